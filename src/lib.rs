@@ -1,0 +1,13 @@
+//! An open interpreter for DolphinDB script.
+#![allow(dead_code)]
+
+mod builtins;
+mod cli;
+mod column;
+mod eval;
+mod io;
+mod kernels;
+mod sql;
+mod stream;
+mod syntax;
+mod value;
