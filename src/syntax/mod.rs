@@ -1,1 +1,48 @@
-//! The syntax layer.
+//! Script text to a plain tree with spans. Nothing here knows what a name means.
+
+pub mod ast;
+mod build;
+mod build_sql;
+mod decode;
+mod explain;
+
+use pest::Parser;
+
+pub use decode::{Decoded, decode};
+
+/// How deeply brackets, blocks, lambdas and queries may nest. The cap keeps every later pass within its stack.
+pub const MAX_NESTING: usize = 256;
+
+#[derive(pest_derive::Parser)]
+#[grammar = "../grammar/dolphindb.pest"]
+struct Grammar;
+
+/// Why a text is not a script.
+#[derive(Debug)]
+pub struct SyntaxError {
+    pub message: String,
+    pub help: Option<String>,
+    pub span: ast::Span,
+    /// Whether more lines could complete the text, in which case a prompt should keep reading.
+    pub incomplete: bool,
+}
+
+impl SyntaxError {
+    fn new(message: impl Into<String>, span: ast::Span) -> Self {
+        Self { message: message.into(), help: None, span, incomplete: false }
+    }
+
+    fn too_deep(span: ast::Span) -> Self {
+        Self::new(format!("the code is nested too deeply: the depth limit is {MAX_NESTING}"), span)
+    }
+}
+
+/// Parses text that [`decode`] has prepared.
+pub fn parse(text: &str) -> Result<Vec<ast::Statement>, SyntaxError> {
+    if u32::try_from(text.len()).is_err() {
+        return Err(SyntaxError::new("the script is larger than 4 GiB", ast::Span::default()));
+    }
+    explain::check_tokens(text)?;
+    let pairs = Grammar::parse(Rule::script, text).map_err(|error| explain::failure(text, &error))?;
+    build::Builder::default().statements(pairs)
+}

@@ -1,0 +1,343 @@
+//! The syntax tree. An expression is a flat [`Run`], because its shape depends on which names are functions.
+
+/// A range of bytes in the script's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    /// From the start of `self` to the end of `last`.
+    pub fn to(self, last: Span) -> Span {
+        Span { start: self.start, end: last.end }
+    }
+}
+
+#[derive(Debug)]
+pub struct Name {
+    pub text: Box<str>,
+    pub span: Span,
+}
+
+pub type Block = Vec<Statement>;
+
+#[derive(Debug)]
+pub struct Statement {
+    pub kind: StatementKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum StatementKind {
+    /// One expression, or the arguments of a call without parentheses, as in `undef all, VAR`.
+    Expression(Vec<Run>),
+    /// `operator` is the `+` of `+=`.
+    Assign {
+        targets: Vec<Run>,
+        operator: Option<&'static str>,
+        values: Vec<Run>,
+    },
+    Constant(Name, Run),
+    Block(Block),
+    If {
+        arms: Vec<(Run, Block)>,
+        otherwise: Block,
+    },
+    For {
+        variable: Name,
+        over: Run,
+        body: Block,
+    },
+    DoWhile {
+        body: Block,
+        condition: Run,
+    },
+    Try {
+        body: Block,
+        variable: Name,
+        handler: Block,
+    },
+    Timer {
+        repeats: Option<Run>,
+        body: Block,
+    },
+    Definition(Box<Function>),
+    Return(Vec<Run>),
+    Break,
+    Continue,
+    Throw(Run),
+    /// The condition, after an optional label.
+    Assert(Vec<Run>),
+    Go,
+    Module(Name),
+    Use(Name),
+    Include(Name),
+    /// `share table as name`, as one run.
+    Share(Run),
+    /// `@testing:case="name", exception=1`
+    Annotation {
+        topic: Name,
+        settings: Vec<(Name, Run)>,
+    },
+    Ddl(Box<Ddl>),
+    /// A statement of the language that is not supported, by its opening word.
+    Unsupported(Box<str>),
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: Option<Name>,
+    /// Made by `defg`.
+    pub aggregate: bool,
+    pub decorators: Vec<Name>,
+    pub parameters: Vec<Parameter>,
+    pub body: Body,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    /// A declaration, to be defined later.
+    Missing,
+    Expression(Run),
+    Block(Block),
+}
+
+#[derive(Debug)]
+pub struct Parameter {
+    pub name: Name,
+    pub mutable: bool,
+    pub default: Option<Run>,
+}
+
+/// Terms and operators in the order written. An omitted argument is an empty run.
+#[derive(Debug)]
+pub struct Run {
+    pub items: Vec<Item>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Item {
+    pub kind: ItemKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum ItemKind {
+    /// One literal, or the elements of a vector.
+    Literals(Vec<Literal>),
+    Name(Box<str>),
+    /// `_"a b"`
+    QuotedName(Box<str>),
+    /// `_$name`, or `_$$name` for several columns.
+    Macro {
+        name: Box<str>,
+        several: bool,
+    },
+    /// `@testing_case`
+    Setting(Box<str>),
+    /// A symbol, or one of `and`, `or`, `as`, `union` and `union all`.
+    Operator(&'static str),
+    /// The letters after the colon of `:E` or `:EU`.
+    Adverb(Box<str>),
+    Dot,
+    Parens(Vec<Run>),
+    Brackets(Vec<Run>),
+    Braces(Vec<Run>),
+    Lambda(Box<Function>),
+    /// `<...>`
+    Code(Run),
+    Query(Box<Query>),
+    Case(Box<Case>),
+    Over(Box<Over>),
+}
+
+#[derive(Debug)]
+pub struct Literal {
+    pub kind: LiteralKind,
+    /// As written, but for strings and characters, whose quotes and escapes are resolved.
+    pub text: Box<str>,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LiteralKind {
+    Number,
+    Temporal,
+    String,
+    Char,
+    Bool,
+    Null,
+}
+
+#[derive(Debug)]
+pub enum Query {
+    Select(Select),
+    With {
+        tables: Vec<WithTable>,
+        body: Run,
+    },
+    Update {
+        table: Source,
+        changes: Vec<Change>,
+        from: Option<From>,
+        clauses: Clauses,
+    },
+    Delete {
+        table: Option<Run>,
+        from: From,
+        clauses: Clauses,
+    },
+    /// `table` ends with the list of columns, if there is one.
+    Insert {
+        table: Run,
+        rows: Rows,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Select {
+    pub exec: bool,
+    pub hints: Vec<Name>,
+    pub distinct: bool,
+    /// The one or two numbers after `top`.
+    pub top: Vec<Name>,
+    pub columns: Vec<Run>,
+    pub from: Option<From>,
+    pub clauses: Clauses,
+}
+
+#[derive(Debug, Default)]
+pub struct Clauses {
+    pub filter: Vec<Run>,
+    pub group_by: Vec<Run>,
+    pub cgroup_by: Vec<Run>,
+    pub context_by: Vec<Run>,
+    pub pivot_by: Vec<Run>,
+    pub csort: Vec<SortKey>,
+    pub having: Vec<Run>,
+    pub order_by: Vec<SortKey>,
+    /// The count, after an optional offset.
+    pub limit: Vec<Run>,
+    pub map: bool,
+}
+
+#[derive(Debug)]
+pub struct SortKey {
+    pub key: Run,
+    pub descending: bool,
+    pub nulls_first: Option<bool>,
+}
+
+#[derive(Debug)]
+pub struct From {
+    pub first: Source,
+    pub joins: Vec<Join>,
+}
+
+#[derive(Debug)]
+pub struct Source {
+    pub table: Run,
+    pub alias: Option<Name>,
+}
+
+#[derive(Debug)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub source: Source,
+    pub on: Option<Run>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    LeftSemi,
+    Right,
+    Full,
+    Cross,
+}
+
+#[derive(Debug)]
+pub struct WithTable {
+    pub name: Name,
+    pub columns: Vec<Name>,
+    pub query: Run,
+}
+
+/// `column = value` in an `update`.
+#[derive(Debug)]
+pub struct Change {
+    /// The column's name, with an index if there is one.
+    pub column: Run,
+    pub operator: Option<&'static str>,
+    pub value: Run,
+}
+
+#[derive(Debug)]
+pub enum Rows {
+    Values(Vec<Vec<Run>>),
+    Table(Run),
+}
+
+#[derive(Debug)]
+pub struct Case {
+    pub subject: Option<Run>,
+    pub arms: Vec<(Run, Run)>,
+    pub otherwise: Option<Run>,
+}
+
+#[derive(Debug, Default)]
+pub struct Over {
+    pub partition_by: Vec<Run>,
+    pub order_by: Vec<SortKey>,
+    pub frame: Option<Frame>,
+}
+
+#[derive(Debug)]
+pub struct Frame {
+    /// Bounded by the values of the sort key, not by counts of rows.
+    pub range: bool,
+    pub start: Bound,
+    pub end: Bound,
+}
+
+/// An edge of a window frame. No distance means `unbounded`.
+#[derive(Debug)]
+pub enum Bound {
+    Preceding(Option<Literal>),
+    Current,
+    Following(Option<Literal>),
+}
+
+/// A statement that makes, changes or removes a table or a database. A path is its dotted parts.
+#[derive(Debug)]
+pub enum Ddl {
+    CreateDatabase { path: Vec<Item>, options: TableOptions },
+    CreateTable { path: Vec<Item>, columns: Vec<ColumnDefinition>, options: TableOptions },
+    AddColumn { table: Run, column: ColumnDefinition },
+    DropColumn { table: Run, column: Name },
+    RenameColumn { table: Run, from: Name, to: Name },
+    Drop { database: bool, if_exists: bool, path: Vec<Item> },
+}
+
+#[derive(Debug, Default)]
+pub struct TableOptions {
+    pub partitioned_by: Vec<Run>,
+    pub settings: Vec<(Name, Run)>,
+}
+
+#[derive(Debug)]
+pub struct ColumnDefinition {
+    pub name: Name,
+    /// As written, without spaces: `INT`, `DECIMAL32(2)[]`.
+    pub type_name: Name,
+    /// The `key=value` runs in brackets after the type.
+    pub attributes: Vec<Run>,
+}

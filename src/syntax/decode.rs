@@ -1,0 +1,34 @@
+//! Scripts as people save them: byte order marks, UTF-16, Windows line ends and comments in other encodings.
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+/// Text that is ready to parse.
+pub struct Decoded {
+    /// Lines end in `\n`. A byte that is not UTF-8 is U+FFFD, which only a comment may hold.
+    pub text: String,
+    /// The number of the first line: 1, unless an editor sent `line://<n>` ahead of the script.
+    pub first_line: u32,
+}
+
+pub fn decode(bytes: &[u8]) -> Decoded {
+    let (text, _, _) = guess_encoding(bytes).decode(bytes);
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
+    match split_line_mark(&text) {
+        Some((first_line, rest)) => Decoded { text: rest.to_owned(), first_line },
+        None => Decoded { text, first_line: 1 },
+    }
+}
+
+/// A byte order mark overrides the guess. Without one, UTF-16 shows in the zero half of its first ASCII character.
+fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
+    match bytes {
+        [1..=127, 0, ..] => UTF_16LE,
+        [0, 1..=127, ..] => UTF_16BE,
+        _ => UTF_8,
+    }
+}
+
+fn split_line_mark(text: &str) -> Option<(u32, &str)> {
+    let (number, rest) = text.strip_prefix("line://")?.split_once('\n')?;
+    Some((number.trim().parse().ok()?, rest))
+}

@@ -1,0 +1,186 @@
+//! Syntax errors in plain words.
+
+use pest::error::{Error, ErrorVariant, InputLocation};
+
+use super::ast::Span;
+use super::{MAX_NESTING, Rule, SyntaxError};
+
+/// Finds the faults that a parser would report far from their cause: a bracket, string or comment left open, and
+/// characters that have no place in code.
+pub fn check_tokens(text: &str) -> Result<(), SyntaxError> {
+    let mut open: Vec<(char, Span)> = Vec::new();
+    let mut at = 0;
+    while let Some(next) = text[at..].chars().next() {
+        let rest = &text[at..];
+        let here = Span::new(at, at + next.len_utf8());
+        at += match next {
+            '/' if rest.starts_with("//") => rest.find('\n').unwrap_or(rest.len()),
+            '/' if rest.starts_with("/*") => rest[2..].find("*/").ok_or_else(|| unclosed("comment", "*/", here))? + 4,
+            '"' | '\'' => string_length(rest, next, here)?,
+            '(' | '[' | '{' if open.len() == MAX_NESTING => return Err(SyntaxError::too_deep(here)),
+            '(' | '[' | '{' => {
+                open.push((next, here));
+                1
+            }
+            ')' | ']' | '}' => {
+                close(text, open.pop(), next, here)?;
+                1
+            }
+            _ => {
+                check_character(next, here)?;
+                next.len_utf8()
+            }
+        };
+    }
+    match open.pop() {
+        Some((bracket, span)) => Err(unclosed(&format!("`{bracket}`"), closer(bracket), span)),
+        None => Ok(()),
+    }
+}
+
+fn string_length(rest: &str, quote: char, opening: Span) -> Result<usize, SyntaxError> {
+    let mut escaped = false;
+    for (offset, next) in rest.char_indices().skip(1) {
+        if next == char::REPLACEMENT_CHARACTER {
+            let at = opening.start as usize + offset;
+            return Err(bad_encoding(Span::new(at, at + next.len_utf8())));
+        }
+        if next == quote && !escaped {
+            return Ok(offset + 1);
+        }
+        escaped = next == '\\' && !escaped;
+    }
+    Err(unclosed("string", &rest[..1], opening))
+}
+
+fn close(text: &str, opened: Option<(char, Span)>, found: char, here: Span) -> Result<(), SyntaxError> {
+    match opened {
+        None => Err(SyntaxError::new(format!("this `{found}` closes nothing"), here)),
+        Some((bracket, _)) if closer(bracket).starts_with(found) => Ok(()),
+        Some((bracket, span)) => {
+            let lines = text[span.start as usize..here.start as usize].matches('\n').count();
+            let place = match lines {
+                0 => "later on the line".to_owned(),
+                1 => "on the next line".to_owned(),
+                _ => format!("{lines} lines below"),
+            };
+            let message = format!("this `{bracket}` is never closed: expected `{}`", closer(bracket));
+            Err(SyntaxError {
+                help: Some(format!("`{found}` comes first, {place}")),
+                ..SyntaxError::new(message, span)
+            })
+        }
+    }
+}
+
+fn closer(bracket: char) -> &'static str {
+    match bracket {
+        '(' => ")",
+        '[' => "]",
+        _ => "}",
+    }
+}
+
+fn unclosed(what: &str, closer: &str, span: Span) -> SyntaxError {
+    SyntaxError {
+        incomplete: true,
+        ..SyntaxError::new(format!("this {what} is never closed: expected `{closer}`"), span)
+    }
+}
+
+fn bad_encoding(span: Span) -> SyntaxError {
+    SyntaxError {
+        help: Some("save the file as UTF-8; only comments may use another encoding, such as GBK".into()),
+        ..SyntaxError::new("bad encoding: these bytes are not valid UTF-8", span)
+    }
+}
+
+fn check_character(found: char, span: Span) -> Result<(), SyntaxError> {
+    let ascii = match found {
+        char::REPLACEMENT_CHARACTER => return Err(bad_encoding(span)),
+        '\u{FF01}'..='\u{FF5E}' => char::from_u32(found as u32 - 0xFEE0),
+        '“' | '”' => Some('"'),
+        '‘' | '’' => Some('\''),
+        '。' => Some('.'),
+        '、' => Some(','),
+        '【' => Some('['),
+        '】' => Some(']'),
+        '《' => Some('<'),
+        '》' => Some('>'),
+        '−' | '–' | '—' => Some('-'),
+        _ => None,
+    };
+    let Some(ascii) = ascii else { return Ok(()) };
+    let kind = if "“”‘’−–—".contains(found) { "typographic" } else { "full-width" };
+    let message = format!("the {kind} character `{found}` (U+{:04X}) cannot be used in code", found as u32);
+    Err(SyntaxError { help: Some(format!("write the ASCII `{ascii}` instead")), ..SyntaxError::new(message, span) })
+}
+
+/// Puts the parser's complaint into words.
+pub fn failure(text: &str, error: &Error<Rule>) -> SyntaxError {
+    let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
+    let ErrorVariant::ParsingError { positives, .. } = &error.variant else {
+        // The parser's one error of its own is that it ran out of stack.
+        return SyntaxError::too_deep(Span::new(at, at));
+    };
+    let expected = expectation(positives);
+    let rest = &text[at..];
+    let Some(first) = rest.chars().next() else {
+        let end = text.trim_end().len();
+        let message = format!("expected {}, but the script ends here", expected.unwrap_or("more"));
+        return SyntaxError { incomplete: true, ..SyntaxError::new(message, Span::new(end, end)) };
+    };
+    let word_length = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+    let token = &rest[..word_length.max(first.len_utf8())];
+    let found = match first {
+        '\n' => "the end of the line".to_owned(),
+        _ if first.is_ascii_graphic() || first.is_alphanumeric() => format!("`{token}`"),
+        _ => format!("the character U+{:04X}", first as u32),
+    };
+    let message = match expected {
+        Some(expected) => format!("expected {expected}, found {found}"),
+        None => format!("{found} is not expected here"),
+    };
+    SyntaxError { help: advice(token).map(str::to_owned), ..SyntaxError::new(message, Span::new(at, at + token.len())) }
+}
+
+/// The most telling of the things that could have come next.
+fn expectation(rules: &[Rule]) -> Option<&'static str> {
+    const WORDS: &[(&[Rule], &str)] = &[
+        (&[Rule::word_in], "`in`"),
+        (&[Rule::word_while], "`while` and a condition"),
+        (&[Rule::word_catch], "`catch`"),
+        (&[Rule::word_set], "`set`"),
+        (&[Rule::word_then], "`then`"),
+        (&[Rule::word_end], "`end` to close the `case`"),
+        (&[Rule::close_code], "`>` to close the metacode"),
+        (&[Rule::EOI, Rule::plain], "a statement"),
+        (&[Rule::literals, Rule::run, Rule::inner_run, Rule::sql_run, Rule::columns, Rule::sort_key], "a value"),
+        (&[Rule::parameter], "the name of a parameter"),
+        (&[Rule::close_paren], "`,` or `)`"),
+        (&[Rule::close_bracket], "`,` or `]`"),
+        (&[Rule::close_brace], "`,` or `}`"),
+        (&[Rule::word_from], "`from`"),
+        (&[Rule::condition], "a condition in parentheses"),
+        (&[Rule::parameters], "parameters in parentheses"),
+        (&[Rule::block], "a block in braces"),
+        (&[Rule::from, Rule::source, Rule::table], "a table"),
+        (&[Rule::column_type], "the column's type"),
+        (&[Rule::column_definition, Rule::change], "the name of a column"),
+        (&[Rule::name], "a name"),
+    ];
+    // After a complete expression nearly anything could follow, so listing it would not help.
+    let could_go_on = rules.contains(&Rule::dot) || rules.contains(&Rule::word_operator);
+    let mut candidates = WORDS.iter().filter(|(wanted, _)| wanted.iter().any(|rule| rules.contains(rule)));
+    candidates.find(|(_, words)| !could_go_on || words.starts_with('`')).map(|(_, words)| *words)
+}
+
+fn advice(token: &str) -> Option<&'static str> {
+    match token {
+        "while" => Some("a loop with a condition is written `do { ... } while (condition)`"),
+        "else" => Some("`else` must follow the body of an `if`"),
+        "catch" => Some("`catch` must follow the block of a `try`"),
+        "#" => Some("a comment starts with `//`"),
+        _ => None,
+    }
+}
