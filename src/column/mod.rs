@@ -1,1 +1,35 @@
-//! The column layer.
+//! Types, scalars, columns and frames. This layer knows nothing of scripts.
+//!
+//! Nulls are sentinels (the lowest value of the storage type, or empty text), so they compare and sort lowest for free.
+
+mod arrays;
+mod buf;
+pub mod calendar;
+mod cast;
+pub mod decimal;
+mod fault;
+mod frame;
+pub mod memory;
+mod native;
+pub mod parse;
+mod rows;
+mod scalar;
+mod show;
+pub mod symbols;
+mod texts;
+mod types;
+mod vector;
+
+pub use arrays::Arrays;
+pub use buf::Buf;
+pub use calendar::{Duration, Unit};
+pub use fault::{Fallible, Fault};
+pub(crate) use fault::{bail, fault};
+pub use frame::{Frame, same_name};
+pub use native::Native;
+pub(crate) use native::with_native;
+pub use rows::{NO_ROW, PARALLEL_ROWS, gather};
+pub use scalar::{NULL_F64, NULL_I64, Scalar, Str, Wide};
+pub use texts::Texts;
+pub use types::{Category, ColumnType, Type};
+pub use vector::{Column, Data, Opaque};

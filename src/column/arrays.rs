@@ -1,0 +1,112 @@
+//! Storage for array vectors: all the values in one column, and where each row ends.
+
+use std::ops::Range;
+
+use super::{Buf, Column, Fallible, NO_ROW, Type, bail, memory};
+
+#[derive(Debug, Clone)]
+pub struct Arrays {
+    /// Positions in the column that this one was sliced from, where `values` began at `base`.
+    ends: Buf<u32>,
+    base: u32,
+    values: Column,
+}
+
+impl Arrays {
+    pub fn empty(element: Type) -> Arrays {
+        Arrays { ends: Buf::default(), base: 0, values: Column::empty(element) }
+    }
+
+    /// Row `i` is `values[ends[i - 1]..ends[i]]`.
+    pub fn new(ends: Vec<u32>, values: Column) -> Fallible<Arrays> {
+        if !ends.is_sorted() || ends.last().map_or(0, |&end| end as usize) != values.len() {
+            bail!("the row ends of an array vector must ascend to the number of its values");
+        }
+        if values.is_array() || values.ty() == Type::Any {
+            bail!("an array vector cannot hold {}", values.column_type());
+        }
+        Ok(Arrays { ends: ends.into(), base: 0, values })
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// The values of all rows, end to end.
+    pub fn values(&self) -> &Column {
+        &self.values
+    }
+
+    /// The same rows over other values, which must be as many.
+    pub fn with_values(&self, values: Column) -> Arrays {
+        debug_assert_eq!(values.len(), self.values.len());
+        Arrays { ends: self.ends.clone(), base: self.base, values }
+    }
+
+    #[inline]
+    fn start(&self, row: usize) -> usize {
+        row.checked_sub(1).map_or(0, |before| (self.ends[before] - self.base) as usize)
+    }
+
+    /// Where a row lies in [`values`](Self::values).
+    #[inline]
+    pub fn range(&self, row: usize) -> Range<usize> {
+        self.start(row)..self.start(row + 1)
+    }
+
+    pub fn row(&self, row: usize) -> Column {
+        self.values.slice(self.range(row))
+    }
+
+    /// A null row is empty, or holds one null.
+    pub fn is_null(&self, row: usize) -> bool {
+        let range = self.range(row);
+        range.is_empty() || range.len() == 1 && self.values.is_null(range.start)
+    }
+
+    /// Appends one row, converting its values.
+    pub fn push(&mut self, row: &Column) -> Fallible<()> {
+        self.append(&Arrays::new(vec![row.len() as u32], row.coerce(self.values.ty())?)?)
+    }
+
+    pub(super) fn reserve(&mut self, rows: usize) -> Fallible<()> {
+        self.ends.reserve(rows)
+    }
+
+    pub(super) fn reserve_for(&mut self, other: &Arrays) -> Fallible<()> {
+        memory::check_rows(self.base as usize + self.values.len() + other.values.len(), 0)?;
+        self.values.reserve_for(&other.values)?;
+        self.ends.reserve(other.len())
+    }
+
+    pub(super) fn append(&mut self, other: &Arrays) -> Fallible<()> {
+        self.reserve_for(other)?;
+        let end = self.base + self.values.len() as u32;
+        self.values.append(&other.values)?;
+        self.ends.extend(other.ends.iter().map(|other_end| other_end - other.base + end))
+    }
+
+    pub(super) fn slice(&self, rows: Range<usize>) -> Arrays {
+        let values = self.start(rows.start)..self.start(rows.end);
+        Arrays { ends: self.ends.slice(rows), base: self.base + values.start as u32, values: self.values.slice(values) }
+    }
+
+    pub(super) fn take(&self, rows: &[u32]) -> Arrays {
+        let mut positions = Vec::with_capacity(rows.len());
+        let ends = rows.iter().map(|&row| {
+            if (row as usize) < self.len() {
+                positions.extend(self.range(row as usize).map(|position| position as u32));
+            } else {
+                positions.push(NO_ROW);
+            }
+            positions.len() as u32
+        });
+        Arrays { ends: ends.collect(), base: 0, values: self.values.take(&positions) }
+    }
+
+    pub(super) fn truncate(&mut self, len: usize) {
+        self.values.truncate(self.start(len.min(self.len())));
+        self.ends.truncate(len);
+    }
+}

@@ -1,0 +1,250 @@
+//! The append buffer under every column.
+//!
+//! A table must take appends in constant time while queries and subscribers hold its earlier rows. So one `Buf` owns
+//! the unused tail of an allocation and writes there; clones and slices are frozen views that never see that memory.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, Range};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::{Fallible, fault, memory};
+
+/// The memory of a `Vec<T>`. It keeps no length: elements are `Copy`, so none needs dropping.
+struct Allocation<T> {
+    base: NonNull<T>,
+    capacity: usize,
+}
+
+impl<T> Drop for Allocation<T> {
+    fn drop(&mut self) {
+        // SAFETY: `base` and `capacity` were taken from a `Vec<T>` that was not dropped.
+        drop(unsafe { Vec::from_raw_parts(self.base.as_ptr(), 0, self.capacity) });
+    }
+}
+
+/// Invariants: `start..start + len` is initialised, and is not written while the allocation is shared. The `spare`
+/// elements after it lie inside the allocation, and no other `Buf` can read or write them.
+pub struct Buf<T> {
+    allocation: Option<Arc<Allocation<T>>>,
+    start: NonNull<T>,
+    len: usize,
+    spare: usize,
+}
+
+// SAFETY: shared memory is only read; writes need `&mut Buf` and go to memory that no other `Buf` sees.
+unsafe impl<T: Send + Sync> Send for Allocation<T> {}
+unsafe impl<T: Send + Sync> Sync for Allocation<T> {}
+unsafe impl<T: Send + Sync> Send for Buf<T> {}
+unsafe impl<T: Send + Sync> Sync for Buf<T> {}
+
+impl<T: Copy> Buf<T> {
+    /// A view of some elements. Panics if the range is out of bounds.
+    #[inline]
+    pub fn slice(&self, range: Range<usize>) -> Buf<T> {
+        let len = self[range.clone()].len();
+        if len == 0 {
+            return Buf::default();
+        }
+        // SAFETY: the indexing above proved that the range lies inside this view.
+        Buf { allocation: self.allocation.clone(), start: unsafe { self.start.add(range.start) }, len, spare: 0 }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.len + self.spare
+    }
+
+    /// Makes room, so that appending `additional` elements cannot fail.
+    #[inline]
+    pub fn reserve(&mut self, additional: usize) -> Fallible<()> {
+        if additional <= self.spare { Ok(()) } else { self.grow(additional) }
+    }
+
+    #[cold]
+    fn grow(&mut self, additional: usize) -> Fallible<()> {
+        self.reclaim_tail();
+        if additional <= self.spare {
+            return Ok(());
+        }
+        let needed = self.len.saturating_add(additional);
+        memory::check(needed.saturating_mul(size_of::<T>()))?;
+        let doubled = needed.max(self.len * 2).max(4);
+        let capacity = if memory::check(doubled * size_of::<T>()).is_ok() { doubled } else { needed + self.len / 16 };
+        let mut values = Vec::new();
+        values.try_reserve_exact(capacity).map_err(|_| fault!("out of memory: cannot allocate {capacity} elements"))?;
+        values.extend_from_slice(self);
+        *self = values.into();
+        Ok(())
+    }
+
+    /// The last view of an allocation may write anywhere after its end.
+    fn reclaim_tail(&mut self) {
+        if let Some(allocation) = self.allocation.as_mut().and_then(Arc::get_mut) {
+            // SAFETY: `start` points into the allocation that begins at `base`.
+            let offset = unsafe { self.start.offset_from_unsigned(allocation.base) };
+            self.spare = allocation.capacity - offset - self.len;
+        }
+    }
+
+    /// Whether an append would keep the present allocation, or at least not copy one that others still use.
+    pub fn owns_tail(&mut self) -> bool {
+        self.spare > 0 || self.is_unique()
+    }
+
+    fn is_unique(&mut self) -> bool {
+        self.allocation.as_mut().is_none_or(|allocation| Arc::get_mut(allocation).is_some())
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: T) -> Fallible<()> {
+        self.extend_from_slice(&[value])
+    }
+
+    #[inline]
+    pub fn extend_from_slice(&mut self, values: &[T]) -> Fallible<()> {
+        self.reserve(values.len())?;
+        // SAFETY: `reserve` left that many spare elements, which nothing else can borrow.
+        unsafe { std::ptr::copy_nonoverlapping(values.as_ptr(), self.start.add(self.len).as_ptr(), values.len()) };
+        self.len += values.len();
+        self.spare -= values.len();
+        Ok(())
+    }
+
+    /// Appends without an intermediate `Vec`.
+    #[inline]
+    pub fn extend(&mut self, values: impl ExactSizeIterator<Item = T>) -> Fallible<()> {
+        let count = values.len();
+        self.reserve(count)?;
+        let mut written = 0;
+        for value in values.take(count) {
+            // SAFETY: `written < count <= spare`.
+            unsafe { self.start.add(self.len + written).write(value) };
+            written += 1;
+        }
+        self.len += written;
+        self.spare -= written;
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        if len < self.len {
+            // Other views may still read the elements that were cut off.
+            (self.len, self.spare) = (len, 0);
+            self.reclaim_tail();
+        }
+    }
+
+    /// The elements for overwriting, copied first if another view shares them.
+    #[inline]
+    pub fn make_mut(&mut self) -> &mut [T] {
+        if !self.is_unique() {
+            *self = self.to_vec().into();
+        }
+        // SAFETY: the elements are initialised, and no other view of the allocation exists.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T> Default for Buf<T> {
+    fn default() -> Buf<T> {
+        Buf { allocation: None, start: NonNull::dangling(), len: 0, spare: 0 }
+    }
+}
+
+impl<T: Copy> From<Vec<T>> for Buf<T> {
+    fn from(values: Vec<T>) -> Buf<T> {
+        let mut values = ManuallyDrop::new(values);
+        let (len, capacity) = (values.len(), values.capacity());
+        match NonNull::new(values.as_mut_ptr()) {
+            Some(base) if capacity > 0 => Buf {
+                allocation: Some(Arc::new(Allocation { base, capacity })),
+                start: base,
+                len,
+                spare: capacity - len,
+            },
+            _ => Buf::default(),
+        }
+    }
+}
+
+impl<T: Copy> FromIterator<T> for Buf<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Buf<T> {
+        Vec::from_iter(values).into()
+    }
+}
+
+impl<T: Copy> Clone for Buf<T> {
+    #[inline]
+    fn clone(&self) -> Buf<T> {
+        self.slice(0..self.len)
+    }
+}
+
+impl<T> Deref for Buf<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: by the invariants, these elements are initialised and nothing writes them.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Buf<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self[..].fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    #[test]
+    fn views_behave_like_independent_vectors() {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut live: Vec<(Buf<u32>, Vec<u32>)> = vec![Default::default()];
+        for step in 0..20_000 {
+            let chosen = rng.random_range(0..live.len());
+            let crowded = live.len() > 5;
+            let (buf, model) = &mut live[chosen];
+            let at = rng.random_range(0..=model.len());
+            match rng.random_range(0..7) {
+                0 | 1 => {
+                    buf.push(step).unwrap();
+                    model.push(step);
+                }
+                2 => {
+                    buf.extend(step..step + 3).unwrap();
+                    model.extend(step..step + 3);
+                }
+                3 => {
+                    buf.truncate(at);
+                    model.truncate(at);
+                }
+                4 if at < model.len() => (buf.make_mut()[at], model[at]) = (step, step),
+                _ if crowded => drop(live.swap_remove(chosen)),
+                _ => {
+                    let range = rng.random_range(0..=at)..at;
+                    let view = (buf.slice(range.clone()), model[range].to_vec());
+                    live.push(view);
+                }
+            }
+            assert!(live.iter().all(|(buf, model)| buf[..] == model[..]), "step {step}");
+        }
+    }
+
+    #[test]
+    fn an_append_beside_a_reader_does_not_copy() {
+        let mut buf = Buf::from(vec![1, 2]);
+        buf.reserve(8).unwrap();
+        let reader = buf.clone();
+        buf.push(3).unwrap();
+        assert_eq!((buf.as_ptr(), &reader[..]), (reader.as_ptr(), &[1, 2][..]));
+    }
+}

@@ -1,0 +1,190 @@
+//! Conversions between types. `cast` is what a script asks for; `coerce` is the narrower set that a write applies.
+//!
+//! [`Scalar::cast`] defines every conversion. Columns only add faster loops for the common ones.
+
+use super::calendar;
+use super::{Arrays, Category, Column, ColumnType, Data, Fallible, NULL_I64, Native, Scalar, Str, Type};
+use super::{Buf, bail, decimal, parse, with_native};
+
+impl Type {
+    /// Whether a column of this type stores the scalar as it is.
+    #[inline]
+    pub fn holds(self, value: &Scalar) -> bool {
+        value.ty() == self || matches!((self, value), (Type::Symbol, Scalar::Str(_)) | (Type::Any, Scalar::Void))
+    }
+
+    /// Whether a write converts this type to `to` without being asked.
+    pub fn coerces_to(self, to: Type) -> bool {
+        use Category::*;
+        match (self.category(), to.category()) {
+            (Nothing, _) | (Literal, Literal) | (Integral, Temporal) | (Temporal, Integral) => true,
+            (Temporal, Temporal) => calendar::converts(self, to),
+            (Literal, Decimal) => true,
+            _ => self == to || self.is_numeric() && to.is_numeric(),
+        }
+    }
+
+    fn casts_to(self, to: Type) -> bool {
+        let is_number = |ty: Type| ty.is_numeric() || ty.is_temporal();
+        match (self, to) {
+            _ if self.coerces_to(to) => true,
+            (Type::Any, _) | (_, Type::Any | Type::Void) => false,
+            (Type::Uuid | Type::IpAddr | Type::Int128, Type::Uuid | Type::IpAddr | Type::Int128) => true,
+            _ if self.is_temporal() && to.is_temporal() => false,
+            _ => self.is_text() || to.is_text() || is_number(self) && is_number(to),
+        }
+    }
+}
+
+impl Scalar {
+    pub fn coerce(&self, to: Type) -> Fallible<Scalar> {
+        if !self.ty().coerces_to(to) {
+            bail!("incompatible type: expected {to}, not {}", self.ty());
+        }
+        self.cast(to)
+    }
+
+    /// A cast to SYMBOL gives a STRING, as there are no SYMBOL scalars.
+    pub fn cast(&self, to: Type) -> Fallible<Scalar> {
+        let from = self.ty();
+        if to.holds(self) {
+            return Ok(self.clone());
+        }
+        if !from.casts_to(to) {
+            bail!("cannot convert {from} to {to}");
+        }
+        Ok(match (self, to) {
+            (Scalar::Wide(..), _) if to.is_text() && !from.is_decimal() => Scalar::from(self.to_string()).cast(to)?,
+            _ if self.is_null() => Scalar::null(to),
+            (Scalar::Str(text), Type::Blob) => Scalar::Blob(text.as_bytes().into()),
+            (_, Type::Blob) => Scalar::Blob(self.to_string().as_bytes().into()),
+            (_, Type::String | Type::Symbol) => Scalar::Str(Str::Owned(self.to_string().into())),
+            (Scalar::Str(_) | Scalar::Blob(_), _) => parse::scalar(to, self.as_str().unwrap_or_default())?,
+            (Scalar::Wide(_, bits), _) if !from.is_decimal() => Scalar::Wide(to, *bits),
+            (_, Type::Bool) => (self.as_f64() != Some(0.0)).into(),
+            (_, Type::Double) => self.as_f64().unwrap_or_default().into(),
+            (_, Type::Float) => f32::from_f64(self.as_f64().unwrap_or_default()).to_scalar(to),
+            (Scalar::Float(_, value), _) if !value.is_finite() => Scalar::null(to),
+            (Scalar::Float(Type::Float, value), _) if to.is_decimal() => {
+                parse::scalar(to, &format!("{:e}", *value as f32))?
+            }
+            (Scalar::Float(_, value), _) if to.is_decimal() => {
+                decimal::scalar(to, decimal::from_f64(*value, to.scale()))?
+            }
+            (Scalar::Float(_, value), _) => Column::from(vec![*value]).cast(to)?.get(0),
+            (Scalar::Int(_, value), _) if from.is_temporal() && to.is_temporal() => {
+                Scalar::Int(to, calendar::convert(from, to, *value))
+            }
+            _ => {
+                let digits = decimal::rescale(i128::from_scalar(self), from.scale().into(), to.scale().into());
+                match digits.and_then(|digits| i64::try_from(digits).ok()) {
+                    _ if to.is_decimal() => decimal::scalar(to, digits)?,
+                    value => Scalar::wrapping(to, within_day(to, value.unwrap_or(NULL_I64))),
+                }
+            }
+        })
+    }
+}
+
+/// A number that names no time of day is null as one.
+fn within_day(ty: Type, value: i64) -> i64 {
+    match ty.tick_nanos() {
+        Some(tick) if ty.is_time_of_day() && !(0..calendar::NANOS_PER_DAY / tick).contains(&value) => NULL_I64,
+        _ => value,
+    }
+}
+
+impl Column {
+    /// Converts as a write does. For an array type, each element of a plain column becomes a row of one value.
+    pub fn coerce(&self, to: impl Into<ColumnType>) -> Fallible<Column> {
+        let to = to.into();
+        if self.column_type() == to {
+            return Ok(self.clone());
+        }
+        if self.ty == Type::Void && !self.is_array() {
+            return Column::nulls(to, self.len());
+        }
+        if !self.ty.coerces_to(to.element) || self.is_array() && !to.array {
+            bail!("incompatible type: expected {to}, not {}", self.column_type());
+        }
+        let converted = self.cast(to.element)?;
+        if to.array && !self.is_array() {
+            return Ok(Column::from_arrays(Arrays::new((1..=self.len() as u32).collect(), converted)?));
+        }
+        Ok(converted)
+    }
+
+    /// Converts every value. An array vector stays one.
+    pub fn cast(&self, to: Type) -> Fallible<Column> {
+        let from = self.ty;
+        if from == to {
+            return Ok(self.clone());
+        }
+        if !from.casts_to(to) {
+            bail!("cannot convert {from} to {to}");
+        }
+        let is_plain = |ty: Type| ty.is_temporal() || ty.is_numeric() && !ty.is_decimal();
+        Ok(match (&self.data, to) {
+            (Data::Array(arrays), _) => Column::from_arrays(arrays.with_values(arrays.values().cast(to)?)),
+            _ if from == Type::Void => Column::nulls(to, self.len())?,
+            (Data::Text(_), Type::Symbol) if from == Type::String => Column::from_symbols(self.texts()),
+            (Data::Symbol(_), Type::String) => Column::from_strings(self.texts())?,
+            _ if from.is_temporal() && to.is_temporal() => {
+                Column::from_i64s(to, convert_times(from, to, &self.to_i64s()?))
+            }
+            _ if is_plain(from) && to.is_time_of_day() => {
+                Column::from_i64s(to, self.to_i64s()?.iter().map(|&value| within_day(to, value)).collect())
+            }
+            _ if is_plain(from) && to == Type::Bool => {
+                let truth = |&value: &f64| if value.is_null() { i8::NULL } else { i8::from(value != 0.0) };
+                Column::new(to, self.to_f64s()?.iter().map(truth).collect::<Vec<_>>())
+            }
+            _ if is_plain(from) && is_plain(to) => {
+                with_native!(&Column::empty(to).data, storage => self.converted_like(to, storage), _ => self.clone())
+            }
+            _ => {
+                let mut column = Column::empty(to);
+                column.reserve(self.len())?;
+                self.scalars().try_for_each(|value| column.push(&value.cast(to)?))?;
+                column
+            }
+        })
+    }
+
+    fn converted_like<T: Native>(&self, to: Type, _storage: &Buf<T>) -> Column {
+        if T::unwrap(&self.data).is_some() { self.clone().retyped(to) } else { Column::new(to, self.converted::<T>()) }
+    }
+
+    /// The stored numbers in another storage type.
+    pub(super) fn converted<T: Native>(&self) -> Vec<T> {
+        match &self.data {
+            Data::F32(values) => values.iter().map(|value| T::from_f64(value.to_f64())).collect(),
+            Data::F64(values) => values.iter().map(|&value| T::from_f64(value)).collect(),
+            Data::I8(values) => values.iter().map(|value| T::from_i64(value.to_i64())).collect(),
+            Data::I16(values) => values.iter().map(|value| T::from_i64(value.to_i64())).collect(),
+            Data::I32(values) => values.iter().map(|value| T::from_i64(value.to_i64())).collect(),
+            Data::I64(values) => values.iter().map(|&value| T::from_i64(value)).collect(),
+            _ => vec![T::NULL; self.len()],
+        }
+    }
+}
+
+/// Times come in runs, so the last answer is usually the next one too.
+fn convert_times(from: Type, to: Type, values: &[i64]) -> Vec<i64> {
+    let step = match (from.tick_nanos(), to.tick_nanos().unwrap_or(calendar::NANOS_PER_DAY)) {
+        (Some(fine), coarse) if coarse > fine => coarse / fine,
+        _ => 1,
+    };
+    let (mut run, mut answer) = (0..0, NULL_I64);
+    let convert = |&value: &i64| {
+        if value == NULL_I64 {
+            return NULL_I64;
+        }
+        if !run.contains(&value) {
+            let start = value.saturating_sub(value.rem_euclid(step));
+            (run, answer) = (start..start.saturating_add(step), calendar::convert(from, to, value));
+        }
+        answer
+    };
+    values.iter().map(convert).collect()
+}

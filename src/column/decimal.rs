@@ -1,0 +1,78 @@
+//! Decimals are integers scaled by a power of ten.
+
+use super::{Fallible, NULL_I64, Scalar, Type, Wide, bail};
+
+/// Ten to a power of at most 38.
+pub fn pow10(exponent: u8) -> i128 {
+    10_i128.pow(exponent.into())
+}
+
+pub fn to_f64(digits: i128, scale: u8) -> f64 {
+    digits as f64 / pow10(scale) as f64
+}
+
+/// Divides, rounding half away from zero.
+pub fn divide_rounding(value: i128, divisor: i128) -> i128 {
+    let rest = (value % divisor).unsigned_abs();
+    let rounds_up = rest >= divisor.unsigned_abs() - rest;
+    value / divisor + if rounds_up { value.signum() * divisor.signum() } else { 0 }
+}
+
+/// `digits / 10^from` as digits at scale `to`, rounded. `None` on overflow.
+pub fn rescale(digits: i128, from: i32, to: i32) -> Option<i128> {
+    match u8::try_from(from.abs_diff(to)) {
+        Ok(shift @ 0..=38) if to >= from => digits.checked_mul(pow10(shift)),
+        Ok(shift @ 0..=38) => Some(divide_rounding(digits, pow10(shift))),
+        _ => (to < from || digits == 0).then_some(0),
+    }
+}
+
+/// A scalar of the decimal type `ty`. `None`, or digits that the type cannot store, is an overflow.
+pub fn scalar(ty: Type, digits: Option<i128>) -> Fallible<Scalar> {
+    Ok(match (ty, digits) {
+        (Type::Decimal32(_), Some(digits)) if digits.unsigned_abs() <= i32::MAX as u128 => {
+            Scalar::Int(ty, digits as i64)
+        }
+        (Type::Decimal64(_), Some(digits)) if digits.unsigned_abs() < NULL_I64.unsigned_abs().into() => {
+            Scalar::Int(ty, digits as i64)
+        }
+        (Type::Decimal128(_), Some(digits)) if digits != i128::MIN => Scalar::Wide(ty, Wide::new(digits)),
+        _ => bail!("decimal overflow: the value does not fit {ty}"),
+    })
+}
+
+/// Reads a number such as `-1.25` or `3e-2` at a scale. The outer `None` is bad text, the inner one an overflow.
+pub fn parse(text: &str, scale: u8) -> Option<Option<i128>> {
+    let (mantissa, exponent) = match text.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => (mantissa, i32::from(exponent.parse::<i16>().ok()?)),
+        None => (text, 0),
+    };
+    let sign = if mantissa.starts_with('-') { -1 } else { 1 };
+    let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let all_digits = || whole.bytes().chain(fraction.bytes());
+    if whole.len() + fraction.len() == 0 || !all_digits().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let Ok(kept) = usize::try_from(whole.len() as i64 + i64::from(exponent) + i64::from(scale)) else {
+        return Some(Some(0));
+    };
+    let mut digits = all_digits().map(|byte| i128::from(byte - b'0')).chain(std::iter::repeat(0));
+    let value = digits.by_ref().take(kept).try_fold(0_i128, |value, digit| value.checked_mul(10)?.checked_add(digit));
+    let round_up = i128::from(digits.next().is_some_and(|digit| digit >= 5));
+    Some(value.and_then(|value| value.checked_add(round_up)).map(|value| sign * value))
+}
+
+/// Goes through the double's shortest text, so that 1.005 rounds as it was written.
+pub fn from_f64(value: f64, scale: u8) -> Option<i128> {
+    parse(&format!("{value:e}"), scale).flatten()
+}
+
+pub fn show(digits: i128, scale: u8) -> String {
+    let sign = if digits < 0 { "-" } else { "" };
+    let (size, unit) = (digits.unsigned_abs(), pow10(scale).unsigned_abs());
+    match usize::from(scale) {
+        0 => format!("{digits}"),
+        places => format!("{sign}{}.{:0places$}", size / unit, size % unit),
+    }
+}

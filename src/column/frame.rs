@@ -1,0 +1,231 @@
+//! Named columns of one length: the rows of a table at one moment.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ahash::AHashSet;
+
+use super::{Column, Fallible, Fault, Scalar, bail, fault};
+
+/// Column names ignore case.
+pub fn same_name(a: &str, b: &str) -> bool {
+    a.eq_ignore_ascii_case(b)
+}
+
+/// Cloning shares the names and every column's elements.
+#[derive(Debug, Clone, Default)]
+pub struct Frame {
+    names: Arc<Vec<String>>,
+    columns: Vec<Column>,
+}
+
+impl Frame {
+    /// Fails on a repeated name or unequal lengths.
+    pub fn new(names: Vec<String>, columns: Vec<Column>) -> Fallible<Frame> {
+        let mut seen = AHashSet::with_capacity(names.len());
+        if let Some(name) = names.iter().find(|name| !seen.insert(name.to_ascii_lowercase())) {
+            bail!("the column name '{name}' is used twice");
+        }
+        Frame { names: Arc::new(names), columns: Vec::new() }.with_columns(columns)
+    }
+
+    pub fn from_pairs<S: Into<String>>(pairs: impl IntoIterator<Item = (S, Column)>) -> Fallible<Frame> {
+        let (names, columns) = pairs.into_iter().map(|(name, column)| (name.into(), column)).unzip();
+        Frame::new(names, columns)
+    }
+
+    /// Other columns under the same names.
+    pub fn with_columns(&self, columns: Vec<Column>) -> Fallible<Frame> {
+        self.check_width(columns.len())?;
+        if let Some(odd) = columns.iter().position(|column| column.len() != columns[0].len()) {
+            let (names, lengths) = (&self.names, (columns[odd].len(), columns[0].len()));
+            bail!(
+                "columns differ in length: '{}' has {} rows and '{}' has {}",
+                names[odd],
+                lengths.0,
+                names[0],
+                lengths.1
+            );
+        }
+        Ok(Frame { names: self.names.clone(), columns })
+    }
+
+    #[inline]
+    pub fn check_width(&self, given: usize) -> Fallible<()> {
+        if given != self.names.len() {
+            bail!("wrong number of columns: the table has {}, but {given} were given", self.names.len());
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.columns.first().map_or(0, Column::len)
+    }
+
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    #[inline]
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    pub fn into_columns(self) -> Vec<Column> {
+        self.columns
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Column)> + ExactSizeIterator {
+        self.names.iter().map(String::as_str).zip(&self.columns)
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|own| same_name(own, name))
+    }
+
+    /// As [`position`](Self::position), with an error that lists the columns.
+    pub fn find(&self, name: &str) -> Fallible<usize> {
+        self.position(name).ok_or_else(|| fault!("there is no column '{name}'; the columns are {}", self.name_list()))
+    }
+
+    fn name_list(&self) -> String {
+        const SHOWN: usize = 12;
+        let more = if self.width() > SHOWN { ", ..." } else { "" };
+        self.names[..self.width().min(SHOWN)].join(", ") + more
+    }
+
+    pub fn column(&self, name: &str) -> Fallible<&Column> {
+        Ok(&self.columns[self.find(name)?])
+    }
+
+    /// Replaces the column of that name, or adds it at the end.
+    pub fn set_column(&mut self, name: &str, column: Column) -> Fallible<()> {
+        if self.width() > 0 && column.len() != self.rows() {
+            bail!("column '{name}' has {} rows, but the table has {}", column.len(), self.rows());
+        }
+        match self.position(name) {
+            Some(position) => self.columns[position] = column,
+            None => {
+                Arc::make_mut(&mut self.names).push(name.to_owned());
+                self.columns.push(column);
+            }
+        }
+        Ok(())
+    }
+
+    /// The columns at some positions, none repeated.
+    pub fn project(&self, positions: &[usize]) -> Frame {
+        let names = positions.iter().map(|&position| self.names[position].clone()).collect();
+        Frame { names: Arc::new(names), columns: self.columns_at(positions) }
+    }
+
+    pub fn columns_at(&self, positions: &[usize]) -> Vec<Column> {
+        positions.iter().map(|&position| self.columns[position].clone()).collect()
+    }
+
+    fn map(&self, each: impl Fn(&Column) -> Column) -> Frame {
+        Frame { names: self.names.clone(), columns: self.columns.iter().map(each).collect() }
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Frame {
+        self.map(|column| column.slice(rows.clone()))
+    }
+
+    /// The given rows, with nulls for any that is out of range.
+    pub fn take(&self, rows: &[u32]) -> Frame {
+        self.map(|column| column.take(rows))
+    }
+
+    /// The same names and types with no rows.
+    pub fn schema(&self) -> Frame {
+        self.map(|column| Column::empty(column.column_type()))
+    }
+
+    pub fn reserve(&mut self, rows: usize) -> Fallible<()> {
+        self.columns.iter_mut().try_for_each(|column| column.reserve(rows))
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.columns.iter_mut().for_each(|column| column.truncate(rows));
+    }
+
+    /// Columns, matched by position, converted to this frame's types and given its names.
+    pub fn conform(&self, mut columns: Vec<Column>) -> Fallible<Frame> {
+        self.check_width(columns.len())?;
+        for (position, (column, own)) in columns.iter_mut().zip(&self.columns).enumerate() {
+            if column.column_type() != own.column_type() {
+                *column = column.coerce(own.column_type()).map_err(|cause| self.in_column(position, &cause))?;
+            }
+        }
+        self.with_columns(columns)
+    }
+
+    /// Converts one row in place, as [`conform`](Self::conform) converts columns.
+    #[inline]
+    pub fn conform_row(&self, row: &mut [Scalar]) -> Fallible<()> {
+        self.check_width(row.len())?;
+        for (position, (value, own)) in row.iter_mut().zip(&self.columns).enumerate() {
+            if !own.ty().holds(value) {
+                *value = value.coerce(own.ty()).map_err(|cause| self.in_column(position, &cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn in_column(&self, position: usize, cause: &Fault) -> Fault {
+        fault!("column '{}': {cause}", self.names[position])
+    }
+
+    /// Appends rows, matched by position and converted. On failure nothing changes.
+    pub fn append(&mut self, rows: &Frame) -> Fallible<()> {
+        let types =
+            |frame: &'_ Frame| frame.columns.iter().map(Column::column_type).collect::<smallvec::SmallVec<[_; 16]>>();
+        if types(self) != types(rows) {
+            return self.append(&self.conform(rows.columns.clone())?);
+        }
+        self.columns.iter_mut().zip(&rows.columns).try_for_each(|(own, more)| own.reserve_for(more))?;
+        self.columns.iter_mut().zip(&rows.columns).try_for_each(|(own, more)| own.append(more))
+    }
+
+    /// Appends one row of scalars, converted. On failure nothing changes.
+    #[inline]
+    pub fn push_row(&mut self, row: &[Scalar]) -> Fallible<()> {
+        self.check_width(row.len())?;
+        for (position, value) in row.iter().enumerate() {
+            if let Err(cause) = self.columns[position].push(value) {
+                self.truncate(self.columns[position].len());
+                return Err(self.in_column(position, &cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Overwrites some rows of one column. On failure nothing changes.
+    pub fn put(&mut self, position: usize, rows: &[u32], values: &Column) -> Fallible<()> {
+        self.columns[position].put(rows, values).map_err(|cause| self.in_column(position, &cause))
+    }
+
+    /// Several frames end to end, with the names and types of the first.
+    pub fn concat(parts: &[Frame]) -> Fallible<Frame> {
+        match parts {
+            [] => Ok(Frame::default()),
+            [only] => Ok(only.clone()),
+            [first, ..] => {
+                let mut whole = first.schema();
+                whole.reserve(parts.iter().map(Frame::rows).sum())?;
+                parts.iter().try_for_each(|part| whole.append(part))?;
+                Ok(whole)
+            }
+        }
+    }
+
+    pub fn byte_size(&self) -> usize {
+        self.columns.iter().map(Column::byte_size).sum()
+    }
+}

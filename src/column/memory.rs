@@ -1,0 +1,134 @@
+//! The memory limit. A size that comes from a script must give an error, where Rust's default is to abort.
+
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
+
+use super::{Fallible, bail, fault};
+
+/// Row numbers are `u32` in kernels and INT in scripts.
+pub const MAX_ROWS: usize = i32::MAX as usize;
+
+static IN_USE: AtomicIsize = AtomicIsize::new(0);
+/// Zero until it is set or first needed.
+static LIMIT: AtomicUsize = AtomicUsize::new(0);
+
+pub fn set_limit(bytes: usize) {
+    LIMIT.store(bytes.max(1), Relaxed);
+}
+
+pub fn limit() -> usize {
+    if LIMIT.load(Relaxed) == 0 {
+        set_limit(default_limit());
+    }
+    LIMIT.load(Relaxed)
+}
+
+/// Bytes on the heap, to within a few pages for each thread. Zero without the `allocator` feature.
+pub fn in_use() -> usize {
+    IN_USE.load(Relaxed).max(0) as usize
+}
+
+/// Fails if `bytes` more would pass the limit. `check(0)` is cheap enough to call in every loop.
+#[inline]
+pub fn check(bytes: usize) -> Fallible<()> {
+    let needed = in_use().saturating_add(bytes);
+    if needed > limit() {
+        bail!("out of memory: this needs {} MiB, and the limit is {} MiB", needed >> 20, limit() >> 20);
+    }
+    Ok(())
+}
+
+/// Fails if a vector of `rows` elements of `width` bytes may not be made.
+#[inline]
+pub fn check_rows(rows: usize, width: usize) -> Fallible<()> {
+    if rows > MAX_ROWS {
+        bail!("a size of {rows} is too large: the limit is {MAX_ROWS} elements");
+    }
+    check(rows.saturating_mul(width))
+}
+
+/// An empty `Vec` with room for `capacity` elements, for sizes that a script chooses.
+pub fn try_vec<T>(capacity: usize) -> Fallible<Vec<T>> {
+    check_rows(capacity, size_of::<T>())?;
+    let mut values = Vec::new();
+    values.try_reserve_exact(capacity).map_err(|_| fault!("out of memory: cannot allocate {capacity} elements"))?;
+    Ok(values)
+}
+
+/// Most allocations are the size of an input and go unchecked, so the limit leaves room for them.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn default_limit() -> usize {
+    let mut address_space = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `getrlimit` writes one `rlimit` through a valid pointer, and `sysconf` only reads.
+    let (pages, page_size) = unsafe {
+        libc::getrlimit(libc::RLIMIT_AS, &mut address_space);
+        (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE))
+    };
+    let physical = usize::try_from(pages.saturating_mul(page_size)).unwrap_or(usize::MAX);
+    (physical / 3 * 2).min(usize::try_from(address_space.rlim_cur / 3).unwrap_or(usize::MAX))
+}
+
+#[cfg(not(unix))]
+fn default_limit() -> usize {
+    usize::MAX
+}
+
+#[cfg(feature = "allocator")]
+#[allow(unsafe_code)]
+mod counting {
+    use std::alloc::{GlobalAlloc, Layout};
+    use std::cell::Cell;
+
+    use mimalloc::MiMalloc;
+
+    use super::{IN_USE, Relaxed};
+
+    struct Counting;
+
+    #[global_allocator]
+    static ALLOCATOR: Counting = Counting;
+
+    /// Threads publish their count in steps, so that small allocations touch no shared cache line.
+    const STEP: usize = 32 << 10;
+
+    thread_local!(static UNPUBLISHED: Cell<isize> = const { Cell::new(0) });
+
+    #[inline]
+    fn count(change: isize) {
+        let total = UNPUBLISHED.get() + change;
+        if total.unsigned_abs() < STEP {
+            UNPUBLISHED.set(total);
+        } else {
+            UNPUBLISHED.set(0);
+            IN_USE.fetch_add(total, Relaxed);
+        }
+    }
+
+    #[inline]
+    fn counted(block: *mut u8, change: isize) -> *mut u8 {
+        if !block.is_null() {
+            count(change);
+        }
+        block
+    }
+
+    // SAFETY: every method hands its arguments unchanged to mimalloc, which has the same contract.
+    unsafe impl GlobalAlloc for Counting {
+        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+            counted(unsafe { MiMalloc.alloc(layout) }, layout.size() as isize)
+        }
+
+        unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+            counted(unsafe { MiMalloc.alloc_zeroed(layout) }, layout.size() as isize)
+        }
+
+        unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+            counted(unsafe { MiMalloc.realloc(block, layout, size) }, size as isize - layout.size() as isize)
+        }
+
+        unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+            count(-(layout.size() as isize));
+            unsafe { MiMalloc.dealloc(block, layout) }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Moving whole rows of a column: slicing, gathering, appending and scattering.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{Buf, Column, Data, Fallible, Native, bail, memory, symbols, with_native};
+
+/// A row number that gathers a null.
+pub const NO_ROW: u32 = u32::MAX;
+/// Below this many rows, waking another thread costs more than it saves.
+pub const PARALLEL_ROWS: usize = 1 << 17;
+
+/// `values[row]` for each row, and `null` for rows out of range.
+pub fn gather<T: Copy + Send + Sync>(values: &[T], rows: &[u32], null: T) -> Vec<T> {
+    let pick = |&row: &u32| values.get(row as usize).copied().unwrap_or(null);
+    if rows.len() < PARALLEL_ROWS {
+        rows.iter().map(pick).collect()
+    } else {
+        rows.par_iter().with_min_len(PARALLEL_ROWS / 4).map(pick).collect()
+    }
+}
+
+impl Column {
+    /// A view of some rows. Panics if the range is out of bounds.
+    #[inline]
+    pub fn slice(&self, rows: Range<usize>) -> Column {
+        let data = with_native!(&self.data, values => Native::wrap(values.slice(rows)),
+            Data::Symbol(codes) => Data::Symbol(codes.slice(rows)),
+            Data::Text(texts) => Data::Text(Box::new(texts.slice(rows))),
+            Data::Array(arrays) => Data::Array(Box::new(arrays.slice(rows))),
+            Data::Any(cells) => Data::Any(Arc::new(cells[rows].to_vec())),
+        );
+        Column { ty: self.ty, data }
+    }
+
+    /// The given rows, with null for any that is out of range.
+    pub fn take(&self, rows: &[u32]) -> Column {
+        let data = with_native!(&self.data, values => Native::wrap(gather(values, rows, Native::NULL).into()),
+            Data::Symbol(codes) => Data::Symbol(gather(codes, rows, symbols::NULL).into()),
+            Data::Text(texts) => Data::Text(Box::new(texts.take(rows))),
+            Data::Array(arrays) => Data::Array(Box::new(arrays.take(rows))),
+            Data::Any(cells) => {
+                Data::Any(Arc::new(rows.iter().map(|&row| cells.get(row as usize).cloned().flatten()).collect()))
+            }
+        );
+        Column { ty: self.ty, data }
+    }
+
+    pub fn reserve(&mut self, rows: usize) -> Fallible<()> {
+        memory::check_rows(self.len().saturating_add(rows), 0)?;
+        with_native!(&mut self.data, values => values.reserve(rows),
+            Data::Symbol(codes) => codes.reserve(rows),
+            Data::Text(texts) => texts.reserve(rows, 0),
+            Data::Array(arrays) => arrays.reserve(rows),
+            Data::Any(_) => Ok(()),
+        )
+    }
+
+    /// Makes room, so that appending `other`, which has this column's type, cannot fail.
+    pub fn reserve_for(&mut self, other: &Column) -> Fallible<()> {
+        match (&mut self.data, &other.data) {
+            (Data::Text(texts), Data::Text(more)) => texts.reserve(more.len(), more.long_bytes()),
+            (Data::Array(arrays), Data::Array(more)) => arrays.reserve_for(more),
+            _ => self.reserve(other.len()),
+        }
+    }
+
+    /// Appends another column, converting it. On failure nothing changes.
+    pub fn append(&mut self, other: &Column) -> Fallible<()> {
+        fn extend<T: Native>(values: &mut Buf<T>, more: &Column) -> Fallible<()> {
+            values.extend_from_slice(more.values().unwrap_or_default())
+        }
+        if other.column_type() != self.column_type() {
+            return self.append(&other.coerce(self.column_type())?);
+        }
+        match (&mut self.data, &other.data) {
+            (Data::Symbol(codes), Data::Symbol(more)) => codes.extend_from_slice(more),
+            (Data::Text(texts), Data::Text(more)) => texts.append(more),
+            (Data::Array(arrays), Data::Array(more)) => arrays.append(more),
+            (Data::Any(cells), Data::Any(more)) => {
+                Arc::make_mut(cells).extend_from_slice(more);
+                Ok(())
+            }
+            (data, _) => with_native!(data, values => extend(values, other), _ => Ok(())),
+        }
+    }
+
+    /// Several columns end to end, in the type of the first.
+    pub fn concat(parts: &[Column]) -> Fallible<Column> {
+        match parts {
+            [] => bail!("there are no vectors to join"),
+            [only] => Ok(only.clone()),
+            [first, ..] => {
+                let mut whole = Column::empty(first.column_type());
+                whole.reserve(parts.iter().map(Column::len).sum())?;
+                parts.iter().try_for_each(|part| whole.append(part))?;
+                Ok(whole)
+            }
+        }
+    }
+
+    /// Writes `values[i]` to row `rows[i]`, converting them. On failure nothing changes.
+    pub fn put(&mut self, rows: &[u32], values: &Column) -> Fallible<()> {
+        fn scatter<T: Clone>(target: &mut [T], rows: &[u32], values: &[T]) {
+            rows.iter().zip(values).for_each(|(&row, value)| target[row as usize] = value.clone());
+        }
+        let len = self.len();
+        if rows.len() != values.len() {
+            bail!("cannot write {} values to {} positions", values.len(), rows.len());
+        }
+        if let Some(row) = rows.iter().find(|&&row| row as usize >= len) {
+            bail!("index {} is out of range for a vector of {len} elements", *row as i32);
+        }
+        let values = values.coerce(self.column_type())?;
+        match (&mut self.data, &values.data) {
+            (Data::Symbol(codes), Data::Symbol(new)) => scatter(codes.make_mut(), rows, new),
+            (Data::Any(cells), Data::Any(new)) => scatter(Arc::make_mut(cells).as_mut_slice(), rows, new),
+            (Data::Text(texts), Data::Text(new)) => {
+                texts.reserve(0, new.long_bytes())?;
+                rows.iter().enumerate().try_for_each(|(i, &row)| texts.set(row as usize, new.bytes(i)))?;
+            }
+            (Data::Array(_), _) => {
+                let mut sources: Vec<u32> = (0..len as u32).collect();
+                rows.iter().zip(len as u32..).for_each(|(&row, source)| sources[row as usize] = source);
+                *self = Column::concat(&[self.clone(), values])?.take(&sources);
+            }
+            (data, _) => {
+                with_native!(data, old => scatter(old.make_mut(), rows, values.values().unwrap_or_default()), _ => ())
+            }
+        }
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        with_native!(&mut self.data, values => values.truncate(len),
+            Data::Symbol(codes) => codes.truncate(len),
+            Data::Text(texts) => texts.truncate(len),
+            Data::Array(arrays) => arrays.truncate(len),
+            Data::Any(cells) => Arc::make_mut(cells).truncate(len),
+        )
+    }
+}

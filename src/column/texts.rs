@@ -1,0 +1,124 @@
+//! Storage for STRING and BLOB: a 16-byte view for each value, so that gathering and overwriting move no text.
+
+use std::ops::Range;
+
+use super::{Buf, Fallible, bail, gather};
+
+const INLINE: usize = 12;
+
+/// Short values live in the view itself. Longer ones have their position in the heap there instead.
+#[derive(Debug, Clone, Copy, Default)]
+struct View {
+    len: u32,
+    bytes: [u8; INLINE],
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Texts {
+    views: Buf<View>,
+    heap: Buf<u8>,
+    /// Heap bytes that overwriting has orphaned.
+    garbage: usize,
+}
+
+impl Texts {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.views.len()
+    }
+
+    #[inline]
+    pub fn bytes(&self, row: usize) -> &[u8] {
+        let view = &self.views[row];
+        let len = view.len as usize;
+        if len <= INLINE {
+            return &view.bytes[..len];
+        }
+        let start = bytemuck::pod_read_unaligned::<u64>(&view.bytes[..8]) as usize;
+        &self.heap[start..start + len]
+    }
+
+    /// The text of a row. A BLOB that is not UTF-8 reads as empty.
+    #[inline]
+    pub fn text(&self, row: usize) -> &str {
+        std::str::from_utf8(self.bytes(row)).unwrap_or("")
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.heap.len()
+    }
+
+    /// Makes room, so that pushing `rows` values of `bytes` bytes in all cannot fail.
+    pub fn reserve(&mut self, rows: usize, bytes: usize) -> Fallible<()> {
+        self.reserve_heap(bytes)?;
+        self.views.reserve(rows)
+    }
+
+    /// The bytes that these values would add to another column's heap.
+    pub(super) fn long_bytes(&self) -> usize {
+        self.views.iter().map(|view| view.len as usize).filter(|&len| len > INLINE).sum()
+    }
+
+    fn reserve_heap(&mut self, bytes: usize) -> Fallible<()> {
+        // A slice of a large column shares its whole heap, and must copy only what it uses.
+        let wasteful = self.garbage > self.heap.len() / 2 + self.len() || !self.heap.owns_tail();
+        if bytes > 0 && wasteful && self.long_bytes() < self.heap.len() {
+            let mut compact = Texts::default();
+            compact.views.reserve(self.views.capacity())?;
+            compact.append(self)?;
+            *self = compact;
+        }
+        self.heap.reserve(bytes)
+    }
+
+    #[inline]
+    fn store(&mut self, value: &[u8]) -> Fallible<View> {
+        let Ok(len) = u32::try_from(value.len()) else { bail!("a string may hold at most 4 GiB") };
+        let mut bytes = [0; INLINE];
+        if value.len() <= INLINE {
+            bytes[..value.len()].copy_from_slice(value);
+        } else {
+            if self.heap.capacity() - self.heap.len() < value.len() {
+                self.reserve_heap(value.len())?;
+            }
+            bytes[..8].copy_from_slice(&(self.heap.len() as u64).to_ne_bytes());
+            self.heap.extend_from_slice(value)?;
+        }
+        Ok(View { len, bytes })
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: impl AsRef<[u8]>) -> Fallible<()> {
+        let view = self.store(value.as_ref())?;
+        self.views.push(view)
+    }
+
+    pub fn set(&mut self, row: usize, value: &[u8]) -> Fallible<()> {
+        let view = self.store(value)?;
+        let old = std::mem::replace(&mut self.views.make_mut()[row], view).len as usize;
+        self.garbage += if old > INLINE { old } else { 0 };
+        Ok(())
+    }
+
+    pub(super) fn append(&mut self, other: &Texts) -> Fallible<()> {
+        if other.heap.is_empty() {
+            return self.views.extend_from_slice(&other.views);
+        }
+        self.reserve(other.len(), other.long_bytes())?;
+        (0..other.len()).try_for_each(|row| self.push(other.bytes(row)))
+    }
+
+    pub(super) fn slice(&self, range: Range<usize>) -> Texts {
+        Texts { views: self.views.slice(range), heap: self.heap.clone(), garbage: self.heap.len() }
+    }
+
+    pub(super) fn take(&self, rows: &[u32]) -> Texts {
+        let views = gather(&self.views, rows, View::default()).into();
+        Texts { views, heap: self.heap.clone(), garbage: self.heap.len() }
+    }
+
+    pub(super) fn truncate(&mut self, len: usize) {
+        self.garbage += self.views.iter().skip(len).map(|view| view.len as usize).sum::<usize>();
+        self.views.truncate(len);
+    }
+}
