@@ -1,1 +1,50 @@
-//! The builtins layer.
+//! The built-in functions: one file for each family, with declarations, argument checks and a call downward.
+
+mod files;
+mod language;
+mod math;
+mod stats;
+mod streams;
+mod tables;
+mod temporal;
+mod text;
+mod vectors;
+
+use std::sync::LazyLock;
+
+use ahash::AHashMap;
+
+use crate::value::Builtin;
+
+/// A heading of the function reference, with the `BUILTINS` of one file.
+pub type Family = (&'static str, &'static [Builtin]);
+
+static GROUPS: &[&[Family]] = &[
+    language::FAMILIES,
+    math::FAMILIES,
+    stats::FAMILIES,
+    vectors::FAMILIES,
+    text::FAMILIES,
+    temporal::FAMILIES,
+    tables::FAMILIES,
+    streams::FAMILIES,
+    files::FAMILIES,
+];
+
+pub fn families() -> impl Iterator<Item = &'static Family> {
+    GROUPS.iter().copied().flatten()
+}
+
+pub fn all() -> impl Iterator<Item = &'static Builtin> {
+    families().flat_map(|family| family.1)
+}
+
+/// The built-in with this name or alias.
+pub fn find(name: &str) -> Option<&'static Builtin> {
+    static BY_NAME: LazyLock<AHashMap<&str, &Builtin>> = LazyLock::new(|| {
+        let mut by_name = AHashMap::with_capacity(2 * all().count());
+        by_name.extend(all().flat_map(|builtin| builtin.names().map(move |name| (name, builtin))));
+        by_name
+    });
+    BY_NAME.get(name).copied()
+}

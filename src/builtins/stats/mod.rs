@@ -1,0 +1,5 @@
+//! Built-ins for aggregates and windows.
+
+use super::Family;
+
+pub static FAMILIES: &[Family] = &[];

@@ -1,0 +1,5 @@
+//! Built-ins for dates and times.
+
+use super::Family;
+
+pub static FAMILIES: &[Family] = &[];

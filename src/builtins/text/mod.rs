@@ -1,0 +1,5 @@
+//! Built-ins for strings.
+
+use super::Family;
+
+pub static FAMILIES: &[Family] = &[];

@@ -1,0 +1,82 @@
+//! Errors, and the places in a script that they point at.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Value;
+use crate::column::Fault;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A file or a submission.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+/// Bytes of a source. Code that a script builds at run time has no source.
+#[derive(Debug, Clone, Default)]
+pub struct Span {
+    pub source: Option<Arc<Source>>,
+    pub bytes: Range<u32>,
+}
+
+/// Boxed, so that a `Result<Value>` is no larger than a `Value`. Make one with `bail!`, or `?` on a `Fault`.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Detail>);
+
+#[derive(Debug, Clone, Default)]
+pub struct Detail {
+    pub message: String,
+    pub span: Span,
+    /// The value of a `throw`.
+    pub thrown: Option<Value>,
+}
+
+impl Error {
+    #[cold]
+    pub fn new(message: impl Into<String>) -> Error {
+        Error(Box::new(Detail { message: message.into(), ..Detail::default() }))
+    }
+
+    /// Points the error at `span`, unless it already points somewhere more exact.
+    #[cold]
+    pub fn at(mut self, span: &Span) -> Error {
+        if self.0.span.source.is_none() {
+            self.0.span = span.clone();
+        }
+        self
+    }
+
+    /// Says what was being done, as in `engine 'prices': <cause>`.
+    #[cold]
+    pub fn context(mut self, context: impl fmt::Display) -> Error {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+}
+
+impl std::ops::Deref for Error {
+    type Target = Detail;
+
+    fn deref(&self) -> &Detail {
+        &self.0
+    }
+}
+
+impl From<Fault> for Error {
+    #[cold]
+    fn from(fault: Fault) -> Error {
+        Error::new(fault.to_string())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,163 @@
+//! Tables in memory, plain or keyed.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::{Host, Result, Store, Value};
+use crate::column::{Column, Frame, Scalar, bail};
+
+/// What makes a table keyed: a row replaces the one with the same key.
+#[derive(Debug, Clone)]
+pub struct Keying {
+    /// The table's kind, as `typestr` words it.
+    pub kind: &'static str,
+    pub columns: Vec<usize>,
+    /// With a time column, a row replaces only one that is not later.
+    pub time: Option<usize>,
+}
+
+type Key = SmallVec<[Scalar; 2]>;
+
+#[derive(Clone)]
+struct Keyed {
+    keying: Keying,
+    /// Shared with copies of the table until one of them adds a key.
+    row_of: Arc<AHashMap<Key, u32>>,
+}
+
+#[derive(Clone)]
+struct State {
+    frame: Frame,
+    keyed: Option<Keyed>,
+}
+
+pub struct MemoryTable(Mutex<State>);
+
+impl MemoryTable {
+    pub fn new(frame: Frame) -> MemoryTable {
+        MemoryTable(Mutex::new(State { frame, keyed: None }))
+    }
+
+    /// Of the given rows with one key, the last stays, in the place of the first.
+    pub fn keyed(rows: &Frame, keying: Keying) -> Result<MemoryTable> {
+        let mut keyed = Keyed { keying, row_of: Arc::default() };
+        let mut frame = rows.schema();
+        keyed.upsert(&mut frame, rows)?;
+        Ok(MemoryTable(Mutex::new(State { frame, keyed: Some(keyed) })))
+    }
+
+    /// The row that has a key, in a keyed table.
+    pub fn row_of(&self, key: &[Scalar]) -> Option<u32> {
+        self.0.lock().keyed.as_ref()?.row_of.get(key).copied()
+    }
+}
+
+impl Keyed {
+    fn key(&self, frame: &Frame, row: usize) -> Key {
+        self.keying.columns.iter().map(|&column| frame.columns()[column].get(row)).collect()
+    }
+
+    /// Gives the number of new keys.
+    fn upsert(&mut self, frame: &mut Frame, rows: &Frame) -> Result<usize> {
+        let held = frame.rows() as u32;
+        let time =
+            |frame: &Frame, row: u32| self.keying.time.map(|time| frame.columns()[time].get(row as usize).as_i64());
+        let mut new_keys: AHashMap<Key, u32> = AHashMap::new();
+        // For each row of the table that changes, the incoming row that it ends up with.
+        let mut source_of: AHashMap<u32, u32> = AHashMap::new();
+        for row in 0..rows.rows() as u32 {
+            let key = self.key(rows, row as usize);
+            let next = held + new_keys.len() as u32;
+            let target = self.row_of.get(&key).copied().unwrap_or_else(|| *new_keys.entry(key).or_insert(next));
+            let current = source_of.get(&target).map_or_else(|| time(frame, target), |&source| time(rows, source));
+            if time(rows, row) >= current {
+                source_of.insert(target, row);
+            }
+        }
+        let added: Vec<u32> = (held..).take(new_keys.len()).filter_map(|target| source_of.remove(&target)).collect();
+        frame.append(&rows.take(&added))?;
+        Arc::make_mut(&mut self.row_of).extend(new_keys);
+        let (targets, sources): (Vec<u32>, Vec<u32>) = source_of.into_iter().unzip();
+        for (position, column) in rows.columns().iter().enumerate() {
+            if !targets.is_empty() && !self.keying.columns.contains(&position) {
+                frame.put(position, &targets, &column.take(&sources))?;
+            }
+        }
+        Ok(added.len())
+    }
+
+    /// The index after an edit, which may have moved rows and columns.
+    fn reindexed(&self, before: &Frame, after: &Frame) -> Result<Keyed> {
+        let moved = |&position: &usize| match after.position(&before.names()[position]) {
+            Some(moved) => Ok(moved),
+            // A renamed column keeps its place.
+            None if after.width() == before.width() => Ok(position),
+            None => Err(super::Error::new(format!("the key column '{}' cannot be dropped", before.names()[position]))),
+        };
+        let columns = self.keying.columns.iter().map(moved).collect::<Result<_>>()?;
+        let time = self.keying.time.as_ref().map(moved).transpose()?;
+        let mut keyed = Keyed { keying: Keying { columns, time, ..self.keying }, row_of: Arc::default() };
+        keyed.row_of = Arc::new((0..after.rows()).map(|row| (keyed.key(after, row), row as u32)).collect());
+        if keyed.row_of.len() < after.rows() {
+            bail!("this would give two rows of a keyed table the same key");
+        }
+        Ok(keyed)
+    }
+}
+
+impl Store for MemoryTable {
+    fn kind(&self) -> &'static str {
+        self.0.lock().keyed.as_ref().map_or("IN-MEMORY", |keyed| keyed.keying.kind)
+    }
+
+    fn schema(&self) -> Frame {
+        self.0.lock().frame.schema()
+    }
+
+    fn read(&self) -> Result<Frame> {
+        Ok(self.0.lock().frame.clone())
+    }
+
+    fn rows(&self) -> Result<usize> {
+        Ok(self.0.lock().frame.rows())
+    }
+
+    fn append(&self, _host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
+        let State { frame, keyed } = &mut *self.0.lock();
+        let rows = frame.conform(columns)?;
+        match keyed {
+            Some(keyed) => keyed.upsert(frame, &rows),
+            None => Ok(frame.append(&rows).map(|()| rows.rows())?),
+        }
+    }
+
+    fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
+        if let State { frame, keyed: None } = &mut *self.0.lock()
+            && frame.columns().iter().all(Column::is_flat)
+        {
+            return Ok(frame.push_row(row).map(|()| 1)?);
+        }
+        self.append(host, Value::row_to_columns(row, &self.schema())?)
+    }
+
+    fn edit(&self, change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
+        let State { frame, keyed } = &mut *self.0.lock();
+        let Some(keyed) = keyed else { return change(frame) };
+        let mut changed = frame.clone();
+        change(&mut changed)?;
+        *keyed = keyed.reindexed(frame, &changed)?;
+        *frame = changed;
+        Ok(())
+    }
+
+    fn keys(&self) -> Vec<usize> {
+        self.0.lock().keyed.as_ref().map(|keyed| keyed.keying.columns.clone()).unwrap_or_default()
+    }
+
+    fn duplicate(&self) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(MemoryTable(Mutex::new(self.0.lock().clone()))))
+    }
+}

@@ -1,0 +1,108 @@
+//! A handle on anything that scripts treat as a table: rows in memory, a stream, a database table, an engine's input.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Host, MemoryTable, Name, Result, Value};
+use crate::column::{Column, Frame, Scalar, bail};
+
+/// Where a table's rows live. Every write is all or nothing.
+pub trait Store: Any + Send + Sync {
+    /// The kind, as `typestr` words it before ` TABLE`: `IN-MEMORY`, `KEYED`, `STREAMING`.
+    fn kind(&self) -> &'static str;
+
+    /// The names and types, with no rows.
+    fn schema(&self) -> Frame;
+
+    /// The rows as they are now. Later writes do not change the frame.
+    fn read(&self) -> Result<Frame>;
+
+    fn rows(&self) -> Result<usize> {
+        Ok(self.read()?.rows())
+    }
+
+    /// Appends columns by position, converting them, and gives the number of rows added.
+    fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize>;
+
+    /// Appends one row. Stores on a tick-by-tick path do so without making columns.
+    fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
+        self.append(host, Value::row_to_columns(row, &self.schema())?)
+    }
+
+    /// Changes rows or columns. `change` runs under the table's lock, and must leave the frame as it was if it fails.
+    fn edit(&self, _change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
+        bail!("rows can only be appended to a {} table", self.kind().to_lowercase())
+    }
+
+    /// The positions of the key columns of a keyed or indexed table.
+    fn keys(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    /// An independent copy, or `None` if assignment should only give the store another name.
+    fn duplicate(&self) -> Option<Arc<dyn Store>> {
+        None
+    }
+}
+
+/// Clones are the same table. Assignment from a variable calls [`assigned`](Table::assigned) instead.
+#[derive(Clone)]
+pub struct Table(Arc<Named>);
+
+struct Named {
+    store: Arc<dyn Store>,
+    shared_as: Mutex<Option<Name>>,
+}
+
+impl Table {
+    pub fn new(store: Arc<dyn Store>) -> Table {
+        Table(Arc::new(Named { store, shared_as: Mutex::new(None) }))
+    }
+
+    /// What `b = a` gives `b`: a lazy copy of a plain table, and the same table if it is shared or lives elsewhere.
+    pub fn assigned(&self) -> Table {
+        let copy = if self.shared_name().is_some() { None } else { self.duplicate() };
+        copy.map_or_else(|| self.clone(), Table::new)
+    }
+
+    pub fn shared_name(&self) -> Option<Name> {
+        self.0.shared_as.lock().clone()
+    }
+
+    pub fn set_shared_name(&self, name: Option<Name>) {
+        *self.0.shared_as.lock() = name;
+    }
+
+    pub fn is(&self, other: &Table) -> bool {
+        Arc::ptr_eq(&self.0.store, &other.0.store)
+    }
+
+    /// The store, if it is a `T`.
+    pub fn store<T: Store>(&self) -> Option<Arc<T>> {
+        (self.0.store.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+}
+
+impl std::ops::Deref for Table {
+    type Target = dyn Store;
+
+    #[inline]
+    fn deref(&self) -> &dyn Store {
+        &*self.0.store
+    }
+}
+
+impl From<Frame> for Table {
+    fn from(frame: Frame) -> Table {
+        Table::new(Arc::new(MemoryTable::new(frame)))
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} table {:?}", self.kind(), self.schema().names())
+    }
+}
