@@ -7,6 +7,7 @@ mod collections;
 mod error;
 mod function;
 mod host;
+pub mod lift;
 mod memory_table;
 pub mod query;
 mod rows;

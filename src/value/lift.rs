@@ -1,0 +1,1 @@
+//! Lifting column functions over the other data forms.
