@@ -1,0 +1,4 @@
+//! Joins as row numbers. The caller gathers each column once, and `NO_ROW` gathers a null.
+
+pub mod asof;
+pub mod equal;

@@ -1,0 +1,251 @@
+//! Small, dense numbers for the distinct values of key columns, in order of first appearance.
+
+use ahash::AHashMap;
+
+use crate::column::{Buf, Column, Data, Fallible, NO_ROW, Native, Scalar, Type, bail, calendar, symbols};
+
+/// Numbers keys of one or more columns. A null is a key like any other.
+///
+/// Every batch must have the types that the index was made with, though SYMBOL and STRING stand in for each other.
+#[derive(Debug, Clone)]
+pub struct KeyIndex {
+    coders: Vec<Coder>,
+    /// One for each column after the first: it numbers (key so far, value of that column).
+    pairs: Vec<PairCoder>,
+}
+
+impl KeyIndex {
+    pub fn new(types: impl IntoIterator<Item = Type>) -> KeyIndex {
+        let coders: Vec<Coder> = types.into_iter().map(Coder::new).collect();
+        KeyIndex { pairs: vec![PairCoder::default(); coders.len().saturating_sub(1)], coders }
+    }
+
+    pub fn like(columns: &[Column]) -> KeyIndex {
+        KeyIndex::new(columns.iter().map(Column::ty))
+    }
+
+    /// The number of distinct keys so far.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.pairs
+            .last()
+            .map_or_else(|| self.coders.first().map_or(0, |coder| coder.count as usize), |pair| pair.ids.len())
+    }
+
+    /// Each row's key, numbering those that are new.
+    pub fn insert(&mut self, columns: &[Column]) -> Fallible<Vec<u32>> {
+        let Some((first, others)) = self.coders.split_first_mut() else { return Ok(Vec::new()) };
+        let mut ids = first.insert(&columns[0])?;
+        for ((coder, pair), column) in others.iter_mut().zip(&mut self.pairs).zip(&columns[1..]) {
+            ids.iter_mut().zip(coder.insert(column)?).for_each(|(id, value)| *id = pair.insert(*id, value));
+        }
+        Ok(ids)
+    }
+
+    /// As [`insert`](Self::insert), for the columns of one row at `positions`.
+    #[inline]
+    pub fn insert_row(&mut self, row: &[Scalar], positions: &[usize]) -> u32 {
+        let mut id = self.coders[0].insert_scalar(&row[positions[0]]);
+        for (level, pair) in self.pairs.iter_mut().enumerate() {
+            id = pair.insert(id, self.coders[level + 1].insert_scalar(&row[positions[level + 1]]));
+        }
+        id
+    }
+
+    /// Each row's key, or `NO_ROW` for one that was never inserted.
+    pub fn find(&self, columns: &[Column]) -> Fallible<Vec<u32>> {
+        let Some((first, others)) = self.coders.split_first() else { return Ok(Vec::new()) };
+        let mut ids = first.find(&columns[0])?;
+        for ((coder, pair), column) in others.iter().zip(&self.pairs).zip(&columns[1..]) {
+            let pairs = ids.iter_mut().zip(coder.find(column)?);
+            pairs.for_each(|(id, value)| *id = pair.ids.get(&(*id, value)).copied().unwrap_or(NO_ROW));
+        }
+        Ok(ids)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+struct PairCoder {
+    ids: AHashMap<(u32, u32), u32>,
+    /// For each first half, the second half that it last came with and their id. With keys such as (symbol, minute)
+    /// this small table answers nearly every row, where the map would miss the cache.
+    latest: Vec<(u32, u32)>,
+}
+
+impl PairCoder {
+    #[inline]
+    fn insert(&mut self, first: u32, second: u32) -> u32 {
+        match self.latest.get(first as usize) {
+            Some(&(seen, id)) if seen == second => id,
+            _ => self.insert_slowly(first, second),
+        }
+    }
+
+    fn insert_slowly(&mut self, first: u32, second: u32) -> u32 {
+        let next = self.ids.len() as u32;
+        let id = *self.ids.entry((first, second)).or_insert(next);
+        if self.latest.len() <= first as usize {
+            self.latest.resize(first as usize + 1, (NO_ROW, NO_ROW));
+        }
+        self.latest[first as usize] = (second, id);
+        id
+    }
+}
+
+/// Numbers the values of one column.
+#[derive(Debug, Clone)]
+struct Coder {
+    ty: Type,
+    count: u32,
+    /// Ids of symbol codes and integers below [`DIRECT`]; `NO_ROW` where there is none.
+    direct: Vec<u32>,
+    numbers: AHashMap<i128, u32>,
+    texts: AHashMap<Box<[u8]>, u32>,
+}
+
+/// A table indexed by the value may take at most 4 MiB.
+const DIRECT: i64 = 1 << 20;
+
+impl Coder {
+    fn new(ty: Type) -> Coder {
+        Coder { ty, count: 0, direct: Vec::new(), numbers: AHashMap::new(), texts: AHashMap::new() }
+    }
+
+    #[inline]
+    fn find_number(&self, value: i128) -> u32 {
+        match usize::try_from(value).ok().and_then(|value| self.direct.get(value)) {
+            Some(&id) => id,
+            None => self.numbers.get(&value).copied().unwrap_or(NO_ROW),
+        }
+    }
+
+    #[inline]
+    fn insert_number(&mut self, value: i128) -> u32 {
+        match self.find_number(value) {
+            NO_ROW => self.add_number(value),
+            id => id,
+        }
+    }
+
+    #[cold]
+    fn add_number(&mut self, value: i128) -> u32 {
+        if (0..DIRECT.into()).contains(&value) {
+            self.direct.resize(self.direct.len().max(value as usize + 1), NO_ROW);
+            self.direct[value as usize] = self.count;
+        } else {
+            self.numbers.insert(value, self.count);
+        }
+        self.count += 1;
+        self.count - 1
+    }
+
+    #[inline]
+    fn insert_text(&mut self, text: &[u8]) -> u32 {
+        self.texts.get(text).copied().unwrap_or_else(|| {
+            self.texts.insert(text.into(), self.count);
+            self.count += 1;
+            self.count - 1
+        })
+    }
+
+    #[inline]
+    fn insert_scalar(&mut self, value: &Scalar) -> u32 {
+        match value {
+            Scalar::Str(text) if self.ty == Type::Symbol => self.insert_number(text.symbol_code().into()),
+            Scalar::Int(_, value) => self.insert_number((*value).into()),
+            Scalar::Float(_, value) => self.insert_number(float_key(*value)),
+            Scalar::Wide(_, value) => self.insert_number(value.get()),
+            _ => self.insert_text(value.as_bytes().unwrap_or_default()),
+        }
+    }
+
+    fn insert(&mut self, column: &Column) -> Fallible<Vec<u32>> {
+        match self.ty {
+            Type::Symbol => each_number(&column.coerce(self.ty)?, |code| self.insert_number(code)),
+            Type::String | Type::Blob => Ok((0..column.len()).map(|row| self.insert_text(column.bytes(row))).collect()),
+            _ => each_number(column, |value| self.insert_number(value)),
+        }
+    }
+
+    fn find(&self, column: &Column) -> Fallible<Vec<u32>> {
+        let find_symbol = |text| symbols::find(text).map_or(NO_ROW, |code| self.find_number(code.into()));
+        let find_text = |row| self.texts.get(column.bytes(row)).copied().unwrap_or(NO_ROW);
+        match self.ty {
+            Type::Symbol if column.ty() != Type::Symbol => Ok(column.texts().map(find_symbol).collect()),
+            Type::String | Type::Blob => Ok((0..column.len()).map(find_text).collect()),
+            _ => each_number(column, |value| self.find_number(value)),
+        }
+    }
+}
+
+/// Adding zero turns -0.0 into 0.0, which it equals.
+fn float_key(value: f64) -> i128 {
+    if value.is_nan() { -1 } else { (value + 0.0).to_bits().into() }
+}
+
+/// The id of each stored number. Wide values are often times, which come in runs, so the last answer is tried first.
+#[inline]
+fn each_number(column: &Column, mut id_of: impl FnMut(i128) -> u32) -> Fallible<Vec<u32>> {
+    let mut last = (None, NO_ROW);
+    Ok(match column.data() {
+        Data::Symbol(codes) => codes.iter().map(|&code| id_of(code.into())).collect(),
+        Data::I32(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
+        Data::I128(values) => values.iter().map(|&value| id_of(value)).collect(),
+        Data::F32(_) | Data::F64(_) => column.to_f64s()?.iter().map(|&value| id_of(float_key(value))).collect(),
+        Data::I8(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
+        Data::I16(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
+        Data::I64(values) => (values.iter())
+            .map(|&value| {
+                if last.0 != Some(value) {
+                    last = (Some(value), id_of(value.into()));
+                }
+                last.1
+            })
+            .collect(),
+        _ => bail!("a column of type {} cannot be a key", column.column_type()),
+    })
+}
+
+/// The type in which keys of two types are matched, if they can be.
+pub fn shared_key_type(a: Type, b: Type) -> Option<Type> {
+    let finer = || if a.tick_nanos().unwrap_or(i64::MAX) <= b.tick_nanos().unwrap_or(i64::MAX) { a } else { b };
+    match (a, b) {
+        _ if a == b => Some(a),
+        (Type::Void, known) | (known, Type::Void) => Some(known),
+        _ if a.is_text() && b.is_text() => Some(Type::String),
+        _ if a.is_temporal() && b.is_temporal() => {
+            (calendar::converts(a, b) && a.has_date() == b.has_date()).then(finer)
+        }
+        _ if !a.is_numeric() || !b.is_numeric() => None,
+        _ if a.is_floating() || b.is_floating() => Some(Type::Double),
+        _ if a.is_decimal() || b.is_decimal() => Some(Type::Decimal128(a.scale().max(b.scale()))),
+        _ => Some(Type::Long),
+    }
+}
+
+/// The keys of two tables as numbers below `count`, equal where the keys are. A left key that no right row has may be
+/// `NO_ROW`.
+pub struct SharedKeys {
+    pub left: Buf<u32>,
+    pub right: Buf<u32>,
+    pub count: usize,
+}
+
+impl SharedKeys {
+    /// The columns must have been converted to their [`shared_key_type`]. With none, every row has the same key.
+    pub fn new(left: &[Column], right: &[Column], rows: (usize, usize)) -> Fallible<SharedKeys> {
+        match (left, right) {
+            ([], _) => return Ok(SharedKeys { left: vec![0; rows.0].into(), right: vec![0; rows.1].into(), count: 1 }),
+            // Symbol codes are such numbers already.
+            ([left], [right]) if symbols::count() <= rows.0 + rows.1 => {
+                if let (Data::Symbol(left), Data::Symbol(right)) = (left.data(), right.data()) {
+                    return Ok(SharedKeys { left: left.clone(), right: right.clone(), count: symbols::count() });
+                }
+            }
+            _ => {}
+        }
+        let mut index = KeyIndex::like(right);
+        let right = index.insert(right)?.into();
+        Ok(SharedKeys { left: index.find(left)?.into(), right, count: index.count() })
+    }
+}
