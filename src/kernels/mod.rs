@@ -1,1 +1,11 @@
-//! The kernels layer.
+//! Pure functions of columns. This layer knows nothing of scripts or of forms such as matrices and tables.
+
+pub mod arithmetic;
+pub mod compare;
+pub mod elementwise;
+pub mod linear;
+pub mod search;
+pub mod select;
+pub mod sort;
+pub mod span;
+pub mod stats;

@@ -1,0 +1,278 @@
+//! Arithmetic and bit operators. Integers wrap around, and a null operand or a zero divisor gives null.
+
+use arrow::datatypes::i256;
+use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
+
+use super::elementwise::{as_type, common_type, decimal_type, paired_len, paired_row, stored, zip, zip_real, zip_valid};
+use super::span::Span;
+use super::stats::lane::{Row, stored_i64s};
+use crate::column::{Column, Duration, Fallible, NULL_F64, NULL_I64, Native, Scalar, Texts, Type};
+use crate::column::{bail, calendar, decimal, fault, memory, with_native};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Arithmetic {
+    Add,
+    Sub,
+    Mul,
+    /// Rounds down when both operands are integers.
+    Div,
+    /// Always divides as doubles.
+    Ratio,
+    Mod,
+    BitAnd,
+    BitOr,
+    BitXor,
+    ShiftLeft,
+    ShiftRight,
+}
+
+use Arithmetic::*;
+
+/// Expands `$body` once for each listed operator, with `$fixed` a constant, so that each loop is compiled on its own.
+macro_rules! specialised {
+    ($op:expr, [$($variant:ident),*], $fixed:ident => $body:expr) => {
+        match $op {
+            $($variant => {
+                const $fixed: Arithmetic = $variant;
+                $body
+            })*
+            #[allow(non_snake_case)]
+            $fixed => $body,
+        }
+    };
+}
+
+trait Integer: Native + PrimInt + WrappingAdd + WrappingSub + WrappingMul {}
+
+impl Integer for i32 {}
+impl Integer for i64 {}
+
+impl Arithmetic {
+    fn symbol(self) -> &'static str {
+        ["+", "-", "*", "/", "\\", "%", "&", "|", "^", "<<", ">>"][self as usize]
+    }
+
+    fn is_bitwise(self) -> bool {
+        matches!(self, BitAnd | BitOr | BitXor | ShiftLeft | ShiftRight)
+    }
+
+    /// Neither operand is null.
+    #[inline]
+    fn on_integers<T: Integer>(self, a: T, b: T) -> T {
+        let (zero, bits) = (T::zero(), size_of::<T>() * 8);
+        let rounds_down = || a % b != zero && (a < zero) != (b < zero);
+        match self {
+            Add => a.wrapping_add(&b),
+            Sub => a.wrapping_sub(&b),
+            Mul => a.wrapping_mul(&b),
+            Div | Ratio | Mod if b == zero => T::NULL,
+            Div | Ratio => a / b - if rounds_down() { T::one() } else { zero },
+            Mod => a % b + if rounds_down() { b } else { zero },
+            BitAnd => a & b,
+            BitOr => a | b,
+            BitXor => a ^ b,
+            ShiftLeft => b.to_usize().map_or(T::NULL, |by| if by < bits { a << by } else { zero }),
+            ShiftRight => b.to_usize().map_or(T::NULL, |by| a >> by.min(bits - 1)),
+        }
+    }
+
+    #[inline]
+    fn on_reals(self, a: f64, b: f64) -> f64 {
+        match self {
+            Add => a + b,
+            Sub => a - b,
+            Mul => a * b,
+            _ if b == 0.0 => NULL_F64,
+            Mod => a - b * (a / b).floor(),
+            _ => a / b,
+        }
+    }
+
+    /// The type of the result for operands that are neither text, durations nor decimals.
+    fn result_type(self, a: Type, b: Type) -> Option<Type> {
+        let is_number = |ty: Type| ty.is_numeric() || ty.is_temporal() || ty == Type::Void;
+        let count = |ty: Type| match ty.width() {
+            _ if !ty.is_temporal() => ty,
+            4 => Type::Int,
+            _ => Type::Long,
+        };
+        let ty = match self {
+            _ if !is_number(a) || !is_number(b) => return None,
+            Ratio => Type::Double,
+            Sub if a.is_temporal() && b.is_temporal() => count(common_type(a, b)?),
+            _ if a.is_temporal() && b.is_temporal() => return None,
+            Add | Sub if a.is_temporal() && !b.is_floating() => a,
+            Add if b.is_temporal() && !a.is_floating() => b,
+            _ => common_type(count(a), count(b))?,
+        };
+        match ty {
+            _ if self.is_bitwise() && ty.is_floating() => None,
+            Type::Bool if !matches!(self, BitAnd | BitOr | BitXor) => Some(Type::Int),
+            _ => Some(ty),
+        }
+    }
+
+    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Fallible<Scalar> {
+        Ok(match (a, b) {
+            _ if a.is_null() || b.is_null() => return self.as_columns(a, b),
+            (Scalar::Int(Type::Int, a), Scalar::Int(Type::Int, b)) if self != Ratio => {
+                self.on_integers(*a as i32, *b as i32).into()
+            }
+            (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b)) if self != Ratio => {
+                self.on_integers(*a, *b).into()
+            }
+            (Scalar::Float(Type::Double, a), Scalar::Float(Type::Double, b)) if !self.is_bitwise() => {
+                self.on_reals(*a, *b).into()
+            }
+            _ => return self.as_columns(a, b),
+        })
+    }
+
+    fn as_columns(self, a: &Scalar, b: &Scalar) -> Fallible<Scalar> {
+        Ok(self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0))
+    }
+
+    pub fn columns(self, a: &Column, b: &Column) -> Fallible<Column> {
+        let len = paired_len(&[a, b])?;
+        let (left, right) = (a.ty(), b.ty());
+        let refusal = || fault!("cannot compute {} {} {}", a.column_type(), self.symbol(), b.column_type());
+        let is_exact = |ty: Type| ty.is_numeric() && !ty.is_floating() || ty == Type::Void;
+        match self {
+            _ if !a.is_flat() || !b.is_flat() => return Err(refusal()),
+            Add if left.is_text() || right.is_text() => return concatenate(a, b, len),
+            Add | Sub if left.is_temporal() && right == Type::Duration => return moved(a, b, self == Add),
+            Add if left == Type::Duration && right.is_temporal() => return moved(b, a, true),
+            Add | Sub | Mul | Div | Mod if (left.is_decimal() || right.is_decimal()) && is_exact(left) && is_exact(right) => {
+                return decimals(self, a, b, None);
+            }
+            _ => {}
+        }
+        let ty = self.result_type(left, right).filter(|ty| !ty.is_decimal()).ok_or_else(refusal)?;
+        if ty.is_floating() {
+            let (a, b) = (a.to_f64s()?, b.to_f64s()?);
+            let values = specialised!(self, [Add, Sub, Mul, Div, Ratio], OP => zip_valid(&a, &b, |a, b| OP.on_reals(a, b)));
+            let result = Column::from(values);
+            return if ty == Type::Double { Ok(result) } else { result.cast(ty) };
+        }
+        if let Some(finer) = common_type(left, right).filter(|_| left != right && left.is_temporal() && right.is_temporal()) {
+            return self.columns(&a.cast(finer)?, &b.cast(finer)?);
+        }
+        if let Some(tick) = ty.tick_nanos().filter(|_| ty.is_time_of_day()) {
+            let day = calendar::NANOS_PER_DAY / tick;
+            let around_the_clock = |a: i64, b: i64| self.on_integers(a % day, b % day).rem_euclid(day);
+            return Ok(Column::from_i64s(ty, zip_valid(&a.to_i64s()?, &b.to_i64s()?, around_the_clock)));
+        }
+        Ok(match (a.values::<i32>(), b.values::<i32>()) {
+            (Some(a), Some(b)) => Column::new(ty, self.integer_loop(a, b)),
+            _ => Column::from_i64s(ty, self.integer_loop(&a.to_i64s()?, &b.to_i64s()?)),
+        })
+    }
+
+    fn integer_loop<T: Integer>(self, a: &[T], b: &[T]) -> Vec<T> {
+        specialised!(self, [Add, Sub, Mul, Div, Mod], OP => zip_valid(a, b, |a, b| OP.on_integers(a, b)))
+    }
+}
+
+fn concatenate(a: &Column, b: &Column, len: usize) -> Fallible<Column> {
+    let as_text = |column: &Column| if column.ty().is_text() { Ok(column.clone()) } else { column.cast(Type::String) };
+    let (a, b) = (as_text(a)?, as_text(b)?);
+    let (mut texts, mut joined) = (Texts::default(), Vec::new());
+    for row in 0..len {
+        let (left, right) = (a.bytes(paired_row(&a, row)), b.bytes(paired_row(&b, row)));
+        memory::check(left.len() + right.len())?;
+        joined.clear();
+        joined.extend_from_slice(left);
+        joined.extend_from_slice(right);
+        texts.push(&joined)?;
+    }
+    Ok(Column::from_texts(if a.ty() == Type::Blob || b.ty() == Type::Blob { Type::Blob } else { Type::String }, texts))
+}
+
+fn moved(times: &Column, durations: &Column, forward: bool) -> Fallible<Column> {
+    let ty = times.ty();
+    let span = |&packed: &i64| Duration::unpack(packed).map(|duration| Span::new(duration, ty)).transpose();
+    let spans = stored::<i64>(durations).iter().map(span).collect::<Fallible<Vec<_>>>()?;
+    let day = ty.tick_nanos().filter(|_| ty.is_time_of_day()).map(|tick| calendar::NANOS_PER_DAY / tick);
+    let values = zip(&times.to_i64s()?, &spans, |time, span| match span {
+        Some(span) if time != NULL_I64 => {
+            let time = if forward { span.after(time) } else { span.before(time) };
+            day.map_or(time, |day| time.rem_euclid(day))
+        }
+        _ => NULL_I64,
+    });
+    Ok(Column::from_i64s(ty, values))
+}
+
+/// Exact arithmetic on decimals and integers. A product is rounded to `product_scale` if that is given, and moves to a
+/// wider type when it must.
+pub fn decimals(op: Arithmetic, a: &Column, b: &Column, product_scale: Option<i64>) -> Fallible<Column> {
+    paired_len(&[a, b])?;
+    let (left, right) = (i64::from(a.ty().scale()), i64::from(b.ty().scale()));
+    let scale = match op {
+        Mul => product_scale.unwrap_or(left + right),
+        Div if a.ty().is_decimal() => left,
+        _ => left.max(right),
+    };
+    let width = [a, b].iter().filter(|column| column.ty().is_decimal()).map(|column| column.ty().width()).max();
+    let mut ty = decimal_type(width.unwrap_or_default(), scale)?;
+    let power = |exponent: i64| i256::from_i128(10).wrapping_pow(exponent as u32);
+    let (to_left, to_right, divisor) = match op {
+        Mul => (i256::ONE, i256::ONE, power(left + right - scale)),
+        Div => (power(scale + right - left), i256::ONE, i256::ONE),
+        _ => (power(scale - left), power(scale - right), i256::ONE),
+    };
+    let rounded = |value: i256, divisor: i256| {
+        let half = divisor.wrapping_abs() >> 1_u8;
+        (if value.is_negative() { value.checked_sub(half) } else { value.checked_add(half) })?.checked_div(divisor)
+    };
+    let exact = |a: i128, b: i128| {
+        if a == i128::MIN || b == i128::MIN || b == 0 && matches!(op, Div | Mod) {
+            return Some(i128::MIN);
+        }
+        let (a, b) = (i256::from_i128(a).checked_mul(to_left)?, i256::from_i128(b).checked_mul(to_right)?);
+        match op {
+            Add => a.checked_add(b),
+            Sub => a.checked_sub(b),
+            Mul => rounded(i256::from_i128(a.checked_mul(b)?.to_i128()?), divisor),
+            Div => rounded(a, b),
+            _ => a.checked_rem(b)?.checked_add(b)?.checked_rem(b),
+        }?
+        .to_i128()
+    };
+    let digits = zip(&i128::read(std::slice::from_ref(a))?, &i128::read(std::slice::from_ref(b))?, exact);
+    if op == Mul {
+        let needs_more = |ty: Type, digits: i128| digits != i128::MIN && decimal::scalar(ty, Some(digits)).is_err();
+        if product_scale.is_some() || left > 0 && right > 0 {
+            ty = decimal_type(ty.width(), (left + right).min(38))?.with_scale(scale)?;
+        }
+        while ty.width() < 16 && digits.iter().flatten().any(|&digits| needs_more(ty, digits)) {
+            ty = decimal_type(ty.width() * 2, scale)?;
+        }
+    }
+    let scalar = |digits| if digits == Some(i128::MIN) { Ok(Scalar::null(ty)) } else { decimal::scalar(ty, digits) };
+    Column::from_scalars(ty, digits.into_iter().map(scalar).collect::<Fallible<Vec<_>>>()?)
+}
+
+pub fn power(base: &Column, exponent: &Column) -> Fallible<Column> {
+    zip_real(base, exponent, |base, exponent| if exponent == 2.0 { base * base } else { base.powf(exponent) })
+}
+
+/// `-x`, or with `only_negatives` the absolute value.
+pub fn negate(column: &Column, only_negatives: bool) -> Fallible<Column> {
+    fn each<T: Native + std::ops::Neg<Output = T>>(ty: Type, values: &[T], only_negatives: bool) -> Column {
+        let kept = |value: T| Native::is_null(value) || only_negatives && value >= T::default();
+        Column::new(ty, values.iter().map(|&value| if kept(value) { value } else { -value }).collect::<Vec<_>>())
+    }
+    let ty = column.ty();
+    if ty == Type::Duration {
+        let flip = |old: Duration| Duration { count: if only_negatives { old.count.wrapping_abs() } else { old.count.wrapping_neg() }, ..old };
+        let flipped = stored_i64s(column)?.iter().map(|&old| Duration::unpack(old).map_or(old, |old| flip(old).pack())).collect();
+        return Ok(Column::from_i64s(ty, flipped));
+    }
+    let column = as_type(column, if ty == Type::Bool && !only_negatives { Type::Int } else { ty })?;
+    with_native!(column.data(),
+        values => if ty.is_numeric() || ty == Type::Void { return Ok(each(column.ty(), values, only_negatives)) },
+        _ => (),
+    );
+    bail!("expected numbers, not {}", column.column_type())
+}

@@ -1,0 +1,147 @@
+//! Comparison and logic. Null is the lowest value, and equals itself.
+
+use std::borrow::Cow;
+
+use super::elementwise::{as_type, common_type, paired_len, paired_row, stored, zip, zip_valid};
+use crate::column::{Column, Data, Fallible, Native, Scalar, Type, bail, symbols, with_native};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Comparison {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+use Comparison::*;
+
+/// The type in which values of two types are compared.
+pub fn comparison_type(a: Type, b: Type) -> Fallible<Type> {
+    Ok(match common_type(a, b) {
+        Some(ty) if ty.is_decimal() && a != b => Type::Decimal128(ty.scale()),
+        Some(ty) if ty.is_temporal() && (a.is_integral() || b.is_integral()) => {
+            if a.width().max(b.width()) == 8 { Type::Long } else { Type::Int }
+        }
+        Some(Type::Float) if a != b => Type::Double,
+        Some(ty) if ty != Type::Any => ty,
+        None if a.is_text() && b == Type::Char || a == Type::Char && b.is_text() => Type::String,
+        _ => bail!("cannot compare {a} with {b}"),
+    })
+}
+
+/// Two columns with the same storage, or both text.
+pub fn comparable<'a>(a: &'a Column, b: &'a Column) -> Fallible<(Cow<'a, Column>, Cow<'a, Column>)> {
+    if !a.is_flat() || !b.is_flat() {
+        bail!("cannot compare {} with {}", a.column_type(), b.column_type());
+    }
+    let ty = comparison_type(a.ty(), b.ty())?;
+    let converted = |column: &'a Column| as_type(column, if column.ty().is_text() { column.ty() } else { ty });
+    Ok((converted(a)?, converted(b)?))
+}
+
+/// Text as symbol codes, where that is cheap. A text that is no symbol gets a code that matches nothing.
+fn codes(column: &Column) -> Option<Cow<'_, [u32]>> {
+    match column.data() {
+        Data::Symbol(codes) => Some(Cow::Borrowed(codes)),
+        _ if column.len() == 1 && column.ty() == Type::String => {
+            Some(vec![symbols::find(column.text(0)).unwrap_or(u32::MAX)].into())
+        }
+        _ => None,
+    }
+}
+
+impl Comparison {
+    #[inline]
+    pub fn holds<T: PartialOrd + ?Sized>(self, a: &T, b: &T) -> bool {
+        match self {
+            Eq => a == b,
+            Ne => a != b,
+            Lt => a < b,
+            Le => a <= b,
+            Gt => a > b,
+            Ge => a >= b,
+        }
+    }
+
+    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Fallible<Scalar> {
+        Ok(match (a, b) {
+            (Scalar::Int(left, a), Scalar::Int(right, b)) if left == right => self.holds(a, b).into(),
+            (Scalar::Float(_, a), Scalar::Float(_, b)) => self.holds(a, b).into(),
+            (Scalar::Str(a), Scalar::Str(b)) => self.holds::<str>(a, b).into(),
+            _ => self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0),
+        })
+    }
+
+    pub fn columns(self, a: &Column, b: &Column) -> Fallible<Column> {
+        let len = paired_len(&[a, b])?;
+        let (a, b) = comparable(a, b)?;
+        let has_symbols = a.ty() == Type::Symbol || b.ty() == Type::Symbol;
+        let truths = with_native!(a.data(), values => self.each(values, stored(&b)),
+            _ => match (matches!(self, Eq | Ne) && has_symbols).then(|| codes(&a).zip(codes(&b))).flatten() {
+                Some((a, b)) => self.each(&a, &b),
+                None => {
+                    let holds = |row| self.holds(a.bytes(paired_row(&a, row)), b.bytes(paired_row(&b, row)));
+                    (0..len).map(|row| i8::from(holds(row))).collect()
+                }
+            }
+        );
+        Ok(Column::new(Type::Bool, truths))
+    }
+
+    fn each<T: PartialOrd + Copy>(self, a: &[T], b: &[T]) -> Vec<i8> {
+        match self {
+            Eq | Ne => zip(a, b, |a, b| i8::from((a == b) != (self == Ne))),
+            Lt => zip(a, b, |a, b| i8::from(a < b)),
+            Le => zip(a, b, |a, b| i8::from(a <= b)),
+            Gt => Lt.each(b, a),
+            Ge => Le.each(b, a),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Logic {
+    And,
+    /// A null operand is passed over.
+    Or,
+    Xor,
+}
+
+/// A column as true, false and null.
+pub fn truths(column: &Column) -> Fallible<Cow<'_, Column>> {
+    if !column.is_flat() || !(column.ty().is_numeric() || column.ty().is_temporal() || column.ty() == Type::Void) {
+        bail!("expected logical values or numbers, not {}", column.column_type());
+    }
+    as_type(column, Type::Bool)
+}
+
+impl Logic {
+    pub fn columns(self, a: &Column, b: &Column) -> Fallible<Column> {
+        paired_len(&[a, b])?;
+        let (a, b) = (truths(a)?, truths(b)?);
+        let (a, b) = (stored::<i8>(&a), stored::<i8>(&b));
+        let values = match self {
+            Logic::And => zip(a, b, i8::min),
+            Logic::Or => zip(a, b, i8::max),
+            Logic::Xor => zip_valid(a, b, |a, b| a ^ b),
+        };
+        Ok(Column::new(Type::Bool, values))
+    }
+}
+
+pub fn not(column: &Column) -> Fallible<Column> {
+    let flip = |&value: &i8| if value.is_null() { value } else { i8::from(value == 0) };
+    Ok(Column::new(Type::Bool, stored::<i8>(&*truths(column)?).iter().map(flip).collect::<Vec<_>>()))
+}
+
+/// Whether each value lies in a closed range.
+pub fn between(values: &Column, low: &Column, high: &Column) -> Fallible<Column> {
+    Logic::And.columns(&Ge.columns(values, low)?, &Le.columns(values, high)?)
+}
+
+/// The rows where a logical column is true.
+pub fn true_rows(condition: &Column) -> Vec<u32> {
+    stored::<i8>(condition).iter().zip(0..).filter(|(truth, _)| **truth > 0).map(|(_, row)| row).collect()
+}

@@ -1,0 +1,112 @@
+//! What all element-wise kernels share: the loop over two operands, and the type that they are brought to.
+//!
+//! An operand of one row stands for a scalar, and pairs with every row of the other.
+
+use std::borrow::Cow;
+
+use crate::column::{Category, Column, Fallible, NULL_F64, Native, Type, bail};
+
+/// The rows in the result of pairing operands.
+pub fn paired_len(operands: &[&Column]) -> Fallible<usize> {
+    let mut lengths = operands.iter().map(|operand| operand.len()).filter(|&len| len != 1);
+    let len = lengths.next().unwrap_or(1);
+    match lengths.find(|&other| other != len) {
+        Some(other) => bail!("the vectors must have the same length, not {len} and {other}"),
+        None => Ok(len),
+    }
+}
+
+/// The row of an operand that pairs with `row`.
+#[inline]
+pub fn paired_row(operand: &Column, row: usize) -> usize {
+    if operand.len() == 1 { 0 } else { row }
+}
+
+#[inline]
+pub fn zip<A: Copy, B: Copy, O>(a: &[A], b: &[B], f: impl Fn(A, B) -> O) -> Vec<O> {
+    match (a, b) {
+        (_, &[b]) => a.iter().map(|&a| f(a, b)).collect(),
+        (&[a], _) => b.iter().map(|&b| f(a, b)).collect(),
+        _ => a.iter().zip(b).map(|(&a, &b)| f(a, b)).collect(),
+    }
+}
+
+/// As [`zip`], giving null where either operand is null.
+#[inline]
+pub fn zip_valid<T: Native, O: Native>(a: &[T], b: &[T], f: impl Fn(T, T) -> O) -> Vec<O> {
+    zip(a, b, |a, b| if a.is_null() | b.is_null() { O::NULL } else { f(a, b) })
+}
+
+/// The stored values of a column that is known to have the storage `T`.
+#[inline]
+pub fn stored<T: Native>(column: &Column) -> &[T] {
+    column.values().unwrap_or_default()
+}
+
+/// A cast that costs nothing when the type is already right.
+#[inline]
+pub fn as_type(column: &Column, ty: Type) -> Fallible<Cow<'_, Column>> {
+    if column.ty() == ty { Ok(Cow::Borrowed(column)) } else { column.cast(ty).map(Cow::Owned) }
+}
+
+/// Calculations give null where IEEE arithmetic would make an infinity or NaN.
+#[inline]
+pub fn finite_or_null(value: f64) -> f64 {
+    if value.is_finite() { value } else { NULL_F64 }
+}
+
+/// Applies a function of real numbers.
+#[inline]
+pub fn map_real(column: &Column, f: impl Fn(f64) -> f64) -> Fallible<Column> {
+    let apply = |&value: &f64| if value.is_null() { value } else { finite_or_null(f(value)) };
+    Ok(column.to_f64s()?.iter().map(apply).collect::<Vec<_>>().into())
+}
+
+#[inline]
+pub fn zip_real(a: &Column, b: &Column, f: impl Fn(f64, f64) -> f64) -> Fallible<Column> {
+    paired_len(&[a, b])?;
+    Ok(zip_valid(&a.to_f64s()?, &b.to_f64s()?, |a, b| finite_or_null(f(a, b))).into())
+}
+
+/// The decimal type of a given width in bytes, or a wider one if the scale needs it.
+pub fn decimal_type(width: usize, scale: i64) -> Fallible<Type> {
+    match (width, scale) {
+        (..=4, ..=9) => Type::Decimal32(0),
+        (..=8, ..=18) => Type::Decimal64(0),
+        _ => Type::Decimal128(0),
+    }
+    .with_scale(scale)
+}
+
+/// The type that holds the values of both types, if there is one.
+pub fn common_type(a: Type, b: Type) -> Option<Type> {
+    use Category::*;
+    Some(match (a.category(), b.category()) {
+        _ if a == b => a,
+        (Nothing, _) | (Logical, Integral | Floating | Decimal) | (Integral, Temporal) => b,
+        (Integral, Integral) => std::cmp::max_by_key(a, b, |ty| ty.width()),
+        (Integral, Floating) if a.width() <= 4 => b,
+        (Integral | Floating | Decimal, Floating) => Type::Double,
+        (Integral | Decimal, Decimal) => decimal_type(a.width().max(b.width()), a.scale().max(b.scale()).into()).ok()?,
+        (Literal, Literal) if a == Type::Blob || b == Type::Blob => Type::Blob,
+        (Literal, Literal) => Type::String,
+        (Temporal, Temporal) if a.has_date() == b.has_date() => {
+            std::cmp::min_by_key(a, b, |ty| ty.tick_nanos().unwrap_or(i64::MAX))
+        }
+        (_, Nothing)
+        | (Integral | Floating | Decimal, Logical)
+        | (Temporal | Floating | Decimal, Integral)
+        | (Floating, Decimal) => return common_type(b, a),
+        _ => return None,
+    })
+}
+
+/// The type for a result that takes its values from both columns. A text scalar leaves a SYMBOL vector one.
+pub fn merged_type(a: &Column, b: &Column) -> Fallible<Type> {
+    let keeps_symbols = |a: &Column, b: &Column| a.ty() == Type::Symbol && b.ty() == Type::String && b.len() == 1;
+    match common_type(a.ty(), b.ty()) {
+        _ if keeps_symbols(a, b) || keeps_symbols(b, a) => Ok(Type::Symbol),
+        Some(ty) => Ok(ty),
+        None => bail!("{} and {} have no type in common", a.ty(), b.ty()),
+    }
+}

@@ -1,0 +1,98 @@
+//! Choosing between values row by row, and moving or filling them along a column.
+
+use super::compare::{Comparison, truths};
+use super::elementwise::{as_type, merged_type, paired_len, paired_row, stored, zip};
+use crate::column::{Column, Data, Fallible, NO_ROW, Native, Type, symbols, with_native};
+
+/// Whether each row is null, or with `wanted` false is not.
+pub fn are_null(column: &Column, wanted: bool) -> Column {
+    with_native!(column.data(),
+        values => Column::from_bools(values.iter().map(|value| value.is_null() == wanted)),
+        _ => Column::from_bools((0..column.len()).map(|row| column.is_null(row) == wanted)),
+    )
+}
+
+pub fn has_null(column: &Column) -> bool {
+    with_native!(column.data(), values => values.iter().any(|value| value.is_null()),
+        _ => (0..column.len()).any(|row| column.is_null(row)),
+    )
+}
+
+/// `yes` where the condition is true, `no` where it is false, and null where it is null.
+pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Fallible<Column> {
+    fn each<T: Copy>(condition: &[i8], yes: &[T], no: &[T], null: T) -> Vec<T> {
+        let pick = |truth: i8, yes: T, no: T| if truth > 0 { yes } else if truth == 0 { no } else { null };
+        match (yes, no) {
+            (_, &[no]) => zip(condition, yes, |truth, yes| pick(truth, yes, no)),
+            (&[yes], _) => zip(condition, no, |truth, no| pick(truth, yes, no)),
+            _ => condition.iter().zip(yes).zip(no).map(|((&truth, &yes), &no)| pick(truth, yes, no)).collect(),
+        }
+    }
+    let (len, ty) = (paired_len(&[condition, yes, no])?, merged_type(yes, no)?);
+    let mut condition = truths(condition)?;
+    if condition.len() != len {
+        condition = std::borrow::Cow::Owned(condition.repeat_row(0, len)?);
+    }
+    let (condition, yes, no) = (stored::<i8>(&condition), as_type(yes, ty)?, as_type(no, ty)?);
+    if yes.is_flat() && no.is_flat() {
+        with_native!(yes.data(), values => return Ok(Column::new(ty, each(condition, values, stored(&no), Native::NULL))),
+            Data::Symbol(yes) => if let Data::Symbol(no) = no.data() {
+                return Ok(Column::from_codes(each(condition, yes, no, symbols::NULL)));
+            },
+            _ => (),
+        );
+    }
+    let source = |(row, truth): (usize, &i8)| match truth {
+        1.. => paired_row(&yes, row) as u32,
+        0 => (yes.len() + paired_row(&no, row)) as u32,
+        _ => NO_ROW,
+    };
+    let rows: Vec<u32> = condition.iter().enumerate().map(source).collect();
+    Ok(Column::concat(&[yes.into_owned(), no.into_owned()])?.take(&rows))
+}
+
+/// Null where the condition is true.
+pub fn mask(values: &Column, condition: &Column) -> Fallible<Column> {
+    let is_true = Comparison::Gt.columns(&*truths(condition)?, &Column::from_bools([false]))?;
+    choose(&is_true, &Column::nulls(values.column_type(), 1)?, values)
+}
+
+/// Replaces nulls. The result keeps the type of `values`, unless they have none.
+pub fn fill_nulls(values: &Column, filling: &Column) -> Fallible<Column> {
+    let filling = match values.ty() {
+        Type::Void => filling.clone(),
+        ty if ty.is_text() => filling.cast(ty)?,
+        _ => filling.coerce(values.column_type())?,
+    };
+    choose(&are_null(values, true), &filling, values)
+}
+
+/// The greater or lesser of each pair. Null is the lowest value, unless `ignore_nulls`.
+pub fn extreme(a: &Column, b: &Column, greatest: bool, ignore_nulls: bool) -> Fallible<Column> {
+    let result = choose(&if greatest { Comparison::Ge } else { Comparison::Le }.columns(a, b)?, a, b)?;
+    if ignore_nulls && !greatest { fill_nulls(&result, &extreme(a, b, true, true)?) } else { Ok(result) }
+}
+
+/// Moves rows later, or earlier if `steps` is negative, leaving nulls behind.
+pub fn shift(column: &Column, steps: i64) -> Fallible<Column> {
+    let len = column.len();
+    let distance = usize::try_from(steps.unsigned_abs()).map_or(len, |distance| distance.min(len));
+    let gap = Column::nulls(column.column_type(), distance)?;
+    Column::concat(&if steps < 0 { [column.slice(distance..len), gap] } else { [gap, column.slice(0..len - distance)] })
+}
+
+pub fn reversed(column: &Column) -> Column {
+    column.take(&(0..column.len() as u32).rev().collect::<Vec<_>>())
+}
+
+/// Replaces up to `limit` nulls in a row with the row before them.
+pub fn fill_forward(column: &Column, limit: usize) -> Column {
+    let mut last_valid = None;
+    let source = |row: usize| {
+        if !column.is_null(row) {
+            last_valid = Some(row);
+        }
+        last_valid.filter(|valid| row - valid <= limit).unwrap_or(row) as u32
+    };
+    column.take(&(0..column.len()).map(source).collect::<Vec<_>>())
+}

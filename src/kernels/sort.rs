@@ -1,0 +1,132 @@
+//! Sorting and ranking. Every type is first mapped to integers of the same order, so there is one sort.
+
+use std::borrow::Cow;
+
+use rayon::slice::ParallelSliceMut;
+
+use super::search::first_rows;
+use super::stats::lane::stored_i64s;
+use super::stats::order::{Ranking, Ties};
+use crate::column::{Column, Data, Fallible, NULL_F64, NULL_I64, PARALLEL_ROWS, bail, gather};
+
+/// Integers that order as the column's values do, with `NULL_I64` for null. For types of up to eight bytes other than
+/// SYMBOL a key depends on its value alone; otherwise it is a rank within this column.
+pub fn order_keys(column: &Column) -> Fallible<Cow<'_, [i64]>> {
+    let real_key = |&value: &f64| {
+        let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
+        if value == NULL_F64 { NULL_I64 } else { bits ^ (bits >> 63 & i64::MAX) }
+    };
+    match column.data() {
+        Data::F32(_) | Data::F64(_) => Ok(column.to_f64s()?.iter().map(real_key).collect()),
+        Data::I128(values) => dense_ranks(column, &|a, b| values[a].cmp(&values[b])),
+        Data::Symbol(_) | Data::Text(_) => dense_ranks(column, &|a, b| column.bytes(a).cmp(column.bytes(b))),
+        Data::Array(_) | Data::Any(_) => bail!("values of type {} have no order", column.column_type()),
+        _ => stored_i64s(column),
+    }
+}
+
+fn dense_ranks(column: &Column, order: &dyn Fn(usize, usize) -> std::cmp::Ordering) -> Fallible<Cow<'static, [i64]>> {
+    let firsts = first_rows(std::slice::from_ref(column))?;
+    let mut distinct: Vec<usize> = (0..column.len()).filter(|&row| firsts[row] as usize == row).collect();
+    distinct.sort_unstable_by(|&a, &b| order(a, b));
+    let mut keys = vec![NULL_I64; column.len()];
+    distinct.iter().zip(0..).filter(|(row, _)| !column.is_null(**row)).for_each(|(&row, rank)| keys[row] = rank);
+    for row in 0..keys.len() {
+        keys[row] = keys[firsts[row] as usize];
+    }
+    Ok(keys.into())
+}
+
+fn sort_in_place<T: Ord + Send>(items: &mut [T]) {
+    if items.len() < PARALLEL_ROWS { items.sort_unstable() } else { items.par_sort_unstable() }
+}
+
+/// The positions of `keys` in a stable order.
+fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
+    let (low, high) = keys.iter().filter(|&&key| key != NULL_I64).fold((i64::MAX, NULL_I64), |(low, high), &key| (low.min(key), high.max(key)));
+    // Null gets the place just below the lowest key.
+    let floor = low.min(high).saturating_sub(1);
+    let range = high.abs_diff(floor);
+    let place = |key: i64| if ascending { key.max(floor).abs_diff(floor) } else { high.abs_diff(key.max(floor)) };
+    if keys.is_sorted_by_key(|&key| place(key)) {
+        return (0..keys.len() as u32).collect();
+    }
+    if range < (keys.len() as u64).min(1 << 20) {
+        let mut starts = vec![0_u32; range as usize + 1];
+        keys.iter().for_each(|&key| starts[place(key) as usize] += 1);
+        starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        let mut positions = vec![0; keys.len()];
+        for (&key, position) in keys.iter().zip(0..) {
+            let start = &mut starts[place(key) as usize];
+            positions[*start as usize] = position;
+            *start += 1;
+        }
+        return positions;
+    }
+    let position_bits = usize::BITS - keys.len().leading_zeros();
+    if range.leading_zeros() >= position_bits {
+        let mut packed: Vec<u64> = keys.iter().zip(0..).map(|(&key, at)| place(key) << position_bits | at).collect();
+        sort_in_place(&mut packed);
+        return packed.iter().map(|item| (item & ((1 << position_bits) - 1)) as u32).collect();
+    }
+    let mut packed: Vec<u128> = keys.iter().zip(0..).map(|(&key, at)| u128::from(place(key)) << 64 | at).collect();
+    sort_in_place(&mut packed);
+    packed.iter().map(|&item| item as u32).collect()
+}
+
+/// The rows in a stable order by several keys, each with whether it ascends. Null is lowest.
+pub fn sorted_rows(keys: &[(Column, bool)]) -> Fallible<Vec<u32>> {
+    let mut rows: Option<Vec<u32>> = None;
+    for (column, ascending) in keys.iter().rev() {
+        rows = Some(match rows {
+            None => sorted_positions(&order_keys(column)?, *ascending),
+            Some(rows) if rows.len() != column.len() => bail!("the sort keys must have the same length"),
+            Some(rows) => {
+                let positions = sorted_positions(&order_keys(&column.take(&rows))?, *ascending);
+                gather(&rows, &positions, 0)
+            }
+        });
+    }
+    Ok(rows.unwrap_or_default())
+}
+
+pub fn sorted(column: &Column, ascending: bool) -> Fallible<Column> {
+    Ok(column.take(&sorted_positions(&order_keys(column)?, ascending)))
+}
+
+/// Whether values never fall, or with `ascending` false never rise.
+pub fn is_sorted(column: &Column, ascending: bool) -> Fallible<bool> {
+    Ok(order_keys(column)?.is_sorted_by(|a, b| if ascending { a <= b } else { a >= b }))
+}
+
+/// Each row's rank. `groups` divides the ranks evenly into so many; numbers within `tolerance` of each other are tied.
+pub fn ranks(column: &Column, ranking: Ranking, groups: Option<usize>, tolerance: Option<f64>) -> Fallible<Vec<f64>> {
+    let keys = order_keys(column)?;
+    let mut rows = sorted_positions(&keys, ranking.ascending);
+    rows.retain(|&row| !(ranking.ignore_nulls && keys[row as usize] == NULL_I64));
+    let numbers = tolerance.map(|_| column.to_f64s()).transpose()?.unwrap_or_default();
+    let runs = rows.chunk_by(|&a, &b| match tolerance {
+        Some(tolerance) => (numbers[a as usize] - numbers[b as usize]).abs() <= tolerance,
+        None => keys[a as usize] == keys[b as usize],
+    });
+    let is_dense = ranking.ties == Ties::Dense;
+    let total = if is_dense { runs.clone().count() } else { rows.len() };
+    let (mut ranks, mut before) = (vec![NULL_F64; column.len()], 0);
+    for run in runs {
+        for (nth, &row) in run.iter().enumerate() {
+            let rank = ranking.rank(before, run.len(), nth);
+            ranks[row as usize] = match groups {
+                Some(groups) => ranking.scaled(group_of(rank as usize, total, groups) as f64, groups),
+                None => ranking.scaled(rank, total),
+            };
+        }
+        before += if is_dense { 1 } else { run.len() };
+    }
+    Ok(ranks)
+}
+
+/// The first groups take one more each when the rows do not divide evenly.
+fn group_of(rank: usize, total: usize, groups: usize) -> usize {
+    let (size, larger) = (total / groups, total % groups);
+    if rank < larger * (size + 1) { rank / (size + 1) } else { (rank - larger) / size }
+}

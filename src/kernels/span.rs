@@ -1,0 +1,70 @@
+//! A length of time, as a distance between the stored values of one type.
+
+use chrono::Months;
+
+use crate::column::{Duration, Fallible, NULL_I64, Type, Unit, calendar};
+
+#[derive(Clone, Copy)]
+pub enum Span {
+    Ticks(i64),
+    Months(Type, i64),
+    BusinessDays(Type, i64),
+}
+
+impl Span {
+    pub fn new(duration: Duration, ty: Type) -> Fallible<Span> {
+        let count = i64::from(duration.count);
+        Ok(match duration.unit {
+            Unit::Month if ty.has_date() => Span::Months(ty, count),
+            Unit::Year if ty.has_date() => Span::Months(ty, count * 12),
+            Unit::BusinessDay if ty.has_date() && ty != Type::Month => Span::BusinessDays(ty, count),
+            _ => Span::Ticks(duration.ticks(ty)?),
+        })
+    }
+
+    #[inline]
+    pub fn before(self, time: i64) -> i64 {
+        self.moved(time, -1)
+    }
+
+    #[inline]
+    pub fn after(self, time: i64) -> i64 {
+        self.moved(time, 1)
+    }
+
+    #[inline]
+    fn moved(self, time: i64, sign: i64) -> i64 {
+        match self {
+            Span::Ticks(ticks) => time.saturating_add(ticks.saturating_mul(sign)),
+            Span::Months(ty, months) => with_date(ty, time, months * sign, add_months),
+            Span::BusinessDays(ty, days) => with_date(ty, time, days * sign, add_business_days),
+        }
+    }
+}
+
+fn with_date(ty: Type, time: i64, count: i64, add: fn(i64, i64) -> Option<i64>) -> i64 {
+    calendar::split(ty, time)
+        .and_then(|(days, nanos)| Some(calendar::compose(ty, add(days, count)?, nanos)))
+        .unwrap_or(NULL_I64)
+}
+
+fn add_months(days: i64, months: i64) -> Option<i64> {
+    let (date, distance) = (calendar::date_from_days(days)?, Months::new(months.unsigned_abs().try_into().ok()?));
+    let moved = if months < 0 { date.checked_sub_months(distance) } else { date.checked_add_months(distance) };
+    moved.map(calendar::days_from_date)
+}
+
+/// Day 0 of a DATE is a Thursday.
+const DAYS_AFTER_MONDAY: i64 = 3;
+
+/// The number of the last weekday on or before a date.
+pub fn business_day_number(days: i64) -> i64 {
+    let days = days + DAYS_AFTER_MONDAY;
+    days.div_euclid(7) * 5 + days.rem_euclid(7).min(4)
+}
+
+fn add_business_days(days: i64, count: i64) -> Option<i64> {
+    let on_weekend = (days + DAYS_AFTER_MONDAY).rem_euclid(7) > 4;
+    let number = business_day_number(days).checked_add(count + i64::from(on_weekend && count < 0))?;
+    Some(number.div_euclid(5) * 7 + number.rem_euclid(5) - DAYS_AFTER_MONDAY)
+}

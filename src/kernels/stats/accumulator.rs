@@ -1,0 +1,124 @@
+//! Accumulators: statistics that take rows one at a time and can report at any point.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::lane::{Lane, Row, State};
+use super::summary::Summary;
+
+/// The value holds the parameters; each group or key has a `State` of its own.
+pub trait Accumulator: Clone + Send + Sync + 'static {
+    type In: Row;
+    type Out: Lane;
+    type State: State;
+
+    fn add(&self, state: &mut Self::State, row: &Self::In);
+    fn report(&self, state: &mut Self::State) -> Self::Out;
+}
+
+pub trait Sliding: Accumulator {
+    /// Forgets `rows[0]`, where `rows` is everything added and not yet forgotten.
+    fn remove(&self, state: &mut Self::State, rows: &VecDeque<Self::In>);
+}
+
+/// A summary, and what to read from it.
+#[derive(Clone)]
+pub struct Folded<S, O>(pub fn(&S) -> O);
+
+impl<S: Summary, O: Lane> Accumulator for Folded<S, O> {
+    type In = S::In;
+    type Out = O;
+    type State = S;
+
+    #[inline]
+    fn add(&self, state: &mut S, row: &S::In) {
+        state.push(row);
+    }
+
+    #[inline]
+    fn report(&self, state: &mut S) -> O {
+        self.0(state)
+    }
+}
+
+/// A summary over a sliding window, in constant amortised time: the window is a queue made of two stacks.
+#[derive(Clone)]
+pub struct Stacked<S, O>(pub fn(&S) -> O);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Stacks<S> {
+    /// For each older row, oldest on top, the summary of it and the older rows after it.
+    older: Vec<S>,
+    newer: S,
+}
+
+impl<S: Summary, O: Lane> Accumulator for Stacked<S, O> {
+    type In = S::In;
+    type Out = O;
+    type State = Stacks<S>;
+
+    #[inline]
+    fn add(&self, state: &mut Stacks<S>, row: &S::In) {
+        state.newer.push(row);
+    }
+
+    #[inline]
+    fn report(&self, state: &mut Stacks<S>) -> O {
+        let Some(mut window) = state.older.last().cloned() else { return self.0(&state.newer) };
+        window.merge(&state.newer);
+        self.0(&window)
+    }
+}
+
+impl<S: Summary, O: Lane> Sliding for Stacked<S, O> {
+    #[inline]
+    fn remove(&self, state: &mut Stacks<S>, rows: &VecDeque<S::In>) {
+        if state.older.is_empty() {
+            state.newer = S::default();
+            for row in rows.iter().rev() {
+                let mut suffix = S::default();
+                suffix.push(row);
+                if let Some(later) = state.older.last() {
+                    suffix.merge(later);
+                }
+                state.older.push(suffix);
+            }
+        }
+        state.older.pop();
+    }
+}
+
+type Formula<T, O> = Arc<dyn Fn(&[T]) -> O + Send + Sync>;
+
+/// A statistic that needs all of its rows at hand, nulls included.
+#[derive(Clone)]
+pub struct Recomputed<T, O>(pub Formula<T, O>);
+
+impl<T, O> Recomputed<T, O> {
+    pub fn new(formula: impl Fn(&[T]) -> O + Send + Sync + 'static) -> Self {
+        Self(Arc::new(formula))
+    }
+}
+
+impl<T: Row, O: Lane> Accumulator for Recomputed<T, O> {
+    type In = T;
+    type Out = O;
+    type State = VecDeque<T>;
+
+    #[inline]
+    fn add(&self, state: &mut VecDeque<T>, row: &T) {
+        state.push_back(row.clone());
+    }
+
+    fn report(&self, state: &mut VecDeque<T>) -> O {
+        self.0(state.make_contiguous())
+    }
+}
+
+impl<T: Row, O: Lane> Sliding for Recomputed<T, O> {
+    fn remove(&self, state: &mut VecDeque<T>, _: &VecDeque<T>) {
+        state.pop_front();
+    }
+}

@@ -1,0 +1,139 @@
+//! The moving averages of technical analysis. All of them start at the first value that is not null.
+
+use serde::{Deserialize, Serialize};
+
+use super::accumulator::{Stacked, Stacks};
+use super::lane::{Lane, Row};
+use super::scan::{Contents, Moving, Scan, Window};
+use super::summary::{Summary, Total};
+
+type Totals = Moving<Stacked<Total, f64>>;
+type TotalsState = Contents<f64, Stacks<Total>>;
+
+/// Exponential averages in a chain, each smoothing the one before; the result is a weighted sum of them.
+pub struct Smoothing {
+    pub window: usize,
+    pub alpha: f64,
+    /// Report from the first row, with a window that grows, instead of starting from a plain mean.
+    pub warm_up: bool,
+    pub weights: Vec<f64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Stage {
+    rows: usize,
+    seed: Total,
+    average: f64,
+}
+
+impl Smoothing {
+    pub fn new(window: usize, weights: &[f64]) -> Self {
+        Self { window, alpha: 2.0 / (window as f64 + 1.0), warm_up: false, weights: weights.to_vec() }
+    }
+
+    /// Tillson's T3: a generalised double average, applied three times.
+    pub fn t3(window: usize, v: f64) -> Self {
+        let u = 1.0 + v;
+        Self::new(window, &[0.0, 0.0, u * u * u, -3.0 * u * u * v, 3.0 * u * v * v, -v * v * v])
+    }
+
+    fn smooth(&self, stage: &mut Stage, value: f64) -> Option<f64> {
+        let earlier = stage.rows;
+        if earlier == 0 && value.is_null() {
+            return None;
+        }
+        stage.rows += 1;
+        if earlier < self.window && !self.warm_up {
+            stage.seed.push(&value);
+            stage.average = stage.seed.mean();
+            return (stage.rows == self.window).then_some(stage.average);
+        }
+        if !value.is_null() {
+            let alpha = if earlier < self.window { (2.0 / (earlier as f64 + 1.0)).min(1.0) } else { self.alpha };
+            stage.average = alpha * value + (1.0 - alpha) * stage.average;
+        }
+        Some(stage.average)
+    }
+}
+
+impl Scan for Smoothing {
+    type In = f64;
+    type Out = f64;
+    type State = Vec<Stage>;
+
+    fn step(&self, stages: &mut Vec<Stage>, _: i64, row: &f64) -> f64 {
+        stages.resize_with(self.weights.len(), Stage::default);
+        let (mut value, mut result) = (*row, 0.0);
+        for (stage, weight) in stages.iter_mut().zip(&self.weights) {
+            let Some(smoothed) = self.smooth(stage, value) else { return f64::null() };
+            value = smoothed;
+            result += weight * value;
+        }
+        result
+    }
+}
+
+/// A mean of means, which weighs the middle of the window most.
+pub struct Triangular(Totals, Totals);
+
+impl Triangular {
+    pub fn new(window: usize) -> Self {
+        let means = |rows| Moving(Stacked(Total::mean), Window::talib(rows));
+        Self(means(window / 2 + 1), means(window.div_ceil(2)))
+    }
+}
+
+impl Scan for Triangular {
+    type In = f64;
+    type Out = f64;
+    type State = (TotalsState, TotalsState);
+
+    fn step(&self, state: &mut Self::State, time: i64, row: &f64) -> f64 {
+        let mean = self.0.step(&mut state.0, time, row);
+        self.1.step(&mut state.1, time, &mean)
+    }
+}
+
+/// Kaufman's average, which follows a steady move closely and a noisy one slowly.
+pub struct Adaptive {
+    net_move: Totals,
+    path: Totals,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct AdaptiveState {
+    net_move: TotalsState,
+    path: TotalsState,
+    previous: Option<f64>,
+    average: Option<f64>,
+}
+
+impl Adaptive {
+    const FAST: f64 = 2.0 / 3.0;
+    const SLOW: f64 = 2.0 / 31.0;
+
+    pub fn new(window: usize) -> Self {
+        let sums = || Moving(Stacked(Total::sum), Window::talib(window));
+        Self { net_move: sums(), path: sums() }
+    }
+}
+
+impl Scan for Adaptive {
+    type In = f64;
+    type Out = f64;
+    type State = AdaptiveState;
+
+    fn step(&self, state: &mut AdaptiveState, time: i64, row: &f64) -> f64 {
+        if let Some(previous) = if row.is_null() { None } else { state.previous.replace(*row) } {
+            let net_move = self.net_move.step(&mut state.net_move, time, &(row - previous));
+            let path = self.path.step(&mut state.path, time, &(row - previous).abs());
+            if !path.is_null() {
+                let efficiency = if path == 0.0 { 1.0 } else { (net_move.abs() / path).min(1.0) };
+                let average = state.average.unwrap_or(previous);
+                let pace = Self::SLOW + efficiency * (Self::FAST - Self::SLOW);
+                state.average = Some(average + pace * pace * (row - average));
+            }
+        }
+        state.average.unwrap_or(f64::null())
+    }
+}

@@ -1,0 +1,201 @@
+//! A statistic bound to its argument types, from which every form of it is made.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::accumulator::{Accumulator, Folded, Recomputed, Sliding, Stacked};
+use super::incremental::{Incremental, composite, incremental};
+use super::lane::{Lane, Row, in_stretches};
+use super::scan::{Growing, Moving, Window};
+use super::summary::Summary;
+use super::top::{Selection, TopRows};
+use crate::column::{Column, Fallible, NO_ROW, PARALLEL_ROWS, Type};
+use crate::kernels::sort::order_keys;
+
+/// Argument columns, and the group of each of their rows. Without `groups`, all rows are in the first.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub columns: &'a [Column],
+    pub groups: Option<&'a [u32]>,
+}
+
+pub trait Measure {
+    /// One value for each of `groups` groups.
+    fn reduce(&self, batches: &[Batch], groups: usize) -> Fallible<Column>;
+    /// The statistic of each row's window, or without one of all rows so far.
+    fn running(&self, window: Option<Window>) -> Box<dyn Incremental>;
+    /// As `running`, of the rows that come first by one more argument.
+    fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental>;
+
+    fn of_all(&self, columns: &[Column]) -> Fallible<Column> {
+        self.reduce(&[Batch { columns, groups: None }], 1)
+    }
+}
+
+type Merge<S> = fn(&mut S, &S);
+
+/// The accumulator that suits each kind of frame.
+struct Forms<W: Accumulator, G, M> {
+    whole: W,
+    /// Lets two threads each take half of the rows.
+    merge: Option<Merge<W::State>>,
+    growing: G,
+    moving: M,
+    result: Type,
+}
+
+pub fn summarised<S: Summary, O: Lane>(result: Type, report: fn(&S) -> O) -> Box<dyn Measure> {
+    let (whole, growing, moving) = (Folded(report), Folded(report), Stacked(report));
+    Box::new(Forms { whole, merge: Some(S::merge), growing, moving, result })
+}
+
+pub fn accumulated<W, G, M>(result: Type, whole: W, growing: G, moving: M) -> Box<dyn Measure>
+where
+    W: Accumulator,
+    G: Accumulator,
+    M: Sliding,
+{
+    Box::new(Forms { whole, merge: None, growing, moving, result })
+}
+
+pub fn recomputed<T: Row, O: Lane>(
+    result: Type,
+    formula: impl Fn(&[T]) -> O + Send + Sync + 'static,
+) -> Box<dyn Measure> {
+    let statistic = Recomputed::new(formula);
+    accumulated(result, statistic.clone(), statistic.clone(), statistic)
+}
+
+fn feed<A: Accumulator>(statistic: &A, states: &mut [A::State], batch: Batch) -> Fallible<()> {
+    in_stretches(batch.columns, A::In::COLUMNS, &mut |stretch, start| {
+        let rows = A::In::read(stretch)?;
+        if let Some(groups) = batch.groups {
+            rows.iter().zip(&groups[start..]).for_each(|(row, &group)| statistic.add(&mut states[group as usize], row));
+        } else {
+            // A local state can stay in registers.
+            let mut state = std::mem::take(&mut states[0]);
+            rows.iter().for_each(|row| statistic.add(&mut state, row));
+            states[0] = state;
+        }
+        Ok(())
+    })
+}
+
+/// Runs `work` on both halves of a batch at once. They are always two, so that rounding is the same on every machine.
+fn in_halves(batch: Batch, work: [&mut (dyn FnMut(Batch) -> Fallible<()> + Send); 2]) -> Fallible<()> {
+    let rows = batch.columns[0].len();
+    work.into_par_iter().zip([0..rows / 2, rows / 2..rows]).try_for_each(|(work, half)| {
+        let columns: Vec<Column> = batch.columns.iter().map(|column| column.slice(half.clone())).collect();
+        work(Batch { columns: &columns, groups: batch.groups.map(|groups| &groups[half]) })
+    })
+}
+
+fn is_worth_halving(columns: &[Column], groups: usize) -> bool {
+    let rows = columns.first().map_or(0, Column::len);
+    rows >= 2 * PARALLEL_ROWS && rows >= 8 * groups && columns.iter().all(|column| column.len() == rows)
+}
+
+impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
+    fn reduce(&self, batches: &[Batch], groups: usize) -> Fallible<Column> {
+        let whole = &self.whole;
+        let mut states = vec![W::State::default(); groups];
+        for &batch in batches {
+            match self.merge {
+                Some(merge) if is_worth_halving(batch.columns, groups) => {
+                    let mut later = vec![W::State::default(); groups];
+                    in_halves(batch, [&mut |half| feed(whole, &mut states, half), &mut |half| feed(whole, &mut later, half)])?;
+                    states.iter_mut().zip(&later).for_each(|(state, later)| merge(state, later));
+                }
+                _ => feed(whole, &mut states, batch)?,
+            }
+        }
+        W::Out::write(self.result, states.iter_mut().map(|state| whole.report(state)).collect())
+    }
+
+    fn running(&self, window: Option<Window>) -> Box<dyn Incremental> {
+        match window {
+            Some(window) => incremental(Moving(self.moving.clone(), window), self.result),
+            None => incremental(Growing(self.growing.clone()), self.result),
+        }
+    }
+
+    fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental> {
+        let whole = self.whole.clone();
+        let statistic = Recomputed::new(move |rows: &[W::In]| {
+            let mut state = W::State::default();
+            rows.iter().for_each(|row| whole.add(&mut state, row));
+            whole.report(&mut state)
+        });
+        top_rows(TopRows { selection, statistic, grows_only: window.is_none() }, window, self.result)
+    }
+}
+
+fn top_rows<T: Row, O: Lane>(top: TopRows<T, O>, window: Option<Window>, result: Type) -> Box<dyn Incremental> {
+    let inner = match window {
+        Some(window) => incremental(Moving(top, window), result),
+        None => incremental(Growing(top), result),
+    };
+    preparing_last(inner, Arc::new(|sort_key| Ok(order_keys(sort_key)?.into_owned().into())))
+}
+
+type Preparation = Arc<dyn Fn(&Column) -> Fallible<Column> + Send + Sync>;
+
+fn with_last_prepared(columns: &[Column], prepare: &Preparation) -> Fallible<Vec<Column>> {
+    let mut columns = columns.to_vec();
+    if let Some(last) = columns.last_mut() {
+        *last = prepare(last)?;
+    }
+    Ok(columns)
+}
+
+fn preparing_last(inner: Box<dyn Incremental>, prepare: Preparation) -> Box<dyn Incremental> {
+    composite(vec![inner], move |columns, run| Ok(vec![run(0, &with_last_prepared(columns, &prepare)?)?]))
+}
+
+struct Prepared(Box<dyn Measure>, Preparation);
+
+/// A statistic of one argument, which `prepare` first changes row by row.
+pub fn prepared(
+    measure: Box<dyn Measure>,
+    prepare: impl Fn(&Column) -> Fallible<Column> + Send + Sync + 'static,
+) -> Box<dyn Measure> {
+    Box::new(Prepared(measure, Arc::new(prepare)))
+}
+
+impl Measure for Prepared {
+    fn reduce(&self, batches: &[Batch], groups: usize) -> Fallible<Column> {
+        let columns = batches.iter().map(|batch| with_last_prepared(batch.columns, &self.1)).collect::<Fallible<Vec<_>>>()?;
+        let batches: Vec<Batch> = batches.iter().zip(&columns).map(|(batch, columns)| Batch { columns, ..*batch }).collect();
+        self.0.reduce(&batches, groups)
+    }
+
+    fn running(&self, window: Option<Window>) -> Box<dyn Incremental> {
+        preparing_last(self.0.running(window), self.1.clone())
+    }
+
+    fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental> {
+        let prepare = self.1.clone();
+        composite(vec![self.0.running_top(window, selection)], move |columns, run| {
+            let (values, sort_key) = columns.split_at(columns.len().saturating_sub(1));
+            Ok(vec![run(0, &[&with_last_prepared(values, &prepare)?, sort_key].concat())?])
+        })
+    }
+}
+
+/// The first or last row of each group. The search stops once every group has been met.
+pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
+    let (mut rows, mut missing) = (vec![NO_ROW; count], count);
+    for step in 0..groups.len() {
+        let row = if last { groups.len() - 1 - step } else { step };
+        let found = &mut rows[groups[row] as usize];
+        if *found == NO_ROW {
+            *found = row as u32;
+            missing -= 1;
+            if missing == 0 {
+                break;
+            }
+        }
+    }
+    rows
+}

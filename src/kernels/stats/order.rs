@@ -1,0 +1,265 @@
+//! Statistics of the order of values: quantiles, ranks and record runs.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::accumulator::{Accumulator, Sliding};
+use super::lane::{Lane, Row};
+use super::sorted::SortedList;
+
+/// What to report when a quantile falls between two values.
+#[derive(Clone, Copy)]
+pub enum Interpolation {
+    Linear,
+    Lower,
+    Higher,
+    Nearest,
+    Midpoint,
+}
+
+#[derive(Clone, Copy)]
+pub struct Quantile {
+    pub fraction: f64,
+    pub interpolation: Interpolation,
+}
+
+impl Quantile {
+    pub const MEDIAN: Self = Self { fraction: 0.5, interpolation: Interpolation::Midpoint };
+
+    /// The quantile of `count` values, of which `ranked` gives the one with a given rank.
+    fn pick(self, count: usize, mut ranked: impl FnMut(usize) -> f64) -> f64 {
+        if count == 0 {
+            return f64::null();
+        }
+        let position = self.fraction * (count - 1) as f64;
+        // A product such as 0.07 * 100 must count as the whole number it stands for.
+        let position = if (position - position.round()).abs() < 1e-9 { position.round() } else { position };
+        let (rank, part) = (position as usize, position.fract());
+        let lower = ranked(rank);
+        match self.interpolation {
+            _ if part == 0.0 => lower,
+            Interpolation::Lower => lower,
+            Interpolation::Nearest if part < 0.5 => lower,
+            Interpolation::Higher | Interpolation::Nearest => ranked(rank + 1),
+            Interpolation::Midpoint => lower.midpoint(ranked(rank + 1)),
+            Interpolation::Linear => lower + (ranked(rank + 1) - lower) * part,
+        }
+    }
+
+    /// The quantile of unsorted values, in linear time.
+    pub fn of(self, values: &[f64]) -> f64 {
+        let mut values = valid(values);
+        self.pick(values.len(), |rank| *values.select_nth_unstable_by(rank, f64::order).1)
+    }
+
+    /// The quantile of ascending values without nulls.
+    pub fn of_sorted(self, values: &[f64]) -> f64 {
+        self.pick(values.len(), |rank| values[rank])
+    }
+}
+
+pub fn valid<T: Row>(values: &[T]) -> Vec<T> {
+    values.iter().filter(|value| !value.is_null()).cloned().collect()
+}
+
+impl Accumulator for Quantile {
+    type In = f64;
+    type Out = f64;
+    type State = SortedList<f64>;
+
+    fn add(&self, state: &mut Self::State, row: &f64) {
+        if !row.is_null() {
+            state.insert(*row, f64::order);
+        }
+    }
+
+    fn report(&self, state: &mut Self::State) -> f64 {
+        self.pick(state.len(), |rank| state.get(rank).map_or(f64::null(), |value| *value))
+    }
+}
+
+impl Sliding for Quantile {
+    fn remove(&self, state: &mut Self::State, rows: &VecDeque<f64>) {
+        if !rows[0].is_null() {
+            state.remove(|value| value.order(&rows[0]).is_lt());
+        }
+    }
+}
+
+/// The mean distance from the mean, or the median distance from the median.
+pub fn absolute_deviation(values: &[f64], about_median: bool) -> f64 {
+    let centre_of = |values: &[f64]| match values.len() {
+        count if count == 0 || about_median => Quantile::MEDIAN.of(values),
+        count => values.iter().sum::<f64>() / count as f64,
+    };
+    let mut values = valid(values);
+    let centre = centre_of(&values);
+    values.iter_mut().for_each(|value| *value = (*value - centre).abs());
+    centre_of(&values)
+}
+
+/// The most frequent value; among equals, the least.
+pub fn mode<T: Lane>(values: &[T]) -> T {
+    let mut values = valid(values);
+    values.sort_unstable_by(T::order);
+    values.chunk_by(|a, b| a == b).rev().max_by_key(|run| run.len()).map_or_else(T::null, |run| run[0].clone())
+}
+
+/// Which of the ranks that equal values share each of them gets.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ties {
+    Min,
+    Max,
+    Average,
+    First,
+    /// Equal values count once, so ranks have no gaps.
+    Dense,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RankScale {
+    FromZero,
+    /// From 1/n to 1.
+    Fraction,
+    /// From 0 to 1.
+    MinMax,
+}
+
+#[derive(Clone, Copy)]
+pub struct Ranking {
+    pub ascending: bool,
+    pub ignore_nulls: bool,
+    pub ties: Ties,
+    pub scale: RankScale,
+}
+
+impl Ranking {
+    pub fn is_whole(self) -> bool {
+        self.scale == RankScale::FromZero && self.ties != Ties::Average
+    }
+
+    /// The rank of the `nth` of `tied` equal values that follow `before` others.
+    pub fn rank(self, before: usize, tied: usize, nth: usize) -> f64 {
+        before as f64
+            + match self.ties {
+                Ties::Min | Ties::Dense => 0.0,
+                Ties::Max => tied as f64 - 1.0,
+                Ties::Average => (tied as f64 - 1.0) / 2.0,
+                Ties::First => nth as f64,
+            }
+    }
+
+    pub fn scaled(self, rank: f64, total: usize) -> f64 {
+        match self.scale {
+            RankScale::FromZero => rank,
+            RankScale::Fraction => (rank + 1.0) / total as f64,
+            RankScale::MinMax if total == 1 => 1.0,
+            RankScale::MinMax => rank / (total - 1) as f64,
+        }
+    }
+}
+
+/// The rank of the newest row. Dense ranks are for growing frames only.
+#[derive(Clone)]
+pub struct NewestRank<T>(pub Ranking, pub PhantomData<T>);
+
+fn has<T: Lane>(values: &SortedList<T>, value: &T) -> bool {
+    values.get(values.count_while(|other| other.order(value).is_lt())).is_some_and(|other| other.order(value).is_eq())
+}
+
+impl<T: Lane> Accumulator for NewestRank<T> {
+    type In = T;
+    type Out = f64;
+    type State = (SortedList<T>, T);
+
+    fn add(&self, (values, newest): &mut Self::State, row: &T) {
+        newest.clone_from(row);
+        if !(self.0.ignore_nulls && row.is_null() || self.0.ties == Ties::Dense && has(values, row)) {
+            values.insert(row.clone(), T::order);
+        }
+    }
+
+    fn report(&self, (values, newest): &mut Self::State) -> f64 {
+        if self.0.ignore_nulls && newest.is_null() {
+            return f64::null();
+        }
+        let below = values.count_while(|other| other.order(newest).is_lt());
+        let up_to = values.count_while(|other| other.order(newest).is_le());
+        let before = if self.0.ascending { below } else { values.len() - up_to };
+        self.0.scaled(self.0.rank(before, up_to - below, (up_to - below).saturating_sub(1)), values.len())
+    }
+}
+
+impl<T: Lane> Sliding for NewestRank<T> {
+    fn remove(&self, (values, _): &mut Self::State, rows: &VecDeque<T>) {
+        if !(self.0.ignore_nulls && rows[0].is_null()) {
+            values.remove(|value| value.order(&rows[0]).is_lt());
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct DistinctCount<T> {
+    pub ignore_nulls: bool,
+    pub lane: PhantomData<T>,
+}
+
+impl<T: Lane> Accumulator for DistinctCount<T> {
+    type In = T;
+    type Out = i64;
+    type State = SortedList<T>;
+
+    fn add(&self, values: &mut Self::State, row: &T) {
+        if !(self.ignore_nulls && row.is_null() || has(values, row)) {
+            values.insert(row.clone(), T::order);
+        }
+    }
+
+    fn report(&self, values: &mut Self::State) -> i64 {
+        values.len() as i64
+    }
+}
+
+/// For how many rows the newest value has been strictly the highest, or the lowest. Null is the lowest value.
+#[derive(Clone)]
+pub struct RecordRun<T> {
+    pub highest: bool,
+    pub lane: PhantomData<T>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Records<T> {
+    /// The values that no later one has beaten, with their row numbers.
+    unbeaten: VecDeque<(T, i64)>,
+    start: i64,
+    end: i64,
+    valid: i64,
+}
+
+impl<T: Lane> Accumulator for RecordRun<T> {
+    type In = T;
+    type Out = i64;
+    type State = Records<T>;
+
+    fn add(&self, state: &mut Records<T>, row: &T) {
+        while state.unbeaten.pop_back_if(|(old, _)| if self.highest { *old < *row } else { *old > *row }).is_some() {}
+        state.unbeaten.push_back((row.clone(), state.end));
+        state.end += 1;
+        state.valid += i64::from(!row.is_null());
+    }
+
+    fn report(&self, state: &mut Records<T>) -> i64 {
+        let since = state.unbeaten.iter().rev().nth(1).map_or(state.start, |(_, row)| row + 1);
+        if state.valid == 0 { i64::null() } else { state.end - 1 - since }
+    }
+}
+
+impl<T: Lane> Sliding for RecordRun<T> {
+    fn remove(&self, state: &mut Records<T>, rows: &VecDeque<T>) {
+        state.unbeaten.pop_front_if(|(_, row)| *row == state.start);
+        state.start += 1;
+        state.valid -= i64::from(!rows[0].is_null());
+    }
+}

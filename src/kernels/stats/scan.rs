@@ -1,0 +1,230 @@
+//! Scans: state machines that turn each row into one result. The frames that drive accumulators are scans too.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::accumulator::{Accumulator, Sliding};
+use super::lane::{Lane, Row, State};
+use crate::kernels::span::Span;
+
+pub trait Scan: Send + Sync + 'static {
+    type In: Row;
+    type Out: Lane;
+    type State: State;
+
+    /// Whether the first argument is a time, to be passed to `step`.
+    fn is_timed(&self) -> bool {
+        false
+    }
+
+    fn step(&self, state: &mut Self::State, time: i64, row: &Self::In) -> Self::Out;
+}
+
+/// Every row so far.
+pub struct Growing<A>(pub A);
+
+impl<A: Accumulator> Scan for Growing<A> {
+    type In = A::In;
+    type Out = A::Out;
+    type State = A::State;
+
+    #[inline]
+    fn step(&self, state: &mut A::State, _: i64, row: &A::In) -> A::Out {
+        self.0.add(state, row);
+        self.0.report(state)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Length {
+    Rows(usize),
+    Time(Span),
+}
+
+/// What a window must have seen before it reports.
+#[derive(Clone, Copy)]
+pub enum WarmUp {
+    /// As many rows as it can hold.
+    Full,
+    /// As many rows as it can hold, counted from the first that is not null, as TA-Lib does.
+    FullAfterNulls,
+    /// This many rows that are not null, all inside it.
+    Valid(usize),
+}
+
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub length: Length,
+    pub warm_up: WarmUp,
+}
+
+impl Window {
+    pub fn talib(rows: usize) -> Self {
+        Self { length: Length::Rows(rows), warm_up: WarmUp::FullAfterNulls }
+    }
+}
+
+pub struct Moving<A>(pub A, pub Window);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Contents<T, S> {
+    rows: VecDeque<T>,
+    times: VecDeque<i64>,
+    valid: usize,
+    statistic: S,
+}
+
+impl<A: Sliding> Moving<A> {
+    #[inline]
+    fn drop_oldest(&self, state: &mut Contents<A::In, A::State>) {
+        if let Some(oldest) = state.rows.front() {
+            state.valid -= usize::from(!oldest.is_null());
+            self.0.remove(&mut state.statistic, &state.rows);
+            state.rows.pop_front();
+        }
+    }
+}
+
+impl<A: Sliding> Scan for Moving<A> {
+    type In = A::In;
+    type Out = A::Out;
+    type State = Contents<A::In, A::State>;
+
+    fn is_timed(&self) -> bool {
+        matches!(self.1.length, Length::Time(_))
+    }
+
+    #[inline]
+    fn step(&self, state: &mut Self::State, time: i64, row: &A::In) -> A::Out {
+        let Window { length, warm_up } = self.1;
+        if matches!(warm_up, WarmUp::FullAfterNulls) && state.rows.is_empty() && row.is_null() {
+            return A::Out::null();
+        }
+        match length {
+            Length::Rows(rows) if state.rows.len() >= rows => self.drop_oldest(state),
+            Length::Rows(_) => {}
+            Length::Time(span) => {
+                let expired = span.before(time);
+                while state.times.pop_front_if(|time| *time <= expired).is_some() {
+                    self.drop_oldest(state);
+                }
+                state.times.push_back(time);
+            }
+        }
+        state.valid += usize::from(!row.is_null());
+        state.rows.push_back(row.clone());
+        self.0.add(&mut state.statistic, row);
+        let ready = match (warm_up, length) {
+            (WarmUp::Valid(least), _) => state.valid >= least,
+            (_, Length::Rows(rows)) => state.rows.len() >= rows,
+            (_, Length::Time(_)) => true,
+        };
+        if ready { self.0.report(&mut state.statistic) } else { A::Out::null() }
+    }
+}
+
+/// The value so many rows earlier, or the last one at least so much time earlier.
+pub struct Lag<T>(pub Length, pub PhantomData<T>);
+
+impl<T: Lane> Scan for Lag<T> {
+    type In = T;
+    type Out = T;
+    type State = (VecDeque<(i64, T)>, Option<T>);
+
+    fn is_timed(&self) -> bool {
+        matches!(self.0, Length::Time(_))
+    }
+
+    fn step(&self, (waiting, released): &mut Self::State, time: i64, row: &T) -> T {
+        waiting.push_back((time, row.clone()));
+        while waiting.front().is_some_and(|(oldest, _)| match self.0 {
+            Length::Rows(rows) => waiting.len() > rows,
+            Length::Time(span) => *oldest <= span.before(time),
+        }) {
+            *released = waiting.pop_front().map(|(_, value)| value);
+        }
+        released.clone().unwrap_or_else(T::null)
+    }
+}
+
+/// Replaces up to so many nulls in a row with the value before them.
+pub struct FillForward<T>(pub usize, pub PhantomData<T>);
+
+impl<T: Lane> Scan for FillForward<T> {
+    type In = T;
+    type Out = T;
+    type State = (T, usize);
+
+    fn step(&self, (last, allowance): &mut Self::State, _: i64, row: &T) -> T {
+        if !row.is_null() {
+            last.clone_from(row);
+            *allowance = self.0;
+        } else if *allowance == 0 {
+            return T::null();
+        } else {
+            *allowance -= 1;
+        }
+        last.clone()
+    }
+}
+
+/// The value of the run of equal values before this one. A null ends a run.
+pub struct PreviousRun<T>(pub PhantomData<T>);
+
+impl<T: Lane> Scan for PreviousRun<T> {
+    type In = T;
+    type Out = T;
+    type State = (Option<T>, Option<T>);
+
+    fn step(&self, (current, previous): &mut Self::State, _: i64, row: &T) -> T {
+        if current.as_ref() != Some(row) {
+            *previous = current.take().or(previous.take());
+            *current = (!row.is_null()).then(|| row.clone());
+        }
+        previous.clone().unwrap_or_else(T::null)
+    }
+}
+
+/// How many rows, counted backward, it takes for their sum to reach a target; 0 if none do.
+pub struct RowsToReach;
+
+impl Scan for RowsToReach {
+    type In = (f64, f64);
+    type Out = i64;
+    /// Rising sums of earlier prefixes with their lengths, then the sum and length of everything.
+    type State = (Vec<(f64, i64)>, f64, i64);
+
+    fn step(&self, (prefixes, sum, rows): &mut Self::State, _: i64, (value, target): &(f64, f64)) -> i64 {
+        while prefixes.pop_if(|(earlier, _)| *earlier >= *sum).is_some() {}
+        prefixes.push((*sum, *rows));
+        *sum += if value.is_null() { 0.0 } else { *value };
+        *rows += 1;
+        let reaching = prefixes.partition_point(|(earlier, _)| *sum - earlier >= *target);
+        if target.is_null() { i64::null() } else { prefixes[..reaching].last().map_or(0, |(_, start)| *rows - start) }
+    }
+}
+
+/// A linear recurrence: each result is the input plus a weighted sum of the results before it.
+pub struct Recurrence {
+    pub initial: Vec<f64>,
+    pub coefficients: Vec<f64>,
+}
+
+impl Scan for Recurrence {
+    type In = f64;
+    type Out = f64;
+    type State = VecDeque<f64>;
+
+    fn step(&self, recent: &mut VecDeque<f64>, _: i64, input: &f64) -> f64 {
+        if recent.is_empty() {
+            recent.extend(&self.initial);
+        }
+        let carried: f64 = recent.iter().zip(&self.coefficients).map(|(value, weight)| value * weight).sum();
+        let value = carried + if input.is_null() { 0.0 } else { *input };
+        recent.pop_front();
+        recent.push_back(value);
+        value
+    }
+}
