@@ -3,6 +3,12 @@
 pub mod arithmetic;
 pub mod compare;
 pub mod elementwise;
+pub mod groups;
+pub mod join;
+pub mod keys;
+pub mod labels;
+pub mod interpolate;
+pub mod hash;
 pub mod linear;
 pub mod search;
 pub mod select;

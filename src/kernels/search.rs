@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::hash::Hash;
 
 use ahash::AHashMap;
+use indexmap::IndexMap;
 
 use super::compare::comparable;
 use super::elementwise::stored;
@@ -82,6 +83,13 @@ pub fn find_rows(haystack: &[Column], needles: &[Column]) -> Fallible<Vec<u32>> 
 /// The rows that repeat no earlier one.
 pub fn distinct_rows(columns: &[Column]) -> Fallible<Vec<u32>> {
     Ok(first_rows(columns)?.into_iter().zip(0..).filter(|(first, row)| first == row).map(|(_, row)| row).collect())
+}
+
+/// The rows of each distinct value, in the order that the values first occur.
+pub fn rows_by_value(columns: &[Column]) -> Fallible<Vec<Vec<u32>>> {
+    let mut groups = IndexMap::<u32, Vec<u32>, ahash::RandomState>::default();
+    first_rows(columns)?.into_iter().zip(0..).for_each(|(first, row)| groups.entry(first).or_default().push(row));
+    Ok(groups.into_values().collect())
 }
 
 /// For each needle, how many values of an ascending column are below it, or with `inclusive` not above it.

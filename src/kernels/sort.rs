@@ -1,13 +1,15 @@
 //! Sorting and ranking. Every type is first mapped to integers of the same order, so there is one sort.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use rayon::slice::ParallelSliceMut;
 
+use super::elementwise::stored;
 use super::search::first_rows;
 use super::stats::lane::stored_i64s;
 use super::stats::order::{Ranking, Ties};
-use crate::column::{Column, Data, Fallible, NULL_F64, NULL_I64, PARALLEL_ROWS, bail, gather};
+use crate::column::{Column, Data, Fallible, NULL_F64, NULL_I64, PARALLEL_ROWS, bail, gather, with_native};
 
 /// Integers that order as the column's values do, with `NULL_I64` for null. For types of up to eight bytes other than
 /// SYMBOL a key depends on its value alone; otherwise it is a rank within this column.
@@ -25,7 +27,7 @@ pub fn order_keys(column: &Column) -> Fallible<Cow<'_, [i64]>> {
     }
 }
 
-fn dense_ranks(column: &Column, order: &dyn Fn(usize, usize) -> std::cmp::Ordering) -> Fallible<Cow<'static, [i64]>> {
+fn dense_ranks(column: &Column, order: &dyn Fn(usize, usize) -> Ordering) -> Fallible<Cow<'static, [i64]>> {
     let firsts = first_rows(std::slice::from_ref(column))?;
     let mut distinct: Vec<usize> = (0..column.len()).filter(|&row| firsts[row] as usize == row).collect();
     distinct.sort_unstable_by(|&a, &b| order(a, b));
@@ -75,7 +77,7 @@ fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
 }
 
 /// The rows in a stable order by several keys, each with whether it ascends. Null is lowest.
-pub fn sorted_rows(keys: &[(Column, bool)]) -> Fallible<Vec<u32>> {
+pub fn sort_rows(keys: &[(Column, bool)]) -> Fallible<Vec<u32>> {
     let mut rows: Option<Vec<u32>> = None;
     for (column, ascending) in keys.iter().rev() {
         rows = Some(match rows {
@@ -88,6 +90,13 @@ pub fn sorted_rows(keys: &[(Column, bool)]) -> Fallible<Vec<u32>> {
         });
     }
     Ok(rows.unwrap_or_default())
+}
+
+/// The order of two rows of columns that have one type, or are both text.
+pub fn compare_rows(a: &Column, i: usize, b: &Column, j: usize) -> Ordering {
+    with_native!(a.data(), values => values[i].partial_cmp(&stored(b)[j]).unwrap_or(Ordering::Equal),
+        _ => a.bytes(i).cmp(b.bytes(j)),
+    )
 }
 
 pub fn sorted(column: &Column, ascending: bool) -> Fallible<Column> {

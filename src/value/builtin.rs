@@ -26,7 +26,7 @@ pub enum Class {
 
 /// An aggregate over all groups at once: the arguments (vectors of one length, or scalars), each row's group, and the
 /// number of groups. It gives one value for each group, or `None` to have the function called group by group.
-pub type Grouped = fn(args: &[Value], groups: &[u32], count: usize) -> Result<Option<Column>>;
+pub type Grouped = fn(&mut Call, groups: &[u32], count: usize) -> Result<Option<Column>>;
 
 /// Makes the streaming form of a window function from arguments whose columns have their types and no rows.
 pub type Incremental = fn(&mut Call) -> Result<Box<dyn Scan>>;
@@ -113,6 +113,11 @@ impl Builtin {
     #[inline]
     pub fn name(&self) -> &'static str {
         &self.signature[..self.name_len]
+    }
+
+    /// The class of a call with so many arguments: `max(X)` aggregates, but `max(X, Y)` compares row by row.
+    pub fn class_with(&self, arguments: usize) -> Class {
+        if arguments == 2 && matches!(self.name(), "max" | "min") { Class::Elementwise } else { self.class }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {

@@ -46,8 +46,8 @@ pub enum Length {
 /// What a window must have seen before it reports.
 #[derive(Clone, Copy)]
 pub enum WarmUp {
-    /// As many rows as it can hold.
-    Full,
+    /// This many rows, null or not.
+    Rows(usize),
     /// As many rows as it can hold, counted from the first that is not null, as TA-Lib does.
     FullAfterNulls,
     /// This many rows that are not null, all inside it.
@@ -118,7 +118,7 @@ impl<A: Sliding> Scan for Moving<A> {
         self.0.add(&mut state.statistic, row);
         let ready = match (warm_up, length) {
             (WarmUp::Valid(least), _) => state.valid >= least,
-            (_, Length::Rows(rows)) => state.rows.len() >= rows,
+            (WarmUp::Rows(least), _) | (_, Length::Rows(least)) => state.rows.len() >= least,
             (_, Length::Time(_)) => true,
         };
         if ready { self.0.report(&mut state.statistic) } else { A::Out::null() }

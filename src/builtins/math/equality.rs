@@ -1,0 +1,93 @@
+//! Equality of whole objects, and of numbers within a tolerance.
+
+use crate::column::{Column, Native, Type};
+use crate::kernels::elementwise::{paired_len, zip};
+use crate::value::{Call, Result, Value, builtins, lift};
+
+builtins! {
+    /// Whether two objects have the same form, type and values. Floats may differ by up to `10^-precision`.
+    "eqObj(obj1, obj2, [precision])", General, |call| {
+        let tolerance = call.optional(2, Call::count)?.map_or(0.0, last_place);
+        Ok(same(call.arg(0), call.arg(1), tolerance)?.into())
+    };
+    /// Whether each pair of numbers differs by less than `10^-precision`.
+    "eqFloat(X, Y, [precision=9])", Elementwise, |call| {
+        let tolerance = last_place(call.optional(2, Call::count)?.unwrap_or(9));
+        lift::numbers(&call.args[..2], |pair| {
+            paired_len(&[&pair[0], &pair[1]])?;
+            Ok(Column::from_bools(zip(&pair[0].to_f64s()?, &pair[1].to_f64s()?, |a, b| a == b || (a - b).abs() < tolerance)))
+        })
+    };
+    /// Whether every element of `X` is within `toleranceLevel` percent of that of `Y`.
+    "eqPercent(X, Y, [toleranceLevel=0.0001])", General, eq_percent;
+}
+
+fn last_place(places: usize) -> f64 {
+    10_f64.powi(-(places.min(400) as i32))
+}
+
+fn same_columns(a: &Column, b: &Column, tolerance: f64) -> Result<bool> {
+    let is_text = |column: &Column| matches!(column.ty(), Type::Symbol | Type::String);
+    if a.len() != b.len() || a.column_type() != b.column_type() && !(is_text(a) && is_text(b)) {
+        return Ok(false);
+    }
+    if !a.is_flat() {
+        return same_items(&Value::from(a.clone()).items(), &Value::from(b.clone()).items(), tolerance);
+    }
+    let close = |a: Option<f64>, b: Option<f64>| a.zip(b).is_some_and(|(a, b)| (a - b).abs() <= tolerance);
+    Ok(a.scalars().zip(b.scalars()).all(|(x, y)| x == y || a.ty().is_floating() && close(x.as_f64(), y.as_f64())))
+}
+
+fn same_items(a: &[Value], b: &[Value], tolerance: f64) -> Result<bool> {
+    let mut pairs = a.iter().zip(b);
+    pairs.try_fold(a.len() == b.len(), |so_far, (a, b)| Ok(so_far && same(a, b, tolerance)?))
+}
+
+fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
+    // Nested values wait in a list, so that no depth can overflow the stack.
+    let mut pending = vec![(a.clone(), b.clone())];
+    let mut compared_dicts = ahash::AHashSet::new();
+    while let Some((a, b)) = pending.pop() {
+        let equal = match (&a, &b) {
+            _ if a.is_void() || b.is_void() => a.is_void() && b.is_void(),
+            (Value::Scalar(_), Value::Scalar(_)) | (Value::Vector(_), Value::Vector(_)) | (Value::Pair(_), Value::Pair(_)) => {
+                same_columns(&a.to_column()?, &b.to_column()?, tolerance)?
+            }
+            (Value::Matrix(a), Value::Matrix(b)) => a.rows == b.rows && same_columns(&a.values, &b.values, tolerance)?,
+            (Value::Tuple(a), Value::Tuple(b)) => {
+                pending.extend(a.items.iter().cloned().zip(b.items.iter().cloned()));
+                a.items.len() == b.items.len()
+            }
+            (Value::Set(a), Value::Set(b)) => { let a = a.read().clone(); let b = b.read(); a.ty == b.ty && a.items == b.items }
+            (Value::Dict(a), Value::Dict(b)) if !compared_dicts.insert((a.data_ptr(), b.data_ptr())) => true,
+            (Value::Dict(a), Value::Dict(b)) => {
+                let a = a.read().clone();
+let b = b.read();
+                pending.extend(a.entries.iter().filter_map(|(key, value)| Some((value.clone(), b.entries.get(key)?.clone()))));
+                a.entries.len() == b.entries.len() && a.entries.keys().all(|key| b.entries.contains_key(key))
+            }
+            (Value::Table(a), Value::Table(b)) => {
+                let (a, b) = (a.read()?, b.read()?);
+                pending.extend(a.columns().iter().zip(b.columns()).map(|(a, b)| (a.clone().into(), b.clone().into())));
+                a.names() == b.names()
+            }
+            (Value::Function(a), Value::Function(b)) => a.name() == b.name(),
+            _ => false,
+        };
+        if !equal {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn eq_percent(call: &mut Call) -> Result<Value> {
+    let percent = call.optional(2, Call::float)?.unwrap_or(0.0001);
+    if !(percent > 0.0 && percent < 100.0) {
+        return Err(call.wrong(2, "above 0 and below 100"));
+    }
+    let numbers = |index| call.column(index).ok().filter(|x| x.is_flat() && (x.ty().is_numeric() || x.ty() == Type::Void));
+    let (Some(x), Some(y)) = (numbers(0), numbers(1)) else { return Ok(same(call.arg(0), call.arg(1), 0.0)?.into()) };
+    let close = |(x, y): (&f64, &f64)| x == y || !x.is_null() && !y.is_null() && (x - y).abs() <= y.abs() * percent / 100.0;
+    Ok((x.len() == y.len() && x.to_f64s()?.iter().zip(&*y.to_f64s()?).all(close)).into())
+}

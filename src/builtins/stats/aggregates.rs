@@ -1,0 +1,283 @@
+//! Aggregates that treat some forms in their own way, or that give more than one number.
+
+use super::catalogue::{self, Statistic};
+use super::{Arguments, forms};
+use crate::builtins::vectors::columns_at;
+use crate::column::{Arrays, Column, Frame, NO_ROW, NULL_F64, Scalar, Type, bail, memory};
+use crate::kernels::arithmetic::Arithmetic::{Mul, Ratio, Sub};
+use crate::kernels::compare::{Logic, not, true_rows};
+use crate::kernels::elementwise::finite_or_null;
+use crate::kernels::search::distinct_rows;
+use crate::kernels::select::{are_null, extreme, has_null, mask};
+use crate::kernels::stats::association::autocorrelations;
+use crate::kernels::stats::lane::Lane;
+use crate::kernels::stats::measure::end_rows;
+use crate::kernels::stats::order::{Quantile, valid};
+use crate::value::lift::{self, Over, Shape};
+use crate::value::{Call, Dict, Result, Value, builtins};
+
+builtins! {
+    /// The first element, null or not.
+    "first(X)", Aggregate, |call| end(call, false), grouped = |call, groups, count| group_ends(call, groups, count, false);
+    /// The last element, null or not.
+    "last(X)", Aggregate, |call| end(call, true), grouped = |call, groups, count| group_ends(call, groups, count, true);
+    /// The element of `value` where `location` is first greatest.
+    "atImax(location, value)", Aggregate, |call| value_at(call, catalogue::MAX_AT);
+    /// The element of `value` where `location` is first least.
+    "atImin(location, value)", Aggregate, |call| value_at(call, catalogue::MIN_AT);
+    /// The sum of the squares of `X`, each times `Y`.
+    "wsum2(X, Y)", Aggregate, |call| of_complete_rows(call, |x| total(&Mul.columns(&squares(&x[0])?, &x[1])?));
+    /// How many rows have a value in both `X` and `Y`.
+    "contextCount(X, Y)", Aggregate, |call| lift::reduce(call.args, Over::Anything, |x| Ok(complete_rows(x)?[0].len().into()));
+    /// The sum of `X` over the rows that also have a `Y`.
+    "contextSum(X, Y)", Aggregate, |call| of_complete_rows(call, |x| total(&x[0]));
+    /// The sum of the squares of `X` over the rows that also have a `Y`.
+    "contextSum2(X, Y)", Aggregate, |call| of_complete_rows(call, |x| total(&squares(&x[0])?));
+    /// Over the rows that have both: their count, the sums of `X` and `Y`, of their squares, and of their products.
+    "crossStat(X, Y)", Aggregate, cross_statistics;
+    /// The covariance, with each row weighted by `W`.
+    "wcovar(X, Y, W)", Aggregate, |call| of_complete_rows(call, |x| Ok(finite_or_null(WeightedPairs::of(x)?.covariance()).into()));
+    /// The intercept and slope, and if asked the mean squared error, of a weighted least-squares line.
+    "wslr(Y, X, W, [mse=false])", Aggregate, weighted_line;
+    /// Several quantiles at once.
+    "quantileSeries(X, q, [interpolation='linear'])", General, |call| Ok(quantiles(call, call.vector(0)?, &call.column(1)?, 1.0)?.into());
+    /// The correlation of a series with itself `lag` rows earlier.
+    "autocorr(X, lag)", Aggregate, |call| {
+        let lag = call.count(1)?;
+        lift::reduce(&call.args[..1], Over::Numbers, |x| Ok(autocorrelations(&x[0].to_f64s()?, std::iter::once(lag))[0].into()))
+    };
+    /// The autocorrelations at each lag from 0 to `maxLag`.
+    "acf(X, maxLag)", General, |call| {
+        let (values, lags) = (call.vector(0)?, call.count(1)?);
+        if has_null(values) {
+            return Err(call.wrong(0, "a vector without nulls"));
+        }
+        memory::check_rows(lags, 8)?;
+        Ok(Column::from(autocorrelations(&values.to_f64s()?, 0..=lags)).into())
+    };
+    /// Each value less the mean.
+    "demean(X)", Window, |call| lift::columnwise(call.arg(0), Over::Numbers, |x| centred(call, x));
+    /// How many sample standard deviations each value is from the mean.
+    "zscore(X)", Window, |call| lift::columnwise(call.arg(0), Over::Numbers, |x| {
+        Ok(Ratio.columns(&centred(call, x)?, &measured(call, catalogue::DEVIATION, x)?)?)
+    });
+    /// A dictionary of the size, count, mean, median, extremes and standard deviation.
+    "stat(X)", General, stat;
+    /// A table of the extremes, counts, mean, standard deviation and exact percentiles of each numeric column.
+    "summary(X, [interpolation], [characteristic], [percentile], [precision], [partitionSampling])", General, summary;
+}
+
+pub fn total(values: &Column) -> Result<Scalar> {
+    Ok(catalogue::sum(values.ty()).of_all(std::slice::from_ref(values))?.get(0))
+}
+
+fn measured(call: &Call, statistic: Statistic, values: &Column) -> Result<Column> {
+    Ok((statistic.make)(&Arguments::typed(call, values.ty(), None))?.of_all(std::slice::from_ref(values))?)
+}
+
+fn centred(call: &Call, values: &Column) -> Result<Column> {
+    Ok(Sub.columns(values, &measured(call, catalogue::MEAN, values)?)?)
+}
+
+fn squares(values: &Column) -> Result<Column> {
+    Ok(Mul.columns(&values.cast(Type::Double)?, values)?)
+}
+
+/// A table counts its rows, and a matrix or tuple all of its values together.
+pub fn count(call: &Call, statistic: Statistic) -> Result<Value> {
+    let is_null = |item: &&Value| item.is_void() || item.as_scalar().is_some_and(Scalar::is_null);
+    Ok(match call.arg(0) {
+        Value::Table(table) => table.rows()?.into(),
+        Value::Dict(dict) => dict.read().entries.len().into(),
+        Value::Tuple(tuple) => (tuple.items.len() - tuple.items.iter().filter(is_null).count()).into(),
+        Value::Matrix(matrix) => measured(call, statistic, &matrix.values)?.get(0).into(),
+        _ => forms::aggregate(call, statistic)?,
+    })
+}
+
+pub fn greatest(call: &Call, statistic: Statistic) -> Result<Value> {
+    extreme_of(call, statistic, true)
+}
+
+pub fn least(call: &Call, statistic: Statistic) -> Result<Value> {
+    extreme_of(call, statistic, false)
+}
+
+fn extreme_of(call: &Call, statistic: Statistic, greatest: bool) -> Result<Value> {
+    match call.arg(1) {
+        Value::Nothing => forms::aggregate(call, statistic),
+        _ => lift::zip(call.args, |pair| extreme(&pair[0], &pair[1], greatest, false)),
+    }
+}
+
+/// For a tuple, a row counts only if every vector has a value there.
+pub fn valid_at(call: &Call, statistic: Statistic) -> Result<Value> {
+    if lift::tuple(call.arg(0)).is_none() {
+        return forms::aggregate(call, statistic);
+    }
+    let complete = are_complete(&columns_at(call, 0)?)?;
+    Ok(measured(call, statistic, &mask(&complete, &not(&complete)?)?)?.get(0).into())
+}
+
+/// For a tuple, the distinct rows of its vectors taken together.
+pub fn nunique(call: &Call, _: Statistic) -> Result<Value> {
+    let ignore_nulls = call.flag(1, false)?;
+    if lift::tuple(call.arg(0)).is_some() {
+        if ignore_nulls {
+ return Err(call.wrong(1, "false when X is a tuple"));
+}
+        return Ok(distinct_rows(&columns_at(call, 0)?)?.len().into());
+    }
+    lift::reduce(&call.args[..1], Over::Anything, |x| Ok((distinct_rows(x)?.len() - usize::from(ignore_nulls && has_null(&x[0]))).into()))
+}
+
+/// With a function first, the values are what it gives for each element of the other arguments.
+pub fn quantify(call: &mut Call, statistic: Statistic) -> Result<Value> {
+    if let (Value::Function(_), Some(each)) = (call.arg(0), call.host.function("each")) {
+        let results = call.host.call(&each, call.args)?;
+        let results = if let Value::Table(table) = &results { Value::tuple(table.read()?.into_columns().into_iter().map(Value::from).collect()) } else { results };
+        return Ok(measured(call, statistic, &lift::as_arrays(&results.items())?.1)?.get(0).into());
+    }
+    match call.arg(0) {
+        _ if call.args.len() > 1 => Err(call.wrong(0, "a function when other arguments follow")),
+        Value::Matrix(matrix) if call.builtin.name() == "any" => Ok(measured(call, statistic, &matrix.values)?.get(0).into()),
+        _ => forms::aggregate(call, statistic),
+    }
+}
+
+fn end(call: &Call, last: bool) -> Result<Value> {
+    let row = |len: usize| if last { len.wrapping_sub(1) } else { 0 };
+    match call.arg(0) {
+        Value::Tuple(tuple) => Ok(tuple.items.get(row(tuple.items.len())).cloned().unwrap_or(Value::NULL)),
+        Value::Vector(column) => Ok(Value::cell(column, row(column.len()))),
+        Value::Table(table) => table.read().map(|frame| frame.take(&[row(frame.rows()) as u32]).into()),
+        _ => lift::reduce(call.args, Over::Anything, |x| Ok(x[0].get(row(x[0].len())))),
+    }
+}
+
+fn group_ends(call: &Call, groups: &[u32], count: usize, last: bool) -> Result<Option<Column>> {
+    let column = call.arg(0).as_vector().filter(|column| column.len() == groups.len());
+    Ok(column.map(|column| column.take(&end_rows(groups, count, last))))
+}
+
+fn value_at(call: &Call, position: Statistic) -> Result<Value> {
+    let pick = |location: &Column, values: &Column| -> Result<Column> {
+        Ok(values.take(&[measured(call, position, location)?.get(0).as_i64().map_or(NO_ROW, |row| row as u32)]))
+    };
+    match (call.arg(0), call.arg(1)) {
+        (Value::Vector(location), Value::Vector(values)) if values.is_array() && values.len() == location.len() => {
+            Ok(Value::cell(&pick(location, values)?, 0))
+        }
+        _ => lift::apply(Shape::Aggregate, Over::Anything, call.args, &mut |x| pick(&x[0], &x[1])),
+    }
+}
+
+fn are_complete(columns: &[Column]) -> Result<Column> {
+    Ok(columns.iter().try_fold(Column::from_bools([true]), |all, column| Logic::And.columns(&all, &are_null(column, false)))?)
+}
+
+/// The rows in which no column is null.
+fn complete_rows(columns: &[Column]) -> Result<Vec<Column>> {
+    let rows = true_rows(&are_complete(columns)?);
+    Ok(columns.iter().map(|column| column.take(&rows)).collect())
+}
+
+fn of_complete_rows(call: &Call, statistic: impl Fn(&[Column]) -> Result<Scalar>) -> Result<Value> {
+    lift::reduce(call.args, Over::Numbers, |columns| statistic(&complete_rows(columns)?))
+}
+
+fn cross_statistics(call: &mut Call) -> Result<Value> {
+    let both = complete_rows(&[call.vector(0)?.clone(), call.vector(1)?.clone()])?;
+    let (x, y) = (&both[0], &both[1]);
+    let sums = [x, y, &squares(x)?, &squares(y)?, &Mul.columns(&x.cast(Type::Double)?, y)?].map(|terms| total(terms).map(Value::from));
+    Ok(Value::tuple(std::iter::once(Ok(x.len().into())).chain(sums).collect::<Result<_>>()?))
+}
+
+/// Two series about their weighted means.
+struct WeightedPairs {
+    means: [f64; 2],
+    centred: [Vec<f64>; 2],
+    weights: Vec<f64>,
+}
+
+impl WeightedPairs {
+    fn of(columns: &[Column]) -> Result<Self> {
+        let weights = columns[2].to_f64s()?.into_owned();
+        let mut centred = [columns[0].to_f64s()?.into_owned(), columns[1].to_f64s()?.into_owned()];
+        let means = centred.each_mut().map(|values| {
+            let mean = crate::kernels::linear::dot(values, &weights) / weights.iter().sum::<f64>();
+            values.iter_mut().for_each(|value| *value -= mean);
+            mean
+        });
+        Ok(Self { means, centred, weights })
+    }
+
+    fn products(&self, a: usize, b: usize) -> f64 {
+        self.centred[a].iter().zip(&self.centred[b]).zip(&self.weights).map(|((a, b), weight)| a * b * weight).sum()
+    }
+
+    fn covariance(&self) -> f64 {
+        self.products(0, 1) / self.weights.iter().sum::<f64>()
+    }
+}
+
+fn weighted_line(call: &mut Call) -> Result<Value> {
+    let pairs = WeightedPairs::of(&complete_rows(&[call.vector(0)?.clone(), call.vector(1)?.clone(), call.vector(2)?.clone()])?)?;
+    let slope = pairs.products(0, 1) / pairs.products(1, 1);
+    let error = (pairs.products(0, 0) - slope * pairs.products(0, 1)) / (pairs.weights.len() as f64 - 2.0);
+    let results = [pairs.means[0] - slope * pairs.means[1], slope, error];
+    Ok(Value::tuple(results[..2 + usize::from(call.flag(3, false)?)].iter().map(|&value| finite_or_null(value).into()).collect()))
+}
+
+fn quantiles(call: &Call, values: &Column, points: &Column, whole: f64) -> Result<Column> {
+    let interpolation = Arguments::of(call).interpolation()?;
+    let mut ascending = valid(&values.to_f64s()?);
+    ascending.sort_unstable_by(f64::order);
+    let points = points.to_f64s()?;
+    if points.iter().any(|point| !(0.0..=whole).contains(point)) {
+        bail!("each quantile must be from 0 to {whole}");
+    }
+    Ok(points.iter().map(|point| Quantile { fraction: point / whole, interpolation }.of_sorted(&ascending)).collect::<Vec<_>>().into())
+}
+
+fn stat(call: &mut Call) -> Result<Value> {
+    let of = |statistic| forms::aggregate(call, statistic);
+    let size = lift::reduce(call.args, Over::Anything, |x| Ok(x[0].len().into()))?;
+    let name = call.label(0).map_or(String::new(), |name| name.to_string());
+    let fields = [
+        ("Name", name.into()),
+        ("Size", size),
+        ("Count", of(catalogue::COUNT)?),
+        ("Avg", of(catalogue::MEAN)?),
+        ("Median", of(catalogue::MEDIAN)?),
+        ("Min", of(catalogue::MIN)?),
+        ("Max", of(catalogue::MAX)?),
+        ("Stdev", of(catalogue::DEVIATION)?),
+    ];
+    Ok(Dict::record(fields).into())
+}
+
+fn summary(call: &mut Call) -> Result<Value> {
+    let frame = call.frame(0)?;
+    let (names, columns): (Vec<&str>, Vec<&Column>) = frame.iter().filter(|(_, column)| column.is_flat() && column.ty().is_numeric()).unzip();
+    let mut statistics = vec![("min", catalogue::MIN), ("max", catalogue::MAX), ("nonNullCount", catalogue::COUNT), ("count", catalogue::SIZE)];
+    for name in call.optional(2, Call::strings)?.unwrap_or_else(|| vec!["avg".into(), "std".into()]) {
+        statistics.push(match name.as_str() {
+            "avg" => ("avg", catalogue::MEAN),
+            "std" => ("std", catalogue::DEVIATION),
+            _ => return Err(call.wrong(2, "\"avg\", \"std\" or both")),
+        });
+    }
+    let mut results = vec![("name", Column::from_strings(names)?)];
+    for (name, statistic) in statistics {
+        let values = columns.iter().map(|column| Ok(measured(call, statistic, column)?.get(0).as_f64().unwrap_or(NULL_F64)));
+        results.push((name, values.collect::<Result<Vec<_>>>()?.into()));
+    }
+    let points = call.optional(3, Call::column)?.unwrap_or_else(|| vec![25, 50, 75].into());
+    let (points, mut percentiles) = (crate::kernels::sort::sorted(&points, true)?, Arrays::empty(Type::Double));
+    for column in columns {
+        percentiles.push(&quantiles(call, column, &points, 100.0)?)?;
+    }
+    results.push(("percentile", Column::from_arrays(percentiles)));
+    Ok(Frame::from_pairs(results)?.into())
+}

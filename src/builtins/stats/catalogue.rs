@@ -1,0 +1,221 @@
+//! Each statistic: which accumulator computes it for a given type and options, and the type of its result.
+
+use std::marker::PhantomData;
+
+use super::{Arguments, ranking};
+use crate::column::{Column, Fallible, NULL_I64, Type};
+use crate::kernels::compare::{Comparison, truths};
+use crate::kernels::select::{are_null, mask};
+use crate::kernels::stats::accumulator::Recomputed;
+use crate::kernels::stats::association::{kendall, spearman};
+use crate::kernels::stats::lane::{Amount, Lane, with_lane};
+use crate::kernels::stats::measure::{Measure, accumulated, prepared, recomputed, summarised};
+use crate::kernels::stats::moments::{Comoments, Geometry, Moments, Weighted, root};
+use crate::kernels::stats::order::{self, DistinctCount, NewestRank, Quantile, RecordRun, Ties};
+use crate::kernels::stats::summary::*;
+use crate::value::{Call, Result};
+use crate::value::lift::Over;
+
+type Made = Result<Box<dyn Measure>>;
+
+#[derive(Clone, Copy)]
+pub struct Statistic {
+    /// How many of the leading arguments are its data.
+    pub arity: usize,
+    pub over: Over,
+    /// Whether a window reports before it is full.
+    pub eager: bool,
+    pub make: fn(&Arguments) -> Made,
+}
+
+const fn of_numbers(arity: usize, make: fn(&Arguments) -> Made) -> Statistic {
+    Statistic { arity, over: Over::Numbers, eager: false, make }
+}
+
+const fn of_anything(make: fn(&Arguments) -> Made) -> Statistic {
+    Statistic { over: Over::Anything, ..of_numbers(1, make) }
+}
+
+fn real<S: Summary>(report: fn(&S) -> f64) -> Made {
+    Ok(summarised(Type::Double, report))
+}
+
+/// The type of a sum of integers or decimals.
+fn sum_type(ty: Type) -> Type {
+    match ty {
+        Type::Decimal32(scale) => Type::Decimal64(scale),
+        Type::Decimal64(scale) | Type::Decimal128(scale) => Type::Decimal128(scale),
+        Type::Bool => Type::Int,
+        _ => Type::Long,
+    }
+}
+
+pub fn sum(ty: Type) -> Box<dyn Measure> {
+    match sum_type(ty) {
+        _ if ty.is_floating() => summarised(Type::Double, Total::<1>::sum),
+        wide @ Type::Decimal128(_) => summarised(wide, ExactSum::<i128>::sum),
+        narrow => summarised(narrow, ExactSum::<i64>::sum),
+    }
+}
+
+pub const SUM: Statistic = of_numbers(1, |args| Ok(sum(args.ty)));
+pub const SUM2: Statistic = of_numbers(1, |_| real(Total::<2>::sum));
+pub const SUM3: Statistic = of_numbers(1, |_| real(Total::<3>::sum));
+pub const SUM4: Statistic = of_numbers(1, |_| real(Total::<4>::sum));
+pub const MEAN: Statistic = of_numbers(1, |_| real(Total::<1>::mean));
+pub const ROOT_MEAN_SQUARE: Statistic = of_numbers(1, |_| real(Total::<2>::root_mean));
+pub const PRODUCT: Statistic = of_numbers(1, |args| match args.ty.is_integral() || args.ty == Type::Bool {
+    true => Ok(summarised(Type::Long, Product::<i64>::product)),
+    false => real(Product::<f64>::product),
+});
+
+/// Zero where there is a value, and null where there is none.
+fn presence(column: &Column) -> Fallible<Column> {
+    mask(&Column::from_bools([false]), &are_null(column, true))
+}
+
+pub const COUNT: Statistic = Statistic {
+    eager: true,
+    ..of_anything(|args| {
+        let of_integers = || summarised(Type::Int, |count: &Count<i64>| count.0);
+        Ok(match args.ty {
+            ty if ty.is_floating() => summarised(Type::Int, |count: &Count<f64>| count.0),
+            ty if ty.is_integral() || ty.is_temporal() => of_integers(),
+            _ => prepared(of_integers(), presence),
+        })
+    })
+};
+pub const SIZE: Statistic =
+    of_anything(|_| Ok(prepared(summarised(Type::Int, |rows: &Truths| rows.falses + rows.nulls), presence)));
+
+fn extreme<const MAX: bool>(args: &Arguments) -> Made {
+    Ok(with_lane!(args.ty, T => summarised(args.ty, |extreme: &Extreme<T, MAX>| Clone::clone(&extreme.0))))
+}
+
+fn extreme_at<const MAX: bool>(args: &Arguments, last: bool) -> Made {
+    Ok(with_lane!(args.ty, T => summarised(Type::Int, if last { ExtremeAt::<T, MAX>::last } else { ExtremeAt::first })))
+}
+
+pub const MAX: Statistic = of_anything(extreme::<true>);
+pub const MIN: Statistic = of_anything(extreme::<false>);
+pub const MAX_AT: Statistic = of_anything(|args| extreme_at::<true>(args, false));
+pub const MIN_AT: Statistic = of_anything(|args| extreme_at::<false>(args, false));
+pub const LAST_MAX_AT: Statistic = of_anything(|args| extreme_at::<true>(args, true));
+pub const LAST_MIN_AT: Statistic = of_anything(|args| extreme_at::<false>(args, true));
+pub const FIRST_VALID_AT: Statistic = of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::first), presence)));
+pub const LAST_VALID_AT: Statistic = of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::last), presence)));
+
+fn end<const VALID: bool>(args: &Arguments, last: bool) -> Made {
+    let measure = with_lane!(args.ty, T => summarised(args.ty, if last { Ends::<T, VALID>::last } else { Ends::first }));
+    let Some(unwanted) = args.optional(args.at("k"), Call::scalar)? else { return Ok(measure) };
+    let unwanted = Column::repeat(unwanted, 1)?;
+    Ok(prepared(measure, move |values| mask(values, &Comparison::Eq.columns(values, &unwanted)?)))
+}
+
+pub const FIRST: Statistic = of_anything(|args| end::<false>(args, false));
+pub const LAST: Statistic = of_anything(|args| end::<false>(args, true));
+pub const FIRST_VALID: Statistic = of_anything(|args| end::<true>(args, false));
+pub const LAST_VALID: Statistic = of_anything(|args| end::<true>(args, true));
+
+type Spread = Moments<false>;
+
+pub const VARIANCE: Statistic = of_numbers(1, |_| real(Spread::variance));
+pub const POPULATION_VARIANCE: Statistic = of_numbers(1, |_| real(Spread::population_variance));
+pub const DEVIATION: Statistic = of_numbers(1, |_| real(|spread: &Spread| root(spread.variance())));
+pub const POPULATION_DEVIATION: Statistic = of_numbers(1, |_| real(|spread: &Spread| root(spread.population_variance())));
+pub const STANDARD_ERROR: Statistic = of_numbers(1, |_| real(Spread::standard_error));
+pub const SKEW: Statistic = of_numbers(1, |args| {
+    real::<Moments<true>>(if args.switch("biased", true)? { |shape| shape.skew(true) } else { |shape| shape.skew(false) })
+});
+pub const KURTOSIS: Statistic = of_numbers(1, |args| {
+    real::<Moments<true>>(if args.switch("biased", true)? { |shape| shape.kurtosis(true) } else { |shape| shape.kurtosis(false) })
+});
+
+pub const CORRELATION: Statistic = of_numbers(2, |_| real(Comoments::correlation));
+pub const COVARIANCE: Statistic = of_numbers(2, |_| real(Comoments::covariance));
+pub const POPULATION_COVARIANCE: Statistic = of_numbers(2, |_| real(Comoments::population_covariance));
+pub const SLOPE: Statistic = of_numbers(2, |_| real(Comoments::slope));
+pub const WEIGHTED_SUM: Statistic = of_numbers(2, |_| real(Weighted::sum));
+pub const WEIGHTED_MEAN: Statistic = of_numbers(2, |_| real(Weighted::mean));
+pub const EUCLIDEAN: Statistic = of_numbers(2, |_| real(Geometry::euclidean));
+pub const TANIMOTO: Statistic = of_numbers(2, |_| real(Geometry::tanimoto));
+pub const COSINE: Statistic = of_numbers(2, |_| real(Geometry::cosine));
+pub const SPEARMAN: Statistic = of_numbers(2, |_| Ok(recomputed(Type::Double, spearman)));
+pub const KENDALL: Statistic = of_numbers(2, |_| Ok(recomputed(Type::Double, kendall)));
+
+fn quantile(quantile: Quantile) -> Made {
+    Ok(accumulated(Type::Double, Recomputed::new(move |values| quantile.of(values)), quantile, quantile))
+}
+
+pub const MEDIAN: Statistic = of_numbers(1, |_| quantile(Quantile::MEDIAN));
+pub const PERCENTILE: Statistic = of_numbers(1, |args| quantile(args.quantile("percent", 100.0)?));
+pub const QUANTILE: Statistic = of_numbers(1, |args| quantile(args.quantile("q", 1.0)?));
+pub const ABSOLUTE_DEVIATION: Statistic = of_numbers(1, |args| {
+    let about_median = args.switch("useMedian", false)?;
+    Ok(recomputed(Type::Double, move |values| order::absolute_deviation(values, about_median)))
+});
+pub const MODE: Statistic = of_anything(|args| Ok(with_lane!(args.ty, T => recomputed(args.ty, order::mode::<T>))));
+pub const DISTINCT_COUNT: Statistic = of_anything(|args| {
+    let ignore_nulls = args.switch("ignoreNull", false)?;
+    Ok(with_lane!(args.ty, T => {
+        let whole = Recomputed::new(move |values: &[T]| {
+            let mut values = if ignore_nulls { order::valid(values) } else { values.to_vec() };
+            values.sort_unstable_by(T::order);
+            values.chunk_by(|a, b| a.order(b).is_eq()).count() as i64
+        });
+        accumulated(Type::Int, whole.clone(), DistinctCount::<T> { ignore_nulls, lane: PhantomData }, whole)
+    }))
+});
+
+fn newest_rank(args: &Arguments, ties: Ties) -> Made {
+    let ranking = ranking(args, ties)?;
+    let result = if ranking.is_whole() { Type::Int } else { Type::Double };
+    Ok(with_lane!(args.ty, T => {
+        let rank = || NewestRank::<T>(ranking, PhantomData);
+        accumulated(result, rank(), rank(), rank())
+    }))
+}
+
+pub const RANK: Statistic = of_anything(|args| newest_rank(args, Ties::Min));
+pub const DENSE_RANK: Statistic = of_anything(|args| newest_rank(args, Ties::Dense));
+
+fn record_run(args: &Arguments, highest: bool) -> Made {
+    fn of<T: Lane>(highest: bool) -> Made {
+        let run = || RecordRun::<T> { highest, lane: PhantomData };
+        Ok(accumulated(Type::Int, run(), run(), run()))
+    }
+    if args.ty.is_integral() || args.ty.is_temporal() { of::<i64>(highest) } else { of::<f64>(highest) }
+}
+
+pub const HIGHEST_FOR: Statistic = of_numbers(1, |args| record_run(args, true));
+pub const LOWEST_FOR: Statistic = of_numbers(1, |args| record_run(args, false));
+
+fn streak(ty: Type, best: bool) -> Made {
+    fn of<T: Amount>(result: Type, best: bool) -> Made {
+        Ok(summarised::<Streaks<T>, T>(result, if best { |streaks| streaks.best } else { |streaks| streaks.current }))
+    }
+    match sum_type(ty) {
+        _ if ty.is_floating() => of::<f64>(Type::Double, best),
+        wide @ Type::Decimal128(_) => of::<i128>(wide, best),
+        narrow => of::<i64>(narrow, best),
+    }
+}
+
+pub const STREAK: Statistic = of_numbers(1, |args| streak(args.ty, false));
+pub const BEST_STREAK: Statistic = of_numbers(1, |args| streak(args.ty, true));
+pub const DRAWDOWN: Statistic =
+    of_numbers(1, |args| real(if args.switch("ratio", true)? { Drawdown::ratio } else { Drawdown::amount }));
+
+fn logical(report: fn(&Truths) -> i64) -> Made {
+    Ok(prepared(summarised(Type::Bool, report), |values| Ok(truths(values)?.into_owned())))
+}
+
+fn unless_all_null(rows: &Truths, truth: bool) -> i64 {
+    if rows.trues + rows.falses == 0 { NULL_I64 } else { truth.into() }
+}
+
+pub const ALL: Statistic = of_numbers(1, |_| logical(|rows| (rows.falses == 0).into()));
+pub const ANY: Statistic = of_numbers(1, |_| logical(|rows| (rows.trues > 0).into()));
+pub const AND: Statistic = of_numbers(1, |_| logical(|rows| unless_all_null(rows, rows.falses == 0)));
+pub const OR: Statistic = of_numbers(1, |_| logical(|rows| unless_all_null(rows, rows.trues > 0)));
+pub const XOR: Statistic = of_numbers(1, |_| logical(|rows| unless_all_null(rows, rows.trues % 2 == 1)));

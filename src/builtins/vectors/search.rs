@@ -1,0 +1,263 @@
+//! Finding values, duplicates and changes.
+
+use super::{columns_at, flat_values};
+use crate::column::{Arrays, Column, Fallible, Frame, NO_ROW, Native, Scalar, Type, bail};
+use crate::kernels::compare::{Comparison, Logic, between, true_rows};
+use crate::kernels::search::{count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value};
+use crate::kernels::select::{are_null, reversed, shift};
+use crate::kernels::sort::sort_rows;
+use crate::value::lift::{self, Over, Shape};
+use crate::value::{Call, Dict, Result, Value, builtins};
+
+builtins! {
+    /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a table.
+    "in(X, Y)", Elementwise, is_in;
+    /// The first position in `X` of each element of `Y`, or -1. In a dictionary, the value of each key.
+    "find(X, Y)", General, find_in;
+    /// As `find`, by bisection of an ascending `X`.
+    "binsrch(X, Y)", General, binsrch;
+    /// For each element of `Y`, the last position in an ascending `X` that is not above it, or -1.
+    "asof(X, Y)", General, |call| bisect(call, true, |count| count.wrapping_sub(1));
+    /// For each element of `Y`, the first position in an ascending `X` that is not below it, or the length of `X`.
+    "lowerBound(X, Y)", General, |call| bisect(call, false, |count| count);
+    /// The first element that is not null and for which `func(element, target)` is true.
+    "firstHit(func, X, target)", Aggregate, |call| first_hit(call, |values, row| values.get(row as usize));
+    /// The position of what `firstHit` finds, or -1.
+    "ifirstHit(func, X, target)", Aggregate, |call| first_hit(call, |_, row| (row as i32).into());
+    /// Each value once, in the order that they first occur.
+    "distinct(X)", General, |call| {
+        let values = flat_values(call.column(0)?);
+        Ok(values.take(&distinct_rows(std::slice::from_ref(&values))?).into())
+    };
+    /// Whether each row has an equal, other than the one to `keep`: FIRST, LAST or NONE.
+    "isDuplicated(X, [keep=FIRST])", Window, is_duplicated;
+    /// The positions of each distinct value, as a "dict", "table", "vector" or "tuple".
+    "groups(X, [mode='dict'])", General, groups;
+    /// For each element, where its run of equal values starts, or that run's number.
+    "segment(X, [segmentOffset=true])", Window, segment;
+    /// Whether each element differs from its neighbour: the "prev" one, the "next", "either" or "both".
+    "valueChanged(X, [mode='prev'])", Window, value_changed;
+    /// Whether each element is above both its neighbours.
+    "isPeak(X, [strict=true])", Window, |call| turning_points(call, 1.0);
+    /// Whether each element is below both its neighbours.
+    "isValley(X, [strict=true])", Window, |call| turning_points(call, -1.0);
+    /// For each time, the start of its session. A gap of `sessionGap` or more starts another.
+    "sessionWindow(X, sessionGap)", Window, session_window;
+    /// Whether each `X` is among the values, or within the pair, that `filterMap` has for its `condition`.
+    "conditionalFilter(X, condition, filterMap)", Elementwise, conditional_filter;
+    /// Counts the pairs of events that happen within `window` of each other.
+    "coevent(event, eventTime, window, [orderSensitive=false])", General, coevent;
+}
+
+/// The columns that a search of this argument looks in.
+fn haystack(call: &Call, index: usize) -> Result<Vec<Column>> {
+    Ok(match call.arg(index) {
+        Value::Dict(dict) => { let dict = dict.read(); vec![Column::from_scalars(dict.key_type, dict.entries.keys().cloned())?] }
+        Value::Table(table) => match (table.read()?, table.keys()) {
+            (frame, keys) if !keys.is_empty() => frame.columns_at(&keys),
+            (frame, _) if frame.width() == 1 => frame.into_columns(),
+            _ => return Err(call.wrong(index, "a vector, or a table with keys or one column")),
+        },
+        Value::Tuple(tuple) => vec![lift::as_arrays(&tuple.items)?.1],
+        _ => vec![flat_values(call.column(index)?)],
+    })
+}
+
+/// Searches for `needles`, and reports the rows found through `report`.
+fn search(haystack: &[Column], needles: &Value, report: impl Fn(Vec<u32>) -> Column) -> Result<Value> {
+    match haystack {
+        [only] if only.is_empty() => lift::map(needles, |needles| Ok(report(vec![NO_ROW; needles.len()]))),
+        [only] => lift::map(needles, |needles| {
+            let is_converted = needles.ty().is_temporal() && only.ty().is_temporal() || needles.ty().is_floating() && only.ty().is_numeric();
+            Ok(report(find(only, &if is_converted { needles.coerce(only.ty())? } else { needles.clone() })?))
+        }),
+        _ => lift::apply(Shape::Window, Over::Anything, &needles.items(), &mut |needles| Ok(report(find_rows(haystack, needles)?))),
+    }
+}
+
+fn is_in(call: &mut Call) -> Result<Value> {
+    let key = |scalar: &Scalar, ty: Type| scalar.coerce(ty).ok().filter(|key| key.is_null() == scalar.is_null() && (!ty.is_integral() || scalar.ty().is_floating() || key == scalar));
+    match (call.arg(0), call.arg(1)) {
+        (Value::Scalar(scalar), Value::Set(set)) if let set = set.read() && let Some(key) = key(scalar, set.ty) => {
+            Ok(set.items.contains(&key).into())
+        }
+        (Value::Scalar(scalar), Value::Dict(dict)) if let dict = dict.read() && let Some(key) = key(scalar, dict.key_type) => {
+            Ok(dict.entries.contains_key(&key).into())
+        }
+        (needles, nothing) if nothing.is_void() => lift::map(needles, |x| Ok(Column::from_bools(vec![false; x.len()]))),
+        (needles, _) => search(&haystack(call, 1)?, needles, |rows| Column::from_bools(rows.iter().map(|&row| row != NO_ROW))),
+    }
+}
+
+fn find_in(call: &mut Call) -> Result<Value> {
+    let keys = haystack(call, 0)?;
+    let Value::Dict(dict) = call.arg(0) else { return search(&keys, call.arg(1), positions) };
+    let values = lift::dict_values(&dict.read())?.to_column()?;
+    search(&keys, call.arg(1), |rows| values.take(&rows))
+}
+
+/// An ascending vector, or the row labels of an indexed matrix.
+fn ascending(call: &Call) -> Result<Column> {
+    let labels = lift::matrix(call.arg(0)).filter(|matrix| matrix.indexed).and_then(|matrix| matrix.row_labels.clone());
+    labels.map_or_else(|| call.vector(0).cloned(), Ok)
+}
+
+fn bisect(call: &Call, inclusive: bool, position: fn(u32) -> u32) -> Result<Value> {
+    let values = ascending(call)?;
+    lift::map(call.arg(1), |needles| Ok(positions(count_below(&values, needles, inclusive)?.into_iter().map(position).collect())))
+}
+
+fn binsrch(call: &mut Call) -> Result<Value> {
+    let values = ascending(call)?;
+    lift::map(call.arg(1), |needles| {
+        let ranges = count_below(&values, needles, false)?.into_iter().zip(count_below(&values, needles, true)?);
+        Ok(positions(ranges.map(|(start, end)| if start < end { start } else { NO_ROW }).collect()))
+    })
+}
+
+fn first_hit(call: &mut Call, report: fn(&Column, u32) -> Scalar) -> Result<Value> {
+    use Comparison::*;
+    let function = call.function(0)?;
+    let comparisons = [("eq", Eq), ("ne", Ne), ("lt", Lt), ("le", Le), ("gt", Gt), ("ge", Ge)];
+    let Some((_, comparison)) = comparisons.into_iter().find(|(name, _)| *name == function.name()) else {
+        bail!("func must be a comparison such as > or ==, not {}", function.name());
+    };
+    let target = Column::repeat(call.scalar(2)?, 1)?;
+    lift::reduce(&call.args[1..2], Over::Anything, |x| {
+        let hits = Logic::And.columns(&comparison.columns(&x[0], &target)?, &are_null(&x[0], false))?;
+        Ok(report(&x[0], true_rows(&hits).first().copied().unwrap_or(NO_ROW)))
+    })
+}
+
+fn is_duplicated(call: &mut Call) -> Result<Value> {
+    let columns = columns_at(call, 0)?;
+    let repeats = |columns: &[Column]| -> Fallible<Column> {
+        Ok(Column::from_bools(first_rows(columns)?.into_iter().zip(0..).map(|(first, row)| first != row)))
+    };
+    let repeated_later = || repeats(&columns.iter().map(reversed).collect::<Vec<_>>()).map(|flags| reversed(&flags));
+    Ok(match call.optional(1, Call::int)?.unwrap_or(KEEP_FIRST) {
+        KEEP_FIRST => repeats(&columns)?,
+        KEEP_LAST => repeated_later()?,
+        KEEP_NONE => Logic::Or.columns(&repeats(&columns)?, &repeated_later()?)?,
+        _ => return Err(call.wrong(1, "FIRST, LAST or NONE")),
+    }
+    .into())
+}
+
+const KEEP_FIRST: i64 = 1;
+const KEEP_LAST: i64 = 2;
+const KEEP_NONE: i64 = 3;
+
+fn groups(call: &mut Call) -> Result<Value> {
+    let values = call.column(0)?;
+    let mode = if call.has(1) { call.choice(1, &["dict", "table", "vector", "tuple"].map(|mode| (mode, mode)))? } else { "dict" };
+    let groups = rows_by_value(std::slice::from_ref(&values))?;
+    let keys = values.take(&groups.iter().map(|rows| rows[0]).collect::<Vec<_>>());
+    let order = sort_rows(&[(keys.clone(), true)])?;
+    let mut arrays = Arrays::empty(Type::Int);
+    order.iter().try_for_each(|&group| arrays.push(&positions(groups[group as usize].clone())))?;
+    let (keys, rows) = (keys.take(&order), Column::from_arrays(arrays));
+    Ok(match mode {
+        "table" => Frame::from_pairs([("key", keys), ("index", rows)])?.into(),
+        "vector" => rows.into(),
+        "tuple" => Value::tuple(Value::from(rows).items()),
+        _ => Dict { entries: keys.scalars().zip(Value::from(rows).items()).collect(), ..Dict::new(keys.ty(), Type::Any) }.into(),
+    })
+}
+
+/// Whether each row differs from the one `steps` earlier; false where there is none.
+fn changes(values: &Column, steps: i64) -> Fallible<Column> {
+    let has_neighbour = are_null(&shift(&Column::from_bools(vec![true; values.len()]), steps)?, false);
+    Logic::And.columns(&Comparison::Ne.columns(values, &shift(values, steps)?)?, &has_neighbour)
+}
+
+fn segment(call: &mut Call) -> Result<Value> {
+    let as_offset = call.flag(1, true)?;
+    lift::columnwise(call.arg(0), Over::Anything, |values| {
+        let mut label = 0;
+        let labels = changes(values, 1)?.to_i64s()?.iter().zip(0..).map(|(&changed, row)| {
+            if changed == 1 {
+                label = if as_offset { row } else { label + 1 };
+            }
+            label
+        }).collect::<Vec<i32>>();
+        Ok(labels.into())
+    })
+}
+
+fn value_changed(call: &mut Call) -> Result<Value> {
+    let modes = [("prev", (1, None)), ("next", (-1, None)), ("either", (1, Some(Logic::Or))), ("both", (1, Some(Logic::And)))];
+    let (steps, with_next) = if call.has(1) { call.choice(1, &modes)? } else { modes[0].1 };
+    lift::columnwise(call.arg(0), Over::Anything, |values| {
+        let changed = changes(values, steps)?;
+        Ok(with_next.map_or(Ok(changed.clone()), |logic| logic.columns(&changed, &changes(values, -1)?))?)
+    })
+}
+
+fn turning_points(call: &Call, sign: f64) -> Result<Value> {
+    let beats = if call.flag(1, true)? { Comparison::Gt } else { Comparison::Ge };
+    lift::columnwise(call.arg(0), Over::Numbers, |values| {
+        let values = values.to_f64s()?;
+        let at = |row: usize| values.get(row).filter(|value| !value.is_null()).map(|value| value * sign);
+        let tops = |row: usize, other: usize| at(row).zip(at(other)).is_some_and(|(own, other)| beats.holds(&own, &other));
+        Ok(Column::from_bools((0..values.len()).map(|row| tops(row, row.wrapping_sub(1)) && tops(row, row + 1))))
+    })
+}
+
+fn session_window(call: &mut Call) -> Result<Value> {
+    let (times, gap) = (call.vector(0)?, call.positive(1)? as u64);
+    let (mut start, mut latest) = (NO_ROW, i64::NULL);
+    let starts = times.to_i64s()?.iter().zip(0..).map(|(&time, row)| {
+        if time > latest {
+            if start == NO_ROW || time.abs_diff(latest) >= gap {
+                start = row;
+            }
+            latest = time;
+        }
+        start
+    }).collect::<Vec<_>>();
+    Ok(times.take(&starts).into())
+}
+
+fn conditional_filter(call: &mut Call) -> Result<Value> {
+    let Value::Dict(filters) = call.arg(2) else { return Err(call.wrong(2, "a dictionary")) };
+    let filters = filters.read().clone();
+    lift::apply(Shape::Window, Over::Anything, &call.args[..2], &mut |x| {
+        let mut passes = vec![false; x[0].len()];
+        for rows in rows_by_value(&x[1..])? {
+            let values = x[0].take(&rows);
+            let passing = match filters.entries.get(&x[1].get(rows[0] as usize).coerce(filters.key_type)?) {
+                Some(Value::Pair(range)) => between(&values, &range.slice(0..1), &range.slice(1..2))?,
+                Some(allowed) => Column::from_bools(find(&allowed.to_column()?, &values)?.iter().map(|&row| row != NO_ROW)),
+                None => continue,
+            };
+            true_rows(&passing).iter().for_each(|&at| passes[rows[at as usize] as usize] = true);
+        }
+        Ok(Column::from_bools(passes))
+    })
+}
+
+fn coevent(call: &mut Call) -> Result<Value> {
+    let (events, times) = (call.vector(0)?.clone(), call.vector(1)?.clone());
+    let (window, ordered) = (call.count(2)? as u64, call.flag(3, false)?);
+    if events.len() != times.len() {
+        return Err(call.wrong(1, "as long as event"));
+    }
+    let kinds = first_rows(std::slice::from_ref(&events))?;
+    let mut rows = sort_rows(&[(times.clone(), true)])?;
+    rows.retain(|&row| !times.is_null(row as usize));
+    let times = times.to_i64s()?;
+    let mut hits = indexmap::IndexMap::<(u32, u32), i32>::new();
+    for (at, &row) in rows.iter().enumerate() {
+        call.host.poll()?;
+        let is_near = |later: &&u32| times[**later as usize].abs_diff(times[row as usize]) <= window;
+        for &later in rows[at + 1..].iter().take_while(is_near) {
+            let (a, b) = (kinds[row as usize], kinds[later as usize]);
+            let count = hits.entry(if ordered { (a, b) } else { (a.min(b), a.max(b)) }).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+    let (first, second): (Vec<u32>, Vec<u32>) = hits.keys().copied().unzip();
+    let counts = Column::from(hits.into_values().collect::<Vec<_>>());
+    Ok(Frame::from_pairs([("event1", events.take(&first)), ("event2", events.take(&second)), ("hits", counts)])?.into())
+}
