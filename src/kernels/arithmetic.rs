@@ -3,7 +3,9 @@
 use arrow::datatypes::i256;
 use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
 
-use super::elementwise::{as_type, common_type, decimal_type, paired_len, paired_row, stored, zip, zip_real, zip_valid};
+use super::elementwise::{
+    as_type, common_type, decimal_type, paired_len, paired_row, stored, zip, zip_real, zip_valid,
+};
 use super::span::Span;
 use super::stats::lane::{Row, stored_i64s};
 use crate::column::{Column, Duration, Fallible, NULL_F64, NULL_I64, Native, Scalar, Texts, Type};
@@ -142,7 +144,9 @@ impl Arithmetic {
             Add if left.is_text() || right.is_text() => return concatenate(a, b, len),
             Add | Sub if left.is_temporal() && right == Type::Duration => return moved(a, b, self == Add),
             Add if left == Type::Duration && right.is_temporal() => return moved(b, a, true),
-            Add | Sub | Mul | Div | Mod if (left.is_decimal() || right.is_decimal()) && is_exact(left) && is_exact(right) => {
+            Add | Sub | Mul | Div | Mod
+                if (left.is_decimal() || right.is_decimal()) && is_exact(left) && is_exact(right) =>
+            {
                 return decimals(self, a, b, None);
             }
             _ => {}
@@ -150,11 +154,14 @@ impl Arithmetic {
         let ty = self.result_type(left, right).filter(|ty| !ty.is_decimal()).ok_or_else(refusal)?;
         if ty.is_floating() {
             let (a, b) = (a.to_f64s()?, b.to_f64s()?);
-            let values = specialised!(self, [Add, Sub, Mul, Div, Ratio], OP => zip_valid(&a, &b, |a, b| OP.on_reals(a, b)));
+            let values =
+                specialised!(self, [Add, Sub, Mul, Div, Ratio], OP => zip_valid(&a, &b, |a, b| OP.on_reals(a, b)));
             let result = Column::from(values);
             return if ty == Type::Double { Ok(result) } else { result.cast(ty) };
         }
-        if let Some(finer) = common_type(left, right).filter(|_| left != right && left.is_temporal() && right.is_temporal()) {
+        if let Some(finer) =
+            common_type(left, right).filter(|_| left != right && left.is_temporal() && right.is_temporal())
+        {
             return self.columns(&a.cast(finer)?, &b.cast(finer)?);
         }
         if let Some(tick) = ty.tick_nanos().filter(|_| ty.is_time_of_day()) {
@@ -265,8 +272,12 @@ pub fn negate(column: &Column, only_negatives: bool) -> Fallible<Column> {
     }
     let ty = column.ty();
     if ty == Type::Duration {
-        let flip = |old: Duration| Duration { count: if only_negatives { old.count.wrapping_abs() } else { old.count.wrapping_neg() }, ..old };
-        let flipped = stored_i64s(column)?.iter().map(|&old| Duration::unpack(old).map_or(old, |old| flip(old).pack())).collect();
+        let flip = |old: Duration| Duration {
+            count: if only_negatives { old.count.wrapping_abs() } else { old.count.wrapping_neg() },
+            ..old
+        };
+        let flipped =
+            stored_i64s(column)?.iter().map(|&old| Duration::unpack(old).map_or(old, |old| flip(old).pack())).collect();
         return Ok(Column::from_i64s(ty, flipped));
     }
     let column = as_type(column, if ty == Type::Bool && !only_negatives { Type::Int } else { ty })?;

@@ -22,7 +22,11 @@ pub fn comparison_type(a: Type, b: Type) -> Fallible<Type> {
     Ok(match common_type(a, b) {
         Some(ty) if ty.is_decimal() && a != b => Type::Decimal128(ty.scale()),
         Some(ty) if ty.is_temporal() && (a.is_integral() || b.is_integral()) => {
-            if a.width().max(b.width()) == 8 { Type::Long } else { Type::Int }
+            if a.width().max(b.width()) == 8 {
+                Type::Long
+            } else {
+                Type::Int
+            }
         }
         Some(Type::Float) if a != b => Type::Double,
         Some(ty) if ty != Type::Any => ty,

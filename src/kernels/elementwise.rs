@@ -87,7 +87,9 @@ pub fn common_type(a: Type, b: Type) -> Option<Type> {
         (Integral, Integral) => std::cmp::max_by_key(a, b, |ty| ty.width()),
         (Integral, Floating) if a.width() <= 4 => b,
         (Integral | Floating | Decimal, Floating) => Type::Double,
-        (Integral | Decimal, Decimal) => decimal_type(a.width().max(b.width()), a.scale().max(b.scale()).into()).ok()?,
+        (Integral | Decimal, Decimal) => {
+            decimal_type(a.width().max(b.width()), a.scale().max(b.scale()).into()).ok()?
+        }
         (Literal, Literal) if a == Type::Blob || b == Type::Blob => Type::Blob,
         (Literal, Literal) => Type::String,
         (Temporal, Temporal) if a.has_date() == b.has_date() => {

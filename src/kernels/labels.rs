@@ -24,7 +24,11 @@ pub struct Lineup {
 
 pub fn line_up(left: &Column, right: &Column, keep: Keep) -> Fallible<Lineup> {
     if keep == Keep::Right {
-        return line_up(right, left, Keep::Left).map(|flipped| Lineup { left: flipped.right, right: flipped.left, ..flipped });
+        return line_up(right, left, Keep::Left).map(|flipped| Lineup {
+            left: flipped.right,
+            right: flipped.left,
+            ..flipped
+        });
     }
     let order = sort_rows(&[(right.clone(), true)])?;
     let ascending = right.take(&order);
@@ -40,7 +44,8 @@ pub fn line_up(left: &Column, right: &Column, keep: Keep) -> Fallible<Lineup> {
     }
     let mut labels = left.take(&pairs.iter().map(|pair| pair.0).collect::<Vec<_>>());
     if keep == Keep::Either {
-        let unmatched: Vec<u32> = (0..).zip(find(left, right)?).filter(|(_, at)| *at == NO_ROW).map(|(row, _)| row).collect();
+        let unmatched: Vec<u32> =
+            (0..).zip(find(left, right)?).filter(|(_, at)| *at == NO_ROW).map(|(row, _)| row).collect();
         pairs.extend(unmatched.iter().map(|&row| (NO_ROW, row)));
         labels = Column::concat(&[labels.cast(merged_type(left, right)?)?, right.take(&unmatched)])?;
         let order = sort_rows(&[(labels.clone(), true)])?;

@@ -22,7 +22,8 @@ fn eliminate(matrix: &mut Columns, companion: &mut Columns) -> f64 {
         (0..size).map(|row| matrix.iter().fold(0.0, |most: f64, column| most.max(column[row].abs()))).collect();
     let mut determinant = 1.0;
     for step in 0..size {
-        let best = (step..size).max_by(|&a, &b| matrix[a][step].abs().total_cmp(&matrix[b][step].abs())).unwrap_or(step);
+        let best =
+            (step..size).max_by(|&a, &b| matrix[a][step].abs().total_cmp(&matrix[b][step].abs())).unwrap_or(step);
         let pivot = matrix[best][step];
         if pivot.abs() <= scales[step] * f64::EPSILON * size as f64 {
             return 0.0;
@@ -119,7 +120,8 @@ pub fn least_squares(factors: &[Vec<f64>], response: &[f64]) -> LeastSquares {
     let mut reduced = triangular_factor(factors.iter().cloned().chain([response.to_vec()]).collect());
     let target = reduced.pop().unwrap_or_default();
     let directions = orthogonalise(&mut reduced);
-    let mut fit = LeastSquares { coefficients: vec![0.0; count], variance_factors: vec![0.0; count], is_singular: false };
+    let mut fit =
+        LeastSquares { coefficients: vec![0.0; count], variance_factors: vec![0.0; count], is_singular: false };
     let lengths: Vec<f64> = factors.iter().map(|factor| dot(factor, factor).sqrt()).collect();
     for (column, direction) in reduced.iter().zip(&directions) {
         let squared = dot(column, column);

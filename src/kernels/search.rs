@@ -39,7 +39,11 @@ pub fn find(haystack: &Column, needles: &Column) -> Fallible<Vec<u32>> {
         (_, Data::Symbol(codes)) if codes.len() >= symbols::count() / 8 && haystack.ty() != Type::Blob => {
             let mut rows = vec![NO_ROW; symbols::count()];
             for row in (0..haystack.len()).rev() {
-                let code = if let Data::Symbol(own) = haystack.data() { Some(own[row]) } else { symbols::find(haystack.text(row)) };
+                let code = if let Data::Symbol(own) = haystack.data() {
+                    Some(own[row])
+                } else {
+                    symbols::find(haystack.text(row))
+                };
                 if let Some(slot) = code.and_then(|code| rows.get_mut(code as usize)) {
                     *slot = row as u32;
                 }
@@ -65,7 +69,8 @@ pub fn find_rows(haystack: &[Column], needles: &[Column]) -> Fallible<Vec<u32>> 
     if haystack.len() != needles.len() || is_ragged(haystack) || is_ragged(needles) {
         bail!("expected {} vectors of the same length", haystack.len());
     }
-    let Some(((last, earlier), (last_needles, earlier_needles))) = haystack.split_last().zip(needles.split_last()) else {
+    let Some(((last, earlier), (last_needles, earlier_needles))) = haystack.split_last().zip(needles.split_last())
+    else {
         return Ok(Vec::new());
     };
     if earlier.is_empty() {

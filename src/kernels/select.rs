@@ -21,7 +21,15 @@ pub fn has_null(column: &Column) -> bool {
 /// `yes` where the condition is true, `no` where it is false, and null where it is null.
 pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Fallible<Column> {
     fn each<T: Copy>(condition: &[i8], yes: &[T], no: &[T], null: T) -> Vec<T> {
-        let pick = |truth: i8, yes: T, no: T| if truth > 0 { yes } else if truth == 0 { no } else { null };
+        let pick = |truth: i8, yes: T, no: T| {
+            if truth > 0 {
+                yes
+            } else if truth == 0 {
+                no
+            } else {
+                null
+            }
+        };
         match (yes, no) {
             (_, &[no]) => zip(condition, yes, |truth, yes| pick(truth, yes, no)),
             (&[yes], _) => zip(condition, no, |truth, no| pick(truth, yes, no)),

@@ -45,7 +45,10 @@ fn sort_in_place<T: Ord + Send>(items: &mut [T]) {
 
 /// The positions of `keys` in a stable order.
 fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
-    let (low, high) = keys.iter().filter(|&&key| key != NULL_I64).fold((i64::MAX, NULL_I64), |(low, high), &key| (low.min(key), high.max(key)));
+    let (low, high) = keys
+        .iter()
+        .filter(|&&key| key != NULL_I64)
+        .fold((i64::MAX, NULL_I64), |(low, high), &key| (low.min(key), high.max(key)));
     // Null gets the place just below the lowest key.
     let floor = low.min(high).saturating_sub(1);
     let range = high.abs_diff(floor);

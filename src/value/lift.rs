@@ -67,7 +67,8 @@ pub fn reduce(args: &[Value], over: Over, mut kernel: impl FnMut(&[Column]) -> R
 
 /// Lines up two indexed matrices by their labels. Other arguments need no lining up.
 pub fn align_indexed(args: &[Value], keep: Keep) -> Result<Option<Vec<Value>>> {
-    let mut indexed = args.iter().enumerate().filter_map(|(at, arg)| Some((at, matrix(arg).filter(|found| found.indexed)?)));
+    let mut indexed =
+        args.iter().enumerate().filter_map(|(at, arg)| Some((at, matrix(arg).filter(|found| found.indexed)?)));
     let (Some((left_at, left)), Some((right_at, right))) = (indexed.next(), indexed.next()) else { return Ok(None) };
     let differ = |a: &Option<Column>, b: &Option<Column>| match (a, b) {
         (Some(a), Some(b)) if !a.scalars().eq(b.scalars()) => Some(keep),
@@ -147,7 +148,10 @@ impl Lift<'_> {
             }
             Value::Tuple(tuple) => self.tuple(args, tuple),
             Value::Matrix(matrix) => self.matrix(args, matrix),
-            Value::Vector(column) if self.shape != Shape::Window && let Some(arrays) = column.arrays() => {
+            Value::Vector(column)
+                if self.shape != Shape::Window
+                    && let Some(arrays) = column.arrays() =>
+            {
                 self.arrays(args, arrays)
             }
             _ => self.plain(args, outer),
@@ -182,7 +186,8 @@ impl Lift<'_> {
     fn table(&mut self, args: &[Value], first: &Frame) -> Result<Value> {
         let frame = |arg: &Value| if let Value::Table(table) = arg { table.read().map(Some) } else { Ok(None) };
         let frames = args.iter().map(frame).collect::<Result<Vec<_>>>()?;
-        let widths = frames.iter().flatten().map(Frame::width).chain(args.iter().filter_map(matrix).map(|found| found.cols));
+        let widths =
+            frames.iter().flatten().map(Frame::width).chain(args.iter().filter_map(matrix).map(|found| found.cols));
         if let Some(other) = { widths }.find(|&width| width != first.width()) {
             bail!("the tables must have the same number of columns, not {} and {other}", first.width());
         }
@@ -190,7 +195,11 @@ impl Lift<'_> {
         for (position, own) in first.columns().iter().enumerate() {
             let mut columns = frames.iter().flatten().map(|frame| &frame.columns()[position]);
             if self.over == Over::Numbers && columns.any(|column| !column.ty().is_numeric()) {
-                results.push(if self.shape == Shape::Aggregate { Column::nulls(Type::Double, 1)? } else { own.clone() });
+                results.push(if self.shape == Shape::Aggregate {
+                    Column::nulls(Type::Double, 1)?
+                } else {
+                    own.clone()
+                });
                 continue;
             }
             let part = |(arg, frame): (&Value, &Option<Frame>)| match (frame, arg) {
@@ -199,18 +208,23 @@ impl Lift<'_> {
                 _ => arg.clone(),
             };
             let result = self.values(&args.iter().zip(&frames).map(part).collect::<Vec<_>>());
-            results.push(result.map_err(|error| error.context(format!("column '{}'", first.names()[position])))?.to_column()?);
+            results.push(
+                result.map_err(|error| error.context(format!("column '{}'", first.names()[position])))?.to_column()?,
+            );
         }
         Ok(first.with_columns(results)?.into())
     }
 
     /// Dictionaries pair up by key. A key that only one of them has keeps its value.
     fn dict(&mut self, args: &[Value], mut first: Dict) -> Result<Value> {
-        let dicts: Vec<_> = args.iter().map(|arg| if let Value::Dict(dict) = arg { Some(dict.read().clone()) } else { None }).collect();
+        let dicts: Vec<_> =
+            args.iter().map(|arg| if let Value::Dict(dict) = arg { Some(dict.read().clone()) } else { None }).collect();
         let mut lone = Vec::new();
         for dict in dicts.iter().flatten() {
             let is_lone = |key: &Scalar| dicts.iter().flatten().any(|other| !other.entries.contains_key(key));
-            lone.extend(dict.entries.iter().filter(|(key, _)| is_lone(key)).map(|(key, value)| (key.clone(), value.clone())));
+            lone.extend(
+                dict.entries.iter().filter(|(key, _)| is_lone(key)).map(|(key, value)| (key.clone(), value.clone())),
+            );
         }
         first.entries.retain(|key, _| dicts.iter().flatten().all(|other| other.entries.contains_key(key)));
         let part = |(arg, dict): (&Value, &Option<Dict>)| match dict {
@@ -248,7 +262,9 @@ impl Lift<'_> {
         if let Some(other) = lists.iter().flatten().find(|items| items.len() != len) {
             bail!("the vectors must have the same length, not {len} and {}", other.len());
         }
-        let item = |at: usize| args.iter().zip(&lists).map(move |(arg, items)| items.as_ref().map_or(arg, |items| &items[at]).clone());
+        let item = |at: usize| {
+            args.iter().zip(&lists).map(move |(arg, items)| items.as_ref().map_or(arg, |items| &items[at]).clone())
+        };
         (0..len).map(|at| self.values(&item(at).collect::<Vec<_>>())).collect()
     }
 
@@ -280,10 +296,16 @@ impl Lift<'_> {
             return self.values(&args);
         }
         let (rows, cols) = (first.rows, first.cols);
-        if let Some(other) = args.iter().filter_map(matrix).find(|other| other.rows != rows || other.cols != cols && other.cols != 1) {
+        if let Some(other) =
+            args.iter().filter_map(matrix).find(|other| other.rows != rows || other.cols != cols && other.cols != 1)
+        {
             bail!("the matrices must have the same shape, not {rows} by {cols} and {} by {}", other.rows, other.cols);
         }
-        let like = args.iter().filter_map(matrix).find(|other| other.cols == cols && other.row_labels.is_some()).unwrap_or(first);
+        let like = args
+            .iter()
+            .filter_map(matrix)
+            .find(|other| other.cols == cols && other.row_labels.is_some())
+            .unwrap_or(first);
         let flat = |arg: &Value| matrix(arg).map_or_else(|| arg.clone(), |matrix| matrix.values.clone().into());
         let flats: Vec<Value> = args.iter().map(flat).collect();
         let is_whole = |arg: &Value| arg.as_vector().is_none_or(|column| column.len() == rows * cols);

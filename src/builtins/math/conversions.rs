@@ -94,7 +94,8 @@ fn convert(call: &Call, ty: Type) -> Result<Value> {
 fn cast(call: &mut Call) -> Result<Value> {
     if let Value::Pair(_) = call.arg(1) {
         let (rows, cols) = super::dimensions(call, 1)?;
-        let values = call.column(0).ok().filter(Column::is_flat).ok_or_else(|| call.wrong(0, "a vector or a matrix"))?;
+        let values =
+            call.column(0).ok().filter(Column::is_flat).ok_or_else(|| call.wrong(0, "a vector or a matrix"))?;
         return Ok(Matrix::new(values, rows, cols)?.into());
     }
     match call.data_type(1)? {

@@ -50,20 +50,26 @@ fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
     while let Some((a, b)) = pending.pop() {
         let equal = match (&a, &b) {
             _ if a.is_void() || b.is_void() => a.is_void() && b.is_void(),
-            (Value::Scalar(_), Value::Scalar(_)) | (Value::Vector(_), Value::Vector(_)) | (Value::Pair(_), Value::Pair(_)) => {
-                same_columns(&a.to_column()?, &b.to_column()?, tolerance)?
-            }
+            (Value::Scalar(_), Value::Scalar(_))
+            | (Value::Vector(_), Value::Vector(_))
+            | (Value::Pair(_), Value::Pair(_)) => same_columns(&a.to_column()?, &b.to_column()?, tolerance)?,
             (Value::Matrix(a), Value::Matrix(b)) => a.rows == b.rows && same_columns(&a.values, &b.values, tolerance)?,
             (Value::Tuple(a), Value::Tuple(b)) => {
                 pending.extend(a.items.iter().cloned().zip(b.items.iter().cloned()));
                 a.items.len() == b.items.len()
             }
-            (Value::Set(a), Value::Set(b)) => { let a = a.read().clone(); let b = b.read(); a.ty == b.ty && a.items == b.items }
+            (Value::Set(a), Value::Set(b)) => {
+                let a = a.read().clone();
+                let b = b.read();
+                a.ty == b.ty && a.items == b.items
+            }
             (Value::Dict(a), Value::Dict(b)) if !compared_dicts.insert((a.data_ptr(), b.data_ptr())) => true,
             (Value::Dict(a), Value::Dict(b)) => {
                 let a = a.read().clone();
-let b = b.read();
-                pending.extend(a.entries.iter().filter_map(|(key, value)| Some((value.clone(), b.entries.get(key)?.clone()))));
+                let b = b.read();
+                pending.extend(
+                    a.entries.iter().filter_map(|(key, value)| Some((value.clone(), b.entries.get(key)?.clone()))),
+                );
                 a.entries.len() == b.entries.len() && a.entries.keys().all(|key| b.entries.contains_key(key))
             }
             (Value::Table(a), Value::Table(b)) => {
@@ -86,8 +92,10 @@ fn eq_percent(call: &mut Call) -> Result<Value> {
     if !(percent > 0.0 && percent < 100.0) {
         return Err(call.wrong(2, "above 0 and below 100"));
     }
-    let numbers = |index| call.column(index).ok().filter(|x| x.is_flat() && (x.ty().is_numeric() || x.ty() == Type::Void));
+    let numbers =
+        |index| call.column(index).ok().filter(|x| x.is_flat() && (x.ty().is_numeric() || x.ty() == Type::Void));
     let (Some(x), Some(y)) = (numbers(0), numbers(1)) else { return Ok(same(call.arg(0), call.arg(1), 0.0)?.into()) };
-    let close = |(x, y): (&f64, &f64)| x == y || !x.is_null() && !y.is_null() && (x - y).abs() <= y.abs() * percent / 100.0;
+    let close =
+        |(x, y): (&f64, &f64)| x == y || !x.is_null() && !y.is_null() && (x - y).abs() <= y.abs() * percent / 100.0;
     Ok((x.len() == y.len() && x.to_f64s()?.iter().zip(&*y.to_f64s()?).all(close)).into())
 }

@@ -77,7 +77,9 @@ fn compute(call: &mut Call, op: Arithmetic) -> Result<Value> {
 
 /// Both arguments as sets of one type.
 fn sets(call: &Call) -> Result<(Set, Set)> {
-    let members = |index| if let Value::Set(set) = call.arg(index) { set.read().to_column() } else { Err(call.wrong(index, "a set")) };
+    let members = |index| {
+        if let Value::Set(set) = call.arg(index) { set.read().to_column() } else { Err(call.wrong(index, "a set")) }
+    };
     let (a, b) = (members(0)?, members(1)?);
     let ty = merged_type(&a, &b)?;
     Ok((Set::from_column(&a.cast(ty)?), Set::from_column(&b.cast(ty)?)))

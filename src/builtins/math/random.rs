@@ -84,19 +84,25 @@ fn normal(call: &mut Call) -> Result<Value> {
 fn rand(call: &mut Call) -> Result<Value> {
     let Value::Scalar(limit) = call.arg(0) else {
         let pool = call.column(0)?;
-        let rows = Uniform::new(0, pool.len() as u32).map_err(|_| call.wrong(0, "a number, or a vector with elements"))?;
-        return shaped(call, 1, |random, count| Ok(pool.take(&rows.sample_iter(random).take(count).collect::<Vec<_>>())));
+        let rows =
+            Uniform::new(0, pool.len() as u32).map_err(|_| call.wrong(0, "a number, or a vector with elements"))?;
+        return shaped(call, 1, |random, count| {
+            Ok(pool.take(&rows.sample_iter(random).take(count).collect::<Vec<_>>()))
+        });
     };
     let ty = limit.ty();
     shaped(call, 1, |random, count| {
         let draws = 0..count;
         Ok(match (limit.as_i64(), limit.as_f64()) {
             _ if ty.category() == Category::Binary => {
-                let bits = |_| Wide::from_bits(u128::from(random.next_u64()) << 64 | u128::from(random.next_u64())).get();
+                let bits =
+                    |_| Wide::from_bits(u128::from(random.next_u64()) << 64 | u128::from(random.next_u64())).get();
                 Column::new(ty, draws.map(bits).collect::<Vec<_>>())
             }
             (Some(limit @ 1..), _) => match i32::try_from(limit) {
-                Ok(limit) if ty.width() == 4 => Column::new(ty, draws.map(|_| random.random_range(0..limit)).collect::<Vec<_>>()),
+                Ok(limit) if ty.width() == 4 => {
+                    Column::new(ty, draws.map(|_| random.random_range(0..limit)).collect::<Vec<_>>())
+                }
                 _ => Column::from_i64s(ty, draws.map(|_| random.random_range(0..limit)).collect()),
             },
             (None, Some(limit)) if limit > 0.0 => {

@@ -124,23 +124,31 @@ pub fn nunique(call: &Call, _: Statistic) -> Result<Value> {
     let ignore_nulls = call.flag(1, false)?;
     if lift::tuple(call.arg(0)).is_some() {
         if ignore_nulls {
- return Err(call.wrong(1, "false when X is a tuple"));
-}
+            return Err(call.wrong(1, "false when X is a tuple"));
+        }
         return Ok(distinct_rows(&columns_at(call, 0)?)?.len().into());
     }
-    lift::reduce(&call.args[..1], Over::Anything, |x| Ok((distinct_rows(x)?.len() - usize::from(ignore_nulls && has_null(&x[0]))).into()))
+    lift::reduce(&call.args[..1], Over::Anything, |x| {
+        Ok((distinct_rows(x)?.len() - usize::from(ignore_nulls && has_null(&x[0]))).into())
+    })
 }
 
 /// With a function first, the values are what it gives for each element of the other arguments.
 pub fn quantify(call: &mut Call, statistic: Statistic) -> Result<Value> {
     if let (Value::Function(_), Some(each)) = (call.arg(0), call.host.function("each")) {
         let results = call.host.call(&each, call.args)?;
-        let results = if let Value::Table(table) = &results { Value::tuple(table.read()?.into_columns().into_iter().map(Value::from).collect()) } else { results };
+        let results = if let Value::Table(table) = &results {
+            Value::tuple(table.read()?.into_columns().into_iter().map(Value::from).collect())
+        } else {
+            results
+        };
         return Ok(measured(call, statistic, &lift::as_arrays(&results.items())?.1)?.get(0).into());
     }
     match call.arg(0) {
         _ if call.args.len() > 1 => Err(call.wrong(0, "a function when other arguments follow")),
-        Value::Matrix(matrix) if call.builtin.name() == "any" => Ok(measured(call, statistic, &matrix.values)?.get(0).into()),
+        Value::Matrix(matrix) if call.builtin.name() == "any" => {
+            Ok(measured(call, statistic, &matrix.values)?.get(0).into())
+        }
         _ => forms::aggregate(call, statistic),
     }
 }
@@ -173,7 +181,9 @@ fn value_at(call: &Call, position: Statistic) -> Result<Value> {
 }
 
 fn are_complete(columns: &[Column]) -> Result<Column> {
-    Ok(columns.iter().try_fold(Column::from_bools([true]), |all, column| Logic::And.columns(&all, &are_null(column, false)))?)
+    Ok(columns
+        .iter()
+        .try_fold(Column::from_bools([true]), |all, column| Logic::And.columns(&all, &are_null(column, false)))?)
 }
 
 /// The rows in which no column is null.
@@ -189,7 +199,8 @@ fn of_complete_rows(call: &Call, statistic: impl Fn(&[Column]) -> Result<Scalar>
 fn cross_statistics(call: &mut Call) -> Result<Value> {
     let both = complete_rows(&[call.vector(0)?.clone(), call.vector(1)?.clone()])?;
     let (x, y) = (&both[0], &both[1]);
-    let sums = [x, y, &squares(x)?, &squares(y)?, &Mul.columns(&x.cast(Type::Double)?, y)?].map(|terms| total(terms).map(Value::from));
+    let sums = [x, y, &squares(x)?, &squares(y)?, &Mul.columns(&x.cast(Type::Double)?, y)?]
+        .map(|terms| total(terms).map(Value::from));
     Ok(Value::tuple(std::iter::once(Ok(x.len().into())).chain(sums).collect::<Result<_>>()?))
 }
 
@@ -222,11 +233,17 @@ impl WeightedPairs {
 }
 
 fn weighted_line(call: &mut Call) -> Result<Value> {
-    let pairs = WeightedPairs::of(&complete_rows(&[call.vector(0)?.clone(), call.vector(1)?.clone(), call.vector(2)?.clone()])?)?;
+    let pairs = WeightedPairs::of(&complete_rows(&[
+        call.vector(0)?.clone(),
+        call.vector(1)?.clone(),
+        call.vector(2)?.clone(),
+    ])?)?;
     let slope = pairs.products(0, 1) / pairs.products(1, 1);
     let error = (pairs.products(0, 0) - slope * pairs.products(0, 1)) / (pairs.weights.len() as f64 - 2.0);
     let results = [pairs.means[0] - slope * pairs.means[1], slope, error];
-    Ok(Value::tuple(results[..2 + usize::from(call.flag(3, false)?)].iter().map(|&value| finite_or_null(value).into()).collect()))
+    Ok(Value::tuple(
+        results[..2 + usize::from(call.flag(3, false)?)].iter().map(|&value| finite_or_null(value).into()).collect(),
+    ))
 }
 
 fn quantiles(call: &Call, values: &Column, points: &Column, whole: f64) -> Result<Column> {
@@ -237,7 +254,11 @@ fn quantiles(call: &Call, values: &Column, points: &Column, whole: f64) -> Resul
     if points.iter().any(|point| !(0.0..=whole).contains(point)) {
         bail!("each quantile must be from 0 to {whole}");
     }
-    Ok(points.iter().map(|point| Quantile { fraction: point / whole, interpolation }.of_sorted(&ascending)).collect::<Vec<_>>().into())
+    Ok(points
+        .iter()
+        .map(|point| Quantile { fraction: point / whole, interpolation }.of_sorted(&ascending))
+        .collect::<Vec<_>>()
+        .into())
 }
 
 fn stat(call: &mut Call) -> Result<Value> {
@@ -259,8 +280,14 @@ fn stat(call: &mut Call) -> Result<Value> {
 
 fn summary(call: &mut Call) -> Result<Value> {
     let frame = call.frame(0)?;
-    let (names, columns): (Vec<&str>, Vec<&Column>) = frame.iter().filter(|(_, column)| column.is_flat() && column.ty().is_numeric()).unzip();
-    let mut statistics = vec![("min", catalogue::MIN), ("max", catalogue::MAX), ("nonNullCount", catalogue::COUNT), ("count", catalogue::SIZE)];
+    let (names, columns): (Vec<&str>, Vec<&Column>) =
+        frame.iter().filter(|(_, column)| column.is_flat() && column.ty().is_numeric()).unzip();
+    let mut statistics = vec![
+        ("min", catalogue::MIN),
+        ("max", catalogue::MAX),
+        ("nonNullCount", catalogue::COUNT),
+        ("count", catalogue::SIZE),
+    ];
     for name in call.optional(2, Call::strings)?.unwrap_or_else(|| vec!["avg".into(), "std".into()]) {
         statistics.push(match name.as_str() {
             "avg" => ("avg", catalogue::MEAN),
@@ -270,7 +297,8 @@ fn summary(call: &mut Call) -> Result<Value> {
     }
     let mut results = vec![("name", Column::from_strings(names)?)];
     for (name, statistic) in statistics {
-        let values = columns.iter().map(|column| Ok(measured(call, statistic, column)?.get(0).as_f64().unwrap_or(NULL_F64)));
+        let values =
+            columns.iter().map(|column| Ok(measured(call, statistic, column)?.get(0).as_f64().unwrap_or(NULL_F64)));
         results.push((name, values.collect::<Result<Vec<_>>>()?.into()));
     }
     let points = call.optional(3, Call::column)?.unwrap_or_else(|| vec![25, 50, 75].into());

@@ -85,17 +85,29 @@ impl<'a, 'b> Arguments<'a, 'b> {
         let at = self.at("top");
         let quota = match self.positive(at) {
             Ok(rows) => Quota::Rows(rows),
-            Err(_) if self.clock.is_some() && let Ok(share) = self.float(at) && share > 0.0 && share < 1.0 => Quota::Share(share),
+            Err(_)
+                if self.clock.is_some()
+                    && let Ok(share) = self.float(at)
+                    && share > 0.0
+                    && share < 1.0 =>
+            {
+                Quota::Share(share)
+            }
             Err(error) => return Err(error),
         };
         let default = if self.builtin.signature.contains("'oldest'") { Admit::Oldest } else { Admit::Latest };
-        let admit = self.word("tiesMethod", &[("oldest", Admit::Oldest), ("latest", Admit::Latest), ("all", Admit::All)], default)?;
+        let admit = self.word(
+            "tiesMethod",
+            &[("oldest", Admit::Oldest), ("latest", Admit::Latest), ("all", Admit::All)],
+            default,
+        )?;
         Ok(Selection { quota, ascending: self.switch("ascending", true)?, admit })
     }
 
     pub fn interpolation(&self) -> Result<Interpolation> {
         use Interpolation::*;
-        let choices = [("linear", Linear), ("lower", Lower), ("higher", Higher), ("nearest", Nearest), ("midpoint", Midpoint)];
+        let choices =
+            [("linear", Linear), ("lower", Lower), ("higher", Higher), ("nearest", Nearest), ("midpoint", Midpoint)];
         self.word("interpolation", &choices, Linear)
     }
 
@@ -111,7 +123,8 @@ impl<'a, 'b> Arguments<'a, 'b> {
 
 pub fn ranking(named: &Arguments, default_ties: Ties) -> Result<Ranking> {
     let ties = [("min", Ties::Min), ("max", Ties::Max), ("average", Ties::Average), ("first", Ties::First)];
-    let norm = named.word("norm", &[("max", RankScale::Fraction), ("minmax", RankScale::MinMax)], RankScale::Fraction)?;
+    let norm =
+        named.word("norm", &[("max", RankScale::Fraction), ("minmax", RankScale::MinMax)], RankScale::Fraction)?;
     Ok(Ranking {
         ascending: named.switch("ascending", true)?,
         ignore_nulls: named.switch("ignoreNA", true)?,

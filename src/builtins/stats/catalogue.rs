@@ -13,8 +13,8 @@ use crate::kernels::stats::measure::{Measure, accumulated, prepared, recomputed,
 use crate::kernels::stats::moments::{Comoments, Geometry, Moments, Weighted, root};
 use crate::kernels::stats::order::{self, DistinctCount, NewestRank, Quantile, RecordRun, Ties};
 use crate::kernels::stats::summary::*;
-use crate::value::{Call, Result};
 use crate::value::lift::Over;
+use crate::value::{Call, Result};
 
 type Made = Result<Box<dyn Measure>>;
 
@@ -102,11 +102,14 @@ pub const MAX_AT: Statistic = of_anything(|args| extreme_at::<true>(args, false)
 pub const MIN_AT: Statistic = of_anything(|args| extreme_at::<false>(args, false));
 pub const LAST_MAX_AT: Statistic = of_anything(|args| extreme_at::<true>(args, true));
 pub const LAST_MIN_AT: Statistic = of_anything(|args| extreme_at::<false>(args, true));
-pub const FIRST_VALID_AT: Statistic = of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::first), presence)));
-pub const LAST_VALID_AT: Statistic = of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::last), presence)));
+pub const FIRST_VALID_AT: Statistic =
+    of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::first), presence)));
+pub const LAST_VALID_AT: Statistic =
+    of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::last), presence)));
 
 fn end<const VALID: bool>(args: &Arguments, last: bool) -> Made {
-    let measure = with_lane!(args.ty, T => summarised(args.ty, if last { Ends::<T, VALID>::last } else { Ends::first }));
+    let measure =
+        with_lane!(args.ty, T => summarised(args.ty, if last { Ends::<T, VALID>::last } else { Ends::first }));
     let Some(unwanted) = args.optional(args.at("k"), Call::scalar)? else { return Ok(measure) };
     let unwanted = Column::repeat(unwanted, 1)?;
     Ok(prepared(measure, move |values| mask(values, &Comparison::Eq.columns(values, &unwanted)?)))
@@ -122,13 +125,22 @@ type Spread = Moments<false>;
 pub const VARIANCE: Statistic = of_numbers(1, |_| real(Spread::variance));
 pub const POPULATION_VARIANCE: Statistic = of_numbers(1, |_| real(Spread::population_variance));
 pub const DEVIATION: Statistic = of_numbers(1, |_| real(|spread: &Spread| root(spread.variance())));
-pub const POPULATION_DEVIATION: Statistic = of_numbers(1, |_| real(|spread: &Spread| root(spread.population_variance())));
+pub const POPULATION_DEVIATION: Statistic =
+    of_numbers(1, |_| real(|spread: &Spread| root(spread.population_variance())));
 pub const STANDARD_ERROR: Statistic = of_numbers(1, |_| real(Spread::standard_error));
 pub const SKEW: Statistic = of_numbers(1, |args| {
-    real::<Moments<true>>(if args.switch("biased", true)? { |shape| shape.skew(true) } else { |shape| shape.skew(false) })
+    real::<Moments<true>>(if args.switch("biased", true)? {
+        |shape| shape.skew(true)
+    } else {
+        |shape| shape.skew(false)
+    })
 });
 pub const KURTOSIS: Statistic = of_numbers(1, |args| {
-    real::<Moments<true>>(if args.switch("biased", true)? { |shape| shape.kurtosis(true) } else { |shape| shape.kurtosis(false) })
+    real::<Moments<true>>(if args.switch("biased", true)? {
+        |shape| shape.kurtosis(true)
+    } else {
+        |shape| shape.kurtosis(false)
+    })
 });
 
 pub const CORRELATION: Statistic = of_numbers(2, |_| real(Comoments::correlation));

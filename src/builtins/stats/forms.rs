@@ -25,7 +25,8 @@ pub fn aggregate(call: &Call, statistic: Statistic) -> Result<Value> {
 
 pub fn grouped(call: &Call, statistic: Statistic, groups: &[u32], count: usize) -> Result<Option<Column>> {
     let (data, options) = call.args.split_at(statistic.arity.min(call.args.len()));
-    let per_row = |arg: &Value| arg.as_vector().filter(|column| column.is_flat() && column.len() == groups.len()).cloned();
+    let per_row =
+        |arg: &Value| arg.as_vector().filter(|column| column.is_flat() && column.len() == groups.len()).cloned();
     let Some(columns) = data.iter().map(per_row).collect::<Option<Vec<_>>>() else { return Ok(None) };
     if columns.len() != statistic.arity || options.iter().any(|option| option.as_vector().is_some()) {
         return Ok(None);
@@ -75,7 +76,9 @@ fn make_for(call: &Call, columns: &[Column], timed: bool, make: Make) -> Made {
 fn index_of(call: &Call, data: &[Value]) -> Option<Column> {
     let index = data.iter().filter_map(lift::matrix).find(|matrix| matrix.indexed)?.row_labels.clone()?;
     let named = Arguments::of(call);
-    let measures_time = named.takes("window") && named.takes("minPeriods") && named.arg(named.at("window")).as_vector().is_none() || named.takes("steps");
+    let measures_time =
+        named.takes("window") && named.takes("minPeriods") && named.arg(named.at("window")).as_vector().is_none()
+            || named.takes("steps");
     (measures_time && (index.ty().is_temporal() || index.ty().is_integral())).then_some(index)
 }
 
@@ -105,7 +108,9 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
     }
     // Lifting visits the columns in the same order again, which gives the other results their form.
     let shaped = later.iter_mut().map(|queue| {
-        lift::apply(Shape::Window, over, &data, &mut |_| Ok(queue.pop_front().unwrap_or_else(|| Column::empty(Type::Void))))
+        lift::apply(Shape::Window, over, &data, &mut |_| {
+            Ok(queue.pop_front().unwrap_or_else(|| Column::empty(Type::Void)))
+        })
     });
     Ok(Value::tuple(std::iter::once(Ok(first)).chain(shaped).collect::<Result<_>>()?))
 }
@@ -114,7 +119,10 @@ pub fn streaming(call: &Call, make: Make) -> Result<Box<dyn Scan>> {
     let (positions, timed) = series(call);
     let columns = positions.iter().map(|&position| call.column(position)).collect::<Result<Vec<_>>>()?;
     let types = columns.iter().map(Column::ty).collect::<Vec<_>>();
-    Ok(Box::new(Streaming { machine: make_for(call, &columns, timed, make)?, inputs: positions.into_iter().zip(types).collect() }))
+    Ok(Box::new(Streaming {
+        machine: make_for(call, &columns, timed, make)?,
+        inputs: positions.into_iter().zip(types).collect(),
+    }))
 }
 
 struct Streaming {
@@ -135,7 +143,11 @@ impl Scan for Streaming {
         };
         let columns = self.inputs.iter().map(column).collect::<Result<smallvec::SmallVec<[Column; 3]>>>()?;
         let mut results = self.machine.run(Some(keys), &columns)?;
-        Ok(if results.len() == 1 { results.remove(0).into() } else { Value::tuple(results.into_iter().map(Value::from).collect()) })
+        Ok(if results.len() == 1 {
+            results.remove(0).into()
+        } else {
+            Value::tuple(results.into_iter().map(Value::from).collect())
+        })
     }
 
     fn save(&self, key: u32) -> Result<Vec<u8>> {

@@ -62,7 +62,10 @@ impl Rows {
             return lift::as_arrays(&value.items()).map(|(ends, values)| Rows { values, ends });
         }
         let matrix = lift::matrix(value).cloned().map_or_else(|| side_by_side(&columns(value)?), Ok)?;
-        Ok(Rows { values: transposed(&matrix).values, ends: (1..=matrix.rows).map(|row| (row * matrix.cols) as u32).collect() })
+        Ok(Rows {
+            values: transposed(&matrix).values,
+            ends: (1..=matrix.rows).map(|row| (row * matrix.cols) as u32).collect(),
+        })
     }
 
     /// Some values, chosen for each row. A row for which none are chosen holds one null.
@@ -171,7 +174,10 @@ pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
     }
     let batches: Vec<Batch> = parts
         .iter()
-        .map(|(values, owners)| Batch { columns: std::slice::from_ref(values), groups: Some(owners.as_ref().unwrap_or(&rows)) })
+        .map(|(values, owners)| Batch {
+            columns: std::slice::from_ref(values),
+            groups: Some(owners.as_ref().unwrap_or(&rows)),
+        })
         .collect();
     let result = measure(ty)?.reduce(&batches, rows.len())?;
     Ok(if len.is_none() { result.get(0).into() } else { result.into() })
@@ -201,7 +207,8 @@ fn cell(row: &Range<u32>, position: i64) -> u32 {
 
 fn moved(call: &Call, steps: i64) -> Result<Value> {
     let rows = Rows::of(call.arg(0))?;
-    let sources = rows.ranges().flat_map(|row| (0..row.len() as i64).map(move |at| cell(&row, at.saturating_sub(steps))));
+    let sources =
+        rows.ranges().flat_map(|row| (0..row.len() as i64).map(move |at| cell(&row, at.saturating_sub(steps))));
     let values = rows.values.take(&sources.collect::<Vec<_>>());
     rows.refilled(call.arg(0), values)
 }
@@ -216,11 +223,15 @@ fn row_at(call: &mut Call) -> Result<Value> {
     let like = if is_ragged(selector) { selector } else { call.arg(0) };
     match (wanted.values.ty(), call.has(1)) {
         (Type::Bool, true) => {
-            let cells = rows.ranges().zip(wanted.rows()).map(|(row, flags)| true_rows(&flags).iter().map(|&at| cell(&row, at.into())).collect());
+            let cells = rows
+                .ranges()
+                .zip(wanted.rows())
+                .map(|(row, flags)| true_rows(&flags).iter().map(|&at| cell(&row, at.into())).collect());
             Rows::chosen(&rows.values, cells).ragged_like(like)
         }
         (Type::Bool, false) => {
-            Rows::chosen(&positions(all_rows(rows.values.len())), rows.rows().map(|flags| true_rows(&flags))).ragged_like(like)
+            Rows::chosen(&positions(all_rows(rows.values.len())), rows.rows().map(|flags| true_rows(&flags)))
+                .ragged_like(like)
         }
         (ty, true) if ty.is_integral() => {
             let places = wanted.values.to_i64s()?;
@@ -229,13 +240,18 @@ fn row_at(call: &mut Call) -> Result<Value> {
             drop(places);
             wanted.refilled(selector, values)
         }
-        (_, given) => Err(call.wrong(usize::from(given), if given { "integers or logical values" } else { "logical values" })),
+        (_, given) => {
+            Err(call.wrong(usize::from(given), if given { "integers or logical values" } else { "logical values" }))
+        }
     }
 }
 
 fn row_align(call: &mut Call) -> Result<Value> {
     let (left, right) = (Rows::of(call.arg(0))?, Rows::of(call.arg(1))?);
-    let (falling, keeps_all) = call.choice(2, &[("bid", (true, false)), ("allBid", (true, true)), ("ask", (false, false)), ("allAsk", (false, true))])?;
+    let (falling, keeps_all) = call.choice(
+        2,
+        &[("bid", (true, false)), ("allBid", (true, true)), ("ask", (false, false)), ("allAsk", (false, true))],
+    )?;
     if left.ends.len() != right.ends.len() {
         return Err(call.wrong(1, "as long as left"));
     }
@@ -245,7 +261,8 @@ fn row_align(call: &mut Call) -> Result<Value> {
         let mut sides = [lineup.left, lineup.right];
         sides.iter_mut().filter(|_| falling).for_each(|side| side.reverse());
         // Beyond the last level of the shallower book, nothing is known of it.
-        let depth = |side: &Vec<u32>| side.iter().rposition(|&level| level != NO_ROW).map_or(side.len(), |last| last + 1);
+        let depth =
+            |side: &Vec<u32>| side.iter().rposition(|&level| level != NO_ROW).map_or(side.len(), |last| last + 1);
         let kept = if keeps_all { sides[0].len() } else { depth(&sides[0]).min(depth(&sides[1])) };
         levels.iter_mut().zip(&sides).for_each(|(all, side)| all.extend(&side[..kept]));
         ends.push(levels[0].len() as u32);
@@ -274,18 +291,24 @@ fn filter_and_sort(call: &mut Call) -> Result<Value> {
     }
     let args = [&keys[..], &filters, &call.args[3..].iter().flat_map(several).collect::<Vec<_>>()].concat();
     let all = same_rows(&args)?;
-    let places = all[keys.len()..].iter().zip(&allowed).map(|(filter, allowed)| Ok(find(&allowed.to_column()?, &filter.values)?));
+    let places = all[keys.len()..]
+        .iter()
+        .zip(&allowed)
+        .map(|(filter, allowed)| Ok(find(&allowed.to_column()?, &filter.values)?));
     let places = places.collect::<Result<Vec<_>>>()?;
     let order_of = |row: Range<u32>| {
         let mut kept: Vec<u32> = row.filter(|&at| places.iter().all(|places| places[at as usize] != NO_ROW)).collect();
-        let ties = |a: &u32, b: &u32| all[..keys.len()].iter().all(|key| key.values.get(*a as usize) == key.values.get(*b as usize));
+        let ties = |a: &u32, b: &u32| {
+            all[..keys.len()].iter().all(|key| key.values.get(*a as usize) == key.values.get(*b as usize))
+        };
         for tied in kept.chunk_by_mut(ties) {
             tied.sort_by_key(|&at| places.iter().map(|places| places[at as usize]).collect::<Vec<_>>());
         }
         kept
     };
     let orders: Vec<Vec<u32>> = all[0].ranges().map(order_of).collect();
-    let results = all.iter().zip(&args).map(|(rows, like)| Rows::chosen(&rows.values, orders.iter().cloned()).ragged_like(like));
+    let results =
+        all.iter().zip(&args).map(|(rows, like)| Rows::chosen(&rows.values, orders.iter().cloned()).ragged_like(like));
     Ok(Value::tuple(results.collect::<Result<_>>()?))
 }
 

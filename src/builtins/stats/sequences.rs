@@ -94,7 +94,8 @@ fn growth(now: &Column, then: &Column) -> Fallible<Column> {
 fn versus_shifted(call: &Call, relation: Relation) -> Result<Value> {
     let steps = call.optional(1, Call::int)?.unwrap_or(1);
     lift::columnwise(call.arg(0), Over::Numbers, |values| {
-        lift::zip(&[values.clone().into(), shift(values, steps)?.into()], |pair| relation(&pair[0], &pair[1]))?.to_column()
+        lift::zip(&[values.clone().into(), shift(values, steps)?.into()], |pair| relation(&pair[0], &pair[1]))?
+            .to_column()
     })
 }
 
@@ -109,7 +110,9 @@ fn previous_run(args: &Arguments) -> Made {
 
 pub fn forward_filling(call: &mut Call) -> Result<Box<dyn Scan>> {
     let limit = call.optional(1, Call::positive)?.unwrap_or(usize::MAX);
-    forms::streaming(call, &|args| Ok(with_lane!(args.ty, T => incremental(FillForward::<T>(limit, PhantomData), args.ty))))
+    forms::streaming(call, &|args| {
+        Ok(with_lane!(args.ty, T => incremental(FillForward::<T>(limit, PhantomData), args.ty)))
+    })
 }
 
 pub fn row_numbers(call: &mut Call) -> Result<Box<dyn Scan>> {
@@ -123,7 +126,8 @@ fn true_range(_: &Arguments) -> Made {
     let previous = incremental(Lag::<f64>(Length::Rows(1), PhantomData), Type::Double);
     Ok(composite(vec![previous], |columns, run| {
         let (high, low, close) = (&columns[0], &columns[1], &run(0, &columns[2..])?);
-        let [range, up, down] = [(high, low), (high, close), (low, close)].map(|(a, b)| negate(&Sub.columns(a, b)?, true));
+        let [range, up, down] =
+            [(high, low), (high, close), (low, close)].map(|(a, b)| negate(&Sub.columns(a, b)?, true));
         let widest = extreme(&extreme(&range?, &up?, true, false)?, &down?, true, false)?;
         Ok(vec![mask(&widest, &are_null(close, true))?])
     }))
@@ -149,7 +153,8 @@ fn iterate(call: &mut Call) -> Result<Value> {
 /// When a member moves, its new amount joins one group and its old amount leaves the other.
 fn group_totals(args: &Arguments, amounts: Type) -> Made {
     let at = args.at("groupCount");
-    let groups = args.int(at).ok().filter(|count| (2..=8).contains(count)).ok_or_else(|| args.wrong(at, "from 2 to 8"))?;
+    let groups =
+        args.int(at).ok().filter(|count| (2..=8).contains(count)).ok_or_else(|| args.wrong(at, "from 2 to 8"))?;
     let sums = (0..groups).map(|_| catalogue::sum(amounts).running(None)).collect();
     Ok(composite(sums, move |columns, run| {
         let (zero, one) = (Column::from(vec![0]), Column::from(vec![1]));

@@ -43,7 +43,9 @@ impl Windows {
             return Ok(Column::from_arrays(Arrays::new(self.ends, values)?).into());
         }
         let starts = std::iter::once(&0).chain(&self.ends);
-        Ok(Value::tuple(starts.zip(&self.ends).map(|(&start, &end)| values.slice(start as usize..end as usize).into()).collect()))
+        Ok(Value::tuple(
+            starts.zip(&self.ends).map(|(&start, &end)| values.slice(start as usize..end as usize).into()).collect(),
+        ))
     }
 }
 

@@ -63,8 +63,13 @@ fn solve(call: &mut Call) -> Result<Value> {
     if targets[0].len() != inverse.len() {
         return Err(call.wrong(1, "a vector with one value for each row of X"));
     }
-    let solutions = targets.iter().map(|target| Ok(linear::apply(&inverse, &zeroed(target)?))).collect::<Result<Columns>>()?;
-    if call.arg(1).as_vector().is_some() { Ok(Column::from(solutions.concat()).into()) } else { from_columns(solutions) }
+    let solutions =
+        targets.iter().map(|target| Ok(linear::apply(&inverse, &zeroed(target)?))).collect::<Result<Columns>>()?;
+    if call.arg(1).as_vector().is_some() {
+        Ok(Column::from(solutions.concat()).into())
+    } else {
+        from_columns(solutions)
+    }
 }
 
 fn dot(call: &mut Call) -> Result<Value> {
@@ -72,12 +77,18 @@ fn dot(call: &mut Call) -> Result<Value> {
     let as_column = |vector: &Column| Matrix::new(vector.clone(), vector.len(), 1);
     let (left, right) = match (call.arg(0), call.arg(1)) {
         (Value::Matrix(left), Value::Matrix(right)) => (Matrix::clone(left), Matrix::clone(right)),
-        (Value::Matrix(left), Value::Vector(right)) if left.cols == right.len() => (Matrix::clone(left), as_column(right)?),
+        (Value::Matrix(left), Value::Vector(right)) if left.cols == right.len() => {
+            (Matrix::clone(left), as_column(right)?)
+        }
         (Value::Matrix(left), Value::Vector(right)) => (Matrix::clone(left), transposed(&as_column(right)?)),
-        (Value::Vector(left), Value::Matrix(right)) if right.rows == left.len() => (transposed(&as_column(left)?), Matrix::clone(right)),
+        (Value::Vector(left), Value::Matrix(right)) if right.rows == left.len() => {
+            (transposed(&as_column(left)?), Matrix::clone(right))
+        }
         (Value::Vector(left), Value::Matrix(right)) => (as_column(left)?, Matrix::clone(right)),
         (Value::Matrix(_), _) | (_, Value::Matrix(_)) => bail!("use * rather than ** to multiply a matrix by a scalar"),
-        (Value::Vector(left), Value::Vector(right)) if left.len() != right.len() => return Err(call.wrong(1, "as long as X")),
+        (Value::Vector(left), Value::Vector(right)) if left.len() != right.len() => {
+            return Err(call.wrong(1, "as long as X"));
+        }
         (Value::Vector(left), Value::Vector(right)) => {
             let widened = if left.ty().is_integral() { left.cast(Type::Long)? } else { Column::clone(left) };
             return Ok(crate::builtins::stats::total(&product(&[widened, Column::clone(right)])?)?.into());
@@ -95,7 +106,12 @@ fn dot(call: &mut Call) -> Result<Value> {
     }
     let is_whole = left.values.ty().is_integral() && right.values.ty().is_integral();
     let values = Column::from(values).cast(if is_whole { Type::Long } else { Type::Double })?;
-    Ok(Matrix { row_labels: left.row_labels, col_labels: right.col_labels, ..Matrix::new(values, left.rows, right.cols)? }.into())
+    Ok(Matrix {
+        row_labels: left.row_labels,
+        col_labels: right.col_labels,
+        ..Matrix::new(values, left.rows, right.cols)?
+    }
+    .into())
 }
 
 fn pairwise(call: &mut Call, report: fn(&Comoments) -> f64) -> Result<Value> {
@@ -149,7 +165,9 @@ fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Resu
         names.insert(0, "intercept".into());
         factors.insert(0, vec![1.0; response.len()]);
     }
-    let weighted = |values: &Vec<f64>| values.iter().zip(&weights).map(|(value, weight)| value * weight.sqrt()).collect::<Vec<_>>();
+    let weighted = |values: &Vec<f64>| {
+        values.iter().zip(&weights).map(|(value, weight)| value * weight.sqrt()).collect::<Vec<_>>()
+    };
     let fit = linear::least_squares(&factors.iter().map(weighted).collect::<Columns>(), &weighted(&response));
     if fit.is_singular && !allow_singular {
         bail!("the factors are collinear, so the matrix is singular; set usePinv to true");
@@ -160,10 +178,13 @@ fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Resu
 
     let mut residuals = response.clone();
     linear::add_multiple(&mut residuals, -1.0, &linear::apply(&factors, &fit.coefficients));
-    let squares = |values: &[f64], centre: f64| values.iter().zip(&weights).map(|(x, weight)| weight * (x - centre).powi(2)).sum::<f64>();
+    let squares = |values: &[f64], centre: f64| {
+        values.iter().zip(&weights).map(|(x, weight)| weight * (x - centre).powi(2)).sum::<f64>()
+    };
     let mean = if intercept { linear::dot(&response, &weights) / weights.iter().sum::<f64>() } else { 0.0 };
     let (unexplained, total) = (squares(&residuals, 0.0), squares(&response, mean));
-    let (model_degrees, free_degrees) = ((factors.len() - usize::from(intercept)) as f64, response.len() as f64 - factors.len() as f64);
+    let (model_degrees, free_degrees) =
+        ((factors.len() - usize::from(intercept)) as f64, response.len() as f64 - factors.len() as f64);
     let variance = unexplained / free_degrees;
     let errors: Vec<f64> = fit.variance_factors.iter().map(|factor| (factor * variance).sqrt()).collect();
     let t: Vec<f64> = fit.coefficients.iter().zip(&errors).map(|(beta, error)| beta / error).collect();
@@ -184,7 +205,10 @@ fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Resu
     let f = explained / model_degrees / variance;
     let fitness = Frame::from_pairs([
         ("item", Column::from_strings(["R2", "AdjustedR2", "StdError", "Observations"])?),
-        ("statistics", reals([explained / total, 1.0 - variance * all_degrees / total, variance.sqrt(), response.len() as f64])),
+        (
+            "statistics",
+            reals([explained / total, 1.0 - variance * all_degrees / total, variance.sqrt(), response.len() as f64]),
+        ),
     ])?;
     let anova = Frame::from_pairs([
         ("Breakdown", Column::from_strings(["Regression", "Residual", "Total"])?),
@@ -194,6 +218,11 @@ fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Resu
         ("F", reals([f, NULL_F64, NULL_F64])),
         ("Significance", reals([linear::f_tail(f, model_degrees, free_degrees), NULL_F64, NULL_F64])),
     ])?;
-    let report = [("Coefficient", coefficients.into()), ("Residual", reals(residuals).into()), ("RegressionStat", fitness.into()), ("ANOVA", anova.into())];
+    let report = [
+        ("Coefficient", coefficients.into()),
+        ("Residual", reals(residuals).into()),
+        ("RegressionStat", fitness.into()),
+        ("ANOVA", anova.into()),
+    ];
     Ok(Dict::record(report).into())
 }

@@ -136,7 +136,12 @@ fn join(call: &mut Call) -> Result<Value> {
                 _ => (vec![call.column(1)?], None),
             };
             let col_labels = left.col_labels.clone().zip(more_labels).map(|(a, b)| end_to_end(&[a, b])).transpose()?;
-            Matrix { row_labels: left.row_labels.clone(), col_labels, ..side_by_side(&[columns_of(left), more].concat())? }.into()
+            Matrix {
+                row_labels: left.row_labels.clone(),
+                col_labels,
+                ..side_by_side(&[columns_of(left), more].concat())?
+            }
+            .into()
         }
         (left @ Value::Tuple(tuple), right) => {
             let is_spread = tuple.columnar && lift::tuple(right).is_some();
@@ -146,7 +151,10 @@ fn join(call: &mut Call) -> Result<Value> {
         (Value::Vector(left), right @ Value::Tuple(_)) => {
             Column::concat(&[Column::clone(left), right.to_column_of(left.column_type())?])?.into()
         }
-        (left @ (Value::Scalar(_) | Value::Vector(_) | Value::Pair(_)), right @ (Value::Scalar(_) | Value::Vector(_) | Value::Pair(_))) => {
+        (
+            left @ (Value::Scalar(_) | Value::Vector(_) | Value::Pair(_)),
+            right @ (Value::Scalar(_) | Value::Vector(_) | Value::Pair(_)),
+        ) => {
             let parts = [left.to_column()?, right.to_column()?];
             match parts[0].ty() == Type::Symbol && parts[1].ty() == Type::String {
                 true => Column::concat(&parts)?.into(),
@@ -168,7 +176,9 @@ fn parts(value: &Value, range: std::ops::Range<usize>) -> Result<Value> {
             let frame = table.read()?;
             Ok(frame.slice(range.start.min(frame.rows())..range.end.min(frame.rows())).into())
         }
-        Value::Matrix(matrix) => Ok(submatrix(matrix, None, Some(&range.map(|col| col as u32).collect::<Vec<_>>()))?.into()),
+        Value::Matrix(matrix) => {
+            Ok(submatrix(matrix, None, Some(&range.map(|col| col as u32).collect::<Vec<_>>()))?.into())
+        }
         Value::Tuple(tuple) => in_form_of(value, Value::any_column(&tuple.items[range])),
         _ => Ok(value.to_column()?.slice(range).into()),
     }
@@ -177,7 +187,9 @@ fn parts(value: &Value, range: std::ops::Range<usize>) -> Result<Value> {
 /// One part on its own: an element, a row as a dictionary, or a column. Past the end it is null.
 fn part(value: &Value, at: usize) -> Result<Value> {
     Ok(match value {
-        Value::Table(table) => Dict::record(table.read()?.iter().map(|(name, column)| (name, Value::cell(column, at)))).into(),
+        Value::Table(table) => {
+            Dict::record(table.read()?.iter().map(|(name, column)| (name, Value::cell(column, at)))).into()
+        }
         Value::Matrix(matrix) => submatrix(matrix, None, Some(&[at as u32]))?.values.into(),
         Value::Tuple(tuple) => tuple.items.get(at).cloned().unwrap_or(Value::NULL),
         _ => Value::cell(&value.to_column()?, at),
@@ -223,7 +235,9 @@ fn reverse(call: &mut Call) -> Result<Value> {
             dict.entries.reverse();
             Ok(dict.into())
         }
-        Value::Matrix(matrix) => Ok(submatrix(matrix, Some(&backward(matrix.rows)), Some(&backward(matrix.cols)))?.into()),
+        Value::Matrix(matrix) => {
+            Ok(submatrix(matrix, Some(&backward(matrix.rows)), Some(&backward(matrix.cols)))?.into())
+        }
         other => rows_of(other, &backward(row_count(other)?)),
     }
 }
@@ -238,7 +252,8 @@ fn flatten(value: &Value, depth: usize) -> Result<Value> {
             Value::tuple(tuple.items.iter().map(inner).collect::<Result<_>>()?)
         }
         Value::Tuple(tuple) => {
-            let columns = tuple.items.iter().map(|item| item.to_column().map(super::flat_values)).collect::<Result<Vec<_>>>();
+            let columns =
+                tuple.items.iter().map(|item| item.to_column().map(super::flat_values)).collect::<Result<Vec<_>>>();
             match columns.and_then(|columns| end_to_end(&columns)) {
                 Ok(values) if !tuple.items.is_empty() => values.into(),
                 _ => Value::tuple(tuple.items.iter().flat_map(Value::items).collect()),
@@ -253,7 +268,9 @@ fn tuple_sum(call: &mut Call) -> Result<Value> {
     let total = |terms: &Value| {
         let mut terms = lift::tuple(terms).map_or_else(|| vec![terms.clone()], |tuple| tuple.items.clone()).into_iter();
         let first = terms.next().unwrap_or(Value::NULL);
-        terms.try_fold(first, |sum, term| lift::numbers(&[sum, term], |pair| Arithmetic::Add.columns(&pair[0], &pair[1])))
+        terms.try_fold(first, |sum, term| {
+            lift::numbers(&[sum, term], |pair| Arithmetic::Add.columns(&pair[0], &pair[1]))
+        })
     };
     let groups = lift::tuple(call.arg(0)).ok_or_else(|| call.wrong(0, "a tuple"))?;
     let mut sums = groups.items.iter().map(total).collect::<Result<Vec<_>>>()?;
@@ -264,7 +281,8 @@ fn rolling_panel(call: &mut Call) -> Result<Value> {
     let (frame, window) = (call.frame(0)?, call.positive(1)?);
     let names = call.optional(2, Call::strings)?.unwrap_or_default();
     let keys = names.iter().map(|name| frame.column(name).cloned()).collect::<Result<Vec<_>, _>>()?;
-    let groups = if keys.is_empty() { vec![all_rows(frame.rows())] } else { crate::kernels::search::rows_by_value(&keys)? };
+    let groups =
+        if keys.is_empty() { vec![all_rows(frame.rows())] } else { crate::kernels::search::rows_by_value(&keys)? };
     let panels: Vec<&[u32]> = groups.iter().flat_map(|rows| rows.windows(window)).collect();
     memory::check_rows(panels.len().saturating_mul(window), 8 * frame.width())?;
     let mut result = frame.take(&panels.concat());

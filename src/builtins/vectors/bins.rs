@@ -107,7 +107,8 @@ fn cut_points(call: &mut Call) -> Result<Value> {
     let (mut starts, mut unassigned, mut filled) = (vec![rows[0]], weight(&rows), 0.0);
     for (at, run) in runs.iter().enumerate() {
         let later_bins = bins - starts.len();
-        if at > 0 && later_bins > 0 && (filled >= unassigned / (later_bins + 1) as f64 || runs.len() - at == later_bins) {
+        if at > 0 && later_bins > 0 && (filled >= unassigned / (later_bins + 1) as f64 || runs.len() - at == later_bins)
+        {
             starts.push(run[0]);
             (unassigned, filled) = (unassigned - filled, 0.0);
         }
@@ -125,7 +126,8 @@ fn qcut(call: &mut Call) -> Result<Value> {
         Some(fractions) => fractions.to_f64s()?.into_owned(),
         None => even_steps(0.0, 1.0, call.positive(1)?)?,
     };
-    if fractions.len() < 2 || !fractions.is_sorted() || fractions.iter().any(|fraction| !(0.0..=1.0).contains(fraction)) {
+    if fractions.len() < 2 || !fractions.is_sorted() || fractions.iter().any(|fraction| !(0.0..=1.0).contains(fraction))
+    {
         return Err(call.wrong(1, "a count, or at least two rising fractions from 0 to 1"));
     }
     let values = call.vector(0)?.to_f64s()?;
@@ -138,7 +140,8 @@ fn qcut(call: &mut Call) -> Result<Value> {
         bail!("some quantiles are equal; set dropDuplicates to merge their intervals");
     }
     let is_inside = |value: f64| !value.is_null() && value >= edges[0] && value <= edges[edges.len() - 1];
-    let bin = |&value: &f64| if is_inside(value) { edges[1..].partition_point(|&edge| edge < value) as u32 } else { NO_ROW };
+    let bin =
+        |&value: &f64| if is_inside(value) { edges[1..].partition_point(|&edge| edge < value) as u32 } else { NO_ROW };
     let bins: Vec<u32> = values.iter().map(bin).collect();
     Ok(match call.optional(2, Call::vector)? {
         Some(labels) if labels.len() + 1 != fractions.len() => return Err(call.wrong(2, "one label for each interval")),
@@ -162,9 +165,16 @@ impl Axis {
     fn new(values: &Column, bins: &Value, range: &Value) -> Result<Axis> {
         let values = values.to_f64s()?;
         let (low, high) = match (!range.is_void()).then(|| range.to_column()).transpose()? {
-            Some(range) if let [low, high] = *range.to_f64s()? && low <= high => (low, high),
+            Some(range)
+                if let [low, high] = *range.to_f64s()?
+                    && low <= high =>
+            {
+                (low, high)
+            }
             Some(_) => bail!("range must be two rising numbers"),
-            None => valid(&values).iter().map(|&x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0)),
+            None => {
+                valid(&values).iter().map(|&x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0))
+            }
         };
         let margin = if low == high { 0.5 } else { 0.0 };
         let edges = match (bins, bins.as_scalar().and_then(Scalar::as_i64)) {
@@ -176,7 +186,9 @@ impl Axis {
             bail!("bins must be a positive integer, or at least two rising edges");
         }
         let inside = low.max(edges[0])..=high.min(edges[edges.len() - 1]);
-        let bin = |value: &f64| inside.contains(value).then(|| edges[1..edges.len() - 1].partition_point(|edge| edge <= value));
+        let bin = |value: &f64| {
+            inside.contains(value).then(|| edges[1..edges.len() - 1].partition_point(|edge| edge <= value))
+        };
         Ok(Axis { bins: values.iter().map(bin).collect(), edges })
     }
 }
@@ -193,14 +205,17 @@ fn tally(call: &Call, axes: &[Axis]) -> Result<Column> {
     memory::check_rows(cells, 16)?;
     let mut totals = vec![0.0; cells];
     for (row, weight) in weights.iter().enumerate().filter(|(_, weight)| !weight.is_null()) {
-        if let Some(cell) = axes.iter().rev().try_fold(0, |cell, axis| Some(cell * (axis.edges.len() - 1) + axis.bins[row]?)) {
+        if let Some(cell) =
+            axes.iter().rev().try_fold(0, |cell, axis| Some(cell * (axis.edges.len() - 1) + axis.bins[row]?))
+        {
             totals[cell] += weight;
         }
     }
     if call.flag(density_at, false)? {
         let mut sizes = vec![totals.iter().sum::<f64>()];
         for axis in axes {
-            sizes = axis.edges.windows(2).flat_map(|edge| sizes.iter().map(|size| size * (edge[1] - edge[0]))).collect();
+            sizes =
+                axis.edges.windows(2).flat_map(|edge| sizes.iter().map(|size| size * (edge[1] - edge[0]))).collect();
         }
         return Ok(Arithmetic::Div.columns(&totals.into(), &sizes.into())?);
     }

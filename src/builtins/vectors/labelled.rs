@@ -127,11 +127,14 @@ fn panel(call: &mut Call) -> Result<Value> {
     let (height, width) = (row_labels.len(), col_labels.len());
     memory::check_rows(height * width, 4 + 8 * metrics.len())?;
     let mut sources = vec![NO_ROW; height * width];
-    for ((&row, &col), source) in rows.iter().zip(&cols).zip(0..).filter(|((row, col), _)| **row != NO_ROW && **col != NO_ROW) {
+    for ((&row, &col), source) in
+        rows.iter().zip(&cols).zip(0..).filter(|((row, col), _)| **row != NO_ROW && **col != NO_ROW)
+    {
         sources[col as usize * height + row as usize] = source;
     }
     let (row_labels, col_labels) = (Some(row_labels), Some(col_labels));
-    let like = Matrix { values: Column::empty(Type::Void), rows: height, cols: width, row_labels, col_labels, indexed: false };
+    let like =
+        Matrix { values: Column::empty(Type::Void), rows: height, cols: width, row_labels, col_labels, indexed: false };
     let pivot = |metric: &Column| crate::value::lift::refilled(&like, metric.take(&sources)).map(Value::from);
     let mut matrices = metrics.iter().map(pivot).collect::<Result<Vec<_>>>()?;
     Ok(if matrices.len() == 1 { matrices.remove(0) } else { Value::tuple(matrices) })

@@ -88,9 +88,11 @@ fn of_rows(value: &Value) -> Result<Matrix> {
 fn transpose(call: &mut Call) -> Result<Value> {
     Ok(match call.arg(0) {
         Value::Matrix(matrix) => transposed(matrix).into(),
-        Value::Table(table) => {
-            Dict { ordered: true, ..Dict::record(table.read()?.iter().map(|(name, column)| (name, column.clone().into()))) }.into()
+        Value::Table(table) => Dict {
+            ordered: true,
+            ..Dict::record(table.read()?.iter().map(|(name, column)| (name, column.clone().into())))
         }
+        .into(),
         Value::Dict(dict) => dict_to_table(&dict.read().clone())?.into(),
         rows @ Value::Vector(column) if column.is_array() => {
             let mut arrays = Arrays::empty(column.ty());
@@ -123,7 +125,9 @@ fn dict_to_table(dict: &Dict) -> Result<Frame> {
             columns.push((name.to_string(), value.to_column()?));
         }
         let rows = columns.iter().map(|(_, column)| column.len()).max().unwrap_or_default();
-        for ((_, column), _) in columns.iter_mut().zip(dict.entries.values()).filter(|(_, value)| value.as_scalar().is_some()) {
+        for ((_, column), _) in
+            columns.iter_mut().zip(dict.entries.values()).filter(|(_, value)| value.as_scalar().is_some())
+        {
             *column = column.repeat_row(0, rows)?;
         }
     } else {

@@ -100,7 +100,9 @@ fn iif(call: &mut Call) -> Result<Value> {
         };
     }
     if let [Value::Vector(condition), Value::Vector(yes), Value::Vector(no)] = &*call.args
-        && condition.is_flat() && yes.is_array() && no.is_array()
+        && condition.is_flat()
+        && yes.is_array()
+        && no.is_array()
     {
         return Ok(choose(condition, yes, no)?.into());
     }
@@ -164,7 +166,8 @@ fn fill_within_arrays(arrays: &Arrays) -> Column {
 }
 
 fn linear_fill(call: &mut Call) -> Result<Value> {
-    let how = Interpolation { method: Method::Linear, limit: usize::MAX, forward: true, backward: false, area: Area::Inside };
+    let how =
+        Interpolation { method: Method::Linear, limit: usize::MAX, forward: true, backward: false, area: Area::Inside };
     lift::columnwise(call.arg(0), Over::Numbers, |column| {
         let filled = Column::from(interpolate(&column.to_f64s()?, None, how)?);
         Ok(fill_nulls(column, &filled.cast(column.ty())?)?)
@@ -172,7 +175,8 @@ fn linear_fill(call: &mut Call) -> Result<Value> {
 }
 
 fn interpolate_nulls(call: &mut Call) -> Result<Value> {
-    let methods = [("linear", Method::Linear), ("pad", Method::Pad), ("nearest", Method::Nearest), ("krogh", Method::Polynomial)];
+    let methods =
+        [("linear", Method::Linear), ("pad", Method::Pad), ("nearest", Method::Nearest), ("krogh", Method::Polynomial)];
     let directions = [("forward", (true, false)), ("backward", (false, true)), ("both", (true, true))];
     let areas = [("", Area::Anywhere), ("inside", Area::Inside), ("outside", Area::Outside)];
     let (forward, backward) = if call.has(4) { call.choice(4, &directions)? } else { (true, false) };

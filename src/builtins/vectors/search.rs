@@ -52,7 +52,10 @@ builtins! {
 /// The columns that a search of this argument looks in.
 fn haystack(call: &Call, index: usize) -> Result<Vec<Column>> {
     Ok(match call.arg(index) {
-        Value::Dict(dict) => { let dict = dict.read(); vec![Column::from_scalars(dict.key_type, dict.entries.keys().cloned())?] }
+        Value::Dict(dict) => {
+            let dict = dict.read();
+            vec![Column::from_scalars(dict.key_type, dict.entries.keys().cloned())?]
+        }
         Value::Table(table) => match (table.read()?, table.keys()) {
             (frame, keys) if !keys.is_empty() => frame.columns_at(&keys),
             (frame, _) if frame.width() == 1 => frame.into_columns(),
@@ -68,24 +71,39 @@ fn search(haystack: &[Column], needles: &Value, report: impl Fn(Vec<u32>) -> Col
     match haystack {
         [only] if only.is_empty() => lift::map(needles, |needles| Ok(report(vec![NO_ROW; needles.len()]))),
         [only] => lift::map(needles, |needles| {
-            let is_converted = needles.ty().is_temporal() && only.ty().is_temporal() || needles.ty().is_floating() && only.ty().is_numeric();
+            let is_converted = needles.ty().is_temporal() && only.ty().is_temporal()
+                || needles.ty().is_floating() && only.ty().is_numeric();
             Ok(report(find(only, &if is_converted { needles.coerce(only.ty())? } else { needles.clone() })?))
         }),
-        _ => lift::apply(Shape::Window, Over::Anything, &needles.items(), &mut |needles| Ok(report(find_rows(haystack, needles)?))),
+        _ => lift::apply(Shape::Window, Over::Anything, &needles.items(), &mut |needles| {
+            Ok(report(find_rows(haystack, needles)?))
+        }),
     }
 }
 
 fn is_in(call: &mut Call) -> Result<Value> {
-    let key = |scalar: &Scalar, ty: Type| scalar.coerce(ty).ok().filter(|key| key.is_null() == scalar.is_null() && (!ty.is_integral() || scalar.ty().is_floating() || key == scalar));
+    let key = |scalar: &Scalar, ty: Type| {
+        scalar.coerce(ty).ok().filter(|key| {
+            key.is_null() == scalar.is_null() && (!ty.is_integral() || scalar.ty().is_floating() || key == scalar)
+        })
+    };
     match (call.arg(0), call.arg(1)) {
-        (Value::Scalar(scalar), Value::Set(set)) if let set = set.read() && let Some(key) = key(scalar, set.ty) => {
+        (Value::Scalar(scalar), Value::Set(set))
+            if let set = set.read()
+                && let Some(key) = key(scalar, set.ty) =>
+        {
             Ok(set.items.contains(&key).into())
         }
-        (Value::Scalar(scalar), Value::Dict(dict)) if let dict = dict.read() && let Some(key) = key(scalar, dict.key_type) => {
+        (Value::Scalar(scalar), Value::Dict(dict))
+            if let dict = dict.read()
+                && let Some(key) = key(scalar, dict.key_type) =>
+        {
             Ok(dict.entries.contains_key(&key).into())
         }
         (needles, nothing) if nothing.is_void() => lift::map(needles, |x| Ok(Column::from_bools(vec![false; x.len()]))),
-        (needles, _) => search(&haystack(call, 1)?, needles, |rows| Column::from_bools(rows.iter().map(|&row| row != NO_ROW))),
+        (needles, _) => {
+            search(&haystack(call, 1)?, needles, |rows| Column::from_bools(rows.iter().map(|&row| row != NO_ROW)))
+        }
     }
 }
 
@@ -104,7 +122,9 @@ fn ascending(call: &Call) -> Result<Column> {
 
 fn bisect(call: &Call, inclusive: bool, position: fn(u32) -> u32) -> Result<Value> {
     let values = ascending(call)?;
-    lift::map(call.arg(1), |needles| Ok(positions(count_below(&values, needles, inclusive)?.into_iter().map(position).collect())))
+    lift::map(call.arg(1), |needles| {
+        Ok(positions(count_below(&values, needles, inclusive)?.into_iter().map(position).collect()))
+    })
 }
 
 fn binsrch(call: &mut Call) -> Result<Value> {
@@ -150,7 +170,11 @@ const KEEP_NONE: i64 = 3;
 
 fn groups(call: &mut Call) -> Result<Value> {
     let values = call.column(0)?;
-    let mode = if call.has(1) { call.choice(1, &["dict", "table", "vector", "tuple"].map(|mode| (mode, mode)))? } else { "dict" };
+    let mode = if call.has(1) {
+        call.choice(1, &["dict", "table", "vector", "tuple"].map(|mode| (mode, mode)))?
+    } else {
+        "dict"
+    };
     let groups = rows_by_value(std::slice::from_ref(&values))?;
     let keys = values.take(&groups.iter().map(|rows| rows[0]).collect::<Vec<_>>());
     let order = sort_rows(&[(keys.clone(), true)])?;
@@ -161,7 +185,10 @@ fn groups(call: &mut Call) -> Result<Value> {
         "table" => Frame::from_pairs([("key", keys), ("index", rows)])?.into(),
         "vector" => rows.into(),
         "tuple" => Value::tuple(Value::from(rows).items()),
-        _ => Dict { entries: keys.scalars().zip(Value::from(rows).items()).collect(), ..Dict::new(keys.ty(), Type::Any) }.into(),
+        _ => {
+            Dict { entries: keys.scalars().zip(Value::from(rows).items()).collect(), ..Dict::new(keys.ty(), Type::Any) }
+                .into()
+        }
     })
 }
 
@@ -175,18 +202,24 @@ fn segment(call: &mut Call) -> Result<Value> {
     let as_offset = call.flag(1, true)?;
     lift::columnwise(call.arg(0), Over::Anything, |values| {
         let mut label = 0;
-        let labels = changes(values, 1)?.to_i64s()?.iter().zip(0..).map(|(&changed, row)| {
-            if changed == 1 {
-                label = if as_offset { row } else { label + 1 };
-            }
-            label
-        }).collect::<Vec<i32>>();
+        let labels = changes(values, 1)?
+            .to_i64s()?
+            .iter()
+            .zip(0..)
+            .map(|(&changed, row)| {
+                if changed == 1 {
+                    label = if as_offset { row } else { label + 1 };
+                }
+                label
+            })
+            .collect::<Vec<i32>>();
         Ok(labels.into())
     })
 }
 
 fn value_changed(call: &mut Call) -> Result<Value> {
-    let modes = [("prev", (1, None)), ("next", (-1, None)), ("either", (1, Some(Logic::Or))), ("both", (1, Some(Logic::And)))];
+    let modes =
+        [("prev", (1, None)), ("next", (-1, None)), ("either", (1, Some(Logic::Or))), ("both", (1, Some(Logic::And)))];
     let (steps, with_next) = if call.has(1) { call.choice(1, &modes)? } else { modes[0].1 };
     lift::columnwise(call.arg(0), Over::Anything, |values| {
         let changed = changes(values, steps)?;
@@ -199,7 +232,8 @@ fn turning_points(call: &Call, sign: f64) -> Result<Value> {
     lift::columnwise(call.arg(0), Over::Numbers, |values| {
         let values = values.to_f64s()?;
         let at = |row: usize| values.get(row).filter(|value| !value.is_null()).map(|value| value * sign);
-        let tops = |row: usize, other: usize| at(row).zip(at(other)).is_some_and(|(own, other)| beats.holds(&own, &other));
+        let tops =
+            |row: usize, other: usize| at(row).zip(at(other)).is_some_and(|(own, other)| beats.holds(&own, &other));
         Ok(Column::from_bools((0..values.len()).map(|row| tops(row, row.wrapping_sub(1)) && tops(row, row + 1))))
     })
 }
@@ -207,15 +241,20 @@ fn turning_points(call: &Call, sign: f64) -> Result<Value> {
 fn session_window(call: &mut Call) -> Result<Value> {
     let (times, gap) = (call.vector(0)?, call.positive(1)? as u64);
     let (mut start, mut latest) = (NO_ROW, i64::NULL);
-    let starts = times.to_i64s()?.iter().zip(0..).map(|(&time, row)| {
-        if time > latest {
-            if start == NO_ROW || time.abs_diff(latest) >= gap {
-                start = row;
+    let starts = times
+        .to_i64s()?
+        .iter()
+        .zip(0..)
+        .map(|(&time, row)| {
+            if time > latest {
+                if start == NO_ROW || time.abs_diff(latest) >= gap {
+                    start = row;
+                }
+                latest = time;
             }
-            latest = time;
-        }
-        start
-    }).collect::<Vec<_>>();
+            start
+        })
+        .collect::<Vec<_>>();
     Ok(times.take(&starts).into())
 }
 
@@ -228,7 +267,9 @@ fn conditional_filter(call: &mut Call) -> Result<Value> {
             let values = x[0].take(&rows);
             let passing = match filters.entries.get(&x[1].get(rows[0] as usize).coerce(filters.key_type)?) {
                 Some(Value::Pair(range)) => between(&values, &range.slice(0..1), &range.slice(1..2))?,
-                Some(allowed) => Column::from_bools(find(&allowed.to_column()?, &values)?.iter().map(|&row| row != NO_ROW)),
+                Some(allowed) => {
+                    Column::from_bools(find(&allowed.to_column()?, &values)?.iter().map(|&row| row != NO_ROW))
+                }
                 None => continue,
             };
             true_rows(&passing).iter().for_each(|&at| passes[rows[at as usize] as usize] = true);

@@ -65,7 +65,11 @@ fn sort_values(call: &mut Call) -> Result<Value> {
 }
 
 /// Reads one direction for all the keys, or one for each.
-pub(in crate::builtins) fn sort_keys(call: &Call, columns: Vec<Column>, ascending_at: usize) -> Result<Vec<(Column, bool)>> {
+pub(in crate::builtins) fn sort_keys(
+    call: &Call,
+    columns: Vec<Column>,
+    ascending_at: usize,
+) -> Result<Vec<(Column, bool)>> {
     let directions = call.optional(ascending_at, Call::column)?.unwrap_or_else(|| Column::from_bools([true]));
     if directions.len() != 1 && directions.len() != columns.len() {
         return Err(call.wrong(ascending_at, "true or false, or one of them for each vector"));
@@ -88,7 +92,9 @@ fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> 
     let groups = call.optional(named.at("groupNum"), Call::positive)?;
     let tolerance = match call.optional(named.at("precision"), Call::int)? {
         Some(places @ 1..=15) if ranking.ties != Ties::First => Some(10_f64.powi(-places as i32)),
-        Some(_) => return Err(call.wrong(named.at("precision"), "from 1 to 15, with a tiesMethod other than \"first\"")),
+        Some(_) => {
+            return Err(call.wrong(named.at("precision"), "from 1 to 15, with a tiesMethod other than \"first\""));
+        }
         None => None,
     };
     let ty = if ranking.is_whole() { Type::Int } else { Type::Double };
@@ -96,7 +102,8 @@ fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> 
 }
 
 fn rank(call: &Call, ties: Ties) -> Result<Value> {
-    let values = if let Value::Dict(dict) = call.arg(0) { lift::dict_values(&dict.read())? } else { call.arg(0).clone() };
+    let values =
+        if let Value::Dict(dict) = call.arg(0) { lift::dict_values(&dict.read())? } else { call.arg(0).clone() };
     lift::columnwise(&values, Over::Anything, ranker(call, ties)?)
 }
 
@@ -155,7 +162,8 @@ fn winsorize(call: &mut Call) -> Result<Value> {
         let mut sources = lift::matrices::all_rows(values.len());
         for (limit, inclusive) in limits.into_iter().zip(inclusive) {
             let exact = limit * order.len() as f64;
-            let masked = (if inclusive == 0.0 { exact.round() } else { exact } as usize).min(order.len().saturating_sub(1));
+            let masked =
+                (if inclusive == 0.0 { exact.round() } else { exact } as usize).min(order.len().saturating_sub(1));
             order[..masked].iter().for_each(|&row| sources[row as usize] = sources[order[masked] as usize]);
             order.reverse();
         }

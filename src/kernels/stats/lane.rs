@@ -237,7 +237,8 @@ pub fn in_stretches(
         return visit(columns, 0);
     }
     (0..rows).step_by(STRETCH).try_for_each(|start| {
-        let stretch: Vec<Column> = columns.iter().map(|column| column.slice(start..rows.min(start + STRETCH))).collect();
+        let stretch: Vec<Column> =
+            columns.iter().map(|column| column.slice(start..rows.min(start + STRETCH))).collect();
         visit(&stretch, start)
     })
 }

@@ -104,7 +104,10 @@ impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
             match self.merge {
                 Some(merge) if is_worth_halving(batch.columns, groups) => {
                     let mut later = vec![W::State::default(); groups];
-                    in_halves(batch, [&mut |half| feed(whole, &mut states, half), &mut |half| feed(whole, &mut later, half)])?;
+                    in_halves(
+                        batch,
+                        [&mut |half| feed(whole, &mut states, half), &mut |half| feed(whole, &mut later, half)],
+                    )?;
                     states.iter_mut().zip(&later).for_each(|(state, later)| merge(state, later));
                 }
                 _ => feed(whole, &mut states, batch)?,
@@ -165,8 +168,10 @@ pub fn prepared(
 
 impl Measure for Prepared {
     fn reduce(&self, batches: &[Batch], groups: usize) -> Fallible<Column> {
-        let columns = batches.iter().map(|batch| with_last_prepared(batch.columns, &self.1)).collect::<Fallible<Vec<_>>>()?;
-        let batches: Vec<Batch> = batches.iter().zip(&columns).map(|(batch, columns)| Batch { columns, ..*batch }).collect();
+        let columns =
+            batches.iter().map(|batch| with_last_prepared(batch.columns, &self.1)).collect::<Fallible<Vec<_>>>()?;
+        let batches: Vec<Batch> =
+            batches.iter().zip(&columns).map(|(batch, columns)| Batch { columns, ..*batch }).collect();
         self.0.reduce(&batches, groups)
     }
 

@@ -22,7 +22,11 @@ pub fn end_to_end(columns: &[Column]) -> Result<Column> {
 pub fn side_by_side(columns: &[Column]) -> Result<Matrix> {
     let rows = columns.first().map_or(0, Column::len);
     if let Some(other) = columns.iter().find(|column| column.len() != rows || !column.is_flat()) {
-        bail!("each column of the matrix must have {rows} plain values, not {} of {}", other.len(), other.column_type());
+        bail!(
+            "each column of the matrix must have {rows} plain values, not {} of {}",
+            other.len(),
+            other.column_type()
+        );
     }
     Matrix::new(end_to_end(columns)?, rows, columns.len())
 }
