@@ -147,5 +147,5 @@ pub fn between(values: &Column, low: &Column, high: &Column) -> Fallible<Column>
 
 /// The rows where a logical column is true.
 pub fn true_rows(condition: &Column) -> Vec<u32> {
-    stored::<i8>(condition).iter().zip(0..).filter(|(truth, _)| **truth > 0).map(|(_, row)| row).collect()
+    super::groups::true_rows(stored(condition))
 }

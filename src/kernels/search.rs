@@ -1,32 +1,10 @@
 //! Finding values in a column, by hashing or by bisection.
 
-use std::borrow::Cow;
-use std::hash::Hash;
-
-use ahash::AHashMap;
-use indexmap::IndexMap;
-
-use super::compare::comparable;
+use super::compare::{Comparison, comparable};
 use super::elementwise::stored;
-use super::sort::order_keys;
-use crate::column::{Column, Data, Fallible, NO_ROW, Type, bail, gather, symbols, with_native};
-
-/// Up to this many values are quicker to scan, or to scan for, than to hash.
-const FEW: usize = 4;
-
-fn find_keys<K: Hash + Eq + Copy>(haystack: &[K], needles: &[K]) -> Vec<u32> {
-    if haystack.len().min(needles.len()) <= FEW {
-        let scan = |needle| haystack.iter().position(|key| key == needle).map_or(NO_ROW, |row| row as u32);
-        return needles.iter().map(scan).collect();
-    }
-    let mut rows = AHashMap::new();
-    let firsts = haystack.iter().zip(0..).map(|(&key, row)| *rows.entry(key).or_insert(row));
-    if std::ptr::eq(haystack, needles) {
-        return firsts.collect();
-    }
-    firsts.for_each(drop);
-    needles.iter().map(|needle| rows.get(needle).copied().unwrap_or(NO_ROW)).collect()
-}
+use super::groups::Groups;
+use super::keys::KeyIndex;
+use crate::column::{Column, Fallible, NO_ROW, Type, bail, gather, with_native};
 
 fn all_bytes(column: &Column) -> Vec<&[u8]> {
     (0..column.len()).map(|row| column.bytes(row)).collect()
@@ -34,67 +12,58 @@ fn all_bytes(column: &Column) -> Vec<&[u8]> {
 
 /// The first row of `haystack` that equals each needle, or `NO_ROW`.
 pub fn find(haystack: &Column, needles: &Column) -> Fallible<Vec<u32>> {
-    let (haystack, needles) = comparable(haystack, needles)?;
-    Ok(match (haystack.data(), needles.data()) {
-        (_, Data::Symbol(codes)) if codes.len() >= symbols::count() / 8 && haystack.ty() != Type::Blob => {
-            let mut rows = vec![NO_ROW; symbols::count()];
-            for row in (0..haystack.len()).rev() {
-                let code = if let Data::Symbol(own) = haystack.data() {
-                    Some(own[row])
-                } else {
-                    symbols::find(haystack.text(row))
-                };
-                if let Some(slot) = code.and_then(|code| rows.get_mut(code as usize)) {
-                    *slot = row as u32;
-                }
-            }
-            gather(&rows, codes, NO_ROW)
-        }
-        (Data::Symbol(haystack), Data::Symbol(needles)) => find_keys(haystack, needles),
-        (Data::Symbol(_) | Data::Text(_), _) => find_keys(&all_bytes(&haystack), &all_bytes(&needles)),
-        (Data::I32(haystack), Data::I32(needles)) => find_keys(haystack, needles),
-        (Data::I128(haystack), Data::I128(needles)) => find_keys(haystack, needles),
-        _ => find_keys::<i64>(&order_keys(&haystack)?, &order_keys(&needles)?),
-    })
+    if needles.len() == 1 && !needles.ty().is_floating() {
+        let matches = Comparison::Eq.columns(haystack, needles)?;
+        return Ok(vec![stored::<i8>(&matches).iter().position(|&equal| equal == 1).map_or(NO_ROW, |row| row as u32)]);
+    }
+    find_rows(std::slice::from_ref(haystack), std::slice::from_ref(needles))
 }
 
-/// For each row, the first row that has the same values in all the columns.
-pub fn first_rows(columns: &[Column]) -> Fallible<Vec<u32>> {
-    find_rows(columns, columns)
+fn check_lengths(columns: &[Column], count: usize) -> Fallible<()> {
+    if columns.len() != count || columns.iter().any(|column| column.len() != columns[0].len()) {
+        bail!("expected {count} vectors of the same length");
+    }
+    Ok(())
 }
 
 /// As [`find`], for rows of several columns.
 pub fn find_rows(haystack: &[Column], needles: &[Column]) -> Fallible<Vec<u32>> {
-    let is_ragged = |columns: &[Column]| columns.iter().any(|column| column.len() != columns[0].len());
-    if haystack.len() != needles.len() || is_ragged(haystack) || is_ragged(needles) {
-        bail!("expected {} vectors of the same length", haystack.len());
+    check_lengths(haystack, haystack.len())?;
+    check_lengths(needles, haystack.len())?;
+    let (mut held, mut sought) = (Vec::new(), Vec::new());
+    for (haystack, needles) in haystack.iter().zip(needles) {
+        let (haystack, needles) = comparable(haystack, needles)?;
+        // Matching codes spares hashing the text of every needle.
+        let as_symbols =
+            needles.ty() == Type::Symbol && haystack.ty() == Type::String && haystack.len() < needles.len();
+        held.push(if as_symbols { haystack.cast(Type::Symbol)? } else { haystack.into_owned() });
+        sought.push(needles.into_owned());
     }
-    let Some(((last, earlier), (last_needles, earlier_needles))) = haystack.split_last().zip(needles.split_last())
-    else {
-        return Ok(Vec::new());
-    };
-    if earlier.is_empty() {
-        return find(last, last_needles);
-    }
-    let keys = |earlier_rows: &[Column], last_rows: &Column| -> Fallible<Vec<i64>> {
-        let pairs = find_rows(earlier, earlier_rows)?.into_iter().zip(find(last, last_rows)?);
-        Ok(pairs.map(|(high, low)| i64::from(high) << 32 | i64::from(low)).collect())
-    };
-    let sought = keys(earlier_needles, last_needles)?;
-    let held = if std::ptr::eq(haystack, needles) { Cow::Borrowed(&sought) } else { Cow::Owned(keys(earlier, last)?) };
-    Ok(find_keys(&held, &sought))
+    let mut index = KeyIndex::like(&held);
+    let groups = Groups::from_ids(index.insert(&held)?);
+    Ok(gather(&groups.firsts, &index.find(&sought)?, NO_ROW))
+}
+
+fn grouped(columns: &[Column]) -> Fallible<Groups> {
+    check_lengths(columns, columns.len())?;
+    Groups::of(columns)
+}
+
+/// For each row, the first row that has the same values in all the columns.
+pub fn first_rows(columns: &[Column]) -> Fallible<Vec<u32>> {
+    grouped(columns).map(|groups| gather(&groups.firsts, &groups.ids, NO_ROW))
 }
 
 /// The rows that repeat no earlier one.
 pub fn distinct_rows(columns: &[Column]) -> Fallible<Vec<u32>> {
-    Ok(first_rows(columns)?.into_iter().zip(0..).filter(|(first, row)| first == row).map(|(_, row)| row).collect())
+    Ok(grouped(columns)?.firsts)
 }
 
 /// The rows of each distinct value, in the order that the values first occur.
 pub fn rows_by_value(columns: &[Column]) -> Fallible<Vec<Vec<u32>>> {
-    let mut groups = IndexMap::<u32, Vec<u32>, ahash::RandomState>::default();
-    first_rows(columns)?.into_iter().zip(0..).for_each(|(first, row)| groups.entry(first).or_default().push(row));
-    Ok(groups.into_values().collect())
+    let groups = grouped(columns)?;
+    let members = groups.members();
+    Ok((0..groups.count() as u32).map(|group| members.of(group).to_vec()).collect())
 }
 
 /// For each needle, how many values of an ascending column are below it, or with `inclusive` not above it.

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use rayon::slice::ParallelSliceMut;
 
 use super::elementwise::stored;
-use super::search::first_rows;
+use super::groups::Groups;
 use super::stats::lane::stored_i64s;
 use super::stats::order::{Ranking, Ties};
 use crate::column::{Column, Data, Fallible, NULL_F64, NULL_I64, PARALLEL_ROWS, bail, gather, with_native};
@@ -28,15 +28,13 @@ pub fn order_keys(column: &Column) -> Fallible<Cow<'_, [i64]>> {
 }
 
 fn dense_ranks(column: &Column, order: &dyn Fn(usize, usize) -> Ordering) -> Fallible<Cow<'static, [i64]>> {
-    let firsts = first_rows(std::slice::from_ref(column))?;
-    let mut distinct: Vec<usize> = (0..column.len()).filter(|&row| firsts[row] as usize == row).collect();
-    distinct.sort_unstable_by(|&a, &b| order(a, b));
-    let mut keys = vec![NULL_I64; column.len()];
-    distinct.iter().zip(0..).filter(|(row, _)| !column.is_null(**row)).for_each(|(&row, rank)| keys[row] = rank);
-    for row in 0..keys.len() {
-        keys[row] = keys[firsts[row] as usize];
-    }
-    Ok(keys.into())
+    let Groups { ids, firsts } = Groups::of(std::slice::from_ref(column))?;
+    let first_row = |group: usize| firsts[group] as usize;
+    let mut groups: Vec<usize> = (0..firsts.len()).filter(|&group| !column.is_null(first_row(group))).collect();
+    groups.sort_unstable_by(|&a, &b| order(first_row(a), first_row(b)));
+    let mut ranks = vec![NULL_I64; firsts.len()];
+    groups.into_iter().zip(0..).for_each(|(group, rank)| ranks[group] = rank);
+    Ok(gather(&ranks, &ids, NULL_I64).into())
 }
 
 fn sort_in_place<T: Ord + Send>(items: &mut [T]) {
@@ -141,4 +139,32 @@ pub fn ranks(column: &Column, ranking: Ranking, groups: Option<usize>, tolerance
 fn group_of(rank: usize, total: usize, groups: usize) -> usize {
     let (size, larger) = (total / groups, total % groups);
     if rank < larger * (size + 1) { rank / (size + 1) } else { (rank - larger) / size }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        /// The shift spreads the keys so that each of the three sorts is used.
+        #[test]
+        fn rows_sort_as_a_plain_stable_sort_does(
+            keys in prop::collection::vec((prop::option::of(-3_i64..4), prop::option::of(-3_i64..4)), 0..60),
+            shift in prop::sample::select(vec![0, 20, 61]),
+            ascending: bool,
+        ) {
+            let column = |key: fn(&(Option<i64>, Option<i64>)) -> Option<i64>| {
+                Column::from(keys.iter().map(|row| key(row).map_or(NULL_I64, |key| key << shift)).collect::<Vec<_>>())
+            };
+            let mut expected: Vec<u32> = (0..keys.len() as u32).collect();
+            expected.sort_by(|&a, &b| {
+                let (a, b) = (keys[a as usize], keys[b as usize]);
+                if ascending { a.0.cmp(&b.0) } else { b.0.cmp(&a.0) }.then(a.1.cmp(&b.1))
+            });
+            let reals = column(|row| row.1).cast(crate::column::Type::Double).unwrap();
+            prop_assert_eq!(sort_rows(&[(column(|row| row.0), ascending), (reals, true)]).unwrap(), expected);
+        }
+    }
 }

@@ -8,6 +8,8 @@ mod families;
 mod forms;
 mod rows;
 mod sequences;
+#[cfg(test)]
+mod tests;
 mod windows;
 
 pub(super) use self::aggregates::total;
