@@ -11,3 +11,5 @@ mod sql;
 mod stream;
 mod syntax;
 mod value;
+
+pub use cli::{golden, main};

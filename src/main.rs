@@ -1,1 +1,5 @@
-fn main() {}
+//! The `vaquita` command.
+
+fn main() -> std::process::ExitCode {
+    vaquita::main()
+}

@@ -1,1 +1,18 @@
-fn main() {}
+//! The one test binary. Each module gives a list of trials; add yours to `MODULES`.
+//!
+//! `VAQUITA_BLESS=1 cargo test` rewrites the expected output of every golden test.
+
+mod golden;
+
+use libtest_mimic::{Arguments, Trial};
+
+const MODULES: &[fn() -> Vec<Trial>] = &[golden::trials];
+
+fn main() -> std::process::ExitCode {
+    libtest_mimic::run(&Arguments::from_args(), MODULES.iter().flat_map(|trials| trials()).collect()).exit_code()
+}
+
+/// Whether files of expected output are to be rewritten.
+fn blessing() -> bool {
+    std::env::var_os("VAQUITA_BLESS").is_some()
+}

@@ -1,1 +1,152 @@
-//! The cli layer.
+//! The command line.
+
+mod diagnostic;
+pub mod golden;
+mod repl;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::column::memory;
+use crate::eval::{Echo, Node, Session};
+use crate::stream;
+use crate::value::{Clock, Result, STACK_BYTES, World};
+
+/// An open interpreter for DolphinDB script. With no script it reads statements from the terminal or a pipe.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// A script to run
+    #[arg(conflicts_with = "eval")]
+    file: Option<PathBuf>,
+    /// Runs some statements; repeat it to run several submissions over the same variables
+    #[arg(short, long, value_name = "SCRIPT", allow_hyphen_values = true)]
+    eval: Vec<std::ffi::OsString>,
+    /// Goes on to the next submission after an error
+    #[arg(long)]
+    keep_going: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs a script
+    Run { file: PathBuf },
+}
+
+#[derive(Args)]
+struct Options {
+    /// Shows only what the script prints, not the values of its statements
+    #[arg(short, long, global = true)]
+    quiet: bool,
+    /// On the virtual clock, sleeping and timers take no time and every run is the same
+    #[arg(long, global = true, value_enum, default_value_t = ClockKind::Real)]
+    clock: ClockKind,
+    /// A folder in which to look for modules, before the script's own; may be repeated
+    #[arg(long, global = true, value_name = "DIR")]
+    modules: Vec<PathBuf>,
+    /// The memory that scripts may use, such as 512M or 4G [default: two thirds of the machine's]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    max_memory: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ClockKind {
+    Real,
+    Virtual,
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit.to_uppercase().trim_end_matches('B').trim_end_matches('I'));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024_f64.powi(power as i32)) as usize),
+        _ => Err("expected a positive size, such as 512M or 4G".into()),
+    }
+}
+
+/// Runs the `vaquita` command with the process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    match on_script_stack(|| run(cli)) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(cause) => {
+            eprintln!("error: cannot start the interpreter's thread: {cause}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Runs `action` on a thread whose stack is large enough for any script.
+fn on_script_stack<T: Send>(action: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, action)?;
+        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+impl Options {
+    fn node(&self) -> Arc<Node> {
+        self.max_memory.into_iter().for_each(memory::set_limit);
+        let clock = match self.clock {
+            ClockKind::Real => Clock::Real,
+            ClockKind::Virtual => Clock::virtual_start(),
+        };
+        Node::new(World::new(clock), self.modules.clone())
+    }
+}
+
+/// Tells whether everything succeeded.
+fn run(cli: Cli) -> bool {
+    let mut session = Session::new(cli.options.node(), Arc::new(terminal::Terminal));
+    let echo = if cli.options.quiet { Echo::Nothing } else { Echo::Values };
+    let file = match cli.command {
+        Some(Command::Run { file }) => Some(file),
+        None => cli.file,
+    };
+    match file {
+        Some(file) => {
+            let outcome = session.run_file(&file, echo);
+            settle(&session, outcome);
+        }
+        None if cli.eval.is_empty() => return repl::run(session, echo),
+        None => {
+            for script in &cli.eval {
+                let outcome = session.submit("<eval>", script.as_encoded_bytes(), echo);
+                if !settle(&session, outcome) && !cli.keep_going {
+                    break;
+                }
+            }
+        }
+    }
+    let succeeded = finish(&mut session);
+    // The process is about to end, and freeing large tables one by one would only delay that.
+    std::mem::forget(session);
+    succeeded
+}
+
+/// Reports a failure, and tells whether there was none.
+fn settle<T>(session: &Session, outcome: Result<T>) -> bool {
+    let Err(error) = outcome else { return true };
+    session.node.failed.store(true, Relaxed);
+    session.console.report(&error);
+    false
+}
+
+/// Lets jobs and subscriptions complete unless something has failed, and tells whether the whole run succeeded.
+fn finish(session: &mut Session) -> bool {
+    if !session.node.has_failed() {
+        let outcome = stream::finish(session);
+        settle(session, outcome);
+    }
+    !session.node.has_failed()
+}

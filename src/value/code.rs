@@ -16,11 +16,8 @@ pub struct Expr {
 #[derive(Debug, Clone)]
 pub enum ExprKind {
     Const(Value),
-    /// In SQL and metrics a column first; then a variable (in `slot`, if lowering knew it), a shared table, a function.
-    Name {
-        name: Name,
-        slot: Option<u32>,
-    },
+    /// In SQL and metrics a column first; then a variable, a shared table, a function.
+    Name { name: Name, slot: Slot },
     /// `base.name`: a qualified column, a column of a table, or an entry of a dictionary.
     Member {
         base: Box<Expr>,
@@ -45,6 +42,27 @@ pub enum ExprKind {
     Star(Option<Name>),
     /// A query, or a form that only a query can evaluate. `sql::execute` runs it.
     Query(Box<Query>),
+    /// `condition ? a : b`, which evaluates one branch if the condition is a scalar. In SQL it is a call of `iif`.
+    Conditional(Box<[Expr; 3]>),
+    /// `callee{a, , b}`. A lambda that uses outer variables is one too: they follow its parameters.
+    Partial { callee: Box<Expr>, args: Vec<Expr> },
+    /// `name=value` among the arguments of a function that is only known when the call runs.
+    Keyword { name: Name, value: Box<Expr> },
+    /// Metacode that still has to take in its macro variables, or the variables of the function that makes it.
+    Quote(Arc<Expr>),
+}
+
+/// Where a name's variable is.
+#[derive(Debug, Clone)]
+pub enum Slot {
+    /// In the frame of the running function or session.
+    Local(u32),
+    /// Not known when the code was lowered.
+    Unknown,
+    /// The name is in metacode, which may run anywhere, so it means a variable of the session.
+    Session,
+    /// The name is in metacode that outlives the variable, which had this value.
+    Captured(Arc<Value>),
 }
 
 /// How a call was written, which decides how it prints and what SQL names its column.
@@ -54,17 +72,31 @@ pub enum Notation {
     Operator(&'static str),
 }
 
+impl Notation {
+    /// `x[i, j]`, a call whose first argument is `x`.
+    pub const INDEX: Notation = Notation::Operator("[]");
+}
+
 impl Expr {
     pub fn constant(value: impl Into<Value>) -> Expr {
         ExprKind::Const(value.into()).into()
     }
 
     pub fn name(name: &str) -> Expr {
-        ExprKind::Name { name: name.into(), slot: None }.into()
+        ExprKind::Name { name: name.into(), slot: Slot::Session }.into()
     }
 
     pub fn call(function: Function, args: Vec<Expr>) -> Expr {
         ExprKind::Call { callee: Box::new(Expr::constant(function)), args, notation: Notation::Function }.into()
+    }
+
+    /// The placeholder for an argument that is left out.
+    pub fn omitted() -> Expr {
+        Expr::constant(Value::Nothing)
+    }
+
+    pub fn as_constant(&self) -> Option<&Value> {
+        if let ExprKind::Const(value) = &self.kind { Some(value) } else { None }
     }
 
     /// The built-in that this calls, with the arguments.
@@ -92,9 +124,11 @@ impl Expr {
     pub fn operands_mut(&mut self) -> Vec<&mut Expr> {
         match &mut self.kind {
             ExprKind::Member { base: operand, .. } | ExprKind::Alias { value: operand, .. } => vec![operand],
-            ExprKind::Call { callee, args, .. } => std::iter::once(&mut **callee).chain(args).collect(),
+            ExprKind::Keyword { value, .. } => vec![value],
+            ExprKind::Call { callee, args, .. } | ExprKind::Partial { callee, args } => std::iter::once(&mut **callee).chain(args).collect(),
+            ExprKind::Conditional(parts) => parts.iter_mut().collect(),
             ExprKind::Vector(items) | ExprKind::Tuple(items) => items.iter_mut().collect(),
-            ExprKind::Const(_) | ExprKind::Name { .. } | ExprKind::Star(_) | ExprKind::Query(_) => Vec::new(),
+            ExprKind::Const(_) | ExprKind::Name { .. } | ExprKind::Star(_) | ExprKind::Query(_) | ExprKind::Quote(_) => Vec::new(),
         }
     }
 }

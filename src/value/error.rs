@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Value;
+use super::{Name, Value};
 use crate::column::Fault;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,6 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Source {
     pub name: String,
     pub text: String,
+    /// The number that messages give the first line.
+    pub first_line: u32,
 }
 
 /// Bytes of a source. Code that a script builds at run time has no source.
@@ -21,6 +23,13 @@ pub struct Source {
 pub struct Span {
     pub source: Option<Arc<Source>>,
     pub bytes: Range<u32>,
+}
+
+impl Span {
+    /// The text that the span covers.
+    pub fn text(&self) -> &str {
+        self.source.as_ref().map_or("", |source| &source.text[self.bytes.start as usize..self.bytes.end as usize])
+    }
 }
 
 /// Boxed, so that a `Result<Value>` is no larger than a `Value`. Make one with `bail!`, or `?` on a `Fault`.
@@ -33,12 +42,23 @@ pub struct Detail {
     pub span: Span,
     /// The value of a `throw`.
     pub thrown: Option<Value>,
+    pub help: Option<String>,
+    /// The script functions that were running, innermost first, each with the place that called it.
+    pub trace: Vec<(Name, Span)>,
+    /// The user stopped the run, so `try` must not catch this.
+    pub interrupted: bool,
 }
 
 impl Error {
     #[cold]
     pub fn new(message: impl Into<String>) -> Error {
         Error(Box::new(Detail { message: message.into(), ..Detail::default() }))
+    }
+
+    #[cold]
+    pub fn with_help(mut self, help: Option<String>) -> Error {
+        self.0.help = help;
+        self
     }
 
     /// Points the error at `span`, unless it already points somewhere more exact.
@@ -63,6 +83,12 @@ impl std::ops::Deref for Error {
 
     fn deref(&self) -> &Detail {
         &self.0
+    }
+}
+
+impl std::ops::DerefMut for Error {
+    fn deref_mut(&mut self) -> &mut Detail {
+        &mut self.0
     }
 }
 

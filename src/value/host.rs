@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Error, Expr, Function, Result, Value, World};
+use super::{Error, Expr, Function, Name, Result, Value, World};
+
+/// The stack that a thread needs to run scripts. Only the part in use takes memory.
+pub const STACK_BYTES: usize = 256 << 20;
 
 /// A running session.
 pub trait Host {
     fn world(&self) -> &Arc<World>;
 
-    /// Calls a function. The arguments may be moved out of the slice.
+    /// Calls a function. The arguments may be moved out of the slice; those that it changes in place are left there.
     fn call(&mut self, function: &Function, args: &mut [Value]) -> Result<Value>;
 
     /// Evaluates code in the scope of the running function, or of the session if none is running.
@@ -30,4 +33,26 @@ pub trait Host {
 
     /// Fails if the user has interrupted the run or memory is exhausted. Long loops call it.
     fn poll(&mut self) -> Result<()>;
+
+    /// Runs a script among the session's variables, and gives the value of its last statement.
+    fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value>;
+
+    /// Reads an expression as metacode, after loading `modules`.
+    fn parse(&mut self, text: &str, modules: &[String]) -> Result<Expr>;
+
+    /// The variables of the session, oldest first.
+    fn variables(&self) -> Vec<(Name, Value)>;
+
+    fn variable(&self, name: &str) -> Option<Value>;
+
+    /// Removes a variable of the running function, or else of the session, and tells whether there was one.
+    fn remove_variable(&mut self, name: &str) -> bool;
+
+    /// The functions that the session has defined or imported.
+    fn script_functions(&self) -> Vec<Function>;
+
+    fn remove_function(&mut self, name: &str) -> bool;
+
+    /// Makes the next `use` of each module read its file again.
+    fn forget_modules(&mut self);
 }

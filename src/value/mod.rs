@@ -1,28 +1,42 @@
 //! What a script computes with: values, resolved code, functions and errors, and the [`Host`] that runs them.
 
+mod assign;
 mod builtin;
 mod call;
 mod code;
 mod collections;
+mod display;
 mod error;
 mod function;
 mod host;
+mod index;
 pub mod lift;
 mod memory_table;
 pub mod query;
+mod nesting;
+mod operator;
+mod quote;
 mod rows;
+mod statement;
 mod table;
+mod unparse;
 mod variant;
 mod world;
 
 pub(crate) use builtin::builtins;
 pub use builtin::{Builtin, Class, Grouped, Incremental, Parameter, Scan};
 pub use call::Call;
-pub use code::{Expr, ExprKind, Name, Notation};
+pub use code::{Expr, ExprKind, Name, Notation, Slot};
 pub use collections::{Dict, Matrix, Set, Tuple};
 pub use error::{Error, Result, Source, Span};
-pub use function::{Function, Partial, ScriptFunction};
-pub use host::Host;
+pub use function::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
+pub use display::{Fit, TYPE_SUFFIXES};
+pub use host::{Host, STACK_BYTES};
+pub use index::Positions;
+pub use nesting::MAX_DEPTH;
+pub use operator::Operator;
+pub use quote::spread;
+pub use statement::{Stmt, StmtKind};
 pub use memory_table::{Keying, MemoryTable};
 pub use table::{Store, Table};
 pub use variant::{Handle, Object, Value};

@@ -1,0 +1,149 @@
+//! Reading parts of a value.
+
+use std::sync::Arc;
+
+use crate::column::{Column, Scalar, Type, bail, memory};
+use crate::value::{Call, Function, Host, Matrix, Positions, Result, Value, builtins};
+
+builtins! {
+    /// `X[index]`. With `X` alone, the positions where it is true; an integer repeats its position that many times.
+    /// If `X` is a function it is called, with the elements of a tuple as its arguments.
+    "at(X, [index])", General, at;
+    /// `X @ index`. As `at`, but each element of a tuple is an index of its own.
+    "eachAt(X, index)", General, each_at;
+    /// `obj[rowIndex, colIndex]`, with as many indices as `obj` has dimensions.
+    "slice(obj, [index|rowIndex], [colIndex...])", General, |call| call.args[0].index(&call.args[1..]);
+    /// `X.Y`: a column of a table or an entry of a dictionary.
+    "member(X, Y)", General, |call| match call.arg(0) {
+        Value::Table(_) | Value::Dict(_) => call.args[0].index(&call.args[1..]),
+        _ => Err(call.wrong(0, "a table or a dictionary")),
+    };
+    /// `a:b`, two scalars of one type.
+    "pair(a, b)", General, |call| {
+        let end = |index| if call.has(index) { call.scalar(index) } else { Ok(&Scalar::Void) };
+        Value::pair(end(0)?, end(1)?)
+    };
+    /// One row of a vector, matrix or table, or a range of rows.
+    "row(obj, index)", General, row;
+    /// One column of a matrix or table, or a range of columns.
+    "col(obj, index)", General, col, aliases = "column";
+    /// The element of a matrix or table in one row and column.
+    "cell(obj, row, col)", General, |call| {
+        call.count(1).and(call.count(2))?;
+        call.args[0].index(&call.args[1..])
+    };
+    /// The elements of a matrix at pairs of a row and a column.
+    "cells(obj, row, col)", General, cells;
+    /// A range of a vector's elements, without copying them.
+    "subarray(X, range)", General, |call| Ok(range(call)?.pick(&call.column(0)?).into());
+    /// The same range of each vector in a tuple.
+    "subtuple(X, range)", General, |call| match (call.arg(0), call.arg(1)) {
+        (Value::Tuple(tuple), Value::Pair(_)) => Value::tuple(tuple.items.clone()).index(&[Value::Nothing, call.arg(1).clone()]),
+        (Value::Tuple(_), _) => Err(call.wrong(1, "a pair")),
+        _ => Err(call.wrong(0, "a tuple")),
+    };
+    /// An array vector with some of its columns replaced. `update t set v[i] = x` uses it.
+    "vaquita::withColumns(X, values, index)", Elementwise, with_columns;
+}
+
+fn at(call: &mut Call) -> Result<Value> {
+    match &*call.args {
+        [only] => positions(only).map_err(|_| call.wrong(0, "Booleans or integers").context("at")),
+        [Value::Function(function), Value::Tuple(args)] => call.host.call(function, &mut args.items.clone()),
+        [container, index] => select(call.host, container, index),
+        _ => Ok(Value::Nothing),
+    }
+}
+
+fn each_at(call: &mut Call) -> Result<Value> {
+    match &*call.args {
+        [container, Value::Tuple(indices)] => {
+            Ok(Value::tuple(indices.items.iter().map(|index| select(call.host, container, index)).collect::<Result<_>>()?))
+        }
+        args => select(call.host, &args[0], &args[1]),
+    }
+}
+
+fn select(host: &mut dyn Host, container: &Value, index: &Value) -> Result<Value> {
+    match (container, index) {
+        (Value::Function(function), _) => host.call(function, &mut [index.clone()]),
+        (_, Value::Function(test)) => container.index(&[passing(host, container, test)?]),
+        _ => container.index(std::slice::from_ref(index)),
+    }
+}
+
+/// A vector is tested whole, and a matrix or tuple part by part.
+fn passing(host: &mut dyn Host, container: &Value, test: &Function) -> Result<Value> {
+    let parts = match container {
+        Value::Matrix(matrix) => (0..matrix.cols).map(|col| matrix.column(col).into()).collect(),
+        Value::Tuple(tuple) => tuple.items.clone(),
+        _ => return host.call(test, &mut [container.clone()]),
+    };
+    Value::collect(parts.into_iter().map(|part| host.call(test, &mut [part])).collect::<Result<_>>()?)
+}
+
+fn positions(counts: &Value) -> Result<Value> {
+    let column = counts.to_column()?;
+    if !column.ty().is_integral() && column.ty() != Type::Bool {
+        bail!("not counts");
+    }
+    let counts = column.to_i64s()?;
+    let total = counts.iter().fold(0_usize, |total, &count| total.saturating_add(count.max(0) as usize));
+    memory::check_rows(total, 4)?;
+    let repeated = (0..).zip(counts.iter()).flat_map(|(position, &count)| std::iter::repeat_n(position, count.max(0) as usize));
+    Ok(Column::from(repeated.collect::<Vec<i32>>()).into())
+}
+
+fn range(call: &Call) -> Result<Positions> {
+    match call.arg(1) {
+        Value::Pair(_) => Positions::of(call.arg(1), call.arg(0).size()?),
+        _ => Err(call.wrong(1, "a pair")),
+    }
+}
+
+fn row(call: &mut Call) -> Result<Value> {
+    let (object, index) = (call.arg(0), call.arg(1));
+    match (object, index) {
+        (Value::Matrix(_), Value::Scalar(_)) => Ok(object.index(&[index.clone(), Value::Nothing])?.to_column()?.into()),
+        (Value::Matrix(_), _) => object.index(&[index.clone(), Value::Nothing]),
+        (Value::Table(_), _) => object.index(std::slice::from_ref(index)),
+        (Value::Tuple(tuple), Value::Scalar(_)) => Ok(tuple.items.get(call.count(1)?).cloned().unwrap_or(Value::NULL)),
+        _ => {
+            let column = call.column(0)?;
+            Ok(match Positions::of(index, column.len())? {
+                Positions::One(row) => Value::cell(&column, row as usize),
+                several => several.pick(&column).into(),
+            })
+        }
+    }
+}
+
+fn col(call: &mut Call) -> Result<Value> {
+    let (object, index) = (call.arg(0), call.arg(1));
+    match (object, index) {
+        (Value::Table(table), Value::Scalar(_)) => match table.read()?.columns().get(call.count(1)?) {
+            Some(column) => Ok(column.clone().into()),
+            None => Err(call.wrong(1, "the position of a column")),
+        },
+        (Value::Table(_), _) => object.index(&[Value::Nothing, index.clone()]),
+        (Value::Vector(column), _) if column.is_flat() && call.count(1)? == 0 => Ok(object.clone()),
+        (Value::Vector(column), _) if column.is_flat() => Err(call.wrong(1, "0, since a vector has one column")),
+        _ => object.index(std::slice::from_ref(index)),
+    }
+}
+
+fn cells(call: &mut Call) -> Result<Value> {
+    let Value::Matrix(matrix) = call.arg(0) else { return Err(call.wrong(0, "a matrix")) };
+    let (rows, cols) = (Positions::of(call.arg(1), matrix.rows)?.to_vec(), Positions::of(call.arg(2), matrix.cols)?.to_vec());
+    if rows.len() != cols.len() {
+        bail!("row has {} elements, but col has {}", rows.len(), cols.len());
+    }
+    let cells: Vec<u32> = rows.iter().zip(&cols).map(|(&row, &col)| Matrix::cell(matrix, row, col)).collect();
+    Ok(matrix.values.take(&cells).into())
+}
+
+fn with_columns(call: &mut Call) -> Result<Value> {
+    let mut changed = Value::Vector(Arc::new(call.vector(0)?.clone()));
+    changed.assign(&[Value::Nothing, call.arg(2).clone()], call.arg(1).clone())?;
+    Ok(changed)
+}

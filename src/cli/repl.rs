@@ -1,0 +1,133 @@
+//! Statements from a terminal or a pipe.
+//!
+//! A thread of its own reads the lines, so that the session can fire timers while it waits for the next.
+
+use std::io::{BufRead, IsTerminal};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use super::{finish, settle};
+use crate::eval::{Echo, Session};
+use crate::{stream, syntax};
+
+const PROMPT: &str = "> ";
+const MORE: &str = ". ";
+
+enum Input {
+    Line(Vec<u8>),
+    /// Ctrl-C at the prompt.
+    Cancel,
+    End,
+}
+
+/// Tells whether all went well. At a terminal, an error that the user has seen does not count against that.
+pub fn run(mut session: Session, echo: Echo) -> bool {
+    let interactive = std::io::stdin().is_terminal();
+    let (prompts, wanted) = channel();
+    let (typed, lines) = channel();
+    std::thread::spawn(move || if interactive { read_terminal(&wanted, &typed) } else { read_pipe(&typed) });
+    if interactive {
+        let node = session.node.clone();
+        if let Err(cause) = ctrlc::set_handler(move || node.interrupt.store(true, Relaxed)) {
+            session.console.warn(&format!("Ctrl-C will end the program: {cause}"));
+        }
+        println!("vaquita {}. Ctrl-C stops a statement, and Ctrl-D leaves.", env!("CARGO_PKG_VERSION"));
+    }
+    let mut pending = Pending { interactive, echo, text: Vec::new(), first_line: 1 };
+    loop {
+        let _ = prompts.send(if pending.text.is_empty() { PROMPT } else { MORE });
+        match wait(&mut session, &lines, &mut pending) {
+            Input::Line(line) if pending.text.is_empty() && matches!(line.trim_ascii(), b"quit" | b"exit") => break,
+            Input::Line(line) => pending.add(&mut session, &line),
+            Input::Cancel => pending.text.clear(),
+            Input::End => break,
+        }
+    }
+    pending.submit(&mut session);
+    finish(&mut session) || interactive
+}
+
+/// Lines that do not make a submission yet.
+struct Pending {
+    interactive: bool,
+    echo: Echo,
+    text: Vec<u8>,
+    first_line: usize,
+}
+
+impl Pending {
+    fn add(&mut self, session: &mut Session, line: &[u8]) {
+        // In a pipe, the next line may carry on a statement that looks complete, as `where` or `else` do.
+        if !self.interactive && !syntax::continues(line) && self.is_complete() {
+            self.submit(session);
+        }
+        self.text.extend(line.iter().chain(b"\n"));
+        if self.interactive && self.is_complete() {
+            self.submit(session);
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        !syntax::parse(&syntax::decode(&self.text).text).is_err_and(|error| error.incomplete)
+    }
+
+    fn submit(&mut self, session: &mut Session) {
+        let text = std::mem::take(&mut self.text);
+        let decoded = syntax::decode(&text).text;
+        let numbered = format!("line://{}\n{decoded}", self.first_line);
+        self.first_line += if self.interactive { 0 } else { decoded.lines().count() };
+        session.node.interrupt.store(false, Relaxed);
+        let outcome = session.submit(if self.interactive { "<prompt>" } else { "<stdin>" }, numbered.as_bytes(), self.echo);
+        session.node.interrupt.store(false, Relaxed);
+        settle(session, outcome);
+    }
+}
+
+/// The next input. Meanwhile timers fire, and so does a complete statement from a pipe that has gone quiet.
+fn wait(session: &mut Session, lines: &Receiver<Input>, pending: &mut Pending) -> Input {
+    const QUIET: Duration = Duration::from_millis(50);
+    let mut patience = Duration::from_millis(20);
+    loop {
+        match lines.recv_timeout(patience) {
+            Ok(input) => return input,
+            Err(RecvTimeoutError::Disconnected) => return Input::End,
+            Err(RecvTimeoutError::Timeout) if !pending.interactive && !pending.text.is_empty() && pending.is_complete() => {
+                pending.submit(session);
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        let clock = &session.node.world.clone().clock;
+        let due = stream::run_due(session).filter(|_| !clock.is_virtual());
+        patience = due.map_or(QUIET, |due| Duration::from_nanos(due.saturating_sub(clock.utc_nanos()).max(0) as u64).min(QUIET));
+    }
+}
+
+fn read_pipe(typed: &Sender<Input>) {
+    let _ = std::io::stdin().lock().split(b'\n').map_while(Result::ok).try_for_each(|line| typed.send(Input::Line(line)));
+}
+
+fn read_terminal(prompts: &Receiver<&'static str>, typed: &Sender<Input>) {
+    let Ok(mut editor) = DefaultEditor::new() else { return read_pipe(typed) };
+    let history = std::env::home_dir().map(|home: PathBuf| home.join(".vaquita_history"));
+    // History is a convenience: a missing or read-only file must not stop the session.
+    let _ = history.as_ref().map(|path| editor.load_history(path));
+    for prompt in prompts {
+        let input = match editor.readline(prompt) {
+            Ok(line) => {
+                let _ = editor.add_history_entry(&line);
+                let _ = history.as_ref().map(|path| editor.append_history(path));
+                Input::Line(line.into_bytes())
+            }
+            Err(ReadlineError::Interrupted) => Input::Cancel,
+            Err(_) => Input::End,
+        };
+        if typed.send(input).is_err() {
+            break;
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The values of expressions.
+
+use std::sync::Arc;
+
+use super::Session;
+use super::number::Number;
+use super::session::contents;
+use crate::column::bail;
+use crate::sql;
+use crate::value::{Expr, ExprKind, Function, Host, Name, Notation, Result, Slot, Value};
+
+impl Session {
+    pub(super) fn value(&mut self, expr: &Expr) -> Result<Value> {
+        match &expr.kind {
+            ExprKind::Const(value) => Ok(value.clone()),
+            ExprKind::Name { slot: Slot::Local(slot), .. } if let Some(value) = self.local(*slot) => Ok(value),
+            ExprKind::Call { notation: Notation::Operator(_), .. } if let Some(scalar) = self.number(expr).scalar() => Ok(scalar.into()),
+            _ => self.general(expr),
+        }
+    }
+
+    #[inline]
+    fn local(&self, slot: u32) -> Option<Value> {
+        self.frame.slots.get(slot as usize).and_then(contents)
+    }
+
+    /// Tries for the value without making one. Nothing here has an effect, so a miss costs only the attempt.
+    #[inline]
+    pub(super) fn number(&self, expr: &Expr) -> Number {
+        let value = match &expr.kind {
+            ExprKind::Const(value) => Some(value),
+            ExprKind::Name { slot: Slot::Local(slot), .. } => self.frame.slots.get(*slot as usize),
+            ExprKind::Call { notation: Notation::Operator(symbol), args, .. } => return self.operation(symbol, args),
+            _ => None,
+        };
+        if let Some(Value::Scalar(scalar)) = value { Number::of(scalar) } else { Number::MISS }
+    }
+
+    fn operation(&self, symbol: &str, args: &[Expr]) -> Number {
+        let [left, right] = args else { return Number::MISS };
+        // Chains lean left, so starting on the right finds a miss soonest.
+        let right = self.number(right);
+        match symbol.as_bytes() {
+            _ if right.is_miss() => right,
+            b"[]" => self.element(left, right).as_ref().map_or(Number::MISS, Number::of),
+            _ => self.number(left).apply(symbol, right),
+        }
+    }
+
+    /// An element of a vector that is in a variable.
+    #[inline]
+    fn element(&self, vector: &Expr, position: Number) -> Option<crate::column::Scalar> {
+        let ExprKind::Name { slot: Slot::Local(slot), .. } = vector.kind else { return None };
+        let column = self.frame.slots.get(slot as usize)?.as_vector().filter(|column| column.is_flat())?;
+        Some(column.get(position.position()?))
+    }
+
+    fn general(&mut self, expr: &Expr) -> Result<Value> {
+        let outcome = match &expr.kind {
+            ExprKind::Const(value) => Ok(value.clone()),
+            ExprKind::Name { name, slot } => self.look_up(name, slot),
+            ExprKind::Call { callee, args, notation: Notation::Operator(symbol) } if args.len() == 2 => {
+                self.binary(symbol, callee, args)
+            }
+            ExprKind::Call { callee, args, .. } => self.call_written(callee, args, &expr.span),
+            _ => self.compound(expr),
+        };
+        outcome.map_err(|error| error.at(&expr.span))
+    }
+
+    fn binary(&mut self, symbol: &str, callee: &Expr, args: &[Expr]) -> Result<Value> {
+        if symbol == "[]" && let Some(element) = self.element(&args[0], self.number(&args[1])) {
+            return Ok(element.into());
+        }
+        // The attempt in registers has missed somewhere along the chain, and trying each link again would be quadratic.
+        let left = if let ExprKind::Call { .. } = args[0].kind { self.general(&args[0])? } else { self.value(&args[0])? };
+        let mut operands = [left, self.value(&args[1])?];
+        if let [Value::Scalar(x), Value::Scalar(y)] = &operands
+            && let Some(result) = Number::of(x).apply(symbol, Number::of(y)).scalar()
+        {
+            return Ok(result.into());
+        }
+        match callee.as_constant() {
+            Some(Value::Function(function)) => self.invoke(function, &mut operands, args),
+            _ => self.value(callee).and_then(|callee| self.call_value(&callee, &mut operands)),
+        }
+    }
+
+    /// The rarer forms, kept apart so that the common ones need little stack.
+    #[inline(never)]
+    fn compound(&mut self, expr: &Expr) -> Result<Value> {
+        match &expr.kind {
+            ExprKind::Member { base, name } => self.value(base)?.member(name),
+            ExprKind::Alias { value, .. } => self.value(value),
+            ExprKind::Vector(items) => Value::collect(self.elements(items)?),
+            ExprKind::Tuple(items) => Ok(Value::tuple(self.elements(items)?)),
+            ExprKind::Query(query) => sql::execute(self, query),
+            ExprKind::Conditional(parts) => match self.value(&parts[0])? {
+                condition @ Value::Scalar(_) => self.value(&parts[if is_true(&condition)? { 1 } else { 2 }]),
+                condition => {
+                    let mut args = [condition, self.value(&parts[1])?, self.value(&parts[2])?];
+                    self.call_builtin("iif", &mut args)
+                }
+            },
+            ExprKind::Partial { callee, args } => self.partial(callee, args),
+            ExprKind::Quote(code) => self.quote(code),
+            ExprKind::Keyword { name, .. } => bail!("the keyword {name} cannot be used here"),
+            ExprKind::Star(_) => bail!("`*` stands for columns only inside a query"),
+            ExprKind::Const(_) | ExprKind::Name { .. } | ExprKind::Call { .. } => self.value(expr),
+        }
+    }
+
+    fn elements(&mut self, items: &[Expr]) -> Result<Vec<Value>> {
+        let element = |item| self.value(item).map(|value| if value.is_void() { Value::NULL } else { value });
+        items.iter().map(element).collect()
+    }
+
+    pub(super) fn call_builtin(&mut self, name: &str, args: &mut [Value]) -> Result<Value> {
+        let builtin = crate::builtins::find(name).ok_or_else(|| self.unknown(name))?;
+        self.invoke(&Function::Builtin(builtin), args, &[])
+    }
+
+    /// A variable, a shared object or a function.
+    pub(super) fn look_up(&mut self, name: &Name, slot: &Slot) -> Result<Value> {
+        let variable = match slot {
+            Slot::Local(slot) => {
+                // A parameter is set even if its argument was left out.
+                let is_parameter = self.frame.function.as_ref().is_some_and(|function| (*slot as usize) < function.parameters.len());
+                self.local(*slot).or(is_parameter.then_some(Value::Nothing))
+            }
+            Slot::Unknown => self.slot_named(name).and_then(|slot| self.local(slot as u32)),
+            Slot::Session => self.global(name),
+            Slot::Captured(value) => Some(Value::clone(value)),
+        };
+        match variable.or_else(|| self.world().shared.read().get(name).cloned()) {
+            Some(value) => Ok(value),
+            None => self.namespace.read().resolve(name)?.map(Value::Function).ok_or(()).or_else(|()| Err(self.unknown(name))),
+        }
+    }
+
+    /// Makes metacode. It takes the present values of the function's variables along, since it may outlive them.
+    fn quote(&mut self, code: &Expr) -> Result<Value> {
+        let mut code = code.clone();
+        code.rewrite(&mut |part| {
+            match &mut part.kind {
+                ExprKind::Name { slot, .. } if let Slot::Local(local) = *slot => {
+                    *slot = self.local(local).map_or(Slot::Session, |value| Slot::Captured(Arc::new(value)));
+                }
+                ExprKind::Quote(inner) => part.kind = ExprKind::Const(self.quote(inner)?),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        code.expand_macros(&|name| {
+            let local = self.slot_named(name).and_then(|slot| self.local(slot as u32));
+            local.or_else(|| self.global(name)).ok_or_else(|| self.unknown(name))
+        })?;
+        Ok(code.into())
+    }
+
+    /// The outcome of a condition. `&&` and `||` stop as soon as it is known.
+    #[inline]
+    pub(super) fn holds(&mut self, condition: &Expr) -> Result<bool> {
+        match self.number(condition).is_true() {
+            Some(outcome) => Ok(outcome),
+            None => self.holds_in_general(condition),
+        }
+    }
+
+    fn holds_in_general(&mut self, condition: &Expr) -> Result<bool> {
+        match &condition.kind {
+            ExprKind::Call { notation: Notation::Operator("&&"), args, .. } => Ok(self.holds_in_general(&args[0])? && self.holds(&args[1])?),
+            ExprKind::Call { notation: Notation::Operator("||"), args, .. } => Ok(self.holds_in_general(&args[0])? || self.holds(&args[1])?),
+            _ => is_true(&self.value(condition)?).map_err(|error| error.at(&condition.span)),
+        }
+    }
+}
+
+/// A null is false, and a vector of one element stands for that element.
+pub(super) fn is_true(condition: &Value) -> Result<bool> {
+    match condition {
+        Value::Nothing => Ok(false),
+        Value::Scalar(scalar) if scalar.is_null() => Ok(false),
+        Value::Scalar(scalar) if let Some(number) = scalar.as_f64() => Ok(number != 0.0),
+        Value::Vector(column) if column.len() == 1 && column.is_flat() => is_true(&column.get(0).into()),
+        _ => bail!("a condition must be a Boolean scalar, not {}", condition.describe()),
+    }
+}

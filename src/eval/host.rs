@@ -1,0 +1,138 @@
+//! What a session offers to built-ins, SQL and the engines.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::lower::Lowerer;
+use super::session::parse;
+use super::{Echo, Session};
+use crate::column::{bail, memory};
+use crate::syntax::ast::{Statement, StatementKind};
+use crate::value::{Error, Expr, Function, Host, Name, Result, STACK_BYTES, Value, World};
+
+/// The depth of recursion at which DolphinDB gives up too.
+const MAX_CALLS: usize = 1000;
+
+impl Session {
+    /// Called at each turn of a loop and each call of a script function.
+    #[inline]
+    pub(super) fn step(&mut self) -> Result<()> {
+        self.steps = self.steps.wrapping_add(1);
+        if self.steps.is_multiple_of(16) { self.poll() } else { Ok(()) }
+    }
+
+    /// Fails before recursion can overflow the stack, whether or not it passes through script functions.
+    #[inline]
+    pub(super) fn check_depth(&self) -> Result<()> {
+        thread_local!(static SHALLOWEST: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+        let marker = 0_u8;
+        let here = (&raw const marker).addr();
+        SHALLOWEST.set(SHALLOWEST.get().max(here));
+        if self.callers.len() >= MAX_CALLS || SHALLOWEST.get() - here > STACK_BYTES / 2 {
+            bail!("the recursion is too deep: the depth limit is {MAX_CALLS} calls");
+        }
+        Ok(())
+    }
+}
+
+impl Host for Session {
+    fn world(&self) -> &Arc<World> {
+        &self.node.world
+    }
+
+    fn call(&mut self, function: &Function, args: &mut [Value]) -> Result<Value> {
+        self.check_depth()?;
+        self.step()?;
+        self.invoke(function, args, &[])
+    }
+
+    fn evaluate(&mut self, code: &Expr) -> Result<Value> {
+        self.check_depth()?;
+        self.value(code)
+    }
+
+    fn function(&self, name: &str) -> Option<Function> {
+        self.namespace.read().resolve(name).ok().flatten()
+    }
+
+    fn fork(&self) -> Box<dyn Host + Send> {
+        let mut fork = Session::new(self.node.clone(), self.console.clone());
+        (fork.namespace, fork.script_folder) = (self.namespace.clone(), self.script_folder.clone());
+        Box::new(fork)
+    }
+
+    fn print(&mut self, text: &str) -> Result<()> {
+        self.console.print(text)
+    }
+
+    fn warn(&mut self, message: &str) {
+        self.console.warn(message);
+    }
+
+    fn report(&mut self, error: &Error) {
+        self.node.failed.store(true, Relaxed);
+        self.console.report(error);
+    }
+
+    fn poll(&mut self) -> Result<()> {
+        if self.node.interrupt.load(Relaxed) {
+            let mut error = Error::new("interrupted");
+            error.interrupted = true;
+            return Err(error);
+        }
+        Ok(memory::check(0)?)
+    }
+
+    fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value> {
+        self.check_depth()?;
+        self.at_top_level(|session| session.submit(name, script, Echo::Nothing))
+    }
+
+    fn parse(&mut self, text: &str, modules: &[String]) -> Result<Expr> {
+        let namespace = match modules {
+            [] => self.namespace.clone(),
+            _ => Arc::new(self.namespace.read().clone().into()),
+        };
+        modules.iter().try_for_each(|module| self.import(module, &namespace))?;
+        // In parentheses, `a = 1` is an expression and a newline ends nothing.
+        let (source, statements) = parse("<expression>", format!("({}\n)", text.trim_end().trim_end_matches(';')).as_bytes())?;
+        match &statements[..] {
+            [Statement { kind: StatementKind::Expression(runs), .. }] if !text.trim().is_empty() => {
+                Lowerer::new(self, source, namespace).metacode(&runs[0])
+            }
+            _ => bail!("the text must be one expression"),
+        }
+    }
+
+    fn variables(&self) -> Vec<(Name, Value)> {
+        self.globals.iter().filter_map(|name| Some((name.clone(), self.global(name)?))).collect()
+    }
+
+    fn variable(&self, name: &str) -> Option<Value> {
+        self.global(name)
+    }
+
+    fn remove_variable(&mut self, name: &str) -> bool {
+        let slot = match (self.slot_named(name).filter(|_| self.frame.function.is_some()), self.globals.get_index_of(name)) {
+            (Some(local), _) => &mut self.frame.slots[local],
+            (None, Some(global)) => {
+                self.constants.remove(&(global as u32));
+                &mut self.global_slots()[global]
+            }
+            (None, None) => return false,
+        };
+        !matches!(std::mem::take(slot), Value::Nothing)
+    }
+
+    fn script_functions(&self) -> Vec<Function> {
+        self.namespace.read().visible_functions().map(|(_, function)| function.clone()).collect()
+    }
+
+    fn remove_function(&mut self, name: &str) -> bool {
+        self.namespace.write().functions.shift_remove(name).is_some()
+    }
+
+    fn forget_modules(&mut self) {
+        self.node.modules.lock().clear();
+    }
+}

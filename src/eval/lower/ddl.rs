@@ -1,0 +1,130 @@
+//! `create`, `alter` and `drop`, each as calls of the built-ins that do the same.
+
+use super::Lowerer;
+use super::term::{Kind, Term};
+use crate::column::ColumnType;
+use crate::syntax::ast::{self, ColumnDefinition, Ddl, Item, ItemKind, TableOptions};
+use crate::value::{Expr, ExprKind, Name, Notation, Result, Stmt, StmtKind, Value};
+
+impl Lowerer<'_> {
+    pub(super) fn ddl(&mut self, ddl: &Ddl, span: ast::Span) -> Result<StmtKind> {
+        let text = |name: &ast::Name| Expr::constant(&*name.text);
+        let (function, args) = match ddl {
+            Ddl::CreateDatabase { path, options } => return self.create_database(path, options, span).map(StmtKind::Expr),
+            Ddl::CreateTable { path, columns, options } => return self.create_table(path, columns, options, span),
+            Ddl::AddColumn { table, column } => {
+                ("addColumn", vec![self.expression(table)?, text(&column.name), self.column_type(column)?])
+            }
+            Ddl::DropColumn { table, column } => ("dropColumns!", vec![self.expression(table)?, text(column)]),
+            Ddl::RenameColumn { table, from, to } => ("rename!", vec![self.expression(table)?, text(from), text(to)]),
+            Ddl::Drop { database, if_exists, path } => return self.drop(*database, *if_exists, path, span),
+        };
+        // The statement has no value to show, unlike the call.
+        Ok(StmtKind::Unpack { targets: Vec::new(), value: self.plain_call(function, args, span) })
+    }
+
+    fn plain_call(&self, function: &str, args: Vec<Expr>, span: ast::Span) -> Expr {
+        self.builtin_call(function, args, Notation::Function, span)
+    }
+
+    /// A call with the statement's settings as keyword arguments.
+    fn call_with(&mut self, function: &str, args: Vec<Expr>, options: &TableOptions, span: ast::Span) -> Result<Expr> {
+        let mut args: Vec<_> = args.into_iter().map(|arg| (None, arg)).collect();
+        for (name, value) in &options.settings {
+            args.push((Some(Name::from(&*name.text)), self.expression(value)?));
+        }
+        self.apply(Term::new(self.builtin(function, span), Kind::Function), args, false, span)
+    }
+
+    /// The parts of a path that must have `length` of them. A longer one, or a bare word for a database, is in a catalog.
+    fn path(&mut self, path: &[Item], length: usize, span: ast::Span) -> Result<Vec<Expr>> {
+        let mut parts = Vec::new();
+        for (position, part) in path.iter().enumerate() {
+            parts.push(match &part.kind {
+                ItemKind::Name(name) if self.variable(name).is_some() => self.name(name, part.span),
+                ItemKind::Name(name) if position > 0 => Expr::constant(&**name),
+                ItemKind::Literals(text) => Expr::constant(&*text[0].text),
+                _ => break,
+            });
+        }
+        if parts.len() != length || path.len() != length {
+            return Err(self.error("catalogs are not supported: name the database by its path, as in \"dfs://db\"", span));
+        }
+        Ok(parts)
+    }
+
+    fn column_type(&self, column: &ColumnDefinition) -> Result<Expr> {
+        let ty = ColumnType::from_name(&column.type_name.text).map_err(|cause| self.error(cause.to_string(), column.type_name.span))?;
+        Ok(Expr::constant(ty.code() as i32))
+    }
+
+    fn create_database(&mut self, path: &[Item], options: &TableOptions, span: ast::Span) -> Result<Expr> {
+        let mut levels = Vec::new();
+        for level in &options.partitioned_by {
+            let [kind, Item { kind: ItemKind::Parens(scheme), .. }] = &level.items[..] else {
+                return Err(self.error("expected a kind of partition and its scheme, as in VALUE(1..10)", level.span));
+            };
+            let mut scheme = self.expressions(scheme)?;
+            let scheme = if scheme.len() == 1 { scheme.remove(0) } else { ExprKind::Vector(scheme).into() };
+            levels.push(vec![self.whole(std::slice::from_ref(kind), kind.span)?, scheme]);
+        }
+        let mut args = self.path(path, 1, span)?;
+        if levels.len() > 1 {
+            let database = |level| self.plain_call("database", [vec![Expr::constant("")], level].concat(), span);
+            let parts = ExprKind::Vector(levels.into_iter().map(database).collect()).into();
+            args.extend([self.named("COMPO", span)?.expr, parts]);
+        } else {
+            args.extend(levels.pop().unwrap_or_default());
+        }
+        self.call_with("database", args, options, span)
+    }
+
+    fn create_table(&mut self, path: &[Item], columns: &[ColumnDefinition], options: &TableOptions, span: ast::Span) -> Result<StmtKind> {
+        let names = Value::strings(columns.iter().map(|column| &column.name.text))?;
+        let types = columns.iter().map(|column| self.column_type(column)).collect::<Result<_>>()?;
+        let size = Value::pair(&1.into(), &0.into())?;
+        let mut table = self.plain_call("table", vec![Expr::constant(size), Expr::constant(names), ExprKind::Vector(types).into()], span);
+        if let Some(name) = memory_table(path) {
+            if !options.partitioned_by.is_empty() || !options.settings.is_empty() {
+                return Err(self.error("a table in memory takes no partitions or settings", span));
+            }
+            return Ok(StmtKind::Assign { target: self.target_variable(name, span)?, value: table });
+        }
+        let mut parts = self.path(path, 2, span)?;
+        let (name, database) = (parts.remove(1), self.plain_call("database", parts, span));
+        let mut args = vec![database, table, name];
+        let partitions: Vec<_> = options.partitioned_by.iter().map(|run| self.span(run.span).text().to_owned()).collect();
+        args.extend((!partitions.is_empty()).then(|| Value::strings(&partitions)).transpose()?.map(Expr::constant));
+        table = self.call_with(if partitions.is_empty() { "createTable" } else { "createPartitionedTable" }, args, options, span)?;
+        Ok(StmtKind::Unpack { targets: Vec::new(), value: table })
+    }
+
+    fn drop(&mut self, database: bool, if_exists: bool, path: &[Item], span: ast::Span) -> Result<StmtKind> {
+        let (test, drop) = match memory_table(path).filter(|_| !database) {
+            Some(name) => {
+                let name = vec![Expr::constant(name)];
+                (self.plain_call("defined", name.clone(), span), self.plain_call("undef", name, span))
+            }
+            None if database => {
+                let parts = self.path(path, 1, span)?;
+                (self.plain_call("existsDatabase", parts.clone(), span), self.plain_call("dropDatabase", parts, span))
+            }
+            None => {
+                let parts = self.path(path, 2, span)?;
+                let args = vec![self.plain_call("database", parts[..1].to_vec(), span), parts[1].clone()];
+                (self.plain_call("existsTable", parts, span), self.plain_call("dropTable", args, span))
+            }
+        };
+        let drop = Stmt { kind: StmtKind::Expr(drop), span: self.span(span) };
+        Ok(if if_exists { StmtKind::If { arms: vec![(test, vec![drop])], otherwise: Vec::new() } } else { drop.kind })
+    }
+}
+
+/// A path of one part names a table in memory.
+fn memory_table(path: &[Item]) -> Option<&str> {
+    match path {
+        [Item { kind: ItemKind::Name(name), .. }] => Some(name),
+        [Item { kind: ItemKind::Literals(text), .. }] => Some(&text[0].text),
+        _ => None,
+    }
+}

@@ -1,0 +1,157 @@
+//! Where functions are found: a session's or a module's own, those of the modules it uses, and the built-ins.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ahash::RandomState;
+use indexmap::IndexMap;
+use parking_lot::RwLock;
+
+use super::Session;
+use super::lower::Lowerer;
+use crate::builtins;
+use crate::column::bail;
+use crate::syntax::ast::StatementKind;
+use crate::value::{Error, Function, Name, Result, ScriptFunction};
+
+pub type SharedNamespace = Arc<RwLock<Namespace>>;
+
+#[derive(Default, Clone)]
+pub struct Namespace {
+    /// The module's full name. A session has none.
+    module: Option<Name>,
+    /// The name in the file's `module` statement.
+    pub declared_module: Option<Name>,
+    pub functions: IndexMap<Name, Function, RandomState>,
+    imports: IndexMap<Name, Arc<Namespace>, RandomState>,
+}
+
+impl Namespace {
+    /// The full name of a function of this namespace, and the function if it is declared but has no body yet.
+    pub fn declaration(&self, name: &str) -> (Name, Option<Arc<ScriptFunction>>) {
+        let full_name = self.module.as_ref().map_or(name.into(), |module| format!("{module}::{name}").into());
+        match self.functions.get(name) {
+            Some(Function::Script(function)) if function.body.get().is_none() => (full_name, Some(function.clone())),
+            _ => (full_name, None),
+        }
+    }
+
+    pub fn resolve(&self, name: &str) -> Result<Option<Function>> {
+        let builtin = |name| builtins::find(name).map(Function::Builtin);
+        match name.rsplit_once("::") {
+            Some(("", name)) => Ok(builtin(name).or_else(|| self.functions.get(name).cloned())),
+            Some((module, short)) => {
+                let found = self.module_named(module.trim_start_matches(':')).and_then(|module| module.functions.get(short));
+                Ok(found.cloned().or_else(|| builtin(name)))
+            }
+            None if self.functions.contains_key(name) => Ok(self.functions.get(name).cloned()),
+            None => {
+                let mut found = self.imports.values().filter_map(|module| module.functions.get(name));
+                match (found.next(), found.next()) {
+                    (Some(first), Some(second)) => bail!("{name} is ambiguous: write {first} or {second}"),
+                    (found, _) => Ok(found.cloned().or_else(|| builtin(name))),
+                }
+            }
+        }
+    }
+
+    /// A module by its full name or its last parts. The modules that a used module uses count too.
+    fn module_named(&self, name: &str) -> Option<&Namespace> {
+        let matches = |full: &Name| full.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"));
+        if self.module.iter().chain(&self.declared_module).any(matches) {
+            return Some(self);
+        }
+        self.imports.get(name).map(|module| &**module).or_else(|| self.imports.values().find_map(|used| used.module_named(name)))
+    }
+
+    pub fn visible_functions(&self) -> impl Iterator<Item = (&Name, &Function)> {
+        self.functions.iter().chain(self.imports.values().flat_map(|module| &module.functions))
+    }
+}
+
+impl Session {
+    /// `use name`
+    pub(super) fn import(&mut self, name: &str, into: &SharedNamespace) -> Result<()> {
+        let cached = self.node.modules.lock().get(name).cloned();
+        let module = match cached.or_else(|| built_in_module(name)) {
+            Some(module) => module,
+            None if self.loading.iter().any(|outer| **outer == *name) => {
+                bail!("modules use each other in a cycle: {} -> {name}", self.loading.join(" -> "))
+            }
+            None => {
+                self.loading.push(name.into());
+                let loaded = self.load_module(name);
+                self.loading.pop();
+                self.node.modules.lock().entry(name.into()).insert_entry(Arc::new(loaded?)).get().clone()
+            }
+        };
+        into.write().imports.insert(name.into(), module);
+        Ok(())
+    }
+
+    fn load_module(&mut self, name: &str) -> Result<Namespace> {
+        let file = PathBuf::from(name.replace("::", "/") + ".dos");
+        let beside = [self.script_folder.clone(), self.script_folder.join("modules")];
+        let folders: Vec<_> = self.node.module_folders.iter().cloned().chain(beside).collect();
+        let Some(path) = folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file()) else {
+            let tried: Vec<_> = folders.iter().map(|folder| folder.join(&file).display().to_string()).collect();
+            let help = format!("looked for {}; add a folder with --modules", tried.join(", "));
+            return Err(Error::new(format!("cannot find the module {name}")).with_help(Some(help)));
+        };
+        let bytes = std::fs::read(&path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
+        let (source, statements) = super::session::parse(&path.to_string_lossy(), &bytes)?;
+        let namespace = SharedNamespace::new(Namespace { module: Some(name.into()), ..Namespace::default() }.into());
+        let mut lowerer = Lowerer::new(self, source, namespace.clone());
+        // Every function is declared before any is lowered, so their order in the file does not matter.
+        for statement in &statements {
+            if let StatementKind::Definition(function) = &statement.kind {
+                lowerer.declare_function(function)?;
+            }
+        }
+        // A module is its definitions: other statements in the file are not run.
+        for statement in &statements {
+            if let StatementKind::Definition(_) | StatementKind::Use(_) | StatementKind::Module(_) = statement.kind {
+                lowerer.statement(statement, &mut Vec::new())?;
+            }
+        }
+        Ok(std::mem::take(&mut namespace.write()))
+    }
+
+    /// The error for a name that means nothing, with the likeliest reason.
+    #[cold]
+    pub(super) fn unknown(&self, name: &str) -> Error {
+        const DOLPHINDB_FUNCTIONS: &str = include_str!("dolphindb_functions.txt");
+        let is_global = self.frame.function.is_some() && self.global(name).is_some();
+        if !is_global && DOLPHINDB_FUNCTIONS.split_ascii_whitespace().any(|known| known == name.trim_start_matches(':')) {
+            return Error::new(format!("the DolphinDB function {name} is not supported"));
+        }
+        let help = match name.rsplit_once("::") {
+            _ if is_global => Some("a function cannot see the session's variables: pass it as an argument".to_owned()),
+            Some((module, _)) if !module.is_empty() && self.namespace.read().module_named(module).is_none() => {
+                Some(format!("if {module} is a module, add `use {module}`"))
+            }
+            _ => self.nearest_name(name).map(|nearest| format!("did you mean {nearest}?")),
+        };
+        Error::new(format!("{name} is not defined")).with_help(help)
+    }
+
+    fn nearest_name(&self, name: &str) -> Option<String> {
+        let (namespace, shared) = (self.namespace.read(), self.node.world.shared.read());
+        let variables = self.names_in_scope();
+        let own = variables.iter().chain(shared.keys()).chain(namespace.visible_functions().map(|(name, _)| name));
+        let candidates = own.map(|name| &**name).chain(builtins::all().map(|builtin| -> &str { builtin.name() }));
+        let lowercase = name.to_lowercase();
+        let distance = |candidate: &str| strsim::osa_distance(&lowercase, &candidate.to_lowercase());
+        let near = candidates.filter(|candidate| candidate.len().abs_diff(name.len()) <= 3 && *candidate != name && name.len() < 100);
+        near.min_by_key(|candidate| distance(candidate)).filter(|best| distance(best) <= name.len() / 3).map(str::to_owned)
+    }
+}
+
+/// The functions of a plugin that is built in, such as `parquet`.
+fn built_in_module(name: &str) -> Option<Arc<Namespace>> {
+    let members = builtins::all().filter_map(|builtin| {
+        Some((builtin.name().strip_prefix(name)?.strip_prefix("::")?.into(), Function::Builtin(builtin)))
+    });
+    let module = Namespace { module: Some(name.into()), functions: members.collect(), ..Namespace::default() };
+    (!module.functions.is_empty()).then(|| Arc::new(module))
+}

@@ -1,0 +1,206 @@
+//! Places: a variable, or an element inside one, that an assignment or a call changes without copying it.
+
+use std::sync::Arc;
+
+use super::Session;
+use crate::column::bail;
+use crate::sql;
+use crate::value::query::{Query, Update};
+use crate::value::{Cell, Class, Expr, ExprKind, Notation, Result, Slot, Value};
+
+pub(super) struct Place {
+    root: Root,
+    /// Indices through tuples and dictionaries, to an element that was there when the place was found.
+    path: Vec<Value>,
+}
+
+enum Root {
+    Slot(usize),
+    /// A value that is in no variable. Changing it has an effect only if it is a handle.
+    Temporary(Value),
+}
+
+impl Place {
+    pub fn temporary(value: Value) -> Place {
+        Place { root: Root::Temporary(value), path: Vec::new() }
+    }
+
+    /// Whether both are the same whole variable.
+    pub fn is(&self, other: &Place) -> bool {
+        matches!((&self.root, &other.root), (Root::Slot(a), Root::Slot(b)) if a == b && self.path.is_empty())
+    }
+}
+
+/// Whether changing a clone of the value changes the original.
+pub(super) fn is_handle(value: &Value) -> bool {
+    matches!(value, Value::Table(_) | Value::Dict(_) | Value::Set(_) | Value::Object(_))
+}
+
+pub(super) fn cell(value: Value) -> Value {
+    Value::Object(Arc::new(Cell(value.into())))
+}
+
+impl Session {
+    /// Evaluates the indices in `expr`. What is not a place is evaluated whole, as a temporary.
+    pub(super) fn place(&mut self, expr: &Expr) -> Result<Place> {
+        let (base, step) = match &expr.kind {
+            ExprKind::Name { name, slot: slot @ (Slot::Local(_) | Slot::Unknown) } => {
+                let slot = if let Slot::Local(slot) = slot { Some(*slot as usize) } else { self.slot_named(name) };
+                return match slot.filter(|&slot| self.frame.slots.get(slot).is_some_and(|value| !matches!(value, Value::Nothing))) {
+                    Some(slot) => Ok(Place { root: Root::Slot(slot), path: Vec::new() }),
+                    None => self.value(expr).map(Place::temporary),
+                };
+            }
+            ExprKind::Member { base, name } => (self.place(base)?, Value::from(&**name)),
+            ExprKind::Call { args, notation: Notation::INDEX, .. } if args.len() == 2 => (self.place(&args[0])?, self.value(&args[1])?),
+            _ => return self.place_after_call(expr),
+        };
+        self.descend(base, step).map_err(|error| error.at(&expr.span))
+    }
+
+    /// `x.append!(1)` stands for `x`, so that a chain of such calls changes it.
+    fn place_after_call(&mut self, expr: &Expr) -> Result<Place> {
+        let mut place = expr;
+        while let Some((builtin, [first, ..])) = place.as_builtin_call()
+            && builtin.class == Class::Mutating
+            && builtin.name() != "pop!"
+        {
+            place = first;
+        }
+        let result = self.value(expr)?;
+        let is_plain = |expr: &Expr| matches!(expr.kind, ExprKind::Name { .. } | ExprKind::Const(_));
+        // Finding the place again must not repeat an effect.
+        let repeatable = match &place.kind {
+            ExprKind::Name { .. } => true,
+            ExprKind::Member { base, .. } => is_plain(base),
+            ExprKind::Call { args, notation: Notation::INDEX, .. } => args.iter().all(is_plain),
+            _ => false,
+        };
+        if repeatable && !std::ptr::eq(place, expr) && !is_handle(&result) { self.place(place) } else { Ok(Place::temporary(result)) }
+    }
+
+    fn descend(&mut self, mut place: Place, step: Value) -> Result<Place> {
+        let mut element = Value::NULL;
+        place.path.push(step);
+        if self.try_exchange(&mut place, &mut element) {
+            self.exchange(&mut place, &mut element);
+            return Ok(place);
+        }
+        let step = place.path.pop().unwrap_or_default();
+        let container = self.change(&mut place, |container| Ok(container.clone()))?;
+        self.call_builtin("at", &mut [container, step]).map(Place::temporary)
+    }
+
+    fn try_exchange(&mut self, place: &mut Place, value: &mut Value) -> bool {
+        let root = match &mut place.root {
+            Root::Slot(slot) => &mut self.frame.slots[*slot],
+            Root::Temporary(root) => root,
+        };
+        if let Some(cell) = root.as_object::<Cell>() {
+            return cell.0.lock().swap_element(&place.path, value);
+        }
+        root.swap_element(&place.path, value)
+    }
+
+    /// Swaps `value` with what is in the place. A handle stays there too, since others may look for it meanwhile.
+    pub(super) fn exchange(&mut self, place: &mut Place, value: &mut Value) {
+        let taking = matches!(value, Value::Nothing);
+        if self.try_exchange(place, value) && taking && is_handle(value) {
+            self.try_exchange(place, &mut value.clone());
+        }
+    }
+
+    fn change<T>(&mut self, place: &mut Place, action: impl FnOnce(&mut Value) -> Result<T>) -> Result<T> {
+        let mut value = Value::Nothing;
+        self.exchange(place, &mut value);
+        let outcome = action(&mut value);
+        self.try_exchange(place, &mut value);
+        outcome
+    }
+
+    /// The cell that a variable lives in from now on.
+    pub(super) fn shared_slot(&mut self, slot: u32) -> Value {
+        let slot = &mut self.frame.slots[slot as usize];
+        if slot.as_object::<Cell>().is_none() {
+            *slot = cell(std::mem::take(slot));
+        }
+        slot.clone()
+    }
+
+    /// `target = value`. With `through`, a variable that is a reference passes the value on instead of being rebound.
+    pub(super) fn assign(&mut self, target: &Expr, value: Value, through: bool) -> Result<()> {
+        match &target.kind {
+            ExprKind::Name { slot: Slot::Local(slot), .. } if !through => {
+                self.frame.slots[*slot as usize] = value.stored()?;
+                Ok(())
+            }
+            ExprKind::Name { name, .. } => match self.place(target)? {
+                mut place @ Place { root: Root::Slot(_), .. } => {
+                    self.try_exchange(&mut place, &mut value.stored()?);
+                    Ok(())
+                }
+                _ => bail!("{name} is shared, so it cannot be replaced; assign to its elements instead"),
+            },
+            ExprKind::Call { args, notation: Notation::INDEX, .. } => {
+                let mut indices = self.spare.pop().unwrap_or_default();
+                for index in &args[1..] {
+                    indices.push(self.value(index)?);
+                }
+                self.assign_element(&args[0], &indices, value)?;
+                indices.clear();
+                self.spare.push(indices);
+                Ok(())
+            }
+            _ => bail!("this is read-only, so it cannot be assigned to"),
+        }
+    }
+
+    fn assign_element(&mut self, base: &Expr, indices: &[Value], value: Value) -> Result<()> {
+        let mut place = self.place(base)?;
+        match &mut place.root {
+            // A column of a table or a matrix is not a place of its own, so it is changed and then put back.
+            Root::Temporary(part) if place.path.is_empty() && !is_handle(part) => {
+                part.assign(indices, value)?;
+                self.assign(base, std::mem::take(part), true)
+            }
+            _ if indices.iter().chain([&value]).any(holds_code) => {
+                match self.change(&mut place, |container| Ok(matches!(container, Value::Table(_)).then(|| container.clone())))? {
+                    Some(table) => sql::execute(self, &update(table, indices, value)?).map(drop),
+                    None => self.change(&mut place, |container| container.assign(indices, value)),
+                }
+            }
+            _ => self.change(&mut place, |container| container.assign(indices, value)),
+        }
+    }
+}
+
+fn holds_code(value: &Value) -> bool {
+    match value {
+        Value::Tuple(tuple) => matches!(tuple.items.first(), Some(Value::Code(_))),
+        _ => matches!(value, Value::Code(_)),
+    }
+}
+
+/// ``t[`price, <qty > 0>] = <price * 2>`` is an `update`.
+fn update(table: Value, indices: &[Value], value: Value) -> Result<Query> {
+    let code = |value: Value| if let Value::Code(code) = value { Expr::clone(&code) } else { Expr::constant(value) };
+    let names: Option<Vec<Expr>> = indices[0].items().iter().map(|name| name.as_str().map(Expr::name)).collect();
+    let Some(names) = names else { bail!("the first index must name the columns to update") };
+    let values = match code(value.clone()).kind {
+        _ if names.len() == 1 => vec![code(value)],
+        ExprKind::Vector(values) | ExprKind::Tuple(values) => values,
+        _ => value.items().into_iter().map(code).collect(),
+    };
+    if values.len() != names.len() {
+        bail!("cannot write {} values to {} columns", values.len(), names.len());
+    }
+    Ok(Query::Update(Box::new(Update {
+        table: Expr::constant(table),
+        assignments: names.into_iter().zip(values).collect(),
+        filters: indices[1..].iter().filter(|filter| !filter.is_void()).cloned().map(code).collect(),
+        from: None,
+        context_by: Vec::new(),
+        csort: Vec::new(),
+        having: None,
+    })))
+}

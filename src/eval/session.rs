@@ -1,0 +1,234 @@
+//! Sessions, and the node that they share.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ahash::{AHashMap, AHashSet, RandomState};
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+
+use super::lower::Lowerer;
+use super::namespace::{Namespace, SharedNamespace};
+use super::statement::Flow;
+use crate::syntax::{self, ast};
+use crate::value::{Cell, Class, Error, Expr, Name, Result, ScriptFunction, Source, Span, Stmt, StmtKind, Value, World};
+
+/// Where a session's output goes.
+pub trait Console: Send + Sync {
+    /// A line that the script prints.
+    fn print(&self, text: &str) -> Result<()>;
+    /// The value of a top-level expression.
+    fn show(&self, value: &Value) -> Result<()>;
+    fn warn(&self, message: &str);
+    fn report(&self, error: &Error);
+}
+
+/// What all sessions of one process share.
+pub struct Node {
+    pub world: Arc<World>,
+    pub module_folders: Vec<PathBuf>,
+    /// Set to stop whatever is running. Whoever handles the resulting error clears it.
+    pub interrupt: AtomicBool,
+    /// A handler or a job has failed.
+    pub failed: AtomicBool,
+    pub(super) modules: Mutex<AHashMap<Name, Arc<Namespace>>>,
+}
+
+impl Node {
+    pub fn new(world: World, module_folders: Vec<PathBuf>) -> Arc<Node> {
+        let (interrupt, failed, modules) = Default::default();
+        Arc::new(Node { world: Arc::new(world), module_folders, interrupt, failed, modules })
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed)
+    }
+}
+
+/// Whether the values of top-level expressions go to the console.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Echo {
+    Values,
+    Nothing,
+}
+
+/// The variables of one call, or with no function, of the session. A slot that holds `Nothing` is not set.
+#[derive(Default)]
+pub(super) struct Frame {
+    pub slots: Vec<Value>,
+    pub function: Option<Arc<ScriptFunction>>,
+}
+
+pub struct Session {
+    pub node: Arc<Node>,
+    pub console: Arc<dyn Console>,
+    /// Modules are looked for here and in its `modules`, after the node's folders.
+    pub script_folder: PathBuf,
+    pub(super) namespace: SharedNamespace,
+    /// The name in each slot of the session's frame.
+    pub(super) globals: IndexSet<Name, RandomState>,
+    pub(super) constants: AHashSet<u32>,
+    /// What annotations have set, under names such as `testing_case`.
+    pub(super) settings: AHashMap<String, Value>,
+    /// The modules that are being loaded, outermost first.
+    pub(super) loading: Vec<Name>,
+    pub(super) frame: Frame,
+    /// The frames that wait for `frame`, outermost first.
+    pub(super) callers: Vec<Frame>,
+    /// Empty vectors for arguments and frames, kept so that a call allocates nothing.
+    pub(super) spare: Vec<Vec<Value>>,
+    /// What the last `return` gave.
+    pub(super) returned: Value,
+    /// Calls and turns of loops, counted so that only some of them poll.
+    pub(super) steps: u32,
+}
+
+/// Decodes and parses a script.
+pub(super) fn parse(name: &str, script: &[u8]) -> Result<(Arc<Source>, Vec<ast::Statement>)> {
+    let syntax::Decoded { text, first_line } = syntax::decode(script);
+    let source = Arc::new(Source { name: name.to_owned(), text, first_line });
+    match syntax::parse(&source.text) {
+        Ok(statements) => Ok((source, statements)),
+        Err(error) => {
+            let span = Span { source: Some(source), bytes: error.span.start..error.span.end };
+            Err(Error::new(error.message).with_help(error.help).at(&span))
+        }
+    }
+}
+
+impl Session {
+    pub fn new(node: Arc<Node>, console: Arc<dyn Console>) -> Session {
+        Session {
+            node,
+            console,
+            script_folder: PathBuf::new(),
+            namespace: SharedNamespace::default(),
+            globals: IndexSet::default(),
+            constants: AHashSet::new(),
+            settings: AHashMap::new(),
+            loading: Vec::new(),
+            frame: Frame::default(),
+            callers: Vec::new(),
+            spare: Vec::new(),
+            returned: Value::Nothing,
+            steps: 0,
+        }
+    }
+
+    /// Runs a script and gives the value of its last statement. Nothing runs if it has a syntax error.
+    pub fn submit(&mut self, name: &str, script: &[u8], echo: Echo) -> Result<Value> {
+        let (source, statements) = parse(name, script)?;
+        self.run_statements(&source, &statements, echo)
+    }
+
+    /// Runs a script file, whose modules may lie beside it.
+    pub fn run_file(&mut self, path: &Path, echo: Echo) -> Result<Value> {
+        let script = std::fs::read(path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
+        self.script_folder = path.parent().unwrap_or(path).to_owned();
+        self.submit(&path.to_string_lossy(), &script, echo)
+    }
+
+    /// Each statement is lowered just before it runs, because its shape depends on the names defined so far.
+    pub fn run_statements(&mut self, source: &Arc<Source>, statements: &[ast::Statement], echo: Echo) -> Result<Value> {
+        let mut last = Value::Nothing;
+        for (position, statement) in statements.iter().enumerate() {
+            // Holding on to it would make the next change of its variable copy it.
+            last = Value::Nothing;
+            let mut lowered = Vec::new();
+            Lowerer::new(self, source.clone(), self.namespace.clone()).statement(statement, &mut lowered)?;
+            let (shown, finished) = match &lowered[..] {
+                [Stmt { kind: StmtKind::Expr(expr), .. }] => {
+                    last = self.value(expr)?;
+                    (position + 1 == statements.len() || !is_for_effect(expr), false)
+                }
+                _ => {
+                    let returned = self.block(&lowered)? == Flow::Return;
+                    if returned {
+                        last = std::mem::take(&mut self.returned);
+                    }
+                    (returned, returned)
+                }
+            };
+            if shown && echo == Echo::Values && !matches!(last, Value::Nothing) {
+                self.console.show(&last).map_err(|error| error.at(&lowered[0].span))?;
+            }
+            if finished {
+                break;
+            }
+        }
+        Ok(last)
+    }
+
+    /// The frame of the session's own variables.
+    fn global_frame(&self) -> &Frame {
+        std::iter::once(&self.frame).chain(self.callers.iter().rev()).find(|frame| frame.function.is_none()).unwrap_or(&self.frame)
+    }
+
+    pub(super) fn global_slots(&mut self) -> &mut Vec<Value> {
+        let outer = self.callers.iter_mut().rev().find(|frame| frame.function.is_none());
+        &mut outer.filter(|_| self.frame.function.is_some()).unwrap_or(&mut self.frame).slots
+    }
+
+    /// Runs `action` among the session's variables, whatever function is running.
+    pub(super) fn at_top_level<T>(&mut self, action: impl FnOnce(&mut Session) -> T) -> T {
+        let slots = std::mem::take(self.global_slots());
+        self.callers.push(std::mem::replace(&mut self.frame, Frame { slots, function: None }));
+        let outcome = action(self);
+        let inner = std::mem::replace(&mut self.frame, self.callers.pop().unwrap_or_default());
+        *self.global_slots() = inner.slots;
+        outcome
+    }
+
+    pub(super) fn declare(&mut self, name: &str) -> u32 {
+        let slot = self.globals.get_index_of(name).unwrap_or_else(|| self.globals.insert_full(name.into()).0);
+        let count = self.globals.len();
+        self.global_slots().resize_with(count, Value::default);
+        slot as u32
+    }
+
+    pub(super) fn is_set(&self, slot: u32) -> bool {
+        !matches!(self.global_frame().slots[slot as usize], Value::Nothing)
+    }
+
+    pub(super) fn global(&self, name: &str) -> Option<Value> {
+        contents(&self.global_frame().slots[self.globals.get_index_of(name)?])
+    }
+
+    /// The slot of a name in the running frame, set or not.
+    pub(super) fn slot_named(&self, name: &str) -> Option<usize> {
+        match &self.frame.function {
+            Some(function) => function.body.get()?.variables.iter().position(|variable| **variable == *name),
+            None => self.globals.get_index_of(name),
+        }
+    }
+
+    pub(super) fn names_in_scope(&self) -> Vec<Name> {
+        let names = match self.frame.function.as_ref().and_then(|function| function.body.get()) {
+            Some(body) => body.variables.clone(),
+            None => self.globals.iter().cloned().collect(),
+        };
+        names.into_iter().zip(&self.frame.slots).filter(|(_, value)| !matches!(value, Value::Nothing)).map(|(name, _)| name).collect()
+    }
+
+    /// Defines or replaces a variable of the session.
+    pub fn set_variable(&mut self, name: &str, value: Value) -> Result<()> {
+        let slot = self.declare(name);
+        self.global_slots()[slot as usize] = value.stored()?;
+        Ok(())
+    }
+}
+
+/// The value in a slot, if it is set.
+#[inline]
+pub(super) fn contents(slot: &Value) -> Option<Value> {
+    match slot {
+        Value::Nothing => None,
+        Value::Object(_) => Some(slot.as_object::<Cell>().map_or_else(|| slot.clone(), |cell| cell.0.lock().clone())),
+        _ => Some(slot.clone()),
+    }
+}
+
+fn is_for_effect(expr: &Expr) -> bool {
+    expr.as_builtin_call().is_some_and(|(builtin, _)| matches!(builtin.class, Class::Mutating | Class::Effect))
+}

@@ -1,0 +1,227 @@
+//! Writing `x[i] = value`. A write that is refused changes nothing.
+
+use std::sync::Arc;
+
+use super::index::is_names;
+use super::{Dict, Positions, Result, Table, Tuple, Value};
+use crate::column::{Column, ColumnType, Frame, Scalar, Type, bail};
+
+impl Value {
+    /// `self[indices] = value`
+    pub fn assign(&mut self, indices: &[Value], value: Value) -> Result<()> {
+        match (&mut *self, indices) {
+            (Value::Vector(column), [rows, cols]) if column.is_array() => {
+                let ty = column.column_type();
+                let mut all = self.items();
+                assign_cells(&mut all, rows, cols, &value)?;
+                *self = Value::tuple(all).to_column_of(ty)?.into();
+                Ok(())
+            }
+            (Value::Vector(column) | Value::Pair(column), [index]) => assign_vector(Arc::make_mut(column), index, &value),
+            (Value::Tuple(tuple), [rows, cols]) if tuple.columnar => {
+                let mut all = tuple.items.clone();
+                assign_cells(&mut all, rows, cols, &value)?;
+                *self = Value::columnar(all);
+                Ok(())
+            }
+            (Value::Tuple(tuple), [first, rest @ ..]) => assign_tuple(Arc::make_mut(tuple), first, rest, value),
+            (Value::Matrix(matrix), [_] | [_, _]) => {
+                let cells = match indices {
+                    [Value::Matrix(mask)] => matrix.masked(mask)?,
+                    [rows, cols] => matrix.cells(&inside(rows, matrix.rows)?, &inside(cols, matrix.cols)?)?,
+                    _ => matrix.cells(&Positions::Run(0..matrix.rows), &inside(&indices[0], matrix.cols)?)?,
+                };
+                let values = spread(&value, matrix.values.column_type(), cells.len())?;
+                Ok(Arc::make_mut(matrix).values.put(&cells, &values)?)
+            }
+            (Value::Dict(dict), [keys]) => {
+                // Made ready before the lock is taken, because the value may be this dictionary.
+                let entries = Dict::pairs(keys, value)?;
+                dict.write().insert_all(entries)
+            }
+            (Value::Dict(_), [key, rest @ ..]) => {
+                let mut entry = self.index(std::slice::from_ref(key))?;
+                entry.assign(rest, value)?;
+                self.assign(std::slice::from_ref(key), entry)
+            }
+            (Value::Table(table), [names]) if is_names(names) => assign_columns(table, names, None, &value),
+            (Value::Table(table), [names, rows] | [rows, names]) if is_names(names) => {
+                assign_columns(table, names, Some(rows), &value)
+            }
+            (Value::Table(_), _) => bail!("to write into a table, index it by column name, as in t[`price, rows] = value"),
+            _ => bail!("cannot assign into {} with {} indices", self.describe(), indices.len()),
+        }
+    }
+
+    /// Exchanges `value` with the element that `path` leads to through tuples and ANY dictionaries, if there is one.
+    pub fn swap_element(&mut self, path: &[Value], value: &mut Value) -> bool {
+        let [step, rest @ ..] = path else {
+            std::mem::swap(self, value);
+            return true;
+        };
+        match (self, step) {
+            (Value::Tuple(tuple), Value::Scalar(Scalar::Int(ty, at))) if ty.is_integral() && !tuple.columnar => {
+                let element = usize::try_from(*at).ok().and_then(|at| Arc::make_mut(tuple).items.get_mut(at));
+                element.is_some_and(|element| element.swap_element(rest, value))
+            }
+            (Value::Dict(dict), Value::Scalar(key)) => {
+                // The element leaves the dictionary while the path goes on, so that no two locks are held.
+                let exchange = |with: &mut Value| {
+                    let mut dict = dict.write();
+                    let key = dict.key(key).ok().filter(|_| dict.value_type == Type::Any);
+                    key.and_then(|key| dict.entries.get_mut(&key)).map(|entry| std::mem::swap(entry, with)).is_some()
+                };
+                let mut element = Value::NULL;
+                if !exchange(&mut element) {
+                    return false;
+                }
+                let found = element.swap_element(rest, value);
+                exchange(&mut element);
+                found
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Positions that can all be written.
+fn inside(index: &Value, len: usize) -> Result<Positions> {
+    let positions = Positions::of(index, len)?;
+    let outside = match &positions {
+        Positions::One(position) => *position as usize >= len,
+        Positions::Run(_) => false,
+        Positions::Listed(positions) => positions.iter().any(|&position| position as usize >= len),
+    };
+    if outside {
+        let shown = if index.size()? <= 2 { format!(" {}", index.literal()) } else { String::new() };
+        bail!("the index{shown} is out of range: there are {len} places to write");
+    }
+    Ok(positions)
+}
+
+/// One row of type `ty` for each of `count` places. A scalar repeats.
+fn spread(value: &Value, ty: ColumnType, count: usize) -> Result<Column> {
+    let column = value.to_column_of(ty)?;
+    match value {
+        Value::Scalar(_) | Value::Nothing => Ok(column.repeat_row(0, count)?),
+        _ if column.len() == count => Ok(column),
+        _ => bail!("cannot write {} values to {count} places", column.len()),
+    }
+}
+
+fn assign_vector(column: &mut Column, index: &Value, value: &Value) -> Result<()> {
+    match (inside(index, column.len())?, value) {
+        (Positions::One(row), Value::Scalar(scalar)) => Ok(column.set(row as usize, scalar)?),
+        (Positions::One(row), Value::Vector(_)) if column.is_array() && value.as_vector().is_some_and(Column::is_flat) => {
+            Ok(column.put(&[row], &Value::tuple(vec![value.clone()]).to_column_of(column.column_type())?)?)
+        }
+        (rows, _) => Ok(column.put(&rows.to_vec(), &spread(value, column.column_type(), rows.count())?)?),
+    }
+}
+
+fn assign_tuple(tuple: &mut Tuple, first: &Value, rest: &[Value], value: Value) -> Result<()> {
+    let rows = match inside(first, tuple.items.len())? {
+        Positions::One(row) if rest.is_empty() => {
+            tuple.items[row as usize] = value.stored()?;
+            return Ok(());
+        }
+        Positions::One(row) => return tuple.items[row as usize].assign(rest, value),
+        several => several.to_vec(),
+    };
+    let mut values = each_value(value, rows.len())?;
+    if !rest.is_empty() {
+        for (&row, value) in rows.iter().zip(&mut values) {
+            let mut item = tuple.items[row as usize].clone();
+            item.assign(rest, std::mem::take(value))?;
+            *value = item;
+        }
+    }
+    rows.iter().zip(values).for_each(|(&row, value)| tuple.items[row as usize] = value);
+    Ok(())
+}
+
+/// One value for each of `count` places: the elements of a vector or tuple, or else the value itself each time.
+fn each_value(value: Value, count: usize) -> Result<Vec<Value>> {
+    match value {
+        Value::Vector(_) | Value::Tuple(_) if value.size()? == count => value.items().into_iter().map(Value::stored).collect(),
+        Value::Vector(_) | Value::Tuple(_) => bail!("cannot write {} values to {count} places", value.size()?),
+        _ => Ok(vec![value.stored()?; count]),
+    }
+}
+
+/// Writes into the rows of an array vector or columnar tuple: the same values to each, or one element to each.
+fn assign_cells(all: &mut [Value], rows: &Value, cols: &Value, value: &Value) -> Result<()> {
+    let rows = inside(rows, all.len())?.to_vec();
+    let parts = value.items();
+    let width = Positions::of(cols, 0)?.count();
+    let same_for_all = parts.iter().all(|part| part.as_scalar().is_some()) && (parts.len() == width || parts.len() != rows.len());
+    let values = if same_for_all { vec![value.clone(); rows.len()] } else { each_value(value.clone(), rows.len())? };
+    rows.iter().zip(values).try_for_each(|(&row, value)| all[row as usize].assign(std::slice::from_ref(cols), value))
+}
+
+fn assign_columns(table: &Table, names: &Value, rows: Option<&Value>, value: &Value) -> Result<()> {
+    let values = match value {
+        _ if names.as_scalar().is_some() => vec![value.clone()],
+        Value::Table(source) => source.read()?.into_columns().into_iter().map(Value::from).collect(),
+        Value::Matrix(matrix) => (0..matrix.cols).map(|col| matrix.column(col).into()).collect(),
+        Value::Vector(_) if names.size()? == 1 => vec![value.clone()],
+        _ => each_value(value.clone(), names.size()?)?,
+    };
+    if values.len() != names.size()? {
+        bail!("cannot write {} columns to {} names", values.len(), names.size()?);
+    }
+    table.edit(&mut |frame| {
+        let mut changed = frame.clone();
+        for (name, value) in names.items().iter().zip(&values) {
+            let name = name.as_str().unwrap_or_default();
+            assign_column(&mut changed, name, rows, value).map_err(|error| error.context(format!("column '{name}'")))?;
+        }
+        *frame = changed;
+        Ok(())
+    })
+}
+
+/// A column that exists keeps its type.
+fn assign_column(frame: &mut Frame, name: &str, rows: Option<&Value>, value: &Value) -> Result<()> {
+    let existing = frame.position(name).map(|position| frame.columns()[position].clone());
+    let ty = match &existing {
+        Some(column) => column.column_type(),
+        None if value.is_void() => bail!("a new column needs a type: use a typed null, such as int()"),
+        None => value.to_column()?.column_type(),
+    };
+    let column = match rows {
+        None => spread(value, ty, frame.rows())?,
+        Some(rows) => {
+            let mut column = existing.map_or_else(|| Column::nulls(ty, frame.rows()), Ok)?;
+            let rows = inside(rows, frame.rows())?;
+            column.put(&rows.to_vec(), &spread(value, ty, rows.count())?)?;
+            column
+        }
+    };
+    Ok(frame.set_column(name, column)?)
+}
+
+impl Dict {
+    /// The entries that `dict[keys] = value` writes.
+    pub fn pairs(keys: &Value, value: Value) -> Result<Vec<(Scalar, Value)>> {
+        match keys {
+            Value::Scalar(key) => Ok(vec![(key.clone(), value.stored()?)]),
+            Value::Vector(keys) if keys.is_flat() => Ok(keys.scalars().zip(each_value(value, keys.len())?).collect()),
+            _ => bail!("a key of a dictionary must be a scalar or a vector, not {}", keys.describe()),
+        }
+    }
+
+    /// Adds or replaces entries, converted to this dictionary's types.
+    pub fn insert_all(&mut self, mut entries: Vec<(Scalar, Value)>) -> Result<()> {
+        for (key, value) in &mut entries {
+            *key = self.key(key)?;
+            match value {
+                _ if self.value_type == Type::Any => {}
+                Value::Scalar(scalar) => *scalar = scalar.coerce(self.value_type)?,
+                _ => bail!("the values of this dictionary are {} scalars, not {}", self.value_type, value.describe()),
+            }
+        }
+        self.entries.extend(entries);
+        Ok(())
+    }
+}

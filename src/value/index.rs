@@ -1,0 +1,422 @@
+//! Reading `x[i]`, `x[i, j]` and `x.name`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Dict, Matrix, Result, Tuple, Value};
+use crate::column::{Arrays, Column, ColumnType, Frame, NO_ROW, Scalar, Type, bail, memory};
+
+/// The places along one dimension that an index selects. A place outside it reads as null.
+#[derive(Debug, Clone)]
+pub enum Positions {
+    One(u32),
+    /// Ascending, and all inside.
+    Run(Range<usize>),
+    Listed(Vec<u32>),
+}
+
+fn place(position: i64) -> u32 {
+    u32::try_from(position).unwrap_or(NO_ROW)
+}
+
+impl Positions {
+    /// Reads an integer, a range, a vector of integers or of Booleans, or an omitted index, which selects all.
+    pub fn of(index: &Value, len: usize) -> Result<Positions> {
+        let is_integer = |ty: Type| ty.is_integral() || ty == Type::Void;
+        Ok(match index {
+            Value::Nothing => Positions::Run(0..len),
+            Value::Scalar(Scalar::Int(Type::Bool, keep)) => Positions::Run(0..if *keep > 0 { len } else { 0 }),
+            Value::Scalar(scalar) if is_integer(scalar.ty()) => Positions::One(scalar.as_i64().map_or(NO_ROW, place)),
+            Value::Pair(pair) if is_integer(pair.ty()) => {
+                Positions::between(pair.get(0).as_i64().unwrap_or(0), pair.get(1).as_i64(), len)?
+            }
+            Value::Vector(mask) if mask.ty() == Type::Bool && mask.is_flat() => Positions::where_true(mask, len)?,
+            Value::Vector(rows) if is_integer(rows.ty()) && rows.is_flat() => Positions::Listed(listed(rows)?),
+            Value::Tuple(empty) if empty.items.is_empty() => Positions::Run(0..0),
+            _ => bail!("an index must be an integer, a range, or a vector of integers or Booleans, not {}", index.describe()),
+        })
+    }
+
+    /// The larger bound is left out, whichever way the range runs.
+    fn between(start: i64, end: Option<i64>, len: usize) -> Result<Positions> {
+        let end = end.unwrap_or(start.max(len as i64));
+        if 0 <= start && start <= end && end <= len as i64 {
+            return Ok(Positions::Run(start as usize..end as usize));
+        }
+        memory::check_rows(usize::try_from(start.abs_diff(end)).unwrap_or(usize::MAX), 20)?;
+        Ok(Positions::Listed(if start <= end { (start..end).map(place).collect() } else { (end..start).rev().map(place).collect() }))
+    }
+
+    fn where_true(mask: &Column, len: usize) -> Result<Positions> {
+        if mask.len() != len {
+            bail!("a Boolean index must have one element for each of the {len} places, not {}", mask.len());
+        }
+        let flags = mask.values::<i8>().unwrap_or_default();
+        Ok(Positions::Listed((0..).zip(flags).filter(|(_, flag)| **flag > 0).map(|(row, _)| row).collect()))
+    }
+
+    pub fn count(&self) -> usize {
+        match self {
+            Positions::One(_) => 1,
+            Positions::Run(run) => run.len(),
+            Positions::Listed(rows) => rows.len(),
+        }
+    }
+
+    pub fn to_vec(&self) -> Vec<u32> {
+        match self {
+            Positions::One(row) => vec![*row],
+            Positions::Run(run) => (run.start as u32..run.end as u32).collect(),
+            Positions::Listed(rows) => rows.clone(),
+        }
+    }
+
+    pub fn pick(&self, column: &Column) -> Column {
+        match self {
+            Positions::One(row) => column.take(&[*row]),
+            Positions::Run(run) => column.slice(run.clone()),
+            Positions::Listed(rows) => column.take(rows),
+        }
+    }
+
+    fn pick_items(&self, items: &[Value]) -> Vec<Value> {
+        self.to_vec().iter().map(|&row| items.get(row as usize).cloned().unwrap_or(Value::NULL)).collect()
+    }
+}
+
+fn listed(rows: &Column) -> Result<Vec<u32>> {
+    Ok(match rows.values::<i32>() {
+        Some(rows) => rows.iter().map(|&row| place(row.into())).collect(),
+        None => rows.to_i64s()?.iter().map(|&row| place(row)).collect(),
+    })
+}
+
+impl Value {
+    /// `self[indices]`. An omitted index is `Nothing`.
+    pub fn index(&self, indices: &[Value]) -> Result<Value> {
+        match (self, indices) {
+            (Value::Scalar(_), []) => {
+                let element = self.to_data_type()?;
+                Ok((ColumnType::from_code(ColumnType { array: true, ..element }.code())?.code() as i32).into())
+            }
+            (_, []) => Ok(self.clone()),
+            (Value::Tuple(_) | Value::Matrix(_), [Value::Tuple(path)]) if !path.items.is_empty() => self.index(&path.items),
+            (Value::Vector(column), _) if column.is_array() => index_arrays(column, indices),
+            (Value::Vector(column) | Value::Pair(column), [index]) => index_vector(column, index),
+            (Value::Tuple(tuple), _) if tuple.columnar => index_columnar(tuple, indices),
+            (Value::Tuple(tuple), [first, rest @ ..]) => match Positions::of(first, tuple.items.len())? {
+                Positions::One(row) => tuple.items.get(row as usize).unwrap_or(&Value::NULL).index_further(rest),
+                several => index_each(&several.pick_items(&tuple.items), rest),
+            },
+            (Value::Matrix(matrix), [index]) => matrix.index(index),
+            (Value::Matrix(matrix), [rows, cols]) => {
+                match (Positions::of(rows, matrix.rows)?, Positions::of(cols, matrix.cols)?) {
+                    (Positions::One(row), Positions::One(col)) => Ok(matrix.values.get(matrix.cell(row, col) as usize).into()),
+                    (rows, cols) => Ok(matrix.select(&rows, &cols)?.into()),
+                }
+            }
+            (Value::Dict(dict), [key, rest @ ..]) => {
+                let found = dict.read().look_up(key)?;
+                match (&found, key) {
+                    (Value::Tuple(several), Value::Vector(_) | Value::Tuple(_)) => index_each(&several.items, rest),
+                    _ => found.index_further(rest),
+                }
+            }
+            (Value::Table(table), [_] | [_, _]) => index_frame(&table.read()?, indices),
+            (Value::Scalar(scalar), [index]) => index_scalar(scalar, index),
+            (Value::Vector(_) | Value::Pair(_) | Value::Matrix(_) | Value::Table(_) | Value::Scalar(_), _) => {
+                bail!("{} does not have {} dimensions to index", self.describe(), indices.len())
+            }
+            _ => bail!("{} cannot be indexed", self.describe()),
+        }
+    }
+
+    /// Indexes an element. One that is a scalar stands for all its parts.
+    fn index_further(&self, indices: &[Value]) -> Result<Value> {
+        if indices.is_empty() || self.as_scalar().is_some() { Ok(self.clone()) } else { self.index(indices) }
+    }
+
+    /// `self.name`
+    pub fn member(&self, name: &str) -> Result<Value> {
+        match self {
+            Value::Table(_) | Value::Dict(_) => self.index(&[name.into()]),
+            _ => bail!("{} has no member named {name}: only tables and dictionaries have members", self.describe()),
+        }
+    }
+
+    /// The number of elements, entries or rows, as `size` gives it.
+    pub fn size(&self) -> Result<usize> {
+        Ok(match self {
+            Value::Vector(column) | Value::Pair(column) => column.len(),
+            Value::Tuple(tuple) => tuple.items.len(),
+            Value::Matrix(matrix) => matrix.values.len(),
+            Value::Set(set) => set.read().items.len(),
+            Value::Dict(dict) => dict.read().entries.len(),
+            Value::Table(table) => table.rows()?,
+            _ => 1,
+        })
+    }
+
+    pub fn pair(first: &Scalar, second: &Scalar) -> Result<Value> {
+        let both = Value::collect(vec![first.clone().into(), second.clone().into()])?;
+        Ok(Value::Pair(match both {
+            Value::Vector(column) => column,
+            _ if first.is_null() && second.is_null() => Arc::new(Column::nulls(Type::Int, 2)?),
+            _ if first.ty().category() == second.ty().category() || first.ty().is_numeric() && second.ty().is_numeric() => {
+                let finer = |ty: Type| (ty.is_floating(), ty.scale(), std::cmp::Reverse(ty.tick_nanos().unwrap_or(i64::MAX)), ty.width());
+                let ty = std::cmp::max_by_key(first.ty(), second.ty(), |ty| finer(*ty));
+                Arc::new(Column::from_scalars(ty, [first.clone(), second.clone()])?)
+            }
+            _ => bail!("a pair cannot hold both {} and {}", first.ty(), second.ty()),
+        }))
+    }
+
+    pub fn columnar(items: Vec<Value>) -> Value {
+        Value::Tuple(Arc::new(Tuple { items, columnar: true }))
+    }
+
+    /// A row of a table, as a dictionary.
+    pub fn record(frame: &Frame, row: usize) -> Value {
+        let mut record = Dict::record(frame.iter().map(|(name, column)| (name, Value::cell(column, row))));
+        record.ordered = true;
+        record.into()
+    }
+}
+
+fn index_each(items: &[Value], indices: &[Value]) -> Result<Value> {
+    Ok(Value::tuple(items.iter().map(|item| item.index_further(indices)).collect::<Result<_>>()?))
+}
+
+fn index_vector(column: &Column, index: &Value) -> Result<Value> {
+    Ok(match index {
+        Value::Vector(rows) if let Some(arrays) = rows.arrays() => {
+            Column::from_arrays(arrays.with_values(column.take(&listed(arrays.values())?))).into()
+        }
+        Value::Matrix(rows) if rows.values.ty().is_integral() => {
+            Matrix { values: column.take(&listed(&rows.values)?), ..Matrix::clone(rows) }.into()
+        }
+        Value::Tuple(parts) if !parts.items.is_empty() => {
+            let items = parts.items.iter().map(|part| index_vector(column, part)).collect::<Result<_>>()?;
+            Value::Tuple(Arc::new(Tuple { items, columnar: parts.columnar }))
+        }
+        _ => match Positions::of(index, column.len())? {
+            Positions::One(row) => Value::cell(column, row as usize),
+            several => several.pick(column).into(),
+        },
+    })
+}
+
+/// A string is indexed by bytes. Any other scalar is its own value at every place.
+fn index_scalar(scalar: &Scalar, index: &Value) -> Result<Value> {
+    match (scalar.as_bytes(), index) {
+        (Some(bytes), Value::Pair(range)) => {
+            let bound = |end: usize, open: usize| range.get(end).as_i64().map_or(open, |at| (at.max(0) as usize).min(bytes.len()));
+            Ok(String::from_utf8_lossy(bytes.get(bound(0, 0)..bound(1, bytes.len())).unwrap_or_default()).into_owned().into())
+        }
+        (_, Value::Vector(mask)) if mask.ty() == Type::Bool => index_vector(&Column::repeat(scalar, mask.len())?, index),
+        _ => Ok(match Positions::of(index, 1)? {
+            Positions::One(_) => scalar.clone().into(),
+            several => Column::repeat(scalar, several.count())?.into(),
+        }),
+    }
+}
+
+/// With one index, a vector selects rows but an integer or a range selects columns.
+fn index_arrays(column: &Column, indices: &[Value]) -> Result<Value> {
+    let (column, cols) = match indices {
+        [Value::Vector(mask)] if mask.is_array() => return within_rows(column, mask),
+        [rows @ Value::Vector(_)] | [rows, Value::Nothing] => return Ok(Positions::of(rows, column.len())?.pick(column).into()),
+        [cols] => (column.clone(), cols),
+        [rows, cols] => (Positions::of(rows, column.len())?.pick(column), cols),
+        _ => bail!("an array vector has two dimensions, not {}", indices.len()),
+    };
+    let Some(arrays) = column.arrays() else { return Ok(column.into()) };
+    let (mut ends, mut picked) = (Vec::with_capacity(arrays.len()), Vec::new());
+    for row in 0..arrays.len() {
+        let range = arrays.range(row);
+        let inside = |col: u32| if (col as usize) < range.len() { range.start as u32 + col } else { NO_ROW };
+        match Positions::of(cols, range.len())? {
+            Positions::One(col) => picked.push(inside(col)),
+            several => {
+                memory::check_rows(picked.len() + several.count(), 4)?;
+                picked.extend(several.to_vec().into_iter().map(inside));
+            }
+        }
+        ends.push(picked.len() as u32);
+    }
+    let values = arrays.values().take(&picked);
+    Ok(if cols.as_scalar().is_some() { values } else { Column::from_arrays(Arrays::new(ends, values)?) }.into())
+}
+
+/// Indexes each row by the same row of another array vector. A row with nothing left holds one null.
+fn within_rows(column: &Column, index: &Column) -> Result<Value> {
+    if column.len() != index.len() {
+        bail!("the index has {} rows, but the array vector has {}", index.len(), column.len());
+    }
+    let mut result = Arrays::empty(column.ty());
+    for row in 0..column.len() {
+        let kept = Value::cell(column, row).index(&[Value::cell(index, row)])?.to_column()?;
+        result.push(&if kept.is_empty() { kept.take(&[NO_ROW]) } else { kept })?;
+    }
+    Ok(Column::from_arrays(result).into())
+}
+
+/// A columnar tuple is indexed as an array vector is, and a row that is a scalar repeats across the columns.
+fn index_columnar(tuple: &Tuple, indices: &[Value]) -> Result<Value> {
+    let pick = |rows| Ok::<_, super::Error>(Positions::of(rows, tuple.items.len())?.pick_items(&tuple.items));
+    let (rows, cols) = match indices {
+        [rows @ Value::Vector(_)] | [rows, Value::Nothing] => return Ok(Value::columnar(pick(rows)?)),
+        [cols] => (tuple.items.clone(), cols),
+        [rows, cols] => (pick(rows)?, cols),
+        _ => bail!("a columnar tuple has two dimensions, not {}", indices.len()),
+    };
+    let open_ended = matches!(cols, Value::Pair(range) if range.is_null(1));
+    let part = |row: &Value| match row {
+        Value::Scalar(scalar) if !open_ended && cols.as_scalar().is_none() => {
+            Ok(Column::repeat(scalar, Positions::of(cols, 1)?.count())?.into())
+        }
+        _ => row.index_further(std::slice::from_ref(cols)),
+    };
+    let parts = rows.iter().map(part).collect::<Result<Vec<Value>>>()?;
+    match parts.iter().find_map(Value::as_vector).map(Column::ty) {
+        _ if cols.as_scalar().is_some() => Value::collect(parts),
+        Some(element) if !open_ended && !element.is_text() => {
+            Ok(Value::tuple(parts).to_column_of(ColumnType { element, array: true })?.into())
+        }
+        _ => Ok(Value::columnar(parts)),
+    }
+}
+
+/// The positions of the columns that `index` names or numbers, and whether it is a single one.
+fn frame_columns(frame: &Frame, index: &Value) -> Result<(Vec<usize>, bool)> {
+    let positions = if is_names(index) {
+        index.items().iter().map(|name| frame.find(name.as_str().unwrap_or_default())).collect::<Result<_, _>>()?
+    } else {
+        Positions::of(index, frame.width())?.to_vec().iter().map(|&position| position as usize).collect::<Vec<_>>()
+    };
+    if positions.iter().any(|&position| position >= frame.width()) {
+        bail!("the column index is out of range: the table has {} columns", frame.width());
+    }
+    Ok((positions, index.as_scalar().is_some()))
+}
+
+pub(super) fn is_names(index: &Value) -> bool {
+    index.as_str().is_some() || index.as_vector().is_some_and(|names| names.ty().is_text())
+}
+
+fn index_frame(frame: &Frame, indices: &[Value]) -> Result<Value> {
+    let (rows, cols) = match indices {
+        [names, rest @ ..] if is_names(names) => {
+            let (positions, single) = frame_columns(frame, names)?;
+            let mut columns: Vec<Value> = frame.columns_at(&positions).into_iter().map(Value::from).collect();
+            return if single { columns.remove(0).index_further(rest) } else { index_each(&columns, rest) };
+        }
+        [rows, cols] => (rows, cols),
+        _ => (&indices[0], &Value::Nothing),
+    };
+    let (positions, single) = frame_columns(frame, cols)?;
+    let rows = Positions::of(rows, frame.rows())?;
+    match rows {
+        Positions::One(row) if single => Ok(Value::cell(&frame.columns()[positions[0]], row as usize)),
+        Positions::One(row) if indices.len() == 1 => Ok(Value::record(frame, row as usize)),
+        _ => {
+            let picked = |&position: &usize| (frame.names()[position].clone(), rows.pick(&frame.columns()[position]));
+            Ok(Frame::from_pairs(positions.iter().map(picked))?.into())
+        }
+    }
+}
+
+impl Matrix {
+    /// Where a cell lies in `values`.
+    pub fn cell(&self, row: u32, col: u32) -> u32 {
+        if (row as usize) < self.rows && (col as usize) < self.cols { col * self.rows as u32 + row } else { NO_ROW }
+    }
+
+    /// Where the cells of some rows and columns lie in `values`, column by column.
+    pub fn cells(&self, rows: &Positions, cols: &Positions) -> Result<Vec<u32>> {
+        memory::check_rows(rows.count().saturating_mul(cols.count()), 4 + self.values.ty().width())?;
+        let rows = rows.to_vec();
+        Ok(cols.to_vec().into_iter().flat_map(|col| rows.iter().map(move |&row| self.cell(row, col))).collect())
+    }
+
+    pub fn select(&self, rows: &Positions, cols: &Positions) -> Result<Matrix> {
+        Ok(Matrix {
+            values: self.values.take(&self.cells(rows, cols)?),
+            rows: rows.count(),
+            cols: cols.count(),
+            row_labels: self.row_labels.as_ref().map(|labels| rows.pick(labels)),
+            col_labels: self.col_labels.as_ref().map(|labels| cols.pick(labels)),
+            indexed: self.indexed,
+        })
+    }
+
+    /// One index selects columns, unless it is a matrix of Booleans, which blanks the cells where it is false.
+    fn index(&self, index: &Value) -> Result<Value> {
+        let all_rows = Positions::Run(0..self.rows);
+        if let Value::Matrix(mask) = index {
+            let mut cells = vec![NO_ROW; self.values.len()];
+            self.masked(mask)?.into_iter().for_each(|cell| cells[cell as usize] = cell);
+            return Ok(Matrix { values: self.values.take(&cells), ..self.clone() }.into());
+        }
+        Ok(match Positions::of(index, self.cols)? {
+            Positions::One(col) if (col as usize) < self.cols => self.column(col as usize).into(),
+            Positions::One(_) => Column::nulls(self.values.ty(), self.rows)?.into(),
+            cols => self.select(&all_rows, &cols)?.into(),
+        })
+    }
+
+    /// The cells where a Boolean matrix of the same shape is true.
+    pub(super) fn masked(&self, mask: &Matrix) -> Result<Vec<u32>> {
+        if mask.values.ty() != Type::Bool || (mask.rows, mask.cols) != (self.rows, self.cols) {
+            bail!("a matrix as an index must hold Booleans in {} rows and {} columns", self.rows, self.cols);
+        }
+        Ok(Positions::where_true(&mask.values, self.values.len())?.to_vec())
+    }
+}
+
+impl Dict {
+    /// A key in the type of this dictionary's keys.
+    #[inline]
+    pub fn key(&self, key: &Scalar) -> Result<Scalar> {
+        match key {
+            _ if self.key_type.holds(key) => Ok(key.clone()),
+            Scalar::Int(Type::Char, _) if self.key_type.is_text() => Ok(key.cast(self.key_type)?),
+            _ if key.ty().coerces_to(self.key_type) => Ok(key.cast(self.key_type)?),
+            _ => bail!("the keys of this dictionary are {}, so {} cannot be one", self.key_type, key.ty()),
+        }
+    }
+
+    /// The value of a key, if it is there. A number that the keys' type cannot hold is not.
+    pub fn get(&self, key: &Scalar) -> Result<Option<&Value>> {
+        let converted = self.key(key)?;
+        let exact = !self.key_type.is_integral() || converted.as_f64() == key.as_f64();
+        Ok(self.entries.get(&converted).filter(|_| exact))
+    }
+
+    /// The values of one key or several, with null for a key that is missing.
+    pub fn look_up(&self, keys: &Value) -> Result<Value> {
+        let one = |key: &Scalar| Ok(self.get(key)?.cloned().unwrap_or_else(|| Scalar::null(self.value_type).into()));
+        match keys {
+            Value::Scalar(key) => one(key),
+            Value::Tuple(keys) => Ok(Value::tuple(keys.items.iter().map(|key| self.look_up(key)).collect::<Result<_>>()?)),
+            Value::Vector(keys) if keys.is_flat() => self.gathered(keys.scalars().map(|key| one(&key)).collect::<Result<_>>()?),
+            _ => bail!("a key of a dictionary must be a scalar or a vector, not {}", keys.describe()),
+        }
+    }
+
+    /// Values of this dictionary as a vector of their type, or as a tuple if that is ANY.
+    fn gathered(&self, values: Vec<Value>) -> Result<Value> {
+        if self.value_type == Type::Any {
+            return Ok(Value::tuple(values));
+        }
+        Ok(Column::from_scalars(self.value_type, values.iter().filter_map(Value::as_scalar).cloned())?.into())
+    }
+
+    pub fn keys(&self) -> Result<Column> {
+        Ok(Column::from_scalars(self.key_type, self.entries.keys().cloned())?)
+    }
+
+    pub fn values(&self) -> Result<Value> {
+        self.gathered(self.entries.values().cloned().collect())
+    }
+}
