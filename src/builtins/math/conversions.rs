@@ -1,6 +1,6 @@
 //! Conversions between types. Called with no argument, each gives the null of its type.
 
-use crate::column::{Column, Data, Fallible, Scalar, Type, Wide, bail};
+use crate::column::{Column, Data, Fallible, Scalar, Type, Wide, bail, symbols};
 use crate::kernels::elementwise::{paired_len, zip};
 use crate::value::{Call, Matrix, Result, Set, Value, builtins, lift};
 
@@ -107,7 +107,7 @@ fn cast(call: &mut Call) -> Result<Value> {
 
 fn symbol_codes(column: &Column) -> Fallible<Column> {
     let Data::Symbol(codes) = column.data() else { bail!("X must be SYMBOL, not {}", column.ty()) };
-    let mut seen = indexmap::IndexSet::from([crate::column::symbols::NULL]);
+    let mut seen = indexmap::IndexSet::from([symbols::NULL]);
     Ok(codes.iter().map(|&code| seen.insert_full(code).0 as i32).collect::<Vec<_>>().into())
 }
 

@@ -7,6 +7,7 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_distr as distributions;
 use rand_xoshiro::Xoshiro256PlusPlus as Generator;
 
+use crate::builtins::vectors::{in_form_of, in_place};
 use crate::column::{Category, Column, Type, Wide, fault, memory};
 use crate::value::{Call, Matrix, Result, Value, builtins, lift};
 
@@ -46,7 +47,7 @@ builtins! {
     /// The elements in a random order.
     "shuffle(X)", Volatile, shuffle;
     /// Puts the elements in a random order.
-    "shuffle!(X)", Mutating, |call| crate::builtins::vectors::in_place(call, shuffle);
+    "shuffle!(X)", Mutating, |call| in_place(call, shuffle);
 }
 
 /// Shapes what `make` draws by the argument at `index`: a scalar without it, a vector for a count, a matrix for a pair.
@@ -128,5 +129,5 @@ fn shuffle(call: &mut Call) -> Result<Value> {
     let values = call.column(0)?;
     let mut rows = lift::matrices::all_rows(values.len());
     rows.shuffle(&mut *call.world().random.lock());
-    crate::builtins::vectors::in_form_of(call.arg(0), values.take(&rows))
+    in_form_of(call.arg(0), values.take(&rows))
 }

@@ -7,8 +7,10 @@ use crate::column::{Arrays, Column, Frame, NO_ROW, NULL_F64, Scalar, Type, bail,
 use crate::kernels::arithmetic::Arithmetic::{Mul, Ratio, Sub};
 use crate::kernels::compare::{Logic, not, true_rows};
 use crate::kernels::elementwise::finite_or_null;
+use crate::kernels::linear::dot;
 use crate::kernels::search::distinct_rows;
 use crate::kernels::select::{are_null, extreme, has_null, mask};
+use crate::kernels::sort::sorted;
 use crate::kernels::stats::association::autocorrelations;
 use crate::kernels::stats::lane::Lane;
 use crate::kernels::stats::measure::end_rows;
@@ -216,7 +218,7 @@ impl WeightedPairs {
         let weights = columns[2].to_f64s()?.into_owned();
         let mut centred = [columns[0].to_f64s()?.into_owned(), columns[1].to_f64s()?.into_owned()];
         let means = centred.each_mut().map(|values| {
-            let mean = crate::kernels::linear::dot(values, &weights) / weights.iter().sum::<f64>();
+            let mean = dot(values, &weights) / weights.iter().sum::<f64>();
             values.iter_mut().for_each(|value| *value -= mean);
             mean
         });
@@ -302,7 +304,7 @@ fn summary(call: &mut Call) -> Result<Value> {
         results.push((name, values.collect::<Result<Vec<_>>>()?.into()));
     }
     let points = call.optional(3, Call::column)?.unwrap_or_else(|| vec![25, 50, 75].into());
-    let (points, mut percentiles) = (crate::kernels::sort::sorted(&points, true)?, Arrays::empty(Type::Double));
+    let (points, mut percentiles) = (sorted(&points, true)?, Arrays::empty(Type::Double));
     for column in columns {
         percentiles.push(&quantiles(call, column, &points, 100.0)?)?;
     }

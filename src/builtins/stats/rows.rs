@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Arguments;
 use super::catalogue::Statistic;
+use crate::builtins::vectors::sort_keys;
 use crate::column::{Arrays, Column, NO_ROW, Type, bail};
 use crate::kernels::compare::true_rows;
 use crate::kernels::elementwise::merged_type;
@@ -316,6 +317,6 @@ fn merge_and_sort(call: &mut Call) -> Result<Value> {
     let keys = several(call.arg(0));
     let all = same_rows(&[&keys[..], &call.args[2..].iter().flat_map(several).collect::<Vec<_>>()].concat())?;
     let key_columns = all[..keys.len()].iter().map(|rows| rows.values.clone()).collect();
-    let order = sort_rows(&crate::builtins::vectors::sort_keys(call, key_columns, 1)?)?;
+    let order = sort_rows(&sort_keys(call, key_columns, 1)?)?;
     Ok(Value::tuple(all.iter().map(|rows| rows.values.take(&order).into()).collect()))
 }

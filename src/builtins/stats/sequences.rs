@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use super::Arguments;
 use super::catalogue;
 use super::forms::{self, Made, scans};
+use crate::builtins::vectors::in_form_of;
 use crate::column::{Column, Fallible, Scalar, Type, bail, memory};
 use crate::kernels::arithmetic::Arithmetic::{Ratio, Sub};
 use crate::kernels::arithmetic::negate;
@@ -71,7 +72,7 @@ fn moved(args: &Arguments) -> Made {
 fn shifted(call: &Call, steps: i64) -> Result<Value> {
     match call.arg(0) {
         tuple @ Value::Tuple(items) if items.columnar || items.items.iter().all(|item| item.as_scalar().is_some()) => {
-            crate::builtins::vectors::in_form_of(tuple, shift(&tuple.to_column()?, steps)?)
+            in_form_of(tuple, shift(&tuple.to_column()?, steps)?)
         }
         other => lift::columnwise(other, Over::Anything, |values| Ok(shift(values, steps)?)),
     }

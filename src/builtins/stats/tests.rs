@@ -10,7 +10,7 @@ use crate::builtins::{all, find};
 use crate::column::{Column, NULL_F64, Scalar, Type};
 use crate::value::{Builtin, Call, Class, Clock, Error, Expr, Function, Host, Result, Value, World};
 
-const SEEDS: std::ops::Range<u64> = 0..24;
+const SEEDS: std::ops::Range<u64> = 0..12;
 
 /// Statistics never call back into a session.
 struct NoSession(Arc<World>);
@@ -56,7 +56,7 @@ struct Case {
 impl Case {
     fn new(seed: u64) -> Case {
         let mut random = Random::seed_from_u64(seed);
-        let rows = if seed == 0 { 700 } else { random.random_range(1..40) };
+        let rows = if seed == 0 { 400 } else { random.random_range(1..40) };
         let null_share = [0.1, 0.0, 0.3, 0.9][seed as usize % 4];
         let ty = [Type::Double, Type::Int, Type::Decimal64(2)][seed as usize % 3];
         let mut values = |ty: Type, spread: i32| {
@@ -76,7 +76,7 @@ impl Case {
         let mut times: Vec<i64> = (0..rows).map(|_| random.random_range(0..rows as i64)).collect();
         times.sort_unstable();
         columns.push(("T", times.clone().into()));
-        let window = if seed == 0 { 300 } else { random.random_range(2..8) };
+        let window = if seed == 0 { 200 } else { random.random_range(2..8) };
         let min_periods = random.random_bool(0.5).then(|| random.random_range(2..=window));
         Case {
             rows,

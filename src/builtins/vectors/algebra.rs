@@ -1,6 +1,7 @@
 //! Products, inverses and least squares.
 
 use super::{columns_at, matrix_at};
+use crate::builtins::stats::total;
 use crate::column::{Column, Frame, NULL_F64, Native, Type, bail, memory};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::finite_or_null;
@@ -91,7 +92,7 @@ fn dot(call: &mut Call) -> Result<Value> {
         }
         (Value::Vector(left), Value::Vector(right)) => {
             let widened = if left.ty().is_integral() { left.cast(Type::Long)? } else { Column::clone(left) };
-            return Ok(crate::builtins::stats::total(&product(&[widened, Column::clone(right)])?)?.into());
+            return Ok(total(&product(&[widened, Column::clone(right)])?)?.into());
         }
         _ => return lift::numbers(call.args, product),
     };

@@ -1,9 +1,11 @@
 //! Making vectors, and taking or moving their rows.
 
 use super::in_form_of;
+use crate::builtins::stats::row_numbers;
 use crate::column::{Column, Frame, Type, bail, memory};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::common_type;
+use crate::kernels::search::rows_by_value;
 use crate::value::lift::matrices::{all_rows, columns_of, end_to_end, side_by_side, submatrix};
 use crate::value::{Call, Dict, Matrix, Result, Value, builtins, lift};
 
@@ -13,7 +15,7 @@ builtins! {
     /// The integers from 0 to `n - 1`.
     "til(n)", General, |call| Ok(steps(call.scalar(0)?.ty(), 0, 1, call.count(0)?)?.into());
     /// The row numbers of a vector, from 0.
-    "rowNo(X)", Window, |call| Ok(steps(Type::Int, 0, 1, row_count(call.arg(0))?)?.into()), incremental = crate::builtins::stats::row_numbers;
+    "rowNo(X)", Window, |call| Ok(steps(Type::Int, 0, 1, row_count(call.arg(0))?)?.into()), incremental = row_numbers;
     /// `n` rows, going round again as needed, and from the end if `n` is negative. A vector `n` repeats each row that often.
     "take(X, n)", General, take;
     /// Repeats each row evenly, to give `n` rows.
@@ -281,8 +283,7 @@ fn rolling_panel(call: &mut Call) -> Result<Value> {
     let (frame, window) = (call.frame(0)?, call.positive(1)?);
     let names = call.optional(2, Call::strings)?.unwrap_or_default();
     let keys = names.iter().map(|name| frame.column(name).cloned()).collect::<Result<Vec<_>, _>>()?;
-    let groups =
-        if keys.is_empty() { vec![all_rows(frame.rows())] } else { crate::kernels::search::rows_by_value(&keys)? };
+    let groups = if keys.is_empty() { vec![all_rows(frame.rows())] } else { rows_by_value(&keys)? };
     let panels: Vec<&[u32]> = groups.iter().flat_map(|rows| rows.windows(window)).collect();
     memory::check_rows(panels.len().saturating_mul(window), 8 * frame.width())?;
     let mut result = frame.take(&panels.concat());

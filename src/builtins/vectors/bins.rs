@@ -3,6 +3,7 @@
 use crate::column::{Column, Fallible, Frame, NO_ROW, Native, Scalar, Type, bail, memory};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::compare::Comparison;
+use crate::kernels::hash;
 use crate::kernels::search::{count_below, distinct_rows, positions};
 use crate::kernels::select::{has_null, reversed};
 use crate::kernels::sort::{is_sorted, sort_rows};
@@ -26,7 +27,7 @@ builtins! {
     /// A number below `buckets` that is the same for equal values.
     "hashBucket(X, buckets)", Elementwise, |call| {
         let buckets = i32::try_from(call.positive(1)?).map_err(|_| call.wrong(1, "an INT"))?;
-        lift::map(call.arg(0), |values| Ok(crate::kernels::hash::buckets(values, buckets as u32).into()))
+        lift::map(call.arg(0), |values| Ok(hash::buckets(values, buckets as u32).into()))
     };
     /// Which of the intervals between rising or falling `bins` each value is in.
     "digitize(x, bins, [right=false])", Elementwise, digitize;

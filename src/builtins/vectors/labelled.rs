@@ -8,6 +8,7 @@ use crate::kernels::search::{distinct_rows, find, rows_by_value};
 use crate::kernels::select::are_null;
 use crate::kernels::sort::{order_keys, sort_rows, sorted};
 use crate::value::lift::matrices::{aligned, columns_of, end_to_end, side_by_side, submatrix, transposed};
+use crate::value::lift::refilled;
 use crate::value::{Call, Matrix, Result, Value, builtins};
 
 builtins! {
@@ -135,7 +136,7 @@ fn panel(call: &mut Call) -> Result<Value> {
     let (row_labels, col_labels) = (Some(row_labels), Some(col_labels));
     let like =
         Matrix { values: Column::empty(Type::Void), rows: height, cols: width, row_labels, col_labels, indexed: false };
-    let pivot = |metric: &Column| crate::value::lift::refilled(&like, metric.take(&sources)).map(Value::from);
+    let pivot = |metric: &Column| refilled(&like, metric.take(&sources)).map(Value::from);
     let mut matrices = metrics.iter().map(pivot).collect::<Result<Vec<_>>>()?;
     Ok(if matrices.len() == 1 { matrices.remove(0) } else { Value::tuple(matrices) })
 }

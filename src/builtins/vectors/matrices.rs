@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::matrix_at;
+use crate::builtins::math::dimensions;
 use crate::column::{Arrays, Column, Frame, Type, bail, memory};
 use crate::kernels::select::choose;
 use crate::value::lift::matrices::{all_rows, columns_of, side_by_side, submatrix, transposed};
@@ -17,7 +18,7 @@ builtins! {
         if !call.has(1) {
             return Ok(values.into());
         }
-        let (rows, cols) = crate::builtins::math::dimensions(call, 1)?;
+        let (rows, cols) = dimensions(call, 1)?;
         Ok(Matrix::new(values, rows, cols)?.into())
     };
     /// Swaps the rows and columns of a matrix, tuple or array vector. A table becomes a dictionary, and a dictionary a table.
@@ -88,11 +89,11 @@ fn of_rows(value: &Value) -> Result<Matrix> {
 fn transpose(call: &mut Call) -> Result<Value> {
     Ok(match call.arg(0) {
         Value::Matrix(matrix) => transposed(matrix).into(),
-        Value::Table(table) => Dict {
-            ordered: true,
-            ..Dict::record(table.read()?.iter().map(|(name, column)| (name, column.clone().into())))
+        Value::Table(table) => {
+            let mut columns = Dict::record(table.read()?.iter().map(|(name, column)| (name, column.clone().into())));
+            columns.ordered = true;
+            columns.into()
         }
-        .into(),
         Value::Dict(dict) => dict_to_table(&dict.read().clone())?.into(),
         rows @ Value::Vector(column) if column.is_array() => {
             let mut arrays = Arrays::empty(column.ty());

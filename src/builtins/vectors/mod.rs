@@ -51,7 +51,7 @@ pub(super) fn in_form_of(like: &Value, values: Column) -> Result<Value> {
     Ok(match (like, Value::from(values)) {
         (Value::Matrix(like), values) => lift::refilled(like, values.to_column()?)?.into(),
         (Value::Tuple(like), Value::Tuple(tuple)) => {
-            Value::Tuple(Arc::new(Tuple { columnar: like.columnar, ..Arc::unwrap_or_clone(tuple) }))
+            Value::Tuple(Arc::new(Tuple { columnar: like.columnar, items: tuple.items.clone() }))
         }
         (_, values) => values,
     })

@@ -1,8 +1,10 @@
 //! Finding and filling nulls, and choosing between values.
 
 use super::{in_form_of, in_place};
+use crate::builtins::stats::forward_filling;
 use crate::column::{Arrays, Column, Fallible, Native, Scalar, bail};
 use crate::kernels::compare::{Comparison, true_rows};
+use crate::kernels::elementwise::common_type;
 use crate::kernels::interpolate::{Area, Interpolation, Method, interpolate};
 use crate::kernels::select::{are_null, choose, extreme, fill_forward, fill_nulls, has_null, mask, reversed};
 use crate::value::lift::matrices::{all_rows, submatrix};
@@ -59,7 +61,7 @@ builtins! {
     /// As `clip`, in place.
     "clip!(X, Y, Z)", Mutating, |call| in_place(call, clip);
     /// Fills up to `limit` nulls in a row with the value before them.
-    "ffill(obj, [limit])", Window, |call| fill(call, true), incremental = crate::builtins::stats::forward_filling;
+    "ffill(obj, [limit])", Window, |call| fill(call, true), incremental = forward_filling;
     /// As `ffill`, in place.
     "ffill!(obj, [limit])", Mutating, |call| in_place(call, |call| fill(call, true));
     /// Fills up to `limit` nulls in a row with the value after them.
@@ -94,7 +96,7 @@ fn iif(call: &mut Call) -> Result<Value> {
     if let Some(truth) = call.arg(0).as_scalar().and_then(Scalar::as_i64) {
         let (chosen, other) = if truth == 0 { (call.arg(2), call.arg(1)) } else { (call.arg(1), call.arg(2)) };
         let ty = |value: &Value| value.as_scalar().map(Scalar::ty).or(value.as_vector().map(Column::ty));
-        return match ty(chosen).zip(ty(other)).and_then(|(a, b)| crate::kernels::elementwise::common_type(a, b)) {
+        return match ty(chosen).zip(ty(other)).and_then(|(a, b)| common_type(a, b)) {
             Some(common) if Some(common) != ty(chosen) => lift::map(chosen, |column| column.cast(common)),
             _ => Ok(chosen.clone()),
         };

@@ -1,7 +1,7 @@
 //! Sorting and ranking.
 
 use super::{columns_at, in_form_of, in_place};
-use crate::builtins::stats::{Arguments, ranking};
+use crate::builtins::stats::{Arguments, ranking, within_each_row};
 use crate::column::{Column, Native, Scalar, Type};
 use crate::kernels::compare::true_rows;
 use crate::kernels::search::positions;
@@ -108,7 +108,7 @@ fn rank(call: &Call, ties: Ties) -> Result<Value> {
 }
 
 fn row_rank(call: &Call, ties: Ties) -> Result<Value> {
-    crate::builtins::stats::within_each_row(call, ranker(call, ties)?)
+    within_each_row(call, ranker(call, ties)?)
 }
 
 fn percentile_rank(call: &mut Call) -> Result<Value> {

@@ -82,8 +82,10 @@ fn feed<A: Accumulator>(statistic: &A, states: &mut [A::State], batch: Batch) ->
     })
 }
 
+type Work<'a> = &'a mut (dyn FnMut(Batch) -> Fallible<()> + Send);
+
 /// Runs `work` on both halves of a batch at once. They are always two, so that rounding is the same on every machine.
-fn in_halves(batch: Batch, work: [&mut (dyn FnMut(Batch) -> Fallible<()> + Send); 2]) -> Fallible<()> {
+fn in_halves(batch: Batch, work: [Work; 2]) -> Fallible<()> {
     let rows = batch.columns[0].len();
     work.into_par_iter().zip([0..rows / 2, rows / 2..rows]).try_for_each(|(work, half)| {
         let columns: Vec<Column> = batch.columns.iter().map(|column| column.slice(half.clone())).collect();
