@@ -59,6 +59,10 @@ impl Scalar {
             (Scalar::Str(text), Type::Blob) => Scalar::Blob(text.as_bytes().into()),
             (_, Type::Blob) => Scalar::Blob(self.to_string().as_bytes().into()),
             (_, Type::String | Type::Symbol) => Scalar::Str(Str::Owned(self.to_string().into())),
+            // Only a cast reads "inf" and "nan" as numbers; in a file they are text.
+            (Scalar::Str(text), Type::Float | Type::Double) if let Ok(number) = text.trim().parse::<f64>() => {
+                Scalar::from(number).cast(to)?
+            }
             (Scalar::Str(_) | Scalar::Blob(_), _) => parse::scalar(to, self.as_str().unwrap_or_default())?,
             (Scalar::Wide(_, bits), _) if !from.is_decimal() => Scalar::Wide(to, *bits),
             (_, Type::Bool) => (self.as_f64() != Some(0.0)).into(),

@@ -12,7 +12,8 @@ builtins! {
     };
     /// Whether each pair of numbers differs by less than `10^-precision`.
     "eqFloat(X, Y, [precision=9])", Elementwise, |call| {
-        let tolerance = last_place(call.optional(2, Call::count)?.unwrap_or(9));
+        // A difference of exactly one in the last place may round to just under it.
+        let tolerance = last_place(call.optional(2, Call::count)?.unwrap_or(9)) * 0.999;
         lift::numbers(&call.args[..2], |pair| {
             paired_len(&[&pair[0], &pair[1]])?;
             Ok(Column::from_bools(zip(&pair[0].to_f64s()?, &pair[1].to_f64s()?, |a, b| a == b || (a - b).abs() < tolerance)))

@@ -10,7 +10,7 @@ builtins! {
     /// `X + Y`: adds numbers, joins text, or moves a time by a count or a duration.
     "add(X, Y)", Elementwise, |call| compute(call, Arithmetic::Add);
     /// `X - Y`: the difference of numbers, times or sets.
-    "sub(X, Y)", Elementwise, |call| compute(call, Arithmetic::Sub), aliases = "difference";
+    "sub(X, Y)", Elementwise, |call| compute(call, Arithmetic::Sub);
     /// `X * Y`: multiplies element by element.
     "mul(X, Y)", Elementwise, |call| compute(call, Arithmetic::Mul);
     /// `X / Y`: divides, rounding down if both are integers. Division by zero gives null.

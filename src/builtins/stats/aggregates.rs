@@ -23,6 +23,10 @@ builtins! {
     "first(X)", Aggregate, |call| end(call, false), grouped = |call, groups, count| group_ends(call, groups, count, false);
     /// The last element, null or not.
     "last(X)", Aggregate, |call| end(call, true), grouped = |call, groups, count| group_ends(call, groups, count, true);
+    /// The last element less the first.
+    "difference(X)", Aggregate, |call| lift::reduce(call.args, Over::Numbers, |x| {
+        Ok(Sub.scalars(&x[0].get(x[0].len().wrapping_sub(1)), &x[0].get(0))?)
+    });
     /// The element of `value` where `location` is first greatest.
     "atImax(location, value)", Aggregate, |call| value_at(call, catalogue::MAX_AT);
     /// The element of `value` where `location` is first least.

@@ -116,7 +116,11 @@ impl Rows {
 
     /// Pairs the values of two arguments. A plain vector beside something wider is a row that pairs with every row.
     fn paired(args: &[Value]) -> Result<Vec<Rows>> {
-        let args = lift::align_indexed(args, Keep::Either)?.unwrap_or_else(|| args.to_vec());
+        // Two series of one length pair up by position, like vectors.
+        let are_series =
+            matches!(args, [Value::Matrix(a), Value::Matrix(b)] if a.cols == 1 && (a.rows, 1) == (b.rows, b.cols));
+        let args =
+            if are_series { None } else { lift::align_indexed(args, Keep::Either)? }.unwrap_or_else(|| args.to_vec());
         let mut all = args.iter().map(Rows::of).collect::<Result<Vec<_>>>()?;
         let is_plain = |at: usize| args[at].as_vector().is_some_and(Column::is_flat);
         if args.len() == 2 && is_plain(0) != is_plain(1) {

@@ -87,7 +87,9 @@ fn best(call: &Call) -> Result<Windows> {
             candidates.remove(selection, keys[row - window]);
         }
         candidates.add(selection, key, &(row as u32));
-        windows.push(candidates.chosen(selection).iter().copied(), width)?;
+        let mut chosen = candidates.chosen(selection).to_vec();
+        chosen.chunk_by_mut(|&a, &b| keys[a as usize] == keys[b as usize]).for_each(<[u32]>::sort_unstable);
+        windows.push(chosen.into_iter(), width)?;
     }
     Ok(windows)
 }

@@ -158,7 +158,8 @@ fn join(call: &mut Call) -> Result<Value> {
             right @ (Value::Scalar(_) | Value::Vector(_) | Value::Pair(_)),
         ) => {
             let parts = [left.to_column()?, right.to_column()?];
-            match parts[0].ty() == Type::Symbol && parts[1].ty() == Type::String {
+            let (first, second) = (parts[0].ty(), parts[1].ty());
+            match first == Type::Symbol && second == Type::String || first.is_integral() && second.is_temporal() {
                 true => Column::concat(&parts)?.into(),
                 false => end_to_end(&parts)?.into(),
             }

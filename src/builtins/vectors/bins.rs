@@ -136,13 +136,13 @@ fn qcut(call: &mut Call) -> Result<Value> {
     ascending.sort_unstable_by(f64::order);
     let quantile = |&fraction: &f64| Quantile { fraction, interpolation: Interpolation::Linear }.of_sorted(&ascending);
     let mut edges: Vec<f64> = fractions.iter().map(quantile).collect();
-    edges.dedup();
-    if edges.len() < fractions.len() && !call.flag(3, false)? {
+    if edges.windows(2).any(|pair| pair[0] == pair[1]) && !call.flag(3, false)? {
         bail!("some quantiles are equal; set dropDuplicates to merge their intervals");
     }
-    let is_inside = |value: f64| !value.is_null() && value >= edges[0] && value <= edges[edges.len() - 1];
-    let bin =
-        |&value: &f64| if is_inside(value) { edges[1..].partition_point(|&edge| edge < value) as u32 } else { NO_ROW };
+    let lowest = edges.remove(0);
+    edges.dedup();
+    let is_inside = |value: f64| !value.is_null() && value >= lowest && value <= edges[edges.len() - 1];
+    let bin = |&value: &f64| if is_inside(value) { edges.partition_point(|&edge| edge < value) as u32 } else { NO_ROW };
     let bins: Vec<u32> = values.iter().map(bin).collect();
     Ok(match call.optional(2, Call::vector)? {
         Some(labels) if labels.len() + 1 != fractions.len() => return Err(call.wrong(2, "one label for each interval")),

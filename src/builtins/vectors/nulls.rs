@@ -43,9 +43,9 @@ builtins! {
     /// As `nullFill`, in place.
     "nullFill!(X, Y)", Mutating, |call| in_place(call, null_fill);
     /// `X` where it is not null, else `Y`.
-    "ifValid(X, Y)", Elementwise, |call| lift::zip(call.args, |x| choose(&are_null(&x[0], false), &x[0], &x[1]));
+    "ifValid(X, Y)", Elementwise, |call| keep_where(call, false);
     /// Null where `X` is null, else `Y`.
-    "ifNull(X, Y)", Elementwise, |call| lift::zip(call.args, |x| choose(&are_null(&x[0], true), &x[0], &x[1]));
+    "ifNull(X, Y)", Elementwise, |call| keep_where(call, true);
     /// Null where `Y` is true, else `X`.
     "mask(X, Y)", Elementwise, |call| lift::zip(call.args, |x| mask(&x[0], &x[1]));
     /// Replaces each `oldValue` with `newValue`.
@@ -109,6 +109,14 @@ fn iif(call: &mut Call) -> Result<Value> {
         return Ok(choose(condition, yes, no)?.into());
     }
     lift::zip(call.args, |x| choose(&x[0], &x[1], &x[2]))
+}
+
+/// `X` where it is null, or where it is not, and `Y` elsewhere. A vector stays one beside a matrix.
+fn keep_where(call: &mut Call, null: bool) -> Result<Value> {
+    if let [Value::Vector(_), other @ Value::Matrix(_)] = call.args {
+        *other = other.to_column()?.into();
+    }
+    lift::zip(call.args, |x| choose(&are_null(&x[0], null), &x[0], &x[1]))
 }
 
 fn null_fill(call: &mut Call) -> Result<Value> {
@@ -194,13 +202,12 @@ fn interpolate_nulls(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(6, "a vector without nulls"));
     }
     let index = index.map(Column::to_f64s).transpose()?;
-    let filled = lift::columnwise(call.arg(0), Over::Numbers, |column| {
-        Ok(interpolate(&column.to_f64s()?, index.as_deref(), how)?.into())
-    })?;
     if call.flag(3, false)? {
-        call.args[0] = filled.clone();
+        bail!("inplace=true is not supported; assign the result instead");
     }
-    Ok(filled)
+    lift::columnwise(call.arg(0), Over::Numbers, |column| {
+        Ok(interpolate(&column.to_f64s()?, index.as_deref(), how)?.into())
+    })
 }
 
 fn dropna(call: &mut Call) -> Result<Value> {

@@ -6,8 +6,9 @@ use crate::kernels::compare::{Comparison, Logic, between, true_rows};
 use crate::kernels::search::{count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value};
 use crate::kernels::select::{are_null, reversed, shift};
 use crate::kernels::sort::sort_rows;
+use crate::value::lift::matrices::submatrix;
 use crate::value::lift::{self, Over, Shape};
-use crate::value::{Call, Dict, Result, Value, builtins};
+use crate::value::{Call, Dict, Matrix, Result, Value, builtins};
 
 builtins! {
     /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a table.
@@ -120,11 +121,18 @@ fn ascending(call: &Call) -> Result<Column> {
     labels.map_or_else(|| call.vector(0).cloned(), Ok)
 }
 
+/// In an indexed series or matrix, the result is its rows at those positions.
 fn bisect(call: &Call, inclusive: bool, position: fn(u32) -> u32) -> Result<Value> {
     let values = ascending(call)?;
-    lift::map(call.arg(1), |needles| {
-        Ok(positions(count_below(&values, needles, inclusive)?.into_iter().map(position).collect()))
-    })
+    let rows = |needles: &Column| {
+        Fallible::Ok(count_below(&values, needles, inclusive)?.into_iter().map(position).collect::<Vec<_>>())
+    };
+    let Value::Matrix(series) = call.arg(0) else {
+        return lift::map(call.arg(1), |needles| rows(needles).map(positions));
+    };
+    let labels = call.column(1)?;
+    Ok(Matrix { indexed: false, row_labels: Some(labels.clone()), ..submatrix(series, Some(&rows(&labels)?), None)? }
+        .into())
 }
 
 fn binsrch(call: &mut Call) -> Result<Value> {

@@ -41,7 +41,7 @@ impl Quantile {
         match self.interpolation {
             _ if part == 0.0 => lower,
             Interpolation::Lower => lower,
-            Interpolation::Nearest if part < 0.5 => lower,
+            Interpolation::Nearest if part <= 0.5 => lower,
             Interpolation::Higher | Interpolation::Nearest => ranked(rank + 1),
             Interpolation::Midpoint => lower.midpoint(ranked(rank + 1)),
             Interpolation::Linear => lower + (ranked(rank + 1) - lower) * part,
