@@ -1,6 +1,6 @@
 //! The one test binary. Each module gives a list of trials; add yours to `MODULES`.
 //!
-//! `VAQUITA_BLESS=1 cargo test` rewrites the expected output of every golden test.
+//! `BLESS=1 cargo test` rewrites the expected output of every golden test.
 
 mod golden;
 
@@ -14,5 +14,5 @@ fn main() -> std::process::ExitCode {
 
 /// Whether files of expected output are to be rewritten.
 fn blessing() -> bool {
-    std::env::var_os("VAQUITA_BLESS").is_some()
+    std::env::var_os("BLESS").is_some()
 }

@@ -19,7 +19,8 @@ pub fn render(error: &Error, colour: bool) -> String {
         let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
         let marked = start - line_start..line_end.min(error.span.bytes.end as usize) - line_start;
-        let line = Snippet::source(&text[line_start..line_end]).line_start(line_number(source, start)).path(&source.name);
+        let line =
+            Snippet::source(&text[line_start..line_end]).line_start(line_number(source, start)).path(&source.name);
         group = group.element(line.annotation(AnnotationKind::Primary.span(marked)));
     }
     let mut calls: Vec<String> = error.trace.iter().map(|(function, place)| call(function, place)).collect();
@@ -35,7 +36,9 @@ pub fn render(error: &Error, colour: bool) -> String {
 fn call(function: &str, place: &Span) -> String {
     let function = if function.is_empty() { "a lambda" } else { function };
     match &place.source {
-        Some(source) => format!("in {function}, called at {}:{}", source.name, line_number(source, place.bytes.start as usize)),
+        Some(source) => {
+            format!("in {function}, called at {}:{}", source.name, line_number(source, place.bytes.start as usize))
+        }
         None => format!("in {function}"),
     }
 }

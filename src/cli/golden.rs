@@ -24,8 +24,8 @@ impl Console for Transcript {
         self.print(&terminal::shown(value, Fit::ALL)?)
     }
 
-    fn warn(&self, message: &str) {
-        self.0.lock().extend(["warning: ", message, "\n"]);
+    fn log(&self, line: &str) {
+        self.0.lock().extend([line, "\n"]);
     }
 
     fn report(&self, error: &Error) {
@@ -51,7 +51,8 @@ pub fn transcript(script: &str) -> String {
 
 /// The scripts under a folder, in order. Those in a folder named `modules` are not tests.
 pub fn find(folder: &Path) -> Vec<PathBuf> {
-    let mut entries: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut entries: Vec<PathBuf> =
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     entries.sort();
     let within = |path: PathBuf| match path.extension() {
         _ if path.is_dir() && !path.ends_with("modules") => find(&path),
@@ -71,8 +72,11 @@ pub fn check(script: &Path, bless: bool) -> Result<(), String> {
     let expected = std::fs::read_to_string(&expected_path).map(|text| text.replace("\r\n", "\n"));
     match expected {
         Ok(expected) if expected == shown => Ok(()),
-        _ if bless => std::fs::write(&expected_path, shown).map_err(|cause| format!("cannot write {}: {cause}", expected_path.display())),
-        Ok(expected) => Err(TextDiff::from_lines(&expected, &shown).unified_diff().header("expected", "actual").to_string()),
+        _ if bless => std::fs::write(&expected_path, shown)
+            .map_err(|cause| format!("cannot write {}: {cause}", expected_path.display())),
+        Ok(expected) => {
+            Err(TextDiff::from_lines(&expected, &shown).unified_diff().header("expected", "actual").to_string())
+        }
         Err(cause) => Err(format!("cannot read {}: {cause}\nthe script shows:\n{shown}", expected_path.display())),
     }
 }

@@ -66,7 +66,9 @@ enum ClockKind {
 
 fn parse_size(text: &str) -> Result<usize, String> {
     let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit.to_uppercase().trim_end_matches('B').trim_end_matches('I'));
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|known| *known == unit.to_uppercase().trim_end_matches('B').trim_end_matches('I'));
     match (number.trim().parse::<f64>(), power) {
         (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024_f64.powi(power as i32)) as usize),
         _ => Err("expected a positive size, such as 512M or 4G".into()),

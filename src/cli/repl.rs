@@ -34,7 +34,7 @@ pub fn run(mut session: Session, echo: Echo) -> bool {
     if interactive {
         let node = session.node.clone();
         if let Err(cause) = ctrlc::set_handler(move || node.interrupt.store(true, Relaxed)) {
-            session.console.warn(&format!("Ctrl-C will end the program: {cause}"));
+            session.console.log(&format!("warning: Ctrl-C will end the program: {cause}"));
         }
         println!("vaquita {}. Ctrl-C stops a statement, and Ctrl-D leaves.", env!("CARGO_PKG_VERSION"));
     }
@@ -82,7 +82,8 @@ impl Pending {
         let numbered = format!("line://{}\n{decoded}", self.first_line);
         self.first_line += if self.interactive { 0 } else { decoded.lines().count() };
         session.node.interrupt.store(false, Relaxed);
-        let outcome = session.submit(if self.interactive { "<prompt>" } else { "<stdin>" }, numbered.as_bytes(), self.echo);
+        let outcome =
+            session.submit(if self.interactive { "<prompt>" } else { "<stdin>" }, numbered.as_bytes(), self.echo);
         session.node.interrupt.store(false, Relaxed);
         settle(session, outcome);
     }
@@ -96,19 +97,23 @@ fn wait(session: &mut Session, lines: &Receiver<Input>, pending: &mut Pending) -
         match lines.recv_timeout(patience) {
             Ok(input) => return input,
             Err(RecvTimeoutError::Disconnected) => return Input::End,
-            Err(RecvTimeoutError::Timeout) if !pending.interactive && !pending.text.is_empty() && pending.is_complete() => {
+            Err(RecvTimeoutError::Timeout)
+                if !pending.interactive && !pending.text.is_empty() && pending.is_complete() =>
+            {
                 pending.submit(session);
             }
             Err(RecvTimeoutError::Timeout) => {}
         }
         let clock = &session.node.world.clone().clock;
         let due = stream::run_due(session).filter(|_| !clock.is_virtual());
-        patience = due.map_or(QUIET, |due| Duration::from_nanos(due.saturating_sub(clock.utc_nanos()).max(0) as u64).min(QUIET));
+        patience = due
+            .map_or(QUIET, |due| Duration::from_nanos(due.saturating_sub(clock.utc_nanos()).max(0) as u64).min(QUIET));
     }
 }
 
 fn read_pipe(typed: &Sender<Input>) {
-    let _ = std::io::stdin().lock().split(b'\n').map_while(Result::ok).try_for_each(|line| typed.send(Input::Line(line)));
+    let _ =
+        std::io::stdin().lock().split(b'\n').map_while(Result::ok).try_for_each(|line| typed.send(Input::Line(line)));
 }
 
 fn read_terminal(prompts: &Receiver<&'static str>, typed: &Sender<Input>) {

@@ -38,8 +38,8 @@ impl Console for Terminal {
         self.print(&shown(value, fit)?)
     }
 
-    fn warn(&self, message: &str) {
-        let _ = writeln!(std::io::stderr(), "warning: {message}");
+    fn log(&self, line: &str) {
+        let _ = writeln!(std::io::stderr(), "{line}");
     }
 
     fn report(&self, error: &Error) {

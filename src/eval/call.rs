@@ -8,7 +8,8 @@ use super::session::Frame;
 use super::statement::Flow;
 use crate::column::{ColumnType, bail};
 use crate::value::{
-    Builtin, Call, Cell, Error, Expr, ExprKind, Function, Host, Partial, Result, ScriptFunction, Slot, Span, UseDefault, Value,
+    Builtin, Call, Cell, Error, Expr, ExprKind, Function, Host, Partial, Result, ScriptFunction, Slot, Span,
+    UseDefault, Value,
 };
 
 /// Longer chains of calls are cut in the middle.
@@ -33,7 +34,9 @@ impl Session {
     #[inline(never)]
     fn call_computed(&mut self, callee: &Expr, args: &[Expr]) -> Result<Value> {
         match self.callee(callee)? {
-            Value::Function(function) if args.iter().any(is_keyword) => self.call_function(&function, &bind(&function, args)?),
+            Value::Function(function) if args.iter().any(is_keyword) => {
+                self.call_function(&function, &bind(&function, args)?)
+            }
             Value::Function(function) => self.call_function(&function, args),
             other => {
                 let mut values = args.iter().map(|arg| self.value(arg)).collect::<Result<Vec<_>>>()?;
@@ -46,7 +49,9 @@ impl Session {
     fn callee(&mut self, callee: &Expr) -> Result<Value> {
         let value = self.value(callee)?;
         Ok(match &callee.kind {
-            ExprKind::Name { name, .. } if !matches!(value, Value::Function(_)) => self.function(name).map_or(value, Value::Function),
+            ExprKind::Name { name, .. } if !matches!(value, Value::Function(_)) => {
+                self.function(name).map_or(value, Value::Function)
+            }
             _ => value,
         })
     }
@@ -59,7 +64,10 @@ impl Session {
                 let mut args = [std::slice::from_ref(callee), args].concat();
                 self.call_builtin("vaquita::callEach", &mut args)
             }
-            (Value::Scalar(_), [Value::Scalar(scale)]) if let Some((ty, scale)) = callee.to_data_type().ok().filter(|ty| ty.element.is_decimal()).zip(scale.as_i64()) => {
+            (Value::Scalar(_), [Value::Scalar(scale)])
+                if let Some((ty, scale)) =
+                    callee.to_data_type().ok().filter(|ty| ty.element.is_decimal()).zip(scale.as_i64()) =>
+            {
                 Ok((ColumnType::from(ty.element.with_scale(scale)?).code() as i32).into())
             }
             _ => bail!("{} cannot be called, because it is not a function", callee.describe()),
@@ -104,7 +112,8 @@ impl Session {
         }
         for at in 0..places.len() {
             // If one variable is passed twice, the first argument has its value.
-            let twin = places[..at].iter().find(|(_, earlier)| earlier.is(&places[at].1)).map(|(position, _)| *position);
+            let twin =
+                places[..at].iter().find(|(_, earlier)| earlier.is(&places[at].1)).map(|(position, _)| *position);
             let (position, place) = &mut places[at];
             match twin {
                 Some(twin) => (values[*position], *place) = (values[twin].clone(), Place::temporary(Value::Nothing)),
@@ -150,9 +159,16 @@ impl Session {
         let Some(body) = function.body.get() else { bail!("{} is declared, but not defined", function.name) };
         let (given, count) = (slots.len(), function.parameters.len());
         let captured = given.saturating_sub(count);
-        if captured != body.captures.len() || function.parameters[given.min(count)..].iter().any(|left| left.default.is_none()) {
+        if captured != body.captures.len()
+            || function.parameters[given.min(count)..].iter().any(|left| left.default.is_none())
+        {
             let callee = Function::Script(function.clone());
-            return Err(wrong_count(&callee.to_string(), callee.required(), count, given - body.captures.len().min(given)));
+            return Err(wrong_count(
+                &callee.to_string(),
+                callee.required(),
+                count,
+                given - body.captures.len().min(given),
+            ));
         }
         self.check_depth()?;
         self.step()?;
@@ -193,8 +209,14 @@ impl Session {
         let open = || (0..).filter(|&position| partial.is_open(position));
         let missing = open().nth(args.len()).filter(|&position| position < partial.args.len());
         if missing.is_some_and(|position| position < partial.function.required()) {
-            let remaining = Function::Partial(Arc::new(Partial { function: partial.function.clone(), args: partial.args.clone() }));
-            return Err(wrong_count(&remaining.to_string(), remaining.required(), remaining.parameters().len(), args.len()));
+            let remaining =
+                Function::Partial(Arc::new(Partial { function: partial.function.clone(), args: partial.args.clone() }));
+            return Err(wrong_count(
+                &remaining.to_string(),
+                remaining.required(),
+                remaining.parameters().len(),
+                args.len(),
+            ));
         }
         let bound = |arg: &Value| match arg.as_object::<Cell>() {
             Some(cell) => std::mem::replace(&mut *cell.0.lock(), Value::NULL),

@@ -14,7 +14,9 @@ impl Session {
         match &expr.kind {
             ExprKind::Const(value) => Ok(value.clone()),
             ExprKind::Name { slot: Slot::Local(slot), .. } if let Some(value) = self.local(*slot) => Ok(value),
-            ExprKind::Call { notation: Notation::Operator(_), .. } if let Some(scalar) = self.number(expr).scalar() => Ok(scalar.into()),
+            ExprKind::Call { notation: Notation::Operator(_), .. } if let Some(scalar) = self.number(expr).scalar() => {
+                Ok(scalar.into())
+            }
             _ => self.general(expr),
         }
     }
@@ -69,11 +71,14 @@ impl Session {
     }
 
     fn binary(&mut self, symbol: &str, callee: &Expr, args: &[Expr]) -> Result<Value> {
-        if symbol == "[]" && let Some(element) = self.element(&args[0], self.number(&args[1])) {
+        if symbol == "[]"
+            && let Some(element) = self.element(&args[0], self.number(&args[1]))
+        {
             return Ok(element.into());
         }
         // The attempt in registers has missed somewhere along the chain, and trying each link again would be quadratic.
-        let left = if let ExprKind::Call { .. } = args[0].kind { self.general(&args[0])? } else { self.value(&args[0])? };
+        let left =
+            if let ExprKind::Call { .. } = args[0].kind { self.general(&args[0])? } else { self.value(&args[0])? };
         let mut operands = [left, self.value(&args[1])?];
         if let [Value::Scalar(x), Value::Scalar(y)] = &operands
             && let Some(result) = Number::of(x).apply(symbol, Number::of(y)).scalar()
@@ -96,7 +101,7 @@ impl Session {
             ExprKind::Tuple(items) => Ok(Value::tuple(self.elements(items)?)),
             ExprKind::Query(query) => sql::execute(self, query),
             ExprKind::Conditional(parts) => match self.value(&parts[0])? {
-                condition @ Value::Scalar(_) => self.value(&parts[if is_true(&condition)? { 1 } else { 2 }]),
+                condition @ Value::Scalar(_) => self.value(&parts[if condition.is_true()? { 1 } else { 2 }]),
                 condition => {
                     let mut args = [condition, self.value(&parts[1])?, self.value(&parts[2])?];
                     self.call_builtin("iif", &mut args)
@@ -125,7 +130,8 @@ impl Session {
         let variable = match slot {
             Slot::Local(slot) => {
                 // A parameter is set even if its argument was left out.
-                let is_parameter = self.frame.function.as_ref().is_some_and(|function| (*slot as usize) < function.parameters.len());
+                let is_parameter =
+                    self.frame.function.as_ref().is_some_and(|function| (*slot as usize) < function.parameters.len());
                 self.local(*slot).or(is_parameter.then_some(Value::Nothing))
             }
             Slot::Unknown => self.slot_named(name).and_then(|slot| self.local(slot as u32)),
@@ -134,7 +140,13 @@ impl Session {
         };
         match variable.or_else(|| self.world().shared.read().get(name).cloned()) {
             Some(value) => Ok(value),
-            None => self.namespace.read().resolve(name)?.map(Value::Function).ok_or(()).or_else(|()| Err(self.unknown(name))),
+            None => self
+                .namespace
+                .read()
+                .resolve(name)?
+                .map(Value::Function)
+                .ok_or(())
+                .or_else(|()| Err(self.unknown(name))),
         }
     }
 
@@ -169,20 +181,13 @@ impl Session {
 
     fn holds_in_general(&mut self, condition: &Expr) -> Result<bool> {
         match &condition.kind {
-            ExprKind::Call { notation: Notation::Operator("&&"), args, .. } => Ok(self.holds_in_general(&args[0])? && self.holds(&args[1])?),
-            ExprKind::Call { notation: Notation::Operator("||"), args, .. } => Ok(self.holds_in_general(&args[0])? || self.holds(&args[1])?),
-            _ => is_true(&self.value(condition)?).map_err(|error| error.at(&condition.span)),
+            ExprKind::Call { notation: Notation::Operator("&&"), args, .. } => {
+                Ok(self.holds_in_general(&args[0])? && self.holds(&args[1])?)
+            }
+            ExprKind::Call { notation: Notation::Operator("||"), args, .. } => {
+                Ok(self.holds_in_general(&args[0])? || self.holds(&args[1])?)
+            }
+            _ => self.value(condition)?.is_true().map_err(|error| error.at(&condition.span)),
         }
-    }
-}
-
-/// A null is false, and a vector of one element stands for that element.
-pub(super) fn is_true(condition: &Value) -> Result<bool> {
-    match condition {
-        Value::Nothing => Ok(false),
-        Value::Scalar(scalar) if scalar.is_null() => Ok(false),
-        Value::Scalar(scalar) if let Some(number) = scalar.as_f64() => Ok(number != 0.0),
-        Value::Vector(column) if column.len() == 1 && column.is_flat() => is_true(&column.get(0).into()),
-        _ => bail!("a condition must be a Boolean scalar, not {}", condition.describe()),
     }
 }

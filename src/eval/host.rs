@@ -66,7 +66,11 @@ impl Host for Session {
     }
 
     fn warn(&mut self, message: &str) {
-        self.console.warn(message);
+        self.log(&format!("warning: {message}"));
+    }
+
+    fn log(&mut self, line: &str) {
+        self.console.log(line);
     }
 
     fn report(&mut self, error: &Error) {
@@ -95,7 +99,8 @@ impl Host for Session {
         };
         modules.iter().try_for_each(|module| self.import(module, &namespace))?;
         // In parentheses, `a = 1` is an expression and a newline ends nothing.
-        let (source, statements) = parse("<expression>", format!("({}\n)", text.trim_end().trim_end_matches(';')).as_bytes())?;
+        let (source, statements) =
+            parse("<expression>", format!("({}\n)", text.trim_end().trim_end_matches(';')).as_bytes())?;
         match &statements[..] {
             [Statement { kind: StatementKind::Expression(runs), .. }] if !text.trim().is_empty() => {
                 Lowerer::new(self, source, namespace).metacode(&runs[0])
@@ -113,14 +118,15 @@ impl Host for Session {
     }
 
     fn remove_variable(&mut self, name: &str) -> bool {
-        let slot = match (self.slot_named(name).filter(|_| self.frame.function.is_some()), self.globals.get_index_of(name)) {
-            (Some(local), _) => &mut self.frame.slots[local],
-            (None, Some(global)) => {
-                self.constants.remove(&(global as u32));
-                &mut self.global_slots()[global]
-            }
-            (None, None) => return false,
-        };
+        let slot =
+            match (self.slot_named(name).filter(|_| self.frame.function.is_some()), self.globals.get_index_of(name)) {
+                (Some(local), _) => &mut self.frame.slots[local],
+                (None, Some(global)) => {
+                    self.constants.remove(&(global as u32));
+                    &mut self.global_slots()[global]
+                }
+                (None, None) => return false,
+            };
         !matches!(std::mem::take(slot), Value::Nothing)
     }
 

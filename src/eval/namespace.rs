@@ -41,7 +41,8 @@ impl Namespace {
         match name.rsplit_once("::") {
             Some(("", name)) => Ok(builtin(name).or_else(|| self.functions.get(name).cloned())),
             Some((module, short)) => {
-                let found = self.module_named(module.trim_start_matches(':')).and_then(|module| module.functions.get(short));
+                let found =
+                    self.module_named(module.trim_start_matches(':')).and_then(|module| module.functions.get(short));
                 Ok(found.cloned().or_else(|| builtin(name)))
             }
             None if self.functions.contains_key(name) => Ok(self.functions.get(name).cloned()),
@@ -61,7 +62,10 @@ impl Namespace {
         if self.module.iter().chain(&self.declared_module).any(matches) {
             return Some(self);
         }
-        self.imports.get(name).map(|module| &**module).or_else(|| self.imports.values().find_map(|used| used.module_named(name)))
+        self.imports
+            .get(name)
+            .map(|module| &**module)
+            .or_else(|| self.imports.values().find_map(|used| used.module_named(name)))
     }
 
     pub fn visible_functions(&self) -> impl Iterator<Item = (&Name, &Function)> {
@@ -98,7 +102,8 @@ impl Session {
             let help = format!("looked for {}; add a folder with --modules", tried.join(", "));
             return Err(Error::new(format!("cannot find the module {name}")).with_help(Some(help)));
         };
-        let bytes = std::fs::read(&path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
+        let bytes =
+            std::fs::read(&path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
         let (source, statements) = super::session::parse(&path.to_string_lossy(), &bytes)?;
         let namespace = SharedNamespace::new(Namespace { module: Some(name.into()), ..Namespace::default() }.into());
         let mut lowerer = Lowerer::new(self, source, namespace.clone());
@@ -122,7 +127,8 @@ impl Session {
     pub(super) fn unknown(&self, name: &str) -> Error {
         const DOLPHINDB_FUNCTIONS: &str = include_str!("dolphindb_functions.txt");
         let is_global = self.frame.function.is_some() && self.global(name).is_some();
-        if !is_global && DOLPHINDB_FUNCTIONS.split_ascii_whitespace().any(|known| known == name.trim_start_matches(':')) {
+        if !is_global && DOLPHINDB_FUNCTIONS.split_ascii_whitespace().any(|known| known == name.trim_start_matches(':'))
+        {
             return Error::new(format!("the DolphinDB function {name} is not supported"));
         }
         let help = match name.rsplit_once("::") {
@@ -142,8 +148,11 @@ impl Session {
         let candidates = own.map(|name| &**name).chain(builtins::all().map(|builtin| -> &str { builtin.name() }));
         let lowercase = name.to_lowercase();
         let distance = |candidate: &str| strsim::osa_distance(&lowercase, &candidate.to_lowercase());
-        let near = candidates.filter(|candidate| candidate.len().abs_diff(name.len()) <= 3 && *candidate != name && name.len() < 100);
-        near.min_by_key(|candidate| distance(candidate)).filter(|best| distance(best) <= name.len() / 3).map(str::to_owned)
+        let near = candidates
+            .filter(|candidate| candidate.len().abs_diff(name.len()) <= 3 && *candidate != name && name.len() < 100);
+        near.min_by_key(|candidate| distance(candidate))
+            .filter(|best| distance(best) <= name.len() / 3)
+            .map(str::to_owned)
     }
 }
 

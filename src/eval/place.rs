@@ -46,13 +46,17 @@ impl Session {
         let (base, step) = match &expr.kind {
             ExprKind::Name { name, slot: slot @ (Slot::Local(_) | Slot::Unknown) } => {
                 let slot = if let Slot::Local(slot) = slot { Some(*slot as usize) } else { self.slot_named(name) };
-                return match slot.filter(|&slot| self.frame.slots.get(slot).is_some_and(|value| !matches!(value, Value::Nothing))) {
+                return match slot
+                    .filter(|&slot| self.frame.slots.get(slot).is_some_and(|value| !matches!(value, Value::Nothing)))
+                {
                     Some(slot) => Ok(Place { root: Root::Slot(slot), path: Vec::new() }),
                     None => self.value(expr).map(Place::temporary),
                 };
             }
             ExprKind::Member { base, name } => (self.place(base)?, Value::from(&**name)),
-            ExprKind::Call { args, notation: Notation::INDEX, .. } if args.len() == 2 => (self.place(&args[0])?, self.value(&args[1])?),
+            ExprKind::Call { args, notation: Notation::INDEX, .. } if args.len() == 2 => {
+                (self.place(&args[0])?, self.value(&args[1])?)
+            }
             _ => return self.place_after_call(expr),
         };
         self.descend(base, step).map_err(|error| error.at(&expr.span))
@@ -76,7 +80,11 @@ impl Session {
             ExprKind::Call { args, notation: Notation::INDEX, .. } => args.iter().all(is_plain),
             _ => false,
         };
-        if repeatable && !std::ptr::eq(place, expr) && !is_handle(&result) { self.place(place) } else { Ok(Place::temporary(result)) }
+        if repeatable && !std::ptr::eq(place, expr) && !is_handle(&result) {
+            self.place(place)
+        } else {
+            Ok(Place::temporary(result))
+        }
     }
 
     fn descend(&mut self, mut place: Place, step: Value) -> Result<Place> {
@@ -164,7 +172,9 @@ impl Session {
                 self.assign(base, std::mem::take(part), true)
             }
             _ if indices.iter().chain([&value]).any(holds_code) => {
-                match self.change(&mut place, |container| Ok(matches!(container, Value::Table(_)).then(|| container.clone())))? {
+                match self.change(&mut place, |container| {
+                    Ok(matches!(container, Value::Table(_)).then(|| container.clone()))
+                })? {
                     Some(table) => sql::execute(self, &update(table, indices, value)?).map(drop),
                     None => self.change(&mut place, |container| container.assign(indices, value)),
                 }

@@ -12,7 +12,9 @@ use super::lower::Lowerer;
 use super::namespace::{Namespace, SharedNamespace};
 use super::statement::Flow;
 use crate::syntax::{self, ast};
-use crate::value::{Cell, Class, Error, Expr, Name, Result, ScriptFunction, Source, Span, Stmt, StmtKind, Value, World};
+use crate::value::{
+    Cell, Class, Error, Expr, Name, Result, ScriptFunction, Source, Span, Stmt, StmtKind, Value, World,
+};
 
 /// Where a session's output goes.
 pub trait Console: Send + Sync {
@@ -20,7 +22,8 @@ pub trait Console: Send + Sync {
     fn print(&self, text: &str) -> Result<()>;
     /// The value of a top-level expression.
     fn show(&self, value: &Value) -> Result<()>;
-    fn warn(&self, message: &str);
+    /// A warning, or a line of the log.
+    fn log(&self, line: &str);
     fn report(&self, error: &Error);
 }
 
@@ -124,7 +127,8 @@ impl Session {
 
     /// Runs a script file, whose modules may lie beside it.
     pub fn run_file(&mut self, path: &Path, echo: Echo) -> Result<Value> {
-        let script = std::fs::read(path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
+        let script =
+            std::fs::read(path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
         self.script_folder = path.parent().unwrap_or(path).to_owned();
         self.submit(&path.to_string_lossy(), &script, echo)
     }
@@ -162,7 +166,10 @@ impl Session {
 
     /// The frame of the session's own variables.
     fn global_frame(&self) -> &Frame {
-        std::iter::once(&self.frame).chain(self.callers.iter().rev()).find(|frame| frame.function.is_none()).unwrap_or(&self.frame)
+        std::iter::once(&self.frame)
+            .chain(self.callers.iter().rev())
+            .find(|frame| frame.function.is_none())
+            .unwrap_or(&self.frame)
     }
 
     pub(super) fn global_slots(&mut self) -> &mut Vec<Value> {
@@ -208,7 +215,12 @@ impl Session {
             Some(body) => body.variables.clone(),
             None => self.globals.iter().cloned().collect(),
         };
-        names.into_iter().zip(&self.frame.slots).filter(|(_, value)| !matches!(value, Value::Nothing)).map(|(name, _)| name).collect()
+        names
+            .into_iter()
+            .zip(&self.frame.slots)
+            .filter(|(_, value)| !matches!(value, Value::Nothing))
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// Defines or replaces a variable of the session.

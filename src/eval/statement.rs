@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use super::Session;
-use super::expression::is_true;
 use super::place::is_handle;
 use crate::column::{NULL_I64, Scalar, Type, bail};
 use crate::value::{Error, Expr, ExprKind, Host, Notation, Result, Slot, Stmt, StmtKind, Value};
@@ -73,7 +72,10 @@ impl Session {
 
     #[inline(never)]
     fn assignment(&mut self, target: &Expr, source: &Expr, through: bool) -> Result<()> {
-        let is_read = matches!(source.kind, ExprKind::Name { .. } | ExprKind::Member { .. } | ExprKind::Call { notation: Notation::INDEX, .. });
+        let is_read = matches!(
+            source.kind,
+            ExprKind::Name { .. } | ExprKind::Member { .. } | ExprKind::Call { notation: Notation::INDEX, .. }
+        );
         let value = match self.value(source)? {
             Value::Table(table) if is_read && matches!(target.kind, ExprKind::Name { .. }) => table.assigned().into(),
             value => value,
@@ -109,14 +111,17 @@ impl Session {
             }
             StmtKind::Reference { slot, value: source } => {
                 self.frame.slots[*slot as usize] = match (self.value(source)?, &source.kind) {
-                    (value, ExprKind::Name { slot: Slot::Local(source), .. }) if !is_handle(&value) => self.shared_slot(*source),
+                    (value, ExprKind::Name { slot: Slot::Local(source), .. }) if !is_handle(&value) => {
+                        self.shared_slot(*source)
+                    }
                     (value, _) if value.is_void() => Value::NULL,
                     (value, _) => value,
                 };
             }
             StmtKind::Throw(value) => {
                 let value = self.value(value)?;
-                let message = if let Value::Pair(caught) = &value { caught.get(1).to_string() } else { value.to_string() };
+                let message =
+                    if let Value::Pair(caught) = &value { caught.get(1).to_string() } else { value.to_string() };
                 let mut error = Error::new(message);
                 error.thrown = Some(value);
                 return Err(error);
@@ -144,7 +149,9 @@ impl Session {
             ExprKind::Call { notation: Notation::Operator(".."), args, .. } => {
                 let mut ends = [self.value(&args[0])?, self.value(&args[1])?];
                 if let [Value::Scalar(Scalar::Int(ty, first)), Value::Scalar(Scalar::Int(other, last))] = ends
-                    && ty == other && matches!(ty, Type::Int | Type::Long) && first.min(last) != NULL_I64
+                    && ty == other
+                    && matches!(ty, Type::Int | Type::Long)
+                    && first.min(last) != NULL_I64
                 {
                     return self.count_through(slot, ty, first, last, body);
                 }
@@ -209,7 +216,11 @@ impl Session {
             }
         }
         let clock = &self.world().clock;
-        let micros = if clock.is_virtual() { (clock.utc_nanos() - virtual_start) / 1000 } else { started.elapsed().as_micros() as i64 };
+        let micros = if clock.is_virtual() {
+            (clock.utc_nanos() - virtual_start) / 1000
+        } else {
+            started.elapsed().as_micros() as i64
+        };
         self.print(&format!("Time elapsed: {} ms", micros as f64 / 1000.0))?;
         Ok(flow)
     }
@@ -239,8 +250,10 @@ impl Session {
         fn passes(outcome: &Value) -> Result<bool> {
             match outcome {
                 Value::Matrix(matrix) => passes(&matrix.values.clone().into()),
-                Value::Vector(_) | Value::Pair(_) | Value::Tuple(_) => outcome.items().iter().try_fold(true, |all, item| Ok(all && passes(item)?)),
-                _ => is_true(outcome),
+                Value::Vector(_) | Value::Pair(_) | Value::Tuple(_) => {
+                    outcome.items().iter().try_fold(true, |all, item| Ok(all && passes(item)?))
+                }
+                _ => outcome.is_true(),
             }
         }
         if passes(&self.value(condition)?)? {

@@ -53,6 +53,7 @@ pub fn continues(line: &[u8]) -> bool {
                          left right full inner cross join set values partitioned";
     let line = String::from_utf8_lossy(line);
     let (word, rest) = line.split_at(line.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(line.len()));
-    let is_clause = WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word)) && !rest.trim_start().starts_with('=');
+    let is_clause =
+        WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word)) && !rest.trim_start().starts_with('=');
     is_clause || line.trim().is_empty() || line.starts_with([' ', '\t', '.', '{', ',']) || line.starts_with("//")
 }

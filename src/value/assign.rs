@@ -17,7 +17,9 @@ impl Value {
                 *self = Value::tuple(all).to_column_of(ty)?.into();
                 Ok(())
             }
-            (Value::Vector(column) | Value::Pair(column), [index]) => assign_vector(Arc::make_mut(column), index, &value),
+            (Value::Vector(column) | Value::Pair(column), [index]) => {
+                assign_vector(Arc::make_mut(column), index, &value)
+            }
             (Value::Tuple(tuple), [rows, cols]) if tuple.columnar => {
                 let mut all = tuple.items.clone();
                 assign_cells(&mut all, rows, cols, &value)?;
@@ -48,7 +50,9 @@ impl Value {
             (Value::Table(table), [names, rows] | [rows, names]) if is_names(names) => {
                 assign_columns(table, names, Some(rows), &value)
             }
-            (Value::Table(_), _) => bail!("to write into a table, index it by column name, as in t[`price, rows] = value"),
+            (Value::Table(_), _) => {
+                bail!("to write into a table, index it by column name, as in t[`price, rows] = value")
+            }
             _ => bail!("cannot assign into {} with {} indices", self.describe(), indices.len()),
         }
     }
@@ -112,7 +116,9 @@ fn spread(value: &Value, ty: ColumnType, count: usize) -> Result<Column> {
 fn assign_vector(column: &mut Column, index: &Value, value: &Value) -> Result<()> {
     match (inside(index, column.len())?, value) {
         (Positions::One(row), Value::Scalar(scalar)) => Ok(column.set(row as usize, scalar)?),
-        (Positions::One(row), Value::Vector(_)) if column.is_array() && value.as_vector().is_some_and(Column::is_flat) => {
+        (Positions::One(row), Value::Vector(_))
+            if column.is_array() && value.as_vector().is_some_and(Column::is_flat) =>
+        {
             Ok(column.put(&[row], &Value::tuple(vec![value.clone()]).to_column_of(column.column_type())?)?)
         }
         (rows, _) => Ok(column.put(&rows.to_vec(), &spread(value, column.column_type(), rows.count())?)?),
@@ -143,7 +149,9 @@ fn assign_tuple(tuple: &mut Tuple, first: &Value, rest: &[Value], value: Value) 
 /// One value for each of `count` places: the elements of a vector or tuple, or else the value itself each time.
 fn each_value(value: Value, count: usize) -> Result<Vec<Value>> {
     match value {
-        Value::Vector(_) | Value::Tuple(_) if value.size()? == count => value.items().into_iter().map(Value::stored).collect(),
+        Value::Vector(_) | Value::Tuple(_) if value.size()? == count => {
+            value.items().into_iter().map(Value::stored).collect()
+        }
         Value::Vector(_) | Value::Tuple(_) => bail!("cannot write {} values to {count} places", value.size()?),
         _ => Ok(vec![value.stored()?; count]),
     }
@@ -154,7 +162,8 @@ fn assign_cells(all: &mut [Value], rows: &Value, cols: &Value, value: &Value) ->
     let rows = inside(rows, all.len())?.to_vec();
     let parts = value.items();
     let width = Positions::of(cols, 0)?.count();
-    let same_for_all = parts.iter().all(|part| part.as_scalar().is_some()) && (parts.len() == width || parts.len() != rows.len());
+    let same_for_all =
+        parts.iter().all(|part| part.as_scalar().is_some()) && (parts.len() == width || parts.len() != rows.len());
     let values = if same_for_all { vec![value.clone(); rows.len()] } else { each_value(value.clone(), rows.len())? };
     rows.iter().zip(values).try_for_each(|(&row, value)| all[row as usize].assign(std::slice::from_ref(cols), value))
 }
@@ -174,7 +183,8 @@ fn assign_columns(table: &Table, names: &Value, rows: Option<&Value>, value: &Va
         let mut changed = frame.clone();
         for (name, value) in names.items().iter().zip(&values) {
             let name = name.as_str().unwrap_or_default();
-            assign_column(&mut changed, name, rows, value).map_err(|error| error.context(format!("column '{name}'")))?;
+            assign_column(&mut changed, name, rows, value)
+                .map_err(|error| error.context(format!("column '{name}'")))?;
         }
         *frame = changed;
         Ok(())

@@ -17,7 +17,10 @@ pub struct Expr {
 pub enum ExprKind {
     Const(Value),
     /// In SQL and metrics a column first; then a variable, a shared table, a function.
-    Name { name: Name, slot: Slot },
+    Name {
+        name: Name,
+        slot: Slot,
+    },
     /// `base.name`: a qualified column, a column of a table, or an entry of a dictionary.
     Member {
         base: Box<Expr>,
@@ -45,9 +48,15 @@ pub enum ExprKind {
     /// `condition ? a : b`, which evaluates one branch if the condition is a scalar. In SQL it is a call of `iif`.
     Conditional(Box<[Expr; 3]>),
     /// `callee{a, , b}`. A lambda that uses outer variables is one too: they follow its parameters.
-    Partial { callee: Box<Expr>, args: Vec<Expr> },
+    Partial {
+        callee: Box<Expr>,
+        args: Vec<Expr>,
+    },
     /// `name=value` among the arguments of a function that is only known when the call runs.
-    Keyword { name: Name, value: Box<Expr> },
+    Keyword {
+        name: Name,
+        value: Box<Expr>,
+    },
     /// Metacode that still has to take in its macro variables, or the variables of the function that makes it.
     Quote(Arc<Expr>),
 }
@@ -125,10 +134,16 @@ impl Expr {
         match &mut self.kind {
             ExprKind::Member { base: operand, .. } | ExprKind::Alias { value: operand, .. } => vec![operand],
             ExprKind::Keyword { value, .. } => vec![value],
-            ExprKind::Call { callee, args, .. } | ExprKind::Partial { callee, args } => std::iter::once(&mut **callee).chain(args).collect(),
+            ExprKind::Call { callee, args, .. } | ExprKind::Partial { callee, args } => {
+                std::iter::once(&mut **callee).chain(args).collect()
+            }
             ExprKind::Conditional(parts) => parts.iter_mut().collect(),
             ExprKind::Vector(items) | ExprKind::Tuple(items) => items.iter_mut().collect(),
-            ExprKind::Const(_) | ExprKind::Name { .. } | ExprKind::Star(_) | ExprKind::Query(_) | ExprKind::Quote(_) => Vec::new(),
+            ExprKind::Const(_)
+            | ExprKind::Name { .. }
+            | ExprKind::Star(_)
+            | ExprKind::Query(_)
+            | ExprKind::Quote(_) => Vec::new(),
         }
     }
 }

@@ -179,7 +179,9 @@ impl Writer {
             self.put(format_args!("{}->", self.part(&key.clone().into())?));
             match value {
                 Value::Dict(_) => text.lines().for_each(|line| self.put(format_args!("\n    {line}"))),
-                Value::Table(_) | Value::Matrix(_) => self.put(format_args!("\n{}", text.strip_suffix('\n').unwrap_or(&text))),
+                Value::Table(_) | Value::Matrix(_) => {
+                    self.put(format_args!("\n{}", text.strip_suffix('\n').unwrap_or(&text)))
+                }
                 _ => self.put(text),
             }
             self.text.push('\n');

@@ -28,6 +28,9 @@ pub trait Host {
     /// Tells the user, on standard error, of something that is not a failure.
     fn warn(&mut self, message: &str);
 
+    /// Writes a line of the log, which is standard error.
+    fn log(&mut self, line: &str);
+
     /// Shows an error that has no caller to catch it, such as a handler's, and makes the run fail.
     fn report(&mut self, error: &Error);
 

@@ -33,7 +33,10 @@ impl Positions {
             Value::Vector(mask) if mask.ty() == Type::Bool && mask.is_flat() => Positions::where_true(mask, len)?,
             Value::Vector(rows) if is_integer(rows.ty()) && rows.is_flat() => Positions::Listed(listed(rows)?),
             Value::Tuple(empty) if empty.items.is_empty() => Positions::Run(0..0),
-            _ => bail!("an index must be an integer, a range, or a vector of integers or Booleans, not {}", index.describe()),
+            _ => bail!(
+                "an index must be an integer, a range, or a vector of integers or Booleans, not {}",
+                index.describe()
+            ),
         })
     }
 
@@ -44,7 +47,11 @@ impl Positions {
             return Ok(Positions::Run(start as usize..end as usize));
         }
         memory::check_rows(usize::try_from(start.abs_diff(end)).unwrap_or(usize::MAX), 20)?;
-        Ok(Positions::Listed(if start <= end { (start..end).map(place).collect() } else { (end..start).rev().map(place).collect() }))
+        Ok(Positions::Listed(if start <= end {
+            (start..end).map(place).collect()
+        } else {
+            (end..start).rev().map(place).collect()
+        }))
     }
 
     fn where_true(mask: &Column, len: usize) -> Result<Positions> {
@@ -79,7 +86,7 @@ impl Positions {
         }
     }
 
-    fn pick_items(&self, items: &[Value]) -> Vec<Value> {
+    pub fn pick_items(&self, items: &[Value]) -> Vec<Value> {
         self.to_vec().iter().map(|&row| items.get(row as usize).cloned().unwrap_or(Value::NULL)).collect()
     }
 }
@@ -100,7 +107,9 @@ impl Value {
                 Ok((ColumnType::from_code(ColumnType { array: true, ..element }.code())?.code() as i32).into())
             }
             (_, []) => Ok(self.clone()),
-            (Value::Tuple(_) | Value::Matrix(_), [Value::Tuple(path)]) if !path.items.is_empty() => self.index(&path.items),
+            (Value::Tuple(_) | Value::Matrix(_), [Value::Tuple(path)]) if !path.items.is_empty() => {
+                self.index(&path.items)
+            }
             (Value::Vector(column), _) if column.is_array() => index_arrays(column, indices),
             (Value::Vector(column) | Value::Pair(column), [index]) => index_vector(column, index),
             (Value::Tuple(tuple), _) if tuple.columnar => index_columnar(tuple, indices),
@@ -111,7 +120,9 @@ impl Value {
             (Value::Matrix(matrix), [index]) => matrix.index(index),
             (Value::Matrix(matrix), [rows, cols]) => {
                 match (Positions::of(rows, matrix.rows)?, Positions::of(cols, matrix.cols)?) {
-                    (Positions::One(row), Positions::One(col)) => Ok(matrix.values.get(matrix.cell(row, col) as usize).into()),
+                    (Positions::One(row), Positions::One(col)) => {
+                        Ok(matrix.values.get(matrix.cell(row, col) as usize).into())
+                    }
                     (rows, cols) => Ok(matrix.select(&rows, &cols)?.into()),
                 }
             }
@@ -162,8 +173,12 @@ impl Value {
         Ok(Value::Pair(match both {
             Value::Vector(column) => column,
             _ if first.is_null() && second.is_null() => Arc::new(Column::nulls(Type::Int, 2)?),
-            _ if first.ty().category() == second.ty().category() || first.ty().is_numeric() && second.ty().is_numeric() => {
-                let finer = |ty: Type| (ty.is_floating(), ty.scale(), std::cmp::Reverse(ty.tick_nanos().unwrap_or(i64::MAX)), ty.width());
+            _ if first.ty().category() == second.ty().category()
+                || first.ty().is_numeric() && second.ty().is_numeric() =>
+            {
+                let finer = |ty: Type| {
+                    (ty.is_floating(), ty.scale(), std::cmp::Reverse(ty.tick_nanos().unwrap_or(i64::MAX)), ty.width())
+                };
                 let ty = std::cmp::max_by_key(first.ty(), second.ty(), |ty| finer(*ty));
                 Arc::new(Column::from_scalars(ty, [first.clone(), second.clone()])?)
             }
@@ -210,10 +225,16 @@ fn index_vector(column: &Column, index: &Value) -> Result<Value> {
 fn index_scalar(scalar: &Scalar, index: &Value) -> Result<Value> {
     match (scalar.as_bytes(), index) {
         (Some(bytes), Value::Pair(range)) => {
-            let bound = |end: usize, open: usize| range.get(end).as_i64().map_or(open, |at| (at.max(0) as usize).min(bytes.len()));
-            Ok(String::from_utf8_lossy(bytes.get(bound(0, 0)..bound(1, bytes.len())).unwrap_or_default()).into_owned().into())
+            let bound = |end: usize, open: usize| {
+                range.get(end).as_i64().map_or(open, |at| (at.max(0) as usize).min(bytes.len()))
+            };
+            Ok(String::from_utf8_lossy(bytes.get(bound(0, 0)..bound(1, bytes.len())).unwrap_or_default())
+                .into_owned()
+                .into())
         }
-        (_, Value::Vector(mask)) if mask.ty() == Type::Bool => index_vector(&Column::repeat(scalar, mask.len())?, index),
+        (_, Value::Vector(mask)) if mask.ty() == Type::Bool => {
+            index_vector(&Column::repeat(scalar, mask.len())?, index)
+        }
         _ => Ok(match Positions::of(index, 1)? {
             Positions::One(_) => scalar.clone().into(),
             several => Column::repeat(scalar, several.count())?.into(),
@@ -225,7 +246,9 @@ fn index_scalar(scalar: &Scalar, index: &Value) -> Result<Value> {
 fn index_arrays(column: &Column, indices: &[Value]) -> Result<Value> {
     let (column, cols) = match indices {
         [Value::Vector(mask)] if mask.is_array() => return within_rows(column, mask),
-        [rows @ Value::Vector(_)] | [rows, Value::Nothing] => return Ok(Positions::of(rows, column.len())?.pick(column).into()),
+        [rows @ Value::Vector(_)] | [rows, Value::Nothing] => {
+            return Ok(Positions::of(rows, column.len())?.pick(column).into());
+        }
         [cols] => (column.clone(), cols),
         [rows, cols] => (Positions::of(rows, column.len())?.pick(column), cols),
         _ => bail!("an array vector has two dimensions, not {}", indices.len()),
@@ -398,8 +421,12 @@ impl Dict {
         let one = |key: &Scalar| Ok(self.get(key)?.cloned().unwrap_or_else(|| Scalar::null(self.value_type).into()));
         match keys {
             Value::Scalar(key) => one(key),
-            Value::Tuple(keys) => Ok(Value::tuple(keys.items.iter().map(|key| self.look_up(key)).collect::<Result<_>>()?)),
-            Value::Vector(keys) if keys.is_flat() => self.gathered(keys.scalars().map(|key| one(&key)).collect::<Result<_>>()?),
+            Value::Tuple(keys) => {
+                Ok(Value::tuple(keys.items.iter().map(|key| self.look_up(key)).collect::<Result<_>>()?))
+            }
+            Value::Vector(keys) if keys.is_flat() => {
+                self.gathered(keys.scalars().map(|key| one(&key)).collect::<Result<_>>()?)
+            }
             _ => bail!("a key of a dictionary must be a scalar or a vector, not {}", keys.describe()),
         }
     }

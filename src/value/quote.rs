@@ -47,7 +47,9 @@ impl Expr {
                 ExprKind::Query(query) => {
                     if let Query::Select(select) = &mut **query {
                         let select = &mut **select;
-                        for list in [&mut select.items, &mut select.group_by, &mut select.context_by, &mut select.pivot_by] {
+                        for list in
+                            [&mut select.items, &mut select.group_by, &mut select.context_by, &mut select.pivot_by]
+                        {
                             *list = spread(std::mem::take(list));
                         }
                     }
@@ -72,10 +74,13 @@ fn macro_names(written: &str, macros: Macros) -> Result<Vec<Name>> {
 /// Gives each column of `a1...a9` or `_$$names` its own place in a list of columns.
 pub fn spread(list: Vec<Expr>) -> Vec<Expr> {
     let columns = |expr: &Expr| match &expr.kind {
-        ExprKind::Tuple(items) if items.iter().all(|item| matches!(item.kind, ExprKind::Name { .. })) => Some(items.clone()),
+        ExprKind::Tuple(items) if items.iter().all(|item| matches!(item.kind, ExprKind::Name { .. })) => {
+            Some(items.clone())
+        }
         _ => None,
     };
-    let renamed = |(value, name): (Expr, &Name)| ExprKind::Alias { value: Box::new(value), names: vec![name.clone()] }.into();
+    let renamed =
+        |(value, name): (Expr, &Name)| ExprKind::Alias { value: Box::new(value), names: vec![name.clone()] }.into();
     let spread_one = |expr: Expr| match &expr.kind {
         ExprKind::Alias { value, names } => match columns(value) {
             Some(items) if items.len() == names.len() => items.into_iter().zip(names).map(renamed).collect(),
@@ -99,10 +104,14 @@ impl Query {
                 parts.extend(select.cgroup_by.iter_mut().chain(&mut select.context_by).chain(&mut select.pivot_by));
                 parts.extend(keys(&mut select.csort).chain(keys(&mut select.order_by)));
                 parts.extend(select.having.iter_mut().chain(&mut select.top));
-                parts.extend(select.limit.iter_mut().flat_map(|limit| limit.offset.iter_mut().chain([&mut limit.count])));
+                parts.extend(
+                    select.limit.iter_mut().flat_map(|limit| limit.offset.iter_mut().chain([&mut limit.count])),
+                );
                 parts.extend(select.from.iter_mut().flat_map(Source::parts_mut));
             }
-            Query::Union { left, right, .. } | Query::Quantified { left, values: right, .. } => parts.extend([left, right]),
+            Query::Union { left, right, .. } | Query::Quantified { left, values: right, .. } => {
+                parts.extend([left, right])
+            }
             Query::With { tables, body } => parts.extend(tables.iter_mut().map(|table| &mut table.query).chain([body])),
             Query::Update(update) => {
                 let update = &mut **update;
@@ -135,7 +144,9 @@ impl Source {
     fn parts_mut(&mut self) -> Vec<&mut Expr> {
         match self {
             Source::Table { table, .. } => vec![table],
-            Source::Join { left, right, on, .. } => left.parts_mut().into_iter().chain(right.parts_mut()).chain(on).collect(),
+            Source::Join { left, right, on, .. } => {
+                left.parts_mut().into_iter().chain(right.parts_mut()).chain(on).collect()
+            }
         }
     }
 }

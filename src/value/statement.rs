@@ -12,21 +12,53 @@ pub struct Stmt {
 pub enum StmtKind {
     Expr(Expr),
     /// The target is a `Name` with a local slot, or an index into a place.
-    Assign { target: Expr, value: Expr },
+    Assign {
+        target: Expr,
+        value: Expr,
+    },
     /// `target += value`, where `result` is the call `target + value`. It writes through a reference.
-    Update { target: Expr, result: Expr },
+    Update {
+        target: Expr,
+        result: Expr,
+    },
     /// `a, b = value`
-    Unpack { targets: Vec<Expr>, value: Expr },
+    Unpack {
+        targets: Vec<Expr>,
+        value: Expr,
+    },
     /// `&x = value`
-    Reference { slot: u32, value: Expr },
-    If { arms: Vec<(Expr, Vec<Stmt>)>, otherwise: Vec<Stmt> },
-    For { slot: u32, over: Expr, body: Vec<Stmt> },
-    DoWhile { body: Vec<Stmt>, condition: Expr },
-    Try { body: Vec<Stmt>, slot: u32, handler: Vec<Stmt> },
-    Timer { repeats: Option<Expr>, body: Vec<Stmt> },
+    Reference {
+        slot: u32,
+        value: Expr,
+    },
+    If {
+        arms: Vec<(Expr, Vec<Stmt>)>,
+        otherwise: Vec<Stmt>,
+    },
+    For {
+        slot: u32,
+        over: Expr,
+        body: Vec<Stmt>,
+    },
+    DoWhile {
+        body: Vec<Stmt>,
+        condition: Expr,
+    },
+    Try {
+        body: Vec<Stmt>,
+        slot: u32,
+        handler: Vec<Stmt>,
+    },
+    Timer {
+        repeats: Option<Expr>,
+        body: Vec<Stmt>,
+    },
     Return(Expr),
     Break,
     Continue,
     Throw(Expr),
-    Assert { label: Option<String>, condition: Expr },
+    Assert {
+        label: Option<String>,
+        condition: Expr,
+    },
 }

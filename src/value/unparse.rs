@@ -67,7 +67,9 @@ impl Display for Expr {
             ExprKind::Star(None) => f.write_str("*"),
             ExprKind::Star(Some(table)) => write!(f, "{table}.*"),
             ExprKind::Query(query) => query.fmt(f),
-            ExprKind::Conditional(parts) => write!(f, "{} ? {} : {}", tight(&parts[0]), tight(&parts[1]), tight(&parts[2])),
+            ExprKind::Conditional(parts) => {
+                write!(f, "{} ? {} : {}", tight(&parts[0]), tight(&parts[1]), tight(&parts[2]))
+            }
             ExprKind::Partial { callee, args } => write!(f, "{}{{{}}}", tight(callee), List(args, ", ")),
             ExprKind::Keyword { name, value } => write!(f, "{name}={value}"),
             ExprKind::Quote(code) => write!(f, "< {code} >"),
@@ -81,7 +83,9 @@ impl Display for Function {
             Function::Script(lambda) if lambda.name.is_empty() => write!(f, "{{{}}}", lambda.span.text()),
             Function::Partial(partial) => {
                 let shown = |arg: &Value| match arg {
-                    Value::Nothing | Value::Scalar(_) | Value::Vector(_) | Value::Pair(_) => Expr::constant(arg.clone()).to_string(),
+                    Value::Nothing | Value::Scalar(_) | Value::Vector(_) | Value::Pair(_) => {
+                        Expr::constant(arg.clone()).to_string()
+                    }
                     Value::Function(function) if !function.name().is_empty() => function.name().to_owned(),
                     _ => arg.describe(),
                 };
@@ -96,7 +100,9 @@ impl Display for Query {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Query::Select(select) => select.fmt(f),
-            Query::Union { left, right, all } => write!(f, "({left}) union {}({right})", if *all { "all " } else { "" }),
+            Query::Union { left, right, all } => {
+                write!(f, "({left}) union {}({right})", if *all { "all " } else { "" })
+            }
             Query::With { tables, body } => {
                 for (position, table) in tables.iter().enumerate() {
                     write!(f, "{} {}", if position == 0 { "with" } else { "," }, table.name)?;

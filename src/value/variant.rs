@@ -77,6 +77,17 @@ impl Value {
         if let Value::Vector(column) = self { Some(column) } else { None }
     }
 
+    /// The value as a condition. A null is false, and a vector of one element stands for that element.
+    pub fn is_true(&self) -> Result<bool> {
+        match self {
+            Value::Nothing => Ok(false),
+            Value::Scalar(scalar) if scalar.is_null() => Ok(false),
+            Value::Scalar(scalar) if let Some(number) = scalar.as_f64() => Ok(number != 0.0),
+            Value::Vector(column) if column.len() == 1 && column.is_flat() => Value::from(column.get(0)).is_true(),
+            _ => bail!("a condition must be a Boolean scalar, not {}", self.describe()),
+        }
+    }
+
     pub fn as_str(&self) -> Option<&str> {
         self.as_scalar()?.as_str()
     }

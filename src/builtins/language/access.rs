@@ -57,9 +57,9 @@ fn at(call: &mut Call) -> Result<Value> {
 
 fn each_at(call: &mut Call) -> Result<Value> {
     match &*call.args {
-        [container, Value::Tuple(indices)] => {
-            Ok(Value::tuple(indices.items.iter().map(|index| select(call.host, container, index)).collect::<Result<_>>()?))
-        }
+        [container, Value::Tuple(indices)] => Ok(Value::tuple(
+            indices.items.iter().map(|index| select(call.host, container, index)).collect::<Result<_>>()?,
+        )),
         args => select(call.host, &args[0], &args[1]),
     }
 }
@@ -90,7 +90,8 @@ fn positions(counts: &Value) -> Result<Value> {
     let counts = column.to_i64s()?;
     let total = counts.iter().fold(0_usize, |total, &count| total.saturating_add(count.max(0) as usize));
     memory::check_rows(total, 4)?;
-    let repeated = (0..).zip(counts.iter()).flat_map(|(position, &count)| std::iter::repeat_n(position, count.max(0) as usize));
+    let repeated =
+        (0..).zip(counts.iter()).flat_map(|(position, &count)| std::iter::repeat_n(position, count.max(0) as usize));
     Ok(Column::from(repeated.collect::<Vec<i32>>()).into())
 }
 
@@ -134,7 +135,8 @@ fn col(call: &mut Call) -> Result<Value> {
 
 fn cells(call: &mut Call) -> Result<Value> {
     let Value::Matrix(matrix) = call.arg(0) else { return Err(call.wrong(0, "a matrix")) };
-    let (rows, cols) = (Positions::of(call.arg(1), matrix.rows)?.to_vec(), Positions::of(call.arg(2), matrix.cols)?.to_vec());
+    let (rows, cols) =
+        (Positions::of(call.arg(1), matrix.rows)?.to_vec(), Positions::of(call.arg(2), matrix.cols)?.to_vec());
     if rows.len() != cols.len() {
         bail!("row has {} elements, but col has {}", rows.len(), cols.len());
     }

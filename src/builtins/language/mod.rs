@@ -1,8 +1,28 @@
 //! Built-ins for the language itself: containers, introspection, metaprogramming and higher-order functions.
 
 mod access;
+mod containers;
+mod each;
+mod editing;
+mod functions;
+mod grouping;
+mod introspection;
+mod meta;
+mod parts;
 mod session;
+mod sliding;
 
 use super::Family;
 
-pub static FAMILIES: &[Family] = &[("Indexing", access::BUILTINS), ("The session", session::BUILTINS)];
+pub static FAMILIES: &[Family] = &[
+    ("Making containers", containers::BUILTINS),
+    ("Indexing", access::BUILTINS),
+    ("Changing containers", editing::BUILTINS),
+    ("Types and sizes", introspection::BUILTINS),
+    ("The session", session::BUILTINS),
+    ("Metaprogramming", meta::BUILTINS),
+    ("Calling and combining functions", functions::BUILTINS),
+    ("Applying a function to each part", each::BUILTINS),
+    ("Applying a function to groups", grouping::BUILTINS),
+    ("Applying a function to windows", sliding::BUILTINS),
+];

@@ -1,13 +1,231 @@
 //! Output, and the variables, functions and scripts of the session.
 
-use crate::value::{Call, Fit, Result, Value, builtins};
+use super::introspection::{bytes, form_of, shape, type_of};
+use crate::builtins::text::Wildcards;
+use crate::column::{Column, Frame, Scalar, Type, bail};
+use crate::value::{Call, Class, Error, Fit, Function, Name, Result, Value, builtins};
+
+/// The release of DolphinDB whose manual this interpreter follows. Scripts and clients compare it.
+const LANGUAGE_VERSION: &str = "3.00.5";
 
 builtins! {
     /// Shows each value on a line of its own.
     "print([X...])", Effect, print;
+    /// Writes each value as a line of the log, which is standard error.
+    "writeLog(X...)", Effect, |call| log(call, "INFO", 0);
+    /// As `writeLog`, at the level `INFO`, `WARNING` or `ERROR`. Lines at `DEBUG` are dropped.
+    "writeLogLevel(level, X...)", Effect, |call| match call.int(0)? {
+        0 => Ok(Value::Nothing),
+        level @ 1..=3 => log(call, ["INFO", "WARNING", "ERROR"][level as usize - 1], 1),
+        _ => Err(call.wrong(0, "DEBUG, INFO, WARNING or ERROR")),
+    };
+    /// Whether each name is a variable (`VAR`), a shared object (`SHARED`) or a function (`DEF`).
+    "defined(names, [type=VAR])", Volatile, defined;
+    /// Removes variables (`VAR`), shared objects (`SHARED`) or functions (`DEF`) by name. `undef all` removes every one.
+    "undef(obj, [objType=VAR])", Effect, undef;
+    /// A table of the session's variables, and with `shared` of the shared objects too.
+    "objs([shared=false])", Volatile, objs;
+    /// A table of the functions, or of those whose names match a pattern with `%` and `?`.
+    "defs([X])", Volatile, defs;
+    /// The variable or shared object with this name. `sharedVar` looks only among shared objects, or only among variables.
+    "objByName(name, [sharedVar])", Volatile, obj_by_name;
+    /// How a function is called.
+    "syntax(X)", General, |call| Ok(signature(&call.function(0)?).into());
+    /// Runs a script file. Unless `clean` is false, the session's variables are removed first.
+    "run(scriptFile, [newSession=false], [clean=true])", Effect, run;
+    /// Runs a script given as text among the session's variables, and gives its last value.
+    "runScript(script)", Volatile, |call| {
+        let script = call.string(0)?;
+        call.host.run_script("<script>", script.as_bytes())
+    };
+    /// Makes the next `use` of each module read its file again.
+    "clearCachedModules()", Effect, |call| {
+        call.host.forget_modules();
+        Ok(Value::Nothing)
+    };
+    /// Has no effect, since nothing is cached.
+    "clearAllCache()", Effect, |_| Ok(Value::Nothing);
+    /// Has no effect, since there are no accounts.
+    "login(userId, password, [enableEncryption])", Effect, |call| call.string(0).and(call.string(1)).map(|_| Value::Nothing);
+    /// Has no effect, since there are no accounts.
+    "logout([userId], [sessionOnly=true])", Effect, |_| Ok(Value::Nothing);
+    /// The version of the language, then this program's own version, the system and the processor.
+    "version()", General, |_| {
+        let (system, processor) = (std::env::consts::OS.to_uppercase(), std::env::consts::ARCH);
+        Ok(format!("{LANGUAGE_VERSION} vaquita-{} {system} {processor}", env!("CARGO_PKG_VERSION")).into())
+    };
+    /// The name of the operating system, in lower case.
+    "getOS()", General, |_| Ok(std::env::consts::OS.into());
+    /// The width of an address in bits.
+    "getOSBit()", General, |_| Ok((usize::BITS as i32).into());
+    /// The value of an environment variable, or `default` if it is not set.
+    "getEnv(name, [default])", Volatile, |call| {
+        let default = call.optional(1, Call::string)?.unwrap_or_default();
+        Ok(std::env::var(call.string(0)?).unwrap_or(default).into())
+    };
 }
 
 fn print(call: &mut Call) -> Result<Value> {
     call.args.iter().try_for_each(|value| call.host.print(&value.show(Fit::ALL)?))?;
     Ok(Value::Nothing)
+}
+
+fn log(call: &mut Call, level: &str, first: usize) -> Result<Value> {
+    let now = Scalar::Int(Type::NanoTimestamp, call.world().clock.local_nanos()).cast(Type::Timestamp)?;
+    for line in &call.args[first..] {
+        call.host.log(&format!("{now} <{level}> :{}", line.show(Fit::ALL)?));
+    }
+    Ok(Value::Nothing)
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Variable,
+    Shared,
+    Function,
+}
+
+fn kind(call: &Call) -> Result<Kind> {
+    let kind = [Kind::Variable, Kind::Shared, Kind::Function].get(call.optional(1, Call::count)?.unwrap_or(0)).copied();
+    kind.ok_or_else(|| call.wrong(1, "VAR, SHARED or DEF"))
+}
+
+fn defined(call: &mut Call) -> Result<Value> {
+    let kind = kind(call)?;
+    let answers = Column::from_bools(call.strings(0)?.iter().map(|name| match kind {
+        Kind::Variable => call.host.variable(name).is_some(),
+        Kind::Shared => call.world().shared.read().contains_key(&**name),
+        Kind::Function => call.host.function(name).is_some(),
+    }));
+    Ok(if call.arg(0).as_scalar().is_some() { answers.get(0).into() } else { answers.into() })
+}
+
+fn undef(call: &mut Call) -> Result<Value> {
+    let everything = matches!(call.arg(0), Value::Function(function) if function.name() == "all");
+    let kinds = if everything && !call.has(1) { vec![Kind::Variable, Kind::Function] } else { vec![kind(call)?] };
+    for kind in kinds {
+        let names: Vec<Name> = match kind {
+            _ if !everything => call.strings(0)?.into_iter().map(Name::from).collect(),
+            Kind::Variable => call.host.variables().into_iter().map(|(name, _)| name).collect(),
+            Kind::Shared => call.world().shared.read().keys().cloned().collect(),
+            Kind::Function => call.host.script_functions().iter().map(|function| function.name().into()).collect(),
+        };
+        for name in names {
+            match kind {
+                Kind::Variable => _ = call.host.remove_variable(&name),
+                Kind::Shared => _ = call.world().shared.write().shift_remove(&name),
+                Kind::Function => _ = call.host.remove_function(&name),
+            }
+        }
+    }
+    Ok(Value::Nothing)
+}
+
+/// A table from rows of scalars.
+fn listing<const N: usize>(columns: [(&str, Type); N], rows: &[[Scalar; N]]) -> Result<Value> {
+    let mut frame = Frame::from_pairs(columns.map(|(name, ty)| (name, Column::empty(ty))))?;
+    rows.iter().try_for_each(|row| frame.push_row(row))?;
+    Ok(frame.into())
+}
+
+fn objs(call: &mut Call) -> Result<Value> {
+    let shared = if call.flag(0, false)? { call.world().shared.read().clone() } else { Default::default() };
+    let own = call.host.variables().into_iter().map(|variable| (variable, false));
+    let mut rows = Vec::new();
+    for ((name, value), is_shared) in own.chain(shared.into_iter().map(|object| (object, true))) {
+        let ty = match &value {
+            Value::Table(table) if table.kind() == "IN-MEMORY" => "BASIC".into(),
+            Value::Table(table) if table.kind() == "STREAMING" => "REALTIME".into(),
+            Value::Table(table) => table.kind().into(),
+            _ => type_of(&value).1,
+        };
+        // The input of an engine is a table that has no rows to read.
+        let ((length, width), bytes) = (shape(&value).unwrap_or_default(), bytes(&value, 0).unwrap_or(0));
+        let (name, form) = (Scalar::from(&*name), form_of(&value).1);
+        rows.push([
+            name,
+            ty.into(),
+            form.into(),
+            length.into(),
+            width.into(),
+            bytes.into(),
+            is_shared.into(),
+            Scalar::Void,
+        ]);
+    }
+    use Type::{Bool, Int, Long, String as Text};
+    let columns = [
+        ("name", Text),
+        ("type", Text),
+        ("form", Text),
+        ("rows", Int),
+        ("columns", Int),
+        ("bytes", Long),
+        ("shared", Bool),
+        ("extra", Text),
+    ];
+    listing(columns, &rows)
+}
+
+fn signature(function: &Function) -> String {
+    if let Function::Builtin(builtin) = function {
+        return builtin.signature.to_owned();
+    }
+    let shown = |(name, required): (&str, bool)| if required { name.to_owned() } else { format!("[{name}]") };
+    format!("{}({})", function.name(), function.parameters().into_iter().map(shown).collect::<Vec<_>>().join(", "))
+}
+
+fn defs(call: &mut Call) -> Result<Value> {
+    let pattern = Wildcards::new(&call.optional(0, Call::string)?.unwrap_or_else(|| "%".into()));
+    let mut functions: Vec<Function> =
+        crate::builtins::all().map(Function::Builtin).chain(call.host.script_functions()).collect();
+    functions.retain(|function| pattern.matches(function.name()));
+    functions.sort_by(|a, b| a.name().cmp(b.name()));
+    let row = |function: &Function| {
+        let (most, is_own) = match function {
+            Function::Builtin(builtin) => (builtin.most.min(255), false),
+            _ => (function.parameters().len(), true),
+        };
+        let (is_command, syntax) =
+            (function.class() == Class::Effect, signature(function).split_off(function.name().len()));
+        [
+            function.name().into(),
+            is_command.into(),
+            is_own.into(),
+            function.required().into(),
+            most.into(),
+            syntax.into(),
+        ]
+    };
+    use Type::{Bool, Int, String as Text};
+    let columns = [
+        ("name", Text),
+        ("isCommand", Bool),
+        ("userDefined", Bool),
+        ("minParamCount", Int),
+        ("maxParamCount", Int),
+        ("syntax", Text),
+    ];
+    listing(columns, &functions.iter().map(row).collect::<Vec<_>>())
+}
+
+fn obj_by_name(call: &mut Call) -> Result<Value> {
+    let (name, only_shared) = (call.string(0)?, call.optional(1, Call::bool)?);
+    let variable = call.host.variable(&name).filter(|_| only_shared != Some(true));
+    match variable.or_else(|| call.world().shared.read().get(&*name).cloned().filter(|_| only_shared != Some(false))) {
+        Some(object) => Ok(object),
+        None => bail!("there is no object named {name}"),
+    }
+}
+
+fn run(call: &mut Call) -> Result<Value> {
+    let path = call.string(0)?;
+    let script = std::fs::read(&path).map_err(|cause| Error::new(format!("cannot read {path}: {cause}")))?;
+    if call.flag(1, false)? {
+        return call.host.fork().run_script(&path, &script).map(|_| Value::Nothing);
+    }
+    if call.flag(2, true)? {
+        call.host.variables().iter().for_each(|(name, _)| _ = call.host.remove_variable(name));
+    }
+    call.host.run_script(&path, &script)
 }

@@ -1,8 +1,8 @@
 //! Calls: keyword arguments, partial application and adverbs.
 
-use super::Lowerer;
 use super::expression::Items;
 use super::term::{Kind, Term};
+use super::{Lowerer, Mode};
 use crate::syntax::ast::{self, Item, ItemKind};
 use crate::value::{Expr, ExprKind, Function, Name, Notation, Result, Value};
 
@@ -45,7 +45,8 @@ impl Lowerer<'_> {
 
     /// The higher-order function of an adverb, and its arguments.
     fn adverb(&self, letters: &str, function: Expr, mut args: Vec<Expr>, span: ast::Span) -> (Expr, Vec<Expr>) {
-        let (_, mut name, rule_at) = ADVERBS.into_iter().find(|(letter, ..)| letters.starts_with(*letter)).unwrap_or(ADVERBS[0]);
+        let (_, mut name, rule_at) =
+            ADVERBS.into_iter().find(|(letter, ..)| letters.starts_with(*letter)).unwrap_or(ADVERBS[0]);
         args.insert(0, function);
         match (&letters[1..], rule_at) {
             ("", _) => {}
@@ -91,7 +92,13 @@ impl Lowerer<'_> {
     }
 
     /// `term{args}`, or `first.term{args}`.
-    pub(super) fn partial(&mut self, term: Term, first: Option<Expr>, args: &[ast::Run], span: ast::Span) -> Result<Term> {
+    pub(super) fn partial(
+        &mut self,
+        term: Term,
+        first: Option<Expr>,
+        args: &[ast::Run],
+        span: ast::Span,
+    ) -> Result<Term> {
         let args = self.arguments(&term, first, args)?;
         let callee = self.callee(term, span);
         let args = self.bind(&callee, args, span)?;
@@ -128,10 +135,24 @@ impl Lowerer<'_> {
             let value = &run.items[if keyword.is_some() { 2 } else { 0 }..];
             let parameter = keyword.or(parameters.get(args.len()).map(|(name, _)| *name));
             let value = match value {
-                [Item { kind: ItemKind::Operator("*"), span }] if self.mode.sql && runs.len() == 1 && parameter != Some("func") => {
+                [Item { kind: ItemKind::Operator("*"), span }]
+                    if self.mode.sql && runs.len() == 1 && parameter != Some("func") =>
+                {
                     self.expr(ExprKind::Star(None), *span)
                 }
-                _ if is_builtin && matches!(parameter, Some("func" | "function")) => self.function_argument(value, run.span)?,
+                _ if is_builtin && matches!(parameter, Some("func" | "function")) => {
+                    self.function_argument(value, run.span)?
+                }
+                // The filter of a join is a condition on columns, even outside a query.
+                [first, ..]
+                    if is_builtin
+                        && !self.mode.sql
+                        && matches!(parameter, Some("leftFilter" | "rightFilter"))
+                        && !matches!(first.kind, ItemKind::Code(_)) =>
+                {
+                    let filter = self.in_mode(Mode { sql: true, quoted: true }, |this| this.whole(value, run.span))?;
+                    self.expr(ExprKind::Quote(filter.into()), run.span)
+                }
                 _ => self.whole(value, run.span)?,
             };
             args.push((keyword.map(Name::from), value));

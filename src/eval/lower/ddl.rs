@@ -10,7 +10,9 @@ impl Lowerer<'_> {
     pub(super) fn ddl(&mut self, ddl: &Ddl, span: ast::Span) -> Result<StmtKind> {
         let text = |name: &ast::Name| Expr::constant(&*name.text);
         let (function, args) = match ddl {
-            Ddl::CreateDatabase { path, options } => return self.create_database(path, options, span).map(StmtKind::Expr),
+            Ddl::CreateDatabase { path, options } => {
+                return self.create_database(path, options, span).map(StmtKind::Expr);
+            }
             Ddl::CreateTable { path, columns, options } => return self.create_table(path, columns, options, span),
             Ddl::AddColumn { table, column } => {
                 ("addColumn", vec![self.expression(table)?, text(&column.name), self.column_type(column)?])
@@ -48,13 +50,16 @@ impl Lowerer<'_> {
             });
         }
         if parts.len() != length || path.len() != length {
-            return Err(self.error("catalogs are not supported: name the database by its path, as in \"dfs://db\"", span));
+            return Err(
+                self.error("catalogs are not supported: name the database by its path, as in \"dfs://db\"", span)
+            );
         }
         Ok(parts)
     }
 
     fn column_type(&self, column: &ColumnDefinition) -> Result<Expr> {
-        let ty = ColumnType::from_name(&column.type_name.text).map_err(|cause| self.error(cause.to_string(), column.type_name.span))?;
+        let ty = ColumnType::from_name(&column.type_name.text)
+            .map_err(|cause| self.error(cause.to_string(), column.type_name.span))?;
         Ok(Expr::constant(ty.code() as i32))
     }
 
@@ -79,11 +84,21 @@ impl Lowerer<'_> {
         self.call_with("database", args, options, span)
     }
 
-    fn create_table(&mut self, path: &[Item], columns: &[ColumnDefinition], options: &TableOptions, span: ast::Span) -> Result<StmtKind> {
+    fn create_table(
+        &mut self,
+        path: &[Item],
+        columns: &[ColumnDefinition],
+        options: &TableOptions,
+        span: ast::Span,
+    ) -> Result<StmtKind> {
         let names = Value::strings(columns.iter().map(|column| &column.name.text))?;
         let types = columns.iter().map(|column| self.column_type(column)).collect::<Result<_>>()?;
         let size = Value::pair(&1.into(), &0.into())?;
-        let mut table = self.plain_call("table", vec![Expr::constant(size), Expr::constant(names), ExprKind::Vector(types).into()], span);
+        let mut table = self.plain_call(
+            "table",
+            vec![Expr::constant(size), Expr::constant(names), ExprKind::Vector(types).into()],
+            span,
+        );
         if let Some(name) = memory_table(path) {
             if !options.partitioned_by.is_empty() || !options.settings.is_empty() {
                 return Err(self.error("a table in memory takes no partitions or settings", span));
@@ -93,9 +108,15 @@ impl Lowerer<'_> {
         let mut parts = self.path(path, 2, span)?;
         let (name, database) = (parts.remove(1), self.plain_call("database", parts, span));
         let mut args = vec![database, table, name];
-        let partitions: Vec<_> = options.partitioned_by.iter().map(|run| self.span(run.span).text().to_owned()).collect();
+        let partitions: Vec<_> =
+            options.partitioned_by.iter().map(|run| self.span(run.span).text().to_owned()).collect();
         args.extend((!partitions.is_empty()).then(|| Value::strings(&partitions)).transpose()?.map(Expr::constant));
-        table = self.call_with(if partitions.is_empty() { "createTable" } else { "createPartitionedTable" }, args, options, span)?;
+        table = self.call_with(
+            if partitions.is_empty() { "createTable" } else { "createPartitionedTable" },
+            args,
+            options,
+            span,
+        )?;
         Ok(StmtKind::Unpack { targets: Vec::new(), value: table })
     }
 

@@ -33,7 +33,8 @@ impl<'a> Items<'a> {
 
     /// Whether the item `ahead` follows the one before it with no space.
     pub fn touches(&self, ahead: usize) -> bool {
-        let before = ahead.checked_sub(1).and_then(|before| self.rest.get(before)).map_or(self.end, |item| item.span.end);
+        let before =
+            ahead.checked_sub(1).and_then(|before| self.rest.get(before)).map_or(self.end, |item| item.span.end);
         self.rest.get(ahead).is_some_and(|item| item.span.start == before)
     }
 
@@ -67,7 +68,8 @@ impl<'a> Items<'a> {
     /// For `is null` and `is not null`, the built-in and the number of words.
     pub fn null_test(&self) -> Option<(&'static str, usize)> {
         let (function, length) = if self.is_word(1, "not") { ("isValid", 3) } else { ("isNull", 2) };
-        let is_null = matches!(self.peek(length - 1), Some(ItemKind::Literals(null)) if null[0].kind == LiteralKind::Null);
+        let is_null =
+            matches!(self.peek(length - 1), Some(ItemKind::Literals(null)) if null[0].kind == LiteralKind::Null);
         (self.is_word(0, "is") && is_null).then_some((function, length))
     }
 
@@ -75,7 +77,8 @@ impl<'a> Items<'a> {
     fn comparison(&self, sql: bool) -> Option<Operator> {
         let Some(ItemKind::Operator(symbol)) = self.peek(0) else { return None };
         let operator = Operator::by_symbol(if sql && *symbol == "=" { "==" } else { symbol })?;
-        (operator.level == Operator::COMPARISON && !matches!(self.peek(1), Some(ItemKind::Adverb(_)))).then_some(operator)
+        (operator.level == Operator::COMPARISON && !matches!(self.peek(1), Some(ItemKind::Adverb(_))))
+            .then_some(operator)
     }
 }
 
@@ -123,11 +126,14 @@ impl Lowerer<'_> {
 
     fn aliased(&mut self, value: Expr, alias: &[Item], span: ast::Span) -> Result<Expr> {
         let kinds: Vec<_> = alias.iter().map(|item| &item.kind).collect();
-        let texts = |literals: &[ast::Literal]| literals.iter().map(|literal| Name::from(&*literal.text)).collect::<Vec<_>>();
+        let texts =
+            |literals: &[ast::Literal]| literals.iter().map(|literal| Name::from(&*literal.text)).collect::<Vec<_>>();
         let names = match kinds[..] {
             [ItemKind::Name(name) | ItemKind::QuotedName(name)] => vec![Name::from(&**name)],
             [ItemKind::Macro { name, several }] if self.mode.quoted => vec![macro_name(name, *several)],
-            [ItemKind::Name(first), ItemKind::Operator("..."), ItemKind::Name(last)] => self.name_sequence(first, last, span)?,
+            [ItemKind::Name(first), ItemKind::Operator("..."), ItemKind::Name(last)] => {
+                self.name_sequence(first, last, span)?
+            }
             [ItemKind::Literals(literals)] => texts(literals),
             [ItemKind::Brackets(list)] => {
                 let name = |run: &ast::Run| match run.items.first().map(|item| &item.kind) {
@@ -150,7 +156,9 @@ impl Lowerer<'_> {
         let prefix = first.trim_end_matches(|c: char| c.is_ascii_digit());
         let number = |name: &str| name.strip_prefix(prefix)?.parse::<u32>().ok();
         let Some((from, to)) = number(first).zip(number(last)).filter(|(from, to)| from.abs_diff(*to) <= MOST) else {
-            return Err(self.error(format!("the names around `...` must differ only in a number, by at most {MOST}"), span));
+            return Err(
+                self.error(format!("the names around `...` must differ only in a number, by at most {MOST}"), span)
+            );
         };
         let width = first.len().min(last.len()) - prefix.len();
         let name = |step: u32| format!("{prefix}{:0width$}", if from <= to { from + step } else { from - step }).into();
@@ -187,9 +195,15 @@ impl Lowerer<'_> {
     fn infix(&mut self, items: &mut Items, left: Expr, level: u8, start: u32) -> Result<Result<Expr, Expr>> {
         let here = items.here();
         if items.comparison(self.mode.sql).is_some() {
-            return Ok(if level <= Operator::COMPARISON { Ok(self.comparisons(items, left, start)?) } else { Err(left) });
+            return Ok(if level <= Operator::COMPARISON {
+                Ok(self.comparisons(items, left, start)?)
+            } else {
+                Err(left)
+            });
         }
-        if let Some((function, words)) = items.null_test().or_else(|| items.predicate()).filter(|_| !self.has_adverb(items, 1)) {
+        if let Some((function, words)) =
+            items.null_test().or_else(|| items.predicate()).filter(|_| !self.has_adverb(items, 1))
+        {
             if level > Operator::PREDICATE {
                 return Ok(Err(left));
             }
@@ -211,7 +225,8 @@ impl Lowerer<'_> {
         if own_level < level {
             return Ok(Err(left));
         }
-        if items.is_operator(0, "union all") || items.is_operator(0, "union") && matches!(left.kind, ExprKind::Query(_)) {
+        if items.is_operator(0, "union all") || items.is_operator(0, "union") && matches!(left.kind, ExprKind::Query(_))
+        {
             let all = items.is_operator(0, "union all");
             items.skip(1);
             let union = Query::Union { left, right: self.binary(items, own_level + 1)?, all };
@@ -230,7 +245,8 @@ impl Lowerer<'_> {
             None => self.infix_function(items)?,
         };
         let open_end = symbol == Some(":") && items.rest.is_empty();
-        let right = if open_end { Expr::constant(crate::value::Value::NULL) } else { self.binary(items, own_level + 1)? };
+        let right =
+            if open_end { Expr::constant(crate::value::Value::NULL) } else { self.binary(items, own_level + 1)? };
         let span = items.since(start);
         Ok(Ok(match symbol {
             Some(symbol) if function.adverbs.is_empty() => {
@@ -258,7 +274,9 @@ impl Lowerer<'_> {
             operands.push(self.binary(items, Operator::COMPARISON + 1)?);
         }
         let span = items.since(start);
-        let compare = |operator: Operator, pair| self.builtin_call(operator.function, pair, Notation::Operator(operator.symbol), span);
+        let compare = |operator: Operator, pair| {
+            self.builtin_call(operator.function, pair, Notation::Operator(operator.symbol), span)
+        };
         let is_plain = |expr: &Expr| matches!(expr.kind, ExprKind::Name { .. } | ExprKind::Const(_));
         Ok(match operators[..] {
             [only] => compare(only, operands),

@@ -110,7 +110,8 @@ impl<'s> Lowerer<'s> {
     /// In SQL, as elsewhere in the industry, a built-in may be written in capitals.
     fn function(&self, name: &str) -> Result<Option<Function>> {
         let found = self.namespace.read().resolve(name)?;
-        let in_capitals = || builtins::find(&name.to_lowercase()).filter(|_| self.mode.sql && name == name.to_uppercase());
+        let in_capitals =
+            || builtins::find(&name.to_lowercase()).filter(|_| self.mode.sql && name == name.to_uppercase());
         Ok(found.or_else(|| in_capitals().map(Function::Builtin)))
     }
 
@@ -128,7 +129,8 @@ impl<'s> Lowerer<'s> {
         }
         let outer_mode = self.scopes[inner].outer_mode;
         let outer_slot = self.find_in(inner, name);
-        let may_be_column = outer_mode.sql && !matches!(self.function(name), Ok(Some(_))) && literal::constant(name).is_none();
+        let may_be_column =
+            outer_mode.sql && !matches!(self.function(name), Ok(Some(_))) && literal::constant(name).is_none();
         if outer_slot.is_none() && !may_be_column {
             return None;
         }

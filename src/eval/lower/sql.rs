@@ -3,11 +3,14 @@
 use super::expression::Items;
 use super::{Lowerer, Mode};
 use crate::syntax::ast::{self, Item, ItemKind, Rows};
-use crate::value::query::{Bound, JoinKind, Limit, NamedQuery, Over, Query, Select, SortKey, Source, Update, WindowFrame};
+use crate::value::query::{
+    Bound, JoinKind, Limit, NamedQuery, Over, Query, Select, SortKey, Source, Update, WindowFrame,
+};
 use crate::value::{Expr, ExprKind, MAX_DEPTH, Name, Notation, Operator, Result, Value, spread};
 
 /// Hints that steer the plan of a cluster and cannot change a result.
-const IDLE_HINTS: [&str; 6] = ["HINT_LOCAL", "HINT_HASH", "HINT_SEQ", "HINT_PRELOAD", "HINT_NOMERGE", "HINT_VECTORIZED"];
+const IDLE_HINTS: [&str; 6] =
+    ["HINT_LOCAL", "HINT_HASH", "HINT_SEQ", "HINT_PRELOAD", "HINT_NOMERGE", "HINT_VECTORIZED"];
 
 fn name(name: &ast::Name) -> Name {
     Name::from(&*name.text)
@@ -81,7 +84,11 @@ impl Lowerer<'_> {
             pivot_by: self.columns(&clauses.pivot_by)?,
             having: self.conjunction(&clauses.having)?,
             order_by: self.sort_keys(&clauses.order_by)?,
-            top: if top.len() == 2 { Some(self.builtin_call("pair", top, Notation::Operator(":"), span)) } else { top.pop() },
+            top: if top.len() == 2 {
+                Some(self.builtin_call("pair", top, Notation::Operator(":"), span))
+            } else {
+                top.pop()
+            },
             limit: limit.pop().map(|count| Limit { offset: limit.pop(), count }),
         })
     }
@@ -121,7 +128,9 @@ impl Lowerer<'_> {
     /// For lists that become a chain, one level deeper for each item.
     fn check_length(&self, length: usize, first: Option<&ast::Run>) -> Result<()> {
         match first {
-            Some(first) if length > MAX_DEPTH => Err(self.error(format!("this list has more than {MAX_DEPTH} items"), first.span)),
+            Some(first) if length > MAX_DEPTH => {
+                Err(self.error(format!("this list has more than {MAX_DEPTH} items"), first.span))
+            }
             _ => Ok(()),
         }
     }
@@ -183,16 +192,23 @@ impl Lowerer<'_> {
     fn insert(&mut self, table: &ast::Run, rows: &Rows) -> Result<Query> {
         let (items, listed) = match &table.items[..] {
             // `t(a, b)` lists columns, but `objByName("t")` gives the table.
-            [Item { kind: ItemKind::Name(name), .. }, _] if self.variable(name).is_none() && self.is_table_function(name)? => {
+            [Item { kind: ItemKind::Name(name), .. }, _]
+                if self.variable(name).is_none() && self.is_table_function(name)? =>
+            {
                 (&table.items[..], &[][..])
             }
-            [table @ .., Item { kind: ItemKind::Parens(columns), .. }] if !table.is_empty() && !columns.is_empty() => (table, &columns[..]),
+            [table @ .., Item { kind: ItemKind::Parens(columns), .. }] if !table.is_empty() && !columns.is_empty() => {
+                (table, &columns[..])
+            }
             all => (all, &[][..]),
         };
-        let columns = listed.iter().map(|column| self.column_name(&column.items, column.span)).collect::<Result<_>>()?;
+        let columns =
+            listed.iter().map(|column| self.column_name(&column.items, column.span)).collect::<Result<_>>()?;
         let plain = Mode { sql: self.mode.quoted, ..self.mode };
         let rows = match rows {
-            Rows::Values(rows) => self.in_mode(plain, |this| rows.iter().map(|row| this.expressions(row)).collect::<Result<_>>())?,
+            Rows::Values(rows) => {
+                self.in_mode(plain, |this| rows.iter().map(|row| this.expressions(row)).collect::<Result<_>>())?
+            }
             Rows::Table(source) => vec![vec![self.expression(source)?]],
         };
         Ok(Query::Insert { table: self.whole(items, table.span)?, columns, rows })
@@ -221,7 +237,9 @@ impl Lowerer<'_> {
             (Some(ItemKind::Parens(args)), Some(ItemKind::Over(over))) => {
                 (3, ExprKind::Query(Box::new(Query::Over(Box::new(self.over(first, args, over)?)))))
             }
-            (Some(ItemKind::Parens(args)), _) if items.is_word(0, "exists") && self.mode.sql && args.iter().any(is_query) => {
+            (Some(ItemKind::Parens(args)), _)
+                if items.is_word(0, "exists") && self.mode.sql && args.iter().any(is_query) =>
+            {
                 (2, ExprKind::Query(Box::new(Query::Exists(self.expression(&args[0])?))))
             }
             _ => return Ok(None),
@@ -232,7 +250,11 @@ impl Lowerer<'_> {
 
     fn over(&mut self, function: &str, args: &[ast::Run], over: &ast::Over) -> Result<Over> {
         let frame = |frame: &ast::Frame| {
-            Ok::<_, crate::value::Error>(WindowFrame { by_rows: !frame.range, start: self.bound(&frame.start)?, end: self.bound(&frame.end)? })
+            Ok::<_, crate::value::Error>(WindowFrame {
+                by_rows: !frame.range,
+                start: self.bound(&frame.start)?,
+                end: self.bound(&frame.end)?,
+            })
         };
         Ok(Over {
             function: function.into(),

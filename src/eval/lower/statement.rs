@@ -6,7 +6,8 @@ use super::expression::Items;
 use super::{Lowerer, Mode, Scope, root};
 use crate::syntax::ast::{self, Item, ItemKind, StatementKind};
 use crate::value::{
-    Body, Expr, ExprKind, Formal, Function, Host, Name, Notation, Operator, Result, ScriptFunction, Slot, Stmt, StmtKind, Value,
+    Body, Expr, ExprKind, Formal, Function, Host, Name, Notation, Operator, Result, ScriptFunction, Slot, Stmt,
+    StmtKind, Value,
 };
 
 impl Lowerer<'_> {
@@ -32,7 +33,8 @@ impl Lowerer<'_> {
             StatementKind::Constant(name, value) => self.constant(name, value)?,
             StatementKind::Block(block) => return block.iter().try_for_each(|inner| self.statement(inner, lowered)),
             StatementKind::If { arms, otherwise } => {
-                let arm = |(condition, body): &(ast::Run, ast::Block)| Ok((self.expression(condition)?, self.block(body)?));
+                let arm =
+                    |(condition, body): &(ast::Run, ast::Block)| Ok((self.expression(condition)?, self.block(body)?));
                 StmtKind::If { arms: arms.iter().map(arm).collect::<Result<_>>()?, otherwise: self.block(otherwise)? }
             }
             StatementKind::For { variable, over, body } => StmtKind::For {
@@ -91,7 +93,9 @@ impl Lowerer<'_> {
             StatementKind::Share(run) => StmtKind::Expr(self.share(run, span)?),
             StatementKind::Annotation { topic, settings } => return self.annotate(topic, settings),
             StatementKind::Ddl(ddl) => self.ddl(ddl, span)?,
-            StatementKind::Unsupported(word) => return Err(self.error(format!("the statement `{word}` is not supported"), span)),
+            StatementKind::Unsupported(word) => {
+                return Err(self.error(format!("the statement `{word}` is not supported"), span));
+            }
         };
         lowered.push(Stmt { kind, span: self.span(span) });
         Ok(())
@@ -100,7 +104,11 @@ impl Lowerer<'_> {
     /// One value, a tuple of several, or nothing.
     fn several(&mut self, runs: &[ast::Run], span: ast::Span) -> Result<Expr> {
         let mut values = self.expressions(runs)?;
-        Ok(if values.len() > 1 { self.expr(ExprKind::Tuple(values), span) } else { values.pop().unwrap_or_else(Expr::omitted) })
+        Ok(if values.len() > 1 {
+            self.expr(ExprKind::Tuple(values), span)
+        } else {
+            values.pop().unwrap_or_else(Expr::omitted)
+        })
     }
 
     /// An expression, or a call without parentheses such as `undef all, VAR`.
@@ -109,11 +117,13 @@ impl Lowerer<'_> {
         let is_bare_call = !self.span(runs[0].span).text().ends_with(')');
         match &mut first.kind {
             _ if runs.len() == 1 => {}
-            ExprKind::Call { args, notation: Notation::Function, .. } if is_bare_call => args.extend(self.expressions(&runs[1..])?),
+            ExprKind::Call { args, notation: Notation::Function, .. } if is_bare_call => {
+                args.extend(self.expressions(&runs[1..])?)
+            }
             _ => {
-let rest = self.expressions(&runs[1..])?;
-first = self.expr(ExprKind::Tuple([vec![first], rest].concat()), span);
-}
+                let rest = self.expressions(&runs[1..])?;
+                first = self.expr(ExprKind::Tuple([vec![first], rest].concat()), span);
+            }
         }
         Ok(first)
     }
@@ -160,7 +170,13 @@ first = self.expr(ExprKind::Tuple([vec![first], rest].concat()), span);
         Ok(StmtKind::Assign { target, value })
     }
 
-    fn assignment(&mut self, targets: &[ast::Run], operator: Option<&str>, values: &[ast::Run], span: ast::Span) -> Result<StmtKind> {
+    fn assignment(
+        &mut self,
+        targets: &[ast::Run],
+        operator: Option<&str>,
+        values: &[ast::Run],
+        span: ast::Span,
+    ) -> Result<StmtKind> {
         let value = self.several(values, span)?;
         let first = Items::new(&targets[0].items, span);
         Ok(match (targets, operator.and_then(Operator::by_symbol), first.peek(1)) {
@@ -174,7 +190,10 @@ first = self.expr(ExprKind::Tuple([vec![first], rest].concat()), span);
                 let result = self.builtin_call(operator.function, operands, Notation::Operator(operator.symbol), span);
                 StmtKind::Update { target, result }
             }
-            (_, None, _) => StmtKind::Unpack { targets: targets.iter().map(|target| self.target(target)).collect::<Result<_>>()?, value },
+            (_, None, _) => StmtKind::Unpack {
+                targets: targets.iter().map(|target| self.target(target)).collect::<Result<_>>()?,
+                value,
+            },
             (_, Some(_), _) => return Err(self.error("only `=` can assign to several variables", span)),
         })
     }
@@ -194,19 +213,28 @@ first = self.expr(ExprKind::Tuple([vec![first], rest].concat()), span);
                 let help = Some(format!("write [`{name}] instead of .{name}"));
                 return Err(self.error("a member is read-only, so it cannot be assigned to", run.span).with_help(help));
             }
-            (_, Some(ExprKind::Name { name, slot: Slot::Local(slot) })) => self.check_writable(*slot, name, run.span)?,
+            (_, Some(ExprKind::Name { name, slot: Slot::Local(slot) })) => {
+                self.check_writable(*slot, name, run.span)?
+            }
             (ExprKind::Name { .. } | ExprKind::Call { notation: Notation::INDEX, .. }, _) => {}
-            _ => return Err(self.error("only a variable or an index can be assigned to; to compare, write `==`", run.span)),
+            _ => {
+                return Err(
+                    self.error("only a variable or an index can be assigned to; to compare, write `==`", run.span)
+                );
+            }
         }
         self.mark_changed(&place);
         Ok(place)
     }
 
     fn signature(&mut self, function: &ast::Function, name: Name, leading: &[&str]) -> Result<Arc<ScriptFunction>> {
-        let mut parameters: Vec<Formal> = leading.iter().map(|name| Formal { name: (*name).into(), mutable: false, default: None }).collect();
+        let mut parameters: Vec<Formal> =
+            leading.iter().map(|name| Formal { name: (*name).into(), mutable: false, default: None }).collect();
         for parameter in &function.parameters {
             if parameters.iter().any(|earlier| *earlier.name == *parameter.name.text) {
-                return Err(self.error(format!("there are two parameters named {}", parameter.name.text), parameter.name.span));
+                return Err(
+                    self.error(format!("there are two parameters named {}", parameter.name.text), parameter.name.span)
+                );
             }
             let default = parameter.default.as_ref().map(|default| self.constant_value(default)).transpose()?;
             parameters.push(Formal { name: Name::from(&*parameter.name.text), mutable: parameter.mutable, default });
@@ -256,15 +284,25 @@ first = self.expr(ExprKind::Tuple([vec![first], rest].concat()), span);
         let names = function.parameters.iter().map(|parameter| Name::from(&*parameter.name.text));
         let leading = declared.parameters.len() - function.parameters.len();
         self.scopes.push(Scope {
-            variables: declared.parameters[..leading].iter().map(|parameter| parameter.name.clone()).chain(names).collect(),
-            read_only: (0..).zip(&declared.parameters).filter(|(_, each)| !each.mutable).map(|(slot, _)| slot).collect(),
+            variables: declared.parameters[..leading]
+                .iter()
+                .map(|parameter| parameter.name.clone())
+                .chain(names)
+                .collect(),
+            read_only: (0..)
+                .zip(&declared.parameters)
+                .filter(|(_, each)| !each.mutable)
+                .map(|(slot, _)| slot)
+                .collect(),
             is_lambda,
             outer_mode: self.mode,
             loops: std::mem::take(&mut self.loops),
             captures: Vec::new(),
         });
         let statements = self.in_mode(Mode::default(), |this| match &function.body {
-            ast::Body::Expression(run) => Ok(vec![Stmt { kind: StmtKind::Return(this.expression(run)?), span: this.span(run.span) }]),
+            ast::Body::Expression(run) => {
+                Ok(vec![Stmt { kind: StmtKind::Return(this.expression(run)?), span: this.span(run.span) }])
+            }
             ast::Body::Block(block) => this.block(block),
             ast::Body::Missing => Err(this.error("this function needs a body", function.span)),
         });
@@ -274,7 +312,11 @@ first = self.expr(ExprKind::Tuple([vec![first], rest].concat()), span);
             return Err(self.error("two parameters of this function have the same name", function.span));
         }
         let captures = scope.captures.iter().map(|capture| (capture.slot, capture.changed)).collect();
-        let _ = declared.body.set(Body { statements: statements?, variables: scope.variables.into_iter().collect(), captures });
+        let _ = declared.body.set(Body {
+            statements: statements?,
+            variables: scope.variables.into_iter().collect(),
+            captures,
+        });
         Ok(scope.captures.into_iter().map(|capture| capture.outer).collect())
     }
 

@@ -48,7 +48,9 @@ impl Lowerer<'_> {
                 items.skip(1);
                 let operand = self.binary(items, Operator::UNARY)?;
                 let function = if symbol == "-" { "neg" } else { "not" };
-                let call = |operand| self.builtin_call(function, vec![operand], Notation::Operator(symbol), items.since(start));
+                let call = |operand| {
+                    self.builtin_call(function, vec![operand], Notation::Operator(symbol), items.since(start))
+                };
                 return Ok(if symbol == "+" { operand } else { call(operand) });
             }
             _ if self.mode.sql && items.is_word(0, "not") && items.rest.len() > 1 && !items.touches(1) => {
@@ -79,12 +81,18 @@ impl Lowerer<'_> {
             Some(ItemKind::Operator("-")) => is_function && !may_be_column,
             Some(ItemKind::Operator(symbol)) => *symbol == "!" || is_function && self.has_adverb(items, 1),
             Some(ItemKind::Name(name)) if is_function => {
-                let is_infix = |function: Function| function.required() >= 2 || may_be_column && function.parameters().len() >= 2;
+                let is_infix =
+                    |function: Function| function.required() >= 2 || may_be_column && function.parameters().len() >= 2;
                 let stands_alone = !items.touches(1) && !self.has_adverb(items, 1) && starts_operand(items.peek(1));
-                !(stands_alone && self.variable(name).is_none() && self.function(name).ok().flatten().is_some_and(is_infix))
+                !(stands_alone
+                    && self.variable(name).is_none()
+                    && self.function(name).ok().flatten().is_some_and(is_infix))
             }
             Some(ItemKind::Name(name)) => {
-                !self.mode.sql && !starts_operand(items.peek(1)) && !self.has_adverb(items, 1) && self.variable(name).is_some()
+                !self.mode.sql
+                    && !starts_operand(items.peek(1))
+                    && !self.has_adverb(items, 1)
+                    && self.variable(name).is_some()
             }
             Some(ItemKind::Braces(_) | ItemKind::Lambda(_)) => is_function,
             Some(_) => true,
@@ -180,7 +188,10 @@ impl Lowerer<'_> {
             }
             _ => {
                 let args = vec![base, self.primary(items)?.expr];
-                return Ok(Term::new(self.builtin_call("member", args, Notation::Function, items.since(start)), Kind::Data));
+                return Ok(Term::new(
+                    self.builtin_call("member", args, Notation::Function, items.since(start)),
+                    Kind::Data,
+                ));
             }
         };
         items.skip(1);
@@ -205,7 +216,9 @@ impl Lowerer<'_> {
     }
 
     fn primary(&mut self, items: &mut Items) -> Result<Term> {
-        let Some(Item { kind, span }) = items.rest.first() else { return Err(self.error("expected a value", items.here())) };
+        let Some(Item { kind, span }) = items.rest.first() else {
+            return Err(self.error("expected a value", items.here()));
+        };
         let span = *span;
         if let Some(expr) = self.sql_form(items)? {
             return Ok(Term::new(expr, Kind::Data));
@@ -221,7 +234,11 @@ impl Lowerer<'_> {
             ItemKind::Parens(args) => ExprKind::Tuple(self.expressions(args)?),
             ItemKind::Brackets(args) => {
                 let elements = self.expressions(args)?;
-                match elements.iter().map(|element| element.as_constant().filter(|value| value.as_scalar().is_some()).cloned()).collect() {
+                match elements
+                    .iter()
+                    .map(|element| element.as_constant().filter(|value| value.as_scalar().is_some()).cloned())
+                    .collect()
+                {
                     Some(scalars) => ExprKind::Const(Value::collect(scalars)?),
                     None => ExprKind::Vector(elements),
                 }
@@ -229,7 +246,9 @@ impl Lowerer<'_> {
             ItemKind::Literals(literals) => ExprKind::Const(self.literals(literals, false)?),
             ItemKind::QuotedName(name) => self.name(name, span).kind,
             ItemKind::Macro { name, several } if self.mode.quoted => Expr::name(&macro_name(name, *several)).kind,
-            ItemKind::Macro { .. } => return Err(self.error("a macro variable can only be used in metacode, between < and >", span)),
+            ItemKind::Macro { .. } => {
+                return Err(self.error("a macro variable can only be used in metacode, between < and >", span));
+            }
             ItemKind::Setting(name) => match self.session.settings.get(&**name) {
                 Some(value) => ExprKind::Const(value.clone()),
                 None => return Err(self.error(format!("no annotation has set @{name}"), span)),
@@ -247,7 +266,10 @@ impl Lowerer<'_> {
         match (symbol, items.peek(0)) {
             ("-", Some(ItemKind::Literals(literals))) => {
                 items.skip(1);
-                Ok(Term::new(self.expr(ExprKind::Const(self.literals(literals, true)?), items.since(span.start)), Kind::Data))
+                Ok(Term::new(
+                    self.expr(ExprKind::Const(self.literals(literals, true)?), items.since(span.start)),
+                    Kind::Data,
+                ))
             }
             ("&", Some(ItemKind::Name(name))) => {
                 items.skip(1);
@@ -305,7 +327,9 @@ impl Lowerer<'_> {
                 let expr = self.expr(ExprKind::Name { name: name.into(), slot }, span);
                 Term { callee: Some(constant), ..Term::new(expr, Kind::Function) }
             }
-            (Some(_), Function::Builtin(_)) => Term { callee: Some(constant), ..Term::new(self.name(name, span), Kind::Unknown) },
+            (Some(_), Function::Builtin(_)) => {
+                Term { callee: Some(constant), ..Term::new(self.name(name, span), Kind::Unknown) }
+            }
             (Some(_), function) => {
                 // The variable is called if it turns out to hold a function.
                 let mut callee = self.name(name, span);
@@ -337,7 +361,11 @@ impl Lowerer<'_> {
             });
             let mut value = Items::new(value, entry.span);
             value.in_adverb = self.has_adverb(&value, 0);
-            values.push(if value.in_adverb { self.binary(&mut value, 0)? } else { self.whole(value.rest, entry.span)? });
+            values.push(if value.in_adverb {
+                self.binary(&mut value, 0)?
+            } else {
+                self.whole(value.rest, entry.span)?
+            });
         }
         let ordered = Expr::constant(true);
         let args = match keys.is_empty() {
@@ -373,7 +401,9 @@ fn dictionary_key(entry: &ast::Run) -> Option<(&[Item], &[Item])> {
     let items = Items::new(&entry.items, entry.span);
     let length = if items.is_operator(0, "-") { 2 } else { 1 };
     match (items.peek(length - 1)?, items.peek(length)?) {
-        (ItemKind::Name(_) | ItemKind::Literals(_), ItemKind::Operator(":")) => Some((&items.rest[..length], &items.rest[length + 1..])),
+        (ItemKind::Name(_) | ItemKind::Literals(_), ItemKind::Operator(":")) => {
+            Some((&items.rest[..length], &items.rest[length + 1..]))
+        }
         (ItemKind::Literals(_), ItemKind::Adverb(_)) => Some(items.rest.split_at(length)),
         _ => None,
     }

@@ -1,0 +1,336 @@
+//! Changing a container in place.
+
+use std::sync::Arc;
+
+use crate::column::{Column, Scalar, Type, bail, memory};
+use crate::sql;
+use crate::value::query::{Query, Source};
+use crate::value::{Call, Class, Dict, Expr, Function, Host, Positions, Result, Tuple, Value, builtins};
+
+builtins! {
+    /// Adds to the end of a vector, tuple, matrix, set or table, converting the new data to its type.
+    "append!(obj, newData)", Mutating, |call| edit(call, append), aliases = "push!";
+    /// Adds the elements of one tuple to another, or with `wholistic` the tuple as one element.
+    "appendTuple!(X, Y, [wholistic=false])", Mutating, |call| edit(call, append_tuple);
+    /// As `join`, in place: adds elements to a vector, or columns to a matrix or table.
+    "join!(X, Y)", Mutating, |call| match call.arg(0) {
+        Value::Table(_) => crate::builtins::vectors::in_place(call, |call| call_named(call, "join")),
+        _ => edit(call, append),
+    };
+    /// `obj[index] = value`. A tuple as `index` has an element for each dimension.
+    "fill!(obj, index, value)", Mutating, |call| edit(call, fill);
+    /// Removes the last element of a vector, and gives it.
+    "pop!(X)", Mutating, pop;
+    /// Removes the first `n` elements of a vector.
+    "removeHead!(obj, n)", Mutating, |call| edit(call, |call| {
+        let (size, count) = (sequence_size(call)?, removable(call)?);
+        keep(call, &Positions::Run(count..size))
+    });
+    /// Removes the last `n` elements of a vector.
+    "removeTail!(obj, n)", Mutating, |call| edit(call, |call| truncate(call, sequence_size(call)? - removable(call)?));
+    /// Removes the elements of a vector at some ascending positions.
+    "remove!(obj, index)", Mutating, |call| edit(call, remove);
+    /// Empties a vector, matrix, set, dictionary or table, which keeps its types.
+    "clear!(X)", Mutating, |call| edit(call, clear);
+    /// Removes elements from a set, keys from a dictionary, or from a table the rows where some metacode is true.
+    "erase!(obj, key|filter)", Mutating, |call| edit(call, erase);
+    /// Replaces the value of each key by `function(value, parameter)`. A new key gets `initFunc(parameter)`.
+    "dictUpdate!(dictionary, function, keys, parameters, [initFunc=copy])", Mutating, |call| edit(call, dict_update);
+    /// Applies a function such as `append!` to members of a tuple or dictionary. A tuple as `indices` is a path to one.
+    "memberModify!(obj, function, indices, parameters)", Mutating, |call| edit(call, member_modify);
+    /// Makes a tuple of vectors of one type columnar, so that it is indexed as an array vector is, or undoes that.
+    "setColumnarTuple!(X, [on=true])", Mutating, |call| edit(call, set_columnar);
+}
+
+fn edit(call: &mut Call, change: fn(&mut Call) -> Result<()>) -> Result<Value> {
+    change(call)?;
+    Ok(call.args[0].clone())
+}
+
+fn call_named(call: &mut Call, name: &str) -> Result<Value> {
+    let Some(builtin) = crate::builtins::find(name) else { bail!("{name} is not supported") };
+    (builtin.run)(call)
+}
+
+fn append(call: &mut Call) -> Result<()> {
+    let [target, more] = call.args else { return Ok(()) };
+    match (target, &*more) {
+        (Value::Table(table), _) => drop(table.insert(call.host, std::slice::from_ref(more))?),
+        (Value::Vector(column), Value::Scalar(scalar)) if column.ty().holds(scalar) => {
+            Arc::make_mut(column).push(scalar)?
+        }
+        (Value::Vector(column), _) => {
+            let rows = new_rows(column, more)?;
+            Arc::make_mut(column).append(&rows)?;
+        }
+        (Value::Tuple(tuple), Value::Tuple(rows)) if tuple.columnar => extend(Arc::make_mut(tuple), &rows.items)?,
+        (Value::Tuple(tuple), _) => extend(Arc::make_mut(tuple), std::slice::from_ref(more))?,
+        (Value::Matrix(matrix), _) => {
+            let values = more.to_column_of(matrix.values.column_type())?;
+            if !values.len().is_multiple_of(matrix.rows) {
+                bail!("{} values do not fill whole columns of {} rows", values.len(), matrix.rows);
+            }
+            let matrix = Arc::make_mut(matrix);
+            matrix.values.append(&values)?;
+            matrix.cols += values.len().checked_div(matrix.rows).unwrap_or(0);
+            matrix.col_labels =
+                matrix.col_labels.take().map(|labels| labels.take(&Positions::Run(0..matrix.cols).to_vec()));
+        }
+        (Value::Set(set), _) => {
+            let ty = set.read().ty;
+            let values = more.to_column_of(ty.into())?;
+            set.write().items.extend(values.scalars());
+        }
+        _ => return Err(call.wrong(0, "a vector, tuple, matrix, set or table")),
+    }
+    Ok(())
+}
+
+/// Text takes anything, as its text. A row of an array vector is never empty: it holds a null instead.
+fn new_rows(column: &Column, more: &Value) -> Result<Column> {
+    match more {
+        Value::Scalar(_) | Value::Vector(_) if column.ty().is_text() => Ok(more.to_column()?.cast(column.ty())?),
+        Value::Tuple(rows) if column.is_array() => {
+            let filled = |row: &Value| Ok(if row.size()? == 0 { Value::NULL } else { row.clone() });
+            Value::tuple(rows.items.iter().map(filled).collect::<Result<_>>()?).to_column_of(column.column_type())
+        }
+        _ => more.to_column_of(column.column_type()),
+    }
+}
+
+fn extend(tuple: &mut Tuple, items: &[Value]) -> Result<()> {
+    memory::check(
+        (tuple.items.capacity() < tuple.items.len() + items.len()) as usize * 2 * size_of_val(&tuple.items[..]),
+    )?;
+    if tuple.columnar {
+        check_columnar(tuple.items.iter().find(|item| !item.is_void()).into_iter().chain(items))?;
+    }
+    let items = items.iter().cloned().map(Value::stored).collect::<Result<Vec<_>>>()?;
+    tuple.items.extend(items);
+    Ok(())
+}
+
+fn check_columnar<'a>(items: impl Iterator<Item = &'a Value>) -> Result<()> {
+    let mut common = None;
+    for item in items.filter(|item| !item.is_void()) {
+        let ty =
+            item.as_scalar().map(Scalar::ty).or(item.as_vector().filter(|column| column.is_flat()).map(Column::ty));
+        let ty = ty.map(|ty| if ty == Type::Symbol { Type::String } else { ty });
+        if ty.is_none_or(|ty| *common.get_or_insert(ty) != ty) {
+            bail!("a columnar tuple holds scalars and vectors of one type, so it cannot take {}", item.describe());
+        }
+    }
+    Ok(())
+}
+
+fn append_tuple(call: &mut Call) -> Result<()> {
+    let whole = call.flag(2, false)?;
+    match call.args {
+        [Value::Tuple(tuple), more @ Value::Tuple(_), ..] => {
+            extend(Arc::make_mut(tuple), &if whole { vec![more.clone()] } else { more.items() })
+        }
+        [Value::Tuple(_), ..] => Err(call.wrong(1, "a tuple")),
+        _ => Err(call.wrong(0, "a tuple")),
+    }
+}
+
+fn fill(call: &mut Call) -> Result<()> {
+    let open = |index: Value| if index.is_void() { Value::Nothing } else { index };
+    let indices = match call.arg(1) {
+        Value::Tuple(path) => path.items.iter().cloned().map(open).collect(),
+        index => vec![index.clone()],
+    };
+    let value = call.arg(2).clone();
+    call.args[0].assign(&indices, value)
+}
+
+fn sequence_size(call: &Call) -> Result<usize> {
+    match call.arg(0) {
+        sequence @ (Value::Vector(_) | Value::Tuple(_)) => sequence.size(),
+        _ => Err(call.wrong(0, "a vector or a tuple")),
+    }
+}
+
+fn removable(call: &Call) -> Result<usize> {
+    let size = sequence_size(call)?;
+    Some(call.count(1)?)
+        .filter(|&count| count <= size)
+        .ok_or_else(|| call.wrong(1, &format!("at most the size, {size}")))
+}
+
+fn truncate(call: &mut Call, len: usize) -> Result<()> {
+    match &mut call.args[0] {
+        Value::Vector(column) => Arc::make_mut(column).truncate(len),
+        Value::Tuple(tuple) => Arc::make_mut(tuple).items.truncate(len),
+        _ => return Err(call.wrong(0, "a vector, matrix, set, dictionary or table")),
+    }
+    Ok(())
+}
+
+fn keep(call: &mut Call, rows: &Positions) -> Result<()> {
+    match &mut call.args[0] {
+        Value::Tuple(tuple) => Arc::make_mut(tuple).items = rows.pick_items(&tuple.items),
+        vector => *vector = rows.pick(&vector.to_column()?).into(),
+    }
+    Ok(())
+}
+
+fn pop(call: &mut Call) -> Result<Value> {
+    let Some(last) = sequence_size(call)?.checked_sub(1) else { bail!("the vector is empty") };
+    let element = match call.arg(0) {
+        Value::Tuple(tuple) => tuple.items[last].clone(),
+        _ => Value::cell(call.vector(0)?, last),
+    };
+    truncate(call, last)?;
+    Ok(element)
+}
+
+fn remove(call: &mut Call) -> Result<()> {
+    let size = sequence_size(call)?;
+    let gone = Positions::of(call.arg(1), size)?.to_vec();
+    if !call.has(1) || !gone.is_sorted_by(|a, b| a < b) || gone.last().is_some_and(|&last| last as usize >= size) {
+        return Err(call.wrong(1, &format!("strictly ascending positions below {size}")));
+    }
+    keep(call, &Positions::Listed((0..size as u32).filter(|row| gone.binary_search(row).is_err()).collect()))
+}
+
+fn clear(call: &mut Call) -> Result<()> {
+    match &mut call.args[0] {
+        Value::Set(set) => set.write().items.clear(),
+        Value::Dict(dict) => dict.write().entries.clear(),
+        Value::Matrix(matrix) => {
+            *matrix = Arc::new(matrix.select(&Positions::Run(0..matrix.rows), &Positions::Run(0..0))?)
+        }
+        Value::Table(table) => table.edit(&mut |frame| {
+            frame.truncate(0);
+            Ok(())
+        })?,
+        _ => truncate(call, 0)?,
+    }
+    Ok(())
+}
+
+fn erase(call: &mut Call) -> Result<()> {
+    // Removing entries one at a time moves all those after each, so many go in a single pass.
+    const FEW: usize = 4;
+    let gone = |ty: Type| {
+        Ok::<_, crate::value::Error>(crate::value::Set::from_column(&call.arg(1).to_column_of(ty.into())?).items)
+    };
+    match call.arg(0) {
+        Value::Set(set) => {
+            let ty = set.read().ty;
+            match gone(ty)? {
+                few if few.len() <= FEW => few.iter().for_each(|item| _ = set.write().items.shift_remove(item)),
+                many => set.write().items.retain(|item| !many.contains(item)),
+            }
+        }
+        Value::Dict(dict) => {
+            let (ty, ordered) = {
+                let dict = dict.read();
+                (dict.key_type, dict.ordered)
+            };
+            match gone(ty)? {
+                any if !ordered => any.iter().for_each(|key| drop(dict.write().entries.swap_remove(key))),
+                few if few.len() <= FEW => few.iter().for_each(|key| drop(dict.write().entries.shift_remove(key))),
+                many => dict.write().entries.retain(|key, _| !many.contains(key)),
+            }
+        }
+        table @ Value::Table(_) => {
+            let code = |filter| if let Value::Code(code) = filter { Some(Expr::clone(&code)) } else { None };
+            let filters = call
+                .arg(1)
+                .items()
+                .into_iter()
+                .map(code)
+                .collect::<Option<_>>()
+                .ok_or_else(|| call.wrong(1, "metacode"))?;
+            let from = Source::Table { table: Expr::constant(table.clone()), alias: None };
+            sql::execute(call.host, &Query::Delete { target: None, from, filters })?;
+        }
+        _ => return Err(call.wrong(0, "a set, a dictionary or a table")),
+    }
+    Ok(())
+}
+
+/// Calls a function on an element where it lies, and tells whether there was one. A result replaces the element,
+/// unless the function changes its argument itself.
+fn modify(
+    host: &mut dyn Host,
+    container: &mut Value,
+    path: &[Value],
+    function: &Function,
+    rest: &[Value],
+) -> Result<bool> {
+    let mut args = [&[Value::NULL], rest].concat();
+    if !container.swap_element(path, &mut args[0]) {
+        return Ok(false);
+    }
+    let mut element = if function.changes(0) { Value::NULL } else { args[0].clone() };
+    let outcome = host.call(function, &mut args);
+    match &outcome {
+        _ if function.changes(0) => element = args.swap_remove(0),
+        Ok(result) => element = result.clone(),
+        Err(_) => {}
+    }
+    container.swap_element(path, &mut element);
+    outcome.map(|_| true)
+}
+
+/// Each key with its parameter.
+fn keyed(keys: &Value, parameters: &Value) -> Result<Vec<(Scalar, Value)>> {
+    match parameters {
+        Value::Table(table) if keys.as_vector().is_some() => {
+            let frame = table.read()?;
+            Dict::pairs(keys, Value::tuple((0..frame.rows()).map(|row| Value::record(&frame, row)).collect()))
+        }
+        _ => Dict::pairs(keys, parameters.clone()),
+    }
+}
+
+fn dict_update(call: &mut Call) -> Result<()> {
+    let Value::Dict(dict) = call.arg(0).clone() else { return Err(call.wrong(0, "a dictionary")) };
+    let (function, initial) = (call.function(1)?, call.optional(4, Call::function)?);
+    for (key, parameter) in keyed(call.arg(2), call.arg(3))? {
+        let path = [key.clone().into()];
+        if modify(call.host, &mut call.args[0], &path, &function, std::slice::from_ref(&parameter))? {
+            continue;
+        }
+        let old = dict.read().get(&key)?.cloned();
+        let new = match (old, &initial) {
+            (Some(old), _) => call.host.call(&function, &mut [old, parameter])?,
+            (None, Some(initial)) => call.host.call(initial, &mut [parameter])?,
+            (None, None) => parameter,
+        };
+        call.args[0].assign(&path, new)?;
+    }
+    Ok(())
+}
+
+fn member_modify(call: &mut Call) -> Result<()> {
+    let function = Some(call.function(1)?).filter(|function| function.class() == Class::Mutating);
+    let function =
+        function.ok_or_else(|| call.wrong(1, "a built-in that changes its first argument, such as append!"))?;
+    let changes = match call.arg(2) {
+        Value::Tuple(path) => vec![(path.items.clone(), call.arg(3).clone())],
+        keys => keyed(keys, call.arg(3))?.into_iter().map(|(key, parameter)| (vec![key.into()], parameter)).collect(),
+    };
+    for (path, parameter) in changes {
+        let rest = match function.required() {
+            0 | 1 if parameter.is_void() => Vec::new(),
+            0..=2 => vec![parameter],
+            _ => parameter.items(),
+        };
+        if !modify(call.host, &mut call.args[0], &path, &function, &rest)? {
+            bail!("obj must be a tuple or ANY dictionary with a member at {}", Value::tuple(path));
+        }
+    }
+    Ok(())
+}
+
+fn set_columnar(call: &mut Call) -> Result<()> {
+    let on = call.flag(1, true)?;
+    let Value::Tuple(tuple) = &mut call.args[0] else { return Err(call.wrong(0, "a tuple")) };
+    check_columnar(tuple.items.iter().filter(|_| on))?;
+    Arc::make_mut(tuple).columnar = on;
+    Ok(())
+}

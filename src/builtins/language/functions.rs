@@ -1,0 +1,139 @@
+//! Calling functions, and making new ones from old.
+
+use super::parts::{Labels, Rule, assemble};
+use crate::builtins::find;
+use crate::column::{Column, Type, bail};
+use crate::kernels::select;
+use crate::value::{Call, Function, Host, Operator, Result, Value, builtins, lift};
+
+builtins! {
+    /// Calls a function. `pcall` does the same, in one thread.
+    "call(func, [args...])", Volatile, |call| {
+        let function = call.function(0)?;
+        call.host.call(&function, &mut call.args[1..])
+    }, aliases = "pcall";
+    /// Calls a function with the elements of a tuple as its arguments.
+    "unifiedCall(func, args)", Volatile, |call| {
+        let (function, mut args) = (call.function(0)?, call.arg(1).items());
+        call.host.call(&function, &mut args)
+    };
+    /// As `call`, but gives nothing instead of failing. A wrong number of arguments is still an error.
+    "nothrowCall(func, [args...])", Volatile, nothrow, aliases = "nothrow";
+    /// `func{args}`: the function with its first arguments fixed.
+    "partial(func, [args...])", General, |call| Value::from(call.function(0)?.partial(call.args[1..].to_vec())).stored();
+    /// A function that calls `first` and gives its result to `second`.
+    "compose(first, second)", General, |call| {
+        let functions = vec![call.function(0)?.into(), call.function(1)?.into()];
+        Value::from(builtin("vaquita::composed")?.partial(functions)).stored()
+    };
+    /// `second(first(args))`, which is what `compose` makes.
+    "vaquita::composed(first, second, [args...])", Volatile, |call| {
+        let (first, second) = (call.function(0)?, call.function(1)?);
+        let between = call.host.call(&first, &mut call.args[2..])?;
+        call.host.call(&second, &mut [between])
+    };
+    /// Calls each of several functions with the same arguments, as `[sum, avg](x)` does.
+    "vaquita::callEach(functions, [args...])", Volatile, call_each;
+    /// Whether each comparison holds between its neighbours, as in `a < b <= c`. `operators` are symbols between spaces.
+    "vaquita::compareChain(operators, operands...)", Elementwise, compare_chain;
+    /// `func(X, Y)` for a comparison, with null wherever an operand is null.
+    "nullCompare(func, X, Y)", Elementwise, null_compare;
+    /// `func(x, y)` with `fillValue` for a null, except where both are null.
+    "withNullFill(func, x, y, fillValue)", Elementwise, with_null_fill;
+    /// Calls a window function as TA-Lib would: the rows before the first that has no null stay null and are left out.
+    "talib(func, args...)", Window, talib;
+}
+
+fn builtin(name: &str) -> Result<Function> {
+    find(name).map(Function::Builtin).ok_or_else(|| crate::value::Error::new(format!("{name} is not supported")))
+}
+
+fn apply<const N: usize>(host: &mut dyn Host, name: &str, args: [&Value; N]) -> Result<Value> {
+    host.call(&builtin(name)?, &mut args.map(Value::clone))
+}
+
+fn nothrow(call: &mut Call) -> Result<Value> {
+    let (function, given) = (call.function(0)?, call.args.len() - 1);
+    let most = if let Function::Builtin(builtin) = function { builtin.most } else { function.parameters().len() };
+    match call.host.call(&function, &mut call.args[1..]) {
+        Err(error) if !error.interrupted && (function.required()..=most).contains(&given) => Ok(Value::Nothing),
+        outcome => outcome,
+    }
+}
+
+fn call_each(call: &mut Call) -> Result<Value> {
+    let mut results = Vec::new();
+    for function in call.arg(0).items() {
+        let Value::Function(function) = function else { return Err(call.wrong(0, "functions")) };
+        results.push(call.host.call(&function, &mut call.args[1..].to_vec())?);
+    }
+    // Beside results that are vectors, a scalar fills a column.
+    if let Some(rows) = results.iter().find_map(Value::as_vector).map(Column::len) {
+        for result in &mut results {
+            if let Value::Scalar(scalar) = result {
+                *result = Column::repeat(scalar, rows)?.into();
+            }
+        }
+    }
+    assemble(results, Rule::Usual, Labels::of(call.arg(0)))
+}
+
+fn compare_chain(call: &mut Call) -> Result<Value> {
+    let mut outcome = None;
+    for (symbol, pair) in call.string(0)?.split(' ').zip(call.args[1..].windows(2)) {
+        let Some(operator) = Operator::by_symbol(symbol) else { bail!("{symbol} is not an operator") };
+        let holds = apply(call.host, operator.function, [&pair[0], &pair[1]])?;
+        outcome = Some(match outcome {
+            Some(so_far) => apply(call.host, "and", [&so_far, &holds])?,
+            None => holds,
+        });
+    }
+    Ok(outcome.unwrap_or_default())
+}
+
+fn null_compare(call: &mut Call) -> Result<Value> {
+    let function = call.function(0)?;
+    let is_elementwise = match function.name() {
+        "lt" | "le" | "gt" | "ge" => true,
+        "between" | "in" => false,
+        _ => return Err(call.wrong(0, "one of <, <=, >, >=, between and in")),
+    };
+    let mut parts = vec![call.host.call(&function, &mut call.args[1..].to_vec())?, call.arg(1).clone()];
+    parts.extend(is_elementwise.then(|| call.arg(2).clone()));
+    lift::zip(&parts, |columns| {
+        columns[1..]
+            .iter()
+            .try_fold(columns[0].clone(), |result, operand| select::mask(&result, &select::are_null(operand, true)))
+    })
+}
+
+fn with_null_fill(call: &mut Call) -> Result<Value> {
+    let (function, filling) = (call.function(0)?, Column::repeat(call.scalar(3)?, 1)?);
+    let filled = |operand| lift::map(operand, |column| select::fill_nulls(column, &filling));
+    let result = call.host.call(&function, &mut [filled(&call.args[1])?, filled(&call.args[2])?])?;
+    lift::zip(&[result, call.arg(1).clone(), call.arg(2).clone()], |columns| {
+        let [x, y] = [1, 2].map(|at| select::are_null(&columns[at], true));
+        select::mask(&columns[0], &crate::kernels::compare::Logic::And.columns(&x, &y)?)
+    })
+}
+
+fn talib(call: &mut Call) -> Result<Value> {
+    let (function, args) = (call.function(0)?, call.args[1..].to_vec());
+    let is_series = |arg: &&Value| matches!(arg, Value::Vector(_) | Value::Matrix(_) | Value::Table(_));
+    let series: Vec<Value> = args.iter().filter(is_series).cloned().collect();
+    if series.is_empty() {
+        return Err(call.wrong(1, "a vector, a matrix or a table"));
+    }
+    lift::apply(lift::Shape::Window, lift::Over::Numbers, &series, &mut |columns| {
+        let rows = columns[0].len();
+        let start = (0..rows).find(|&row| columns.iter().all(|column| !column.is_null(row))).unwrap_or(rows);
+        let mut trimmed = columns.iter().map(|column| Value::from(column.slice(start..rows)));
+        let mut args: Vec<Value> = args
+            .iter()
+            .map(|arg| is_series(&arg).then(|| trimmed.next()).flatten().unwrap_or_else(|| arg.clone()))
+            .collect();
+        let result = call.host.call(&function, &mut args)?.to_column()?;
+        let ty = if result.ty() == Type::Void { Type::Double.into() } else { result.column_type() };
+        Ok(Column::concat(&[Column::nulls(ty, start)?, result])?)
+    })
+}

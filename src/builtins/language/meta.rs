@@ -1,0 +1,171 @@
+//! Making and running metacode.
+
+use std::sync::Arc;
+
+use crate::column::bail;
+use crate::value::{Call, Expr, ExprKind, Function, Notation, Operator, Result, Slot, Value, builtins};
+
+builtins! {
+    /// Runs metacode, or each piece in a tuple of it.
+    "eval(expr)", Volatile, |call| match call.arg(0).clone() {
+        Value::Code(code) => call.host.evaluate(&code),
+        Value::Tuple(pieces) => Ok(Value::tuple(pieces.items.iter().map(|piece| call.host.evaluate(&code(piece))).collect::<Result<_>>()?)),
+        _ => Err(call.wrong(0, "metacode")),
+    }, aliases = "evaluate";
+    /// Metacode from operands and operators in the order that a script would write them.
+    "expr(args...)", General, |call| made(chain(call.args)?);
+    /// Metacode that joins the operands by the operators, of which there is one fewer.
+    "unifiedExpr(objs, optrs)", General, unified;
+    /// Metacode for `X optr Y`. If either is a tuple of metacode, so is the result.
+    "binaryExpr(X, Y, optr)", General, binary;
+    /// Metacode that calls a function with these arguments.
+    "makeCall(F, [args...])", General, |call| made(Expr::call(call.function(0)?, call.args[1..].iter().map(code).collect()));
+    /// As `makeCall`, with the arguments in a tuple or in metacode for one.
+    "makeUnifiedCall(func, args)", General, |call| {
+        let args = match code(call.arg(1)).kind {
+            ExprKind::Tuple(args) => args,
+            _ => call.arg(1).items().iter().map(code).collect(),
+        };
+        made(Expr::call(call.function(0)?, args))
+    };
+    /// Metacode from text. Names in `varDict` read its entries, and `overloadedOperators` maps symbols to functions.
+    "parseExpr(X, [varDict], [modules], [overloadedOperators])", Volatile, parse;
+    /// The function with this name, or the function of an operator.
+    "funcByName(name)", Volatile, |call| {
+        let name = call.string(0)?;
+        let name = Operator::by_symbol(&name).map_or(if name == "!" { "not" } else { &name }, |operator| operator.function);
+        call.host.function(name).map(Value::from).ok_or_else(|| call.wrong(0, "the name of a function"))
+    };
+}
+
+/// Metacode stands for itself, and any other value for a constant.
+fn code(value: &Value) -> Expr {
+    match value {
+        Value::Code(code) => Expr::clone(code),
+        Value::Tuple(tuple) if tuple.items.iter().any(|item| matches!(item, Value::Code(_))) => {
+            ExprKind::Tuple(tuple.items.iter().map(code).collect()).into()
+        }
+        _ => Expr::constant(value.clone()),
+    }
+}
+
+fn made(mut code: Expr) -> Result<Value> {
+    code.check_depth()?;
+    Ok(code.into())
+}
+
+fn operation(function: &Function, args: Vec<Expr>) -> Expr {
+    let symbol = match function {
+        Function::Builtin(builtin) if args.len() == 2 => {
+            Some(Operator::by_function(builtin.name()).map_or(builtin.name(), |known| known.symbol))
+        }
+        Function::Builtin(builtin) => Some(match builtin.name() {
+            "not" => "!",
+            "neg" => "-",
+            name => name,
+        }),
+        _ => None,
+    };
+    let notation = symbol.map_or(Notation::Function, Notation::Operator);
+    ExprKind::Call { callee: Box::new(Expr::constant(function.clone())), args, notation }.into()
+}
+
+fn chain(mut parts: &[Value]) -> Result<Expr> {
+    if parts.len() > crate::value::MAX_DEPTH {
+        bail!("there can be at most {} operands and operators", crate::value::MAX_DEPTH);
+    }
+    let whole = climb(&mut parts, 0)?;
+    match parts.first() {
+        Some(stray) => bail!("expected an operator between two operands, not {}", stray.describe()),
+        None => Ok(whole),
+    }
+}
+
+/// An operand, and every operator after it of at least this level.
+fn climb(parts: &mut &[Value], level: u8) -> Result<Expr> {
+    let mut left = match parts.split_off_first() {
+        Some(Value::Function(function)) if !parts.is_empty() => {
+            let function =
+                if function.name() == "sub" { crate::builtins::find("neg").map(Function::Builtin) } else { None }
+                    .unwrap_or_else(|| function.clone());
+            let reach = if ["not", "neg"].contains(&function.name()) { Operator::UNARY } else { 0 };
+            operation(&function, vec![climb(parts, reach)?])
+        }
+        Some(operand) => code(operand),
+        None => bail!("the last operator has no operand after it"),
+    };
+    while let [Value::Function(function), rest @ ..] = *parts
+        && Operator::level_of(function.name()) >= level
+    {
+        *parts = rest;
+        left = operation(function, vec![left, climb(parts, Operator::level_of(function.name()) + 1)?]);
+    }
+    Ok(left)
+}
+
+fn unified(call: &mut Call) -> Result<Value> {
+    let (operands, mut operators) = (call.arg(0).items(), call.arg(1).items());
+    if let [only] = &operators[..] {
+        operators = vec![only.clone(); operands.len().saturating_sub(1)];
+    }
+    if operands.len() != operators.len() + 1 || !operators.iter().all(|operator| matches!(operator, Value::Function(_)))
+    {
+        return Err(call.wrong(1, &format!("{} operators", operands.len().saturating_sub(1))));
+    }
+    let mut parts = vec![operands[0].clone()];
+    parts.extend(operators.into_iter().zip(&operands[1..]).flat_map(|(operator, operand)| [operator, operand.clone()]));
+    made(chain(&parts)?)
+}
+
+fn binary(call: &mut Call) -> Result<Value> {
+    let operator = call.function(2)?;
+    let one = |left: &Value, right: &Value| made(operation(&operator, vec![code(left), code(right)]));
+    let is_pieces =
+        |index| matches!(call.arg(index), Value::Tuple(tuple) if matches!(tuple.items.first(), Some(Value::Code(_))));
+    if !is_pieces(0) && !is_pieces(1) {
+        return one(call.arg(0), call.arg(1));
+    }
+    let (left, right) = (call.arg(0).items(), call.arg(1).items());
+    let count = left.len().max(right.len());
+    if ![1, count].contains(&left.len().min(right.len())) {
+        bail!("X has {} elements, but Y has {}", left.len(), right.len());
+    }
+    Ok(Value::tuple((0..count).map(|at| one(&left[at % left.len()], &right[at % right.len()])).collect::<Result<_>>()?))
+}
+
+fn parse(call: &mut Call) -> Result<Value> {
+    let modules = call.optional(2, Call::strings)?.unwrap_or_default();
+    for index in [1, 3].into_iter().filter(|&index| call.has(index)) {
+        if !matches!(call.arg(index), Value::Dict(dict) if dict.read().key_type.is_text()) {
+            return Err(call.wrong(index, "a dictionary with string keys"));
+        }
+    }
+    let entry = |dict: &Value, key: &str| {
+        if let Value::Dict(dict) = dict {
+            dict.read().entries.get(&crate::column::Scalar::from(key)).cloned()
+        } else {
+            None
+        }
+    };
+    let mut pieces = Vec::new();
+    for text in call.strings(0)? {
+        let mut code = call.host.parse(&text, &modules)?;
+        code.rewrite(&mut |part| {
+            match &mut part.kind {
+                ExprKind::Name { name, slot } if let Some(value) = entry(call.arg(1), name) => {
+                    *slot = Slot::Captured(Arc::new(value))
+                }
+                ExprKind::Call { callee, notation, .. }
+                    if let Notation::Operator(symbol) = *notation
+                        && let Some(function) = entry(call.arg(3), symbol) =>
+                {
+                    (**callee, *notation) = (Expr::constant(function), Notation::Function);
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        pieces.push(Value::from(code));
+    }
+    Ok(if call.arg(0).as_scalar().is_some() { pieces.remove(0) } else { Value::tuple(pieces) })
+}
