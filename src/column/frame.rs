@@ -119,6 +119,13 @@ impl Frame {
         Ok(())
     }
 
+    /// The same rows with the columns of `schema` added, all null.
+    pub fn widened(&self, schema: &Frame) -> Fallible<Frame> {
+        let added = schema.iter().map(|(name, column)| Ok((name, Column::nulls(column.column_type(), self.rows())?)));
+        let own = self.iter().map(|(name, column)| Ok((name, column.clone())));
+        Frame::from_pairs(own.chain(added).collect::<Fallible<Vec<_>>>()?)
+    }
+
     /// The columns at some positions, none repeated.
     pub fn project(&self, positions: &[usize]) -> Frame {
         let names = positions.iter().map(|&position| self.names[position].clone()).collect();
@@ -197,7 +204,13 @@ impl Frame {
     #[inline]
     pub fn push_row(&mut self, row: &[Scalar]) -> Fallible<()> {
         self.check_width(row.len())?;
-        for (position, value) in row.iter().enumerate() {
+        self.push_scalars(row.iter())
+    }
+
+    /// As [`push_row`](Self::push_row), for exactly one scalar for each column.
+    #[inline]
+    pub fn push_scalars<'a>(&mut self, row: impl Iterator<Item = &'a Scalar>) -> Fallible<()> {
+        for (position, value) in row.enumerate() {
             if let Err(cause) = self.columns[position].push(value) {
                 self.truncate(self.columns[position].len());
                 return Err(self.in_column(position, &cause));

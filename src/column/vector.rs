@@ -213,6 +213,14 @@ impl Column {
         self.widened(Type::Long)
     }
 
+    /// As [`to_i64s`](Self::to_i64s), sharing the values if they are stored that way.
+    pub fn to_i64_buf(&self) -> Fallible<Buf<i64>> {
+        match &self.data {
+            Data::I64(values) if !self.ty.is_decimal() => Ok(values.clone()),
+            _ => Ok(self.to_i64s()?.into_owned().into()),
+        }
+    }
+
     fn widened<T: Native>(&self, ty: Type) -> Fallible<Cow<'_, [T]>> {
         if !self.is_flat() || !(self.ty.is_numeric() || self.ty.is_temporal() || self.ty == Type::Void) {
             bail!("expected numbers, not {}", self.column_type());

@@ -1,9 +1,99 @@
-//! The SQL dialect.
+//! The SQL dialect: one executor over the shared kernels. Engines reuse its formulas and aggregation.
 
-use crate::column::bail;
-use crate::value::query::Query;
-use crate::value::{Host, Result, Value};
+mod aggregate;
+mod analytic;
+mod bind;
+mod formula;
+mod grouping;
+mod interval;
+pub mod join;
+mod modify;
+mod naming;
+mod pivot;
+mod relation;
+mod select;
+mod source;
+mod window_join;
 
-pub fn execute(_host: &mut dyn Host, _query: &Query) -> Result<Value> {
-    bail!("SQL is not supported")
+pub use aggregate::{Segments, aggregate, per_segment};
+pub use bind::{Binder, Item, Scope, metric_list};
+pub use formula::{Formula, Input, spread};
+pub use modify::upsert;
+pub use naming::automatic as automatic_name;
+pub use relation::Relation;
+pub use window_join::window_offsets;
+
+use crate::column::{Frame, bail};
+use crate::kernels::groups::Groups;
+use crate::value::query::{NamedQuery, Query};
+use crate::value::{Expr, ExprKind, Host, Result, Value};
+
+pub fn execute(host: &mut dyn Host, query: &Query) -> Result<Value> {
+    run(host, &Scope::default(), query)
+}
+
+/// Evaluates code in which a name is first a column of `frame`.
+pub fn evaluate_over(host: &mut dyn Host, frame: &Frame, code: &Expr) -> Result<Value> {
+    let relation = Relation::new(frame, &[]);
+    Binder::new(host, &Scope::default(), &relation).bind(code)?.evaluate(host, &relation)
+}
+
+fn run(host: &mut dyn Host, scope: &Scope, query: &Query) -> Result<Value> {
+    match query {
+        Query::Select(select) => select::run(host, scope, select),
+        Query::Union { left, right, all } => union(host, scope, left, right, *all),
+        Query::With { tables, body } => with(host, scope, tables, body),
+        Query::Update(update) => modify::update(host, scope, update),
+        Query::Delete { target, from, filters } => modify::delete(host, scope, target.as_ref(), from, filters),
+        Query::Insert { table, columns, rows } => modify::insert(host, scope, table, columns, rows),
+        Query::Case { .. } | Query::Exists(_) | Query::Quantified { .. } | Query::Over(_) => {
+            evaluate(host, scope, &ExprKind::Query(Box::new(query.clone())).into())
+        }
+    }
+}
+
+/// Evaluates code that has no columns of its own, but may name what the enclosing queries have.
+fn evaluate(host: &mut dyn Host, scope: &Scope, code: &Expr) -> Result<Value> {
+    match &code.kind {
+        ExprKind::Query(query) if bind::is_statement(query) => {
+            run(host, scope, query).map_err(|error| error.at(&code.span))
+        }
+        ExprKind::Query(_) | ExprKind::Name { .. } => {
+            let nothing = Relation::without_columns(1);
+            Binder::new(host, scope, &nothing).bind(code)?.evaluate(host, &nothing)
+        }
+        _ => host.evaluate(code),
+    }
+}
+
+fn union(host: &mut dyn Host, scope: &Scope, left: &Expr, right: &Expr, all: bool) -> Result<Value> {
+    let (left, right) = (evaluate(host, scope, left)?, evaluate(host, scope, right)?);
+    let as_frame = |value: &Value| match value {
+        Value::Table(table) => table.read(),
+        _ => Ok(Frame::from_pairs([("value", value.to_column()?)])?),
+    };
+    let both = Frame::concat(&[as_frame(&left)?, as_frame(&right)?])
+        .map_err(|cause| crate::column::fault!("union: {cause}"))?;
+    let rows = if all { both } else { distinct(&both)? };
+    Ok(if matches!(left, Value::Table(_)) { rows.into() } else { rows.columns()[0].clone().into() })
+}
+
+fn distinct(rows: &Frame) -> Result<Frame> {
+    Ok(rows.take(&Groups::of(rows.columns())?.firsts))
+}
+
+fn with(host: &mut dyn Host, scope: &Scope, tables: &[NamedQuery], body: &Expr) -> Result<Value> {
+    let mut scope = scope.clone();
+    for NamedQuery { name, columns, query } in tables {
+        let mut value = evaluate(host, &scope, query)?;
+        if let (Value::Table(table), false) = (&value, columns.is_empty()) {
+            let rows = table.read()?;
+            if rows.width() != columns.len() {
+                bail!("'{name}' names {} columns, but its query has {}", columns.len(), rows.width());
+            }
+            value = Frame::new(columns.iter().map(ToString::to_string).collect(), rows.into_columns())?.into();
+        }
+        scope.tables.push((name.clone(), value));
+    }
+    evaluate(host, &scope, body)
 }

@@ -1,13 +1,80 @@
-//! Stream tables, subscriptions, timers and engines.
+//! Stream tables, subscriptions, timers, jobs and engines.
 
-use crate::value::{Host, Result};
+mod delivery;
+pub mod engine;
+pub mod engines;
+pub mod jobs;
+pub mod scheduler;
+pub mod subscription;
+mod table;
 
-/// Fires the timers that are due and delivers what they release. Gives the next deadline, in UTC nanoseconds.
-pub fn run_due(_host: &mut dyn Host) -> Option<i64> {
-    None
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+pub use table::{Duplicates, StreamTable};
+
+use crate::column::bail;
+use crate::value::{Host, Name, Result, Value};
+
+/// The streaming state of one world.
+#[derive(Default)]
+pub struct Streams {
+    delivery: delivery::Delivery,
+    scheduler: scheduler::Scheduler,
+    /// By topic.
+    pub subscriptions: Mutex<IndexMap<String, Arc<subscription::Subscription>>>,
+    pub engines: Mutex<IndexMap<String, Arc<engine::Handle>>>,
+    pub jobs: Mutex<IndexMap<String, Arc<jobs::Job>>>,
 }
 
-/// Ends a run: waits for jobs and delivers the rows that subscriptions still hold back.
-pub fn finish(_host: &mut dyn Host) -> Result<()> {
+impl Streams {
+    pub fn of(host: &dyn Host) -> Arc<Streams> {
+        host.world().service()
+    }
+}
+
+/// Ends a run: waits for jobs, delivers the rows that subscriptions still hold back, and lets go of everything.
+pub fn finish(host: &mut dyn Host) -> Result<()> {
+    let streams = Streams::of(host);
+    let settled = jobs::wait_for_all(host).and_then(|()| streams.delivery.deliver_held_back(&streams, host));
+    abandon(host);
+    settled
+}
+
+/// Ends a run without waiting. Handlers and timers hold sessions, which hold the world, so nothing is freed before this.
+pub fn abandon(host: &dyn Host) {
+    let streams = Streams::of(host);
+    streams.jobs.lock().values().for_each(|job| job.cancel());
+    streams.scheduler.stop();
+    let subscriptions = std::mem::take(&mut *streams.subscriptions.lock());
+    subscriptions.values().for_each(|subscription| subscription.close());
+    let engines = std::mem::take(&mut *streams.engines.lock());
+    engines.values().for_each(|engine| engine.close());
+}
+
+/// Gives a value a name in every session. Sharing a name again replaces it.
+pub fn share(host: &dyn Host, name: Name, value: Value) {
+    if let Value::Table(table) = &value {
+        table.set_shared_name(Some(name.clone()));
+    }
+    let replaced = host.world().shared.write().insert(name, value);
+    drop(replaced);
+}
+
+/// Undoes [`share`], unless the table still has subscribers.
+pub fn unshare(host: &dyn Host, name: &str) -> Result<()> {
+    let Some(value) = host.world().shared.read().get(name).cloned() else { return Ok(()) };
+    if let Value::Table(table) = &value {
+        if let Some(action) = table.store::<StreamTable>().and_then(|stream| stream.first_action()) {
+            bail!("the stream table '{name}' still has the subscription '{action}': call unsubscribeTable first");
+        }
+        table.set_shared_name(None);
+    }
+    host.world().shared.write().shift_remove(name);
     Ok(())
+}
+
+pub fn run_due(_host: &mut dyn Host) -> Option<i64> {
+    None
 }

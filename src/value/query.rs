@@ -74,6 +74,8 @@ pub struct Select {
     /// `top n`, or `top start:end` as a pair.
     pub top: Option<Expr>,
     pub limit: Option<Limit>,
+    /// `[HINT_KEEPORDER]`: after `context by`, rows return to the order of the table.
+    pub keeps_order: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -37,6 +37,14 @@ pub trait Store: Any + Send + Sync {
         bail!("rows can only be appended to a {} table", self.kind().to_lowercase())
     }
 
+    /// Adds the columns of `schema`, all null.
+    fn add_columns(&self, schema: &Frame) -> Result<()> {
+        self.edit(&mut |frame| {
+            *frame = frame.widened(schema)?;
+            Ok(())
+        })
+    }
+
     /// The positions of the key columns of a keyed or indexed table.
     fn keys(&self) -> Vec<usize> {
         Vec::new()

@@ -1,5 +1,19 @@
-//! Built-ins for streams, engines and jobs.
+//! Built-ins for streams, engines and jobs. Each engine declares its own constructor.
+
+mod engines;
+mod jobs;
+mod status;
+mod subscriptions;
+mod tables;
 
 use super::Family;
+use crate::stream::engines::asof;
 
-pub static FAMILIES: &[Family] = &[];
+pub static FAMILIES: &[Family] = &[
+    ("Stream tables", tables::BUILTINS),
+    ("Subscriptions", subscriptions::BUILTINS),
+    ("Streaming engines", asof::BUILTINS),
+    ("Feeding and managing engines", engines::BUILTINS),
+    ("Streaming status", status::BUILTINS),
+    ("Jobs and time", jobs::BUILTINS),
+];

@@ -11,6 +11,7 @@ use crate::value::{Expr, ExprKind, MAX_DEPTH, Name, Notation, Operator, Result, 
 /// Hints that steer the plan of a cluster and cannot change a result.
 const IDLE_HINTS: [&str; 6] =
     ["HINT_LOCAL", "HINT_HASH", "HINT_SEQ", "HINT_PRELOAD", "HINT_NOMERGE", "HINT_VECTORIZED"];
+const KEEP_ORDER: &str = "HINT_KEEPORDER";
 
 fn name(name: &ast::Name) -> Name {
     Name::from(&*name.text)
@@ -61,7 +62,9 @@ impl Lowerer<'_> {
     }
 
     fn select(&mut self, select: &ast::Select, span: ast::Span) -> Result<Select> {
-        if let Some(hint) = select.hints.iter().find(|hint| !IDLE_HINTS.contains(&&*hint.text)) {
+        if let Some(hint) =
+            select.hints.iter().find(|hint| !IDLE_HINTS.contains(&&*hint.text) && &*hint.text != KEEP_ORDER)
+        {
             return Err(self.error(format!("the hint {} is not supported", hint.text), hint.span));
         }
         let clauses = &select.clauses;
@@ -72,6 +75,7 @@ impl Lowerer<'_> {
         }
         let mut limit = self.expressions(&clauses.limit)?;
         Ok(Select {
+            keeps_order: select.hints.iter().any(|hint| &*hint.text == KEEP_ORDER),
             exec: select.exec,
             distinct: select.distinct,
             items: self.columns(&select.columns)?,

@@ -1,0 +1,43 @@
+//! A progress bar for long loads. It draws only on a terminal, and only once a load has proved to be long.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
+
+const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
+
+pub struct Progress {
+    name: String,
+    started: Instant,
+    /// The work done, and the bar once there is one.
+    state: Mutex<(usize, Option<ProgressBar>)>,
+}
+
+impl Progress {
+    pub fn new(path: &Path) -> Progress {
+        Progress { name: path.display().to_string(), started: Instant::now(), state: Mutex::default() }
+    }
+
+    pub fn add(&self, work: usize, total: usize) {
+        let done = self.state.lock().0 + work;
+        self.set(done, total);
+    }
+
+    pub fn set(&self, done: usize, total: usize) {
+        let mut state = self.state.lock();
+        state.0 = done;
+        if self.started.elapsed() > QUIET_AT_FIRST {
+            let new_bar = || {
+                let style = ProgressStyle::with_template("loading {msg} {wide_bar} {percent}%")
+                    .unwrap_or_else(|_| ProgressStyle::default_bar());
+                ProgressBar::new(total as u64)
+                    .with_style(style)
+                    .with_message(self.name.clone())
+                    .with_finish(ProgressFinish::AndClear)
+            };
+            state.1.get_or_insert_with(new_bar).set_position(done as u64);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Subscribing to stream tables.
+
+use super::tables::shared_stream;
+use crate::column::calendar::NANOS_PER_SECOND;
+use crate::column::{Frame, bail};
+use crate::sql::{Binder, Formula, Relation, Scope};
+use crate::stream::engine::Handle;
+use crate::stream::subscription::{self, Filter, Handler, Options};
+use crate::stream::{StreamTable, Streams};
+use crate::value::{Call, Result, Store, Value, builtins};
+
+builtins! {
+    /// Sends the rows of a shared stream table, once each and in order, to a function, a table or an engine. `offset` is
+    /// the first row, or -1 for new rows only. With a `batchSize`, rows wait until there are that many or `throttle`
+    /// seconds have passed. `hash`, `reconnect`, `userId` and `password` have no effect.
+    "subscribeTable([server], [tableName], [actionName], [offset=-1], [handler], [msgAsTable=false], [batchSize=0], [throttle=1], [hash=-1], [reconnect=false], [filter], [persistOffset=false], [timeTrigger=false], [handlerNeedMsgId=false], [raftGroup], [userId], [password], [udpMulticast=false])", Effect, subscribe;
+    /// Ends a subscription. Rows that it was holding back are not delivered.
+    "unsubscribeTable([server], [tableName], [actionName], [removeOffset=true], [raftGroup])", Effect, |call| {
+        let (table, action) = names(call)?;
+        subscription::unsubscribe(call.host, &table, &action);
+        Ok(Value::Nothing)
+    };
+    /// Whether a table has a subscription with this action name.
+    "existsSubscriptionTopic([server], [tableName], [actionName])", Volatile, |call| {
+        let (table, action) = names(call)?;
+        Ok(Streams::of(call.host).subscriptions.lock().contains_key(&subscription::topic(&table, &action)).into())
+    }, aliases = "existSubscriptionTopic";
+    /// The offset of the last row that a subscription has handled, or -1.
+    "getTopicProcessedOffset(topic)", Volatile, |call| {
+        let found = Streams::of(call.host).subscriptions.lock().get(&call.string(0)?).cloned();
+        Ok(found.map_or(-1, |subscription| subscription.progress().offset as i64 - 1).into())
+    };
+}
+
+/// The table and action names, which follow a `server` that must be this one.
+fn names(call: &Call) -> Result<(String, String)> {
+    if call.has(0) && !matches!(call.arg(0).as_str(), Some("" | subscription::NODE_ALIAS)) {
+        bail!("the argument server is not supported: vaquita is one node, so leave it empty");
+    }
+    Ok((call.string(1)?, call.optional(2, Call::string)?.unwrap_or_default()))
+}
+
+fn subscribe(call: &mut Call) -> Result<Value> {
+    let ((table_name, action), table) = (names(call)?, shared_stream(call, 1)?);
+    if call.optional(14, Call::int)?.is_some_and(|group| group >= 0) {
+        call.unsupported(14)?;
+    }
+    if call.flag(17, false)? {
+        call.unsupported(17)?;
+    }
+    let offset = match call.optional(3, Call::int)?.unwrap_or(-1) {
+        -2 | -1 => table.end(),
+        -3 => 0,
+        offset => u64::try_from(offset).ok().filter(|&offset| offset <= table.end()).ok_or_else(|| {
+            call.wrong(3, &format!("-1, -2, -3 or a row from 0 to {}, the end of the table", table.end()))
+        })?,
+    };
+    let (batch_size, time_trigger) = (call.optional(6, Call::int)?.unwrap_or(0).max(0) as u64, call.flag(12, false)?);
+    let throttle = call.optional(7, Call::float)?.unwrap_or(1.0);
+    if throttle.is_nan() || throttle < 0.0 {
+        return Err(call.wrong(7, "a number of seconds that is not negative"));
+    }
+    let options = Options {
+        table_name,
+        action,
+        handler: handler(call, &table.schema())?,
+        filter: filter(call, 10, &table)?,
+        as_table: call.flag(5, false)?,
+        batch_size,
+        // A timer of no length would never let the clock move.
+        throttle_nanos: (throttle.max(0.001) * NANOS_PER_SECOND as f64) as i64,
+        time_trigger,
+        needs_id: call.flag(13, false)?,
+        span: call.written.get(4).map(|handler| handler.span.clone()).unwrap_or_default(),
+    };
+    Ok(subscription::subscribe(call.host, table, offset, options)?.into())
+}
+
+fn handler(call: &Call, schema: &Frame) -> Result<Handler> {
+    match call.arg(4) {
+        Value::Function(function) => Ok(Handler::Function(function.clone())),
+        Value::Table(table) if matches!(Handle::behind(table), Some((_, None))) => {
+            bail!(
+                "a join engine has two inputs: use appendForJoin{{engine, true}}, getLeftStream(engine) or getRightStream(engine) as the handler"
+            )
+        }
+        Value::Table(table) => match table.schema().conform(schema.columns().to_vec()) {
+            Ok(_) => Ok(Handler::Table(table.clone())),
+            Err(cause) => bail!("the handler cannot take the rows of this table: {cause}"),
+        },
+        _ => Err(call.wrong(4, "a function, a table or an engine")),
+    }
+}
+
+/// A function, its name or text; or for the filter column a vector of values, a range, or (buckets, bucket or range).
+pub fn filter(call: &mut Call, index: usize, table: &StreamTable) -> Result<Option<Filter>> {
+    let wanted = call.arg(index).clone();
+    let (position, schema) = match (&wanted, table.filter_column()) {
+        _ if wanted.is_void() => return Ok(None),
+        (Value::Function(function), _) => return Ok(Some(Filter::Function(function.clone()))),
+        (Value::Scalar(text), _) if let Some(text) = text.as_str() => {
+            let code = call.host.parse(text, &[])?;
+            let Value::Function(function) = call.host.evaluate(&code)? else {
+                return Err(call.wrong(index, "a vector, or the name of a function"));
+            };
+            return Ok(Some(Filter::Function(function)));
+        }
+        (_, None) => bail!("filter needs a filter column: choose one with setStreamTableFilterColumn"),
+        (_, Some(position)) => (position, Relation::new(&table.schema(), &[])),
+    };
+    let scope = Scope::default();
+    let mut binder = Binder::new(call.host, &scope, &schema);
+    let (tested, wanted) = match &wanted {
+        Value::Tuple(tuple) if let [buckets, chosen] = &tuple.items[..] => (
+            binder.builtin("hashBucket", vec![Formula::Column(position), Formula::Const(buckets.clone())])?,
+            chosen.clone(),
+        ),
+        _ => (Formula::Column(position), wanted),
+    };
+    let condition = match wanted {
+        Value::Pair(range) => {
+            let from = binder.builtin("ge", vec![tested.clone(), Formula::Const(range.get(0).into())])?;
+            let to = binder.builtin("lt", vec![tested, Formula::Const(range.get(1).into())])?;
+            binder.builtin("and", vec![from, to])?
+        }
+        values => binder.builtin("in", vec![tested, Formula::Const(values)])?,
+    };
+    condition.evaluate(call.host, &schema).map_err(|error| error.context("filter"))?;
+    Ok(Some(Filter::Rows(condition)))
+}

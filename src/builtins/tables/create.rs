@@ -1,0 +1,148 @@
+//! Making tables, and describing them.
+
+use std::sync::Arc;
+
+use crate::column::{Category, Column, Frame, Scalar, Type, bail, fault};
+use crate::value::{Call, Dict, ExprKind, Keying, MemoryTable, Result, Table, Value, builtins};
+
+builtins! {
+    /// Makes a table from vectors, matrices, tuples and tables, or with `table(capacity:size, names, types)` from a schema.
+    "table(X, [args...])", Volatile, |call| Ok(frame_from(call, 0)?.into());
+    /// As `table`, with a key: a row whose key is already there replaces the old one.
+    "keyedTable(keyColumns, X, [args...])", Volatile, |call| keyed(call, "KEYED", false);
+    /// As `keyedTable`. The two differ only in speed on a DolphinDB server.
+    "indexedTable(keyColumns, X, [args...])", Volatile, |call| keyed(call, "INDEXED", false);
+    /// As `keyedTable`, but a row replaces only one that is not later in `timeColumn`.
+    "latestKeyedTable(keyColumns, timeColumn, X, [args...])", Volatile, |call| keyed(call, "KEYED", true);
+    /// As `latestKeyedTable`.
+    "latestIndexedTable(keyColumns, timeColumn, X, [args...])", Volatile, |call| keyed(call, "INDEXED", true);
+    /// Describes a table as a dictionary. Its `colDefs` lists the columns' names and types.
+    "schema(table)", Volatile, schema;
+}
+
+/// The rows that the arguments from `first` on describe, in either of the forms that `table` takes.
+pub fn frame_from(call: &Call, first: usize) -> Result<Frame> {
+    if let (Value::Pair(sizes), 3) = (call.arg(first), call.args.len() - first) {
+        return from_schema(call, sizes, first);
+    }
+    let mut columns: Vec<(String, Column)> = Vec::new();
+    let mut scalars = Vec::new();
+    for (index, value) in call.args.iter().enumerate().skip(first) {
+        let aliases = match call.written.get(index).map(|code| &code.kind) {
+            Some(ExprKind::Alias { names, .. }) => &names[..],
+            _ => &[],
+        };
+        let mut add = |name: Option<String>, column: Column| {
+            columns.push((name.unwrap_or_else(|| format!("col{}", columns.len())), column))
+        };
+        let alias = |position: usize| aliases.get(position).map(ToString::to_string);
+        match value {
+            Value::Table(table) => {
+                table.read()?.iter().for_each(|(name, column)| add(Some(name.into()), column.clone()))
+            }
+            Value::Matrix(matrix) => {
+                let label = |col: usize| matrix.col_labels.as_ref().map(|labels| labels.get(col).to_string());
+                (0..matrix.cols).for_each(|col| add(alias(col).or_else(|| label(col)), matrix.column(col)));
+            }
+            Value::Tuple(tuple) if !tuple.columnar && aliases.len() != 1 && is_list_of_columns(&tuple.items) => {
+                tuple
+                    .items
+                    .iter()
+                    .filter_map(Value::as_vector)
+                    .enumerate()
+                    .for_each(|(part, column)| add(alias(part), column.clone()));
+            }
+            Value::Dict(dict) => {
+                let dict = dict.read();
+                dict.entries.iter().try_for_each(|(name, value)| {
+                    value.to_column().map(|column| add(Some(name.to_string()), column))
+                })?;
+            }
+            _ => {
+                add(call.label(index).map(ToString::to_string), call.column(index)?);
+                scalars.extend(value.as_scalar().map(|_| columns.len() - 1));
+            }
+        }
+    }
+    let rows = (0..columns.len())
+        .filter(|position| !scalars.contains(position))
+        .map(|position| columns[position].1.len())
+        .max();
+    for position in scalars {
+        columns[position].1 = columns[position].1.repeat_row(0, rows.unwrap_or(1))?;
+    }
+    Ok(Frame::from_pairs(columns)?)
+}
+
+fn is_list_of_columns(items: &[Value]) -> bool {
+    let len = |item: &Value| item.as_vector().map(Column::len);
+    items.first().and_then(len).is_some_and(|first| items.iter().all(|item| len(item) == Some(first)))
+}
+
+fn from_schema(call: &Call, sizes: &Column, first: usize) -> Result<Frame> {
+    let size = |end: usize| sizes.get(end).as_i64().and_then(|size| usize::try_from(size).ok());
+    let (Some(capacity), Some(rows)) = (size(0), size(1)) else {
+        bail!("capacity:size must be two integers that are not negative")
+    };
+    let names = call
+        .strings(first + 1)
+        .map_err(|_| fault!("the column names must be strings, not {}", call.arg(first + 1).describe()))?;
+    let types = call.arg(first + 2).items().iter().map(Value::to_data_type).collect::<Result<Vec<_>>>()?;
+    if names.len() != types.len() || names.is_empty() || names.iter().any(String::is_empty) {
+        bail!("there are {} column names and {} types; each column needs a name and a type", names.len(), types.len());
+    }
+    let column = |ty: crate::column::ColumnType| match ty.element.category() {
+        _ if ty.array => Column::nulls(ty, rows),
+        Category::Logical | Category::Integral | Category::Floating | Category::Temporal | Category::Decimal => {
+            Column::repeat(&Scalar::from(0).cast(ty.element)?, rows)
+        }
+        _ => Column::nulls(ty, rows),
+    };
+    let mut frame = Frame::new(names, types.into_iter().map(column).collect::<Result<_, _>>()?)?;
+    frame.reserve(capacity.saturating_sub(rows))?;
+    Ok(frame)
+}
+
+/// The positions of the key columns that argument 0 names, and of the time column that argument 1 does.
+pub fn key_positions(call: &Call, rows: &Frame, has_time: bool) -> Result<(Vec<usize>, Option<usize>)> {
+    let keys = call.strings(0)?.iter().map(|name| rows.find(name)).collect::<Result<Vec<_>, _>>()?;
+    if keys.is_empty() || keys.iter().any(|&key| !rows.columns()[key].is_flat()) {
+        return Err(call.wrong(0, "the names of columns that hold scalars"));
+    }
+    let time = if has_time { Some(rows.find(&call.string(1)?)?) } else { None };
+    if time
+        .map(|time| &rows.columns()[time])
+        .is_some_and(|time| time.is_array() || !time.ty().is_temporal() && !time.ty().is_integral())
+    {
+        return Err(call.wrong(1, "the name of a temporal or integral column"));
+    }
+    Ok((keys, time))
+}
+
+fn keyed(call: &mut Call, kind: &'static str, has_time: bool) -> Result<Value> {
+    let rows = frame_from(call, 1 + usize::from(has_time))?;
+    let (columns, time) = key_positions(call, &rows, has_time)?;
+    Ok(Table::new(Arc::new(MemoryTable::keyed(&rows, Keying { kind, columns, time })?)).into())
+}
+
+fn schema(call: &mut Call) -> Result<Value> {
+    let table = call.table(0)?;
+    let columns = table.schema();
+    let types = || columns.columns().iter().map(Column::column_type);
+    let scale = |ty: Type| if ty.is_decimal() { i32::from(ty.scale()) } else { i32::MIN };
+    let definitions = Frame::from_pairs([
+        ("name", Column::from_strings(columns.names())?),
+        ("typeString", Column::from_strings(types().map(|ty| ty.to_string()))?),
+        ("typeInt", types().map(|ty| i32::from(ty.id())).collect::<Vec<_>>().into()),
+        ("extra", types().map(|ty| scale(ty.element)).collect::<Vec<_>>().into()),
+        ("comment", Column::nulls(Type::String, columns.width())?),
+    ])?;
+    let mut fields =
+        vec![("colDefs", definitions.into()), ("partitionColumnIndex", (-1).into()), ("chunkPath", "".into())];
+    match &table.keys()[..] {
+        [] => {}
+        [key] => fields.push(("keyColumn", columns.names()[*key].as_str().into())),
+        keys => fields.push(("keyColumn", Value::strings(columns.project(keys).names())?)),
+    }
+    Ok(Dict::record(fields).into())
+}

@@ -1,0 +1,70 @@
+//! Stacking tables, and stacking a table's columns.
+
+use crate::column::{Column, Frame, bail};
+use crate::value::{Call, Result, Value, builtins};
+
+builtins! {
+    /// Stacks two tables, or a tuple of them, by column position or with `byColName` by name. With a tuple and a table,
+    /// appends the tuple's tables to that one.
+    "unionAll(tableA, [tableB], [byColName=false])", Volatile, union_all;
+    /// Stacks the columns `valueColNames` into one called `value`, beside the key columns and a `valueType` that has
+    /// each value's column name, or what `func` makes of those names.
+    "unpivot(obj, keyColNames, valueColNames, [func])", Volatile, unpivot;
+}
+
+fn union_all(call: &mut Call) -> Result<Value> {
+    let (tables, target) = match (call.arg(0), call.arg(1)) {
+        (Value::Tuple(tuple), Value::Table(target)) => (tuple.items.clone(), Some(target.clone())),
+        (Value::Tuple(tuple), _) => (tuple.items.clone(), None),
+        _ => (vec![call.table(0)?.clone().into(), call.table(1)?.clone().into()], None),
+    };
+    let read = |table: &Value| {
+        if let Value::Table(table) = table { table.read() } else { Err(call.wrong(0, "a table or a tuple of tables")) }
+    };
+    let mut parts = tables.iter().filter(|table| !table.is_void()).map(read).collect::<Result<Vec<_>>>()?;
+    if parts.is_empty() {
+        bail!("there are no tables to stack");
+    }
+    if call.flag(2, false)? {
+        let mut schema = Frame::default();
+        for (name, column) in parts.iter().flat_map(Frame::iter) {
+            if schema.position(name).is_none() {
+                schema.set_column(name, Column::empty(column.column_type()))?;
+            }
+        }
+        for part in &mut parts {
+            let column = |(name, own): (&str, &Column)| {
+                part.column(name).cloned().or_else(|_| Column::nulls(own.column_type(), part.rows()))
+            };
+            *part = schema.conform(schema.iter().map(column).collect::<Result<_, _>>()?)?;
+        }
+    }
+    let rows = Frame::concat(&parts)?;
+    match target {
+        Some(target) => target.append(call.host, rows.into_columns()).map(|_| target.into()),
+        None => Ok(rows.into()),
+    }
+}
+
+fn unpivot(call: &mut Call) -> Result<Value> {
+    let rows = call.frame(0)?;
+    let keys = rows.project(&if call.has(1) { super::alter::positions(call, 1, &rows)? } else { Vec::new() });
+    let values = rows.project(&super::alter::positions(call, 2, &rows)?);
+    if values.columns().windows(2).any(|pair| pair[0].ty().category() != pair[1].ty().category()) {
+        return Err(call.wrong(2, "the names of columns of one type"));
+    }
+    let mut labels = Column::from_strings(values.names())?;
+    if let Some(function) = call.optional(3, Call::function)? {
+        labels = crate::sql::spread(&call.host.call(&function, &mut [labels.into()])?, values.width())?;
+    }
+    let mut stacked = Frame::concat(&vec![keys; values.width()])?;
+    let label_of = (0..values.width() as u32).flat_map(|column| std::iter::repeat_n(column, rows.rows()));
+    stacked.set_column("valueType", labels.take(&label_of.collect::<Vec<_>>()))?;
+    let widest = values
+        .columns()
+        .iter()
+        .max_by_key(|column| column.ty().width())
+        .map(|column| Column::empty(column.column_type()));
+    stacked.set_column("value", Column::concat(&[widest.as_slice(), values.columns()].concat())?)?;
+    Ok(stacked.into())
+}

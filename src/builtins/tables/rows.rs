@@ -1,0 +1,130 @@
+//! Adding, changing, ordering and finding the rows of a table.
+
+use crate::column::{Column, Frame, NO_ROW, bail};
+use crate::kernels::groups::Members;
+use crate::kernels::keys::SharedKeys;
+use crate::kernels::sort::sort_rows;
+use crate::sql;
+use crate::value::query::{Query, Update};
+use crate::value::{Call, Expr, Result, Table, Value, builtins};
+
+builtins! {
+    /// Appends rows, given as a table, a tuple, a dictionary or a value for each column, and returns how many were added.
+    "tableInsert(table, args...)", Effect, |call| match &*call.args {
+        [Value::Table(table), values @ ..] => Ok(table.insert(call.host, values)?.into()),
+        [_, values @ ..] => Ok(named_table(call)?.insert(call.host, &values.to_vec())?.into()),
+        [] => Err(call.wrong(0, "a table")),
+    };
+    /// Writes rows into a keyed table, replacing those with the same key. With `ignoreNull`, a null keeps the old value.
+    "upsert!(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| upsert(call).map(|_| call.arg(0).clone());
+    /// As `upsert!`, returning the pair of how many rows were added and how many updated.
+    "tableUpsert(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| {
+        upsert(call).map(|(added, updated)| Value::Pair(Column::from(vec![added as i64, updated as i64]).into()))
+    };
+    /// Sets columns to values or metacode, in the rows where `filter` holds. A new name adds a column.
+    "update!(table, colNames, newValues, [filter])", Effect, update;
+    /// Sorts a table in place by columns or metacode. A direction of false or 0 is descending.
+    "sortBy!(table, sortColumns, [sortDirections])", Effect, sort_by;
+    /// The rows of a keyed or indexed table that have the given keys, or leading part of a key.
+    "sliceByKey(table, rowKeys, [colNames], [preserveOrder=false])", Volatile, slice_by_key;
+}
+
+fn named_table(call: &Call) -> Result<Table> {
+    let name = call.arg(0).as_str().unwrap_or_default();
+    match call.host.variable(name).or_else(|| call.world().shared.read().get(name).cloned()) {
+        Some(Value::Table(table)) => Ok(table),
+        _ => Err(call.wrong(0, "a table or the name of one")),
+    }
+}
+
+fn upsert(call: &mut Call) -> Result<(usize, usize)> {
+    let table = call.table(0)?.clone();
+    let schema = table.schema();
+    let rows = schema.conform(Value::to_rows(&call.args[1..2], &schema)?)?;
+    let (keys, ignore_null) = (table.keys(), call.flag(2, false)?);
+    if keys.is_empty() {
+        return Err(call.wrong(0, "a keyed, indexed or database table"));
+    }
+    call.unsupported(4)?;
+    if !ignore_null {
+        let total = rows.rows();
+        return table.append(call.host, rows.into_columns()).map(|added| (added, total - added));
+    }
+    let mut counts = (0, 0);
+    table.edit(&mut |frame| sql::upsert(frame, &rows, &keys, true).map(|changed| counts = changed))?;
+    Ok(counts)
+}
+
+fn update(call: &mut Call) -> Result<Value> {
+    let names = call.strings(1)?;
+    let values = match (call.arg(2), names.len()) {
+        (Value::Code(code), 1) => vec![Expr::clone(code)],
+        (value, 1) => vec![Expr::constant(value.clone())],
+        (value, _) => {
+            sql::metric_list(value).unwrap_or_else(|| value.items().into_iter().map(Expr::constant).collect())
+        }
+    };
+    if values.len() != names.len() {
+        bail!("there are {} column names and {} new values", names.len(), values.len());
+    }
+    let update = Update {
+        table: Expr::constant(call.table(0)?.clone()),
+        assignments: names.iter().map(|name| Expr::name(name)).zip(values).collect(),
+        from: None,
+        filters: super::metacode::code_list(call, 3)?,
+        context_by: Vec::new(),
+        csort: Vec::new(),
+        having: None,
+    };
+    sql::execute(call.host, &Query::Update(Box::new(update))).map(|_| call.arg(0).clone())
+}
+
+fn sort_by(call: &mut Call) -> Result<Value> {
+    let (table, rows) = (call.table(0)?.clone(), call.frame(0)?);
+    let keys = match sql::metric_list(call.arg(1)).filter(|_| call.strings(1).is_err()) {
+        Some(codes) => codes
+            .iter()
+            .map(|code| sql::spread(&sql::evaluate_over(call.host, &rows, code)?, rows.rows()))
+            .collect::<Result<Vec<_>>>()?,
+        None => call.strings(1)?.iter().map(|name| rows.column(name).cloned()).collect::<Result<_, _>>()?,
+    };
+    let directions = super::metacode::ascending(call, 2, keys.len())?;
+    let order = sort_rows(&keys.into_iter().zip(directions).collect::<Vec<_>>())?;
+    table.edit(&mut |frame| {
+        *frame = frame.take(&order.iter().copied().chain(order.len() as u32..frame.rows() as u32).collect::<Vec<_>>());
+        Ok(())
+    })?;
+    Ok(table.into())
+}
+
+fn slice_by_key(call: &mut Call) -> Result<Value> {
+    let (keys, rows) = (call.table(0)?.keys(), call.frame(0)?);
+    let wanted = if keys.len() > 1 && matches!(call.arg(1), Value::Tuple(_))
+        || keys.len() > 1 && call.table(0)?.kind() == "KEYED"
+    {
+        call.arg(1).items()
+    } else {
+        vec![call.arg(1).clone()]
+    };
+    if keys.is_empty() || wanted.len() > keys.len() || wanted.len() < keys.len() && call.table(0)?.kind() == "KEYED" {
+        bail!(
+            "table must be keyed or indexed, and rowKeys must have a value for each of its {} key columns",
+            keys.len()
+        );
+    }
+    let held = rows.project(&keys[..wanted.len()]);
+    let wanted: Frame = held.conform(wanted.iter().map(Value::to_column).collect::<Result<_>>()?)?;
+    let shared = SharedKeys::new(wanted.columns(), held.columns(), (wanted.rows(), held.rows()))?;
+    let members = Members::new(&shared.right, shared.count);
+    let mut found: Vec<u32> =
+        shared.left.iter().filter(|&&key| key != NO_ROW).flat_map(|&key| members.of(key)).copied().collect();
+    if !call.flag(3, false)? {
+        found.sort_unstable();
+        found.dedup();
+    }
+    Ok(match call.arg(2) {
+        _ if !call.has(2) => rows.take(&found).into(),
+        Value::Scalar(_) => rows.column(&call.string(2)?)?.take(&found).into(),
+        _ => rows.project(&super::alter::positions(call, 2, &rows)?).take(&found).into(),
+    })
+}

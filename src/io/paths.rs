@@ -1,0 +1,91 @@
+//! Where files live, and writing one so that a crash leaves the old or the new and never a part.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::{Component, Path, PathBuf};
+
+use parking_lot::RwLock;
+
+use crate::column::bail;
+use crate::value::{Error, Host, Result};
+
+/// The folder for databases and persisted streams, and the folders that file functions are kept within.
+#[derive(Default)]
+pub struct Home {
+    folder: RwLock<Option<PathBuf>>,
+    /// `None` allows every path.
+    allowed: RwLock<Option<Vec<PathBuf>>>,
+}
+
+impl Home {
+    pub fn set_folder(&self, folder: &Path) {
+        *self.folder.write() = Some(std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned()));
+    }
+
+    /// It may not exist yet: it is made when something is first stored.
+    pub fn folder(&self) -> PathBuf {
+        let default = || std::env::home_dir().unwrap_or_default().join(".vaquita");
+        self.folder.read().clone().unwrap_or_else(default)
+    }
+
+    /// Keeps file functions inside the home folder and some others. Relative paths then start at the home folder.
+    pub fn confine(&self, others: &[PathBuf]) {
+        *self.allowed.write() = Some(others.iter().chain([&self.folder()]).map(|folder| real_path(folder)).collect());
+    }
+}
+
+/// The path that a script means. Every file function goes through here.
+pub fn resolve(host: &dyn Host, path: &str) -> Result<PathBuf> {
+    if path.is_empty() || path.contains('\0') {
+        bail!("a file name cannot be empty or hold a zero byte");
+    }
+    let home = host.world().service::<Home>();
+    let Some(allowed) = &*home.allowed.read() else { return Ok(path.into()) };
+    let real = real_path(&home.folder().join(path));
+    if !allowed.iter().any(|folder| real.starts_with(folder)) {
+        bail!("the path '{path}' is outside the folders that this server allows");
+    }
+    Ok(real)
+}
+
+/// The path without links or `..`, as far as it exists.
+fn real_path(path: &Path) -> PathBuf {
+    let mut real = PathBuf::new();
+    for part in std::path::absolute(path).unwrap_or_default().components() {
+        match part {
+            Component::ParentDir => drop(real.pop()),
+            _ => real.push(part),
+        }
+        // A link to nowhere does not canonicalise, but writing to it would follow it.
+        let linked = || fs::read_link(&real).map(|target| real.with_file_name(target));
+        real = real.canonicalize().or_else(|_| linked()).unwrap_or(real);
+    }
+    real
+}
+
+/// Words an operating system error: `cannot <action> <path>: <cause>`.
+pub fn failure<E: std::fmt::Display>(action: &str, path: &Path) -> impl FnOnce(E) -> Error {
+    move |cause| Error::new(format!("cannot {action} {}: {cause}", path.display()))
+}
+
+/// Writes a whole file beside its place, syncs it, and renames it into place.
+pub fn replace_file(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
+    // A device or a pipe cannot be replaced, and a link should keep pointing at its file.
+    let in_place = fs::metadata(path).is_ok_and(|found| !found.is_file());
+    let target = if in_place { path.to_owned() } else { path.canonicalize().unwrap_or_else(|_| path.to_owned()) };
+    let mut draft = target.clone().into_os_string();
+    if !in_place {
+        draft.push(format!(".{}.tmp", std::process::id()));
+    }
+    let mut file = BufWriter::new(File::create(&draft).map_err(failure("write", path))?);
+    let written = write(&mut file).and_then(|()| file.flush().map_err(failure("write", path)));
+    if in_place {
+        return written;
+    }
+    let placed =
+        || file.get_ref().sync_data().and_then(|()| fs::rename(&draft, &target)).map_err(failure("write", path));
+    written.and_then(|()| placed()).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    // Not every system can sync a folder, and the file itself is safe by now.
+    File::open(target.parent().unwrap_or(Path::new("."))).and_then(|folder| folder.sync_all()).ok();
+    Ok(())
+}

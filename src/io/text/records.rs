@@ -1,0 +1,155 @@
+//! Splitting text into records and fields. LF, CRLF and CR all end a line.
+
+use std::borrow::Cow;
+
+#[derive(Debug, Clone)]
+pub struct Dialect {
+    pub delimiter: String,
+    pub array_delimiter: String,
+    /// What encloses a row of an array vector, besides quotes.
+    pub array_marker: Option<(u8, u8)>,
+}
+
+/// A fault in the text, at a byte.
+#[derive(Debug)]
+pub struct Malformed {
+    pub at: usize,
+    pub cause: String,
+}
+
+pub struct Records<'a> {
+    text: &'a str,
+    pub at: usize,
+    dialect: &'a Dialect,
+    /// The bytes at which an unquoted field may end.
+    stops: [bool; 256],
+}
+
+impl<'a> Records<'a> {
+    /// Reads `text` from a byte to its end.
+    pub fn new(text: &'a str, at: usize, dialect: &'a Dialect) -> Records<'a> {
+        let mut stops = [false; 256];
+        [b'\n', b'\r', dialect.delimiter.as_bytes()[0]].into_iter().for_each(|byte| stops[usize::from(byte)] = true);
+        Records { text, at, dialect, stops }
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.at >= self.text.len()
+    }
+
+    /// Steps over a line that holds only spaces, if the next is one.
+    #[inline]
+    pub fn skip_blank_line(&mut self) -> bool {
+        let rest = &self.text.as_bytes()[self.at..];
+        let spaces = rest.iter().take_while(|&&byte| byte == b' ' && !self.stops[usize::from(byte)]).count();
+        let is_blank = !rest.is_empty() && matches!(rest.get(spaces), None | Some(b'\n' | b'\r'));
+        if is_blank {
+            self.end_line(self.at + spaces);
+        }
+        is_blank
+    }
+
+    pub fn skip_line(&mut self) {
+        self.end_line(
+            memchr::memchr2(b'\n', b'\r', &self.text.as_bytes()[self.at..])
+                .map_or(self.text.len(), |end| self.at + end),
+        );
+    }
+
+    #[inline]
+    fn end_line(&mut self, end: usize) {
+        self.at = (end + if self.text.as_bytes()[end..].starts_with(b"\r\n") { 2 } else { 1 }).min(self.text.len());
+    }
+
+    #[inline]
+    fn is_field_end(&self, at: usize) -> bool {
+        let (bytes, delimiter) = (self.text.as_bytes(), self.dialect.delimiter.as_bytes());
+        bytes.get(at).is_none_or(|&byte| {
+            matches!(byte, b'\n' | b'\r')
+                || byte == delimiter[0] && (delimiter.len() == 1 || bytes[at..].starts_with(delimiter))
+        })
+    }
+
+    /// The next field, and whether its record has more.
+    #[inline]
+    pub fn field(&mut self) -> Result<(Cow<'a, str>, bool), Malformed> {
+        let (bytes, start) = (self.text.as_bytes(), self.at);
+        let (field, end) = match (bytes.get(start), self.dialect.array_marker) {
+            (Some(b'"'), _) => self.quoted()?,
+            (Some(&first), Some((open, close)))
+                if first == open
+                    && let Some(len) = memchr::memchr(close, &bytes[start + 1..])
+                    && self.is_field_end(start + len + 2) =>
+            {
+                (self.text[start + 1..=start + len].into(), start + len + 2)
+            }
+            _ => {
+                let mut end = start;
+                loop {
+                    end += bytes[end..]
+                        .iter()
+                        .position(|&byte| self.stops[usize::from(byte)])
+                        .unwrap_or(bytes.len() - end);
+                    if self.is_field_end(end) {
+                        break (self.text[start..end].into(), end);
+                    }
+                    end += 1;
+                }
+            }
+        };
+        let has_more = !matches!(bytes.get(end), None | Some(b'\n' | b'\r'));
+        if has_more {
+            self.at = end + self.dialect.delimiter.len()
+        } else {
+            self.end_line(end)
+        }
+        Ok((field, has_more))
+    }
+
+    fn quoted(&self) -> Result<(Cow<'a, str>, usize), Malformed> {
+        let (bytes, mut close, mut doubled) = (self.text.as_bytes(), self.at + 1, false);
+        loop {
+            let Some(len) = memchr::memchr(b'"', &bytes[close..]) else {
+                return Err(Malformed { at: self.at, cause: "a quote opens here and is never closed".into() });
+            };
+            close += len;
+            if bytes.get(close + 1) != Some(&b'"') {
+                break;
+            }
+            (close, doubled) = (close + 2, true);
+        }
+        let Some(end) =
+            (close + 1..).take_while(|&at| at == close + 1 || bytes[at - 1] == b' ').find(|&at| self.is_field_end(at))
+        else {
+            let hint = if matches!(bytes[close + 1], b';' | b'\t' | b'|' | b',') {
+                "the delimiter may be wrong"
+            } else {
+                "a quote may be unpaired"
+            };
+            return Err(Malformed {
+                at: self.at,
+                cause: format!("a quoted field has more text after its closing quote: {hint}"),
+            });
+        };
+        let inside = &self.text[self.at + 1..close];
+        Ok((if doubled { inside.replace("\"\"", "\"").into() } else { inside.into() }, end))
+    }
+
+    pub fn record(&mut self) -> Result<Vec<Cow<'a, str>>, Malformed> {
+        let mut fields = Vec::new();
+        loop {
+            let (field, has_more) = self.field()?;
+            fields.push(field);
+            if !has_more {
+                return Ok(fields);
+            }
+        }
+    }
+}
+
+/// The line, counted from one, that holds a byte.
+pub fn line_number(bytes: &[u8], at: usize) -> usize {
+    let ends_line = |&end: &usize| bytes[end] == b'\n' || bytes.get(end + 1) != Some(&b'\n');
+    1 + memchr::memchr2_iter(b'\n', b'\r', &bytes[..at]).filter(ends_line).count()
+}

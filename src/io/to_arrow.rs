@@ -1,0 +1,95 @@
+//! Frames as Arrow record batches. Each field also records its exact type, since several share one Arrow type.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, FixedSizeBinaryArray, LargeBinaryArray, LargeStringArray, ListArray,
+};
+use arrow::array::{PrimitiveArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema};
+
+use crate::column::{Column, Data, Fallible, Frame, Native, Type, Wide, bail, fault};
+
+/// The key, in a field's metadata, of the column's type name.
+pub const TYPE_KEY: &str = "vaquita.type";
+
+pub fn batch(frame: &Frame) -> Fallible<RecordBatch> {
+    let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+    for (position, (name, column)) in frame.iter().enumerate() {
+        let array = array(column).map_err(|cause| frame.in_column(position, &cause))?;
+        let metadata = [(TYPE_KEY.to_owned(), column.column_type().to_string())];
+        fields.push(
+            Field::new(name, array.data_type().clone(), true).with_metadata(std::collections::HashMap::from(metadata)),
+        );
+        arrays.push(array);
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(frame.rows()));
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)
+        .map_err(|cause| fault!("{cause}"))
+}
+
+fn validity<T: Native>(values: &[T]) -> Option<NullBuffer> {
+    values.iter().any(|value| value.is_null()).then(|| values.iter().map(|value| !value.is_null()).collect())
+}
+
+fn primitive<A: ArrowPrimitiveType<Native: Native>>(column: &Column) -> PrimitiveArray<A> {
+    let values = column.values::<A::Native>().unwrap_or_default();
+    PrimitiveArray::new(values.to_vec().into(), validity(values))
+}
+
+fn array(column: &Column) -> Fallible<ArrayRef> {
+    if let Data::Array(arrays) = column.data() {
+        let values = array(arrays.values())?;
+        let offsets = OffsetBuffer::from_lengths((0..arrays.len()).map(|row| arrays.range(row).len()));
+        return Ok(Arc::new(ListArray::new(
+            Arc::new(Field::new_list_field(values.data_type().clone(), true)),
+            offsets,
+            values,
+            None,
+        )));
+    }
+    let decimal = |precision: u8| -> Fallible<ArrayRef> {
+        let values = primitive::<types::Decimal128Type>(&column.cast(Type::Decimal128(column.ty().scale()))?);
+        Ok(Arc::new(values.with_data_type(DataType::Decimal128(precision, column.ty().scale() as i8))))
+    };
+    let present = |row: usize| (!column.is_null(row)).then_some(row);
+    let rows = || (0..column.len()).map(present);
+    Ok(match column.ty() {
+        Type::Bool | Type::Void => {
+            let values = column.values::<i8>().unwrap_or_default();
+            Arc::new(BooleanArray::new(values.iter().map(|&value| value > 0).collect(), validity(values)))
+        }
+        Type::Char => Arc::new(primitive::<types::Int8Type>(column)),
+        Type::Short => Arc::new(primitive::<types::Int16Type>(column)),
+        Type::Int => Arc::new(primitive::<types::Int32Type>(column)),
+        Type::Long | Type::Duration => Arc::new(primitive::<types::Int64Type>(column)),
+        Type::Float => Arc::new(primitive::<types::Float32Type>(column)),
+        Type::Double => Arc::new(primitive::<types::Float64Type>(column)),
+        Type::Date | Type::Month => Arc::new(primitive::<types::Date32Type>(&column.cast(Type::Date)?)),
+        Type::Time | Type::Second | Type::Minute => {
+            Arc::new(primitive::<types::Time32MillisecondType>(&column.cast(Type::Time)?))
+        }
+        Type::NanoTime => Arc::new(primitive::<types::Time64NanosecondType>(column)),
+        Type::Timestamp | Type::DateTime | Type::DateHour => {
+            Arc::new(primitive::<types::TimestampMillisecondType>(&column.cast(Type::Timestamp)?))
+        }
+        Type::NanoTimestamp => Arc::new(primitive::<types::TimestampNanosecondType>(column)),
+        // One digit more than the type's nominal size, because its storage can hold some numbers of that many.
+        Type::Decimal32(_) => decimal(10)?,
+        Type::Decimal64(_) => decimal(19)?,
+        Type::Decimal128(_) => decimal(38)?,
+        Type::Symbol | Type::String => {
+            Arc::new(rows().map(|row| row.map(|row| column.text(row))).collect::<LargeStringArray>())
+        }
+        Type::Blob => Arc::new(rows().map(|row| row.map(|row| column.bytes(row))).collect::<LargeBinaryArray>()),
+        Type::Uuid | Type::IpAddr | Type::Int128 | Type::Complex | Type::Point => {
+            let values = column.values::<i128>().unwrap_or_default();
+            let bytes: Vec<u8> = values.iter().flat_map(|&value| Wide::new(value).bits().to_be_bytes()).collect();
+            Arc::new(
+                FixedSizeBinaryArray::try_new(16, bytes.into(), validity(values)).map_err(|cause| fault!("{cause}"))?,
+            )
+        }
+        Type::Any => bail!("a column of type ANY cannot be stored in a file"),
+    })
+}

@@ -1,0 +1,267 @@
+//! Evaluating a formula once for each group or window of rows.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use super::formula::Slice;
+use super::{Formula, Input, Relation};
+use crate::column::{Arrays, Column, NO_ROW, Type};
+use crate::kernels::groups::{Groups, Members};
+use crate::value::{Builtin, Call, Class, Function, Host, Result, Value};
+
+/// Sets of rows of one relation.
+pub struct Segments<'a> {
+    relation: &'a Relation,
+    kind: Kind<'a>,
+    /// Formulas whose value for each segment is known, as that of a `group by` key is.
+    pub known: Vec<(Formula, Column)>,
+}
+
+enum Kind<'a> {
+    /// With the relation in group order, made only if some function must be called group by group.
+    Groups(&'a Groups, OnceCell<(Relation, Members)>),
+    /// These may overlap or be empty.
+    Ranges(&'a [Range<usize>]),
+}
+
+/// Overlapping windows are laid end to end for the grouped kernels, this many rows at a time.
+const UNROLLED_ROWS: usize = 1 << 16;
+
+impl<'a> Segments<'a> {
+    pub fn groups(relation: &'a Relation, groups: &'a Groups) -> Segments<'a> {
+        Segments { relation, kind: Kind::Groups(groups, OnceCell::new()), known: Vec::new() }
+    }
+
+    pub fn ranges(relation: &'a Relation, ranges: &'a [Range<usize>]) -> Segments<'a> {
+        Segments { relation, kind: Kind::Ranges(ranges), known: Vec::new() }
+    }
+
+    pub fn relation(&self) -> &'a Relation {
+        self.relation
+    }
+
+    pub fn count(&self) -> usize {
+        match &self.kind {
+            Kind::Groups(groups, _) => groups.count(),
+            Kind::Ranges(ranges) => ranges.len(),
+        }
+    }
+
+    fn slice(&self, segment: usize) -> Slice<'_> {
+        match &self.kind {
+            Kind::Ranges(ranges) => Slice(self.relation, ranges[segment].clone()),
+            Kind::Groups(groups, ordered) => {
+                let (relation, members) = ordered.get_or_init(|| {
+                    let mut members = groups.members();
+                    (self.relation.take(std::mem::take(&mut members.rows)), members)
+                });
+                Slice(relation, members.range(segment as u32))
+            }
+        }
+    }
+
+    fn known(&self, formula: &Formula) -> Option<&Column> {
+        self.known.iter().find(|(known, _)| known.same_as(formula)).map(|(_, column)| column)
+    }
+
+    /// Whether this is a known value that the relation has no column for.
+    fn is_alias(&self, formula: &Formula) -> bool {
+        matches!(formula, Formula::Column(position) if *position >= self.relation.fields.len())
+    }
+
+    /// Whether a formula is sure to give one scalar for each segment.
+    fn reduces(&self, formula: &Formula) -> bool {
+        match formula.class() {
+            _ if self.known(formula).is_some() => true,
+            Some(Class::Aggregate) => {
+                matches!(formula.function(), Some(Function::Builtin(builtin)) if builtin.grouped.is_some())
+            }
+            Some(Class::Elementwise) => formula.operands().iter().all(|operand| self.reduces(operand)),
+            _ => matches!(formula, Formula::Const(_)),
+        }
+    }
+
+    /// A column that the formula would give for each row, where one value for each segment is wanted.
+    pub fn unreduced_column(&self, formula: &Formula) -> Option<usize> {
+        match (formula, formula.class()) {
+            _ if self.known(formula).is_some() => None,
+            (Formula::Column(position), _) => Some(*position),
+            (_, Some(Class::Elementwise | Class::Window)) => {
+                formula.operands().iter().find_map(|operand| self.unreduced_column(operand))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The formula's value for each segment. Values that are vectors make an array vector.
+pub fn aggregate(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Result<Column> {
+    match at_once(host, formula, segments)? {
+        Some(value) => super::formula::spread(&value, segments.count()),
+        None if segments.count() == 0 => {
+            // No rows may be more than a function can take, but they often show the type.
+            let mut formula = formula.clone();
+            fill_known(&mut formula, segments, 0, false);
+            let sample = formula.evaluate(host, &Slice(segments.relation, 0..0)).unwrap_or_default();
+            Ok(stack(vec![sample])?.slice(0..0))
+        }
+        None => stack(per_segment(host, formula, segments)?),
+    }
+}
+
+/// Evaluates the formula on each segment in turn.
+pub fn per_segment(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Result<Vec<Value>> {
+    let mut values: Vec<Value> = Vec::with_capacity(segments.count());
+    let has_known = formula.find(&|part| segments.known(part).is_some()).is_some();
+    for segment in 0..segments.count() {
+        host.poll()?;
+        let mut formula = std::borrow::Cow::Borrowed(formula);
+        if has_known {
+            fill_known(formula.to_mut(), segments, segment, false);
+        }
+        values.push(formula.evaluate(host, &segments.slice(segment))?);
+    }
+    Ok(values)
+}
+
+/// A key stands for its one value, except inside a function that is given the segment's rows. An alias always does.
+fn fill_known(formula: &mut Formula, segments: &Segments, segment: usize, inside: bool) {
+    match segments.known(formula) {
+        Some(column) if !inside || segments.is_alias(formula) => {
+            *formula = Formula::Const(Value::cell(column, segment))
+        }
+        _ => {
+            let inside = inside || formula.class() != Some(Class::Elementwise);
+            formula.operands_mut().iter_mut().for_each(|operand| fill_known(operand, segments, segment, inside));
+        }
+    }
+}
+
+/// All segments' values from whole-column kernels, where the formula allows.
+fn at_once(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Result<Option<Value>> {
+    if let Some(column) = segments.known(formula) {
+        return Ok(Some(column.clone().into()));
+    }
+    Ok(match formula {
+        Formula::Const(value) if !matches!(value, Value::Vector(_) | Value::Tuple(_)) => Some(value.clone()),
+        Formula::Call { function: Function::Builtin(builtin), args, span }
+            if formula.class() == Some(Class::Aggregate) =>
+        {
+            if !args.iter().all(Formula::is_row_wise) || formula.find(&|part| segments.is_alias(part)).is_some() {
+                return Ok(None);
+            }
+            let mut args = args.iter().map(|arg| arg.evaluate(host, segments.relation)).collect::<Result<Vec<_>>>()?;
+            let fits = |arg: &Value| match arg {
+                Value::Vector(column) => column.len() == segments.relation.rows(),
+                other => matches!(other, Value::Scalar(_) | Value::Nothing),
+            };
+            let column = match (&segments.kind, builtin.grouped) {
+                _ if !args.iter().all(fits) || !(builtin.required..=builtin.most).contains(&args.len()) => Ok(None),
+                (Kind::Groups(groups, _), Some(grouped)) => {
+                    grouped(&mut Call { host, builtin, args: &mut args, written: &[] }, &groups.ids, groups.count())
+                }
+                (Kind::Groups(..), None) => Ok(None),
+                (Kind::Ranges(ranges), _) => over_ranges(host, builtin, &args, ranges),
+            };
+            column.map_err(|error| error.context(builtin.name()).at(span))?.map(Value::from)
+        }
+        Formula::Call { args, .. } if formula.class() == Some(Class::Elementwise) && segments.reduces(formula) => {
+            let operand = |arg: &Formula| match arg {
+                Formula::Const(value) => Ok(value.clone()),
+                _ => aggregate(host, arg, segments).map(Value::from),
+            };
+            let mut operands = args.iter().map(operand).collect::<Result<Vec<_>>>()?;
+            Some(formula.apply(host, &mut operands)?)
+        }
+        _ => None,
+    })
+}
+
+fn map_vectors(args: &[Value], each: impl Fn(&Column) -> Column) -> Vec<Value> {
+    args.iter().map(|arg| arg.as_vector().map_or_else(|| arg.clone(), |column| each(column).into())).collect()
+}
+
+fn over_ranges(
+    host: &mut dyn Host,
+    builtin: &'static Builtin,
+    args: &[Value],
+    ranges: &[Range<usize>],
+) -> Result<Option<Column>> {
+    if let (end @ ("first" | "last"), [Value::Vector(column)]) = (builtin.name(), args) {
+        let row = |range: &Range<usize>| if end == "first" { range.clone().next() } else { range.clone().next_back() };
+        return Ok(Some(
+            column.take(&ranges.iter().map(|range| row(range).map_or(NO_ROW, |row| row as u32)).collect::<Vec<_>>()),
+        ));
+    }
+    if let Some(column) = over_prefixes(host, builtin, args, ranges)? {
+        return Ok(Some(column));
+    }
+    let Some(grouped) = builtin.grouped else { return Ok(None) };
+    let (mut parts, mut rows, mut ids, mut count) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for (index, range) in ranges.iter().enumerate() {
+        rows.extend(range.start as u32..range.end as u32);
+        ids.resize(rows.len(), count);
+        count += 1;
+        if rows.len() >= UNROLLED_ROWS || index + 1 == ranges.len() {
+            host.poll()?;
+            let args = &mut map_vectors(args, |column| column.take(&rows));
+            let Some(part) = grouped(&mut Call { host, builtin, args, written: &[] }, &ids, count as usize)? else {
+                return Ok(None);
+            };
+            parts.push(part);
+            rows.clear();
+            ids.clear();
+            count = 0;
+        }
+    }
+    Ok(if parts.is_empty() { None } else { Some(Column::concat(&parts)?) })
+}
+
+/// Windows that grow from a shared start are rows of the aggregate's `cum` form, which is linear where they are quadratic.
+fn over_prefixes(
+    host: &mut dyn Host,
+    builtin: &Builtin,
+    args: &[Value],
+    ranges: &[Range<usize>],
+) -> Result<Option<Column>> {
+    let runs = || ranges.chunk_by(|a, b| a.start == b.start && a.end <= b.end);
+    let total: usize = ranges.iter().map(Range::len).sum();
+    let covered: usize = runs().map(|run| run[run.len() - 1].len()).sum();
+    let worthwhile = total > 8 * covered && ranges.iter().all(|range| !range.is_empty());
+    let Some(cumulative) = host.function(&format!("cum{}", builtin.name())).filter(|_| worthwhile) else {
+        return Ok(None);
+    };
+    let mut parts = Vec::new();
+    for run in runs() {
+        let whole = &run[run.len() - 1];
+        let values =
+            host.call(&cumulative, &mut map_vectors(args, |column| column.slice(whole.clone())))?.to_column()?;
+        parts.push(values.take(&run.iter().map(|range| range.len() as u32 - 1).collect::<Vec<_>>()));
+    }
+    Ok(Some(Column::concat(&parts)?))
+}
+
+/// One value for each row as a column: typed for scalars of one kind, an array vector for vectors, else ANY.
+pub fn stack(values: Vec<Value>) -> Result<Column> {
+    if values.iter().all(Value::is_void) {
+        return Ok(Column::nulls(Type::Void, values.len())?);
+    }
+    let row_type = |value: &Value| value.as_vector().map(Column::ty).filter(|ty| !ty.is_text());
+    match values.iter().find_map(row_type) {
+        Some(ty) if values.iter().all(|value| row_type(value) == Some(ty) || value.is_void()) => {
+            let mut arrays = Arrays::empty(ty);
+            for value in &values {
+                match value.as_vector() {
+                    Some(rows) if rows.is_array() => rows.arrays().map_or(Ok(()), |rows| arrays.push(rows.values()))?,
+                    Some(row) if !row.is_empty() => arrays.push(row)?,
+                    _ => arrays.push(&Column::nulls(ty, 1)?)?,
+                }
+            }
+            Ok(Column::from_arrays(arrays))
+        }
+        _ => {
+            Value::collect(values.into_iter().map(|value| if value.is_void() { Value::NULL } else { value }).collect())?
+                .to_column()
+        }
+    }
+}

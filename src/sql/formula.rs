@@ -1,0 +1,195 @@
+//! Code bound to column positions, ready to run on any rows with those columns.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::Relation;
+use super::bind::Correlated;
+use crate::column::{Column, Scalar, Type, bail};
+use crate::value::{Class, Expr, ExprKind, Function, Host, Result, Span, Value};
+
+/// What a formula reads its columns from.
+pub trait Input {
+    fn rows(&self) -> usize;
+    fn value(&self, position: usize) -> Value;
+}
+
+/// Some consecutive rows of a relation.
+pub struct Slice<'a>(pub &'a Relation, pub Range<usize>);
+
+impl Input for Slice<'_> {
+    fn rows(&self) -> usize {
+        self.1.len()
+    }
+
+    fn value(&self, position: usize) -> Value {
+        self.0.column(position).slice(self.1.clone()).into()
+    }
+}
+
+impl Input for Vec<Column> {
+    fn rows(&self) -> usize {
+        self.iter().map(Column::len).max().unwrap_or(0)
+    }
+
+    fn value(&self, position: usize) -> Value {
+        self[position].clone().into()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Formula {
+    Const(Value),
+    Column(usize),
+    /// A value for each row, as in `count(*)`.
+    EveryRow,
+    Call {
+        function: Function,
+        args: Vec<Formula>,
+        span: Span,
+    },
+    /// Any other form, which the evaluator runs once `operands` have replaced the template's own.
+    Form {
+        template: Box<Expr>,
+        operands: Vec<Formula>,
+    },
+    Subquery(Box<Correlated>),
+}
+
+impl Formula {
+    pub fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
+        match self {
+            Formula::Const(value) => Ok(value.clone()),
+            Formula::Column(position) => Ok(input.value(*position)),
+            Formula::EveryRow => Ok(Column::repeat(&true.into(), input.rows())?.into()),
+            Formula::Subquery(subquery) => subquery.evaluate(host, input),
+            Formula::Call { .. } | Formula::Form { .. } => {
+                let mut operands: SmallVec<[Value; 3]> = SmallVec::new();
+                for operand in self.operands() {
+                    operands.push(operand.evaluate(host, input)?);
+                }
+                self.apply(host, &mut operands)
+            }
+        }
+    }
+
+    /// The value of this call or form, given those of its operands.
+    #[inline]
+    pub fn apply(&self, host: &mut dyn Host, operands: &mut [Value]) -> Result<Value> {
+        match self {
+            Formula::Call { function, span, .. } => host.call(function, operands).map_err(|error| error.at(span)),
+            Formula::Form { template, .. } => {
+                let mut code = Expr::clone(template);
+                for (place, value) in code.operands_mut().into_iter().zip(operands) {
+                    place.kind = ExprKind::Const(std::mem::take(value));
+                }
+                host.evaluate(&code)
+            }
+            _ => self.evaluate(host, &Vec::new()),
+        }
+    }
+
+    #[inline]
+    pub fn operands(&self) -> &[Formula] {
+        match self {
+            Formula::Call { args: operands, .. } | Formula::Form { operands, .. } => operands,
+            _ => &[],
+        }
+    }
+
+    pub fn operands_mut(&mut self) -> &mut [Formula] {
+        match self {
+            Formula::Call { args: operands, .. } | Formula::Form { operands, .. } => operands,
+            _ => &mut [],
+        }
+    }
+
+    pub fn function(&self) -> Option<&Function> {
+        if let Formula::Call { function, .. } = self { Some(function) } else { None }
+    }
+
+    pub fn class(&self) -> Option<Class> {
+        self.function().map(|function| match function {
+            Function::Builtin(builtin) => builtin.class_with(self.operands().len()),
+            _ => function.class(),
+        })
+    }
+
+    /// The first part, outermost first, that passes a test.
+    pub fn find(&self, test: &dyn Fn(&Formula) -> bool) -> Option<&Formula> {
+        if test(self) { Some(self) } else { self.operands().iter().find_map(|operand| operand.find(test)) }
+    }
+
+    pub fn has_class(&self, class: Class) -> bool {
+        self.find(&|part| part.class() == Some(class)).is_some()
+    }
+
+    /// The columns that it reads, in order of use.
+    pub fn columns(&self) -> Vec<usize> {
+        match self {
+            Formula::Column(position) => vec![*position],
+            Formula::Subquery(subquery) => subquery.columns.clone(),
+            _ => self.operands().iter().flat_map(Formula::columns).collect(),
+        }
+    }
+
+    /// Whether each row's value depends on that row alone.
+    pub fn is_row_wise(&self) -> bool {
+        match self {
+            Formula::Call { args, .. } => {
+                self.class() == Some(Class::Elementwise) && args.iter().all(Formula::is_row_wise)
+            }
+            Formula::Form { .. } => false,
+            _ => true,
+        }
+    }
+
+    /// Whether two formulas are written alike, so that they have the same value.
+    pub fn same_as(&self, other: &Formula) -> bool {
+        match (self, other) {
+            (Formula::Column(a), Formula::Column(b)) => a == b,
+            (Formula::Const(Value::Nothing), Formula::Const(Value::Nothing)) => true,
+            (Formula::Const(Value::Scalar(a)), Formula::Const(Value::Scalar(b))) => a == b && a.ty() == b.ty(),
+            (Formula::Call { function: f, args: a, .. }, Formula::Call { function: g, args: b, .. }) => {
+                matches!((f, g), (Function::Builtin(f), Function::Builtin(g)) if std::ptr::eq(*f, *g))
+                    && a.len() == b.len()
+                    && a.iter().zip(b).all(|(a, b)| a.same_as(b))
+            }
+            _ => false,
+        }
+    }
+
+    /// A value for each row of the input, a scalar being repeated.
+    pub fn column(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Column> {
+        spread(&self.evaluate(host, input)?, input.rows())
+    }
+
+    /// The rows where this condition holds.
+    pub fn true_rows(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Vec<u32>> {
+        true_rows(&self.column(host, input)?)
+    }
+}
+
+pub fn true_rows(condition: &Column) -> Result<Vec<u32>> {
+    if !condition.is_flat() || !(condition.ty().is_numeric() || condition.ty() == Type::Void) {
+        bail!("a condition must be true or false for each row, not {}", condition.column_type());
+    }
+    Ok(crate::kernels::groups::true_rows(condition.cast(Type::Bool)?.values().unwrap_or_default()))
+}
+
+/// A value as a column of `rows` rows. A scalar, or a vector of one, is repeated.
+pub fn spread(value: &Value, rows: usize) -> Result<Column> {
+    let column = match value {
+        Value::Scalar(scalar) => return Ok(Column::repeat(scalar, rows)?),
+        Value::Nothing => return Ok(Column::repeat(&Scalar::Void, rows)?),
+        Value::Table(table) if table.schema().width() == 1 => table.read()?.columns()[0].clone(),
+        Value::Vector(_) | Value::Tuple(_) | Value::Matrix(_) => value.to_column()?,
+        _ => Value::any_column(std::slice::from_ref(value)),
+    };
+    match column.len() {
+        len if len == rows => Ok(column),
+        1 => Ok(column.repeat_row(0, rows)?),
+        len => bail!("expected one value or {rows}, one for each row, but there are {len}"),
+    }
+}

@@ -1,0 +1,262 @@
+//! `group by`, `cgroup by` and `context by`.
+
+use std::ops::Range;
+
+use super::aggregate::stack;
+use super::formula::{Slice, spread, true_rows};
+use super::interval::Interval;
+use super::select::{self, Selected};
+use super::{Binder, Formula, Input, Item, Relation, Scope, Segments, aggregate, per_segment};
+use crate::column::{Column, Frame, Type, bail, same_name};
+use crate::kernels::groups::{Groups, invert};
+use crate::value::query::{Select, SortKey};
+use crate::value::{Class, Expr, ExprKind, Host, Result, Value};
+
+pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation) -> Result<Selected> {
+    let codes: Vec<Expr> =
+        select.group_by.iter().chain(&select.cgroup_by).map(|key| resolve_alias(key, select, rows)).collect();
+    let keys = Binder::new(host, scope, rows).items(&codes)?;
+    let interval = Interval::find(host, scope, select, &keys, rows)?;
+    let mut values = Vec::new();
+    for (position, key) in keys.iter().enumerate() {
+        if interval.as_ref().is_none_or(|interval| interval.position != position) {
+            values.push(key.formula.column(host, rows)?);
+        }
+    }
+    if let Some(interval) = interval {
+        let windows = interval.windows(&values, rows)?;
+        let segments = Segments::ranges(&windows.rows, &windows.ranges);
+        let fill = |column| interval.fill(&windows, column);
+        return project(host, scope, select, &keys, windows.keys.clone(), segments, &fill);
+    }
+    if !select.cgroup_by.is_empty() {
+        let (ordered, ranges, values) = cumulative(select, &keys, &values, rows)?;
+        return project(host, scope, select, &keys, values, Segments::ranges(&ordered, &ranges), &Ok);
+    }
+    let groups =
+        if values.iter().any(|key| key.ty().is_text()) { Groups::of(&values)? } else { Groups::sorted(&values)? };
+    let values = values.iter().map(|key| key.take(&groups.firsts)).collect();
+    project(host, scope, select, &keys, values, Segments::groups(rows, &groups), &Ok)
+}
+
+/// A key that is no column may be an alias from the select list.
+fn resolve_alias(key: &Expr, select: &Select, rows: &Relation) -> Expr {
+    let aliased = |name: &str| {
+        let has_alias =
+            |item: &&Expr| matches!(&item.kind, ExprKind::Alias { names, .. } if same_name(&names[0], name));
+        select.items.iter().find(has_alias).filter(|_| rows.position(None, name).is_none())
+    };
+    if let ExprKind::Name { name, .. } = &key.kind { aliased(name).unwrap_or(key).clone() } else { key.clone() }
+}
+
+/// One row for each segment: the keys that the select list leaves out, then the select list.
+fn project(
+    host: &mut dyn Host,
+    scope: &Scope,
+    select: &Select,
+    keys: &[Item],
+    key_values: Vec<Column>,
+    mut segments: Segments,
+    fill: &dyn Fn(Column) -> Result<Column>,
+) -> Result<Selected> {
+    let mut visible = segments.relation().take(Vec::new());
+    for (key, values) in keys.iter().zip(&key_values) {
+        segments.known.push((key.formula.clone(), values.clone()));
+        // A key's alias can be used like a column.
+        if key.aliased && visible.position(None, key.name()).is_none() {
+            segments.known.push((Formula::Column(visible.fields.len()), values.clone()));
+            visible.push(&[].into(), key.name().into(), false, values.slice(0..0));
+        }
+    }
+    let items = Binder::new(host, scope, &visible).items(&select.items)?;
+    let key_named = |item: &Item| match item.formula {
+        Formula::Column(at) => {
+            keys.iter().position(|key| key.aliased && same_name(key.name(), &visible.fields[at].name))
+        }
+        _ => None,
+    };
+    let key_of =
+        |item: &Item| keys.iter().position(|key| key.formula.same_as(&item.formula)).or_else(|| key_named(item));
+    let mut columns = Vec::new();
+    for (position, (key, values)) in keys.iter().zip(&key_values).enumerate() {
+        if !items.iter().any(|item| key_of(item) == Some(position) || same_name(item.name(), key.name())) {
+            columns.push((key.name().to_owned(), values.clone()));
+        }
+    }
+    for item in &items {
+        if let Some(position) = key_of(item) {
+            columns.push((item.name().to_owned(), key_values[position].clone()));
+            continue;
+        }
+        if let Some(position) = segments.unreduced_column(&item.formula) {
+            bail!("column '{}' must be in group by or inside an aggregate function", visible.fields[position].name);
+        }
+        for (name, column) in item.reduce(host, &segments)? {
+            columns.push((name, fill(column)?));
+        }
+    }
+    let mut frame = Frame::from_pairs(columns)?;
+    // Likewise a result's name, in `having` and `order by`.
+    for (name, column) in frame.iter() {
+        if visible.position(None, name).is_none() {
+            segments.known.push((Formula::Column(visible.fields.len()), column.clone()));
+            visible.push(&[].into(), name.into(), false, column.slice(0..0));
+        }
+    }
+    let mut per_group = |code: &Expr| -> Result<Column> {
+        let formula = Binder::new(host, scope, &visible).bind(code)?;
+        if let Some(position) = segments.unreduced_column(&formula) {
+            bail!("column '{}' must be in group by or inside an aggregate function", visible.fields[position].name);
+        }
+        aggregate(host, &formula, &segments)
+    };
+    let is_result =
+        |key: &SortKey| matches!(&key.key.kind, ExprKind::Name { name, .. } if frame.position(name).is_some());
+    let sort_values = select.order_by.iter().map(|key| (!is_result(key)).then(|| per_group(&key.key)).transpose());
+    let mut sort_values = sort_values.collect::<Result<Vec<_>>>()?;
+    if let Some(having) = &select.having {
+        let kept = true_rows(&per_group(having).map_err(|error| error.at(&having.span))?)?;
+        frame = frame.take(&kept);
+        sort_values.iter_mut().flatten().for_each(|column| *column = column.take(&kept));
+    }
+    Ok(Selected { sort_values, ..frame.into() })
+}
+
+impl Item {
+    /// The named columns that this item gives, with a row for each segment.
+    pub fn reduce(&self, host: &mut dyn Host, segments: &Segments) -> Result<Vec<(String, Column)>> {
+        if self.names.len() == 1 {
+            return Ok(vec![(self.name().to_owned(), aggregate(host, &self.formula, segments)?)]);
+        }
+        let mut results = vec![Vec::new(); self.names.len()];
+        for value in per_segment(host, &self.formula, segments)? {
+            let parts = if value.is_void() { vec![value; self.names.len()] } else { self.split(value)? };
+            results.iter_mut().zip(parts).for_each(|(result, part)| result.push(part));
+        }
+        let named = self.names.iter().zip(results).filter(|(name, _)| !name.is_empty());
+        named.map(|(name, values)| Ok((name.clone(), stack(values)?))).collect()
+    }
+}
+
+/// The rows in order, a range for each group that reaches back to the start of its `group by` group, and the keys.
+type Cumulative = (Relation, Vec<Range<usize>>, Vec<Column>);
+
+fn cumulative(select: &Select, keys: &[Item], values: &[Column], rows: &Relation) -> Result<Cumulative> {
+    if select.order_by.is_empty() {
+        bail!("cgroup by needs an order by clause");
+    }
+    let outer = select.group_by.len();
+    let mut sort_keys: Vec<(Column, bool)> = values[..outer].iter().map(|key| (key.clone(), true)).collect();
+    for SortKey { key, descending, .. } in &select.order_by {
+        let name = super::naming::automatic(key);
+        match keys.iter().position(|key| same_name(key.name(), &name)) {
+            Some(position) => sort_keys.push((values[position].clone(), !descending)),
+            None => bail!("with cgroup by, order by must name group by or cgroup by columns, not '{name}'"),
+        }
+    }
+    sort_keys.extend(values[outer..].iter().map(|key| (key.clone(), true)));
+    let order = crate::kernels::sort::sort_rows(&sort_keys)?;
+    let ordered: Vec<Column> = values.iter().map(|key| key.take(&order)).collect();
+    let (groups, outer_groups) = (Groups::of(&ordered)?, Groups::of(&ordered[..outer])?);
+    let start =
+        |first: u32| outer_groups.ids.get(first as usize).map_or(0, |&id| outer_groups.firsts[id as usize] as usize);
+    let ranges =
+        groups.firsts.iter().zip(groups.members().ranges()).map(|(&first, range)| start(first)..range.end).collect();
+    Ok((rows.take(order), ranges, ordered.iter().map(|key| key.take(&groups.firsts)).collect()))
+}
+
+/// Rows in the order of `context by` and `csort`, less those that `having` drops.
+pub struct Contexts {
+    pub rows: Relation,
+    pub ranges: Vec<Range<usize>>,
+}
+
+impl Contexts {
+    pub fn new(
+        host: &mut dyn Host,
+        scope: &Scope,
+        rows: &Relation,
+        keys: &[Expr],
+        csort: &[SortKey],
+        having: Option<&Expr>,
+    ) -> Result<Contexts> {
+        let mut binder = Binder::new(host, scope, rows);
+        let mut members =
+            Groups::sorted(&keys.iter().map(|key| binder.column(key)).collect::<Result<Vec<_>>>()?)?.members();
+        if !csort.is_empty() {
+            let values = csort.iter().map(|key| binder.column(&key.key)).collect::<Result<_>>()?;
+            members.sort_by(&invert(&select::order(csort, values)?));
+        }
+        let contexts = Contexts { ranges: members.ranges().collect(), rows: rows.take(members.rows) };
+        let Some(having) = having else { return Ok(contexts) };
+        let condition = Binder::new(host, scope, &contexts.rows).bind(having)?;
+        let kept = true_rows(&contexts.column(host, &condition)?)?;
+        let place = |row: usize| kept.partition_point(|&kept| (kept as usize) < row);
+        let ranges =
+            contexts.ranges.iter().map(|range| place(range.start)..place(range.end)).filter(|range| !range.is_empty());
+        Ok(Contexts { ranges: ranges.collect(), rows: contexts.rows.take(kept) })
+    }
+
+    /// The named columns that an item gives, with a value for every row.
+    pub fn evaluate(&self, host: &mut dyn Host, item: &Item) -> Result<Vec<(String, Column)>> {
+        if item.names.len() == 1 {
+            return Ok(vec![(item.name().to_owned(), self.column(host, &item.formula)?)]);
+        }
+        let columns = self.each(host, &item.formula, item.names.len(), &|value| item.split(value))?;
+        Ok(item.names.iter().cloned().zip(columns).filter(|(name, _)| !name.is_empty()).collect())
+    }
+
+    pub fn column(&self, host: &mut dyn Host, formula: &Formula) -> Result<Column> {
+        match formula {
+            Formula::Column(position) => Ok(self.rows.column(*position).clone()),
+            _ => spread(&self.value(host, formula)?, self.rows.rows()),
+        }
+    }
+
+    fn value(&self, host: &mut dyn Host, formula: &Formula) -> Result<Value> {
+        let is_flat = |operand: &Formula| !matches!(operand, Formula::Form { .. });
+        if formula.is_row_wise() {
+            formula.evaluate(host, &self.rows)
+        } else if formula.class() == Some(Class::Elementwise) && formula.operands().iter().all(is_flat) {
+            let mut operands =
+                formula.operands().iter().map(|operand| self.value(host, operand)).collect::<Result<Vec<_>>>()?;
+            formula.apply(host, &mut operands)
+        } else if formula.class() == Some(Class::Aggregate) && formula.operands().len() == 1 {
+            let group_of =
+                self.ranges.iter().zip(0..).flat_map(|(range, group)| std::iter::repeat_n(group, range.len()));
+            let values = aggregate(host, formula, &Segments::ranges(&self.rows, &self.ranges))?;
+            Ok(values.take(&group_of.collect::<Vec<u32>>()).into())
+        } else {
+            Ok(self.each(host, formula, 1, &|value| Ok(vec![value]))?.swap_remove(0).into())
+        }
+    }
+
+    /// Evaluates a formula context by context, and joins up each of its `width` results.
+    fn each(
+        &self,
+        host: &mut dyn Host,
+        formula: &Formula,
+        width: usize,
+        split: &dyn Fn(Value) -> Result<Vec<Value>>,
+    ) -> Result<Vec<Column>> {
+        let mut results: Vec<Option<Column>> = vec![None; width];
+        let empty = [0..0];
+        for range in if self.ranges.is_empty() { &empty[..] } else { &self.ranges } {
+            host.poll()?;
+            let value = match formula.evaluate(host, &Slice(&self.rows, range.clone())) {
+                Err(_) if range.is_empty() => break,
+                value => value?,
+            };
+            for (result, part) in results.iter_mut().zip(split(value)?) {
+                let part = spread(&part, range.len())?;
+                let whole = result.get_or_insert_with(|| Column::empty(part.column_type()));
+                if whole.ty() == Type::Void || whole.ty().is_integral() && part.ty().is_floating() {
+                    *whole = whole.coerce(part.column_type())?;
+                }
+                whole.reserve(self.rows.rows() - whole.len())?;
+                whole.append(&part)?;
+            }
+        }
+        Ok(results.into_iter().map(|column| column.unwrap_or_else(|| Column::empty(Type::Void))).collect())
+    }
+}

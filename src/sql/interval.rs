@@ -1,0 +1,242 @@
+//! `group by interval(...)`: consecutive windows over a span of time, with those that have no rows filled in.
+
+use std::ops::Range;
+
+use super::{Binder, Formula, Input, Item, Relation, Scope};
+use crate::column::calendar::NANOS_PER_DAY;
+use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, bail, memory};
+use crate::kernels::groups::Groups;
+use crate::kernels::join::asof::{Ordered, Timeline};
+use crate::value::query::Select;
+use crate::value::{Call, Function, Host, Result, Value};
+
+#[derive(Clone)]
+enum Fill {
+    Previous,
+    Next,
+    Linear,
+    Null,
+    /// Windows without rows are left out.
+    None,
+    Value(Scalar),
+}
+
+pub struct Interval {
+    /// Which key of `group by` it is.
+    pub position: usize,
+    ty: Type,
+    times: Vec<i64>,
+    length: i64,
+    step: i64,
+    fill: Fill,
+    /// Windows start a whole number of steps from here.
+    origin: i64,
+    closed_right: bool,
+    label_right: bool,
+    /// The first and last times that `where` allows, if it says.
+    bounds: (Option<i64>, Option<i64>),
+}
+
+pub struct Windows {
+    pub rows: Relation,
+    pub ranges: Vec<Range<usize>>,
+    /// Every key of `group by`, for each window.
+    pub keys: Vec<Column>,
+    /// Which windows belong to each value of the other keys.
+    series: Vec<Range<usize>>,
+}
+
+impl Interval {
+    pub fn find(
+        host: &mut dyn Host,
+        scope: &Scope,
+        select: &Select,
+        keys: &[Item],
+        rows: &Relation,
+    ) -> Result<Option<Interval>> {
+        for (position, key) in keys.iter().enumerate() {
+            if let Formula::Call { function: Function::Builtin(builtin), args, span } = &key.formula
+                && builtin.name() == "interval"
+            {
+                let bounds = bounds(&mut Binder::new(host, scope, rows), select, &args[0]);
+                let mut args = args.iter().map(|arg| arg.evaluate(host, rows)).collect::<Result<Vec<_>>>()?;
+                let interval = Interval::new(&Call { host, builtin, args: &mut args, written: &[] }, position, bounds);
+                return interval.map(Some).map_err(|error| error.context("interval").at(span));
+            }
+        }
+        Ok(None)
+    }
+
+    fn new(call: &Call, position: usize, bounds: [Option<(Scalar, i64)>; 2]) -> Result<Interval> {
+        let column = call.vector(0)?;
+        let ty = column.ty();
+        if !ty.is_temporal() && !ty.is_integral() {
+            return Err(call.wrong(0, "integral or temporal"));
+        }
+        let ticks = |index: usize| match call.scalar(index)?.as_duration() {
+            Some(duration) if duration.count > 0 => Ok(duration.ticks(ty)?),
+            _ => call.positive(index).map(|ticks| ticks as i64),
+        };
+        let length = ticks(1)?;
+        let step = if call.has(3) { ticks(3)? } else { length };
+        if length % step != 0 {
+            bail!("step must divide duration");
+        }
+        let fill = match call.scalar(2)? {
+            Scalar::Str(_) => {
+                let fills = [Fill::Previous, Fill::Next, Fill::Linear, Fill::Null, Fill::None];
+                fills[call.choice(2, &[("prev", 0), ("post", 1), ("linear", 2), ("null", 3), ("none", 4)])?].clone()
+            }
+            value => Fill::Value(value.clone()),
+        };
+        let is_right =
+            |index| if call.has(index) { call.choice(index, &[("left", false), ("right", true)]) } else { Ok(false) };
+        let [lower, upper] =
+            bounds.map(|bound| bound.and_then(|(value, shift)| Some(value.coerce(ty).ok()?.as_i64()? + shift)));
+        let times = column.to_i64s()?.into_owned();
+        let known = || times.iter().copied().filter(|&time| time != NULL_I64);
+        let (first, last) = (lower.or(known().min()).unwrap_or(0), known().max().unwrap_or(0));
+        let day = ty.tick_nanos().filter(|_| ty.has_date() && ty.has_time()).map(|tick| NANOS_PER_DAY / tick);
+        let midnight =
+            |time: i64| day.map_or(if ty == Type::Date { time } else { 0 }, |day| time - time.rem_euclid(day));
+        let origin = match (call.flag(4, false)?, call.arg(7)) {
+            (true, _) if call.has(7) => bail!("origin cannot be given with explicitOffset"),
+            (true, _) => lower.unwrap_or_else(|| midnight(first)),
+            (false, Value::Scalar(Scalar::Str(_))) => {
+                let end_day = midnight(last) + day.unwrap_or(1);
+                let origins = [
+                    ("epoch", 0),
+                    ("start", first),
+                    ("start_day", midnight(first)),
+                    ("end", last),
+                    ("end_day", end_day),
+                ];
+                call.choice(7, &origins)?
+            }
+            (false, _) if call.has(7) => call.scalar(7)?.coerce(ty)?.as_i64().unwrap_or(0),
+            (false, _) => midnight(first),
+        };
+        let (closed_right, label_right) = (is_right(5)?, is_right(6)?);
+        Ok(Interval {
+            position,
+            ty,
+            times,
+            length,
+            step,
+            fill,
+            origin,
+            closed_right,
+            label_right,
+            bounds: (lower, upper),
+        })
+    }
+
+    /// The start of the last window that holds a time.
+    fn start_of(&self, time: i64) -> i64 {
+        let time = time - i64::from(self.closed_right);
+        time.saturating_sub(time.saturating_sub(self.origin).rem_euclid(self.step))
+    }
+
+    pub fn windows(&self, other_keys: &[Column], rows: &Relation) -> Result<Windows> {
+        let groups =
+            if other_keys.is_empty() { Groups::from_ids(vec![0; rows.rows()]) } else { Groups::sorted(other_keys)? };
+        let ordered = Ordered::new(Timeline { keys: &groups.ids, times: &self.times }, groups.count());
+        let (mut ranges, mut labels, mut firsts, mut series) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let shift = i64::from(self.closed_right);
+        for group in 0..groups.count() as u32 {
+            let times = &ordered.times[ordered.between(group, NULL_I64 + 1, i64::MAX)];
+            let (Some(&first), Some(&last)) = (times.first(), times.last()) else { continue };
+            let (mut start, last) =
+                (self.start_of(self.bounds.0.unwrap_or(first)), self.start_of(self.bounds.1.unwrap_or(last)));
+            if !matches!(self.fill, Fill::None) {
+                memory::check_rows(
+                    ranges.len().saturating_add((last.saturating_sub(start) / self.step).max(0) as usize),
+                    64,
+                )?;
+            }
+            let before = ranges.len();
+            while start <= last {
+                let range = ordered.between(group, start + shift, start.saturating_add(self.length - 1 + shift));
+                if range.is_empty() && matches!(self.fill, Fill::None) {
+                    let Some(&next) = times.get(times.partition_point(|&time| time < start + shift)) else { break };
+                    start = (self.start_of(next) - self.length + self.step).max(start + self.step);
+                    continue;
+                }
+                ranges.push(range);
+                labels.push(if self.label_right { start.saturating_add(self.length) } else { start });
+                firsts.push(groups.firsts[group as usize]);
+                let Some(next) = start.checked_add(self.step) else { break };
+                start = next;
+            }
+            series.push(before..ranges.len());
+        }
+        let mut keys: Vec<Column> = other_keys.iter().map(|key| key.take(&firsts)).collect();
+        keys.insert(self.position, Column::from_i64s(self.ty, labels));
+        Ok(Windows { rows: rows.take(ordered.members.rows), ranges, keys, series })
+    }
+
+    /// Fills the results that are missing: those of empty windows, and nulls.
+    pub fn fill(&self, windows: &Windows, mut column: Column) -> Result<Column> {
+        let present = |row: usize| !windows.ranges[row].is_empty() && !column.is_null(row);
+        let (mut before, mut after) = (vec![NO_ROW; column.len()], vec![NO_ROW; column.len()]);
+        for series in &windows.series {
+            let nearest = |rows: &mut dyn Iterator<Item = usize>, found: &mut [u32]| {
+                rows.fold(NO_ROW, |seen, row| {
+                    found[row] = if present(row) { row as u32 } else { seen };
+                    found[row]
+                })
+            };
+            nearest(&mut series.clone(), &mut before);
+            nearest(&mut series.clone().rev(), &mut after);
+        }
+        let missing: Vec<u32> = (0..column.len() as u32).filter(|&row| before[row as usize] != row).collect();
+        match &self.fill {
+            Fill::None => {}
+            Fill::Linear if column.ty().is_numeric() => {
+                let values = column.to_f64s()?;
+                let between = |&row: &u32| match (before[row as usize], after[row as usize]) {
+                    (NO_ROW, _) | (_, NO_ROW) => NULL_F64,
+                    (a, b) => {
+                        values[a as usize]
+                            + (values[b as usize] - values[a as usize]) * f64::from(row - a) / f64::from(b - a)
+                    }
+                };
+                let filled = Column::from(missing.iter().map(between).collect::<Vec<_>>());
+                column.put(&missing, &filled)?;
+            }
+            Fill::Previous | Fill::Linear => column = column.take(&before),
+            Fill::Next => column = column.take(&after),
+            Fill::Null => column.put(&missing, &Column::nulls(column.column_type(), missing.len())?)?,
+            Fill::Value(value) => column.put(&missing, &Column::repeat(&value.cast(column.ty())?, missing.len())?)?,
+        }
+        Ok(column)
+    }
+}
+
+/// The lower and upper bound that `where` puts on `time`, each with the step that makes it inclusive.
+fn bounds(binder: &mut Binder, select: &Select, time: &Formula) -> [Option<(Scalar, i64)>; 2] {
+    let mut bounds = [None, None];
+    let mut conditions: Vec<Formula> = select.filters.iter().filter_map(|filter| binder.bind(filter).ok()).collect();
+    while let Some(condition) = conditions.pop() {
+        let name = condition.function().map_or("", Function::name);
+        let (name, limit) = match (name, condition.operands()) {
+            ("and", both) => {
+                conditions.extend_from_slice(both);
+                continue;
+            }
+            (_, [column, Formula::Const(limit)]) if column.same_as(time) => (name, limit),
+            ("lt", [Formula::Const(limit), column]) if column.same_as(time) => ("gt", limit),
+            ("le", [Formula::Const(limit), column]) if column.same_as(time) => ("ge", limit),
+            ("gt", [Formula::Const(limit), column]) if column.same_as(time) => ("lt", limit),
+            ("ge", [Formula::Const(limit), column]) if column.same_as(time) => ("le", limit),
+            _ => continue,
+        };
+        match (name, limit) {
+            ("between", Value::Pair(pair)) => bounds = [Some((pair.get(0), 0)), Some((pair.get(1), 0))],
+            ("ge" | "gt", Value::Scalar(limit)) => bounds[0] = Some((limit.clone(), i64::from(name == "gt"))),
+            ("le" | "lt", Value::Scalar(limit)) => bounds[1] = Some((limit.clone(), -i64::from(name == "lt"))),
+            _ => {}
+        }
+    }
+    bounds
+}

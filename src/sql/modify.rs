@@ -1,0 +1,186 @@
+//! `update`, `delete`, `insert into` and upserts. Each computes its whole change first, so a failure changes nothing.
+
+use super::formula::spread;
+use super::grouping::Contexts;
+use super::{Binder, Formula, Input, Relation, Scope, select, source};
+use crate::column::{Column, Frame, NO_ROW, Type, bail};
+use crate::kernels::keys::KeyIndex;
+use crate::value::query::{Source, Update};
+use crate::value::{Expr, Host, Name, Result, Table, Value};
+
+/// The table that a statement changes, as it was read, and the rows of the statement's source that `where` keeps.
+struct Target {
+    table: Table,
+    before: Frame,
+    rows: Relation,
+}
+
+impl Target {
+    /// The target is the first table of `from` that passes the test.
+    fn open(
+        host: &mut dyn Host,
+        scope: &Scope,
+        from: &Source,
+        is_target: &dyn Fn(&Table, &[Name]) -> bool,
+        filters: &[Expr],
+    ) -> Result<Target> {
+        let mut found = None;
+        let rows = source::open_with(host, scope, from, &mut |table, names| {
+            let frame = table.read()?;
+            let mut rows = Relation::new(&frame, names);
+            if found.is_none() && is_target(table, names) {
+                rows.number_rows();
+                found = Some((table.clone(), frame));
+            }
+            Ok(rows)
+        })?;
+        let Some((table, before)) = found else { bail!("the table to change must be one of those after from") };
+        Ok(Target { table, before, rows: select::filter(host, scope, rows, filters)? })
+    }
+
+    /// For each of some rows, the target's row, or `NO_ROW` where an outer join has none.
+    fn row_numbers(rows: &Relation) -> Result<Vec<u32>> {
+        let numbers = rows.row_numbers()?.values::<i32>().unwrap_or_default();
+        Ok(numbers.iter().map(|&row| u32::try_from(row).unwrap_or(NO_ROW)).collect())
+    }
+
+    /// Applies a change to the rows that were read. Rows appended since then stay as they are.
+    fn edit(mut self, change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<Value> {
+        let (rows, width) = (self.before.rows(), self.before.width());
+        // Dropping the views lets the change overwrite columns in place.
+        (self.before, self.rows) = (Frame::default(), Relation::without_columns(0));
+        self.table.edit(&mut |frame| {
+            if frame.rows() < rows || frame.width() < width {
+                bail!("the table was changed by another session while this statement ran");
+            }
+            change(frame)
+        })?;
+        Ok(Value::Nothing)
+    }
+}
+
+pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Value> {
+    let table = source::table_of(host, scope, &update.table)?;
+    let own = Source::Table { table: Expr::constant(table.clone()), alias: update.table.label().cloned() };
+    let mut target =
+        Target::open(host, scope, update.from.as_ref().unwrap_or(&own), &|other, _| other.is(&table), &update.filters)?;
+    let contexts = match &update.context_by[..] {
+        [] => None,
+        keys => Some(Contexts::new(host, scope, &target.rows, keys, &update.csort, update.having.as_ref())?),
+    };
+    let rows = contexts.as_ref().map_or(&target.rows, |contexts| &contexts.rows);
+    let numbers = Target::row_numbers(rows)?;
+    let matched: Vec<u32> = (0..numbers.len() as u32).filter(|&row| numbers[row as usize] != NO_ROW).collect();
+    let mut changes = Vec::new();
+    for (column, code) in &update.assignments {
+        let Some(name) = column.label() else { bail!("set needs a column name before '='") };
+        let formula = Binder::new(host, scope, rows).bind(code)?;
+        let position = target.before.position(name);
+        if position.is_some_and(|position| table.keys().contains(&position)) {
+            bail!("the key column '{name}' cannot be updated");
+        }
+        let ty = position.map(|position| target.before.columns()[position].column_type());
+        let values = match (&contexts, &formula, ty) {
+            // One vector written into an array-vector column is the new value of every row.
+            (_, Formula::Const(Value::Vector(row)), Some(ty)) if ty.array && !row.is_array() => {
+                Value::tuple(vec![Value::Vector(row.clone())]).to_column_of(ty)?.repeat_row(0, rows.rows())?
+            }
+            (Some(contexts), ..) => contexts.column(host, &formula)?,
+            _ => spread(&formula.evaluate(host, rows)?, rows.rows())
+                .map_err(|error| error.context(format!("column '{name}'")))?,
+        };
+        let values = if matched.len() < numbers.len() { values.take(&matched) } else { values };
+        changes.push(match ty {
+            Some(ty) => {
+                (name, Value::from(values).to_column_of(ty).map_err(|error| error.context(format!("column '{name}'")))?)
+            }
+            None if values.ty() == Type::Void => {
+                bail!("the new column '{name}' needs a type: write a typed null such as int()")
+            }
+            None => (name, values),
+        });
+    }
+    let numbers: Vec<u32> = numbers.into_iter().filter(|&row| row != NO_ROW).collect();
+    drop(contexts);
+    target.rows = Relation::without_columns(0);
+    target.edit(&mut |frame| {
+        let mut added = Vec::new();
+        for (name, values) in changes.iter().filter(|(name, _)| frame.position(name).is_none()) {
+            added.push((name, Column::nulls(values.column_type(), frame.rows())?));
+        }
+        added.into_iter().try_for_each(|(name, nulls)| frame.set_column(name, nulls))?;
+        Ok(changes.iter().try_for_each(|(name, values)| frame.put(frame.find(name)?, &numbers, values))?)
+    })
+}
+
+pub fn delete(
+    host: &mut dyn Host,
+    scope: &Scope,
+    name: Option<&Name>,
+    from: &Source,
+    filters: &[Expr],
+) -> Result<Value> {
+    let target = Target::open(host, scope, from, &|_, names| name.is_none_or(|name| names.contains(name)), filters)?;
+    let mut doomed = vec![false; target.before.rows()];
+    Target::row_numbers(&target.rows)?
+        .into_iter()
+        .filter(|&row| row != NO_ROW)
+        .for_each(|row| doomed[row as usize] = true);
+    target.edit(&mut |frame| {
+        let kept: Vec<u32> = (0..frame.rows() as u32).filter(|&row| doomed.get(row as usize) != Some(&true)).collect();
+        *frame = frame.take(&kept);
+        Ok(())
+    })
+}
+
+pub fn insert(host: &mut dyn Host, scope: &Scope, table: &Expr, names: &[Name], rows: &[Vec<Expr>]) -> Result<Value> {
+    let table = source::table_of(host, scope, table)?;
+    let values_of = |host: &mut dyn Host, row: &[Expr]| {
+        row.iter().map(|code| super::evaluate(host, scope, code)).collect::<Result<Vec<_>>>()
+    };
+    if let ([], [row]) = (names, rows) {
+        let values = values_of(host, row)?;
+        return table.insert(host, &values).map(|_| Value::Nothing);
+    }
+    let schema = table.schema();
+    let given = match names {
+        [] => schema.clone(),
+        _ => Frame::from_pairs(
+            names.iter().map(|name| Ok((&**name, schema.column(name)?.clone()))).collect::<Result<Vec<_>>>()?,
+        )?,
+    };
+    let mut all = given.clone();
+    for row in rows {
+        all.append(&given.conform(Value::to_rows(&values_of(host, row)?, &given)?)?)?;
+    }
+    let column = |(name, own): (&str, &Column)| {
+        all.column(name).cloned().or_else(|_| Column::nulls(own.column_type(), all.rows()))
+    };
+    table.append(host, schema.iter().map(column).collect::<Result<_, _>>()?)?;
+    Ok(Value::Nothing)
+}
+
+/// Writes each of `rows` over the first row with its key, or adds it. Gives the numbers added and updated.
+pub fn upsert(frame: &mut Frame, rows: &Frame, keys: &[usize], ignore_null: bool) -> Result<(usize, usize)> {
+    let held = frame.rows();
+    let mut index = KeyIndex::like(&frame.columns_at(keys));
+    let mut row_of = crate::kernels::groups::Groups::from_ids(index.insert(&frame.columns_at(keys))?).firsts;
+    let mut added = Vec::new();
+    let mut targets = index.insert(&rows.columns_at(keys))?;
+    for (target, row) in targets.iter_mut().zip(0..) {
+        if *target as usize == row_of.len() {
+            row_of.push((held + added.len()) as u32);
+            added.push(row);
+        }
+        *target = row_of[*target as usize];
+    }
+    let mut changed = frame.clone();
+    changed.append(&rows.take(&added))?;
+    for (position, column) in rows.columns().iter().enumerate() {
+        let written: Vec<u32> =
+            (0..rows.rows() as u32).filter(|&row| !ignore_null || !column.is_null(row as usize)).collect();
+        changed.put(position, &crate::column::gather(&targets, &written, NO_ROW), &column.take(&written))?;
+    }
+    *frame = changed;
+    Ok((added.len(), rows.rows() - added.len()))
+}

@@ -1,0 +1,3 @@
+//! The streaming engines. Each file declares its constructor and implements `Engine`.
+
+pub mod asof;

@@ -1,0 +1,186 @@
+//! Time: one heap of deadlines for throttles, engines and sleeping jobs, on either clock.
+//!
+//! On the real clock a background thread fires the deadlines. On the virtual clock only one thread runs at a time, and
+//! whichever sleeps moves the clock from deadline to deadline until it is some thread's turn to wake.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::Streams;
+use super::delivery::is_inside_delivery;
+use crate::column::calendar::NANOS_PER_MILLI;
+use crate::value::{Host, Result, STACK_BYTES};
+
+/// A real sleep checks this often whether it was interrupted.
+const SLICE_NANOS: i64 = 20 * NANOS_PER_MILLI;
+
+pub trait Timer: Send + Sync {
+    /// Called at or after a deadline that it asked for. Deadlines are never withdrawn, so it must check that it is due.
+    fn fire(self: Arc<Self>, host: &mut dyn Host, streams: &Streams) -> Result<()>;
+}
+
+enum Event {
+    Fire(Weak<dyn Timer>),
+    Wake(ThreadId),
+}
+
+#[derive(Default)]
+struct Agenda {
+    /// By deadline, then in the order asked.
+    events: BTreeMap<(i64, u64), Event>,
+    asked: u64,
+    /// Threads whose turn has come on the virtual clock.
+    woken: Vec<ThreadId>,
+    has_thread: bool,
+    stopped: bool,
+}
+
+impl Agenda {
+    fn add(&mut self, deadline: i64, event: Event) {
+        self.asked += 1;
+        self.events.insert((deadline, self.asked), event);
+    }
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    agenda: Mutex<Agenda>,
+    changed: Condvar,
+}
+
+impl Scheduler {
+    pub fn schedule(&self, host: &dyn Host, deadline: i64, timer: Weak<dyn Timer>) {
+        let mut agenda = self.agenda.lock();
+        agenda.add(deadline, Event::Fire(timer));
+        if !host.world().clock.is_virtual() && !agenda.has_thread {
+            let mut host = host.fork();
+            let fire_when_due = move || Streams::of(&*host).scheduler.fire_when_due(&mut *host);
+            agenda.has_thread =
+                thread::Builder::new().name("timers".into()).stack_size(STACK_BYTES).spawn(fire_when_due).is_ok();
+        }
+        self.changed.notify_all();
+    }
+
+    pub fn stop(&self) {
+        let mut agenda = self.agenda.lock();
+        agenda.stopped = true;
+        agenda.events.clear();
+        self.changed.notify_all();
+    }
+
+    fn fire_when_due(&self, host: &mut dyn Host) {
+        let mut agenda = self.agenda.lock();
+        while !agenda.stopped {
+            let now = host.world().clock.utc_nanos();
+            match agenda.events.first_entry() {
+                Some(entry) if entry.key().0 <= now => {
+                    let event = entry.remove();
+                    parking_lot::MutexGuard::unlocked(&mut agenda, || fire(host, event));
+                }
+                Some(entry) => {
+                    let wait = Duration::from_nanos((entry.key().0 - now) as u64);
+                    self.changed.wait_for(&mut agenda, wait);
+                }
+                None => self.changed.wait(&mut agenda),
+            }
+        }
+    }
+
+    /// Gives a thread that has not run yet a turn at the present virtual time.
+    pub(super) fn admit(&self, host: &dyn Host, thread: ThreadId) {
+        self.agenda.lock().add(host.world().clock.utc_nanos(), Event::Wake(thread));
+    }
+
+    pub(super) fn wait_for_turn(&self) {
+        let me = thread::current().id();
+        let mut agenda = self.agenda.lock();
+        while !agenda.stopped && !agenda.woken.contains(&me) {
+            self.changed.wait(&mut agenda);
+        }
+        agenda.woken.retain(|&thread| thread != me);
+    }
+
+    /// Fires virtual deadlines in order until one wakes a thread, which may be this one.
+    pub(super) fn pass_turn(&self, host: &mut dyn Host) -> Result<()> {
+        loop {
+            let mut agenda = self.agenda.lock();
+            let Some(((deadline, _), event)) = agenda.events.pop_first() else { return Ok(()) };
+            host.world().clock.advance_to(deadline);
+            if let Event::Wake(thread) = event {
+                agenda.woken.push(thread);
+                self.changed.notify_all();
+                return Ok(());
+            }
+            drop(agenda);
+            fire(host, event);
+            host.poll()?;
+        }
+    }
+
+    fn sleep_virtually(&self, host: &mut dyn Host, deadline: i64) -> Result<()> {
+        let me = thread::current().id();
+        self.agenda.lock().add(deadline, Event::Wake(me));
+        if let Err(interrupted) = self.pass_turn(host) {
+            self.agenda.lock().events.retain(|_, event| !matches!(event, Event::Wake(thread) if *thread == me));
+            return Err(interrupted);
+        }
+        self.wait_for_turn();
+        Ok(())
+    }
+}
+
+fn fire(host: &mut dyn Host, event: Event) {
+    if let Event::Fire(timer) = event
+        && let Some(timer) = timer.upgrade()
+    {
+        let streams = Streams::of(host);
+        if let Err(error) = streams.delivery.after(host, |host| timer.fire(host, &streams)) {
+            host.report(&error);
+        }
+    }
+}
+
+/// Sleeps until a time in UTC nanoseconds, while timers and jobs go on.
+pub fn sleep_until(host: &mut dyn Host, deadline: i64) -> Result<()> {
+    let world = host.world().clone();
+    if world.clock.is_virtual() {
+        // A handler holds up all other delivery while it sleeps, as it would on a server with one worker.
+        if is_inside_delivery() {
+            world.clock.advance_to(deadline);
+        } else {
+            Streams::of(host).scheduler.sleep_virtually(host, deadline)?;
+        }
+    }
+    loop {
+        host.poll()?;
+        super::jobs::check_cancelled()?;
+        match deadline.saturating_sub(world.clock.utc_nanos()) {
+            left @ 1.. if !world.clock.is_virtual() => {
+                thread::sleep(Duration::from_nanos(left.min(SLICE_NANOS) as u64))
+            }
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// Sleeps until a condition holds that only a job or a timer can bring about.
+pub fn wait_until(host: &mut dyn Host, condition: impl Fn() -> bool) -> Result<()> {
+    while !condition() {
+        let clock = &host.world().clock;
+        let deadline = if clock.is_virtual() {
+            let next = Streams::of(host).scheduler.agenda.lock().events.first_key_value().map(|(key, _)| key.0);
+            let Some(next) = next.filter(|_| !is_inside_delivery()) else {
+                crate::column::bail!("this would wait for ever: nothing else can run until it returns")
+            };
+            next
+        } else {
+            clock.utc_nanos() + NANOS_PER_MILLI / 2
+        };
+        sleep_until(host, deadline)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,222 @@
+//! A subscription is an offset into a stream table. A message is the rows from there to the end, so none is lost or repeated.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::delivery::Delivery;
+use super::scheduler::Timer;
+use super::{StreamTable, Streams};
+use crate::column::{Frame, bail};
+use crate::sql::Formula;
+use crate::value::{Error, Function, Host, Result, Span, Table, Value};
+
+pub enum Handler {
+    Function(Function),
+    Table(Table),
+}
+
+pub enum Filter {
+    /// A condition on the table's columns.
+    Rows(Formula),
+    /// Is given the message as a table, and returns what to deliver.
+    Function(Function),
+}
+
+pub struct Options {
+    pub table_name: String,
+    pub action: String,
+    pub handler: Handler,
+    pub filter: Option<Filter>,
+    pub as_table: bool,
+    /// Zero delivers every append at once.
+    pub batch_size: u64,
+    pub throttle_nanos: i64,
+    pub time_trigger: bool,
+    pub needs_id: bool,
+    /// Where `subscribeTable` was called, for errors that have no line of their own.
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Progress {
+    /// The next row to deliver.
+    pub offset: u64,
+    pub processed: u64,
+    pub failed: u64,
+    /// The last row of the message, the local time in nanoseconds, and the cause.
+    pub last_failure: Option<(u64, i64, String)>,
+    queued: bool,
+    /// When the throttle lets rows through, if any are held back.
+    deadline: Option<i64>,
+    closed: bool,
+}
+
+pub struct Subscription {
+    pub options: Options,
+    pub table: Arc<StreamTable>,
+    progress: Mutex<Progress>,
+    session: Mutex<Box<dyn Host + Send>>,
+}
+
+/// What topics and status tables call this node.
+pub const NODE_ADDRESS: &str = "localhost:8848";
+pub const NODE_ALIAS: &str = "local8848";
+
+pub fn topic(table_name: &str, action: &str) -> String {
+    format!("{NODE_ADDRESS}:{NODE_ALIAS}/{table_name}/{action}")
+}
+
+/// Subscribes from an offset, delivers the rows that are already there, and gives the topic.
+pub fn subscribe(host: &mut dyn Host, table: Arc<StreamTable>, offset: u64, options: Options) -> Result<String> {
+    let streams = Streams::of(host);
+    let topic = topic(&options.table_name, &options.action);
+    let progress = Mutex::new(Progress { offset, ..Progress::default() });
+    let subscription =
+        Arc::new(Subscription { options, table: table.clone(), progress, session: Mutex::new(host.fork()) });
+    match streams.subscriptions.lock().entry(topic.clone()) {
+        indexmap::map::Entry::Vacant(free) => free.insert(subscription.clone()),
+        _ => bail!(
+            "the table '{}' already has a subscription named '{}'",
+            subscription.options.table_name,
+            subscription.options.action
+        ),
+    };
+    table.attach(host, subscription).map(|()| topic)
+}
+
+/// Ends a subscription. Rows that it has not delivered yet never will be.
+pub fn unsubscribe(host: &dyn Host, table_name: &str, action: &str) -> Option<Arc<Subscription>> {
+    let subscription = Streams::of(host).subscriptions.lock().shift_remove(&topic(table_name, action));
+    subscription.inspect(|subscription| subscription.close())
+}
+
+impl Subscription {
+    pub fn progress(&self) -> Progress {
+        self.progress.lock().clone()
+    }
+
+    /// The number of rows that are published and not yet delivered.
+    pub fn backlog(&self) -> u64 {
+        let end = self.table.end();
+        end.saturating_sub(self.progress.lock().offset)
+    }
+
+    pub(super) fn close(&self) {
+        self.progress.lock().closed = true;
+        self.table.detach(self);
+    }
+
+    /// Learns that the table now ends at `end`.
+    pub(super) fn notice(self: &Arc<Self>, host: &dyn Host, streams: &Streams, end: u64) {
+        let waiting = end.saturating_sub(self.progress.lock().offset);
+        if waiting >= self.options.batch_size.max(1) {
+            self.make_ready(&streams.delivery);
+        } else if waiting > 0 || self.options.time_trigger {
+            self.start_throttle(host, streams);
+        }
+    }
+
+    fn start_throttle(self: &Arc<Self>, host: &dyn Host, streams: &Streams) {
+        let mut progress = self.progress.lock();
+        if progress.deadline.is_none() && !progress.closed {
+            let deadline = host.world().clock.utc_nanos().saturating_add(self.options.throttle_nanos);
+            progress.deadline = Some(deadline);
+            streams.scheduler.schedule(host, deadline, Arc::downgrade(self) as Weak<dyn Timer>);
+        }
+    }
+
+    pub(super) fn make_ready(self: &Arc<Self>, delivery: &Delivery) {
+        if !std::mem::replace(&mut self.progress.lock().queued, true) {
+            delivery.enqueue(self.clone());
+        }
+    }
+
+    /// Takes the undelivered rows, with the offset after them.
+    fn take_message(&self) -> Result<Option<(Frame, u64)>> {
+        let offset = {
+            let mut progress = self.progress.lock();
+            (progress.queued, progress.deadline) = (false, None);
+            if progress.closed {
+                return Ok(None);
+            }
+            progress.offset
+        };
+        let rows = self.table.rows_from(offset)?;
+        let end = offset + rows.rows() as u64;
+        let mut progress = self.progress.lock();
+        progress.offset = end;
+        progress.processed += rows.rows() as u64;
+        Ok(Some((rows, end)))
+    }
+
+    /// A handler's error is not the publisher's: it is reported, and the subscription goes on.
+    pub(super) fn deliver(self: &Arc<Self>) {
+        let session = &mut **self.session.lock();
+        let (rows, handled) = match self.take_message() {
+            Ok(None) => return,
+            Ok(Some((rows, end))) => (rows.rows(), self.handle(session, rows, end)),
+            Err(error) => (0, Err(error)),
+        };
+        if let Err(error) = handled {
+            self.fail(session, rows, error);
+        }
+        if self.options.time_trigger {
+            self.start_throttle(session, &Streams::of(session));
+        }
+    }
+
+    /// Fails the undelivered rows without calling the handler.
+    pub(super) fn skip(&self, host: &mut dyn Host, error: Error) {
+        let rows = self.take_message().ok().flatten().map_or(0, |(rows, _)| rows.rows());
+        self.fail(host, rows, error);
+    }
+
+    fn fail(&self, host: &mut dyn Host, rows: usize, error: Error) {
+        let mut progress = self.progress.lock();
+        progress.failed += rows as u64;
+        progress.last_failure =
+            Some((progress.offset.saturating_sub(1), host.world().clock.local_nanos(), error.to_string()));
+        drop(progress);
+        let Options { table_name, action, span, .. } = &self.options;
+        host.report(&error.context(format!("in the handler of subscription '{action}' on '{table_name}'")).at(span));
+    }
+
+    fn handle(&self, host: &mut dyn Host, mut rows: Frame, end: u64) -> Result<()> {
+        match &self.options.filter {
+            Some(Filter::Rows(condition)) => rows = rows.take(&condition.true_rows(host, &rows.columns().to_vec())?),
+            Some(Filter::Function(filter)) => match host.call(filter, &mut [rows.into()])? {
+                Value::Table(kept) => rows = kept.read()?,
+                other => bail!("a filter function must return a table, not {}", other.describe()),
+            },
+            None => {}
+        }
+        if rows.rows() == 0 && !self.options.time_trigger {
+            return Ok(());
+        }
+        let id = end as i64 - 1;
+        match &self.options.handler {
+            Handler::Table(table) => match super::engine::Handle::behind(table).filter(|_| self.options.needs_id) {
+                Some((engine, input)) => engine.append(host, input, rows.into_columns(), Some(id)).map(drop),
+                None => table.append(host, rows.into_columns()).map(drop),
+            },
+            Handler::Function(function) => {
+                let body = if self.options.as_table {
+                    rows.into()
+                } else {
+                    Value::tuple(rows.into_columns().into_iter().map(Value::from).collect())
+                };
+                host.call(function, &mut [body, id.into()][..1 + usize::from(self.options.needs_id)]).map(drop)
+            }
+        }
+    }
+}
+
+impl Timer for Subscription {
+    fn fire(self: Arc<Self>, host: &mut dyn Host, streams: &Streams) -> Result<()> {
+        if self.progress.lock().deadline.is_some_and(|deadline| deadline <= host.world().clock.utc_nanos()) {
+            self.make_ready(&streams.delivery);
+        }
+        Ok(())
+    }
+}
