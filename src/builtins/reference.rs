@@ -1,4 +1,4 @@
-//! Keeps `docs/functions.md` in step with the declarations. Run the tests with `VAQUITA_BLESS=1` to rewrite it.
+//! Keeps `docs/functions.md` in step with the declarations. Run the tests with `BLESS=1` to rewrite it.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -27,11 +27,11 @@ fn reference() -> String {
 #[test]
 fn the_reference_is_up_to_date() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/functions.md");
-    if std::env::var_os("VAQUITA_BLESS").is_some() {
+    if std::env::var_os("BLESS").is_some() {
         std::fs::write(&path, reference()).unwrap();
     }
     let is_current = std::fs::read_to_string(path).is_ok_and(|page| page.replace("\r\n", "\n") == reference());
-    assert!(is_current, "docs/functions.md is stale; run the tests with VAQUITA_BLESS=1 to rewrite it");
+    assert!(is_current, "docs/functions.md is stale; run the tests with BLESS=1 to rewrite it");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use self::matrices::{aligned, end_to_end, side_by_side};
+use self::matrices::{aligned, end_to_end, side_by_side, transposed};
 use super::{Dict, Matrix, Result, Tuple, Value};
 use crate::column::{Arrays, Column, Fallible, Frame, Scalar, Type, bail};
 use crate::kernels::labels::Keep;
@@ -268,24 +268,36 @@ impl Lift<'_> {
         (0..len).map(|at| self.values(&item(at).collect::<Vec<_>>())).collect()
     }
 
+    /// A tuple is a column whose rows are its items, so aggregates and windows run from item to item.
     fn tuple(&mut self, args: &[Value], first: &Tuple) -> Result<Value> {
-        let is_scalars = first.items.iter().all(|item| item.as_scalar().is_some());
-        if self.shape == Shape::Elementwise || self.shape == Shape::Window && !is_scalars {
+        if self.shape == Shape::Elementwise {
             let items = self.items(args, first.items.len())?;
             return Ok(Value::Tuple(Arc::new(Tuple { items, columnar: first.columnar })));
         }
-        // A tuple of scalars is a vector, and a columnar one an array vector. Other tuples aggregate across their items.
-        let flattened = |arg: &Value| match tuple(arg) {
-            Some(_) if is_scalars || first.columnar => Ok(as_arrays(&arg.items())?.1.into()),
-            Some(tuple) => {
-                let columns = tuple.items.iter().map(Value::to_column).collect::<Result<Vec<_>>>()?;
-                Ok(matrices::transposed(&side_by_side(&columns)?).into())
+        let is_scalar = |item: &&Value| item.as_scalar().is_some();
+        let leading_scalars = first.items.iter().take_while(is_scalar).count();
+        let wide = first.items.get(leading_scalars).filter(|_| !(first.columnar && self.shape == Shape::Aggregate));
+        let untupled = |arg: &Value| match (tuple(arg), wide) {
+            (None, _) => Ok(arg.clone()),
+            (Some(tuple), None) => Ok(as_arrays(&tuple.items)?.1.into()),
+            (Some(tuple), Some(wide)) => {
+                let width = wide.to_column()?.len();
+                let row = |item: &Value| item.as_scalar().map_or_else(|| item.to_column(), |value| Ok(Column::repeat(value, width)?));
+                Ok(transposed(&side_by_side(&tuple.items.iter().map(row).collect::<Result<Vec<_>>>()?)?).into())
             }
-            None => Ok(arg.clone()),
         };
-        let result = self.values(&args.iter().map(flattened).collect::<Result<Vec<_>>>()?)?;
-        match first.items.first() {
-            Some(Value::Matrix(like)) => Ok(refilled(like, result.to_column()?)?.into()),
+        let result = self.values(&args.iter().map(untupled).collect::<Result<Vec<_>>>()?)?;
+        let shaped = |row: Column| match wide {
+            Some(Value::Matrix(like)) => refilled(like, row).map(Value::from),
+            _ => Ok(row.into()),
+        };
+        match &result {
+            Value::Matrix(rows) => {
+                let item = |at| if at < leading_scalars { Ok(rows.values.get(at).into()) } else { shaped(rows.row(at)) };
+                let items = (0..rows.rows).map(item).collect::<Result<_>>()?;
+                Ok(Value::Tuple(Arc::new(Tuple { items, columnar: first.columnar })))
+            }
+            Value::Vector(row) => shaped(Column::clone(row)),
             _ => Ok(result),
         }
     }

@@ -52,6 +52,8 @@ builtins! {
     "ge(X, Y)", Elementwise, |call| compare(call, Comparison::Ge);
     /// Whether each element lies within the pair `Y`, ends included.
     "between(X, Y)", Elementwise, between;
+    /// The opposite of `between`.
+    "notBetween(X, Y)", Elementwise, |call| lift::map(&between(call)?, compare::not);
     /// `X && Y`. Null if either is null.
     "and(X, Y)", Elementwise, |call| logic(call, Logic::And);
     /// `X || Y`. Null only if both are null.

@@ -41,7 +41,7 @@ builtins! {
     "contextSum2(X, Y)", Aggregate, |call| of_complete_rows(call, |x| total(&squares(&x[0])?));
     /// Over the rows that have both: their count, the sums of `X` and `Y`, of their squares, and of their products.
     "crossStat(X, Y)", Aggregate, cross_statistics;
-    /// The covariance, with each row weighted by `W`.
+    /// The sample covariance, with each row weighted by `W`.
     "wcovar(X, Y, W)", Aggregate, |call| of_complete_rows(call, |x| Ok(finite_or_null(WeightedPairs::of(x)?.covariance()).into()));
     /// The intercept and slope, and if asked the mean squared error, of a weighted least-squares line.
     "wslr(Y, X, W, [mse=false])", Aggregate, weighted_line;
@@ -234,7 +234,8 @@ impl WeightedPairs {
     }
 
     fn covariance(&self) -> f64 {
-        self.products(0, 1) / self.weights.iter().sum::<f64>()
+        let count = self.weights.len() as f64;
+self.products(0, 1) / self.weights.iter().sum::<f64>() * count / (count - 1.0)
     }
 }
 

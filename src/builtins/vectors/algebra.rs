@@ -17,7 +17,7 @@ builtins! {
     /// The determinant. Nulls count as zero.
     "det(X)", General, |call| Ok(linear::determinant(square(call)?).into());
     /// The inverse of a matrix.
-    "inverse(X)", General, |call| from_columns(inverse(call)?);
+    "inverse(X)", General, |call| from_columns(inverse(call)?), aliases = "inv";
     /// The vector `b` for which `X ** b` is `Y`.
     "solve(X, Y)", General, solve;
     /// The correlation of each column with each. Nulls count as zero.

@@ -44,6 +44,12 @@ builtins! {
     "nullFill!(X, Y)", Mutating, |call| in_place(call, null_fill);
     /// `X` where it is not null, else `Y`.
     "ifValid(X, Y)", Elementwise, |call| keep_where(call, false);
+    /// In each row, the first argument that is not null.
+    "coalesce(X1, X2, [args...])", Elementwise, |call| lift::zip(call.args, |x| {
+        x[1..].iter().try_fold(x[0].clone(), |found, next| choose(&are_null(&found, false), &found, next))
+    });
+    /// Null where `X` equals `Y`, else `X`.
+    "nullIf(X, Y)", Elementwise, |call| lift::zip(call.args, |x| mask(&x[0], &Comparison::Eq.columns(&x[0], &x[1])?));
     /// Null where `X` is null, else `Y`.
     "ifNull(X, Y)", Elementwise, |call| keep_where(call, true);
     /// Null where `Y` is true, else `X`.

@@ -2,7 +2,7 @@
 
 use super::{columns_at, flat_values};
 use crate::column::{Arrays, Column, Fallible, Frame, NO_ROW, Native, Scalar, Type, bail};
-use crate::kernels::compare::{Comparison, Logic, between, true_rows};
+use crate::kernels::compare::{Comparison, Logic, between, not, true_rows};
 use crate::kernels::search::{count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value};
 use crate::kernels::select::{are_null, reversed, shift};
 use crate::kernels::sort::sort_rows;
@@ -13,6 +13,8 @@ use crate::value::{Call, Dict, Matrix, Result, Value, builtins};
 builtins! {
     /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a table.
     "in(X, Y)", Elementwise, is_in;
+    /// The opposite of `in`.
+    "notIn(X, Y)", Elementwise, |call| lift::map(&is_in(call)?, not);
     /// The first position in `X` of each element of `Y`, or -1. In a dictionary, the value of each key.
     "find(X, Y)", General, find_in;
     /// As `find`, by bisection of an ascending `X`.
@@ -229,10 +231,15 @@ fn value_changed(call: &mut Call) -> Result<Value> {
     let modes =
         [("prev", (1, None)), ("next", (-1, None)), ("either", (1, Some(Logic::Or))), ("both", (1, Some(Logic::And)))];
     let (steps, with_next) = if call.has(1) { call.choice(1, &modes)? } else { modes[0].1 };
-    lift::columnwise(call.arg(0), Over::Anything, |values| {
+    let changed = |values: &Column| {
         let changed = changes(values, steps)?;
         Ok(with_next.map_or(Ok(changed.clone()), |logic| logic.columns(&changed, &changes(values, -1)?))?)
-    })
+    };
+    let within = |value: &Value| lift::columnwise(value, Over::Anything, changed);
+    match call.arg(0) {
+        Value::Tuple(tuple) => Ok(Value::tuple(tuple.items.iter().map(within).collect::<Result<_>>()?)),
+        other => within(other),
+    }
 }
 
 fn turning_points(call: &Call, sign: f64) -> Result<Value> {
