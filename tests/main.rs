@@ -3,10 +3,11 @@
 //! `BLESS=1 cargo test` rewrites the expected output of every golden test.
 
 mod golden;
+mod robustness;
 
 use libtest_mimic::{Arguments, Trial};
 
-const MODULES: &[fn() -> Vec<Trial>] = &[golden::trials];
+const MODULES: &[fn() -> Vec<Trial>] = &[golden::trials, robustness::trials];
 
 fn main() -> std::process::ExitCode {
     libtest_mimic::run(&Arguments::from_args(), MODULES.iter().flat_map(|trials| trials()).collect()).exit_code()

@@ -10,7 +10,8 @@ fn reference() -> String {
     page += "This page is generated from the declarations in `src/builtins/`. A parameter in brackets may be left out, and any \
              parameter may be passed by name.\n\n";
     for (heading, _) in families() {
-        let anchor: String = heading.to_lowercase().replace(' ', "-").matches(|c: char| c.is_alphanumeric() || c == '-').collect();
+        let anchor: String =
+            heading.to_lowercase().replace(' ', "-").matches(|c: char| c.is_alphanumeric() || c == '-').collect();
         page += &format!("- [{heading}](#{anchor})\n");
     }
     for (heading, builtins) in families() {

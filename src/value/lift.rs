@@ -282,7 +282,9 @@ impl Lift<'_> {
             (Some(tuple), None) => Ok(as_arrays(&tuple.items)?.1.into()),
             (Some(tuple), Some(wide)) => {
                 let width = wide.to_column()?.len();
-                let row = |item: &Value| item.as_scalar().map_or_else(|| item.to_column(), |value| Ok(Column::repeat(value, width)?));
+                let row = |item: &Value| {
+                    item.as_scalar().map_or_else(|| item.to_column(), |value| Ok(Column::repeat(value, width)?))
+                };
                 Ok(transposed(&side_by_side(&tuple.items.iter().map(row).collect::<Result<Vec<_>>>()?)?).into())
             }
         };
@@ -293,7 +295,8 @@ impl Lift<'_> {
         };
         match &result {
             Value::Matrix(rows) => {
-                let item = |at| if at < leading_scalars { Ok(rows.values.get(at).into()) } else { shaped(rows.row(at)) };
+                let item =
+                    |at| if at < leading_scalars { Ok(rows.values.get(at).into()) } else { shaped(rows.row(at)) };
                 let items = (0..rows.rows).map(item).collect::<Result<_>>()?;
                 Ok(Value::Tuple(Arc::new(Tuple { items, columnar: first.columnar })))
             }

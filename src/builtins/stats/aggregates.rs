@@ -235,7 +235,7 @@ impl WeightedPairs {
 
     fn covariance(&self) -> f64 {
         let count = self.weights.len() as f64;
-self.products(0, 1) / self.weights.iter().sum::<f64>() * count / (count - 1.0)
+        self.products(0, 1) / self.weights.iter().sum::<f64>() * count / (count - 1.0)
     }
 }
 

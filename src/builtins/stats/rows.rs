@@ -100,7 +100,10 @@ impl Rows {
     }
 
     /// Other values for the same rows, in the form of `like`. A columnar tuple gives an array vector.
-    fn refilled(self, like: &Value, values: Column) -> Result<Value> { if is_ragged(like) { return Rows { values, ..self }.ragged_like(&Value::Nothing); }
+    fn refilled(self, like: &Value, values: Column) -> Result<Value> {
+        if is_ragged(like) {
+            return Rows { values, ..self }.ragged_like(&Value::Nothing);
+        }
         let width = self.ends.first().map_or(columns(like)?.len(), |&end| end as usize);
         let matrix = transposed(&Matrix::new(values, width, self.ends.len())?);
         Ok(match like {
@@ -240,7 +243,11 @@ fn row_at(call: &mut Call) -> Result<Value> {
             let cells = rows.ranges().zip(wanted.ranges()).flat_map(|(row, own)| own.map(move |at| (row.clone(), at)));
             let values = rows.values.take(&cells.map(|(row, at)| cell(&row, places[at as usize])).collect::<Vec<_>>());
             drop(places);
-            if is_ragged(selector) { Rows { values, ..wanted }.ragged_like(like) } else { wanted.refilled(selector, values) }
+            if is_ragged(selector) {
+                Rows { values, ..wanted }.ragged_like(like)
+            } else {
+                wanted.refilled(selector, values)
+            }
         }
         (_, given) => {
             Err(call.wrong(usize::from(given), if given { "integers or logical values" } else { "logical values" }))

@@ -71,9 +71,7 @@ fn moved(args: &Arguments) -> Made {
 
 fn shifted(call: &Call, steps: i64) -> Result<Value> {
     match call.arg(0) {
-        tuple @ Value::Tuple(_) => {
-            in_form_of(tuple, shift(&tuple.to_column()?, steps)?)
-        }
+        tuple @ Value::Tuple(_) => in_form_of(tuple, shift(&tuple.to_column()?, steps)?),
         other => lift::columnwise(other, Over::Anything, |values| Ok(shift(values, steps)?)),
     }
 }

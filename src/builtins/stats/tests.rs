@@ -8,36 +8,26 @@ use rand_xoshiro::Xoshiro256PlusPlus as Random;
 
 use crate::builtins::{all, find};
 use crate::column::{Column, NULL_F64, Scalar, Type};
-use crate::value::{Builtin, Call, Class, Clock, Error, Expr, Function, Host, Result, Value, World};
+use crate::eval::{Console, Node, Session};
+use crate::value::{Builtin, Call, Class, Clock, Error, Result, Value, World};
 
 const SEEDS: std::ops::Range<u64> = 0..12;
 
-/// Statistics never call back into a session.
-struct NoSession(Arc<World>);
+/// Statistics print nothing.
+struct Silent;
 
-impl Host for NoSession {
-    fn world(&self) -> &Arc<World> {
-        &self.0
-    }
-    fn call(&mut self, _: &Function, _: &mut [Value]) -> Result<Value> {
+impl Console for Silent {
+    fn print(&self, _: &str) -> Result<()> {
         unreachable!()
     }
-    fn evaluate(&mut self, _: &Expr) -> Result<Value> {
+    fn show(&self, _: &Value) -> Result<()> {
         unreachable!()
     }
-    fn function(&self, _: &str) -> Option<Function> {
-        None
-    }
-    fn fork(&self) -> Box<dyn Host + Send> {
+    fn log(&self, _: &str) {
         unreachable!()
     }
-    fn print(&mut self, _: &str) -> Result<()> {
+    fn report(&self, _: &Error) {
         unreachable!()
-    }
-    fn warn(&mut self, _: &str) {}
-    fn report(&mut self, _: &Error) {}
-    fn poll(&mut self) -> Result<()> {
-        Ok(())
     }
 }
 
@@ -119,7 +109,7 @@ impl Case {
         if builtin.class_with(2) != builtin.class || builtin.most == usize::MAX {
             args.truncate(1);
         }
-        let host = &mut NoSession(Arc::new(World::new(Clock::virtual_start())));
+        let host = &mut Session::new(Node::new(World::new(Clock::virtual_start()), Vec::new()), Arc::new(Silent));
         then(&mut Call { host, builtin, args: &mut args, written: &[] })
     }
 

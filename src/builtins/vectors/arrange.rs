@@ -89,9 +89,9 @@ fn rows_of(value: &Value, rows: &[u32]) -> Result<Value> {
 
 fn take(call: &mut Call) -> Result<Value> {
     if call.arg(0).is_void() {
-return Err(call.wrong(0, "a value with a type, such as `int()` for a null"));
-}
-if let Value::Function(_) | Value::Dict(_) | Value::Code(_) | Value::Object(_) = call.arg(0) {
+        return Err(call.wrong(0, "a value with a type, such as `int()` for a null"));
+    }
+    if let Value::Function(_) | Value::Dict(_) | Value::Code(_) | Value::Object(_) = call.arg(0) {
         call.args[0] = Value::tuple(vec![call.arg(0).clone()]);
     }
     let len = row_count(call.arg(0))?;
