@@ -3,6 +3,8 @@
 mod files;
 mod language;
 mod math;
+#[cfg(test)]
+mod reference;
 mod stats;
 mod streams;
 mod tables;

@@ -14,8 +14,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::column::memory;
 use crate::eval::{Echo, Node, Session};
-use crate::stream;
 use crate::value::{Clock, Result, STACK_BYTES, World};
+use crate::{io, stream};
 
 /// An open interpreter for DolphinDB script. With no script it reads statements from the terminal or a pipe.
 #[derive(Parser)]
@@ -53,6 +53,9 @@ struct Options {
     /// A folder in which to look for modules, before the script's own; may be repeated
     #[arg(long, global = true, value_name = "DIR")]
     modules: Vec<PathBuf>,
+    /// The folder that holds databases and other stored state
+    #[arg(long, global = true, value_name = "DIR", env = "VAQUITA_HOME")]
+    home: Option<PathBuf>,
     /// The memory that scripts may use, such as 512M or 4G [default: two thirds of the machine's]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<usize>,
@@ -103,7 +106,11 @@ impl Options {
             ClockKind::Real => Clock::Real,
             ClockKind::Virtual => Clock::virtual_start(),
         };
-        Node::new(World::new(clock), self.modules.clone())
+        let node = Node::new(World::new(clock), self.modules.clone());
+        if let Some(home) = &self.home {
+            node.world.service::<io::Home>().set_folder(home);
+        }
+        node
     }
 }
 
@@ -146,7 +153,9 @@ fn settle<T>(session: &Session, outcome: Result<T>) -> bool {
 
 /// Lets jobs and subscriptions complete unless something has failed, and tells whether the whole run succeeded.
 fn finish(session: &mut Session) -> bool {
-    if !session.node.has_failed() {
+    if session.node.has_failed() {
+        stream::abandon(session);
+    } else {
         let outcome = stream::finish(session);
         settle(session, outcome);
     }

@@ -1,6 +1,6 @@
 //! Statements from a terminal or a pipe.
 //!
-//! A thread of its own reads the lines, so that the session can fire timers while it waits for the next.
+//! A thread of its own reads the lines, so that the session can tell when a pipe has gone quiet.
 
 use std::io::{BufRead, IsTerminal};
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use rustyline::error::ReadlineError;
 
 use super::{finish, settle};
 use crate::eval::{Echo, Session};
-use crate::{stream, syntax};
+use crate::syntax;
 
 const PROMPT: &str = "> ";
 const MORE: &str = ". ";
@@ -89,26 +89,16 @@ impl Pending {
     }
 }
 
-/// The next input. Meanwhile timers fire, and so does a complete statement from a pipe that has gone quiet.
+/// The next input. Meanwhile a complete statement from a pipe that has gone quiet is run.
 fn wait(session: &mut Session, lines: &Receiver<Input>, pending: &mut Pending) -> Input {
-    const QUIET: Duration = Duration::from_millis(50);
-    let mut patience = Duration::from_millis(20);
-    loop {
-        match lines.recv_timeout(patience) {
+    if !pending.interactive && !pending.text.is_empty() {
+        match lines.recv_timeout(Duration::from_millis(20)) {
             Ok(input) => return input,
-            Err(RecvTimeoutError::Disconnected) => return Input::End,
-            Err(RecvTimeoutError::Timeout)
-                if !pending.interactive && !pending.text.is_empty() && pending.is_complete() =>
-            {
-                pending.submit(session);
-            }
-            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Timeout) if pending.is_complete() => pending.submit(session),
+            Err(_) => {}
         }
-        let clock = &session.node.world.clone().clock;
-        let due = stream::run_due(session).filter(|_| !clock.is_virtual());
-        patience = due
-            .map_or(QUIET, |due| Duration::from_nanos(due.saturating_sub(clock.utc_nanos()).max(0) as u64).min(QUIET));
     }
+    lines.recv().unwrap_or(Input::End)
 }
 
 fn read_pipe(typed: &Sender<Input>) {

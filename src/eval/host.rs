@@ -84,6 +84,7 @@ impl Host for Session {
             error.interrupted = true;
             return Err(error);
         }
+        crate::stream::jobs::check_cancelled()?;
         Ok(memory::check(0)?)
     }
 

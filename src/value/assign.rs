@@ -212,6 +212,14 @@ fn assign_column(frame: &mut Frame, name: &str, rows: Option<&Value>, value: &Va
 }
 
 impl Dict {
+    /// A dictionary of these keys. Its values have one type if they come as a vector, and otherwise any.
+    pub fn of(keys: Column, values: Value) -> Result<Dict> {
+        let flat = values.to_column().ok().filter(|column| column.is_flat() && column.ty() != Type::Void);
+        let mut dict = Dict::new(keys.ty(), flat.map_or(Type::Any, |column| column.ty()));
+        dict.insert_all(Dict::pairs(&keys.into(), values)?)?;
+        Ok(dict)
+    }
+
     /// The entries that `dict[keys] = value` writes.
     pub fn pairs(keys: &Value, value: Value) -> Result<Vec<(Scalar, Value)>> {
         match keys {

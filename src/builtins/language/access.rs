@@ -67,6 +67,9 @@ fn each_at(call: &mut Call) -> Result<Value> {
 fn select(host: &mut dyn Host, container: &Value, index: &Value) -> Result<Value> {
     match (container, index) {
         (Value::Function(function), _) => host.call(function, &mut [index.clone()]),
+        (Value::Table(table), Value::Code(condition)) => {
+            container.index(&[crate::sql::evaluate_over(host, &table.read()?, condition)?])
+        }
         (_, Value::Function(test)) => container.index(&[passing(host, container, test)?]),
         _ => container.index(std::slice::from_ref(index)),
     }

@@ -174,10 +174,7 @@ fn dict(call: &mut Call, ordered_at: usize) -> Result<Value> {
                 Value::Matrix(matrix) => Value::tuple((0..matrix.cols).map(|col| matrix.column(col).into()).collect()),
                 _ => values.clone(),
             };
-            let flat = values.to_column().ok().filter(|column| column.is_flat() && column.ty() != Type::Void);
-            let mut dict = Dict::new(keys.ty(), flat.map_or(Type::Any, |column| column.ty()));
-            dict.insert_all(Dict::pairs(&keys.into(), values)?)?;
-            dict
+            Dict::of(keys, values)?
         }
     };
     dict.ordered = call.flag(ordered_at, false)?;

@@ -174,9 +174,8 @@ pub fn assemble_like(source: &Value, results: Vec<Value>, rule: Rule) -> Result<
         (source.keys()?, source.ordered)
     };
     let values = if rule == Rule::Tuple { Value::tuple(results) } else { Value::collect(results)? };
-    let mut dict = Dict::new(keys.ty(), values.as_vector().map_or(Type::Any, Column::ty));
+    let mut dict = Dict::of(keys, values)?;
     dict.ordered = ordered;
-    dict.insert_all(Dict::pairs(&keys.into(), values)?)?;
     Ok(dict.into())
 }
 

@@ -113,7 +113,7 @@ fn undef(call: &mut Call) -> Result<Value> {
         for name in names {
             match kind {
                 Kind::Variable => _ = call.host.remove_variable(&name),
-                Kind::Shared => _ = call.world().shared.write().shift_remove(&name),
+                Kind::Shared => crate::stream::unshare(call.host, &name)?,
                 Kind::Function => _ = call.host.remove_function(&name),
             }
         }
@@ -220,7 +220,8 @@ fn obj_by_name(call: &mut Call) -> Result<Value> {
 
 fn run(call: &mut Call) -> Result<Value> {
     let path = call.string(0)?;
-    let script = std::fs::read(&path).map_err(|cause| Error::new(format!("cannot read {path}: {cause}")))?;
+    let script = std::fs::read(crate::io::resolve(call.host, &path)?)
+        .map_err(|cause| Error::new(format!("cannot read {path}: {cause}")))?;
     if call.flag(1, false)? {
         return call.host.fork().run_script(&path, &script).map(|_| Value::Nothing);
     }

@@ -1,5 +1,60 @@
 //! Built-ins for dates and times.
 
-use super::Family;
+mod anchors;
+mod arithmetic;
+mod bars;
+mod fields;
+mod pattern;
+mod periods;
+mod resampling;
 
-pub static FAMILIES: &[Family] = &[];
+pub(super) use self::arithmetic::format_times;
+pub(super) use self::pattern::TimePattern;
+use super::Family;
+use crate::column::{Column, Fallible, NULL_I64, Type, bail, calendar};
+use crate::value::{Call, Result, Value, lift};
+
+pub static FAMILIES: &[Family] = &[
+    ("Parts of dates and times", fields::BUILTINS),
+    ("Time arithmetic, formats and zones", arithmetic::BUILTINS),
+    ("Calendar periods", periods::BUILTINS),
+    ("Bars", bars::BUILTINS),
+    ("Resampling", resampling::BUILTINS),
+];
+
+/// What a function needs of its argument's type: a test, and words for it.
+type Need = (fn(Type) -> bool, &'static str);
+
+const DATES: Need = (Type::has_date, "dates");
+const TIMES: Need = (Type::has_time, "times");
+const TEMPORAL: Need = (Type::is_temporal, "dates or times");
+
+/// Applies a kernel to each column of the first argument. The columns of a table that do not suit stay as they are.
+fn each_column(
+    call: &Call,
+    (suits, words): Need,
+    mut kernel: impl FnMut(&Column) -> Fallible<Column>,
+) -> Result<Value> {
+    lift::map(call.arg(0), |column| match column.ty() {
+        ty if suits(ty) => kernel(column),
+        _ if matches!(call.arg(0), Value::Table(_)) => Ok(column.clone()),
+        Type::Void => kernel(&column.cast(Type::Timestamp)?),
+        ty => bail!("{} must be {words}, not {ty}", call.parameter(0)),
+    })
+}
+
+/// A function of each instant, given as days since 1970 and nanoseconds since midnight. Null stays null.
+fn map_instants(column: &Column, result: Type, function: impl Fn(i64, i64) -> Option<i64>) -> Fallible<Column> {
+    let one = |&time: &i64| {
+        calendar::split(column.ty(), time).and_then(|(days, nanos)| function(days, nanos)).unwrap_or(NULL_I64)
+    };
+    Ok(Column::from_i64s(result, column.to_i64s()?.iter().map(one).collect()))
+}
+
+/// Fails by name for the name of an exchange's calendar.
+fn refuse_calendar(name: &str) -> Fallible<()> {
+    if (3..=5).contains(&name.len()) && name.bytes().all(|letter| letter.is_ascii_uppercase()) {
+        bail!("trading calendars, such as {name}, are not supported");
+    }
+    Ok(())
+}

@@ -1,0 +1,222 @@
+//! Changing the frequency of times and of series that they label.
+
+use super::anchors::DayOfMonth::{self, First, FirstBusiness, Last, LastBusiness};
+use super::anchors::{Anchors, Side};
+use super::{TEMPORAL, each_column, refuse_calendar};
+use crate::column::calendar::{self, NANOS_PER_DAY};
+use crate::column::{Column, Duration, NULL_I64, Type, Unit, bail, memory};
+use crate::kernels::search::find;
+use crate::value::lift::matrices::submatrix;
+use crate::value::{Call, Matrix, Result, Value, builtins};
+
+builtins! {
+    /// The label of each time's period. `rule` is a count and one of B, W, WOM, LWOM, SM, M, Q, SA, A, RE, REQ, D, H, min, S,
+    /// L, U and N; S after SM, M, Q, SA or A means the period's start, and B before M, Q or A its business day.
+    /// `closed` and `label` are "left" or "right". `origin` is a time, or "epoch", "start", "start_day", "end" or "end_day".
+    "transFreq(X, rule, [closed], [label], [origin='start_day'])", Window, |call| each_column(call, TEMPORAL, |column| {
+        let times = column.to_i64s()?;
+        let known = || times.iter().copied().filter(|&time| time != NULL_I64);
+        let extent = (known().min().unwrap_or(0), known().max().unwrap_or(0));
+        let grid = Grid::new(call, 1, 2, column.ty(), extent).map_err(|error| crate::column::fault!("{error}"))?;
+        let grid = Grid { label_right: grid.label_right && (call.has(3) || matches!(grid.edges, Edges::Calendar(_))), ..grid };
+        Ok(Column::from_i64s(column.ty(), times.iter().map(|&time| if time == NULL_I64 { time } else { grid.label(grid.period(time)) }).collect()))
+    });
+    /// The labels of all the periods from `start` to `end`. The other arguments are those of `transFreq`.
+    "temporalSeq(start, end, rule, [closed], [label], [origin='start_day'])", General, |call| {
+        let ty = call.scalar(0)?.ty();
+        let start = call.scalar(0)?.as_i64().filter(|_| ty.is_temporal()).ok_or_else(|| call.wrong(0, "a date or time"))?;
+        let end = call.scalar(1)?.as_i64().filter(|&end| end >= start && call.scalar(1).is_ok_and(|end| end.ty() == ty));
+        let extent = (start, end.ok_or_else(|| call.wrong(1, "of the type of start, and not before it"))?);
+        Ok(Grid::new(call, 2, 3, ty, extent)?.labels(extent)?.into())
+    };
+    /// Aggregates the rows of a matrix with time labels by period. The other arguments are those of `transFreq`.
+    "resample(X, rule, func, [closed], [label], [origin='start_day'])", Volatile, resample;
+    /// The rows of a matrix with time labels that fall exactly on the label of a period, or on the times in `rule`.
+    "asFreq(X, rule, [closed], [label], [origin='start_day'])", General, as_frequency, aliases = "asfreq";
+}
+
+#[derive(Clone, Copy)]
+enum Edges {
+    Fixed,
+    Calendar(Anchors),
+}
+
+/// Periods between every `step`th edge. Fixed edges are the values of the type, and calendar ones are numbered anchors.
+struct Grid {
+    ty: Type,
+    edges: Edges,
+    origin: i64,
+    step: i64,
+    closed_right: bool,
+    label_right: bool,
+}
+
+fn anchors(rule: &str) -> Option<Anchors> {
+    let months =
+        |span, day| Anchors::Monthly { span, month: if matches!(day, First | FirstBusiness) { 0 } else { 11 }, day };
+    let fiscal = DayOfMonth::NearestToLast(0);
+    Some(match rule {
+        "B" => Anchors::BusinessDays,
+        "W" => Anchors::Weekly { weekday: 6 },
+        "WOM" => months(1, DayOfMonth::Weekday { week: 0, weekday: 0 }),
+        "LWOM" => months(1, DayOfMonth::LastWeekday(0)),
+        "SM" | "SMS" => Anchors::SemiMonthly { day: 15, first: rule == "SMS" },
+        "RE" => Anchors::Monthly { span: 12, month: 0, day: fiscal },
+        "REQ" => Anchors::FiscalQuarters { month: 0, start: fiscal, long_quarter: 1 },
+        _ => {
+            let period = rule.strip_prefix('B').unwrap_or(rule);
+            let (_, span) = [("M", 1), ("Q", 3), ("SA", 6), ("A", 12)]
+                .into_iter()
+                .find(|(name, _)| *name == period.strip_suffix('S').unwrap_or(period))?;
+            months(
+                span,
+                [[Last, First], [LastBusiness, FirstBusiness]][usize::from(rule.starts_with('B'))]
+                    [usize::from(rule.ends_with('S'))],
+            )
+        }
+    })
+}
+
+impl Grid {
+    /// `closed`, `label` and `origin` are the three arguments from `options_at`. `extent` is the first and last time.
+    fn new(call: &Call, rule_at: usize, options_at: usize, ty: Type, extent: (i64, i64)) -> Result<Grid> {
+        const UNITS: [(&str, Unit); 7] = [
+            ("D", Unit::Day),
+            ("H", Unit::Hour),
+            ("min", Unit::Minute),
+            ("S", Unit::Second),
+            ("L", Unit::Millisecond),
+            ("U", Unit::Microsecond),
+            ("N", Unit::Nanosecond),
+        ];
+        let text = call.string(rule_at)?;
+        let rule = text.trim_start_matches(|c: char| c.is_ascii_digit());
+        let count = if rule == text {
+            Some(1)
+        } else {
+            text[..text.len() - rule.len()].parse::<i32>().ok().filter(|&count| count > 0)
+        };
+        let origin_at = options_at + 2;
+        let from_end = call.arg(origin_at).as_str().is_some_and(|origin| origin.starts_with("end"));
+        let usual = from_end || ["M", "A", "Q", "BM", "BA", "BQ", "W", "SA"].contains(&rule);
+        let side =
+            |index| if call.has(index) { call.choice(index, &[("left", false), ("right", true)]) } else { Ok(usual) };
+        let mut grid = Grid {
+            ty,
+            edges: Edges::Fixed,
+            origin: 0,
+            step: 1,
+            closed_right: side(options_at)?,
+            label_right: side(options_at + 1)?,
+        };
+        match (count, anchors(rule), UNITS.iter().find(|(name, _)| *name == rule)) {
+            (Some(count), Some(anchors), _) if ty.has_date() => {
+                (grid.edges, grid.step) = (Edges::Calendar(anchors), count.into());
+                grid.origin = grid.position(extent.0);
+            }
+            (Some(_), Some(_), _) => bail!("the rule {rule} needs dates, not {ty}"),
+            (Some(count), _, Some(&(_, unit))) => {
+                grid.step = Duration { count, unit }.ticks(ty)?;
+                let day = NANOS_PER_DAY / ty.tick_nanos().unwrap_or(NANOS_PER_DAY);
+                let midnight = |time: i64| time.saturating_sub(time.rem_euclid(day));
+                let named = [
+                    ("epoch", 0),
+                    ("start", extent.0),
+                    ("start_day", midnight(extent.0)),
+                    ("end", extent.1),
+                    ("end_day", midnight(extent.1).saturating_add(day)),
+                ];
+                grid.origin = match call.optional(origin_at, Call::scalar)? {
+                    Some(origin) if origin.ty().is_temporal() => origin.cast(ty)?.as_i64().unwrap_or(0),
+                    Some(_) => call.choice(origin_at, &named)?,
+                    None => midnight(extent.0),
+                };
+            }
+            _ => {
+                refuse_calendar(rule)?;
+                return Err(call.wrong(rule_at, "a frequency such as \"M\" or \"5min\""));
+            }
+        }
+        Ok(grid)
+    }
+
+    /// The number of the edge at or beside a time, on the closed side.
+    fn position(&self, time: i64) -> i64 {
+        let Edges::Calendar(anchors) = self.edges else { return time };
+        let day = calendar::split(self.ty, time).map_or(0, |(day, _)| day);
+        anchors.index(day, if self.closed_right { Side::After } else { Side::Before })
+    }
+
+    fn period(&self, time: i64) -> i64 {
+        self.position(time).saturating_sub(self.origin).saturating_sub(self.closed_right.into()).div_euclid(self.step)
+    }
+
+    fn label(&self, period: i64) -> i64 {
+        let edge = self.origin.saturating_add(period.saturating_add(self.label_right.into()).saturating_mul(self.step));
+        match (self.edges, self.ty.tick_nanos()) {
+            (Edges::Calendar(anchors), _) => calendar::compose(self.ty, anchors.day(edge), 0),
+            (_, Some(tick)) if self.ty.is_time_of_day() => edge.rem_euclid(NANOS_PER_DAY / tick),
+            _ => edge,
+        }
+    }
+
+    fn labels(&self, (first, last): (i64, i64)) -> Result<Column> {
+        let (first, last) = (self.period(first), self.period(last));
+        memory::check_rows((last.abs_diff(first) as usize).saturating_add(1), 12)?;
+        Ok(Column::from_i64s(self.ty, (first..=last).map(|period| self.label(period)).collect()))
+    }
+}
+
+/// The first argument, with its labels and their first and last.
+fn series(call: &Call) -> Result<(Matrix, Column, (i64, i64))> {
+    let is_time = |labels: &&Column| labels.ty().is_temporal() && !labels.is_empty();
+    if let Value::Matrix(matrix) = call.arg(0)
+        && let Some(labels) = matrix.row_labels.as_ref().filter(is_time)
+    {
+        let times = labels.to_i64s()?;
+        if times.is_sorted() && times[0] != NULL_I64 {
+            return Ok((Matrix::clone(matrix), labels.clone(), (times[0], times[times.len() - 1])));
+        }
+    }
+    bail!("X must be a matrix or series whose row labels are ascending times with no nulls")
+}
+
+fn resample(call: &mut Call) -> Result<Value> {
+    let ((matrix, labels, extent), function) = (series(call)?, call.function(2)?);
+    let grid = Grid::new(call, 1, 3, labels.ty(), extent)?;
+    let (new_labels, first) = (grid.labels(extent)?, grid.period(extent.0));
+    let periods: Vec<usize> = labels.to_i64s()?.iter().map(|&time| (grid.period(time) - first) as usize).collect();
+    let mut results = memory::try_vec(new_labels.len().saturating_mul(matrix.cols))?;
+    results.resize(new_labels.len() * matrix.cols, Value::NULL);
+    for col in 0..matrix.cols {
+        let mut start = 0;
+        for run in periods.chunk_by(|a, b| a == b) {
+            let rows = matrix.column(col).slice(start..start + run.len());
+            results[col * new_labels.len() + run[0]] = call.host.call(&function, &mut [rows.into()])?;
+            start += run.len();
+        }
+    }
+    let values = match Value::collect(results)? {
+        Value::Vector(values) => Column::clone(&values),
+        _ => return Err(call.wrong(2, "a function that gives a scalar")),
+    };
+    Ok(Matrix { values, rows: new_labels.len(), row_labels: Some(new_labels), ..matrix }.into())
+}
+
+fn as_frequency(call: &mut Call) -> Result<Value> {
+    let (matrix, labels, extent) = series(call)?;
+    let wanted = match call.arg(1).as_vector() {
+        Some(times) if times.ty().is_temporal() && times.is_flat() => times.clone(),
+        _ => {
+            let mut grid = Grid::new(call, 1, 2, labels.ty(), extent)?;
+            grid.label_right |= grid.closed_right && !call.has(3);
+            let mut all = grid.labels(extent)?;
+            if matches!(grid.edges, Edges::Calendar(_)) && all.get(all.len() - 1).as_i64() > Some(extent.1) {
+                all.truncate(all.len() - 1);
+            }
+            all
+        }
+    };
+    let rows = find(&labels, &wanted)?;
+    Ok(Matrix { row_labels: Some(wanted), ..submatrix(&matrix, Some(&rows), None)? }.into())
+}

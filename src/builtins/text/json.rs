@@ -1,0 +1,107 @@
+//! Values as JSON: standard, and in DolphinDB's own layout, which keeps their types.
+
+use serde_json::{Value as Json, json};
+
+use crate::column::{Column, Scalar, Type, bail, memory};
+use crate::value::{Result, Value, builtins};
+
+/// The JSON reader refuses deeper text too.
+const DEEPEST: usize = 100;
+/// `toJson` stops after this many elements, or a third as many rows.
+const LONGEST: usize = 300_000;
+
+builtins! {
+    /// Standard JSON. A table is an array of objects, and a null is `null`.
+    "toStdJson(obj)", General, |call| Ok(standard(call.arg(0), 0)?.to_string().into());
+    /// JSON with the name, form, type and size of the value, which `fromJson` reads back. It holds at most 300,000
+    /// elements or 100,000 rows.
+    "toJson(X)", General, |call| Ok(described(call.label(0).map_or("", |name| name), call.arg(0), 0)?.to_string().into());
+}
+
+fn scalar(scalar: &Scalar) -> Json {
+    match scalar {
+        Scalar::Str(_) | Scalar::Blob(_) => scalar.to_string().into(),
+        _ if scalar.is_null() => Json::Null,
+        Scalar::Int(Type::Bool, value) => (*value != 0).into(),
+        // Through its text, a number has the digits that printing it shows.
+        _ if scalar.ty().is_numeric() && scalar.ty() != Type::Char => scalar.to_string().parse().unwrap_or_default(),
+        _ if scalar.ty().is_temporal() => scalar.to_string().replace('T', " ").into(),
+        _ => scalar.to_string().into(),
+    }
+}
+
+fn check(depth: usize, count: usize) -> Result<()> {
+    if depth > DEEPEST {
+        bail!("the value is nested more than {DEEPEST} deep, or holds itself");
+    }
+    Ok(memory::check(count.saturating_mul(2 * size_of::<Json>()))?)
+}
+
+fn standard(value: &Value, depth: usize) -> Result<Json> {
+    check(depth, value.size()?)?;
+    let all = |items: Vec<Value>| items.iter().map(|item| standard(item, depth + 1)).collect::<Result<Json>>();
+    match value {
+        Value::Nothing => Ok(Json::Null),
+        Value::Scalar(value) => Ok(scalar(value)),
+        Value::Vector(_) | Value::Tuple(_) => all(value.items()),
+        Value::Set(_) => all(Value::from(value.to_column()?).items()),
+        Value::Table(table) => {
+            let frame = table.read()?;
+            (0..frame.rows()).map(|row| standard(&Value::record(&frame, row), depth + 1)).collect()
+        }
+        Value::Dict(dict) => {
+            dict.read().entries.iter().map(|(key, value)| Ok((key.to_string(), standard(value, depth + 1)?))).collect()
+        }
+        _ => bail!("{} has no form in standard JSON", value.describe()),
+    }
+}
+
+fn described(name: &str, value: &Value, depth: usize) -> Result<Json> {
+    check(depth, 0)?;
+    let listed = |form: &str, column: &Column| {
+        let cell = |row| match Value::cell(column, row) {
+            item if column.ty() == Type::Any => described("", &item, depth + 1),
+            item => standard(&item, depth + 1),
+        };
+        let (size, ty) = (column.len().min(LONGEST), column.column_type().to_string().to_lowercase());
+        Ok(
+            json!({"name": name, "form": form, "type": ty, "size": size.to_string(), "value": (0..size).map(cell).collect::<Result<Json>>()?}),
+        )
+    };
+    let compound = |form: &str, size: usize, parts: Vec<(&str, Value)>| {
+        let parts: Json = parts.iter().map(|(name, part)| described(name, part, depth + 1)).collect::<Result<_>>()?;
+        Ok(json!({"name": name, "form": form, "size": size.to_string(), "value": parts}))
+    };
+    match value {
+        Value::Scalar(value) => Ok(
+            json!({"name": name, "form": "scalar", "type": value.ty().to_string().to_lowercase(), "value": scalar(value)}),
+        ),
+        Value::Vector(_) | Value::Tuple(_) => listed("vector", &value.to_column()?),
+        Value::Pair(column) => listed("pair", column),
+        Value::Set(_) => listed("set", &value.to_column()?),
+        Value::Table(table) => {
+            let frame = table.read()?;
+            let frame = frame.slice(0..frame.rows().min(LONGEST / 3));
+            compound("table", frame.rows(), frame.iter().map(|(name, column)| (name, column.clone().into())).collect())
+        }
+        Value::Dict(dict) => {
+            let (keys, values) = {
+                let dict = dict.read();
+                (dict.keys()?, dict.values()?)
+            };
+            compound("dictionary", keys.len().min(LONGEST), vec![("key", keys.into()), ("value", values)])
+        }
+        Value::Matrix(matrix) => {
+            let labels = |labels: &Option<Column>| labels.clone().map_or(Value::NULL, Value::from);
+            let parts = vec![
+                ("data", matrix.values.clone().into()),
+                ("row", matrix.rows.into()),
+                ("col", matrix.cols.into()),
+                ("rowLabel", labels(&matrix.row_labels)),
+                ("colLabel", labels(&matrix.col_labels)),
+            ];
+            compound("matrix", matrix.values.len(), parts)
+        }
+        _ => bail!("{} has no form in JSON", value.describe()),
+    }
+}

@@ -1,0 +1,198 @@
+//! JSON as values.
+
+use std::sync::Arc;
+
+use serde_json::{Deserializer, Value as Json};
+
+use super::each_text;
+use crate::builtins::temporal::TimePattern;
+use crate::column::{Column, ColumnType, Fallible, Frame, Scalar, Type, bail, fault, parse};
+use crate::value::{Call, Dict, Error, Matrix, Result, Set, Value, builtins};
+
+/// Without a schema, the columns are the keys of this many objects.
+const SAMPLED: usize = 10;
+
+builtins! {
+    /// Reads standard JSON. Numbers become DOUBLE, objects dictionaries, and strings that spell a time become one.
+    "fromStdJson(X)", General, |call| {
+        let mut values = call.strings(0)?.iter().map(|text| standard(&read(text)?)).collect::<Result<Vec<_>>>()?;
+        Ok(if call.arg(0).as_scalar().is_some() { values.remove(0) } else { Value::tuple(values) })
+    };
+    /// Reads what `toJson` writes.
+    "fromJson(X)", General, |call| described(&read(&call.string(0)?)?);
+    /// The element of each JSON text at a path of keys and positions, which count from 1 or back from -1, as "int",
+    /// "long", "double" or "string". It is null if there is none.
+    "jsonExtract(json, location, type)", Elementwise, extract;
+    /// A table with a row for each JSON object. `schema` has the columns `name`, `type` and perhaps `format`.
+    "parseJsonTable(json, [schema], [keyCaseSensitive=true])", General, table;
+}
+
+fn read(text: &str) -> Fallible<Json> {
+    serde_json::from_str(text).map_err(|cause| fault!("the text is not valid JSON: {cause}"))
+}
+
+/// An element by its own type. An array or object is its text.
+fn natural(json: &Json) -> Scalar {
+    match json {
+        Json::Null => Scalar::Void,
+        Json::Bool(value) => (*value).into(),
+        Json::Number(number) => match number.as_i64() {
+            Some(whole) => {
+                i32::try_from(whole).ok().filter(|&whole| whole != i32::MIN).map_or(whole.into(), Scalar::from)
+            }
+            None => number.as_f64().map_or(Scalar::Void, Scalar::from),
+        },
+        Json::String(text) => text.as_str().into(),
+        _ => json.to_string().into(),
+    }
+}
+
+fn standard(json: &Json) -> Result<Value> {
+    Ok(match json {
+        Json::Number(number) => number.as_f64().map_or(Value::NULL, Value::from),
+        // A month without its suffix is more likely a number in quotes.
+        Json::String(text)
+            if let Some((ty, time)) = parse::temporal(text.as_bytes())
+                && (ty != Type::Month || text.ends_with('M')) =>
+        {
+            Scalar::Int(ty, time).into()
+        }
+        Json::Array(items) => Value::collect(items.iter().map(standard).collect::<Result<_>>()?)?,
+        Json::Object(fields) => {
+            let mut dict = Dict::of(
+                Column::from_strings(fields.keys())?,
+                Value::collect(fields.values().map(standard).collect::<Result<_>>()?)?,
+            )?;
+            dict.ordered = true;
+            dict.into()
+        }
+        _ => natural(json).into(),
+    })
+}
+
+fn described(json: &Json) -> Result<Value> {
+    let field = |name: &str| json.get(name).ok_or_else(|| fault!("the JSON object has no \"{name}\""));
+    let ty = || ColumnType::from_name(field("type")?.as_str().unwrap_or_default());
+    let items = || field("value")?.as_array().ok_or_else(|| fault!("\"value\" must be an array"));
+    let parts = || items()?.iter().map(described).collect::<Result<Vec<_>>>();
+    let element = |json: &Json, ty: Type| natural(json).cast(ty).map(Value::from);
+    let column = || {
+        let ty = ty()?;
+        let row = |json: &Json| match json {
+            Json::Array(row) => {
+                Ok(Value::tuple(row.iter().map(|json| element(json, ty.element)).collect::<Fallible<_>>()?))
+            }
+            _ => element(json, ty.element),
+        };
+        Value::tuple(items()?.iter().map(row).collect::<Fallible<_>>()?).to_column_of(ty)
+    };
+    Ok(match field("form")?.as_str().unwrap_or_default() {
+        "scalar" => element(field("value")?, ty()?.element)?,
+        "vector" if ty()?.element == Type::Any => Value::tuple(parts()?),
+        "vector" => column()?.into(),
+        "pair" if items()?.len() == 2 && !ty()?.array && ty()?.element != Type::Any => Value::Pair(Arc::new(column()?)),
+        "set" => Set::from_column(&column()?).into(),
+        "table" => {
+            let name = |(position, json): (usize, &Json)| {
+                json["name"].as_str().map_or(format!("col{position}"), str::to_owned)
+            };
+            Frame::new(
+                items()?.iter().enumerate().map(name).collect(),
+                parts()?.iter().map(Value::to_column).collect::<Result<_>>()?,
+            )?
+            .into()
+        }
+        "dictionary" if let [keys, values] = &parts()?[..] => Dict::of(keys.to_column()?, values.clone())?.into(),
+        "matrix" if let [values, rows, cols, row_labels, col_labels] = &parts()?[..] => {
+            let [rows, cols] =
+                [rows, cols].map(|size| size.as_scalar().and_then(Scalar::as_i64).unwrap_or(0).max(0) as usize);
+            let labels = |labels: &Value, size| labels.as_vector().filter(|labels| labels.len() == size).cloned();
+            Matrix {
+                row_labels: labels(row_labels, rows),
+                col_labels: labels(col_labels, cols),
+                ..Matrix::new(values.to_column()?, rows, cols)?
+            }
+            .into()
+        }
+        form => bail!("\"value\" does not make the form \"{form}\""),
+    })
+}
+
+fn extract(call: &mut Call) -> Result<Value> {
+    let ty = call
+        .choice(2, &[("int", Type::Int), ("long", Type::Long), ("double", Type::Double), ("string", Type::String)])?;
+    let is_step = |step: &Scalar| {
+        step.ty().is_text() || step.ty().is_integral() && step.as_i64().is_some_and(|position| position != 0)
+    };
+    let path: Option<Vec<Scalar>> =
+        call.arg(1).items().iter().map(|step| step.as_scalar().cloned().filter(is_step)).collect();
+    let path = path.ok_or_else(|| call.wrong(1, "strings, or integers other than zero"))?;
+    each_text(call, ty, |text| {
+        let json = read(text).unwrap_or_default();
+        Ok(match (path.iter().try_fold(&json, step).map(natural), ty) {
+            (Some(Scalar::Float(_, real)), Type::Int | Type::Long) => Scalar::from(real.trunc()).cast(ty)?,
+            (Some(Scalar::Str(text)), _) if ty != Type::String && text.trim().parse::<f64>().is_err() => Scalar::Void,
+            (found, _) => found.unwrap_or_default().cast(ty)?,
+        })
+    })
+}
+
+fn step<'j>(json: &'j Json, step: &Scalar) -> Option<&'j Json> {
+    fn nth<'j>(mut items: impl DoubleEndedIterator<Item = &'j Json>, position: i64) -> Option<&'j Json> {
+        let skipped = position.unsigned_abs() as usize - 1;
+        if position > 0 { items.nth(skipped) } else { items.nth_back(skipped) }
+    }
+    match (json, step.as_i64()) {
+        (Json::Array(items), Some(position)) => nth(items.iter(), position),
+        (Json::Object(fields), Some(position)) => nth(fields.values(), position),
+        _ => json.get(step.as_str()?),
+    }
+}
+
+fn table(call: &mut Call) -> Result<Value> {
+    let mut objects = Vec::new();
+    for text in call.strings(0)? {
+        for json in Deserializer::from_str(&text).into_iter() {
+            match json.map_err(|cause| fault!("the text is not valid JSON: {cause}"))? {
+                Json::Object(fields) => objects.push(fields),
+                _ => bail!("json must hold objects"),
+            }
+        }
+    }
+    let exact = call.flag(2, true)?;
+    let same = |a: &str, b: &str| a == b || !exact && a.eq_ignore_ascii_case(b);
+    let cells = |name: &str| -> Vec<Scalar> {
+        let find = |fields: &serde_json::Map<_, _>| {
+            fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| same(key, name))?.1)).map(natural)
+        };
+        objects.iter().map(|fields| find(fields).unwrap_or_default()).collect()
+    };
+    let mut columns: Vec<(String, Column)> = Vec::new();
+    if !call.has(1) {
+        for name in objects.iter().take(SAMPLED).flat_map(|fields| fields.keys()) {
+            if !columns.iter().any(|(known, _)| same(known, name)) {
+                let found = cells(name);
+                let column = Value::collect(found.iter().cloned().map(Value::from).collect())?.as_vector().cloned();
+                columns.push((name.clone(), column.map_or_else(|| typed(found, Type::String, ""), Ok)?));
+            }
+        }
+        return Ok(Frame::from_pairs(columns)?.into());
+    }
+    let schema = call.frame(1)?;
+    for (row, name) in schema.column("name")?.texts().enumerate() {
+        let ty = Value::cell(schema.column("type")?, row).to_data_type()?;
+        let format = schema.column("format").map_or(String::new(), |formats| Value::cell(formats, row).to_string());
+        let column = typed(cells(name), ty.element, &format).and_then(|column| Ok(column.coerce(ty)?));
+        columns.push((name.to_owned(), column.map_err(|error| error.context(format!("column '{name}'")))?));
+    }
+    Ok(Frame::from_pairs(columns)?.into())
+}
+
+fn typed(cells: Vec<Scalar>, ty: Type, format: &str) -> Result<Column> {
+    let pattern =
+        (ty.is_temporal() && !format.is_empty()).then(|| TimePattern::new(format)).transpose().map_err(Error::new)?;
+    let convert = |cell: Scalar| {
+        pattern.as_ref().map_or_else(|| cell.cast(ty), |pattern| Ok(pattern.parse(&cell.to_string(), ty)))
+    };
+    Ok(Column::from_scalars(ty, cells.into_iter().map(convert).collect::<Fallible<Vec<_>>>()?)?)
+}
