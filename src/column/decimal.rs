@@ -21,6 +21,7 @@ pub fn divide_rounding(value: i128, divisor: i128) -> i128 {
 /// `digits / 10^from` as digits at scale `to`, rounded. `None` on overflow.
 pub fn rescale(digits: i128, from: i32, to: i32) -> Option<i128> {
     match u8::try_from(from.abs_diff(to)) {
+Ok(0) => Some(digits),
         Ok(shift @ 0..=38) if to >= from => digits.checked_mul(pow10(shift)),
         Ok(shift @ 0..=38) => Some(divide_rounding(digits, pow10(shift))),
         _ => (to < from || digits == 0).then_some(0),
@@ -63,8 +64,13 @@ pub fn parse(text: &str, scale: u8) -> Option<Option<i128>> {
     Some(value.and_then(|value| value.checked_add(round_up)).map(|value| sign * value))
 }
 
-/// Goes through the double's shortest text, so that 1.005 rounds as it was written.
+/// A double that is nearly halfway goes through its shortest text, so that 1.005 rounds as it was written.
 pub fn from_f64(value: f64, scale: u8) -> Option<i128> {
+    let scaled = value * pow10(scale) as f64;
+    let nearest = (scaled + 0.5_f64.copysign(scaled)) as i64;
+    if scaled.abs() < 1e12 && (scaled - nearest as f64).abs() < 0.499 {
+        return Some(nearest.into());
+    }
     parse(&format!("{value:e}"), scale).flatten()
 }
 

@@ -123,8 +123,11 @@ impl Arithmetic {
             (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b)) if self != Ratio => {
                 self.on_integers(*a, *b).into()
             }
-            (Scalar::Float(Type::Double, a), Scalar::Float(Type::Double, b)) if !self.is_bitwise() => {
-                self.on_reals(*a, *b).into()
+            _ if (self == Ratio || !self.is_bitwise() && (a.ty() == Type::Double || b.ty() == Type::Double))
+                && let (Some(a), Some(b)) =
+                    (a.as_f64().filter(|_| a.ty().is_numeric()), b.as_f64().filter(|_| b.ty().is_numeric())) =>
+            {
+                self.on_reals(a, b).into()
             }
             _ => return self.as_columns(a, b),
         })
@@ -222,29 +225,18 @@ pub fn decimals(op: Arithmetic, a: &Column, b: &Column, product_scale: Option<i6
     };
     let width = [a, b].iter().filter(|column| column.ty().is_decimal()).map(|column| column.ty().width()).max();
     let mut ty = decimal_type(width.unwrap_or_default(), scale)?;
-    let power = |exponent: i64| i256::from_i128(10).wrapping_pow(exponent as u32);
-    let (to_left, to_right, divisor) = match op {
-        Mul => (i256::ONE, i256::ONE, power(left + right - scale)),
-        Div => (power(scale + right - left), i256::ONE, i256::ONE),
-        _ => (power(scale - left), power(scale - right), i256::ONE),
-    };
-    let rounded = |value: i256, divisor: i256| {
-        let half = divisor.wrapping_abs() >> 1_u8;
-        (if value.is_negative() { value.checked_sub(half) } else { value.checked_add(half) })?.checked_div(divisor)
-    };
     let exact = |a: i128, b: i128| {
-        if a == i128::MIN || b == i128::MIN || b == 0 && matches!(op, Div | Mod) {
-            return Some(i128::MIN);
-        }
-        let (a, b) = (i256::from_i128(a).checked_mul(to_left)?, i256::from_i128(b).checked_mul(to_right)?);
+        let [left, right, scale] = [left, right, scale].map(|places| places as i32);
+        let aligned = || decimal::rescale(a, left, scale).zip(decimal::rescale(b, right, scale));
         match op {
-            Add => a.checked_add(b),
-            Sub => a.checked_sub(b),
-            Mul => rounded(i256::from_i128(a.checked_mul(b)?.to_i128()?), divisor),
-            Div => rounded(a, b),
-            _ => a.checked_rem(b)?.checked_add(b)?.checked_rem(b),
-        }?
-        .to_i128()
+            _ if a == i128::MIN || b == i128::MIN => Some(i128::MIN),
+            Div | Mod if b == 0 => Some(i128::MIN),
+            Add => aligned().and_then(|(a, b)| a.checked_add(b)),
+            Sub => aligned().and_then(|(a, b)| a.checked_sub(b)),
+            Mul => decimal::rescale(a.checked_mul(b)?, left + right, scale),
+            Div => scaled_quotient(a, b, (scale + right - left) as u32),
+            _ => aligned().and_then(|(a, b)| (a % b).checked_add(b).map(|rest| rest % b)),
+        }
     };
     let digits = zip(&i128::read(std::slice::from_ref(a))?, &i128::read(std::slice::from_ref(b))?, exact);
     if op == Mul {
@@ -257,7 +249,17 @@ pub fn decimals(op: Arithmetic, a: &Column, b: &Column, product_scale: Option<i6
         }
     }
     let scalar = |digits| if digits == Some(i128::MIN) { Ok(Scalar::null(ty)) } else { decimal::scalar(ty, digits) };
-    Column::from_scalars(ty, digits.into_iter().map(scalar).collect::<Fallible<Vec<_>>>()?)
+    let mut result = Column::empty(ty);
+    result.reserve(digits.len())?;
+    digits.into_iter().try_for_each(|digits| result.push(&scalar(digits)?))?;
+    Ok(result)
+}
+
+/// `a * 10^places / b`, rounded half away from zero.
+fn scaled_quotient(a: i128, b: i128, places: u32) -> Option<i128> {
+    let (a, b) = (i256::from_i128(a).checked_mul(i256::from_i128(10).checked_pow(places)?)?, i256::from_i128(b));
+    let half = b.wrapping_abs() >> 1_u8;
+    (if a.is_negative() { a.checked_sub(half) } else { a.checked_add(half) })?.checked_div(b)?.to_i128()
 }
 
 pub fn power(base: &Column, exponent: &Column) -> Fallible<Column> {

@@ -20,6 +20,9 @@ use Comparison::*;
 /// The type in which values of two types are compared.
 pub fn comparison_type(a: Type, b: Type) -> Fallible<Type> {
     Ok(match common_type(a, b) {
+        Some(_) if a != b && a.is_temporal() && b.is_temporal() && (a == Type::Month || b == Type::Month) => {
+            bail!("cannot compare {a} with {b}; convert with month() first")
+        }
         Some(ty) if ty.is_decimal() && a != b => Type::Decimal128(ty.scale()),
         Some(ty) if ty.is_temporal() && (a.is_integral() || b.is_integral()) => {
             if a.width().max(b.width()) == 8 {
@@ -73,6 +76,8 @@ impl Comparison {
         Ok(match (a, b) {
             (Scalar::Int(left, a), Scalar::Int(right, b)) if left == right => self.holds(a, b).into(),
             (Scalar::Float(_, a), Scalar::Float(_, b)) => self.holds(a, b).into(),
+            (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b)) => self.holds(a, b).into(),
+            (Scalar::Float(_, a), Scalar::Int(Type::Int | Type::Long, b)) => self.holds(a, &b.to_f64()).into(),
             (Scalar::Str(a), Scalar::Str(b)) => self.holds::<str>(a, b).into(),
             _ => self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0),
         })

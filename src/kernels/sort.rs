@@ -16,7 +16,7 @@ use crate::column::{Column, Data, Fallible, NULL_F64, NULL_I64, PARALLEL_ROWS, b
 pub fn order_keys(column: &Column) -> Fallible<Cow<'_, [i64]>> {
     let real_key = |&value: &f64| {
         let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
-        if value == NULL_F64 { NULL_I64 } else { bits ^ (bits >> 63 & i64::MAX) }
+        if value == NULL_F64 { NULL_I64 } else { flip_negative(bits) }
     };
     match column.data() {
         Data::F32(_) | Data::F64(_) => Ok(column.to_f64s()?.iter().map(real_key).collect()),
@@ -25,6 +25,11 @@ pub fn order_keys(column: &Column) -> Fallible<Cow<'_, [i64]>> {
         Data::Array(_) | Data::Any(_) => bail!("values of type {} have no order", column.column_type()),
         _ => stored_i64s(column),
     }
+}
+
+/// The bits of a negative double count the wrong way. This puts that right, and undoes itself.
+fn flip_negative(bits: i64) -> i64 {
+    bits ^ (bits >> 63 & i64::MAX)
 }
 
 fn dense_ranks(column: &Column, order: &dyn Fn(usize, usize) -> Ordering) -> Fallible<Cow<'static, [i64]>> {
@@ -101,7 +106,17 @@ pub fn compare_rows(a: &Column, i: usize, b: &Column, j: usize) -> Ordering {
 }
 
 pub fn sorted(column: &Column, ascending: bool) -> Fallible<Column> {
-    Ok(column.take(&sorted_positions(&order_keys(column)?, ascending)))
+    if !column.ty().is_floating() {
+        return Ok(column.take(&sorted_positions(&order_keys(column)?, ascending)));
+    }
+    // A double can be read back from its key, which spares sorting positions as well.
+    let mut keys = order_keys(column)?.into_owned();
+    sort_in_place(&mut keys);
+    if !ascending {
+        keys.reverse();
+    }
+    let value = |key: i64| if key == NULL_I64 { NULL_F64 } else { f64::from_bits(flip_negative(key) as u64) };
+    Column::from(keys.into_iter().map(value).collect::<Vec<_>>()).cast(column.ty())
 }
 
 /// Whether values never fall, or with `ascending` false never rise.

@@ -124,6 +124,15 @@ impl Builtin {
         std::iter::once(self.name()).chain(self.aliases.split_whitespace())
     }
 
+    /// Where a parameter stands, for functions that share options but not their order. One that this function lacks is
+    /// past every argument, and so reads as omitted.
+    pub fn position(&self, name: &str) -> usize {
+        let found = || self.parameters().position(|parameter| parameter.name.split('|').any(|own| own == name));
+        self.signature.contains(name).then(found).flatten().unwrap_or(Builtin::ABSENT)
+    }
+
+    pub const ABSENT: usize = usize::MAX - 1;
+
     pub fn parameters(&self) -> impl Iterator<Item = Parameter> {
         let mut depth = 0;
         let at_top_comma = move |c: char| {

@@ -5,7 +5,7 @@ use crate::kernels::elementwise::{paired_len, zip};
 use crate::value::{Call, Matrix, Result, Set, Value, builtins, lift};
 
 builtins! {
-    /// `X $ Y`: converts to the type `Y`, or reshapes into a matrix if `Y` is a pair of rows and columns.
+    /// `X $ Y`: converts to the type `Y` or with the function `Y`, or reshapes into a matrix if `Y` is a pair of rows and columns.
     "cast(X, Y)", Elementwise, cast;
     /// Converts to BOOL: any number but zero is true.
     "bool([X])", Elementwise, |call| convert(call, Type::Bool);
@@ -82,7 +82,9 @@ fn convert(call: &Call, ty: Type) -> Result<Value> {
         Value::Nothing => Scalar::null(ty).into(),
         Value::Scalar(scalar) => scalar.cast(ty)?.into(),
         Value::Set(set) => Set::from_column(&set.read().to_column()?.cast(ty)?).into(),
-        Value::Function(function) if ty == Type::String => function.name().into(),
+        other @ (Value::Function(_) | Value::Code(_) | Value::Object(_)) if ty == Type::String => {
+            other.literal().into()
+        }
         Value::Tuple(tuple) if tuple.items.iter().all(|item| item.as_scalar().is_some()) => {
             let scalars = tuple.items.iter().filter_map(Value::as_scalar).map(|scalar| scalar.cast(ty));
             Column::from_scalars(ty, scalars.collect::<Fallible<Vec<_>>>()?)?.into()
@@ -97,6 +99,9 @@ fn cast(call: &mut Call) -> Result<Value> {
         let values =
             call.column(0).ok().filter(Column::is_flat).ok_or_else(|| call.wrong(0, "a vector or a matrix"))?;
         return Ok(Matrix::new(values, rows, cols)?.into());
+    }
+    if let Value::Function(conversion) = call.arg(1).clone() {
+        return call.host.call(&conversion, &mut call.args[..1]);
     }
     match call.data_type(1)? {
         ty if ty.element == Type::Any => Ok(Value::tuple(call.arg(0).items())),

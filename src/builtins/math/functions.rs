@@ -7,7 +7,10 @@ use crate::value::{Call, Result, Value, builtins, lift};
 
 builtins! {
     /// The absolute value.
-    "abs(X)", Elementwise, |call| lift::numbers(call.args, |x| arithmetic::negate(&x[0], true));
+    "abs(X)", Elementwise, |call| match call.arg(0) {
+        Value::Scalar(number @ Scalar::Float(ty, value)) if !number.is_null() => Ok(Scalar::Float(*ty, value.abs()).into()),
+        _ => lift::numbers(call.args, |x| arithmetic::negate(&x[0], true)),
+    };
     /// 1, 0 or -1, by the sign.
     "signum(X)", Elementwise, |call| lift::numbers(call.args, |x| {
         map_real(&x[0], |x| if x == 0.0 { 0.0 } else { x.signum() })?.cast(Type::Int)
@@ -73,6 +76,14 @@ builtins! {
     "acosh(X)", Elementwise, |call| real(call, f64::acosh);
     /// The inverse hyperbolic tangent.
     "atanh(X)", Elementwise, |call| real(call, f64::atanh);
+    /// The chance that a normally distributed value is at most `X`.
+    "cdfNormal(mean, stdev, X)", Elementwise, |call| {
+        let (mean, deviation) = (call.float(0)?, call.float(1)?);
+        if deviation <= 0.0 {
+            return Err(call.wrong(1, "positive"));
+        }
+        lift::numbers(&call.args[2..], |x| map_real(&x[0], |x| libm::erfc((mean - x) / deviation / std::f64::consts::SQRT_2) / 2.0))
+    };
     /// Degrees as radians.
     "deg2rad(X)", Elementwise, |call| real(call, f64::to_radians);
     /// Radians as degrees.
@@ -95,7 +106,13 @@ fn whole(column: &Column, upward: bool) -> Fallible<Column> {
     if ty.is_integral() {
         return Ok(column.clone());
     }
-    map_real(column, if upward { f64::ceil } else { f64::floor })?.cast(Type::Long)
+    // Correcting the nearest integer avoids a library call for each value.
+    let bound = |&value: &f64| match i64::from_f64(value) {
+        nearest if nearest.is_null() => nearest,
+        nearest if upward => nearest + i64::from((nearest as f64) < value),
+        nearest => nearest - i64::from(nearest as f64 > value),
+    };
+    Ok(column.to_f64s()?.iter().map(bound).collect::<Vec<_>>().into())
 }
 
 fn round(call: &mut Call) -> Result<Value> {

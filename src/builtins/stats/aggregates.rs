@@ -5,7 +5,7 @@ use super::{Arguments, forms};
 use crate::builtins::vectors::columns_at;
 use crate::column::{Arrays, Column, Frame, NO_ROW, NULL_F64, Scalar, Type, bail, memory};
 use crate::kernels::arithmetic::Arithmetic::{Mul, Ratio, Sub};
-use crate::kernels::compare::{Logic, not, true_rows};
+use crate::kernels::compare::{Comparison, Logic, not, true_rows};
 use crate::kernels::elementwise::finite_or_null;
 use crate::kernels::linear::dot;
 use crate::kernels::search::distinct_rows;
@@ -110,8 +110,12 @@ pub fn least(call: &Call, statistic: Statistic) -> Result<Value> {
 }
 
 fn extreme_of(call: &Call, statistic: Statistic, greatest: bool) -> Result<Value> {
-    match call.arg(1) {
-        Value::Nothing => forms::aggregate(call, statistic),
+    match &*call.args {
+        [_] | [_, Value::Nothing] => forms::aggregate(call, statistic),
+        [Value::Scalar(a), Value::Scalar(b)] if a.ty() == b.ty() => {
+            let first_wins = if greatest { Comparison::Ge } else { Comparison::Le }.scalars(a, b)? == true.into();
+            Ok(if first_wins { a } else { b }.clone().into())
+        }
         _ => lift::zip(call.args, |pair| extreme(&pair[0], &pair[1], greatest, false)),
     }
 }

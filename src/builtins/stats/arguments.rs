@@ -3,20 +3,19 @@
 
 use std::ops::Deref;
 
-use crate::column::{Scalar, Type};
+use crate::column::{Column, Scalar, Type};
 use crate::kernels::span::Span;
 use crate::kernels::stats::order::{Interpolation, Quantile, RankScale, Ranking, Ties};
 use crate::kernels::stats::scan::{Length, WarmUp, Window};
 use crate::kernels::stats::top::{Admit, Quota, Selection};
-use crate::value::{Call, Result};
-
-/// The position of a parameter that the function does not have, which reads as omitted.
-const ABSENT: usize = 1 << 30;
+use crate::value::{Builtin, Call, Result};
 
 pub struct Arguments<'a, 'b> {
     call: &'a Call<'b>,
     /// The type of the first column of values.
     pub ty: Type,
+    /// Whether that column is an array vector.
+    pub array: bool,
     /// The type of the times, if the rows have any.
     pub clock: Option<Type>,
 }
@@ -35,15 +34,19 @@ impl<'a, 'b> Arguments<'a, 'b> {
     }
 
     pub fn typed(call: &'a Call<'b>, ty: Type, clock: Option<Type>) -> Self {
-        Self { call, ty, clock }
+        Self { call, ty, array: false, clock }
+    }
+
+    pub fn for_column(call: &'a Call<'b>, column: &Column, clock: Option<Type>) -> Self {
+        Self { call, ty: column.ty(), array: column.is_array(), clock }
     }
 
     pub fn at(&self, name: &str) -> usize {
-        self.builtin.parameters().position(|parameter| parameter.name == name).unwrap_or(ABSENT)
+        self.builtin.position(name)
     }
 
     pub fn takes(&self, name: &str) -> bool {
-        self.at(name) != ABSENT
+        self.at(name) != Builtin::ABSENT
     }
 
     pub fn switch(&self, name: &str, default: bool) -> Result<bool> {

@@ -14,8 +14,8 @@ use crate::kernels::stats::summary::{Summary, Total};
 use crate::value::{Call, Result};
 
 scans! {
-    /// For each window of rows, the mean. A vector in place of `window` gives the weights of its rows, oldest first.
-    "mavg(X, window, [minPeriods])", Numbers, moving_mean;
+    /// For each window of rows, the mean. With `weights`, the weighted mean of as many rows, oldest first.
+    "mavg(X, window|weights, [minPeriods])", Numbers, moving_mean;
     /// The simple moving average. Like the other TA-Lib averages, it starts at the first value that is not null.
     "sma(X, window)", Numbers, simple;
     /// The exponential moving average, which starts from the first window's mean, or with `warmup` from the first value.

@@ -252,14 +252,14 @@ families! {
         top_timed "tmcovarpTopN(T, X, Y, S, window, top, [ascending=true], [tiesMethod='latest'])";
         row "rowCovarp(X, Y)";
     }
-    SLOPE "the least-squares slope of `Y` on `X`" {
+    SLOPE "the least-squares slope of the first series on the second" {
         aggregate "beta(Y, X)";
         so_far "cumbeta(Y, X)";
         moving "mbeta(Y, X, window, [minPeriods])";
         timed "tmbeta(T, Y, X, window)";
         top_so_far "cumbetaTopN(Y, X, S, top, [ascending=true], [tiesMethod='latest'])";
-        top_moving "mbetaTopN(Y, X, S, window, top, [ascending=true], [tiesMethod='oldest'])";
-        top_timed "tmbetaTopN(T, Y, X, S, window, top, [ascending=true], [tiesMethod='latest'])";
+        top_moving "mbetaTopN(X, Y, S, window, top, [ascending=true], [tiesMethod='oldest'])";
+        top_timed "tmbetaTopN(T, X, Y, S, window, top, [ascending=true], [tiesMethod='latest'])";
         row "rowBeta(Y, X)";
     }
     WEIGHTED_SUM "the sum of `X` times `Y`" {
@@ -354,11 +354,11 @@ families! {
         aggregate "maxDrawdown(X, [ratio=true])" or "mdd";
         so_far "cummdd(X, [ratio=true])";
     }
-    ALL "whether no value is false" {
-        aggregate "all(X, [args...])" by aggregates::quantify;
+    ALL "whether no value is false, or no result of `func` for the elements of `args`" {
+        aggregate "all(X|func, [args...])" by aggregates::quantify;
     }
-    ANY "whether any value is true" {
-        aggregate "any(X, [args...])" by aggregates::quantify;
+    ANY "whether any value is true, or any result of `func` for the elements of `args`" {
+        aggregate "any(X|func, [args...])" by aggregates::quantify;
     }
     AND "whether all values are true" {
         row "rowAnd(args...)";

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::Arguments;
 use super::catalogue::Statistic;
-use crate::column::{Column, Type, bail};
+use crate::column::{Column, ColumnType, Type, bail};
 use crate::kernels::labels::Keep;
 use crate::kernels::select::has_null;
 use crate::kernels::sort::is_sorted;
@@ -62,14 +62,11 @@ fn series(call: &Call) -> (Vec<usize>, bool) {
 }
 
 fn make_for(call: &Call, columns: &[Column], timed: bool, make: Make) -> Made {
-    if let Some(column) = columns.iter().find(|column| !column.is_flat()) {
-        bail!("expected a plain vector, not {}", column.column_type());
-    }
     let clock = timed.then(|| columns[0].ty());
     if clock.is_some_and(|ty| !ty.is_temporal() && !ty.is_integral()) {
         bail!("the times must be temporal or integers, not {}", columns[0].ty());
     }
-    make(&Arguments::typed(call, columns[usize::from(timed)].ty(), clock))
+    make(&Arguments::for_column(call, &columns[usize::from(timed)], clock))
 }
 
 /// The index of a series or matrix, for functions that measure their window or step along it.
@@ -118,28 +115,28 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
 pub fn streaming(call: &Call, make: Make) -> Result<Box<dyn Scan>> {
     let (positions, timed) = series(call);
     let columns = positions.iter().map(|&position| call.column(position)).collect::<Result<Vec<_>>>()?;
-    let types = columns.iter().map(Column::ty).collect::<Vec<_>>();
-    Ok(Box::new(Streaming {
-        machine: make_for(call, &columns, timed, make)?,
-        inputs: positions.into_iter().zip(types).collect(),
-    }))
+    let types = columns.iter().map(Column::column_type).collect::<Vec<_>>();
+    let mut machine = make_for(call, &columns, timed, make)?;
+    // A run over no rows refuses a column of the wrong type now, rather than when the first row arrives.
+    machine.run(Some(&[]), &columns.iter().map(|column| column.slice(0..0)).collect::<Vec<_>>())?;
+    Ok(Box::new(Streaming { machine, inputs: positions.into_iter().zip(types).collect() }))
 }
 
 struct Streaming {
     machine: Box<dyn Incremental>,
     /// Where each column is among the arguments, and the type that the machine was made for.
-    inputs: Vec<(usize, Type)>,
+    inputs: Vec<(usize, ColumnType)>,
 }
 
 impl Scan for Streaming {
     fn push(&mut self, keys: &[u32], args: &[Value]) -> Result<Value> {
-        let column = |&(position, ty): &(usize, Type)| {
+        let column = |&(position, ty): &(usize, ColumnType)| {
             let column = match args.get(position) {
                 Some(Value::Scalar(scalar)) => Column::repeat(scalar, keys.len())?,
                 Some(Value::Vector(column)) if column.len() == keys.len() => Column::clone(column),
                 _ => bail!("argument {} must have one value for each row", position + 1),
             };
-            Ok(if column.ty() == ty { column } else { column.coerce(ty)? })
+            Ok(if column.column_type() == ty { column } else { column.coerce(ty)? })
         };
         let columns = self.inputs.iter().map(column).collect::<Result<smallvec::SmallVec<[Column; 3]>>>()?;
         let mut results = self.machine.run(Some(keys), &columns)?;

@@ -6,13 +6,13 @@ use super::Arguments;
 use super::catalogue;
 use super::forms::{self, Made, scans};
 use crate::builtins::vectors::in_form_of;
-use crate::column::{Column, Fallible, Scalar, Type, bail, memory};
+use crate::column::{Column, Fallible, NO_ROW, Scalar, Type, bail, memory};
 use crate::kernels::arithmetic::Arithmetic::{Ratio, Sub};
 use crate::kernels::arithmetic::negate;
 use crate::kernels::compare::Comparison;
 use crate::kernels::select::{are_null, choose, extreme, fill_nulls, mask, reversed, shift};
-use crate::kernels::stats::incremental::{composite, incremental};
-use crate::kernels::stats::lane::with_lane;
+use crate::kernels::stats::incremental::{composite, incremental, of_array_rows};
+use crate::kernels::stats::lane::{Bytes, with_lane};
 use crate::kernels::stats::scan::{FillForward, Lag, Length, PreviousRun, Recurrence, RowsToReach};
 use crate::value::lift::{self, Over};
 use crate::value::{Call, Result, Scan, Value};
@@ -54,6 +54,9 @@ scans! {
 }
 
 fn lag(args: &Arguments, length: Length) -> Made {
+    if args.array {
+        return Ok(of_array_rows(incremental(Lag::<Bytes>(length, PhantomData), Type::Blob), args.ty));
+    }
     Ok(with_lane!(args.ty, T => incremental(Lag::<T>(length, PhantomData), args.ty)))
 }
 
@@ -90,17 +93,23 @@ fn growth(now: &Column, then: &Column) -> Fallible<Column> {
     Sub.columns(&ratio(now, then)?, &vec![1.0].into())
 }
 
+/// The rows of array vectors relate position by position, with null where the earlier row is too short.
+fn related(relation: Relation, now: &Column, then: &Column) -> Fallible<Column> {
+    let (Some(now), Some(then)) = (now.arrays(), then.arrays()) else { return relation(now, then) };
+    let partners =
+        |row| then.range(row).map(|at| at as u32).chain(std::iter::repeat(NO_ROW)).take(now.range(row).len());
+    let earlier = then.values().take(&(0..now.len()).flat_map(partners).collect::<Vec<_>>());
+    Ok(Column::from_arrays(now.with_values(relation(now.values(), &earlier)?)))
+}
+
 fn versus_shifted(call: &Call, relation: Relation) -> Result<Value> {
     let steps = call.optional(1, Call::int)?.unwrap_or(1);
-    lift::columnwise(call.arg(0), Over::Numbers, |values| {
-        lift::zip(&[values.clone().into(), shift(values, steps)?.into()], |pair| relation(&pair[0], &pair[1]))?
-            .to_column()
-    })
+    lift::columnwise(call.arg(0), Over::Numbers, |values| Ok(related(relation, values, &shift(values, steps)?)?))
 }
 
 fn versus_earlier(args: &Arguments, relation: Relation) -> Made {
     let earlier = lag(args, Length::Rows(args.optional(1, Call::count)?.unwrap_or(1)))?;
-    Ok(composite(vec![earlier], move |columns, run| Ok(vec![relation(&columns[0], &run(0, columns)?)?])))
+    Ok(composite(vec![earlier], move |columns, run| Ok(vec![related(relation, &columns[0], &run(0, columns)?)?])))
 }
 
 fn previous_run(args: &Arguments) -> Made {

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
 
 use crate::builtins::{all, find};
-use crate::column::{Column, NULL_F64, Scalar, Type};
+use crate::column::{Arrays, Column, NULL_F64, Scalar, Type};
 use crate::eval::{Console, Node, Session};
 use crate::value::{Builtin, Call, Class, Clock, Error, Result, Value, World};
 
@@ -59,7 +59,7 @@ impl Case {
             };
             Column::from((0..rows).map(|_| value()).collect::<Vec<_>>()).cast(ty).unwrap()
         };
-        let mut columns: Vec<_> = ["X obj input high cumValue", "Y other low prevCumValue", "close"]
+        let mut columns: Vec<_> = ["X X|func obj input high cumValue", "Y other low prevCumValue", "close"]
             .map(|names| (names, values(ty, 40)))
             .into();
         columns.extend(["S membership", "prevMembership"].map(|names| (names, values(Type::Int, 9))));
@@ -87,7 +87,7 @@ impl Case {
     fn args(&self, builtin: &Builtin, rows: &[u32]) -> Vec<Value> {
         let argument = |name: &str| match name {
             _ if let Some(column) = self.column(name) => column.take(rows).into(),
-            "window" => self.window.into(),
+            "window" | "window|weights" => self.window.into(),
             "top" | "steps" | "n" | "limit" => self.top.into(),
             "minPeriods" => self.min_periods.map_or(Value::Nothing, Value::from),
             "percent" if builtin.name().contains("percentile") => 30.into(),
@@ -96,7 +96,13 @@ impl Case {
             "maType" | "groupCount" => 3.into(),
             _ => Value::Nothing,
         };
-        builtin.parameters().map(|parameter| argument(parameter.name)).collect()
+        let mut args: Vec<Value> = builtin.parameters().map(|parameter| argument(parameter.name)).collect();
+        // The forms of `beta` differ in which series they call X, so the earlier parameter always gets the same one.
+        let (x, y) = (builtin.position("X"), builtin.position("Y"));
+        if y < x && x < args.len() {
+            args.swap(x, y);
+        }
+        args
     }
 
     fn with_call<T>(
@@ -140,7 +146,7 @@ fn row_of(result: &Value, row: usize) -> Vec<Scalar> {
 fn assert_close(fast: &[Scalar], plain: &[Scalar], what: std::fmt::Arguments) {
     let close = |(a, b): (&Scalar, &Scalar)| match (a.as_f64(), b.as_f64()) {
         (Some(a), Some(b)) => a == b || (a - b).abs() <= 1e-9 * b.abs().max(1.0),
-        _ => a.is_null() && b.is_null(),
+        _ => a == b || a.is_null() && b.is_null(),
     };
     assert!(fast.len() == plain.len() && fast.iter().zip(plain).all(close), "{what}: {fast:?} is not {plain:?}");
 }
@@ -154,7 +160,7 @@ fn aggregate_of(window: &Builtin) -> Option<&'static Builtin> {
 
 /// The rows that a window function looks at for one row, or `None` while its window is not ready.
 fn frame(case: &Case, builtin: &Builtin, row: usize) -> Option<Vec<u32>> {
-    let takes = |name: &str| builtin.parameters().any(|parameter| parameter.name == name);
+    let takes = |name: &str| builtin.position(name) != Builtin::ABSENT;
     let is_inside = |&other: &usize| match (takes("window"), takes("T")) {
         (false, _) => true,
         (true, true) => case.times[other] > case.times[row] - case.window as i64,
@@ -227,7 +233,11 @@ fn grouped_forms_equal_a_call_for_each_group() {
             let fast = case.with_call(builtin, &case.all_rows(), |call| grouped(call, &groups, 4)).unwrap().unwrap();
             for group in 0..4 {
                 let plain = case.run(builtin, &rows_with(&groups, group));
-                assert_close(&[fast.get(group as usize)], &row_of(&plain, 0), format_args!("{builtin:?}, seed {seed}"));
+                assert_close(
+                    &row_of(&Value::cell(&fast, group as usize), 0),
+                    &row_of(&plain, 0),
+                    format_args!("{builtin:?}, seed {seed}"),
+                );
             }
         }
     }
@@ -274,4 +284,18 @@ fn a_forgotten_key_starts_again() {
     scan.push(&[0, 1], &five).unwrap();
     scan.forget(0);
     assert_eq!(scan.push(&[0, 1], &five).unwrap().to_column().unwrap().values::<i64>(), Some(&[5, 10][..]));
+}
+
+#[test]
+fn a_stream_remembers_the_rows_of_an_array_vector() {
+    let rows = |ends: Vec<u32>, values: Vec<f64>| {
+        [Value::from(Column::from_arrays(Arrays::new(ends, values.into()).unwrap()))]
+    };
+    let (mut case, deltas) = (Case::new(1), find("deltas").unwrap());
+    case.columns[0].1 = rows(vec![1], vec![0.0])[0].to_column().unwrap();
+    case.top = 1;
+    let mut scan = case.with_call(deltas, &[], deltas.incremental.unwrap()).unwrap();
+    scan.push(&[0, 1], &rows(vec![2, 3], vec![1.0, 2.0, 30.0])).unwrap();
+    let changes = scan.push(&[1, 0], &rows(vec![2, 4], vec![35.0, 36.0, 2.0, 4.0])).unwrap();
+    assert_eq!(changes.literal(), "[[5,],[1,2]]");
 }

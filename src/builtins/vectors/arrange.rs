@@ -29,7 +29,7 @@ builtins! {
     /// All but the first `count` elements, or the last if it is negative. A matrix counts in columns.
     "drop(obj, count)", General, drop;
     /// A tuple of pieces, each of `size` elements or starting at the given positions. A matrix counts in columns.
-    "cut(X, size)", General, cut;
+    "cut(X, size|cutPositions)", General, cut;
     /// The elements, rows or entries in the opposite order.
     "reverse(X)", Window, reverse;
     /// The values of a matrix, array vector or tuple as one vector. In nested tuples, only the innermost are flattened.

@@ -78,6 +78,9 @@ fn matrix(call: &mut Call) -> Result<Value> {
             }
         }
     }
+    if columns.iter().any(|column| column.ty() == Type::String) {
+        columns = columns.iter().map(|column| column.cast(Type::String)).collect::<Result<_, _>>()?;
+    }
     Ok(side_by_side(&columns)?.into())
 }
 

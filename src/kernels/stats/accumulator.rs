@@ -77,14 +77,13 @@ impl<S: Summary, O: Lane> Sliding for Stacked<S, O> {
     fn remove(&self, state: &mut Stacks<S>, rows: &VecDeque<S::In>) {
         if state.older.is_empty() {
             state.newer = S::default();
-            for row in rows.iter().rev() {
-                let mut suffix = S::default();
+            let mut suffix = S::default();
+            state.older.extend(rows.iter().rev().map(|row| {
+                let later = std::mem::take(&mut suffix);
                 suffix.push(row);
-                if let Some(later) = state.older.last() {
-                    suffix.merge(later);
-                }
-                state.older.push(suffix);
-            }
+                suffix.merge(&later);
+                suffix.clone()
+            }));
         }
         state.older.pop();
     }

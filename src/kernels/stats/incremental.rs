@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use super::lane::{Lane, Row, in_stretches};
+use super::lane::{Bytes, Lane, Row, in_stretches, with_lane};
 use super::scan::Scan;
-use crate::column::{Column, Fallible, Type, fault};
+use crate::column::{Arrays, Column, Fallible, Type, fault};
 
 pub trait Incremental: Send {
     /// One value for each row, in one column or several. `columns` are the function's vector arguments, in order.
@@ -39,17 +39,26 @@ impl<S: Scan> Incremental for Keyed<S> {
         let mut results = Vec::with_capacity(columns.first().map_or(0, Column::len));
         in_stretches(columns, clocks + S::In::COLUMNS, &mut |stretch, start| {
             let times = if clocks == 1 { stretch[0].to_i64s()? } else { Default::default() };
-            results.extend(S::In::read(&stretch[clocks..])?.iter().enumerate().map(|(index, row)| {
-                let state = state_of(&mut self.states, keys.map_or(0, |keys| keys[start + index]));
-                self.scan.step(state, times.get(index).copied().unwrap_or_default(), row)
-            }));
+            let rows = S::In::read(&stretch[clocks..])?;
+            let rows = rows.iter().enumerate().map(|(index, row)| (times.get(index).copied().unwrap_or_default(), row));
+            if let Some(keys) = keys {
+                let keyed = rows.zip(&keys[start..]);
+                results.extend(
+                    keyed.map(|((time, row), &key)| self.scan.step(state_of(&mut self.states, key), time, row)),
+                );
+            } else {
+                // A local state can stay in registers.
+                let mut state = std::mem::take(state_of(&mut self.states, 0));
+                results.extend(rows.map(|(time, row)| self.scan.step(&mut state, time, row)));
+                self.states[0] = state;
+            }
             Ok(())
         })?;
         Ok(vec![S::Out::write(self.result, results)?])
     }
 
     fn save(&self, key: u32) -> Vec<u8> {
-        self.states.get(key as usize).and_then(|state| postcard::to_stdvec(state).ok()).unwrap_or_default()
+        self.states.get(key as usize).map(encode).unwrap_or_default()
     }
 
     fn restore(&mut self, key: u32, bytes: &[u8]) -> Fallible<()> {
@@ -62,6 +71,10 @@ impl<S: Scan> Incremental for Keyed<S> {
             *state = S::State::default();
         }
     }
+}
+
+fn encode<T: serde::Serialize + ?Sized>(state: &T) -> Vec<u8> {
+    postcard::to_stdvec(state).unwrap_or_default()
 }
 
 fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Fallible<T> {
@@ -91,13 +104,34 @@ pub fn side_by_side(parts: Vec<Box<dyn Incremental>>) -> Box<dyn Incremental> {
     composite(parts, move |columns, run| (0..count).map(|part| run(part, columns)).collect())
 }
 
+/// Lets a scan that only moves BLOBs about move the rows of an array vector, which is its last argument.
+pub fn of_array_rows(scan: Box<dyn Incremental>, element: Type) -> Box<dyn Incremental> {
+    fn pack<T: Lane>(arrays: &Arrays) -> Fallible<Column> {
+        let values = T::read(std::slice::from_ref(arrays.values()))?;
+        Bytes::write(Type::Blob, (0..arrays.len()).map(|row| encode(&values[arrays.range(row)])).collect())
+    }
+    fn unpack<T: Lane>(rows: &Column, element: Type) -> Fallible<Column> {
+        let (mut values, mut ends) = (Vec::new(), Vec::new());
+        for row in 0..rows.len() {
+            values.extend(if rows.is_null(row) { vec![T::null()] } else { decode(rows.bytes(row))? });
+            ends.push(values.len() as u32);
+        }
+        Ok(Column::from_arrays(Arrays::new(ends, T::write(element, values)?)?))
+    }
+    composite(vec![scan], move |columns, run| {
+        let (times, values) = columns.split_at(columns.len() - 1);
+        let arrays = values[0].arrays().ok_or_else(|| fault!("expected an array vector"))?;
+        Ok(vec![with_lane!(element, T => unpack::<T>(&run(0, &[times, &[pack::<T>(arrays)?]].concat())?, element)?)])
+    })
+}
+
 impl Incremental for Composite {
     fn run(&mut self, keys: Option<&[u32]>, columns: &[Column]) -> Fallible<Vec<Column>> {
         (self.recipe)(columns, &mut |part, columns| Ok(self.parts[part].run(keys, columns)?.swap_remove(0)))
     }
 
     fn save(&self, key: u32) -> Vec<u8> {
-        postcard::to_stdvec(&self.parts.iter().map(|part| part.save(key)).collect::<Vec<_>>()).unwrap_or_default()
+        encode(&self.parts.iter().map(|part| part.save(key)).collect::<Vec<_>>())
     }
 
     fn restore(&mut self, key: u32, bytes: &[u8]) -> Fallible<()> {
