@@ -30,6 +30,7 @@ static GROUPS: &[&[Family]] = &[
     temporal::FAMILIES,
     tables::FAMILIES,
     streams::FAMILIES,
+    crate::stream::engines::FAMILIES,
     files::FAMILIES,
 ];
 

@@ -128,6 +128,13 @@ impl<T: Copy> Buf<T> {
         Ok(())
     }
 
+    /// Drops the first elements and keeps the tail. Panics if there are fewer.
+    pub fn drop_front(&mut self, count: usize) {
+        self.len = self[count..].len();
+        // SAFETY: the indexing above proved that `count` elements lie inside this view.
+        self.start = unsafe { self.start.add(count) };
+    }
+
     pub fn truncate(&mut self, len: usize) {
         if len < self.len {
             // Other views may still read the elements that were cut off.

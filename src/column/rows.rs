@@ -133,6 +133,11 @@ impl Column {
         Ok(())
     }
 
+    /// Drops the first rows. Unlike a slice, the column can go on growing in place.
+    pub fn drop_front(&mut self, rows: usize) {
+        with_native!(&mut self.data, values => values.drop_front(rows), _ => *self = self.slice(rows..self.len()))
+    }
+
     pub fn truncate(&mut self, len: usize) {
         with_native!(&mut self.data, values => values.truncate(len),
             Data::Symbol(codes) => codes.truncate(len),

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Relation;
 use super::bind::Correlated;
 use crate::column::{Column, Scalar, Type, bail};
-use crate::value::{Class, Expr, ExprKind, Function, Host, Result, Span, Value};
+use crate::value::{Class, Error, Expr, ExprKind, Function, Host, Result, Span, Value};
 
 /// What a formula reads its columns from.
 pub trait Input {
@@ -132,6 +132,19 @@ impl Formula {
             Formula::Subquery(subquery) => subquery.columns.clone(),
             _ => self.operands().iter().flat_map(Formula::columns).collect(),
         }
+    }
+
+    /// Makes it read each column from another position.
+    pub fn move_columns(&mut self, moved: &dyn Fn(usize) -> usize) {
+        match self {
+            Formula::Column(position) => *position = moved(*position),
+            _ => self.operands_mut().iter_mut().for_each(|operand| operand.move_columns(moved)),
+        }
+    }
+
+    /// Points an error at this call.
+    pub fn locate(&self, error: Error) -> Error {
+        if let Formula::Call { span, .. } = self { error.at(span) } else { error }
     }
 
     /// Whether each row's value depends on that row alone.

@@ -165,10 +165,11 @@ fn cumulative(select: &Select, keys: &[Item], values: &[Column], rows: &Relation
     Ok((rows.take(order), ranges, ordered.iter().map(|key| key.take(&groups.firsts)).collect()))
 }
 
-/// Rows in the order of `context by` and `csort`, less those that `having` drops.
+/// Rows in the order of `context by` and `csort`. Functions see all of them, whatever `having` keeps.
 pub struct Contexts {
     pub rows: Relation,
-    pub ranges: Vec<Range<usize>>,
+    ranges: Vec<Range<usize>>,
+    kept: Option<Vec<u32>>,
 }
 
 impl Contexts {
@@ -187,14 +188,25 @@ impl Contexts {
             let values = csort.iter().map(|key| binder.column(&key.key)).collect::<Result<_>>()?;
             members.sort_by(&invert(&select::order(csort, values)?));
         }
-        let contexts = Contexts { ranges: members.ranges().collect(), rows: rows.take(members.rows) };
-        let Some(having) = having else { return Ok(contexts) };
-        let condition = Binder::new(host, scope, &contexts.rows).bind(having)?;
-        let kept = true_rows(&contexts.column(host, &condition)?)?;
+        let mut contexts = Contexts { ranges: members.ranges().collect(), rows: rows.take(members.rows), kept: None };
+        if let Some(having) = having {
+            let condition = Binder::new(host, scope, &contexts.rows).bind(having)?;
+            contexts.kept = Some(true_rows(&contexts.column(host, &condition)?)?);
+        }
+        Ok(contexts)
+    }
+
+    /// The rows that `having` keeps; with a count, only the first so many of each context, or the last if it is negative.
+    pub fn chosen(&self, count: Option<i64>) -> Option<Vec<u32>> {
+        let Some(count) = count else { return self.kept.clone() };
+        let kept = self.kept.clone().unwrap_or_else(|| (0..self.rows.rows() as u32).collect());
         let place = |row: usize| kept.partition_point(|&kept| (kept as usize) < row);
-        let ranges =
-            contexts.ranges.iter().map(|range| place(range.start)..place(range.end)).filter(|range| !range.is_empty());
-        Ok(Contexts { ranges: ranges.collect(), rows: contexts.rows.take(kept) })
+        let ends = self.ranges.iter().flat_map(|range| {
+            let rows = &kept[place(range.start)..place(range.end)];
+            let len = rows.len().min(count.unsigned_abs() as usize);
+            if count < 0 { &rows[rows.len() - len..] } else { &rows[..len] }
+        });
+        Some(ends.copied().collect())
     }
 
     /// The named columns that an item gives, with a value for every row.

@@ -3,6 +3,7 @@
 mod aggregate;
 mod analytic;
 mod bind;
+mod data_source;
 mod formula;
 mod grouping;
 mod interval;
@@ -15,8 +16,9 @@ mod select;
 mod source;
 mod window_join;
 
-pub use aggregate::{Segments, aggregate, per_segment};
+pub use aggregate::{Segments, aggregate, per_segment, stack};
 pub use bind::{Binder, Item, Scope, metric_list};
+pub use data_source::DataSource;
 pub use formula::{Formula, Input, spread};
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;
@@ -36,6 +38,18 @@ pub fn execute(host: &mut dyn Host, query: &Query) -> Result<Value> {
 pub fn evaluate_over(host: &mut dyn Host, frame: &Frame, code: &Expr) -> Result<Value> {
     let relation = Relation::new(frame, &[]);
     Binder::new(host, &Scope::default(), &relation).bind(code)?.evaluate(host, &relation)
+}
+
+/// Replaces the variables in a condition on a table by their present values, so that it can run in another session.
+pub fn freeze_variables(host: &mut dyn Host, code: &mut Expr, schema: &Frame) {
+    match &code.kind {
+        ExprKind::Name { name, .. } if schema.position(name).is_none() => {
+            if let Ok(value) = host.evaluate(code) {
+                code.kind = ExprKind::Const(value);
+            }
+        }
+        _ => code.operands_mut().into_iter().for_each(|operand| freeze_variables(host, operand, schema)),
+    }
 }
 
 fn run(host: &mut dyn Host, scope: &Scope, query: &Query) -> Result<Value> {

@@ -62,7 +62,7 @@ impl Target {
 pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Value> {
     let table = source::table_of(host, scope, &update.table)?;
     let own = Source::Table { table: Expr::constant(table.clone()), alias: update.table.label().cloned() };
-    let mut target =
+    let target =
         Target::open(host, scope, update.from.as_ref().unwrap_or(&own), &|other, _| other.is(&table), &update.filters)?;
     let contexts = match &update.context_by[..] {
         [] => None,
@@ -70,7 +70,11 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
     };
     let rows = contexts.as_ref().map_or(&target.rows, |contexts| &contexts.rows);
     let numbers = Target::row_numbers(rows)?;
-    let matched: Vec<u32> = (0..numbers.len() as u32).filter(|&row| numbers[row as usize] != NO_ROW).collect();
+    let mut matched = contexts
+        .as_ref()
+        .and_then(|contexts| contexts.chosen(None))
+        .unwrap_or_else(|| (0..numbers.len() as u32).collect());
+    matched.retain(|&row| numbers[row as usize] != NO_ROW);
     let mut changes = Vec::new();
     for (column, code) in &update.assignments {
         let Some(name) = column.label() else { bail!("set needs a column name before '='") };
@@ -100,9 +104,8 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
             None => (name, values),
         });
     }
-    let numbers: Vec<u32> = numbers.into_iter().filter(|&row| row != NO_ROW).collect();
+    let numbers = crate::column::gather(&numbers, &matched, NO_ROW);
     drop(contexts);
-    target.rows = Relation::without_columns(0);
     target.edit(&mut |frame| {
         let mut added = Vec::new();
         for (name, values) in changes.iter().filter(|(name, _)| frame.position(name).is_none()) {

@@ -80,12 +80,12 @@ impl Relation {
         self.fields[position].column()
     }
 
-    /// A bare name is the first column shown under it, or failing that the first that has it.
+    /// A bare name is the first column that has it, or failing that the one that `select *` shows under it.
     pub fn position(&self, table: Option<&str>, name: &str) -> Option<usize> {
         let named = |field: &Field| same_name(&field.name, name) && table.is_none_or(|table| field.is_from(table));
         let shown = |field: &Field| field.shown_as.as_ref().is_some_and(|shown| same_name(shown, name));
         let first = |test: &dyn Fn(&Field) -> bool| self.fields.iter().position(test);
-        if table.is_some() { first(&named) } else { first(&shown).or_else(|| first(&named)) }
+        if table.is_some() { first(&named) } else { first(&named).or_else(|| first(&shown)) }
     }
 
     pub fn find(&self, name: &str) -> Fallible<usize> {

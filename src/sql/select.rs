@@ -167,17 +167,13 @@ fn by_context(
     for item in &items {
         columns.extend(contexts.evaluate(host, item)?);
     }
+    if limit.is_some_and(|limit| limit.offset != 0) {
+        bail!("with context by, top and limit take a count for each group, not a range");
+    }
+    let chosen = contexts.chosen(limit.map(|limit| limit.count));
     let (mut frame, mut source) = (Frame::from_pairs(columns)?, contexts.rows);
-    if let Some(Limit { offset, count }) = limit {
-        if offset != 0 {
-            bail!("with context by, top and limit take a count for each group, not a range");
-        }
-        let kept = contexts.ranges.iter().flat_map(|range| {
-            let len = range.len().min(count.unsigned_abs() as usize);
-            if count < 0 { range.end - len..range.end } else { range.start..range.start + len }
-        });
-        let kept: Vec<u32> = kept.map(|row| row as u32).collect();
-        (frame, source) = (frame.take(&kept), source.take(kept));
+    if let Some(chosen) = chosen {
+        (frame, source) = (frame.take(&chosen), source.take(chosen));
     }
     if select.keeps_order {
         let order = sort_rows(&[(source.row_numbers()?.clone(), true)])?;

@@ -4,7 +4,10 @@ mod delivery;
 pub mod engine;
 pub mod engines;
 pub mod jobs;
+mod packed;
+pub mod replay;
 pub mod scheduler;
+mod state;
 pub mod subscription;
 mod table;
 
@@ -73,8 +76,4 @@ pub fn unshare(host: &dyn Host, name: &str) -> Result<()> {
     }
     host.world().shared.write().shift_remove(name);
     Ok(())
-}
-
-pub fn run_due(_host: &mut dyn Host) -> Option<i64> {
-    None
 }

@@ -47,6 +47,11 @@ impl Clock {
         }
     }
 
+    /// How far UTC is ahead of local time.
+    pub fn zone_nanos(&self) -> i64 {
+        if self.is_virtual() { 0 } else { i64::from(Local::now().offset().utc_minus_local()) * NANOS_PER_SECOND }
+    }
+
     /// Moves a virtual clock forward. A real one moves by itself.
     pub fn advance_to(&self, utc_nanos: i64) {
         if let Clock::Virtual(now) = self {

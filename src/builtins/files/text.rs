@@ -19,13 +19,8 @@ builtins! {
     "vaquita::saveSpreadsheetText(obj, filename, [delimiter=','], [append=false], [header=true])", Effect, |call| save_text(call, true, true);
 }
 
-/// The position of a parameter, so that the loaders can share their options. One that is lacking reads as omitted.
-fn position(call: &Call, name: &str) -> usize {
-    call.builtin.parameters().position(|parameter| parameter.name == name).unwrap_or(usize::MAX - 1)
-}
-
 fn separator(call: &Call, name: &str) -> Result<String> {
-    let index = position(call, name);
+    let index = call.builtin.position(name);
     let given = call.optional(index, |call, index| match call.scalar(index)?.as_i64() {
         Some(code @ 1..128) => Ok(char::from(code as u8).to_string()),
         _ => call.string(index),
@@ -37,7 +32,7 @@ fn separator(call: &Call, name: &str) -> Result<String> {
 }
 
 pub fn open(call: &Call) -> Result<TextFile> {
-    let at = |name| position(call, name);
+    let at = |name| call.builtin.position(name);
     let marker = call.optional(at("arrayMarker"), Call::strings)?.map(|marks| marks.concat());
     let array_marker = match marker.as_deref().map(str::as_bytes) {
         None | Some(b"\"\"") => None,
@@ -86,7 +81,7 @@ pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
 }
 
 pub fn given_schema(call: &Call) -> Result<Option<Vec<ColumnSpec>>> {
-    call.optional(position(call, "schema"), Call::frame)?.map(|schema| column_specs(&schema)).transpose()
+    call.optional(call.builtin.position("schema"), Call::frame)?.map(|schema| column_specs(&schema)).transpose()
 }
 
 fn has_pattern(spec: &ColumnSpec) -> bool {
@@ -115,7 +110,7 @@ pub fn apply_patterns(host: &mut dyn Host, mut rows: Frame, specs: &[ColumnSpec]
 
 pub fn load(call: &mut Call) -> Result<Frame> {
     let mut file = open(call)?;
-    let (progress, rows) = (Progress::new(call.string(position(call, "filename"))?.as_ref()), file.body());
+    let (progress, rows) = (Progress::new(call.string(call.builtin.position("filename"))?.as_ref()), file.body());
     let (loaded, specs) = (file.load(rows.clone(), &|bytes| progress.add(bytes, rows.len()))?, given_schema(call)?);
     apply_patterns(call.host, loaded, &specs.unwrap_or_default())
 }

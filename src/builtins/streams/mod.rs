@@ -2,17 +2,17 @@
 
 mod engines;
 mod jobs;
+mod replay;
 mod status;
 mod subscriptions;
 mod tables;
 
 use super::Family;
-use crate::stream::engines::asof;
 
 pub static FAMILIES: &[Family] = &[
     ("Stream tables", tables::BUILTINS),
     ("Subscriptions", subscriptions::BUILTINS),
-    ("Streaming engines", asof::BUILTINS),
+    ("Replay", replay::BUILTINS),
     ("Feeding and managing engines", engines::BUILTINS),
     ("Streaming status", status::BUILTINS),
     ("Jobs and time", jobs::BUILTINS),

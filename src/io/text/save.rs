@@ -1,6 +1,5 @@
 //! Writing delimited text that reads back the same.
 
-use std::fmt::Write as _;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -93,13 +92,13 @@ fn push_cell(cell: &mut String, column: &Column, row: usize) {
         Value::Scalar(null) if null.is_null() => {}
         // The shortest digits that read back exactly, where display rounds to fifteen.
         Value::Scalar(Scalar::Float(Type::Double, value)) if value == 0.0 || (1e-7..1e16).contains(&value.abs()) => {
-            drop(write!(cell, "{value}"))
+            cell.push_str(&value.to_string())
         }
-        Value::Scalar(Scalar::Float(Type::Double, value)) => drop(write!(cell, "{value:e}")),
+        Value::Scalar(Scalar::Float(Type::Double, value)) => cell.push_str(&format!("{value:e}")),
         Value::Scalar(Scalar::Int(Type::Char, code)) if !(code as u8).is_ascii_alphabetic() => {
-            drop(write!(cell, "{code}"))
+            cell.push_str(&code.to_string())
         }
-        Value::Scalar(value) => drop(write!(cell, "{value}")),
-        other => drop(write!(cell, "{other}")),
+        Value::Scalar(value) => cell.push_str(&value.to_string()),
+        other => cell.push_str(&other.to_string()),
     }
 }

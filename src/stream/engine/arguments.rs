@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use crate::column::{Category, Frame, Type, bail, fault};
-use crate::sql::metric_list;
+use crate::sql::{Binder, Formula, Relation, Scope, metric_list};
 use crate::value::{Call, Expr, Result, Value};
 
 pub struct Arguments<'c, 'a>(pub &'c mut Call<'a>);
@@ -25,7 +25,7 @@ impl<'a> DerefMut for Arguments<'_, 'a> {
 impl<'a> Arguments<'_, 'a> {
     /// The position of a parameter. One that this engine lacks reads as omitted.
     pub fn at(&self, name: &str) -> usize {
-        self.builtin.parameters().position(|parameter| parameter.name == name).unwrap_or(usize::MAX - 1)
+        self.builtin.position(name)
     }
 
     pub fn value(&self, name: &str) -> &Value {
@@ -70,6 +70,18 @@ impl<'a> Arguments<'_, 'a> {
     pub fn code(&self, name: &str) -> Result<Vec<Expr>> {
         metric_list(self.value(name))
             .ok_or_else(|| self.wrong(self.at(name), "metacode such as <[a, b]>, or a tuple of metacode"))
+    }
+
+    /// An optional condition, bound to some columns.
+    pub fn condition(&mut self, name: &str, schema: &Relation) -> Result<Option<Formula>> {
+        match self.value(name).clone() {
+            Value::Code(code) => Binder::new(self.host, &Scope::default(), schema)
+                .bind(&code)
+                .map(Some)
+                .map_err(|error| error.context(name)),
+            _ if self.given(name) => Err(self.wrong(self.at(name), "metacode of a condition")),
+            _ => Ok(None),
+        }
     }
 
     /// The positions of the columns that an argument names; none if it was omitted.

@@ -87,6 +87,11 @@ impl Timeline {
         Timeline { rows: self.rows.take(rows), keys, times, links: Vec::new() }
     }
 
+    /// Lets the rows be chained in any order.
+    pub fn make_links(&mut self) {
+        self.links.resize(self.len(), Link { previous: NO_ROW, next: NO_ROW });
+    }
+
     #[inline]
     pub fn next(&self, row: u32) -> u32 {
         self.links[row as usize].next

@@ -86,10 +86,6 @@ impl Joining {
         self.keys.ids(rows, &self.inputs[side].key_columns)
     }
 
-    pub fn key_types(&self) -> impl Iterator<Item = Option<ColumnType>> {
-        self.keys.values().columns().iter().map(|key| Some(key.column_type()))
-    }
-
     /// The left columns and then the right, as metrics name them.
     pub fn relation(&self) -> Relation {
         let [left, right] = self.inputs.each_ref().map(|input| Relation::new(&input.schema, &input.names));

@@ -1,6 +1,6 @@
 //! An engine's keys: a small number for each, and its values for the output.
 
-use crate::column::{Column, Frame, Scalar};
+use crate::column::{Column, ColumnType, Frame, NO_ROW, Scalar};
 use crate::kernels::keys::KeyIndex;
 use crate::value::Result;
 
@@ -61,11 +61,21 @@ impl Keys {
         self.values.take(ids).into_columns()
     }
 
-    /// The same keys in a new index, numbered by their place in `ids`.
-    pub fn retaining(&self, ids: &[u32]) -> Result<Keys> {
-        let mut kept = Keys::new(self.values.schema());
-        kept.restore(&self.values.take(ids))?;
-        Ok(kept)
+    pub fn types(&self) -> impl Iterator<Item = Option<ColumnType>> {
+        self.values.columns().iter().map(|key| Some(key.column_type()))
+    }
+
+    pub fn emptied(&self) -> Keys {
+        Keys::new(self.values.schema())
+    }
+
+    /// Keeps only some keys, numbered by their place in `kept`. Gives each old key's new number, or `NO_ROW`.
+    pub fn retain(&mut self, kept: &[u32]) -> Result<Vec<u32>> {
+        let mut ids = vec![NO_ROW; self.count()];
+        kept.iter().zip(0..).for_each(|(&old, new)| ids[old as usize] = new);
+        let values = self.values.take(kept);
+        *self = self.emptied();
+        self.restore(&values).map(|()| ids)
     }
 
     /// Numbers saved [`values`](Self::values) as they were numbered before.

@@ -2,21 +2,29 @@
 
 mod arguments;
 mod chains;
+mod grid;
 mod handle;
+mod input;
 mod joining;
+mod keyed_rows;
 mod keys;
 mod output;
 mod snapshot;
+mod windows;
 
 use std::any::Any;
 use std::time::Instant;
 
 pub use arguments::Arguments;
 pub use chains::{Chain, Timeline};
+pub use grid::{DayStep, Grid, Place, Uniform, alignment};
 pub use handle::{Definition, Handle, register};
-pub use joining::{JoinInput, JoinMetrics, Joining, LEFT, RIGHT};
+pub use input::SoleInput;
+pub use joining::{JoinMetrics, Joining, LEFT, RIGHT};
+pub use keyed_rows::{Due, KeyedRows, PerKey, pack, unpack};
 pub use keys::Keys;
-pub use output::{Metrics, Output, push_rows};
+pub use output::{Metrics, Output};
+pub use windows::{Fill, Filler, WindowMetrics, Windows, fills};
 
 use crate::column::{Column, Frame, Scalar, bail};
 use crate::value::{Host, Result};
@@ -104,6 +112,11 @@ impl Step<'_> {
     /// The local TIMESTAMP, as `useSystemTime` stamps rows.
     pub fn timestamp(&self) -> i64 {
         self.host.world().clock.local_nanos().div_euclid(crate::column::calendar::NANOS_PER_MILLI)
+    }
+
+    /// Counts rows that the engine passed on by other means than an [`Output`].
+    pub fn note_written(&mut self, rows: usize) {
+        self.written += rows;
     }
 
     /// Counts rows that came out of time order and were still used.

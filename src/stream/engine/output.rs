@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Arguments, Step};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type, bail};
 use crate::sql::{Binder, Formula, Input, Item, Relation, Scope, Segments, spread};
-use crate::value::{Class, Expr, Function, Host, Result, Table, Value};
+use crate::value::{Call, Class, Expr, Function, Host, Result, Table, Value};
 
 pub struct Metrics {
     pub items: Vec<Item>,
@@ -24,6 +24,19 @@ impl Metrics {
 
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         self.items.iter().map(|item| &item.formula)
+    }
+
+    /// Lets the one script function among the metrics, if it has no names, give all the results that the output has room for.
+    pub fn spread_over(&mut self, arguments: &Arguments, leading: usize) -> Result<()> {
+        let timing = if arguments.is_set("outputElapsedMicroseconds")? { 2 } else { 0 };
+        let spare = arguments.schema("outputTable")?.width().saturating_sub(leading + timing + self.width());
+        let mut unnamed = self.items.iter_mut().filter(|item| {
+            !item.aliased && matches!(item.formula.function(), Some(Function::Script(_) | Function::Partial(_)))
+        });
+        if let (Some(item), None) = (unnamed.next(), unnamed.next()) {
+            item.names = vec![item.name().to_owned(); spare + 1];
+        }
+        Ok(())
     }
 
     pub fn refuse_aggregates(&self) -> Result<()> {
@@ -74,7 +87,7 @@ impl Metrics {
 }
 
 /// Adds the columns of one item's value. A constant vector is a row of an array vector, the same in every row.
-pub fn push_rows(item: &Item, value: Value, rows: usize, columns: &mut Vec<Column>) -> Result<()> {
+fn push_rows(item: &Item, value: Value, rows: usize, columns: &mut Vec<Column>) -> Result<()> {
     if let (Formula::Const(Value::Vector(row)), 1) = (&item.formula, item.names.len()) {
         let array = ColumnType { element: row.ty(), array: true };
         columns.push(Value::tuple(vec![value]).to_column_of(array)?.repeat_row(0, rows)?);
@@ -87,36 +100,66 @@ pub fn push_rows(item: &Item, value: Value, rows: usize, columns: &mut Vec<Colum
 }
 
 pub struct Output {
-    pub table: Table,
+    table: Table,
     name: String,
-    /// Whether each row ends with the microseconds taken and the size of its batch.
-    timed: bool,
+    timing: Option<Timing>,
+    /// A function that gets the results in the table's place, and whether as a table.
+    handler: Option<(Function, bool)>,
+    has_tuples: bool,
+}
+
+/// Where the microseconds taken go among the columns, and whether the size of the batch follows them.
+#[derive(Clone, Copy)]
+struct Timing {
+    position: usize,
+    with_size: bool,
+}
+
+impl Timing {
+    fn columns(self) -> std::ops::Range<usize> {
+        self.position..self.position + 1 + usize::from(self.with_size)
+    }
 }
 
 impl Output {
     /// Checks the output table against the engine's columns. `layout` words them for the error.
     pub fn new(arguments: &Arguments, types: &[Option<ColumnType>], layout: &str) -> Result<Output> {
+        Output::timed_at(arguments, types, layout, types.len(), true)
+    }
+
+    /// As [`new`](Self::new), for an engine whose `outputElapsedMicroseconds` columns are not the last two.
+    pub fn timed_at(
+        arguments: &Arguments,
+        types: &[Option<ColumnType>],
+        layout: &str,
+        position: usize,
+        with_size: bool,
+    ) -> Result<Output> {
         let index = arguments.at("outputTable");
         let table = arguments.table(index)?.clone();
         let name = table.shared_name().or_else(|| arguments.label(index).cloned());
         let name = name.map_or_else(|| "outputTable".into(), |name| format!("outputTable '{name}'"));
-        let output = Output { table, name, timed: arguments.is_set("outputElapsedMicroseconds")? };
-        output.check(types, layout)?;
-        Ok(output)
-    }
-
-    pub fn check(&self, types: &[Option<ColumnType>], layout: &str) -> Result<()> {
-        let (schema, name) = (self.table.schema(), &self.name);
-        let timing = if self.timed { &[Some(Type::Long.into()), Some(Type::Int.into())][..] } else { &[] };
-        let width = types.len() + timing.len();
-        if schema.width() != width {
-            let timing = if self.timed { ", then a LONG and an INT for outputElapsedMicroseconds" } else { "" };
-            bail!("{name} has {} columns, but the engine outputs {width}: {layout}{timing}", schema.width());
+        let timing = arguments.is_set("outputElapsedMicroseconds")?.then_some(Timing { position, with_size });
+        let (schema, mut types) = (table.schema(), types.to_vec());
+        if let Some(timing) = timing {
+            types.splice(
+                position..position,
+                [Type::Long, Type::Int].map(|ty| Some(ty.into())).into_iter().take(timing.columns().len()),
+            );
         }
-        for ((column_name, column), ty) in schema.iter().zip(types.iter().chain(timing)) {
-            if let Some(ty) = ty.filter(|_| column.ty() != Type::Any)
+        if schema.width() != types.len() {
+            let timing = timing.map_or("", |timing| {
+                if timing.with_size {
+                    ", with a LONG and an INT for outputElapsedMicroseconds"
+                } else {
+                    ", with a LONG for outputElapsedMicroseconds"
+                }
+            });
+            bail!("{name} has {} columns, but the engine outputs {}: {layout}{timing}", schema.width(), types.len());
+        }
+        for ((column_name, column), ty) in schema.iter().zip(types) {
+            if let Some(ty) = ty.filter(|ty| column.ty() != Type::Any && ty.element != Type::Any)
                 && Column::empty(ty).coerce(column.column_type()).is_err()
-                && ty.element != Type::Any
             {
                 bail!(
                     "column '{column_name}' of {name} is {}, but the engine outputs {ty} there",
@@ -124,15 +167,36 @@ impl Output {
                 );
             }
         }
-        Ok(())
+        let as_table = arguments.is_set("msgAsTable")?;
+        let handler = arguments.get("outputHandler", Call::function)?.map(|function| (function, as_table));
+        Ok(Output {
+            table,
+            name,
+            timing,
+            handler,
+            has_tuples: schema.columns().iter().any(|column| column.ty() == Type::Any),
+        })
     }
 
-    fn timing(&self, step: &Step, rows: usize) -> impl Iterator<Item = Scalar> {
-        let elapsed = step
-            .started
-            .filter(|_| !step.host.world().clock.is_virtual())
-            .map_or(0, |started| started.elapsed().as_micros());
-        [Scalar::from(elapsed as i64), Scalar::from(rows as i32)].into_iter().take(if self.timed { 2 } else { 0 })
+    /// The table's columns that the engine computes, with no rows.
+    pub fn named_result_columns(&self) -> Frame {
+        let schema = self.table.schema();
+        let is_result = |position: &usize| self.timing.is_none_or(|timing| !timing.columns().contains(position));
+        schema.project(&(0..schema.width()).filter(is_result).collect::<Vec<_>>())
+    }
+
+    pub fn result_columns(&self, skipped: usize) -> Vec<Column> {
+        self.named_result_columns().into_columns().split_off(skipped)
+    }
+
+    /// Whether a write of the right types can fail, as one to a database or another engine can.
+    pub fn can_refuse(&self) -> bool {
+        self.handler.is_some() || !matches!(self.table.kind(), "IN-MEMORY" | "KEYED" | "INDEXED" | "STREAMING")
+    }
+
+    fn timing_values(step: &Step, rows: usize) -> [Scalar; 2] {
+        let started = step.started.filter(|_| !step.host.world().clock.is_virtual());
+        [(started.map_or(0, |started| started.elapsed().as_micros()) as i64).into(), (rows as i32).into()]
     }
 
     pub fn write(&self, step: &mut Step, mut columns: Vec<Column>) -> Result<()> {
@@ -140,17 +204,39 @@ impl Output {
         if rows == 0 || step.muted {
             return Ok(());
         }
-        for value in self.timing(step, rows) {
-            columns.push(Column::repeat(&value, rows)?);
+        if let Some(timing) = self.timing {
+            for (position, value) in timing.columns().zip(Output::timing_values(step, rows)) {
+                columns.insert(position, Column::repeat(&value, rows)?);
+            }
+        }
+        if columns.iter().any(|column| !column.is_flat()) || self.handler.is_some() || self.has_tuples {
+            let schema = self.table.schema();
+            for (column, target) in columns
+                .iter_mut()
+                .zip(schema.columns())
+                .filter(|(column, target)| [column.ty(), target.ty()].contains(&Type::Any))
+            {
+                *column = Value::from(column.clone()).to_column_of(target.column_type())?;
+            }
+            if let Some((function, as_table)) = &self.handler {
+                let results = schema.conform(columns)?;
+                let message = if *as_table {
+                    results.into()
+                } else {
+                    Value::tuple(results.into_columns().into_iter().map(Value::from).collect())
+                };
+                return step.host.call(function, &mut [message]).map(|_| step.written += rows);
+            }
         }
         self.table.append(step.host, columns).map_err(|error| error.context(&self.name))?;
         step.written += rows;
         Ok(())
     }
 
+    /// Writes one row of an engine whose timing columns come last.
     pub fn write_row(&self, step: &mut Step, row: &mut SmallVec<[Scalar; 12]>) -> Result<()> {
-        if self.timed {
-            row.extend(self.timing(step, 1));
+        if self.timing.is_some() {
+            row.extend(Output::timing_values(step, 1));
         }
         self.table.append_row(step.host, row).map_err(|error| error.context(&self.name))?;
         step.written += 1;
@@ -159,7 +245,7 @@ impl Output {
 
     /// Adds columns to the output table, for `addMetrics`.
     pub fn widen(&self, schema: &Frame, metrics: &Metrics) -> Result<()> {
-        if self.timed {
+        if self.timing.is_some_and(|timing| timing.with_size) {
             bail!("metrics cannot be added to an engine with outputElapsedMicroseconds");
         }
         if schema.width() != metrics.width() {

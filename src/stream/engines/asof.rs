@@ -97,7 +97,7 @@ fn create(call: &mut Call) -> Result<Value> {
     let metrics = JoinMetrics::new(arguments, &joining)?;
     let types: Vec<_> = [Some(joining.time_type().into())]
         .into_iter()
-        .chain(joining.key_types())
+        .chain(joining.keys.types())
         .chain(metrics.types.clone())
         .collect();
     let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;

@@ -1,0 +1,365 @@
+//! The join engines that match a row, as it comes, with the other side's rows of the same key: equi, lookup, left semi
+//! and snapshot. They differ only in which rows each side keeps, and which arrivals output.
+
+use crate::column::calendar::{NANOS_PER_DAY, NANOS_PER_MILLI, NANOS_PER_SECOND};
+use crate::column::{Column, Frame, NO_ROW, Scalar, Type, bail, memory};
+use crate::stream::engine::{
+    self, Arguments, Definition, Engine, JoinMetrics, Joining, KeyedRows, LEFT, Output, RIGHT, Step,
+};
+use crate::value::{Call, Host, Result, Value, builtins};
+
+builtins! {
+    /// Makes an engine that joins rows of the two inputs with equal matching columns and time, when the later of the two
+    /// comes. Beyond `garbageSize` rows, those already joined and those older than `maxDelayedTime` are dropped. The
+    /// output has the time, the matching columns and the metrics.
+    "createEquiJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, timeColumn, [garbageSize=5000], [maxDelayedTime], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, equi, aliases = "createEqualJoinEngine";
+    /// Makes an engine that joins each left row at once to its key's latest right row, or with `keepDuplicates` to all
+    /// of them. `checkTimes` reloads the right table on the clock. The output has the matching columns and the metrics.
+    "createLookupJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [rightTimeColumn], [checkTimes], [outputElapsedMicroseconds=false], [keepDuplicates=false], [isInnerJoin], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, lookup;
+    /// Makes an engine that joins each left row to its key's first right row, or with `updateRightTable` its latest,
+    /// waiting until there is one. The output has the matching columns and the metrics. `garbageSize` has no effect.
+    "createLeftSemiJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [garbageSize=5000], [updateRightTable=false], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, left_semi;
+    /// Makes an engine that joins a row of either input at once to the other's latest row of its key, or to all of them.
+    /// The output has the matching columns, the left and the right time, and the metrics.
+    "createSnapshotJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [timeColumn], [outputElapsedMicroseconds=false], [keepLeftDuplicates=false], [keepRightDuplicates=false], [isInnerJoin=true], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, snapshot;
+}
+
+/// Which of a key's rows on one side an arrival on the other side meets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Keep {
+    Nothing,
+    First,
+    Latest,
+    All,
+    /// The latest with the arrival's own time.
+    SameTime,
+    /// Those that found no match when they came.
+    Unmatched,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Layout {
+    TimeFirst,
+    KeysOnly,
+    BothTimes,
+}
+
+struct Rules {
+    kind: &'static str,
+    keep: [Keep; 2],
+    /// Whether a row without a match is output beside nulls.
+    is_outer: bool,
+    layout: Layout,
+}
+
+/// A right table that is read again on the clock.
+struct Reload {
+    source: Value,
+    /// Nanoseconds between reads, or the times of day in nanoseconds.
+    schedule: Result<i64, Vec<i64>>,
+    next: i64,
+}
+
+struct EqualJoin {
+    joining: Joining,
+    metrics: JoinMetrics,
+    output: Output,
+    rules: Rules,
+    sides: [KeyedRows; 2],
+    /// For the equi join: how many rows may be held before any is dropped, and how old an unmatched one may then be.
+    garbage: (usize, i64),
+    reload: Option<Reload>,
+}
+
+fn equi(call: &mut Call) -> Result<Value> {
+    let arguments = &mut Arguments(call);
+    if !arguments.given("timeColumn") {
+        bail!("timeColumn is needed");
+    }
+    let joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
+    create(
+        arguments,
+        joining,
+        Rules { kind: "EqualJoinEngine", keep: [Keep::SameTime; 2], is_outer: false, layout: Layout::TimeFirst },
+        None,
+    )
+}
+
+fn lookup(call: &mut Call) -> Result<Value> {
+    let arguments = &mut Arguments(call);
+    let source = arguments.value("rightTable").clone();
+    let schema =
+        if let Value::Table(table) = &source { table.schema() } else { read(arguments.host, &source)?.schema() };
+    let mut joining = Joining::new(arguments, schema)?;
+    joining.inputs[RIGHT].time_column =
+        arguments.columns("rightTimeColumn", &joining.inputs[RIGHT].schema)?.first().copied();
+    let keeps_all = arguments.is_set("keepDuplicates")?;
+    let is_inner = arguments.flag(arguments.at("isInnerJoin"), keeps_all)?;
+    if keeps_all && !is_inner {
+        bail!("with keepDuplicates the join is an inner one, so isInnerJoin cannot be false");
+    }
+    let schedule = |times: Column| match times.get(0).as_duration() {
+        Some(every) if every.count > 0 => Ok(Ok(every.ticks(Type::NanoTimestamp)?)),
+        _ if times.ty().is_time_of_day() && !times.is_empty() => {
+            Ok(Err(times.cast(Type::NanoTime)?.to_i64s()?.into_owned()))
+        }
+        _ => Err(arguments.wrong(arguments.at("checkTimes"), "a positive duration or a vector of times of day")),
+    };
+    let reload = arguments.get("checkTimes", Call::column)?.map(schedule).transpose()?.map(|schedule| Reload {
+        source,
+        schedule,
+        next: 0,
+    });
+    let keep = [Keep::Nothing, if keeps_all { Keep::All } else { Keep::Latest }];
+    create(
+        arguments,
+        joining,
+        Rules { kind: "LookupJoinEngine", keep, is_outer: !is_inner, layout: Layout::KeysOnly },
+        reload,
+    )
+}
+
+fn left_semi(call: &mut Call) -> Result<Value> {
+    let arguments = &mut Arguments(call);
+    let keep = [Keep::Unmatched, if arguments.is_set("updateRightTable")? { Keep::Latest } else { Keep::First }];
+    let joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
+    create(
+        arguments,
+        joining,
+        Rules { kind: "LeftSemiJoinEngine", keep, is_outer: false, layout: Layout::KeysOnly },
+        None,
+    )
+}
+
+fn snapshot(call: &mut Call) -> Result<Value> {
+    let arguments = &mut Arguments(call);
+    let keep = |name| arguments.is_set(name).map(|keeps_all| if keeps_all { Keep::All } else { Keep::Latest });
+    let keep = [keep("keepLeftDuplicates")?, keep("keepRightDuplicates")?];
+    let rules = Rules {
+        kind: "SnapshotJoinEngine",
+        keep,
+        is_outer: !arguments.flag(arguments.at("isInnerJoin"), true)?,
+        layout: Layout::BothTimes,
+    };
+    let joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
+    create(arguments, joining, rules, None)
+}
+
+fn create(arguments: &mut Arguments, joining: Joining, rules: Rules, reload: Option<Reload>) -> Result<Value> {
+    let metrics = JoinMetrics::new(arguments, &joining)?;
+    let (time, keys) = (vec![Some(joining.time_type().into())], joining.keys.types().collect::<Vec<_>>());
+    let (leading, layout) = match rules.layout {
+        Layout::TimeFirst => ([time, keys].concat(), "the time, the matching columns and the metrics"),
+        Layout::KeysOnly => (keys, "the matching columns and the metrics"),
+        Layout::BothTimes => {
+            ([keys, time.clone(), time].concat(), "the matching columns, the left and the right time, and the metrics")
+        }
+    };
+    let output = Output::new(arguments, &[leading, metrics.types.clone()].concat(), layout)?;
+    let three_seconds = (3 * NANOS_PER_SECOND / joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI)).max(1);
+    let garbage = (
+        arguments.get("garbageSize", Call::positive)?.unwrap_or(5000),
+        arguments.ticks("maxDelayedTime", joining.time_type())?.unwrap_or(three_seconds),
+    );
+    let side = |side: usize| metrics.held(side, &joining.inputs[side].schema).map(KeyedRows::new);
+    let (sides, inputs, kind) = ([side(LEFT)?, side(RIGHT)?], joining.schemas(), rules.kind);
+    let mut engine = EqualJoin { joining, metrics, output, rules, sides, garbage, reload };
+    engine.read_again(arguments.host)?;
+    engine::register(arguments, Definition { kind, inputs, engine: Box::new(engine) })
+}
+
+fn read(host: &mut dyn Host, source: &Value) -> Result<Frame> {
+    match if let Value::Code(query) = source { host.evaluate(query)? } else { source.clone() } {
+        Value::Table(table) => table.read(),
+        other => bail!("rightTable must be a table or a query that gives one, not {}", other.describe()),
+    }
+}
+
+impl Engine for EqualJoin {
+    fn append(&mut self, step: &mut Step, side: usize, rows: &Frame) -> Result<()> {
+        if self.sides[side].is_crowded() {
+            self.collect(Some(step));
+        }
+        let arrival = if matches!(self.rules.layout, Layout::BothTimes) { step.timestamp() } else { 0 };
+        let result = self
+            .store(side, rows, arrival)
+            .and_then(|new| self.pair_up(side, new))
+            .and_then(|pairs| self.write(step, side, &pairs));
+        self.sides.iter_mut().for_each(|side| side.settle(result.is_ok()));
+        result
+    }
+
+    fn deadline(&self) -> Option<i64> {
+        self.reload.as_ref().map(|reload| reload.next)
+    }
+
+    fn tick(&mut self, step: &mut Step) -> Result<()> {
+        self.read_again(step.host)
+    }
+
+    fn waiting(&mut self) -> Result<Option<Frame>> {
+        let mut counts = vec![0; self.joining.keys.count()];
+        for (side, _) in
+            self.rules.keep.into_iter().enumerate().filter(|(_, keep)| matches!(keep, Keep::Unmatched | Keep::SameTime))
+        {
+            self.unmatched(side).into_iter().for_each(|row| counts[self.sides[side].key(row) as usize] += 1);
+        }
+        let reason = if self.rules.keep[LEFT] == Keep::SameTime {
+            "a row of the other input with the same key and time"
+        } else {
+            "a right row of this key"
+        };
+        self.joining.keys.waiting((0..).zip(counts).map(|(key, rows)| (key, rows, reason.into())))
+    }
+
+    fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
+        self.collect(None);
+        Ok(vec![
+            ("garbageSize", self.garbage.0.into()),
+            ("leftTableNumRows", self.sides[LEFT].live().count().into()),
+            ("rightTableNumRows", self.sides[RIGHT].live().count().into()),
+            ("numMetrics", self.metrics.count().into()),
+            ("memoryUsed", (self.sides.iter().map(KeyedRows::byte_size).sum::<usize>() as i64).into()),
+        ])
+    }
+
+    fn save(&mut self) -> Result<Vec<Frame>> {
+        self.collect(None);
+        Ok(vec![self.joining.keys.values().clone(), self.sides[LEFT].save()?, self.sides[RIGHT].save()?])
+    }
+
+    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+        let [keys, left, right] = engine::parts(state)?;
+        self.joining.keys = self.joining.keys.emptied();
+        self.joining.keys.restore(&keys)?;
+        self.sides = self.sides.each_ref().map(|side| KeyedRows::new(side.rows().schema()));
+        self.sides.iter_mut().zip([left, right]).try_for_each(|(side, saved)| side.restore(saved))
+    }
+}
+
+impl EqualJoin {
+    fn store(&mut self, side: usize, rows: &Frame, arrival: i64) -> Result<std::ops::Range<u32>> {
+        let keys = self.joining.ids(side, rows)?;
+        let times = match self.joining.inputs[side].time_column {
+            Some(time) => rows.columns()[time].to_i64_buf()?,
+            None => vec![arrival; rows.rows()].into(),
+        };
+        self.sides[side].store(self.metrics.held(side, rows)?, keys, times)
+    }
+
+    /// The left rows and the right rows of the pairs that some new rows make.
+    fn pair_up(&mut self, side: usize, new: std::ops::Range<u32>) -> Result<[Vec<u32>; 2]> {
+        let [left, right] = &mut self.sides;
+        let (own, other) = if side == LEFT { (left, right) } else { (right, left) };
+        let (keep, meets) = (self.rules.keep[side], self.rules.keep[1 - side]);
+        if !matches!(keep, Keep::Nothing | Keep::Unmatched) {
+            new.clone().for_each(|row| own.admit(row));
+        }
+        let (mut own_rows, mut other_rows) = (Vec::new(), Vec::new());
+        for row in new.filter(|_| meets != Keep::Nothing) {
+            let (key, time, before) = (own.key(row), own.time(row), other_rows.len());
+            let mut partner = row;
+            match meets {
+                Keep::First => other_rows.push(other.first(key)),
+                Keep::Latest => other_rows.push(other.last(key)),
+                Keep::SameTime => drop(other.between(key, (time, time), 1, &mut other_rows)),
+                Keep::Unmatched => {
+                    other_rows.extend(other.of(key));
+                    other_rows[before..].iter().for_each(|&released| other.remove(released));
+                    partner = if keep == Keep::First { own.first(key) } else { own.last(key) };
+                }
+                _ => other_rows.extend(other.of(key)),
+            }
+            if other_rows[before..].iter().all(|&found| found == NO_ROW) {
+                other_rows.resize(before + usize::from(self.rules.is_outer), NO_ROW);
+                if keep == Keep::Unmatched {
+                    own.admit(row);
+                }
+            }
+            own_rows.resize(other_rows.len(), partner);
+            memory::check_rows(own_rows.len(), 32)?;
+        }
+        Ok(if side == LEFT { [own_rows, other_rows] } else { [other_rows, own_rows] })
+    }
+
+    fn write(&self, step: &mut Step, side: usize, pairs: &[Vec<u32>; 2]) -> Result<()> {
+        if pairs[side].is_empty() {
+            return Ok(());
+        }
+        let times = |side: usize| {
+            vec![Column::from_i64s(
+                self.joining.time_type(),
+                pairs[side].iter().map(|&row| self.sides[side].time(row)).collect(),
+            )]
+        };
+        let keys =
+            self.joining.keys.take(&pairs[side].iter().map(|&row| self.sides[side].key(row)).collect::<Vec<_>>());
+        let results = self.metrics.evaluate(
+            step.host,
+            self.sides.each_ref().map(KeyedRows::rows),
+            [&pairs[LEFT], &pairs[RIGHT]],
+        )?;
+        self.output.write(
+            step,
+            match self.rules.layout {
+                Layout::TimeFirst => [times(side), keys, results].concat(),
+                Layout::KeysOnly => [keys, results].concat(),
+                Layout::BothTimes => [keys, times(LEFT), times(RIGHT), results].concat(),
+            },
+        )
+    }
+
+    /// A side's rows that have met no row of the other.
+    fn unmatched(&mut self, side: usize) -> Vec<u32> {
+        let [left, right] = &mut self.sides;
+        let (own, other) = if side == LEFT { (left, right) } else { (right, left) };
+        let has_time = self.rules.keep[side] == Keep::SameTime;
+        own.live()
+            .filter(|&row| {
+                !has_time || other.between(own.key(row), (own.time(row), own.time(row)), 1, &mut Vec::new()).is_empty()
+            })
+            .collect()
+    }
+
+    /// Frees the rows that can never be met again. Within a step, an equi join also drops rows by its garbage rule.
+    fn collect(&mut self, step: Option<&mut Step>) {
+        let count = self.sides.iter().map(|side| side.live().count()).max().unwrap_or(0);
+        if let Some(step) = step.filter(|_| self.rules.keep[LEFT] == Keep::SameTime && count > self.garbage.0) {
+            let latest = self.sides.iter().flat_map(|side| side.live().map(|row| side.time(row))).max().unwrap_or(0);
+            for (side, unmatched) in [self.unmatched(LEFT), self.unmatched(RIGHT)].into_iter().enumerate() {
+                self.sides[side].retain(|held, row| {
+                    unmatched.binary_search(&row).is_ok() && latest.saturating_sub(held.time(row)) <= self.garbage.1
+                });
+                if let expired @ 1.. = unmatched.len() - self.sides[side].live().count() {
+                    step.note_discarded(expired, || {
+                        "rows that found no match within maxDelayedTime were dropped".into()
+                    });
+                }
+            }
+            return;
+        }
+        for (side, keep) in self.sides.iter_mut().zip(self.rules.keep) {
+            side.retain(|held, row| match keep {
+                Keep::First => held.first(held.key(row)) == row,
+                Keep::Latest => held.last(held.key(row)) == row,
+                _ => true,
+            });
+        }
+    }
+
+    /// Replaces the right rows with what their table has now.
+    fn read_again(&mut self, host: &mut dyn Host) -> Result<()> {
+        let Some(Reload { source, schedule, next }) = &mut self.reload else { return Ok(()) };
+        let clock = &host.world().clock;
+        let until =
+            |time: &i64| time.saturating_sub(clock.local_nanos()).saturating_sub(1).rem_euclid(NANOS_PER_DAY) + 1;
+        *next = clock.utc_nanos().saturating_add(
+            schedule.clone().unwrap_or_else(|times| times.iter().map(until).min().unwrap_or(NANOS_PER_DAY)),
+        );
+        let rows = self.joining.inputs[RIGHT].schema.conform(read(host, source)?.into_columns())?;
+        self.sides[RIGHT] = KeyedRows::new(self.sides[RIGHT].rows().schema());
+        self.store(RIGHT, &rows, 0)?.for_each(|row| self.sides[RIGHT].admit(row));
+        self.sides[RIGHT].settle(true);
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! The reactive state engine: one output row for each input row, from metrics that remember their key's past.
+
+use crate::column::calendar::NANOS_PER_SECOND;
+use crate::column::{Column, Frame, NO_ROW, Scalar, bail, fault};
+use crate::kernels::groups::Groups;
+use crate::sql::{Formula, Relation};
+use crate::stream::engine::{self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step};
+use crate::stream::state::{Flat, Program};
+use crate::value::{Call, Result, Value, builtins};
+
+builtins! {
+    /// Makes an engine that outputs a row for each input row: the keys, then metrics in which window functions and
+    /// `@state` functions see that key's earlier rows. `filter` chooses the rows to output. Without `keepOrder` a batch
+    /// comes out grouped by key. `keyCapacity` and `parallelism` have no effect.
+    "createReactiveStateEngine(name, metrics, dummyTable, outputTable, [keyColumn], [filter], [snapshotDir], [snapshotIntervalInMsgCount], [keepOrder], [keyPurgeFilter], [keyPurgeFreqInSecond=0], [raftGroup], [outputElapsedMicroseconds=false], [keyCapacity=1024], [parallelism=1], [outputHandler], [msgAsTable=false])", Effect, create;
+    /// In a state engine: `initial` for the first rows, then a blend of `X` and `iterateFunc` of the earlier results.
+    "stateIterate(X, initial, initialWindow, iterateFunc, combineCoeff)", Window, only_in_engine;
+    /// In a state engine: `trueValue` where `cond` holds, and elsewhere `falseIterFunc` of the earlier results.
+    "conditionalIterate(cond, trueValue, falseIterFunc)", Window, only_in_engine;
+    /// In a state engine: `initial` for the first `window` rows, then `func` of the last `window` results and the row's `X`.
+    "genericStateIterate(X, initial, window, func)", Window, only_in_engine;
+    /// As `genericStateIterate`, with a window of time over `T`.
+    "genericTStateIterate(T, X, initial, window, func, [leftClosed=false])", Window, only_in_engine;
+    /// In a state engine: the mean of `X` and the last `window - 1` results.
+    "stateMavg(X, window)", Window, only_in_engine;
+}
+
+fn only_in_engine(_: &mut Call) -> Result<Value> {
+    Err(fault!("it can be used only in the metrics of a reactive state engine").into())
+}
+
+struct Purge {
+    /// A condition on the output's columns.
+    filter: Formula,
+    every_nanos: i64,
+    checked_at: i64,
+    /// Each key's last output row.
+    latest: KeyedRows,
+}
+
+struct Reactive {
+    input: SoleInput,
+    program: Program,
+    /// These and the filter read the program's registers.
+    metrics: Metrics,
+    filter: Option<Formula>,
+    output: Output,
+    keeps_order: bool,
+    purge: Option<Purge>,
+    rows: usize,
+}
+
+fn create(call: &mut Call) -> Result<Value> {
+    let arguments = &mut Arguments(call);
+    let input = SoleInput::new(arguments, true)?;
+    let (schema, codes) = (input.relation(), arguments.code("metrics")?);
+    let (mut metrics, mut flat) = (Metrics::bind(arguments.host, &codes, &schema)?, Flat::new(schema.fields.len()));
+    for item in &mut metrics.items {
+        item.formula = flat.add(arguments.host, &item.formula)?;
+    }
+    let filter = arguments.condition("filter", &schema)?.map(|filter| flat.add(arguments.host, &filter)).transpose()?;
+    let (mut program, trial) = Program::new(arguments.host, flat, &schema).map_err(|error| error.context("metrics"))?;
+    for item in metrics.items.iter_mut().filter(|item| item.names.len() == 1) {
+        if let Value::Tuple(results) = item.formula.evaluate(arguments.host, &trial)?
+            && !results.items.is_empty()
+        {
+            item.names = vec![item.name().to_owned(); results.items.len()];
+        }
+    }
+    let mut types: Vec<_> = input.keys.types().collect();
+    let leading = types.len();
+    if program.is_fallible {
+        types.resize(leading + metrics.width(), None);
+    } else {
+        types.extend(metrics.per_row(arguments.host, &trial)?.iter().map(|column| Some(column.column_type())));
+    }
+    let output = Output::timed_at(arguments, &types, "the keys and the metrics", leading, true)?;
+    program.is_fallible |= output.can_refuse();
+    let output_schema = output.named_result_columns();
+    let purge = match arguments.condition("keyPurgeFilter", &Relation::new(&output_schema, &[]))? {
+        Some(_) if input.key_columns.is_empty() => bail!("keyPurgeFilter needs keyColumn"),
+        Some(filter) => {
+            let every_nanos = (arguments.get("keyPurgeFreqInSecond", Call::count)?.unwrap_or(0) as i64)
+                .saturating_mul(NANOS_PER_SECOND);
+            Some(Purge {
+                filter,
+                every_nanos,
+                checked_at: arguments.world().clock.utc_nanos(),
+                latest: KeyedRows::new(output_schema),
+            })
+        }
+        None => None,
+    };
+    let has_time_key = input.keys.values().columns().iter().any(|key| key.ty().is_temporal());
+    let keeps_order = arguments.flag(arguments.at("keepOrder"), has_time_key)?;
+    let inputs = vec![input.schema.clone()];
+    let engine = Reactive { input, program, metrics, filter, output, keeps_order, purge, rows: 0 };
+    engine::register(arguments, Definition { kind: "ReactiveStreamEngine", inputs, engine: Box::new(engine) })
+}
+
+impl Engine for Reactive {
+    fn append(&mut self, step: &mut Step, _input: usize, rows: &Frame) -> Result<()> {
+        self.purge_keys(step)?;
+        let keys = self.input.ids(rows)?;
+        let Reactive { input, program, metrics, filter, output, keeps_order, purge, .. } = self;
+        let result = program.atomically(&keys, |program| {
+            let registers = program.run(step.host, &keys, rows.columns())?;
+            let mut columns = [rows.columns_at(&input.key_columns), metrics.per_row(step.host, &registers)?].concat();
+            if let Some(Purge { latest, .. }) = purge {
+                latest
+                    .store(latest.rows().conform(columns.clone())?, keys.clone(), vec![0; keys.len()].into())?
+                    .for_each(|row| latest.admit(row));
+            }
+            let mut chosen = filter.as_ref().map(|filter| filter.true_rows(step.host, &registers)).transpose()?;
+            if !*keeps_order && keys.len() > 2 && input.keys.count() > 1 {
+                let kept = chosen.as_ref().map(|chosen| crate::column::gather(&keys, chosen, NO_ROW));
+                let grouped = Groups::of(&[Column::from_codes(kept.unwrap_or_else(|| keys.clone()))])?.members().rows;
+                chosen = Some(chosen.map(|chosen| crate::column::gather(&chosen, &grouped, NO_ROW)).unwrap_or(grouped));
+            }
+            chosen.inspect(|chosen| columns.iter_mut().for_each(|column| *column = column.take(chosen)));
+            output.write(step, columns)
+        });
+        purge.iter_mut().for_each(|purge| purge.latest.settle(result.is_ok()));
+        result.map(|()| self.rows += rows.rows())
+    }
+
+    fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
+        let state = self.program.save_all(self.input.keys.count())?;
+        Ok(vec![
+            ("numGroups", self.input.keys.count().into()),
+            ("numRows", self.rows.into()),
+            ("numMetrics", self.metrics.width().into()),
+            ("memoryUsed", ((state.byte_size() + self.input.keys.values().byte_size()) as i64).into()),
+        ])
+    }
+
+    fn save(&mut self) -> Result<Vec<Frame>> {
+        let latest = self.purge.as_ref().map_or(Ok(Frame::default()), |purge| purge.latest.save())?;
+        Ok(vec![self.input.keys.values().clone(), self.program.save_all(self.input.keys.count())?, latest])
+    }
+
+    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+        let [keys, program, latest] = engine::parts(state)?;
+        self.input.keys.restore(&keys)?;
+        self.purge.iter_mut().try_for_each(|purge| purge.latest.restore(latest.clone()))?;
+        self.program.restore_all(&program)
+    }
+}
+
+impl Reactive {
+    /// Forgets the keys whose last row passes the purge filter, if they are at least a tenth of all.
+    fn purge_keys(&mut self, step: &mut Step) -> Result<()> {
+        let Some(Purge { filter, every_nanos, checked_at, latest }) = &mut self.purge else { return Ok(()) };
+        latest.keep_latest();
+        if step.now() - *checked_at < *every_nanos {
+            return Ok(());
+        }
+        *checked_at = step.now();
+        let count = self.input.keys.count() as u32;
+        let last_rows = Relation::new(latest.rows(), &[]).take((0..count).map(|key| latest.last(key)).collect());
+        let stale = filter.true_rows(step.host, &last_rows).map_err(|error| error.context("keyPurgeFilter"))?;
+        if stale.is_empty() || stale.len() * 10 < count as usize {
+            return Ok(());
+        }
+        let kept: Vec<u32> = (0..count).filter(|key| stale.binary_search(key).is_err()).collect();
+        for (new, &old) in (0..).zip(&kept).filter(|(new, old)| new != *old) {
+            self.program.restore(new, &self.program.save(old)?)?;
+        }
+        (kept.len() as u32..count).for_each(|key| self.program.forget(key));
+        latest.renumber(&self.input.keys.retain(&kept)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,607 @@
+//! The time-series engine: aggregates over windows of time, for each key.
+//!
+//! Time is cut into numbered steps by a [`Grid`], and rows are held under their step's number. The daily and bucket
+//! engines are this one on another grid.
+
+use serde::{Deserialize, Serialize};
+
+use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
+use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, bail, memory};
+use crate::sql::{metric_list, window_offsets};
+use crate::stream::engine::{self, Arguments, Definition, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step};
+use crate::stream::engine::{Filler, Grid, Uniform, WindowMetrics, Windows};
+use crate::value::{Call, Result, Value, builtins};
+
+builtins! {
+    /// Makes an engine that aggregates each key's rows over windows of `windowSize` that advance by `step`. A window is
+    /// output when a later row of its key comes, or by `updateTime`, `forceTriggerTime` or the system clock. The output
+    /// has the time, the keys and the metrics. `garbageSize` and `parallelism` have no effect.
+    "createTimeSeriesEngine(name, windowSize, step, metrics, dummyTable, outputTable, [timeColumn], [useSystemTime=false], [keyColumn], [garbageSize], [updateTime], [useWindowStartTime], [roundTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [fill='none'], [forceTriggerTime], [raftGroup], [keyPurgeFreqInSec=-1], [closed='left'], [outputElapsedMicroseconds=false], [subWindow], [parallelism=1], [acceptedDelay=0], [outputHandler], [msgAsTable=false])", Effect, |call| {
+        let arguments = &mut Arguments(call);
+        let input = SoleInput::new(arguments, arguments.is_set("useSystemTime")?)?;
+        let grid = Grid::Uniform(uniform(arguments, &input)?);
+        create(arguments, "TimeSeriesEngine", input, grid)
+    }, aliases = "createTimeSeriesAggregator";
+}
+
+/// Metrics that share a window length, in steps.
+struct Group {
+    steps: i64,
+    metrics: WindowMetrics,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct KeyState {
+    /// The step that the key's next window ends with.
+    open: Option<i64>,
+    latest: Option<i64>,
+    /// Whether the open window has been output as it now is.
+    reported: bool,
+    /// With `updateTime`, when the open window will be output by the clock.
+    update_at: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Progress {
+    /// Every key's windows before this step are closed.
+    closed_before: Option<i64>,
+    /// The latest step that any row has reached.
+    reached: Option<i64>,
+    purged_at: i64,
+}
+
+struct TimeSeries {
+    input: SoleInput,
+    grid: Grid,
+    groups: Vec<Group>,
+    output: Output,
+    filler: Option<Filler>,
+    labels_start: bool,
+    update_time: Option<i64>,
+    /// How long after its end, in the data's time, any key's row closes a window.
+    force_after: Option<i64>,
+    accepted_delay: i64,
+    /// How long after a session's end the clock closes its windows.
+    session_grace: Option<i64>,
+    purge_nanos: Option<i64>,
+    purges_daily: bool,
+    held: KeyedRows,
+    states: PerKey<KeyState>,
+    progress: Progress,
+    /// Keys by their open step, and by when their update is due.
+    by_step: Due,
+    by_update: Due,
+    /// The clock's UTC nanoseconds less its local ones.
+    zone_nanos: i64,
+}
+
+/// The windows that one step outputs.
+struct Closed {
+    keys: Vec<u32>,
+    labels: Vec<i64>,
+    is_empty: Vec<bool>,
+    /// For each group of metrics.
+    windows: Vec<Windows>,
+}
+
+pub fn uniform(arguments: &Arguments, input: &SoleInput) -> Result<Uniform> {
+    let length = arguments
+        .ticks("step", input.time_type)?
+        .ok_or_else(|| arguments.wrong(arguments.at("step"), "a positive integer"))?;
+    let part = arguments
+        .given("subWindow")
+        .then(|| window_offsets(arguments, arguments.at("subWindow"), input.time_type))
+        .transpose()?;
+    if part.is_some_and(|(from, to)| from < 0 || from == to || to > length || input.stamps_arrival()) {
+        bail!("subWindow must lie within the step, and cannot be used with useSystemTime");
+    }
+    let alignment = engine::alignment(input.time_type, length, arguments.flag(arguments.at("roundTime"), true)?);
+    Ok(Uniform { length, alignment, origin: None, closed_right: is_closed_right(arguments)?, part })
+}
+
+pub fn is_closed_right(arguments: &Arguments) -> Result<bool> {
+    arguments.pick("closed", &[("left", false), ("right", true)])
+}
+
+/// Each window length in steps; one step for an engine without `windowSize`.
+fn window_steps(arguments: &Arguments, input: &SoleInput) -> Result<Vec<i64>> {
+    let Some(step) = arguments.ticks("step", input.time_type)? else { return Ok(vec![1]) };
+    let steps = |size: &Value| {
+        let size = size.as_scalar()?;
+        size.as_duration()
+            .map_or(size.as_i64(), |size| size.ticks(input.time_type).ok())
+            .filter(|size| *size > 0 && size % step == 0)
+            .map(|size| size / step)
+    };
+    let sizes: Option<Vec<i64>> = arguments.value("windowSize").items().iter().map(steps).collect();
+    sizes
+        .filter(|sizes| !sizes.is_empty())
+        .ok_or_else(|| arguments.wrong(arguments.at("windowSize"), "a positive multiple of step"))
+}
+
+pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, grid: Grid) -> Result<Value> {
+    let sizes = window_steps(arguments, &input)?;
+    let lists = match arguments.value("metrics") {
+        Value::Tuple(lists) if sizes.len() > 1 => lists.items.iter().filter_map(metric_list).collect(),
+        _ if sizes.len() > 1 => arguments.code("metrics")?.into_iter().map(|code| vec![code]).collect(),
+        _ => vec![arguments.code("metrics")?],
+    };
+    if lists.len() != sizes.len() {
+        bail!("metrics must be a tuple with an entry for each of the {} window sizes", sizes.len());
+    }
+    let mut groups = Vec::new();
+    for (&steps, codes) in sizes.iter().zip(lists) {
+        groups.push(Group {
+            steps,
+            metrics: WindowMetrics::new(
+                arguments,
+                &codes,
+                &input.relation(),
+                (sizes.len() == 1).then_some(1 + input.key_columns.len()),
+            )?,
+        });
+    }
+    let count = |name: &str| Ok::<_, crate::value::Error>(arguments.get(name, Call::count)?.map(|count| count as i64));
+    let (update_time, force_after, accepted_delay) =
+        (count("updateTime")?, count("forceTriggerTime")?, count("acceptedDelay")?.unwrap_or(0));
+    let labels_start = arguments.is_set("useWindowStartTime")?;
+    let purge_nanos = arguments
+        .get("keyPurgeFreqInSec", Call::int)?
+        .filter(|&seconds| seconds >= 0)
+        .map(|seconds| seconds.saturating_mul(NANOS_PER_SECOND));
+    let step = arguments.ticks("step", input.time_type)?.unwrap_or(1);
+    let mut types = input.leading_types();
+    let leading = types.len();
+    types.extend(groups.iter().flat_map(|group| group.metrics.types.clone()));
+    let fills = engine::fills(arguments, types.len() - leading)?;
+    let conflicts = [
+        (
+            input.stamps_arrival() && (update_time.is_some() || force_after.is_some()),
+            "updateTime and forceTriggerTime cannot be used with useSystemTime",
+        ),
+        (update_time.is_some() && force_after.is_some(), "updateTime cannot be used with forceTriggerTime"),
+        (
+            accepted_delay > 0 && (update_time.is_some() || force_after.is_some()),
+            "acceptedDelay cannot be used with updateTime or forceTriggerTime",
+        ),
+        (update_time.is_some_and(|time| time > 0 && step % time != 0), "step must be a multiple of updateTime"),
+        (labels_start && sizes.len() > 1, "useWindowStartTime must be false with several window sizes"),
+        (purge_nanos.is_some() && fills.is_some(), "keyPurgeFreqInSec cannot be used with fill"),
+        (
+            arguments.given("subWindow") && (sizes != [1] || update_time > Some(0)),
+            "subWindow needs windowSize equal to step, and no updateTime",
+        ),
+    ];
+    if let Some((_, conflict)) = conflicts.iter().find(|conflict| conflict.0) {
+        bail!("{conflict}");
+    }
+    let output = Output::timed_at(arguments, &types, "the time, the keys and the metrics", leading, false)?;
+    let filler = fills.map(|fills| Filler::new(fills, output.result_columns(leading))).transpose()?;
+    let clock = &arguments.world().clock;
+    let engine = TimeSeries {
+        held: KeyedRows::new(input.held(&input.schema)?),
+        session_grace: count("forceTriggerSessionEndTime")?,
+        purges_daily: kind == "DailyTimeSeriesEngine" && arguments.flag(arguments.at("keyPurgeDaily"), true)?,
+        progress: Progress { purged_at: clock.utc_nanos(), ..Progress::default() },
+        zone_nanos: clock.zone_nanos(),
+        force_after: force_after.or(input.stamps_arrival().then_some(accepted_delay)),
+        input,
+        grid,
+        groups,
+        output,
+        filler,
+        labels_start,
+        update_time,
+        accepted_delay,
+        purge_nanos,
+        states: PerKey::default(),
+        by_step: Due::default(),
+        by_update: Due::default(),
+    };
+    engine::register(
+        arguments,
+        Definition { kind, inputs: vec![engine.input.schema.clone()], engine: Box::new(engine) },
+    )
+}
+
+impl Engine for TimeSeries {
+    fn append(&mut self, step: &mut Step, _input: usize, rows: &Frame) -> Result<()> {
+        self.tidy(step)?;
+        self.step(step, |engine, step, closed| engine.take_in(step, closed, rows))
+    }
+
+    fn deadline(&self) -> Option<i64> {
+        let on_clock = |time: i64| time.saturating_mul(self.input.tick_nanos()).saturating_add(self.zone_nanos);
+        let window_end = self
+            .by_step
+            .first()
+            .filter(|_| self.input.stamps_arrival())
+            .map(|step| self.grid.bounds(step).1 + self.accepted_delay + 1);
+        [
+            self.by_update.first(),
+            window_end.map(|end| on_clock(end) - self.early_nanos()),
+            self.session_end().map(on_clock),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    fn tick(&mut self, step: &mut Step) -> Result<()> {
+        self.step(step, |engine, step, closed| {
+            while let Some((at, key)) = engine.by_update.take(step.now()) {
+                if engine.states.get(key).update_at == Some(at) {
+                    engine.report_open(closed, key);
+                }
+            }
+            let now = (step.now() - engine.zone_nanos).div_euclid(engine.input.tick_nanos());
+            match engine.session_end() {
+                _ if engine.input.stamps_arrival() => {
+                    engine.close_all(closed, engine.grid.place(now - engine.accepted_delay).step)
+                }
+                Some(end) if end <= now => {
+                    engine.close_all(closed, engine.grid.place(end - engine.session_grace.unwrap_or(0) + 1).step)
+                }
+                _ => Ok(()),
+            }
+        })
+    }
+
+    fn flush(&mut self, step: &mut Step) -> Result<()> {
+        self.step(step, |engine, _, closed| {
+            let longest = engine.longest();
+            for key in 0..engine.input.keys.count() as u32 {
+                let last = engine.held.last(key);
+                if last != NO_ROW {
+                    engine.close(closed, key, engine.held.time(last).saturating_add(longest))?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn waiting(&mut self) -> Result<Option<Frame>> {
+        let open = |(key, state): (u32, KeyState)| {
+            let open = state.open.filter(|_| !state.reported)?;
+            let rows = self.held.of(key).filter(|&row| self.held.time(row) >= open).count();
+            Some((key, rows, format!("the end of its window at {}", self.input.show(self.grid.bounds(open).1))))
+        };
+        self.input.keys.waiting(self.states.iter().filter_map(open))
+    }
+
+    fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
+        self.collect();
+        let length = if let Grid::Uniform(uniform) = &self.grid {
+            uniform.length
+        } else {
+            self.grid.bounds(0).1 - self.grid.bounds(0).0
+        };
+        Ok(vec![
+            ("windowTime", (length * self.groups[0].steps).into()),
+            ("step", length.into()),
+            ("useSystemTime", self.input.stamps_arrival().into()),
+            ("garbageSize", 50_000.into()),
+            ("numGroups", self.states.iter().filter(|(_, state)| state.open.is_some()).count().into()),
+            ("numRows", self.held.live().count().into()),
+            ("numMetrics", self.groups.iter().map(|group| group.metrics.types.len()).sum::<usize>().into()),
+            ("memoryUsed", (self.held.byte_size() as i64).into()),
+        ])
+    }
+
+    fn save(&mut self) -> Result<Vec<Frame>> {
+        self.collect();
+        let origin = if let Grid::Uniform(uniform) = &self.grid { uniform.origin } else { None };
+        let previous = self.filler.as_ref().map_or(Ok(Frame::default()), |filler| filler.previous.save())?;
+        Ok(vec![
+            self.input.keys.values().clone(),
+            self.held.save()?,
+            self.states.save()?,
+            previous,
+            engine::pack(&(origin, self.progress))?,
+        ])
+    }
+
+    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+        let [keys, held, states, previous, rest] = engine::parts(state)?;
+        self.input.keys.restore(&keys)?;
+        self.held.restore(held)?;
+        self.states.restore(&states)?;
+        self.filler.iter_mut().try_for_each(|filler| filler.previous.restore(previous.clone()))?;
+        let origin;
+        (origin, self.progress) = engine::unpack(&rest)?;
+        if let Grid::Uniform(uniform) = &mut self.grid {
+            uniform.origin = origin;
+        }
+        self.reindex();
+        Ok(())
+    }
+
+    fn add_metrics(&mut self, arguments: &mut Arguments, schema: &Frame) -> Result<()> {
+        let (start, end) = self.grid.bounds(0);
+        let size = arguments.ticks("windowSize", self.input.time_type)?;
+        let Some(steps) = self
+            .groups
+            .iter()
+            .map(|group| group.steps)
+            .find(|steps| size.is_none_or(|size| size == steps * (end - start)))
+        else {
+            bail!("windowSize must be one of the engine's window sizes")
+        };
+        let codes = arguments.code("newMetrics")?;
+        let metrics = WindowMetrics::new(arguments, &codes, &self.input.relation(), None)?;
+        let fills = engine::fills(arguments, metrics.types.len())?;
+        if fills.is_some() && self.filler.is_none() {
+            bail!("fill cannot be given for new metrics when the engine was made without it");
+        }
+        let added =
+            Filler::new(fills.unwrap_or_else(|| vec![engine::Fill::Null; schema.width()]), schema.columns().to_vec())?;
+        self.output.widen(schema, &metrics.metrics)?;
+        self.groups.push(Group { steps, metrics });
+        self.filler.as_mut().map_or(Ok(()), |filler| filler.extend(added))
+    }
+}
+
+impl TimeSeries {
+    fn longest(&self) -> i64 {
+        self.groups.iter().map(|group| group.steps).max().unwrap_or(1)
+    }
+
+    /// A window that is closed on the left is over at its end, not a tick after it.
+    fn early_nanos(&self) -> i64 {
+        let closed_right = self.grid.place(self.grid.bounds(0).1).step == 0;
+        if closed_right { 0 } else { NANOS_PER_MILLI }
+    }
+
+    /// When the clock ends the session that rows have reached, unless it has already.
+    fn session_end(&self) -> Option<i64> {
+        let (grace, reached) = (self.session_grace?, self.progress.reached?);
+        let last =
+            (reached..).find(|&step| self.grid.day_step(step).is_none_or(|(_, step)| step.session_end.is_some()))?;
+        (self.progress.closed_before <= Some(last)).then(|| self.grid.bounds(last).1.saturating_add(grace))
+    }
+
+    /// Runs some work, outputs the windows that it closes, and undoes it all if anything fails.
+    fn step(
+        &mut self,
+        step: &mut Step,
+        work: impl FnOnce(&mut Self, &mut Step, &mut Closed) -> Result<()>,
+    ) -> Result<()> {
+        let before = (self.progress, if let Grid::Uniform(uniform) = &self.grid { Some(*uniform) } else { None });
+        let windows = self.groups.iter().map(|_| Windows::default()).collect();
+        let mut closed = Closed { keys: Vec::new(), labels: Vec::new(), is_empty: Vec::new(), windows };
+        let result = work(self, step, &mut closed).and_then(|()| self.write(step, closed));
+        self.held.settle(result.is_ok());
+        self.states.settle(result.is_ok());
+        self.filler.iter_mut().for_each(|filler| filler.previous.settle(result.is_ok()));
+        if result.is_err() {
+            self.progress = before.0;
+            before.1.into_iter().for_each(|uniform| self.grid = Grid::Uniform(uniform));
+            self.reindex();
+        }
+        result
+    }
+
+    fn reindex(&mut self) {
+        let is_forced = self.force_after.is_some() || self.session_grace.is_some();
+        self.by_step =
+            self.states.iter().filter_map(|(key, state)| Some((state.open.filter(|_| is_forced)?, key))).collect();
+        self.by_update = self.states.iter().filter_map(|(key, state)| Some((state.update_at?, key))).collect();
+    }
+
+    fn take_in(&mut self, step: &mut Step, closed: &mut Closed, rows: &Frame) -> Result<()> {
+        let (keys, times) = (self.input.ids(rows)?, self.input.times(step, rows)?);
+        if let (Grid::Uniform(uniform), Some(&first)) = (&mut self.grid, times.iter().find(|&&time| time != NULL_I64)) {
+            uniform.start_at(first);
+        }
+        // Times come in runs, and a division for each row would be most of the work.
+        let mut last = (NULL_I64, self.grid.place(NULL_I64));
+        let mut place_of = |grid: &Grid, time: i64| {
+            if last.0 != time {
+                last = (time, grid.place(time));
+            }
+            last.1
+        };
+        let steps = times.iter().map(|&time| place_of(&self.grid, time).step).collect();
+        for (row, &time) in self.held.store(self.input.held(rows)?, keys, steps)?.zip(times.iter()) {
+            let place = place_of(&self.grid, time);
+            self.take_row(step, closed, row, time, place)?;
+        }
+        if self.update_time == Some(0) {
+            self.states.changed_keys().into_iter().for_each(|key| self.report_open(closed, key));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn take_row(
+        &mut self,
+        step: &mut Step,
+        closed: &mut Closed,
+        row: u32,
+        time: i64,
+        place: engine::Place,
+    ) -> Result<()> {
+        let key = self.held.key(row);
+        if self.purges_daily && place.counts && self.progress.reached < Some(place.step) {
+            self.start_day(step, place.step);
+        }
+        let state = self.states.get(key);
+        let is_late = Some(place.step) < state.open.max(self.progress.closed_before)
+            || self.accepted_delay == 0 && Some(time) < state.latest;
+        if time == NULL_I64 || is_late {
+            self.input.discard(step, key, time);
+            return Ok(());
+        }
+        let over = if self.accepted_delay == 0 {
+            place.step
+        } else {
+            self.grid.place(time.saturating_sub(self.accepted_delay)).step
+        };
+        match state.open {
+            Some(open) if open < over => self.close(closed, key, over)?,
+            Some(open) if let (Some(every @ 1..), Some(latest)) = (self.update_time, state.latest) => {
+                let start = self.grid.bounds(open).0;
+                if (latest - start).div_euclid(every) < (time - start).div_euclid(every) {
+                    self.report_open(closed, key);
+                }
+            }
+            None if place.counts => self.open(key, over),
+            _ => {}
+        }
+        let state = self.states.get_mut(key);
+        state.latest = state.latest.max(Some(time));
+        if place.counts {
+            state.reported = false;
+            if let (Some(every @ 1..), None) = (self.update_time, state.update_at) {
+                let at = *state.update_at.insert(step.now().saturating_add(self.input.update_wait(every)));
+                self.by_update.add(at, key);
+            }
+            self.progress.reached = self.progress.reached.max(Some(place.step));
+            self.held.admit(row);
+        } else if matches!(self.grid, Grid::Daily { .. }) {
+            self.input.discard(step, key, time);
+        }
+        if place.completes {
+            self.close(closed, key, place.step + 1)?;
+        }
+        match self.force_after {
+            Some(delay) => self.close_all(closed, self.grid.place(time.saturating_sub(delay)).step),
+            None => Ok(()),
+        }
+    }
+
+    /// Forgets every key when the first row of a new day comes.
+    fn start_day(&mut self, step: &mut Step, reached: i64) {
+        let day = |step: i64| self.grid.day_step(step).map(|(day, _)| day);
+        if self.progress.reached.is_some_and(|before| day(before) < day(reached)) {
+            for (key, state) in self.states.iter().filter(|(_, state)| state.open.is_some()).collect::<Vec<_>>() {
+                let unreported =
+                    self.held.of(key).filter(|&row| Some(self.held.time(row)) >= state.open && !state.reported).count();
+                if unreported > 0 {
+                    step.note_discarded(unreported, || {
+                        "a new day began before the last window of the day before was output".into()
+                    });
+                }
+                *self.states.get_mut(key) = KeyState::default();
+            }
+        }
+    }
+
+    fn open(&mut self, key: u32, step: i64) {
+        self.states.get_mut(key).open = Some(step);
+        if self.force_after.is_some() || self.session_grace.is_some() {
+            self.by_step.add(step, key);
+        }
+    }
+
+    /// Adds the window that ends with a step, and says whether it has rows. Without them it is added only to be filled.
+    fn add_window(&mut self, closed: &mut Closed, key: u32, last: i64) -> bool {
+        let mut has_rows = false;
+        for (group, windows) in self.groups.iter().zip(&mut closed.windows) {
+            has_rows |= windows.add(&mut self.held, key, (self.grid.first_step(last, group.steps), last));
+        }
+        if has_rows || self.filler.is_some() {
+            let label = if self.labels_start {
+                self.grid.bounds(self.grid.first_step(last, self.groups[0].steps)).0
+            } else {
+                self.grid.bounds(last).1
+            };
+            closed.keys.push(key);
+            closed.labels.push(label);
+            closed.is_empty.push(!has_rows);
+        } else {
+            closed.windows.iter_mut().for_each(|windows| drop(windows.ranges.pop()));
+        }
+        has_rows
+    }
+
+    fn report_open(&mut self, closed: &mut Closed, key: u32) {
+        let state = self.states.get_mut(key);
+        let (open, was_reported) = (state.open, state.reported);
+        (state.reported, state.update_at) = (true, None);
+        if let (Some(open), false) = (open, was_reported) {
+            self.add_window(closed, key, open);
+        }
+    }
+
+    /// Closes a key's windows that end before step `until`.
+    fn close(&mut self, closed: &mut Closed, key: u32, until: i64) -> Result<()> {
+        let state = self.states.get(key);
+        let Some(mut step) = state.open.filter(|&open| open < until) else { return Ok(()) };
+        if self.filler.is_some() {
+            memory::check_rows(closed.keys.len().saturating_add(until.abs_diff(step) as usize), 64)?;
+        }
+        step += i64::from(state.reported);
+        while step < until {
+            let has_rows = self.add_window(closed, key, step);
+            memory::check_rows(closed.windows[0].rows.len(), 16)?;
+            step = if has_rows || self.filler.is_some() {
+                step + 1
+            } else {
+                self.held.next_time(key, step).unwrap_or(until)
+            };
+        }
+        *self.states.get_mut(key) = KeyState { open: Some(until), latest: state.latest, ..KeyState::default() };
+        self.open(key, until);
+        Ok(())
+    }
+
+    /// Closes every key's windows that end before step `until`.
+    #[inline]
+    fn close_all(&mut self, closed: &mut Closed, until: i64) -> Result<()> {
+        self.progress.closed_before = self.progress.closed_before.max(Some(until));
+        while let Some((open, key)) = self.by_step.take(until.saturating_sub(1)) {
+            if self.states.get(key).open != Some(open) {
+                continue;
+            }
+            if self.filler.is_none() && self.held.time(self.held.last(key)) < self.grid.first_step(open, self.longest())
+            {
+                // Nothing is left to output, so the key rests until its next row.
+                self.states.get_mut(key).open = None;
+            } else {
+                self.close(closed, key, until)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, step: &mut Step, closed: Closed) -> Result<()> {
+        if closed.keys.is_empty() {
+            return Ok(());
+        }
+        let mut results = Vec::new();
+        for (group, windows) in self.groups.iter().zip(closed.windows) {
+            results.extend(windows.evaluate(step.host, &self.held, &group.metrics.metrics)?);
+        }
+        if let Some(filler) = &mut self.filler {
+            results = filler.apply(&closed.keys, &closed.is_empty, results)?;
+        }
+        let times = Column::from_i64s(self.input.time_type, closed.labels);
+        self.output.write(step, [vec![times], self.input.keys.take(&closed.keys), results].concat())
+    }
+
+    /// Frees the rows that no open window has.
+    fn collect(&mut self) {
+        let longest = self.longest();
+        let first_needed =
+            |key: u32| self.states.get(key).open.map_or(i64::MAX, |open| self.grid.first_step(open, longest));
+        let needed: Vec<i64> = (0..self.input.keys.count() as u32).map(first_needed).collect();
+        self.held.retain(|held, row| held.time(row) >= needed[held.key(row) as usize]);
+    }
+
+    fn tidy(&mut self, step: &Step) -> Result<()> {
+        self.filler.iter_mut().for_each(|filler| filler.previous.keep_latest());
+        let purges = self.purge_nanos.is_some_and(|every| step.now() - self.progress.purged_at >= every);
+        if purges || self.held.is_crowded() {
+            self.collect();
+        }
+        if purges && !self.input.key_columns.is_empty() {
+            let kept: Vec<u32> =
+                (0..self.input.keys.count() as u32).filter(|&key| self.held.last(key) != NO_ROW).collect();
+            self.held.renumber(&self.input.keys.retain(&kept)?);
+            (self.states, self.progress.purged_at) = (self.states.retaining(&kept), step.now());
+            self.reindex();
+        }
+        Ok(())
+    }
+}

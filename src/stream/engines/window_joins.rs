@@ -1,0 +1,414 @@
+//! The join engines that give each left row a window of right rows: a span of time, or the nearest so many.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::time_series::is_closed_right;
+use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
+use crate::column::{Column, Frame, NO_ROW, Scalar, bail, memory};
+use crate::sql::{Formula, Relation, Segments, window_offsets};
+use crate::stream::engine::{
+    self, Arguments, Definition, Due, Engine, Joining, KeyedRows, LEFT, Metrics, Output, PerKey, RIGHT, Step,
+};
+use crate::value::{Call, Result, Value, builtins};
+
+builtins! {
+    /// Makes an engine that joins each left row at time t to its key's right rows from `t + window[0]` to
+    /// `t + window[1]`, or for `0:0` to those since the left row before. It is output once its key has a right row after
+    /// the window, or any key has one `maxDelayedTime` after that. The output has the time, the matching columns and the
+    /// metrics. `garbageSize`, `cachedTableCapacity` and `keyPurgeFreqInSec` have no effect.
+    "createWindowJoinEngine(name, leftTable, rightTable, outputTable, window, metrics, matchingColumn, [timeColumn], [useSystemTime=false], [garbageSize=5000], [maxDelayedTime], [nullFill], [outputElapsedMicroseconds=false], [sortByTime], [closed], [cachedTableCapacity=1024], [keyPurgeFreqInSec], [timeoutTrigger])", Effect, create;
+    /// As `createWindowJoinEngine`, where the window is the last `kNearest` right rows that are not after the left row.
+    "createNearestJoinEngine(name, leftTable, rightTable, outputTable, kNearest, metrics, matchingColumn, [timeColumn], [useSystemTime=false], [garbageSize=5000], [maxDelayedTime], [nullFill], [cachedTableCapacity=1024], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, create;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Window {
+    Span(i64, i64),
+    /// From the key's left row before. With `closed_right` the window has its end and not its start.
+    SincePrevious {
+        closed_right: bool,
+    },
+    Nearest(usize),
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct KeyState {
+    /// The time of the last left row that was output.
+    joined: Option<i64>,
+    latest: [Option<i64>; 2],
+}
+
+struct WindowJoin {
+    joining: Joining,
+    metrics: Metrics,
+    output: Output,
+    window: Window,
+    on_clock: bool,
+    sorts_by_time: bool,
+    /// How far past a window's end a right row of any key must be to close it.
+    max_delay: Option<i64>,
+    /// With `timeoutTrigger`, how long on the clock the right input may be silent, and when that will be.
+    timeout: Option<(i64, Option<i64>)>,
+    null_fill: Vec<Value>,
+    /// Whether a metric gives a row for each right row, so that the others repeat.
+    unnests: bool,
+    /// Only the left rows that are waiting.
+    sides: [KeyedRows; 2],
+    states: PerKey<KeyState>,
+    right_latest: Option<i64>,
+    /// Keys by the time of their first waiting row.
+    due: Due,
+    zone_nanos: i64,
+}
+
+/// The left rows that a step releases, and each one's right rows.
+#[derive(Default)]
+struct Released {
+    left: Vec<u32>,
+    right: Vec<u32>,
+    ranges: Vec<Range<usize>>,
+}
+
+fn create(call: &mut Call) -> Result<Value> {
+    let arguments = &mut Arguments(call);
+    let mut joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
+    let (on_clock, sorts_by_time) = (arguments.is_set("useSystemTime")?, arguments.is_set("sortByTime")?);
+    if on_clock {
+        joining.inputs.iter_mut().for_each(|input| input.time_column = None);
+    } else if !arguments.given("timeColumn") {
+        bail!("timeColumn is needed unless useSystemTime is true");
+    }
+    let (ty, closed_right) = (joining.time_type(), is_closed_right(arguments)?);
+    let window = match arguments.get("kNearest", Call::positive)? {
+        Some(count) => Window::Nearest(count),
+        None => match window_offsets(arguments, 4, ty)? {
+            (0, 0) if closed_right && on_clock => bail!("closed='right' needs useSystemTime=false"),
+            (0, 0) => Window::SincePrevious { closed_right },
+            (start, end) => Window::Span(start, end),
+        },
+    };
+    let times_out = arguments.is_set("timeoutTrigger")?;
+    if sorts_by_time && arguments.given("maxDelayedTime") || times_out && (sorts_by_time || on_clock) {
+        bail!("sortByTime cannot be used with maxDelayedTime, nor timeoutTrigger with sortByTime or useSystemTime");
+    }
+    let tick = ty.tick_nanos().unwrap_or(NANOS_PER_MILLI);
+    let delay = arguments.ticks("maxDelayedTime", ty)?.unwrap_or((3 * NANOS_PER_SECOND / tick).max(1));
+    let max_delay = if sorts_by_time || on_clock {
+        Some(0)
+    } else {
+        Some(delay).filter(|_| !matches!(window, Window::SincePrevious { .. }))
+    };
+    let (schema, codes) = (joining.relation(), arguments.code("metrics")?);
+    let mut metrics = Metrics::bind(arguments.host, &codes, &schema)?;
+    // Segments are made of right rows, so the right columns come first, and a left column is one value for each.
+    let widths = joining.inputs.each_ref().map(|input| input.schema.width());
+    metrics.items.iter_mut().for_each(|item| {
+        item.formula.move_columns(&|at| if at < widths[LEFT] { at + widths[RIGHT] } else { at - widths[LEFT] })
+    });
+    let mut types: Vec<_> = std::iter::once(Some(ty.into())).chain(joining.keys.types()).collect();
+    let leading = types.len();
+    types.resize(leading + metrics.width(), None);
+    let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
+    let is_flat_target =
+        metrics.items.iter().flat_map(|item| item.names.iter().map(move |_| item)).zip(output.result_columns(leading));
+    let per_right_row =
+        |formula: &Formula| formula.is_row_wise() && formula.columns().iter().any(|&at| at < widths[RIGHT]);
+    let unnests = is_flat_target.into_iter().any(|(item, target)| target.is_flat() && per_right_row(&item.formula));
+    if unnests && !matches!(window, Window::Span(..)) {
+        bail!("a metric that is not an aggregate of the right rows needs an array-vector column in outputTable");
+    }
+    let null_fill = if arguments.given("nullFill") { arguments.value("nullFill").items() } else { Vec::new() };
+    if !null_fill.is_empty() && null_fill.len() != types.len() {
+        bail!("nullFill must have a value for each of the {} output columns", types.len());
+    }
+    let side = |side: usize| engine::unnamed(joining.inputs[side].schema.columns().to_vec()).map(KeyedRows::new);
+    let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
+    let engine = WindowJoin {
+        timeout: times_out.then_some((delay.saturating_mul(tick), None)),
+        zone_nanos: arguments.world().clock.zone_nanos(),
+        joining,
+        metrics,
+        output,
+        window,
+        on_clock,
+        sorts_by_time,
+        max_delay,
+        null_fill,
+        unnests,
+        sides,
+        states: PerKey::default(),
+        right_latest: None,
+        due: Due::default(),
+    };
+    let kind = if matches!(window, Window::Nearest(_)) { "NearestJoinEngine" } else { "WindowJoinEngine" };
+    engine::register(arguments, Definition { kind, inputs, engine: Box::new(engine) })
+}
+
+impl Engine for WindowJoin {
+    fn append(&mut self, step: &mut Step, side: usize, rows: &Frame) -> Result<()> {
+        if self.sides[side].is_crowded() {
+            self.collect();
+        }
+        self.step(step, |engine, step, released| {
+            let keys = engine.joining.ids(side, rows)?;
+            let times = match engine.joining.inputs[side].time_column {
+                Some(time) => rows.columns()[time].to_i64_buf()?,
+                None => vec![step.timestamp(); rows.rows()].into(),
+            };
+            for row in engine.sides[side].store(engine::unnamed(rows.columns().to_vec())?, keys, times)? {
+                engine.take_row(step, side, row);
+            }
+            for key in engine
+                .states
+                .changed_keys()
+                .into_iter()
+                .filter(|_| !engine.sorts_by_time && !engine.on_clock)
+                .collect::<Vec<_>>()
+            {
+                engine.release(released, key, engine.states.get(key).latest[RIGHT])?;
+            }
+            if let Some((wait, deadline)) = &mut engine.timeout
+                && (side == RIGHT || deadline.is_none())
+            {
+                let reach = if let Window::Span(_, end) = engine.window { end.max(0) } else { 0 };
+                let tick = engine.joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI);
+                *deadline =
+                    Some(step.now().saturating_add(wait.saturating_mul(2)).saturating_add(reach.saturating_mul(tick)));
+            }
+            let now = if engine.on_clock { Some(step.timestamp() + 1) } else { engine.right_latest };
+            engine.release_all(released, now.zip(engine.max_delay).map(|(now, delay)| now.saturating_sub(delay)))
+        })
+    }
+
+    fn deadline(&self) -> Option<i64> {
+        let first = self.due.first()?;
+        if self.on_clock {
+            return Some(self.end_of(first).saturating_mul(NANOS_PER_MILLI).saturating_add(self.zone_nanos));
+        }
+        self.timeout?.1
+    }
+
+    fn tick(&mut self, step: &mut Step) -> Result<()> {
+        let reached =
+            if self.on_clock { (step.now() - self.zone_nanos).div_euclid(NANOS_PER_MILLI) + 1 } else { i64::MAX };
+        self.step(step, |engine, _, released| engine.release_all(released, Some(reached)))?;
+        self.timeout.iter_mut().for_each(|timeout| timeout.1 = None);
+        Ok(())
+    }
+
+    fn flush(&mut self, step: &mut Step) -> Result<()> {
+        self.reindex();
+        self.step(step, |engine, _, released| engine.release_all(released, Some(i64::MAX)))
+    }
+
+    fn waiting(&mut self) -> Result<Option<Frame>> {
+        let left = &self.sides[LEFT];
+        let reason = |key| {
+            format!(
+                "a right row later than {}",
+                Scalar::Int(self.joining.time_type(), self.end_of(left.time(left.first(key))))
+            )
+        };
+        let keys = (0..self.joining.keys.count() as u32).filter(|&key| left.first(key) != NO_ROW);
+        self.joining.keys.waiting(keys.map(|key| (key, left.of(key).count(), reason(key))))
+    }
+
+    fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
+        self.collect();
+        Ok(vec![
+            ("useSystemTime", self.on_clock.into()),
+            ("numGroups", self.joining.keys.count().into()),
+            ("leftTableNumRows", self.sides[LEFT].live().count().into()),
+            ("rightTableNumRows", self.sides[RIGHT].live().count().into()),
+            ("numMetrics", self.metrics.width().into()),
+            ("memoryUsed", (self.sides.iter().map(KeyedRows::byte_size).sum::<usize>() as i64).into()),
+        ])
+    }
+
+    fn save(&mut self) -> Result<Vec<Frame>> {
+        self.collect();
+        Ok(vec![
+            self.joining.keys.values().clone(),
+            self.sides[LEFT].save()?,
+            self.sides[RIGHT].save()?,
+            self.states.save()?,
+        ])
+    }
+
+    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+        let [keys, left, right, states] = engine::parts(state)?;
+        self.joining.keys.restore(&keys)?;
+        self.states.restore(&states)?;
+        self.sides.iter_mut().zip([left, right]).try_for_each(|(side, saved)| side.restore(saved))?;
+        self.reindex();
+        Ok(())
+    }
+}
+
+impl WindowJoin {
+    fn step(
+        &mut self,
+        step: &mut Step,
+        work: impl FnOnce(&mut Self, &mut Step, &mut Released) -> Result<()>,
+    ) -> Result<()> {
+        let mut released = Released::default();
+        let result = work(self, step, &mut released).and_then(|()| self.write(step, released));
+        self.sides.iter_mut().for_each(|side| side.settle(result.is_ok()));
+        self.states.settle(result.is_ok());
+        if result.is_err() {
+            self.reindex();
+        }
+        result
+    }
+
+    fn reindex(&mut self) {
+        let left = &self.sides[LEFT];
+        self.due = left.live().map(|row| (left.time(row), left.key(row))).collect();
+        self.right_latest = self.states.iter().filter_map(|(_, state)| state.latest[RIGHT]).max();
+    }
+
+    /// The last time in the window of a left row.
+    fn end_of(&self, time: i64) -> i64 {
+        match self.window {
+            Window::Span(_, end) => time.saturating_add(end),
+            Window::SincePrevious { closed_right: false } if !self.on_clock => time.saturating_sub(1),
+            _ => time,
+        }
+    }
+
+    fn take_row(&mut self, step: &mut Step, side: usize, row: u32) {
+        let (key, time) = (self.sides[side].key(row), self.sides[side].time(row));
+        let latest = &mut self.states.get_mut(key).latest[side];
+        if Some(time) < *latest {
+            step.note_late(1, || {
+                format!(
+                    "a {} row of key {} is out of time order",
+                    ["left", "right"][side],
+                    self.joining.keys.describe(key)
+                )
+            });
+        }
+        *latest = Some(time).max(*latest);
+        self.sides[side].admit(row);
+        if side == RIGHT {
+            self.right_latest = self.right_latest.max(Some(time));
+        } else if self.max_delay.is_some() || self.timeout.is_some() {
+            self.due.add(time, key);
+        }
+    }
+
+    /// Releases a key's waiting rows whose windows end before `reached`.
+    fn release(&mut self, released: &mut Released, key: u32, reached: Option<i64>) -> Result<()> {
+        while self.is_ripe(self.sides[LEFT].first(key), reached) {
+            self.release_first(released, key)?;
+        }
+        Ok(())
+    }
+
+    fn is_ripe(&self, row: u32, reached: Option<i64>) -> bool {
+        row != NO_ROW && Some(self.end_of(self.sides[LEFT].time(row))) < reached
+    }
+
+    /// As [`release`](Self::release) for every key, in time order.
+    fn release_all(&mut self, released: &mut Released, reached: Option<i64>) -> Result<()> {
+        while let Some(time) = self.due.first().filter(|&time| Some(self.end_of(time)) < reached)
+            && let Some((_, key)) = self.due.take(time)
+        {
+            let first = self.sides[LEFT].first(key);
+            if first != NO_ROW && self.sides[LEFT].time(first) <= time {
+                self.release_first(released, key)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn release_first(&mut self, released: &mut Released, key: u32) -> Result<()> {
+        let row = self.sides[LEFT].first(key);
+        let time = self.sides[LEFT].time(row);
+        let previous = self.states.get_mut(key).joined.replace(time);
+        let (start, most) = match self.window {
+            Window::Span(start, _) => (time.saturating_add(start), usize::MAX),
+            Window::SincePrevious { .. } => {
+                (previous.map_or(i64::MIN, |previous| self.end_of(previous).saturating_add(1)), usize::MAX)
+            }
+            Window::Nearest(count) => (i64::MIN, count),
+        };
+        let end = self.end_of(time);
+        released.ranges.push(self.sides[RIGHT].between(key, (start, end), most, &mut released.right));
+        released.left.push(row);
+        self.sides[LEFT].remove(row);
+        Ok(memory::check_rows(released.right.len(), 16)?)
+    }
+
+    fn write(&self, step: &mut Step, released: Released) -> Result<()> {
+        if released.left.is_empty() {
+            return Ok(());
+        }
+        let (held, left) = (&self.sides[LEFT], self.sides[LEFT].rows().take(&released.left));
+        let right = Relation::new(self.sides[RIGHT].rows(), &[]).take(released.right);
+        let mut segments = Segments::ranges(&right, &released.ranges);
+        segments.known = left
+            .into_columns()
+            .into_iter()
+            .enumerate()
+            .map(|(at, column)| (Formula::Column(right.fields.len() + at), column))
+            .collect();
+        let mut columns = vec![Column::from_i64s(
+            self.joining.time_type(),
+            released.left.iter().map(|&row| held.time(row)).collect(),
+        )];
+        columns.extend(self.joining.keys.take(&released.left.iter().map(|&row| held.key(row)).collect::<Vec<_>>()));
+        columns.extend(self.metrics.per_segment(step.host, &segments)?);
+        let targets = self.output.result_columns(0);
+        if self.unnests {
+            let repeated: Vec<u32> = (0..)
+                .zip(&released.ranges)
+                .flat_map(|(row, range)| std::iter::repeat_n(row, range.len().max(1)))
+                .collect();
+            for (column, target) in columns.iter_mut().zip(&targets) {
+                *column = match column.arrays().filter(|_| target.is_flat()) {
+                    Some(arrays) => arrays.values().clone(),
+                    None => column.take(&repeated),
+                };
+            }
+        }
+        for ((column, fill), target) in columns.iter_mut().zip(&self.null_fill).zip(&targets) {
+            let nulls: Vec<u32> = (0..column.len() as u32).filter(|&row| column.is_null(row as usize)).collect();
+            if let (Value::Scalar(fill), false) = (fill, nulls.is_empty()) {
+                *column = column.coerce(target.column_type())?;
+                column
+                    .put(&nulls, &Column::repeat(fill, nulls.len())?)
+                    .map_err(|cause| crate::column::fault!("nullFill: {cause}"))?;
+            }
+        }
+        self.output.write(step, columns)
+    }
+
+    /// Frees the right rows that no waiting or later left row of their key can reach.
+    fn collect(&mut self) {
+        let [left, right] = &mut self.sides;
+        left.retain(|_, _| true);
+        let floor = self.right_latest.filter(|_| self.on_clock && !matches!(self.window, Window::SincePrevious { .. }));
+        let first_needed = |key: u32| {
+            let state = self.states.get(key);
+            let earliest = if left.first(key) == NO_ROW {
+                state.latest[LEFT].max(floor)
+            } else {
+                Some(left.time(left.first(key)))
+            };
+            let mut nearest = Vec::new();
+            match self.window {
+                Window::Span(start, _) => earliest.map(|time| time.saturating_add(start)),
+                Window::SincePrevious { .. } => state.joined,
+                Window::Nearest(count) => {
+                    right.between(key, (i64::MIN, earliest?), count, &mut nearest);
+                    nearest.first().map(|&row| right.time(row))
+                }
+            }
+        };
+        let needed: Vec<Option<i64>> = (0..self.joining.keys.count() as u32).map(first_needed).collect();
+        right.retain(|held, row| Some(held.time(row)) >= needed[held.key(row) as usize]);
+    }
+}

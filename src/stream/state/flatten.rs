@@ -1,0 +1,353 @@
+//! Flattening metrics into a list of single calls. A call that is written twice is listed once.
+
+use std::sync::Arc;
+
+use crate::column::{Column, Type, bail};
+use crate::sql::{Binder, Formula, Relation, Scope};
+use crate::value::{Class, Expr, ExprKind, Function, Host, Result, ScriptFunction, Slot, Stmt, StmtKind, Value};
+
+/// Loops are unrolled and functions written out, so both need a bound.
+const MAX_CALLS: usize = 20_000;
+const MAX_DEPTH: usize = 64;
+
+pub struct Flat {
+    inputs: usize,
+    pub calls: Vec<Formula>,
+    /// A column for each input and call, under a name that no script can write, for binding the bodies of functions.
+    registers: Relation,
+    writes_out_all: bool,
+    depth: usize,
+    statements: usize,
+}
+
+/// The value of each variable of a function: a constant or a register.
+type Variables = Vec<Option<Formula>>;
+
+enum Flow {
+    Next,
+    Break,
+    Continue,
+    Return(Formula),
+}
+
+fn register_name(register: usize) -> String {
+    format!("\0{register}")
+}
+
+fn any_statement(statements: &[Stmt], test: &mut dyn FnMut(&StmtKind) -> bool) -> bool {
+    statements.iter().any(|statement| {
+        test(&statement.kind)
+            || match &statement.kind {
+                StmtKind::If { arms, otherwise } => {
+                    arms.iter().any(|arm| any_statement(&arm.1, test)) || any_statement(otherwise, test)
+                }
+                StmtKind::For { body, .. } | StmtKind::DoWhile { body, .. } | StmtKind::Try { body, .. } => {
+                    any_statement(body, test)
+                }
+                _ => false,
+            }
+    })
+}
+
+pub fn has_branches(function: &ScriptFunction) -> bool {
+    let branches = &mut |kind: &StmtKind| matches!(kind, StmtKind::If { .. } | StmtKind::DoWhile { .. });
+    function.body.get().is_some_and(|body| any_statement(&body.statements, branches))
+}
+
+fn is_straight(function: &ScriptFunction) -> bool {
+    let is_other =
+        &mut |kind: &StmtKind| !matches!(kind, StmtKind::Assign { .. } | StmtKind::Unpack { .. } | StmtKind::Return(_));
+    !function.aggregate && function.body.get().is_some_and(|body| !any_statement(&body.statements, is_other))
+}
+
+/// Whether a function needs earlier rows: it says so, or it calls one that does.
+fn needs_state(function: &ScriptFunction, depth: usize) -> bool {
+    fn calls_state(code: &mut Expr, depth: usize) -> bool {
+        match code.as_constant() {
+            Some(Value::Function(Function::Builtin(builtin))) => builtin.incremental.is_some(),
+            Some(Value::Function(Function::Script(function))) => needs_state(function, depth + 1),
+            _ => code.operands_mut().into_iter().any(|operand| calls_state(operand, depth)),
+        }
+    }
+    let uses_state = &mut |kind: &StmtKind| match kind {
+        StmtKind::Assign { value, .. }
+        | StmtKind::Unpack { value, .. }
+        | StmtKind::Update { result: value, .. }
+        | StmtKind::Return(value) => calls_state(&mut value.clone(), depth),
+        _ => false,
+    };
+    function.stateful
+        || !function.aggregate
+            && depth < 8
+            && function.body.get().is_some_and(|body| any_statement(&body.statements, uses_state))
+}
+
+impl Flat {
+    pub fn new(inputs: usize) -> Flat {
+        let mut flat = Flat {
+            inputs,
+            calls: Vec::new(),
+            registers: Relation::without_columns(0),
+            writes_out_all: false,
+            depth: 0,
+            statements: 0,
+        };
+        (0..inputs).for_each(|_| flat.add_register());
+        flat
+    }
+
+    /// Also writes out the functions that need no state, wherever they are only assignments and a return.
+    pub fn writing_out_all(self) -> Flat {
+        Flat { writes_out_all: true, ..self }
+    }
+
+    fn add_register(&mut self) {
+        let name = register_name(self.registers.fields.len());
+        self.registers.push(&[].into(), name.into(), false, Column::empty(Type::Void));
+    }
+
+    /// Lists the calls of a formula, and gives the constant or register that has its value.
+    pub fn add(&mut self, host: &mut dyn Host, formula: &Formula) -> Result<Formula> {
+        if matches!(formula, Formula::Const(_) | Formula::Column(_)) {
+            return Ok(formula.clone());
+        }
+        let mut call = formula.clone();
+        for operand in call.operands_mut() {
+            *operand = self.add(host, operand)?;
+        }
+        if let Some(direct) = self.without_partial(&call) {
+            return self.add(host, &direct);
+        }
+        if let Some(Function::Script(function)) = call.function().cloned()
+            && (needs_state(&function, 0) || self.writes_out_all && is_straight(&function))
+        {
+            return self.write_out(host, &function, call.operands()).map_err(|error| call.locate(error));
+        }
+        let is_repeatable = matches!(call.class(), Some(Class::Elementwise | Class::Window));
+        let known = self.calls.iter().position(|known| is_repeatable && known.same_as(&call));
+        if known.is_none() {
+            self.calls.push(call);
+            self.add_register();
+        }
+        Ok(Formula::Column(self.inputs + known.unwrap_or(self.calls.len() - 1)))
+    }
+
+    /// The call that a register holds.
+    pub fn call_in(&self, operand: &Formula) -> Option<&Formula> {
+        if let Formula::Column(register) = operand { self.calls.get(register.checked_sub(self.inputs)?) } else { None }
+    }
+
+    /// A call of `f{a}` with `b` as the call of `f` with both.
+    fn without_partial(&self, call: &Formula) -> Option<Formula> {
+        let Formula::Call { function: Function::Partial(partial), args, span } = call else { return None };
+        let mut given = args.iter().cloned();
+        let fill = |(position, bound): (usize, &Value)| {
+            if partial.is_open(position) { given.next() } else { None }.unwrap_or(Formula::Const(bound.clone()))
+        };
+        let mut args: Vec<Formula> = partial.args.iter().enumerate().map(fill).collect();
+        args.extend(given);
+        let is_plain = match &partial.function {
+            Function::Script(function) => needs_state(function, 0),
+            _ => true,
+        };
+        is_plain.then(|| Formula::Call { function: partial.function.clone(), args, span: span.clone() })
+    }
+
+    fn write_out(&mut self, host: &mut dyn Host, function: &Arc<ScriptFunction>, args: &[Formula]) -> Result<Formula> {
+        let name = &function.name;
+        let Some(body) = function.body.get().filter(|_| self.depth < MAX_DEPTH) else {
+            bail!("the state function '{name}' calls itself, or has no body")
+        };
+        if args.len() > function.parameters.len() + body.captures.len() {
+            bail!("'{name}' takes {} arguments, but was given {}", function.parameters.len(), args.len());
+        }
+        let mut variables: Variables = vec![None; body.variables.len()];
+        for (slot, parameter) in function.parameters.iter().enumerate() {
+            let given = args.get(slot).filter(|arg| !matches!(arg, Formula::Const(Value::Nothing))).cloned();
+            let Some(value) = given.or_else(|| parameter.default.clone().map(Formula::Const)) else {
+                bail!("'{name}' needs its argument {}", parameter.name)
+            };
+            variables[slot] = Some(value);
+        }
+        body.captures
+            .iter()
+            .zip(args.iter().skip(function.parameters.len()))
+            .for_each(|(capture, arg)| variables[capture.0 as usize] = Some(arg.clone()));
+        self.depth += 1;
+        let flow = self.block(host, &body.statements.iter().collect::<Vec<_>>(), &mut variables);
+        self.depth -= 1;
+        match flow? {
+            Flow::Return(value) => Ok(value),
+            _ => bail!("the state function '{name}' must return a value"),
+        }
+    }
+
+    fn expression(&mut self, host: &mut dyn Host, code: &Expr, variables: &Variables) -> Result<Formula> {
+        fn substitute(code: &mut Expr, variables: &Variables) -> Result<()> {
+            match &code.kind {
+                ExprKind::Name { name, slot: Slot::Local(slot) } => match &variables[*slot as usize] {
+                    Some(Formula::Column(register)) => code.kind = Expr::name(&register_name(*register)).kind,
+                    Some(Formula::Const(value)) => code.kind = ExprKind::Const(value.clone()),
+                    _ => bail!("the variable {name} has no value here"),
+                },
+                _ => code.operands_mut().into_iter().try_for_each(|operand| substitute(operand, variables))?,
+            }
+            Ok(())
+        }
+        let mut code = code.clone();
+        substitute(&mut code, variables)?;
+        let formula = Binder::new(host, &Scope::default(), &self.registers).bind(&code)?;
+        self.add(host, &formula)
+    }
+
+    fn builtin(&mut self, host: &mut dyn Host, name: &str, args: Vec<Formula>) -> Result<Formula> {
+        let formula = Binder::new(host, &Scope::default(), &self.registers).builtin(name, args)?;
+        self.add(host, &formula)
+    }
+
+    /// The items of a tuple that is written out.
+    fn items(&self, value: &Formula) -> Option<Vec<Formula>> {
+        match self.call_in(value)? {
+            Formula::Form { template, operands }
+                if matches!(template.kind, ExprKind::Tuple(_) | ExprKind::Vector(_)) =>
+            {
+                Some(operands.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// `iif`, for one result or several.
+    fn either(&mut self, host: &mut dyn Host, condition: &Formula, yes: Formula, no: Formula) -> Result<Formula> {
+        let (Some(yes_items), Some(no_items), Some(mut tuple)) =
+            (self.items(&yes), self.items(&no), self.call_in(&yes).cloned())
+        else {
+            return if yes.same_as(&no) {
+                Ok(yes)
+            } else {
+                self.builtin(host, "iif", vec![condition.clone(), yes, no])
+            };
+        };
+        for ((item, yes), no) in tuple.operands_mut().iter_mut().zip(yes_items).zip(no_items) {
+            *item = self.either(host, condition, yes, no)?;
+        }
+        self.add(host, &tuple)
+    }
+
+    fn block(&mut self, host: &mut dyn Host, statements: &[&Stmt], variables: &mut Variables) -> Result<Flow> {
+        for (index, statement) in statements.iter().enumerate() {
+            self.statements += 1;
+            if self.calls.len().max(self.statements) > MAX_CALLS {
+                bail!(
+                    "the metrics are too large: with loops and functions written out, they may have {MAX_CALLS} steps"
+                );
+            }
+            match self
+                .statement(host, statement, &statements[index + 1..], variables)
+                .map_err(|error| error.at(&statement.span))?
+            {
+                Flow::Next => {}
+                flow => return Ok(flow),
+            }
+        }
+        Ok(Flow::Next)
+    }
+
+    fn statement(
+        &mut self,
+        host: &mut dyn Host,
+        statement: &Stmt,
+        rest: &[&Stmt],
+        variables: &mut Variables,
+    ) -> Result<Flow> {
+        let slot = |target: &Expr| match &target.kind {
+            ExprKind::Name { slot: Slot::Local(slot), .. } => Ok(*slot as usize),
+            _ => Err(crate::value::Error::new("a state function can assign only to its own variables")),
+        };
+        match &statement.kind {
+            StmtKind::Assign { target, value } | StmtKind::Update { target, result: value } => {
+                variables[slot(target)?] = Some(self.expression(host, value, variables)?);
+            }
+            StmtKind::Unpack { targets, value } => {
+                let value = self.expression(host, value, variables)?;
+                for (position, target) in targets.iter().enumerate() {
+                    let written = self.items(&value).and_then(|items| items.get(position).cloned());
+                    let item = written.map_or_else(
+                        || self.builtin(host, "at", vec![value.clone(), Formula::Const(position.into())]),
+                        Ok,
+                    )?;
+                    variables[slot(target)?] = Some(item);
+                }
+            }
+            StmtKind::Return(value) => return Ok(Flow::Return(self.expression(host, value, variables)?)),
+            StmtKind::Break => return Ok(Flow::Break),
+            StmtKind::Continue => return Ok(Flow::Continue),
+            StmtKind::If { arms, otherwise } => return self.branch(host, arms, otherwise, rest, variables),
+            StmtKind::For { slot, over, body } => {
+                let items = match self.expression(host, over, variables)? {
+                    Formula::Const(Value::Pair(range)) if let [start, end] = range.to_i64s()?[..] => {
+                        (start..end).take(MAX_CALLS + 1).map(|index| Value::from(index as i32)).collect()
+                    }
+                    Formula::Const(items) => items.items(),
+                    _ => bail!("a loop in a state function must run over constants"),
+                };
+                for item in items {
+                    variables[*slot as usize] = Some(Formula::Const(item));
+                    match self.block(host, &body.iter().collect::<Vec<_>>(), variables)? {
+                        Flow::Break => break,
+                        flow @ Flow::Return(_) => return Ok(flow),
+                        _ => {}
+                    }
+                }
+            }
+            _ => bail!("a state function can have only assignments, if, for and return"),
+        }
+        Ok(Flow::Next)
+    }
+
+    /// A condition that differs from row to row has both branches computed for every row, and picks between them.
+    fn branch(
+        &mut self,
+        host: &mut dyn Host,
+        arms: &[(Expr, Vec<Stmt>)],
+        otherwise: &[Stmt],
+        rest: &[&Stmt],
+        variables: &mut Variables,
+    ) -> Result<Flow> {
+        let Some(((condition, body), others)) = arms.split_first() else {
+            return self.block(host, &otherwise.iter().collect::<Vec<_>>(), variables);
+        };
+        let body: Vec<&Stmt> = body.iter().collect();
+        let condition = match self.expression(host, condition, variables)? {
+            Formula::Const(value)
+                if value.as_scalar().and_then(|value| value.as_f64()).is_some_and(|value| value != 0.0) =>
+            {
+                return self.block(host, &body, variables);
+            }
+            Formula::Const(_) => return self.branch(host, others, otherwise, rest, variables),
+            condition => self.builtin(host, "nullFill", vec![condition, Formula::Const(false.into())])?,
+        };
+        let mut if_true = variables.clone();
+        let flows = (self.block(host, &body, &mut if_true)?, self.branch(host, others, otherwise, rest, variables)?);
+        let (yes, no) = match flows {
+            (Flow::Next, Flow::Next) => {
+                for (variable, yes) in variables.iter_mut().zip(if_true) {
+                    *variable = match (yes, variable.take()) {
+                        (Some(yes), Some(no)) => Some(self.either(host, &condition, yes, no)?),
+                        (yes, no) => yes.or(no),
+                    };
+                }
+                return Ok(Flow::Next);
+            }
+            (Flow::Next, no) => (self.block(host, rest, &mut if_true)?, no),
+            (yes, Flow::Next) => (yes, self.block(host, rest, variables)?),
+            both => both,
+        };
+        match (yes, no) {
+            (Flow::Return(yes), Flow::Return(no)) => Ok(Flow::Return(self.either(host, &condition, yes, no)?)),
+            _ => bail!(
+                "in a state function, a condition on the rows cannot break out of a loop or return from a nested block"
+            ),
+        }
+    }
+}

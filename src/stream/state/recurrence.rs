@@ -1,0 +1,396 @@
+//! State functions that call another function for each row. Each key keeps only the rows that its next call can need.
+
+use crate::column::{Column, Frame, Scalar, Type, bail, fault};
+use crate::io::columnar;
+use crate::stream::engine::unnamed;
+use crate::value::{Call, Function, Host, Result, Scan, Value};
+
+enum Kind {
+    /// `func` over the last `rows` rows of the series, or of their window as it is.
+    Moving {
+        function: Option<Function>,
+        rows: usize,
+        least: usize,
+        skipped: usize,
+    },
+    /// The same over the rows within `ticks` of the time in the first series.
+    TimeMoving {
+        function: Option<Function>,
+        ticks: i64,
+        closed: bool,
+    },
+    /// `func` of its own last result and the row.
+    Accumulate(Function),
+    /// `func` of its own last `rows` results and the row, once there are that many.
+    Generic {
+        function: Function,
+        rows: usize,
+    },
+    GenericTime {
+        function: Function,
+        ticks: i64,
+        closed: bool,
+    },
+    /// A blend of the row and a window function of the results so far.
+    Blend {
+        warm_up: usize,
+        weights: [f64; 2],
+    },
+    /// The row's value where a condition holds, and otherwise a window function of the results so far.
+    Conditional,
+    /// The mean of the row and the last results.
+    OwnMean(usize),
+    /// A window function that starts again with each segment, or that starts at the first row without a null.
+    Restarted {
+        scan: Box<dyn Scan>,
+        by_segment: bool,
+    },
+}
+
+pub struct Recurrence {
+    kind: Kind,
+    /// The positions of the arguments that have a value for each row; a tuple among them has several.
+    series: Vec<usize>,
+    /// For each key, the columns that it remembers.
+    history: Vec<Vec<Column>>,
+}
+
+impl Recurrence {
+    pub fn new(call: &mut Call) -> Result<Recurrence> {
+        let ticks = |window: usize, times: usize| match call.scalar(window)?.as_duration() {
+            Some(duration) => Ok(duration.ticks(call.vector(times)?.ty())?),
+            None => call.positive(window).map(|ticks| ticks as i64),
+        };
+        let (kind, series) = match call.builtin.name() {
+            "moving" => {
+                let rows = call.positive(2)?;
+                (
+                    Kind::Moving {
+                        function: Some(call.function(0)?),
+                        rows,
+                        least: call.optional(3, Call::positive)?.unwrap_or(rows),
+                        skipped: 0,
+                    },
+                    vec![1],
+                )
+            }
+            "window" => match call.column(2)?.to_i64s()?[..] {
+                [first, last]
+                    if (-(1 << 31)..=last).contains(&first) && last <= 0 && call.column(2)?.ty().is_integral() =>
+                {
+                    (
+                        Kind::Moving {
+                            function: Some(call.function(0)?),
+                            rows: (1 - first) as usize,
+                            least: (1 - last) as usize,
+                            skipped: -last as usize,
+                        },
+                        vec![1],
+                    )
+                }
+                _ => {
+                    return Err(
+                        call.wrong(2, "a pair of integers that are not positive, since later rows have not come")
+                    );
+                }
+            },
+            "movingWindowData" if !call.flag(2, false)? => {
+                (Kind::Moving { function: None, rows: call.positive(1)?, least: 1, skipped: 0 }, vec![0])
+            }
+            "movingWindowData" => {
+                (Kind::Moving { function: None, rows: call.positive(1)?, least: 0, skipped: 0 }, vec![0])
+            }
+            "tmoving" => call.unsupported(4).and_then(|()| {
+                Ok((
+                    Kind::TimeMoving { function: Some(call.function(0)?), ticks: ticks(3, 1)?, closed: false },
+                    vec![1, 2],
+                ))
+            })?,
+            "tmovingWindowData" => {
+                (Kind::TimeMoving { function: None, ticks: ticks(2, 0)?, closed: call.flag(3, false)? }, vec![0, 1])
+            }
+            "accumulate" => (Kind::Accumulate(call.function(0)?), vec![1]),
+            "genericStateIterate" => (Kind::Generic { function: call.function(3)?, rows: call.count(2)? }, vec![1, 0]),
+            "genericTStateIterate" => (
+                Kind::GenericTime { function: call.function(4)?, ticks: ticks(3, 0)?, closed: call.flag(5, false)? },
+                vec![0, 2, 1],
+            ),
+            "stateIterate" => match call.column(4)?.to_f64s()?[..] {
+                [own, past] => (Kind::Blend { warm_up: call.positive(2)?, weights: [own, past] }, vec![0, 1]),
+                _ => return Err(call.wrong(4, "two numbers")),
+            },
+            "conditionalIterate" => (Kind::Conditional, vec![0, 1]),
+            "stateMavg" => (Kind::OwnMean(call.positive(1)?), vec![0]),
+            name @ ("segmentby" | "talib") => {
+                let by_segment = name == "segmentby";
+                let Function::Builtin(builtin) = call.function(0)? else {
+                    return Err(call.wrong(0, "a built-in window function"));
+                };
+                let make = builtin.incremental.ok_or_else(|| call.wrong(0, "a window function that can stream"))?;
+                let mut args = call.args[1..if by_segment { 2 } else { call.args.len() }].to_vec();
+                let series = if by_segment {
+                    vec![1, 2]
+                } else {
+                    (1..call.args.len()).filter(|&at| call.arg(at).as_vector().is_some()).collect()
+                };
+                (
+                    Kind::Restarted {
+                        scan: make(&mut Call { host: call.host, builtin, args: &mut args, written: &[] })?,
+                        by_segment,
+                    },
+                    series,
+                )
+            }
+            _ => bail!("this function cannot be computed row by row, so an engine does not support it"),
+        };
+        Ok(Recurrence { kind, series, history: Vec::new() })
+    }
+
+    pub fn push(&mut self, host: &mut dyn Host, keys: &[u32], args: &[Value]) -> Result<Value> {
+        let parts = |&position: &usize| match &args[position] {
+            Value::Vector(none) if none.ty() == Type::Void && none.is_empty() => Vec::new(),
+            Value::Tuple(tuple) if !tuple.columnar => tuple.items.clone(),
+            one => vec![one.clone()],
+        };
+        let series = self
+            .series
+            .iter()
+            .flat_map(parts)
+            .map(|part| crate::sql::spread(&part, keys.len()))
+            .collect::<Result<Vec<_>>>()?;
+        let mut results = Vec::with_capacity(keys.len());
+        for (row, &key) in keys.iter().enumerate() {
+            self.history.resize(self.history.len().max(key as usize + 1), Vec::new());
+            let row: Vec<Column> = series.iter().map(|column| column.slice(row..row + 1)).collect();
+            results.push(self.kind.next(host, key, &mut self.history[key as usize], &row, args)?);
+        }
+        if results.iter().all(Value::is_void) {
+            let is_window =
+                matches!(self.kind, Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. });
+            let element = series.last().filter(|_| is_window).map_or(Type::Double, Column::ty);
+            return Ok(Column::nulls(crate::column::ColumnType { element, array: is_window }, keys.len())?.into());
+        }
+        super::by_row(results)
+    }
+
+    pub fn save(&self, key: u32) -> Result<Vec<u8>> {
+        let columns = self.history.get(key as usize).map_or(&[][..], Vec::as_slice);
+        let mut parts = columns
+            .iter()
+            .map(|column| Ok(columnar::encode(&unnamed(vec![column.clone()])?)?))
+            .collect::<Result<Vec<_>>>()?;
+        parts.push(if let Kind::Restarted { scan, .. } = &self.kind { scan.save(key)? } else { Vec::new() });
+        Ok(postcard::to_allocvec(&parts).map_err(|cause| fault!("{cause}"))?)
+    }
+
+    pub fn restore(&mut self, key: u32, state: &[u8]) -> Result<()> {
+        let mut parts: Vec<Vec<u8>> = postcard::from_bytes(state).map_err(|cause| fault!("{cause}"))?;
+        if let (Some(state), Kind::Restarted { scan, .. }) = (parts.pop(), &mut self.kind) {
+            scan.restore(key, &state)?;
+        }
+        self.history.resize(self.history.len().max(key as usize + 1), Vec::new());
+        let frames = parts.iter().map(|part| columnar::decode(part)).collect::<Result<Vec<_>, _>>()?;
+        self.history[key as usize] = frames.into_iter().flat_map(Frame::into_columns).collect();
+        Ok(())
+    }
+
+    pub fn forget(&mut self, key: u32) {
+        self.history.get_mut(key as usize).into_iter().for_each(Vec::clear);
+        if let Kind::Restarted { scan, .. } = &mut self.kind {
+            scan.forget(key);
+        }
+    }
+}
+
+fn remember(history: &mut Vec<Column>, row: &[Column]) -> Result<()> {
+    history.extend(row[history.len().min(row.len())..].iter().map(|column| Column::empty(column.column_type())));
+    for (own, new) in history.iter_mut().zip(row) {
+        if own.ty() == Type::Void || own.ty().is_integral() && new.ty().is_floating() {
+            *own = own.cast(new.ty())?;
+        }
+        own.append(new)?;
+    }
+    Ok(())
+}
+
+/// Keeps the last `rows` rows. A column is copied only once most of its allocation is behind it.
+fn keep_last(history: &mut [Column], rows: usize) {
+    history.iter_mut().for_each(|column| column.drop_front(column.len().saturating_sub(rows)));
+}
+
+fn held(history: &[Column]) -> usize {
+    history.first().map_or(0, Column::len)
+}
+
+fn time_of(column: &Column, row: usize) -> i64 {
+    column.get(row).as_i64().unwrap_or(i64::MIN)
+}
+
+/// Keeps the rows within `ticks` of the last one, by the times in the first column.
+fn keep_recent(history: &mut [Column], ticks: i64, closed: bool) {
+    let len = held(history);
+    let limit = time_of(&history[0], len - 1).saturating_sub(ticks).saturating_sub(closed.into());
+    let old = (0..len).take_while(|&row| time_of(&history[0], row) <= limit).count();
+    keep_last(history, len - old);
+}
+
+fn apply(host: &mut dyn Host, function: &Option<Function>, window: &[Column]) -> Result<Value> {
+    match function {
+        Some(function) => host.call(function, &mut window.iter().cloned().map(Value::from).collect::<Vec<_>>()),
+        // A copy, because the history goes on growing in place.
+        None => Ok(window[0].take(&(0..held(window) as u32).collect::<Vec<_>>()).into()),
+    }
+}
+
+impl Kind {
+    /// The result for one row, given as a column of one value for each series.
+    fn next(
+        &mut self,
+        host: &mut dyn Host,
+        key: u32,
+        history: &mut Vec<Column>,
+        row: &[Column],
+        args: &[Value],
+    ) -> Result<Value> {
+        let cells = |columns: &[Column]| columns.iter().map(|column| Value::cell(column, 0)).collect::<Vec<_>>();
+        let number = |column: &Column| column.get(0).as_f64();
+        let call = |host: &mut dyn Host, function: &Function, past: Value, row: &[Column]| {
+            host.call(function, &mut [vec![past], cells(row)].concat())
+        };
+        let result = match self {
+            Kind::Moving { function, rows, least, skipped } => {
+                if *least == 0 && history.is_empty() {
+                    *history = vec![Column::nulls(row[0].column_type(), *rows)?];
+                }
+                remember(history, row)?;
+                keep_last(history, *rows);
+                let window =
+                    || history.iter().map(|column| column.slice(0..column.len() - *skipped)).collect::<Vec<_>>();
+                return if held(history) < *least { Ok(Value::NULL) } else { apply(host, function, &window()) };
+            }
+            Kind::TimeMoving { function, ticks, closed } => {
+                remember(history, row)?;
+                keep_recent(history, *ticks, *closed);
+                return apply(host, function, &history[1..]);
+            }
+            Kind::Restarted { scan, by_segment: true } => {
+                if history.first().is_some_and(|segment| segment.get(0) != row[1].get(0)) {
+                    scan.forget(key);
+                }
+                *history = vec![row[1].take(&[0])];
+                return Ok(Value::cell(&scan.push(&[key], &[row[0].clone().into()])?.to_column()?, 0));
+            }
+            Kind::Restarted { scan, by_segment: false } => {
+                if history.is_empty() && row.iter().any(|column| column.is_null(0)) {
+                    return Ok(Value::NULL);
+                }
+                *history = vec![Column::from_bools([true])];
+                let mut row = row.iter().cloned().map(Value::from);
+                let args: Vec<Value> = args[1..]
+                    .iter()
+                    .map(|arg| arg.as_vector().and_then(|_| row.next()).unwrap_or_else(|| arg.clone()))
+                    .collect();
+                return Ok(Value::cell(&scan.push(&[key], &args)?.to_column()?, 0));
+            }
+            Kind::Accumulate(function) => match (history.first(), args.get(2).filter(|start| !start.is_void())) {
+                (Some(last), _) => call(host, function, Value::cell(last, 0), row)?,
+                (None, Some(start)) => call(host, function, start.clone(), row)?,
+                (None, None) => Value::cell(&row[0], 0),
+            },
+            Kind::Generic { function, rows: 0 } => {
+                call(host, function, Value::cell(history.first().unwrap_or(&row[0]), 0), &row[1..])?
+            }
+            Kind::Generic { rows, .. } if held(history) < *rows => Value::cell(&row[0], 0),
+            Kind::Generic { function, .. } => call(host, function, history[0].clone().into(), &row[1..])?,
+            Kind::GenericTime { function, ticks, closed } => {
+                // Besides times and results, the history has when the first window ends.
+                let warm_until =
+                    history.get(2).map_or(time_of(&row[0], 0).saturating_add(*ticks), |end| time_of(end, 0));
+                history.truncate(2);
+                let result = if time_of(&row[0], 0) < warm_until {
+                    Value::cell(&row[1], 0)
+                } else {
+                    call(host, function, history[1].clone().into(), &row[2..])?
+                };
+                remember(history, &[row[0].clone(), result.to_column()?])?;
+                keep_recent(history, *ticks, *closed);
+                history.push(vec![warm_until].into());
+                return Ok(result);
+            }
+            Kind::OwnMean(rows) if held(history) + 1 < *rows => {
+                number(&row[0]).map_or(Scalar::null(Type::Double), Scalar::from).into()
+            }
+            Kind::OwnMean(_) => {
+                let values: Vec<f64> =
+                    history.iter().chain(row).flat_map(Column::scalars).filter_map(|value| value.as_f64()).collect();
+                if values.is_empty() {
+                    Scalar::null(Type::Double).into()
+                } else {
+                    (values.iter().sum::<f64>() / values.len() as f64).into()
+                }
+            }
+            Kind::Blend { warm_up, weights } => {
+                return own_window(host, history, args, 3, |seen, past| {
+                    let blend = || Some(weights[0] * number(&row[0])? + weights[1] * past.as_f64()?);
+                    if seen < *warm_up { number(&row[1]) } else { blend() }
+                        .map_or(Scalar::null(Type::Double), Scalar::from)
+                });
+            }
+            Kind::Conditional => {
+                return own_window(host, history, args, 2, |_, past| {
+                    if number(&row[0]).is_some_and(|holds| holds != 0.0) { row[1].get(0) } else { past }
+                });
+            }
+        };
+        remember(history, &[result.to_column()?])?;
+        keep_last(
+            history,
+            match self {
+                Kind::Generic { rows, .. } => (*rows).max(1),
+                Kind::OwnMean(rows) => *rows - 1,
+                _ => 1,
+            },
+        );
+        Ok(result)
+    }
+}
+
+/// Applies the window function at `args[position]` to a key's earlier results, and lets `result` make the next one of
+/// that and the number of rows so far. The history is the results, then that number.
+fn own_window(
+    host: &mut dyn Host,
+    history: &mut Vec<Column>,
+    args: &[Value],
+    position: usize,
+    result: impl FnOnce(usize, Scalar) -> Scalar,
+) -> Result<Value> {
+    let Some(Value::Function(function)) = args.get(position) else {
+        bail!("the iterating function must be a window function, such as msum{{, 3}}")
+    };
+    let (name, bound) = if let Function::Partial(partial) = function {
+        (partial.function.name(), &partial.args[..])
+    } else {
+        (function.name(), &[][..])
+    };
+    let keeps = match (name, bound.iter().find_map(|arg| arg.as_scalar()?.as_i64())) {
+        ("mavg" | "mmax" | "mmin" | "mcount" | "msum" | "move", Some(rows @ 0..)) => Some(rows as usize + 1),
+        ("ffill" | "cumlastNot" | "cumfirstNot", None) => None,
+        _ => bail!(
+            "'{name}' is not supported as the iterating function: use mavg, mmax, mmin, mcount, msum, move, ffill, cumlastNot or cumfirstNot"
+        ),
+    };
+    let seen = history.pop().and_then(|seen| seen.get(0).as_i64()).unwrap_or(0);
+    let past = match history.first() {
+        Some(results) => host.call(function, &mut [results.clone().into()])?.to_column()?.get(results.len() - 1),
+        None => Scalar::Void,
+    };
+    let result = result(seen as usize, past.clone());
+    if keeps.is_none() {
+        // All that these functions need of the past is their own last value.
+        *history = vec![Column::repeat(&past, 1)?];
+    }
+    remember(history, &[Column::repeat(&result, 1)?])?;
+    keep_last(history, keeps.unwrap_or(2));
+    history.push(vec![seen + 1].into());
+    Ok(result.into())
+}
