@@ -162,6 +162,8 @@ mod tests {
 
     use super::*;
 
+    type Keys = (Option<i64>, Option<i64>);
+
     proptest! {
         /// The shift spreads the keys so that each of the three sorts is used.
         #[test]
@@ -170,7 +172,7 @@ mod tests {
             shift in prop::sample::select(vec![0, 20, 61]),
             ascending: bool,
         ) {
-            let column = |key: fn(&(Option<i64>, Option<i64>)) -> Option<i64>| {
+            let column = |key: fn(&Keys) -> Option<i64>| {
                 Column::from(keys.iter().map(|row| key(row).map_or(NULL_I64, |key| key << shift)).collect::<Vec<_>>())
             };
             let mut expected: Vec<u32> = (0..keys.len() as u32).collect();

@@ -79,3 +79,11 @@ pub(super) fn columns_at(call: &Call, index: usize) -> Result<Vec<Column>> {
 pub(super) fn flat_values(column: Column) -> Column {
     column.arrays().map_or_else(|| column.clone(), |arrays| arrays.values().clone())
 }
+
+/// The elements of an argument, with a type of their own if it is a tuple of like scalars.
+fn typed_elements(call: &Call, index: usize) -> Result<Column> {
+    match call.arg(index) {
+        Value::Tuple(tuple) => Value::collect(tuple.items.clone())?.to_column(),
+        _ => call.column(index),
+    }
+}

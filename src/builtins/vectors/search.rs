@@ -1,6 +1,6 @@
 //! Finding values, duplicates and changes.
 
-use super::{columns_at, flat_values};
+use super::{columns_at, flat_values, typed_elements};
 use crate::column::{Arrays, Column, Fallible, Frame, NO_ROW, Native, Scalar, Type, bail};
 use crate::kernels::compare::{Comparison, Logic, between, not, true_rows};
 use crate::kernels::search::{count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value};
@@ -29,7 +29,7 @@ builtins! {
     "ifirstHit(func, X, target)", Aggregate, |call| first_hit(call, |_, row| (row as i32).into());
     /// Each value once, in the order that they first occur.
     "distinct(X)", General, |call| {
-        let values = flat_values(call.column(0)?);
+        let values = flat_values(typed_elements(call, 0)?);
         Ok(values.take(&distinct_rows(std::slice::from_ref(&values))?).into())
     };
     /// Whether each row has an equal, other than the one to `keep`: FIRST, LAST or NONE.

@@ -1,6 +1,6 @@
 //! Sorting and ranking.
 
-use super::{columns_at, in_form_of, in_place};
+use super::{columns_at, in_form_of, in_place, typed_elements};
 use crate::builtins::stats::{Arguments, ranking, within_each_row};
 use crate::column::{Column, Native, Scalar, Type};
 use crate::kernels::compare::true_rows;
@@ -60,7 +60,7 @@ fn sort_values(call: &mut Call) -> Result<Value> {
     let ascending = call.flag(1, true)?;
     match call.arg(0) {
         scalar @ Value::Scalar(_) => Ok(scalar.clone()),
-        other => in_form_of(other, sorted(&call.column(0)?, ascending)?),
+        other => in_form_of(other, sorted(&typed_elements(call, 0)?, ascending)?),
     }
 }
 
