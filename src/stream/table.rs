@@ -14,25 +14,25 @@ use crate::value::{Host, Result, Store, Value};
 pub struct Duplicates {
     keys: Vec<usize>,
     /// Without a time column such a row is dropped. With one, it is kept if it is later than any before it.
-    time: Option<usize>,
+    time: Vec<usize>,
     index: KeyIndex,
     /// For each key, the time of its latest row, or `None` if no row of it is in the table.
-    latest: Vec<Option<i64>>,
+    latest: Vec<Option<[i64; 2]>>,
 }
 
 impl Duplicates {
-    pub fn new(schema: &Frame, keys: Vec<usize>, time: Option<usize>) -> Duplicates {
+    pub fn new(schema: &Frame, keys: Vec<usize>, time: Vec<usize>) -> Duplicates {
         Duplicates { index: KeyIndex::like(&schema.columns_at(&keys)), keys, time, latest: Vec::new() }
     }
 
     /// Gives `write` the rows that are new, and remembers them if it succeeds.
     fn admit(&mut self, rows: &Frame, write: impl FnOnce(&Frame) -> Result<()>) -> Result<usize> {
         let ids = self.index.insert(&rows.columns_at(&self.keys))?;
-        let times = self.time.map(|time| rows.columns()[time].to_i64s()).transpose()?;
+        let times = self.time.iter().map(|&time| rows.columns()[time].to_i64s()).collect::<Result<Vec<_>, _>>()?;
         self.latest.resize(self.index.count(), None);
         let (mut kept, mut undo) = (Vec::new(), Vec::new());
         for (row, &id) in ids.iter().enumerate() {
-            let time = Some(times.as_ref().map_or(0, |times| times[row]));
+            let time = Some([0, 1].map(|part| times.get(part).map_or(0, |times| times[row])));
             if time > self.latest[id as usize] {
                 undo.push((id, std::mem::replace(&mut self.latest[id as usize], time)));
                 kept.push(row as u32);

@@ -15,8 +15,8 @@ pub struct Keying {
     /// The table's kind, as `typestr` words it.
     pub kind: &'static str,
     pub columns: Vec<usize>,
-    /// With a time column, a row replaces only one that is not later.
-    pub time: Option<usize>,
+    /// A time column, or a date and a time. With them, a row replaces only one that is not later.
+    pub time: Vec<usize>,
 }
 
 type Key = SmallVec<[Scalar; 2]>;
@@ -64,7 +64,7 @@ impl Keyed {
     fn upsert(&mut self, frame: &mut Frame, rows: &Frame) -> Result<usize> {
         let held = frame.rows() as u32;
         let time =
-            |frame: &Frame, row: u32| self.keying.time.map(|time| frame.columns()[time].get(row as usize).as_i64());
+            |frame: &Frame, row: u32| self.keying.time.iter().map(|&time| frame.columns()[time].get(row as usize).as_i64()).collect::<SmallVec<[_; 2]>>();
         let mut new_keys: AHashMap<Key, u32> = AHashMap::new();
         // For each row of the table that changes, the incoming row that it ends up with.
         let mut source_of: AHashMap<u32, u32> = AHashMap::new();
@@ -98,7 +98,7 @@ impl Keyed {
             None => Err(super::Error::new(format!("the key column '{}' cannot be dropped", before.names()[position]))),
         };
         let columns = self.keying.columns.iter().map(moved).collect::<Result<_>>()?;
-        let time = self.keying.time.as_ref().map(moved).transpose()?;
+        let time = self.keying.time.iter().map(moved).collect::<Result<_>>()?;
         let mut keyed = Keyed { keying: Keying { columns, time, ..self.keying }, row_of: Arc::default() };
         keyed.row_of = Arc::new((0..after.rows()).map(|row| (keyed.key(after, row), row as u32)).collect());
         if keyed.row_of.len() < after.rows() {

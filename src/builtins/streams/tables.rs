@@ -21,8 +21,11 @@ builtins! {
         shared_stream(call, 0)?;
         stream::unshare(call.host, &call.string(0)?).map(|()| Value::Nothing)
     };
-    /// Whether a shared stream table has this name.
-    "existsStreamTable(tableName)", Volatile, |call| call.string(0).map(|_| shared_stream(call, 0).is_ok().into());
+    /// Whether a stream table, shared or in a variable, has this name.
+    "existsStreamTable(tableName)", Volatile, |call| {
+        let is_local = matches!(call.host.variable(&call.string(0)?), Some(Value::Table(table)) if table.store::<StreamTable>().is_some());
+        Ok((is_local || shared_stream(call, 0).is_ok()).into())
+    };
     /// Chooses the column that the `filter` of a subscription tests.
     "setStreamTableFilterColumn(streamTable, columnName)", Effect, |call| {
         stream_table(call, 0)?.set_filter_column(call.table(0)?.schema().find(&call.string(1)?)?);

@@ -103,18 +103,16 @@ fn from_schema(call: &Call, sizes: &Column, first: usize) -> Result<Frame> {
     Ok(frame)
 }
 
-/// The positions of the key columns that argument 0 names, and of the time column that argument 1 does.
-pub fn key_positions(call: &Call, rows: &Frame, has_time: bool) -> Result<(Vec<usize>, Option<usize>)> {
+/// The positions of the key columns that argument 0 names, and of the time columns that argument 1 does.
+pub fn key_positions(call: &Call, rows: &Frame, has_time: bool) -> Result<(Vec<usize>, Vec<usize>)> {
     let keys = call.strings(0)?.iter().map(|name| rows.find(name)).collect::<Result<Vec<_>, _>>()?;
     if keys.is_empty() || keys.iter().any(|&key| !rows.columns()[key].is_flat()) {
         return Err(call.wrong(0, "the names of columns that hold scalars"));
     }
-    let time = if has_time { Some(rows.find(&call.string(1)?)?) } else { None };
-    if time
-        .map(|time| &rows.columns()[time])
-        .is_some_and(|time| time.is_array() || !time.ty().is_temporal() && !time.ty().is_integral())
+    let time = if has_time { super::alter::positions(call, 1, rows)? } else { Vec::new() };
+    if time.len() > 2 || rows.columns_at(&time).iter().any(|time| time.is_array() || !time.ty().is_temporal() && !time.ty().is_integral())
     {
-        return Err(call.wrong(1, "the name of a temporal or integral column"));
+        return Err(call.wrong(1, "the name of a temporal or integral column, or of a date and a time column"));
     }
     Ok((keys, time))
 }

@@ -64,6 +64,14 @@ impl Windows {
         !range.is_empty()
     }
 
+    /// The same windows without the rows that were held before `first`.
+    pub fn starting_at(mut self, first: u32) -> Windows {
+        if first > 0 {
+            self.ranges.iter_mut().for_each(|range| range.start += self.rows[range.clone()].partition_point(|&row| row < first));
+        }
+        self
+    }
+
     /// The metrics of each window; null for one without rows.
     pub fn evaluate(self, host: &mut dyn Host, held: &KeyedRows, metrics: &Metrics) -> Result<Vec<Column>> {
         memory::check_rows(self.rows.len(), 16)?;

@@ -28,6 +28,8 @@ builtins! {
 struct Group {
     steps: i64,
     metrics: WindowMetrics,
+    /// Metrics that were added later do not see the rows held before this one.
+    first_row: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -131,9 +133,7 @@ pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, g
     }
     let mut groups = Vec::new();
     for (&steps, codes) in sizes.iter().zip(lists) {
-        groups.push(Group {
-            steps,
-            metrics: WindowMetrics::new(
+        groups.push(Group { steps, first_row: 0, metrics: WindowMetrics::new(
                 arguments,
                 &codes,
                 &input.relation(),
@@ -336,7 +336,8 @@ impl Engine for TimeSeries {
         let added =
             Filler::new(fills.unwrap_or_else(|| vec![engine::Fill::Null; schema.width()]), schema.columns().to_vec())?;
         self.output.widen(schema, &metrics.metrics)?;
-        self.groups.push(Group { steps, metrics });
+        self.collect();
+self.groups.push(Group { steps, metrics, first_row: self.held.live().count() as u32 });
         self.filler.as_mut().map_or(Ok(()), |filler| filler.extend(added))
     }
 }
@@ -571,7 +572,7 @@ impl TimeSeries {
         }
         let mut results = Vec::new();
         for (group, windows) in self.groups.iter().zip(closed.windows) {
-            results.extend(windows.evaluate(step.host, &self.held, &group.metrics.metrics)?);
+            results.extend(windows.starting_at(group.first_row).evaluate(step.host, &self.held, &group.metrics.metrics)?);
         }
         if let Some(filler) = &mut self.filler {
             results = filler.apply(&closed.keys, &closed.is_empty, results)?;
@@ -586,7 +587,11 @@ impl TimeSeries {
         let first_needed =
             |key: u32| self.states.get(key).open.map_or(i64::MAX, |open| self.grid.first_step(open, longest));
         let needed: Vec<i64> = (0..self.input.keys.count() as u32).map(first_needed).collect();
-        self.held.retain(|held, row| held.time(row) >= needed[held.key(row) as usize]);
+        let is_needed = |held: &KeyedRows, row: u32| held.time(row) >= needed[held.key(row) as usize];
+        for group in &mut self.groups {
+            group.first_row = (0..group.first_row).filter(|&row| is_needed(&self.held, row)).count() as u32;
+        }
+        self.held.retain(is_needed);
     }
 
     fn tidy(&mut self, step: &Step) -> Result<()> {

@@ -164,6 +164,9 @@ impl Recurrence {
             let row: Vec<Column> = series.iter().map(|column| column.slice(row..row + 1)).collect();
             results.push(self.kind.next(host, key, &mut self.history[key as usize], &row, args)?);
         }
+        if matches!(self.kind, Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. }) && series.iter().any(Column::is_array) {
+            return Ok(Value::any_column(&results).into());
+        }
         if results.iter().all(Value::is_void) {
             let is_window =
                 matches!(self.kind, Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. });
@@ -237,6 +240,10 @@ fn keep_recent(history: &mut [Column], ticks: i64, closed: bool) {
 fn apply(host: &mut dyn Host, function: &Option<Function>, window: &[Column]) -> Result<Value> {
     match function {
         Some(function) => host.call(function, &mut window.iter().cloned().map(Value::from).collect::<Vec<_>>()),
+        None if window[0].is_array() => {
+            let row = |row: usize| if window[0].is_null(row) { Value::NULL } else { Value::cell(&window[0], row) };
+            Ok(Value::tuple((0..held(window)).map(row).collect()))
+        }
         // A copy, because the history goes on growing in place.
         None => Ok(window[0].take(&(0..held(window) as u32).collect::<Vec<_>>()).into()),
     }
