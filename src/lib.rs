@@ -13,3 +13,4 @@ mod syntax;
 mod value;
 
 pub use cli::{golden, main};
+pub use column::memory::set_limit as set_memory_limit;

@@ -1,13 +1,16 @@
 //! Golden tests: a script `NAME.dos` beside what it should show, `NAME.out`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use similar::TextDiff;
 
 use super::{diagnostic, finish, on_script_stack, settle, terminal};
 use crate::eval::{Console, Echo, Node, Session};
+use crate::io::Home;
 use crate::value::{Clock, Error, Fit, Result, Value, World};
 
 /// Keeps output, warnings and errors in the order they came.
@@ -47,6 +50,25 @@ fn record(run: impl FnOnce(&mut Session) -> Result<Value> + Send) -> String {
 /// Runs a script in a fresh node on the virtual clock, and gives all that it shows, errors included.
 pub fn transcript(script: &str) -> String {
     record(|session| session.submit("<script>", script.as_bytes(), Echo::Values))
+}
+
+/// Runs a script that nobody has read, as a fuzzer does: it reaches only the files in `folder`, and is interrupted
+/// after `patience`.
+pub fn confined_transcript(script: &[u8], folder: &Path, patience: Duration) -> String {
+    let (done, watched) = mpsc::channel::<()>();
+    let shown = record(|session| {
+        let node = session.node.clone();
+        let home = node.world.service::<Home>();
+        home.set_folder(folder);
+        home.confine(&[]);
+        std::thread::spawn(move || {
+            let _ = watched.recv_timeout(patience);
+            node.interrupt.store(true, Relaxed);
+        });
+        session.submit("<script>", script, Echo::Values)
+    });
+    drop(done);
+    shown
 }
 
 /// The scripts under a folder, in order. Those in a folder named `modules` are not tests.

@@ -123,7 +123,12 @@ pub fn failure(text: &str, error: &Error<Rule>) -> SyntaxError {
         // The parser's one error of its own is that it ran out of stack.
         return SyntaxError::too_deep(Span::new(at, at));
     };
-    let expected = expectation(positives);
+    // An operator where a value belongs is first read as a function, and the parser gives up only after it.
+    let operator_start = text[..at].trim_end_matches(|c| "*/\\%$|^@?".contains(c)).len();
+    let (at, expected) = match operator_start < at && positives.contains(&Rule::adverb) {
+        true => (operator_start, Some("a value")),
+        false => (at, expectation(positives)),
+    };
     let rest = &text[at..];
     let Some(first) = rest.chars().next() else {
         let end = text.trim_end().len();

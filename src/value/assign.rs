@@ -41,6 +41,10 @@ impl Value {
                 let entries = Dict::pairs(keys, value)?;
                 dict.write().insert_all(entries)
             }
+            // Scalars have no parts, so here `d[a, b]` can only list keys.
+            (Value::Dict(dict), [_, _, ..]) if dict.read().value_type != Type::Any => {
+                self.assign(&[Value::collect(indices.to_vec())?], value)
+            }
             (Value::Dict(_), [key, rest @ ..]) => {
                 let mut entry = self.index(std::slice::from_ref(key))?;
                 entry.assign(rest, value)?;

@@ -159,7 +159,9 @@ impl Call<'_> {
 impl Value {
     /// Reads a type constant such as `INT`, or a name such as `"int"`.
     pub fn to_data_type(&self) -> Result<ColumnType> {
-        match (self.as_str(), self.as_scalar().and_then(Scalar::as_i64)) {
+        // `x $ symbol` names a type by its conversion function.
+        let name = if let Value::Function(function) = self { Some(function.name()) } else { self.as_str() };
+        match (name, self.as_scalar().and_then(Scalar::as_i64)) {
             (Some(name), _) => Ok(ColumnType::from_name(name)?),
             (_, Some(code)) => Ok(ColumnType::from_code(code)?),
             _ => Err(Error::new(format!("expected a data type such as INT, not {}", self.describe()))),

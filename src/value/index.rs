@@ -144,7 +144,11 @@ impl Value {
 
     /// Indexes an element. One that is a scalar stands for all its parts.
     fn index_further(&self, indices: &[Value]) -> Result<Value> {
-        if indices.is_empty() || self.as_scalar().is_some() { Ok(self.clone()) } else { self.index(indices) }
+        match (self, indices) {
+            (Value::Scalar(_), _) | (_, []) => Ok(self.clone()),
+            (Value::Vector(column), [first @ Value::Scalar(_), ..]) if column.is_flat() => index_vector(column, first),
+            _ => self.index(indices),
+        }
     }
 
     /// `self.name`

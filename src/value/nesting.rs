@@ -73,8 +73,30 @@ fn release(values: impl Iterator<Item = Value>) {
     DROP_DEPTH.set(depth);
 }
 
+impl Drop for Tuple {
+    fn drop(&mut self) {
+        release(self.items.drain(..));
+    }
+}
+
+impl Drop for Dict {
+    fn drop(&mut self) {
+        release(self.entries.drain(..).map(|(_, value)| value));
+    }
+}
+
 impl Drop for Partial {
     fn drop(&mut self) {
         release(self.args.drain(..));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_very_deep_value_is_freed_on_a_small_stack() {
+        drop((0..200_000).fold(Value::NULL, |inner, _| Value::tuple(vec![inner])));
     }
 }

@@ -12,7 +12,10 @@ builtins! {
     /// `X @ index`. As `at`, but each element of a tuple is an index of its own.
     "eachAt(X, index)", General, each_at;
     /// `obj[rowIndex, colIndex]`, with as many indices as `obj` has dimensions.
-    "slice(obj, [index|rowIndex], [colIndex...])", General, |call| call.args[0].index(&call.args[1..]);
+    "slice(obj, [index|rowIndex], [colIndex...])", General, |call| match call.args.split_at_mut(1) {
+        ([Value::Function(function)], args) => call.host.call(function, args),
+        (container, indices) => container[0].index(indices),
+    };
     /// `X.Y`: a column of a table or an entry of a dictionary.
     "member(X, Y)", General, |call| match call.arg(0) {
         Value::Table(_) | Value::Dict(_) => call.args[0].index(&call.args[1..]),

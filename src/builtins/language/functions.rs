@@ -99,7 +99,11 @@ fn null_compare(call: &mut Call) -> Result<Value> {
         _ => return Err(call.wrong(0, "one of <, <=, >, >=, between and in")),
     };
     let mut parts = vec![call.host.call(&function, &mut call.args[1..].to_vec())?, call.arg(1).clone()];
-    parts.extend(is_elementwise.then(|| call.arg(2).clone()));
+    match call.arg(2) {
+        other if is_elementwise => parts.push(other.clone()),
+        ends @ Value::Pair(_) => parts.extend(ends.items()),
+        _ => {}
+    }
     lift::zip(&parts, |columns| {
         columns[1..]
             .iter()

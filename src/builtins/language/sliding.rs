@@ -37,18 +37,27 @@ fn slide(call: &mut Call, args_at: usize, windows: Windows) -> Result<Value> {
     if args.iter().all(|arg| arg.as_scalar().is_some()) {
         return Err(call.wrong(args_at, "a vector, a matrix or a table"));
     }
-    let mut kernel = |columns: &[Column]| {
+    let mut results = |columns: &[Column]| {
         let result = |rows: Option<Range<usize>>| match rows.filter(|rows| !rows.is_empty()) {
             Some(rows) => call_on(call.host, &function, columns, rows),
             None => Ok(Value::NULL),
         };
-        column_of(windows(columns)?.into_iter().map(result).collect::<Result<_>>()?)
+        windows(columns)?.into_iter().map(result).collect::<Result<Vec<_>>>()
     };
     // The rows of a columnar tuple are rows, not columns to lift over.
-    match args.iter().any(|arg| lift::tuple(arg).is_some()) {
-        true => Ok(kernel(&same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?)?.into()),
-        false => lift::apply(Shape::Window, Over::Anything, &args, &mut kernel),
+    if !args.iter().any(|arg| lift::tuple(arg).is_some()) && !args.iter().all(|arg| arg.as_vector().is_some()) {
+        return lift::apply(Shape::Window, Over::Anything, &args, &mut |columns| column_of(results(columns)?));
     }
+    let results = results(&same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?)?;
+    // A function with several results gives a vector for each.
+    let Some(width) = results.iter().find_map(lift::tuple).map(|first| first.items.len()) else {
+        return Ok(column_of(results)?.into());
+    };
+    let part = |at: usize| {
+        let of = |result: &Value| result.items().into_iter().nth(at).unwrap_or(Value::NULL);
+        column_of(results.iter().map(of).collect()).map(Value::from)
+    };
+    Ok(Value::tuple((0..width).map(part).collect::<Result<_>>()?))
 }
 
 fn same_length(columns: Vec<Column>) -> Result<Vec<Column>> {

@@ -123,7 +123,8 @@ fn snap_as(call: &Call, boundaries: Anchors, results: Anchors, side: Side) -> Re
         if offset.zip(earliest).is_some_and(|(offset, earliest)| offset > earliest) {
             bail!("offset must not be after the earliest date in X");
         }
-        let origin = boundaries.index(offset.or(earliest).unwrap_or(0), side);
+        let origin =
+            offset.map_or_else(|| boundaries.index(earliest.unwrap_or(0), side), |day| results.index(day, side));
         // Dates come in runs, so the last answer is usually the next one too.
         let last = std::cell::Cell::new((i64::MIN, 0));
         map_instants(&dates, Type::Date, |day, _| {

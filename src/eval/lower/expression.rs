@@ -15,11 +15,13 @@ pub(super) struct Items<'a> {
     pub in_adverb: bool,
     /// Reading the middle of `a ? b : c`, which a colon ends.
     in_branch: bool,
+    /// The next operand is the right side of a comparison or a logical operator.
+    pub after_test: bool,
 }
 
 impl<'a> Items<'a> {
     pub fn new(items: &'a [Item], span: ast::Span) -> Self {
-        Items { rest: items, end: span.start, in_adverb: false, in_branch: false }
+        Items { rest: items, end: span.start, in_adverb: false, in_branch: false, after_test: false }
     }
 
     pub fn peek(&self, ahead: usize) -> Option<&'a ItemKind> {
@@ -169,6 +171,7 @@ impl Lowerer<'_> {
     pub(super) fn binary(&mut self, items: &mut Items, level: u8) -> Result<Expr> {
         let (start, depth) = (items.here().start, self.depth);
         self.deepen(items)?;
+        items.after_test = (1..=Operator::COMPARISON + 1).contains(&level);
         let mut left = self.operand(items)?;
         loop {
             match self.infix(items, left, level, start)? {

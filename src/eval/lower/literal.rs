@@ -95,11 +95,28 @@ const ENUMERATIONS: [(i32, &[&str]); 9] = [
     (0, &["DEBUG", "INFO", "WARNING", "ERROR"]),
 ];
 
+/// The bit that each `HINT_` constant sets.
+const HINTS: [(&str, u8); 10] = [
+    ("LOCAL", 0),
+    ("HASH", 5),
+    ("SNAPSHOT", 6),
+    ("KEEPORDER", 7),
+    ("SEQ", 9),
+    ("NOMERGE", 10),
+    ("PRELOAD", 12),
+    ("EXPLAIN", 15),
+    ("SORT", 19),
+    ("VECTORIZED", 22),
+];
+
 /// The value of a built-in constant, such as `pi`, `INT` or `SHARED`.
 pub fn constant(name: &str) -> Option<Scalar> {
     match name {
         "pi" => Some(std::f64::consts::PI.into()),
         "e" => Some(std::f64::consts::E.into()),
+        _ if name.starts_with("HINT_") => {
+            HINTS.iter().find(|hint| hint.0 == &name[5..]).map(|hint| (1_i32 << hint.1).into())
+        }
         _ if !name.starts_with(|c: char| c.is_ascii_uppercase()) => None,
         _ => {
             let as_type = Type::all().find(|ty| ty.name() == name).map(|ty| ColumnType::from(ty).id().into());

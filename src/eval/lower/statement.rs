@@ -274,7 +274,10 @@ impl Lowerer<'_> {
         let defined = self.body(function, &declared, false);
         if defined.is_err() {
             let functions = &mut self.namespace.write().functions;
-            before.map_or(functions.shift_remove(name), |before| functions.insert(name.into(), before));
+            match before {
+                Some(before) => functions.insert(name.into(), before),
+                None => functions.shift_remove(name),
+            };
         }
         defined.map(drop)
     }

@@ -60,6 +60,7 @@ impl Lowerer<'_> {
             }
             _ => {}
         }
+        let could_mislead = items.after_test && !matches!(items.peek(0), Some(ItemKind::Parens(_)));
         let term = self.term(items)?;
         let expr = if self.takes_rest(&term, items) {
             let argument = self.binary(items, 0)?;
@@ -67,7 +68,12 @@ impl Lowerer<'_> {
         } else {
             self.finish(term, items.since(start))
         };
-        if items.is_operator(0, "?") { self.conditional(items, expr, start) } else { Ok(expr) }
+        match items.is_operator(0, "?") {
+            // `?` binds tighter than any operator, so `a < b ? c : d` would compare `a` with a branch.
+            true if could_mislead => Err(self.error("put the condition before `?` in parentheses", items.here())),
+            true => self.conditional(items, expr, start),
+            false => Ok(expr),
+        }
     }
 
     /// Whether `term` is a function written before its one argument.
