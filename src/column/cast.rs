@@ -20,6 +20,7 @@ impl Type {
             (Nothing, _) | (Literal, Literal) | (Integral, Temporal) | (Temporal, Integral) => true,
             (Temporal, Temporal) => calendar::converts(self, to),
             (Literal, Decimal) => true,
+            (Integral, Literal) => self == Type::Char,
             _ => self == to || self.is_numeric() && to.is_numeric(),
         }
     }

@@ -102,6 +102,7 @@ impl Arithmetic {
             _ if !is_number(a) || !is_number(b) => return None,
             Ratio => Type::Double,
             Sub if a.is_temporal() && b.is_temporal() => count(common_type(a, b)?),
+            Add if a.is_temporal() && a == b => a,
             _ if a.is_temporal() && b.is_temporal() => return None,
             Add | Sub if a.is_temporal() && !b.is_floating() => a,
             Add if b.is_temporal() && !a.is_floating() => b,
