@@ -2,15 +2,27 @@
 //!
 //! `BLESS=1 cargo test` rewrites the expected output of every golden test.
 
+mod asof_model;
 mod command_line;
 mod examples;
 mod golden;
+mod imports;
 mod limits;
 mod robustness;
+mod shared;
 
 use libtest_mimic::{Arguments, Trial};
 
-const MODULES: &[fn() -> Vec<Trial>] = &[command_line::trials, examples::trials, golden::trials, limits::trials, robustness::trials];
+const MODULES: &[fn() -> Vec<Trial>] = &[
+    asof_model::trials,
+    imports::trials,
+    shared::trials,
+    command_line::trials,
+    examples::trials,
+    golden::trials,
+    limits::trials,
+    robustness::trials,
+];
 
 fn main() -> std::process::ExitCode {
     libtest_mimic::run(&Arguments::from_args(), MODULES.iter().flat_map(|trials| trials()).collect()).exit_code()

@@ -81,7 +81,7 @@ fn rename(call: &mut Call) -> Result<Value> {
                 labels => Ok(labels),
             };
             let mut matrix = crate::value::Matrix::clone(matrix);
-            if matches!(call.arg(2), Value::Nothing) {
+            if call.args.len() < 3 {
                 matrix.col_labels = labels(1, matrix.cols)?;
             } else {
                 (matrix.row_labels, matrix.col_labels) = (labels(1, matrix.rows)?, labels(2, matrix.cols)?);
