@@ -14,8 +14,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::column::memory;
 use crate::eval::{Echo, Node, Session};
+use crate::io;
+use crate::stream;
 use crate::value::{Clock, Result, STACK_BYTES, World};
-use crate::{io, stream};
 
 /// An open interpreter for DolphinDB script. With no script it reads statements from the terminal or a pipe.
 #[derive(Parser)]

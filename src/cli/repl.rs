@@ -17,6 +17,7 @@ use crate::syntax;
 
 const PROMPT: &str = "> ";
 const MORE: &str = ". ";
+const SHORT_STATEMENT: usize = 16 << 10;
 
 enum Input {
     Line(Vec<u8>),
@@ -38,7 +39,7 @@ pub fn run(mut session: Session, echo: Echo) -> bool {
         }
         println!("vaquita {}. Ctrl-C stops a statement, and Ctrl-D leaves.", env!("CARGO_PKG_VERSION"));
     }
-    let mut pending = Pending { interactive, echo, text: Vec::new(), first_line: 1 };
+    let mut pending = Pending { interactive, echo, text: Vec::new(), first_line: 1, retry_at: 0 };
     loop {
         let _ = prompts.send(if pending.text.is_empty() { PROMPT } else { MORE });
         match wait(&mut session, &lines, &mut pending) {
@@ -58,13 +59,19 @@ struct Pending {
     echo: Echo,
     text: Vec<u8>,
     first_line: usize,
+    /// A long statement is checked for its end less and less often, which keeps reading it linear.
+    retry_at: usize,
 }
 
 impl Pending {
     fn add(&mut self, session: &mut Session, line: &[u8]) {
         // In a pipe, the next line may carry on a statement that looks complete, as `where` or `else` do.
-        if !self.interactive && !syntax::continues(line) && self.is_complete() {
-            self.submit(session);
+        if !self.interactive && !syntax::continues(line) && self.text.len() >= self.retry_at {
+            if self.is_complete() {
+                self.submit(session);
+            } else if self.text.len() > SHORT_STATEMENT {
+                self.retry_at = self.text.len() * 5 / 4;
+            }
         }
         self.text.extend(line.iter().chain(b"\n"));
         if self.interactive && self.is_complete() {
@@ -78,6 +85,7 @@ impl Pending {
 
     fn submit(&mut self, session: &mut Session) {
         let text = std::mem::take(&mut self.text);
+        self.retry_at = 0;
         let decoded = syntax::decode(&text).text;
         let numbered = format!("line://{}\n{decoded}", self.first_line);
         self.first_line += if self.interactive { 0 } else { decoded.lines().count() };

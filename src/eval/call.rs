@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Session;
+use super::host::MAX_CALLS;
 use super::place::Place;
 use super::session::Frame;
 use super::statement::Flow;
@@ -172,6 +173,12 @@ impl Session {
         }
         self.check_depth()?;
         self.step()?;
+        let depth = MAX_CALLS - self.callers.len();
+        if body.routine.is_some()
+            && let Some(result) = function.try_in_registers(self, slots, depth)?
+        {
+            return Ok(result);
+        }
         slots.resize_with(body.variables.len(), Value::default);
         for (slot, parameter) in slots.iter_mut().zip(&function.parameters) {
             if let (Value::Nothing, Some(default)) = (&slot, &parameter.default) {

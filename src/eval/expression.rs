@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::Session;
-use super::number::Number;
 use super::session::contents;
 use crate::column::bail;
 use crate::sql;
-use crate::value::{Expr, ExprKind, Function, Host, Name, Notation, Result, Slot, Value};
+use crate::value::{Expr, ExprKind, Function, Host, Name, Notation, Number, Result, Slot, Value};
 
 impl Session {
     pub(super) fn value(&mut self, expr: &Expr) -> Result<Value> {
@@ -27,7 +26,7 @@ impl Session {
     }
 
     /// Tries for the value without making one. Nothing here has an effect, so a miss costs only the attempt.
-    #[inline]
+    #[inline(always)]
     pub(super) fn number(&self, expr: &Expr) -> Number {
         let value = match &expr.kind {
             ExprKind::Const(value) => Some(value),
@@ -38,6 +37,7 @@ impl Session {
         if let Some(Value::Scalar(scalar)) = value { Number::of(scalar) } else { Number::MISS }
     }
 
+    #[inline(never)]
     fn operation(&self, symbol: &str, args: &[Expr]) -> Number {
         let [left, right] = args else { return Number::MISS };
         // Chains lean left, so starting on the right finds a miss soonest.
@@ -140,13 +140,10 @@ impl Session {
         };
         match variable.or_else(|| self.world().shared.read().get(name).cloned()) {
             Some(value) => Ok(value),
-            None => self
-                .namespace
-                .read()
-                .resolve(name)?
-                .map(Value::Function)
-                .ok_or(())
-                .or_else(|()| Err(self.unknown(name))),
+            None => {
+                let function = self.namespace.read().resolve(name)?;
+                function.map(Value::Function).ok_or_else(|| self.unknown(name))
+            }
         }
     }
 

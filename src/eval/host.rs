@@ -11,7 +11,7 @@ use crate::syntax::ast::{Statement, StatementKind};
 use crate::value::{Error, Expr, Function, Host, Name, Result, STACK_BYTES, Value, World};
 
 /// The depth of recursion at which DolphinDB gives up too.
-const MAX_CALLS: usize = 1000;
+pub(super) const MAX_CALLS: usize = 1000;
 
 impl Session {
     /// Called at each turn of a loop and each call of a script function.

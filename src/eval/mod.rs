@@ -5,7 +5,6 @@ mod expression;
 mod host;
 mod lower;
 mod namespace;
-mod number;
 mod place;
 mod session;
 mod statement;

@@ -45,6 +45,8 @@ pub struct Body {
     /// The slots of the outer variables that a lambda uses, and whether it changes each. They are passed as arguments
     /// after the parameters.
     pub captures: Vec<(u32, bool)>,
+    /// A faster form of the statements, if they only compute with numbers.
+    pub routine: Option<super::Routine>,
 }
 
 /// `function{a, , b}`. A `Nothing` among `args` is filled by the call.

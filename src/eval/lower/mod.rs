@@ -162,7 +162,8 @@ impl<'s> Lowerer<'s> {
 
     /// The slot that an assignment to `name` writes.
     fn declare(&mut self, name: &str, span: ast::Span) -> Result<u32> {
-        if literal::constant(name).is_some() {
+        // `e` and `pi` are too common as names of variables to be refused.
+        if name.starts_with(char::is_uppercase) && literal::constant(name).is_some() {
             return Err(self.error(format!("{name} is a built-in constant, so it cannot be a variable"), span));
         }
         let slot = match self.scopes.last_mut() {

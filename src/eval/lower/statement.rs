@@ -6,8 +6,8 @@ use super::expression::Items;
 use super::{Lowerer, Mode, Scope, root};
 use crate::syntax::ast::{self, Item, ItemKind, StatementKind};
 use crate::value::{
-    Body, Expr, ExprKind, Formal, Function, Host, Name, Notation, Operator, Result, ScriptFunction, Slot, Stmt,
-    StmtKind, Value,
+    Body, Expr, ExprKind, Formal, Function, Host, Name, Notation, Operator, Result, Routine, ScriptFunction, Slot,
+    Stmt, StmtKind, Value,
 };
 
 impl Lowerer<'_> {
@@ -315,8 +315,11 @@ impl Lowerer<'_> {
             return Err(self.error("two parameters of this function have the same name", function.span));
         }
         let captures = scope.captures.iter().map(|capture| (capture.slot, capture.changed)).collect();
+        let statements = statements?;
+        let keeps_to_itself = scope.captures.is_empty() && !declared.parameters.iter().any(|formal| formal.mutable);
         let _ = declared.body.set(Body {
-            statements: statements?,
+            routine: keeps_to_itself.then(|| Routine::compile(&statements, scope.variables.len())).flatten(),
+            statements,
             variables: scope.variables.into_iter().collect(),
             captures,
         });

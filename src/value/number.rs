@@ -6,7 +6,7 @@
 
 use crate::column::{NULL_F64, NULL_I64, Scalar, Type};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Bool,
     Int,
@@ -15,7 +15,7 @@ enum Kind {
     Miss,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Number {
     kind: Kind,
     bits: i64,
@@ -81,6 +81,21 @@ impl Number {
     #[inline(always)]
     fn real(self) -> f64 {
         if self.kind == Kind::Double { f64::from_bits(self.bits as u64) } else { self.bits as f64 }
+    }
+
+    /// The first value of a loop's counter. It is a miss unless the loop goes up through integers.
+    pub fn counting_up_to(self, last: Number) -> Number {
+        let are_integers = [self, last].iter().all(|end| matches!(end.kind, Kind::Int | Kind::Long));
+        if are_integers && self.bits <= last.bits {
+            Number { kind: self.kind.max(last.kind), ..self }
+        } else {
+            Self::MISS
+        }
+    }
+
+    /// Whether `apply` covers an operator.
+    pub fn knows(operator: &str) -> bool {
+        !integers(operator, Kind::Int, 1, 1).is_miss()
     }
 
     #[inline(always)]
