@@ -222,13 +222,6 @@ impl Session {
             .map(|(name, _)| name)
             .collect()
     }
-
-    /// Defines or replaces a variable of the session.
-    pub fn set_variable(&mut self, name: &str, value: Value) -> Result<()> {
-        let slot = self.declare(name);
-        self.global_slots()[slot as usize] = value.stored()?;
-        Ok(())
-    }
 }
 
 /// The value in a slot, if it is set.

@@ -11,11 +11,6 @@ impl Span {
     pub fn new(start: usize, end: usize) -> Self {
         Self { start: start as u32, end: end as u32 }
     }
-
-    /// From the start of `self` to the end of `last`.
-    pub fn to(self, last: Span) -> Span {
-        Span { start: self.start, end: last.end }
-    }
 }
 
 #[derive(Debug)]
@@ -338,6 +333,4 @@ pub struct ColumnDefinition {
     pub name: Name,
     /// As written, without spaces: `INT`, `DECIMAL32(2)[]`.
     pub type_name: Name,
-    /// The `key=value` runs in brackets after the type.
-    pub attributes: Vec<Run>,
 }

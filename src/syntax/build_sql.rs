@@ -231,8 +231,8 @@ impl Builder {
         let column = name(&children.required());
         let mut type_name = name(&children.required());
         type_name.text = type_name.text.split_whitespace().collect::<String>().into();
-        let attributes = children.next().map_or(Ok(Vec::new()), |list| self.runs(list))?;
-        Ok(ColumnDefinition { name: column, type_name, attributes })
+        // What follows in brackets, a comment or a way to compress, changes no result.
+        Ok(ColumnDefinition { name: column, type_name })
     }
 }
 

@@ -106,16 +106,6 @@ impl Function {
         }
     }
 
-    /// Whether the two are the same definition.
-    pub fn is(&self, other: &Function) -> bool {
-        match (self, other) {
-            (Function::Builtin(a), Function::Builtin(b)) => a.name() == b.name(),
-            (Function::Script(a), Function::Script(b)) => Arc::ptr_eq(a, b),
-            (Function::Partial(a), Function::Partial(b)) => Arc::ptr_eq(a, b),
-            _ => false,
-        }
-    }
-
     /// The name of each parameter that a call can fill, and whether it must.
     pub fn parameters(&self) -> Vec<(&str, bool)> {
         match self {

@@ -26,7 +26,7 @@ mod variant;
 mod world;
 
 pub(crate) use builtin::builtins;
-pub use builtin::{Builtin, Class, Grouped, Incremental, Parameter, Scan};
+pub use builtin::{Builtin, Class, Parameter, Scan};
 pub use call::Call;
 pub use code::{Expr, ExprKind, Name, Notation, Slot};
 pub use collections::{Dict, Matrix, Set, Tuple};
@@ -43,5 +43,5 @@ pub use quote::spread;
 pub use statement::{Stmt, StmtKind};
 pub use memory_table::{Keying, MemoryTable};
 pub use table::{Store, Table};
-pub use variant::{Handle, Object, Value};
+pub use variant::{Object, Value};
 pub use world::{Clock, World};
