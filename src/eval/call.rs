@@ -86,11 +86,16 @@ impl Session {
 
     #[inline]
     fn call_with(&mut self, function: &Function, args: &[Expr], values: &mut Vec<Value>) -> Result<Value> {
-        if (0..args.len()).any(|position| function.changes(position)) {
+        // A built-in changes its first argument at most.
+        let candidates = if let Function::Builtin(_) = function { args.len().min(1) } else { args.len() };
+        if (0..candidates).any(|position| function.changes(position)) {
             return self.call_changing(function, args, values);
         }
         for arg in args {
-            values.push(self.value(arg)?);
+            match self.plain_element(arg) {
+                Some(element) => values.push(element.into()),
+                None => values.push(self.value(arg)?),
+            }
         }
         match function {
             Function::Script(function) => self.run_function(function, values),

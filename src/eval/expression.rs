@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Session;
 use super::session::contents;
-use crate::column::bail;
+use crate::column::{Scalar, bail};
 use crate::sql;
 use crate::value::{Expr, ExprKind, Function, Host, Name, Notation, Number, Result, Slot, Value};
 
@@ -51,10 +51,18 @@ impl Session {
 
     /// An element of a vector that is in a variable.
     #[inline]
-    fn element(&self, vector: &Expr, position: Number) -> Option<crate::column::Scalar> {
+    fn element(&self, vector: &Expr, position: Number) -> Option<Scalar> {
         let ExprKind::Name { slot: Slot::Local(slot), .. } = vector.kind else { return None };
         let column = self.frame.slots.get(slot as usize)?.as_vector().filter(|column| column.is_flat())?;
         Some(column.get(position.position()?))
+    }
+
+    /// `x[i]` where `x` is a vector in a variable, which is what the arguments of a call in a loop mostly are.
+    #[inline(always)]
+    pub(super) fn plain_element(&self, expr: &Expr) -> Option<Scalar> {
+        let ExprKind::Call { notation: Notation::INDEX, args, .. } = &expr.kind else { return None };
+        let [vector, position] = args.as_slice() else { return None };
+        self.element(vector, self.number(position))
     }
 
     fn general(&mut self, expr: &Expr) -> Result<Value> {
