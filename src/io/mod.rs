@@ -1,10 +1,12 @@
 //! Files: text, Parquet, Arrow IPC, and the formats that vaquita stores its own state in.
 
 pub mod columnar;
+pub mod database;
 mod from_arrow;
+pub mod log;
 mod paths;
 pub mod sealed;
 pub mod text;
 mod to_arrow;
 
-pub use paths::{Home, failure, replace_file, resolve};
+pub use paths::{Home, failure, file_name, replace_file, resolve};

@@ -1,10 +1,11 @@
 //! Where files live, and writing one so that a crash leaves the old or the new and never a part.
 
-use std::fs::{self, File};
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
 use std::io::{BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::column::bail;
 use crate::value::{Error, Host, Result};
@@ -15,7 +16,11 @@ pub struct Home {
     folder: RwLock<Option<PathBuf>>,
     /// `None` allows every path.
     allowed: RwLock<Option<Vec<PathBuf>>>,
+    /// The locks on the folders that this process writes to. The system frees them however the process ends.
+    claims: Mutex<BTreeMap<PathBuf, File>>,
 }
+
+const LOCK_FILE: &str = "writer.lock";
 
 impl Home {
     pub fn set_folder(&self, folder: &Path) {
@@ -28,10 +33,40 @@ impl Home {
         self.folder.read().clone().unwrap_or_else(default)
     }
 
+    /// Makes this the only process that writes to a folder, making the folder if need be.
+    pub fn claim(&self, folder: &Path) -> Result<()> {
+        let (mut claims, path) = (self.claims.lock(), folder.join(LOCK_FILE));
+        if claims.contains_key(folder) {
+            return Ok(());
+        }
+        let lock = fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(failure("write", &path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(drop(claims.insert(folder.to_owned(), lock))),
+            Err(TryLockError::WouldBlock) => bail!(
+                "another vaquita process is writing to {}: wait for it to end, or choose another folder with --home",
+                folder.display()
+            ),
+            Err(TryLockError::Error(cause)) => Err(failure("lock", &path)(cause)),
+        }
+    }
+
+    /// Gives up a folder that is being deleted.
+    pub fn release(&self, folder: &Path) {
+        if let Some(_lock) = self.claims.lock().remove(folder) {
+            fs::remove_file(folder.join(LOCK_FILE)).ok();
+        }
+    }
+
     /// Keeps file functions inside the home folder and some others. Relative paths then start at the home folder.
     pub fn confine(&self, others: &[PathBuf]) {
         *self.allowed.write() = Some(others.iter().chain([&self.folder()]).map(|folder| real_path(folder)).collect());
     }
+}
+
+/// A script's name for something as one part of a path, whatever it holds. Different names stay different.
+pub fn file_name(name: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+    name.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("~{:X}~", u32::from(c)) }).collect::<String>()
 }
 
 /// The path that a script means. Every file function goes through here.

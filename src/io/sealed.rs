@@ -51,6 +51,14 @@ pub fn read(path: &Path, format: &Format) -> Result<Vec<u8>> {
     }
 }
 
+pub fn write_json(path: &Path, format: &Format, value: &impl serde::Serialize) -> Result<()> {
+    write(path, format, &serde_json::to_vec(value).map_err(failure("write", path))?)
+}
+
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path, format: &Format) -> Result<T> {
+    serde_json::from_slice(&read(path, format)?).map_err(failure("read", path))
+}
+
 /// Each frame is its length in eight bytes and then an Arrow IPC stream.
 pub fn write_frames(path: &Path, format: &Format, frames: &[Frame]) -> Result<()> {
     let mut body = Vec::new();

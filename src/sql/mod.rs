@@ -10,7 +10,9 @@ mod interval;
 pub mod join;
 mod modify;
 mod naming;
+mod partitioned;
 mod pivot;
+mod prune;
 mod relation;
 mod select;
 mod source;
@@ -22,6 +24,7 @@ pub use data_source::DataSource;
 pub use formula::{Formula, Input, spread};
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;
+pub use partitioned::data_sources;
 pub use relation::Relation;
 pub use window_join::window_offsets;
 

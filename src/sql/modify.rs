@@ -1,19 +1,28 @@
 //! `update`, `delete`, `insert into` and upserts. Each computes its whole change first, so a failure changes nothing.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::formula::spread;
 use super::grouping::Contexts;
-use super::{Binder, Formula, Input, Relation, Scope, select, source};
+use super::{Binder, Formula, Input, Relation, Scope, prune, select, source};
 use crate::column::{Column, Frame, NO_ROW, Type, bail};
+use crate::kernels::groups::Members;
 use crate::kernels::keys::KeyIndex;
 use crate::value::query::{Source, Update};
-use crate::value::{Expr, Host, Name, Result, Table, Value};
+use crate::value::{Expr, Host, Name, Part, Result, Table, Value};
 
 /// The table that a statement changes, as it was read, and the rows of the statement's source that `where` keeps.
 struct Target {
     table: Table,
     before: Frame,
     rows: Relation,
+    /// Of a partitioned table, the partitions that were read, each with its rows of `before`.
+    parts: Vec<(Arc<dyn Part>, Range<usize>)>,
 }
+
+/// Changes some rows of a table or of one partition. For a partition it is also told which of all the rows these are.
+type Change<'a> = dyn FnMut(&mut Frame, &[u32], Option<&[u32]>) -> Result<()> + 'a;
 
 impl Target {
     /// The target is the first table of `from` that passes the test.
@@ -24,18 +33,34 @@ impl Target {
         is_target: &dyn Fn(&Table, &[Name]) -> bool,
         filters: &[Expr],
     ) -> Result<Target> {
-        let mut found = None;
-        let rows = source::open_with(host, scope, from, &mut |table, names| {
-            let frame = table.read()?;
-            let mut rows = Relation::new(&frame, names);
-            if found.is_none() && is_target(table, names) {
-                rows.number_rows();
-                found = Some((table.clone(), frame));
+        let (mut found, mut parts) = (None, Vec::new());
+        let is_join = |code: &Expr| code.as_builtin_call().is_some_and(|(call, _)| super::join::JoinCall::named(call.name()).is_some());
+        let is_alone = matches!(from, Source::Table { table, .. } if !is_join(table));
+        let rows = source::open_with(host, scope, from, &mut |host, table, names| {
+            if found.is_some() || !is_target(table, names) {
+                return Ok(Relation::new(&table.read()?, names));
             }
+            let frame = match table.partitioned() {
+                None => table.read()?,
+                Some(partitioned) => {
+                    let (all, mut frame) = (partitioned.parts()?, table.schema());
+                    let (schema, filters) = (Relation::new(&frame, names), if is_alone { filters } else { &[] });
+                    let conditions = prune::leading_conditions(host, scope, &schema, filters);
+                    for part in prune::prune(host, all, &conditions) {
+                        let start = frame.rows();
+                        frame.append(&part.read(&(0..frame.width()).collect::<Vec<_>>())?)?;
+                        parts.push((part, start..frame.rows()));
+                    }
+                    frame
+                }
+            };
+            let mut rows = Relation::new(&frame, names);
+            rows.number_rows();
+            found = Some((table.clone(), frame));
             Ok(rows)
         })?;
         let Some((table, before)) = found else { bail!("the table to change must be one of those after from") };
-        Ok(Target { table, before, rows: select::filter(host, scope, rows, filters)? })
+        Ok(Target { table, before, parts, rows: select::filter(host, scope, rows, filters)? })
     }
 
     /// For each of some rows, the target's row, or `NO_ROW` where an outer join has none.
@@ -44,8 +69,20 @@ impl Target {
         Ok(numbers.iter().map(|&row| u32::try_from(row).unwrap_or(NO_ROW)).collect())
     }
 
-    /// Applies a change to the rows that were read. Rows appended since then stay as they are.
-    fn edit(mut self, change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<Value> {
+    /// Applies a change to some rows of `before`. Rows appended since the table was read stay as they are.
+    fn edit(mut self, touched: &[u32], change: &mut Change) -> Result<Value> {
+        if let Some(partitioned) = self.table.partitioned() {
+            let part_of = |row: &u32| self.parts.partition_point(|(_, rows)| rows.end <= *row as usize) as u32;
+            let members = Members::new(&touched.iter().map(part_of).collect::<Vec<_>>(), self.parts.len());
+            let mut changes = Vec::new();
+            for ((part, range), index) in self.parts.iter().zip(0..).filter(|(_, index)| !members.of(*index).is_empty()) {
+                let rows: Vec<u32> = members.of(index).iter().map(|&at| touched[at as usize] - range.start as u32).collect();
+                let mut frame = self.before.slice(range.clone());
+                change(&mut frame, &rows, Some(members.of(index)))?;
+                changes.push((part.clone(), frame));
+            }
+            return partitioned.replace(changes).map(|()| Value::Nothing);
+        }
         let (rows, width) = (self.before.rows(), self.before.width());
         // Dropping the views lets the change overwrite columns in place.
         (self.before, self.rows) = (Frame::default(), Relation::without_columns(0));
@@ -53,7 +90,7 @@ impl Target {
             if frame.rows() < rows || frame.width() < width {
                 bail!("the table was changed by another session while this statement ran");
             }
-            change(frame)
+            change(frame, touched, None)
         })?;
         Ok(Value::Nothing)
     }
@@ -83,6 +120,13 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
         if position.is_some_and(|position| table.keys().contains(&position)) {
             bail!("the key column '{name}' cannot be updated");
         }
+        match (table.partitioned(), position) {
+            (Some(_), None) => bail!("update cannot add the column '{name}' to a database table: use addColumn"),
+            (Some(table), Some(position)) if table.fixed_columns().contains(&position) => {
+                bail!("the partition or key column '{name}' cannot be updated")
+            }
+            _ => {}
+        }
         let ty = position.map(|position| target.before.columns()[position].column_type());
         let values = match (&contexts, &formula, ty) {
             // One vector written into an array-vector column is the new value of every row.
@@ -106,13 +150,14 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
     }
     let numbers = crate::column::gather(&numbers, &matched, NO_ROW);
     drop(contexts);
-    target.edit(&mut |frame| {
+    target.edit(&numbers, &mut |frame, rows, chosen| {
+        let own = |values: &Column| chosen.map_or_else(|| values.clone(), |chosen| values.take(chosen));
         let mut added = Vec::new();
         for (name, values) in changes.iter().filter(|(name, _)| frame.position(name).is_none()) {
             added.push((name, Column::nulls(values.column_type(), frame.rows())?));
         }
         added.into_iter().try_for_each(|(name, nulls)| frame.set_column(name, nulls))?;
-        Ok(changes.iter().try_for_each(|(name, values)| frame.put(frame.find(name)?, &numbers, values))?)
+        Ok(changes.iter().try_for_each(|(name, values)| frame.put(frame.find(name)?, rows, &own(values)))?)
     })
 }
 
@@ -124,13 +169,12 @@ pub fn delete(
     filters: &[Expr],
 ) -> Result<Value> {
     let target = Target::open(host, scope, from, &|_, names| name.is_none_or(|name| names.contains(name)), filters)?;
-    let mut doomed = vec![false; target.before.rows()];
-    Target::row_numbers(&target.rows)?
-        .into_iter()
-        .filter(|&row| row != NO_ROW)
-        .for_each(|row| doomed[row as usize] = true);
-    target.edit(&mut |frame| {
-        let kept: Vec<u32> = (0..frame.rows() as u32).filter(|&row| doomed.get(row as usize) != Some(&true)).collect();
+    let mut numbers = Target::row_numbers(&target.rows)?;
+    numbers.retain(|&row| row != NO_ROW);
+    target.edit(&numbers, &mut |frame, rows, _| {
+        let mut doomed = vec![false; frame.rows()];
+        rows.iter().for_each(|&row| doomed[row as usize] = true);
+        let kept: Vec<u32> = (0..frame.rows() as u32).filter(|&row| !doomed[row as usize]).collect();
         *frame = frame.take(&kept);
         Ok(())
     })

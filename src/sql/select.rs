@@ -2,7 +2,7 @@
 
 use super::formula::{spread, true_rows};
 use super::grouping::{self, Contexts};
-use super::{Binder, Formula, Input, Item, Relation, Scope, pivot, source};
+use super::{Binder, Formula, Input, Item, Relation, Scope, partitioned, pivot, source};
 use crate::column::{Column, Frame, bail};
 use crate::kernels::sort::sort_rows;
 use crate::value::query::{Select, SortKey};
@@ -26,7 +26,16 @@ impl From<Frame> for Selected {
 }
 
 pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select) -> Result<Value> {
-    let from = select.from.as_ref().map_or(Ok(Relation::without_columns(1)), |from| source::open(host, scope, from))?;
+    let from = match &select.from {
+        None => Relation::without_columns(1),
+        Some(from) => match source::single_table(host, scope, from)? {
+            Some((table, names)) if table.partitioned().is_some() => {
+                return partitioned::run(host, scope, select, &table, &names);
+            }
+            Some((table, names)) => Relation::new(&table.read()?, &names),
+            None => source::open(host, scope, from)?,
+        },
+    };
     let rows = filter(host, scope, from, &select.filters)?;
     run_on(host, scope, select, rows)
 }
@@ -214,6 +223,11 @@ impl Limit {
         }
         Ok(Some(Limit { offset: offset as usize, count }))
     }
+}
+
+/// The position after the last row that `top` or `limit` takes, in a query without `context by`.
+pub fn limit_end(host: &mut dyn Host, scope: &Scope, select: &Select) -> Result<Option<usize>> {
+    Ok(Limit::of(host, scope, select)?.map(|limit| limit.offset.saturating_add(limit.count as usize)))
 }
 
 fn finish(

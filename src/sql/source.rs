@@ -7,11 +7,26 @@ use crate::value::query::Source;
 use crate::value::{Expr, ExprKind, Host, Name, Result, Table, Value};
 
 pub fn open(host: &mut dyn Host, scope: &Scope, source: &Source) -> Result<Relation> {
-    open_with(host, scope, source, &mut |table, names| Ok(Relation::new(&table.read()?, names)))
+    open_with(host, scope, source, &mut |_, table, names| Ok(Relation::new(&table.read()?, names)))
+}
+
+/// The table and its names, if the clause is one table and not a join.
+pub fn single_table(host: &mut dyn Host, scope: &Scope, source: &Source) -> Result<Option<(Table, Vec<Name>)>> {
+    let Source::Table { table: code, alias } = source else { return Ok(None) };
+    let (code, alias) = match &code.kind {
+        ExprKind::Alias { value, names } => (&**value, names.first()),
+        _ => (code, alias.as_ref()),
+    };
+    if code.as_builtin_call().is_some_and(|(builtin, _)| JoinCall::named(builtin.name()).is_some()) {
+        return Ok(None);
+    }
+    let table = table_of(host, scope, code)?;
+    let names = table_names(&table, alias.or(code.label()));
+    Ok(Some((table, names)))
 }
 
 /// Turns each table of a `from` clause, with its names, into rows.
-pub type Reader<'a> = dyn FnMut(&Table, &[Name]) -> Result<Relation> + 'a;
+pub type Reader<'a> = dyn FnMut(&mut dyn Host, &Table, &[Name]) -> Result<Relation> + 'a;
 
 pub fn open_with(host: &mut dyn Host, scope: &Scope, source: &Source, read: &mut Reader) -> Result<Relation> {
     match source {
@@ -47,7 +62,7 @@ fn open_table(
         });
     }
     let table = table_of(host, scope, code)?;
-    read(&table, &table_names(&table, alias.or(code.label())))
+    read(host, &table, &table_names(&table, alias.or(code.label())))
 }
 
 pub fn table_of(host: &mut dyn Host, scope: &Scope, code: &Expr) -> Result<Table> {

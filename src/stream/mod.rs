@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 pub use table::{Duplicates, StreamTable};
 
 use crate::column::bail;
+use crate::io::database;
 use crate::value::{Host, Name, Result, Value};
 
 /// The streaming state of one world.
@@ -41,12 +42,19 @@ impl Streams {
 pub fn finish(host: &mut dyn Host) -> Result<()> {
     let streams = Streams::of(host);
     let settled = jobs::wait_for_all(host).and_then(|()| streams.delivery.deliver_held_back(&streams, host));
-    abandon(host);
-    settled
+    stop(host);
+    settled.and(database::checkpoint(host))
 }
 
-/// Ends a run without waiting. Handlers and timers hold sessions, which hold the world, so nothing is freed before this.
+/// Ends a run without waiting.
 pub fn abandon(host: &dyn Host) {
+    stop(host);
+    // The run has failed already, and rows that cannot be moved are safe in their logs.
+    database::checkpoint(host).ok();
+}
+
+/// Handlers and timers hold sessions, which hold the world, so nothing is freed before this.
+fn stop(host: &dyn Host) {
     let streams = Streams::of(host);
     streams.jobs.lock().values().for_each(|job| job.cancel());
     streams.scheduler.stop();

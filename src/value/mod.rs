@@ -42,6 +42,6 @@ pub use operator::Operator;
 pub use quote::spread;
 pub use statement::{Stmt, StmtKind};
 pub use memory_table::{Keying, MemoryTable};
-pub use table::{Store, Table};
 pub use variant::{Object, Value};
+pub use table::{Part, Partitioned, Store, Table};
 pub use world::{Clock, World};

@@ -54,6 +54,40 @@ pub trait Store: Any + Send + Sync {
     fn duplicate(&self) -> Option<Arc<dyn Store>> {
         None
     }
+
+    /// The store as its partitions, if it can be read and changed one at a time.
+    fn partitioned(&self) -> Option<&dyn Partitioned> {
+        None
+    }
+}
+
+/// A table that may be larger than memory. Every change is all or nothing.
+pub trait Partitioned {
+    /// The partitions that have rows, as they are now.
+    fn parts(&self) -> Result<Vec<Arc<dyn Part>>>;
+
+    fn partition_columns(&self) -> Vec<usize>;
+
+    /// The columns that `update` must leave alone.
+    fn fixed_columns(&self) -> Vec<usize>;
+
+    /// Gives some parts new rows. Fails if any has changed since it was listed.
+    fn replace(&self, changes: Vec<(Arc<dyn Part>, Frame)>) -> Result<()>;
+
+    /// Changes the columns, by applying `change` to the schema and then to each partition.
+    fn reshape(&self, change: &dyn Fn(&Frame) -> Result<Frame>) -> Result<()>;
+}
+
+/// One partition at one moment.
+pub trait Part: Any + Send + Sync {
+    /// The columns at some ascending positions.
+    fn read(&self, columns: &[usize]) -> Result<Frame>;
+
+    /// Values that none of a column's is below or above, if they are known and it has no null.
+    fn bounds(&self, column: usize) -> Option<[Scalar; 2]>;
+
+    /// False only if the column has none of these values.
+    fn may_hold(&self, column: usize, values: &Column) -> bool;
 }
 
 /// Clones are the same table. Assignment from a variable calls [`assigned`](Table::assigned) instead.

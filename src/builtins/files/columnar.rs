@@ -1,5 +1,8 @@
 //! The `parquet` and `feather` plugins, which are built in.
 
+use std::fs::File;
+use std::path::Path;
+
 use arrow::ipc::CompressionType;
 use parquet::basic::Compression;
 
@@ -53,6 +56,19 @@ fn load_plugin(call: &mut Call) -> Result<Value> {
 pub fn load_parquet(call: &Call, first: usize) -> Result<Frame> {
     let path = io::resolve(call.host, &call.string(first)?)?;
     let file = Parquet::open(&path)?;
+    let (wanted, schema) = wanted_columns(call, first, &file, &path)?;
+    let start = call.optional(first + 3, Call::count)?.unwrap_or(0);
+    if start > 0 && start >= file.row_groups() {
+        return Err(call.wrong(first + 3, &format!("below the file's {} row groups", file.row_groups())));
+    }
+    let count = call.optional(first + 4, Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
+    let (groups, progress) = (start..file.row_groups().min(start.saturating_add(count)), Progress::new(&path));
+    file.read(&wanted, &schema, groups, &|done, total| progress.set(done, total))
+        .map_err(failure("read the Parquet file", &path))
+}
+
+/// The positions to load, and their names and types.
+pub fn wanted_columns(call: &Call, first: usize, file: &Parquet<File>, path: &Path) -> Result<(Vec<usize>, Frame)> {
     let wanted: Vec<usize> = match call.optional(first + 2, Call::column)? {
         Some(positions) => positions.to_i64s()?.iter().map(|&position| position as usize).collect(),
         None => (0..file.width()).collect(),
@@ -64,7 +80,7 @@ pub fn load_parquet(call: &Call, first: usize) -> Result<Frame> {
         return Err(call.wrong(first + 2, &format!("ascending positions below {}", file.width())));
     }
     let schema = match call.optional(first + 1, Call::frame)? {
-        None => file.schema(&wanted).map_err(failure("read", &path))?,
+        None => file.schema(&wanted).map_err(failure("read", path))?,
         Some(schema) => {
             let specs = column_specs(&schema)?;
             let chosen: Vec<_> = if specs.len() == file.width() {
@@ -78,14 +94,7 @@ pub fn load_parquet(call: &Call, first: usize) -> Result<Frame> {
             Frame::from_pairs(chosen.into_iter().map(|spec| (&*spec.name, Column::empty(spec.ty))))?
         }
     };
-    let start = call.optional(first + 3, Call::count)?.unwrap_or(0);
-    if start > 0 && start >= file.row_groups() {
-        return Err(call.wrong(first + 3, &format!("below the file's {} row groups", file.row_groups())));
-    }
-    let count = call.optional(first + 4, Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
-    let (groups, progress) = (start..file.row_groups().min(start.saturating_add(count)), Progress::new(&path));
-    file.read(&wanted, &schema, groups, &|done, total| progress.set(done, total))
-        .map_err(failure("read the Parquet file", &path))
+    Ok((wanted, schema))
 }
 
 fn save_parquet(call: &mut Call) -> Result<Value> {

@@ -27,7 +27,7 @@ builtins! {
         let first = positions(call, 1, rows)?;
         Ok(rows.project(&first.iter().copied().chain((0..rows.width()).filter(|position| !first.contains(position))).collect::<Vec<_>>()))
     });
-    /// Replaces columns, which take the type of their new values.
+    /// Replaces columns, which take the type of their new values. A database table keeps its values and takes only the type.
     "replaceColumn!(table, colName, newCol)", Effect, |call| change(call, &|call, rows| {
         let positions = positions(call, 1, rows)?;
         let values = if positions.len() > 1 { call.arg(2).items() } else { vec![call.arg(2).clone()] };
@@ -35,7 +35,16 @@ builtins! {
             return Err(call.wrong(2, "a tuple with a vector for each column"));
         }
         let mut changed = rows.clone();
-        positions.iter().zip(values).try_for_each(|(&position, value)| Result::<()>::Ok(changed.set_column(&rows.names()[position], value.to_column()?)?))?;
+        for (&position, value) in positions.iter().zip(values) {
+            let mut column = value.to_column()?;
+            if call.table(0)?.partitioned().is_some() {
+                if !column.is_empty() {
+                    return Err(call.wrong(2, "an empty vector of the new type, for a database table"));
+                }
+                column = rows.columns()[position].cast(column.ty())?;
+            }
+            changed.set_column(&rows.names()[position], column)?;
+        }
         Ok(changed)
     });
     /// A table's column names, or a matrix's column labels.
@@ -66,7 +75,10 @@ pub fn positions(call: &Call, index: usize, rows: &Frame) -> Result<Vec<usize>> 
 
 /// Replaces the columns of the table in argument 0, and returns that table.
 fn change(call: &Call, changed: &dyn Fn(&Call, &Frame) -> Result<Frame>) -> Result<Value> {
-    call.table(0)?.edit(&mut |frame| changed(call, frame).map(|changed| *frame = changed))?;
+    match call.table(0)?.partitioned() {
+        Some(table) => table.reshape(&|rows| changed(call, rows))?,
+        None => call.table(0)?.edit(&mut |frame| changed(call, frame).map(|changed| *frame = changed))?,
+    }
     Ok(call.arg(0).clone())
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::builtins::files::{databases, stored};
+use crate::io::database::StoredTable;
 use crate::column::{Category, Column, Frame, Scalar, Type, bail, fault};
 use crate::value::{Call, Dict, ExprKind, Keying, MemoryTable, Result, Table, Value, builtins};
 
@@ -16,8 +18,8 @@ builtins! {
     "latestKeyedTable(keyColumns, timeColumn, X, [args...])", Volatile, |call| keyed(call, "KEYED", true);
     /// As `latestKeyedTable`.
     "latestIndexedTable(keyColumns, timeColumn, X, [args...])", Volatile, |call| keyed(call, "INDEXED", true);
-    /// Describes a table as a dictionary. Its `colDefs` lists the columns' names and types.
-    "schema(table)", Volatile, schema;
+    /// Describes a table or a database as a dictionary. Its `colDefs` lists the columns' names and types.
+    "schema(table|dbHandle)", Volatile, schema;
 }
 
 /// The rows that the arguments from `first` on describe, in either of the forms that `table` takes.
@@ -124,8 +126,15 @@ fn keyed(call: &mut Call, kind: &'static str, has_time: bool) -> Result<Value> {
 }
 
 fn schema(call: &mut Call) -> Result<Value> {
+    if let Some(database) = databases::as_database(call.arg(0)) {
+        return Ok(Dict::record(databases::describe(call.host, &database)?).into());
+    }
     let table = call.table(0)?;
-    let columns = table.schema();
+    let (columns, in_database) = (table.schema(), table.store::<StoredTable>());
+    let comments = match &in_database {
+        Some(table) => Column::from_strings(table.layout().definition.columns.iter().map(|column| &column.comment))?,
+        None => Column::nulls(Type::String, columns.width())?,
+    };
     let types = || columns.columns().iter().map(Column::column_type);
     let scale = |ty: Type| if ty.is_decimal() { i32::from(ty.scale()) } else { i32::MIN };
     let definitions = Frame::from_pairs([
@@ -133,7 +142,7 @@ fn schema(call: &mut Call) -> Result<Value> {
         ("typeString", Column::from_strings(types().map(|ty| ty.to_string()))?),
         ("typeInt", types().map(|ty| i32::from(ty.id())).collect::<Vec<_>>().into()),
         ("extra", types().map(|ty| scale(ty.element)).collect::<Vec<_>>().into()),
-        ("comment", Column::nulls(Type::String, columns.width())?),
+        ("comment", comments),
     ])?;
     let mut fields =
         vec![("colDefs", definitions.into()), ("partitionColumnIndex", (-1).into()), ("chunkPath", "".into())];
@@ -142,5 +151,6 @@ fn schema(call: &mut Call) -> Result<Value> {
         [key] => fields.push(("keyColumn", columns.names()[*key].as_str().into())),
         keys => fields.push(("keyColumn", Value::strings(columns.project(keys).names())?)),
     }
+    fields.extend(in_database.map_or(Ok(Vec::new()), |table| stored::describe(&table))?);
     Ok(Dict::record(fields).into())
 }

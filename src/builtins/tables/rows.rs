@@ -1,6 +1,7 @@
 //! Adding, changing, ordering and finding the rows of a table.
 
 use crate::column::{Column, Frame, NO_ROW, bail};
+use crate::io::database::StoredTable;
 use crate::kernels::groups::Members;
 use crate::kernels::keys::SharedKeys;
 use crate::kernels::sort::sort_rows;
@@ -15,7 +16,7 @@ builtins! {
         [_, values @ ..] => Ok(named_table(call)?.insert(call.host, &values.to_vec())?.into()),
         [] => Err(call.wrong(0, "a table")),
     };
-    /// Writes rows into a keyed table, replacing those with the same key. With `ignoreNull`, a null keeps the old value.
+    /// Writes rows into a keyed or database table, replacing those with the same key. With `ignoreNull`, a null keeps the old value.
     "upsert!(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| upsert(call).map(|_| call.arg(0).clone());
     /// As `upsert!`, returning the pair of how many rows were added and how many updated.
     "tableUpsert(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| {
@@ -42,6 +43,9 @@ fn upsert(call: &mut Call) -> Result<(usize, usize)> {
     let schema = table.schema();
     let rows = schema.conform(Value::to_rows(&call.args[1..2], &schema)?)?;
     let (keys, ignore_null) = (table.keys(), call.flag(2, false)?);
+    if let Some(stored) = table.store() {
+        return upsert_stored(call, &stored, rows, ignore_null);
+    }
     if keys.is_empty() {
         return Err(call.wrong(0, "a keyed, indexed or database table"));
     }
@@ -52,6 +56,29 @@ fn upsert(call: &mut Call) -> Result<(usize, usize)> {
     }
     let mut counts = (0, 0);
     table.edit(&mut |frame| sql::upsert(frame, &rows, &keys, true).map(|changed| counts = changed))?;
+    Ok(counts)
+}
+
+/// The key is `keyColNames`, or the primary key, together with the partition columns.
+fn upsert_stored(call: &mut Call, table: &StoredTable, rows: Frame, ignore_null: bool) -> Result<(usize, usize)> {
+    let layout = table.layout();
+    let mut keys = match call.has(3) {
+        true => super::alter::positions(call, 3, &rows)?,
+        false if table.site.engine == "PKEY" => layout.sort_columns.clone(),
+        false => bail!("a database table has no key of its own, so keyColNames is needed"),
+    };
+    keys.extend(&layout.partition_columns);
+    let order = if call.has(4) { super::alter::positions(call, 4, &rows)? } else { Vec::new() };
+    let mut counts = (0, 0);
+    table.merge(call.host, rows, &mut |held, more| {
+        let is_sorted = !order.is_empty() && held.rows() > 0;
+        let (added, updated) = sql::upsert(held, more, &keys, ignore_null)?;
+        counts = (counts.0 + added, counts.1 + updated);
+        if is_sorted {
+            *held = held.take(&sort_rows(&held.columns_at(&order).into_iter().map(|key| (key, true)).collect::<Vec<_>>())?);
+        }
+        Ok(())
+    })?;
     Ok(counts)
 }
 

@@ -1,0 +1,246 @@
+//! Making, describing and dropping databases and their partitions.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::column::{Column, Frame, Type, bail};
+use crate::io::database::{self, Atom, Database, Key, Kind, Level, Settings};
+use crate::value::{Call, Host, Result, Value, builtins};
+
+builtins! {
+    /// Opens a database, or with a scheme makes it. `directory` is `dfs://name`, a folder, or empty for a database in
+    /// memory. `locations`, `atomic` and `chunkGranularity` have no effect: every write is atomic.
+    "database([directory], [partitionType], [partitionScheme], [locations], [engine='OLAP'], [atomic='TRANS'], [chunkGranularity='TABLE'])", Volatile, |call| Ok(Value::Object(open_or_create(call)?));
+    /// Whether a database exists.
+    "existsDatabase(dbUrl)", Volatile, |call| Ok(database::exists(call.host, &call.string(0)?).into());
+    /// Deletes a database and its tables.
+    "dropDatabase(dbDir)", Effect, |call| handle(call, 0)?.destroy().map(|()| Value::Nothing);
+    /// The path of every `dfs://` database.
+    "getDFSDatabases()", Volatile, |call| Value::strings(database::urls(call.host)?), aliases = "getClusterDFSDatabases";
+    /// The path of every table in a `dfs://` database.
+    "getDFSTables([includeSysTable=false])", Volatile, |call| {
+        let mut paths = Vec::new();
+        for url in database::urls(call.host)? {
+            paths.extend(Database::open(call.host, &url)?.table_names().iter().map(|name| format!("{url}/{name}")));
+        }
+        Value::strings(paths)
+    }, aliases = "getClusterDFSTables";
+    /// The names of a database's tables.
+    "getTables(dbHandle)", Volatile, |call| Value::strings(handle(call, 0)?.table_names());
+    /// A database's tables, each with its `physicalIndex`, which is the name of its folder.
+    "listTables(dbUrl)", Volatile, |call| {
+        let names = Column::from_strings(handle(call, 0)?.table_names())?;
+        Ok(Frame::from_pairs([("tableName", names.clone()), ("physicalIndex", names)])?.into())
+    };
+    /// Adds values to a VALUE scheme, and returns how many were new. Writing a new value adds it too.
+    "addValuePartitions(dbHandle, newValues, [level=0], [locations])", Effect, |call| extend(call, Kind::Value);
+    /// Adds ranges after the last of a RANGE scheme, and returns how many.
+    "addRangePartitions(dbHandle, newRanges, [level=0], [locations])", Effect, |call| extend(call, Kind::Range);
+    /// Whether a partition such as `dfs://db/20240102/0_50` has rows.
+    "existsPartition(partitionUrl, [tableName])", Volatile, exists_partition;
+    /// Deletes the rows of partitions, named by paths such as `"/20240102/0_50"` or by values that they hold.
+    /// `forceDelete` has no effect.
+    "dropPartition(dbHandle, partitionPaths, [tableName], [forceDelete=false], [deleteSchema=false])", Effect, drop_partition;
+    /// Moves rows that are still in a table's log into its Parquet files, as the end of a run does.
+    "flushTSDBCache()", Effect, |call| database::checkpoint(call.host).map(|()| Value::Nothing), aliases = "flushOLAPCache flushPKEYCache purgeCacheEngine";
+}
+
+pub fn as_database(value: &Value) -> Option<Arc<Database>> {
+    let Value::Object(object) = value else { return None };
+    (object.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+}
+
+/// The database that an argument is, or is the path of.
+pub fn handle(call: &Call, index: usize) -> Result<Arc<Database>> {
+    match (as_database(call.arg(index)), call.arg(index).as_str()) {
+        (Some(database), _) => Ok(database),
+        (_, Some(url)) => Database::open(call.host, url),
+        _ => Err(call.wrong(index, "a database handle or path")),
+    }
+}
+
+/// The settings of a database for which nothing is given but its path.
+pub fn plain_settings(url: String) -> Settings {
+    Settings { url, engine: "OLAP".into(), atomic: "TRANS".into(), chunk_granularity: "TABLE".into(), levels: Vec::new() }
+}
+
+fn open_or_create(call: &Call) -> Result<Arc<Database>> {
+    let mut settings = plain_settings(call.optional(0, Call::string)?.unwrap_or_default());
+    let words: [(_, &[&str]); 3] = [
+        (&mut settings.engine, &["OLAP", "TSDB", "PKEY"]),
+        (&mut settings.atomic, &["TRANS", "CHUNK"]),
+        (&mut settings.chunk_granularity, &["TABLE", "DATABASE"]),
+    ];
+    for (index, (setting, words)) in (4..).zip(words).filter(|(index, _)| call.has(*index)) {
+        *setting = call.choice(index, &words.iter().map(|&word| (word, word)).collect::<Vec<_>>())?.into();
+    }
+    settings.levels = if call.has(1) { levels(call)? } else { Vec::new() };
+    if !database::exists(call.host, &settings.url) && (call.has(1) || !settings.url.starts_with("dfs://")) {
+        return Database::create(call.host, settings);
+    }
+    let database = Database::open(call.host, &settings.url)?;
+    // Values and ranges can have been added since.
+    let is_alike = |(own, given): (&Level, &Level)| {
+        let starts_alike = || own.values().is_ok_and(|own| given.values().is_ok_and(|given| own.scalars().take(given.len()).eq(given.scalars())));
+        (own.kind, own.ty(), own.count, &own.lists) == (given.kind, given.ty(), given.count, &given.lists)
+            && (own.kind == Kind::Value || starts_alike())
+    };
+    let own = database.site.scheme();
+    if call.has(1) && !(own.len() == settings.levels.len() && own.iter().zip(&settings.levels).all(is_alike)) {
+        bail!("the database {} already exists with another partition scheme", settings.url);
+    }
+    Ok(database)
+}
+
+fn levels(call: &Call) -> Result<Vec<Level>> {
+    let kind = call.count(1).ok().and_then(|code| Kind::ALL.get(code).copied());
+    let kind = kind.ok_or_else(|| call.wrong(1, "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
+    let count = |value: &Value| value.as_scalar()?.as_i64().and_then(|count| i32::try_from(count).ok()).filter(|&count| count > 0);
+    let level = match kind {
+        Kind::Value | Kind::Range => Level::new(kind, &call.column(2)?, Vec::new(), 0),
+        Kind::Seq => {
+            let count = count(call.arg(2)).ok_or_else(|| call.wrong(2, "a positive number of partitions"))?;
+            Level::new(kind, &Column::empty(Type::Int), Vec::new(), count as u32)
+        }
+        Kind::Hash => match &call.arg(2).items()[..] {
+            [ty, buckets] if let Some(count) = count(buckets) => {
+                Level::new(kind, &Column::empty(ty.to_data_type()?), Vec::new(), count as u32)
+            }
+            _ => return Err(call.wrong(2, "a type and a number of buckets, such as [SYMBOL, 10]")),
+        },
+        Kind::List => {
+            let lists = call.arg(2).items().iter().map(Value::to_column).collect::<Result<Vec<_>>>()?;
+            let list_of = lists.iter().zip(0..).flat_map(|(list, number)| std::iter::repeat_n(number, list.len()));
+            Level::new(kind, &Column::concat(&lists)?, list_of.collect(), 0)
+        }
+        Kind::Compo => {
+            let only_level = |item: &Value| match &as_database(item)?.site.scheme()[..] {
+                [level] if level.kind != Kind::Seq => Some(level.clone()),
+                _ => None,
+            };
+            let levels: Option<Vec<_>> = call.arg(2).items().iter().map(only_level).collect();
+            let levels = levels.filter(|levels| (2..=3).contains(&levels.len()));
+            return levels.ok_or_else(|| call.wrong(2, "two or three databases, each with a scheme of one level"));
+        }
+    };
+    Ok(vec![level?])
+}
+
+fn atoms(values: &Column) -> Vec<Atom> {
+    values.scalars().map(|value| Atom::of(&value)).collect()
+}
+
+fn extend(call: &mut Call, kind: Kind) -> Result<Value> {
+    let values = call.column(1)?;
+    handle(call, 0)?.change_level(call.optional(2, Call::count)?.unwrap_or(0), |level| {
+        if level.kind != kind {
+            bail!("that level of the scheme is {}, not {}", level.kind.name(), kind.name());
+        }
+        Ok(level.extend(&atoms(&level.convert(&values)?))?.into())
+    })
+}
+
+/// One value for a scheme of one level, and a vector for one of several.
+pub fn per_level(mut values: Vec<Value>) -> Result<Value> {
+    if values.len() == 1 { Ok(values.remove(0)) } else { Value::collect(values) }
+}
+
+/// The fields of `schema` that a database and its partitioned tables share. `keys` are the partitions that have rows.
+pub fn scheme_fields(levels: &[Level], keys: &[Key]) -> Result<Vec<(&'static str, Value)>> {
+    let scheme = |(at, level): (usize, &Level)| -> Result<Value> {
+        let mut level = level.clone();
+        Ok(match level.kind {
+            Kind::Hash | Kind::Seq => (level.count as i32).into(),
+            Kind::List => {
+                let (values, count) = (level.values()?, level.lists.last().map_or(0, |last| last + 1));
+                let start = |list: u32| level.lists.partition_point(|&own| own < list);
+                Value::tuple((0..count).map(|list| values.slice(start(list)..start(list + 1)).into()).collect())
+            }
+            Kind::Range => level.values()?.into(),
+            _ => {
+                level.extend(&keys.iter().filter_map(|key| key.get(at).cloned()).collect::<Vec<_>>())?;
+                level.values()?.into()
+            }
+        })
+    };
+    let mut schemes = levels.iter().enumerate().map(scheme).collect::<Result<Vec<_>>>()?;
+    let each = |field: fn(&Level) -> Value| per_level(levels.iter().map(field).collect());
+    Ok(vec![
+        ("partitionSchema", if schemes.len() == 1 { schemes.remove(0) } else { Value::tuple(schemes) }),
+        ("partitionSites", Value::NULL),
+        ("partitionType", each(|level| (level.kind as i32).into())?),
+        ("partitionTypeName", each(|level| level.kind.name().into())?),
+    ])
+}
+
+pub fn describe(host: &mut dyn Host, database: &Database) -> Result<Vec<(&'static str, Value)>> {
+    let (settings, mut keys) = (database.settings()?, Vec::new());
+    for name in database.table_names() {
+        keys.extend(database.table(host, &name)?.partition_keys()?);
+    }
+    let mut fields = vec![
+        ("databaseDir", settings.url.into()),
+        ("engineType", settings.engine.into()),
+        ("atomic", settings.atomic.into()),
+        ("chunkGranularity", settings.chunk_granularity.into()),
+        ("databaseOwner", "admin".into()),
+        ("partitionColumnType", per_level(settings.levels.iter().map(|level| i32::from(level.ty().id()).into()).collect())?),
+    ];
+    fields.extend(scheme_fields(&settings.levels, &keys)?);
+    Ok(fields)
+}
+
+fn path_of(levels: &[Level], key: &Key) -> String {
+    levels.iter().zip(key).map(|(level, part)| format!("/{}", level.label(part))).collect()
+}
+
+fn table_names(call: &Call, index: usize, database: &Database) -> Result<Vec<String>> {
+    Ok(call.optional(index, Call::string)?.map_or_else(|| database.table_names(), |name| vec![name]))
+}
+
+fn exists_partition(call: &mut Call) -> Result<Value> {
+    let url = call.string(0)?;
+    let split = url.rmatch_indices('/').map(|(at, _)| url.split_at(at)).find(|(own, _)| database::exists(call.host, own));
+    let Some((own, path)) = split else { return Ok(false.into()) };
+    let (database, wanted) = (Database::open(call.host, own)?, format!("{}/", path.trim_end_matches('/')));
+    for name in table_names(call, 1, &database)?.iter().filter(|name| database.has_table(name)) {
+        let (keys, levels) = (database.table(call.host, name)?.partition_keys()?, database.site.scheme());
+        if keys.iter().any(|key| !key.is_empty() && format!("{}/{name}/", path_of(&levels, key)).starts_with(&wanted)) {
+            return Ok(true.into());
+        }
+    }
+    Ok(false.into())
+}
+
+fn drop_partition(call: &mut Call) -> Result<Value> {
+    let database = handle(call, 0)?;
+    let levels = database.site.scheme();
+    let paths = call.strings(1).ok().filter(|paths| paths.iter().all(|path| path.starts_with('/')));
+    let conditions = match call.arg(1) {
+        _ if paths.is_some() => Vec::new(),
+        Value::Tuple(tuple) if levels.len() > 1 => tuple.items.to_vec(),
+        value => vec![value.clone()],
+    };
+    if conditions.len() > levels.len() || paths.iter().flatten().any(|path| path.matches('/').count() < levels.len()) {
+        return Err(call.wrong(1, "paths with every level of the scheme, or at most one condition for each level"));
+    }
+    let chosen = |(level, value): (&Level, &Value)| -> Result<_> {
+        Ok(if value.is_void() { None } else { Some(atoms(&level.place(&value.to_column()?)?)) })
+    };
+    let chosen = levels.iter().zip(&conditions).map(chosen).collect::<Result<Vec<_>>>()?;
+    let is_doomed = |key: &Key| match &paths {
+        _ if key.is_empty() => false,
+        Some(paths) => paths.contains(&path_of(&levels, key)),
+        None => chosen.iter().zip(key).all(|(chosen, part)| chosen.as_ref().is_none_or(|chosen| chosen.contains(part))),
+    };
+    for name in table_names(call, 2, &database)? {
+        database.table(call.host, &name)?.drop_partitions(&is_doomed)?;
+    }
+    if let ([Some(values)], true) = (&chosen[..], call.flag(4, false)?)
+        && levels[0].kind == Kind::Value
+        && database.table_names().len() == 1
+    {
+        database.change_level(0, |level| Ok(level.forget(values)))?;
+    }
+    Ok(Value::Nothing)
+}

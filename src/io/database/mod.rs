@@ -1,0 +1,285 @@
+//! Databases: a partition scheme, and tables whose partitions are Parquet files. `docs/storage.md` has the layout.
+
+mod partition;
+mod scheme;
+mod state;
+mod table;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+pub use partition::{Definition, Keep, PartitionColumn};
+use partition::Layout;
+pub use scheme::{Atom, Key, Kind, Level};
+use serde::{Deserialize, Serialize};
+use state::{MANIFEST_FILE, State};
+pub use table::StoredTable;
+
+use super::sealed::{self, Format};
+use super::{Home, failure, file_name, resolve};
+use crate::column::bail;
+use crate::value::{Host, Object, Result};
+
+const FORMAT: Format = Format { magic: *b"VQDB", version: 1, name: "database file" };
+const DATABASE_FILE: &str = "database.meta";
+const DATABASES_FOLDER: &str = "databases";
+const DFS: &str = "dfs://";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Settings {
+    pub url: String,
+    pub engine: String,
+    pub atomic: String,
+    pub chunk_granularity: String,
+    pub levels: Vec<Level>,
+}
+
+/// Where a database is and how it is partitioned: all that its tables need of it.
+pub struct Site {
+    pub url: String,
+    pub engine: String,
+    /// `None` for a database in memory.
+    folder: Option<PathBuf>,
+    home: Arc<Home>,
+    scheme: Mutex<Arc<Vec<Level>>>,
+}
+
+impl Site {
+    pub fn scheme(&self) -> Arc<Vec<Level>> {
+        self.scheme.lock().clone()
+    }
+
+    pub fn is_dfs(&self) -> bool {
+        self.url.starts_with(DFS)
+    }
+
+    fn claim(&self) -> Result<()> {
+        match &self.folder {
+            Some(_) if self.is_dfs() => self.home.claim(&self.home.folder()),
+            Some(folder) => self.home.claim(folder),
+            None => Ok(()),
+        }
+    }
+}
+
+pub struct Database {
+    pub site: Arc<Site>,
+    /// `None` once it is dropped.
+    settings: Mutex<Option<Settings>>,
+    /// Those that have been opened.
+    tables: Mutex<BTreeMap<String, Arc<StoredTable>>>,
+}
+
+/// The databases that this world has opened, by folder.
+#[derive(Default)]
+struct Opened(Mutex<BTreeMap<PathBuf, Arc<Database>>>);
+
+fn folder_of(host: &dyn Host, url: &str) -> Result<PathBuf> {
+    match url.strip_prefix(DFS).map(|name| name.trim_end_matches('/')) {
+        Some(name) if name.split('/').any(|part| matches!(part, "" | "." | "..")) => {
+            bail!("'{url}' is not a valid name for a database")
+        }
+        Some(name) => Ok(host.world().service::<Home>().folder().join(DATABASES_FOLDER).join(file_name(name))),
+        None if url.contains("://") => bail!("'{url}' is not supported: a database is at dfs://, or in a folder"),
+        None => resolve(host, url).map(|folder| std::path::absolute(&folder).unwrap_or(folder)),
+    }
+}
+
+fn subfolders_with(folder: &Path, file: &str) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut found: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.join(file).exists()).collect();
+    found.sort();
+    found
+}
+
+pub fn exists(host: &dyn Host, url: &str) -> bool {
+    folder_of(host, url).is_ok_and(|folder| folder.join(DATABASE_FILE).exists())
+}
+
+/// Every `dfs://` database.
+pub fn urls(host: &dyn Host) -> Result<Vec<String>> {
+    let folders = subfolders_with(&host.world().service::<Home>().folder().join(DATABASES_FOLDER), DATABASE_FILE);
+    folders.iter().map(|folder| Ok(sealed::read_json::<Settings>(&folder.join(DATABASE_FILE), &FORMAT)?.url)).collect()
+}
+
+/// Leaves every row that this world has written in a Parquet file.
+pub fn checkpoint(host: &dyn Host) -> Result<()> {
+    let databases: Vec<_> = host.world().service::<Opened>().0.lock().values().cloned().collect();
+    let tables = databases.iter().flat_map(|database| database.tables.lock().clone().into_values());
+    tables.map(|table| table.checkpoint()).fold(Ok(()), Result::and)
+}
+
+impl Database {
+    fn new(host: &dyn Host, folder: Option<PathBuf>, settings: Settings) -> Arc<Database> {
+        let (home, scheme) = (host.world().service(), Arc::new(settings.levels.clone()).into());
+        let site = Arc::new(Site { url: settings.url.clone(), engine: settings.engine.clone(), folder, home, scheme });
+        Arc::new(Database { site, settings: Some(settings).into(), tables: Mutex::default() })
+    }
+
+    /// An empty URL makes a database in memory.
+    pub fn create(host: &dyn Host, settings: Settings) -> Result<Arc<Database>> {
+        if settings.url.is_empty() {
+            return Ok(Database::new(host, None, settings));
+        }
+        let (folder, opened) = (folder_of(host, &settings.url)?, host.world().service::<Opened>());
+        let (database, mut opened) = (Database::new(host, Some(folder.clone()), settings.clone()), opened.0.lock());
+        database.site.claim()?;
+        if exists(host, &settings.url) {
+            bail!("the database {} already exists", settings.url);
+        }
+        fs::create_dir_all(&folder).map_err(failure("make the folder", &folder))?;
+        sealed::write_json(&folder.join(DATABASE_FILE), &FORMAT, &settings)?;
+        opened.insert(folder, database.clone());
+        Ok(database)
+    }
+
+    pub fn open(host: &dyn Host, url: &str) -> Result<Arc<Database>> {
+        let (folder, opened) = (folder_of(host, url)?, host.world().service::<Opened>());
+        let mut opened = opened.0.lock();
+        if !exists(host, url) {
+            bail!("the database {url} does not exist");
+        }
+        let settings = Settings { url: url.into(), ..sealed::read_json(&folder.join(DATABASE_FILE), &FORMAT)? };
+        if let Some(database) = opened.get(&folder).filter(|database| database.settings.lock().is_some()) {
+            database.adopt(settings);
+            return Ok(database.clone());
+        }
+        let database = Database::new(host, Some(folder.clone()), settings);
+        opened.insert(folder, database.clone());
+        Ok(database)
+    }
+
+    fn adopt(&self, settings: Settings) {
+        *self.site.scheme.lock() = Arc::new(settings.levels.clone());
+        *self.settings.lock() = Some(settings);
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        let Some(settings) = self.settings.lock().clone() else { bail!("the database {} has been dropped", self.site.url) };
+        Ok(settings)
+    }
+
+    pub fn change_level<T>(&self, level: usize, change: impl FnOnce(&mut Level) -> Result<T>) -> Result<T> {
+        let (_changing, mut settings) = (self.tables.lock(), self.settings()?);
+        let Some(level) = settings.levels.get_mut(level) else { bail!("the scheme has no level {level}") };
+        let result = change(level)?;
+        self.site.claim()?;
+        self.site.folder.iter().try_for_each(|at| sealed::write_json(&at.join(DATABASE_FILE), &FORMAT, &settings))?;
+        self.adopt(settings);
+        Ok(result)
+    }
+
+    fn table_folder(&self, name: &str) -> Option<PathBuf> {
+        self.site.folder.as_ref().map(|folder| folder.join(file_name(name)))
+    }
+
+    pub fn table_names(&self) -> Vec<String> {
+        let Some(folder) = &self.site.folder else { return self.tables.lock().keys().cloned().collect() };
+        let folders = subfolders_with(folder, MANIFEST_FILE);
+        folders.iter().filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
+    }
+
+    pub fn has_table(&self, name: &str) -> bool {
+        self.table_folder(name).is_some_and(|folder| folder.join(MANIFEST_FILE).exists())
+    }
+
+    fn check_new_name(&self, name: &str) -> Result<()> {
+        let is_word = name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if !is_word && self.site.folder.is_some() {
+            bail!("a table's name must be a letter followed by letters, digits or underscores, not '{name}'");
+        }
+        if self.has_table(name) {
+            bail!("the table '{name}' already exists in {}", self.site.url);
+        }
+        self.settings().and_then(|_| self.site.claim())
+    }
+
+    pub fn create_table(&self, host: &mut dyn Host, name: &str, definition: Definition) -> Result<Arc<StoredTable>> {
+        let layout = Layout::new(definition)?;
+        self.site.places(host, &layout.definition, &layout.schema)?;
+        super::columnar::encode(&layout.schema)?;
+        let mut tables = self.tables.lock();
+        self.check_new_name(name)?;
+        let table = StoredTable::new(self.site.clone(), name, State::create(layout, self.table_folder(name))?);
+        tables.insert(name.into(), table.clone());
+        Ok(table)
+    }
+
+    pub fn table(&self, host: &mut dyn Host, name: &str) -> Result<Arc<StoredTable>> {
+        let mut tables = self.tables.lock();
+        let table = match (tables.get(name), self.table_folder(name)) {
+            (Some(table), _) => return Ok(table.clone()),
+            (None, Some(folder)) if self.has_table(name) => {
+                let state = State::load(&folder)?;
+                state.warn_if_torn(host);
+                StoredTable::new(self.site.clone(), name, state)
+            }
+            _ => bail!("there is no table '{name}' in the database {}", self.site.url),
+        };
+        tables.insert(name.into(), table.clone());
+        Ok(table)
+    }
+
+    /// Moves a table's folder, which is one step, and ends the handles on it.
+    fn move_table(&self, name: &str, to: Option<PathBuf>) -> Result<()> {
+        let mut tables = self.tables.lock();
+        if !self.has_table(name) && !tables.contains_key(name) {
+            bail!("there is no table '{name}' in the database {}", self.site.url);
+        }
+        if let (Some(from), Some(to)) = (self.table_folder(name), to) {
+            fs::rename(&from, to).map_err(failure("move", &from))?;
+        }
+        tables.remove(name).inspect(|table| table.retire());
+        Ok(())
+    }
+
+    pub fn rename_table(&self, host: &mut dyn Host, name: &str, new_name: &str) -> Result<()> {
+        self.check_new_name(new_name)?;
+        self.table(host, name)?.checkpoint()?;
+        self.move_table(name, self.table_folder(new_name))
+    }
+
+    pub fn drop_table(&self, name: &str) -> Result<()> {
+        self.site.claim()?;
+        // It lies a level down, where a crash cannot leave it looking like a table.
+        let Some(bin) = self.site.folder.as_ref().map(|folder| folder.join(".dropped")) else {
+            return self.move_table(name, None);
+        };
+        fs::remove_dir_all(&bin).ok();
+        fs::create_dir(&bin).map_err(failure("make the folder", &bin))?;
+        let moved = self.move_table(name, Some(bin.join("table")));
+        moved.and(fs::remove_dir_all(&bin).map_err(failure("delete", &bin)))
+    }
+
+    /// Deletes the tables and the database's own files, and nothing else that is in its folder.
+    pub fn destroy(&self) -> Result<()> {
+        self.site.claim()?;
+        self.table_names().iter().try_for_each(|name| self.drop_table(name))?;
+        if let Some(folder) = &self.site.folder {
+            fs::remove_file(folder.join(DATABASE_FILE)).map_err(failure("delete", folder))?;
+            self.site.home.release(folder);
+            fs::remove_dir(folder).ok();
+        }
+        *self.settings.lock() = None;
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DB[{}]", self.site.url)
+    }
+}
+
+impl Object for Database {
+    fn type_name(&self) -> &'static str {
+        "HANDLE"
+    }
+
+    fn describe(&self) -> String {
+        format!("{self:?}")
+    }
+}

@@ -1,0 +1,227 @@
+//! A table's definition, and its partitions: Parquet files that never change, then the rows that are only in the log.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parquet::basic::Compression;
+use serde::{Deserialize, Serialize};
+
+use super::scheme::{Atom, extremes};
+use crate::column::{Column, ColumnType, Fallible, Frame, bail};
+use crate::io::columnar::{Parquet, write_parquet};
+use crate::io::failure;
+use crate::kernels::groups::Groups;
+use crate::kernels::sort::sort_rows;
+use crate::value::Result;
+
+/// Which of the rows with equal sort columns a table keeps, in the order of the constants that scripts use.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Keep {
+    #[default]
+    All,
+    First,
+    Last,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ColumnDefinition {
+    pub name: String,
+    pub ty: ColumnType,
+    pub comment: String,
+    pub compression: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PartitionColumn {
+    pub name: String,
+    /// A call on the column, whose result is partitioned in its place.
+    pub call: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Definition {
+    pub columns: Vec<ColumnDefinition>,
+    pub partition_columns: Vec<PartitionColumn>,
+    pub sort_columns: Vec<String>,
+    pub keep: Keep,
+    pub soft_delete: bool,
+    pub comment: String,
+}
+
+impl Definition {
+    /// Takes the names and types of `schema`. A column that keeps its name keeps its comment.
+    pub fn set_columns(&mut self, schema: &Frame) {
+        let define = |(name, column): (&str, &Column)| {
+            let old = self.columns.iter().find(|old| old.name == name);
+            let (comment, compression) = old.map_or(("", "lz4"), |old| (&old.comment, &old.compression));
+            let (name, ty) = (name.into(), column.column_type());
+            ColumnDefinition { name, ty, comment: comment.into(), compression: compression.into() }
+        };
+        self.columns = schema.iter().map(define).collect();
+    }
+}
+
+/// A definition with its names resolved.
+pub struct Layout {
+    pub definition: Definition,
+    pub schema: Frame,
+    pub partition_columns: Vec<usize>,
+    pub sort_columns: Vec<usize>,
+}
+
+impl Layout {
+    pub fn new(definition: Definition) -> Fallible<Arc<Layout>> {
+        let schema = Frame::from_pairs(definition.columns.iter().map(|own| (&own.name, Column::empty(own.ty))))?;
+        let partition_columns =
+            definition.partition_columns.iter().map(|column| schema.find(&column.name)).collect::<Fallible<_>>()?;
+        let sort_columns = definition.sort_columns.iter().map(|name| schema.find(name)).collect::<Fallible<_>>()?;
+        Ok(Arc::new(Layout { definition, schema, partition_columns, sort_columns }))
+    }
+
+    pub fn all_columns(&self) -> Vec<usize> {
+        (0..self.schema.width()).collect()
+    }
+
+    /// Some rows, oldest first, in the order of the sort columns and without the duplicates that are not kept.
+    fn arrange(&self, rows: &Frame) -> Fallible<Frame> {
+        let keys = self.definition.sort_columns.iter().map(|name| Ok((rows.column(name)?.clone(), true)));
+        let keys = keys.collect::<Fallible<Vec<_>>>()?;
+        let mut order = sort_rows(&keys)?;
+        if self.definition.keep != Keep::All {
+            let runs = Groups::of(&keys.iter().map(|(key, _)| key.take(&order)).collect::<Vec<_>>())?.members();
+            let kept = |run: std::ops::Range<usize>| if self.definition.keep == Keep::First { run.start } else { run.end - 1 };
+            order = runs.ranges().map(|run| order[kept(run)]).collect();
+        }
+        Ok(rows.take(&order))
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FileEntry {
+    pub number: u64,
+    pub rows: usize,
+    checksum: u32,
+}
+
+/// A replaced file stays on disk until the last query that reads it has ended.
+pub struct DataFile {
+    pub entry: FileEntry,
+    pub path: PathBuf,
+    is_verified: AtomicBool,
+    pub is_obsolete: AtomicBool,
+}
+
+impl DataFile {
+    pub fn new(folder: &Path, entry: FileEntry) -> Arc<DataFile> {
+        let path = folder.join(format!("{:08}.parquet", entry.number));
+        Arc::new(DataFile { entry, path, is_verified: false.into(), is_obsolete: false.into() })
+    }
+
+    /// The file is obsolete until a manifest lists it, so a write that fails leaves nothing behind.
+    pub fn write(folder: &Path, number: u64, rows: &Frame) -> Result<Arc<DataFile>> {
+        let mut bytes = Vec::new();
+        write_parquet(&mut bytes, rows, Compression::SNAPPY)?;
+        let data = DataFile::new(folder, FileEntry { number, rows: rows.rows(), checksum: crc32fast::hash(&bytes) });
+        data.is_obsolete.store(true, Relaxed);
+        data.is_verified.store(true, Relaxed);
+        let written = File::create(&data.path).and_then(|mut file| file.write_all(&bytes).and(file.sync_data()));
+        written.map_err(failure("write", &data.path))?;
+        Ok(data)
+    }
+
+    fn checksum(&self) -> std::io::Result<u32> {
+        let (mut file, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(&self.path)?), crc32fast::Hasher::new());
+        while let bytes @ [_, ..] = file.fill_buf()? {
+            let len = bytes.len();
+            hasher.update(bytes);
+            file.consume(len);
+        }
+        Ok(hasher.finalize())
+    }
+
+    fn read(&self, columns: &[usize], schema: &Frame) -> Result<Frame> {
+        if !self.is_verified.load(Relaxed) && self.checksum().map_err(failure("read", &self.path))? != self.entry.checksum {
+            bail!("the data file {} is damaged: its checksum does not match", self.path.display());
+        }
+        self.is_verified.store(true, Relaxed);
+        let file = Parquet::open(&self.path)?;
+        let groups = 0..file.row_groups();
+        file.read(columns, schema, groups, &|_, _| {}).map_err(failure("read", &self.path))
+    }
+}
+
+impl Drop for DataFile {
+    fn drop(&mut self) {
+        if *self.is_obsolete.get_mut() {
+            // The next writer removes any file that the manifest does not list.
+            std::fs::remove_file(&self.path).ok();
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Partition {
+    pub files: Vec<Arc<DataFile>>,
+    pub recent: Frame,
+    /// The lowest and highest value of each partition column.
+    pub bounds: Vec<[Atom; 2]>,
+}
+
+impl Partition {
+    pub fn of(layout: &Layout, rows: Frame) -> Partition {
+        let bounds = layout.partition_columns.iter().map(|&column| extremes(&rows.columns()[column])).collect();
+        Partition { files: Vec::new(), recent: rows, bounds }
+    }
+
+    pub fn append(&mut self, more: &Partition) -> Fallible<()> {
+        self.recent.append(&more.recent)?;
+        for ([low, high], [other_low, other_high]) in self.bounds.iter_mut().zip(&more.bounds) {
+            (*low, *high) = (other_low.min(low).clone(), other_high.max(high).clone());
+        }
+        Ok(())
+    }
+
+    pub fn is_same(&self, other: &Partition) -> bool {
+        let numbers = |partition: &Partition| partition.files.iter().map(|file| file.entry.number).collect::<Vec<_>>();
+        self.recent.rows() == other.recent.rows() && numbers(self) == numbers(other)
+    }
+
+    pub fn rows(&self, layout: &Layout) -> Result<usize> {
+        if layout.definition.keep != Keep::All && self.recent.rows() > 0 {
+            return Ok(self.read(layout, &layout.sort_columns[..1])?.rows());
+        }
+        Ok(self.files.iter().map(|file| file.entry.rows).sum::<usize>() + self.recent.rows())
+    }
+
+    /// The columns at some ascending positions.
+    pub fn read(&self, layout: &Layout, columns: &[usize]) -> Result<Frame> {
+        let is_arranged = layout.sort_columns.is_empty() || self.recent.rows() == 0 && self.files.len() == 1;
+        let mut needed = [columns, if is_arranged { &[] } else { &layout.sort_columns }].concat();
+        needed.sort_unstable();
+        needed.dedup();
+        let schema = layout.schema.project(&needed);
+        let mut pieces = self.files.iter().map(|file| file.read(&needed, &schema)).collect::<Result<Vec<_>>>()?;
+        pieces.extend((self.recent.rows() > 0 || pieces.is_empty()).then(|| self.recent.project(&needed)));
+        let rows = Frame::concat(&pieces)?;
+        let wanted: Vec<usize> = columns.iter().map(|column| needed.partition_point(|other| other < column)).collect();
+        Ok(if is_arranged { rows } else { layout.arrange(&rows)?.project(&wanted) })
+    }
+
+    /// The same rows, all in files. The new file takes in the last ones while they are not much larger, so that a
+    /// partition has few files and a row is rewritten few times.
+    pub fn settled(&self, layout: &Layout, folder: &Path, number: u64) -> Result<Partition> {
+        const SMALL_FILE_ROWS: usize = 1 << 16;
+        let (mut files, mut rows) = (self.files.clone(), self.recent.rows());
+        while let Some(last) =
+            files.pop_if(|last| layout.definition.keep != Keep::All || last.entry.rows <= SMALL_FILE_ROWS.max(2 * rows))
+        {
+            rows += last.entry.rows;
+        }
+        let merged = Partition { files: self.files[files.len()..].to_vec(), ..self.clone() };
+        files.push(DataFile::write(folder, number, &merged.read(layout, &layout.all_columns())?)?);
+        Ok(Partition { files, recent: layout.schema.clone(), bounds: merged.bounds })
+    }
+}

@@ -1,0 +1,100 @@
+//! An append-only file of checksummed records. A record is there whole or not at all.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use super::sealed::Format;
+use super::{failure, replace_file};
+use crate::column::bail;
+use crate::value::{Host, Result};
+
+/// The body's length, its checksum, and a checksum of those two, which tells a damaged length from a torn tail.
+const PREFIX_BYTES: usize = 16;
+pub const FIRST_RECORD: u64 = Format::HEADER_BYTES as u64;
+
+fn prefix(len: u64, checksum: u32) -> Vec<u8> {
+    let mut prefix = [&len.to_le_bytes()[..], &checksum.to_le_bytes()].concat();
+    prefix.extend(crc32fast::hash(&prefix).to_le_bytes());
+    prefix
+}
+
+/// Gives `each` the position and body of every whole record from `position` on, and tells where they end.
+pub fn scan(
+    path: &Path,
+    format: &Format,
+    mut position: u64,
+    mut each: impl FnMut(u64, &[u8]) -> Result<ControlFlow<()>>,
+) -> Result<u64> {
+    let file = File::open(path).map_err(failure("read", path))?;
+    let size = file.metadata().map_err(failure("read", path))?.len();
+    let (mut file, mut body) = (BufReader::new(file), Vec::new());
+    file.by_ref().take(FIRST_RECORD).read_to_end(&mut body).map_err(failure("read", path))?;
+    format.body(path, &body)?;
+    file.seek(SeekFrom::Start(position)).map_err(failure("read", path))?;
+    while let Some(room) = size.checked_sub(position + PREFIX_BYTES as u64) {
+        let mut found = [0; PREFIX_BYTES];
+        file.read_exact(&mut found).map_err(failure("read", path))?;
+        let (len, checksum) = (u128::from_le_bytes(found) as u64, (u128::from_le_bytes(found) >> 64) as u32);
+        let is_sound = prefix(len, checksum) == found;
+        // A power cut can leave a tail of zeros.
+        let is_blank = found == [0; PREFIX_BYTES] && file.by_ref().bytes().all(|byte| matches!(byte, Ok(0)));
+        if is_blank || is_sound && len > room {
+            break;
+        }
+        body.resize(if is_sound { len as usize } else { 0 }, 0);
+        file.read_exact(&mut body).map_err(failure("read", path))?;
+        if !is_sound || crc32fast::hash(&body) != checksum {
+            bail!("the {} {} is damaged at byte {position}: a checksum does not match", format.name, path.display());
+        }
+        if each(position, &body)?.is_break() {
+            break;
+        }
+        position += PREFIX_BYTES as u64 + len;
+    }
+    Ok(position)
+}
+
+/// Warns if the file goes on after its last whole record, which ends at `end`.
+pub fn warn_if_torn(host: &mut dyn Host, path: &Path, end: u64) {
+    if path.metadata().is_ok_and(|file| file.len() > end) {
+        host.warn(&format!("{} ends in a write that was cut short, which is dropped", path.display()));
+    }
+}
+
+pub struct Log {
+    path: PathBuf,
+    file: File,
+    len: u64,
+    /// Whether there may be bytes past `len`.
+    is_torn: bool,
+}
+
+impl Log {
+    pub fn create(path: &Path, format: &Format) -> Result<Log> {
+        replace_file(path, |file| file.write_all(&format.header()).map_err(failure("write", path)))?;
+        Log::resume(path, FIRST_RECORD)
+    }
+
+    /// Opens a log for appending, cut back to the end that [`scan`] found.
+    pub fn resume(path: &Path, len: u64) -> Result<Log> {
+        let file = File::options().append(true).open(path).map_err(failure("write", path))?;
+        file.set_len(len).map_err(failure("write", path))?;
+        Ok(Log { path: path.to_owned(), file, len, is_torn: false })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.len
+    }
+
+    /// On return the operating system has the record, and with `sync` so has the disk.
+    pub fn append(&mut self, body: &[u8], sync: bool) -> Result<()> {
+        let record = [&prefix(body.len() as u64, crc32fast::hash(body)), body].concat();
+        let written = if self.is_torn { self.file.set_len(self.len) } else { Ok(()) }
+            .and_then(|()| self.file.write_all(&record))
+            .and_then(|()| if sync { self.file.sync_data() } else { Ok(()) });
+        self.is_torn = written.is_err() && self.file.set_len(self.len).is_err();
+        written.map(|()| self.len += record.len() as u64).map_err(failure("write", &self.path))
+    }
+}
