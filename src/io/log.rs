@@ -20,6 +20,10 @@ fn prefix(len: u64, checksum: u32) -> Vec<u8> {
     prefix
 }
 
+fn record(body: &[u8]) -> Vec<u8> {
+    [&prefix(body.len() as u64, crc32fast::hash(body)), body].concat()
+}
+
 /// Gives `each` the position and body of every whole record from `position` on, and tells where they end.
 pub fn scan(
     path: &Path,
@@ -72,9 +76,11 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn create(path: &Path, format: &Format) -> Result<Log> {
-        replace_file(path, |file| file.write_all(&format.header()).map_err(failure("write", path)))?;
-        Log::resume(path, FIRST_RECORD)
+    /// Replaces any file at `path`, in one step, by a log of these records.
+    pub fn create(path: &Path, format: &Format, bodies: &[&[u8]]) -> Result<Log> {
+        let bytes: Vec<u8> = format.header().into_iter().chain(bodies.iter().flat_map(|body| record(body))).collect();
+        replace_file(path, |file| file.write_all(&bytes).map_err(failure("write", path)))?;
+        Log::resume(path, bytes.len() as u64)
     }
 
     /// Opens a log for appending, cut back to the end that [`scan`] found.
@@ -90,7 +96,7 @@ impl Log {
 
     /// On return the operating system has the record, and with `sync` so has the disk.
     pub fn append(&mut self, body: &[u8], sync: bool) -> Result<()> {
-        let record = [&prefix(body.len() as u64, crc32fast::hash(body)), body].concat();
+        let record = record(body);
         let written = if self.is_torn { self.file.set_len(self.len) } else { Ok(()) }
             .and_then(|()| self.file.write_all(&record))
             .and_then(|()| if sync { self.file.sync_data() } else { Ok(()) });

@@ -6,6 +6,7 @@ mod from_arrow;
 pub mod log;
 mod paths;
 pub mod sealed;
+pub mod stream_log;
 pub mod text;
 mod to_arrow;
 

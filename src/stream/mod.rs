@@ -6,6 +6,7 @@ pub mod engines;
 pub mod jobs;
 mod packed;
 pub mod replay;
+mod retention;
 pub mod scheduler;
 mod state;
 pub mod subscription;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
+pub use retention::{DiskOptions, Purge};
 pub use table::{Duplicates, StreamTable};
 
 use crate::column::bail;
@@ -43,14 +45,24 @@ pub fn finish(host: &mut dyn Host) -> Result<()> {
     let streams = Streams::of(host);
     let settled = jobs::wait_for_all(host).and_then(|()| streams.delivery.deliver_held_back(&streams, host));
     stop(host);
-    settled.and(database::checkpoint(host))
+    settled.and(save(host))
 }
 
 /// Ends a run without waiting.
 pub fn abandon(host: &dyn Host) {
     stop(host);
-    // The run has failed already, and rows that cannot be moved are safe in their logs.
-    database::checkpoint(host).ok();
+    // The run has failed already, so a second error would only hide the first.
+    save(host).ok();
+}
+
+/// Writes the rows that asynchronous stream tables hold back, and moves databases' logs into Parquet.
+fn save(host: &dyn Host) -> Result<()> {
+    let tables: Vec<_> = host.world().shared.read().values().filter_map(as_stream).collect();
+    tables.iter().map(|table| table.flush()).fold(database::checkpoint(host), Result::and)
+}
+
+fn as_stream(value: &Value) -> Option<Arc<StreamTable>> {
+    if let Value::Table(table) = value { table.store() } else { None }
 }
 
 /// Handlers and timers hold sessions, which hold the world, so nothing is freed before this.
@@ -69,8 +81,12 @@ pub fn share(host: &dyn Host, name: Name, value: Value) {
     if let Value::Table(table) = &value {
         table.set_shared_name(Some(name.clone()));
     }
+    let sharing = as_stream(&value);
     let replaced = host.world().shared.write().insert(name, value);
-    drop(replaced);
+    if let Some(old) = replaced.as_ref().and_then(as_stream).filter(|old| sharing.is_none_or(|new| !Arc::ptr_eq(old, &new))) {
+        // The log belongs to the name. If this last write fails, the table keeps the log and tries again.
+        old.stop_persisting().ok();
+    }
 }
 
 /// Undoes [`share`], unless the table still has subscribers.
@@ -80,6 +96,7 @@ pub fn unshare(host: &dyn Host, name: &str) -> Result<()> {
         if let Some(action) = table.store::<StreamTable>().and_then(|stream| stream.first_action()) {
             bail!("the stream table '{name}' still has the subscription '{action}': call unsubscribeTable first");
         }
+        as_stream(&value).map_or(Ok(()), |stream| stream.stop_persisting())?;
         table.set_shared_name(None);
     }
     host.world().shared.write().shift_remove(name);

@@ -8,6 +8,7 @@ use super::delivery::Delivery;
 use super::scheduler::Timer;
 use super::{StreamTable, Streams};
 use crate::column::{Frame, bail};
+use crate::io::stream_log::SavedOffset;
 use crate::sql::Formula;
 use crate::value::{Error, Function, Host, Result, Span, Table, Value};
 
@@ -34,6 +35,7 @@ pub struct Options {
     pub throttle_nanos: i64,
     pub time_trigger: bool,
     pub needs_id: bool,
+    pub saved_offset: Option<Mutex<SavedOffset>>,
     /// Where `subscribeTable` was called, for errors that have no line of their own.
     pub span: Span,
 }
@@ -96,6 +98,11 @@ impl Subscription {
         self.progress.lock().clone()
     }
 
+    /// The next row to deliver.
+    pub(super) fn offset(&self) -> u64 {
+        self.progress.lock().offset
+    }
+
     /// The number of rows that are published and not yet delivered.
     pub fn backlog(&self) -> u64 {
         let end = self.table.end();
@@ -132,8 +139,8 @@ impl Subscription {
         }
     }
 
-    /// Takes the undelivered rows, with the offset after them.
-    fn take_message(&self) -> Result<Option<(Frame, u64)>> {
+    /// Takes the undelivered rows, with the offset after them and whether more are waiting on disk.
+    fn take_message(&self) -> Result<Option<(Frame, u64, bool)>> {
         let offset = {
             let mut progress = self.progress.lock();
             (progress.queued, progress.deadline) = (false, None);
@@ -142,12 +149,12 @@ impl Subscription {
             }
             progress.offset
         };
-        let rows = self.table.rows_from(offset)?;
+        let (rows, has_more) = self.table.rows_from(offset)?;
         let end = offset + rows.rows() as u64;
         let mut progress = self.progress.lock();
         progress.offset = end;
         progress.processed += rows.rows() as u64;
-        Ok(Some((rows, end)))
+        Ok(Some((rows, end, has_more)))
     }
 
     /// A handler's error is not the publisher's: it is reported, and the subscription goes on.
@@ -155,7 +162,12 @@ impl Subscription {
         let session = &mut **self.session.lock();
         let (rows, handled) = match self.take_message() {
             Ok(None) => return,
-            Ok(Some((rows, end))) => (rows.rows(), self.handle(session, rows, end)),
+            Ok(Some((rows, end, has_more))) => {
+                if has_more {
+                    self.make_ready(&Streams::of(session).delivery);
+                }
+                (rows.rows(), self.handle(session, rows, end).and_then(|()| self.save_offset(end)))
+            }
             Err(error) => (0, Err(error)),
         };
         if let Err(error) = handled {
@@ -166,9 +178,17 @@ impl Subscription {
         }
     }
 
+    /// The rows go to disk first, so that a saved offset is never past the end of the table after a crash.
+    fn save_offset(&self, end: u64) -> Result<()> {
+        match (&self.options.saved_offset, end.checked_sub(1)) {
+            (Some(saved), Some(last)) => self.table.flush().and_then(|()| saved.lock().save(last)),
+            _ => Ok(()),
+        }
+    }
+
     /// Fails the undelivered rows without calling the handler.
     pub(super) fn skip(&self, host: &mut dyn Host, error: Error) {
-        let rows = self.take_message().ok().flatten().map_or(0, |(rows, _)| rows.rows());
+        let rows = self.take_message().ok().flatten().map_or(0, |(rows, ..)| rows.rows());
         self.fail(host, rows, error);
     }
 

@@ -1,12 +1,16 @@
 //! A stream table: a log of rows, and the subscriptions that read it by offset.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::Streams;
+use super::retention::{ASYNC_NANOS, Disk, DiskOptions, Purge};
+use super::scheduler::Timer;
 use super::subscription::Subscription;
 use crate::column::{Column, Frame, Scalar, bail};
+use crate::io::stream_log::StreamLog;
 use crate::kernels::keys::KeyIndex;
 use crate::value::{Host, Result, Store, Value};
 
@@ -44,11 +48,63 @@ impl Duplicates {
     }
 }
 
+/// About how many rows a subscriber that is catching up gets from disk in one message.
+const CATCH_UP_ROWS: usize = 1 << 16;
+
 struct Log {
+    /// The rows in memory, and the offset of the first.
     frame: Frame,
+    first: u64,
+    disk: Option<Disk>,
+    purge: Option<Purge>,
     duplicates: Option<Duplicates>,
     filter_column: Option<usize>,
     subscriptions: Vec<Arc<Subscription>>,
+}
+
+impl Log {
+    #[inline]
+    fn end(&self) -> u64 {
+        self.first + self.frame.rows() as u64
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.disk.as_mut().map_or(Ok(()), |disk| disk.write(&self.frame, self.first))
+    }
+
+    /// Makes these the rows in memory. A keyed table knows only their keys.
+    fn hold(&mut self, rows: Frame, first: u64) -> Result<()> {
+        if let Some(old) = &mut self.duplicates {
+            let mut new = Duplicates::new(&rows, old.keys.clone(), old.time.clone());
+            new.admit(&rows, |_| Ok(()))?;
+            *old = new;
+        }
+        (self.frame, self.first) = (rows, first);
+        Ok(())
+    }
+
+    /// Lets go of old rows, but of none that is still to be delivered.
+    fn purge(&mut self, purge: Purge) -> Result<()> {
+        let excess = purge.excess(&self.frame);
+        let offsets = self.subscriptions.iter().filter_map(|own| own.offset().checked_sub(self.first));
+        let gone = if excess > 0 { offsets.fold(excess as u64, u64::min) } else { 0 };
+        if gone > 0 {
+            self.flush()?;
+            // Copied, since a slice would keep the old memory.
+            let kept = self.frame.take(&(gone as u32..self.frame.rows() as u32).collect::<Vec<_>>());
+            self.hold(kept, self.first + gone)?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes the rows that are due. If that fails, the last `added` are taken back.
+#[inline]
+fn write_or_undo(frame: &mut Frame, first: u64, disk: &mut Option<Disk>, added: usize) -> Result<()> {
+    match disk {
+        Some(disk) if disk.is_due(frame, first) => disk.write(frame, first).inspect_err(|_| frame.truncate(frame.rows() - added)),
+        _ => Ok(()),
+    }
 }
 
 pub struct StreamTable {
@@ -62,19 +118,81 @@ impl StreamTable {
             let rows = std::mem::take(&mut frame);
             duplicates.admit(&rows, |kept| Ok(frame = kept.clone()))?;
         }
-        let log = Log { frame, duplicates, filter_column: None, subscriptions: Vec::new() };
+        let log = Log { frame, first: 0, disk: None, purge: None, duplicates, filter_column: None, subscriptions: Vec::new() };
         Ok(StreamTable { log: Mutex::new(log), streams: Streams::of(host) })
     }
 
     /// The offset that the next row will have.
     pub fn end(&self) -> u64 {
-        self.log.lock().frame.rows() as u64
+        self.log.lock().end()
     }
 
-    /// The rows from an offset to the end.
-    pub(super) fn rows_from(&self, offset: u64) -> Result<Frame> {
+    /// The offset of the oldest row in memory or on disk.
+    pub fn start(&self) -> u64 {
         let log = self.log.lock();
-        Ok(log.frame.slice(offset as usize..log.frame.rows()))
+        log.disk.as_ref().map_or(log.first, |disk| disk.log.start())
+    }
+
+    /// The rows from an offset on, and whether there are more. Those in memory come all at once.
+    pub(super) fn rows_from(&self, offset: u64) -> Result<(Frame, bool)> {
+        let log = self.log.lock();
+        match (offset.checked_sub(log.first), &log.disk) {
+            (Some(row), _) => Ok((log.frame.slice(row as usize..log.frame.rows()), false)),
+            (None, Some(disk)) if offset >= disk.log.start() => {
+                let rows = disk.log.read(offset, CATCH_UP_ROWS, &log.frame.schema())?;
+                let has_more = rows.rows() > 0 && offset + (rows.rows() as u64) < log.end();
+                Ok((rows, has_more))
+            }
+            _ => bail!("the rows from offset {offset} are no longer kept"),
+        }
+    }
+
+    /// Starts keeping the table on disk under a name, and loads the last `cached` rows that are there already.
+    pub fn persist(self: &Arc<Self>, host: &mut dyn Host, name: &str, options: DiskOptions, cached: usize) -> Result<()> {
+        let mut log = self.log.lock();
+        let schema = log.frame.schema();
+        let stored = StreamLog::open(host, name, &schema)?;
+        if log.first > 0 || stored.end > 0 && (log.end() > 0 || !log.subscriptions.is_empty()) {
+            bail!("the stream table must be empty and have no subscriptions, to take up the rows of '{name}' on disk");
+        }
+        if stored.end > 0 {
+            let first = stored.end.saturating_sub(cached as u64).max(stored.start());
+            log.hold(stored.read(first, usize::MAX, &schema)?, first)?;
+        }
+        let mut disk = Disk { log: stored, options, timer: Arc::downgrade(self) as Weak<dyn Timer>, is_scheduled: false };
+        disk.write(&log.frame, log.first).map(|()| log.disk = Some(disk))
+    }
+
+    pub fn stop_persisting(&self) -> Result<()> {
+        let mut log = self.log.lock();
+        log.flush().map(|()| log.disk = None)
+    }
+
+    /// Writes any rows that are waiting to go to disk.
+    pub fn flush(&self) -> Result<()> {
+        self.log.lock().flush()
+    }
+
+    /// Brings a persisted table's log up to date, and looks at it and at the offsets that are in memory.
+    pub fn with_disk<T>(&self, look: impl FnOnce(&Disk, Range<u64>) -> T) -> Result<Option<T>> {
+        let mut log = self.log.lock();
+        log.flush().map(|()| log.disk.as_ref().map(|disk| look(disk, log.first..log.end())))
+    }
+
+    pub fn set_purge(&self, purge: Option<Purge>) {
+        self.log.lock().purge = purge;
+    }
+
+    /// Sees to the disk and to memory once rows have been added. They are in the table, so a failure is not the append's.
+    #[cold]
+    fn tend(&self, host: &mut dyn Host, log: &mut Log) {
+        if let Some(Err(error)) = log.purge.map(|purge| log.purge(purge)) {
+            host.report(&error);
+        }
+        if let Some(disk) = log.disk.as_mut().filter(|disk| !disk.is_scheduled && disk.waiting(&log.frame, log.first) > 0) {
+            disk.is_scheduled = true;
+            self.streams.scheduler.schedule(host, host.world().clock.utc_nanos() + ASYNC_NANOS, disk.timer.clone());
+        }
     }
 
     pub fn filter_column(&self) -> Option<usize> {
@@ -102,10 +220,21 @@ impl StreamTable {
         self.streams.delivery.after(host, |host| {
             let mut log = self.log.lock();
             let result = change(&mut log)?;
-            let end = log.frame.rows() as u64;
+            if log.disk.is_some() || log.purge.is_some() {
+                self.tend(host, &mut log);
+            }
+            let end = log.end();
             log.subscriptions.iter().for_each(|subscription| subscription.notice(host, &self.streams, end));
             Ok(result)
         })
+    }
+}
+
+impl Timer for StreamTable {
+    fn fire(self: Arc<Self>, _host: &mut dyn Host, _streams: &Streams) -> Result<()> {
+        let mut log = self.log.lock();
+        log.disk.iter_mut().for_each(|disk| disk.is_scheduled = false);
+        log.flush()
     }
 }
 
@@ -127,9 +256,12 @@ impl Store for StreamTable {
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
-        self.publish(host, |Log { frame, duplicates, .. }| {
+        self.publish(host, |Log { frame, first, disk, duplicates, .. }| {
             let rows = frame.conform(columns)?;
-            let mut write = |rows: &Frame| Ok(frame.append(rows)?);
+            let mut write = |rows: &Frame| {
+ frame.append(rows)?;
+ write_or_undo(frame, *first, disk, rows.rows())
+};
             match duplicates {
                 Some(duplicates) => duplicates.admit(&rows, write),
                 None => write(&rows).map(|()| rows.rows()),
@@ -139,7 +271,10 @@ impl Store for StreamTable {
 
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
         let pushed = self.publish(host, |log| match log.duplicates {
-            None if log.frame.columns().iter().all(Column::is_flat) => Ok(log.frame.push_row(row).map(|()| true)?),
+            None if log.frame.columns().iter().all(Column::is_flat) => {
+log.frame.push_row(row)?;
+write_or_undo(&mut log.frame, log.first, &mut log.disk, 1).map(|()| true)
+}
             _ => Ok(false),
         })?;
         if pushed { Ok(1) } else { self.append(host, Value::row_to_columns(row, &self.schema())?) }
@@ -150,8 +285,11 @@ impl Store for StreamTable {
     }
 
     fn add_columns(&self, columns: &Frame) -> Result<()> {
-        let frame = &mut self.log.lock().frame;
-        *frame = frame.widened(columns)?;
+        let mut log = self.log.lock();
+        if log.disk.is_some() {
+            crate::io::columnar::encode(columns)?;
+        }
+        log.frame = log.frame.widened(columns)?;
         Ok(())
     }
 

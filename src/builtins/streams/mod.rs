@@ -2,6 +2,7 @@
 
 mod engines;
 mod jobs;
+mod persistence;
 mod replay;
 mod status;
 mod subscriptions;
@@ -11,6 +12,7 @@ use super::Family;
 
 pub static FAMILIES: &[Family] = &[
     ("Stream tables", tables::BUILTINS),
+    ("Persisted stream tables", persistence::BUILTINS),
     ("Subscriptions", subscriptions::BUILTINS),
     ("Replay", replay::BUILTINS),
     ("Feeding and managing engines", engines::BUILTINS),

@@ -3,6 +3,7 @@
 use super::tables::shared_stream;
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::column::{Frame, bail};
+use crate::io::stream_log::{self, SavedOffset};
 use crate::sql::{Binder, Formula, Relation, Scope};
 use crate::stream::engine::Handle;
 use crate::stream::subscription::{self, Filter, Handler, Options};
@@ -11,13 +12,17 @@ use crate::value::{Call, Result, Store, Value, builtins};
 
 builtins! {
     /// Sends the rows of a shared stream table, once each and in order, to a function, a table or an engine. `offset` is
-    /// the first row, or -1 for new rows only. With a `batchSize`, rows wait until there are that many or `throttle`
+    /// the first row, -1 for new rows only, -2 to go on from where `persistOffset` left off, or -3 for the oldest row
+    /// still kept. With a `batchSize`, rows wait until there are that many or `throttle`
     /// seconds have passed. `hash`, `reconnect`, `userId` and `password` have no effect.
     "subscribeTable([server], [tableName], [actionName], [offset=-1], [handler], [msgAsTable=false], [batchSize=0], [throttle=1], [hash=-1], [reconnect=false], [filter], [persistOffset=false], [timeTrigger=false], [handlerNeedMsgId=false], [raftGroup], [userId], [password], [udpMulticast=false])", Effect, subscribe;
     /// Ends a subscription. Rows that it was holding back are not delivered.
     "unsubscribeTable([server], [tableName], [actionName], [removeOffset=true], [raftGroup])", Effect, |call| {
         let (table, action) = names(call)?;
-        subscription::unsubscribe(call.host, &table, &action);
+        let removes_offset = call.flag(3, true)?;
+        if subscription::unsubscribe(call.host, &table, &action).is_some() && removes_offset {
+            stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action))?;
+        }
         Ok(Value::Nothing)
     };
     /// Whether a table has a subscription with this action name.
@@ -25,11 +30,22 @@ builtins! {
         let (table, action) = names(call)?;
         Ok(Streams::of(call.host).subscriptions.lock().contains_key(&subscription::topic(&table, &action)).into())
     }, aliases = "existSubscriptionTopic";
-    /// The offset of the last row that a subscription has handled, or -1.
+    /// The offset of the last row that a subscription with `persistOffset` has handled, or -1.
     "getTopicProcessedOffset(topic)", Volatile, |call| {
-        let found = Streams::of(call.host).subscriptions.lock().get(&call.string(0)?).cloned();
-        Ok(found.map_or(-1, |subscription| subscription.progress().offset as i64 - 1).into())
+        let (table, action) = topic_names(call)?;
+        Ok(SavedOffset::read(call.host, &table, &action)?.map_or(-1, |offset| offset as i64).into())
     };
+    /// Deletes the offset that `persistOffset` has saved for a topic.
+    "removeTopicOffset(topic)", Effect, |call| {
+        let (table, action) = topic_names(call)?;
+        stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action)).map(|_| Value::Nothing)
+    };
+}
+
+fn topic_names(call: &Call) -> Result<(String, String)> {
+    let topic = call.string(0)?;
+    let mut names = topic.splitn(3, '/').skip(1).map(str::to_owned);
+    Ok((names.next().unwrap_or_default(), names.next().unwrap_or_default()))
 }
 
 /// The table and action names, which follow a `server` that must be this one.
@@ -48,11 +64,13 @@ fn subscribe(call: &mut Call) -> Result<Value> {
     if call.flag(17, false)? {
         call.unsupported(17)?;
     }
+    let (start, end, saves_offset) = (table.start(), table.end(), call.flag(11, false)?);
     let offset = match call.optional(3, Call::int)?.unwrap_or(-1) {
-        -2 | -1 => table.end(),
-        -3 => 0,
-        offset => u64::try_from(offset).ok().filter(|&offset| offset <= table.end()).ok_or_else(|| {
-            call.wrong(3, &format!("-1, -2, -3 or a row from 0 to {}, the end of the table", table.end()))
+        -2 if saves_offset => SavedOffset::read(call.host, &table_name, &action)?.map_or(end, |last| (last + 1).clamp(start, end)),
+        -2 | -1 => end,
+        -3 => start,
+        offset => u64::try_from(offset).ok().filter(|offset| (start..=end).contains(offset)).ok_or_else(|| {
+            call.wrong(3, &format!("-1, -2, -3 or a row from {start} to {end}, the end of the table"))
         })?,
     };
     let (batch_size, time_trigger) = (call.optional(6, Call::int)?.unwrap_or(0).max(0) as u64, call.flag(12, false)?);
@@ -61,6 +79,7 @@ fn subscribe(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(7, "a number of seconds that is not negative"));
     }
     let options = Options {
+        saved_offset: saves_offset.then(|| SavedOffset::new(call.host, &table_name, &action)).transpose()?.map(Into::into),
         table_name,
         action,
         handler: handler(call, &table.schema())?,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::builtins::tables::create::{frame_from, key_positions};
 use crate::column::bail;
+use crate::io::stream_log;
 use crate::stream::{self, Duplicates, StreamTable};
 use crate::value::{Call, Result, Table, Value, builtins};
 
@@ -16,10 +17,15 @@ builtins! {
     "latestKeyedStreamTable(keyColumns, timeColumn, X, [args...])", Volatile, |call| keyed(call, true);
     /// Gives a table or an engine a name in every session and handler, replacing whatever had that name.
     "share(table, sharedName, [database], [dbName], [partitionColumn], [readonly=false])", Effect, share;
-    /// Undefines a shared stream table, which must have no subscriptions.
+    /// Undefines a shared stream table, which must have no subscriptions, and deletes what it has on disk, even if it
+    /// has not been loaded. `force` has no effect.
     "dropStreamTable(tableName, [force=false])", Effect, |call| {
-        shared_stream(call, 0)?;
-        stream::unshare(call.host, &call.string(0)?).map(|()| Value::Nothing)
+        let (name, shared) = (call.string(0)?, shared_stream(call, 0));
+        if shared.is_ok() {
+            stream::unshare(call.host, &name)?;
+        }
+        let was_stored = !name.is_empty() && stream_log::remove(call.host, &stream_log::folder(call.host, &name))?;
+        if was_stored { Ok(Value::Nothing) } else { shared.map(|_| Value::Nothing) }
     };
     /// Whether a stream table, shared or in a variable, has this name.
     "existsStreamTable(tableName)", Volatile, |call| {
@@ -68,15 +74,25 @@ fn share(call: &mut Call) -> Result<Value> {
     if call.flag(5, false)? {
         call.unsupported(5)?;
     }
+    if !matches!(call.arg(0), Value::Table(_) | Value::Dict(_)) {
+        return Err(call.wrong(0, "a table or an engine"));
+    }
+    shared_name(call).map(|name| share_as(call, name))
+}
+
+/// The name in argument 1.
+pub fn shared_name(call: &Call) -> Result<String> {
     let name = call.string(1)?;
     if !name.starts_with(char::is_alphabetic) || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
         return Err(call.wrong(1, "a letter followed by letters, digits or underscores"));
     }
-    if !matches!(call.arg(0), Value::Table(_) | Value::Dict(_)) {
-        return Err(call.wrong(0, "a table or an engine"));
-    }
+    Ok(name)
+}
+
+/// Shares argument 0.
+pub fn share_as(call: &mut Call, name: String) -> Value {
     // A variable of the same name would hide the shared one.
     call.host.remove_variable(&name);
     stream::share(call.host, name.into(), call.arg(0).clone());
-    Ok(Value::Nothing)
+    Value::Nothing
 }

@@ -167,7 +167,7 @@ impl State {
         record.extend(columnar::encode(&batch.rows)?);
         let log = match &mut self.log {
             Some(log) => log,
-            none => none.insert(Log::create(&log_path(folder, self.generation), &LOG)?),
+            none => none.insert(Log::create(&log_path(folder, self.generation), &LOG, &[])?),
         };
         log.append(&record, false)?;
         batch.add_to(&mut self.partitions, &self.layout)

@@ -1,0 +1,117 @@
+//! Keeping stream tables on disk, and bounding their memory.
+
+use super::tables::{share_as, shared_name, stream_table};
+use crate::column::{Frame, bail};
+use crate::io::stream_log;
+use crate::stream::{self, DiskOptions, Purge};
+use crate::value::{Call, Dict, Result, Value, builtins};
+
+builtins! {
+    /// Shares a stream table and keeps its rows under the home folder, loading any that are already there. With
+    /// `asynWrite=false` an append that has returned survives a crash, and with `flushMode=1` also a power cut.
+    "enableTableShareAndPersistence(table, tableName, [asynWrite=true], [compress=true], [cacheSize], [retentionMinutes=1440], [flushMode=0], [preCache], [cachePurgeTimeColumn], [cachePurgeInterval], [cacheRetentionTime])", Effect, |call| {
+        let name = shared_name(call)?;
+        persist(call, &name, true).map(|()| share_as(call, name))
+    };
+    /// As `enableTableShareAndPersistence`, for a stream table that is shared already.
+    "enableTablePersistence(table, [asynWrite=true], [compress=true], [cacheSize], [retentionMinutes=1440], [flushMode=0], [cachePurgeTimeColumn], [cachePurgeInterval], [cacheRetentionTime], [preCache])", Effect, |call| {
+        let Some(name) = call.table(0)?.shared_name() else { return Err(call.wrong(0, "a shared stream table")) };
+        persist(call, &name, false).map(|()| Value::Nothing)
+    };
+    /// Shares a stream table that forgets its oldest delivered rows, by number or by time.
+    "enableTableShareAndCachePurge(table, tableName, [cacheSize], [cachePurgeTimeColumn], [cachePurgeInterval], [cacheRetentionTime])", Effect, |call| {
+        let name = shared_name(call)?;
+        bound_memory(call).map(|()| share_as(call, name))
+    };
+    /// Makes a stream table forget its oldest delivered rows, by number or by time.
+    "enableTableCachePurge(table, [cacheSize], [cachePurgeTimeColumn], [cachePurgeInterval], [cacheRetentionTime])", Effect, |call| bound_memory(call).map(|()| Value::Nothing);
+    /// Stops writing a stream table to disk. What is there stays.
+    "disableTablePersistence(table)", Effect, |call| stream_table(call, 0)?.stop_persisting().map(|_| Value::Nothing);
+    /// Stops writing a stream table to disk, and deletes what is there.
+    "clearTablePersistence(table)", Effect, |call| {
+        stream_table(call, 0)?.stop_persisting()?;
+        let Some(name) = call.table(0)?.shared_name() else { return Err(call.wrong(0, "a shared stream table")) };
+        stream_log::remove(call.host, &stream_log::folder(call.host, &name)).map(|_| Value::Nothing)
+    };
+    /// A dictionary about a persisted stream table: its settings, and which of its rows are in memory and on disk.
+    "getPersistenceMeta(table)", Volatile, describe;
+}
+
+fn purge(call: &Call, schema: &Frame) -> Result<Option<Purge>> {
+    const FEWEST_ROWS: i64 = 1000;
+    let at = |name| call.builtin.position(name);
+    let size = call.optional(at("cacheSize"), Call::int)?.filter(|&size| size > 0);
+    let by_time = ["cachePurgeTimeColumn", "cachePurgeInterval", "cacheRetentionTime"].map(at);
+    if !by_time.iter().any(|&index| call.has(index)) {
+        return Ok(size.map(|size| Purge::Rows(size.max(FEWEST_ROWS) as usize)));
+    }
+    if size.is_some() || !by_time.iter().all(|&index| call.has(index)) {
+        bail!("give either cacheSize, or all of cachePurgeTimeColumn, cachePurgeInterval and cacheRetentionTime");
+    }
+    let column = schema.find(&call.string(by_time[0])?)?;
+    let ty = schema.columns()[column].column_type();
+    if ty.array || !ty.element.is_temporal() {
+        return Err(call.wrong(by_time[0], "the name of a time column"));
+    }
+    let ticks = |index: usize| -> Result<i64> {
+        Ok(call.scalar(index)?.as_duration().ok_or_else(|| call.wrong(index, "a duration"))?.ticks(ty.element)?)
+    };
+    let (interval, kept) = (ticks(by_time[1])?, ticks(by_time[2])?);
+    if !(0..interval).contains(&kept) {
+        bail!("cacheRetentionTime must be shorter than cachePurgeInterval, and not negative");
+    }
+    Ok(Some(Purge::Time { column, interval, kept }))
+}
+
+fn bound_memory(call: &Call) -> Result<()> {
+    let Some(purge) = purge(call, &call.table(0)?.schema())? else {
+        bail!("cacheSize, or the three arguments that purge by time, must be given")
+    };
+    stream_table(call, 0).map(|table| table.set_purge(Some(purge)))
+}
+
+fn persist(call: &mut Call, name: &str, takes_name: bool) -> Result<()> {
+    let (table, builtin) = (stream_table(call, 0)?, call.builtin);
+    let at = |name| builtin.position(name);
+    let minutes = call.optional(at("retentionMinutes"), Call::count)?.unwrap_or(1440);
+    let options = DiskOptions {
+        is_async: call.flag(at("asynWrite"), true)?,
+        compress: call.flag(at("compress"), true)?,
+        retention_minutes: minutes.min(i32::MAX as usize) as u32,
+        sync: match call.optional(at("flushMode"), Call::int)?.unwrap_or(0) {
+            mode @ (0 | 1) => mode == 1,
+            _ => return Err(call.wrong(at("flushMode"), "0 or 1")),
+        },
+    };
+    let purge = purge(call, &call.table(0)?.schema())?;
+    let cached = call.optional(at("preCache"), Call::int)?.and_then(|rows| usize::try_from(rows).ok());
+    let cached = cached.unwrap_or(if let Some(Purge::Rows(size)) = purge { size } else { usize::MAX });
+    if table.with_disk(|_, _| ())?.is_some() {
+        bail!("the stream table is persisted already");
+    }
+    if takes_name {
+        stream::unshare(call.host, name)?;
+    }
+    table.persist(call.host, name, options, cached).map(|()| table.set_purge(purge))
+}
+
+fn describe(call: &mut Call) -> Result<Value> {
+    let long = |number: u64| Value::from(number as i64);
+    let fields = stream_table(call, 0)?.with_disk(|disk, in_memory| {
+        vec![
+            ("lastLogSeqNum", (-1_i64).into()),
+            ("sizeInMemory", long(in_memory.end - in_memory.start)),
+            ("asynWrite", disk.options.is_async.into()),
+            ("totalSize", long(in_memory.end)),
+            ("raftGroup", (-1).into()),
+            ("compress", disk.options.compress.into()),
+            ("memoryOffset", long(in_memory.start)),
+            ("sizeOnDisk", long(disk.log.end - disk.log.start())),
+            ("retentionMinutes", (disk.options.retention_minutes as i32).into()),
+            ("persistenceDir", disk.log.folder.display().to_string().into()),
+            ("hashValue", 0.into()),
+            ("diskOffset", long(disk.log.start())),
+        ]
+    })?;
+    fields.map(|fields| Dict::record(fields).into()).ok_or_else(|| call.wrong(0, "a persisted stream table"))
+}

@@ -1,0 +1,216 @@
+//! What a persisted stream table keeps on disk: its rows, in log files named after their first offsets, and the offsets
+//! that its subscriptions have reached.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use arrow::ipc::CompressionType;
+
+use super::log::{self, Log};
+use super::sealed::Format;
+use super::{Home, columnar, failure, file_name};
+use crate::column::{Frame, bail};
+use crate::value::{Host, Result};
+
+const ROWS: Format = Format { magic: *b"VQSL", version: 1, name: "stream log" };
+const OFFSETS: Format = Format { magic: *b"VQOF", version: 1, name: "offset log" };
+/// A file is closed at this size, and only closed files expire.
+const SEGMENT_BYTES: u64 = 1 << 30;
+/// How far apart the records are whose positions are remembered.
+const MARK_BYTES: u64 = 1 << 18;
+/// Smaller batches gain nothing from compression.
+const COMPRESSED_ROWS: usize = 256;
+
+pub fn folder(host: &dyn Host, table: &str) -> PathBuf {
+    host.world().service::<Home>().folder().join("streams").join(file_name(table))
+}
+
+fn claim(host: &dyn Host) -> Result<()> {
+    let home = host.world().service::<Home>();
+    home.claim(&home.folder())
+}
+
+/// Deletes a file or a folder of the home, and tells whether there was one.
+pub fn remove(host: &dyn Host, path: &Path) -> Result<bool> {
+    if !path.exists() {
+        return Ok(false);
+    }
+    claim(host)?;
+    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.map_err(failure("delete", path))?;
+    Ok(true)
+}
+
+/// A record starts with a number: of the rows that follow, or an offset.
+fn split_record<'a>(path: &Path, record: &'a [u8]) -> Result<(u64, &'a [u8])> {
+    let Some((number, rest)) = record.split_first_chunk() else { bail!("{} is damaged", path.display()) };
+    Ok((u64::from_le_bytes(*number), rest))
+}
+
+struct Segment {
+    path: PathBuf,
+    /// The offsets and positions of some records, the first among them.
+    marks: Vec<(u64, u64)>,
+}
+
+impl Segment {
+    fn new(folder: &Path, start: u64) -> Segment {
+        Segment { path: folder.join(format!("{start:020}.log")), marks: vec![(start, log::FIRST_RECORD)] }
+    }
+
+    fn start(&self) -> u64 {
+        self.marks[0].0
+    }
+
+    fn mark(&mut self, offset: u64, position: u64) {
+        if self.marks.last().is_some_and(|last| position >= last.1 + MARK_BYTES) {
+            self.marks.push((offset, position));
+        }
+    }
+}
+
+pub struct StreamLog {
+    pub folder: PathBuf,
+    closed: Vec<Segment>,
+    open: Segment,
+    log: Log,
+    /// The offset after the last row.
+    pub end: u64,
+}
+
+impl StreamLog {
+    /// Opens or makes a table's log, checking all of it. Its columns must be the first of `schema`.
+    pub fn open(host: &mut dyn Host, table: &str, schema: &Frame) -> Result<StreamLog> {
+        let folder = folder(host, table);
+        columnar::encode(schema)?;
+        claim(host)?;
+        let entries = fs::create_dir_all(&folder).and_then(|()| folder.read_dir()).map_err(failure("open", &folder))?;
+        let start = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".log")?.parse::<u64>().ok();
+        let mut closed: Vec<_> = entries.flatten().filter_map(start).map(|start| Segment::new(&folder, start)).collect();
+        closed.sort_by_key(Segment::start);
+        let (mut end, mut whole_bytes, mut last) = (closed.first().map_or(0, Segment::start), 0, Vec::new());
+        for segment in &mut closed {
+            let path = segment.path.clone();
+            if segment.start() != end {
+                bail!("the stream log is damaged: the rows just before {} are missing", path.display());
+            }
+            whole_bytes = log::scan(&path, &ROWS, log::FIRST_RECORD, |position, record| {
+                let (count, rows) = split_record(&path, record)?;
+                segment.mark(end, position);
+                end += count;
+                rows.clone_into(&mut last);
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        let Some(open) = closed.pop() else {
+            let open = Segment::new(&folder, 0);
+            return Ok(StreamLog { log: Log::create(&open.path, &ROWS, &[])?, folder, closed, open, end });
+        };
+        if !last.is_empty() {
+            decode(&open.path, &last, schema)?;
+        }
+        log::warn_if_torn(host, &open.path, whole_bytes);
+        Ok(StreamLog { log: Log::resume(&open.path, whole_bytes)?, folder, closed, open, end })
+    }
+
+    /// The offset of the oldest row.
+    pub fn start(&self) -> u64 {
+        self.closed.first().unwrap_or(&self.open).start()
+    }
+
+    pub fn append(&mut self, rows: &Frame, compress: bool, sync: bool) -> Result<()> {
+        if self.log.bytes() >= SEGMENT_BYTES {
+            let next = Segment::new(&self.folder, self.end);
+            self.log = Log::create(&next.path, &ROWS, &[])?;
+            self.closed.push(std::mem::replace(&mut self.open, next));
+        }
+        let compression = (compress && rows.rows() >= COMPRESSED_ROWS).then_some(CompressionType::LZ4_FRAME);
+        let (position, count) = (self.log.bytes(), rows.rows() as u64);
+        self.log.append(&[&count.to_le_bytes()[..], &columnar::encode_with(rows, compression)?].concat(), sync)?;
+        self.open.mark(self.end, position);
+        self.end += count;
+        Ok(())
+    }
+
+    /// Deletes the oldest closed files that have not changed for so long.
+    pub fn expire(&mut self, retention: Duration) {
+        let is_old = |path: &Path| Some(path.metadata().ok()?.modified().ok()?.elapsed().ok()? > retention);
+        while self.closed.first().is_some_and(|old| is_old(&old.path) == Some(true) && fs::remove_file(&old.path).is_ok()) {
+            self.closed.remove(0);
+        }
+    }
+
+    /// The rows from an offset on, in whole batches, until there are `wanted` of them or the log ends.
+    pub fn read(&self, from: u64, wanted: usize, schema: &Frame) -> Result<Frame> {
+        let mut rows = schema.clone();
+        let segments: Vec<_> = self.closed.iter().chain([&self.open]).collect();
+        for segment in &segments[segments.partition_point(|segment| segment.start() <= from).saturating_sub(1)..] {
+            let (mut offset, position) = segment.marks[segment.marks.partition_point(|mark| mark.0 <= from).saturating_sub(1)];
+            log::scan(&segment.path, &ROWS, position, |_, record| {
+                if rows.rows() >= wanted {
+                    return Ok(ControlFlow::Break(()));
+                }
+                let (count, batch) = split_record(&segment.path, record)?;
+                if offset + count > from {
+                    let batch = decode(&segment.path, batch, schema)?;
+                    rows.append(&batch.slice(from.saturating_sub(offset) as usize..batch.rows()))?;
+                }
+                offset += count;
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        Ok(rows)
+    }
+}
+
+/// A batch, with nulls for the columns that were added after it was written.
+fn decode(path: &Path, bytes: &[u8], schema: &Frame) -> Result<Frame> {
+    let rows = columnar::decode(bytes).map_err(failure("read", path))?;
+    let listed = |frame: &Frame| -> Vec<_> {
+        frame.iter().map(|(name, column)| format!("{} {}", name.to_lowercase(), column.column_type())).collect()
+    };
+    if !listed(schema).starts_with(&listed(&rows)) {
+        bail!("{} holds other columns ({}): dropStreamTable deletes it", path.display(), listed(&rows).join(", "));
+    }
+    Ok(rows.widened(&schema.project(&(rows.width()..schema.width()).collect::<Vec<_>>()))?)
+}
+
+/// The offset of the last row that a subscription has handled. It is the last record of a log.
+pub struct SavedOffset {
+    path: PathBuf,
+    log: Option<Log>,
+}
+
+impl SavedOffset {
+    const MOST_BYTES: u64 = 1 << 20;
+
+    pub fn path(host: &dyn Host, table: &str, action: &str) -> PathBuf {
+        folder(host, table).join(format!("{}.offset", file_name(action)))
+    }
+
+    pub fn new(host: &dyn Host, table: &str, action: &str) -> Result<SavedOffset> {
+        let folder = folder(host, table);
+        claim(host)?;
+        fs::create_dir_all(&folder).map_err(failure("make the folder", &folder))?;
+        Ok(SavedOffset { path: SavedOffset::path(host, table, action), log: None })
+    }
+
+    pub fn read(host: &dyn Host, table: &str, action: &str) -> Result<Option<u64>> {
+        let (path, mut last) = (SavedOffset::path(host, table, action), None);
+        if path.exists() {
+            log::scan(&path, &OFFSETS, log::FIRST_RECORD, |_, record| {
+                last = Some(split_record(&path, record)?.0);
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        Ok(last)
+    }
+
+    pub fn save(&mut self, offset: u64) -> Result<()> {
+        match &mut self.log {
+            Some(log) if log.bytes() < SavedOffset::MOST_BYTES && self.path.exists() => log.append(&offset.to_le_bytes(), false),
+            _ => Log::create(&self.path, &OFFSETS, &[&offset.to_le_bytes()]).map(|log| self.log = Some(log)),
+        }
+    }
+}

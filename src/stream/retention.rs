@@ -1,0 +1,73 @@
+//! Which of a stream table's rows are written to disk, and which stay in memory.
+
+use std::sync::Weak;
+use std::time::Duration;
+
+use super::scheduler::Timer;
+use crate::column::Frame;
+use crate::io::stream_log::StreamLog;
+use crate::value::Result;
+
+/// An asynchronous table writes when this many rows are waiting, or when one has waited this long.
+const ASYNC_ROWS: usize = 1 << 14;
+pub const ASYNC_NANOS: i64 = 100_000_000;
+
+#[derive(Debug, Clone, Copy)]
+pub struct DiskOptions {
+    pub is_async: bool,
+    pub compress: bool,
+    pub sync: bool,
+    pub retention_minutes: u32,
+}
+
+pub struct Disk {
+    pub log: StreamLog,
+    pub options: DiskOptions,
+    /// The table, which writes the waiting rows when it is woken.
+    pub timer: Weak<dyn Timer>,
+    pub is_scheduled: bool,
+}
+
+impl Disk {
+    /// How many of the rows in memory, which start at the offset `first`, are not on disk.
+    pub fn waiting(&self, rows: &Frame, first: u64) -> usize {
+        (first + rows.rows() as u64 - self.log.end) as usize
+    }
+
+    pub fn is_due(&self, rows: &Frame, first: u64) -> bool {
+        !self.options.is_async || self.waiting(rows, first) >= ASYNC_ROWS
+    }
+
+    pub fn write(&mut self, rows: &Frame, first: u64) -> Result<()> {
+        let (waiting, DiskOptions { compress, sync, retention_minutes, .. }) = (self.waiting(rows, first), self.options);
+        if waiting > 0 {
+            self.log.append(&rows.slice(rows.rows() - waiting..rows.rows()), compress, sync)?;
+            self.log.expire(Duration::from_secs(u64::from(retention_minutes) * 60));
+        }
+        Ok(())
+    }
+}
+
+/// When old rows leave memory.
+#[derive(Debug, Clone, Copy)]
+pub enum Purge {
+    /// At twice this many rows, all but this many go.
+    Rows(usize),
+    /// When the rows span `interval` ticks of a time column, all but the last `kept` ticks go.
+    Time { column: usize, interval: i64, kept: i64 },
+}
+
+impl Purge {
+    /// How many of the oldest rows should go now.
+    pub fn excess(self, rows: &Frame) -> usize {
+        match self {
+            Purge::Rows(size) if rows.rows() / 2 >= size => rows.rows() - size,
+            Purge::Time { column, interval, kept } if rows.rows() > 0 => {
+                let time = |row: usize| rows.columns()[column].get(row).as_i64().unwrap_or(i64::MIN);
+                let age = |row: usize| time(rows.rows() - 1).saturating_sub(time(row));
+                if age(0) < interval { 0 } else { (0..rows.rows()).take_while(|&row| age(row) > kept).count() }
+            }
+            _ => 0,
+        }
+    }
+}
