@@ -191,10 +191,14 @@ impl Frame {
 
     /// Appends rows, matched by position and converted. On failure nothing changes.
     pub fn append(&mut self, rows: &Frame) -> Fallible<()> {
-        let types =
-            |frame: &'_ Frame| frame.columns.iter().map(Column::column_type).collect::<smallvec::SmallVec<[_; 16]>>();
-        if types(self) != types(rows) {
+        
+        if !self.columns.iter().map(Column::column_type).eq(rows.columns.iter().map(Column::column_type)) {
             return self.append(&self.conform(rows.columns.clone())?);
+        }
+        // Sharing a first large batch puts off its copy until a second comes, if one does.
+        if self.rows() == 0 && rows.rows() >= 8 * super::PARALLEL_ROWS {
+            self.columns.clone_from(&rows.columns);
+            return Ok(());
         }
         self.columns.iter_mut().zip(&rows.columns).try_for_each(|(own, more)| own.reserve_for(more))?;
         self.columns.iter_mut().zip(&rows.columns).try_for_each(|(own, more)| own.append(more))
@@ -230,10 +234,10 @@ impl Frame {
             [] => Ok(Frame::default()),
             [only] => Ok(only.clone()),
             [first, ..] => {
-                let mut whole = first.schema();
-                whole.reserve(parts.iter().map(Frame::rows).sum())?;
-                parts.iter().try_for_each(|part| whole.append(part))?;
-                Ok(whole)
+                let whole = first.schema();
+                let parts = parts.iter().map(|part| whole.conform(part.columns.clone())).collect::<Fallible<Vec<_>>>()?;
+                let join = |at: usize| Column::concat(&parts.iter().map(|part| part.columns[at].clone()).collect::<Vec<_>>());
+                whole.with_columns((0..whole.width()).map(join).collect::<Fallible<_>>()?)
             }
         }
     }

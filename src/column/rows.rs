@@ -48,6 +48,27 @@ impl Column {
         Column { ty: self.ty, data }
     }
 
+    /// The column with row `i` at `places[i]`, which must be a permutation.
+    pub fn permute(&self, places: &[u32]) -> Column {
+        fn scatter<T: Copy + Default>(values: &[T], places: &[u32]) -> Buf<T> {
+            let mut moved = vec![T::default(); places.len()];
+            places.iter().zip(values).for_each(|(&place, &value)| moved[place as usize] = value);
+            moved.into()
+        }
+        with_native!(&self.data, values => Column { ty: self.ty, data: Native::wrap(scatter(values, places)) },
+            Data::Symbol(codes) => Column::from_codes(scatter(codes, places)),
+            _ => self.take(&scatter(&(0..places.len() as u32).collect::<Vec<_>>(), places)),
+        )
+    }
+
+    /// [`permute`](Self::permute)s several columns, each on its own thread if they are long.
+    pub fn permute_all(columns: &[Column], places: &[u32]) -> Vec<Column> {
+        if places.len() < PARALLEL_ROWS {
+            return columns.iter().map(|column| column.permute(places)).collect();
+        }
+        columns.par_iter().with_max_len(1).map(|column| column.permute(places)).collect()
+    }
+
     pub fn reserve(&mut self, rows: usize) -> Fallible<()> {
         memory::check_rows(self.len().saturating_add(rows), 0)?;
         with_native!(&mut self.data, values => values.reserve(rows),

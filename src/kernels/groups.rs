@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::keys::KeyIndex;
 use super::sort::sort_rows;
-use crate::column::{Column, Fallible, NO_ROW};
+use crate::column::{Column, Fallible, NO_ROW, PARALLEL_ROWS, gather};
 
 /// Each row's group. No group is empty.
 #[derive(Debug, Clone)]
@@ -17,18 +19,50 @@ pub struct Groups {
 impl Groups {
     /// Groups in the order of their first rows.
     pub fn of(keys: &[Column]) -> Fallible<Groups> {
-        Ok(Groups::from_ids(KeyIndex::like(keys).insert(keys)?))
+        let number = |key: &Column| {
+            let mut index = KeyIndex::new([key.ty()]);
+            index.insert(std::slice::from_ref(key)).map(|ids| (ids, index.count()))
+        };
+        let is_large = keys.first().is_some_and(|key| key.len() >= PARALLEL_ROWS);
+        let numbered: Vec<_> = if is_large { keys.par_iter().map(number).collect() } else { keys.iter().map(number).collect() };
+        let mut numbered = numbered.into_iter();
+        let (ids, count) = numbered.next().transpose()?.unwrap_or_default();
+        numbered.try_fold(Groups::counted(ids, count), |groups, next| next.map(|(values, count)| groups.split_by(&values, count)))
+    }
+
+    /// Divides each group by some values that are below `count`.
+    fn split_by(self, values: &[u32], count: usize) -> Groups {
+        let groups = self.count();
+let (cells, mut ids, mut firsts) = (groups.saturating_mul(count), self.ids, Vec::new());
+        let mut number = |known: &mut u32, row: usize| {
+            if *known == NO_ROW {
+                *known = firsts.len() as u32;
+                firsts.push(row as u32);
+            }
+            *known
+        };
+        let rows = ids.iter_mut().zip(values).enumerate();
+        if cells <= 2 * values.len() {
+            // Later keys are often times, so a value's cells lie together and stay in the cache while it lasts.
+            let mut table = vec![NO_ROW; cells];
+            rows.for_each(|(row, (id, &value))| *id = number(&mut table[value as usize * groups + *id as usize], row));
+        } else {
+            let mut table = ahash::AHashMap::new();
+            rows.for_each(|(row, (id, &value))| *id = number(table.entry((*id, value)).or_insert(NO_ROW), row));
+        }
+        Groups { ids, firsts }
     }
 
     /// From ids that count up from zero in order of first appearance.
     pub fn from_ids(ids: Vec<u32>) -> Groups {
-        let mut firsts = Vec::new();
-        for (row, &id) in ids.iter().enumerate() {
-            if id as usize == firsts.len() {
-                firsts.push(row as u32);
-            }
-        }
-        Groups { ids, firsts }
+        Groups::counted(ids, usize::MAX)
+    }
+
+    /// Knowing the number of groups, the search for first rows can stop early.
+    fn counted(ids: Vec<u32>, count: usize) -> Groups {
+        let mut rows = ids.iter().zip(0..);
+        let first_of = |group: usize| rows.find(|(id, _)| **id as usize == group).map(|(_, row)| row);
+        Groups { firsts: (0..count).map_while(first_of).collect(), ids }
     }
 
     /// Groups in ascending order of their keys.
@@ -36,8 +70,7 @@ impl Groups {
         let Groups { mut ids, firsts } = Groups::of(keys)?;
         let order = sort_rows(&keys.iter().map(|key| (key.take(&firsts), true)).collect::<Vec<_>>())?;
         if !order.is_sorted() {
-            let rank = invert(&order);
-            ids.iter_mut().for_each(|id| *id = rank[*id as usize]);
+            ids = gather(&invert(&order), &ids, NO_ROW);
         }
         Ok(Groups { ids, firsts: order.iter().map(|&group| firsts[group as usize]).collect() })
     }
@@ -108,15 +141,42 @@ impl Members {
     }
 }
 
+/// Where each row goes when rows are put in order of their ids, which are below `count`; and each group's range there.
+///
+/// Moving a column by these places reads it in order and writes to one spot for each group, which is several times
+/// faster than gathering the rows of [`Members`].
+pub fn places(mut ids: Vec<u32>, count: usize) -> (Vec<u32>, Vec<Range<usize>>) {
+    let mut next = vec![0_u32; count];
+    ids.iter().for_each(|&id| next[id as usize] += 1);
+    let mut end = 0;
+    let range = |size: &mut u32| {
+        let start = end;
+        end += std::mem::replace(size, start);
+        start as usize..end as usize
+    };
+    let ranges = next.iter_mut().map(range).collect();
+    for id in &mut ids {
+        let place = &mut next[*id as usize];
+        (*id, *place) = (*place, *place + 1);
+    }
+    (ids, ranges)
+}
+
 /// The rows where a BOOL column is true.
 pub fn true_rows(mask: &[i8]) -> Vec<u32> {
-    // Writing every row and advancing only past the true ones leaves no branch to mispredict.
-    let mut rows = vec![0; mask.iter().filter(|&&value| value > 0).count() + 1];
-    let mut kept = 0;
-    for (row, &value) in mask.iter().enumerate() {
-        rows[kept] = row as u32;
-        kept += usize::from(value > 0);
+    let in_part = |(part, mask): (usize, &[i8])| {
+        // Writing every row and advancing only past the true ones leaves no branch to mispredict.
+        let mut rows = vec![0; mask.iter().filter(|&&value| value > 0).count() + 1];
+        let mut kept = 0;
+        for (row, &value) in (part * PARALLEL_ROWS..).zip(mask) {
+            rows[kept] = row as u32;
+            kept += usize::from(value > 0);
+        }
+        rows.pop();
+        rows
+    };
+    if mask.len() <= PARALLEL_ROWS {
+        return in_part((0, mask));
     }
-    rows.pop();
-    rows
+    mask.par_chunks(PARALLEL_ROWS).enumerate().map(in_part).collect::<Vec<_>>().concat()
 }

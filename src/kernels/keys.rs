@@ -2,7 +2,7 @@
 
 use ahash::AHashMap;
 
-use crate::column::{Buf, Column, Data, Fallible, NO_ROW, Native, Scalar, Type, bail, calendar, symbols};
+use crate::column::{Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, Scalar, Type, bail, calendar, gather, symbols};
 
 /// Numbers keys of one or more columns. A null is a key like any other.
 ///
@@ -161,10 +161,26 @@ impl Coder {
 
     fn insert(&mut self, column: &Column) -> Fallible<Vec<u32>> {
         match self.ty {
-            Type::Symbol => each_number(&column.coerce(self.ty)?, |code| self.insert_number(code)),
+            Type::Symbol => match column.coerce(self.ty)?.data() {
+                Data::Symbol(codes) => Ok(self.insert_codes(codes)),
+                _ => Ok(Vec::new()),
+            },
             Type::String | Type::Blob => Ok((0..column.len()).map(|row| self.insert_text(column.bytes(row))).collect()),
             _ => each_number(column, |value| self.insert_number(value)),
         }
+    }
+
+    /// Nearly every symbol is known already, so all are looked up at once and the few others are numbered afterwards.
+    fn insert_codes(&mut self, codes: &[u32]) -> Vec<u32> {
+        if codes.len() > PARALLEL_ROWS {
+            self.insert_codes(&codes[..PARALLEL_ROWS]);
+        }
+        let mut ids = gather(&self.direct, codes, NO_ROW);
+        for (ids, codes) in ids.chunks_mut(256).zip(codes.chunks(256)).filter(|(ids, _)| ids.contains(&NO_ROW)) {
+            let misses = ids.iter_mut().zip(codes).filter(|(id, _)| **id == NO_ROW);
+            misses.for_each(|(id, &code)| *id = self.insert_number(code.into()));
+        }
+        ids
     }
 
     fn find(&self, column: &Column) -> Fallible<Vec<u32>> {

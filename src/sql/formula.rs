@@ -158,6 +158,16 @@ impl Formula {
         }
     }
 
+    /// Whether it calls only built-ins that depend on nothing but their arguments.
+    pub fn is_pure(&self) -> bool {
+        let is_impure = |part: &Formula| match part {
+            Formula::Call { function: Function::Builtin(_), .. } => !matches!(part.class(), Some(Class::Elementwise | Class::Aggregate | Class::Window | Class::General)),
+            Formula::Const(value) => matches!(value, Value::Function(_)),
+            other => !matches!(other, Formula::Column(_) | Formula::EveryRow),
+        };
+        self.find(&is_impure).is_none()
+    }
+
     /// Whether two formulas are written alike, so that they have the same value.
     pub fn same_as(&self, other: &Formula) -> bool {
         match (self, other) {

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::aggregate::stack;
 use super::formula::{Slice, spread, true_rows};
 use super::interval::Interval;
 use super::select::{self, Selected};
 use super::{Binder, Formula, Input, Item, Relation, Scope, Segments, aggregate, per_segment};
-use crate::column::{Column, Frame, Type, bail, same_name};
-use crate::kernels::groups::{Groups, invert};
+use crate::column::{Column, Frame, PARALLEL_ROWS, Type, bail, same_name};
+use crate::kernels::groups::{Groups, invert, places};
 use crate::value::query::{Select, SortKey};
 use crate::value::{Class, Expr, ExprKind, Host, Result, Value};
 
@@ -182,13 +184,16 @@ impl Contexts {
         having: Option<&Expr>,
     ) -> Result<Contexts> {
         let mut binder = Binder::new(host, scope, rows);
-        let mut members =
-            Groups::sorted(&keys.iter().map(|key| binder.column(key)).collect::<Result<Vec<_>>>()?)?.members();
-        if !csort.is_empty() {
-            let values = csort.iter().map(|key| binder.column(&key.key)).collect::<Result<_>>()?;
+        let groups = Groups::sorted(&keys.iter().map(|key| binder.column(key)).collect::<Result<Vec<_>>>()?)?;
+        let mut contexts = if csort.is_empty() {
+            let count = groups.count();
+            let (places, ranges) = places(groups.ids, count);
+            Contexts { ranges, rows: rows.permute(places), kept: None }
+        } else {
+            let (mut members, values) = (groups.members(), csort.iter().map(|key| binder.column(&key.key)).collect::<Result<_>>()?);
             members.sort_by(&invert(&select::order(csort, values)?));
-        }
-        let mut contexts = Contexts { ranges: members.ranges().collect(), rows: rows.take(members.rows), kept: None };
+            Contexts { ranges: members.ranges().collect(), rows: rows.take(members.rows), kept: None }
+        };
         if let Some(having) = having {
             let condition = Binder::new(host, scope, &contexts.rows).bind(having)?;
             contexts.kept = Some(true_rows(&contexts.column(host, &condition)?)?);
@@ -209,7 +214,12 @@ impl Contexts {
         Some(ends.copied().collect())
     }
 
-    /// The named columns that an item gives, with a value for every row.
+    /// The named columns that the items give, with a value for every row.
+    pub fn evaluate_all(&self, host: &mut dyn Host, items: &[Item]) -> Result<Vec<(String, Column)>> {
+        self.rows.prepare(&items.iter().flat_map(|item| item.formula.columns()).collect::<Vec<_>>());
+        Ok(items.iter().map(|item| self.evaluate(host, item)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     pub fn evaluate(&self, host: &mut dyn Host, item: &Item) -> Result<Vec<(String, Column)>> {
         if item.names.len() == 1 {
             return Ok(vec![(item.name().to_owned(), self.column(host, &item.formula)?)]);
@@ -244,31 +254,35 @@ impl Contexts {
     }
 
     /// Evaluates a formula context by context, and joins up each of its `width` results.
-    fn each(
-        &self,
-        host: &mut dyn Host,
-        formula: &Formula,
-        width: usize,
-        split: &dyn Fn(Value) -> Result<Vec<Value>>,
-    ) -> Result<Vec<Column>> {
-        let mut results: Vec<Option<Column>> = vec![None; width];
-        let empty = [0..0];
-        for range in if self.ranges.is_empty() { &empty[..] } else { &self.ranges } {
+    fn each(&self, host: &mut dyn Host, formula: &Formula, width: usize, split: &Split) -> Result<Vec<Column>> {
+        let in_context = |host: &mut dyn Host, range: &Range<usize>| -> Result<Vec<Column>> {
             host.poll()?;
-            let value = match formula.evaluate(host, &Slice(&self.rows, range.clone())) {
-                Err(_) if range.is_empty() => break,
-                value => value?,
-            };
-            for (result, part) in results.iter_mut().zip(split(value)?) {
-                let part = spread(&part, range.len())?;
-                let whole = result.get_or_insert_with(|| Column::empty(part.column_type()));
-                if whole.ty() == Type::Void || whole.ty().is_integral() && part.ty().is_floating() {
-                    *whole = whole.coerce(part.column_type())?;
-                }
-                whole.reserve(self.rows.rows() - whole.len())?;
-                whole.append(&part)?;
-            }
+            split(formula.evaluate(host, &Slice(&self.rows, range.clone()))?)?.iter().map(|part| spread(part, range.len())).collect()
+        };
+        if self.ranges.is_empty() {
+            // No rows may be more than a function can take, but they often show the types.
+            return Ok(in_context(host, &(0..0)).unwrap_or_else(|_| vec![Column::empty(Type::Void); width]));
         }
-        Ok(results.into_iter().map(|column| column.unwrap_or_else(|| Column::empty(Type::Void))).collect())
+        let results: Vec<Vec<Column>> = if self.rows.rows() >= PARALLEL_ROWS && formula.is_pure() {
+            self.rows.prepare(&formula.columns());
+            let chunks = self.ranges.chunks(self.ranges.len().div_ceil(256)).map(|ranges| (host.fork(), ranges)).collect::<Vec<_>>();
+            let in_chunk = |(mut host, ranges): (Box<dyn Host + Send>, &[Range<usize>])| {
+                ranges.iter().map(|range| in_context(&mut *host, range)).collect::<Result<Vec<_>>>()
+            };
+            let chunks: Vec<Result<Vec<_>>> = chunks.into_par_iter().with_max_len(1).map(in_chunk).collect();
+            chunks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
+        } else {
+            self.ranges.iter().map(|range| in_context(host, range)).collect::<Result<_>>()?
+        };
+        let join = |result: usize| {
+            let parts = || results.iter().map(|columns| columns[result].clone());
+            let rank = |part: &Column| u8::from(part.ty() != Type::Void) + u8::from(part.ty().is_floating());
+            let widest = parts().rev().max_by_key(rank).map(|part| part.slice(0..0));
+            Ok(Column::concat(&widest.into_iter().chain(parts()).collect::<Vec<_>>())?)
+        };
+        (0..width).map(join).collect()
     }
 }
+
+/// Divides a value into an item's results.
+type Split<'a> = dyn Fn(Value) -> Result<Vec<Value>> + Sync + 'a;

@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
+use rayon::prelude::*;
+
 use super::Input;
-use crate::column::{Column, Fallible, Frame, NO_ROW, bail, gather, same_name};
+use crate::column::{Column, Fallible, Frame, NO_ROW, PARALLEL_ROWS, bail, gather, same_name};
 use crate::value::{Name, Value};
 
 /// A name that no script can write.
@@ -18,12 +20,14 @@ pub struct Field {
     pub shown_as: Option<Name>,
     source: Column,
     rows: Option<Arc<Vec<u32>>>,
+    /// Whether `rows` says where each row of the source goes, and not where each row comes from.
+    is_permuted: bool,
     gathered: OnceLock<Column>,
 }
 
 impl Field {
     pub fn column(&self) -> &Column {
-        self.rows.as_ref().map_or(&self.source, |rows| self.gathered.get_or_init(|| self.source.take(rows)))
+        self.rows.as_ref().map_or(&self.source, |rows| self.gathered.get_or_init(|| if self.is_permuted { self.source.permute(rows) } else { self.source.take(rows) }))
     }
 
     pub fn is_from(&self, table: &str) -> bool {
@@ -62,7 +66,7 @@ impl Relation {
             name,
             shown_as,
             source,
-            rows: None,
+            rows: None, is_permuted: false,
             gathered: OnceLock::new(),
         });
     }
@@ -107,7 +111,7 @@ impl Relation {
         let mut composed: Vec<[Arc<Vec<u32>>; 2]> = Vec::new();
         let fields = self.fields.iter().map(|field| {
             let (source, rows) = match (&field.rows, field.gathered.get()) {
-                (Some(earlier), None) => {
+                (Some(earlier), None) if !field.is_permuted => {
                     let known = composed.iter().position(|[seen, _]| Arc::ptr_eq(seen, earlier)).unwrap_or_else(|| {
                         composed.push([earlier.clone(), Arc::new(gather(earlier, &rows, NO_ROW))]);
                         composed.len() - 1
@@ -117,9 +121,27 @@ impl Relation {
                 _ => (field.column().clone(), rows.clone()),
             };
             let (tables, name, shown_as) = (field.tables.clone(), field.name.clone(), field.shown_as.clone());
-            Field { tables, name, shown_as, source, rows: Some(rows), gathered: OnceLock::new() }
+            Field { tables, name, shown_as, source, rows: Some(rows), is_permuted: false, gathered: OnceLock::new() }
         });
         Relation { fields: fields.collect(), rows: rows.len() }
+    }
+
+    /// The same rows, with row `i` at `places[i]`.
+    pub fn permute(&self, places: Vec<u32>) -> Relation {
+        if self.fields.iter().any(|field| field.rows.is_some()) {
+            return self.take(crate::kernels::groups::invert(&places));
+        }
+        let places = Some(Arc::new(places));
+        let fields = self.fields.iter().map(|field| Field { rows: places.clone(), is_permuted: true, ..field.clone() });
+        Relation { fields: fields.collect(), rows: self.rows }
+    }
+
+    /// Has the columns at some positions ready, moving several at once where each takes only one thread.
+    pub fn prepare(&self, positions: &[usize]) {
+        if self.rows >= PARALLEL_ROWS && self.fields.iter().all(|field| field.is_permuted) {
+            positions.par_iter().with_max_len(1).for_each(|&position| _ = self.column(position));
+        }
+        positions.iter().for_each(|&position| _ = self.column(position));
     }
 
     /// Both relations' columns, for equally many rows. A right column whose name is taken is shown qualified.

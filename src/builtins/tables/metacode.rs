@@ -3,7 +3,7 @@
 use crate::column::bail;
 use crate::sql;
 use crate::value::query::{Limit, Query, Select, SortKey, Source, Update};
-use crate::value::{Call, Expr, ExprKind, Result, Value, builtins};
+use crate::value::{Call, Expr, ExprKind, Result, Slot, Value, builtins};
 
 builtins! {
     /// Metacode for a `select` or `exec`. `groupFlag` makes `groupBy` a context by (0), group by (1) or pivot by (2).
@@ -80,7 +80,9 @@ fn all_of(call: &Call, index: usize) -> Result<Option<Expr>> {
 fn table_code(call: &Call, index: usize) -> Result<Expr> {
     match (call.arg(index), call.label(index)) {
         (Value::Code(code), _) => Ok(Expr::clone(code)),
-        (table @ Value::Table(_), Some(name)) => Ok(aliased(Expr::constant(table.clone()), &[name.to_string()])),
+        (table @ Value::Table(_), Some(name)) => {
+            Ok(ExprKind::Name { name: name.clone(), slot: Slot::Captured(table.clone().into()) }.into())
+        }
         (table @ Value::Table(_), None) => Ok(Expr::constant(table.clone())),
         _ => call
             .string(index)

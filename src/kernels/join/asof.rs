@@ -33,7 +33,7 @@ pub fn is_ascending(times: &[i64]) -> bool {
 /// For each left row, its right row or `NO_ROW`. Keys are below `key_count`, or `NO_ROW` on the left. Any order will do.
 pub fn matches(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
     if is_ascending(left.times) && is_ascending(right.times) {
-        return sweep(left, right, key_count).matches;
+        return sweep(left, right, key_count);
     }
     let ordered = Ordered::new(right, key_count);
     let search = |(&key, &time): (&u32, &i64)| {
@@ -71,73 +71,78 @@ impl Ordered {
     }
 }
 
+/// Joins two sides that are each in time order over all keys, so that a right row costs one store into a small table.
+/// Both sides may grow between calls.
+#[derive(Debug, Default)]
 pub struct Sweep {
-    /// For each left row, its right row or `NO_ROW`.
+    /// The right row, or `NO_ROW`, of each left row so far.
     pub matches: Vec<u32>,
-    /// For each key, its last right row or `NO_ROW`.
-    pub last: Vec<u32>,
+    /// How many right rows have been passed.
+    passed: usize,
+    /// Each key's last row among those. One more entry takes the stores of rows that are not due yet.
+    last: Vec<u32>,
 }
 
-/// Joins two sides that are each in time order over all keys, so that a right row costs one store into a small table.
-pub fn sweep(left: Timeline, right: Timeline, key_count: usize) -> Sweep {
-    let mut matches = vec![NO_ROW; left.times.len()];
-    let rows = left.times.len() + right.times.len();
-    let parts =
-        if rows < PARALLEL_ROWS.max(4 * key_count) || matches.is_empty() { 1 } else { rayon::current_num_threads() };
-    if parts == 1 {
-        let last = sweep_part(left, right, 0, key_count, &mut matches);
-        return Sweep { matches, last };
+impl Sweep {
+    /// Matches the left rows before `end`. No right row that is still to come may be at or before their times.
+    #[inline]
+    pub fn advance(&mut self, left: Timeline, end: usize, right: Timeline, key_count: usize) {
+        const STEP: usize = 8;
+        if self.last.len() <= key_count {
+            self.last.pop();
+            self.last.resize(key_count + 1, NO_ROW);
+        }
+        let (last, mut next) = (&mut self.last[..], self.passed);
+        let left = left.slice(self.matches.len().min(end)..end);
+        self.matches.extend(left.keys.iter().zip(left.times).map(|(&key, &time)| {
+            // Looking at several rows at once, without a branch on each, saves a misprediction for every left row.
+            let mut due = STEP;
+            while due == STEP
+                && let (Some(times), Some(keys)) = (right.times.get(next..next + STEP), right.keys.get(next..next + STEP))
+            {
+                due = 0;
+                for step in 0..STEP {
+                    let is_due = times[step] <= time;
+                    last[std::hint::select_unpredictable(is_due, keys[step] as usize, key_count)] = (next + step) as u32;
+                    due += usize::from(is_due);
+                }
+                next += due;
+            }
+            while due == STEP && right.times.get(next).is_some_and(|&right_time| right_time <= time) {
+                last[right.keys[next] as usize] = next as u32;
+                next += 1;
+            }
+            last[..key_count].get(key as usize).copied().unwrap_or(NO_ROW)
+        }));
+        self.passed = next;
     }
-    // Each part starts with no rows known. What it leaves unmatched then meets the last rows of the parts before it.
-    let size = matches.len().div_ceil(parts);
+}
+
+/// As [`matches`], for two sides that are each in time order over all keys: a sweep in parts, one for each thread.
+pub fn sweep(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
+    let is_small = left.times.len() + right.times.len() < PARALLEL_ROWS.max(4 * key_count);
+    let size = left.times.len().div_ceil(if is_small { 1 } else { rayon::current_num_threads() }).max(1);
     let right_start = |left_row: usize| match left.times.get(left_row) {
         _ if left_row == 0 => 0,
         Some(&first) => right.times.partition_point(|&time| time <= first),
-        None => right.times.len(),
+        None => 0,
     };
-    let sweep_one = |(part, matches): (usize, &mut [u32])| {
-        let (start, end) = (part * size, part * size + matches.len());
-        let first_right = right_start(start);
-        sweep_part(left.slice(start..end), right.slice(first_right..right_start(end)), first_right, key_count, matches)
+    let part = |start: usize| {
+        let (left, right_end) = (left.slice(start..left.times.len().min(start + size)), right_start(start + size));
+        let mut part = Sweep { passed: right_start(start), ..Sweep::default() };
+        part.advance(left, left.times.len(), right, key_count);
+        (part.passed..right_end).for_each(|row| part.last[right.keys[row] as usize] = row as u32);
+        part
     };
-    let lasts: Vec<Vec<u32>> = matches.par_chunks_mut(size).enumerate().map(sweep_one).collect();
-    let mut lasts = lasts.into_iter();
-    let mut last = lasts.next().unwrap_or_default();
-    for ((matches, keys), later) in matches.chunks_mut(size).zip(left.keys.chunks(size)).skip(1).zip(lasts) {
-        for (found, &key) in matches.iter_mut().zip(keys).filter(|(found, _)| **found == NO_ROW) {
-            *found = last.get(key as usize).copied().unwrap_or(NO_ROW);
-        }
-        last.iter_mut().zip(later).filter(|(_, row)| *row != NO_ROW).for_each(|(known, row)| *known = row);
-    }
-    Sweep { matches, last }
-}
-
-fn sweep_part(left: Timeline, right: Timeline, first_row: usize, key_count: usize, matches: &mut [u32]) -> Vec<u32> {
-    const STEP: usize = 8;
-    // The extra entry takes the stores of rows that are not due yet, so that a step has no branch on the data.
-    let mut last = vec![NO_ROW; key_count + 1];
-    let mut next = 0;
-    for ((found, &key), &time) in matches.iter_mut().zip(left.keys).zip(left.times) {
-        let mut due = STEP;
-        while due == STEP
-            && let (Some(times), Some(keys)) = (right.times.get(next..next + STEP), right.keys.get(next..next + STEP))
-        {
-            due = 0;
-            for step in 0..STEP {
-                let is_due = times[step] <= time;
-                let entry = std::hint::select_unpredictable(is_due, keys[step] as usize, key_count);
-                last[entry] = (first_row + next + step) as u32;
-                due += usize::from(is_due);
-            }
-            next += due;
-        }
-        while due == STEP && right.times.get(next).is_some_and(|&right_time| right_time <= time) {
-            last[right.keys[next] as usize] = (first_row + next) as u32;
-            next += 1;
-        }
-        *found = last[..key_count].get(key as usize).copied().unwrap_or(NO_ROW);
-    }
-    (next..right.keys.len()).for_each(|row| last[right.keys[row] as usize] = (first_row + row) as u32);
-    last.pop();
-    last
+    let starts: Vec<usize> = (0..left.times.len()).step_by(size).collect();
+    let parts: Vec<Sweep> = if is_small { starts.into_iter().map(part).collect() } else { starts.into_par_iter().map(part).collect() };
+    // A part starts with no rows known. What it left unmatched meets the last rows of the parts before it.
+    let join = |mut whole: Sweep, part: Sweep| {
+        let found = part.matches.iter().zip(&left.keys[whole.matches.len()..]);
+        let before = |key: u32| whole.last[..key_count].get(key as usize).copied().unwrap_or(NO_ROW);
+        whole.matches.extend(found.map(|(&row, &key)| if row == NO_ROW { before(key) } else { row }));
+        whole.last.iter_mut().zip(part.last).filter(|(_, row)| *row != NO_ROW).for_each(|(known, row)| *known = row);
+        whole
+    };
+    parts.into_iter().reduce(join).unwrap_or_default().matches
 }

@@ -87,6 +87,24 @@ impl Timeline {
         Timeline { rows: self.rows.take(rows), keys, times, links: Vec::new() }
     }
 
+    /// The same rows without a copy, none of them chained.
+    pub fn shared(&self) -> Timeline {
+        Timeline { rows: self.rows.clone(), keys: self.keys.clone(), times: self.times.clone(), links: Vec::new() }
+    }
+
+    /// Keeps only the given rows, none of them chained. A small timeline keeps its memory for the rows to come.
+    pub fn retain(&mut self, rows: &[u32]) {
+        const SMALL: usize = 1 << 19;
+        let kept = self.take(rows);
+        if self.len() <= SMALL && self.rows.columns().iter().all(|column| column.ty().width() <= 8 && column.is_flat()) {
+            self.truncate(0);
+            if self.append(kept.rows.clone(), kept.keys.to_vec(), kept.times.clone()).is_ok() {
+                return;
+            }
+        }
+        *self = kept;
+    }
+
     /// Lets the rows be chained in any order.
     pub fn make_links(&mut self) {
         self.links.resize(self.len(), Link { previous: NO_ROW, next: NO_ROW });
@@ -163,7 +181,10 @@ impl Timeline {
     /// The last row of a chain that is not after `time`, or `NO_ROW`, searching from a row of it (or `NO_ROW`).
     #[inline]
     pub fn seek(&self, chain: Chain, from: u32, time: i64) -> u32 {
-        let mut row = from;
+        // Start from the end if that is nearer in time.
+        let distance = |row: u32| self.times.get(row as usize).map_or(u64::MAX, |&known| known.abs_diff(time));
+        let start = if from == NO_ROW { chain.first } else { from };
+        let mut row = if distance(chain.last) < distance(start) { chain.last } else { from };
         while row != NO_ROW && self.time(row) > time {
             row = self.previous(row);
         }

@@ -1,6 +1,6 @@
 //! The one input of an engine that is not a join: its schema, keys and time.
 
-use super::{Arguments, Keys, Step, unnamed};
+use super::{Arguments, Keys, Step};
 use crate::column::calendar::{self, NANOS_PER_MILLI, NANOS_PER_SECOND};
 use crate::column::{Buf, ColumnType, Frame, NULL_I64, Scalar, Type, bail};
 use crate::sql::Relation;
@@ -108,10 +108,5 @@ impl SoleInput {
             };
             format!("a row{key} at {} was discarded, being out of time order or outside every window", self.show(time))
         });
-    }
-
-    /// The rows with every column, as engines hold them.
-    pub fn held(&self, rows: &Frame) -> Result<Frame> {
-        unnamed(rows.columns().to_vec())
     }
 }

@@ -173,12 +173,9 @@ impl JoinMetrics {
         unnamed(rows.columns_at(&self.used[side]))
     }
 
-    /// The results for row `rows[0][i]` of the left with row `rows[1][i]` of the right. Both sides are [`held`](Self::held) columns.
-    pub fn evaluate(&self, host: &mut dyn Host, sides: [&Frame; 2], rows: [&[u32]; 2]) -> Result<Vec<Column>> {
-        let [left, right] = [LEFT, RIGHT].map(|side| sides[side].take(rows[side]));
-        let pairs =
-            Pairs { places: &self.places, sides: [left.columns(), right.columns()], row: None, rows: rows[LEFT].len() };
-        self.metrics.per_row(host, &pairs)
+    /// The results for `rows` pairs, whose [`held`](Self::held) columns are given side by side.
+    pub fn evaluate(&self, host: &mut dyn Host, sides: [&Frame; 2], rows: usize) -> Result<Vec<Column>> {
+        self.metrics.per_row(host, &Pairs { places: &self.places, sides: sides.map(Frame::columns), row: None, rows })
     }
 
     /// Writes `leading` and the results for one pair without making columns, or gives `false` if the metrics need them.

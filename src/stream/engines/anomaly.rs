@@ -106,7 +106,7 @@ fn create(call: &mut Call) -> Result<Value> {
     program.is_fallible |= output.can_refuse();
     let engine = Anomalies {
         descriptions: Column::from_strings(descriptions)?,
-        held: KeyedRows::new(input.held(&input.schema)?),
+        held: KeyedRows::new(input.schema.clone()),
         closed: KeyedRows::new(results),
         input,
         conditions,
@@ -200,7 +200,7 @@ impl Anomalies {
         };
         times.iter().find(|&&time| time != NULL_I64).inspect(|&&first| uniform.start_at(first));
         let steps = times.iter().map(|&time| uniform.place(time).step).collect();
-        for ((row, &time), place) in self.held.store(self.input.held(rows)?, keys.to_vec(), steps)?.zip(times).zip(0..)
+        for ((row, &time), place) in self.held.store(rows.clone(), keys.to_vec(), steps)?.zip(times).zip(0..)
         {
             let (key, reached) = (self.held.key(row), self.held.time(row));
             let state = self.states.get_mut(key);

@@ -1,14 +1,21 @@
 //! The as-of join engine: each left row meets the right row of its key that was current at its time.
 //!
-//! Both inputs are kept in order of arrival. A small batch walks its keys' chains through them. A batch that is large
-//! beside what is held is joined in one sweep instead, and chains are made only if a small one follows.
+//! Both inputs are kept in order of arrival. A small batch chains its left rows by key and releases those that are due.
+//! A batch that is large beside what is held finds them in one pass instead, and chains are made only if a small one
+//! follows. [`Matcher`] finds each released row's partner.
+
+mod matcher;
+mod side;
+
+use matcher::Matcher;
+use side::{Side, Touched};
 
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, bail, gather};
-use crate::kernels::groups::Members;
+use crate::kernels::groups::{Members, invert, places};
 use crate::kernels::join::asof;
 use crate::stream::engine::{
-    self, Arguments, Chain, Definition, Engine, JoinMetrics, Joining, LEFT, Output, RIGHT, Step, Timeline,
+    self, Arguments, Chain, Definition, Engine, JoinMetrics, Joining, LEFT, Output, RIGHT, Step,
 };
 use crate::value::{Call, Result, Value, builtins};
 
@@ -19,8 +26,10 @@ builtins! {
     "createAsofJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [timeColumn], [useSystemTime=false], [delayedTime], [garbageSize=5000], [sortByTime=false], [outputElapsedMicroseconds=false], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, create;
 }
 
-/// A batch of fewer rows is never worth a sweep.
-const SWEEP_ROWS: usize = 64;
+/// For late left rows, `garbageSize` right rows are kept for each key, up to this many keys' worth in all.
+const KEYS_WITH_SPARE_ROWS: usize = 4;
+/// A batch of fewer rows is never worth a pass over all that is held.
+const BULK_ROWS: usize = 64;
 const SHORTEST_WAIT: i64 = 2 * NANOS_PER_SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,30 +57,21 @@ struct AsofJoin {
     arrivals: Vec<i64>,
     /// No left row before this one is waiting.
     oldest: usize,
-    /// For each key, the right row that its last left row met, where the next search starts.
-    cursors: Vec<u32>,
-    right_latest: i64,
+    /// The waiting left rows of each key, if `chained`.
+    waiting: Vec<Chain>,
     chained: bool,
-    scratch: Scratch,
+    matcher: Matcher,
+    touched: Touched,
+    released: Released,
 }
 
-struct Side {
-    held: Timeline,
-    chains: Vec<Chain>,
-    /// For each key, the greatest time so far.
-    latest: Vec<i64>,
-    /// Garbage is collected when this many rows are held.
-    collect_at: usize,
-}
-
-/// Buffers for one step, kept so that a one-row append allocates nothing.
+/// The rows that a step outputs. The buffers are kept, so that a one-row append allocates nothing.
 #[derive(Default)]
-struct Scratch {
-    /// The batch's keys in order of their first row, each with its latest time before the batch.
-    touched: Vec<(u32, i64)>,
-    is_touched: Vec<bool>,
+struct Released {
     left: Vec<u32>,
     right: Vec<u32>,
+    /// Where each pair goes in the output, if they are not in that order already.
+    places: Option<Vec<u32>>,
 }
 
 fn create(call: &mut Call) -> Result<Value> {
@@ -101,26 +101,12 @@ fn create(call: &mut Call) -> Result<Value> {
         .chain(metrics.types.clone())
         .collect();
     let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
-    let side = |side: usize| -> Result<Side> {
-        let held = Timeline::new(metrics.held(side, &joining.inputs[side].schema)?);
-        Ok(Side { held, chains: Vec::new(), latest: Vec::new(), collect_at: garbage_size })
-    };
+    let side = |side: usize| metrics.held(side, &joining.inputs[side].schema).map(|schema| Side::new(schema, garbage_size));
     let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
     let engine = AsofJoin {
-        joining,
-        metrics,
-        output,
-        mode,
-        garbage_size,
-        wait_nanos,
-        sides,
-        done: Vec::new(),
-        arrivals: Vec::new(),
-        oldest: 0,
-        cursors: Vec::new(),
-        right_latest: NULL_I64,
-        chained: true,
-        scratch: Scratch::default(),
+        joining, metrics, output, mode, garbage_size, wait_nanos, sides,
+        done: Vec::new(), arrivals: Vec::new(), oldest: 0, waiting: Vec::new(), chained: true,
+        matcher: Matcher::default(), touched: Touched::default(), released: Released::default(),
     };
     engine::register(arguments, Definition { kind: "AsofJoinEngine", inputs, engine: Box::new(engine) })
 }
@@ -133,11 +119,12 @@ impl Engine for AsofJoin {
             None => vec![0; rows.rows()].into(),
         };
         let held = self.sides[LEFT].held.len() + self.sides[RIGHT].held.len();
-        let sweeps = rows.rows() >= SWEEP_ROWS.max(held.max(self.joining.keys.count()) / 4);
-        self.prepare(sweeps);
+        let in_bulk = rows.rows() >= BULK_ROWS.max(held.max(self.joining.keys.count()) / 4);
+        self.prepare(in_bulk);
         let first = self.sides[side].held.len();
-        self.sides[side].held.append(self.metrics.held(side, rows)?, keys, times)?;
-        self.take_in(step, side, first, sweeps)
+        let held = &mut self.sides[side].held;
+held.append(held.rows.with_columns(rows.columns_at(&self.metrics.used[side]))?, keys, times)?;
+        self.take_in(step, side, first, in_bulk)
     }
 
     fn append_row(&mut self, step: &mut Step, side: usize, row: &[Scalar]) -> Result<bool> {
@@ -215,10 +202,8 @@ impl Engine for AsofJoin {
         let [keys, latest, left, right] = engine::parts(state)?;
         self.joining.keys.restore(&keys)?;
         for ((side, rows), latest) in self.sides.iter_mut().zip([left, right]).zip(latest.columns()) {
-            side.held.restore(rows)?;
-            side.latest = latest.to_i64s()?.into_owned();
+            side.restore(rows, latest)?;
         }
-        self.right_latest = self.sides[RIGHT].latest.iter().copied().max().unwrap_or(NULL_I64);
         self.chained = false;
         self.stamp_left(step);
         Ok(())
@@ -226,35 +211,32 @@ impl Engine for AsofJoin {
 }
 
 impl AsofJoin {
-    /// Makes room for new keys, collects garbage if it is time, and has the chains ready unless a sweep is coming.
+    /// Makes room for new keys, collects garbage if it is time, and has the chains ready unless a large batch is coming.
     #[inline]
-    fn prepare(&mut self, sweeps: bool) {
-        let keys = self.joining.keys.count().max(1);
-        if self.cursors.len() < keys {
-            self.cursors.resize(keys, NO_ROW);
-            self.scratch.is_touched.resize(keys, false);
-            for side in &mut self.sides {
-                side.chains.resize(keys, Chain::default());
-                side.latest.resize(keys, NULL_I64);
-            }
+    fn prepare(&mut self, in_bulk: bool) {
+        let keys = self.joining.keys.count();
+        if self.waiting.len() < keys {
+            self.waiting.resize(keys, Chain::default());
+            self.sides.iter_mut().for_each(|side| side.latest.resize(keys, NULL_I64));
         }
-        if sweeps || self.sides[LEFT].held.len() > self.sides[LEFT].collect_at {
+        if in_bulk || !self.chained || self.sides[LEFT].is_crowded() {
+            self.chained = !in_bulk;
             self.collect_left();
         }
-        if self.sides[RIGHT].held.len() > self.sides[RIGHT].collect_at {
+        if self.sides[RIGHT].is_crowded() {
             self.collect_right();
-        }
-        if !sweeps && !self.chained {
-            self.chained = true;
-            self.collect_left();
-            self.chain_right();
         }
     }
 
-    /// With `sortByTime`, rows of all keys wait in one chain.
     #[inline]
-    fn left_chain(&self, key: u32) -> usize {
-        if matches!(self.mode, Mode::ByKey { .. }) { key as usize } else { 0 }
+    fn is_by_key(&self) -> bool {
+        matches!(self.mode, Mode::ByKey { .. })
+    }
+
+    /// Where rows come out in order of arrival, those of all keys wait in one chain.
+    #[inline]
+    fn chain_of(&self, key: u32) -> usize {
+        if self.is_by_key() { key as usize } else { 0 }
     }
 
     /// Left rows of this key with an earlier time are due.
@@ -264,7 +246,7 @@ impl AsofJoin {
         match self.mode {
             Mode::ByKey { delay: None } => latest(RIGHT),
             Mode::ByKey { delay: Some(delay) } => latest(RIGHT).max(latest(LEFT).saturating_sub(delay)),
-            Mode::SortedByTime => self.right_latest,
+            Mode::SortedByTime => self.sides[RIGHT].reached,
             Mode::SystemTime => i64::MAX,
         }
     }
@@ -273,6 +255,7 @@ impl AsofJoin {
         (self.oldest..end).filter(|&row| !self.done[row]).map(|row| row as u32)
     }
 
+    #[inline]
     fn stamp_left(&mut self, step: &Step) {
         self.done.resize(self.sides[LEFT].held.len(), false);
         if self.wait_nanos.is_some() {
@@ -281,131 +264,97 @@ impl AsofJoin {
     }
 
     /// Joins and outputs what the rows from `first` on release. If that fails, it takes them out again.
-    fn take_in(&mut self, step: &mut Step, side: usize, first: usize, sweeps: bool) -> Result<()> {
-        let right_latest = self.right_latest;
-        self.note_times(step, side, first);
+    #[inline]
+    fn take_in(&mut self, step: &mut Step, side: usize, first: usize, in_bulk: bool) -> Result<()> {
+        let reached = self.sides[side].reached;
+        if let Some(late) = self.sides[side].note_times(first, &mut self.touched) {
+            let show = |time| Scalar::Int(self.joining.time_type(), time);
+            step.note_late(late.rows, || {
+                let (side, key) = (["left", "right"][side], self.joining.keys.describe(late.key));
+                format!("a {side} row of key {key} is out of time order: {} came after {}", show(late.time), show(late.after))
+            });
+        }
         if side == LEFT {
             self.stamp_left(step);
         }
-        if sweeps {
-            self.sweep()
-        } else {
-            self.walk(side, first)
-        }
+        if in_bulk { self.release_in_bulk() } else { self.release_from_chains(side, first) }
         let written = self.write(step);
         if written.is_err() {
-            let Side { held, latest, .. } = &mut self.sides[side];
-            held.truncate(first);
-            self.scratch.touched.iter().for_each(|&(key, before)| latest[key as usize] = before);
-            self.right_latest = right_latest;
+            self.sides[side].undo(first, reached, &self.touched);
             self.done.truncate(self.sides[LEFT].held.len());
             self.arrivals.truncate(self.done.len());
         }
         written
     }
 
-    /// Brings each key's latest time up to date, and counts the rows that are out of order.
+    /// Chains the new left rows, and takes the rows that are due off the front of their chains.
     #[inline]
-    fn note_times(&mut self, step: &mut Step, side: usize, first: usize) {
-        let (Side { held, latest, .. }, Scratch { touched, is_touched, .. }) =
-            (&mut self.sides[side], &mut self.scratch);
-        touched.clear();
-        let (mut late, mut first_late) = (0, None);
-        for (&key, &time) in held.keys[first..].iter().zip(&held.times[first..]) {
-            let latest = &mut latest[key as usize];
-            if !is_touched[key as usize] {
-                is_touched[key as usize] = true;
-                touched.push((key, *latest));
+    fn release_from_chains(&mut self, side: usize, first: usize) {
+        if side == LEFT {
+            for row in first..self.done.len() {
+                let chain = self.chain_of(self.sides[LEFT].held.keys[row]);
+                self.sides[LEFT].held.link(&mut self.waiting[chain], row as u32);
             }
-            if time < *latest {
-                late += 1;
-                first_late.get_or_insert((key, time, *latest));
+        }
+        // Most keys of a batch have nothing due, and a branch on each would often be mispredicted.
+        let mut due_keys = std::mem::take(&mut self.released.right);
+        due_keys.resize(self.touched.keys().len(), 0);
+        let mut count = 0;
+        for key in self.touched.keys() {
+            let times = &self.sides[LEFT].held.times;
+            let oldest = self.waiting[self.chain_of(key)].first as usize;
+            let time = times.get(oldest.min(times.len().wrapping_sub(1))).copied().unwrap_or(i64::MAX);
+            due_keys[count] = key;
+            count += usize::from((oldest < times.len()) & (time < self.horizon(key)));
+        }
+        self.released.left.clear();
+        for &key in &due_keys[..count] {
+            let (horizon, chain) = (self.horizon(key), self.chain_of(key));
+            let (held, chain) = (&mut self.sides[LEFT].held, &mut self.waiting[chain]);
+            while let row = chain.first && row != NO_ROW && held.time(row) < horizon {
+                held.unlink(chain, row);
+                self.released.left.push(row);
+            }
+        }
+        self.released.right = due_keys;
+        if !self.released.left.is_empty() {
+            if !self.is_by_key() {
+                self.released.left.sort_unstable();
+            }
+            self.matcher.find(&mut self.sides, &self.released.left, &mut self.released.right);
+        }
+    }
+
+    /// Finds the due rows and their partners from the held rows alone. Every held left row must be waiting.
+    fn release_in_bulk(&mut self) {
+        let [left, right] = self.sides.each_ref().map(|side| side.held.view());
+        let horizons: Vec<i64> = (0..self.waiting.len() as u32).map(|key| self.horizon(key)).collect();
+        self.released = Released::default();
+        if horizons.iter().all(|&horizon| horizon == NULL_I64) {
+            return;
+        }
+        let is_due = |row: &u32| left.times[*row as usize] < horizons[left.keys[*row as usize] as usize];
+        let is_ordered = self.sides.iter().all(|side| side.is_ordered);
+        let partners = || if is_ordered { asof::sweep(left, right, horizons.len()) } else { asof::matches(left, right, horizons.len()) };
+        let due: Vec<u32> = (0..left.keys.len() as u32).filter(is_due).collect();
+        if due.is_empty() {
+            return;
+        }
+        if self.is_by_key() {
+            let mut ranks = vec![0; horizons.len()];
+            self.touched.keys().zip(0..).for_each(|(key, rank)| ranks[key as usize] = rank);
+            let ranks = gather(&ranks, &pick(left.keys, &due), 0);
+            self.released.places = Some(if self.sides[LEFT].is_ordered {
+                places(ranks, horizons.len()).0
             } else {
-                *latest = time;
-            }
-        }
-        for &(key, _) in touched.iter() {
-            is_touched[key as usize] = false;
-            if side == RIGHT {
-                self.right_latest = self.right_latest.max(latest[key as usize]);
-            }
-        }
-        if let Some((key, time, latest)) = first_late {
-            let show = |time| Scalar::Int(self.joining.time_type(), time);
-            step.note_late(late, || {
-                let (side, key) = (["left", "right"][side], self.joining.keys.describe(key));
-                format!("a {side} row of key {key} is out of time order: {} came after {}", show(time), show(latest))
+                let mut members = Members::new(&ranks, horizons.len());
+                members.sort_by(&gather(left.times, &due, 0));
+                invert(&members.rows)
             });
         }
-    }
-
-    /// Chains the new rows, and takes those that are due off the front of their keys' chains.
-    #[inline]
-    fn walk(&mut self, side: usize, first: usize) {
-        for row in first..self.sides[side].held.len() {
-            let key = self.sides[side].held.keys[row];
-            let chain = if side == LEFT { self.left_chain(key) } else { key as usize };
-            let Side { held, chains, .. } = &mut self.sides[side];
-            held.link(&mut chains[chain], row as u32);
-        }
-        self.scratch.left.clear();
-        for touched in 0..self.scratch.touched.len() {
-            let key = self.scratch.touched[touched].0;
-            let (horizon, chain) = (self.horizon(key), self.left_chain(key));
-            let Side { held, chains, .. } = &mut self.sides[LEFT];
-            while let row = chains[chain].first
-                && row != NO_ROW
-                && held.time(row) < horizon
-            {
-                held.unlink(&mut chains[chain], row);
-                self.scratch.left.push(row);
-            }
-        }
-        if !matches!(self.mode, Mode::ByKey { .. }) {
-            self.scratch.left.sort_unstable();
-        }
-        self.match_by_chains();
-    }
-
-    #[inline]
-    fn match_by_chains(&mut self) {
-        let [left, right] = &self.sides;
-        let find = |&row: &u32| {
-            let key = left.held.keys[row as usize] as usize;
-            self.cursors[key] = right.held.seek(right.chains[key], self.cursors[key], left.held.time(row));
-            self.cursors[key]
-        };
-        self.scratch.right.clear();
-        self.scratch.right.extend(self.scratch.left.iter().map(find));
-    }
-
-    /// Finds the due rows and their matches from the held rows alone. Every held left row must be waiting.
-    fn sweep(&mut self) {
-        self.chained = false;
-        let [left, right] = self.sides.each_ref().map(|side| side.held.view());
-        let horizons: Vec<i64> = (0..self.cursors.len() as u32).map(|key| self.horizon(key)).collect();
-        let is_due = |row: &u32| left.times[*row as usize] < horizons[left.keys[*row as usize] as usize];
-        self.scratch.left = match self.mode {
-            _ if horizons.iter().all(|&horizon| horizon == NULL_I64) => Vec::new(),
-            Mode::ByKey { .. } => self.grouped(self.scratch.touched.iter().map(|touched| touched.0), is_due),
-            _ => (0..left.keys.len() as u32).filter(is_due).collect(),
-        };
-        let matches =
-            if self.scratch.left.is_empty() { Vec::new() } else { asof::matches(left, right, horizons.len()) };
-        self.scratch.right = gather(&matches, &self.scratch.left, NO_ROW);
-    }
-
-    /// The chosen left rows, key by key in the order given, and in time order within a key.
-    fn grouped(&self, keys: impl Iterator<Item = u32>, is_chosen: impl Fn(&u32) -> bool) -> Vec<u32> {
-        let left = self.sides[LEFT].held.view();
-        let mut ranks = vec![NO_ROW; self.cursors.len()];
-        let count = keys.zip(0..).map(|(key, rank)| ranks[key as usize] = rank).count();
-        let rank_of = |(row, &key): (u32, &u32)| if is_chosen(&row) { ranks[key as usize] } else { NO_ROW };
-        let mut members = Members::new(&(0..).zip(left.keys).map(rank_of).collect::<Vec<_>>(), count);
-        if !asof::is_ascending(left.times) {
-            members.sort_by(left.times);
-        }
-        members.rows
+        let partners = partners();
+        self.released.right = if due.len() == partners.len() { partners } else { gather(&partners, &due, NO_ROW) };
+        self.released.left = due;
     }
 
     /// Outputs the waiting rows among the first `end`, whatever the right side has.
@@ -413,116 +362,97 @@ impl AsofJoin {
         let count = self.waiting_rows(end).count();
         self.prepare(false);
         let mut rows: Vec<u32> = self.waiting_rows(self.done.len()).take(count).collect();
-        if matches!(self.mode, Mode::ByKey { .. }) {
+        if self.is_by_key() {
             let left = &self.sides[LEFT].held;
             let mut firsts = ahash::AHashMap::new();
             rows.sort_by_cached_key(|&row| (*firsts.entry(left.keys[row as usize]).or_insert(row), left.time(row)));
         }
         for &row in &rows {
-            let chain = self.left_chain(self.sides[LEFT].held.keys[row as usize]);
-            let Side { held, chains, .. } = &mut self.sides[LEFT];
-            held.unlink(&mut chains[chain], row);
+            let chain = self.chain_of(self.sides[LEFT].held.keys[row as usize]);
+            self.sides[LEFT].held.unlink(&mut self.waiting[chain], row);
         }
-        self.scratch.left = rows;
-        self.match_by_chains();
+        self.released.left = rows;
+        self.matcher.find(&mut self.sides, &self.released.left, &mut self.released.right);
         self.write(step)
     }
 
-    /// Outputs the pairs in the scratch buffers. On failure the chains no longer match the rows, and will be made afresh.
+    /// Outputs the released pairs. On failure the chains no longer match the rows, and will be made afresh.
     #[inline]
     fn write(&mut self, step: &mut Step) -> Result<()> {
-        if self.scratch.left.is_empty() {
+        if self.released.left.is_empty() {
             return Ok(());
         }
-        self.write_pairs(step).inspect_err(|_| self.chained = false)?;
-        if self.scratch.left.len() == self.done.len() {
-            self.done.fill(true);
-        } else {
-            self.scratch.left.iter().for_each(|&row| self.done[row as usize] = true);
+        if let Err(error) = self.write_pairs(step) {
+            (self.chained, self.matcher, self.released) = Default::default();
+            return Err(error);
         }
+        self.released.left.iter().for_each(|&row| self.done[row as usize] = true);
         self.oldest += self.done[self.oldest..].iter().take_while(|&&done| done).count();
         if !self.chained {
-            (self.scratch.left, self.scratch.right) = Default::default();
+            self.released = Released::default();
         }
         Ok(())
     }
 
     fn write_pairs(&self, step: &mut Step) -> Result<()> {
-        let (left, rows) = (&self.sides[LEFT].held, [&self.scratch.left[..], &self.scratch.right[..]]);
-        let (sides, ty) = ([&left.rows, &self.sides[RIGHT].held.rows], self.joining.time_type());
+        let (left, Released { left: rows, right: partners, places }) = (&self.sides[LEFT].held, &self.released);
+        let (right, ty) = (&self.sides[RIGHT].held.rows, self.joining.time_type());
         let now = (self.mode == Mode::SystemTime).then(|| Scalar::Int(Type::Timestamp, step.timestamp()));
-        if let [&[row], &[right]] = rows {
+        if let (&[row], &[partner]) = (&rows[..], &partners[..]) {
             let time = now.clone().unwrap_or(Scalar::Int(ty, left.time(row)));
             let keys = self.joining.keys.values().columns().iter().map(|key| key.get(left.keys[row as usize] as usize));
-            if self.metrics.write_pair(step, &self.output, std::iter::once(time).chain(keys), sides, [row, right])? {
+            if self.metrics.write_pair(step, &self.output, std::iter::once(time).chain(keys), [&left.rows, right], [row, partner])? {
                 return Ok(());
             }
         }
+        let is_whole = !self.chained && rows.len() == left.len();
+        let left = &if is_whole { left.shared() } else { left.take(rows) };
         let mut columns = vec![match now {
-            Some(now) => Column::repeat(&now, rows[LEFT].len())?,
-            None => Column::from_i64s(ty, gather(&left.times, rows[LEFT], NULL_I64)),
+            Some(now) => Column::repeat(&now, rows.len())?,
+            None if ty.width() == size_of::<i64>() => Column::new(ty, left.times.clone()),
+            None => Column::from_i64s(ty, left.times.to_vec()),
         }];
-        columns.extend(self.joining.keys.take(&gather(&left.keys, rows[LEFT], NO_ROW)));
-        columns.extend(self.metrics.evaluate(step.host, sides, rows)?);
-        self.output.write(step, columns)
+        columns.extend(self.joining.keys.take(&left.keys));
+        columns.extend(self.metrics.evaluate(step.host, [&left.rows, &right.take(partners)], rows.len())?);
+        self.output.write(step, places.as_ref().map(|places| Column::permute_all(&columns, places)).unwrap_or(columns))
     }
 
     /// Drops the left rows that have been output.
     fn collect_left(&mut self) {
-        let waiting: Vec<u32> = self.waiting_rows(self.done.len()).collect();
-        let by_key = matches!(self.mode, Mode::ByKey { .. });
-        let Side { held, chains, collect_at, .. } = &mut self.sides[LEFT];
-        if waiting.len() < held.len() {
-            *held = held.take(&waiting);
+        let by_key = self.is_by_key();
+        if self.done.contains(&true) {
+            let waiting: Vec<u32> = self.waiting_rows(self.done.len()).collect();
+            self.sides[LEFT].retain(&waiting);
+            self.matcher.retain_left(&waiting);
             self.arrivals = gather(&self.arrivals, if self.wait_nanos.is_some() { &waiting } else { &[] }, 0);
             (self.done, self.oldest) = (vec![false; waiting.len()], 0);
         }
-        *collect_at = 2 * held.len().max(chains.len()) + self.garbage_size;
+        self.sides[LEFT].collected(self.garbage_size);
         if self.chained {
-            held.link_all(chains, |key| if by_key { key as usize } else { 0 });
+            self.sides[LEFT].held.link_all(&mut self.waiting, |key| if by_key { key as usize } else { 0 });
         }
     }
 
-    /// Drops, from each key that holds more than `garbageSize` right rows, those that no left row in time order can meet.
+    /// Drops the right rows that no waiting or later left row in time order can meet. The newest stay even so, for late ones.
     fn collect_right(&mut self) {
-        let [left, right] = &self.sides;
-        // The earliest time that a waiting or future left row of each key can have.
-        let floor = if self.mode == Mode::SortedByTime { left.latest.iter().copied().max() } else { None };
-        let mut earliest: Vec<i64> = left.latest.iter().map(|&latest| floor.unwrap_or(latest)).collect();
+        let left = &self.sides[LEFT];
+        let mut earliest = match self.mode {
+            Mode::ByKey { .. } => left.latest.clone(),
+            Mode::SortedByTime => vec![left.reached; left.latest.len()],
+            Mode::SystemTime => vec![0; left.latest.len()],
+        };
         for row in self.waiting_rows(self.done.len()) {
             let earliest = &mut earliest[left.held.keys[row as usize] as usize];
             *earliest = left.held.time(row).min(*earliest);
         }
-        if self.mode == Mode::SystemTime {
-            earliest.fill(0);
-        }
-        // Each key's count, and the time and row that are current at its earliest time.
-        let mut keys = vec![(0_usize, (NULL_I64, 0_u32)); earliest.len()];
-        let rows = || (0_u32..).zip(right.held.keys.iter().zip(right.held.times.iter()));
-        for (row, (&key, &time)) in rows() {
-            let (count, current) = &mut keys[key as usize];
-            *count += 1;
-            if time <= earliest[key as usize] && time >= current.0 {
-                *current = (time, row);
-            }
-        }
-        let is_kept = |&(row, (&key, &time)): &(u32, (&u32, &i64))| {
-            keys[key as usize].0 <= self.garbage_size || (time, row) >= keys[key as usize].1
-        };
-        let kept: Vec<u32> = rows().filter(is_kept).map(|(row, _)| row).collect();
         let right = &mut self.sides[RIGHT];
-        right.collect_at = 2 * kept.len().max(keys.len()) + self.garbage_size;
-        if kept.len() < right.held.len() {
-            right.held = right.held.take(&kept);
-            if self.chained {
-                self.chain_right();
-            }
-        }
+        right.retain_from(&earliest, self.garbage_size.saturating_mul(earliest.len().min(KEYS_WITH_SPARE_ROWS)));
+        right.collected(self.garbage_size);
+        self.matcher = Matcher::default();
     }
+}
 
-    fn chain_right(&mut self) {
-        let Side { held, chains, .. } = &mut self.sides[RIGHT];
-        held.link_all(chains, |key| key as usize);
-        self.cursors.fill(NO_ROW);
-    }
+/// `values[row]` for ascending rows, without a copy when that is all of them.
+fn pick<'a>(values: &'a [u32], rows: &[u32]) -> std::borrow::Cow<'a, [u32]> {
+    if rows.len() == values.len() { values.into() } else { gather(values, rows, 0).into() }
 }

@@ -135,7 +135,7 @@ fn create(call: &mut Call) -> Result<Value> {
     let engine = CrossSection {
         key_filter: arguments.condition("keyFilter", &schema)?,
         updated_only: arguments.is_set("updatedContextGroupsOnly")? && !contexts.is_empty(),
-        held: KeyedRows::new(input.held(&input.schema)?),
+        held: KeyedRows::new(input.schema.clone()),
         input,
         trigger,
         computing,
@@ -167,7 +167,7 @@ impl Engine for CrossSection {
                 vec![0; times.len()].into()
             };
             engine.updated.resize(engine.input.keys.count(), false);
-            for (index, row) in engine.held.store(engine.input.held(rows)?, keys, held_times)?.enumerate() {
+            for (index, row) in engine.held.store(rows.clone(), keys, held_times)?.enumerate() {
                 engine.take_row(step, results, row, times[index], times.get(index + 1).copied())?;
             }
             Ok(())

@@ -294,11 +294,8 @@ impl EqualJoin {
         };
         let keys =
             self.joining.keys.take(&pairs[side].iter().map(|&row| self.sides[side].key(row)).collect::<Vec<_>>());
-        let results = self.metrics.evaluate(
-            step.host,
-            self.sides.each_ref().map(KeyedRows::rows),
-            [&pairs[LEFT], &pairs[RIGHT]],
-        )?;
+        let rows = [LEFT, RIGHT].map(|side| self.sides[side].rows().take(&pairs[side]));
+        let results = self.metrics.evaluate(step.host, rows.each_ref(), pairs[side].len())?;
         self.output.write(
             step,
             match self.rules.layout {

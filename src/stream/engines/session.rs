@@ -66,7 +66,7 @@ fn create(call: &mut Call) -> Result<Value> {
         &[input.leading_types(), metrics.types.clone()].concat(),
         "the time, the keys and the metrics",
     )?;
-    let (held, inputs) = (KeyedRows::new(input.held(&input.schema)?), vec![input.schema.clone()]);
+    let (held, inputs) = (KeyedRows::new(input.schema.clone()), vec![input.schema.clone()]);
     let engine = Sessions {
         input,
         metrics,
@@ -91,7 +91,7 @@ impl Engine for Sessions {
             let (keys, times) = (engine.input.ids(rows)?, engine.input.times(step, rows)?);
             engine
                 .held
-                .store(engine.input.held(rows)?, keys, times)?
+                .store(rows.clone(), keys, times)?
                 .for_each(|row| engine.take_row(step, closed, row));
             for key in engine.states.changed_keys() {
                 engine.set_timer(step, closed, key);

@@ -179,7 +179,7 @@ pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, g
     let filler = fills.map(|fills| Filler::new(fills, output.result_columns(leading))).transpose()?;
     let clock = &arguments.world().clock;
     let engine = TimeSeries {
-        held: KeyedRows::new(input.held(&input.schema)?),
+        held: KeyedRows::new(input.schema.clone()),
         session_grace: count("forceTriggerSessionEndTime")?,
         purges_daily: kind == "DailyTimeSeriesEngine" && arguments.flag(arguments.at("keyPurgeDaily"), true)?,
         progress: Progress { purged_at: clock.utc_nanos(), ..Progress::default() },
@@ -403,7 +403,7 @@ impl TimeSeries {
             last.1
         };
         let steps = times.iter().map(|&time| place_of(&self.grid, time).step).collect();
-        for (row, &time) in self.held.store(self.input.held(rows)?, keys, steps)?.zip(times.iter()) {
+        for (row, &time) in self.held.store(rows.clone(), keys, steps)?.zip(times.iter()) {
             let place = place_of(&self.grid, time);
             self.take_row(step, closed, row, time, place)?;
         }

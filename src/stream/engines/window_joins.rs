@@ -157,7 +157,7 @@ impl Engine for WindowJoin {
                 Some(time) => rows.columns()[time].to_i64_buf()?,
                 None => vec![step.timestamp(); rows.rows()].into(),
             };
-            for row in engine.sides[side].store(engine::unnamed(rows.columns().to_vec())?, keys, times)? {
+            for row in engine.sides[side].store(rows.clone(), keys, times)? {
                 engine.take_row(step, side, row);
             }
             for key in engine

@@ -1,0 +1,69 @@
+//! Finding the right row for each left row that the as-of join engine releases.
+
+use super::side::Side;
+use crate::column::{NO_ROW, gather};
+use crate::kernels::join::asof::Sweep;
+use crate::stream::engine::{Chain, LEFT, RIGHT};
+
+/// While both inputs are in time order over all keys, one sweep moves along them. Otherwise each key's right rows are
+/// chained. Either catches up only when it is asked, and starts again after the right rows are renumbered.
+#[derive(Default)]
+pub struct Matcher {
+    sweep: Sweep,
+    /// The time of the last left row swept. A right row that comes at or before it makes the sweep wrong.
+    swept_to: Option<i64>,
+    right_rows: usize,
+    chains: Vec<Chain>,
+    /// For each key, the right row that its last left row met, where the next search starts.
+    cursors: Vec<u32>,
+    /// How many right rows are in the chains.
+    chained: usize,
+}
+
+impl Matcher {
+    /// Replaces `partners` with the right row, or `NO_ROW`, of each of `rows`.
+    #[inline]
+    pub fn find(&mut self, sides: &mut [Side; 2], rows: &[u32], partners: &mut Vec<u32>) {
+        partners.clear();
+        let key_count = sides[RIGHT].latest.len();
+        if self.chains.is_empty() && self.can_sweep(sides) {
+            let (left, end) = (sides[LEFT].held.view(), rows.iter().max().map_or(0, |&row| row as usize + 1));
+            self.sweep.advance(left, end, sides[RIGHT].held.view(), key_count);
+            self.swept_to = self.swept_to.max(left.times[..end].last().copied());
+            self.right_rows = sides[RIGHT].held.len();
+            partners.extend(rows.iter().map(|&row| self.sweep.matches[row as usize]));
+            return;
+        }
+        let [left, right] = sides.each_mut().map(|side| &mut side.held);
+        self.chains.resize(key_count, Chain::default());
+        self.cursors.resize(key_count, NO_ROW);
+        if right.len() - self.chained > self.chained.max(key_count) || self.chained == 0 && right.len() > 0 {
+            right.link_all(&mut self.chains, |key| key as usize);
+        } else {
+            right.make_links();
+            (self.chained..right.len()).for_each(|row| right.link(&mut self.chains[right.keys[row] as usize], row as u32));
+        }
+        self.chained = right.len();
+        partners.extend(rows.iter().map(|&row| {
+            let key = left.keys[row as usize] as usize;
+            self.cursors[key] = right.seek(self.chains[key], self.cursors[key], left.time(row));
+            self.cursors[key]
+        }));
+    }
+
+    #[inline]
+    fn can_sweep(&self, [left, right]: &[Side; 2]) -> bool {
+        let first = |side: &Side, from: usize| side.held.times.get(from).copied();
+        // A left row that did not wait for a later right row may have been swept past some that were still to come.
+        left.is_ordered
+            && right.is_ordered
+            && first(right, self.right_rows).is_none_or(|time| Some(time) > self.swept_to)
+            && first(left, self.sweep.matches.len()).is_none_or(|time| Some(time) >= self.swept_to)
+    }
+
+    /// Follows the left rows when only these are kept.
+    pub fn retain_left(&mut self, rows: &[u32]) {
+        let swept = rows.partition_point(|&row| (row as usize) < self.sweep.matches.len());
+        self.sweep.matches = gather(&self.sweep.matches, &rows[..swept], NO_ROW);
+    }
+}

@@ -1,0 +1,139 @@
+//! One input of the as-of join engine: its rows, and how far in time each key has come.
+
+use crate::column::{Column, Frame, NULL_I64};
+use crate::kernels::join::asof::is_ascending;
+use crate::stream::engine::Timeline;
+use crate::value::Result;
+
+pub struct Side {
+    pub held: Timeline,
+    /// The greatest time so far of each key, and of all.
+    pub latest: Vec<i64>,
+    pub reached: i64,
+    /// Whether the held rows are in time order over all keys.
+    pub is_ordered: bool,
+    collect_at: usize,
+}
+
+/// A batch's keys in order of their first row, each with its latest time before the batch.
+#[derive(Default)]
+pub struct Touched {
+    /// Longer than `count`, so that a key can be written before it is known to be new.
+    entries: Vec<(u32, i64)>,
+    count: usize,
+    is_touched: Vec<bool>,
+}
+
+impl Touched {
+    #[inline]
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.entries[..self.count].iter().map(|entry| entry.0)
+    }
+}
+
+/// How many rows were earlier than their key's latest, and the first of them.
+pub struct Late {
+    pub rows: usize,
+    pub key: u32,
+    pub time: i64,
+    pub after: i64,
+}
+
+impl Side {
+    pub fn new(schema: Frame, garbage_size: usize) -> Side {
+        Side { held: Timeline::new(schema), latest: Vec::new(), reached: NULL_I64, is_ordered: true, collect_at: garbage_size }
+    }
+
+    pub fn restore(&mut self, rows: Frame, latest: &Column) -> Result<()> {
+        self.held.restore(rows)?;
+        self.latest = latest.to_i64s()?.into_owned();
+        self.reached = self.latest.iter().copied().max().unwrap_or(NULL_I64);
+        self.is_ordered = is_ascending(&self.held.times);
+        Ok(())
+    }
+
+    /// Brings the latest times up to date with the rows from `first` on.
+    #[inline]
+    pub fn note_times(&mut self, first: usize, touched: &mut Touched) -> Option<Late> {
+        let (keys, times, latest) = (&self.held.keys[first..], &self.held.times[first..], &mut self.latest[..]);
+        if touched.is_touched.len() < latest.len() {
+            touched.is_touched.resize(latest.len(), false);
+            touched.entries.resize(latest.len() + 1, (0, 0));
+        }
+        let (entries, is_touched, mut count) = (&mut touched.entries[..], &mut touched.is_touched[..], 0);
+        for keys in keys.chunks(4096) {
+            for &key in keys {
+                entries[count].0 = key;
+                count += usize::from(!std::mem::replace(&mut is_touched[key as usize], true));
+            }
+            if count == latest.len() {
+                break;
+            }
+        }
+        touched.count = count;
+        for (key, before) in &mut entries[..count] {
+            (*before, is_touched[*key as usize]) = (latest[*key as usize], false);
+        }
+        if times[0] >= self.reached && is_ascending(times) {
+            keys.iter().zip(times).for_each(|(&key, &time)| latest[key as usize] = time);
+            self.reached = times[times.len() - 1];
+            return None;
+        }
+        self.is_ordered = false;
+        let mut late: Option<Late> = None;
+        for (&key, &time) in keys.iter().zip(times) {
+            let latest = &mut latest[key as usize];
+            if time < *latest {
+                late.get_or_insert(Late { rows: 0, key, time, after: *latest }).rows += 1;
+            }
+            (*latest, self.reached) = (time.max(*latest), time.max(self.reached));
+        }
+        late
+    }
+
+    /// Takes out the rows from `first` on, which were the last batch.
+    pub fn undo(&mut self, first: usize, reached: i64, touched: &Touched) {
+        self.held.truncate(first);
+        touched.entries[..touched.count].iter().for_each(|&(key, before)| self.latest[key as usize] = before);
+        self.reached = reached;
+    }
+
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.held.len() > self.collect_at
+    }
+
+    /// Puts the next collection far enough ahead that its cost is small beside that of the rows until then.
+    pub fn collected(&mut self, garbage_size: usize) {
+        const ROOMY: usize = 1 << 16;
+        let cost = self.held.len().max(self.latest.len());
+        self.collect_at = (2 * cost + 2 * cost.min(ROOMY)).saturating_add(garbage_size);
+    }
+
+    pub fn retain(&mut self, rows: &[u32]) {
+        self.held.retain(rows);
+        self.is_ordered = self.is_ordered || is_ascending(&self.held.times);
+    }
+
+    /// Keeps the last `spare` rows, and each key's rows from the one that is current at `earliest[key]`.
+    pub fn retain_from(&mut self, earliest: &[i64], spare: usize) {
+        let len = self.held.len();
+        if len <= spare {
+            return;
+        }
+        if !self.is_ordered {
+            let mut order: Vec<u32> = (0..len as u32).collect();
+            order.sort_by_key(|&row| self.held.time(row));
+            self.retain(&order);
+        }
+        // From the newest row back, a key's rows are needed up to the first that is not after its earliest time.
+        let (mut is_needed, mut kept, mut first) = (vec![true; earliest.len()], vec![0; len + 1], len);
+        for (row, (&key, &time)) in self.held.keys.iter().zip(self.held.times.iter()).enumerate().rev() {
+            let is_needed = &mut is_needed[key as usize];
+            kept[first] = row as u32;
+            first -= usize::from(*is_needed | (row >= len - spare));
+            *is_needed &= time > earliest[key as usize];
+        }
+        self.retain(&kept[first + 1..]);
+    }
+}
