@@ -191,7 +191,6 @@ impl Frame {
 
     /// Appends rows, matched by position and converted. On failure nothing changes.
     pub fn append(&mut self, rows: &Frame) -> Fallible<()> {
-        
         if !self.columns.iter().map(Column::column_type).eq(rows.columns.iter().map(Column::column_type)) {
             return self.append(&self.conform(rows.columns.clone())?);
         }
@@ -235,8 +234,10 @@ impl Frame {
             [only] => Ok(only.clone()),
             [first, ..] => {
                 let whole = first.schema();
-                let parts = parts.iter().map(|part| whole.conform(part.columns.clone())).collect::<Fallible<Vec<_>>>()?;
-                let join = |at: usize| Column::concat(&parts.iter().map(|part| part.columns[at].clone()).collect::<Vec<_>>());
+                let parts =
+                    parts.iter().map(|part| whole.conform(part.columns.clone())).collect::<Fallible<Vec<_>>>()?;
+                let join =
+                    |at: usize| Column::concat(&parts.iter().map(|part| part.columns[at].clone()).collect::<Vec<_>>());
                 whole.with_columns((0..whole.width()).map(join).collect::<Fallible<_>>()?)
             }
         }

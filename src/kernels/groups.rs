@@ -24,16 +24,19 @@ impl Groups {
             index.insert(std::slice::from_ref(key)).map(|ids| (ids, index.count()))
         };
         let is_large = keys.first().is_some_and(|key| key.len() >= PARALLEL_ROWS);
-        let numbered: Vec<_> = if is_large { keys.par_iter().map(number).collect() } else { keys.iter().map(number).collect() };
+        let numbered: Vec<_> =
+            if is_large { keys.par_iter().map(number).collect() } else { keys.iter().map(number).collect() };
         let mut numbered = numbered.into_iter();
         let (ids, count) = numbered.next().transpose()?.unwrap_or_default();
-        numbered.try_fold(Groups::counted(ids, count), |groups, next| next.map(|(values, count)| groups.split_by(&values, count)))
+        numbered.try_fold(Groups::counted(ids, count), |groups, next| {
+            next.map(|(values, count)| groups.split_by(&values, count))
+        })
     }
 
     /// Divides each group by some values that are below `count`.
     fn split_by(self, values: &[u32], count: usize) -> Groups {
         let groups = self.count();
-let (cells, mut ids, mut firsts) = (groups.saturating_mul(count), self.ids, Vec::new());
+        let (cells, mut ids, mut firsts) = (groups.saturating_mul(count), self.ids, Vec::new());
         let mut number = |known: &mut u32, row: usize| {
             if *known == NO_ROW {
                 *known = firsts.len() as u32;

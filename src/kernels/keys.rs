@@ -2,7 +2,9 @@
 
 use ahash::AHashMap;
 
-use crate::column::{Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, Scalar, Type, bail, calendar, gather, symbols};
+use crate::column::{
+    Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, Scalar, Type, bail, calendar, gather, symbols,
+};
 
 /// Numbers keys of one or more columns. A null is a key like any other.
 ///

@@ -161,7 +161,9 @@ impl Formula {
     /// Whether it calls only built-ins that depend on nothing but their arguments.
     pub fn is_pure(&self) -> bool {
         let is_impure = |part: &Formula| match part {
-            Formula::Call { function: Function::Builtin(_), .. } => !matches!(part.class(), Some(Class::Elementwise | Class::Aggregate | Class::Window | Class::General)),
+            Formula::Call { function: Function::Builtin(_), .. } => {
+                !matches!(part.class(), Some(Class::Elementwise | Class::Aggregate | Class::Window | Class::General))
+            }
             Formula::Const(value) => matches!(value, Value::Function(_)),
             other => !matches!(other, Formula::Column(_) | Formula::EveryRow),
         };

@@ -190,7 +190,8 @@ impl Contexts {
             let (places, ranges) = places(groups.ids, count);
             Contexts { ranges, rows: rows.permute(places), kept: None }
         } else {
-            let (mut members, values) = (groups.members(), csort.iter().map(|key| binder.column(&key.key)).collect::<Result<_>>()?);
+            let (mut members, values) =
+                (groups.members(), csort.iter().map(|key| binder.column(&key.key)).collect::<Result<_>>()?);
             members.sort_by(&invert(&select::order(csort, values)?));
             Contexts { ranges: members.ranges().collect(), rows: rows.take(members.rows), kept: None }
         };
@@ -257,7 +258,10 @@ impl Contexts {
     fn each(&self, host: &mut dyn Host, formula: &Formula, width: usize, split: &Split) -> Result<Vec<Column>> {
         let in_context = |host: &mut dyn Host, range: &Range<usize>| -> Result<Vec<Column>> {
             host.poll()?;
-            split(formula.evaluate(host, &Slice(&self.rows, range.clone()))?)?.iter().map(|part| spread(part, range.len())).collect()
+            split(formula.evaluate(host, &Slice(&self.rows, range.clone()))?)?
+                .iter()
+                .map(|part| spread(part, range.len()))
+                .collect()
         };
         if self.ranges.is_empty() {
             // No rows may be more than a function can take, but they often show the types.
@@ -265,7 +269,11 @@ impl Contexts {
         }
         let results: Vec<Vec<Column>> = if self.rows.rows() >= PARALLEL_ROWS && formula.is_pure() {
             self.rows.prepare(&formula.columns());
-            let chunks = self.ranges.chunks(self.ranges.len().div_ceil(256)).map(|ranges| (host.fork(), ranges)).collect::<Vec<_>>();
+            let chunks = self
+                .ranges
+                .chunks(self.ranges.len().div_ceil(256))
+                .map(|ranges| (host.fork(), ranges))
+                .collect::<Vec<_>>();
             let in_chunk = |(mut host, ranges): (Box<dyn Host + Send>, &[Range<usize>])| {
                 ranges.iter().map(|range| in_context(&mut *host, range)).collect::<Result<Vec<_>>>()
             };

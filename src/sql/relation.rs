@@ -27,7 +27,10 @@ pub struct Field {
 
 impl Field {
     pub fn column(&self) -> &Column {
-        self.rows.as_ref().map_or(&self.source, |rows| self.gathered.get_or_init(|| if self.is_permuted { self.source.permute(rows) } else { self.source.take(rows) }))
+        self.rows.as_ref().map_or(&self.source, |rows| {
+            self.gathered
+                .get_or_init(|| if self.is_permuted { self.source.permute(rows) } else { self.source.take(rows) })
+        })
     }
 
     pub fn is_from(&self, table: &str) -> bool {
@@ -66,7 +69,8 @@ impl Relation {
             name,
             shown_as,
             source,
-            rows: None, is_permuted: false,
+            rows: None,
+            is_permuted: false,
             gathered: OnceLock::new(),
         });
     }

@@ -63,8 +63,13 @@ impl Keyed {
     /// Gives the number of new keys.
     fn upsert(&mut self, frame: &mut Frame, rows: &Frame) -> Result<usize> {
         let held = frame.rows() as u32;
-        let time =
-            |frame: &Frame, row: u32| self.keying.time.iter().map(|&time| frame.columns()[time].get(row as usize).as_i64()).collect::<SmallVec<[_; 2]>>();
+        let time = |frame: &Frame, row: u32| {
+            self.keying
+                .time
+                .iter()
+                .map(|&time| frame.columns()[time].get(row as usize).as_i64())
+                .collect::<SmallVec<[_; 2]>>()
+        };
         let mut new_keys: AHashMap<Key, u32> = AHashMap::new();
         // For each row of the table that changes, the incoming row that it ends up with.
         let mut source_of: AHashMap<u32, u32> = AHashMap::new();

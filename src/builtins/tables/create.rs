@@ -112,7 +112,11 @@ pub fn key_positions(call: &Call, rows: &Frame, has_time: bool) -> Result<(Vec<u
         return Err(call.wrong(0, "the names of columns that hold scalars"));
     }
     let time = if has_time { super::alter::positions(call, 1, rows)? } else { Vec::new() };
-    if time.len() > 2 || rows.columns_at(&time).iter().any(|time| time.is_array() || !time.ty().is_temporal() && !time.ty().is_integral())
+    if time.len() > 2
+        || rows
+            .columns_at(&time)
+            .iter()
+            .any(|time| time.is_array() || !time.ty().is_temporal() && !time.ty().is_integral())
     {
         return Err(call.wrong(1, "the name of a temporal or integral column, or of a date and a time column"));
     }

@@ -98,12 +98,14 @@ impl Sweep {
             // Looking at several rows at once, without a branch on each, saves a misprediction for every left row.
             let mut due = STEP;
             while due == STEP
-                && let (Some(times), Some(keys)) = (right.times.get(next..next + STEP), right.keys.get(next..next + STEP))
+                && let (Some(times), Some(keys)) =
+                    (right.times.get(next..next + STEP), right.keys.get(next..next + STEP))
             {
                 due = 0;
                 for step in 0..STEP {
                     let is_due = times[step] <= time;
-                    last[std::hint::select_unpredictable(is_due, keys[step] as usize, key_count)] = (next + step) as u32;
+                    last[std::hint::select_unpredictable(is_due, keys[step] as usize, key_count)] =
+                        (next + step) as u32;
                     due += usize::from(is_due);
                 }
                 next += due;
@@ -135,7 +137,8 @@ pub fn sweep(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
         part
     };
     let starts: Vec<usize> = (0..left.times.len()).step_by(size).collect();
-    let parts: Vec<Sweep> = if is_small { starts.into_iter().map(part).collect() } else { starts.into_par_iter().map(part).collect() };
+    let parts: Vec<Sweep> =
+        if is_small { starts.into_iter().map(part).collect() } else { starts.into_par_iter().map(part).collect() };
     // A part starts with no rows known. What it left unmatched meets the last rows of the parts before it.
     let join = |mut whole: Sweep, part: Sweep| {
         let found = part.matches.iter().zip(&left.keys[whole.matches.len()..]);

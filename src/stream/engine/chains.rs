@@ -96,7 +96,8 @@ impl Timeline {
     pub fn retain(&mut self, rows: &[u32]) {
         const SMALL: usize = 1 << 19;
         let kept = self.take(rows);
-        if self.len() <= SMALL && self.rows.columns().iter().all(|column| column.ty().width() <= 8 && column.is_flat()) {
+        if self.len() <= SMALL && self.rows.columns().iter().all(|column| column.ty().width() <= 8 && column.is_flat())
+        {
             self.truncate(0);
             if self.append(kept.rows.clone(), kept.keys.to_vec(), kept.times.clone()).is_ok() {
                 return;

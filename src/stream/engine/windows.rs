@@ -67,7 +67,9 @@ impl Windows {
     /// The same windows without the rows that were held before `first`.
     pub fn starting_at(mut self, first: u32) -> Windows {
         if first > 0 {
-            self.ranges.iter_mut().for_each(|range| range.start += self.rows[range.clone()].partition_point(|&row| row < first));
+            self.ranges
+                .iter_mut()
+                .for_each(|range| range.start += self.rows[range.clone()].partition_point(|&row| row < first));
         }
         self
     }

@@ -200,8 +200,7 @@ impl Anomalies {
         };
         times.iter().find(|&&time| time != NULL_I64).inspect(|&&first| uniform.start_at(first));
         let steps = times.iter().map(|&time| uniform.place(time).step).collect();
-        for ((row, &time), place) in self.held.store(rows.clone(), keys.to_vec(), steps)?.zip(times).zip(0..)
-        {
+        for ((row, &time), place) in self.held.store(rows.clone(), keys.to_vec(), steps)?.zip(times).zip(0..) {
             let (key, reached) = (self.held.key(row), self.held.time(row));
             let state = self.states.get_mut(key);
             if time == NULL_I64 || Some(time) < state.latest {

@@ -101,12 +101,25 @@ fn create(call: &mut Call) -> Result<Value> {
         .chain(metrics.types.clone())
         .collect();
     let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
-    let side = |side: usize| metrics.held(side, &joining.inputs[side].schema).map(|schema| Side::new(schema, garbage_size));
+    let side =
+        |side: usize| metrics.held(side, &joining.inputs[side].schema).map(|schema| Side::new(schema, garbage_size));
     let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
     let engine = AsofJoin {
-        joining, metrics, output, mode, garbage_size, wait_nanos, sides,
-        done: Vec::new(), arrivals: Vec::new(), oldest: 0, waiting: Vec::new(), chained: true,
-        matcher: Matcher::default(), touched: Touched::default(), released: Released::default(),
+        joining,
+        metrics,
+        output,
+        mode,
+        garbage_size,
+        wait_nanos,
+        sides,
+        done: Vec::new(),
+        arrivals: Vec::new(),
+        oldest: 0,
+        waiting: Vec::new(),
+        chained: true,
+        matcher: Matcher::default(),
+        touched: Touched::default(),
+        released: Released::default(),
     };
     engine::register(arguments, Definition { kind: "AsofJoinEngine", inputs, engine: Box::new(engine) })
 }
@@ -123,7 +136,7 @@ impl Engine for AsofJoin {
         self.prepare(in_bulk);
         let first = self.sides[side].held.len();
         let held = &mut self.sides[side].held;
-held.append(held.rows.with_columns(rows.columns_at(&self.metrics.used[side]))?, keys, times)?;
+        held.append(held.rows.with_columns(rows.columns_at(&self.metrics.used[side]))?, keys, times)?;
         self.take_in(step, side, first, in_bulk)
     }
 
@@ -271,13 +284,21 @@ impl AsofJoin {
             let show = |time| Scalar::Int(self.joining.time_type(), time);
             step.note_late(late.rows, || {
                 let (side, key) = (["left", "right"][side], self.joining.keys.describe(late.key));
-                format!("a {side} row of key {key} is out of time order: {} came after {}", show(late.time), show(late.after))
+                format!(
+                    "a {side} row of key {key} is out of time order: {} came after {}",
+                    show(late.time),
+                    show(late.after)
+                )
             });
         }
         if side == LEFT {
             self.stamp_left(step);
         }
-        if in_bulk { self.release_in_bulk() } else { self.release_from_chains(side, first) }
+        if in_bulk {
+            self.release_in_bulk()
+        } else {
+            self.release_from_chains(side, first)
+        }
         let written = self.write(step);
         if written.is_err() {
             self.sides[side].undo(first, reached, &self.touched);
@@ -311,7 +332,10 @@ impl AsofJoin {
         for &key in &due_keys[..count] {
             let (horizon, chain) = (self.horizon(key), self.chain_of(key));
             let (held, chain) = (&mut self.sides[LEFT].held, &mut self.waiting[chain]);
-            while let row = chain.first && row != NO_ROW && held.time(row) < horizon {
+            while let row = chain.first
+                && row != NO_ROW
+                && held.time(row) < horizon
+            {
                 held.unlink(chain, row);
                 self.released.left.push(row);
             }
@@ -335,7 +359,13 @@ impl AsofJoin {
         }
         let is_due = |row: &u32| left.times[*row as usize] < horizons[left.keys[*row as usize] as usize];
         let is_ordered = self.sides.iter().all(|side| side.is_ordered);
-        let partners = || if is_ordered { asof::sweep(left, right, horizons.len()) } else { asof::matches(left, right, horizons.len()) };
+        let partners = || {
+            if is_ordered {
+                asof::sweep(left, right, horizons.len())
+            } else {
+                asof::matches(left, right, horizons.len())
+            }
+        };
         let due: Vec<u32> = (0..left.keys.len() as u32).filter(is_due).collect();
         if due.is_empty() {
             return;
@@ -401,7 +431,13 @@ impl AsofJoin {
         if let (&[row], &[partner]) = (&rows[..], &partners[..]) {
             let time = now.clone().unwrap_or(Scalar::Int(ty, left.time(row)));
             let keys = self.joining.keys.values().columns().iter().map(|key| key.get(left.keys[row as usize] as usize));
-            if self.metrics.write_pair(step, &self.output, std::iter::once(time).chain(keys), [&left.rows, right], [row, partner])? {
+            if self.metrics.write_pair(
+                step,
+                &self.output,
+                std::iter::once(time).chain(keys),
+                [&left.rows, right],
+                [row, partner],
+            )? {
                 return Ok(());
             }
         }

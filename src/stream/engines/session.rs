@@ -89,10 +89,7 @@ impl Engine for Sessions {
         }
         self.step(step, |engine, step, closed| {
             let (keys, times) = (engine.input.ids(rows)?, engine.input.times(step, rows)?);
-            engine
-                .held
-                .store(rows.clone(), keys, times)?
-                .for_each(|row| engine.take_row(step, closed, row));
+            engine.held.store(rows.clone(), keys, times)?.for_each(|row| engine.take_row(step, closed, row));
             for key in engine.states.changed_keys() {
                 engine.set_timer(step, closed, key);
             }

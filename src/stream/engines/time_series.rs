@@ -133,7 +133,10 @@ pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, g
     }
     let mut groups = Vec::new();
     for (&steps, codes) in sizes.iter().zip(lists) {
-        groups.push(Group { steps, first_row: 0, metrics: WindowMetrics::new(
+        groups.push(Group {
+            steps,
+            first_row: 0,
+            metrics: WindowMetrics::new(
                 arguments,
                 &codes,
                 &input.relation(),
@@ -337,7 +340,7 @@ impl Engine for TimeSeries {
             Filler::new(fills.unwrap_or_else(|| vec![engine::Fill::Null; schema.width()]), schema.columns().to_vec())?;
         self.output.widen(schema, &metrics.metrics)?;
         self.collect();
-self.groups.push(Group { steps, metrics, first_row: self.held.live().count() as u32 });
+        self.groups.push(Group { steps, metrics, first_row: self.held.live().count() as u32 });
         self.filler.as_mut().map_or(Ok(()), |filler| filler.extend(added))
     }
 }
@@ -572,7 +575,11 @@ impl TimeSeries {
         }
         let mut results = Vec::new();
         for (group, windows) in self.groups.iter().zip(closed.windows) {
-            results.extend(windows.starting_at(group.first_row).evaluate(step.host, &self.held, &group.metrics.metrics)?);
+            results.extend(windows.starting_at(group.first_row).evaluate(
+                step.host,
+                &self.held,
+                &group.metrics.metrics,
+            )?);
         }
         if let Some(filler) = &mut self.filler {
             results = filler.apply(&closed.keys, &closed.is_empty, results)?;

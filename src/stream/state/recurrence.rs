@@ -164,7 +164,9 @@ impl Recurrence {
             let row: Vec<Column> = series.iter().map(|column| column.slice(row..row + 1)).collect();
             results.push(self.kind.next(host, key, &mut self.history[key as usize], &row, args)?);
         }
-        if matches!(self.kind, Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. }) && series.iter().any(Column::is_array) {
+        if matches!(self.kind, Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. })
+            && series.iter().any(Column::is_array)
+        {
             return Ok(Value::any_column(&results).into());
         }
         if results.iter().all(Value::is_void) {

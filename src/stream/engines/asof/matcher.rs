@@ -41,7 +41,8 @@ impl Matcher {
             right.link_all(&mut self.chains, |key| key as usize);
         } else {
             right.make_links();
-            (self.chained..right.len()).for_each(|row| right.link(&mut self.chains[right.keys[row] as usize], row as u32));
+            (self.chained..right.len())
+                .for_each(|row| right.link(&mut self.chains[right.keys[row] as usize], row as u32));
         }
         self.chained = right.len();
         partners.extend(rows.iter().map(|&row| {

@@ -41,7 +41,13 @@ pub struct Late {
 
 impl Side {
     pub fn new(schema: Frame, garbage_size: usize) -> Side {
-        Side { held: Timeline::new(schema), latest: Vec::new(), reached: NULL_I64, is_ordered: true, collect_at: garbage_size }
+        Side {
+            held: Timeline::new(schema),
+            latest: Vec::new(),
+            reached: NULL_I64,
+            is_ordered: true,
+            collect_at: garbage_size,
+        }
     }
 
     pub fn restore(&mut self, rows: Frame, latest: &Column) -> Result<()> {
