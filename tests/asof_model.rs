@@ -152,7 +152,7 @@ fn script(mode: Mode, garbage_size: usize, events: &[Event]) -> String {
         .unwrap();
         text += "sizes.append!(size(out))\n";
     }
-    text + "print(concat(string(sizes), \" \") + \"|\" + concat(\"\" <- string(out.a) + \"=\" + string(nullFill(out.b, 0)), \" \"))"
+    text + "print(concat(string(sizes), \" \") + \"|\" + concat(string(out.a) + \"=\" + string(nullFill(out.b, 0)), \" \"))"
 }
 
 fn check(mode: Mode, disorder: bool) -> Result<(), Failed> {
