@@ -10,6 +10,8 @@ mod imports;
 mod limits;
 mod robustness;
 mod shared;
+mod storage;
+mod storage_text;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -22,6 +24,8 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     golden::trials,
     limits::trials,
     robustness::trials,
+    storage::trials,
+    storage_text::trials,
 ];
 
 fn main() -> std::process::ExitCode {

@@ -8,9 +8,9 @@ use std::path::Path;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::error::ArrowError;
-use arrow::ipc::{CompressionType, MetadataVersion};
 use arrow::ipc::reader::{FileReader, StreamReader};
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use arrow::ipc::{CompressionType, MetadataVersion};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
@@ -159,9 +159,11 @@ pub fn encode(frame: &Frame) -> Fallible<Vec<u8>> {
 }
 
 pub fn encode_with(frame: &Frame, compression: Option<CompressionType>) -> Fallible<Vec<u8>> {
-    let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5).and_then(|own| own.try_with_compression(compression));
+    let options =
+        IpcWriteOptions::try_new(8, false, MetadataVersion::V5).and_then(|own| own.try_with_compression(compression));
     let schema = to_arrow::batch(&frame.schema())?.schema();
-    let mut writer = options.and_then(|options| StreamWriter::try_new_with_options(Vec::new(), &schema, options)).map_err(plain)?;
+    let mut writer =
+        options.and_then(|options| StreamWriter::try_new_with_options(Vec::new(), &schema, options)).map_err(plain)?;
     each_batch(frame, |batch| writer.write(batch).map_err(plain))?;
     writer.into_inner().map_err(plain)
 }

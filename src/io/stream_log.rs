@@ -87,7 +87,8 @@ impl StreamLog {
         claim(host)?;
         let entries = fs::create_dir_all(&folder).and_then(|()| folder.read_dir()).map_err(failure("open", &folder))?;
         let start = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".log")?.parse::<u64>().ok();
-        let mut closed: Vec<_> = entries.flatten().filter_map(start).map(|start| Segment::new(&folder, start)).collect();
+        let mut closed: Vec<_> =
+            entries.flatten().filter_map(start).map(|start| Segment::new(&folder, start)).collect();
         closed.sort_by_key(Segment::start);
         let (mut end, mut whole_bytes, mut last) = (closed.first().map_or(0, Segment::start), 0, Vec::new());
         for segment in &mut closed {
@@ -136,7 +137,11 @@ impl StreamLog {
     /// Deletes the oldest closed files that have not changed for so long.
     pub fn expire(&mut self, retention: Duration) {
         let is_old = |path: &Path| Some(path.metadata().ok()?.modified().ok()?.elapsed().ok()? > retention);
-        while self.closed.first().is_some_and(|old| is_old(&old.path) == Some(true) && fs::remove_file(&old.path).is_ok()) {
+        while self
+            .closed
+            .first()
+            .is_some_and(|old| is_old(&old.path) == Some(true) && fs::remove_file(&old.path).is_ok())
+        {
             self.closed.remove(0);
         }
     }
@@ -146,7 +151,8 @@ impl StreamLog {
         let mut rows = schema.clone();
         let segments: Vec<_> = self.closed.iter().chain([&self.open]).collect();
         for segment in &segments[segments.partition_point(|segment| segment.start() <= from).saturating_sub(1)..] {
-            let (mut offset, position) = segment.marks[segment.marks.partition_point(|mark| mark.0 <= from).saturating_sub(1)];
+            let (mut offset, position) =
+                segment.marks[segment.marks.partition_point(|mark| mark.0 <= from).saturating_sub(1)];
             log::scan(&segment.path, &ROWS, position, |_, record| {
                 if rows.rows() >= wanted {
                     return Ok(ControlFlow::Break(()));
@@ -209,7 +215,9 @@ impl SavedOffset {
 
     pub fn save(&mut self, offset: u64) -> Result<()> {
         match &mut self.log {
-            Some(log) if log.bytes() < SavedOffset::MOST_BYTES && self.path.exists() => log.append(&offset.to_le_bytes(), false),
+            Some(log) if log.bytes() < SavedOffset::MOST_BYTES && self.path.exists() => {
+                log.append(&offset.to_le_bytes(), false)
+            }
             _ => Log::create(&self.path, &OFFSETS, &[&offset.to_le_bytes()]).map(|log| self.log = Some(log)),
         }
     }

@@ -34,7 +34,9 @@ impl Target {
         filters: &[Expr],
     ) -> Result<Target> {
         let (mut found, mut parts) = (None, Vec::new());
-        let is_join = |code: &Expr| code.as_builtin_call().is_some_and(|(call, _)| super::join::JoinCall::named(call.name()).is_some());
+        let is_join = |code: &Expr| {
+            code.as_builtin_call().is_some_and(|(call, _)| super::join::JoinCall::named(call.name()).is_some())
+        };
         let is_alone = matches!(from, Source::Table { table, .. } if !is_join(table));
         let rows = source::open_with(host, scope, from, &mut |host, table, names| {
             if found.is_some() || !is_target(table, names) {
@@ -75,8 +77,10 @@ impl Target {
             let part_of = |row: &u32| self.parts.partition_point(|(_, rows)| rows.end <= *row as usize) as u32;
             let members = Members::new(&touched.iter().map(part_of).collect::<Vec<_>>(), self.parts.len());
             let mut changes = Vec::new();
-            for ((part, range), index) in self.parts.iter().zip(0..).filter(|(_, index)| !members.of(*index).is_empty()) {
-                let rows: Vec<u32> = members.of(index).iter().map(|&at| touched[at as usize] - range.start as u32).collect();
+            for ((part, range), index) in self.parts.iter().zip(0..).filter(|(_, index)| !members.of(*index).is_empty())
+            {
+                let rows: Vec<u32> =
+                    members.of(index).iter().map(|&at| touched[at as usize] - range.start as u32).collect();
                 let mut frame = self.before.slice(range.clone());
                 change(&mut frame, &rows, Some(members.of(index)))?;
                 changes.push((part.clone(), frame));

@@ -8,7 +8,7 @@ use super::{Binder, DataSource, Formula, Input, Relation, Scope, Segments, aggre
 use crate::column::{Frame, bail, fault};
 use crate::kernels::groups::Groups;
 use crate::value::query::{Query, Select};
-use crate::value::{Class, Expr, ExprKind, Host, Name, Part, Partitioned, Result, Table, Value};
+use crate::value::{Class, Expr, ExprKind, Function, Host, Name, Part, Partitioned, Result, Table, Value};
 
 /// The parts of one table that a query needs.
 struct Scan {
@@ -19,6 +19,8 @@ struct Scan {
     parts: Vec<Arc<dyn Part>>,
     /// The first conditions of `where`, bound to `schema`.
     conditions: Vec<Formula>,
+    /// The positions of the partition columns in `schema`, if it has them all.
+    partition_columns: Option<Vec<usize>>,
 }
 
 impl Scan {
@@ -28,7 +30,16 @@ impl Scan {
         let (parts, columns) = (prune(host, parts, &conditions), used_columns(select, &whole));
         let moved = |position: usize| columns.partition_point(|&used| used < position);
         conditions.iter_mut().for_each(|condition| condition.move_columns(&moved));
-        Ok(Scan { names: names.to_vec(), schema: whole.project(&columns), columns, parts, conditions })
+        let own = table.partitioned().map(Partitioned::partition_columns).unwrap_or_default();
+        let partition_columns = own.iter().map(|column| columns.binary_search(column).ok()).collect();
+        Ok(Scan {
+            partition_columns,
+            names: names.to_vec(),
+            schema: whole.project(&columns),
+            columns,
+            parts,
+            conditions,
+        })
     }
 
     fn relation(&self, rows: &Frame) -> Relation {
@@ -67,7 +78,9 @@ fn used_columns(select: &Select, schema: &Frame) -> Vec<usize> {
                 used[at] = true
             }
             ExprKind::Call { args, .. } if matches!(args[..], [Expr { kind: ExprKind::Star(_), .. }]) => return,
-            ExprKind::Star(_) | ExprKind::Query(_) | ExprKind::Quote(_) | ExprKind::Const(Value::Code(_)) => used.fill(true),
+            ExprKind::Star(_) | ExprKind::Query(_) | ExprKind::Quote(_) | ExprKind::Const(Value::Code(_)) => {
+                used.fill(true)
+            }
             _ => {}
         }
         code.operands_mut().into_iter().for_each(|operand| mark(operand, schema, used));
@@ -84,7 +97,8 @@ fn used_columns(select: &Select, schema: &Frame) -> Vec<usize> {
 pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, table: &Table, names: &[Name]) -> Result<Value> {
     let scan = Scan::new(host, scope, select, table, names)?;
     let is_filtered = scan.conditions.len() == select.filters.len();
-    let subtotals = if is_filtered && scan.parts.len() > 1 { Subtotals::plan(host, scope, select, &scan) } else { None };
+    let subtotals =
+        if is_filtered && scan.parts.len() > 1 { Subtotals::plan(host, scope, select, &scan) } else { None };
     let enough = if is_filtered { rows_needed(host, scope, select, &scan)? } else { usize::MAX };
     let mut kept: Option<Frame> = None;
     for part in &scan.parts {
@@ -108,7 +122,8 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, table: &Table, n
 
 /// How many rows settle the result: all of them, unless the query only takes the first few.
 fn rows_needed(host: &mut dyn Host, scope: &Scope, select: &Select, scan: &Scan) -> Result<usize> {
-    let is_plain = [&select.group_by, &select.cgroup_by, &select.context_by, &select.pivot_by].iter().all(|keys| keys.is_empty());
+    let is_plain =
+        [&select.group_by, &select.cgroup_by, &select.context_by, &select.pivot_by].iter().all(|keys| keys.is_empty());
     if !is_plain || select.distinct || !select.order_by.is_empty() {
         return Ok(usize::MAX);
     }
@@ -135,7 +150,15 @@ impl Subtotals {
         let key = |code: &Expr| binder.bind(code).ok().filter(|key| is_per_row(key) && !key.columns().is_empty());
         let keys = select.group_by.iter().map(key).collect::<Option<Vec<_>>>()?;
         let (items, mut total) = (binder.items(&select.items).ok()?, select.clone());
-        let mut splitter = Splitter { binder, schema: &schema, is_grouped: !keys.is_empty(), aggregates: Vec::new() };
+        let is_key = |column: &usize| keys.iter().any(|key| matches!(key, Formula::Column(own) if own == column));
+        let has_whole_groups = scan.partition_columns.as_ref().is_some_and(|columns| columns.iter().all(is_key));
+        let mut splitter = Splitter {
+            binder,
+            has_whole_groups,
+            schema: &schema,
+            is_grouped: !keys.is_empty(),
+            aggregates: Vec::new(),
+        };
         results(&mut total).try_for_each(|code| splitter.split(code))?;
         // A column is named after the code that was written, not after what replaced it.
         for (code, item) in total.items.iter_mut().zip(items) {
@@ -166,6 +189,8 @@ struct Splitter<'a> {
     binder: Binder<'a>,
     schema: &'a Relation,
     is_grouped: bool,
+    /// Whether no group spans partitions, so that any aggregate is complete within one.
+    has_whole_groups: bool,
     aggregates: Vec<Formula>,
 }
 
@@ -174,7 +199,7 @@ impl Splitter<'_> {
     fn split(&mut self, code: &mut Expr) -> Option<()> {
         match &mut code.kind {
             ExprKind::Const(Value::Scalar(_) | Value::Nothing) => return Some(()),
-            ExprKind::Alias { value, .. } => return self.split(value),
+            ExprKind::Alias { value, names } if names.len() == 1 => return self.split(value),
             ExprKind::Name { .. } | ExprKind::Member { .. } => return self.is_grouped.then_some(()),
             ExprKind::Call { .. } => {}
             _ => return None,
@@ -188,9 +213,12 @@ impl Splitter<'_> {
     }
 
     fn combined(&mut self, formula: &Formula) -> Option<Expr> {
-        let (Some(crate::value::Function::Builtin(builtin)), args) = (formula.function(), formula.operands()) else {
+        let (Some(Function::Builtin(builtin)), args) = (formula.function(), formula.operands()) else {
             return None;
         };
+        if self.has_whole_groups && formula.find(&|part| matches!(part, Formula::Subquery(_))).is_none() {
+            return self.subtotal("first", formula.clone());
+        }
         let mut is_number = true;
         for arg in args {
             let column = arg.column(self.binder.host, self.schema).ok().filter(|column| column.is_flat())?;
@@ -212,6 +240,15 @@ impl Splitter<'_> {
                 });
                 self.call("ratio", vec![sum?, count?])
             }
+            ("wavg", [values, weights]) if is_number => {
+                let is_valid = self.binder.builtin("isValid", vec![values.clone()]).ok()?;
+                let [sum, weight] = [values.clone(), is_valid].map(|values| {
+                    let values = self.binder.builtin("double", vec![values]).ok()?;
+                    let formula = self.binder.builtin("wsum", vec![values, weights.clone()]).ok()?;
+                    self.subtotal("sum", formula)
+                });
+                self.call("ratio", vec![sum?, weight?])
+            }
             _ => None,
         }
     }
@@ -223,7 +260,7 @@ impl Splitter<'_> {
     }
 
     fn call(&self, name: &str, args: Vec<Expr>) -> Option<Expr> {
-        let function = self.binder.host.function(name).filter(|found| matches!(found, crate::value::Function::Builtin(_)));
+        let function = self.binder.host.function(name).filter(|found| matches!(found, Function::Builtin(_)));
         Some(Expr::call(function?, args))
     }
 }
@@ -240,12 +277,22 @@ pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec
         return Ok(vec![DataSource::value(code.to_string(), move |_| Ok(result.clone()))]);
     };
     let schema = table.schema();
-    let is_key = |column: &usize| select.group_by.iter().any(|key| key.label().and_then(|name| schema.position(name)) == Some(*column));
-    let splits_groups = !select.group_by.is_empty() && table.partitioned().is_some_and(|own| !own.partition_columns().iter().all(is_key));
+    let is_key = |column: &usize| {
+        select.group_by.iter().any(|key| key.label().and_then(|name| schema.position(name)) == Some(*column))
+    };
+    let splits_groups = !select.group_by.is_empty()
+        && table.partitioned().is_some_and(|own| !own.partition_columns().iter().all(is_key));
     if !force && (splits_groups || !select.order_by.is_empty()) {
-        bail!("a query with order by, or with a group by that lacks a partition column, cannot be split: set forcePartition=true");
+        bail!(
+            "a query with order by, or with a group by that lacks a partition column, cannot be split: set forcePartition=true"
+        );
     }
-    select.filters.iter_mut().chain(&mut select.items).filter(|code| code.label().is_none()).for_each(|code| super::freeze_variables(host, code, &schema));
+    select
+        .filters
+        .iter_mut()
+        .chain(&mut select.items)
+        .filter(|code| code.label().is_none())
+        .for_each(|code| super::freeze_variables(host, code, &schema));
     let mut scan = Scan::new(host, &scope, &select, &table, &names)?;
     let (parts, plan) = (std::mem::take(&mut scan.parts), Arc::new((scan, select)));
     let source = |(index, part): (usize, Arc<dyn Part>)| {

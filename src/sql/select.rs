@@ -172,10 +172,7 @@ fn by_context(
     }
     let contexts = Contexts::new(host, scope, &rows, &select.context_by, &select.csort, select.having.as_ref())?;
     let items = Binder::new(host, scope, &contexts.rows).items(&select.items)?;
-    let mut columns = Vec::new();
-    for item in &items {
-        columns.extend(contexts.evaluate(host, item)?);
-    }
+    let columns = contexts.evaluate_all(host, &items)?;
     if limit.is_some_and(|limit| limit.offset != 0) {
         bail!("with context by, top and limit take a count for each group, not a range");
     }

@@ -83,7 +83,9 @@ pub fn share(host: &dyn Host, name: Name, value: Value) {
     }
     let sharing = as_stream(&value);
     let replaced = host.world().shared.write().insert(name, value);
-    if let Some(old) = replaced.as_ref().and_then(as_stream).filter(|old| sharing.is_none_or(|new| !Arc::ptr_eq(old, &new))) {
+    if let Some(old) =
+        replaced.as_ref().and_then(as_stream).filter(|old| sharing.is_none_or(|new| !Arc::ptr_eq(old, &new)))
+    {
         // The log belongs to the name. If this last write fails, the table keeps the log and tries again.
         old.stop_persisting().ok();
     }

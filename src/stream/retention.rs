@@ -39,7 +39,8 @@ impl Disk {
     }
 
     pub fn write(&mut self, rows: &Frame, first: u64) -> Result<()> {
-        let (waiting, DiskOptions { compress, sync, retention_minutes, .. }) = (self.waiting(rows, first), self.options);
+        let (waiting, DiskOptions { compress, sync, retention_minutes, .. }) =
+            (self.waiting(rows, first), self.options);
         if waiting > 0 {
             self.log.append(&rows.slice(rows.rows() - waiting..rows.rows()), compress, sync)?;
             self.log.expire(Duration::from_secs(u64::from(retention_minutes) * 60));

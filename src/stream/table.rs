@@ -102,7 +102,9 @@ impl Log {
 #[inline]
 fn write_or_undo(frame: &mut Frame, first: u64, disk: &mut Option<Disk>, added: usize) -> Result<()> {
     match disk {
-        Some(disk) if disk.is_due(frame, first) => disk.write(frame, first).inspect_err(|_| frame.truncate(frame.rows() - added)),
+        Some(disk) if disk.is_due(frame, first) => {
+            disk.write(frame, first).inspect_err(|_| frame.truncate(frame.rows() - added))
+        }
         _ => Ok(()),
     }
 }
@@ -118,7 +120,15 @@ impl StreamTable {
             let rows = std::mem::take(&mut frame);
             duplicates.admit(&rows, |kept| Ok(frame = kept.clone()))?;
         }
-        let log = Log { frame, first: 0, disk: None, purge: None, duplicates, filter_column: None, subscriptions: Vec::new() };
+        let log = Log {
+            frame,
+            first: 0,
+            disk: None,
+            purge: None,
+            duplicates,
+            filter_column: None,
+            subscriptions: Vec::new(),
+        };
         Ok(StreamTable { log: Mutex::new(log), streams: Streams::of(host) })
     }
 
@@ -148,7 +158,13 @@ impl StreamTable {
     }
 
     /// Starts keeping the table on disk under a name, and loads the last `cached` rows that are there already.
-    pub fn persist(self: &Arc<Self>, host: &mut dyn Host, name: &str, options: DiskOptions, cached: usize) -> Result<()> {
+    pub fn persist(
+        self: &Arc<Self>,
+        host: &mut dyn Host,
+        name: &str,
+        options: DiskOptions,
+        cached: usize,
+    ) -> Result<()> {
         let mut log = self.log.lock();
         let schema = log.frame.schema();
         let stored = StreamLog::open(host, name, &schema)?;
@@ -159,7 +175,8 @@ impl StreamTable {
             let first = stored.end.saturating_sub(cached as u64).max(stored.start());
             log.hold(stored.read(first, usize::MAX, &schema)?, first)?;
         }
-        let mut disk = Disk { log: stored, options, timer: Arc::downgrade(self) as Weak<dyn Timer>, is_scheduled: false };
+        let mut disk =
+            Disk { log: stored, options, timer: Arc::downgrade(self) as Weak<dyn Timer>, is_scheduled: false };
         disk.write(&log.frame, log.first).map(|()| log.disk = Some(disk))
     }
 
@@ -189,7 +206,9 @@ impl StreamTable {
         if let Some(Err(error)) = log.purge.map(|purge| log.purge(purge)) {
             host.report(&error);
         }
-        if let Some(disk) = log.disk.as_mut().filter(|disk| !disk.is_scheduled && disk.waiting(&log.frame, log.first) > 0) {
+        if let Some(disk) =
+            log.disk.as_mut().filter(|disk| !disk.is_scheduled && disk.waiting(&log.frame, log.first) > 0)
+        {
             disk.is_scheduled = true;
             self.streams.scheduler.schedule(host, host.world().clock.utc_nanos() + ASYNC_NANOS, disk.timer.clone());
         }
@@ -259,9 +278,9 @@ impl Store for StreamTable {
         self.publish(host, |Log { frame, first, disk, duplicates, .. }| {
             let rows = frame.conform(columns)?;
             let mut write = |rows: &Frame| {
- frame.append(rows)?;
- write_or_undo(frame, *first, disk, rows.rows())
-};
+                frame.append(rows)?;
+                write_or_undo(frame, *first, disk, rows.rows())
+            };
             match duplicates {
                 Some(duplicates) => duplicates.admit(&rows, write),
                 None => write(&rows).map(|()| rows.rows()),
@@ -272,9 +291,9 @@ impl Store for StreamTable {
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
         let pushed = self.publish(host, |log| match log.duplicates {
             None if log.frame.columns().iter().all(Column::is_flat) => {
-log.frame.push_row(row)?;
-write_or_undo(&mut log.frame, log.first, &mut log.disk, 1).map(|()| true)
-}
+                log.frame.push_row(row)?;
+                write_or_undo(&mut log.frame, log.first, &mut log.disk, 1).map(|()| true)
+            }
             _ => Ok(false),
         })?;
         if pushed { Ok(1) } else { self.append(host, Value::row_to_columns(row, &self.schema())?) }

@@ -61,7 +61,13 @@ pub fn handle(call: &Call, index: usize) -> Result<Arc<Database>> {
 
 /// The settings of a database for which nothing is given but its path.
 pub fn plain_settings(url: String) -> Settings {
-    Settings { url, engine: "OLAP".into(), atomic: "TRANS".into(), chunk_granularity: "TABLE".into(), levels: Vec::new() }
+    Settings {
+        url,
+        engine: "OLAP".into(),
+        atomic: "TRANS".into(),
+        chunk_granularity: "TABLE".into(),
+        levels: Vec::new(),
+    }
 }
 
 fn open_or_create(call: &Call) -> Result<Arc<Database>> {
@@ -81,7 +87,10 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
     let database = Database::open(call.host, &settings.url)?;
     // Values and ranges can have been added since.
     let is_alike = |(own, given): (&Level, &Level)| {
-        let starts_alike = || own.values().is_ok_and(|own| given.values().is_ok_and(|given| own.scalars().take(given.len()).eq(given.scalars())));
+        let starts_alike = || {
+            own.values()
+                .is_ok_and(|own| given.values().is_ok_and(|given| own.scalars().take(given.len()).eq(given.scalars())))
+        };
         (own.kind, own.ty(), own.count, &own.lists) == (given.kind, given.ty(), given.count, &given.lists)
             && (own.kind == Kind::Value || starts_alike())
     };
@@ -95,7 +104,9 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
 fn levels(call: &Call) -> Result<Vec<Level>> {
     let kind = call.count(1).ok().and_then(|code| Kind::ALL.get(code).copied());
     let kind = kind.ok_or_else(|| call.wrong(1, "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
-    let count = |value: &Value| value.as_scalar()?.as_i64().and_then(|count| i32::try_from(count).ok()).filter(|&count| count > 0);
+    let count = |value: &Value| {
+        value.as_scalar()?.as_i64().and_then(|count| i32::try_from(count).ok()).filter(|&count| count > 0)
+    };
     let level = match kind {
         Kind::Value | Kind::Range => Level::new(kind, &call.column(2)?, Vec::new(), 0),
         Kind::Seq => {
@@ -184,7 +195,10 @@ pub fn describe(host: &mut dyn Host, database: &Database) -> Result<Vec<(&'stati
         ("atomic", settings.atomic.into()),
         ("chunkGranularity", settings.chunk_granularity.into()),
         ("databaseOwner", "admin".into()),
-        ("partitionColumnType", per_level(settings.levels.iter().map(|level| i32::from(level.ty().id()).into()).collect())?),
+        (
+            "partitionColumnType",
+            per_level(settings.levels.iter().map(|level| i32::from(level.ty().id()).into()).collect())?,
+        ),
     ];
     fields.extend(scheme_fields(&settings.levels, &keys)?);
     Ok(fields)
@@ -200,7 +214,8 @@ fn table_names(call: &Call, index: usize, database: &Database) -> Result<Vec<Str
 
 fn exists_partition(call: &mut Call) -> Result<Value> {
     let url = call.string(0)?;
-    let split = url.rmatch_indices('/').map(|(at, _)| url.split_at(at)).find(|(own, _)| database::exists(call.host, own));
+    let split =
+        url.rmatch_indices('/').map(|(at, _)| url.split_at(at)).find(|(own, _)| database::exists(call.host, own));
     let Some((own, path)) = split else { return Ok(false.into()) };
     let (database, wanted) = (Database::open(call.host, own)?, format!("{}/", path.trim_end_matches('/')));
     for name in table_names(call, 1, &database)?.iter().filter(|name| database.has_table(name)) {

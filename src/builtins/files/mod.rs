@@ -10,5 +10,11 @@ mod text;
 
 use super::Family;
 
-pub static FAMILIES: &[Family] =
-    &[("Text files", text::BUILTINS), ("Parquet and Arrow files", columnar::BUILTINS), ("Databases", databases::BUILTINS), ("Database tables", stored::BUILTINS), ("Data sources", sources::BUILTINS), ("Folders", folders::BUILTINS)];
+pub static FAMILIES: &[Family] = &[
+    ("Text files", text::BUILTINS),
+    ("Parquet and Arrow files", columnar::BUILTINS),
+    ("Databases", databases::BUILTINS),
+    ("Database tables", stored::BUILTINS),
+    ("Data sources", sources::BUILTINS),
+    ("Folders", folders::BUILTINS),
+];

@@ -95,15 +95,26 @@ fn parquet_sources(call: &mut Call) -> Result<Value> {
 fn load_text(call: &mut Call) -> Result<Value> {
     let (mut file, specs) = (text::open(call)?, text::given_schema(call)?.unwrap_or_default());
     let (progress, body, mut table) = (Progress::new(call.string(3)?.as_ref()), file.body(), None);
-    let pieces = if call.flag(9, false)? || body.is_empty() { vec![body.clone()] } else { file.pieces(body.clone(), LOAD_BYTES)? };
+    let pieces = if call.flag(9, false)? || body.is_empty() {
+        vec![body.clone()]
+    } else {
+        file.pieces(body.clone(), LOAD_BYTES)?
+    };
     let mut types = None;
     for piece in pieces {
         let rows = file.load(piece, &|bytes| progress.add(bytes, body.len()))?;
         let now: Vec<_> = rows.columns().iter().map(|column| column.column_type()).collect();
-        if let Some(at) = types.get_or_insert_with(|| now.clone()).iter().zip(&now).position(|(first, now)| first != now) {
-            bail!("column '{}' turns out to be {} after earlier rows were written: give a schema", rows.names()[at], now[at]);
+        if let Some(at) =
+            types.get_or_insert_with(|| now.clone()).iter().zip(&now).position(|(first, now)| first != now)
+        {
+            bail!(
+                "column '{}' turns out to be {} after earlier rows were written: give a schema",
+                rows.names()[at],
+                now[at]
+            );
         }
         let rows = text::apply_patterns(call.host, rows, &specs)?;
+        text::warn_of_oddities(call, &rows)?;
         table = Some(store(call, table, rows)?);
     }
     Ok(table.map_or(Value::Nothing, Value::from))

@@ -70,7 +70,9 @@ fn create_like(call: &mut Call) -> Result<Value> {
     let is_in_memory = database.site.url.is_empty();
     // A database in memory can be given its partitions as tables.
     let (schema, rows) = match call.arg(1).clone() {
-        Value::Tuple(ref tables) if is_in_memory && let Some(Value::Table(first)) = tables.items.first() => (first.schema(), tables.items.to_vec()),
+        Value::Tuple(ref tables) if is_in_memory && let Some(Value::Table(first)) = tables.items.first() => {
+            (first.schema(), tables.items.to_vec())
+        }
         _ => (call.table(1)?.schema(), Vec::new()),
     };
     let table = Table::new(create(call, &database, &schema)?);
@@ -115,7 +117,8 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
     if columns.len() != levels && at("partitionColumns") != crate::value::Builtin::ABSENT {
         bail!("partitionColumns must name a column for each level of the scheme: {levels}, not {}", columns.len());
     }
-    definition.partition_columns = columns.iter().map(|text| partition_column(call, text, schema)).collect::<Result<_>>()?;
+    definition.partition_columns =
+        columns.iter().map(|text| partition_column(call, text, schema)).collect::<Result<_>>()?;
     for name in call.optional(at("sortColumns"), Call::strings)?.unwrap_or_default() {
         let column = schema.column(&name)?;
         if !column.is_flat() || column.ty().is_floating() || column.ty() == Type::Blob {
@@ -126,7 +129,8 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
     let keep = call.optional(at("keepDuplicates"), Call::count)?.unwrap_or(0);
     let keep = [Keep::All, Keep::First, Keep::Last].get(keep).copied();
     let keep = keep.ok_or_else(|| call.wrong(at("keepDuplicates"), "ALL, FIRST or LAST"))?;
-    let is_key = |column: &PartitionColumn| definition.sort_columns.iter().any(|key| key.eq_ignore_ascii_case(&column.name));
+    let is_key =
+        |column: &PartitionColumn| definition.sort_columns.iter().any(|key| key.eq_ignore_ascii_case(&column.name));
     match (settings.engine.as_str(), definition.sort_columns.is_empty()) {
         ("TSDB", true) => bail!("a table of the TSDB engine needs sortColumns"),
         ("TSDB", false) => definition.keep = keep,
@@ -166,7 +170,9 @@ fn save(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(2, "a name"));
     };
     let database = match call.arg(0).as_str() {
-        Some(url) if !url.contains("://") && !database::exists(call.host, url) => Database::create(call.host, plain_settings(url.into()))?,
+        Some(url) if !url.contains("://") && !database::exists(call.host, url) => {
+            Database::create(call.host, plain_settings(url.into()))?
+        }
         _ => handle(call, 0)?,
     };
     if !database.site.scheme().is_empty() {

@@ -117,12 +117,31 @@ pub fn load(call: &mut Call) -> Result<Frame> {
 
 fn load_text(call: &mut Call) -> Result<Value> {
     let rows = load(call)?;
+    warn_of_oddities(call, &rows)?;
+    Ok(rows.into())
+}
+
+/// Points out what has loaded without an error, but probably not as the user expects.
+pub fn warn_of_oddities(call: &mut Call, rows: &Frame) -> Result<()> {
+    const SAMPLE_ROWS: usize = 200;
+    let name = call.string(call.builtin.position("filename"))?;
     let is_empty = |row: &usize| rows.columns().iter().all(|column| column.is_null(*row));
     if let Some(row) = (0..rows.rows()).find(is_empty).filter(|_| rows.width() > 1) {
-        call.host
-            .warn(&format!("{} has empty rows, which load as rows of nulls; the first is row {row}", call.string(0)?));
+        call.host.warn(&format!("{name} has empty rows, which load as rows of nulls; the first is row {row}"));
     }
-    Ok(rows.into())
+    let is_guessed = !call.has(call.builtin.position("schema"));
+    let is_number = |text: &str| text.trim().parse::<f64>().is_ok_and(f64::is_finite);
+    for (title, column) in rows.iter().filter(|(_, column)| is_guessed && column.ty().is_text()) {
+        if column.texts().take(SAMPLE_ROWS).filter(|text| is_number(text)).count() * 2 > rows.rows().min(SAMPLE_ROWS)
+            && let Some(row) = column.texts().position(|text| !text.is_empty() && !is_number(text))
+        {
+            let stray = column.text(row);
+            call.host.warn(&format!(
+                "{name}: column '{title}' is mostly numbers, but loads as text because of {stray:?} in row {row}"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// A table of each column's `name` and `type`.

@@ -66,7 +66,9 @@ fn subscribe(call: &mut Call) -> Result<Value> {
     }
     let (start, end, saves_offset) = (table.start(), table.end(), call.flag(11, false)?);
     let offset = match call.optional(3, Call::int)?.unwrap_or(-1) {
-        -2 if saves_offset => SavedOffset::read(call.host, &table_name, &action)?.map_or(end, |last| (last + 1).clamp(start, end)),
+        -2 if saves_offset => {
+            SavedOffset::read(call.host, &table_name, &action)?.map_or(end, |last| (last + 1).clamp(start, end))
+        }
         -2 | -1 => end,
         -3 => start,
         offset => u64::try_from(offset).ok().filter(|offset| (start..=end).contains(offset)).ok_or_else(|| {
@@ -79,7 +81,10 @@ fn subscribe(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(7, "a number of seconds that is not negative"));
     }
     let options = Options {
-        saved_offset: saves_offset.then(|| SavedOffset::new(call.host, &table_name, &action)).transpose()?.map(Into::into),
+        saved_offset: saves_offset
+            .then(|| SavedOffset::new(call.host, &table_name, &action))
+            .transpose()?
+            .map(Into::into),
         table_name,
         action,
         handler: handler(call, &table.schema())?,

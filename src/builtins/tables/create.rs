@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::builtins::files::{databases, stored};
-use crate::io::database::StoredTable;
 use crate::column::{Category, Column, Frame, Scalar, Type, bail, fault};
+use crate::io::database::StoredTable;
 use crate::value::{Call, Dict, ExprKind, Keying, MemoryTable, Result, Table, Value, builtins};
 
 builtins! {

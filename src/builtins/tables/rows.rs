@@ -75,7 +75,8 @@ fn upsert_stored(call: &mut Call, table: &StoredTable, rows: Frame, ignore_null:
         let (added, updated) = sql::upsert(held, more, &keys, ignore_null)?;
         counts = (counts.0 + added, counts.1 + updated);
         if is_sorted {
-            *held = held.take(&sort_rows(&held.columns_at(&order).into_iter().map(|key| (key, true)).collect::<Vec<_>>())?);
+            *held =
+                held.take(&sort_rows(&held.columns_at(&order).into_iter().map(|key| (key, true)).collect::<Vec<_>>())?);
         }
         Ok(())
     })?;

@@ -11,7 +11,7 @@ impl Lowerer<'_> {
         let text = |name: &ast::Name| Expr::constant(&*name.text);
         let (function, args) = match ddl {
             Ddl::CreateDatabase { path, options } => {
-                return self.create_database(path, options, span).map(StmtKind::Expr);
+                return Ok(StmtKind::Unpack { targets: Vec::new(), value: self.create_database(path, options, span)? });
             }
             Ddl::CreateTable { path, columns, options } => return self.create_table(path, columns, options, span),
             Ddl::AddColumn { table, column } => {
@@ -29,10 +29,10 @@ impl Lowerer<'_> {
         self.builtin_call(function, args, Notation::Function, span)
     }
 
-    /// A call with the statement's settings as keyword arguments.
+    /// A call with the statement's settings, but for a comment, as keyword arguments.
     fn call_with(&mut self, function: &str, args: Vec<Expr>, options: &TableOptions, span: ast::Span) -> Result<Expr> {
         let mut args: Vec<_> = args.into_iter().map(|arg| (None, arg)).collect();
-        for (name, value) in &options.settings {
+        for (name, value) in options.settings.iter().filter(|(name, _)| &*name.text != "comment") {
             args.push((Some(Name::from(&*name.text)), self.expression(value)?));
         }
         self.apply(Term::new(self.builtin(function, span), Kind::Function), args, false, span)
@@ -117,6 +117,10 @@ impl Lowerer<'_> {
             options,
             span,
         )?;
+        if let Some((_, comment)) = options.settings.iter().find(|(name, _)| &*name.text == "comment") {
+            let comment = self.expression(comment)?;
+            table = self.plain_call("setTableComment", vec![table, comment], span);
+        }
         Ok(StmtKind::Unpack { targets: Vec::new(), value: table })
     }
 

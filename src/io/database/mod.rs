@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-pub use partition::{Definition, Keep, PartitionColumn};
 use partition::Layout;
+pub use partition::{Definition, Keep, PartitionColumn};
 pub use scheme::{Atom, Key, Kind, Level};
 use serde::{Deserialize, Serialize};
 use state::{MANIFEST_FILE, State};
@@ -158,7 +158,9 @@ impl Database {
     }
 
     pub fn settings(&self) -> Result<Settings> {
-        let Some(settings) = self.settings.lock().clone() else { bail!("the database {} has been dropped", self.site.url) };
+        let Some(settings) = self.settings.lock().clone() else {
+            bail!("the database {} has been dropped", self.site.url)
+        };
         Ok(settings)
     }
 

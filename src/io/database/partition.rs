@@ -92,7 +92,8 @@ impl Layout {
         let mut order = sort_rows(&keys)?;
         if self.definition.keep != Keep::All {
             let runs = Groups::of(&keys.iter().map(|(key, _)| key.take(&order)).collect::<Vec<_>>())?.members();
-            let kept = |run: std::ops::Range<usize>| if self.definition.keep == Keep::First { run.start } else { run.end - 1 };
+            let kept =
+                |run: std::ops::Range<usize>| if self.definition.keep == Keep::First { run.start } else { run.end - 1 };
             order = runs.ranges().map(|run| order[kept(run)]).collect();
         }
         Ok(rows.take(&order))
@@ -133,7 +134,8 @@ impl DataFile {
     }
 
     fn checksum(&self) -> std::io::Result<u32> {
-        let (mut file, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(&self.path)?), crc32fast::Hasher::new());
+        let (mut file, mut hasher) =
+            (BufReader::with_capacity(1 << 16, File::open(&self.path)?), crc32fast::Hasher::new());
         while let bytes @ [_, ..] = file.fill_buf()? {
             let len = bytes.len();
             hasher.update(bytes);
@@ -143,7 +145,9 @@ impl DataFile {
     }
 
     fn read(&self, columns: &[usize], schema: &Frame) -> Result<Frame> {
-        if !self.is_verified.load(Relaxed) && self.checksum().map_err(failure("read", &self.path))? != self.entry.checksum {
+        if !self.is_verified.load(Relaxed)
+            && self.checksum().map_err(failure("read", &self.path))? != self.entry.checksum
+        {
             bail!("the data file {} is damaged: its checksum does not match", self.path.display());
         }
         self.is_verified.store(true, Relaxed);

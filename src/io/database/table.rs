@@ -106,7 +106,10 @@ impl StoredTable {
         }
         if order.len() < rows.rows() {
             let (outside, url) = (rows.rows() - order.len(), &self.site.url);
-            host.warn(&format!("rows outside the partition scheme of {url} are not written to '{}': {outside}", self.name));
+            host.warn(&format!(
+                "rows outside the partition scheme of {url} are not written to '{}': {outside}",
+                self.name
+            ));
         }
         Ok(Batch { runs, rows: rows.take(&order) })
     }
@@ -266,7 +269,8 @@ impl Part for Snapshot {
 
     fn may_hold(&self, column: usize, values: &Column) -> bool {
         let (own, given) = (self.layout.schema.columns()[column].ty(), values.ty());
-        let is_placed_alike = own == given || own.is_text() && given.is_text() || own.is_integral() && given.is_integral();
+        let is_placed_alike =
+            own == given || own.is_text() && given.is_text() || own.is_integral() && given.is_integral();
         let places = self.level(column).and_then(|at| {
             let is_direct = self.layout.definition.partition_columns[at].call.is_none();
             let level = self.scheme.get(at).filter(|level| matches!(level.kind, Kind::Hash | Kind::List))?;
