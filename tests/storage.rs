@@ -131,7 +131,10 @@ fn engine_survives_kills() -> Outcome {
         )
     };
     let (broken, unbroken, reached) = (Home::new()?, Home::new()?, std::cell::Cell::new(0));
-    broken.kill_repeatedly(&feed(1_000_000), |fed| Ok(reached.set(fed.max(reached.get()))))?;
+    broken.kill_repeatedly(&feed(1_000_000), |fed| {
+        reached.set(fed.max(reached.get()));
+        Ok(())
+    })?;
     let finish = format!("{}; print concat(string(out.x), ' ')", feed(reached.get() + 20));
     let (resumed, expected) = (broken.shown(&finish)?, unbroken.shown(&finish)?);
     assert!(expected.lines().last().is_some_and(|results| results.contains(' ')));
@@ -154,6 +157,7 @@ fn small_appends_leave_one_file_a_partition() -> Outcome {
     for _ in 0..2 {
         home.shown(&format!("{OPEN_TABLE}; for (i in 0:200) insert into t values (i, i)"))?;
     }
+    home.shown(&format!("{OPEN_TABLE}; held = sqlDS(<select * from t>); update t set id = id"))?;
     let stored = files(&home.path("databases/db/pt"));
     assert_eq!(stored.iter().filter(|file| file.extension().is_some_and(|end| end == "parquet")).count(), 3);
     assert_eq!(stored.len(), 4, "beside those there is only the manifest");

@@ -41,7 +41,10 @@ impl Home {
         }
         let lock = fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(failure("write", &path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(drop(claims.insert(folder.to_owned(), lock))),
+            Ok(()) => {
+                claims.insert(folder.to_owned(), lock);
+                Ok(())
+            }
             Err(TryLockError::WouldBlock) => bail!(
                 "another vaquita process is writing to {}: wait for it to end, or choose another folder with --home",
                 folder.display()

@@ -24,7 +24,7 @@ pub use data_source::DataSource;
 pub use formula::{Formula, Input, spread};
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;
-pub use partitioned::data_sources;
+pub use partitioned::{data_sources, restricted_source};
 pub use relation::Relation;
 pub use window_join::window_offsets;
 

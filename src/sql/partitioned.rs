@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::prune::{is_per_row, leading_conditions, prune};
 use super::{Binder, DataSource, Formula, Input, Relation, Scope, Segments, aggregate, select, source};
-use crate::column::{Frame, bail, fault};
+use crate::column::{Frame, bail};
 use crate::kernels::groups::Groups;
-use crate::value::query::{Query, Select};
+use crate::value::query::{Query, Select, Source};
 use crate::value::{Class, Expr, ExprKind, Function, Host, Name, Part, Partitioned, Result, Table, Value};
 
 /// The parts of one table that a query needs.
@@ -265,16 +265,38 @@ impl Splitter<'_> {
     }
 }
 
+fn select_of(code: &Expr) -> Result<Select> {
+    match &code.kind {
+        ExprKind::Query(query) if let Query::Select(select) = &**query => Ok(Select::clone(select)),
+        _ => bail!("expected a select statement as metacode, such as <select * from t>"),
+    }
+}
+
+/// Lets a query run in any session, by replacing its variables with their values.
+fn freeze(host: &mut dyn Host, select: &mut Select, schema: &Frame) {
+    let codes = select.filters.iter_mut().chain(&mut select.items).filter(|code| code.label().is_none());
+    codes.for_each(|code| super::freeze_variables(host, code, schema));
+}
+
+/// A data source that runs a query on just the rows that pass some conditions.
+pub fn restricted_source(host: &mut dyn Host, code: &Expr, conditions: Vec<Expr>) -> Result<Value> {
+    let (scope, mut select) = (Scope::default(), select_of(code)?);
+    if let Some(from) = &select.from
+        && let Some((table, names)) = source::single_table(host, &scope, from)?
+    {
+        freeze(host, &mut select, &table.schema());
+        select.from = Some(Source::Table { table: Expr::constant(table), alias: names.first().cloned() });
+    }
+    select.filters.splice(0..0, conditions);
+    Ok(DataSource::value(code.to_string(), move |host| select::run(host, &Scope::default(), &select)))
+}
+
 /// A data source for each partition that a query reads, or one for a query on any other table.
 pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec<Value>> {
-    let not_select = || fault!("sqlObj must be a select statement as metacode, such as <select * from t>");
-    let ExprKind::Query(query) = &code.kind else { return Err(not_select().into()) };
-    let Query::Select(select) = &**query else { return Err(not_select().into()) };
-    let (scope, mut select) = (Scope::default(), Select::clone(select));
+    let (scope, mut select) = (Scope::default(), select_of(code)?);
     let found = select.from.as_ref().map(|from| source::single_table(host, &scope, from)).transpose()?.flatten();
     let Some((table, names)) = found.filter(|(table, _)| table.partitioned().is_some()) else {
-        let result = super::execute(host, query)?;
-        return Ok(vec![DataSource::value(code.to_string(), move |_| Ok(result.clone()))]);
+        return Ok(vec![restricted_source(host, code, Vec::new())?]);
     };
     let schema = table.schema();
     let is_key = |column: &usize| {
@@ -287,12 +309,7 @@ pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec
             "a query with order by, or with a group by that lacks a partition column, cannot be split: set forcePartition=true"
         );
     }
-    select
-        .filters
-        .iter_mut()
-        .chain(&mut select.items)
-        .filter(|code| code.label().is_none())
-        .for_each(|code| super::freeze_variables(host, code, &schema));
+    freeze(host, &mut select, &schema);
     let mut scan = Scan::new(host, &scope, &select, &table, &names)?;
     let (parts, plan) = (std::mem::take(&mut scan.parts), Arc::new((scan, select)));
     let source = |(index, part): (usize, Arc<dyn Part>)| {

@@ -58,7 +58,7 @@ pub fn abandon(host: &dyn Host) {
 /// Writes the rows that asynchronous stream tables hold back, and moves databases' logs into Parquet.
 fn save(host: &dyn Host) -> Result<()> {
     let tables: Vec<_> = host.world().shared.read().values().filter_map(as_stream).collect();
-    tables.iter().map(|table| table.flush()).fold(database::checkpoint(host), Result::and)
+    tables.iter().map(|table| table.flush()).fold(database::close(host), Result::and)
 }
 
 fn as_stream(value: &Value) -> Option<Arc<StreamTable>> {

@@ -118,7 +118,10 @@ impl StreamTable {
     pub fn new(host: &dyn Host, mut frame: Frame, mut duplicates: Option<Duplicates>) -> Result<StreamTable> {
         if let Some(duplicates) = duplicates.as_mut().filter(|_| frame.rows() > 0) {
             let rows = std::mem::take(&mut frame);
-            duplicates.admit(&rows, |kept| Ok(frame = kept.clone()))?;
+            duplicates.admit(&rows, |kept| {
+                frame = kept.clone();
+                Ok(())
+            })?;
         }
         let log = Log {
             frame,
@@ -227,7 +230,10 @@ impl StreamTable {
     }
 
     pub(super) fn attach(&self, host: &mut dyn Host, subscription: Arc<Subscription>) -> Result<()> {
-        self.publish(host, |log| Ok(log.subscriptions.push(subscription)))
+        self.publish(host, |log| {
+            log.subscriptions.push(subscription);
+            Ok(())
+        })
     }
 
     pub(super) fn detach(&self, subscription: &Subscription) {

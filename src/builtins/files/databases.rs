@@ -80,7 +80,7 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
     for (index, (setting, words)) in (4..).zip(words).filter(|(index, _)| call.has(*index)) {
         *setting = call.choice(index, &words.iter().map(|&word| (word, word)).collect::<Vec<_>>())?.into();
     }
-    settings.levels = if call.has(1) { levels(call)? } else { Vec::new() };
+    settings.levels = if call.has(1) { levels(call, 1)? } else { Vec::new() };
     if !database::exists(call.host, &settings.url) && (call.has(1) || !settings.url.starts_with("dfs://")) {
         return Database::create(call.host, settings);
     }
@@ -101,26 +101,28 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
     Ok(database)
 }
 
-fn levels(call: &Call) -> Result<Vec<Level>> {
-    let kind = call.count(1).ok().and_then(|code| Kind::ALL.get(code).copied());
-    let kind = kind.ok_or_else(|| call.wrong(1, "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
+/// The scheme whose kind is argument `first`, and whose values are the next.
+pub fn levels(call: &Call, first: usize) -> Result<Vec<Level>> {
+    let kind = call.count(first).ok().and_then(|code| Kind::ALL.get(code).copied());
+    let kind = kind.ok_or_else(|| call.wrong(first, "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
     let count = |value: &Value| {
         value.as_scalar()?.as_i64().and_then(|count| i32::try_from(count).ok()).filter(|&count| count > 0)
     };
     let level = match kind {
-        Kind::Value | Kind::Range => Level::new(kind, &call.column(2)?, Vec::new(), 0),
+        Kind::Value | Kind::Range => Level::new(kind, &call.column(first + 1)?, Vec::new(), 0),
         Kind::Seq => {
-            let count = count(call.arg(2)).ok_or_else(|| call.wrong(2, "a positive number of partitions"))?;
+            let count =
+                count(call.arg(first + 1)).ok_or_else(|| call.wrong(first + 1, "a positive number of partitions"))?;
             Level::new(kind, &Column::empty(Type::Int), Vec::new(), count as u32)
         }
-        Kind::Hash => match &call.arg(2).items()[..] {
+        Kind::Hash => match &call.arg(first + 1).items()[..] {
             [ty, buckets] if let Some(count) = count(buckets) => {
                 Level::new(kind, &Column::empty(ty.to_data_type()?), Vec::new(), count as u32)
             }
-            _ => return Err(call.wrong(2, "a type and a number of buckets, such as [SYMBOL, 10]")),
+            _ => return Err(call.wrong(first + 1, "a type and a number of buckets, such as [SYMBOL, 10]")),
         },
         Kind::List => {
-            let lists = call.arg(2).items().iter().map(Value::to_column).collect::<Result<Vec<_>>>()?;
+            let lists = call.arg(first + 1).items().iter().map(Value::to_column).collect::<Result<Vec<_>>>()?;
             let list_of = lists.iter().zip(0..).flat_map(|(list, number)| std::iter::repeat_n(number, list.len()));
             Level::new(kind, &Column::concat(&lists)?, list_of.collect(), 0)
         }
@@ -129,9 +131,10 @@ fn levels(call: &Call) -> Result<Vec<Level>> {
                 [level] if level.kind != Kind::Seq => Some(level.clone()),
                 _ => None,
             };
-            let levels: Option<Vec<_>> = call.arg(2).items().iter().map(only_level).collect();
+            let levels: Option<Vec<_>> = call.arg(first + 1).items().iter().map(only_level).collect();
             let levels = levels.filter(|levels| (2..=3).contains(&levels.len()));
-            return levels.ok_or_else(|| call.wrong(2, "two or three databases, each with a scheme of one level"));
+            return levels
+                .ok_or_else(|| call.wrong(first + 1, "two or three databases, each with a scheme of one level"));
         }
     };
     Ok(vec![level?])
@@ -255,7 +258,10 @@ fn drop_partition(call: &mut Call) -> Result<Value> {
         && levels[0].kind == Kind::Value
         && database.table_names().len() == 1
     {
-        database.change_level(0, |level| Ok(level.forget(values)))?;
+        database.change_level(0, |level| {
+            level.forget(values);
+            Ok(())
+        })?;
     }
     Ok(Value::Nothing)
 }

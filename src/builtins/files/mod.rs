@@ -3,6 +3,7 @@
 mod columnar;
 pub mod databases;
 mod folders;
+mod lines;
 mod progress;
 mod sources;
 pub mod stored;
@@ -16,5 +17,6 @@ pub static FAMILIES: &[Family] = &[
     ("Databases", databases::BUILTINS),
     ("Database tables", stored::BUILTINS),
     ("Data sources", sources::BUILTINS),
+    ("Lines of a file", lines::BUILTINS),
     ("Folders", folders::BUILTINS),
 ];

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::databases::handle;
+use super::databases::{handle, levels};
 use super::progress::Progress;
 use super::{columnar, stored, text};
-use crate::column::{Frame, bail};
+use crate::column::{Frame, Scalar, bail};
 use crate::io::columnar::Parquet;
+use crate::io::database::Kind;
 use crate::io::{self, failure};
 use crate::sql::{self, DataSource};
-use crate::value::{Call, Result, Table, Value, builtins};
+use crate::value::{Call, Expr, Function, Result, Table, Value, builtins};
 
 builtins! {
     /// Splits a query into a data source for each partition that it reads.
@@ -19,6 +20,11 @@ builtins! {
         let (Value::Code(code), force) = (call.arg(0).clone(), call.flag(1, false)?) else { return Err(call.wrong(0, "SQL metacode")) };
         Ok(Value::tuple(sql::data_sources(call.host, &code, force)?))
     };
+    /// Splits a query into data sources by the values, ranges or hash buckets of a column, or makes a data source of
+    /// each query in a tuple. `local` has no effect.
+    "repartitionDS(query, [column], [partitionType], [partitionScheme], [local=true])", Volatile, repartition;
+    /// Makes a data source, or each in a tuple, apply a function to what it reads.
+    "transDS!(ds, transFunc)", Mutating, transform;
     /// Calls `mapFunc` on each data source in turn, combines the results with `reduceFunc`, and gives that, or the tuple
     /// of results, to `finalFunc`. `parallel` has no effect.
     "mr(ds, mapFunc, [reduceFunc], [finalFunc], [parallel=true])", Volatile, map_reduce;
@@ -38,6 +44,60 @@ builtins! {
 
 /// How much of a file `loadTextEx` holds in memory at once.
 const LOAD_BYTES: usize = 256 << 20;
+
+fn repartition(call: &mut Call) -> Result<Value> {
+    let code = match call.arg(0).clone() {
+        Value::Code(code) => code,
+        queries => {
+            let queries = sql::metric_list(&queries).ok_or_else(|| call.wrong(0, "SQL metacode, or a tuple of it"))?;
+            let sources = queries.iter().map(|code| sql::restricted_source(call.host, code, Vec::new()));
+            return sources.collect::<Result<_>>().map(Value::tuple);
+        }
+    };
+    let apply = |name: &str, args: Vec<Expr>| match crate::builtins::find(name) {
+        Some(builtin) => Result::<Expr>::Ok(Expr::call(Function::Builtin(builtin), args)),
+        None => bail!("there is no function '{name}'"),
+    };
+    let (level, mut tested) = (levels(call, 2)?.swap_remove(0), Expr::name(&call.string(1)?));
+    if level.ty().is_temporal() {
+        tested = apply(&level.ty().name().to_lowercase(), vec![tested])?;
+    }
+    let values: Vec<_> = level.values()?.scalars().collect();
+    let test = |name: &str, value: &Scalar| apply(name, vec![tested.clone(), Expr::constant(value.clone())]);
+    let conditions: Result<Vec<_>> = match level.kind {
+        Kind::Value => values.iter().map(|value| Ok(vec![test("eq", value)?])).collect(),
+        Kind::Range => values.windows(2).map(|ends| Ok(vec![test("ge", &ends[0])?, test("lt", &ends[1])?])).collect(),
+        Kind::Hash => {
+            let bucket = test("hashBucket", &(level.count as i32).into())?;
+            // A null hashes to -1, and goes with the first bucket.
+            let is = |number: i32| {
+                apply(if number == 0 { "le" } else { "eq" }, vec![bucket.clone(), Expr::constant(number)])
+            };
+            (0..level.count as i32).map(|number| Ok(vec![is(number)?])).collect()
+        }
+        _ => Err(call.wrong(2, "VALUE, RANGE or HASH")),
+    };
+    let sources = conditions?.into_iter().map(|conditions| sql::restricted_source(call.host, &code, conditions));
+    sources.collect::<Result<_>>().map(Value::tuple)
+}
+
+fn transform(call: &mut Call) -> Result<Value> {
+    let function = call.function(1)?;
+    let transformed = |source: &Value| {
+        let found =
+            source.as_object::<DataSource>().ok_or_else(|| call.wrong(0, "a data source or a tuple of them"))?;
+        let (source, function) = (source.clone(), function.clone());
+        Ok(DataSource::value(format!("{} of {found:?}", function.name()), move |host| {
+            let data = DataSource::read(host, &source)?;
+            host.call(&function, &mut [data])
+        }))
+    };
+    call.args[0] = match call.arg(0) {
+        Value::Tuple(sources) => Value::tuple(sources.items.iter().map(transformed).collect::<Result<_>>()?),
+        source => transformed(source)?,
+    };
+    Ok(call.arg(0).clone())
+}
 
 fn map_reduce(call: &mut Call) -> Result<Value> {
     let Value::Tuple(sources) = call.arg(0).clone() else { return Err(call.wrong(0, "a tuple of data sources")) };

@@ -96,7 +96,13 @@ fn rename(call: &mut Call) -> Result<Value> {
             if call.args.len() < 3 {
                 matrix.col_labels = labels(1, matrix.cols)?;
             } else {
-                (matrix.row_labels, matrix.col_labels) = (labels(1, matrix.rows)?, labels(2, matrix.cols)?);
+                // NULL removes labels, and an argument that is left out keeps them.
+                if !matches!(call.arg(1), Value::Nothing) {
+                    matrix.row_labels = labels(1, matrix.rows)?;
+                }
+                if !matches!(call.arg(2), Value::Nothing) {
+                    matrix.col_labels = labels(2, matrix.cols)?;
+                }
             }
             call.args[0] = Value::Matrix(Arc::new(matrix));
         }

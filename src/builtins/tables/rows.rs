@@ -13,7 +13,7 @@ builtins! {
     /// Appends rows, given as a table, a tuple, a dictionary or a value for each column, and returns how many were added.
     "tableInsert(table, args...)", Effect, |call| match &*call.args {
         [Value::Table(table), values @ ..] => Ok(table.insert(call.host, values)?.into()),
-        [_, values @ ..] => Ok(named_table(call)?.insert(call.host, &values.to_vec())?.into()),
+        [_, values @ ..] => Ok(named_table(call)?.insert(call.host, values)?.into()),
         [] => Err(call.wrong(0, "a table")),
     };
     /// Writes rows into a keyed or database table, replacing those with the same key. With `ignoreNull`, a null keeps the old value.

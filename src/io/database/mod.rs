@@ -107,9 +107,19 @@ pub fn urls(host: &dyn Host) -> Result<Vec<String>> {
 
 /// Leaves every row that this world has written in a Parquet file.
 pub fn checkpoint(host: &dyn Host) -> Result<()> {
+    each_open_table(host, StoredTable::checkpoint)
+}
+
+/// As [`checkpoint`], at the end of a run.
+pub fn close(host: &dyn Host) -> Result<()> {
+    each_open_table(host, StoredTable::close)
+}
+
+/// Goes on after a failure, and gives the first.
+fn each_open_table(host: &dyn Host, work: fn(&StoredTable) -> Result<()>) -> Result<()> {
     let databases: Vec<_> = host.world().service::<Opened>().0.lock().values().cloned().collect();
     let tables = databases.iter().flat_map(|database| database.tables.lock().clone().into_values());
-    tables.map(|table| table.checkpoint()).fold(Ok(()), Result::and)
+    tables.map(|table| work(&table)).fold(Ok(()), Result::and)
 }
 
 impl Database {

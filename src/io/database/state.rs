@@ -95,15 +95,19 @@ impl State {
 
     pub fn create(layout: Arc<Layout>, folder: Option<PathBuf>) -> Result<State> {
         folder.iter().try_for_each(|folder| fs::create_dir_all(folder).map_err(failure("make the folder", folder)))?;
-        let mut state = State::empty(layout.clone(), folder, 0);
+        // Numbers start at the time, so that no file is named like one of a dropped table that a query still holds.
+        let first = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
+        let mut state = State::empty(layout.clone(), folder, first);
         state.commit(layout, Partitions::new()).map(|()| state)
     }
 
     /// Reads a table's manifest and log, and changes nothing on disk.
     pub fn load(folder: &Path) -> Result<State> {
+        // Taken first, so that a change during the reading is noticed afterwards.
+        let [manifest_stamp, _] = stamp(folder, 0);
         let manifest: Manifest = sealed::read_json(&folder.join(MANIFEST_FILE), &MANIFEST)?;
         let mut state = State::empty(Layout::new(manifest.definition)?, Some(folder.to_owned()), manifest.generation);
-        state.stamp = Some(stamp(folder, state.generation));
+        state.stamp = Some([manifest_stamp, stamp(folder, state.generation)[1]]);
         for (key, bounds, files) in manifest.partitions {
             let files = files.into_iter().map(|entry| DataFile::new(folder, entry)).collect();
             state.partitions.insert(key, Partition { files, recent: state.layout.schema.clone(), bounds });
@@ -139,7 +143,17 @@ impl State {
 
     /// Tidies up after a writer that was killed. The caller has the lock that keeps other writers out.
     pub fn become_writer(&mut self) -> Result<()> {
-        self.refresh()?;
+        let Some(folder) = self.folder.clone() else { return Ok(()) };
+        *self = State::load(&folder)?;
+        self.sweep()?;
+        self.log =
+            (self.log_end > 0).then(|| Log::resume(&log_path(&folder, self.generation), self.log_end)).transpose()?;
+        self.stamp = None;
+        Ok(())
+    }
+
+    /// Deletes the files that the manifest does not list. Only the writer may.
+    pub fn sweep(&self) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
         let log = log_path(folder, self.generation);
         let files = self.partitions.values().flat_map(|partition| &partition.files);
@@ -151,8 +165,6 @@ impl State {
                 fs::remove_file(&path).map_err(failure("delete", &path))?;
             }
         }
-        self.log = (self.log_end > 0).then(|| Log::resume(&log, self.log_end)).transpose()?;
-        self.stamp = None;
         Ok(())
     }
 

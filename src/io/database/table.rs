@@ -54,6 +54,14 @@ impl StoredTable {
         self.state.lock().as_mut().map_or(Ok(()), State::checkpoint)
     }
 
+    /// Leaves just the manifest and its Parquet files, even if a data source still holds older ones.
+    pub(super) fn close(&self) -> Result<()> {
+        match &mut *self.state.lock() {
+            Some(state) if state.is_writer() => state.checkpoint().and_then(|()| state.sweep()),
+            _ => Ok(()),
+        }
+    }
+
     /// Makes every handle fail from now on.
     pub(super) fn retire(&self) {
         *self.state.lock() = None;
