@@ -1,5 +1,4 @@
 //! An open interpreter for DolphinDB script.
-#![allow(dead_code)]
 
 mod builtins;
 mod cli;
