@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
+use rayon::prelude::*;
+
 use super::elementwise::{as_type, common_type, paired_len, paired_row, stored, zip, zip_valid};
-use crate::column::{Column, Data, Fallible, Native, Scalar, Type, bail, symbols, with_native};
+use crate::column::{Column, Data, Fallible, Native, PARALLEL_ROWS, Scalar, Type, bail, symbols, with_native};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Comparison {
@@ -150,7 +152,22 @@ pub fn between(values: &Column, low: &Column, high: &Column) -> Fallible<Column>
     Logic::And.columns(&Ge.columns(values, low)?, &Le.columns(values, high)?)
 }
 
-/// The rows where a logical column is true.
+/// The rows where a BOOL column is true.
 pub fn true_rows(condition: &Column) -> Vec<u32> {
-    super::groups::true_rows(stored(condition))
+    let mask: &[i8] = stored(condition);
+    let in_part = |(part, mask): (usize, &[i8])| {
+        // Writing every row and advancing only past the true ones leaves no branch to mispredict.
+        let mut rows = vec![0; mask.iter().filter(|&&value| value > 0).count() + 1];
+        let mut kept = 0;
+        for (row, &value) in (part * PARALLEL_ROWS..).zip(mask) {
+            rows[kept] = row as u32;
+            kept += usize::from(value > 0);
+        }
+        rows.pop();
+        rows
+    };
+    if mask.len() <= PARALLEL_ROWS {
+        return in_part((0, mask));
+    }
+    mask.par_chunks(PARALLEL_ROWS).enumerate().map(in_part).collect::<Vec<_>>().concat()
 }

@@ -164,22 +164,3 @@ pub fn places(mut ids: Vec<u32>, count: usize) -> (Vec<u32>, Vec<Range<usize>>) 
     }
     (ids, ranges)
 }
-
-/// The rows where a BOOL column is true.
-pub fn true_rows(mask: &[i8]) -> Vec<u32> {
-    let in_part = |(part, mask): (usize, &[i8])| {
-        // Writing every row and advancing only past the true ones leaves no branch to mispredict.
-        let mut rows = vec![0; mask.iter().filter(|&&value| value > 0).count() + 1];
-        let mut kept = 0;
-        for (row, &value) in (part * PARALLEL_ROWS..).zip(mask) {
-            rows[kept] = row as u32;
-            kept += usize::from(value > 0);
-        }
-        rows.pop();
-        rows
-    };
-    if mask.len() <= PARALLEL_ROWS {
-        return in_part((0, mask));
-    }
-    mask.par_chunks(PARALLEL_ROWS).enumerate().map(in_part).collect::<Vec<_>>().concat()
-}

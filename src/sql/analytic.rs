@@ -147,10 +147,9 @@ impl Ordering {
         bound: &Bound,
         is_end: bool,
     ) -> Result<Vec<usize>> {
-        let rows = self.partitions.iter().enumerate();
         let (offset, sign) = match bound {
-            Bound::UnboundedPreceding => return Ok(rows.map(|(_, all)| all.start).collect()),
-            Bound::UnboundedFollowing => return Ok(rows.map(|(_, all)| all.end).collect()),
+            Bound::UnboundedPreceding => return Ok(self.partitions.iter().map(|all| all.start).collect()),
+            Bound::UnboundedFollowing => return Ok(self.partitions.iter().map(|all| all.end).collect()),
             Bound::CurrentRow if by_rows => (0.into(), 1),
             Bound::CurrentRow => {
                 return Ok(self.peers.iter().map(|ties| if is_end { ties.end } else { ties.start }).collect());
@@ -163,7 +162,12 @@ impl Ordering {
                 bail!("a rows frame needs an integer that is not negative")
             };
             let edge = |row: usize| (row as i64 + i64::from(is_end)).saturating_add(sign * steps).max(0) as usize;
-            return Ok(rows.map(|(row, all)| edge(row).clamp(all.start, all.end)).collect());
+            return Ok(self
+                .partitions
+                .iter()
+                .enumerate()
+                .map(|(row, all)| edge(row).clamp(all.start, all.end))
+                .collect());
         }
         let [key] = &self.keys[..] else { bail!("a range frame with an offset needs exactly one order by column") };
         if !key.ty().is_integral() && !key.ty().is_temporal() {
@@ -196,7 +200,10 @@ impl Ordering {
         };
         let comes_before =
             |value: i64, target: i64| if value == target { is_end } else { (value < target) == (direction > 0) };
-        Ok(rows
+        Ok(self
+            .partitions
+            .iter()
+            .enumerate()
             .map(|(row, all)| {
                 all.start + values[all.clone()].partition_point(|&value| comes_before(value, targets[row]))
             })

@@ -200,7 +200,7 @@ pub fn true_rows(condition: &Column) -> Result<Vec<u32>> {
     if !condition.is_flat() || !(condition.ty().is_numeric() || condition.ty() == Type::Void) {
         bail!("a condition must be true or false for each row, not {}", condition.column_type());
     }
-    Ok(crate::kernels::groups::true_rows(condition.cast(Type::Bool)?.values().unwrap_or_default()))
+    Ok(crate::kernels::compare::true_rows(&condition.cast(Type::Bool)?))
 }
 
 /// A value as a column of `rows` rows. A scalar, or a vector of one, is repeated.

@@ -48,11 +48,6 @@ impl MemoryTable {
         keyed.upsert(&mut frame, rows)?;
         Ok(MemoryTable(Mutex::new(State { frame, keyed: Some(keyed) })))
     }
-
-    /// The row that has a key, in a keyed table.
-    pub fn row_of(&self, key: &[Scalar]) -> Option<u32> {
-        self.0.lock().keyed.as_ref()?.row_of.get(key).copied()
-    }
 }
 
 impl Keyed {

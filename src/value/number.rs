@@ -15,6 +15,48 @@ enum Kind {
     Miss,
 }
 
+/// The operators that a [`Number`] covers.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Basic {
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    Equal,
+    Unequal,
+    And,
+    Or,
+    Ratio,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+impl Basic {
+    #[inline(always)]
+    pub(super) fn of(symbol: &str) -> Option<Basic> {
+        Some(match symbol.as_bytes() {
+            b"<" => Basic::Less,
+            b"<=" => Basic::AtMost,
+            b">" => Basic::Greater,
+            b">=" => Basic::AtLeast,
+            b"==" => Basic::Equal,
+            b"!=" => Basic::Unequal,
+            b"&&" => Basic::And,
+            b"||" => Basic::Or,
+            b"\\" => Basic::Ratio,
+            b"+" => Basic::Add,
+            b"-" => Basic::Subtract,
+            b"*" => Basic::Multiply,
+            b"/" => Basic::Divide,
+            b"%" => Basic::Remainder,
+            _ => return None,
+        })
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Number {
     kind: Kind,
@@ -34,6 +76,11 @@ impl Number {
             Scalar::Float(Type::Double, value) => Self::double(value),
             _ => Self::MISS,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn int(value: i8) -> Number {
+        Number { kind: Kind::Int, bits: value.into() }
     }
 
     #[inline(always)]
@@ -93,13 +140,13 @@ impl Number {
         }
     }
 
-    /// Whether `apply` covers an operator.
-    pub fn knows(operator: &str) -> bool {
-        !integers(operator, Kind::Int, 1, 1).is_miss()
+    #[inline(always)]
+    pub fn apply(self, symbol: &str, other: Number) -> Number {
+        Basic::of(symbol).map_or(Self::MISS, |operator| self.combine(operator, other))
     }
 
     #[inline(always)]
-    pub fn apply(self, operator: &str, other: Number) -> Number {
+    pub(super) fn combine(self, operator: Basic, other: Number) -> Number {
         match self.kind.max(other.kind) {
             Kind::Miss => Self::MISS,
             Kind::Double => reals(operator, self.real(), other.real()),
@@ -109,22 +156,22 @@ impl Number {
 }
 
 #[inline(always)]
-fn integers(operator: &str, kind: Kind, x: i64, y: i64) -> Number {
-    let bits = match operator.as_bytes() {
-        b"<" => return Number::truth(x < y),
-        b"<=" => return Number::truth(x <= y),
-        b">" => return Number::truth(x > y),
-        b">=" => return Number::truth(x >= y),
-        b"==" => return Number::truth(x == y),
-        b"!=" => return Number::truth(x != y),
-        b"&&" => return Number::truth(x != 0 && y != 0),
-        b"||" => return Number::truth(x != 0 || y != 0),
-        b"\\" => return Number::double(x as f64 / y as f64),
-        b"+" => x.wrapping_add(y),
-        b"-" => x.wrapping_sub(y),
-        b"*" => x.wrapping_mul(y),
-        b"/" if y > 0 => x.div_euclid(y),
-        b"%" if y > 0 => x.rem_euclid(y),
+fn integers(operator: Basic, kind: Kind, x: i64, y: i64) -> Number {
+    let bits = match operator {
+        Basic::Less => return Number::truth(x < y),
+        Basic::AtMost => return Number::truth(x <= y),
+        Basic::Greater => return Number::truth(x > y),
+        Basic::AtLeast => return Number::truth(x >= y),
+        Basic::Equal => return Number::truth(x == y),
+        Basic::Unequal => return Number::truth(x != y),
+        Basic::And => return Number::truth(x != 0 && y != 0),
+        Basic::Or => return Number::truth(x != 0 || y != 0),
+        Basic::Ratio => return Number::double(x as f64 / y as f64),
+        Basic::Add => x.wrapping_add(y),
+        Basic::Subtract => x.wrapping_sub(y),
+        Basic::Multiply => x.wrapping_mul(y),
+        Basic::Divide if y > 0 => divided(x, y).0,
+        Basic::Remainder if y > 0 => divided(x, y).1,
         _ => return Number::MISS,
     };
     match kind {
@@ -134,19 +181,28 @@ fn integers(operator: &str, kind: Kind, x: i64, y: i64) -> Number {
     }
 }
 
+/// The quotient and remainder for a positive `y`. Many processors divide 32 bits several times faster than 64.
 #[inline(always)]
-fn reals(operator: &str, x: f64, y: f64) -> Number {
-    match operator.as_bytes() {
-        b"+" => Number::double(x + y),
-        b"-" => Number::double(x - y),
-        b"*" => Number::double(x * y),
-        b"/" | b"\\" => Number::double(x / y),
-        b"<" => Number::truth(x < y),
-        b"<=" => Number::truth(x <= y),
-        b">" => Number::truth(x > y),
-        b">=" => Number::truth(x >= y),
-        b"==" => Number::truth(x == y),
-        b"!=" => Number::truth(x != y),
+fn divided(x: i64, y: i64) -> (i64, i64) {
+    match (u32::try_from(x), u32::try_from(y)) {
+        (Ok(x), Ok(y)) => ((x / y).into(), (x % y).into()),
+        _ => (x.div_euclid(y), x.rem_euclid(y)),
+    }
+}
+
+#[inline(always)]
+fn reals(operator: Basic, x: f64, y: f64) -> Number {
+    match operator {
+        Basic::Add => Number::double(x + y),
+        Basic::Subtract => Number::double(x - y),
+        Basic::Multiply => Number::double(x * y),
+        Basic::Divide | Basic::Ratio => Number::double(x / y),
+        Basic::Less => Number::truth(x < y),
+        Basic::AtMost => Number::truth(x <= y),
+        Basic::Greater => Number::truth(x > y),
+        Basic::AtLeast => Number::truth(x >= y),
+        Basic::Equal => Number::truth(x == y),
+        Basic::Unequal => Number::truth(x != y),
         _ => Number::MISS,
     }
 }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::number::Basic;
 use super::{Expr, ExprKind, Function, Host, Notation, Number, Result, ScriptFunction, Slot, Stmt, StmtKind, Value};
 
 type Register = u32;
@@ -13,7 +14,7 @@ type Register = u32;
 #[derive(Debug)]
 enum Op {
     Apply {
-        symbol: &'static str,
+        operator: Basic,
         left: Register,
         right: Register,
         to: Register,
@@ -22,9 +23,11 @@ enum Op {
         from: Register,
         to: Register,
     },
-    /// Jumps if the test's truth is `when`.
+    /// Jumps if the truth of `left operator right` is `when`.
     Branch {
-        test: Register,
+        operator: Basic,
+        left: Register,
+        right: Register,
         when: bool,
         label: usize,
     },
@@ -33,6 +36,14 @@ enum Op {
         first: Register,
         last: Register,
         counter: Register,
+    },
+    /// Advances a loop's counter, and jumps back with it in `slot` while `counter operator last` holds.
+    Repeat {
+        operator: Basic,
+        counter: Register,
+        last: Register,
+        slot: Register,
+        label: usize,
     },
     Jump {
         label: usize,
@@ -122,21 +133,24 @@ impl Routine {
     }
 
     fn counted_loop(&mut self, slot: Register, over: &Expr, body: &[Stmt]) -> Option<()> {
-        let (symbol, [first, end_of_range]) = match binary(over)? {
-            (":", ends) => ("<", ends),
-            ("..", ends) => ("<=", ends),
+        let (operator, [first, end_of_range]) = match binary(over)? {
+            (":", ends) => (Basic::Less, ends),
+            ("..", ends) => (Basic::AtMost, ends),
             _ => return None,
         };
-        let [counter, last, test] = [Number::MISS; 3].map(|unset| self.register(unset));
-        let (one, first) = (self.register(Number::of(&1.into())), self.operand(first)?);
+        let [counter, last] = [Number::MISS; 2].map(|unset| self.register(unset));
+        let first = self.operand(first)?;
         self.compute(end_of_range, last)?;
-        self.ops.push(Op::StartLoop { first, last, counter });
         let [top, next, end] = [(); 3].map(|()| self.label());
-        self.ops.push(Op::Apply { symbol, left: counter, right: last, to: test });
-        self.ops.extend([Op::Branch { test, when: false, label: end }, Op::Copy { from: counter, to: slot }]);
+        self.ops.extend([
+            Op::StartLoop { first, last, counter },
+            Op::Branch { operator, left: counter, right: last, when: false, label: end },
+            Op::Copy { from: counter, to: slot },
+        ]);
+        self.place(top);
         self.block(body, Some((next, end)))?;
         self.place(next);
-        self.ops.extend([Op::Apply { symbol: "+", left: counter, right: one, to: counter }, Op::Jump { label: top }]);
+        self.ops.push(Op::Repeat { operator, counter, last, slot, label: top });
         self.place(end);
         Some(())
     }
@@ -149,8 +163,11 @@ impl Routine {
             self.branch(right, when, label)?;
             self.place(after);
         } else {
-            let test = self.operand(condition)?;
-            self.ops.push(Op::Branch { test, when, label });
+            let (operator, left, right) = match basic(condition) {
+                Some((operator, [left, right])) => (operator, self.operand(left)?, self.operand(right)?),
+                None => (Basic::Add, self.operand(condition)?, self.register(Number::int(0))),
+            };
+            self.ops.push(Op::Branch { operator, left, right, when, label });
         }
         Some(())
     }
@@ -169,8 +186,8 @@ impl Routine {
 
     fn compute(&mut self, expr: &Expr, to: Register) -> Option<()> {
         let op = match &expr.kind {
-            _ if let Some((symbol, [left, right])) = binary(expr).filter(|(symbol, _)| Number::knows(symbol)) => {
-                Op::Apply { symbol, left: self.operand(left)?, right: self.operand(right)?, to }
+            _ if let Some((operator, [left, right])) = basic(expr) => {
+                Op::Apply { operator, left: self.operand(left)?, right: self.operand(right)?, to }
             }
             ExprKind::Call { callee, args, .. } => {
                 let Some(Value::Function(Function::Script(function))) = callee.as_constant() else { return None };
@@ -187,6 +204,10 @@ impl Routine {
 fn binary(expr: &Expr) -> Option<(&'static str, &[Expr; 2])> {
     let ExprKind::Call { notation: Notation::Operator(symbol), args, .. } = &expr.kind else { return None };
     Some((symbol, args.as_slice().try_into().ok()?))
+}
+
+fn basic(expr: &Expr) -> Option<(Basic, &[Expr; 2])> {
+    binary(expr).and_then(|(symbol, operands)| Some((Basic::of(symbol)?, operands)))
 }
 
 impl ScriptFunction {
@@ -242,15 +263,25 @@ impl Machine<'_> {
         while let Some(op) = routine.ops.get(position) {
             position += 1;
             let (to, result) = match op {
-                Op::Apply { symbol, left, right, to } => {
-                    (to, self.stack[at(left)].apply(symbol, self.stack[at(right)]))
+                Op::Apply { operator, left, right, to } => {
+                    (to, self.stack[at(left)].combine(*operator, self.stack[at(right)]))
                 }
                 Op::Copy { from, to } => (to, self.stack[at(from)]),
                 Op::StartLoop { first, last, counter } => {
                     (counter, self.stack[at(first)].counting_up_to(self.stack[at(last)]))
                 }
-                Op::Branch { test, when, label } => {
-                    let Some(truth) = self.stack[at(test)].is_true() else { break };
+                Op::Repeat { operator, counter, last, slot, label } if self.may_go_on() => {
+                    let next = self.stack[at(counter)].combine(Basic::Add, Number::int(1));
+                    let Some(goes_on) = next.combine(*operator, self.stack[at(last)]).is_true() else { break };
+                    if goes_on {
+                        (self.stack[at(counter)], self.stack[at(slot)], position) =
+                            (next, next, routine.labels[*label]);
+                    }
+                    continue;
+                }
+                Op::Branch { operator, left, right, when, label } => {
+                    let test = self.stack[at(left)].combine(*operator, self.stack[at(right)]);
+                    let Some(truth) = test.is_true() else { break };
                     if truth == *when {
                         position = routine.labels[*label];
                     }
@@ -271,7 +302,7 @@ impl Machine<'_> {
                     (to, result)
                 }
                 Op::Return(result) => return self.stack[at(result)],
-                Op::Jump { .. } | Op::Call { .. } => break,
+                Op::Jump { .. } | Op::Repeat { .. } | Op::Call { .. } => break,
             };
             if result.is_miss() {
                 break;

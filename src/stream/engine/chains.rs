@@ -132,7 +132,7 @@ impl Timeline {
     }
 
     /// Puts a row into a chain after every row that is not later. A late row costs a step for each row that it is late by.
-    #[inline]
+    #[inline(always)]
     pub fn link(&mut self, chain: &mut Chain, row: u32) {
         let time = self.time(row);
         let mut previous = chain.last;
@@ -180,7 +180,6 @@ impl Timeline {
     }
 
     /// The last row of a chain that is not after `time`, or `NO_ROW`, searching from a row of it (or `NO_ROW`).
-    #[inline]
     pub fn seek(&self, chain: Chain, from: u32, time: i64) -> u32 {
         // Start from the end if that is nearer in time.
         let distance = |row: u32| self.times.get(row as usize).map_or(u64::MAX, |&known| known.abs_diff(time));

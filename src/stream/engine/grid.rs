@@ -117,6 +117,18 @@ impl Grid {
         }
     }
 
+    /// The place of a time, and how far later times have that same place.
+    pub fn stretch(&self, time: i64) -> (Place, std::ops::RangeInclusive<i64>) {
+        let place = self.place(time);
+        match self {
+            Grid::Uniform(uniform) if uniform.part.is_none() && time != i64::MIN => {
+                let end = uniform.start(place.step.saturating_add(1));
+                (place, time..=end.saturating_sub((!uniform.closed_right).into()).max(time))
+            }
+            _ => (place, time..=time),
+        }
+    }
+
     /// A daily step with the number of its day.
     pub fn day_step(&self, step: i64) -> Option<(i64, &DayStep)> {
         let Grid::Daily { steps, .. } = self else { return None };

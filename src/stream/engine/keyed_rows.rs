@@ -82,6 +82,14 @@ impl KeyedRows {
         self.held.link(chain, row);
     }
 
+    /// Admits a row that is known to be no earlier than the rest of its key.
+    #[inline]
+    pub fn admit_latest(&mut self, row: u32) {
+        self.gone[row as usize] = false;
+        let chain = &mut self.chains[self.held.keys[row as usize] as usize];
+        self.held.link_after(chain, chain.last, row);
+    }
+
     pub fn remove(&mut self, row: u32) {
         let key = self.key(row) as usize;
         self.held.unlink(&mut self.chains[key], row);
@@ -213,7 +221,7 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
         self.states.get(key as usize).copied().unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, key: u32) -> &mut T {
         if self.changed.get(key as usize) != Some(&true) {
             self.remember(key);
@@ -221,6 +229,7 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
         &mut self.states[key as usize]
     }
 
+    #[cold]
     fn remember(&mut self, key: u32) {
         self.states.resize(self.states.len().max(key as usize + 1), T::default());
         self.changed.resize(self.states.len(), false);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Arguments, KeyedRows, Metrics, unnamed};
-use crate::column::{Column, Frame, NO_ROW, Scalar, bail, memory};
+use crate::column::{Column, NO_ROW, Scalar, bail, memory};
 use crate::sql::{Formula, Relation, Segments};
 use crate::value::{Class, Expr, Host, Result};
 

@@ -120,13 +120,13 @@ impl Plan {
     }
 
     /// A formula as code for a stage, which is given the registers `received` as `col_0_` and so on.
-    fn code(&self, formula: &Formula, stage: usize, received: &[usize]) -> Expr {
-        let operands = || formula.operands().iter().map(|operand| self.code(operand, stage, received));
+    fn code(&self, formula: &Formula, received: &[usize]) -> Expr {
+        let operands = || formula.operands().iter().map(|operand| self.code(operand, received));
         match formula {
             Formula::Column(register) => {
                 match (received.iter().position(|known| known == register), self.stage_of(*register)) {
                     (Some(position), _) => Expr::name(&format!("col_{position}_")),
-                    (None, Some(_)) => self.code(&self.calls[register - self.width()].0, stage, received),
+                    (None, Some(_)) => self.code(&self.calls[register - self.width()].0, received),
                     (None, None) => Expr::name(&self.input.schema.names()[*register]),
                 }
             }
@@ -236,15 +236,13 @@ fn build(
     };
     if is_last {
         let aliased = |item: &Item| ExprKind::Alias {
-            value: plan.code(&item.formula, stage, &received).into(),
+            value: plan.code(&item.formula, &received).into(),
             names: item.names.iter().map(|name| name.as_str().into()).collect(),
         };
         metrics.extend(results.iter().map(|item| Expr::from(aliased(item))));
     } else {
         metrics.extend(
-            plan.passed_on(stage, results)
-                .into_iter()
-                .map(|register| plan.code(&Formula::Column(register), stage, &received)),
+            plan.passed_on(stage, results).into_iter().map(|register| plan.code(&Formula::Column(register), &received)),
         );
     }
     let constructor = match kind {

@@ -118,7 +118,8 @@ impl Engine for Sessions {
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
         self.step(step, |engine, _, closed| {
-            Ok((0..engine.input.keys.count() as u32).for_each(|key| engine.report(closed, key, true)))
+            (0..engine.input.keys.count() as u32).for_each(|key| engine.report(closed, key, true));
+            Ok(())
         })
     }
 

@@ -279,17 +279,20 @@ impl TimeSeries {
             uniform.start_at(first);
         }
         // Times come in runs, and a division for each row would be most of the work.
-        let mut last = (NULL_I64, self.grid.place(NULL_I64));
+        let mut last = self.grid.stretch(NULL_I64);
         let mut place_of = |grid: &Grid, time: i64| {
-            if last.0 != time {
-                last = (time, grid.place(time));
+            if time < *last.1.start() || time > *last.1.end() {
+                last = grid.stretch(time);
             }
-            last.1
+            last.0
         };
         let steps = times.iter().map(|&time| place_of(&self.grid, time).step).collect();
+        let has_no_triggers = self.update_time.is_none() && self.force_after.is_none() && self.accepted_delay == 0;
         for (row, &time) in self.held.store(rows.clone(), keys, steps)?.zip(times.iter()) {
             let place = place_of(&self.grid, time);
-            self.take_row(step, closed, row, time, place)?;
+            if !(has_no_triggers && self.joins_open_window(row, time, place)) {
+                self.take_row(step, closed, row, time, place)?;
+            }
         }
         if self.update_time == Some(0) {
             self.states.changed_keys().into_iter().for_each(|key| self.report_open(closed, key));
@@ -297,7 +300,22 @@ impl TimeSeries {
         Ok(())
     }
 
+    /// Takes the commonest row, which is in order and only adds to its key's open window.
     #[inline]
+    fn joins_open_window(&mut self, row: u32, time: i64, place: engine::Place) -> bool {
+        let step = Some(place.step);
+        if !place.counts || place.completes || step != self.progress.reached || step < self.progress.closed_before {
+            return false;
+        }
+        let state = self.states.get_mut(self.held.key(row));
+        let joins = state.open == step && state.latest <= Some(time) && !state.reported;
+        if joins {
+            state.latest = Some(time);
+            self.held.admit_latest(row);
+        }
+        joins
+    }
+
     fn take_row(
         &mut self,
         step: &mut Step,
@@ -395,7 +413,7 @@ impl TimeSeries {
             closed.labels.push(label);
             closed.is_empty.push(!has_rows);
         } else {
-            closed.windows.iter_mut().for_each(|windows| drop(windows.ranges.pop()));
+            closed.windows.iter_mut().for_each(|windows| _ = windows.ranges.pop());
         }
         has_rows
     }

@@ -61,13 +61,26 @@ impl Side {
     /// Brings the latest times up to date with the rows from `first` on.
     #[inline]
     pub fn note_times(&mut self, first: usize, touched: &mut Touched) -> Option<Late> {
+        /// A batch of more rows than this has usually shown every key long before its end.
+        const CHUNK: usize = 4096;
         let (keys, times, latest) = (&self.held.keys[first..], &self.held.times[first..], &mut self.latest[..]);
         if touched.is_touched.len() < latest.len() {
             touched.is_touched.resize(latest.len(), false);
             touched.entries.resize(latest.len() + 1, (0, 0));
         }
         let (entries, is_touched, mut count) = (&mut touched.entries[..], &mut touched.is_touched[..], 0);
-        for keys in keys.chunks(4096) {
+        let (reached, is_ordered) = (self.reached, times[0] >= self.reached && is_ascending(times));
+        if is_ordered && times[0] > reached && keys.len() <= CHUNK {
+            // A key is new to the batch if its time is from before it, so one pass does everything.
+            for (&key, &time) in keys.iter().zip(times) {
+                let before = std::mem::replace(&mut latest[key as usize], time);
+                entries[count] = (key, before);
+                count += usize::from(before <= reached);
+            }
+            (touched.count, self.reached) = (count, times[times.len() - 1]);
+            return None;
+        }
+        for keys in keys.chunks(CHUNK) {
             for &key in keys {
                 entries[count].0 = key;
                 count += usize::from(!std::mem::replace(&mut is_touched[key as usize], true));
@@ -80,7 +93,7 @@ impl Side {
         for (key, before) in &mut entries[..count] {
             (*before, is_touched[*key as usize]) = (latest[*key as usize], false);
         }
-        if times[0] >= self.reached && is_ascending(times) {
+        if is_ordered {
             keys.iter().zip(times).for_each(|(&key, &time)| latest[key as usize] = time);
             self.reached = times[times.len() - 1];
             return None;
