@@ -5,10 +5,11 @@ use std::cmp::Ordering;
 
 use rayon::slice::ParallelSliceMut;
 
+use super::elementwise::stored;
 use super::groups::Groups;
 use super::stats::lane::stored_i64s;
 use super::stats::order::{Ranking, Ties};
-use crate::column::{Column, Data, Fallible, NULL_F64, NULL_I64, PARALLEL_ROWS, bail, gather};
+use crate::column::{Column, Data, Fallible, NULL_F64, NULL_I64, PARALLEL_ROWS, bail, gather, with_native};
 
 /// Integers that order as the column's values do, with `NULL_I64` for null. For types of up to eight bytes other than
 /// SYMBOL a key depends on its value alone; otherwise it is a rank within this column.
@@ -95,6 +96,13 @@ pub fn sort_rows(keys: &[(Column, bool)]) -> Fallible<Vec<u32>> {
         });
     }
     Ok(rows.unwrap_or_default())
+}
+
+/// The order of two rows of columns that have one type, or are both text.
+pub fn compare_rows(a: &Column, i: usize, b: &Column, j: usize) -> Ordering {
+    with_native!(a.data(), values => values[i].partial_cmp(&stored(b)[j]).unwrap_or(Ordering::Equal),
+        _ => a.bytes(i).cmp(b.bytes(j)),
+    )
 }
 
 pub fn sorted(column: &Column, ascending: bool) -> Fallible<Column> {
