@@ -1,4 +1,4 @@
-//! Each script under `tests/golden` and `scripts` against the `.out` file beside it.
+//! The scripts under `tests/golden` and `scripts` against their `.out` files, and the examples in Markdown pages.
 
 use std::path::{Path, PathBuf};
 
@@ -6,10 +6,15 @@ use libtest_mimic::Trial;
 use vaquita::golden;
 
 pub fn trials() -> Vec<Trial> {
-    let examples =
-        golden::find(Path::new("scripts")).into_iter().filter(|script| script.with_extension("out").exists());
-    let trial = |script: PathBuf| {
-        Trial::test(script.with_extension("").to_string_lossy(), move || Ok(golden::check(&script, crate::blessing())?))
-    };
-    golden::find(Path::new("tests/golden")).into_iter().chain(examples).map(trial).collect()
+    let find = |folder| golden::find(Path::new(folder));
+    let examples = find("scripts").into_iter().filter(|script| script.with_extension("out").exists());
+    let trial =
+        |file: PathBuf| Trial::test(file.display().to_string(), move || Ok(golden::check(&file, crate::blessing())?));
+    find("tests/golden")
+        .into_iter()
+        .chain(examples)
+        .chain(find("docs"))
+        .chain(["README.md".into()])
+        .map(trial)
+        .collect()
 }

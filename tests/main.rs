@@ -4,7 +4,6 @@
 
 mod asof_model;
 mod command_line;
-mod examples;
 mod golden;
 mod imports;
 mod limits;
@@ -20,7 +19,6 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     imports::trials,
     shared::trials,
     command_line::trials,
-    examples::trials,
     golden::trials,
     limits::trials,
     robustness::trials,

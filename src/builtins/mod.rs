@@ -16,6 +16,9 @@ use std::sync::LazyLock;
 
 use ahash::AHashMap;
 
+pub use math::equality::first_difference;
+pub use text::{escape_xml, standard_json};
+
 use crate::value::Builtin;
 
 /// A heading of the function reference, with the `BUILTINS` of one file.

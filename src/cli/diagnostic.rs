@@ -10,9 +10,17 @@ const SHOWN_CALLS: usize = 8;
 const MESSAGE_LENGTH: usize = 2000;
 
 pub fn render(error: &Error, colour: bool) -> String {
+    render_as(Level::ERROR, error, colour)
+}
+
+pub fn render_warning(warning: &Error, colour: bool) -> String {
+    render_as(Level::WARNING, warning, colour)
+}
+
+fn render_as(level: Level, error: &Error, colour: bool) -> String {
     let mut message: String = error.message.chars().take(MESSAGE_LENGTH).collect();
     message.push_str(if message.len() < error.message.len() { "..." } else { "" });
-    let mut group = Group::with_title(Level::ERROR.primary_title(message));
+    let mut group = Group::with_title(level.primary_title(message));
     if let Some(source) = &error.span.source {
         // Only the line on which the span starts is shown.
         let (start, text) = (error.span.bytes.start as usize, &source.text);

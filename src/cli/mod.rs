@@ -1,11 +1,15 @@
 //! The command line.
 
+mod check;
 mod diagnostic;
+mod explain;
+mod format;
 pub mod golden;
 mod repl;
 mod terminal;
+mod testing;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,6 +45,10 @@ struct Cli {
 enum Command {
     /// Runs a script
     Run { file: PathBuf },
+    /// Runs unit-test files, scripts with expected output, and the examples in Markdown pages
+    Test(testing::Test),
+    /// Finds syntax errors and unsupported functions, and runs nothing
+    Check(check::Check),
 }
 
 #[derive(Args)]
@@ -60,6 +68,15 @@ struct Options {
     /// The memory that scripts may use, such as 512M or 4G [default: two thirds of the machine's]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<usize>,
+    /// Shows the values of statements in a form for other programs
+    #[arg(long, global = true, value_enum)]
+    format: Option<format::Format>,
+    /// Ends a run with the rows that went into and out of each table, subscription and engine
+    #[arg(long, global = true)]
+    explain: bool,
+    /// Delivers stream rows late, in other orders and in other batches, as a server may
+    #[arg(long, global = true, value_name = "SEED")]
+    shuffle: Option<u64>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -102,7 +119,6 @@ fn on_script_stack<T: Send>(action: impl FnOnce() -> T + Send) -> std::io::Resul
 
 impl Options {
     fn node(&self) -> Arc<Node> {
-        self.max_memory.into_iter().for_each(memory::set_limit);
         let clock = match self.clock {
             ClockKind::Real => Clock::Real,
             ClockKind::Virtual => Clock::virtual_start(),
@@ -111,16 +127,20 @@ impl Options {
         if let Some(home) = &self.home {
             node.world.service::<io::Home>().set_folder(home);
         }
+        self.shuffle.into_iter().for_each(|seed| node.world.service::<stream::Streams>().shuffle(seed));
         node
     }
 }
 
 /// Tells whether everything succeeded.
 fn run(cli: Cli) -> bool {
-    let mut session = Session::new(cli.options.node(), Arc::new(terminal::Terminal));
+    cli.options.max_memory.into_iter().for_each(memory::set_limit);
+    let mut session = Session::new(cli.options.node(), Arc::new(terminal::Terminal { format: cli.options.format }));
     let echo = if cli.options.quiet { Echo::Nothing } else { Echo::Values };
     let file = match cli.command {
         Some(Command::Run { file }) => Some(file),
+        Some(Command::Test(test)) => return test.run(&cli.options),
+        Some(Command::Check(check)) => return check.run(&cli.options),
         None => cli.file,
     };
     match file {
@@ -138,10 +158,40 @@ fn run(cli: Cli) -> bool {
             }
         }
     }
+    if cli.options.explain {
+        let outcome = explain(&mut session, &cli.options);
+        settle(&session, outcome);
+    }
     let succeeded = finish(&mut session);
     // The process is about to end, and freeing large tables one by one would only delay that.
     std::mem::forget(session);
     succeeded
+}
+
+fn explain(session: &mut Session, options: &Options) -> Result<()> {
+    if !session.node.has_failed() {
+        stream::Streams::settle(session)?;
+    }
+    let report = explain::report(session)?;
+    // Output for another program must hold nothing else.
+    if options.format.is_none() {
+        return session.console.print(&report);
+    }
+    session.console.log(&report);
+    Ok(())
+}
+
+/// The files under a folder, in order. Hidden entries, linked folders and folders with a skipped name are left out.
+fn files_under(folder: &Path, skipped: &[&str]) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    let within = |entry: std::fs::DirEntry| match (entry.path(), &*entry.file_name().to_string_lossy()) {
+        (_, name) if name.starts_with('.') => Vec::new(),
+        (path, _) if path.is_file() => vec![path],
+        (path, name) if path.is_symlink() || skipped.contains(&name) => Vec::new(),
+        (path, _) => files_under(&path, skipped),
+    };
+    entries.into_iter().flat_map(within).collect()
 }
 
 /// Reports a failure, and tells whether there was none.

@@ -5,10 +5,19 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use terminal_size::{Height, Width, terminal_size_of};
 
 use super::diagnostic;
+use super::format::Format;
 use crate::eval::Console;
 use crate::value::{Error, Fit, Result, Value};
 
-pub struct Terminal;
+#[derive(Default)]
+pub struct Terminal {
+    /// How values are shown, if not for people.
+    pub format: Option<Format>,
+}
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+}
 
 /// A statement's value as the prompt shows it, where a null must not look like no output at all.
 pub fn shown(value: &Value, fit: Fit) -> Result<String> {
@@ -31,6 +40,9 @@ impl Console for Terminal {
 
     fn show(&self, value: &Value) -> Result<()> {
         const LEAST_ROWS: usize = 20;
+        if let Some(format) = self.format {
+            return self.print(&format.write(value)?);
+        }
         let fit = terminal_size_of(std::io::stdout()).map_or(Fit::ALL, |(Width(width), Height(height))| Fit {
             rows: usize::from(height).saturating_sub(5).max(LEAST_ROWS),
             width: width.into(),
@@ -43,7 +55,7 @@ impl Console for Terminal {
     }
 
     fn report(&self, error: &Error) {
-        let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+        let colour = has_colour(&std::io::stderr());
         let _ = writeln!(std::io::stderr(), "{}", diagnostic::render(error, colour));
     }
 }

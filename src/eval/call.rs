@@ -293,5 +293,5 @@ fn wrong_count(function: &str, least: usize, most: usize, given: usize) -> Error
         _ if least >= most => format!("{least} arguments"),
         _ => format!("{least} to {most} arguments"),
     };
-    Error::new(format!("{function} takes {expected}, but was given {given}"))
+    Error::new(format!("{function} takes {expected}, but was given {given}")).into_static()
 }

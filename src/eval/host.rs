@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::lower::Lowerer;
 use super::session::parse;
-use super::{Echo, Session};
+use super::{Echo, Session, TestFile};
 use crate::column::{bail, memory};
 use crate::syntax::ast::{Statement, StatementKind};
-use crate::value::{Error, Expr, Function, Host, Name, Result, STACK_BYTES, Value, World};
+use crate::value::{Error, Expr, Function, Host, Name, Result, STACK_BYTES, Value, Verdict, World};
 
 /// The depth of recursion at which DolphinDB gives up too.
 pub(super) const MAX_CALLS: usize = 1000;
@@ -91,6 +91,18 @@ impl Host for Session {
     fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value> {
         self.check_depth()?;
         self.at_top_level(|session| session.submit(name, script, Echo::Nothing))
+    }
+
+    fn run_tests(&mut self, name: &str, script: &[u8]) -> Result<Vec<Verdict>> {
+        self.check_depth()?;
+        let (file, mut verdicts) = (TestFile::new(name, script), Vec::new());
+        if !file.cases.is_empty() {
+            Session::new(self.node.clone(), self.console.clone()).run_cases(&file, &|_| true, &mut |verdict| {
+                verdicts.push(verdict);
+                !self.node.interrupt.load(Relaxed)
+            });
+        }
+        self.poll().map(|()| verdicts)
     }
 
     fn parse(&mut self, text: &str, modules: &[String]) -> Result<Expr> {

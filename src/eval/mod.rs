@@ -1,6 +1,8 @@
 //! Runs scripts: lowers the syntax tree to resolved code, and walks that.
 
 mod call;
+mod cases;
+mod check;
 mod expression;
 mod host;
 mod lower;
@@ -9,4 +11,5 @@ mod place;
 mod session;
 mod statement;
 
+pub use cases::TestFile;
 pub use session::{Console, Echo, Node, Session};

@@ -16,6 +16,17 @@ use crate::value::{Error, Function, Name, Result, ScriptFunction};
 
 pub type SharedNamespace = Arc<RwLock<Namespace>>;
 
+pub const NO_MODULE: &str = "cannot find the module";
+
+pub fn is_dolphindb_function(name: &str) -> bool {
+    include_str!("dolphindb_functions.txt").split_ascii_whitespace().any(|known| known == name.trim_start_matches(':'))
+}
+
+/// Whether the error is about a part of DolphinDB that is missing here, as opposed to a fault of the script.
+pub fn is_unsupported(error: &Error) -> bool {
+    error.thrown.is_none() && error.message.ends_with("is not supported")
+}
+
 #[derive(Default, Clone)]
 pub struct Namespace {
     /// The module's full name. A session has none.
@@ -100,7 +111,7 @@ impl Session {
         let Some(path) = folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file()) else {
             let tried: Vec<_> = folders.iter().map(|folder| folder.join(&file).display().to_string()).collect();
             let help = format!("looked for {}; add a folder with --modules", tried.join(", "));
-            return Err(Error::new(format!("cannot find the module {name}")).with_help(Some(help)));
+            return Err(Error::new(format!("{NO_MODULE} {name}")).with_help(Some(help)));
         };
         let bytes =
             std::fs::read(&path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
@@ -125,10 +136,8 @@ impl Session {
     /// The error for a name that means nothing, with the likeliest reason.
     #[cold]
     pub(super) fn unknown(&self, name: &str) -> Error {
-        const DOLPHINDB_FUNCTIONS: &str = include_str!("dolphindb_functions.txt");
         let is_global = self.frame.function.is_some() && self.global(name).is_some();
-        if !is_global && DOLPHINDB_FUNCTIONS.split_ascii_whitespace().any(|known| known == name.trim_start_matches(':'))
-        {
+        if !is_global && is_dolphindb_function(name) {
             return Error::new(format!("the DolphinDB function {name} is not supported"));
         }
         let help = match name.rsplit_once("::") {
@@ -138,7 +147,7 @@ impl Session {
             }
             _ => self.nearest_name(name).map(|nearest| format!("did you mean {nearest}?")),
         };
-        Error::new(format!("{name} is not defined")).with_help(help)
+        Error::new(format!("{name} is not defined")).with_help(help).into_static()
     }
 
     fn nearest_name(&self, name: &str) -> Option<String> {

@@ -8,6 +8,7 @@ use ahash::{AHashMap, AHashSet, RandomState};
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 
+use super::check::Findings;
 use super::lower::Lowerer;
 use super::namespace::{Namespace, SharedNamespace};
 use super::statement::Flow;
@@ -85,6 +86,10 @@ pub struct Session {
     pub(super) returned: Value,
     /// Calls and turns of loops, counted so that only some of them poll.
     pub(super) steps: u32,
+    /// In a test case, a failed assertion is kept here and the case goes on.
+    pub(super) failed_assertions: Option<Vec<Error>>,
+    /// Set while a script is checked instead of run.
+    pub(super) findings: Option<Findings>,
 }
 
 /// Decodes and parses a script.
@@ -116,6 +121,8 @@ impl Session {
             spare: Vec::new(),
             returned: Value::Nothing,
             steps: 0,
+            failed_assertions: None,
+            findings: None,
         }
     }
 
@@ -140,7 +147,9 @@ impl Session {
             // Holding on to it would make the next change of its variable copy it.
             last = Value::Nothing;
             let mut lowered = Vec::new();
-            Lowerer::new(self, source.clone(), self.namespace.clone()).statement(statement, &mut lowered)?;
+            Lowerer::new(self, source.clone(), self.namespace.clone())
+                .statement(statement, &mut lowered)
+                .map_err(Error::into_static)?;
             let (shown, finished) = match &lowered[..] {
                 [Stmt { kind: StmtKind::Expr(expr), .. }] => {
                     last = self.value(expr)?;

@@ -4,8 +4,12 @@ use std::time::Instant;
 
 use super::Session;
 use super::place::is_handle;
+use crate::builtins;
 use crate::column::{NULL_I64, Scalar, Type, bail};
-use crate::value::{Error, Expr, ExprKind, Host, Notation, Result, Slot, Stmt, StmtKind, Value};
+use crate::value::{Error, Expr, ExprKind, Function, Host, Notation, Result, Slot, Stmt, StmtKind, Value};
+
+/// A test case reports no more failed assertions than this, however long it loops.
+const KEPT_ASSERTIONS: usize = 20;
 
 /// How a statement ended. The value of a `return` is in the session, which keeps this small.
 #[derive(Clone, Copy, PartialEq)]
@@ -256,12 +260,29 @@ impl Session {
                 _ => outcome.is_true(),
             }
         }
-        if passes(&self.value(condition)?)? {
+        let (outcome, difference) = match condition.as_builtin_call() {
+            // The arguments are kept, to say where they differ.
+            Some((builtin, args @ ([_, _] | [_, _, _]))) if builtin.name() == "eqObj" => {
+                let values = args.iter().map(|arg| self.value(arg)).collect::<Result<Vec<_>>>()?;
+                let outcome = self.call(&Function::Builtin(builtin), &mut values.clone());
+                let outcome = outcome.map_err(|error| error.at(&condition.span))?;
+                let difference = if outcome.is_true()? { None } else { builtins::first_difference(&values)? };
+                (outcome, difference)
+            }
+            _ => (self.value(condition)?, None),
+        };
+        if passes(&outcome)? {
             return Ok(());
         }
         let label = label.map_or(String::new(), |label| format!(" {label}"));
         let case = self.settings.get("testing_case").map_or(String::new(), |case| format!(" in the case {case}"));
-        Err(Error::new(format!("assertion{label} failed{case}")).at(&condition.span))
+        let error = Error::new(format!("assertion{label} failed{case}")).with_help(difference).at(&condition.span);
+        match &mut self.failed_assertions {
+            Some(failed) if failed.len() < KEPT_ASSERTIONS => failed.push(error),
+            Some(_) => {}
+            None => return Err(error),
+        }
+        Ok(())
     }
 }
 

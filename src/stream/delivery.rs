@@ -5,11 +5,13 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Streams;
 use super::subscription::Subscription;
@@ -32,13 +34,48 @@ pub struct Delivery {
     ready: Mutex<VecDeque<(Arc<Subscription>, u32)>>,
     has_work: AtomicBool,
     draining: Mutex<()>,
+    /// Set to imitate a server, whose workers lag behind the publisher and run in no fixed order.
+    shuffle: OnceLock<Mutex<Xoshiro256PlusPlus>>,
 }
 
 pub fn is_inside_delivery() -> bool {
     DEPTH.get() > 0
 }
 
+impl Streams {
+    /// From now on, rows are delivered late, in other orders and in other batches, as the seed decides.
+    pub fn shuffle(&self, seed: u64) {
+        self.delivery.shuffle.get_or_init(|| Xoshiro256PlusPlus::seed_from_u64(seed).into());
+    }
+
+    /// Delivers the rows that shuffling has delayed, as a server does while a script sleeps.
+    pub fn catch_up(host: &mut dyn Host) -> Result<()> {
+        let delivery = &Streams::of(host).delivery;
+        while delivery.shuffle.get().is_some() && !is_inside_delivery() && delivery.has_work.load(Ordering::Acquire) {
+            delivery.after(host, |host| host.poll())?;
+        }
+        Ok(())
+    }
+
+    /// Waits for jobs, and delivers the rows that subscriptions still hold back.
+    pub fn settle(host: &mut dyn Host) -> Result<()> {
+        let streams = Streams::of(host);
+        super::jobs::wait_for_all(host)?;
+        streams.delivery.deliver_held_back(&streams, host)
+    }
+}
+
 impl Delivery {
+    /// When shuffling, a random number below `bound`.
+    fn draw(&self, bound: usize) -> Option<usize> {
+        self.shuffle.get().map(|random| random.lock().random_range(0..bound.max(1)))
+    }
+
+    /// How many of the rows that are ready go into the next message.
+    pub fn portion(&self, rows: usize) -> usize {
+        self.draw(2 * rows).map_or(rows, |drawn| rows.min(drawn + 1))
+    }
+
     pub fn enqueue(&self, subscription: Arc<Subscription>) {
         let mut ready = self.ready.lock();
         ready.push_back((subscription, GENERATION.get() + 1));
@@ -56,7 +93,7 @@ impl Delivery {
     }
 
     fn drain(&self, host: &mut dyn Host) -> Result<()> {
-        while self.has_work.load(Ordering::Acquire) {
+        while self.has_work.load(Ordering::Acquire) && !self.lags() {
             let Some(_turn) = self.draining.try_lock_for(PATIENCE) else { break };
             while let Some((subscription, generation)) = self.next() {
                 if generation > MAX_FEEDBACK {
@@ -69,14 +106,23 @@ impl Delivery {
                 subscription.deliver();
                 GENERATION.set(0);
                 host.poll()?;
+                if self.lags() {
+                    return Ok(());
+                }
             }
         }
         Ok(())
     }
 
+    /// Whether the publisher runs on ahead of the rows that are ready.
+    fn lags(&self) -> bool {
+        self.draw(2) == Some(0)
+    }
+
     fn next(&self) -> Option<(Arc<Subscription>, u32)> {
         let mut ready = self.ready.lock();
-        let next = ready.pop_front();
+        let position = self.draw(ready.len()).unwrap_or(0);
+        let next = ready.remove(position);
         self.has_work.store(next.is_some(), Ordering::Release);
         next
     }
@@ -87,7 +133,9 @@ impl Delivery {
         let subscriptions: Vec<_> = streams.subscriptions.lock().values().cloned().collect();
         for _ in 0..subscriptions.len() {
             let waiting: Vec<_> = subscriptions.iter().filter(|subscription| subscription.backlog() > 0).collect();
-            self.after(host, |_| Ok(waiting.iter().for_each(|subscription| subscription.make_ready(self))))?;
+            waiting.iter().for_each(|subscription| subscription.make_ready(self));
+            self.after(host, |_| Ok(()))?;
+            Streams::catch_up(host)?;
         }
         Ok(())
     }

@@ -47,6 +47,8 @@ pub struct Detail {
     pub trace: Vec<(Name, Span)>,
     /// The user stopped the run, so `try` must not catch this.
     pub interrupted: bool,
+    /// DolphinDB would find this while it parses, and call it a syntax error.
+    pub is_static: bool,
 }
 
 impl Error {
@@ -58,6 +60,12 @@ impl Error {
     #[cold]
     pub fn with_help(mut self, help: Option<String>) -> Error {
         self.0.help = help;
+        self
+    }
+
+    #[cold]
+    pub fn into_static(mut self) -> Error {
+        self.0.is_static = true;
         self
     }
 

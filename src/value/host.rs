@@ -7,6 +7,12 @@ use super::{Error, Expr, Function, Name, Result, Value, World};
 /// The stack that a thread needs to run scripts. Only the part in use takes memory.
 pub const STACK_BYTES: usize = 256 << 20;
 
+/// How a case of a unit-test file went.
+pub struct Verdict {
+    pub case: String,
+    pub failures: Vec<Error>,
+}
+
 /// A running session.
 pub trait Host {
     fn world(&self) -> &Arc<World>;
@@ -39,6 +45,9 @@ pub trait Host {
 
     /// Runs a script among the session's variables, and gives the value of its last statement.
     fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value>;
+
+    /// Runs the cases of a unit-test file in a session of their own.
+    fn run_tests(&mut self, name: &str, script: &[u8]) -> Result<Vec<Verdict>>;
 
     /// Reads an expression as metacode, after loading `modules`.
     fn parse(&mut self, text: &str, modules: &[String]) -> Result<Expr>;

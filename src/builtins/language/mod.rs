@@ -11,6 +11,7 @@ mod meta;
 mod parts;
 mod session;
 mod sliding;
+mod testing;
 
 use super::Family;
 
@@ -20,6 +21,7 @@ pub static FAMILIES: &[Family] = &[
     ("Changing containers", editing::BUILTINS),
     ("Types and sizes", introspection::BUILTINS),
     ("The session", session::BUILTINS),
+    ("Unit tests", testing::BUILTINS),
     ("Metaprogramming", meta::BUILTINS),
     ("Calling and combining functions", functions::BUILTINS),
     ("Applying a function to each part", each::BUILTINS),

@@ -1,7 +1,7 @@
 //! Built-ins for operators, conversions and element-wise mathematics.
 
 mod conversions;
-mod equality;
+pub mod equality;
 mod functions;
 mod operators;
 mod random;

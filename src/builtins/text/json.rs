@@ -37,7 +37,7 @@ fn check(depth: usize, count: usize) -> Result<()> {
     Ok(memory::check(count.saturating_mul(2 * size_of::<Json>()))?)
 }
 
-fn standard(value: &Value, depth: usize) -> Result<Json> {
+pub fn standard(value: &Value, depth: usize) -> Result<Json> {
     check(depth, value.size()?)?;
     let all = |items: Vec<Value>| items.iter().map(|item| standard(item, depth + 1)).collect::<Result<Json>>();
     match value {

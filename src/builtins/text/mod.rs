@@ -11,6 +11,8 @@ mod wildcards;
 
 pub(super) use self::wildcards::Wildcards;
 use super::Family;
+pub use json::standard as standard_json;
+
 use crate::column::{Column, Fallible, Scalar, Type, bail};
 use crate::kernels::groups::Groups;
 use crate::value::{Call, Result, Value, lift};
@@ -78,4 +80,11 @@ fn each_to_several(
 
 fn characters(bytes: &[u8]) -> Column {
     Column::new(Type::Char, bytes.iter().map(|&byte| byte as i8).collect::<Vec<_>>())
+}
+
+/// Text that is safe in an element or an attribute. Characters that XML cannot hold become U+FFFD.
+pub fn escape_xml(text: &str) -> String {
+    let is_forbidden = |c: char| c < ' ' && !matches!(c, '\n' | '\t') || matches!(c, '\u{fffe}' | '\u{ffff}');
+    let text = text.replace(is_forbidden, "\u{fffd}");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

@@ -4,7 +4,7 @@ use super::expression::Items;
 use super::term::{Kind, Term};
 use super::{Lowerer, Mode};
 use crate::syntax::ast::{self, Item, ItemKind};
-use crate::value::{Expr, ExprKind, Function, Name, Notation, Result, Value};
+use crate::value::{Expr, ExprKind, Function, Name, Notation, Result, Slot, Value};
 
 type Arguments = Vec<(Option<Name>, Expr)>;
 
@@ -37,6 +37,12 @@ impl Lowerer<'_> {
 
     /// The term as a function, with its adverbs applied.
     fn callee(&mut self, term: Term, span: ast::Span) -> Expr {
+        if let (None, ExprKind::Name { name, slot: Slot::Unknown | Slot::Session }) = (&term.callee, &term.expr.kind)
+            && self.session.findings.is_some()
+            && self.variable(name).is_none()
+        {
+            self.session.note_unknown(name, &term.expr.span);
+        }
         term.adverbs.iter().rev().fold(term.callee.unwrap_or(term.expr), |function, adverb| {
             let (callee, args) = self.adverb(adverb, function, Vec::new(), span);
             self.expr(ExprKind::Partial { callee: Box::new(callee), args }, span)

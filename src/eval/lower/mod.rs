@@ -8,6 +8,7 @@ mod sql;
 mod statement;
 mod term;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ahash::{AHashSet, RandomState};
@@ -208,4 +209,10 @@ fn root(place: &Expr) -> Option<&Expr> {
         ExprKind::Call { args, notation: Notation::INDEX, .. } => root(&args[0]),
         _ => None,
     }
+}
+
+/// The file that `#include` means: the one beside the script if it is there, or else the path as written.
+pub fn included_path(source: &Source, file: &str) -> PathBuf {
+    let beside = Path::new(&source.name).with_file_name(file);
+    if beside.exists() { beside } else { file.into() }
 }

@@ -85,8 +85,7 @@ impl Lowerer<'_> {
                 return imported.map_err(|error| error.at(&self.span(span)));
             }
             StatementKind::Include(file) => {
-                let beside = std::path::Path::new(&self.source.name).with_file_name(&*file.text);
-                let path = if beside.exists() { beside.to_string_lossy().into_owned() } else { file.text.to_string() };
+                let path = super::included_path(&self.source, &file.text).to_string_lossy().into_owned();
                 let args = vec![Expr::constant(path), Expr::constant(false), Expr::constant(false)];
                 StmtKind::Expr(self.builtin_call("run", args, Notation::Function, span))
             }
@@ -150,7 +149,7 @@ impl Lowerer<'_> {
         self.scopes.push(Scope::default());
         let code = self.in_mode(Mode::default(), |this| this.expression(run));
         self.scopes.pop();
-        self.session.evaluate(&code?)
+        if self.session.findings.is_some() { code.map(|_| Value::NULL) } else { self.session.evaluate(&code?) }
     }
 
     pub(super) fn target_variable(&mut self, name: &str, span: ast::Span) -> Result<Expr> {

@@ -1,0 +1,45 @@
+//! `vaquita check`: whether scripts will run, without running them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+
+use super::terminal::{self, Terminal};
+use super::{Options, diagnostic, files_under};
+use crate::eval::{Console, Session};
+
+#[derive(Args)]
+pub struct Check {
+    /// Scripts, or folders of `.dos` files
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Fails on warnings too
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Check {
+    pub fn run(&self, options: &Options) -> bool {
+        let console = Arc::new(Terminal::default());
+        let is_script = |file: &PathBuf| file.extension().is_some_and(|ending| ending == "dos");
+        let scripts = self.paths.iter().flat_map(|path| match path.is_dir() {
+            true => files_under(path, &[]).into_iter().filter(is_script).collect(),
+            false => vec![path.clone()],
+        });
+        let (mut files, mut errors, mut warnings) = (0, 0, 0);
+        for script in scripts {
+            let findings = Session::new(options.node(), console.clone()).check(&script);
+            findings.errors.iter().for_each(|error| console.report(error));
+            let colour = terminal::has_colour(&std::io::stderr());
+            findings.warnings.iter().for_each(|warning| console.log(&diagnostic::render_warning(warning, colour)));
+            files += 1;
+            errors += findings.errors.len();
+            warnings += findings.warnings.len();
+        }
+        let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let (files_text, errors_text) = (counted(files, "file"), counted(errors, "error"));
+        let printed = console.print(&format!("{files_text} checked: {errors_text}, {}", counted(warnings, "warning")));
+        printed.is_ok() && errors == 0 && !(self.strict && warnings > 0)
+    }
+}

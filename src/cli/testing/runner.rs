@@ -1,0 +1,122 @@
+//! Runs one test file of any kind.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use regex::Regex;
+use similar::TextDiff;
+
+use super::sandbox::{Sandbox, Shown};
+use crate::eval::{Console, Echo, TestFile};
+use crate::value::{Host, Value};
+
+#[derive(Default)]
+pub struct Runner {
+    pub sandbox: Sandbox,
+    pub bless: bool,
+    pub filter: String,
+}
+
+pub struct Outcome {
+    /// Empty if the whole file is one case.
+    pub case: String,
+    pub failure: Option<String>,
+    pub time: Duration,
+}
+
+impl Outcome {
+    pub fn complaint(&self, file: &Path) -> Option<String> {
+        let separator = if self.case.is_empty() { "" } else { ": " };
+        Some(format!("FAIL {}{separator}{}\n{}\n", file.display(), self.case, self.failure.as_ref()?.trim_end()))
+    }
+}
+
+/// The outcomes of one file, each timed from the one before.
+pub(super) struct Outcomes {
+    list: Vec<Outcome>,
+    since: Instant,
+}
+
+impl Outcomes {
+    pub fn add(&mut self, case: &str, failure: Option<String>) {
+        let time = std::mem::replace(&mut self.since, Instant::now()).elapsed();
+        self.list.push(Outcome { case: case.to_owned(), failure, time });
+    }
+}
+
+pub(super) fn difference(expected: &str, actual: &str) -> String {
+    TextDiff::from_lines(expected, actual).unified_diff().header("expected", "actual").to_string()
+}
+
+impl Runner {
+    pub fn run(&self, file: &Path) -> Vec<Outcome> {
+        let mut outcomes = Outcomes { list: Vec::new(), since: Instant::now() };
+        match std::fs::read(file) {
+            Err(cause) => outcomes.add("", Some(format!("cannot read {}: {cause}", file.display()))),
+            Ok(page) if file.extension().is_some_and(|ending| ending == "md") => self.page(file, &page, &mut outcomes),
+            Ok(script) => match TestFile::new(&file.to_string_lossy(), &script) {
+                tests if !tests.cases.is_empty() => self.cases(file, &tests, &mut outcomes),
+                _ if self.is_chosen(file, "") => outcomes.add("", self.script(file)),
+                _ => {}
+            },
+        }
+        outcomes.list
+    }
+
+    pub(super) fn is_chosen(&self, file: &Path, case: &str) -> bool {
+        case.contains(&self.filter) || file.to_string_lossy().contains(&self.filter)
+    }
+
+    /// All that a case showed, if it ran into an error or out of time.
+    pub(super) fn failure(&self, shown: &Shown) -> Option<String> {
+        match self.sandbox.limit.filter(|_| shown.timed_out) {
+            Some(limit) => Some(format!("{}timed out after {limit:?}; --timeout sets the limit", shown.text)),
+            None => shown.has_error.then(|| shown.text.clone()),
+        }
+    }
+
+    fn cases(&self, file: &Path, tests: &TestFile, outcomes: &mut Outcomes) {
+        if !tests.cases.iter().any(|case| self.is_chosen(file, &case.name)) {
+            return;
+        }
+        let rest = self.sandbox.run(|session, recorder| {
+            let (node, mut background) = (session.node.clone(), session.fork());
+            session.run_cases(tests, &|case| self.is_chosen(file, case), &mut |verdict| {
+                // A handler's error belongs to the case that published the rows.
+                let late = crate::stream::Streams::catch_up(&mut *background).err();
+                verdict.failures.iter().chain(&late).for_each(|failure| recorder.report(failure));
+                outcomes.add(&verdict.case, self.failure(&recorder.take(&node)));
+                true
+            });
+            Ok(Value::Nothing)
+        });
+        if let Some(failure) = self.failure(&rest) {
+            outcomes.add("(after the last case)", Some(failure));
+        }
+    }
+
+    /// A script must show what its `.out` file holds. Without one, it must run to its end.
+    fn script(&self, script: &Path) -> Option<String> {
+        let shown = self.sandbox.run(|session, _| session.run_file(script, Echo::Values));
+        let path = script.with_extension("out");
+        if shown.timed_out || !(self.bless || path.exists()) {
+            return self.failure(&shown);
+        }
+        let expected = std::fs::read_to_string(&path).map(|text| text.replace("\r\n", "\n"));
+        match expected.map(|expected| (without_folders(&expected), without_folders(&shown.text))) {
+            Ok((expected, actual)) if expected == actual => None,
+            _ if self.bless => {
+                std::fs::write(&path, shown.text).err().map(|cause| format!("cannot write {}: {cause}", path.display()))
+            }
+            Ok((expected, actual)) => Some(difference(&expected, &actual)),
+            Err(cause) => Some(format!("cannot read {}: {cause}", path.display())),
+        }
+    }
+}
+
+/// An error names its script as the command line did, which must not decide whether a test passes.
+fn without_folders(transcript: &str) -> String {
+    static FOLDER: std::sync::LazyLock<Regex> =
+        std::sync::LazyLock::new(|| Regex::new(r"(--> |, called at ).*[/\\]").expect("the pattern is valid"));
+    FOLDER.replace_all(transcript, "$1").into_owned()
+}

@@ -1,0 +1,99 @@
+//! The fresh node that each test gets: a temporary home, the virtual clock, a fixed seed and a time limit.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::cli::{diagnostic, finish, on_script_stack, settle, terminal};
+use crate::eval::{Console, Node, Session};
+use crate::io::Home;
+use crate::stream::Streams;
+use crate::value::{Clock, Error, Fit, Result, Value, World};
+
+#[derive(Default)]
+pub struct Sandbox {
+    pub modules: Vec<PathBuf>,
+    pub limit: Option<Duration>,
+    pub shuffle: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Shown {
+    /// Output, warnings and errors in the order they came.
+    pub text: String,
+    pub has_error: bool,
+    pub timed_out: bool,
+}
+
+/// The console of a test, and its alarm.
+pub struct Recorder {
+    shown: Mutex<Shown>,
+    restart: mpsc::Sender<bool>,
+}
+
+impl Recorder {
+    /// Ends a case: gives what it has shown, and starts the time limit again.
+    pub fn take(&self, node: &Node) -> Shown {
+        let _ = self.restart.send(true);
+        let timed_out = node.interrupt.swap(false, Relaxed);
+        Shown { timed_out, ..std::mem::take(&mut self.shown.lock()) }
+    }
+}
+
+impl Console for Recorder {
+    fn print(&self, text: &str) -> Result<()> {
+        self.log(text);
+        Ok(())
+    }
+
+    fn show(&self, value: &Value) -> Result<()> {
+        self.print(&terminal::shown(value, Fit::ALL)?)
+    }
+
+    fn log(&self, line: &str) {
+        self.shown.lock().text.extend([line, "\n"]);
+    }
+
+    fn report(&self, error: &Error) {
+        self.log(&diagnostic::render(error, false));
+        self.shown.lock().has_error = true;
+    }
+}
+
+impl Sandbox {
+    /// Runs `action` and lets its streams finish. Gives what was shown and not yet taken from the recorder.
+    pub fn run(&self, action: impl FnOnce(&mut Session, &Recorder) -> Result<Value> + Send) -> Shown {
+        let run = || -> std::io::Result<Shown> {
+            let home = tempfile::Builder::new().prefix("vaquita-test-").tempdir()?;
+            let node = Node::new(World::new(Clock::virtual_start()), self.modules.clone());
+            node.world.service::<Home>().set_folder(home.path());
+            self.shuffle.into_iter().for_each(|seed| node.world.service::<Streams>().shuffle(seed));
+            let (restart, restarts) = mpsc::channel();
+            if let Some(limit) = self.limit {
+                let node = node.clone();
+                std::thread::Builder::new().spawn(move || {
+                    loop {
+                        match restarts.recv_timeout(limit) {
+                            Ok(true) => {}
+                            Err(mpsc::RecvTimeoutError::Timeout) => node.interrupt.store(true, Relaxed),
+                            Ok(false) | Err(mpsc::RecvTimeoutError::Disconnected) => break,
+                        }
+                    }
+                })?;
+            }
+            let recorder = Arc::new(Recorder { shown: Mutex::default(), restart });
+            let mut session = Session::new(node, recorder.clone());
+            let outcome = action(&mut session, &recorder);
+            settle(&session, outcome);
+            finish(&mut session);
+            let shown = recorder.take(&session.node);
+            let _ = recorder.restart.send(false);
+            Ok(shown)
+        };
+        let failed = |cause| Shown { text: format!("error: {cause}\n"), has_error: true, timed_out: false };
+        on_script_stack(run).flatten().unwrap_or_else(failed)
+    }
+}
