@@ -1,5 +1,6 @@
 //! The built-in functions: one file for each family, with declarations, argument checks and a call downward.
 
+mod charts;
 mod files;
 mod language;
 mod math;
@@ -16,6 +17,7 @@ use std::sync::LazyLock;
 
 use ahash::AHashMap;
 
+pub use language::signature;
 pub use math::equality::first_difference;
 pub use text::{escape_xml, standard_json};
 
@@ -35,6 +37,7 @@ static GROUPS: &[&[Family]] = &[
     streams::FAMILIES,
     crate::stream::engines::FAMILIES,
     files::FAMILIES,
+    charts::FAMILIES,
 ];
 
 pub fn families() -> impl Iterator<Item = &'static Family> {

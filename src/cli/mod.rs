@@ -2,6 +2,7 @@
 
 mod check;
 mod diagnostic;
+mod editor;
 mod explain;
 mod format;
 pub mod golden;
@@ -148,7 +149,7 @@ fn run(cli: Cli) -> bool {
             let outcome = session.run_file(&file, echo);
             settle(&session, outcome);
         }
-        None if cli.eval.is_empty() => return repl::run(session, echo),
+        None if cli.eval.is_empty() => repl::run(&mut session, echo),
         None => {
             for script in &cli.eval {
                 let outcome = session.submit("<eval>", script.as_encoded_bytes(), echo);

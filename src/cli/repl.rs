@@ -8,15 +8,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
-use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
+use rustyline::{ColorMode, CompletionType, Config, Editor};
 
-use super::{finish, settle};
+use super::editor::Assistant;
+use super::{settle, terminal};
 use crate::eval::{Echo, Session};
 use crate::syntax;
 
 const PROMPT: &str = "> ";
 const MORE: &str = ". ";
+const HISTORY_LINES: usize = 10_000;
 const SHORT_STATEMENT: usize = 16 << 10;
 
 enum Input {
@@ -26,8 +29,7 @@ enum Input {
     End,
 }
 
-/// Tells whether all went well. At a terminal, an error that the user has seen does not count against that.
-pub fn run(mut session: Session, echo: Echo) -> bool {
+pub fn run(session: &mut Session, echo: Echo) {
     let interactive = std::io::stdin().is_terminal();
     let (prompts, wanted) = channel();
     let (typed, lines) = channel();
@@ -37,20 +39,26 @@ pub fn run(mut session: Session, echo: Echo) -> bool {
         if let Err(cause) = ctrlc::set_handler(move || node.interrupt.store(true, Relaxed)) {
             session.console.log(&format!("warning: Ctrl-C will end the program: {cause}"));
         }
-        println!("vaquita {}. Ctrl-C stops a statement, and Ctrl-D leaves.", env!("CARGO_PKG_VERSION"));
+        let keys = "Tab completes, help(f) explains, Ctrl-C stops, Ctrl-D leaves.";
+        session.console.log(&format!("vaquita {}. {keys}", env!("CARGO_PKG_VERSION")));
     }
     let mut pending = Pending { interactive, echo, text: Vec::new(), first_line: 1, retry_at: 0 };
     loop {
-        let _ = prompts.send(if pending.text.is_empty() { PROMPT } else { MORE });
-        match wait(&mut session, &lines, &mut pending) {
+        if interactive {
+            let _ = prompts.send(Assistant::new(session, String::from_utf8_lossy(&pending.text).into_owned()));
+        }
+        match wait(session, &lines, &mut pending) {
             Input::Line(line) if pending.text.is_empty() && matches!(line.trim_ascii(), b"quit" | b"exit") => break,
-            Input::Line(line) => pending.add(&mut session, &line),
+            Input::Line(line) => pending.add(session, &line),
             Input::Cancel => pending.text.clear(),
             Input::End => break,
         }
     }
-    pending.submit(&mut session);
-    finish(&mut session) || interactive
+    pending.submit(session);
+    if interactive {
+        // An error that the user has seen and gone on from does not fail the run.
+        session.node.failed.store(false, Relaxed);
+    }
 }
 
 /// Lines that do not make a submission yet.
@@ -114,12 +122,19 @@ fn read_pipe(typed: &Sender<Input>) {
         std::io::stdin().lock().split(b'\n').map_while(Result::ok).try_for_each(|line| typed.send(Input::Line(line)));
 }
 
-fn read_terminal(prompts: &Receiver<&'static str>, typed: &Sender<Input>) {
-    let Ok(mut editor) = DefaultEditor::new() else { return read_pipe(typed) };
+fn read_terminal(prompts: &Receiver<Assistant>, typed: &Sender<Input>) {
+    let colour = if terminal::has_colour(&std::io::stdout()) { ColorMode::Enabled } else { ColorMode::Disabled };
+    let config = Config::builder().completion_type(CompletionType::List).color_mode(colour);
+    let editor = config
+        .max_history_size(HISTORY_LINES)
+        .and_then(|config| Editor::<_, DefaultHistory>::with_config(config.build()));
+    let Ok(mut editor) = editor else { return read_pipe(typed) };
     let history = std::env::home_dir().map(|home: PathBuf| home.join(".vaquita_history"));
     // History is a convenience: a missing or read-only file must not stop the session.
     let _ = history.as_ref().map(|path| editor.load_history(path));
-    for prompt in prompts {
+    for assistant in prompts {
+        let prompt = if assistant.earlier.is_empty() { PROMPT } else { MORE };
+        editor.set_helper(Some(assistant));
         let input = match editor.readline(prompt) {
             Ok(line) => {
                 let _ = editor.add_history_entry(&line);

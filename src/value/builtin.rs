@@ -63,7 +63,6 @@ pub struct Builtin {
 pub struct Parameter {
     pub name: &'static str,
     pub optional: bool,
-    pub variadic: bool,
 }
 
 impl Builtin {
@@ -143,7 +142,6 @@ impl Builtin {
         list.split(at_top_comma).map(str::trim).filter(|text| !text.is_empty()).map(|text| Parameter {
             name: text.trim_start_matches('[').split(['=', ']', '.']).next().unwrap_or(text),
             optional: text.starts_with('['),
-            variadic: text.contains("..."),
         })
     }
 }

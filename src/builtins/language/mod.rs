@@ -13,6 +13,8 @@ mod session;
 mod sliding;
 mod testing;
 
+pub use session::signature;
+
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[

@@ -31,6 +31,11 @@ builtins! {
     "objByName(name, [sharedVar])", Volatile, obj_by_name;
     /// How a function is called.
     "syntax(X)", General, |call| Ok(signature(&call.function(0)?).into());
+    /// Prints how a function is called and what it does. Given other text, it lists the functions that mention it.
+    "help([X])", Effect, |call| {
+        let text = help(call)?;
+        call.host.print(&text).map(|()| Value::Nothing)
+    };
     /// Runs a script file. Unless `clean` is false, the session's variables are removed first.
     "run(scriptFile, [newSession=false], [clean=true])", Effect, run;
     /// Runs a script given as text among the session's variables, and gives its last value.
@@ -167,12 +172,39 @@ fn objs(call: &mut Call) -> Result<Value> {
     listing(columns, &rows)
 }
 
-fn signature(function: &Function) -> String {
+pub fn signature(function: &Function) -> String {
     if let Function::Builtin(builtin) = function {
         return builtin.signature.to_owned();
     }
     let shown = |(name, required): (&str, bool)| if required { name.to_owned() } else { format!("[{name}]") };
     format!("{}({})", function.name(), function.parameters().into_iter().map(shown).collect::<Vec<_>>().join(", "))
+}
+
+fn help(call: &Call) -> Result<String> {
+    let function = match call.arg(0) {
+        Value::Nothing => return Ok("help(mavg) explains a function, and help(\"average\") searches for one.".into()),
+        Value::Function(function) => function.clone(),
+        topic => {
+            let topic = topic.as_str().ok_or_else(|| call.wrong(0, "a function or a string"))?;
+            let Some(function) = call.host.function(topic) else { return search(topic) };
+            function
+        }
+    };
+    let mut text = signature(&function);
+    if let Function::Builtin(builtin) = function {
+        text.extend(builtin.doc.lines().flat_map(|line| ["\n ", line]));
+        text.extend(builtin.names().skip(1).map(|alias| format!("\n  Also called {alias}.")));
+    }
+    Ok(text)
+}
+
+fn search(topic: &str) -> Result<String> {
+    let mentions = |text: &str| text.to_lowercase().contains(&topic.to_lowercase());
+    let found = crate::builtins::all().filter(|builtin| builtin.names().any(mentions) || mentions(builtin.doc));
+    match &found.map(|builtin| builtin.signature).collect::<Vec<_>>()[..] {
+        [] => bail!("no function mentions '{topic}'"),
+        signatures => Ok(signatures.join("\n")),
+    }
 }
 
 fn defs(call: &mut Call) -> Result<Value> {
