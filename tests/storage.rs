@@ -118,6 +118,18 @@ fn stream_survives_kills() -> Outcome {
     survives_kills("enableTableShareAndPersistence(streamTable(1:0, `id`part, [INT, INT]), `t, asynWrite=false)", "")
 }
 
+fn idle_asynchronous_stream_reaches_the_disk() -> Outcome {
+    let (home, open) = (Home::new()?, "enableTableShareAndPersistence(streamTable(1:0, [`id], [INT]), `t)");
+    let _writer = home.start(&format!("{open}; insert into t values (7); print 'ready'; sleep(60000)"), 1)?;
+    let log = home.path("streams/t/00000000000000000000.log");
+    let is_written = |_| {
+        std::thread::sleep(Duration::from_millis(20));
+        log.metadata().is_ok_and(|file| file.len() > 8)
+    };
+    assert!((0..1500).any(is_written));
+    Ok(())
+}
+
 /// Rows written between a snapshot and a kill are written again, so the output table drops repeated keys.
 fn engine_survives_kills() -> Outcome {
     let feed = |end: u64| {
@@ -240,6 +252,7 @@ pub fn trials() -> Vec<Trial> {
     named![
         table_survives_kills,
         stream_survives_kills,
+        idle_asynchronous_stream_reaches_the_disk,
         engine_survives_kills,
         second_writer_is_refused,
         small_appends_leave_one_file_a_partition,

@@ -140,6 +140,11 @@ impl StreamTable {
         self.log.lock().end()
     }
 
+    /// The offset of the oldest row in memory.
+    pub fn first_in_memory(&self) -> u64 {
+        self.log.lock().first
+    }
+
     /// The offset of the oldest row in memory or on disk.
     pub fn start(&self) -> u64 {
         let log = self.log.lock();

@@ -14,7 +14,7 @@ builtins! {
     /// Whether a database exists.
     "existsDatabase(dbUrl)", Volatile, |call| Ok(database::exists(call.host, &call.string(0)?).into());
     /// Deletes a database and its tables.
-    "dropDatabase(dbDir)", Effect, |call| handle(call, 0)?.destroy().map(|()| Value::Nothing);
+    "dropDatabase(dbDir)", Effect, |call| handle(call, 0)?.destroy().map(|()| Value::Nothing), aliases = "dropDB";
     /// The path of every `dfs://` database.
     "getDFSDatabases()", Volatile, |call| Value::strings(database::urls(call.host)?), aliases = "getClusterDFSDatabases";
     /// The path of every table in a `dfs://` database.

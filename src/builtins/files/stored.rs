@@ -16,6 +16,11 @@ builtins! {
     /// A handle on a database table. From a database in a folder, a table that is not partitioned, or one with
     /// `partitions` or `memoryMode`, is copied into memory.
     "loadTable(database, tableName, [partitions], [memoryMode=false])", Volatile, load;
+    /// Runs a query on a database table, and gives its rows as a table in memory.
+    "loadTableBySQL(sql)", Volatile, |call| match call.arg(0).clone() {
+        Value::Code(query) if matches!(query.kind, ExprKind::Query(_)) => call.host.evaluate(&query),
+        _ => Err(call.wrong(0, "SQL metacode")),
+    };
     /// Saves a table, not partitioned, to a database in a folder. `compression` has no effect.
     "saveTable(dbHandle, table, [tableName], [append=false], [compression=false])", Effect, save;
     /// Whether a database has a table.
@@ -136,6 +141,12 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
         ("TSDB", false) => definition.keep = keep,
         ("PKEY", false) if definition.partition_columns.iter().all(is_key) => definition.keep = Keep::Last,
         ("PKEY", _) => bail!("a table of the PKEY engine needs a primaryKey that includes its partition columns"),
+        (_, true)
+            if settings.url.is_empty()
+                && let Ok(keys @ [_, ..]) = call.table(at("table")).map(|table| table.keys()).as_deref() =>
+        {
+            (definition.sort_columns, definition.keep) = (schema.project(keys).names().to_vec(), Keep::Last);
+        }
         (_, true) if keep == Keep::All => {}
         _ => {
             call.host.warn("sortColumns and keepDuplicates have no effect unless the database has engine=\"TSDB\"");
@@ -152,7 +163,7 @@ fn load(call: &mut Call) -> Result<Value> {
         bail!("partitions and memoryMode are for a database in a folder: query a dfs:// table with select");
     }
     if let Some(values) = call.optional(2, Call::column)? {
-        let [level] = &table.site.scheme()[..] else { return Err(call.unsupported(2).unwrap_err()) };
+        let [level] = &table.site.scheme()[..] else { bail!("partitions needs a scheme of one level") };
         let wanted: Vec<_> = level.place(&values)?.scalars().map(|place| vec![database::Atom::of(&place)]).collect();
         let mut rows = table.schema();
         for (_, part) in table.partition_keys()?.iter().zip(table.parts()?).filter(|(key, _)| wanted.contains(key)) {

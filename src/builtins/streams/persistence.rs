@@ -25,6 +25,8 @@ builtins! {
     };
     /// Makes a stream table forget its oldest delivered rows, by number or by time.
     "enableTableCachePurge(table, [cacheSize], [cachePurgeTimeColumn], [cachePurgeInterval], [cacheRetentionTime])", Effect, |call| bound_memory(call).map(|()| Value::Nothing);
+    /// The offset of the oldest row that a stream table has in memory.
+    "getStreamTableCacheOffset(streamTable)", Volatile, |call| Ok((stream_table(call, 0)?.first_in_memory() as i64).into());
     /// Stops writing a stream table to disk. What is there stays.
     "disableTablePersistence(table)", Effect, |call| stream_table(call, 0)?.stop_persisting().map(|_| Value::Nothing);
     /// Stops writing a stream table to disk, and deletes what is there.
