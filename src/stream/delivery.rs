@@ -103,7 +103,7 @@ impl Delivery {
                     continue;
                 }
                 GENERATION.set(generation);
-                subscription.deliver();
+                subscription.deliver(self);
                 GENERATION.set(0);
                 host.poll()?;
                 if self.lags() {

@@ -42,8 +42,7 @@ impl Streams {
 
 /// Ends a run: waits for jobs, delivers the rows that subscriptions still hold back, and lets go of everything.
 pub fn finish(host: &mut dyn Host) -> Result<()> {
-    let streams = Streams::of(host);
-    let settled = jobs::wait_for_all(host).and_then(|()| streams.delivery.deliver_held_back(&streams, host));
+    let settled = Streams::settle(host);
     stop(host);
     settled.and(save(host))
 }

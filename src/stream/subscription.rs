@@ -139,8 +139,9 @@ impl Subscription {
         }
     }
 
-    /// Takes the undelivered rows, with the offset after them and whether more are waiting on disk.
-    fn take_message(&self) -> Result<Option<(Frame, u64, bool)>> {
+    /// Takes the undelivered rows, with the offset after them and whether more are waiting. `portion` says
+    /// how many of them to take.
+    fn take_message(&self, portion: impl FnOnce(usize) -> usize) -> Result<Option<(Frame, u64, bool)>> {
         let offset = {
             let mut progress = self.progress.lock();
             (progress.queued, progress.deadline) = (false, None);
@@ -150,6 +151,8 @@ impl Subscription {
             progress.offset
         };
         let (rows, has_more) = self.table.rows_from(offset)?;
+        let kept = portion(rows.rows());
+        let (rows, has_more) = if kept < rows.rows() { (rows.slice(0..kept), true) } else { (rows, has_more) };
         let end = offset + rows.rows() as u64;
         let mut progress = self.progress.lock();
         progress.offset = end;
@@ -158,13 +161,14 @@ impl Subscription {
     }
 
     /// A handler's error is not the publisher's: it is reported, and the subscription goes on.
-    pub(super) fn deliver(self: &Arc<Self>) {
+    pub(super) fn deliver(self: &Arc<Self>, delivery: &Delivery) {
         let session = &mut **self.session.lock();
-        let (rows, handled) = match self.take_message() {
+        let portion = |rows| if self.options.batch_size == 0 { delivery.portion(rows) } else { rows };
+        let (rows, handled) = match self.take_message(portion) {
             Ok(None) => return,
             Ok(Some((rows, end, has_more))) => {
                 if has_more {
-                    self.make_ready(&Streams::of(session).delivery);
+                    self.make_ready(delivery);
                 }
                 (rows.rows(), self.handle(session, rows, end).and_then(|()| self.save_offset(end)))
             }
@@ -188,7 +192,7 @@ impl Subscription {
 
     /// Fails the undelivered rows without calling the handler.
     pub(super) fn skip(&self, host: &mut dyn Host, error: Error) {
-        let rows = self.take_message().ok().flatten().map_or(0, |(rows, ..)| rows.rows());
+        let rows = self.take_message(|rows| rows).ok().flatten().map_or(0, |(rows, ..)| rows.rows());
         self.fail(host, rows, error);
     }
 
