@@ -7,10 +7,13 @@ mod command_line;
 mod golden;
 mod imports;
 mod limits;
+#[cfg(unix)]
+mod prompt;
 mod robustness;
 mod shared;
 mod storage;
 mod storage_text;
+mod tools;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -21,7 +24,10 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     command_line::trials,
     golden::trials,
     limits::trials,
+    #[cfg(unix)]
+    prompt::trials,
     robustness::trials,
+    tools::trials,
     storage::trials,
     storage_text::trials,
 ];

@@ -10,7 +10,10 @@ use rustyline::completion::Completer;
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::{Hint, Hinter};
 use rustyline::validate::Validator;
+use terminal_size::{Width, terminal_size};
+use unicode_width::UnicodeWidthStr;
 
+use super::repl::PROMPT;
 use crate::builtins;
 use crate::value::{Function, Host, Value};
 
@@ -122,7 +125,7 @@ impl Completer for Assistant {
     type Candidate = String;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
-        // A tab that indents a pasted line stays a tab.
+        // A tab that indents a pasted line completes nothing.
         if line[..cursor].trim().is_empty() {
             return Ok((cursor, vec!["    ".into()]));
         }
@@ -152,7 +155,9 @@ impl Hinter for Assistant {
 
     /// The signature of the open call, from the parameter at hand.
     fn hint(&self, line: &str, cursor: usize, _: &Context) -> Option<Signature> {
-        const LONGEST: usize = 70;
+        const CUT_SHORT: &str = ", ...)";
+        let width = terminal_size().map_or(80, |(Width(width), _)| usize::from(width).max(1));
+        let room = width - (line.width() + PROMPT.len()) % width;
         let typed = format!("{}{line}", self.earlier);
         let (function, call) = self.open_call(&typed).filter(|_| cursor == line.len())?;
         let signature = builtins::signature(function);
@@ -161,8 +166,10 @@ impl Hinter for Assistant {
         let passed = (call.commas + usize::from(call.is_method)).min(parameters.len() - 1);
         let mut hint =
             format!("  {}({}{}", call.name, if passed > 0 { "..., " } else { "" }, parameters[passed..].join(", "));
-        if let Some((cut, _)) = hint.char_indices().nth(LONGEST) {
-            hint.replace_range(hint[..cut].rfind(", ").unwrap_or(cut).., ", ...)");
+        // A hint that wrapped would push the screen up.
+        if hint.width() >= room {
+            let cut = hint.floor_char_boundary(room.checked_sub(CUT_SHORT.len())?);
+            hint.replace_range(hint[..cut].rfind(", ")?.., CUT_SHORT);
         }
         Some(Signature(hint))
     }

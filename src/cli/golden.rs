@@ -24,9 +24,9 @@ pub fn confined_transcript(script: &[u8], folder: &Path, patience: Duration) -> 
     shown.text
 }
 
-/// The files under a folder that `vaquita test` would run, in order.
+/// The files under a folder that `vaquita test --bless` would run, in order.
 pub fn find(folder: &Path) -> Vec<PathBuf> {
-    super::testing::find(folder)
+    super::testing::find(folder, true)
 }
 
 /// Tests a script or a Markdown page as `vaquita test` does, or with `bless`, rewrites the expected output.

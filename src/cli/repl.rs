@@ -17,7 +17,7 @@ use super::{settle, terminal};
 use crate::eval::{Echo, Session};
 use crate::syntax;
 
-const PROMPT: &str = "> ";
+pub const PROMPT: &str = "> ";
 const MORE: &str = ". ";
 const HISTORY_LINES: usize = 10_000;
 const SHORT_STATEMENT: usize = 16 << 10;
@@ -49,6 +49,9 @@ pub fn run(session: &mut Session, echo: Echo) {
         }
         match wait(session, &lines, &mut pending) {
             Input::Line(line) if pending.text.is_empty() && matches!(line.trim_ascii(), b"quit" | b"exit") => break,
+            Input::Line(line) if interactive && pending.text.is_empty() && line.trim_ascii() == b"help" => {
+                pending.add(session, b"help()")
+            }
             Input::Line(line) => pending.add(session, &line),
             Input::Cancel => pending.text.clear(),
             Input::End => break,

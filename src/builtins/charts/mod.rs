@@ -136,13 +136,25 @@ impl Scale {
         }
     }
 
+    /// A scale that holds this one, and whose quarters are round numbers.
+    fn with_round_ticks(self) -> Scale {
+        let unit = 10_f64.powf((self.high / 4.0 - self.low / 4.0).log10().floor());
+        let scales = [1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 15.0].map(|units| {
+            let first = (self.low / (units * unit)).floor();
+            Scale { low: first * units * unit, high: (first + 4.0) * units * unit }
+        });
+        scales.into_iter().find(|scale| scale.high >= self.high && (scale.high - scale.low).is_finite()).unwrap_or(self)
+    }
+
     /// Halves keep the widest range from overflowing.
     fn fraction(self, value: f64) -> f64 {
         ((value / 2.0 - self.low / 2.0) / (self.high / 2.0 - self.low / 2.0).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0)
     }
 
     fn at(self, fraction: f64) -> f64 {
-        self.low * (1.0 - fraction) + self.high * fraction
+        let value = self.low * (1.0 - fraction) + self.high * fraction;
+        // What rounding leaves of a zero.
+        if value.abs() < self.high.abs() * 1e-12 { 0.0 } else { value }
     }
 }
 

@@ -23,11 +23,15 @@ pub fn draw(chart: &Chart) -> String {
     svg += &text((-height / 2.0, 20.0), "middle", up, " transform=\"rotate(-90)\"");
     for (position, (first, series, scale)) in chart.panels().enumerate() {
         svg += &format!("<g transform=\"translate({LEFT} {})\">\n", TOP + PANEL_HEIGHT * position as f64);
+        let scale = scale.with_round_ticks();
         svg += &axes(chart, scale);
         for (at, each) in series.iter().enumerate() {
             let colour = COLOURS[(first + at) % COLOURS.len()];
             svg += &format!("<g fill=\"{colour}\">\n");
-            svg += &text((WIDTH * at as f64 / series.len().max(5) as f64, -12.0), "start", &each.name, "");
+            if chart.series.len() > 1 {
+                let across = WIDTH * at as f64 / series.len().max(5) as f64;
+                svg += &text((across, -12.0), "start", &format!("■ {}", each.name), "");
+            }
             svg += &match chart.kind {
                 Kind::Line | Kind::Scatter => points(chart, each, scale, colour),
                 Kind::Bar | Kind::Column => bars(chart, each, scale, at, series.len()),

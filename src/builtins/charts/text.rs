@@ -17,7 +17,11 @@ pub fn draw(chart: &Chart) -> String {
     let mut lines = vec![title.clone(), up.clone()];
     for (_, series, scale) in chart.panels() {
         let is_bars = matches!(chart.kind, Kind::Bar | Kind::Column);
-        lines.extend(if is_bars { bars(chart, series, scale) } else { points(chart, series, scale) });
+        lines.extend(if is_bars {
+            bars(chart, series, scale)
+        } else {
+            points(chart, series, scale.with_round_ticks())
+        });
         let key = |(at, each): (usize, &Series)| match is_bars {
             true => format!("{} {}", FILLS[at % FILLS.len()], each.name),
             false if series.len() == 1 => format!("⠒ {}", each.name),

@@ -192,7 +192,13 @@ fn help(call: &Call) -> Result<String> {
     };
     let mut text = signature(&function);
     if let Function::Builtin(builtin) = function {
-        text.extend(builtin.doc.lines().flat_map(|line| ["\n ", line]));
+        const WIDTH: usize = 78;
+        let mut column = WIDTH;
+        for word in builtin.doc.split_whitespace() {
+            let (gap, start) = if column + word.len() >= WIDTH { ("\n  ", 2) } else { (" ", column + 1) };
+            text.extend([gap, word]);
+            column = start + word.len();
+        }
         text.extend(builtin.names().skip(1).map(|alias| format!("\n  Also called {alias}.")));
     }
     Ok(text)

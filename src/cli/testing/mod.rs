@@ -48,18 +48,22 @@ fn parse_seconds(text: &str) -> Result<Duration, String> {
     seconds.filter(|seconds| !seconds.is_zero()).ok_or_else(|| "expected a positive number of seconds".into())
 }
 
-/// The tests under a folder. Modules and the files that tests include are not tests.
-pub fn find(folder: &Path) -> Vec<PathBuf> {
-    let text = |file: &Path| std::fs::read(file).unwrap_or_default();
-    let is_module = |file| text(file).split(|&byte| byte == b'\n').any(|line| line.starts_with(b"module "));
-    let files = files_under(folder, &["modules", "setup"]);
-    let tests = files.iter().filter(|file| match file.extension().and_then(|ending| ending.to_str()) {
-        Some("md") => true,
-        Some("dos") => file.with_extension("out").exists() || !is_module(file),
-        Some("txt") => !TestFile::new("", &text(file)).cases.is_empty(),
-        _ => false,
-    });
-    tests.cloned().collect()
+/// The tests under a folder. A script with nothing to judge it by is left alone, unless it is about to be blessed.
+pub fn find(folder: &Path, bless: bool) -> Vec<PathBuf> {
+    let is_test = |file: &PathBuf| {
+        let bytes = || std::fs::read(file).unwrap_or_default();
+        let has_cases = || !TestFile::new("", &bytes()).cases.is_empty();
+        let has_statement =
+            |word| String::from_utf8_lossy(&bytes()).lines().any(|line| line.trim_start().starts_with(word));
+        match file.extension().and_then(|ending| ending.to_str()) {
+            Some("md") => true,
+            Some("dos") if file.with_extension("out").exists() || has_cases() => true,
+            Some("dos") => !has_statement("module ") && (bless || has_statement("assert")),
+            Some("txt") => has_cases(),
+            _ => false,
+        }
+    };
+    files_under(folder, &["modules", "setup"]).into_iter().filter(is_test).collect()
 }
 
 impl Test {
@@ -72,8 +76,11 @@ impl Test {
 
     fn report(&self, options: &Options) -> Result<bool> {
         let console = Terminal::default();
-        let files: Vec<PathBuf> =
-            self.paths.iter().flat_map(|path| if path.is_dir() { find(path) } else { vec![path.clone()] }).collect();
+        let files: Vec<PathBuf> = self
+            .paths
+            .iter()
+            .flat_map(|path| if path.is_dir() { find(path, self.bless) } else { vec![path.clone()] })
+            .collect();
         let sandbox = Sandbox { modules: options.modules.clone(), limit: Some(self.timeout), shuffle: options.shuffle };
         let runner = Runner { sandbox, bless: self.bless, filter: self.filter.clone().unwrap_or_default() };
         let (mut results, mut passed, mut failed) = (Vec::new(), 0, 0);

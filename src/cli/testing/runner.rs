@@ -67,11 +67,16 @@ impl Runner {
         case.contains(&self.filter) || file.to_string_lossy().contains(&self.filter)
     }
 
-    /// All that a case showed, if it ran into an error or out of time.
+    /// The end of what a case showed, if it ran into an error or out of time.
     pub(super) fn failure(&self, shown: &Shown) -> Option<String> {
+        const LAST_LINES: usize = 200;
+        let text = match shown.text.rmatch_indices('\n').nth(LAST_LINES) {
+            Some((cut, _)) => format!("...{}", &shown.text[cut..]),
+            None => shown.text.clone(),
+        };
         match self.sandbox.limit.filter(|_| shown.timed_out) {
-            Some(limit) => Some(format!("{}timed out after {limit:?}; --timeout sets the limit", shown.text)),
-            None => shown.has_error.then(|| shown.text.clone()),
+            Some(limit) => Some(format!("{text}timed out after {limit:?}; --timeout sets the limit")),
+            None => shown.has_error.then_some(text),
         }
     }
 
