@@ -146,6 +146,7 @@ fn fire(host: &mut dyn Host, event: Event) {
 
 /// Sleeps until a time in UTC nanoseconds, while timers and jobs go on.
 pub fn sleep_until(host: &mut dyn Host, deadline: i64) -> Result<()> {
+    Streams::catch_up(host)?;
     let world = host.world().clone();
     if world.clock.is_virtual() {
         // A handler holds up all other delivery while it sleeps, as it would on a server with one worker.
@@ -162,7 +163,7 @@ pub fn sleep_until(host: &mut dyn Host, deadline: i64) -> Result<()> {
             left @ 1.. if !world.clock.is_virtual() => {
                 thread::sleep(Duration::from_nanos(left.min(SLICE_NANOS) as u64))
             }
-            _ => return Ok(()),
+            _ => return Streams::catch_up(host),
         }
     }
 }

@@ -210,11 +210,17 @@ impl Printed {
     }
 }
 
+/// Pages write a space where a timestamp has its `T`.
+fn without_time_mark(word: &str) -> &str {
+    word.strip_prefix('T').filter(|hour| hour.len() == 2 && hour.parse::<u8>().is_ok()).unwrap_or(word)
+}
+
 /// Spacing, quotes and rules make no difference, and a printed fraction may be rounded.
 fn reads_the_same(printed: &str, actual: &str) -> bool {
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"->|-?[\w.]+(?:[-+]\d+)?|[^\s"'|-]"#).expect("the pattern is valid"));
-    let words = |text| WORD.find_iter(text).map(|word| word.as_str()).collect::<Vec<_>>();
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"->|\d{4}\.\d\d\.\d\d|-?[\w.]+(?:[-+]\d+)?|[^\s"'|-]"#).expect("the pattern is valid")
+    });
+    let words = |text| WORD.find_iter(text).map(|word| without_time_mark(word.as_str())).collect::<Vec<_>>();
     let same = |(printed, actual): (&&str, &&str)| match (printed.parse::<f64>(), actual.parse::<f64>()) {
         _ if printed == actual => true,
         (Ok(a), Ok(b)) if printed.contains(['e', 'E']) => (a - b).abs() <= a.abs() * 1e-6,
