@@ -21,7 +21,7 @@ pub fn divide_rounding(value: i128, divisor: i128) -> i128 {
 /// `digits / 10^from` as digits at scale `to`, rounded. `None` on overflow.
 pub fn rescale(digits: i128, from: i32, to: i32) -> Option<i128> {
     match u8::try_from(from.abs_diff(to)) {
-Ok(0) => Some(digits),
+        Ok(0) => Some(digits),
         Ok(shift @ 0..=38) if to >= from => digits.checked_mul(pow10(shift)),
         Ok(shift @ 0..=38) => Some(divide_rounding(digits, pow10(shift))),
         _ => (to < from || digits == 0).then_some(0),

@@ -22,6 +22,7 @@ pub use aggregate::{Segments, aggregate, per_segment, stack};
 pub use bind::{Binder, Item, Scope, metric_list};
 pub use data_source::DataSource;
 pub use formula::{Formula, Input, spread};
+pub use modify::MatchedRows;
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;
 pub use partitioned::{data_sources, restricted_source};

@@ -72,7 +72,7 @@ impl Target {
     }
 
     /// Applies a change to some rows of `before`. Rows appended since the table was read stay as they are.
-    fn edit(mut self, touched: &[u32], change: &mut Change) -> Result<Value> {
+    fn edit(mut self, host: &dyn Host, touched: &[u32], change: &mut Change) -> Result<Value> {
         if let Some(partitioned) = self.table.partitioned() {
             let part_of = |row: &u32| self.parts.partition_point(|(_, rows)| rows.end <= *row as usize) as u32;
             let members = Members::new(&touched.iter().map(part_of).collect::<Vec<_>>(), self.parts.len());
@@ -85,7 +85,7 @@ impl Target {
                 change(&mut frame, &rows, Some(members.of(index)))?;
                 changes.push((part.clone(), frame));
             }
-            return partitioned.replace(changes).map(|()| Value::Nothing);
+            return partitioned.replace(changes).map(|()| MatchedRows::note(host, touched.len()));
         }
         let (rows, width) = (self.before.rows(), self.before.width());
         // Dropping the views lets the change overwrite columns in place.
@@ -96,7 +96,23 @@ impl Target {
             }
             change(frame, touched, None)
         })?;
-        Ok(Value::Nothing)
+        Ok(MatchedRows::note(host, touched.len()))
+    }
+}
+
+/// How many rows each session's last `insert`, `update` or `delete` matched. A session keeps to one thread.
+#[derive(Default)]
+pub struct MatchedRows(parking_lot::Mutex<ahash::AHashMap<std::thread::ThreadId, usize>>);
+
+impl MatchedRows {
+    pub fn last(host: &dyn Host) -> usize {
+        host.world().service::<MatchedRows>().0.lock().get(&std::thread::current().id()).copied().unwrap_or(0)
+    }
+
+    /// Gives the value of the statement, which is nothing.
+    fn note(host: &dyn Host, rows: usize) -> Value {
+        host.world().service::<MatchedRows>().0.lock().insert(std::thread::current().id(), rows);
+        Value::Nothing
     }
 }
 
@@ -154,7 +170,7 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
     }
     let numbers = crate::column::gather(&numbers, &matched, NO_ROW);
     drop(contexts);
-    target.edit(&numbers, &mut |frame, rows, chosen| {
+    target.edit(host, &numbers, &mut |frame, rows, chosen| {
         let own = |values: &Column| chosen.map_or_else(|| values.clone(), |chosen| values.take(chosen));
         let mut added = Vec::new();
         for (name, values) in changes.iter().filter(|(name, _)| frame.position(name).is_none()) {
@@ -175,7 +191,7 @@ pub fn delete(
     let target = Target::open(host, scope, from, &|_, names| name.is_none_or(|name| names.contains(name)), filters)?;
     let mut numbers = Target::row_numbers(&target.rows)?;
     numbers.retain(|&row| row != NO_ROW);
-    target.edit(&numbers, &mut |frame, rows, _| {
+    target.edit(host, &numbers, &mut |frame, rows, _| {
         let mut doomed = vec![false; frame.rows()];
         rows.iter().for_each(|&row| doomed[row as usize] = true);
         let kept: Vec<u32> = (0..frame.rows() as u32).filter(|&row| !doomed[row as usize]).collect();
@@ -191,7 +207,7 @@ pub fn insert(host: &mut dyn Host, scope: &Scope, table: &Expr, names: &[Name], 
     };
     if let ([], [row]) = (names, rows) {
         let values = values_of(host, row)?;
-        return table.insert(host, &values).map(|_| Value::Nothing);
+        return table.insert(host, &values).map(|added| MatchedRows::note(host, added));
     }
     let schema = table.schema();
     let given = match names {
@@ -207,8 +223,8 @@ pub fn insert(host: &mut dyn Host, scope: &Scope, table: &Expr, names: &[Name], 
     let column = |(name, own): (&str, &Column)| {
         all.column(name).cloned().or_else(|_| Column::nulls(own.column_type(), all.rows()))
     };
-    table.append(host, schema.iter().map(column).collect::<Result<_, _>>()?)?;
-    Ok(Value::Nothing)
+    let added = table.append(host, schema.iter().map(column).collect::<Result<_, _>>()?)?;
+    Ok(MatchedRows::note(host, added))
 }
 
 /// Writes each of `rows` over the first row with its key, or adds it. Gives the numbers added and updated.

@@ -1,7 +1,7 @@
 //! Stacking tables, and stacking a table's columns.
 
-use crate::column::{Column, Frame, bail};
-use crate::value::{Call, Result, Value, builtins};
+use crate::column::{Column, Frame, Type, bail};
+use crate::value::{Call, Result, Value, builtins, lift};
 
 builtins! {
     /// Stacks two tables, or a tuple of them, by column position or with `byColName` by name. With a tuple and a table,
@@ -10,6 +10,28 @@ builtins! {
     /// Stacks the columns `valueColNames` into one called `value`, beside the key columns and a `valueType` that has
     /// each value's column name, or what `func` makes of those names.
     "unpivot(obj, keyColNames, valueColNames, [func])", Volatile, unpivot;
+    /// A row for each element of a table's array vectors or columnar tuples, with its other columns repeated.
+    "ungroup(X)", Volatile, ungroup;
+}
+
+fn ungroup(call: &mut Call) -> Result<Value> {
+    let rows = call.table(0)?.read()?;
+    let flatten = |column: &Column| {
+        let is_nested = rows.rows() > 0 && (column.is_array() || column.ty() == Type::Any);
+        let cells = || (0..column.len()).map(|row| Value::cell(column, row)).collect::<Vec<_>>();
+        is_nested.then(|| lift::as_arrays(&cells())).transpose()
+    };
+    let flat = rows.columns().iter().map(flatten).collect::<Result<Vec<_>>>()?;
+    let Some((ends, _)) = flat.iter().flatten().next() else { return Ok(rows.into()) };
+    if flat.iter().flatten().any(|(other, _)| other != ends) {
+        bail!("each row must have the same number of elements in every nested column");
+    }
+    let mut sources = Vec::new();
+    ends.iter().zip(0..).for_each(|(&end, row)| sources.resize(end as usize, row));
+    let column = |(column, flat): (&Column, &Option<(Vec<u32>, Column)>)| {
+        flat.as_ref().map_or_else(|| column.take(&sources), |(_, values)| values.clone())
+    };
+    Ok(Frame::new(rows.names().to_vec(), rows.columns().iter().zip(&flat).map(column).collect())?.into())
 }
 
 fn union_all(call: &mut Call) -> Result<Value> {

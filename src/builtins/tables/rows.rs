@@ -22,6 +22,8 @@ builtins! {
     "tableUpsert(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| {
         upsert(call).map(|(added, updated)| Value::Pair(Column::from(vec![added as i64, updated as i64]).into()))
     };
+    /// How many rows the session's last `insert into` added, or its last `update` or `delete` matched.
+    "matchedRowCount()", Volatile, |call| Ok(crate::sql::MatchedRows::last(call.host).into());
     /// Sets columns to values or metacode, in the rows where `filter` holds. A new name adds a column.
     "update!(table, colNames, newValues, [filter])", Effect, update;
     /// Sorts a table in place by columns or metacode. A direction of false or 0 is descending.

@@ -34,6 +34,8 @@ pub struct Counts {
 struct Running {
     /// `None` once it is dropped.
     engine: Option<Box<dyn Engine>>,
+    /// What a dropped engine last held as a table, which a script's variable can still read.
+    last_contents: Option<Frame>,
     counts: Counts,
     /// The earliest deadline that the scheduler has.
     scheduled: Option<i64>,
@@ -66,7 +68,8 @@ pub fn register(arguments: &mut Arguments, definition: Definition) -> Result<Val
         return Err(taken().into());
     }
     let snapshots = Snapshots::new(arguments, &name, kind, &inputs)?;
-    let running = Running { engine: Some(engine), counts: Counts::default(), scheduled: None, snapshots };
+    let running =
+        Running { engine: Some(engine), last_contents: None, counts: Counts::default(), scheduled: None, snapshots };
     let handle = Arc::new(Handle {
         name: name.clone(),
         kind,
@@ -111,7 +114,9 @@ impl Handle {
     /// Frees the engine's rows. Anything sent to it afterwards is an error.
     pub fn close(&self) {
         if let Ok(mut running) = self.running.lock().try_borrow_mut() {
-            running.engine = None;
+            if let Some(engine) = running.engine.take() {
+                running.last_contents = engine.contents();
+            }
         }
     }
 
@@ -150,7 +155,7 @@ impl Handle {
         work: impl FnOnce(&mut dyn Engine, &mut Step, Option<&mut Snapshots>) -> Result<T>,
     ) -> Result<T> {
         self.streams.delivery.after(host, |host| {
-            self.with_running(|Running { engine, counts, scheduled, snapshots }| {
+            self.with_running(|Running { engine, counts, scheduled, snapshots, .. }| {
                 let engine = self.alive(engine)?;
                 let mut step = Step {
                     host,
@@ -273,7 +278,10 @@ impl Store for Feed {
     }
 
     fn read(&self) -> Result<Frame> {
-        Ok(self.handle.inspect(|engine, _| Ok(engine.contents())).ok().flatten().unwrap_or_else(|| self.schema()))
+        let contents = self.handle.with_running(|Running { engine, last_contents, .. }| {
+            Ok(engine.as_mut().map_or_else(|| last_contents.clone(), |engine| engine.contents()))
+        });
+        Ok(contents.ok().flatten().unwrap_or_else(|| self.schema()))
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
