@@ -130,8 +130,11 @@ impl<'s> Lowerer<'s> {
         }
         let outer_mode = self.scopes[inner].outer_mode;
         let outer_slot = self.find_in(inner, name);
-        let may_be_column =
-            outer_mode.sql && !matches!(self.function(name), Ok(Some(_))) && literal::constant(name).is_none();
+        // In a query of the lambda's own, a free name is a column of that query.
+        let may_be_column = outer_mode.sql
+            && !self.mode.sql
+            && !matches!(self.function(name), Ok(Some(_)))
+            && literal::constant(name).is_none();
         if outer_slot.is_none() && !may_be_column {
             return None;
         }
