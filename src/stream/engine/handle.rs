@@ -113,10 +113,10 @@ impl Handle {
 
     /// Frees the engine's rows. Anything sent to it afterwards is an error.
     pub fn close(&self) {
-        if let Ok(mut running) = self.running.lock().try_borrow_mut() {
-            if let Some(engine) = running.engine.take() {
-                running.last_contents = engine.contents();
-            }
+        if let Ok(mut running) = self.running.lock().try_borrow_mut()
+            && let Some(engine) = running.engine.take()
+        {
+            running.last_contents = engine.contents();
         }
     }
 
