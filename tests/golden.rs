@@ -7,9 +7,9 @@ use vaquita::golden;
 
 pub fn trials() -> Vec<Trial> {
     let find = |folder| golden::find(Path::new(folder));
-    let examples = find("scripts").into_iter().filter(|script| script.with_extension("out").exists());
-    let trial =
-        |file: PathBuf| Trial::test(file.display().to_string(), move || Ok(golden::check(&file, crate::blessing())?));
+    // The folders within `scripts` hold tools, and the benchmark's scripts need its data.
+    let examples = find("scripts").into_iter().filter(|script| script.parent() == Some(Path::new("scripts")));
+    let trial = |file: PathBuf| Trial::test(file.display().to_string(), move || Ok(check(&file)?));
     find("tests/golden")
         .into_iter()
         .chain(examples)
@@ -17,4 +17,13 @@ pub fn trials() -> Vec<Trial> {
         .chain(["README.md".into()])
         .map(trial)
         .collect()
+}
+
+fn check(file: &Path) -> Result<(), String> {
+    // `vaquita test` would pass a script that has no expected output as long as it ran to its end.
+    let is_script = file.extension().is_some_and(|ending| ending == "dos");
+    if is_script && !crate::blessing() && !file.with_extension("out").exists() {
+        return Err("the script has no .out file; BLESS=1 writes one".into());
+    }
+    golden::check(file, crate::blessing())
 }

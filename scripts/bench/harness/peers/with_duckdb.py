@@ -1,0 +1,53 @@
+"""DuckDB: in-memory tables with ENUM symbols, results materialised as Arrow."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import duckdb
+
+from . import KEYS, SHAPE, Job, checksums
+
+KEY = ", ".join(KEYS)
+SAME_KEY = " and ".join(f"t.{name} = q.{name}" for name in KEYS)
+ASOF = f"""
+    select t.time, {", ".join(f"t.{name}" for name in KEYS)}, price, bid, ask, abs(price - (bid + ask) / 2) as spread
+    from trades t asof left join quotes q on {SAME_KEY} and t.time >= q.time
+"""
+BARS = f"""
+    select {KEY}, time_bucket(interval 1 minute, ticks.time) as time,
+           arg_min(price, ticks.time) as open, max(price) as high, min(price) as low,
+           arg_max(price, ticks.time) as close, sum(qty)::bigint as volume
+    from ticks group by all
+"""
+MOVING_AVERAGE = f"""
+    select time, {KEY}, case when row_number() over w >= 20 then avg(price) over w end as average
+    from ticks window w as (partition by {KEY} order by time rows 19 preceding)
+"""
+NOTIONAL = "select time, sym, price * qty as notional from ticks where qty >= 500 and price > 100"
+CSV_COLUMNS = {"time": "timestamp", **dict.fromkeys(KEYS, "varchar"), "price": "double", "qty": "integer"}
+CSV_LOAD = f"from read_csv('trades.csv', header = true, auto_detect = false, columns = {CSV_COLUMNS})"
+
+
+def query(sql: str, summarise: Callable[[Any], tuple[int, int]], *tables: str) -> Job:
+    db = duckdb.connect()
+    db.execute("set enable_progress_bar = false")
+    for key in KEYS:
+        values = f"enum (select distinct {key} from 'keys.parquet')" if SHAPE.encoded else "varchar"
+        db.execute(f"create type {key}_type as {values}")
+    casts = ", ".join(f"{key}::{key}_type as {key}" for key in KEYS)
+    for name in tables:
+        source = f"select * replace ({casts}) from '{name}.parquet'"
+        db.execute(f"create table {name} as {source}")
+    db.execute("set preserve_insertion_order = false")
+    return Job(lambda: db.execute(sql).to_arrow_table(), summarise)
+
+
+JOBS = {
+    "asof-bulk": partial(query, ASOF, checksums.asof, "trades", "quotes"),
+    "sql-aj": partial(query, ASOF, checksums.asof, "trades", "quotes"),
+    "sql-group": partial(query, BARS, checksums.bars, "ticks"),
+    "sql-context": partial(query, MOVING_AVERAGE, checksums.moving_average, "ticks"),
+    "sql-filter": partial(query, NOTIONAL, checksums.notional, "ticks"),
+    "csv-load": partial(query, CSV_LOAD, checksums.trades),
+}

@@ -1,0 +1,88 @@
+"""Run one page through the product and judge each check."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import compare
+import script
+from model import Check, Error, Step
+
+TIMEOUT_SECONDS = 120
+MEMORY = "4G"
+FILE_BLOCKS = 64 * 1024  # of 512 bytes: bounds runaway output
+_MARKER = re.compile(r"@@marker (\d+)\n")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Check
+    set_up: str  # what ran since the previous check
+    code: str
+    output: list[str]
+    cause: str | None  # None when the check passed
+
+
+def run_page(product: Path, steps: list[Step]) -> list[Outcome]:
+    outputs, ending = _execute(product, steps)
+    outcomes = []
+    set_up: list[str] = []
+    broken: dict[str, str] = {}  # name -> the error that kept it from being set
+    for index, step in enumerate(steps):
+        output = outputs.get(index)
+        error = ending if output is None else compare.error_line(output)
+        inherited = next((broken[name] for name in sorted(script.names(step.code)) if name in broken), None)
+        if step.check:
+            # An error that merely follows from failed set-up is not the documented one.
+            knock_on = isinstance(step.check.expected, Error) and inherited
+            passed = output is not None and not knock_on and compare.passes(step.check, output)
+            cause = None if passed else inherited or error or "wrong result"
+            outcomes.append(Outcome(step.check, "\n".join(set_up), step.code, output or [], cause))
+            set_up = []
+            continue
+        set_up.append(step.code)
+        for statement in script.statements(step.code):
+            for name in {*script.assigned(statement), *script.mutated(statement)}:
+                if error:
+                    broken[name] = inherited or error
+                elif name in script.assigned(statement):
+                    broken.pop(name, None)
+    return outcomes
+
+
+def _execute(product: Path, steps: list[Step]) -> tuple[dict[int, list[str]], str]:
+    """The output lines of each step that finished, and why the others did not."""
+    limits = f'ulimit -c 0; ulimit -f {FILE_BLOCKS}; exec "$0" "$@"'
+    # On the virtual clock, no result depends on the machine's load or on chance.
+    command = ["sh", "-c", limits, str(product), "--keep-going", "--clock=virtual", f"--max-memory={MEMORY}"]
+    for index, step in enumerate(steps):
+        command += [f"--eval={step.code}", f'--eval=print("@@marker {index}")']
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env={**os.environ, "VAQUITA_HOME": folder},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            ending = f"the process ended early, with status {process.wait(TIMEOUT_SECONDS)}"
+        except subprocess.TimeoutExpired:
+            ending = "timed out"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        log.seek(0)
+        parts = _MARKER.split(log.read().decode(errors="replace"))
+    outputs = {
+        int(index): text.removesuffix("\n").split("\n") if text else []
+        for text, index in zip(parts[:-1:2], parts[1::2], strict=True)
+    }
+    return outputs, ending
