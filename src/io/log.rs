@@ -85,9 +85,16 @@ impl Log {
 
     /// Opens a log for appending, cut back to the end that [`scan`] found.
     pub fn resume(path: &Path, len: u64) -> Result<Log> {
-        let file = File::options().append(true).open(path).map_err(failure("write", path))?;
-        file.set_len(len).map_err(failure("write", path))?;
-        Ok(Log { path: path.to_owned(), file, len, is_torn: false })
+        // Windows cannot shorten a file that is open only for appending.
+        let file = File::options().write(true).open(path).map_err(failure("write", path))?;
+        let mut log = Log { path: path.to_owned(), file, len, is_torn: false };
+        log.cut_back().map_err(failure("write", path))?;
+        Ok(log)
+    }
+
+    fn cut_back(&mut self) -> std::io::Result<()> {
+        self.file.set_len(self.len)?;
+        self.file.seek(SeekFrom::Start(self.len)).map(drop)
     }
 
     pub fn bytes(&self) -> u64 {
@@ -97,10 +104,10 @@ impl Log {
     /// On return the operating system has the record, and with `sync` so has the disk.
     pub fn append(&mut self, body: &[u8], sync: bool) -> Result<()> {
         let record = record(body);
-        let written = if self.is_torn { self.file.set_len(self.len) } else { Ok(()) }
+        let written = if self.is_torn { self.cut_back() } else { Ok(()) }
             .and_then(|()| self.file.write_all(&record))
             .and_then(|()| if sync { self.file.sync_data() } else { Ok(()) });
-        self.is_torn = written.is_err() && self.file.set_len(self.len).is_err();
+        self.is_torn = written.is_err() && self.cut_back().is_err();
         written.map(|()| self.len += record.len() as u64).map_err(failure("write", &self.path))
     }
 }

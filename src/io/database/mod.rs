@@ -241,10 +241,11 @@ impl Database {
         if !self.has_table(name) && !tables.contains_key(name) {
             bail!("there is no table '{name}' in the database {}", self.site.url);
         }
+        // This closes its log first, because Windows cannot move a folder that holds an open file.
+        tables.remove(name).inspect(|table| table.retire());
         if let (Some(from), Some(to)) = (self.table_folder(name), to) {
             fs::rename(&from, to).map_err(failure("move", &from))?;
         }
-        tables.remove(name).inspect(|table| table.retire());
         Ok(())
     }
 
