@@ -171,7 +171,7 @@ fn check(mode: Mode, disorder: bool) -> Result<(), Failed> {
         // A late left row meets only the right rows still held, so there the model needs all of them kept.
         let garbage_size = if disorder { 5000 } else { [1, 2, 7, 5000][seed as usize % 4] };
         let script = script(mode, garbage_size, &events);
-        let shown = vaquita::golden::transcript(&script);
+        let shown = vaquita::internal::golden::transcript(&script);
         let (found_sizes, found_pairs) = shown.lines().last().and_then(|line| line.split_once('|')).unwrap_or_default();
         if found_sizes != sizes || !found_pairs.split_whitespace().filter(|pair| *pair != "=").eq(&pairs) {
             return Err(

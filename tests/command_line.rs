@@ -72,6 +72,15 @@ pub fn trials() -> Vec<Trial> {
         ("bare_file", command(&["a.dos"]).with("a.dos", "1 + 1").shows("2\n")),
         ("missing_file", command(&["run", "a.dos"]).fails(1, &["a.dos"])),
         ("bad_usage", command(&["--clock", "sundial"]).fails(2, &["sundial"])),
+        ("test_has_its_own_home", command(&["test", "--home=h", "a.dos"]).fails(2, &["--home cannot be used"])),
+        ("check_runs_nothing", command(&["--explain", "check", "a.dos"]).fails(2, &["--explain cannot be used"])),
+        ("eval_or_a_command", command(&["-e", "1", "run", "a.dos"]).fails(2, &["--eval cannot be used"])),
+        (
+            "test_on_the_real_clock",
+            command(&["test", "-q", "--clock=real", "a.dos"])
+                .with("a.dos", "assert today() > 2024.01.02")
+                .shows("1 passed, 0 failed\n"),
+        ),
         ("submissions_share_variables", command(&["-e", "x = 4", "-e", "x * x"]).shows("16\n")),
         ("stops_at_an_error", command(&["-e", "nope", "-e", "1"]).fails(1, &["nope"])),
         ("keep_going", command(&["--keep-going", "-e", "nope", "-e", "1"]).shows("1\n").fails(1, &["nope"])),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use libtest_mimic::Trial;
-use vaquita::golden;
+use vaquita::internal::golden;
 
 pub fn trials() -> Vec<Trial> {
     let find = |folder| golden::find(Path::new(folder));

@@ -31,7 +31,7 @@ pub fn trials() -> Vec<Trial> {
     ];
     let trial = |(name, script, wanted): (&str, String, &'static str)| {
         Trial::test(format!("limits::{name}"), move || {
-            let shown = vaquita::golden::transcript(&script);
+            let shown = vaquita::internal::golden::transcript(&script);
             if shown.contains(wanted) && shown.len() < 4000 { Ok(()) } else { Err(shown.into()) }
         })
     };

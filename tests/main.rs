@@ -4,6 +4,7 @@
 
 mod asof_model;
 mod command_line;
+mod embedding;
 mod golden;
 mod imports;
 mod limits;
@@ -17,11 +18,16 @@ mod tools;
 
 use libtest_mimic::{Arguments, Trial};
 
+/// The memory limit depends on its count.
+#[global_allocator]
+static ALLOCATOR: vaquita::internal::Allocator = vaquita::internal::Allocator;
+
 const MODULES: &[fn() -> Vec<Trial>] = &[
     asof_model::trials,
     imports::trials,
     shared::trials,
     command_line::trials,
+    embedding::trials,
     golden::trials,
     limits::trials,
     #[cfg(unix)]

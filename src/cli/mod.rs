@@ -1,7 +1,7 @@
 //! The command line.
 
 mod check;
-mod diagnostic;
+pub mod diagnostic;
 mod editor;
 mod explain;
 mod format;
@@ -15,7 +15,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::column::memory;
 use crate::eval::{Echo, Node, Session};
@@ -57,9 +58,10 @@ struct Options {
     /// Shows only what the script prints, not the values of its statements
     #[arg(short, long, global = true)]
     quiet: bool,
-    /// On the virtual clock, sleeping and timers take no time and every run is the same
-    #[arg(long, global = true, value_enum, default_value_t = ClockKind::Real)]
-    clock: ClockKind,
+    /// On the virtual clock, sleeping and timers take no time and every run is the same [default: real, but virtual
+    /// for `test`]
+    #[arg(long, global = true, value_enum)]
+    clock: Option<ClockKind>,
     /// A folder in which to look for modules, before the script's own; may be repeated
     #[arg(long, global = true, value_name = "DIR")]
     modules: Vec<PathBuf>,
@@ -80,7 +82,7 @@ struct Options {
     shuffle: Option<u64>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum ClockKind {
     Real,
     Virtual,
@@ -99,7 +101,9 @@ fn parse_size(text: &str) -> Result<usize, String> {
 
 /// Runs the `vaquita` command with the process's arguments.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let cli = refuse_idle_options(&matches).and_then(|()| Cli::from_arg_matches(&matches));
+    let cli = cli.unwrap_or_else(|error| error.exit());
     match on_script_stack(|| run(cli)) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
@@ -108,6 +112,21 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Fails if the command would have to ignore one of the options that it was given.
+fn refuse_idle_options(matches: &ArgMatches) -> Result<(), clap::Error> {
+    let Some(command) = matches.subcommand_name() else { return Ok(()) };
+    let idle: &[&str] = match command {
+        "test" => &["home", "format", "explain"],
+        "check" => &["home", "format", "explain", "clock", "shuffle", "quiet"],
+        _ => &[],
+    };
+    let is_given = |option: &&&str| matches.value_source(option) == Some(ValueSource::CommandLine);
+    let Some(option) = idle.iter().chain(&["eval", "keep_going", "file"]).find(is_given) else { return Ok(()) };
+    let option = if *option == "file" { "a script".into() } else { format!("--{}", option.replace('_', "-")) };
+    Err(Cli::command()
+        .error(clap::error::ErrorKind::ArgumentConflict, format!("{option} cannot be used with `{command}`")))
 }
 
 /// Runs `action` on a thread whose stack is large enough for any script.
@@ -121,8 +140,8 @@ fn on_script_stack<T: Send>(action: impl FnOnce() -> T + Send) -> std::io::Resul
 impl Options {
     fn node(&self) -> Arc<Node> {
         let clock = match self.clock {
-            ClockKind::Real => Clock::Real,
-            ClockKind::Virtual => Clock::virtual_start(),
+            None | Some(ClockKind::Real) => Clock::Real,
+            Some(ClockKind::Virtual) => Clock::virtual_start(),
         };
         let node = Node::new(World::new(clock), self.modules.clone());
         if let Some(home) = &self.home {

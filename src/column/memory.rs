@@ -11,6 +11,7 @@ static IN_USE: AtomicIsize = AtomicIsize::new(0);
 /// Zero until it is set or first needed.
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
 
+/// Sets the limit for the whole process.
 pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes.max(1), Relaxed);
 }
@@ -22,7 +23,7 @@ pub fn limit() -> usize {
     LIMIT.load(Relaxed)
 }
 
-/// Bytes on the heap, to within a few pages for each thread. Zero without the `allocator` feature.
+/// Bytes on the heap, to within a few pages for each thread. Zero in a program with another global allocator.
 pub fn in_use() -> usize {
     IN_USE.load(Relaxed).max(0) as usize
 }
@@ -73,9 +74,8 @@ fn default_limit() -> usize {
     usize::MAX
 }
 
-#[cfg(feature = "allocator")]
 #[allow(unsafe_code)]
-mod counting {
+pub mod counting {
     use std::alloc::{GlobalAlloc, Layout};
     use std::cell::Cell;
 
@@ -83,10 +83,8 @@ mod counting {
 
     use super::{IN_USE, Relaxed};
 
-    struct Counting;
-
-    #[global_allocator]
-    static ALLOCATOR: Counting = Counting;
+    /// mimalloc, with a count of the bytes in use.
+    pub struct Counting;
 
     /// Threads publish their count in steps, so that small allocations touch no shared cache line.
     const STEP: usize = 32 << 10;
@@ -114,18 +112,22 @@ mod counting {
 
     // SAFETY: every method hands its arguments unchanged to mimalloc, which has the same contract.
     unsafe impl GlobalAlloc for Counting {
+        #[inline]
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
             counted(unsafe { MiMalloc.alloc(layout) }, layout.size() as isize)
         }
 
+        #[inline]
         unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
             counted(unsafe { MiMalloc.alloc_zeroed(layout) }, layout.size() as isize)
         }
 
+        #[inline]
         unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
             counted(unsafe { MiMalloc.realloc(block, layout, size) }, size as isize - layout.size() as isize)
         }
 
+        #[inline]
         unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
             count(-(layout.size() as isize));
             unsafe { MiMalloc.dealloc(block, layout) }

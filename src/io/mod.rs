@@ -2,12 +2,12 @@
 
 pub mod columnar;
 pub mod database;
-mod from_arrow;
+pub mod from_arrow;
 pub mod log;
 mod paths;
 pub mod sealed;
 pub mod stream_log;
 pub mod text;
-mod to_arrow;
+pub mod to_arrow;
 
 pub use paths::{Home, failure, file_name, replace_file, resolve};

@@ -90,6 +90,6 @@ fn array(column: &Column) -> Fallible<ArrayRef> {
                 FixedSizeBinaryArray::try_new(16, bytes.into(), validity(values)).map_err(|cause| fault!("{cause}"))?,
             )
         }
-        Type::Any => bail!("a column of type ANY cannot be stored in a file"),
+        Type::Any => bail!("a column of type ANY has no form in Arrow or Parquet"),
     })
 }

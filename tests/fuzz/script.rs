@@ -10,7 +10,11 @@
 
 use std::time::Duration;
 
-libfuzzer_sys::fuzz_target!(init: vaquita::set_memory_limit(128 << 20), |script: &[u8]| {
+/// The memory limit depends on its count.
+#[global_allocator]
+static ALLOCATOR: vaquita::internal::Allocator = vaquita::internal::Allocator;
+
+libfuzzer_sys::fuzz_target!(init: vaquita::internal::set_memory_limit(128 << 20), |script: &[u8]| {
     let folder = std::env::temp_dir().join("vaquita-fuzz");
-    vaquita::golden::confined_transcript(script, &folder, Duration::from_millis(200));
+    vaquita::internal::golden::confined_transcript(script, &folder, Duration::from_millis(200));
 });

@@ -17,7 +17,7 @@ pub use runner::Runner;
 pub use sandbox::Sandbox;
 
 use super::terminal::Terminal;
-use super::{Options, files_under};
+use super::{ClockKind, Options, files_under};
 use crate::eval::{Console, TestFile};
 use crate::value::{Error, Result};
 
@@ -81,7 +81,12 @@ impl Test {
             .iter()
             .flat_map(|path| if path.is_dir() { find(path, self.bless) } else { vec![path.clone()] })
             .collect();
-        let sandbox = Sandbox { modules: options.modules.clone(), limit: Some(self.timeout), shuffle: options.shuffle };
+        let sandbox = Sandbox {
+            modules: options.modules.clone(),
+            limit: Some(self.timeout),
+            shuffle: options.shuffle,
+            has_real_clock: options.clock == Some(ClockKind::Real),
+        };
         let runner = Runner { sandbox, bless: self.bless, filter: self.filter.clone().unwrap_or_default() };
         let (mut results, mut passed, mut failed) = (Vec::new(), 0, 0);
         self.in_parallel(&runner, &files, |file, outcomes| {

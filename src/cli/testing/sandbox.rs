@@ -18,6 +18,7 @@ pub struct Sandbox {
     pub modules: Vec<PathBuf>,
     pub limit: Option<Duration>,
     pub shuffle: Option<u64>,
+    pub has_real_clock: bool,
 }
 
 #[derive(Default)]
@@ -68,7 +69,8 @@ impl Sandbox {
     pub fn run(&self, action: impl FnOnce(&mut Session, &Recorder) -> Result<Value> + Send) -> Shown {
         let run = || -> std::io::Result<Shown> {
             let home = tempfile::Builder::new().prefix("vaquita-test-").tempdir()?;
-            let node = Node::new(World::new(Clock::virtual_start()), self.modules.clone());
+            let clock = if self.has_real_clock { Clock::Real } else { Clock::virtual_start() };
+            let node = Node::new(World::new(clock), self.modules.clone());
             node.world.service::<Home>().set_folder(home.path());
             self.shuffle.into_iter().for_each(|seed| node.world.service::<Streams>().shuffle(seed));
             let (restart, restarts) = mpsc::channel();

@@ -18,7 +18,7 @@ use super::Session;
 use super::namespace::SharedNamespace;
 use crate::builtins;
 use crate::syntax::ast;
-use crate::value::{Error, Expr, ExprKind, Function, Name, Notation, Result, Slot, Source, Span};
+use crate::value::{Error, Expr, ExprKind, Function, Name, Notation, Result, Slot, Source, Span, Value};
 
 /// The variables of one function that is being lowered.
 #[derive(Default)]
@@ -201,6 +201,23 @@ impl<'s> Lowerer<'s> {
                 None => break,
             }
         }
+    }
+}
+
+impl Session {
+    /// Assigns to a variable of the session, by the rules of `name = value`.
+    pub fn bind_variable(&mut self, name: &str, value: Value) -> Result<()> {
+        let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let parsed = super::session::parse("<name>", name.as_bytes()).ok().filter(|_| is_word);
+        if let Some((source, statements)) = parsed
+            && let [ast::Statement { kind: ast::StatementKind::Expression(runs), span }] = &statements[..]
+            && let [ast::Item { kind: ast::ItemKind::Name(_), .. }] = &runs[0].items[..]
+        {
+            let slot = Lowerer::new(self, source, self.namespace.clone()).declare(name, *span)?;
+            self.global_slots()[slot as usize] = value;
+            return Ok(());
+        }
+        Err(Error::new(format!("'{name}' cannot be the name of a variable")))
     }
 }
 
