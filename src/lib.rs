@@ -24,6 +24,7 @@ mod embed;
 mod eval;
 mod io;
 mod kernels;
+mod server;
 mod sql;
 mod stream;
 mod syntax;
@@ -37,4 +38,6 @@ pub use embed::{Builder, Error, Session};
 pub mod internal {
     pub use crate::cli::{golden, main};
     pub use crate::column::memory::{counting::Counting as Allocator, set_limit as set_memory_limit};
+    #[cfg(fuzzing)]
+    pub use crate::server::check_requests;
 }

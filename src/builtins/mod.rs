@@ -19,6 +19,7 @@ use ahash::AHashMap;
 
 pub use language::signature;
 pub use math::equality::first_difference;
+pub use streams::subscribe_client;
 pub use text::{escape_xml, standard_json};
 
 use crate::value::Builtin;

@@ -2,7 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::value::{Error, Source, Span};
+use crate::value::{Error, Span};
 
 /// More calls than this show as the innermost and the outermost.
 const SHOWN_CALLS: usize = 8;
@@ -27,8 +27,7 @@ fn render_as(level: Level, error: &Error, colour: bool) -> String {
         let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
         let marked = start - line_start..line_end.min(error.span.bytes.end as usize) - line_start;
-        let line =
-            Snippet::source(&text[line_start..line_end]).line_start(line_number(source, start)).path(&source.name);
+        let line = Snippet::source(&text[line_start..line_end]).line_start(source.line_at(start)).path(&source.name);
         group = group.element(line.annotation(AnnotationKind::Primary.span(marked)));
     }
     let mut calls: Vec<String> = error.trace.iter().map(|(function, place)| call(function, place)).collect();
@@ -45,12 +44,8 @@ fn call(function: &str, place: &Span) -> String {
     let function = if function.is_empty() { "a lambda" } else { function };
     match &place.source {
         Some(source) => {
-            format!("in {function}, called at {}:{}", source.name, line_number(source, place.bytes.start as usize))
+            format!("in {function}, called at {}:{}", source.name, source.line_at(place.bytes.start as usize))
         }
         None => format!("in {function}"),
     }
-}
-
-fn line_number(source: &Source, offset: usize) -> usize {
-    source.first_line as usize + memchr::memchr_iter(b'\n', &source.text.as_bytes()[..offset]).count()
 }

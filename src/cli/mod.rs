@@ -7,6 +7,7 @@ mod explain;
 mod format;
 pub mod golden;
 mod repl;
+mod serve;
 mod terminal;
 mod testing;
 
@@ -51,6 +52,8 @@ enum Command {
     Test(testing::Test),
     /// Finds syntax errors and unsupported functions, and runs nothing
     Check(check::Check),
+    /// Serves DolphinDB's Python and JavaScript clients
+    Serve(serve::Serve),
 }
 
 #[derive(Args)]
@@ -161,6 +164,7 @@ fn run(cli: Cli) -> bool {
         Some(Command::Run { file }) => Some(file),
         Some(Command::Test(test)) => return test.run(&cli.options),
         Some(Command::Check(check)) => return check.run(&cli.options),
+        Some(Command::Serve(serve)) => return serve.run(&cli.options),
         None => cli.file,
     };
     match file {

@@ -71,7 +71,7 @@ impl Session {
         for statement in statements {
             if let StatementKind::Include(file) = &statement.kind {
                 let span = Span { source: Some(source.clone()), bytes: statement.span.start..statement.span.end };
-                if let Err(error) = self.check_file(&super::lower::included_path(source, &file.text)) {
+                if let Err(error) = self.check_file(&super::lower::included_path(self, source, &file.text)) {
                     self.found().warnings.push(error.at(&span));
                 }
                 continue;

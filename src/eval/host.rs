@@ -8,6 +8,7 @@ use super::session::parse;
 use super::{Echo, Session, TestFile};
 use crate::column::{bail, memory};
 use crate::syntax::ast::{Statement, StatementKind};
+use crate::value::clients::Client;
 use crate::value::{Error, Expr, Function, Host, Name, Result, STACK_BYTES, Value, Verdict, World};
 
 /// The depth of recursion at which DolphinDB gives up too.
@@ -85,6 +86,7 @@ impl Host for Session {
             return Err(error);
         }
         crate::stream::jobs::check_cancelled()?;
+        Client::check_cancelled()?;
         Ok(memory::check(0)?)
     }
 
@@ -97,9 +99,11 @@ impl Host for Session {
         self.check_depth()?;
         let (file, mut verdicts) = (TestFile::new(name, script), Vec::new());
         if !file.cases.is_empty() {
-            Session::new(self.node.clone(), self.console.clone()).run_cases(&file, &|_| true, &mut |verdict| {
+            let mut session = Session::new(self.node.clone(), self.console.clone());
+            session.script_folder.clone_from(&self.script_folder);
+            session.run_cases(&file, &|_| true, &mut |verdict| {
                 verdicts.push(verdict);
-                !self.node.interrupt.load(Relaxed)
+                !self.node.interrupt.load(Relaxed) && Client::check_cancelled().is_ok()
             });
         }
         self.poll().map(|()| verdicts)

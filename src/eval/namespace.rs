@@ -105,6 +105,9 @@ impl Session {
     }
 
     fn load_module(&mut self, name: &str) -> Result<Namespace> {
+        if !name.split("::").all(super::session::is_name) {
+            bail!("'{name}' cannot be the name of a module");
+        }
         let file = PathBuf::from(name.replace("::", "/") + ".dos");
         let beside = [self.script_folder.clone(), self.script_folder.join("modules")];
         let folders: Vec<_> = self.node.module_folders.iter().cloned().chain(beside).collect();
@@ -113,6 +116,10 @@ impl Session {
             let help = format!("looked for {}; add a folder with --modules", tried.join(", "));
             return Err(Error::new(format!("{NO_MODULE} {name}")).with_help(Some(help)));
         };
+        // The node's folders are the operator's choice. Any other is held to the rule for files.
+        if !self.node.module_folders.iter().any(|folder| folder.join(&file) == path) {
+            crate::io::resolve(self, &path.to_string_lossy())?;
+        }
         let bytes =
             std::fs::read(&path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
         let (source, statements) = super::session::parse(&path.to_string_lossy(), &bytes)?;

@@ -12,9 +12,10 @@ use super::check::Findings;
 use super::lower::Lowerer;
 use super::namespace::{Namespace, SharedNamespace};
 use super::statement::Flow;
+use crate::column::bail;
 use crate::syntax::{self, ast};
 use crate::value::{
-    Cell, Class, Error, Expr, Name, Result, ScriptFunction, Source, Span, Stmt, StmtKind, Value, World,
+    Builtin, Cell, Class, Error, Expr, Name, Result, ScriptFunction, Source, Span, Stmt, StmtKind, Value, World,
 };
 
 /// Where a session's output goes.
@@ -69,6 +70,8 @@ pub struct Session {
     pub console: Arc<dyn Console>,
     /// Modules are looked for here and in its `modules`, after the node's folders.
     pub script_folder: PathBuf,
+    /// The built-in whose call was the last statement of the latest submission.
+    pub last_call: Option<&'static Builtin>,
     pub(super) namespace: SharedNamespace,
     /// The name in each slot of the session's frame.
     pub(super) globals: IndexSet<Name, RandomState>,
@@ -92,6 +95,11 @@ pub struct Session {
     pub(super) findings: Option<Findings>,
 }
 
+/// Whether the text is one word that could name a variable or a module.
+pub(super) fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_') && text.chars().all(|c| c.is_alphanumeric() || c == '_')
+}
+
 /// Decodes and parses a script.
 pub(super) fn parse(name: &str, script: &[u8]) -> Result<(Arc<Source>, Vec<ast::Statement>)> {
     let syntax::Decoded { text, first_line } = syntax::decode(script);
@@ -111,6 +119,7 @@ impl Session {
             node,
             console,
             script_folder: PathBuf::new(),
+            last_call: None,
             namespace: SharedNamespace::default(),
             globals: IndexSet::default(),
             constants: AHashSet::new(),
@@ -124,6 +133,25 @@ impl Session {
             failed_assertions: None,
             findings: None,
         }
+    }
+
+    /// A session with no variables, which starts with the functions and modules that this one has now.
+    pub fn successor(&self, console: Arc<dyn Console>) -> Session {
+        let mut session = Session::new(self.node.clone(), console);
+        session.namespace = SharedNamespace::new(self.namespace.read().clone().into());
+        session.script_folder.clone_from(&self.script_folder);
+        session
+    }
+
+    /// Assigns to a variable of the session, under the rules that hold for an assignment in a script.
+    pub fn set_variable(&mut self, name: &str, value: Value) -> Result<()> {
+        if !is_name(name) {
+            bail!("'{name}' cannot be the name of a variable");
+        }
+        let source = Arc::new(Source { name: "<upload>".into(), text: name.into(), first_line: 1 });
+        let span = ast::Span { start: 0, end: name.len() as u32 };
+        let target = Lowerer::new(self, source, self.namespace.clone()).target_variable(name, span)?;
+        self.assign(&target, value, false)
     }
 
     /// Runs a script and gives the value of its last statement. Nothing runs if it has a syntax error.
@@ -153,10 +181,12 @@ impl Session {
             let (shown, finished) = match &lowered[..] {
                 [Stmt { kind: StmtKind::Expr(expr), .. }] => {
                     last = self.value(expr)?;
+                    self.last_call = expr.as_builtin_call().map(|(builtin, _)| builtin);
                     (position + 1 == statements.len() || !is_for_effect(expr), false)
                 }
                 _ => {
                     let returned = self.block(&lowered)? == Flow::Return;
+                    self.last_call = None;
                     if returned {
                         last = std::mem::take(&mut self.returned);
                     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -62,7 +63,8 @@ impl Home {
 
     /// Keeps file functions inside the home folder and some others. Relative paths then start at the home folder.
     pub fn confine(&self, others: &[PathBuf]) {
-        *self.allowed.write() = Some(others.iter().chain([&self.folder()]).map(|folder| real_path(folder)).collect());
+        *self.allowed.write() =
+            Some(others.iter().chain([&self.folder()]).filter_map(|folder| real_path(folder)).collect());
     }
 }
 
@@ -79,26 +81,32 @@ pub fn resolve(host: &dyn Host, path: &str) -> Result<PathBuf> {
     }
     let home = host.world().service::<Home>();
     let Some(allowed) = &*home.allowed.read() else { return Ok(path.into()) };
-    let real = real_path(&home.folder().join(path));
-    if !allowed.iter().any(|folder| real.starts_with(folder)) {
-        bail!("the path '{path}' is outside the folders that this server allows");
+    match real_path(&home.folder().join(path)) {
+        Some(real) if allowed.iter().any(|folder| real.starts_with(folder)) => Ok(real),
+        _ => bail!("the path '{path}' is outside the folders that this server allows: see --allow-path"),
     }
-    Ok(real)
 }
 
-/// The path without links or `..`, as far as it exists.
-fn real_path(path: &Path) -> PathBuf {
-    let mut real = PathBuf::new();
-    for part in std::path::absolute(path).unwrap_or_default().components() {
-        match part {
-            Component::ParentDir => drop(real.pop()),
-            _ => real.push(part),
+/// The path without links or `..`, whether or not it exists. `None` if its links go round in a circle.
+fn real_path(path: &Path) -> Option<PathBuf> {
+    fn walk(real: &mut PathBuf, path: &Path, links_left: &mut usize) -> Option<()> {
+        for part in path.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => drop(real.pop()),
+                _ => real.push(part),
+            }
+            // Even a link to nowhere counts, because writing to it would follow it.
+            if let Ok(target) = fs::read_link(&real) {
+                *links_left = links_left.checked_sub(1)?;
+                real.pop();
+                walk(real, &target, links_left)?;
+            }
         }
-        // A link to nowhere does not canonicalise, but writing to it would follow it.
-        let linked = || fs::read_link(&real).map(|target| real.with_file_name(target));
-        real = real.canonicalize().or_else(|_| linked()).unwrap_or(real);
+        Some(())
     }
-    real
+    let mut real = PathBuf::new();
+    walk(&mut real, &std::path::absolute(path).ok()?, &mut 40).map(|()| real)
 }
 
 /// Words an operating system error: `cannot <action> <path>: <cause>`.
@@ -113,7 +121,9 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Res
     let target = if in_place { path.to_owned() } else { path.canonicalize().unwrap_or_else(|_| path.to_owned()) };
     let mut draft = target.clone().into_os_string();
     if !in_place {
-        draft.push(format!(".{}.tmp", std::process::id()));
+        // Two sessions may write one file at once.
+        static DRAFTS: AtomicU64 = AtomicU64::new(0);
+        draft.push(format!(".{}-{}.tmp", std::process::id(), DRAFTS.fetch_add(1, Relaxed)));
     }
     let mut file = BufWriter::new(File::create(&draft).map_err(failure("write", path))?);
     let written = write(&mut file).and_then(|()| file.flush().map_err(failure("write", path)));

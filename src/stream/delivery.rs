@@ -2,20 +2,23 @@
 //!
 //! It drains first in, first out, when the outermost append returns, with no table or engine locked. It never re-enters
 //! itself: a cascade, or a handler that feeds its own source, only queues more work.
+//!
+//! A server has a thread of its own drain it instead, so that no client and no timer ever waits for a handler.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Streams;
 use super::subscription::Subscription;
-use crate::value::{Error, Host, Result};
+use crate::value::{Error, Host, Result, STACK_BYTES};
 
 /// How many deliveries in a row may each be caused by the one before.
 const MAX_FEEDBACK: u32 = 100_000;
@@ -34,6 +37,8 @@ pub struct Delivery {
     ready: Mutex<VecDeque<(Arc<Subscription>, u32)>>,
     has_work: AtomicBool,
     draining: Mutex<()>,
+    /// Set once a worker thread drains the queue. It wakes that thread.
+    worker: OnceLock<Condvar>,
     /// Set to imitate a server, whose workers lag behind the publisher and run in no fixed order.
     shuffle: OnceLock<Mutex<Xoshiro256PlusPlus>>,
 }
@@ -42,7 +47,25 @@ pub fn is_inside_delivery() -> bool {
     DEPTH.get() > 0
 }
 
+/// Runs work that a thread has to outlive, and turns a panic into an error.
+pub fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let depth = DEPTH.get();
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        DEPTH.set(depth);
+        Err(Error::new("internal error: this is a fault of vaquita, and standard error says where it lies"))
+    })
+}
+
 impl Streams {
+    /// From now on, handlers run on a thread of their own, one message at a time.
+    pub fn deliver_in_background(host: &dyn Host) -> std::io::Result<()> {
+        let mut host = host.fork();
+        let streams = Streams::of(&*host);
+        streams.delivery.worker.get_or_init(Condvar::new);
+        let work = move || streams.delivery.work(&mut *host);
+        std::thread::Builder::new().name("handlers".into()).stack_size(STACK_BYTES).spawn(work).map(drop)
+    }
+
     /// From now on, rows are delivered late, in other orders and in other batches, as the seed decides.
     pub fn shuffle(&self, seed: u64) {
         self.delivery.shuffle.get_or_init(|| Xoshiro256PlusPlus::seed_from_u64(seed).into());
@@ -80,6 +103,7 @@ impl Delivery {
         let mut ready = self.ready.lock();
         ready.push_back((subscription, GENERATION.get() + 1));
         self.has_work.store(true, Ordering::Release);
+        self.worker.get().map(Condvar::notify_one);
     }
 
     /// Runs something that may publish rows, then delivers them unless an outer call will.
@@ -93,18 +117,10 @@ impl Delivery {
     }
 
     fn drain(&self, host: &mut dyn Host) -> Result<()> {
-        while self.has_work.load(Ordering::Acquire) && !self.lags() {
+        while self.worker.get().is_none() && self.has_work.load(Ordering::Acquire) && !self.lags() {
             let Some(_turn) = self.draining.try_lock_for(PATIENCE) else { break };
             while let Some((subscription, generation)) = self.next() {
-                if generation > MAX_FEEDBACK {
-                    let cause =
-                        format!("endless feedback: handlers fed their own source {MAX_FEEDBACK} times in a row");
-                    subscription.skip(host, Error::new(cause));
-                    continue;
-                }
-                GENERATION.set(generation);
-                subscription.deliver(self);
-                GENERATION.set(0);
+                self.deliver(host, &subscription, generation);
                 host.poll()?;
                 if self.lags() {
                     return Ok(());
@@ -112,6 +128,39 @@ impl Delivery {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn deliver(&self, host: &mut dyn Host, subscription: &Arc<Subscription>, generation: u32) {
+        if generation > MAX_FEEDBACK {
+            let cause = format!("endless feedback: handlers fed their own source {MAX_FEEDBACK} times in a row");
+            return subscription.skip(host, Error::new(cause));
+        }
+        GENERATION.set(generation);
+        subscription.deliver(self);
+        GENERATION.set(0);
+    }
+
+    /// The life of the worker thread. `has_work` stays set until the last handler has returned.
+    fn work(&self, host: &mut dyn Host) {
+        let Some(wake) = self.worker.get() else { return };
+        DEPTH.set(1);
+        let mut ready = self.ready.lock();
+        loop {
+            let Some((subscription, generation)) = ready.pop_front() else {
+                self.has_work.store(false, Ordering::Release);
+                wake.wait(&mut ready);
+                continue;
+            };
+            parking_lot::MutexGuard::unlocked(&mut ready, || {
+                let delivered = contain_panic(|| {
+                    self.deliver(host, &subscription, generation);
+                    Ok(())
+                });
+                delivered.unwrap_or_else(|error| subscription.fail(host, 0, error));
+                drop(subscription);
+            });
+        }
     }
 
     /// Whether the publisher runs on ahead of the rows that are ready.
@@ -136,6 +185,9 @@ impl Delivery {
             waiting.iter().for_each(|subscription| subscription.make_ready(self));
             self.after(host, |_| Ok(()))?;
             Streams::catch_up(host)?;
+            if self.worker.get().is_some() && !is_inside_delivery() {
+                super::scheduler::wait_until(host, || !self.has_work.load(Ordering::Acquire))?;
+            }
         }
         Ok(())
     }

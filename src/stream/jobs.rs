@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::{Streams, scheduler};
+use super::{Streams, contain_panic, scheduler};
 use crate::column::{bail, fault};
 use crate::value::{Function, Host, Result, STACK_BYTES, Value};
 
@@ -71,7 +71,7 @@ pub fn submit(
             own_streams.scheduler.wait_for_turn();
         }
         CURRENT.with(|current| current.set(own_job.clone())).ok();
-        let result = check_cancelled().and_then(|()| session.call(&function, &mut args));
+        let result = check_cancelled().and_then(|()| contain_panic(|| session.call(&function, &mut args)));
         if let (Err(error), false) = (&result, own_job.cancelled.swap(false, Relaxed)) {
             session.report(&error.clone().context(format!("job '{}'", own_job.id)));
         }

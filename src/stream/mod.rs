@@ -14,6 +14,7 @@ mod table;
 
 use std::sync::Arc;
 
+pub use delivery::contain_panic;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 pub use retention::{DiskOptions, Purge};
@@ -42,16 +43,19 @@ impl Streams {
 
 /// Ends a run: waits for jobs, delivers the rows that subscriptions still hold back, and lets go of everything.
 pub fn finish(host: &mut dyn Host) -> Result<()> {
-    let settled = Streams::settle(host);
+    Streams::settle(host).and(close(host))
+}
+
+/// Lets go of everything without waiting, and writes what belongs on disk.
+pub fn close(host: &dyn Host) -> Result<()> {
     stop(host);
-    settled.and(save(host))
+    save(host)
 }
 
 /// Ends a run without waiting.
 pub fn abandon(host: &dyn Host) {
-    stop(host);
     // The run has failed already, so a second error would only hide the first.
-    save(host).ok();
+    close(host).ok();
 }
 
 /// Writes the rows that asynchronous stream tables hold back, and moves databases' logs into Parquet.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::Streams;
-use super::delivery::is_inside_delivery;
+use super::delivery::{contain_panic, is_inside_delivery};
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::value::{Host, Result, STACK_BYTES};
 
@@ -138,7 +138,7 @@ fn fire(host: &mut dyn Host, event: Event) {
         && let Some(timer) = timer.upgrade()
     {
         let streams = Streams::of(host);
-        if let Err(error) = streams.delivery.after(host, |host| timer.fire(host, &streams)) {
+        if let Err(error) = contain_panic(|| streams.delivery.after(host, |host| timer.fire(host, &streams))) {
             host.report(&error);
         }
     }

@@ -1,8 +1,9 @@
 //! A subscription is an offset into a stream table. A message is the rows from there to the end, so none is lost or repeated.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::delivery::Delivery;
 use super::scheduler::Timer;
@@ -12,9 +13,17 @@ use crate::io::stream_log::SavedOffset;
 use crate::sql::Formula;
 use crate::value::{Error, Function, Host, Result, Span, Table, Value};
 
+/// A table that lets old rows go keeps at most this many for a client that has not read them.
+pub const MAX_CLIENT_BACKLOG: u64 = 10_000_000;
+/// The most rows that a client takes from the table at once, and the most in one of its messages.
+const CLIENT_TAKE_ROWS: usize = 1 << 17;
+const CLIENT_MESSAGE_ROWS: usize = 4096;
+
 pub enum Handler {
     Function(Function),
     Table(Table),
+    /// A client of the server. Its own thread reads the rows with [`Subscription::forward`], so nobody waits for it.
+    Client(SocketAddr),
 }
 
 pub enum Filter {
@@ -48,7 +57,10 @@ pub struct Progress {
     pub failed: u64,
     /// The last row of the message, the local time in nanoseconds, and the cause.
     pub last_failure: Option<(u64, i64, String)>,
+    /// It is in the delivery queue, or for a client, has rows to read.
     queued: bool,
+    /// A client is so far behind that the table no longer keeps rows for it.
+    is_left_behind: bool,
     /// When the throttle lets rows through, if any are held back.
     deadline: Option<i64>,
     closed: bool,
@@ -58,6 +70,8 @@ pub struct Subscription {
     pub options: Options,
     pub table: Arc<StreamTable>,
     progress: Mutex<Progress>,
+    /// Wakes a client's thread.
+    changed: Condvar,
     session: Mutex<Box<dyn Host + Send>>,
 }
 
@@ -69,14 +83,23 @@ pub fn topic(table_name: &str, action: &str) -> String {
     format!("{NODE_ADDRESS}:{NODE_ALIAS}/{table_name}/{action}")
 }
 
-/// Subscribes from an offset, delivers the rows that are already there, and gives the topic.
-pub fn subscribe(host: &mut dyn Host, table: Arc<StreamTable>, offset: u64, options: Options) -> Result<String> {
+/// Subscribes from an offset, and delivers the rows that are already there.
+pub fn subscribe(
+    host: &mut dyn Host,
+    table: Arc<StreamTable>,
+    offset: u64,
+    options: Options,
+) -> Result<Arc<Subscription>> {
     let streams = Streams::of(host);
-    let topic = topic(&options.table_name, &options.action);
     let progress = Mutex::new(Progress { offset, ..Progress::default() });
-    let subscription =
-        Arc::new(Subscription { options, table: table.clone(), progress, session: Mutex::new(host.fork()) });
-    match streams.subscriptions.lock().entry(topic.clone()) {
+    let subscription = Arc::new(Subscription {
+        options,
+        table: table.clone(),
+        progress,
+        changed: Condvar::new(),
+        session: Mutex::new(host.fork()),
+    });
+    match streams.subscriptions.lock().entry(subscription.key()) {
         indexmap::map::Entry::Vacant(free) => free.insert(subscription.clone()),
         _ => bail!(
             "the table '{}' already has a subscription named '{}'",
@@ -84,7 +107,7 @@ pub fn subscribe(host: &mut dyn Host, table: Arc<StreamTable>, offset: u64, opti
             subscription.options.action
         ),
     };
-    table.attach(host, subscription).map(|()| topic)
+    table.attach(host, subscription.clone()).map(|()| subscription)
 }
 
 /// Ends a subscription. Rows that it has not delivered yet never will be.
@@ -94,13 +117,52 @@ pub fn unsubscribe(host: &dyn Host, table_name: &str, action: &str) -> Option<Ar
 }
 
 impl Subscription {
+    pub fn topic(&self) -> String {
+        topic(&self.options.table_name, &self.options.action)
+    }
+
+    pub fn client(&self) -> Option<SocketAddr> {
+        if let Handler::Client(address) = self.options.handler { Some(address) } else { None }
+    }
+
+    /// Different clients may subscribe to one topic.
+    fn key(&self) -> String {
+        self.client().map_or_else(|| self.topic(), |client| format!("{client} {}", self.topic()))
+    }
+
+    /// Ends the subscription, if it has not ended.
+    pub fn end(self: &Arc<Self>, streams: &Streams) {
+        self.close();
+        streams.subscriptions.lock().retain(|_, other| !Arc::ptr_eq(self, other));
+    }
+
+    /// For a client: gives `send` each message and the offset of its last row, until the subscription ends.
+    pub fn forward(&self, mut send: impl FnMut(Frame, u64) -> Result<()>) -> Result<()> {
+        let session = &mut **self.session.lock();
+        loop {
+            self.changed.wait_while(&mut self.progress.lock(), |progress| !progress.queued && !progress.closed);
+            let Some((rows, end, has_more)) = self.take_message(|rows| rows.min(CLIENT_TAKE_ROWS))? else {
+                return Ok(());
+            };
+            self.progress.lock().queued |= has_more;
+            for first in (0..rows.rows()).step_by(CLIENT_MESSAGE_ROWS) {
+                let after = rows.rows().min(first + CLIENT_MESSAGE_ROWS);
+                let kept = self.filtered(session, rows.slice(first..after))?;
+                if kept.rows() > 0 {
+                    send(kept, end - (rows.rows() - after) as u64 - 1)?;
+                }
+            }
+        }
+    }
+
     pub fn progress(&self) -> Progress {
         self.progress.lock().clone()
     }
 
-    /// The next row to deliver.
+    /// The first row that the table must keep for it.
     pub(super) fn offset(&self) -> u64 {
-        self.progress.lock().offset
+        let progress = self.progress.lock();
+        if progress.is_left_behind { u64::MAX } else { progress.offset }
     }
 
     /// The number of rows that are published and not yet delivered.
@@ -111,12 +173,16 @@ impl Subscription {
 
     pub(super) fn close(&self) {
         self.progress.lock().closed = true;
+        self.changed.notify_all();
         self.table.detach(self);
     }
 
     /// Learns that the table now ends at `end`.
     pub(super) fn notice(self: &Arc<Self>, host: &dyn Host, streams: &Streams, end: u64) {
         let waiting = end.saturating_sub(self.progress.lock().offset);
+        if self.client().is_some() {
+            self.progress.lock().is_left_behind = waiting > MAX_CLIENT_BACKLOG;
+        }
         if waiting >= self.options.batch_size.max(1) {
             self.make_ready(&streams.delivery);
         } else if waiting > 0 || self.options.time_trigger {
@@ -135,7 +201,10 @@ impl Subscription {
 
     pub(super) fn make_ready(self: &Arc<Self>, delivery: &Delivery) {
         if !std::mem::replace(&mut self.progress.lock().queued, true) {
-            delivery.enqueue(self.clone());
+            match self.options.handler {
+                Handler::Client(_) => drop(self.changed.notify_all()),
+                _ => delivery.enqueue(self.clone()),
+            }
         }
     }
 
@@ -196,7 +265,7 @@ impl Subscription {
         self.fail(host, rows, error);
     }
 
-    fn fail(&self, host: &mut dyn Host, rows: usize, error: Error) {
+    pub(super) fn fail(&self, host: &mut dyn Host, rows: usize, error: Error) {
         let mut progress = self.progress.lock();
         progress.failed += rows as u64;
         progress.last_failure =
@@ -206,7 +275,8 @@ impl Subscription {
         host.report(&error.context(format!("in the handler of subscription '{action}' on '{table_name}'")).at(span));
     }
 
-    fn handle(&self, host: &mut dyn Host, mut rows: Frame, end: u64) -> Result<()> {
+    #[inline]
+    fn filtered(&self, host: &mut dyn Host, mut rows: Frame) -> Result<Frame> {
         match &self.options.filter {
             Some(Filter::Rows(condition)) => rows = rows.take(&condition.true_rows(host, &rows.columns().to_vec())?),
             Some(Filter::Function(filter)) => match host.call(filter, &mut [rows.into()])? {
@@ -215,6 +285,11 @@ impl Subscription {
             },
             None => {}
         }
+        Ok(rows)
+    }
+
+    fn handle(&self, host: &mut dyn Host, rows: Frame, end: u64) -> Result<()> {
+        let rows = self.filtered(host, rows)?;
         if rows.rows() == 0 && !self.options.time_trigger {
             return Ok(());
         }
@@ -224,6 +299,7 @@ impl Subscription {
                 Some((engine, input)) => engine.append(host, input, rows.into_columns(), Some(id)).map(drop),
                 None => table.append(host, rows.into_columns()).map(drop),
             },
+            Handler::Client(_) => bail!("a client reads its own rows"),
             Handler::Function(function) => {
                 let body = if self.options.as_table {
                     rows.into()

@@ -18,6 +18,13 @@ pub struct Source {
     pub first_line: u32,
 }
 
+impl Source {
+    /// The number of the line that holds a byte.
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.first_line as usize + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset]).count()
+    }
+}
+
 /// Bytes of a source. Code that a script builds at run time has no source.
 #[derive(Debug, Clone, Default)]
 pub struct Span {

@@ -3,6 +3,7 @@
 mod assign;
 mod builtin;
 mod call;
+pub mod clients;
 mod code;
 mod collections;
 mod display;

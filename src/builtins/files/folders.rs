@@ -45,6 +45,7 @@ fn files(call: &mut Call) -> Result<Value> {
     let folder = path(call)?;
     let entries = fs::read_dir(&folder).map_err(failure("list", &folder))?.flatten();
     let mut entries: Vec<_> = entries
+        .filter(|entry| io::resolve(call.host, &entry.path().to_string_lossy()).is_ok())
         .filter_map(|entry| Some((entry.file_name().to_string_lossy().into_owned(), fs::metadata(entry.path()).ok()?)))
         .collect();
     entries.sort_by(|a, b| a.0.cmp(&b.0));

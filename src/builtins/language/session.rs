@@ -50,10 +50,6 @@ builtins! {
     };
     /// Has no effect, since nothing is cached.
     "clearAllCache()", Effect, |_| Ok(Value::Nothing);
-    /// Has no effect, since there are no accounts.
-    "login(userId, password, [enableEncryption])", Effect, |call| call.string(0).and(call.string(1)).map(|_| Value::Nothing);
-    /// Has no effect, since there are no accounts.
-    "logout([userId], [sessionOnly=true])", Effect, |_| Ok(Value::Nothing);
     /// The version of the language, then this program's own version, the system and the processor.
     "version()", General, |_| {
         let (system, processor) = (std::env::consts::OS.to_uppercase(), std::env::consts::ARCH);

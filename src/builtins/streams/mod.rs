@@ -2,11 +2,14 @@
 
 mod engines;
 mod jobs;
+mod node;
 mod persistence;
 mod replay;
 mod status;
 mod subscriptions;
 mod tables;
+
+pub use subscriptions::subscribe_client;
 
 use super::Family;
 
@@ -18,4 +21,5 @@ pub static FAMILIES: &[Family] = &[
     ("Feeding and managing engines", engines::BUILTINS),
     ("Streaming status", status::BUILTINS),
     ("Jobs and time", jobs::BUILTINS),
+    ("The node and its clients", node::BUILTINS),
 ];

@@ -1,11 +1,13 @@
 //! Tables that show what engines and subscriptions are doing.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, NULL_I64, Scalar, Type};
 use crate::stream::Streams;
-use crate::stream::subscription::{NODE_ADDRESS, Subscription};
+use crate::stream::subscription::{MAX_CLIENT_BACKLOG, NODE_ADDRESS, Subscription};
 use crate::value::{Call, Dict, Result, Store, Value, builtins};
 
 builtins! {
@@ -93,23 +95,33 @@ fn worker(topic: &str, subscription: Option<&Subscription>) -> Record {
 
 fn streaming_status(call: &mut Call) -> Result<Value> {
     let subscriptions = Streams::of(call.host).subscriptions.lock().clone();
-    let workers: Vec<Record> =
-        subscriptions.iter().map(|(topic, subscription)| worker(topic, Some(subscription))).collect();
-    let mut actions: IndexMap<&str, (u64, Vec<&str>)> = IndexMap::new();
-    for Subscription { options, table, .. } in subscriptions.values().map(|subscription| &**subscription) {
-        actions.entry(&options.table_name).or_insert((table.end(), Vec::new())).1.push(&options.action);
+    let (remote, local): (Vec<_>, Vec<_>) = subscriptions.values().partition(|each| each.client().is_some());
+    let workers: Vec<Record> = local.iter().map(|each| worker(&each.topic(), Some(each))).collect();
+    let subscriber = |each: &Subscription| each.client().map_or(NODE_ADDRESS.into(), |client| client.to_string());
+    let mut actions: IndexMap<(&str, String), (u64, Vec<&str>)> = IndexMap::new();
+    for each @ Subscription { options, table, .. } in subscriptions.values().map(|subscription| &**subscription) {
+        let key = (&*options.table_name, subscriber(each));
+        actions.entry(key).or_insert((table.end(), Vec::new())).1.push(&options.action);
     }
-    let published = |name: &str, end: u64, actions: &[&str]| -> Record {
+    let published = |name: &str, subscriber: &str, end: u64, actions: &[&str]| -> Record {
         let actions = if actions.len() > 1 { format!("[{}]", actions.join(",")) } else { actions.concat() };
         vec![
             ("tableName", name.into()),
-            ("subscriber", NODE_ADDRESS.into()),
+            ("subscriber", subscriber.into()),
             ("msgOffset", (end as i64).into()),
             ("actions", actions.into()),
         ]
     };
-    let tables: Vec<Record> = actions.iter().map(|(name, (end, actions))| published(name, *end, actions)).collect();
-    // There is one node, so there are no connections between nodes.
+    let tables: Vec<Record> =
+        actions.iter().map(|((name, subscriber), (end, actions))| published(name, subscriber, *end, actions)).collect();
+    let outbound = |each: &&Arc<Subscription>| -> Record {
+        vec![
+            ("client", subscriber(each).into()),
+            ("queueDepthLimit", (MAX_CLIENT_BACKLOG as usize).into()),
+            ("queueDepth", (each.backlog() as usize).into()),
+            ("tables", each.options.table_name.as_str().into()),
+        ]
+    };
     let queue = |owner: &'static str| {
         vec![(owner, "".into()), ("queueDepthLimit", 0.into()), ("queueDepth", 0.into()), ("tables", "".into())]
     };
@@ -121,9 +133,9 @@ fn streaming_status(call: &mut Call) -> Result<Value> {
         ("lastUpdate", timestamp(None)),
     ];
     let mut all = vec![
-        ("pubConns", table(&queue("client"), &[])?),
+        ("pubConns", table(&queue("client"), &remote.iter().map(outbound).collect::<Vec<_>>())?),
         ("subConns", table(&inbound, &[])?),
-        ("pubTables", table(&published("", 0, &[]), &tables)?),
+        ("pubTables", table(&published("", "", 0, &[]), &tables)?),
         ("persistWorkers", table(&queue("workerId"), &[])?),
         ("subWorkers", table(&worker("", None), &workers)?),
     ];

@@ -1,12 +1,15 @@
 //! Subscribing to stream tables.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
+
 use super::tables::shared_stream;
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::column::{Frame, bail};
 use crate::io::stream_log::{self, SavedOffset};
 use crate::sql::{Binder, Formula, Relation, Scope};
 use crate::stream::engine::Handle;
-use crate::stream::subscription::{self, Filter, Handler, Options};
+use crate::stream::subscription::{self, Filter, Handler, Options, Subscription};
 use crate::stream::{StreamTable, Streams};
 use crate::value::{Call, Result, Store, Value, builtins};
 
@@ -30,6 +33,22 @@ builtins! {
         let (table, action) = names(call)?;
         Ok(Streams::of(call.host).subscriptions.lock().contains_key(&subscription::topic(&table, &action)).into())
     }, aliases = "existSubscriptionTopic";
+    /// The topic that a subscription has or would have, and the names of the table's columns.
+    "getSubscriptionTopic(tableName, [actionName])", Volatile, |call| {
+        let topic = subscription::topic(&call.string(0)?, &call.optional(1, Call::string)?.unwrap_or_default());
+        Ok(Value::tuple(vec![topic.into(), Value::strings(shared_stream(call, 0)?.schema().names())?]))
+    };
+    /// Ends the subscription of the client at an address that `getStreamingStat().pubTables` shows.
+    "stopPublishTable(subscriberHost, subscriberPort, tableName, [actionName])", Effect, |call| {
+        let (host, port, streams) = (call.string(0)?, call.int(1)?, Streams::of(call.host));
+        let topic = subscription::topic(&call.string(2)?, &call.optional(3, Call::string)?.unwrap_or_default());
+        let is_there = |client: SocketAddr| host.parse() == Ok(client.ip()) && port == i64::from(client.port());
+        let is_meant = |each: &&Arc<Subscription>| each.client().is_some_and(is_there) && each.topic() == topic;
+        let found = streams.subscriptions.lock().values().find(is_meant).cloned();
+        let Some(found) = found else { bail!("no client at {host}:{port} subscribes to {topic}") };
+        found.end(&streams);
+        Ok(Value::Nothing)
+    };
     /// The offset of the last row that a subscription with `persistOffset` has handled, or -1.
     "getTopicProcessedOffset(topic)", Volatile, |call| {
         let (table, action) = topic_names(call)?;
@@ -64,16 +83,11 @@ fn subscribe(call: &mut Call) -> Result<Value> {
     if call.flag(17, false)? {
         call.unsupported(17)?;
     }
-    let (start, end, saves_offset) = (table.start(), table.end(), call.flag(11, false)?);
-    let offset = match call.optional(3, Call::int)?.unwrap_or(-1) {
-        -2 if saves_offset => {
-            SavedOffset::read(call.host, &table_name, &action)?.map_or(end, |last| (last + 1).clamp(start, end))
-        }
-        -2 | -1 => end,
-        -3 => start,
-        offset => u64::try_from(offset).ok().filter(|offset| (start..=end).contains(offset)).ok_or_else(|| {
-            call.wrong(3, &format!("-1, -2, -3 or a row from {start} to {end}, the end of the table"))
-        })?,
+    let saves_offset = call.flag(11, false)?;
+    let offset = match call.optional(3, Call::int)? {
+        Some(-2) if saves_offset => SavedOffset::read(call.host, &table_name, &action)?
+            .map_or(table.end(), |last| (last + 1).clamp(table.start(), table.end())),
+        _ => first_row(call, 3, &table)?,
     };
     let (batch_size, time_trigger) = (call.optional(6, Call::int)?.unwrap_or(0).max(0) as u64, call.flag(12, false)?);
     let throttle = call.optional(7, Call::float)?.unwrap_or(1.0);
@@ -97,7 +111,38 @@ fn subscribe(call: &mut Call) -> Result<Value> {
         needs_id: call.flag(13, false)?,
         span: call.written.get(4).map(|handler| handler.span.clone()).unwrap_or_default(),
     };
-    Ok(subscription::subscribe(call.host, table, offset, options)?.into())
+    Ok(subscription::subscribe(call.host, table, offset, options)?.topic().into())
+}
+
+fn first_row(call: &Call, index: usize, table: &StreamTable) -> Result<u64> {
+    let (start, end) = (table.start(), table.end());
+    match call.optional(index, Call::int)?.unwrap_or(-1) {
+        -2 | -1 => Ok(end),
+        -3 => Ok(start),
+        offset => u64::try_from(offset).ok().filter(|offset| (start..=end).contains(offset)).ok_or_else(|| {
+            call.wrong(index, &format!("-1, -2, -3 or a row from {start} to {end}, the end of the table"))
+        }),
+    }
+}
+
+/// Subscribes for a client. The arguments from `first` on are a table's name, an action, an offset and a filter.
+pub fn subscribe_client(call: &mut Call, first: usize, client: SocketAddr) -> Result<Arc<Subscription>> {
+    let table = shared_stream(call, first)?;
+    let options = Options {
+        table_name: call.string(first)?,
+        action: call.optional(first + 1, Call::string)?.unwrap_or_default(),
+        handler: Handler::Client(client),
+        filter: filter(call, first + 3, &table)?,
+        as_table: false,
+        batch_size: 0,
+        throttle_nanos: 0,
+        time_trigger: false,
+        needs_id: false,
+        saved_offset: None,
+        span: Default::default(),
+    };
+    let offset = first_row(call, first + 2, &table)?;
+    subscription::subscribe(call.host, table, offset, options)
 }
 
 fn handler(call: &Call, schema: &Frame) -> Result<Handler> {

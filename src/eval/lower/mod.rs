@@ -232,7 +232,8 @@ fn root(place: &Expr) -> Option<&Expr> {
 }
 
 /// The file that `#include` means: the one beside the script if it is there, or else the path as written.
-pub fn included_path(source: &Source, file: &str) -> PathBuf {
+pub fn included_path(session: &Session, source: &Source, file: &str) -> PathBuf {
     let beside = Path::new(&source.name).with_file_name(file);
-    if beside.exists() { beside } else { file.into() }
+    let is_there = crate::io::resolve(session, &beside.to_string_lossy()).is_ok_and(|path| path.exists());
+    if is_there { beside } else { file.into() }
 }

@@ -85,7 +85,7 @@ impl Lowerer<'_> {
                 return imported.map_err(|error| error.at(&self.span(span)));
             }
             StatementKind::Include(file) => {
-                let path = super::included_path(&self.source, &file.text).to_string_lossy().into_owned();
+                let path = super::included_path(self.session, &self.source, &file.text).to_string_lossy().into_owned();
                 let args = vec![Expr::constant(path), Expr::constant(false), Expr::constant(false)];
                 StmtKind::Expr(self.builtin_call("run", args, Notation::Function, span))
             }
@@ -152,7 +152,7 @@ impl Lowerer<'_> {
         if self.session.findings.is_some() { code.map(|_| Value::NULL) } else { self.session.evaluate(&code?) }
     }
 
-    pub(super) fn target_variable(&mut self, name: &str, span: ast::Span) -> Result<Expr> {
+    pub(in crate::eval) fn target_variable(&mut self, name: &str, span: ast::Span) -> Result<Expr> {
         let slot = Slot::Local(self.declare(name, span)?);
         Ok(self.expr(ExprKind::Name { name: name.into(), slot }, span))
     }

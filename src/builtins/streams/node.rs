@@ -1,0 +1,138 @@
+//! What this node is, who is connected to it, and what they are running. Clients ask when they connect.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::status::{Record, table, timestamp};
+use crate::column::{Column, Scalar, Type, Wide, bail, memory};
+use crate::stream::Streams;
+use crate::stream::subscription::NODE_ALIAS;
+use crate::value::clients::{ADMIN, Client, Clients, Work};
+use crate::value::{Call, Dict, Result, Value, builtins};
+
+/// DolphinDB's number for a node that belongs to no cluster.
+const SINGLE_NODE: i32 = 3;
+
+builtins! {
+    /// On a server, logs in as `admin`, the one account. Elsewhere it has no effect.
+    "login(userId, password, [enableEncryption=false])", Effect, |call| {
+        let (user, password, clients) = (call.string(0)?, call.string(1)?, clients(call));
+        if call.flag(2, false)? && clients.listener.get().is_some() {
+            bail!("an encrypted login is not supported");
+        }
+        clients.log_in(Client::current().as_deref(), &user, &password).map(|()| Value::Nothing)
+    };
+    /// On a server, logs this session out, or unless `sessionOnly`, every session. Elsewhere it has no effect.
+    "logout([userId], [sessionOnly=true])", Effect, |call| {
+        let (user, clients) = (call.optional(0, Call::string)?, clients(call));
+        if clients.listener.get().is_some() && user.is_some_and(|user| !["", ADMIN].contains(&&*user)) {
+            return Err(call.wrong(0, "admin, the one account"));
+        }
+        let leaving = if call.flag(1, true)? { Vec::from_iter(Client::current()) } else { clients.all() };
+        leaving.iter().for_each(|client| client.log_out());
+        Ok(Value::Nothing)
+    };
+    /// Whether clients must log in before they run anything.
+    "isClientAuth()", Volatile, |call| Ok(clients(call).requires_login().into());
+    /// The session's id, its user, and its client's address and port. Without a client they are 0, `admin` and nulls.
+    "getCurrentSessionAndUser()", Volatile, |_| Ok(Value::tuple(match Client::current() {
+        Some(client) => {
+            let (ip, port) = (client.peer.ip().to_string(), i32::from(client.peer.port()));
+            vec![client.session.into(), client.user().into(), ip.into(), port.into()]
+        }
+        None => vec![0_i64.into(), ADMIN.into(), "".into(), Scalar::null(Type::Int).into()],
+    }));
+    /// A table of the requests that clients are running.
+    "getConsoleJobs()", Volatile, |call| {
+        let running = |client: &Arc<Client>| Some(console_job(Some((client, &client.work()?))));
+        table(&console_job(None), &clients(call).all().iter().filter_map(running).collect::<Vec<_>>())
+    };
+    /// Stops clients' requests at their next loop iteration, call or sleep. An unknown id is ignored.
+    "cancelConsoleJob(rootJobId)", Effect, |call| {
+        let ids = call.column(0)?.cast(Type::Uuid).map_err(|_| call.wrong(0, "one or more ids from getConsoleJobs"))?;
+        for client in clients(call).all() {
+            client.cancel(|work| ids.scalars().any(|id| id == job_id(work)));
+        }
+        Ok(Value::Nothing)
+    };
+    /// 3, which stands for a single node.
+    "getNodeType()", General, |_| Ok(SINGLE_NODE.into());
+    /// The name of this node, which is its own controller.
+    "getNodeAlias()", General, |_| Ok(NODE_ALIAS.into()), aliases = "getControllerAlias";
+    /// True, since a node takes no request until it is ready.
+    "isNodeInitialized()", General, |_| Ok(true.into());
+    /// A table with one row, for this node: its address if it serves, its connections, jobs and memory.
+    "getClusterPerf([includeMaster=false])", Volatile, performance;
+    /// An empty vector, since there are no catalogs.
+    "getAllCatalogs()", General, |_| Ok(Column::empty(Type::String).into());
+    /// A dictionary which says that vaquita is free software, with the latest `expiration` that clients can show.
+    "license([fileName], [pubKeyFile], [read=false])", General, |call| {
+        /// 9999.12.31
+        const NEVER: i64 = 2_932_896;
+        (0..2).try_for_each(|index| call.unsupported(index))?;
+        Ok(Dict::record([
+            ("authorization", env!("CARGO_PKG_LICENSE").into()),
+            ("licenseType", 0.into()),
+            ("clientName", "anyone".into()),
+            ("bindCPU", false.into()),
+            ("expiration", Scalar::Int(Type::Date, NEVER).into()),
+            ("maxNodes", 1.into()),
+            ("version", "".into()),
+            ("modules", (-1_i64).into()),
+        ]).into())
+    };
+}
+
+fn clients(call: &Call) -> Arc<Clients> {
+    call.world().service()
+}
+
+fn job_id(work: &Work) -> Scalar {
+    Scalar::Wide(Type::Uuid, Wide::from_bits(work.id))
+}
+
+fn port(address: Option<SocketAddr>) -> Scalar {
+    address.map_or(Scalar::null(Type::Int), |address| i32::from(address.port()).into())
+}
+
+fn host(address: Option<SocketAddr>) -> Scalar {
+    address.map(|address| address.ip().to_string()).unwrap_or_default().into()
+}
+
+fn console_job(job: Option<(&Client, &Work)>) -> Record {
+    let (client, work) = job.unzip();
+    vec![
+        ("node", NODE_ALIAS.into()),
+        ("userID", client.map_or("", Client::user).into()),
+        ("rootJobId", work.map_or(Scalar::null(Type::Uuid), job_id)),
+        ("jobType", work.map_or("", |work| work.kind).into()),
+        ("desc", work.map_or("", |work| &work.description).into()),
+        ("priority", 4.into()),
+        ("parallelism", 1.into()),
+        ("receiveTime", timestamp(work.map(|work| work.received))),
+        ("sessionId", client.map_or(0, |client| client.session).into()),
+        ("remoteIP", host(client.map(|client| client.peer))),
+        ("remotePort", port(client.map(|client| client.peer))),
+    ]
+}
+
+fn performance(call: &mut Call) -> Result<Value> {
+    let (clients, streams) = (clients(call), Streams::of(call.host));
+    let (listener, connected) = (clients.listener.get(), clients.all());
+    let address = listener.map(|listener| listener.address);
+    let jobs = streams.jobs.lock().values().filter(|job| !job.is_done()).count();
+    let record: Record = vec![
+        ("host", host(address)),
+        ("port", port(address)),
+        ("site", address.map(|address| format!("{address}:{NODE_ALIAS}")).unwrap_or_default().into()),
+        ("mode", SINGLE_NODE.into()),
+        ("state", 1.into()),
+        ("maxConnections", listener.map_or(0, |listener| listener.max_connections).into()),
+        ("maxMemSize", (memory::limit() as f64 / f64::from(1 << 30)).into()),
+        ("connectionNum", connected.len().into()),
+        ("name", NODE_ALIAS.into()),
+        ("memoryUsed", (memory::in_use() as i64).into()),
+        ("runningJobs", (jobs + connected.iter().filter_map(|client| client.work()).count()).into()),
+    ];
+    table(&record, std::slice::from_ref(&record))
+}

@@ -1,0 +1,89 @@
+//! `vaquita serve`
+
+use std::io::Write;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+
+use clap::Args;
+
+use super::terminal::Terminal;
+use super::{ClockKind, Options};
+use crate::column::{bail, fault};
+use crate::eval::Console;
+use crate::io::failure;
+use crate::server::{Server, Settings};
+use crate::value::Result;
+
+const PASSWORD_VARIABLE: &str = "VAQUITA_PASSWORD";
+
+#[derive(Args)]
+pub struct Serve {
+    /// The port for both plain and WebSocket clients; 0 takes a free one
+    #[arg(long, default_value_t = 8848)]
+    port: u16,
+    /// The address to listen on; any but a loopback address needs a password
+    #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    bind: IpAddr,
+    /// A script to run before the first client; every session has the functions that it defines
+    #[arg(long, value_name = "FILE")]
+    init: Option<PathBuf>,
+    /// A file whose first line is the password of `admin` [default: the variable VAQUITA_PASSWORD]
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// A folder that scripts may read and write, beside the home folder; may be repeated
+    #[arg(long, value_name = "DIR")]
+    allow_path: Vec<PathBuf>,
+    /// A web origin whose pages may connect, such as https://example.com; may be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+}
+
+impl Serve {
+    /// Serves until a signal comes, and tells whether all went well.
+    pub fn run(self, options: &Options) -> bool {
+        let terminal = Arc::new(Terminal::default());
+        self.serve(options, terminal.clone()).inspect_err(|error| terminal.report(error)).is_ok()
+    }
+
+    fn serve(self, options: &Options, terminal: Arc<Terminal>) -> Result<()> {
+        if matches!(options.clock, ClockKind::Virtual) || options.shuffle.is_some() || options.explain {
+            bail!("a server does not support --clock virtual, --shuffle or --explain");
+        }
+        let (node, password) = (options.node(), self.password()?);
+        let (signal, signalled) = mpsc::channel();
+        // While it serves, one signal stops it in good order. At any other time a signal interrupts what is running.
+        let (is_serving, interrupted) = (Arc::new(AtomicBool::new(false)), node.clone());
+        let was_serving = is_serving.clone();
+        let on_signal = move || {
+            interrupted.interrupt.fetch_or(!was_serving.swap(false, Relaxed), Relaxed);
+            signal.send(()).ok();
+        };
+        ctrlc::set_handler(on_signal).map_err(|cause| fault!("cannot handle signals: {cause}"))?;
+        let settings = Settings {
+            address: SocketAddr::new(self.bind, self.port),
+            password,
+            init: self.init,
+            folders: self.allow_path,
+            origins: self.allow_origin,
+        };
+        let server = Server::start(node, terminal, settings)?;
+        is_serving.store(true, Relaxed);
+        writeln!(std::io::stdout(), "listening on {}", server.address).ok();
+        signalled.recv().ok();
+        server.stop()
+    }
+
+    fn password(&self) -> Result<Option<String>> {
+        let text = match (&self.password_file, std::env::var_os(PASSWORD_VARIABLE)) {
+            (Some(file), _) => std::fs::read_to_string(file).map_err(failure("read the password file", file))?,
+            (_, Some(text)) => text.into_string().map_err(|_| fault!("{PASSWORD_VARIABLE} is not UTF-8"))?,
+            _ => return Ok(None),
+        };
+        match text.trim_start_matches('\u{feff}').lines().next() {
+            None | Some("") => bail!("the password is empty"),
+            Some(password) => Ok(Some(password.to_owned())),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The server for DolphinDB's clients: listening, admitting connections, and stopping. No other layer knows the protocol.
+
+mod connection;
+mod console;
+mod link;
+mod requests;
+mod websocket;
+mod wire;
+
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+#[cfg(fuzzing)]
+pub use wire::check_requests;
+
+use crate::column::{bail, fault};
+use crate::eval::{Console, Echo, Node, Session};
+use crate::io::{Home, failure};
+use crate::stream::{self, Streams};
+use crate::value::clients::{CUSTOMARY_PASSWORD, Client, Clients, Listener};
+use crate::value::{Error, Result, STACK_BYTES};
+use console::ServerConsole;
+
+const MAX_CONNECTIONS: usize = 512;
+/// How many connections from one address may be waiting to log in, so that a stranger cannot take every place.
+const MAX_WAITING: usize = 64;
+/// How long each step of stopping may take before the next begins.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Settings {
+    pub address: SocketAddr,
+    pub password: Option<String>,
+    pub init: Option<PathBuf>,
+    /// Where scripts may reach, beside the home folder.
+    pub folders: Vec<PathBuf>,
+    /// The web origins whose pages may connect.
+    pub origins: Vec<String>,
+}
+
+/// What all connections use.
+struct Common {
+    /// It ran the initial script, and each connection's session starts with its functions.
+    first: Session,
+    /// The operator's.
+    log: Arc<dyn Console>,
+    clients: Arc<Clients>,
+    streams: Arc<Streams>,
+    origins: Vec<String>,
+    is_stopping: AtomicBool,
+}
+
+pub struct Server {
+    pub address: SocketAddr,
+    common: Arc<Common>,
+}
+
+impl Server {
+    /// Runs the initial script, and returns once clients are being accepted.
+    pub fn start(node: Arc<Node>, log: Arc<dyn Console>, settings: Settings) -> Result<Server> {
+        let Settings { address, password, init, folders, origins } = settings;
+        if !address.ip().to_canonical().is_loopback() && password.as_deref().is_none_or(|own| own == CUSTOMARY_PASSWORD)
+        {
+            let help = "put one in a file and pass --password-file, or set VAQUITA_PASSWORD";
+            let cause = format!("listening on {} needs a password of your own, not the customary one", address.ip());
+            return Err(Error::new(cause).with_help(Some(help.into())));
+        }
+        if let Some(missing) = folders.iter().find(|folder| !folder.is_dir()) {
+            bail!("--allow-path: {} is not a folder", missing.display());
+        }
+        let cannot_listen = |cause| fault!("cannot listen on {address}: {cause}");
+        let listener = TcpListener::bind(address).map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let (clients, home) = (node.world.service::<Clients>(), node.world.service::<Home>());
+        clients.listener.get_or_init(|| Listener { address, max_connections: MAX_CONNECTIONS, password });
+        std::fs::create_dir_all(home.folder()).map_err(failure("make the folder", &home.folder()))?;
+        home.confine(&folders);
+
+        let mut first = Session::new(node, Arc::new(ServerConsole::new(log.clone(), None)));
+        first.script_folder = home.folder();
+        Streams::deliver_in_background(&first).map_err(cannot_start)?;
+        if let Some(init) = init {
+            let script = std::fs::read(&init).map_err(failure("read", &init))?;
+            first.submit(&init.to_string_lossy(), &script, Echo::Nothing).inspect_err(|_| stream::abandon(&first))?;
+        }
+        let (streams, is_stopping) = (Streams::of(&first), AtomicBool::new(false));
+        let common = Arc::new(Common { first, log, clients, streams, origins, is_stopping });
+        let accepting = common.clone();
+        thread::Builder::new()
+            .name("accept".into())
+            .spawn(move || accepting.accept(&listener))
+            .map_err(cannot_start)?;
+        Ok(Server { address, common })
+    }
+
+    /// Cancels requests and jobs, lets handlers and subscribers have their rows, and writes everything to disk.
+    pub fn stop(self) -> Result<()> {
+        let Common { first, clients, streams, is_stopping, .. } = &*self.common;
+        is_stopping.store(true, SeqCst);
+        wait_briefly(|| {
+            clients.all().iter().for_each(|client| client.cancel(|_| true));
+            streams.jobs.lock().values().for_each(|job| job.cancel());
+            clients.all().iter().all(|client| client.work().is_none())
+        });
+        let mut session = first.successor(first.console.clone());
+        let (settled, node) = (mpsc::channel::<()>(), first.node.clone());
+        let watchdog = move || {
+            let is_late = settled.1.recv_timeout(2 * GRACE) == Err(mpsc::RecvTimeoutError::Timeout);
+            node.interrupt.fetch_or(is_late, Relaxed);
+        };
+        thread::Builder::new().spawn(watchdog).ok();
+        let delivered = Streams::settle(&mut session);
+        drop(settled.0);
+        let subscribers: Vec<_> =
+            streams.subscriptions.lock().values().filter(|each| each.client().is_some()).cloned().collect();
+        wait_briefly(|| subscribers.iter().all(|each| each.backlog() == 0));
+        let saved = stream::close(&session);
+        let is_subscriber = |client: &Arc<Client>| subscribers.iter().any(|each| each.client() == Some(client.peer));
+        wait_briefly(|| !clients.all().iter().any(is_subscriber));
+        saved.and(
+            delivered.map_err(|error| error.context("handlers or jobs were still running when the server stopped")),
+        )
+    }
+}
+
+impl Common {
+    fn accept(self: Arc<Self>, listener: &TcpListener) {
+        for session in 1.. {
+            let served = listener.accept().map(|(socket, peer)| {
+                let socket = Arc::new(socket);
+                let client = Arc::new(Client::new(session, SocketAddr::new(peer.ip().to_canonical(), peer.port())));
+                if let Err(refusal) = self.admit(&socket, client) {
+                    (&*socket).write_all(&wire::reply::error(0, &refusal)).ok();
+                }
+            });
+            if let Err(cause) = served {
+                // Most likely the process has run out of file descriptors, and some will come free.
+                self.log.log(&format!("warning: cannot accept a connection: {cause}"));
+                thread::sleep(Duration::from_millis(100));
+            }
+        }
+    }
+
+    fn admit(self: &Arc<Self>, socket: &Arc<TcpStream>, client: Arc<Client>) -> Result<()> {
+        self.check_running()?;
+        let mut connected = self.clients.connected.lock();
+        let is_waiting = |other: &&Arc<Client>| other.peer.ip() == client.peer.ip() && !self.clients.admits(other);
+        if connected.len() >= MAX_CONNECTIONS {
+            bail!("too many connections: the limit is {MAX_CONNECTIONS}");
+        }
+        if connected.values().filter(is_waiting).count() >= MAX_WAITING {
+            bail!("too many connections from this address have not logged in: the limit is {MAX_WAITING}");
+        }
+        let (common, socket, own) = (self.clone(), socket.clone(), client.clone());
+        let thread = thread::Builder::new().name(format!("session {}", client.session)).stack_size(STACK_BYTES);
+        thread.spawn(move || connection::serve(&common, socket, own)).map_err(cannot_start)?;
+        connected.insert(client.session, client);
+        Ok(())
+    }
+
+    fn check_running(&self) -> Result<()> {
+        if self.is_stopping.load(SeqCst) {
+            bail!("the server is stopping");
+        }
+        Ok(())
+    }
+}
+
+fn cannot_start(cause: std::io::Error) -> Error {
+    Error::new(format!("cannot start a thread: {cause}"))
+}
+
+fn wait_briefly(is_done: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !is_done() && started.elapsed() < GRACE {
+        thread::sleep(Duration::from_millis(1));
+    }
+}

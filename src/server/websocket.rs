@@ -1,0 +1,159 @@
+//! WebSockets. `tungstenite` does the handshake and the headers of frames. Payloads are streamed here, because its own
+//! reader reserves the whole length that a frame declares.
+
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
+use std::net::TcpStream;
+
+use tungstenite::handshake::server::{ErrorResponse, Request, Response};
+use tungstenite::http::header::{ORIGIN, SEC_WEBSOCKET_PROTOCOL};
+use tungstenite::http::{HeaderValue, StatusCode};
+use tungstenite::protocol::frame::FrameHeader;
+use tungstenite::protocol::frame::coding::{Control, Data, OpCode};
+
+use super::link::Link;
+use crate::column::bail;
+use crate::value::Result;
+
+const MAX_CONTROL_BYTES: u64 = 125;
+
+#[derive(Default)]
+pub struct Handshake {
+    /// A condition on the rows of a subscription, which the JavaScript client puts in the URL.
+    pub filter: Option<String>,
+}
+
+/// Answers the opening request. Any web page can reach a loopback port, so one from an unknown origin is refused.
+pub fn accept(socket: &TcpStream, origins: &[String]) -> Result<Handshake> {
+    let (mut handshake, mut stranger) = (Handshake::default(), None);
+    #[expect(clippy::result_large_err, reason = "the library chooses the type")]
+    let answer = |request: &Request, mut response: Response| {
+        let is_known = |origin: &&HeaderValue| {
+            origins.iter().any(|known| known.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+        };
+        stranger = request.headers().get_all(ORIGIN).iter().find(|origin| !is_known(origin)).cloned();
+        if stranger.is_some() {
+            let mut refusal = ErrorResponse::new(Some("this origin is not allowed: see --allow-origin\n".into()));
+            *refusal.status_mut() = StatusCode::FORBIDDEN;
+            return Err(refusal);
+        }
+        // A client hangs up unless its subprotocol is echoed. If that names a language, its scripts are refused later.
+        let offered = request.headers().get(SEC_WEBSOCKET_PROTOCOL);
+        if let Some(known) = offered.filter(|offered| ["streaming", "python", "q"].iter().any(|known| offered == known))
+        {
+            response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, known.clone());
+        }
+        let mut query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        handshake.filter = query.find(|(name, _)| name == "filter").map(|(_, condition)| condition.into_owned());
+        Ok(response)
+    };
+    let accepted = tungstenite::accept_hdr(socket, answer).map(drop).map_err(|cause| cause.to_string());
+    match (accepted, stranger) {
+        (Ok(()), _) => Ok(handshake),
+        (_, Some(origin)) => bail!("the origin {origin:?} is not allowed: see --allow-origin"),
+        (Err(cause), _) => bail!("the WebSocket handshake failed: {cause}"),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Frame {
+    Binary,
+    Pong,
+    Close,
+}
+
+pub fn header(kind: Frame, length: usize) -> io::Result<Vec<u8>> {
+    let opcode = match kind {
+        Frame::Binary => OpCode::Data(Data::Binary),
+        Frame::Pong => OpCode::Control(Control::Pong),
+        Frame::Close => OpCode::Control(Control::Close),
+    };
+    let mut bytes = Vec::new();
+    FrameHeader { opcode, ..FrameHeader::default() }.format(length as u64, &mut bytes).map_err(io::Error::other)?;
+    Ok(bytes)
+}
+
+/// Reads as the bytes of one message, and then as ended until [`begin`](Self::begin) finds the next.
+pub struct Messages<'a> {
+    link: &'a Link,
+    source: BufReader<&'a TcpStream>,
+    /// The bytes still to come in this frame, and the mask turned so that it starts at the next of them.
+    left: u64,
+    mask: [u8; 4],
+    is_last_frame: bool,
+}
+
+impl<'a> Messages<'a> {
+    pub fn new(link: &'a Link, source: BufReader<&'a TcpStream>) -> Messages<'a> {
+        Messages { link, source, left: 0, mask: [0; 4], is_last_frame: true }
+    }
+
+    /// Waits for the next message, and tells whether one came before the client left.
+    pub fn begin(&mut self) -> io::Result<bool> {
+        while super::connection::await_bytes(&mut self.source)? {
+            match self.next_frame()? {
+                OpCode::Data(Data::Binary) => return Ok(true),
+                OpCode::Data(_) => return Err(malformed("a request must be a binary message")),
+                OpCode::Control(Control::Close) => break,
+                OpCode::Control(_) => {}
+            }
+        }
+        Ok(false)
+    }
+
+    /// Reads a frame's header. A control frame is read whole, and answered.
+    fn next_frame(&mut self) -> io::Result<OpCode> {
+        let mut bytes = Vec::new();
+        let (header, length) = loop {
+            let mut byte = [0];
+            self.source.read_exact(&mut byte)?;
+            bytes.extend(byte);
+            if let Some(parsed) = FrameHeader::parse(&mut Cursor::new(&bytes)).map_err(io::Error::other)? {
+                break parsed;
+            }
+        };
+        let Some(mask) = header.mask.filter(|_| !(header.rsv1 || header.rsv2 || header.rsv3)) else {
+            return Err(malformed("a frame must be masked, and use no extension"));
+        };
+        (self.left, self.mask) = (length, mask);
+        let OpCode::Control(control) = header.opcode else {
+            self.is_last_frame = header.is_final;
+            return Ok(header.opcode);
+        };
+        if length > MAX_CONTROL_BYTES || !header.is_final {
+            return Err(malformed("a control frame must be short and whole"));
+        }
+        let mut payload = vec![0; length as usize];
+        self.read_exact(&mut payload)?;
+        if control == Control::Ping {
+            self.link.send_frame(Frame::Pong, &payload)?;
+        }
+        Ok(header.opcode)
+    }
+}
+
+impl Read for Messages<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        while self.left == 0 && !self.is_last_frame {
+            match self.next_frame()? {
+                OpCode::Data(Data::Continue) | OpCode::Control(Control::Ping | Control::Pong) => {}
+                _ => return Err(ErrorKind::UnexpectedEof.into()),
+            }
+        }
+        if self.left == 0 {
+            return Ok(0);
+        }
+        let arrived = self.source.fill_buf()?;
+        let count = arrived.len().min(bytes.len()).min(usize::try_from(self.left).unwrap_or(usize::MAX));
+        for (at, (byte, masked)) in bytes[..count].iter_mut().zip(arrived).enumerate() {
+            *byte = masked ^ self.mask[at % 4];
+        }
+        self.source.consume(count);
+        self.mask.rotate_left(count % 4);
+        self.left -= count as u64;
+        Ok(count)
+    }
+}
+
+fn malformed(cause: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, cause)
+}
