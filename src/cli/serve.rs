@@ -48,8 +48,9 @@ impl Serve {
     }
 
     fn serve(self, options: &Options, terminal: Arc<Terminal>) -> Result<()> {
-        if matches!(options.clock, ClockKind::Virtual) || options.shuffle.is_some() || options.explain {
-            bail!("a server does not support --clock virtual, --shuffle or --explain");
+        let is_virtual = options.clock == Some(ClockKind::Virtual);
+        if is_virtual || options.shuffle.is_some() || options.explain || options.format.is_some() {
+            bail!("a server does not support --clock virtual, --shuffle, --explain or --format");
         }
         let (node, password) = (options.node(), self.password()?);
         let (signal, signalled) = mpsc::channel();

@@ -9,4 +9,10 @@
 //! ```
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(init: vaquita::set_memory_limit(1 << 30), |bytes: &[u8]| vaquita::internal::check_requests(bytes));
+/// The memory limit depends on its count.
+#[global_allocator]
+static ALLOCATOR: vaquita::internal::Allocator = vaquita::internal::Allocator;
+
+libfuzzer_sys::fuzz_target!(init: vaquita::internal::set_memory_limit(1 << 30), |bytes: &[u8]| {
+    vaquita::internal::check_requests(bytes);
+});

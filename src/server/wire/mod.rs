@@ -55,7 +55,8 @@ pub fn check_requests(mut bytes: &[u8]) {
         for argument in arguments {
             let Argument::Value(value) = argument else { continue };
             let first = encoded(&value).expect("what was decoded can be encoded");
-            let Some([Argument::Value(again)]) = &values(&mut &first[..]).and_then(|all| all.try_into().ok()) else {
+            let decoded: Option<Vec<Argument>> = values(&mut &first[..]);
+            let Some([Argument::Value(again)]) = decoded.as_deref() else {
                 panic!("what was encoded cannot be decoded: {value:?}")
             };
             assert!(encoded(again).is_ok_and(|second| second == first), "changed by a round trip: {value:?}");

@@ -20,8 +20,8 @@ fn argument(request: &[u8]) -> Result<Value> {
     let mut rest = request;
     let command = Request::read(&mut rest, Access::Full)?.command?;
     assert!(rest.is_empty(), "{} bytes were left", rest.len());
-    match command {
-        Command::Call { mut arguments, .. } if let Some(Argument::Value(value)) = arguments.pop() => Ok(value),
+    match &command {
+        Command::Call { arguments, .. } if let [Argument::Value(value)] = &arguments[..] => Ok(value.clone()),
         other => panic!("not a call: {other:?}"),
     }
 }
