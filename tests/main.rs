@@ -11,6 +11,8 @@ mod limits;
 #[cfg(unix)]
 mod prompt;
 mod robustness;
+#[cfg(unix)]
+mod server;
 mod shared;
 mod storage;
 mod storage_text;
@@ -33,6 +35,8 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     #[cfg(unix)]
     prompt::trials,
     robustness::trials,
+    #[cfg(unix)]
+    server::trials,
     tools::trials,
     storage::trials,
     storage_text::trials,

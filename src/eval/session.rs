@@ -143,15 +143,18 @@ impl Session {
         session
     }
 
-    /// Assigns to a variable of the session, under the rules that hold for an assignment in a script.
-    pub fn set_variable(&mut self, name: &str, value: Value) -> Result<()> {
-        if !is_name(name) {
-            bail!("'{name}' cannot be the name of a variable");
+    /// Assigns to variables of the session, under the rules for an assignment in a script. A bad name changes none.
+    pub fn set_variables(&mut self, variables: Vec<(String, Value)>) -> Result<()> {
+        let mut assignments = Vec::new();
+        for (name, value) in variables {
+            if !is_name(&name) {
+                bail!("'{name}' cannot be the name of a variable");
+            }
+            let source = Arc::new(Source { name: "<upload>".into(), text: name.clone(), first_line: 1 });
+            let span = ast::Span { start: 0, end: name.len() as u32 };
+            assignments.push((Lowerer::new(self, source, self.namespace.clone()).target_variable(&name, span)?, value));
         }
-        let source = Arc::new(Source { name: "<upload>".into(), text: name.into(), first_line: 1 });
-        let span = ast::Span { start: 0, end: name.len() as u32 };
-        let target = Lowerer::new(self, source, self.namespace.clone()).target_variable(name, span)?;
-        self.assign(&target, value, false)
+        assignments.into_iter().try_for_each(|(target, value)| self.assign(&target, value, false))
     }
 
     /// Runs a script and gives the value of its last statement. Nothing runs if it has a syntax error.

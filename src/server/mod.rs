@@ -77,6 +77,7 @@ impl Server {
         let address = listener.local_addr().map_err(cannot_listen)?;
         let (clients, home) = (node.world.service::<Clients>(), node.world.service::<Home>());
         clients.listener.get_or_init(|| Listener { address, max_connections: MAX_CONNECTIONS, password });
+        stream::subscription::NODE_PORT.get_or_init(|| address.port());
         std::fs::create_dir_all(home.folder()).map_err(failure("make the folder", &home.folder()))?;
         home.confine(&folders);
 

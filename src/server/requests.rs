@@ -74,11 +74,10 @@ impl<'a> Runner<'a> {
     }
 
     fn run(&mut self, command: Command) -> Result<Value> {
-        let Connection { common, client, .. } = self.connection;
         match command {
             Command::Connect(None) => Ok(Value::Nothing),
             Command::Connect(Some((user, password))) => {
-                common.clients.log_in(Some(client), &user, &password).map(|()| true.into())
+                self.handshake("login", [user, password].map(|text| Argument::Value(text.into())).into())
             }
             Command::Call { callee, arguments } if HANDSHAKE.contains(&&*callee) => self.handshake(&callee, arguments),
             _ if !self.connection.is_admitted() => bail!("this server has a password: log in first"),
@@ -95,11 +94,9 @@ impl<'a> Runner<'a> {
                 self.session.call(&function, &mut arguments).map(|value| without_rows(function.name(), value))
             }
             Command::Upload(variables) => {
-                for (name, argument) in variables {
-                    let value = self.value(argument)?;
-                    self.session.set_variable(&name, value)?;
-                }
-                Ok(Value::Nothing)
+                let bound = variables.into_iter().map(|(name, argument)| Ok((name, self.value(argument)?)));
+                let bound = bound.collect::<Result<_>>()?;
+                self.session.set_variables(bound).map(|()| Value::Nothing)
             }
         }
     }
@@ -112,8 +109,13 @@ impl<'a> Runner<'a> {
         else {
             bail!("{name} takes no function or metacode")
         };
+        let Connection { common, client, .. } = self.connection;
+        let answer = self.session.call(&Function::Builtin(builtin), &mut arguments).inspect_err(|_| {
+            if name == "login" {
+                common.log.log(&format!("warning: a failed login from {}", client.peer));
+            }
+        })?;
         // Clients expect true from a login.
-        let answer = self.session.call(&Function::Builtin(builtin), &mut arguments)?;
         Ok(if answer.is_void() { true.into() } else { answer })
     }
 

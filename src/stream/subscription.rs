@@ -1,7 +1,7 @@
 //! A subscription is an offset into a stream table. A message is the rows from there to the end, so none is lost or repeated.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -75,12 +75,17 @@ pub struct Subscription {
     session: Mutex<Box<dyn Host + Send>>,
 }
 
-/// What topics and status tables call this node.
-pub const NODE_ADDRESS: &str = "localhost:8848";
 pub const NODE_ALIAS: &str = "local8848";
+/// The port that this process serves on. A client tells the subscriptions of two servers apart only by their topics.
+pub static NODE_PORT: OnceLock<u16> = OnceLock::new();
+
+/// What topics and status tables call this node.
+pub fn node_address() -> String {
+    format!("localhost:{}", NODE_PORT.get().unwrap_or(&8848))
+}
 
 pub fn topic(table_name: &str, action: &str) -> String {
-    format!("{NODE_ADDRESS}:{NODE_ALIAS}/{table_name}/{action}")
+    format!("{}:{NODE_ALIAS}/{table_name}/{action}", node_address())
 }
 
 /// Subscribes from an offset, and delivers the rows that are already there.

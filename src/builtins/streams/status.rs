@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, NULL_I64, Scalar, Type};
 use crate::stream::Streams;
-use crate::stream::subscription::{MAX_CLIENT_BACKLOG, NODE_ADDRESS, Subscription};
+use crate::stream::subscription::{MAX_CLIENT_BACKLOG, Subscription, node_address};
 use crate::value::{Call, Dict, Result, Store, Value, builtins};
 
 builtins! {
@@ -97,7 +97,7 @@ fn streaming_status(call: &mut Call) -> Result<Value> {
     let subscriptions = Streams::of(call.host).subscriptions.lock().clone();
     let (remote, local): (Vec<_>, Vec<_>) = subscriptions.values().partition(|each| each.client().is_some());
     let workers: Vec<Record> = local.iter().map(|each| worker(&each.topic(), Some(each))).collect();
-    let subscriber = |each: &Subscription| each.client().map_or(NODE_ADDRESS.into(), |client| client.to_string());
+    let subscriber = |each: &Subscription| each.client().map_or_else(node_address, |client| client.to_string());
     let mut actions: IndexMap<(&str, String), (u64, Vec<&str>)> = IndexMap::new();
     for each @ Subscription { options, table, .. } in subscriptions.values().map(|subscription| &**subscription) {
         let key = (&*options.table_name, subscriber(each));
