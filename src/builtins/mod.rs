@@ -17,6 +17,7 @@ use std::sync::LazyLock;
 
 use ahash::AHashMap;
 
+pub use charts::chart_fields;
 pub use language::signature;
 pub use math::equality::first_difference;
 pub use streams::subscribe_client;

@@ -10,8 +10,8 @@ import { join } from 'node:path'
 import { test } from 'node:test'
 
 import {
-    DDB, DdbBlob, DdbDict, DdbDouble, DdbForm, DdbFunction, DdbFunctionType, DdbLong, DdbPair, DdbSetInt,
-    DdbTable, DdbType, DdbVectorDouble, DdbVectorString, DdbVectorSymbol,
+    DDB, DdbBlob, DdbChartType, DdbDict, DdbDouble, DdbForm, DdbFunction, DdbFunctionType, DdbLong, DdbPair,
+    DdbSetInt, DdbTable, DdbType, DdbVectorDouble, DdbVectorString, DdbVectorSymbol,
 } from 'dolphindb'
 
 // The client announces every connection.
@@ -204,6 +204,13 @@ served('VS Code lists variables', async (ddb) => {
     assert.equal((await ddb.call('objByName', ['m'])).form, DdbForm.matrix)
     const schema = await ddb.invoke('def schema_of (name) {\n return schema(objByName(name)) }', ['t'])
     assert.deepEqual(schema.colDefs.map((column) => column.typeString), ['INT'])
+})
+
+served('VS Code gets charts to draw', async (ddb) => {
+    const { form, value } = await ddb.eval('plot(table(1 NULL as a, 3 4 as b), `x`y, ["Sizes", "key"], BAR)')
+    const { data, rows, columns } = value.data.data()
+    assert.deepEqual([form, value.type, value.titles.chart, value.titles.x_axis], [DdbForm.chart, DdbChartType.bar, 'Sizes', 'key'])
+    assert.deepEqual([data, rows, columns], [[[1, 3], [null, 4]], ['x', 'y'], ['a', 'b']])
 })
 
 served('VS Code lists databases', async (ddb) => {

@@ -129,6 +129,8 @@ def test_forms(session):
     assert session.run("3:4") == [3, 4]
     assert session.run("dict(1 2, `a`b)") == {1: "a", 2: "b"}
     assert session.run("x = 1") is None
+    assert session.run("(sum, <x + 1>)") == ["sum", "< x + 1 >"]
+    assert "Sizes" in session.run("plot(1 2, , 'Sizes')")
     assert session.run("table(1:0, `a`b, [SYMBOL, INT[]])").shape == (0, 2)
 
 

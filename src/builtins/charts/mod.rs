@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::Family;
 use crate::column::{Column, Native, Scalar, Type, bail};
 use crate::io::{failure, replace_file, resolve};
-use crate::value::{Call, ExprKind, Object, Result, Value, builtins};
+use crate::value::{Call, Dict, ExprKind, Matrix, Object, Result, Value, builtins};
 
 pub static FAMILIES: &[Family] = &[("Charts", BUILTINS)];
 
@@ -41,14 +41,15 @@ builtins! {
     };
 }
 
+/// The numbers are those of the script's constants.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Kind {
-    Line,
-    Scatter,
+    Line = 4,
+    Scatter = 6,
     /// Lying bars.
-    Bar,
+    Bar = 1,
     /// Standing bars.
-    Column,
+    Column = 2,
 }
 
 #[derive(Debug)]
@@ -80,7 +81,30 @@ impl Object for Chart {
     }
 }
 
+/// If the value is a chart, the dictionary from which a client draws it.
+pub fn chart_fields(value: &Value) -> Option<Result<Value>> {
+    value.as_object::<Chart>().map(Chart::fields)
+}
+
 impl Chart {
+    fn fields(&self) -> Result<Value> {
+        let points = self.series.iter().flat_map(|each| &each.values);
+        let points: Vec<f64> = points.map(|&point| if point.is_nan() { f64::NULL } else { point }).collect();
+        let data = Matrix {
+            row_labels: Some(self.labels.clone()),
+            col_labels: Some(Column::from_strings(self.series.iter().map(|each| &each.name))?),
+            ..Matrix::new(points.into(), self.labels.len(), self.series.len())?
+        };
+        let fields = [
+            ("chartType", (self.kind as i32).into()),
+            ("stacking", false.into()),
+            ("title", Value::strings(&self.titles)?),
+            ("extras", Dict::record([("multiYAxes", self.has_panel_per_series.into())]).into()),
+            ("data", data.into()),
+        ];
+        Ok(Dict::record(fields).into())
+    }
+
     fn value(kind: Kind, titles: [String; 3], series: Vec<Series>, labels: Column, panels: bool) -> Result<Value> {
         let is_measured =
             matches!(kind, Kind::Line | Kind::Scatter) && (labels.ty().is_numeric() || labels.ty().is_temporal());

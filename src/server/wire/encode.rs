@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::{MAX_NESTING, form, tag};
+use super::{MAX_NESTING, Options, form, tag};
+use crate::builtins::chart_fields;
 use crate::column::{Arrays, Column, Frame, Scalar, Type, Wide, bail, memory, with_native};
 use crate::value::{Function, Matrix, Result, Value};
 
@@ -11,14 +12,14 @@ const ARRAY_BLOCK_ROWS: usize = 1024;
 
 pub struct Encoder {
     bytes: Vec<u8>,
-    decimals_as_doubles: bool,
+    options: Options,
     depth: usize,
 }
 
 impl Encoder {
     /// Objects will follow `head`.
-    pub fn new(head: Vec<u8>, decimals_as_doubles: bool) -> Encoder {
-        Encoder { bytes: head, decimals_as_doubles, depth: 0 }
+    pub fn new(head: Vec<u8>, options: Options) -> Encoder {
+        Encoder { bytes: head, options, depth: 0 }
     }
 
     pub fn finish(self) -> Vec<u8> {
@@ -105,6 +106,11 @@ impl Encoder {
             Value::Code(_) => {
                 self.put(&[tag::CODE, form::SCALAR]).and_then(|()| self.string(value.to_string().as_bytes()))
             }
+            Value::Object(_) if let Some(fields) = self.options.draws_charts.then(|| chart_fields(value)).flatten() => {
+                // A chart is a dictionary under another form.
+                let start = self.bytes.len();
+                self.object(&fields?).map(|()| self.bytes[start + 1] = form::CHART)
+            }
             Value::Object(object) => self.object(&object.describe().into()),
         }
     }
@@ -122,7 +128,7 @@ impl Encoder {
 
     fn as_wanted<'c>(&self, column: &'c Column) -> Result<Cow<'c, Column>> {
         Ok(match column.arrays() {
-            _ if !self.decimals_as_doubles || !column.ty().is_decimal() => Cow::Borrowed(column),
+            _ if !self.options.wants_decimals_as_doubles() || !column.ty().is_decimal() => Cow::Borrowed(column),
             Some(arrays) => Cow::Owned(Column::from_arrays(arrays.with_values(arrays.values().cast(Type::Double)?))),
             None => Cow::Owned(column.cast(Type::Double)?),
         })

@@ -26,6 +26,7 @@ mod form {
     pub const SET: u8 = 4;
     pub const DICTIONARY: u8 = 5;
     pub const TABLE: u8 = 6;
+    pub const CHART: u8 = 7;
 }
 
 /// The first bytes of objects that are not the number of a column's type.
@@ -42,7 +43,7 @@ mod tag {
 pub fn check_requests(mut bytes: &[u8]) {
     use crate::value::Value;
     let encoded = |value: &Value| {
-        let mut encoder = encode::Encoder::new(b"API 0 14\nfunction\nf\n1\n1".to_vec(), false);
+        let mut encoder = encode::Encoder::new(b"API 0 14\nfunction\nf\n1\n1".to_vec(), Options::default());
         encoder.object(value).map(|()| encoder.finish())
     };
     let values = |bytes: &mut &[u8]| match Request::read(bytes, Access::Full).ok()?.command {

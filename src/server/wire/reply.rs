@@ -10,7 +10,7 @@ const MESSAGE_LENGTH: usize = 2000;
 pub fn result(session: i64, value: &Value, options: Options) -> Result<Vec<u8>> {
     let objects = u8::from(!matches!(value, Value::Nothing));
     let head = format!("{session} {objects} 1\nOK\n").into_bytes();
-    let mut encoder = Encoder::new(head, options.wants_decimals_as_doubles());
+    let mut encoder = Encoder::new(head, options);
     match value {
         Value::Nothing => {}
         Value::Table(table) if options.fetch_size > 0 => {
@@ -46,6 +46,6 @@ pub fn print(text: &str) -> Vec<u8> {
 pub fn published(topic: &str, sent_nanos: i64, last: i64, value: &Value) -> Result<Vec<u8>> {
     const LITTLE_ENDIAN: &[u8] = &[1];
     let head = [LITTLE_ENDIAN, &sent_nanos.to_le_bytes(), &last.to_le_bytes(), topic.as_bytes(), &[0]].concat();
-    let mut encoder = Encoder::new(head, false);
+    let mut encoder = Encoder::new(head, Options::default());
     encoder.object(value).map(|()| encoder.finish())
 }

@@ -43,6 +43,8 @@ pub enum Command {
 pub struct Options {
     flags: u64,
     pub takes_prints: bool,
+    /// Any other client is sent a drawing in text. No request says this: the connection knows.
+    pub draws_charts: bool,
     /// A table is to go out in blocks of this many rows, unless it is zero.
     pub fetch_size: usize,
 }
@@ -130,7 +132,7 @@ fn parse_header(header: &[u8]) -> Option<(usize, Options)> {
     let number =
         |at: usize| fields.get(at).filter(|field| !field.is_empty()).map_or(Some(0), |field| field.parse::<i64>().ok());
     let (flags, fetch_size) = (number(0)?.try_into().ok()?, number(5)?.try_into().unwrap_or(0));
-    Some((length, Options { flags, takes_prints, fetch_size }))
+    Some((length, Options { flags, takes_prints, draws_charts: false, fetch_size }))
 }
 
 fn connect(body: &str) -> Result<Command> {

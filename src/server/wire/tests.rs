@@ -4,14 +4,14 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::encode::Encoder;
-use super::{Access, Argument, Command, Request, check_requests};
+use super::{Access, Argument, Command, Options, Request, check_requests};
 use crate::column::{Arrays, Column, Frame, Scalar, Type, Wide};
 use crate::value::{Dict, Matrix, Result, Set, Value};
 
 const CALL: &[u8] = b"API2 1 14 / 32_1_4_64__0\nfunction\nf\n1\n1";
 
 fn call_with(value: &Value) -> Vec<u8> {
-    let mut encoder = Encoder::new(CALL.to_vec(), false);
+    let mut encoder = Encoder::new(CALL.to_vec(), Options::default());
     encoder.object(value).unwrap();
     encoder.finish()
 }
