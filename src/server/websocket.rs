@@ -25,7 +25,6 @@ pub struct Handshake {
 /// Answers the opening request. Any web page can reach a loopback port, so one from an unknown origin is refused.
 pub fn accept(socket: &TcpStream, origins: &[String]) -> Result<Handshake> {
     let (mut handshake, mut stranger) = (Handshake::default(), None);
-    #[expect(clippy::result_large_err, reason = "the library chooses the type")]
     let answer = |request: &Request, mut response: Response| {
         let is_known = |origin: &&HeaderValue| {
             origins.iter().any(|known| known.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
