@@ -10,6 +10,8 @@ use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::{Fallible, fault, memory};
 
 /// The memory of a `Vec<T>`. It keeps no length: elements are `Copy`, so none needs dropping.
@@ -54,6 +56,12 @@ impl<T: Copy> Buf<T> {
 
     pub fn capacity(&self) -> usize {
         self.len + self.spare
+    }
+
+    /// The address of the allocation, if holding this view keeps much more memory than the view shows.
+    pub(super) fn larger_allocation(&self) -> Option<usize> {
+        let allocation = self.allocation.as_ref()?;
+        (allocation.capacity / 2 > self.len).then(|| allocation.base.addr().get())
     }
 
     /// Makes room, so that appending `additional` elements cannot fail.
@@ -152,6 +160,23 @@ impl<T: Copy> Buf<T> {
         // SAFETY: the elements are initialised, and no other view of the allocation exists.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
+}
+
+/// Parts of the given lengths, made on every core and laid end to end. `None` if any fails or has another length.
+pub fn from_parts<T: Copy + Send + Sync>(
+    lens: &[usize],
+    part: &(dyn Fn(usize) -> Option<Buf<T>> + Sync),
+) -> Option<Vec<T>> {
+    let len = lens.iter().sum();
+    let mut values = memory::try_vec(len).ok()?;
+    let mut rest = values.spare_capacity_mut();
+    let places: Vec<_> = lens.iter().map(|&len| rest.split_off_mut(..len)).collect::<Option<_>>()?;
+    places.into_par_iter().enumerate().try_for_each(|(index, place)| {
+        part(index).filter(|part| part.len() == place.len()).map(|part| _ = place.write_copy_of_slice(&part))
+    })?;
+    // SAFETY: the places cover the first `len` elements, and each has been written whole.
+    unsafe { values.set_len(len) };
+    Some(values)
 }
 
 impl<T> Default for Buf<T> {

@@ -126,4 +126,12 @@ macro_rules! with_native {
     };
 }
 
-pub(crate) use with_native;
+/// Compiles a loop a second time for wider vector registers, and picks the version when the program runs.
+macro_rules! vectorised {
+    ($function:item) => {
+        #[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+        $function
+    };
+}
+
+pub(crate) use {vectorised, with_native};

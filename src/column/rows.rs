@@ -5,12 +5,20 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Buf, Column, Data, Fallible, Native, bail, memory, symbols, with_native};
+use super::{Buf, Column, Data, Fallible, Native, bail, from_parts, memory, symbols, with_native};
 
 /// A row number that gathers a null.
 pub const NO_ROW: u32 = u32::MAX;
 /// Below this many rows, waking another thread costs more than it saves.
 pub const PARALLEL_ROWS: usize = 1 << 17;
+
+/// So many rows of a few columns stay in a core's own cache.
+pub const STRETCH_ROWS: usize = 1 << 14;
+
+/// The lengths of the stretches that some rows are cut into.
+pub fn stretch_lens(rows: usize) -> Vec<usize> {
+    (0..rows).step_by(STRETCH_ROWS).map(|start| STRETCH_ROWS.min(rows - start)).collect()
+}
 
 /// `values[row]` for each row, and `null` for rows out of range.
 pub fn gather<T: Copy + Send + Sync>(values: &[T], rows: &[u32], null: T) -> Vec<T> {
@@ -69,6 +77,16 @@ impl Column {
         columns.par_iter().with_max_len(1).map(|column| column.permute(places)).collect()
     }
 
+    /// An allocation that this column keeps alive although it shows less than half of it.
+    pub(super) fn larger_allocation(&self) -> Option<usize> {
+        with_native!(&self.data, values => values.larger_allocation(),
+            Data::Symbol(codes) => codes.larger_allocation(),
+            Data::Text(texts) => texts.larger_allocation(),
+            Data::Array(arrays) => arrays.values().larger_allocation(),
+            Data::Any(_) => None,
+        )
+    }
+
     pub fn reserve(&mut self, rows: usize) -> Fallible<()> {
         memory::check_rows(self.len().saturating_add(rows), 0)?;
         with_native!(&mut self.data, values => values.reserve(rows),
@@ -114,12 +132,34 @@ impl Column {
             [] => bail!("there are no vectors to join"),
             [only] => Ok(only.clone()),
             [first, ..] => {
+                let lens: Vec<usize> = parts.iter().map(Column::len).collect();
+                let rows = lens.iter().sum();
+                if rows >= PARALLEL_ROWS
+                    && let Some(whole) = first.parts_like(&lens, &|index| Some(parts[index].clone()))
+                {
+                    return Ok(whole);
+                }
                 let mut whole = Column::empty(first.column_type());
-                whole.reserve(parts.iter().map(Column::len).sum())?;
+                whole.reserve(rows)?;
                 parts.iter().try_for_each(|part| whole.append(part))?;
                 Ok(whole)
             }
         }
+    }
+
+    /// Parts of the given lengths, made on every core and laid end to end. `None` unless this column holds numbers or
+    /// symbols, and every part is made and has this column's type.
+    pub fn parts_like(&self, lens: &[usize], part: &(dyn Fn(usize) -> Option<Column> + Sync)) -> Option<Column> {
+        fn numbers<T: Native>(_: &Buf<T>, lens: &[usize], part: &(dyn Fn(usize) -> Option<Data> + Sync)) -> Option<Data> {
+            Some(T::wrap(from_parts(lens, &|index| T::unwrap(&part(index)?).cloned())?.into()))
+        }
+        let part = |index| part(index).filter(|part| part.ty == self.ty).map(|part| part.data);
+        let codes = |index| if let Data::Symbol(codes) = part(index)? { Some(codes) } else { None };
+        let data = with_native!(&self.data, storage => numbers(storage, lens, &part)?,
+            Data::Symbol(_) => Data::Symbol(from_parts(lens, &codes)?.into()),
+            _ => return None,
+        );
+        Some(Column { ty: self.ty, data })
     }
 
     /// Writes `values[i]` to row `rows[i]`, converting them. On failure nothing changes.

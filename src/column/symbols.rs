@@ -51,3 +51,29 @@ impl Interner {
         code
     }
 }
+
+/// The codes of texts that one reader has met, so that it seldom locks the dictionary.
+#[derive(Default)]
+pub struct Recent {
+    /// Most symbols are short enough to be compared as one number.
+    short: AHashMap<u64, u32>,
+    long: AHashMap<&'static [u8], u32>,
+}
+
+impl Recent {
+    /// The code of the first `len` bytes, which must be UTF-8. Those after them let a short text be loaded in one go.
+    #[inline(always)]
+    pub fn intern_start(&mut self, bytes: &[u8], len: usize) -> u32 {
+        let new = || intern(&String::from_utf8_lossy(&bytes[..len]));
+        if len < 8 {
+            let word = bytes.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
+            let key = u64::from_le_bytes(word) & ((1 << (8 * len)) - 1) | (len as u64) << 56;
+            return self.short.get(&key).copied().unwrap_or_else(|| *self.short.entry(key).or_insert_with(new));
+        }
+        self.long.get(&bytes[..len]).copied().unwrap_or_else(|| {
+            let code = new();
+            self.long.insert(text(code).as_bytes(), code);
+            code
+        })
+    }
+}

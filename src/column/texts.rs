@@ -13,6 +13,24 @@ struct View {
     bytes: [u8; INLINE],
 }
 
+impl View {
+    #[inline]
+    fn key(self) -> Option<i128> {
+        let mut key = [0; 16];
+        key[..INLINE].copy_from_slice(&self.bytes);
+        key[INLINE..].copy_from_slice(&self.len.to_le_bytes());
+        (self.len as usize <= INLINE).then(|| i128::from_le_bytes(key))
+    }
+}
+
+/// A number that stands for a short text, and is quicker to hash and compare.
+#[inline]
+pub fn short_key(text: &[u8]) -> Option<i128> {
+    let mut bytes = [0; INLINE];
+    bytes.get_mut(..text.len())?.copy_from_slice(text);
+    View { len: text.len() as u32, bytes }.key()
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Texts {
     views: Buf<View>,
@@ -42,6 +60,16 @@ impl Texts {
     #[inline]
     pub fn text(&self, row: usize) -> &str {
         std::str::from_utf8(self.bytes(row)).unwrap_or("")
+    }
+
+    /// What [`short_key`] gives for a row, without the copy.
+    #[inline]
+    pub fn short_key(&self, row: usize) -> Option<i128> {
+        self.views[row].key()
+    }
+
+    pub(super) fn larger_allocation(&self) -> Option<usize> {
+        if self.garbage > 0 { Some(self.heap.as_ptr().addr()) } else { self.views.larger_allocation() }
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -1,11 +1,12 @@
 //! Comparison and logic. Null is the lowest value, and equals itself.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use rayon::prelude::*;
 
 use super::elementwise::{as_type, common_type, paired_len, paired_row, stored, zip, zip_valid};
-use crate::column::{Column, Data, Fallible, Native, PARALLEL_ROWS, Scalar, Type, bail, symbols, with_native};
+use crate::column::{Column, Data, Fallible, Native, PARALLEL_ROWS, Scalar, Type, bail, symbols, vectorised, with_native};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Comparison {
@@ -155,19 +156,43 @@ pub fn between(values: &Column, low: &Column, high: &Column) -> Fallible<Column>
 /// The rows where a BOOL column is true.
 pub fn true_rows(condition: &Column) -> Vec<u32> {
     let mask: &[i8] = stored(condition);
-    let in_part = |(part, mask): (usize, &[i8])| {
-        // Writing every row and advancing only past the true ones leaves no branch to mispredict.
-        let mut rows = vec![0; mask.iter().filter(|&&value| value > 0).count() + 1];
-        let mut kept = 0;
-        for (row, &value) in (part * PARALLEL_ROWS..).zip(mask) {
-            rows[kept] = row as u32;
-            kept += usize::from(value > 0);
-        }
-        rows.pop();
-        rows
-    };
     if mask.len() <= PARALLEL_ROWS {
-        return in_part((0, mask));
+        let mut rows = vec![0; count_true(mask)];
+        list_true(mask, 0, &mut rows);
+        return rows;
     }
-    mask.par_chunks(PARALLEL_ROWS).enumerate().map(in_part).collect::<Vec<_>>().concat()
+    let counts: Vec<usize> = mask.par_chunks(PARALLEL_ROWS).map(count_true).collect();
+    let mut rows = vec![0; counts.iter().sum()];
+    let mut rest = &mut rows[..];
+    let places: Vec<_> = counts.iter().filter_map(|&count| rest.split_off_mut(..count)).collect();
+    (mask.par_chunks(PARALLEL_ROWS).zip(places).enumerate())
+        .for_each(|(part, (mask, rows))| list_true(mask, (part * PARALLEL_ROWS) as u32, rows));
+    rows
+}
+
+vectorised! {
+    fn count_true(mask: &[i8]) -> usize {
+        // Counting in bytes fills each register with four times as many rows.
+        mask.chunks(128).map(|mask| usize::from(mask.iter().map(|&value| u8::from(value > 0)).sum::<u8>())).sum()
+    }
+}
+
+/// Eight rows at a time through a table, which leaves no branch to mispredict.
+fn list_true(mask: &[i8], first: u32, rows: &mut [u32]) {
+    /// For each byte, the positions of its set bits.
+    static SET_BITS: LazyLock<[[u32; 8]; 256]> = LazyLock::new(|| {
+        std::array::from_fn(|byte| {
+            let mut set = (0..8).filter(|bit| byte >> bit & 1 == 1);
+            std::array::from_fn(|_| set.next().unwrap_or(0))
+        })
+    });
+    let (table, mut kept, mut row) = (&*SET_BITS, 0, 0);
+    while let (Some(eight), Some(places)) = (mask[row..].first_chunk::<8>(), rows[kept..].first_chunk_mut::<8>()) {
+        let ones = u64::from_le_bytes(eight.map(|value| u8::from(value > 0)));
+        let start = first + row as u32;
+        *places = table[(ones.wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize].map(|bit| start + bit);
+        (kept, row) = (kept + (ones.wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize, row + 8);
+    }
+    let rest = (first + row as u32..).zip(&mask[row..]).filter(|(_, value)| **value > 0);
+    rows[kept..].iter_mut().zip(rest).for_each(|(place, (row, _))| *place = row);
 }

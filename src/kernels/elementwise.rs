@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use crate::column::{Category, Column, Fallible, NULL_F64, Native, Type, bail};
+use crate::column::{Category, Column, Fallible, NULL_F64, Native, Type, bail, vectorised};
 
 /// The rows in the result of pairing operands.
 pub fn paired_len(operands: &[&Column]) -> Fallible<usize> {
@@ -22,12 +22,13 @@ pub fn paired_row(operand: &Column, row: usize) -> usize {
     if operand.len() == 1 { 0 } else { row }
 }
 
-#[inline]
-pub fn zip<A: Copy, B: Copy, O>(a: &[A], b: &[B], f: impl Fn(A, B) -> O) -> Vec<O> {
-    match (a, b) {
-        (_, &[b]) => a.iter().map(|&a| f(a, b)).collect(),
-        (&[a], _) => b.iter().map(|&b| f(a, b)).collect(),
-        _ => a.iter().zip(b).map(|(&a, &b)| f(a, b)).collect(),
+vectorised! {
+    pub fn zip<A: Copy, B: Copy, O, F: Fn(A, B) -> O>(a: &[A], b: &[B], f: F) -> Vec<O> {
+        match (a, b) {
+            (_, &[b]) => a.iter().map(|&a| f(a, b)).collect(),
+            (&[a], _) => b.iter().map(|&b| f(a, b)).collect(),
+            _ => a.iter().zip(b).map(|(&a, &b)| f(a, b)).collect(),
+        }
     }
 }
 

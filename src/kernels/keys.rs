@@ -1,9 +1,12 @@
 //! Small, dense numbers for the distinct values of key columns, in order of first appearance.
 
+use std::ops::Range;
+
 use ahash::AHashMap;
+use parking_lot::Mutex;
 
 use crate::column::{
-    Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, Scalar, Type, bail, calendar, gather, symbols,
+    Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, STRETCH_ROWS, Scalar, Type, bail, calendar, from_parts, gather, short_key, stretch_lens, symbols,
 };
 
 /// Numbers keys of one or more columns. A null is a key like any other.
@@ -36,6 +39,27 @@ impl KeyIndex {
 
     /// Each row's key, numbering those that are new.
     pub fn insert(&mut self, columns: &[Column]) -> Fallible<Vec<u32>> {
+        const SAMPLE: usize = 1024;
+        let rows = columns.first().map_or(0, Column::len);
+        if rows < 2 * PARALLEL_ROWS {
+            return self.insert_in_order(columns);
+        }
+        // If the first rows show most of the keys, all rows are looked up at once and the few others numbered afterwards.
+        self.insert_in_order(&sliced(columns, 0..PARALLEL_ROWS))?;
+        let sample = self.find(&sliced(columns, rows / 2..rows / 2 + SAMPLE))?;
+        let is_known = sample.iter().filter(|&&id| id == NO_ROW).count() < SAMPLE / 2;
+        let Some((mut ids, incomplete)) = is_known.then(|| self.find_in_stretches(columns)).flatten() else {
+            return self.insert_in_order(columns);
+        };
+        for stretch in incomplete {
+            let missed: Vec<u32> = stretch.filter(|&row| ids[row] == NO_ROW).map(|row| row as u32).collect();
+            let found = self.insert_in_order(&columns.iter().map(|column| column.take(&missed)).collect::<Vec<_>>())?;
+            missed.iter().zip(found).for_each(|(&row, id)| ids[row as usize] = id);
+        }
+        Ok(ids)
+    }
+
+    fn insert_in_order(&mut self, columns: &[Column]) -> Fallible<Vec<u32>> {
         let Some((first, others)) = self.coders.split_first_mut() else { return Ok(Vec::new()) };
         let mut ids = first.insert(&columns[0])?;
         for ((coder, pair), column) in others.iter_mut().zip(&mut self.pairs).zip(&columns[1..]) {
@@ -57,18 +81,48 @@ impl KeyIndex {
     /// Each row's key, or `NO_ROW` for one that was never inserted.
     pub fn find(&self, columns: &[Column]) -> Fallible<Vec<u32>> {
         let Some((first, others)) = self.coders.split_first() else { return Ok(Vec::new()) };
+        if columns[0].len() >= PARALLEL_ROWS
+            && let Some((ids, _)) = self.find_in_stretches(columns)
+        {
+            return Ok(ids);
+        }
         let mut ids = first.find(&columns[0])?;
         for ((coder, pair), column) in others.iter().zip(&self.pairs).zip(&columns[1..]) {
             let pairs = ids.iter_mut().zip(coder.find(column)?);
-            pairs.for_each(|(id, value)| *id = pair.ids.get(&(*id, value)).copied().unwrap_or(NO_ROW));
+            pairs.for_each(|(id, value)| *id = pair.ids.get(&packed(*id, value)).copied().unwrap_or(NO_ROW));
         }
         Ok(ids)
     }
+
+    /// [`find`](Self::find)s on every core, and also gives the stretches that have an unknown key.
+    fn find_in_stretches(&self, columns: &[Column]) -> Option<(Vec<u32>, Vec<Range<usize>>)> {
+        let (lens, incomplete) = (stretch_lens(columns[0].len()), Mutex::new(Vec::new()));
+        let ids = from_parts(&lens, &|index| {
+            let rows = index * STRETCH_ROWS..index * STRETCH_ROWS + lens[index];
+            let ids = self.find(&sliced(columns, rows.clone())).ok()?;
+            if ids.contains(&NO_ROW) {
+                incomplete.lock().push(rows);
+            }
+            Some(ids.into())
+        })?;
+        let mut incomplete = incomplete.into_inner();
+        incomplete.sort_by_key(|rows| rows.start);
+        Some((ids, incomplete))
+    }
+}
+
+fn sliced(columns: &[Column], rows: Range<usize>) -> Vec<Column> {
+    columns.iter().map(|column| column.slice(rows.clone())).collect()
+}
+
+#[inline]
+fn packed(first: u32, second: u32) -> u64 {
+    u64::from(first) << 32 | u64::from(second)
 }
 
 #[derive(Debug, Clone, Default)]
 struct PairCoder {
-    ids: AHashMap<(u32, u32), u32>,
+    ids: AHashMap<u64, u32>,
     /// For each first half, the second half that it last came with and their id. With keys such as (symbol, minute)
     /// this small table answers nearly every row, where the map would miss the cache.
     latest: Vec<(u32, u32)>,
@@ -85,7 +139,7 @@ impl PairCoder {
 
     fn insert_slowly(&mut self, first: u32, second: u32) -> u32 {
         let next = self.ids.len() as u32;
-        let id = *self.ids.entry((first, second)).or_insert(next);
+        let id = *self.ids.entry(packed(first, second)).or_insert(next);
         if self.latest.len() <= first as usize {
             self.latest.resize(first as usize + 1, (NO_ROW, NO_ROW));
         }
@@ -142,7 +196,10 @@ impl Coder {
     }
 
     #[inline]
-    fn insert_text(&mut self, text: &[u8]) -> u32 {
+    fn insert_text(&mut self, text: &[u8], short: Option<i128>) -> u32 {
+        if let Some(short) = short {
+            return self.insert_number(short);
+        }
         self.texts.get(text).copied().unwrap_or_else(|| {
             self.texts.insert(text.into(), self.count);
             self.count += 1;
@@ -157,7 +214,10 @@ impl Coder {
             Scalar::Int(_, value) => self.insert_number((*value).into()),
             Scalar::Float(_, value) => self.insert_number(float_key(*value)),
             Scalar::Wide(_, value) => self.insert_number(value.get()),
-            _ => self.insert_text(value.as_bytes().unwrap_or_default()),
+            _ => {
+                let text = value.as_bytes().unwrap_or_default();
+                self.insert_text(text, short_key(text))
+            }
         }
     }
 
@@ -167,16 +227,13 @@ impl Coder {
                 Data::Symbol(codes) => Ok(self.insert_codes(codes)),
                 _ => Ok(Vec::new()),
             },
-            Type::String | Type::Blob => Ok((0..column.len()).map(|row| self.insert_text(column.bytes(row))).collect()),
+            Type::String | Type::Blob => Ok(each_text(column, |text, short| self.insert_text(text, short))),
             _ => each_number(column, |value| self.insert_number(value)),
         }
     }
 
     /// Nearly every symbol is known already, so all are looked up at once and the few others are numbered afterwards.
     fn insert_codes(&mut self, codes: &[u32]) -> Vec<u32> {
-        if codes.len() > PARALLEL_ROWS {
-            self.insert_codes(&codes[..PARALLEL_ROWS]);
-        }
         let mut ids = gather(&self.direct, codes, NO_ROW);
         for (ids, codes) in ids.chunks_mut(256).zip(codes.chunks(256)).filter(|(ids, _)| ids.contains(&NO_ROW)) {
             let misses = ids.iter_mut().zip(codes).filter(|(id, _)| **id == NO_ROW);
@@ -187,10 +244,14 @@ impl Coder {
 
     fn find(&self, column: &Column) -> Fallible<Vec<u32>> {
         let find_symbol = |text| symbols::find(text).map_or(NO_ROW, |code| self.find_number(code.into()));
-        let find_text = |row| self.texts.get(column.bytes(row)).copied().unwrap_or(NO_ROW);
-        match self.ty {
-            Type::Symbol if column.ty() != Type::Symbol => Ok(column.texts().map(find_symbol).collect()),
-            Type::String | Type::Blob => Ok((0..column.len()).map(find_text).collect()),
+        let find_text = |text: &[u8], short: Option<i128>| match short {
+            Some(short) => self.find_number(short),
+            None => self.texts.get(text).copied().unwrap_or(NO_ROW),
+        };
+        match (self.ty, column.data()) {
+            (Type::Symbol, Data::Symbol(codes)) if self.numbers.is_empty() => Ok(gather(&self.direct, codes, NO_ROW)),
+            (Type::Symbol, Data::Text(_)) => Ok(column.texts().map(find_symbol).collect()),
+            (Type::String | Type::Blob, _) => Ok(each_text(column, find_text)),
             _ => each_number(column, |value| self.find_number(value)),
         }
     }
@@ -199,6 +260,15 @@ impl Coder {
 /// Adding zero turns -0.0 into 0.0, which it equals.
 fn float_key(value: f64) -> i128 {
     if value.is_nan() { -1 } else { (value + 0.0).to_bits().into() }
+}
+
+/// The id of each text, which is given with its short key if it has one.
+#[inline]
+fn each_text(column: &Column, mut id_of: impl FnMut(&[u8], Option<i128>) -> u32) -> Vec<u32> {
+    match column.data() {
+        Data::Text(texts) => (0..texts.len()).map(|row| id_of(texts.bytes(row), texts.short_key(row))).collect(),
+        _ => (0..column.len()).map(|row| id_of(column.bytes(row), short_key(column.bytes(row)))).collect(),
+    }
 }
 
 /// The id of each stored number. Wide values are often times, which come in runs, so the last answer is tried first.

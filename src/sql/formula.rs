@@ -6,13 +6,18 @@ use smallvec::SmallVec;
 
 use super::Relation;
 use super::bind::Correlated;
-use crate::column::{Column, Scalar, Type, bail};
+use crate::column::{Column, PARALLEL_ROWS, Scalar, Type, bail};
 use crate::value::{Class, Error, Expr, ExprKind, Function, Host, Result, Span, Value};
 
 /// What a formula reads its columns from.
 pub trait Input {
     fn rows(&self) -> usize;
     fn value(&self, position: usize) -> Value;
+
+    /// A column that has not been gathered yet, as its source and the rows to take from it.
+    fn ungathered(&self, _position: usize) -> Option<(&Column, &[u32])> {
+        None
+    }
 }
 
 /// Some consecutive rows of a relation.
@@ -64,6 +69,12 @@ impl Formula {
             Formula::Column(position) => Ok(input.value(*position)),
             Formula::EveryRow => Ok(Column::repeat(&true.into(), input.rows())?.into()),
             Formula::Subquery(subquery) => subquery.evaluate(host, input),
+            Formula::Call { .. }
+                if input.rows() >= PARALLEL_ROWS
+                    && let Some(column) = super::stretches::evaluate(host, self, input) =>
+            {
+                Ok(column.into())
+            }
             Formula::Call { .. } | Formula::Form { .. } => {
                 let mut operands: SmallVec<[Value; 3]> = SmallVec::new();
                 for operand in self.operands() {

@@ -16,6 +16,7 @@ mod prune;
 mod relation;
 mod select;
 mod source;
+mod stretches;
 mod window_join;
 
 pub use aggregate::{Segments, aggregate, per_segment, stack};

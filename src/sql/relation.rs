@@ -177,4 +177,9 @@ impl Input for Relation {
     fn value(&self, position: usize) -> Value {
         self.column(position).clone().into()
     }
+
+    fn ungathered(&self, position: usize) -> Option<(&Column, &[u32])> {
+        let Field { source, rows, is_permuted, gathered, .. } = &self.fields[position];
+        Some((source, rows.as_ref().filter(|_| !is_permuted && gathered.get().is_none())?))
+    }
 }

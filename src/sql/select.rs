@@ -77,9 +77,7 @@ pub fn filter(host: &mut dyn Host, scope: &Scope, mut rows: Relation, conditions
         let mut mask = binder.column(condition)?;
         // While many rows pass, testing all of them again is cheaper than gathering those that did.
         while let Some(next) = conditions.peek()
-            && mask
-                .values::<i8>()
-                .is_some_and(|mask| mask.iter().step_by(61).filter(|&&kept| kept > 0).count() * 61 * 16 > mask.len())
+            && mask.values::<i8>().is_some_and(keeps_many)
             && let Ok(formula) = Binder::new(binder.host, scope, &rows).bind(next)
             && is_plain_comparison(&formula)
             && let Ok(more) = formula.column(binder.host, &rows)
@@ -94,6 +92,12 @@ pub fn filter(host: &mut dyn Host, scope: &Scope, mut rows: Relation, conditions
         }
     }
     Ok(rows)
+}
+
+/// Whether more than a sixteenth of a sample of the rows pass.
+fn keeps_many(mask: &[i8]) -> bool {
+    let sample = mask.iter().step_by(mask.len() / 1021 + 1);
+    sample.clone().filter(|&&kept| kept > 0).count() * 16 > sample.len()
 }
 
 fn is_plain_comparison(formula: &Formula) -> bool {

@@ -9,7 +9,7 @@ use super::Streams;
 use super::retention::{ASYNC_NANOS, Disk, DiskOptions, Purge};
 use super::scheduler::Timer;
 use super::subscription::Subscription;
-use crate::column::{Column, Frame, Scalar, bail};
+use crate::column::{Column, Frame, Pile, Scalar, bail};
 use crate::io::stream_log::StreamLog;
 use crate::kernels::keys::KeyIndex;
 use crate::value::{Host, Result, Store, Value};
@@ -53,7 +53,7 @@ const CATCH_UP_ROWS: usize = 1 << 16;
 
 struct Log {
     /// The rows in memory, and the offset of the first.
-    frame: Frame,
+    rows: Pile,
     first: u64,
     disk: Option<Disk>,
     purge: Option<Purge>,
@@ -65,11 +65,11 @@ struct Log {
 impl Log {
     #[inline]
     fn end(&self) -> u64 {
-        self.first + self.frame.rows() as u64
+        self.first + self.rows.rows() as u64
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.disk.as_mut().map_or(Ok(()), |disk| disk.write(&self.frame, self.first))
+        self.disk.as_mut().map_or(Ok(()), |disk| disk.write(self.rows.whole()?, self.first))
     }
 
     /// Makes these the rows in memory. A keyed table knows only their keys.
@@ -79,19 +79,20 @@ impl Log {
             new.admit(&rows, |_| Ok(()))?;
             *old = new;
         }
-        (self.frame, self.first) = (rows, first);
+        (self.rows, self.first) = (rows.into(), first);
         Ok(())
     }
 
     /// Lets go of old rows, but of none that is still to be delivered.
     fn purge(&mut self, purge: Purge) -> Result<()> {
-        let excess = purge.excess(&self.frame);
+        let excess = purge.excess(self.rows.whole()?);
         let offsets = self.subscriptions.iter().filter_map(|own| own.offset().checked_sub(self.first));
         let gone = if excess > 0 { offsets.fold(excess as u64, u64::min) } else { 0 };
         if gone > 0 {
             self.flush()?;
             // Copied, since a slice would keep the old memory.
-            let kept = self.frame.take(&(gone as u32..self.frame.rows() as u32).collect::<Vec<_>>());
+            let frame = self.rows.whole()?;
+            let kept = frame.take(&(gone as u32..frame.rows() as u32).collect::<Vec<_>>());
             self.hold(kept, self.first + gone)?;
         }
         Ok(())
@@ -124,7 +125,7 @@ impl StreamTable {
             })?;
         }
         let log = Log {
-            frame,
+            rows: frame.into(),
             first: 0,
             disk: None,
             purge: None,
@@ -153,11 +154,11 @@ impl StreamTable {
 
     /// The rows from an offset on, and whether there are more. Those in memory come all at once.
     pub(super) fn rows_from(&self, offset: u64) -> Result<(Frame, bool)> {
-        let log = self.log.lock();
+        let log = &mut *self.log.lock();
         match (offset.checked_sub(log.first), &log.disk) {
-            (Some(row), _) => Ok((log.frame.slice(row as usize..log.frame.rows()), false)),
+            (Some(row), _) => Ok((log.rows.tail(row as usize)?, false)),
             (None, Some(disk)) if offset >= disk.log.start() => {
-                let rows = disk.log.read(offset, CATCH_UP_ROWS, &log.frame.schema())?;
+                let rows = disk.log.read(offset, CATCH_UP_ROWS, &log.rows.shape().schema())?;
                 let has_more = rows.rows() > 0 && offset + (rows.rows() as u64) < log.end();
                 Ok((rows, has_more))
             }
@@ -173,8 +174,8 @@ impl StreamTable {
         options: DiskOptions,
         cached: usize,
     ) -> Result<()> {
-        let mut log = self.log.lock();
-        let schema = log.frame.schema();
+        let log = &mut *self.log.lock();
+        let schema = log.rows.shape().schema();
         let stored = StreamLog::open(host, name, &schema)?;
         if log.first > 0 || stored.end > 0 && (log.end() > 0 || !log.subscriptions.is_empty()) {
             bail!("the stream table must be empty and have no subscriptions, to take up the rows of '{name}' on disk");
@@ -185,7 +186,7 @@ impl StreamTable {
         }
         let mut disk =
             Disk { log: stored, options, timer: Arc::downgrade(self) as Weak<dyn Timer>, is_scheduled: false };
-        disk.write(&log.frame, log.first).map(|()| log.disk = Some(disk))
+        disk.write(log.rows.whole()?, log.first).map(|()| log.disk = Some(disk))
     }
 
     pub fn stop_persisting(&self) -> Result<()> {
@@ -214,8 +215,9 @@ impl StreamTable {
         if let Some(Err(error)) = log.purge.map(|purge| log.purge(purge)) {
             host.report(&error);
         }
-        if let Some(disk) =
-            log.disk.as_mut().filter(|disk| !disk.is_scheduled && disk.waiting(&log.frame, log.first) > 0)
+        if let (Some(disk), Ok(frame)) = (&mut log.disk, log.rows.whole())
+            && !disk.is_scheduled
+            && disk.waiting(frame, log.first) > 0
         {
             disk.is_scheduled = true;
             self.streams.scheduler.schedule(host, host.world().clock.utc_nanos() + ASYNC_NANOS, disk.timer.clone());
@@ -274,20 +276,25 @@ impl Store for StreamTable {
     }
 
     fn schema(&self) -> Frame {
-        self.log.lock().frame.schema()
+        self.log.lock().rows.shape().schema()
     }
 
     fn read(&self) -> Result<Frame> {
-        Ok(self.log.lock().frame.clone())
+        Ok(self.log.lock().rows.whole()?.clone())
     }
 
     fn rows(&self) -> Result<usize> {
-        Ok(self.log.lock().frame.rows())
+        Ok(self.log.lock().rows.rows())
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
-        self.publish(host, |Log { frame, first, disk, duplicates, .. }| {
-            let rows = frame.conform(columns)?;
+        self.publish(host, |Log { rows: held, first, disk, duplicates, .. }| {
+            let rows = held.shape().conform(columns)?;
+            if disk.is_none() && duplicates.is_none() {
+                let added = rows.rows();
+                return Ok(held.append(rows).map(|()| added)?);
+            }
+            let frame = held.whole()?;
             let mut write = |rows: &Frame| {
                 frame.append(rows)?;
                 write_or_undo(frame, *first, disk, rows.rows())
@@ -301,9 +308,10 @@ impl Store for StreamTable {
 
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
         let pushed = self.publish(host, |log| match log.duplicates {
-            None if log.frame.columns().iter().all(Column::is_flat) => {
-                log.frame.push_row(row)?;
-                write_or_undo(&mut log.frame, log.first, &mut log.disk, 1).map(|()| true)
+            None if log.rows.shape().columns().iter().all(Column::is_flat) => {
+                let frame = log.rows.whole()?;
+                frame.push_row(row)?;
+                write_or_undo(frame, log.first, &mut log.disk, 1).map(|()| true)
             }
             _ => Ok(false),
         })?;
@@ -319,7 +327,7 @@ impl Store for StreamTable {
         if log.disk.is_some() {
             crate::io::columnar::encode(columns)?;
         }
-        log.frame = log.frame.widened(columns)?;
+        log.rows = log.rows.whole()?.widened(columns)?.into();
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! Labels that put rows into bars: by steps of time, by sessions, or by volume.
 
+use std::cell::Cell;
+
 use super::{TIMES, each_column};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Column, Fallible, NULL_F64, NULL_I64, Native, Type, bail, fault};
@@ -37,9 +39,17 @@ fn bar(values: &Column, intervals: &Column, up: bool) -> Fallible<Column> {
         bail!("X must be integers or times, not {}", values.ty());
     }
     paired_len(&[values, intervals])?;
-    let rounded = zip_valid(&values.to_i64s()?, &steps(intervals, values.ty())?, |value, step| match up {
-        true => value.wrapping_add((-value).rem_euclid(step)),
-        false => value.wrapping_sub(value.rem_euclid(step)),
+    // Times come in runs, so a value is usually in the bar of the one before, and needs no division.
+    let last = Cell::new((0, 0));
+    let down = |value: i64, step: i64| match last.get() {
+        (start, known) if known == step && start <= value && value.abs_diff(start) < step as u64 => start,
+        _ => {
+            last.set((value.wrapping_sub(value.rem_euclid(step)), step));
+            last.get().0
+        }
+    };
+    let rounded = zip_valid(&values.to_i64s()?, &steps(intervals, values.ty())?, |value, step| {
+        if up { down(-value, step).wrapping_neg() } else { down(value, step) }
     });
     Ok(Column::from_i64s(values.ty(), rounded))
 }

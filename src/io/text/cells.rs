@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use ahash::AHashMap;
-
+use super::plain;
+use super::records::Records;
 use crate::column::{Column, ColumnType, Fallible, NULL_F64, NULL_I64, Scalar, Texts, Type, decimal, parse, symbols};
 
 /// How a column writes values that have more than one spelling.
@@ -86,11 +86,12 @@ pub fn temporal(text: &str, spelling: &Spelling) -> Option<(Type, i64)> {
     })
 }
 
-enum Values<'a> {
-    Integers(Vec<i64>),
+enum Values {
+    /// With the greatest value of the type.
+    Integers(Vec<i64>, i64),
+    Times(Vec<i64>, plain::Times),
     Doubles(Vec<f64>),
-    /// With the codes met so far, so that threads seldom lock the shared dictionary.
-    Symbols(Vec<u32>, AHashMap<Cow<'a, str>, u32>),
+    Symbols(Vec<u32>, symbols::Recent),
     Texts(Texts),
     Other(Column),
 }
@@ -101,7 +102,7 @@ pub struct CellReader<'a> {
     /// A guessed type must hold each value exactly. A declared one converts as a cast does.
     guessed: bool,
     array_delimiter: &'a str,
-    values: Values<'a>,
+    values: Values,
 }
 
 impl<'a> CellReader<'a> {
@@ -114,33 +115,52 @@ impl<'a> CellReader<'a> {
     ) -> CellReader<'a> {
         let values = match ty.element {
             _ if ty.array => Values::Other(Column::empty(ty)),
-            Type::Symbol => Values::Symbols(Vec::with_capacity(rows), AHashMap::new()),
+            Type::Symbol => Values::Symbols(Vec::with_capacity(rows), symbols::Recent::default()),
             Type::String | Type::Blob => Values::Texts(Texts::default()),
             Type::Double => Values::Doubles(Vec::with_capacity(rows)),
-            element if element.is_temporal() || matches!(element, Type::Short | Type::Int | Type::Long) => {
-                Values::Integers(Vec::with_capacity(rows))
-            }
+            Type::Short => Values::Integers(Vec::with_capacity(rows), i16::MAX.into()),
+            Type::Int => Values::Integers(Vec::with_capacity(rows), i32::MAX.into()),
+            Type::Long => Values::Integers(Vec::with_capacity(rows), i64::MAX),
+            element if element.is_temporal() => Values::Times(Vec::with_capacity(rows), plain::Times::new(element)),
             _ => Values::Other(Column::empty(ty)),
         };
         CellReader { ty, spelling, guessed, array_delimiter, values }
     }
 
+    /// Adds the next field and steps over it, or gives `false` and does neither if it is not plainly written.
+    #[inline(always)]
+    pub fn push_plain(&mut self, records: &mut Records, is_last: bool) -> bool {
+        let Some(rest) = records.plain_rest() else { return false };
+        match &mut self.values {
+            Values::Integers(values, greatest) => plain::integer(rest)
+                .filter(|&(value, len)| value.abs() <= *greatest && records.pass_plain(len, is_last))
+                .map(|(value, _)| values.push(value)),
+            Values::Times(values, times) => (times.read(rest, || records.plain_len()))
+                .filter(|&(_, len)| records.pass_plain(len, is_last))
+                .map(|(value, _)| values.push(value)),
+            Values::Doubles(values) => plain::double(rest)
+                .filter(|&(_, len)| records.pass_plain(len, is_last))
+                .map(|(value, _)| values.push(value)),
+            Values::Symbols(codes, recent) => {
+                let len = records.plain_len();
+                records.pass_plain(len, is_last).then(|| codes.push(recent.intern_start(rest, len)))
+            }
+            Values::Texts(_) | Values::Other(_) => None,
+        }
+        .is_some()
+    }
+
     /// Adds a cell, or gives `false` if it is not of the column's type.
-    #[inline]
-    pub fn push(&mut self, cell: Cow<'a, str>) -> Fallible<bool> {
+    pub fn push(&mut self, cell: &str) -> Fallible<bool> {
         let (ty, spelling, guessed) = (self.ty.element, self.spelling, self.guessed);
         match &mut self.values {
-            Values::Symbols(codes, known) => codes.push(known.get(&*cell).copied().unwrap_or_else(|| {
-                let code = symbols::intern(&cell);
-                known.insert(cell, code);
-                code
-            })),
-            Values::Texts(texts) => texts.push(&*cell)?,
+            Values::Symbols(codes, recent) => codes.push(recent.intern_start(cell.as_bytes(), cell.len())),
+            Values::Texts(texts) => texts.push(cell)?,
             Values::Doubles(values) => match double(cell.trim_ascii(), spelling, guessed) {
                 Some(value) => values.push(value),
                 None => return Ok(false),
             },
-            Values::Integers(values) => match whole(cell.trim_ascii(), ty, spelling, guessed) {
+            Values::Integers(values, _) | Values::Times(values, _) => match whole(cell.trim_ascii(), ty, spelling, guessed) {
                 Some(value) => values.push(value),
                 None => return Ok(false),
             },
@@ -164,7 +184,7 @@ impl<'a> CellReader<'a> {
 
     pub fn finish(self) -> Column {
         match self.values {
-            Values::Integers(values) => Column::from_i64s(self.ty.element, values),
+            Values::Integers(values, _) | Values::Times(values, _) => Column::from_i64s(self.ty.element, values),
             Values::Doubles(values) => values.into(),
             Values::Symbols(codes, _) => Column::from_codes(codes),
             Values::Texts(texts) => Column::from_texts(self.ty.element, texts),

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::cells::{self, CellReader, Spelling};
+use super::encoding::read_text;
 use super::infer;
 use super::records::{Dialect, Malformed, Records, line_number};
 use crate::column::{Column, ColumnType, Frame, Type, bail, memory};
-use crate::io::failure;
 use crate::value::{Error, Result};
 
 const SAMPLE_ROWS: usize = 1000;
@@ -64,8 +64,7 @@ enum Piece {
 
 impl TextFile {
     pub fn open(path: &Path, options: &Options) -> Result<TextFile> {
-        memory::check(std::fs::metadata(path).map_err(failure("read", path))?.len() as usize)?;
-        let text = decode(path, std::fs::read(path).map_err(failure("read", path))?)?;
+        let text = read_text(path)?;
         let mut records = Records::new(&text, if text.starts_with('\u{feff}') { 3 } else { 0 }, &options.dialect);
         (0..options.skip_rows).for_each(|_| records.skip_line());
         while records.skip_blank_line() {}
@@ -184,7 +183,7 @@ impl TextFile {
     /// Cuts the rows into ranges of about `size` bytes that end where records do.
     pub fn pieces(&self, rows: Range<usize>, size: usize) -> Result<Vec<Range<usize>>> {
         let may_span_lines =
-            self.dialect.array_marker.is_some() || memchr::memchr(b'"', self.text[rows.clone()].as_bytes()).is_some();
+            self.dialect.array_marker.is_some() || has_quote(self.text[rows.clone()].as_bytes());
         let (mut records, mut pieces) = (self.records(&rows), Vec::new());
         while !records.is_done() {
             let (start, goal) = (records.at, rows.end.min(records.at + size));
@@ -238,7 +237,7 @@ impl TextFile {
                 return Ok(match parts.len() {
                     0 => schema,
                     1 => schema.conform(parts.swap_remove(0))?,
-                    _ => schema.conform((0..schema.width()).into_par_iter().map(join).collect::<Result<_, _>>()?)?,
+                    _ => schema.conform((0..schema.width()).map(join).collect::<Result<_, _>>()?)?,
                 });
             }
         }
@@ -261,12 +260,15 @@ impl TextFile {
             }
             let start = records.at;
             for (field, reader) in readers.iter_mut().enumerate() {
+                if reader.as_mut().is_some_and(|(_, reader)| reader.push_plain(&mut records, field + 1 == self.width)) {
+                    continue;
+                }
                 let (cell, has_more) = records.field().map_err(|fault| self.error(fault))?;
                 if has_more != (field + 1 < self.width) {
                     return Err(self.ragged(start));
                 }
                 if let Some((position, reader)) = reader
-                    && !reader.push(cell.clone())?
+                    && !reader.push(&cell)?
                 {
                     misfits[*position] = infer::wider(misfits[*position], self.misfit(*position, cell.trim(), start)?);
                 }
@@ -313,16 +315,7 @@ fn known(ty: ColumnType) -> ColumnType {
     if ty.element == Type::Void { Type::Double.into() } else { ty }
 }
 
-fn decode(path: &Path, bytes: Vec<u8>) -> Result<String> {
-    if let Some((utf16, mark)) = encoding_rs::Encoding::for_bom(&bytes).filter(|found| found.0 != encoding_rs::UTF_8) {
-        let text = utf16.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
-        return text.map(String::from).ok_or_else(|| Error::new(format!("{} is damaged UTF-16 text", path.display())));
-    }
-    if memchr::memchr(0, &bytes[..bytes.len().min(4096)]).is_some() {
-        bail!("{} is not UTF-8 text: it has zero bytes, as binary files and UTF-16 do", path.display());
-    }
-    String::from_utf8(bytes).map_err(|bad| {
-        let line = line_number(bad.as_bytes(), bad.utf8_error().valid_up_to());
-        Error::new(format!("{}, line {line}: the text is not UTF-8; it may be in the GBK or Windows-1252 encoding, so save it as UTF-8", path.display()))
-    })
+fn has_quote(text: &[u8]) -> bool {
+    let has_quote = |text| memchr::memchr(b'"', text).is_some();
+    if text.len() <= PIECE_BYTES { has_quote(text) } else { text.par_chunks(PIECE_BYTES).any(has_quote) }
 }

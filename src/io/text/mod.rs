@@ -1,8 +1,10 @@
 //! Delimited text, with DolphinDB's own rules for names, types and dates.
 
 mod cells;
+mod encoding;
 mod infer;
 mod load;
+mod plain;
 mod records;
 mod save;
 

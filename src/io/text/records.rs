@@ -23,14 +23,18 @@ pub struct Records<'a> {
     dialect: &'a Dialect,
     /// The bytes at which an unquoted field may end.
     stops: [bool; 256],
+    delimiter_start: u8,
+    is_plain: bool,
 }
 
 impl<'a> Records<'a> {
     /// Reads `text` from a byte to its end.
     pub fn new(text: &'a str, at: usize, dialect: &'a Dialect) -> Records<'a> {
         let mut stops = [false; 256];
-        [b'\n', b'\r', dialect.delimiter.as_bytes()[0]].into_iter().for_each(|byte| stops[usize::from(byte)] = true);
-        Records { text, at, dialect, stops }
+        let delimiter_start = dialect.delimiter.as_bytes()[0];
+        [b'\n', b'\r', delimiter_start].into_iter().for_each(|byte| stops[usize::from(byte)] = true);
+        let is_plain = [",", ";", "\t", "|"].contains(&&*dialect.delimiter) && dialect.array_marker.is_none();
+        Records { text, at, dialect, stops, delimiter_start, is_plain }
     }
 
     #[inline]
@@ -42,6 +46,9 @@ impl<'a> Records<'a> {
     #[inline]
     pub fn skip_blank_line(&mut self) -> bool {
         let rest = &self.text.as_bytes()[self.at..];
+        if rest.first().is_some_and(|&byte| byte > b' ') {
+            return false;
+        }
         let spaces = rest.iter().take_while(|&&byte| byte == b' ' && !self.stops[usize::from(byte)]).count();
         let is_blank = !rest.is_empty() && matches!(rest.get(spaces), None | Some(b'\n' | b'\r'));
         if is_blank {
@@ -69,6 +76,33 @@ impl<'a> Records<'a> {
             matches!(byte, b'\n' | b'\r')
                 || byte == delimiter[0] && (delimiter.len() == 1 || bytes[at..].starts_with(delimiter))
         })
+    }
+
+    /// The text from the next field on, if a field that is not quoted ends at the first delimiter or line end, and if no
+    /// number or time can hold that delimiter.
+    #[inline(always)]
+    pub fn plain_rest(&self) -> Option<&'a [u8]> {
+        Some(&self.text.as_bytes()[self.at..]).filter(|rest| self.is_plain && rest.first() != Some(&b'"'))
+    }
+
+    /// The length of a field that [`plain_rest`](Self::plain_rest) starts with.
+    #[inline(always)]
+    pub fn plain_len(&self) -> usize {
+        let rest = &self.text.as_bytes()[self.at..];
+        rest.iter().position(|&byte| self.stops[usize::from(byte)]).unwrap_or(rest.len())
+    }
+
+    /// Steps over a field of `len` bytes, if what follows it is a delimiter, or for the last field a line end.
+    #[inline(always)]
+    pub fn pass_plain(&mut self, len: usize, is_last: bool) -> bool {
+        let end = self.at + len;
+        match self.text.as_bytes().get(end) {
+            Some(b'\n') if is_last => self.at = end + 1,
+            Some(b'\r') if is_last => self.end_line(end),
+            Some(&byte) if !is_last && byte == self.delimiter_start => self.at = end + 1,
+            _ => return false,
+        }
+        true
     }
 
     /// The next field, and whether its record has more.

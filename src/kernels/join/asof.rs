@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::column::{NO_ROW, PARALLEL_ROWS};
+use crate::column::{NO_ROW, PARALLEL_ROWS, vectorised};
 use crate::kernels::groups::Members;
 
 /// The keys and times of one table's rows.
@@ -20,9 +20,14 @@ impl Timeline<'_> {
     }
 }
 
+vectorised! {
+    /// Without an early exit the comparison vectorises.
+    fn ascends(times: &[i64]) -> bool {
+        times.iter().zip(times.get(1..).unwrap_or_default()).fold(0, |falls, (a, b)| falls | i64::from(a > b)) == 0
+    }
+}
+
 pub fn is_ascending(times: &[i64]) -> bool {
-    // Without an early exit the comparison vectorises.
-    let ascends = |times: &[i64]| times.windows(2).fold(true, |sorted, pair| sorted & (pair[0] <= pair[1]));
     if times.len() < PARALLEL_ROWS {
         return ascends(times);
     }

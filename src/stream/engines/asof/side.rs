@@ -94,7 +94,17 @@ impl Side {
             (*before, is_touched[*key as usize]) = (latest[*key as usize], false);
         }
         if is_ordered {
-            keys.iter().zip(times).for_each(|(&key, &time)| latest[key as usize] = time);
+            // From the end, until every key has been met.
+            let mut unmet = count;
+            for (&key, &time) in keys.iter().zip(times).rev() {
+                if !std::mem::replace(&mut is_touched[key as usize], true) {
+                    (latest[key as usize], unmet) = (time, unmet - 1);
+                    if unmet == 0 {
+                        break;
+                    }
+                }
+            }
+            entries[..count].iter().for_each(|entry| is_touched[entry.0 as usize] = false);
             self.reached = times[times.len() - 1];
             return None;
         }
