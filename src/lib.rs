@@ -37,7 +37,8 @@ pub use embed::{Builder, Error, Session};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::{golden, main};
-    pub use crate::column::memory::{counting::Counting as Allocator, set_limit as set_memory_limit};
+    pub use crate::column::allocator::Counting as Allocator;
+    pub use crate::column::memory::set_limit as set_memory_limit;
     #[cfg(fuzzing)]
     pub use crate::server::check_requests;
 }

@@ -5,5 +5,6 @@
 static ALLOCATOR: vaquita::internal::Allocator = vaquita::internal::Allocator;
 
 fn main() -> std::process::ExitCode {
+    vaquita::internal::Allocator::keep_freed_memory();
     vaquita::internal::main()
 }

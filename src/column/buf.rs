@@ -162,6 +162,32 @@ impl<T: Copy> Buf<T> {
     }
 }
 
+/// As `collect`, but the loop is always inlined, so that it is compiled for the caller's registers.
+#[inline(always)]
+pub fn collect_inline<T>(mut items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
+    let (mut values, mut len) = (Vec::with_capacity(items.len()), 0);
+    for place in &mut values.spare_capacity_mut()[..items.len()] {
+        let Some(item) = items.next() else { break };
+        place.write(item);
+        len += 1;
+    }
+    // SAFETY: the first `len` elements have been written.
+    unsafe { values.set_len(len) };
+    values
+}
+
+/// Asks for the memory of `values[index]` ahead of its use. The index may be out of range.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], index: usize) {
+    let address = values.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint and never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// Parts of the given lengths, made on every core and laid end to end. `None` if any fails or has another length.
 pub fn from_parts<T: Copy + Send + Sync>(
     lens: &[usize],

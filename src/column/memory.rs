@@ -7,7 +7,7 @@ use super::{Fallible, bail, fault};
 /// Row numbers are `u32` in kernels and INT in scripts.
 pub const MAX_ROWS: usize = i32::MAX as usize;
 
-static IN_USE: AtomicIsize = AtomicIsize::new(0);
+pub(super) static IN_USE: AtomicIsize = AtomicIsize::new(0);
 /// Zero until it is set or first needed.
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
 
@@ -72,65 +72,4 @@ fn default_limit() -> usize {
 #[cfg(not(unix))]
 fn default_limit() -> usize {
     usize::MAX
-}
-
-#[allow(unsafe_code)]
-pub mod counting {
-    use std::alloc::{GlobalAlloc, Layout};
-    use std::cell::Cell;
-
-    use mimalloc::MiMalloc;
-
-    use super::{IN_USE, Relaxed};
-
-    /// mimalloc, with a count of the bytes in use.
-    pub struct Counting;
-
-    /// Threads publish their count in steps, so that small allocations touch no shared cache line.
-    const STEP: usize = 32 << 10;
-
-    thread_local!(static UNPUBLISHED: Cell<isize> = const { Cell::new(0) });
-
-    #[inline]
-    fn count(change: isize) {
-        let total = UNPUBLISHED.get() + change;
-        if total.unsigned_abs() < STEP {
-            UNPUBLISHED.set(total);
-        } else {
-            UNPUBLISHED.set(0);
-            IN_USE.fetch_add(total, Relaxed);
-        }
-    }
-
-    #[inline]
-    fn counted(block: *mut u8, change: isize) -> *mut u8 {
-        if !block.is_null() {
-            count(change);
-        }
-        block
-    }
-
-    // SAFETY: every method hands its arguments unchanged to mimalloc, which has the same contract.
-    unsafe impl GlobalAlloc for Counting {
-        #[inline]
-        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-            counted(unsafe { MiMalloc.alloc(layout) }, layout.size() as isize)
-        }
-
-        #[inline]
-        unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-            counted(unsafe { MiMalloc.alloc_zeroed(layout) }, layout.size() as isize)
-        }
-
-        #[inline]
-        unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-            counted(unsafe { MiMalloc.realloc(block, layout, size) }, size as isize - layout.size() as isize)
-        }
-
-        #[inline]
-        unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-            count(-(layout.size() as isize));
-            unsafe { MiMalloc.dealloc(block, layout) }
-        }
-    }
 }

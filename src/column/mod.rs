@@ -2,6 +2,7 @@
 //!
 //! Nulls are sentinels (the lowest value of the storage type, or empty text), so they compare and sort lowest for free.
 
+pub mod allocator;
 mod arrays;
 mod buf;
 pub mod calendar;
@@ -22,7 +23,7 @@ mod types;
 mod vector;
 
 pub use arrays::Arrays;
-pub use buf::{Buf, from_parts};
+pub use buf::{Buf, collect_inline, from_parts, prefetch};
 pub use calendar::{Duration, Unit};
 pub use fault::{Fallible, Fault};
 pub(crate) use fault::{bail, fault};

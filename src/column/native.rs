@@ -127,6 +127,7 @@ macro_rules! with_native {
 }
 
 /// Compiles a loop a second time for wider vector registers, and picks the version when the program runs.
+/// Write it with `for` or `collect_inline`: a loop inside `sum` or `collect` may be left with the narrow ones.
 macro_rules! vectorised {
     ($function:item) => {
         #[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]

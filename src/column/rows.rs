@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Buf, Column, Data, Fallible, Native, bail, from_parts, memory, symbols, with_native};
+use super::{Buf, Column, Data, Fallible, Native, bail, from_parts, memory, prefetch, symbols, with_native};
 
 /// A row number that gathers a null.
 pub const NO_ROW: u32 = u32::MAX;
@@ -60,7 +60,11 @@ impl Column {
     pub fn permute(&self, places: &[u32]) -> Column {
         fn scatter<T: Copy + Default>(values: &[T], places: &[u32]) -> Buf<T> {
             let mut moved = vec![T::default(); places.len()];
-            places.iter().zip(values).for_each(|(&place, &value)| moved[place as usize] = value);
+            for (&place, &value) in places.iter().zip(values) {
+                // Each group fills its places in order, but there are too many groups for the processor to notice.
+                prefetch(&moved, place as usize + 64 / size_of::<T>());
+                moved[place as usize] = value;
+            }
             moved.into()
         }
         with_native!(&self.data, values => Column { ty: self.ty, data: Native::wrap(scatter(values, places)) },
@@ -150,7 +154,11 @@ impl Column {
     /// Parts of the given lengths, made on every core and laid end to end. `None` unless this column holds numbers or
     /// symbols, and every part is made and has this column's type.
     pub fn parts_like(&self, lens: &[usize], part: &(dyn Fn(usize) -> Option<Column> + Sync)) -> Option<Column> {
-        fn numbers<T: Native>(_: &Buf<T>, lens: &[usize], part: &(dyn Fn(usize) -> Option<Data> + Sync)) -> Option<Data> {
+        fn numbers<T: Native>(
+            _: &Buf<T>,
+            lens: &[usize],
+            part: &(dyn Fn(usize) -> Option<Data> + Sync),
+        ) -> Option<Data> {
             Some(T::wrap(from_parts(lens, &|index| T::unwrap(&part(index)?).cloned())?.into()))
         }
         let part = |index| part(index).filter(|part| part.ty == self.ty).map(|part| part.data);

@@ -66,7 +66,8 @@ impl Recent {
     pub fn intern_start(&mut self, bytes: &[u8], len: usize) -> u32 {
         let new = || intern(&String::from_utf8_lossy(&bytes[..len]));
         if len < 8 {
-            let word = bytes.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
+            let word =
+                bytes.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
             let key = u64::from_le_bytes(word) & ((1 << (8 * len)) - 1) | (len as u64) << 56;
             return self.short.get(&key).copied().unwrap_or_else(|| *self.short.entry(key).or_insert_with(new));
         }

@@ -1,5 +1,7 @@
 //! Arithmetic and bit operators. Integers wrap around, and a null operand or a zero divisor gives null.
 
+use std::hint::select_unpredictable;
+
 use arrow::datatypes::i256;
 use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
 
@@ -270,8 +272,10 @@ pub fn power(base: &Column, exponent: &Column) -> Fallible<Column> {
 /// `-x`, or with `only_negatives` the absolute value.
 pub fn negate(column: &Column, only_negatives: bool) -> Fallible<Column> {
     fn each<T: Native + std::ops::Neg<Output = T>>(ty: Type, values: &[T], only_negatives: bool) -> Column {
-        let kept = |value: T| Native::is_null(value) || only_negatives && value >= T::default();
-        Column::new(ty, values.iter().map(|&value| if kept(value) { value } else { -value }).collect::<Vec<_>>())
+        // Zero stands in for a null, whose negation would overflow.
+        let negated = |value: T| -select_unpredictable(Native::is_null(value), T::default(), value);
+        let kept = |value: T| Native::is_null(value) | (only_negatives & (value >= T::default()));
+        Column::new(ty, zip(values, &[()], |value, ()| select_unpredictable(kept(value), value, negated(value))))
     }
     let ty = column.ty();
     if ty == Type::Duration {

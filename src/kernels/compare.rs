@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 
 use super::elementwise::{as_type, common_type, paired_len, paired_row, stored, zip, zip_valid};
-use crate::column::{Column, Data, Fallible, Native, PARALLEL_ROWS, Scalar, Type, bail, symbols, vectorised, with_native};
+use crate::column::{
+    Column, Data, Fallible, Native, PARALLEL_ROWS, Scalar, Type, bail, symbols, vectorised, with_native,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Comparison {
@@ -173,7 +175,15 @@ pub fn true_rows(condition: &Column) -> Vec<u32> {
 vectorised! {
     fn count_true(mask: &[i8]) -> usize {
         // Counting in bytes fills each register with four times as many rows.
-        mask.chunks(128).map(|mask| usize::from(mask.iter().map(|&value| u8::from(value > 0)).sum::<u8>())).sum()
+        let mut count = 0;
+        for mask in mask.chunks(128) {
+            let mut part = 0_u8;
+            for &value in mask {
+                part += u8::from(value > 0);
+            }
+            count += usize::from(part);
+        }
+        count
     }
 }
 

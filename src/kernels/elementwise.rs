@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use crate::column::{Category, Column, Fallible, NULL_F64, Native, Type, bail, vectorised};
+use crate::column::{Category, Column, Fallible, NULL_F64, Native, Type, bail, collect_inline, vectorised};
 
 /// The rows in the result of pairing operands.
 pub fn paired_len(operands: &[&Column]) -> Fallible<usize> {
@@ -25,9 +25,9 @@ pub fn paired_row(operand: &Column, row: usize) -> usize {
 vectorised! {
     pub fn zip<A: Copy, B: Copy, O, F: Fn(A, B) -> O>(a: &[A], b: &[B], f: F) -> Vec<O> {
         match (a, b) {
-            (_, &[b]) => a.iter().map(|&a| f(a, b)).collect(),
-            (&[a], _) => b.iter().map(|&b| f(a, b)).collect(),
-            _ => a.iter().zip(b).map(|(&a, &b)| f(a, b)).collect(),
+            (_, &[b]) => collect_inline(a.iter().map(|&a| f(a, b))),
+            (&[a], _) => collect_inline(b.iter().map(|&b| f(a, b))),
+            _ => collect_inline(a.iter().zip(b).map(|(&a, &b)| f(a, b))),
         }
     }
 }

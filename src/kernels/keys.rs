@@ -6,7 +6,8 @@ use ahash::AHashMap;
 use parking_lot::Mutex;
 
 use crate::column::{
-    Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, STRETCH_ROWS, Scalar, Type, bail, calendar, from_parts, gather, short_key, stretch_lens, symbols,
+    Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, STRETCH_ROWS, Scalar, Type, bail, calendar, from_parts,
+    gather, short_key, stretch_lens, symbols,
 };
 
 /// Numbers keys of one or more columns. A null is a key like any other.

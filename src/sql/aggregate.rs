@@ -197,18 +197,19 @@ fn over_ranges(
         return Ok(Some(column));
     }
     let Some(grouped) = builtin.grouped else { return Ok(None) };
-    let is_tiling = ranges.windows(2).all(|pair| pair[0].end == pair[1].start);
+    let is_tiling = ranges.iter().all(|range| range.start <= range.end)
+        && ranges.windows(2).all(|pair| pair[0].end == pair[1].start);
     let (mut parts, mut rows, mut ids, mut count) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for (index, range) in ranges.iter().enumerate() {
-        rows.extend(range.start as u32..range.end as u32);
-        ids.resize(rows.len(), count);
+        if !is_tiling {
+            rows.extend(range.start as u32..range.end as u32);
+        }
+        ids.resize(ids.len() + range.len(), count);
         count += 1;
-        if rows.len() >= UNROLLED_ROWS || index + 1 == ranges.len() {
+        if ids.len() >= UNROLLED_ROWS || index + 1 == ranges.len() {
             host.poll()?;
-            let is_run =
-                rows.last().is_some_and(|&last| last.wrapping_sub(rows[0]) as usize + 1 == rows.len() && is_tiling);
             let args = &mut map_vectors(args, |column| {
-                if is_run { column.slice(rows[0] as usize..rows[0] as usize + rows.len()) } else { column.take(&rows) }
+                if is_tiling { column.slice(range.end - ids.len()..range.end) } else { column.take(&rows) }
             });
             let Some(part) = grouped(&mut Call { host, builtin, args, written: &[] }, &ids, count as usize)? else {
                 return Ok(None);

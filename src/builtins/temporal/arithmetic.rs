@@ -1,7 +1,6 @@
 //! The present moment, distances between times, formats and time zones.
 
-use chrono::{DateTime, Local, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc};
-use chrono_tz::Tz;
+use chrono::{DateTime, Local, TimeZone};
 
 use super::{TEMPORAL, TimePattern, each_column, map_instants, refuse_calendar};
 use crate::builtins::text::each_text;
@@ -49,9 +48,9 @@ builtins! {
     /// The time in the zone `destTZ` when it is `obj` in `srcTZ`. Zones have names such as "Asia/Shanghai".
     "convertTZ(obj, srcTZ, destTZ)", Elementwise, |call| rezone(call, &zone(call, 1)?, &zone(call, 2)?);
     /// The local time when it is `X` in UTC.
-    "localtime(X)", Elementwise, |call| if call.world().clock.is_virtual() { rezone(call, &Utc, &Utc) } else { rezone(call, &Utc, &Local) };
+    "localtime(X)", Elementwise, |call| rezone(call, &Zone::Utc, &Zone::local(call));
     /// The time in UTC when it is `X` locally.
-    "gmtime(X)", Elementwise, |call| if call.world().clock.is_virtual() { rezone(call, &Utc, &Utc) } else { rezone(call, &Local, &Utc) };
+    "gmtime(X)", Elementwise, |call| rezone(call, &Zone::local(call), &Zone::Utc);
 }
 
 fn now(call: &Call, ty: Type) -> Result<Value> {
@@ -137,26 +136,50 @@ pub fn format_times(call: &mut Call) -> Result<Value> {
     })
 }
 
-fn zone(call: &Call, index: usize) -> Result<Tz> {
-    call.string(index)?.parse().map_err(|_| call.wrong(index, "the name of a time zone, such as \"Asia/Shanghai\""))
+enum Zone {
+    Utc,
+    Local,
+    /// From jiff, whose tables cost nothing at start-up, where chrono-tz's have pointers that must all be relocated.
+    Named(jiff::tz::TimeZone),
 }
 
-/// A time that the clocks pass twice is the first of the two, and one that they skip is read by the offset before.
-fn rezone(call: &Call, from: &impl TimeZone, to: &impl TimeZone) -> Result<Value> {
-    let seconds_to_add = |local: NaiveDateTime| {
-        let offset = match from.offset_from_local_datetime(&local).earliest() {
-            Some(offset) => offset.fix(),
-            None => from.offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1))?).fix(),
-        };
-        Some(
-            to.offset_from_utc_datetime(&local.checked_sub_offset(offset)?).fix().local_minus_utc()
-                - offset.local_minus_utc(),
-        )
-    };
+impl Zone {
+    fn local(call: &Call) -> Zone {
+        if call.world().clock.is_virtual() { Zone::Utc } else { Zone::Local }
+    }
+
+    /// The seconds by which the zone is ahead of UTC, at a second of UTC.
+    fn offset(&self, second: i64) -> Option<i64> {
+        Some(i64::from(match self {
+            Zone::Utc => 0,
+            Zone::Local => {
+                Local.offset_from_utc_datetime(&DateTime::from_timestamp(second, 0)?.naive_utc()).local_minus_utc()
+            }
+            Zone::Named(zone) => zone.to_offset(jiff::Timestamp::from_second(second).ok()?).seconds(),
+        }))
+    }
+
+    /// A time that the clocks pass twice is the first of the two, and one that they skip is read by the offset before.
+    fn to_utc(&self, local: i64) -> Option<i64> {
+        let (before, after) = (self.offset(local - SECONDS_PER_DAY)?, self.offset(local + SECONDS_PER_DAY)?);
+        let fits = |offset: &i64| before == after || self.offset(local - offset) == Some(*offset);
+        Some(local - [before, after].into_iter().find(fits).unwrap_or(before))
+    }
+}
+
+const SECONDS_PER_DAY: i64 = 86_400;
+
+fn zone(call: &Call, index: usize) -> Result<Zone> {
+    let zone = jiff::tz::TimeZoneDatabase::bundled().get(&call.string(index)?).ok().filter(|zone| !zone.is_unknown());
+    zone.map(Zone::Named).ok_or_else(|| call.wrong(index, "the name of a time zone, such as \"Asia/Shanghai\""))
+}
+
+fn rezone(call: &Call, from: &Zone, to: &Zone) -> Result<Value> {
     each_column(call, (|ty| ty.has_date() && ty.has_time(), "dates with times"), |column| {
         map_instants(column, column.ty(), |days, nanos| {
-            let local = DateTime::from_timestamp(days.checked_mul(86_400)? + nanos / NANOS_PER_SECOND, 0)?.naive_utc();
-            let nanos = nanos + i64::from(seconds_to_add(local)?) * NANOS_PER_SECOND;
+            let local = days.checked_mul(SECONDS_PER_DAY)? + nanos / NANOS_PER_SECOND;
+            let utc = from.to_utc(local)?;
+            let nanos = nanos + (utc + to.offset(utc)? - local) * NANOS_PER_SECOND;
             Some(calendar::compose(
                 column.ty(),
                 days + nanos.div_euclid(NANOS_PER_DAY),

@@ -160,10 +160,12 @@ impl<'a> CellReader<'a> {
                 Some(value) => values.push(value),
                 None => return Ok(false),
             },
-            Values::Integers(values, _) | Values::Times(values, _) => match whole(cell.trim_ascii(), ty, spelling, guessed) {
-                Some(value) => values.push(value),
-                None => return Ok(false),
-            },
+            Values::Integers(values, _) | Values::Times(values, _) => {
+                match whole(cell.trim_ascii(), ty, spelling, guessed) {
+                    Some(value) => values.push(value),
+                    None => return Ok(false),
+                }
+            }
             Values::Other(column) => {
                 let parts = cell
                     .trim_matches(['[', ']'])

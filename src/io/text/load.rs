@@ -182,8 +182,7 @@ impl TextFile {
 
     /// Cuts the rows into ranges of about `size` bytes that end where records do.
     pub fn pieces(&self, rows: Range<usize>, size: usize) -> Result<Vec<Range<usize>>> {
-        let may_span_lines =
-            self.dialect.array_marker.is_some() || has_quote(self.text[rows.clone()].as_bytes());
+        let may_span_lines = self.dialect.array_marker.is_some() || has_quote(self.text[rows.clone()].as_bytes());
         let (mut records, mut pieces) = (self.records(&rows), Vec::new());
         while !records.is_done() {
             let (start, goal) = (records.at, rows.end.min(records.at + size));

@@ -23,7 +23,11 @@ impl Timeline<'_> {
 vectorised! {
     /// Without an early exit the comparison vectorises.
     fn ascends(times: &[i64]) -> bool {
-        times.iter().zip(times.get(1..).unwrap_or_default()).fold(0, |falls, (a, b)| falls | i64::from(a > b)) == 0
+        let mut falls = 0;
+        for (earlier, later) in times.iter().zip(times.get(1..).unwrap_or_default()) {
+            falls |= i64::from(earlier > later);
+        }
+        falls == 0
     }
 }
 
@@ -84,7 +88,7 @@ pub struct Sweep {
     pub matches: Vec<u32>,
     /// How many right rows have been passed.
     passed: usize,
-    /// Each key's last row among those. One more entry takes the stores of rows that are not due yet.
+    /// Each key's last row among those.
     last: Vec<u32>,
 }
 
@@ -92,35 +96,17 @@ impl Sweep {
     /// Matches the left rows before `end`. No right row that is still to come may be at or before their times.
     #[inline]
     pub fn advance(&mut self, left: Timeline, end: usize, right: Timeline, key_count: usize) {
-        const STEP: usize = 8;
-        if self.last.len() <= key_count {
-            self.last.pop();
-            self.last.resize(key_count + 1, NO_ROW);
-        }
+        self.last.resize(self.last.len().max(key_count), NO_ROW);
         let (last, mut next) = (&mut self.last[..], self.passed);
-        let left = left.slice(self.matches.len().min(end)..end);
-        self.matches.extend(left.keys.iter().zip(left.times).map(|(&key, &time)| {
-            // Looking at several rows at once, without a branch on each, saves a misprediction for every left row.
-            let mut due = STEP;
-            while due == STEP
-                && let (Some(times), Some(keys)) =
-                    (right.times.get(next..next + STEP), right.keys.get(next..next + STEP))
-            {
-                due = 0;
-                for step in 0..STEP {
-                    let is_due = times[step] <= time;
-                    last[std::hint::select_unpredictable(is_due, keys[step] as usize, key_count)] =
-                        (next + step) as u32;
-                    due += usize::from(is_due);
-                }
-                next += due;
-            }
-            while due == STEP && right.times.get(next).is_some_and(|&right_time| right_time <= time) {
+        let (left, right) = (left.slice(self.matches.len().min(end)..end), right.slice(0..right.times.len()));
+        self.matches.reserve(left.keys.len());
+        for (&key, &time) in left.keys.iter().zip(left.times) {
+            while next < right.times.len() && right.times[next] <= time {
                 last[right.keys[next] as usize] = next as u32;
                 next += 1;
             }
-            last[..key_count].get(key as usize).copied().unwrap_or(NO_ROW)
-        }));
+            self.matches.push(last.get(key as usize).copied().unwrap_or(NO_ROW));
+        }
         self.passed = next;
     }
 }
@@ -147,7 +133,7 @@ pub fn sweep(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
     // A part starts with no rows known. What it left unmatched meets the last rows of the parts before it.
     let join = |mut whole: Sweep, part: Sweep| {
         let found = part.matches.iter().zip(&left.keys[whole.matches.len()..]);
-        let before = |key: u32| whole.last[..key_count].get(key as usize).copied().unwrap_or(NO_ROW);
+        let before = |key: u32| whole.last.get(key as usize).copied().unwrap_or(NO_ROW);
         whole.matches.extend(found.map(|(&row, &key)| if row == NO_ROW { before(key) } else { row }));
         whole.last.iter_mut().zip(part.last).filter(|(_, row)| *row != NO_ROW).for_each(|(known, row)| *known = row);
         whole

@@ -21,6 +21,10 @@ pub trait Accumulator: Clone + Send + Sync + 'static {
 pub trait Sliding: Accumulator {
     /// Forgets `rows[0]`, where `rows` is everything added and not yet forgotten.
     fn remove(&self, state: &mut Self::State, rows: &VecDeque<Self::In>);
+
+    /// Moves a window that holds the first `length` rows along some of the others, if there is a faster way than row
+    /// by row with the same results.
+    fn slide(&self, _state: &mut Self::State, _length: usize, _rows: &[Self::In], _results: &mut Vec<Self::Out>) {}
 }
 
 /// A summary, and what to read from it.
@@ -77,16 +81,45 @@ impl<S: Summary, O: Lane> Sliding for Stacked<S, O> {
     fn remove(&self, state: &mut Stacks<S>, rows: &VecDeque<S::In>) {
         if state.older.is_empty() {
             state.newer = S::default();
-            let mut suffix = S::default();
-            state.older.extend(rows.iter().rev().map(|row| {
-                let later = std::mem::take(&mut suffix);
-                suffix.push(row);
-                suffix.merge(&later);
-                suffix.clone()
-            }));
+            state.older.extend(suffixes(rows.iter()));
         }
         state.older.pop();
     }
+
+    /// The stack turns over once in `length` rows, so whole turns need no queue.
+    #[inline]
+    fn slide(&self, state: &mut Stacks<S>, length: usize, rows: &[S::In], results: &mut Vec<O>) {
+        if !state.older.is_empty() {
+            return;
+        }
+        for (before, turn) in rows.chunks_exact(length).zip(rows[length..].chunks_exact(length)) {
+            state.older.extend(suffixes::<S>(before[1..].iter()));
+            let mut newer = S::default();
+            results.extend(state.older.iter().rev().zip(turn).map(|(older, row)| {
+                let mut window = older.clone();
+                newer.push(row);
+                window.merge(&newer);
+                self.0(&window)
+            }));
+            newer.push(&turn[length - 1]);
+            results.push(self.0(&newer));
+            state.older.clear();
+            state.newer = newer;
+        }
+    }
+}
+
+/// For each row from the last back, the summary of it and those after it.
+#[inline]
+fn suffixes<'a, S: Summary>(rows: impl DoubleEndedIterator<Item = &'a S::In>) -> impl Iterator<Item = S> {
+    let mut later = S::default();
+    rows.rev().map(move |row| {
+        let mut suffix = S::default();
+        suffix.push(row);
+        suffix.merge(&later);
+        later = suffix.clone();
+        suffix
+    })
 }
 
 type Formula<T, O> = Arc<dyn Fn(&[T]) -> O + Send + Sync>;

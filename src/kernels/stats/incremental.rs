@@ -40,16 +40,20 @@ impl<S: Scan> Incremental for Keyed<S> {
         in_stretches(columns, clocks + S::In::COLUMNS, &mut |stretch, start| {
             let times = if clocks == 1 { stretch[0].to_i64s()? } else { Default::default() };
             let rows = S::In::read(&stretch[clocks..])?;
-            let rows = rows.iter().enumerate().map(|(index, row)| (times.get(index).copied().unwrap_or_default(), row));
+            let timed =
+                rows.iter().enumerate().map(|(index, row)| (times.get(index).copied().unwrap_or_default(), row));
             if let Some(keys) = keys {
-                let keyed = rows.zip(&keys[start..]);
+                let keyed = timed.zip(&keys[start..]);
                 results.extend(
                     keyed.map(|((time, row), &key)| self.scan.step(state_of(&mut self.states, key), time, row)),
                 );
             } else {
                 // A local state can stay in registers.
                 let mut state = std::mem::take(state_of(&mut self.states, 0));
-                results.extend(rows.map(|(time, row)| self.scan.step(&mut state, time, row)));
+                match clocks {
+                    0 => self.scan.steps(&mut state, &rows, &mut results),
+                    _ => results.extend(timed.map(|(time, row)| self.scan.step(&mut state, time, row))),
+                }
                 self.states[0] = state;
             }
             Ok(())

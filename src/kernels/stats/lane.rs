@@ -25,6 +25,15 @@ pub trait Lane: Row + PartialOrd {
     fn null() -> Self;
     fn write(ty: Type, values: Vec<Self>) -> Fallible<Column>;
 
+    /// For a condition that a branch would often get wrong.
+    #[inline]
+    fn replace_if(&mut self, condition: bool, other: &Self) {
+        if std::mem::needs_drop::<Self>() && !condition {
+            return;
+        }
+        *self = std::hint::select_unpredictable(condition, other, self).clone();
+    }
+
     /// A total order, in which NaN is highest.
     #[inline]
     fn order(&self, other: &Self) -> Ordering {

@@ -193,6 +193,16 @@ impl Measure for Prepared {
 /// The first or last row of each group. The search stops once every group has been met.
 pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
     let (mut rows, mut missing) = (vec![NO_ROW; count], count);
+    if count > groups.len() / 256 {
+        // With small groups it would not stop early, and overwriting needs no branch.
+        let note = |(row, &group): (usize, &u32)| rows[group as usize] = row as u32;
+        if last {
+            groups.iter().enumerate().for_each(note)
+        } else {
+            groups.iter().enumerate().rev().for_each(note)
+        }
+        return rows;
+    }
     for step in 0..groups.len() {
         let row = if last { groups.len() - 1 - step } else { step };
         let found = &mut rows[groups[row] as usize];

@@ -20,6 +20,12 @@ pub trait Scan: Send + Sync + 'static {
     }
 
     fn step(&self, state: &mut Self::State, time: i64, row: &Self::In) -> Self::Out;
+
+    /// A `step` for each of one key's rows, when the scan is not timed.
+    #[inline]
+    fn steps(&self, state: &mut Self::State, rows: &[Self::In], results: &mut Vec<Self::Out>) {
+        results.extend(rows.iter().map(|row| self.step(state, 0, row)));
+    }
 }
 
 /// Every row so far.
@@ -122,6 +128,31 @@ impl<A: Sliding> Scan for Moving<A> {
             (_, Length::Time(_)) => true,
         };
         if ready { self.0.report(&mut state.statistic) } else { A::Out::null() }
+    }
+
+    fn steps(&self, state: &mut Self::State, rows: &[A::In], results: &mut Vec<A::Out>) {
+        // The length of the window, if it is sure to report once it is full.
+        let length = match (self.1.length, self.1.warm_up) {
+            (Length::Rows(length), WarmUp::FullAfterNulls) => length,
+            (Length::Rows(length), WarmUp::Rows(least)) if least <= length => length,
+            (Length::Rows(length), WarmUp::Valid(least)) if least <= length && !rows.iter().any(Row::is_null) => length,
+            _ => usize::MAX,
+        };
+        let first = results.len();
+        while let done = results.len() - first
+            && let Some(row) = rows.get(done)
+        {
+            if done >= length && state.rows.len() == length {
+                self.0.slide(&mut state.statistic, length, &rows[done - length..], results);
+            }
+            match results.len() - first {
+                slid if slid > done => {
+                    state.rows = rows[slid - length..slid].iter().cloned().collect();
+                    state.valid = state.rows.iter().filter(|row| !row.is_null()).count();
+                }
+                _ => results.push(self.step(state, 0, row)),
+            }
+        }
     }
 }
 

@@ -169,9 +169,7 @@ impl<T: Lane, const MAX: bool> Summary for Extreme<T, MAX> {
 
     #[inline]
     fn add(&mut self, row: &T) {
-        if beats::<T, MAX>(row, &self.0) || self.0.is_null() {
-            self.0.clone_from(row);
-        }
+        self.0.replace_if(beats::<T, MAX>(row, &self.0) | self.0.is_null(), row);
     }
 
     #[inline]

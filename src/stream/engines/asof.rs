@@ -11,7 +11,7 @@ use matcher::Matcher;
 use side::{Side, Touched};
 
 use crate::column::calendar::NANOS_PER_SECOND;
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, bail, gather};
+use crate::column::{Column, Frame, NO_ROW, NULL_I64, PARALLEL_ROWS, Scalar, Type, bail, gather};
 use crate::kernels::groups::{Members, invert, places};
 use crate::kernels::join::asof;
 use crate::stream::engine::{
@@ -317,19 +317,8 @@ impl AsofJoin {
                 self.sides[LEFT].held.link(&mut self.waiting[chain], row as u32);
             }
         }
-        // Most keys of a batch have nothing due, and a branch on each would often be mispredicted.
-        let mut due_keys = std::mem::take(&mut self.released.right);
-        due_keys.resize(self.touched.keys().len(), 0);
-        let mut count = 0;
-        for key in self.touched.keys() {
-            let times = &self.sides[LEFT].held.times;
-            let oldest = self.waiting[self.chain_of(key)].first as usize;
-            let time = times.get(oldest.min(times.len().wrapping_sub(1))).copied().unwrap_or(i64::MAX);
-            due_keys[count] = key;
-            count += usize::from((oldest < times.len()) & (time < self.horizon(key)));
-        }
         self.released.left.clear();
-        for &key in &due_keys[..count] {
+        for key in self.touched.keys() {
             let (horizon, chain) = (self.horizon(key), self.chain_of(key));
             let (held, chain) = (&mut self.sides[LEFT].held, &mut self.waiting[chain]);
             while let row = chain.first
@@ -340,7 +329,6 @@ impl AsofJoin {
                 self.released.left.push(row);
             }
         }
-        self.released.right = due_keys;
         if !self.released.left.is_empty() {
             if !self.is_by_key() {
                 self.released.left.sort_unstable();
@@ -366,23 +354,27 @@ impl AsofJoin {
                 asof::matches(left, right, horizons.len())
             }
         };
-        let due: Vec<u32> = (0..left.keys.len() as u32).filter(is_due).collect();
-        if due.is_empty() {
+        if !(0..left.keys.len() as u32).any(|row| is_due(&row)) {
             return;
         }
-        if self.is_by_key() {
-            let mut ranks = vec![0; horizons.len()];
-            self.touched.keys().zip(0..).for_each(|(key, rank)| ranks[key as usize] = rank);
-            let ranks = gather(&ranks, &pick(left.keys, &due), 0);
-            self.released.places = Some(if self.sides[LEFT].is_ordered {
-                places(ranks, horizons.len()).0
-            } else {
+        let (by_key, left_is_ordered, touched) = (self.is_by_key(), self.sides[LEFT].is_ordered, &self.touched);
+        let due = || {
+            let mut due = Vec::with_capacity(left.keys.len());
+            due.extend((0..left.keys.len() as u32).filter(is_due));
+            let places = by_key.then(|| {
+                let ranks = gather(&touched.ranks(horizons.len()), &pick(left.keys, &due), 0);
+                if left_is_ordered {
+                    return places(ranks, horizons.len()).0;
+                }
                 let mut members = Members::new(&ranks, horizons.len());
                 members.sort_by(&gather(left.times, &due, 0));
                 invert(&members.rows)
             });
-        }
-        let partners = partners();
+            (due, places)
+        };
+        let ((due, places), partners) =
+            if left.keys.len() < PARALLEL_ROWS { (due(), partners()) } else { rayon::join(due, partners) };
+        self.released.places = places;
         self.released.right = if due.len() == partners.len() { partners } else { gather(&partners, &due, NO_ROW) };
         self.released.left = due;
     }
@@ -416,8 +408,13 @@ impl AsofJoin {
             (self.chained, self.matcher, self.released) = Default::default();
             return Err(error);
         }
-        self.released.left.iter().for_each(|&row| self.done[row as usize] = true);
-        self.oldest += self.done[self.oldest..].iter().take_while(|&&done| done).count();
+        if self.released.left.len() == self.done.len() {
+            self.done.fill(true);
+            self.oldest = self.done.len();
+        } else {
+            self.released.left.iter().for_each(|&row| self.done[row as usize] = true);
+            self.oldest += self.done[self.oldest..].iter().take_while(|&&done| done).count();
+        }
         if !self.chained {
             self.released = Released::default();
         }

@@ -29,6 +29,13 @@ impl Touched {
     pub fn keys(&self) -> impl ExactSizeIterator<Item = u32> {
         self.entries[..self.count].iter().map(|entry| entry.0)
     }
+
+    /// Each key's place among these.
+    pub fn ranks(&self, key_count: usize) -> Vec<u32> {
+        let mut ranks = vec![0; key_count];
+        self.keys().zip(0..).for_each(|(key, rank)| ranks[key as usize] = rank);
+        ranks
+    }
 }
 
 /// How many rows were earlier than their key's latest, and the first of them.
@@ -61,6 +68,18 @@ impl Side {
     /// Brings the latest times up to date with the rows from `first` on.
     #[inline]
     pub fn note_times(&mut self, first: usize, touched: &mut Touched) -> Option<Late> {
+        if let (&[key], &[time]) = (&self.held.keys[first..], &self.held.times[first..])
+            && let Some(entry) = touched.entries.first_mut().filter(|_| time >= self.reached)
+        {
+            *entry = (key, std::mem::replace(&mut self.latest[key as usize], time));
+            (touched.count, self.reached) = (1, time);
+            return None;
+        }
+        self.note_batch(first, touched)
+    }
+
+    #[inline(never)]
+    fn note_batch(&mut self, first: usize, touched: &mut Touched) -> Option<Late> {
         /// A batch of more rows than this has usually shown every key long before its end.
         const CHUNK: usize = 4096;
         let (keys, times, latest) = (&self.held.keys[first..], &self.held.times[first..], &mut self.latest[..]);
