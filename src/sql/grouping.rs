@@ -202,6 +202,10 @@ impl Contexts {
         Ok(contexts)
     }
 
+    pub fn ranges(&self) -> &[Range<usize>] {
+        &self.ranges
+    }
+
     /// The rows that `having` keeps; with a count, only the first so many of each context, or the last if it is negative.
     pub fn chosen(&self, count: Option<i64>) -> Option<Vec<u32>> {
         let Some(count) = count else { return self.kept.clone() };

@@ -14,6 +14,7 @@ mod partitioned;
 mod pivot;
 mod prune;
 mod relation;
+mod roll;
 mod select;
 mod source;
 mod stretches;

@@ -2,7 +2,7 @@
 
 use super::formula::{spread, true_rows};
 use super::grouping::{self, Contexts};
-use super::{Binder, Formula, Input, Item, Relation, Scope, partitioned, pivot, source};
+use super::{Binder, Formula, Input, Item, Relation, Scope, partitioned, pivot, roll, source};
 use crate::column::{Column, Frame, bail};
 use crate::kernels::sort::sort_rows;
 use crate::value::query::{Select, SortKey};
@@ -51,6 +51,7 @@ pub fn run_on(host: &mut dyn Host, scope: &Scope, select: &Select, rows: Relatio
     let selected = match groupings.map(|keys| !keys.is_empty()) {
         [false, false, false] if select.having.is_some() => bail!("having needs group by or context by"),
         [false, false, false] => plain(host, scope, select, rows)?,
+        [true, false, false] if roll::is_used(select) => roll::run(host, scope, select, &rows)?,
         [true, false, false] => by_context(host, scope, select, &rows, limit.take())?,
         [false, true, false] => match pivot::run(host, scope, select, &rows)? {
             Value::Table(table) => table.read()?.into(),

@@ -32,6 +32,11 @@ builtins! {
     "interval(X, duration, fill, [step], [explicitOffset=false], [closed], [label], [origin])", Volatile, |_| {
         Err(fault!("it can be used only as a key of group by").into())
     };
+    /// First in a select list with `context by`, gives a row for each `step` of time, rows or volume, or for each listed
+    /// window. An aggregate covers the step, a moving function its own window, and a plain column gives its last value.
+    "roll(X, step, [stepType='time'], [fill='none'], [closed='left'], [origin='start_day'], [exclude], [label])", Volatile, |_| {
+        Err(fault!("it can be used only as the first item of a select list, with context by").into())
+    };
 }
 
 fn join(call: &mut Call) -> Result<Value> {
