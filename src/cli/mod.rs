@@ -107,14 +107,11 @@ pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = refuse_idle_options(&matches).and_then(|()| Cli::from_arg_matches(&matches));
     let cli = cli.unwrap_or_else(|error| error.exit());
-    match on_script_stack(|| run(cli)) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
-        Err(cause) => {
-            eprintln!("error: cannot start the interpreter's thread: {cause}");
-            ExitCode::FAILURE
-        }
+    // Exiting from the script's thread saves the time that ending it would take.
+    if let Err(cause) = on_script_stack(|| std::process::exit(i32::from(!run(cli)))) {
+        eprintln!("error: cannot start the interpreter's thread: {cause}");
     }
+    ExitCode::FAILURE
 }
 
 /// Fails if the command would have to ignore one of the options that it was given.

@@ -24,10 +24,17 @@ pub fn stretch_lens(rows: usize) -> Vec<usize> {
 pub fn gather<T: Copy + Send + Sync>(values: &[T], rows: &[u32], null: T) -> Vec<T> {
     let pick = |&row: &u32| values.get(row as usize).copied().unwrap_or(null);
     if rows.len() < PARALLEL_ROWS {
-        rows.iter().map(pick).collect()
-    } else {
-        rows.par_iter().with_min_len(PARALLEL_ROWS / 4).map(pick).collect()
+        return rows.iter().map(pick).collect();
     }
+    if values.len() < PARALLEL_ROWS {
+        return rows.par_iter().with_min_len(PARALLEL_ROWS / 4).map(pick).collect();
+    }
+    const AHEAD: usize = 64;
+    let pick_early = |(index, row): (usize, &u32)| {
+        prefetch(values, rows.get(index + AHEAD).map_or(0, |&row| row as usize));
+        pick(row)
+    };
+    rows.par_iter().enumerate().with_min_len(PARALLEL_ROWS / 4).map(pick_early).collect()
 }
 
 impl Column {

@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use ahash::AHashMap;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 /// The code of the empty text, which is the null.
 pub const NULL: u32 = 0;
@@ -25,31 +25,19 @@ pub fn count() -> usize {
 }
 
 pub fn intern(text: &str) -> u32 {
-    Interner::lock().intern(text)
+    let mut codes = CODES.lock();
+    if let Some(&code) = codes.get(text) {
+        return code;
+    }
+    let text: &'static str = Box::leak(text.into());
+    let code = TEXTS.push(text) as u32;
+    codes.insert(text, code);
+    code
 }
 
 /// The code of a text that is already a symbol.
 pub fn find(text: &str) -> Option<u32> {
     CODES.lock().get(text).copied()
-}
-
-/// The dictionary, locked once for a whole column. Do not call [`intern`] or [`find`] while holding one.
-pub struct Interner(MutexGuard<'static, AHashMap<&'static str, u32>>);
-
-impl Interner {
-    pub fn lock() -> Interner {
-        Interner(CODES.lock())
-    }
-
-    pub fn intern(&mut self, text: &str) -> u32 {
-        if let Some(&code) = self.0.get(text) {
-            return code;
-        }
-        let text: &'static str = Box::leak(text.into());
-        let code = TEXTS.push(text) as u32;
-        self.0.insert(text, code);
-        code
-    }
 }
 
 /// The codes of texts that one reader has met, so that it seldom locks the dictionary.

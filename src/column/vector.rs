@@ -4,7 +4,7 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::symbols::{self, Interner};
+use super::symbols;
 use super::{Arrays, Buf, ColumnType, Fallible, Native, Scalar, Str, Texts, Type, bail, memory, with_native};
 
 /// A cell of an ANY column. It holds a `Value`, which this layer cannot name; `None` is null.
@@ -116,10 +116,15 @@ impl Column {
         Column { ty, data: Data::Text(Box::new(texts)) }
     }
 
-    /// The iterator runs while the dictionary is locked, so it must not make symbols itself.
     pub fn from_symbols<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Column {
-        let mut interner = Interner::lock();
-        Column::from_codes(values.into_iter().map(|value| interner.intern(value.as_ref())).collect::<Vec<_>>())
+        /// Fewer rows do not repay a table of their own.
+        const FEW: usize = 4096;
+        let mut recent = symbols::Recent::default();
+        let code = |(row, text): (usize, S)| match text.as_ref() {
+            text if row < FEW => symbols::intern(text),
+            text => recent.intern_start(text.as_bytes(), text.len()),
+        };
+        Column::from_codes(values.into_iter().enumerate().map(code).collect::<Vec<_>>())
     }
 
     pub fn from_codes(codes: impl Into<Buf<u32>>) -> Column {

@@ -92,9 +92,8 @@ impl Session {
             return self.call_changing(function, args, values);
         }
         for arg in args {
-            match self.plain_element(arg) {
-                Some(element) => values.push(element.into()),
-                None => values.push(self.value(arg)?),
+            if self.push_element(arg, values).is_none() {
+                values.push(self.value(arg)?);
             }
         }
         match function {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Session;
 use super::session::contents;
-use crate::column::{Scalar, bail};
+use crate::column::{Column, Data, Native, Scalar, Str, bail};
 use crate::sql;
 use crate::value::{Expr, ExprKind, Function, Host, Name, Notation, Number, Result, Slot, Value};
 
@@ -52,17 +52,31 @@ impl Session {
     /// An element of a vector that is in a variable.
     #[inline]
     fn element(&self, vector: &Expr, position: Number) -> Option<Scalar> {
-        let ExprKind::Name { slot: Slot::Local(slot), .. } = vector.kind else { return None };
-        let column = self.frame.slots.get(slot as usize)?.as_vector().filter(|column| column.is_flat())?;
-        Some(column.get(position.position()?))
+        Some(self.local_vector(vector)?.get(position.position()?))
     }
 
-    /// `x[i]` where `x` is a vector in a variable, which is what the arguments of a call in a loop mostly are.
     #[inline(always)]
-    pub(super) fn plain_element(&self, expr: &Expr) -> Option<Scalar> {
+    fn local_vector(&self, vector: &Expr) -> Option<&Column> {
+        let ExprKind::Name { slot: Slot::Local(slot), .. } = vector.kind else { return None };
+        self.frame.slots.get(slot as usize)?.as_vector().filter(|column| column.is_flat())
+    }
+
+    /// Adds `x[i]` where `x` is a vector in a variable, which is what the arguments of a call in a loop mostly are.
+    #[inline(always)]
+    pub(super) fn push_element(&self, expr: &Expr, values: &mut Vec<Value>) -> Option<()> {
         let ExprKind::Call { notation: Notation::INDEX, args, .. } = &expr.kind else { return None };
         let [vector, position] = args.as_slice() else { return None };
-        self.element(vector, self.number(position))
+        let (column, row) = (self.local_vector(vector)?, self.number(position).position()?);
+        // A value that is made in its place is much cheaper than one that is returned and then moved.
+        let place = values.push_mut(Value::Nothing);
+        match (column.data(), column.ty()) {
+            (Data::F64(all), ty) if row < all.len() => *place = Value::Scalar(Scalar::Float(ty, all[row])),
+            (Data::I64(all), ty) if row < all.len() => *place = Value::Scalar(all[row].to_scalar(ty)),
+            (Data::I32(all), ty) if row < all.len() => *place = Value::Scalar(all[row].to_scalar(ty)),
+            (Data::Symbol(all), _) if row < all.len() => *place = Value::Scalar(Scalar::Str(Str::Symbol(all[row]))),
+            _ => *place = column.get(row).into(),
+        }
+        Some(())
     }
 
     fn general(&mut self, expr: &Expr) -> Result<Value> {

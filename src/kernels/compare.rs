@@ -173,6 +173,15 @@ pub fn true_rows(condition: &Column) -> Vec<u32> {
 }
 
 vectorised! {
+    /// Leaves true in `mask` only where `also` is true.
+    pub fn keep_both(mask: &mut [i8], also: &[i8]) {
+        for (kept, &also) in mask.iter_mut().zip(also) {
+            *kept = (*kept).min(also);
+        }
+    }
+}
+
+vectorised! {
     fn count_true(mask: &[i8]) -> usize {
         // Counting in bytes fills each register with four times as many rows.
         let mut count = 0;
@@ -198,9 +207,14 @@ fn list_true(mask: &[i8], first: u32, rows: &mut [u32]) {
     });
     let (table, mut kept, mut row) = (&*SET_BITS, 0, 0);
     while let (Some(eight), Some(places)) = (mask[row..].first_chunk::<8>(), rows[kept..].first_chunk_mut::<8>()) {
-        let ones = u64::from_le_bytes(eight.map(|value| u8::from(value > 0)));
-        let start = first + row as u32;
-        *places = table[(ones.wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize].map(|bit| start + bit);
+        const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+        let word = u64::from_le_bytes(bytemuck::cast(*eight));
+        // A byte is positive if it has some low bit and not the sign.
+        let ones = (((word & LOW_BITS) + LOW_BITS) & !word & !LOW_BITS) >> 7;
+        let (start, bits) = (first + row as u32, table[(ones.wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize]);
+        for lane in 0..8 {
+            places[lane] = start + bits[lane];
+        }
         (kept, row) = (kept + (ones.wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize, row + 8);
     }
     let rest = (first + row as u32..).zip(&mask[row..]).filter(|(_, value)| **value > 0);

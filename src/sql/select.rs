@@ -84,7 +84,7 @@ pub fn filter(host: &mut dyn Host, scope: &Scope, mut rows: Relation, conditions
             && let Ok(more) = formula.column(binder.host, &rows)
             && let (Some(mask), Some(more)) = (mask.values_mut::<i8>(), more.values::<i8>())
         {
-            mask.iter_mut().zip(more).for_each(|(kept, &also)| *kept = (*kept).min(also));
+            crate::kernels::compare::keep_both(mask, more);
             conditions.next();
         }
         let kept = true_rows(&mask).map_err(|error| error.at(&condition.span))?;

@@ -9,7 +9,8 @@ impl Table {
     /// Appends what `tableInsert` was given, and gives the number of rows added.
     #[inline]
     pub fn insert(&self, host: &mut dyn Host, values: &[Value]) -> Result<usize> {
-        let mut row: SmallVec<[Scalar; 8]> = values.iter().map_while(Value::as_scalar).cloned().collect();
+        let mut row: SmallVec<[Scalar; 8]> = SmallVec::new();
+        values.iter().map_while(Value::as_scalar).for_each(|value| row.push(value.clone()));
         match values {
             [Value::Table(rows)] => self.append(host, rows.read()?.into_columns()),
             _ if row.len() == values.len() => self.append_row(host, &mut row),

@@ -52,7 +52,8 @@ pub struct Steps {
 impl Steps {
     pub fn new(call: &Call, contexts: &[Range<usize>]) -> Result<Steps> {
         use Kind::*;
-        let kinds = [("time", Time), ("row", Row), ("volume", Volume), ("cumvol", CumulativeVolume), ("window", Listed)];
+        let kinds =
+            [("time", Time), ("row", Row), ("volume", Volume), ("cumvol", CumulativeVolume), ("window", Listed)];
         let kind = choice(call, STEP_TYPE, &kinds)?;
         let fill = choice(call, FILL, &[("none", Fill::None), ("null", Fill::Null), ("prev", Fill::Previous)])?;
         if call.has(LABEL) && kind != Listed {
@@ -81,7 +82,8 @@ impl Steps {
     /// For each step, the rows of the window that ends with it: the step itself, or one of a moving function's length.
     pub fn windows(&self, length: Option<&Value>) -> Result<Vec<Range<usize>>> {
         let scalar = length.and_then(Value::as_scalar);
-        let (duration, count) = (scalar.and_then(|scalar| scalar.as_duration()), scalar.and_then(|scalar| scalar.as_i64()));
+        let (duration, count) =
+            (scalar.and_then(|scalar| scalar.as_duration()), scalar.and_then(|scalar| scalar.as_i64()));
         let step = self.steps.first().map_or(1, |step| step.places.end - step.places.start);
         let length = match (self.kind, duration, count) {
             _ if length.is_none() => None,
@@ -157,8 +159,10 @@ impl Steps {
             self.axis = contexts.iter().flat_map(|context| 0..context.len() as i64).collect();
             contexts.iter().try_for_each(|context| self.cut(context, 0, length, context.len() as i64 - length))?;
         } else {
-            let length = Some(call.float(STEP)?).filter(|&step| step > 0.0).ok_or_else(|| call.wrong(STEP, "positive"))?;
-            let amounts = values.ty().is_numeric().then(|| values.to_f64s()).ok_or_else(|| call.wrong(X, "numeric"))??;
+            let length =
+                Some(call.float(STEP)?).filter(|&step| step > 0.0).ok_or_else(|| call.wrong(STEP, "positive"))?;
+            let amounts =
+                values.ty().is_numeric().then(|| values.to_f64s()).ok_or_else(|| call.wrong(X, "numeric"))??;
             for context in contexts {
                 let mut total = 0.0;
                 for &amount in &amounts[context.clone()] {
@@ -265,7 +269,9 @@ impl Pauses {
 
     fn restore(&self, place: i64) -> i64 {
         let running = (self.day - self.before(self.day)).max(1);
-        let skip = |time: i64, pause: &Range<i64>| if time >= pause.start { time + pause.end - pause.start } else { time };
-        place.div_euclid(running).saturating_mul(self.day) + self.within_day.iter().fold(place.rem_euclid(running), skip)
+        let skip =
+            |time: i64, pause: &Range<i64>| if time >= pause.start { time + pause.end - pause.start } else { time };
+        place.div_euclid(running).saturating_mul(self.day)
+            + self.within_day.iter().fold(place.rem_euclid(running), skip)
     }
 }

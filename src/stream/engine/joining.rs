@@ -192,7 +192,8 @@ impl JoinMetrics {
             return Ok(false);
         }
         let pair = Pairs { places: &self.places, sides: sides.map(Frame::columns), row: Some(row), rows: 1 };
-        let mut values: SmallVec<[Scalar; 12]> = leading.collect();
+        let mut values: SmallVec<[Scalar; 12]> = SmallVec::new();
+        values.extend(leading);
         for formula in self.metrics.formulas() {
             let Value::Scalar(value) = formula.evaluate(step.host, &pair)? else { return Ok(false) };
             values.push(value);
