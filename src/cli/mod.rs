@@ -11,6 +11,7 @@ mod serve;
 mod terminal;
 mod testing;
 
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -108,9 +109,8 @@ pub fn main() -> ExitCode {
     let cli = refuse_idle_options(&matches).and_then(|()| Cli::from_arg_matches(&matches));
     let cli = cli.unwrap_or_else(|error| error.exit());
     // Exiting from the script's thread saves the time that ending it would take.
-    if let Err(cause) = on_script_stack(|| std::process::exit(i32::from(!run(cli)))) {
-        eprintln!("error: cannot start the interpreter's thread: {cause}");
-    }
+    let Err(cause) = on_script_stack::<Infallible>(|| std::process::exit(i32::from(!run(cli))));
+    eprintln!("error: cannot start the interpreter's thread: {cause}");
     ExitCode::FAILURE
 }
 

@@ -15,10 +15,22 @@ pub struct Counting;
 /// Threads publish their count in steps, so that small allocations touch no shared cache line.
 const STEP: isize = 32 << 10;
 
-/// Added to a thread's count until its first allocation, so that this one publishes.
-const FRESH: isize = isize::MIN / 2;
+/// Added to a thread's count before its first allocation and after its end, so that each of those publishes.
+const UNBUFFERED: isize = isize::MIN / 2;
 
-thread_local!(static UNPUBLISHED: Cell<isize> = const { Cell::new(FRESH) });
+thread_local! {
+    static UNPUBLISHED: Cell<isize> = const { Cell::new(UNBUFFERED) };
+    static END: PublishAtEnd = const { PublishAtEnd };
+}
+
+/// Without it, a server's count would drift with each connection.
+struct PublishAtEnd;
+
+impl Drop for PublishAtEnd {
+    fn drop(&mut self) {
+        publish(UNPUBLISHED.get());
+    }
+}
 
 #[inline]
 fn count(change: isize) {
@@ -32,7 +44,8 @@ fn count(change: isize) {
 
 #[cold]
 fn publish(change: isize) {
-    let change = if UNPUBLISHED.replace(0) == FRESH { change.wrapping_sub(FRESH) } else { change };
+    let next = END.try_with(|_| 0).unwrap_or(UNBUFFERED);
+    let change = if UNPUBLISHED.replace(next) == UNBUFFERED { change.wrapping_sub(UNBUFFERED) } else { change };
     tune(IN_USE.fetch_add(change, Relaxed).wrapping_add(change));
 }
 

@@ -10,7 +10,10 @@ impl Type {
     /// Whether a column of this type stores the scalar as it is.
     #[inline]
     pub fn holds(self, value: &Scalar) -> bool {
-        value.ty() == self || matches!((self, value), (Type::Symbol, Scalar::Str(_)) | (Type::Any, Scalar::Void))
+        if let Scalar::Int(ty, _) | Scalar::Float(ty, _) = value {
+            return *ty == self;
+        }
+        matches!((self, value), (Type::Symbol, Scalar::Str(_)) | (Type::Any, Scalar::Void)) || value.ty() == self
     }
 
     /// Whether a write converts this type to `to` without being asked.

@@ -93,6 +93,12 @@ impl Deref for Str {
 }
 
 impl Scalar {
+    /// Whether it is a number, a time or a symbol, which owns no memory.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        matches!(self, Scalar::Int(..) | Scalar::Float(..) | Scalar::Str(Str::Symbol(_)))
+    }
+
     pub fn null(ty: Type) -> Scalar {
         match ty {
             Type::Void | Type::Any => Scalar::Void,

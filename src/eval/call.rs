@@ -79,7 +79,11 @@ impl Session {
     fn call_function(&mut self, function: &Function, args: &[Expr]) -> Result<Value> {
         let mut values = self.spare.pop().unwrap_or_default();
         let outcome = self.call_with(function, args, &mut values);
-        values.clear();
+        // Most arguments own nothing, and skipping their drop saves a call and a jump for each.
+        while let Some(value) = values.last() {
+            let is_plain = matches!(value, Value::Scalar(scalar) if scalar.is_plain());
+            if is_plain { std::mem::forget(values.pop()) } else { drop(values.pop()) }
+        }
         self.spare.push(values);
         outcome
     }

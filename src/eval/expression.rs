@@ -69,12 +69,13 @@ impl Session {
         let (column, row) = (self.local_vector(vector)?, self.number(position).position()?);
         // A value that is made in its place is much cheaper than one that is returned and then moved.
         let place = values.push_mut(Value::Nothing);
+        let mut put = |scalar: Scalar| std::mem::forget(std::mem::replace(place, Value::Scalar(scalar)));
         match (column.data(), column.ty()) {
-            (Data::F64(all), ty) if row < all.len() => *place = Value::Scalar(Scalar::Float(ty, all[row])),
-            (Data::I64(all), ty) if row < all.len() => *place = Value::Scalar(all[row].to_scalar(ty)),
-            (Data::I32(all), ty) if row < all.len() => *place = Value::Scalar(all[row].to_scalar(ty)),
-            (Data::Symbol(all), _) if row < all.len() => *place = Value::Scalar(Scalar::Str(Str::Symbol(all[row]))),
-            _ => *place = column.get(row).into(),
+            (Data::F64(all), ty) if row < all.len() => put(Scalar::Float(ty, all[row])),
+            (Data::I64(all), ty) if row < all.len() => put(all[row].to_scalar(ty)),
+            (Data::I32(all), ty) if row < all.len() => put(all[row].to_scalar(ty)),
+            (Data::Symbol(all), _) if row < all.len() => put(Scalar::Str(Str::Symbol(all[row]))),
+            _ => put(column.get(row)),
         }
         Some(())
     }

@@ -2,7 +2,7 @@
 
 use md5::{Digest, Md5};
 
-use super::as_text;
+use super::as_bytes;
 use crate::column::{Column, Fallible, Native, Scalar, Texts, Type, Wide, bail, with_native};
 use crate::kernels::elementwise::{paired_len, paired_row};
 use crate::value::{Call, Result, Value, builtins, lift};
@@ -12,7 +12,7 @@ const BASE64: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz
 builtins! {
     /// The MD5 hash of each string, as an INT128.
     "md5(X)", Elementwise, |call| lift::map(call.arg(0), |column| {
-        let texts = as_text(column)?;
+        let texts = as_bytes(column)?;
         Column::from_scalars(Type::Int128, (0..texts.len()).map(|row| digest(texts.bytes(row))))
     });
     /// One MD5 hash of the stored bytes of all the elements.
@@ -23,7 +23,7 @@ builtins! {
     "crc32(str, [cksum=0])", Elementwise, |call| {
         let start = if call.has(1) { call.arg(1).clone() } else { 0.into() };
         lift::zip(&[call.arg(0).clone(), start], |columns| {
-            let (texts, starts) = (as_text(&columns[0])?, columns[1].to_i64s()?);
+            let (texts, starts) = (as_bytes(&columns[0])?, columns[1].to_i64s()?);
             let checksum = |row| {
                 let mut hasher = crc32fast::Hasher::new_with_initial(starts[paired_row(&columns[1], row)] as u32);
                 hasher.update(texts.bytes(paired_row(&texts, row)));
@@ -101,7 +101,7 @@ fn hex(call: &mut Call) -> Result<Value> {
 
 fn transcode(call: &Call, result: Type, convert: fn(&[u8]) -> Fallible<Vec<u8>>) -> Result<Value> {
     lift::map(call.arg(0), |column| {
-        let (texts, mut results) = (as_text(column)?, Texts::default());
+        let (texts, mut results) = (as_bytes(column)?, Texts::default());
         (0..texts.len()).try_for_each(|row| results.push(convert(texts.bytes(row))?))?;
         Ok(Column::from_texts(result, results))
     })

@@ -32,6 +32,15 @@ fn is_textual(ty: Type) -> bool {
 
 /// A column of text, where a CHAR counts as a string of one.
 fn as_text(column: &Column) -> Fallible<Column> {
+    let texts = as_bytes(column)?;
+    if texts.ty() == Type::Blob && (0..texts.len()).any(|row| std::str::from_utf8(texts.bytes(row)).is_err()) {
+        bail!("expected text, but the BLOB is not UTF-8");
+    }
+    Ok(texts)
+}
+
+/// As [`as_text`], for a function that reads only the bytes.
+fn as_bytes(column: &Column) -> Fallible<Column> {
     match column.ty() {
         ty if !is_textual(ty) || column.is_array() => bail!("expected text, not {}", column.column_type()),
         ty if ty.is_text() => Ok(column.clone()),

@@ -9,7 +9,12 @@ const LONGEST_PADDED: usize = 65_536;
 
 builtins! {
     /// The length in bytes.
-    "strlen(X)", Elementwise, |call| each_text(call, Type::Int, |text| Ok(text.len().into()));
+    "strlen(X)", Elementwise, |call| match call.arg(0) {
+        blobs if blobs.as_scalar().map(Scalar::ty).or(blobs.as_vector().map(Column::ty)) == Some(Type::Blob) => lift::map(blobs, |blobs| {
+            Ok((0..blobs.len()).map(|row| blobs.bytes(row).len() as i32).collect::<Vec<_>>().into())
+        }),
+        _ => each_text(call, Type::Int, |text| Ok(text.len().into())),
+    };
     /// The length in characters.
     "strlenu(X)", Elementwise, |call| each_text(call, Type::Int, |text| Ok(text.chars().count().into()));
     /// The number of words, which white space separates.

@@ -47,6 +47,8 @@ pub struct Handle {
     pub kind: &'static str,
     pub metrics: String,
     inputs: Vec<Frame>,
+    /// Whether every input column holds scalars.
+    is_flat: bool,
     timed: bool,
     /// Re-entry by the thread that holds it is an error, where a plain lock would hang.
     running: ReentrantMutex<RefCell<Running>>,
@@ -74,6 +76,7 @@ pub fn register(arguments: &mut Arguments, definition: Definition) -> Result<Val
         name: name.clone(),
         kind,
         metrics: arguments.value("metrics").to_string(),
+        is_flat: inputs.iter().flat_map(Frame::columns).all(Column::is_flat),
         inputs,
         timed: arguments.is_set("outputElapsedMicroseconds")?,
         running: ReentrantMutex::new(RefCell::new(running)),
@@ -291,7 +294,7 @@ impl Store for Feed {
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
         let (handle, input) = (&self.handle, self.handle.input(self.input)?);
         let schema = &handle.inputs[input];
-        if schema.columns().iter().all(Column::is_flat) {
+        if handle.is_flat {
             schema.conform_row(row).map_err(|cause| handle.refused(input, cause))?;
             let take = |engine: &mut dyn Engine, step: &mut Step, snapshots: Option<&mut Snapshots>| {
                 let taken = snapshots.is_none() && engine.append_row(step, input, row)?;
