@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::keys::KeyIndex;
 use super::sort::sort_rows;
-use crate::column::{Column, Fallible, NO_ROW, PARALLEL_ROWS, gather};
+use crate::column::{Column, Fallible, NO_ROW, PARALLEL_ROWS, gather, prefetch};
 
 /// Each row's group. No group is empty.
 #[derive(Debug, Clone)]
@@ -35,8 +35,25 @@ impl Groups {
 
     /// Divides each group by some values that are below `count`.
     fn split_by(self, values: &[u32], count: usize) -> Groups {
-        let groups = self.count();
-        let (cells, mut ids, mut firsts) = (groups.saturating_mul(count), self.ids, Vec::new());
+        let (groups, mut ids, mut firsts) = (self.count(), self.ids, Vec::new());
+        // Later keys are often times. While no group's value falls, a row is in its group's last part or in a new one.
+        let (mut latest, mut parents, mut done) = (vec![(0, NO_ROW); groups], Vec::new(), 0);
+        for (id, &value) in ids.iter_mut().zip(values) {
+            let (seen, part) = &mut latest[*id as usize];
+            if value < *seen {
+                break;
+            }
+            if value > *seen || *part == NO_ROW {
+                (*seen, *part) = (value, firsts.len() as u32);
+                firsts.push(done as u32);
+                parents.push(*id);
+            }
+            (*id, done) = (*part, done + 1);
+        }
+        if done == ids.len() {
+            return Groups { ids, firsts };
+        }
+        let known: Vec<_> = parents.into_iter().zip(gather(values, &firsts, 0)).zip(0..).collect();
         let mut number = |known: &mut u32, row: usize| {
             if *known == NO_ROW {
                 *known = firsts.len() as u32;
@@ -44,13 +61,13 @@ impl Groups {
             }
             *known
         };
-        let rows = ids.iter_mut().zip(values).enumerate();
-        if cells <= 2 * values.len() {
-            // Later keys are often times, so a value's cells lie together and stay in the cache while it lasts.
-            let mut table = vec![NO_ROW; cells];
-            rows.for_each(|(row, (id, &value))| *id = number(&mut table[value as usize * groups + *id as usize], row));
+        let rows = ids.iter_mut().zip(values).enumerate().skip(done);
+        if groups.saturating_mul(count) <= 2 * values.len() {
+            let (mut table, cell) = (vec![NO_ROW; groups * count], |id, value| value as usize * groups + id as usize);
+            known.into_iter().for_each(|((id, value), part)| table[cell(id, value)] = part);
+            rows.for_each(|(row, (id, &value))| *id = number(&mut table[cell(*id, value)], row));
         } else {
-            let mut table = ahash::AHashMap::new();
+            let mut table: ahash::AHashMap<_, _> = known.into_iter().collect();
             rows.for_each(|(row, (id, &value))| *id = number(table.entry((*id, value)).or_insert(NO_ROW), row));
         }
         Groups { ids, firsts }
@@ -105,17 +122,16 @@ pub struct Members {
 impl Members {
     /// A counting sort. Rows whose id is `NO_ROW` belong to no group.
     pub fn new(ids: &[u32], count: usize) -> Members {
-        let mut starts = vec![0_u32; count + 2];
-        ids.iter().filter(|&&id| id != NO_ROW).for_each(|&id| starts[id as usize + 2] += 1);
-        (2..starts.len()).for_each(|group| starts[group] += starts[group - 1]);
-        let mut rows = vec![0; starts[count + 1] as usize];
-        for (row, &id) in ids.iter().enumerate().filter(|(_, id)| **id != NO_ROW) {
-            let next = &mut starts[id as usize + 1];
-            rows[*next as usize] = row as u32;
-            *next += 1;
-        }
-        starts.pop();
-        Members { rows, starts }
+        let starts = group_starts(ids, count);
+        Members { rows: by_group(ids, &starts, 0..), starts }
+    }
+
+    /// As [`new`](Self::new), with the value of each member.
+    pub fn with_values(ids: &[u32], count: usize, values: &[i64]) -> (Members, Vec<i64>) {
+        let starts = group_starts(ids, count);
+        let (rows, values) = (|| by_group(ids, &starts, 0..), || by_group(ids, &starts, values.iter().copied()));
+        let (rows, values) = if ids.len() < PARALLEL_ROWS { (rows(), values()) } else { rayon::join(rows, values) };
+        (Members { rows, starts }, values)
     }
 
     /// Where a group lies in `rows`; nowhere for `NO_ROW`.
@@ -142,6 +158,24 @@ impl Members {
             self.rows[ends[0] as usize..ends[1] as usize].sort_by_key(|&row| values[row as usize]);
         }
     }
+}
+
+fn group_starts(ids: &[u32], count: usize) -> Vec<u32> {
+    let mut starts = vec![0_u32; count + 1];
+    ids.iter().filter(|&&id| id != NO_ROW).for_each(|&id| starts[id as usize + 1] += 1);
+    (1..starts.len()).for_each(|group| starts[group] += starts[group - 1]);
+    starts
+}
+
+fn by_group<T: Copy + Default>(ids: &[u32], starts: &[u32], values: impl Iterator<Item = T>) -> Vec<T> {
+    let (mut next, mut moved) = (starts.to_vec(), vec![T::default(); starts[starts.len() - 1] as usize]);
+    for (&id, value) in ids.iter().zip(values).filter(|(id, _)| **id != NO_ROW) {
+        let place = &mut next[id as usize];
+        prefetch(&moved, *place as usize + 64 / size_of::<T>());
+        moved[*place as usize] = value;
+        *place += 1;
+    }
+    moved
 }
 
 /// Where each row goes when rows are put in order of their ids, which are below `count`; and each group's range there.

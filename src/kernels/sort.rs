@@ -20,8 +20,8 @@ pub fn order_keys(column: &Column) -> Fallible<Cow<'_, [i64]>> {
     };
     match column.data() {
         Data::F32(_) | Data::F64(_) => Ok(column.to_f64s()?.iter().map(real_key).collect()),
-        Data::I128(values) => dense_ranks(column, &|a, b| values[a].cmp(&values[b])),
-        Data::Symbol(_) | Data::Text(_) => dense_ranks(column, &|a, b| column.bytes(a).cmp(column.bytes(b))),
+        Data::I128(values) => dense_ranks(column, |row| values[row]),
+        Data::Symbol(_) | Data::Text(_) => dense_ranks(column, |row| text_key(column.bytes(row))),
         Data::Array(_) | Data::Any(_) => bail!("values of type {} have no order", column.column_type()),
         _ => stored_i64s(column),
     }
@@ -32,13 +32,18 @@ fn flip_negative(bits: i64) -> i64 {
     bits ^ (bits >> 63 & i64::MAX)
 }
 
-fn dense_ranks(column: &Column, order: &dyn Fn(usize, usize) -> Ordering) -> Fallible<Cow<'static, [i64]>> {
+/// The first bytes as a number decide most comparisons without a look at the text.
+fn text_key(text: &[u8]) -> (u64, &[u8]) {
+    (u64::from_be_bytes(std::array::from_fn(|at| text.get(at).copied().unwrap_or(0))), text)
+}
+
+fn dense_ranks<K: Ord + Send>(column: &Column, key: impl Fn(usize) -> K) -> Fallible<Cow<'static, [i64]>> {
     let Groups { ids, firsts } = Groups::of(std::slice::from_ref(column))?;
-    let first_row = |group: usize| firsts[group] as usize;
-    let mut groups: Vec<usize> = (0..firsts.len()).filter(|&group| !column.is_null(first_row(group))).collect();
-    groups.sort_unstable_by(|&a, &b| order(first_row(a), first_row(b)));
+    let present = firsts.iter().map(|&row| row as usize).enumerate().filter(|&(_, row)| !column.is_null(row));
+    let mut groups: Vec<(K, usize)> = present.map(|(group, row)| (key(row), group)).collect();
+    sort_in_place(&mut groups);
     let mut ranks = vec![NULL_I64; firsts.len()];
-    groups.into_iter().zip(0..).for_each(|(group, rank)| ranks[group] = rank);
+    groups.into_iter().zip(0..).for_each(|((_, group), rank)| ranks[group] = rank);
     Ok(gather(&ranks, &ids, NULL_I64).into())
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::column::{NO_ROW, PARALLEL_ROWS, vectorised};
+use crate::column::{NO_ROW, PARALLEL_ROWS, gather, prefetch, vectorised};
 use crate::kernels::groups::Members;
 
 /// The keys and times of one table's rows.
@@ -45,11 +45,40 @@ pub fn matches(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
         return sweep(left, right, key_count);
     }
     let ordered = Ordered::new(right, key_count);
-    let search = |(&key, &time): (&u32, &i64)| {
-        let rows = ordered.between(key, i64::MIN, time);
-        if rows.is_empty() { NO_ROW } else { ordered.members.rows[rows.end - 1] }
+    let mut matches = vec![NO_ROW; left.keys.len()];
+    let size = matches.len().div_ceil(rayon::current_num_threads()).max(PARALLEL_ROWS / 4).max(key_count);
+    let search = |(part, matches): (usize, &mut [u32])| {
+        // For each key, where its last search ended. Its next row is usually a little later.
+        let mut cursors = vec![0_u32; key_count];
+        for ((found, &key), &time) in matches.iter_mut().zip(&left.keys[part * size..]).zip(&left.times[part * size..])
+        {
+            let (range, Some(cursor)) = (ordered.members.range(key), cursors.get_mut(key as usize)) else { continue };
+            *cursor = count_up_to(&ordered.times[range.clone()], time, *cursor as usize) as u32;
+            let end = range.start + *cursor as usize;
+            prefetch(&ordered.times, end + 12);
+            prefetch(&ordered.members.rows, end + 16);
+            if end > range.start {
+                *found = ordered.members.rows[end - 1];
+            }
+        }
     };
-    left.keys.par_iter().zip(left.times).with_min_len(PARALLEL_ROWS / 4).map(search).collect()
+    if matches.len() <= size {
+        search((0, &mut matches));
+    } else {
+        matches.par_chunks_mut(size).enumerate().for_each(search);
+    }
+    matches
+}
+
+/// How many of the ascending times are not after `time`, given a guess that is likely to be a little too low.
+#[inline]
+fn count_up_to(times: &[i64], time: i64, guess: usize) -> usize {
+    const NEAR: usize = 32;
+    let near = times[guess..].iter().take(NEAR).take_while(|&&own| own <= time).count();
+    if near == NEAR || guess > 0 && times[guess - 1] > time {
+        return times.partition_point(|&own| own <= time);
+    }
+    guess + near
 }
 
 /// Rows sorted by key and then by time, for searching.
@@ -61,11 +90,10 @@ pub struct Ordered {
 
 impl Ordered {
     pub fn new(rows: Timeline, key_count: usize) -> Ordered {
-        let mut members = Members::new(rows.keys, key_count);
-        let mut times = crate::column::gather(rows.times, &members.rows, 0);
+        let (mut members, mut times) = Members::with_values(rows.keys, key_count, rows.times);
         if !members.ranges().all(|range| times[range].is_sorted()) {
             members.sort_by(rows.times);
-            times = crate::column::gather(rows.times, &members.rows, 0);
+            times = gather(rows.times, &members.rows, 0);
         }
         Ordered { members, times }
     }

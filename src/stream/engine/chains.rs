@@ -167,16 +167,27 @@ impl Timeline {
 
     /// Chains every row afresh, in the chain that `chain_of` picks for its key.
     pub fn link_all(&mut self, chains: &mut [Chain], chain_of: impl Fn(u32) -> usize) {
+        if self.link_in_order(chains, &chain_of, 0..self.len() as u32).is_none() {
+            let mut order: Vec<u32> = (0..self.len() as u32).collect();
+            order.sort_by_key(|&row| self.time(row));
+            self.link_in_order(chains, &chain_of, order);
+        }
+    }
+
+    /// Gives up at a row that is earlier than the one before it in its chain.
+    fn link_in_order(
+        &mut self,
+        chains: &mut [Chain],
+        chain_of: impl Fn(u32) -> usize,
+        rows: impl IntoIterator<Item = u32>,
+    ) -> Option<()> {
         chains.fill(Chain::default());
         self.links = vec![Link { previous: NO_ROW, next: NO_ROW }; self.len()];
-        let mut order: Vec<u32> = (0..self.len() as u32).collect();
-        if !asof::is_ascending(&self.times) {
-            order.sort_by_key(|&row| self.time(row));
-        }
-        for row in order {
+        rows.into_iter().try_for_each(|row| {
             let chain = &mut chains[chain_of(self.keys[row as usize])];
-            self.link_after(chain, chain.last, row);
-        }
+            let is_in_order = chain.last == NO_ROW || self.time(chain.last) <= self.time(row);
+            is_in_order.then(|| self.link_after(chain, chain.last, row))
+        })
     }
 
     /// The last row of a chain that is not after `time`, or `NO_ROW`, searching from a row of it (or `NO_ROW`).

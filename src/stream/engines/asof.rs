@@ -357,13 +357,13 @@ impl AsofJoin {
         if !(0..left.keys.len() as u32).any(|row| is_due(&row)) {
             return;
         }
-        let (by_key, left_is_ordered, touched) = (self.is_by_key(), self.sides[LEFT].is_ordered, &self.touched);
+        let (by_key, keys_are_ordered, touched) = (self.is_by_key(), self.sides[LEFT].keys_are_ordered, &self.touched);
         let due = || {
             let mut due = Vec::with_capacity(left.keys.len());
             due.extend((0..left.keys.len() as u32).filter(is_due));
             let places = by_key.then(|| {
                 let ranks = gather(&touched.ranks(horizons.len()), &pick(left.keys, &due), 0);
-                if left_is_ordered {
+                if keys_are_ordered {
                     return places(ranks, horizons.len()).0;
                 }
                 let mut members = Members::new(&ranks, horizons.len());

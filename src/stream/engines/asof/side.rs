@@ -12,6 +12,8 @@ pub struct Side {
     pub reached: i64,
     /// Whether the held rows are in time order over all keys.
     pub is_ordered: bool,
+    /// Whether each key's held rows are.
+    pub keys_are_ordered: bool,
     collect_at: usize,
 }
 
@@ -53,6 +55,7 @@ impl Side {
             latest: Vec::new(),
             reached: NULL_I64,
             is_ordered: true,
+            keys_are_ordered: true,
             collect_at: garbage_size,
         }
     }
@@ -62,6 +65,7 @@ impl Side {
         self.latest = latest.to_i64s()?.into_owned();
         self.reached = self.latest.iter().copied().max().unwrap_or(NULL_I64);
         self.is_ordered = is_ascending(&self.held.times);
+        self.keys_are_ordered = self.is_ordered;
         Ok(())
     }
 
@@ -136,6 +140,7 @@ impl Side {
             }
             (*latest, self.reached) = (time.max(*latest), time.max(self.reached));
         }
+        self.keys_are_ordered &= late.is_none();
         late
     }
 
@@ -161,6 +166,7 @@ impl Side {
     pub fn retain(&mut self, rows: &[u32]) {
         self.held.retain(rows);
         self.is_ordered = self.is_ordered || is_ascending(&self.held.times);
+        self.keys_are_ordered |= self.is_ordered;
     }
 
     /// Keeps the last `spare` rows, and each key's rows from the one that is current at `earliest[key]`.
@@ -169,7 +175,7 @@ impl Side {
         if len <= spare {
             return;
         }
-        if !self.is_ordered {
+        if !self.keys_are_ordered {
             let mut order: Vec<u32> = (0..len as u32).collect();
             order.sort_by_key(|&row| self.held.time(row));
             self.retain(&order);
