@@ -138,7 +138,9 @@ fn markdown() {
     let page = "```\nx = 1 2\nx \\ 3\n// output: [0.333, 0.667]\n```\n\n```\ntable(x, `a`b as s)\n```\n\n\
                 | x | s |\n| - | - |\n| 1 | a |\n| 2 | b |\n\n```dolphindb\n6 * 7\n```\n\n```text\n42\n```\n";
     let wrong = page.replace("0.667", "0.666").replace("| 2 |", "| 3 |").replace("42", "41");
-    let folder = Folder::with(&[("right.md", page), ("wrong.md", &wrong)]);
+    let untidy = format!("\u{feff}{}", page.replace('\n', " \r"));
+    let folder = Folder::with(&[("right.md", page), ("wrong.md", &wrong), ("UNTIDY.MD", &untidy)]);
+    folder.run(&["test", "UNTIDY.MD"], 0, &["3 passed, 0 failed"]);
     folder.run(&["test", "right.md"], 0, &["3 passed, 0 failed"]);
     folder.run(&["test", "wrong.md"], 1, &["wrong.md: line 3", "-| 3 | b |\n+| 2 | b |", "0 passed, 3 failed"]);
     folder.run(&["test", "wrong.md", "--bless"], 1, &["1 passed, 2 failed"]);

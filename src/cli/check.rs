@@ -22,7 +22,7 @@ pub struct Check {
 impl Check {
     pub fn run(&self, options: &Options) -> bool {
         let console = Arc::new(Terminal::default());
-        let is_script = |file: &PathBuf| file.extension().is_some_and(|ending| ending == "dos");
+        let is_script = |file: &PathBuf| super::ending(file) == "dos";
         let scripts = self.paths.iter().flat_map(|path| match path.is_dir() {
             true => files_under(path, &[]).into_iter().filter(is_script).collect(),
             false => vec![path.clone()],

@@ -129,6 +129,11 @@ fn refuse_idle_options(matches: &ArgMatches) -> Result<(), clap::Error> {
         .error(clap::error::ErrorKind::ArgumentConflict, format!("{option} cannot be used with `{command}`")))
 }
 
+/// A file's extension in lower case, as Windows users may not have typed it.
+fn ending(file: &std::path::Path) -> String {
+    file.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
 /// Runs `action` on a thread whose stack is large enough for any script.
 fn on_script_stack<T: Send>(action: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     std::thread::scope(|scope| {

@@ -155,7 +155,10 @@ impl Zone {
             Zone::Local => {
                 Local.offset_from_utc_datetime(&DateTime::from_timestamp(second, 0)?.naive_utc()).local_minus_utc()
             }
-            Zone::Named(zone) => zone.to_offset(jiff::Timestamp::from_second(second).ok()?).seconds(),
+            Zone::Named(zone) => {
+                let second = second.clamp(jiff::Timestamp::MIN.as_second(), jiff::Timestamp::MAX.as_second());
+                zone.to_offset(jiff::Timestamp::from_second(second).ok()?).seconds()
+            }
         }))
     }
 

@@ -23,6 +23,8 @@ fn scalar(scalar: &Scalar) -> Json {
         Scalar::Str(_) | Scalar::Blob(_) => scalar.to_string().into(),
         _ if scalar.is_null() => Json::Null,
         Scalar::Int(Type::Bool, value) => (*value != 0).into(),
+        // Printing shows 15 digits, and a program that reads the number back needs them all.
+        Scalar::Float(Type::Double, value) if scalar.to_string().parse() != Ok(*value) => (*value).into(),
         // Through its text, a number has the digits that printing it shows.
         _ if scalar.ty().is_numeric() && scalar.ty() != Type::Char => scalar.to_string().parse().unwrap_or_default(),
         _ if scalar.ty().is_temporal() => scalar.to_string().replace('T', " ").into(),

@@ -34,8 +34,8 @@ struct Step {
 }
 
 impl Runner {
-    pub(super) fn page(&self, file: &Path, page: &[u8], outcomes: &mut Outcomes) {
-        let page = String::from_utf8_lossy(page);
+    pub(super) fn page(&self, file: &Path, bytes: &[u8], outcomes: &mut Outcomes) {
+        let page = crate::syntax::decode(bytes).text;
         let lines: Vec<&str> = page.lines().collect();
         let text = |range: &Range<usize>| lines[range.clone()].iter().flat_map(|line| [line, "\n"]).collect::<String>();
         let (blocks, mut steps, mut blessed) = (fenced_blocks(&lines), Vec::new(), Vec::new());
@@ -58,7 +58,7 @@ impl Runner {
                 session.script_folder = file.with_file_name("");
                 session.submit("<script>", script.as_bytes(), Echo::Values)
             });
-            let failure = match shown.text == expected {
+            let failure = match shown.text.lines().map(str::trim_end).eq(expected.lines().map(str::trim_end)) {
                 _ if shown.timed_out => self.failure(&shown),
                 true => None,
                 false if self.bless => {
@@ -73,7 +73,9 @@ impl Runner {
         if let Some(last) = steps.iter().rposition(is_checked) {
             self.shared_steps(file, &steps[..=last], outcomes);
         }
-        if !blessed.is_empty() {
+        if !blessed.is_empty() && std::str::from_utf8(bytes).is_err() {
+            outcomes.add("", Some(format!("cannot rewrite {}, because it is not UTF-8", file.display())));
+        } else if !blessed.is_empty() {
             let mut lines = lines.clone();
             blessed.iter().rev().for_each(|(range, shown)| drop(lines.splice(range.clone(), shown.lines())));
             if let Err(cause) = std::fs::write(file, lines.join("\n") + "\n") {

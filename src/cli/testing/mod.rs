@@ -54,12 +54,12 @@ pub fn find(folder: &Path, bless: bool) -> Vec<PathBuf> {
         let bytes = || std::fs::read(file).unwrap_or_default();
         let has_cases = || !TestFile::new("", &bytes()).cases.is_empty();
         let has_statement =
-            |word| String::from_utf8_lossy(&bytes()).lines().any(|line| line.trim_start().starts_with(word));
-        match file.extension().and_then(|ending| ending.to_str()) {
-            Some("md") => true,
-            Some("dos") if file.with_extension("out").exists() || has_cases() => true,
-            Some("dos") => !has_statement("module ") && (bless || has_statement("assert")),
-            Some("txt") => has_cases(),
+            |word| crate::syntax::decode(&bytes()).text.lines().any(|line| line.trim_start().starts_with(word));
+        match &*super::ending(file) {
+            "md" => true,
+            "dos" if file.with_extension("out").exists() || has_cases() => true,
+            "dos" => !has_statement("module ") && (bless || has_statement("assert")),
+            "txt" => has_cases(),
             _ => false,
         }
     };

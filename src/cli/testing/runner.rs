@@ -53,7 +53,7 @@ impl Runner {
         let mut outcomes = Outcomes { list: Vec::new(), since: Instant::now() };
         match std::fs::read(file) {
             Err(cause) => outcomes.add("", Some(format!("cannot read {}: {cause}", file.display()))),
-            Ok(page) if file.extension().is_some_and(|ending| ending == "md") => self.page(file, &page, &mut outcomes),
+            Ok(page) if crate::cli::ending(file) == "md" => self.page(file, &page, &mut outcomes),
             Ok(script) => match TestFile::new(&file.to_string_lossy(), &script) {
                 tests if !tests.cases.is_empty() => self.cases(file, &tests, &mut outcomes),
                 _ if self.is_chosen(file, "") => outcomes.add("", self.script(file)),
@@ -107,8 +107,10 @@ impl Runner {
         if shown.timed_out || !(self.bless || path.exists()) {
             return self.failure(&shown);
         }
-        let expected = std::fs::read_to_string(&path).map(|text| text.replace("\r\n", "\n"));
-        match expected.map(|expected| (without_folders(&expected), without_folders(&shown.text))) {
+        let expected = std::fs::read(&path).map(|bytes| crate::syntax::decode(&bytes).text);
+        match expected.map(|expected| {
+            (without_folders(&expected), without_folders(&crate::syntax::decode(shown.text.as_bytes()).text))
+        }) {
             Ok((expected, actual)) if expected == actual => None,
             _ if self.bless => {
                 std::fs::write(&path, shown.text).err().map(|cause| format!("cannot write {}: {cause}", path.display()))

@@ -60,6 +60,9 @@ impl Steps {
             bail!("label needs stepType='window'");
         }
         let values = call.vector(X)?;
+        if values.len() != contexts.last().map_or(0, |context| context.end) || !values.is_flat() {
+            return Err(call.wrong(X, "a column"));
+        }
         let mut steps =
             Steps { kind, ty: values.ty(), axis: Vec::new(), steps: Vec::new(), fill, labels: values.slice(0..0) };
         match kind {
@@ -146,8 +149,14 @@ impl Steps {
             let origin = place(rounding.map_or(0, |unit| first - first.rem_euclid(unit)));
             self.cut(context, origin, length, self.axis[context.end - 1])?;
         }
-        let end = |step: &Step| pauses.restore(calendar::convert(axis_type, ty, step.places.end) - 1) + 1;
+        let end = |step: &Step| match calendar::convert(axis_type, ty, step.places.end) {
+            NULL_I64 => NULL_I64,
+            end => pauses.restore(end - 1).saturating_add(1),
+        };
         self.labels = Column::from_i64s(ty, self.steps.iter().map(end).collect());
+        if (0..self.labels.len()).any(|step| self.labels.is_null(step)) {
+            bail!("step is too long for these values of X");
+        }
         Ok(())
     }
 
@@ -172,6 +181,9 @@ impl Steps {
                         bail!("the volume in X must not fall within a group");
                     }
                     total = next.max(total);
+                }
+                if total / length >= i64::MAX as f64 {
+                    bail!("step is too small for the volume in X");
                 }
                 self.cut(context, 0, 1, (total / length) as i64 - 1)?;
             }

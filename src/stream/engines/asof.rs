@@ -318,6 +318,15 @@ impl AsofJoin {
             }
         }
         self.released.left.clear();
+        let [left, right] = &self.sides;
+        if side == LEFT
+            && self.mode == (Mode::ByKey { delay: None })
+            && left.is_ordered
+            && left.held.times[first] >= right.reached
+        {
+            // The usual left batch is ahead of every right row.
+            return;
+        }
         for key in self.touched.keys() {
             let (horizon, chain) = (self.horizon(key), self.chain_of(key));
             let (held, chain) = (&mut self.sides[LEFT].held, &mut self.waiting[chain]);
