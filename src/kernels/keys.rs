@@ -1,9 +1,11 @@
 //! Small, dense numbers for the distinct values of key columns, in order of first appearance.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ahash::AHashMap;
 use parking_lot::Mutex;
+use rayon::prelude::*;
 
 use crate::column::{
     Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, STRETCH_ROWS, Scalar, Type, bail, calendar, from_parts,
@@ -47,6 +49,9 @@ impl KeyIndex {
         }
         // If the first rows show most of the keys, all rows are looked up at once and the few others numbered afterwards.
         self.insert_in_order(&sliced(columns, 0..PARALLEL_ROWS))?;
+        if let [Coder { ty: Type::Symbol, .. }] = self.coders[..] {
+            return self.insert_in_order(columns);
+        }
         let sample = self.find(&sliced(columns, rows / 2..rows / 2 + SAMPLE))?;
         let is_known = sample.iter().filter(|&&id| id == NO_ROW).count() < SAMPLE / 2;
         let Some((mut ids, incomplete)) = is_known.then(|| self.find_in_stretches(columns)).flatten() else {
@@ -235,7 +240,21 @@ impl Coder {
 
     /// Nearly every symbol is known already, so all are looked up at once and the few others are numbered afterwards.
     fn insert_codes(&mut self, codes: &[u32]) -> Vec<u32> {
-        let mut ids = gather(&self.direct, codes, NO_ROW);
+        let has_new = AtomicBool::new(codes.len() < PARALLEL_ROWS);
+        let noted = |&code: &u32| match self.direct.get(code as usize) {
+            Some(&id) if id != NO_ROW => id,
+            _ => {
+                _ = has_new.load(Relaxed) || has_new.swap(true, Relaxed);
+                NO_ROW
+            }
+        };
+        let mut ids = match codes.len() < PARALLEL_ROWS {
+            true => gather(&self.direct, codes, NO_ROW),
+            false => codes.par_iter().with_min_len(PARALLEL_ROWS / 4).map(noted).collect(),
+        };
+        if !has_new.into_inner() {
+            return ids;
+        }
         for (ids, codes) in ids.chunks_mut(256).zip(codes.chunks(256)).filter(|(ids, _)| ids.contains(&NO_ROW)) {
             let misses = ids.iter_mut().zip(codes).filter(|(id, _)| **id == NO_ROW);
             misses.for_each(|(id, &code)| *id = self.insert_number(code.into()));

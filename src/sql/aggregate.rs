@@ -20,8 +20,8 @@ pub struct Segments<'a> {
 enum Kind<'a> {
     /// With the relation in group order, made only if some function must be called group by group.
     Groups(&'a Groups, OnceCell<(Relation, Members)>),
-    /// These may overlap or be empty.
-    Ranges(&'a [Range<usize>]),
+    /// These may overlap or be empty. If they only divide the rows, each row's range is worked out once it is needed.
+    Ranges(&'a [Range<usize>], OnceCell<Option<Vec<u32>>>),
 }
 
 /// Overlapping windows are laid end to end for the grouped kernels, this many rows at a time.
@@ -33,7 +33,7 @@ impl<'a> Segments<'a> {
     }
 
     pub fn ranges(relation: &'a Relation, ranges: &'a [Range<usize>]) -> Segments<'a> {
-        Segments { relation, kind: Kind::Ranges(ranges), known: Vec::new() }
+        Segments { relation, kind: Kind::Ranges(ranges, OnceCell::new()), known: Vec::new() }
     }
 
     pub fn relation(&self) -> &'a Relation {
@@ -43,13 +43,13 @@ impl<'a> Segments<'a> {
     pub fn count(&self) -> usize {
         match &self.kind {
             Kind::Groups(groups, _) => groups.count(),
-            Kind::Ranges(ranges) => ranges.len(),
+            Kind::Ranges(ranges, _) => ranges.len(),
         }
     }
 
     fn slice(&self, segment: usize) -> Slice<'_> {
         match &self.kind {
-            Kind::Ranges(ranges) => Slice(self.relation, ranges[segment].clone()),
+            Kind::Ranges(ranges, _) => Slice(self.relation, ranges[segment].clone()),
             Kind::Groups(groups, ordered) => {
                 let (relation, members) = ordered.get_or_init(|| {
                     let mut members = groups.members();
@@ -161,7 +161,13 @@ fn at_once(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Resul
                     grouped(&mut Call { host, builtin, args: &mut args, written: &[] }, &groups.ids, groups.count())
                 }
                 (Kind::Groups(..), None) => Ok(None),
-                (Kind::Ranges(ranges), _) => over_ranges(host, builtin, &args, ranges),
+                (Kind::Ranges(ranges, ids), Some(grouped))
+                    if !matches!(builtin.name(), "first" | "last")
+                        && let Some(ids) = ids.get_or_init(|| range_of_each_row(ranges, segments.relation.rows())) =>
+                {
+                    grouped(&mut Call { host, builtin, args: &mut args, written: &[] }, ids, ranges.len())
+                }
+                (Kind::Ranges(ranges, _), _) => over_ranges(host, builtin, &args, ranges),
             };
             column.map_err(|error| error.context(builtin.name()).at(span))?.map(Value::from)
         }
@@ -174,6 +180,21 @@ fn at_once(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Resul
             Some(formula.apply(host, &mut operands)?)
         }
         _ => None,
+    })
+}
+
+/// `None` unless the ranges have every row once, in order.
+fn range_of_each_row(ranges: &[Range<usize>], rows: usize) -> Option<Vec<u32>> {
+    let end = ranges.iter().try_fold(0, |end, range| (range.start == end && !range.is_empty()).then_some(range.end));
+    (rows > 0 && end == Some(rows)).then(|| {
+        // Marking the starts and summing them has no short loops to mispredict.
+        let mut ids = vec![0; rows];
+        ranges[1..].iter().for_each(|range| ids[range.start] = 1);
+        ids.iter_mut().fold(0, |before, id| {
+            *id += before;
+            *id
+        });
+        ids
     })
 }
 
@@ -197,20 +218,14 @@ fn over_ranges(
         return Ok(Some(column));
     }
     let Some(grouped) = builtin.grouped else { return Ok(None) };
-    let is_tiling = ranges.iter().all(|range| range.start <= range.end)
-        && ranges.windows(2).all(|pair| pair[0].end == pair[1].start);
     let (mut parts, mut rows, mut ids, mut count) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for (index, range) in ranges.iter().enumerate() {
-        if !is_tiling {
-            rows.extend(range.start as u32..range.end as u32);
-        }
-        ids.resize(ids.len() + range.len(), count);
+        rows.extend(range.start as u32..range.end as u32);
+        ids.resize(rows.len(), count);
         count += 1;
-        if ids.len() >= UNROLLED_ROWS || index + 1 == ranges.len() {
+        if rows.len() >= UNROLLED_ROWS || index + 1 == ranges.len() {
             host.poll()?;
-            let args = &mut map_vectors(args, |column| {
-                if is_tiling { column.slice(range.end - ids.len()..range.end) } else { column.take(&rows) }
-            });
+            let args = &mut map_vectors(args, |column| column.take(&rows));
             let Some(part) = grouped(&mut Call { host, builtin, args, written: &[] }, &ids, count as usize)? else {
                 return Ok(None);
             };

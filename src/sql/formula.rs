@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Relation;
 use super::bind::Correlated;
 use crate::column::{Column, PARALLEL_ROWS, Scalar, Type, bail};
-use crate::value::{Class, Error, Expr, ExprKind, Function, Host, Result, Span, Value};
+use crate::value::{Class, Error, Expr, ExprKind, Function, Host, Number, Result, Span, Value};
 
 /// What a formula reads its columns from.
 pub trait Input {
@@ -89,6 +89,12 @@ impl Formula {
     #[inline]
     pub fn apply(&self, host: &mut dyn Host, operands: &mut [Value]) -> Result<Value> {
         match self {
+            Formula::Call { function: Function::Builtin(builtin), .. }
+                if let [Value::Scalar(x), Value::Scalar(y)] = operands
+                    && let Some(result) = arithmetic(builtin.name(), x, y) =>
+            {
+                Ok(result.into())
+            }
             Formula::Call { function, span, .. } => host.call(function, operands).map_err(|error| error.at(span)),
             Formula::Form { template, .. } => {
                 let mut code = Expr::clone(template);
@@ -205,6 +211,20 @@ impl Formula {
     pub fn true_rows(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Vec<u32>> {
         true_rows(&self.column(host, input)?)
     }
+}
+
+/// An engine that is fed row by row does little else, so it skips the general call as script code does.
+#[inline]
+fn arithmetic(function: &str, x: &Scalar, y: &Scalar) -> Option<Scalar> {
+    let symbol = match function {
+        "add" => "+",
+        "sub" => "-",
+        "mul" => "*",
+        "div" => "/",
+        "ratio" => "\\",
+        _ => return None,
+    };
+    Number::of(x).apply(symbol, Number::of(y)).scalar()
 }
 
 pub fn true_rows(condition: &Column) -> Result<Vec<u32>> {

@@ -81,7 +81,7 @@ fn as_aggregate(host: &dyn Host, moving: &Builtin, args: &[Formula]) -> Result<(
     };
     let (mut kept, mut length) = (Vec::new(), None);
     for (parameter, arg) in moving.parameters().zip(args) {
-        match (parameter.name, arg) {
+        match (parameter.name.split('|').next().unwrap_or_default(), arg) {
             ("window", Formula::Const(value)) => length = Some(value.clone()),
             ("T", _) | ("minPeriods", Formula::Const(Value::Nothing)) => {}
             ("minPeriods", _) => bail!("minPeriods is not supported with roll"),

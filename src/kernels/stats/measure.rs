@@ -192,17 +192,27 @@ impl Measure for Prepared {
 
 /// The first or last row of each group. The search stops once every group has been met.
 pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
-    let (mut rows, mut missing) = (vec![NO_ROW; count], count);
     if count > groups.len() / 256 {
         // With small groups it would not stop early, and overwriting needs no branch.
-        let note = |(row, &group): (usize, &u32)| rows[group as usize] = row as u32;
-        if last {
-            groups.iter().enumerate().for_each(note)
-        } else {
-            groups.iter().enumerate().rev().for_each(note)
+        let within = |part: std::ops::Range<usize>| {
+            let mut rows = vec![NO_ROW; count];
+            let note = |row: usize| rows[groups[row] as usize] = row as u32;
+            if last {
+                part.for_each(note)
+            } else {
+                part.rev().for_each(note)
+            }
+            rows
+        };
+        if groups.len() < (2 * PARALLEL_ROWS).max(4 * count) {
+            return within(0..groups.len());
         }
+        let (early, late) = rayon::join(|| within(0..groups.len() / 2), || within(groups.len() / 2..groups.len()));
+        let (mut rows, others) = if last { (late, early) } else { (early, late) };
+        rows.iter_mut().zip(others).for_each(|(row, other)| *row = if *row == NO_ROW { other } else { *row });
         return rows;
     }
+    let (mut rows, mut missing) = (vec![NO_ROW; count], count);
     for step in 0..groups.len() {
         let row = if last { groups.len() - 1 - step } else { step };
         let found = &mut rows[groups[row] as usize];

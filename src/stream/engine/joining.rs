@@ -168,6 +168,11 @@ impl JoinMetrics {
         self.metrics.width()
     }
 
+    /// Whether putting the inputs in another order does the same as doing so to the results, with less work.
+    pub fn reads_less_than_it_gives(&self) -> bool {
+        self.takes_scalars && self.used[LEFT].len() + self.used[RIGHT].len() < self.count()
+    }
+
     /// The used columns of some input rows.
     pub fn held(&self, side: usize, rows: &Frame) -> Result<Frame> {
         unnamed(rows.columns_at(&self.used[side]))

@@ -455,8 +455,16 @@ impl AsofJoin {
             None => Column::from_i64s(ty, left.times.to_vec()),
         }];
         columns.extend(self.joining.keys.take(&left.keys));
-        columns.extend(self.metrics.evaluate(step.host, [&left.rows, &right.take(partners)], rows.len())?);
-        self.output.write(step, places.as_ref().map(|places| Column::permute_all(&columns, places)).unwrap_or(columns))
+        let mut sides = [left.rows.clone(), right.take(partners)];
+        let mut places = places.as_deref();
+        if let Some(places) = places.take_if(|_| self.metrics.reads_less_than_it_gives()) {
+            let leading = columns.len();
+            columns = Column::permute_all(&[&columns, sides[LEFT].columns(), sides[RIGHT].columns()].concat(), places);
+            let right = sides[RIGHT].with_columns(columns.split_off(leading + sides[LEFT].width()))?;
+            sides = [sides[LEFT].with_columns(columns.split_off(leading))?, right];
+        }
+        columns.extend(self.metrics.evaluate(step.host, sides.each_ref(), rows.len())?);
+        self.output.write(step, places.map(|places| Column::permute_all(&columns, places)).unwrap_or(columns))
     }
 
     /// Drops the left rows that have been output.
