@@ -16,6 +16,7 @@ mod server;
 mod shared;
 mod storage;
 mod storage_text;
+mod threads;
 mod tools;
 
 use libtest_mimic::{Arguments, Trial};
@@ -37,6 +38,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     robustness::trials,
     #[cfg(unix)]
     server::trials,
+    threads::trials,
     tools::trials,
     storage::trials,
     storage_text::trials,

@@ -4,33 +4,30 @@
 //! A batch that is large beside what is held finds them in one pass instead, and chains are made only if a small one
 //! follows. [`Matcher`] finds each released row's partner.
 
+mod creation;
 mod matcher;
 mod side;
 
 use matcher::Matcher;
 use side::{Side, Touched};
 
-use crate::column::calendar::NANOS_PER_SECOND;
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, PARALLEL_ROWS, Scalar, Type, bail, gather};
+use crate::column::{Column, Frame, NO_ROW, NULL_I64, PARALLEL_ROWS, Scalar, Type, gather};
 use crate::kernels::groups::{Members, invert, places};
 use crate::kernels::join::asof;
-use crate::stream::engine::{
-    self, Arguments, Chain, Definition, Engine, JoinMetrics, Joining, LEFT, Output, RIGHT, Step,
-};
-use crate::value::{Call, Result, Value, builtins};
+use crate::stream::engine::{self, Chain, Engine, JoinMetrics, Joining, LEFT, Output, RIGHT, Step};
+use crate::value::{Result, builtins};
 
 builtins! {
     /// Makes an engine that joins each left row to the latest right row of the same key at or before its time. A left
     /// row is output once its key has a later right row, or when `delayedTime` runs out. The output has the time, the
     /// matching columns and the metrics.
-    "createAsofJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [timeColumn], [useSystemTime=false], [delayedTime], [garbageSize=5000], [sortByTime=false], [outputElapsedMicroseconds=false], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, create;
+    "createAsofJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [timeColumn], [useSystemTime=false], [delayedTime], [garbageSize=5000], [sortByTime=false], [outputElapsedMicroseconds=false], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, creation::create;
 }
 
 /// For late left rows, `garbageSize` right rows are kept for each key, up to this many keys' worth in all.
 const KEYS_WITH_SPARE_ROWS: usize = 4;
 /// A batch of fewer rows is never worth a pass over all that is held.
 const BULK_ROWS: usize = 64;
-const SHORTEST_WAIT: i64 = 2 * NANOS_PER_SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Mode {
@@ -72,56 +69,6 @@ struct Released {
     right: Vec<u32>,
     /// Where each pair goes in the output, if they are not in that order already.
     places: Option<Vec<u32>>,
-}
-
-fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let mut joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
-    let delay = arguments.ticks("delayedTime", joining.time_type())?;
-    let mode = match (arguments.is_set("useSystemTime")?, arguments.is_set("sortByTime")?, delay) {
-        (_, _, Some(_)) if !arguments.given("timeColumn") => bail!("delayedTime needs timeColumn"),
-        (_, true, Some(_)) => bail!("delayedTime cannot be used with sortByTime"),
-        (true, ..) => Mode::SystemTime,
-        _ if !arguments.given("timeColumn") => bail!("timeColumn is needed unless useSystemTime is true"),
-        (_, true, _) => Mode::SortedByTime,
-        _ => Mode::ByKey { delay },
-    };
-    if mode == Mode::SystemTime {
-        joining.inputs.iter_mut().for_each(|input| input.time_column = None);
-    }
-    // A time column with no unit of its own counts milliseconds.
-    let tick = joining.time_type().tick_nanos().unwrap_or(NANOS_PER_SECOND / 1000);
-    let wait_nanos =
-        delay.filter(|_| mode != Mode::SystemTime).map(|delay| delay.saturating_mul(2 * tick).max(SHORTEST_WAIT));
-    let garbage_size = arguments.get("garbageSize", Call::positive)?.unwrap_or(5000);
-    let metrics = JoinMetrics::new(arguments, &joining)?;
-    let types: Vec<_> = [Some(joining.time_type().into())]
-        .into_iter()
-        .chain(joining.keys.types())
-        .chain(metrics.types.clone())
-        .collect();
-    let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
-    let side =
-        |side: usize| metrics.held(side, &joining.inputs[side].schema).map(|schema| Side::new(schema, garbage_size));
-    let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
-    let engine = AsofJoin {
-        joining,
-        metrics,
-        output,
-        mode,
-        garbage_size,
-        wait_nanos,
-        sides,
-        done: Vec::new(),
-        arrivals: Vec::new(),
-        oldest: 0,
-        waiting: Vec::new(),
-        chained: true,
-        matcher: Matcher::default(),
-        touched: Touched::default(),
-        released: Released::default(),
-    };
-    engine::register(arguments, Definition { kind: "AsofJoinEngine", inputs, engine: Box::new(engine) })
 }
 
 impl Engine for AsofJoin {

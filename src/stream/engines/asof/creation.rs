@@ -1,0 +1,59 @@
+//! Checks an as-of join engine's arguments and makes it.
+
+use super::{AsofJoin, Matcher, Mode, Released, Side, Touched};
+use crate::column::bail;
+use crate::column::calendar::NANOS_PER_SECOND;
+use crate::stream::engine::{self, Arguments, Definition, JoinMetrics, Joining, LEFT, Output, RIGHT};
+use crate::value::{Call, Result, Value};
+
+const SHORTEST_WAIT: i64 = 2 * NANOS_PER_SECOND;
+
+pub fn create(call: &mut Call) -> Result<Value> {
+    let arguments = &mut Arguments(call);
+    let mut joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
+    let delay = arguments.ticks("delayedTime", joining.time_type())?;
+    let mode = match (arguments.is_set("useSystemTime")?, arguments.is_set("sortByTime")?, delay) {
+        (_, _, Some(_)) if !arguments.given("timeColumn") => bail!("delayedTime needs timeColumn"),
+        (_, true, Some(_)) => bail!("delayedTime cannot be used with sortByTime"),
+        (true, ..) => Mode::SystemTime,
+        _ if !arguments.given("timeColumn") => bail!("timeColumn is needed unless useSystemTime is true"),
+        (_, true, _) => Mode::SortedByTime,
+        _ => Mode::ByKey { delay },
+    };
+    if mode == Mode::SystemTime {
+        joining.inputs.iter_mut().for_each(|input| input.time_column = None);
+    }
+    // A time column with no unit of its own counts milliseconds.
+    let tick = joining.time_type().tick_nanos().unwrap_or(NANOS_PER_SECOND / 1000);
+    let wait_nanos =
+        delay.filter(|_| mode != Mode::SystemTime).map(|delay| delay.saturating_mul(2 * tick).max(SHORTEST_WAIT));
+    let garbage_size = arguments.get("garbageSize", Call::positive)?.unwrap_or(5000);
+    let metrics = JoinMetrics::new(arguments, &joining)?;
+    let types: Vec<_> = [Some(joining.time_type().into())]
+        .into_iter()
+        .chain(joining.keys.types())
+        .chain(metrics.types.clone())
+        .collect();
+    let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
+    let side =
+        |side: usize| metrics.held(side, &joining.inputs[side].schema).map(|schema| Side::new(schema, garbage_size));
+    let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
+    let engine = AsofJoin {
+        joining,
+        metrics,
+        output,
+        mode,
+        garbage_size,
+        wait_nanos,
+        sides,
+        done: Vec::new(),
+        arrivals: Vec::new(),
+        oldest: 0,
+        waiting: Vec::new(),
+        chained: true,
+        matcher: Matcher::default(),
+        touched: Touched::default(),
+        released: Released::default(),
+    };
+    engine::register(arguments, Definition { kind: "AsofJoinEngine", inputs, engine: Box::new(engine) })
+}
