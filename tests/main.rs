@@ -7,7 +7,10 @@ mod command_line;
 mod embedding;
 mod golden;
 mod imports;
+mod isolation;
+mod lifetime;
 mod limits;
+mod processes;
 #[cfg(unix)]
 mod prompt;
 mod robustness;
@@ -32,9 +35,12 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     command_line::trials,
     embedding::trials,
     golden::trials,
+    isolation::trials,
+    lifetime::trials,
     limits::trials,
     #[cfg(unix)]
     prompt::trials,
+    processes::trials,
     robustness::trials,
     #[cfg(unix)]
     server::trials,
@@ -52,3 +58,14 @@ fn main() -> std::process::ExitCode {
 fn blessing() -> bool {
     std::env::var_os("BLESS").is_some()
 }
+
+/// A trial for each function, named after its module and itself.
+macro_rules! named {
+    ($($(#[$when:meta])? $test:ident),*) => {
+        vec![$($(#[$when])? {
+            let module = module_path!().trim_start_matches("suite::");
+            libtest_mimic::Trial::test(format!("{module}::{}", stringify!($test)), $test)
+        }),*]
+    };
+}
+use named;

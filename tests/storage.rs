@@ -66,7 +66,7 @@ impl Home {
         Ok(Ran { succeeded: ended.status.success(), output: output.trim().into(), complaints })
     }
 
-    fn shown(&self, script: &str) -> Outcome<String> {
+    pub fn shown(&self, script: &str) -> Outcome<String> {
         let ran = self.run(script)?;
         if ran.succeeded { Ok(ran.output) } else { Err(ran.complaints.into()) }
     }

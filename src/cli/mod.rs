@@ -8,6 +8,7 @@ mod format;
 pub mod golden;
 mod repl;
 mod serve;
+mod signals;
 mod terminal;
 mod testing;
 
@@ -169,6 +170,16 @@ fn run(cli: Cli) -> bool {
         Some(Command::Serve(serve)) => return serve.run(&cli.options),
         None => cli.file,
     };
+    // At the prompt, Ctrl-C stops only the statement that is running.
+    let (node, is_prompt) = (session.node.clone(), file.is_none() && cli.eval.is_empty() && repl::is_interactive());
+    let interrupts = move |signal| {
+        let interrupts = is_prompt && signal == signals::Signal::Interrupt;
+        node.interrupt.fetch_or(interrupts, Relaxed);
+        interrupts
+    };
+    if let Err(error) = signals::save_on_signals(&session.node.world, is_prompt, interrupts) {
+        session.console.log(&format!("warning: {error}"));
+    }
     match file {
         Some(file) => {
             let outcome = session.run_file(&file, echo);

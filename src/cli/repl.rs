@@ -29,16 +29,16 @@ enum Input {
     End,
 }
 
+pub fn is_interactive() -> bool {
+    std::io::stdin().is_terminal()
+}
+
 pub fn run(session: &mut Session, echo: Echo) {
-    let interactive = std::io::stdin().is_terminal();
+    let interactive = is_interactive();
     let (prompts, wanted) = channel();
     let (typed, lines) = channel();
     std::thread::spawn(move || if interactive { read_terminal(&wanted, &typed) } else { read_pipe(&typed) });
     if interactive {
-        let node = session.node.clone();
-        if let Err(cause) = ctrlc::set_handler(move || node.interrupt.store(true, Relaxed)) {
-            session.console.log(&format!("warning: Ctrl-C will end the program: {cause}"));
-        }
         let keys = "Tab completes, help(f) explains, Ctrl-C stops, Ctrl-D leaves.";
         session.console.log(&format!("vaquita {}. {keys}", env!("CARGO_PKG_VERSION")));
     }

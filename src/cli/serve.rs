@@ -9,7 +9,7 @@ use std::sync::{Arc, mpsc};
 use clap::Args;
 
 use super::terminal::Terminal;
-use super::{ClockKind, Options};
+use super::{ClockKind, Options, signals};
 use crate::column::{bail, fault};
 use crate::eval::Console;
 use crate::io::failure;
@@ -57,11 +57,12 @@ impl Serve {
         // While it serves, one signal stops it in good order. At any other time a signal interrupts what is running.
         let (is_serving, interrupted) = (Arc::new(AtomicBool::new(false)), node.clone());
         let was_serving = is_serving.clone();
-        let on_signal = move || {
+        let on_signal = move |_| {
             interrupted.interrupt.fetch_or(!was_serving.swap(false, Relaxed), Relaxed);
             signal.send(()).ok();
+            true
         };
-        ctrlc::set_handler(on_signal).map_err(|cause| fault!("cannot handle signals: {cause}"))?;
+        signals::save_on_signals(&node.world, true, on_signal)?;
         let settings = Settings {
             address: SocketAddr::new(self.bind, self.port),
             password,

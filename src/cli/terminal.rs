@@ -4,8 +4,8 @@ use std::io::{ErrorKind, IsTerminal, Write};
 
 use terminal_size::{Height, Width, terminal_size_of};
 
-use super::diagnostic;
 use super::format::Format;
+use super::{diagnostic, signals};
 use crate::eval::Console;
 use crate::value::{Error, Fit, Result, Value};
 
@@ -33,7 +33,10 @@ impl Console for Terminal {
         match writeln!(out, "{text}").and_then(|()| out.flush()) {
             Ok(()) => Ok(()),
             // The reader has all it wants, as with `| head`.
-            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => {
+                signals::save();
+                std::process::exit(0)
+            }
             Err(cause) => Err(Error::new(format!("cannot write the output: {cause}"))),
         }
     }

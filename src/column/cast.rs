@@ -135,7 +135,7 @@ impl Column {
         Ok(match (&self.data, to) {
             (Data::Array(arrays), _) => Column::from_arrays(arrays.with_values(arrays.values().cast(to)?)),
             _ if from == Type::Void => Column::nulls(to, self.len())?,
-            (Data::Text(_), Type::Symbol) if from == Type::String => Column::from_symbols(self.texts()),
+            (Data::Text(_), Type::Symbol) if from == Type::String => Column::from_symbols(self.texts())?,
             (Data::Symbol(_), Type::String) => Column::from_strings(self.texts())?,
             _ if from.is_temporal() && to.is_temporal() => {
                 Column::from_i64s(to, convert_times(from, to, &self.to_i64s()?))

@@ -158,6 +158,11 @@ impl Frame {
         self.columns.iter_mut().try_for_each(|column| column.reserve(rows))
     }
 
+    /// Makes room, so that appending these rows, which have the frame's types, cannot fail.
+    pub fn reserve_for(&mut self, rows: &Frame) -> Fallible<()> {
+        self.columns.iter_mut().zip(&rows.columns).try_for_each(|(own, more)| own.reserve_for(more))
+    }
+
     pub fn truncate(&mut self, rows: usize) {
         self.columns.iter_mut().for_each(|column| column.truncate(rows));
     }
@@ -199,7 +204,7 @@ impl Frame {
             self.columns.clone_from(&rows.columns);
             return Ok(());
         }
-        self.columns.iter_mut().zip(&rows.columns).try_for_each(|(own, more)| own.reserve_for(more))?;
+        self.reserve_for(rows)?;
         self.columns.iter_mut().zip(&rows.columns).try_for_each(|(own, more)| own.append(more))
     }
 

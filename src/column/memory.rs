@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
-use super::{Fallible, bail, fault};
+use super::{Fallible, Fault, bail, fault, symbols};
 
 /// Row numbers are `u32` in kernels and INT in scripts.
 pub const MAX_ROWS: usize = i32::MAX as usize;
@@ -33,9 +33,19 @@ pub fn in_use() -> usize {
 pub fn check(bytes: usize) -> Fallible<()> {
     let needed = in_use().saturating_add(bytes);
     if needed > limit() {
-        bail!("out of memory: this needs {} MiB, and the limit is {} MiB", needed >> 20, limit() >> 20);
+        return Err(exhausted(needed));
     }
     Ok(())
+}
+
+#[cold]
+fn exhausted(needed: usize) -> Fault {
+    let cause = format!("out of memory: this needs {} MiB, and the limit is {} MiB", needed >> 20, limit() >> 20);
+    if symbols::bytes() < limit() / 4 {
+        return Fault::new(cause);
+    }
+    let (megabytes, count) = (symbols::bytes() >> 20, symbols::count() - 1);
+    fault!("{cause}, of which {megabytes} MiB hold {count} distinct SYMBOL values, which are never freed")
 }
 
 /// Fails if a vector of `rows` elements of `width` bytes may not be made.

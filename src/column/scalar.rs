@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Category, Duration, Native, Type, decimal, symbols};
+use super::{Category, Duration, Fallible, Native, Type, decimal, symbols};
 
 /// The null of every integer-backed scalar, whatever its width in a column.
 pub const NULL_I64: i64 = i64::MIN;
@@ -72,9 +72,9 @@ pub enum Str {
 
 impl Str {
     #[inline]
-    pub fn symbol_code(&self) -> u32 {
+    pub fn symbol_code(&self) -> Fallible<u32> {
         match self {
-            Str::Symbol(code) => *code,
+            Str::Symbol(code) => Ok(*code),
             Str::Owned(text) => symbols::intern(text),
         }
     }

@@ -116,15 +116,19 @@ impl Column {
         Column { ty, data: Data::Text(Box::new(texts)) }
     }
 
-    pub fn from_symbols<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Column {
+    pub fn from_symbols<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Fallible<Column> {
         /// Fewer rows do not repay a table of their own.
         const FEW: usize = 4096;
         let mut recent = symbols::Recent::default();
-        let code = |(row, text): (usize, S)| match text.as_ref() {
-            text if row < FEW => symbols::intern(text),
-            text => recent.intern_start(text.as_bytes(), text.len()),
-        };
-        Column::from_codes(values.into_iter().enumerate().map(code).collect::<Vec<_>>())
+        let values = values.into_iter();
+        let mut codes = Vec::with_capacity(values.size_hint().0);
+        for text in values {
+            codes.push(match text.as_ref() {
+                text if codes.len() < FEW => symbols::intern(text)?,
+                text => recent.intern_start(text.as_bytes(), text.len())?,
+            });
+        }
+        Ok(Column::from_codes(codes))
     }
 
     pub fn from_codes(codes: impl Into<Buf<u32>>) -> Column {
@@ -296,7 +300,7 @@ impl Column {
             return self.push_converted(value);
         }
         with_native!(&mut self.data, values => values.push(Native::from_scalar(value)),
-            Data::Symbol(codes) => codes.push(symbol_code(value)),
+            Data::Symbol(codes) => codes.push(symbol_code(value)?),
             Data::Text(texts) => texts.push(value.as_bytes().unwrap_or_default()),
             Data::Array(arrays) => arrays.push(&Column::repeat(value, 1)?),
             Data::Any(_) => bail!("cannot put {} into an ANY column here", value.ty()),
@@ -315,7 +319,7 @@ impl Column {
         }
         let value = value.coerce(self.ty)?;
         with_native!(&mut self.data, values => values.make_mut()[row] = Native::from_scalar(&value),
-            Data::Symbol(codes) => codes.make_mut()[row] = symbol_code(&value),
+            Data::Symbol(codes) => codes.make_mut()[row] = symbol_code(&value)?,
             Data::Text(texts) => texts.set(row, value.as_bytes().unwrap_or_default())?,
             _ => self.put(&[row as u32], &Column::repeat(&value, 1)?)?,
         );
@@ -333,8 +337,8 @@ impl Column {
 }
 
 #[inline]
-fn symbol_code(value: &Scalar) -> u32 {
-    if let Scalar::Str(text) = value { text.symbol_code() } else { symbols::NULL }
+fn symbol_code(value: &Scalar) -> Fallible<u32> {
+    if let Scalar::Str(text) = value { text.symbol_code() } else { Ok(symbols::NULL) }
 }
 
 impl From<Vec<i32>> for Column {

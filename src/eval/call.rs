@@ -9,8 +9,8 @@ use super::session::Frame;
 use super::statement::Flow;
 use crate::column::{ColumnType, bail};
 use crate::value::{
-    Builtin, Call, Cell, Error, Expr, ExprKind, Function, Host, Partial, Result, ScriptFunction, Slot, Span,
-    UseDefault, Value,
+    Builtin, Call, Cell, Draft, Error, Expr, ExprKind, Function, Host, Partial, Result, ScriptFunction, Slot, Span,
+    Turn, UseDefault, Value,
 };
 
 /// Longer chains of calls are cut in the middle.
@@ -119,6 +119,48 @@ impl Session {
                 false => self.value(arg)?,
             });
         }
+        if places.iter().any(|(_, place)| place.entry_of_sync_dict().is_some()) {
+            return self.call_on_drafts(function, args, values, &mut places);
+        }
+        self.call_on_places(function, args, values, &mut places)
+    }
+
+    /// As [`call_on_places`](Self::call_on_places), where other threads may be reading some of the places.
+    fn call_on_drafts(
+        &mut self,
+        function: &Function,
+        args: &[Expr],
+        values: &mut [Value],
+        places: &mut [(usize, Place)],
+    ) -> Result<Value> {
+        let entries: Vec<_> = places.iter().map(|(_, place)| place.entry_of_sync_dict()).collect();
+        let turns: Vec<_> = entries.iter().flatten().filter_map(|(dict, _)| dict.read().turn()).collect();
+        let _turns = Turn::take(self, &turns)?;
+        let in_place = matches!(function, Function::Builtin(_))
+            && values.iter().all(Value::is_inert)
+            && match self.peek(&places[0].1) {
+                // Appending does not look at the items, so they need not be looked through here either.
+                Value::Tuple(_) if function.name() == "append!" => true,
+                element => element.is_inert(),
+            };
+        let mut drafts = Vec::new();
+        for ((_, place), entry) in places.iter_mut().zip(&entries) {
+            if let Some((dict, key)) = entry {
+                place.move_into(drafts.push_mut(Draft::open(self, dict, std::slice::from_ref(key), in_place)?));
+            }
+        }
+        let outcome = self.call_on_places(function, args, values, places);
+        drafts.into_iter().rev().for_each(|draft| draft.commit(outcome.is_ok()));
+        outcome
+    }
+
+    fn call_on_places(
+        &mut self,
+        function: &Function,
+        args: &[Expr],
+        values: &mut [Value],
+        places: &mut [(usize, Place)],
+    ) -> Result<Value> {
         for at in 0..places.len() {
             // If one variable is passed twice, the first argument has its value.
             let twin =
@@ -165,7 +207,7 @@ impl Session {
 
     /// `slots` holds the arguments, and afterwards holds them again in the same positions.
     fn run_function(&mut self, function: &Arc<ScriptFunction>, slots: &mut Vec<Value>) -> Result<Value> {
-        let Some(body) = function.body.get() else { bail!("{} is declared, but not defined", function.name) };
+        let Some(body) = function.body() else { bail!("{} is declared, but not defined", function.name) };
         let (given, count) = (slots.len(), function.parameters.len());
         let captured = given.saturating_sub(count);
         if captured != body.captures.len()
@@ -182,8 +224,8 @@ impl Session {
         self.check_depth()?;
         self.step()?;
         let depth = MAX_CALLS - self.callers.len();
-        if body.routine.is_some()
-            && let Some(result) = function.try_in_registers(self, slots, depth)?
+        if let Some(routine) = &body.routine
+            && let Some(result) = routine.try_in_registers(self, slots, depth)?
         {
             return Ok(result);
         }

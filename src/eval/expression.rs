@@ -21,7 +21,7 @@ impl Session {
     }
 
     #[inline]
-    fn local(&self, slot: u32) -> Option<Value> {
+    pub(super) fn local(&self, slot: u32) -> Option<Value> {
         self.frame.slots.get(slot as usize).and_then(contents)
     }
 
@@ -150,18 +150,7 @@ impl Session {
 
     /// A variable, a shared object or a function.
     pub(super) fn look_up(&mut self, name: &Name, slot: &Slot) -> Result<Value> {
-        let variable = match slot {
-            Slot::Local(slot) => {
-                // A parameter is set even if its argument was left out.
-                let is_parameter =
-                    self.frame.function.as_ref().is_some_and(|function| (*slot as usize) < function.parameters.len());
-                self.local(*slot).or(is_parameter.then_some(Value::Nothing))
-            }
-            Slot::Unknown => self.slot_named(name).and_then(|slot| self.local(slot as u32)),
-            Slot::Session => self.global(name),
-            Slot::Captured(value) => Some(Value::clone(value)),
-        };
-        match variable.or_else(|| self.world().shared.read().get(name).cloned()) {
+        match self.object(name, slot) {
             Some(value) => Ok(value),
             None => {
                 let function = self.namespace.read().resolve(name)?;

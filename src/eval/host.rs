@@ -9,7 +9,7 @@ use super::{Echo, Session, TestFile};
 use crate::column::{bail, memory};
 use crate::syntax::ast::{Statement, StatementKind};
 use crate::value::clients::Client;
-use crate::value::{Error, Expr, Function, Host, Name, Result, STACK_BYTES, Value, Verdict, World};
+use crate::value::{Error, Expr, Function, Host, Name, Result, STACK_BYTES, Slot, Value, Verdict, World};
 
 /// The depth of recursion at which DolphinDB gives up too.
 pub(super) const MAX_CALLS: usize = 1000;
@@ -90,6 +90,14 @@ impl Host for Session {
         Ok(memory::check(0)?)
     }
 
+    fn wait_until(&mut self, condition: &dyn Fn() -> Result<bool>) -> Result<()> {
+        crate::stream::scheduler::wait_until(self, condition)
+    }
+
+    fn matched_rows(&mut self) -> &mut usize {
+        &mut self.matched_rows
+    }
+
     fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value> {
         self.check_depth()?;
         self.at_top_level(|session| session.submit(name, script, Echo::Nothing))
@@ -132,6 +140,21 @@ impl Host for Session {
 
     fn variable(&self, name: &str) -> Option<Value> {
         self.global(name)
+    }
+
+    fn object(&self, name: &str, slot: &Slot) -> Option<Value> {
+        let variable = match slot {
+            Slot::Local(slot) => {
+                // A parameter is set even if its argument was left out.
+                let is_parameter =
+                    self.frame.function.as_ref().is_some_and(|function| (*slot as usize) < function.parameters.len());
+                self.local(*slot).or(is_parameter.then_some(Value::Nothing))
+            }
+            Slot::Unknown => self.slot_named(name).and_then(|slot| self.local(slot as u32)),
+            Slot::Session => self.global(name),
+            Slot::Captured(value) => Some(Value::clone(value)),
+        };
+        variable.or_else(|| self.world().shared.read().get(name).cloned())
     }
 
     fn remove_variable(&mut self, name: &str) -> bool {

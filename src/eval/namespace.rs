@@ -42,7 +42,7 @@ impl Namespace {
     pub fn declaration(&self, name: &str) -> (Name, Option<Arc<ScriptFunction>>) {
         let full_name = self.module.as_ref().map_or(name.into(), |module| format!("{module}::{name}").into());
         match self.functions.get(name) {
-            Some(Function::Script(function)) if function.body.get().is_none() => (full_name, Some(function.clone())),
+            Some(Function::Script(function)) if function.body().is_none() => (full_name, Some(function.clone())),
             _ => (full_name, None),
         }
     }

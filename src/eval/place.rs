@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use super::Session;
-use crate::column::bail;
+use super::session::contents;
+use crate::column::{Scalar, bail};
 use crate::sql;
 use crate::value::query::{Query, Update};
-use crate::value::{Cell, Class, Expr, ExprKind, Notation, Result, Slot, Value};
+use crate::value::{
+    Cell, Class, Dict, Draft, Expr, ExprKind, Handle, Held, Mention, Mentions, Notation, Result, Slot, Turn, Value,
+};
 
 pub(super) struct Place {
     root: Root,
@@ -23,6 +26,21 @@ enum Root {
 impl Place {
     pub fn temporary(value: Value) -> Place {
         Place { root: Root::Temporary(value), path: Vec::new() }
+    }
+
+    /// The `syncDict` that the place lies in, and the key of its entry. Such a place has that dictionary as its root.
+    pub fn entry_of_sync_dict(&self) -> Option<(Handle<Dict>, Scalar)> {
+        match (&self.root, self.path.first()) {
+            (Root::Temporary(Value::Dict(dict)), Some(Value::Scalar(key))) if dict.read().synchronized.is_some() => {
+                Some((dict.clone(), key.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    /// Makes a place in a `syncDict` the same place in a draft of its entry.
+    pub fn move_into(&mut self, draft: &Draft) {
+        self.root = Root::Temporary(draft.entries.clone());
     }
 
     /// Whether both are the same whole variable.
@@ -87,16 +105,27 @@ impl Session {
         }
     }
 
+    /// A copy of what is in the place.
+    pub(super) fn peek(&self, place: &Place) -> Value {
+        let root = match &place.root {
+            Root::Slot(slot) => &self.frame.slots[*slot],
+            Root::Temporary(root) => root,
+        };
+        let element = |value: Option<Value>, step| value?.element(step);
+        place.path.iter().fold(contents(root), element).unwrap_or(Value::NULL)
+    }
+
     fn descend(&mut self, mut place: Place, step: Value) -> Result<Place> {
-        let mut element = Value::NULL;
-        place.path.push(step);
-        if self.try_exchange(&mut place, &mut element) {
-            self.exchange(&mut place, &mut element);
-            return Ok(place);
+        let container = self.peek(&place);
+        let Some(element) = container.element(&step) else {
+            return self.call_builtin("at", &mut [container, step]).map(Place::temporary);
+        };
+        if matches!(&container, Value::Dict(dict) if dict.read().synchronized.is_some()) {
+            place = Place::temporary(container);
         }
-        let step = place.path.pop().unwrap_or_default();
-        let container = self.change(&mut place, |container| Ok(container.clone()))?;
-        self.call_builtin("at", &mut [container, step]).map(Place::temporary)
+        place.path.push(step);
+        // A handle changes without its entry being written, so the dictionary's turn is not needed.
+        Ok(if is_handle(&element) && place.entry_of_sync_dict().is_some() { Place::temporary(element) } else { place })
     }
 
     fn try_exchange(&mut self, place: &mut Place, value: &mut Value) -> bool {
@@ -118,12 +147,36 @@ impl Session {
         }
     }
 
-    fn change<T>(&mut self, place: &mut Place, action: impl FnOnce(&mut Value) -> Result<T>) -> Result<T> {
-        let mut value = Value::Nothing;
-        self.exchange(place, &mut value);
-        let outcome = action(&mut value);
-        self.try_exchange(place, &mut value);
+    /// `place[indices] = value`
+    fn assign_into(&mut self, place: &mut Place, indices: &[Value], value: Value) -> Result<()> {
+        let mut container = Value::Nothing;
+        self.exchange(place, &mut container);
+        let outcome = container.assign(self, indices, value);
+        self.try_exchange(place, &mut container);
         outcome
+    }
+
+    /// The turn of the shared table or `syncDict` that an assignment both reads and writes, as in `d[k] += 1`.
+    #[inline]
+    pub(super) fn turn_for_assignment(&mut self, target: &Expr, source: &Expr) -> Result<Option<Held>> {
+        let mut root = target;
+        loop {
+            root = match &root.kind {
+                ExprKind::Member { base, .. } => base,
+                ExprKind::Call { args, notation: Notation::INDEX, .. } => &args[0],
+                ExprKind::Name { .. } if std::ptr::eq(root, target) => return Ok(None),
+                ExprKind::Name { slot: Slot::Local(slot), .. }
+                    if matches!(self.frame.slots.get(*slot as usize), Some(Value::Vector(_) | Value::Matrix(_))) =>
+                {
+                    return Ok(None);
+                }
+                _ => break,
+            };
+        }
+        let Some(Mention { turn, .. }) = Mention::of(self, root) else { return Ok(None) };
+        let mut read = Mentions::default();
+        read.add(self, [source]);
+        read.has(&turn).then(|| Turn::take(self, [&turn])).transpose()
     }
 
     /// The cell that a variable lives in from now on.
@@ -165,22 +218,30 @@ impl Session {
 
     fn assign_element(&mut self, base: &Expr, indices: &[Value], value: Value) -> Result<()> {
         let mut place = self.place(base)?;
-        match &mut place.root {
-            // A column of a table or a matrix is not a place of its own, so it is changed and then put back.
-            Root::Temporary(part) if place.path.is_empty() && !is_handle(part) => {
-                part.assign(indices, value)?;
-                self.assign(base, std::mem::take(part), true)
-            }
-            _ if indices.iter().chain([&value]).any(holds_code) => {
-                match self.change(&mut place, |container| {
-                    Ok(matches!(container, Value::Table(_)).then(|| container.clone()))
-                })? {
-                    Some(table) => sql::execute(self, &update(table, indices, value)?).map(drop),
-                    None => self.change(&mut place, |container| container.assign(indices, value)),
-                }
-            }
-            _ => self.change(&mut place, |container| container.assign(indices, value)),
+        // A column of a table or a matrix is not a place of its own, so it is changed and then put back.
+        if let Root::Temporary(part) = &mut place.root
+            && place.path.is_empty()
+            && !is_handle(part)
+        {
+            part.assign(self, indices, value)?;
+            return self.assign(base, std::mem::take(part), true);
         }
+        if indices.iter().chain([&value]).any(holds_code)
+            && let table @ Value::Table(_) = self.peek(&place)
+        {
+            return sql::execute(self, &update(table, indices, value)?).map(drop);
+        }
+        let Some((dict, key)) = place.entry_of_sync_dict() else { return self.assign_into(&mut place, indices, value) };
+        let _turn = Dict::take_turn(&dict, self)?;
+        // A second index into a tuple could lead on to anything.
+        let stays_inside = indices.len() == 1 || matches!(self.peek(&place), Value::Matrix(_));
+        let in_place =
+            stays_inside && !is_handle(&self.peek(&place)) && indices.iter().chain([&value]).all(Value::is_inert);
+        let draft = Draft::open(self, &dict, &[key], in_place)?;
+        place.move_into(&draft);
+        let outcome = self.assign_into(&mut place, indices, value);
+        draft.commit(outcome.is_ok());
+        outcome
     }
 }
 

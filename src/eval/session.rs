@@ -89,6 +89,7 @@ pub struct Session {
     pub(super) returned: Value,
     /// Calls and turns of loops, counted so that only some of them poll.
     pub(super) steps: u32,
+    pub(super) matched_rows: usize,
     /// In a test case, a failed assertion is kept here and the case goes on.
     pub(super) failed_assertions: Option<Vec<Error>>,
     /// Set while a script is checked instead of run.
@@ -130,6 +131,7 @@ impl Session {
             spare: Vec::new(),
             returned: Value::Nothing,
             steps: 0,
+            matched_rows: 0,
             failed_assertions: None,
             findings: None,
         }
@@ -247,13 +249,13 @@ impl Session {
     /// The slot of a name in the running frame, set or not.
     pub(super) fn slot_named(&self, name: &str) -> Option<usize> {
         match &self.frame.function {
-            Some(function) => function.body.get()?.variables.iter().position(|variable| **variable == *name),
+            Some(function) => function.body()?.variables.iter().position(|variable| **variable == *name),
             None => self.globals.get_index_of(name),
         }
     }
 
     pub(super) fn names_in_scope(&self) -> Vec<Name> {
-        let names = match self.frame.function.as_ref().and_then(|function| function.body.get()) {
+        let names = match self.frame.function.as_ref().and_then(|function| function.body()) {
             Some(body) => body.variables.clone(),
             None => self.globals.iter().cloned().collect(),
         };

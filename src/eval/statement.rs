@@ -80,6 +80,7 @@ impl Session {
             source.kind,
             ExprKind::Name { .. } | ExprKind::Member { .. } | ExprKind::Call { notation: Notation::INDEX, .. }
         );
+        let _turn = self.turn_for_assignment(target, source)?;
         let value = match self.value(source)? {
             Value::Table(table) if is_read && matches!(target.kind, ExprKind::Name { .. }) => table.assigned().into(),
             value => value,

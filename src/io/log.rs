@@ -5,6 +5,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use super::disk::Writer;
 use super::sealed::Format;
 use super::{failure, replace_file};
 use crate::column::bail;
@@ -69,10 +70,9 @@ pub fn warn_if_torn(host: &mut dyn Host, path: &Path, end: u64) {
 
 pub struct Log {
     path: PathBuf,
-    file: File,
+    /// Opened when needed, which also cuts off whatever a failed write has left past `len`.
+    file: Option<Writer>,
     len: u64,
-    /// Whether there may be bytes past `len`.
-    is_torn: bool,
 }
 
 impl Log {
@@ -80,21 +80,18 @@ impl Log {
     pub fn create(path: &Path, format: &Format, bodies: &[&[u8]]) -> Result<Log> {
         let bytes: Vec<u8> = format.header().into_iter().chain(bodies.iter().flat_map(|body| record(body))).collect();
         replace_file(path, |file| file.write_all(&bytes).map_err(failure("write", path)))?;
-        Log::resume(path, bytes.len() as u64)
+        Ok(Log { path: path.to_owned(), file: None, len: bytes.len() as u64 })
     }
 
     /// Opens a log for appending, cut back to the end that [`scan`] found.
     pub fn resume(path: &Path, len: u64) -> Result<Log> {
-        // Windows cannot shorten a file that is open only for appending.
-        let file = File::options().write(true).open(path).map_err(failure("write", path))?;
-        let mut log = Log { path: path.to_owned(), file, len, is_torn: false };
-        log.cut_back().map_err(failure("write", path))?;
-        Ok(log)
+        let file = Writer::resume(path, len).map_err(failure("write", path))?;
+        Ok(Log { path: path.to_owned(), file: Some(file), len })
     }
 
-    fn cut_back(&mut self) -> std::io::Result<()> {
-        self.file.set_len(self.len)?;
-        self.file.seek(SeekFrom::Start(self.len)).map(drop)
+    /// Closes the file until the next append, because Windows cannot move a folder that holds an open file.
+    pub fn close(&mut self) {
+        self.file = None;
     }
 
     pub fn bytes(&self) -> u64 {
@@ -104,10 +101,18 @@ impl Log {
     /// On return the operating system has the record, and with `sync` so has the disk.
     pub fn append(&mut self, body: &[u8], sync: bool) -> Result<()> {
         let record = record(body);
-        let written = if self.is_torn { self.cut_back() } else { Ok(()) }
-            .and_then(|()| self.file.write_all(&record))
-            .and_then(|()| if sync { self.file.sync_data() } else { Ok(()) });
-        self.is_torn = written.is_err() && self.cut_back().is_err();
-        written.map(|()| self.len += record.len() as u64).map_err(failure("write", &self.path))
+        let mut write = || {
+            let mut file = self.file.take().map_or_else(|| Writer::resume(&self.path, self.len), Ok)?;
+            file.write_all(&record)?;
+            if sync { file.sync().map(|()| file) } else { Ok(file) }
+        };
+        match write() {
+            Ok(file) => (self.file, self.len) = (Some(file), self.len + record.len() as u64),
+            Err(cause) => {
+                self.file = Writer::resume(&self.path, self.len).ok();
+                return Err(failure("write", &self.path)(cause));
+            }
+        }
+        Ok(())
     }
 }

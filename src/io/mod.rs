@@ -2,6 +2,7 @@
 
 pub mod columnar;
 pub mod database;
+pub mod disk;
 pub mod from_arrow;
 pub mod log;
 mod paths;
@@ -10,4 +11,5 @@ pub mod stream_log;
 pub mod text;
 pub mod to_arrow;
 
-pub use paths::{Home, failure, file_name, replace_file, resolve};
+pub use disk::replace_file;
+pub use paths::{Home, failure, file_name, resolve};

@@ -1,13 +1,13 @@
-//! Where files live, and writing one so that a crash leaves the old or the new and never a part.
+//! Where files live, and which process may write there.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::disk;
 use crate::column::bail;
 use crate::value::{Error, Host, Result};
 
@@ -22,6 +22,7 @@ pub struct Home {
 }
 
 const LOCK_FILE: &str = "writer.lock";
+const PATIENCE: Duration = Duration::from_millis(500);
 
 impl Home {
     pub fn set_folder(&self, folder: &Path) {
@@ -40,8 +41,16 @@ impl Home {
         if claims.contains_key(folder) {
             return Ok(());
         }
-        let lock = fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(failure("write", &path))?;
-        match lock.try_lock() {
+        disk::create_folder(folder)?;
+        let lock = File::create(&path).map_err(failure("write", &path))?;
+        // The threads of a session that has just been closed may take a moment to end.
+        let started = Instant::now();
+        let mut locked = lock.try_lock();
+        while matches!(locked, Err(TryLockError::WouldBlock)) && started.elapsed() < PATIENCE {
+            std::thread::sleep(PATIENCE / 100);
+            locked = lock.try_lock();
+        }
+        match locked {
             Ok(()) => {
                 claims.insert(folder.to_owned(), lock);
                 Ok(())
@@ -57,7 +66,7 @@ impl Home {
     /// Gives up a folder that is being deleted.
     pub fn release(&self, folder: &Path) {
         if let Some(_lock) = self.claims.lock().remove(folder) {
-            fs::remove_file(folder.join(LOCK_FILE)).ok();
+            disk::remove_file(&folder.join(LOCK_FILE)).ok();
         }
     }
 
@@ -112,28 +121,4 @@ fn real_path(path: &Path) -> Option<PathBuf> {
 /// Words an operating system error: `cannot <action> <path>: <cause>`.
 pub fn failure<E: std::fmt::Display>(action: &str, path: &Path) -> impl FnOnce(E) -> Error {
     move |cause| Error::new(format!("cannot {action} {}: {cause}", path.display()))
-}
-
-/// Writes a whole file beside its place, syncs it, and renames it into place.
-pub fn replace_file(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
-    // A device or a pipe cannot be replaced, and a link should keep pointing at its file.
-    let in_place = fs::metadata(path).is_ok_and(|found| !found.is_file());
-    let target = if in_place { path.to_owned() } else { path.canonicalize().unwrap_or_else(|_| path.to_owned()) };
-    let mut draft = target.clone().into_os_string();
-    if !in_place {
-        // Two sessions may write one file at once.
-        static DRAFTS: AtomicU64 = AtomicU64::new(0);
-        draft.push(format!(".{}-{}.tmp", std::process::id(), DRAFTS.fetch_add(1, Relaxed)));
-    }
-    let mut file = BufWriter::new(File::create(&draft).map_err(failure("write", path))?);
-    let written = write(&mut file).and_then(|()| file.flush().map_err(failure("write", path)));
-    if in_place {
-        return written;
-    }
-    let placed =
-        || file.get_ref().sync_data().and_then(|()| fs::rename(&draft, &target)).map_err(failure("write", path));
-    written.and_then(|()| placed()).inspect_err(|_| drop(fs::remove_file(&draft)))?;
-    // Not every system can sync a folder, and the file itself is safe by now.
-    File::open(target.parent().unwrap_or(Path::new("."))).and_then(|folder| folder.sync_all()).ok();
-    Ok(())
 }

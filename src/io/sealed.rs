@@ -44,8 +44,11 @@ pub fn write(path: &Path, format: &Format, body: &[u8]) -> Result<()> {
 }
 
 pub fn read(path: &Path, format: &Format) -> Result<Vec<u8>> {
-    let bytes = std::fs::read(path).map_err(failure("read", path))?;
-    match format.body(path, &bytes)?.split_first_chunk() {
+    unseal(path, format, &std::fs::read(path).map_err(failure("read", path))?)
+}
+
+fn unseal(path: &Path, format: &Format, bytes: &[u8]) -> Result<Vec<u8>> {
+    match format.body(path, bytes)?.split_first_chunk() {
         Some((checksum, body)) if u32::from_le_bytes(*checksum) == crc32fast::hash(body) => Ok(body.to_vec()),
         _ => bail!("the {} {} is damaged or cut short: its checksum does not match", format.name, path.display()),
     }
@@ -56,7 +59,12 @@ pub fn write_json(path: &Path, format: &Format, value: &impl serde::Serialize) -
 }
 
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path, format: &Format) -> Result<T> {
-    serde_json::from_slice(&read(path, format)?).map_err(failure("read", path))
+    parse_json(path, format, &std::fs::read(path).map_err(failure("read", path))?)
+}
+
+/// As [`read_json`], for a file that has been read.
+pub fn parse_json<T: serde::de::DeserializeOwned>(path: &Path, format: &Format, bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(&unseal(path, format, bytes)?).map_err(failure("read", path))
 }
 
 /// Each frame is its length in eight bytes and then an Arrow IPC stream.

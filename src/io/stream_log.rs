@@ -10,7 +10,7 @@ use arrow::ipc::CompressionType;
 
 use super::log::{self, Log};
 use super::sealed::Format;
-use super::{Home, columnar, failure, file_name};
+use super::{Home, columnar, disk, failure, file_name};
 use crate::column::{Frame, bail};
 use crate::value::{Host, Result};
 
@@ -38,7 +38,7 @@ pub fn remove(host: &dyn Host, path: &Path) -> Result<bool> {
         return Ok(false);
     }
     claim(host)?;
-    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.map_err(failure("delete", path))?;
+    if path.is_dir() { disk::remove_folder(path) } else { disk::remove_file(path).map_err(failure("delete", path)) }?;
     Ok(true)
 }
 
@@ -85,7 +85,8 @@ impl StreamLog {
         let folder = folder(host, table);
         columnar::encode(schema)?;
         claim(host)?;
-        let entries = fs::create_dir_all(&folder).and_then(|()| folder.read_dir()).map_err(failure("open", &folder))?;
+        disk::create_folder(&folder)?;
+        let entries = folder.read_dir().map_err(failure("open", &folder))?;
         let start = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".log")?.parse::<u64>().ok();
         let mut closed: Vec<_> =
             entries.flatten().filter_map(start).map(|start| Segment::new(&folder, start)).collect();
@@ -115,6 +116,12 @@ impl StreamLog {
         Ok(StreamLog { log: Log::resume(&open.path, whole_bytes)?, folder, closed, open, end })
     }
 
+    /// Deletes the log's folder, in one step. If that fails the log goes on.
+    pub fn delete(&mut self) -> Result<()> {
+        self.log.close();
+        disk::remove_folder(&self.folder)
+    }
+
     /// The offset of the oldest row.
     pub fn start(&self) -> u64 {
         self.closed.first().unwrap_or(&self.open).start()
@@ -140,7 +147,7 @@ impl StreamLog {
         while self
             .closed
             .first()
-            .is_some_and(|old| is_old(&old.path) == Some(true) && fs::remove_file(&old.path).is_ok())
+            .is_some_and(|old| is_old(&old.path) == Some(true) && disk::remove_file(&old.path).is_ok())
         {
             self.closed.remove(0);
         }
@@ -198,7 +205,7 @@ impl SavedOffset {
     pub fn new(host: &dyn Host, table: &str, action: &str) -> Result<SavedOffset> {
         let folder = folder(host, table);
         claim(host)?;
-        fs::create_dir_all(&folder).map_err(failure("make the folder", &folder))?;
+        disk::create_folder(&folder)?;
         Ok(SavedOffset { path: SavedOffset::path(host, table, action), log: None })
     }
 

@@ -76,12 +76,12 @@ impl KeyIndex {
 
     /// As [`insert`](Self::insert), for the columns of one row at `positions`.
     #[inline]
-    pub fn insert_row(&mut self, row: &[Scalar], positions: &[usize]) -> u32 {
-        let mut id = self.coders[0].insert_scalar(&row[positions[0]]);
+    pub fn insert_row(&mut self, row: &[Scalar], positions: &[usize]) -> Fallible<u32> {
+        let mut id = self.coders[0].insert_scalar(&row[positions[0]])?;
         for (level, pair) in self.pairs.iter_mut().enumerate() {
-            id = pair.insert(id, self.coders[level + 1].insert_scalar(&row[positions[level + 1]]));
+            id = pair.insert(id, self.coders[level + 1].insert_scalar(&row[positions[level + 1]])?);
         }
-        id
+        Ok(id)
     }
 
     /// Each row's key, or `NO_ROW` for one that was never inserted.
@@ -214,9 +214,9 @@ impl Coder {
     }
 
     #[inline]
-    fn insert_scalar(&mut self, value: &Scalar) -> u32 {
-        match value {
-            Scalar::Str(text) if self.ty == Type::Symbol => self.insert_number(text.symbol_code().into()),
+    fn insert_scalar(&mut self, value: &Scalar) -> Fallible<u32> {
+        Ok(match value {
+            Scalar::Str(text) if self.ty == Type::Symbol => self.insert_number(text.symbol_code()?.into()),
             Scalar::Int(_, value) => self.insert_number((*value).into()),
             Scalar::Float(_, value) => self.insert_number(float_key(*value)),
             Scalar::Wide(_, value) => self.insert_number(value.get()),
@@ -224,7 +224,7 @@ impl Coder {
                 let text = value.as_bytes().unwrap_or_default();
                 self.insert_text(text, short_key(text))
             }
-        }
+        })
     }
 
     fn insert(&mut self, column: &Column) -> Fallible<Vec<u32>> {

@@ -104,7 +104,7 @@ impl Server {
         is_stopping.store(true, SeqCst);
         wait_briefly(|| {
             clients.all().iter().for_each(|client| client.cancel(|_| true));
-            streams.jobs.lock().values().for_each(|job| job.cancel());
+            streams.jobs.cancel_all();
             clients.all().iter().all(|client| client.work().is_none())
         });
         let mut session = first.successor(first.console.clone());

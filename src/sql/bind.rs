@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::formula::spread;
+use super::isolation::Snapshots;
 use super::{Formula, Input, Relation, analytic, naming};
 use crate::column::{Column, NO_ROW, bail, fault, same_name};
 use crate::kernels::groups::Groups;
@@ -17,6 +18,13 @@ pub struct Scope {
     /// From `with`.
     pub tables: Vec<(Name, Value)>,
     outer_rows: Vec<Arc<OuterRow>>,
+    pub(super) snapshots: Option<Arc<Snapshots>>,
+}
+
+impl Scope {
+    pub(super) fn of_statement() -> Scope {
+        Scope { snapshots: Some(Arc::default()), ..Scope::default() }
+    }
 }
 
 /// The row of an enclosing query that a subquery is being run for.

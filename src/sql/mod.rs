@@ -7,6 +7,7 @@ mod data_source;
 mod formula;
 mod grouping;
 mod interval;
+mod isolation;
 pub mod join;
 mod modify;
 mod naming;
@@ -24,7 +25,6 @@ pub use aggregate::{Segments, aggregate, per_segment, stack};
 pub use bind::{Binder, Item, Scope, metric_list};
 pub use data_source::DataSource;
 pub use formula::{Formula, Input, spread};
-pub use modify::MatchedRows;
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;
 pub use partitioned::{data_sources, restricted_source};
@@ -37,7 +37,8 @@ use crate::value::query::{NamedQuery, Query};
 use crate::value::{Expr, ExprKind, Host, Result, Value};
 
 pub fn execute(host: &mut dyn Host, query: &Query) -> Result<Value> {
-    run(host, &Scope::default(), query)
+    let (scope, _turns) = isolation::isolate(host, query)?;
+    run(host, &scope, query)
 }
 
 /// Evaluates code in which a name is first a column of `frame`.

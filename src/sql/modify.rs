@@ -10,11 +10,12 @@ use crate::column::{Column, Frame, NO_ROW, Type, bail};
 use crate::kernels::groups::Members;
 use crate::kernels::keys::KeyIndex;
 use crate::value::query::{Source, Update};
-use crate::value::{Expr, Host, Name, Part, Result, Table, Value};
+use crate::value::{Change, Expr, Host, Name, Part, Parts, Result, Table, Turn, Value};
 
 /// The table that a statement changes, as it was read, and the rows of the statement's source that `where` keeps.
 struct Target {
     table: Table,
+    change: Change,
     before: Frame,
     rows: Relation,
     /// Of a partitioned table, the partitions that were read, each with its rows of `before`.
@@ -22,7 +23,7 @@ struct Target {
 }
 
 /// Changes some rows of a table or of one partition. For a partition it is also told which of all the rows these are.
-type Change<'a> = dyn FnMut(&mut Frame, &[u32], Option<&[u32]>) -> Result<()> + 'a;
+type Edit<'a> = dyn FnMut(&mut Frame, &[u32], Option<&[u32]>) -> Result<()> + 'a;
 
 impl Target {
     /// The target is the first table of `from` that passes the test.
@@ -40,12 +41,14 @@ impl Target {
         let is_alone = matches!(from, Source::Table { table, .. } if !is_join(table));
         let rows = source::open_with(host, scope, from, &mut |host, table, names| {
             if found.is_some() || !is_target(table, names) {
-                return Ok(Relation::new(&table.read()?, names));
+                return Ok(Relation::new(&scope.snapshot(table)?.read()?, names));
             }
+            let change = table.begin_change(host)?;
+            scope.forget(table);
             let frame = match table.partitioned() {
                 None => table.read()?,
                 Some(partitioned) => {
-                    let (all, mut frame) = (partitioned.parts()?, table.schema());
+                    let Parts { schema: mut frame, parts: all, .. } = partitioned.parts()?;
                     let (schema, filters) = (Relation::new(&frame, names), if is_alone { filters } else { &[] });
                     let conditions = prune::leading_conditions(host, scope, &schema, filters);
                     for part in prune::prune(host, all, &conditions) {
@@ -58,11 +61,11 @@ impl Target {
             };
             let mut rows = Relation::new(&frame, names);
             rows.number_rows();
-            found = Some((table.clone(), frame));
+            found = Some((table.clone(), change, frame));
             Ok(rows)
         })?;
-        let Some((table, before)) = found else { bail!("the table to change must be one of those after from") };
-        Ok(Target { table, before, parts, rows: select::filter(host, scope, rows, filters)? })
+        let Some((table, change, before)) = found else { bail!("the table to change must be one of those after from") };
+        Ok(Target { table, change, before, parts, rows: select::filter(host, scope, rows, filters)? })
     }
 
     /// For each of some rows, the target's row, or `NO_ROW` where an outer join has none.
@@ -71,8 +74,9 @@ impl Target {
         Ok(numbers.iter().map(|&row| u32::try_from(row).unwrap_or(NO_ROW)).collect())
     }
 
-    /// Applies a change to some rows of `before`. Rows appended since the table was read stay as they are.
-    fn edit(mut self, host: &dyn Host, touched: &[u32], change: &mut Change) -> Result<Value> {
+    /// Applies a change to some rows of `before`. Rows that the statement's own functions have appended stay as they are.
+    fn edit(mut self, host: &mut dyn Host, scope: &Scope, touched: &[u32], change: &mut Edit) -> Result<Value> {
+        scope.forget(&self.table);
         if let Some(partitioned) = self.table.partitioned() {
             let part_of = |row: &u32| self.parts.partition_point(|(_, rows)| rows.end <= *row as usize) as u32;
             let members = Members::new(&touched.iter().map(part_of).collect::<Vec<_>>(), self.parts.len());
@@ -85,35 +89,21 @@ impl Target {
                 change(&mut frame, &rows, Some(members.of(index)))?;
                 changes.push((part.clone(), frame));
             }
-            return partitioned.replace(changes).map(|()| MatchedRows::note(host, touched.len()));
+            // Files that are still being read could not be deleted.
+            self.parts.clear();
+            return partitioned.replace(&self.change, changes).map(|()| note_matched(host, touched.len()));
         }
-        let (rows, width) = (self.before.rows(), self.before.width());
         // Dropping the views lets the change overwrite columns in place.
         (self.before, self.rows) = (Frame::default(), Relation::without_columns(0));
-        self.table.edit(&mut |frame| {
-            if frame.rows() < rows || frame.width() < width {
-                bail!("the table was changed by another session while this statement ran");
-            }
-            change(frame, touched, None)
-        })?;
-        Ok(MatchedRows::note(host, touched.len()))
+        self.table.edit(&self.change, &mut |frame| change(frame, touched, None))?;
+        Ok(note_matched(host, touched.len()))
     }
 }
 
-/// How many rows each session's last `insert`, `update` or `delete` matched. A session keeps to one thread.
-#[derive(Default)]
-pub struct MatchedRows(parking_lot::Mutex<ahash::AHashMap<std::thread::ThreadId, usize>>);
-
-impl MatchedRows {
-    pub fn last(host: &dyn Host) -> usize {
-        host.world().service::<MatchedRows>().0.lock().get(&std::thread::current().id()).copied().unwrap_or(0)
-    }
-
-    /// Gives the value of the statement, which is nothing.
-    fn note(host: &dyn Host, rows: usize) -> Value {
-        host.world().service::<MatchedRows>().0.lock().insert(std::thread::current().id(), rows);
-        Value::Nothing
-    }
+/// Gives the value of the statement, which is nothing.
+fn note_matched(host: &mut dyn Host, rows: usize) -> Value {
+    *host.matched_rows() = rows;
+    Value::Nothing
 }
 
 pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Value> {
@@ -170,7 +160,7 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
     }
     let numbers = crate::column::gather(&numbers, &matched, NO_ROW);
     drop(contexts);
-    target.edit(host, &numbers, &mut |frame, rows, chosen| {
+    target.edit(host, scope, &numbers, &mut |frame, rows, chosen| {
         let own = |values: &Column| chosen.map_or_else(|| values.clone(), |chosen| values.take(chosen));
         let mut added = Vec::new();
         for (name, values) in changes.iter().filter(|(name, _)| frame.position(name).is_none()) {
@@ -191,7 +181,7 @@ pub fn delete(
     let target = Target::open(host, scope, from, &|_, names| name.is_none_or(|name| names.contains(name)), filters)?;
     let mut numbers = Target::row_numbers(&target.rows)?;
     numbers.retain(|&row| row != NO_ROW);
-    target.edit(host, &numbers, &mut |frame, rows, _| {
+    target.edit(host, scope, &numbers, &mut |frame, rows, _| {
         let mut doomed = vec![false; frame.rows()];
         rows.iter().for_each(|&row| doomed[row as usize] = true);
         let kept: Vec<u32> = (0..frame.rows() as u32).filter(|&row| !doomed[row as usize]).collect();
@@ -207,8 +197,10 @@ pub fn insert(host: &mut dyn Host, scope: &Scope, table: &Expr, names: &[Name], 
     };
     if let ([], [row]) = (names, rows) {
         let values = values_of(host, row)?;
-        return table.insert(host, &values).map(|added| MatchedRows::note(host, added));
+        return table.insert(host, &values).map(|added| note_matched(host, added));
     }
+    let rows = rows.iter().map(|row| values_of(host, row)).collect::<Result<Vec<_>>>()?;
+    let _columns_stay = Turn::take(host, &table.turn())?;
     let schema = table.schema();
     let given = match names {
         [] => schema.clone(),
@@ -218,13 +210,13 @@ pub fn insert(host: &mut dyn Host, scope: &Scope, table: &Expr, names: &[Name], 
     };
     let mut all = given.clone();
     for row in rows {
-        all.append(&given.conform(Value::to_rows(&values_of(host, row)?, &given)?)?)?;
+        all.append(&given.conform(Value::to_rows(&row, &given)?)?)?;
     }
     let column = |(name, own): (&str, &Column)| {
         all.column(name).cloned().or_else(|_| Column::nulls(own.column_type(), all.rows()))
     };
     let added = table.append(host, schema.iter().map(column).collect::<Result<_, _>>()?)?;
-    Ok(MatchedRows::note(host, added))
+    Ok(note_matched(host, added))
 }
 
 /// Writes each of `rows` over the first row with its key, or adds it. Gives the numbers added and updated.

@@ -8,7 +8,7 @@ use super::{Binder, DataSource, Formula, Input, Relation, Scope, Segments, aggre
 use crate::column::{Frame, bail};
 use crate::kernels::groups::Groups;
 use crate::value::query::{Query, Select, Source};
-use crate::value::{Class, Expr, ExprKind, Function, Host, Name, Part, Partitioned, Result, Table, Value};
+use crate::value::{Class, Expr, ExprKind, Function, Host, Name, Part, Parts, Result, Value};
 
 /// The parts of one table that a query needs.
 struct Scan {
@@ -24,14 +24,13 @@ struct Scan {
 }
 
 impl Scan {
-    fn new(host: &mut dyn Host, scope: &Scope, select: &Select, table: &Table, names: &[Name]) -> Result<Scan> {
-        let (parts, whole) = (table.partitioned().map_or(Ok(Vec::new()), Partitioned::parts)?, table.schema());
+    fn new(host: &mut dyn Host, scope: &Scope, select: &Select, table: Parts, names: &[Name]) -> Result<Scan> {
+        let Parts { schema: whole, partition_columns, parts } = table;
         let mut conditions = leading_conditions(host, scope, &Relation::new(&whole, names), &select.filters);
         let (parts, columns) = (prune(host, parts, &conditions), used_columns(select, &whole));
         let moved = |position: usize| columns.partition_point(|&used| used < position);
         conditions.iter_mut().for_each(|condition| condition.move_columns(&moved));
-        let own = table.partitioned().map(Partitioned::partition_columns).unwrap_or_default();
-        let partition_columns = own.iter().map(|column| columns.binary_search(column).ok()).collect();
+        let partition_columns = partition_columns.iter().map(|column| columns.binary_search(column).ok()).collect();
         Ok(Scan {
             partition_columns,
             names: names.to_vec(),
@@ -94,7 +93,7 @@ fn used_columns(select: &Select, schema: &Frame) -> Vec<usize> {
     if columns.is_empty() { vec![0] } else { columns }
 }
 
-pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, table: &Table, names: &[Name]) -> Result<Value> {
+pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, table: Parts, names: &[Name]) -> Result<Value> {
     let scan = Scan::new(host, scope, select, table, names)?;
     let is_filtered = scan.conditions.len() == select.filters.len();
     let subtotals =
@@ -288,29 +287,29 @@ pub fn restricted_source(host: &mut dyn Host, code: &Expr, conditions: Vec<Expr>
         select.from = Some(Source::Table { table: Expr::constant(table), alias: names.first().cloned() });
     }
     select.filters.splice(0..0, conditions);
-    Ok(DataSource::value(code.to_string(), move |host| select::run(host, &Scope::default(), &select)))
+    Ok(DataSource::value(code.to_string(), move |host| select::run(host, &Scope::of_statement(), &select)))
 }
 
 /// A data source for each partition that a query reads, or one for a query on any other table.
 pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec<Value>> {
     let (scope, mut select) = (Scope::default(), select_of(code)?);
     let found = select.from.as_ref().map(|from| source::single_table(host, &scope, from)).transpose()?.flatten();
-    let Some((table, names)) = found.filter(|(table, _)| table.partitioned().is_some()) else {
-        return Ok(vec![restricted_source(host, code, Vec::new())?]);
+    let (table, names) = match &found {
+        Some((table, names)) if let Some(partitioned) = table.partitioned() => (partitioned.parts()?, names),
+        _ => return Ok(vec![restricted_source(host, code, Vec::new())?]),
     };
-    let schema = table.schema();
+    let schema = table.schema.clone();
     let is_key = |column: &usize| {
         select.group_by.iter().any(|key| key.label().and_then(|name| schema.position(name)) == Some(*column))
     };
-    let splits_groups = !select.group_by.is_empty()
-        && table.partitioned().is_some_and(|own| !own.partition_columns().iter().all(is_key));
+    let splits_groups = !select.group_by.is_empty() && !table.partition_columns.iter().all(is_key);
     if !force && (splits_groups || !select.order_by.is_empty()) {
         bail!(
             "a query with order by, or with a group by that lacks a partition column, cannot be split: set forcePartition=true"
         );
     }
     freeze(host, &mut select, &schema);
-    let mut scan = Scan::new(host, &scope, &select, &table, &names)?;
+    let mut scan = Scan::new(host, &scope, &select, table, names)?;
     let (parts, plan) = (std::mem::take(&mut scan.parts), Arc::new((scan, select)));
     let source = |(index, part): (usize, Arc<dyn Part>)| {
         let plan = plan.clone();

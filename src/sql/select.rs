@@ -6,7 +6,7 @@ use super::{Binder, Formula, Input, Item, Relation, Scope, partitioned, pivot, r
 use crate::column::{Column, Frame, bail};
 use crate::kernels::sort::sort_rows;
 use crate::value::query::{Select, SortKey};
-use crate::value::{Expr, Host, Result, Value};
+use crate::value::{Expr, Host, Result, Snapshot, Value};
 
 /// A result before `distinct`, `order by` and `limit`.
 pub struct Selected {
@@ -29,10 +29,10 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select) -> Result<Value>
     let from = match &select.from {
         None => Relation::without_columns(1),
         Some(from) => match source::single_table(host, scope, from)? {
-            Some((table, names)) if table.partitioned().is_some() => {
-                return partitioned::run(host, scope, select, &table, &names);
-            }
-            Some((table, names)) => Relation::new(&table.read()?, &names),
+            Some((table, names)) => match scope.snapshot(&table)? {
+                Snapshot::Parts(parts) => return partitioned::run(host, scope, select, parts, &names),
+                Snapshot::Rows(rows) => Relation::new(&rows, &names),
+            },
             None => source::open(host, scope, from)?,
         },
     };

@@ -7,7 +7,7 @@ use crate::value::query::Source;
 use crate::value::{Expr, ExprKind, Host, Name, Result, Table, Value};
 
 pub fn open(host: &mut dyn Host, scope: &Scope, source: &Source) -> Result<Relation> {
-    open_with(host, scope, source, &mut |_, table, names| Ok(Relation::new(&table.read()?, names)))
+    open_with(host, scope, source, &mut |_, table, names| Ok(Relation::new(&scope.snapshot(table)?.read()?, names)))
 }
 
 /// The table and its names, if the clause is one table and not a join.

@@ -186,7 +186,7 @@ impl Delivery {
             self.after(host, |_| Ok(()))?;
             Streams::catch_up(host)?;
             if self.worker.get().is_some() && !is_inside_delivery() {
-                super::scheduler::wait_until(host, || !self.has_work.load(Ordering::Acquire))?;
+                super::scheduler::wait_until(host, &|| Ok(!self.has_work.load(Ordering::Acquire)))?;
             }
         }
         Ok(())

@@ -1,17 +1,26 @@
 //! Batch jobs. Each has a thread and a session; on the virtual clock they take turns, changing over at `sleep`.
 
-use std::cell::OnceCell;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+mod shelf;
 
+use std::cell::OnceCell;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use indexmap::IndexMap;
 use parking_lot::Mutex;
+use shelf::{Shelf, Shelved};
 
 use super::{Streams, contain_panic, scheduler};
-use crate::column::{bail, fault};
-use crate::value::{Function, Host, Result, STACK_BYTES, Value};
+use crate::column::{bail, fault, memory};
+use crate::value::{Error, Function, Holder, Host, Result, STACK_BYTES, Value};
 
 /// Each running job reserves a thread's stack.
 const MAX_RUNNING: usize = 256;
+/// Of the jobs that have finished, at least this many of the latest are remembered.
+const KEPT_JOBS: usize = 50_000;
+/// The most that results take in memory, apart from the latest. A small memory limit lowers it.
+const RESULT_BYTES: usize = 64 << 20;
 
 pub struct Job {
     pub id: String,
@@ -19,14 +28,43 @@ pub struct Job {
     /// Local time in nanoseconds.
     pub started: i64,
     /// When it ended, and how.
-    pub outcome: Mutex<Option<(i64, Result<Value>)>>,
+    outcome: Mutex<Option<(i64, Outcome)>>,
     cancelled: AtomicBool,
+    thread: Holder,
+}
+
+#[derive(Clone)]
+enum Outcome {
+    Returned(Value),
+    Shelved(Shelved),
+    Failed(Error),
 }
 
 thread_local!(static CURRENT: OnceCell<Arc<Job>> = const { OnceCell::new() });
 
 impl Job {
-    pub fn is_done(&self) -> bool {
+    /// When it ended, and its error if it failed.
+    pub fn ending(&self) -> Option<(i64, Option<Error>)> {
+        let error = |outcome: &Outcome| if let Outcome::Failed(error) = outcome { Some(error.clone()) } else { None };
+        self.outcome.lock().as_ref().map(|(ended, outcome)| (*ended, error(outcome)))
+    }
+
+    /// `None` while it runs.
+    pub fn result(&self) -> Option<Result<Value>> {
+        let (_, outcome) = self.outcome.lock().clone()?;
+        Some(match outcome {
+            Outcome::Returned(value) => Ok(value),
+            Outcome::Shelved(shelved) => shelved.get(),
+            Outcome::Failed(error) => Err(error),
+        })
+    }
+
+    pub fn wait(&self, host: &mut dyn Host) -> Result<()> {
+        let waiting = self.thread.awaited();
+        scheduler::wait_until(host, &|| if self.is_done() { Ok(true) } else { waiting.check().map(|()| false) })
+    }
+
+    fn is_done(&self) -> bool {
         self.outcome.lock().is_some()
     }
 
@@ -45,6 +83,115 @@ pub fn check_cancelled() -> Result<()> {
     Ok(())
 }
 
+/// The jobs of one world.
+#[derive(Default)]
+pub struct Jobs {
+    register: Mutex<Register>,
+    results: Mutex<Results>,
+}
+
+#[derive(Default)]
+struct Register {
+    /// In order of submission.
+    by_id: IndexMap<String, Arc<Job>>,
+    running: Vec<Arc<Job>>,
+    submitted: usize,
+}
+
+#[derive(Default)]
+struct Results {
+    /// Oldest first, each with its weight.
+    in_memory: VecDeque<(Weak<Job>, usize)>,
+    bytes: usize,
+    shelf: Shelf,
+}
+
+impl Jobs {
+    pub fn find(&self, id: &str) -> Result<Arc<Job>> {
+        let register = self.register.lock();
+        match register.by_id.get(id) {
+            Some(job) => Ok(job.clone()),
+            None if register.submitted > register.by_id.len() => {
+                bail!("there is no job '{id}' among the latest {KEPT_JOBS}, and older ones are forgotten")
+            }
+            None => bail!("there is no job '{id}'"),
+        }
+    }
+
+    /// The last `count` that were submitted, oldest first.
+    pub fn latest(&self, count: usize) -> Vec<Arc<Job>> {
+        let by_id = &self.register.lock().by_id;
+        by_id[by_id.len().saturating_sub(count)..].values().cloned().collect()
+    }
+
+    pub fn running(&self) -> usize {
+        self.register.lock().running.len()
+    }
+
+    pub fn cancel_all(&self) {
+        self.register.lock().running.iter().for_each(|job| job.cancel());
+    }
+
+    fn finish(&self, job: &Arc<Job>, ended: i64, result: Result<Value>) {
+        // An error holds the text of its script.
+        let script_bytes = |error: &Error| error.span.source.as_ref().map_or(0, |source| source.text.len());
+        let weight = result.as_ref().map_or_else(script_bytes, shelf::weight);
+        let mut results = self.results.lock();
+        results.make_room(weight);
+        if weight > 0 {
+            results.in_memory.push_back((Arc::downgrade(job), weight));
+            results.bytes += weight;
+        }
+        let mut register = self.register.lock();
+        *job.outcome.lock() = Some((ended, result.map_or_else(Outcome::Failed, Outcome::Returned)));
+        register.running.retain(|other| !Arc::ptr_eq(job, other));
+        register.forget_oldest();
+    }
+}
+
+impl Register {
+    fn add(&mut self, job: Arc<Job>) {
+        self.submitted += 1;
+        self.running.push(job.clone());
+        self.by_id.insert(job.id.clone(), job);
+    }
+
+    /// Many go at once, because removing one moves all the others.
+    fn forget_oldest(&mut self) {
+        let mut excess = (self.by_id.len() - self.running.len()).saturating_sub(KEPT_JOBS);
+        if excess >= KEPT_JOBS / 16 {
+            self.by_id.retain(|_, job| {
+                let is_forgotten = excess > 0 && job.is_done();
+                excess -= usize::from(is_forgotten);
+                !is_forgotten
+            });
+        }
+    }
+}
+
+impl Results {
+    /// Moves the oldest results to disk until another fits. One that cannot be written stays where it is.
+    fn make_room(&mut self, weight: usize) {
+        let budget = RESULT_BYTES.min(memory::limit() / 16);
+        while (self.bytes + weight > budget || self.in_memory.len() > KEPT_JOBS)
+            && let Some((job, own_weight)) = self.in_memory.pop_front()
+        {
+            self.bytes -= own_weight;
+            if let Some(job) = job.upgrade()
+                && let Some((_, outcome)) = &mut *job.outcome.lock()
+            {
+                match outcome {
+                    Outcome::Returned(value) if let Some(shelved) = self.shelf.put(value) => {
+                        *outcome = Outcome::Shelved(shelved)
+                    }
+                    Outcome::Failed(error) => (error.span, error.trace) = Default::default(),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
 /// Starts a job and gives its id, which has a suffix if the one asked for was taken.
 pub fn submit(
     host: &mut dyn Host,
@@ -55,18 +202,19 @@ pub fn submit(
 ) -> Result<String> {
     let streams = Streams::of(host);
     let clock = &host.world().clock;
-    let mut jobs = streams.jobs.lock();
-    if jobs.len() >= MAX_RUNNING && jobs.values().rev().filter(|job| !job.is_done()).nth(MAX_RUNNING - 1).is_some() {
+    let mut register = streams.jobs.register.lock();
+    if register.running.len() >= MAX_RUNNING {
         bail!("too many jobs: at most {MAX_RUNNING} can run at once");
     }
-    let numbered = (jobs.len()..).map(|number| format!("{id}{number:04}"));
-    let id = std::iter::once(id.to_owned()).chain(numbered).find(|id| !jobs.contains_key(id)).unwrap_or_default();
-    let started = clock.local_nanos();
-    let job =
-        Arc::new(Job { id: id.clone(), description, started, outcome: Mutex::new(None), cancelled: false.into() });
+    let numbered = (register.submitted..).map(|number| format!("{id}{number:04}"));
+    let is_free = |id: &String| !register.by_id.contains_key(id);
+    let id = std::iter::once(id.to_owned()).chain(numbered).find(is_free).unwrap_or_default();
+    let (started, (outcome, cancelled, thread)) = (clock.local_nanos(), Default::default());
+    let job = Arc::new(Job { id: id.clone(), description, started, outcome, cancelled, thread });
     let (mut session, own_job, own_streams, takes_turns) =
         (host.fork(), job.clone(), streams.clone(), clock.is_virtual());
     let run = move || {
+        let running = own_job.thread.hold();
         if takes_turns {
             own_streams.scheduler.wait_for_turn();
         }
@@ -75,14 +223,19 @@ pub fn submit(
         if let (Err(error), false) = (&result, own_job.cancelled.swap(false, Relaxed)) {
             session.report(&error.clone().context(format!("job '{}'", own_job.id)));
         }
-        *own_job.outcome.lock() = Some((session.world().clock.local_nanos(), result));
-        // An interruption must not leave every other thread waiting for a turn.
-        while takes_turns && own_streams.scheduler.pass_turn(&mut *session).is_err() {}
+        drop(running);
+        own_streams.jobs.finish(&own_job, session.world().clock.local_nanos(), result);
+        if takes_turns {
+            own_streams.scheduler.unblock(&*session);
+            // An interruption must not leave every other thread waiting for a turn.
+            while own_streams.scheduler.pass_turn(&mut *session).is_err() {}
+        }
     };
-    let thread = std::thread::Builder::new().name(format!("job {}", jobs.len())).stack_size(STACK_BYTES).spawn(run);
+    let thread = std::thread::Builder::new().name(format!("job {}", register.submitted));
+    let thread = thread.stack_size(STACK_BYTES).spawn(run);
     let thread = thread.map_err(|cause| fault!("cannot start a thread for the job: {cause}"))?;
-    jobs.insert(id.clone(), job);
-    drop(jobs);
+    register.add(job);
+    drop(register);
     if takes_turns {
         streams.scheduler.admit(host, thread.thread().id());
         let now = host.world().clock.utc_nanos();
@@ -93,5 +246,26 @@ pub fn submit(
 
 pub fn wait_for_all(host: &mut dyn Host) -> Result<()> {
     let streams = Streams::of(host);
-    scheduler::wait_until(host, || streams.jobs.lock().values().rev().all(|job| job.is_done()))
+    scheduler::wait_until(host, &|| Ok(streams.jobs.running() == 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_finished_jobs_are_forgotten() {
+        let jobs = Jobs::default();
+        for number in 0..2 * KEPT_JOBS {
+            let (id, (description, started, outcome, cancelled, thread)) = (number.to_string(), Default::default());
+            let job = Arc::new(Job { id, description, started, outcome, cancelled, thread });
+            jobs.register.lock().add(job.clone());
+            if number > 0 {
+                jobs.finish(&job, 0, Ok(Value::NULL));
+            }
+        }
+        assert!(jobs.latest(usize::MAX).len() < KEPT_JOBS * 11 / 10);
+        assert!(jobs.find("0").is_ok() && jobs.find(&KEPT_JOBS.to_string()).is_ok());
+        assert!(jobs.find("1").is_err_and(|error| error.message.contains("forgotten")));
+    }
 }

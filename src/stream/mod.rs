@@ -3,6 +3,7 @@
 mod delivery;
 pub mod engine;
 pub mod engines;
+mod flusher;
 pub mod jobs;
 mod packed;
 pub mod replay;
@@ -22,17 +23,18 @@ pub use table::{Duplicates, StreamTable};
 
 use crate::column::bail;
 use crate::io::database;
-use crate::value::{Host, Name, Result, Value};
+use crate::value::{Host, Name, Result, Value, World};
 
 /// The streaming state of one world.
 #[derive(Default)]
 pub struct Streams {
     delivery: delivery::Delivery,
     scheduler: scheduler::Scheduler,
+    flusher: flusher::Flusher,
     /// By topic.
     pub subscriptions: Mutex<IndexMap<String, Arc<subscription::Subscription>>>,
     pub engines: Mutex<IndexMap<String, Arc<engine::Handle>>>,
-    pub jobs: Mutex<IndexMap<String, Arc<jobs::Job>>>,
+    pub jobs: jobs::Jobs,
 }
 
 impl Streams {
@@ -49,7 +51,7 @@ pub fn finish(host: &mut dyn Host) -> Result<()> {
 /// Lets go of everything without waiting, and writes what belongs on disk.
 pub fn close(host: &dyn Host) -> Result<()> {
     stop(host);
-    save(host)
+    save_before_exit(host.world())
 }
 
 /// Ends a run without waiting.
@@ -59,9 +61,10 @@ pub fn abandon(host: &dyn Host) {
 }
 
 /// Writes the rows that asynchronous stream tables hold back, and moves databases' logs into Parquet.
-fn save(host: &dyn Host) -> Result<()> {
-    let tables: Vec<_> = host.world().shared.read().values().filter_map(as_stream).collect();
-    tables.iter().map(|table| table.flush()).fold(database::close(host), Result::and)
+/// Scripts may still be running: whatever they append afterwards is written at once.
+pub fn save_before_exit(world: &World) -> Result<()> {
+    let tables: Vec<_> = world.shared.read().values().filter_map(as_stream).collect();
+    tables.iter().map(|table| table.stop_holding_back()).fold(Ok(()), Result::and).and(database::close(world))
 }
 
 fn as_stream(value: &Value) -> Option<Arc<StreamTable>> {
@@ -71,8 +74,9 @@ fn as_stream(value: &Value) -> Option<Arc<StreamTable>> {
 /// Handlers and timers hold sessions, which hold the world, so nothing is freed before this.
 fn stop(host: &dyn Host) {
     let streams = Streams::of(host);
-    streams.jobs.lock().values().for_each(|job| job.cancel());
+    streams.jobs.cancel_all();
     streams.scheduler.stop();
+    streams.flusher.stop();
     let subscriptions = std::mem::take(&mut *streams.subscriptions.lock());
     subscriptions.values().for_each(|subscription| subscription.close());
     let engines = std::mem::take(&mut *streams.engines.lock());
@@ -81,8 +85,10 @@ fn stop(host: &dyn Host) {
 
 /// Gives a value a name in every session. Sharing a name again replaces it.
 pub fn share(host: &dyn Host, name: Name, value: Value) {
-    if let Value::Table(table) = &value {
-        table.set_shared_name(Some(name.clone()));
+    match &value {
+        Value::Table(table) => table.set_shared_name(Some(name.clone())),
+        Value::Dict(dict) => dict.write().synchronized.get_or_insert_default().is_shared = true,
+        _ => {}
     }
     let sharing = as_stream(&value);
     let replaced = host.world().shared.write().insert(name, value);
@@ -94,14 +100,21 @@ pub fn share(host: &dyn Host, name: Name, value: Value) {
     }
 }
 
+pub fn check_unsubscribed(table: &StreamTable, name: &str) -> Result<()> {
+    if let Some(action) = table.first_action() {
+        bail!("the stream table '{name}' still has the subscription '{action}': call unsubscribeTable first");
+    }
+    Ok(())
+}
+
 /// Undoes [`share`], unless the table still has subscribers.
 pub fn unshare(host: &dyn Host, name: &str) -> Result<()> {
     let Some(value) = host.world().shared.read().get(name).cloned() else { return Ok(()) };
     if let Value::Table(table) = &value {
-        if let Some(action) = table.store::<StreamTable>().and_then(|stream| stream.first_action()) {
-            bail!("the stream table '{name}' still has the subscription '{action}': call unsubscribeTable first");
+        if let Some(stream) = as_stream(&value) {
+            check_unsubscribed(&stream, name)?;
+            stream.stop_persisting()?;
         }
-        as_stream(&value).map_or(Ok(()), |stream| stream.stop_persisting())?;
         table.set_shared_name(None);
     }
     host.world().shared.write().shift_remove(name);

@@ -3,14 +3,13 @@
 use std::sync::Weak;
 use std::time::Duration;
 
-use super::scheduler::Timer;
+use super::StreamTable;
 use crate::column::Frame;
 use crate::io::stream_log::StreamLog;
 use crate::value::Result;
 
-/// An asynchronous table writes when this many rows are waiting, or when one has waited this long.
+/// An asynchronous table writes when this many rows are waiting, without waiting for the flusher.
 const ASYNC_ROWS: usize = 1 << 14;
-pub const ASYNC_NANOS: i64 = 100_000_000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct DiskOptions {
@@ -23,9 +22,11 @@ pub struct DiskOptions {
 pub struct Disk {
     pub log: StreamLog,
     pub options: DiskOptions,
-    /// The table, which writes the waiting rows when it is woken.
-    pub timer: Weak<dyn Timer>,
+    /// What the flusher is given.
+    pub table: Weak<StreamTable>,
     pub is_scheduled: bool,
+    /// The flusher's last write failed, and that has been reported.
+    pub is_failing: bool,
 }
 
 impl Disk {

@@ -12,11 +12,13 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Streams;
 use super::delivery::{contain_panic, is_inside_delivery};
+use crate::column::bail;
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::value::{Host, Result, STACK_BYTES};
 
 /// A real sleep checks this often whether it was interrupted.
 const SLICE_NANOS: i64 = 20 * NANOS_PER_MILLI;
+const WAITS_FOR_EVER: &str = "this would wait for ever: nothing else can run until it returns";
 
 pub trait Timer: Send + Sync {
     /// Called at or after a deadline that it asked for. Deadlines are never withdrawn, so it must check that it is due.
@@ -35,6 +37,10 @@ struct Agenda {
     asked: u64,
     /// Threads whose turn has come on the virtual clock.
     woken: Vec<ThreadId>,
+    /// Threads that wait on the virtual clock for a condition, and test it again once something else has run.
+    blocked: Vec<ThreadId>,
+    /// One of those, woken because nothing else is left to run.
+    stuck: Option<ThreadId>,
     has_thread: bool,
     stopped: bool,
 }
@@ -43,6 +49,10 @@ impl Agenda {
     fn add(&mut self, deadline: i64, event: Event) {
         self.asked += 1;
         self.events.insert((deadline, self.asked), event);
+    }
+
+    fn unblock(&mut self, now: i64) {
+        std::mem::take(&mut self.blocked).into_iter().for_each(|thread| self.add(now, Event::Wake(thread)));
     }
 }
 
@@ -104,11 +114,22 @@ impl Scheduler {
         agenda.woken.retain(|&thread| thread != me);
     }
 
+    /// Lets the threads that wait for a condition test it again, since this one has done something.
+    pub(super) fn unblock(&self, host: &dyn Host) {
+        self.agenda.lock().unblock(host.world().clock.utc_nanos());
+    }
+
     /// Fires virtual deadlines in order until one wakes a thread, which may be this one.
     pub(super) fn pass_turn(&self, host: &mut dyn Host) -> Result<()> {
         loop {
             let mut agenda = self.agenda.lock();
-            let Some(((deadline, _), event)) = agenda.events.pop_first() else { return Ok(()) };
+            let Some(((deadline, _), event)) = agenda.events.pop_first() else {
+                let stuck = agenda.blocked.pop();
+                agenda.stuck = stuck;
+                agenda.woken.extend(stuck);
+                self.changed.notify_all();
+                return Ok(());
+            };
             host.world().clock.advance_to(deadline);
             if let Event::Wake(thread) = event {
                 agenda.woken.push(thread);
@@ -117,18 +138,28 @@ impl Scheduler {
             }
             drop(agenda);
             fire(host, event);
+            self.unblock(host);
             host.poll()?;
         }
     }
 
-    fn sleep_virtually(&self, host: &mut dyn Host, deadline: i64) -> Result<()> {
+    /// Lets other threads and timers run until a deadline, or with none, until one of them has run.
+    fn yield_virtually(&self, host: &mut dyn Host, deadline: Option<i64>) -> Result<()> {
         let me = thread::current().id();
-        self.agenda.lock().add(deadline, Event::Wake(me));
+        match deadline {
+            Some(deadline) => self.agenda.lock().add(deadline, Event::Wake(me)),
+            None => self.agenda.lock().blocked.push(me),
+        }
         if let Err(interrupted) = self.pass_turn(host) {
-            self.agenda.lock().events.retain(|_, event| !matches!(event, Event::Wake(thread) if *thread == me));
+            let mut agenda = self.agenda.lock();
+            agenda.events.retain(|_, event| !matches!(event, Event::Wake(thread) if *thread == me));
+            agenda.blocked.retain(|&thread| thread != me);
             return Err(interrupted);
         }
         self.wait_for_turn();
+        if self.agenda.lock().stuck.take_if(|thread| *thread == me).is_some() {
+            bail!("{WAITS_FOR_EVER}");
+        }
         Ok(())
     }
 }
@@ -153,7 +184,9 @@ pub fn sleep_until(host: &mut dyn Host, deadline: i64) -> Result<()> {
         if is_inside_delivery() {
             world.clock.advance_to(deadline);
         } else {
-            Streams::of(host).scheduler.sleep_virtually(host, deadline)?;
+            let scheduler = &Streams::of(host).scheduler;
+            scheduler.unblock(host);
+            scheduler.yield_virtually(host, Some(deadline))?;
         }
     }
     loop {
@@ -169,19 +202,21 @@ pub fn sleep_until(host: &mut dyn Host, deadline: i64) -> Result<()> {
 }
 
 /// Sleeps until a condition holds that only a job or a timer can bring about.
-pub fn wait_until(host: &mut dyn Host, condition: impl Fn() -> bool) -> Result<()> {
-    while !condition() {
-        let clock = &host.world().clock;
-        let deadline = if clock.is_virtual() {
-            let next = Streams::of(host).scheduler.agenda.lock().events.first_key_value().map(|(key, _)| key.0);
-            let Some(next) = next.filter(|_| !is_inside_delivery()) else {
-                crate::column::bail!("this would wait for ever: nothing else can run until it returns")
-            };
-            next
+pub fn wait_until(host: &mut dyn Host, condition: &dyn Fn() -> Result<bool>) -> Result<()> {
+    let (world, streams) = (host.world().clone(), Streams::of(host));
+    if world.clock.is_virtual() {
+        streams.scheduler.unblock(host);
+    }
+    while !condition()? {
+        if !world.clock.is_virtual() {
+            sleep_until(host, world.clock.utc_nanos() + NANOS_PER_MILLI / 2)?;
+        } else if is_inside_delivery() {
+            bail!("{WAITS_FOR_EVER}");
         } else {
-            clock.utc_nanos() + NANOS_PER_MILLI / 2
-        };
-        sleep_until(host, deadline)?;
+            Streams::catch_up(host)?;
+            streams.scheduler.yield_virtually(host, None)?;
+            host.poll()?;
+        }
     }
     Ok(())
 }

@@ -1,18 +1,17 @@
 //! A stream table: a log of rows, and the subscriptions that read it by offset.
 
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::Streams;
-use super::retention::{ASYNC_NANOS, Disk, DiskOptions, Purge};
-use super::scheduler::Timer;
+use super::retention::{Disk, DiskOptions, Purge};
 use super::subscription::Subscription;
 use crate::column::{Column, Frame, Pile, Scalar, bail};
 use crate::io::stream_log::StreamLog;
 use crate::kernels::keys::KeyIndex;
-use crate::value::{Host, Result, Store, Value};
+use crate::value::{Change, Host, Result, Store, Value};
 
 /// How a keyed stream table treats a row whose key it already has.
 pub struct Duplicates {
@@ -185,13 +184,26 @@ impl StreamTable {
             log.hold(stored.read(first, usize::MAX, &schema)?, first)?;
         }
         let mut disk =
-            Disk { log: stored, options, timer: Arc::downgrade(self) as Weak<dyn Timer>, is_scheduled: false };
+            Disk { log: stored, options, table: Arc::downgrade(self), is_scheduled: false, is_failing: false };
         disk.write(log.rows.whole()?, log.first).map(|()| log.disk = Some(disk))
     }
 
     pub fn stop_persisting(&self) -> Result<()> {
         let mut log = self.log.lock();
         log.flush().map(|()| log.disk = None)
+    }
+
+    /// Stops writing the table to disk and deletes what is there, or fails and does neither.
+    pub fn delete_from_disk(&self) -> Result<()> {
+        let mut log = self.log.lock();
+        log.disk.iter_mut().try_for_each(|disk| disk.log.delete()).map(|()| log.disk = None)
+    }
+
+    /// Writes the rows that are waiting, and from now on each append before it returns.
+    pub(super) fn stop_holding_back(&self) -> Result<()> {
+        let mut log = self.log.lock();
+        log.disk.iter_mut().for_each(|disk| disk.options.is_async = false);
+        log.flush()
     }
 
     /// Writes any rows that are waiting to go to disk.
@@ -215,12 +227,28 @@ impl StreamTable {
         if let Some(Err(error)) = log.purge.map(|purge| log.purge(purge)) {
             host.report(&error);
         }
-        if let (Some(disk), Ok(frame)) = (&mut log.disk, log.rows.whole())
-            && !disk.is_scheduled
-            && disk.waiting(frame, log.first) > 0
-        {
-            disk.is_scheduled = true;
-            self.streams.scheduler.schedule(host, host.world().clock.utc_nanos() + ASYNC_NANOS, disk.timer.clone());
+        self.schedule_flush(host, log);
+    }
+
+    fn schedule_flush(&self, host: &mut dyn Host, log: &mut Log) {
+        let end = log.end();
+        if let Some(disk) = log.disk.as_mut().filter(|disk| !disk.is_scheduled && disk.log.end < end) {
+            let scheduled = self.streams.flusher.schedule(host, disk.table.clone());
+            disk.is_scheduled = scheduled.inspect_err(|error| host.report(error)).is_ok();
+        }
+    }
+
+    /// A write that fails is tried again until it succeeds, and reported once.
+    pub(super) fn flush_as_scheduled(&self, host: &mut dyn Host) {
+        let mut log = self.log.lock();
+        let flushed = log.flush();
+        let Some(disk) = &mut log.disk else { return };
+        let was_failing = std::mem::replace(&mut disk.is_failing, flushed.is_err());
+        disk.is_scheduled = false;
+        self.schedule_flush(host, &mut log);
+        drop(log);
+        if let (Err(error), false) = (flushed, was_failing) {
+            host.report(&error);
         }
     }
 
@@ -259,14 +287,6 @@ impl StreamTable {
             log.subscriptions.iter().for_each(|subscription| subscription.notice(host, &self.streams, end));
             Ok(result)
         })
-    }
-}
-
-impl Timer for StreamTable {
-    fn fire(self: Arc<Self>, _host: &mut dyn Host, _streams: &Streams) -> Result<()> {
-        let mut log = self.log.lock();
-        log.disk.iter_mut().for_each(|disk| disk.is_scheduled = false);
-        log.flush()
     }
 }
 
@@ -318,11 +338,11 @@ impl Store for StreamTable {
         if pushed { Ok(1) } else { self.append(host, Value::row_to_columns(row, &self.schema())?) }
     }
 
-    fn edit(&self, _change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
+    fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
         bail!("the rows of a stream table cannot be updated or deleted")
     }
 
-    fn add_columns(&self, columns: &Frame) -> Result<()> {
+    fn add_columns(&self, _host: &mut dyn Host, columns: &Frame) -> Result<()> {
         let mut log = self.log.lock();
         if log.disk.is_some() {
             crate::io::columnar::encode(columns)?;

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::index::is_names;
-use super::{Dict, Positions, Result, Table, Tuple, Value};
+use super::{Dict, Host, Positions, Result, Table, Tuple, Value};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type, bail};
 
 impl Value {
     /// `self[indices] = value`
-    pub fn assign(&mut self, indices: &[Value], value: Value) -> Result<()> {
+    pub fn assign(&mut self, host: &mut dyn Host, indices: &[Value], value: Value) -> Result<()> {
         match (&mut *self, indices) {
             (Value::Vector(column), [rows, cols]) if column.is_array() => {
                 let ty = column.column_type();
                 let mut all = self.items();
-                assign_cells(&mut all, rows, cols, &value)?;
+                assign_cells(host, &mut all, rows, cols, &value)?;
                 *self = Value::tuple(all).to_column_of(ty)?.into();
                 Ok(())
             }
@@ -22,11 +22,11 @@ impl Value {
             }
             (Value::Tuple(tuple), [rows, cols]) if tuple.columnar => {
                 let mut all = tuple.items.clone();
-                assign_cells(&mut all, rows, cols, &value)?;
+                assign_cells(host, &mut all, rows, cols, &value)?;
                 *self = Value::columnar(all);
                 Ok(())
             }
-            (Value::Tuple(tuple), [first, rest @ ..]) => assign_tuple(Arc::make_mut(tuple), first, rest, value),
+            (Value::Tuple(tuple), [first, rest @ ..]) => assign_tuple(host, Arc::make_mut(tuple), first, rest, value),
             (Value::Matrix(matrix), [_] | [_, _]) => {
                 let cells = match indices {
                     [Value::Matrix(mask)] => matrix.masked(mask)?,
@@ -39,25 +39,41 @@ impl Value {
             (Value::Dict(dict), [keys]) => {
                 // Made ready before the lock is taken, because the value may be this dictionary.
                 let entries = Dict::pairs(keys, value)?;
+                let _turn = Dict::take_turn(dict, host)?;
                 dict.write().insert_all(entries)
             }
             // Scalars have no parts, so here `d[a, b]` can only list keys.
             (Value::Dict(dict), [_, _, ..]) if dict.read().value_type != Type::Any => {
-                self.assign(&[Value::collect(indices.to_vec())?], value)
+                self.assign(host, &[Value::collect(indices.to_vec())?], value)
             }
-            (Value::Dict(_), [key, rest @ ..]) => {
+            (Value::Dict(dict), [key, rest @ ..]) => {
+                let _turn = Dict::take_turn(dict, host)?;
                 let mut entry = self.index(std::slice::from_ref(key))?;
-                entry.assign(rest, value)?;
-                self.assign(std::slice::from_ref(key), entry)
+                entry.assign(host, rest, value)?;
+                self.assign(host, std::slice::from_ref(key), entry)
             }
-            (Value::Table(table), [names]) if is_names(names) => assign_columns(table, names, None, &value),
+            (Value::Table(table), [names]) if is_names(names) => assign_columns(host, table, names, None, &value),
             (Value::Table(table), [names, rows] | [rows, names]) if is_names(names) => {
-                assign_columns(table, names, Some(rows), &value)
+                assign_columns(host, table, names, Some(rows), &value)
             }
             (Value::Table(_), _) => {
                 bail!("to write into a table, index it by column name, as in t[`price, rows] = value")
             }
             _ => bail!("cannot assign into {} with {} indices", self.describe(), indices.len()),
+        }
+    }
+
+    /// The element at an index of a tuple or a key of an ANY dictionary, if [`swap_element`](Self::swap_element) can reach it.
+    pub fn element(&self, step: &Value) -> Option<Value> {
+        match (self, step) {
+            (Value::Tuple(tuple), Value::Scalar(Scalar::Int(ty, at))) if ty.is_integral() && !tuple.columnar => {
+                tuple.items.get(usize::try_from(*at).ok()?).cloned()
+            }
+            (Value::Dict(dict), Value::Scalar(key)) => {
+                let dict = dict.read();
+                dict.entries.get(&dict.key(key).ok().filter(|_| dict.value_type == Type::Any)?).cloned()
+            }
+            _ => None,
         }
     }
 
@@ -129,20 +145,20 @@ fn assign_vector(column: &mut Column, index: &Value, value: &Value) -> Result<()
     }
 }
 
-fn assign_tuple(tuple: &mut Tuple, first: &Value, rest: &[Value], value: Value) -> Result<()> {
+fn assign_tuple(host: &mut dyn Host, tuple: &mut Tuple, first: &Value, rest: &[Value], value: Value) -> Result<()> {
     let rows = match inside(first, tuple.items.len())? {
         Positions::One(row) if rest.is_empty() => {
             tuple.items[row as usize] = value.stored()?;
             return Ok(());
         }
-        Positions::One(row) => return tuple.items[row as usize].assign(rest, value),
+        Positions::One(row) => return tuple.items[row as usize].assign(host, rest, value),
         several => several.to_vec(),
     };
     let mut values = each_value(value, rows.len())?;
     if !rest.is_empty() {
         for (&row, value) in rows.iter().zip(&mut values) {
             let mut item = tuple.items[row as usize].clone();
-            item.assign(rest, std::mem::take(value))?;
+            item.assign(host, rest, std::mem::take(value))?;
             *value = item;
         }
     }
@@ -162,17 +178,25 @@ fn each_value(value: Value, count: usize) -> Result<Vec<Value>> {
 }
 
 /// Writes into the rows of an array vector or columnar tuple: the same values to each, or one element to each.
-fn assign_cells(all: &mut [Value], rows: &Value, cols: &Value, value: &Value) -> Result<()> {
+fn assign_cells(host: &mut dyn Host, all: &mut [Value], rows: &Value, cols: &Value, value: &Value) -> Result<()> {
     let rows = inside(rows, all.len())?.to_vec();
     let parts = value.items();
     let width = Positions::of(cols, 0)?.count();
     let same_for_all =
         parts.iter().all(|part| part.as_scalar().is_some()) && (parts.len() == width || parts.len() != rows.len());
     let values = if same_for_all { vec![value.clone(); rows.len()] } else { each_value(value.clone(), rows.len())? };
-    rows.iter().zip(values).try_for_each(|(&row, value)| all[row as usize].assign(std::slice::from_ref(cols), value))
+    rows.iter()
+        .zip(values)
+        .try_for_each(|(&row, value)| all[row as usize].assign(host, std::slice::from_ref(cols), value))
 }
 
-fn assign_columns(table: &Table, names: &Value, rows: Option<&Value>, value: &Value) -> Result<()> {
+fn assign_columns(
+    host: &mut dyn Host,
+    table: &Table,
+    names: &Value,
+    rows: Option<&Value>,
+    value: &Value,
+) -> Result<()> {
     let values = match value {
         _ if names.as_scalar().is_some() => vec![value.clone()],
         Value::Table(source) => source.read()?.into_columns().into_iter().map(Value::from).collect(),
@@ -183,7 +207,7 @@ fn assign_columns(table: &Table, names: &Value, rows: Option<&Value>, value: &Va
     if values.len() != names.size()? {
         bail!("cannot write {} columns to {} names", values.len(), names.size()?);
     }
-    table.edit(&mut |frame| {
+    table.edit(&table.begin_change(host)?, &mut |frame| {
         let mut changed = frame.clone();
         for (name, value) in names.items().iter().zip(&values) {
             let name = name.as_str().unwrap_or_default();

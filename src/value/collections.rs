@@ -3,6 +3,7 @@
 use ahash::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
+use super::sync_dict::Synchronized;
 use super::{Result, Value};
 use crate::column::{Column, Scalar, Type, bail};
 
@@ -66,16 +67,21 @@ pub struct Dict {
     pub value_type: Type,
     pub ordered: bool,
     pub entries: IndexMap<Scalar, Value, RandomState>,
+    pub synchronized: Option<Synchronized>,
 }
 
 impl Dict {
     pub fn new(key_type: Type, value_type: Type) -> Dict {
-        Dict { key_type, value_type, ordered: false, entries: IndexMap::default() }
+        Dict::with_entries(key_type, value_type, IndexMap::default())
+    }
+
+    pub fn with_entries(key_type: Type, value_type: Type, entries: IndexMap<Scalar, Value, RandomState>) -> Dict {
+        Dict { key_type, value_type, ordered: false, entries, synchronized: None }
     }
 
     /// A STRING to ANY dictionary, as functions return for several named results.
     pub fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Dict {
         let entries = fields.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        Dict { entries, ..Dict::new(Type::String, Type::Any) }
+        Dict::with_entries(Type::String, Type::Any, entries)
     }
 }

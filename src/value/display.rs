@@ -120,7 +120,11 @@ impl Writer {
             }
             Value::Tuple(tuple) => self.list("(", ")", tuple.items.iter().cloned())?,
             Value::Set(set) => self.list("set(", ")", set.read().items.iter().cloned().map(Value::Scalar))?,
-            Value::Dict(dict) => self.dict(&dict.read())?,
+            Value::Dict(dict) => {
+                // A copy, so that no lock is held while the values, which may be dictionaries, are read.
+                let dict = dict.read().clone();
+                self.dict(&dict)?
+            }
             Value::Matrix(matrix) => self.matrix(matrix)?,
             Value::Table(table) => self.frame(&table.read()?)?,
             Value::Function(function) => self.put(function),

@@ -1,8 +1,8 @@
 //! Functions as values.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::{Builtin, Class, Name, Object, Result, Span, Stmt, Value};
 use crate::column::bail;
@@ -25,7 +25,7 @@ pub struct ScriptFunction {
     pub parameters: Vec<Formal>,
     pub span: Span,
     /// Set after the function exists, so that the body can call it. A function that is only declared has none.
-    pub body: OnceLock<Body>,
+    pub body: RwLock<Option<Body>>,
 }
 
 #[derive(Debug, Clone)]
@@ -180,14 +180,24 @@ impl Partial {
 }
 
 impl ScriptFunction {
+    /// The body, which cannot be freed while the guard lives.
+    #[inline]
+    pub fn body(&self) -> Option<MappedRwLockReadGuard<'_, Body>> {
+        RwLockReadGuard::try_map(self.body.read(), Option::as_ref).ok()
+    }
+
+    /// `None` while any thread is using the body. It never waits, since that would stall a call within a call.
+    pub(super) fn lock_body(&self) -> Option<RwLockWriteGuard<'_, Option<Body>>> {
+        self.body.try_write()
+    }
+
     #[inline]
     fn changes(&self, position: usize) -> bool {
         match self.parameters.get(position) {
             Some(parameter) => parameter.mutable,
-            None => {
-                let captures = self.body.get().map_or(&[][..], |body| &body.captures);
-                captures.get(position - self.parameters.len()).is_some_and(|(_, changed)| *changed)
-            }
+            None => self.body().is_some_and(|body| {
+                body.captures.get(position - self.parameters.len()).is_some_and(|(_, changed)| *changed)
+            }),
         }
     }
 }

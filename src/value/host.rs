@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Error, Expr, Function, Name, Result, Value, World};
+use super::{Error, Expr, Function, Name, Result, Slot, Value, World};
 
 /// The stack that a thread needs to run scripts. Only the part in use takes memory.
 pub const STACK_BYTES: usize = 256 << 20;
@@ -43,6 +43,12 @@ pub trait Host {
     /// Fails if the user has interrupted the run or memory is exhausted. Long loops call it.
     fn poll(&mut self) -> Result<()>;
 
+    /// Lets jobs and timers run, on either clock, until the condition holds or fails.
+    fn wait_until(&mut self, condition: &dyn Fn() -> Result<bool>) -> Result<()>;
+
+    /// How many rows the session's last `insert`, `update` or `delete` matched.
+    fn matched_rows(&mut self) -> &mut usize;
+
     /// Runs a script among the session's variables, and gives the value of its last statement.
     fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value>;
 
@@ -56,6 +62,9 @@ pub trait Host {
     fn variables(&self) -> Vec<(Name, Value)>;
 
     fn variable(&self, name: &str) -> Option<Value>;
+
+    /// The variable or shared object that a name in running code means.
+    fn object(&self, name: &str, slot: &Slot) -> Option<Value>;
 
     /// Removes a variable of the running function, or else of the session, and tells whether there was one.
     fn remove_variable(&mut self, name: &str) -> bool;

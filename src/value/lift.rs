@@ -230,7 +230,7 @@ impl Lift<'_> {
         let part = |(arg, dict): (&Value, &Option<Dict>)| match dict {
             Some(dict) => {
                 let entries = first.entries.keys().map(|key| (key.clone(), dict.entries[key].clone())).collect();
-                dict_values(&Dict { entries, ..Dict::new(dict.key_type, dict.value_type) })
+                dict_values(&Dict::with_entries(dict.key_type, dict.value_type, entries))
             }
             None => Ok(arg.clone()),
         };

@@ -1,12 +1,12 @@
 //! Tables in memory, plain or keyed.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ahash::AHashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::{Host, Result, Store, Value};
+use super::{Change, Host, Result, Store, Turn, Value};
 use crate::column::{Column, Frame, Scalar, bail};
 
 /// What makes a table keyed: a row replaces the one with the same key.
@@ -34,11 +34,21 @@ struct State {
     keyed: Option<Keyed>,
 }
 
-pub struct MemoryTable(Mutex<State>);
+pub struct MemoryTable {
+    state: Mutex<State>,
+    /// Made when first needed, since most tables are the result of a query and never change.
+    turn: OnceLock<Turn>,
+}
+
+impl From<State> for MemoryTable {
+    fn from(state: State) -> MemoryTable {
+        MemoryTable { state: Mutex::new(state), turn: OnceLock::new() }
+    }
+}
 
 impl MemoryTable {
     pub fn new(frame: Frame) -> MemoryTable {
-        MemoryTable(Mutex::new(State { frame, keyed: None }))
+        State { frame, keyed: None }.into()
     }
 
     /// Of the given rows with one key, the last stays, in the place of the first.
@@ -46,7 +56,17 @@ impl MemoryTable {
         let mut keyed = Keyed { keying, row_of: Arc::default() };
         let mut frame = rows.schema();
         keyed.upsert(&mut frame, rows)?;
-        Ok(MemoryTable(Mutex::new(State { frame, keyed: Some(keyed) })))
+        Ok(State { frame, keyed: Some(keyed) }.into())
+    }
+
+    /// Locks the table for an append, which is one step and so needs the turn only if a statement has it.
+    #[inline]
+    fn lock_to_append(&self, host: &mut dyn Host) -> Result<MutexGuard<'_, State>> {
+        let state = self.state.lock();
+        let Some(turn) = self.turn.get().filter(|turn| turn.is_with_another_thread()) else { return Ok(state) };
+        drop(state);
+        let _turn = Turn::take(host, [turn])?;
+        Ok(self.state.lock())
     }
 }
 
@@ -110,23 +130,23 @@ impl Keyed {
 
 impl Store for MemoryTable {
     fn kind(&self) -> &'static str {
-        self.0.lock().keyed.as_ref().map_or("IN-MEMORY", |keyed| keyed.keying.kind)
+        self.state.lock().keyed.as_ref().map_or("IN-MEMORY", |keyed| keyed.keying.kind)
     }
 
     fn schema(&self) -> Frame {
-        self.0.lock().frame.schema()
+        self.state.lock().frame.schema()
     }
 
     fn read(&self) -> Result<Frame> {
-        Ok(self.0.lock().frame.clone())
+        Ok(self.state.lock().frame.clone())
     }
 
     fn rows(&self) -> Result<usize> {
-        Ok(self.0.lock().frame.rows())
+        Ok(self.state.lock().frame.rows())
     }
 
-    fn append(&self, _host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
-        let State { frame, keyed } = &mut *self.0.lock();
+    fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
+        let State { frame, keyed } = &mut *self.lock_to_append(host)?;
         let rows = frame.conform(columns)?;
         match keyed {
             Some(keyed) => keyed.upsert(frame, &rows),
@@ -135,7 +155,7 @@ impl Store for MemoryTable {
     }
 
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
-        if let State { frame, keyed: None } = &mut *self.0.lock()
+        if let State { frame, keyed: None } = &mut *self.lock_to_append(host)?
             && frame.columns().iter().all(Column::is_flat)
         {
             return Ok(frame.push_row(row).map(|()| 1)?);
@@ -143,8 +163,12 @@ impl Store for MemoryTable {
         self.append(host, Value::row_to_columns(row, &self.schema())?)
     }
 
-    fn edit(&self, change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
-        let State { frame, keyed } = &mut *self.0.lock();
+    fn turn(&self) -> Option<Turn> {
+        Some(self.turn.get_or_init(Turn::default).clone())
+    }
+
+    fn edit(&self, _: &Change, change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
+        let State { frame, keyed } = &mut *self.state.lock();
         let Some(keyed) = keyed else { return change(frame) };
         let mut changed = frame.clone();
         change(&mut changed)?;
@@ -154,10 +178,10 @@ impl Store for MemoryTable {
     }
 
     fn keys(&self) -> Vec<usize> {
-        self.0.lock().keyed.as_ref().map(|keyed| keyed.keying.columns.clone()).unwrap_or_default()
+        self.state.lock().keyed.as_ref().map(|keyed| keyed.keying.columns.clone()).unwrap_or_default()
     }
 
     fn duplicate(&self) -> Option<Arc<dyn Store>> {
-        Some(Arc::new(MemoryTable(Mutex::new(self.0.lock().clone()))))
+        Some(Arc::new(MemoryTable::from(self.state.lock().clone())))
     }
 }

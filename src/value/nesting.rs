@@ -14,12 +14,15 @@ pub const MAX_DEPTH: usize = 2000;
 impl Value {
     /// What a variable or a container stores when it is given this value.
     ///
-    /// A dictionary or set that something else still holds is copied, because assignment copies.
+    /// A dictionary or set that something else still holds is copied, because assignment copies. A shared one is not.
     #[inline]
     pub fn stored(self) -> Result<Value> {
         Ok(match self {
             Value::Nothing => Value::NULL,
             Value::Set(set) if Arc::strong_count(&set) > 1 => Value::Set(Arc::new(RwLock::new(set.read().clone()))),
+            Value::Dict(dict) if dict.read().synchronized.as_ref().is_some_and(|own| own.is_shared) => {
+                Value::Dict(dict)
+            }
             Value::Dict(dict) if Arc::strong_count(&dict) > 1 => return Value::from(dict.read().clone()).stored(),
             Value::Tuple(_) | Value::Dict(_) | Value::Function(_) if self.is_too_deep(0, &mut (4 * MAX_DEPTH)) => {
                 bail!("the value is nested too deeply: the depth limit is {MAX_DEPTH}")

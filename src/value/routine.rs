@@ -48,8 +48,9 @@ enum Op {
     Jump {
         label: usize,
     },
+    /// With no function, the routine calls itself.
     Call {
-        function: Arc<ScriptFunction>,
+        function: Option<Arc<ScriptFunction>>,
         args: Box<[Register]>,
         to: Register,
     },
@@ -63,6 +64,7 @@ pub struct Routine {
     labels: Vec<usize>,
     /// The registers as a call finds them: the variables, which are not set, then constants and temporaries.
     registers: Vec<Number>,
+    parameters: usize,
     retired: AtomicBool,
 }
 
@@ -71,9 +73,20 @@ type Exits = Option<(usize, usize)>;
 
 impl Routine {
     /// `None` if the statements do anything but compute with numbers and call script functions.
-    pub fn compile(statements: &[Stmt], variables: usize) -> Option<Routine> {
-        let mut routine = Routine { registers: vec![Number::MISS; variables], ..Routine::default() };
-        routine.block(statements, None).map(|()| routine)
+    pub fn compile(owner: &ScriptFunction, statements: &[Stmt], variables: usize) -> Option<Routine> {
+        let (registers, parameters) = (vec![Number::MISS; variables], owner.parameters.len());
+        let mut routine = Routine { registers, parameters, ..Routine::default() };
+        routine.block(statements, None)?;
+        for op in &mut routine.ops {
+            if let Op::Call { function, .. } = op {
+                function.take_if(|function| std::ptr::eq(&**function, owner));
+            }
+        }
+        Some(routine)
+    }
+
+    pub(super) fn callees(&self) -> impl Iterator<Item = &Arc<ScriptFunction>> {
+        self.ops.iter().filter_map(|op| if let Op::Call { function, .. } = op { function.as_ref() } else { None })
     }
 
     fn register(&mut self, contents: Number) -> Register {
@@ -192,7 +205,7 @@ impl Routine {
             ExprKind::Call { callee, args, .. } => {
                 let Some(Value::Function(Function::Script(function))) = callee.as_constant() else { return None };
                 let args = args.iter().map(|arg| self.operand(arg)).collect::<Option<_>>()?;
-                Op::Call { function: function.clone(), args, to }
+                Op::Call { function: Some(function.clone()), args, to }
             }
             _ => Op::Copy { from: self.operand(expr)?, to },
         };
@@ -210,16 +223,16 @@ fn basic(expr: &Expr) -> Option<(Basic, &[Expr; 2])> {
     binary(expr).and_then(|(symbol, operands)| Some((Basic::of(symbol)?, operands)))
 }
 
-impl ScriptFunction {
-    fn routine(&self, arguments: usize) -> Option<&Routine> {
-        let routine = self.body.get()?.routine.as_ref()?;
-        (arguments == self.parameters.len() && !routine.retired.load(Relaxed)).then_some(routine)
+impl Routine {
+    #[inline]
+    fn ready_for(&self, arguments: usize) -> Option<&Routine> {
+        (arguments == self.parameters && !self.retired.load(Relaxed)).then_some(self)
     }
 
     /// The result of a call, if it can be had in registers with at most `depth` calls in progress.
     pub fn try_in_registers(&self, host: &mut dyn Host, args: &[Value], depth: usize) -> Result<Option<Value>> {
         let number = |arg: &Value| arg.as_scalar().map_or(Number::MISS, Number::of);
-        let Some(routine) = self.routine(args.len()).filter(|_| !args.iter().any(|arg| number(arg).is_miss())) else {
+        let Some(routine) = self.ready_for(args.len()).filter(|_| !args.iter().any(|arg| number(arg).is_miss())) else {
             return Ok(None);
         };
         let mut machine = Machine { host, stack: STACK.take(), steps: 0, stopped: Ok(()) };
@@ -293,7 +306,12 @@ impl Machine<'_> {
                 }
                 Op::Call { function, args, to } if depth > 1 && self.may_go_on() => {
                     let are_set = args.iter().all(|arg| !self.stack[at(arg)].is_miss());
-                    let Some(callee) = function.routine(args.len()).filter(|_| are_set) else { break };
+                    let body = function.as_ref().map(|function| function.body());
+                    let callee = body.as_ref().map_or(Some(routine), |body| body.as_ref()?.routine.as_ref());
+                    let Some(callee) = callee.and_then(|callee| callee.ready_for(args.len())).filter(|_| are_set)
+                    else {
+                        break;
+                    };
                     let top = self.stack.len();
                     self.stack.extend(&callee.registers);
                     args.iter().zip(top..).for_each(|(arg, parameter)| self.stack[parameter] = self.stack[at(arg)]);

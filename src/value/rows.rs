@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Dict, Host, Result, Table, Value};
+use super::{Dict, Host, Result, Table, Turn, Value};
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, bail};
 
 impl Table {
@@ -13,6 +13,10 @@ impl Table {
         values.iter().map_while(Value::as_scalar).for_each(|value| row.push(value.clone()));
         match values {
             [Value::Table(rows)] => self.append(host, rows.read()?.into_columns()),
+            [Value::Dict(_)] => {
+                let _columns_stay = Turn::take(host, &self.turn())?;
+                self.append(host, Value::to_rows(values, &self.schema())?)
+            }
             _ if row.len() == values.len() => self.append_row(host, &mut row),
             _ => self.append(host, Value::to_rows(values, &self.schema())?),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Host, MemoryTable, Name, Result, Value};
+use super::{Change, Host, MemoryTable, Name, Result, Turn, Value};
 use crate::column::{Column, Frame, Scalar, bail};
 
 /// Where a table's rows live. Every write is all or nothing.
@@ -32,14 +32,24 @@ pub trait Store: Any + Send + Sync {
         self.append(host, Value::row_to_columns(row, &self.schema())?)
     }
 
-    /// Changes rows or columns. `change` runs under the table's lock, and must leave the frame as it was if it fails.
-    fn edit(&self, _change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
+    /// What writers queue for. A store that only grows needs none, since each append is one step.
+    fn turn(&self) -> Option<Turn> {
+        None
+    }
+
+    /// Waits for other writers, and keeps them out. Whatever a change depends on must be read after this.
+    fn begin_change(&self, host: &mut dyn Host) -> Result<Change> {
+        self.turn().map_or_else(|| Ok(Change::default()), |turn| turn.begin_change(host))
+    }
+
+    /// Changes rows or columns. `edit` keeps readers waiting, and must leave the frame as it was if it fails.
+    fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
         bail!("rows can only be appended to a {} table", self.kind().to_lowercase())
     }
 
     /// Adds the columns of `schema`, all null.
-    fn add_columns(&self, schema: &Frame) -> Result<()> {
-        self.edit(&mut |frame| {
+    fn add_columns(&self, host: &mut dyn Host, schema: &Frame) -> Result<()> {
+        self.edit(&self.begin_change(host)?, &mut |frame| {
             *frame = frame.widened(schema)?;
             Ok(())
         })
@@ -64,18 +74,50 @@ pub trait Store: Any + Send + Sync {
 /// A table that may be larger than memory. Every change is all or nothing.
 pub trait Partitioned {
     /// The partitions that have rows, as they are now.
-    fn parts(&self) -> Result<Vec<Arc<dyn Part>>>;
-
-    fn partition_columns(&self) -> Vec<usize>;
+    fn parts(&self) -> Result<Parts>;
 
     /// The columns that `update` must leave alone.
     fn fixed_columns(&self) -> Vec<usize>;
 
-    /// Gives some parts new rows. Fails if any has changed since it was listed.
-    fn replace(&self, changes: Vec<(Arc<dyn Part>, Frame)>) -> Result<()>;
+    /// Gives new rows to some parts that were listed during this change.
+    fn replace(&self, _: &Change, changes: Vec<(Arc<dyn Part>, Frame)>) -> Result<()>;
 
-    /// Changes the columns, by applying `change` to the schema and then to each partition.
-    fn reshape(&self, change: &dyn Fn(&Frame) -> Result<Frame>) -> Result<()>;
+    /// Changes the columns, by applying `reshape` to the schema and then to each partition.
+    fn reshape(&self, _: &Change, reshape: &dyn Fn(&Frame) -> Result<Frame>) -> Result<()>;
+}
+
+/// A partitioned table at one moment.
+#[derive(Clone)]
+pub struct Parts {
+    pub schema: Frame,
+    pub partition_columns: Vec<usize>,
+    pub parts: Vec<Arc<dyn Part>>,
+}
+
+impl Parts {
+    pub fn read(self) -> Result<Frame> {
+        let (columns, mut rows) = ((0..self.schema.width()).collect::<Vec<_>>(), self.schema);
+        for part in self.parts {
+            rows.append(&part.read(&columns)?)?;
+        }
+        Ok(rows)
+    }
+}
+
+/// Any table at one moment.
+#[derive(Clone)]
+pub enum Snapshot {
+    Rows(Frame),
+    Parts(Parts),
+}
+
+impl Snapshot {
+    pub fn read(self) -> Result<Frame> {
+        match self {
+            Snapshot::Rows(rows) => Ok(rows),
+            Snapshot::Parts(parts) => parts.read(),
+        }
+    }
 }
 
 /// One partition at one moment.
@@ -108,6 +150,13 @@ impl Table {
     pub fn assigned(&self) -> Table {
         let copy = if self.shared_name().is_some() { None } else { self.duplicate() };
         copy.map_or_else(|| self.clone(), Table::new)
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        match self.partitioned() {
+            Some(partitioned) => partitioned.parts().map(Snapshot::Parts),
+            None => self.read().map(Snapshot::Rows),
+        }
     }
 
     pub fn shared_name(&self) -> Option<Name> {

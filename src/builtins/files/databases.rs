@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::column::{Column, Frame, Type, bail};
 use crate::io::database::{self, Atom, Database, Key, Kind, Level, Settings};
-use crate::value::{Call, Host, Result, Value, builtins};
+use crate::value::{Call, Result, Value, builtins};
 
 builtins! {
     /// Opens a database, or with a scheme makes it. `directory` is `dfs://name`, a folder, or empty for a database in
@@ -14,7 +14,7 @@ builtins! {
     /// Whether a database exists.
     "existsDatabase(dbUrl)", Volatile, |call| Ok(database::exists(call.host, &call.string(0)?).into());
     /// Deletes a database and its tables.
-    "dropDatabase(dbDir)", Effect, |call| handle(call, 0)?.destroy().map(|()| Value::Nothing), aliases = "dropDB";
+    "dropDatabase(dbDir)", Effect, |call| handle(call, 0)?.destroy(call.host).map(|()| Value::Nothing), aliases = "dropDB";
     /// The path of every `dfs://` database.
     "getDFSDatabases()", Volatile, |call| Value::strings(database::urls(call.host)?), aliases = "getClusterDFSDatabases";
     /// The path of every table in a `dfs://` database.
@@ -42,7 +42,7 @@ builtins! {
     /// `forceDelete` has no effect.
     "dropPartition(dbHandle, partitionPaths, [tableName], [forceDelete=false], [deleteSchema=false])", Effect, drop_partition;
     /// Moves rows that are still in a table's log into its Parquet files, as the end of a run does.
-    "flushTSDBCache()", Effect, |call| database::checkpoint(call.host).map(|()| Value::Nothing), aliases = "flushOLAPCache flushPKEYCache purgeCacheEngine";
+    "flushTSDBCache()", Effect, |call| database::checkpoint(call.world()).map(|()| Value::Nothing), aliases = "flushOLAPCache flushPKEYCache purgeCacheEngine";
 }
 
 pub fn as_database(value: &Value) -> Option<Arc<Database>> {
@@ -81,10 +81,10 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
         *setting = call.choice(index, &words.iter().map(|&word| (word, word)).collect::<Vec<_>>())?.into();
     }
     settings.levels = if call.has(1) { levels(call, 1)? } else { Vec::new() };
-    if !database::exists(call.host, &settings.url) && (call.has(1) || !settings.url.starts_with("dfs://")) {
-        return Database::create(call.host, settings);
-    }
-    let database = Database::open(call.host, &settings.url)?;
+    let database = match call.has(1) || !settings.url.starts_with("dfs://") {
+        true => Database::open_or_create(call.host, settings.clone())?,
+        false => Database::open(call.host, &settings.url)?,
+    };
     // Values and ranges can have been added since.
     let is_alike = |(own, given): (&Level, &Level)| {
         let starts_alike = || {
@@ -187,10 +187,10 @@ pub fn scheme_fields(levels: &[Level], keys: &[Key]) -> Result<Vec<(&'static str
     ])
 }
 
-pub fn describe(host: &mut dyn Host, database: &Database) -> Result<Vec<(&'static str, Value)>> {
+pub fn describe(database: &Database) -> Result<Vec<(&'static str, Value)>> {
     let (settings, mut keys) = (database.settings()?, Vec::new());
     for name in database.table_names() {
-        keys.extend(database.table(host, &name)?.partition_keys()?);
+        keys.extend(database.table(&name)?.partition_keys()?);
     }
     let mut fields = vec![
         ("databaseDir", settings.url.into()),
@@ -222,7 +222,7 @@ fn exists_partition(call: &mut Call) -> Result<Value> {
     let Some((own, path)) = split else { return Ok(false.into()) };
     let (database, wanted) = (Database::open(call.host, own)?, format!("{}/", path.trim_end_matches('/')));
     for name in table_names(call, 1, &database)?.iter().filter(|name| database.has_table(name)) {
-        let (keys, levels) = (database.table(call.host, name)?.partition_keys()?, database.site.scheme());
+        let (keys, levels) = (database.table(name)?.partition_keys()?, database.site.scheme());
         if keys.iter().any(|key| !key.is_empty() && format!("{}/{name}/", path_of(&levels, key)).starts_with(&wanted)) {
             return Ok(true.into());
         }
@@ -252,7 +252,7 @@ fn drop_partition(call: &mut Call) -> Result<Value> {
         None => chosen.iter().zip(key).all(|(chosen, part)| chosen.as_ref().is_none_or(|chosen| chosen.contains(part))),
     };
     for name in table_names(call, 2, &database)? {
-        database.table(call.host, &name)?.drop_partitions(&is_doomed)?;
+        database.table(&name)?.drop_partitions(call.host, &is_doomed)?;
     }
     if let ([Some(values)], true) = (&chosen[..], call.flag(4, false)?)
         && levels[0].kind == Kind::Value

@@ -191,7 +191,7 @@ fn store(call: &mut Call, table: Option<Table>, mut rows: Frame) -> Result<Table
     let (database, name) = (handle(call, 0)?, call.optional(1, Call::string)?.unwrap_or_default());
     let table = match table {
         Some(table) => table,
-        None if database.has_table(&name) => Table::new(database.table(call.host, &name)?),
+        None if database.has_table(&name) => Table::new(database.table(&name)?),
         None => Table::new(stored::create(call, &database, &rows)?),
     };
     table.append(call.host, rows.into_columns()).map(|_| table)

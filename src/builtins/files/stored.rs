@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::databases::{handle, per_level, plain_settings, scheme_fields};
 use crate::column::{Column, Frame, Type, bail};
 use crate::io::database::{self, Database, Definition, Keep, Kind, PartitionColumn, StoredTable};
-use crate::value::{Call, Expr, ExprKind, Partitioned, Result, Store, Table, Value, builtins};
+use crate::value::{Call, Expr, ExprKind, Result, Store, Table, Value, builtins};
 
 builtins! {
     /// Makes an empty partitioned table with the columns of `table`. A partition column may be a call such as
@@ -31,22 +31,23 @@ builtins! {
     /// Deletes a database table.
     "dropTable(dbHandle, tableName)", Effect, |call| handle(call, 0)?.drop_table(&call.string(1)?).map(|()| Value::Nothing);
     /// Deletes every row of a database table.
-    "truncate(dbUrl, tableName)", Effect, |call| named(call, 1)?.drop_partitions(&|_| true).map(|()| Value::Nothing);
+    "truncate(dbUrl, tableName)", Effect, |call| named(call, 1)?.drop_partitions(call.host, &|_| true).map(|()| Value::Nothing);
     /// Renames a database table, and returns a handle on it. Older handles stop working.
     "renameTable(dbHandle, tableName, newTableName)", Effect, |call| {
         let (name, new_name) = (call.string(1)?, call.string(2)?);
-        handle(call, 0)?.rename_table(call.host, &name, &new_name)?;
+        handle(call, 0)?.rename_table(&name, &new_name)?;
         Ok(Table::new(named(call, 2)?).into())
     };
     /// Sets comments on a database table's columns, from a dictionary by column name. `schema` shows them.
     "setColumnComment(table, columnComments)", Effect, |call| {
-        let (table, comments) = (stored(call)?, by_column(call, 1, &call.table(0)?.schema())?);
-        table.annotate(|own| comments.into_iter().for_each(|(at, text)| own.columns[at].comment = text)).map(|()| Value::Nothing)
+        let table = stored(call)?;
+        let (change, comments) = (table.begin_change(call.host)?, by_column(call, 1, &table.schema())?);
+        table.annotate(&change, |own| comments.into_iter().for_each(|(at, text)| own.columns[at].comment = text)).map(|()| Value::Nothing)
     };
     /// Sets the `tableComment` that `schema` shows for a database table.
     "setTableComment(table, comment)", Effect, |call| {
-        let comment = call.string(1)?;
-        stored(call)?.annotate(|own| own.comment = comment).map(|()| Value::Nothing)
+        let (table, comment) = (stored(call)?, call.string(1)?);
+        table.annotate(&table.begin_change(call.host)?, |own| own.comment = comment).map(|()| Value::Nothing)
     };
 }
 
@@ -55,9 +56,9 @@ fn stored(call: &Call) -> Result<Arc<StoredTable>> {
 }
 
 /// The table that an argument names, in the database of argument 0.
-fn named(call: &mut Call, index: usize) -> Result<Arc<StoredTable>> {
+fn named(call: &Call, index: usize) -> Result<Arc<StoredTable>> {
     let name = call.string(index)?;
-    handle(call, 0)?.table(call.host, &name)
+    handle(call, 0)?.table(&name)
 }
 
 /// A dictionary of texts by column name, as positions and texts.
@@ -165,11 +166,7 @@ fn load(call: &mut Call) -> Result<Value> {
     if let Some(values) = call.optional(2, Call::column)? {
         let [level] = &table.site.scheme()[..] else { bail!("partitions needs a scheme of one level") };
         let wanted: Vec<_> = level.place(&values)?.scalars().map(|place| vec![database::Atom::of(&place)]).collect();
-        let mut rows = table.schema();
-        for (_, part) in table.partition_keys()?.iter().zip(table.parts()?).filter(|(key, _)| wanted.contains(key)) {
-            rows.append(&part.read(&table.layout().all_columns())?)?;
-        }
-        return Ok(rows.into());
+        return Ok(table.parts_where(|key| wanted.contains(key))?.read()?.into());
     }
     let is_copied = !table.site.is_dfs() && (in_memory || table.site.scheme().is_empty());
     Ok(if is_copied { table.read()?.into() } else { Table::new(table).into() })
@@ -182,21 +179,15 @@ fn save(call: &mut Call) -> Result<Value> {
     };
     let database = match call.arg(0).as_str() {
         Some(url) if !url.contains("://") && !database::exists(call.host, url) => {
-            Database::create(call.host, plain_settings(url.into()))?
+            Database::open_or_create(call.host, plain_settings(url.into()))?
         }
         _ => handle(call, 0)?,
     };
     if !database.site.scheme().is_empty() {
         bail!("saveTable needs a database with no partitions: use createPartitionedTable and append!");
     }
-    if !database.has_table(&name) {
-        let mut definition = Definition::default();
-        definition.set_columns(&rows);
-        database.create_table(call.host, &name, definition)?;
-    }
-    let table = database.table(call.host, &name)?;
-    if call.flag(3, false)? { table.append(call.host, rows.into_columns()).map(drop) } else { table.overwrite(rows) }?;
-    Ok(Value::Nothing)
+    let append = call.flag(3, false)?;
+    database.save_table(call.host, &name, rows, append).map(|()| Value::Nothing)
 }
 
 /// What `schema` says of a database table, beyond its columns.

@@ -152,6 +152,7 @@ fn cells(call: &mut Call) -> Result<Value> {
 
 fn with_columns(call: &mut Call) -> Result<Value> {
     let mut changed = Value::Vector(Arc::new(call.vector(0)?.clone()));
-    changed.assign(&[Value::Nothing, call.arg(2).clone()], call.arg(1).clone())?;
+    let (indices, values) = ([Value::Nothing, call.arg(2).clone()], call.arg(1).clone());
+    changed.assign(call.host, &indices, values)?;
     Ok(changed)
 }

@@ -25,7 +25,7 @@ builtins! {
     "set(X)", General, |call| Ok(Set::from_column(&flat_column(call, 0)?).into());
     /// A dictionary from keys and values, or an empty one from their types. Entries always keep the order of insertion.
     "dict(keyObj|keyType, valueObj|valueType, [ordered=false])", General, |call| dict(call, 2);
-    /// As `dict`. With `sharedName` every session sees it under that name.
+    /// As `dict`, for several threads: each statement on it acts as if it ran alone. With `sharedName` every session sees it under that name.
     "syncDict(keyObj|keyType, valueObj|valueType, [sharedName], [ordered=false])", Volatile, sync_dict;
     /// The keys of a dictionary, the elements of a set, or the column names of a table.
     "keys(X)", General, |call| match call.arg(0) {
@@ -183,7 +183,12 @@ fn dict(call: &mut Call, ordered_at: usize) -> Result<Value> {
 
 fn sync_dict(call: &mut Call) -> Result<Value> {
     let (name, dict) = (call.optional(2, Call::string)?, dict(call, 3)?);
-    call.world().shared.write().extend(name.map(|name| (name.into(), dict.clone())));
+    if let Value::Dict(dict) = &dict {
+        dict.write().synchronized = Some(Default::default());
+    }
+    if let Some(name) = name {
+        crate::stream::share(call.host, name.into(), dict.clone());
+    }
     Ok(dict)
 }
 

@@ -35,7 +35,16 @@ builtins! {
     "byColumn(func, X, [Y])", Volatile, |call| along(call, false);
 }
 
+/// A dictionary's keys are read after the calls on its values, during which it may change, so it is copied.
+fn copy_if_dict(arg: &mut Value) {
+    if let Value::Dict(dict) = arg {
+        let copy = dict.read().clone();
+        *arg = copy.into();
+    }
+}
+
 fn each(call: &mut Call, first: usize, rule: Rule) -> Result<Value> {
+    call.args[first..].iter_mut().for_each(copy_if_dict);
     let (function, args) = (call.function(0)?, &call.args[first..]);
     let parts = args.iter().map(Parts::of).collect::<Result<Vec<_>>>()?;
     let mut values = vec![Value::Nothing; parts.len()];
@@ -54,6 +63,7 @@ fn each(call: &mut Call, first: usize, rule: Rule) -> Result<Value> {
 }
 
 fn one_side(call: &mut Call, side: usize) -> Result<Value> {
+    copy_if_dict(&mut call.args[side]);
     let (function, parts) = (call.function(0)?, Parts::of(call.arg(side))?);
     let result = |position| {
         let mut args = [call.args[1].clone(), call.args[2].clone()];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::column::{Column, Scalar, Type, bail, memory};
 use crate::sql;
 use crate::value::query::{Query, Source};
-use crate::value::{Call, Class, Dict, Expr, Function, Host, Positions, Result, Tuple, Value, builtins};
+use crate::value::{Call, Class, Dict, Draft, Expr, Function, Host, Positions, Result, Tuple, Value, builtins};
 
 builtins! {
     /// Adds to the end of a vector, tuple, matrix, set or table, converting the new data to its type.
@@ -141,7 +141,7 @@ fn fill(call: &mut Call) -> Result<()> {
         index => vec![index.clone()],
     };
     let value = call.arg(2).clone();
-    call.args[0].assign(&indices, value)
+    call.args[0].assign(call.host, &indices, value)
 }
 
 fn sequence_size(call: &Call) -> Result<usize> {
@@ -197,11 +197,14 @@ fn remove(call: &mut Call) -> Result<()> {
 fn clear(call: &mut Call) -> Result<()> {
     match &mut call.args[0] {
         Value::Set(set) => set.write().items.clear(),
-        Value::Dict(dict) => dict.write().entries.clear(),
+        Value::Dict(dict) => {
+            let _turn = Dict::take_turn(dict, call.host)?;
+            dict.write().entries.clear()
+        }
         Value::Matrix(matrix) => {
             *matrix = Arc::new(matrix.select(&Positions::Run(0..matrix.rows), &Positions::Run(0..0))?)
         }
-        Value::Table(table) => table.edit(&mut |frame| {
+        Value::Table(table) => table.edit(&table.begin_change(call.host)?, &mut |frame| {
             frame.truncate(0);
             Ok(())
         })?,
@@ -213,10 +216,9 @@ fn clear(call: &mut Call) -> Result<()> {
 fn erase(call: &mut Call) -> Result<()> {
     // Removing entries one at a time moves all those after each, so many go in a single pass.
     const FEW: usize = 4;
-    let gone = |ty: Type| {
-        Ok::<_, crate::value::Error>(crate::value::Set::from_column(&call.arg(1).to_column_of(ty.into())?).items)
-    };
-    match call.arg(0) {
+    let [container, keys] = call.args else { return Ok(()) };
+    let gone = |ty: Type| Result::<_>::Ok(crate::value::Set::from_column(&keys.to_column_of(ty.into())?).items);
+    match &*container {
         Value::Set(set) => {
             let ty = set.read().ty;
             match gone(ty)? {
@@ -225,17 +227,17 @@ fn erase(call: &mut Call) -> Result<()> {
             }
         }
         Value::Dict(dict) => {
-            let (ty, ordered) = {
-                let dict = dict.read();
-                (dict.key_type, dict.ordered)
-            };
-            match gone(ty)? {
-                any if !ordered => any.iter().for_each(|key| drop(dict.write().entries.swap_remove(key))),
-                few if few.len() <= FEW => few.iter().for_each(|key| drop(dict.write().entries.shift_remove(key))),
-                many => dict.write().entries.retain(|key, _| !many.contains(key)),
+            let ty = dict.read().key_type;
+            let (gone, _turn) = (gone(ty)?, Dict::take_turn(dict, call.host)?);
+            let mut dict = dict.write();
+            match gone {
+                any if !dict.ordered => any.iter().for_each(|key| drop(dict.entries.swap_remove(key))),
+                few if few.len() <= FEW => few.iter().for_each(|key| drop(dict.entries.shift_remove(key))),
+                many => dict.entries.retain(|key, _| !many.contains(key)),
             }
         }
-        table @ Value::Table(_) => {
+        Value::Table(table) => {
+            let table = table.clone();
             let code = |filter| if let Value::Code(code) = filter { Some(Expr::clone(&code)) } else { None };
             let filters = call
                 .arg(1)
@@ -244,7 +246,7 @@ fn erase(call: &mut Call) -> Result<()> {
                 .map(code)
                 .collect::<Option<_>>()
                 .ok_or_else(|| call.wrong(1, "metacode"))?;
-            let from = Source::Table { table: Expr::constant(table.clone()), alias: None };
+            let from = Source::Table { table: Expr::constant(table), alias: None };
             sql::execute(call.host, &Query::Delete { target: None, from, filters })?;
         }
         _ => return Err(call.wrong(0, "a set, a dictionary or a table")),
@@ -287,23 +289,46 @@ fn keyed(keys: &Value, parameters: &Value) -> Result<Vec<(Scalar, Value)>> {
     }
 }
 
-fn dict_update(call: &mut Call) -> Result<()> {
-    let Value::Dict(dict) = call.arg(0).clone() else { return Err(call.wrong(0, "a dictionary")) };
-    let (function, initial) = (call.function(1)?, call.optional(4, Call::function)?);
-    for (key, parameter) in keyed(call.arg(2), call.arg(3))? {
-        let path = [key.clone().into()];
-        if modify(call.host, &mut call.args[0], &path, &function, std::slice::from_ref(&parameter))? {
-            continue;
+/// Runs a change of some entries of `container`. Other threads see all of it or none, if that is a `syncDict`.
+fn change_entries(
+    host: &mut dyn Host,
+    container: &mut Value,
+    keys: impl Iterator<Item = Scalar>,
+    change: impl FnOnce(&mut dyn Host, &mut Value) -> Result<()>,
+) -> Result<()> {
+    match &*container {
+        Value::Dict(dict) if container.shared_turn().is_some() => {
+            let mut draft = Draft::open(host, dict, &keys.collect::<Vec<_>>(), false)?;
+            let outcome = change(host, &mut draft.entries);
+            draft.commit(outcome.is_ok());
+            outcome
         }
-        let old = dict.read().get(&key)?.cloned();
-        let new = match (old, &initial) {
-            (Some(old), _) => call.host.call(&function, &mut [old, parameter])?,
-            (None, Some(initial)) => call.host.call(initial, &mut [parameter])?,
-            (None, None) => parameter,
-        };
-        call.args[0].assign(&path, new)?;
+        _ => change(host, container),
     }
-    Ok(())
+}
+
+fn dict_update(call: &mut Call) -> Result<()> {
+    if !matches!(call.arg(0), Value::Dict(_)) {
+        return Err(call.wrong(0, "a dictionary"));
+    }
+    let (function, initial) = (call.function(1)?, call.optional(4, Call::function)?);
+    let changes = keyed(call.arg(2), call.arg(3))?;
+    change_entries(call.host, &mut call.args[0], changes.iter().map(|(key, _)| key.clone()), |host, container| {
+        for (key, parameter) in &changes {
+            let path = [key.clone().into()];
+            if modify(host, container, &path, &function, std::slice::from_ref(parameter))? {
+                continue;
+            }
+            let old = if let Value::Dict(dict) = container { dict.read().get(key)?.cloned() } else { None };
+            let new = match (old, &initial) {
+                (Some(old), _) => host.call(&function, &mut [old, parameter.clone()])?,
+                (None, Some(initial)) => host.call(initial, &mut [parameter.clone()])?,
+                (None, None) => parameter.clone(),
+            };
+            container.assign(host, &path, new)?;
+        }
+        Ok(())
+    })
 }
 
 fn member_modify(call: &mut Call) -> Result<()> {
@@ -314,17 +339,20 @@ fn member_modify(call: &mut Call) -> Result<()> {
         Value::Tuple(path) => vec![(path.items.clone(), call.arg(3).clone())],
         keys => keyed(keys, call.arg(3))?.into_iter().map(|(key, parameter)| (vec![key.into()], parameter)).collect(),
     };
-    for (path, parameter) in changes {
-        let rest = match function.required() {
-            0 | 1 if parameter.is_void() => Vec::new(),
-            0..=2 => vec![parameter],
-            _ => parameter.items(),
-        };
-        if !modify(call.host, &mut call.args[0], &path, &function, &rest)? {
-            bail!("obj must be a tuple or ANY dictionary with a member at {}", Value::tuple(path));
+    let keys = changes.iter().filter_map(|(path, _)| path.first()?.as_scalar().cloned());
+    change_entries(call.host, &mut call.args[0], keys, |host, container| {
+        for (path, parameter) in &changes {
+            let rest = match function.required() {
+                0 | 1 if parameter.is_void() => Vec::new(),
+                0..=2 => vec![parameter.clone()],
+                _ => parameter.items(),
+            };
+            if !modify(host, container, path, &function, &rest)? {
+                bail!("obj must be a tuple or ANY dictionary with a member at {}", Value::tuple(path.clone()));
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn set_columnar(call: &mut Call) -> Result<()> {

@@ -114,7 +114,8 @@ pub(super) fn bytes(value: &Value, depth: usize) -> Result<usize> {
         Value::Set(set) => set.read().items.len() * size_of::<Scalar>(),
         Value::Tuple(tuple) => total(tuple.items.clone())?,
         Value::Dict(dict) => {
-            value.size()? * size_of::<Scalar>() + total(dict.read().entries.values().cloned().collect())?
+            let values: Vec<Value> = dict.read().entries.values().cloned().collect();
+            values.len() * size_of::<Scalar>() + total(values)?
         }
         _ => size_of::<Value>(),
     })

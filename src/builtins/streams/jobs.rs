@@ -25,17 +25,16 @@ builtins! {
     "getJobReturn(jobId, [blocking=false])", Volatile, |call| {
         let job = find(call, &call.string(0)?)?;
         if call.flag(1, false)? {
-            scheduler::wait_until(call.host, || job.is_done())?;
+            job.wait(call.host)?;
         }
-        let outcome = job.outcome.lock().clone();
-        outcome.map_or_else(|| bail!("the job '{}' has not finished: pass blocking=true to wait for it", job.id), |outcome| outcome.1)
+        job.result().unwrap_or_else(|| bail!("the job '{}' has not finished: pass blocking=true to wait for it", job.id))
     };
     /// A one-row table with a job's times and its error, if any.
     "getJobStatus(jobId)", Volatile, |call| table(&record(None), &[record(Some(&*find(call, &call.string(0)?)?))]);
     /// The status of all jobs, or of the last `n`.
     "getRecentJobs([n])", Volatile, |call| {
-        let all: Vec<Record> = Streams::of(call.host).jobs.lock().values().map(|job| record(Some(job))).collect();
-        table(&record(None), &all[all.len().saturating_sub(call.optional(0, Call::positive)?.unwrap_or(usize::MAX))..])
+        let latest = Streams::of(call.host).jobs.latest(call.optional(0, Call::positive)?.unwrap_or(usize::MAX));
+        table(&record(None), &latest.iter().map(|job| record(Some(job))).collect::<Vec<_>>())
     };
     /// Stops jobs at their next loop iteration or sleep. An unknown id is ignored.
     "cancelJob(jobId)", Effect, |call| {
@@ -51,11 +50,11 @@ fn submit(call: &mut Call, function: usize) -> Result<Value> {
 }
 
 fn find(call: &Call, id: &str) -> Result<Arc<Job>> {
-    Streams::of(call.host).jobs.lock().get(id).cloned().map_or_else(|| bail!("there is no job '{id}'"), Ok)
+    Streams::of(call.host).jobs.find(id)
 }
 
 fn record(job: Option<&Job>) -> Record {
-    let outcome = job.and_then(|job| job.outcome.lock().clone());
+    let outcome = job.and_then(Job::ending);
     let (id, started) = (job.map_or("", |job| &job.id), timestamp(job.map(|job| job.started)));
     vec![
         ("node", NODE_ALIAS.into()),
@@ -70,9 +69,6 @@ fn record(job: Option<&Job>) -> Record {
         ("receivedTime", started.clone()),
         ("startTime", started),
         ("endTime", timestamp(outcome.as_ref().map(|outcome| outcome.0))),
-        (
-            "errorMsg",
-            outcome.and_then(|outcome| outcome.1.err()).map(|error| error.to_string()).unwrap_or_default().into(),
-        ),
+        ("errorMsg", outcome.and_then(|outcome| outcome.1).map(|error| error.to_string()).unwrap_or_default().into()),
     ]
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::status::{Record, table, timestamp};
-use crate::column::{Column, Scalar, Type, Wide, bail, memory};
+use crate::column::{Column, Scalar, Type, Wide, bail, memory, symbols};
 use crate::stream::Streams;
 use crate::stream::subscription::NODE_ALIAS;
 use crate::value::clients::{ADMIN, Client, Clients, Work};
@@ -63,6 +63,12 @@ builtins! {
     "isNodeInitialized()", General, |_| Ok(true.into());
     /// A table with one row, for this node: its address if it serves, its connections, jobs and memory.
     "getClusterPerf([includeMaster=false])", Volatile, performance;
+    /// A dictionary with the `count` of distinct SYMBOL values that the process has met, the `bytes` that they take,
+    /// which are never freed, and the `limit` on those bytes.
+    "vaquita::symbolStat()", Volatile, |_| {
+        let figures = [("count", symbols::count() - 1), ("bytes", symbols::bytes()), ("limit", symbols::limit())];
+        Ok(Dict::record(figures.map(|(name, figure)| (name, (figure as i64).into()))).into())
+    };
     /// An empty vector, since there are no catalogs.
     "getAllCatalogs()", General, |_| Ok(Column::empty(Type::String).into());
     /// A dictionary which says that vaquita is free software, with the latest `expiration` that clients can show.
@@ -120,7 +126,7 @@ fn performance(call: &mut Call) -> Result<Value> {
     let (clients, streams) = (clients(call), Streams::of(call.host));
     let (listener, connected) = (clients.listener.get(), clients.all());
     let address = listener.map(|listener| listener.address);
-    let jobs = streams.jobs.lock().values().filter(|job| !job.is_done()).count();
+    let jobs = streams.jobs.running();
     let record: Record = vec![
         ("host", host(address)),
         ("port", port(address)),

@@ -31,8 +31,8 @@ builtins! {
     "disableTablePersistence(table)", Effect, |call| stream_table(call, 0)?.stop_persisting().map(|_| Value::Nothing);
     /// Stops writing a stream table to disk, and deletes what is there.
     "clearTablePersistence(table)", Effect, |call| {
-        stream_table(call, 0)?.stop_persisting()?;
         let Some(name) = call.table(0)?.shared_name() else { return Err(call.wrong(0, "a shared stream table")) };
+        stream_table(call, 0)?.delete_from_disk()?;
         stream_log::remove(call.host, &stream_log::folder(call.host, &name)).map(|_| Value::Nothing)
     };
     /// A dictionary about a persisted stream table: its settings, and which of its rows are in memory and on disk.

@@ -21,11 +21,17 @@ builtins! {
     /// has not been loaded. `force` has no effect.
     "dropStreamTable(tableName, [force=false])", Effect, |call| {
         let (name, shared) = (call.string(0)?, shared_stream(call, 0));
-        if shared.is_ok() {
-            stream::unshare(call.host, &name)?;
+        if let Ok(table) = &shared {
+            stream::check_unsubscribed(table, &name)?;
+            table.delete_from_disk()?;
         }
         let was_stored = !name.is_empty() && stream_log::remove(call.host, &stream_log::folder(call.host, &name))?;
-        if was_stored { Ok(Value::Nothing) } else { shared.map(|_| Value::Nothing) }
+        match shared {
+            Ok(_) => stream::unshare(call.host, &name)?,
+            Err(unknown) if !was_stored => return Err(unknown),
+            Err(_) => {}
+        }
+        Ok(Value::Nothing)
     };
     /// Whether a stream table, shared or in a variable, has this name.
     "existsStreamTable(tableName)", Volatile, |call| {

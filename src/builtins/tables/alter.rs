@@ -9,7 +9,8 @@ builtins! {
     /// Adds columns of nulls.
     "addColumn(table, colNames, colTypes)", Effect, |call| {
         let columns = call.arg(2).items().iter().map(|ty| Ok(Column::empty(ty.to_data_type()?))).collect::<Result<_>>()?;
-        call.table(0)?.add_columns(&Frame::new(call.strings(1)?, columns)?).map(|()| Value::Nothing)
+        let (table, schema) = (call.table(0)?.clone(), Frame::new(call.strings(1)?, columns)?);
+        table.add_columns(call.host, &schema).map(|()| Value::Nothing)
     };
     /// Removes columns.
     "dropColumns!(table, colNames)", Effect, |call| change(call, &|call, rows| {
@@ -74,10 +75,12 @@ pub fn positions(call: &Call, index: usize, rows: &Frame) -> Result<Vec<usize>> 
 }
 
 /// Replaces the columns of the table in argument 0, and returns that table.
-fn change(call: &Call, changed: &dyn Fn(&Call, &Frame) -> Result<Frame>) -> Result<Value> {
-    match call.table(0)?.partitioned() {
-        Some(table) => table.reshape(&|rows| changed(call, rows))?,
-        None => call.table(0)?.edit(&mut |frame| changed(call, frame).map(|changed| *frame = changed))?,
+fn change(call: &mut Call, changed: &dyn Fn(&Call, &Frame) -> Result<Frame>) -> Result<Value> {
+    let table = call.table(0)?.clone();
+    let change = table.begin_change(call.host)?;
+    match table.partitioned() {
+        Some(table) => table.reshape(&change, &|rows| changed(call, rows))?,
+        None => table.edit(&change, &mut |frame| changed(call, frame).map(|changed| *frame = changed))?,
     }
     Ok(call.arg(0).clone())
 }

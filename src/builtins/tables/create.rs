@@ -131,7 +131,7 @@ fn keyed(call: &mut Call, kind: &'static str, has_time: bool) -> Result<Value> {
 
 fn schema(call: &mut Call) -> Result<Value> {
     if let Some(database) = databases::as_database(call.arg(0)) {
-        return Ok(Dict::record(databases::describe(call.host, &database)?).into());
+        return Ok(Dict::record(databases::describe(&database)?).into());
     }
     let table = call.table(0)?;
     let (columns, in_database) = (table.schema(), table.store::<StoredTable>());

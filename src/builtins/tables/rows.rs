@@ -7,7 +7,7 @@ use crate::kernels::keys::SharedKeys;
 use crate::kernels::sort::sort_rows;
 use crate::sql;
 use crate::value::query::{Query, Update};
-use crate::value::{Call, Expr, Result, Table, Value, builtins};
+use crate::value::{Call, Expr, Result, Table, Turn, Value, builtins};
 
 builtins! {
     /// Appends rows, given as a table, a tuple, a dictionary or a value for each column, and returns how many were added.
@@ -23,7 +23,7 @@ builtins! {
         upsert(call).map(|(added, updated)| Value::Pair(Column::from(vec![added as i64, updated as i64]).into()))
     };
     /// How many rows the session's last `insert into` added, or its last `update` or `delete` matched.
-    "matchedRowCount()", Volatile, |call| Ok(crate::sql::MatchedRows::last(call.host).into());
+    "matchedRowCount()", Volatile, |call| Ok((*call.host.matched_rows()).into());
     /// Sets columns to values or metacode, in the rows where `filter` holds. A new name adds a column.
     "update!(table, colNames, newValues, [filter])", Effect, update;
     /// Sorts a table in place by columns or metacode. A direction of false or 0 is descending.
@@ -42,6 +42,7 @@ fn named_table(call: &Call) -> Result<Table> {
 
 fn upsert(call: &mut Call) -> Result<(usize, usize)> {
     let table = call.table(0)?.clone();
+    let _columns_stay = Turn::take(call.host, &table.turn())?;
     let schema = table.schema();
     let rows = schema.conform(Value::to_rows(&call.args[1..2], &schema)?)?;
     let (keys, ignore_null) = (table.keys(), call.flag(2, false)?);
@@ -57,7 +58,8 @@ fn upsert(call: &mut Call) -> Result<(usize, usize)> {
         return table.append(call.host, rows.into_columns()).map(|added| (added, total - added));
     }
     let mut counts = (0, 0);
-    table.edit(&mut |frame| sql::upsert(frame, &rows, &keys, true).map(|changed| counts = changed))?;
+    let change = table.begin_change(call.host)?;
+    table.edit(&change, &mut |frame| sql::upsert(frame, &rows, &keys, true).map(|changed| counts = changed))?;
     Ok(counts)
 }
 
@@ -110,7 +112,8 @@ fn update(call: &mut Call) -> Result<Value> {
 }
 
 fn sort_by(call: &mut Call) -> Result<Value> {
-    let (table, rows) = (call.table(0)?.clone(), call.frame(0)?);
+    let table = call.table(0)?.clone();
+    let (change, rows) = (table.begin_change(call.host)?, table.read()?);
     let keys = match sql::metric_list(call.arg(1)).filter(|_| call.strings(1).is_err()) {
         Some(codes) => codes
             .iter()
@@ -120,7 +123,7 @@ fn sort_by(call: &mut Call) -> Result<Value> {
     };
     let directions = super::metacode::ascending(call, 2, keys.len())?;
     let order = sort_rows(&keys.into_iter().zip(directions).collect::<Vec<_>>())?;
-    table.edit(&mut |frame| {
+    table.edit(&change, &mut |frame| {
         *frame = frame.take(&order.iter().copied().chain(order.len() as u32..frame.rows() as u32).collect::<Vec<_>>());
         Ok(())
     })?;

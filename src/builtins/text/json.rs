@@ -52,7 +52,8 @@ pub fn standard(value: &Value, depth: usize) -> Result<Json> {
             (0..frame.rows()).map(|row| standard(&Value::record(&frame, row), depth + 1)).collect()
         }
         Value::Dict(dict) => {
-            dict.read().entries.iter().map(|(key, value)| Ok((key.to_string(), standard(value, depth + 1)?))).collect()
+            let entries = dict.read().entries.clone();
+            entries.iter().map(|(key, value)| Ok((key.to_string(), standard(value, depth + 1)?))).collect()
         }
         _ => bail!("{} has no form in standard JSON", value.describe()),
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(super) use self::sorting::sort_keys;
 use super::Family;
 use crate::column::Column;
-use crate::value::{Call, Matrix, Result, Tuple, Value, lift};
+use crate::value::{Call, Change, Dict, Matrix, Result, Tuple, Value, lift};
 
 pub static FAMILIES: &[Family] = &[
     ("Building and rearranging vectors", arrange::BUILTINS),
@@ -29,17 +29,24 @@ pub static FAMILIES: &[Family] = &[
 
 /// The `!` form of a function: its result replaces its first argument.
 pub(super) fn in_place(call: &mut Call, function: fn(&mut Call) -> Result<Value>) -> Result<Value> {
+    let (change, _turn) = match &call.args[0] {
+        Value::Table(table) => (table.begin_change(call.host)?, None),
+        Value::Dict(dict) => (Change::default(), Dict::take_turn(dict, call.host)?),
+        _ => (Change::default(), None),
+    };
     match (function(call)?, &mut call.args[0]) {
         (Value::Table(result), Value::Table(table)) => {
             let result = result.read()?;
-            table.edit(&mut |frame| {
+            table.edit(&change, &mut |frame| {
                 frame.clone_from(&result);
                 Ok(())
             })?;
         }
         (Value::Dict(result), Value::Dict(dict)) => {
-            let result = result.read().clone();
-            *dict.write() = result;
+            let mut result = result.read().clone();
+            let mut dict = dict.write();
+            result.synchronized = dict.synchronized.take();
+            *dict = result;
         }
         (result, place) => *place = result,
     }

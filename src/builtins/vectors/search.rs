@@ -111,10 +111,12 @@ fn is_in(call: &mut Call) -> Result<Value> {
 }
 
 fn find_in(call: &mut Call) -> Result<Value> {
-    let keys = haystack(call, 0)?;
-    let Value::Dict(dict) = call.arg(0) else { return search(&keys, call.arg(1), positions) };
-    let values = lift::dict_values(&dict.read())?.to_column()?;
-    search(&keys, call.arg(1), |rows| values.take(&rows))
+    let Value::Dict(dict) = call.arg(0) else { return search(&haystack(call, 0)?, call.arg(1), positions) };
+    let (keys, values) = {
+        let dict = dict.read();
+        (dict.keys()?, lift::dict_values(&dict)?.to_column()?)
+    };
+    search(&[keys], call.arg(1), |rows| values.take(&rows))
 }
 
 /// An ascending vector, or the row labels of an indexed matrix.
@@ -195,10 +197,7 @@ fn groups(call: &mut Call) -> Result<Value> {
         "table" => Frame::from_pairs([("key", keys), ("index", rows)])?.into(),
         "vector" => rows.into(),
         "tuple" => Value::tuple(Value::from(rows).items()),
-        _ => {
-            Dict { entries: keys.scalars().zip(Value::from(rows).items()).collect(), ..Dict::new(keys.ty(), Type::Any) }
-                .into()
-        }
+        _ => Dict::with_entries(keys.ty(), Type::Any, keys.scalars().zip(Value::from(rows).items()).collect()).into(),
     })
 }
 

@@ -1,13 +1,13 @@
 //! Statements and the definitions of functions.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::expression::Items;
 use super::{Lowerer, Mode, Scope, root};
 use crate::syntax::ast::{self, Item, ItemKind, StatementKind};
 use crate::value::{
     Body, Expr, ExprKind, Formal, Function, Host, Name, Notation, Operator, Result, Routine, ScriptFunction, Slot,
-    Stmt, StmtKind, Value,
+    Stmt, StmtKind, Value, cycles,
 };
 
 impl Lowerer<'_> {
@@ -247,7 +247,7 @@ impl Lowerer<'_> {
             stateful: function.decorators.iter().any(|name| &*name.text == "state"),
             parameters,
             span: self.span(function.span),
-            body: OnceLock::new(),
+            body: None.into(),
         }))
     }
 
@@ -271,6 +271,10 @@ impl Lowerer<'_> {
             return Ok(());
         }
         let defined = self.body(function, &declared, false);
+        // Beside the namespace and this variable, only the function's own body or an earlier one can hold it yet.
+        if Arc::strong_count(&declared) > 2 {
+            cycles::suspect(&declared);
+        }
         if defined.is_err() {
             let functions = &mut self.namespace.write().functions;
             match before {
@@ -316,8 +320,8 @@ impl Lowerer<'_> {
         let captures = scope.captures.iter().map(|capture| (capture.slot, capture.changed)).collect();
         let statements = statements?;
         let keeps_to_itself = scope.captures.is_empty() && !declared.parameters.iter().any(|formal| formal.mutable);
-        let _ = declared.body.set(Body {
-            routine: keeps_to_itself.then(|| Routine::compile(&statements, scope.variables.len())).flatten(),
+        *declared.body.write() = Some(Body {
+            routine: keeps_to_itself.then(|| Routine::compile(declared, &statements, scope.variables.len())).flatten(),
             statements,
             variables: scope.variables.into_iter().collect(),
             captures,

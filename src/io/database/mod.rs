@@ -4,6 +4,7 @@ mod partition;
 mod scheme;
 mod state;
 mod table;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -15,16 +16,19 @@ use partition::Layout;
 pub use partition::{Definition, Keep, PartitionColumn};
 pub use scheme::{Atom, Key, Kind, Level};
 use serde::{Deserialize, Serialize};
-use state::{MANIFEST_FILE, State};
+use state::State;
 pub use table::StoredTable;
+use versions::MANIFEST_FILE;
 
 use super::sealed::{self, Format};
-use super::{Home, failure, file_name, resolve};
-use crate::column::bail;
-use crate::value::{Host, Object, Result};
+use super::{Home, disk, failure, file_name, resolve};
+use crate::column::{Frame, bail};
+use crate::value::{Host, Object, Result, Store, World};
 
 const FORMAT: Format = Format { magic: *b"VQDB", version: 1, name: "database file" };
 const DATABASE_FILE: &str = "database.meta";
+/// What dropping a database renames that file to, until its tables have been deleted.
+const DROPPED_FILE: &str = "database.dropped";
 const DATABASES_FOLDER: &str = "databases";
 const DFS: &str = "dfs://";
 
@@ -95,6 +99,16 @@ fn subfolders_with(folder: &Path, file: &str) -> Vec<PathBuf> {
     found
 }
 
+/// Deletes what is left of a database that has been dropped, and nothing else that is in its folder.
+fn finish_dropping(folder: &Path) -> Result<()> {
+    let mark = folder.join(DROPPED_FILE);
+    if mark.exists() {
+        subfolders_with(folder, MANIFEST_FILE).iter().try_for_each(|table| disk::remove_folder(table))?;
+        disk::remove_file(&mark).map_err(failure("delete", &mark))?;
+    }
+    Ok(())
+}
+
 pub fn exists(host: &dyn Host, url: &str) -> bool {
     folder_of(host, url).is_ok_and(|folder| folder.join(DATABASE_FILE).exists())
 }
@@ -106,18 +120,18 @@ pub fn urls(host: &dyn Host) -> Result<Vec<String>> {
 }
 
 /// Leaves every row that this world has written in a Parquet file.
-pub fn checkpoint(host: &dyn Host) -> Result<()> {
-    each_open_table(host, StoredTable::checkpoint)
+pub fn checkpoint(world: &World) -> Result<()> {
+    each_open_table(world, StoredTable::checkpoint)
 }
 
 /// As [`checkpoint`], at the end of a run.
-pub fn close(host: &dyn Host) -> Result<()> {
-    each_open_table(host, StoredTable::close)
+pub fn close(world: &World) -> Result<()> {
+    each_open_table(world, StoredTable::close)
 }
 
 /// Goes on after a failure, and gives the first.
-fn each_open_table(host: &dyn Host, work: fn(&StoredTable) -> Result<()>) -> Result<()> {
-    let databases: Vec<_> = host.world().service::<Opened>().0.lock().values().cloned().collect();
+fn each_open_table(world: &World, work: fn(&StoredTable) -> Result<()>) -> Result<()> {
+    let databases: Vec<_> = world.service::<Opened>().0.lock().values().cloned().collect();
     let tables = databases.iter().flat_map(|database| database.tables.lock().clone().into_values());
     tables.map(|table| work(&table)).fold(Ok(()), Result::and)
 }
@@ -129,18 +143,20 @@ impl Database {
         Arc::new(Database { site, settings: Some(settings).into(), tables: Mutex::default() })
     }
 
-    /// An empty URL makes a database in memory.
-    pub fn create(host: &dyn Host, settings: Settings) -> Result<Arc<Database>> {
+    /// Opens the database at a URL, or else makes it with these settings. An empty URL makes one in memory.
+    pub fn open_or_create(host: &dyn Host, settings: Settings) -> Result<Arc<Database>> {
         if settings.url.is_empty() {
             return Ok(Database::new(host, None, settings));
         }
         let (folder, opened) = (folder_of(host, &settings.url)?, host.world().service::<Opened>());
         let (database, mut opened) = (Database::new(host, Some(folder.clone()), settings.clone()), opened.0.lock());
-        database.site.claim()?;
-        if exists(host, &settings.url) {
-            bail!("the database {} already exists", settings.url);
+        // Another process may make it before this one has its claim.
+        if exists(host, &settings.url) || database.site.claim().map(|()| exists(host, &settings.url))? {
+            drop(opened);
+            return Database::open(host, &settings.url);
         }
-        fs::create_dir_all(&folder).map_err(failure("make the folder", &folder))?;
+        finish_dropping(&folder)?;
+        disk::create_folder(&folder)?;
         sealed::write_json(&folder.join(DATABASE_FILE), &FORMAT, &settings)?;
         opened.insert(folder, database.clone());
         Ok(database)
@@ -152,12 +168,17 @@ impl Database {
         if !exists(host, url) {
             bail!("the database {url} does not exist");
         }
-        let settings = Settings { url: url.into(), ..sealed::read_json(&folder.join(DATABASE_FILE), &FORMAT)? };
-        if let Some(database) = opened.get(&folder).filter(|database| database.settings.lock().is_some()) {
-            database.adopt(settings);
-            return Ok(database.clone());
+        let read = || -> Result<_> {
+            Ok(Settings { url: url.into(), ..sealed::read_json(&folder.join(DATABASE_FILE), &FORMAT)? })
+        };
+        if let Some(database) = opened.get(&folder) {
+            let _unchanging = database.tables.lock();
+            if database.settings.lock().is_some() {
+                database.adopt(read()?);
+                return Ok(database.clone());
+            }
         }
-        let database = Database::new(host, Some(folder.clone()), settings);
+        let database = Database::new(host, Some(folder.clone()), read()?);
         opened.insert(folder, database.clone());
         Ok(database)
     }
@@ -215,19 +236,39 @@ impl Database {
         super::columnar::encode(&layout.schema)?;
         let mut tables = self.tables.lock();
         self.check_new_name(name)?;
-        let table = StoredTable::new(self.site.clone(), name, State::create(layout, self.table_folder(name))?);
+        let state = State::create(layout, self.table_folder(name), Default::default())?;
+        let table = StoredTable::new(self.site.clone(), name, state);
         tables.insert(name.into(), table.clone());
         Ok(table)
     }
 
-    pub fn table(&self, host: &mut dyn Host, name: &str) -> Result<Arc<StoredTable>> {
+    /// Makes a table that is not partitioned hold these rows, or with `append` its own and these, in one step.
+    pub fn save_table(&self, host: &mut dyn Host, name: &str, rows: Frame, append: bool) -> Result<()> {
+        super::columnar::encode(&rows.schema())?;
+        let mut tables = self.tables.lock();
+        if self.has_table(name) {
+            drop(tables);
+            let table = self.table(name)?;
+            return if append {
+                table.append(host, rows.into_columns()).map(drop)
+            } else {
+                table.overwrite(host, rows)
+            };
+        }
+        self.check_new_name(name)?;
+        let (layout, partitions) = table::unpartitioned(rows)?;
+        let state = State::create(layout, self.table_folder(name), partitions)?;
+        tables.insert(name.into(), StoredTable::new(self.site.clone(), name, state));
+        Ok(())
+    }
+
+    pub fn table(&self, name: &str) -> Result<Arc<StoredTable>> {
         let mut tables = self.tables.lock();
         let table = match (tables.get(name), self.table_folder(name)) {
             (Some(table), _) => return Ok(table.clone()),
             (None, Some(folder)) if self.has_table(name) => {
-                let state = State::load(&folder)?;
-                state.warn_if_torn(host);
-                StoredTable::new(self.site.clone(), name, state)
+                self.settings()?;
+                StoredTable::new(self.site.clone(), name, State::load(&folder)?)
             }
             _ => bail!("there is no table '{name}' in the database {}", self.site.url),
         };
@@ -235,48 +276,53 @@ impl Database {
         Ok(table)
     }
 
-    /// Moves a table's folder, which is one step, and ends the handles on it.
-    fn move_table(&self, name: &str, to: Option<PathBuf>) -> Result<()> {
+    /// Ends the handles on a table, once `remove` has moved or deleted its folder in one step.
+    fn retire_table(&self, name: &str, remove: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let mut tables = self.tables.lock();
-        if !self.has_table(name) && !tables.contains_key(name) {
-            bail!("there is no table '{name}' in the database {}", self.site.url);
+        self.settings().and_then(|_| self.site.claim())?;
+        let remove = || self.table_folder(name).map_or(Ok(()), |folder| remove(&folder));
+        match tables.get(name) {
+            Some(table) => table.retire(remove)?,
+            None if self.has_table(name) => remove()?,
+            None => bail!("there is no table '{name}' in the database {}", self.site.url),
         }
-        // This closes its log first, because Windows cannot move a folder that holds an open file.
-        tables.remove(name).inspect(|table| table.retire());
-        if let (Some(from), Some(to)) = (self.table_folder(name), to) {
-            fs::rename(&from, to).map_err(failure("move", &from))?;
-        }
+        tables.remove(name);
         Ok(())
     }
 
-    pub fn rename_table(&self, host: &mut dyn Host, name: &str, new_name: &str) -> Result<()> {
+    pub fn rename_table(&self, name: &str, new_name: &str) -> Result<()> {
+        let Some(to) = self.table_folder(new_name) else { bail!("a table of a database in memory cannot be renamed") };
         self.check_new_name(new_name)?;
-        self.table(host, name)?.checkpoint()?;
-        self.move_table(name, self.table_folder(new_name))
+        self.table(name)?.checkpoint()?;
+        self.retire_table(name, |from| {
+            // Another session may have taken the name meanwhile.
+            self.check_new_name(new_name)?;
+            disk::rename(from, &to).map_err(failure("move", from))
+        })
     }
 
     pub fn drop_table(&self, name: &str) -> Result<()> {
-        self.site.claim()?;
-        // It lies a level down, where a crash cannot leave it looking like a table.
-        let Some(bin) = self.site.folder.as_ref().map(|folder| folder.join(".dropped")) else {
-            return self.move_table(name, None);
-        };
-        fs::remove_dir_all(&bin).ok();
-        fs::create_dir(&bin).map_err(failure("make the folder", &bin))?;
-        let moved = self.move_table(name, Some(bin.join("table")));
-        moved.and(fs::remove_dir_all(&bin).map_err(failure("delete", &bin)))
+        self.retire_table(name, disk::remove_folder)
     }
 
-    /// Deletes the tables and the database's own files, and nothing else that is in its folder.
-    pub fn destroy(&self) -> Result<()> {
-        self.site.claim()?;
-        self.table_names().iter().try_for_each(|name| self.drop_table(name))?;
+    /// Drops the database in one step. If its files cannot all be deleted, they go when its name is next used.
+    pub fn destroy(&self, host: &mut dyn Host) -> Result<()> {
+        let opened = host.world().service::<Opened>();
+        let (mut opened, mut tables) = (opened.0.lock(), self.tables.lock());
+        self.settings().and_then(|_| self.site.claim())?;
         if let Some(folder) = &self.site.folder {
-            fs::remove_file(folder.join(DATABASE_FILE)).map_err(failure("delete", folder))?;
+            disk::rename(&folder.join(DATABASE_FILE), &folder.join(DROPPED_FILE)).map_err(failure("delete", folder))?;
+        }
+        *self.settings.lock() = None;
+        std::mem::take(&mut *tables).values().try_for_each(|table| table.retire(|| Ok(())))?;
+        if let Some(folder) = &self.site.folder {
+            opened.remove(folder);
+            if let Err(error) = finish_dropping(folder) {
+                host.warn(&format!("the database {} is dropped, but its files remain: {error}", self.site.url));
+            }
             self.site.home.release(folder);
             fs::remove_dir(folder).ok();
         }
-        *self.settings.lock() = None;
         Ok(())
     }
 }

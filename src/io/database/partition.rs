@@ -1,7 +1,7 @@
 //! A table's definition, and its partitions: Parquet files that never change, then the rows that are only in the log.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,8 +10,10 @@ use parquet::basic::Compression;
 use serde::{Deserialize, Serialize};
 
 use super::scheme::{Atom, extremes};
+use super::versions::{REPLACED, numbered};
 use crate::column::{Column, ColumnType, Fallible, Frame, bail};
 use crate::io::columnar::{Parquet, write_parquet};
+use crate::io::disk::Writer;
 use crate::io::failure;
 use crate::kernels::groups::Groups;
 use crate::kernels::sort::sort_rows;
@@ -107,63 +109,60 @@ pub struct FileEntry {
     checksum: u32,
 }
 
-/// A replaced file stays on disk until the last query that reads it has ended.
 pub struct DataFile {
     pub entry: FileEntry,
-    pub path: PathBuf,
+    path: PathBuf,
     is_verified: AtomicBool,
-    pub is_obsolete: AtomicBool,
 }
 
 impl DataFile {
     pub fn new(folder: &Path, entry: FileEntry) -> Arc<DataFile> {
-        let path = folder.join(format!("{:08}.parquet", entry.number));
-        Arc::new(DataFile { entry, path, is_verified: false.into(), is_obsolete: false.into() })
+        Arc::new(DataFile { path: numbered(folder, entry.number, "parquet"), entry, is_verified: false.into() })
     }
 
-    /// The file is obsolete until a manifest lists it, so a write that fails leaves nothing behind.
     pub fn write(folder: &Path, number: u64, rows: &Frame) -> Result<Arc<DataFile>> {
         let mut bytes = Vec::new();
         write_parquet(&mut bytes, rows, Compression::SNAPPY)?;
         let data = DataFile::new(folder, FileEntry { number, rows: rows.rows(), checksum: crc32fast::hash(&bytes) });
-        data.is_obsolete.store(true, Relaxed);
         data.is_verified.store(true, Relaxed);
-        let written = File::create(&data.path).and_then(|mut file| file.write_all(&bytes).and(file.sync_data()));
+        let written = Writer::create(&data.path).and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync()));
         written.map_err(failure("write", &data.path))?;
         Ok(data)
     }
 
-    fn checksum(&self) -> std::io::Result<u32> {
-        let (mut file, mut hasher) =
-            (BufReader::with_capacity(1 << 16, File::open(&self.path)?), crc32fast::Hasher::new());
-        while let bytes @ [_, ..] = file.fill_buf()? {
-            let len = bytes.len();
-            hasher.update(bytes);
-            file.consume(len);
+    fn open(&self) -> Result<File> {
+        let opened = match File::open(&self.path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => File::open(self.path.with_extension(REPLACED)),
+            opened => opened,
+        };
+        if let (Err(_), Some(folder)) = (&opened, self.path.parent().filter(|folder| !folder.exists())) {
+            bail!("the table in {} has been dropped or renamed", folder.display());
         }
-        Ok(hasher.finalize())
+        opened.map_err(failure("read", &self.path))
     }
 
     fn read(&self, columns: &[usize], schema: &Frame) -> Result<Frame> {
+        let file = self.open()?;
         if !self.is_verified.load(Relaxed)
-            && self.checksum().map_err(failure("read", &self.path))? != self.entry.checksum
+            && checksum(&file).map_err(failure("read", &self.path))? != self.entry.checksum
         {
             bail!("the data file {} is damaged: its checksum does not match", self.path.display());
         }
         self.is_verified.store(true, Relaxed);
-        let file = Parquet::open(&self.path)?;
+        let file = Parquet::new(file).map_err(failure("read", &self.path))?;
         let groups = 0..file.row_groups();
         file.read(columns, schema, groups, &|_, _| {}).map_err(failure("read", &self.path))
     }
 }
 
-impl Drop for DataFile {
-    fn drop(&mut self) {
-        if *self.is_obsolete.get_mut() {
-            // The next writer removes any file that the manifest does not list.
-            std::fs::remove_file(&self.path).ok();
-        }
+fn checksum(file: &File) -> std::io::Result<u32> {
+    let (mut file, mut hasher) = (BufReader::with_capacity(1 << 16, file), crc32fast::Hasher::new());
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        let len = bytes.len();
+        hasher.update(bytes);
+        file.consume(len);
     }
+    Ok(hasher.finalize())
 }
 
 #[derive(Clone)]
@@ -186,11 +185,6 @@ impl Partition {
             (*low, *high) = (other_low.min(low).clone(), other_high.max(high).clone());
         }
         Ok(())
-    }
-
-    pub fn is_same(&self, other: &Partition) -> bool {
-        let numbers = |partition: &Partition| partition.files.iter().map(|file| file.entry.number).collect::<Vec<_>>();
-        self.recent.rows() == other.recent.rows() && numbers(self) == numbers(other)
     }
 
     pub fn rows(&self, layout: &Layout) -> Result<usize> {

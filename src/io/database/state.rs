@@ -2,11 +2,9 @@
 //! the log, or a new manifest replaces the old one and names a new log.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
@@ -14,13 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::partition::{DataFile, Definition, FileEntry, Layout, Partition};
 use super::scheme::{Atom, Key};
+use super::versions::{self, Lease, MANIFEST_FILE, OldVersion, Seal, numbered};
 use crate::column::Frame;
 use crate::io::log::{self, Log};
 use crate::io::sealed::{self, Format};
-use crate::io::{columnar, failure};
+use crate::io::{columnar, disk, failure};
 use crate::value::{Host, Result};
 
-pub const MANIFEST_FILE: &str = "manifest";
 const MANIFEST: Format = Format { magic: *b"VQTB", version: 1, name: "table manifest" };
 const LOG: Format = Format { magic: *b"VQTL", version: 1, name: "table log" };
 /// A log longer than this is moved into Parquet files.
@@ -50,6 +48,16 @@ impl Batch {
         })
     }
 
+    /// Makes room, so that [`add_to`](Self::add_to) cannot fail part of the way through.
+    fn reserve_in(&self, partitions: &mut Partitions) -> Result<()> {
+        for (key, rows) in self.pieces() {
+            if let Some(partition) = partitions.get_mut(key) {
+                partition.recent.reserve_for(&rows)?;
+            }
+        }
+        Ok(())
+    }
+
     fn add_to(&self, partitions: &mut Partitions, layout: &Layout) -> Result<()> {
         for (key, rows) in self.pieces() {
             let more = Partition::of(layout, rows);
@@ -67,109 +75,137 @@ pub struct State {
     pub partitions: Partitions,
     /// `None` for a table in memory.
     pub folder: Option<PathBuf>,
-    pub generation: u64,
+    generation: u64,
     /// Data files take their numbers from here, even those of a write that fails.
     next_number: u64,
     log: Option<Log>,
+    /// How much of the log has been read.
     log_end: u64,
-    /// What the files looked like when they were read. `None` once no other process can change them.
-    stamp: Option<Stamp>,
-}
-
-type Stamp = [Option<(SystemTime, u64)>; 2];
-
-fn log_path(folder: &Path, generation: u64) -> PathBuf {
-    folder.join(format!("{generation:08}.log"))
-}
-
-fn stamp(folder: &Path, generation: u64) -> Stamp {
-    [folder.join(MANIFEST_FILE), log_path(folder, generation)]
-        .map(|path| path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok())
+    /// Which manifest was read. `None` once no other process can change the files.
+    seal: Option<Seal>,
+    /// The queries on the present version share one lease.
+    lease: Weak<Lease>,
+    old_versions: Vec<OldVersion>,
 }
 
 impl State {
     fn empty(layout: Arc<Layout>, folder: Option<PathBuf>, generation: u64) -> State {
-        let (partitions, next_number) = (Partitions::new(), generation + 1);
-        State { layout, partitions, folder, generation, next_number, log: None, log_end: 0, stamp: None }
+        let (partitions, log, log_end, seal, lease, old_versions) = Default::default();
+        let next_number = generation + 1;
+        State { layout, partitions, folder, generation, next_number, log, log_end, seal, lease, old_versions }
     }
 
-    pub fn create(layout: Arc<Layout>, folder: Option<PathBuf>) -> Result<State> {
-        folder.iter().try_for_each(|folder| fs::create_dir_all(folder).map_err(failure("make the folder", folder)))?;
+    pub fn create(layout: Arc<Layout>, folder: Option<PathBuf>, partitions: Partitions) -> Result<State> {
+        folder.iter().try_for_each(|folder| disk::create_folder(folder))?;
         // Numbers start at the time, so that no file is named like one of a dropped table that a query still holds.
         let first = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
         let mut state = State::empty(layout.clone(), folder, first);
-        state.commit(layout, Partitions::new()).map(|()| state)
+        state.commit(layout, partitions).map(|()| state)
     }
 
     /// Reads a table's manifest and log, and changes nothing on disk.
     pub fn load(folder: &Path) -> Result<State> {
-        // Taken first, so that a change during the reading is noticed afterwards.
-        let [manifest_stamp, _] = stamp(folder, 0);
-        let manifest: Manifest = sealed::read_json(&folder.join(MANIFEST_FILE), &MANIFEST)?;
+        State::read(folder, &Lease::take(folder)?)
+    }
+
+    fn read(folder: &Path, lease: &Lease) -> Result<State> {
+        let path = folder.join(MANIFEST_FILE);
+        let bytes = lease.read_manifest().map_err(failure("read", &path))?;
+        let manifest: Manifest = sealed::parse_json(&path, &MANIFEST, &bytes)?;
         let mut state = State::empty(Layout::new(manifest.definition)?, Some(folder.to_owned()), manifest.generation);
-        state.stamp = Some([manifest_stamp, stamp(folder, state.generation)[1]]);
+        state.seal = Some(lease.seal);
         for (key, bounds, files) in manifest.partitions {
             let files = files.into_iter().map(|entry| DataFile::new(folder, entry)).collect();
             state.partitions.insert(key, Partition { files, recent: state.layout.schema.clone(), bounds });
         }
-        let path = log_path(folder, state.generation);
-        if path.exists() {
-            state.log_end = log::scan(&path, &LOG, log::FIRST_RECORD, |_, record| {
+        state.read_log(folder).map(|()| state)
+    }
+
+    /// Takes in the records that have not been read yet.
+    fn read_log(&mut self, folder: &Path) -> Result<()> {
+        let path = numbered(folder, self.generation, "log");
+        if path.try_exists().map_err(failure("read", &path))? {
+            self.log_end = log::scan(&path, &LOG, self.log_end.max(log::FIRST_RECORD), |_, record| {
                 let (runs, rows) = postcard::take_from_bytes(record).map_err(failure("read", &path))?;
                 let rows = columnar::decode(rows).map_err(failure("read", &path))?;
-                Batch { runs, rows }.add_to(&mut state.partitions, &state.layout).map(ControlFlow::Continue)
+                Batch { runs, rows }.add_to(&mut self.partitions, &self.layout).map(ControlFlow::Continue)
             })?;
         }
-        Ok(state)
-    }
-
-    pub fn warn_if_torn(&self, host: &mut dyn Host) {
-        self.folder.iter().for_each(|folder| log::warn_if_torn(host, &log_path(folder, self.generation), self.log_end));
-    }
-
-    /// Catches up with what another process has written.
-    pub fn refresh(&mut self) -> Result<()> {
-        if let (Some(folder), Some(seen)) = (&self.folder, self.stamp)
-            && seen != stamp(folder, self.generation)
-        {
-            *self = State::load(folder)?;
-        }
         Ok(())
+    }
+
+    /// Catches up with what another process has written. The lease keeps the files of the partitions as they then are.
+    pub fn refresh(&mut self) -> Result<Option<Arc<Lease>>> {
+        let Some(folder) = self.folder.clone() else { return Ok(None) };
+        if let Some(lease) = self.lease.upgrade().filter(|_| self.is_writer()) {
+            return Ok(Some(lease));
+        }
+        let lease = Lease::take(&folder)?;
+        // Reading on also fails if the writer cuts back a torn record meanwhile.
+        if !self.is_writer() && (self.seal != Some(lease.seal) || self.read_log(&folder).is_err()) {
+            self.seal = Some(Seal::default());
+            *self = State::read(&folder, &lease)?;
+        }
+        let lease = self.lease.upgrade().unwrap_or_else(|| Arc::new(lease));
+        self.lease = Arc::downgrade(&lease);
+        Ok(Some(lease))
     }
 
     pub fn is_writer(&self) -> bool {
-        self.stamp.is_none()
+        self.seal.is_none()
     }
 
-    /// Tidies up after a writer that was killed. The caller has the lock that keeps other writers out.
-    pub fn become_writer(&mut self) -> Result<()> {
+    /// Takes over from the last writer, which may have been killed. The caller has the lock that keeps others out.
+    pub fn become_writer(&mut self, host: &mut dyn Host) -> Result<()> {
         let Some(folder) = self.folder.clone() else { return Ok(()) };
-        *self = State::load(&folder)?;
-        self.sweep()?;
-        self.log =
-            (self.log_end > 0).then(|| Log::resume(&log_path(&folder, self.generation), self.log_end)).transpose()?;
-        self.stamp = None;
+        self.refresh()?;
+        let old_version = |link: PathBuf| {
+            let manifest: Manifest = sealed::read_json(&link, &MANIFEST)?;
+            let files = manifest.partitions.iter().flat_map(|(_, _, files)| files).map(|file| file.number);
+            OldVersion::open(&link, files.chain([manifest.generation]).collect(), Weak::new())
+        };
+        self.old_versions = OldVersion::links(&folder).flat_map(old_version).collect();
+        if self.log_end > 0 {
+            let path = numbered(&folder, self.generation, "log");
+            log::warn_if_torn(host, &path, self.log_end);
+            self.log = Some(Log::resume(&path, self.log_end)?);
+        }
+        self.seal = None;
+        self.tidy();
         Ok(())
     }
 
-    /// Deletes the files that the manifest does not list. Only the writer may.
-    pub fn sweep(&self) -> Result<()> {
+    fn file_numbers(&self) -> impl Iterator<Item = u64> {
+        self.partitions.values().flat_map(|partition| &partition.files).map(|file| file.entry.number)
+    }
+
+    /// Deletes the files that neither the manifest nor any query needs. Only the writer may.
+    fn sweep(&mut self) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        let log = log_path(folder, self.generation);
-        let files = self.partitions.values().flat_map(|partition| &partition.files);
-        let listed: ahash::AHashSet<&PathBuf> = files.map(|file| &file.path).chain([&log]).collect();
-        for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_numbered = name.split_once('.').is_some_and(|(number, _)| number.parse::<u64>().is_ok());
-            if (is_numbered || name.ends_with(".tmp")) && !listed.contains(&path) {
-                fs::remove_file(&path).map_err(failure("delete", &path))?;
-            }
-        }
-        Ok(())
+        versions::sweep(folder, self.generation, &self.file_numbers().collect(), &mut self.old_versions)
+    }
+
+    /// As [`sweep`](Self::sweep), where a failure is not the statement's. The next sweep tries again.
+    pub fn tidy(&mut self) {
+        self.sweep().ok();
+    }
+
+    /// Leaves the manifest and its Parquet files, and beside them only what another process still reads.
+    pub fn close(&mut self) -> Result<()> {
+        self.checkpoint()?;
+        self.old_versions.iter().for_each(OldVersion::end_own_lease);
+        self.sweep()
+    }
+
+    pub fn close_log(&mut self) {
+        self.log.iter_mut().for_each(Log::close);
     }
 
     pub fn append(&mut self, batch: &Batch) -> Result<()> {
-        let Some(folder) = &self.folder else { return batch.add_to(&mut self.partitions, &self.layout) };
+        let Some(folder) = &self.folder else {
+            batch.reserve_in(&mut self.partitions)?;
+            return batch.add_to(&mut self.partitions, &self.layout);
+        };
         if self.log.as_ref().map_or(0, Log::bytes) + batch.rows.byte_size() as u64 > LOG_BYTES {
             let mut partitions = self.partitions.clone();
             batch.add_to(&mut partitions, &self.layout)?;
@@ -177,9 +213,10 @@ impl State {
         }
         let mut record = postcard::to_stdvec(&batch.runs).map_err(failure("write to", folder))?;
         record.extend(columnar::encode(&batch.rows)?);
+        batch.reserve_in(&mut self.partitions)?;
         let log = match &mut self.log {
             Some(log) => log,
-            none => none.insert(Log::create(&log_path(folder, self.generation), &LOG, &[])?),
+            none => none.insert(Log::create(&numbered(folder, self.generation, "log"), &LOG, &[])?),
         };
         log.append(&record, false)?;
         batch.add_to(&mut self.partitions, &self.layout)
@@ -215,17 +252,16 @@ impl State {
             };
             let listed = partitions.iter().map(entry).collect();
             let manifest = Manifest { definition: layout.definition.clone(), generation, partitions: listed };
-            sealed::write_json(&folder.join(MANIFEST_FILE), &MANIFEST, &manifest)?;
-            let files = |all: &Partitions| all.values().flat_map(|own| own.files.clone()).collect::<Vec<_>>();
-            let kept: ahash::AHashSet<u64> = files(&partitions).iter().map(|file| file.entry.number).collect();
-            for file in files(&self.partitions).iter().chain(&files(&partitions)) {
-                file.is_obsolete.store(!kept.contains(&file.entry.number), Relaxed);
-            }
-            if self.log.take().is_some() {
-                fs::remove_file(log_path(folder, self.generation)).ok();
-            }
+            let (path, numbers) = (folder.join(MANIFEST_FILE), self.file_numbers().chain([self.generation]).collect());
+            let old_version =
+                path.exists().then(|| OldVersion::open(&path, numbers, self.lease.clone())).transpose()?;
+            old_version.iter().for_each(|_| OldVersion::link(folder, self.generation));
+            sealed::write_json(&path, &MANIFEST, &manifest)?;
+            self.old_versions.extend(old_version);
         }
-        (self.layout, self.partitions, self.generation, self.log_end) = (layout, partitions, generation, 0);
+        (self.layout, self.partitions, self.generation) = (layout, partitions, generation);
+        (self.log, self.log_end, self.lease) = Default::default();
+        self.tidy();
         Ok(())
     }
 }

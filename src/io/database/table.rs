@@ -9,10 +9,11 @@ use super::Site;
 use super::partition::{Definition, Keep, Layout, Partition};
 use super::scheme::{Atom, Key, Kind, Level};
 use super::state::{Batch, Partitions, State};
+use super::versions::Lease;
 use crate::column::{Column, Frame, Scalar, bail, fault};
 use crate::kernels::groups::Groups;
 use crate::sql;
-use crate::value::{Host, Part, Partitioned, Result, Store};
+use crate::value::{Change, Host, Part, Partitioned, Parts, Result, Store, Turn};
 
 pub struct StoredTable {
     pub site: Arc<Site>,
@@ -21,12 +22,13 @@ pub struct StoredTable {
     layout: Mutex<Arc<Layout>>,
     /// `None` once the table is dropped or renamed.
     state: Mutex<Option<State>>,
+    turn: Turn,
 }
 
 impl StoredTable {
     pub(super) fn new(site: Arc<Site>, name: &str, state: State) -> Arc<StoredTable> {
         let layout = state.layout.clone().into();
-        Arc::new(StoredTable { site, name: name.into(), layout, state: Some(state).into() })
+        Arc::new(StoredTable { site, name: name.into(), layout, state: Some(state).into(), turn: Turn::default() })
     }
 
     pub fn layout(&self) -> Arc<Layout> {
@@ -34,45 +36,67 @@ impl StoredTable {
     }
 
     fn state(&self) -> Result<MappedMutexGuard<'_, State>> {
-        let mut state = MutexGuard::try_map(self.state.lock(), Option::as_mut)
-            .map_err(|_| fault!("the table '{}' of {} has been dropped or renamed", self.name, self.site.url))?;
-        state.refresh()?;
-        *self.layout.lock() = state.layout.clone();
-        Ok(state)
+        let retired = |_| fault!("the table '{}' of {} has been dropped or renamed", self.name, self.site.url);
+        Ok(MutexGuard::try_map(self.state.lock(), Option::as_mut).map_err(retired)?)
     }
 
-    fn write<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+    /// Looks at the table as it is now, whichever process wrote it. Its files stay for as long as the lease.
+    fn look<T>(&self, look: impl FnOnce(&State, &Option<Arc<Lease>>) -> Result<T>) -> Result<T> {
         let mut state = self.state()?;
-        if !state.is_writer() {
-            self.site.claim()?;
-            state.become_writer()?;
-        }
-        work(&mut state).inspect(|_| *self.layout.lock() = state.layout.clone())
+        let lease = state.refresh()?;
+        *self.layout.lock() = state.layout.clone();
+        look(&state, &lease)
     }
 
+    fn write<T>(&self, _: &Change, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let mut state = self.state()?;
+        let outcome = work(&mut state).inspect_err(|_| state.tidy());
+        *self.layout.lock() = state.layout.clone();
+        outcome
+    }
+
+    /// It changes no row, so it needs no turn.
     pub(super) fn checkpoint(&self) -> Result<()> {
-        self.state.lock().as_mut().map_or(Ok(()), State::checkpoint)
-    }
-
-    /// Leaves just the manifest and its Parquet files, even if a data source still holds older ones.
-    pub(super) fn close(&self) -> Result<()> {
         match &mut *self.state.lock() {
-            Some(state) if state.is_writer() => state.checkpoint().and_then(|()| state.sweep()),
+            Some(state) if state.is_writer() => state.checkpoint().inspect_err(|_| state.tidy()),
             _ => Ok(()),
         }
     }
 
-    /// Makes every handle fail from now on.
-    pub(super) fn retire(&self) {
-        *self.state.lock() = None;
+    pub(super) fn close(&self) -> Result<()> {
+        self.state.lock().as_mut().filter(|state| state.is_writer()).map_or(Ok(()), State::close)
+    }
+
+    /// Moves or deletes the table's folder between two writes. If that succeeds, every handle fails from then on.
+    pub(super) fn retire(&self, remove: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut state = self.state.lock();
+        state.iter_mut().for_each(State::close_log);
+        remove().map(|()| *state = None)
     }
 
     pub fn partition_keys(&self) -> Result<Vec<Key>> {
-        Ok(self.state()?.partitions.keys().cloned().collect())
+        self.look(|state, _| Ok(state.partitions.keys().cloned().collect()))
     }
 
-    pub fn drop_partitions(&self, is_doomed: &dyn Fn(&Key) -> bool) -> Result<()> {
-        self.write(|state| {
+    /// The partitions that have a wanted key, as they are now.
+    pub fn parts_where(&self, is_wanted: impl Fn(&Key) -> bool) -> Result<Parts> {
+        let scheme = self.site.scheme();
+        self.look(|state, lease| {
+            let part = |(key, partition): (&Key, &Partition)| -> Arc<dyn Part> {
+                let (layout, scheme, _lease) = (state.layout.clone(), scheme.clone(), lease.clone());
+                Arc::new(Snapshot { key: key.clone(), partition: partition.clone(), layout, scheme, _lease })
+            };
+            let parts = state.partitions.iter().filter(|(key, _)| is_wanted(key)).map(part).collect();
+            Ok(Parts {
+                schema: state.layout.schema.clone(),
+                partition_columns: state.layout.partition_columns.clone(),
+                parts,
+            })
+        })
+    }
+
+    pub fn drop_partitions(&self, host: &mut dyn Host, is_doomed: &dyn Fn(&Key) -> bool) -> Result<()> {
+        self.write(&self.begin_change(host)?, |state| {
             let mut kept = state.partitions.clone();
             kept.retain(|key, _| !is_doomed(key));
             state.commit(state.layout.clone(), kept)
@@ -80,19 +104,16 @@ impl StoredTable {
     }
 
     /// Replaces the columns and rows of a table that is not partitioned.
-    pub fn overwrite(&self, rows: Frame) -> Result<()> {
-        let mut definition = Definition::default();
-        definition.set_columns(&rows);
-        let layout = Layout::new(definition)?;
-        let only = Partitions::from([(Key::new(), Partition::of(&layout, rows))]);
-        self.write(|state| state.commit(layout, only))
+    pub fn overwrite(&self, host: &mut dyn Host, rows: Frame) -> Result<()> {
+        let (layout, only) = unpartitioned(rows)?;
+        self.write(&self.begin_change(host)?, |state| state.commit(layout, only))
     }
 
     /// Changes the parts of the definition that the rows do not depend on.
-    pub fn annotate(&self, change: impl FnOnce(&mut Definition)) -> Result<()> {
-        self.write(|state| {
+    pub fn annotate(&self, change: &Change, annotate: impl FnOnce(&mut Definition)) -> Result<()> {
+        self.write(change, |state| {
             let mut definition = state.layout.definition.clone();
-            change(&mut definition);
+            annotate(&mut definition);
             state.commit(Layout::new(definition)?, state.partitions.clone())
         })
     }
@@ -127,20 +148,28 @@ impl StoredTable {
         &self,
         host: &mut dyn Host,
         rows: Frame,
-        change: &mut dyn FnMut(&mut Frame, &Frame) -> Result<()>,
+        merge: &mut dyn FnMut(&mut Frame, &Frame) -> Result<()>,
     ) -> Result<()> {
-        let batch = self.route(host, rows)?;
-        self.write(|state| {
+        let (change, batch) = (self.begin_change(host)?, self.route(host, rows)?);
+        self.write(&change, |state| {
             let (layout, mut partitions) = (state.layout.clone(), state.partitions.clone());
             for (key, more) in batch.pieces() {
                 let held = partitions.get(key).map(|partition| partition.read(&layout, &layout.all_columns()));
                 let mut rows = held.unwrap_or_else(|| Ok(layout.schema.clone()))?;
-                change(&mut rows, &layout.schema.conform(more.into_columns())?)?;
+                merge(&mut rows, &layout.schema.conform(more.into_columns())?)?;
                 partitions.insert(key.clone(), state.stage(&layout, Partition::of(&layout, rows))?);
             }
             state.commit(layout, partitions)
         })
     }
+}
+
+/// The layout and the one partition of a table that is just these rows.
+pub(super) fn unpartitioned(rows: Frame) -> Result<(Arc<Layout>, Partitions)> {
+    let mut definition = Definition::default();
+    definition.set_columns(&rows);
+    let layout = Layout::new(definition)?;
+    Ok((layout.clone(), Partitions::from([(Key::new(), Partition::of(&layout, rows))])))
 }
 
 impl Store for StoredTable {
@@ -157,32 +186,42 @@ impl Store for StoredTable {
     }
 
     fn read(&self) -> Result<Frame> {
-        let (parts, layout) = (self.parts()?, self.layout());
-        let mut rows = layout.schema.clone();
-        parts.iter().try_for_each(|part| Result::<()>::Ok(rows.append(&part.read(&layout.all_columns())?)?))?;
-        Ok(rows)
+        self.parts()?.read()
     }
 
     fn rows(&self) -> Result<usize> {
-        let state = self.state()?;
-        state.partitions.values().map(|partition| partition.rows(&state.layout)).sum()
+        self.look(|state, _| state.partitions.values().map(|partition| partition.rows(&state.layout)).sum())
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
-        let mut batch = self.route(host, self.schema().conform(columns)?)?;
-        self.write(|state| {
-            // Another session may have changed the columns meanwhile.
-            batch.rows = state.layout.schema.conform(std::mem::take(&mut batch.rows).into_columns())?;
+        let change = self.begin_change(host)?;
+        let batch = self.route(host, self.schema().conform(columns)?)?;
+        self.write(&change, |state| {
             if batch.runs.is_empty() { Ok(0) } else { state.append(&batch).map(|()| batch.rows.rows()) }
         })
     }
 
-    fn edit(&self, _change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
+    fn turn(&self) -> Option<Turn> {
+        Some(self.turn.clone())
+    }
+
+    /// Keeps other processes out too.
+    fn begin_change(&self, host: &mut dyn Host) -> Result<Change> {
+        let (change, mut state) = (self.turn.begin_change(host)?, self.state()?);
+        if !state.is_writer() {
+            self.site.claim()?;
+            state.become_writer(host)?;
+            *self.layout.lock() = state.layout.clone();
+        }
+        Ok(change)
+    }
+
+    fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
         bail!("a database table cannot be changed in this way: use update, delete, upsert! or truncate")
     }
 
-    fn add_columns(&self, schema: &Frame) -> Result<()> {
-        self.reshape(&|rows| Ok(rows.widened(schema)?))
+    fn add_columns(&self, host: &mut dyn Host, schema: &Frame) -> Result<()> {
+        self.reshape(&self.begin_change(host)?, &|rows| Ok(rows.widened(schema)?))
     }
 
     fn partitioned(&self) -> Option<&dyn Partitioned> {
@@ -191,17 +230,8 @@ impl Store for StoredTable {
 }
 
 impl Partitioned for StoredTable {
-    fn parts(&self) -> Result<Vec<Arc<dyn Part>>> {
-        let (levels, state) = (self.site.scheme(), self.state()?);
-        let part = |(key, partition): (&Key, &Partition)| -> Arc<dyn Part> {
-            let (layout, scheme, generation) = (state.layout.clone(), levels.clone(), state.generation);
-            Arc::new(Snapshot { key: key.clone(), partition: partition.clone(), layout, scheme, generation })
-        };
-        Ok(state.partitions.iter().map(part).collect())
-    }
-
-    fn partition_columns(&self) -> Vec<usize> {
-        self.layout().partition_columns.clone()
+    fn parts(&self) -> Result<Parts> {
+        self.parts_where(|_| true)
     }
 
     fn fixed_columns(&self) -> Vec<usize> {
@@ -210,29 +240,24 @@ impl Partitioned for StoredTable {
         [&layout.partition_columns, keys].concat()
     }
 
-    fn replace(&self, changes: Vec<(Arc<dyn Part>, Frame)>) -> Result<()> {
-        self.write(|state| {
+    fn replace(&self, change: &Change, changes: Vec<(Arc<dyn Part>, Frame)>) -> Result<()> {
+        self.write(change, |state| {
             let mut partitions = state.partitions.clone();
             for (part, rows) in changes {
-                // In memory there are no files to tell one version of a partition from another.
-                let is_current = |seen: &&Snapshot| {
-                    (state.folder.is_some() || seen.generation == state.generation)
-                        && state.partitions.get(&seen.key).is_some_and(|now| now.is_same(&seen.partition))
-                };
-                let Some(seen) = (&*part as &dyn Any).downcast_ref().filter(is_current) else {
-                    bail!("the table was changed by another session while this statement ran")
+                let Some(Snapshot { key, .. }) = (&*part as &dyn Any).downcast_ref() else {
+                    bail!("the rows to replace are not a partition of '{}'", self.name)
                 };
                 let rows = state.layout.schema.conform(rows.into_columns())?;
-                partitions.insert(seen.key.clone(), Partition::of(&state.layout, rows));
+                partitions.insert(key.clone(), Partition::of(&state.layout, rows));
             }
             state.commit(state.layout.clone(), partitions)
         })
     }
 
-    fn reshape(&self, change: &dyn Fn(&Frame) -> Result<Frame>) -> Result<()> {
-        self.write(|state| {
+    fn reshape(&self, change: &Change, reshape: &dyn Fn(&Frame) -> Result<Frame>) -> Result<()> {
+        self.write(change, |state| {
             let (old, mut partitions) = (state.layout.clone(), Partitions::new());
-            let (schema, mut definition) = (change(&old.schema)?, old.definition.clone());
+            let (schema, mut definition) = (reshape(&old.schema)?, old.definition.clone());
             for (name, column) in old.schema.project(&[&old.partition_columns[..], &old.sort_columns].concat()).iter() {
                 if schema.column(name).map(Column::column_type) != Ok(column.column_type()) {
                     bail!("'{name}' is a partition or sort column, so it cannot be dropped, renamed or retyped");
@@ -242,7 +267,7 @@ impl Partitioned for StoredTable {
             definition.set_columns(&schema);
             let layout = Layout::new(definition)?;
             for (key, partition) in state.partitions.clone() {
-                let rows = change(&partition.read(&old, &old.all_columns())?)?;
+                let rows = reshape(&partition.read(&old, &old.all_columns())?)?;
                 partitions.insert(key, state.stage(&layout, Partition::of(&layout, rows))?);
             }
             state.commit(layout, partitions)
@@ -256,7 +281,7 @@ struct Snapshot {
     partition: Partition,
     layout: Arc<Layout>,
     scheme: Arc<Vec<Level>>,
-    generation: u64,
+    _lease: Option<Arc<Lease>>,
 }
 
 impl Snapshot {

@@ -143,7 +143,9 @@ impl<'a> CellReader<'a> {
                 .map(|(value, _)| values.push(value)),
             Values::Symbols(codes, recent) => {
                 let len = records.plain_len();
-                records.pass_plain(len, is_last).then(|| codes.push(recent.intern_start(rest, len)))
+                // A text that the dictionary refuses is left to the general reader, which reports that.
+                let code = recent.intern_start(rest, len).ok();
+                code.filter(|_| records.pass_plain(len, is_last)).map(|code| codes.push(code))
             }
             Values::Texts(_) | Values::Other(_) => None,
         }
@@ -154,7 +156,7 @@ impl<'a> CellReader<'a> {
     pub fn push(&mut self, cell: &str) -> Fallible<bool> {
         let (ty, spelling, guessed) = (self.ty.element, self.spelling, self.guessed);
         match &mut self.values {
-            Values::Symbols(codes, recent) => codes.push(recent.intern_start(cell.as_bytes(), cell.len())),
+            Values::Symbols(codes, recent) => codes.push(recent.intern_start(cell.as_bytes(), cell.len())?),
             Values::Texts(texts) => texts.push(cell)?,
             Values::Doubles(values) => match double(cell.trim_ascii(), spelling, guessed) {
                 Some(value) => values.push(value),

@@ -1,9 +1,10 @@
 //! Writing delimited text that reads back the same.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::Path;
 
 use crate::column::{Column, Frame, Scalar, Type};
+use crate::io::disk::append_to_file;
 use crate::io::{failure, replace_file};
 use crate::value::{Result, Value};
 
@@ -21,11 +22,7 @@ pub fn save(path: &Path, frame: &Frame, options: &SaveOptions) -> Result<()> {
     if !options.append || held == 0 {
         return replace_file(path, |file| options.write(file, frame, true).map_err(failure("write", path)));
     }
-    let file = std::fs::OpenOptions::new().append(true).open(path).map_err(failure("write", path))?;
-    let mut buffered = BufWriter::new(&file);
-    let written = options.write(&mut buffered, frame, false).and_then(|()| buffered.flush());
-    drop(buffered.into_parts());
-    written.inspect_err(|_| drop(file.set_len(held))).map_err(failure("write", path))
+    append_to_file(path, |file| options.write(file, frame, false))
 }
 
 impl SaveOptions {

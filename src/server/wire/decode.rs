@@ -242,7 +242,7 @@ impl<'a> Decoder<'a> {
         let mut codes = Vec::new();
         for _ in 0..count {
             memory::check(size_of_val(&codes[..]))?;
-            codes.push(symbols::intern(self.string()?));
+            codes.push(symbols::intern(self.string()?)?);
         }
         Ok(codes)
     }

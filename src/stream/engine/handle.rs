@@ -2,16 +2,16 @@
 
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use parking_lot::ReentrantMutex;
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 
 use super::snapshot::Snapshots;
 use super::{Arguments, Engine, Step};
 use crate::column::{Column, Frame, Scalar, bail};
 use crate::stream::Streams;
 use crate::stream::scheduler::Timer;
-use crate::value::{Host, Result, Store, Table, Value};
+use crate::value::{Holder, Host, Result, Store, Table, Value};
 
 /// What an engine's constructor hands over to have it named and fed.
 pub struct Definition {
@@ -52,6 +52,7 @@ pub struct Handle {
     timed: bool,
     /// Re-entry by the thread that holds it is an error, where a plain lock would hang.
     running: ReentrantMutex<RefCell<Running>>,
+    holder: Holder,
     streams: Arc<Streams>,
 }
 
@@ -80,6 +81,7 @@ pub fn register(arguments: &mut Arguments, definition: Definition) -> Result<Val
         inputs,
         timed: arguments.is_set("outputElapsedMicroseconds")?,
         running: ReentrantMutex::new(RefCell::new(running)),
+        holder: Holder::default(),
         streams: streams.clone(),
     });
     handle.step(arguments.host, |engine, step, snapshots| {
@@ -135,11 +137,28 @@ impl Handle {
 
     #[inline]
     fn with_running<T>(&self, work: impl FnOnce(&mut Running) -> Result<T>) -> Result<T> {
-        let lock = self.running.lock();
+        let lock = self.running.try_lock().map_or_else(|| self.wait_for_lock(), Ok)?;
         let Ok(mut running) = lock.try_borrow_mut() else {
             bail!("engine '{}' cannot be used from its own metrics or output", self.name)
         };
+        let _holding = self.holder.hold();
         work(&mut running)
+    }
+
+    /// The thread in the engine may be waiting to write to a table whose turn this thread has.
+    #[cold]
+    fn wait_for_lock(&self) -> Result<ReentrantMutexGuard<'_, RefCell<Running>>> {
+        const SLICE: Duration = Duration::from_millis(5);
+        if let Some(lock) = self.running.try_lock_for(SLICE) {
+            return Ok(lock);
+        }
+        let waiting = self.holder.awaited();
+        loop {
+            waiting.check().map_err(|error| error.context(format!("engine '{}'", self.name)))?;
+            if let Some(lock) = self.running.try_lock_for(SLICE) {
+                return Ok(lock);
+            }
+        }
     }
 
     #[inline]
@@ -281,10 +300,14 @@ impl Store for Feed {
     }
 
     fn read(&self) -> Result<Frame> {
+        // The engine's own metrics see no rows.
+        if self.handle.running.is_owned_by_current_thread() {
+            return Ok(self.schema());
+        }
         let contents = self.handle.with_running(|Running { engine, last_contents, .. }| {
             Ok(engine.as_mut().map_or_else(|| last_contents.clone(), |engine| engine.contents()))
         });
-        Ok(contents.ok().flatten().unwrap_or_else(|| self.schema()))
+        Ok(contents?.unwrap_or_else(|| self.schema()))
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {

@@ -50,7 +50,7 @@ impl Keys {
     /// The key of one row, whose values must already have the key's types.
     #[inline]
     pub fn id(&mut self, row: &[Scalar], positions: &[usize]) -> Result<u32> {
-        let id = self.index.insert_row(row, positions);
+        let id = self.index.insert_row(row, positions)?;
         if id as usize == self.values.rows() {
             self.values.push_row(&positions.iter().map(|&position| row[position].clone()).collect::<Vec<_>>())?;
         }

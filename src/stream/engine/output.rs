@@ -244,13 +244,13 @@ impl Output {
     }
 
     /// Adds columns to the output table, for `addMetrics`.
-    pub fn widen(&self, schema: &Frame, metrics: &Metrics) -> Result<()> {
+    pub fn widen(&self, host: &mut dyn Host, schema: &Frame, metrics: &Metrics) -> Result<()> {
         if self.timing.is_some_and(|timing| timing.with_size) {
             bail!("metrics cannot be added to an engine with outputElapsedMicroseconds");
         }
         if schema.width() != metrics.width() {
             bail!("newMetricsSchema has {} columns, but newMetrics gives {}", schema.width(), metrics.width());
         }
-        self.table.add_columns(schema)
+        self.table.add_columns(host, schema)
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Arguments, Engine, Step};
 use crate::column::{Column, Frame, bail};
+use crate::io::disk;
 use crate::io::sealed::{self, Format};
 use crate::value::{Call, Result, Value};
 
@@ -106,6 +107,6 @@ impl Snapshots {
 /// A link, not a rename, so that there is a snapshot under the main name at every moment.
 fn keep_old(path: &Path) {
     let old = path.with_extension("old");
-    std::fs::remove_file(&old).ok();
-    std::fs::hard_link(path, old).ok();
+    disk::remove_file(&old).ok();
+    disk::hard_link(path, &old).ok();
 }

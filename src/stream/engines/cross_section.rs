@@ -244,7 +244,7 @@ impl Engine for CrossSection {
         arguments.refuse(&["windowSize", "fill"])?;
         let codes = arguments.code("newMetrics")?;
         let added = Metrics::bind(arguments.host, &codes, &self.input.relation())?;
-        output.widen(schema, &added).map(|()| metrics.items.extend(added.items))
+        output.widen(arguments.host, schema, &added).map(|()| metrics.items.extend(added.items))
     }
 }
 

@@ -219,7 +219,7 @@ impl Engine for TimeSeries {
         }
         let added =
             Filler::new(fills.unwrap_or_else(|| vec![engine::Fill::Null; schema.width()]), schema.columns().to_vec())?;
-        self.output.widen(schema, &metrics.metrics)?;
+        self.output.widen(arguments.host, schema, &metrics.metrics)?;
         self.collect();
         self.groups.push(Group { steps, metrics, first_row: self.held.live().count() as u32 });
         self.filler.as_mut().map_or(Ok(()), |filler| filler.extend(added))

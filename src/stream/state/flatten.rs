@@ -51,13 +51,13 @@ fn any_statement(statements: &[Stmt], test: &mut dyn FnMut(&StmtKind) -> bool) -
 
 pub fn has_branches(function: &ScriptFunction) -> bool {
     let branches = &mut |kind: &StmtKind| matches!(kind, StmtKind::If { .. } | StmtKind::DoWhile { .. });
-    function.body.get().is_some_and(|body| any_statement(&body.statements, branches))
+    function.body().is_some_and(|body| any_statement(&body.statements, branches))
 }
 
 fn is_straight(function: &ScriptFunction) -> bool {
     let is_other =
         &mut |kind: &StmtKind| !matches!(kind, StmtKind::Assign { .. } | StmtKind::Unpack { .. } | StmtKind::Return(_));
-    !function.aggregate && function.body.get().is_some_and(|body| !any_statement(&body.statements, is_other))
+    !function.aggregate && function.body().is_some_and(|body| !any_statement(&body.statements, is_other))
 }
 
 /// Whether a function needs earlier rows: it says so, or it calls one that does.
@@ -79,7 +79,7 @@ fn needs_state(function: &ScriptFunction, depth: usize) -> bool {
     function.stateful
         || !function.aggregate
             && depth < 8
-            && function.body.get().is_some_and(|body| any_statement(&body.statements, uses_state))
+            && function.body().is_some_and(|body| any_statement(&body.statements, uses_state))
 }
 
 impl Flat {
@@ -155,7 +155,7 @@ impl Flat {
 
     fn write_out(&mut self, host: &mut dyn Host, function: &Arc<ScriptFunction>, args: &[Formula]) -> Result<Formula> {
         let name = &function.name;
-        let Some(body) = function.body.get().filter(|_| self.depth < MAX_DEPTH) else {
+        let Some(body) = function.body().filter(|_| self.depth < MAX_DEPTH) else {
             bail!("the state function '{name}' calls itself, or has no body")
         };
         if args.len() > function.parameters.len() + body.captures.len() {

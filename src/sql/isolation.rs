@@ -1,0 +1,73 @@
+//! Makes a statement act as if it ran alone. A query reads snapshots, and a change holds turns.
+
+use parking_lot::Mutex;
+
+use super::Scope;
+use crate::value::query::{Query, Source};
+use crate::value::{Expr, Held, Host, Mention, Mentions, Result, Snapshot, Table, Turn, Value};
+
+/// The tables that one statement has read, so that a self-join or a subquery finds the same rows.
+#[derive(Default)]
+pub struct Snapshots(Mutex<Vec<(Table, Snapshot)>>);
+
+impl std::fmt::Debug for Snapshots {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Snapshots")
+    }
+}
+
+impl Scope {
+    /// The table as this statement first saw it. An engine's metrics are no statement, and see it as it is now.
+    pub(super) fn snapshot(&self, table: &Table) -> Result<Snapshot> {
+        let Some(snapshots) = &self.snapshots else { return table.snapshot() };
+        let mut snapshots = snapshots.0.lock();
+        if let Some((_, snapshot)) = snapshots.iter().find(|(known, _)| known.is(table)) {
+            return Ok(snapshot.clone());
+        }
+        table.snapshot().inspect(|snapshot| snapshots.push((table.clone(), snapshot.clone())))
+    }
+
+    /// Lets go of the snapshot of a table that the statement changes.
+    pub(super) fn forget(&self, table: &Table) {
+        if let Some(snapshots) = &self.snapshots {
+            snapshots.0.lock().retain(|(known, _)| !known.is(table));
+        }
+    }
+}
+
+/// The scope to run a statement in, and the turns to keep until it ends.
+pub fn isolate(host: &mut dyn Host, query: &Query) -> Result<(Scope, Held)> {
+    let (scope, mut mentions) = (Scope::of_statement(), Mentions::default());
+    mentions.add_query(host, query);
+    if !mentions.0.is_empty() && depends_on_shared_target(host, query, &mentions) {
+        return Ok((scope, Turn::take(host, mentions.turns())?));
+    }
+    let as_table = |mention: &Mention| match &mention.object {
+        Value::Table(table) => Some((table.clone(), mention.turn.clone())),
+        _ => None,
+    };
+    let tables: Vec<_> = mentions.0.iter().filter_map(as_table).collect();
+    // Within another statement, waiting could deadlock where reading cannot.
+    if tables.len() > 1 && !Turn::is_any_held() {
+        let _at_one_moment = Turn::take(host, tables.iter().map(|(_, turn)| turn))?;
+        // The query reports a table that cannot be read, if it does read it.
+        tables.iter().for_each(|(table, _)| drop(scope.snapshot(table)));
+    }
+    Ok((scope, Held::default()))
+}
+
+/// Whether the statement writes to a shared table something that it works out from that table.
+fn depends_on_shared_target(host: &mut dyn Host, query: &Query, mentions: &Mentions) -> bool {
+    let may_be_shared = |host: &mut dyn Host, table: &Expr| match table.object(host) {
+        Some(table @ Value::Table(_)) => table.shared_turn().is_some(),
+        _ => true,
+    };
+    match query {
+        Query::Update(update) => may_be_shared(host, &update.table),
+        Query::Delete { from: Source::Table { table, .. }, .. } => may_be_shared(host, table),
+        Query::Delete { .. } => true,
+        // Jobs that insert what they compute from other tables must not queue for the time that takes.
+        Query::Insert { table, .. } => Mention::of(host, table).is_some_and(|target| mentions.has(&target.turn)),
+        _ => false,
+    }
+}
