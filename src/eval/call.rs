@@ -136,17 +136,14 @@ impl Session {
         let entries: Vec<_> = places.iter().map(|(_, place)| place.entry_of_sync_dict()).collect();
         let turns: Vec<_> = entries.iter().flatten().filter_map(|(dict, _)| dict.read().turn()).collect();
         let _turns = Turn::take(self, &turns)?;
-        let in_place = matches!(function, Function::Builtin(_))
-            && values.iter().all(Value::is_inert)
-            && match self.peek(&places[0].1) {
-                // Appending does not look at the items, so they need not be looked through here either.
-                Value::Tuple(_) if function.name() == "append!" => true,
-                element => element.is_inert(),
-            };
+        let has_plain_arguments = matches!(function, Function::Builtin(_)) && values.iter().all(Value::is_inert);
+        let is_entry = places[0].1.depth() == 1;
+        let stays_inside =
+            |entry: &Value| has_plain_arguments && (is_entry && function.appends_to(entry) || entry.is_inert());
         let mut drafts = Vec::new();
         for ((_, place), entry) in places.iter_mut().zip(&entries) {
             if let Some((dict, key)) = entry {
-                place.move_into(drafts.push_mut(Draft::open(self, dict, std::slice::from_ref(key), in_place)?));
+                place.move_into(drafts.push_mut(Draft::open(self, dict, std::slice::from_ref(key), stays_inside)?));
             }
         }
         let outcome = self.call_on_places(function, args, values, places);

@@ -38,6 +38,11 @@ impl Place {
         }
     }
 
+    /// How many indices lead from the root to the place.
+    pub fn depth(&self) -> usize {
+        self.path.len()
+    }
+
     /// Makes a place in a `syncDict` the same place in a draft of its entry.
     pub fn move_into(&mut self, draft: &Draft) {
         self.root = Root::Temporary(draft.entries.clone());
@@ -106,7 +111,7 @@ impl Session {
     }
 
     /// A copy of what is in the place.
-    pub(super) fn peek(&self, place: &Place) -> Value {
+    fn peek(&self, place: &Place) -> Value {
         let root = match &place.root {
             Root::Slot(slot) => &self.frame.slots[*slot],
             Root::Temporary(root) => root,
@@ -232,12 +237,12 @@ impl Session {
             return sql::execute(self, &update(table, indices, value)?).map(drop);
         }
         let Some((dict, key)) = place.entry_of_sync_dict() else { return self.assign_into(&mut place, indices, value) };
-        let _turn = Dict::take_turn(&dict, self)?;
-        // A second index into a tuple could lead on to anything.
-        let stays_inside = indices.len() == 1 || matches!(self.peek(&place), Value::Matrix(_));
-        let in_place =
-            stays_inside && !is_handle(&self.peek(&place)) && indices.iter().chain([&value]).all(Value::is_inert);
-        let draft = Draft::open(self, &dict, &[key], in_place)?;
+        let is_plain = indices.iter().chain([&value]).all(Value::is_inert);
+        // One index replaces an item of a tuple without looking at it.
+        let replaces_item = place.depth() == 1 && indices.len() == 1;
+        let stays_inside =
+            |entry: &Value| is_plain && (replaces_item && matches!(entry, Value::Tuple(_)) || entry.is_inert());
+        let draft = Draft::open(self, &dict, &[key], stays_inside)?;
         place.move_into(&draft);
         let outcome = self.assign_into(&mut place, indices, value);
         draft.commit(outcome.is_ok());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::RwLockWriteGuard;
 
 use super::variant::Handle;
-use super::{Dict, Held, Host, Result, Turn, Value};
+use super::{Dict, Function, Held, Host, Result, Turn, Value};
 use crate::column::{Column, Scalar};
 
 #[derive(Debug, Default)]
@@ -45,11 +45,18 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    /// With `in_place` nothing is copied, but until the commit no script code may run and no dictionary may be read.
-    pub fn open(host: &mut dyn Host, source: &'a Handle<Dict>, keys: &[Scalar], in_place: bool) -> Result<Draft<'a>> {
+    /// If `stays_inside` holds for every key's value, nothing is copied. It promises that the change of that value
+    /// runs no script code and reads no dictionary or table.
+    pub fn open(
+        host: &mut dyn Host,
+        source: &'a Handle<Dict>,
+        keys: &[Scalar],
+        stays_inside: impl Fn(&Value) -> bool,
+    ) -> Result<Draft<'a>> {
         let _turn = Dict::take_turn(source, host)?;
         let mut dict = source.write();
         let keys = keys.iter().map(|key| dict.key(key)).collect::<Result<Vec<_>>>()?;
+        let in_place = keys.iter().all(|key| dict.entries.get(key).is_some_and(&stays_inside));
         let mut draft = Dict::new(dict.key_type, dict.value_type);
         for key in keys {
             if let Some(value) = dict.entries.get_mut(&key).filter(|_| !draft.entries.contains_key(&key)) {
@@ -74,6 +81,13 @@ fn view_of(value: &Value) -> Value {
     match value {
         Value::Vector(column) => Value::Vector(Arc::new(Column::clone(column))),
         _ => value.clone(),
+    }
+}
+
+impl Function {
+    /// Whether this appends to a tuple. That never looks at the items, and copying them first would take quadratic time.
+    pub fn appends_to(&self, value: &Value) -> bool {
+        matches!((self, value), (Function::Builtin(builtin), Value::Tuple(_)) if builtin.name() == "append!")
     }
 }
 

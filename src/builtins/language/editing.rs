@@ -294,11 +294,12 @@ fn change_entries(
     host: &mut dyn Host,
     container: &mut Value,
     keys: impl Iterator<Item = Scalar>,
+    stays_inside: impl Fn(&Value) -> bool,
     change: impl FnOnce(&mut dyn Host, &mut Value) -> Result<()>,
 ) -> Result<()> {
     match &*container {
         Value::Dict(dict) if container.shared_turn().is_some() => {
-            let mut draft = Draft::open(host, dict, &keys.collect::<Vec<_>>(), false)?;
+            let mut draft = Draft::open(host, dict, &keys.collect::<Vec<_>>(), stays_inside)?;
             let outcome = change(host, &mut draft.entries);
             draft.commit(outcome.is_ok());
             outcome
@@ -313,7 +314,10 @@ fn dict_update(call: &mut Call) -> Result<()> {
     }
     let (function, initial) = (call.function(1)?, call.optional(4, Call::function)?);
     let changes = keyed(call.arg(2), call.arg(3))?;
-    change_entries(call.host, &mut call.args[0], changes.iter().map(|(key, _)| key.clone()), |host, container| {
+    let is_plain = changes.iter().all(|(_, parameter)| parameter.is_inert());
+    let keys = changes.iter().map(|(key, _)| key.clone());
+    let appends = |entry: &Value| function.appends_to(entry) && is_plain;
+    change_entries(call.host, &mut call.args[0], keys, appends, |host, container| {
         for (key, parameter) in &changes {
             let path = [key.clone().into()];
             if modify(host, container, &path, &function, std::slice::from_ref(parameter))? {
@@ -340,7 +344,9 @@ fn member_modify(call: &mut Call) -> Result<()> {
         keys => keyed(keys, call.arg(3))?.into_iter().map(|(key, parameter)| (vec![key.into()], parameter)).collect(),
     };
     let keys = changes.iter().filter_map(|(path, _)| path.first()?.as_scalar().cloned());
-    change_entries(call.host, &mut call.args[0], keys, |host, container| {
+    let is_plain = changes.iter().all(|(path, parameter)| path.len() == 1 && parameter.is_inert());
+    let appends = |entry: &Value| function.appends_to(entry) && is_plain;
+    change_entries(call.host, &mut call.args[0], keys, appends, |host, container| {
         for (path, parameter) in &changes {
             let rest = match function.required() {
                 0 | 1 if parameter.is_void() => Vec::new(),
