@@ -118,6 +118,7 @@ pub fn trials() -> Vec<Trial> {
             script(*b"\xef\xbb\xbfx = 1\r\n\tx // \xd6\xd0\r\nnope").shows("1\n").fails(1, &["脚本.dos:3:1"]),
         ),
         ("gbk_in_code", script(*b"x = \xd6\xd0").fails(1, &["encoding"])),
+        ("utf16_without_its_mark", script(utf16[2..].to_vec()).fails(1, &["脚本.dos:1", "UTF-16"])),
         ("utf16", script(utf16).shows("中文\n")),
         ("full_width_bracket", script("x = （1)").fails(1, &["U+FF08"])),
         ("odd_spaces", script("x\u{a0}=\u{3000}1\u{200b}\nx").shows("1\n")),

@@ -1,6 +1,6 @@
 //! Scripts as people save them: byte order marks, UTF-16, Windows line ends and comments in other encodings.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::UTF_8;
 
 /// Text that is ready to parse.
 pub struct Decoded {
@@ -11,20 +11,12 @@ pub struct Decoded {
 }
 
 pub fn decode(bytes: &[u8]) -> Decoded {
-    let (text, _, _) = guess_encoding(bytes).decode(bytes);
+    // A byte order mark overrides the encoding.
+    let (text, _, _) = UTF_8.decode(bytes);
     let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
     match split_line_mark(&text) {
         Some((first_line, rest)) => Decoded { text: rest.to_owned(), first_line },
         None => Decoded { text, first_line: 1 },
-    }
-}
-
-/// A byte order mark overrides the guess. Without one, UTF-16 shows in the zero half of its first ASCII character.
-fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
-    match bytes {
-        [1..=127, 0, ..] => UTF_16LE,
-        [0, 1..=127, ..] => UTF_16BE,
-        _ => UTF_8,
     }
 }
 

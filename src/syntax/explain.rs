@@ -95,9 +95,17 @@ fn bad_encoding(span: Span) -> SyntaxError {
     }
 }
 
+fn zero_character(span: Span) -> SyntaxError {
+    SyntaxError {
+        help: Some("save the file as UTF-8, or as UTF-16 with a byte order mark".into()),
+        ..SyntaxError::new("bad encoding: a zero character, as in UTF-16 without a byte order mark", span)
+    }
+}
+
 fn check_character(found: char, span: Span) -> Result<(), SyntaxError> {
     let ascii = match found {
         char::REPLACEMENT_CHARACTER => return Err(bad_encoding(span)),
+        '\0' => return Err(zero_character(span)),
         '\u{FF01}'..='\u{FF5E}' => char::from_u32(found as u32 - 0xFEE0),
         '“' | '”' => Some('"'),
         '‘' | '’' => Some('\''),
