@@ -6,7 +6,7 @@ use serde_json::{Deserializer, Value as Json};
 
 use super::each_text;
 use crate::builtins::temporal::TimePattern;
-use crate::column::{Column, ColumnType, Fallible, Frame, Scalar, Type, bail, fault, parse};
+use crate::column::{Arrays, Column, ColumnType, Fallible, Frame, Scalar, Type, bail, fault, parse};
 use crate::value::{Call, Dict, Error, Matrix, Result, Set, Value, builtins};
 
 /// Without a schema, the columns are the keys of this many objects.
@@ -23,7 +23,8 @@ builtins! {
     /// The element of each JSON text at a path of keys and positions, which count from 1 or back from -1, as "int",
     /// "long", "double" or "string". It is null if there is none.
     "jsonExtract(json, location, type)", Elementwise, extract;
-    /// A table with a row for each JSON object. `schema` has the columns `name`, `type` and perhaps `format`.
+    /// A table with a row for each JSON object. `schema` has the columns `name`, `type` and perhaps `format`. An array
+    /// is a row of an array vector if the schema says so, and is otherwise its text.
     "parseJsonTable(json, [schema], [keyCaseSensitive=true])", General, table;
 }
 
@@ -153,27 +154,32 @@ fn table(call: &mut Call) -> Result<Value> {
     let mut objects = Vec::new();
     for text in call.strings(0)? {
         for json in Deserializer::from_str(&text).into_iter() {
-            match json.map_err(|cause| fault!("the text is not valid JSON: {cause}"))? {
-                Json::Object(fields) => objects.push(fields),
-                _ => bail!("json must hold objects"),
+            let rows = match json.map_err(|cause| fault!("the text is not valid JSON: {cause}"))? {
+                Json::Array(rows) => rows,
+                row => vec![row],
+            };
+            for row in rows {
+                let Json::Object(fields) = row else { bail!("json must hold objects, or arrays of objects") };
+                objects.push(fields);
             }
         }
     }
     let exact = call.flag(2, true)?;
     let same = |a: &str, b: &str| a == b || !exact && a.eq_ignore_ascii_case(b);
-    let cells = |name: &str| -> Vec<Scalar> {
-        let find = |fields: &serde_json::Map<_, _>| {
-            fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| same(key, name))?.1)).map(natural)
-        };
-        objects.iter().map(|fields| find(fields).unwrap_or_default()).collect()
+    let cells = |name: &str| -> Vec<&Json> {
+        let found = objects
+            .iter()
+            .map(|fields| fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| same(key, name))?.1)));
+        found.map(|cell| cell.unwrap_or(&Json::Null)).collect()
     };
     let mut columns: Vec<(String, Column)> = Vec::new();
     if !call.has(1) {
         for name in objects.iter().take(SAMPLED).flat_map(|fields| fields.keys()) {
             if !columns.iter().any(|(known, _)| same(known, name)) {
                 let found = cells(name);
-                let column = Value::collect(found.iter().cloned().map(Value::from).collect())?.as_vector().cloned();
-                columns.push((name.clone(), column.map_or_else(|| typed(found, Type::String, ""), Ok)?));
+                let column =
+                    Value::collect(found.iter().map(|cell| natural(cell).into()).collect())?.as_vector().cloned();
+                columns.push((name.clone(), column.map_or_else(|| typed(&found, Type::String, ""), Ok)?));
             }
         }
         return Ok(Frame::from_pairs(columns)?.into());
@@ -182,17 +188,38 @@ fn table(call: &mut Call) -> Result<Value> {
     for (row, name) in schema.column("name")?.texts().enumerate() {
         let ty = Value::cell(schema.column("type")?, row).to_data_type()?;
         let format = schema.column("format").map_or(String::new(), |formats| Value::cell(formats, row).to_string());
-        let column = typed(cells(name), ty.element, &format).and_then(|column| Ok(column.coerce(ty)?));
+        let column =
+            if ty.array { arrays(&cells(name), ty.element, &format) } else { typed(&cells(name), ty.element, &format) };
         columns.push((name.to_owned(), column.map_err(|error| error.context(format!("column '{name}'")))?));
     }
     Ok(Frame::from_pairs(columns)?.into())
 }
 
-fn typed(cells: Vec<Scalar>, ty: Type, format: &str) -> Result<Column> {
+fn typed(cells: &[&Json], ty: Type, format: &str) -> Result<Column> {
     let pattern =
         (ty.is_temporal() && !format.is_empty()).then(|| TimePattern::new(format)).transpose().map_err(Error::new)?;
-    let convert = |cell: Scalar| {
-        pattern.as_ref().map_or_else(|| cell.cast(ty), |pattern| Ok(pattern.parse(&cell.to_string(), ty)))
+    let convert = |json: &&Json| {
+        let cell = match json {
+            Json::Array(_) if !ty.is_text() => bail!("an array cannot be one {ty}"),
+            Json::Object(_) if !ty.is_text() => bail!("an object cannot be one {ty}"),
+            _ => natural(json),
+        };
+        let value =
+            pattern.as_ref().map_or_else(|| cell.cast(ty), |pattern| Ok(pattern.parse(&cell.to_string(), ty)))?;
+        if ty.is_integral() && json.as_i64().is_some_and(|whole| value.as_i64().is_some_and(|read| read != whole)) {
+            bail!("{json} is outside the range of {ty}");
+        }
+        Ok(value)
     };
-    Ok(Column::from_scalars(ty, cells.into_iter().map(convert).collect::<Fallible<Vec<_>>>()?)?)
+    Ok(Column::from_scalars(ty, cells.iter().map(convert).collect::<Fallible<Vec<_>>>()?)?)
+}
+
+/// An array vector, in which a single value is a row of one.
+fn arrays(cells: &[&Json], ty: Type, format: &str) -> Result<Column> {
+    let (mut items, mut ends) = (Vec::new(), Vec::new());
+    for &cell in cells {
+        items.extend(cell.as_array().map_or(std::slice::from_ref(cell), Vec::as_slice));
+        ends.push(items.len() as u32);
+    }
+    Ok(Column::from_arrays(Arrays::new(ends, typed(&items, ty, format)?)?))
 }
