@@ -268,7 +268,7 @@ fn evaluate(session: &mut eval::Session, script: &str) -> value::Result<Value> {
 }
 
 fn frame(rows: &RecordBatch) -> value::Result<Frame> {
-    Ok(from_arrow::frame(rows, &from_arrow::schema(rows.schema_ref())?)?)
+    Ok(from_arrow::table(rows)?)
 }
 
 /// The console of an embedded session.

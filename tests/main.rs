@@ -5,6 +5,7 @@
 mod asof_model;
 mod command_line;
 mod embedding;
+mod exchange;
 mod golden;
 mod imports;
 mod limits;
@@ -16,6 +17,7 @@ mod server;
 mod shared;
 mod storage;
 mod storage_text;
+mod text_chunks;
 mod threads;
 mod tools;
 
@@ -31,6 +33,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     shared::trials,
     command_line::trials,
     embedding::trials,
+    exchange::trials,
     golden::trials,
     limits::trials,
     #[cfg(unix)]
@@ -38,6 +41,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     robustness::trials,
     #[cfg(unix)]
     server::trials,
+    text_chunks::trials,
     threads::trials,
     tools::trials,
     storage::trials,

@@ -1,4 +1,4 @@
-//! Parquet and Arrow IPC.
+//! Parquet and Arrow IPC as vaquita stores its own data in them. The files of other tools are in `exchange`.
 
 use std::fs::File;
 use std::io::Write;
@@ -7,29 +7,33 @@ use std::panic::AssertUnwindSafe;
 use std::path::Path;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
-use arrow::ipc::reader::{FileReader, StreamReader};
-use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow::ipc::{CompressionType, MetadataVersion};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::ChunkReader;
 
-use super::{failure, from_arrow, replace_file, to_arrow};
+use super::to_arrow::{Style, styled_batch};
+use super::{failure, from_arrow, to_arrow};
 use crate::column::{Fallible, Fault, Frame, bail, fault};
 use crate::value::Result;
 
 /// Rows convert this many at a time, so that the Arrow copy stays small and in cache.
-const BATCH_ROWS: usize = 1 << 16;
+pub(super) const BATCH_ROWS: usize = 1 << 16;
 
-fn plain(cause: impl std::fmt::Display) -> Fault {
+pub(super) fn plain(cause: impl std::fmt::Display) -> Fault {
     fault!("{cause}")
 }
 
 /// The decoders can panic on a damaged file, where we owe an error.
-fn guarded<T>(decode: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
+pub(super) fn guarded<T>(decode: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
     std::panic::catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(fault!("the file is damaged")))
 }
 
@@ -51,9 +55,13 @@ fn read_all(reader: impl RecordBatchReader) -> Fallible<Frame> {
     collect(reader, &schema, 0)
 }
 
-fn each_batch(frame: &Frame, mut write: impl FnMut(&RecordBatch) -> Fallible<()>) -> Fallible<()> {
+pub(super) fn each_batch(
+    frame: &Frame,
+    style: Style,
+    mut write: impl FnMut(&RecordBatch) -> Fallible<()>,
+) -> Fallible<()> {
     let mut starts = (0..frame.rows()).step_by(BATCH_ROWS);
-    starts.try_for_each(|start| write(&to_arrow::batch(&frame.slice(start..frame.rows().min(start + BATCH_ROWS)))?))
+    starts.try_for_each(|start| write(&styled_batch(&frame.slice(start..frame.rows().min(start + BATCH_ROWS)), style)?))
 }
 
 /// An open Parquet file, or one in memory.
@@ -74,17 +82,37 @@ impl<R: ChunkReader + 'static> Parquet<R> {
         Ok(Parquet { source, metadata })
     }
 
-    pub fn width(&self) -> usize {
-        self.metadata.schema().fields().len()
-    }
-
     pub fn row_groups(&self) -> usize {
         self.metadata.metadata().num_row_groups()
     }
 
-    /// The names and types of the columns at some positions.
-    pub fn schema(&self, columns: &[usize]) -> Fallible<Frame> {
-        from_arrow::schema(&self.metadata.schema().project(columns).map_err(plain)?)
+    pub(super) fn metadata(&self) -> &ArrowReaderMetadata {
+        &self.metadata
+    }
+
+    /// The same file, with its columns decoded as other Arrow types.
+    pub(super) fn with_schema(self, schema: Schema) -> Fallible<Parquet<R>> {
+        let options = ArrowReaderOptions::new().with_schema(schema.into());
+        let metadata = ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options).map_err(plain)?;
+        Ok(Parquet { metadata, ..self })
+    }
+
+    pub(super) fn rows(&self, groups: Range<usize>) -> usize {
+        groups
+            .map(|group| self.metadata.metadata().row_group(group).num_rows().max(0) as usize)
+            .fold(0, usize::saturating_add)
+    }
+
+    /// The columns at some positions, in the order of the file.
+    pub(super) fn batches(self, columns: &[usize], groups: Range<usize>) -> Fallible<ParquetRecordBatchReader> {
+        let wanted = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.source, self.metadata);
+        builder
+            .with_projection(wanted)
+            .with_row_groups(groups.collect())
+            .with_batch_size(BATCH_ROWS)
+            .build()
+            .map_err(plain)
     }
 
     /// Reads the columns at ascending positions as the columns of `schema`. `progress` hears the rows so far and in all.
@@ -95,62 +123,30 @@ impl<R: ChunkReader + 'static> Parquet<R> {
         groups: Range<usize>,
         progress: &dyn Fn(usize, usize),
     ) -> Fallible<Frame> {
-        let rows = groups
-            .clone()
-            .map(|group| self.metadata.metadata().row_group(group).num_rows().max(0) as usize)
-            .fold(0, usize::saturating_add);
-        let wanted = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.source, self.metadata);
-        let reader = builder.with_projection(wanted).with_row_groups(groups.collect()).with_batch_size(BATCH_ROWS);
+        let rows = self.rows(groups.clone());
         let counted = |(index, batch)| {
             progress(index * BATCH_ROWS, rows);
             batch
         };
-        guarded(|| collect(reader.build().map_err(plain)?.enumerate().map(counted), schema, rows))
+        guarded(|| collect(self.batches(columns, groups)?.enumerate().map(counted), schema, rows))
     }
 }
 
 pub fn write_parquet(sink: impl Write + Send, frame: &Frame, compression: Compression) -> Fallible<()> {
+    write_styled_parquet(sink, frame, compression, Style::Own)
+}
+
+pub(super) fn write_styled_parquet(
+    sink: impl Write + Send,
+    frame: &Frame,
+    compression: Compression,
+    style: Style,
+) -> Fallible<()> {
     let properties = WriterProperties::builder().set_compression(compression).build();
-    let mut writer =
-        ArrowWriter::try_new(sink, to_arrow::batch(&frame.schema())?.schema(), Some(properties)).map_err(plain)?;
-    each_batch(frame, |batch| writer.write(batch).map_err(plain))?;
+    let schema = styled_batch(&frame.schema(), style)?.schema();
+    let mut writer = ArrowWriter::try_new(sink, schema, Some(properties)).map_err(plain)?;
+    each_batch(frame, style, |batch| writer.write(batch).map_err(plain))?;
     writer.close().map(drop).map_err(plain)
-}
-
-/// The columns of an Arrow IPC (Feather version 2) file: each name, its Arrow type, and the type it loads as, if any.
-pub fn ipc_fields(path: &Path) -> Result<Vec<[String; 3]>> {
-    let file = File::open(path).map_err(failure("read", path))?;
-    let schema = guarded(|| Ok(FileReader::try_new(file, None).map_err(plain)?.schema()))
-        .map_err(failure("read the Arrow file", path))?;
-    let loads_as = |field| from_arrow::column_type(field).map_or_else(|_| "VOID".into(), |ty| ty.to_string());
-    Ok(schema
-        .fields()
-        .iter()
-        .map(|field| [field.name().clone(), field.data_type().to_string(), loads_as(field)])
-        .collect())
-}
-
-pub fn read_ipc(path: &Path, columns: Option<Vec<usize>>) -> Result<Frame> {
-    let file = File::open(path).map_err(failure("read", path))?;
-    let read = || {
-        let reader = FileReader::try_new_buffered(file, None).map_err(plain)?;
-        let columns = columns.unwrap_or_else(|| (0..reader.schema().fields().len()).collect());
-        let schema = from_arrow::schema(&reader.schema().project(&columns).map_err(plain)?)?;
-        collect(reader.map(|batch| batch?.project(&columns)), &schema, 0)
-    };
-    guarded(read).map_err(failure("read the Arrow file", path))
-}
-
-pub fn write_ipc(path: &Path, frame: &Frame, compression: Option<CompressionType>) -> Result<()> {
-    let write = |file: &mut dyn Write| {
-        let options = IpcWriteOptions::default().try_with_compression(compression).map_err(plain)?;
-        let mut writer = FileWriter::try_new_with_options(file, &to_arrow::batch(&frame.schema())?.schema(), options)
-            .map_err(plain)?;
-        each_batch(frame, |batch| writer.write(batch).map_err(plain))?;
-        writer.finish().map_err(plain)
-    };
-    replace_file(path, |file| write(file).map_err(failure("write", path)))
 }
 
 /// A frame as an Arrow IPC stream.
@@ -164,7 +160,7 @@ pub fn encode_with(frame: &Frame, compression: Option<CompressionType>) -> Falli
     let schema = to_arrow::batch(&frame.schema())?.schema();
     let mut writer =
         options.and_then(|options| StreamWriter::try_new_with_options(Vec::new(), &schema, options)).map_err(plain)?;
-    each_batch(frame, |batch| writer.write(batch).map_err(plain))?;
+    each_batch(frame, Style::Own, |batch| writer.write(batch).map_err(plain))?;
     writer.into_inner().map_err(plain)
 }
 

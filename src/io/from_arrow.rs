@@ -1,25 +1,71 @@
 //! Arrow record batches as frames.
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema, TimeUnit};
 
-use super::to_arrow::TYPE_KEY;
-use crate::column::{Arrays, Column, ColumnType, Fallible, Frame, NO_ROW, Native, Texts, Type, Wide, bail, fault};
+use super::to_arrow::{TYPE_KEY, UUID_EXTENSION};
+use crate::column::{
+    Arrays, Category, Column, ColumnType, Fallible, Frame, NO_ROW, NULL_I64, Native, Texts, Type, Wide,
+};
+use crate::column::{bail, fault, memory};
+
+/// What reading a column has done to some of its values.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Losses {
+    pub nulled: bool,
+    pub rounded: bool,
+}
 
 /// The type that a field loads as: the one that vaquita recorded, or the nearest to its Arrow type.
 pub fn column_type(field: &Field) -> Fallible<ColumnType> {
-    let recorded = field.metadata().get(TYPE_KEY).and_then(|name| ColumnType::from_name(name).ok());
-    recorded.or_else(|| nearest(field.data_type())).ok_or_else(|| {
-        fault!("column '{}' has the Arrow type {}, which is not supported", field.name(), field.data_type())
-    })
+    recorded_type(field).map_or_else(|| untagged_type(field), Ok)
+}
+
+/// The type that vaquita recorded, unless the field has been given another Arrow type since: other tools keep the record.
+pub fn recorded_type(field: &Field) -> Option<ColumnType> {
+    use Type::*;
+    let (recorded, found) = (ColumnType::from_name(field.metadata().get(TYPE_KEY)?).ok()?, nearest(field.data_type())?);
+    let is_its_form = match (recorded.element, found.element) {
+        (Symbol | String, Symbol | String)
+        | (Month, Date)
+        | (Second | Minute, Time)
+        | (DateTime | DateHour, Timestamp) => true,
+        (Duration, Long) | (Void, Bool) | (Uuid | IpAddr | Complex | Point, Int128) => true,
+        (Char, Blob) => *element(field).data_type() == DataType::FixedSizeBinary(1),
+        (own, found) if own.is_decimal() => found.is_decimal() && own.scale() == found.scale(),
+        (own, found) => own == found,
+    };
+    (is_its_form && recorded.array == found.array).then_some(recorded)
+}
+
+/// The type that a field loads as if vaquita has recorded none.
+pub fn untagged_type(field: &Field) -> Fallible<ColumnType> {
+    let is_uuid = element(field).metadata().get(UUID_EXTENSION.0).is_some_and(|name| name == UUID_EXTENSION.1);
+    match nearest(field.data_type()) {
+        Some(ty) if ty.element == Type::Int128 && is_uuid => Ok(ColumnType { element: Type::Uuid, ..ty }),
+        Some(ty) if !(ty.array && ty.element.is_text()) => Ok(ty),
+        _ => bail!("column '{}' has the Arrow type {}, which is not supported", field.name(), field.data_type()),
+    }
+}
+
+/// The field of a list's items, or else the field itself.
+pub fn element(field: &Field) -> &Field {
+    item(field.data_type()).unwrap_or(field)
+}
+
+fn item(arrow: &DataType) -> Option<&Field> {
+    match arrow {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => Some(item),
+        _ => None,
+    }
 }
 
 fn nearest(arrow: &DataType) -> Option<ColumnType> {
     use DataType::*;
     let element = match arrow {
         List(item) | LargeList(item) | FixedSizeList(item, _) => {
-            let item = nearest(item.data_type()).filter(|item| !item.array && !item.element.is_text())?;
+            let item = nearest(item.data_type()).filter(|item| !item.array)?;
             return Some(ColumnType { array: true, ..item });
         }
         Dictionary(_, values) => {
@@ -62,32 +108,54 @@ pub fn schema(arrow: &Schema) -> Fallible<Frame> {
     Frame::from_pairs(arrow.fields().iter().map(|field| column(field)).collect::<Fallible<Vec<_>>>()?)
 }
 
-/// A batch's columns in the names and types of `schema`.
+/// A batch that vaquita wrote, in the names and types of `schema`.
 pub fn frame(batch: &RecordBatch, schema: &Frame) -> Fallible<Frame> {
-    let convert = |(position, (array, wanted)): (usize, (&arrow::array::ArrayRef, &Column))| {
-        column(array, wanted.ty()).map_err(|cause| schema.in_column(position, &cause))
+    let convert = |(position, (array, wanted)): (usize, (&ArrayRef, &Column))| {
+        let read = natural(array, wanted.ty(), &mut Losses::default());
+        read.and_then(|column| restore(column, wanted.ty())).map_err(|cause| schema.in_column(position, &cause))
     };
     schema.conform(batch.columns().iter().zip(schema.columns()).enumerate().map(convert).collect::<Fallible<_>>()?)
 }
 
-fn converted(array: &dyn Array, to: &DataType) -> Fallible<arrow::array::ArrayRef> {
-    cast(array, to).map_err(|cause| fault!("{cause}"))
+/// A batch from anywhere, in the types that its fields and values allow.
+pub fn table(batch: &RecordBatch) -> Fallible<Frame> {
+    let column = |(field, array): (&types::FieldRef, &ArrayRef)| {
+        let recorded = recorded_type(field).filter(|ty| !is_narrow(ty.element) || holds(ty.element, array));
+        Ok((field.name().clone(), Column::empty(recorded.map_or_else(|| untagged_type(field), Ok)?)))
+    };
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(column);
+    frame(batch, &Frame::from_pairs(columns.collect::<Fallible<Vec<_>>>()?)?)
 }
 
-fn primitive<A: ArrowPrimitiveType<Native: Native>>(array: &dyn Array, arrow: DataType, ty: Type) -> Fallible<Column> {
-    let cast = converted(array, &arrow)?;
-    if ty.is_temporal() && cast.null_count() > array.logical_null_count() {
-        bail!("a time is outside the range of {ty}");
-    }
-    let mut values = cast.as_primitive::<A>().values().to_vec();
-    if let Some(nulls) = cast.nulls() {
-        values.iter_mut().zip(nulls).filter(|(_, valid)| !valid).for_each(|(value, _)| *value = Native::NULL);
-    }
-    Ok(Column::new(ty, values))
+/// Whether a type's form in Arrow can have values that the type cannot.
+pub fn is_narrow(ty: Type) -> bool {
+    use Type::*;
+    matches!(ty, Month | Second | Minute | DateTime | DateHour | Decimal32(_) | Decimal64(_))
 }
 
-fn column(array: &dyn Array, wanted: Type) -> Fallible<Column> {
-    let Some(found) = nearest(array.data_type()) else {
+/// Whether a narrow type, or a type of text, holds every value of an array as it is.
+pub fn holds(ty: Type, array: &dyn Array) -> bool {
+    let Ok(read) = natural(array, ty, &mut Losses::default()) else { return false };
+    let values = read.arrays().map_or(&read, Arrays::values);
+    match values.cast(ty) {
+        Ok(cast) if ty.is_temporal() => cast.cast(values.ty()).is_ok_and(|back| back.to_i64s() == values.to_i64s()),
+        cast => cast.is_ok(),
+    }
+}
+
+/// A column as [`natural`] reads it, in a type that is known to hold it.
+pub fn restore(column: Column, ty: Type) -> Fallible<Column> {
+    match ty {
+        Type::Void => Column::nulls(ty, column.len()),
+        Type::Duration if column.ty() == Type::Long => Ok(column.retyped(ty)),
+        _ => column.cast(ty),
+    }
+}
+
+/// An array in the type that is nearest to its own. `toward` is the type that it is meant for, which tells how to take
+/// bytes, and whether a time may be too far off for nanoseconds.
+pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Fallible<Column> {
+    let Some(ColumnType { element: ty, .. }) = nearest(array.data_type()) else {
         bail!("the Arrow type {} is not supported", array.data_type())
     };
     if let Some(dictionary) = array.as_any_dictionary_opt() {
@@ -99,70 +167,143 @@ fn column(array: &dyn Array, wanted: Type) -> Fallible<Column> {
         array.nulls().into_iter().for_each(|nulls| {
             rows.iter_mut().zip(nulls).filter(|(_, valid)| !valid).for_each(|(row, _)| *row = NO_ROW)
         });
-        return Ok(column(dictionary.values(), wanted)?.take(&rows));
+        let values = natural(dictionary.values(), toward, losses)?;
+        return Ok(if values.ty() == Type::String && toward == Type::Symbol { values.cast(toward)? } else { values }
+            .take(&rows));
     }
-    if let DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) = array.data_type() {
-        let lists = converted(array, &DataType::LargeList(item.clone()))?;
-        let lists = lists.as_list::<i64>();
-        let (mut positions, mut ends) = (Vec::new(), Vec::new());
-        for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
-            if lists.is_null(row) {
-                positions.push(NO_ROW)
-            } else {
-                positions.extend(bounds[0] as u32..bounds[1] as u32)
-            }
-            ends.push(positions.len() as u32);
-        }
-        return Ok(Column::from_arrays(Arrays::new(ends, column(lists.values(), wanted)?.take(&positions))?));
+    if let Some(item) = item(array.data_type()) {
+        return lists(converted(array, &DataType::LargeList(item.clone().into()))?.as_list(), toward, losses);
     }
-    // A zone only says how to show an instant, so the value read is its UTC time.
-    let zone = if let DataType::Timestamp(_, zone) = array.data_type() { zone.clone() } else { None };
-    let ty = found.element;
-    let natural = match ty {
-        Type::Bool => {
-            Column::new(ty, array.as_boolean().iter().map(|value| value.map_or(i8::NULL, i8::from)).collect::<Vec<_>>())
+    match (array.data_type(), ty) {
+        (DataType::Null, _) => Column::nulls(Type::Void, array.len()),
+        (DataType::Date64, _) => times(array, 1_000_000, if toward == ty { ty } else { Type::Timestamp }, losses),
+        (DataType::Timestamp(TimeUnit::Second, _), _) => times(array, 1_000_000_000, ty, losses),
+        (DataType::Timestamp(TimeUnit::Microsecond, _), _) if toward.has_date() && toward != ty => {
+            times(array, 1000, Type::Timestamp, losses)
         }
-        Type::Char => primitive::<types::Int8Type>(array, DataType::Int8, ty)?,
-        Type::Short => primitive::<types::Int16Type>(array, DataType::Int16, ty)?,
-        Type::Int => primitive::<types::Int32Type>(array, DataType::Int32, ty)?,
-        Type::Long => primitive::<types::Int64Type>(array, DataType::Int64, ty)?,
-        Type::Float => primitive::<types::Float32Type>(array, DataType::Float32, ty)?,
-        Type::Double => primitive::<types::Float64Type>(array, DataType::Float64, ty)?,
-        Type::Date => primitive::<types::Date32Type>(array, DataType::Date32, ty)?,
-        Type::Second => primitive::<types::Time32SecondType>(array, DataType::Time32(TimeUnit::Second), ty)?,
-        Type::Time => primitive::<types::Time32MillisecondType>(array, DataType::Time32(TimeUnit::Millisecond), ty)?,
-        Type::NanoTime => primitive::<types::Time64NanosecondType>(array, DataType::Time64(TimeUnit::Nanosecond), ty)?,
-        Type::Timestamp => {
-            primitive::<types::TimestampMillisecondType>(array, DataType::Timestamp(TimeUnit::Millisecond, zone), ty)?
+        (DataType::Timestamp(TimeUnit::Microsecond, _) | DataType::Time64(TimeUnit::Microsecond), _) => {
+            times(array, 1000, ty, losses)
         }
-        Type::NanoTimestamp => {
-            primitive::<types::TimestampNanosecondType>(array, DataType::Timestamp(TimeUnit::Nanosecond, zone), ty)?
+        (DataType::FixedSizeBinary(1), _) if toward == Type::Char => {
+            let codes = array.as_fixed_size_binary().iter().map(|byte| byte.map_or(i8::NULL, |byte| byte[0] as i8));
+            Ok(Column::new(toward, codes.collect::<Vec<_>>()))
         }
-        Type::Int128 => {
+        (_, Type::Int128) if !toward.is_text() => {
             let stored = |bytes: Option<&[u8]>| {
                 Wide::from_bits(bytes.and_then(|bytes| bytes.try_into().ok()).map_or(0, u128::from_be_bytes)).get()
             };
-            let ty = if wanted.category() == ty.category() { wanted } else { ty };
-            Column::new(ty, array.as_fixed_size_binary().iter().map(stored).collect::<Vec<_>>())
+            let ty = if toward.category() == Category::Binary { toward } else { ty };
+            Ok(Column::new(ty, array.as_fixed_size_binary().iter().map(stored).collect::<Vec<_>>()))
         }
-        Type::String | Type::Blob => {
-            let mut texts = Texts::default();
-            texts.reserve(array.len(), 0)?;
-            converted(array, &DataType::LargeBinary)?
-                .as_binary::<i64>()
-                .iter()
-                .try_for_each(|text| texts.push(text.unwrap_or_default()))?;
-            Column::from_texts(ty, texts)
+        (_, Type::String) => texts(array, ty),
+        (_, Type::Blob | Type::Int128) if toward == Type::Blob => texts(array, toward),
+        (_, Type::Blob | Type::Int128) => {
+            let column = texts(array, Type::String)?;
+            if (0..column.len()).any(|row| std::str::from_utf8(column.bytes(row)).is_err()) {
+                bail!("its bytes are not UTF-8 text: load it as BLOB");
+            }
+            Ok(column)
         }
-        _ => primitive::<types::Decimal128Type>(
-            array,
-            DataType::Decimal128(38, ty.scale() as i8),
-            Type::Decimal128(ty.scale()),
-        )?,
-    };
-    match wanted {
-        Type::Void => Column::nulls(wanted, array.len()),
-        Type::Duration if ty == Type::Long => Ok(natural.retyped(wanted)),
-        _ => natural.cast(wanted),
+        (_, Type::Bool) => Ok(Column::new(
+            ty,
+            array.as_boolean().iter().map(|value| value.map_or(i8::NULL, i8::from)).collect::<Vec<_>>(),
+        )),
+        // The least value of an integer type is its null, but a wider type can hold it.
+        (_, Type::Char | Type::Short | Type::Int) if toward.is_numeric() && toward != ty => {
+            primitive::<types::Int64Type>(array, DataType::Int64, Type::Long, losses)
+        }
+        (_, Type::Char) => primitive::<types::Int8Type>(array, DataType::Int8, ty, losses),
+        (DataType::Int64 | DataType::UInt64, _) if toward.is_floating() || toward.is_decimal() => {
+            primitive::<types::Decimal128Type>(array, DataType::Decimal128(38, 0), Type::Decimal128(0), losses)
+        }
+        (_, Type::Short) => primitive::<types::Int16Type>(array, DataType::Int16, ty, losses),
+        (_, Type::Float) => primitive::<types::Float32Type>(array, DataType::Float32, ty, losses),
+        (_, Type::Double) => primitive::<types::Float64Type>(array, DataType::Float64, ty, losses),
+        _ if ty.is_decimal() => {
+            let scale = ty.scale();
+            primitive::<types::Decimal128Type>(
+                array,
+                DataType::Decimal128(38, scale as i8),
+                Type::Decimal128(scale),
+                losses,
+            )
+        }
+        // What is left counts in the type's own unit. A zone only says how to show an instant, so it loads as UTC.
+        _ if ty.width() == 4 => primitive::<types::Int32Type>(array, DataType::Int32, ty, losses),
+        _ => primitive::<types::Int64Type>(array, DataType::Int64, ty, losses),
     }
+}
+
+fn converted(array: &dyn Array, to: &DataType) -> Fallible<ArrayRef> {
+    cast(array, to).map_err(|cause| fault!("{cause}"))
+}
+
+fn primitive<A: ArrowPrimitiveType<Native: Native>>(
+    array: &dyn Array,
+    arrow: DataType,
+    ty: Type,
+    losses: &mut Losses,
+) -> Fallible<Column> {
+    let cast = converted(array, &arrow)?;
+    let mut values = cast.as_primitive::<A>().values().to_vec();
+    if let Some(nulls) = cast.nulls() {
+        values.iter_mut().zip(nulls).filter(|(_, valid)| !valid).for_each(|(value, _)| *value = Native::NULL);
+    }
+    // An unsigned number may be too large, and the least value of a type is its null.
+    losses.nulled |= values.iter().filter(|value| value.is_null()).count() > array.null_count();
+    Ok(Column::new(ty, values))
+}
+
+/// Counts of `unit` nanoseconds, as a type with another unit.
+fn times(array: &dyn Array, unit: i64, ty: Type, losses: &mut Losses) -> Fallible<Column> {
+    let (counts, tick) = (converted(array, &DataType::Int64)?, ty.tick_nanos().unwrap_or(1));
+    let greatest = if ty.width() == 4 { i32::MAX as u64 } else { i64::MAX as u64 };
+    let (factor, divisor) = (unit / tick, tick / unit);
+    let mut values = Vec::with_capacity(array.len());
+    for count in counts.as_primitive::<types::Int64Type>() {
+        let value = match count {
+            None => {
+                values.push(NULL_I64);
+                continue;
+            }
+            Some(count) if factor > 0 => count.checked_mul(factor),
+            Some(count) => {
+                losses.rounded |= count % divisor != 0;
+                Some(count.div_euclid(divisor))
+            }
+        };
+        match value.filter(|value| value.unsigned_abs() <= greatest) {
+            Some(value) => values.push(value),
+            None if ty == Type::NanoTimestamp => {
+                bail!("a time is outside the range of {ty}, from 1677 to 2262: load it as TIMESTAMP")
+            }
+            None => bail!("a time is outside the range of {ty}"),
+        }
+    }
+    Ok(Column::from_i64s(ty, values))
+}
+
+fn texts(array: &dyn Array, ty: Type) -> Fallible<Column> {
+    let mut texts = Texts::default();
+    texts.reserve(array.len(), 0)?;
+    converted(array, &DataType::LargeBinary)?
+        .as_binary::<i64>()
+        .iter()
+        .try_for_each(|text| texts.push(text.unwrap_or_default()))?;
+    Ok(Column::from_texts(ty, texts))
+}
+
+fn lists(lists: &LargeListArray, toward: Type, losses: &mut Losses) -> Fallible<Column> {
+    memory::check_rows(lists.values().len() + lists.len(), 0)?;
+    let (mut positions, mut ends) = (Vec::new(), Vec::new());
+    for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
+        if lists.is_null(row) {
+            positions.push(NO_ROW)
+        } else {
+            positions.extend(bounds[0] as u32..bounds[1] as u32)
+        }
+        ends.push(positions.len() as u32);
+    }
+    let values = natural(lists.values(), toward, losses)?.take(&positions);
+    Ok(Column::from_arrays(Arrays::new(ends, if values.ty() == Type::Void { values.cast(toward)? } else { values })?))
 }

@@ -2,6 +2,7 @@
 
 pub mod columnar;
 pub mod database;
+pub mod exchange;
 pub mod from_arrow;
 pub mod log;
 mod paths;

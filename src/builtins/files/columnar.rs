@@ -1,46 +1,66 @@
 //! The `parquet` and `feather` plugins, which are built in.
 
-use std::fs::File;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::ipc::CompressionType;
 use parquet::basic::Compression;
 
 use super::progress::Progress;
 use super::text::{column_specs, type_table};
-use crate::column::{Column, Frame, bail, same_name};
-use crate::io::columnar::{self, Parquet};
-use crate::io::{self, failure};
-use crate::value::{Call, Result, Value, builtins};
+use crate::column::{Column, Frame, bail};
+use crate::io;
+use crate::io::exchange::parquet::{ParquetFiles, Selection};
+use crate::io::exchange::{self, Loaded, feather};
+use crate::value::{Call, Host, Result, Value, builtins};
 
 builtins! {
     /// Succeeds for `parquet` and `feather`, which are built in. No other plugin can be loaded.
     "loadPlugin(filepath)", Effect, load_plugin, aliases = "installPlugin";
-    /// Loads a Parquet file as a table. `columnsToLoad` are positions; `schema` renames and retypes the loaded columns.
+    /// Loads a Parquet file, or a folder of them, as a table. `columnsToLoad` are positions; `schema` renames and retypes the loaded columns.
     "parquet::loadParquet(fileName, [schema], [columnsToLoad], [startRowGroup], [rowGroupNum])", Volatile, |call| Ok(load_parquet(call, 0)?.into());
-    /// The names and types that a Parquet file loads with.
+    /// The names and types that a Parquet file or folder loads with.
     "parquet::extractParquetSchema(fileName)", Volatile, |call| {
-        let file = Parquet::open(&io::resolve(call.host, &call.string(0)?)?)?;
-        type_table(&file.schema(&(0..file.width()).collect::<Vec<_>>())?)
+        let files = open_parquet(call, 0)?;
+        type_table(files.select((0..files.width()).collect(), None)?.schema())
     };
     /// Writes a table as Parquet, compressed with `"snappy"`, `"gzip"` or `"zstd"` if asked.
     "parquet::saveParquet(table, fileName, [compressMethod])", Effect, save_parquet;
-    /// Accepted, and has no effect.
-    "parquet::setReadThreadNum(num)", Effect, |call| call.count(0).map(|_| Value::Nothing);
+    /// Sets what `parquet::getReadThreadNum` gives. It has no effect on reading.
+    "parquet::setReadThreadNum(num)", Effect, |call| {
+        call.world().service::<ReadThreads>().0.store(call.count(0)?, Relaxed);
+        Ok(Value::Nothing)
+    };
+    /// The number that `parquet::setReadThreadNum` has set, or 1.
+    "parquet::getReadThreadNum()", Volatile, |call| Ok(call.world().service::<ReadThreads>().0.load(Relaxed).into());
     /// Loads an Arrow IPC (Feather version 2) file, or the named columns of it, as a table.
-    "feather::load(filePath, [columns])", Volatile, load_feather;
+    "feather::load(filePath, [columns])", Volatile, |call| {
+        let loaded = feather::load(&io::resolve(call.host, &call.string(0)?)?, call.optional(1, Call::strings)?)?;
+        Ok(warned(call.host, loaded).into())
+    };
     /// The columns of an Arrow IPC file: `name`, the Arrow `type`, and the `DolphinDBType` that it loads as.
     "feather::extractSchema(filePath)", Volatile, |call| {
-        let fields = columnar::ipc_fields(&io::resolve(call.host, &call.string(0)?)?)?;
+        let fields = feather::fields(&io::resolve(call.host, &call.string(0)?)?)?;
         let column = |(part, name)| Ok((name, Column::from_strings(fields.iter().map(|field: &[String; 3]| &field[part]))?));
         Ok(Frame::from_pairs(["name", "type", "DolphinDBType"].into_iter().enumerate().map(column).collect::<Result<Vec<_>>>()?)?.into())
     };
-    /// Writes a table as an Arrow IPC file: `"lz4"` (the default), `"zstd"` or `"uncompressed"`. The level has no effect.
+    /// Writes a table as an Arrow IPC file: `"lz4"` (the default), `"zstd"` or `"uncompressed"`. Only `"zstd"` has levels.
     "feather::save(table, filePath, [compressMethod], [compressionLevel])", Effect, |call| {
         let methods = [("lz4", Some(CompressionType::LZ4_FRAME)), ("zstd", Some(CompressionType::ZSTD)), ("uncompressed", None)];
         let method = if call.has(2) { call.choice(2, &methods)? } else { methods[0].1 };
-        columnar::write_ipc(&io::resolve(call.host, &call.string(1)?)?, &call.frame(0)?, method).map(|()| Value::Nothing)
+        let level = call.optional(3, Call::int)?.filter(|_| method == Some(CompressionType::ZSTD));
+        // The library of zstd takes a level beyond its range for the nearest that it has.
+        let level = level.map(|level| level.clamp(-999, 22) as i32);
+        feather::save(&io::resolve(call.host, &call.string(1)?)?, &call.frame(0)?, method, level).map(|()| Value::Nothing)
     };
+}
+
+struct ReadThreads(AtomicUsize);
+
+impl Default for ReadThreads {
+    fn default() -> ReadThreads {
+        ReadThreads(1.into())
+    }
 }
 
 fn load_plugin(call: &mut Call) -> Result<Value> {
@@ -52,49 +72,54 @@ fn load_plugin(call: &mut Call) -> Result<Value> {
     Ok(Value::Nothing)
 }
 
-/// The arguments from `first` on are those of `loadParquet`.
-pub fn load_parquet(call: &Call, first: usize) -> Result<Frame> {
-    let path = io::resolve(call.host, &call.string(first)?)?;
-    let file = Parquet::open(&path)?;
-    let (wanted, schema) = wanted_columns(call, first, &file, &path)?;
-    let start = call.optional(first + 3, Call::count)?.unwrap_or(0);
-    if start > 0 && start >= file.row_groups() {
-        return Err(call.wrong(first + 3, &format!("below the file's {} row groups", file.row_groups())));
-    }
-    let count = call.optional(first + 4, Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
-    let (groups, progress) = (start..file.row_groups().min(start.saturating_add(count)), Progress::new(&path));
-    file.read(&wanted, &schema, groups, &|done, total| progress.set(done, total))
-        .map_err(failure("read the Parquet file", &path))
+/// The rows that were loaded, once the user has been told what happened to them.
+pub fn warned(host: &mut dyn Host, loaded: Loaded) -> Frame {
+    loaded.warnings.iter().for_each(|warning| host.warn(warning));
+    loaded.rows
 }
 
-/// The positions to load, and their names and types.
-pub fn wanted_columns(call: &Call, first: usize, file: &Parquet<File>, path: &Path) -> Result<(Vec<usize>, Frame)> {
+pub fn open_parquet(call: &Call, index: usize) -> Result<ParquetFiles> {
+    // A link in a folder may lead out of those that are allowed.
+    let allow = |path: &Path| io::resolve(call.host, &path.to_string_lossy()).map(drop);
+    ParquetFiles::open(&io::resolve(call.host, &call.string(index)?)?, &allow)
+}
+
+/// The arguments from `first` on are those of `loadParquet`.
+pub fn load_parquet(call: &mut Call, first: usize) -> Result<Frame> {
+    let files = open_parquet(call, first)?;
+    let selection = selection(call, first, &files)?;
+    let start = call.optional(first + 3, Call::count)?.unwrap_or(0);
+    if start > 0 && start >= files.row_groups() {
+        return Err(call.wrong(first + 3, &format!("below the file's {} row groups", files.row_groups())));
+    }
+    let count = call.optional(first + 4, Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
+    let (groups, progress) = (start..start.saturating_add(count), Progress::new(call.string(first)?.as_ref()));
+    Ok(warned(call.host, files.read(&selection, groups, &|done, total| progress.set(done, total))?))
+}
+
+/// The columns that the arguments ask for.
+pub fn selection(call: &Call, first: usize, files: &ParquetFiles) -> Result<Selection> {
     let wanted: Vec<usize> = match call.optional(first + 2, Call::column)? {
         Some(positions) => positions.to_i64s()?.iter().map(|&position| position as usize).collect(),
-        None => (0..file.width()).collect(),
+        None => (0..files.width()).collect(),
     };
     if wanted.is_empty()
         || !wanted.is_sorted_by(|a, b| a < b)
-        || wanted.iter().any(|&position| position >= file.width())
+        || wanted.iter().any(|&position| position >= files.width())
     {
-        return Err(call.wrong(first + 2, &format!("ascending positions below {}", file.width())));
+        return Err(call.wrong(first + 2, &format!("ascending positions below {}", files.width())));
     }
-    let schema = match call.optional(first + 1, Call::frame)? {
-        None => file.schema(&wanted).map_err(failure("read", path))?,
-        Some(schema) => {
-            let specs = column_specs(&schema)?;
-            let chosen: Vec<_> = if specs.len() == file.width() {
-                wanted.iter().map(|&position| &specs[position]).collect()
-            } else {
-                specs.iter().collect()
-            };
-            if chosen.len() != wanted.len() {
-                bail!("schema has {} rows, but {} columns are to be loaded", specs.len(), wanted.len());
-            }
-            Frame::from_pairs(chosen.into_iter().map(|spec| (&*spec.name, Column::empty(spec.ty))))?
-        }
+    let Some(schema) = call.optional(first + 1, Call::frame)? else { return files.select(wanted, None) };
+    let specs = column_specs(&schema)?;
+    let chosen: Vec<_> = if specs.len() == files.width() {
+        wanted.iter().map(|&position| &specs[position]).collect()
+    } else {
+        specs.iter().collect()
     };
-    Ok((wanted, schema))
+    if chosen.len() != wanted.len() {
+        bail!("schema has {} rows, but {} columns are to be loaded", specs.len(), wanted.len());
+    }
+    files.select(wanted, Some(Frame::from_pairs(chosen.into_iter().map(|spec| (&*spec.name, Column::empty(spec.ty))))?))
 }
 
 fn save_parquet(call: &mut Call) -> Result<Value> {
@@ -105,20 +130,5 @@ fn save_parquet(call: &mut Call) -> Result<Value> {
     ];
     let method = if call.has(2) { call.choice(2, &methods)? } else { Compression::UNCOMPRESSED };
     let (rows, path) = (call.frame(0)?, io::resolve(call.host, &call.string(1)?)?);
-    io::replace_file(&path, |file| columnar::write_parquet(file, &rows, method).map_err(failure("write", &path)))
-        .map(|()| Value::Nothing)
-}
-
-fn load_feather(call: &mut Call) -> Result<Value> {
-    let path = io::resolve(call.host, &call.string(0)?)?;
-    let fields = columnar::ipc_fields(&path)?;
-    let position = |name: &String| match fields.iter().position(|field| same_name(&field[0], name)) {
-        Some(position) => Ok(position),
-        None => bail!("{} has no column '{name}'", path.display()),
-    };
-    let columns = call
-        .optional(1, Call::strings)?
-        .map(|names| names.iter().map(position).collect::<Result<Vec<_>>>())
-        .transpose()?;
-    Ok(columnar::read_ipc(&path, columns)?.into())
+    exchange::parquet::save(&path, &rows, method).map(|()| Value::Nothing)
 }

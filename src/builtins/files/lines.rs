@@ -77,7 +77,10 @@ fn with_file<T>(call: &Call, action: &str, work: impl FnOnce(&mut BufReader<File
 }
 
 fn read(call: &Call, count: usize) -> Result<Vec<String>> {
-    with_file(call, "read", |file| file.lines().take(count).collect())
+    let lines = |file: &mut BufReader<File>| file.lines().take(count).collect::<io::Result<Vec<_>>>();
+    // The byte order mark of a UTF-8 file is no part of its first line, nor of a later one where files were joined.
+    let unmarked = |line: String| line.strip_prefix('\u{feff}').map(String::from).unwrap_or(line);
+    Ok(with_file(call, "read", lines)?.into_iter().map(unmarked).collect())
 }
 
 fn write(call: &Call, lines: &[String]) -> Result<Value> {

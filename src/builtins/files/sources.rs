@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::databases::{handle, levels};
 use super::progress::Progress;
 use super::{columnar, stored, text};
-use crate::column::{Frame, Scalar, bail};
-use crate::io::columnar::Parquet;
+use crate::column::{Column, Frame, Scalar, bail};
 use crate::io::database::Kind;
-use crate::io::{self, failure};
 use crate::sql::{self, DataSource};
 use crate::value::{Call, Expr, Function, Result, Table, Value, builtins};
 
@@ -28,22 +24,22 @@ builtins! {
     /// Calls `mapFunc` on each data source in turn, combines the results with `reduceFunc`, and gives that, or the tuple
     /// of results, to `finalFunc`. `parallel` has no effect.
     "mr(ds, mapFunc, [reduceFunc], [finalFunc], [parallel=true])", Volatile, map_reduce;
-    /// Splits a text file into data sources of about `chunkSize` megabytes.
+    /// Splits a text file into data sources of about `chunkSize` megabytes, which all have the same types.
     "textChunkDS(filename, chunkSize, [delimiter], [schema], [skipRows=0], [arrayDelimiter], [containHeader], [arrayMarker])", Volatile, text_sources;
-    /// A data source for each row group of a Parquet file.
+    /// A data source for each row group of a Parquet file or folder.
     "parquet::parquetDS(fileName, [schema])", Volatile, parquet_sources;
     /// Loads a text file into a database table, which is made if it is missing, and returns the table. `transform` is
-    /// applied to each piece of the file. With `atomic` the whole file is one write.
+    /// applied to each chunk of the file. With `atomic` the whole file is one chunk, and one write.
     "loadTextEx(dbHandle, [tableName], [partitionColumns], [filename], [delimiter], [schema], [skipRows=0], [transform], [sortColumns], [atomic=false], [arrayDelimiter], [containHeader], [arrayMarker])", Effect, load_text;
-    /// Loads a Parquet file into a database table in one write, as `loadTextEx` does text.
+    /// Loads a Parquet file or folder into a database table in one write, as `loadTextEx` does text.
     "parquet::loadParquetEx(dbHandle, tableName, [partitionColumns], [fileName], [schema], [columnsToLoad], [startRowGroup], [rowGroupNum], [transform])", Effect, |call| {
         let rows = columnar::load_parquet(call, 3)?;
         Ok(store(call, None, rows)?.into())
     };
 }
 
-/// How much of a file `loadTextEx` holds in memory at once.
-const LOAD_BYTES: usize = 256 << 20;
+/// A `transform` may sort or group its rows, so it gets a file of up to this size all at once.
+const TRANSFORMED_BYTES: usize = 256 << 20;
 
 fn repartition(call: &mut Call) -> Result<Value> {
     let code = match call.arg(0).clone() {
@@ -122,62 +118,74 @@ fn map_reduce(call: &mut Call) -> Result<Value> {
 }
 
 fn text_sources(call: &mut Call) -> Result<Value> {
-    let megabytes = call.positive(1).ok().filter(|&size| size < 2048).ok_or_else(|| call.wrong(1, "from 1 to 2047"))?;
-    let (file, specs, name) = (text::open(call)?, text::given_schema(call)?.unwrap_or_default(), call.string(0)?);
-    let (pieces, shared) = (file.pieces(file.body(), megabytes << 20)?, Arc::new((Mutex::new(file), specs)));
-    let source = |piece: std::ops::Range<usize>| {
-        let shared = shared.clone();
-        DataSource::value(format!("bytes {piece:?} of {name}"), move |host| {
-            let rows = shared.0.lock().load(piece.clone(), &|_| {})?;
-            Ok(text::apply_patterns(host, rows, &shared.1)?.into())
+    let megabytes =
+        call.positive(1).ok().filter(|&size| size <= 2048).ok_or_else(|| call.wrong(1, "from 1 to 2048"))?;
+    let (mut file, name) = (text::open(call, Vec::new())?, call.string(0)?);
+    let chunks = file.chunks(megabytes << 20)?;
+    if !call.has(call.builtin.position("schema")) {
+        file.settle(&chunks, &mut |_| call.host.poll())?;
+        text::warn_of_guesses(call, &file);
+    }
+    let file = Arc::new(file);
+    let sources = chunks.into_iter().map(|chunk| {
+        let file = file.clone();
+        DataSource::value(format!("bytes {:?} of {name}", chunk.bytes), move |_| {
+            Ok((*file).clone().load(&chunk, &|_| {})?.into())
         })
-    };
-    Ok(Value::tuple(pieces.into_iter().map(source).collect()))
+    });
+    Ok(Value::tuple(sources.collect()))
 }
 
 fn parquet_sources(call: &mut Call) -> Result<Value> {
-    let path = io::resolve(call.host, &call.string(0)?)?;
-    let file = Parquet::open(&path)?;
-    let (columns, schema) = columnar::wanted_columns(call, 0, &file, &path)?;
+    let (files, name) = (columnar::open_parquet(call, 0)?, call.string(0)?);
+    let selection = columnar::selection(call, 0, &files)?;
+    let shared = Arc::new((files, selection));
     let source = |group: usize| {
-        let (path, columns, schema) = (path.clone(), columns.clone(), schema.clone());
-        DataSource::value(format!("row group {group} of {}", path.display()), move |_| {
-            let file = Parquet::open(&path)?;
-            if group >= file.row_groups() || file.width() != columns.len() {
-                bail!("{} has changed since parquetDS was called", path.display());
-            }
-            Ok(file.read(&columns, &schema, group..group + 1, &|_, _| {}).map_err(failure("read", &path))?.into())
+        let shared = shared.clone();
+        DataSource::value(format!("row group {group} of {name}"), move |host| {
+            Ok(columnar::warned(host, shared.0.read(&shared.1, group..group + 1, &|_, _| {})?).into())
         })
     };
-    Ok(Value::tuple((0..file.row_groups()).map(source).collect()))
+    Ok(Value::tuple((0..shared.0.row_groups()).map(source).collect()))
 }
 
 fn load_text(call: &mut Call) -> Result<Value> {
-    let (mut file, specs) = (text::open(call)?, text::given_schema(call)?.unwrap_or_default());
-    let (progress, body, mut table) = (Progress::new(call.string(3)?.as_ref()), file.body(), None);
-    let pieces = if call.flag(9, false)? || body.is_empty() {
-        vec![body.clone()]
-    } else {
-        file.pieces(body.clone(), LOAD_BYTES)?
-    };
-    let mut types = None;
-    for piece in pieces {
-        let rows = file.load(piece, &|bytes| progress.add(bytes, body.len()))?;
-        let now: Vec<_> = rows.columns().iter().map(|column| column.column_type()).collect();
-        if let Some(at) =
-            types.get_or_insert_with(|| now.clone()).iter().zip(&now).position(|(first, now)| first != now)
-        {
-            bail!(
-                "column '{}' turns out to be {} after earlier rows were written: give a schema",
-                rows.names()[at],
-                now[at]
-            );
-        }
-        let rows = text::apply_patterns(call.host, rows, &specs)?;
-        text::warn_of_oddities(call, &rows)?;
-        table = Some(store(call, table, rows)?);
+    let (mut table, name) = (existing_table(call)?, call.string(3)?);
+    let has_transform = call.has(call.builtin.position("transform"));
+    let destination = table.as_ref().filter(|_| !has_transform).map(|table| table.schema());
+    let mut file = text::open(call, destination.iter().flat_map(Frame::columns).map(Column::column_type).collect())?;
+    let size = text::within_memory(if has_transform { TRANSFORMED_BYTES } else { text::CHUNK_BYTES });
+    let body = file.body();
+    let total = body.bytes.len();
+    let chunks = if call.flag(9, false)? || total <= size { vec![body] } else { file.chunks(size)? };
+    if chunks.len() > 1 {
+        // A first reading finds the types, and any fault of the file while nothing is written yet.
+        file.settle(&chunks, &mut |rows| {
+            destination.as_ref().map(|schema| schema.conform(rows.into_columns())).transpose()?;
+            call.host.poll()
+        })?;
     }
+    let (progress, mut done, mut empty_row) = (Progress::new(name.as_ref()), 0, None);
+    for chunk in &chunks {
+        let written = file.load(chunk, &|bytes| progress.add(bytes, total)).and_then(|rows| {
+            empty_row = empty_row.or_else(|| Some(done + text::first_empty_row(&rows)?));
+            Ok((rows.rows(), store(call, table.take(), rows)?))
+        });
+        let (rows, stored) = written.map_err(|error| match done {
+            0 => error,
+            _ => error.context(format!("after the first {done} rows of {name} were written")),
+        })?;
+        (done, table) = (done + rows, Some(stored));
+    }
+    text::warn_of_guesses(call, &file);
+    text::warn_of_empty_row(call, &name, empty_row);
     Ok(table.map_or(Value::Nothing, Value::from))
+}
+
+/// The table that the first two arguments name, if there is one.
+fn existing_table(call: &mut Call) -> Result<Option<Table>> {
+    let (database, name) = (handle(call, 0)?, call.optional(1, Call::string)?.unwrap_or_default());
+    database.has_table(&name).then(|| Ok(Table::new(database.table(call.host, &name)?))).transpose()
 }
 
 /// Transforms rows and appends them to `table`, or to the one that the arguments name, which is made if it is missing.
@@ -188,11 +196,12 @@ fn store(call: &mut Call, table: Option<Table>, mut rows: Frame) -> Result<Table
             other => bail!("transform must return a table, not {}", other.describe()),
         };
     }
-    let (database, name) = (handle(call, 0)?, call.optional(1, Call::string)?.unwrap_or_default());
-    let table = match table {
+    let table = match table.map_or_else(|| existing_table(call), |table| Ok(Some(table)))? {
         Some(table) => table,
-        None if database.has_table(&name) => Table::new(database.table(call.host, &name)?),
-        None => Table::new(stored::create(call, &database, &rows)?),
+        None => {
+            let database = handle(call, 0)?;
+            Table::new(stored::create(call, &database, &rows)?)
+        }
     };
     table.append(call.host, rows.into_columns()).map(|_| table)
 }

@@ -1,17 +1,21 @@
 //! Loading and saving delimited text.
 
+use std::sync::Arc;
+
 use super::progress::Progress;
-use crate::column::{Column, Frame, Type, bail, fault};
+use crate::builtins::temporal::TimePattern;
+use crate::column::{Column, ColumnType, Frame, bail, calendar, memory};
 use crate::io;
-use crate::io::text::{ColumnSpec, Dialect, Options, SaveOptions, TextFile};
-use crate::value::{Call, Host, Result, Value, builtins};
+use crate::io::text::{ColumnSpec, Options, Pattern, SaveOptions, TextFile};
+use crate::value::{Call, Error, Result, Value, builtins};
 
 builtins! {
     /// Loads a delimited UTF-8 or UTF-16 text file as a table. Without a `schema` (a table of `name`, `type` and
-    /// optionally `format` and `col`), names come from the header and types from the values.
+    /// optionally `format` and `col`), names come from the header and types from the values. Without a `delimiter`, it is
+    /// whichever of a comma, a tab, a semicolon and a bar fits the file.
     "loadText(filename, [delimiter], [schema], [skipRows=0], [arrayDelimiter], [containHeader], [arrayMarker])", Volatile, load_text, aliases = "ploadText";
     /// The names and types that `loadText` would give a file, as a table to edit and pass back as its `schema`.
-    "extractTextSchema(filename, [delimiter], [skipRows=0])", Volatile, |call| type_table(&load(call)?);
+    "extractTextSchema(filename, [delimiter], [skipRows=0])", Volatile, extract_schema;
     /// Writes a table, matrix, vector or the result of SQL metacode as delimited text, quoted so that it reads back the same.
     "saveText(obj, filename, [delimiter=','], [append=false], [header=true], [bom=''])", Effect, |call| save_text(call, false, false);
     /// As `saveText`, for a spreadsheet: with a byte order mark, and an apostrophe before any text that starts with
@@ -19,7 +23,15 @@ builtins! {
     "vaquita::saveSpreadsheetText(obj, filename, [delimiter=','], [append=false], [header=true])", Effect, |call| save_text(call, true, true);
 }
 
-fn separator(call: &Call, name: &str) -> Result<String> {
+/// How much of a file a function holds at once, if it need not hold it all.
+pub const CHUNK_BYTES: usize = 32 << 20;
+
+/// A chunk's rows and their copies take several times its size, and must fit the memory limit.
+pub fn within_memory(chunk_bytes: usize) -> usize {
+    chunk_bytes.min(memory::limit() / 32).max(1 << 16)
+}
+
+fn separator(call: &Call, name: &str) -> Result<Option<String>> {
     let index = call.builtin.position(name);
     let given = call.optional(index, |call, index| match call.scalar(index)?.as_i64() {
         Some(code @ 1..128) => Ok(char::from(code as u8).to_string()),
@@ -27,11 +39,12 @@ fn separator(call: &Call, name: &str) -> Result<String> {
     })?;
     match given.filter(|text| !text.is_empty()) {
         Some(text) if text.contains(['\n', '\r', '"']) => Err(call.wrong(index, "free of quotes and line ends")),
-        given => Ok(given.unwrap_or_else(|| ",".into())),
+        given => Ok(given),
     }
 }
 
-pub fn open(call: &Call) -> Result<TextFile> {
+/// Opens the file that the arguments name. `destination` has the types of the table that its rows are for, if any.
+pub fn open(call: &Call, destination: Vec<ColumnType>) -> Result<TextFile> {
     let at = |name| call.builtin.position(name);
     let marker = call.optional(at("arrayMarker"), Call::strings)?.map(|marks| marks.concat());
     let array_marker = match marker.as_deref().map(str::as_bytes) {
@@ -41,19 +54,19 @@ pub fn open(call: &Call) -> Result<TextFile> {
         }
         Some(_) => return Err(call.wrong(at("arrayMarker"), "two punctuation marks, such as \"[]\"")),
     };
-    let dialect = Dialect {
-        delimiter: separator(call, "delimiter")?,
-        array_delimiter: separator(call, "arrayDelimiter")?,
-        array_marker,
-    };
     let skip_rows = call.optional(at("skipRows"), Call::count)?.unwrap_or(0);
     if skip_rows > 1024 {
         return Err(call.wrong(at("skipRows"), "from 0 to 1024"));
     }
-    let as_loaded =
-        |spec: ColumnSpec| if has_pattern(&spec) { ColumnSpec { ty: Type::String.into(), ..spec } } else { spec };
-    let schema = given_schema(call)?.map(|specs| specs.into_iter().map(as_loaded).collect());
-    let options = Options { dialect, schema, skip_rows, has_header: call.optional(at("containHeader"), Call::bool)? };
+    let options = Options {
+        delimiter: separator(call, "delimiter")?,
+        array_delimiter: separator(call, "arrayDelimiter")?.unwrap_or_else(|| ",".into()),
+        array_marker,
+        schema: call.optional(at("schema"), Call::frame)?.map(|schema| column_specs(&schema)).transpose()?,
+        destination,
+        skip_rows,
+        has_header: call.optional(at("containHeader"), Call::bool)?,
+    };
     TextFile::open(&io::resolve(call.host, &call.string(at("filename"))?)?, &options)
 }
 
@@ -65,10 +78,13 @@ pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
     };
     let spec = |row: usize| {
         let cell = |name: &str| schema.column(name).ok().map(|column| column.get(row));
+        let name = names.get(row).to_string();
+        let ty = Value::cell(types, row).to_data_type().map_err(|error| error.context("schema"))?;
+        let pattern = pattern(&cell("format").unwrap_or_default().to_string(), ty);
         Ok(ColumnSpec {
-            name: names.get(row).to_string(),
-            ty: Value::cell(types, row).to_data_type().map_err(|error| error.context("schema"))?,
-            format: cell("format").unwrap_or_default().to_string(),
+            pattern: pattern.map_err(|cause| Error::new(format!("schema, column '{name}': {cause}")))?,
+            name,
+            ty,
             field: cell("col")
                 .map(|field| field.as_i64().and_then(|field| usize::try_from(field).ok()).unwrap_or(usize::MAX)),
         })
@@ -80,68 +96,45 @@ pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
     Ok(specs)
 }
 
-pub fn given_schema(call: &Call) -> Result<Option<Vec<ColumnSpec>>> {
-    call.optional(call.builtin.position("schema"), Call::frame)?.map(|schema| column_specs(&schema)).transpose()
-}
-
-fn has_pattern(spec: &ColumnSpec) -> bool {
-    spec.ty.element.is_temporal() && !spec.format.is_empty()
-}
-
-/// Parses the columns that were loaded as text because the schema gives them a pattern.
-pub fn apply_patterns(host: &mut dyn Host, mut rows: Frame, specs: &[ColumnSpec]) -> Result<Frame> {
-    for spec in specs.iter().filter(|spec| has_pattern(spec)) {
-        let (text, parse) = (rows.column(&spec.name)?.clone(), host.function("temporalParse"));
-        let parse = parse.ok_or_else(|| fault!("there is no function 'temporalParse'"))?;
-        let times = host.call(&parse, &mut [text.clone().into(), spec.format.as_str().into()])?.to_column()?;
-        let is_unread = |&row: &usize| times.is_null(row) && text.bytes(row).iter().any(u8::is_ascii_digit);
-        if let Some(row) = (0..text.len()).find(is_unread) {
-            bail!(
-                "column '{}' has {:?} in row {row}, which does not match the format {:?}",
-                spec.name,
-                text.text(row),
-                spec.format
-            );
-        }
-        rows.set_column(&spec.name, times.cast(spec.ty.element)?)?;
+fn pattern(format: &str, ColumnType { element: ty, .. }: ColumnType) -> Result<Option<Pattern>, String> {
+    if format.is_empty() || !ty.is_temporal() {
+        return Ok(None);
     }
-    Ok(rows)
-}
-
-pub fn load(call: &mut Call) -> Result<Frame> {
-    let mut file = open(call)?;
-    let (progress, rows) = (Progress::new(call.string(call.builtin.position("filename"))?.as_ref()), file.body());
-    let (loaded, specs) = (file.load(rows.clone(), &|bytes| progress.add(bytes, rows.len()))?, given_schema(call)?);
-    apply_patterns(call.host, loaded, &specs.unwrap_or_default())
+    let pattern = TimePattern::new(format)?;
+    if !pattern.natural_type().is_some_and(|found| calendar::converts(found, ty)) {
+        return Err(format!("the format {format:?} does not make a {ty}"));
+    }
+    Ok(Some(Arc::new(move |text| pattern.parse(text, ty).as_i64())))
 }
 
 fn load_text(call: &mut Call) -> Result<Value> {
-    let rows = load(call)?;
-    warn_of_oddities(call, &rows)?;
+    let (mut file, name) = (open(call, Vec::new())?, call.string(0)?);
+    let (progress, body) = (Progress::new(name.as_ref()), file.body());
+    let rows = file.load(&body, &|bytes| progress.add(bytes, body.bytes.len()))?;
+    warn_of_guesses(call, &file);
+    warn_of_empty_row(call, &name, first_empty_row(&rows));
     Ok(rows.into())
 }
 
-/// Points out what has loaded without an error, but probably not as the user expects.
-pub fn warn_of_oddities(call: &mut Call, rows: &Frame) -> Result<()> {
-    const SAMPLE_ROWS: usize = 200;
-    let name = call.string(call.builtin.position("filename"))?;
-    let is_empty = |row: &usize| rows.columns().iter().all(|column| column.is_null(*row));
-    if let Some(row) = (0..rows.rows()).find(is_empty).filter(|_| rows.width() > 1) {
+fn extract_schema(call: &mut Call) -> Result<Value> {
+    let mut file = open(call, Vec::new())?;
+    file.settle(&file.chunks(within_memory(CHUNK_BYTES))?, &mut |_| call.host.poll())?;
+    warn_of_guesses(call, &file);
+    type_table(&file.schema()?)
+}
+
+pub fn warn_of_guesses(call: &mut Call, file: &TextFile) {
+    file.warnings().for_each(|warning| call.host.warn(&warning));
+}
+
+pub fn first_empty_row(rows: &Frame) -> Option<usize> {
+    (0..rows.rows()).find(|&row| rows.columns().iter().all(|column| column.is_null(row))).filter(|_| rows.width() > 1)
+}
+
+pub fn warn_of_empty_row(call: &mut Call, name: &str, first: Option<usize>) {
+    if let Some(row) = first {
         call.host.warn(&format!("{name} has empty rows, which load as rows of nulls; the first is row {row}"));
     }
-    let is_guessed = !call.has(call.builtin.position("schema"));
-    let is_number = |text: &str| text.trim().parse::<f64>().is_ok_and(f64::is_finite);
-    for (title, column) in rows.iter().filter(|(_, column)| is_guessed && column.ty().is_text()) {
-        if column.texts().take(SAMPLE_ROWS).filter(|text| is_number(text)).count() * 2 > rows.rows().min(SAMPLE_ROWS)
-            && let Some(row) = column.texts().position(|text| !text.is_empty() && !is_number(text))
-        {
-            let stray = column.text(row);
-            call.host.warn(&format!(
-                "{name}: column '{title}' is mostly numbers, but loads as text because of {stray:?} in row {row}"
-            ));
-        }
-    }
-    Ok(())
 }
 
 /// A table of each column's `name` and `type`.
@@ -168,7 +161,7 @@ fn save_text(call: &mut Call, byte_order_mark: bool, guard_formulas: bool) -> Re
         ),
     };
     let options = SaveOptions {
-        delimiter: separator(call, "delimiter")?,
+        delimiter: separator(call, "delimiter")?.unwrap_or_else(|| ",".into()),
         append: call.flag(3, false)?,
         header: has_names && call.flag(4, true)?,
         byte_order_mark: byte_order_mark || call.has(5) && call.choice(5, &[("", false), ("UTF-8", true)])?,

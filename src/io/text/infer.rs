@@ -2,16 +2,33 @@
 
 use ahash::AHashSet;
 
-use super::cells::{self, Spelling};
-use crate::column::{Fallible, Type, bail};
+use super::cells::{is_gap, is_long_integer};
+use super::spelling::{Mark, Spelling, is_code, without_signs, year_last};
+use crate::column::Type;
+
+/// The types that widen into one another, narrowest first, and what a message calls their values.
+const LADDERS: [(&[Type], &str); 5] = [
+    (&[Type::Int, Type::Long, Type::Double], "numbers"),
+    (&[Type::Date, Type::DateHour, Type::DateTime, Type::Timestamp, Type::NanoTimestamp], "dates"),
+    (&[Type::Minute, Type::Second, Type::Time, Type::NanoTime], "times"),
+    (&[Type::Month], "months"),
+    (&[Type::Bool], "booleans"),
+];
+
+/// Whether a cell is a number or a time, in any spelling.
+pub fn is_figure(cell: &str) -> bool {
+    let text = cell.trim().trim_start_matches(['-', '+', '.']);
+    let is_typed = |mark| type_of(text, &Spelling::with_mark(mark)) != Type::String;
+    text.starts_with(|c: char| c.is_ascii_digit())
+        && (text.bytes().all(|byte| byte.is_ascii_digit())
+            || is_typed(Mark::Point)
+            || is_typed(Mark::Comma)
+            || year_last(text).is_some())
+}
 
 /// Whether a first row holds names: no cell of it is a number or a time.
 pub fn is_header(cells: &[impl AsRef<str>]) -> bool {
-    !cells.iter().any(|cell| {
-        let text = cell.as_ref().trim().trim_start_matches(['-', '+', '.']);
-        text.starts_with(|c: char| c.is_ascii_digit())
-            && (type_of(text, &Spelling::Usual) != Type::String || cells::year_last(text).is_some())
-    })
+    !cells.iter().any(|cell| is_figure(cell.as_ref()))
 }
 
 /// Other characters than letters, digits and underscores become underscores, and `c` goes before a non-letter.
@@ -31,79 +48,69 @@ pub fn column_names(header: &[impl AsRef<str>]) -> Vec<String> {
 }
 
 /// The narrowest type that holds a cell; VOID for a gap.
-pub fn type_of(text: &str, spelling: &Spelling) -> Type {
-    let is_digits = || text.bytes().all(|byte| byte.is_ascii_digit());
-    if cells::is_gap(text) {
+fn type_of(text: &str, spelling: &Spelling) -> Type {
+    if is_gap(text) {
         Type::Void
-    } else if let Some(value) = cells::integer(text).filter(|_| !matches!(spelling, Spelling::DecimalComma)) {
+    } else if let Some(value) = spelling.integer(text) {
         if value.unsigned_abs() <= i32::MAX as u64 { Type::Int } else { Type::Long }
-    } else if cells::float(text, spelling).is_some() && !(text.len() > 18 && is_digits()) {
+    } else if spelling.float(text).is_some() && !is_long_integer(text) {
         Type::Double
     } else if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
         Type::Bool
     } else {
-        cells::temporal(text, spelling).map_or(Type::String, |(ty, _)| ty)
+        spelling.temporal(text).map_or(Type::String, |(ty, _)| ty)
     }
 }
 
 /// The narrowest type that holds values of both.
 pub fn wider(a: Type, b: Type) -> Type {
-    use Type::*;
-    let ladders: [&[Type]; 3] = [
-        &[Int, Long, Double],
-        &[Date, DateHour, DateTime, Timestamp, NanoTimestamp],
-        &[Minute, Second, Time, NanoTime],
-    ];
-    let shared = ladders.into_iter().find(|ladder| ladder.contains(&a) && ladder.contains(&b));
     match (a, b) {
-        (Void, known) | (known, Void) => known,
+        (Type::Void, known) | (known, Type::Void) => known,
         _ if a == b => a,
-        _ => shared.and_then(|ladder| ladder.iter().rev().copied().find(|&ty| ty == a || ty == b)).unwrap_or(String),
-    }
-}
-
-/// A column's type and spelling from a sample of its cells. VOID means that the sample has only gaps.
-pub fn column(sample: &[&str], delimiter: &str) -> Fallible<(Type, Spelling)> {
-    let values: Vec<&str> = sample.iter().map(|cell| cell.trim()).filter(|cell| !cells::is_gap(cell)).collect();
-    let spelling = spelling(&values, delimiter)?;
-    let ty = match values.iter().fold(Type::Void, |ty, value| wider(ty, type_of(value, &spelling))) {
-        Type::Int if values.iter().all(|value| cells::temporal(value, &spelling).is_some()) => Type::Date,
-        Type::Void if sample.iter().any(|cell| !cell.trim().is_empty()) => Type::Symbol,
-        Type::String => {
-            let distinct = values.iter().collect::<AHashSet<_>>().len();
-            let is_prose =
-                values.iter().any(|value| value.len() > 64) || values.len() >= 100 && distinct * 10 > values.len() * 9;
-            if is_prose { Type::String } else { Type::Symbol }
+        _ => {
+            let shared = LADDERS.iter().find(|(ladder, _)| ladder.contains(&a) && ladder.contains(&b));
+            let widest = shared.and_then(|(ladder, _)| ladder.iter().copied().rfind(|&ty| ty == a || ty == b));
+            widest.unwrap_or(Type::String)
         }
-        ty => ty,
-    };
-    Ok((ty, spelling))
+    }
 }
 
-pub fn spelling(values: &[&str], delimiter: &str) -> Fallible<Spelling> {
-    let dates: Option<Vec<_>> = values.iter().map(|value| cells::year_last(value)).collect();
-    if let Some(dates) = dates.filter(|dates| !dates.is_empty()) {
-        return match (dates.iter().any(|date| date.0 > 12), dates.iter().any(|date| date.1 > 12)) {
-            (true, false) => Ok(Spelling::DayFirst),
-            (false, true) => Ok(Spelling::MonthFirst),
-            (true, true) => Ok(Spelling::Usual),
-            _ => bail!(
-                "dates such as {} may be day first or month first: give a schema with a format such as \"dd/MM/yyyy\"",
-                values[0]
-            ),
-        };
+/// The type that holds all of a column's values. It is VOID if there are none.
+pub fn column_type(values: &[&str], spelling: &Spelling) -> Type {
+    let mut ty = Type::Void;
+    for value in values {
+        ty = wider(ty, type_of(value, spelling));
+        if ty == Type::String {
+            return text_type(values);
+        }
     }
-    let mut with_comma = values.iter().filter(|value| value.contains(',')).peekable();
-    let Some(&example) = with_comma.peek() else { return Ok(Spelling::Usual) };
-    let is_decimal = |value: &&str| {
-        cells::float(value, &Spelling::DecimalComma).is_some() && value.rfind('.') < value.rfind(',')
-            || cells::integer(value).is_some() && !value.contains(',')
+    if ty == Type::Int && values.iter().all(|value| spelling.temporal(value).is_some()) { Type::Date } else { ty }
+}
+
+/// SYMBOL for words that repeat, and STRING for prose and identifiers.
+pub fn text_type(values: &[&str]) -> Type {
+    let distinct = values.iter().collect::<AHashSet<_>>().len();
+    let is_prose =
+        values.iter().any(|value| value.len() > 64) || values.len() >= 100 && distinct * 10 > values.len() * 9;
+    if is_prose { Type::String } else { Type::Symbol }
+}
+
+/// If most of a text column's values are of one other kind, what they are called, and the first value that is not.
+pub fn stray<'a>(values: &[&'a str], spelling: &Spelling) -> Option<(&'static str, &'a str)> {
+    let types: Vec<Type> = values.iter().map(|value| type_of(value, spelling)).collect();
+    // Dates are dates even if their order is not known, and numbers are numbers however their signs are written.
+    let bare = Spelling { currency: None, ..*spelling };
+    let loose = |(&ty, value): (&Type, &&str)| match ty {
+        Type::String if year_last(value).is_some() => Type::Date,
+        Type::String => type_of(without_signs(value), &bare),
+        _ => ty,
     };
-    match (values.iter().all(is_decimal), with_comma.all(|value| cells::ungrouped(value).is_some())) {
-        (true, false) => Ok(Spelling::DecimalComma),
-        (true, true) if delimiter == ";" => bail!(
-            "in numbers such as {example} the comma may mark decimals or thousands: load the column as STRING and convert it"
-        ),
-        _ => Ok(Spelling::Usual),
-    }
+    let loose: Vec<Type> = types.iter().zip(values).map(loose).collect();
+    let is_most = |ladder: &[Type]| loose.iter().filter(|ty| ladder.contains(ty)).count() * 2 > values.len();
+    let &(ladder, kind) = LADDERS.iter().find(|(ladder, _)| is_most(ladder))?;
+    let first_outside = |types: &[Type]| types.iter().position(|ty| !ladder.contains(ty));
+    let stray = values[first_outside(&loose).or_else(|| first_outside(&types))?];
+    // Among digits of one length, those with a zero in front are no accident.
+    let are_codes = values.iter().any(|value| is_code(value)) && values.iter().all(|value| value.len() == stray.len());
+    (!are_codes).then_some((kind, stray))
 }

@@ -1,257 +1,240 @@
-//! Loading a delimited text file. Types are guessed from a sample, and widened if a later value does not fit.
+//! Loading a delimited text file, whole or a chunk at a time.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::cells::{self, CellReader, Spelling};
-use super::encoding::read_text;
-use super::infer;
-use super::records::{Dialect, Malformed, Records, line_number};
-use crate::column::{Column, ColumnType, Frame, Type, bail, memory};
+use super::cells::CellReader;
+use super::layout::{Layout, SAMPLE_ROWS};
+use super::plan::{Misfit, Plan, Sample};
+use super::records::{Dialect, Lines, Malformed, Records, line_ends};
+use super::source::Source;
+use super::{Options, infer};
+use crate::column::{Column, Frame, bail, memory};
 use crate::value::{Error, Result};
 
-const SAMPLE_ROWS: usize = 1000;
+/// The sample comes from a start of the file that has one of these sizes, unless two rows need more.
+const HEAD_BYTES: Range<usize> = 256 << 10..4 << 20;
 /// Threads read pieces of about this size.
 const PIECE_BYTES: usize = 4 << 20;
+/// How many of a column's misfits go into revising how it is read.
+const MISFITS: usize = 100;
 
-/// A row of the `schema` argument.
-#[derive(Debug, Clone)]
-pub struct ColumnSpec {
-    pub name: String,
-    pub ty: ColumnType,
-    /// The pattern of a temporal column. The caller loads such a column as text, and parses it.
-    pub format: String,
-    /// Which field of each record it is.
-    pub field: Option<usize>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Options {
-    pub dialect: Dialect,
-    pub schema: Option<Vec<ColumnSpec>>,
-    pub skip_rows: usize,
-    pub has_header: Option<bool>,
-}
-
-#[derive(Debug, Clone)]
-struct Planned {
-    name: String,
-    ty: ColumnType,
-    spelling: Spelling,
-    field: usize,
-}
-
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct TextFile {
-    path: PathBuf,
-    text: String,
+    source: Arc<Source>,
     dialect: Dialect,
-    /// The bytes that hold the rows.
-    body: Range<usize>,
+    /// All the rows.
+    body: Chunk,
     width: usize,
     row_bytes: usize,
-    columns: Vec<Planned>,
-    guessed: bool,
+    plan: Plan,
 }
 
-/// The rows of one piece, or for each column a type that would hold the cells that did not fit.
+/// Some whole records of a file.
+#[derive(Debug, Clone)]
+pub struct Chunk {
+    pub bytes: Range<usize>,
+    first_line: usize,
+    /// That of the bytes, if they have been seen. The file may have been written again since.
+    checksum: Option<u32>,
+}
+
+/// The rows of one piece, or the cells that did not fit: each with its column and the place of its record.
 enum Piece {
     Rows(Vec<Column>),
-    Misfits(Vec<Type>),
+    Misfits(Vec<(usize, usize, String)>),
 }
 
 impl TextFile {
+    /// Reads the start of a file, and no more.
     pub fn open(path: &Path, options: &Options) -> Result<TextFile> {
-        let text = read_text(path)?;
-        let mut records = Records::new(&text, if text.starts_with('\u{feff}') { 3 } else { 0 }, &options.dialect);
-        (0..options.skip_rows).for_each(|_| records.skip_line());
-        while records.skip_blank_line() {}
-        let body = records.at..text.trim_end_matches(['\n', '\r', '\u{1a}']).len().max(records.at);
-        let (dialect, guessed) = (options.dialect.clone(), options.schema.is_none());
-        let mut file = TextFile {
-            path: path.to_owned(),
-            text,
-            dialect,
-            body,
-            width: 0,
-            row_bytes: 1,
-            columns: Vec::new(),
-            guessed,
-        };
-        file.plan(options)?;
-        Ok(file)
-    }
-
-    fn error(&self, Malformed { at, cause }: Malformed) -> Error {
-        Error::new(format!("{}, line {}: {cause}", self.path.display(), line_number(self.text.as_bytes(), at)))
-    }
-
-    fn records(&self, bytes: &Range<usize>) -> Records<'_> {
-        Records::new(&self.text[..bytes.end], bytes.start, &self.dialect)
-    }
-
-    fn plan(&mut self, options: &Options) -> Result<()> {
-        let mut records = self.records(&self.body);
-        let mut rows = Vec::new();
-        while rows.len() <= SAMPLE_ROWS && !records.is_done() {
-            if !records.skip_blank_line() {
-                rows.push((records.at, records.record().map_err(|fault| self.error(fault))?));
+        let (source, mut size) = (Source::open(path)?, HEAD_BYTES.start);
+        loop {
+            let bytes = source.lines(source.content.start, size)?;
+            let (text, is_whole) = (source.decode(&bytes, 1)?, bytes.len() == source.content.len());
+            let mut layout = Layout::find(&text, options).map_err(|fault| located(&source, &text, 1, fault))?;
+            if let Some(fault) = layout.fault.take().filter(|fault| is_whole || !fault.is_unfinished) {
+                return Err(located(&source, &text, 1, fault));
             }
-        }
-        let Some((start, first)) = rows.first() else { bail!("{} is empty", self.path.display()) };
-        let (width, row_bytes) = (first.len(), (records.at - start) / rows.len());
-        let named_by_schema = |specs: &Vec<ColumnSpec>| specs.iter().zip(first).all(|(spec, cell)| spec.name == **cell);
-        let has_header = options
-            .has_header
-            .unwrap_or_else(|| infer::is_header(first) || options.schema.as_ref().is_some_and(named_by_schema));
-        self.check_layout(&rows, options.has_header.is_none())
-            .map_err(|cause| self.error(Malformed { at: *start, cause }))?;
-        let names = infer::column_names(&if has_header { first.clone() } else { vec!["".into(); width] });
-        let sample = |field: usize| {
-            rows[usize::from(has_header)..]
-                .iter()
-                .filter_map(|(_, row)| row.get(field).map(|cell| &**cell))
-                .collect::<Vec<_>>()
-        };
-        let in_column = |name: &str, cause| Error::new(format!("{}, column '{name}': {cause}", self.path.display()));
-        let guess = |(field, name): (usize, String)| {
-            let (ty, spelling) =
-                infer::column(&sample(field), &self.dialect.delimiter).map_err(|cause| in_column(&name, cause))?;
-            Ok(Planned { name, ty: ty.into(), spelling, field })
-        };
-        let declare = |(position, spec): (usize, &ColumnSpec)| {
-            let field = spec.field.unwrap_or(position);
-            let values: Vec<&str> =
-                sample(field).into_iter().map(str::trim).filter(|cell| !cells::is_gap(cell)).collect();
-            let spelling = match spec.ty.element {
-                ty if ty.is_text() || spec.ty.array => Ok(Spelling::Usual),
-                _ => infer::spelling(&values, &self.dialect.delimiter),
-            };
-            Ok(Planned {
-                name: spec.name.clone(),
-                ty: spec.ty,
-                spelling: spelling.map_err(|cause| in_column(&spec.name, cause))?,
-                field,
-            })
-        };
-        let columns: Vec<Planned> = match &options.schema {
-            None => names.into_iter().enumerate().map(guess).collect::<Result<_>>()?,
-            Some(specs) if specs.iter().any(|spec| spec.field.map_or(specs.len() != width, |field| field >= width)) => {
-                bail!(
-                    "{} has {width} columns, which the schema's {} do not match: give the schema a col column to load only some",
-                    self.path.display(),
-                    specs.len()
-                )
+            if is_whole || layout.rows.len() > if size < HEAD_BYTES.end { SAMPLE_ROWS } else { 1 } {
+                return TextFile::from_head(source, &text, &layout, options);
             }
-            Some(specs) => specs.iter().enumerate().map(declare).collect::<Result<_>>()?,
-        };
-        let first_row = if has_header { rows.get(1).map_or(self.body.end, |row| row.0) } else { *start };
-        (self.body.start, self.width, self.row_bytes, self.columns) = (first_row, width, row_bytes.max(1), columns);
-        Ok(())
+            size *= 4;
+        }
     }
 
-    /// Refuses the layouts that would otherwise load as nonsense.
-    fn check_layout(&self, rows: &[(usize, Vec<std::borrow::Cow<str>>)], guesses_header: bool) -> Result<(), String> {
-        let first = &rows[0].1;
-        for (other, name) in [(";", "semicolons"), ("\t", "tabs"), ("|", "bars"), (",", "commas")] {
-            let is_everywhere = || rows.iter().take(20).all(|(_, row)| row.iter().any(|cell| cell.contains(other)));
-            if first.len() == 1
-                && other != self.dialect.delimiter
-                && is_everywhere()
-                && !self.text[rows[0].0..].starts_with('"')
-            {
-                return Err(format!(
-                    "the fields are separated by {name}, not by {:?}: pass delimiter={other:?}",
-                    self.dialect.delimiter
-                ));
-            }
-        }
-        let filled = |row: &[std::borrow::Cow<str>]| row.iter().filter(|cell| !cell.trim().is_empty()).count();
-        let is_header_below = |(_, row): &(usize, Vec<_>)| filled(row) > filled(first).max(1) && infer::is_header(row);
-        if guesses_header
-            && filled(first) <= 1
-            && rows.iter().skip(1).take(5).any(is_header_below)
-            && rows.iter().any(|(_, row)| !infer::is_header(row))
-        {
-            return Err("this looks like a title above the header: pass skipRows to start at the header".into());
-        }
-        Ok(())
+    fn from_head(source: Source, text: &str, layout: &Layout, options: &Options) -> Result<TextFile> {
+        let Some(first) = layout.rows.first() else { bail!("{} is empty", source.path.display()) };
+        let has_header = layout.has_header(options).map_err(|fault| located(&source, text, 1, fault))?;
+        let (rows, mut lines) = (&layout.rows[usize::from(has_header)..], Lines::new(text, 1));
+        let sample = Sample {
+            names: if has_header {
+                infer::column_names(&first.cells)
+            } else {
+                infer::column_names(&vec![""; layout.width()])
+            },
+            rows,
+            lines: rows.iter().map(|row| lines.at(row.at)).collect(),
+            delimiter: &layout.dialect.delimiter,
+            has_header,
+            has_trailing_separator: layout.has_trailing_separator(),
+        };
+        let plan =
+            Plan::new(&sample, options).map_err(|cause| Error::new(format!("{}: {cause}", source.path.display())))?;
+        let before = &text[..rows.first().map_or(text.len(), |row| row.at)];
+        let bytes = source.content.start + source.encoded_len(before)..source.content.end;
+        Ok(TextFile {
+            source: Arc::new(source),
+            dialect: layout.dialect.clone(),
+            body: Chunk { bytes, first_line: 1 + line_ends(before), checksum: None },
+            width: layout.width(),
+            row_bytes: ((layout.end - first.at) / layout.rows.len()).max(1),
+            plan,
+        })
     }
 
-    /// Cuts the rows into ranges of about `size` bytes that end where records do.
-    pub fn pieces(&self, rows: Range<usize>, size: usize) -> Result<Vec<Range<usize>>> {
-        let may_span_lines = self.dialect.array_marker.is_some() || has_quote(self.text[rows.clone()].as_bytes());
-        let (mut records, mut pieces) = (self.records(&rows), Vec::new());
+    pub fn body(&self) -> Chunk {
+        self.body.clone()
+    }
+
+    /// The names and types, as guessed so far.
+    pub fn schema(&self) -> Result<Frame> {
+        Ok(self.plan.schema()?)
+    }
+
+    /// What has been read without an error, but probably not as the user expects.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.plan.warnings().map(|(line, warning)| format!("{}, line {line}: {warning}", self.source.path.display()))
+    }
+
+    /// Cuts the rows into chunks of at most `size` bytes, or more for a record that is longer.
+    pub fn chunks(&self, size: usize) -> Result<Vec<Chunk>> {
+        let (mut chunks, mut start, mut first_line) = (Vec::new(), self.body.bytes.start, self.body.first_line);
+        let mut window = size;
+        while start < self.body.bytes.end {
+            if window > size && memory::check(window.min(self.body.bytes.end - start)).is_err() {
+                let cause = "this row does not end within the memory limit: a quote may be unpaired";
+                return Err(self.source.error(first_line, cause));
+            }
+            let bytes = self.source.lines(start, window)?;
+            let (text, is_last) = (self.source.decode(&bytes, first_line)?, start + bytes.len() == self.body.bytes.end);
+            let whole =
+                self.whole_records(&text, is_last).map_err(|fault| located(&self.source, &text, first_line, fault))?;
+            if whole.is_empty() {
+                window *= 2;
+                continue;
+            }
+            let len = self.source.encoded_len(whole);
+            chunks.push(Chunk {
+                bytes: start..start + len,
+                first_line,
+                checksum: Some(crc32fast::hash(&bytes[..len])),
+            });
+            (start, first_line, window) = (start + len, first_line + line_ends(whole), size);
+        }
+        Ok(chunks)
+    }
+
+    /// Some whole lines without a last record that goes on after them.
+    fn whole_records<'a>(&self, text: &'a str, is_last: bool) -> Result<&'a str, Malformed> {
+        let mut records = Records::new(text, if self.may_span_lines(text) { 0 } else { text.len() }, &self.dialect);
         while !records.is_done() {
-            let (start, goal) = (records.at, rows.end.min(records.at + size));
-            if goal == rows.end || !may_span_lines {
+            let start = records.at;
+            match records.skip_record() {
+                Err(fault) if fault.is_unfinished && !is_last => return Ok(&text[..start]),
+                outcome => outcome?,
+            }
+        }
+        Ok(text)
+    }
+
+    fn may_span_lines(&self, text: &str) -> bool {
+        let has_quote = |text| memchr::memchr(b'"', text).is_some();
+        match text.as_bytes() {
+            _ if self.dialect.array_marker.is_some() => true,
+            text if text.len() <= PIECE_BYTES => has_quote(text),
+            text => text.par_chunks(PIECE_BYTES).any(has_quote),
+        }
+    }
+
+    /// Reads chunks in turn until all have loaded in one way, so that they will again. `check` sees the rows of each.
+    pub fn settle(&mut self, chunks: &[Chunk], check: &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> {
+        let mut agreeing = 0;
+        for chunk in chunks.iter().cycle() {
+            let revisions = self.plan.revisions();
+            check(self.load(chunk, &|_| {})?)?;
+            agreeing = if self.plan.revisions() == revisions { agreeing + 1 } else { 1 };
+            if agreeing == chunks.len() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a chunk, widening guessed types until they hold every value. `progress` hears of each piece's bytes.
+    pub fn load(&mut self, chunk: &Chunk, progress: &(dyn Fn(usize) + Sync)) -> Result<Frame> {
+        let source = self.source.clone();
+        let bytes = source.bytes(chunk.bytes.clone())?;
+        if chunk.checksum.is_some_and(|checksum| checksum != crc32fast::hash(&bytes)) {
+            return Err(source.changed());
+        }
+        let text = source.decode(&bytes, chunk.first_line)?;
+        let pieces = self.pieces(&text).map_err(|fault| located(&source, &text, chunk.first_line, fault))?;
+        loop {
+            let read = |piece: &Range<usize>| {
+                let records = Records::new(&text[..piece.end], piece.start, &self.dialect);
+                let error = |fault| located(&source, &text, chunk.first_line, fault);
+                self.read_piece(records, piece.len(), &error).inspect(|_| progress(piece.len()))
+            };
+            let results: Vec<Result<Piece>> = if pieces.len() > 1 {
+                pieces.par_iter().map(read).collect()
+            } else {
+                pieces.iter().map(read).collect()
+            };
+            let (mut parts, mut misfits) = (Vec::new(), Vec::new());
+            for piece in results {
+                match piece? {
+                    Piece::Rows(columns) => parts.push(columns),
+                    Piece::Misfits(cells) => misfits.extend(cells),
+                }
+            }
+            if misfits.is_empty() {
+                return self.join(parts);
+            }
+            self.revise(misfits, Lines::new(&text, chunk.first_line))?;
+        }
+    }
+
+    /// Cuts text into ranges that end where records do.
+    fn pieces(&self, text: &str) -> Result<Vec<Range<usize>>, Malformed> {
+        let (may_span_lines, mut pieces) = (self.may_span_lines(text), Vec::new());
+        let mut records = Records::new(text, 0, &self.dialect);
+        while !records.is_done() {
+            let (start, goal) = (records.at, text.len().min(records.at + PIECE_BYTES));
+            if goal == text.len() || !may_span_lines {
                 records.at = goal;
                 records.skip_line();
             }
             while records.at < goal {
-                while records.field().map_err(|fault| self.error(fault))?.1 {}
+                records.skip_record()?;
             }
             pieces.push(start..records.at);
         }
         Ok(pieces)
     }
 
-    pub fn body(&self) -> Range<usize> {
-        self.body.clone()
-    }
-
-    /// The names and types, as guessed so far.
-    pub fn schema(&self) -> Result<Frame> {
-        Ok(Frame::from_pairs(self.columns.iter().map(|column| (&*column.name, Column::empty(known(column.ty)))))?)
-    }
-
-    /// Reads some of the rows, widening guessed types until they hold every value. `progress` hears of each piece's bytes.
-    pub fn load(&mut self, rows: Range<usize>, progress: &(dyn Fn(usize) + Sync)) -> Result<Frame> {
-        let pieces = self.pieces(rows, PIECE_BYTES)?;
-        loop {
-            let read = |piece: &Range<usize>| self.read_piece(piece).inspect(|_| progress(piece.len()));
-            let results: Vec<Result<Piece>> = if pieces.len() > 1 {
-                pieces.par_iter().map(read).collect()
-            } else {
-                pieces.iter().map(read).collect()
-            };
-            let mut parts = Vec::new();
-            for piece in results {
-                match piece? {
-                    Piece::Rows(columns) => parts.push(columns),
-                    Piece::Misfits(types) => self
-                        .columns
-                        .iter_mut()
-                        .zip(types)
-                        .for_each(|(column, ty)| column.ty = infer::wider(column.ty.element, ty).into()),
-                }
-            }
-            if parts.len() == pieces.len() {
-                let schema = self.schema()?;
-                let join = |position: usize| {
-                    Column::concat(&parts.iter().map(|part| part[position].clone()).collect::<Vec<_>>())
-                };
-                return Ok(match parts.len() {
-                    0 => schema,
-                    1 => schema.conform(parts.swap_remove(0))?,
-                    _ => schema.conform((0..schema.width()).map(join).collect::<Result<_, _>>()?)?,
-                });
-            }
-        }
-    }
-
-    fn read_piece(&self, piece: &Range<usize>) -> Result<Piece> {
-        memory::check(piece.len() * 4)?;
-        let rows = piece.len() / self.row_bytes * 9 / 8;
+    fn read_piece(&self, mut records: Records, len: usize, error: &dyn Fn(Malformed) -> Error) -> Result<Piece> {
+        memory::check(len * 4)?;
+        let rows = len / self.row_bytes * 9 / 8;
         let mut readers: Vec<Option<(usize, CellReader)>> = (0..self.width).map(|_| None).collect();
-        for (position, Planned { ty, spelling, field, .. }) in self.columns.iter().enumerate() {
-            readers[*field] =
-                Some((position, CellReader::new(*ty, spelling, self.guessed, &self.dialect.array_delimiter, rows)));
+        for (position, column) in self.plan.columns.iter().enumerate() {
+            readers[column.field] =
+                Some((position, CellReader::new(&column.reading, &self.dialect.array_delimiter, rows)));
         }
-        let mut misfits = vec![Type::Void; self.columns.len()];
-        let mut records = self.records(piece);
+        let (mut misfits, mut counts) = (Vec::new(), vec![0; self.plan.columns.len()]);
         while !records.is_done() {
             // In a file of one column, a blank line is a null.
             if self.width > 1 && records.skip_blank_line() {
@@ -262,59 +245,62 @@ impl TextFile {
                 if reader.as_mut().is_some_and(|(_, reader)| reader.push_plain(&mut records, field + 1 == self.width)) {
                     continue;
                 }
-                let (cell, has_more) = records.field().map_err(|fault| self.error(fault))?;
+                let (cell, has_more) = records.field().map_err(error)?;
                 if has_more != (field + 1 < self.width) {
-                    return Err(self.ragged(start));
+                    return Err(error(self.ragged(records, start)));
                 }
                 if let Some((position, reader)) = reader
                     && !reader.push(&cell)?
+                    && counts[*position] < MISFITS
                 {
-                    misfits[*position] = infer::wider(misfits[*position], self.misfit(*position, cell.trim(), start)?);
+                    counts[*position] += 1;
+                    misfits.push((*position, start, cell.trim().to_owned()));
                 }
             }
         }
-        if misfits.iter().any(|&ty| ty != Type::Void) {
+        if !misfits.is_empty() {
             return Ok(Piece::Misfits(misfits));
         }
         Ok(Piece::Rows(readers.into_iter().flatten().map(|(_, reader)| reader.finish()).collect()))
     }
 
-    /// A type that would hold a cell that its column's type does not. A declared type is not widened.
     #[cold]
-    fn misfit(&self, position: usize, cell: &str, at: usize) -> Result<Type> {
-        let Planned { name, ty, spelling, .. } = &self.columns[position];
-        let needed = infer::type_of(cell, spelling);
-        if !self.guessed {
-            let hint = if ty.element.is_temporal() { ": give its pattern in the schema's format column" } else { "" };
-            return Err(self.error(Malformed {
-                at,
-                cause: format!("column '{name}' has {cell:?}, which is not a valid {ty}{hint}"),
-            }));
-        }
-        Ok(if infer::wider(ty.element, needed) == ty.element { Type::String } else { needed })
-    }
-
-    #[cold]
-    fn ragged(&self, at: usize) -> Error {
-        let found = self.records(&(at..self.body.end)).record().map_or(0, |fields| fields.len());
+    fn ragged(&self, mut records: Records, at: usize) -> Malformed {
+        records.at = at;
+        let found = records.record().map_or(0, |fields| fields.len());
         let hint = match found > self.width {
             true if self.width == 1 => "; if the first line is a title, pass skipRows",
             true => "; a value that holds the delimiter must be quoted",
             false => "",
         };
-        self.error(Malformed {
-            at,
-            cause: format!("this row has {found} fields, but the first row has {}{hint}", self.width),
-        })
+        Malformed::new(at, format!("this row has {found} fields, but the first row has {}{hint}", self.width))
+    }
+
+    fn revise(&mut self, cells: Vec<(usize, usize, String)>, mut lines: Lines) -> Result<()> {
+        let mut misfits: Vec<Vec<Misfit>> = self.plan.columns.iter().map(|_| Vec::new()).collect();
+        for (position, at, cell) in cells {
+            if misfits[position].len() < MISFITS {
+                misfits[position].push(Misfit { line: lines.at(at), cell });
+            }
+        }
+        let revised =
+            misfits.iter().enumerate().try_for_each(|(position, misfits)| self.plan.revise(position, misfits));
+        revised.map_err(|(line, cause)| self.source.error(line, cause))
+    }
+
+    fn join(&self, parts: Vec<Vec<Column>>) -> Result<Frame> {
+        let schema = self.schema()?;
+        if parts.is_empty() {
+            return Ok(schema);
+        }
+        let join =
+            |position: usize| Column::concat(&parts.iter().map(|part| part[position].clone()).collect::<Vec<_>>());
+        Ok(schema.conform((0..schema.width()).map(join).collect::<Result<_, _>>()?)?)
     }
 }
 
-/// A column with no value at all is taken for DOUBLE, the commonest type to have gaps.
-fn known(ty: ColumnType) -> ColumnType {
-    if ty.element == Type::Void { Type::Double.into() } else { ty }
-}
-
-fn has_quote(text: &[u8]) -> bool {
-    let has_quote = |text| memchr::memchr(b'"', text).is_some();
-    if text.len() <= PIECE_BYTES { has_quote(text) } else { text.par_chunks(PIECE_BYTES).any(has_quote) }
+/// A fault in some text that starts at `first_line`, with its file and line.
+#[cold]
+fn located(source: &Source, text: &str, first_line: usize, fault: Malformed) -> Error {
+    source.error(Lines::new(text, first_line).at(fault.at), fault.cause)
 }

@@ -13,6 +13,13 @@ fn digits(text: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
     (value, at)
 }
 
+/// Whether the text starts with a zero and another digit, as a code may.
+#[inline(always)]
+pub fn is_padded(text: &[u8]) -> bool {
+    // One comparison, since a branch on the zero alone would often be mispredicted.
+    text.first_chunk().is_some_and(|&pair| u16::from_be_bytes(pair).wrapping_sub(u16::from_be_bytes(*b"00")) < 10)
+}
+
 #[inline(always)]
 pub fn integer(text: &[u8]) -> Option<(i64, usize)> {
     let sign = usize::from(text.first() == Some(&b'-'));

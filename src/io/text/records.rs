@@ -8,6 +8,8 @@ pub struct Dialect {
     pub array_delimiter: String,
     /// What encloses a row of an array vector, besides quotes.
     pub array_marker: Option<(u8, u8)>,
+    /// Whether spaces before a field are no part of it.
+    pub is_padded: bool,
 }
 
 /// A fault in the text, at a byte.
@@ -15,12 +17,20 @@ pub struct Dialect {
 pub struct Malformed {
     pub at: usize,
     pub cause: String,
+    /// Whether more text could mend it.
+    pub is_unfinished: bool,
+}
+
+impl Malformed {
+    pub fn new(at: usize, cause: impl Into<String>) -> Malformed {
+        Malformed { at, cause: cause.into(), is_unfinished: false }
+    }
 }
 
 pub struct Records<'a> {
     text: &'a str,
     pub at: usize,
-    dialect: &'a Dialect,
+    dialect: Dialect,
     /// The bytes at which an unquoted field may end.
     stops: [bool; 256],
     delimiter_start: u8,
@@ -29,12 +39,14 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     /// Reads `text` from a byte to its end.
-    pub fn new(text: &'a str, at: usize, dialect: &'a Dialect) -> Records<'a> {
+    pub fn new(text: &'a str, at: usize, dialect: &Dialect) -> Records<'a> {
         let mut stops = [false; 256];
         let delimiter_start = dialect.delimiter.as_bytes()[0];
         [b'\n', b'\r', delimiter_start].into_iter().for_each(|byte| stops[usize::from(byte)] = true);
-        let is_plain = [",", ";", "\t", "|"].contains(&&*dialect.delimiter) && dialect.array_marker.is_none();
-        Records { text, at, dialect, stops, delimiter_start, is_plain }
+        let is_plain = [",", ";", "\t", "|"].contains(&&*dialect.delimiter)
+            && dialect.array_marker.is_none()
+            && !dialect.is_padded;
+        Records { text, at, dialect: dialect.clone(), stops, delimiter_start, is_plain }
     }
 
     #[inline]
@@ -108,6 +120,9 @@ impl<'a> Records<'a> {
     /// The next field, and whether its record has more.
     #[inline]
     pub fn field(&mut self) -> Result<(Cow<'a, str>, bool), Malformed> {
+        while self.dialect.is_padded && self.text.as_bytes().get(self.at) == Some(&b' ') {
+            self.at += 1;
+        }
         let (bytes, start) = (self.text.as_bytes(), self.at);
         let (field, end) = match (bytes.get(start), self.dialect.array_marker) {
             (Some(b'"'), _) => self.quoted()?,
@@ -145,7 +160,10 @@ impl<'a> Records<'a> {
         let (bytes, mut close, mut doubled) = (self.text.as_bytes(), self.at + 1, false);
         loop {
             let Some(len) = memchr::memchr(b'"', &bytes[close..]) else {
-                return Err(Malformed { at: self.at, cause: "a quote opens here and is never closed".into() });
+                return Err(Malformed {
+                    is_unfinished: true,
+                    ..Malformed::new(self.at, "a quote opens here and is never closed")
+                });
             };
             close += len;
             if bytes.get(close + 1) != Some(&b'"') {
@@ -161,13 +179,18 @@ impl<'a> Records<'a> {
             } else {
                 "a quote may be unpaired"
             };
-            return Err(Malformed {
-                at: self.at,
-                cause: format!("a quoted field has more text after its closing quote: {hint}"),
-            });
+            return Err(Malformed::new(
+                self.at,
+                format!("a quoted field has more text after its closing quote: {hint}"),
+            ));
         };
         let inside = &self.text[self.at + 1..close];
         Ok((if doubled { inside.replace("\"\"", "\"").into() } else { inside.into() }, end))
+    }
+
+    pub fn skip_record(&mut self) -> Result<(), Malformed> {
+        while self.field()?.1 {}
+        Ok(())
     }
 
     pub fn record(&mut self) -> Result<Vec<Cow<'a, str>>, Malformed> {
@@ -182,8 +205,28 @@ impl<'a> Records<'a> {
     }
 }
 
-/// The line, counted from one, that holds a byte.
-pub fn line_number(bytes: &[u8], at: usize) -> usize {
-    let ends_line = |&end: &usize| bytes[end] == b'\n' || bytes.get(end + 1) != Some(&b'\n');
-    1 + memchr::memchr2_iter(b'\n', b'\r', &bytes[..at]).filter(ends_line).count()
+/// How many lines end in some text.
+pub fn line_ends(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let lone_returns = memchr::memchr_iter(b'\r', bytes).filter(|&at| bytes.get(at + 1) != Some(&b'\n'));
+    memchr::memchr_iter(b'\n', bytes).count() + lone_returns.count()
+}
+
+/// Gives the line numbers of ascending places in a text, reading it once.
+pub struct Lines<'a> {
+    text: &'a str,
+    counted: usize,
+    line: usize,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(text: &'a str, first_line: usize) -> Lines<'a> {
+        Lines { text, counted: 0, line: first_line }
+    }
+
+    pub fn at(&mut self, place: usize) -> usize {
+        self.line += line_ends(&self.text[self.counted..place]);
+        self.counted = place;
+        self.line
+    }
 }
