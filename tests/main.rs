@@ -8,7 +8,10 @@ mod embedding;
 mod exchange;
 mod golden;
 mod imports;
+mod isolation;
+mod lifetime;
 mod limits;
+mod processes;
 #[cfg(unix)]
 mod prompt;
 mod robustness;
@@ -35,9 +38,12 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     embedding::trials,
     exchange::trials,
     golden::trials,
+    isolation::trials,
+    lifetime::trials,
     limits::trials,
     #[cfg(unix)]
     prompt::trials,
+    processes::trials,
     robustness::trials,
     #[cfg(unix)]
     server::trials,
@@ -56,3 +62,14 @@ fn main() -> std::process::ExitCode {
 fn blessing() -> bool {
     std::env::var_os("BLESS").is_some()
 }
+
+/// A trial for each function, named after its module and itself.
+macro_rules! named {
+    ($($(#[$when:meta])? $test:ident),*) => {
+        vec![$($(#[$when])? {
+            let module = module_path!().trim_start_matches("suite::");
+            libtest_mimic::Trial::test(format!("{module}::{}", stringify!($test)), $test)
+        }),*]
+    };
+}
+use named;

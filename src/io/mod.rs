@@ -2,6 +2,7 @@
 
 pub mod columnar;
 pub mod database;
+pub mod disk;
 pub mod exchange;
 pub mod from_arrow;
 pub mod log;
@@ -11,4 +12,5 @@ pub mod stream_log;
 pub mod text;
 pub mod to_arrow;
 
-pub use paths::{Home, failure, file_name, replace_file, resolve};
+pub use disk::replace_file;
+pub use paths::{Home, failure, file_name, resolve};

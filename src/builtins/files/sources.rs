@@ -185,7 +185,7 @@ fn load_text(call: &mut Call) -> Result<Value> {
 /// The table that the first two arguments name, if there is one.
 fn existing_table(call: &mut Call) -> Result<Option<Table>> {
     let (database, name) = (handle(call, 0)?, call.optional(1, Call::string)?.unwrap_or_default());
-    database.has_table(&name).then(|| Ok(Table::new(database.table(call.host, &name)?))).transpose()
+    database.has_table(&name).then(|| Ok(Table::new(database.table(&name)?))).transpose()
 }
 
 /// Transforms rows and appends them to `table`, or to the one that the arguments name, which is made if it is missing.

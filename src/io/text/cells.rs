@@ -86,7 +86,9 @@ impl<'a> CellReader<'a> {
                 .map(|(value, _)| values.push(value)),
             Values::Symbols(codes, recent) => {
                 let len = records.plain_len();
-                records.pass_plain(len, is_last).then(|| codes.push(recent.intern_start(rest, len)))
+                // A text that the dictionary refuses is left to the general reader, which reports that.
+                let code = recent.intern_start(rest, len).ok();
+                code.filter(|_| records.pass_plain(len, is_last)).map(|code| codes.push(code))
             }
             Values::Texts(_) | Values::Other(_) => None,
         }
@@ -97,7 +99,7 @@ impl<'a> CellReader<'a> {
     pub fn push(&mut self, cell: &str) -> Fallible<bool> {
         let (reading, ty) = (self.reading, self.reading.ty);
         match &mut self.values {
-            Values::Symbols(codes, recent) => codes.push(recent.intern_start(cell.as_bytes(), cell.len())),
+            Values::Symbols(codes, recent) => codes.push(recent.intern_start(cell.as_bytes(), cell.len())?),
             Values::Texts(texts) => texts.push(cell)?,
             Values::Doubles(values) => match reading.double(cell.trim_ascii()) {
                 Some(value) => values.push(value),
