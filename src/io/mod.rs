@@ -3,6 +3,7 @@
 pub mod columnar;
 pub mod database;
 pub mod disk;
+pub mod exchange;
 pub mod from_arrow;
 pub mod log;
 mod paths;
