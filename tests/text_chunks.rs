@@ -67,6 +67,25 @@ fn late_fault_writes_nothing(last_row: &str, complaint: &str) -> Result<(), Fail
     expect(&home, "print exec count(*) from loadTable('dfs://d', `pt)", "0", "")
 }
 
+/// The rows take more than the limit as a table too, so most are on disk by the time that the last chunk comes.
+fn large_load_is_one_write(engine: &str, keep: &str, kept: &str) -> Result<(), Failed> {
+    let (home, note) = (Home::new()?, "x".repeat(1000));
+    let rows =
+        (0..30_000).fold("id,key,note\n".to_owned(), |text, id| text + &format!("{},{},{note}\n", id % 50, id % 100));
+    fs::write(home.path("in.csv"), rows + "0,-1,last\n")?;
+    let script = format!(
+        "db = database('dfs://d', HASH, [INT, 25], engine='{engine}')
+         t = db.createPartitionedTable(table(1:0, `id`key`note, [INT, INT, STRING]), `pt, `id{keep})
+         insert into t values (0, -1, 'first')
+         def check(rows) {{ flushOLAPCache(); if (last(rows.note) == 'last') throw 'no'; return rows }}
+         try {{ loadTextEx(db, `pt, `id, 'in.csv', transform=check) }} catch (ex) {{ print size(t) }}
+         loadTextEx(db, `pt, `id, 'in.csv', atomic=true)
+         print size(t); print exec string(note) from t where key = -1"
+    );
+    assert_eq!(run_limited(&home, &script)?, (true, format!("1\n{kept}")));
+    Ok(())
+}
+
 fn unpaired_quote_is_named() -> Result<(), Failed> {
     let home = large_file("8,1")?;
     fs::write(home.path("in.csv"), fs::read_to_string(home.path("in.csv"))?.replacen("7,1\n", "7,1\n7,\"1\n", 1))?;
@@ -96,7 +115,7 @@ pub fn trials() -> Vec<Trial> {
         "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(bytes).collect()
     }
     type Test = fn() -> Result<(), Failed>;
-    let tests: [(&str, Test); 10] = [
+    let tests: [(&str, Test); 12] = [
         ("utf8", || chunks_equal_the_rows_written("\r\n", |text| text.into())),
         ("utf16_little_endian", || chunks_equal_the_rows_written("\n", |text| utf16(text, u16::to_le_bytes))),
         ("utf16_big_endian", || chunks_equal_the_rows_written("\r", |text| utf16(text, u16::to_be_bytes))),
@@ -104,6 +123,8 @@ pub fn trials() -> Vec<Trial> {
         ("late_ragged_row", || late_fault_writes_nothing("8,1,2", "line 32003")),
         ("late_quote", || late_fault_writes_nothing("8,\"1", "line 32003")),
         ("late_word", || late_fault_writes_nothing("8,many", "column 'qty'")),
+        ("large_load_is_one_write", || large_load_is_one_write("OLAP", "", "30002\n[\"first\",\"last\"]")),
+        ("large_load_by_key", || large_load_is_one_write("PKEY", ", primaryKey=`id`key", "101\n[\"last\"]")),
         ("unpaired_quote_is_named", unpaired_quote_is_named),
         ("changed_file_is_refused", changed_file_is_refused),
         ("table_settles_the_types", table_settles_the_types),

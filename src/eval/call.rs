@@ -119,20 +119,10 @@ impl Session {
                 false => self.value(arg)?,
             });
         }
-        if places.iter().any(|(_, place)| place.entry_of_sync_dict().is_some()) {
-            return self.call_on_drafts(function, args, values, &mut places);
+        if places.iter().all(|(_, place)| place.entry_of_sync_dict().is_none()) {
+            return self.call_on_places(function, args, values, &mut places);
         }
-        self.call_on_places(function, args, values, &mut places)
-    }
-
-    /// As [`call_on_places`](Self::call_on_places), where other threads may be reading some of the places.
-    fn call_on_drafts(
-        &mut self,
-        function: &Function,
-        args: &[Expr],
-        values: &mut [Value],
-        places: &mut [(usize, Place)],
-    ) -> Result<Value> {
+        // Other threads may be reading a `syncDict`, so the function changes a draft of its entry.
         let entries: Vec<_> = places.iter().map(|(_, place)| place.entry_of_sync_dict()).collect();
         let turns: Vec<_> = entries.iter().flatten().filter_map(|(dict, _)| dict.read().turn()).collect();
         let _turns = Turn::take(self, &turns)?;
@@ -146,7 +136,7 @@ impl Session {
                 place.move_into(drafts.push_mut(Draft::open(self, dict, std::slice::from_ref(key), stays_inside)?));
             }
         }
-        let outcome = self.call_on_places(function, args, values, places);
+        let outcome = self.call_on_places(function, args, values, &mut places);
         drafts.into_iter().rev().for_each(|draft| draft.commit(outcome.is_ok()));
         outcome
     }

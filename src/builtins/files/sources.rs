@@ -6,9 +6,9 @@ use super::databases::{handle, levels};
 use super::progress::Progress;
 use super::{columnar, stored, text};
 use crate::column::{Column, Frame, Scalar, bail};
-use crate::io::database::Kind;
+use crate::io::database::{Kind, Loading, StoredTable};
 use crate::sql::{self, DataSource};
-use crate::value::{Call, Expr, Function, Result, Table, Value, builtins};
+use crate::value::{Call, Expr, Function, Result, Store, Table, Value, builtins};
 
 builtins! {
     /// Splits a query into a data source for each partition that it reads.
@@ -29,12 +29,12 @@ builtins! {
     /// A data source for each row group of a Parquet file or folder.
     "parquet::parquetDS(fileName, [schema])", Volatile, parquet_sources;
     /// Loads a text file into a database table, which is made if it is missing, and returns the table. `transform` is
-    /// applied to each chunk of the file. With `atomic` the whole file is one chunk, and one write.
+    /// applied to each chunk of the file, or with `atomic` to all of it. The whole file is one write.
     "loadTextEx(dbHandle, [tableName], [partitionColumns], [filename], [delimiter], [schema], [skipRows=0], [transform], [sortColumns], [atomic=false], [arrayDelimiter], [containHeader], [arrayMarker])", Effect, load_text;
     /// Loads a Parquet file or folder into a database table in one write, as `loadTextEx` does text.
     "parquet::loadParquetEx(dbHandle, tableName, [partitionColumns], [fileName], [schema], [columnsToLoad], [startRowGroup], [rowGroupNum], [transform])", Effect, |call| {
         let rows = columnar::load_parquet(call, 3)?;
-        Ok(store(call, None, rows)?.into())
+        finish(store(call, None, rows)?, call)
     };
 }
 
@@ -150,58 +150,63 @@ fn parquet_sources(call: &mut Call) -> Result<Value> {
 }
 
 fn load_text(call: &mut Call) -> Result<Value> {
-    let (mut table, name) = (existing_table(call)?, call.string(3)?);
+    let (table, name) = (existing_table(call)?, call.string(3)?);
     let has_transform = call.has(call.builtin.position("transform"));
     let destination = table.as_ref().filter(|_| !has_transform).map(|table| table.schema());
     let mut file = text::open(call, destination.iter().flat_map(Frame::columns).map(Column::column_type).collect())?;
     let size = text::within_memory(if has_transform { TRANSFORMED_BYTES } else { text::CHUNK_BYTES });
     let body = file.body();
     let total = body.bytes.len();
-    let chunks = if call.flag(9, false)? || total <= size { vec![body] } else { file.chunks(size)? };
+    let chunks = if call.flag(9, false)? && has_transform || total <= size { vec![body] } else { file.chunks(size)? };
     if chunks.len() > 1 {
-        // A first reading finds the types, and any fault of the file while nothing is written yet.
+        // A first reading finds the types, and any fault of the file before a table is made for it.
         file.settle(&chunks, &mut |rows| {
             destination.as_ref().map(|schema| schema.conform(rows.into_columns())).transpose()?;
             call.host.poll()
         })?;
     }
-    let (progress, mut done, mut empty_row) = (Progress::new(name.as_ref()), 0, None);
+    let (progress, mut done, mut empty_row, mut loading) = (Progress::new(name.as_ref()), 0, None, None);
     for chunk in &chunks {
-        let written = file.load(chunk, &|bytes| progress.add(bytes, total)).and_then(|rows| {
-            empty_row = empty_row.or_else(|| Some(done + text::first_empty_row(&rows)?));
-            Ok((rows.rows(), store(call, table.take(), rows)?))
-        });
-        let (rows, stored) = written.map_err(|error| match done {
-            0 => error,
-            _ => error.context(format!("after the first {done} rows of {name} were written")),
-        })?;
-        (done, table) = (done + rows, Some(stored));
+        let rows = file.load(chunk, &|bytes| progress.add(bytes, total))?;
+        empty_row = empty_row.or_else(|| Some(done + text::first_empty_row(&rows)?));
+        done += rows.rows();
+        loading = Some(store(call, loading, rows)?);
     }
     text::warn_of_guesses(call, &file);
     text::warn_of_empty_row(call, &name, empty_row);
-    Ok(table.map_or(Value::Nothing, Value::from))
+    loading.map_or(Ok(Value::Nothing), |loading| finish(loading, call))
 }
 
 /// The table that the first two arguments name, if there is one.
-fn existing_table(call: &mut Call) -> Result<Option<Table>> {
+fn existing_table(call: &mut Call) -> Result<Option<Arc<StoredTable>>> {
     let (database, name) = (handle(call, 0)?, call.optional(1, Call::string)?.unwrap_or_default());
-    database.has_table(&name).then(|| Ok(Table::new(database.table(&name)?))).transpose()
+    database.has_table(&name).then(|| database.table(&name)).transpose()
 }
 
-/// Transforms rows and appends them to `table`, or to the one that the arguments name, which is made if it is missing.
-fn store(call: &mut Call, table: Option<Table>, mut rows: Frame) -> Result<Table> {
+/// Transforms rows and adds them to a load, or starts one of the table that the arguments name, made if it is missing.
+fn store(call: &mut Call, loading: Option<Loading>, mut rows: Frame) -> Result<Loading> {
     if let Some(transform) = call.optional(call.builtin.position("transform"), Call::function)? {
         rows = match call.host.call(&transform, &mut [rows.into()])? {
             Value::Table(table) => table.read()?,
             other => bail!("transform must return a table, not {}", other.describe()),
         };
     }
-    let table = match table.map_or_else(|| existing_table(call), |table| Ok(Some(table)))? {
-        Some(table) => table,
+    let mut loading = match loading {
+        Some(loading) => loading,
         None => {
-            let database = handle(call, 0)?;
-            Table::new(stored::create(call, &database, &rows)?)
+            let table = existing_table(call)?.map_or_else(|| create_table(call, &rows), Ok)?;
+            Loading::new(call.host, table)?
         }
     };
-    table.append(call.host, rows.into_columns()).map(|_| table)
+    loading.add(call.host, rows).map(|()| loading)
+}
+
+fn create_table(call: &mut Call, rows: &Frame) -> Result<Arc<StoredTable>> {
+    let database = handle(call, 0)?;
+    // A load in another session may have made it just now.
+    stored::create(call, &database, rows).or_else(|refusal| existing_table(call)?.ok_or(refusal))
+}
+
+fn finish(loading: Loading, call: &mut Call) -> Result<Value> {
+    Ok(Table::new(loading.finish(call.host)?).into())
 }

@@ -1,5 +1,6 @@
 //! Databases: a partition scheme, and tables whose partitions are Parquet files. `docs/storage.md` has the layout.
 
+mod loading;
 mod partition;
 mod scheme;
 mod state;
@@ -11,6 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use loading::Loading;
 use parking_lot::Mutex;
 use partition::Layout;
 pub use partition::{Definition, Keep, PartitionColumn};

@@ -179,8 +179,10 @@ impl Partition {
         Partition { files: Vec::new(), recent: rows, bounds }
     }
 
+    /// If `more` has files, this partition must have no recent rows, which would come after them.
     pub fn append(&mut self, more: &Partition) -> Fallible<()> {
         self.recent.append(&more.recent)?;
+        self.files.extend(more.files.iter().cloned());
         for ([low, high], [other_low, other_high]) in self.bounds.iter_mut().zip(&more.bounds) {
             (*low, *high) = (other_low.min(low).clone(), other_high.max(high).clone());
         }

@@ -2,18 +2,20 @@
 //! the log, or a new manifest replaces the old one and names a new log.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
+use ahash::AHashSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::partition::{DataFile, Definition, FileEntry, Layout, Partition};
+use super::partition::{DataFile, Definition, FileEntry, Keep, Layout, Partition};
 use super::scheme::{Atom, Key};
 use super::versions::{self, Lease, MANIFEST_FILE, OldVersion, Seal, numbered};
-use crate::column::Frame;
+use crate::column::{Frame, memory};
 use crate::io::log::{self, Log};
 use crate::io::sealed::{self, Format};
 use crate::io::{columnar, disk, failure};
@@ -21,8 +23,11 @@ use crate::value::{Host, Result};
 
 const MANIFEST: Format = Format { magic: *b"VQTB", version: 1, name: "table manifest" };
 const LOG: Format = Format { magic: *b"VQTL", version: 1, name: "table log" };
-/// A log longer than this is moved into Parquet files.
-const LOG_BYTES: u64 = 64 << 20;
+
+/// A log longer than this is moved into Parquet files. Its rows are in memory too.
+pub fn log_limit() -> usize {
+    (64 << 20).min(memory::limit() / 8)
+}
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
@@ -58,7 +63,7 @@ impl Batch {
         Ok(())
     }
 
-    fn add_to(&self, partitions: &mut Partitions, layout: &Layout) -> Result<()> {
+    pub fn add_to(&self, partitions: &mut Partitions, layout: &Layout) -> Result<()> {
         for (key, rows) in self.pieces() {
             let more = Partition::of(layout, rows);
             match partitions.get_mut(key) {
@@ -86,13 +91,15 @@ pub struct State {
     /// The queries on the present version share one lease.
     lease: Weak<Lease>,
     old_versions: Vec<OldVersion>,
+    /// Files for a commit to come, which no sweep may delete while they are held.
+    staged: Vec<Weak<DataFile>>,
 }
 
 impl State {
     fn empty(layout: Arc<Layout>, folder: Option<PathBuf>, generation: u64) -> State {
-        let (partitions, log, log_end, seal, lease, old_versions) = Default::default();
+        let (partitions, log, log_end, seal, lease, old_versions, staged) = Default::default();
         let next_number = generation + 1;
-        State { layout, partitions, folder, generation, next_number, log, log_end, seal, lease, old_versions }
+        State { layout, partitions, folder, generation, next_number, log, log_end, seal, lease, old_versions, staged }
     }
 
     pub fn create(layout: Arc<Layout>, folder: Option<PathBuf>, partitions: Partitions) -> Result<State> {
@@ -182,7 +189,10 @@ impl State {
     /// Deletes the files that neither the manifest nor any query needs. Only the writer may.
     fn sweep(&mut self) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        versions::sweep(folder, self.generation, &self.file_numbers().collect(), &mut self.old_versions)
+        let mut needed: AHashSet<u64> = self.file_numbers().collect();
+        // A file that the manifest lists is staged no more, so only a lease will keep it once it is replaced.
+        self.staged.retain(|file| file.upgrade().is_some_and(|file| needed.insert(file.entry.number)));
+        versions::sweep(folder, self.generation, &needed, &mut self.old_versions)
     }
 
     /// As [`sweep`](Self::sweep), where a failure is not the statement's. The next sweep tries again.
@@ -206,7 +216,7 @@ impl State {
             batch.reserve_in(&mut self.partitions)?;
             return batch.add_to(&mut self.partitions, &self.layout);
         };
-        if self.log.as_ref().map_or(0, Log::bytes) + batch.rows.byte_size() as u64 > LOG_BYTES {
+        if self.log.as_ref().map_or(0, Log::bytes) + batch.rows.byte_size() as u64 > log_limit() as u64 {
             let mut partitions = self.partitions.clone();
             batch.add_to(&mut partitions, &self.layout)?;
             return self.commit(self.layout.clone(), partitions);
@@ -227,26 +237,43 @@ impl State {
         if self.log.is_some() { self.commit(self.layout.clone(), self.partitions.clone()) } else { Ok(()) }
     }
 
-    /// Writes out a partition's recent rows for a commit to come, so that they need not stay in memory until then.
-    pub fn stage(&mut self, layout: &Layout, partition: Partition) -> Result<Partition> {
-        self.next_number += 1;
-        match &self.folder {
-            Some(folder) if partition.recent.rows() > 0 => partition.settled(layout, folder, self.next_number - 1),
-            _ => Ok(partition),
+    /// Writes out partitions' recent rows for a commit to come, so that they need not stay in memory until then.
+    pub fn stage(&mut self, layout: &Layout, partitions: &mut Partitions) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        // Rows that replace one another are counted as the manifest says, which needs them in one file.
+        let has_duplicates = |partition: &Partition| layout.definition.keep != Keep::All && partition.files.len() > 1;
+        let unsettled = partitions.values_mut().filter(|own| own.recent.rows() > 0 || has_duplicates(own));
+        let unsettled: Vec<_> = unsettled.zip(self.next_number..).collect();
+        self.next_number += unsettled.len() as u64;
+        let settle = |(partition, number): (&mut Partition, u64)| {
+            *partition = partition.settled(layout, folder, number)?;
+            Ok(partition.files.last().map(Arc::downgrade))
+        };
+        let written = unsettled.into_par_iter().map(settle).collect::<Result<Vec<_>>>()?;
+        self.staged.extend(written.into_iter().flatten());
+        Ok(())
+    }
+
+    /// Puts the rows of staged partitions after the table's own, or fails and changes nothing.
+    pub fn append_staged(&mut self, staged: Partitions) -> Result<()> {
+        let (layout, mut partitions) = (self.layout.clone(), self.partitions.clone());
+        self.stage(&layout, &mut partitions)?;
+        for (key, more) in staged {
+            match partitions.entry(key) {
+                Entry::Occupied(partition) => partition.into_mut().append(&more)?,
+                Entry::Vacant(place) => drop(place.insert(more)),
+            }
         }
+        self.commit(layout, partitions)
     }
 
     /// Makes these the table's definition and partitions, or fails and changes nothing.
     pub fn commit(&mut self, layout: Arc<Layout>, mut partitions: Partitions) -> Result<()> {
         partitions.retain(|_, partition| partition.recent.rows() > 0 || !partition.files.is_empty());
-        let unsettled: Vec<_> = partitions.values_mut().filter(|partition| partition.recent.rows() > 0).collect();
-        let first = self.next_number;
-        let generation = first + unsettled.len() as u64;
-        self.next_number = generation + 1;
+        self.stage(&layout, &mut partitions)?;
+        let generation = self.next_number;
+        self.next_number += 1;
         if let Some(folder) = &self.folder {
-            unsettled.into_par_iter().enumerate().try_for_each(|(index, partition)| {
-                partition.settled(&layout, folder, first + index as u64).map(|settled| *partition = settled)
-            })?;
             let entry = |(key, partition): (&Key, &Partition)| {
                 (key.clone(), partition.bounds.clone(), partition.files.iter().map(|file| file.entry.clone()).collect())
             };

@@ -48,7 +48,7 @@ impl StoredTable {
         look(&state, &lease)
     }
 
-    fn write<T>(&self, _: &Change, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+    pub(super) fn write<T>(&self, _: &Change, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let mut state = self.state()?;
         let outcome = work(&mut state).inspect_err(|_| state.tidy());
         *self.layout.lock() = state.layout.clone();
@@ -119,7 +119,7 @@ impl StoredTable {
     }
 
     /// Sorts rows into partitions. Those outside the scheme are left out, with a warning.
-    fn route(&self, host: &mut dyn Host, rows: Frame) -> Result<Batch> {
+    pub(super) fn route(&self, host: &mut dyn Host, rows: Frame) -> Result<Batch> {
         let places = self.site.places(host, &self.layout().definition, &rows)?;
         if places.is_empty() || rows.rows() == 0 {
             return Ok(Batch { runs: vec![(Key::new(), rows.rows()); rows.rows().min(1)], rows });
@@ -157,11 +157,17 @@ impl StoredTable {
                 let held = partitions.get(key).map(|partition| partition.read(&layout, &layout.all_columns()));
                 let mut rows = held.unwrap_or_else(|| Ok(layout.schema.clone()))?;
                 merge(&mut rows, &layout.schema.conform(more.into_columns())?)?;
-                partitions.insert(key.clone(), state.stage(&layout, Partition::of(&layout, rows))?);
+                partitions.extend(staged(state, &layout, key.clone(), rows)?);
             }
             state.commit(layout, partitions)
         })
     }
+}
+
+/// A partition of just these rows, which have left memory.
+fn staged(state: &mut State, layout: &Layout, key: Key, rows: Frame) -> Result<Partitions> {
+    let mut only = Partitions::from([(key, Partition::of(layout, rows))]);
+    state.stage(layout, &mut only).map(|()| only)
 }
 
 /// The layout and the one partition of a table that is just these rows.
@@ -268,7 +274,7 @@ impl Partitioned for StoredTable {
             let layout = Layout::new(definition)?;
             for (key, partition) in state.partitions.clone() {
                 let rows = reshape(&partition.read(&old, &old.all_columns())?)?;
-                partitions.insert(key, state.stage(&layout, Partition::of(&layout, rows))?);
+                partitions.extend(staged(state, &layout, key, rows)?);
             }
             state.commit(layout, partitions)
         })

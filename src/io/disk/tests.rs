@@ -141,6 +141,12 @@ fn upserts_and_merges() {
 }
 
 #[test]
+fn loads() {
+    let load = "saveText(table(0 4 as id, 1 2 as n), home + '/rows.csv'); loadTextEx(db, `t, `id, home + '/rows.csv')";
+    check(table_case(load, "3 t2:10,1,20,30,2"));
+}
+
+#[test]
 fn changes_of_shape() {
     check(table_case("addColumn(t, `x, INT)", "3 t3:10,20,30"));
     check(table_case("addRangePartitions(db, 9 12)", "4 t2:10,20,30"));
