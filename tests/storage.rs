@@ -40,8 +40,9 @@ impl Home {
         Ok(Home(tempfile::tempdir()?))
     }
 
-    fn fixture() -> Outcome<Home> {
-        let (home, source) = (Home::new()?, Path::new("tests/fixtures/v1"));
+    /// A home with a copy of the files under `source`.
+    pub fn copy_of(source: &str) -> Outcome<Home> {
+        let (home, source) = (Home::new()?, Path::new(source));
         for file in files(source) {
             let copy = home.0.path().join(file.strip_prefix(source)?);
             fs::create_dir_all(copy.parent().ok_or("no folder")?)?;
@@ -192,17 +193,18 @@ fn full_disk_keeps_what_was_there() -> Outcome {
     Ok(())
 }
 
-const READ_FIXTURE: &str = include_str!("fixtures/read.dos");
+const FIXTURE: &str = "tests/fixtures/v1/basic";
+const READ_FIXTURE: &str = include_str!("fixtures/basic_read.dos");
 const STREAM_LOG: &str = "streams/st/00000000000000000000.log";
 const TABLE_LOG: &str = "databases/old/pt/00000004.log";
 
 fn first_version_opens() -> Outcome {
-    assert_eq!(Home::fixture()?.shown(READ_FIXTURE)?, "[1.5,3.5,2.5]\n[1.5,2.5,4]\n[15.5]");
+    assert_eq!(Home::copy_of(FIXTURE)?.shown(READ_FIXTURE)?, "[1.5,3.5,2.5]\n[1.5,2.5,4]\n[15.5]");
     Ok(())
 }
 
 fn torn_tails_are_cut() -> Outcome {
-    let home = Home::fixture()?;
+    let home = Home::copy_of(FIXTURE)?;
     for log in [STREAM_LOG, TABLE_LOG] {
         let bytes = fs::read(home.path(log))?;
         fs::write(home.path(log), &bytes[..bytes.len() - 5])?;
@@ -218,9 +220,9 @@ fn torn_tails_are_cut() -> Outcome {
 
 /// Each file in turn has one byte changed.
 fn refuses_each_file(byte: fn(&Path, usize) -> Option<usize>, cause: &str) -> Outcome {
-    let source = Path::new("tests/fixtures/v1");
+    let source = Path::new(FIXTURE);
     for file in files(source) {
-        let (home, mut bytes) = (Home::fixture()?, fs::read(&file)?);
+        let (home, mut bytes) = (Home::copy_of(FIXTURE)?, fs::read(&file)?);
         let (Some(at), copy) = (byte(&file, bytes.len()), home.0.path().join(file.strip_prefix(source)?)) else {
             continue;
         };
