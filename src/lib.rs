@@ -41,4 +41,5 @@ pub mod internal {
     pub use crate::column::memory::set_limit as set_memory_limit;
     #[cfg(fuzzing)]
     pub use crate::server::check_requests;
+    pub use crate::syntax::outline;
 }

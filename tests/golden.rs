@@ -6,17 +6,15 @@ use libtest_mimic::Trial;
 use vaquita::internal::golden;
 
 pub fn trials() -> Vec<Trial> {
+    let trial = |file: PathBuf| Trial::test(file.display().to_string(), move || Ok(check(&file)?));
+    files().into_iter().map(trial).collect()
+}
+
+pub fn files() -> Vec<PathBuf> {
     let find = |folder| golden::find(Path::new(folder));
     // The folders within `scripts` hold tools, and the benchmark's scripts need its data.
     let examples = find("scripts").into_iter().filter(|script| script.parent() == Some(Path::new("scripts")));
-    let trial = |file: PathBuf| Trial::test(file.display().to_string(), move || Ok(check(&file)?));
-    find("tests/golden")
-        .into_iter()
-        .chain(examples)
-        .chain(find("docs"))
-        .chain(["README.md".into()])
-        .map(trial)
-        .collect()
+    find("tests/golden").into_iter().chain(examples).chain(find("docs")).chain(["README.md".into()]).collect()
 }
 
 fn check(file: &Path) -> Result<(), String> {

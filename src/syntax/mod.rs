@@ -5,6 +5,7 @@ mod build;
 mod build_sql;
 mod decode;
 mod explain;
+pub mod outline;
 
 use pest::Parser;
 
