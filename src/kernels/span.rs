@@ -2,7 +2,7 @@
 
 use chrono::Months;
 
-use crate::column::{Duration, Fallible, NULL_I64, Type, Unit, calendar};
+use crate::column::{Column, Duration, Fallible, NULL_I64, Type, Unit, calendar};
 
 #[derive(Clone, Copy)]
 pub enum Span {
@@ -67,4 +67,21 @@ fn add_business_days(days: i64, count: i64) -> Option<i64> {
     let on_weekend = (days + DAYS_AFTER_MONDAY).rem_euclid(7) > 4;
     let number = business_day_number(days).checked_add(count + i64::from(on_weekend && count < 0))?;
     Some(number.div_euclid(5) * 7 + number.rem_euclid(5) - DAYS_AFTER_MONDAY)
+}
+
+/// A column of the edges of bars or windows, which may lie beyond the values that they enclose. A time of day goes
+/// round the clock, as in arithmetic, and any other edge that its type cannot hold is null.
+pub fn edges(ty: Type, mut values: Vec<i64>) -> Column {
+    if let Some(tick) = ty.tick_nanos().filter(|_| ty.is_time_of_day()) {
+        let day = calendar::NANOS_PER_DAY / tick;
+        for value in values.iter_mut().filter(|value| **value != NULL_I64 && !(0..day).contains(*value)) {
+            *value = value.rem_euclid(day);
+        }
+    } else if (ty.is_integral() || ty.is_temporal()) && ty.width() < 8 {
+        let largest = (1 << (8 * ty.width() - 1)) - 1;
+        for value in values.iter_mut().filter(|value| !(-largest..=largest).contains(*value)) {
+            *value = NULL_I64;
+        }
+    }
+    Column::from_i64s(ty, values)
 }

@@ -7,6 +7,7 @@ use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, bail, memory};
 use crate::kernels::groups::Groups;
 use crate::kernels::join::asof::{Ordered, Timeline};
+use crate::kernels::span::edges;
 use crate::value::query::Select;
 use crate::value::{Call, Function, Host, Result, Value};
 
@@ -171,7 +172,7 @@ impl Interval {
             series.push(before..ranges.len());
         }
         let mut keys: Vec<Column> = other_keys.iter().map(|key| key.take(&firsts)).collect();
-        keys.insert(self.position, Column::from_i64s(self.ty, labels));
+        keys.insert(self.position, edges(self.ty, labels));
         Ok(Windows { rows: rows.take(ordered.members.rows), ranges, keys, series })
     }
 

@@ -6,6 +6,7 @@ use super::{TIMES, each_column};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Column, Fallible, NULL_F64, NULL_I64, Native, Type, bail, fault};
 use crate::kernels::elementwise::{paired_len, zip_valid};
+use crate::kernels::span::edges;
 use crate::value::{Call, Result, Value, builtins, lift};
 
 builtins! {
@@ -42,16 +43,20 @@ fn bar(values: &Column, intervals: &Column, up: bool) -> Fallible<Column> {
     // Times come in runs, so a value is usually in the bar of the one before, and needs no division.
     let last = Cell::new((0, 0));
     let down = |value: i64, step: i64| match last.get() {
-        (start, known) if known == step && start <= value && value.abs_diff(start) < step as u64 => start,
+        (start, known)
+            if known == step && start != NULL_I64 && start <= value && value.abs_diff(start) < step as u64 =>
+        {
+            start
+        }
         _ => {
-            last.set((value.wrapping_sub(value.rem_euclid(step)), step));
+            last.set((value.saturating_sub(value.rem_euclid(step)), step));
             last.get().0
         }
     };
     let rounded = zip_valid(&values.to_i64s()?, &steps(intervals, values.ty())?, |value, step| {
         if up { down(-value, step).wrapping_neg() } else { down(value, step) }
     });
-    Ok(Column::from_i64s(values.ty(), rounded))
+    Ok(edges(values.ty(), rounded))
 }
 
 fn daily_bars(call: &mut Call) -> Result<Value> {
@@ -85,10 +90,9 @@ fn daily_bars(call: &mut Call) -> Result<Value> {
                 return NULL_I64;
             };
             let merges = elapsed > 0 && elapsed % step == 0 && ends.get(session).is_some_and(|end| since(end) == 0);
-            let start = time.wrapping_sub(if merges { step } else { elapsed % step });
-            if column.ty().is_time_of_day() { start.rem_euclid(day) } else { start }
+            time.saturating_sub(if merges { step } else { elapsed % step })
         };
-        Ok(Column::from_i64s(column.ty(), column.to_i64s()?.iter().map(label).collect()))
+        Ok(edges(column.ty(), column.to_i64s()?.iter().map(label).collect()))
     })
 }
 

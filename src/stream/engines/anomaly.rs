@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, bail, gather};
+use crate::kernels::span::edges;
 use crate::sql::{Formula, Input, Item, Relation, Segments};
 use crate::stream::engine::{
     self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, PerKey, SoleInput, Step, Uniform, Windows,
@@ -266,7 +267,7 @@ impl Anomalies {
             }
             found.sort_unstable();
             let numbers: Vec<u32> = found.iter().map(|anomaly| anomaly.2).collect();
-            let mut columns = vec![Column::from_i64s(input.time_type, found.iter().map(|anomaly| anomaly.1).collect())];
+            let mut columns = vec![edges(input.time_type, found.iter().map(|anomaly| anomaly.1).collect())];
             columns.extend(input.keys.take(&found.iter().map(|anomaly| anomaly.3).collect::<Vec<_>>()));
             columns.extend([
                 numbers.iter().map(|&number| number as i32).collect::<Vec<_>>().into(),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, bail};
 use crate::kernels::groups::Groups;
+use crate::kernels::span::edges;
 use crate::sql::{Formula, Relation, spread};
 use crate::stream::engine::{
     self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Uniform,
@@ -369,7 +370,7 @@ impl CrossSection {
             if !self.updated_only || rows.iter().any(|&row| self.updated[self.held.key(row) as usize]) {
                 let values = self.evaluate(step.host, &all.take(rows), results)?;
                 let len = values.first().map_or(0, Column::len);
-                let mut columns = vec![Column::repeat(&self.input.show(label), len)?];
+                let mut columns = vec![edges(self.input.time_type, vec![label; len])];
                 for context in contexts.columns() {
                     columns.push(context.repeat_row(groups.firsts[group as usize] as usize, len)?);
                 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::column::{Column, Frame, NULL_I64, Scalar, bail};
+use crate::column::{Frame, NULL_I64, Scalar, bail};
+use crate::kernels::span::edges;
 use crate::stream::engine::{
     self, Arguments, Definition, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step, WindowMetrics, Windows,
 };
@@ -170,7 +171,7 @@ impl Sessions {
                 return Ok(());
             }
             let results = closed.windows.evaluate(step.host, &self.held, &self.metrics.metrics)?;
-            let times = Column::from_i64s(self.input.time_type, closed.labels);
+            let times = edges(self.input.time_type, closed.labels);
             self.output.write(step, [vec![times], self.input.keys.take(&closed.keys), results].concat())
         });
         self.held.settle(result.is_ok());

@@ -9,7 +9,8 @@ pub use creation::{create, is_closed_right, uniform};
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, bail, memory};
+use crate::column::{Frame, NO_ROW, NULL_I64, Scalar, bail, memory};
+use crate::kernels::span::edges;
 use crate::stream::engine::{self, Arguments, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step};
 use crate::stream::engine::{Filler, Grid, WindowMetrics, Windows};
 use crate::value::{Result, builtins};
@@ -483,7 +484,7 @@ impl TimeSeries {
         if let Some(filler) = &mut self.filler {
             results = filler.apply(&closed.keys, &closed.is_empty, results)?;
         }
-        let times = Column::from_i64s(self.input.time_type, closed.labels);
+        let times = edges(self.input.time_type, closed.labels);
         self.output.write(step, [vec![times], self.input.keys.take(&closed.keys), results].concat())
     }
 
