@@ -198,8 +198,13 @@ impl Ordering {
                     .collect()
             }
         };
-        let comes_before =
-            |value: i64, target: i64| if value == target { is_end } else { (value < target) == (direction > 0) };
+        let nulls_first = over.order_by[0].nulls_first.unwrap_or(direction > 0);
+        let comes_before = |value: i64, target: i64| match (value, target) {
+            _ if value == target => is_end,
+            (NULL_I64, _) => nulls_first,
+            (_, NULL_I64) => !nulls_first,
+            _ => (value < target) == (direction > 0),
+        };
         Ok(self
             .partitions
             .iter()

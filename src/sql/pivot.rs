@@ -89,7 +89,7 @@ impl<'a> Grid<'a> {
         if let Formula::Const(value) = formula {
             return Ok(value.clone());
         }
-        if formula.find(&works_on_the_grid).is_some() {
+        if works_on_the_grid(formula) {
             let mut operands =
                 formula.operands().iter().map(|operand| self.evaluate(host, operand)).collect::<Result<Vec<_>>>()?;
             return formula.apply(host, &mut operands);
@@ -106,10 +106,15 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// Row functions and fills apply to the pivoted result, not to the source's rows.
+/// Row functions and fills apply to the pivoted result, not to the source's rows. Within an aggregate they apply to the
+/// rows of its cell.
 fn works_on_the_grid(formula: &Formula) -> bool {
-    formula.function().is_some_and(|function| {
+    if formula.class() == Some(Class::Aggregate) {
+        return false;
+    }
+    let is_fill_or_row_function = formula.function().is_some_and(|function| {
         let name = function.name();
         name.starts_with("row") && name != "rowNo" || ["ffill", "bfill", "lfill", "nullFill"].contains(&name)
-    })
+    });
+    is_fill_or_row_function || formula.operands().iter().any(works_on_the_grid)
 }
