@@ -3,19 +3,24 @@
 //! `BLESS=1 cargo test` rewrites the expected output of every golden test.
 
 mod asof_model;
+mod batching;
 mod command_line;
 mod embedding;
 mod golden;
 mod imports;
 mod limits;
+mod line_breaks;
 #[cfg(unix)]
 mod prompt;
 mod robustness;
+mod scripting;
 #[cfg(unix)]
 mod server;
 mod shared;
 mod storage;
 mod storage_text;
+mod stored_formats;
+mod surface;
 mod threads;
 mod tools;
 
@@ -27,12 +32,14 @@ static ALLOCATOR: vaquita::internal::Allocator = vaquita::internal::Allocator;
 
 const MODULES: &[fn() -> Vec<Trial>] = &[
     asof_model::trials,
+    batching::trials,
     imports::trials,
     shared::trials,
     command_line::trials,
     embedding::trials,
     golden::trials,
     limits::trials,
+    line_breaks::trials,
     #[cfg(unix)]
     prompt::trials,
     robustness::trials,
@@ -42,6 +49,8 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     tools::trials,
     storage::trials,
     storage_text::trials,
+    stored_formats::trials,
+    surface::trials,
 ];
 
 fn main() -> std::process::ExitCode {
