@@ -3,6 +3,7 @@
 //! `BLESS=1 cargo test` rewrites the expected output of every golden test.
 
 mod asof_model;
+mod batching;
 mod command_line;
 mod embedding;
 mod exchange;
@@ -11,15 +12,19 @@ mod imports;
 mod isolation;
 mod lifetime;
 mod limits;
+mod line_breaks;
 mod processes;
 #[cfg(unix)]
 mod prompt;
 mod robustness;
+mod scripting;
 #[cfg(unix)]
 mod server;
 mod shared;
 mod storage;
 mod storage_text;
+mod stored_formats;
+mod surface;
 mod text_chunks;
 mod threads;
 mod tools;
@@ -32,6 +37,7 @@ static ALLOCATOR: vaquita::internal::Allocator = vaquita::internal::Allocator;
 
 const MODULES: &[fn() -> Vec<Trial>] = &[
     asof_model::trials,
+    batching::trials,
     imports::trials,
     shared::trials,
     command_line::trials,
@@ -41,6 +47,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     isolation::trials,
     lifetime::trials,
     limits::trials,
+    line_breaks::trials,
     #[cfg(unix)]
     prompt::trials,
     processes::trials,
@@ -52,6 +59,8 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     tools::trials,
     storage::trials,
     storage_text::trials,
+    stored_formats::trials,
+    surface::trials,
 ];
 
 fn main() -> std::process::ExitCode {
