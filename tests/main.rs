@@ -6,10 +6,14 @@ mod asof_model;
 mod batching;
 mod command_line;
 mod embedding;
+mod exchange;
 mod golden;
 mod imports;
+mod isolation;
+mod lifetime;
 mod limits;
 mod line_breaks;
+mod processes;
 #[cfg(unix)]
 mod prompt;
 mod robustness;
@@ -21,6 +25,7 @@ mod storage;
 mod storage_text;
 mod stored_formats;
 mod surface;
+mod text_chunks;
 mod threads;
 mod tools;
 
@@ -37,14 +42,19 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     shared::trials,
     command_line::trials,
     embedding::trials,
+    exchange::trials,
     golden::trials,
+    isolation::trials,
+    lifetime::trials,
     limits::trials,
     line_breaks::trials,
     #[cfg(unix)]
     prompt::trials,
+    processes::trials,
     robustness::trials,
     #[cfg(unix)]
     server::trials,
+    text_chunks::trials,
     threads::trials,
     tools::trials,
     storage::trials,
@@ -61,3 +71,14 @@ fn main() -> std::process::ExitCode {
 fn blessing() -> bool {
     std::env::var_os("BLESS").is_some()
 }
+
+/// A trial for each function, named after its module and itself.
+macro_rules! named {
+    ($($(#[$when:meta])? $test:ident),*) => {
+        vec![$($(#[$when])? {
+            let module = module_path!().trim_start_matches("suite::");
+            libtest_mimic::Trial::test(format!("{module}::{}", stringify!($test)), $test)
+        }),*]
+    };
+}
+use named;
