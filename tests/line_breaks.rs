@@ -89,7 +89,9 @@ fn scripts(file: &Path, text: &str) -> Vec<Range<usize>> {
     if file.extension().is_some_and(|ending| ending == "dos") {
         return std::iter::once(0..text.len()).collect();
     }
-    let blocks = FENCED.captures_iter(text).filter(|block| ["", "dolphindb", "dos"].contains(&&block[1]));
+    // On a page that labels its blocks, one without a label is not a script.
+    let labels: &[&str] = if text.contains("```dolphindb") { &["dolphindb"] } else { &["", "dos"] };
+    let blocks = FENCED.captures_iter(text).filter(|block| labels.contains(&&block[1]));
     let code = blocks.filter_map(|block| block.get(2));
     code.filter(|code| outline::shape(code.as_str()).is_some()).map(|code| code.range()).collect()
 }
