@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use super::Scope;
 use crate::value::query::{Query, Source};
-use crate::value::{Expr, Held, Host, Mention, Mentions, Result, Snapshot, Table, Turn, Value};
+use crate::value::{Expr, ExprKind, Held, Host, Mention, Mentions, Result, Snapshot, Table, Turn, Value};
 
 /// The tables that one statement has read, so that a self-join or a subquery finds the same rows.
 #[derive(Default)]
@@ -37,6 +37,11 @@ impl Scope {
 
 /// The scope to run a statement in, and the turns to keep until it ends.
 pub fn isolate(host: &mut dyn Host, query: &Query) -> Result<(Scope, Held)> {
+    // A row of names and constants reads no table, and is the statement of tick-by-tick loops.
+    let is_plain = |code: &Expr| matches!(code.kind, ExprKind::Const(_) | ExprKind::Name { .. });
+    if matches!(query, Query::Insert { rows, .. } if rows.iter().flatten().all(is_plain)) {
+        return Ok(Default::default());
+    }
     let (scope, mut mentions) = (Scope::of_statement(), Mentions::default());
     mentions.add_query(host, query);
     if !mentions.0.is_empty() && depends_on_shared_target(host, query, &mentions) {

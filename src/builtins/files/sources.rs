@@ -158,7 +158,7 @@ fn load_text(call: &mut Call) -> Result<Value> {
     let body = file.body();
     let total = body.bytes.len();
     let chunks = if call.flag(9, false)? && has_transform || total <= size { vec![body] } else { file.chunks(size)? };
-    if chunks.len() > 1 {
+    if chunks.len() > 1 && !call.has(call.builtin.position("schema")) {
         // A first reading finds the types, and any fault of the file before a table is made for it.
         file.settle(&chunks, &mut |rows| {
             destination.as_ref().map(|schema| schema.conform(rows.into_columns())).transpose()?;
