@@ -186,7 +186,7 @@ fn full_disk_keeps_what_was_there() -> Outcome {
         "{OPEN_TABLE}; insert into t values (1, 1); try {{ t.append!(table(1..100000 as id, 1..100000 as part)) }} catch (e) {{ print 'refused' }}; insert into t values (2, 2)"
     );
     let mut limited = Command::new("sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 64; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_vaquita")]);
+    limited.args(["-c", "ulimit -f 64; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_vaquita")]);
     let ended = limited.args(home.command(&script).get_args()).current_dir(home.path("")).output()?;
     assert_eq!(String::from_utf8(ended.stdout)?, "refused\n");
     assert_eq!(home.shown(&format!("{OPEN_TABLE}; print exec id from t"))?, "[1,2]");

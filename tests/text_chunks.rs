@@ -100,6 +100,19 @@ fn changed_file_is_refused() -> Result<(), Failed> {
     expect(&Home::new()?, script, "", "a.csv has changed")
 }
 
+fn table_does_not_wrap_or_round_in_silence() -> Result<(), Failed> {
+    for (save, load) in [("saveText", "loadTextEx"), ("parquet::saveParquet", "parquet::loadParquetEx")] {
+        let script = format!(
+            "{DATABASE}; t = db.createPartitionedTable(table(1:0, `id`qty, [INT, INT]), `pt, `id)
+             {save}(table(1 2 as id, 5000000000 1 as qty), 'wide'); {save}(table([1] as id, [2.7] as qty), 'fine')
+             try {{ {load}(db, `pt, `id, 'wide') }} catch (ex) {{ print ex[1] like '%5000000000 is outside the range of INT' }}
+             print exec qty from {load}(db, `pt, `id, 'fine')"
+        );
+        expect(&Home::new()?, &script, "true [3]", "column 'qty' has values that INT cannot hold, which are rounded")?;
+    }
+    Ok(())
+}
+
 fn table_settles_the_types() -> Result<(), Failed> {
     let home = Home::new()?;
     fs::write(home.path("in.csv"), "id,at,code,note\n1,093000,600000,\n")?;
@@ -115,7 +128,7 @@ pub fn trials() -> Vec<Trial> {
         "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(bytes).collect()
     }
     type Test = fn() -> Result<(), Failed>;
-    let tests: [(&str, Test); 12] = [
+    let tests: [(&str, Test); 13] = [
         ("utf8", || chunks_equal_the_rows_written("\r\n", |text| text.into())),
         ("utf16_little_endian", || chunks_equal_the_rows_written("\n", |text| utf16(text, u16::to_le_bytes))),
         ("utf16_big_endian", || chunks_equal_the_rows_written("\r", |text| utf16(text, u16::to_be_bytes))),
@@ -125,6 +138,7 @@ pub fn trials() -> Vec<Trial> {
         ("late_word", || late_fault_writes_nothing("8,many", "column 'qty'")),
         ("large_load_is_one_write", || large_load_is_one_write("OLAP", "", "30002\n[\"first\",\"last\"]")),
         ("large_load_by_key", || large_load_is_one_write("PKEY", ", primaryKey=`id`key", "101\n[\"last\"]")),
+        ("table_does_not_wrap_or_round_in_silence", table_does_not_wrap_or_round_in_silence),
         ("unpaired_quote_is_named", unpaired_quote_is_named),
         ("changed_file_is_refused", changed_file_is_refused),
         ("table_settles_the_types", table_settles_the_types),

@@ -36,7 +36,9 @@ pub fn save() {
 
 #[cfg(unix)]
 fn listen(on_hangup: bool, is_handled: impl Fn(Signal) -> bool + Send + 'static) -> std::io::Result<()> {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+    // A write past `ulimit -f` then fails as on a full disk, instead of ending the process.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     let mut signals =
         signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(on_hangup.then_some(SIGHUP)))?;
     let listen = move || {

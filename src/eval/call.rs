@@ -9,8 +9,8 @@ use super::session::Frame;
 use super::statement::Flow;
 use crate::column::{ColumnType, bail};
 use crate::value::{
-    Builtin, Call, Cell, Draft, Error, Expr, ExprKind, Function, Host, Partial, Result, ScriptFunction, Slot, Span,
-    Turn, UseDefault, Value,
+    Builtin, Call, Cell, Class, Dict, Draft, Error, Expr, ExprKind, Function, Handle, Host, Notation, Partial, Result,
+    ScriptFunction, Slot, Span, Turn, UseDefault, Value,
 };
 
 /// Longer chains of calls are cut in the middle.
@@ -20,6 +20,11 @@ impl Session {
     /// Evaluates a call as the script wrote it.
     pub(super) fn call_written(&mut self, callee: &Expr, args: &[Expr], span: &Span) -> Result<Value> {
         let outcome = match &callee.kind {
+            ExprKind::Const(Value::Function(function)) if may_read_what_it_changes(function, args) => {
+                let turn = self.turn_for_change(&args[0], &args[1..]);
+                let _held = Turn::take(self, &turn)?;
+                self.call_function(function, args)
+            }
             ExprKind::Const(Value::Function(function)) => self.call_function(function, args),
             _ => self.call_computed(callee, args),
         };
@@ -130,14 +135,21 @@ impl Session {
         let is_entry = places[0].1.depth() == 1;
         let stays_inside =
             |entry: &Value| has_plain_arguments && (is_entry && function.appends_to(entry) || entry.is_inert());
-        let mut drafts = Vec::new();
+        let mut drafts: Vec<(&Handle<Dict>, Draft)> = Vec::new();
         for ((_, place), entry) in places.iter_mut().zip(&entries) {
-            if let Some((dict, key)) = entry {
-                place.move_into(drafts.push_mut(Draft::open(self, dict, std::slice::from_ref(key), stays_inside)?));
+            let Some((dict, _)) = entry else { continue };
+            // Two places may lie in one entry, so each dictionary has one draft.
+            let known = drafts.iter().position(|(own, _)| Arc::ptr_eq(own, dict));
+            if known.is_none() {
+                let of_this_dict = entries.iter().flatten().filter(|(other, _)| Arc::ptr_eq(other, dict));
+                let keys: Vec<_> = of_this_dict.map(|(_, key)| key.clone()).collect();
+                drafts.push((dict, Draft::open(self, dict, &keys, stays_inside)?));
             }
+            place.move_into(&drafts[known.unwrap_or(drafts.len() - 1)].1);
         }
         let outcome = self.call_on_places(function, args, values, &mut places);
-        drafts.into_iter().rev().for_each(|draft| draft.commit(outcome.is_ok()));
+        // As with any `mutable` argument, what a function did before it failed stays done.
+        drafts.into_iter().for_each(|(_, draft)| draft.commit(true));
         outcome
     }
 
@@ -303,6 +315,19 @@ impl Session {
         }
         Value::from(function.partial(values)).stored()
     }
+}
+
+/// A quick test for a call such as `t.replaceColumn!(`n, t.n + 1)`, which the calls of tick-by-tick loops fail.
+#[inline]
+fn may_read_what_it_changes(function: &Function, args: &[Expr]) -> bool {
+    let (Function::Builtin(builtin), [target, rest @ ..]) = (function, args) else { return false };
+    let may_read_target = |arg: &Expr| match &arg.kind {
+        ExprKind::Const(_) | ExprKind::Name { .. } => false,
+        ExprKind::Call { args, notation: Notation::INDEX, .. } => args[0].label() == target.label(),
+        _ => true,
+    };
+    let changes = builtin.class == Class::Mutating || builtin.class == Class::Effect && target.container().is_none();
+    changes && rest.iter().any(may_read_target)
 }
 
 fn is_keyword(arg: &Expr) -> bool {

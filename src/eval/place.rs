@@ -8,7 +8,7 @@ use crate::column::{Scalar, bail};
 use crate::sql;
 use crate::value::query::{Query, Update};
 use crate::value::{
-    Cell, Class, Dict, Draft, Expr, ExprKind, Handle, Held, Mention, Mentions, Notation, Result, Slot, Turn, Value,
+    Cell, Class, Dict, Draft, Expr, ExprKind, Handle, Mention, Mentions, Notation, Result, Slot, Turn, Value,
 };
 
 pub(super) struct Place {
@@ -163,25 +163,30 @@ impl Session {
 
     /// The turn of the shared table or `syncDict` that an assignment both reads and writes, as in `d[k] += 1`.
     #[inline]
-    pub(super) fn turn_for_assignment(&mut self, target: &Expr, source: &Expr) -> Result<Option<Held>> {
-        let mut root = target;
-        loop {
-            root = match &root.kind {
-                ExprKind::Member { base, .. } => base,
-                ExprKind::Call { args, notation: Notation::INDEX, .. } => &args[0],
-                ExprKind::Name { .. } if std::ptr::eq(root, target) => return Ok(None),
-                ExprKind::Name { slot: Slot::Local(slot), .. }
-                    if matches!(self.frame.slots.get(*slot as usize), Some(Value::Vector(_) | Value::Matrix(_))) =>
-                {
-                    return Ok(None);
-                }
-                _ => break,
-            };
+    pub(super) fn turn_for_assignment(&mut self, target: &Expr, source: &Expr) -> Option<Turn> {
+        if matches!(target.kind, ExprKind::Name { .. }) {
+            return None;
         }
-        let Some(Mention { turn, .. }) = Mention::of(self, root) else { return Ok(None) };
+        self.turn_for_change(target, std::slice::from_ref(source))
+    }
+
+    /// The turn of the shared object that a place lies in, if the change of the place is worked out from that object.
+    pub(super) fn turn_for_change(&mut self, place: &Expr, sources: &[Expr]) -> Option<Turn> {
+        let (mut root, mut entry) = (place, place);
+        while let Some(base) = root.container() {
+            (entry, root) = (root, base);
+        }
+        if let ExprKind::Name { slot: Slot::Local(slot), .. } = root.kind
+            && matches!(self.frame.slots.get(slot as usize), Some(Value::Vector(_) | Value::Matrix(_)))
+        {
+            return None;
+        }
+        let target = Mention::of(self, root)?;
         let mut read = Mentions::default();
-        read.add(self, [source]);
-        read.has(&turn).then(|| Turn::take(self, [&turn])).transpose()
+        read.add(self, sources);
+        // Jobs that work for long on other entries, as in `d[k] = f(d[`settings])`, must not queue for that.
+        let is_apart = read.may_run_long && entry.key(self).is_some_and(|key| !read.may_read(&target.turn, &key));
+        (read.has(&target.turn) && !is_apart).then_some(target.turn)
     }
 
     /// The cell that a variable lives in from now on.

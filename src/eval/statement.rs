@@ -6,7 +6,7 @@ use super::Session;
 use super::place::is_handle;
 use crate::builtins;
 use crate::column::{NULL_I64, Scalar, Type, bail};
-use crate::value::{Error, Expr, ExprKind, Function, Host, Notation, Result, Slot, Stmt, StmtKind, Value};
+use crate::value::{Error, Expr, ExprKind, Function, Host, Notation, Result, Slot, Stmt, StmtKind, Turn, Value};
 
 /// A test case reports no more failed assertions than this, however long it loops.
 const KEPT_ASSERTIONS: usize = 20;
@@ -80,7 +80,7 @@ impl Session {
             source.kind,
             ExprKind::Name { .. } | ExprKind::Member { .. } | ExprKind::Call { notation: Notation::INDEX, .. }
         );
-        let _turn = self.turn_for_assignment(target, source)?;
+        let _held = self.turn_for_assignment(target, source).map(|turn| Turn::take(self, [&turn])).transpose()?;
         let value = match self.value(source)? {
             Value::Table(table) if is_read && matches!(target.kind, ExprKind::Name { .. }) => table.assigned().into(),
             value => value,
@@ -111,6 +111,9 @@ impl Session {
             }
             StmtKind::Timer { repeats, body } => return self.timer(repeats.as_ref(), body),
             StmtKind::Unpack { targets, value } => {
+                let turns: Vec<_> =
+                    targets.iter().filter_map(|target| self.turn_for_assignment(target, value)).collect();
+                let _held = Turn::take(self, &turns)?;
                 let value = self.value(value)?;
                 self.unpack(targets, &value)?;
             }

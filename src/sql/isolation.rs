@@ -20,8 +20,11 @@ impl Scope {
     /// The table as this statement first saw it. An engine's metrics are no statement, and see it as it is now.
     pub(super) fn snapshot(&self, table: &Table) -> Result<Snapshot> {
         let Some(snapshots) = &self.snapshots else { return table.snapshot() };
+        let is_same = |known: &Table| {
+            known.is(table) || known.engine_address().is_some_and(|own| table.engine_address() == Some(own))
+        };
         let mut snapshots = snapshots.0.lock();
-        if let Some((_, snapshot)) = snapshots.iter().find(|(known, _)| known.is(table)) {
+        if let Some((_, snapshot)) = snapshots.iter().find(|(known, _)| is_same(known)) {
             return Ok(snapshot.clone());
         }
         table.snapshot().inspect(|snapshot| snapshots.push((table.clone(), snapshot.clone())))
@@ -44,14 +47,16 @@ pub fn isolate(host: &mut dyn Host, query: &Query) -> Result<(Scope, Held)> {
     }
     let (scope, mut mentions) = (Scope::of_statement(), Mentions::default());
     mentions.add_query(host, query);
-    if !mentions.0.is_empty() && depends_on_shared_target(host, query, &mentions) {
+    if !mentions.objects.is_empty() && depends_on_shared_target(host, query, &mentions) {
+        // An engine waits for its output table's turn while it is locked, so it is read before the turn is taken.
+        mentions.engines.iter().try_for_each(|engine| scope.snapshot(engine).map(drop))?;
         return Ok((scope, Turn::take(host, mentions.turns())?));
     }
     let as_table = |mention: &Mention| match &mention.object {
         Value::Table(table) => Some((table.clone(), mention.turn.clone())),
         _ => None,
     };
-    let tables: Vec<_> = mentions.0.iter().filter_map(as_table).collect();
+    let tables: Vec<_> = mentions.objects.iter().filter_map(as_table).collect();
     // Within another statement, waiting could deadlock where reading cannot.
     if tables.len() > 1 && !Turn::is_any_held() {
         let _at_one_moment = Turn::take(host, tables.iter().map(|(_, turn)| turn))?;

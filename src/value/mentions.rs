@@ -1,7 +1,8 @@
 //! The shared tables and dictionaries that code names, found without running it, so that their turns can be taken first.
 
 use super::query::{Query, Source};
-use super::{Expr, ExprKind, Host, Turn, Value};
+use super::{Class, Expr, ExprKind, Function, Host, Notation, Table, Turn, Value};
+use crate::column::Scalar;
 
 /// A shared table, a database table or a `syncDict`.
 pub struct Mention {
@@ -17,32 +18,68 @@ impl Mention {
     }
 }
 
-/// Each object once.
 #[derive(Default)]
-pub struct Mentions(pub Vec<Mention>);
+pub struct Mentions {
+    /// Each object once.
+    pub objects: Vec<Mention>,
+    /// Each use of an object, with its key if it is only of one entry of a dictionary.
+    uses: Vec<(Turn, Option<Scalar>)>,
+    /// The engines that the code names as tables.
+    pub engines: Vec<Table>,
+    /// Whether the code has a script function in it, or a built-in that may wait.
+    pub may_run_long: bool,
+}
 
 impl Mentions {
     pub fn has(&self, turn: &Turn) -> bool {
-        self.0.iter().any(|mention| mention.turn.is(turn))
+        self.objects.iter().any(|mention| mention.turn.is(turn))
+    }
+
+    pub fn may_read(&self, turn: &Turn, key: &Scalar) -> bool {
+        self.uses.iter().any(|(used, entry)| used.is(turn) && entry.as_ref().is_none_or(|entry| entry == key))
     }
 
     pub fn turns(&self) -> impl Iterator<Item = &Turn> {
-        self.0.iter().map(|mention| &mention.turn)
+        self.objects.iter().map(|mention| &mention.turn)
+    }
+
+    fn note(&mut self, object: Value, key: Option<Scalar>) {
+        match (object.shared_turn(), object) {
+            (Some(turn), object) => {
+                self.uses.push((turn.clone(), key));
+                if !self.has(&turn) {
+                    self.objects.push(Mention { object, turn });
+                }
+            }
+            (None, Value::Table(table)) if table.engine_address().is_some() => self.engines.push(table),
+            (None, Value::Function(function)) => {
+                let may_wait = matches!(function.class(), Class::Volatile | Class::Effect);
+                self.may_run_long |= may_wait || !matches!(function, Function::Builtin(_));
+            }
+            _ => {}
+        }
     }
 
     pub fn add<'a>(&mut self, host: &mut dyn Host, codes: impl IntoIterator<Item = &'a Expr>) {
         for code in codes {
-            if let Some(mention) = Mention::of(host, code).filter(|mention| !self.has(&mention.turn)) {
-                self.0.push(mention);
+            if let Some(key) = code.key(host)
+                && let Some(dict) = code.container().and_then(|container| container.object(host))
+            {
+                self.note(dict, Some(key));
+                continue;
+            }
+            if let Some(object) = code.object(host) {
+                self.note(object, None);
+                continue;
             }
             match &code.kind {
+                ExprKind::Call { callee, args, .. } | ExprKind::Partial { callee, args } => {
+                    self.add(host, args.iter().chain([&**callee]))
+                }
                 ExprKind::Member { base: part, .. }
                 | ExprKind::Alias { value: part, .. }
                 | ExprKind::Keyword { value: part, .. } => self.add(host, [&**part]),
-                ExprKind::Call { args: parts, .. }
-                | ExprKind::Partial { args: parts, .. }
-                | ExprKind::Vector(parts)
-                | ExprKind::Tuple(parts) => self.add(host, parts),
+                ExprKind::Vector(parts) | ExprKind::Tuple(parts) => self.add(host, parts),
                 ExprKind::Conditional(parts) => self.add(host, &**parts),
                 ExprKind::Query(query) => self.add_query(host, query),
                 ExprKind::Const(_) | ExprKind::Name { .. } | ExprKind::Star(_) | ExprKind::Quote(_) => {}
@@ -91,12 +128,35 @@ impl Mentions {
 }
 
 impl Expr {
+    /// The `x` of `x[i]` or `x.name`.
+    #[inline]
+    pub fn container(&self) -> Option<&Expr> {
+        match &self.kind {
+            ExprKind::Member { base, .. } => Some(base),
+            ExprKind::Call { args, notation: Notation::INDEX, .. } => args.first(),
+            _ => None,
+        }
+    }
+
+    /// The key of `d[k]` or `d.name`, if `d` is a dictionary and finding both is only a look-up.
+    pub fn key(&self, host: &mut dyn Host) -> Option<Scalar> {
+        let Value::Dict(dict) = self.container()?.object(host)? else { return None };
+        let key = match &self.kind {
+            ExprKind::Member { name, .. } => Value::from(&**name),
+            ExprKind::Call { args, .. } if args.len() == 2 => args[1].object(host)?,
+            _ => return None,
+        };
+        dict.read().key(key.as_scalar()?).ok()
+    }
+
     /// The value, if finding it is only a look-up.
     pub fn object(&self, host: &mut dyn Host) -> Option<Value> {
         match (&self.kind, self.as_builtin_call()) {
             (ExprKind::Const(value), _) => Some(value.clone()),
             (ExprKind::Name { name, slot }, _) => host.object(name, slot),
-            (_, Some((builtin, [name]))) if builtin.name() == "objByName" && name.object(host).is_some() => {
+            (_, Some((builtin, [name])))
+                if ["objByName", "getStreamEngine"].contains(&builtin.name()) && name.object(host).is_some() =>
+            {
                 host.evaluate(self).ok()
             }
             _ => None,

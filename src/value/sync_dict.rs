@@ -41,6 +41,8 @@ pub struct Draft<'a> {
     source: &'a Handle<Dict>,
     /// Keeps readers out while the entries are moved out rather than copied.
     lock: Option<RwLockWriteGuard<'a, Dict>>,
+    /// How many of the entries, the first ones, came from the dictionary. One that the change erases there must not come back.
+    drafted: usize,
     _turn: Option<Held>,
 }
 
@@ -64,14 +66,18 @@ impl<'a> Draft<'a> {
                 draft.entries.insert(key, std::mem::replace(value, stand_in));
             }
         }
-        Ok(Draft { entries: draft.into(), source, lock: in_place.then_some(dict), _turn })
+        Ok(Draft { drafted: draft.entries.len(), entries: draft.into(), source, lock: in_place.then_some(dict), _turn })
     }
 
     /// Puts the entries back if the change succeeded. Those that were moved out go back in any case.
     pub fn commit(self, succeeded: bool) {
         let lock = self.lock.or_else(|| succeeded.then(|| self.source.write()));
         if let (Some(mut source), Value::Dict(draft)) = (lock, &self.entries) {
-            source.entries.extend(draft.write().entries.drain(..));
+            for (position, (key, value)) in draft.write().entries.drain(..).enumerate() {
+                if position >= self.drafted || source.entries.contains_key(&key) {
+                    source.entries.insert(key, value);
+                }
+            }
         }
     }
 }

@@ -65,6 +65,11 @@ pub trait Store: Any + Send + Sync {
         None
     }
 
+    /// For an engine's table, what tells that engine from others. Each handle on an engine is a store of its own.
+    fn engine_address(&self) -> Option<usize> {
+        None
+    }
+
     /// The store as its partitions, if it can be read and changed one at a time.
     fn partitioned(&self) -> Option<&dyn Partitioned> {
         None

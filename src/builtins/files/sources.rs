@@ -7,6 +7,7 @@ use super::progress::Progress;
 use super::{columnar, stored, text};
 use crate::column::{Column, Frame, Scalar, bail};
 use crate::io::database::{Kind, Loading, StoredTable};
+use crate::io::exchange::Loaded;
 use crate::sql::{self, DataSource};
 use crate::value::{Call, Expr, Function, Result, Store, Table, Value, builtins};
 
@@ -34,7 +35,7 @@ builtins! {
     /// Loads a Parquet file or folder into a database table in one write, as `loadTextEx` does text.
     "parquet::loadParquetEx(dbHandle, tableName, [partitionColumns], [fileName], [schema], [columnsToLoad], [startRowGroup], [rowGroupNum], [transform])", Effect, |call| {
         let rows = columnar::load_parquet(call, 3)?;
-        finish(store(call, None, rows)?, call)
+        finish(store(call, None, rows, false)?, call)
     };
 }
 
@@ -170,7 +171,7 @@ fn load_text(call: &mut Call) -> Result<Value> {
         let rows = file.load(chunk, &|bytes| progress.add(bytes, total))?;
         empty_row = empty_row.or_else(|| Some(done + text::first_empty_row(&rows)?));
         done += rows.rows();
-        loading = Some(store(call, loading, rows)?);
+        loading = Some(store(call, loading, rows, true)?);
     }
     text::warn_of_guesses(call, &file);
     text::warn_of_empty_row(call, &name, empty_row);
@@ -184,7 +185,7 @@ fn existing_table(call: &mut Call) -> Result<Option<Arc<StoredTable>>> {
 }
 
 /// Transforms rows and adds them to a load, or starts one of the table that the arguments name, made if it is missing.
-fn store(call: &mut Call, loading: Option<Loading>, mut rows: Frame) -> Result<Loading> {
+fn store(call: &mut Call, loading: Option<Loading>, mut rows: Frame, is_text: bool) -> Result<Loading> {
     if let Some(transform) = call.optional(call.builtin.position("transform"), Call::function)? {
         rows = match call.host.call(&transform, &mut [rows.into()])? {
             Value::Table(table) => table.read()?,
@@ -198,6 +199,8 @@ fn store(call: &mut Call, loading: Option<Loading>, mut rows: Frame) -> Result<L
             Loading::new(call.host, table)?
         }
     };
+    let fitted = Loaded::fitted(&call.string(3)?, is_text, rows, loading.schema())?;
+    let rows = columnar::warned(call.host, fitted);
     loading.add(call.host, rows).map(|()| loading)
 }
 

@@ -223,12 +223,7 @@ impl Session {
 
 /// The variable that a chain of indices and members starts from.
 fn root(place: &Expr) -> Option<&Expr> {
-    match &place.kind {
-        ExprKind::Name { .. } => Some(place),
-        ExprKind::Member { base, .. } => root(base),
-        ExprKind::Call { args, notation: Notation::INDEX, .. } => root(&args[0]),
-        _ => None,
-    }
+    if let ExprKind::Name { .. } = place.kind { Some(place) } else { root(place.container()?) }
 }
 
 /// The file that `#include` means: the one beside the script if it is there, or else the path as written.

@@ -24,6 +24,10 @@ impl Loading {
         Ok(Loading { table, waiting: layout.schema.clone(), layout, staged: Partitions::new() })
     }
 
+    pub fn schema(&self) -> &Frame {
+        &self.layout.schema
+    }
+
     pub fn add(&mut self, host: &mut dyn Host, rows: Frame) -> Result<()> {
         let rows = self.layout.schema.conform(rows.into_columns())?;
         if self.waiting.rows() == 0 {

@@ -88,7 +88,7 @@ pub fn load(path: &Path, names: Option<Vec<String>>) -> Result<Loaded> {
             };
             rows.append(&schema.conform(columns.iter().enumerate().map(convert).collect::<Fallible<_>>()?)?)?;
         }
-        Ok(Loaded::new(path, rows, &losses))
+        Ok(Loaded::new(path.display(), rows, &losses))
     })
 }
 

@@ -6,14 +6,14 @@ pub mod parquet;
 mod parquet_part;
 mod retype;
 
-use std::path::Path;
+use std::fmt::Display;
 
 use arrow::array::Array;
 use arrow::datatypes::Field;
 
 use super::from_arrow::{self, Losses};
 use crate::column::calendar::NANOS_PER_DAY;
-use crate::column::{Arrays, Category, Column, ColumnType, Fallible, Frame, NULL_I64, Type};
+use crate::column::{Arrays, Category, Column, ColumnType, Fallible, Frame, NULL_I64, Type, fault};
 
 /// A file's rows, and what the user should know of them.
 pub struct Loaded {
@@ -22,7 +22,23 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    fn new(path: &Path, rows: Frame, losses: &[Losses]) -> Loaded {
+    /// A file's rows in the types of the table that they go to. An append would wrap or round them without a word.
+    pub fn fitted(source: &str, is_text: bool, rows: Frame, table: &Frame) -> Fallible<Loaded> {
+        let (fitted, mut losses) = (table.conform(rows.columns().to_vec())?, vec![Losses::default(); rows.width()]);
+        for (position, (column, own)) in rows.into_columns().into_iter().zip(table.columns()).enumerate() {
+            let (from, to) = (column.ty(), own.ty());
+            let widens = from == Type::Int && matches!(to, Type::Long | Type::Double);
+            let is_figure = from.is_numeric() && to.is_numeric() || from.is_temporal() && to.is_temporal();
+            // Digits in a text file are no more a DOUBLE than a FLOAT.
+            if is_figure && !widens && !(is_text && to == Type::Float) {
+                let checked = retype::retype(column, to, &mut losses[position]);
+                checked.map_err(|cause| fault!("{source}: {}", table.in_column(position, &cause)))?;
+            }
+        }
+        Ok(Loaded::new(source, fitted, &losses))
+    }
+
+    fn new(source: impl Display, rows: Frame, losses: &[Losses]) -> Loaded {
         let warning = |((name, column), losses): ((&str, &Column), &Losses)| {
             let fate = match (losses.nulled, losses.rounded) {
                 (false, false) => return None,
@@ -30,11 +46,7 @@ impl Loaded {
                 (false, true) => "are rounded",
                 (true, true) => "are rounded or load as null",
             };
-            Some(format!(
-                "{}: column '{name}' has values that {} cannot hold, which {fate}",
-                path.display(),
-                column.ty()
-            ))
+            Some(format!("{source}: column '{name}' has values that {} cannot hold, which {fate}", column.ty()))
         };
         Loaded { warnings: rows.iter().zip(losses).filter_map(warning).collect(), rows }
     }

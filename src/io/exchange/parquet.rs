@@ -139,7 +139,7 @@ impl ParquetFiles {
                 self.read_part(index, selection, own, &mut losses, &mut add)?;
             }
         }
-        Ok(Loaded::new(&self.path, rows, &losses))
+        Ok(Loaded::new(self.path.display(), rows, &losses))
     }
 
     fn read_part(

@@ -75,7 +75,9 @@ impl Plan {
         if has_spare {
             columns.push(Planned { is_spare: true, ..Planned::new(sample, used)? });
         }
-        let habit = Habit::of(sample.delimiter, columns.iter().map(|column| values(&column.sample)));
+        let is_text = |column: &&Planned| column.destination.unwrap_or(column.reading.ty).element.is_text();
+        let voting = columns.iter().filter(|column| !is_text(column));
+        let habit = Habit::of(sample.delimiter, voting.map(|column| values(&column.sample)));
         columns.iter_mut().try_for_each(|column| column.decide(habit))?;
         Ok(Plan { columns, is_declared: options.schema.is_some(), habit })
     }
@@ -185,24 +187,25 @@ impl Planned {
         }
         let pads = !reading.is_guessed || self.destination.is_some();
         reading.spelling = habit.spelling(&values, pads).map_err(|cause| fault!("column '{name}': {cause}"))?;
-        if !reading.is_guessed {
-            return Ok(());
+        if reading.is_guessed {
+            reading.ty = infer::column_type(&values, &reading.spelling).into();
         }
-        reading.ty = infer::column_type(&values, &reading.spelling).into();
-        let line = |cell: &str| values.iter().position(|&value| value == cell).map_or(0, |index| self.lines[index]);
-        self.warning = match reading.ty.element {
-            ty if ty.is_text() => infer::stray(&values, &reading.spelling).map(|(kind, cell)| {
+        let cells = self::values(&self.sample);
+        let line = |cell: &str| {
+            let row =
+                cells.iter().position(|&own| own == cell).or_else(|| cells.iter().position(|own| own.contains(cell)));
+            row.map_or(0, |row| self.lines[row])
+        };
+        let (ty, mark) = (reading.ty.element, reading.spelling.mark);
+        self.warning = if ty.is_text() {
+            infer::stray(&values, &reading.spelling).map(|(kind, cell)| {
                 (line(cell), format!("column '{name}' is mostly {kind}, but loads as text because of {cell:?}"))
-            }),
-            Type::Double => habit.doubtful(&values).map(|cell| {
-                (
-                    line(cell),
-                    format!(
-                        "in column '{name}', the point of {cell} is read as a decimal point, but may mark thousands"
-                    ),
-                )
-            }),
-            _ => None,
+            })
+        } else if ty.is_numeric() && (reading.is_guessed || mark == Mark::Comma) {
+            let doubt = habit.doubt(&values, mark);
+            doubt.map(|(cell, doubt)| (line(cell), format!("in column '{name}', the point of {cell} {doubt}")))
+        } else {
+            None
         };
         Ok(())
     }

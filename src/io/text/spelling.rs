@@ -228,10 +228,18 @@ impl Habit {
         Habit { has_semicolons: delimiter == ";", mark }
     }
 
-    /// A value such as `1.234`, if it is read with a decimal point though nothing in the file shows that it has one.
-    pub fn doubtful<'a>(self, values: &[&'a str]) -> Option<&'a str> {
-        let is_open = self.has_semicolons && self.mark == Mark::Unseen && shown_mark(values) == Mark::Unseen;
-        values.iter().copied().find(|value| is_open && value.contains('.'))
+    /// A warning about a value such as `1.234`, if nothing in its column shows that `mark` is the right way to read it.
+    pub fn doubt<'a>(self, values: &[&'a str], mark: Mark) -> Option<(&'a str, &'static str)> {
+        let doubt = match mark {
+            Mark::Comma if !values.iter().any(|value| value.contains('.') && value.contains(',')) => {
+                "is read as marking thousands, because the file has decimal commas"
+            }
+            _ if self.has_semicolons && self.mark == Mark::Unseen && shown_mark(values) == Mark::Unseen => {
+                "is read as a decimal point, but may mark thousands"
+            }
+            _ => return None,
+        };
+        Some((values.iter().find(|value| value.contains('.'))?, doubt))
     }
 
     fn mark_of(self, values: &[&str]) -> Fallible<Mark> {
@@ -239,7 +247,8 @@ impl Habit {
         if shown != Mark::Unseen {
             return Ok(shown);
         }
-        if self.has_semicolons && self.mark == Mark::Comma {
+        let has_addresses = values.iter().any(|value| value.matches('.').count() == 3);
+        if self.has_semicolons && self.mark == Mark::Comma && !has_addresses {
             return Ok(Mark::Comma);
         }
         let may_be_decimal = self.mark == Mark::Comma || self.has_semicolons && self.mark == Mark::Unseen;
@@ -278,10 +287,12 @@ fn shown_mark(values: &[&str]) -> Mark {
         _ => 0,
     };
     let has_mark = |value: &&&str| value.bytes().any(|byte| matches!(byte, b'.' | b',' | 0x80..));
+    let is_open = |value: &&&str| value.contains('.') && vote(value) == 0;
     match values.iter().filter(has_mark).map(vote).sum::<i64>() {
-        0 => Mark::Unseen,
         1.. => Mark::Point,
-        _ => Mark::Comma,
+        // A few stray cells must not multiply a column of prices such as `1.250` by a thousand.
+        votes if votes < 0 && -votes >= values.iter().filter(is_open).count() as i64 => Mark::Comma,
+        _ => Mark::Unseen,
     }
 }
 

@@ -310,6 +310,10 @@ impl Store for Feed {
         Ok(contents?.unwrap_or_else(|| self.schema()))
     }
 
+    fn engine_address(&self) -> Option<usize> {
+        (!self.handle.is_join()).then(|| Arc::as_ptr(&self.handle).addr())
+    }
+
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
         self.handle.append(host, self.input, columns, None)
     }
