@@ -248,10 +248,7 @@ fn newer_versions_are_refused() -> Outcome {
 }
 
 pub fn trials() -> Vec<Trial> {
-    macro_rules! named {
-        ($($(#[$when:meta])? $test:ident),*) => { vec![$($(#[$when])? Trial::test(concat!("storage::", stringify!($test)), $test)),*] };
-    }
-    named![
+    crate::named![
         table_survives_kills,
         stream_survives_kills,
         idle_asynchronous_stream_reaches_the_disk,

@@ -317,7 +317,7 @@ impl Session {
     }
 }
 
-/// A quick test for a call such as `t.replaceColumn!(`n, t.n + 1)`, which the calls of tick-by-tick loops fail.
+/// A quick test for a call such as ``t.replaceColumn!(`n, t.n + 1)``, which the calls of tick-by-tick loops fail.
 #[inline]
 fn may_read_what_it_changes(function: &Function, args: &[Expr]) -> bool {
     let (Function::Builtin(builtin), [target, rest @ ..]) = (function, args) else { return false };

@@ -20,11 +20,8 @@ impl Scope {
     /// The table as this statement first saw it. An engine's metrics are no statement, and see it as it is now.
     pub(super) fn snapshot(&self, table: &Table) -> Result<Snapshot> {
         let Some(snapshots) = &self.snapshots else { return table.snapshot() };
-        let is_same = |known: &Table| {
-            known.is(table) || known.engine_address().is_some_and(|own| table.engine_address() == Some(own))
-        };
         let mut snapshots = snapshots.0.lock();
-        if let Some((_, snapshot)) = snapshots.iter().find(|(known, _)| is_same(known)) {
+        if let Some((_, snapshot)) = snapshots.iter().find(|(known, _)| known.is(table)) {
             return Ok(snapshot.clone());
         }
         table.snapshot().inspect(|snapshot| snapshots.push((table.clone(), snapshot.clone())))

@@ -41,7 +41,8 @@ pub struct Draft<'a> {
     source: &'a Handle<Dict>,
     /// Keeps readers out while the entries are moved out rather than copied.
     lock: Option<RwLockWriteGuard<'a, Dict>>,
-    /// How many of the entries, the first ones, came from the dictionary. One that the change erases there must not come back.
+    /// How many of the entries, the first ones, came from the dictionary. One that the change erases there must not
+    /// come back.
     drafted: usize,
     _turn: Option<Held>,
 }

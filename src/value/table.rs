@@ -174,6 +174,7 @@ impl Table {
 
     pub fn is(&self, other: &Table) -> bool {
         Arc::ptr_eq(&self.0.store, &other.0.store)
+            || self.engine_address().is_some_and(|own| other.engine_address() == Some(own))
     }
 
     /// The store, if it is a `T`.
