@@ -1,9 +1,12 @@
-//! Feeds Arrow batches to an as-of join and receives the joined rows: `cargo run --example embedding`.
+//! Feeds Arrow batches to an as-of join and receives the joined rows: `cargo run --example
+//! embedding`.
 
 use std::sync::Arc;
 
 use vaquita::Session;
-use vaquita::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch, StringArray, Time32SecondArray};
+use vaquita::arrow::array::{
+    ArrayRef, AsArray, Float64Array, RecordBatch, StringArray, Time32SecondArray,
+};
 use vaquita::arrow::datatypes::Float64Type;
 use vaquita::arrow::error::ArrowError;
 
@@ -17,7 +20,11 @@ const PIPELINE: &str = r#"
 /// Prices of one symbol, each with its second of the day.
 fn ticks(ticks: &[(i32, f64)]) -> Result<RecordBatch, ArrowError> {
     RecordBatch::try_from_iter([
-        ("time", Arc::new(Time32SecondArray::from_iter_values(ticks.iter().map(|tick| tick.0))) as ArrayRef),
+        (
+            "time",
+            Arc::new(Time32SecondArray::from_iter_values(ticks.iter().map(|tick| tick.0)))
+                as ArrayRef,
+        ),
         ("sym", Arc::new(StringArray::from(vec!["ORE"; ticks.len()]))),
         ("price", Arc::new(Float64Array::from_iter_values(ticks.iter().map(|tick| tick.1)))),
     ])
@@ -32,7 +39,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     session.append("getRightStream(engine)", &ticks(&[(1, 10.25), (4, 10.5), (9, 11.0)])?)?;
 
     for batch in priced.try_iter() {
-        let [prices, bids] = ["price", "bid"].map(|name| batch[name].as_primitive::<Float64Type>().values());
+        let [prices, bids] =
+            ["price", "bid"].map(|name| batch[name].as_primitive::<Float64Type>().values());
         for (price, bid) in prices.iter().zip(bids) {
             println!("traded at {price} against a bid of {bid}");
         }

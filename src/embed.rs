@@ -8,12 +8,15 @@ use std::thread::JoinHandle;
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
-use crate::cli::diagnostic;
-use crate::column::{Column, Frame, bail};
-use crate::eval::{self, Console, Echo, Node};
-use crate::io::{Home, from_arrow, to_arrow};
+use crate::column::{Column, Frame};
+use crate::diagnostic;
+use crate::error::{self, bail};
+use crate::eval::{self, Console, Echo};
+use crate::function::{Function, Host, STACK_BYTES};
+use crate::io::{from_arrow, to_arrow};
+use crate::runtime::{Clock, Runtime};
 use crate::stream::{self, subscription};
-use crate::value::{self, Clock, Fit, Function, Host, STACK_BYTES, Store, Table, Value, World};
+use crate::value::{Fit, Table, TableProvider, Value};
 
 /// Why a call failed. It displays as the cause alone.
 #[derive(Debug, Clone)]
@@ -23,18 +26,19 @@ pub struct Error {
 }
 
 impl Error {
-    /// The error as the `vaquita` command shows it, with the line of script and the calls that led there.
+    /// The error as the `vaquita` command shows it, with the line of script and the calls that led
+    /// there.
     pub fn report(&self) -> &str {
         &self.report
     }
 
     // Not `From`, which would make the inner type part of the API.
-    fn of(error: value::Error) -> Error {
+    fn of(error: error::Error) -> Error {
         Error { message: error.to_string(), report: diagnostic::render(&error, false) }
     }
 
     fn saying(message: impl Into<String>) -> Error {
-        Error::of(value::Error::new(message))
+        Error::of(error::Error::new(message))
     }
 }
 
@@ -74,7 +78,8 @@ impl Builder {
         self
     }
 
-    /// Takes what scripts print, which otherwise goes to standard output. It is called on the session's threads.
+    /// Takes what scripts print, which otherwise goes to standard output. It is called on the
+    /// session's threads.
     pub fn on_print(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Builder {
         self.output.print = Box::new(listener);
         self
@@ -91,25 +96,31 @@ impl Builder {
     /// # Errors
     /// The system refused a thread.
     pub fn start(self) -> Result<Session, Error> {
-        let node = Node::new(World::new(self.clock), self.modules);
-        self.home.iter().for_each(|folder| node.world.service::<Home>().set_folder(folder));
+        let runtime = Runtime::new(self.clock, self.modules);
+        self.home.iter().for_each(|folder| runtime.home.set_folder(folder));
         let output = Arc::new(self.output);
-        let mut session = eval::Session::new(node, output.clone());
+        let mut session = eval::Session::new(runtime, output.clone());
         let (tasks, queue) = mpsc::channel::<Task>();
         let serve = move || {
             queue.iter().for_each(|task| task(&mut session));
             stream::abandon(&session);
         };
         // Scripts may recurse deeper than the caller's stack allows.
-        let thread = std::thread::Builder::new().name("vaquita".into()).stack_size(STACK_BYTES).spawn(serve);
-        let thread = thread.map_err(|cause| Error::saying(format!("cannot start the session's thread: {cause}")))?;
+        let thread =
+            std::thread::Builder::new().name("vaquita".into()).stack_size(STACK_BYTES).spawn(serve);
+        let thread = thread.map_err(|cause| {
+            Error::saying(format!("cannot start the session's thread: {cause}"))
+        })?;
         Ok(Session { worker: Some((tasks, thread)), output, subscriptions: 0 })
     }
 }
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("home", &self.home).field("modules", &self.modules).finish_non_exhaustive()
+        f.debug_struct("Builder")
+            .field("home", &self.home)
+            .field("modules", &self.modules)
+            .finish_non_exhaustive()
     }
 }
 
@@ -117,11 +128,12 @@ type Task = Box<dyn FnOnce(&mut eval::Session) + Send>;
 
 /// An interpreter with its own variables, functions, shared tables and engines.
 ///
-/// It runs on a thread of its own, and each method waits for that thread. An error leaves the session usable.
+/// It runs on a thread of its own, and each method waits for that thread. An error leaves the
+/// session usable.
 ///
-/// A handler, timer or job has no caller to fail. Its error is returned by the next call of [`run`](Self::run),
-/// [`append`](Self::append) or [`close`](Self::close) that succeeds otherwise, after that call has done its work.
-/// Further errors until then go to the log.
+/// A handler, timer or job has no caller to fail. Its error is returned by the next call of
+/// [`run`](Self::run), [`append`](Self::append) or [`close`](Self::close) that succeeds otherwise,
+/// after that call has done its work. Further errors until then go to the log.
 pub struct Session {
     /// Taken when the session is dropped.
     worker: Option<(mpsc::Sender<Task>, JoinHandle<()>)>,
@@ -167,8 +179,8 @@ impl Session {
         self.perform(move |session| session.bind_variable(&name, frame(&rows)?.into()))
     }
 
-    /// The rows of the table that an expression gives, such as a variable or a query. A vector or a scalar comes as
-    /// one column named `value`.
+    /// The rows of the table that an expression gives, such as a variable or a query. A vector or a
+    /// scalar comes as one column named `value`.
     ///
     /// # Errors
     /// The expression fails, or its value has another form or a column of type ANY.
@@ -177,18 +189,21 @@ impl Session {
         self.perform(move |session| {
             let rows = match evaluate(session, &expression)? {
                 Value::Table(table) => table.read()?,
-                value @ (Value::Scalar(_) | Value::Vector(_)) => Frame::from_pairs([("value", value.to_column()?)])?,
+                value @ (Value::Scalar(_) | Value::Vector(_)) => {
+                    Frame::from_pairs([("value", value.to_column()?)])?
+                }
                 other => bail!("expected a table, a vector or a scalar, not {}", other.describe()),
             };
-            Ok(to_arrow::batch(&rows)?)
+            to_arrow::batch(&rows)
         })
     }
 
-    /// Appends rows, as `append!` does, to the table, stream table or engine that an expression gives, such as
-    /// `trades` or `getLeftStream(engine)`. Columns are matched by position.
+    /// Appends rows, as `append!` does, to the table, stream table or engine that an expression
+    /// gives, such as `trades` or `getLeftStream(engine)`. Columns are matched by position.
     ///
     /// # Errors
-    /// The expression fails or gives something else, or the rows do not fit, and then none is appended.
+    /// The expression fails or gives something else, or the rows do not fit, and then none is
+    /// appended.
     pub fn append(&mut self, target: &str, rows: &RecordBatch) -> Result<(), Error> {
         let (target, rows) = (target.to_owned(), rows.clone());
         self.perform(move |session| match evaluate(session, &target)? {
@@ -198,32 +213,47 @@ impl Session {
         self.output.claim_error()
     }
 
-    /// Receives the rows that are appended to a shared stream table from now on, such as an engine's output.
+    /// Receives the rows that are appended to a shared stream table from now on, such as an
+    /// engine's output.
     ///
-    /// Rows are sent before the call that causes them returns, and wait in the channel without limit. Dropping the
-    /// receiver ends the subscription, and the end of the session disconnects the channel.
+    /// Rows are sent before the call that causes them returns, and wait in the channel without
+    /// limit. Dropping the receiver ends the subscription, and the end of the session disconnects
+    /// the channel.
     ///
     /// # Errors
     /// No shared stream table has this name, or it has a column of type ANY.
     pub fn subscribe(&mut self, stream_table: &str) -> Result<mpsc::Receiver<RecordBatch>, Error> {
         self.subscriptions += 1;
-        let (table_name, action) = (stream_table.to_owned(), format!("embedded{}", self.subscriptions));
+        let (table_name, action) =
+            (stream_table.to_owned(), format!("embedded{}", self.subscriptions));
         let (batches, receiver) = mpsc::channel();
         self.perform(move |session| {
-            let shared = session.world().shared.read().get(&*table_name).cloned();
-            let (Some(Value::Table(table)), Some(subscribe)) = (shared, crate::builtins::find("subscribeTable")) else {
+            let shared = session.runtime().shared.read().get(&*table_name).cloned();
+            let (Some(Value::Table(table)), Some(subscribe)) =
+                (shared, crate::builtins::find("subscribeTable"))
+            else {
                 bail!("there is no shared stream table named '{table_name}'")
             };
             to_arrow::batch(&table.schema())?;
-            let mut args = vec![Value::Nothing, (&*table_name).into(), (&*action).into(), Value::Nothing];
-            args.push(Table::new(Arc::new(Outlet { schema: table.schema(), batches, table_name, action })).into());
+            let mut args =
+                vec![Value::Nothing, (&*table_name).into(), (&*action).into(), Value::Nothing];
+            args.push(
+                Table::new(Arc::new(Outlet {
+                    schema: table.schema(),
+                    batches,
+                    table_name,
+                    action,
+                }))
+                .into(),
+            );
             session.call(&Function::Builtin(subscribe), &mut args).map(drop)
         })?;
         Ok(receiver)
     }
 
-    /// Ends the session as `vaquita run` ends: waits for jobs, delivers the rows that subscriptions hold back, and
-    /// saves databases. Dropping a session cancels its jobs instead, and saves without telling of errors.
+    /// Ends the session as `vaquita run` ends: waits for jobs, delivers the rows that subscriptions
+    /// hold back, and saves databases. Dropping a session cancels its jobs instead, and saves
+    /// without telling of errors.
     ///
     /// # Errors
     /// A job or a handler has failed, or something could not be saved.
@@ -234,14 +264,17 @@ impl Session {
 
     fn perform<T: Send + 'static>(
         &mut self,
-        work: impl FnOnce(&mut eval::Session) -> value::Result<T> + Send + 'static,
+        work: impl FnOnce(&mut eval::Session) -> error::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let (reply, outcome) = mpsc::sync_channel(1);
         if let Some((tasks, _)) = &self.worker {
             // The inner error may hold a deeply nested value, so it is dropped on the large stack.
-            let _ = tasks.send(Box::new(move |session| drop(reply.send(work(session).map_err(Error::of)))));
+            let _ = tasks
+                .send(Box::new(move |session| drop(reply.send(work(session).map_err(Error::of)))));
         }
-        outcome.recv().unwrap_or_else(|_| Err(Error::saying("the session has ended, because its thread panicked")))
+        outcome.recv().unwrap_or_else(|_| {
+            Err(Error::saying("the session has ended, because its thread panicked"))
+        })
     }
 }
 
@@ -263,12 +296,12 @@ impl fmt::Debug for Session {
     }
 }
 
-fn evaluate(session: &mut eval::Session, script: &str) -> value::Result<Value> {
+fn evaluate(session: &mut eval::Session, script: &str) -> error::Result<Value> {
     session.submit("<script>", script.as_bytes(), Echo::Nothing)
 }
 
-fn frame(rows: &RecordBatch) -> value::Result<Frame> {
-    Ok(from_arrow::table(rows)?)
+fn frame(rows: &RecordBatch) -> error::Result<Frame> {
+    from_arrow::table(rows)
 }
 
 /// The console of an embedded session.
@@ -286,12 +319,12 @@ impl Output {
 }
 
 impl Console for Output {
-    fn print(&self, text: &str) -> value::Result<()> {
+    fn print(&self, text: &str) -> error::Result<()> {
         (self.print)(text);
         Ok(())
     }
 
-    fn show(&self, value: &Value) -> value::Result<()> {
+    fn show(&self, value: &Value) -> error::Result<()> {
         self.print(&value.show(Fit::ALL)?)
     }
 
@@ -299,7 +332,7 @@ impl Console for Output {
         (self.log)(line);
     }
 
-    fn report(&self, error: &value::Error) {
+    fn report(&self, error: &error::Error) {
         let (error, mut unclaimed) = (Error::of(error.clone()), self.unclaimed.lock());
         match *unclaimed {
             None => *unclaimed = Some(error),
@@ -316,7 +349,7 @@ struct Outlet {
     action: String,
 }
 
-impl Store for Outlet {
+impl TableProvider for Outlet {
     fn kind(&self) -> &'static str {
         "OUTLET"
     }
@@ -325,11 +358,11 @@ impl Store for Outlet {
         self.schema.clone()
     }
 
-    fn read(&self) -> value::Result<Frame> {
+    fn read(&self) -> error::Result<Frame> {
         Ok(self.schema())
     }
 
-    fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> value::Result<usize> {
+    fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> error::Result<usize> {
         let rows = self.schema.conform(columns)?;
         if self.batches.send(to_arrow::batch(&rows)?).is_err() {
             subscription::unsubscribe(host, &self.table_name, &self.action);

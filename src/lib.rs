@@ -20,10 +20,16 @@
 mod builtins;
 mod cli;
 mod column;
+mod diagnostic;
 mod embed;
+mod error;
 mod eval;
+mod expr;
+mod function;
 mod io;
+mod ir;
 mod kernels;
+mod runtime;
 mod server;
 mod sql;
 mod stream;
@@ -33,7 +39,8 @@ mod value;
 pub use arrow;
 pub use embed::{Builder, Error, Session};
 
-/// What this package's own command, tests and fuzzer need. It is not part of the API, and any release may change it.
+/// What this package's own command, tests and fuzzer need. It is not part of the API, and any
+/// release may change it.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::{golden, main};

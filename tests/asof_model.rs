@@ -1,4 +1,5 @@
-//! The as-of join engine against a naive model: the same rows, released by the same append, in the same order.
+//! The as-of join engine against a naive model: the same rows, released by the same append, in the
+//! same order.
 
 use std::fmt::Write;
 
@@ -40,10 +41,13 @@ struct Model {
 
 impl Model {
     fn is_due(&self, row: &Row) -> bool {
-        let latest =
-            |rows: &[Row]| rows.iter().filter(|other| other.key == row.key).filter_map(|other| other.time).max();
-        let overtaken =
-            |delay: i64| latest(&self.left).is_some_and(|latest| row.time.is_none_or(|time| latest - time > delay));
+        let latest = |rows: &[Row]| {
+            rows.iter().filter(|other| other.key == row.key).filter_map(|other| other.time).max()
+        };
+        let overtaken = |delay: i64| {
+            latest(&self.left)
+                .is_some_and(|latest| row.time.is_none_or(|time| latest - time > delay))
+        };
         match self.mode {
             Mode::ByKey => latest(&self.right) > row.time,
             Mode::Delayed(delay) => latest(&self.right) > row.time || overtaken(delay),
@@ -52,16 +56,20 @@ impl Model {
         }
     }
 
-    /// Outputs the chosen rows; by key in the order of `keys`, unless the mode keeps the order of arrival.
+    /// Outputs the chosen rows; by key in the order of `keys`, unless the mode keeps the order of
+    /// arrival.
     fn release(&mut self, is_chosen: impl Fn(&Model, &Row) -> bool, keys: &[usize]) {
-        let (mut due, waiting): (Vec<Row>, _) = self.waiting.iter().partition(|row| is_chosen(self, row));
+        let (mut due, waiting): (Vec<Row>, _) =
+            self.waiting.iter().partition(|row| is_chosen(self, row));
         if matches!(self.mode, Mode::ByKey | Mode::Delayed(_)) {
             due.sort_by_key(|row| (keys.iter().position(|&key| key == row.key), row.time));
         }
         let on_clock = self.mode == Mode::SystemTime;
         for row in due {
-            let candidates =
-                self.right.iter().filter(|other| other.key == row.key && (on_clock || other.time <= row.time));
+            let candidates = self
+                .right
+                .iter()
+                .filter(|other| other.key == row.key && (on_clock || other.time <= row.time));
             let best = candidates.max_by_key(|other| (other.time.filter(|_| !on_clock), other.id));
             self.output.push((row.id, best.map(|other| other.id)));
         }
@@ -71,7 +79,8 @@ impl Model {
     fn take(&mut self, event: &Event) {
         match event {
             Event::Append { is_left, rows } => {
-                let rows: Vec<Row> = rows.iter().map(|&row| Row { arrived: self.clock, ..row }).collect();
+                let rows: Vec<Row> =
+                    rows.iter().map(|&row| Row { arrived: self.clock, ..row }).collect();
                 if *is_left {
                     self.waiting.extend(&rows);
                     self.left.extend(&rows);
@@ -82,7 +91,8 @@ impl Model {
             }
             Event::Sleep(millis) => {
                 self.clock += millis;
-                while let (Mode::Delayed(_), Some(oldest)) = (self.mode, self.waiting.first().map(|row| row.arrived))
+                while let (Mode::Delayed(_), Some(oldest)) =
+                    (self.mode, self.waiting.first().map(|row| row.arrived))
                     && oldest + 2000 <= self.clock
                 {
                     let keys: Vec<usize> = self.waiting.iter().map(|row| row.key).collect();
@@ -110,7 +120,8 @@ fn events(rng: &mut Rng, mode: Mode, disorder: bool) -> Vec<Event> {
             if rng.random_bool(0.6) {
                 *clock = Some(clock.unwrap_or(0) + rng.random_range(1..4));
             }
-            let lateness = if disorder && rng.random_bool(0.2) { rng.random_range(1..9) } else { 0 };
+            let lateness =
+                if disorder && rng.random_bool(0.2) { rng.random_range(1..9) } else { 0 };
             id += 1;
             Row { key, time: clock.map(|time| time - lateness), id, arrived: 0 }
         });
@@ -135,13 +146,20 @@ fn script(mode: Mode, garbage_size: usize, events: &[Event]) -> String {
         match event {
             Event::Sleep(millis) => writeln!(text, "sleep({millis})"),
             Event::Append { is_left, rows } => {
-                let list = |cell: &dyn Fn(&Row) -> String| match rows.iter().map(cell).collect::<Vec<_>>().join(", ") {
+                let list = |cell: &dyn Fn(&Row) -> String| match rows
+                    .iter()
+                    .map(cell)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+                {
                     one if rows.len() == 1 => one,
                     several => format!("[{several}]"),
                 };
                 let times = list(&|row| row.time.map_or("00l".into(), |time| format!("{time}l")));
-                let (keys, ids) =
-                    (list(&|row| format!("\"{}\"", "k".repeat(row.key))), list(&|row| row.id.to_string()));
+                let (keys, ids) = (
+                    list(&|row| format!("\"{}\"", "k".repeat(row.key))),
+                    list(&|row| row.id.to_string()),
+                );
                 writeln!(
                     text,
                     "tableInsert(get{}Stream(engine), timestamp({times}), {keys}, {ids})",
@@ -159,24 +177,39 @@ fn check(mode: Mode, disorder: bool) -> Result<(), Failed> {
     for seed in 0..40 {
         let rng = &mut Rng::seed_from_u64(seed);
         let events = events(rng, mode, disorder);
-        let mut model =
-            Model { mode, clock: 0, waiting: Vec::new(), left: Vec::new(), right: Vec::new(), output: Vec::new() };
+        let mut model = Model {
+            mode,
+            clock: 0,
+            waiting: Vec::new(),
+            left: Vec::new(),
+            right: Vec::new(),
+            output: Vec::new(),
+        };
         let sizes = events.iter().map(|event| {
             model.take(event);
             model.output.len().to_string()
         });
         let sizes = sizes.collect::<Vec<_>>().join(" ");
-        let pairs =
-            model.output.iter().map(|(left, right)| format!("{left}={}", right.unwrap_or(0))).collect::<Vec<_>>();
-        // A late left row meets only the right rows still held, so there the model needs all of them kept.
+        let pairs = model
+            .output
+            .iter()
+            .map(|(left, right)| format!("{left}={}", right.unwrap_or(0)))
+            .collect::<Vec<_>>();
+        // A late left row meets only the right rows still held, so there the model needs all of
+        // them kept.
         let garbage_size = if disorder { 5000 } else { [1, 2, 7, 5000][seed as usize % 4] };
         let script = script(mode, garbage_size, &events);
         let shown = vaquita::internal::golden::transcript(&script);
-        let (found_sizes, found_pairs) = shown.lines().last().and_then(|line| line.split_once('|')).unwrap_or_default();
-        if found_sizes != sizes || !found_pairs.split_whitespace().filter(|pair| *pair != "=").eq(&pairs) {
-            return Err(
-                format!("seed {seed}\n{script}\nshows:\n{shown}\nthe model has:\n{sizes}|{}", pairs.join(" ")).into()
-            );
+        let (found_sizes, found_pairs) =
+            shown.lines().last().and_then(|line| line.split_once('|')).unwrap_or_default();
+        if found_sizes != sizes
+            || !found_pairs.split_whitespace().filter(|pair| *pair != "=").eq(&pairs)
+        {
+            return Err(format!(
+                "seed {seed}\n{script}\nshows:\n{shown}\nthe model has:\n{sizes}|{}",
+                pairs.join(" ")
+            )
+            .into());
         }
     }
     Ok(())
@@ -185,7 +218,9 @@ fn check(mode: Mode, disorder: bool) -> Result<(), Failed> {
 pub fn trials() -> Vec<Trial> {
     let modes = [Mode::ByKey, Mode::Delayed(5), Mode::SortedByTime, Mode::SystemTime];
     let trial = |mode, disorder| {
-        Trial::test(format!("asof_model::{mode:?}::disorder_{disorder}"), move || check(mode, disorder))
+        Trial::test(format!("asof_model::{mode:?}::disorder_{disorder}"), move || {
+            check(mode, disorder)
+        })
     };
     modes.into_iter().flat_map(|mode| [trial(mode, false), trial(mode, true)]).collect()
 }

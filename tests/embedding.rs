@@ -5,7 +5,9 @@ use std::sync::mpsc::{TryRecvError, channel};
 
 use libtest_mimic::{Failed, Trial};
 use vaquita::Session;
-use vaquita::arrow::array::{ArrayRef, AsArray, Float64Array, Int32Array, RecordBatch, StringArray, StructArray};
+use vaquita::arrow::array::{
+    ArrayRef, AsArray, Float64Array, Int32Array, RecordBatch, StringArray, StructArray,
+};
 use vaquita::arrow::datatypes::{Int32Type, Int64Type};
 
 type Outcome = Result<(), Failed>;
@@ -24,11 +26,14 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn quantities(values: &[i32]) -> RecordBatch {
-    RecordBatch::try_from_iter([("qty", Arc::new(Int32Array::from(values.to_vec())) as ArrayRef)]).unwrap()
+    RecordBatch::try_from_iter([("qty", Arc::new(Int32Array::from(values.to_vec())) as ArrayRef)])
+        .unwrap()
 }
 
 fn integer(session: &mut Session, expression: &str) -> i64 {
-    session.get(&format!("long({expression})")).unwrap()["value"].as_primitive::<Int64Type>().value(0)
+    session.get(&format!("long({expression})")).unwrap()["value"]
+        .as_primitive::<Int64Type>()
+        .value(0)
 }
 
 #[track_caller]
@@ -45,10 +50,14 @@ fn tables_pass_both_ways() -> Outcome {
     let back = session.get("select * from t")?;
     assert_eq!((back["sym"].as_string::<i64>().value(0), &back["price"]), ("矿石", &prices));
 
-    session.run("typed = table(2024.03M as m, 09:30m as t, symbol([`a]) as s, decimal32(1.5, 2) as d)")?;
+    session.run(
+        "typed = table(2024.03M as m, 09:30m as t, symbol([`a]) as s, decimal32(1.5, 2) as d)",
+    )?;
     let typed = session.get("typed")?;
     session.put("again", &typed)?;
-    session.run("assert eqObj(again.schema().colDefs.typeString, typed.schema().colDefs.typeString)")?;
+    session.run(
+        "assert eqObj(again.schema().colDefs.typeString, typed.schema().colDefs.typeString)",
+    )?;
     assert_eq!(session.get("again")?, typed);
     Ok(())
 }
@@ -82,7 +91,10 @@ fn errors_leave_the_session_usable() -> Outcome {
     assert_fails(session.put("fixed", &rows), "constant");
     assert_fails(session.put("INT", &rows), "constant");
     let nested: ArrayRef = Arc::new(StructArray::from(rows.clone()));
-    assert_fails(session.put("t", &RecordBatch::try_from_iter([("inner", nested)])?), "column 'inner'");
+    assert_fails(
+        session.put("t", &RecordBatch::try_from_iter([("inner", nested)])?),
+        "column 'inner'",
+    );
     assert_fails(session.get("{a: 1}"), "a dictionary");
     assert_fails(session.append("x", &rows), "an INT scalar");
     assert_fails(session.append("pairs", &rows), "wrong number of columns");
@@ -111,13 +123,18 @@ fn the_callers_stack_may_be_small() -> Outcome {
         assert_eq!(integer(&mut session, "down([900])"), 900);
         assert_fails(session.run("down([-1])"), "too deep");
     };
-    std::thread::Builder::new().stack_size(128 << 10).spawn(recurse)?.join().map_err(|_| "the thread failed".into())
+    std::thread::Builder::new()
+        .stack_size(128 << 10)
+        .spawn(recurse)?
+        .join()
+        .map_err(|_| "the thread failed".into())
 }
 
 fn settings() -> Outcome {
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("fees.dos"), "module fees\ndef flat(x): 2 * x")?;
-    let ((printed, lines), builder) = (channel(), || Session::builder().home(folder.path()).virtual_clock());
+    let ((printed, lines), builder) =
+        (channel(), || Session::builder().home(folder.path()).virtual_clock());
     let logged = printed.clone();
     let mut session = builder()
         .modules(folder.path())
@@ -125,7 +142,10 @@ fn settings() -> Outcome {
         .on_log(move |text| logged.send(text.to_owned()).unwrap())
         .start()?;
     session.run("use fees; 1 + 1; print(flat(4)); writeLog('noted')")?;
-    assert_eq!(lines.try_iter().collect::<Vec<_>>(), ["8", "2024.01.02T09:30:00.000 <INFO> :noted"]);
+    assert_eq!(
+        lines.try_iter().collect::<Vec<_>>(),
+        ["8", "2024.01.02T09:30:00.000 <INFO> :noted"]
+    );
     session.run("t = database('dfs://d', VALUE, 1 2).createPartitionedTable(table(1:0, [`qty], [INT]), `t, `qty)")?;
     session.append("t", &quantities(&[1, 2]))?;
     drop(session);
@@ -138,7 +158,8 @@ fn settings() -> Outcome {
 }
 
 fn a_panicking_listener_is_an_error() -> Outcome {
-    let mut session = Session::builder().on_print(|_| std::panic::resume_unwind(Box::new(()))).start()?;
+    let mut session =
+        Session::builder().on_print(|_| std::panic::resume_unwind(Box::new(()))).start()?;
     assert_fails(session.run("print(1)"), "panicked");
     assert_fails(session.get("1"), "panicked");
     Ok(())

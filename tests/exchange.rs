@@ -1,4 +1,5 @@
-//! Parquet and Feather files from other tools load right, or with a message; and other tools see the documented types.
+//! Parquet and Feather files from other tools load right, or with a message; and other tools see
+//! the documented types.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -25,8 +26,7 @@ def described(t) { return concat(t.schema().colDefs.typeString) + concat(each(x 
 def save(t, path) { mkdir(regexReplace(path, "/[^/]*$", "")); parquet::saveParquet(t, path) }
 "#;
 
-const STALE: &str =
-    "DOUBLE DATE MONTH TIMESTAMP DECIMAL64(2) ([1.25],[2022.07.19],[2022.07M],[1970.01.01T00:00:01.500],[0.25])";
+const STALE: &str = "DOUBLE DATE MONTH TIMESTAMP DECIMAL64(2) ([1.25],[2022.07.19],[2022.07M],[1970.01.01T00:00:01.500],[0.25])";
 const FAR: &str = "TIMESTAMP ([2021.05.06T07:08:09.123,9999.12.31T00:00:00.000])";
 
 /// A name, a script, what it prints, and a part of the warning or error.
@@ -140,21 +140,32 @@ fn saved_types() -> Result<(), Failed> {
     let physical: Vec<_> = columns.iter().map(|column| column.physical_type()).collect();
     assert_eq!(
         physical,
-        [Physical::FIXED_LEN_BYTE_ARRAY, Physical::INT32, Physical::BYTE_ARRAY, Physical::FIXED_LEN_BYTE_ARRAY]
+        [
+            Physical::FIXED_LEN_BYTE_ARRAY,
+            Physical::INT32,
+            Physical::BYTE_ARRAY,
+            Physical::FIXED_LEN_BYTE_ARRAY
+        ]
     );
     assert_eq!(columns[3].logical_type_ref(), Some(&LogicalType::Uuid));
     let feather = FileReader::try_new(File::open(home.path("b"))?, None)?.schema();
     let types: Vec<_> = feather.fields().iter().map(|field| field.data_type().clone()).collect();
     assert_eq!(
         types,
-        [DataType::Int8, DataType::Time32(TimeUnit::Second), DataType::Utf8, DataType::FixedSizeBinary(16)]
+        [
+            DataType::Int8,
+            DataType::Time32(TimeUnit::Second),
+            DataType::Utf8,
+            DataType::FixedSizeBinary(16)
+        ]
     );
     Ok(())
 }
 
 /// PyArrow cannot write this type.
 fn enums_are_symbols() -> Result<(), Failed> {
-    let (home, schema) = (Home::new()?, parse_message_type("message m { required binary side (ENUM); }")?);
+    let (home, schema) =
+        (Home::new()?, parse_message_type("message m { required binary side (ENUM); }")?);
     let mut file = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::default())?;
     let mut group = file.next_row_group()?;
     let mut column = group.next_column()?.ok_or("no column")?;
@@ -166,9 +177,12 @@ fn enums_are_symbols() -> Result<(), Failed> {
 }
 
 pub fn trials() -> Vec<Trial> {
-    let case = |&(name, body, shown, complaint): &(&str, &'static str, &'static str, &'static str)| {
-        Trial::test(format!("exchange::{name}"), move || expect(&Home::new()?, &script(body), shown, complaint))
-    };
+    let case =
+        |&(name, body, shown, complaint): &(&str, &'static str, &'static str, &'static str)| {
+            Trial::test(format!("exchange::{name}"), move || {
+                expect(&Home::new()?, &script(body), shown, complaint)
+            })
+        };
     let others = [
         Trial::test("exchange::saved_types", saved_types),
         Trial::test("exchange::enums_are_symbols", enums_are_symbols),

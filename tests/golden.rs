@@ -1,4 +1,5 @@
-//! The scripts under `tests/golden` and `scripts` against their `.out` files, and the examples in Markdown pages.
+//! The scripts under `tests/golden` and `scripts` against their `.out` files, and the examples in
+//! Markdown pages.
 
 use std::path::{Path, PathBuf};
 
@@ -13,8 +14,14 @@ pub fn trials() -> Vec<Trial> {
 pub fn files() -> Vec<PathBuf> {
     let find = |folder| golden::find(Path::new(folder));
     // The folders within `scripts` hold tools, and the benchmark's scripts need its data.
-    let examples = find("scripts").into_iter().filter(|script| script.parent() == Some(Path::new("scripts")));
-    find("tests/golden").into_iter().chain(examples).chain(find("docs")).chain(["README.md".into()]).collect()
+    let examples =
+        find("scripts").into_iter().filter(|script| script.parent() == Some(Path::new("scripts")));
+    find("tests/golden")
+        .into_iter()
+        .chain(examples)
+        .chain(find("docs"))
+        .chain(["README.md".into()])
+        .collect()
 }
 
 fn check(file: &Path) -> Result<(), String> {

@@ -4,15 +4,33 @@ use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Failed, Trial};
 
-const LAYERS: [&str; 11] =
-    ["column", "kernels", "value", "sql", "io", "stream", "builtins", "syntax", "eval", "server", "cli"];
+/// From the bottom up. Values hold functions and code, which hold values, so those modules share a
+/// layer.
+const LAYERS: &[&[&str]] = &[
+    &["error"],
+    &["diagnostic"],
+    &["column"],
+    &["kernels"],
+    &["value", "ir", "function", "expr", "runtime"],
+    &["sql"],
+    &["io"],
+    &["stream"],
+    &["builtins"],
+    &["syntax"],
+    &["eval"],
+    &["embed"],
+    &["server"],
+    &["cli"],
+];
 
 fn may_import(layer: &str, imported: &str) -> bool {
-    let rank = |name: &str| LAYERS.iter().position(|&known| known == name);
+    let rank = |name: &str| LAYERS.iter().position(|layer| layer.contains(&name));
     match (layer, imported) {
         _ if layer == imported => true,
         ("syntax", _) | ("server", "syntax") => false,
-        _ => rank(imported).is_some() && rank(imported) < rank(layer),
+        // It has a field for the state of each layer.
+        ("runtime", _) => true,
+        _ => rank(imported).is_some() && rank(imported) <= rank(layer),
     }
 }
 
@@ -26,10 +44,20 @@ fn check() -> Result<(), Failed> {
     let path = regex::Regex::new(r"\bcrate::(\w+|\{)")?;
     let mut broken = Vec::new();
     // Tests may drive a layer from above.
-    for file in sources(&root).iter().filter(|file| file.parent() != Some(&root) && !file.ends_with("tests.rs")) {
-        let layer = file.strip_prefix(&root)?.iter().next().and_then(|layer| layer.to_str()).unwrap_or_default();
+    for file in sources(&root)
+        .iter()
+        .filter(|file| !["lib.rs", "main.rs", "tests.rs"].iter().any(|name| file.ends_with(name)))
+    {
+        let layer = file
+            .strip_prefix(&root)?
+            .iter()
+            .next()
+            .and_then(|layer| layer.to_str())
+            .unwrap_or_default();
+        let layer = layer.trim_end_matches(".rs");
         let text = std::fs::read_to_string(file)?;
-        let imports = path.captures_iter(text.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default());
+        let imports =
+            path.captures_iter(text.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default());
         broken.extend(
             imports
                 .filter(|import| !may_import(layer, &import[1]))

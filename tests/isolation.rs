@@ -1,5 +1,5 @@
-//! Statements on shared state, from several jobs at once. Their history must be one that they could have made by
-//! running alone, in an order that agrees with when each started and ended.
+//! Statements on shared state, from several jobs at once. Their history must be one that they could
+//! have made by running alone, in an order that agrees with when each started and ended.
 
 mod history;
 
@@ -14,7 +14,8 @@ const JOBS: usize = 4;
 const STATEMENTS: usize = 40;
 const SEEDS: u64 = 3;
 
-/// `slow` widens the gap between a statement's reading and its writing. `shown` is how [`history::show`] prints rows.
+/// `slow` widens the gap between a statement's reading and its writing. `shown` is how
+/// [`history::show`] prints rows.
 const FUNCTIONS: &str = "
 def slow(x) { sleep(1); return x }
 def shown(ids, ns) { return concat(sort(string(ids) + ':' + string(ns)), ' ') }
@@ -34,7 +35,8 @@ enum Kind {
 }
 
 fn table_statement(random: &mut Xoshiro256PlusPlus, kind: Kind) -> Statement {
-    let (id, other, n) = (random.random_range(1..5), random.random_range(1..5), random.random_range(1..100));
+    let (id, other, n) =
+        (random.random_range(1..5), random.random_range(1..5), random.random_range(1..100));
     let counted = |statement: String| format!("{statement}; result = string(matchedRowCount())");
     let row = format!("table([{id}] as id, [{n}] as n)");
     let add = Operation::Add { ids: vec![id], n };
@@ -48,12 +50,20 @@ fn table_statement(random: &mut Xoshiro256PlusPlus, kind: Kind) -> Statement {
         ),
         (5, Kind::Keyed) => (format!("t.append!({row})"), Operation::Set { id, n }),
         (5, _) => (format!("t.append!({row})"), Operation::Insert { id, n }),
-        (6, Kind::Plain) => (format!("insert into t values ({id}, {n})"), Operation::Insert { id, n }),
-        (6, Kind::Keyed) => (format!("upsert!(t, {row}, ignoreNull=true)"), Operation::Set { id, n }),
-        (6, Kind::Database) | (7, Kind::Database) => ("flushOLAPCache()".into(), Operation::Nothing),
+        (6, Kind::Plain) => {
+            (format!("insert into t values ({id}, {n})"), Operation::Insert { id, n })
+        }
+        (6, Kind::Keyed) => {
+            (format!("upsert!(t, {row}, ignoreNull=true)"), Operation::Set { id, n })
+        }
+        (6, Kind::Database) | (7, Kind::Database) => {
+            ("flushOLAPCache()".into(), Operation::Nothing)
+        }
         (7, _) => ("sortBy!(t, <slow(n)>)".into(), Operation::Nothing),
         (8, _) => (
-            format!("insert into t values (slow(int(nullFill((exec max(id) from t), 0))) + 1, {n})"),
+            format!(
+                "insert into t values (slow(int(nullFill((exec max(id) from t), 0))) + 1, {n})"
+            ),
             Operation::InsertNext(n),
         ),
         (9, _) => {
@@ -65,13 +75,19 @@ fn table_statement(random: &mut Xoshiro256PlusPlus, kind: Kind) -> Statement {
 }
 
 fn dict_statement(random: &mut Xoshiro256PlusPlus) -> Statement {
-    let (id, other, n) = (random.random_range(1..4), random.random_range(1..4), random.random_range(1..100));
+    let (id, other, n) =
+        (random.random_range(1..4), random.random_range(1..4), random.random_range(1..100));
     match random.random_range(0..8) {
         0 | 1 => (
-            format!("dictUpdate!(t, {{old, more -> slow(old) + more}}, [{id}, {other}], [{n}, {n}])"),
+            format!(
+                "dictUpdate!(t, {{old, more -> slow(old) + more}}, [{id}, {other}], [{n}, {n}])"
+            ),
             Operation::AddOrInsert { ids: vec![id, other], n },
         ),
-        2 => (format!("t[{id}] = slow(nullFill(t[{id}], 0)) + {n}"), Operation::AddOrInsert { ids: vec![id], n }),
+        2 => (
+            format!("t[{id}] = slow(nullFill(t[{id}], 0)) + {n}"),
+            Operation::AddOrInsert { ids: vec![id], n },
+        ),
         3 => (format!("t[{id}] = {n}"), Operation::Set { id, n }),
         4 => (format!("t.erase!({id}); result = '?'"), Operation::Delete(id)),
         _ => ("own = copy(t); result = shown(own.keys(), own.values())".into(), Operation::Read),
@@ -79,10 +95,14 @@ fn dict_statement(random: &mut Xoshiro256PlusPlus) -> Statement {
 }
 
 /// `share` makes the object `object`, with the rows 1:0, 2:0 and 3:0.
-fn check_history(share: &str, statement: impl Fn(&mut Xoshiro256PlusPlus) -> Statement) -> Result<(), Failed> {
+fn check_history(
+    share: &str,
+    statement: impl Fn(&mut Xoshiro256PlusPlus) -> Statement,
+) -> Result<(), Failed> {
     for seed in 0..SEEDS {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let jobs: Vec<Vec<_>> = (0..JOBS).map(|_| (0..STATEMENTS).map(|_| statement(&mut random)).collect()).collect();
+        let jobs: Vec<Vec<_>> =
+            (0..JOBS).map(|_| (0..STATEMENTS).map(|_| statement(&mut random)).collect()).collect();
         let mut script = format!("rows = table(1 2 3 as id, 0 0 0 as n)\n{share}\n{FUNCTIONS}");
         for (job, statements) in jobs.iter().enumerate() {
             script += &format!("def job{job}() {{ t = objByName(`object)\n");
@@ -94,18 +114,27 @@ fn check_history(share: &str, statement: impl Fn(&mut Xoshiro256PlusPlus) -> Sta
             script += "}\n";
         }
         let functions = (0..JOBS).map(|job| format!("job{job}")).collect::<Vec<_>>().join(", ");
-        script += &format!("for (id in each(submitJob{{'job', ''}}, ({functions}))) getJobReturn(id, true)\n");
+        script += &format!(
+            "for (id in each(submitJob{{'job', ''}}, ({functions}))) getJobReturn(id, true)\n"
+        );
         script += "for (event in history) print(string(event.job) + '=' + event.result)";
         let home = Home::new()?;
         std::fs::write(home.path("jobs.dos"), script)?;
         let printed = home.shown("run('jobs.dos')")?;
         let events = printed.lines().filter_map(|line| line.split_once('='));
-        let events = events.map(|(job, result)| Ok((job.parse()?, result))).collect::<Result<Vec<_>, Failed>>()?;
+        let events = events
+            .map(|(job, result)| Ok((job.parse()?, result)))
+            .collect::<Result<Vec<_>, Failed>>()?;
         assert_eq!(events.len(), 2 * JOBS * STATEMENTS);
-        let operations: Vec<Vec<_>> =
-            jobs.iter().map(|job| job.iter().map(|(_, meaning)| meaning.clone()).collect()).collect();
+        let operations: Vec<Vec<_>> = jobs
+            .iter()
+            .map(|job| job.iter().map(|(_, meaning)| meaning.clone()).collect())
+            .collect();
         if !is_linearizable(Rows::from([(1, 0), (2, 0), (3, 0)]), &operations, &events) {
-            return Err(format!("seed {seed}: no serial order explains this history:\n{printed}\n{jobs:#?}").into());
+            return Err(format!(
+                "seed {seed}: no serial order explains this history:\n{printed}\n{jobs:#?}"
+            )
+            .into());
         }
     }
     Ok(())
@@ -127,16 +156,23 @@ fn scripts() -> Vec<Trial> {
     for file in vaquita::internal::golden::find("tests/isolation".as_ref()) {
         for clock in ["real", "virtual"] {
             let file = file.clone();
-            trials.push(Trial::test(format!("{} on the {clock} clock", file.display()), move || {
-                let home = Home::new()?;
-                let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_vaquita"));
-                let ended = command
-                    .args(["run", "--quiet", "--clock", clock, "--home"])
-                    .arg(home.path(""))
-                    .arg(file)
-                    .output()?;
-                if ended.status.success() { Ok(()) } else { Err(String::from_utf8(ended.stderr)?.into()) }
-            }));
+            trials.push(Trial::test(
+                format!("{} on the {clock} clock", file.display()),
+                move || {
+                    let home = Home::new()?;
+                    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_vaquita"));
+                    let ended = command
+                        .args(["run", "--quiet", "--clock", clock, "--home"])
+                        .arg(home.path(""))
+                        .arg(file)
+                        .output()?;
+                    if ended.status.success() {
+                        Ok(())
+                    } else {
+                        Err(String::from_utf8(ended.stderr)?.into())
+                    }
+                },
+            ));
         }
     }
     trials
@@ -144,7 +180,9 @@ fn scripts() -> Vec<Trial> {
 
 pub fn trials() -> Vec<Trial> {
     let partitioned = |url| {
-        format!("share database('{url}', HASH, [INT, 2]).createPartitionedTable(rows, `t, `id).append!(rows) as object")
+        format!(
+            "share database('{url}', HASH, [INT, 2]).createPartitionedTable(rows, `t, `id).append!(rows) as object"
+        )
     };
     let tables = [
         ("shared_table", "share rows as object".to_owned(), Kind::Plain),
@@ -153,7 +191,9 @@ pub fn trials() -> Vec<Trial> {
         ("partitioned_table_in_memory", partitioned(""), Kind::Database),
     ];
     let table_trial = |(name, share, kind): (&str, String, Kind)| {
-        Trial::test(format!("isolation::{name}"), move || check_history(&share, |random| table_statement(random, kind)))
+        Trial::test(format!("isolation::{name}"), move || {
+            check_history(&share, |random| table_statement(random, kind))
+        })
     };
     let dict_trial = |(name, ty)| {
         let share = format!("d = syncDict(INT, {ty}, `object); d[rows.id] = rows.n");
@@ -161,8 +201,10 @@ pub fn trials() -> Vec<Trial> {
     };
     let mut trials = Vec::from(tables.map(table_trial));
     trials.extend([("sync_dict", "INT"), ("sync_dict_of_any", "ANY")].map(dict_trial));
-    trials
-        .push(Trial::test("isolation::checker_rejects_bad_histories", checker_rejects_a_lost_update_and_a_stale_read));
+    trials.push(Trial::test(
+        "isolation::checker_rejects_bad_histories",
+        checker_rejects_a_lost_update_and_a_stale_read,
+    ));
     trials.extend(scripts());
     trials
 }

@@ -6,7 +6,8 @@ const MANY: usize = 5000;
 
 pub fn trials() -> Vec<Trial> {
     let nested = |open: &str, close: &str| format!("{}1{}", open.repeat(MANY), close.repeat(MANY));
-    let grown = |start: &str, step: &str| format!("x = {start}\nfor (i in 0:{MANY}) {{ {step} }}\n");
+    let grown =
+        |start: &str, step: &str| format!("x = {start}\nfor (i in 0:{MANY}) {{ {step} }}\n");
     let depth = "depth limit";
     let cases = [
         ("parentheses", nested("(", ")"), depth),
@@ -23,7 +24,11 @@ pub fn trials() -> Vec<Trial> {
         ("dictionaries", grown("0", "y = dict(STRING, ANY); y[`a] = x; x = y"), depth),
         ("partial_applications", grown("abs", "x = call{x}"), depth),
         ("built_metacode", grown("<1>", "x = makeCall(abs, x)"), depth),
-        ("recursion_is_caught", "def f(x) { return f(x) }\ntry { f(1) } catch (ex) { print 6 * 7 }".into(), "42"),
+        (
+            "recursion_is_caught",
+            "def f(x) { return f(x) }\ntry { f(1) } catch (ex) { print 6 * 7 }".into(),
+            "42",
+        ),
         ("recursion_through_each", "def f(x) { return each(f, [x]) }\nf(1)".into(), depth),
         ("recursion_through_eval", "code = <eval(code)>\neval(code)".into(), depth),
         ("recursion_through_run_script", "text = 'runScript(text)'\nrunScript(text)".into(), depth),

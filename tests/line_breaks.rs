@@ -1,7 +1,7 @@
 //! Breaking a line after an operator or a comma never changes a script.
 //!
-//! Every script of the golden tests is parsed with each break alone, and run with all of them. To try other scripts
-//! and Markdown pages, which are only parsed, set `MORE_SCRIPTS` to their folder.
+//! Every script of the golden tests is parsed with each break alone, and run with all of them. To
+//! try other scripts and Markdown pages, which are only parsed, set `MORE_SCRIPTS` to their folder.
 
 use std::fs;
 use std::ops::Range;
@@ -33,7 +33,8 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-/// The ends of a script's operators and commas. This owes nothing to the grammar, whose mistakes it is to find.
+/// The ends of a script's operators and commas. This owes nothing to the grammar, whose mistakes it
+/// is to find.
 fn breaks(script: &str) -> Vec<usize> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
@@ -47,7 +48,8 @@ fn breaks(script: &str) -> Vec<usize> {
                 .replace("ADVERB", r"(?:\x20*:[ERLPOATGCXHVU][DCUK]?\b)"),
         )
     });
-    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(and|or|as|in|between|like|is)$|!=$"));
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)^(and|or|as|in|between|like|is)$|!=$"));
     static OPERAND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^[ \t]*([\w(\[`"'!-]|\.\d)"#));
     static NOT_AN_OPERAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[ \t]*(as|join)\b"));
     let is_break = |token: &regex::Captures| {
@@ -60,7 +62,9 @@ fn breaks(script: &str) -> Vec<usize> {
             "-" if after.starts_with(|c: char| c.is_ascii_digit() || c == '.') => {
                 before.ends_with(|c: char| c.is_alphanumeric() || ")]".contains(c))
             }
-            word if WORD.is_match(word) => OPERAND.is_match(after) && after.starts_with(' ') || word.ends_with('='),
+            word if WORD.is_match(word) => {
+                OPERAND.is_match(after) && after.starts_with(' ') || word.ends_with('=')
+            }
             _ => token.name("operator").is_some(),
         }
     };
@@ -103,12 +107,15 @@ fn parses_alike(file: &Path) -> Outcome {
         let statements = outline::statements(script).ok_or("the script has a syntax error")?;
         let breaks = breaks(script);
         // Each break alone, in the innermost statement that has it.
-        let owner = |at: usize| statements.iter().rfind(|statement| statement.start < at && at < statement.end);
+        let owner = |at: usize| {
+            statements.iter().rfind(|statement| statement.start < at && at < statement.end)
+        };
         for own in breaks.chunk_by(|&a, &b| owner(a) == owner(b)) {
             let Some(place) = owner(own[0]) else { continue };
             let statement = &script[place.clone()];
             let shape = outline::shape(statement);
-            let variants = own.iter().map(|at| broken_at(statement, std::iter::once(at - place.start)));
+            let variants =
+                own.iter().map(|at| broken_at(statement, std::iter::once(at - place.start)));
             misread.extend(variants.filter(|variant| outline::shape(variant) != shape));
         }
         // Many at once in the whole script, where a statement might run into the next.
@@ -125,13 +132,16 @@ fn parses_alike(file: &Path) -> Outcome {
 
 /// Output without what a break may change: white space, and the places and quotations in errors.
 fn gist(output: &str) -> String {
-    static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ *(-->|:::|\d* *\||\.\.\.).*|, called at .*"));
+    static PLACE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?m)^ *(-->|:::|\d* *\||\.\.\.).*|, called at .*"));
     PLACE.replace_all(output, "").chars().filter(|c| !c.is_whitespace()).collect()
 }
 
 fn copy_broken(file: &Path, folder: &Path) -> Result<PathBuf, Failed> {
     let text = fs::read_to_string(file)?;
-    let within = |place: Range<usize>| breaks(&text[place.clone()]).into_iter().map(move |at| place.start + at);
+    let within = |place: Range<usize>| {
+        breaks(&text[place.clone()]).into_iter().map(move |at| place.start + at)
+    };
     let copy = folder.join(file.file_name().ok_or("no name")?);
     fs::create_dir_all(folder)?;
     fs::write(&copy, broken_at(&text, scripts(file, &text).into_iter().flat_map(within)))?;
@@ -147,10 +157,16 @@ fn runs_alike(file: &Path) -> Outcome {
     let copy = copy_broken(file, folder.path())?;
     golden::check(&copy, true)?;
     // A page holds its own output.
-    let output = |file: &Path| fs::read_to_string(file.with_extension("out")).or_else(|_| fs::read_to_string(file));
+    let output = |file: &Path| {
+        fs::read_to_string(file.with_extension("out")).or_else(|_| fs::read_to_string(file))
+    };
     let (expected, found) = (output(file)?, output(&copy)?);
     if gist(&expected) == gist(&found) {
         return Ok(());
     }
-    Err(TextDiff::from_lines(&expected, &found).unified_diff().header("unbroken", "broken").to_string().into())
+    Err(TextDiff::from_lines(&expected, &found)
+        .unified_diff()
+        .header("unbroken", "broken")
+        .to_string()
+        .into())
 }

@@ -64,7 +64,11 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
 ];
 
 fn main() -> std::process::ExitCode {
-    libtest_mimic::run(&Arguments::from_args(), MODULES.iter().flat_map(|trials| trials()).collect()).exit_code()
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        MODULES.iter().flat_map(|trials| trials()).collect(),
+    )
+    .exit_code()
 }
 
 /// Whether files of expected output are to be rewritten.

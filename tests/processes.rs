@@ -22,7 +22,11 @@ struct Piped {
 impl Piped {
     fn start(home: &Home) -> Outcome<Piped> {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vaquita"));
-        command.args(["--quiet", "--home"]).arg(home.path("")).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(["--quiet", "--home"])
+            .arg(home.path(""))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut child = command.spawn()?;
         let output = BufReader::new(child.stdout.take().ok_or("no output")?);
         Ok(Piped { child, output })
@@ -30,7 +34,10 @@ impl Piped {
 
     /// Runs statements, and gives the first line that they print, or their error.
     fn ask(&mut self, statements: &str) -> Outcome<String> {
-        writeln!(self.child.stdin.as_ref().ok_or("no input")?, "try {{ {statements} }} catch (ex) {{ print(ex[1]) }}")?;
+        writeln!(
+            self.child.stdin.as_ref().ok_or("no input")?,
+            "try {{ {statements} }} catch (ex) {{ print(ex[1]) }}"
+        )?;
         let mut line = String::new();
         self.output.read_line(&mut line)?;
         Ok(line.trim().into())
@@ -45,32 +52,49 @@ impl Drop for Piped {
 
 /// How many files of the table have each of some endings.
 fn count_files<const N: usize>(home: &Home, endings: [&str; N]) -> Outcome<[usize; N]> {
-    let files: Vec<_> = home.path("databases/db/t").read_dir()?.flatten().map(|entry| entry.path()).collect();
-    Ok(endings.map(|ending| files.iter().filter(|file| file.extension().is_some_and(|own| own == ending)).count()))
+    let files: Vec<_> =
+        home.path("databases/db/t").read_dir()?.flatten().map(|entry| entry.path()).collect();
+    Ok(endings.map(|ending| {
+        files.iter().filter(|file| file.extension().is_some_and(|own| own == ending)).count()
+    }))
 }
 
 fn a_query_keeps_its_files_through_several_writers() -> Outcome {
     let home = Home::new()?;
     home.shown(MAKE)?;
     let mut reader = Piped::start(&home)?;
-    assert_eq!(reader.ask(&format!("{LOAD}; held = sqlDS(<select n from t>); print(size(held))"))?, "3");
+    assert_eq!(
+        reader.ask(&format!("{LOAD}; held = sqlDS(<select n from t>); print(size(held))"))?,
+        "3"
+    );
     for _ in 0..2 {
         home.shown(&format!("{LOAD}; update t set n = n + 1; update t set n = n + 1"))?;
     }
-    assert_eq!(count_files(&home, ["parquet", "replaced"])?, [3, 3], "other tools must see each row once");
-    assert_eq!(reader.ask("print([mr(held, rows -> sum(rows.n), +), (exec sum(n) from t)])")?, "[6,30]");
+    assert_eq!(
+        count_files(&home, ["parquet", "replaced"])?,
+        [3, 3],
+        "other tools must see each row once"
+    );
+    assert_eq!(
+        reader.ask("print([mr(held, rows -> sum(rows.n), +), (exec sum(n) from t)])")?,
+        "[6,30]"
+    );
     drop(reader);
     home.shown(&format!("{LOAD}; insert into t values (0, 0)"))?;
     assert_eq!(count_files(&home, ["parquet", "replaced", "manifest", "log"])?, [3, 0, 0, 0]);
     Ok(())
 }
 
-/// Each append adds a row to every partition, so a query that misses a file or the log finds a wrong count.
+/// Each append adds a row to every partition, so a query that misses a file or the log finds a
+/// wrong count.
 fn queries_see_whole_appends_while_the_writer_merges() -> Outcome {
     let home = Home::new()?;
     let mut writer = Piped::start(&home)?;
     let feed = "for (i in 1:100) { t.append!(rows); if (i % 2 == 0) flushOLAPCache() }";
-    assert_eq!(writer.ask(&format!("{}; print('ready'); {feed}", MAKE.replace('\n', ";")))?, "ready");
+    assert_eq!(
+        writer.ask(&format!("{}; print('ready'); {feed}", MAKE.replace('\n', ";")))?,
+        "ready"
+    );
     let ran = home.run(&format!(
         "{LOAD}; seen = 0
         for (i in 0:1000000) {{ now = exec sum(n) from t; assert now % 6 == 0 && now >= seen; seen = now; if (seen == 600) break }}
@@ -94,7 +118,8 @@ const OPEN_STREAM: &str = "enableTableShareAndPersistence(streamTable(1:0, [`n],
 fn a_busy_handler_does_not_delay_persistence() -> Outcome {
     let home = Home::new()?;
     let mut writer = Piped::start(&home)?;
-    writer.ask(&format!("{OPEN_STREAM}; share streamTable(1:0, [`n], [INT]) as other; print(1)"))?;
+    writer
+        .ask(&format!("{OPEN_STREAM}; share streamTable(1:0, [`n], [INT]) as other; print(1)"))?;
     writer.ask("def stall(rows) { print('busy'); sleep(600000) }; print(1)")?;
     let subscribe = "subscribeTable(, `other, `stall, -1, stall, batchSize=9, throttle=0.001)";
     assert_eq!(writer.ask(&format!("{subscribe}; insert into other values (1)"))?, "busy");
@@ -113,13 +138,18 @@ fn signals_save_streams_and_databases() -> Outcome {
     use std::os::unix::process::ExitStatusExt;
     for (name, number) in [("-INT", 2), ("-TERM", 15)] {
         let home = Home::new()?;
-        let script =
-            format!("{MAKE}; {OPEN_STREAM}; go; for (i in 1..100000000) {{ insert into s values (i); print(i) }}");
+        let script = format!(
+            "{MAKE}; {OPEN_STREAM}; go; for (i in 1..100000000) {{ insert into s values (i); print(i) }}"
+        );
         std::fs::write(home.path("feed.dos"), script)?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_vaquita"));
-        command.current_dir(home.path("")).args(["run", "--quiet", "--home", ".", "feed.dos"]).stdout(Stdio::piped());
+        command
+            .current_dir(home.path(""))
+            .args(["run", "--quiet", "--home", ".", "feed.dos"])
+            .stdout(Stdio::piped());
         let mut child = command.spawn()?;
-        let mut lines = BufReader::new(child.stdout.take().ok_or("no output")?).lines().map_while(Result::ok);
+        let mut lines =
+            BufReader::new(child.stdout.take().ok_or("no output")?).lines().map_while(Result::ok);
         lines.nth(100);
         Command::new("sh").args(["-c", &format!("kill {name} {}", child.id())]).status()?;
         let acknowledged: usize = lines.last().ok_or("no output")?.parse()?;
@@ -134,7 +164,8 @@ fn signals_save_streams_and_databases() -> Outcome {
 #[cfg(unix)]
 fn saving_over_a_file_keeps_its_mode() -> Outcome {
     use std::os::unix::fs::PermissionsExt;
-    let (home, files) = (Home::new()?, [("a.csv", 0o600), ("a.parquet", 0o640), ("a.feather", 0o664)]);
+    let (home, files) =
+        (Home::new()?, [("a.csv", 0o600), ("a.parquet", 0o640), ("a.feather", 0o664)]);
     for (name, mode) in files {
         std::fs::File::create(home.path(name))?.set_permissions(PermissionsExt::from_mode(mode))?;
     }

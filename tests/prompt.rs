@@ -16,7 +16,10 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const READY: &str = "\x1b[?2004h";
 
 pub fn trials() -> Vec<Trial> {
-    vec![Trial::test("prompt::assists", assists), Trial::test("prompt::history_and_no_color", history_and_no_color)]
+    vec![
+        Trial::test("prompt::assists", assists),
+        Trial::test("prompt::history_and_no_color", history_and_no_color),
+    ]
 }
 
 struct Prompt {
@@ -30,8 +33,16 @@ impl Prompt {
     fn start(home: &Path, no_color: &str) -> Result<Prompt, Failed> {
         let pty = openpty(&Winsize { ws_row: 30, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_vaquita"));
-        command.env("HOME", home).env("VAQUITA_HOME", home).env("TERM", "xterm").env("NO_COLOR", no_color);
-        let child = command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave).spawn()?;
+        command
+            .env("HOME", home)
+            .env("VAQUITA_HOME", home)
+            .env("TERM", "xterm")
+            .env("NO_COLOR", no_color);
+        let child = command
+            .stdin(pty.slave.try_clone()?)
+            .stdout(pty.slave.try_clone()?)
+            .stderr(pty.slave)
+            .spawn()?;
         let (mut output, (sender, screen)) = (File::from(pty.master.try_clone()?), channel());
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
@@ -39,7 +50,8 @@ impl Prompt {
                 let _ = sender.send(bytes[..count].to_vec());
             }
         });
-        let mut prompt = Prompt { child, keyboard: pty.master.into(), screen, unread: String::new() };
+        let mut prompt =
+            Prompt { child, keyboard: pty.master.into(), screen, unread: String::new() };
         prompt.press("", READY)?;
         Ok(prompt)
     }
@@ -52,8 +64,9 @@ impl Prompt {
                 return Ok(self.unread.drain(..start + awaited.len()).collect());
             }
             let bytes = self.screen.recv_timeout(PATIENCE);
-            self.unread +=
-                &String::from_utf8_lossy(&bytes.map_err(|_| format!("no {awaited:?} in {:?}", self.unread))?);
+            self.unread += &String::from_utf8_lossy(
+                &bytes.map_err(|_| format!("no {awaited:?} in {:?}", self.unread))?,
+            );
         }
     }
 

@@ -1,7 +1,9 @@
-//! Calls every built-in with empty, null, extreme and wrongly typed arguments. Errors are fine; a crash or a hang is not.
+//! Calls every built-in with empty, null, extreme and wrongly typed arguments. Errors are fine; a
+//! crash or a hang is not.
 //!
-//! Random arguments would seldom get past a function's first check, so the search keeps the last arguments that were
-//! accepted and changes one at a time. `VAQUITA_CALLS` sets how many calls each function gets.
+//! Random arguments would seldom get past a function's first check, so the search keeps the last
+//! arguments that were accepted and changes one at a time. `VAQUITA_CALLS` sets how many calls each
+//! function gets.
 
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
@@ -33,7 +35,8 @@ type Function = (String, usize, usize);
 fn functions(reference: &str) -> Vec<Function> {
     let parse = |line: &str| {
         let (name, parameters) = line.strip_prefix("- `")?.split_once(")`")?.0.split_once('(')?;
-        let parameters: Vec<&str> = parameters.split(", ").filter(|parameter| !parameter.is_empty()).collect();
+        let parameters: Vec<&str> =
+            parameters.split(", ").filter(|parameter| !parameter.is_empty()).collect();
         let required = parameters.iter().filter(|parameter| !parameter.starts_with('[')).count();
         let more = if parameters.iter().any(|parameter| parameter.contains("...")) { 2 } else { 0 };
         Some((name.to_string(), required, parameters.len() + more))
@@ -43,12 +46,14 @@ fn functions(reference: &str) -> Vec<Function> {
 
 fn script((name, required, most): &Function, values: &[&str]) -> String {
     let calls = std::env::var("VAQUITA_CALLS").unwrap_or_else(|_| "60".into());
-    let makers: Vec<String> = values.iter().map(|value| format!("def() {{ return {value} }}")).collect();
+    let makers: Vec<String> =
+        values.iter().map(|value| format!("def() {{ return {value} }}")).collect();
     let (likely, all) = (LIKELY.len(), values.len());
     let mut script = format!("setRandomSeed({calls})\nmakers = [{}]\n", makers.join(", "));
     for arity in std::collections::BTreeSet::from([*required, *most]) {
         let names: Vec<String> = (0..arity).map(|at| format!("arg{at}")).collect();
-        let bind: String = (0..arity).map(|at| format!("arg{at} = call(makers[picks[{at}]])\n")).collect();
+        let bind: String =
+            (0..arity).map(|at| format!("arg{at} = call(makers[picks[{at}]])\n")).collect();
         let shown: String = (0..arity).map(|at| format!(" + \" \" + picks[{at}]")).collect();
         script += &format!(
             "accepted = NULL
@@ -94,13 +99,22 @@ fn survive(function: &Function) -> Result<(), Failed> {
         return Ok(());
     }
     let until_failure = &log[..log.find("panicked").unwrap_or(log.len())];
-    let (call, aftermath) = log[until_failure.rfind("calling ").unwrap_or(0)..].split_once('\n').unwrap_or_default();
-    let shown: Vec<&str> = call.split(' ').map(|word| word.parse().map_or(word, |pick: usize| values[pick])).collect();
-    Err(format!("{}\n{}", shown.join(" | "), aftermath.lines().take(5).collect::<Vec<_>>().join("\n")).into())
+    let (call, aftermath) =
+        log[until_failure.rfind("calling ").unwrap_or(0)..].split_once('\n').unwrap_or_default();
+    let shown: Vec<&str> =
+        call.split(' ').map(|word| word.parse().map_or(word, |pick: usize| values[pick])).collect();
+    Err(format!(
+        "{}\n{}",
+        shown.join(" | "),
+        aftermath.lines().take(5).collect::<Vec<_>>().join("\n")
+    )
+    .into())
 }
 
 pub fn trials() -> Vec<Trial> {
     let reference = fs::read_to_string("docs/functions.md").unwrap_or_default();
-    let trial = |function: Function| Trial::test(format!("robustness/{}", function.0), move || survive(&function));
+    let trial = |function: Function| {
+        Trial::test(format!("robustness/{}", function.0), move || survive(&function))
+    };
     functions(&reference).into_iter().map(trial).collect()
 }

@@ -18,7 +18,10 @@ impl Scripts {
     pub fn start(home: &Path) -> Result<Scripts, Error> {
         let (sender, printed) = channel();
         let builder = Session::builder().virtual_clock().home(home).on_log(|_| {});
-        Ok(Scripts { session: builder.on_print(move |text| drop(sender.send(text.to_owned()))).start()?, printed })
+        Ok(Scripts {
+            session: builder.on_print(move |text| drop(sender.send(text.to_owned()))).start()?,
+            printed,
+        })
     }
 
     /// What a script prints, or the report of its error.
@@ -39,8 +42,11 @@ impl Scripts {
 
 /// Describes the first difference between two lists of rows. Floats may differ by rounding.
 pub fn difference(found: &[Row], expected: &[Row]) -> Option<String> {
-    let show = |row: Option<&Row>| row.map_or("nothing".into(), |row| Value::from(row.clone()).to_string());
-    let agrees = |at: usize| found.get(at).zip(expected.get(at)).is_some_and(|(a, b)| are_alike(a, b));
+    let show = |row: Option<&Row>| {
+        row.map_or("nothing".into(), |row| Value::from(row.clone()).to_string())
+    };
+    let agrees =
+        |at: usize| found.get(at).zip(expected.get(at)).is_some_and(|(a, b)| are_alike(a, b));
     let at = (0..found.len().max(expected.len())).find(|&at| !agrees(at))?;
     Some(format!("row {at} is {}, not {}", show(found.get(at)), show(expected.get(at))))
 }
@@ -48,9 +54,10 @@ pub fn difference(found: &[Row], expected: &[Row]) -> Option<String> {
 fn are_alike(a: &[Value], b: &[Value]) -> bool {
     let is_alike = |(a, b): (&Value, &Value)| match (a, b) {
         (Value::Array(a), Value::Array(b)) => are_alike(a, b),
-        _ if a.is_f64() || b.is_f64() => {
-            a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() <= 1e-9 * a.abs().max(1.0))
-        }
+        _ if a.is_f64() || b.is_f64() => a
+            .as_f64()
+            .zip(b.as_f64())
+            .is_some_and(|(a, b)| (a - b).abs() <= 1e-9 * a.abs().max(1.0)),
         _ => a == b,
     };
     a.len() == b.len() && a.iter().zip(b).all(is_alike)

@@ -1,4 +1,5 @@
-//! `vaquita serve` through bare sockets: who gets in, bad input, limits and stopping. `tests/clients` has the real clients.
+//! `vaquita serve` through bare sockets: who gets in, bad input, limits and stopping.
+//! `tests/clients` has the real clients.
 
 use std::fs;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
@@ -54,7 +55,11 @@ struct Server {
 
 fn command(folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_vaquita"));
-    command.args(["serve", "--port=0", "--home=home"]).args(args).current_dir(folder).env_remove("VAQUITA_PASSWORD");
+    command
+        .args(["serve", "--port=0", "--home=home"])
+        .args(args)
+        .current_dir(folder)
+        .env_remove("VAQUITA_PASSWORD");
     command
 }
 
@@ -74,7 +79,11 @@ impl Server {
         let mut child = command(folder.path(), args).stdout(Stdio::piped()).stderr(log).spawn()?;
         let mut line = String::new();
         BufReader::new(child.stdout.take().ok_or("no output")?).read_line(&mut line)?;
-        let address = line.trim_end().strip_prefix("listening on ").ok_or("the server did not start")?.parse()?;
+        let address = line
+            .trim_end()
+            .strip_prefix("listening on ")
+            .ok_or("the server did not start")?
+            .parse()?;
         Ok(Server { child, address, folder })
     }
 
@@ -161,7 +170,8 @@ impl Client {
 
     fn object(&mut self) -> Outcome<Vec<String>> {
         let ([ty, form], mut values) = (self.bytes()?, Vec::new());
-        let shape = if form == 0 { [1, 1] } else { [self.bytes()?, self.bytes()?].map(i32::from_le_bytes) };
+        let shape =
+            if form == 0 { [1, 1] } else { [self.bytes()?, self.bytes()?].map(i32::from_le_bytes) };
         if form == 6 {
             (0..=shape[1]).try_for_each(|_| self.until(0).map(drop))?;
         }
@@ -214,14 +224,19 @@ impl Client {
     }
 
     fn is_closed(&mut self) -> bool {
-        self.0.fill_buf().map_or_else(|cause| cause.kind() == ErrorKind::ConnectionReset, <[u8]>::is_empty)
+        self.0
+            .fill_buf()
+            .map_or_else(|cause| cause.kind() == ErrorKind::ConnectionReset, <[u8]>::is_empty)
     }
 }
 
 #[track_caller]
 fn assert_fails<T>(outcome: Outcome<T>, cause: &str) {
     let Err(failure) = outcome else { panic!("it succeeded, and should fail with: {cause}") };
-    assert!(failure.message().is_some_and(|message| message.contains(cause)), "'{cause}' is not in {failure:?}");
+    assert!(
+        failure.message().is_some_and(|message| message.contains(cause)),
+        "'{cause}' is not in {failure:?}"
+    );
 }
 
 fn bad_settings_are_refused() -> Outcome {
@@ -240,9 +255,14 @@ fn bad_settings_are_refused() -> Outcome {
         ("--clock=virtual", None, "does not support"),
     ];
     for (option, password, cause) in cases {
-        let done = command(folder.path(), &[option]).envs(password.map(|own| ("VAQUITA_PASSWORD", own))).output()?;
+        let done = command(folder.path(), &[option])
+            .envs(password.map(|own| ("VAQUITA_PASSWORD", own)))
+            .output()?;
         let errors = String::from_utf8(done.stderr)?;
-        assert!(done.status.code() == Some(1) && done.stdout.is_empty() && errors.contains(cause), "{errors}");
+        assert!(
+            done.status.code() == Some(1) && done.stdout.is_empty() && errors.contains(cause),
+            "{errors}"
+        );
     }
     Ok(())
 }
@@ -265,7 +285,10 @@ fn nothing_runs_before_login() -> Outcome {
     assert_fails(client.run("mkdir('made')"), "log in first");
     assert_fails(client.call("mkdir", &[string("made")]), "log in first");
     assert_fails(client.call("login{mkdir('made')}", &[]), "log in first");
-    assert_fails(client.call("login", &[b"\x16\0mkdir('made')\0".to_vec(), string("")]), "no function or metacode");
+    assert_fails(
+        client.call("login", &[b"\x16\0mkdir('made')\0".to_vec(), string("")]),
+        "no function or metacode",
+    );
     assert_fails(client.ask("variable\nx\n1\n1", &int(1)), "log in first");
     assert_fails(client.call("publishTable", &[string(""), int(0), string("t")]), "log in first");
     assert_fails(client.log_in("admin", "123456"), "incorrect");
@@ -278,7 +301,10 @@ fn nothing_runs_before_login() -> Outcome {
     assert_fails(client.run("1"), "log in first");
 
     assert_fails(server.connect()?.run(&" ".repeat(5000)), "the limit is 4096 bytes");
-    assert_fails(server.connect()?.call("login", &[[INT_VECTOR, &shape(0)].concat()]), "anything but scalars");
+    assert_fails(
+        server.connect()?.call("login", &[[INT_VECTOR, &shape(0)].concat()]),
+        "anything but scalars",
+    );
     let log = server.log()?;
     assert!(log.matches("failed login").count() == 2 && !log.contains(PASSWORD), "{log}");
     Ok(())
@@ -286,8 +312,11 @@ fn nothing_runs_before_login() -> Outcome {
 
 fn failed_logins_take_turns() -> Outcome {
     let server = Server::with_password()?;
-    let (mut clients, started) = ([server.connect()?, server.connect()?, server.connect()?], Instant::now());
-    clients.iter_mut().try_for_each(|client| client.send(&request("connect\nlogin\nadmin\nguess", &[])))?;
+    let (mut clients, started) =
+        ([server.connect()?, server.connect()?, server.connect()?], Instant::now());
+    clients
+        .iter_mut()
+        .try_for_each(|client| client.send(&request("connect\nlogin\nadmin\nguess", &[])))?;
     clients.iter_mut().for_each(|client| assert_fails(client.reply(), "incorrect"));
     // A lower bound, which a slow machine cannot break.
     assert!(started.elapsed() >= Duration::from_secs(3));
@@ -296,7 +325,10 @@ fn failed_logins_take_turns() -> Outcome {
 
 fn sessions_share_only_what_is_shared() -> Outcome {
     let folder = tempfile::tempdir()?;
-    fs::write(folder.path().join("init.dos"), "def twice(x) { return 2 * x }\nown = 1\nshare table([7] as x) as t")?;
+    fs::write(
+        folder.path().join("init.dos"),
+        "def twice(x) { return 2 * x }\nown = 1\nshare table([7] as x) as t",
+    )?;
     let server = Server::start_in(folder, &["--init=init.dos"])?;
     let (mut one, mut other) = (server.connect()?, server.connect()?);
     one.run("mine = 1; def twice(x) { return 0 }; insert into t values (8)")?;
@@ -308,7 +340,9 @@ fn sessions_share_only_what_is_shared() -> Outcome {
 
 fn unknown_origins_are_refused() -> Outcome {
     let server = Server::start(&["--allow-origin=https://desk.example"])?;
-    for origin in ["https://other.example", "https://desk.example.other.example", "http://localhost", "null"] {
+    for origin in
+        ["https://other.example", "https://desk.example.other.example", "http://localhost", "null"]
+    {
         assert_fails(server.websocket(Some(origin)), "403");
     }
     for origin in [None, Some("https://desk.example")] {
@@ -324,7 +358,9 @@ fn unknown_origins_are_refused() -> Outcome {
 fn bad_frames_end_only_their_connection() -> Outcome {
     let server = Server::start(&[])?;
     let mut bystander = server.connect()?;
-    let frame = |first: u8, payload: &[u8]| [&[first, 0x80 | payload.len() as u8, 0, 0, 0, 0], payload].concat();
+    let frame = |first: u8, payload: &[u8]| {
+        [&[first, 0x80 | payload.len() as u8, 0, 0, 0, 0], payload].concat()
+    };
     let valid = request("script\n1", &[]);
     let cases = [
         (frame(0x81, &valid), "must be a binary message"),
@@ -348,7 +384,9 @@ fn bad_frames_end_only_their_connection() -> Outcome {
 fn files_stay_in_allowed_folders() -> Outcome {
     let folder = tempfile::tempdir()?;
     let outside = folder.path().join("outside");
-    ["home", "data", "outside"].iter().try_for_each(|name| fs::create_dir(folder.path().join(name)))?;
+    ["home", "data", "outside"]
+        .iter()
+        .try_for_each(|name| fs::create_dir(folder.path().join(name)))?;
     fs::write(outside.join("a.dos"), "x\n1\n")?;
     std::os::unix::fs::symlink(&outside, folder.path().join("home/link"))?;
     let ways = ["../outside", "new/../../outside", "link", &outside.to_string_lossy()];
@@ -383,7 +421,10 @@ fn files_stay_in_allowed_folders() -> Outcome {
     }
     // This is either refused or a name inside the home folder.
     client.run("database('dfs://../../outside/db', VALUE, 1 2)").ok();
-    assert_eq!((outside.read_dir()?.count(), &*fs::read_to_string(outside.join("a.dos"))?), (1, "x\n1\n"));
+    assert_eq!(
+        (outside.read_dir()?.count(), &*fs::read_to_string(outside.join("a.dos"))?),
+        (1, "x\n1\n")
+    );
     Ok(())
 }
 
@@ -411,7 +452,13 @@ fn bad_requests_end_only_their_connection() -> Outcome {
         (b"API2 0 20\nscript\n1".to_vec(), "cut short"),
         (request("dance\n", &[]), "the command must be"),
         (request("function\nf\n65537\n1", &[]), "too many arguments"),
-        (request("function\ntableInsert{t}\n1\n1", &[INT_VECTOR, &shape(2), &[1, 0, 0, 0]].concat()), "cut short"),
+        (
+            request(
+                "function\ntableInsert{t}\n1\n1",
+                &[INT_VECTOR, &shape(2), &[1, 0, 0, 0]].concat(),
+            ),
+            "cut short",
+        ),
         (upload(&[&[60, 0, 0]]), "type 60 is not supported"),
         (upload(&[&[4, 9]]), "form 9 is not supported"),
         (upload(&[INT_VECTOR, &shape(-1)]), "cannot be -1"),
@@ -435,8 +482,14 @@ fn refused_values_leave_the_session_open() -> Outcome {
     let mut client = server.connect()?;
     client.run("x = 5")?;
     assert_fails(client.ask("variable\nx\n1\n1", b"\x12\0\xff\0"), "not UTF-8");
-    assert_fails(client.ask("variable\nx,not a name\n2\n1", &int(6).repeat(2)), "cannot be the name");
-    assert_fails(client.run("y = (1, `a); for (i in 0:100) { y = (y, `a) }; y"), "nested too deeply to send");
+    assert_fails(
+        client.ask("variable\nx,not a name\n2\n1", &int(6).repeat(2)),
+        "cannot be the name",
+    );
+    assert_fails(
+        client.run("y = (1, `a); for (i in 0:100) { y = (y, `a) }; y"),
+        "nested too deeply to send",
+    );
     assert_fails(client.run("def f(n) { return f(n) }; f(1)"), "too deep");
     assert_fails(client.run("throw '<NotLeader>elsewhere\\nOK'"), "error: <NotLeader>elsewhere OK");
     assert_eq!(client.run("x")?, "5");
@@ -460,7 +513,9 @@ fn declared_lengths_take_no_memory() -> Outcome {
     for promise in promises {
         // The reply to the first request shows that the server has gone on to the second.
         let mut client = server.connect()?;
-        client.send(&[request("script\nsleep(20)", &[]), promise].concat()).and_then(|()| client.reply())?;
+        client
+            .send(&[request("script\nsleep(20)", &[]), promise].concat())
+            .and_then(|()| client.reply())?;
         waiting.push(client);
     }
     let after: i64 = observer.run(USED)?.parse()?;
@@ -471,7 +526,10 @@ fn declared_lengths_take_no_memory() -> Outcome {
 fn connections_are_limited() -> Outcome {
     for (server, limit) in [(Server::start(&[])?, 512), (Server::with_password()?, 64)] {
         let mut clients = (0..limit).map(|_| server.connect()).collect::<Outcome<Vec<_>>>()?;
-        assert_fails(Client(BufReader::new(server.socket()?)).reply(), &format!("the limit is {limit}"));
+        assert_fails(
+            Client(BufReader::new(server.socket()?)).reply(),
+            &format!("the limit is {limit}"),
+        );
         clients[0].log_in("admin", if limit == 64 { PASSWORD } else { "123456" })?;
         clients.pop();
         clients[0].wait_for(&format!("getClusterPerf().connectionNum[0] < {limit}"))?;
@@ -490,7 +548,11 @@ fn a_stalled_subscriber_holds_up_nothing() -> Outcome {
     drop(vanished);
     publisher.wait_for(&format!("{SUBSCRIBERS} == 1"))?;
     publisher.run("for (i in 4:16) { tableInsert(t, (0..999999) + i * 1000000) }")?;
-    assert_eq!(publisher.run("size(t) < 10000000")?, "1", "the table must let go of the subscriber's rows");
+    assert_eq!(
+        publisher.run("size(t) < 10000000")?,
+        "1",
+        "the table must let go of the subscriber's rows"
+    );
 
     // It gets rows in order until the first that is gone, and then an error rather than a gap.
     let mut values = std::iter::from_fn(|| stalled.next_rows().ok()).flatten().zip(0_u64..);
@@ -515,7 +577,9 @@ fn a_long_query_holds_up_nothing() -> Outcome {
     other.run("insert into ticks values (now(), 5)")?;
     // Only the engine's timer can close this window.
     other.wait_for("sum(totals.total) == 5")?;
-    other.run("cancelConsoleJob(exec rootJobId from getConsoleJobs() where startsWith(desc, 'def'))")?;
+    other.run(
+        "cancelConsoleJob(exec rootJobId from getConsoleJobs() where startsWith(desc, 'def'))",
+    )?;
     assert_fails(busy.reply(), "cancelled");
 
     busy.send(&request("script\ndef forever() { do {} while (true) }\nforever()", &[]))?;

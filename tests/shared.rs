@@ -1,5 +1,5 @@
-//! Scripts and data that belong to others, read from the folder `shared` beside the checkout (or `VAQUITA_SHARED`).
-//! Without that folder these tests are listed as ignored.
+//! Scripts and data that belong to others, read from the folder `shared` beside the checkout (or
+//! `VAQUITA_SHARED`). Without that folder these tests are listed as ignored.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,10 +22,16 @@ fn check(script: &Path) -> Result<(), Failed> {
         .arg(script)
         .current_dir(script.parent().ok_or("no folder")?)
         .output()?;
-    let (shown, expected) =
-        (String::from_utf8(output.stdout)?, std::fs::read_to_string(script.with_extension("expected"))?);
+    let (shown, expected) = (
+        String::from_utf8(output.stdout)?,
+        std::fs::read_to_string(script.with_extension("expected"))?,
+    );
     if !output.status.success() || words(&shown) != words(&expected) {
-        return Err(format!("expected:\n{expected}\nshown:\n{shown}{}", String::from_utf8_lossy(&output.stderr)).into());
+        return Err(format!(
+            "expected:\n{expected}\nshown:\n{shown}{}",
+            String::from_utf8_lossy(&output.stderr)
+        )
+        .into());
     }
     Ok(())
 }

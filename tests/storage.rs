@@ -1,4 +1,5 @@
-//! What is stored survives a killed writer and a new release, and what is damaged is refused and left alone.
+//! What is stored survives a killed writer and a new release, and what is damaged is refused and
+//! left alone.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -63,7 +64,8 @@ impl Home {
 
     pub fn run(&self, script: &str) -> Outcome<Ran> {
         let ended = self.command(script).output()?;
-        let (output, complaints) = (String::from_utf8(ended.stdout)?, String::from_utf8(ended.stderr)?);
+        let (output, complaints) =
+            (String::from_utf8(ended.stdout)?, String::from_utf8(ended.stderr)?);
         Ok(Ran { succeeded: ended.status.success(), output: output.trim().into(), complaints })
     }
 
@@ -73,15 +75,23 @@ impl Home {
     }
 
     /// Starts a script and waits for it to print some lines.
-    fn start(&self, script: &str, lines: usize) -> Outcome<(Running, impl Iterator<Item = String> + use<>)> {
-        let mut running = Running(self.command(script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
-        let mut output = BufReader::new(running.0.stdout.take().ok_or("no output")?).lines().map_while(Result::ok);
+    fn start(
+        &self,
+        script: &str,
+        lines: usize,
+    ) -> Outcome<(Running, impl Iterator<Item = String> + use<>)> {
+        let mut running =
+            Running(self.command(script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+        let mut output = BufReader::new(running.0.stdout.take().ok_or("no output")?)
+            .lines()
+            .map_while(Result::ok);
         let seen: Vec<_> = output.by_ref().take(lines).collect();
         assert_eq!(seen.len(), lines, "the writer ended early");
         Ok((running, seen.into_iter().chain(output)))
     }
 
-    /// Kills a writer at several random moments. After each, `check` is given the last number that it printed.
+    /// Kills a writer at several random moments. After each, `check` is given the last number that
+    /// it printed.
     fn kill_repeatedly(&self, writer: &str, check: impl Fn(u64) -> Outcome) -> Outcome {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(6);
         for _ in 0..6 {
@@ -94,16 +104,22 @@ impl Home {
     }
 }
 
-/// `open` makes or finds the table `t`. Each batch has seven rows, which carry on the count in `id`.
+/// `open` makes or finds the table `t`. Each batch has seven rows, which carry on the count in
+/// `id`.
 fn survives_kills(open: &str, now_and_then: &str) -> Outcome {
     let home = Home::new()?;
     let writer = format!(
         "{open}; for (i in 0:100000) {{ t.append!(table(size(t) + 0..6 as id, 0..6 as part)); print size(t); if (i % 4 == 3) {{ {now_and_then} }} }}"
     );
     home.kill_repeatedly(&writer, |acknowledged| {
-        let ids = home.shown(&format!("{open}; print concat(string(sort(exec id from t)), ' ')"))?;
+        let ids =
+            home.shown(&format!("{open}; print concat(string(sort(exec id from t)), ' ')"))?;
         let ids = ids.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>()?;
-        assert!(ids.len() as u64 >= acknowledged && ids.len() % 7 == 0, "{} rows of {acknowledged}", ids.len());
+        assert!(
+            ids.len() as u64 >= acknowledged && ids.len() % 7 == 0,
+            "{} rows of {acknowledged}",
+            ids.len()
+        );
         assert!(ids.iter().copied().eq(0..ids.len() as u64));
         Ok(())
     })
@@ -116,12 +132,17 @@ fn table_survives_kills() -> Outcome {
 }
 
 fn stream_survives_kills() -> Outcome {
-    survives_kills("enableTableShareAndPersistence(streamTable(1:0, `id`part, [INT, INT]), `t, asynWrite=false)", "")
+    survives_kills(
+        "enableTableShareAndPersistence(streamTable(1:0, `id`part, [INT, INT]), `t, asynWrite=false)",
+        "",
+    )
 }
 
 fn idle_asynchronous_stream_reaches_the_disk() -> Outcome {
-    let (home, open) = (Home::new()?, "enableTableShareAndPersistence(streamTable(1:0, [`id], [INT]), `t)");
-    let _writer = home.start(&format!("{open}; insert into t values (7); print 'ready'; sleep(60000)"), 1)?;
+    let (home, open) =
+        (Home::new()?, "enableTableShareAndPersistence(streamTable(1:0, [`id], [INT]), `t)");
+    let _writer =
+        home.start(&format!("{open}; insert into t values (7); print 'ready'; sleep(60000)"), 1)?;
     let log = home.path("streams/t/00000000000000000000.log");
     let is_written = |_| {
         std::thread::sleep(Duration::from_millis(20));
@@ -131,7 +152,8 @@ fn idle_asynchronous_stream_reaches_the_disk() -> Outcome {
     Ok(())
 }
 
-/// Rows written between a snapshot and a kill are written again, so the output table drops repeated keys.
+/// Rows written between a snapshot and a kill are written again, so the output table drops repeated
+/// keys.
 fn engine_survives_kills() -> Outcome {
     let feed = |end: u64| {
         format!(
@@ -156,7 +178,8 @@ fn engine_survives_kills() -> Outcome {
 }
 
 fn second_writer_is_refused() -> Outcome {
-    let (home, write) = (Home::new()?, format!("{OPEN_TABLE}; insert into t values (1, 1); print size(t)"));
+    let (home, write) =
+        (Home::new()?, format!("{OPEN_TABLE}; insert into t values (1, 1); print size(t)"));
     let first = home.start(&format!("{write}; sleep(60000)"), 1)?;
     assert!(home.run(&write)?.complaints.contains("another vaquita process is writing"));
     assert_eq!(home.shown("print size(loadTable('dfs://db', `pt))")?, "1");
@@ -172,13 +195,17 @@ fn small_appends_leave_one_file_a_partition() -> Outcome {
     }
     home.shown(&format!("{OPEN_TABLE}; held = sqlDS(<select * from t>); update t set id = id"))?;
     let stored = files(&home.path("databases/db/pt"));
-    assert_eq!(stored.iter().filter(|file| file.extension().is_some_and(|end| end == "parquet")).count(), 3);
+    assert_eq!(
+        stored.iter().filter(|file| file.extension().is_some_and(|end| end == "parquet")).count(),
+        3
+    );
     assert_eq!(stored.len(), 4, "beside those there is only the manifest");
     assert_eq!(home.shown(&format!("{OPEN_TABLE}; print exec sum(id) from t"))?, "39800");
     Ok(())
 }
 
-/// With a limit on the size of files, which fails a write part of the way through as a full disk does.
+/// With a limit on the size of files, which fails a write part of the way through as a full disk
+/// does.
 #[cfg(unix)]
 fn full_disk_keeps_what_was_there() -> Outcome {
     let home = Home::new()?;
@@ -187,7 +214,8 @@ fn full_disk_keeps_what_was_there() -> Outcome {
     );
     let mut limited = Command::new("sh");
     limited.args(["-c", "ulimit -f 64; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_vaquita")]);
-    let ended = limited.args(home.command(&script).get_args()).current_dir(home.path("")).output()?;
+    let ended =
+        limited.args(home.command(&script).get_args()).current_dir(home.path("")).output()?;
     assert_eq!(String::from_utf8(ended.stdout)?, "refused\n");
     assert_eq!(home.shown(&format!("{OPEN_TABLE}; print exec id from t"))?, "[1,2]");
     Ok(())
@@ -209,7 +237,8 @@ fn torn_tails_are_cut() -> Outcome {
         let bytes = fs::read(home.path(log))?;
         fs::write(home.path(log), &bytes[..bytes.len() - 5])?;
     }
-    let script = format!("{READ_FIXTURE}\ntableInsert(loadTable('dfs://old', `pt), 2024.03.01, `a, 7.0)");
+    let script =
+        format!("{READ_FIXTURE}\ntableInsert(loadTable('dfs://old', `pt), 2024.03.01, `a, 7.0)");
     let (first, second) = (home.run(&script)?, home.run(&script)?);
     assert!(first.output.starts_with("[1.5,2.5]\n[1.5,2.5]\n"), "{}", first.output);
     assert_eq!(first.complaints.matches("cut short").count(), 2);
@@ -223,12 +252,15 @@ fn refuses_each_file(byte: fn(&Path, usize) -> Option<usize>, cause: &str) -> Ou
     let source = Path::new(FIXTURE);
     for file in files(source) {
         let (home, mut bytes) = (Home::copy_of(FIXTURE)?, fs::read(&file)?);
-        let (Some(at), copy) = (byte(&file, bytes.len()), home.0.path().join(file.strip_prefix(source)?)) else {
+        let (Some(at), copy) =
+            (byte(&file, bytes.len()), home.0.path().join(file.strip_prefix(source)?))
+        else {
             continue;
         };
         bytes[at] ^= 0x40;
         fs::write(&copy, &bytes)?;
-        let (ran, name) = (home.run(READ_FIXTURE)?, file.file_name().ok_or("no name")?.to_string_lossy());
+        let (ran, name) =
+            (home.run(READ_FIXTURE)?, file.file_name().ok_or("no name")?.to_string_lossy());
         assert!(
             !ran.succeeded && ran.complaints.contains(cause) && ran.complaints.contains(&*name),
             "{name}: {}",
@@ -244,7 +276,10 @@ fn damage_is_refused() -> Outcome {
 }
 
 fn newer_versions_are_refused() -> Outcome {
-    refuses_each_file(|file, _| file.extension().is_none_or(|end| end != "parquet").then_some(4), "use a newer vaquita")
+    refuses_each_file(
+        |file, _| file.extension().is_none_or(|end| end != "parquet").then_some(4),
+        "use a newer vaquita",
+    )
 }
 
 pub fn trials() -> Vec<Trial> {

@@ -1,4 +1,5 @@
-//! Work that an earlier release stored goes on as if it had never stopped. `fixtures/make` made the files.
+//! Work that an earlier release stored goes on as if it had never stopped. `fixtures/make` made the
+//! files.
 
 use libtest_mimic::{Failed, Trial};
 
@@ -9,13 +10,17 @@ const SNAPSHOTS: &str = "tests/fixtures/v1/engines";
 const TABLES: &str = "tests/fixtures/v1/tables";
 
 pub fn trials() -> Vec<Trial> {
-    let trial =
-        |engine: Engine| Trial::test(format!("stored_formats::engine::{}", engine.name), move || resumes(&engine));
+    let trial = |engine: Engine| {
+        Trial::test(format!("stored_formats::engine::{}", engine.name), move || resumes(&engine))
+    };
     let mut trials: Vec<Trial> = engines().into_iter().map(trial).collect();
     trials.push(Trial::test("stored_formats::every_engine_is_listed", every_engine_is_listed));
-    trials.push(Trial::test("stored_formats::tables_go_on", || tables_go_on(&Home::copy_of(TABLES)?, "")));
-    trials
-        .push(Trial::test("stored_formats::new_tables_go_on", || tables_go_on(&Home::new()?, "writeStoredBatches()")));
+    trials.push(Trial::test("stored_formats::tables_go_on", || {
+        tables_go_on(&Home::copy_of(TABLES)?, "")
+    }));
+    trials.push(Trial::test("stored_formats::new_tables_go_on", || {
+        tables_go_on(&Home::new()?, "writeStoredBatches()")
+    }));
     trials
 }
 
@@ -30,10 +35,19 @@ fn engines() -> Vec<Engine> {
     let engine = |entry: &str| {
         let entry = entry.split_whitespace().collect::<Vec<_>>().join(" ");
         let (name, rest) = entry.split_once(": ").expect("an entry starts with its name");
-        let (types, creation) = rest.split_at(rest.find(char::is_lowercase).expect("a call follows the types"));
-        Engine { name: name.into(), output_types: types.trim().replace(' ', ", "), creation: creation.into() }
+        let (types, creation) =
+            rest.split_at(rest.find(char::is_lowercase).expect("a call follows the types"));
+        Engine {
+            name: name.into(),
+            output_types: types.trim().replace(' ', ", "),
+            creation: creation.into(),
+        }
     };
-    include_str!("fixtures/engines.txt").split("\n\n").filter(|entry| !entry.starts_with('#')).map(engine).collect()
+    include_str!("fixtures/engines.txt")
+        .split("\n\n")
+        .filter(|entry| !entry.starts_with('#'))
+        .map(engine)
+        .collect()
 }
 
 impl Engine {
@@ -46,7 +60,8 @@ impl Engine {
         Ok(scripts)
     }
 
-    /// All that it outputs after the fourth batch, with what timers and the end of the data release.
+    /// All that it outputs after the fourth batch, with what timers and the end of the data
+    /// release.
     fn later_rows(&self, home: &Home, batches: &str) -> Result<Vec<Row>, Failed> {
         let mut scripts = self.feed(home, batches)?;
         scripts.run("sleep(10000); vaquita::flush(engine)")?;
@@ -70,32 +85,43 @@ fn resumes(engine: &Engine) -> Result<(), Failed> {
     let uninterrupted = engine.later_rows(&Home::new()?, "0:8")?;
     let saved_now = Home::new()?;
     engine.feed(&saved_now, "0:4")?;
-    for (home, snapshot) in [(engine.stored_snapshots()?, "the stored snapshot"), (saved_now, "a new snapshot")] {
+    for (home, snapshot) in
+        [(engine.stored_snapshots()?, "the stored snapshot"), (saved_now, "a new snapshot")]
+    {
         if let Some(difference) = difference(&engine.later_rows(&home, "4:8")?, &uninterrupted) {
             return Err(format!("resumed from {snapshot}, {difference}").into());
         }
     }
     let afresh = engine.later_rows(&Home::new()?, "4:8")?;
-    assert!(difference(&afresh, &uninterrupted).is_some(), "the snapshot holds nothing that the later rows need");
+    assert!(
+        difference(&afresh, &uninterrupted).is_some(),
+        "the snapshot holds nothing that the later rows need"
+    );
     Ok(())
 }
 
 fn every_engine_is_listed() -> Result<(), Failed> {
     let listed = engines();
     let home = Home::new()?;
-    let saving = "for (name in exec name from defs() where syntax like '%snapshotDir%') print(name)";
+    let saving =
+        "for (name in exec name from defs() where syntax like '%snapshotDir%') print(name)";
     let constructors = Scripts::start(&home.path(""))?.run(saving)?;
     assert!(constructors.len() >= 14, "{constructors:?}");
     // A constructor that came later has no snapshot of the first version.
     for constructor in constructors.iter().filter(|name| crate::surface::is_released(name)) {
-        assert!(listed.iter().any(|engine| engine.creation.starts_with(constructor)), "{constructor} has no snapshot");
+        assert!(
+            listed.iter().any(|engine| engine.creation.starts_with(constructor)),
+            "{constructor} has no snapshot"
+        );
     }
     Ok(())
 }
 
 /// Each step is a process of its own, whose end merges what it wrote into the Parquet files.
 fn tables_go_on(home: &Home, preparation: &str) -> Result<(), Failed> {
-    for step in [&format!("{preparation}; check(3); write(3); check(4)"), "check(4); write(4)", "check(5)"] {
+    for step in
+        [&format!("{preparation}; check(3); write(3); check(4)"), "check(4); write(4)", "check(5)"]
+    {
         let ran = home.run(&format!("{}\n{step}", include_str!("fixtures/tables.dos")))?;
         assert!(ran.succeeded && ran.complaints.is_empty(), "{step}: {}", ran.complaints);
     }

@@ -1,4 +1,5 @@
-//! Whatever release 0.1.0 offered is still there. Additions pass. The lists in `fixtures/surface` are never edited.
+//! Whatever release 0.1.0 offered is still there. Additions pass. The lists in `fixtures/surface`
+//! are never edited.
 
 use std::fmt::Debug;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -100,7 +101,13 @@ fn changed_signatures_are_noticed() -> Outcome {
     for kept in [released, "f(X, [n|m], [by=\"a\"])", "f(X|Y, n|m, [by='a'], [more=1])"] {
         assert!(still_accepts(released, kept), "{kept}");
     }
-    let broken = ["f(n|m, X, [by='a'])", "f(X, n, [by='a'])", "f(X, n|m, by='a')", "f(X, n|m, [by='b'])", "f(X, n|m)"];
+    let broken = [
+        "f(n|m, X, [by='a'])",
+        "f(X, n, [by='a'])",
+        "f(X, n|m, by='a')",
+        "f(X, n|m, [by='b'])",
+        "f(X, n|m)",
+    ];
     for present in broken.into_iter().chain(["f(X, n|m, [by='a'], more)"]) {
         assert!(!still_accepts(released, present), "{present}");
     }
@@ -113,7 +120,8 @@ fn constants() -> Outcome {
     let (mut scripts, mut losses) = (Scripts::start(home.path())?, Vec::new());
     for released in entries(include_str!("fixtures/surface/constants.txt")) {
         let name = released.split(' ').next().unwrap_or_default();
-        let present = scripts.run(&format!("print(\"{name} \" + string({name}) + \" \" + typestr({name}))"));
+        let present =
+            scripts.run(&format!("print(\"{name} \" + string({name}) + \" \" + typestr({name}))"));
         if present != Ok(vec![released.to_owned()]) {
             losses.push(format!("{released} has become {present:?}"));
         }
@@ -128,22 +136,33 @@ fn vaquita() -> Command {
 }
 
 fn commands() -> Outcome {
-    // Arguments are checked in order, so `--help` is reached only if those before it are good, and nothing runs.
+    // Arguments are checked in order, so `--help` is reached only if those before it are good, and
+    // nothing runs.
     let accepts = |command: &str, option: &str| {
-        let arguments = [command, option, "--help"].into_iter().filter(|argument| !argument.is_empty());
+        let arguments =
+            [command, option, "--help"].into_iter().filter(|argument| !argument.is_empty());
         let ended = vaquita().args(arguments).output();
         let is_its_help = |shown: &str| shown.contains(&format!(" {command} [OPTIONS]"));
         ended.is_ok_and(|ended| {
-            ended.status.success() && (command.is_empty() || is_its_help(&String::from_utf8_lossy(&ended.stdout)))
+            ended.status.success()
+                && (command.is_empty() || is_its_help(&String::from_utf8_lossy(&ended.stdout)))
         })
     };
-    assert!(!accepts("run", "--port=0") && !accepts("run", "--clock=sundial") && !accepts("walk", "-q"));
-    let lines = entries(include_str!("fixtures/surface/commands.txt")).filter_map(|line| line.split_once(": "));
+    assert!(
+        !accepts("run", "--port=0") && !accepts("run", "--clock=sundial") && !accepts("walk", "-q")
+    );
+    let lines = entries(include_str!("fixtures/surface/commands.txt"))
+        .filter_map(|line| line.split_once(": "));
     let (shared, commands): (Vec<_>, Vec<_>) = lines.partition(|(command, _)| *command == "*");
     let mut losses = Vec::new();
     for (command, own) in commands {
-        let options = shared.iter().map(|(_, options)| *options).chain([own]).flat_map(str::split_whitespace);
-        losses.extend(options.filter(|option| !accepts(command, option)).map(|option| format!("{command} {option}")));
+        let options =
+            shared.iter().map(|(_, options)| *options).chain([own]).flat_map(str::split_whitespace);
+        losses.extend(
+            options
+                .filter(|option| !accepts(command, option))
+                .map(|option| format!("{command} {option}")),
+        );
     }
     none_of(losses)
 }
@@ -152,7 +171,10 @@ fn commands() -> Outcome {
 fn environment() -> Outcome {
     let folder = tempfile::tempdir()?;
     let home_with = |variable: &str| -> Result<PathBuf, Failed> {
-        let ended = vaquita().env(variable, folder.path()).args(["--eval", "print(getHomeDir())"]).output()?;
+        let ended = vaquita()
+            .env(variable, folder.path())
+            .args(["--eval", "print(getHomeDir())"])
+            .output()?;
         Ok(String::from_utf8(ended.stdout)?.trim().into())
     };
     assert_eq!(home_with("VAQUITA_HOME")?, folder.path());
@@ -169,12 +191,18 @@ fn environment() -> Outcome {
 
 /// The compiler makes these checks.
 fn rust_items() -> Outcome {
-    fn is_error<T: std::error::Error + Clone + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + 'static>() {}
+    fn is_error<
+        T: std::error::Error + Clone + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + 'static,
+    >() {
+    }
     fn is_portable<T: Debug + Send + Sync + Unpin + 'static>() {}
     fn takes_any_path(builder: Builder, path: impl Into<PathBuf> + Clone) -> Builder {
         builder.home(path.clone()).modules(path)
     }
-    fn takes_any_listener(builder: Builder, listener: impl Fn(&str) + Clone + Send + Sync + 'static) -> Builder {
+    fn takes_any_listener(
+        builder: Builder,
+        listener: impl Fn(&str) + Clone + Send + Sync + 'static,
+    ) -> Builder {
         builder.on_print(listener.clone()).on_log(listener)
     }
     is_error::<Error>();
@@ -206,5 +234,7 @@ fn rust_items() -> Outcome {
     };
 
     let folder = tempfile::tempdir()?;
-    Ok(takes_any_listener(takes_any_path(Session::builder(), folder.path()), |_: &str| {}).start()?.close()?)
+    Ok(takes_any_listener(takes_any_path(Session::builder(), folder.path()), |_: &str| {})
+        .start()?
+        .close()?)
 }

@@ -1,4 +1,5 @@
-//! Long columns take other paths than short ones, on every core. Neither that nor the number of threads may show.
+//! Long columns take other paths than short ones, on every core. Neither that nor the number of
+//! threads may show.
 
 use std::process::Command;
 
@@ -45,13 +46,24 @@ fn check() -> Result<(), Failed> {
     let mut outputs = Vec::new();
     for threads in ["1", "2", "5"] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vaquita"));
-        let run = command.args(["--quiet", "--eval", SCRIPT]).env("RAYON_NUM_THREADS", threads).output()?;
+        let run = command
+            .args(["--quiet", "--eval", SCRIPT])
+            .env("RAYON_NUM_THREADS", threads)
+            .output()?;
         if !run.status.success() || run.stdout.is_empty() {
-            return Err(format!("with {threads} threads: {}", String::from_utf8_lossy(&run.stderr)).into());
+            return Err(format!(
+                "with {threads} threads: {}",
+                String::from_utf8_lossy(&run.stderr)
+            )
+            .into());
         }
         outputs.push(run.stdout);
     }
-    if outputs.iter().all(|output| *output == outputs[0]) { Ok(()) } else { Err("the sums differ".into()) }
+    if outputs.iter().all(|output| *output == outputs[0]) {
+        Ok(())
+    } else {
+        Err("the sums differ".into())
+    }
 }
 
 pub fn trials() -> Vec<Trial> {

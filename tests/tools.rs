@@ -50,7 +50,8 @@ impl Folder {
         command
     }
 
-    /// Gives standard error and then standard output, after checking the exit code and that they hold each part.
+    /// Gives standard error and then standard output, after checking the exit code and that they
+    /// hold each part.
     #[track_caller]
     fn run(&self, args: &[&str], code: i32, parts: &[&str]) -> String {
         let done = self.command(args).output().unwrap();
@@ -83,19 +84,35 @@ assert second, false
 
 fn with_cases() -> Folder {
     let fees = "module fees\ndef flat(x) { return 2 * x }";
-    Folder::with(&[("t/cases.txt", CASES), ("t/setup/settings.txt", "RATE = 3"), ("lib/fees.dos", fees)])
+    Folder::with(&[
+        ("t/cases.txt", CASES),
+        ("t/setup/settings.txt", "RATE = 3"),
+        ("lib/fees.dos", fees),
+    ])
 }
 
 fn unit_tests() {
     let folder = with_cases();
-    let parts = ["FAIL t/cases.txt: a<b", "cases.txt:13", "at .qty[2]: 3 on the left, 4 on", "assertion second failed"];
+    let parts = [
+        "FAIL t/cases.txt: a<b",
+        "cases.txt:13",
+        "at .qty[2]: 3 on the left, 4 on",
+        "assertion second failed",
+    ];
     let shown = folder.run(&["test", "t", "--modules", "lib", "--junit", "r.xml"], 1, &parts);
     assert!(shown.ends_with("\n3 passed, 1 failed\n"), "{shown}");
     let xml = folder.read("r.xml");
-    assert!(xml.contains(r#"<testsuites tests="4" failures="1""#) && xml.contains(r#"name="a&lt;b""#), "{xml}");
+    assert!(
+        xml.contains(r#"<testsuites tests="4" failures="1""#) && xml.contains(r#"name="a&lt;b""#),
+        "{xml}"
+    );
     folder.run(&["test", "t", "--modules", "lib", "--filter", "flat"], 0, &["1 passed, 0 failed"]);
     folder.run(&["test", "t", "--filter", "absent"], 1, &["no tests"]);
-    folder.run(&["test", "t"], 1, &["(preamble)", "cannot find the module fees", "0 passed, 1 failed"]);
+    folder.run(
+        &["test", "t"],
+        1,
+        &["(preamble)", "cannot find the module fees", "0 passed, 1 failed"],
+    );
     folder.run(&["test", "absent.dos"], 1, &["cannot read absent.dos"]);
 }
 
@@ -113,7 +130,11 @@ fn a_case_fails_for_the_right_reason() {
 
 fn the_test_function() {
     let folder = with_cases();
-    folder.run(&["--modules", "lib", "-e", "test('t')"], 0, &["a<b: assertion 1", "#Fail/#Total Testing Cases: 1/4"]);
+    folder.run(
+        &["--modules", "lib", "-e", "test('t')"],
+        0,
+        &["a<b: assertion 1", "#Fail/#Total Testing Cases: 1/4"],
+    );
     folder.run(&["--modules", "lib", "-e", "test('t/cases.txt', 'report.txt')"], 0, &[]);
     assert!(folder.read("report.txt").ends_with("1/4\n"));
 }
@@ -129,7 +150,8 @@ fn goldens() {
 fn files_start_afresh() {
     let script = "assert !existsDatabase('dfs://d') && !defined(`s, SHARED)\n\
                   database('dfs://d', VALUE, 1 2)\nshare table(1 as x) as s";
-    let folder = Folder::with(&[("a.dos", script), ("b.dos", script), ("deploy.dos", "throw 'not a test'")]);
+    let folder =
+        Folder::with(&[("a.dos", script), ("b.dos", script), ("deploy.dos", "throw 'not a test'")]);
     folder.run(&["test", ".", "--jobs", "1"], 0, &["2 passed, 0 failed"]);
     assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 3);
 }
@@ -142,13 +164,18 @@ fn markdown() {
     let folder = Folder::with(&[("right.md", page), ("wrong.md", &wrong), ("UNTIDY.MD", &untidy)]);
     folder.run(&["test", "UNTIDY.MD"], 0, &["3 passed, 0 failed"]);
     folder.run(&["test", "right.md"], 0, &["3 passed, 0 failed"]);
-    folder.run(&["test", "wrong.md"], 1, &["wrong.md: line 3", "-| 3 | b |\n+| 2 | b |", "0 passed, 3 failed"]);
+    folder.run(
+        &["test", "wrong.md"],
+        1,
+        &["wrong.md: line 3", "-| 3 | b |\n+| 2 | b |", "0 passed, 3 failed"],
+    );
     folder.run(&["test", "wrong.md", "--bless"], 1, &["1 passed, 2 failed"]);
     assert_eq!(folder.read("wrong.md"), wrong.replace("41", "42"));
 }
 
 fn time_limit() {
-    let folder = Folder::with(&[("a.dos", "@testing:case='endless', exception=1\ndo {} while (true)")]);
+    let folder =
+        Folder::with(&[("a.dos", "@testing:case='endless', exception=1\ndo {} while (true)")]);
     folder.run(&["test", "a.dos", "--timeout", "0.05"], 1, &["a.dos: endless", "timed out"]);
 }
 
@@ -161,9 +188,14 @@ fn shuffle() {
                   @testing:case='unsplit'\nassert sizes.n >= 3\n@testing:case='unmerged'\nassert sizes.n <= 3";
     let folder = Folder::with(&[("a.dos", script)]);
     folder.run(&["test", "a.dos"], 0, &["3 passed"]);
-    let run = |seed: u32| folder.command(&["test", "a.dos", &format!("--shuffle={seed}")]).output().unwrap().stdout;
+    let run = |seed: u32| {
+        folder.command(&["test", "a.dos", &format!("--shuffle={seed}")]).output().unwrap().stdout
+    };
     let shown = String::from_utf8((0..8).flat_map(run).collect()).unwrap();
-    assert!(shown.contains(": unsplit") && shown.contains(": unmerged") && !shown.contains(": sound"), "{shown}");
+    assert!(
+        shown.contains(": unsplit") && shown.contains(": unmerged") && !shown.contains(": sound"),
+        "{shown}"
+    );
     assert_eq!(run(1), run(1));
 }
 
@@ -177,7 +209,13 @@ fn check() {
         ("part.txt", "def part(x): x"),
         ("wrong.dos", "x = 1\ny = (2"),
     ]);
-    let parts = ["module absent", "misspelt is not", "adaBoostRegressor is not", "extension", "0 errors, 4 warnings"];
+    let parts = [
+        "module absent",
+        "misspelt is not",
+        "adaBoostRegressor is not",
+        "extension",
+        "0 errors, 4 warnings",
+    ];
     assert!(!folder.run(&["check", "doubtful.dos"], 0, &parts).lines().any(|line| line == "ran"));
     folder.run(&["check", "--strict", "doubtful.dos"], 1, &[]);
     folder.run(&["check", "--strict", "clean.dos"], 0, &["0 warnings"]);
@@ -189,9 +227,17 @@ fn explain() {
                   engine = createTimeSeriesEngine(`sums, 10, 10, <sum(x)>, ticks, bars, `time)\n\
                   topic = subscribeTable(, `ticks, `feed, 0, engine, true, 100)\n\
                   insert into ticks values(09:30:01 09:30:02 09:30:11, 1 2 3)";
-    let shown = Folder::with(&[("a.dos", script)]).run(&["run", "--explain", "a.dos"], 0, &["sums is holding back"]);
+    let shown = Folder::with(&[("a.dos", script)]).run(
+        &["run", "--explain", "a.dos"],
+        0,
+        &["sums is holding back"],
+    );
     let words = shown.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(words.contains("ticks 3 table bars 1 subscription ticks/feed 3 3 0 0 engine sums 3 1 1 0 0"), "{shown}");
+    assert!(
+        words
+            .contains("ticks 3 table bars 1 subscription ticks/feed 3 3 0 0 engine sums 3 1 1 0 0"),
+        "{shown}"
+    );
 }
 
 fn formats() {
@@ -199,15 +245,25 @@ fn formats() {
     let table = "table(['a,b', 'c'] as s, [1.5, NULL] as x)";
     assert_eq!(shown("csv", table), "s,x\n\"a,b\",1.5\nc,\n");
     assert_eq!(shown("json", table), "[{\"s\":\"a,b\",\"x\":1.5},{\"s\":\"c\",\"x\":null}]\n");
-    assert_eq!(shown("csv", "1 2; 1..4 $ 2:2; {k: 3}"), "1\n2\ncol0,col1\n1,3\n2,4\nkey,value\nk,3\n");
+    assert_eq!(
+        shown("csv", "1 2; 1..4 $ 2:2; {k: 3}"),
+        "1\n2\ncol0,col1\n1,3\n2,4\nkey,value\nk,3\n"
+    );
     assert_eq!(shown("json", "1 2; `ab; {k: true}"), "[1,2]\n\"ab\"\n{\"k\":true}\n");
 }
 
 fn svg() {
     let folder = Folder::with(&[]);
-    folder.run(&["-e", "vaquita::savePlot(plot(1 NULL 3, `a`b`c, '<P&L>', COLUMN), 'a.svg')"], 0, &[]);
+    folder.run(
+        &["-e", "vaquita::savePlot(plot(1 NULL 3, `a`b`c, '<P&L>', COLUMN), 'a.svg')"],
+        0,
+        &[],
+    );
     let svg = folder.read("a.svg");
-    assert!(svg.contains(">&lt;P&amp;L&gt;</text>") && svg.matches("<rect x=").count() == 2, "{svg}");
+    assert!(
+        svg.contains(">&lt;P&amp;L&gt;</text>") && svg.matches("<rect x=").count() == 2,
+        "{svg}"
+    );
 }
 
 fn closed_pipe() {

@@ -1,4 +1,5 @@
-//! The built-in functions: one file for each family, with declarations, argument checks and a call downward.
+//! The built-in functions: one file for each family, with declarations, argument checks and a call
+//! downward.
 
 mod charts;
 mod files;
@@ -23,7 +24,7 @@ pub use math::equality::first_difference;
 pub use streams::subscribe_client;
 pub use text::{escape_xml, standard_json};
 
-use crate::value::Builtin;
+use crate::function::Builtin;
 
 /// A heading of the function reference, with the `BUILTINS` of one file.
 pub type Family = (&'static str, &'static [Builtin]);

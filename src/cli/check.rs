@@ -6,7 +6,8 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::terminal::{self, Terminal};
-use super::{Options, diagnostic, files_under};
+use super::{Options, files_under};
+use crate::diagnostic;
 use crate::eval::{Console, Session};
 
 #[derive(Args)]
@@ -29,17 +30,25 @@ impl Check {
         });
         let (mut files, mut errors, mut warnings) = (0, 0, 0);
         for script in scripts {
-            let findings = Session::new(options.node(), console.clone()).check(&script);
+            let findings = Session::new(options.runtime(), console.clone()).check(&script);
             findings.errors.iter().for_each(|error| console.report(error));
             let colour = terminal::has_colour(&std::io::stderr());
-            findings.warnings.iter().for_each(|warning| console.log(&diagnostic::render_warning(warning, colour)));
+            findings
+                .warnings
+                .iter()
+                .for_each(|warning| console.log(&diagnostic::render_warning(warning, colour)));
             files += 1;
             errors += findings.errors.len();
             warnings += findings.warnings.len();
         }
-        let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let counted = |count: usize, noun: &str| {
+            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+        };
         let (files_text, errors_text) = (counted(files, "file"), counted(errors, "error"));
-        let printed = console.print(&format!("{files_text} checked: {errors_text}, {}", counted(warnings, "warning")));
+        let printed = console.print(&format!(
+            "{files_text} checked: {errors_text}, {}",
+            counted(warnings, "warning")
+        ));
         printed.is_ok() && errors == 0 && !(self.strict && warnings > 0)
     }
 }

@@ -15,7 +15,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::repl::PROMPT;
 use crate::builtins;
-use crate::value::{Function, Host, Value};
+use crate::function::{Function, Host};
+use crate::value::Value;
 
 const KEYWORDS: &str = "and as asc assert between break by case catch cgroup const context continue csort def defg \
                         delete desc distinct do else end exec false for from group having if in insert into join like \
@@ -26,8 +27,10 @@ const KEYWORDS: &str = "and as asc assert between break by case catch cgroup con
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let comment = r"(?<comment>//.*|(?s:/\*.*?(?:\*/|$)))";
     let text = r#"(?<text>"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|`[\w.]*)"#;
-    Regex::new(&format!(r"{comment}|{text}|(?<number>\d(?:\w|[.:]\d)*)|(?<name>\w+(?:::\w+)*!?)|\S"))
-        .expect("the pattern is valid")
+    Regex::new(&format!(
+        r"{comment}|{text}|(?<number>\d(?:\w|[.:]\d)*)|(?<name>\w+(?:::\w+)*!?)|\S"
+    ))
+    .expect("the pattern is valid")
 });
 
 /// What the session knew when the prompt appeared.
@@ -50,24 +53,32 @@ struct OpenCall<'a> {
 
 impl Assistant {
     pub fn new(host: &dyn Host, earlier: String) -> Assistant {
-        let built_in = builtins::all().flat_map(|f| f.names().map(move |name| (name.to_owned(), Function::Builtin(f))));
-        let own = host.script_functions().into_iter().flat_map(|function| {
+        let built_in = builtins::all()
+            .flat_map(|f| f.names().map(move |name| (name.to_owned(), Function::Builtin(f))));
+        let own = host.session().script_functions().into_iter().flat_map(|function| {
             let short = function.name().rsplit("::").next().unwrap_or_default().to_owned();
             [(function.name().to_owned(), function.clone()), (short, function)]
         });
-        let shared = host.world().shared.read().clone();
-        let variables = shared.into_iter().chain(host.variables()).map(|(name, value)| match value {
-            Value::Table(table) => (name.to_string(), table.schema().names().to_vec()),
-            _ => (name.to_string(), Vec::new()),
-        });
-        Assistant { earlier, functions: built_in.chain(own).collect(), variables: variables.collect() }
+        let shared = host.runtime().shared.read().clone();
+        let variables =
+            shared.into_iter().chain(host.session().variables()).map(|(name, value)| match value {
+                Value::Table(table) => (name.to_string(), table.schema().names().to_vec()),
+                _ => (name.to_string(), Vec::new()),
+            });
+        Assistant {
+            earlier,
+            functions: built_in.chain(own).collect(),
+            variables: variables.collect(),
+        }
     }
 
     fn open_call<'a>(&self, typed: &'a str) -> Option<(&Function, OpenCall<'a>)> {
         let (mut open, mut last) = (Vec::new(), ["", ""]);
         for token in TOKEN.find_iter(typed).map(|token| token.as_str()) {
             match token {
-                "(" | "{" => open.push(OpenCall { name: last[1], is_method: last[0] == ".", commas: 0 }),
+                "(" | "{" => {
+                    open.push(OpenCall { name: last[1], is_method: last[0] == ".", commas: 0 })
+                }
                 "[" => open.push(OpenCall { name: "", is_method: false, commas: 0 }),
                 ")" | "}" | "]" => drop(open.pop()),
                 "," => open.last_mut().into_iter().for_each(|call| call.commas += 1),
@@ -81,18 +92,24 @@ impl Assistant {
     /// The words that `start` may become, where `before` and `after` are the rest of the statement.
     fn candidates(&self, before: &str, start: &str, after: &str) -> Vec<String> {
         let matching = |words: Vec<String>| {
-            let mut words: Vec<String> = words.into_iter().filter(|word| word.starts_with(start)).collect();
+            let mut words: Vec<String> =
+                words.into_iter().filter(|word| word.starts_with(start)).collect();
             words.sort();
             words.dedup();
             words
         };
         let functions = || self.functions.keys().cloned();
         if let Some(base) = before.strip_suffix('.') {
-            let columns = matching(self.variables.get(&base[word_start(base)..]).cloned().unwrap_or_default());
+            let columns = matching(
+                self.variables.get(&base[word_start(base)..]).cloned().unwrap_or_default(),
+            );
             return if columns.is_empty() { matching(functions().collect()) } else { columns };
         }
-        let words: Vec<&str> =
-            [before, after].iter().flat_map(|text| TOKEN.find_iter(text)).map(|word| word.as_str()).collect();
+        let words: Vec<&str> = [before, after]
+            .iter()
+            .flat_map(|text| TOKEN.find_iter(text))
+            .map(|word| word.as_str())
+            .collect();
         let mut near: Vec<String> =
             words.iter().filter_map(|word| self.variables.get(*word)).flatten().cloned().collect();
         if near.is_empty() && words.iter().any(|word| ["select", "exec"].contains(word)) {
@@ -101,11 +118,14 @@ impl Assistant {
         if before.ends_with(['`', '"', '\'']) {
             return matching(near);
         }
-        if let Some((function, _)) = self.open_call(before).filter(|_| before.trim_end().ends_with(['(', '{', ','])) {
+        if let Some((function, _)) =
+            self.open_call(before).filter(|_| before.trim_end().ends_with(['(', '{', ',']))
+        {
             let names = function.parameters().into_iter().flat_map(|(names, _)| names.split('|'));
             near.extend(names.map(|name| format!("{name}=")));
         }
-        // What belongs to this statement or this session is far likelier than one of a thousand functions.
+        // What belongs to this statement or this session is far likelier than one of a thousand
+        // functions.
         let near = matching(near.into_iter().chain(self.variables.keys().cloned()).collect());
         if near.is_empty() {
             matching(functions().chain(KEYWORDS.split(' ').map(String::from)).collect())
@@ -116,15 +136,25 @@ impl Assistant {
 }
 
 fn word_start(text: &str) -> usize {
-    let start = text.trim_end_matches(|c: char| c.is_alphanumeric() || matches!(c, '_' | ':')).len();
+    let start =
+        text.trim_end_matches(|c: char| c.is_alphanumeric() || matches!(c, '_' | ':')).len();
     // One colon makes a pair, and only two name a module.
-    if text[start..].contains("::") { start } else { text.rfind(':').map_or(start, |colon| start.max(colon + 1)) }
+    if text[start..].contains("::") {
+        start
+    } else {
+        text.rfind(':').map_or(start, |colon| start.max(colon + 1))
+    }
 }
 
 impl Completer for Assistant {
     type Candidate = String;
 
-    fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
         // A tab that indents a pasted line completes nothing.
         if line[..cursor].trim().is_empty() {
             return Ok((cursor, vec!["    ".into()]));
@@ -132,7 +162,11 @@ impl Completer for Assistant {
         let start = word_start(&line[..cursor]);
         Ok((
             start,
-            self.candidates(&format!("{}{}", self.earlier, &line[..start]), &line[start..cursor], &line[cursor..]),
+            self.candidates(
+                &format!("{}{}", self.earlier, &line[..start]),
+                &line[start..cursor],
+                &line[cursor..],
+            ),
         ))
     }
 }
@@ -164,8 +198,12 @@ impl Hinter for Assistant {
         let (_, list) = signature.split_once('(')?;
         let parameters: Vec<&str> = list.split(", ").collect();
         let passed = (call.commas + usize::from(call.is_method)).min(parameters.len() - 1);
-        let mut hint =
-            format!("  {}({}{}", call.name, if passed > 0 { "..., " } else { "" }, parameters[passed..].join(", "));
+        let mut hint = format!(
+            "  {}({}{}",
+            call.name,
+            if passed > 0 { "..., " } else { "" },
+            parameters[passed..].join(", ")
+        );
         // A hint that wrapped would push the screen up.
         if hint.width() >= room {
             let cut = hint.floor_char_boundary(room.checked_sub(CUT_SHORT.len())?);
@@ -184,7 +222,9 @@ impl Highlighter for Assistant {
                 _ if found.name("text").is_some() => "32",
                 _ if found.name("number").is_some() => "33",
                 _ if KEYWORDS.split(' ').any(|keyword| keyword == token) => "35",
-                _ if self.functions.contains_key(token) && !self.variables.contains_key(token) => "36",
+                _ if self.functions.contains_key(token) && !self.variables.contains_key(token) => {
+                    "36"
+                }
                 _ => return token.to_owned(),
             };
             format!("\x1b[{style}m{token}\x1b[0m")

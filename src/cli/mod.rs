@@ -1,7 +1,6 @@
 //! The command line.
 
 mod check;
-pub mod diagnostic;
 mod editor;
 mod explain;
 mod format;
@@ -22,12 +21,14 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::column::memory;
-use crate::eval::{Echo, Node, Session};
-use crate::io;
+use crate::error::Result;
+use crate::eval::{Echo, Session};
+use crate::function::STACK_BYTES;
+use crate::runtime::{Clock, Runtime};
 use crate::stream;
-use crate::value::{Clock, Result, STACK_BYTES, World};
 
-/// An open interpreter for DolphinDB script. With no script it reads statements from the terminal or a pipe.
+/// An open interpreter for DolphinDB script. With no script it reads statements from the terminal
+/// or a pipe.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -63,8 +64,8 @@ struct Options {
     /// Shows only what the script prints, not the values of its statements
     #[arg(short, long, global = true)]
     quiet: bool,
-    /// On the virtual clock, sleeping and timers take no time and every run is the same [default: real, but virtual
-    /// for `test`]
+    /// On the virtual clock, sleeping and timers take no time and every run is the same [default:
+    /// real, but virtual for `test`]
     #[arg(long, global = true, value_enum)]
     clock: Option<ClockKind>,
     /// A folder in which to look for modules, before the script's own; may be repeated
@@ -94,12 +95,15 @@ enum ClockKind {
 }
 
 fn parse_size(text: &str) -> Result<usize, String> {
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G", "T"]
-        .iter()
-        .position(|known| *known == unit.to_uppercase().trim_end_matches('B').trim_end_matches('I'));
+    let (number, unit) =
+        text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| {
+        *known == unit.to_uppercase().trim_end_matches('B').trim_end_matches('I')
+    });
     match (number.trim().parse::<f64>(), power) {
-        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024_f64.powi(power as i32)) as usize),
+        (Ok(number), Some(power)) if number > 0.0 => {
+            Ok((number * 1024_f64.powi(power as i32)) as usize)
+        }
         _ => Err("expected a positive size, such as 512M or 4G".into()),
     }
 }
@@ -124,10 +128,18 @@ fn refuse_idle_options(matches: &ArgMatches) -> Result<(), clap::Error> {
         _ => &[],
     };
     let is_given = |option: &&&str| matches.value_source(option) == Some(ValueSource::CommandLine);
-    let Some(option) = idle.iter().chain(&["eval", "keep_going", "file"]).find(is_given) else { return Ok(()) };
-    let option = if *option == "file" { "a script".into() } else { format!("--{}", option.replace('_', "-")) };
-    Err(Cli::command()
-        .error(clap::error::ErrorKind::ArgumentConflict, format!("{option} cannot be used with `{command}`")))
+    let Some(option) = idle.iter().chain(&["eval", "keep_going", "file"]).find(is_given) else {
+        return Ok(());
+    };
+    let option = if *option == "file" {
+        "a script".into()
+    } else {
+        format!("--{}", option.replace('_', "-"))
+    };
+    Err(Cli::command().error(
+        clap::error::ErrorKind::ArgumentConflict,
+        format!("{option} cannot be used with `{command}`"),
+    ))
 }
 
 /// A file's extension in lower case, as Windows users may not have typed it.
@@ -138,30 +150,34 @@ fn ending(file: &std::path::Path) -> String {
 /// Runs `action` on a thread whose stack is large enough for any script.
 fn on_script_stack<T: Send>(action: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, action)?;
+        let thread =
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, action)?;
         Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 
 impl Options {
-    fn node(&self) -> Arc<Node> {
+    fn runtime(&self) -> Arc<Runtime> {
         let clock = match self.clock {
             None | Some(ClockKind::Real) => Clock::Real,
             Some(ClockKind::Virtual) => Clock::virtual_start(),
         };
-        let node = Node::new(World::new(clock), self.modules.clone());
+        let runtime = Runtime::new(clock, self.modules.clone());
         if let Some(home) = &self.home {
-            node.world.service::<io::Home>().set_folder(home);
+            runtime.home.set_folder(home);
         }
-        self.shuffle.into_iter().for_each(|seed| node.world.service::<stream::Streams>().shuffle(seed));
-        node
+        self.shuffle.into_iter().for_each(|seed| runtime.streams.shuffle(seed));
+        runtime
     }
 }
 
 /// Tells whether everything succeeded.
 fn run(cli: Cli) -> bool {
     cli.options.max_memory.into_iter().for_each(memory::set_limit);
-    let mut session = Session::new(cli.options.node(), Arc::new(terminal::Terminal { format: cli.options.format }));
+    let mut session = Session::new(
+        cli.options.runtime(),
+        Arc::new(terminal::Terminal { format: cli.options.format }),
+    );
     let echo = if cli.options.quiet { Echo::Nothing } else { Echo::Values };
     let file = match cli.command {
         Some(Command::Run { file }) => Some(file),
@@ -171,13 +187,14 @@ fn run(cli: Cli) -> bool {
         None => cli.file,
     };
     // At the prompt, Ctrl-C stops only the statement that is running.
-    let (node, is_prompt) = (session.node.clone(), file.is_none() && cli.eval.is_empty() && repl::is_interactive());
+    let (runtime, is_prompt) =
+        (session.runtime.clone(), file.is_none() && cli.eval.is_empty() && repl::is_interactive());
     let interrupts = move |signal| {
         let interrupts = is_prompt && signal == signals::Signal::Interrupt;
-        node.interrupt.fetch_or(interrupts, Relaxed);
+        runtime.interrupt.fetch_or(interrupts, Relaxed);
         interrupts
     };
-    if let Err(error) = signals::save_on_signals(&session.node.world, is_prompt, interrupts) {
+    if let Err(error) = signals::save_on_signals(&session.runtime, is_prompt, interrupts) {
         session.console.log(&format!("warning: {error}"));
     }
     match file {
@@ -206,7 +223,7 @@ fn run(cli: Cli) -> bool {
 }
 
 fn explain(session: &mut Session, options: &Options) -> Result<()> {
-    if !session.node.has_failed() {
+    if !session.runtime.has_failed() {
         stream::Streams::settle(session)?;
     }
     let report = explain::report(session)?;
@@ -218,34 +235,37 @@ fn explain(session: &mut Session, options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The files under a folder, in order. Hidden entries, linked folders and folders with a skipped name are left out.
+/// The files under a folder, in order. Hidden entries, linked folders and folders with a skipped
+/// name are left out.
 fn files_under(folder: &Path, skipped: &[&str]) -> Vec<PathBuf> {
     let mut entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
     entries.sort_by_key(std::fs::DirEntry::file_name);
-    let within = |entry: std::fs::DirEntry| match (entry.path(), &*entry.file_name().to_string_lossy()) {
-        (_, name) if name.starts_with('.') => Vec::new(),
-        (path, _) if path.is_file() => vec![path],
-        (path, name) if path.is_symlink() || skipped.contains(&name) => Vec::new(),
-        (path, _) => files_under(&path, skipped),
-    };
+    let within =
+        |entry: std::fs::DirEntry| match (entry.path(), &*entry.file_name().to_string_lossy()) {
+            (_, name) if name.starts_with('.') => Vec::new(),
+            (path, _) if path.is_file() => vec![path],
+            (path, name) if path.is_symlink() || skipped.contains(&name) => Vec::new(),
+            (path, _) => files_under(&path, skipped),
+        };
     entries.into_iter().flat_map(within).collect()
 }
 
 /// Reports a failure, and tells whether there was none.
 fn settle<T>(session: &Session, outcome: Result<T>) -> bool {
     let Err(error) = outcome else { return true };
-    session.node.failed.store(true, Relaxed);
+    session.runtime.failed.store(true, Relaxed);
     session.console.report(&error);
     false
 }
 
-/// Lets jobs and subscriptions complete unless something has failed, and tells whether the whole run succeeded.
+/// Lets jobs and subscriptions complete unless something has failed, and tells whether the whole
+/// run succeeded.
 fn finish(session: &mut Session) -> bool {
-    if session.node.has_failed() {
+    if session.runtime.has_failed() {
         stream::abandon(session);
     } else {
         let outcome = stream::finish(session);
         settle(session, outcome);
     }
-    !session.node.has_failed()
+    !session.runtime.has_failed()
 }

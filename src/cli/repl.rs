@@ -37,7 +37,9 @@ pub fn run(session: &mut Session, echo: Echo) {
     let interactive = is_interactive();
     let (prompts, wanted) = channel();
     let (typed, lines) = channel();
-    std::thread::spawn(move || if interactive { read_terminal(&wanted, &typed) } else { read_pipe(&typed) });
+    std::thread::spawn(move || {
+        if interactive { read_terminal(&wanted, &typed) } else { read_pipe(&typed) }
+    });
     if interactive {
         let keys = "Tab completes, help(f) explains, Ctrl-C stops, Ctrl-D leaves.";
         session.console.log(&format!("vaquita {}. {keys}", env!("CARGO_PKG_VERSION")));
@@ -45,11 +47,18 @@ pub fn run(session: &mut Session, echo: Echo) {
     let mut pending = Pending { interactive, echo, text: Vec::new(), first_line: 1, retry_at: 0 };
     loop {
         if interactive {
-            let _ = prompts.send(Assistant::new(session, String::from_utf8_lossy(&pending.text).into_owned()));
+            let _ = prompts
+                .send(Assistant::new(session, String::from_utf8_lossy(&pending.text).into_owned()));
         }
         match wait(session, &lines, &mut pending) {
-            Input::Line(line) if pending.text.is_empty() && matches!(line.trim_ascii(), b"quit" | b"exit") => break,
-            Input::Line(line) if interactive && pending.text.is_empty() && line.trim_ascii() == b"help" => {
+            Input::Line(line)
+                if pending.text.is_empty() && matches!(line.trim_ascii(), b"quit" | b"exit") =>
+            {
+                break;
+            }
+            Input::Line(line)
+                if interactive && pending.text.is_empty() && line.trim_ascii() == b"help" =>
+            {
                 pending.add(session, b"help()")
             }
             Input::Line(line) => pending.add(session, &line),
@@ -60,7 +69,7 @@ pub fn run(session: &mut Session, echo: Echo) {
     pending.submit(session);
     if interactive {
         // An error that the user has seen and gone on from does not fail the run.
-        session.node.failed.store(false, Relaxed);
+        session.runtime.failed.store(false, Relaxed);
     }
 }
 
@@ -76,7 +85,8 @@ struct Pending {
 
 impl Pending {
     fn add(&mut self, session: &mut Session, line: &[u8]) {
-        // In a pipe, the next line may carry on a statement that looks complete, as `where` or `else` do.
+        // In a pipe, the next line may carry on a statement that looks complete, as `where` or
+        // `else` do.
         if !self.interactive && !syntax::continues(line) && self.text.len() >= self.retry_at {
             if self.is_complete() {
                 self.submit(session);
@@ -100,10 +110,13 @@ impl Pending {
         let decoded = syntax::decode(&text).text;
         let numbered = format!("line://{}\n{decoded}", self.first_line);
         self.first_line += if self.interactive { 0 } else { decoded.lines().count() };
-        session.node.interrupt.store(false, Relaxed);
-        let outcome =
-            session.submit(if self.interactive { "<prompt>" } else { "<stdin>" }, numbered.as_bytes(), self.echo);
-        session.node.interrupt.store(false, Relaxed);
+        session.runtime.interrupt.store(false, Relaxed);
+        let outcome = session.submit(
+            if self.interactive { "<prompt>" } else { "<stdin>" },
+            numbered.as_bytes(),
+            self.echo,
+        );
+        session.runtime.interrupt.store(false, Relaxed);
         settle(session, outcome);
     }
 }
@@ -121,12 +134,19 @@ fn wait(session: &mut Session, lines: &Receiver<Input>, pending: &mut Pending) -
 }
 
 fn read_pipe(typed: &Sender<Input>) {
-    let _ =
-        std::io::stdin().lock().split(b'\n').map_while(Result::ok).try_for_each(|line| typed.send(Input::Line(line)));
+    let _ = std::io::stdin()
+        .lock()
+        .split(b'\n')
+        .map_while(Result::ok)
+        .try_for_each(|line| typed.send(Input::Line(line)));
 }
 
 fn read_terminal(prompts: &Receiver<Assistant>, typed: &Sender<Input>) {
-    let colour = if terminal::has_colour(&std::io::stdout()) { ColorMode::Enabled } else { ColorMode::Disabled };
+    let colour = if terminal::has_colour(&std::io::stdout()) {
+        ColorMode::Enabled
+    } else {
+        ColorMode::Disabled
+    };
     let config = Config::builder().completion_type(CompletionType::List).color_mode(colour);
     let editor = config
         .max_history_size(HISTORY_LINES)

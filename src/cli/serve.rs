@@ -10,11 +10,10 @@ use clap::Args;
 
 use super::terminal::Terminal;
 use super::{ClockKind, Options, signals};
-use crate::column::{bail, fault};
+use crate::error::{Result, bail, error};
 use crate::eval::Console;
 use crate::io::failure;
 use crate::server::{Server, Settings};
-use crate::value::Result;
 
 const PASSWORD_VARIABLE: &str = "VAQUITA_PASSWORD";
 
@@ -52,17 +51,18 @@ impl Serve {
         if is_virtual || options.shuffle.is_some() || options.explain || options.format.is_some() {
             bail!("a server does not support --clock virtual, --shuffle, --explain or --format");
         }
-        let (node, password) = (options.node(), self.password()?);
+        let (runtime, password) = (options.runtime(), self.password()?);
         let (signal, signalled) = mpsc::channel();
-        // While it serves, one signal stops it in good order. At any other time a signal interrupts what is running.
-        let (is_serving, interrupted) = (Arc::new(AtomicBool::new(false)), node.clone());
+        // While it serves, one signal stops it in good order. At any other time a signal interrupts
+        // what is running.
+        let (is_serving, interrupted) = (Arc::new(AtomicBool::new(false)), runtime.clone());
         let was_serving = is_serving.clone();
         let on_signal = move |_| {
             interrupted.interrupt.fetch_or(!was_serving.swap(false, Relaxed), Relaxed);
             signal.send(()).ok();
             true
         };
-        signals::save_on_signals(&node.world, true, on_signal)?;
+        signals::save_on_signals(&runtime, true, on_signal)?;
         let settings = Settings {
             address: SocketAddr::new(self.bind, self.port),
             password,
@@ -70,7 +70,7 @@ impl Serve {
             folders: self.allow_path,
             origins: self.allow_origin,
         };
-        let server = Server::start(node, terminal, settings)?;
+        let server = Server::start(runtime, terminal, settings)?;
         is_serving.store(true, Relaxed);
         writeln!(std::io::stdout(), "listening on {}", server.address).ok();
         signalled.recv().ok();
@@ -79,8 +79,12 @@ impl Serve {
 
     fn password(&self) -> Result<Option<String>> {
         let text = match (&self.password_file, std::env::var_os(PASSWORD_VARIABLE)) {
-            (Some(file), _) => std::fs::read_to_string(file).map_err(failure("read the password file", file))?,
-            (_, Some(text)) => text.into_string().map_err(|_| fault!("{PASSWORD_VARIABLE} is not UTF-8"))?,
+            (Some(file), _) => {
+                std::fs::read_to_string(file).map_err(failure("read the password file", file))?
+            }
+            (_, Some(text)) => {
+                text.into_string().map_err(|_| error!("{PASSWORD_VARIABLE} is not UTF-8"))?
+            }
             _ => return Ok(None),
         };
         match text.trim_start_matches('\u{feff}').lines().next() {

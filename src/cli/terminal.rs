@@ -5,9 +5,11 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use terminal_size::{Height, Width, terminal_size_of};
 
 use super::format::Format;
-use super::{diagnostic, signals};
+use super::signals;
+use crate::diagnostic;
+use crate::error::{Error, Result};
 use crate::eval::Console;
-use crate::value::{Error, Fit, Result, Value};
+use crate::value::{Fit, Value};
 
 #[derive(Default)]
 pub struct Terminal {
@@ -46,10 +48,13 @@ impl Console for Terminal {
         if let Some(format) = self.format {
             return self.print(&format.write(value)?);
         }
-        let fit = terminal_size_of(std::io::stdout()).map_or(Fit::ALL, |(Width(width), Height(height))| Fit {
-            rows: usize::from(height).saturating_sub(5).max(LEAST_ROWS),
-            width: width.into(),
-        });
+        let fit = terminal_size_of(std::io::stdout()).map_or(
+            Fit::ALL,
+            |(Width(width), Height(height))| Fit {
+                rows: usize::from(height).saturating_sub(5).max(LEAST_ROWS),
+                width: width.into(),
+            },
+        );
         self.print(&shown(value, fit)?)
     }
 

@@ -15,7 +15,8 @@ pub struct Counting;
 /// Threads publish their count in steps, so that small allocations touch no shared cache line.
 const STEP: isize = 32 << 10;
 
-/// Added to a thread's count before its first allocation and after its end, so that each of those publishes.
+/// Added to a thread's count before its first allocation and after its end, so that each of those
+/// publishes.
 const UNBUFFERED: isize = isize::MIN / 2;
 
 thread_local! {
@@ -45,11 +46,16 @@ fn count(change: isize) {
 #[cold]
 fn publish(change: isize) {
     let next = END.try_with(|_| 0).unwrap_or(UNBUFFERED);
-    let change = if UNPUBLISHED.replace(next) == UNBUFFERED { change.wrapping_sub(UNBUFFERED) } else { change };
+    let change = if UNPUBLISHED.replace(next) == UNBUFFERED {
+        change.wrapping_sub(UNBUFFERED)
+    } else {
+        change
+    };
     tune(IN_USE.fetch_add(change, Relaxed).wrapping_add(change));
 }
 
-/// Clearing a few huge pages would take as long as all the rest of a small script, so they wait until the heap is large.
+/// Clearing a few huge pages would take as long as all the rest of a small script, so they wait
+/// until the heap is large.
 #[cfg(target_os = "linux")]
 fn tune(in_use: isize) {
     use std::sync::atomic::AtomicU8;
@@ -60,11 +66,14 @@ fn tune(in_use: isize) {
     const SETTLED: u8 = 2;
     static STATE: AtomicU8 = AtomicU8::new(UNTOUCHED);
     // SAFETY: these options of `prctl` take only numbers.
-    let prctl = |option, value: libc::c_ulong| unsafe { libc::prctl(option, value, 0_usize, 0_usize, 0_usize) };
+    let prctl = |option, value: libc::c_ulong| unsafe {
+        libc::prctl(option, value, 0_usize, 0_usize, 0_usize)
+    };
     match STATE.load(Relaxed) {
         UNTOUCHED => {
             // If whoever started the process has turned them off, they stay off.
-            let is_held = prctl(libc::PR_GET_THP_DISABLE, 0) == 0 && prctl(libc::PR_SET_THP_DISABLE, 1) == 0;
+            let is_held =
+                prctl(libc::PR_GET_THP_DISABLE, 0) == 0 && prctl(libc::PR_SET_THP_DISABLE, 1) == 0;
             STATE.store(if is_held { HELD_BACK } else { SETTLED }, Relaxed);
         }
         HELD_BACK if in_use > LARGE => {
@@ -79,7 +88,8 @@ fn tune(in_use: isize) {
 fn tune(_in_use: isize) {}
 
 impl Counting {
-    /// Keeps freed memory for ten seconds instead of one: a page from the system costs many times one that is reused.
+    /// Keeps freed memory for ten seconds instead of one: a page from the system costs many times
+    /// one that is reused.
     pub fn keep_freed_memory() {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10_000);
     }
@@ -109,7 +119,9 @@ unsafe impl GlobalAlloc for Counting {
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        counted(size as isize - layout.size() as isize, || unsafe { MiMalloc.realloc(block, layout, size) })
+        counted(size as isize - layout.size() as isize, || unsafe {
+            MiMalloc.realloc(block, layout, size)
+        })
     }
 
     #[inline]

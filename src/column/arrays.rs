@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Buf, Column, Fallible, NO_ROW, Type, bail, memory};
+use super::{Buf, Column, NO_ROW, Type, memory};
+use crate::error::{Result, bail};
 
 #[derive(Debug, Clone)]
 pub struct Arrays {
@@ -18,7 +19,7 @@ impl Arrays {
     }
 
     /// Row `i` is `values[ends[i - 1]..ends[i]]`.
-    pub fn new(ends: Vec<u32>, values: Column) -> Fallible<Arrays> {
+    pub fn new(ends: Vec<u32>, values: Column) -> Result<Arrays> {
         if !ends.is_sorted() || ends.last().map_or(0, |&end| end as usize) != values.len() {
             bail!("the row ends of an array vector must ascend to the number of its values");
         }
@@ -66,21 +67,21 @@ impl Arrays {
     }
 
     /// Appends one row, converting its values.
-    pub fn push(&mut self, row: &Column) -> Fallible<()> {
+    pub fn push(&mut self, row: &Column) -> Result<()> {
         self.append(&Arrays::new(vec![row.len() as u32], row.coerce(self.values.ty())?)?)
     }
 
-    pub(super) fn reserve(&mut self, rows: usize) -> Fallible<()> {
+    pub(super) fn reserve(&mut self, rows: usize) -> Result<()> {
         self.ends.reserve(rows)
     }
 
-    pub(super) fn reserve_for(&mut self, other: &Arrays) -> Fallible<()> {
+    pub(super) fn reserve_for(&mut self, other: &Arrays) -> Result<()> {
         memory::check_rows(self.base as usize + self.values.len() + other.values.len(), 0)?;
         self.values.reserve_for(&other.values)?;
         self.ends.reserve(other.len())
     }
 
-    pub(super) fn append(&mut self, other: &Arrays) -> Fallible<()> {
+    pub(super) fn append(&mut self, other: &Arrays) -> Result<()> {
         self.reserve_for(other)?;
         let end = self.base + self.values.len() as u32;
         self.values.append(&other.values)?;
@@ -89,7 +90,11 @@ impl Arrays {
 
     pub(super) fn slice(&self, rows: Range<usize>) -> Arrays {
         let values = self.start(rows.start)..self.start(rows.end);
-        Arrays { ends: self.ends.slice(rows), base: self.base + values.start as u32, values: self.values.slice(values) }
+        Arrays {
+            ends: self.ends.slice(rows),
+            base: self.base + values.start as u32,
+            values: self.values.slice(values),
+        }
     }
 
     pub(super) fn take(&self, rows: &[u32]) -> Arrays {

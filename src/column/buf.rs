@@ -1,7 +1,8 @@
 //! The append buffer under every column.
 //!
-//! A table must take appends in constant time while queries and subscribers hold its earlier rows. So one `Buf` owns
-//! the unused tail of an allocation and writes there; clones and slices are frozen views that never see that memory.
+//! A table must take appends in constant time while queries and subscribers hold its earlier rows.
+//! So one `Buf` owns the unused tail of an allocation and writes there; clones and slices are
+//! frozen views that never see that memory.
 #![allow(unsafe_code)]
 
 use std::fmt;
@@ -12,7 +13,8 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Fallible, fault, memory};
+use super::memory;
+use crate::error::{Result, error};
 
 /// The memory of a `Vec<T>`. It keeps no length: elements are `Copy`, so none needs dropping.
 struct Allocation<T> {
@@ -27,8 +29,9 @@ impl<T> Drop for Allocation<T> {
     }
 }
 
-/// Invariants: `start..start + len` is initialised, and is not written while the allocation is shared. The `spare`
-/// elements after it lie inside the allocation, and no other `Buf` can read or write them.
+/// Invariants: `start..start + len` is initialised, and is not written while the allocation is
+/// shared. The `spare` elements after it lie inside the allocation, and no other `Buf` can read or
+/// write them.
 pub struct Buf<T> {
     allocation: Option<Arc<Allocation<T>>>,
     start: NonNull<T>,
@@ -36,7 +39,8 @@ pub struct Buf<T> {
     spare: usize,
 }
 
-// SAFETY: shared memory is only read; writes need `&mut Buf` and go to memory that no other `Buf` sees.
+// SAFETY: shared memory is only read; writes need `&mut Buf` and go to memory that no other `Buf`
+// sees.
 unsafe impl<T: Send + Sync> Send for Allocation<T> {}
 unsafe impl<T: Send + Sync> Sync for Allocation<T> {}
 unsafe impl<T: Send + Sync> Send for Buf<T> {}
@@ -51,14 +55,20 @@ impl<T: Copy> Buf<T> {
             return Buf::default();
         }
         // SAFETY: the indexing above proved that the range lies inside this view.
-        Buf { allocation: self.allocation.clone(), start: unsafe { self.start.add(range.start) }, len, spare: 0 }
+        Buf {
+            allocation: self.allocation.clone(),
+            start: unsafe { self.start.add(range.start) },
+            len,
+            spare: 0,
+        }
     }
 
     pub fn capacity(&self) -> usize {
         self.len + self.spare
     }
 
-    /// The address of the allocation, if holding this view keeps much more memory than the view shows.
+    /// The address of the allocation, if holding this view keeps much more memory than the view
+    /// shows.
     pub(super) fn larger_allocation(&self) -> Option<usize> {
         let allocation = self.allocation.as_ref()?;
         (allocation.capacity / 2 > self.len).then(|| allocation.base.addr().get())
@@ -66,12 +76,12 @@ impl<T: Copy> Buf<T> {
 
     /// Makes room, so that appending `additional` elements cannot fail.
     #[inline]
-    pub fn reserve(&mut self, additional: usize) -> Fallible<()> {
+    pub fn reserve(&mut self, additional: usize) -> Result<()> {
         if additional <= self.spare { Ok(()) } else { self.grow(additional) }
     }
 
     #[cold]
-    fn grow(&mut self, additional: usize) -> Fallible<()> {
+    fn grow(&mut self, additional: usize) -> Result<()> {
         self.reclaim_tail();
         if additional <= self.spare {
             return Ok(());
@@ -79,9 +89,15 @@ impl<T: Copy> Buf<T> {
         let needed = self.len.saturating_add(additional);
         memory::check(needed.saturating_mul(size_of::<T>()))?;
         let doubled = needed.max(self.len * 2).max(4);
-        let capacity = if memory::check(doubled * size_of::<T>()).is_ok() { doubled } else { needed + self.len / 16 };
+        let capacity = if memory::check(doubled * size_of::<T>()).is_ok() {
+            doubled
+        } else {
+            needed + self.len / 16
+        };
         let mut values = Vec::new();
-        values.try_reserve_exact(capacity).map_err(|_| fault!("out of memory: cannot allocate {capacity} elements"))?;
+        values
+            .try_reserve_exact(capacity)
+            .map_err(|_| error!("out of memory: cannot allocate {capacity} elements"))?;
         values.extend_from_slice(self);
         *self = values.into();
         Ok(())
@@ -96,7 +112,8 @@ impl<T: Copy> Buf<T> {
         }
     }
 
-    /// Whether an append would keep the present allocation, or at least not copy one that others still use.
+    /// Whether an append would keep the present allocation, or at least not copy one that others
+    /// still use.
     pub fn owns_tail(&mut self) -> bool {
         self.spare > 0 || self.is_unique()
     }
@@ -106,15 +123,21 @@ impl<T: Copy> Buf<T> {
     }
 
     #[inline]
-    pub fn push(&mut self, value: T) -> Fallible<()> {
+    pub fn push(&mut self, value: T) -> Result<()> {
         self.extend_from_slice(&[value])
     }
 
     #[inline]
-    pub fn extend_from_slice(&mut self, values: &[T]) -> Fallible<()> {
+    pub fn extend_from_slice(&mut self, values: &[T]) -> Result<()> {
         self.reserve(values.len())?;
         // SAFETY: `reserve` left that many spare elements, which nothing else can borrow.
-        unsafe { std::ptr::copy_nonoverlapping(values.as_ptr(), self.start.add(self.len).as_ptr(), values.len()) };
+        unsafe {
+            std::ptr::copy_nonoverlapping(
+                values.as_ptr(),
+                self.start.add(self.len).as_ptr(),
+                values.len(),
+            )
+        };
         self.len += values.len();
         self.spare -= values.len();
         Ok(())
@@ -122,7 +145,7 @@ impl<T: Copy> Buf<T> {
 
     /// Appends without an intermediate `Vec`.
     #[inline]
-    pub fn extend(&mut self, values: impl ExactSizeIterator<Item = T>) -> Fallible<()> {
+    pub fn extend(&mut self, values: impl ExactSizeIterator<Item = T>) -> Result<()> {
         let count = values.len();
         self.reserve(count)?;
         let mut written = 0;
@@ -188,7 +211,8 @@ pub fn prefetch<T>(values: &[T], index: usize) {
     let _ = address;
 }
 
-/// Parts of the given lengths, made on every core and laid end to end. `None` if any fails or has another length.
+/// Partitions of the given lengths, made on every core and laid end to end. `None` if any fails or
+/// has another length.
 pub fn from_parts<T: Copy + Send + Sync>(
     lens: &[usize],
     part: &(dyn Fn(usize) -> Option<Buf<T>> + Sync),
@@ -196,9 +220,12 @@ pub fn from_parts<T: Copy + Send + Sync>(
     let len = lens.iter().sum();
     let mut values = memory::try_vec(len).ok()?;
     let mut rest = values.spare_capacity_mut();
-    let places: Vec<_> = lens.iter().map(|&len| rest.split_off_mut(..len)).collect::<Option<_>>()?;
+    let places: Vec<_> =
+        lens.iter().map(|&len| rest.split_off_mut(..len)).collect::<Option<_>>()?;
     places.into_par_iter().enumerate().try_for_each(|(index, place)| {
-        part(index).filter(|part| part.len() == place.len()).map(|part| _ = place.write_copy_of_slice(&part))
+        part(index)
+            .filter(|part| part.len() == place.len())
+            .map(|part| _ = place.write_copy_of_slice(&part))
     })?;
     // SAFETY: the places cover the first `len` elements, and each has been written whole.
     unsafe { values.set_len(len) };

@@ -1,13 +1,14 @@
 //! What temporal values count, and how they convert.
 //!
-//! A DATE counts days from 1970, a MONTH is `year * 12 + month - 1`, the times of day count from midnight, and the
-//! other types count their unit from 1970. None has a time zone.
+//! A DATE counts days from 1970, a MONTH is `year * 12 + month - 1`, the times of day count from
+//! midnight, and the other types count their unit from 1970. None has a time zone.
 
 use std::fmt;
 
 use chrono::{Datelike, NaiveDate};
 
-use super::{Fallible, NULL_I64, Type, bail};
+use super::{NULL_I64, Type};
+use crate::error::{Result, bail};
 
 pub const NANOS_PER_MILLI: i64 = 1_000_000;
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
@@ -59,10 +60,18 @@ pub fn days_from_ymd(year: i32, month: u32, day: u32) -> Option<i64> {
 pub fn split(ty: Type, value: i64) -> Option<(i64, i64)> {
     match ty.tick_nanos() {
         _ if value == NULL_I64 => None,
-        Some(tick) => Some((value.div_euclid(NANOS_PER_DAY / tick), value.rem_euclid(NANOS_PER_DAY / tick) * tick)),
-        None => {
-            Some((days_from_ymd(i32::try_from(value.div_euclid(12)).ok()?, value.rem_euclid(12) as u32 + 1, 1)?, 0))
-        }
+        Some(tick) => Some((
+            value.div_euclid(NANOS_PER_DAY / tick),
+            value.rem_euclid(NANOS_PER_DAY / tick) * tick,
+        )),
+        None => Some((
+            days_from_ymd(
+                i32::try_from(value.div_euclid(12)).ok()?,
+                value.rem_euclid(12) as u32 + 1,
+                1,
+            )?,
+            0,
+        )),
     }
 }
 
@@ -71,8 +80,12 @@ pub fn split(ty: Type, value: i64) -> Option<(i64, i64)> {
 pub fn compose(ty: Type, days: i64, nanos: i64) -> i64 {
     let value = match ty.tick_nanos() {
         Some(tick) if ty.is_time_of_day() => Some(nanos / tick),
-        Some(tick) => days.checked_mul(NANOS_PER_DAY / tick).and_then(|start| start.checked_add(nanos / tick)),
-        None => date_from_days(days).map(|date| i64::from(date.year()) * 12 + i64::from(date.month0())),
+        Some(tick) => {
+            days.checked_mul(NANOS_PER_DAY / tick).and_then(|start| start.checked_add(nanos / tick))
+        }
+        None => {
+            date_from_days(days).map(|date| i64::from(date.year()) * 12 + i64::from(date.month0()))
+        }
     };
     value.filter(|&value| ty.width() == 8 || i32::try_from(value).is_ok()).unwrap_or(NULL_I64)
 }
@@ -145,18 +158,25 @@ impl Duration {
     }
 
     pub fn unpack(packed: i64) -> Option<Duration> {
-        Some(Duration { count: i32::try_from(packed >> 8).ok()?, unit: UNITS.get(packed as u8 as usize)?.0 })
+        Some(Duration {
+            count: i32::try_from(packed >> 8).ok()?,
+            unit: UNITS.get(packed as u8 as usize)?.0,
+        })
     }
 
-    /// The length in steps of a temporal type. Fails unless that is a whole number that the calendar cannot change.
-    pub fn ticks(self, ty: Type) -> Fallible<i64> {
+    /// The length in steps of a temporal type. Fails unless that is a whole number that the
+    /// calendar cannot change.
+    pub fn ticks(self, ty: Type) -> Result<i64> {
         let count = i128::from(self.count);
-        let ticks = match (self.unit, self.unit.nanos().map(i128::from), ty.tick_nanos().map(i128::from)) {
-            (Unit::Month, ..) if ty == Type::Month => Some(count),
-            (Unit::Year, ..) if ty == Type::Month => Some(count * 12),
-            (_, Some(unit), Some(tick)) if count * unit % tick == 0 => Some(count * unit / tick),
-            _ => None,
-        };
+        let ticks =
+            match (self.unit, self.unit.nanos().map(i128::from), ty.tick_nanos().map(i128::from)) {
+                (Unit::Month, ..) if ty == Type::Month => Some(count),
+                (Unit::Year, ..) if ty == Type::Month => Some(count * 12),
+                (_, Some(unit), Some(tick)) if count * unit % tick == 0 => {
+                    Some(count * unit / tick)
+                }
+                _ => None,
+            };
         match ticks.and_then(|ticks| i64::try_from(ticks).ok()) {
             Some(ticks) => Ok(ticks),
             None => bail!("the duration {self} cannot be measured in steps of {ty}"),

@@ -1,10 +1,13 @@
-//! Conversions between types. `cast` is what a script asks for; `coerce` is the narrower set that a write applies.
+//! Conversions between types. `cast` is what a script asks for; `coerce` is the narrower set that a
+//! write applies.
 //!
 //! [`Scalar::cast`] defines every conversion. Columns only add faster loops for the common ones.
 
-use super::calendar;
-use super::{Arrays, Category, Column, ColumnType, Data, Fallible, NULL_I64, Native, Scalar, Str, Type};
-use super::{Buf, bail, decimal, parse, with_native};
+use super::{
+    Arrays, Buf, Category, Column, ColumnType, Data, NULL_I64, Native, Scalar, Str, Type, calendar,
+    decimal, parse, with_native,
+};
+use crate::error::{Result, bail};
 
 impl Type {
     /// Whether a column of this type stores the scalar as it is.
@@ -13,7 +16,8 @@ impl Type {
         if let Scalar::Int(ty, _) | Scalar::Float(ty, _) = value {
             return *ty == self;
         }
-        matches!((self, value), (Type::Symbol, Scalar::Str(_)) | (Type::Any, Scalar::Void)) || value.ty() == self
+        matches!((self, value), (Type::Symbol, Scalar::Str(_)) | (Type::Any, Scalar::Void))
+            || value.ty() == self
     }
 
     /// Whether a write converts this type to `to` without being asked.
@@ -33,7 +37,10 @@ impl Type {
         match (self, to) {
             _ if self.coerces_to(to) => true,
             (Type::Any, _) | (_, Type::Any | Type::Void) => false,
-            (Type::Uuid | Type::IpAddr | Type::Int128, Type::Uuid | Type::IpAddr | Type::Int128) => true,
+            (
+                Type::Uuid | Type::IpAddr | Type::Int128,
+                Type::Uuid | Type::IpAddr | Type::Int128,
+            ) => true,
             _ if self.is_temporal() && to.is_temporal() => false,
             _ => self.is_text() || to.is_text() || is_number(self) && is_number(to),
         }
@@ -41,7 +48,7 @@ impl Type {
 }
 
 impl Scalar {
-    pub fn coerce(&self, to: Type) -> Fallible<Scalar> {
+    pub fn coerce(&self, to: Type) -> Result<Scalar> {
         if !self.ty().coerces_to(to) {
             bail!("incompatible type: expected {to}, not {}", self.ty());
         }
@@ -49,7 +56,7 @@ impl Scalar {
     }
 
     /// A cast to SYMBOL gives a STRING, as there are no SYMBOL scalars.
-    pub fn cast(&self, to: Type) -> Fallible<Scalar> {
+    pub fn cast(&self, to: Type) -> Result<Scalar> {
         let from = self.ty();
         if to.holds(self) {
             return Ok(self.clone());
@@ -58,16 +65,22 @@ impl Scalar {
             bail!("cannot convert {from} to {to}");
         }
         Ok(match (self, to) {
-            (Scalar::Wide(..), _) if to.is_text() && !from.is_decimal() => Scalar::from(self.to_string()).cast(to)?,
+            (Scalar::Wide(..), _) if to.is_text() && !from.is_decimal() => {
+                Scalar::from(self.to_string()).cast(to)?
+            }
             _ if self.is_null() => Scalar::null(to),
             (Scalar::Str(text), Type::Blob) => Scalar::Blob(text.as_bytes().into()),
             (_, Type::Blob) => Scalar::Blob(self.to_string().as_bytes().into()),
             (_, Type::String | Type::Symbol) => Scalar::Str(Str::Owned(self.to_string().into())),
             // Only a cast reads "inf" and "nan" as numbers; in a file they are text.
-            (Scalar::Str(text), Type::Float | Type::Double) if let Ok(number) = text.trim().parse::<f64>() => {
+            (Scalar::Str(text), Type::Float | Type::Double)
+                if let Ok(number) = text.trim().parse::<f64>() =>
+            {
                 Scalar::from(number).cast(to)?
             }
-            (Scalar::Str(_) | Scalar::Blob(_), _) => parse::scalar(to, self.as_str().unwrap_or_default())?,
+            (Scalar::Str(_) | Scalar::Blob(_), _) => {
+                parse::scalar(to, self.as_str().unwrap_or_default())?
+            }
             (Scalar::Wide(_, bits), _) if !from.is_decimal() => Scalar::Wide(to, *bits),
             (_, Type::Bool) => (self.as_f64() != Some(0.0)).into(),
             (_, Type::Double) => self.as_f64().unwrap_or_default().into(),
@@ -84,7 +97,11 @@ impl Scalar {
                 Scalar::Int(to, calendar::convert(from, to, *value))
             }
             _ => {
-                let digits = decimal::rescale(i128::from_scalar(self), from.scale().into(), to.scale().into());
+                let digits = decimal::rescale(
+                    i128::from_scalar(self),
+                    from.scale().into(),
+                    to.scale().into(),
+                );
                 match digits.and_then(|digits| i64::try_from(digits).ok()) {
                     _ if to.is_decimal() => decimal::scalar(to, digits)?,
                     value => Scalar::wrapping(to, within_day(to, value.unwrap_or(NULL_I64))),
@@ -97,14 +114,19 @@ impl Scalar {
 /// A number that names no time of day is null as one.
 fn within_day(ty: Type, value: i64) -> i64 {
     match ty.tick_nanos() {
-        Some(tick) if ty.is_time_of_day() && !(0..calendar::NANOS_PER_DAY / tick).contains(&value) => NULL_I64,
+        Some(tick)
+            if ty.is_time_of_day() && !(0..calendar::NANOS_PER_DAY / tick).contains(&value) =>
+        {
+            NULL_I64
+        }
         _ => value,
     }
 }
 
 impl Column {
-    /// Converts as a write does. For an array type, each element of a plain column becomes a row of one value.
-    pub fn coerce(&self, to: impl Into<ColumnType>) -> Fallible<Column> {
+    /// Converts as a write does. For an array type, each element of a plain column becomes a row of
+    /// one value.
+    pub fn coerce(&self, to: impl Into<ColumnType>) -> Result<Column> {
         let to = to.into();
         if self.column_type() == to {
             return Ok(self.clone());
@@ -117,13 +139,16 @@ impl Column {
         }
         let converted = self.cast(to.element)?;
         if to.array && !self.is_array() {
-            return Ok(Column::from_arrays(Arrays::new((1..=self.len() as u32).collect(), converted)?));
+            return Ok(Column::from_arrays(Arrays::new(
+                (1..=self.len() as u32).collect(),
+                converted,
+            )?));
         }
         Ok(converted)
     }
 
     /// Converts every value. An array vector stays one.
-    pub fn cast(&self, to: Type) -> Fallible<Column> {
+    pub fn cast(&self, to: Type) -> Result<Column> {
         let from = self.ty;
         if from == to {
             return Ok(self.clone());
@@ -133,18 +158,24 @@ impl Column {
         }
         let is_plain = |ty: Type| ty.is_temporal() || ty.is_numeric() && !ty.is_decimal();
         Ok(match (&self.data, to) {
-            (Data::Array(arrays), _) => Column::from_arrays(arrays.with_values(arrays.values().cast(to)?)),
+            (Data::Array(arrays), _) => {
+                Column::from_arrays(arrays.with_values(arrays.values().cast(to)?))
+            }
             _ if from == Type::Void => Column::nulls(to, self.len())?,
-            (Data::Text(_), Type::Symbol) if from == Type::String => Column::from_symbols(self.texts())?,
+            (Data::Text(_), Type::Symbol) if from == Type::String => {
+                Column::from_symbols(self.texts())?
+            }
             (Data::Symbol(_), Type::String) => Column::from_strings(self.texts())?,
             _ if from.is_temporal() && to.is_temporal() => {
                 Column::from_i64s(to, convert_times(from, to, &self.to_i64s()?))
             }
-            _ if is_plain(from) && to.is_time_of_day() => {
-                Column::from_i64s(to, self.to_i64s()?.iter().map(|&value| within_day(to, value)).collect())
-            }
+            _ if is_plain(from) && to.is_time_of_day() => Column::from_i64s(
+                to,
+                self.to_i64s()?.iter().map(|&value| within_day(to, value)).collect(),
+            ),
             _ if is_plain(from) && to == Type::Bool => {
-                let truth = |&value: &f64| if value.is_null() { i8::NULL } else { i8::from(value != 0.0) };
+                let truth =
+                    |&value: &f64| if value.is_null() { i8::NULL } else { i8::from(value != 0.0) };
                 Column::new(to, self.to_f64s()?.iter().map(truth).collect::<Vec<_>>())
             }
             _ if is_plain(from) && is_plain(to) => {
@@ -160,7 +191,11 @@ impl Column {
     }
 
     fn converted_like<T: Native>(&self, to: Type, _storage: &Buf<T>) -> Column {
-        if T::unwrap(&self.data).is_some() { self.clone().retyped(to) } else { Column::new(to, self.converted::<T>()) }
+        if T::unwrap(&self.data).is_some() {
+            self.clone().retyped(to)
+        } else {
+            Column::new(to, self.converted::<T>())
+        }
     }
 
     /// The stored numbers in another storage type.

@@ -1,6 +1,7 @@
 //! Decimals are integers scaled by a power of ten.
 
-use super::{Fallible, NULL_I64, Scalar, Type, Wide, bail};
+use super::{NULL_I64, Scalar, Type, Wide};
+use crate::error::{Result, bail};
 
 /// Ten to a power of at most 38.
 pub fn pow10(exponent: u8) -> i128 {
@@ -29,20 +30,25 @@ pub fn rescale(digits: i128, from: i32, to: i32) -> Option<i128> {
 }
 
 /// A scalar of the decimal type `ty`. `None`, or digits that the type cannot store, is an overflow.
-pub fn scalar(ty: Type, digits: Option<i128>) -> Fallible<Scalar> {
+pub fn scalar(ty: Type, digits: Option<i128>) -> Result<Scalar> {
     Ok(match (ty, digits) {
         (Type::Decimal32(_), Some(digits)) if digits.unsigned_abs() <= i32::MAX as u128 => {
             Scalar::Int(ty, digits as i64)
         }
-        (Type::Decimal64(_), Some(digits)) if digits.unsigned_abs() < NULL_I64.unsigned_abs().into() => {
+        (Type::Decimal64(_), Some(digits))
+            if digits.unsigned_abs() < NULL_I64.unsigned_abs().into() =>
+        {
             Scalar::Int(ty, digits as i64)
         }
-        (Type::Decimal128(_), Some(digits)) if digits != i128::MIN => Scalar::Wide(ty, Wide::new(digits)),
+        (Type::Decimal128(_), Some(digits)) if digits != i128::MIN => {
+            Scalar::Wide(ty, Wide::new(digits))
+        }
         _ => bail!("decimal overflow: the value does not fit {ty}"),
     })
 }
 
-/// Reads a number such as `-1.25` or `3e-2` at a scale. The outer `None` is bad text, the inner one an overflow.
+/// Reads a number such as `-1.25` or `3e-2` at a scale. The outer `None` is bad text, the inner one
+/// an overflow.
 pub fn parse(text: &str, scale: u8) -> Option<Option<i128>> {
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, i32::from(exponent.parse::<i16>().ok()?)),
@@ -55,16 +61,21 @@ pub fn parse(text: &str, scale: u8) -> Option<Option<i128>> {
     if whole.len() + fraction.len() == 0 || !all_digits().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let Ok(kept) = usize::try_from(whole.len() as i64 + i64::from(exponent) + i64::from(scale)) else {
+    let Ok(kept) = usize::try_from(whole.len() as i64 + i64::from(exponent) + i64::from(scale))
+    else {
         return Some(Some(0));
     };
     let mut digits = all_digits().map(|byte| i128::from(byte - b'0')).chain(std::iter::repeat(0));
-    let value = digits.by_ref().take(kept).try_fold(0_i128, |value, digit| value.checked_mul(10)?.checked_add(digit));
+    let value = digits
+        .by_ref()
+        .take(kept)
+        .try_fold(0_i128, |value, digit| value.checked_mul(10)?.checked_add(digit));
     let round_up = i128::from(digits.next().is_some_and(|digit| digit >= 5));
     Some(value.and_then(|value| value.checked_add(round_up)).map(|value| sign * value))
 }
 
-/// A double that is nearly halfway goes through its shortest text, so that 1.005 rounds as it was written.
+/// A double that is nearly halfway goes through its shortest text, so that 1.005 rounds as it was
+/// written.
 pub fn from_f64(value: f64, scale: u8) -> Option<i128> {
     let scaled = value * pow10(scale) as f64;
     let nearest = (scaled + 0.5_f64.copysign(scaled)) as i64;

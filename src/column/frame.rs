@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use ahash::AHashSet;
 
-use super::{Column, Fallible, Fault, Scalar, bail, fault};
+use super::{Column, Scalar};
+use crate::error::{Error, Result, bail, error};
 
 /// Column names ignore case.
 pub fn same_name(a: &str, b: &str) -> bool {
@@ -21,7 +22,7 @@ pub struct Frame {
 
 impl Frame {
     /// Fails on a repeated name or unequal lengths.
-    pub fn new(names: Vec<String>, columns: Vec<Column>) -> Fallible<Frame> {
+    pub fn new(names: Vec<String>, columns: Vec<Column>) -> Result<Frame> {
         let mut seen = AHashSet::with_capacity(names.len());
         if let Some(name) = names.iter().find(|name| !seen.insert(name.to_ascii_lowercase())) {
             bail!("the column name '{name}' is used twice");
@@ -29,13 +30,16 @@ impl Frame {
         Frame { names: Arc::new(names), columns: Vec::new() }.with_columns(columns)
     }
 
-    pub fn from_pairs<S: Into<String>>(pairs: impl IntoIterator<Item = (S, Column)>) -> Fallible<Frame> {
-        let (names, columns) = pairs.into_iter().map(|(name, column)| (name.into(), column)).unzip();
+    pub fn from_pairs<S: Into<String>>(
+        pairs: impl IntoIterator<Item = (S, Column)>,
+    ) -> Result<Frame> {
+        let (names, columns) =
+            pairs.into_iter().map(|(name, column)| (name.into(), column)).unzip();
         Frame::new(names, columns)
     }
 
     /// Other columns under the same names.
-    pub fn with_columns(&self, columns: Vec<Column>) -> Fallible<Frame> {
+    pub fn with_columns(&self, columns: Vec<Column>) -> Result<Frame> {
         self.check_width(columns.len())?;
         if let Some(odd) = columns.iter().position(|column| column.len() != columns[0].len()) {
             let (names, lengths) = (&self.names, (columns[odd].len(), columns[0].len()));
@@ -51,9 +55,12 @@ impl Frame {
     }
 
     #[inline]
-    pub fn check_width(&self, given: usize) -> Fallible<()> {
+    pub fn check_width(&self, given: usize) -> Result<()> {
         if given != self.names.len() {
-            bail!("wrong number of columns: the table has {}, but {given} were given", self.names.len());
+            bail!(
+                "wrong number of columns: the table has {}, but {given} were given",
+                self.names.len()
+            );
         }
         Ok(())
     }
@@ -90,8 +97,10 @@ impl Frame {
     }
 
     /// As [`position`](Self::position), with an error that lists the columns.
-    pub fn find(&self, name: &str) -> Fallible<usize> {
-        self.position(name).ok_or_else(|| fault!("there is no column '{name}'; the columns are {}", self.name_list()))
+    pub fn find(&self, name: &str) -> Result<usize> {
+        self.position(name).ok_or_else(|| {
+            error!("there is no column '{name}'; the columns are {}", self.name_list())
+        })
     }
 
     fn name_list(&self) -> String {
@@ -100,12 +109,12 @@ impl Frame {
         self.names[..self.width().min(SHOWN)].join(", ") + more
     }
 
-    pub fn column(&self, name: &str) -> Fallible<&Column> {
+    pub fn column(&self, name: &str) -> Result<&Column> {
         Ok(&self.columns[self.find(name)?])
     }
 
     /// Replaces the column of that name, or adds it at the end.
-    pub fn set_column(&mut self, name: &str, column: Column) -> Fallible<()> {
+    pub fn set_column(&mut self, name: &str, column: Column) -> Result<()> {
         if self.width() > 0 && column.len() != self.rows() {
             bail!("column '{name}' has {} rows, but the table has {}", column.len(), self.rows());
         }
@@ -120,10 +129,12 @@ impl Frame {
     }
 
     /// The same rows with the columns of `schema` added, all null.
-    pub fn widened(&self, schema: &Frame) -> Fallible<Frame> {
-        let added = schema.iter().map(|(name, column)| Ok((name, Column::nulls(column.column_type(), self.rows())?)));
+    pub fn widened(&self, schema: &Frame) -> Result<Frame> {
+        let added = schema
+            .iter()
+            .map(|(name, column)| Ok((name, Column::nulls(column.column_type(), self.rows())?)));
         let own = self.iter().map(|(name, column)| Ok((name, column.clone())));
-        Frame::from_pairs(own.chain(added).collect::<Fallible<Vec<_>>>()?)
+        Frame::from_pairs(own.chain(added).collect::<Result<Vec<_>>>()?)
     }
 
     /// The columns at some positions, none repeated.
@@ -154,12 +165,12 @@ impl Frame {
         self.map(|column| Column::empty(column.column_type()))
     }
 
-    pub fn reserve(&mut self, rows: usize) -> Fallible<()> {
+    pub fn reserve(&mut self, rows: usize) -> Result<()> {
         self.columns.iter_mut().try_for_each(|column| column.reserve(rows))
     }
 
     /// Makes room, so that appending these rows, which have the frame's types, cannot fail.
-    pub fn reserve_for(&mut self, rows: &Frame) -> Fallible<()> {
+    pub fn reserve_for(&mut self, rows: &Frame) -> Result<()> {
         self.columns.iter_mut().zip(&rows.columns).try_for_each(|(own, more)| own.reserve_for(more))
     }
 
@@ -168,11 +179,13 @@ impl Frame {
     }
 
     /// Columns, matched by position, converted to this frame's types and given its names.
-    pub fn conform(&self, mut columns: Vec<Column>) -> Fallible<Frame> {
+    pub fn conform(&self, mut columns: Vec<Column>) -> Result<Frame> {
         self.check_width(columns.len())?;
         for (position, (column, own)) in columns.iter_mut().zip(&self.columns).enumerate() {
             if column.column_type() != own.column_type() {
-                *column = column.coerce(own.column_type()).map_err(|cause| self.in_column(position, &cause))?;
+                *column = column
+                    .coerce(own.column_type())
+                    .map_err(|cause| self.in_column(position, &cause))?;
             }
         }
         self.with_columns(columns)
@@ -180,23 +193,29 @@ impl Frame {
 
     /// Converts one row in place, as [`conform`](Self::conform) converts columns.
     #[inline]
-    pub fn conform_row(&self, row: &mut [Scalar]) -> Fallible<()> {
+    pub fn conform_row(&self, row: &mut [Scalar]) -> Result<()> {
         self.check_width(row.len())?;
         for (position, (value, own)) in row.iter_mut().zip(&self.columns).enumerate() {
             if !own.ty().holds(value) {
-                *value = value.coerce(own.ty()).map_err(|cause| self.in_column(position, &cause))?;
+                *value =
+                    value.coerce(own.ty()).map_err(|cause| self.in_column(position, &cause))?;
             }
         }
         Ok(())
     }
 
-    pub fn in_column(&self, position: usize, cause: &Fault) -> Fault {
-        fault!("column '{}': {cause}", self.names[position])
+    pub fn in_column(&self, position: usize, cause: &Error) -> Error {
+        cause.clone().context(format!("column '{}'", self.names[position]))
     }
 
     /// Appends rows, matched by position and converted. On failure nothing changes.
-    pub fn append(&mut self, rows: &Frame) -> Fallible<()> {
-        if !self.columns.iter().map(Column::column_type).eq(rows.columns.iter().map(Column::column_type)) {
+    pub fn append(&mut self, rows: &Frame) -> Result<()> {
+        if !self
+            .columns
+            .iter()
+            .map(Column::column_type)
+            .eq(rows.columns.iter().map(Column::column_type))
+        {
             return self.append(&self.conform(rows.columns.clone())?);
         }
         // Sharing a first large batch puts off its copy until a second comes, if one does.
@@ -210,14 +229,14 @@ impl Frame {
 
     /// Appends one row of scalars, converted. On failure nothing changes.
     #[inline]
-    pub fn push_row(&mut self, row: &[Scalar]) -> Fallible<()> {
+    pub fn push_row(&mut self, row: &[Scalar]) -> Result<()> {
         self.check_width(row.len())?;
         self.push_scalars(row.iter())
     }
 
     /// As [`push_row`](Self::push_row), for exactly one scalar for each column.
     #[inline]
-    pub fn push_scalars<'a>(&mut self, row: impl Iterator<Item = &'a Scalar>) -> Fallible<()> {
+    pub fn push_scalars<'a>(&mut self, row: impl Iterator<Item = &'a Scalar>) -> Result<()> {
         for (position, value) in row.enumerate() {
             if let Err(cause) = self.columns[position].push(value) {
                 self.truncate(self.columns[position].len());
@@ -228,22 +247,27 @@ impl Frame {
     }
 
     /// Overwrites some rows of one column. On failure nothing changes.
-    pub fn put(&mut self, position: usize, rows: &[u32], values: &Column) -> Fallible<()> {
+    pub fn put(&mut self, position: usize, rows: &[u32], values: &Column) -> Result<()> {
         self.columns[position].put(rows, values).map_err(|cause| self.in_column(position, &cause))
     }
 
     /// Several frames end to end, with the names and types of the first.
-    pub fn concat(parts: &[Frame]) -> Fallible<Frame> {
+    pub fn concat(parts: &[Frame]) -> Result<Frame> {
         match parts {
             [] => Ok(Frame::default()),
             [only] => Ok(only.clone()),
             [first, ..] => {
                 let whole = first.schema();
-                let parts =
-                    parts.iter().map(|part| whole.conform(part.columns.clone())).collect::<Fallible<Vec<_>>>()?;
-                let join =
-                    |at: usize| Column::concat(&parts.iter().map(|part| part.columns[at].clone()).collect::<Vec<_>>());
-                whole.with_columns((0..whole.width()).map(join).collect::<Fallible<_>>()?)
+                let parts = parts
+                    .iter()
+                    .map(|part| whole.conform(part.columns.clone()))
+                    .collect::<Result<Vec<_>>>()?;
+                let join = |at: usize| {
+                    Column::concat(
+                        &parts.iter().map(|part| part.columns[at].clone()).collect::<Vec<_>>(),
+                    )
+                };
+                whole.with_columns((0..whole.width()).map(join).collect::<Result<_>>()?)
             }
         }
     }

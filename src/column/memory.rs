@@ -1,8 +1,10 @@
-//! The memory limit. A size that comes from a script must give an error, where Rust's default is to abort.
+//! The memory limit. A size that comes from a script must give an error, where Rust's default is to
+//! abort.
 
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
-use super::{Fallible, Fault, bail, fault, symbols};
+use super::symbols;
+use crate::error::{Error, Result, bail, error};
 
 /// Row numbers are `u32` in kernels and INT in scripts.
 pub const MAX_ROWS: usize = i32::MAX as usize;
@@ -23,14 +25,15 @@ pub fn limit() -> usize {
     LIMIT.load(Relaxed)
 }
 
-/// Bytes on the heap, to within a few pages for each thread. Zero in a program with another global allocator.
+/// Bytes on the heap, to within a few pages for each thread. Zero in a program with another global
+/// allocator.
 pub fn in_use() -> usize {
     IN_USE.load(Relaxed).max(0) as usize
 }
 
 /// Fails if `bytes` more would pass the limit. `check(0)` is cheap enough to call in every loop.
 #[inline]
-pub fn check(bytes: usize) -> Fallible<()> {
+pub fn check(bytes: usize) -> Result<()> {
     let needed = in_use().saturating_add(bytes);
     if needed > limit() {
         return Err(exhausted(needed));
@@ -39,18 +42,24 @@ pub fn check(bytes: usize) -> Fallible<()> {
 }
 
 #[cold]
-fn exhausted(needed: usize) -> Fault {
-    let cause = format!("out of memory: this needs {} MiB, and the limit is {} MiB", needed >> 20, limit() >> 20);
+fn exhausted(needed: usize) -> Error {
+    let cause = format!(
+        "out of memory: this needs {} MiB, and the limit is {} MiB",
+        needed >> 20,
+        limit() >> 20
+    );
     if symbols::bytes() < limit() / 4 {
-        return Fault::new(cause);
+        return Error::new(cause);
     }
     let (megabytes, count) = (symbols::bytes() >> 20, symbols::count() - 1);
-    fault!("{cause}, of which {megabytes} MiB hold {count} distinct SYMBOL values, which are never freed")
+    error!(
+        "{cause}, of which {megabytes} MiB hold {count} distinct SYMBOL values, which are never freed"
+    )
 }
 
 /// Fails if a vector of `rows` elements of `width` bytes may not be made.
 #[inline]
-pub fn check_rows(rows: usize, width: usize) -> Fallible<()> {
+pub fn check_rows(rows: usize, width: usize) -> Result<()> {
     if rows > MAX_ROWS {
         bail!("a size of {rows} is too large: the limit is {MAX_ROWS} elements");
     }
@@ -58,10 +67,12 @@ pub fn check_rows(rows: usize, width: usize) -> Fallible<()> {
 }
 
 /// An empty `Vec` with room for `capacity` elements, for sizes that a script chooses.
-pub fn try_vec<T>(capacity: usize) -> Fallible<Vec<T>> {
+pub fn try_vec<T>(capacity: usize) -> Result<Vec<T>> {
     check_rows(capacity, size_of::<T>())?;
     let mut values = Vec::new();
-    values.try_reserve_exact(capacity).map_err(|_| fault!("out of memory: cannot allocate {capacity} elements"))?;
+    values
+        .try_reserve_exact(capacity)
+        .map_err(|_| error!("out of memory: cannot allocate {capacity} elements"))?;
     Ok(values)
 }
 
@@ -69,7 +80,8 @@ pub fn try_vec<T>(capacity: usize) -> Fallible<Vec<T>> {
 #[cfg(unix)]
 #[allow(unsafe_code)]
 fn default_limit() -> usize {
-    let mut address_space = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    let mut address_space =
+        libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: `getrlimit` writes one `rlimit` through a valid pointer, and `sysconf` only reads.
     let (pages, page_size) = unsafe {
         libc::getrlimit(libc::RLIMIT_AS, &mut address_space);

@@ -1,19 +1,19 @@
 //! Types, scalars, columns and frames. This layer knows nothing of scripts.
 //!
-//! Nulls are sentinels (the lowest value of the storage type, or empty text), so they compare and sort lowest for free.
+//! Nulls are sentinels (the lowest value of the storage type, or empty text), so they compare and
+//! sort lowest for free.
 
 pub mod allocator;
 mod arrays;
 mod buf;
 pub mod calendar;
 mod cast;
+mod chunked;
 pub mod decimal;
-mod fault;
 mod frame;
 pub mod memory;
 mod native;
 pub mod parse;
-mod pile;
 mod rows;
 mod scalar;
 mod show;
@@ -25,13 +25,11 @@ mod vector;
 pub use arrays::Arrays;
 pub use buf::{Buf, collect_inline, from_parts, prefetch};
 pub use calendar::{Duration, Unit};
-pub use fault::{Fallible, Fault};
-pub(crate) use fault::{bail, fault};
+pub use chunked::ChunkedFrame;
 pub use frame::{Frame, same_name};
 pub use native::Native;
 pub(crate) use native::{vectorised, with_native};
-pub use pile::Pile;
-pub use rows::{NO_ROW, PARALLEL_ROWS, STRETCH_ROWS, gather, stretch_lens};
+pub use rows::{MORSEL_ROWS, NO_ROW, PARALLEL_ROWS, gather, morsel_lens};
 pub use scalar::{NULL_F64, NULL_I64, Scalar, Str, Wide};
 pub use texts::{Texts, short_key};
 pub use types::{Category, ColumnType, Type};

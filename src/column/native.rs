@@ -3,7 +3,9 @@
 use super::{Buf, Data, NULL_F64, NULL_I64, Scalar, Type, Wide};
 
 /// A storage type. Every conversion maps null to null.
-pub trait Native: Copy + Default + PartialOrd + Send + Sync + std::fmt::Debug + bytemuck::Pod + 'static {
+pub trait Native:
+    Copy + Default + PartialOrd + Send + Sync + std::fmt::Debug + bytemuck::Pod + 'static
+{
     const NULL: Self;
 
     fn wrap(values: Buf<Self>) -> Data;
@@ -72,7 +74,8 @@ macro_rules! integers {
             }
             #[inline]
             fn from_f64(value: f64) -> Self {
-                // Adding the largest double below a half, then cutting, rounds without a library call.
+                // Adding the largest double below a half, then cutting, rounds without a library
+                // call.
                 let rounded = value + 0.499_999_999_999_999_94_f64.copysign(value);
                 if rounded.abs() < -(<$native>::MIN as f64) { rounded as Self } else { Self::NULL }
             }
@@ -109,8 +112,9 @@ macro_rules! floats {
 integers! { i8, I8; i16, I16; i32, I32; i64, I64; i128, I128; }
 floats! { f32, F32; f64, F64; }
 
-/// `with_native!(data, values => body, other_pattern => other_body, ...)` matches a [`Data`] (or a reference to one),
-/// with `body` compiled once for each numeric storage type and `values` bound to its `Buf`.
+/// `with_native!(data, values => body, other_pattern => other_body, ...)` matches a [`Data`] (or a
+/// reference to one), with `body` compiled once for each numeric storage type and `values` bound to
+/// its `Buf`.
 macro_rules! with_native {
     ($data:expr, $values:ident => $body:expr, $($other:pat => $fallback:expr),+ $(,)?) => {
         match $data {
@@ -126,8 +130,9 @@ macro_rules! with_native {
     };
 }
 
-/// Compiles a loop a second time for wider vector registers, and picks the version when the program runs.
-/// Write it with `for` or `collect_inline`: a loop inside `sum` or `collect` may be left with the narrow ones.
+/// Compiles a loop a second time for wider vector registers, and picks the version when the program
+/// runs. Write it with `for` or `collect_inline`: a loop inside `sum` or `collect` may be left with
+/// the narrow ones.
 macro_rules! vectorised {
     ($function:item) => {
         #[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]

@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 
 use super::calendar::{self, NANOS_PER_SECOND};
-use super::{Duration, Fallible, Scalar, Type, Unit, Wide, bail, decimal};
+use super::{Duration, Scalar, Type, Unit, Wide, decimal};
+use crate::error::{Result, bail};
 
-/// Reads a date, a time of day or both, and gives the type that its spelling has and the value in that type.
+/// Reads a date, a time of day or both, and gives the type that its spelling has and the value in
+/// that type.
 ///
 /// A date is year first, with `.`, `-` or `/`. A final `Z` is accepted and changes nothing.
 pub fn temporal(text: &[u8]) -> Option<(Type, i64)> {
@@ -66,7 +68,10 @@ impl Cursor<'_> {
 
     #[inline]
     fn time_after_hour(&mut self, hour: i64) -> Option<(Type, i64)> {
-        let minute = self.eat(b':').then(|| self.short_number())?.filter(|&minute| minute < 60 && hour < 24)?;
+        let minute = self
+            .eat(b':')
+            .then(|| self.short_number())?
+            .filter(|&minute| minute < 60 && hour < 24)?;
         let nanos = (hour * 60 + minute) * 60 * NANOS_PER_SECOND;
         if !self.eat(b':') {
             self.eat(b'm');
@@ -77,7 +82,10 @@ impl Cursor<'_> {
             return Some((Type::Second, nanos));
         }
         let (fraction, width) = self.digits()?;
-        Some((if width <= 3 { Type::Time } else { Type::NanoTime }, nanos + fraction * 10_i64.pow(9 - width)))
+        Some((
+            if width <= 3 { Type::Time } else { Type::NanoTime },
+            nanos + fraction * 10_i64.pow(9 - width),
+        ))
     }
 }
 
@@ -86,7 +94,9 @@ impl Cursor<'_> {
 pub fn temporal_as(ty: Type, text: &[u8]) -> Option<i64> {
     match temporal(text)? {
         (found, value) if found == ty => Some(value),
-        (found, value) => calendar::converts(found, ty).then(|| calendar::convert(found, ty, value)),
+        (found, value) => {
+            calendar::converts(found, ty).then(|| calendar::convert(found, ty, value))
+        }
     }
 }
 
@@ -95,9 +105,9 @@ pub fn duration(text: &str) -> Option<Duration> {
     Some(Duration { count: count.parse().ok()?, unit: Unit::from_suffix(suffix)? })
 }
 
-/// Reads text as a cast does: a number ends at the first character that cannot belong to it, and text that holds no
-/// number or time is null.
-pub fn scalar(ty: Type, text: &str) -> Fallible<Scalar> {
+/// Reads text as a cast does: a number ends at the first character that cannot belong to it, and
+/// text that holds no number or time is null.
+pub fn scalar(ty: Type, text: &str) -> Result<Scalar> {
     let text = text.trim();
     let parsed = match ty {
         _ if text.is_empty() => None,
@@ -114,27 +124,39 @@ pub fn scalar(ty: Type, text: &str) -> Fallible<Scalar> {
             let end = sign + text[sign..].bytes().take_while(u8::is_ascii_digit).count();
             text[..end].parse().ok().map(|value| Scalar::wrapping(ty, value))
         }
-        Type::Float | Type::Double => leading_float(text).map(|value| Scalar::from(value).cast(ty)).transpose()?,
+        Type::Float | Type::Double => {
+            leading_float(text).map(|value| Scalar::from(value).cast(ty)).transpose()?
+        }
         Type::Duration => match duration(text) {
             Some(duration) => Some(duration.into()),
-            None => bail!("\"{text}\" is not a duration: its unit must be one of y M w d B H m s ms us ns"),
+            None => bail!(
+                "\"{text}\" is not a duration: its unit must be one of y M w d B H m s ms us ns"
+            ),
         },
         Type::Uuid | Type::Int128 | Type::IpAddr => match wide_bits(ty, text) {
             Some(bits) => Some(Scalar::Wide(ty, Wide::from_bits(bits))),
             None => bail!("cannot convert \"{text}\" to {ty}"),
         },
-        Type::Complex | Type::Point => pair(text).map(|(x, y)| Scalar::Wide(ty, Wide::from_pair(x, y))),
-        _ if ty.is_decimal() => {
-            decimal::parse(text, ty.scale()).map(|digits| decimal::scalar(ty, digits)).transpose()?
+        Type::Complex | Type::Point => {
+            pair(text).map(|(x, y)| Scalar::Wide(ty, Wide::from_pair(x, y)))
         }
-        _ if ty.is_temporal() => temporal_as(ty, text.as_bytes()).map(|value| Scalar::Int(ty, value)),
+        _ if ty.is_decimal() => decimal::parse(text, ty.scale())
+            .map(|digits| decimal::scalar(ty, digits))
+            .transpose()?,
+        _ if ty.is_temporal() => {
+            temporal_as(ty, text.as_bytes()).map(|value| Scalar::Int(ty, value))
+        }
         _ => bail!("cannot convert STRING to {ty}"),
     };
     Ok(parsed.unwrap_or_else(|| Scalar::null(ty)))
 }
 
 fn leading_float(text: &str) -> Option<f64> {
-    let end = text.bytes().take(400).take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(byte)).count();
+    let end = text
+        .bytes()
+        .take(400)
+        .take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(byte))
+        .count();
     (1..=end).rev().find_map(|end| text[..end].parse().ok())
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Buf, Column, Data, Fallible, Native, bail, from_parts, memory, prefetch, symbols, with_native};
+use super::{Buf, Column, Data, Native, from_parts, memory, prefetch, symbols, with_native};
+use crate::error::{Result, bail};
 
 /// A row number that gathers a null.
 pub const NO_ROW: u32 = u32::MAX;
@@ -13,11 +14,11 @@ pub const NO_ROW: u32 = u32::MAX;
 pub const PARALLEL_ROWS: usize = 1 << 17;
 
 /// So many rows of a few columns stay in a core's own cache.
-pub const STRETCH_ROWS: usize = 1 << 14;
+pub const MORSEL_ROWS: usize = 1 << 14;
 
-/// The lengths of the stretches that some rows are cut into.
-pub fn stretch_lens(rows: usize) -> Vec<usize> {
-    (0..rows).step_by(STRETCH_ROWS).map(|start| STRETCH_ROWS.min(rows - start)).collect()
+/// The lengths of the morsels that some rows are cut into.
+pub fn morsel_lens(rows: usize) -> Vec<usize> {
+    (0..rows).step_by(MORSEL_ROWS).map(|start| MORSEL_ROWS.min(rows - start)).collect()
 }
 
 /// `values[row]` for each row, and `null` for rows out of range.
@@ -68,7 +69,8 @@ impl Column {
         fn scatter<T: Copy + Default>(values: &[T], places: &[u32]) -> Buf<T> {
             let mut moved = vec![T::default(); places.len()];
             for (&place, &value) in places.iter().zip(values) {
-                // Each group fills its places in order, but there are too many groups for the processor to notice.
+                // Each group fills its places in order, but there are too many groups for the
+                // processor to notice.
                 prefetch(&moved, place as usize + 64 / size_of::<T>());
                 moved[place as usize] = value;
             }
@@ -98,7 +100,7 @@ impl Column {
         )
     }
 
-    pub fn reserve(&mut self, rows: usize) -> Fallible<()> {
+    pub fn reserve(&mut self, rows: usize) -> Result<()> {
         memory::check_rows(self.len().saturating_add(rows), 0)?;
         with_native!(&mut self.data, values => values.reserve(rows),
             Data::Symbol(codes) => codes.reserve(rows),
@@ -109,7 +111,7 @@ impl Column {
     }
 
     /// Makes room, so that appending `other`, which has this column's type, cannot fail.
-    pub fn reserve_for(&mut self, other: &Column) -> Fallible<()> {
+    pub fn reserve_for(&mut self, other: &Column) -> Result<()> {
         match (&mut self.data, &other.data) {
             (Data::Text(texts), Data::Text(more)) => texts.reserve(more.len(), more.long_bytes()),
             (Data::Array(arrays), Data::Array(more)) => arrays.reserve_for(more),
@@ -118,8 +120,8 @@ impl Column {
     }
 
     /// Appends another column, converting it. On failure nothing changes.
-    pub fn append(&mut self, other: &Column) -> Fallible<()> {
-        fn extend<T: Native>(values: &mut Buf<T>, more: &Column) -> Fallible<()> {
+    pub fn append(&mut self, other: &Column) -> Result<()> {
+        fn extend<T: Native>(values: &mut Buf<T>, more: &Column) -> Result<()> {
             values.extend_from_slice(more.values().unwrap_or_default())
         }
         if other.column_type() != self.column_type() {
@@ -138,7 +140,7 @@ impl Column {
     }
 
     /// Several columns end to end, in the type of the first.
-    pub fn concat(parts: &[Column]) -> Fallible<Column> {
+    pub fn concat(parts: &[Column]) -> Result<Column> {
         match parts {
             [] => bail!("there are no vectors to join"),
             [only] => Ok(only.clone()),
@@ -146,7 +148,8 @@ impl Column {
                 let lens: Vec<usize> = parts.iter().map(Column::len).collect();
                 let rows = lens.iter().sum();
                 if rows >= PARALLEL_ROWS
-                    && let Some(whole) = first.parts_like(&lens, &|index| Some(parts[index].clone()))
+                    && let Some(whole) =
+                        first.parts_like(&lens, &|index| Some(parts[index].clone()))
                 {
                     return Ok(whole);
                 }
@@ -158,9 +161,13 @@ impl Column {
         }
     }
 
-    /// Parts of the given lengths, made on every core and laid end to end. `None` unless this column holds numbers or
-    /// symbols, and every part is made and has this column's type.
-    pub fn parts_like(&self, lens: &[usize], part: &(dyn Fn(usize) -> Option<Column> + Sync)) -> Option<Column> {
+    /// Partitions of the given lengths, made on every core and laid end to end. `None` unless this
+    /// column holds numbers or symbols, and every part is made and has this column's type.
+    pub fn parts_like(
+        &self,
+        lens: &[usize],
+        part: &(dyn Fn(usize) -> Option<Column> + Sync),
+    ) -> Option<Column> {
         fn numbers<T: Native>(
             _: &Buf<T>,
             lens: &[usize],
@@ -178,7 +185,7 @@ impl Column {
     }
 
     /// Writes `values[i]` to row `rows[i]`, converting them. On failure nothing changes.
-    pub fn put(&mut self, rows: &[u32], values: &Column) -> Fallible<()> {
+    pub fn put(&mut self, rows: &[u32], values: &Column) -> Result<()> {
         fn scatter<T: Clone>(target: &mut [T], rows: &[u32], values: &[T]) {
             rows.iter().zip(values).for_each(|(&row, value)| target[row as usize] = value.clone());
         }
@@ -192,14 +199,20 @@ impl Column {
         let values = values.coerce(self.column_type())?;
         match (&mut self.data, &values.data) {
             (Data::Symbol(codes), Data::Symbol(new)) => scatter(codes.make_mut(), rows, new),
-            (Data::Any(cells), Data::Any(new)) => scatter(Arc::make_mut(cells).as_mut_slice(), rows, new),
+            (Data::Any(cells), Data::Any(new)) => {
+                scatter(Arc::make_mut(cells).as_mut_slice(), rows, new)
+            }
             (Data::Text(texts), Data::Text(new)) => {
                 texts.reserve(0, new.long_bytes())?;
-                rows.iter().enumerate().try_for_each(|(i, &row)| texts.set(row as usize, new.bytes(i)))?;
+                rows.iter()
+                    .enumerate()
+                    .try_for_each(|(i, &row)| texts.set(row as usize, new.bytes(i)))?;
             }
             (Data::Array(_), _) => {
                 let mut sources: Vec<u32> = (0..len as u32).collect();
-                rows.iter().zip(len as u32..).for_each(|(&row, source)| sources[row as usize] = source);
+                rows.iter()
+                    .zip(len as u32..)
+                    .for_each(|(&row, source)| sources[row as usize] = source);
                 *self = Column::concat(&[self.clone(), values])?.take(&sources);
             }
             (data, _) => {

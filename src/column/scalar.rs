@@ -4,20 +4,23 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Category, Duration, Fallible, Native, Type, decimal, symbols};
+use super::{Category, Duration, Native, Type, decimal, symbols};
+use crate::error::Result;
 
 /// The null of every integer-backed scalar, whatever its width in a column.
 pub const NULL_I64: i64 = i64::MIN;
 /// The null of FLOAT and DOUBLE scalars. NaN is not null.
 pub const NULL_F64: f64 = f64::MIN;
 
-/// `==` and `Hash` mean "the same stored value", as keys need. The language's comparison is in the kernels.
+/// `==` and `Hash` mean "the same stored value", as keys need. The language's comparison is in the
+/// kernels.
 #[derive(Debug, Clone, Default)]
 pub enum Scalar {
     /// The untyped `NULL`.
     #[default]
     Void,
-    /// Logical, integral and temporal values, DURATION, and the scaled digits of DECIMAL32 and DECIMAL64.
+    /// Logical, integral and temporal values, DURATION, and the scaled digits of DECIMAL32 and
+    /// DECIMAL64.
     Int(Type, i64),
     Float(Type, f64),
     /// DECIMAL128 and the 16-byte binary types.
@@ -42,7 +45,8 @@ impl Wide {
         bytemuck::cast(self.0)
     }
 
-    /// UUID, IPADDR and INT128 have zero as their null. Flipping the top bit makes that the lowest value, like any null.
+    /// UUID, IPADDR and INT128 have zero as their null. Flipping the top bit makes that the lowest
+    /// value, like any null.
     pub fn from_bits(bits: u128) -> Wide {
         Wide::new(bits as i128 ^ i128::MIN)
     }
@@ -63,7 +67,8 @@ impl Wide {
     }
 }
 
-/// Text that is cheap to clone. It remembers a symbol's code, so that a round trip through a scalar needs no hashing.
+/// Text that is cheap to clone. It remembers a symbol's code, so that a round trip through a scalar
+/// needs no hashing.
 #[derive(Debug, Clone)]
 pub enum Str {
     Symbol(u32),
@@ -72,7 +77,7 @@ pub enum Str {
 
 impl Str {
     #[inline]
-    pub fn symbol_code(&self) -> Fallible<u32> {
+    pub fn symbol_code(&self) -> Result<u32> {
         match self {
             Str::Symbol(code) => Ok(*code),
             Str::Owned(text) => symbols::intern(text),
@@ -154,7 +159,8 @@ impl Scalar {
     pub fn as_i64(&self) -> Option<i64> {
         match self {
             Scalar::Int(ty, value) if *value != NULL_I64 => {
-                matches!(ty.category(), Category::Logical | Category::Integral | Category::Temporal).then_some(*value)
+                matches!(ty.category(), Category::Logical | Category::Integral | Category::Temporal)
+                    .then_some(*value)
             }
             _ => None,
         }
@@ -165,7 +171,9 @@ impl Scalar {
         match self {
             _ if self.is_null() => None,
             Scalar::Float(_, value) => Some(*value),
-            _ if self.ty().is_decimal() => Some(decimal::to_f64(i128::from_scalar(self), self.ty().scale())),
+            _ if self.ty().is_decimal() => {
+                Some(decimal::to_f64(i128::from_scalar(self), self.ty().scale()))
+            }
             _ => self.as_i64().map(|value| value as f64),
         }
     }
@@ -188,7 +196,11 @@ impl Scalar {
     }
 
     pub fn as_duration(&self) -> Option<Duration> {
-        if let Scalar::Int(Type::Duration, packed) = self { Duration::unpack(*packed) } else { None }
+        if let Scalar::Int(Type::Duration, packed) = self {
+            Duration::unpack(*packed)
+        } else {
+            None
+        }
     }
 }
 

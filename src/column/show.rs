@@ -8,22 +8,31 @@ use chrono::Datelike;
 use super::calendar::{self, NANOS_PER_MILLI, NANOS_PER_SECOND};
 use super::{Duration, Native, Scalar, Type, Wide, decimal};
 
-/// Doubles show this many digits, which hides the noise of binary fractions: `0.1 + 0.2` shows as `0.3`.
+/// Doubles show this many digits, which hides the noise of binary fractions: `0.1 + 0.2` shows as
+/// `0.3`.
 const SIGNIFICANT_DIGITS: usize = 15;
 
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Scalar::Wide(ty @ (Type::Uuid | Type::IpAddr | Type::Int128), value) => binary(f, *ty, *value),
+            Scalar::Wide(ty @ (Type::Uuid | Type::IpAddr | Type::Int128), value) => {
+                binary(f, *ty, *value)
+            }
             _ if self.is_null() => Ok(()),
-            _ if self.ty().is_decimal() => f.write_str(&decimal::show(i128::from_scalar(self), self.ty().scale())),
+            _ if self.ty().is_decimal() => {
+                f.write_str(&decimal::show(i128::from_scalar(self), self.ty().scale()))
+            }
             Scalar::Int(Type::Bool, value) => write!(f, "{}", *value != 0),
             Scalar::Int(Type::Char, code @ 32..=126) => f.write_char(*code as u8 as char),
-            Scalar::Int(Type::Duration, packed) => Duration::unpack(*packed).map_or(Ok(()), |value| value.fmt(f)),
+            Scalar::Int(Type::Duration, packed) => {
+                Duration::unpack(*packed).map_or(Ok(()), |value| value.fmt(f))
+            }
             Scalar::Int(ty, value) if ty.is_temporal() => temporal(f, *ty, *value),
             Scalar::Int(_, value) => write!(f, "{value}"),
             Scalar::Float(Type::Float, value) => float(f, *value, &format!("{:e}", *value as f32)),
-            Scalar::Float(_, value) => float(f, *value, &format!("{value:.*e}", SIGNIFICANT_DIGITS - 1)),
+            Scalar::Float(_, value) => {
+                float(f, *value, &format!("{value:.*e}", SIGNIFICANT_DIGITS - 1))
+            }
             Scalar::Wide(ty, value) => binary(f, *ty, *value),
             Scalar::Str(text) => f.write_str(text),
             Scalar::Blob(bytes) => f.write_str(&String::from_utf8_lossy(bytes)),
@@ -34,7 +43,9 @@ impl fmt::Display for Scalar {
 
 /// Lays out the digits of `scientific`, which is `value` already rounded.
 fn float(f: &mut fmt::Formatter<'_>, value: f64, scientific: &str) -> fmt::Result {
-    let Some((mantissa, exponent)) = scientific.split_once('e') else { return write!(f, "{value}") };
+    let Some((mantissa, exponent)) = scientific.split_once('e') else {
+        return write!(f, "{value}");
+    };
     let exponent: i32 = exponent.parse().unwrap_or(0);
     let digits: String = mantissa.chars().filter(char::is_ascii_digit).collect();
     let digits = digits.trim_end_matches('0');
@@ -59,7 +70,14 @@ fn temporal(f: &mut fmt::Formatter<'_>, ty: Type, value: i64) -> fmt::Result {
     let Some((days, nanos)) = calendar::split(ty, value) else { return Ok(()) };
     if ty.has_date() {
         let Some(date) = calendar::date_from_days(days) else { return Ok(()) };
-        write!(f, "{:04}.{:02}.{:02}{}", date.year(), date.month(), date.day(), if ty.has_time() { "T" } else { "" })?;
+        write!(
+            f,
+            "{:04}.{:02}.{:02}{}",
+            date.year(),
+            date.month(),
+            date.day(),
+            if ty.has_time() { "T" } else { "" }
+        )?;
     }
     let (seconds, fraction) = (nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND);
     let (hour, minute, second) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
@@ -78,11 +96,21 @@ fn temporal(f: &mut fmt::Formatter<'_>, ty: Type, value: i64) -> fmt::Result {
 fn binary(f: &mut fmt::Formatter<'_>, ty: Type, value: Wide) -> fmt::Result {
     let bits = value.bits();
     let (x, y) = value.pair();
-    let part = |part: f64| if part.fract() == 0.0 { format!("{part:.1}") } else { Scalar::from(part).to_string() };
+    let part = |part: f64| {
+        if part.fract() == 0.0 { format!("{part:.1}") } else { Scalar::from(part).to_string() }
+    };
     match ty {
         Type::Uuid => {
             let hex = format!("{bits:032x}");
-            write!(f, "{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+            write!(
+                f,
+                "{}-{}-{}-{}-{}",
+                &hex[..8],
+                &hex[8..12],
+                &hex[12..16],
+                &hex[16..20],
+                &hex[20..]
+            )
         }
         Type::IpAddr => match u32::try_from(bits) {
             Ok(bits) => write!(f, "{}", Ipv4Addr::from_bits(bits)),

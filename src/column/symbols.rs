@@ -1,8 +1,9 @@
 //! The process's one dictionary of SYMBOL texts.
 //!
-//! Equal text has an equal code in every column, so appends, joins and groups never translate between dictionaries.
-//! The price is that a text, once a symbol, stays in memory: codes are plain numbers in columns, keys and scalars, and
-//! counting their uses would slow all of those. Codes follow arrival, so order always compares the text.
+//! Equal text has an equal code in every column, so appends, joins and groups never translate
+//! between dictionaries. The price is that a text, once a symbol, stays in memory: codes are plain
+//! numbers in columns, keys and scalars, and counting their uses would slow all of those. Codes
+//! follow arrival, so order always compares the text.
 
 mod store;
 
@@ -14,7 +15,8 @@ use hashbrown::HashTable;
 use parking_lot::Mutex;
 use store::{Appender, Store};
 
-use super::{Fallible, bail, memory};
+use super::memory;
+use crate::error::{Result, bail};
 
 /// The code of the empty text, which is the null.
 pub const NULL: u32 = 0;
@@ -51,7 +53,7 @@ pub fn limit() -> usize {
     memory::limit() / 10 * 9
 }
 
-pub fn intern(text: &str) -> Fallible<u32> {
+pub fn intern(text: &str) -> Result<u32> {
     let mut dictionary = DICTIONARY.lock();
     let hash = dictionary.hasher.hash_one(text);
     dictionary.find(hash, text).map_or_else(|| dictionary.add(hash, text), Ok)
@@ -65,12 +67,19 @@ pub fn find(text: &str) -> Option<u32> {
 
 impl Dictionary {
     fn find(&self, hash: u64, wanted: &str) -> Option<u32> {
-        if wanted.is_empty() { Some(NULL) } else { self.codes.find(hash, |&code| text(code) == wanted).copied() }
+        if wanted.is_empty() {
+            Some(NULL)
+        } else {
+            self.codes.find(hash, |&code| text(code) == wanted).copied()
+        }
     }
 
-    fn add(&mut self, hash: u64, new: &str) -> Fallible<u32> {
+    fn add(&mut self, hash: u64, new: &str) -> Result<u32> {
         let Dictionary { codes, hasher, appender } = self;
-        let (code, growth) = (count(), if codes.len() == codes.capacity() { 2 * codes.allocation_size() } else { 0 });
+        let (code, growth) = (
+            count(),
+            if codes.len() == codes.capacity() { 2 * codes.allocation_size() } else { 0 },
+        );
         if bytes() + growth + new.len() > limit() || code > memory::MAX_ROWS {
             bail!(
                 "too many distinct SYMBOL values: {} of them fill the {} MiB that they may take, and they are never freed; \
@@ -96,13 +105,16 @@ pub struct Recent {
 }
 
 impl Recent {
-    /// The code of the first `len` bytes, which must be UTF-8. Those after them let a short text be loaded in one go.
+    /// The code of the first `len` bytes, which must be UTF-8. Those after them let a short text be
+    /// loaded in one go.
     #[inline(always)]
-    pub fn intern_start(&mut self, bytes: &[u8], len: usize) -> Fallible<u32> {
+    pub fn intern_start(&mut self, bytes: &[u8], len: usize) -> Result<u32> {
         let new = || intern(&String::from_utf8_lossy(&bytes[..len]));
         if len < 8 {
-            let word =
-                bytes.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
+            let word = bytes
+                .first_chunk()
+                .copied()
+                .unwrap_or_else(|| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
             let key = u64::from_le_bytes(word) & ((1 << (8 * len)) - 1) | (len as u64) << 56;
             return match self.short.get(&key) {
                 Some(&code) => Ok(code),

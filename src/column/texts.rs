@@ -1,8 +1,10 @@
-//! Storage for STRING and BLOB: a 16-byte view for each value, so that gathering and overwriting move no text.
+//! Storage for STRING and BLOB: a 16-byte view for each value, so that gathering and overwriting
+//! move no text.
 
 use std::ops::Range;
 
-use super::{Buf, Fallible, bail, gather};
+use super::{Buf, gather};
+use crate::error::{Result, bail};
 
 const INLINE: usize = 12;
 
@@ -69,7 +71,11 @@ impl Texts {
     }
 
     pub(super) fn larger_allocation(&self) -> Option<usize> {
-        if self.garbage > 0 { Some(self.heap.as_ptr().addr()) } else { self.views.larger_allocation() }
+        if self.garbage > 0 {
+            Some(self.heap.as_ptr().addr())
+        } else {
+            self.views.larger_allocation()
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -77,7 +83,7 @@ impl Texts {
     }
 
     /// Makes room, so that pushing `rows` values of `bytes` bytes in all cannot fail.
-    pub fn reserve(&mut self, rows: usize, bytes: usize) -> Fallible<()> {
+    pub fn reserve(&mut self, rows: usize, bytes: usize) -> Result<()> {
         self.reserve_heap(bytes)?;
         self.views.reserve(rows)
     }
@@ -87,7 +93,7 @@ impl Texts {
         self.views.iter().map(|view| view.len as usize).filter(|&len| len > INLINE).sum()
     }
 
-    fn reserve_heap(&mut self, bytes: usize) -> Fallible<()> {
+    fn reserve_heap(&mut self, bytes: usize) -> Result<()> {
         // A slice of a large column shares its whole heap, and must copy only what it uses.
         let wasteful = self.garbage > self.heap.len() / 2 + self.len() || !self.heap.owns_tail();
         if bytes > 0 && wasteful && self.long_bytes() < self.heap.len() {
@@ -100,7 +106,7 @@ impl Texts {
     }
 
     #[inline]
-    fn store(&mut self, value: &[u8]) -> Fallible<View> {
+    fn store(&mut self, value: &[u8]) -> Result<View> {
         let Ok(len) = u32::try_from(value.len()) else { bail!("a string may hold at most 4 GiB") };
         let mut bytes = [0; INLINE];
         if value.len() <= INLINE {
@@ -116,19 +122,19 @@ impl Texts {
     }
 
     #[inline]
-    pub fn push(&mut self, value: impl AsRef<[u8]>) -> Fallible<()> {
+    pub fn push(&mut self, value: impl AsRef<[u8]>) -> Result<()> {
         let view = self.store(value.as_ref())?;
         self.views.push(view)
     }
 
-    pub fn set(&mut self, row: usize, value: &[u8]) -> Fallible<()> {
+    pub fn set(&mut self, row: usize, value: &[u8]) -> Result<()> {
         let view = self.store(value)?;
         let old = std::mem::replace(&mut self.views.make_mut()[row], view).len as usize;
         self.garbage += if old > INLINE { old } else { 0 };
         Ok(())
     }
 
-    pub(super) fn append(&mut self, other: &Texts) -> Fallible<()> {
+    pub(super) fn append(&mut self, other: &Texts) -> Result<()> {
         if other.heap.is_empty() {
             return self.views.extend_from_slice(&other.views);
         }

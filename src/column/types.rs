@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fallible, bail};
+use crate::error::{Error, Result, bail};
 
 /// The type of a scalar, or of a column's elements. A decimal carries its scale.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -98,7 +98,9 @@ impl Type {
     }
 
     fn entry(self) -> (Type, &'static str, u8) {
-        let same = |entry: &&(Type, &str, u8)| std::mem::discriminant(&entry.0) == std::mem::discriminant(&self);
+        let same = |entry: &&(Type, &str, u8)| {
+            std::mem::discriminant(&entry.0) == std::mem::discriminant(&self)
+        };
         *TYPES.iter().find(same).unwrap_or(&TYPES[0])
     }
 
@@ -118,9 +120,8 @@ impl Type {
             Bool => Category::Logical,
             Char | Short | Int | Long => Category::Integral,
             Float | Double => Category::Floating,
-            Date | Month | Time | Minute | Second | DateTime | Timestamp | NanoTime | NanoTimestamp | DateHour => {
-                Category::Temporal
-            }
+            Date | Month | Time | Minute | Second | DateTime | Timestamp | NanoTime
+            | NanoTimestamp | DateHour => Category::Temporal,
             Symbol | String | Blob => Category::Literal,
             Uuid | IpAddr | Int128 | Complex | Point => Category::Binary,
             Decimal32(_) | Decimal64(_) | Decimal128(_) => Category::Decimal,
@@ -152,7 +153,10 @@ impl Type {
 
     /// Logical, integral, floating or decimal.
     pub fn is_numeric(self) -> bool {
-        matches!(self.category(), Category::Logical | Category::Integral | Category::Floating | Category::Decimal)
+        matches!(
+            self.category(),
+            Category::Logical | Category::Integral | Category::Floating | Category::Decimal
+        )
     }
 
     /// The digits after a decimal's point; zero for other types.
@@ -164,7 +168,7 @@ impl Type {
     }
 
     /// This decimal type with another scale. Other types are unchanged.
-    pub fn with_scale(self, scale: i64) -> Fallible<Type> {
+    pub fn with_scale(self, scale: i64) -> Result<Type> {
         let (most, make): (i64, fn(u8) -> Type) = match self {
             Type::Decimal32(_) => (9, Type::Decimal32),
             Type::Decimal64(_) => (18, Type::Decimal64),
@@ -184,7 +188,8 @@ impl Type {
         match self {
             Void | Bool | Char => 1,
             Short => 2,
-            Int | Date | Month | Time | Minute | Second | DateTime | DateHour | Float | Symbol | Decimal32(_) => 4,
+            Int | Date | Month | Time | Minute | Second | DateTime | DateHour | Float | Symbol
+            | Decimal32(_) => 4,
             Long | Timestamp | NanoTime | NanoTimestamp | Double | Duration | Decimal64(_) => 8,
             String | Blob | Uuid | IpAddr | Int128 | Complex | Point | Decimal128(_) | Any => 16,
         }
@@ -193,11 +198,16 @@ impl Type {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_decimal() { write!(f, "{}({})", self.name(), self.scale()) } else { f.write_str(self.name()) }
+        if self.is_decimal() {
+            write!(f, "{}({})", self.name(), self.scale())
+        } else {
+            f.write_str(self.name())
+        }
     }
 }
 
-/// The type of a column: `DOUBLE`, or with `array` set `DOUBLE[]`. It is stored as its [`code`](Self::code).
+/// The type of a column: `DOUBLE`, or with `array` set `DOUBLE[]`. It is stored as its
+/// [`code`](Self::code).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "i64", try_from = "i64")]
 pub struct ColumnType {
@@ -213,13 +223,18 @@ impl ColumnType {
         self.element.id() + if self.array { ARRAY_OFFSET } else { 0 }
     }
 
-    /// The INT that stands for the type in a script. A decimal has its scale in the upper half, under the sign bit.
+    /// The INT that stands for the type in a script. A decimal has its scale in the upper half,
+    /// under the sign bit.
     pub fn code(self) -> i64 {
-        let scale = if self.element.is_decimal() { i32::MIN | i32::from(self.element.scale()) << 16 } else { 0 };
+        let scale = if self.element.is_decimal() {
+            i32::MIN | i32::from(self.element.scale()) << 16
+        } else {
+            0
+        };
         i64::from(scale | i32::from(self.id()))
     }
 
-    pub fn from_code(code: i64) -> Fallible<ColumnType> {
+    pub fn from_code(code: i64) -> Result<ColumnType> {
         let id = code & 0xffff;
         let array = id >= i64::from(ARRAY_OFFSET);
         let element_id = if array { id - i64::from(ARRAY_OFFSET) } else { id };
@@ -232,20 +247,24 @@ impl ColumnType {
     }
 
     /// Reads `int`, `DOUBLE[]` or `DECIMAL32(2)`, in any case.
-    pub fn from_name(text: &str) -> Fallible<ColumnType> {
-        let (name, array) = text.trim().strip_suffix("[]").map_or((text.trim(), false), |name| (name, true));
+    pub fn from_name(text: &str) -> Result<ColumnType> {
+        let (name, array) =
+            text.trim().strip_suffix("[]").map_or((text.trim(), false), |name| (name, true));
         let (name, scale) = match name.strip_suffix(')').and_then(|name| name.split_once('(')) {
             Some((name, scale)) => (name, scale.trim().parse().ok()),
             None => (name, Some(0)),
         };
         match (TYPES.iter().find(|entry| entry.1.eq_ignore_ascii_case(name)), scale) {
-            (Some(entry), Some(scale)) => ColumnType { element: entry.0.with_scale(scale)?, array }.checked(),
+            (Some(entry), Some(scale)) => {
+                ColumnType { element: entry.0.with_scale(scale)?, array }.checked()
+            }
             _ => bail!("'{text}' is not the name of a data type"),
         }
     }
 
-    fn checked(self) -> Fallible<ColumnType> {
-        if self.array && (self.element.is_text() || matches!(self.element, Type::Any | Type::Void)) {
+    fn checked(self) -> Result<ColumnType> {
+        if self.array && (self.element.is_text() || matches!(self.element, Type::Any | Type::Void))
+        {
             bail!("an array vector cannot hold {}", self.element);
         }
         Ok(self)
@@ -265,9 +284,9 @@ impl From<ColumnType> for i64 {
 }
 
 impl TryFrom<i64> for ColumnType {
-    type Error = super::Fault;
+    type Error = Error;
 
-    fn try_from(code: i64) -> Fallible<ColumnType> {
+    fn try_from(code: i64) -> Result<ColumnType> {
         ColumnType::from_code(code)
     }
 }

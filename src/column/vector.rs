@@ -4,8 +4,10 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::symbols;
-use super::{Arrays, Buf, ColumnType, Fallible, Native, Scalar, Str, Texts, Type, bail, memory, with_native};
+use super::{
+    Arrays, Buf, ColumnType, Native, Scalar, Str, Texts, Type, memory, symbols, with_native,
+};
+use crate::error::{Result, bail};
 
 /// A cell of an ANY column. It holds a `Value`, which this layer cannot name; `None` is null.
 pub type Opaque = Option<Arc<dyn Any + Send + Sync>>;
@@ -61,18 +63,18 @@ impl Column {
         Column { ty, data }
     }
 
-    pub fn nulls(ty: impl Into<ColumnType>, len: usize) -> Fallible<Column> {
+    pub fn nulls(ty: impl Into<ColumnType>, len: usize) -> Result<Column> {
         Column::empty(ty).repeat_row(0, len)
     }
 
     /// `len` copies of a scalar.
-    pub fn repeat(value: &Scalar, len: usize) -> Fallible<Column> {
+    pub fn repeat(value: &Scalar, len: usize) -> Result<Column> {
         let one = Column::from_scalars(value.ty(), [value.clone()])?;
         if len == 1 { Ok(one) } else { one.repeat_row(0, len) }
     }
 
     /// `len` copies of one row, or nulls if there is no such row.
-    pub fn repeat_row(&self, row: usize, len: usize) -> Fallible<Column> {
+    pub fn repeat_row(&self, row: usize, len: usize) -> Result<Column> {
         memory::check_rows(len, self.ty.width() + 4)?;
         Ok(with_native!(&self.data,
             values => Column::new(self.ty, vec![values.get(row).copied().unwrap_or(Native::NULL); len]),
@@ -81,7 +83,7 @@ impl Column {
     }
 
     /// A column of `ty`. Each scalar is converted as an append would convert it.
-    pub fn from_scalars(ty: Type, scalars: impl IntoIterator<Item = Scalar>) -> Fallible<Column> {
+    pub fn from_scalars(ty: Type, scalars: impl IntoIterator<Item = Scalar>) -> Result<Column> {
         let mut scalars = scalars.into_iter();
         let mut column = Column::empty(ty);
         column.reserve(scalars.size_hint().0)?;
@@ -105,7 +107,7 @@ impl Column {
         Column::new(Type::Bool, values.into_iter().map(i8::from).collect::<Vec<_>>())
     }
 
-    pub fn from_strings<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Fallible<Column> {
+    pub fn from_strings<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Result<Column> {
         let mut texts = Texts::default();
         values.into_iter().try_for_each(|value| texts.push(value.as_ref()))?;
         Ok(Column::from_texts(Type::String, texts))
@@ -116,7 +118,7 @@ impl Column {
         Column { ty, data: Data::Text(Box::new(texts)) }
     }
 
-    pub fn from_symbols<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Fallible<Column> {
+    pub fn from_symbols<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Result<Column> {
         /// Fewer rows do not repay a table of their own.
         const FEW: usize = 4096;
         let mut recent = symbols::Recent::default();
@@ -213,35 +215,40 @@ impl Column {
     }
 
     /// Numeric or temporal values as doubles, null being `NULL_F64`.
-    pub fn to_f64s(&self) -> Fallible<Cow<'_, [f64]>> {
+    pub fn to_f64s(&self) -> Result<Cow<'_, [f64]>> {
         self.widened(Type::Double)
     }
 
     /// Numeric or temporal values as integers, null being `NULL_I64`. Fractions are rounded.
-    pub fn to_i64s(&self) -> Fallible<Cow<'_, [i64]>> {
+    pub fn to_i64s(&self) -> Result<Cow<'_, [i64]>> {
         self.widened(Type::Long)
     }
 
     /// As [`to_i64s`](Self::to_i64s), sharing the values if they are stored that way.
-    pub fn to_i64_buf(&self) -> Fallible<Buf<i64>> {
+    pub fn to_i64_buf(&self) -> Result<Buf<i64>> {
         match &self.data {
             Data::I64(values) if !self.ty.is_decimal() => Ok(values.clone()),
             _ => Ok(self.to_i64s()?.into_owned().into()),
         }
     }
 
-    fn widened<T: Native>(&self, ty: Type) -> Fallible<Cow<'_, [T]>> {
-        if !self.is_flat() || !(self.ty.is_numeric() || self.ty.is_temporal() || self.ty == Type::Void) {
+    fn widened<T: Native>(&self, ty: Type) -> Result<Cow<'_, [T]>> {
+        if !self.is_flat()
+            || !(self.ty.is_numeric() || self.ty.is_temporal() || self.ty == Type::Void)
+        {
             bail!("expected numbers, not {}", self.column_type());
         }
         Ok(match self.values::<T>() {
-            _ if self.ty.is_decimal() => Cow::Owned(self.cast(ty)?.values::<T>().unwrap_or_default().to_vec()),
+            _ if self.ty.is_decimal() => {
+                Cow::Owned(self.cast(ty)?.values::<T>().unwrap_or_default().to_vec())
+            }
             Some(values) => Cow::Borrowed(values),
             None => Cow::Owned(self.converted()),
         })
     }
 
-    /// An element, or null past the end. Rows of array vectors and ANY columns are not scalars, and read as `Void`.
+    /// An element, or null past the end. Rows of array vectors and ANY columns are not scalars, and
+    /// read as `Void`.
     #[inline]
     pub fn get(&self, row: usize) -> Scalar {
         with_native!(&self.data,
@@ -276,7 +283,11 @@ impl Column {
     /// As [`text`](Self::text), without the cost of checking UTF-8. Bytes order as their text does.
     #[inline]
     pub fn bytes(&self, row: usize) -> &[u8] {
-        if let Data::Text(texts) = &self.data { texts.bytes(row) } else { self.text(row).as_bytes() }
+        if let Data::Text(texts) = &self.data {
+            texts.bytes(row)
+        } else {
+            self.text(row).as_bytes()
+        }
     }
 
     pub fn texts(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
@@ -295,7 +306,7 @@ impl Column {
 
     /// Appends a scalar, converting it. To an array vector it adds a row of one value.
     #[inline]
-    pub fn push(&mut self, value: &Scalar) -> Fallible<()> {
+    pub fn push(&mut self, value: &Scalar) -> Result<()> {
         if !self.ty.holds(value) {
             return self.push_converted(value);
         }
@@ -308,12 +319,12 @@ impl Column {
     }
 
     #[cold]
-    fn push_converted(&mut self, value: &Scalar) -> Fallible<()> {
+    fn push_converted(&mut self, value: &Scalar) -> Result<()> {
         self.push(&value.coerce(self.ty)?)
     }
 
     /// Overwrites an element, converting the value.
-    pub fn set(&mut self, row: usize, value: &Scalar) -> Fallible<()> {
+    pub fn set(&mut self, row: usize, value: &Scalar) -> Result<()> {
         if row >= self.len() {
             bail!("index {row} is out of range for a vector of {} elements", self.len());
         }
@@ -337,7 +348,7 @@ impl Column {
 }
 
 #[inline]
-fn symbol_code(value: &Scalar) -> Fallible<u32> {
+fn symbol_code(value: &Scalar) -> Result<u32> {
     if let Scalar::Str(text) = value { text.symbol_code() } else { Ok(symbols::NULL) }
 }
 

@@ -7,20 +7,29 @@ use super::host::MAX_CALLS;
 use super::place::Place;
 use super::session::Frame;
 use super::statement::Flow;
-use crate::column::{ColumnType, bail};
-use crate::value::{
-    Builtin, Call, Cell, Class, Dict, Draft, Error, Expr, ExprKind, Function, Handle, Host, Notation, Partial, Result,
-    ScriptFunction, Slot, Span, Turn, UseDefault, Value,
+use crate::column::ColumnType;
+use crate::error::{Error, Result, Span, bail};
+use crate::function::{
+    Builtin, Call, Cell, Class, Function, Host, Partial, ScriptFunction, UseDefault,
 };
+use crate::ir::{Expr, ExprKind, Notation, Slot};
+use crate::value::{Dict, Draft, Handle, Turn, Value};
 
 /// Longer chains of calls are cut in the middle.
 const TRACE_LENGTH: usize = 64;
 
 impl Session {
     /// Evaluates a call as the script wrote it.
-    pub(super) fn call_written(&mut self, callee: &Expr, args: &[Expr], span: &Span) -> Result<Value> {
+    pub(super) fn call_written(
+        &mut self,
+        callee: &Expr,
+        args: &[Expr],
+        span: &Span,
+    ) -> Result<Value> {
         let outcome = match &callee.kind {
-            ExprKind::Const(Value::Function(function)) if may_read_what_it_changes(function, args) => {
+            ExprKind::Const(Value::Function(function))
+                if may_read_what_it_changes(function, args) =>
+            {
                 let turn = self.turn_for_change(&args[0], &args[1..]);
                 let _held = Turn::take(self, &turn)?;
                 self.call_function(function, args)
@@ -30,7 +39,9 @@ impl Session {
         };
         outcome.map_err(|mut error| {
             // A function that failed has left its name, for its caller to add the place.
-            if let Some((_, place)) = error.trace.last_mut().filter(|(_, place)| place.source.is_none()) {
+            if let Some((_, place)) =
+                error.trace.last_mut().filter(|(_, place)| place.source.is_none())
+            {
                 *place = span.clone();
             }
             error
@@ -45,7 +56,8 @@ impl Session {
             }
             Value::Function(function) => self.call_function(&function, args),
             other => {
-                let mut values = args.iter().map(|arg| self.value(arg)).collect::<Result<Vec<_>>>()?;
+                let mut values =
+                    args.iter().map(|arg| self.value(arg)).collect::<Result<Vec<_>>>()?;
                 self.call_value(&other, &mut values)
             }
         }
@@ -62,17 +74,23 @@ impl Session {
         })
     }
 
-    /// Calls what is not plainly a function: several functions at once, or a decimal type, which takes its scale.
+    /// Calls what is not plainly a function: several functions at once, or a decimal type, which
+    /// takes its scale.
     pub(super) fn call_value(&mut self, callee: &Value, args: &mut [Value]) -> Result<Value> {
         match (callee, &*args) {
             (Value::Function(function), _) => self.invoke(function, args, &[]),
-            (Value::Tuple(functions), _) if functions.items.iter().all(|item| matches!(item, Value::Function(_))) => {
+            (Value::Tuple(functions), _)
+                if functions.items.iter().all(|item| matches!(item, Value::Function(_))) =>
+            {
                 let mut args = [std::slice::from_ref(callee), args].concat();
                 self.call_builtin("vaquita::callEach", &mut args)
             }
             (Value::Scalar(_), [Value::Scalar(scale)])
-                if let Some((ty, scale)) =
-                    callee.to_data_type().ok().filter(|ty| ty.element.is_decimal()).zip(scale.as_i64()) =>
+                if let Some((ty, scale)) = callee
+                    .to_data_type()
+                    .ok()
+                    .filter(|ty| ty.element.is_decimal())
+                    .zip(scale.as_i64()) =>
             {
                 Ok((ColumnType::from(ty.element.with_scale(scale)?).code() as i32).into())
             }
@@ -94,9 +112,15 @@ impl Session {
     }
 
     #[inline]
-    fn call_with(&mut self, function: &Function, args: &[Expr], values: &mut Vec<Value>) -> Result<Value> {
+    fn call_with(
+        &mut self,
+        function: &Function,
+        args: &[Expr],
+        values: &mut Vec<Value>,
+    ) -> Result<Value> {
         // A built-in changes its first argument at most.
-        let candidates = if let Function::Builtin(_) = function { args.len().min(1) } else { args.len() };
+        let candidates =
+            if let Function::Builtin(_) = function { args.len().min(1) } else { args.len() };
         if (0..candidates).any(|position| function.changes(position)) {
             return self.call_changing(function, args, values);
         }
@@ -111,9 +135,15 @@ impl Session {
         }
     }
 
-    /// Arguments that the function changes are moved out of their places for the call, and back afterwards.
+    /// Arguments that the function changes are moved out of their places for the call, and back
+    /// afterwards.
     #[inline(never)]
-    fn call_changing(&mut self, function: &Function, args: &[Expr], values: &mut Vec<Value>) -> Result<Value> {
+    fn call_changing(
+        &mut self,
+        function: &Function,
+        args: &[Expr],
+        values: &mut Vec<Value>,
+    ) -> Result<Value> {
         let mut places: smallvec::SmallVec<[(usize, Place); 2]> = smallvec::SmallVec::new();
         for (position, arg) in args.iter().enumerate() {
             values.push(match function.changes(position) {
@@ -129,19 +159,23 @@ impl Session {
         }
         // Other threads may be reading a `syncDict`, so the function changes a draft of its entry.
         let entries: Vec<_> = places.iter().map(|(_, place)| place.entry_of_sync_dict()).collect();
-        let turns: Vec<_> = entries.iter().flatten().filter_map(|(dict, _)| dict.read().turn()).collect();
+        let turns: Vec<_> =
+            entries.iter().flatten().filter_map(|(dict, _)| dict.read().turn()).collect();
         let _turns = Turn::take(self, &turns)?;
-        let has_plain_arguments = matches!(function, Function::Builtin(_)) && values.iter().all(Value::is_inert);
+        let has_plain_arguments =
+            matches!(function, Function::Builtin(_)) && values.iter().all(Value::is_inert);
         let is_entry = places[0].1.depth() == 1;
-        let stays_inside =
-            |entry: &Value| has_plain_arguments && (is_entry && function.appends_to(entry) || entry.is_inert());
+        let stays_inside = |entry: &Value| {
+            has_plain_arguments && (is_entry && function.appends_to(entry) || entry.is_inert())
+        };
         let mut drafts: Vec<(&Handle<Dict>, Draft)> = Vec::new();
         for ((_, place), entry) in places.iter_mut().zip(&entries) {
             let Some((dict, _)) = entry else { continue };
             // Two places may lie in one entry, so each dictionary has one draft.
             let known = drafts.iter().position(|(own, _)| Arc::ptr_eq(own, dict));
             if known.is_none() {
-                let of_this_dict = entries.iter().flatten().filter(|(other, _)| Arc::ptr_eq(other, dict));
+                let of_this_dict =
+                    entries.iter().flatten().filter(|(other, _)| Arc::ptr_eq(other, dict));
                 let keys: Vec<_> = of_this_dict.map(|(_, key)| key.clone()).collect();
                 drafts.push((dict, Draft::open(self, dict, &keys, stays_inside)?));
             }
@@ -162,21 +196,35 @@ impl Session {
     ) -> Result<Value> {
         for at in 0..places.len() {
             // If one variable is passed twice, the first argument has its value.
-            let twin =
-                places[..at].iter().find(|(_, earlier)| earlier.is(&places[at].1)).map(|(position, _)| *position);
+            let twin = places[..at]
+                .iter()
+                .find(|(_, earlier)| earlier.is(&places[at].1))
+                .map(|(position, _)| *position);
             let (position, place) = &mut places[at];
             match twin {
-                Some(twin) => (values[*position], *place) = (values[twin].clone(), Place::temporary(Value::Nothing)),
+                Some(twin) => {
+                    (values[*position], *place) =
+                        (values[twin].clone(), Place::temporary(Value::Nothing))
+                }
                 None => self.exchange(place, &mut values[*position]),
             }
         }
         let outcome = self.invoke(function, values, args);
-        places.iter_mut().rev().for_each(|(position, place)| self.exchange(place, &mut values[*position]));
+        places
+            .iter_mut()
+            .rev()
+            .for_each(|(position, place)| self.exchange(place, &mut values[*position]));
         outcome
     }
 
-    /// Calls a function with values. Those that it changes are left in `args`, whether or not it fails.
-    pub(super) fn invoke(&mut self, function: &Function, args: &mut [Value], written: &[Expr]) -> Result<Value> {
+    /// Calls a function with values. Those that it changes are left in `args`, whether or not it
+    /// fails.
+    pub(super) fn invoke(
+        &mut self,
+        function: &Function,
+        args: &mut [Value],
+        written: &[Expr],
+    ) -> Result<Value> {
         match function {
             Function::Builtin(builtin) => self.run_builtin(builtin, args, written),
             Function::Script(script) => {
@@ -192,21 +240,36 @@ impl Session {
     }
 
     #[inline]
-    fn run_builtin(&mut self, builtin: &'static Builtin, args: &mut [Value], written: &[Expr]) -> Result<Value> {
+    fn run_builtin(
+        &mut self,
+        builtin: &'static Builtin,
+        args: &mut [Value],
+        written: &[Expr],
+    ) -> Result<Value> {
         if args.len() < builtin.required || args.len() > builtin.most {
             let error = wrong_count(builtin.name(), builtin.required, builtin.most, args.len());
             return Err(error.with_help(Some(format!("usage: {}", builtin.signature))));
         }
         (builtin.run)(&mut Call { host: self, builtin, args, written }).map_err(|error| {
             // An error that has a place came from script code that the built-in ran.
-            let is_own = error.span.source.is_none() && !error.interrupted;
-            if is_own && !["at", "slice"].contains(&builtin.name()) { error.context(builtin.name()) } else { error }
+            let is_own = error.span.source.is_none() && !error.is_interruption();
+            if is_own && !["at", "slice"].contains(&builtin.name()) {
+                error.context(builtin.name())
+            } else {
+                error
+            }
         })
     }
 
     /// `slots` holds the arguments, and afterwards holds them again in the same positions.
-    fn run_function(&mut self, function: &Arc<ScriptFunction>, slots: &mut Vec<Value>) -> Result<Value> {
-        let Some(body) = function.body() else { bail!("{} is declared, but not defined", function.name) };
+    fn run_function(
+        &mut self,
+        function: &Arc<ScriptFunction>,
+        slots: &mut Vec<Value>,
+    ) -> Result<Value> {
+        let Some(body) = function.body() else {
+            bail!("{} is declared, but not defined", function.name)
+        };
         let (given, count) = (slots.len(), function.parameters.len());
         let captured = given.saturating_sub(count);
         if captured != body.captures.len()
@@ -223,8 +286,8 @@ impl Session {
         self.check_depth()?;
         self.step()?;
         let depth = MAX_CALLS - self.callers.len();
-        if let Some(routine) = &body.routine
-            && let Some(result) = routine.try_in_registers(self, slots, depth)?
+        if let Some(bytecode) = &body.bytecode
+            && let Some(result) = bytecode.try_in_registers(self, slots, depth)?
         {
             return Ok(result);
         }
@@ -265,8 +328,10 @@ impl Session {
         let open = || (0..).filter(|&position| partial.is_open(position));
         let missing = open().nth(args.len()).filter(|&position| position < partial.args.len());
         if missing.is_some_and(|position| position < partial.function.required()) {
-            let remaining =
-                Function::Partial(Arc::new(Partial { function: partial.function.clone(), args: partial.args.clone() }));
+            let remaining = Function::Partial(Arc::new(Partial {
+                function: partial.function.clone(),
+                args: partial.args.clone(),
+            }));
             return Err(wrong_count(
                 &remaining.to_string(),
                 remaining.required(),
@@ -296,11 +361,14 @@ impl Session {
         outcome
     }
 
-    /// `callee{args}`. An argument that the function changes is shared with the variable that it came from.
+    /// `callee{args}`. An argument that the function changes is shared with the variable that it
+    /// came from.
     pub(super) fn partial(&mut self, callee: &Expr, args: &[Expr]) -> Result<Value> {
         let function = match self.callee(callee)? {
             Value::Function(function) => function,
-            other => bail!("{} cannot be partly applied, because it is not a function", other.describe()),
+            other => {
+                bail!("{} cannot be partly applied, because it is not a function", other.describe())
+            }
         };
         let args = if args.iter().any(is_keyword) { &bind(&function, args)? } else { args };
         let mut values = Vec::with_capacity(args.len());
@@ -308,7 +376,9 @@ impl Session {
             values.push(match (self.value(arg)?, &arg.kind) {
                 (Value::Nothing, ExprKind::Const(_)) => Value::Nothing,
                 (Value::Nothing, _) => Value::Object(Arc::new(UseDefault)),
-                (value, _) if !function.changes(position) || super::place::is_handle(&value) => value,
+                (value, _) if !function.changes(position) || super::place::is_handle(&value) => {
+                    value
+                }
                 (_, ExprKind::Name { slot: Slot::Local(slot), .. }) => self.shared_slot(*slot),
                 (value, _) => super::place::cell(value),
             });
@@ -317,7 +387,8 @@ impl Session {
     }
 }
 
-/// A quick test for a call such as ``t.replaceColumn!(`n, t.n + 1)``, which the calls of tick-by-tick loops fail.
+/// A quick test for a call such as ``t.replaceColumn!(`n, t.n + 1)``, which the calls of
+/// tick-by-tick loops fail.
 #[inline]
 fn may_read_what_it_changes(function: &Function, args: &[Expr]) -> bool {
     let (Function::Builtin(builtin), [target, rest @ ..]) = (function, args) else { return false };
@@ -326,7 +397,8 @@ fn may_read_what_it_changes(function: &Function, args: &[Expr]) -> bool {
         ExprKind::Call { args, notation: Notation::INDEX, .. } => args[0].label() == target.label(),
         _ => true,
     };
-    let changes = builtin.class == Class::Mutating || builtin.class == Class::Effect && target.container().is_none();
+    let changes = builtin.class == Class::Mutating
+        || builtin.class == Class::Effect && target.container().is_none();
     changes && rest.iter().any(may_read_target)
 }
 

@@ -1,14 +1,15 @@
-//! DolphinDB's unit-test files: a preamble, then cases that each start at a line `@testing:case="name"`.
+//! DolphinDB's unit-test files: a preamble, then cases that each start at a line
+//! `@testing:case="name"`.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::namespace::is_unsupported;
 use super::session::parse;
 use super::{Echo, Session};
+use crate::error::{Error, ErrorKind};
+use crate::function::Verdict;
 use crate::syntax;
-use crate::value::{Error, Verdict};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Expected {
@@ -36,8 +37,7 @@ impl TestFile {
         // Comments and strings are matched only so that a heading inside one is passed over.
         static HEADING: LazyLock<Regex> = LazyLock::new(|| {
             let passed_over = r#"(?s:/\*.*?\*/)|//.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#;
-            let heading =
-                r#"(?m:^)[ \t]*@testing\s*:\s*case\s*=\s*("[^"\n]*"|'[^'\n]*'|[^\s,;]+)((?:\s*,\s*\w+\s*=\s*\w+)*)"#;
+            let heading = r#"(?m:^)[ \t]*@testing\s*:\s*case\s*=\s*("[^"\n]*"|'[^'\n]*'|[^\s,;]+)((?:\s*,\s*\w+\s*=\s*\w+)*)"#;
             Regex::new(&format!("{passed_over}|{heading}")).expect("the pattern is valid")
         });
         let syntax::Decoded { text, first_line } = syntax::decode(script);
@@ -50,13 +50,21 @@ impl TestFile {
                 _ if settings.contains("exception=1") => Expected::Exception,
                 _ => Expected::Success,
             };
-            starts.push((found.get_match().start(), name.as_str().trim_matches(['"', '\'', '`']), expected));
+            starts.push((
+                found.get_match().start(),
+                name.as_str().trim_matches(['"', '\'', '`']),
+                expected,
+            ));
         }
         let mut line = first_line as usize;
         let mut cases = Vec::new();
         for (position, &(start, name, expected)) in starts.iter().enumerate() {
             let part = &text[start..starts.get(position + 1).map_or(text.len(), |next| next.0)];
-            cases.push(Case { name: name.to_owned(), expected, script: format!("line://{line}\n{part}") });
+            cases.push(Case {
+                name: name.to_owned(),
+                expected,
+                script: format!("line://{line}\n{part}"),
+            });
             line += part.matches('\n').count();
         }
         TestFile { name: name.to_owned(), preamble: cases.remove(0), cases }
@@ -64,8 +72,9 @@ impl TestFile {
 }
 
 impl Session {
-    /// Runs the preamble and the chosen cases, and passes on the verdict of each case as it ends. A preamble has a
-    /// verdict only if it fails, and then no case runs. `judged` tells whether to go on.
+    /// Runs the preamble and the chosen cases, and passes on the verdict of each case as it ends. A
+    /// preamble has a verdict only if it fails, and then no case runs. `judged` tells whether to go
+    /// on.
     pub fn run_cases(
         &mut self,
         file: &TestFile,
@@ -78,24 +87,44 @@ impl Session {
             judged(preamble);
             return;
         }
-        file.cases.iter().filter(|case| is_chosen(&case.name)).all(|case| judged(self.run_case(file, case)));
+        file.cases
+            .iter()
+            .filter(|case| is_chosen(&case.name))
+            .all(|case| judged(self.run_case(file, case)));
     }
 
     fn run_case(&mut self, file: &TestFile, case: &Case) -> Verdict {
         self.failed_assertions = Some(Vec::new());
         let parsed = parse(&file.name, case.script.as_bytes());
         let is_malformed = parsed.is_err();
-        let outcome = parsed.and_then(|(source, statements)| self.run_statements(&source, &statements, Echo::Nothing));
+        let outcome = parsed.and_then(|(source, statements)| {
+            self.run_statements(&source, &statements, Echo::Nothing)
+        });
         let mut failures = self.failed_assertions.take().unwrap_or_default();
         failures.extend(match (outcome, case.expected) {
             (Ok(_), Expected::Success) => None,
-            (Ok(_), Expected::Exception) => Some(Error::new("expected an exception, but the case ran to its end")),
-            (Ok(_), Expected::SyntaxError) => Some(Error::new("expected a syntax error, but the case ran to its end")),
+            (Ok(_), Expected::Exception) => {
+                Some(Error::new("expected an exception, but the case ran to its end"))
+            }
+            (Ok(_), Expected::SyntaxError) => {
+                Some(Error::new("expected a syntax error, but the case ran to its end"))
+            }
             // Neither is the error that the case's author meant.
-            (Err(error), _) if error.interrupted || is_unsupported(&error) => Some(error),
+            (Err(error), _)
+                if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Unsupported) =>
+            {
+                Some(error)
+            }
             (Err(_), Expected::Exception) if !is_malformed => None,
-            (Err(error), Expected::SyntaxError) if is_malformed || error.is_static => None,
-            (Err(error), Expected::SyntaxError) => Some(error.context("expected a syntax error, but the case threw")),
+            (Err(error), Expected::SyntaxError)
+                if is_malformed
+                    || matches!(error.kind, ErrorKind::Static | ErrorKind::MissingModule) =>
+            {
+                None
+            }
+            (Err(error), Expected::SyntaxError) => {
+                Some(error.context("expected a syntax error, but the case threw"))
+            }
             (Err(error), _) => Some(error),
         });
         Verdict { case: case.name.clone(), failures }

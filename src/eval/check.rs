@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use ahash::AHashSet;
 
+use super::Session;
 use super::cases::{Expected, TestFile};
 use super::lower::Lowerer;
 use super::session::parse;
-use super::{Session, namespace};
+use crate::error::{Error, ErrorKind, Source, Span};
 use crate::syntax::ast::{Statement, StatementKind};
-use crate::value::{Error, Source, Span, Value};
+use crate::value::Value;
 
 #[derive(Default)]
 pub struct Findings {
@@ -23,7 +24,7 @@ pub struct Findings {
 
 impl Findings {
     fn add(&mut self, error: Error) {
-        let is_missing = namespace::is_unsupported(&error) || error.message.starts_with(namespace::NO_MODULE);
+        let is_missing = matches!(error.kind, ErrorKind::Unsupported | ErrorKind::MissingModule);
         if is_missing { &mut self.warnings } else { &mut self.errors }.push(error);
     }
 }
@@ -62,16 +63,23 @@ impl Session {
     }
 
     fn check_statements(&mut self, source: &Arc<Source>, statements: &[Statement]) {
-        // A function may call one that is defined further down. A bad signature is reported with its definition.
+        // A function may call one that is defined further down. A bad signature is reported with
+        // its definition.
         for statement in statements {
             if let StatementKind::Definition(function) = &statement.kind {
-                let _ = Lowerer::new(self, source.clone(), self.namespace.clone()).declare_function(function);
+                let _ = Lowerer::new(self, source.clone(), self.namespace.clone())
+                    .declare_function(function);
             }
         }
         for statement in statements {
             if let StatementKind::Include(file) = &statement.kind {
-                let span = Span { source: Some(source.clone()), bytes: statement.span.start..statement.span.end };
-                if let Err(error) = self.check_file(&super::lower::included_path(self, source, &file.text)) {
+                let span = Span {
+                    source: Some(source.clone()),
+                    bytes: statement.span.start..statement.span.end,
+                };
+                if let Err(error) =
+                    self.check_file(&super::lower::included_path(self, source, &file.text))
+                {
                     self.found().warnings.push(error.at(&span));
                 }
                 continue;
@@ -96,7 +104,9 @@ impl Session {
     /// While checking, notes a function that only vaquita has.
     pub(super) fn note_extension(&mut self, name: &str, span: &Span) {
         if let Some(findings) = &mut self.findings {
-            findings.warnings.push(Error::new(format!("{name} is an extension that DolphinDB does not have")).at(span));
+            findings.warnings.push(
+                Error::new(format!("{name} is an extension that DolphinDB does not have")).at(span),
+            );
         }
     }
 }

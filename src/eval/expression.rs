@@ -4,16 +4,26 @@ use std::sync::Arc;
 
 use super::Session;
 use super::session::contents;
-use crate::column::{Column, Data, Native, Scalar, Str, bail};
+use crate::column::{Column, Data, Native, Scalar, Str};
+use crate::error::{Result, bail};
+use crate::expr::Number;
+use crate::function::{Function, Host};
+use crate::ir::{Expr, ExprKind, Name, Notation, Slot};
 use crate::sql;
-use crate::value::{Expr, ExprKind, Function, Host, Name, Notation, Number, Result, Slot, Value};
+use crate::value::Value;
 
 impl Session {
     pub(super) fn value(&mut self, expr: &Expr) -> Result<Value> {
         match &expr.kind {
             ExprKind::Const(value) => Ok(value.clone()),
-            ExprKind::Name { slot: Slot::Local(slot), .. } if let Some(value) = self.local(*slot) => Ok(value),
-            ExprKind::Call { notation: Notation::Operator(_), .. } if let Some(scalar) = self.number(expr).scalar() => {
+            ExprKind::Name { slot: Slot::Local(slot), .. }
+                if let Some(value) = self.local(*slot) =>
+            {
+                Ok(value)
+            }
+            ExprKind::Call { notation: Notation::Operator(_), .. }
+                if let Some(scalar) = self.number(expr).scalar() =>
+            {
                 Ok(scalar.into())
             }
             _ => self.general(expr),
@@ -25,13 +35,16 @@ impl Session {
         self.frame.slots.get(slot as usize).and_then(contents)
     }
 
-    /// Tries for the value without making one. Nothing here has an effect, so a miss costs only the attempt.
+    /// Tries for the value without making one. Nothing here has an effect, so a miss costs only the
+    /// attempt.
     #[inline(always)]
     pub(super) fn number(&self, expr: &Expr) -> Number {
         let value = match &expr.kind {
             ExprKind::Const(value) => Some(value),
             ExprKind::Name { slot: Slot::Local(slot), .. } => self.frame.slots.get(*slot as usize),
-            ExprKind::Call { notation: Notation::Operator(symbol), args, .. } => return self.operation(symbol, args),
+            ExprKind::Call { notation: Notation::Operator(symbol), args, .. } => {
+                return self.operation(symbol, args);
+            }
             _ => None,
         };
         if let Some(Value::Scalar(scalar)) = value { Number::of(scalar) } else { Number::MISS }
@@ -61,15 +74,20 @@ impl Session {
         self.frame.slots.get(slot as usize)?.as_vector().filter(|column| column.is_flat())
     }
 
-    /// Adds `x[i]` where `x` is a vector in a variable, which is what the arguments of a call in a loop mostly are.
+    /// Adds `x[i]` where `x` is a vector in a variable, which is what the arguments of a call in a
+    /// loop mostly are.
     #[inline(always)]
     pub(super) fn push_element(&self, expr: &Expr, values: &mut Vec<Value>) -> Option<()> {
-        let ExprKind::Call { notation: Notation::INDEX, args, .. } = &expr.kind else { return None };
+        let ExprKind::Call { notation: Notation::INDEX, args, .. } = &expr.kind else {
+            return None;
+        };
         let [vector, position] = args.as_slice() else { return None };
         let (column, row) = (self.local_vector(vector)?, self.number(position).position()?);
-        // A value that is made in its place is much cheaper than one that is returned and then moved.
+        // A value that is made in its place is much cheaper than one that is returned and then
+        // moved.
         let place = values.push_mut(Value::Nothing);
-        let mut put = |scalar: Scalar| std::mem::forget(std::mem::replace(place, Value::Scalar(scalar)));
+        let mut put =
+            |scalar: Scalar| std::mem::forget(std::mem::replace(place, Value::Scalar(scalar)));
         match (column.data(), column.ty()) {
             (Data::F64(all), ty) if row < all.len() => put(Scalar::Float(ty, all[row])),
             (Data::I64(all), ty) if row < all.len() => put(all[row].to_scalar(ty)),
@@ -84,7 +102,9 @@ impl Session {
         let outcome = match &expr.kind {
             ExprKind::Const(value) => Ok(value.clone()),
             ExprKind::Name { name, slot } => self.look_up(name, slot),
-            ExprKind::Call { callee, args, notation: Notation::Operator(symbol) } if args.len() == 2 => {
+            ExprKind::Call { callee, args, notation: Notation::Operator(symbol) }
+                if args.len() == 2 =>
+            {
                 self.binary(symbol, callee, args)
             }
             ExprKind::Call { callee, args, .. } => self.call_written(callee, args, &expr.span),
@@ -99,9 +119,13 @@ impl Session {
         {
             return Ok(element.into());
         }
-        // The attempt in registers has missed somewhere along the chain, and trying each link again would be quadratic.
-        let left =
-            if let ExprKind::Call { .. } = args[0].kind { self.general(&args[0])? } else { self.value(&args[0])? };
+        // The attempt in registers has missed somewhere along the chain, and trying each link again
+        // would be quadratic.
+        let left = if let ExprKind::Call { .. } = args[0].kind {
+            self.general(&args[0])?
+        } else {
+            self.value(&args[0])?
+        };
         let mut operands = [left, self.value(&args[1])?];
         if let [Value::Scalar(x), Value::Scalar(y)] = &operands
             && let Some(result) = Number::of(x).apply(symbol, Number::of(y)).scalar()
@@ -124,7 +148,9 @@ impl Session {
             ExprKind::Tuple(items) => Ok(Value::tuple(self.elements(items)?)),
             ExprKind::Query(query) => sql::execute(self, query),
             ExprKind::Conditional(parts) => match self.value(&parts[0])? {
-                condition @ Value::Scalar(_) => self.value(&parts[if condition.is_true()? { 1 } else { 2 }]),
+                condition @ Value::Scalar(_) => {
+                    self.value(&parts[if condition.is_true()? { 1 } else { 2 }])
+                }
                 condition => {
                     let mut args = [condition, self.value(&parts[1])?, self.value(&parts[2])?];
                     self.call_builtin("iif", &mut args)
@@ -139,7 +165,8 @@ impl Session {
     }
 
     fn elements(&mut self, items: &[Expr]) -> Result<Vec<Value>> {
-        let element = |item| self.value(item).map(|value| if value.is_void() { Value::NULL } else { value });
+        let element =
+            |item| self.value(item).map(|value| if value.is_void() { Value::NULL } else { value });
         items.iter().map(element).collect()
     }
 
@@ -159,13 +186,16 @@ impl Session {
         }
     }
 
-    /// Makes metacode. It takes the present values of the function's variables along, since it may outlive them.
+    /// Makes metacode. It takes the present values of the function's variables along, since it may
+    /// outlive them.
     fn quote(&mut self, code: &Expr) -> Result<Value> {
         let mut code = code.clone();
         code.rewrite(&mut |part| {
             match &mut part.kind {
                 ExprKind::Name { slot, .. } if let Slot::Local(local) = *slot => {
-                    *slot = self.local(local).map_or(Slot::Session, |value| Slot::Captured(Arc::new(value)));
+                    *slot = self
+                        .local(local)
+                        .map_or(Slot::Session, |value| Slot::Captured(Arc::new(value)));
                 }
                 ExprKind::Quote(inner) => part.kind = ExprKind::Const(self.quote(inner)?),
                 _ => {}

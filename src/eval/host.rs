@@ -6,10 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::lower::Lowerer;
 use super::session::parse;
 use super::{Echo, Session, TestFile};
-use crate::column::{bail, memory};
+use crate::column::memory;
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::function::{Function, Host, STACK_BYTES, SessionControl, Verdict};
+use crate::ir::{Expr, Name, Slot};
+use crate::runtime::Runtime;
+use crate::runtime::clients::Client;
 use crate::syntax::ast::{Statement, StatementKind};
-use crate::value::clients::Client;
-use crate::value::{Error, Expr, Function, Host, Name, Result, STACK_BYTES, Slot, Value, Verdict, World};
+use crate::value::Value;
 
 /// The depth of recursion at which DolphinDB gives up too.
 pub(super) const MAX_CALLS: usize = 1000;
@@ -22,7 +26,8 @@ impl Session {
         if self.steps.is_multiple_of(16) { self.poll() } else { Ok(()) }
     }
 
-    /// Fails before recursion can overflow the stack, whether or not it passes through script functions.
+    /// Fails before recursion can overflow the stack, whether or not it passes through script
+    /// functions.
     #[inline]
     pub(super) fn check_depth(&self) -> Result<()> {
         thread_local!(static SHALLOWEST: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
@@ -37,8 +42,8 @@ impl Session {
 }
 
 impl Host for Session {
-    fn world(&self) -> &Arc<World> {
-        &self.node.world
+    fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
     }
 
     fn call(&mut self, function: &Function, args: &mut [Value]) -> Result<Value> {
@@ -57,7 +62,7 @@ impl Host for Session {
     }
 
     fn fork(&self) -> Box<dyn Host + Send> {
-        let mut fork = Session::new(self.node.clone(), self.console.clone());
+        let mut fork = Session::new(self.runtime.clone(), self.console.clone());
         (fork.namespace, fork.script_folder) = (self.namespace.clone(), self.script_folder.clone());
         Box::new(fork)
     }
@@ -75,25 +80,51 @@ impl Host for Session {
     }
 
     fn report(&mut self, error: &Error) {
-        self.node.failed.store(true, Relaxed);
+        self.runtime.failed.store(true, Relaxed);
         self.console.report(error);
     }
 
     fn poll(&mut self) -> Result<()> {
-        if self.node.interrupt.load(Relaxed) {
-            let mut error = Error::new("interrupted");
-            error.interrupted = true;
-            return Err(error);
+        if self.runtime.interrupt.load(Relaxed) {
+            return Err(Error::of_kind(ErrorKind::Interrupted, "interrupted"));
         }
         crate::stream::jobs::check_cancelled()?;
         Client::check_cancelled()?;
-        Ok(memory::check(0)?)
+        memory::check(0)
     }
 
     fn wait_until(&mut self, condition: &dyn Fn() -> Result<bool>) -> Result<()> {
         crate::stream::scheduler::wait_until(self, condition)
     }
 
+    fn object(&self, name: &str, slot: &Slot) -> Option<Value> {
+        let variable = match slot {
+            Slot::Local(slot) => {
+                // A parameter is set even if its argument was left out.
+                let is_parameter = self
+                    .frame
+                    .function
+                    .as_ref()
+                    .is_some_and(|function| (*slot as usize) < function.parameters.len());
+                self.local(*slot).or(is_parameter.then_some(Value::Nothing))
+            }
+            Slot::Unknown => self.slot_named(name).and_then(|slot| self.local(slot as u32)),
+            Slot::Session => self.global(name),
+            Slot::Captured(value) => Some(Value::clone(value)),
+        };
+        variable.or_else(|| self.runtime().shared.read().get(name).cloned())
+    }
+
+    fn session(&self) -> &dyn SessionControl {
+        self
+    }
+
+    fn session_mut(&mut self) -> &mut dyn SessionControl {
+        self
+    }
+}
+
+impl SessionControl for Session {
     fn matched_rows(&mut self) -> &mut usize {
         &mut self.matched_rows
     }
@@ -107,11 +138,11 @@ impl Host for Session {
         self.check_depth()?;
         let (file, mut verdicts) = (TestFile::new(name, script), Vec::new());
         if !file.cases.is_empty() {
-            let mut session = Session::new(self.node.clone(), self.console.clone());
+            let mut session = Session::new(self.runtime.clone(), self.console.clone());
             session.script_folder.clone_from(&self.script_folder);
             session.run_cases(&file, &|_| true, &mut |verdict| {
                 verdicts.push(verdict);
-                !self.node.interrupt.load(Relaxed) && Client::check_cancelled().is_ok()
+                !self.runtime.interrupt.load(Relaxed) && Client::check_cancelled().is_ok()
             });
         }
         self.poll().map(|()| verdicts)
@@ -124,10 +155,14 @@ impl Host for Session {
         };
         modules.iter().try_for_each(|module| self.import(module, &namespace))?;
         // In parentheses, `a = 1` is an expression and a newline ends nothing.
-        let (source, statements) =
-            parse("<expression>", format!("({}\n)", text.trim_end().trim_end_matches(';')).as_bytes())?;
+        let (source, statements) = parse(
+            "<expression>",
+            format!("({}\n)", text.trim_end().trim_end_matches(';')).as_bytes(),
+        )?;
         match &statements[..] {
-            [Statement { kind: StatementKind::Expression(runs), .. }] if !text.trim().is_empty() => {
+            [Statement { kind: StatementKind::Expression(runs), .. }]
+                if !text.trim().is_empty() =>
+            {
                 Lowerer::new(self, source, namespace).metacode(&runs[0])
             }
             _ => bail!("the text must be one expression"),
@@ -142,31 +177,18 @@ impl Host for Session {
         self.global(name)
     }
 
-    fn object(&self, name: &str, slot: &Slot) -> Option<Value> {
-        let variable = match slot {
-            Slot::Local(slot) => {
-                // A parameter is set even if its argument was left out.
-                let is_parameter =
-                    self.frame.function.as_ref().is_some_and(|function| (*slot as usize) < function.parameters.len());
-                self.local(*slot).or(is_parameter.then_some(Value::Nothing))
-            }
-            Slot::Unknown => self.slot_named(name).and_then(|slot| self.local(slot as u32)),
-            Slot::Session => self.global(name),
-            Slot::Captured(value) => Some(Value::clone(value)),
-        };
-        variable.or_else(|| self.world().shared.read().get(name).cloned())
-    }
-
     fn remove_variable(&mut self, name: &str) -> bool {
-        let slot =
-            match (self.slot_named(name).filter(|_| self.frame.function.is_some()), self.globals.get_index_of(name)) {
-                (Some(local), _) => &mut self.frame.slots[local],
-                (None, Some(global)) => {
-                    self.constants.remove(&(global as u32));
-                    &mut self.global_slots()[global]
-                }
-                (None, None) => return false,
-            };
+        let slot = match (
+            self.slot_named(name).filter(|_| self.frame.function.is_some()),
+            self.globals.get_index_of(name),
+        ) {
+            (Some(local), _) => &mut self.frame.slots[local],
+            (None, Some(global)) => {
+                self.constants.remove(&(global as u32));
+                &mut self.global_slots()[global]
+            }
+            (None, None) => return false,
+        };
         !matches!(std::mem::take(slot), Value::Nothing)
     }
 
@@ -179,6 +201,6 @@ impl Host for Session {
     }
 
     fn forget_modules(&mut self) {
-        self.node.modules.lock().clear();
+        self.runtime.modules.lock().clear();
     }
 }

@@ -12,4 +12,5 @@ mod session;
 mod statement;
 
 pub use cases::TestFile;
-pub use session::{Console, Echo, Node, Session};
+pub use namespace::Namespace;
+pub use session::{Console, Echo, Session};

@@ -1,4 +1,5 @@
-//! Where functions are found: a session's or a module's own, those of the modules it uses, and the built-ins.
+//! Where functions are found: a session's or a module's own, those of the modules it uses, and the
+//! built-ins.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,21 +11,17 @@ use parking_lot::RwLock;
 use super::Session;
 use super::lower::Lowerer;
 use crate::builtins;
-use crate::column::bail;
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::function::{Function, ScriptFunction};
+use crate::ir::Name;
 use crate::syntax::ast::StatementKind;
-use crate::value::{Error, Function, Name, Result, ScriptFunction};
 
 pub type SharedNamespace = Arc<RwLock<Namespace>>;
 
-pub const NO_MODULE: &str = "cannot find the module";
-
 pub fn is_dolphindb_function(name: &str) -> bool {
-    include_str!("dolphindb_functions.txt").split_ascii_whitespace().any(|known| known == name.trim_start_matches(':'))
-}
-
-/// Whether the error is about a part of DolphinDB that is missing here, as opposed to a fault of the script.
-pub fn is_unsupported(error: &Error) -> bool {
-    error.thrown.is_none() && error.message.ends_with("is not supported")
+    include_str!("dolphindb_functions.txt")
+        .split_ascii_whitespace()
+        .any(|known| known == name.trim_start_matches(':'))
 }
 
 #[derive(Default, Clone)]
@@ -38,11 +35,15 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// The full name of a function of this namespace, and the function if it is declared but has no body yet.
+    /// The full name of a function of this namespace, and the function if it is declared but has no
+    /// body yet.
     pub fn declaration(&self, name: &str) -> (Name, Option<Arc<ScriptFunction>>) {
-        let full_name = self.module.as_ref().map_or(name.into(), |module| format!("{module}::{name}").into());
+        let full_name =
+            self.module.as_ref().map_or(name.into(), |module| format!("{module}::{name}").into());
         match self.functions.get(name) {
-            Some(Function::Script(function)) if function.body().is_none() => (full_name, Some(function.clone())),
+            Some(Function::Script(function)) if function.body().is_none() => {
+                (full_name, Some(function.clone()))
+            }
             _ => (full_name, None),
         }
     }
@@ -52,15 +53,19 @@ impl Namespace {
         match name.rsplit_once("::") {
             Some(("", name)) => Ok(builtin(name).or_else(|| self.functions.get(name).cloned())),
             Some((module, short)) => {
-                let found =
-                    self.module_named(module.trim_start_matches(':')).and_then(|module| module.functions.get(short));
+                let found = self
+                    .module_named(module.trim_start_matches(':'))
+                    .and_then(|module| module.functions.get(short));
                 Ok(found.cloned().or_else(|| builtin(name)))
             }
             None if self.functions.contains_key(name) => Ok(self.functions.get(name).cloned()),
             None => {
-                let mut found = self.imports.values().filter_map(|module| module.functions.get(name));
+                let mut found =
+                    self.imports.values().filter_map(|module| module.functions.get(name));
                 match (found.next(), found.next()) {
-                    (Some(first), Some(second)) => bail!("{name} is ambiguous: write {first} or {second}"),
+                    (Some(first), Some(second)) => {
+                        bail!("{name} is ambiguous: write {first} or {second}")
+                    }
                     (found, _) => Ok(found.cloned().or_else(|| builtin(name))),
                 }
             }
@@ -69,7 +74,9 @@ impl Namespace {
 
     /// A module by its full name or its last parts. The modules that a used module uses count too.
     fn module_named(&self, name: &str) -> Option<&Namespace> {
-        let matches = |full: &Name| full.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"));
+        let matches = |full: &Name| {
+            full.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"))
+        };
         if self.module.iter().chain(&self.declared_module).any(matches) {
             return Some(self);
         }
@@ -87,7 +94,7 @@ impl Namespace {
 impl Session {
     /// `use name`
     pub(super) fn import(&mut self, name: &str, into: &SharedNamespace) -> Result<()> {
-        let cached = self.node.modules.lock().get(name).cloned();
+        let cached = self.runtime.modules.lock().get(name).cloned();
         let module = match cached.or_else(|| built_in_module(name)) {
             Some(module) => module,
             None if self.loading.iter().any(|outer| **outer == *name) => {
@@ -97,7 +104,13 @@ impl Session {
                 self.loading.push(name.into());
                 let loaded = self.load_module(name);
                 self.loading.pop();
-                self.node.modules.lock().entry(name.into()).insert_entry(Arc::new(loaded?)).get().clone()
+                self.runtime
+                    .modules
+                    .lock()
+                    .entry(name.into())
+                    .insert_entry(Arc::new(loaded?))
+                    .get()
+                    .clone()
             }
         };
         into.write().imports.insert(name.into(), module);
@@ -110,22 +123,29 @@ impl Session {
         }
         let file = PathBuf::from(name.replace("::", "/") + ".dos");
         let beside = [self.script_folder.clone(), self.script_folder.join("modules")];
-        let folders: Vec<_> = self.node.module_folders.iter().cloned().chain(beside).collect();
-        let Some(path) = folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file()) else {
-            let tried: Vec<_> = folders.iter().map(|folder| folder.join(&file).display().to_string()).collect();
+        let folders: Vec<_> = self.runtime.module_folders.iter().cloned().chain(beside).collect();
+        let Some(path) =
+            folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file())
+        else {
+            let tried: Vec<_> =
+                folders.iter().map(|folder| folder.join(&file).display().to_string()).collect();
             let help = format!("looked for {}; add a folder with --modules", tried.join(", "));
-            return Err(Error::new(format!("{NO_MODULE} {name}")).with_help(Some(help)));
+            let message = format!("cannot find the module {name}");
+            return Err(Error::of_kind(ErrorKind::MissingModule, message).with_help(Some(help)));
         };
         // The node's folders are the operator's choice. Any other is held to the rule for files.
-        if !self.node.module_folders.iter().any(|folder| folder.join(&file) == path) {
+        if !self.runtime.module_folders.iter().any(|folder| folder.join(&file) == path) {
             crate::io::resolve(self, &path.to_string_lossy())?;
         }
-        let bytes =
-            std::fs::read(&path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
+        let bytes = std::fs::read(&path)
+            .map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
         let (source, statements) = super::session::parse(&path.to_string_lossy(), &bytes)?;
-        let namespace = SharedNamespace::new(Namespace { module: Some(name.into()), ..Namespace::default() }.into());
+        let namespace = SharedNamespace::new(
+            Namespace { module: Some(name.into()), ..Namespace::default() }.into(),
+        );
         let mut lowerer = Lowerer::new(self, source, namespace.clone());
-        // Every function is declared before any is lowered, so their order in the file does not matter.
+        // Every function is declared before any is lowered, so their order in the file does not
+        // matter.
         for statement in &statements {
             if let StatementKind::Definition(function) = &statement.kind {
                 lowerer.declare_function(function)?;
@@ -133,7 +153,9 @@ impl Session {
         }
         // A module is its definitions: other statements in the file are not run.
         for statement in &statements {
-            if let StatementKind::Definition(_) | StatementKind::Use(_) | StatementKind::Module(_) = statement.kind {
+            if let StatementKind::Definition(_) | StatementKind::Use(_) | StatementKind::Module(_) =
+                statement.kind
+            {
                 lowerer.statement(statement, &mut Vec::new())?;
             }
         }
@@ -145,11 +167,15 @@ impl Session {
     pub(super) fn unknown(&self, name: &str) -> Error {
         let is_global = self.frame.function.is_some() && self.global(name).is_some();
         if !is_global && is_dolphindb_function(name) {
-            return Error::new(format!("the DolphinDB function {name} is not supported"));
+            return Error::unsupported(format!("the DolphinDB function {name} is not supported"));
         }
         let help = match name.rsplit_once("::") {
-            _ if is_global => Some("a function cannot see the session's variables: pass it as an argument".to_owned()),
-            Some((module, _)) if !module.is_empty() && self.namespace.read().module_named(module).is_none() => {
+            _ if is_global => Some(
+                "a function cannot see the session's variables: pass it as an argument".to_owned(),
+            ),
+            Some((module, _))
+                if !module.is_empty() && self.namespace.read().module_named(module).is_none() =>
+            {
                 Some(format!("if {module} is a module, add `use {module}`"))
             }
             _ => self.nearest_name(name).map(|nearest| format!("did you mean {nearest}?")),
@@ -158,14 +184,21 @@ impl Session {
     }
 
     fn nearest_name(&self, name: &str) -> Option<String> {
-        let (namespace, shared) = (self.namespace.read(), self.node.world.shared.read());
+        let (namespace, shared) = (self.namespace.read(), self.runtime.shared.read());
         let variables = self.names_in_scope();
-        let own = variables.iter().chain(shared.keys()).chain(namespace.visible_functions().map(|(name, _)| name));
-        let candidates = own.map(|name| &**name).chain(builtins::all().map(|builtin| -> &str { builtin.name() }));
+        let own = variables
+            .iter()
+            .chain(shared.keys())
+            .chain(namespace.visible_functions().map(|(name, _)| name));
+        let candidates = own
+            .map(|name| &**name)
+            .chain(builtins::all().map(|builtin| -> &str { builtin.name() }));
         let lowercase = name.to_lowercase();
-        let distance = |candidate: &str| strsim::osa_distance(&lowercase, &candidate.to_lowercase());
-        let near = candidates
-            .filter(|candidate| candidate.len().abs_diff(name.len()) <= 3 && *candidate != name && name.len() < 100);
+        let distance =
+            |candidate: &str| strsim::osa_distance(&lowercase, &candidate.to_lowercase());
+        let near = candidates.filter(|candidate| {
+            candidate.len().abs_diff(name.len()) <= 3 && *candidate != name && name.len() < 100
+        });
         near.min_by_key(|candidate| distance(candidate))
             .filter(|best| distance(best) <= name.len() / 3)
             .map(str::to_owned)
@@ -175,8 +208,15 @@ impl Session {
 /// The functions of a plugin that is built in, such as `parquet`.
 fn built_in_module(name: &str) -> Option<Arc<Namespace>> {
     let members = builtins::all().filter_map(|builtin| {
-        Some((builtin.name().strip_prefix(name)?.strip_prefix("::")?.into(), Function::Builtin(builtin)))
+        Some((
+            builtin.name().strip_prefix(name)?.strip_prefix("::")?.into(),
+            Function::Builtin(builtin),
+        ))
     });
-    let module = Namespace { module: Some(name.into()), functions: members.collect(), ..Namespace::default() };
+    let module = Namespace {
+        module: Some(name.into()),
+        functions: members.collect(),
+        ..Namespace::default()
+    };
     (!module.functions.is_empty()).then(|| Arc::new(module))
 }

@@ -1,19 +1,22 @@
-//! Places: a variable, or an element inside one, that an assignment or a call changes without copying it.
+//! Places: a variable, or an element inside one, that an assignment or a call changes without
+//! copying it.
 
 use std::sync::Arc;
 
 use super::Session;
 use super::session::contents;
-use crate::column::{Scalar, bail};
+use crate::column::Scalar;
+use crate::error::{Result, bail};
+use crate::function::{Cell, Class};
+use crate::ir::query::{Query, Update};
+use crate::ir::{Expr, ExprKind, Mention, Mentions, Notation, Slot};
 use crate::sql;
-use crate::value::query::{Query, Update};
-use crate::value::{
-    Cell, Class, Dict, Draft, Expr, ExprKind, Handle, Mention, Mentions, Notation, Result, Slot, Turn, Value,
-};
+use crate::value::{Dict, Draft, Handle, Turn, Value};
 
 pub(super) struct Place {
     root: Root,
-    /// Indices through tuples and dictionaries, to an element that was there when the place was found.
+    /// Indices through tuples and dictionaries, to an element that was there when the place was
+    /// found.
     path: Vec<Value>,
 }
 
@@ -28,10 +31,13 @@ impl Place {
         Place { root: Root::Temporary(value), path: Vec::new() }
     }
 
-    /// The `syncDict` that the place lies in, and the key of its entry. Such a place has that dictionary as its root.
+    /// The `syncDict` that the place lies in, and the key of its entry. Such a place has that
+    /// dictionary as its root.
     pub fn entry_of_sync_dict(&self) -> Option<(Handle<Dict>, Scalar)> {
         match (&self.root, self.path.first()) {
-            (Root::Temporary(Value::Dict(dict)), Some(Value::Scalar(key))) if dict.read().synchronized.is_some() => {
+            (Root::Temporary(Value::Dict(dict)), Some(Value::Scalar(key)))
+                if dict.read().synchronized.is_some() =>
+            {
                 Some((dict.clone(), key.clone()))
             }
             _ => None,
@@ -68,10 +74,14 @@ impl Session {
     pub(super) fn place(&mut self, expr: &Expr) -> Result<Place> {
         let (base, step) = match &expr.kind {
             ExprKind::Name { name, slot: slot @ (Slot::Local(_) | Slot::Unknown) } => {
-                let slot = if let Slot::Local(slot) = slot { Some(*slot as usize) } else { self.slot_named(name) };
-                return match slot
-                    .filter(|&slot| self.frame.slots.get(slot).is_some_and(|value| !matches!(value, Value::Nothing)))
-                {
+                let slot = if let Slot::Local(slot) = slot {
+                    Some(*slot as usize)
+                } else {
+                    self.slot_named(name)
+                };
+                return match slot.filter(|&slot| {
+                    self.frame.slots.get(slot).is_some_and(|value| !matches!(value, Value::Nothing))
+                }) {
                     Some(slot) => Ok(Place { root: Root::Slot(slot), path: Vec::new() }),
                     None => self.value(expr).map(Place::temporary),
                 };
@@ -95,7 +105,8 @@ impl Session {
             place = first;
         }
         let result = self.value(expr)?;
-        let is_plain = |expr: &Expr| matches!(expr.kind, ExprKind::Name { .. } | ExprKind::Const(_));
+        let is_plain =
+            |expr: &Expr| matches!(expr.kind, ExprKind::Name { .. } | ExprKind::Const(_));
         // Finding the place again must not repeat an effect.
         let repeatable = match &place.kind {
             ExprKind::Name { .. } => true,
@@ -130,7 +141,11 @@ impl Session {
         }
         place.path.push(step);
         // A handle changes without its entry being written, so the dictionary's turn is not needed.
-        Ok(if is_handle(&element) && place.entry_of_sync_dict().is_some() { Place::temporary(element) } else { place })
+        Ok(if is_handle(&element) && place.entry_of_sync_dict().is_some() {
+            Place::temporary(element)
+        } else {
+            place
+        })
     }
 
     fn try_exchange(&mut self, place: &mut Place, value: &mut Value) -> bool {
@@ -144,7 +159,8 @@ impl Session {
         root.swap_element(&place.path, value)
     }
 
-    /// Swaps `value` with what is in the place. A handle stays there too, since others may look for it meanwhile.
+    /// Swaps `value` with what is in the place. A handle stays there too, since others may look for
+    /// it meanwhile.
     pub(super) fn exchange(&mut self, place: &mut Place, value: &mut Value) {
         let taking = matches!(value, Value::Nothing);
         if self.try_exchange(place, value) && taking && is_handle(value) {
@@ -161,7 +177,8 @@ impl Session {
         outcome
     }
 
-    /// The turn of the shared table or `syncDict` that an assignment both reads and writes, as in `d[k] += 1`.
+    /// The turn of the shared table or `syncDict` that an assignment both reads and writes, as in
+    /// `d[k] += 1`.
     #[inline]
     pub(super) fn turn_for_assignment(&mut self, target: &Expr, source: &Expr) -> Option<Turn> {
         if matches!(target.kind, ExprKind::Name { .. }) {
@@ -170,22 +187,28 @@ impl Session {
         self.turn_for_change(target, std::slice::from_ref(source))
     }
 
-    /// The turn of the shared object that a place lies in, if the change of the place is worked out from that object.
+    /// The turn of the shared object that a place lies in, if the change of the place is worked out
+    /// from that object.
     pub(super) fn turn_for_change(&mut self, place: &Expr, sources: &[Expr]) -> Option<Turn> {
         let (mut root, mut entry) = (place, place);
         while let Some(base) = root.container() {
             (entry, root) = (root, base);
         }
         if let ExprKind::Name { slot: Slot::Local(slot), .. } = root.kind
-            && matches!(self.frame.slots.get(slot as usize), Some(Value::Vector(_) | Value::Matrix(_)))
+            && matches!(
+                self.frame.slots.get(slot as usize),
+                Some(Value::Vector(_) | Value::Matrix(_))
+            )
         {
             return None;
         }
         let target = Mention::of(self, root)?;
         let mut read = Mentions::default();
         read.add(self, sources);
-        // Jobs that work for long on other entries, as in `d[k] = f(d[`settings])`, must not queue for that.
-        let is_apart = read.may_run_long && entry.key(self).is_some_and(|key| !read.may_read(&target.turn, &key));
+        // Jobs that work for long on other entries, as in `d[k] = f(d[`settings])`, must not queue
+        // for that.
+        let is_apart = read.may_run_long
+            && entry.key(self).is_some_and(|key| !read.may_read(&target.turn, &key));
         (read.has(&target.turn) && !is_apart).then_some(target.turn)
     }
 
@@ -198,7 +221,8 @@ impl Session {
         slot.clone()
     }
 
-    /// `target = value`. With `through`, a variable that is a reference passes the value on instead of being rebound.
+    /// `target = value`. With `through`, a variable that is a reference passes the value on instead
+    /// of being rebound.
     pub(super) fn assign(&mut self, target: &Expr, value: Value, through: bool) -> Result<()> {
         match &target.kind {
             ExprKind::Name { slot: Slot::Local(slot), .. } if !through => {
@@ -210,7 +234,9 @@ impl Session {
                     self.try_exchange(&mut place, &mut value.stored()?);
                     Ok(())
                 }
-                _ => bail!("{name} is shared, so it cannot be replaced; assign to its elements instead"),
+                _ => bail!(
+                    "{name} is shared, so it cannot be replaced; assign to its elements instead"
+                ),
             },
             ExprKind::Call { args, notation: Notation::INDEX, .. } => {
                 let mut indices = self.spare.pop().unwrap_or_default();
@@ -228,7 +254,8 @@ impl Session {
 
     fn assign_element(&mut self, base: &Expr, indices: &[Value], value: Value) -> Result<()> {
         let mut place = self.place(base)?;
-        // A column of a table or a matrix is not a place of its own, so it is changed and then put back.
+        // A column of a table or a matrix is not a place of its own, so it is changed and then put
+        // back.
         if let Root::Temporary(part) = &mut place.root
             && place.path.is_empty()
             && !is_handle(part)
@@ -241,12 +268,15 @@ impl Session {
         {
             return sql::execute(self, &update(table, indices, value)?).map(drop);
         }
-        let Some((dict, key)) = place.entry_of_sync_dict() else { return self.assign_into(&mut place, indices, value) };
+        let Some((dict, key)) = place.entry_of_sync_dict() else {
+            return self.assign_into(&mut place, indices, value);
+        };
         let is_plain = indices.iter().chain([&value]).all(Value::is_inert);
         // One index replaces an item of a tuple without looking at it.
         let replaces_item = place.depth() == 1 && indices.len() == 1;
-        let stays_inside =
-            |entry: &Value| is_plain && (replaces_item && matches!(entry, Value::Tuple(_)) || entry.is_inert());
+        let stays_inside = |entry: &Value| {
+            is_plain && (replaces_item && matches!(entry, Value::Tuple(_)) || entry.is_inert())
+        };
         let draft = Draft::open(self, &dict, &[key], stays_inside)?;
         place.move_into(&draft);
         let outcome = self.assign_into(&mut place, indices, value);
@@ -264,8 +294,11 @@ fn holds_code(value: &Value) -> bool {
 
 /// ``t[`price, <qty > 0>] = <price * 2>`` is an `update`.
 fn update(table: Value, indices: &[Value], value: Value) -> Result<Query> {
-    let code = |value: Value| if let Value::Code(code) = value { Expr::clone(&code) } else { Expr::constant(value) };
-    let names: Option<Vec<Expr>> = indices[0].items().iter().map(|name| name.as_str().map(Expr::name)).collect();
+    let code = |value: Value| {
+        if let Value::Code(code) = value { Expr::clone(&code) } else { Expr::constant(value) }
+    };
+    let names: Option<Vec<Expr>> =
+        indices[0].items().iter().map(|name| name.as_str().map(Expr::name)).collect();
     let Some(names) = names else { bail!("the first index must name the columns to update") };
     let values = match code(value.clone()).kind {
         _ if names.len() == 1 => vec![code(value)],
@@ -278,7 +311,12 @@ fn update(table: Value, indices: &[Value], value: Value) -> Result<Query> {
     Ok(Query::Update(Box::new(Update {
         table: Expr::constant(table),
         assignments: names.into_iter().zip(values).collect(),
-        filters: indices[1..].iter().filter(|filter| !filter.is_void()).cloned().map(code).collect(),
+        filters: indices[1..]
+            .iter()
+            .filter(|filter| !filter.is_void())
+            .cloned()
+            .map(code)
+            .collect(),
         from: None,
         context_by: Vec::new(),
         csort: Vec::new(),

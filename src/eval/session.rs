@@ -2,21 +2,20 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ahash::{AHashMap, AHashSet, RandomState};
 use indexmap::IndexSet;
-use parking_lot::Mutex;
 
 use super::check::Findings;
 use super::lower::Lowerer;
-use super::namespace::{Namespace, SharedNamespace};
+use super::namespace::SharedNamespace;
 use super::statement::Flow;
-use crate::column::bail;
+use crate::error::{Error, Result, Source, Span, bail};
+use crate::function::{Builtin, Cell, Class, ScriptFunction};
+use crate::ir::{Expr, Name, Stmt, StmtKind};
+use crate::runtime::Runtime;
 use crate::syntax::{self, ast};
-use crate::value::{
-    Builtin, Cell, Class, Error, Expr, Name, Result, ScriptFunction, Source, Span, Stmt, StmtKind, Value, World,
-};
+use crate::value::Value;
 
 /// Where a session's output goes.
 pub trait Console: Send + Sync {
@@ -29,28 +28,6 @@ pub trait Console: Send + Sync {
     fn report(&self, error: &Error);
 }
 
-/// What all sessions of one process share.
-pub struct Node {
-    pub world: Arc<World>,
-    pub module_folders: Vec<PathBuf>,
-    /// Set to stop whatever is running. Whoever handles the resulting error clears it.
-    pub interrupt: AtomicBool,
-    /// A handler or a job has failed.
-    pub failed: AtomicBool,
-    pub(super) modules: Mutex<AHashMap<Name, Arc<Namespace>>>,
-}
-
-impl Node {
-    pub fn new(world: World, module_folders: Vec<PathBuf>) -> Arc<Node> {
-        let (interrupt, failed, modules) = Default::default();
-        Arc::new(Node { world: Arc::new(world), module_folders, interrupt, failed, modules })
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.failed.load(Relaxed)
-    }
-}
-
 /// Whether the values of top-level expressions go to the console.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Echo {
@@ -58,7 +35,8 @@ pub enum Echo {
     Nothing,
 }
 
-/// The variables of one call, or with no function, of the session. A slot that holds `Nothing` is not set.
+/// The variables of one call, or with no function, of the session. A slot that holds `Nothing` is
+/// not set.
 #[derive(Default)]
 pub(super) struct Frame {
     pub slots: Vec<Value>,
@@ -66,7 +44,7 @@ pub(super) struct Frame {
 }
 
 pub struct Session {
-    pub node: Arc<Node>,
+    pub runtime: Arc<Runtime>,
     pub console: Arc<dyn Console>,
     /// Modules are looked for here and in its `modules`, after the node's folders.
     pub script_folder: PathBuf,
@@ -98,7 +76,8 @@ pub struct Session {
 
 /// Whether the text is one word that could name a variable or a module.
 pub(super) fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_alphabetic() || c == '_') && text.chars().all(|c| c.is_alphanumeric() || c == '_')
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
 /// Decodes and parses a script.
@@ -115,9 +94,9 @@ pub(super) fn parse(name: &str, script: &[u8]) -> Result<(Arc<Source>, Vec<ast::
 }
 
 impl Session {
-    pub fn new(node: Arc<Node>, console: Arc<dyn Console>) -> Session {
+    pub fn new(runtime: Arc<Runtime>, console: Arc<dyn Console>) -> Session {
         Session {
-            node,
+            runtime,
             console,
             script_folder: PathBuf::new(),
             last_call: None,
@@ -137,29 +116,36 @@ impl Session {
         }
     }
 
-    /// A session with no variables, which starts with the functions and modules that this one has now.
+    /// A session with no variables, which starts with the functions and modules that this one has
+    /// now.
     pub fn successor(&self, console: Arc<dyn Console>) -> Session {
-        let mut session = Session::new(self.node.clone(), console);
+        let mut session = Session::new(self.runtime.clone(), console);
         session.namespace = SharedNamespace::new(self.namespace.read().clone().into());
         session.script_folder.clone_from(&self.script_folder);
         session
     }
 
-    /// Assigns to variables of the session, under the rules for an assignment in a script. A bad name changes none.
+    /// Assigns to variables of the session, under the rules for an assignment in a script. A bad
+    /// name changes none.
     pub fn set_variables(&mut self, variables: Vec<(String, Value)>) -> Result<()> {
         let mut assignments = Vec::new();
         for (name, value) in variables {
             if !is_name(&name) {
                 bail!("'{name}' cannot be the name of a variable");
             }
-            let source = Arc::new(Source { name: "<upload>".into(), text: name.clone(), first_line: 1 });
+            let source =
+                Arc::new(Source { name: "<upload>".into(), text: name.clone(), first_line: 1 });
             let span = ast::Span { start: 0, end: name.len() as u32 };
-            assignments.push((Lowerer::new(self, source, self.namespace.clone()).target_variable(&name, span)?, value));
+            assignments.push((
+                Lowerer::new(self, source, self.namespace.clone()).target_variable(&name, span)?,
+                value,
+            ));
         }
         assignments.into_iter().try_for_each(|(target, value)| self.assign(&target, value, false))
     }
 
-    /// Runs a script and gives the value of its last statement. Nothing runs if it has a syntax error.
+    /// Runs a script and gives the value of its last statement. Nothing runs if it has a syntax
+    /// error.
     pub fn submit(&mut self, name: &str, script: &[u8], echo: Echo) -> Result<Value> {
         let (source, statements) = parse(name, script)?;
         self.run_statements(&source, &statements, echo)
@@ -167,14 +153,20 @@ impl Session {
 
     /// Runs a script file, whose modules may lie beside it.
     pub fn run_file(&mut self, path: &Path, echo: Echo) -> Result<Value> {
-        let script =
-            std::fs::read(path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
+        let script = std::fs::read(path)
+            .map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
         self.script_folder = path.parent().unwrap_or(path).to_owned();
         self.submit(&path.to_string_lossy(), &script, echo)
     }
 
-    /// Each statement is lowered just before it runs, because its shape depends on the names defined so far.
-    pub fn run_statements(&mut self, source: &Arc<Source>, statements: &[ast::Statement], echo: Echo) -> Result<Value> {
+    /// Each statement is lowered just before it runs, because its shape depends on the names
+    /// defined so far.
+    pub fn run_statements(
+        &mut self,
+        source: &Arc<Source>,
+        statements: &[ast::Statement],
+        echo: Echo,
+    ) -> Result<Value> {
         let mut last = Value::Nothing;
         for (position, statement) in statements.iter().enumerate() {
             // Holding on to it would make the next change of its variable copy it.
@@ -232,7 +224,10 @@ impl Session {
     }
 
     pub(super) fn declare(&mut self, name: &str) -> u32 {
-        let slot = self.globals.get_index_of(name).unwrap_or_else(|| self.globals.insert_full(name.into()).0);
+        let slot = self
+            .globals
+            .get_index_of(name)
+            .unwrap_or_else(|| self.globals.insert_full(name.into()).0);
         let count = self.globals.len();
         self.global_slots().resize_with(count, Value::default);
         slot as u32
@@ -249,7 +244,9 @@ impl Session {
     /// The slot of a name in the running frame, set or not.
     pub(super) fn slot_named(&self, name: &str) -> Option<usize> {
         match &self.frame.function {
-            Some(function) => function.body()?.variables.iter().position(|variable| **variable == *name),
+            Some(function) => {
+                function.body()?.variables.iter().position(|variable| **variable == *name)
+            }
             None => self.globals.get_index_of(name),
         }
     }
@@ -273,11 +270,14 @@ impl Session {
 pub(super) fn contents(slot: &Value) -> Option<Value> {
     match slot {
         Value::Nothing => None,
-        Value::Object(_) => Some(slot.as_object::<Cell>().map_or_else(|| slot.clone(), |cell| cell.0.lock().clone())),
+        Value::Object(_) => Some(
+            slot.as_object::<Cell>().map_or_else(|| slot.clone(), |cell| cell.0.lock().clone()),
+        ),
         _ => Some(slot.clone()),
     }
 }
 
 fn is_for_effect(expr: &Expr) -> bool {
-    expr.as_builtin_call().is_some_and(|(builtin, _)| matches!(builtin.class, Class::Mutating | Class::Effect))
+    expr.as_builtin_call()
+        .is_some_and(|(builtin, _)| matches!(builtin.class, Class::Mutating | Class::Effect))
 }

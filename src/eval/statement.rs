@@ -1,12 +1,16 @@
 //! Running statements.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::Session;
 use super::place::is_handle;
 use crate::builtins;
-use crate::column::{NULL_I64, Scalar, Type, bail};
-use crate::value::{Error, Expr, ExprKind, Function, Host, Notation, Result, Slot, Stmt, StmtKind, Turn, Value};
+use crate::column::{NULL_I64, Scalar, Type};
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::function::{Function, Host};
+use crate::ir::{Expr, ExprKind, Notation, Slot, Stmt, StmtKind};
+use crate::value::{Turn, Value};
 
 /// A test case reports no more failed assertions than this, however long it loops.
 const KEPT_ASSERTIONS: usize = 20;
@@ -41,7 +45,11 @@ impl Session {
                 {
                     self.set_number(slot, number);
                 } else {
-                    self.assignment(target, value, matches!(statement.kind, StmtKind::Update { .. }))?;
+                    self.assignment(
+                        target,
+                        value,
+                        matches!(statement.kind, StmtKind::Update { .. }),
+                    )?;
                 }
             }
             StmtKind::Expr(expr) => drop(self.value(expr)?),
@@ -68,8 +76,12 @@ impl Session {
     #[inline(always)]
     fn set_number(&mut self, slot: u32, number: Scalar) {
         match (&mut self.frame.slots[slot as usize], number) {
-            (Value::Scalar(Scalar::Int(ty, bits)), Scalar::Int(new_type, new)) => (*ty, *bits) = (new_type, new),
-            (Value::Scalar(Scalar::Float(ty, bits)), Scalar::Float(new_type, new)) => (*ty, *bits) = (new_type, new),
+            (Value::Scalar(Scalar::Int(ty, bits)), Scalar::Int(new_type, new)) => {
+                (*ty, *bits) = (new_type, new)
+            }
+            (Value::Scalar(Scalar::Float(ty, bits)), Scalar::Float(new_type, new)) => {
+                (*ty, *bits) = (new_type, new)
+            }
             (slot, number) => *slot = number.into(),
         }
     }
@@ -78,11 +90,18 @@ impl Session {
     fn assignment(&mut self, target: &Expr, source: &Expr, through: bool) -> Result<()> {
         let is_read = matches!(
             source.kind,
-            ExprKind::Name { .. } | ExprKind::Member { .. } | ExprKind::Call { notation: Notation::INDEX, .. }
+            ExprKind::Name { .. }
+                | ExprKind::Member { .. }
+                | ExprKind::Call { notation: Notation::INDEX, .. }
         );
-        let _held = self.turn_for_assignment(target, source).map(|turn| Turn::take(self, [&turn])).transpose()?;
+        let _held = self
+            .turn_for_assignment(target, source)
+            .map(|turn| Turn::take(self, [&turn]))
+            .transpose()?;
         let value = match self.value(source)? {
-            Value::Table(table) if is_read && matches!(target.kind, ExprKind::Name { .. }) => table.assigned().into(),
+            Value::Table(table) if is_read && matches!(target.kind, ExprKind::Name { .. }) => {
+                table.assigned().into()
+            }
             value => value,
         };
         self.assign(target, value, through)
@@ -102,7 +121,7 @@ impl Session {
             },
             StmtKind::Try { body, slot, handler } => {
                 return match self.block(body) {
-                    Err(error) if !error.interrupted => {
+                    Err(error) if !error.is_interruption() => {
                         self.frame.slots[*slot as usize] = caught(&error)?;
                         self.block(handler)
                     }
@@ -111,15 +130,19 @@ impl Session {
             }
             StmtKind::Timer { repeats, body } => return self.timer(repeats.as_ref(), body),
             StmtKind::Unpack { targets, value } => {
-                let turns: Vec<_> =
-                    targets.iter().filter_map(|target| self.turn_for_assignment(target, value)).collect();
+                let turns: Vec<_> = targets
+                    .iter()
+                    .filter_map(|target| self.turn_for_assignment(target, value))
+                    .collect();
                 let _held = Turn::take(self, &turns)?;
                 let value = self.value(value)?;
                 self.unpack(targets, &value)?;
             }
             StmtKind::Reference { slot, value: source } => {
                 self.frame.slots[*slot as usize] = match (self.value(source)?, &source.kind) {
-                    (value, ExprKind::Name { slot: Slot::Local(source), .. }) if !is_handle(&value) => {
+                    (value, ExprKind::Name { slot: Slot::Local(source), .. })
+                        if !is_handle(&value) =>
+                    {
                         self.shared_slot(*source)
                     }
                     (value, _) if value.is_void() => Value::NULL,
@@ -128,11 +151,12 @@ impl Session {
             }
             StmtKind::Throw(value) => {
                 let value = self.value(value)?;
-                let message =
-                    if let Value::Pair(caught) = &value { caught.get(1).to_string() } else { value.to_string() };
-                let mut error = Error::new(message);
-                error.thrown = Some(value);
-                return Err(error);
+                let message = if let Value::Pair(caught) = &value {
+                    caught.get(1).to_string()
+                } else {
+                    value.to_string()
+                };
+                return Err(Error::of_kind(ErrorKind::Thrown(Arc::new(value)), message));
             }
             StmtKind::Assert { label, condition } => self.assert(label.as_deref(), condition)?,
             _ => return self.block(std::slice::from_ref(statement)),
@@ -156,7 +180,10 @@ impl Session {
             // `a..b` is counted through, never built.
             ExprKind::Call { notation: Notation::Operator(".."), args, .. } => {
                 let mut ends = [self.value(&args[0])?, self.value(&args[1])?];
-                if let [Value::Scalar(Scalar::Int(ty, first)), Value::Scalar(Scalar::Int(other, last))] = ends
+                if let [
+                    Value::Scalar(Scalar::Int(ty, first)),
+                    Value::Scalar(Scalar::Int(other, last)),
+                ] = ends
                     && ty == other
                     && matches!(ty, Type::Int | Type::Long)
                     && first.min(last) != NULL_I64
@@ -171,23 +198,46 @@ impl Session {
         match &sequence {
             Value::Pair(range) => match (range.get(0).as_i64(), range.get(1).as_i64()) {
                 (Some(start), Some(end)) if start == end => Ok(Flow::Next),
-                (Some(start), Some(end)) if start < end => self.count_through(slot, range.ty(), start, end - 1, body),
-                (Some(start), Some(end)) => self.count_through(slot, range.ty(), start - 1, end, body),
-                _ => bail!("a loop needs both ends of its range to be integers or times that are not null"),
+                (Some(start), Some(end)) if start < end => {
+                    self.count_through(slot, range.ty(), start, end - 1, body)
+                }
+                (Some(start), Some(end)) => {
+                    self.count_through(slot, range.ty(), start - 1, end, body)
+                }
+                _ => bail!(
+                    "a loop needs both ends of its range to be integers or times that are not null"
+                ),
             },
-            Value::Vector(column) => self.go_through(slot, (0..column.len()).map(|row| Value::cell(column, row)), body),
-            Value::Matrix(matrix) => self.go_through(slot, (0..matrix.cols).map(|col| matrix.column(col).into()), body),
+            Value::Vector(column) => {
+                self.go_through(slot, (0..column.len()).map(|row| Value::cell(column, row)), body)
+            }
+            Value::Matrix(matrix) => {
+                self.go_through(slot, (0..matrix.cols).map(|col| matrix.column(col).into()), body)
+            }
             Value::Table(table) => {
                 let frame = table.read()?;
                 self.go_through(slot, (0..frame.rows()).map(|row| Value::record(&frame, row)), body)
             }
-            Value::Set(_) => self.go_through(slot, sequence.to_column()?.scalars().map(Value::Scalar), body),
-            Value::Tuple(_) | Value::Scalar(_) => self.go_through(slot, sequence.items().into_iter(), body),
-            _ => Err(Error::new(format!("cannot loop over {}", sequence.describe())).at(&over.span)),
+            Value::Set(_) => {
+                self.go_through(slot, sequence.to_column()?.scalars().map(Value::Scalar), body)
+            }
+            Value::Tuple(_) | Value::Scalar(_) => {
+                self.go_through(slot, sequence.items().into_iter(), body)
+            }
+            _ => {
+                Err(Error::new(format!("cannot loop over {}", sequence.describe())).at(&over.span))
+            }
         }
     }
 
-    fn count_through(&mut self, slot: u32, ty: Type, first: i64, last: i64, body: &[Stmt]) -> Result<Flow> {
+    fn count_through(
+        &mut self,
+        slot: u32,
+        ty: Type,
+        first: i64,
+        last: i64,
+        body: &[Stmt],
+    ) -> Result<Flow> {
         let (mut next, step) = (first, if first <= last { 1 } else { -1 });
         loop {
             self.set_number(slot, Scalar::Int(ty, next));
@@ -199,7 +249,12 @@ impl Session {
         }
     }
 
-    fn go_through(&mut self, slot: u32, values: impl Iterator<Item = Value>, body: &[Stmt]) -> Result<Flow> {
+    fn go_through(
+        &mut self,
+        slot: u32,
+        values: impl Iterator<Item = Value>,
+        body: &[Stmt],
+    ) -> Result<Flow> {
         for value in values {
             self.frame.slots[slot as usize] = value;
             if let Some(flow) = self.turn(body)? {
@@ -211,10 +266,12 @@ impl Session {
 
     fn timer(&mut self, repeats: Option<&Expr>, body: &[Stmt]) -> Result<Flow> {
         let repeats = repeats.map(|repeats| self.value(repeats)).transpose()?.unwrap_or(1.into());
-        let Some(repeats) = repeats.as_scalar().and_then(Scalar::as_i64).filter(|&repeats| repeats > 0) else {
+        let Some(repeats) =
+            repeats.as_scalar().and_then(Scalar::as_i64).filter(|&repeats| repeats > 0)
+        else {
             bail!("timer needs a positive number of repeats, not {}", repeats.literal());
         };
-        let (started, virtual_start) = (Instant::now(), self.world().clock.utc_nanos());
+        let (started, virtual_start) = (Instant::now(), self.runtime().clock.utc_nanos());
         let mut flow = Flow::Next;
         for _ in 0..repeats {
             self.step()?;
@@ -223,7 +280,7 @@ impl Session {
                 break;
             }
         }
-        let clock = &self.world().clock;
+        let clock = &self.runtime().clock;
         let micros = if clock.is_virtual() {
             (clock.utc_nanos() - virtual_start) / 1000
         } else {
@@ -237,7 +294,9 @@ impl Session {
         let parts = match value {
             _ if targets.is_empty() => return Ok(()),
             Value::Vector(_) | Value::Pair(_) | Value::Tuple(_) => value.items(),
-            Value::Matrix(matrix) => (0..matrix.cols).map(|col| matrix.column(col).into()).collect(),
+            Value::Matrix(matrix) => {
+                (0..matrix.cols).map(|col| matrix.column(col).into()).collect()
+            }
             Value::Table(table) => {
                 let frame = table.read()?;
                 if frame.rows() != targets.len() {
@@ -270,7 +329,8 @@ impl Session {
                 let values = args.iter().map(|arg| self.value(arg)).collect::<Result<Vec<_>>>()?;
                 let outcome = self.call(&Function::Builtin(builtin), &mut values.clone());
                 let outcome = outcome.map_err(|error| error.at(&condition.span))?;
-                let difference = if outcome.is_true()? { None } else { builtins::first_difference(&values)? };
+                let difference =
+                    if outcome.is_true()? { None } else { builtins::first_difference(&values)? };
                 (outcome, difference)
             }
             _ => (self.value(condition)?, None),
@@ -279,8 +339,13 @@ impl Session {
             return Ok(());
         }
         let label = label.map_or(String::new(), |label| format!(" {label}"));
-        let case = self.settings.get("testing_case").map_or(String::new(), |case| format!(" in the case {case}"));
-        let error = Error::new(format!("assertion{label} failed{case}")).with_help(difference).at(&condition.span);
+        let case = self
+            .settings
+            .get("testing_case")
+            .map_or(String::new(), |case| format!(" in the case {case}"));
+        let error = Error::new(format!("assertion{label} failed{case}"))
+            .with_help(difference)
+            .at(&condition.span);
         match &mut self.failed_assertions {
             Some(failed) if failed.len() < KEPT_ASSERTIONS => failed.push(error),
             Some(_) => {}
@@ -292,7 +357,11 @@ impl Session {
 
 /// What `catch` binds: a pair of the error's origin and its message.
 fn caught(error: &Error) -> Result<Value> {
-    match &error.thrown {
+    let thrown = match &error.kind {
+        ErrorKind::Thrown(value) => value.downcast_ref::<Value>(),
+        _ => None,
+    };
+    match thrown {
         Some(pair @ Value::Pair(_)) => Ok(pair.clone()),
         Some(Value::Scalar(_)) => Value::pair(&"USER".into(), &error.message.as_str().into()),
         Some(other) => Ok(Value::tuple(vec!["USER".into(), other.clone()])),

@@ -1,4 +1,5 @@
-//! Parquet and Arrow IPC as vaquita stores its own data in them. The files of other tools are in `exchange`.
+//! Parquet and Arrow IPC as vaquita stores its own data in them. The files of other tools are in
+//! `exchange`.
 
 use std::fs::File;
 use std::io::Write;
@@ -13,7 +14,8 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow::ipc::{CompressionType, MetadataVersion};
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
 };
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
@@ -22,26 +24,27 @@ use parquet::file::reader::ChunkReader;
 
 use super::to_arrow::{Style, styled_batch};
 use super::{failure, from_arrow, to_arrow};
-use crate::column::{Fallible, Fault, Frame, bail, fault};
-use crate::value::Result;
+use crate::column::Frame;
+use crate::error::{Error, Result, bail, error};
 
 /// Rows convert this many at a time, so that the Arrow copy stays small and in cache.
 pub(super) const BATCH_ROWS: usize = 1 << 16;
 
-pub(super) fn plain(cause: impl std::fmt::Display) -> Fault {
-    fault!("{cause}")
+pub(super) fn plain(cause: impl std::fmt::Display) -> Error {
+    error!("{cause}")
 }
 
 /// The decoders can panic on a damaged file, where we owe an error.
-pub(super) fn guarded<T>(decode: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
-    std::panic::catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(fault!("the file is damaged")))
+pub(super) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(error!("the file is damaged")))
 }
 
 fn collect(
     batches: impl Iterator<Item = Result<RecordBatch, ArrowError>>,
     schema: &Frame,
     rows: usize,
-) -> Fallible<Frame> {
+) -> Result<Frame> {
     let mut frame = schema.clone();
     frame.reserve(rows)?;
     for batch in batches {
@@ -50,7 +53,7 @@ fn collect(
     Ok(frame)
 }
 
-fn read_all(reader: impl RecordBatchReader) -> Fallible<Frame> {
+fn read_all(reader: impl RecordBatchReader) -> Result<Frame> {
     let schema = from_arrow::schema(&reader.schema())?;
     collect(reader, &schema, 0)
 }
@@ -58,10 +61,12 @@ fn read_all(reader: impl RecordBatchReader) -> Fallible<Frame> {
 pub(super) fn each_batch(
     frame: &Frame,
     style: Style,
-    mut write: impl FnMut(&RecordBatch) -> Fallible<()>,
-) -> Fallible<()> {
+    mut write: impl FnMut(&RecordBatch) -> Result<()>,
+) -> Result<()> {
     let mut starts = (0..frame.rows()).step_by(BATCH_ROWS);
-    starts.try_for_each(|start| write(&styled_batch(&frame.slice(start..frame.rows().min(start + BATCH_ROWS)), style)?))
+    starts.try_for_each(|start| {
+        write(&styled_batch(&frame.slice(start..frame.rows().min(start + BATCH_ROWS)), style)?)
+    })
 }
 
 /// An open Parquet file, or one in memory.
@@ -72,13 +77,15 @@ pub struct Parquet<R> {
 
 impl Parquet<File> {
     pub fn open(path: &Path) -> Result<Parquet<File>> {
-        Parquet::new(File::open(path).map_err(failure("read", path))?).map_err(failure("read the Parquet file", path))
+        Parquet::new(File::open(path).map_err(failure("read", path))?)
+            .map_err(failure("read the Parquet file", path))
     }
 }
 
 impl<R: ChunkReader + 'static> Parquet<R> {
-    pub fn new(source: R) -> Fallible<Parquet<R>> {
-        let metadata = guarded(|| ArrowReaderMetadata::load(&source, Default::default()).map_err(plain))?;
+    pub fn new(source: R) -> Result<Parquet<R>> {
+        let metadata =
+            guarded(|| ArrowReaderMetadata::load(&source, Default::default()).map_err(plain))?;
         Ok(Parquet { source, metadata })
     }
 
@@ -91,9 +98,10 @@ impl<R: ChunkReader + 'static> Parquet<R> {
     }
 
     /// The same file, with its columns decoded as other Arrow types.
-    pub(super) fn with_schema(self, schema: Schema) -> Fallible<Parquet<R>> {
+    pub(super) fn with_schema(self, schema: Schema) -> Result<Parquet<R>> {
         let options = ArrowReaderOptions::new().with_schema(schema.into());
-        let metadata = ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options).map_err(plain)?;
+        let metadata = ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)
+            .map_err(plain)?;
         Ok(Parquet { metadata, ..self })
     }
 
@@ -104,9 +112,14 @@ impl<R: ChunkReader + 'static> Parquet<R> {
     }
 
     /// The columns at some positions, in the order of the file.
-    pub(super) fn batches(self, columns: &[usize], groups: Range<usize>) -> Fallible<ParquetRecordBatchReader> {
+    pub(super) fn batches(
+        self,
+        columns: &[usize],
+        groups: Range<usize>,
+    ) -> Result<ParquetRecordBatchReader> {
         let wanted = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.source, self.metadata);
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.source, self.metadata);
         builder
             .with_projection(wanted)
             .with_row_groups(groups.collect())
@@ -115,14 +128,15 @@ impl<R: ChunkReader + 'static> Parquet<R> {
             .map_err(plain)
     }
 
-    /// Reads the columns at ascending positions as the columns of `schema`. `progress` hears the rows so far and in all.
+    /// Reads the columns at ascending positions as the columns of `schema`. `progress` hears the
+    /// rows so far and in all.
     pub fn read(
         self,
         columns: &[usize],
         schema: &Frame,
         groups: Range<usize>,
         progress: &dyn Fn(usize, usize),
-    ) -> Fallible<Frame> {
+    ) -> Result<Frame> {
         let rows = self.rows(groups.clone());
         let counted = |(index, batch)| {
             progress(index * BATCH_ROWS, rows);
@@ -132,7 +146,11 @@ impl<R: ChunkReader + 'static> Parquet<R> {
     }
 }
 
-pub fn write_parquet(sink: impl Write + Send, frame: &Frame, compression: Compression) -> Fallible<()> {
+pub fn write_parquet(
+    sink: impl Write + Send,
+    frame: &Frame,
+    compression: Compression,
+) -> Result<()> {
     write_styled_parquet(sink, frame, compression, Style::Own)
 }
 
@@ -141,7 +159,7 @@ pub(super) fn write_styled_parquet(
     frame: &Frame,
     compression: Compression,
     style: Style,
-) -> Fallible<()> {
+) -> Result<()> {
     let properties = WriterProperties::builder().set_compression(compression).build();
     let schema = styled_batch(&frame.schema(), style)?.schema();
     let mut writer = ArrowWriter::try_new(sink, schema, Some(properties)).map_err(plain)?;
@@ -150,21 +168,22 @@ pub(super) fn write_styled_parquet(
 }
 
 /// A frame as an Arrow IPC stream.
-pub fn encode(frame: &Frame) -> Fallible<Vec<u8>> {
+pub fn encode(frame: &Frame) -> Result<Vec<u8>> {
     encode_with(frame, None)
 }
 
-pub fn encode_with(frame: &Frame, compression: Option<CompressionType>) -> Fallible<Vec<u8>> {
-    let options =
-        IpcWriteOptions::try_new(8, false, MetadataVersion::V5).and_then(|own| own.try_with_compression(compression));
+pub fn encode_with(frame: &Frame, compression: Option<CompressionType>) -> Result<Vec<u8>> {
+    let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)
+        .and_then(|own| own.try_with_compression(compression));
     let schema = to_arrow::batch(&frame.schema())?.schema();
-    let mut writer =
-        options.and_then(|options| StreamWriter::try_new_with_options(Vec::new(), &schema, options)).map_err(plain)?;
+    let mut writer = options
+        .and_then(|options| StreamWriter::try_new_with_options(Vec::new(), &schema, options))
+        .map_err(plain)?;
     each_batch(frame, Style::Own, |batch| writer.write(batch).map_err(plain))?;
     writer.into_inner().map_err(plain)
 }
 
-pub fn decode(bytes: &[u8]) -> Fallible<Frame> {
+pub fn decode(bytes: &[u8]) -> Result<Frame> {
     if bytes.is_empty() {
         bail!("the data is empty");
     }

@@ -1,4 +1,5 @@
-//! Every operation that changes a stored file. They go through here so that tests can fail each in turn.
+//! Every operation that changes a stored file. They go through here so that tests can fail each in
+//! turn.
 
 #[cfg(test)]
 mod faults;
@@ -15,7 +16,7 @@ use faults::before_operation;
 use parking_lot::Mutex;
 
 use super::failure;
-use crate::value::Result;
+use crate::error::Result;
 
 #[cfg(not(test))]
 fn before_operation(_path: &Path) -> io::Result<()> {
@@ -53,7 +54,8 @@ impl Writer {
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // A write that fails has usually written a part.
-        before_operation(&self.path).inspect_err(|_| drop(self.file.write(&bytes[..bytes.len() / 2])))?;
+        before_operation(&self.path)
+            .inspect_err(|_| drop(self.file.write(&bytes[..bytes.len() / 2])))?;
         self.file.write(bytes)
     }
 
@@ -64,7 +66,9 @@ impl Write for Writer {
 
 /// Makes a folder, and any that it needs above it.
 pub fn create_folder(path: &Path) -> Result<()> {
-    before_operation(path).and_then(|()| fs::create_dir_all(path)).map_err(failure("make the folder", path))
+    before_operation(path)
+        .and_then(|()| fs::create_dir_all(path))
+        .map_err(failure("make the folder", path))
 }
 
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
@@ -79,7 +83,8 @@ pub fn remove_file(path: &Path) -> io::Result<()> {
     before_operation(path).and_then(|()| fs::remove_file(path))
 }
 
-/// Deletes a folder in one step, by moving it aside. What cannot then be deleted goes with the next such folder.
+/// Deletes a folder in one step, by moving it aside. What cannot then be deleted goes with the next
+/// such folder.
 pub fn remove_folder(path: &Path) -> Result<()> {
     static BIN: Mutex<()> = Mutex::new(());
     let (_alone, bin) = (BIN.lock(), path.with_file_name(".dropped"));
@@ -93,10 +98,14 @@ pub fn remove_folder(path: &Path) -> Result<()> {
 }
 
 /// Writes a whole file beside its place, syncs it, and renames it into place.
-pub fn replace_file(path: &Path, write: impl FnOnce(&mut BufWriter<Writer>) -> Result<()>) -> Result<()> {
+pub fn replace_file(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<Writer>) -> Result<()>,
+) -> Result<()> {
     let write_whole = |file: Writer| {
         let mut buffered = BufWriter::new(file);
-        let written = write(&mut buffered).and_then(|()| buffered.flush().map_err(failure("write", path)));
+        let written =
+            write(&mut buffered).and_then(|()| buffered.flush().map_err(failure("write", path)));
         written.map(|()| buffered.into_parts().0)
     };
     let old = fs::metadata(path).ok();
@@ -106,27 +115,43 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&mut BufWriter<Writer>) -> R
     }
     // A link should keep pointing at its file, and two sessions may write one file at once.
     static DRAFTS: AtomicU64 = AtomicU64::new(0);
-    let target = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(failure("write", path))?;
-    let draft = target.with_added_extension(format!("{}-{}.tmp", std::process::id(), DRAFTS.fetch_add(1, Relaxed)));
+    let target = path
+        .canonicalize()
+        .or_else(|_| std::path::absolute(path))
+        .map_err(failure("write", path))?;
+    let draft = target.with_added_extension(format!(
+        "{}-{}.tmp",
+        std::process::id(),
+        DRAFTS.fetch_add(1, Relaxed)
+    ));
     let place = || {
         let file = Writer::create(&draft).map_err(failure("write", path))?;
         if let Some(old) = old {
             // A file system that refuses this has no modes to keep.
             file.file.set_permissions(old.permissions()).ok();
         }
-        write_whole(file)?.sync().and_then(|()| rename(&draft, &target)).map_err(failure("write", path))
+        write_whole(file)?
+            .sync()
+            .and_then(|()| rename(&draft, &target))
+            .map_err(failure("write", path))
     };
     place().inspect_err(|_| drop(remove_file(&draft)))?;
     // Not every system can sync a folder, and the file is in place by now.
-    target.parent().map(|folder| before_operation(folder).and_then(|()| File::open(folder)?.sync_all()));
+    target
+        .parent()
+        .map(|folder| before_operation(folder).and_then(|()| File::open(folder)?.sync_all()));
     Ok(())
 }
 
 /// Adds to the end of a file, or fails and cuts off what was added.
-pub fn append_to_file(path: &Path, write: impl FnOnce(&mut BufWriter<Writer>) -> io::Result<()>) -> Result<()> {
+pub fn append_to_file(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<Writer>) -> io::Result<()>,
+) -> Result<()> {
     before_operation(path).map_err(failure("write", path))?;
     let file = File::options().append(true).open(path).map_err(failure("write", path))?;
-    // Without the lock, two sessions' rows would interleave, and one's failure would cut off the other's.
+    // Without the lock, two sessions' rows would interleave, and one's failure would cut off the
+    // other's.
     file.lock().ok();
     let len = file.metadata().map_err(failure("write", path))?.len();
     let mut buffered = BufWriter::new(Writer { file, path: path.to_owned() });

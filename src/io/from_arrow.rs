@@ -6,9 +6,10 @@ use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schem
 
 use super::to_arrow::{TYPE_KEY, UUID_EXTENSION};
 use crate::column::{
-    Arrays, Category, Column, ColumnType, Fallible, Frame, NO_ROW, NULL_I64, Native, Texts, Type, Wide,
+    Arrays, Category, Column, ColumnType, Frame, NO_ROW, NULL_I64, Native, Texts, Type, Wide,
+    memory,
 };
-use crate::column::{bail, fault, memory};
+use crate::error::{Result, bail, error, unsupported};
 
 /// What reading a column has done to some of its values.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -18,14 +19,16 @@ pub struct Losses {
 }
 
 /// The type that a field loads as: the one that vaquita recorded, or the nearest to its Arrow type.
-pub fn column_type(field: &Field) -> Fallible<ColumnType> {
+pub fn column_type(field: &Field) -> Result<ColumnType> {
     recorded_type(field).map_or_else(|| untagged_type(field), Ok)
 }
 
-/// The type that vaquita recorded, unless the field has been given another Arrow type since: other tools keep the record.
+/// The type that vaquita recorded, unless the field has been given another Arrow type since: other
+/// tools keep the record.
 pub fn recorded_type(field: &Field) -> Option<ColumnType> {
     use Type::*;
-    let (recorded, found) = (ColumnType::from_name(field.metadata().get(TYPE_KEY)?).ok()?, nearest(field.data_type())?);
+    let (recorded, found) =
+        (ColumnType::from_name(field.metadata().get(TYPE_KEY)?).ok()?, nearest(field.data_type())?);
     let is_its_form = match (recorded.element, found.element) {
         (Symbol | String, Symbol | String)
         | (Month, Date)
@@ -40,12 +43,21 @@ pub fn recorded_type(field: &Field) -> Option<ColumnType> {
 }
 
 /// The type that a field loads as if vaquita has recorded none.
-pub fn untagged_type(field: &Field) -> Fallible<ColumnType> {
-    let is_uuid = element(field).metadata().get(UUID_EXTENSION.0).is_some_and(|name| name == UUID_EXTENSION.1);
+pub fn untagged_type(field: &Field) -> Result<ColumnType> {
+    let is_uuid = element(field)
+        .metadata()
+        .get(UUID_EXTENSION.0)
+        .is_some_and(|name| name == UUID_EXTENSION.1);
     match nearest(field.data_type()) {
-        Some(ty) if ty.element == Type::Int128 && is_uuid => Ok(ColumnType { element: Type::Uuid, ..ty }),
+        Some(ty) if ty.element == Type::Int128 && is_uuid => {
+            Ok(ColumnType { element: Type::Uuid, ..ty })
+        }
         Some(ty) if !(ty.array && ty.element.is_text()) => Ok(ty),
-        _ => bail!("column '{}' has the Arrow type {}, which is not supported", field.name(), field.data_type()),
+        _ => unsupported!(
+            "column '{}' has the Arrow type {}, which is not supported",
+            field.name(),
+            field.data_type()
+        ),
     }
 }
 
@@ -56,7 +68,9 @@ pub fn element(field: &Field) -> &Field {
 
 fn item(arrow: &DataType) -> Option<&Field> {
     match arrow {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => Some(item),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            Some(item)
+        }
         _ => None,
     }
 }
@@ -69,7 +83,8 @@ fn nearest(arrow: &DataType) -> Option<ColumnType> {
             return Some(ColumnType { array: true, ..item });
         }
         Dictionary(_, values) => {
-            return nearest(values).map(|ty| if ty.element == Type::String { Type::Symbol.into() } else { ty });
+            return nearest(values)
+                .map(|ty| if ty.element == Type::String { Type::Symbol.into() } else { ty });
         }
         Boolean => Type::Bool,
         Int8 => Type::Char,
@@ -84,7 +99,9 @@ fn nearest(arrow: &DataType) -> Option<ColumnType> {
         Time64(_) => Type::NanoTime,
         Timestamp(TimeUnit::Second | TimeUnit::Millisecond, _) => Type::Timestamp,
         Timestamp(..) => Type::NanoTimestamp,
-        Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal128(precision, scale) => {
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale) => {
             let kind = if *precision <= 9 {
                 Type::Decimal32
             } else if *precision <= 18 {
@@ -103,28 +120,41 @@ fn nearest(arrow: &DataType) -> Option<ColumnType> {
 }
 
 /// The names and types, with no rows.
-pub fn schema(arrow: &Schema) -> Fallible<Frame> {
+pub fn schema(arrow: &Schema) -> Result<Frame> {
     let column = |field: &Field| Ok((field.name().clone(), Column::empty(column_type(field)?)));
-    Frame::from_pairs(arrow.fields().iter().map(|field| column(field)).collect::<Fallible<Vec<_>>>()?)
+    Frame::from_pairs(arrow.fields().iter().map(|field| column(field)).collect::<Result<Vec<_>>>()?)
 }
 
 /// A batch that vaquita wrote, in the names and types of `schema`.
-pub fn frame(batch: &RecordBatch, schema: &Frame) -> Fallible<Frame> {
+pub fn frame(batch: &RecordBatch, schema: &Frame) -> Result<Frame> {
     let convert = |(position, (array, wanted)): (usize, (&ArrayRef, &Column))| {
         let read = natural(array, wanted.ty(), &mut Losses::default());
-        read.and_then(|column| restore(column, wanted.ty())).map_err(|cause| schema.in_column(position, &cause))
+        read.and_then(|column| restore(column, wanted.ty()))
+            .map_err(|cause| schema.in_column(position, &cause))
     };
-    schema.conform(batch.columns().iter().zip(schema.columns()).enumerate().map(convert).collect::<Fallible<_>>()?)
+    schema.conform(
+        batch
+            .columns()
+            .iter()
+            .zip(schema.columns())
+            .enumerate()
+            .map(convert)
+            .collect::<Result<_>>()?,
+    )
 }
 
 /// A batch from anywhere, in the types that its fields and values allow.
-pub fn table(batch: &RecordBatch) -> Fallible<Frame> {
+pub fn table(batch: &RecordBatch) -> Result<Frame> {
     let column = |(field, array): (&types::FieldRef, &ArrayRef)| {
-        let recorded = recorded_type(field).filter(|ty| !is_narrow(ty.element) || holds(ty.element, array));
-        Ok((field.name().clone(), Column::empty(recorded.map_or_else(|| untagged_type(field), Ok)?)))
+        let recorded =
+            recorded_type(field).filter(|ty| !is_narrow(ty.element) || holds(ty.element, array));
+        Ok((
+            field.name().clone(),
+            Column::empty(recorded.map_or_else(|| untagged_type(field), Ok)?),
+        ))
     };
     let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(column);
-    frame(batch, &Frame::from_pairs(columns.collect::<Fallible<Vec<_>>>()?)?)
+    frame(batch, &Frame::from_pairs(columns.collect::<Result<Vec<_>>>()?)?)
 }
 
 /// Whether a type's form in Arrow can have values that the type cannot.
@@ -138,13 +168,15 @@ pub fn holds(ty: Type, array: &dyn Array) -> bool {
     let Ok(read) = natural(array, ty, &mut Losses::default()) else { return false };
     let values = read.arrays().map_or(&read, Arrays::values);
     match values.cast(ty) {
-        Ok(cast) if ty.is_temporal() => cast.cast(values.ty()).is_ok_and(|back| back.to_i64s() == values.to_i64s()),
+        Ok(cast) if ty.is_temporal() => {
+            cast.cast(values.ty()).is_ok_and(|back| back.to_i64s().ok() == values.to_i64s().ok())
+        }
         cast => cast.is_ok(),
     }
 }
 
 /// A column as [`natural`] reads it, in a type that is known to hold it.
-pub fn restore(column: Column, ty: Type) -> Fallible<Column> {
+pub fn restore(column: Column, ty: Type) -> Result<Column> {
     match ty {
         Type::Void => Column::nulls(ty, column.len()),
         Type::Duration if column.ty() == Type::Long => Ok(column.retyped(ty)),
@@ -152,11 +184,11 @@ pub fn restore(column: Column, ty: Type) -> Fallible<Column> {
     }
 }
 
-/// An array in the type that is nearest to its own. `toward` is the type that it is meant for, which tells how to take
-/// bytes, and whether a time may be too far off for nanoseconds.
-pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Fallible<Column> {
+/// An array in the type that is nearest to its own. `toward` is the type that it is meant for,
+/// which tells how to take bytes, and whether a time may be too far off for nanoseconds.
+pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Result<Column> {
     let Some(ColumnType { element: ty, .. }) = nearest(array.data_type()) else {
-        bail!("the Arrow type {} is not supported", array.data_type())
+        unsupported!("the Arrow type {} is not supported", array.data_type())
     };
     if let Some(dictionary) = array.as_any_dictionary_opt() {
         let mut rows: Vec<u32> = if dictionary.values().is_empty() {
@@ -165,32 +197,52 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Fallible
             dictionary.normalized_keys().into_iter().map(|key| key as u32).collect()
         };
         array.nulls().into_iter().for_each(|nulls| {
-            rows.iter_mut().zip(nulls).filter(|(_, valid)| !valid).for_each(|(row, _)| *row = NO_ROW)
+            rows.iter_mut()
+                .zip(nulls)
+                .filter(|(_, valid)| !valid)
+                .for_each(|(row, _)| *row = NO_ROW)
         });
         let values = natural(dictionary.values(), toward, losses)?;
-        return Ok(if values.ty() == Type::String && toward == Type::Symbol { values.cast(toward)? } else { values }
-            .take(&rows));
+        return Ok(if values.ty() == Type::String && toward == Type::Symbol {
+            values.cast(toward)?
+        } else {
+            values
+        }
+        .take(&rows));
     }
     if let Some(item) = item(array.data_type()) {
-        return lists(converted(array, &DataType::LargeList(item.clone().into()))?.as_list(), toward, losses);
+        return lists(
+            converted(array, &DataType::LargeList(item.clone().into()))?.as_list(),
+            toward,
+            losses,
+        );
     }
     match (array.data_type(), ty) {
         (DataType::Null, _) => Column::nulls(Type::Void, array.len()),
-        (DataType::Date64, _) => times(array, 1_000_000, if toward == ty { ty } else { Type::Timestamp }, losses),
+        (DataType::Date64, _) => {
+            times(array, 1_000_000, if toward == ty { ty } else { Type::Timestamp }, losses)
+        }
         (DataType::Timestamp(TimeUnit::Second, _), _) => times(array, 1_000_000_000, ty, losses),
         (DataType::Timestamp(TimeUnit::Microsecond, _), _) if toward.has_date() && toward != ty => {
             times(array, 1000, Type::Timestamp, losses)
         }
-        (DataType::Timestamp(TimeUnit::Microsecond, _) | DataType::Time64(TimeUnit::Microsecond), _) => {
-            times(array, 1000, ty, losses)
-        }
+        (
+            DataType::Timestamp(TimeUnit::Microsecond, _) | DataType::Time64(TimeUnit::Microsecond),
+            _,
+        ) => times(array, 1000, ty, losses),
         (DataType::FixedSizeBinary(1), _) if toward == Type::Char => {
-            let codes = array.as_fixed_size_binary().iter().map(|byte| byte.map_or(i8::NULL, |byte| byte[0] as i8));
+            let codes = array
+                .as_fixed_size_binary()
+                .iter()
+                .map(|byte| byte.map_or(i8::NULL, |byte| byte[0] as i8));
             Ok(Column::new(toward, codes.collect::<Vec<_>>()))
         }
         (_, Type::Int128) if !toward.is_text() => {
             let stored = |bytes: Option<&[u8]>| {
-                Wide::from_bits(bytes.and_then(|bytes| bytes.try_into().ok()).map_or(0, u128::from_be_bytes)).get()
+                Wide::from_bits(
+                    bytes.and_then(|bytes| bytes.try_into().ok()).map_or(0, u128::from_be_bytes),
+                )
+                .get()
             };
             let ty = if toward.category() == Category::Binary { toward } else { ty };
             Ok(Column::new(ty, array.as_fixed_size_binary().iter().map(stored).collect::<Vec<_>>()))
@@ -206,7 +258,11 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Fallible
         }
         (_, Type::Bool) => Ok(Column::new(
             ty,
-            array.as_boolean().iter().map(|value| value.map_or(i8::NULL, i8::from)).collect::<Vec<_>>(),
+            array
+                .as_boolean()
+                .iter()
+                .map(|value| value.map_or(i8::NULL, i8::from))
+                .collect::<Vec<_>>(),
         )),
         // The least value of an integer type is its null, but a wider type can hold it.
         (_, Type::Char | Type::Short | Type::Int) if toward.is_numeric() && toward != ty => {
@@ -214,7 +270,12 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Fallible
         }
         (_, Type::Char) => primitive::<types::Int8Type>(array, DataType::Int8, ty, losses),
         (DataType::Int64 | DataType::UInt64, _) if toward.is_floating() || toward.is_decimal() => {
-            primitive::<types::Decimal128Type>(array, DataType::Decimal128(38, 0), Type::Decimal128(0), losses)
+            primitive::<types::Decimal128Type>(
+                array,
+                DataType::Decimal128(38, 0),
+                Type::Decimal128(0),
+                losses,
+            )
         }
         (_, Type::Short) => primitive::<types::Int16Type>(array, DataType::Int16, ty, losses),
         (_, Type::Float) => primitive::<types::Float32Type>(array, DataType::Float32, ty, losses),
@@ -228,14 +289,15 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Fallible
                 losses,
             )
         }
-        // What is left counts in the type's own unit. A zone only says how to show an instant, so it loads as UTC.
+        // What is left counts in the type's own unit. A zone only says how to show an instant, so
+        // it loads as UTC.
         _ if ty.width() == 4 => primitive::<types::Int32Type>(array, DataType::Int32, ty, losses),
         _ => primitive::<types::Int64Type>(array, DataType::Int64, ty, losses),
     }
 }
 
-fn converted(array: &dyn Array, to: &DataType) -> Fallible<ArrayRef> {
-    cast(array, to).map_err(|cause| fault!("{cause}"))
+fn converted(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+    cast(array, to).map_err(|cause| error!("{cause}"))
 }
 
 fn primitive<A: ArrowPrimitiveType<Native: Native>>(
@@ -243,11 +305,15 @@ fn primitive<A: ArrowPrimitiveType<Native: Native>>(
     arrow: DataType,
     ty: Type,
     losses: &mut Losses,
-) -> Fallible<Column> {
+) -> Result<Column> {
     let cast = converted(array, &arrow)?;
     let mut values = cast.as_primitive::<A>().values().to_vec();
     if let Some(nulls) = cast.nulls() {
-        values.iter_mut().zip(nulls).filter(|(_, valid)| !valid).for_each(|(value, _)| *value = Native::NULL);
+        values
+            .iter_mut()
+            .zip(nulls)
+            .filter(|(_, valid)| !valid)
+            .for_each(|(value, _)| *value = Native::NULL);
     }
     // An unsigned number may be too large, and the least value of a type is its null.
     losses.nulled |= values.iter().filter(|value| value.is_null()).count() > array.null_count();
@@ -255,7 +321,7 @@ fn primitive<A: ArrowPrimitiveType<Native: Native>>(
 }
 
 /// Counts of `unit` nanoseconds, as a type with another unit.
-fn times(array: &dyn Array, unit: i64, ty: Type, losses: &mut Losses) -> Fallible<Column> {
+fn times(array: &dyn Array, unit: i64, ty: Type, losses: &mut Losses) -> Result<Column> {
     let (counts, tick) = (converted(array, &DataType::Int64)?, ty.tick_nanos().unwrap_or(1));
     let greatest = if ty.width() == 4 { i32::MAX as u64 } else { i64::MAX as u64 };
     let (factor, divisor) = (unit / tick, tick / unit);
@@ -275,7 +341,9 @@ fn times(array: &dyn Array, unit: i64, ty: Type, losses: &mut Losses) -> Fallibl
         match value.filter(|value| value.unsigned_abs() <= greatest) {
             Some(value) => values.push(value),
             None if ty == Type::NanoTimestamp => {
-                bail!("a time is outside the range of {ty}, from 1677 to 2262: load it as TIMESTAMP")
+                bail!(
+                    "a time is outside the range of {ty}, from 1677 to 2262: load it as TIMESTAMP"
+                )
             }
             None => bail!("a time is outside the range of {ty}"),
         }
@@ -283,7 +351,7 @@ fn times(array: &dyn Array, unit: i64, ty: Type, losses: &mut Losses) -> Fallibl
     Ok(Column::from_i64s(ty, values))
 }
 
-fn texts(array: &dyn Array, ty: Type) -> Fallible<Column> {
+fn texts(array: &dyn Array, ty: Type) -> Result<Column> {
     let mut texts = Texts::default();
     texts.reserve(array.len(), 0)?;
     converted(array, &DataType::LargeBinary)?
@@ -293,7 +361,7 @@ fn texts(array: &dyn Array, ty: Type) -> Fallible<Column> {
     Ok(Column::from_texts(ty, texts))
 }
 
-fn lists(lists: &LargeListArray, toward: Type, losses: &mut Losses) -> Fallible<Column> {
+fn lists(lists: &LargeListArray, toward: Type, losses: &mut Losses) -> Result<Column> {
     memory::check_rows(lists.values().len() + lists.len(), 0)?;
     let (mut positions, mut ends) = (Vec::new(), Vec::new());
     for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
@@ -305,5 +373,8 @@ fn lists(lists: &LargeListArray, toward: Type, losses: &mut Losses) -> Fallible<
         ends.push(positions.len() as u32);
     }
     let values = natural(lists.values(), toward, losses)?.take(&positions);
-    Ok(Column::from_arrays(Arrays::new(ends, if values.ty() == Type::Void { values.cast(toward)? } else { values })?))
+    Ok(Column::from_arrays(Arrays::new(
+        ends,
+        if values.ty() == Type::Void { values.cast(toward)? } else { values },
+    )?))
 }

@@ -5,13 +5,14 @@ use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use super::checksummed::Format;
 use super::disk::Writer;
-use super::sealed::Format;
 use super::{failure, replace_file};
-use crate::column::bail;
-use crate::value::{Host, Result};
+use crate::error::{Result, bail};
+use crate::function::Host;
 
-/// The body's length, its checksum, and a checksum of those two, which tells a damaged length from a torn tail.
+/// The body's length, its checksum, and a checksum of those two, which tells a damaged length from
+/// a torn tail.
 const PREFIX_BYTES: usize = 16;
 pub const FIRST_RECORD: u64 = Format::HEADER_BYTES as u64;
 
@@ -25,7 +26,8 @@ fn record(body: &[u8]) -> Vec<u8> {
     [&prefix(body.len() as u64, crc32fast::hash(body)), body].concat()
 }
 
-/// Gives `each` the position and body of every whole record from `position` on, and tells where they end.
+/// Gives `each` the position and body of every whole record from `position` on, and tells where
+/// they end.
 pub fn scan(
     path: &Path,
     format: &Format,
@@ -41,17 +43,23 @@ pub fn scan(
     while let Some(room) = size.checked_sub(position + PREFIX_BYTES as u64) {
         let mut found = [0; PREFIX_BYTES];
         file.read_exact(&mut found).map_err(failure("read", path))?;
-        let (len, checksum) = (u128::from_le_bytes(found) as u64, (u128::from_le_bytes(found) >> 64) as u32);
+        let (len, checksum) =
+            (u128::from_le_bytes(found) as u64, (u128::from_le_bytes(found) >> 64) as u32);
         let is_sound = prefix(len, checksum) == found;
         // A power cut can leave a tail of zeros.
-        let is_blank = found == [0; PREFIX_BYTES] && file.by_ref().bytes().all(|byte| matches!(byte, Ok(0)));
+        let is_blank =
+            found == [0; PREFIX_BYTES] && file.by_ref().bytes().all(|byte| matches!(byte, Ok(0)));
         if is_blank || is_sound && len > room {
             break;
         }
         body.resize(if is_sound { len as usize } else { 0 }, 0);
         file.read_exact(&mut body).map_err(failure("read", path))?;
         if !is_sound || crc32fast::hash(&body) != checksum {
-            bail!("the {} {} is damaged at byte {position}: a checksum does not match", format.name, path.display());
+            bail!(
+                "the {} {} is damaged at byte {position}: a checksum does not match",
+                format.name,
+                path.display()
+            );
         }
         if each(position, &body)?.is_break() {
             break;
@@ -64,7 +72,10 @@ pub fn scan(
 /// Warns if the file goes on after its last whole record, which ends at `end`.
 pub fn warn_if_torn(host: &mut dyn Host, path: &Path, end: u64) {
     if path.metadata().is_ok_and(|file| file.len() > end) {
-        host.warn(&format!("{} ends in a write that was cut short, which is dropped", path.display()));
+        host.warn(&format!(
+            "{} ends in a write that was cut short, which is dropped",
+            path.display()
+        ));
     }
 }
 
@@ -78,7 +89,11 @@ pub struct Log {
 impl Log {
     /// Replaces any file at `path`, in one step, by a log of these records.
     pub fn create(path: &Path, format: &Format, bodies: &[&[u8]]) -> Result<Log> {
-        let bytes: Vec<u8> = format.header().into_iter().chain(bodies.iter().flat_map(|body| record(body))).collect();
+        let bytes: Vec<u8> = format
+            .header()
+            .into_iter()
+            .chain(bodies.iter().flat_map(|body| record(body)))
+            .collect();
         replace_file(path, |file| file.write_all(&bytes).map_err(failure("write", path)))?;
         Ok(Log { path: path.to_owned(), file: None, len: bytes.len() as u64 })
     }
@@ -89,7 +104,8 @@ impl Log {
         Ok(Log { path: path.to_owned(), file: Some(file), len })
     }
 
-    /// Closes the file until the next append, because Windows cannot move a folder that holds an open file.
+    /// Closes the file until the next append, because Windows cannot move a folder that holds an
+    /// open file.
     pub fn close(&mut self) {
         self.file = None;
     }
@@ -102,7 +118,8 @@ impl Log {
     pub fn append(&mut self, body: &[u8], sync: bool) -> Result<()> {
         let record = record(body);
         let mut write = || {
-            let mut file = self.file.take().map_or_else(|| Writer::resume(&self.path, self.len), Ok)?;
+            let mut file =
+                self.file.take().map_or_else(|| Writer::resume(&self.path, self.len), Ok)?;
             file.write_all(&record)?;
             if sync { file.sync().map(|()| file) } else { Ok(file) }
         };

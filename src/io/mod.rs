@@ -1,5 +1,6 @@
 //! Files: text, Parquet, Arrow IPC, and the formats that vaquita stores its own state in.
 
+pub mod checksummed;
 pub mod columnar;
 pub mod database;
 pub mod disk;
@@ -7,7 +8,6 @@ pub mod exchange;
 pub mod from_arrow;
 pub mod log;
 mod paths;
-pub mod sealed;
 pub mod stream_log;
 pub mod text;
 pub mod to_arrow;

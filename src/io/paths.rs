@@ -8,16 +8,18 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 
 use super::disk;
-use crate::column::bail;
-use crate::value::{Error, Host, Result};
+use crate::error::{Error, Result, bail};
+use crate::function::Host;
 
-/// The folder for databases and persisted streams, and the folders that file functions are kept within.
+/// The folder for databases and persisted streams, and the folders that file functions are kept
+/// within.
 #[derive(Default)]
 pub struct Home {
     folder: RwLock<Option<PathBuf>>,
     /// `None` allows every path.
     allowed: RwLock<Option<Vec<PathBuf>>>,
-    /// The locks on the folders that this process writes to. The system frees them however the process ends.
+    /// The locks on the folders that this process writes to. The system frees them however the
+    /// process ends.
     claims: Mutex<BTreeMap<PathBuf, File>>,
 }
 
@@ -26,7 +28,8 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 impl Home {
     pub fn set_folder(&self, folder: &Path) {
-        *self.folder.write() = Some(std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned()));
+        *self.folder.write() =
+            Some(std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned()));
     }
 
     /// It may not exist yet: it is made when something is first stored.
@@ -70,17 +73,22 @@ impl Home {
         }
     }
 
-    /// Keeps file functions inside the home folder and some others. Relative paths then start at the home folder.
+    /// Keeps file functions inside the home folder and some others. Relative paths then start at
+    /// the home folder.
     pub fn confine(&self, others: &[PathBuf]) {
-        *self.allowed.write() =
-            Some(others.iter().chain([&self.folder()]).filter_map(|folder| real_path(folder)).collect());
+        *self.allowed.write() = Some(
+            others.iter().chain([&self.folder()]).filter_map(|folder| real_path(folder)).collect(),
+        );
     }
 }
 
-/// A script's name for something as one part of a path, whatever it holds. Different names stay different.
+/// A script's name for something as one part of a path, whatever it holds. Different names stay
+/// different.
 pub fn file_name(name: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
-    name.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("~{:X}~", u32::from(c)) }).collect::<String>()
+    name.chars()
+        .map(|c| if is_plain(c) { c.to_string() } else { format!("~{:X}~", u32::from(c)) })
+        .collect::<String>()
 }
 
 /// The path that a script means. Every file function goes through here.
@@ -88,15 +96,18 @@ pub fn resolve(host: &dyn Host, path: &str) -> Result<PathBuf> {
     if path.is_empty() || path.contains('\0') {
         bail!("a file name cannot be empty or hold a zero byte");
     }
-    let home = host.world().service::<Home>();
+    let home = host.runtime().home.clone();
     let Some(allowed) = &*home.allowed.read() else { return Ok(path.into()) };
     match real_path(&home.folder().join(path)) {
         Some(real) if allowed.iter().any(|folder| real.starts_with(folder)) => Ok(real),
-        _ => bail!("the path '{path}' is outside the folders that this server allows: see --allow-path"),
+        _ => bail!(
+            "the path '{path}' is outside the folders that this server allows: see --allow-path"
+        ),
     }
 }
 
-/// The path without links or `..`, whether or not it exists. `None` if its links go round in a circle.
+/// The path without links or `..`, whether or not it exists. `None` if its links go round in a
+/// circle.
 fn real_path(path: &Path) -> Option<PathBuf> {
     fn walk(real: &mut PathBuf, path: &Path, links_left: &mut usize) -> Option<()> {
         for part in path.components() {

@@ -1,5 +1,5 @@
-//! What a persisted stream table keeps on disk: its rows, in log files named after their first offsets, and the offsets
-//! that its subscriptions have reached.
+//! What a persisted stream table keeps on disk: its rows, in log files named after their first
+//! offsets, and the offsets that its subscriptions have reached.
 
 use std::fs;
 use std::ops::ControlFlow;
@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use arrow::ipc::CompressionType;
 
+use super::checksummed::Format;
 use super::log::{self, Log};
-use super::sealed::Format;
-use super::{Home, columnar, disk, failure, file_name};
-use crate::column::{Frame, bail};
-use crate::value::{Host, Result};
+use super::{columnar, disk, failure, file_name};
+use crate::column::Frame;
+use crate::error::{Result, bail};
+use crate::function::Host;
 
 const ROWS: Format = Format { magic: *b"VQSL", version: 1, name: "stream log" };
 const OFFSETS: Format = Format { magic: *b"VQOF", version: 1, name: "offset log" };
@@ -24,11 +25,11 @@ const MARK_BYTES: u64 = 1 << 18;
 const COMPRESSED_ROWS: usize = 256;
 
 pub fn folder(host: &dyn Host, table: &str) -> PathBuf {
-    host.world().service::<Home>().folder().join("streams").join(file_name(table))
+    host.runtime().home.folder().join("streams").join(file_name(table))
 }
 
 fn claim(host: &dyn Host) -> Result<()> {
-    let home = host.world().service::<Home>();
+    let home = host.runtime().home.clone();
     home.claim(&home.folder())
 }
 
@@ -38,13 +39,19 @@ pub fn remove(host: &dyn Host, path: &Path) -> Result<bool> {
         return Ok(false);
     }
     claim(host)?;
-    if path.is_dir() { disk::remove_folder(path) } else { disk::remove_file(path).map_err(failure("delete", path)) }?;
+    if path.is_dir() {
+        disk::remove_folder(path)
+    } else {
+        disk::remove_file(path).map_err(failure("delete", path))
+    }?;
     Ok(true)
 }
 
 /// A record starts with a number: of the rows that follow, or an offset.
 fn split_record<'a>(path: &Path, record: &'a [u8]) -> Result<(u64, &'a [u8])> {
-    let Some((number, rest)) = record.split_first_chunk() else { bail!("{} is damaged", path.display()) };
+    let Some((number, rest)) = record.split_first_chunk() else {
+        bail!("{} is damaged", path.display())
+    };
     Ok((u64::from_le_bytes(*number), rest))
 }
 
@@ -56,7 +63,10 @@ struct Segment {
 
 impl Segment {
     fn new(folder: &Path, start: u64) -> Segment {
-        Segment { path: folder.join(format!("{start:020}.log")), marks: vec![(start, log::FIRST_RECORD)] }
+        Segment {
+            path: folder.join(format!("{start:020}.log")),
+            marks: vec![(start, log::FIRST_RECORD)],
+        }
     }
 
     fn start(&self) -> u64 {
@@ -87,15 +97,21 @@ impl StreamLog {
         claim(host)?;
         disk::create_folder(&folder)?;
         let entries = folder.read_dir().map_err(failure("open", &folder))?;
-        let start = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".log")?.parse::<u64>().ok();
+        let start = |entry: fs::DirEntry| {
+            entry.file_name().to_str()?.strip_suffix(".log")?.parse::<u64>().ok()
+        };
         let mut closed: Vec<_> =
             entries.flatten().filter_map(start).map(|start| Segment::new(&folder, start)).collect();
         closed.sort_by_key(Segment::start);
-        let (mut end, mut whole_bytes, mut last) = (closed.first().map_or(0, Segment::start), 0, Vec::new());
+        let (mut end, mut whole_bytes, mut last) =
+            (closed.first().map_or(0, Segment::start), 0, Vec::new());
         for segment in &mut closed {
             let path = segment.path.clone();
             if segment.start() != end {
-                bail!("the stream log is damaged: the rows just before {} are missing", path.display());
+                bail!(
+                    "the stream log is damaged: the rows just before {} are missing",
+                    path.display()
+                );
             }
             whole_bytes = log::scan(&path, &ROWS, log::FIRST_RECORD, |position, record| {
                 let (count, rows) = split_record(&path, record)?;
@@ -107,7 +123,13 @@ impl StreamLog {
         }
         let Some(open) = closed.pop() else {
             let open = Segment::new(&folder, 0);
-            return Ok(StreamLog { log: Log::create(&open.path, &ROWS, &[])?, folder, closed, open, end });
+            return Ok(StreamLog {
+                log: Log::create(&open.path, &ROWS, &[])?,
+                folder,
+                closed,
+                open,
+                end,
+            });
         };
         if !last.is_empty() {
             decode(&open.path, &last, schema)?;
@@ -133,9 +155,13 @@ impl StreamLog {
             self.log = Log::create(&next.path, &ROWS, &[])?;
             self.closed.push(std::mem::replace(&mut self.open, next));
         }
-        let compression = (compress && rows.rows() >= COMPRESSED_ROWS).then_some(CompressionType::LZ4_FRAME);
+        let compression =
+            (compress && rows.rows() >= COMPRESSED_ROWS).then_some(CompressionType::LZ4_FRAME);
         let (position, count) = (self.log.bytes(), rows.rows() as u64);
-        self.log.append(&[&count.to_le_bytes()[..], &columnar::encode_with(rows, compression)?].concat(), sync)?;
+        self.log.append(
+            &[&count.to_le_bytes()[..], &columnar::encode_with(rows, compression)?].concat(),
+            sync,
+        )?;
         self.open.mark(self.end, position);
         self.end += count;
         Ok(())
@@ -143,23 +169,25 @@ impl StreamLog {
 
     /// Deletes the oldest closed files that have not changed for so long.
     pub fn expire(&mut self, retention: Duration) {
-        let is_old = |path: &Path| Some(path.metadata().ok()?.modified().ok()?.elapsed().ok()? > retention);
-        while self
-            .closed
-            .first()
-            .is_some_and(|old| is_old(&old.path) == Some(true) && disk::remove_file(&old.path).is_ok())
-        {
+        let is_old =
+            |path: &Path| Some(path.metadata().ok()?.modified().ok()?.elapsed().ok()? > retention);
+        while self.closed.first().is_some_and(|old| {
+            is_old(&old.path) == Some(true) && disk::remove_file(&old.path).is_ok()
+        }) {
             self.closed.remove(0);
         }
     }
 
-    /// The rows from an offset on, in whole batches, until there are `wanted` of them or the log ends.
+    /// The rows from an offset on, in whole batches, until there are `wanted` of them or the log
+    /// ends.
     pub fn read(&self, from: u64, wanted: usize, schema: &Frame) -> Result<Frame> {
         let mut rows = schema.clone();
         let segments: Vec<_> = self.closed.iter().chain([&self.open]).collect();
-        for segment in &segments[segments.partition_point(|segment| segment.start() <= from).saturating_sub(1)..] {
-            let (mut offset, position) =
-                segment.marks[segment.marks.partition_point(|mark| mark.0 <= from).saturating_sub(1)];
+        for segment in &segments
+            [segments.partition_point(|segment| segment.start() <= from).saturating_sub(1)..]
+        {
+            let (mut offset, position) = segment.marks
+                [segment.marks.partition_point(|mark| mark.0 <= from).saturating_sub(1)];
             log::scan(&segment.path, &ROWS, position, |_, record| {
                 if rows.rows() >= wanted {
                     return Ok(ControlFlow::Break(()));
@@ -181,12 +209,19 @@ impl StreamLog {
 fn decode(path: &Path, bytes: &[u8], schema: &Frame) -> Result<Frame> {
     let rows = columnar::decode(bytes).map_err(failure("read", path))?;
     let listed = |frame: &Frame| -> Vec<_> {
-        frame.iter().map(|(name, column)| format!("{} {}", name.to_lowercase(), column.column_type())).collect()
+        frame
+            .iter()
+            .map(|(name, column)| format!("{} {}", name.to_lowercase(), column.column_type()))
+            .collect()
     };
     if !listed(schema).starts_with(&listed(&rows)) {
-        bail!("{} holds other columns ({}): dropStreamTable deletes it", path.display(), listed(&rows).join(", "));
+        bail!(
+            "{} holds other columns ({}): dropStreamTable deletes it",
+            path.display(),
+            listed(&rows).join(", ")
+        );
     }
-    Ok(rows.widened(&schema.project(&(rows.width()..schema.width()).collect::<Vec<_>>()))?)
+    rows.widened(&schema.project(&(rows.width()..schema.width()).collect::<Vec<_>>()))
 }
 
 /// The offset of the last row that a subscription has handled. It is the last record of a log.
@@ -225,7 +260,8 @@ impl SavedOffset {
             Some(log) if log.bytes() < SavedOffset::MOST_BYTES && self.path.exists() => {
                 log.append(&offset.to_le_bytes(), false)
             }
-            _ => Log::create(&self.path, &OFFSETS, &[&offset.to_le_bytes()]).map(|log| self.log = Some(log)),
+            _ => Log::create(&self.path, &OFFSETS, &[&offset.to_le_bytes()])
+                .map(|log| self.log = Some(log)),
         }
     }
 }

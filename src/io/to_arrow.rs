@@ -1,16 +1,19 @@
-//! Frames as Arrow record batches. Each field also records its exact type, since several share one Arrow type.
+//! Frames as Arrow record batches. Each field also records its exact type, since several share one
+//! Arrow type.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, FixedSizeBinaryArray, LargeBinaryArray, LargeStringArray, ListArray, StringArray,
+    Array, ArrayRef, BooleanArray, FixedSizeBinaryArray, LargeBinaryArray, LargeStringArray,
+    ListArray, StringArray,
 };
 use arrow::array::{PrimitiveArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema};
 
-use crate::column::{Column, Data, Fallible, Frame, Native, Type, Wide, bail, fault};
+use crate::column::{Column, Data, Frame, Native, Type, Wide};
+use crate::error::{Result, bail, error};
 
 /// The key, in a field's metadata, of the column's type name.
 pub const TYPE_KEY: &str = "vaquita.type";
@@ -28,11 +31,11 @@ pub enum Style {
     Feather,
 }
 
-pub fn batch(frame: &Frame) -> Fallible<RecordBatch> {
+pub fn batch(frame: &Frame) -> Result<RecordBatch> {
     styled_batch(frame, Style::Own)
 }
 
-pub fn styled_batch(frame: &Frame, style: Style) -> Fallible<RecordBatch> {
+pub fn styled_batch(frame: &Frame, style: Style) -> Result<RecordBatch> {
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
     for (position, (name, column)) in frame.iter().enumerate() {
         let array = array(column, style).map_err(|cause| frame.in_column(position, &cause))?;
@@ -43,7 +46,7 @@ pub fn styled_batch(frame: &Frame, style: Style) -> Fallible<RecordBatch> {
     }
     let options = RecordBatchOptions::new().with_row_count(Some(frame.rows()));
     RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)
-        .map_err(|cause| fault!("{cause}"))
+        .map_err(|cause| error!("{cause}"))
 }
 
 /// The metadata by which other tools know a column's type.
@@ -53,7 +56,10 @@ fn extension(column: &Column, style: Style) -> HashMap<String, String> {
 }
 
 fn validity<T: Native>(values: &[T]) -> Option<NullBuffer> {
-    values.iter().any(|value| value.is_null()).then(|| values.iter().map(|value| !value.is_null()).collect())
+    values
+        .iter()
+        .any(|value| value.is_null())
+        .then(|| values.iter().map(|value| !value.is_null()).collect())
 }
 
 fn primitive<A: ArrowPrimitiveType<Native: Native>>(column: &Column) -> PrimitiveArray<A> {
@@ -61,34 +67,49 @@ fn primitive<A: ArrowPrimitiveType<Native: Native>>(column: &Column) -> Primitiv
     PrimitiveArray::new(values.to_vec().into(), validity(values))
 }
 
-fn array(column: &Column, style: Style) -> Fallible<ArrayRef> {
+fn array(column: &Column, style: Style) -> Result<ArrayRef> {
     if let Data::Array(arrays) = column.data() {
         let values = array(arrays.values(), style)?;
-        let item =
-            Field::new_list_field(values.data_type().clone(), true).with_metadata(extension(arrays.values(), style));
-        let offsets = OffsetBuffer::from_lengths((0..arrays.len()).map(|row| arrays.range(row).len()));
+        let item = Field::new_list_field(values.data_type().clone(), true)
+            .with_metadata(extension(arrays.values(), style));
+        let offsets =
+            OffsetBuffer::from_lengths((0..arrays.len()).map(|row| arrays.range(row).len()));
         return Ok(Arc::new(ListArray::new(Arc::new(item), offsets, values, None)));
     }
-    let decimal = |precision: u8| -> Fallible<ArrayRef> {
-        let values = primitive::<types::Decimal128Type>(&column.cast(Type::Decimal128(column.ty().scale()))?);
-        Ok(Arc::new(values.with_data_type(DataType::Decimal128(precision, column.ty().scale() as i8))))
+    let decimal = |precision: u8| -> Result<ArrayRef> {
+        let values = primitive::<types::Decimal128Type>(
+            &column.cast(Type::Decimal128(column.ty().scale()))?,
+        );
+        Ok(Arc::new(
+            values.with_data_type(DataType::Decimal128(precision, column.ty().scale() as i8)),
+        ))
     };
-    let finer = |ty: Type| -> Fallible<Column> {
+    let finer = |ty: Type| -> Result<Column> {
         let cast = column.cast(ty)?;
-        if column.ty() != ty && (0..cast.len()).any(|row| cast.is_null(row) && !column.is_null(row)) {
-            bail!("a {} is outside the range of {ty}, which is its form in Arrow and Parquet", column.ty());
+        if column.ty() != ty && (0..cast.len()).any(|row| cast.is_null(row) && !column.is_null(row))
+        {
+            bail!(
+                "a {} is outside the range of {ty}, which is its form in Arrow and Parquet",
+                column.ty()
+            );
         }
         Ok(cast)
     };
-    let fixed = |width: i32, bytes: Vec<u8>, validity| -> Fallible<ArrayRef> {
-        Ok(Arc::new(FixedSizeBinaryArray::try_new(width, bytes.into(), validity).map_err(|cause| fault!("{cause}"))?))
+    let fixed = |width: i32, bytes: Vec<u8>, validity| -> Result<ArrayRef> {
+        Ok(Arc::new(
+            FixedSizeBinaryArray::try_new(width, bytes.into(), validity)
+                .map_err(|cause| error!("{cause}"))?,
+        ))
     };
     let present = |row: usize| (!column.is_null(row)).then_some(row);
     let rows = || (0..column.len()).map(present);
     Ok(match column.ty() {
         Type::Bool | Type::Void => {
             let values = column.values::<i8>().unwrap_or_default();
-            Arc::new(BooleanArray::new(values.iter().map(|&value| value > 0).collect(), validity(values)))
+            Arc::new(BooleanArray::new(
+                values.iter().map(|&value| value > 0).collect(),
+                validity(values),
+            ))
         }
         Type::Char if style == Style::Parquet => {
             let values = column.values::<i8>().unwrap_or_default();
@@ -101,7 +122,9 @@ fn array(column: &Column, style: Style) -> Fallible<ArrayRef> {
         Type::Float => Arc::new(primitive::<types::Float32Type>(column)),
         Type::Double => Arc::new(primitive::<types::Float64Type>(column)),
         Type::Date | Type::Month => Arc::new(primitive::<types::Date32Type>(&finer(Type::Date)?)),
-        Type::Second if style == Style::Feather => Arc::new(primitive::<types::Time32SecondType>(column)),
+        Type::Second if style == Style::Feather => {
+            Arc::new(primitive::<types::Time32SecondType>(column))
+        }
         Type::Time | Type::Second | Type::Minute => {
             Arc::new(primitive::<types::Time32MillisecondType>(&finer(Type::Time)?))
         }
@@ -110,23 +133,30 @@ fn array(column: &Column, style: Style) -> Fallible<ArrayRef> {
             Arc::new(primitive::<types::TimestampMillisecondType>(&column.cast(Type::Timestamp)?))
         }
         Type::NanoTimestamp => Arc::new(primitive::<types::TimestampNanosecondType>(column)),
-        // One digit more than the type's nominal size, because its storage can hold some numbers of that many.
+        // One digit more than the type's nominal size, because its storage can hold some numbers of
+        // that many.
         Type::Decimal32(_) => decimal(10)?,
         Type::Decimal64(_) => decimal(19)?,
         Type::Decimal128(_) => decimal(38)?,
         Type::Symbol | Type::String if style == Style::Feather => {
             if column.texts().map(str::len).sum::<usize>() > i32::MAX as usize {
-                bail!("{} rows hold more than 2 GiB of text, which is too much for Arrow's string type", column.len());
+                bail!(
+                    "{} rows hold more than 2 GiB of text, which is too much for Arrow's string type",
+                    column.len()
+                );
             }
             Arc::new(rows().map(|row| row.map(|row| column.text(row))).collect::<StringArray>())
         }
-        Type::Symbol | Type::String => {
-            Arc::new(rows().map(|row| row.map(|row| column.text(row))).collect::<LargeStringArray>())
-        }
-        Type::Blob => Arc::new(rows().map(|row| row.map(|row| column.bytes(row))).collect::<LargeBinaryArray>()),
+        Type::Symbol | Type::String => Arc::new(
+            rows().map(|row| row.map(|row| column.text(row))).collect::<LargeStringArray>(),
+        ),
+        Type::Blob => Arc::new(
+            rows().map(|row| row.map(|row| column.bytes(row))).collect::<LargeBinaryArray>(),
+        ),
         Type::Uuid | Type::IpAddr | Type::Int128 | Type::Complex | Type::Point => {
             let values = column.values::<i128>().unwrap_or_default();
-            let bytes: Vec<u8> = values.iter().flat_map(|&value| Wide::new(value).bits().to_be_bytes()).collect();
+            let bytes: Vec<u8> =
+                values.iter().flat_map(|&value| Wide::new(value).bits().to_be_bytes()).collect();
             fixed(16, bytes, validity(values))?
         }
         Type::Any => bail!("a column of type ANY has no form in Arrow or Parquet"),

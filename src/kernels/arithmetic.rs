@@ -1,4 +1,5 @@
-//! Arithmetic and bit operators. Integers wrap around, and a null operand or a zero divisor gives null.
+//! Arithmetic and bit operators. Integers wrap around, and a null operand or a zero divisor gives
+//! null.
 
 use std::hint::select_unpredictable;
 
@@ -9,9 +10,12 @@ use super::elementwise::{
     as_type, common_type, decimal_type, paired_len, paired_row, stored, zip, zip_real, zip_valid,
 };
 use super::span::Span;
-use super::stats::lane::{Row, stored_i64s};
-use crate::column::{Column, Duration, Fallible, NULL_F64, NULL_I64, Native, Scalar, Texts, Type};
-use crate::column::{bail, calendar, decimal, fault, memory, with_native};
+use super::stats::compute_type::{Row, stored_i64s};
+use crate::column::{
+    Column, Duration, NULL_F64, NULL_I64, Native, Scalar, Texts, Type, calendar, decimal, memory,
+    with_native,
+};
+use crate::error::{Result, bail, error};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Arithmetic {
@@ -32,7 +36,8 @@ pub enum Arithmetic {
 
 use Arithmetic::*;
 
-/// Expands `$body` once for each listed operator, with `$fixed` a constant, so that each loop is compiled on its own.
+/// Expands `$body` once for each listed operator, with `$fixed` a constant, so that each loop is
+/// compiled on its own.
 macro_rules! specialised {
     ($op:expr, [$($variant:ident),*], $fixed:ident => $body:expr) => {
         match $op {
@@ -117,18 +122,23 @@ impl Arithmetic {
         }
     }
 
-    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Fallible<Scalar> {
+    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
         Ok(match (a, b) {
             _ if a.is_null() || b.is_null() => return self.as_columns(a, b),
             (Scalar::Int(Type::Int, a), Scalar::Int(Type::Int, b)) if self != Ratio => {
                 self.on_integers(*a as i32, *b as i32).into()
             }
-            (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b)) if self != Ratio => {
+            (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b))
+                if self != Ratio =>
+            {
                 self.on_integers(*a, *b).into()
             }
-            _ if (self == Ratio || !self.is_bitwise() && (a.ty() == Type::Double || b.ty() == Type::Double))
-                && let (Some(a), Some(b)) =
-                    (a.as_f64().filter(|_| a.ty().is_numeric()), b.as_f64().filter(|_| b.ty().is_numeric())) =>
+            _ if (self == Ratio
+                || !self.is_bitwise() && (a.ty() == Type::Double || b.ty() == Type::Double))
+                && let (Some(a), Some(b)) = (
+                    a.as_f64().filter(|_| a.ty().is_numeric()),
+                    b.as_f64().filter(|_| b.ty().is_numeric()),
+                ) =>
             {
                 self.on_reals(a, b).into()
             }
@@ -136,22 +146,27 @@ impl Arithmetic {
         })
     }
 
-    fn as_columns(self, a: &Scalar, b: &Scalar) -> Fallible<Scalar> {
+    fn as_columns(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
         Ok(self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0))
     }
 
-    pub fn columns(self, a: &Column, b: &Column) -> Fallible<Column> {
+    pub fn columns(self, a: &Column, b: &Column) -> Result<Column> {
         let len = paired_len(&[a, b])?;
         let (left, right) = (a.ty(), b.ty());
-        let refusal = || fault!("cannot compute {} {} {}", a.column_type(), self.symbol(), b.column_type());
+        let refusal =
+            || error!("cannot compute {} {} {}", a.column_type(), self.symbol(), b.column_type());
         let is_exact = |ty: Type| ty.is_numeric() && !ty.is_floating() || ty == Type::Void;
         match self {
             _ if !a.is_flat() || !b.is_flat() => return Err(refusal()),
             Add if left.is_text() || right.is_text() => return concatenate(a, b, len),
-            Add | Sub if left.is_temporal() && right == Type::Duration => return moved(a, b, self == Add),
+            Add | Sub if left.is_temporal() && right == Type::Duration => {
+                return moved(a, b, self == Add);
+            }
             Add if left == Type::Duration && right.is_temporal() => return moved(b, a, true),
             Add | Sub | Mul | Div | Mod
-                if (left.is_decimal() || right.is_decimal()) && is_exact(left) && is_exact(right) =>
+                if (left.is_decimal() || right.is_decimal())
+                    && is_exact(left)
+                    && is_exact(right) =>
             {
                 return decimals(self, a, b, None);
             }
@@ -160,20 +175,23 @@ impl Arithmetic {
         let ty = self.result_type(left, right).filter(|ty| !ty.is_decimal()).ok_or_else(refusal)?;
         if ty.is_floating() {
             let (a, b) = (a.to_f64s()?, b.to_f64s()?);
-            let values =
-                specialised!(self, [Add, Sub, Mul, Div, Ratio], OP => zip_valid(&a, &b, |a, b| OP.on_reals(a, b)));
+            let values = specialised!(self, [Add, Sub, Mul, Div, Ratio], OP => zip_valid(&a, &b, |a, b| OP.on_reals(a, b)));
             let result = Column::from(values);
             return if ty == Type::Double { Ok(result) } else { result.cast(ty) };
         }
-        if let Some(finer) =
-            common_type(left, right).filter(|_| left != right && left.is_temporal() && right.is_temporal())
+        if let Some(finer) = common_type(left, right)
+            .filter(|_| left != right && left.is_temporal() && right.is_temporal())
         {
             return self.columns(&a.cast(finer)?, &b.cast(finer)?);
         }
         if let Some(tick) = ty.tick_nanos().filter(|_| ty.is_time_of_day()) {
             let day = calendar::NANOS_PER_DAY / tick;
-            let around_the_clock = |a: i64, b: i64| self.on_integers(a % day, b % day).rem_euclid(day);
-            return Ok(Column::from_i64s(ty, zip_valid(&a.to_i64s()?, &b.to_i64s()?, around_the_clock)));
+            let around_the_clock =
+                |a: i64, b: i64| self.on_integers(a % day, b % day).rem_euclid(day);
+            return Ok(Column::from_i64s(
+                ty,
+                zip_valid(&a.to_i64s()?, &b.to_i64s()?, around_the_clock),
+            ));
         }
         Ok(match (a.values::<i32>(), b.values::<i32>()) {
             (Some(a), Some(b)) => Column::new(ty, self.integer_loop(a, b)),
@@ -186,8 +204,10 @@ impl Arithmetic {
     }
 }
 
-fn concatenate(a: &Column, b: &Column, len: usize) -> Fallible<Column> {
-    let as_text = |column: &Column| if column.ty().is_text() { Ok(column.clone()) } else { column.cast(Type::String) };
+fn concatenate(a: &Column, b: &Column, len: usize) -> Result<Column> {
+    let as_text = |column: &Column| {
+        if column.ty().is_text() { Ok(column.clone()) } else { column.cast(Type::String) }
+    };
     let (a, b) = (as_text(a)?, as_text(b)?);
     let (mut texts, mut joined) = (Texts::default(), Vec::new());
     for row in 0..len {
@@ -198,14 +218,20 @@ fn concatenate(a: &Column, b: &Column, len: usize) -> Fallible<Column> {
         joined.extend_from_slice(right);
         texts.push(&joined)?;
     }
-    Ok(Column::from_texts(if a.ty() == Type::Blob || b.ty() == Type::Blob { Type::Blob } else { Type::String }, texts))
+    Ok(Column::from_texts(
+        if a.ty() == Type::Blob || b.ty() == Type::Blob { Type::Blob } else { Type::String },
+        texts,
+    ))
 }
 
-fn moved(times: &Column, durations: &Column, forward: bool) -> Fallible<Column> {
+fn moved(times: &Column, durations: &Column, forward: bool) -> Result<Column> {
     let ty = times.ty();
-    let span = |&packed: &i64| Duration::unpack(packed).map(|duration| Span::new(duration, ty)).transpose();
-    let spans = stored::<i64>(durations).iter().map(span).collect::<Fallible<Vec<_>>>()?;
-    let day = ty.tick_nanos().filter(|_| ty.is_time_of_day()).map(|tick| calendar::NANOS_PER_DAY / tick);
+    let span = |&packed: &i64| {
+        Duration::unpack(packed).map(|duration| Span::new(duration, ty)).transpose()
+    };
+    let spans = stored::<i64>(durations).iter().map(span).collect::<Result<Vec<_>>>()?;
+    let day =
+        ty.tick_nanos().filter(|_| ty.is_time_of_day()).map(|tick| calendar::NANOS_PER_DAY / tick);
     let values = zip(&times.to_i64s()?, &spans, |time, span| match span {
         Some(span) if time != NULL_I64 => {
             let time = if forward { span.after(time) } else { span.before(time) };
@@ -216,9 +242,14 @@ fn moved(times: &Column, durations: &Column, forward: bool) -> Fallible<Column> 
     Ok(Column::from_i64s(ty, values))
 }
 
-/// Exact arithmetic on decimals and integers. A product is rounded to `product_scale` if that is given, and moves to a
-/// wider type when it must.
-pub fn decimals(op: Arithmetic, a: &Column, b: &Column, product_scale: Option<i64>) -> Fallible<Column> {
+/// Exact arithmetic on decimals and integers. A product is rounded to `product_scale` if that is
+/// given, and moves to a wider type when it must.
+pub fn decimals(
+    op: Arithmetic,
+    a: &Column,
+    b: &Column,
+    product_scale: Option<i64>,
+) -> Result<Column> {
     paired_len(&[a, b])?;
     let (left, right) = (i64::from(a.ty().scale()), i64::from(b.ty().scale()));
     let scale = match op {
@@ -226,7 +257,11 @@ pub fn decimals(op: Arithmetic, a: &Column, b: &Column, product_scale: Option<i6
         Div if a.ty().is_decimal() => left,
         _ => left.max(right),
     };
-    let width = [a, b].iter().filter(|column| column.ty().is_decimal()).map(|column| column.ty().width()).max();
+    let width = [a, b]
+        .iter()
+        .filter(|column| column.ty().is_decimal())
+        .map(|column| column.ty().width())
+        .max();
     let mut ty = decimal_type(width.unwrap_or_default(), scale)?;
     let exact = |a: i128, b: i128| {
         let [left, right, scale] = [left, right, scale].map(|places| places as i32);
@@ -241,9 +276,12 @@ pub fn decimals(op: Arithmetic, a: &Column, b: &Column, product_scale: Option<i6
             _ => aligned().and_then(|(a, b)| (a % b).checked_add(b).map(|rest| rest % b)),
         }
     };
-    let digits = zip(&i128::read(std::slice::from_ref(a))?, &i128::read(std::slice::from_ref(b))?, exact);
+    let digits =
+        zip(&i128::read(std::slice::from_ref(a))?, &i128::read(std::slice::from_ref(b))?, exact);
     if op == Mul {
-        let needs_more = |ty: Type, digits: i128| digits != i128::MIN && decimal::scalar(ty, Some(digits)).is_err();
+        let needs_more = |ty: Type, digits: i128| {
+            digits != i128::MIN && decimal::scalar(ty, Some(digits)).is_err()
+        };
         if product_scale.is_some() || left > 0 && right > 0 {
             ty = decimal_type(ty.width(), (left + right).min(38))?.with_scale(scale)?;
         }
@@ -251,7 +289,9 @@ pub fn decimals(op: Arithmetic, a: &Column, b: &Column, product_scale: Option<i6
             ty = decimal_type(ty.width() * 2, scale)?;
         }
     }
-    let scalar = |digits| if digits == Some(i128::MIN) { Ok(Scalar::null(ty)) } else { decimal::scalar(ty, digits) };
+    let scalar = |digits| {
+        if digits == Some(i128::MIN) { Ok(Scalar::null(ty)) } else { decimal::scalar(ty, digits) }
+    };
     let mut result = Column::empty(ty);
     result.reserve(digits.len())?;
     digits.into_iter().try_for_each(|digits| result.push(&scalar(digits)?))?;
@@ -260,22 +300,40 @@ pub fn decimals(op: Arithmetic, a: &Column, b: &Column, product_scale: Option<i6
 
 /// `a * 10^places / b`, rounded half away from zero.
 fn scaled_quotient(a: i128, b: i128, places: u32) -> Option<i128> {
-    let (a, b) = (i256::from_i128(a).checked_mul(i256::from_i128(10).checked_pow(places)?)?, i256::from_i128(b));
+    let (a, b) = (
+        i256::from_i128(a).checked_mul(i256::from_i128(10).checked_pow(places)?)?,
+        i256::from_i128(b),
+    );
     let half = b.wrapping_abs() >> 1_u8;
-    (if a.is_negative() { a.checked_sub(half) } else { a.checked_add(half) })?.checked_div(b)?.to_i128()
+    (if a.is_negative() { a.checked_sub(half) } else { a.checked_add(half) })?
+        .checked_div(b)?
+        .to_i128()
 }
 
-pub fn power(base: &Column, exponent: &Column) -> Fallible<Column> {
-    zip_real(base, exponent, |base, exponent| if exponent == 2.0 { base * base } else { base.powf(exponent) })
+pub fn power(base: &Column, exponent: &Column) -> Result<Column> {
+    zip_real(
+        base,
+        exponent,
+        |base, exponent| if exponent == 2.0 { base * base } else { base.powf(exponent) },
+    )
 }
 
 /// `-x`, or with `only_negatives` the absolute value.
-pub fn negate(column: &Column, only_negatives: bool) -> Fallible<Column> {
-    fn each<T: Native + std::ops::Neg<Output = T>>(ty: Type, values: &[T], only_negatives: bool) -> Column {
+pub fn negate(column: &Column, only_negatives: bool) -> Result<Column> {
+    fn each<T: Native + std::ops::Neg<Output = T>>(
+        ty: Type,
+        values: &[T],
+        only_negatives: bool,
+    ) -> Column {
         // Zero stands in for a null, whose negation would overflow.
         let negated = |value: T| -select_unpredictable(Native::is_null(value), T::default(), value);
         let kept = |value: T| Native::is_null(value) | (only_negatives & (value >= T::default()));
-        Column::new(ty, zip(values, &[()], |value, ()| select_unpredictable(kept(value), value, negated(value))))
+        Column::new(
+            ty,
+            zip(values, &[()], |value, ()| {
+                select_unpredictable(kept(value), value, negated(value))
+            }),
+        )
     }
     let ty = column.ty();
     if ty == Type::Duration {
@@ -283,8 +341,10 @@ pub fn negate(column: &Column, only_negatives: bool) -> Fallible<Column> {
             count: if only_negatives { old.count.wrapping_abs() } else { old.count.wrapping_neg() },
             ..old
         };
-        let flipped =
-            stored_i64s(column)?.iter().map(|&old| Duration::unpack(old).map_or(old, |old| flip(old).pack())).collect();
+        let flipped = stored_i64s(column)?
+            .iter()
+            .map(|&old| Duration::unpack(old).map_or(old, |old| flip(old).pack()))
+            .collect();
         return Ok(Column::from_i64s(ty, flipped));
     }
     let column = as_type(column, if ty == Type::Bool && !only_negatives { Type::Int } else { ty })?;

@@ -7,8 +7,9 @@ use rayon::prelude::*;
 
 use super::elementwise::{as_type, common_type, paired_len, paired_row, stored, zip, zip_valid};
 use crate::column::{
-    Column, Data, Fallible, Native, PARALLEL_ROWS, Scalar, Type, bail, symbols, vectorised, with_native,
+    Column, Data, Native, PARALLEL_ROWS, Scalar, Type, symbols, vectorised, with_native,
 };
+use crate::error::{Result, bail};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Comparison {
@@ -23,18 +24,19 @@ pub enum Comparison {
 use Comparison::*;
 
 /// The type in which values of two types are compared.
-pub fn comparison_type(a: Type, b: Type) -> Fallible<Type> {
+pub fn comparison_type(a: Type, b: Type) -> Result<Type> {
     Ok(match common_type(a, b) {
-        Some(_) if a != b && a.is_temporal() && b.is_temporal() && (a == Type::Month || b == Type::Month) => {
+        Some(_)
+            if a != b
+                && a.is_temporal()
+                && b.is_temporal()
+                && (a == Type::Month || b == Type::Month) =>
+        {
             bail!("cannot compare {a} with {b}; convert with month() first")
         }
         Some(ty) if ty.is_decimal() && a != b => Type::Decimal128(ty.scale()),
         Some(ty) if ty.is_temporal() && (a.is_integral() || b.is_integral()) => {
-            if a.width().max(b.width()) == 8 {
-                Type::Long
-            } else {
-                Type::Int
-            }
+            if a.width().max(b.width()) == 8 { Type::Long } else { Type::Int }
         }
         Some(Type::Float) if a != b => Type::Double,
         Some(ty) if ty != Type::Any => ty,
@@ -44,16 +46,18 @@ pub fn comparison_type(a: Type, b: Type) -> Fallible<Type> {
 }
 
 /// Two columns with the same storage, or both text.
-pub fn comparable<'a>(a: &'a Column, b: &'a Column) -> Fallible<(Cow<'a, Column>, Cow<'a, Column>)> {
+pub fn comparable<'a>(a: &'a Column, b: &'a Column) -> Result<(Cow<'a, Column>, Cow<'a, Column>)> {
     if !a.is_flat() || !b.is_flat() {
         bail!("cannot compare {} with {}", a.column_type(), b.column_type());
     }
     let ty = comparison_type(a.ty(), b.ty())?;
-    let converted = |column: &'a Column| as_type(column, if column.ty().is_text() { column.ty() } else { ty });
+    let converted =
+        |column: &'a Column| as_type(column, if column.ty().is_text() { column.ty() } else { ty });
     Ok((converted(a)?, converted(b)?))
 }
 
-/// Text as symbol codes, where that is cheap. A text that is no symbol gets a code that matches nothing.
+/// Text as symbol codes, where that is cheap. A text that is no symbol gets a code that matches
+/// nothing.
 fn codes(column: &Column) -> Option<Cow<'_, [u32]>> {
     match column.data() {
         Data::Symbol(codes) => Some(Cow::Borrowed(codes)),
@@ -77,18 +81,24 @@ impl Comparison {
         }
     }
 
-    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Fallible<Scalar> {
+    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
         Ok(match (a, b) {
-            (Scalar::Int(left, a), Scalar::Int(right, b)) if left == right => self.holds(a, b).into(),
+            (Scalar::Int(left, a), Scalar::Int(right, b)) if left == right => {
+                self.holds(a, b).into()
+            }
             (Scalar::Float(_, a), Scalar::Float(_, b)) => self.holds(a, b).into(),
-            (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b)) => self.holds(a, b).into(),
-            (Scalar::Float(_, a), Scalar::Int(Type::Int | Type::Long, b)) => self.holds(a, &b.to_f64()).into(),
+            (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b)) => {
+                self.holds(a, b).into()
+            }
+            (Scalar::Float(_, a), Scalar::Int(Type::Int | Type::Long, b)) => {
+                self.holds(a, &b.to_f64()).into()
+            }
             (Scalar::Str(a), Scalar::Str(b)) => self.holds::<str>(a, b).into(),
             _ => self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0),
         })
     }
 
-    pub fn columns(self, a: &Column, b: &Column) -> Fallible<Column> {
+    pub fn columns(self, a: &Column, b: &Column) -> Result<Column> {
         let len = paired_len(&[a, b])?;
         let (a, b) = comparable(a, b)?;
         let has_symbols = a.ty() == Type::Symbol || b.ty() == Type::Symbol;
@@ -124,15 +134,17 @@ pub enum Logic {
 }
 
 /// A column as true, false and null.
-pub fn truths(column: &Column) -> Fallible<Cow<'_, Column>> {
-    if !column.is_flat() || !(column.ty().is_numeric() || column.ty().is_temporal() || column.ty() == Type::Void) {
+pub fn truths(column: &Column) -> Result<Cow<'_, Column>> {
+    if !column.is_flat()
+        || !(column.ty().is_numeric() || column.ty().is_temporal() || column.ty() == Type::Void)
+    {
         bail!("expected logical values or numbers, not {}", column.column_type());
     }
     as_type(column, Type::Bool)
 }
 
 impl Logic {
-    pub fn columns(self, a: &Column, b: &Column) -> Fallible<Column> {
+    pub fn columns(self, a: &Column, b: &Column) -> Result<Column> {
         paired_len(&[a, b])?;
         let (a, b) = (truths(a)?, truths(b)?);
         let (a, b) = (stored::<i8>(&a), stored::<i8>(&b));
@@ -145,13 +157,16 @@ impl Logic {
     }
 }
 
-pub fn not(column: &Column) -> Fallible<Column> {
+pub fn not(column: &Column) -> Result<Column> {
     let flip = |&value: &i8| if value.is_null() { value } else { i8::from(value == 0) };
-    Ok(Column::new(Type::Bool, stored::<i8>(&*truths(column)?).iter().map(flip).collect::<Vec<_>>()))
+    Ok(Column::new(
+        Type::Bool,
+        stored::<i8>(&*truths(column)?).iter().map(flip).collect::<Vec<_>>(),
+    ))
 }
 
 /// Whether each value lies in a closed range.
-pub fn between(values: &Column, low: &Column, high: &Column) -> Fallible<Column> {
+pub fn between(values: &Column, low: &Column, high: &Column) -> Result<Column> {
     Logic::And.columns(&Ge.columns(values, low)?, &Le.columns(values, high)?)
 }
 
@@ -206,12 +221,15 @@ fn list_true(mask: &[i8], first: u32, rows: &mut [u32]) {
         })
     });
     let (table, mut kept, mut row) = (&*SET_BITS, 0, 0);
-    while let (Some(eight), Some(places)) = (mask[row..].first_chunk::<8>(), rows[kept..].first_chunk_mut::<8>()) {
+    while let (Some(eight), Some(places)) =
+        (mask[row..].first_chunk::<8>(), rows[kept..].first_chunk_mut::<8>())
+    {
         const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
         let word = u64::from_le_bytes(bytemuck::cast(*eight));
         // A byte is positive if it has some low bit and not the sign.
         let ones = (((word & LOW_BITS) + LOW_BITS) & !word & !LOW_BITS) >> 7;
-        let (start, bits) = (first + row as u32, table[(ones.wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize]);
+        let (start, bits) =
+            (first + row as u32, table[(ones.wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize]);
         for lane in 0..8 {
             places[lane] = start + bits[lane];
         }

@@ -1,13 +1,15 @@
-//! What all element-wise kernels share: the loop over two operands, and the type that they are brought to.
+//! What all element-wise kernels share: the loop over two operands, and the type that they are
+//! brought to.
 //!
 //! An operand of one row stands for a scalar, and pairs with every row of the other.
 
 use std::borrow::Cow;
 
-use crate::column::{Category, Column, Fallible, NULL_F64, Native, Type, bail, collect_inline, vectorised};
+use crate::column::{Category, Column, NULL_F64, Native, Type, collect_inline, vectorised};
+use crate::error::{Result, bail};
 
 /// The rows in the result of pairing operands.
-pub fn paired_len(operands: &[&Column]) -> Fallible<usize> {
+pub fn paired_len(operands: &[&Column]) -> Result<usize> {
     let mut lengths = operands.iter().map(|operand| operand.len()).filter(|&len| len != 1);
     let len = lengths.next().unwrap_or(1);
     match lengths.find(|&other| other != len) {
@@ -46,7 +48,7 @@ pub fn stored<T: Native>(column: &Column) -> &[T] {
 
 /// A cast that costs nothing when the type is already right.
 #[inline]
-pub fn as_type(column: &Column, ty: Type) -> Fallible<Cow<'_, Column>> {
+pub fn as_type(column: &Column, ty: Type) -> Result<Cow<'_, Column>> {
     if column.ty() == ty { Ok(Cow::Borrowed(column)) } else { column.cast(ty).map(Cow::Owned) }
 }
 
@@ -58,19 +60,19 @@ pub fn finite_or_null(value: f64) -> f64 {
 
 /// Applies a function of real numbers.
 #[inline]
-pub fn map_real(column: &Column, f: impl Fn(f64) -> f64) -> Fallible<Column> {
+pub fn map_real(column: &Column, f: impl Fn(f64) -> f64) -> Result<Column> {
     let apply = |&value: &f64| if value.is_null() { value } else { finite_or_null(f(value)) };
     Ok(column.to_f64s()?.iter().map(apply).collect::<Vec<_>>().into())
 }
 
 #[inline]
-pub fn zip_real(a: &Column, b: &Column, f: impl Fn(f64, f64) -> f64) -> Fallible<Column> {
+pub fn zip_real(a: &Column, b: &Column, f: impl Fn(f64, f64) -> f64) -> Result<Column> {
     paired_len(&[a, b])?;
     Ok(zip_valid(&a.to_f64s()?, &b.to_f64s()?, |a, b| finite_or_null(f(a, b))).into())
 }
 
 /// The decimal type of a given width in bytes, or a wider one if the scale needs it.
-pub fn decimal_type(width: usize, scale: i64) -> Fallible<Type> {
+pub fn decimal_type(width: usize, scale: i64) -> Result<Type> {
     match (width, scale) {
         (..=4, ..=9) => Type::Decimal32(0),
         (..=8, ..=18) => Type::Decimal64(0),
@@ -104,9 +106,11 @@ pub fn common_type(a: Type, b: Type) -> Option<Type> {
     })
 }
 
-/// The type for a result that takes its values from both columns. A text scalar leaves a SYMBOL vector one.
-pub fn merged_type(a: &Column, b: &Column) -> Fallible<Type> {
-    let keeps_symbols = |a: &Column, b: &Column| a.ty() == Type::Symbol && b.ty() == Type::String && b.len() == 1;
+/// The type for a result that takes its values from both columns. A text scalar leaves a SYMBOL
+/// vector one.
+pub fn merged_type(a: &Column, b: &Column) -> Result<Type> {
+    let keeps_symbols =
+        |a: &Column, b: &Column| a.ty() == Type::Symbol && b.ty() == Type::String && b.len() == 1;
     match common_type(a.ty(), b.ty()) {
         _ if keeps_symbols(a, b) || keeps_symbols(b, a) => Ok(Type::Symbol),
         Some(ty) => Ok(ty),

@@ -6,7 +6,8 @@ use rayon::prelude::*;
 
 use super::keys::KeyIndex;
 use super::sort::sort_rows;
-use crate::column::{Column, Fallible, NO_ROW, PARALLEL_ROWS, gather, prefetch};
+use crate::column::{Column, NO_ROW, PARALLEL_ROWS, gather, prefetch};
+use crate::error::Result;
 
 /// Each row's group. No group is empty.
 #[derive(Debug, Clone)]
@@ -18,14 +19,17 @@ pub struct Groups {
 
 impl Groups {
     /// Groups in the order of their first rows.
-    pub fn of(keys: &[Column]) -> Fallible<Groups> {
+    pub fn of(keys: &[Column]) -> Result<Groups> {
         let number = |key: &Column| {
             let mut index = KeyIndex::new([key.ty()]);
             index.insert(std::slice::from_ref(key)).map(|ids| (ids, index.count()))
         };
         let is_large = keys.first().is_some_and(|key| key.len() >= PARALLEL_ROWS);
-        let numbered: Vec<_> =
-            if is_large { keys.par_iter().map(number).collect() } else { keys.iter().map(number).collect() };
+        let numbered: Vec<_> = if is_large {
+            keys.par_iter().map(number).collect()
+        } else {
+            keys.iter().map(number).collect()
+        };
         let mut numbered = numbered.into_iter();
         let (ids, count) = numbered.next().transpose()?.unwrap_or_default();
         numbered.try_fold(Groups::counted(ids, count), |groups, next| {
@@ -36,7 +40,8 @@ impl Groups {
     /// Divides each group by some values that are below `count`.
     fn split_by(self, values: &[u32], count: usize) -> Groups {
         let (groups, mut ids, mut firsts) = (self.count(), self.ids, Vec::new());
-        // Later keys are often times. While no group's value falls, a row is in its group's last part or in a new one.
+        // Later keys are often times. While no group's value falls, a row is in its group's last
+        // part or in a new one.
         let (mut latest, mut parents, mut done) = (vec![(0, NO_ROW); groups], Vec::new(), 0);
         for (id, &value) in ids.iter_mut().zip(values) {
             let (seen, part) = &mut latest[*id as usize];
@@ -63,12 +68,15 @@ impl Groups {
         };
         let rows = ids.iter_mut().zip(values).enumerate().skip(done);
         if groups.saturating_mul(count) <= 2 * values.len() {
-            let (mut table, cell) = (vec![NO_ROW; groups * count], |id, value| value as usize * groups + id as usize);
+            let (mut table, cell) =
+                (vec![NO_ROW; groups * count], |id, value| value as usize * groups + id as usize);
             known.into_iter().for_each(|((id, value), part)| table[cell(id, value)] = part);
             rows.for_each(|(row, (id, &value))| *id = number(&mut table[cell(*id, value)], row));
         } else {
             let mut table: ahash::AHashMap<_, _> = known.into_iter().collect();
-            rows.for_each(|(row, (id, &value))| *id = number(table.entry((*id, value)).or_insert(NO_ROW), row));
+            rows.for_each(|(row, (id, &value))| {
+                *id = number(table.entry((*id, value)).or_insert(NO_ROW), row)
+            });
         }
         Groups { ids, firsts }
     }
@@ -81,14 +89,16 @@ impl Groups {
     /// Knowing the number of groups, the search for first rows can stop early.
     fn counted(ids: Vec<u32>, count: usize) -> Groups {
         let mut rows = ids.iter().zip(0..);
-        let first_of = |group: usize| rows.find(|(id, _)| **id as usize == group).map(|(_, row)| row);
+        let first_of =
+            |group: usize| rows.find(|(id, _)| **id as usize == group).map(|(_, row)| row);
         Groups { firsts: (0..count).map_while(first_of).collect(), ids }
     }
 
     /// Groups in ascending order of their keys.
-    pub fn sorted(keys: &[Column]) -> Fallible<Groups> {
+    pub fn sorted(keys: &[Column]) -> Result<Groups> {
         let Groups { mut ids, firsts } = Groups::of(keys)?;
-        let order = sort_rows(&keys.iter().map(|key| (key.take(&firsts), true)).collect::<Vec<_>>())?;
+        let order =
+            sort_rows(&keys.iter().map(|key| (key.take(&firsts), true)).collect::<Vec<_>>())?;
         if !order.is_sorted() {
             ids = gather(&invert(&order), &ids, NO_ROW);
         }
@@ -129,8 +139,10 @@ impl Members {
     /// As [`new`](Self::new), with the value of each member.
     pub fn with_values(ids: &[u32], count: usize, values: &[i64]) -> (Members, Vec<i64>) {
         let starts = group_starts(ids, count);
-        let (rows, values) = (|| by_group(ids, &starts, 0..), || by_group(ids, &starts, values.iter().copied()));
-        let (rows, values) = if ids.len() < PARALLEL_ROWS { (rows(), values()) } else { rayon::join(rows, values) };
+        let (rows, values) =
+            (|| by_group(ids, &starts, 0..), || by_group(ids, &starts, values.iter().copied()));
+        let (rows, values) =
+            if ids.len() < PARALLEL_ROWS { (rows(), values()) } else { rayon::join(rows, values) };
         (Members { rows, starts }, values)
     }
 
@@ -167,8 +179,13 @@ fn group_starts(ids: &[u32], count: usize) -> Vec<u32> {
     starts
 }
 
-fn by_group<T: Copy + Default>(ids: &[u32], starts: &[u32], values: impl Iterator<Item = T>) -> Vec<T> {
-    let (mut next, mut moved) = (starts.to_vec(), vec![T::default(); starts[starts.len() - 1] as usize]);
+fn by_group<T: Copy + Default>(
+    ids: &[u32],
+    starts: &[u32],
+    values: impl Iterator<Item = T>,
+) -> Vec<T> {
+    let (mut next, mut moved) =
+        (starts.to_vec(), vec![T::default(); starts[starts.len() - 1] as usize]);
     for (&id, value) in ids.iter().zip(values).filter(|(id, _)| **id != NO_ROW) {
         let place = &mut next[id as usize];
         prefetch(&moved, *place as usize + 64 / size_of::<T>());
@@ -178,10 +195,11 @@ fn by_group<T: Copy + Default>(ids: &[u32], starts: &[u32], values: impl Iterato
     moved
 }
 
-/// Where each row goes when rows are put in order of their ids, which are below `count`; and each group's range there.
+/// Where each row goes when rows are put in order of their ids, which are below `count`; and each
+/// group's range there.
 ///
-/// Moving a column by these places reads it in order and writes to one spot for each group, which is several times
-/// faster than gathering the rows of [`Members`].
+/// Moving a column by these places reads it in order and writes to one spot for each group, which
+/// is several times faster than gathering the rows of [`Members`].
 pub fn places(mut ids: Vec<u32>, count: usize) -> (Vec<u32>, Vec<Range<usize>>) {
     let mut next = vec![0_u32; count];
     ids.iter().for_each(|&id| next[id as usize] += 1);

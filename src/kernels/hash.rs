@@ -1,4 +1,5 @@
-//! The hash that assigns values to buckets and partitions. It is the one that DolphinDB's open clients use.
+//! The hash that assigns values to buckets and partitions. It is the one that DolphinDB's open
+//! clients use.
 
 use crate::column::{Column, Scalar};
 
@@ -11,7 +12,8 @@ fn murmur(bytes: &[u8]) -> u32 {
         hash.wrapping_mul(MIX) ^ (word ^ word >> 24).wrapping_mul(MIX)
     });
     if !rest.is_empty() {
-        hash = (hash ^ rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte))).wrapping_mul(MIX);
+        hash = (hash ^ rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)))
+            .wrapping_mul(MIX);
     }
     hash = (hash ^ hash >> 13).wrapping_mul(MIX);
     hash ^ hash >> 15
@@ -20,11 +22,17 @@ fn murmur(bytes: &[u8]) -> u32 {
 /// Each value's bucket, or -1 for a null number.
 pub fn buckets(column: &Column, count: u32) -> Vec<i32> {
     let bucket = |value: Scalar| match &value {
-        Scalar::Str(_) | Scalar::Blob(_) => (murmur(value.as_bytes().unwrap_or_default()) % count) as i32,
+        Scalar::Str(_) | Scalar::Blob(_) => {
+            (murmur(value.as_bytes().unwrap_or_default()) % count) as i32
+        }
         Scalar::Wide(_, wide) => (murmur(&wide.bits().to_le_bytes()) % count) as i32,
-        Scalar::Int(ty, number) if !value.is_null() && ty.width() == 8 => (*number as u64 % u64::from(count)) as i32,
+        Scalar::Int(ty, number) if !value.is_null() && ty.width() == 8 => {
+            (*number as u64 % u64::from(count)) as i32
+        }
         Scalar::Int(_, number) if !value.is_null() => (*number as u32 % count) as i32,
-        Scalar::Float(_, number) if !value.is_null() => (murmur(&number.to_le_bytes()) % count) as i32,
+        Scalar::Float(_, number) if !value.is_null() => {
+            (murmur(&number.to_le_bytes()) % count) as i32
+        }
         _ => -1,
     };
     column.scalars().map(bucket).collect()

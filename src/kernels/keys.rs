@@ -8,13 +8,15 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::column::{
-    Buf, Column, Data, Fallible, NO_ROW, Native, PARALLEL_ROWS, STRETCH_ROWS, Scalar, Type, bail, calendar, from_parts,
-    gather, short_key, stretch_lens, symbols,
+    Buf, Column, Data, MORSEL_ROWS, NO_ROW, Native, PARALLEL_ROWS, Scalar, Type, calendar,
+    from_parts, gather, morsel_lens, short_key, symbols,
 };
+use crate::error::{Result, bail};
 
 /// Numbers keys of one or more columns. A null is a key like any other.
 ///
-/// Every batch must have the types that the index was made with, though SYMBOL and STRING stand in for each other.
+/// Every batch must have the types that the index was made with, though SYMBOL and STRING stand in
+/// for each other.
 #[derive(Debug, Clone)]
 pub struct KeyIndex {
     coders: Vec<Coder>,
@@ -35,48 +37,56 @@ impl KeyIndex {
     /// The number of distinct keys so far.
     #[inline]
     pub fn count(&self) -> usize {
-        self.pairs
-            .last()
-            .map_or_else(|| self.coders.first().map_or(0, |coder| coder.count as usize), |pair| pair.ids.len())
+        self.pairs.last().map_or_else(
+            || self.coders.first().map_or(0, |coder| coder.count as usize),
+            |pair| pair.ids.len(),
+        )
     }
 
     /// Each row's key, numbering those that are new.
-    pub fn insert(&mut self, columns: &[Column]) -> Fallible<Vec<u32>> {
+    pub fn insert(&mut self, columns: &[Column]) -> Result<Vec<u32>> {
         const SAMPLE: usize = 1024;
         let rows = columns.first().map_or(0, Column::len);
         if rows < 2 * PARALLEL_ROWS {
             return self.insert_in_order(columns);
         }
-        // If the first rows show most of the keys, all rows are looked up at once and the few others numbered afterwards.
+        // If the first rows show most of the keys, all rows are looked up at once and the few
+        // others numbered afterwards.
         self.insert_in_order(&sliced(columns, 0..PARALLEL_ROWS))?;
         if let [Coder { ty: Type::Symbol, .. }] = self.coders[..] {
             return self.insert_in_order(columns);
         }
         let sample = self.find(&sliced(columns, rows / 2..rows / 2 + SAMPLE))?;
         let is_known = sample.iter().filter(|&&id| id == NO_ROW).count() < SAMPLE / 2;
-        let Some((mut ids, incomplete)) = is_known.then(|| self.find_in_stretches(columns)).flatten() else {
+        let Some((mut ids, incomplete)) = is_known.then(|| self.find_in_morsels(columns)).flatten()
+        else {
             return self.insert_in_order(columns);
         };
-        for stretch in incomplete {
-            let missed: Vec<u32> = stretch.filter(|&row| ids[row] == NO_ROW).map(|row| row as u32).collect();
-            let found = self.insert_in_order(&columns.iter().map(|column| column.take(&missed)).collect::<Vec<_>>())?;
+        for morsel in incomplete {
+            let missed: Vec<u32> =
+                morsel.filter(|&row| ids[row] == NO_ROW).map(|row| row as u32).collect();
+            let found = self.insert_in_order(
+                &columns.iter().map(|column| column.take(&missed)).collect::<Vec<_>>(),
+            )?;
             missed.iter().zip(found).for_each(|(&row, id)| ids[row as usize] = id);
         }
         Ok(ids)
     }
 
-    fn insert_in_order(&mut self, columns: &[Column]) -> Fallible<Vec<u32>> {
+    fn insert_in_order(&mut self, columns: &[Column]) -> Result<Vec<u32>> {
         let Some((first, others)) = self.coders.split_first_mut() else { return Ok(Vec::new()) };
         let mut ids = first.insert(&columns[0])?;
         for ((coder, pair), column) in others.iter_mut().zip(&mut self.pairs).zip(&columns[1..]) {
-            ids.iter_mut().zip(coder.insert(column)?).for_each(|(id, value)| *id = pair.insert(*id, value));
+            ids.iter_mut()
+                .zip(coder.insert(column)?)
+                .for_each(|(id, value)| *id = pair.insert(*id, value));
         }
         Ok(ids)
     }
 
     /// As [`insert`](Self::insert), for the columns of one row at `positions`.
     #[inline]
-    pub fn insert_row(&mut self, row: &[Scalar], positions: &[usize]) -> Fallible<u32> {
+    pub fn insert_row(&mut self, row: &[Scalar], positions: &[usize]) -> Result<u32> {
         let mut id = self.coders[0].insert_scalar(&row[positions[0]])?;
         for (level, pair) in self.pairs.iter_mut().enumerate() {
             id = pair.insert(id, self.coders[level + 1].insert_scalar(&row[positions[level + 1]])?);
@@ -85,26 +95,28 @@ impl KeyIndex {
     }
 
     /// Each row's key, or `NO_ROW` for one that was never inserted.
-    pub fn find(&self, columns: &[Column]) -> Fallible<Vec<u32>> {
+    pub fn find(&self, columns: &[Column]) -> Result<Vec<u32>> {
         let Some((first, others)) = self.coders.split_first() else { return Ok(Vec::new()) };
         if columns[0].len() >= PARALLEL_ROWS
-            && let Some((ids, _)) = self.find_in_stretches(columns)
+            && let Some((ids, _)) = self.find_in_morsels(columns)
         {
             return Ok(ids);
         }
         let mut ids = first.find(&columns[0])?;
         for ((coder, pair), column) in others.iter().zip(&self.pairs).zip(&columns[1..]) {
             let pairs = ids.iter_mut().zip(coder.find(column)?);
-            pairs.for_each(|(id, value)| *id = pair.ids.get(&packed(*id, value)).copied().unwrap_or(NO_ROW));
+            pairs.for_each(|(id, value)| {
+                *id = pair.ids.get(&packed(*id, value)).copied().unwrap_or(NO_ROW)
+            });
         }
         Ok(ids)
     }
 
-    /// [`find`](Self::find)s on every core, and also gives the stretches that have an unknown key.
-    fn find_in_stretches(&self, columns: &[Column]) -> Option<(Vec<u32>, Vec<Range<usize>>)> {
-        let (lens, incomplete) = (stretch_lens(columns[0].len()), Mutex::new(Vec::new()));
+    /// [`find`](Self::find)s on every core, and also gives the morsels that have an unknown key.
+    fn find_in_morsels(&self, columns: &[Column]) -> Option<(Vec<u32>, Vec<Range<usize>>)> {
+        let (lens, incomplete) = (morsel_lens(columns[0].len()), Mutex::new(Vec::new()));
         let ids = from_parts(&lens, &|index| {
-            let rows = index * STRETCH_ROWS..index * STRETCH_ROWS + lens[index];
+            let rows = index * MORSEL_ROWS..index * MORSEL_ROWS + lens[index];
             let ids = self.find(&sliced(columns, rows.clone())).ok()?;
             if ids.contains(&NO_ROW) {
                 incomplete.lock().push(rows);
@@ -129,8 +141,9 @@ fn packed(first: u32, second: u32) -> u64 {
 #[derive(Debug, Clone, Default)]
 struct PairCoder {
     ids: AHashMap<u64, u32>,
-    /// For each first half, the second half that it last came with and their id. With keys such as (symbol, minute)
-    /// this small table answers nearly every row, where the map would miss the cache.
+    /// For each first half, the second half that it last came with and their id. With keys such as
+    /// (symbol, minute) this small table answers nearly every row, where the map would miss the
+    /// cache.
     latest: Vec<(u32, u32)>,
 }
 
@@ -214,9 +227,11 @@ impl Coder {
     }
 
     #[inline]
-    fn insert_scalar(&mut self, value: &Scalar) -> Fallible<u32> {
+    fn insert_scalar(&mut self, value: &Scalar) -> Result<u32> {
         Ok(match value {
-            Scalar::Str(text) if self.ty == Type::Symbol => self.insert_number(text.symbol_code()?.into()),
+            Scalar::Str(text) if self.ty == Type::Symbol => {
+                self.insert_number(text.symbol_code()?.into())
+            }
             Scalar::Int(_, value) => self.insert_number((*value).into()),
             Scalar::Float(_, value) => self.insert_number(float_key(*value)),
             Scalar::Wide(_, value) => self.insert_number(value.get()),
@@ -227,18 +242,21 @@ impl Coder {
         })
     }
 
-    fn insert(&mut self, column: &Column) -> Fallible<Vec<u32>> {
+    fn insert(&mut self, column: &Column) -> Result<Vec<u32>> {
         match self.ty {
             Type::Symbol => match column.coerce(self.ty)?.data() {
                 Data::Symbol(codes) => Ok(self.insert_codes(codes)),
                 _ => Ok(Vec::new()),
             },
-            Type::String | Type::Blob => Ok(each_text(column, |text, short| self.insert_text(text, short))),
+            Type::String | Type::Blob => {
+                Ok(each_text(column, |text, short| self.insert_text(text, short)))
+            }
             _ => each_number(column, |value| self.insert_number(value)),
         }
     }
 
-    /// Nearly every symbol is known already, so all are looked up at once and the few others are numbered afterwards.
+    /// Nearly every symbol is known already, so all are looked up at once and the few others are
+    /// numbered afterwards.
     fn insert_codes(&mut self, codes: &[u32]) -> Vec<u32> {
         let has_new = AtomicBool::new(codes.len() < PARALLEL_ROWS);
         let noted = |&code: &u32| match self.direct.get(code as usize) {
@@ -255,21 +273,26 @@ impl Coder {
         if !has_new.into_inner() {
             return ids;
         }
-        for (ids, codes) in ids.chunks_mut(256).zip(codes.chunks(256)).filter(|(ids, _)| ids.contains(&NO_ROW)) {
+        for (ids, codes) in
+            ids.chunks_mut(256).zip(codes.chunks(256)).filter(|(ids, _)| ids.contains(&NO_ROW))
+        {
             let misses = ids.iter_mut().zip(codes).filter(|(id, _)| **id == NO_ROW);
             misses.for_each(|(id, &code)| *id = self.insert_number(code.into()));
         }
         ids
     }
 
-    fn find(&self, column: &Column) -> Fallible<Vec<u32>> {
-        let find_symbol = |text| symbols::find(text).map_or(NO_ROW, |code| self.find_number(code.into()));
+    fn find(&self, column: &Column) -> Result<Vec<u32>> {
+        let find_symbol =
+            |text| symbols::find(text).map_or(NO_ROW, |code| self.find_number(code.into()));
         let find_text = |text: &[u8], short: Option<i128>| match short {
             Some(short) => self.find_number(short),
             None => self.texts.get(text).copied().unwrap_or(NO_ROW),
         };
         match (self.ty, column.data()) {
-            (Type::Symbol, Data::Symbol(codes)) if self.numbers.is_empty() => Ok(gather(&self.direct, codes, NO_ROW)),
+            (Type::Symbol, Data::Symbol(codes)) if self.numbers.is_empty() => {
+                Ok(gather(&self.direct, codes, NO_ROW))
+            }
             (Type::Symbol, Data::Text(_)) => Ok(column.texts().map(find_symbol).collect()),
             (Type::String | Type::Blob, _) => Ok(each_text(column, find_text)),
             _ => each_number(column, |value| self.find_number(value)),
@@ -286,20 +309,27 @@ fn float_key(value: f64) -> i128 {
 #[inline]
 fn each_text(column: &Column, mut id_of: impl FnMut(&[u8], Option<i128>) -> u32) -> Vec<u32> {
     match column.data() {
-        Data::Text(texts) => (0..texts.len()).map(|row| id_of(texts.bytes(row), texts.short_key(row))).collect(),
-        _ => (0..column.len()).map(|row| id_of(column.bytes(row), short_key(column.bytes(row)))).collect(),
+        Data::Text(texts) => {
+            (0..texts.len()).map(|row| id_of(texts.bytes(row), texts.short_key(row))).collect()
+        }
+        _ => (0..column.len())
+            .map(|row| id_of(column.bytes(row), short_key(column.bytes(row))))
+            .collect(),
     }
 }
 
-/// The id of each stored number. Wide values are often times, which come in runs, so the last answer is tried first.
+/// The id of each stored number. Wide values are often times, which come in runs, so the last
+/// answer is tried first.
 #[inline]
-fn each_number(column: &Column, mut id_of: impl FnMut(i128) -> u32) -> Fallible<Vec<u32>> {
+fn each_number(column: &Column, mut id_of: impl FnMut(i128) -> u32) -> Result<Vec<u32>> {
     let mut last = (None, NO_ROW);
     Ok(match column.data() {
         Data::Symbol(codes) => codes.iter().map(|&code| id_of(code.into())).collect(),
         Data::I32(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
         Data::I128(values) => values.iter().map(|&value| id_of(value)).collect(),
-        Data::F32(_) | Data::F64(_) => column.to_f64s()?.iter().map(|&value| id_of(float_key(value))).collect(),
+        Data::F32(_) | Data::F64(_) => {
+            column.to_f64s()?.iter().map(|&value| id_of(float_key(value))).collect()
+        }
         Data::I8(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
         Data::I16(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
         Data::I64(values) => (values.iter())
@@ -316,7 +346,9 @@ fn each_number(column: &Column, mut id_of: impl FnMut(i128) -> u32) -> Fallible<
 
 /// The type in which keys of two types are matched, if they can be.
 pub fn shared_key_type(a: Type, b: Type) -> Option<Type> {
-    let finer = || if a.tick_nanos().unwrap_or(i64::MAX) <= b.tick_nanos().unwrap_or(i64::MAX) { a } else { b };
+    let finer = || {
+        if a.tick_nanos().unwrap_or(i64::MAX) <= b.tick_nanos().unwrap_or(i64::MAX) { a } else { b }
+    };
     match (a, b) {
         _ if a == b => Some(a),
         (Type::Void, known) | (known, Type::Void) => Some(known),
@@ -331,8 +363,8 @@ pub fn shared_key_type(a: Type, b: Type) -> Option<Type> {
     }
 }
 
-/// The keys of two tables as numbers below `count`, equal where the keys are. A left key that no right row has may be
-/// `NO_ROW`.
+/// The keys of two tables as numbers below `count`, equal where the keys are. A left key that no
+/// right row has may be `NO_ROW`.
 pub struct SharedKeys {
     pub left: Buf<u32>,
     pub right: Buf<u32>,
@@ -340,14 +372,25 @@ pub struct SharedKeys {
 }
 
 impl SharedKeys {
-    /// The columns must have been converted to their [`shared_key_type`]. With none, every row has the same key.
-    pub fn new(left: &[Column], right: &[Column], rows: (usize, usize)) -> Fallible<SharedKeys> {
+    /// The columns must have been converted to their [`shared_key_type`]. With none, every row has
+    /// the same key.
+    pub fn new(left: &[Column], right: &[Column], rows: (usize, usize)) -> Result<SharedKeys> {
         match (left, right) {
-            ([], _) => return Ok(SharedKeys { left: vec![0; rows.0].into(), right: vec![0; rows.1].into(), count: 1 }),
+            ([], _) => {
+                return Ok(SharedKeys {
+                    left: vec![0; rows.0].into(),
+                    right: vec![0; rows.1].into(),
+                    count: 1,
+                });
+            }
             // Symbol codes are such numbers already.
             ([left], [right]) if symbols::count() <= rows.0 + rows.1 => {
                 if let (Data::Symbol(left), Data::Symbol(right)) = (left.data(), right.data()) {
-                    return Ok(SharedKeys { left: left.clone(), right: right.clone(), count: symbols::count() });
+                    return Ok(SharedKeys {
+                        left: left.clone(),
+                        right: right.clone(),
+                        count: symbols::count(),
+                    });
                 }
             }
             _ => {}

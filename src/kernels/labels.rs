@@ -3,7 +3,8 @@
 use super::elementwise::merged_type;
 use super::search::{count_below, find};
 use super::sort::sort_rows;
-use crate::column::{Column, Fallible, NO_ROW, memory};
+use crate::column::{Column, NO_ROW, memory};
+use crate::error::Result;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keep {
@@ -22,7 +23,7 @@ pub struct Lineup {
     pub right: Vec<u32>,
 }
 
-pub fn line_up(left: &Column, right: &Column, keep: Keep) -> Fallible<Lineup> {
+pub fn line_up(left: &Column, right: &Column, keep: Keep) -> Result<Lineup> {
     if keep == Keep::Right {
         return line_up(right, left, Keep::Left).map(|flipped| Lineup {
             left: flipped.right,
@@ -32,8 +33,12 @@ pub fn line_up(left: &Column, right: &Column, keep: Keep) -> Fallible<Lineup> {
     }
     let order = sort_rows(&[(right.clone(), true)])?;
     let ascending = right.take(&order);
-    let (starts, ends) = (count_below(&ascending, left, false)?, count_below(&ascending, left, true)?);
-    memory::check_rows(starts.iter().zip(&ends).map(|(start, end)| end.saturating_sub(*start) as usize).sum(), 24)?;
+    let (starts, ends) =
+        (count_below(&ascending, left, false)?, count_below(&ascending, left, true)?);
+    memory::check_rows(
+        starts.iter().zip(&ends).map(|(start, end)| end.saturating_sub(*start) as usize).sum(),
+        24,
+    )?;
     let mut pairs = Vec::new();
     for ((&start, &end), row) in starts.iter().zip(&ends).zip(0..) {
         let start = if keep == Keep::AsOf { end.saturating_sub(1) } else { start.min(end) };
@@ -44,12 +49,17 @@ pub fn line_up(left: &Column, right: &Column, keep: Keep) -> Fallible<Lineup> {
     }
     let mut labels = left.take(&pairs.iter().map(|pair| pair.0).collect::<Vec<_>>());
     if keep == Keep::Either {
-        let unmatched: Vec<u32> =
-            (0..).zip(find(left, right)?).filter(|(_, at)| *at == NO_ROW).map(|(row, _)| row).collect();
+        let unmatched: Vec<u32> = (0..)
+            .zip(find(left, right)?)
+            .filter(|(_, at)| *at == NO_ROW)
+            .map(|(row, _)| row)
+            .collect();
         pairs.extend(unmatched.iter().map(|&row| (NO_ROW, row)));
-        labels = Column::concat(&[labels.cast(merged_type(left, right)?)?, right.take(&unmatched)])?;
+        labels =
+            Column::concat(&[labels.cast(merged_type(left, right)?)?, right.take(&unmatched)])?;
         let order = sort_rows(&[(labels.clone(), true)])?;
-        (labels, pairs) = (labels.take(&order), order.iter().map(|&at| pairs[at as usize]).collect());
+        (labels, pairs) =
+            (labels.take(&order), order.iter().map(|&at| pairs[at as usize]).collect());
     }
     let (left, right) = pairs.into_iter().unzip();
     Ok(Lineup { labels, left, right })

@@ -18,12 +18,14 @@ pub fn identity(size: usize) -> Columns {
 /// Returns the determinant, and stops early if that is zero.
 fn eliminate(matrix: &mut Columns, companion: &mut Columns) -> f64 {
     let size = matrix.len();
-    let scales: Vec<f64> =
-        (0..size).map(|row| matrix.iter().fold(0.0, |most: f64, column| most.max(column[row].abs()))).collect();
+    let scales: Vec<f64> = (0..size)
+        .map(|row| matrix.iter().fold(0.0, |most: f64, column| most.max(column[row].abs())))
+        .collect();
     let mut determinant = 1.0;
     for step in 0..size {
-        let best =
-            (step..size).max_by(|&a, &b| matrix[a][step].abs().total_cmp(&matrix[b][step].abs())).unwrap_or(step);
+        let best = (step..size)
+            .max_by(|&a, &b| matrix[a][step].abs().total_cmp(&matrix[b][step].abs()))
+            .unwrap_or(step);
         let pivot = matrix[best][step];
         if pivot.abs() <= scales[step] * f64::EPSILON * size as f64 {
             return 0.0;
@@ -79,7 +81,8 @@ fn triangular_factor(mut columns: Columns) -> Columns {
     factor
 }
 
-/// Rotates columns until they are orthogonal, which leaves U·Σ of a singular value decomposition, and returns V.
+/// Rotates columns until they are orthogonal, which leaves U·Σ of a singular value decomposition,
+/// and returns V.
 fn orthogonalise(columns: &mut Columns) -> Columns {
     const MAX_SWEEPS: usize = 60;
     let mut rotations = identity(columns.len());
@@ -117,29 +120,43 @@ pub struct LeastSquares {
 
 pub fn least_squares(factors: &[Vec<f64>], response: &[f64]) -> LeastSquares {
     let count = factors.len();
-    let mut reduced = triangular_factor(factors.iter().cloned().chain([response.to_vec()]).collect());
+    let mut reduced =
+        triangular_factor(factors.iter().cloned().chain([response.to_vec()]).collect());
     let target = reduced.pop().unwrap_or_default();
     let directions = orthogonalise(&mut reduced);
-    let mut fit =
-        LeastSquares { coefficients: vec![0.0; count], variance_factors: vec![0.0; count], is_singular: false };
+    let mut fit = LeastSquares {
+        coefficients: vec![0.0; count],
+        variance_factors: vec![0.0; count],
+        is_singular: false,
+    };
     let lengths: Vec<f64> = factors.iter().map(|factor| dot(factor, factor).sqrt()).collect();
     for (column, direction) in reduced.iter().zip(&directions) {
         let squared = dot(column, column);
-        // Measured against the factors it is made of, so that factors in very different units are all kept.
-        let ingredients: f64 = direction.iter().zip(&lengths).map(|(share, length)| share.abs() * length).sum();
+        // Measured against the factors it is made of, so that factors in very different units are
+        // all kept.
+        let ingredients: f64 =
+            direction.iter().zip(&lengths).map(|(share, length)| share.abs() * length).sum();
         if squared.sqrt() <= ingredients * 1e-12 {
             fit.is_singular = true;
             continue;
         }
         add_multiple(&mut fit.coefficients, dot(column, &target) / squared, direction);
-        fit.variance_factors.iter_mut().zip(direction).for_each(|(sum, share)| *sum += share * share / squared);
+        fit.variance_factors
+            .iter_mut()
+            .zip(direction)
+            .for_each(|(sum, share)| *sum += share * share / squared);
     }
     fit
 }
 
-/// The chance that an F-distributed variable exceeds `f`. A t statistic squared is F with one degree on top.
+/// The chance that an F-distributed variable exceeds `f`. A t statistic squared is F with one
+/// degree on top.
 pub fn f_tail(f: f64, top_degrees: f64, bottom_degrees: f64) -> f64 {
-    incomplete_beta(bottom_degrees / (bottom_degrees + top_degrees * f), bottom_degrees / 2.0, top_degrees / 2.0)
+    incomplete_beta(
+        bottom_degrees / (bottom_degrees + top_degrees * f),
+        bottom_degrees / 2.0,
+        top_degrees / 2.0,
+    )
 }
 
 /// The regularised incomplete beta function, by Lentz's method for its continued fraction.

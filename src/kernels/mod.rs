@@ -1,4 +1,5 @@
-//! Pure functions of columns. This layer knows nothing of scripts or of forms such as matrices and tables.
+//! Pure functions of columns. This layer knows nothing of scripts or of forms such as matrices and
+//! tables.
 
 pub mod arithmetic;
 pub mod compare;

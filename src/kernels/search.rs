@@ -4,22 +4,28 @@ use super::compare::{Comparison, comparable};
 use super::elementwise::stored;
 use super::groups::Groups;
 use super::keys::KeyIndex;
-use crate::column::{Column, Fallible, NO_ROW, Type, bail, gather, with_native};
+use crate::column::{Column, NO_ROW, Type, gather, with_native};
+use crate::error::{Result, bail};
 
 fn all_bytes(column: &Column) -> Vec<&[u8]> {
     (0..column.len()).map(|row| column.bytes(row)).collect()
 }
 
 /// The first row of `haystack` that equals each needle, or `NO_ROW`.
-pub fn find(haystack: &Column, needles: &Column) -> Fallible<Vec<u32>> {
+pub fn find(haystack: &Column, needles: &Column) -> Result<Vec<u32>> {
     if needles.len() == 1 && !needles.ty().is_floating() {
         let matches = Comparison::Eq.columns(haystack, needles)?;
-        return Ok(vec![stored::<i8>(&matches).iter().position(|&equal| equal == 1).map_or(NO_ROW, |row| row as u32)]);
+        return Ok(vec![
+            stored::<i8>(&matches)
+                .iter()
+                .position(|&equal| equal == 1)
+                .map_or(NO_ROW, |row| row as u32),
+        ]);
     }
     find_rows(std::slice::from_ref(haystack), std::slice::from_ref(needles))
 }
 
-fn check_lengths(columns: &[Column], count: usize) -> Fallible<()> {
+fn check_lengths(columns: &[Column], count: usize) -> Result<()> {
     if columns.len() != count || columns.iter().any(|column| column.len() != columns[0].len()) {
         bail!("expected {count} vectors of the same length");
     }
@@ -27,15 +33,16 @@ fn check_lengths(columns: &[Column], count: usize) -> Fallible<()> {
 }
 
 /// As [`find`], for rows of several columns.
-pub fn find_rows(haystack: &[Column], needles: &[Column]) -> Fallible<Vec<u32>> {
+pub fn find_rows(haystack: &[Column], needles: &[Column]) -> Result<Vec<u32>> {
     check_lengths(haystack, haystack.len())?;
     check_lengths(needles, haystack.len())?;
     let (mut held, mut sought) = (Vec::new(), Vec::new());
     for (haystack, needles) in haystack.iter().zip(needles) {
         let (haystack, needles) = comparable(haystack, needles)?;
         // Matching codes spares hashing the text of every needle.
-        let as_symbols =
-            needles.ty() == Type::Symbol && haystack.ty() == Type::String && haystack.len() < needles.len();
+        let as_symbols = needles.ty() == Type::Symbol
+            && haystack.ty() == Type::String
+            && haystack.len() < needles.len();
         held.push(if as_symbols { haystack.cast(Type::Symbol)? } else { haystack.into_owned() });
         sought.push(needles.into_owned());
     }
@@ -44,32 +51,35 @@ pub fn find_rows(haystack: &[Column], needles: &[Column]) -> Fallible<Vec<u32>> 
     Ok(gather(&groups.firsts, &index.find(&sought)?, NO_ROW))
 }
 
-fn grouped(columns: &[Column]) -> Fallible<Groups> {
+fn grouped(columns: &[Column]) -> Result<Groups> {
     check_lengths(columns, columns.len())?;
     Groups::of(columns)
 }
 
 /// For each row, the first row that has the same values in all the columns.
-pub fn first_rows(columns: &[Column]) -> Fallible<Vec<u32>> {
+pub fn first_rows(columns: &[Column]) -> Result<Vec<u32>> {
     grouped(columns).map(|groups| gather(&groups.firsts, &groups.ids, NO_ROW))
 }
 
 /// The rows that repeat no earlier one.
-pub fn distinct_rows(columns: &[Column]) -> Fallible<Vec<u32>> {
+pub fn distinct_rows(columns: &[Column]) -> Result<Vec<u32>> {
     Ok(grouped(columns)?.firsts)
 }
 
 /// The rows of each distinct value, in the order that the values first occur.
-pub fn rows_by_value(columns: &[Column]) -> Fallible<Vec<Vec<u32>>> {
+pub fn rows_by_value(columns: &[Column]) -> Result<Vec<Vec<u32>>> {
     let groups = grouped(columns)?;
     let members = groups.members();
     Ok((0..groups.count() as u32).map(|group| members.of(group).to_vec()).collect())
 }
 
-/// For each needle, how many values of an ascending column are below it, or with `inclusive` not above it.
-pub fn count_below(ascending: &Column, needles: &Column, inclusive: bool) -> Fallible<Vec<u32>> {
+/// For each needle, how many values of an ascending column are below it, or with `inclusive` not
+/// above it.
+pub fn count_below(ascending: &Column, needles: &Column, inclusive: bool) -> Result<Vec<u32>> {
     fn each<T: PartialOrd>(values: &[T], needles: &[T], inclusive: bool) -> Vec<u32> {
-        let count = |needle| values.partition_point(|value| if inclusive { value <= needle } else { value < needle });
+        let count = |needle| {
+            values.partition_point(|value| if inclusive { value <= needle } else { value < needle })
+        };
         needles.iter().map(|needle| count(needle) as u32).collect()
     }
     let (ascending, needles) = comparable(ascending, needles)?;

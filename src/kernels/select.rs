@@ -2,7 +2,8 @@
 
 use super::compare::{Comparison, truths};
 use super::elementwise::{as_type, merged_type, paired_len, paired_row, stored, zip};
-use crate::column::{Column, Data, Fallible, NO_ROW, Native, Type, symbols, with_native};
+use crate::column::{Column, Data, NO_ROW, Native, Type, symbols, with_native};
+use crate::error::Result;
 
 /// Whether each row is null, or with `wanted` false is not.
 pub fn are_null(column: &Column, wanted: bool) -> Column {
@@ -19,7 +20,7 @@ pub fn has_null(column: &Column) -> bool {
 }
 
 /// `yes` where the condition is true, `no` where it is false, and null where it is null.
-pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Fallible<Column> {
+pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Result<Column> {
     fn each<T: Copy>(condition: &[i8], yes: &[T], no: &[T], null: T) -> Vec<T> {
         let pick = |truth: i8, yes: T, no: T| {
             if truth > 0 {
@@ -33,7 +34,12 @@ pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Fallible<Column>
         match (yes, no) {
             (_, &[no]) => zip(condition, yes, |truth, yes| pick(truth, yes, no)),
             (&[yes], _) => zip(condition, no, |truth, no| pick(truth, yes, no)),
-            _ => condition.iter().zip(yes).zip(no).map(|((&truth, &yes), &no)| pick(truth, yes, no)).collect(),
+            _ => condition
+                .iter()
+                .zip(yes)
+                .zip(no)
+                .map(|((&truth, &yes), &no)| pick(truth, yes, no))
+                .collect(),
         }
     }
     let (len, ty) = (paired_len(&[condition, yes, no])?, merged_type(yes, no)?);
@@ -60,13 +66,13 @@ pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Fallible<Column>
 }
 
 /// Null where the condition is true.
-pub fn mask(values: &Column, condition: &Column) -> Fallible<Column> {
+pub fn mask(values: &Column, condition: &Column) -> Result<Column> {
     let is_true = Comparison::Gt.columns(&*truths(condition)?, &Column::from_bools([false]))?;
     choose(&is_true, &Column::nulls(values.column_type(), 1)?, values)
 }
 
 /// Replaces nulls. The result keeps the type of `values`, unless they have none.
-pub fn fill_nulls(values: &Column, filling: &Column) -> Fallible<Column> {
+pub fn fill_nulls(values: &Column, filling: &Column) -> Result<Column> {
     let filling = match values.ty() {
         Type::Void => filling.clone(),
         ty if ty.is_text() => filling.cast(ty)?,
@@ -76,17 +82,26 @@ pub fn fill_nulls(values: &Column, filling: &Column) -> Fallible<Column> {
 }
 
 /// The greater or lesser of each pair. Null is the lowest value, unless `ignore_nulls`.
-pub fn extreme(a: &Column, b: &Column, greatest: bool, ignore_nulls: bool) -> Fallible<Column> {
-    let result = choose(&if greatest { Comparison::Ge } else { Comparison::Le }.columns(a, b)?, a, b)?;
-    if ignore_nulls && !greatest { fill_nulls(&result, &extreme(a, b, true, true)?) } else { Ok(result) }
+pub fn extreme(a: &Column, b: &Column, greatest: bool, ignore_nulls: bool) -> Result<Column> {
+    let result =
+        choose(&if greatest { Comparison::Ge } else { Comparison::Le }.columns(a, b)?, a, b)?;
+    if ignore_nulls && !greatest {
+        fill_nulls(&result, &extreme(a, b, true, true)?)
+    } else {
+        Ok(result)
+    }
 }
 
 /// Moves rows later, or earlier if `steps` is negative, leaving nulls behind.
-pub fn shift(column: &Column, steps: i64) -> Fallible<Column> {
+pub fn shift(column: &Column, steps: i64) -> Result<Column> {
     let len = column.len();
     let distance = usize::try_from(steps.unsigned_abs()).map_or(len, |distance| distance.min(len));
     let gap = Column::nulls(column.column_type(), distance)?;
-    Column::concat(&if steps < 0 { [column.slice(distance..len), gap] } else { [gap, column.slice(0..len - distance)] })
+    Column::concat(&if steps < 0 {
+        [column.slice(distance..len), gap]
+    } else {
+        [gap, column.slice(0..len - distance)]
+    })
 }
 
 pub fn reversed(column: &Column) -> Column {

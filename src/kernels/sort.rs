@@ -1,4 +1,5 @@
-//! Sorting and ranking. Every type is first mapped to integers of the same order, so there is one sort.
+//! Sorting and ranking. Every type is first mapped to integers of the same order, so there is one
+//! sort.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -7,13 +8,15 @@ use rayon::slice::ParallelSliceMut;
 
 use super::elementwise::stored;
 use super::groups::Groups;
-use super::stats::lane::stored_i64s;
+use super::stats::compute_type::stored_i64s;
 use super::stats::order::{Ranking, Ties};
-use crate::column::{Column, Data, Fallible, NULL_F64, NULL_I64, PARALLEL_ROWS, bail, gather, with_native};
+use crate::column::{Column, Data, NULL_F64, NULL_I64, PARALLEL_ROWS, gather, with_native};
+use crate::error::{Result, bail};
 
-/// Integers that order as the column's values do, with `NULL_I64` for null. For types of up to eight bytes other than
-/// SYMBOL a key depends on its value alone; otherwise it is a rank within this column.
-pub fn order_keys(column: &Column) -> Fallible<Cow<'_, [i64]>> {
+/// Integers that order as the column's values do, with `NULL_I64` for null. For types of up to
+/// eight bytes other than SYMBOL a key depends on its value alone; otherwise it is a rank within
+/// this column.
+pub fn order_keys(column: &Column) -> Result<Cow<'_, [i64]>> {
     let real_key = |&value: &f64| {
         let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
         if value == NULL_F64 { NULL_I64 } else { flip_negative(bits) }
@@ -22,7 +25,9 @@ pub fn order_keys(column: &Column) -> Fallible<Cow<'_, [i64]>> {
         Data::F32(_) | Data::F64(_) => Ok(column.to_f64s()?.iter().map(real_key).collect()),
         Data::I128(values) => dense_ranks(column, |row| values[row]),
         Data::Symbol(_) | Data::Text(_) => dense_ranks(column, |row| text_key(column.bytes(row))),
-        Data::Array(_) | Data::Any(_) => bail!("values of type {} have no order", column.column_type()),
+        Data::Array(_) | Data::Any(_) => {
+            bail!("values of type {} have no order", column.column_type())
+        }
         _ => stored_i64s(column),
     }
 }
@@ -37,9 +42,13 @@ fn text_key(text: &[u8]) -> (u64, &[u8]) {
     (u64::from_be_bytes(std::array::from_fn(|at| text.get(at).copied().unwrap_or(0))), text)
 }
 
-fn dense_ranks<K: Ord + Send>(column: &Column, key: impl Fn(usize) -> K) -> Fallible<Cow<'static, [i64]>> {
+fn dense_ranks<K: Ord + Send>(
+    column: &Column,
+    key: impl Fn(usize) -> K,
+) -> Result<Cow<'static, [i64]>> {
     let Groups { ids, firsts } = Groups::of(std::slice::from_ref(column))?;
-    let present = firsts.iter().map(|&row| row as usize).enumerate().filter(|&(_, row)| !column.is_null(row));
+    let present =
+        firsts.iter().map(|&row| row as usize).enumerate().filter(|&(_, row)| !column.is_null(row));
     let mut groups: Vec<(K, usize)> = present.map(|(group, row)| (key(row), group)).collect();
     sort_in_place(&mut groups);
     let mut ranks = vec![NULL_I64; firsts.len()];
@@ -60,7 +69,9 @@ fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
     // Null gets the place just below the lowest key.
     let floor = low.min(high).saturating_sub(1);
     let range = high.abs_diff(floor);
-    let place = |key: i64| if ascending { key.max(floor).abs_diff(floor) } else { high.abs_diff(key.max(floor)) };
+    let place = |key: i64| {
+        if ascending { key.max(floor).abs_diff(floor) } else { high.abs_diff(key.max(floor)) }
+    };
     if keys.is_sorted_by_key(|&key| place(key)) {
         return (0..keys.len() as u32).collect();
     }
@@ -78,22 +89,26 @@ fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
     }
     let position_bits = usize::BITS - keys.len().leading_zeros();
     if range.leading_zeros() >= position_bits {
-        let mut packed: Vec<u64> = keys.iter().zip(0..).map(|(&key, at)| place(key) << position_bits | at).collect();
+        let mut packed: Vec<u64> =
+            keys.iter().zip(0..).map(|(&key, at)| place(key) << position_bits | at).collect();
         sort_in_place(&mut packed);
         return packed.iter().map(|item| (item & ((1 << position_bits) - 1)) as u32).collect();
     }
-    let mut packed: Vec<u128> = keys.iter().zip(0..).map(|(&key, at)| u128::from(place(key)) << 64 | at).collect();
+    let mut packed: Vec<u128> =
+        keys.iter().zip(0..).map(|(&key, at)| u128::from(place(key)) << 64 | at).collect();
     sort_in_place(&mut packed);
     packed.iter().map(|&item| item as u32).collect()
 }
 
 /// The rows in a stable order by several keys, each with whether it ascends. Null is lowest.
-pub fn sort_rows(keys: &[(Column, bool)]) -> Fallible<Vec<u32>> {
+pub fn sort_rows(keys: &[(Column, bool)]) -> Result<Vec<u32>> {
     let mut rows: Option<Vec<u32>> = None;
     for (column, ascending) in keys.iter().rev() {
         rows = Some(match rows {
             None => sorted_positions(&order_keys(column)?, *ascending),
-            Some(rows) if rows.len() != column.len() => bail!("the sort keys must have the same length"),
+            Some(rows) if rows.len() != column.len() => {
+                bail!("the sort keys must have the same length")
+            }
             Some(rows) => {
                 let positions = sorted_positions(&order_keys(&column.take(&rows))?, *ascending);
                 gather(&rows, &positions, 0)
@@ -110,7 +125,7 @@ pub fn compare_rows(a: &Column, i: usize, b: &Column, j: usize) -> Ordering {
     )
 }
 
-pub fn sorted(column: &Column, ascending: bool) -> Fallible<Column> {
+pub fn sorted(column: &Column, ascending: bool) -> Result<Column> {
     if !column.ty().is_floating() {
         return Ok(column.take(&sorted_positions(&order_keys(column)?, ascending)));
     }
@@ -120,17 +135,25 @@ pub fn sorted(column: &Column, ascending: bool) -> Fallible<Column> {
     if !ascending {
         keys.reverse();
     }
-    let value = |key: i64| if key == NULL_I64 { NULL_F64 } else { f64::from_bits(flip_negative(key) as u64) };
+    let value = |key: i64| {
+        if key == NULL_I64 { NULL_F64 } else { f64::from_bits(flip_negative(key) as u64) }
+    };
     Column::from(keys.into_iter().map(value).collect::<Vec<_>>()).cast(column.ty())
 }
 
 /// Whether values never fall, or with `ascending` false never rise.
-pub fn is_sorted(column: &Column, ascending: bool) -> Fallible<bool> {
+pub fn is_sorted(column: &Column, ascending: bool) -> Result<bool> {
     Ok(order_keys(column)?.is_sorted_by(|a, b| if ascending { a <= b } else { a >= b }))
 }
 
-/// Each row's rank. `groups` divides the ranks evenly into so many; numbers within `tolerance` of each other are tied.
-pub fn ranks(column: &Column, ranking: Ranking, groups: Option<usize>, tolerance: Option<f64>) -> Fallible<Vec<f64>> {
+/// Each row's rank. `groups` divides the ranks evenly into so many; numbers within `tolerance` of
+/// each other are tied.
+pub fn ranks(
+    column: &Column,
+    ranking: Ranking,
+    groups: Option<usize>,
+    tolerance: Option<f64>,
+) -> Result<Vec<f64>> {
     let keys = order_keys(column)?;
     let mut rows = sorted_positions(&keys, ranking.ascending);
     rows.retain(|&row| !(ranking.ignore_nulls && keys[row as usize] == NULL_I64));
@@ -146,7 +169,9 @@ pub fn ranks(column: &Column, ranking: Ranking, groups: Option<usize>, tolerance
         for (nth, &row) in run.iter().enumerate() {
             let rank = ranking.rank(before, run.len(), nth);
             ranks[row as usize] = match groups {
-                Some(groups) => ranking.scaled(group_of(rank as usize, total, groups) as f64, groups),
+                Some(groups) => {
+                    ranking.scaled(group_of(rank as usize, total, groups) as f64, groups)
+                }
                 None => ranking.scaled(rank, total),
             };
         }

@@ -2,7 +2,8 @@
 
 use chrono::Months;
 
-use crate::column::{Column, Duration, Fallible, NULL_I64, Type, Unit, calendar};
+use crate::column::{Column, Duration, NULL_I64, Type, Unit, calendar};
+use crate::error::Result;
 
 #[derive(Clone, Copy)]
 pub enum Span {
@@ -12,12 +13,14 @@ pub enum Span {
 }
 
 impl Span {
-    pub fn new(duration: Duration, ty: Type) -> Fallible<Span> {
+    pub fn new(duration: Duration, ty: Type) -> Result<Span> {
         let count = i64::from(duration.count);
         Ok(match duration.unit {
             Unit::Month if ty.has_date() => Span::Months(ty, count),
             Unit::Year if ty.has_date() => Span::Months(ty, count * 12),
-            Unit::BusinessDay if ty.has_date() && ty != Type::Month => Span::BusinessDays(ty, count),
+            Unit::BusinessDay if ty.has_date() && ty != Type::Month => {
+                Span::BusinessDays(ty, count)
+            }
             _ => Span::Ticks(duration.ticks(ty)?),
         })
     }
@@ -49,8 +52,13 @@ fn with_date(ty: Type, time: i64, count: i64, add: fn(i64, i64) -> Option<i64>) 
 }
 
 fn add_months(days: i64, months: i64) -> Option<i64> {
-    let (date, distance) = (calendar::date_from_days(days)?, Months::new(months.unsigned_abs().try_into().ok()?));
-    let moved = if months < 0 { date.checked_sub_months(distance) } else { date.checked_add_months(distance) };
+    let (date, distance) =
+        (calendar::date_from_days(days)?, Months::new(months.unsigned_abs().try_into().ok()?));
+    let moved = if months < 0 {
+        date.checked_sub_months(distance)
+    } else {
+        date.checked_add_months(distance)
+    };
     moved.map(calendar::days_from_date)
 }
 
@@ -65,16 +73,20 @@ pub fn business_day_number(days: i64) -> i64 {
 
 fn add_business_days(days: i64, count: i64) -> Option<i64> {
     let on_weekend = (days + DAYS_AFTER_MONDAY).rem_euclid(7) > 4;
-    let number = business_day_number(days).checked_add(count + i64::from(on_weekend && count < 0))?;
+    let number =
+        business_day_number(days).checked_add(count + i64::from(on_weekend && count < 0))?;
     Some(number.div_euclid(5) * 7 + number.rem_euclid(5) - DAYS_AFTER_MONDAY)
 }
 
-/// A column of the edges of bars or windows, which may lie beyond the values that they enclose. A time of day goes
-/// round the clock, as in arithmetic, and any other edge that its type cannot hold is null.
+/// A column of the edges of bars or windows, which may lie beyond the values that they enclose. A
+/// time of day goes round the clock, as in arithmetic, and any other edge that its type cannot hold
+/// is null.
 pub fn edges(ty: Type, mut values: Vec<i64>) -> Column {
     if let Some(tick) = ty.tick_nanos().filter(|_| ty.is_time_of_day()) {
         let day = calendar::NANOS_PER_DAY / tick;
-        for value in values.iter_mut().filter(|value| **value != NULL_I64 && !(0..day).contains(*value)) {
+        for value in
+            values.iter_mut().filter(|value| **value != NULL_I64 && !(0..day).contains(*value))
+        {
             *value = value.rem_euclid(day);
         }
     } else if (ty.is_integral() || ty.is_temporal()) && ty.width() < 8 {

@@ -1,5 +1,5 @@
-//! The life of one connection. One thread reads requests and another runs them, so a client that leaves is noticed at
-//! once, even during a long query.
+//! The life of one connection. One thread reads requests and another runs them, so a client that
+//! leaves is noticed at once, even during a long query.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::net::{Shutdown, TcpStream};
@@ -15,15 +15,16 @@ use super::requests::Runner;
 use super::websocket::{self, Frame, Messages};
 use super::wire::{Access, Request, reply};
 use super::{Common, cannot_start};
-use crate::column::{bail, fault};
+use crate::error::{Error, Result, bail, error};
+use crate::runtime::clients::Client;
 use crate::stream::contain_panic;
 use crate::stream::subscription::Subscription;
-use crate::value::clients::Client;
-use crate::value::{Error, Result};
 
-/// How long a client may take to make its first request and log in, and how long it may pause within a request.
+/// How long a client may take to make its first request and log in, and how long it may pause
+/// within a request.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How long the rest of a refused request is read and dropped. Closing sooner could destroy the reply on its way.
+/// How long the rest of a refused request is read and dropped. Closing sooner could destroy the
+/// reply on its way.
 const LINGER: Duration = Duration::from_secs(1);
 /// The silence after which the system starts to ask whether the client's machine is still there.
 const KEEPALIVE: Duration = Duration::from_secs(60);
@@ -50,11 +51,19 @@ pub fn serve(common: &Common, socket: Arc<TcpStream>, client: Arc<Client>) {
     socket.set_read_timeout(Some(PATIENCE)).ok();
     socket.set_write_timeout(Some(PATIENCE)).ok();
     SockRef::from(&*socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE)).ok();
-    let connection = &Connection { common, client, link: Arc::new(Link::new(socket)), subscription: OnceLock::new() };
+    let connection = &Connection {
+        common,
+        client,
+        link: Arc::new(Link::new(socket)),
+        subscription: OnceLock::new(),
+    };
     thread::scope(|scope| {
         let (sender, incoming) = mpsc::sync_channel(0);
-        let reader = thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, move || connection.read(sender));
-        let served = reader.map_err(cannot_start).and_then(|_| contain_panic(|| connection.run(incoming)));
+        let reader = thread::Builder::new()
+            .stack_size(16 << 20)
+            .spawn_scoped(scope, move || connection.read(sender));
+        let served =
+            reader.map_err(cannot_start).and_then(|_| contain_panic(|| connection.run(incoming)));
         connection.close(served);
     });
     common.clients.connected.lock().shift_remove(&connection.client.session);
@@ -99,22 +108,32 @@ impl Connection<'_> {
 
     fn read_requests(&self, sender: &SyncSender<Incoming>) -> Result<()> {
         let socket = &*self.link.socket;
-        let unreadable = |cause| fault!("cannot read the request: {cause}");
+        let unreadable = |cause| error!("cannot read the request: {cause}");
         let mut source = BufReader::with_capacity(BUFFER_BYTES, socket);
         let mut first = [0];
         if socket.peek(&mut first).is_err() || first != *b"G" {
-            while await_bytes(&mut source).map_err(unreadable)? && self.pass_on(sender, &mut source, false)? {}
+            while await_bytes(&mut source).map_err(unreadable)?
+                && self.pass_on(sender, &mut source, false)?
+            {}
             return Ok(());
         }
         let handshake = websocket::accept(socket, &self.common.origins)?;
         self.link.handshake.get_or_init(|| handshake);
-        let mut messages = BufReader::with_capacity(BUFFER_BYTES, Messages::new(&self.link, source));
-        while messages.get_mut().begin().map_err(unreadable)? && self.pass_on(sender, &mut messages, true)? {}
+        let mut messages =
+            BufReader::with_capacity(BUFFER_BYTES, Messages::new(&self.link, source));
+        while messages.get_mut().begin().map_err(unreadable)?
+            && self.pass_on(sender, &mut messages, true)?
+        {}
         Ok(())
     }
 
     /// Reads one request and hands it over. Tells whether the other thread wants more.
-    fn pass_on(&self, sender: &SyncSender<Incoming>, source: &mut dyn BufRead, is_message: bool) -> Result<bool> {
+    fn pass_on(
+        &self,
+        sender: &SyncSender<Incoming>,
+        source: &mut dyn BufRead,
+        is_message: bool,
+    ) -> Result<bool> {
         if self.subscription.get().is_some() {
             bail!("a subscriber's connection takes no more requests");
         }
@@ -133,16 +152,19 @@ impl Connection<'_> {
         let mut runner = Runner::new(self);
         let mut deadline = Some(Instant::now() + PATIENCE);
         loop {
-            let next = match deadline.map(|deadline| deadline.checked_duration_since(Instant::now())) {
-                None => incoming.recv().map_err(RecvTimeoutError::from),
-                Some(Some(left)) => incoming.recv_timeout(left),
-                Some(None) => Err(RecvTimeoutError::Timeout),
-            };
+            let next =
+                match deadline.map(|deadline| deadline.checked_duration_since(Instant::now())) {
+                    None => incoming.recv().map_err(RecvTimeoutError::from),
+                    Some(Some(left)) => incoming.recv_timeout(left),
+                    Some(None) => Err(RecvTimeoutError::Timeout),
+                };
             match next {
                 Ok(Incoming::Request(request)) => runner.answer(request)?,
                 Ok(Incoming::Barrier) => continue,
                 Ok(Incoming::Broken(error)) => return Err(error),
-                Err(RecvTimeoutError::Timeout) => bail!("the client did not connect and log in within {PATIENCE:?}"),
+                Err(RecvTimeoutError::Timeout) => {
+                    bail!("the client did not connect and log in within {PATIENCE:?}")
+                }
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
             }
             if self.is_admitted() && deadline.take().is_some() {
@@ -158,7 +180,10 @@ impl Connection<'_> {
 
     /// Tells whether there was one.
     fn end_subscription(&self) -> bool {
-        self.subscription.get().inspect(|subscription| subscription.end(&self.common.streams)).is_some()
+        self.subscription
+            .get()
+            .inspect(|subscription| subscription.end(&self.common.streams))
+            .is_some()
     }
 
     fn close(&self, served: Result<()>) {
@@ -168,9 +193,11 @@ impl Connection<'_> {
         self.client.set_work(None);
         socket.set_write_timeout(Some(LINGER)).ok();
         // An interruption here means that the client has gone, which is no news.
-        let error = served.err().filter(|error| !error.interrupted);
+        let error = served.err().filter(|error| !error.is_interruption());
         if let Some(error) = &error {
-            self.common.log.log(&format!("warning: closed the connection from {}: {error}", self.client.peer));
+            self.common
+                .log
+                .log(&format!("warning: closed the connection from {}: {error}", self.client.peer));
             if !was_subscriber {
                 self.link.send(&reply::error(self.client.session, error)).ok();
             }
@@ -179,9 +206,13 @@ impl Connection<'_> {
             let code = if error.is_some() { PROTOCOL_ERROR } else { NORMAL };
             self.link.send_frame(Frame::Close, &code.to_be_bytes()).ok();
         }
-        if error.is_some() && socket.shutdown(Shutdown::Write).and(socket.set_read_timeout(Some(LINGER))).is_ok() {
+        if error.is_some()
+            && socket.shutdown(Shutdown::Write).and(socket.set_read_timeout(Some(LINGER))).is_ok()
+        {
             let (started, mut dropped) = (Instant::now(), [0; 4096]);
-            while started.elapsed() < LINGER && socket.read(&mut dropped).is_ok_and(|count| count > 0) {}
+            while started.elapsed() < LINGER
+                && socket.read(&mut dropped).is_ok_and(|count| count > 0)
+            {}
         }
         socket.shutdown(Shutdown::Both).ok();
     }

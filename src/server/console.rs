@@ -7,11 +7,12 @@ use parking_lot::Mutex;
 
 use super::link::Link;
 use super::wire::reply;
+use crate::error::{Error, Result};
 use crate::eval::Console;
-use crate::value::{Error, Fit, Result, Value};
+use crate::value::{Fit, Value};
 
-/// A client is sent only what its own request prints. Handlers, timers and jobs inherit the console and run on other
-/// threads, perhaps long after the client has left, so their text goes to the log.
+/// A client is sent only what its own request prints. Handlers, timers and jobs inherit the console
+/// and run on other threads, perhaps long after the client has left, so their text goes to the log.
 pub struct ServerConsole {
     log: Arc<dyn Console>,
     link: Option<Weak<Link>>,

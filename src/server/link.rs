@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::websocket::{self, Frame, Handshake};
-use crate::value::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 pub struct Link {
     pub socket: Arc<TcpStream>,
@@ -31,9 +31,7 @@ impl Link {
         sent.map_err(|cause| {
             // Part of a message may have gone, so nothing may follow it.
             self.socket.shutdown(std::net::Shutdown::Both).ok();
-            let mut error = Error::new(format!("cannot send to the client: {cause}"));
-            error.interrupted = true;
-            error
+            Error::of_kind(ErrorKind::Interrupted, format!("cannot send to the client: {cause}"))
         })
     }
 

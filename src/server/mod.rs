@@ -1,4 +1,5 @@
-//! The server for DolphinDB's clients: listening, admitting connections, and stopping. No other layer knows the protocol.
+//! The server for DolphinDB's clients: listening, admitting connections, and stopping. No other
+//! layer knows the protocol.
 
 mod connection;
 mod console;
@@ -18,16 +19,18 @@ use std::time::{Duration, Instant};
 #[cfg(fuzzing)]
 pub use wire::check_requests;
 
-use crate::column::{bail, fault};
-use crate::eval::{Console, Echo, Node, Session};
-use crate::io::{Home, failure};
+use crate::error::{Error, Result, bail, error};
+use crate::eval::{Console, Echo, Session};
+use crate::function::STACK_BYTES;
+use crate::io::failure;
+use crate::runtime::Runtime;
+use crate::runtime::clients::{CUSTOMARY_PASSWORD, Client, Clients, Listener};
 use crate::stream::{self, Streams};
-use crate::value::clients::{CUSTOMARY_PASSWORD, Client, Clients, Listener};
-use crate::value::{Error, Result, STACK_BYTES};
 use console::ServerConsole;
 
 const MAX_CONNECTIONS: usize = 512;
-/// How many connections from one address may be waiting to log in, so that a stranger cannot take every place.
+/// How many connections from one address may be waiting to log in, so that a stranger cannot take
+/// every place.
 const MAX_WAITING: usize = 64;
 /// How long each step of stopping may take before the next begins.
 const GRACE: Duration = Duration::from_secs(3);
@@ -61,32 +64,47 @@ pub struct Server {
 
 impl Server {
     /// Runs the initial script, and returns once clients are being accepted.
-    pub fn start(node: Arc<Node>, log: Arc<dyn Console>, settings: Settings) -> Result<Server> {
+    pub fn start(
+        runtime: Arc<Runtime>,
+        log: Arc<dyn Console>,
+        settings: Settings,
+    ) -> Result<Server> {
         let Settings { address, password, init, folders, origins } = settings;
-        if !address.ip().to_canonical().is_loopback() && password.as_deref().is_none_or(|own| own == CUSTOMARY_PASSWORD)
+        if !address.ip().to_canonical().is_loopback()
+            && password.as_deref().is_none_or(|own| own == CUSTOMARY_PASSWORD)
         {
             let help = "put one in a file and pass --password-file, or set VAQUITA_PASSWORD";
-            let cause = format!("listening on {} needs a password of your own, not the customary one", address.ip());
+            let cause = format!(
+                "listening on {} needs a password of your own, not the customary one",
+                address.ip()
+            );
             return Err(Error::new(cause).with_help(Some(help.into())));
         }
         if let Some(missing) = folders.iter().find(|folder| !folder.is_dir()) {
             bail!("--allow-path: {} is not a folder", missing.display());
         }
-        let cannot_listen = |cause| fault!("cannot listen on {address}: {cause}");
+        let cannot_listen = |cause| error!("cannot listen on {address}: {cause}");
         let listener = TcpListener::bind(address).map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
-        let (clients, home) = (node.world.service::<Clients>(), node.world.service::<Home>());
-        clients.listener.get_or_init(|| Listener { address, max_connections: MAX_CONNECTIONS, password });
+        let (clients, home) = (runtime.clients.clone(), runtime.home.clone());
+        clients.listener.get_or_init(|| Listener {
+            address,
+            max_connections: MAX_CONNECTIONS,
+            password,
+        });
         stream::subscription::NODE_PORT.get_or_init(|| address.port());
-        std::fs::create_dir_all(home.folder()).map_err(failure("make the folder", &home.folder()))?;
+        std::fs::create_dir_all(home.folder())
+            .map_err(failure("make the folder", &home.folder()))?;
         home.confine(&folders);
 
-        let mut first = Session::new(node, Arc::new(ServerConsole::new(log.clone(), None)));
+        let mut first = Session::new(runtime, Arc::new(ServerConsole::new(log.clone(), None)));
         first.script_folder = home.folder();
         Streams::deliver_in_background(&first).map_err(cannot_start)?;
         if let Some(init) = init {
             let script = std::fs::read(&init).map_err(failure("read", &init))?;
-            first.submit(&init.to_string_lossy(), &script, Echo::Nothing).inspect_err(|_| stream::abandon(&first))?;
+            first
+                .submit(&init.to_string_lossy(), &script, Echo::Nothing)
+                .inspect_err(|_| stream::abandon(&first))?;
         }
         let (streams, is_stopping) = (Streams::of(&first), AtomicBool::new(false));
         let common = Arc::new(Common { first, log, clients, streams, origins, is_stopping });
@@ -98,7 +116,8 @@ impl Server {
         Ok(Server { address, common })
     }
 
-    /// Cancels requests and jobs, lets handlers and subscribers have their rows, and writes everything to disk.
+    /// Cancels requests and jobs, lets handlers and subscribers have their rows, and writes
+    /// everything to disk.
     pub fn stop(self) -> Result<()> {
         let Common { first, clients, streams, is_stopping, .. } = &*self.common;
         is_stopping.store(true, SeqCst);
@@ -108,23 +127,30 @@ impl Server {
             clients.all().iter().all(|client| client.work().is_none())
         });
         let mut session = first.successor(first.console.clone());
-        let (settled, node) = (mpsc::channel::<()>(), first.node.clone());
+        let (settled, runtime) = (mpsc::channel::<()>(), first.runtime.clone());
         let watchdog = move || {
             let is_late = settled.1.recv_timeout(2 * GRACE) == Err(mpsc::RecvTimeoutError::Timeout);
-            node.interrupt.fetch_or(is_late, Relaxed);
+            runtime.interrupt.fetch_or(is_late, Relaxed);
         };
         thread::Builder::new().spawn(watchdog).ok();
         let delivered = Streams::settle(&mut session);
         drop(settled.0);
-        let subscribers: Vec<_> =
-            streams.subscriptions.lock().values().filter(|each| each.client().is_some()).cloned().collect();
+        let subscribers: Vec<_> = streams
+            .subscriptions
+            .lock()
+            .values()
+            .filter(|each| each.client().is_some())
+            .cloned()
+            .collect();
         wait_briefly(|| subscribers.iter().all(|each| each.backlog() == 0));
         let saved = stream::close(&session);
-        let is_subscriber = |client: &Arc<Client>| subscribers.iter().any(|each| each.client() == Some(client.peer));
+        let is_subscriber = |client: &Arc<Client>| {
+            subscribers.iter().any(|each| each.client() == Some(client.peer))
+        };
         wait_briefly(|| !clients.all().iter().any(is_subscriber));
-        saved.and(
-            delivered.map_err(|error| error.context("handlers or jobs were still running when the server stopped")),
-        )
+        saved.and(delivered.map_err(|error| {
+            error.context("handlers or jobs were still running when the server stopped")
+        }))
     }
 }
 
@@ -133,7 +159,10 @@ impl Common {
         for session in 1.. {
             let served = listener.accept().map(|(socket, peer)| {
                 let socket = Arc::new(socket);
-                let client = Arc::new(Client::new(session, SocketAddr::new(peer.ip().to_canonical(), peer.port())));
+                let client = Arc::new(Client::new(
+                    session,
+                    SocketAddr::new(peer.ip().to_canonical(), peer.port()),
+                ));
                 if let Err(refusal) = self.admit(&socket, client) {
                     (&*socket).write_all(&wire::reply::error(0, &refusal)).ok();
                 }
@@ -149,15 +178,21 @@ impl Common {
     fn admit(self: &Arc<Self>, socket: &Arc<TcpStream>, client: Arc<Client>) -> Result<()> {
         self.check_running()?;
         let mut connected = self.clients.connected.lock();
-        let is_waiting = |other: &&Arc<Client>| other.peer.ip() == client.peer.ip() && !self.clients.admits(other);
+        let is_waiting = |other: &&Arc<Client>| {
+            other.peer.ip() == client.peer.ip() && !self.clients.admits(other)
+        };
         if connected.len() >= MAX_CONNECTIONS {
             bail!("too many connections: the limit is {MAX_CONNECTIONS}");
         }
         if connected.values().filter(is_waiting).count() >= MAX_WAITING {
-            bail!("too many connections from this address have not logged in: the limit is {MAX_WAITING}");
+            bail!(
+                "too many connections from this address have not logged in: the limit is {MAX_WAITING}"
+            );
         }
         let (common, socket, own) = (self.clone(), socket.clone(), client.clone());
-        let thread = thread::Builder::new().name(format!("session {}", client.session)).stack_size(STACK_BYTES);
+        let thread = thread::Builder::new()
+            .name(format!("session {}", client.session))
+            .stack_size(STACK_BYTES);
         thread.spawn(move || connection::serve(&common, socket, own)).map_err(cannot_start)?;
         connected.insert(client.session, client);
         Ok(())

@@ -1,5 +1,5 @@
-//! WebSockets. `tungstenite` does the handshake and the headers of frames. Payloads are streamed here, because its own
-//! reader reserves the whole length that a frame declares.
+//! WebSockets. `tungstenite` does the handshake and the headers of frames. Payloads are streamed
+//! here, because its own reader reserves the whole length that a frame declares.
 
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 use std::net::TcpStream;
@@ -11,8 +11,7 @@ use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
 use super::link::Link;
-use crate::column::bail;
-use crate::value::Result;
+use crate::error::{Result, bail};
 
 const MAX_CONTROL_BYTES: u64 = 125;
 
@@ -22,30 +21,40 @@ pub struct Handshake {
     pub filter: Option<String>,
 }
 
-/// Answers the opening request. Any web page can reach a loopback port, so one from an unknown origin is refused.
+/// Answers the opening request. Any web page can reach a loopback port, so one from an unknown
+/// origin is refused.
 pub fn accept(socket: &TcpStream, origins: &[String]) -> Result<Handshake> {
     let (mut handshake, mut stranger) = (Handshake::default(), None);
     let answer = |request: &Request, mut response: Response| {
         let is_known = |origin: &&HeaderValue| {
-            origins.iter().any(|known| known.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+            origins.iter().any(|known| {
+                known.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes())
+            })
         };
-        stranger = request.headers().get_all(ORIGIN).iter().find(|origin| !is_known(origin)).cloned();
+        stranger =
+            request.headers().get_all(ORIGIN).iter().find(|origin| !is_known(origin)).cloned();
         if stranger.is_some() {
-            let mut refusal = ErrorResponse::new(Some("this origin is not allowed: see --allow-origin\n".into()));
+            let mut refusal =
+                ErrorResponse::new(Some("this origin is not allowed: see --allow-origin\n".into()));
             *refusal.status_mut() = StatusCode::FORBIDDEN;
             return Err(refusal);
         }
-        // A client hangs up unless its subprotocol is echoed. If that names a language, its scripts are refused later.
+        // A client hangs up unless its subprotocol is echoed. If that names a language, its scripts
+        // are refused later.
         let offered = request.headers().get(SEC_WEBSOCKET_PROTOCOL);
-        if let Some(known) = offered.filter(|offered| ["streaming", "python", "q"].iter().any(|known| offered == known))
+        if let Some(known) = offered
+            .filter(|offered| ["streaming", "python", "q"].iter().any(|known| offered == known))
         {
             response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, known.clone());
         }
-        let mut query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-        handshake.filter = query.find(|(name, _)| name == "filter").map(|(_, condition)| condition.into_owned());
+        let mut query =
+            form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        handshake.filter =
+            query.find(|(name, _)| name == "filter").map(|(_, condition)| condition.into_owned());
         Ok(response)
     };
-    let accepted = tungstenite::accept_hdr(socket, answer).map(drop).map_err(|cause| cause.to_string());
+    let accepted =
+        tungstenite::accept_hdr(socket, answer).map(drop).map_err(|cause| cause.to_string());
     match (accepted, stranger) {
         (Ok(()), _) => Ok(handshake),
         (_, Some(origin)) => bail!("the origin {origin:?} is not allowed: see --allow-origin"),
@@ -67,15 +76,19 @@ pub fn header(kind: Frame, length: usize) -> io::Result<Vec<u8>> {
         Frame::Close => OpCode::Control(Control::Close),
     };
     let mut bytes = Vec::new();
-    FrameHeader { opcode, ..FrameHeader::default() }.format(length as u64, &mut bytes).map_err(io::Error::other)?;
+    FrameHeader { opcode, ..FrameHeader::default() }
+        .format(length as u64, &mut bytes)
+        .map_err(io::Error::other)?;
     Ok(bytes)
 }
 
-/// Reads as the bytes of one message, and then as ended until [`begin`](Self::begin) finds the next.
+/// Reads as the bytes of one message, and then as ended until [`begin`](Self::begin) finds the
+/// next.
 pub struct Messages<'a> {
     link: &'a Link,
     source: BufReader<&'a TcpStream>,
-    /// The bytes still to come in this frame, and the mask turned so that it starts at the next of them.
+    /// The bytes still to come in this frame, and the mask turned so that it starts at the next of
+    /// them.
     left: u64,
     mask: [u8; 4],
     is_last_frame: bool,
@@ -106,11 +119,14 @@ impl<'a> Messages<'a> {
             let mut byte = [0];
             self.source.read_exact(&mut byte)?;
             bytes.extend(byte);
-            if let Some(parsed) = FrameHeader::parse(&mut Cursor::new(&bytes)).map_err(io::Error::other)? {
+            if let Some(parsed) =
+                FrameHeader::parse(&mut Cursor::new(&bytes)).map_err(io::Error::other)?
+            {
                 break parsed;
             }
         };
-        let Some(mask) = header.mask.filter(|_| !(header.rsv1 || header.rsv2 || header.rsv3)) else {
+        let Some(mask) = header.mask.filter(|_| !(header.rsv1 || header.rsv2 || header.rsv3))
+        else {
             return Err(malformed("a frame must be masked, and use no extension"));
         };
         (self.left, self.mask) = (length, mask);
@@ -142,7 +158,8 @@ impl Read for Messages<'_> {
             return Ok(0);
         }
         let arrived = self.source.fill_buf()?;
-        let count = arrived.len().min(bytes.len()).min(usize::try_from(self.left).unwrap_or(usize::MAX));
+        let count =
+            arrived.len().min(bytes.len()).min(usize::try_from(self.left).unwrap_or(usize::MAX));
         for (at, (byte, masked)) in bytes[..count].iter_mut().zip(arrived).enumerate() {
             *byte = masked ^ self.mask[at % 4];
         }

@@ -3,24 +3,27 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::formula::Slice;
-use super::{Formula, Input, Relation};
+use super::bound::Slice;
+use super::{BoundExpr, Input, Relation};
 use crate::column::{Arrays, Column, NO_ROW, Type};
+use crate::error::Result;
+use crate::function::{Builtin, Call, Class, Function, Host};
 use crate::kernels::groups::{Groups, Members};
-use crate::value::{Builtin, Call, Class, Function, Host, Result, Value};
+use crate::value::Value;
 
 /// Sets of rows of one relation.
 pub struct Segments<'a> {
     relation: &'a Relation,
     kind: Kind<'a>,
     /// Formulas whose value for each segment is known, as that of a `group by` key is.
-    pub known: Vec<(Formula, Column)>,
+    pub known: Vec<(BoundExpr, Column)>,
 }
 
 enum Kind<'a> {
     /// With the relation in group order, made only if some function must be called group by group.
     Groups(&'a Groups, OnceCell<(Relation, Members)>),
-    /// These may overlap or be empty. If they only divide the rows, each row's range is worked out once it is needed.
+    /// These may overlap or be empty. If they only divide the rows, each row's range is worked out
+    /// once it is needed.
     Ranges(&'a [Range<usize>], OnceCell<Option<Vec<u32>>>),
 }
 
@@ -60,32 +63,35 @@ impl<'a> Segments<'a> {
         }
     }
 
-    fn known(&self, formula: &Formula) -> Option<&Column> {
+    fn known(&self, formula: &BoundExpr) -> Option<&Column> {
         self.known.iter().find(|(known, _)| known.same_as(formula)).map(|(_, column)| column)
     }
 
     /// Whether this is a known value that the relation has no column for.
-    fn is_alias(&self, formula: &Formula) -> bool {
-        matches!(formula, Formula::Column(position) if *position >= self.relation.fields.len())
+    fn is_alias(&self, formula: &BoundExpr) -> bool {
+        matches!(formula, BoundExpr::Column(position) if *position >= self.relation.fields.len())
     }
 
     /// Whether a formula is sure to give one scalar for each segment.
-    fn reduces(&self, formula: &Formula) -> bool {
+    fn reduces(&self, formula: &BoundExpr) -> bool {
         match formula.class() {
             _ if self.known(formula).is_some() => true,
             Some(Class::Aggregate) => {
                 matches!(formula.function(), Some(Function::Builtin(builtin)) if builtin.grouped.is_some())
             }
-            Some(Class::Elementwise) => formula.operands().iter().all(|operand| self.reduces(operand)),
-            _ => matches!(formula, Formula::Const(_)),
+            Some(Class::Elementwise) => {
+                formula.operands().iter().all(|operand| self.reduces(operand))
+            }
+            _ => matches!(formula, BoundExpr::Const(_)),
         }
     }
 
-    /// A column that the formula would give for each row, where one value for each segment is wanted.
-    pub fn unreduced_column(&self, formula: &Formula) -> Option<usize> {
+    /// A column that the formula would give for each row, where one value for each segment is
+    /// wanted.
+    pub fn unreduced_column(&self, formula: &BoundExpr) -> Option<usize> {
         match (formula, formula.class()) {
             _ if self.known(formula).is_some() => None,
-            (Formula::Column(position), _) => Some(*position),
+            (BoundExpr::Column(position), _) => Some(*position),
             (_, Some(Class::Elementwise | Class::Window)) => {
                 formula.operands().iter().find_map(|operand| self.unreduced_column(operand))
             }
@@ -95,14 +101,15 @@ impl<'a> Segments<'a> {
 }
 
 /// The formula's value for each segment. Values that are vectors make an array vector.
-pub fn aggregate(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Result<Column> {
+pub fn aggregate(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Result<Column> {
     match at_once(host, formula, segments)? {
-        Some(value) => super::formula::spread(&value, segments.count()),
+        Some(value) => super::bound::spread(&value, segments.count()),
         None if segments.count() == 0 => {
             // No rows may be more than a function can take, but they often show the type.
             let mut formula = formula.clone();
             fill_known(&mut formula, segments, 0, false);
-            let sample = formula.evaluate(host, &Slice(segments.relation, 0..0)).unwrap_or_default();
+            let sample =
+                formula.evaluate(host, &Slice(segments.relation, 0..0)).unwrap_or_default();
             Ok(stack(vec![sample])?.slice(0..0))
         }
         None => stack(per_segment(host, formula, segments)?),
@@ -110,7 +117,11 @@ pub fn aggregate(host: &mut dyn Host, formula: &Formula, segments: &Segments) ->
 }
 
 /// Evaluates the formula on each segment in turn.
-pub fn per_segment(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Result<Vec<Value>> {
+pub fn per_segment(
+    host: &mut dyn Host,
+    formula: &BoundExpr,
+    segments: &Segments,
+) -> Result<Vec<Value>> {
     let mut values: Vec<Value> = Vec::with_capacity(segments.count());
     let has_known = formula.find(&|part| segments.known(part).is_some()).is_some();
     for segment in 0..segments.count() {
@@ -124,56 +135,81 @@ pub fn per_segment(host: &mut dyn Host, formula: &Formula, segments: &Segments) 
     Ok(values)
 }
 
-/// A key stands for its one value, except inside a function that is given the segment's rows. An alias always does.
-fn fill_known(formula: &mut Formula, segments: &Segments, segment: usize, inside: bool) {
+/// A key stands for its one value, except inside a function that is given the segment's rows. An
+/// alias always does.
+fn fill_known(formula: &mut BoundExpr, segments: &Segments, segment: usize, inside: bool) {
     match segments.known(formula) {
         Some(column) if !inside || segments.is_alias(formula) => {
-            *formula = Formula::Const(Value::cell(column, segment))
+            *formula = BoundExpr::Const(Value::cell(column, segment))
         }
         _ => {
             let inside = inside || formula.class() != Some(Class::Elementwise);
-            formula.operands_mut().iter_mut().for_each(|operand| fill_known(operand, segments, segment, inside));
+            formula
+                .operands_mut()
+                .iter_mut()
+                .for_each(|operand| fill_known(operand, segments, segment, inside));
         }
     }
 }
 
 /// All segments' values from whole-column kernels, where the formula allows.
-fn at_once(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Result<Option<Value>> {
+fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Result<Option<Value>> {
     if let Some(column) = segments.known(formula) {
         return Ok(Some(column.clone().into()));
     }
     Ok(match formula {
-        Formula::Const(value) if !matches!(value, Value::Vector(_) | Value::Tuple(_)) => Some(value.clone()),
-        Formula::Call { function: Function::Builtin(builtin), args, span }
+        BoundExpr::Const(value) if !matches!(value, Value::Vector(_) | Value::Tuple(_)) => {
+            Some(value.clone())
+        }
+        BoundExpr::Call { function: Function::Builtin(builtin), args, span }
             if formula.class() == Some(Class::Aggregate) =>
         {
-            if !args.iter().all(Formula::is_row_wise) || formula.find(&|part| segments.is_alias(part)).is_some() {
+            if !args.iter().all(BoundExpr::is_row_wise)
+                || formula.find(&|part| segments.is_alias(part)).is_some()
+            {
                 return Ok(None);
             }
-            let mut args = args.iter().map(|arg| arg.evaluate(host, segments.relation)).collect::<Result<Vec<_>>>()?;
+            let mut args = args
+                .iter()
+                .map(|arg| arg.evaluate(host, segments.relation))
+                .collect::<Result<Vec<_>>>()?;
             let fits = |arg: &Value| match arg {
                 Value::Vector(column) => column.len() == segments.relation.rows(),
                 other => matches!(other, Value::Scalar(_) | Value::Nothing),
             };
             let column = match (&segments.kind, builtin.grouped) {
-                _ if !args.iter().all(fits) || !(builtin.required..=builtin.most).contains(&args.len()) => Ok(None),
-                (Kind::Groups(groups, _), Some(grouped)) => {
-                    grouped(&mut Call { host, builtin, args: &mut args, written: &[] }, &groups.ids, groups.count())
+                _ if !args.iter().all(fits)
+                    || !(builtin.required..=builtin.most).contains(&args.len()) =>
+                {
+                    Ok(None)
                 }
+                (Kind::Groups(groups, _), Some(grouped)) => grouped(
+                    &mut Call { host, builtin, args: &mut args, written: &[] },
+                    &groups.ids,
+                    groups.count(),
+                ),
                 (Kind::Groups(..), None) => Ok(None),
                 (Kind::Ranges(ranges, ids), Some(grouped))
                     if !matches!(builtin.name(), "first" | "last")
-                        && let Some(ids) = ids.get_or_init(|| range_of_each_row(ranges, segments.relation.rows())) =>
+                        && let Some(ids) = ids.get_or_init(|| {
+                            range_of_each_row(ranges, segments.relation.rows())
+                        }) =>
                 {
-                    grouped(&mut Call { host, builtin, args: &mut args, written: &[] }, ids, ranges.len())
+                    grouped(
+                        &mut Call { host, builtin, args: &mut args, written: &[] },
+                        ids,
+                        ranges.len(),
+                    )
                 }
                 (Kind::Ranges(ranges, _), _) => over_ranges(host, builtin, &args, ranges),
             };
             column.map_err(|error| error.context(builtin.name()).at(span))?.map(Value::from)
         }
-        Formula::Call { args, .. } if formula.class() == Some(Class::Elementwise) && segments.reduces(formula) => {
-            let operand = |arg: &Formula| match arg {
-                Formula::Const(value) => Ok(value.clone()),
+        BoundExpr::Call { args, .. }
+            if formula.class() == Some(Class::Elementwise) && segments.reduces(formula) =>
+        {
+            let operand = |arg: &BoundExpr| match arg {
+                BoundExpr::Const(value) => Ok(value.clone()),
                 _ => aggregate(host, arg, segments).map(Value::from),
             };
             let mut operands = args.iter().map(operand).collect::<Result<Vec<_>>>()?;
@@ -185,7 +221,9 @@ fn at_once(host: &mut dyn Host, formula: &Formula, segments: &Segments) -> Resul
 
 /// `None` unless the ranges have every row once, in order.
 fn range_of_each_row(ranges: &[Range<usize>], rows: usize) -> Option<Vec<u32>> {
-    let end = ranges.iter().try_fold(0, |end, range| (range.start == end && !range.is_empty()).then_some(range.end));
+    let end = ranges
+        .iter()
+        .try_fold(0, |end, range| (range.start == end && !range.is_empty()).then_some(range.end));
     (rows > 0 && end == Some(rows)).then(|| {
         // Marking the starts and summing them has no short loops to mispredict.
         let mut ids = vec![0; rows];
@@ -199,7 +237,9 @@ fn range_of_each_row(ranges: &[Range<usize>], rows: usize) -> Option<Vec<u32>> {
 }
 
 fn map_vectors(args: &[Value], each: impl Fn(&Column) -> Column) -> Vec<Value> {
-    args.iter().map(|arg| arg.as_vector().map_or_else(|| arg.clone(), |column| each(column).into())).collect()
+    args.iter()
+        .map(|arg| arg.as_vector().map_or_else(|| arg.clone(), |column| each(column).into()))
+        .collect()
 }
 
 fn over_ranges(
@@ -209,9 +249,16 @@ fn over_ranges(
     ranges: &[Range<usize>],
 ) -> Result<Option<Column>> {
     if let (end @ ("first" | "last"), [Value::Vector(column)]) = (builtin.name(), args) {
-        let row = |range: &Range<usize>| if end == "first" { range.clone().next() } else { range.clone().next_back() };
+        let row = |range: &Range<usize>| {
+            if end == "first" { range.clone().next() } else { range.clone().next_back() }
+        };
         return Ok(Some(
-            column.take(&ranges.iter().map(|range| row(range).map_or(NO_ROW, |row| row as u32)).collect::<Vec<_>>()),
+            column.take(
+                &ranges
+                    .iter()
+                    .map(|range| row(range).map_or(NO_ROW, |row| row as u32))
+                    .collect::<Vec<_>>(),
+            ),
         ));
     }
     if let Some(column) = over_prefixes(host, builtin, args, ranges)? {
@@ -226,7 +273,9 @@ fn over_ranges(
         if rows.len() >= UNROLLED_ROWS || index + 1 == ranges.len() {
             host.poll()?;
             let args = &mut map_vectors(args, |column| column.take(&rows));
-            let Some(part) = grouped(&mut Call { host, builtin, args, written: &[] }, &ids, count as usize)? else {
+            let Some(part) =
+                grouped(&mut Call { host, builtin, args, written: &[] }, &ids, count as usize)?
+            else {
                 return Ok(None);
             };
             parts.push(part);
@@ -238,7 +287,8 @@ fn over_ranges(
     Ok(if parts.is_empty() { None } else { Some(Column::concat(&parts)?) })
 }
 
-/// Windows that grow from a shared start are rows of the aggregate's `cum` form, which is linear where they are quadratic.
+/// Windows that grow from a shared start are rows of the aggregate's `cum` form, which is linear
+/// where they are quadratic.
 fn over_prefixes(
     host: &mut dyn Host,
     builtin: &Builtin,
@@ -249,23 +299,27 @@ fn over_prefixes(
     let total: usize = ranges.iter().map(Range::len).sum();
     let covered: usize = runs().map(|run| run[run.len() - 1].len()).sum();
     let worthwhile = total > 8 * covered && ranges.iter().all(|range| !range.is_empty());
-    let Some(cumulative) = host.function(&format!("cum{}", builtin.name())).filter(|_| worthwhile) else {
+    let Some(cumulative) = host.function(&format!("cum{}", builtin.name())).filter(|_| worthwhile)
+    else {
         return Ok(None);
     };
     let mut parts = Vec::new();
     for run in runs() {
         let whole = &run[run.len() - 1];
-        let values =
-            host.call(&cumulative, &mut map_vectors(args, |column| column.slice(whole.clone())))?.to_column()?;
-        parts.push(values.take(&run.iter().map(|range| range.len() as u32 - 1).collect::<Vec<_>>()));
+        let values = host
+            .call(&cumulative, &mut map_vectors(args, |column| column.slice(whole.clone())))?
+            .to_column()?;
+        parts
+            .push(values.take(&run.iter().map(|range| range.len() as u32 - 1).collect::<Vec<_>>()));
     }
     Ok(Some(Column::concat(&parts)?))
 }
 
-/// One value for each row as a column: typed for scalars of one kind, an array vector for vectors, else ANY.
+/// One value for each row as a column: typed for scalars of one kind, an array vector for vectors,
+/// else ANY.
 pub fn stack(values: Vec<Value>) -> Result<Column> {
     if values.iter().all(Value::is_void) {
-        return Ok(Column::nulls(Type::Void, values.len())?);
+        return Column::nulls(Type::Void, values.len());
     }
     let row_type = |value: &Value| value.as_vector().map(Column::ty).filter(|ty| !ty.is_text());
     match values.iter().find_map(row_type) {
@@ -273,16 +327,21 @@ pub fn stack(values: Vec<Value>) -> Result<Column> {
             let mut arrays = Arrays::empty(ty);
             for value in &values {
                 match value.as_vector() {
-                    Some(rows) if rows.is_array() => rows.arrays().map_or(Ok(()), |rows| arrays.push(rows.values()))?,
+                    Some(rows) if rows.is_array() => {
+                        rows.arrays().map_or(Ok(()), |rows| arrays.push(rows.values()))?
+                    }
                     Some(row) if !row.is_empty() => arrays.push(row)?,
                     _ => arrays.push(&Column::nulls(ty, 1)?)?,
                 }
             }
             Ok(Column::from_arrays(arrays))
         }
-        _ => {
-            Value::collect(values.into_iter().map(|value| if value.is_void() { Value::NULL } else { value }).collect())?
-                .to_column()
-        }
+        _ => Value::collect(
+            values
+                .into_iter()
+                .map(|value| if value.is_void() { Value::NULL } else { value })
+                .collect(),
+        )?
+        .to_column(),
     }
 }

@@ -1,16 +1,20 @@
-//! Binding code to the columns of a relation. A name is a column first, then a variable, then a function.
+//! Binding code to the columns of a relation. A name is a column first, then a variable, then a
+//! function.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::formula::spread;
+use super::bound::spread;
 use super::isolation::Snapshots;
-use super::{Formula, Input, Relation, analytic, naming};
-use crate::column::{Column, NO_ROW, bail, fault, same_name};
+use super::{BoundExpr, Input, Relation, analytic, naming};
+use crate::column::{Column, NO_ROW, same_name};
+use crate::error::{Error, Result, Span, bail, error};
+use crate::function::{Class, Function, Host};
+use crate::ir::query::Query;
+use crate::ir::{Expr, ExprKind, Name};
 use crate::kernels::groups::Groups;
-use crate::value::query::Query;
-use crate::value::{Class, Error, Expr, ExprKind, Function, Host, Name, Result, Span, Value};
+use crate::value::Value;
 
 /// What the enclosing queries have named.
 #[derive(Debug, Clone, Default)]
@@ -35,7 +39,8 @@ struct OuterRow {
     used: Mutex<Vec<usize>>,
 }
 
-/// A subquery that names columns of the enclosing query. It runs once for each distinct value of those.
+/// A subquery that names columns of the enclosing query. It runs once for each distinct value of
+/// those.
 #[derive(Debug, Clone)]
 pub struct Correlated {
     query: Expr,
@@ -47,30 +52,37 @@ pub struct Correlated {
 
 impl Correlated {
     fn run(&self, host: &mut dyn Host, values: Vec<Value>) -> Result<(Value, Vec<usize>)> {
-        let row = Arc::new(OuterRow { schema: self.schema.clone(), values, used: Mutex::default() });
+        let row =
+            Arc::new(OuterRow { schema: self.schema.clone(), values, used: Mutex::default() });
         let mut scope = self.scope.clone();
         scope.outer_rows.push(row.clone());
         let value = match (super::evaluate(host, &scope, &self.query)?, self.exists) {
             (Value::Table(table), true) => (table.rows()? > 0).into(),
             (value, true) => (!value.items().is_empty()).into(),
-            (Value::Table(table), false) if table.schema().width() == 1 => match table.read()?.columns() {
-                [column] if column.len() == 1 => Value::cell(column, 0),
-                columns => columns[0].clone().into(),
-            },
+            (Value::Table(table), false) if table.schema().width() == 1 => {
+                match table.read()?.columns() {
+                    [column] if column.len() == 1 => Value::cell(column, 0),
+                    columns => columns[0].clone().into(),
+                }
+            }
             (value, false) => value,
         };
         Ok((value, row.used.lock().clone()))
     }
 
     pub fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
-        let columns = self.columns.iter().map(|&position| spread(&input.value(position), input.rows()));
+        let columns =
+            self.columns.iter().map(|&position| spread(&input.value(position), input.rows()));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let groups = Groups::of(&columns)?;
         let mut results = Vec::new();
         for &row in &groups.firsts {
             host.poll()?;
             let mut values = vec![Value::NULL; self.schema.fields.len()];
-            self.columns.iter().zip(&columns).for_each(|(&at, column)| values[at] = Value::cell(column, row as usize));
+            self.columns
+                .iter()
+                .zip(&columns)
+                .for_each(|(&at, column)| values[at] = Value::cell(column, row as usize));
             results.push(match self.run(host, values)?.0 {
                 Value::Vector(none) if none.is_empty() => Value::cell(&none, 0),
                 Value::Scalar(scalar) => scalar.into(),
@@ -84,7 +96,7 @@ impl Correlated {
 /// One entry of a select list or of an engine's metrics.
 #[derive(Debug, Clone)]
 pub struct Item {
-    pub formula: Formula,
+    pub formula: BoundExpr,
     /// Several for a function with several results, where an empty name drops that result.
     pub names: Vec<String>,
     pub aliased: bool,
@@ -99,14 +111,23 @@ impl Item {
     pub fn split(&self, value: Value) -> Result<Vec<Value>> {
         let parts = match &value {
             _ if self.names.len() == 1 => return Ok(vec![value]),
-            Value::Table(table) => table.read()?.into_columns().into_iter().map(Value::from).collect(),
-            Value::Matrix(matrix) => (0..matrix.cols).map(|col| matrix.column(col).into()).collect(),
+            Value::Table(table) => {
+                table.read()?.into_columns().into_iter().map(Value::from).collect()
+            }
+            Value::Matrix(matrix) => {
+                (0..matrix.cols).map(|col| matrix.column(col).into()).collect()
+            }
             Value::Dict(dict) => dict.read().entries.values().cloned().collect(),
             // A row of an array vector holds one value for each name.
             Value::Vector(column) if let Some(arrays) = column.arrays() => (0..self.names.len())
                 .map(|part| {
-                    let position = |row| arrays.range(row).nth(part).map_or(NO_ROW, |position| position as u32);
-                    arrays.values().take(&(0..arrays.len()).map(position).collect::<Vec<_>>()).into()
+                    let position = |row| {
+                        arrays.range(row).nth(part).map_or(NO_ROW, |position| position as u32)
+                    };
+                    arrays
+                        .values()
+                        .take(&(0..arrays.len()).map(position).collect::<Vec<_>>())
+                        .into()
                 })
                 .collect(),
             _ => value.items(),
@@ -135,7 +156,9 @@ pub fn metric_list(value: &Value) -> Option<Vec<Expr>> {
         }),
         Value::Tuple(tuple) => {
             let one = |item: &Value| match item {
-                Value::Code(code) if matches!(code.kind, ExprKind::Const(_)) => Some(vec![Expr::clone(code)]),
+                Value::Code(code) if matches!(code.kind, ExprKind::Const(_)) => {
+                    Some(vec![Expr::clone(code)])
+                }
                 Value::Scalar(_) | Value::Vector(_) => Some(vec![Expr::constant(item.clone())]),
                 _ => metric_list(item),
             };
@@ -146,7 +169,10 @@ pub fn metric_list(value: &Value) -> Option<Vec<Expr>> {
 }
 
 pub fn is_statement(query: &Query) -> bool {
-    !matches!(query, Query::Case { .. } | Query::Exists(_) | Query::Quantified { .. } | Query::Over(_))
+    !matches!(
+        query,
+        Query::Case { .. } | Query::Exists(_) | Query::Quantified { .. } | Query::Over(_)
+    )
 }
 
 pub struct Binder<'a> {
@@ -171,11 +197,14 @@ impl<'a> Binder<'a> {
         let mut items: Vec<Item> = Vec::with_capacity(codes.len());
         let fields = &self.relation.fields;
         for code in codes {
-            let taken =
-                |items: &[Item], name: &str| items.iter().any(|item| item.names.iter().any(|own| same_name(own, name)));
-            let add = |items: &mut Vec<Item>, formula: Formula, name: String| {
+            let taken = |items: &[Item], name: &str| {
+                items.iter().any(|item| item.names.iter().any(|own| same_name(own, name)))
+            };
+            let add = |items: &mut Vec<Item>, formula: BoundExpr, name: String| {
                 let name = match formula {
-                    Formula::Column(position) if taken(items, &name) => fields[position].qualified_name(),
+                    BoundExpr::Column(position) if taken(items, &name) => {
+                        fields[position].qualified_name()
+                    }
                     _ => name,
                 };
                 items.push(Item {
@@ -188,10 +217,12 @@ impl<'a> Binder<'a> {
                 ExprKind::Star(table) => {
                     let before = items.len();
                     for (position, field) in fields.iter().enumerate() {
-                        let name = table
-                            .as_ref()
-                            .map_or(field.shown_as.as_ref(), |table| field.is_from(table).then_some(&field.name));
-                        name.inspect(|name| add(&mut items, Formula::Column(position), name.to_string()));
+                        let name = table.as_ref().map_or(field.shown_as.as_ref(), |table| {
+                            field.is_from(table).then_some(&field.name)
+                        });
+                        name.inspect(|name| {
+                            add(&mut items, BoundExpr::Column(position), name.to_string())
+                        });
                     }
                     if let (Some(table), true) = (table, items.len() == before) {
                         bail!("there is no table '{table}' in this query");
@@ -207,7 +238,7 @@ impl<'a> Binder<'a> {
         Ok(items)
     }
 
-    pub fn bind(&mut self, code: &Expr) -> Result<Formula> {
+    pub fn bind(&mut self, code: &Expr) -> Result<BoundExpr> {
         self.bind_kind(code).map_err(|error| error.at(&code.span))
     }
 
@@ -216,14 +247,18 @@ impl<'a> Binder<'a> {
         self.bind(code)?.column(self.host, self.relation).map_err(|error| error.at(&code.span))
     }
 
-    fn bind_kind(&mut self, code: &Expr) -> Result<Formula> {
+    fn bind_kind(&mut self, code: &Expr) -> Result<BoundExpr> {
         match &code.kind {
             ExprKind::Const(Value::Code(inner)) if inner.label().is_some() => self.bind(inner),
-            ExprKind::Const(value) => Ok(Formula::Const(value.clone())),
+            ExprKind::Const(value) => Ok(BoundExpr::Const(value.clone())),
             ExprKind::Alias { value, .. } => self.bind(value),
-            ExprKind::Star(_) => Ok(Formula::EveryRow),
-            ExprKind::Name { name, .. } => self.column_named(None, name).map_or_else(|| self.variable(code, name), Ok),
-            ExprKind::Member { base, name } if let ExprKind::Name { name: table, .. } = &base.kind => {
+            ExprKind::Star(_) => Ok(BoundExpr::EveryRow),
+            ExprKind::Name { name, .. } => {
+                self.column_named(None, name).map_or_else(|| self.variable(code, name), Ok)
+            }
+            ExprKind::Member { base, name }
+                if let ExprKind::Name { name: table, .. } = &base.kind =>
+            {
                 match self.column_named(Some(table), name) {
                     Some(column) => Ok(column),
                     None if self.relation.fields.iter().any(|field| field.is_from(table)) => {
@@ -244,27 +279,30 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn column_named(&self, table: Option<&str>, name: &str) -> Option<Formula> {
+    fn column_named(&self, table: Option<&str>, name: &str) -> Option<BoundExpr> {
         let outer = |row: &Arc<OuterRow>| {
             let position = row.schema.position(table, name)?;
             row.used.lock().push(position);
-            Some(Formula::Const(row.values[position].clone()))
+            Some(BoundExpr::Const(row.values[position].clone()))
         };
         self.relation
             .position(table, name)
-            .map(Formula::Column)
+            .map(BoundExpr::Column)
             .or_else(|| self.scope.outer_rows.iter().rev().find_map(outer))
     }
 
-    fn variable(&mut self, code: &Expr, name: &str) -> Result<Formula> {
+    fn variable(&mut self, code: &Expr, name: &str) -> Result<BoundExpr> {
         if let Some((_, table)) = self.scope.tables.iter().rev().find(|(own, _)| **own == *name) {
-            return Ok(Formula::Const(table.clone()));
+            return Ok(BoundExpr::Const(table.clone()));
         }
         match self.host.evaluate(code) {
             Err(_) if !self.relation.fields.is_empty() => {
-                bail!("there is no column or variable '{name}'; the columns are {}", self.relation.name_list())
+                bail!(
+                    "there is no column or variable '{name}'; the columns are {}",
+                    self.relation.name_list()
+                )
             }
-            value => value.map(Formula::Const),
+            value => value.map(BoundExpr::Const),
         }
     }
 
@@ -273,92 +311,140 @@ impl<'a> Binder<'a> {
         let value = match &callee.kind {
             ExprKind::Name { name, .. } => match self.host.function(name) {
                 Some(function) => return Ok(Some(function)),
-                None => Formula::Const(self.host.evaluate(callee)?),
+                None => BoundExpr::Const(self.host.evaluate(callee)?),
             },
             _ => self.bind(callee)?,
         };
-        Ok(if let Formula::Const(Value::Function(function)) = value { Some(function) } else { None })
+        Ok(if let BoundExpr::Const(Value::Function(function)) = value {
+            Some(function)
+        } else {
+            None
+        })
     }
 
-    fn call(&mut self, function: Function, mut args: Vec<Formula>, span: &Span) -> Result<Formula> {
+    fn call(
+        &mut self,
+        function: Function,
+        mut args: Vec<BoundExpr>,
+        span: &Span,
+    ) -> Result<BoundExpr> {
         // A subquery of one row is a scalar, but `in` wants its values whatever their number.
-        if let ("in" | "notIn", [_, Formula::Const(values @ Value::Scalar(_))]) = (function.name(), &mut args[..]) {
+        if let ("in" | "notIn", [_, BoundExpr::Const(values @ Value::Scalar(_))]) =
+            (function.name(), &mut args[..])
+        {
             *values = values.to_column()?.into();
         }
         let pure = matches!(function, Function::Builtin(_))
-            && matches!(function.class(), Class::Elementwise | Class::General | Class::Window | Class::Aggregate);
-        let call = Formula::Call { function, args, span: span.clone() };
+            && matches!(
+                function.class(),
+                Class::Elementwise | Class::General | Class::Window | Class::Aggregate
+            );
+        let call = BoundExpr::Call { function, args, span: span.clone() };
         if pure { self.folded(call) } else { Ok(call) }
     }
 
     /// Calls a built-in by name.
-    pub fn builtin(&mut self, name: &str, args: Vec<Formula>) -> Result<Formula> {
-        let function = self.host.function(name).ok_or_else(|| fault!("there is no function '{name}'"))?;
+    pub fn builtin(&mut self, name: &str, args: Vec<BoundExpr>) -> Result<BoundExpr> {
+        let function =
+            self.host.function(name).ok_or_else(|| error!("there is no function '{name}'"))?;
         self.call(function, args, &Span::default())
     }
 
-    fn form(&mut self, code: &Expr) -> Result<Formula> {
+    fn form(&mut self, code: &Expr) -> Result<BoundExpr> {
         let mut template = Box::new(code.clone());
         let mut operands = Vec::new();
         for operand in template.operands_mut() {
             operands.push(self.bind(operand)?);
             operand.kind = ExprKind::Const(Value::Nothing);
         }
-        self.folded(Formula::Form { template, operands })
+        self.folded(BoundExpr::Form { template, operands })
     }
 
-    fn folded(&mut self, formula: Formula) -> Result<Formula> {
-        let constant = formula.operands().iter().all(|operand| matches!(operand, Formula::Const(_)));
-        Ok(if constant { Formula::Const(formula.evaluate(self.host, self.relation)?) } else { formula })
+    fn folded(&mut self, formula: BoundExpr) -> Result<BoundExpr> {
+        let constant =
+            formula.operands().iter().all(|operand| matches!(operand, BoundExpr::Const(_)));
+        Ok(if constant {
+            BoundExpr::Const(formula.evaluate(self.host, self.relation)?)
+        } else {
+            formula
+        })
     }
 
-    fn query(&mut self, code: &Expr, query: &Query) -> Result<Formula> {
+    fn query(&mut self, code: &Expr, query: &Query) -> Result<BoundExpr> {
         match query {
             Query::Case { operand, branches, otherwise } => {
-                let mut rest = otherwise.as_ref().map_or(Ok(Formula::Const(Value::NULL)), |value| self.bind(value))?;
+                let mut rest = otherwise
+                    .as_ref()
+                    .map_or(Ok(BoundExpr::Const(Value::NULL)), |value| self.bind(value))?;
                 for (condition, value) in branches.iter().rev() {
                     let mut condition = self.bind(condition)?;
                     if let Some(operand) = operand {
                         let operand = self.bind(operand)?;
                         condition = self.builtin("eq", vec![operand, condition])?;
                     }
-                    let condition = self.builtin("nullFill", vec![condition, Formula::Const(false.into())])?;
+                    let condition =
+                        self.builtin("nullFill", vec![condition, BoundExpr::Const(false.into())])?;
                     let value = self.bind(value)?;
                     rest = self.builtin("iif", vec![condition, value, rest])?;
                 }
                 Ok(rest)
             }
-            Query::Quantified { left, compare, all, values } => self.quantified(left, compare, *all, values),
-            Query::Over(over) if self.sees_all_rows => Ok(Formula::Const(analytic::evaluate(self, over)?.into())),
-            Query::Over(_) => bail!("'over' cannot be used with grouping, or in an engine's metrics"),
+            Query::Quantified { left, compare, all, values } => {
+                self.quantified(left, compare, *all, values)
+            }
+            Query::Over(over) if self.sees_all_rows => {
+                Ok(BoundExpr::Const(analytic::evaluate(self, over)?.into()))
+            }
+            Query::Over(_) => {
+                bail!("'over' cannot be used with grouping, or in an engine's metrics")
+            }
             Query::Exists(subquery) => self.subquery(subquery, true),
             _ => self.subquery(code, false),
         }
     }
 
-    /// A trial on a row of nulls shows which outer columns the subquery names. If none, the trial was the answer.
-    fn subquery(&mut self, query: &Expr, exists: bool) -> Result<Formula> {
+    /// A trial on a row of nulls shows which outer columns the subquery names. If none, the trial
+    /// was the answer.
+    fn subquery(&mut self, query: &Expr, exists: bool) -> Result<BoundExpr> {
         let schema = self.relation.take(Vec::new());
         let nulls = schema.fields.iter().map(|field| Value::cell(field.column(), 0)).collect();
-        let mut subquery =
-            Correlated { query: query.clone(), scope: self.scope.clone(), schema, columns: Vec::new(), exists };
+        let mut subquery = Correlated {
+            query: query.clone(),
+            scope: self.scope.clone(),
+            schema,
+            columns: Vec::new(),
+            exists,
+        };
         let (value, used) = subquery.run(self.host, nulls)?;
         subquery.columns = used;
-        Ok(if subquery.columns.is_empty() { Formula::Const(value) } else { Formula::Subquery(Box::new(subquery)) })
+        Ok(if subquery.columns.is_empty() {
+            BoundExpr::Const(value)
+        } else {
+            BoundExpr::Subquery(Box::new(subquery))
+        })
     }
 
-    /// `= any` and `!= all` are membership. Every other case is decided by the least and the greatest value.
-    fn quantified(&mut self, left: &Expr, compare: &Expr, all: bool, values: &Expr) -> Result<Formula> {
-        let compare = self.callee(compare)?.ok_or_else(|| Error::new("any and all need a comparison before them"))?;
+    /// `= any` and `!= all` are membership. Every other case is decided by the least and the
+    /// greatest value.
+    fn quantified(
+        &mut self,
+        left: &Expr,
+        compare: &Expr,
+        all: bool,
+        values: &Expr,
+    ) -> Result<BoundExpr> {
+        let compare = self
+            .callee(compare)?
+            .ok_or_else(|| Error::new("any and all need a comparison before them"))?;
         let left = self.bind(left)?;
-        let Formula::Const(values) = self.bind(values)? else {
+        let BoundExpr::Const(values) = self.bind(values)? else {
             bail!("any and all need a vector or a subquery of one column")
         };
         let values = values.to_column()?;
         if values.is_empty() {
-            return Ok(Formula::Const(all.into()));
+            return Ok(BoundExpr::Const(all.into()));
         }
-        let values = Formula::Const(values.into());
+        let values = BoundExpr::Const(values.into());
         match (compare.name(), all) {
             ("eq", false) => self.builtin("in", vec![left, values]),
             ("ne", true) => {
@@ -369,7 +455,11 @@ impl<'a> Binder<'a> {
                 let mut tests = Vec::new();
                 for extreme in ["min", "max"] {
                     let extreme = self.builtin(extreme, vec![values.clone()])?;
-                    tests.push(self.call(compare.clone(), vec![left.clone(), extreme], &Span::default())?);
+                    tests.push(self.call(
+                        compare.clone(),
+                        vec![left.clone(), extreme],
+                        &Span::default(),
+                    )?);
                 }
                 self.builtin(if all { "and" } else { "or" }, tests)
             }

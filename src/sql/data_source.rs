@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use crate::column::{Frame, bail};
-use crate::value::{Host, Object, Result, Value};
+use crate::column::Frame;
+use crate::error::{Result, bail};
+use crate::function::Host;
+use crate::value::{Object, Value};
 
 type Read = dyn Fn(&mut dyn Host) -> Result<Value> + Send + Sync;
 
@@ -13,13 +15,18 @@ pub struct DataSource {
 }
 
 impl DataSource {
-    pub fn value(description: String, read: impl Fn(&mut dyn Host) -> Result<Value> + Send + Sync + 'static) -> Value {
+    pub fn value(
+        description: String,
+        read: impl Fn(&mut dyn Host) -> Result<Value> + Send + Sync + 'static,
+    ) -> Value {
         Value::Object(std::sync::Arc::new(DataSource { description, read: Box::new(read) }))
     }
 
     /// What a data source holds. Any other value stands for itself.
     pub fn read(host: &mut dyn Host, source: &Value) -> Result<Value> {
-        source.as_object::<DataSource>().map_or_else(|| Ok(source.clone()), |source| (source.read)(host))
+        source
+            .as_object::<DataSource>()
+            .map_or_else(|| Ok(source.clone()), |source| (source.read)(host))
     }
 
     pub fn rows_of(host: &mut dyn Host, source: &Value) -> Result<Frame> {

@@ -5,18 +5,30 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::aggregate::stack;
-use super::formula::{Slice, spread, true_rows};
+use super::bound::{Slice, spread, true_rows};
 use super::interval::Interval;
 use super::select::{self, Selected};
-use super::{Binder, Formula, Input, Item, Relation, Scope, Segments, aggregate, per_segment};
-use crate::column::{Column, Frame, PARALLEL_ROWS, Type, bail, same_name};
+use super::{Binder, BoundExpr, Input, Item, Relation, Scope, Segments, aggregate, per_segment};
+use crate::column::{Column, Frame, PARALLEL_ROWS, Type, same_name};
+use crate::error::{Result, bail};
+use crate::function::{Class, Host};
+use crate::ir::query::{Select, SortKey};
+use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::{Groups, invert, places};
-use crate::value::query::{Select, SortKey};
-use crate::value::{Class, Expr, ExprKind, Host, Result, Value};
+use crate::value::Value;
 
-pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation) -> Result<Selected> {
-    let codes: Vec<Expr> =
-        select.group_by.iter().chain(&select.cgroup_by).map(|key| resolve_alias(key, select, rows)).collect();
+pub fn run(
+    host: &mut dyn Host,
+    scope: &Scope,
+    select: &Select,
+    rows: &Relation,
+) -> Result<Selected> {
+    let codes: Vec<Expr> = select
+        .group_by
+        .iter()
+        .chain(&select.cgroup_by)
+        .map(|key| resolve_alias(key, select, rows))
+        .collect();
     let keys = Binder::new(host, scope, rows).items(&codes)?;
     let interval = Interval::find(host, scope, select, &keys, rows)?;
     let mut values = Vec::new();
@@ -33,10 +45,21 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation)
     }
     if !select.cgroup_by.is_empty() {
         let (ordered, ranges, values) = cumulative(select, &keys, &values, rows)?;
-        return project(host, scope, select, &keys, values, Segments::ranges(&ordered, &ranges), &Ok);
+        return project(
+            host,
+            scope,
+            select,
+            &keys,
+            values,
+            Segments::ranges(&ordered, &ranges),
+            &Ok,
+        );
     }
-    let groups =
-        if values.iter().any(|key| key.ty().is_text()) { Groups::of(&values)? } else { Groups::sorted(&values)? };
+    let groups = if values.iter().any(|key| key.ty().is_text()) {
+        Groups::of(&values)?
+    } else {
+        Groups::sorted(&values)?
+    };
     let values = values.iter().map(|key| key.take(&groups.firsts)).collect();
     project(host, scope, select, &keys, values, Segments::groups(rows, &groups), &Ok)
 }
@@ -44,11 +67,14 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation)
 /// A key that is no column may be an alias from the select list.
 fn resolve_alias(key: &Expr, select: &Select, rows: &Relation) -> Expr {
     let aliased = |name: &str| {
-        let has_alias =
-            |item: &&Expr| matches!(&item.kind, ExprKind::Alias { names, .. } if same_name(&names[0], name));
+        let has_alias = |item: &&Expr| matches!(&item.kind, ExprKind::Alias { names, .. } if same_name(&names[0], name));
         select.items.iter().find(has_alias).filter(|_| rows.position(None, name).is_none())
     };
-    if let ExprKind::Name { name, .. } = &key.kind { aliased(name).unwrap_or(key).clone() } else { key.clone() }
+    if let ExprKind::Name { name, .. } = &key.kind {
+        aliased(name).unwrap_or(key).clone()
+    } else {
+        key.clone()
+    }
 }
 
 /// One row for each segment: the keys that the select list leaves out, then the select list.
@@ -66,22 +92,26 @@ fn project(
         segments.known.push((key.formula.clone(), values.clone()));
         // A key's alias can be used like a column.
         if key.aliased && visible.position(None, key.name()).is_none() {
-            segments.known.push((Formula::Column(visible.fields.len()), values.clone()));
+            segments.known.push((BoundExpr::Column(visible.fields.len()), values.clone()));
             visible.push(&[].into(), key.name().into(), false, values.slice(0..0));
         }
     }
     let items = Binder::new(host, scope, &visible).items(&select.items)?;
     let key_named = |item: &Item| match item.formula {
-        Formula::Column(at) => {
-            keys.iter().position(|key| key.aliased && same_name(key.name(), &visible.fields[at].name))
-        }
+        BoundExpr::Column(at) => keys
+            .iter()
+            .position(|key| key.aliased && same_name(key.name(), &visible.fields[at].name)),
         _ => None,
     };
-    let key_of =
-        |item: &Item| keys.iter().position(|key| key.formula.same_as(&item.formula)).or_else(|| key_named(item));
+    let key_of = |item: &Item| {
+        keys.iter().position(|key| key.formula.same_as(&item.formula)).or_else(|| key_named(item))
+    };
     let mut columns = Vec::new();
     for (position, (key, values)) in keys.iter().zip(&key_values).enumerate() {
-        if !items.iter().any(|item| key_of(item) == Some(position) || same_name(item.name(), key.name())) {
+        if !items
+            .iter()
+            .any(|item| key_of(item) == Some(position) || same_name(item.name(), key.name()))
+        {
             columns.push((key.name().to_owned(), values.clone()));
         }
     }
@@ -91,7 +121,10 @@ fn project(
             continue;
         }
         if let Some(position) = segments.unreduced_column(&item.formula) {
-            bail!("column '{}' must be in group by or inside an aggregate function", visible.fields[position].name);
+            bail!(
+                "column '{}' must be in group by or inside an aggregate function",
+                visible.fields[position].name
+            );
         }
         for (name, column) in item.reduce(host, &segments)? {
             columns.push((name, fill(column)?));
@@ -101,20 +134,25 @@ fn project(
     // Likewise a result's name, in `having` and `order by`.
     for (name, column) in frame.iter() {
         if visible.position(None, name).is_none() {
-            segments.known.push((Formula::Column(visible.fields.len()), column.clone()));
+            segments.known.push((BoundExpr::Column(visible.fields.len()), column.clone()));
             visible.push(&[].into(), name.into(), false, column.slice(0..0));
         }
     }
     let mut per_group = |code: &Expr| -> Result<Column> {
         let formula = Binder::new(host, scope, &visible).bind(code)?;
         if let Some(position) = segments.unreduced_column(&formula) {
-            bail!("column '{}' must be in group by or inside an aggregate function", visible.fields[position].name);
+            bail!(
+                "column '{}' must be in group by or inside an aggregate function",
+                visible.fields[position].name
+            );
         }
         aggregate(host, &formula, &segments)
     };
-    let is_result =
-        |key: &SortKey| matches!(&key.key.kind, ExprKind::Name { name, .. } if frame.position(name).is_some());
-    let sort_values = select.order_by.iter().map(|key| (!is_result(key)).then(|| per_group(&key.key)).transpose());
+    let is_result = |key: &SortKey| matches!(&key.key.kind, ExprKind::Name { name, .. } if frame.position(name).is_some());
+    let sort_values = select
+        .order_by
+        .iter()
+        .map(|key| (!is_result(key)).then(|| per_group(&key.key)).transpose());
     let mut sort_values = sort_values.collect::<Result<Vec<_>>>()?;
     if let Some(having) = &select.having {
         let kept = true_rows(&per_group(having).map_err(|error| error.at(&having.span))?)?;
@@ -126,13 +164,18 @@ fn project(
 
 impl Item {
     /// The named columns that this item gives, with a row for each segment.
-    pub fn reduce(&self, host: &mut dyn Host, segments: &Segments) -> Result<Vec<(String, Column)>> {
+    pub fn reduce(
+        &self,
+        host: &mut dyn Host,
+        segments: &Segments,
+    ) -> Result<Vec<(String, Column)>> {
         if self.names.len() == 1 {
             return Ok(vec![(self.name().to_owned(), aggregate(host, &self.formula, segments)?)]);
         }
         let mut results = vec![Vec::new(); self.names.len()];
         for value in per_segment(host, &self.formula, segments)? {
-            let parts = if value.is_void() { vec![value; self.names.len()] } else { self.split(value)? };
+            let parts =
+                if value.is_void() { vec![value; self.names.len()] } else { self.split(value)? };
             results.iter_mut().zip(parts).for_each(|(result, part)| result.push(part));
         }
         let named = self.names.iter().zip(results).filter(|(name, _)| !name.is_empty());
@@ -140,34 +183,52 @@ impl Item {
     }
 }
 
-/// The rows in order, a range for each group that reaches back to the start of its `group by` group, and the keys.
+/// The rows in order, a range for each group that reaches back to the start of its `group by`
+/// group, and the keys.
 type Cumulative = (Relation, Vec<Range<usize>>, Vec<Column>);
 
-fn cumulative(select: &Select, keys: &[Item], values: &[Column], rows: &Relation) -> Result<Cumulative> {
+fn cumulative(
+    select: &Select,
+    keys: &[Item],
+    values: &[Column],
+    rows: &Relation,
+) -> Result<Cumulative> {
     if select.order_by.is_empty() {
         bail!("cgroup by needs an order by clause");
     }
     let outer = select.group_by.len();
-    let mut sort_keys: Vec<(Column, bool)> = values[..outer].iter().map(|key| (key.clone(), true)).collect();
+    let mut sort_keys: Vec<(Column, bool)> =
+        values[..outer].iter().map(|key| (key.clone(), true)).collect();
     for SortKey { key, descending, .. } in &select.order_by {
         let name = super::naming::automatic(key);
         match keys.iter().position(|key| same_name(key.name(), &name)) {
             Some(position) => sort_keys.push((values[position].clone(), !descending)),
-            None => bail!("with cgroup by, order by must name group by or cgroup by columns, not '{name}'"),
+            None => bail!(
+                "with cgroup by, order by must name group by or cgroup by columns, not '{name}'"
+            ),
         }
     }
     sort_keys.extend(values[outer..].iter().map(|key| (key.clone(), true)));
     let order = crate::kernels::sort::sort_rows(&sort_keys)?;
     let ordered: Vec<Column> = values.iter().map(|key| key.take(&order)).collect();
     let (groups, outer_groups) = (Groups::of(&ordered)?, Groups::of(&ordered[..outer])?);
-    let start =
-        |first: u32| outer_groups.ids.get(first as usize).map_or(0, |&id| outer_groups.firsts[id as usize] as usize);
-    let ranges =
-        groups.firsts.iter().zip(groups.members().ranges()).map(|(&first, range)| start(first)..range.end).collect();
+    let start = |first: u32| {
+        outer_groups
+            .ids
+            .get(first as usize)
+            .map_or(0, |&id| outer_groups.firsts[id as usize] as usize)
+    };
+    let ranges = groups
+        .firsts
+        .iter()
+        .zip(groups.members().ranges())
+        .map(|(&first, range)| start(first)..range.end)
+        .collect();
     Ok((rows.take(order), ranges, ordered.iter().map(|key| key.take(&groups.firsts)).collect()))
 }
 
-/// Rows in the order of `context by` and `csort`. Functions see all of them, whatever `having` keeps.
+/// Rows in the order of `context by` and `csort`. Functions see all of them, whatever `having`
+/// keeps.
 pub struct Contexts {
     pub rows: Relation,
     ranges: Vec<Range<usize>>,
@@ -184,16 +245,24 @@ impl Contexts {
         having: Option<&Expr>,
     ) -> Result<Contexts> {
         let mut binder = Binder::new(host, scope, rows);
-        let groups = Groups::sorted(&keys.iter().map(|key| binder.column(key)).collect::<Result<Vec<_>>>()?)?;
+        let groups = Groups::sorted(
+            &keys.iter().map(|key| binder.column(key)).collect::<Result<Vec<_>>>()?,
+        )?;
         let mut contexts = if csort.is_empty() {
             let count = groups.count();
             let (places, ranges) = places(groups.ids, count);
             Contexts { ranges, rows: rows.permute(places), kept: None }
         } else {
-            let (mut members, values) =
-                (groups.members(), csort.iter().map(|key| binder.column(&key.key)).collect::<Result<_>>()?);
+            let (mut members, values) = (
+                groups.members(),
+                csort.iter().map(|key| binder.column(&key.key)).collect::<Result<_>>()?,
+            );
             members.sort_by(&invert(&select::order(csort, values)?));
-            Contexts { ranges: members.ranges().collect(), rows: rows.take(members.rows), kept: None }
+            Contexts {
+                ranges: members.ranges().collect(),
+                rows: rows.take(members.rows),
+                kept: None,
+            }
         };
         if let Some(having) = having {
             let condition = Binder::new(host, scope, &contexts.rows).bind(having)?;
@@ -206,7 +275,8 @@ impl Contexts {
         &self.ranges
     }
 
-    /// The rows that `having` keeps; with a count, only the first so many of each context, or the last if it is negative.
+    /// The rows that `having` keeps; with a count, only the first so many of each context, or the
+    /// last if it is negative.
     pub fn chosen(&self, count: Option<i64>) -> Option<Vec<u32>> {
         let Some(count) = count else { return self.kept.clone() };
         let kept = self.kept.clone().unwrap_or_else(|| (0..self.rows.rows() as u32).collect());
@@ -220,8 +290,13 @@ impl Contexts {
     }
 
     /// The named columns that the items give, with a value for every row.
-    pub fn evaluate_all(&self, host: &mut dyn Host, items: &[Item]) -> Result<Vec<(String, Column)>> {
-        self.rows.prepare(&items.iter().flat_map(|item| item.formula.columns()).collect::<Vec<_>>());
+    pub fn evaluate_all(
+        &self,
+        host: &mut dyn Host,
+        items: &[Item],
+    ) -> Result<Vec<(String, Column)>> {
+        self.rows
+            .prepare(&items.iter().flat_map(|item| item.formula.columns()).collect::<Vec<_>>());
         Ok(items.iter().map(|item| self.evaluate(host, item)).collect::<Result<Vec<_>>>()?.concat())
     }
 
@@ -229,28 +304,37 @@ impl Contexts {
         if item.names.len() == 1 {
             return Ok(vec![(item.name().to_owned(), self.column(host, &item.formula)?)]);
         }
-        let columns = self.each(host, &item.formula, item.names.len(), &|value| item.split(value))?;
+        let columns =
+            self.each(host, &item.formula, item.names.len(), &|value| item.split(value))?;
         Ok(item.names.iter().cloned().zip(columns).filter(|(name, _)| !name.is_empty()).collect())
     }
 
-    pub fn column(&self, host: &mut dyn Host, formula: &Formula) -> Result<Column> {
+    pub fn column(&self, host: &mut dyn Host, formula: &BoundExpr) -> Result<Column> {
         match formula {
-            Formula::Column(position) => Ok(self.rows.column(*position).clone()),
+            BoundExpr::Column(position) => Ok(self.rows.column(*position).clone()),
             _ => spread(&self.value(host, formula)?, self.rows.rows()),
         }
     }
 
-    fn value(&self, host: &mut dyn Host, formula: &Formula) -> Result<Value> {
-        let is_flat = |operand: &Formula| !matches!(operand, Formula::Form { .. });
+    fn value(&self, host: &mut dyn Host, formula: &BoundExpr) -> Result<Value> {
+        let is_flat = |operand: &BoundExpr| !matches!(operand, BoundExpr::Form { .. });
         if formula.is_row_wise() {
             formula.evaluate(host, &self.rows)
-        } else if formula.class() == Some(Class::Elementwise) && formula.operands().iter().all(is_flat) {
-            let mut operands =
-                formula.operands().iter().map(|operand| self.value(host, operand)).collect::<Result<Vec<_>>>()?;
+        } else if formula.class() == Some(Class::Elementwise)
+            && formula.operands().iter().all(is_flat)
+        {
+            let mut operands = formula
+                .operands()
+                .iter()
+                .map(|operand| self.value(host, operand))
+                .collect::<Result<Vec<_>>>()?;
             formula.apply(host, &mut operands)
         } else if formula.class() == Some(Class::Aggregate) && formula.operands().len() == 1 {
-            let group_of =
-                self.ranges.iter().zip(0..).flat_map(|(range, group)| std::iter::repeat_n(group, range.len()));
+            let group_of = self
+                .ranges
+                .iter()
+                .zip(0..)
+                .flat_map(|(range, group)| std::iter::repeat_n(group, range.len()));
             let values = aggregate(host, formula, &Segments::ranges(&self.rows, &self.ranges))?;
             Ok(values.take(&group_of.collect::<Vec<u32>>()).into())
         } else {
@@ -259,7 +343,13 @@ impl Contexts {
     }
 
     /// Evaluates a formula context by context, and joins up each of its `width` results.
-    fn each(&self, host: &mut dyn Host, formula: &Formula, width: usize, split: &Split) -> Result<Vec<Column>> {
+    fn each(
+        &self,
+        host: &mut dyn Host,
+        formula: &BoundExpr,
+        width: usize,
+        split: &Split,
+    ) -> Result<Vec<Column>> {
         let in_context = |host: &mut dyn Host, range: &Range<usize>| -> Result<Vec<Column>> {
             host.poll()?;
             split(formula.evaluate(host, &Slice(&self.rows, range.clone()))?)?
@@ -269,7 +359,8 @@ impl Contexts {
         };
         if self.ranges.is_empty() {
             // No rows may be more than a function can take, but they often show the types.
-            return Ok(in_context(host, &(0..0)).unwrap_or_else(|_| vec![Column::empty(Type::Void); width]));
+            return Ok(in_context(host, &(0..0))
+                .unwrap_or_else(|_| vec![Column::empty(Type::Void); width]));
         }
         let results: Vec<Vec<Column>> = if self.rows.rows() >= PARALLEL_ROWS && formula.is_pure() {
             self.rows.prepare(&formula.columns());
@@ -281,16 +372,19 @@ impl Contexts {
             let in_chunk = |(mut host, ranges): (Box<dyn Host + Send>, &[Range<usize>])| {
                 ranges.iter().map(|range| in_context(&mut *host, range)).collect::<Result<Vec<_>>>()
             };
-            let chunks: Vec<Result<Vec<_>>> = chunks.into_par_iter().with_max_len(1).map(in_chunk).collect();
+            let chunks: Vec<Result<Vec<_>>> =
+                chunks.into_par_iter().with_max_len(1).map(in_chunk).collect();
             chunks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
         } else {
             self.ranges.iter().map(|range| in_context(host, range)).collect::<Result<_>>()?
         };
         let join = |result: usize| {
             let parts = || results.iter().map(|columns| columns[result].clone());
-            let rank = |part: &Column| u8::from(part.ty() != Type::Void) + u8::from(part.ty().is_floating());
+            let rank = |part: &Column| {
+                u8::from(part.ty() != Type::Void) + u8::from(part.ty().is_floating())
+            };
             let widest = parts().rev().max_by_key(rank).map(|part| part.slice(0..0));
-            Ok(Column::concat(&widest.into_iter().chain(parts()).collect::<Vec<_>>())?)
+            Column::concat(&widest.into_iter().chain(parts()).collect::<Vec<_>>())
         };
         (0..width).map(join).collect()
     }

@@ -1,15 +1,18 @@
-//! `group by interval(...)`: consecutive windows over a span of time, with those that have no rows filled in.
+//! `group by interval(...)`: consecutive windows over a span of time, with those that have no rows
+//! filled in.
 
 use std::ops::Range;
 
-use super::{Binder, Formula, Input, Item, Relation, Scope};
+use super::{Binder, BoundExpr, Input, Item, Relation, Scope};
 use crate::column::calendar::NANOS_PER_DAY;
-use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, bail, memory};
+use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::{Call, Function, Host};
+use crate::ir::query::Select;
 use crate::kernels::groups::Groups;
 use crate::kernels::join::asof::{Ordered, Timeline};
 use crate::kernels::span::edges;
-use crate::value::query::Select;
-use crate::value::{Call, Function, Host, Result, Value};
+use crate::value::Value;
 
 #[derive(Clone)]
 enum Fill {
@@ -56,12 +59,18 @@ impl Interval {
         rows: &Relation,
     ) -> Result<Option<Interval>> {
         for (position, key) in keys.iter().enumerate() {
-            if let Formula::Call { function: Function::Builtin(builtin), args, span } = &key.formula
+            if let BoundExpr::Call { function: Function::Builtin(builtin), args, span } =
+                &key.formula
                 && builtin.name() == "interval"
             {
                 let bounds = bounds(&mut Binder::new(host, scope, rows), select, &args[0]);
-                let mut args = args.iter().map(|arg| arg.evaluate(host, rows)).collect::<Result<Vec<_>>>()?;
-                let interval = Interval::new(&Call { host, builtin, args: &mut args, written: &[] }, position, bounds);
+                let mut args =
+                    args.iter().map(|arg| arg.evaluate(host, rows)).collect::<Result<Vec<_>>>()?;
+                let interval = Interval::new(
+                    &Call { host, builtin, args: &mut args, written: &[] },
+                    position,
+                    bounds,
+                );
                 return interval.map(Some).map_err(|error| error.context("interval").at(span));
             }
         }
@@ -86,20 +95,34 @@ impl Interval {
         let fill = match call.scalar(2)? {
             Scalar::Str(_) => {
                 let fills = [Fill::Previous, Fill::Next, Fill::Linear, Fill::Null, Fill::None];
-                fills[call.choice(2, &[("prev", 0), ("post", 1), ("linear", 2), ("null", 3), ("none", 4)])?].clone()
+                fills[call.choice(
+                    2,
+                    &[("prev", 0), ("post", 1), ("linear", 2), ("null", 3), ("none", 4)],
+                )?]
+                .clone()
             }
             value => Fill::Value(value.clone()),
         };
-        let is_right =
-            |index| if call.has(index) { call.choice(index, &[("left", false), ("right", true)]) } else { Ok(false) };
-        let [lower, upper] =
-            bounds.map(|bound| bound.and_then(|(value, shift)| Some(value.coerce(ty).ok()?.as_i64()? + shift)));
+        let is_right = |index| {
+            if call.has(index) {
+                call.choice(index, &[("left", false), ("right", true)])
+            } else {
+                Ok(false)
+            }
+        };
+        let [lower, upper] = bounds.map(|bound| {
+            bound.and_then(|(value, shift)| Some(value.coerce(ty).ok()?.as_i64()? + shift))
+        });
         let times = column.to_i64s()?.into_owned();
         let known = || times.iter().copied().filter(|&time| time != NULL_I64);
         let (first, last) = (lower.or(known().min()).unwrap_or(0), known().max().unwrap_or(0));
-        let day = ty.tick_nanos().filter(|_| ty.has_date() && ty.has_time()).map(|tick| NANOS_PER_DAY / tick);
-        let midnight =
-            |time: i64| day.map_or(if ty == Type::Date { time } else { 0 }, |day| time - time.rem_euclid(day));
+        let day = ty
+            .tick_nanos()
+            .filter(|_| ty.has_date() && ty.has_time())
+            .map(|tick| NANOS_PER_DAY / tick);
+        let midnight = |time: i64| {
+            day.map_or(if ty == Type::Date { time } else { 0 }, |day| time - time.rem_euclid(day))
+        };
         let origin = match (call.flag(4, false)?, call.arg(7)) {
             (true, _) if call.has(7) => bail!("origin cannot be given with explicitOffset"),
             (true, _) => lower.unwrap_or_else(|| midnight(first)),
@@ -139,32 +162,53 @@ impl Interval {
     }
 
     pub fn windows(&self, other_keys: &[Column], rows: &Relation) -> Result<Windows> {
-        let groups =
-            if other_keys.is_empty() { Groups::from_ids(vec![0; rows.rows()]) } else { Groups::sorted(other_keys)? };
-        let ordered = Ordered::new(Timeline { keys: &groups.ids, times: &self.times }, groups.count());
-        let (mut ranges, mut labels, mut firsts, mut series) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let groups = if other_keys.is_empty() {
+            Groups::from_ids(vec![0; rows.rows()])
+        } else {
+            Groups::sorted(other_keys)?
+        };
+        let ordered =
+            Ordered::new(Timeline { keys: &groups.ids, times: &self.times }, groups.count());
+        let (mut ranges, mut labels, mut firsts, mut series) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let shift = i64::from(self.closed_right);
         for group in 0..groups.count() as u32 {
             let times = &ordered.times[ordered.between(group, NULL_I64 + 1, i64::MAX)];
             let (Some(&first), Some(&last)) = (times.first(), times.last()) else { continue };
-            let (mut start, last) =
-                (self.start_of(self.bounds.0.unwrap_or(first)), self.start_of(self.bounds.1.unwrap_or(last)));
+            let (mut start, last) = (
+                self.start_of(self.bounds.0.unwrap_or(first)),
+                self.start_of(self.bounds.1.unwrap_or(last)),
+            );
             if !matches!(self.fill, Fill::None) {
                 memory::check_rows(
-                    ranges.len().saturating_add((last.saturating_sub(start) / self.step).max(0) as usize),
+                    ranges
+                        .len()
+                        .saturating_add((last.saturating_sub(start) / self.step).max(0) as usize),
                     64,
                 )?;
             }
             let before = ranges.len();
             while start <= last {
-                let range = ordered.between(group, start + shift, start.saturating_add(self.length - 1 + shift));
+                let range = ordered.between(
+                    group,
+                    start + shift,
+                    start.saturating_add(self.length - 1 + shift),
+                );
                 if range.is_empty() && matches!(self.fill, Fill::None) {
-                    let Some(&next) = times.get(times.partition_point(|&time| time < start + shift)) else { break };
+                    let Some(&next) =
+                        times.get(times.partition_point(|&time| time < start + shift))
+                    else {
+                        break;
+                    };
                     start = (self.start_of(next) - self.length + self.step).max(start + self.step);
                     continue;
                 }
                 ranges.push(range);
-                labels.push(if self.label_right { start.saturating_add(self.length) } else { start });
+                labels.push(if self.label_right {
+                    start.saturating_add(self.length)
+                } else {
+                    start
+                });
                 firsts.push(groups.firsts[group as usize]);
                 let Some(next) = start.checked_add(self.step) else { break };
                 start = next;
@@ -190,7 +234,8 @@ impl Interval {
             nearest(&mut series.clone(), &mut before);
             nearest(&mut series.clone().rev(), &mut after);
         }
-        let missing: Vec<u32> = (0..column.len() as u32).filter(|&row| before[row as usize] != row).collect();
+        let missing: Vec<u32> =
+            (0..column.len() as u32).filter(|&row| before[row as usize] != row).collect();
         match &self.fill {
             Fill::None => {}
             Fill::Linear if column.ty().is_numeric() => {
@@ -199,7 +244,8 @@ impl Interval {
                     (NO_ROW, _) | (_, NO_ROW) => NULL_F64,
                     (a, b) => {
                         values[a as usize]
-                            + (values[b as usize] - values[a as usize]) * f64::from(row - a) / f64::from(b - a)
+                            + (values[b as usize] - values[a as usize]) * f64::from(row - a)
+                                / f64::from(b - a)
                     }
                 };
                 let filled = Column::from(missing.iter().map(between).collect::<Vec<_>>());
@@ -207,17 +253,23 @@ impl Interval {
             }
             Fill::Previous | Fill::Linear => column = column.take(&before),
             Fill::Next => column = column.take(&after),
-            Fill::Null => column.put(&missing, &Column::nulls(column.column_type(), missing.len())?)?,
-            Fill::Value(value) => column.put(&missing, &Column::repeat(&value.cast(column.ty())?, missing.len())?)?,
+            Fill::Null => {
+                column.put(&missing, &Column::nulls(column.column_type(), missing.len())?)?
+            }
+            Fill::Value(value) => {
+                column.put(&missing, &Column::repeat(&value.cast(column.ty())?, missing.len())?)?
+            }
         }
         Ok(column)
     }
 }
 
-/// The lower and upper bound that `where` puts on `time`, each with the step that makes it inclusive.
-fn bounds(binder: &mut Binder, select: &Select, time: &Formula) -> [Option<(Scalar, i64)>; 2] {
+/// The lower and upper bound that `where` puts on `time`, each with the step that makes it
+/// inclusive.
+fn bounds(binder: &mut Binder, select: &Select, time: &BoundExpr) -> [Option<(Scalar, i64)>; 2] {
     let mut bounds = [None, None];
-    let mut conditions: Vec<Formula> = select.filters.iter().filter_map(|filter| binder.bind(filter).ok()).collect();
+    let mut conditions: Vec<BoundExpr> =
+        select.filters.iter().filter_map(|filter| binder.bind(filter).ok()).collect();
     while let Some(condition) = conditions.pop() {
         let name = condition.function().map_or("", Function::name);
         let (name, limit) = match (name, condition.operands()) {
@@ -225,17 +277,23 @@ fn bounds(binder: &mut Binder, select: &Select, time: &Formula) -> [Option<(Scal
                 conditions.extend_from_slice(both);
                 continue;
             }
-            (_, [column, Formula::Const(limit)]) if column.same_as(time) => (name, limit),
-            ("lt", [Formula::Const(limit), column]) if column.same_as(time) => ("gt", limit),
-            ("le", [Formula::Const(limit), column]) if column.same_as(time) => ("ge", limit),
-            ("gt", [Formula::Const(limit), column]) if column.same_as(time) => ("lt", limit),
-            ("ge", [Formula::Const(limit), column]) if column.same_as(time) => ("le", limit),
+            (_, [column, BoundExpr::Const(limit)]) if column.same_as(time) => (name, limit),
+            ("lt", [BoundExpr::Const(limit), column]) if column.same_as(time) => ("gt", limit),
+            ("le", [BoundExpr::Const(limit), column]) if column.same_as(time) => ("ge", limit),
+            ("gt", [BoundExpr::Const(limit), column]) if column.same_as(time) => ("lt", limit),
+            ("ge", [BoundExpr::Const(limit), column]) if column.same_as(time) => ("le", limit),
             _ => continue,
         };
         match (name, limit) {
-            ("between", Value::Pair(pair)) => bounds = [Some((pair.get(0), 0)), Some((pair.get(1), 0))],
-            ("ge" | "gt", Value::Scalar(limit)) => bounds[0] = Some((limit.clone(), i64::from(name == "gt"))),
-            ("le" | "lt", Value::Scalar(limit)) => bounds[1] = Some((limit.clone(), -i64::from(name == "lt"))),
+            ("between", Value::Pair(pair)) => {
+                bounds = [Some((pair.get(0), 0)), Some((pair.get(1), 0))]
+            }
+            ("ge" | "gt", Value::Scalar(limit)) => {
+                bounds[0] = Some((limit.clone(), i64::from(name == "gt")))
+            }
+            ("le" | "lt", Value::Scalar(limit)) => {
+                bounds[1] = Some((limit.clone(), -i64::from(name == "lt")))
+            }
             _ => {}
         }
     }

@@ -3,8 +3,11 @@
 use parking_lot::Mutex;
 
 use super::Scope;
-use crate::value::query::{Query, Source};
-use crate::value::{Expr, ExprKind, Held, Host, Mention, Mentions, Result, Snapshot, Table, Turn, Value};
+use crate::error::Result;
+use crate::function::Host;
+use crate::ir::query::{Query, Source};
+use crate::ir::{Expr, ExprKind, Mention, Mentions};
+use crate::value::{Held, Snapshot, Table, Turn, Value};
 
 /// The tables that one statement has read, so that a self-join or a subquery finds the same rows.
 #[derive(Default)]
@@ -17,7 +20,8 @@ impl std::fmt::Debug for Snapshots {
 }
 
 impl Scope {
-    /// The table as this statement first saw it. An engine's metrics are no statement, and see it as it is now.
+    /// The table as this statement first saw it. An engine's metrics are no statement, and see it
+    /// as it is now.
     pub(super) fn snapshot(&self, table: &Table) -> Result<Snapshot> {
         let Some(snapshots) = &self.snapshots else { return table.snapshot() };
         let mut snapshots = snapshots.0.lock();
@@ -45,7 +49,8 @@ pub fn isolate(host: &mut dyn Host, query: &Query) -> Result<(Scope, Held)> {
     let (scope, mut mentions) = (Scope::of_statement(), Mentions::default());
     mentions.add_query(host, query);
     if !mentions.objects.is_empty() && depends_on_shared_target(host, query, &mentions) {
-        // An engine waits for its output table's turn while it is locked, so it is read before the turn is taken.
+        // An engine waits for its output table's turn while it is locked, so it is read before the
+        // turn is taken.
         mentions.engines.iter().try_for_each(|engine| scope.snapshot(engine).map(drop))?;
         return Ok((scope, Turn::take(host, mentions.turns())?));
     }
@@ -73,8 +78,11 @@ fn depends_on_shared_target(host: &mut dyn Host, query: &Query, mentions: &Menti
         Query::Update(update) => may_be_shared(host, &update.table),
         Query::Delete { from: Source::Table { table, .. }, .. } => may_be_shared(host, table),
         Query::Delete { .. } => true,
-        // Jobs that insert what they compute from other tables must not queue for the time that takes.
-        Query::Insert { table, .. } => Mention::of(host, table).is_some_and(|target| mentions.has(&target.turn)),
+        // Jobs that insert what they compute from other tables must not queue for the time that
+        // takes.
+        Query::Insert { table, .. } => {
+            Mention::of(host, table).is_some_and(|target| mentions.has(&target.turn))
+        }
         _ => false,
     }
 }

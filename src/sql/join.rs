@@ -1,16 +1,20 @@
-//! Joins, written as functions or in ANSI syntax. A join chooses pairs of rows; no column moves until it is used.
+//! Joins, written as functions or in ANSI syntax. A join chooses pairs of rows; no column moves
+//! until it is used.
 
-use super::formula::true_rows;
+use super::bound::true_rows;
 pub use super::source::table_names;
-use super::{Binder, Formula, Input, Relation, Scope, window_join};
-use crate::column::{Column, NO_ROW, Type, bail};
+use super::{Binder, BoundExpr, Input, Relation, Scope, window_join};
+use crate::column::{Column, NO_ROW, Type};
+use crate::error::{Result, bail, error};
+use crate::function::{Builtin, Call, Host};
+use crate::ir::query::JoinKind;
+use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::Groups;
 use crate::kernels::join::asof::{self, Timeline};
 use crate::kernels::join::equal::Pairs;
 use crate::kernels::keys::{SharedKeys, shared_key_type};
 use crate::kernels::sort::sort_rows;
-use crate::value::query::JoinKind;
-use crate::value::{Builtin, Call, Expr, ExprKind, Host, Result, Value};
+use crate::value::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JoinCall {
@@ -40,7 +44,8 @@ impl JoinCall {
         })
     }
 
-    /// `rest` is the arguments after the two tables. The filters among them are conditions, not values.
+    /// `rest` is the arguments after the two tables. The filters among them are conditions, not
+    /// values.
     pub fn run(
         self,
         host: &mut dyn Host,
@@ -50,8 +55,11 @@ impl JoinCall {
         right: Relation,
         rest: &[Expr],
     ) -> Result<Relation> {
-        let (rest, filters) =
-            rest.split_at(if matches!(self, JoinCall::Window { .. }) { rest.len() } else { rest.len().min(2) });
+        let (rest, filters) = rest.split_at(if matches!(self, JoinCall::Window { .. }) {
+            rest.len()
+        } else {
+            rest.len().min(2)
+        });
         let mut args = vec![Value::Nothing; 2];
         for code in rest {
             args.push(super::evaluate(host, scope, code)?);
@@ -63,11 +71,16 @@ impl JoinCall {
             _ => key_positions(&call, 2, &left, &right)?,
         };
         match self {
-            JoinCall::Window { prevailing } => window_join::run(&mut call, scope, left, &right, &keys, prevailing),
+            JoinCall::Window { prevailing } => {
+                window_join::run(&mut call, scope, left, &right, &keys, prevailing)
+            }
             JoinCall::AsOf => as_of(left, right, &keys),
             JoinCall::Prefix => {
-                let [(left_key, right_key)] = keys[..] else { bail!("there must be exactly one matching column") };
-                if !left.column(left_key).ty().is_text() || !right.column(right_key).ty().is_text() {
+                let [(left_key, right_key)] = keys[..] else {
+                    bail!("there must be exactly one matching column")
+                };
+                if !left.column(left_key).ty().is_text() || !right.column(right_key).ty().is_text()
+                {
                     bail!("the matching column must be STRING or SYMBOL");
                 }
                 let pairs = Pairs::prefixed(left.column(left_key), right.column(right_key))?;
@@ -76,27 +89,47 @@ impl JoinCall {
             JoinCall::Equal(kind) => equal(host, scope, kind, [left, right], &keys, filters),
             JoinCall::SortedEqual => {
                 let joined = equal(host, scope, JoinKind::Inner, [left, right], &keys, filters)?;
-                Ok(joined
-                    .take(sort_rows(&keys.iter().map(|key| (joined.column(key.0).clone(), true)).collect::<Vec<_>>())?))
+                Ok(joined.take(sort_rows(
+                    &keys
+                        .iter()
+                        .map(|key| (joined.column(key.0).clone(), true))
+                        .collect::<Vec<_>>(),
+                )?))
             }
         }
     }
 }
 
-fn key_positions(call: &Call, index: usize, left: &Relation, right: &Relation) -> Result<KeyPositions> {
+fn key_positions(
+    call: &Call,
+    index: usize,
+    left: &Relation,
+    right: &Relation,
+) -> Result<KeyPositions> {
     let left_names = call.strings(index)?;
-    let right_names = call.optional(index + 1, Call::strings)?.unwrap_or_else(|| left_names.clone());
+    let right_names =
+        call.optional(index + 1, Call::strings)?.unwrap_or_else(|| left_names.clone());
     if left_names.len() != right_names.len() || left_names.is_empty() {
-        bail!("matchingCols and rightMatchingCols must name the same number of columns, and at least one");
+        bail!(
+            "matchingCols and rightMatchingCols must name the same number of columns, and at least one"
+        );
     }
     let find = |rows: &Relation, name: &str, side: &str| {
-        rows.find(name).map_err(|cause| crate::column::fault!("in the {side} table, {cause}"))
+        rows.find(name).map_err(|cause| error!("in the {side} table, {cause}"))
     };
-    left_names.iter().zip(&right_names).map(|(a, b)| Ok((find(left, a, "left")?, find(right, b, "right")?))).collect()
+    left_names
+        .iter()
+        .zip(&right_names)
+        .map(|(a, b)| Ok((find(left, a, "left")?, find(right, b, "right")?)))
+        .collect()
 }
 
 /// The matching columns of both sides, each pair converted to one type.
-pub fn key_columns(left: &Relation, right: &Relation, keys: &[(usize, usize)]) -> Result<(Vec<Column>, Vec<Column>)> {
+pub fn key_columns(
+    left: &Relation,
+    right: &Relation,
+    keys: &[(usize, usize)],
+) -> Result<(Vec<Column>, Vec<Column>)> {
     let pair = |&(a, b): &(usize, usize)| {
         let (a_column, b_column) = (left.column(a), right.column(b));
         match shared_key_type(a_column.ty(), b_column.ty()) {
@@ -133,14 +166,17 @@ pub fn ansi(
             Some((builtin, [a, b])) if builtin.name() == "and" => conditions.extend([b, a]),
             Some((builtin, [a, b])) if builtin.name() == "eq" => {
                 let mut binder = Binder::new(host, scope, &schema);
-                let side = |formula: Formula| {
-                    let mut sides = formula.columns().into_iter().map(|position| position >= widths.0);
+                let side = |formula: BoundExpr| {
+                    let mut sides =
+                        formula.columns().into_iter().map(|position| position >= widths.0);
                     sides.next().filter(|&first| sides.all(|side| side == first))
                 };
                 let (a, b) = match (side(binder.bind(a)?), side(binder.bind(b)?)) {
                     (Some(false), Some(true)) => (a, b),
                     (Some(true), Some(false)) => (b, a),
-                    (Some(false), Some(false)) if is_bare(a) && is_bare(b) && a.label() == b.label() => {
+                    (Some(false), Some(false))
+                        if is_bare(a) && is_bare(b) && a.label() == b.label() =>
+                    {
                         bail!(
                             "the column '{}' is ambiguous: both tables have it, so write table.column",
                             super::naming::automatic(a)
@@ -151,7 +187,10 @@ pub fn ansi(
                         continue;
                     }
                 };
-                keys.push((key_field(host, scope, &mut left, a)?, key_field(host, scope, &mut right, b)?));
+                keys.push((
+                    key_field(host, scope, &mut left, a)?,
+                    key_field(host, scope, &mut right, b)?,
+                ));
             }
             _ => others.push(condition.clone()),
         }
@@ -164,9 +203,14 @@ fn is_bare(code: &Expr) -> bool {
 }
 
 /// The position of a key, which is added as a hidden column if it is an expression.
-fn key_field(host: &mut dyn Host, scope: &Scope, rows: &mut Relation, code: &Expr) -> Result<usize> {
+fn key_field(
+    host: &mut dyn Host,
+    scope: &Scope,
+    rows: &mut Relation,
+    code: &Expr,
+) -> Result<usize> {
     let formula = Binder::new(host, scope, rows).bind(code)?;
-    if let Formula::Column(position) = formula {
+    if let BoundExpr::Column(position) = formula {
         return Ok(position);
     }
     let column = formula.column(host, rows)?;
@@ -184,12 +228,17 @@ fn equal(
     filters: &[Expr],
 ) -> Result<Relation> {
     let [mut left, mut right] = sides;
-    let filters: Vec<Expr> =
-        filters.iter().filter(|code| !matches!(code.kind, ExprKind::Const(Value::Nothing))).cloned().collect();
+    let filters: Vec<Expr> = filters
+        .iter()
+        .filter(|code| !matches!(code.kind, ExprKind::Const(Value::Nothing)))
+        .cloned()
+        .collect();
     let (left_keys, right_keys) = key_columns(&left, &right, keys)?;
     let mut shared = SharedKeys::new(&left_keys, &right_keys, (left.rows(), right.rows()))?;
     for key in &left_keys {
-        (0..key.len()).filter(|&row| key.is_null(row)).for_each(|row| shared.left.make_mut()[row] = NO_ROW);
+        (0..key.len())
+            .filter(|&row| key.is_null(row))
+            .for_each(|row| shared.left.make_mut()[row] = NO_ROW);
     }
     let mut pairs = match keys {
         [] => Pairs::cross(left.rows(), right.rows())?,
@@ -203,7 +252,9 @@ fn equal(
     }
     let pairs = match kind {
         JoinKind::Inner | JoinKind::Cross => pairs,
-        JoinKind::Left | JoinKind::LeftSemi => pairs.keeping_left(left.rows(), kind == JoinKind::LeftSemi),
+        JoinKind::Left | JoinKind::LeftSemi => {
+            pairs.keeping_left(left.rows(), kind == JoinKind::LeftSemi)
+        }
         JoinKind::Full => pairs.keeping_left(left.rows(), false).keeping_right(right.rows()),
         JoinKind::Right => {
             let pairs = pairs.keeping_right(right.rows());
@@ -215,8 +266,12 @@ fn equal(
     for &(left_key, right_key) in keys {
         match kind {
             JoinKind::Full => {}
-            JoinKind::Right if right.fields[right_key].shown_as.is_some() => left.fields[left_key].shown_as = None,
-            _ if left.fields[left_key].shown_as.is_some() => right.fields[right_key].shown_as = None,
+            JoinKind::Right if right.fields[right_key].shown_as.is_some() => {
+                left.fields[left_key].shown_as = None
+            }
+            _ if left.fields[left_key].shown_as.is_some() => {
+                right.fields[right_key].shown_as = None
+            }
             _ => {}
         }
     }
@@ -228,8 +283,11 @@ pub fn time_columns(left: &Column, right: &Column) -> Result<(Column, Column)> {
     if left.ty().is_temporal() || left.ty().is_integral() {
         return Ok((left.clone(), right.clone()));
     }
-    let ranks: Vec<i64> =
-        Groups::sorted(&[Column::concat(&[left.clone(), right.clone()])?])?.ids.into_iter().map(i64::from).collect();
+    let ranks: Vec<i64> = Groups::sorted(&[Column::concat(&[left.clone(), right.clone()])?])?
+        .ids
+        .into_iter()
+        .map(i64::from)
+        .collect();
     let ranks = Column::from(ranks);
     Ok((ranks.slice(0..left.len()), ranks.slice(left.len()..ranks.len())))
 }
@@ -237,7 +295,8 @@ pub fn time_columns(left: &Column, right: &Column) -> Result<(Column, Column)> {
 fn as_of(left: Relation, mut right: Relation, keys: &[(usize, usize)]) -> Result<Relation> {
     let (left_keys, right_keys) = key_columns(&left, &right, keys)?;
     let exact = keys.len() - 1;
-    let shared = SharedKeys::new(&left_keys[..exact], &right_keys[..exact], (left.rows(), right.rows()))?;
+    let shared =
+        SharedKeys::new(&left_keys[..exact], &right_keys[..exact], (left.rows(), right.rows()))?;
     let (left_times, right_times) = time_columns(&left_keys[exact], &right_keys[exact])?;
     let matches = asof::matches(
         Timeline { keys: &shared.left, times: &left_times.to_i64s()? },

@@ -1,15 +1,17 @@
-//! The SQL dialect: one executor over the shared kernels. Engines reuse its formulas and aggregation.
+//! The SQL dialect: one executor over the shared kernels. Engines reuse its formulas and
+//! aggregation.
 
 mod aggregate;
 mod analytic;
 mod bind;
+mod bound;
 mod data_source;
-mod formula;
 mod grouping;
 mod interval;
 mod isolation;
 pub mod join;
 mod modify;
+mod morsels;
 mod naming;
 mod partitioned;
 mod pivot;
@@ -18,23 +20,25 @@ mod relation;
 mod roll;
 mod select;
 mod source;
-mod stretches;
 mod window_join;
 
 pub use aggregate::{Segments, aggregate, per_segment, stack};
 pub use bind::{Binder, Item, Scope, metric_list};
+pub use bound::{BoundExpr, Input, spread};
 pub use data_source::DataSource;
-pub use formula::{Formula, Input, spread};
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;
 pub use partitioned::{data_sources, restricted_source};
 pub use relation::Relation;
 pub use window_join::window_offsets;
 
-use crate::column::{Frame, bail};
+use crate::column::Frame;
+use crate::error::{Result, bail};
+use crate::function::Host;
+use crate::ir::query::{NamedQuery, Query};
+use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::Groups;
-use crate::value::query::{NamedQuery, Query};
-use crate::value::{Expr, ExprKind, Host, Result, Value};
+use crate::value::Value;
 
 pub fn execute(host: &mut dyn Host, query: &Query) -> Result<Value> {
     let (scope, _turns) = isolation::isolate(host, query)?;
@@ -47,7 +51,8 @@ pub fn evaluate_over(host: &mut dyn Host, frame: &Frame, code: &Expr) -> Result<
     Binder::new(host, &Scope::default(), &relation).bind(code)?.evaluate(host, &relation)
 }
 
-/// Replaces the variables in a condition on a table by their present values, so that it can run in another session.
+/// Replaces the variables in a condition on a table by their present values, so that it can run in
+/// another session.
 pub fn freeze_variables(host: &mut dyn Host, code: &mut Expr, schema: &Frame) {
     match &code.kind {
         ExprKind::Name { name, .. } if schema.position(name).is_none() => {
@@ -55,7 +60,10 @@ pub fn freeze_variables(host: &mut dyn Host, code: &mut Expr, schema: &Frame) {
                 code.kind = ExprKind::Const(value);
             }
         }
-        _ => code.operands_mut().into_iter().for_each(|operand| freeze_variables(host, operand, schema)),
+        _ => code
+            .operands_mut()
+            .into_iter()
+            .for_each(|operand| freeze_variables(host, operand, schema)),
     }
 }
 
@@ -65,7 +73,9 @@ fn run(host: &mut dyn Host, scope: &Scope, query: &Query) -> Result<Value> {
         Query::Union { left, right, all } => union(host, scope, left, right, *all),
         Query::With { tables, body } => with(host, scope, tables, body),
         Query::Update(update) => modify::update(host, scope, update),
-        Query::Delete { target, from, filters } => modify::delete(host, scope, target.as_ref(), from, filters),
+        Query::Delete { target, from, filters } => {
+            modify::delete(host, scope, target.as_ref(), from, filters)
+        }
         Query::Insert { table, columns, rows } => modify::insert(host, scope, table, columns, rows),
         Query::Case { .. } | Query::Exists(_) | Query::Quantified { .. } | Query::Over(_) => {
             evaluate(host, scope, &ExprKind::Query(Box::new(query.clone())).into())
@@ -87,14 +97,20 @@ fn evaluate(host: &mut dyn Host, scope: &Scope, code: &Expr) -> Result<Value> {
     }
 }
 
-fn union(host: &mut dyn Host, scope: &Scope, left: &Expr, right: &Expr, all: bool) -> Result<Value> {
+fn union(
+    host: &mut dyn Host,
+    scope: &Scope,
+    left: &Expr,
+    right: &Expr,
+    all: bool,
+) -> Result<Value> {
     let (left, right) = (evaluate(host, scope, left)?, evaluate(host, scope, right)?);
     let as_frame = |value: &Value| match value {
         Value::Table(table) => table.read(),
         _ => Ok(Frame::from_pairs([("value", value.to_column()?)])?),
     };
     let both = Frame::concat(&[as_frame(&left)?, as_frame(&right)?])
-        .map_err(|cause| crate::column::fault!("union: {cause}"))?;
+        .map_err(|cause| cause.context("union"))?;
     let rows = if all { both } else { distinct(&both)? };
     Ok(if matches!(left, Value::Table(_)) { rows.into() } else { rows.columns()[0].clone().into() })
 }
@@ -110,9 +126,15 @@ fn with(host: &mut dyn Host, scope: &Scope, tables: &[NamedQuery], body: &Expr) 
         if let (Value::Table(table), false) = (&value, columns.is_empty()) {
             let rows = table.read()?;
             if rows.width() != columns.len() {
-                bail!("'{name}' names {} columns, but its query has {}", columns.len(), rows.width());
+                bail!(
+                    "'{name}' names {} columns, but its query has {}",
+                    columns.len(),
+                    rows.width()
+                );
             }
-            value = Frame::new(columns.iter().map(ToString::to_string).collect(), rows.into_columns())?.into();
+            value =
+                Frame::new(columns.iter().map(ToString::to_string).collect(), rows.into_columns())?
+                    .into();
         }
         scope.tables.push((name.clone(), value));
     }

@@ -1,28 +1,34 @@
-//! `update`, `delete`, `insert into` and upserts. Each computes its whole change first, so a failure changes nothing.
+//! `update`, `delete`, `insert into` and upserts. Each computes its whole change first, so a
+//! failure changes nothing.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::formula::spread;
+use super::bound::spread;
 use super::grouping::Contexts;
-use super::{Binder, Formula, Input, Relation, Scope, prune, select, source};
-use crate::column::{Column, Frame, NO_ROW, Type, bail};
+use super::{Binder, BoundExpr, Input, Relation, Scope, prune, select, source};
+use crate::column::{Column, Frame, NO_ROW, Type};
+use crate::error::{Result, bail};
+use crate::function::Host;
+use crate::ir::query::{Source, Update};
+use crate::ir::{Expr, Name};
 use crate::kernels::groups::Members;
 use crate::kernels::keys::KeyIndex;
-use crate::value::query::{Source, Update};
-use crate::value::{Change, Expr, Host, Name, Part, Parts, Result, Table, Turn, Value};
+use crate::value::{Change, Partition, Partitions, Table, Turn, Value};
 
-/// The table that a statement changes, as it was read, and the rows of the statement's source that `where` keeps.
+/// The table that a statement changes, as it was read, and the rows of the statement's source that
+/// `where` keeps.
 struct Target {
     table: Table,
     change: Change,
     before: Frame,
     rows: Relation,
     /// Of a partitioned table, the partitions that were read, each with its rows of `before`.
-    parts: Vec<(Arc<dyn Part>, Range<usize>)>,
+    parts: Vec<(Arc<dyn Partition>, Range<usize>)>,
 }
 
-/// Changes some rows of a table or of one partition. For a partition it is also told which of all the rows these are.
+/// Changes some rows of a table or of one partition. For a partition it is also told which of all
+/// the rows these are.
 type Edit<'a> = dyn FnMut(&mut Frame, &[u32], Option<&[u32]>) -> Result<()> + 'a;
 
 impl Target {
@@ -36,7 +42,8 @@ impl Target {
     ) -> Result<Target> {
         let (mut found, mut parts) = (None, Vec::new());
         let is_join = |code: &Expr| {
-            code.as_builtin_call().is_some_and(|(call, _)| super::join::JoinCall::named(call.name()).is_some())
+            code.as_builtin_call()
+                .is_some_and(|(call, _)| super::join::JoinCall::named(call.name()).is_some())
         };
         let is_alone = matches!(from, Source::Table { table, .. } if !is_join(table));
         let rows = source::open_with(host, scope, from, &mut |host, table, names| {
@@ -48,8 +55,9 @@ impl Target {
             let frame = match table.partitioned() {
                 None => table.read()?,
                 Some(partitioned) => {
-                    let Parts { schema: mut frame, parts: all, .. } = partitioned.parts()?;
-                    let (schema, filters) = (Relation::new(&frame, names), if is_alone { filters } else { &[] });
+                    let Partitions { schema: mut frame, parts: all, .. } = partitioned.parts()?;
+                    let (schema, filters) =
+                        (Relation::new(&frame, names), if is_alone { filters } else { &[] });
                     let conditions = prune::leading_conditions(host, scope, &schema, filters);
                     for part in prune::prune(host, all, &conditions) {
                         let start = frame.rows();
@@ -64,8 +72,16 @@ impl Target {
             found = Some((table.clone(), change, frame));
             Ok(rows)
         })?;
-        let Some((table, change, before)) = found else { bail!("the table to change must be one of those after from") };
-        Ok(Target { table, change, before, parts, rows: select::filter(host, scope, rows, filters)? })
+        let Some((table, change, before)) = found else {
+            bail!("the table to change must be one of those after from")
+        };
+        Ok(Target {
+            table,
+            change,
+            before,
+            parts,
+            rows: select::filter(host, scope, rows, filters)?,
+        })
     }
 
     /// For each of some rows, the target's row, or `NO_ROW` where an outer join has none.
@@ -74,24 +90,40 @@ impl Target {
         Ok(numbers.iter().map(|&row| u32::try_from(row).unwrap_or(NO_ROW)).collect())
     }
 
-    /// Applies a change to some rows of `before`. Rows that the statement's own functions have appended stay as they are.
-    fn edit(mut self, host: &mut dyn Host, scope: &Scope, touched: &[u32], change: &mut Edit) -> Result<Value> {
+    /// Applies a change to some rows of `before`. Rows that the statement's own functions have
+    /// appended stay as they are.
+    fn edit(
+        mut self,
+        host: &mut dyn Host,
+        scope: &Scope,
+        touched: &[u32],
+        change: &mut Edit,
+    ) -> Result<Value> {
         scope.forget(&self.table);
         if let Some(partitioned) = self.table.partitioned() {
-            let part_of = |row: &u32| self.parts.partition_point(|(_, rows)| rows.end <= *row as usize) as u32;
-            let members = Members::new(&touched.iter().map(part_of).collect::<Vec<_>>(), self.parts.len());
+            let part_of = |row: &u32| {
+                self.parts.partition_point(|(_, rows)| rows.end <= *row as usize) as u32
+            };
+            let members =
+                Members::new(&touched.iter().map(part_of).collect::<Vec<_>>(), self.parts.len());
             let mut changes = Vec::new();
-            for ((part, range), index) in self.parts.iter().zip(0..).filter(|(_, index)| !members.of(*index).is_empty())
+            for ((part, range), index) in
+                self.parts.iter().zip(0..).filter(|(_, index)| !members.of(*index).is_empty())
             {
-                let rows: Vec<u32> =
-                    members.of(index).iter().map(|&at| touched[at as usize] - range.start as u32).collect();
+                let rows: Vec<u32> = members
+                    .of(index)
+                    .iter()
+                    .map(|&at| touched[at as usize] - range.start as u32)
+                    .collect();
                 let mut frame = self.before.slice(range.clone());
                 change(&mut frame, &rows, Some(members.of(index)))?;
                 changes.push((part.clone(), frame));
             }
             // Files that are still being read could not be deleted.
             self.parts.clear();
-            return partitioned.replace(&self.change, changes).map(|()| note_matched(host, touched.len()));
+            return partitioned
+                .replace(&self.change, changes)
+                .map(|()| note_matched(host, touched.len()));
         }
         // Dropping the views lets the change overwrite columns in place.
         (self.before, self.rows) = (Frame::default(), Relation::without_columns(0));
@@ -102,18 +134,33 @@ impl Target {
 
 /// Gives the value of the statement, which is nothing.
 fn note_matched(host: &mut dyn Host, rows: usize) -> Value {
-    *host.matched_rows() = rows;
+    *host.session_mut().matched_rows() = rows;
     Value::Nothing
 }
 
 pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Value> {
     let table = source::table_of(host, scope, &update.table)?;
-    let own = Source::Table { table: Expr::constant(table.clone()), alias: update.table.label().cloned() };
-    let target =
-        Target::open(host, scope, update.from.as_ref().unwrap_or(&own), &|other, _| other.is(&table), &update.filters)?;
+    let own = Source::Table {
+        table: Expr::constant(table.clone()),
+        alias: update.table.label().cloned(),
+    };
+    let target = Target::open(
+        host,
+        scope,
+        update.from.as_ref().unwrap_or(&own),
+        &|other, _| other.is(&table),
+        &update.filters,
+    )?;
     let contexts = match &update.context_by[..] {
         [] => None,
-        keys => Some(Contexts::new(host, scope, &target.rows, keys, &update.csort, update.having.as_ref())?),
+        keys => Some(Contexts::new(
+            host,
+            scope,
+            &target.rows,
+            keys,
+            &update.csort,
+            update.having.as_ref(),
+        )?),
     };
     let rows = contexts.as_ref().map_or(&target.rows, |contexts| &contexts.rows);
     let numbers = Target::row_numbers(rows)?;
@@ -131,7 +178,9 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
             bail!("the key column '{name}' cannot be updated");
         }
         match (table.partitioned(), position) {
-            (Some(_), None) => bail!("update cannot add the column '{name}' to a database table: use addColumn"),
+            (Some(_), None) => {
+                bail!("update cannot add the column '{name}' to a database table: use addColumn")
+            }
             (Some(table), Some(position)) if table.fixed_columns().contains(&position) => {
                 bail!("the partition or key column '{name}' cannot be updated")
             }
@@ -140,8 +189,10 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
         let ty = position.map(|position| target.before.columns()[position].column_type());
         let values = match (&contexts, &formula, ty) {
             // One vector written into an array-vector column is the new value of every row.
-            (_, Formula::Const(Value::Vector(row)), Some(ty)) if ty.array && !row.is_array() => {
-                Value::tuple(vec![Value::Vector(row.clone())]).to_column_of(ty)?.repeat_row(0, rows.rows())?
+            (_, BoundExpr::Const(Value::Vector(row)), Some(ty)) if ty.array && !row.is_array() => {
+                Value::tuple(vec![Value::Vector(row.clone())])
+                    .to_column_of(ty)?
+                    .repeat_row(0, rows.rows())?
             }
             (Some(contexts), ..) => contexts.column(host, &formula)?,
             _ => spread(&formula.evaluate(host, rows)?, rows.rows())
@@ -149,9 +200,12 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
         };
         let values = if matched.len() < numbers.len() { values.take(&matched) } else { values };
         changes.push(match ty {
-            Some(ty) => {
-                (name, Value::from(values).to_column_of(ty).map_err(|error| error.context(format!("column '{name}'")))?)
-            }
+            Some(ty) => (
+                name,
+                Value::from(values)
+                    .to_column_of(ty)
+                    .map_err(|error| error.context(format!("column '{name}'")))?,
+            ),
             None if values.ty() == Type::Void => {
                 bail!("the new column '{name}' needs a type: write a typed null such as int()")
             }
@@ -161,13 +215,16 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
     let numbers = crate::column::gather(&numbers, &matched, NO_ROW);
     drop(contexts);
     target.edit(host, scope, &numbers, &mut |frame, rows, chosen| {
-        let own = |values: &Column| chosen.map_or_else(|| values.clone(), |chosen| values.take(chosen));
+        let own =
+            |values: &Column| chosen.map_or_else(|| values.clone(), |chosen| values.take(chosen));
         let mut added = Vec::new();
         for (name, values) in changes.iter().filter(|(name, _)| frame.position(name).is_none()) {
             added.push((name, Column::nulls(values.column_type(), frame.rows())?));
         }
         added.into_iter().try_for_each(|(name, nulls)| frame.set_column(name, nulls))?;
-        Ok(changes.iter().try_for_each(|(name, values)| frame.put(frame.find(name)?, rows, &own(values)))?)
+        changes
+            .iter()
+            .try_for_each(|(name, values)| frame.put(frame.find(name)?, rows, &own(values)))
     })
 }
 
@@ -178,19 +235,32 @@ pub fn delete(
     from: &Source,
     filters: &[Expr],
 ) -> Result<Value> {
-    let target = Target::open(host, scope, from, &|_, names| name.is_none_or(|name| names.contains(name)), filters)?;
+    let target = Target::open(
+        host,
+        scope,
+        from,
+        &|_, names| name.is_none_or(|name| names.contains(name)),
+        filters,
+    )?;
     let mut numbers = Target::row_numbers(&target.rows)?;
     numbers.retain(|&row| row != NO_ROW);
     target.edit(host, scope, &numbers, &mut |frame, rows, _| {
         let mut doomed = vec![false; frame.rows()];
         rows.iter().for_each(|&row| doomed[row as usize] = true);
-        let kept: Vec<u32> = (0..frame.rows() as u32).filter(|&row| !doomed[row as usize]).collect();
+        let kept: Vec<u32> =
+            (0..frame.rows() as u32).filter(|&row| !doomed[row as usize]).collect();
         *frame = frame.take(&kept);
         Ok(())
     })
 }
 
-pub fn insert(host: &mut dyn Host, scope: &Scope, table: &Expr, names: &[Name], rows: &[Vec<Expr>]) -> Result<Value> {
+pub fn insert(
+    host: &mut dyn Host,
+    scope: &Scope,
+    table: &Expr,
+    names: &[Name],
+    rows: &[Vec<Expr>],
+) -> Result<Value> {
     let table = source::table_of(host, scope, table)?;
     let values_of = |host: &mut dyn Host, row: &[Expr]| {
         row.iter().map(|code| super::evaluate(host, scope, code)).collect::<Result<Vec<_>>>()
@@ -205,7 +275,10 @@ pub fn insert(host: &mut dyn Host, scope: &Scope, table: &Expr, names: &[Name], 
     let given = match names {
         [] => schema.clone(),
         _ => Frame::from_pairs(
-            names.iter().map(|name| Ok((&**name, schema.column(name)?.clone()))).collect::<Result<Vec<_>>>()?,
+            names
+                .iter()
+                .map(|name| Ok((&**name, schema.column(name)?.clone())))
+                .collect::<Result<Vec<_>>>()?,
         )?,
     };
     let mut all = given.clone();
@@ -219,11 +292,18 @@ pub fn insert(host: &mut dyn Host, scope: &Scope, table: &Expr, names: &[Name], 
     Ok(note_matched(host, added))
 }
 
-/// Writes each of `rows` over the first row with its key, or adds it. Gives the numbers added and updated.
-pub fn upsert(frame: &mut Frame, rows: &Frame, keys: &[usize], ignore_null: bool) -> Result<(usize, usize)> {
+/// Writes each of `rows` over the first row with its key, or adds it. Gives the numbers added and
+/// updated.
+pub fn upsert(
+    frame: &mut Frame,
+    rows: &Frame,
+    keys: &[usize],
+    ignore_null: bool,
+) -> Result<(usize, usize)> {
     let held = frame.rows();
     let mut index = KeyIndex::like(&frame.columns_at(keys));
-    let mut row_of = crate::kernels::groups::Groups::from_ids(index.insert(&frame.columns_at(keys))?).firsts;
+    let mut row_of =
+        crate::kernels::groups::Groups::from_ids(index.insert(&frame.columns_at(keys))?).firsts;
     let mut added = Vec::new();
     let mut targets = index.insert(&rows.columns_at(keys))?;
     for (target, row) in targets.iter_mut().zip(0..) {
@@ -236,9 +316,14 @@ pub fn upsert(frame: &mut Frame, rows: &Frame, keys: &[usize], ignore_null: bool
     let mut changed = frame.clone();
     changed.append(&rows.take(&added))?;
     for (position, column) in rows.columns().iter().enumerate() {
-        let written: Vec<u32> =
-            (0..rows.rows() as u32).filter(|&row| !ignore_null || !column.is_null(row as usize)).collect();
-        changed.put(position, &crate::column::gather(&targets, &written, NO_ROW), &column.take(&written))?;
+        let written: Vec<u32> = (0..rows.rows() as u32)
+            .filter(|&row| !ignore_null || !column.is_null(row as usize))
+            .collect();
+        changed.put(
+            position,
+            &crate::column::gather(&targets, &written, NO_ROW),
+            &column.take(&written),
+        )?;
     }
     *frame = changed;
     Ok((added.len(), rows.rows() - added.len()))

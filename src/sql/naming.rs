@@ -1,7 +1,8 @@
 //! The names that result columns get when they have no alias.
 
-use crate::value::query::Query;
-use crate::value::{Expr, ExprKind, Notation, Value};
+use crate::ir::query::Query;
+use crate::ir::{Expr, ExprKind, Notation};
+use crate::value::Value;
 
 /// `sum(qty)` is `sum_qty`, `price * qty` is `price_mul`, and `sum(abs(qty))` is `sum`.
 pub fn automatic(code: &Expr) -> String {
@@ -17,7 +18,10 @@ pub fn automatic(code: &Expr) -> String {
                     None => function,
                 },
                 (_, Some(first)) => {
-                    let operand = args.iter().find(|arg| !matches!(arg.kind, ExprKind::Const(_))).unwrap_or(first);
+                    let operand = args
+                        .iter()
+                        .find(|arg| !matches!(arg.kind, ExprKind::Const(_)))
+                        .unwrap_or(first);
                     format!("{}_{function}", automatic(operand))
                 }
                 (_, None) => function,

@@ -1,37 +1,50 @@
-//! A query on a partitioned table. It reads only the partitions and columns that it needs, one partition at a time, and
-//! keeps of each only the rows that pass `where`, or only their subtotals.
+//! A query on a partitioned table. It reads only the partitions and columns that it needs, one
+//! partition at a time, and keeps of each only the rows that pass `where`, or only their subtotals.
 
 use std::sync::Arc;
 
 use super::prune::{is_per_row, leading_conditions, prune};
-use super::{Binder, DataSource, Formula, Input, Relation, Scope, Segments, aggregate, select, source};
-use crate::column::{Frame, bail};
+use super::{
+    Binder, BoundExpr, DataSource, Input, Relation, Scope, Segments, aggregate, select, source,
+};
+use crate::column::Frame;
+use crate::error::{Result, bail};
+use crate::function::{Class, Function, Host};
+use crate::ir::query::{Query, Select, Source};
+use crate::ir::{Expr, ExprKind, Name};
 use crate::kernels::groups::Groups;
-use crate::value::query::{Query, Select, Source};
-use crate::value::{Class, Expr, ExprKind, Function, Host, Name, Part, Parts, Result, Value};
+use crate::value::{Partition, Partitions, Value};
 
 /// The parts of one table that a query needs.
-struct Scan {
+struct TableScan {
     names: Vec<Name>,
     columns: Vec<usize>,
     /// Those columns, with no rows.
     schema: Frame,
-    parts: Vec<Arc<dyn Part>>,
+    parts: Vec<Arc<dyn Partition>>,
     /// The first conditions of `where`, bound to `schema`.
-    conditions: Vec<Formula>,
+    conditions: Vec<BoundExpr>,
     /// The positions of the partition columns in `schema`, if it has them all.
     partition_columns: Option<Vec<usize>>,
 }
 
-impl Scan {
-    fn new(host: &mut dyn Host, scope: &Scope, select: &Select, table: Parts, names: &[Name]) -> Result<Scan> {
-        let Parts { schema: whole, partition_columns, parts } = table;
-        let mut conditions = leading_conditions(host, scope, &Relation::new(&whole, names), &select.filters);
+impl TableScan {
+    fn new(
+        host: &mut dyn Host,
+        scope: &Scope,
+        select: &Select,
+        table: Partitions,
+        names: &[Name],
+    ) -> Result<TableScan> {
+        let Partitions { schema: whole, partition_columns, parts } = table;
+        let mut conditions =
+            leading_conditions(host, scope, &Relation::new(&whole, names), &select.filters);
         let (parts, columns) = (prune(host, parts, &conditions), used_columns(select, &whole));
         let moved = |position: usize| columns.partition_point(|&used| used < position);
         conditions.iter_mut().for_each(|condition| condition.move_columns(&moved));
-        let partition_columns = partition_columns.iter().map(|column| columns.binary_search(column).ok()).collect();
-        Ok(Scan {
+        let partition_columns =
+            partition_columns.iter().map(|column| columns.binary_search(column).ok()).collect();
+        Ok(TableScan {
             partition_columns,
             names: names.to_vec(),
             schema: whole.project(&columns),
@@ -45,7 +58,7 @@ impl Scan {
         Relation::new(rows, &self.names)
     }
 
-    fn read(&self, host: &mut dyn Host, part: &dyn Part) -> Result<Relation> {
+    fn read(&self, host: &mut dyn Host, part: &dyn Partition) -> Result<Relation> {
         host.poll()?;
         let mut rows = self.relation(&part.read(&self.columns)?);
         for condition in &self.conditions {
@@ -58,7 +71,13 @@ impl Scan {
     }
 
     /// Runs the clauses that `read` has not.
-    fn finish(&self, host: &mut dyn Host, scope: &Scope, select: &Select, rows: Relation) -> Result<Value> {
+    fn finish(
+        &self,
+        host: &mut dyn Host,
+        scope: &Scope,
+        select: &Select,
+        rows: Relation,
+    ) -> Result<Value> {
         let rows = select::filter(host, scope, rows, &select.filters[self.conditions.len()..])?;
         select::run_on(host, scope, select, rows)
     }
@@ -66,20 +85,32 @@ impl Scan {
 
 /// The expressions that are evaluated once the rows are grouped.
 fn results(select: &mut Select) -> impl Iterator<Item = &mut Expr> {
-    select.items.iter_mut().chain(&mut select.having).chain(select.order_by.iter_mut().map(|sort| &mut sort.key))
+    select
+        .items
+        .iter_mut()
+        .chain(&mut select.having)
+        .chain(select.order_by.iter_mut().map(|sort| &mut sort.key))
 }
 
-/// The positions of the columns that a query may name: at least one, which carries the number of rows.
+/// The positions of the columns that a query may name: at least one, which carries the number of
+/// rows.
 fn used_columns(select: &Select, schema: &Frame) -> Vec<usize> {
     fn mark(code: &mut Expr, schema: &Frame, used: &mut [bool]) {
         match &code.kind {
-            ExprKind::Name { name, .. } | ExprKind::Member { name, .. } if let Some(at) = schema.position(name) => {
+            ExprKind::Name { name, .. } | ExprKind::Member { name, .. }
+                if let Some(at) = schema.position(name) =>
+            {
                 used[at] = true
             }
-            ExprKind::Call { args, .. } if matches!(args[..], [Expr { kind: ExprKind::Star(_), .. }]) => return,
-            ExprKind::Star(_) | ExprKind::Query(_) | ExprKind::Quote(_) | ExprKind::Const(Value::Code(_)) => {
-                used.fill(true)
+            ExprKind::Call { args, .. }
+                if matches!(args[..], [Expr { kind: ExprKind::Star(_), .. }]) =>
+            {
+                return;
             }
+            ExprKind::Star(_)
+            | ExprKind::Query(_)
+            | ExprKind::Quote(_)
+            | ExprKind::Const(Value::Code(_)) => used.fill(true),
             _ => {}
         }
         code.operands_mut().into_iter().for_each(|operand| mark(operand, schema, used));
@@ -88,22 +119,34 @@ fn used_columns(select: &Select, schema: &Frame) -> Vec<usize> {
     results(&mut query).for_each(|code| mark(code, schema, &mut used));
     let Select { filters, group_by, cgroup_by, context_by, pivot_by, csort, .. } = query;
     let keys = [filters, group_by, cgroup_by, context_by, pivot_by].into_iter().flatten();
-    keys.chain(csort.into_iter().map(|sort| sort.key)).for_each(|mut code| mark(&mut code, schema, &mut used));
+    keys.chain(csort.into_iter().map(|sort| sort.key))
+        .for_each(|mut code| mark(&mut code, schema, &mut used));
     let columns: Vec<usize> = (0..used.len()).filter(|&position| used[position]).collect();
     if columns.is_empty() { vec![0] } else { columns }
 }
 
-pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, table: Parts, names: &[Name]) -> Result<Value> {
-    let scan = Scan::new(host, scope, select, table, names)?;
+pub fn run(
+    host: &mut dyn Host,
+    scope: &Scope,
+    select: &Select,
+    table: Partitions,
+    names: &[Name],
+) -> Result<Value> {
+    let scan = TableScan::new(host, scope, select, table, names)?;
     let is_filtered = scan.conditions.len() == select.filters.len();
-    let subtotals =
-        if is_filtered && scan.parts.len() > 1 { Subtotals::plan(host, scope, select, &scan) } else { None };
+    let subtotals = if is_filtered && scan.parts.len() > 1 {
+        PartialAggregate::plan(host, scope, select, &scan)
+    } else {
+        None
+    };
     let enough = if is_filtered { rows_needed(host, scope, select, &scan)? } else { usize::MAX };
     let mut kept: Option<Frame> = None;
     for part in &scan.parts {
         let rows = scan.read(host, &**part)?;
         if rows.rows() > 0 {
-            let rows = subtotals.as_ref().map_or_else(|| Ok(rows.to_frame()?), |plan| plan.reduce(host, &rows))?;
+            let rows = subtotals
+                .as_ref()
+                .map_or_else(|| rows.to_frame(), |plan| plan.reduce(host, &rows))?;
             match &mut kept {
                 Some(kept) => kept.append(&rows)?,
                 None => kept = Some(rows),
@@ -114,43 +157,71 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, table: Parts, na
         }
     }
     match (kept, &subtotals) {
-        (Some(rows), Some(subtotals)) => scan.finish(host, scope, &subtotals.total, scan.relation(&rows)),
-        (rows, _) => scan.finish(host, scope, select, scan.relation(rows.as_ref().unwrap_or(&scan.schema))),
+        (Some(rows), Some(subtotals)) => {
+            scan.finish(host, scope, &subtotals.total, scan.relation(&rows))
+        }
+        (rows, _) => {
+            scan.finish(host, scope, select, scan.relation(rows.as_ref().unwrap_or(&scan.schema)))
+        }
     }
 }
 
 /// How many rows settle the result: all of them, unless the query only takes the first few.
-fn rows_needed(host: &mut dyn Host, scope: &Scope, select: &Select, scan: &Scan) -> Result<usize> {
-    let is_plain =
-        [&select.group_by, &select.cgroup_by, &select.context_by, &select.pivot_by].iter().all(|keys| keys.is_empty());
+fn rows_needed(
+    host: &mut dyn Host,
+    scope: &Scope,
+    select: &Select,
+    scan: &TableScan,
+) -> Result<usize> {
+    let is_plain = [&select.group_by, &select.cgroup_by, &select.context_by, &select.pivot_by]
+        .iter()
+        .all(|keys| keys.is_empty());
     if !is_plain || select.distinct || !select.order_by.is_empty() {
         return Ok(usize::MAX);
     }
     let Some(end) = select::limit_end(host, scope, select)? else { return Ok(usize::MAX) };
     let items = Binder::new(host, scope, &scan.relation(&scan.schema)).items(&select.items);
-    Ok(if items.is_ok_and(|items| items.iter().all(|item| is_per_row(&item.formula))) { end } else { usize::MAX })
+    Ok(if items.is_ok_and(|items| items.iter().all(|item| is_per_row(&item.formula))) {
+        end
+    } else {
+        usize::MAX
+    })
 }
 
 /// A query whose aggregates can be taken in each partition and then combined.
-struct Subtotals {
-    keys: Vec<Formula>,
-    aggregates: Vec<Formula>,
-    /// The query to run on the subtotals, where each group has the table's columns from its first row.
+struct PartialAggregate {
+    keys: Vec<BoundExpr>,
+    aggregates: Vec<BoundExpr>,
+    /// The query to run on the subtotals, where each group has the table's columns from its first
+    /// row.
     total: Select,
 }
 
-impl Subtotals {
-    fn plan(host: &mut dyn Host, scope: &Scope, select: &Select, scan: &Scan) -> Option<Subtotals> {
-        if [&select.cgroup_by, &select.context_by, &select.pivot_by].iter().any(|keys| !keys.is_empty()) {
+impl PartialAggregate {
+    fn plan(
+        host: &mut dyn Host,
+        scope: &Scope,
+        select: &Select,
+        scan: &TableScan,
+    ) -> Option<PartialAggregate> {
+        if [&select.cgroup_by, &select.context_by, &select.pivot_by]
+            .iter()
+            .any(|keys| !keys.is_empty())
+        {
             return None;
         }
         let schema = scan.relation(&scan.schema);
         let mut binder = Binder::new(host, scope, &schema);
-        let key = |code: &Expr| binder.bind(code).ok().filter(|key| is_per_row(key) && !key.columns().is_empty());
+        let key = |code: &Expr| {
+            binder.bind(code).ok().filter(|key| is_per_row(key) && !key.columns().is_empty())
+        };
         let keys = select.group_by.iter().map(key).collect::<Option<Vec<_>>>()?;
         let (items, mut total) = (binder.items(&select.items).ok()?, select.clone());
-        let is_key = |column: &usize| keys.iter().any(|key| matches!(key, Formula::Column(own) if own == column));
-        let has_whole_groups = scan.partition_columns.as_ref().is_some_and(|columns| columns.iter().all(is_key));
+        let is_key = |column: &usize| {
+            keys.iter().any(|key| matches!(key, BoundExpr::Column(own) if own == column))
+        };
+        let has_whole_groups =
+            scan.partition_columns.as_ref().is_some_and(|columns| columns.iter().all(is_key));
         let mut splitter = Splitter {
             binder,
             has_whole_groups,
@@ -162,16 +233,30 @@ impl Subtotals {
         // A column is named after the code that was written, not after what replaced it.
         for (code, item) in total.items.iter_mut().zip(items) {
             if !item.aliased && item.formula.has_class(Class::Aggregate) {
-                *code = ExprKind::Alias { value: Box::new(code.clone()), names: vec![item.name().into()] }.into();
+                *code = ExprKind::Alias {
+                    value: Box::new(code.clone()),
+                    names: vec![item.name().into()],
+                }
+                .into();
             }
         }
-        (!splitter.aggregates.is_empty()).then_some(Subtotals { keys, aggregates: splitter.aggregates, total })
+        (!splitter.aggregates.is_empty()).then_some(PartialAggregate {
+            keys,
+            aggregates: splitter.aggregates,
+            total,
+        })
     }
 
     fn reduce(&self, host: &mut dyn Host, rows: &Relation) -> Result<Frame> {
-        let keys = self.keys.iter().map(|key| key.column(host, rows)).collect::<Result<Vec<_>>>()?;
-        let groups = if keys.is_empty() { Groups::from_ids(vec![0; rows.rows()]) } else { Groups::of(&keys)? };
-        let (segments, mut reduced) = (Segments::groups(rows, &groups), rows.take(groups.firsts.clone()).to_frame()?);
+        let keys =
+            self.keys.iter().map(|key| key.column(host, rows)).collect::<Result<Vec<_>>>()?;
+        let groups = if keys.is_empty() {
+            Groups::from_ids(vec![0; rows.rows()])
+        } else {
+            Groups::of(&keys)?
+        };
+        let (segments, mut reduced) =
+            (Segments::groups(rows, &groups), rows.take(groups.firsts.clone()).to_frame()?);
         for (index, formula) in self.aggregates.iter().enumerate() {
             reduced.set_column(&subtotal_name(index), aggregate(host, formula, &segments)?)?;
         }
@@ -190,42 +275,56 @@ struct Splitter<'a> {
     is_grouped: bool,
     /// Whether no group spans partitions, so that any aggregate is complete within one.
     has_whole_groups: bool,
-    aggregates: Vec<Formula>,
+    aggregates: Vec<BoundExpr>,
 }
 
 impl Splitter<'_> {
-    /// Replaces each aggregate by code that combines its subtotals, or gives `None` if some part cannot be split.
+    /// Replaces each aggregate by code that combines its subtotals, or gives `None` if some part
+    /// cannot be split.
     fn split(&mut self, code: &mut Expr) -> Option<()> {
         match &mut code.kind {
             ExprKind::Const(Value::Scalar(_) | Value::Nothing) => return Some(()),
             ExprKind::Alias { value, names } if names.len() == 1 => return self.split(value),
-            ExprKind::Name { .. } | ExprKind::Member { .. } => return self.is_grouped.then_some(()),
+            ExprKind::Name { .. } | ExprKind::Member { .. } => {
+                return self.is_grouped.then_some(());
+            }
             ExprKind::Call { .. } => {}
             _ => return None,
         }
         let formula = self.binder.bind(code).ok()?;
         match (formula.class()?, &mut code.kind) {
-            (Class::Elementwise, ExprKind::Call { args, .. }) => args.iter_mut().try_for_each(|arg| self.split(arg)),
-            (Class::Aggregate, _) => self.combined(&formula).map(|combined| code.kind = combined.kind),
+            (Class::Elementwise, ExprKind::Call { args, .. }) => {
+                args.iter_mut().try_for_each(|arg| self.split(arg))
+            }
+            (Class::Aggregate, _) => {
+                self.combined(&formula).map(|combined| code.kind = combined.kind)
+            }
             _ => None,
         }
     }
 
-    fn combined(&mut self, formula: &Formula) -> Option<Expr> {
-        let (Some(Function::Builtin(builtin)), args) = (formula.function(), formula.operands()) else {
+    fn combined(&mut self, formula: &BoundExpr) -> Option<Expr> {
+        let (Some(Function::Builtin(builtin)), args) = (formula.function(), formula.operands())
+        else {
             return None;
         };
-        if self.has_whole_groups && formula.find(&|part| matches!(part, Formula::Subquery(_))).is_none() {
+        if self.has_whole_groups
+            && formula.find(&|part| matches!(part, BoundExpr::Subquery(_))).is_none()
+        {
             return self.subtotal("first", formula.clone());
         }
         let mut is_number = true;
         for arg in args {
-            let column = arg.column(self.binder.host, self.schema).ok().filter(|column| column.is_flat())?;
+            let column =
+                arg.column(self.binder.host, self.schema).ok().filter(|column| column.is_flat())?;
             is_number &= column.ty().is_integral() || column.ty().is_floating();
-            (is_per_row(arg) && (!arg.columns().is_empty() || matches!(arg, Formula::EveryRow))).then_some(())?;
+            (is_per_row(arg) && (!arg.columns().is_empty() || matches!(arg, BoundExpr::EveryRow)))
+                .then_some(())?;
         }
         match (builtin.name(), args) {
-            (name @ ("min" | "max" | "first" | "last"), [_]) => self.subtotal(name, formula.clone()),
+            (name @ ("min" | "max" | "first" | "last"), [_]) => {
+                self.subtotal(name, formula.clone())
+            }
             ("sum" | "sum2" | "wsum", _) => self.subtotal("sum", formula.clone()),
             ("count" | "size", [_]) => {
                 let total = self.subtotal("sum", formula.clone())?;
@@ -243,7 +342,8 @@ impl Splitter<'_> {
                 let is_valid = self.binder.builtin("isValid", vec![values.clone()]).ok()?;
                 let [sum, weight] = [values.clone(), is_valid].map(|values| {
                     let values = self.binder.builtin("double", vec![values]).ok()?;
-                    let formula = self.binder.builtin("wsum", vec![values, weights.clone()]).ok()?;
+                    let formula =
+                        self.binder.builtin("wsum", vec![values, weights.clone()]).ok()?;
                     self.subtotal("sum", formula)
                 });
                 self.call("ratio", vec![sum?, weight?])
@@ -253,13 +353,14 @@ impl Splitter<'_> {
     }
 
     /// Has `formula` taken in each partition, and gives the call of `combine` on the results.
-    fn subtotal(&mut self, combine: &str, formula: Formula) -> Option<Expr> {
+    fn subtotal(&mut self, combine: &str, formula: BoundExpr) -> Option<Expr> {
         self.aggregates.push(formula);
         self.call(combine, vec![Expr::name(&subtotal_name(self.aggregates.len() - 1))])
     }
 
     fn call(&self, name: &str, args: Vec<Expr>) -> Option<Expr> {
-        let function = self.binder.host.function(name).filter(|found| matches!(found, Function::Builtin(_)));
+        let function =
+            self.binder.host.function(name).filter(|found| matches!(found, Function::Builtin(_)));
         Some(Expr::call(function?, args))
     }
 }
@@ -273,7 +374,8 @@ fn select_of(code: &Expr) -> Result<Select> {
 
 /// Lets a query run in any session, by replacing its variables with their values.
 fn freeze(host: &mut dyn Host, select: &mut Select, schema: &Frame) {
-    let codes = select.filters.iter_mut().chain(&mut select.items).filter(|code| code.label().is_none());
+    let codes =
+        select.filters.iter_mut().chain(&mut select.items).filter(|code| code.label().is_none());
     codes.for_each(|code| super::freeze_variables(host, code, schema));
 }
 
@@ -284,23 +386,36 @@ pub fn restricted_source(host: &mut dyn Host, code: &Expr, conditions: Vec<Expr>
         && let Some((table, names)) = source::single_table(host, &scope, from)?
     {
         freeze(host, &mut select, &table.schema());
-        select.from = Some(Source::Table { table: Expr::constant(table), alias: names.first().cloned() });
+        select.from =
+            Some(Source::Table { table: Expr::constant(table), alias: names.first().cloned() });
     }
     select.filters.splice(0..0, conditions);
-    Ok(DataSource::value(code.to_string(), move |host| select::run(host, &Scope::of_statement(), &select)))
+    Ok(DataSource::value(code.to_string(), move |host| {
+        select::run(host, &Scope::of_statement(), &select)
+    }))
 }
 
 /// A data source for each partition that a query reads, or one for a query on any other table.
 pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec<Value>> {
     let (scope, mut select) = (Scope::default(), select_of(code)?);
-    let found = select.from.as_ref().map(|from| source::single_table(host, &scope, from)).transpose()?.flatten();
+    let found = select
+        .from
+        .as_ref()
+        .map(|from| source::single_table(host, &scope, from))
+        .transpose()?
+        .flatten();
     let (table, names) = match &found {
-        Some((table, names)) if let Some(partitioned) = table.partitioned() => (partitioned.parts()?, names),
+        Some((table, names)) if let Some(partitioned) = table.partitioned() => {
+            (partitioned.parts()?, names)
+        }
         _ => return Ok(vec![restricted_source(host, code, Vec::new())?]),
     };
     let schema = table.schema.clone();
     let is_key = |column: &usize| {
-        select.group_by.iter().any(|key| key.label().and_then(|name| schema.position(name)) == Some(*column))
+        select
+            .group_by
+            .iter()
+            .any(|key| key.label().and_then(|name| schema.position(name)) == Some(*column))
     };
     let splits_groups = !select.group_by.is_empty() && !table.partition_columns.iter().all(is_key);
     if !force && (splits_groups || !select.order_by.is_empty()) {
@@ -309,9 +424,9 @@ pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec
         );
     }
     freeze(host, &mut select, &schema);
-    let mut scan = Scan::new(host, &scope, &select, table, names)?;
+    let mut scan = TableScan::new(host, &scope, &select, table, names)?;
     let (parts, plan) = (std::mem::take(&mut scan.parts), Arc::new((scan, select)));
-    let source = |(index, part): (usize, Arc<dyn Part>)| {
+    let source = |(index, part): (usize, Arc<dyn Partition>)| {
         let plan = plan.clone();
         DataSource::value(format!("{code} [partition = {index}]"), move |host| {
             let rows = plan.0.read(host, &*part)?;

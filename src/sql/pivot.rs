@@ -1,11 +1,13 @@
 //! `pivot by`: the last key gives the columns, and the others give the rows.
 
-use super::formula::spread;
-use super::{Binder, Formula, Input, Relation, Scope, Segments, aggregate, naming};
-use crate::column::{Column, Frame, NO_ROW, bail, memory, same_name};
+use super::bound::spread;
+use super::{Binder, BoundExpr, Input, Relation, Scope, Segments, aggregate, naming};
+use crate::column::{Column, Frame, NO_ROW, memory, same_name};
+use crate::error::{Result, bail};
+use crate::function::{Class, Host};
+use crate::ir::query::Select;
 use crate::kernels::groups::Groups;
-use crate::value::query::Select;
-use crate::value::{Class, Host, Matrix, Result, Value};
+use crate::value::{Matrix, Value};
 
 struct Grid<'a> {
     rows: &'a Relation,
@@ -22,28 +24,43 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation)
     }
     let mut binder = Binder::new(host, scope, rows);
     let (keys, items) = (binder.items(&select.pivot_by)?, binder.items(&select.items)?);
-    let values = keys.iter().map(|key| key.formula.column(host, rows)).collect::<Result<Vec<_>>>()?;
-    let Some((across, down @ [_, ..])) = values.split_last() else { bail!("pivot by needs at least two columns") };
-    let (mut lines, columns) = (Groups::sorted(down)?, Groups::sorted(std::slice::from_ref(across))?);
-    if items.iter().any(|item| item.formula.function().is_some_and(|function| function.name() == "asis")) {
+    let values =
+        keys.iter().map(|key| key.formula.column(host, rows)).collect::<Result<Vec<_>>>()?;
+    let Some((across, down @ [_, ..])) = values.split_last() else {
+        bail!("pivot by needs at least two columns")
+    };
+    let (mut lines, columns) =
+        (Groups::sorted(down)?, Groups::sorted(std::slice::from_ref(across))?);
+    if items
+        .iter()
+        .any(|item| item.formula.function().is_some_and(|function| function.name() == "asis"))
+    {
         // Rows that share a cell go on lines of their own.
         let mut occurrence = vec![0; rows.rows()];
         let members = Groups::of(&values)?.members();
         members.ranges().for_each(|range| {
-            members.rows[range].iter().zip(0..).for_each(|(&row, nth)| occurrence[row as usize] = nth)
+            members.rows[range]
+                .iter()
+                .zip(0..)
+                .for_each(|(&row, nth)| occurrence[row as usize] = nth)
         });
         lines = Groups::sorted(&[down, &[Column::from(occurrence as Vec<i32>)]].concat())?;
     }
     let grid = Grid::new(rows, &lines, &columns)?;
     let labels = across.take(&columns.firsts);
-    let mut result: Vec<(String, Column)> =
-        keys.iter().zip(down).map(|(key, values)| (key.name().to_owned(), values.take(&lines.firsts))).collect();
+    let mut result: Vec<(String, Column)> = keys
+        .iter()
+        .zip(down)
+        .map(|(key, values)| (key.name().to_owned(), values.take(&lines.firsts)))
+        .collect();
     for item in &items {
         let prefix = if items.len() > 1 { format!("{}_", item.name()) } else { String::new() };
         match grid.evaluate(host, &item.formula)? {
             Value::Matrix(matrix) if select.exec => {
                 if items.len() > 1 || down.len() > 1 || !matrix.values.is_flat() {
-                    bail!("exec with pivot by makes a matrix, which needs one scalar value and two pivot columns");
+                    bail!(
+                        "exec with pivot by makes a matrix, which needs one scalar value and two pivot columns"
+                    );
                 }
                 let (row_labels, col_labels) = (Some(result.swap_remove(0).1), Some(labels));
                 return Ok(Matrix { row_labels, col_labels, ..Matrix::clone(&matrix) }.into());
@@ -52,16 +69,22 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation)
                 let mut taken: ahash::AHashSet<String> =
                     result.iter().map(|(name, _)| name.to_ascii_lowercase()).collect();
                 for (col, label) in labels.scalars().enumerate() {
-                    let name = if label.is_null() { format!("{prefix}NULL") } else { format!("{prefix}{label}") };
-                    let name = naming::unused(name, |name| taken.contains(&name.to_ascii_lowercase()));
+                    let name = if label.is_null() {
+                        format!("{prefix}NULL")
+                    } else {
+                        format!("{prefix}{label}")
+                    };
+                    let name =
+                        naming::unused(name, |name| taken.contains(&name.to_ascii_lowercase()));
                     taken.insert(name.to_ascii_lowercase());
                     result.push((name, matrix.column(col)));
                 }
             }
             value if select.exec => return Ok(value),
             value => {
-                let name =
-                    naming::unused(item.name().to_owned(), |name| result.iter().any(|(own, _)| same_name(own, name)));
+                let name = naming::unused(item.name().to_owned(), |name| {
+                    result.iter().any(|(own, _)| same_name(own, name))
+                });
                 result.push((name, spread(&value, lines.count())?));
             }
         }
@@ -85,17 +108,22 @@ impl<'a> Grid<'a> {
         Ok(Grid { rows, cells, layout, shape: (lines.count(), columns.count()) })
     }
 
-    fn evaluate(&self, host: &mut dyn Host, formula: &Formula) -> Result<Value> {
-        if let Formula::Const(value) = formula {
+    fn evaluate(&self, host: &mut dyn Host, formula: &BoundExpr) -> Result<Value> {
+        if let BoundExpr::Const(value) = formula {
             return Ok(value.clone());
         }
         if works_on_the_grid(formula) {
-            let mut operands =
-                formula.operands().iter().map(|operand| self.evaluate(host, operand)).collect::<Result<Vec<_>>>()?;
+            let mut operands = formula
+                .operands()
+                .iter()
+                .map(|operand| self.evaluate(host, operand))
+                .collect::<Result<Vec<_>>>()?;
             return formula.apply(host, &mut operands);
         }
         let segments = Segments::groups(self.rows, &self.cells);
-        let values = if formula.has_class(Class::Aggregate) && segments.unreduced_column(formula).is_none() {
+        let values = if formula.has_class(Class::Aggregate)
+            && segments.unreduced_column(formula).is_none()
+        {
             aggregate(host, formula, &segments)?
         } else {
             let mut lasts = vec![0; self.cells.count()];
@@ -106,15 +134,16 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// Row functions and fills apply to the pivoted result, not to the source's rows. Within an aggregate they apply to the
-/// rows of its cell.
-fn works_on_the_grid(formula: &Formula) -> bool {
+/// Row functions and fills apply to the pivoted result, not to the source's rows. Within an
+/// aggregate they apply to the rows of its cell.
+fn works_on_the_grid(formula: &BoundExpr) -> bool {
     if formula.class() == Some(Class::Aggregate) {
         return false;
     }
     let is_fill_or_row_function = formula.function().is_some_and(|function| {
         let name = function.name();
-        name.starts_with("row") && name != "rowNo" || ["ffill", "bfill", "lfill", "nullFill"].contains(&name)
+        name.starts_with("row") && name != "rowNo"
+            || ["ffill", "bfill", "lfill", "nullFill"].contains(&name)
     });
     is_fill_or_row_function || formula.operands().iter().any(works_on_the_grid)
 }

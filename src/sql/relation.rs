@@ -1,12 +1,15 @@
-//! The rows that a query works on. Filters and joins only choose row numbers; a column is gathered when first used.
+//! The rows that a query works on. Filters and joins only choose row numbers; a column is gathered
+//! when first used.
 
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 use super::Input;
-use crate::column::{Column, Fallible, Frame, NO_ROW, PARALLEL_ROWS, bail, gather, same_name};
-use crate::value::{Name, Value};
+use crate::column::{Column, Frame, NO_ROW, PARALLEL_ROWS, gather, same_name};
+use crate::error::{Result, bail};
+use crate::ir::Name;
+use crate::value::Value;
 
 /// A name that no script can write.
 const ROW_NUMBER: &str = "\0row";
@@ -16,7 +19,8 @@ pub struct Field {
     /// The names of the table that it came from.
     pub tables: Arc<[Name]>,
     pub name: Name,
-    /// Its name in `select *`, which differs after a join where both tables had it. A repeated key has none.
+    /// Its name in `select *`, which differs after a join where both tables had it. A repeated key
+    /// has none.
     pub shown_as: Option<Name>,
     source: Column,
     rows: Option<Arc<Vec<u32>>>,
@@ -28,8 +32,9 @@ pub struct Field {
 impl Field {
     pub fn column(&self) -> &Column {
         self.rows.as_ref().map_or(&self.source, |rows| {
-            self.gathered
-                .get_or_init(|| if self.is_permuted { self.source.permute(rows) } else { self.source.take(rows) })
+            self.gathered.get_or_init(|| {
+                if self.is_permuted { self.source.permute(rows) } else { self.source.take(rows) }
+            })
         })
     }
 
@@ -39,7 +44,9 @@ impl Field {
 
     /// The name that tells it from a column of another table: `quotes_time`.
     pub fn qualified_name(&self) -> String {
-        self.tables.first().map_or_else(|| format!("{}_1", self.name), |table| format!("{table}_{}", self.name))
+        self.tables
+            .first()
+            .map_or_else(|| format!("{}_1", self.name), |table| format!("{table}_{}", self.name))
     }
 }
 
@@ -53,7 +60,9 @@ impl Relation {
     pub fn new(frame: &Frame, tables: &[Name]) -> Relation {
         let mut relation = Relation::without_columns(frame.rows());
         let tables: Arc<[Name]> = tables.into();
-        frame.iter().for_each(|(name, column)| relation.push(&tables, name.into(), true, column.clone()));
+        frame
+            .iter()
+            .for_each(|(name, column)| relation.push(&tables, name.into(), true, column.clone()));
         relation
     }
 
@@ -77,10 +86,15 @@ impl Relation {
 
     /// Adds a hidden column that says, after any filter or join, which row each one was.
     pub fn number_rows(&mut self) {
-        self.push(&[].into(), ROW_NUMBER.into(), false, (0..self.rows as i32).collect::<Vec<_>>().into());
+        self.push(
+            &[].into(),
+            ROW_NUMBER.into(),
+            false,
+            (0..self.rows as i32).collect::<Vec<_>>().into(),
+        );
     }
 
-    pub fn row_numbers(&self) -> Fallible<&Column> {
+    pub fn row_numbers(&self) -> Result<&Column> {
         Ok(self.column(self.find(ROW_NUMBER)?))
     }
 
@@ -88,16 +102,21 @@ impl Relation {
         self.fields[position].column()
     }
 
-    /// A bare name is the first column that has it, or failing that the one that `select *` shows under it.
+    /// A bare name is the first column that has it, or failing that the one that `select *` shows
+    /// under it.
     pub fn position(&self, table: Option<&str>, name: &str) -> Option<usize> {
-        let named = |field: &Field| same_name(&field.name, name) && table.is_none_or(|table| field.is_from(table));
-        let shown = |field: &Field| field.shown_as.as_ref().is_some_and(|shown| same_name(shown, name));
+        let named = |field: &Field| {
+            same_name(&field.name, name) && table.is_none_or(|table| field.is_from(table))
+        };
+        let shown =
+            |field: &Field| field.shown_as.as_ref().is_some_and(|shown| same_name(shown, name));
         let first = |test: &dyn Fn(&Field) -> bool| self.fields.iter().position(test);
         if table.is_some() { first(&named) } else { first(&named).or_else(|| first(&shown)) }
     }
 
-    pub fn find(&self, name: &str) -> Fallible<usize> {
-        let qualified = || name.split_once('.').and_then(|(table, name)| self.position(Some(table), name));
+    pub fn find(&self, name: &str) -> Result<usize> {
+        let qualified =
+            || name.split_once('.').and_then(|(table, name)| self.position(Some(table), name));
         match self.position(None, name).or_else(qualified) {
             Some(position) => Ok(position),
             None => bail!("there is no column '{name}'; the columns are {}", self.name_list()),
@@ -105,7 +124,8 @@ impl Relation {
     }
 
     pub fn name_list(&self) -> String {
-        let names: Vec<&str> = self.fields.iter().filter_map(|field| field.shown_as.as_deref()).take(13).collect();
+        let names: Vec<&str> =
+            self.fields.iter().filter_map(|field| field.shown_as.as_deref()).take(13).collect();
         if names.len() > 12 { names[..12].join(", ") + ", ..." } else { names.join(", ") }
     }
 
@@ -116,16 +136,29 @@ impl Relation {
         let fields = self.fields.iter().map(|field| {
             let (source, rows) = match (&field.rows, field.gathered.get()) {
                 (Some(earlier), None) if !field.is_permuted => {
-                    let known = composed.iter().position(|[seen, _]| Arc::ptr_eq(seen, earlier)).unwrap_or_else(|| {
-                        composed.push([earlier.clone(), Arc::new(gather(earlier, &rows, NO_ROW))]);
-                        composed.len() - 1
-                    });
+                    let known = composed
+                        .iter()
+                        .position(|[seen, _]| Arc::ptr_eq(seen, earlier))
+                        .unwrap_or_else(|| {
+                            composed
+                                .push([earlier.clone(), Arc::new(gather(earlier, &rows, NO_ROW))]);
+                            composed.len() - 1
+                        });
                     (field.source.clone(), composed[known][1].clone())
                 }
                 _ => (field.column().clone(), rows.clone()),
             };
-            let (tables, name, shown_as) = (field.tables.clone(), field.name.clone(), field.shown_as.clone());
-            Field { tables, name, shown_as, source, rows: Some(rows), is_permuted: false, gathered: OnceLock::new() }
+            let (tables, name, shown_as) =
+                (field.tables.clone(), field.name.clone(), field.shown_as.clone());
+            Field {
+                tables,
+                name,
+                shown_as,
+                source,
+                rows: Some(rows),
+                is_permuted: false,
+                gathered: OnceLock::new(),
+            }
         });
         Relation { fields: fields.collect(), rows: rows.len() }
     }
@@ -136,11 +169,16 @@ impl Relation {
             return self.take(crate::kernels::groups::invert(&places));
         }
         let places = Some(Arc::new(places));
-        let fields = self.fields.iter().map(|field| Field { rows: places.clone(), is_permuted: true, ..field.clone() });
+        let fields = self.fields.iter().map(|field| Field {
+            rows: places.clone(),
+            is_permuted: true,
+            ..field.clone()
+        });
         Relation { fields: fields.collect(), rows: self.rows }
     }
 
-    /// Has the columns at some positions ready, moving several at once where each takes only one thread.
+    /// Has the columns at some positions ready, moving several at once where each takes only one
+    /// thread.
     pub fn prepare(&self, positions: &[usize]) {
         if self.rows >= PARALLEL_ROWS && self.fields.iter().all(|field| field.is_permuted) {
             positions.par_iter().with_max_len(1).for_each(|&position| _ = self.column(position));
@@ -148,11 +186,16 @@ impl Relation {
         positions.iter().for_each(|&position| _ = self.column(position));
     }
 
-    /// Both relations' columns, for equally many rows. A right column whose name is taken is shown qualified.
+    /// Both relations' columns, for equally many rows. A right column whose name is taken is shown
+    /// qualified.
     pub fn beside(mut self, right: Relation) -> Relation {
         for mut field in right.fields {
-            let taken =
-                |name: &str| self.fields.iter().filter_map(|own| own.shown_as.as_ref()).any(|own| same_name(own, name));
+            let taken = |name: &str| {
+                self.fields
+                    .iter()
+                    .filter_map(|own| own.shown_as.as_ref())
+                    .any(|own| same_name(own, name))
+            };
             if field.shown_as.as_ref().is_some_and(|name| taken(name)) {
                 field.shown_as = Some(super::naming::unused(field.qualified_name(), taken).into());
             }
@@ -162,9 +205,11 @@ impl Relation {
     }
 
     /// What `select *` gives.
-    pub fn to_frame(&self) -> Fallible<Frame> {
+    pub fn to_frame(&self) -> Result<Frame> {
         Frame::from_pairs(
-            self.fields.iter().filter_map(|field| Some((field.shown_as.as_deref()?, field.column().clone()))),
+            self.fields
+                .iter()
+                .filter_map(|field| Some((field.shown_as.as_deref()?, field.column().clone()))),
         )
     }
 }

@@ -1,4 +1,5 @@
-//! `select roll(...), ... context by`: a result row for each step, where each item has a window of its own length.
+//! `select roll(...), ... context by`: a result row for each step, where each item has a window of
+//! its own length.
 
 mod steps;
 
@@ -8,10 +9,13 @@ use steps::{Fill, Steps};
 
 use super::grouping::Contexts;
 use super::select::Selected;
-use super::{Binder, Formula, Relation, Scope, Segments, aggregate, spread};
-use crate::column::{Column, Frame, NO_ROW, bail};
-use crate::value::query::Select;
-use crate::value::{Builtin, Call, Class, ExprKind, Function, Host, Result, Value};
+use super::{Binder, BoundExpr, Relation, Scope, Segments, aggregate, spread};
+use crate::column::{Column, Frame, NO_ROW};
+use crate::error::{Result, bail, unsupported};
+use crate::function::{Builtin, Call, Class, Function, Host};
+use crate::ir::ExprKind;
+use crate::ir::query::Select;
+use crate::value::Value;
 
 /// Whether the select list starts with `roll`.
 pub fn is_used(select: &Select) -> bool {
@@ -23,29 +27,40 @@ pub fn is_used(select: &Select) -> bool {
         if matches!(callee.as_constant(), Some(Value::Function(Function::Builtin(builtin))) if builtin.name() == "roll"))
 }
 
-pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation) -> Result<Selected> {
+pub fn run(
+    host: &mut dyn Host,
+    scope: &Scope,
+    select: &Select,
+    rows: &Relation,
+) -> Result<Selected> {
     if select.having.is_some() || select.top.is_some() || select.limit.is_some() {
-        bail!("having, top and limit are not supported with roll");
+        unsupported!("having, top and limit are not supported with roll");
     }
     let contexts = Contexts::new(host, scope, rows, &select.context_by, &select.csort, None)?;
     let mut binder = Binder::new(host, scope, &contexts.rows);
     let (keys, items) = (binder.items(&select.context_by)?, binder.items(&select.items)?);
-    let Formula::Call { function: Function::Builtin(builtin), args, span } = &items[0].formula else {
+    let BoundExpr::Call { function: Function::Builtin(builtin), args, span } = &items[0].formula
+    else {
         bail!("the first argument of roll must be a column")
     };
-    let mut args = args.iter().map(|arg| arg.evaluate(host, &contexts.rows)).collect::<Result<Vec<_>>>()?;
-    let steps = Steps::new(&Call { host, builtin, args: &mut args, written: &[] }, contexts.ranges());
+    let mut args =
+        args.iter().map(|arg| arg.evaluate(host, &contexts.rows)).collect::<Result<Vec<_>>>()?;
+    let steps =
+        Steps::new(&Call { host, builtin, args: &mut args, written: &[] }, contexts.ranges());
     let steps = steps.map_err(|error| error.context("roll").at(span))?;
     let firsts: Vec<u32> = steps.contexts().map(|context| context.start as u32).collect();
     let mut columns = vec![(items[0].name().to_owned(), steps.labels.clone())];
     for item in &items[1..] {
         if item.names.len() > 1 {
-            bail!("a function with several results is not supported with roll");
+            unsupported!("a function with several results is not supported with roll");
         }
         let column = if keys.iter().any(|key| key.formula.same_as(&item.formula)) {
             contexts.column(host, &item.formula)?.take(&firsts)
         } else {
-            filled(&steps, spread(&evaluate(host, &item.formula, &contexts.rows, &steps)?, firsts.len())?)
+            filled(
+                &steps,
+                spread(&evaluate(host, &item.formula, &contexts.rows, &steps)?, firsts.len())?,
+            )
         };
         columns.push((item.name().to_owned(), column));
     }
@@ -53,38 +68,55 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation)
 }
 
 /// A formula's value for each step.
-fn evaluate(host: &mut dyn Host, formula: &Formula, rows: &Relation, steps: &Steps) -> Result<Value> {
+fn evaluate(
+    host: &mut dyn Host,
+    formula: &BoundExpr,
+    rows: &Relation,
+    steps: &Steps,
+) -> Result<Value> {
     match (formula, formula.class()) {
-        (Formula::Const(value), _) => Ok(value.clone()),
-        (Formula::Column(position), _) => Ok(rows.column(*position).take(&last_rows(&steps.windows(None)?)).into()),
+        (BoundExpr::Const(value), _) => Ok(value.clone()),
+        (BoundExpr::Column(position), _) => {
+            Ok(rows.column(*position).take(&last_rows(&steps.windows(None)?)).into())
+        }
         (_, Some(Class::Elementwise)) => {
-            let operands = formula.operands().iter().map(|operand| evaluate(host, operand, rows, steps));
+            let operands =
+                formula.operands().iter().map(|operand| evaluate(host, operand, rows, steps));
             let mut operands = operands.collect::<Result<Vec<_>>>()?;
             formula.apply(host, &mut operands)
         }
-        (Formula::Call { function: Function::Builtin(builtin), args, span }, Some(Class::Window)) => {
-            let located = |error: crate::value::Error| error.context(builtin.name()).at(span);
+        (
+            BoundExpr::Call { function: Function::Builtin(builtin), args, span },
+            Some(Class::Window),
+        ) => {
+            let located = |error: crate::error::Error| error.context(builtin.name()).at(span);
             let (function, args, length) = as_aggregate(host, builtin, args).map_err(located)?;
             let windows = steps.windows(Some(&length)).map_err(located)?;
-            reduce(host, &Formula::Call { function, args, span: span.clone() }, rows, &windows)
+            reduce(host, &BoundExpr::Call { function, args, span: span.clone() }, rows, &windows)
         }
         _ => reduce(host, formula, rows, &steps.windows(None)?),
     }
 }
 
 /// The aggregate behind an `m` or `tm` function, its arguments, and the length of its window.
-fn as_aggregate(host: &dyn Host, moving: &Builtin, args: &[Formula]) -> Result<(Function, Vec<Formula>, Value)> {
+fn as_aggregate(
+    host: &dyn Host,
+    moving: &Builtin,
+    args: &[BoundExpr],
+) -> Result<(Function, Vec<BoundExpr>, Value)> {
     let name = moving.name().strip_prefix("tm").or_else(|| moving.name().strip_prefix('m'));
     let function = name.and_then(|name| host.function(name));
-    let Some(function @ Function::Builtin(_)) = function.filter(|function| function.class() == Class::Aggregate) else {
+    let Some(function @ Function::Builtin(_)) =
+        function.filter(|function| function.class() == Class::Aggregate)
+    else {
         bail!("only the moving forms of aggregate functions are supported with roll")
     };
     let (mut kept, mut length) = (Vec::new(), None);
     for (parameter, arg) in moving.parameters().zip(args) {
         match (parameter.name.split('|').next().unwrap_or_default(), arg) {
-            ("window", Formula::Const(value)) => length = Some(value.clone()),
-            ("T", _) | ("minPeriods", Formula::Const(Value::Nothing)) => {}
-            ("minPeriods", _) => bail!("minPeriods is not supported with roll"),
+            ("window", BoundExpr::Const(value)) => length = Some(value.clone()),
+            ("T", _) | ("minPeriods", BoundExpr::Const(Value::Nothing)) => {}
+            ("minPeriods", _) => unsupported!("minPeriods is not supported with roll"),
             _ => kept.push(arg.clone()),
         }
     }
@@ -92,7 +124,12 @@ fn as_aggregate(host: &dyn Host, moving: &Builtin, args: &[Formula]) -> Result<(
 }
 
 /// Null for a window without rows.
-fn reduce(host: &mut dyn Host, formula: &Formula, rows: &Relation, windows: &[Range<usize>]) -> Result<Value> {
+fn reduce(
+    host: &mut dyn Host,
+    formula: &BoundExpr,
+    rows: &Relation,
+    windows: &[Range<usize>],
+) -> Result<Value> {
     let mut filled = Vec::new();
     let place = |window: &Range<usize>| {
         if window.is_empty() {
@@ -106,7 +143,10 @@ fn reduce(host: &mut dyn Host, formula: &Formula, rows: &Relation, windows: &[Ra
 }
 
 fn last_rows(windows: &[Range<usize>]) -> Vec<u32> {
-    windows.iter().map(|window| window.clone().next_back().map_or(NO_ROW, |row| row as u32)).collect()
+    windows
+        .iter()
+        .map(|window| window.clone().next_back().map_or(NO_ROW, |row| row as u32))
+        .collect()
 }
 
 fn filled(steps: &Steps, column: Column) -> Column {
@@ -120,5 +160,6 @@ fn filled(steps: &Steps, column: Column) -> Column {
         }
         if is_empty { known.1 } else { row as u32 }
     };
-    column.take(&steps.contexts().zip(steps.emptiness()).enumerate().map(source).collect::<Vec<_>>())
+    column
+        .take(&steps.contexts().zip(steps.emptiness()).enumerate().map(source).collect::<Vec<_>>())
 }

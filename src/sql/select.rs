@@ -1,12 +1,15 @@
 //! `select` and `exec`: the order of the clauses, and the forms that keep one row for each row.
 
-use super::formula::{spread, true_rows};
+use super::bound::{spread, true_rows};
 use super::grouping::{self, Contexts};
-use super::{Binder, Formula, Input, Item, Relation, Scope, partitioned, pivot, roll, source};
-use crate::column::{Column, Frame, bail};
+use super::{Binder, BoundExpr, Input, Item, Relation, Scope, partitioned, pivot, roll, source};
+use crate::column::{Column, Frame};
+use crate::error::{Result, bail};
+use crate::function::Host;
+use crate::ir::Expr;
+use crate::ir::query::{Select, SortKey};
 use crate::kernels::sort::sort_rows;
-use crate::value::query::{Select, SortKey};
-use crate::value::{Expr, Host, Result, Snapshot, Value};
+use crate::value::{Snapshot, Value};
 
 /// A result before `distinct`, `order by` and `limit`.
 pub struct Selected {
@@ -30,7 +33,9 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select) -> Result<Value>
         None => Relation::without_columns(1),
         Some(from) => match source::single_table(host, scope, from)? {
             Some((table, names)) => match scope.snapshot(&table)? {
-                Snapshot::Parts(parts) => return partitioned::run(host, scope, select, parts, &names),
+                Snapshot::Partitions(parts) => {
+                    return partitioned::run(host, scope, select, parts, &names);
+                }
                 Snapshot::Rows(rows) => Relation::new(&rows, &names),
             },
             None => source::open(host, scope, from)?,
@@ -41,7 +46,12 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select) -> Result<Value>
 }
 
 /// Every clause after `where`.
-pub fn run_on(host: &mut dyn Host, scope: &Scope, select: &Select, rows: Relation) -> Result<Value> {
+pub fn run_on(
+    host: &mut dyn Host,
+    scope: &Scope,
+    select: &Select,
+    rows: Relation,
+) -> Result<Value> {
     let groupings = [
         &select.context_by,
         &select.pivot_by,
@@ -49,7 +59,9 @@ pub fn run_on(host: &mut dyn Host, scope: &Scope, select: &Select, rows: Relatio
     ];
     let mut limit = Limit::of(host, scope, select)?;
     let selected = match groupings.map(|keys| !keys.is_empty()) {
-        [false, false, false] if select.having.is_some() => bail!("having needs group by or context by"),
+        [false, false, false] if select.having.is_some() => {
+            bail!("having needs group by or context by")
+        }
         [false, false, false] => plain(host, scope, select, rows)?,
         [true, false, false] if roll::is_used(select) => roll::run(host, scope, select, &rows)?,
         [true, false, false] => by_context(host, scope, select, &rows, limit.take())?,
@@ -62,16 +74,24 @@ pub fn run_on(host: &mut dyn Host, scope: &Scope, select: &Select, rows: Relatio
     };
     let is_scalar = selected.is_scalar;
     let frame = finish(host, scope, select, selected, limit)?;
-    let value_columns = if select.group_by.is_empty() || select.items.len() > 1 { frame.width() } else { 1 };
+    let value_columns =
+        if select.group_by.is_empty() || select.items.len() > 1 { frame.width() } else { 1 };
     Ok(match frame.columns() {
         [only] if select.exec && is_scalar => Value::cell(only, 0),
-        [.., last] if select.exec && value_columns == 1 && select.pivot_by.is_empty() => last.clone().into(),
+        [.., last] if select.exec && value_columns == 1 && select.pivot_by.is_empty() => {
+            last.clone().into()
+        }
         _ => frame.into(),
     })
 }
 
 /// Applies each condition to the rows that those before it kept.
-pub fn filter(host: &mut dyn Host, scope: &Scope, mut rows: Relation, conditions: &[Expr]) -> Result<Relation> {
+pub fn filter(
+    host: &mut dyn Host,
+    scope: &Scope,
+    mut rows: Relation,
+    conditions: &[Expr],
+) -> Result<Relation> {
     let mut conditions = conditions.iter().peekable();
     while let Some(condition) = conditions.next() {
         let mut binder = Binder::new(host, scope, &rows).on_all_rows();
@@ -101,12 +121,13 @@ fn keeps_many(mask: &[i8]) -> bool {
     sample.clone().filter(|&&kept| kept > 0).count() * 16 > sample.len()
 }
 
-fn is_plain_comparison(formula: &Formula) -> bool {
-    formula.function().is_some_and(|function| ["lt", "le", "gt", "ge", "eq", "ne"].contains(&function.name()))
-        && formula
-            .operands()
-            .iter()
-            .all(|operand| matches!(operand, Formula::Column(_) | Formula::Const(Value::Scalar(_))))
+fn is_plain_comparison(formula: &BoundExpr) -> bool {
+    formula
+        .function()
+        .is_some_and(|function| ["lt", "le", "gt", "ge", "eq", "ne"].contains(&function.name()))
+        && formula.operands().iter().all(|operand| {
+            matches!(operand, BoundExpr::Column(_) | BoundExpr::Const(Value::Scalar(_)))
+        })
 }
 
 fn plain(host: &mut dyn Host, scope: &Scope, select: &Select, rows: Relation) -> Result<Selected> {
@@ -114,12 +135,14 @@ fn plain(host: &mut dyn Host, scope: &Scope, select: &Select, rows: Relation) ->
     let mut values = Vec::new();
     for item in &items {
         match item.formula {
-            Formula::Column(position) if item.names.len() == 1 => {
+            BoundExpr::Column(position) if item.names.len() == 1 => {
                 values.push((item.name().to_owned(), Cell::Column(position)))
             }
             _ => {
                 let value = item.formula.evaluate(host, &rows)?;
-                values.extend(named(item, value)?.into_iter().map(|(name, value)| (name, Cell::Value(value))));
+                values.extend(
+                    named(item, value)?.into_iter().map(|(name, value)| (name, Cell::Value(value))),
+                );
             }
         }
     }
@@ -133,14 +156,22 @@ fn plain(host: &mut dyn Host, scope: &Scope, select: &Select, rows: Relation) ->
     let lengths = || values.iter().filter_map(|(_, cell)| length(cell));
     let len = lengths().find(|&len| len != 1).or_else(|| lengths().next());
     let columns = values.iter().map(|(name, cell)| match cell {
-        Cell::Column(position) if len == Some(rows.rows()) => Ok((name, rows.column(*position).clone())),
-        Cell::Column(position) => Ok((name, spread(&rows.value(*position), len.unwrap_or(1))?)),
-        Cell::Value(value) => {
-            Ok((name, spread(value, len.unwrap_or(1)).map_err(|error| error.context(format!("column '{name}'")))?))
+        Cell::Column(position) if len == Some(rows.rows()) => {
+            Ok((name, rows.column(*position).clone()))
         }
+        Cell::Column(position) => Ok((name, spread(&rows.value(*position), len.unwrap_or(1))?)),
+        Cell::Value(value) => Ok((
+            name,
+            spread(value, len.unwrap_or(1))
+                .map_err(|error| error.context(format!("column '{name}'")))?,
+        )),
     });
     let frame = Frame::from_pairs(columns.collect::<Result<Vec<_>>>()?)?;
-    Ok(Selected { source: (frame.rows() == rows.rows()).then_some(rows), is_scalar: len.is_none(), ..frame.into() })
+    Ok(Selected {
+        source: (frame.rows() == rows.rows()).then_some(rows),
+        is_scalar: len.is_none(),
+        ..frame.into()
+    })
 }
 
 enum Cell {
@@ -152,7 +183,11 @@ enum Cell {
 pub fn named(item: &Item, value: Value) -> Result<Vec<(String, Value)>> {
     match &value {
         Value::Table(table) if !item.aliased => {
-            return Ok(table.read()?.iter().map(|(name, column)| (name.to_owned(), column.clone().into())).collect());
+            return Ok(table
+                .read()?
+                .iter()
+                .map(|(name, column)| (name.to_owned(), column.clone().into()))
+                .collect());
         }
         Value::Matrix(matrix) if !item.aliased && matrix.cols > 1 => {
             return Ok((0..matrix.cols)
@@ -161,7 +196,13 @@ pub fn named(item: &Item, value: Value) -> Result<Vec<(String, Value)>> {
         }
         _ => {}
     }
-    Ok(item.names.iter().cloned().zip(item.split(value)?).filter(|(name, _)| !name.is_empty()).collect())
+    Ok(item
+        .names
+        .iter()
+        .cloned()
+        .zip(item.split(value)?)
+        .filter(|(name, _)| !name.is_empty())
+        .collect())
 }
 
 fn by_context(
@@ -175,7 +216,14 @@ fn by_context(
     if select.keeps_order {
         rows.number_rows();
     }
-    let contexts = Contexts::new(host, scope, &rows, &select.context_by, &select.csort, select.having.as_ref())?;
+    let contexts = Contexts::new(
+        host,
+        scope,
+        &rows,
+        &select.context_by,
+        &select.csort,
+        select.having.as_ref(),
+    )?;
     let items = Binder::new(host, scope, &contexts.rows).items(&select.items)?;
     let columns = contexts.evaluate_all(host, &items)?;
     if limit.is_some_and(|limit| limit.offset != 0) {
@@ -216,9 +264,10 @@ impl Limit {
                 [start, end] if start <= end => (start, end.saturating_sub(start)),
                 _ => bail!("top needs a count that is not negative, or an ascending range"),
             },
-            (None, Some(limit)) => {
-                (limit.offset.as_ref().map_or(Ok(vec![0]), &mut integers)?[0], integers(&limit.count)?[0])
-            }
+            (None, Some(limit)) => (
+                limit.offset.as_ref().map_or(Ok(vec![0]), &mut integers)?[0],
+                integers(&limit.count)?[0],
+            ),
         };
         if offset < 0 || count < 0 && select.context_by.is_empty() {
             bail!("limit can be negative only with context by");
@@ -229,7 +278,8 @@ impl Limit {
 
 /// The position after the last row that `top` or `limit` takes, in a query without `context by`.
 pub fn limit_end(host: &mut dyn Host, scope: &Scope, select: &Select) -> Result<Option<usize>> {
-    Ok(Limit::of(host, scope, select)?.map(|limit| limit.offset.saturating_add(limit.count as usize)))
+    Ok(Limit::of(host, scope, select)?
+        .map(|limit| limit.offset.saturating_add(limit.count as usize)))
 }
 
 fn finish(
@@ -252,8 +302,11 @@ fn finish(
     visible.fields.extend(source.into_iter().flat_map(|source| source.fields));
     let mut binder = Binder::new(host, scope, &visible).on_all_rows();
     sort_values.resize(select.order_by.len(), None);
-    let values =
-        select.order_by.iter().zip(sort_values).map(|(key, known)| known.map_or_else(|| binder.column(&key.key), Ok));
+    let values = select
+        .order_by
+        .iter()
+        .zip(sort_values)
+        .map(|(key, known)| known.map_or_else(|| binder.column(&key.key), Ok));
     Ok(frame.take(&order(&select.order_by, values.collect::<Result<_>>()?)?[kept]))
 }
 
@@ -262,9 +315,12 @@ pub fn order(keys: &[SortKey], values: Vec<Column>) -> Result<Vec<u32>> {
     let mut columns = Vec::new();
     for (key, column) in keys.iter().zip(values) {
         if let Some(nulls_first) = key.nulls_first {
-            columns.push((Column::from_bools((0..column.len()).map(|row| column.is_null(row))), !nulls_first));
+            columns.push((
+                Column::from_bools((0..column.len()).map(|row| column.is_null(row))),
+                !nulls_first,
+            ));
         }
         columns.push((column, !key.descending));
     }
-    Ok(sort_rows(&columns)?)
+    sort_rows(&columns)
 }

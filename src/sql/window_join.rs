@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use super::join::key_columns;
-use super::{Binder, Formula, Input, Relation, Scope, Segments, metric_list};
-use crate::column::{NULL_I64, Scalar, Type, bail};
+use super::{Binder, BoundExpr, Input, Relation, Scope, Segments, metric_list};
+use crate::column::{NULL_I64, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::Call;
 use crate::kernels::join::asof::{Ordered, Timeline};
 use crate::kernels::keys::SharedKeys;
-use crate::value::{Call, Result, Value};
+use crate::value::Value;
 
 /// The offsets of a window such as `-5:0` or `-5s:0s`, in steps of the time type.
 pub fn window_offsets(call: &Call, index: usize, ty: Type) -> Result<(i64, i64)> {
@@ -36,10 +38,15 @@ pub fn run(
         bail!("the last matching column must be temporal or integral, not {ty}");
     }
     let (start, end) = window_offsets(call, 2, ty)?;
-    let metrics = metric_list(call.arg(3)).ok_or_else(|| call.wrong(3, "metacode or a tuple of metacode"))?;
-    let shared = SharedKeys::new(&left_keys[..exact], &right_keys[..exact], (left.rows(), right.rows()))?;
+    let metrics =
+        metric_list(call.arg(3)).ok_or_else(|| call.wrong(3, "metacode or a tuple of metacode"))?;
+    let shared =
+        SharedKeys::new(&left_keys[..exact], &right_keys[..exact], (left.rows(), right.rows()))?;
     let times = left_keys[exact].to_i64s()?;
-    let ordered = Ordered::new(Timeline { keys: &shared.right, times: &right_keys[exact].to_i64s()? }, shared.count);
+    let ordered = Ordered::new(
+        Timeline { keys: &shared.right, times: &right_keys[exact].to_i64s()? },
+        shared.count,
+    );
     let previous = ((start, end) == (0, 0) && !prevailing)
         .then(|| previous_times(Timeline { keys: &shared.left, times: &times }, shared.count));
     let window = |(row, (&key, &time)): (usize, (&u32, &i64))| -> Range<usize> {
@@ -54,7 +61,8 @@ pub fn run(
         let up_to_first = ordered.between(key, i64::MIN, first);
         if prevailing && !up_to_first.is_empty() { up_to_first.end - 1..range.end } else { range }
     };
-    let ranges: Vec<Range<usize>> = shared.left.iter().zip(times.iter()).enumerate().map(window).collect();
+    let ranges: Vec<Range<usize>> =
+        shared.left.iter().zip(times.iter()).enumerate().map(window).collect();
     // Names mean the right table first. A left column has one value for each window.
     let rows = right.take(ordered.members.rows);
     let mut visible = rows.take(Vec::new());
@@ -62,8 +70,13 @@ pub fn run(
     let mut segments = Segments::ranges(&rows, &ranges);
     let mut results = Relation::without_columns(left.rows());
     for item in Binder::new(call.host, scope, &visible).items(&metrics)? {
-        for position in item.formula.columns().into_iter().filter(|&position| position >= rows.fields.len()) {
-            segments.known.push((Formula::Column(position), left.column(position - rows.fields.len()).clone()));
+        for position in
+            item.formula.columns().into_iter().filter(|&position| position >= rows.fields.len())
+        {
+            segments.known.push((
+                BoundExpr::Column(position),
+                left.column(position - rows.fields.len()).clone(),
+            ));
         }
         for (name, column) in item.reduce(call.host, &segments)? {
             results.push(&rows.fields[0].tables, name.into(), true, column);

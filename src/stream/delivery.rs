@@ -1,9 +1,11 @@
 //! The one queue of subscriptions that have rows to deliver.
 //!
-//! It drains first in, first out, when the outermost append returns, with no table or engine locked. It never re-enters
-//! itself: a cascade, or a handler that feeds its own source, only queues more work.
+//! It drains first in, first out, when the outermost append returns, with no table or engine
+//! locked. It never re-enters itself: a cascade, or a handler that feeds its own source, only
+//! queues more work.
 //!
-//! A server has a thread of its own drain it instead, so that no client and no timer ever waits for a handler.
+//! A server has a thread of its own drain it instead, so that no client and no timer ever waits for
+//! a handler.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -18,11 +20,13 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Streams;
 use super::subscription::Subscription;
-use crate::value::{Error, Host, Result, STACK_BYTES};
+use crate::error::{Error, Result};
+use crate::function::{Host, STACK_BYTES};
 
 /// How many deliveries in a row may each be caused by the one before.
 const MAX_FEEDBACK: u32 = 100_000;
-/// A handler may itself be waiting for this thread, so the wait for another thread's drain is bounded.
+/// A handler may itself be waiting for this thread, so the wait for another thread's drain is
+/// bounded.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 thread_local! {
@@ -52,7 +56,9 @@ pub fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let depth = DEPTH.get();
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         DEPTH.set(depth);
-        Err(Error::new("internal error: this is a fault of vaquita, and standard error says where it lies"))
+        Err(Error::new(
+            "internal error: this is a fault of vaquita, and standard error says where it lies",
+        ))
     })
 }
 
@@ -63,10 +69,15 @@ impl Streams {
         let streams = Streams::of(&*host);
         streams.delivery.worker.get_or_init(Condvar::new);
         let work = move || streams.delivery.work(&mut *host);
-        std::thread::Builder::new().name("handlers".into()).stack_size(STACK_BYTES).spawn(work).map(drop)
+        std::thread::Builder::new()
+            .name("handlers".into())
+            .stack_size(STACK_BYTES)
+            .spawn(work)
+            .map(drop)
     }
 
-    /// From now on, rows are delivered late, in other orders and in other batches, as the seed decides.
+    /// From now on, rows are delivered late, in other orders and in other batches, as the seed
+    /// decides.
     pub fn shuffle(&self, seed: u64) {
         self.delivery.shuffle.get_or_init(|| Xoshiro256PlusPlus::seed_from_u64(seed).into());
     }
@@ -74,7 +85,10 @@ impl Streams {
     /// Delivers the rows that shuffling has delayed, as a server does while a script sleeps.
     pub fn catch_up(host: &mut dyn Host) -> Result<()> {
         let delivery = &Streams::of(host).delivery;
-        while delivery.shuffle.get().is_some() && !is_inside_delivery() && delivery.has_work.load(Ordering::Acquire) {
+        while delivery.shuffle.get().is_some()
+            && !is_inside_delivery()
+            && delivery.has_work.load(Ordering::Acquire)
+        {
             delivery.after(host, |host| host.poll())?;
         }
         Ok(())
@@ -108,10 +122,18 @@ impl Delivery {
 
     /// Runs something that may publish rows, then delivers them unless an outer call will.
     #[inline]
-    pub fn after<T>(&self, host: &mut dyn Host, publish: impl FnOnce(&mut dyn Host) -> Result<T>) -> Result<T> {
+    pub fn after<T>(
+        &self,
+        host: &mut dyn Host,
+        publish: impl FnOnce(&mut dyn Host) -> Result<T>,
+    ) -> Result<T> {
         DEPTH.set(DEPTH.get() + 1);
         let result = publish(host);
-        let drained = if DEPTH.get() == 1 && self.has_work.load(Ordering::Acquire) { self.drain(host) } else { Ok(()) };
+        let drained = if DEPTH.get() == 1 && self.has_work.load(Ordering::Acquire) {
+            self.drain(host)
+        } else {
+            Ok(())
+        };
         DEPTH.set(DEPTH.get() - 1);
         drained.and(result)
     }
@@ -133,7 +155,9 @@ impl Delivery {
     #[inline]
     fn deliver(&self, host: &mut dyn Host, subscription: &Arc<Subscription>, generation: u32) {
         if generation > MAX_FEEDBACK {
-            let cause = format!("endless feedback: handlers fed their own source {MAX_FEEDBACK} times in a row");
+            let cause = format!(
+                "endless feedback: handlers fed their own source {MAX_FEEDBACK} times in a row"
+            );
             return subscription.skip(host, Error::new(cause));
         }
         GENERATION.set(generation);
@@ -178,10 +202,12 @@ impl Delivery {
 
     /// Delivers the rows that are waiting for a `batchSize` or a `throttle`.
     pub fn deliver_held_back(&self, streams: &Streams, host: &mut dyn Host) -> Result<()> {
-        // One round for each stage of the longest possible pipeline; anything still moving after that is a loop.
+        // One round for each stage of the longest possible pipeline; anything still moving after
+        // that is a loop.
         let subscriptions: Vec<_> = streams.subscriptions.lock().values().cloned().collect();
         for _ in 0..subscriptions.len() {
-            let waiting: Vec<_> = subscriptions.iter().filter(|subscription| subscription.backlog() > 0).collect();
+            let waiting: Vec<_> =
+                subscriptions.iter().filter(|subscription| subscription.backlog() > 0).collect();
             waiting.iter().for_each(|subscription| subscription.make_ready(self));
             self.after(host, |_| Ok(()))?;
             Streams::catch_up(host)?;

@@ -1,5 +1,5 @@
-//! The thread that writes the rows that asynchronous stream tables hold back. It runs no script code, so that no
-//! handler can delay it, and it keeps real time on either clock, as a crash does.
+//! The thread that writes the rows that asynchronous stream tables hold back. It runs no script
+//! code, so that no handler can delay it, and it keeps real time on either clock, as a crash does.
 
 use std::sync::Weak;
 use std::sync::mpsc::{self, Sender};
@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::StreamTable;
-use crate::column::fault;
-use crate::value::{Host, Result};
+use crate::error::{Result, error};
+use crate::function::Host;
 
 /// Half of the 0.1 seconds that a crash may lose. The rest is for the write.
 const DELAY: Duration = Duration::from_millis(50);
@@ -30,15 +30,19 @@ impl Flusher {
     pub fn schedule(&self, host: &dyn Host, table: Weak<StreamTable>) -> Result<()> {
         let mut state = self.0.lock();
         if let State::NotStarted = *state {
-            let (mut host, (sender, queue)) = (host.fork(), mpsc::channel::<(Instant, Weak<StreamTable>)>());
+            let (mut host, (sender, queue)) =
+                (host.fork(), mpsc::channel::<(Instant, Weak<StreamTable>)>());
             let flush_when_due = move || {
                 for (due, table) in queue {
                     std::thread::sleep(due.saturating_duration_since(Instant::now()));
                     table.upgrade().inspect(|table| table.flush_as_scheduled(&mut *host));
                 }
             };
-            let thread = std::thread::Builder::new().name("persistence".into()).spawn(flush_when_due);
-            thread.map_err(|cause| fault!("cannot start the thread that writes stream tables: {cause}"))?;
+            let thread =
+                std::thread::Builder::new().name("persistence".into()).spawn(flush_when_due);
+            thread.map_err(|cause| {
+                error!("cannot start the thread that writes stream tables: {cause}")
+            })?;
             *state = State::Running(sender);
         }
         if let State::Running(sender) = &*state {

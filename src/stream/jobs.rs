@@ -1,4 +1,5 @@
-//! Batch jobs. Each has a thread and a session; on the virtual clock they take turns, changing over at `sleep`.
+//! Batch jobs. Each has a thread and a session; on the virtual clock they take turns, changing over
+//! at `sleep`.
 
 mod shelf;
 
@@ -12,8 +13,10 @@ use parking_lot::Mutex;
 use shelf::{Shelf, Shelved};
 
 use super::{Streams, contain_panic, scheduler};
-use crate::column::{bail, fault, memory};
-use crate::value::{Error, Function, Holder, Host, Result, STACK_BYTES, Value};
+use crate::column::memory;
+use crate::error::{Error, Result, bail, error};
+use crate::function::{Function, Host, STACK_BYTES};
+use crate::value::{Holder, Value};
 
 /// Each running job reserves a thread's stack.
 const MAX_RUNNING: usize = 256;
@@ -45,7 +48,9 @@ thread_local!(static CURRENT: OnceCell<Arc<Job>> = const { OnceCell::new() });
 impl Job {
     /// When it ended, and its error if it failed.
     pub fn ending(&self) -> Option<(i64, Option<Error>)> {
-        let error = |outcome: &Outcome| if let Outcome::Failed(error) = outcome { Some(error.clone()) } else { None };
+        let error = |outcome: &Outcome| {
+            if let Outcome::Failed(error) = outcome { Some(error.clone()) } else { None }
+        };
         self.outcome.lock().as_ref().map(|(ended, outcome)| (*ended, error(outcome)))
     }
 
@@ -61,7 +66,9 @@ impl Job {
 
     pub fn wait(&self, host: &mut dyn Host) -> Result<()> {
         let waiting = self.thread.awaited();
-        scheduler::wait_until(host, &|| if self.is_done() { Ok(true) } else { waiting.check().map(|()| false) })
+        scheduler::wait_until(host, &|| {
+            if self.is_done() { Ok(true) } else { waiting.check().map(|()| false) }
+        })
     }
 
     fn is_done(&self) -> bool {
@@ -83,7 +90,7 @@ pub fn check_cancelled() -> Result<()> {
     Ok(())
 }
 
-/// The jobs of one world.
+/// The jobs of one runtime.
 #[derive(Default)]
 pub struct Jobs {
     register: Mutex<Register>,
@@ -112,7 +119,9 @@ impl Jobs {
         match register.by_id.get(id) {
             Some(job) => Ok(job.clone()),
             None if register.submitted > register.by_id.len() => {
-                bail!("there is no job '{id}' among the latest {KEPT_JOBS}, and older ones are forgotten")
+                bail!(
+                    "there is no job '{id}' among the latest {KEPT_JOBS}, and older ones are forgotten"
+                )
             }
             None => bail!("there is no job '{id}'"),
         }
@@ -134,7 +143,8 @@ impl Jobs {
 
     fn finish(&self, job: &Arc<Job>, ended: i64, result: Result<Value>) {
         // An error holds the text of its script.
-        let script_bytes = |error: &Error| error.span.source.as_ref().map_or(0, |source| source.text.len());
+        let script_bytes =
+            |error: &Error| error.span.source.as_ref().map_or(0, |source| source.text.len());
         let weight = result.as_ref().map_or_else(script_bytes, shelf::weight);
         let mut results = self.results.lock();
         results.make_room(weight);
@@ -170,7 +180,8 @@ impl Register {
 }
 
 impl Results {
-    /// Moves the oldest results to disk until another fits. One that cannot be written stays where it is.
+    /// Moves the oldest results to disk until another fits. One that cannot be written stays where
+    /// it is.
     fn make_room(&mut self, weight: usize) {
         let budget = RESULT_BYTES.min(memory::limit() / 16);
         while (self.bytes + weight > budget || self.in_memory.len() > KEPT_JOBS)
@@ -201,7 +212,7 @@ pub fn submit(
     mut args: Vec<Value>,
 ) -> Result<String> {
     let streams = Streams::of(host);
-    let clock = &host.world().clock;
+    let clock = &host.runtime().clock;
     let mut register = streams.jobs.register.lock();
     if register.running.len() >= MAX_RUNNING {
         bail!("too many jobs: at most {MAX_RUNNING} can run at once");
@@ -219,12 +230,13 @@ pub fn submit(
             own_streams.scheduler.wait_for_turn();
         }
         CURRENT.with(|current| current.set(own_job.clone())).ok();
-        let result = check_cancelled().and_then(|()| contain_panic(|| session.call(&function, &mut args)));
+        let result =
+            check_cancelled().and_then(|()| contain_panic(|| session.call(&function, &mut args)));
         if let (Err(error), false) = (&result, own_job.cancelled.swap(false, Relaxed)) {
             session.report(&error.clone().context(format!("job '{}'", own_job.id)));
         }
         drop(running);
-        own_streams.jobs.finish(&own_job, session.world().clock.local_nanos(), result);
+        own_streams.jobs.finish(&own_job, session.runtime().clock.local_nanos(), result);
         if takes_turns {
             own_streams.scheduler.unblock(&*session);
             // An interruption must not leave every other thread waiting for a turn.
@@ -233,12 +245,12 @@ pub fn submit(
     };
     let thread = std::thread::Builder::new().name(format!("job {}", register.submitted));
     let thread = thread.stack_size(STACK_BYTES).spawn(run);
-    let thread = thread.map_err(|cause| fault!("cannot start a thread for the job: {cause}"))?;
+    let thread = thread.map_err(|cause| error!("cannot start a thread for the job: {cause}"))?;
     register.add(job);
     drop(register);
     if takes_turns {
         streams.scheduler.admit(host, thread.thread().id());
-        let now = host.world().clock.utc_nanos();
+        let now = host.runtime().clock.utc_nanos();
         scheduler::sleep_until(host, now)?;
     }
     Ok(id)
@@ -257,7 +269,8 @@ mod tests {
     fn the_oldest_finished_jobs_are_forgotten() {
         let jobs = Jobs::default();
         for number in 0..2 * KEPT_JOBS {
-            let (id, (description, started, outcome, cancelled, thread)) = (number.to_string(), Default::default());
+            let (id, (description, started, outcome, cancelled, thread)) =
+                (number.to_string(), Default::default());
             let job = Arc::new(Job { id, description, started, outcome, cancelled, thread });
             jobs.register.lock().add(job.clone());
             if number > 0 {

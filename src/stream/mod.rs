@@ -1,10 +1,10 @@
 //! Stream tables, subscriptions, timers, jobs and engines.
 
 mod delivery;
-pub mod engine;
 pub mod engines;
 mod flusher;
 pub mod jobs;
+pub mod operator;
 mod packed;
 pub mod replay;
 mod retention;
@@ -21,11 +21,14 @@ use parking_lot::Mutex;
 pub use retention::{DiskOptions, Purge};
 pub use table::{Duplicates, StreamTable};
 
-use crate::column::bail;
+use crate::error::{Result, bail};
+use crate::function::Host;
 use crate::io::database;
-use crate::value::{Host, Name, Result, Value, World};
+use crate::ir::Name;
+use crate::runtime::Runtime;
+use crate::value::Value;
 
-/// The streaming state of one world.
+/// The streaming state of one runtime.
 #[derive(Default)]
 pub struct Streams {
     delivery: delivery::Delivery,
@@ -33,17 +36,18 @@ pub struct Streams {
     flusher: flusher::Flusher,
     /// By topic.
     pub subscriptions: Mutex<IndexMap<String, Arc<subscription::Subscription>>>,
-    pub engines: Mutex<IndexMap<String, Arc<engine::Handle>>>,
+    pub engines: Mutex<IndexMap<String, Arc<operator::Handle>>>,
     pub jobs: jobs::Jobs,
 }
 
 impl Streams {
     pub fn of(host: &dyn Host) -> Arc<Streams> {
-        host.world().service()
+        host.runtime().streams.clone()
     }
 }
 
-/// Ends a run: waits for jobs, delivers the rows that subscriptions still hold back, and lets go of everything.
+/// Ends a run: waits for jobs, delivers the rows that subscriptions still hold back, and lets go of
+/// everything.
 pub fn finish(host: &mut dyn Host) -> Result<()> {
     Streams::settle(host).and(close(host))
 }
@@ -51,7 +55,7 @@ pub fn finish(host: &mut dyn Host) -> Result<()> {
 /// Lets go of everything without waiting, and writes what belongs on disk.
 pub fn close(host: &dyn Host) -> Result<()> {
     stop(host);
-    save_before_exit(host.world())
+    save_before_exit(host.runtime())
 }
 
 /// Ends a run without waiting.
@@ -60,18 +64,22 @@ pub fn abandon(host: &dyn Host) {
     close(host).ok();
 }
 
-/// Writes the rows that asynchronous stream tables hold back, and moves databases' logs into Parquet.
-/// Scripts may still be running: whatever they append afterwards is written at once.
-pub fn save_before_exit(world: &World) -> Result<()> {
-    let tables: Vec<_> = world.shared.read().values().filter_map(as_stream).collect();
-    tables.iter().map(|table| table.stop_holding_back()).fold(Ok(()), Result::and).and(database::close(world))
+/// Writes the rows that asynchronous stream tables hold back, and moves databases' logs into
+/// Parquet. Scripts may still be running: whatever they append afterwards is written at once.
+pub fn save_before_exit(runtime: &Runtime) -> Result<()> {
+    let tables: Vec<_> = runtime.shared.read().values().filter_map(as_stream).collect();
+    tables
+        .iter()
+        .map(|table| table.stop_holding_back())
+        .fold(Ok(()), Result::and)
+        .and(database::close(runtime))
 }
 
 fn as_stream(value: &Value) -> Option<Arc<StreamTable>> {
     if let Value::Table(table) = value { table.store() } else { None }
 }
 
-/// Handlers and timers hold sessions, which hold the world, so nothing is freed before this.
+/// Handlers and timers hold sessions, which hold the runtime, so nothing is freed before this.
 fn stop(host: &dyn Host) {
     let streams = Streams::of(host);
     streams.jobs.cancel_all();
@@ -91,25 +99,30 @@ pub fn share(host: &dyn Host, name: Name, value: Value) {
         _ => {}
     }
     let sharing = as_stream(&value);
-    let replaced = host.world().shared.write().insert(name, value);
-    if let Some(old) =
-        replaced.as_ref().and_then(as_stream).filter(|old| sharing.is_none_or(|new| !Arc::ptr_eq(old, &new)))
+    let replaced = host.runtime().shared.write().insert(name, value);
+    if let Some(old) = replaced
+        .as_ref()
+        .and_then(as_stream)
+        .filter(|old| sharing.is_none_or(|new| !Arc::ptr_eq(old, &new)))
     {
-        // The log belongs to the name. If this last write fails, the table keeps the log and tries again.
+        // The log belongs to the name. If this last write fails, the table keeps the log and tries
+        // again.
         old.stop_persisting().ok();
     }
 }
 
 pub fn check_unsubscribed(table: &StreamTable, name: &str) -> Result<()> {
     if let Some(action) = table.first_action() {
-        bail!("the stream table '{name}' still has the subscription '{action}': call unsubscribeTable first");
+        bail!(
+            "the stream table '{name}' still has the subscription '{action}': call unsubscribeTable first"
+        );
     }
     Ok(())
 }
 
 /// Undoes [`share`], unless the table still has subscribers.
 pub fn unshare(host: &dyn Host, name: &str) -> Result<()> {
-    let Some(value) = host.world().shared.read().get(name).cloned() else { return Ok(()) };
+    let Some(value) = host.runtime().shared.read().get(name).cloned() else { return Ok(()) };
     if let Value::Table(table) = &value {
         if let Some(stream) = as_stream(&value) {
             check_unsubscribed(&stream, name)?;
@@ -117,6 +130,6 @@ pub fn unshare(host: &dyn Host, name: &str) -> Result<()> {
         }
         table.set_shared_name(None);
     }
-    host.world().shared.write().shift_remove(name);
+    host.runtime().shared.write().shift_remove(name);
     Ok(())
 }

@@ -1,10 +1,12 @@
 //! Rows as blobs, so that a merged replay can carry tables of different shapes in one stream.
 //!
-//! A blob is its values in order: numbers as little-endian bytes, and text and array rows after a four-byte length.
+//! A blob is its values in order: numbers as little-endian bytes, and text and array rows after a
+//! four-byte length.
 
-use crate::column::{Column, Data, Fallible, Frame, Native, Scalar, Texts, Type, bail, fault, with_native};
+use crate::column::{Column, Data, Frame, Native, Scalar, Texts, Type, with_native};
+use crate::error::{Result, bail, error};
 
-pub fn pack(rows: &Frame) -> Fallible<Column> {
+pub fn pack(rows: &Frame) -> Result<Column> {
     let (mut blobs, mut bytes) = (Texts::default(), Vec::new());
     for row in 0..rows.rows() {
         bytes.clear();
@@ -14,7 +16,7 @@ pub fn pack(rows: &Frame) -> Fallible<Column> {
     Ok(Column::from_texts(Type::Blob, blobs))
 }
 
-fn write(bytes: &mut Vec<u8>, column: &Column, row: usize) -> Fallible<()> {
+fn write(bytes: &mut Vec<u8>, column: &Column, row: usize) -> Result<()> {
     with_native!(column.data(), values => bytes.extend(values[row].to_le_bytes()),
         Data::Array(arrays) => {
             bytes.extend((arrays.range(row).len() as u32).to_le_bytes());
@@ -29,7 +31,7 @@ fn write(bytes: &mut Vec<u8>, column: &Column, row: usize) -> Fallible<()> {
     Ok(())
 }
 
-pub fn unpack(blobs: &Column, schema: &Frame) -> Fallible<Frame> {
+pub fn unpack(blobs: &Column, schema: &Frame) -> Result<Frame> {
     let mut columns = schema.schema().into_columns();
     for row in 0..blobs.len() {
         let mut bytes = blobs.bytes(row);
@@ -41,11 +43,11 @@ pub fn unpack(blobs: &Column, schema: &Frame) -> Fallible<Frame> {
     schema.with_columns(columns)
 }
 
-fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Fallible<&'a [u8]> {
-    bytes.split_off(..len).ok_or_else(|| fault!("it ends too soon"))
+fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
+    bytes.split_off(..len).ok_or_else(|| error!("it ends too soon"))
 }
 
-fn number<T: Native>(bytes: &mut &[u8], _storage: &[T]) -> Fallible<T> {
+fn number<T: Native>(bytes: &mut &[u8], _storage: &[T]) -> Result<T> {
     let mut stored = smallvec::SmallVec::<[u8; 16]>::from_slice(take(bytes, size_of::<T>())?);
     if cfg!(target_endian = "big") {
         stored.reverse();
@@ -53,7 +55,7 @@ fn number<T: Native>(bytes: &mut &[u8], _storage: &[T]) -> Fallible<T> {
     Ok(bytemuck::pod_read_unaligned(&stored))
 }
 
-fn read(bytes: &mut &[u8], column: &mut Column) -> Fallible<()> {
+fn read(bytes: &mut &[u8], column: &mut Column) -> Result<()> {
     let ty = column.ty();
     if let Some(arrays) = column.arrays_mut() {
         let mut row = Column::empty(ty);

@@ -2,10 +2,12 @@
 
 use super::{packed, scheduler};
 use crate::column::calendar::{self, NANOS_PER_MILLI, NANOS_PER_SECOND};
-use crate::column::{Column, Frame, NULL_I64, Scalar, Type, bail};
+use crate::column::{Column, Frame, NULL_I64, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::Host;
 use crate::kernels::sort::sort_rows;
 use crate::sql::DataSource;
-use crate::value::{Host, Result, Table, Value};
+use crate::value::{Table, Value};
 
 /// At full speed, rows go out this many at a time, so that several inputs stay close in time.
 const BATCH_ROWS: usize = 1 << 16;
@@ -48,12 +50,20 @@ impl Track {
     fn load(&mut self, host: &mut dyn Host) -> Result<Option<Loaded>> {
         while let Some(part) = self.parts.pop_front() {
             let rows = DataSource::rows_of(host, &part)?;
-            let times = match &self.time_names.iter().map(|name| rows.column(name)).collect::<Result<Vec<_>, _>>()?[..]
+            let times = match &self
+                .time_names
+                .iter()
+                .map(|name| rows.column(name))
+                .collect::<Result<Vec<_>, _>>()?[..]
             {
                 [] => Column::repeat(&Scalar::Int(Type::Timestamp, 0), rows.rows())?,
                 [time] if time.ty().is_temporal() || time.ty().is_integral() => (*time).clone(),
                 [date, time] if date.ty().has_date() && time.ty().has_time() => {
-                    let ty = if time.ty().tick_nanos() == Some(1) { Type::NanoTimestamp } else { Type::Timestamp };
+                    let ty = if time.ty().tick_nanos() == Some(1) {
+                        Type::NanoTimestamp
+                    } else {
+                        Type::Timestamp
+                    };
                     let instant = |row| {
                         Some(calendar::compose(
                             ty,
@@ -61,7 +71,10 @@ impl Track {
                             calendar::split(time.ty(), time.get(row).as_i64()?)?.1,
                         ))
                     };
-                    Column::from_i64s(ty, (0..rows.rows()).map(|row| instant(row).unwrap_or(NULL_I64)).collect())
+                    Column::from_i64s(
+                        ty,
+                        (0..rows.rows()).map(|row| instant(row).unwrap_or(NULL_I64)).collect(),
+                    )
                 }
                 _ => bail!("dateColumn and timeColumn must be temporal"),
             };
@@ -87,10 +100,16 @@ fn nanos(times: &Column) -> Result<Vec<i64>> {
 impl Replay {
     pub fn run(mut self, host: &mut dyn Host) -> Result<()> {
         let mut loaded: Vec<Option<Loaded>> = self.tracks.iter().map(|_| None).collect();
-        let mut pacer =
-            Pacer { pace: self.pace, started: host.world().clock.utc_nanos(), first_time: None, seconds: 0 };
+        let mut pacer = Pacer {
+            pace: self.pace,
+            started: host.runtime().clock.utc_nanos(),
+            first_time: None,
+            seconds: 0,
+        };
         loop {
-            for (track, loaded) in self.tracks.iter_mut().zip(&mut loaded).filter(|(_, loaded)| loaded.is_none()) {
+            for (track, loaded) in
+                self.tracks.iter_mut().zip(&mut loaded).filter(|(_, loaded)| loaded.is_none())
+            {
                 *loaded = track.load(host)?;
             }
             // Rows are safe to send up to the end of the first part that has another after it.
@@ -110,9 +129,13 @@ impl Replay {
             for ((track, slot), times) in loaded.iter_mut().enumerate().zip(&times) {
                 let Some(Loaded { rows, times: stamps }) = slot.take() else { continue };
                 let (cut, len) = (times.partition_point(|&time| time <= safe), times.len());
-                *slot = (cut < len).then(|| Loaded { rows: rows.slice(cut..len), times: stamps.slice(cut..len) });
+                *slot = (cut < len)
+                    .then(|| Loaded { rows: rows.slice(cut..len), times: stamps.slice(cut..len) });
                 all_times.extend(&times[..cut]);
-                parts.push((track, Loaded { rows: rows.slice(0..cut), times: stamps.slice(0..cut) }));
+                parts.push((
+                    track,
+                    Loaded { rows: rows.slice(0..cut), times: stamps.slice(0..cut) },
+                ));
             }
             if parts.is_empty() {
                 return Ok(());
@@ -122,17 +145,28 @@ impl Replay {
     }
 
     /// Sends the rows of some parts, whose times are given end to end, in one time order.
-    fn send(&self, host: &mut dyn Host, pacer: &mut Pacer, parts: &[(usize, Loaded)], times: Vec<i64>) -> Result<()> {
+    fn send(
+        &self,
+        host: &mut dyn Host,
+        pacer: &mut Pacer,
+        parts: &[(usize, Loaded)],
+        times: Vec<i64>,
+    ) -> Result<()> {
         let mut keys = vec![(Column::from(times.clone()), true)];
         for name in &self.tie_breaks {
-            let Some(ty) = parts.iter().find_map(|(_, part)| part.rows.column(name).ok().map(Column::column_type))
+            let Some(ty) = parts
+                .iter()
+                .find_map(|(_, part)| part.rows.column(name).ok().map(Column::column_type))
             else {
                 bail!("no input has the sort column '{name}'")
             };
             let column = |(_, part): &(usize, Loaded)| {
                 part.rows.column(name).cloned().or_else(|_| Column::nulls(ty, part.rows.rows()))
             };
-            keys.push((Column::concat(&parts.iter().map(column).collect::<Result<Vec<_>, _>>()?)?, true));
+            keys.push((
+                Column::concat(&parts.iter().map(column).collect::<Result<Vec<_>, _>>()?)?,
+                true,
+            ));
         }
         let order = sort_rows(&keys)?;
         // For each output, its rows; and for each row of the parts, its output and its place there.
@@ -141,10 +175,13 @@ impl Replay {
         for (track, part) in parts {
             let Track { label, output, .. } = &self.tracks[*track];
             shaped[*output].push(shape(part, label.as_ref(), &self.outputs[*output].schema())?);
-            places.extend((counts[*output]..).take(part.rows.rows()).map(|place: u32| (*output, place)));
+            places.extend(
+                (counts[*output]..).take(part.rows.rows()).map(|place: u32| (*output, place)),
+            );
             counts[*output] += part.rows.rows() as u32;
         }
-        let shaped = shaped.iter().map(|parts| Frame::concat(parts)).collect::<Result<Vec<_>, _>>()?;
+        let shaped =
+            shaped.iter().map(|parts| Frame::concat(parts)).collect::<Result<Vec<_>, _>>()?;
         let times = crate::column::gather(&times, &order, 0);
         let mut sent = 0;
         while sent < order.len() {
@@ -166,11 +203,14 @@ impl Replay {
     }
 }
 
-/// Rows in the output's shape: as they are, or for a merged stream as the time, the label, a blob and shared columns.
+/// Rows in the output's shape: as they are, or for a merged stream as the time, the label, a blob
+/// and shared columns.
 fn shape(part: &Loaded, label: Option<&Scalar>, schema: &Frame) -> Result<Frame> {
-    let Some(label) = label else { return Ok(schema.conform(part.rows.columns().to_vec())?) };
+    let Some(label) = label else { return schema.conform(part.rows.columns().to_vec()) };
     if schema.columns().get(2).is_none_or(|blobs| blobs.ty() != Type::Blob) {
-        bail!("the output of a merged replay must start with a time, a SYMBOL or STRING, and a BLOB");
+        bail!(
+            "the output of a merged replay must start with a time, a SYMBOL or STRING, and a BLOB"
+        );
     }
     let mut columns = vec![
         part.times.clone(),
@@ -180,7 +220,7 @@ fn shape(part: &Loaded, label: Option<&Scalar>, schema: &Frame) -> Result<Frame>
     for name in &schema.names()[3..] {
         columns.push(part.rows.column(name)?.clone());
     }
-    Ok(schema.conform(columns)?)
+    schema.conform(columns)
 }
 
 struct Pacer {
@@ -198,8 +238,13 @@ impl Pacer {
             Pace::FullSpeed => return host.poll().map(|()| BATCH_ROWS.min(times.len() - sent)),
             Pace::RowsPerSecond(rows) => (self.seconds * NANOS_PER_SECOND, rows),
             Pace::Faster(times_faster) => {
-                let span = (times[times.len() - 1].saturating_sub(times[0]) as f64 / NANOS_PER_SECOND as f64).max(1e-9);
-                (self.seconds * NANOS_PER_SECOND, (times_faster as f64 * times.len() as f64 / span).max(1.0) as usize)
+                let span = (times[times.len() - 1].saturating_sub(times[0]) as f64
+                    / NANOS_PER_SECOND as f64)
+                    .max(1e-9);
+                (
+                    self.seconds * NANOS_PER_SECOND,
+                    (times_faster as f64 * times.len() as f64 / span).max(1.0) as usize,
+                )
             }
             Pace::Exact(times_faster) => (
                 times[sent].saturating_sub(first) / times_faster as i64,

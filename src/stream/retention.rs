@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::StreamTable;
 use crate::column::Frame;
+use crate::error::Result;
 use crate::io::stream_log::StreamLog;
-use crate::value::Result;
 
 /// An asynchronous table writes when this many rows are waiting, without waiting for the flusher.
 const ASYNC_ROWS: usize = 1 << 14;
@@ -65,9 +65,14 @@ impl Purge {
         match self {
             Purge::Rows(size) if rows.rows() / 2 >= size => rows.rows() - size,
             Purge::Time { column, interval, kept } if rows.rows() > 0 => {
-                let time = |row: usize| rows.columns()[column].get(row).as_i64().unwrap_or(i64::MIN);
+                let time =
+                    |row: usize| rows.columns()[column].get(row).as_i64().unwrap_or(i64::MIN);
                 let age = |row: usize| time(rows.rows() - 1).saturating_sub(time(row));
-                if age(0) < interval { 0 } else { (0..rows.rows()).take_while(|&row| age(row) > kept).count() }
+                if age(0) < interval {
+                    0
+                } else {
+                    (0..rows.rows()).take_while(|&row| age(row) > kept).count()
+                }
             }
             _ => 0,
         }

@@ -1,7 +1,8 @@
 //! Time: one heap of deadlines for throttles, engines and sleeping jobs, on either clock.
 //!
-//! On the real clock a background thread fires the deadlines. On the virtual clock only one thread runs at a time, and
-//! whichever sleeps moves the clock from deadline to deadline until it is some thread's turn to wake.
+//! On the real clock a background thread fires the deadlines. On the virtual clock only one thread
+//! runs at a time, and whichever sleeps moves the clock from deadline to deadline until it is some
+//! thread's turn to wake.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -12,16 +13,17 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Streams;
 use super::delivery::{contain_panic, is_inside_delivery};
-use crate::column::bail;
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::value::{Host, Result, STACK_BYTES};
+use crate::error::{Result, bail};
+use crate::function::{Host, STACK_BYTES};
 
 /// A real sleep checks this often whether it was interrupted.
 const SLICE_NANOS: i64 = 20 * NANOS_PER_MILLI;
 const WAITS_FOR_EVER: &str = "this would wait for ever: nothing else can run until it returns";
 
 pub trait Timer: Send + Sync {
-    /// Called at or after a deadline that it asked for. Deadlines are never withdrawn, so it must check that it is due.
+    /// Called at or after a deadline that it asked for. Deadlines are never withdrawn, so it must
+    /// check that it is due.
     fn fire(self: Arc<Self>, host: &mut dyn Host, streams: &Streams) -> Result<()>;
 }
 
@@ -37,7 +39,8 @@ struct Agenda {
     asked: u64,
     /// Threads whose turn has come on the virtual clock.
     woken: Vec<ThreadId>,
-    /// Threads that wait on the virtual clock for a condition, and test it again once something else has run.
+    /// Threads that wait on the virtual clock for a condition, and test it again once something
+    /// else has run.
     blocked: Vec<ThreadId>,
     /// One of those, woken because nothing else is left to run.
     stuck: Option<ThreadId>,
@@ -52,7 +55,9 @@ impl Agenda {
     }
 
     fn unblock(&mut self, now: i64) {
-        std::mem::take(&mut self.blocked).into_iter().for_each(|thread| self.add(now, Event::Wake(thread)));
+        std::mem::take(&mut self.blocked)
+            .into_iter()
+            .for_each(|thread| self.add(now, Event::Wake(thread)));
     }
 }
 
@@ -66,11 +71,14 @@ impl Scheduler {
     pub fn schedule(&self, host: &dyn Host, deadline: i64, timer: Weak<dyn Timer>) {
         let mut agenda = self.agenda.lock();
         agenda.add(deadline, Event::Fire(timer));
-        if !host.world().clock.is_virtual() && !agenda.has_thread {
+        if !host.runtime().clock.is_virtual() && !agenda.has_thread {
             let mut host = host.fork();
             let fire_when_due = move || Streams::of(&*host).scheduler.fire_when_due(&mut *host);
-            agenda.has_thread =
-                thread::Builder::new().name("timers".into()).stack_size(STACK_BYTES).spawn(fire_when_due).is_ok();
+            agenda.has_thread = thread::Builder::new()
+                .name("timers".into())
+                .stack_size(STACK_BYTES)
+                .spawn(fire_when_due)
+                .is_ok();
         }
         self.changed.notify_all();
     }
@@ -85,7 +93,7 @@ impl Scheduler {
     fn fire_when_due(&self, host: &mut dyn Host) {
         let mut agenda = self.agenda.lock();
         while !agenda.stopped {
-            let now = host.world().clock.utc_nanos();
+            let now = host.runtime().clock.utc_nanos();
             match agenda.events.first_entry() {
                 Some(entry) if entry.key().0 <= now => {
                     let event = entry.remove();
@@ -102,7 +110,7 @@ impl Scheduler {
 
     /// Gives a thread that has not run yet a turn at the present virtual time.
     pub(super) fn admit(&self, host: &dyn Host, thread: ThreadId) {
-        self.agenda.lock().add(host.world().clock.utc_nanos(), Event::Wake(thread));
+        self.agenda.lock().add(host.runtime().clock.utc_nanos(), Event::Wake(thread));
     }
 
     pub(super) fn wait_for_turn(&self) {
@@ -116,7 +124,7 @@ impl Scheduler {
 
     /// Lets the threads that wait for a condition test it again, since this one has done something.
     pub(super) fn unblock(&self, host: &dyn Host) {
-        self.agenda.lock().unblock(host.world().clock.utc_nanos());
+        self.agenda.lock().unblock(host.runtime().clock.utc_nanos());
     }
 
     /// Fires virtual deadlines in order until one wakes a thread, which may be this one.
@@ -130,7 +138,7 @@ impl Scheduler {
                 self.changed.notify_all();
                 return Ok(());
             };
-            host.world().clock.advance_to(deadline);
+            host.runtime().clock.advance_to(deadline);
             if let Event::Wake(thread) = event {
                 agenda.woken.push(thread);
                 self.changed.notify_all();
@@ -169,7 +177,9 @@ fn fire(host: &mut dyn Host, event: Event) {
         && let Some(timer) = timer.upgrade()
     {
         let streams = Streams::of(host);
-        if let Err(error) = contain_panic(|| streams.delivery.after(host, |host| timer.fire(host, &streams))) {
+        if let Err(error) =
+            contain_panic(|| streams.delivery.after(host, |host| timer.fire(host, &streams)))
+        {
             host.report(&error);
         }
     }
@@ -178,11 +188,12 @@ fn fire(host: &mut dyn Host, event: Event) {
 /// Sleeps until a time in UTC nanoseconds, while timers and jobs go on.
 pub fn sleep_until(host: &mut dyn Host, deadline: i64) -> Result<()> {
     Streams::catch_up(host)?;
-    let world = host.world().clone();
-    if world.clock.is_virtual() {
-        // A handler holds up all other delivery while it sleeps, as it would on a server with one worker.
+    let runtime = host.runtime().clone();
+    if runtime.clock.is_virtual() {
+        // A handler holds up all other delivery while it sleeps, as it would on a server with one
+        // worker.
         if is_inside_delivery() {
-            world.clock.advance_to(deadline);
+            runtime.clock.advance_to(deadline);
         } else {
             let scheduler = &Streams::of(host).scheduler;
             scheduler.unblock(host);
@@ -192,8 +203,8 @@ pub fn sleep_until(host: &mut dyn Host, deadline: i64) -> Result<()> {
     loop {
         host.poll()?;
         super::jobs::check_cancelled()?;
-        match deadline.saturating_sub(world.clock.utc_nanos()) {
-            left @ 1.. if !world.clock.is_virtual() => {
+        match deadline.saturating_sub(runtime.clock.utc_nanos()) {
+            left @ 1.. if !runtime.clock.is_virtual() => {
                 thread::sleep(Duration::from_nanos(left.min(SLICE_NANOS) as u64))
             }
             _ => return Streams::catch_up(host),
@@ -203,13 +214,13 @@ pub fn sleep_until(host: &mut dyn Host, deadline: i64) -> Result<()> {
 
 /// Sleeps until a condition holds that only a job or a timer can bring about.
 pub fn wait_until(host: &mut dyn Host, condition: &dyn Fn() -> Result<bool>) -> Result<()> {
-    let (world, streams) = (host.world().clone(), Streams::of(host));
-    if world.clock.is_virtual() {
+    let (runtime, streams) = (host.runtime().clone(), Streams::of(host));
+    if runtime.clock.is_virtual() {
         streams.scheduler.unblock(host);
     }
     while !condition()? {
-        if !world.clock.is_virtual() {
-            sleep_until(host, world.clock.utc_nanos() + NANOS_PER_MILLI / 2)?;
+        if !runtime.clock.is_virtual() {
+            sleep_until(host, runtime.clock.utc_nanos() + NANOS_PER_MILLI / 2)?;
         } else if is_inside_delivery() {
             bail!("{WAITS_FOR_EVER}");
         } else {

@@ -1,4 +1,5 @@
-//! A subscription is an offset into a stream table. A message is the rows from there to the end, so none is lost or repeated.
+//! A subscription is an offset into a stream table. A message is the rows from there to the end, so
+//! none is lost or repeated.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock, Weak};
@@ -8,10 +9,12 @@ use parking_lot::{Condvar, Mutex};
 use super::delivery::Delivery;
 use super::scheduler::Timer;
 use super::{StreamTable, Streams};
-use crate::column::{Frame, bail};
+use crate::column::Frame;
+use crate::error::{Error, Result, Span, bail};
+use crate::function::{Function, Host};
 use crate::io::stream_log::SavedOffset;
-use crate::sql::Formula;
-use crate::value::{Error, Function, Host, Result, Span, Table, Value};
+use crate::sql::BoundExpr;
+use crate::value::{Table, Value};
 
 /// A table that lets old rows go keeps at most this many for a client that has not read them.
 pub const MAX_CLIENT_BACKLOG: u64 = 10_000_000;
@@ -22,13 +25,14 @@ const CLIENT_MESSAGE_ROWS: usize = 4096;
 pub enum Handler {
     Function(Function),
     Table(Table),
-    /// A client of the server. Its own thread reads the rows with [`Subscription::forward`], so nobody waits for it.
+    /// A client of the server. Its own thread reads the rows with [`Subscription::forward`], so
+    /// nobody waits for it.
     Client(SocketAddr),
 }
 
 pub enum Filter {
     /// A condition on the table's columns.
-    Rows(Formula),
+    Rows(BoundExpr),
     /// Is given the message as a table, and returns what to deliver.
     Function(Function),
 }
@@ -76,7 +80,8 @@ pub struct Subscription {
 }
 
 pub const NODE_ALIAS: &str = "local8848";
-/// The port that this process serves on. A client tells the subscriptions of two servers apart only by their topics.
+/// The port that this process serves on. A client tells the subscriptions of two servers apart only
+/// by their topics.
 pub static NODE_PORT: OnceLock<u16> = OnceLock::new();
 
 /// What topics and status tables call this node.
@@ -117,7 +122,8 @@ pub fn subscribe(
 
 /// Ends a subscription. Rows that it has not delivered yet never will be.
 pub fn unsubscribe(host: &dyn Host, table_name: &str, action: &str) -> Option<Arc<Subscription>> {
-    let subscription = Streams::of(host).subscriptions.lock().shift_remove(&topic(table_name, action));
+    let subscription =
+        Streams::of(host).subscriptions.lock().shift_remove(&topic(table_name, action));
     subscription.inspect(|subscription| subscription.close())
 }
 
@@ -141,12 +147,17 @@ impl Subscription {
         streams.subscriptions.lock().retain(|_, other| !Arc::ptr_eq(self, other));
     }
 
-    /// For a client: gives `send` each message and the offset of its last row, until the subscription ends.
+    /// For a client: gives `send` each message and the offset of its last row, until the
+    /// subscription ends.
     pub fn forward(&self, mut send: impl FnMut(Frame, u64) -> Result<()>) -> Result<()> {
         let session = &mut **self.session.lock();
         loop {
-            self.changed.wait_while(&mut self.progress.lock(), |progress| !progress.queued && !progress.closed);
-            let Some((rows, end, has_more)) = self.take_message(|rows| rows.min(CLIENT_TAKE_ROWS))? else {
+            self.changed.wait_while(&mut self.progress.lock(), |progress| {
+                !progress.queued && !progress.closed
+            });
+            let Some((rows, end, has_more)) =
+                self.take_message(|rows| rows.min(CLIENT_TAKE_ROWS))?
+            else {
                 return Ok(());
             };
             self.progress.lock().queued |= has_more;
@@ -198,7 +209,8 @@ impl Subscription {
     fn start_throttle(self: &Arc<Self>, host: &dyn Host, streams: &Streams) {
         let mut progress = self.progress.lock();
         if progress.deadline.is_none() && !progress.closed {
-            let deadline = host.world().clock.utc_nanos().saturating_add(self.options.throttle_nanos);
+            let deadline =
+                host.runtime().clock.utc_nanos().saturating_add(self.options.throttle_nanos);
             progress.deadline = Some(deadline);
             streams.scheduler.schedule(host, deadline, Arc::downgrade(self) as Weak<dyn Timer>);
         }
@@ -213,9 +225,12 @@ impl Subscription {
         }
     }
 
-    /// Takes the undelivered rows, with the offset after them and whether more are waiting. `portion` says
-    /// how many of them to take.
-    fn take_message(&self, portion: impl FnOnce(usize) -> usize) -> Result<Option<(Frame, u64, bool)>> {
+    /// Takes the undelivered rows, with the offset after them and whether more are waiting.
+    /// `portion` says how many of them to take.
+    fn take_message(
+        &self,
+        portion: impl FnOnce(usize) -> usize,
+    ) -> Result<Option<(Frame, u64, bool)>> {
         let offset = {
             let mut progress = self.progress.lock();
             (progress.queued, progress.deadline) = (false, None);
@@ -226,7 +241,8 @@ impl Subscription {
         };
         let (rows, has_more) = self.table.rows_from(offset)?;
         let kept = portion(rows.rows());
-        let (rows, has_more) = if kept < rows.rows() { (rows.slice(0..kept), true) } else { (rows, has_more) };
+        let (rows, has_more) =
+            if kept < rows.rows() { (rows.slice(0..kept), true) } else { (rows, has_more) };
         let end = offset + rows.rows() as u64;
         let mut progress = self.progress.lock();
         progress.offset = end;
@@ -237,7 +253,8 @@ impl Subscription {
     /// A handler's error is not the publisher's: it is reported, and the subscription goes on.
     pub(super) fn deliver(self: &Arc<Self>, delivery: &Delivery) {
         let session = &mut **self.session.lock();
-        let portion = |rows| if self.options.batch_size == 0 { delivery.portion(rows) } else { rows };
+        let portion =
+            |rows| if self.options.batch_size == 0 { delivery.portion(rows) } else { rows };
         let (rows, handled) = match self.take_message(portion) {
             Ok(None) => return,
             Ok(Some((rows, end, has_more))) => {
@@ -256,7 +273,8 @@ impl Subscription {
         }
     }
 
-    /// The rows go to disk first, so that a saved offset is never past the end of the table after a crash.
+    /// The rows go to disk first, so that a saved offset is never past the end of the table after a
+    /// crash.
     fn save_offset(&self, end: u64) -> Result<()> {
         match (&self.options.saved_offset, end.checked_sub(1)) {
             (Some(saved), Some(last)) => self.table.flush().and_then(|()| saved.lock().save(last)),
@@ -266,24 +284,34 @@ impl Subscription {
 
     /// Fails the undelivered rows without calling the handler.
     pub(super) fn skip(&self, host: &mut dyn Host, error: Error) {
-        let rows = self.take_message(|rows| rows).ok().flatten().map_or(0, |(rows, ..)| rows.rows());
+        let rows =
+            self.take_message(|rows| rows).ok().flatten().map_or(0, |(rows, ..)| rows.rows());
         self.fail(host, rows, error);
     }
 
     pub(super) fn fail(&self, host: &mut dyn Host, rows: usize, error: Error) {
         let mut progress = self.progress.lock();
         progress.failed += rows as u64;
-        progress.last_failure =
-            Some((progress.offset.saturating_sub(1), host.world().clock.local_nanos(), error.to_string()));
+        progress.last_failure = Some((
+            progress.offset.saturating_sub(1),
+            host.runtime().clock.local_nanos(),
+            error.to_string(),
+        ));
         drop(progress);
         let Options { table_name, action, span, .. } = &self.options;
-        host.report(&error.context(format!("in the handler of subscription '{action}' on '{table_name}'")).at(span));
+        host.report(
+            &error
+                .context(format!("in the handler of subscription '{action}' on '{table_name}'"))
+                .at(span),
+        );
     }
 
     #[inline]
     fn filtered(&self, host: &mut dyn Host, mut rows: Frame) -> Result<Frame> {
         match &self.options.filter {
-            Some(Filter::Rows(condition)) => rows = rows.take(&condition.true_rows(host, &rows.columns().to_vec())?),
+            Some(Filter::Rows(condition)) => {
+                rows = rows.take(&condition.true_rows(host, &rows.columns().to_vec())?)
+            }
             Some(Filter::Function(filter)) => match host.call(filter, &mut [rows.into()])? {
                 Value::Table(kept) => rows = kept.read()?,
                 other => bail!("a filter function must return a table, not {}", other.describe()),
@@ -300,10 +328,14 @@ impl Subscription {
         }
         let id = end as i64 - 1;
         match &self.options.handler {
-            Handler::Table(table) => match super::engine::Handle::behind(table).filter(|_| self.options.needs_id) {
-                Some((engine, input)) => engine.append(host, input, rows.into_columns(), Some(id)).map(drop),
-                None => table.append(host, rows.into_columns()).map(drop),
-            },
+            Handler::Table(table) => {
+                match super::operator::Handle::behind(table).filter(|_| self.options.needs_id) {
+                    Some((engine, input)) => {
+                        engine.append(host, input, rows.into_columns(), Some(id)).map(drop)
+                    }
+                    None => table.append(host, rows.into_columns()).map(drop),
+                }
+            }
             Handler::Client(_) => bail!("a client reads its own rows"),
             Handler::Function(function) => {
                 let body = if self.options.as_table {
@@ -311,7 +343,11 @@ impl Subscription {
                 } else {
                     Value::tuple(rows.into_columns().into_iter().map(Value::from).collect())
                 };
-                host.call(function, &mut [body, id.into()][..1 + usize::from(self.options.needs_id)]).map(drop)
+                host.call(
+                    function,
+                    &mut [body, id.into()][..1 + usize::from(self.options.needs_id)],
+                )
+                .map(drop)
             }
         }
     }
@@ -319,7 +355,12 @@ impl Subscription {
 
 impl Timer for Subscription {
     fn fire(self: Arc<Self>, host: &mut dyn Host, streams: &Streams) -> Result<()> {
-        if self.progress.lock().deadline.is_some_and(|deadline| deadline <= host.world().clock.utc_nanos()) {
+        if self
+            .progress
+            .lock()
+            .deadline
+            .is_some_and(|deadline| deadline <= host.runtime().clock.utc_nanos())
+        {
             self.make_ready(&streams.delivery);
         }
         Ok(())

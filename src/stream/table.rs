@@ -8,15 +8,18 @@ use parking_lot::Mutex;
 use super::Streams;
 use super::retention::{Disk, DiskOptions, Purge};
 use super::subscription::Subscription;
-use crate::column::{Column, Frame, Pile, Scalar, bail};
+use crate::column::{ChunkedFrame, Column, Frame, Scalar};
+use crate::error::{Result, bail};
+use crate::function::Host;
 use crate::io::stream_log::StreamLog;
 use crate::kernels::keys::KeyIndex;
-use crate::value::{Change, Host, Result, Store, Value};
+use crate::value::{Change, TableProvider, Value};
 
 /// How a keyed stream table treats a row whose key it already has.
 pub struct Duplicates {
     keys: Vec<usize>,
-    /// Without a time column such a row is dropped. With one, it is kept if it is later than any before it.
+    /// Without a time column such a row is dropped. With one, it is kept if it is later than any
+    /// before it.
     time: Vec<usize>,
     index: KeyIndex,
     /// For each key, the time of its latest row, or `None` if no row of it is in the table.
@@ -25,13 +28,22 @@ pub struct Duplicates {
 
 impl Duplicates {
     pub fn new(schema: &Frame, keys: Vec<usize>, time: Vec<usize>) -> Duplicates {
-        Duplicates { index: KeyIndex::like(&schema.columns_at(&keys)), keys, time, latest: Vec::new() }
+        Duplicates {
+            index: KeyIndex::like(&schema.columns_at(&keys)),
+            keys,
+            time,
+            latest: Vec::new(),
+        }
     }
 
     /// Gives `write` the rows that are new, and remembers them if it succeeds.
     fn admit(&mut self, rows: &Frame, write: impl FnOnce(&Frame) -> Result<()>) -> Result<usize> {
         let ids = self.index.insert(&rows.columns_at(&self.keys))?;
-        let times = self.time.iter().map(|&time| rows.columns()[time].to_i64s()).collect::<Result<Vec<_>, _>>()?;
+        let times = self
+            .time
+            .iter()
+            .map(|&time| rows.columns()[time].to_i64s())
+            .collect::<Result<Vec<_>, _>>()?;
         self.latest.resize(self.index.count(), None);
         let (mut kept, mut undo) = (Vec::new(), Vec::new());
         for (row, &id) in ids.iter().enumerate() {
@@ -41,8 +53,9 @@ impl Duplicates {
                 kept.push(row as u32);
             }
         }
-        write(&rows.take(&kept))
-            .inspect_err(|_| undo.iter().rev().for_each(|&(id, time)| self.latest[id as usize] = time))?;
+        write(&rows.take(&kept)).inspect_err(|_| {
+            undo.iter().rev().for_each(|&(id, time)| self.latest[id as usize] = time)
+        })?;
         Ok(kept.len())
     }
 }
@@ -52,7 +65,7 @@ const CATCH_UP_ROWS: usize = 1 << 16;
 
 struct Log {
     /// The rows in memory, and the offset of the first.
-    rows: Pile,
+    rows: ChunkedFrame,
     first: u64,
     disk: Option<Disk>,
     purge: Option<Purge>,
@@ -85,7 +98,8 @@ impl Log {
     /// Lets go of old rows, but of none that is still to be delivered.
     fn purge(&mut self, purge: Purge) -> Result<()> {
         let excess = purge.excess(self.rows.whole()?);
-        let offsets = self.subscriptions.iter().filter_map(|own| own.offset().checked_sub(self.first));
+        let offsets =
+            self.subscriptions.iter().filter_map(|own| own.offset().checked_sub(self.first));
         let gone = if excess > 0 { offsets.fold(excess as u64, u64::min) } else { 0 };
         if gone > 0 {
             self.flush()?;
@@ -100,7 +114,12 @@ impl Log {
 
 /// Writes the rows that are due. If that fails, the last `added` are taken back.
 #[inline]
-fn write_or_undo(frame: &mut Frame, first: u64, disk: &mut Option<Disk>, added: usize) -> Result<()> {
+fn write_or_undo(
+    frame: &mut Frame,
+    first: u64,
+    disk: &mut Option<Disk>,
+    added: usize,
+) -> Result<()> {
     match disk {
         Some(disk) if disk.is_due(frame, first) => {
             disk.write(frame, first).inspect_err(|_| frame.truncate(frame.rows() - added))
@@ -115,7 +134,11 @@ pub struct StreamTable {
 }
 
 impl StreamTable {
-    pub fn new(host: &dyn Host, mut frame: Frame, mut duplicates: Option<Duplicates>) -> Result<StreamTable> {
+    pub fn new(
+        host: &dyn Host,
+        mut frame: Frame,
+        mut duplicates: Option<Duplicates>,
+    ) -> Result<StreamTable> {
         if let Some(duplicates) = duplicates.as_mut().filter(|_| frame.rows() > 0) {
             let rows = std::mem::take(&mut frame);
             duplicates.admit(&rows, |kept| {
@@ -165,7 +188,8 @@ impl StreamTable {
         }
     }
 
-    /// Starts keeping the table on disk under a name, and loads the last `cached` rows that are there already.
+    /// Starts keeping the table on disk under a name, and loads the last `cached` rows that are
+    /// there already.
     pub fn persist(
         self: &Arc<Self>,
         host: &mut dyn Host,
@@ -177,14 +201,21 @@ impl StreamTable {
         let schema = log.rows.shape().schema();
         let stored = StreamLog::open(host, name, &schema)?;
         if log.first > 0 || stored.end > 0 && (log.end() > 0 || !log.subscriptions.is_empty()) {
-            bail!("the stream table must be empty and have no subscriptions, to take up the rows of '{name}' on disk");
+            bail!(
+                "the stream table must be empty and have no subscriptions, to take up the rows of '{name}' on disk"
+            );
         }
         if stored.end > 0 {
             let first = stored.end.saturating_sub(cached as u64).max(stored.start());
             log.hold(stored.read(first, usize::MAX, &schema)?, first)?;
         }
-        let mut disk =
-            Disk { log: stored, options, table: Arc::downgrade(self), is_scheduled: false, is_failing: false };
+        let mut disk = Disk {
+            log: stored,
+            options,
+            table: Arc::downgrade(self),
+            is_scheduled: false,
+            is_failing: false,
+        };
         disk.write(log.rows.whole()?, log.first).map(|()| log.disk = Some(disk))
     }
 
@@ -211,7 +242,8 @@ impl StreamTable {
         self.log.lock().flush()
     }
 
-    /// Brings a persisted table's log up to date, and looks at it and at the offsets that are in memory.
+    /// Brings a persisted table's log up to date, and looks at it and at the offsets that are in
+    /// memory.
     pub fn with_disk<T>(&self, look: impl FnOnce(&Disk, Range<u64>) -> T) -> Result<Option<T>> {
         let mut log = self.log.lock();
         log.flush().map(|()| log.disk.as_ref().map(|disk| look(disk, log.first..log.end())))
@@ -221,7 +253,8 @@ impl StreamTable {
         self.log.lock().purge = purge;
     }
 
-    /// Sees to the disk and to memory once rows have been added. They are in the table, so a failure is not the append's.
+    /// Sees to the disk and to memory once rows have been added. They are in the table, so a
+    /// failure is not the append's.
     #[cold]
     fn tend(&self, host: &mut dyn Host, log: &mut Log) {
         if let Some(Err(error)) = log.purge.map(|purge| log.purge(purge)) {
@@ -232,7 +265,9 @@ impl StreamTable {
 
     fn schedule_flush(&self, host: &mut dyn Host, log: &mut Log) {
         let end = log.end();
-        if let Some(disk) = log.disk.as_mut().filter(|disk| !disk.is_scheduled && disk.log.end < end) {
+        if let Some(disk) =
+            log.disk.as_mut().filter(|disk| !disk.is_scheduled && disk.log.end < end)
+        {
             let scheduled = self.streams.flusher.schedule(host, disk.table.clone());
             disk.is_scheduled = scheduled.inspect_err(|error| host.report(error)).is_ok();
         }
@@ -261,10 +296,18 @@ impl StreamTable {
     }
 
     pub(super) fn first_action(&self) -> Option<String> {
-        self.log.lock().subscriptions.first().map(|subscription| subscription.options.action.clone())
+        self.log
+            .lock()
+            .subscriptions
+            .first()
+            .map(|subscription| subscription.options.action.clone())
     }
 
-    pub(super) fn attach(&self, host: &mut dyn Host, subscription: Arc<Subscription>) -> Result<()> {
+    pub(super) fn attach(
+        &self,
+        host: &mut dyn Host,
+        subscription: Arc<Subscription>,
+    ) -> Result<()> {
         self.publish(host, |log| {
             log.subscriptions.push(subscription);
             Ok(())
@@ -276,7 +319,11 @@ impl StreamTable {
     }
 
     /// Changes the log, tells its subscriptions, and delivers.
-    fn publish<T>(&self, host: &mut dyn Host, change: impl FnOnce(&mut Log) -> Result<T>) -> Result<T> {
+    fn publish<T>(
+        &self,
+        host: &mut dyn Host,
+        change: impl FnOnce(&mut Log) -> Result<T>,
+    ) -> Result<T> {
         self.streams.delivery.after(host, |host| {
             let mut log = self.log.lock();
             let result = change(&mut log)?;
@@ -284,13 +331,15 @@ impl StreamTable {
                 self.tend(host, &mut log);
             }
             let end = log.end();
-            log.subscriptions.iter().for_each(|subscription| subscription.notice(host, &self.streams, end));
+            log.subscriptions
+                .iter()
+                .for_each(|subscription| subscription.notice(host, &self.streams, end));
             Ok(result)
         })
     }
 }
 
-impl Store for StreamTable {
+impl TableProvider for StreamTable {
     fn kind(&self) -> &'static str {
         "STREAMING"
     }
@@ -312,7 +361,7 @@ impl Store for StreamTable {
             let rows = held.shape().conform(columns)?;
             if disk.is_none() && duplicates.is_none() {
                 let added = rows.rows();
-                return Ok(held.append(rows).map(|()| added)?);
+                return held.append(rows).map(|()| added);
             }
             let frame = held.whole()?;
             let mut write = |rows: &Frame| {
@@ -352,6 +401,11 @@ impl Store for StreamTable {
     }
 
     fn keys(&self) -> Vec<usize> {
-        self.log.lock().duplicates.as_ref().map(|duplicates| duplicates.keys.clone()).unwrap_or_default()
+        self.log
+            .lock()
+            .duplicates
+            .as_ref()
+            .map(|duplicates| duplicates.keys.clone())
+            .unwrap_or_default()
     }
 }

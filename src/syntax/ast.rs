@@ -1,4 +1,5 @@
-//! The syntax tree. An expression is a flat [`Run`], because its shape depends on which names are functions.
+//! The syntax tree. An expression is a flat [`Run`], because its shape depends on which names are
+//! functions.
 
 /// A range of bytes in the script's text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,8 @@
 use pest::iterators::{Pair, Pairs};
 
 use super::ast::{
-    Block, Body, Function, Item, ItemKind, Literal, LiteralKind, Name, Parameter, Run, Span, Statement, StatementKind,
+    Block, Body, Function, Item, ItemKind, Literal, LiteralKind, Name, Parameter, Run, Span,
+    Statement, StatementKind,
 };
 use super::{MAX_NESTING, Rule, SyntaxError};
 
@@ -11,8 +12,9 @@ pub(super) type Node<'a> = Pair<'a, Rule>;
 pub(super) type Built<T> = Result<T, SyntaxError>;
 
 const OPERATORS: &[&str] = &[
-    "+", "-", "*", "/", "\\", "%", "$", "<", ">", "|", "^", "&", "@", "?", "=", "!", ":", "..", "...", "**", "<<",
-    ">>", "<=", ">=", "==", "!=", "<>", "<-", "&&", "||", "and", "or", "as", "union",
+    "+", "-", "*", "/", "\\", "%", "$", "<", ">", "|", "^", "&", "@", "?", "=", "!", ":", "..",
+    "...", "**", "<<", ">>", "<=", ">=", "==", "!=", "<>", "<-", "&&", "||", "and", "or", "as",
+    "union",
 ];
 
 /// The children of a node, taken in order, without the words and brackets that carry no meaning.
@@ -139,7 +141,9 @@ impl Builder {
             },
             Rule::timer => self.timer(children)?,
             Rule::definition => StatementKind::Definition(self.function(node)?),
-            Rule::give_back => StatementKind::Return(children.next().map_or(Ok(Vec::new()), |runs| self.runs(runs))?),
+            Rule::give_back => StatementKind::Return(
+                children.next().map_or(Ok(Vec::new()), |runs| self.runs(runs))?,
+            ),
             Rule::leave => StatementKind::Break,
             Rule::go_on => StatementKind::Continue,
             Rule::throw => StatementKind::Throw(self.run(children.required())?),
@@ -158,7 +162,11 @@ impl Builder {
                 settings: children.map(|setting| self.setting(setting)).collect::<Built<_>>()?,
             },
             Rule::unsupported => {
-                let word = node.as_str().split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+                let word = node
+                    .as_str()
+                    .split(|c: char| !c.is_ascii_alphabetic())
+                    .next()
+                    .unwrap_or_default();
                 StatementKind::Unsupported(if word == "use" { "use catalog" } else { word }.into())
             }
             _ => StatementKind::Ddl(Box::new(self.ddl(node)?)),
@@ -170,11 +178,13 @@ impl Builder {
     }
 
     fn timer(&mut self, mut children: Children) -> Built<StatementKind> {
-        let repeats = children.optional(Rule::condition).map(|repeats| self.only_run(repeats)).transpose()?;
+        let repeats =
+            children.optional(Rule::condition).map(|repeats| self.only_run(repeats)).transpose()?;
         Ok(match (repeats, children.next()) {
             // With nothing after them, the parentheses hold what is timed.
             (Some(run), None) => {
-                let timed = Statement { span: run.span, kind: StatementKind::Expression(vec![run]) };
+                let timed =
+                    Statement { span: run.span, kind: StatementKind::Expression(vec![run]) };
                 StatementKind::Timer { repeats: None, body: vec![timed] }
             }
             (repeats, body) => StatementKind::Timer { repeats, body: self.optional_body(body)? },
@@ -207,11 +217,17 @@ impl Builder {
                 Rule::decorator => function.decorators.push(name(&Children::of(child).required())),
                 Rule::def_word => function.aggregate = child.as_str() == "defg",
                 Rule::name if is_arrow => {
-                    function.parameters.push(Parameter { name: name(&child), mutable: false, default: None });
+                    function.parameters.push(Parameter {
+                        name: name(&child),
+                        mutable: false,
+                        default: None,
+                    });
                 }
                 Rule::name => function.name = Some(name(&child)),
                 Rule::parameters => {
-                    function.parameters = Children::of(child).map(|node| self.parameter(node)).collect::<Built<_>>()?;
+                    function.parameters = Children::of(child)
+                        .map(|node| self.parameter(node))
+                        .collect::<Built<_>>()?;
                 }
                 Rule::block => function.body = Body::Block(self.body(child)?),
                 _ => function.body = Body::Expression(self.run(child)?),
@@ -244,7 +260,9 @@ impl Builder {
         if node.as_rule() == Rule::star {
             return Ok(Run { items: vec![Item { kind: ItemKind::Operator("*"), span }], span });
         }
-        let items = self.nested(span, |builder| Children::of(node).map(|child| builder.item(child)).collect())?;
+        let items = self.nested(span, |builder| {
+            Children::of(node).map(|child| builder.item(child)).collect()
+        })?;
         Ok(Run { items, span })
     }
 
@@ -261,12 +279,18 @@ impl Builder {
         let text = node.as_str();
         let inner_text = |node: Node| name(&Children::of(node).required()).text;
         let kind = match node.as_rule() {
-            Rule::literals => ItemKind::Literals(node.into_inner().map(|node| literal(&node)).collect()),
+            Rule::literals => {
+                ItemKind::Literals(node.into_inner().map(|node| literal(&node)).collect())
+            }
             Rule::text | Rule::backtick => ItemKind::Literals(vec![literal(&node)]),
-            Rule::literal_key => ItemKind::Literals(vec![literal(&node.clone().into_inner().next().unwrap_or(node))]),
+            Rule::literal_key => {
+                ItemKind::Literals(vec![literal(&node.clone().into_inner().next().unwrap_or(node))])
+            }
             Rule::name | Rule::code_taker => ItemKind::Name(text.into()),
             Rule::quoted_name => ItemKind::QuotedName(inner_text(node)),
-            Rule::macro_name => ItemKind::Macro { several: text.starts_with("_$$"), name: inner_text(node) },
+            Rule::macro_name => {
+                ItemKind::Macro { several: text.starts_with("_$$"), name: inner_text(node) }
+            }
             Rule::setting_name => ItemKind::Setting(inner_text(node)),
             Rule::operator | Rule::colon | Rule::word_operator | Rule::union => {
                 ItemKind::Operator(operator(text).unwrap_or("union all"))

@@ -1,8 +1,8 @@
 //! The parser's pairs to the tree: SQL.
 
 use super::ast::{
-    Bound, Case, Change, Clauses, ColumnDefinition, Ddl, Frame, From, Item, ItemKind, Join, JoinKind, Over, Query,
-    Rows, Run, Select, SortKey, Source, TableOptions, WithTable,
+    Bound, Case, Change, Clauses, ColumnDefinition, Ddl, Frame, From, Item, ItemKind, Join,
+    JoinKind, Over, Query, Rows, Run, Select, SortKey, Source, TableOptions, WithTable,
 };
 use super::build::{Builder, Built, Children, Node, compound_operator, literal, name, span};
 use super::{Rule, SyntaxError};
@@ -30,9 +30,16 @@ impl Builder {
             },
             _ => {
                 let mut table = self.run(children.required())?;
-                table.items.extend(children.optional(Rule::parens).map(|columns| self.item(columns)).transpose()?);
+                table.items.extend(
+                    children
+                        .optional(Rule::parens)
+                        .map(|columns| self.item(columns))
+                        .transpose()?,
+                );
                 let rows = match children.optional(Rule::values) {
-                    Some(values) => Rows::Values(Children::of(values).map(|row| self.runs(row)).collect::<Built<_>>()?),
+                    Some(values) => Rows::Values(
+                        Children::of(values).map(|row| self.runs(row)).collect::<Built<_>>()?,
+                    ),
                     None => Rows::Table(self.run(children.required())?),
                 };
                 Query::Insert { table, rows }
@@ -50,7 +57,9 @@ impl Builder {
     }
 
     fn select(&mut self, mut children: Children) -> Built<Select> {
-        let names = |node: Option<Node>| node.into_iter().flat_map(Children::of).map(|node| name(&node)).collect();
+        let names = |node: Option<Node>| {
+            node.into_iter().flat_map(Children::of).map(|node| name(&node)).collect()
+        };
         Ok(Select {
             exec: children.optional(Rule::exec).is_some(),
             hints: names(children.optional(Rule::hints)),
@@ -67,7 +76,10 @@ impl Builder {
         let mut seen = Vec::new();
         for clause in children {
             if seen.contains(&clause.as_rule()) {
-                return Err(SyntaxError::new("the query already has a clause of this kind", span(&clause)));
+                return Err(SyntaxError::new(
+                    "the query already has a clause of this kind",
+                    span(&clause),
+                ));
             }
             seen.push(clause.as_rule());
             match clause.as_rule() {
@@ -92,7 +104,9 @@ impl Builder {
             Ok(SortKey {
                 key: builder.run(children.required())?,
                 descending: children.optional(Rule::descending).is_some(),
-                nulls_first: children.next().map(|nulls| nulls.as_str().to_lowercase().ends_with("first")),
+                nulls_first: children
+                    .next()
+                    .map(|nulls| nulls.as_str().to_lowercase().ends_with("first")),
             })
         })
     }
@@ -105,7 +119,10 @@ impl Builder {
 
     fn source(&mut self, node: Node) -> Built<Source> {
         let mut children = Children::of(node);
-        Ok(Source { table: self.run(children.required())?, alias: children.next().map(|alias| name(&alias)) })
+        Ok(Source {
+            table: self.run(children.required())?,
+            alias: children.next().map(|alias| name(&alias)),
+        })
     }
 
     fn join(&mut self, node: Node) -> Built<Join> {
@@ -122,7 +139,10 @@ impl Builder {
         let mut children = Children::of(node);
         let words = children.required().as_str().to_lowercase();
         Ok(Join {
-            kind: KINDS.iter().find(|(word, _)| words.contains(word)).map_or(JoinKind::Inner, |(_, kind)| *kind),
+            kind: KINDS
+                .iter()
+                .find(|(word, _)| words.contains(word))
+                .map_or(JoinKind::Inner, |(_, kind)| *kind),
             source: self.source(children.required())?,
             on: children.next().map(|on| self.run(on)).transpose()?,
         })
@@ -132,7 +152,12 @@ impl Builder {
         let mut children = Children::of(node);
         Ok(WithTable {
             name: name(&children.required()),
-            columns: children.optional(Rule::name_list).into_iter().flat_map(Children::of).map(|n| name(&n)).collect(),
+            columns: children
+                .optional(Rule::name_list)
+                .into_iter()
+                .flat_map(Children::of)
+                .map(|n| name(&n))
+                .collect(),
             query: self.only_run(children.required())?,
         })
     }
@@ -156,7 +181,10 @@ impl Builder {
     pub(super) fn case(&mut self, node: Node) -> Built<Case> {
         let mut children = Children::of(node);
         Ok(Case {
-            subject: children.optional(Rule::sql_run).map(|subject| self.run(subject)).transpose()?,
+            subject: children
+                .optional(Rule::sql_run)
+                .map(|subject| self.run(subject))
+                .transpose()?,
             arms: self.repeated(&mut children, Rule::when, |builder, arm| {
                 let mut arm = Children::of(arm);
                 Ok((builder.run(arm.required())?, builder.run(arm.required())?))
@@ -188,12 +216,17 @@ impl Builder {
         let rule = node.as_rule();
         let mut children = Children::of(node);
         Ok(match rule {
-            Rule::create_database => {
-                Ddl::CreateDatabase { path: self.path(children.required())?, options: self.table_options(children)? }
-            }
+            Rule::create_database => Ddl::CreateDatabase {
+                path: self.path(children.required())?,
+                options: self.table_options(children)?,
+            },
             Rule::create_table => Ddl::CreateTable {
                 path: self.path(children.required())?,
-                columns: self.repeated(&mut children, Rule::column_definition, Self::column_definition)?,
+                columns: self.repeated(
+                    &mut children,
+                    Rule::column_definition,
+                    Self::column_definition,
+                )?,
                 options: self.table_options(children)?,
             },
             Rule::alter => {
@@ -202,9 +235,13 @@ impl Builder {
                 let mut parts = Children::of(action.clone());
                 let first = parts.required();
                 match action.as_rule() {
-                    Rule::add_column => Ddl::AddColumn { table, column: self.column_definition(first)? },
+                    Rule::add_column => {
+                        Ddl::AddColumn { table, column: self.column_definition(first)? }
+                    }
                     Rule::drop_column => Ddl::DropColumn { table, column: name(&first) },
-                    _ => Ddl::RenameColumn { table, from: name(&first), to: name(&parts.required()) },
+                    _ => {
+                        Ddl::RenameColumn { table, from: name(&first), to: name(&parts.required()) }
+                    }
                 }
             }
             _ => Ddl::Drop {
@@ -216,12 +253,17 @@ impl Builder {
     }
 
     fn path(&mut self, node: Node) -> Built<Vec<Item>> {
-        Children::of(node).filter(|part| part.as_rule() != Rule::dot).map(|part| self.item(part)).collect()
+        Children::of(node)
+            .filter(|part| part.as_rule() != Rule::dot)
+            .map(|part| self.item(part))
+            .collect()
     }
 
     fn table_options(&mut self, mut children: Children) -> Built<TableOptions> {
         Ok(TableOptions {
-            partitioned_by: children.optional(Rule::partitioned_by).map_or(Ok(Vec::new()), |list| self.runs(list))?,
+            partitioned_by: children
+                .optional(Rule::partitioned_by)
+                .map_or(Ok(Vec::new()), |list| self.runs(list))?,
             settings: self.repeated(&mut children, Rule::setting, Self::setting)?,
         })
     }

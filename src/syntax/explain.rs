@@ -5,8 +5,8 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 use super::ast::Span;
 use super::{MAX_NESTING, Rule, SyntaxError};
 
-/// Finds the faults that a parser would report far from their cause: a bracket, string or comment left open, and
-/// characters that have no place in code.
+/// Finds the faults that a parser would report far from their cause: a bracket, string or comment
+/// left open, and characters that have no place in code.
 pub fn check_tokens(text: &str) -> Result<(), SyntaxError> {
     let mut open: Vec<(char, Span)> = Vec::new();
     let mut at = 0;
@@ -15,9 +15,13 @@ pub fn check_tokens(text: &str) -> Result<(), SyntaxError> {
         let here = Span::new(at, at + next.len_utf8());
         at += match next {
             '/' if rest.starts_with("//") => rest.find('\n').unwrap_or(rest.len()),
-            '/' if rest.starts_with("/*") => rest[2..].find("*/").ok_or_else(|| unclosed("comment", "*/", here))? + 4,
+            '/' if rest.starts_with("/*") => {
+                rest[2..].find("*/").ok_or_else(|| unclosed("comment", "*/", here))? + 4
+            }
             '"' | '\'' => string_length(rest, next, here)?,
-            '(' | '[' | '{' if open.len() == MAX_NESTING => return Err(SyntaxError::too_deep(here)),
+            '(' | '[' | '{' if open.len() == MAX_NESTING => {
+                return Err(SyntaxError::too_deep(here));
+            }
             '(' | '[' | '{' => {
                 open.push((next, here));
                 1
@@ -53,7 +57,12 @@ fn string_length(rest: &str, quote: char, opening: Span) -> Result<usize, Syntax
     Err(unclosed("string", &rest[..1], opening))
 }
 
-fn close(text: &str, opened: Option<(char, Span)>, found: char, here: Span) -> Result<(), SyntaxError> {
+fn close(
+    text: &str,
+    opened: Option<(char, Span)>,
+    found: char,
+    here: Span,
+) -> Result<(), SyntaxError> {
     match opened {
         None => Err(SyntaxError::new(format!("this `{found}` closes nothing"), here)),
         Some((bracket, _)) if closer(bracket).starts_with(found) => Ok(()),
@@ -64,7 +73,8 @@ fn close(text: &str, opened: Option<(char, Span)>, found: char, here: Span) -> R
                 1 => "on the next line".to_owned(),
                 _ => format!("{lines} lines below"),
             };
-            let message = format!("this `{bracket}` is never closed: expected `{}`", closer(bracket));
+            let message =
+                format!("this `{bracket}` is never closed: expected `{}`", closer(bracket));
             Err(SyntaxError {
                 help: Some(format!("`{found}` comes first, {place}")),
                 ..SyntaxError::new(message, span)
@@ -90,7 +100,9 @@ fn unclosed(what: &str, closer: &str, span: Span) -> SyntaxError {
 
 fn bad_encoding(span: Span) -> SyntaxError {
     SyntaxError {
-        help: Some("save the file as UTF-8; only comments may use another encoding, such as GBK".into()),
+        help: Some(
+            "save the file as UTF-8; only comments may use another encoding, such as GBK".into(),
+        ),
         ..SyntaxError::new("bad encoding: these bytes are not valid UTF-8", span)
     }
 }
@@ -98,7 +110,10 @@ fn bad_encoding(span: Span) -> SyntaxError {
 fn zero_character(span: Span) -> SyntaxError {
     SyntaxError {
         help: Some("save the file as UTF-8, or as UTF-16 with a byte order mark".into()),
-        ..SyntaxError::new("bad encoding: a zero character, as in UTF-16 without a byte order mark", span)
+        ..SyntaxError::new(
+            "bad encoding: a zero character, as in UTF-16 without a byte order mark",
+            span,
+        )
     }
 }
 
@@ -120,8 +135,12 @@ fn check_character(found: char, span: Span) -> Result<(), SyntaxError> {
     };
     let Some(ascii) = ascii else { return Ok(()) };
     let kind = if "“”‘’−–—".contains(found) { "typographic" } else { "full-width" };
-    let message = format!("the {kind} character `{found}` (U+{:04X}) cannot be used in code", found as u32);
-    Err(SyntaxError { help: Some(format!("write the ASCII `{ascii}` instead")), ..SyntaxError::new(message, span) })
+    let message =
+        format!("the {kind} character `{found}` (U+{:04X}) cannot be used in code", found as u32);
+    Err(SyntaxError {
+        help: Some(format!("write the ASCII `{ascii}` instead")),
+        ..SyntaxError::new(message, span)
+    })
 }
 
 /// Puts the parser's complaint into words.
@@ -131,7 +150,8 @@ pub fn failure(text: &str, error: &Error<Rule>) -> SyntaxError {
         // The parser's one error of its own is that it ran out of stack.
         return SyntaxError::too_deep(Span::new(at, at));
     };
-    // An operator where a value belongs is first read as a function, and the parser gives up only after it.
+    // An operator where a value belongs is first read as a function, and the parser gives up only
+    // after it.
     let operator_start = text[..at].trim_end_matches(|c| "*/\\%$|^@?".contains(c)).len();
     let (at, expected) = match operator_start < at && positives.contains(&Rule::adverb) {
         true => (operator_start, Some("a value")),
@@ -154,7 +174,10 @@ pub fn failure(text: &str, error: &Error<Rule>) -> SyntaxError {
         Some(expected) => format!("expected {expected}, found {found}"),
         None => format!("{found} is not expected here"),
     };
-    SyntaxError { help: advice(token).map(str::to_owned), ..SyntaxError::new(message, Span::new(at, at + token.len())) }
+    SyntaxError {
+        help: advice(token).map(str::to_owned),
+        ..SyntaxError::new(message, Span::new(at, at + token.len()))
+    }
 }
 
 /// The most telling of the things that could have come next.
@@ -168,7 +191,17 @@ fn expectation(rules: &[Rule]) -> Option<&'static str> {
         (&[Rule::word_end], "`end` to close the `case`"),
         (&[Rule::close_code], "`>` to close the metacode"),
         (&[Rule::EOI, Rule::plain], "a statement"),
-        (&[Rule::literals, Rule::run, Rule::inner_run, Rule::sql_run, Rule::columns, Rule::sort_key], "a value"),
+        (
+            &[
+                Rule::literals,
+                Rule::run,
+                Rule::inner_run,
+                Rule::sql_run,
+                Rule::columns,
+                Rule::sort_key,
+            ],
+            "a value",
+        ),
         (&[Rule::parameter], "the name of a parameter"),
         (&[Rule::close_paren], "`,` or `)`"),
         (&[Rule::close_bracket], "`,` or `]`"),
@@ -184,7 +217,8 @@ fn expectation(rules: &[Rule]) -> Option<&'static str> {
     ];
     // After a complete expression nearly anything could follow, so listing it would not help.
     let could_go_on = rules.contains(&Rule::dot) || rules.contains(&Rule::word_operator);
-    let mut candidates = WORDS.iter().filter(|(wanted, _)| wanted.iter().any(|rule| rules.contains(rule)));
+    let mut candidates =
+        WORDS.iter().filter(|(wanted, _)| wanted.iter().any(|rule| rules.contains(rule)));
     candidates.find(|(_, words)| !could_go_on || words.starts_with('`')).map(|(_, words)| *words)
 }
 

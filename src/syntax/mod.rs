@@ -11,7 +11,8 @@ use pest::Parser;
 
 pub use decode::{Decoded, decode};
 
-/// How deeply brackets, blocks, lambdas and queries may nest. The cap keeps every later pass within its stack.
+/// How deeply brackets, blocks, lambdas and queries may nest. The cap keeps every later pass within
+/// its stack.
 pub const MAX_NESTING: usize = 256;
 
 #[derive(pest_derive::Parser)]
@@ -44,17 +45,23 @@ pub fn parse(text: &str) -> Result<Vec<ast::Statement>, SyntaxError> {
         return Err(SyntaxError::new("the script is larger than 4 GiB", ast::Span::default()));
     }
     explain::check_tokens(text)?;
-    let pairs = Grammar::parse(Rule::script, text).map_err(|error| explain::failure(text, &error))?;
+    let pairs =
+        Grammar::parse(Rule::script, text).map_err(|error| explain::failure(text, &error))?;
     build::Builder::default().statements(pairs)
 }
 
-/// Whether a line belongs with the statement before it: it is blank, indented, or opens as no statement can.
+/// Whether a line belongs with the statement before it: it is blank, indented, or opens as no
+/// statement can.
 pub fn continues(line: &[u8]) -> bool {
     const WORDS: &str = "else catch while from where group cgroup context pivot csort having order limit union and or on \
                          left right full inner cross join set values partitioned";
     let line = String::from_utf8_lossy(line);
-    let (word, rest) = line.split_at(line.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(line.len()));
-    let is_clause =
-        WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word)) && !rest.trim_start().starts_with('=');
-    is_clause || line.trim().is_empty() || line.starts_with([' ', '\t', '.', '{', ',']) || line.starts_with("//")
+    let (word, rest) =
+        line.split_at(line.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(line.len()));
+    let is_clause = WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word))
+        && !rest.trim_start().starts_with('=');
+    is_clause
+        || line.trim().is_empty()
+        || line.starts_with([' ', '\t', '.', '{', ','])
+        || line.starts_with("//")
 }

@@ -7,8 +7,14 @@ use super::ast::{Body, Statement, StatementKind};
 /// The tree without its positions, or `None` if the text is not a script.
 pub fn shape(text: &str) -> Option<String> {
     let tree = format!("{:?}", super::parse(text).ok()?);
-    let pieces = tree.split("Span { start: ").map(|piece| piece.trim_start_matches(|c: char| c.is_ascii_digit()));
-    Some(pieces.map(|piece| piece.trim_start_matches(", end: ").trim_start_matches(char::is_numeric)).collect())
+    let pieces = tree
+        .split("Span { start: ")
+        .map(|piece| piece.trim_start_matches(|c: char| c.is_ascii_digit()));
+    Some(
+        pieces
+            .map(|piece| piece.trim_start_matches(", end: ").trim_start_matches(char::is_numeric))
+            .collect(),
+    )
 }
 
 /// Where each statement is, with those inside a statement after it.
@@ -36,7 +42,9 @@ fn add_places(block: &[Statement], places: &mut Vec<Range<usize>>) {
                 add_places(body, places);
                 add_places(handler, places);
             }
-            StatementKind::Definition(function) if let Body::Block(body) = &function.body => add_places(body, places),
+            StatementKind::Definition(function) if let Body::Block(body) = &function.body => {
+                add_places(body, places)
+            }
             _ => {}
         }
     }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::index::is_names;
-use super::{Dict, Host, Positions, Result, Table, Tuple, Value};
-use crate::column::{Column, ColumnType, Frame, Scalar, Type, bail};
+use super::{Dict, Positions, Table, Tuple, Value};
+use crate::column::{Column, ColumnType, Frame, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::Host;
 
 impl Value {
     /// `self[indices] = value`
@@ -26,12 +28,19 @@ impl Value {
                 *self = Value::columnar(all);
                 Ok(())
             }
-            (Value::Tuple(tuple), [first, rest @ ..]) => assign_tuple(host, Arc::make_mut(tuple), first, rest, value),
+            (Value::Tuple(tuple), [first, rest @ ..]) => {
+                assign_tuple(host, Arc::make_mut(tuple), first, rest, value)
+            }
             (Value::Matrix(matrix), [_] | [_, _]) => {
                 let cells = match indices {
                     [Value::Matrix(mask)] => matrix.masked(mask)?,
-                    [rows, cols] => matrix.cells(&inside(rows, matrix.rows)?, &inside(cols, matrix.cols)?)?,
-                    _ => matrix.cells(&Positions::Run(0..matrix.rows), &inside(&indices[0], matrix.cols)?)?,
+                    [rows, cols] => {
+                        matrix.cells(&inside(rows, matrix.rows)?, &inside(cols, matrix.cols)?)?
+                    }
+                    _ => matrix.cells(
+                        &Positions::Run(0..matrix.rows),
+                        &inside(&indices[0], matrix.cols)?,
+                    )?,
                 };
                 let values = spread(&value, matrix.values.column_type(), cells.len())?;
                 Ok(Arc::make_mut(matrix).values.put(&cells, &values)?)
@@ -52,48 +61,64 @@ impl Value {
                 entry.assign(host, rest, value)?;
                 self.assign(host, std::slice::from_ref(key), entry)
             }
-            (Value::Table(table), [names]) if is_names(names) => assign_columns(host, table, names, None, &value),
+            (Value::Table(table), [names]) if is_names(names) => {
+                assign_columns(host, table, names, None, &value)
+            }
             (Value::Table(table), [names, rows] | [rows, names]) if is_names(names) => {
                 assign_columns(host, table, names, Some(rows), &value)
             }
             (Value::Table(_), _) => {
-                bail!("to write into a table, index it by column name, as in t[`price, rows] = value")
+                bail!(
+                    "to write into a table, index it by column name, as in t[`price, rows] = value"
+                )
             }
             _ => bail!("cannot assign into {} with {} indices", self.describe(), indices.len()),
         }
     }
 
-    /// The element at an index of a tuple or a key of an ANY dictionary, if [`swap_element`](Self::swap_element) can reach it.
+    /// The element at an index of a tuple or a key of an ANY dictionary, if
+    /// [`swap_element`](Self::swap_element) can reach it.
     pub fn element(&self, step: &Value) -> Option<Value> {
         match (self, step) {
-            (Value::Tuple(tuple), Value::Scalar(Scalar::Int(ty, at))) if ty.is_integral() && !tuple.columnar => {
+            (Value::Tuple(tuple), Value::Scalar(Scalar::Int(ty, at)))
+                if ty.is_integral() && !tuple.columnar =>
+            {
                 tuple.items.get(usize::try_from(*at).ok()?).cloned()
             }
             (Value::Dict(dict), Value::Scalar(key)) => {
                 let dict = dict.read();
-                dict.entries.get(&dict.key(key).ok().filter(|_| dict.value_type == Type::Any)?).cloned()
+                dict.entries
+                    .get(&dict.key(key).ok().filter(|_| dict.value_type == Type::Any)?)
+                    .cloned()
             }
             _ => None,
         }
     }
 
-    /// Exchanges `value` with the element that `path` leads to through tuples and ANY dictionaries, if there is one.
+    /// Exchanges `value` with the element that `path` leads to through tuples and ANY dictionaries,
+    /// if there is one.
     pub fn swap_element(&mut self, path: &[Value], value: &mut Value) -> bool {
         let [step, rest @ ..] = path else {
             std::mem::swap(self, value);
             return true;
         };
         match (self, step) {
-            (Value::Tuple(tuple), Value::Scalar(Scalar::Int(ty, at))) if ty.is_integral() && !tuple.columnar => {
-                let element = usize::try_from(*at).ok().and_then(|at| Arc::make_mut(tuple).items.get_mut(at));
+            (Value::Tuple(tuple), Value::Scalar(Scalar::Int(ty, at)))
+                if ty.is_integral() && !tuple.columnar =>
+            {
+                let element =
+                    usize::try_from(*at).ok().and_then(|at| Arc::make_mut(tuple).items.get_mut(at));
                 element.is_some_and(|element| element.swap_element(rest, value))
             }
             (Value::Dict(dict), Value::Scalar(key)) => {
-                // The element leaves the dictionary while the path goes on, so that no two locks are held.
+                // The element leaves the dictionary while the path goes on, so that no two locks
+                // are held.
                 let exchange = |with: &mut Value| {
                     let mut dict = dict.write();
                     let key = dict.key(key).ok().filter(|_| dict.value_type == Type::Any);
-                    key.and_then(|key| dict.entries.get_mut(&key)).map(|entry| std::mem::swap(entry, with)).is_some()
+                    key.and_then(|key| dict.entries.get_mut(&key))
+                        .map(|entry| std::mem::swap(entry, with))
+                        .is_some()
                 };
                 let mut element = Value::NULL;
                 if !exchange(&mut element) {
@@ -117,7 +142,8 @@ fn inside(index: &Value, len: usize) -> Result<Positions> {
         Positions::Listed(positions) => positions.iter().any(|&position| position as usize >= len),
     };
     if outside {
-        let shown = if index.size()? <= 2 { format!(" {}", index.literal()) } else { String::new() };
+        let shown =
+            if index.size()? <= 2 { format!(" {}", index.literal()) } else { String::new() };
         bail!("the index{shown} is out of range: there are {len} places to write");
     }
     Ok(positions)
@@ -139,13 +165,24 @@ fn assign_vector(column: &mut Column, index: &Value, value: &Value) -> Result<()
         (Positions::One(row), Value::Vector(_))
             if column.is_array() && value.as_vector().is_some_and(Column::is_flat) =>
         {
-            Ok(column.put(&[row], &Value::tuple(vec![value.clone()]).to_column_of(column.column_type())?)?)
+            Ok(column.put(
+                &[row],
+                &Value::tuple(vec![value.clone()]).to_column_of(column.column_type())?,
+            )?)
         }
-        (rows, _) => Ok(column.put(&rows.to_vec(), &spread(value, column.column_type(), rows.count())?)?),
+        (rows, _) => {
+            Ok(column.put(&rows.to_vec(), &spread(value, column.column_type(), rows.count())?)?)
+        }
     }
 }
 
-fn assign_tuple(host: &mut dyn Host, tuple: &mut Tuple, first: &Value, rest: &[Value], value: Value) -> Result<()> {
+fn assign_tuple(
+    host: &mut dyn Host,
+    tuple: &mut Tuple,
+    first: &Value,
+    rest: &[Value],
+    value: Value,
+) -> Result<()> {
     let rows = match inside(first, tuple.items.len())? {
         Positions::One(row) if rest.is_empty() => {
             tuple.items[row as usize] = value.stored()?;
@@ -166,28 +203,42 @@ fn assign_tuple(host: &mut dyn Host, tuple: &mut Tuple, first: &Value, rest: &[V
     Ok(())
 }
 
-/// One value for each of `count` places: the elements of a vector or tuple, or else the value itself each time.
+/// One value for each of `count` places: the elements of a vector or tuple, or else the value
+/// itself each time.
 fn each_value(value: Value, count: usize) -> Result<Vec<Value>> {
     match value {
         Value::Vector(_) | Value::Tuple(_) if value.size()? == count => {
             value.items().into_iter().map(Value::stored).collect()
         }
-        Value::Vector(_) | Value::Tuple(_) => bail!("cannot write {} values to {count} places", value.size()?),
+        Value::Vector(_) | Value::Tuple(_) => {
+            bail!("cannot write {} values to {count} places", value.size()?)
+        }
         _ => Ok(vec![value.stored()?; count]),
     }
 }
 
-/// Writes into the rows of an array vector or columnar tuple: the same values to each, or one element to each.
-fn assign_cells(host: &mut dyn Host, all: &mut [Value], rows: &Value, cols: &Value, value: &Value) -> Result<()> {
+/// Writes into the rows of an array vector or columnar tuple: the same values to each, or one
+/// element to each.
+fn assign_cells(
+    host: &mut dyn Host,
+    all: &mut [Value],
+    rows: &Value,
+    cols: &Value,
+    value: &Value,
+) -> Result<()> {
     let rows = inside(rows, all.len())?.to_vec();
     let parts = value.items();
     let width = Positions::of(cols, 0)?.count();
-    let same_for_all =
-        parts.iter().all(|part| part.as_scalar().is_some()) && (parts.len() == width || parts.len() != rows.len());
-    let values = if same_for_all { vec![value.clone(); rows.len()] } else { each_value(value.clone(), rows.len())? };
-    rows.iter()
-        .zip(values)
-        .try_for_each(|(&row, value)| all[row as usize].assign(host, std::slice::from_ref(cols), value))
+    let same_for_all = parts.iter().all(|part| part.as_scalar().is_some())
+        && (parts.len() == width || parts.len() != rows.len());
+    let values = if same_for_all {
+        vec![value.clone(); rows.len()]
+    } else {
+        each_value(value.clone(), rows.len())?
+    };
+    rows.iter().zip(values).try_for_each(|(&row, value)| {
+        all[row as usize].assign(host, std::slice::from_ref(cols), value)
+    })
 }
 
 fn assign_columns(
@@ -199,7 +250,9 @@ fn assign_columns(
 ) -> Result<()> {
     let values = match value {
         _ if names.as_scalar().is_some() => vec![value.clone()],
-        Value::Table(source) => source.read()?.into_columns().into_iter().map(Value::from).collect(),
+        Value::Table(source) => {
+            source.read()?.into_columns().into_iter().map(Value::from).collect()
+        }
         Value::Matrix(matrix) => (0..matrix.cols).map(|col| matrix.column(col).into()).collect(),
         Value::Vector(_) if names.size()? == 1 => vec![value.clone()],
         _ => each_value(value.clone(), names.size()?)?,
@@ -224,7 +277,9 @@ fn assign_column(frame: &mut Frame, name: &str, rows: Option<&Value>, value: &Va
     let existing = frame.position(name).map(|position| frame.columns()[position].clone());
     let ty = match &existing {
         Some(column) => column.column_type(),
-        None if value.is_void() => bail!("a new column needs a type: use a typed null, such as int()"),
+        None if value.is_void() => {
+            bail!("a new column needs a type: use a typed null, such as int()")
+        }
         None => value.to_column()?.column_type(),
     };
     let column = match rows {
@@ -236,13 +291,15 @@ fn assign_column(frame: &mut Frame, name: &str, rows: Option<&Value>, value: &Va
             column
         }
     };
-    Ok(frame.set_column(name, column)?)
+    frame.set_column(name, column)
 }
 
 impl Dict {
-    /// A dictionary of these keys. Its values have one type if they come as a vector, and otherwise any.
+    /// A dictionary of these keys. Its values have one type if they come as a vector, and otherwise
+    /// any.
     pub fn of(keys: Column, values: Value) -> Result<Dict> {
-        let flat = values.to_column().ok().filter(|column| column.is_flat() && column.ty() != Type::Void);
+        let flat =
+            values.to_column().ok().filter(|column| column.is_flat() && column.ty() != Type::Void);
         let mut dict = Dict::new(keys.ty(), flat.map_or(Type::Any, |column| column.ty()));
         dict.insert_all(Dict::pairs(&keys.into(), values)?)?;
         Ok(dict)
@@ -252,8 +309,12 @@ impl Dict {
     pub fn pairs(keys: &Value, value: Value) -> Result<Vec<(Scalar, Value)>> {
         match keys {
             Value::Scalar(key) => Ok(vec![(key.clone(), value.stored()?)]),
-            Value::Vector(keys) if keys.is_flat() => Ok(keys.scalars().zip(each_value(value, keys.len())?).collect()),
-            _ => bail!("a key of a dictionary must be a scalar or a vector, not {}", keys.describe()),
+            Value::Vector(keys) if keys.is_flat() => {
+                Ok(keys.scalars().zip(each_value(value, keys.len())?).collect())
+            }
+            _ => {
+                bail!("a key of a dictionary must be a scalar or a vector, not {}", keys.describe())
+            }
         }
     }
 
@@ -264,7 +325,11 @@ impl Dict {
             match value {
                 _ if self.value_type == Type::Any => {}
                 Value::Scalar(scalar) => *scalar = scalar.coerce(self.value_type)?,
-                _ => bail!("the values of this dictionary are {} scalars, not {}", self.value_type, value.describe()),
+                _ => bail!(
+                    "the values of this dictionary are {} scalars, not {}",
+                    self.value_type,
+                    value.describe()
+                ),
             }
         }
         self.entries.extend(entries);

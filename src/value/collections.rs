@@ -1,11 +1,13 @@
-//! Tuples, matrices, sets and dictionaries. Sets and dictionaries keep insertion order, so output never depends on a hash.
+//! Tuples, matrices, sets and dictionaries. Sets and dictionaries keep insertion order, so output
+//! never depends on a hash.
 
 use ahash::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
+use super::Value;
 use super::sync_dict::Synchronized;
-use super::{Result, Value};
-use crate::column::{Column, Scalar, Type, bail};
+use crate::column::{Column, Scalar, Type};
+use crate::error::{Result, bail};
 
 #[derive(Debug, Clone, Default)]
 pub struct Tuple {
@@ -39,7 +41,8 @@ impl Matrix {
     }
 
     pub fn row(&self, row: usize) -> Column {
-        self.values.take(&(0..self.cols).map(|col| (col * self.rows + row) as u32).collect::<Vec<_>>())
+        self.values
+            .take(&(0..self.cols).map(|col| (col * self.rows + row) as u32).collect::<Vec<_>>())
     }
 }
 
@@ -56,7 +59,7 @@ impl Set {
     }
 
     pub fn to_column(&self) -> Result<Column> {
-        Ok(Column::from_scalars(self.ty, self.items.iter().cloned())?)
+        Column::from_scalars(self.ty, self.items.iter().cloned())
     }
 }
 
@@ -75,7 +78,11 @@ impl Dict {
         Dict::with_entries(key_type, value_type, IndexMap::default())
     }
 
-    pub fn with_entries(key_type: Type, value_type: Type, entries: IndexMap<Scalar, Value, RandomState>) -> Dict {
+    pub fn with_entries(
+        key_type: Type,
+        value_type: Type,
+        entries: IndexMap<Scalar, Value, RandomState>,
+    ) -> Dict {
         Dict { key_type, value_type, ordered: false, entries, synchronized: None }
     }
 

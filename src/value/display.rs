@@ -4,8 +4,9 @@ use std::fmt::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{Dict, Matrix, Result, Value};
-use crate::column::{Column, Frame, Scalar, Type, bail, memory};
+use super::{Dict, Matrix, Value};
+use crate::column::{Column, Frame, Scalar, Type, memory};
+use crate::error::{Result, bail};
 
 /// Deeper parts show as `...`, which also ends a dictionary that holds itself.
 const SHOWN_DEPTH: usize = 64;
@@ -24,7 +25,8 @@ impl Fit {
 }
 
 impl Value {
-    /// The text that `print` shows, without a final newline. Fails if a table cannot be read or memory runs out.
+    /// The text that `print` shows, without a final newline. Fails if a table cannot be read or
+    /// memory runs out.
     pub fn show(&self, fit: Fit) -> Result<String> {
         let mut writer = Writer { text: String::new(), fit, depth: 0 };
         match self {
@@ -112,16 +114,21 @@ impl Writer {
         match value {
             Value::Nothing => {}
             Value::Scalar(scalar) => self.element(scalar),
-            Value::Vector(column) => self.list("[", "]", (0..column.len()).map(|row| Value::cell(column, row)))?,
+            Value::Vector(column) => {
+                self.list("[", "]", (0..column.len()).map(|row| Value::cell(column, row)))?
+            }
             Value::Pair(pair) => {
                 self.element(&pair.get(0));
                 self.text.push_str(" : ");
                 self.element(&pair.get(1));
             }
             Value::Tuple(tuple) => self.list("(", ")", tuple.items.iter().cloned())?,
-            Value::Set(set) => self.list("set(", ")", set.read().items.iter().cloned().map(Value::Scalar))?,
+            Value::Set(set) => {
+                self.list("set(", ")", set.read().items.iter().cloned().map(Value::Scalar))?
+            }
             Value::Dict(dict) => {
-                // A copy, so that no lock is held while the values, which may be dictionaries, are read.
+                // A copy, so that no lock is held while the values, which may be dictionaries, are
+                // read.
                 let dict = dict.read().clone();
                 self.dict(&dict)?
             }
@@ -135,7 +142,7 @@ impl Writer {
         self.check_size()
     }
 
-    /// Parts that share their parts can make a small value's text endless.
+    /// Partitions that share their parts can make a small value's text endless.
     fn check_size(&self) -> Result<()> {
         if self.text.len() > 1 << 20 && memory::check(2 * self.text.len()).is_err() {
             bail!("there is not enough memory to show this value");
@@ -182,7 +189,9 @@ impl Writer {
             let text = self.part(value)?;
             self.put(format_args!("{}->", self.part(&key.clone().into())?));
             match value {
-                Value::Dict(_) => text.lines().for_each(|line| self.put(format_args!("\n    {line}"))),
+                Value::Dict(_) => {
+                    text.lines().for_each(|line| self.put(format_args!("\n    {line}")))
+                }
                 Value::Table(_) | Value::Matrix(_) => {
                     self.put(format_args!("\n{}", text.strip_suffix('\n').unwrap_or(&text)))
                 }
@@ -196,7 +205,10 @@ impl Writer {
     }
 
     fn frame(&mut self, frame: &Frame) -> Result<()> {
-        self.grid(frame.rows(), frame.iter().map(|(name, column)| (name.to_owned(), column.clone())))
+        self.grid(
+            frame.rows(),
+            frame.iter().map(|(name, column)| (name.to_owned(), column.clone())),
+        )
     }
 
     fn matrix(&mut self, matrix: &Matrix) -> Result<()> {
@@ -205,7 +217,12 @@ impl Writer {
             None => format!("#{col}"),
         };
         let labels = matrix.row_labels.clone().map(|labels| (String::new(), labels));
-        self.grid(matrix.rows, labels.into_iter().chain((0..matrix.cols).map(|col| (heading(col), matrix.column(col)))))
+        self.grid(
+            matrix.rows,
+            labels
+                .into_iter()
+                .chain((0..matrix.cols).map(|col| (heading(col), matrix.column(col)))),
+        )
     }
 
     fn grid(&mut self, rows: usize, columns: impl Iterator<Item = (String, Column)>) -> Result<()> {
@@ -219,7 +236,11 @@ impl Writer {
             let mut cells = vec![heading, String::new()];
             for row in 0..shown {
                 let cell = self.part(&Value::cell(&column, row))?;
-                cells.push(if cell.contains('\n') { cell.trim_end().replace('\n', " ") } else { cell });
+                cells.push(if cell.contains('\n') {
+                    cell.trim_end().replace('\n', " ")
+                } else {
+                    cell
+                });
             }
             let width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0).max(1);
             if used > 0 && used + width + MORE.len() >= self.fit.width {

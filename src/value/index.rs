@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Dict, Matrix, Result, Tuple, Value};
-use crate::column::{Arrays, Column, ColumnType, Frame, NO_ROW, Scalar, Type, bail, memory};
+use super::{Dict, Matrix, Tuple, Value};
+use crate::column::{Arrays, Column, ColumnType, Frame, NO_ROW, Scalar, Type, memory};
+use crate::error::{Error, Result, bail};
 
 /// The places along one dimension that an index selects. A place outside it reads as null.
 #[derive(Debug, Clone)]
@@ -20,18 +21,27 @@ fn place(position: i64) -> u32 {
 }
 
 impl Positions {
-    /// Reads an integer, a range, a vector of integers or of Booleans, or an omitted index, which selects all.
+    /// Reads an integer, a range, a vector of integers or of Booleans, or an omitted index, which
+    /// selects all.
     pub fn of(index: &Value, len: usize) -> Result<Positions> {
         let is_integer = |ty: Type| ty.is_integral() || ty == Type::Void;
         Ok(match index {
             Value::Nothing => Positions::Run(0..len),
-            Value::Scalar(Scalar::Int(Type::Bool, keep)) => Positions::Run(0..if *keep > 0 { len } else { 0 }),
-            Value::Scalar(scalar) if is_integer(scalar.ty()) => Positions::One(scalar.as_i64().map_or(NO_ROW, place)),
+            Value::Scalar(Scalar::Int(Type::Bool, keep)) => {
+                Positions::Run(0..if *keep > 0 { len } else { 0 })
+            }
+            Value::Scalar(scalar) if is_integer(scalar.ty()) => {
+                Positions::One(scalar.as_i64().map_or(NO_ROW, place))
+            }
             Value::Pair(pair) if is_integer(pair.ty()) => {
                 Positions::between(pair.get(0).as_i64().unwrap_or(0), pair.get(1).as_i64(), len)?
             }
-            Value::Vector(mask) if mask.ty() == Type::Bool && mask.is_flat() => Positions::where_true(mask, len)?,
-            Value::Vector(rows) if is_integer(rows.ty()) && rows.is_flat() => Positions::Listed(listed(rows)?),
+            Value::Vector(mask) if mask.ty() == Type::Bool && mask.is_flat() => {
+                Positions::where_true(mask, len)?
+            }
+            Value::Vector(rows) if is_integer(rows.ty()) && rows.is_flat() => {
+                Positions::Listed(listed(rows)?)
+            }
             Value::Tuple(empty) if empty.items.is_empty() => Positions::Run(0..0),
             _ => bail!(
                 "an index must be an integer, a range, or a vector of integers or Booleans, not {}",
@@ -56,10 +66,15 @@ impl Positions {
 
     fn where_true(mask: &Column, len: usize) -> Result<Positions> {
         if mask.len() != len {
-            bail!("a Boolean index must have one element for each of the {len} places, not {}", mask.len());
+            bail!(
+                "a Boolean index must have one element for each of the {len} places, not {}",
+                mask.len()
+            );
         }
         let flags = mask.values::<i8>().unwrap_or_default();
-        Ok(Positions::Listed((0..).zip(flags).filter(|(_, flag)| **flag > 0).map(|(row, _)| row).collect()))
+        Ok(Positions::Listed(
+            (0..).zip(flags).filter(|(_, flag)| **flag > 0).map(|(row, _)| row).collect(),
+        ))
     }
 
     pub fn count(&self) -> usize {
@@ -87,7 +102,10 @@ impl Positions {
     }
 
     pub fn pick_items(&self, items: &[Value]) -> Vec<Value> {
-        self.to_vec().iter().map(|&row| items.get(row as usize).cloned().unwrap_or(Value::NULL)).collect()
+        self.to_vec()
+            .iter()
+            .map(|&row| items.get(row as usize).cloned().unwrap_or(Value::NULL))
+            .collect()
     }
 }
 
@@ -104,19 +122,27 @@ impl Value {
         match (self, indices) {
             (Value::Scalar(_), []) => {
                 let element = self.to_data_type()?;
-                Ok((ColumnType::from_code(ColumnType { array: true, ..element }.code())?.code() as i32).into())
+                Ok((ColumnType::from_code(ColumnType { array: true, ..element }.code())?.code()
+                    as i32)
+                    .into())
             }
             (_, []) => Ok(self.clone()),
-            (Value::Tuple(_) | Value::Matrix(_), [Value::Tuple(path)]) if !path.items.is_empty() => {
+            (Value::Tuple(_) | Value::Matrix(_), [Value::Tuple(path)])
+                if !path.items.is_empty() =>
+            {
                 self.index(&path.items)
             }
             (Value::Vector(column), _) if column.is_array() => index_arrays(column, indices),
             (Value::Vector(column) | Value::Pair(column), [index]) => index_vector(column, index),
             (Value::Tuple(tuple), _) if tuple.columnar => index_columnar(tuple, indices),
-            (Value::Tuple(tuple), [first, rest @ ..]) => match Positions::of(first, tuple.items.len())? {
-                Positions::One(row) => tuple.items.get(row as usize).unwrap_or(&Value::NULL).index_further(rest),
-                several => index_each(&several.pick_items(&tuple.items), rest),
-            },
+            (Value::Tuple(tuple), [first, rest @ ..]) => {
+                match Positions::of(first, tuple.items.len())? {
+                    Positions::One(row) => {
+                        tuple.items.get(row as usize).unwrap_or(&Value::NULL).index_further(rest)
+                    }
+                    several => index_each(&several.pick_items(&tuple.items), rest),
+                }
+            }
             (Value::Matrix(matrix), [index]) => matrix.index(index),
             (Value::Matrix(matrix), [rows, cols]) => {
                 match (Positions::of(rows, matrix.rows)?, Positions::of(cols, matrix.cols)?) {
@@ -129,13 +155,22 @@ impl Value {
             (Value::Dict(dict), [key, rest @ ..]) => {
                 let found = dict.read().look_up(key)?;
                 match (&found, key) {
-                    (Value::Tuple(several), Value::Vector(_) | Value::Tuple(_)) => index_each(&several.items, rest),
+                    (Value::Tuple(several), Value::Vector(_) | Value::Tuple(_)) => {
+                        index_each(&several.items, rest)
+                    }
                     _ => found.index_further(rest),
                 }
             }
             (Value::Table(table), [_] | [_, _]) => index_frame(&table.read()?, indices),
             (Value::Scalar(scalar), [index]) => index_scalar(scalar, index),
-            (Value::Vector(_) | Value::Pair(_) | Value::Matrix(_) | Value::Table(_) | Value::Scalar(_), _) => {
+            (
+                Value::Vector(_)
+                | Value::Pair(_)
+                | Value::Matrix(_)
+                | Value::Table(_)
+                | Value::Scalar(_),
+                _,
+            ) => {
                 bail!("{} does not have {} dimensions to index", self.describe(), indices.len())
             }
             _ => bail!("{} cannot be indexed", self.describe()),
@@ -146,7 +181,9 @@ impl Value {
     fn index_further(&self, indices: &[Value]) -> Result<Value> {
         match (self, indices) {
             (Value::Scalar(_), _) | (_, []) => Ok(self.clone()),
-            (Value::Vector(column), [first @ Value::Scalar(_), ..]) if column.is_flat() => index_vector(column, first),
+            (Value::Vector(column), [first @ Value::Scalar(_), ..]) if column.is_flat() => {
+                index_vector(column, first)
+            }
             _ => self.index(indices),
         }
     }
@@ -155,7 +192,10 @@ impl Value {
     pub fn member(&self, name: &str) -> Result<Value> {
         match self {
             Value::Table(_) | Value::Dict(_) => self.index(&[name.into()]),
-            _ => bail!("{} has no member named {name}: only tables and dictionaries have members", self.describe()),
+            _ => bail!(
+                "{} has no member named {name}: only tables and dictionaries have members",
+                self.describe()
+            ),
         }
     }
 
@@ -181,7 +221,12 @@ impl Value {
                 || first.ty().is_numeric() && second.ty().is_numeric() =>
             {
                 let finer = |ty: Type| {
-                    (ty.is_floating(), ty.scale(), std::cmp::Reverse(ty.tick_nanos().unwrap_or(i64::MAX)), ty.width())
+                    (
+                        ty.is_floating(),
+                        ty.scale(),
+                        std::cmp::Reverse(ty.tick_nanos().unwrap_or(i64::MAX)),
+                        ty.width(),
+                    )
                 };
                 let ty = std::cmp::max_by_key(first.ty(), second.ty(), |ty| finer(*ty));
                 Arc::new(Column::from_scalars(ty, [first.clone(), second.clone()])?)
@@ -196,7 +241,8 @@ impl Value {
 
     /// A row of a table, as a dictionary.
     pub fn record(frame: &Frame, row: usize) -> Value {
-        let mut record = Dict::record(frame.iter().map(|(name, column)| (name, Value::cell(column, row))));
+        let mut record =
+            Dict::record(frame.iter().map(|(name, column)| (name, Value::cell(column, row))));
         record.ordered = true;
         record.into()
     }
@@ -215,7 +261,8 @@ fn index_vector(column: &Column, index: &Value) -> Result<Value> {
             Matrix { values: column.take(&listed(&rows.values)?), ..Matrix::clone(rows) }.into()
         }
         Value::Tuple(parts) if !parts.items.is_empty() => {
-            let items = parts.items.iter().map(|part| index_vector(column, part)).collect::<Result<_>>()?;
+            let items =
+                parts.items.iter().map(|part| index_vector(column, part)).collect::<Result<_>>()?;
             Value::Tuple(Arc::new(Tuple { items, columnar: parts.columnar }))
         }
         _ => match Positions::of(index, column.len())? {
@@ -232,9 +279,11 @@ fn index_scalar(scalar: &Scalar, index: &Value) -> Result<Value> {
             let bound = |end: usize, open: usize| {
                 range.get(end).as_i64().map_or(open, |at| (at.max(0) as usize).min(bytes.len()))
             };
-            Ok(String::from_utf8_lossy(bytes.get(bound(0, 0)..bound(1, bytes.len())).unwrap_or_default())
-                .into_owned()
-                .into())
+            Ok(String::from_utf8_lossy(
+                bytes.get(bound(0, 0)..bound(1, bytes.len())).unwrap_or_default(),
+            )
+            .into_owned()
+            .into())
         }
         (_, Value::Vector(mask)) if mask.ty() == Type::Bool => {
             index_vector(&Column::repeat(scalar, mask.len())?, index)
@@ -261,7 +310,8 @@ fn index_arrays(column: &Column, indices: &[Value]) -> Result<Value> {
     let (mut ends, mut picked) = (Vec::with_capacity(arrays.len()), Vec::new());
     for row in 0..arrays.len() {
         let range = arrays.range(row);
-        let inside = |col: u32| if (col as usize) < range.len() { range.start as u32 + col } else { NO_ROW };
+        let inside =
+            |col: u32| if (col as usize) < range.len() { range.start as u32 + col } else { NO_ROW };
         match Positions::of(cols, range.len())? {
             Positions::One(col) => picked.push(inside(col)),
             several => {
@@ -272,10 +322,16 @@ fn index_arrays(column: &Column, indices: &[Value]) -> Result<Value> {
         ends.push(picked.len() as u32);
     }
     let values = arrays.values().take(&picked);
-    Ok(if cols.as_scalar().is_some() { values } else { Column::from_arrays(Arrays::new(ends, values)?) }.into())
+    Ok(if cols.as_scalar().is_some() {
+        values
+    } else {
+        Column::from_arrays(Arrays::new(ends, values)?)
+    }
+    .into())
 }
 
-/// Indexes each row by the same row of another array vector. A row with nothing left holds one null.
+/// Indexes each row by the same row of another array vector. A row with nothing left holds one
+/// null.
 fn within_rows(column: &Column, index: &Column) -> Result<Value> {
     if column.len() != index.len() {
         bail!("the index has {} rows, but the array vector has {}", index.len(), column.len());
@@ -288,11 +344,15 @@ fn within_rows(column: &Column, index: &Column) -> Result<Value> {
     Ok(Column::from_arrays(result).into())
 }
 
-/// A columnar tuple is indexed as an array vector is, and a row that is a scalar repeats across the columns.
+/// A columnar tuple is indexed as an array vector is, and a row that is a scalar repeats across the
+/// columns.
 fn index_columnar(tuple: &Tuple, indices: &[Value]) -> Result<Value> {
-    let pick = |rows| Ok::<_, super::Error>(Positions::of(rows, tuple.items.len())?.pick_items(&tuple.items));
+    let pick =
+        |rows| Ok::<_, Error>(Positions::of(rows, tuple.items.len())?.pick_items(&tuple.items));
     let (rows, cols) = match indices {
-        [rows @ Value::Vector(_)] | [rows, Value::Nothing] => return Ok(Value::columnar(pick(rows)?)),
+        [rows @ Value::Vector(_)] | [rows, Value::Nothing] => {
+            return Ok(Value::columnar(pick(rows)?));
+        }
         [cols] => (tuple.items.clone(), cols),
         [rows, cols] => (pick(rows)?, cols),
         _ => bail!("a columnar tuple has two dimensions, not {}", indices.len()),
@@ -317,9 +377,17 @@ fn index_columnar(tuple: &Tuple, indices: &[Value]) -> Result<Value> {
 /// The positions of the columns that `index` names or numbers, and whether it is a single one.
 fn frame_columns(frame: &Frame, index: &Value) -> Result<(Vec<usize>, bool)> {
     let positions = if is_names(index) {
-        index.items().iter().map(|name| frame.find(name.as_str().unwrap_or_default())).collect::<Result<_, _>>()?
+        index
+            .items()
+            .iter()
+            .map(|name| frame.find(name.as_str().unwrap_or_default()))
+            .collect::<Result<_, _>>()?
     } else {
-        Positions::of(index, frame.width())?.to_vec().iter().map(|&position| position as usize).collect::<Vec<_>>()
+        Positions::of(index, frame.width())?
+            .to_vec()
+            .iter()
+            .map(|&position| position as usize)
+            .collect::<Vec<_>>()
     };
     if positions.iter().any(|&position| position >= frame.width()) {
         bail!("the column index is out of range: the table has {} columns", frame.width());
@@ -335,8 +403,13 @@ fn index_frame(frame: &Frame, indices: &[Value]) -> Result<Value> {
     let (rows, cols) = match indices {
         [names, rest @ ..] if is_names(names) => {
             let (positions, single) = frame_columns(frame, names)?;
-            let mut columns: Vec<Value> = frame.columns_at(&positions).into_iter().map(Value::from).collect();
-            return if single { columns.remove(0).index_further(rest) } else { index_each(&columns, rest) };
+            let mut columns: Vec<Value> =
+                frame.columns_at(&positions).into_iter().map(Value::from).collect();
+            return if single {
+                columns.remove(0).index_further(rest)
+            } else {
+                index_each(&columns, rest)
+            };
         }
         [rows, cols] => (rows, cols),
         _ => (&indices[0], &Value::Nothing),
@@ -344,10 +417,14 @@ fn index_frame(frame: &Frame, indices: &[Value]) -> Result<Value> {
     let (positions, single) = frame_columns(frame, cols)?;
     let rows = Positions::of(rows, frame.rows())?;
     match rows {
-        Positions::One(row) if single => Ok(Value::cell(&frame.columns()[positions[0]], row as usize)),
+        Positions::One(row) if single => {
+            Ok(Value::cell(&frame.columns()[positions[0]], row as usize))
+        }
         Positions::One(row) if indices.len() == 1 => Ok(Value::record(frame, row as usize)),
         _ => {
-            let picked = |&position: &usize| (frame.names()[position].clone(), rows.pick(&frame.columns()[position]));
+            let picked = |&position: &usize| {
+                (frame.names()[position].clone(), rows.pick(&frame.columns()[position]))
+            };
             Ok(Frame::from_pairs(positions.iter().map(picked))?.into())
         }
     }
@@ -356,14 +433,25 @@ fn index_frame(frame: &Frame, indices: &[Value]) -> Result<Value> {
 impl Matrix {
     /// Where a cell lies in `values`.
     pub fn cell(&self, row: u32, col: u32) -> u32 {
-        if (row as usize) < self.rows && (col as usize) < self.cols { col * self.rows as u32 + row } else { NO_ROW }
+        if (row as usize) < self.rows && (col as usize) < self.cols {
+            col * self.rows as u32 + row
+        } else {
+            NO_ROW
+        }
     }
 
     /// Where the cells of some rows and columns lie in `values`, column by column.
     pub fn cells(&self, rows: &Positions, cols: &Positions) -> Result<Vec<u32>> {
-        memory::check_rows(rows.count().saturating_mul(cols.count()), 4 + self.values.ty().width())?;
+        memory::check_rows(
+            rows.count().saturating_mul(cols.count()),
+            4 + self.values.ty().width(),
+        )?;
         let rows = rows.to_vec();
-        Ok(cols.to_vec().into_iter().flat_map(|col| rows.iter().map(move |&row| self.cell(row, col))).collect())
+        Ok(cols
+            .to_vec()
+            .into_iter()
+            .flat_map(|col| rows.iter().map(move |&row| self.cell(row, col)))
+            .collect())
     }
 
     pub fn select(&self, rows: &Positions, cols: &Positions) -> Result<Matrix> {
@@ -377,7 +465,8 @@ impl Matrix {
         })
     }
 
-    /// One index selects columns, unless it is a matrix of Booleans, which blanks the cells where it is false.
+    /// One index selects columns, unless it is a matrix of Booleans, which blanks the cells where
+    /// it is false.
     fn index(&self, index: &Value) -> Result<Value> {
         let all_rows = Positions::Run(0..self.rows);
         if let Value::Matrix(mask) = index {
@@ -395,7 +484,11 @@ impl Matrix {
     /// The cells where a Boolean matrix of the same shape is true.
     pub(super) fn masked(&self, mask: &Matrix) -> Result<Vec<u32>> {
         if mask.values.ty() != Type::Bool || (mask.rows, mask.cols) != (self.rows, self.cols) {
-            bail!("a matrix as an index must hold Booleans in {} rows and {} columns", self.rows, self.cols);
+            bail!(
+                "a matrix as an index must hold Booleans in {} rows and {} columns",
+                self.rows,
+                self.cols
+            );
         }
         Ok(Positions::where_true(&mask.values, self.values.len())?.to_vec())
     }
@@ -409,7 +502,11 @@ impl Dict {
             _ if self.key_type.holds(key) => Ok(key.clone()),
             Scalar::Int(Type::Char, _) if self.key_type.is_text() => Ok(key.cast(self.key_type)?),
             _ if key.ty().coerces_to(self.key_type) => Ok(key.cast(self.key_type)?),
-            _ => bail!("the keys of this dictionary are {}, so {} cannot be one", self.key_type, key.ty()),
+            _ => bail!(
+                "the keys of this dictionary are {}, so {} cannot be one",
+                self.key_type,
+                key.ty()
+            ),
         }
     }
 
@@ -422,16 +519,20 @@ impl Dict {
 
     /// The values of one key or several, with null for a key that is missing.
     pub fn look_up(&self, keys: &Value) -> Result<Value> {
-        let one = |key: &Scalar| Ok(self.get(key)?.cloned().unwrap_or_else(|| Scalar::null(self.value_type).into()));
+        let one = |key: &Scalar| {
+            Ok(self.get(key)?.cloned().unwrap_or_else(|| Scalar::null(self.value_type).into()))
+        };
         match keys {
             Value::Scalar(key) => one(key),
-            Value::Tuple(keys) => {
-                Ok(Value::tuple(keys.items.iter().map(|key| self.look_up(key)).collect::<Result<_>>()?))
-            }
+            Value::Tuple(keys) => Ok(Value::tuple(
+                keys.items.iter().map(|key| self.look_up(key)).collect::<Result<_>>()?,
+            )),
             Value::Vector(keys) if keys.is_flat() => {
                 self.gathered(keys.scalars().map(|key| one(&key)).collect::<Result<_>>()?)
             }
-            _ => bail!("a key of a dictionary must be a scalar or a vector, not {}", keys.describe()),
+            _ => {
+                bail!("a key of a dictionary must be a scalar or a vector, not {}", keys.describe())
+            }
         }
     }
 
@@ -440,11 +541,15 @@ impl Dict {
         if self.value_type == Type::Any {
             return Ok(Value::tuple(values));
         }
-        Ok(Column::from_scalars(self.value_type, values.iter().filter_map(Value::as_scalar).cloned())?.into())
+        Ok(Column::from_scalars(
+            self.value_type,
+            values.iter().filter_map(Value::as_scalar).cloned(),
+        )?
+        .into())
     }
 
     pub fn keys(&self) -> Result<Column> {
-        Ok(Column::from_scalars(self.key_type, self.entries.keys().cloned())?)
+        Column::from_scalars(self.key_type, self.entries.keys().cloned())
     }
 
     pub fn values(&self) -> Result<Value> {

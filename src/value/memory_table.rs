@@ -6,8 +6,10 @@ use ahash::AHashMap;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::{Change, Host, Result, Store, Turn, Value};
-use crate::column::{Column, Frame, Scalar, bail};
+use super::{Change, TableProvider, Turn, Value};
+use crate::column::{Column, Frame, Scalar};
+use crate::error::{Error, Result, bail};
+use crate::function::Host;
 
 /// What makes a table keyed: a row replaces the one with the same key.
 #[derive(Debug, Clone)]
@@ -59,11 +61,14 @@ impl MemoryTable {
         Ok(State { frame, keyed: Some(keyed) }.into())
     }
 
-    /// Locks the table for an append, which is one step and so needs the turn only if a statement has it.
+    /// Locks the table for an append, which is one step and so needs the turn only if a statement
+    /// has it.
     #[inline]
     fn lock_to_append(&self, host: &mut dyn Host) -> Result<MutexGuard<'_, State>> {
         let state = self.state.lock();
-        let Some(turn) = self.turn.get().filter(|turn| turn.is_with_another_thread()) else { return Ok(state) };
+        let Some(turn) = self.turn.get().filter(|turn| turn.is_with_another_thread()) else {
+            return Ok(state);
+        };
         drop(state);
         let _turn = Turn::take(host, [turn])?;
         Ok(self.state.lock())
@@ -91,13 +96,20 @@ impl Keyed {
         for row in 0..rows.rows() as u32 {
             let key = self.key(rows, row as usize);
             let next = held + new_keys.len() as u32;
-            let target = self.row_of.get(&key).copied().unwrap_or_else(|| *new_keys.entry(key).or_insert(next));
-            let current = source_of.get(&target).map_or_else(|| time(frame, target), |&source| time(rows, source));
+            let target = self
+                .row_of
+                .get(&key)
+                .copied()
+                .unwrap_or_else(|| *new_keys.entry(key).or_insert(next));
+            let current = source_of
+                .get(&target)
+                .map_or_else(|| time(frame, target), |&source| time(rows, source));
             if time(rows, row) >= current {
                 source_of.insert(target, row);
             }
         }
-        let added: Vec<u32> = (held..).take(new_keys.len()).filter_map(|target| source_of.remove(&target)).collect();
+        let added: Vec<u32> =
+            (held..).take(new_keys.len()).filter_map(|target| source_of.remove(&target)).collect();
         frame.append(&rows.take(&added))?;
         Arc::make_mut(&mut self.row_of).extend(new_keys);
         let (targets, sources): (Vec<u32>, Vec<u32>) = source_of.into_iter().unzip();
@@ -115,12 +127,17 @@ impl Keyed {
             Some(moved) => Ok(moved),
             // A renamed column keeps its place.
             None if after.width() == before.width() => Ok(position),
-            None => Err(super::Error::new(format!("the key column '{}' cannot be dropped", before.names()[position]))),
+            None => Err(Error::new(format!(
+                "the key column '{}' cannot be dropped",
+                before.names()[position]
+            ))),
         };
         let columns = self.keying.columns.iter().map(moved).collect::<Result<_>>()?;
         let time = self.keying.time.iter().map(moved).collect::<Result<_>>()?;
-        let mut keyed = Keyed { keying: Keying { columns, time, ..self.keying }, row_of: Arc::default() };
-        keyed.row_of = Arc::new((0..after.rows()).map(|row| (keyed.key(after, row), row as u32)).collect());
+        let mut keyed =
+            Keyed { keying: Keying { columns, time, ..self.keying }, row_of: Arc::default() };
+        keyed.row_of =
+            Arc::new((0..after.rows()).map(|row| (keyed.key(after, row), row as u32)).collect());
         if keyed.row_of.len() < after.rows() {
             bail!("this would give two rows of a keyed table the same key");
         }
@@ -128,7 +145,7 @@ impl Keyed {
     }
 }
 
-impl Store for MemoryTable {
+impl TableProvider for MemoryTable {
     fn kind(&self) -> &'static str {
         self.state.lock().keyed.as_ref().map_or("IN-MEMORY", |keyed| keyed.keying.kind)
     }
@@ -158,7 +175,7 @@ impl Store for MemoryTable {
         if let State { frame, keyed: None } = &mut *self.lock_to_append(host)?
             && frame.columns().iter().all(Column::is_flat)
         {
-            return Ok(frame.push_row(row).map(|()| 1)?);
+            return frame.push_row(row).map(|()| 1);
         }
         self.append(host, Value::row_to_columns(row, &self.schema())?)
     }
@@ -178,10 +195,15 @@ impl Store for MemoryTable {
     }
 
     fn keys(&self) -> Vec<usize> {
-        self.state.lock().keyed.as_ref().map(|keyed| keyed.keying.columns.clone()).unwrap_or_default()
+        self.state
+            .lock()
+            .keyed
+            .as_ref()
+            .map(|keyed| keyed.keying.columns.clone())
+            .unwrap_or_default()
     }
 
-    fn duplicate(&self) -> Option<Arc<dyn Store>> {
+    fn duplicate(&self) -> Option<Arc<dyn TableProvider>> {
         Some(Arc::new(MemoryTable::from(self.state.lock().clone())))
     }
 }

@@ -1,55 +1,23 @@
-//! What a script computes with: values, resolved code, functions and errors, and the [`Host`] that runs them.
+//! What a script computes with: values of every form, and how they are read, changed and shown.
 
 mod assign;
-mod builtin;
-mod call;
-pub mod clients;
-mod code;
 mod collections;
-pub mod cycles;
 mod display;
-mod error;
-mod function;
-mod host;
 mod index;
-pub mod lift;
 mod memory_table;
-mod mentions;
 mod nesting;
-mod number;
-mod operator;
-pub mod query;
-mod quote;
-mod routine;
 mod rows;
-mod statement;
 mod sync_dict;
 mod table;
 mod turn;
-mod unparse;
 mod variant;
-mod world;
 
-pub(crate) use builtin::builtins;
-pub use builtin::{Builtin, Class, Parameter, Scan};
-pub use call::Call;
-pub use code::{Expr, ExprKind, Name, Notation, Slot};
 pub use collections::{Dict, Matrix, Set, Tuple};
 pub use display::{Fit, TYPE_SUFFIXES};
-pub use error::{Error, Result, Source, Span};
-pub use function::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
-pub use host::{Host, STACK_BYTES, Verdict};
 pub use index::Positions;
 pub use memory_table::{Keying, MemoryTable};
-pub use mentions::{Mention, Mentions};
 pub use nesting::MAX_DEPTH;
-pub use number::Number;
-pub use operator::Operator;
-pub use quote::spread;
-pub use routine::Routine;
-pub use statement::{Stmt, StmtKind};
 pub use sync_dict::Draft;
-pub use table::{Part, Partitioned, Parts, Snapshot, Store, Table};
+pub use table::{Partition, Partitioned, Partitions, Snapshot, Table, TableProvider};
 pub use turn::{Change, Held, Holder, Turn};
 pub use variant::{Handle, Object, Value};
-pub use world::{Clock, World};

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::{Dict, Function, Partial, Result, Tuple, Value};
-use crate::column::bail;
+use super::{Dict, Tuple, Value};
+use crate::error::{Result, bail};
+use crate::function::{Function, Partial};
 
 /// How deeply values, and the operators of one expression, may nest.
 pub const MAX_DEPTH: usize = 2000;
@@ -14,17 +15,26 @@ pub const MAX_DEPTH: usize = 2000;
 impl Value {
     /// What a variable or a container stores when it is given this value.
     ///
-    /// A dictionary or set that something else still holds is copied, because assignment copies. A shared one is not.
+    /// A dictionary or set that something else still holds is copied, because assignment copies. A
+    /// shared one is not.
     #[inline]
     pub fn stored(self) -> Result<Value> {
         Ok(match self {
             Value::Nothing => Value::NULL,
-            Value::Set(set) if Arc::strong_count(&set) > 1 => Value::Set(Arc::new(RwLock::new(set.read().clone()))),
-            Value::Dict(dict) if dict.read().synchronized.as_ref().is_some_and(|own| own.is_shared) => {
+            Value::Set(set) if Arc::strong_count(&set) > 1 => {
+                Value::Set(Arc::new(RwLock::new(set.read().clone())))
+            }
+            Value::Dict(dict)
+                if dict.read().synchronized.as_ref().is_some_and(|own| own.is_shared) =>
+            {
                 Value::Dict(dict)
             }
-            Value::Dict(dict) if Arc::strong_count(&dict) > 1 => return Value::from(dict.read().clone()).stored(),
-            Value::Tuple(_) | Value::Dict(_) | Value::Function(_) if self.is_too_deep(0, &mut (4 * MAX_DEPTH)) => {
+            Value::Dict(dict) if Arc::strong_count(&dict) > 1 => {
+                return Value::from(dict.read().clone()).stored();
+            }
+            Value::Tuple(_) | Value::Dict(_) | Value::Function(_)
+                if self.is_too_deep(0, &mut (4 * MAX_DEPTH)) =>
+            {
                 bail!("the value is nested too deeply: the depth limit is {MAX_DEPTH}")
             }
             other => other,
@@ -43,16 +53,26 @@ impl Value {
         };
         match self {
             Value::Tuple(tuple) => any(&mut tuple.items.iter()),
-            Value::Dict(dict) => dict.try_read().is_some_and(|dict| any(&mut dict.entries.values())),
+            Value::Dict(dict) => {
+                dict.try_read().is_some_and(|dict| any(&mut dict.entries.values()))
+            }
             Value::Function(Function::Partial(partial)) => {
-                any(&mut std::iter::once(&Value::Function(partial.function.clone())).chain(&partial.args))
+                any(&mut std::iter::once(&Value::Function(partial.function.clone()))
+                    .chain(&partial.args))
             }
             _ => false,
         }
     }
 
     fn holds_values(&self) -> bool {
-        matches!(self, Value::Tuple(_) | Value::Dict(_) | Value::Function(_) | Value::Table(_) | Value::Code(_))
+        matches!(
+            self,
+            Value::Tuple(_)
+                | Value::Dict(_)
+                | Value::Function(_)
+                | Value::Table(_)
+                | Value::Code(_)
+        )
     }
 }
 
@@ -61,7 +81,8 @@ thread_local! {
     static POSTPONED: RefCell<Vec<Value>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Frees values. Below some depth it hands them to the outermost call, since the check on storing is not exhaustive.
+/// Frees values. Below some depth it hands them to the outermost call, since the check on storing
+/// is not exhaustive.
 fn release(values: impl Iterator<Item = Value>) {
     const DIRECT_DEPTH: usize = 64;
     let depth = DROP_DEPTH.get();
@@ -72,7 +93,11 @@ fn release(values: impl Iterator<Item = Value>) {
     }
     DROP_DEPTH.set(depth + 1);
     values.for_each(drop);
-    while depth == 0 && POSTPONED.try_with(|postponed| postponed.borrow_mut().pop()).is_ok_and(|next| next.is_some()) {}
+    while depth == 0
+        && POSTPONED
+            .try_with(|postponed| postponed.borrow_mut().pop())
+            .is_ok_and(|next| next.is_some())
+    {}
     DROP_DEPTH.set(depth);
 }
 

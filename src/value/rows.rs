@@ -1,9 +1,12 @@
-//! The shapes in which scripts hand rows to a table: a table, a tuple, a dictionary, or a value for each column.
+//! The shapes in which scripts hand rows to a table: a table, a tuple, a dictionary, or a value for
+//! each column.
 
 use smallvec::SmallVec;
 
-use super::{Dict, Host, Result, Table, Turn, Value};
-use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, bail};
+use super::{Dict, Table, Turn, Value};
+use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::Host;
 
 impl Table {
     /// Appends what `tableInsert` was given, and gives the number of rows added.
@@ -42,23 +45,32 @@ impl Value {
         let mut columns = Vec::with_capacity(values.len());
         for ((name, own), value) in schema.iter().zip(values) {
             columns.push(
-                value.to_column_of(own.column_type()).map_err(|error| error.context(format!("column '{name}'")))?,
+                value
+                    .to_column_of(own.column_type())
+                    .map_err(|error| error.context(format!("column '{name}'")))?,
             );
         }
         // A bare NULL fills its column, however many rows the others have.
-        let rows =
-            columns.iter().zip(values).filter(|(_, value)| !value.is_void()).map(|(column, _)| column.len()).max();
+        let rows = columns
+            .iter()
+            .zip(values)
+            .filter(|(_, value)| !value.is_void())
+            .map(|(column, _)| column.len())
+            .max();
         for (column, _) in columns.iter_mut().zip(values).filter(|(_, value)| value.is_void()) {
             *column = Column::nulls(column.column_type(), rows.unwrap_or(1))?;
         }
         Ok(columns)
     }
 
-    /// This value as rows of a column of type `ty`. For an array vector, a tuple has one item for each row.
+    /// This value as rows of a column of type `ty`. For an array vector, a tuple has one item for
+    /// each row.
     pub fn to_column_of(&self, ty: ColumnType) -> Result<Column> {
         Ok(match self {
             Value::Nothing => Column::nulls(ty, 1)?,
-            Value::Tuple(_) | Value::Vector(_) if ty.element == Type::Any => Value::any_column(&self.items()),
+            Value::Tuple(_) | Value::Vector(_) if ty.element == Type::Any => {
+                Value::any_column(&self.items())
+            }
             _ if ty.element == Type::Any => Value::any_column(std::slice::from_ref(self)),
             Value::Tuple(tuple) if ty.array => {
                 let mut arrays = Arrays::empty(ty.element);
@@ -70,7 +82,9 @@ impl Value {
             Value::Tuple(tuple) => {
                 let mut column = Column::empty(ty);
                 for item in &tuple.items {
-                    let Value::Scalar(scalar) = item else { bail!("expected {ty}, not {}", item.describe()) };
+                    let Value::Scalar(scalar) = item else {
+                        bail!("expected {ty}, not {}", item.describe())
+                    };
                     column.push(scalar)?;
                 }
                 column

@@ -1,12 +1,15 @@
-//! What makes a dictionary a `syncDict`: writers take turns, and readers never see part of a change.
+//! What makes a dictionary a `syncDict`: writers take turns, and readers never see part of a
+//! change.
 
 use std::sync::Arc;
 
 use parking_lot::RwLockWriteGuard;
 
 use super::variant::Handle;
-use super::{Dict, Function, Held, Host, Result, Turn, Value};
+use super::{Dict, Held, Turn, Value};
 use crate::column::{Column, Scalar};
+use crate::error::Result;
+use crate::function::{Function, Host};
 
 #[derive(Debug, Default)]
 pub struct Synchronized {
@@ -35,21 +38,22 @@ impl Dict {
     }
 }
 
-/// Some entries of a `syncDict`, as a plain dictionary that only this thread sees until [`commit`](Draft::commit).
+/// Some entries of a `syncDict`, as a plain dictionary that only this thread sees until
+/// [`commit`](Draft::commit).
 pub struct Draft<'a> {
     pub entries: Value,
     source: &'a Handle<Dict>,
     /// Keeps readers out while the entries are moved out rather than copied.
     lock: Option<RwLockWriteGuard<'a, Dict>>,
-    /// How many of the entries, the first ones, came from the dictionary. One that the change erases there must not
-    /// come back.
+    /// How many of the entries, the first ones, came from the dictionary. One that the change
+    /// erases there must not come back.
     drafted: usize,
     _turn: Option<Held>,
 }
 
 impl<'a> Draft<'a> {
-    /// If `stays_inside` holds for every key's value, nothing is copied. It promises that the change of that value
-    /// runs no script code and reads no dictionary or table.
+    /// If `stays_inside` holds for every key's value, nothing is copied. It promises that the
+    /// change of that value runs no script code and reads no dictionary or table.
     pub fn open(
         host: &mut dyn Host,
         source: &'a Handle<Dict>,
@@ -62,15 +66,24 @@ impl<'a> Draft<'a> {
         let in_place = keys.iter().all(|key| dict.entries.get(key).is_some_and(&stays_inside));
         let mut draft = Dict::new(dict.key_type, dict.value_type);
         for key in keys {
-            if let Some(value) = dict.entries.get_mut(&key).filter(|_| !draft.entries.contains_key(&key)) {
+            if let Some(value) =
+                dict.entries.get_mut(&key).filter(|_| !draft.entries.contains_key(&key))
+            {
                 let stand_in = if in_place { Value::NULL } else { view_of(value) };
                 draft.entries.insert(key, std::mem::replace(value, stand_in));
             }
         }
-        Ok(Draft { drafted: draft.entries.len(), entries: draft.into(), source, lock: in_place.then_some(dict), _turn })
+        Ok(Draft {
+            drafted: draft.entries.len(),
+            entries: draft.into(),
+            source,
+            lock: in_place.then_some(dict),
+            _turn,
+        })
     }
 
-    /// Puts the entries back if the change succeeded. Those that were moved out go back in any case.
+    /// Puts the entries back if the change succeeded. Those that were moved out go back in any
+    /// case.
     pub fn commit(self, succeeded: bool) {
         let lock = self.lock.or_else(|| succeeded.then(|| self.source.write()));
         if let (Some(mut source), Value::Dict(draft)) = (lock, &self.entries) {
@@ -92,7 +105,8 @@ fn view_of(value: &Value) -> Value {
 }
 
 impl Function {
-    /// Whether this appends to a tuple. That never looks at the items, and copying them first would take quadratic time.
+    /// Whether this appends to a tuple. That never looks at the items, and copying them first would
+    /// take quadratic time.
     pub fn appends_to(&self, value: &Value) -> bool {
         matches!((self, value), (Function::Builtin(builtin), Value::Tuple(_)) if builtin.name() == "append!")
     }
@@ -102,7 +116,14 @@ impl Value {
     /// Whether working with the value can neither run script code nor read a dictionary or a table.
     pub fn is_inert(&self) -> bool {
         let is_data = |value: &Value| {
-            matches!(value, Value::Nothing | Value::Scalar(_) | Value::Vector(_) | Value::Pair(_) | Value::Matrix(_))
+            matches!(
+                value,
+                Value::Nothing
+                    | Value::Scalar(_)
+                    | Value::Vector(_)
+                    | Value::Pair(_)
+                    | Value::Matrix(_)
+            )
         };
         if let Value::Tuple(tuple) = self { tuple.items.iter().all(is_data) } else { is_data(self) }
     }
@@ -111,7 +132,11 @@ impl Value {
     #[inline]
     pub fn shared_turn(&self) -> Option<Turn> {
         match self {
-            Value::Table(table) if table.shared_name().is_some() || table.partitioned().is_some() => table.turn(),
+            Value::Table(table)
+                if table.shared_name().is_some() || table.partitioned().is_some() =>
+            {
+                table.turn()
+            }
             Value::Dict(dict) => dict.read().turn(),
             _ => None,
         }

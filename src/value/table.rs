@@ -1,4 +1,5 @@
-//! A handle on anything that scripts treat as a table: rows in memory, a stream, a database table, an engine's input.
+//! A handle on anything that scripts treat as a table: rows in memory, a stream, a database table,
+//! an engine's input.
 
 use std::any::Any;
 use std::fmt;
@@ -6,11 +7,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Change, Host, MemoryTable, Name, Result, Turn, Value};
-use crate::column::{Column, Frame, Scalar, bail};
+use super::{Change, MemoryTable, Turn, Value};
+use crate::column::{Column, Frame, Scalar};
+use crate::error::{Result, bail};
+use crate::function::Host;
+use crate::ir::Name;
 
 /// Where a table's rows live. Every write is all or nothing.
-pub trait Store: Any + Send + Sync {
+pub trait TableProvider: Any + Send + Sync {
     /// The kind, as `typestr` words it before ` TABLE`: `IN-MEMORY`, `KEYED`, `STREAMING`.
     fn kind(&self) -> &'static str;
 
@@ -37,12 +41,14 @@ pub trait Store: Any + Send + Sync {
         None
     }
 
-    /// Waits for other writers, and keeps them out. Whatever a change depends on must be read after this.
+    /// Waits for other writers, and keeps them out. Whatever a change depends on must be read after
+    /// this.
     fn begin_change(&self, host: &mut dyn Host) -> Result<Change> {
         self.turn().map_or_else(|| Ok(Change::default()), |turn| turn.begin_change(host))
     }
 
-    /// Changes rows or columns. `edit` keeps readers waiting, and must leave the frame as it was if it fails.
+    /// Changes rows or columns. `edit` keeps readers waiting, and must leave the frame as it was if
+    /// it fails.
     fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
         bail!("rows can only be appended to a {} table", self.kind().to_lowercase())
     }
@@ -61,11 +67,12 @@ pub trait Store: Any + Send + Sync {
     }
 
     /// An independent copy, or `None` if assignment should only give the store another name.
-    fn duplicate(&self) -> Option<Arc<dyn Store>> {
+    fn duplicate(&self) -> Option<Arc<dyn TableProvider>> {
         None
     }
 
-    /// For an engine's table, what tells that engine from others. Each handle on an engine is a store of its own.
+    /// For an engine's table, what tells that engine from others. Each handle on an engine is a
+    /// store of its own.
     fn engine_address(&self) -> Option<usize> {
         None
     }
@@ -79,13 +86,13 @@ pub trait Store: Any + Send + Sync {
 /// A table that may be larger than memory. Every change is all or nothing.
 pub trait Partitioned {
     /// The partitions that have rows, as they are now.
-    fn parts(&self) -> Result<Parts>;
+    fn parts(&self) -> Result<Partitions>;
 
     /// The columns that `update` must leave alone.
     fn fixed_columns(&self) -> Vec<usize>;
 
     /// Gives new rows to some parts that were listed during this change.
-    fn replace(&self, _: &Change, changes: Vec<(Arc<dyn Part>, Frame)>) -> Result<()>;
+    fn replace(&self, _: &Change, changes: Vec<(Arc<dyn Partition>, Frame)>) -> Result<()>;
 
     /// Changes the columns, by applying `reshape` to the schema and then to each partition.
     fn reshape(&self, _: &Change, reshape: &dyn Fn(&Frame) -> Result<Frame>) -> Result<()>;
@@ -93,13 +100,13 @@ pub trait Partitioned {
 
 /// A partitioned table at one moment.
 #[derive(Clone)]
-pub struct Parts {
+pub struct Partitions {
     pub schema: Frame,
     pub partition_columns: Vec<usize>,
-    pub parts: Vec<Arc<dyn Part>>,
+    pub parts: Vec<Arc<dyn Partition>>,
 }
 
-impl Parts {
+impl Partitions {
     pub fn read(self) -> Result<Frame> {
         let (columns, mut rows) = ((0..self.schema.width()).collect::<Vec<_>>(), self.schema);
         for part in self.parts {
@@ -113,20 +120,20 @@ impl Parts {
 #[derive(Clone)]
 pub enum Snapshot {
     Rows(Frame),
-    Parts(Parts),
+    Partitions(Partitions),
 }
 
 impl Snapshot {
     pub fn read(self) -> Result<Frame> {
         match self {
             Snapshot::Rows(rows) => Ok(rows),
-            Snapshot::Parts(parts) => parts.read(),
+            Snapshot::Partitions(parts) => parts.read(),
         }
     }
 }
 
 /// One partition at one moment.
-pub trait Part: Any + Send + Sync {
+pub trait Partition: Any + Send + Sync {
     /// The columns at some ascending positions.
     fn read(&self, columns: &[usize]) -> Result<Frame>;
 
@@ -137,21 +144,23 @@ pub trait Part: Any + Send + Sync {
     fn may_hold(&self, column: usize, values: &Column) -> bool;
 }
 
-/// Clones are the same table. Assignment from a variable calls [`assigned`](Table::assigned) instead.
+/// Clones are the same table. Assignment from a variable calls [`assigned`](Table::assigned)
+/// instead.
 #[derive(Clone)]
 pub struct Table(Arc<Named>);
 
 struct Named {
-    store: Arc<dyn Store>,
+    store: Arc<dyn TableProvider>,
     shared_as: Mutex<Option<Name>>,
 }
 
 impl Table {
-    pub fn new(store: Arc<dyn Store>) -> Table {
+    pub fn new(store: Arc<dyn TableProvider>) -> Table {
         Table(Arc::new(Named { store, shared_as: Mutex::new(None) }))
     }
 
-    /// What `b = a` gives `b`: a lazy copy of a plain table, and the same table if it is shared or lives elsewhere.
+    /// What `b = a` gives `b`: a lazy copy of a plain table, and the same table if it is shared or
+    /// lives elsewhere.
     pub fn assigned(&self) -> Table {
         let copy = if self.shared_name().is_some() { None } else { self.duplicate() };
         copy.map_or_else(|| self.clone(), Table::new)
@@ -159,7 +168,7 @@ impl Table {
 
     pub fn snapshot(&self) -> Result<Snapshot> {
         match self.partitioned() {
-            Some(partitioned) => partitioned.parts().map(Snapshot::Parts),
+            Some(partitioned) => partitioned.parts().map(Snapshot::Partitions),
             None => self.read().map(Snapshot::Rows),
         }
     }
@@ -178,16 +187,16 @@ impl Table {
     }
 
     /// The store, if it is a `T`.
-    pub fn store<T: Store>(&self) -> Option<Arc<T>> {
+    pub fn store<T: TableProvider>(&self) -> Option<Arc<T>> {
         (self.0.store.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 }
 
 impl std::ops::Deref for Table {
-    type Target = dyn Store;
+    type Target = dyn TableProvider;
 
     #[inline]
-    fn deref(&self) -> &dyn Store {
+    fn deref(&self) -> &dyn TableProvider {
         &*self.0.store
     }
 }

@@ -1,7 +1,9 @@
-//! Turns: the write locks of tables and `syncDict`s. Readers take a snapshot instead, and never wait.
+//! Turns: the write locks of tables and `syncDict`s. Readers take a snapshot instead, and never
+//! wait.
 //!
-//! A statement keeps its turn while script code runs, and that code may want anything else. So every wait that can last
-//! as long as script code does is listed here, and one that would close a circle fails instead of hanging.
+//! A statement keeps its turn while script code runs, and that code may want anything else. So
+//! every wait that can last as long as script code does is listed here, and one that would close a
+//! circle fails instead of hanging.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -11,10 +13,11 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use smallvec::SmallVec;
 
-use super::{Error, Host, Result};
-use crate::column::bail;
+use crate::error::{Error, Result, bail};
+use crate::function::Host;
 
-/// A newcomer may take a free turn ahead of a thread that has waited less than this, which saves a switch of threads.
+/// A newcomer may take a free turn ahead of a thread that has waited less than this, which saves a
+/// switch of threads.
 const OVERDUE: Duration = Duration::from_millis(1);
 /// How long a thread leaves a turn free for one that came earlier but still lacks another turn.
 const COURTESY: Duration = Duration::from_millis(100);
@@ -90,7 +93,8 @@ impl Waiting {
         Waiting(())
     }
 
-    /// Fails if what this thread waits for is waiting, through any number of others, for this thread.
+    /// Fails if what this thread waits for is waiting, through any number of others, for this
+    /// thread.
     pub fn check(&self) -> Result<()> {
         check_for_deadlock(&WAITERS.lock())
     }
@@ -108,7 +112,10 @@ impl Drop for Waiting {
 fn check_for_deadlock(waiters: &[Waiter]) -> Result<()> {
     let (mut unvisited, mut reached) = (vec![this_thread()], Vec::new());
     while let Some(thread) = unvisited.pop() {
-        let wanted = waiters.iter().filter(|waiter| waiter.thread == thread).flat_map(|waiter| &waiter.wanted);
+        let wanted = waiters
+            .iter()
+            .filter(|waiter| waiter.thread == thread)
+            .flat_map(|waiter| &waiter.wanted);
         for holder in wanted.map(Holder::thread) {
             if holder == this_thread() {
                 let help = "a function that a statement calls changes, feeds or waits for something else: do that in a \
@@ -125,7 +132,8 @@ fn check_for_deadlock(waiters: &[Waiter]) -> Result<()> {
     Ok(())
 }
 
-/// The right to change one table or dictionary. Clones are the same turn, and its holder may take it again.
+/// The right to change one table or dictionary. Clones are the same turn, and its holder may take
+/// it again.
 #[derive(Debug, Clone, Default)]
 pub struct Turn {
     holder: Holder,
@@ -148,10 +156,15 @@ impl Turn {
         TURNS_HELD.get() > 0
     }
 
-    /// Waits until all the turns are free, and takes them together, so that it holds none while it waits.
+    /// Waits until all the turns are free, and takes them together, so that it holds none while it
+    /// waits.
     ///
-    /// On the real clock the wait cannot be interrupted, since an engine that has taken a step must write its output.
-    pub fn take<'a>(host: &mut dyn Host, turns: impl IntoIterator<Item = &'a Turn>) -> Result<Held> {
+    /// On the real clock the wait cannot be interrupted, since an engine that has taken a step must
+    /// write its output.
+    pub fn take<'a>(
+        host: &mut dyn Host,
+        turns: impl IntoIterator<Item = &'a Turn>,
+    ) -> Result<Held> {
         let mut wanted = Holders::new();
         for Turn { holder, .. } in turns {
             if holder.thread() != this_thread() && !wanted.iter().any(|known| known.is(holder)) {
@@ -162,7 +175,7 @@ impl Turn {
             return Ok(Held::default());
         }
         // On the virtual clock the order must not depend on real time.
-        let is_virtual = host.world().clock.is_virtual();
+        let is_virtual = host.runtime().clock.is_virtual();
         let try_take = |waiters: &[Waiter]| {
             let may = are_free(&wanted) && (is_virtual || !should_give_way(waiters, &wanted));
             wanted.iter().filter(|_| may).for_each(|holder| holder.0.store(this_thread(), Relaxed));
@@ -173,7 +186,8 @@ impl Turn {
             let _waiting = Waiting::list(&mut waiters, wanted.clone());
             // Declared again, so that it is unlocked before the thread is taken off the list.
             let mut waiters = waiters;
-            // A circle through a thread with no turn also passes through an engine or a job, whose waiter finds it.
+            // A circle through a thread with no turn also passes through an engine or a job, whose
+            // waiter finds it.
             if Turn::is_any_held() {
                 check_for_deadlock(&waiters)?;
             }
@@ -194,7 +208,9 @@ impl Turn {
     pub fn begin_change(&self, host: &mut dyn Host) -> Result<Change> {
         let held = Turn::take(host, [self])?;
         if self.is_changing.swap(true, Relaxed) {
-            bail!("a table cannot be changed by a function or handler that runs within a statement that changes it");
+            bail!(
+                "a table cannot be changed by a function or handler that runs within a statement that changes it"
+            );
         }
         Ok(Change(Some((self.is_changing.clone(), held))))
     }
@@ -231,7 +247,8 @@ impl Drop for Held {
     }
 }
 
-/// Proof that nothing else moves a table's rows or columns. The default is for a table that only grows.
+/// Proof that nothing else moves a table's rows or columns. The default is for a table that only
+/// grows.
 #[derive(Default)]
 #[must_use]
 pub struct Change(Option<(Arc<AtomicBool>, Held)>);

@@ -6,10 +6,14 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::{Dict, Expr, Function, Matrix, Result, Set, Table, Tuple};
-use crate::column::{Category, Column, Data, Duration, Frame, Opaque, Scalar, Type, bail};
+use super::{Dict, Matrix, Set, Table, Tuple};
+use crate::column::{Category, Column, Data, Duration, Frame, Opaque, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::Function;
+use crate::ir::Expr;
 
-/// A mutable object that a function changes for its caller. Assignment from a variable makes a new one.
+/// A mutable object that a function changes for its caller. Assignment from a variable makes a new
+/// one.
 pub type Handle<T> = Arc<RwLock<T>>;
 
 /// A resource that scripts only pass around, such as a database or a data source.
@@ -22,7 +26,8 @@ pub trait Object: Any + Debug + Send + Sync {
 
 #[derive(Debug, Clone, Default)]
 pub enum Value {
-    /// An omitted argument, or the result of a function that returns nothing. `NULL` is `Scalar::Void`.
+    /// An omitted argument, or the result of a function that returns nothing. `NULL` is
+    /// `Scalar::Void`.
     #[default]
     Nothing,
     Scalar(Scalar),
@@ -52,7 +57,8 @@ impl Value {
 
     /// What `[a, b, ...]` makes: a vector if the items are scalars of one kind, else a tuple.
     pub fn collect(items: Vec<Value>) -> Result<Value> {
-        let common = items.iter().try_fold(Type::Void, |ty, item| shared_type(ty, item.as_scalar()?.ty()));
+        let common =
+            items.iter().try_fold(Type::Void, |ty, item| shared_type(ty, item.as_scalar()?.ty()));
         Ok(match common {
             Some(ty) if ty != Type::Void => {
                 Column::from_scalars(ty, items.iter().filter_map(Value::as_scalar).cloned())?.into()
@@ -77,13 +83,16 @@ impl Value {
         if let Value::Vector(column) = self { Some(column) } else { None }
     }
 
-    /// The value as a condition. A null is false, and a vector of one element stands for that element.
+    /// The value as a condition. A null is false, and a vector of one element stands for that
+    /// element.
     pub fn is_true(&self) -> Result<bool> {
         match self {
             Value::Nothing => Ok(false),
             Value::Scalar(scalar) if scalar.is_null() => Ok(false),
             Value::Scalar(scalar) if let Some(number) = scalar.as_f64() => Ok(number != 0.0),
-            Value::Vector(column) if column.len() == 1 && column.is_flat() => Value::from(column.get(0)).is_true(),
+            Value::Vector(column) if column.len() == 1 && column.is_flat() => {
+                Value::from(column.get(0)).is_true()
+            }
             _ => bail!("a condition must be a Boolean scalar, not {}", self.describe()),
         }
     }
@@ -107,7 +116,8 @@ impl Value {
         }
     }
 
-    /// A row of any column, null past the end: a scalar, a vector from an array vector, or whatever an ANY column holds.
+    /// A row of any column, null past the end: a scalar, a vector from an array vector, or whatever
+    /// an ANY column holds.
     #[inline]
     pub fn cell(column: &Column, row: usize) -> Value {
         match column.data() {
@@ -118,7 +128,8 @@ impl Value {
         }
     }
 
-    /// The elements as a column: one row for a scalar, an ANY column for a tuple, a matrix column by column.
+    /// The elements as a column: one row for a scalar, an ANY column for a tuple, a matrix column
+    /// by column.
     pub fn to_column(&self) -> Result<Column> {
         Ok(match self {
             Value::Scalar(scalar) => Column::repeat(scalar, 1)?,
@@ -131,7 +142,9 @@ impl Value {
     }
 
     pub fn any_column(items: &[Value]) -> Column {
-        let opaque = |item: &Value| (!item.is_void()).then(|| Arc::new(item.clone()) as Arc<dyn Any + Send + Sync>);
+        let opaque = |item: &Value| {
+            (!item.is_void()).then(|| Arc::new(item.clone()) as Arc<dyn Any + Send + Sync>)
+        };
         Column::from_cells(items.iter().map(opaque).collect())
     }
 
@@ -166,7 +179,9 @@ fn shared_type(a: Type, b: Type) -> Option<Type> {
     match (a.category(), b.category()) {
         (Nothing, _) | (Integral, Floating) => Some(b),
         (_, Nothing) | (Floating, Integral) => Some(a),
-        (Integral, Integral) | (Floating, Floating) => Some(if a.width() > b.width() { a } else { b }),
+        (Integral, Integral) | (Floating, Floating) => {
+            Some(if a.width() > b.width() { a } else { b })
+        }
         _ => (a == b).then_some(a),
     }
 }
@@ -181,8 +196,9 @@ impl From<Column> for Value {
             Value::Scalar(scalar) => Some(scalar.ty()),
             _ => item.as_vector().map(Column::ty),
         });
-        let columnar = types.next().flatten().is_some_and(|first| types.all(|ty| ty == Some(first)))
-            && items.iter().any(|item| item.as_vector().is_some());
+        let columnar =
+            types.next().flatten().is_some_and(|first| types.all(|ty| ty == Some(first)))
+                && items.iter().any(|item| item.as_vector().is_some());
         Value::Tuple(Arc::new(Tuple { items, columnar }))
     }
 }

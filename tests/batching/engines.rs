@@ -1,7 +1,7 @@
 //! Every engine, in each mode that releases rows by another rule.
 //!
-//! Left out are the triggers that a batch defines: `perBatch`, `updateTime=0`, purging keys between batches, and a
-//! `keyCount` that is reached among rows of one time.
+//! Left out are the triggers that a batch defines: `perBatch`, `updateTime=0`, purging keys between
+//! batches, and a `keyCount` that is reached among rows of one time.
 
 use crate::scripting::Row;
 
@@ -40,8 +40,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    fn new(name: &'static str, family: Family, leading: &'static [&'static str], call: String) -> Engine {
-        let has_twin = matches!(family, Family::Rows | Family::Windows | Family::Join | Family::WindowJoin);
+    fn new(
+        name: &'static str,
+        family: Family,
+        leading: &'static [&'static str],
+        call: String,
+    ) -> Engine {
+        let has_twin =
+            matches!(family, Family::Rows | Family::Windows | Family::Join | Family::WindowJoin);
         Engine { name, family, call, leading, keeps_order: false, has_twin }
     }
 
@@ -66,21 +72,33 @@ impl Engine {
     pub fn creation(&self, metric: &str, operand: &str) -> String {
         let test = format!("nullFill(long(floor({metric} * 4.01)), 0) % 3 == 1");
         let (metrics, results): (_, &[_]) = match self.family {
-            Family::AnomalousRows | Family::AnomalousWindows => {
-                (format!("<[{test}, !({test}), isNull({metric})]>"), &[("result", "INT"), ("text", "STRING")])
-            }
+            Family::AnomalousRows | Family::AnomalousWindows => (
+                format!("<[{test}, !({test}), isNull({metric})]>"),
+                &[("result", "INT"), ("text", "STRING")],
+            ),
             Family::Filter => (format!("<{test}>"), &[("x", "DOUBLE"), ("n", "INT")]),
-            Family::Pipeline => (format!("<[time, cumsum(rowRank({metric}))]>"), &[("result", "DOUBLE")]),
-            _ => (format!("<[{metric} as a, {operand} as b]>"), &[("result", "DOUBLE"), ("operand", "DOUBLE")]),
+            Family::Pipeline => {
+                (format!("<[time, cumsum(rowRank({metric}))]>"), &[("result", "DOUBLE")])
+            }
+            _ => (
+                format!("<[{metric} as a, {operand} as b]>"),
+                &[("result", "DOUBLE"), ("operand", "DOUBLE")],
+            ),
         };
-        let leading = self.leading.iter().map(|&name| (name, if name == "sym" { "SYMBOL" } else { "TIMESTAMP" }));
+        let leading = self
+            .leading
+            .iter()
+            .map(|&name| (name, if name == "sym" { "SYMBOL" } else { "TIMESTAMP" }));
         let (names, types): (Vec<_>, Vec<_>) = leading.chain(results.iter().copied()).unzip();
-        let (names, types, call) = (names.join("`"), types.join(", "), self.call.replace('$', &metrics));
+        let (names, types, call) =
+            (names.join("`"), types.join(", "), self.call.replace('$', &metrics));
         format!("out = table(1:0, `{names}, [{types}]); engine = {call}")
     }
 
     pub fn in_fixed_order(&self, mut rows: Vec<Row>) -> Vec<Row> {
-        if let Some(key) = self.leading.iter().position(|&name| name == "sym").filter(|_| !self.keeps_order) {
+        if let Some(key) =
+            self.leading.iter().position(|&name| name == "sym").filter(|_| !self.keeps_order)
+        {
             rows.sort_by_key(|row| row[key].to_string());
         }
         rows
@@ -95,12 +113,19 @@ pub fn all() -> Vec<Engine> {
 
 fn joins() -> Vec<Engine> {
     let join = |name, leading, constructor: &str, rest: &str| {
-        Engine::new(name, Family::Join, leading, format!("{constructor}(`e, left, right, out, $, `sym{rest})"))
+        Engine::new(
+            name,
+            Family::Join,
+            leading,
+            format!("{constructor}(`e, left, right, out, $, `sym{rest})"),
+        )
     };
     let asof = |name, rest| join(name, TIME_AND_KEY, "createAsofJoinEngine", rest);
     let lookup = |name, rest| join(name, &["sym"], "createLookupJoinEngine", rest).ordered();
     let left_semi = |name, rest| join(name, &["sym"], "createLeftSemiJoinEngine", rest);
-    let snapshot = |name, rest| join(name, &["sym", "time", "rightTime"], "createSnapshotJoinEngine", rest).ordered();
+    let snapshot = |name, rest| {
+        join(name, &["sym", "time", "rightTime"], "createSnapshotJoinEngine", rest).ordered()
+    };
     let windowed = |name, constructor: &str, window: &str, rest: &str| {
         let call = format!("{constructor}(`e, left, right, out, {window}, $, `sym, `time{rest})");
         Engine::new(name, Family::WindowJoin, TIME_AND_KEY, call)
@@ -127,22 +152,29 @@ fn joins() -> Vec<Engine> {
 fn window_engines() -> Vec<Engine> {
     let windows = |name, call: String| Engine::new(name, Family::Windows, TIME_AND_KEY, call);
     let series = |name, sizes: &str, rest: &str| {
-        windows(name, format!("createTimeSeriesEngine(`e, {sizes}, $, left, out, keyColumn=`sym, {rest})"))
+        windows(
+            name,
+            format!("createTimeSeriesEngine(`e, {sizes}, $, left, out, keyColumn=`sym, {rest})"),
+        )
     };
     let session = |name, gap: u32, rest: &str| {
-        windows(name, format!("createSessionWindowEngine(`e, {gap}, $, left, out, keyColumn=`sym, {rest})"))
+        windows(
+            name,
+            format!("createSessionWindowEngine(`e, {gap}, $, left, out, keyColumn=`sym, {rest})"),
+        )
     };
     let daily = "createDailyTimeSeriesEngine(`e, 3000, 3000, $, left, out, `time, keyColumn=`sym, \
                  sessionBegin=09:30:03 09:30:15, sessionEnd=09:30:12 09:30:30, mergeSessionEnd=true)";
-    let buckets =
-        "createTimeBucketEngine(`e, 09:30:00 + 0 5 8 12 15 19 24 40, $, left, out, `time, `sym, closed='right')";
+    let buckets = "createTimeBucketEngine(`e, 09:30:00 + 0 5 8 12 15 19 24 40, $, left, out, `time, `sym, closed='right')";
     vec![
         series("time_series::tumbling", "3000, 3000", "timeColumn=`time"),
         series("time_series::sliding", "4000, 1000", "timeColumn=`time, closed='right'"),
         series("time_series::forced", "3000, 3000", "timeColumn=`time, forceTriggerTime=500"),
         series("time_series::delayed", "3000, 3000", "timeColumn=`time, acceptedDelay=2000"),
-        series("time_series::filled", "2000, 2000", "timeColumn=`time, fill='ffill'").without_twin(),
-        series("time_series::updating", "4000, 4000", "timeColumn=`time, updateTime=2000").without_twin(),
+        series("time_series::filled", "2000, 2000", "timeColumn=`time, fill='ffill'")
+            .without_twin(),
+        series("time_series::updating", "4000, 4000", "timeColumn=`time, updateTime=2000")
+            .without_twin(),
         series("time_series::system_time", "600, 300", "useSystemTime=true"),
         windows("daily", daily.into()),
         windows("time_bucket", buckets.into()),
@@ -154,7 +186,12 @@ fn window_engines() -> Vec<Engine> {
 
 fn state_engines() -> Vec<Engine> {
     let reactive = |name, rest: &str| {
-        Engine::new(name, Family::Rows, &["sym"], format!("createReactiveStateEngine(`e, $, left, out, `sym{rest})"))
+        Engine::new(
+            name,
+            Family::Rows,
+            &["sym"],
+            format!("createReactiveStateEngine(`e, $, left, out, `sym{rest})"),
+        )
     };
     let cross_section = |name, trigger: &str| {
         let call = format!("createCrossSectionalEngine(`e, $, left, out, `sym, {trigger})");
@@ -165,8 +202,7 @@ fn state_engines() -> Vec<Engine> {
         Engine::new(name, family, TIME_AND_KEY, call).ordered()
     };
     let filter = "streamFilter(`e, left, dict(`condition`handler, ($, out)))";
-    let parser =
-        "streamEngineParser(`e, $, left, out, `sym, `time, triggeringPattern='keyCount', triggeringInterval=99)";
+    let parser = "streamEngineParser(`e, $, left, out, `sym, `time, triggeringPattern='keyCount', triggeringInterval=99)";
     vec![
         reactive("reactive::grouped", ""),
         reactive("reactive::in_order", ", keepOrder=true").ordered(),

@@ -1,4 +1,5 @@
-//! The engines and metrics that break the property. An entry that stops being true fails the test, so the list shrinks.
+//! The engines and metrics that break the property. An entry that stops being true fails the test,
+//! so the list shrinks.
 
 use libtest_mimic::Failed;
 
@@ -7,7 +8,8 @@ use super::engines;
 use super::metrics::FUNCTIONS;
 
 const ROW_JOINS: &[&str] = &["asof", "equi", "lookup", "left_semi", "snapshot"];
-const WINDOWS: &[&str] = &["window_join", "nearest", "time_series", "daily", "time_bucket", "session"];
+const WINDOWS: &[&str] =
+    &["window_join", "nearest", "time_series", "daily", "time_bucket", "session"];
 /// In the other modes nothing tells that a running total starts again with each window.
 const WINDOWS_WITH_TWINS: &[&str] = &[
     "window_join",
@@ -24,7 +26,8 @@ const WINDOWS_WITH_TWINS: &[&str] = &[
 ];
 const BRANCHING: &[&str] = &["if", "@state with if"];
 
-/// Engines, each with all its modes unless one is named, then functions of `metrics.rs`, and what goes wrong.
+/// Engines, each with all its modes unless one is named, then functions of `metrics.rs`, and what
+/// goes wrong.
 const EXCEPTIONS: &[(&[&str], &[&str], Fault)] = &[
     // A function with an `if` is given whole columns.
     (ROW_JOINS, BRANCHING, Fails),
@@ -37,7 +40,8 @@ const EXCEPTIONS: &[(&[&str], &[&str], Fault)] = &[
     // Order-sensitive functions of an aggregate see one window at a time.
     (WINDOWS, &["deltas", "prev", "mavg", "talibNull", "@state"], Wrong),
     (WINDOWS_WITH_TWINS, &["cumsum", "@state with if"], Wrong),
-    // A waiting left row is joined to its key's last right row of the batch, not to the one that releases it.
+    // A waiting left row is joined to its key's last right row of the batch, not to the one that
+    // releases it.
     (&["left_semi::updating"], &["element-wise", "def"], Differs),
 ];
 
@@ -58,10 +62,16 @@ pub fn name_what_exists() -> Result<(), Failed> {
     let all = engines::all();
     for (engines, functions, _) in EXCEPTIONS {
         for entry in *engines {
-            assert!(all.iter().any(|engine| covers(entry, engine.name)), "no engine is named {entry}");
+            assert!(
+                all.iter().any(|engine| covers(entry, engine.name)),
+                "no engine is named {entry}"
+            );
         }
         for name in *functions {
-            assert!(FUNCTIONS.iter().any(|function| function.name == *name), "no function is named {name}");
+            assert!(
+                FUNCTIONS.iter().any(|function| function.name == *name),
+                "no function is named {name}"
+            );
         }
     }
     Ok(())

@@ -37,14 +37,17 @@ pub const FUNCTIONS: &[Function] = &[
     },
 ];
 
-const AGGREGATES: &[&str] = &["sum($)", "avg($)", "max($)", "min($)", "first($)", "last($)", "med($)", "sum2($) / 8"];
+const AGGREGATES: &[&str] =
+    &["sum($)", "avg($)", "max($)", "min($)", "first($)", "last($)", "med($)", "sum2($) / 8"];
 
 impl Function {
     pub fn suits(&self, family: Family) -> bool {
         match family {
             // A filter has conditions, which choose rows by their own values.
             Family::Filter => ["element-wise", "def"].contains(&self.name),
-            Family::Rows | Family::Join | Family::AnomalousRows | Family::Pipeline => self.aggregate.is_none(),
+            Family::Rows | Family::Join | Family::AnomalousRows | Family::Pipeline => {
+                self.aggregate.is_none()
+            }
             _ => true,
         }
     }
@@ -78,7 +81,14 @@ fn pick(choices: &[&'static str], random: &mut Random) -> &'static str {
 }
 
 fn element_wise([real, whole]: [&str; 2], random: &mut Random) -> String {
-    const FORMS: &[&str] =
-        &["R", "(R + W) / 2", "abs(R - W)", "max(R, W * 0.5)", "iif(W > 5, R, 12 - R)", "nullFill(R, W)", "W * 1.0"];
+    const FORMS: &[&str] = &[
+        "R",
+        "(R + W) / 2",
+        "abs(R - W)",
+        "max(R, W * 0.5)",
+        "iif(W > 5, R, 12 - R)",
+        "nullFill(R, W)",
+        "W * 1.0",
+    ];
     pick(FORMS, random).replace('R', real).replace('W', whole)
 }

@@ -1,7 +1,9 @@
-//! One row at a time, random batches and one batch give the same rows, in every engine and with any metric.
+//! One row at a time, random batches and one batch give the same rows, in every engine and with any
+//! metric.
 //!
-//! A metric is a function of a generated operand. The engine outputs both, so its results are also checked against the
-//! same function in a query over the operands: an engine that forgets its state every time does not pass.
+//! A metric is a function of a generated operand. The engine outputs both, so its results are also
+//! checked against the same function in a query over the operands: an engine that forgets its state
+//! every time does not pass.
 
 mod engines;
 mod exceptions;
@@ -18,7 +20,8 @@ use ticks::{Batching, Ticks};
 use crate::scripting::{Row, Scripts, difference};
 
 pub fn trials() -> Vec<Trial> {
-    let trial = |engine: Engine| Trial::test(format!("batching::{}", engine.name), move || check(&engine));
+    let trial =
+        |engine: Engine| Trial::test(format!("batching::{}", engine.name), move || check(&engine));
     let mut trials: Vec<Trial> = engines::all().into_iter().map(trial).collect();
     trials.push(Trial::test("batching::exceptions_name_what_exists", exceptions::name_what_exists));
     trials
@@ -38,12 +41,15 @@ enum Fault {
 /// `SEED=n` tries other rows, batches and operands, though a listed fault may then not show.
 fn check(engine: &Engine) -> Result<(), Failed> {
     let seed = std::env::var("SEED").map_or(Ok(0), |seed| seed.parse::<u64>())?;
-    let random = &mut Random::seed_from_u64(seed + u64::from(crc32fast::hash(engine.name.as_bytes())));
+    let random =
+        &mut Random::seed_from_u64(seed + u64::from(crc32fast::hash(engine.name.as_bytes())));
     let (ticks, home) = (Ticks::new(engine, random), tempfile::tempdir()?);
     let mut runs = Vec::new();
     for batching in [Batching::Single, Batching::Random, Batching::Whole] {
         let mut scripts = Scripts::start(home.path())?;
-        scripts.run(&[include_str!("prelude.dos"), &ticks.script(), &ticks.plan(batching, random)].concat())?;
+        scripts.run(
+            &[include_str!("prelude.dos"), &ticks.script(), &ticks.plan(batching, random)].concat(),
+        )?;
         runs.push((batching, scripts));
     }
     let mut complaints = Vec::new();
@@ -57,11 +63,17 @@ fn check(engine: &Engine) -> Result<(), Failed> {
         let found = fault(engine, function, &outputs, &mut runs[0].1)?;
         let listed = exceptions::listed(engine.name, function.name);
         if found.as_ref().map(|(fault, _)| *fault) != listed {
-            let found = found.map_or("it holds".into(), |(fault, detail)| format!("{fault:?}: {detail}"));
-            complaints.push(format!("{} (listed: {listed:?}): {found}\n    {creation}", function.name));
+            let found =
+                found.map_or("it holds".into(), |(fault, detail)| format!("{fault:?}: {detail}"));
+            complaints
+                .push(format!("{} (listed: {listed:?}): {found}\n    {creation}", function.name));
         }
     }
-    if complaints.is_empty() { Ok(()) } else { Err(format!("{}\n\n{}", complaints.join("\n"), ticks.script()).into()) }
+    if complaints.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("{}\n\n{}", complaints.join("\n"), ticks.script()).into())
+    }
 }
 
 /// The rows, and how many of them came before the end of the data.
@@ -74,7 +86,8 @@ fn output(scripts: &mut Scripts, engine: &Engine, creation: &str) -> Output {
     };
     // This call takes any error that a timer of the engine before has left.
     scripts.run("reset()").ok();
-    let released = scripts.run(&format!("{creation}; {feeding}; print(size(out)); vaquita::flush(engine)"))?;
+    let released =
+        scripts.run(&format!("{creation}; {feeding}; print(size(out)); vaquita::flush(engine)"))?;
     Ok((engine.in_fixed_order(scripts.rows("out")?), released))
 }
 
@@ -93,9 +106,13 @@ fn fault(
     }
     let (_, rows, released) = results[0];
     for (batching, other_rows, other_released) in results {
-        let held_back = (other_released != released).then(|| format!("{other_released:?} rows came, not {released:?}"));
+        let held_back = (other_released != released)
+            .then(|| format!("{other_released:?} rows came, not {released:?}"));
         if let Some(difference) = difference(other_rows, rows).or(held_back) {
-            return Ok(Some((Fault::Differs, format!("{batching:?} against Single: {difference}"))));
+            return Ok(Some((
+                Fault::Differs,
+                format!("{batching:?} against Single: {difference}"),
+            )));
         }
     }
     if engine.has_twin {
@@ -106,7 +123,10 @@ fn fault(
     }
     let result = engine.result_column();
     if rows.len() < 5 || rows.iter().all(|row| row[result] == rows[0][result]) {
-        return Ok(Some((Fault::Wrong, format!("{} rows, too few or too alike to show anything", rows.len()))));
+        return Ok(Some((
+            Fault::Wrong,
+            format!("{} rows, too few or too alike to show anything", rows.len()),
+        )));
     }
     Ok(None)
 }

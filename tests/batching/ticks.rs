@@ -19,7 +19,8 @@ pub enum Batching {
 pub struct Ticks {
     /// Each input as a script.
     tables: Vec<String>,
-    /// Which input has the next so many rows. Every batching keeps this order, since a join's rows depend on it.
+    /// Which input has the next so many rows. Every batching keeps this order, since a join's rows
+    /// depend on it.
     turns: Vec<(usize, usize)>,
     is_on_clock: bool,
 }
@@ -39,12 +40,17 @@ impl Ticks {
     }
 
     pub fn script(&self) -> String {
-        ["left", "right"].iter().zip(&self.tables).map(|(name, table)| format!("{name} = {table}\n")).collect()
+        ["left", "right"]
+            .iter()
+            .zip(&self.tables)
+            .map(|(name, table)| format!("{name} = {table}\n"))
+            .collect()
     }
 
     /// A script that lists the batches in the table `plan`.
     pub fn plan(&self, batching: Batching, random: &mut Random) -> String {
-        let (mut sides, mut starts, mut stops, mut pauses) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut sides, mut starts, mut stops, mut pauses) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut fed = [0, 0];
         for &(side, rows) in &self.turns {
             let end = fed[side] + rows;
@@ -62,9 +68,11 @@ impl Ticks {
             }
         }
         // Joining to an empty vector makes a vector of a single number too.
-        let [sides, starts, stops, pauses] =
-            [sides, starts, stops, pauses].map(|list| format!("join(array(INT), {})", spaced(list)));
-        format!("plan = table({sides} as side, {starts} as start, {stops} as stop, {pauses} as pauses)\n")
+        let [sides, starts, stops, pauses] = [sides, starts, stops, pauses]
+            .map(|list| format!("join(array(INT), {})", spaced(list)));
+        format!(
+            "plan = table({sides} as side, {starts} as start, {stops} as stop, {pauses} as pauses)\n"
+        )
     }
 }
 
@@ -74,7 +82,8 @@ fn spaced(values: impl IntoIterator<Item = impl ToString>) -> String {
 
 /// Three keys, times with ties and gaps, a DOUBLE with nulls, and an INT.
 fn table([real, whole]: [&str; 2], has_late_rows: bool, random: &mut Random) -> String {
-    let (mut times, mut keys, mut quarters, mut counts) = (Vec::new(), String::new(), Vec::new(), Vec::new());
+    let (mut times, mut keys, mut quarters, mut counts) =
+        (Vec::new(), String::new(), Vec::new(), Vec::new());
     let mut time = 2000;
     for row in 0..ROWS {
         time += [0, 0, 500, 500, 1000].choose(random).unwrap_or(&0);

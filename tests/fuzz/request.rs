@@ -1,5 +1,5 @@
-//! Decodes any bytes as a client's requests, and sends what they hold round through the encoder. An error is a fine
-//! outcome; a panic, a hang or a changed value is not.
+//! Decodes any bytes as a client's requests, and sends what they hold round through the encoder. An
+//! error is a fine outcome; a panic, a hang or a changed value is not.
 //!
 //! From the repository's root, with the requests of the codec's own tests as seeds:
 //!

@@ -70,29 +70,36 @@ impl Operation {
                     }
                 }
             }
-            Operation::Delete(id) => result = rows.extract_if(.., |row| row.0 == *id).count().to_string(),
+            Operation::Delete(id) => {
+                result = rows.extract_if(.., |row| row.0 == *id).count().to_string()
+            }
         }
         rows.sort_unstable();
         result
     }
 }
 
-/// `events` are in order of time. Each job has two for each of its operations: the start, and the end with its result,
-/// which is `?` if the statement gives none.
+/// `events` are in order of time. Each job has two for each of its operations: the start, and the
+/// end with its result, which is `?` if the statement gives none.
 pub fn is_linearizable(rows: Rows, jobs: &[Vec<Operation>], events: &[(usize, &str)]) -> bool {
-    let times: Vec<Vec<usize>> =
-        (0..jobs.len()).map(|job| (0..events.len()).filter(|&time| events[time].0 == job).collect()).collect();
+    let times: Vec<Vec<usize>> = (0..jobs.len())
+        .map(|job| (0..events.len()).filter(|&time| events[time].0 == job).collect())
+        .collect();
     let (mut unexplored, mut seen) = (vec![(vec![0; jobs.len()], rows)], HashSet::new());
     while let Some((done, rows)) = unexplored.pop() {
         let unfinished = (0..jobs.len()).filter(|&job| done[job] < jobs[job].len());
-        let (start, end) = (|job: usize| times[job][2 * done[job]], |job: usize| times[job][2 * done[job] + 1]);
+        let (start, end) =
+            (|job: usize| times[job][2 * done[job]], |job: usize| times[job][2 * done[job] + 1]);
         let Some(first_end) = unfinished.clone().map(end).min() else { return true };
         // An operation can come next only if no other ended before it started.
         for job in unfinished.filter(|&job| start(job) < first_end) {
             let (mut next_done, mut next_rows) = (done.clone(), rows.clone());
             next_done[job] += 1;
-            let (expected, returned) = (jobs[job][done[job]].apply(&mut next_rows), events[end(job)].1);
-            if (returned == expected || returned == "?") && seen.insert((next_done.clone(), next_rows.clone())) {
+            let (expected, returned) =
+                (jobs[job][done[job]].apply(&mut next_rows), events[end(job)].1);
+            if (returned == expected || returned == "?")
+                && seen.insert((next_done.clone(), next_rows.clone()))
+            {
                 unexplored.push((next_done, next_rows));
             }
         }

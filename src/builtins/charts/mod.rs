@@ -7,9 +7,12 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::Family;
-use crate::column::{Column, Native, Scalar, Type, bail};
+use crate::column::{Column, Native, Scalar, Type};
+use crate::error::{Result, bail, unsupported};
+use crate::function::{Call, builtins};
 use crate::io::{failure, replace_file, resolve};
-use crate::value::{Call, Dict, ExprKind, Matrix, Object, Result, Value, builtins};
+use crate::ir::ExprKind;
+use crate::value::{Dict, Matrix, Object, Value};
 
 pub static FAMILIES: &[Family] = &[("Charts", BUILTINS)];
 
@@ -89,7 +92,8 @@ pub fn chart_fields(value: &Value) -> Option<Result<Value>> {
 impl Chart {
     fn fields(&self) -> Result<Value> {
         let points = self.series.iter().flat_map(|each| &each.values);
-        let points: Vec<f64> = points.map(|&point| if point.is_nan() { f64::NULL } else { point }).collect();
+        let points: Vec<f64> =
+            points.map(|&point| if point.is_nan() { f64::NULL } else { point }).collect();
         let data = Matrix {
             row_labels: Some(self.labels.clone()),
             col_labels: Some(Column::from_strings(self.series.iter().map(|each| &each.name))?),
@@ -105,13 +109,30 @@ impl Chart {
         Ok(Dict::record(fields).into())
     }
 
-    fn value(kind: Kind, titles: [String; 3], series: Vec<Series>, labels: Column, panels: bool) -> Result<Value> {
-        let is_measured =
-            matches!(kind, Kind::Line | Kind::Scatter) && (labels.ty().is_numeric() || labels.ty().is_temporal());
-        let places = if is_measured { numbers(&labels)? } else { (0..labels.len()).map(|at| at as f64).collect() };
+    fn value(
+        kind: Kind,
+        titles: [String; 3],
+        series: Vec<Series>,
+        labels: Column,
+        panels: bool,
+    ) -> Result<Value> {
+        let is_measured = matches!(kind, Kind::Line | Kind::Scatter)
+            && (labels.ty().is_numeric() || labels.ty().is_temporal());
+        let places = if is_measured {
+            numbers(&labels)?
+        } else {
+            (0..labels.len()).map(|at| at as f64).collect()
+        };
         let scale = Scale::of(places.iter().copied());
         let positions = places.iter().map(|&place| scale.fraction(place)).collect();
-        Ok(Value::Object(Arc::new(Chart { kind, titles, series, labels, positions, has_panel_per_series: panels })))
+        Ok(Value::Object(Arc::new(Chart {
+            kind,
+            titles,
+            series,
+            labels,
+            positions,
+            has_panel_per_series: panels,
+        })))
     }
 
     /// The series that share a Y axis, each group with the number of its first series and its scale.
@@ -119,20 +140,34 @@ impl Chart {
         let size = if self.has_panel_per_series { 1 } else { self.series.len() };
         let base = matches!(self.kind, Kind::Bar | Kind::Column).then_some(0.0);
         self.series.chunks(size).enumerate().map(move |(panel, series)| {
-            (panel * size, series, Scale::of(series.iter().flat_map(|each| &each.values).copied().chain(base)))
+            (
+                panel * size,
+                series,
+                Scale::of(series.iter().flat_map(|each| &each.values).copied().chain(base)),
+            )
         })
     }
 
     /// The points of a series that can be drawn, from 0 to 1 each way, in runs that a gap ends.
     fn runs(&self, series: &Series, scale: Scale) -> Vec<Vec<(f64, f64)>> {
-        let points: Vec<_> = self.positions.iter().zip(&series.values).map(|(&x, &y)| (x, scale.fraction(y))).collect();
-        points.split(|(x, y)| x.is_nan() || y.is_nan()).filter(|run| !run.is_empty()).map(<[_]>::to_vec).collect()
+        let points: Vec<_> = self
+            .positions
+            .iter()
+            .zip(&series.values)
+            .map(|(&x, &y)| (x, scale.fraction(y)))
+            .collect();
+        points
+            .split(|(x, y)| x.is_nan() || y.is_nan())
+            .filter(|run| !run.is_empty())
+            .map(<[_]>::to_vec)
+            .collect()
     }
 
     /// The point whose position is nearest, as its position and its label.
     fn label_near(&self, position: f64) -> Option<(f64, String)> {
         let known = self.positions.iter().enumerate().filter(|(_, at)| !at.is_nan());
-        let (point, &at) = known.min_by(|a, b| (a.1 - position).abs().total_cmp(&(b.1 - position).abs()))?;
+        let (point, &at) =
+            known.min_by(|a, b| (a.1 - position).abs().total_cmp(&(b.1 - position).abs()))?;
         Some((at, self.label(point)))
     }
 
@@ -152,7 +187,8 @@ struct Scale {
 
 impl Scale {
     fn of(values: impl Iterator<Item = f64>) -> Scale {
-        let (low, high) = values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), v| (low.min(v), high.max(v)));
+        let (low, high) = values
+            .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), v| (low.min(v), high.max(v)));
         match low.total_cmp(&high) {
             _ if low < high => Scale { low, high },
             std::cmp::Ordering::Greater if low.is_infinite() => Scale { low: 0.0, high: 1.0 },
@@ -167,12 +203,16 @@ impl Scale {
             let first = (self.low / (units * unit)).floor();
             Scale { low: first * units * unit, high: (first + 4.0) * units * unit }
         });
-        scales.into_iter().find(|scale| scale.high >= self.high && (scale.high - scale.low).is_finite()).unwrap_or(self)
+        scales
+            .into_iter()
+            .find(|scale| scale.high >= self.high && (scale.high - scale.low).is_finite())
+            .unwrap_or(self)
     }
 
     /// Halves keep the widest range from overflowing.
     fn fraction(self, value: f64) -> f64 {
-        ((value / 2.0 - self.low / 2.0) / (self.high / 2.0 - self.low / 2.0).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0)
+        ((value / 2.0 - self.low / 2.0) / (self.high / 2.0 - self.low / 2.0).max(f64::MIN_POSITIVE))
+            .clamp(0.0, 1.0)
     }
 
     fn at(self, fraction: f64) -> f64 {
@@ -185,7 +225,11 @@ impl Scale {
 /// A number to six digits, for an axis.
 fn rounded(value: f64) -> String {
     let value: f64 = format!("{value:.5e}").parse().unwrap_or(value);
-    if value == 0.0 || (1e-4..1e9).contains(&value.abs()) { (value + 0.0).to_string() } else { format!("{value:e}") }
+    if value == 0.0 || (1e-4..1e9).contains(&value.abs()) {
+        (value + 0.0).to_string()
+    } else {
+        format!("{value:e}")
+    }
 }
 
 fn numbers(column: &Column) -> Result<Vec<f64>> {
@@ -202,12 +246,18 @@ fn numbers(column: &Column) -> Result<Vec<f64>> {
 
 fn series(call: &Call) -> Result<Vec<Series>> {
     let written = |item: usize| match &call.written.first()?.kind {
-        ExprKind::Vector(items) | ExprKind::Tuple(items) => Some(items.get(item)?.label()?.to_string()),
+        ExprKind::Vector(items) | ExprKind::Tuple(items) => {
+            Some(items.get(item)?.label()?.to_string())
+        }
         _ => None,
     };
     let columns: Vec<(Option<String>, Column)> = match call.arg(0) {
-        Value::Vector(values) => vec![(call.label(0).map(|name| name.to_string()), (**values).clone())],
-        Value::Table(table) => table.read()?.iter().map(|(name, values)| (Some(name.into()), values.clone())).collect(),
+        Value::Vector(values) => {
+            vec![(call.label(0).map(|name| name.to_string()), (**values).clone())]
+        }
+        Value::Table(table) => {
+            table.read()?.iter().map(|(name, values)| (Some(name.into()), values.clone())).collect()
+        }
         Value::Tuple(tuple) => tuple
             .items
             .iter()
@@ -217,14 +267,18 @@ fn series(call: &Call) -> Result<Vec<Series>> {
         Value::Matrix(matrix) => {
             let name = |col| matrix.col_labels.as_ref().map(|labels| labels.get(col).to_string());
             (0..matrix.cols)
-                .map(|col| (name(col), matrix.values.slice(col * matrix.rows..(col + 1) * matrix.rows)))
+                .map(|col| {
+                    (name(col), matrix.values.slice(col * matrix.rows..(col + 1) * matrix.rows))
+                })
                 .collect()
         }
         _ => return Err(call.wrong(0, "a vector, a tuple, a matrix or a table")),
     };
     match columns.first().map_or(0, |(_, first)| first.len()) {
         0 => bail!("there are no values to draw"),
-        rows if columns.iter().any(|(_, values)| values.len() != rows) => bail!("the series must be of one length"),
+        rows if columns.iter().any(|(_, values)| values.len() != rows) => {
+            bail!("the series must be of one length")
+        }
         _ => {}
     }
     let series = |(position, (name, values)): (usize, (Option<String>, Column))| {
@@ -246,17 +300,18 @@ fn plot(call: &mut Call) -> Result<Value> {
     }
     // The numbers are those of the constants `AREA` to `SCATTER`.
     let kind = match call.optional(3, Call::int)?.unwrap_or(4) {
-        0 => bail!("the chart type AREA is not supported"),
+        0 => unsupported!("the chart type AREA is not supported"),
         1 => Kind::Bar,
         2 => Kind::Column,
         3 => return histogram(&series, None, None, titles),
         4 => Kind::Line,
-        5 => bail!("the chart type PIE is not supported"),
+        5 => unsupported!("the chart type PIE is not supported"),
         6 => Kind::Scatter,
         _ => return Err(call.wrong(3, "LINE, SCATTER, BAR, COLUMN or HISTOGRAM")),
     };
     let rows = series[0].values.len();
-    let own_labels = if let Value::Matrix(matrix) = call.arg(0) { matrix.row_labels.clone() } else { None };
+    let own_labels =
+        if let Value::Matrix(matrix) = call.arg(0) { matrix.row_labels.clone() } else { None };
     let labels = call.optional(1, Call::column)?.or(own_labels);
     let labels = labels.unwrap_or_else(|| (0..rows as i64).collect::<Vec<_>>().into());
     if labels.len() != rows || !labels.is_flat() {
@@ -274,8 +329,14 @@ fn plot(call: &mut Call) -> Result<Value> {
     Chart::value(kind, titles, series, labels, panels)
 }
 
-fn histogram(series: &[Series], bins: Option<usize>, range: Option<Scale>, titles: [String; 3]) -> Result<Value> {
-    let scale = range.unwrap_or_else(|| Scale::of(series.iter().flat_map(|each| &each.values).copied()));
+fn histogram(
+    series: &[Series],
+    bins: Option<usize>,
+    range: Option<Scale>,
+    titles: [String; 3],
+) -> Result<Value> {
+    let scale =
+        range.unwrap_or_else(|| Scale::of(series.iter().flat_map(|each| &each.values).copied()));
     // Sturges' rule.
     let bins = bins.unwrap_or(series[0].values.len().ilog2() as usize + 1);
     let counted = series.iter().map(|Series { name, values }| {
@@ -286,6 +347,7 @@ fn histogram(series: &[Series], bins: Option<usize>, range: Option<Scale>, title
         Series { name: name.clone(), values: counts }
     });
     let edge = |bin: usize| rounded(scale.at(bin as f64 / bins as f64));
-    let labels = Column::from_strings((0..bins).map(|bin| format!("{} to {}", edge(bin), edge(bin + 1))))?;
+    let labels =
+        Column::from_strings((0..bins).map(|bin| format!("{} to {}", edge(bin), edge(bin + 1))))?;
     Chart::value(Kind::Column, titles, counted.collect(), labels, false)
 }

@@ -9,7 +9,8 @@ const WIDTH: f64 = 600.0;
 const HEIGHT: f64 = 320.0;
 const PANEL_HEIGHT: f64 = TOP + HEIGHT + 60.0;
 /// Okabe and Ito's colours, which stay distinct to colour-blind readers.
-const COLOURS: [&str; 7] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+const COLOURS: [&str; 7] =
+    ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
 
 pub fn draw(chart: &Chart) -> String {
     let (width, height) = (LEFT + WIDTH + 90.0, PANEL_HEIGHT * chart.panels().count() as f64);
@@ -22,7 +23,10 @@ pub fn draw(chart: &Chart) -> String {
     svg += &text((LEFT + WIDTH / 2.0, height - 14.0), "middle", across, "");
     svg += &text((-height / 2.0, 20.0), "middle", up, " transform=\"rotate(-90)\"");
     for (position, (first, series, scale)) in chart.panels().enumerate() {
-        svg += &format!("<g transform=\"translate({LEFT} {})\">\n", TOP + PANEL_HEIGHT * position as f64);
+        svg += &format!(
+            "<g transform=\"translate({LEFT} {})\">\n",
+            TOP + PANEL_HEIGHT * position as f64
+        );
         let scale = scale.with_round_ticks();
         svg += &axes(chart, scale);
         for (at, each) in series.iter().enumerate() {
@@ -44,12 +48,20 @@ pub fn draw(chart: &Chart) -> String {
 }
 
 fn text((x, y): (f64, f64), anchor: &str, words: &str, attributes: &str) -> String {
-    format!("<text x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\"{attributes}>{}</text>\n", escape_xml(words))
+    format!(
+        "<text x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\"{attributes}>{}</text>\n",
+        escape_xml(words)
+    )
 }
 
-/// The place in a panel of a point that is so far along the labels and so far up the scale, each from 0 to 1.
+/// The place in a panel of a point that is so far along the labels and so far up the scale, each
+/// from 0 to 1.
 fn place(chart: &Chart, along: f64, up: f64) -> (f64, f64) {
-    if chart.kind == Kind::Bar { (up * WIDTH, along * HEIGHT) } else { (along * WIDTH, (1.0 - up) * HEIGHT) }
+    if chart.kind == Kind::Bar {
+        (up * WIDTH, along * HEIGHT)
+    } else {
+        (along * WIDTH, (1.0 - up) * HEIGHT)
+    }
 }
 
 fn axes(chart: &Chart, scale: Scale) -> String {
@@ -58,13 +70,18 @@ fn axes(chart: &Chart, scale: Scale) -> String {
     let is_lying = chart.kind == Kind::Bar;
     let mut svg = String::new();
     for up in [0.0, 0.25, 0.5, 0.75, 1.0] {
-        let (start, end, value) = (place(chart, 0.0, up), place(chart, 1.0, up), rounded(scale.at(up)));
-        svg += &format!("<path d=\"M{} {}L{} {}\" stroke=\"#ddd\"/>\n", start.0, start.1, end.0, end.1);
+        let (start, end, value) =
+            (place(chart, 0.0, up), place(chart, 1.0, up), rounded(scale.at(up)));
+        svg += &format!(
+            "<path d=\"M{} {}L{} {}\" stroke=\"#ddd\"/>\n",
+            start.0, start.1, end.0, end.1
+        );
         svg += &if is_lying { below(start, &value) } else { at_left(start, &value) };
     }
     // As many labels as fit, judging by the first.
     let count = chart.labels.len();
-    let room = if is_lying { 20 } else { (WIDTH as usize / (8 * chart.label(0).len() + 40)).max(2) };
+    let room =
+        if is_lying { 20 } else { (WIDTH as usize / (8 * chart.label(0).len() + 40)).max(2) };
     let mut labels: Vec<(f64, String)> = match chart.kind {
         Kind::Line | Kind::Scatter => {
             let gaps = room.min(5) - 1;
@@ -77,8 +94,11 @@ fn axes(chart: &Chart, scale: Scale) -> String {
     };
     labels.dedup();
     for (along, label) in labels {
-        svg +=
-            &if is_lying { at_left(place(chart, along, 0.0), &label) } else { below(place(chart, along, 0.0), &label) };
+        svg += &if is_lying {
+            at_left(place(chart, along, 0.0), &label)
+        } else {
+            below(place(chart, along, 0.0), &label)
+        };
     }
     svg
 }
@@ -88,10 +108,14 @@ fn points(chart: &Chart, series: &Series, scale: Scale, colour: &str) -> String 
     for run in chart.runs(series, scale) {
         let places = run.iter().map(|&(along, up)| place(chart, along, up));
         if chart.kind == Kind::Scatter || run.len() == 1 {
-            svg.extend(places.map(|(x, y)| format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"2.5\"/>\n")));
+            svg.extend(
+                places.map(|(x, y)| format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"2.5\"/>\n")),
+            );
         } else {
             let places: String = places.map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
-            svg += &format!("<polyline points=\"{places}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"1.5\"/>\n");
+            svg += &format!(
+                "<polyline points=\"{places}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"1.5\"/>\n"
+            );
         }
     }
     svg
@@ -100,7 +124,9 @@ fn points(chart: &Chart, series: &Series, scale: Scale, colour: &str) -> String 
 /// The bars of the series that stands at `position` in each group of `group`.
 fn bars(chart: &Chart, series: &Series, scale: Scale, position: usize, group: usize) -> String {
     let bar = |(point, &value): (usize, &f64)| {
-        let along = |edge: usize| (point as f64 + 0.1 + 0.8 * edge as f64 / group as f64) / series.values.len() as f64;
+        let along = |edge: usize| {
+            (point as f64 + 0.1 + 0.8 * edge as f64 / group as f64) / series.values.len() as f64
+        };
         let base = place(chart, along(position), scale.fraction(0.0));
         let tip = place(chart, along(position + 1), scale.fraction(value));
         let (x, y, width, height) =

@@ -1,4 +1,5 @@
-//! A chart in characters, to fit 80 columns. Bars lie on their side, so that each has room for its label.
+//! A chart in characters, to fit 80 columns. Bars lie on their side, so that each has room for its
+//! label.
 
 use unicode_width::UnicodeWidthStr;
 
@@ -8,7 +9,8 @@ const WIDTH: usize = 64;
 const HEIGHT: usize = 15;
 const BAR_WIDTH: f64 = 40.0;
 const MOST_BARS: usize = 200;
-/// Several series differ by their marks, since the text has no colour. One alone is drawn finer, in Braille dots.
+/// Several series differ by their marks, since the text has no colour. One alone is drawn finer, in
+/// Braille dots.
 const MARKS: [char; 6] = ['*', 'o', '+', 'x', '#', '@'];
 const FILLS: [&str; 4] = ["█", "░", "▓", "▒"];
 
@@ -32,11 +34,17 @@ pub fn draw(chart: &Chart) -> String {
         }
     }
     lines.push(across.clone());
-    lines.iter().map(|line| line.trim_end()).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+    lines
+        .iter()
+        .map(|line| line.trim_end())
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn bars(chart: &Chart, series: &[Series], scale: Scale) -> Vec<String> {
-    let labels: Vec<String> = (0..chart.labels.len().min(MOST_BARS)).map(|point| chart.label(point)).collect();
+    let labels: Vec<String> =
+        (0..chart.labels.len().min(MOST_BARS)).map(|point| chart.label(point)).collect();
     let margin = labels.iter().map(|label| label.width()).max().unwrap_or(0);
     let place = |value: f64| (scale.fraction(value) * BAR_WIDTH).round() as usize;
     let mut lines = Vec::new();
@@ -46,13 +54,20 @@ fn bars(chart: &Chart, series: &[Series], scale: Scale) -> Vec<String> {
             let mut line = format!("{}{label} │", " ".repeat(margin - label.width()));
             if !value.is_nan() {
                 let (start, end) = (place(value.min(0.0)), place(value.max(0.0)));
-                line +=
-                    &format!("{}{} {}", " ".repeat(start), FILLS[at % FILLS.len()].repeat(end - start), rounded(value));
+                line += &format!(
+                    "{}{} {}",
+                    " ".repeat(start),
+                    FILLS[at % FILLS.len()].repeat(end - start),
+                    rounded(value)
+                );
             }
             lines.push(line);
         }
     }
-    lines.extend((chart.labels.len() > MOST_BARS).then(|| format!("... {} more", chart.labels.len() - MOST_BARS)));
+    lines.extend(
+        (chart.labels.len() > MOST_BARS)
+            .then(|| format!("... {} more", chart.labels.len() - MOST_BARS)),
+    );
     lines
 }
 
@@ -63,16 +78,20 @@ fn points(chart: &Chart, series: &[Series], scale: Scale) -> Vec<String> {
     let mut cells = [[' '; WIDTH]; HEIGHT];
     for (at, each) in series.iter().enumerate() {
         for run in chart.runs(each, scale) {
-            let dots: Vec<(f64, f64)> =
-                run.iter().map(|(x, y)| (x * (2 * WIDTH - 1) as f64, (1.0 - y) * (4 * HEIGHT - 1) as f64)).collect();
+            let dots: Vec<(f64, f64)> = run
+                .iter()
+                .map(|(x, y)| (x * (2 * WIDTH - 1) as f64, (1.0 - y) * (4 * HEIGHT - 1) as f64))
+                .collect();
             for (position, &to) in dots.iter().enumerate() {
-                let from = if chart.kind == Kind::Line { dots[position.saturating_sub(1)] } else { to };
+                let from =
+                    if chart.kind == Kind::Line { dots[position.saturating_sub(1)] } else { to };
                 let steps = (to.0 - from.0).abs().max((to.1 - from.1).abs()).ceil().max(1.0);
                 for part in (1..=steps as usize).map(|step| step as f64 / steps) {
                     let between = |from: f64, to: f64| (from + (to - from) * part).round() as usize;
                     let (x, y) = (between(from.0, to.0), between(from.1, to.1));
                     let cell = &mut cells[y / 4][x / 2];
-                    let dotted = char::from_u32(u32::from(*cell).max(BLANK_BRAILLE) | DOTS[y % 4][x % 2]);
+                    let dotted =
+                        char::from_u32(u32::from(*cell).max(BLANK_BRAILLE) | DOTS[y % 4][x % 2]);
                     *cell = dotted.filter(|_| series.len() == 1).unwrap_or(MARKS[at % MARKS.len()]);
                 }
             }
@@ -81,11 +100,16 @@ fn points(chart: &Chart, series: &[Series], scale: Scale) -> Vec<String> {
     let ticks = [1.0, 0.5, 0.0].map(|fraction| rounded(scale.at(fraction)));
     let margin = ticks.iter().map(String::len).max().unwrap_or(0);
     let row = |(row, cells): (usize, &[char; WIDTH])| {
-        let (tick, axis) = if row % (HEIGHT / 2) == 0 { (&*ticks[row / (HEIGHT / 2)], '┤') } else { ("", '│') };
+        let (tick, axis) = if row % (HEIGHT / 2) == 0 {
+            (&*ticks[row / (HEIGHT / 2)], '┤')
+        } else {
+            ("", '│')
+        };
         format!("{tick:>margin$} {axis}{}", String::from_iter(cells))
     };
     let mut lines: Vec<String> = cells.iter().enumerate().map(row).collect();
-    let [first, last] = [0.0, 1.0].map(|end| chart.label_near(end).map(|(_, label)| label).unwrap_or_default());
+    let [first, last] =
+        [0.0, 1.0].map(|end| chart.label_near(end).map(|(_, label)| label).unwrap_or_default());
     let gap = " ".repeat(WIDTH.saturating_sub(first.width() + last.width()).max(1));
     lines.push(format!("{:margin$} └{}", "", "─".repeat(WIDTH)));
     lines.push(format!("{:margin$}  {first}{gap}{last}", ""));

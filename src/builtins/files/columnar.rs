@@ -1,18 +1,20 @@
 //! The `parquet` and `feather` plugins, which are built in.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::ipc::CompressionType;
 use parquet::basic::Compression;
 
 use super::progress::Progress;
 use super::text::{column_specs, type_table};
-use crate::column::{Column, Frame, bail};
+use crate::column::{Column, Frame};
+use crate::error::{Result, bail, unsupported};
+use crate::function::{Call, Host, builtins};
 use crate::io;
 use crate::io::exchange::parquet::{ParquetFiles, Selection};
 use crate::io::exchange::{self, Loaded, feather};
-use crate::value::{Call, Host, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Succeeds for `parquet` and `feather`, which are built in. No other plugin can be loaded.
@@ -28,11 +30,11 @@ builtins! {
     "parquet::saveParquet(table, fileName, [compressMethod])", Effect, save_parquet;
     /// Sets what `parquet::getReadThreadNum` gives. It has no effect on reading.
     "parquet::setReadThreadNum(num)", Effect, |call| {
-        call.world().service::<ReadThreads>().0.store(call.count(0)?, Relaxed);
+        call.runtime().parquet_threads.store(call.count(0)?, Relaxed);
         Ok(Value::Nothing)
     };
     /// The number that `parquet::setReadThreadNum` has set, or 1.
-    "parquet::getReadThreadNum()", Volatile, |call| Ok(call.world().service::<ReadThreads>().0.load(Relaxed).into());
+    "parquet::getReadThreadNum()", Volatile, |call| Ok(call.runtime().parquet_threads.load(Relaxed).into());
     /// Loads an Arrow IPC (Feather version 2) file, or the named columns of it, as a table.
     "feather::load(filePath, [columns])", Volatile, |call| {
         let loaded = feather::load(&io::resolve(call.host, &call.string(0)?)?, call.optional(1, Call::strings)?)?;
@@ -55,19 +57,12 @@ builtins! {
     };
 }
 
-struct ReadThreads(AtomicUsize);
-
-impl Default for ReadThreads {
-    fn default() -> ReadThreads {
-        ReadThreads(1.into())
-    }
-}
-
 fn load_plugin(call: &mut Call) -> Result<Value> {
     let name = call.string(0)?;
     let file = name.rsplit(['/', '\\']).next().unwrap_or_default().to_ascii_lowercase();
-    if !["parquet", "feather"].contains(&file.trim_start_matches("plugin").trim_end_matches(".txt")) {
-        bail!("the plugin '{name}' is not supported: only parquet and feather are built in");
+    if !["parquet", "feather"].contains(&file.trim_start_matches("plugin").trim_end_matches(".txt"))
+    {
+        unsupported!("the plugin '{name}' is not supported: only parquet and feather are built in");
     }
     Ok(Value::Nothing)
 }
@@ -90,10 +85,14 @@ pub fn load_parquet(call: &mut Call, first: usize) -> Result<Frame> {
     let selection = selection(call, first, &files)?;
     let start = call.optional(first + 3, Call::count)?.unwrap_or(0);
     if start > 0 && start >= files.row_groups() {
-        return Err(call.wrong(first + 3, &format!("below the file's {} row groups", files.row_groups())));
+        return Err(
+            call.wrong(first + 3, &format!("below the file's {} row groups", files.row_groups()))
+        );
     }
-    let count = call.optional(first + 4, Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
-    let (groups, progress) = (start..start.saturating_add(count), Progress::new(call.string(first)?.as_ref()));
+    let count =
+        call.optional(first + 4, Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
+    let (groups, progress) =
+        (start..start.saturating_add(count), Progress::new(call.string(first)?.as_ref()));
     Ok(warned(call.host, files.read(&selection, groups, &|done, total| progress.set(done, total))?))
 }
 
@@ -109,7 +108,9 @@ pub fn selection(call: &Call, first: usize, files: &ParquetFiles) -> Result<Sele
     {
         return Err(call.wrong(first + 2, &format!("ascending positions below {}", files.width())));
     }
-    let Some(schema) = call.optional(first + 1, Call::frame)? else { return files.select(wanted, None) };
+    let Some(schema) = call.optional(first + 1, Call::frame)? else {
+        return files.select(wanted, None);
+    };
     let specs = column_specs(&schema)?;
     let chosen: Vec<_> = if specs.len() == files.width() {
         wanted.iter().map(|&position| &specs[position]).collect()
@@ -119,7 +120,12 @@ pub fn selection(call: &Call, first: usize, files: &ParquetFiles) -> Result<Sele
     if chosen.len() != wanted.len() {
         bail!("schema has {} rows, but {} columns are to be loaded", specs.len(), wanted.len());
     }
-    files.select(wanted, Some(Frame::from_pairs(chosen.into_iter().map(|spec| (&*spec.name, Column::empty(spec.ty))))?))
+    files.select(
+        wanted,
+        Some(Frame::from_pairs(
+            chosen.into_iter().map(|spec| (&*spec.name, Column::empty(spec.ty))),
+        )?),
+    )
 }
 
 fn save_parquet(call: &mut Call) -> Result<Value> {

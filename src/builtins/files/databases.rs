@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::column::{Column, Frame, Type, bail};
+use crate::column::{Column, Frame, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::io::database::{self, Atom, Database, Key, Kind, Level, Settings};
-use crate::value::{Call, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Opens a database, or with a scheme makes it. `directory` is `dfs://name`, a folder, or empty for a database in
@@ -42,7 +44,7 @@ builtins! {
     /// `forceDelete` has no effect.
     "dropPartition(dbHandle, partitionPaths, [tableName], [forceDelete=false], [deleteSchema=false])", Effect, drop_partition;
     /// Moves rows that are still in a table's log into its Parquet files, as the end of a run does.
-    "flushTSDBCache()", Effect, |call| database::checkpoint(call.world()).map(|()| Value::Nothing), aliases = "flushOLAPCache flushPKEYCache purgeCacheEngine";
+    "flushTSDBCache()", Effect, |call| database::checkpoint(call.runtime()).map(|()| Value::Nothing), aliases = "flushOLAPCache flushPKEYCache purgeCacheEngine";
 }
 
 pub fn as_database(value: &Value) -> Option<Arc<Database>> {
@@ -78,7 +80,8 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
         (&mut settings.chunk_granularity, &["TABLE", "DATABASE"]),
     ];
     for (index, (setting, words)) in (4..).zip(words).filter(|(index, _)| call.has(*index)) {
-        *setting = call.choice(index, &words.iter().map(|&word| (word, word)).collect::<Vec<_>>())?.into();
+        *setting =
+            call.choice(index, &words.iter().map(|&word| (word, word)).collect::<Vec<_>>())?.into();
     }
     settings.levels = if call.has(1) { levels(call, 1)? } else { Vec::new() };
     let database = match call.has(1) || !settings.url.starts_with("dfs://") {
@@ -88,14 +91,20 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
     // Values and ranges can have been added since.
     let is_alike = |(own, given): (&Level, &Level)| {
         let starts_alike = || {
-            own.values()
-                .is_ok_and(|own| given.values().is_ok_and(|given| own.scalars().take(given.len()).eq(given.scalars())))
+            own.values().is_ok_and(|own| {
+                given
+                    .values()
+                    .is_ok_and(|given| own.scalars().take(given.len()).eq(given.scalars()))
+            })
         };
-        (own.kind, own.ty(), own.count, &own.lists) == (given.kind, given.ty(), given.count, &given.lists)
+        (own.kind, own.ty(), own.count, &own.lists)
+            == (given.kind, given.ty(), given.count, &given.lists)
             && (own.kind == Kind::Value || starts_alike())
     };
     let own = database.site.scheme();
-    if call.has(1) && !(own.len() == settings.levels.len() && own.iter().zip(&settings.levels).all(is_alike)) {
+    if call.has(1)
+        && !(own.len() == settings.levels.len() && own.iter().zip(&settings.levels).all(is_alike))
+    {
         bail!("the database {} already exists with another partition scheme", settings.url);
     }
     Ok(database)
@@ -106,24 +115,40 @@ pub fn levels(call: &Call, first: usize) -> Result<Vec<Level>> {
     let kind = call.count(first).ok().and_then(|code| Kind::ALL.get(code).copied());
     let kind = kind.ok_or_else(|| call.wrong(first, "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
     let count = |value: &Value| {
-        value.as_scalar()?.as_i64().and_then(|count| i32::try_from(count).ok()).filter(|&count| count > 0)
+        value
+            .as_scalar()?
+            .as_i64()
+            .and_then(|count| i32::try_from(count).ok())
+            .filter(|&count| count > 0)
     };
     let level = match kind {
         Kind::Value | Kind::Range => Level::new(kind, &call.column(first + 1)?, Vec::new(), 0),
         Kind::Seq => {
-            let count =
-                count(call.arg(first + 1)).ok_or_else(|| call.wrong(first + 1, "a positive number of partitions"))?;
+            let count = count(call.arg(first + 1))
+                .ok_or_else(|| call.wrong(first + 1, "a positive number of partitions"))?;
             Level::new(kind, &Column::empty(Type::Int), Vec::new(), count as u32)
         }
         Kind::Hash => match &call.arg(first + 1).items()[..] {
             [ty, buckets] if let Some(count) = count(buckets) => {
                 Level::new(kind, &Column::empty(ty.to_data_type()?), Vec::new(), count as u32)
             }
-            _ => return Err(call.wrong(first + 1, "a type and a number of buckets, such as [SYMBOL, 10]")),
+            _ => {
+                return Err(
+                    call.wrong(first + 1, "a type and a number of buckets, such as [SYMBOL, 10]")
+                );
+            }
         },
         Kind::List => {
-            let lists = call.arg(first + 1).items().iter().map(Value::to_column).collect::<Result<Vec<_>>>()?;
-            let list_of = lists.iter().zip(0..).flat_map(|(list, number)| std::iter::repeat_n(number, list.len()));
+            let lists = call
+                .arg(first + 1)
+                .items()
+                .iter()
+                .map(Value::to_column)
+                .collect::<Result<Vec<_>>>()?;
+            let list_of = lists
+                .iter()
+                .zip(0..)
+                .flat_map(|(list, number)| std::iter::repeat_n(number, list.len()));
             Level::new(kind, &Column::concat(&lists)?, list_of.collect(), 0)
         }
         Kind::Compo => {
@@ -131,10 +156,12 @@ pub fn levels(call: &Call, first: usize) -> Result<Vec<Level>> {
                 [level] if level.kind != Kind::Seq => Some(level.clone()),
                 _ => None,
             };
-            let levels: Option<Vec<_>> = call.arg(first + 1).items().iter().map(only_level).collect();
+            let levels: Option<Vec<_>> =
+                call.arg(first + 1).items().iter().map(only_level).collect();
             let levels = levels.filter(|levels| (2..=3).contains(&levels.len()));
-            return levels
-                .ok_or_else(|| call.wrong(first + 1, "two or three databases, each with a scheme of one level"));
+            return levels.ok_or_else(|| {
+                call.wrong(first + 1, "two or three databases, each with a scheme of one level")
+            });
         }
     };
     Ok(vec![level?])
@@ -166,13 +193,20 @@ pub fn scheme_fields(levels: &[Level], keys: &[Key]) -> Result<Vec<(&'static str
         Ok(match level.kind {
             Kind::Hash | Kind::Seq => (level.count as i32).into(),
             Kind::List => {
-                let (values, count) = (level.values()?, level.lists.last().map_or(0, |last| last + 1));
+                let (values, count) =
+                    (level.values()?, level.lists.last().map_or(0, |last| last + 1));
                 let start = |list: u32| level.lists.partition_point(|&own| own < list);
-                Value::tuple((0..count).map(|list| values.slice(start(list)..start(list + 1)).into()).collect())
+                Value::tuple(
+                    (0..count)
+                        .map(|list| values.slice(start(list)..start(list + 1)).into())
+                        .collect(),
+                )
             }
             Kind::Range => level.values()?.into(),
             _ => {
-                level.extend(&keys.iter().filter_map(|key| key.get(at).cloned()).collect::<Vec<_>>())?;
+                level.extend(
+                    &keys.iter().filter_map(|key| key.get(at).cloned()).collect::<Vec<_>>(),
+                )?;
                 level.values()?.into()
             }
         })
@@ -180,7 +214,10 @@ pub fn scheme_fields(levels: &[Level], keys: &[Key]) -> Result<Vec<(&'static str
     let mut schemes = levels.iter().enumerate().map(scheme).collect::<Result<Vec<_>>>()?;
     let each = |field: fn(&Level) -> Value| per_level(levels.iter().map(field).collect());
     Ok(vec![
-        ("partitionSchema", if schemes.len() == 1 { schemes.remove(0) } else { Value::tuple(schemes) }),
+        (
+            "partitionSchema",
+            if schemes.len() == 1 { schemes.remove(0) } else { Value::tuple(schemes) },
+        ),
         ("partitionSites", Value::NULL),
         ("partitionType", each(|level| (level.kind as i32).into())?),
         ("partitionTypeName", each(|level| level.kind.name().into())?),
@@ -200,7 +237,9 @@ pub fn describe(database: &Database) -> Result<Vec<(&'static str, Value)>> {
         ("databaseOwner", "admin".into()),
         (
             "partitionColumnType",
-            per_level(settings.levels.iter().map(|level| i32::from(level.ty().id()).into()).collect())?,
+            per_level(
+                settings.levels.iter().map(|level| i32::from(level.ty().id()).into()).collect(),
+            )?,
         ),
     ];
     fields.extend(scheme_fields(&settings.levels, &keys)?);
@@ -212,18 +251,25 @@ fn path_of(levels: &[Level], key: &Key) -> String {
 }
 
 fn table_names(call: &Call, index: usize, database: &Database) -> Result<Vec<String>> {
-    Ok(call.optional(index, Call::string)?.map_or_else(|| database.table_names(), |name| vec![name]))
+    Ok(call
+        .optional(index, Call::string)?
+        .map_or_else(|| database.table_names(), |name| vec![name]))
 }
 
 fn exists_partition(call: &mut Call) -> Result<Value> {
     let url = call.string(0)?;
-    let split =
-        url.rmatch_indices('/').map(|(at, _)| url.split_at(at)).find(|(own, _)| database::exists(call.host, own));
+    let split = url
+        .rmatch_indices('/')
+        .map(|(at, _)| url.split_at(at))
+        .find(|(own, _)| database::exists(call.host, own));
     let Some((own, path)) = split else { return Ok(false.into()) };
-    let (database, wanted) = (Database::open(call.host, own)?, format!("{}/", path.trim_end_matches('/')));
+    let (database, wanted) =
+        (Database::open(call.host, own)?, format!("{}/", path.trim_end_matches('/')));
     for name in table_names(call, 1, &database)?.iter().filter(|name| database.has_table(name)) {
         let (keys, levels) = (database.table(name)?.partition_keys()?, database.site.scheme());
-        if keys.iter().any(|key| !key.is_empty() && format!("{}/{name}/", path_of(&levels, key)).starts_with(&wanted)) {
+        if keys.iter().any(|key| {
+            !key.is_empty() && format!("{}/{name}/", path_of(&levels, key)).starts_with(&wanted)
+        }) {
             return Ok(true.into());
         }
     }
@@ -239,8 +285,13 @@ fn drop_partition(call: &mut Call) -> Result<Value> {
         Value::Tuple(tuple) if levels.len() > 1 => tuple.items.to_vec(),
         value => vec![value.clone()],
     };
-    if conditions.len() > levels.len() || paths.iter().flatten().any(|path| path.matches('/').count() < levels.len()) {
-        return Err(call.wrong(1, "paths with every level of the scheme, or at most one condition for each level"));
+    if conditions.len() > levels.len()
+        || paths.iter().flatten().any(|path| path.matches('/').count() < levels.len())
+    {
+        return Err(call.wrong(
+            1,
+            "paths with every level of the scheme, or at most one condition for each level",
+        ));
     }
     let chosen = |(level, value): (&Level, &Value)| -> Result<_> {
         Ok(if value.is_void() { None } else { Some(atoms(&level.place(&value.to_column()?)?)) })
@@ -249,7 +300,10 @@ fn drop_partition(call: &mut Call) -> Result<Value> {
     let is_doomed = |key: &Key| match &paths {
         _ if key.is_empty() => false,
         Some(paths) => paths.contains(&path_of(&levels, key)),
-        None => chosen.iter().zip(key).all(|(chosen, part)| chosen.as_ref().is_none_or(|chosen| chosen.contains(part))),
+        None => chosen
+            .iter()
+            .zip(key)
+            .all(|(chosen, part)| chosen.as_ref().is_none_or(|chosen| chosen.contains(part))),
     };
     for name in table_names(call, 2, &database)? {
         database.table(&name)?.drop_partitions(call.host, &is_doomed)?;

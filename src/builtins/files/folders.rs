@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use crate::column::{Column, Frame, Type};
-use crate::io::{self, Home, failure};
-use crate::value::{Call, Result, Value, builtins};
+use crate::error::Result;
+use crate::function::{Call, builtins};
+use crate::io::{self, failure};
+use crate::value::Value;
 
 builtins! {
     /// The folder that holds databases and persisted streams.
     "getHomeDir()", Volatile, |call| {
-        let home = call.world().service::<Home>().folder();
+        let home = call.runtime().home.folder();
         // Scripts write files straight into it.
         fs::create_dir_all(&home).map_err(failure("make the folder", &home))?;
         Ok(home.display().to_string().into())
@@ -46,7 +48,12 @@ fn files(call: &mut Call) -> Result<Value> {
     let entries = fs::read_dir(&folder).map_err(failure("list", &folder))?.flatten();
     let mut entries: Vec<_> = entries
         .filter(|entry| io::resolve(call.host, &entry.path().to_string_lossy()).is_ok())
-        .filter_map(|entry| Some((entry.file_name().to_string_lossy().into_owned(), fs::metadata(entry.path()).ok()?)))
+        .filter_map(|entry| {
+            Some((
+                entry.file_name().to_string_lossy().into_owned(),
+                fs::metadata(entry.path()).ok()?,
+            ))
+        })
         .collect();
     entries.sort_by(|a, b| a.0.cmp(&b.0));
     let numbers = |ty: Type, number: &dyn Fn(&fs::Metadata) -> Option<u128>| {
@@ -54,22 +61,29 @@ fn files(call: &mut Call) -> Result<Value> {
             ty,
             entries
                 .iter()
-                .map(|entry| number(&entry.1).map_or(crate::column::NULL_I64, |number| number as i64))
+                .map(|entry| {
+                    number(&entry.1).map_or(crate::column::NULL_I64, |number| number as i64)
+                })
                 .collect(),
         )
     };
-    let millis =
-        |time: std::io::Result<std::time::SystemTime>| Some(time.ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis());
+    let millis = |time: std::io::Result<std::time::SystemTime>| {
+        Some(time.ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis())
+    };
     let table = Frame::from_pairs([
         ("filename", Column::from_strings(entries.iter().map(|entry| &entry.0))?),
         ("isDir", Column::from_bools(entries.iter().map(|entry| entry.1.is_dir()))),
-        ("fileSize", numbers(Type::Long, &|file| Some(if file.is_dir() { 0 } else { file.len().into() }))),
+        (
+            "fileSize",
+            numbers(Type::Long, &|file| Some(if file.is_dir() { 0 } else { file.len().into() })),
+        ),
         ("lastAccessed", numbers(Type::Long, &|file| millis(file.accessed()))),
         ("lastModified", numbers(Type::Long, &|file| millis(file.modified()))),
     ])?;
     let Some(pattern) = call.optional(1, Call::string)? else { return Ok(table.into()) };
     let (scope, rows) = (crate::sql::Scope::default(), crate::sql::Relation::new(&table, &[]));
-    let operands = vec![crate::sql::Formula::Column(0), crate::sql::Formula::Const(pattern.into())];
+    let operands =
+        vec![crate::sql::BoundExpr::Column(0), crate::sql::BoundExpr::Const(pattern.into())];
     let matches = crate::sql::Binder::new(call.host, &scope, &rows).builtin("like", operands)?;
     Ok(table.take(&matches.true_rows(call.host, &rows)?).into())
 }

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use parking_lot::Mutex;
 
-use crate::column::bail;
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::io::{failure, resolve};
-use crate::value::{Call, Object, Result, Value, builtins};
+use crate::value::{Object, Value};
 
 builtins! {
     /// Opens a file for `readLine` and `writeLine`. The mode is `r`, `w` or `a`, with `+` to both read and write.
@@ -50,7 +51,10 @@ impl Object for OpenFile {
 
 fn open(call: &mut Call) -> Result<Value> {
     let modes = ["r", "r+", "w", "w+", "a", "a+"].map(|mode| (mode, mode));
-    let (mode, path) = (if call.has(1) { call.choice(1, &modes)? } else { "r" }, resolve(call.host, &call.string(0)?)?);
+    let (mode, path) = (
+        if call.has(1) { call.choice(1, &modes)? } else { "r" },
+        resolve(call.host, &call.string(0)?)?,
+    );
     let mut options = File::options();
     options.read(mode.contains(['r', '+'])).write(mode != "r").create(!mode.starts_with('r'));
     let mut file = options
@@ -61,14 +65,21 @@ fn open(call: &mut Call) -> Result<Value> {
     if mode == "a+" {
         file.seek(SeekFrom::End(0)).map_err(failure("open", &path))?;
     }
-    Ok(Value::Object(std::sync::Arc::new(OpenFile { path, file: Some(BufReader::new(file)).into() })))
+    Ok(Value::Object(std::sync::Arc::new(OpenFile {
+        path,
+        file: Some(BufReader::new(file)).into(),
+    })))
 }
 
 fn handle<'a>(call: &'a Call) -> Result<&'a OpenFile> {
     call.arg(0).as_object().ok_or_else(|| call.wrong(0, "a file handle"))
 }
 
-fn with_file<T>(call: &Call, action: &str, work: impl FnOnce(&mut BufReader<File>) -> io::Result<T>) -> Result<T> {
+fn with_file<T>(
+    call: &Call,
+    action: &str,
+    work: impl FnOnce(&mut BufReader<File>) -> io::Result<T>,
+) -> Result<T> {
     let OpenFile { path, file } = handle(call)?;
     match &mut *file.lock() {
         Some(file) => work(file).map_err(failure(action, path)),
@@ -77,14 +88,19 @@ fn with_file<T>(call: &Call, action: &str, work: impl FnOnce(&mut BufReader<File
 }
 
 fn read(call: &Call, count: usize) -> Result<Vec<String>> {
-    let lines = |file: &mut BufReader<File>| file.lines().take(count).collect::<io::Result<Vec<_>>>();
+    let lines =
+        |file: &mut BufReader<File>| file.lines().take(count).collect::<io::Result<Vec<_>>>();
     // The byte order mark of a UTF-8 file is no part of its first line, nor of a later one where files were joined.
     let unmarked = |line: String| line.strip_prefix('\u{feff}').map(String::from).unwrap_or(line);
     Ok(with_file(call, "read", lines)?.into_iter().map(unmarked).collect())
 }
 
 fn write(call: &Call, lines: &[String]) -> Result<Value> {
-    let ending = if call.flag(call.builtin.position("windowsLineEnding"), cfg!(windows))? { "\r\n" } else { "\n" };
+    let ending = if call.flag(call.builtin.position("windowsLineEnding"), cfg!(windows))? {
+        "\r\n"
+    } else {
+        "\n"
+    };
     let text: String = lines.iter().flat_map(|line| [line, ending]).collect();
     with_file(call, "write", |file| {
         // What was read ahead is given back, so that the text goes where the script has read up to.

@@ -1,4 +1,5 @@
-//! A progress bar for long loads. It draws only on a terminal, and only once a load has proved to be long.
+//! A progress bar for long loads. It draws only on a terminal, and only once a load has proved to
+//! be long.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -17,7 +18,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(path: &Path) -> Progress {
-        Progress { name: path.display().to_string(), started: Instant::now(), state: Mutex::default() }
+        Progress {
+            name: path.display().to_string(),
+            started: Instant::now(),
+            state: Mutex::default(),
+        }
     }
 
     pub fn add(&self, work: usize, total: usize) {

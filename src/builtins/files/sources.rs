@@ -5,11 +5,14 @@ use std::sync::Arc;
 use super::databases::{handle, levels};
 use super::progress::Progress;
 use super::{columnar, stored, text};
-use crate::column::{Column, Frame, Scalar, bail};
+use crate::column::{Column, Frame, Scalar};
+use crate::error::{Result, bail};
+use crate::function::{Call, Function, builtins};
 use crate::io::database::{Kind, Loading, StoredTable};
 use crate::io::exchange::Loaded;
+use crate::ir::Expr;
 use crate::sql::{self, DataSource};
-use crate::value::{Call, Expr, Function, Result, Store, Table, Value, builtins};
+use crate::value::{Table, TableProvider, Value};
 
 builtins! {
     /// Splits a query into a data source for each partition that it reads.
@@ -46,8 +49,10 @@ fn repartition(call: &mut Call) -> Result<Value> {
     let code = match call.arg(0).clone() {
         Value::Code(code) => code,
         queries => {
-            let queries = sql::metric_list(&queries).ok_or_else(|| call.wrong(0, "SQL metacode, or a tuple of it"))?;
-            let sources = queries.iter().map(|code| sql::restricted_source(call.host, code, Vec::new()));
+            let queries = sql::metric_list(&queries)
+                .ok_or_else(|| call.wrong(0, "SQL metacode, or a tuple of it"))?;
+            let sources =
+                queries.iter().map(|code| sql::restricted_source(call.host, code, Vec::new()));
             return sources.collect::<Result<_>>().map(Value::tuple);
         }
     };
@@ -60,29 +65,40 @@ fn repartition(call: &mut Call) -> Result<Value> {
         tested = apply(&level.ty().name().to_lowercase(), vec![tested])?;
     }
     let values: Vec<_> = level.values()?.scalars().collect();
-    let test = |name: &str, value: &Scalar| apply(name, vec![tested.clone(), Expr::constant(value.clone())]);
+    let test = |name: &str, value: &Scalar| {
+        apply(name, vec![tested.clone(), Expr::constant(value.clone())])
+    };
     let conditions: Result<Vec<_>> = match level.kind {
         Kind::Value => values.iter().map(|value| Ok(vec![test("eq", value)?])).collect(),
-        Kind::Range => values.windows(2).map(|ends| Ok(vec![test("ge", &ends[0])?, test("lt", &ends[1])?])).collect(),
+        Kind::Range => values
+            .windows(2)
+            .map(|ends| Ok(vec![test("ge", &ends[0])?, test("lt", &ends[1])?]))
+            .collect(),
         Kind::Hash => {
             let bucket = test("hashBucket", &(level.count as i32).into())?;
             // A null hashes to -1, and goes with the first bucket.
             let is = |number: i32| {
-                apply(if number == 0 { "le" } else { "eq" }, vec![bucket.clone(), Expr::constant(number)])
+                apply(
+                    if number == 0 { "le" } else { "eq" },
+                    vec![bucket.clone(), Expr::constant(number)],
+                )
             };
             (0..level.count as i32).map(|number| Ok(vec![is(number)?])).collect()
         }
         _ => Err(call.wrong(2, "VALUE, RANGE or HASH")),
     };
-    let sources = conditions?.into_iter().map(|conditions| sql::restricted_source(call.host, &code, conditions));
+    let sources = conditions?
+        .into_iter()
+        .map(|conditions| sql::restricted_source(call.host, &code, conditions));
     sources.collect::<Result<_>>().map(Value::tuple)
 }
 
 fn transform(call: &mut Call) -> Result<Value> {
     let function = call.function(1)?;
     let transformed = |source: &Value| {
-        let found =
-            source.as_object::<DataSource>().ok_or_else(|| call.wrong(0, "a data source or a tuple of them"))?;
+        let found = source
+            .as_object::<DataSource>()
+            .ok_or_else(|| call.wrong(0, "a data source or a tuple of them"))?;
         let (source, function) = (source.clone(), function.clone());
         Ok(DataSource::value(format!("{} of {found:?}", function.name()), move |host| {
             let data = DataSource::read(host, &source)?;
@@ -90,15 +106,20 @@ fn transform(call: &mut Call) -> Result<Value> {
         }))
     };
     call.args[0] = match call.arg(0) {
-        Value::Tuple(sources) => Value::tuple(sources.items.iter().map(transformed).collect::<Result<_>>()?),
+        Value::Tuple(sources) => {
+            Value::tuple(sources.items.iter().map(transformed).collect::<Result<_>>()?)
+        }
         source => transformed(source)?,
     };
     Ok(call.arg(0).clone())
 }
 
 fn map_reduce(call: &mut Call) -> Result<Value> {
-    let Value::Tuple(sources) = call.arg(0).clone() else { return Err(call.wrong(0, "a tuple of data sources")) };
-    let (map, reduce, last) = (call.function(1)?, call.optional(2, Call::function)?, call.optional(3, Call::function)?);
+    let Value::Tuple(sources) = call.arg(0).clone() else {
+        return Err(call.wrong(0, "a tuple of data sources"));
+    };
+    let (map, reduce, last) =
+        (call.function(1)?, call.optional(2, Call::function)?, call.optional(3, Call::function)?);
     let mut results: Vec<Value> = Vec::new();
     for source in &sources.items {
         call.host.poll()?;
@@ -111,7 +132,8 @@ fn map_reduce(call: &mut Call) -> Result<Value> {
         }
         results.push(result);
     }
-    let result = if reduce.is_some() { results.pop().unwrap_or(Value::NULL) } else { Value::tuple(results) };
+    let result =
+        if reduce.is_some() { results.pop().unwrap_or(Value::NULL) } else { Value::tuple(results) };
     match last {
         Some(last) => call.host.call(&last, &mut [result]),
         None => Ok(result),
@@ -119,8 +141,11 @@ fn map_reduce(call: &mut Call) -> Result<Value> {
 }
 
 fn text_sources(call: &mut Call) -> Result<Value> {
-    let megabytes =
-        call.positive(1).ok().filter(|&size| size <= 2048).ok_or_else(|| call.wrong(1, "from 1 to 2048"))?;
+    let megabytes = call
+        .positive(1)
+        .ok()
+        .filter(|&size| size <= 2048)
+        .ok_or_else(|| call.wrong(1, "from 1 to 2048"))?;
     let (mut file, name) = (text::open(call, Vec::new())?, call.string(0)?);
     let chunks = file.chunks(megabytes << 20)?;
     if !call.has(call.builtin.position("schema")) {
@@ -144,7 +169,8 @@ fn parquet_sources(call: &mut Call) -> Result<Value> {
     let source = |group: usize| {
         let shared = shared.clone();
         DataSource::value(format!("row group {group} of {name}"), move |host| {
-            Ok(columnar::warned(host, shared.0.read(&shared.1, group..group + 1, &|_, _| {})?).into())
+            Ok(columnar::warned(host, shared.0.read(&shared.1, group..group + 1, &|_, _| {})?)
+                .into())
         })
     };
     Ok(Value::tuple((0..shared.0.row_groups()).map(source).collect()))
@@ -154,11 +180,19 @@ fn load_text(call: &mut Call) -> Result<Value> {
     let (table, name) = (existing_table(call)?, call.string(3)?);
     let has_transform = call.has(call.builtin.position("transform"));
     let destination = table.as_ref().filter(|_| !has_transform).map(|table| table.schema());
-    let mut file = text::open(call, destination.iter().flat_map(Frame::columns).map(Column::column_type).collect())?;
-    let size = text::within_memory(if has_transform { TRANSFORMED_BYTES } else { text::CHUNK_BYTES });
+    let mut file = text::open(
+        call,
+        destination.iter().flat_map(Frame::columns).map(Column::column_type).collect(),
+    )?;
+    let size =
+        text::within_memory(if has_transform { TRANSFORMED_BYTES } else { text::CHUNK_BYTES });
     let body = file.body();
     let total = body.bytes.len();
-    let chunks = if call.flag(9, false)? && has_transform || total <= size { vec![body] } else { file.chunks(size)? };
+    let chunks = if call.flag(9, false)? && has_transform || total <= size {
+        vec![body]
+    } else {
+        file.chunks(size)?
+    };
     if chunks.len() > 1 && !call.has(call.builtin.position("schema")) {
         // A first reading finds the types, and any fault of the file before a table is made for it.
         file.settle(&chunks, &mut |rows| {
@@ -166,7 +200,8 @@ fn load_text(call: &mut Call) -> Result<Value> {
             call.host.poll()
         })?;
     }
-    let (progress, mut done, mut empty_row, mut loading) = (Progress::new(name.as_ref()), 0, None, None);
+    let (progress, mut done, mut empty_row, mut loading) =
+        (Progress::new(name.as_ref()), 0, None, None);
     for chunk in &chunks {
         let rows = file.load(chunk, &|bytes| progress.add(bytes, total))?;
         empty_row = empty_row.or_else(|| Some(done + text::first_empty_row(&rows)?));
@@ -185,7 +220,12 @@ fn existing_table(call: &mut Call) -> Result<Option<Arc<StoredTable>>> {
 }
 
 /// Transforms rows and adds them to a load, or starts one of the table that the arguments name, made if it is missing.
-fn store(call: &mut Call, loading: Option<Loading>, mut rows: Frame, is_text: bool) -> Result<Loading> {
+fn store(
+    call: &mut Call,
+    loading: Option<Loading>,
+    mut rows: Frame,
+    is_text: bool,
+) -> Result<Loading> {
     if let Some(transform) = call.optional(call.builtin.position("transform"), Call::function)? {
         rows = match call.host.call(&transform, &mut [rows.into()])? {
             Value::Table(table) => table.read()?,

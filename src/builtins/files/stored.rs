@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use super::databases::{handle, per_level, plain_settings, scheme_fields};
-use crate::column::{Column, Frame, Type, bail};
+use crate::column::{Column, Frame, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::io::database::{self, Database, Definition, Keep, Kind, PartitionColumn, StoredTable};
-use crate::value::{Call, Expr, ExprKind, Result, Store, Table, Value, builtins};
+use crate::ir::{Expr, ExprKind};
+use crate::value::{Table, TableProvider, Value};
 
 builtins! {
     /// Makes an empty partitioned table with the columns of `table`. A partition column may be a call such as
@@ -63,7 +66,9 @@ fn named(call: &Call, index: usize) -> Result<Arc<StoredTable>> {
 
 /// A dictionary of texts by column name, as positions and texts.
 fn by_column(call: &Call, index: usize, schema: &Frame) -> Result<Vec<(usize, String)>> {
-    let Value::Dict(dict) = call.arg(index) else { return Err(call.wrong(index, "a dictionary by column name")) };
+    let Value::Dict(dict) = call.arg(index) else {
+        return Err(call.wrong(index, "a dictionary by column name"));
+    };
     let entry = |(name, text): (&crate::column::Scalar, &Value)| match text.as_str() {
         Some(text) => Ok((schema.find(&name.to_string())?, text.to_owned())),
         None => Err(call.wrong(index, "a dictionary of strings")),
@@ -76,7 +81,9 @@ fn create_like(call: &mut Call) -> Result<Value> {
     let is_in_memory = database.site.url.is_empty();
     // A database in memory can be given its partitions as tables.
     let (schema, rows) = match call.arg(1).clone() {
-        Value::Tuple(ref tables) if is_in_memory && let Some(Value::Table(first)) = tables.items.first() => {
+        Value::Tuple(ref tables)
+            if is_in_memory && let Some(Value::Table(first)) = tables.items.first() =>
+        {
             (first.schema(), tables.items.to_vec())
         }
         _ => (call.table(1)?.schema(), Vec::new()),
@@ -89,14 +96,23 @@ fn create_like(call: &mut Call) -> Result<Value> {
 fn partition_column(call: &mut Call, text: &str, schema: &Frame) -> Result<PartitionColumn> {
     fn columns(code: &mut Expr, schema: &Frame) -> Vec<String> {
         match &code.kind {
-            ExprKind::Name { name, .. } if schema.position(name).is_some() => vec![name.to_string()],
-            _ => code.operands_mut().into_iter().flat_map(|operand| columns(operand, schema)).collect(),
+            ExprKind::Name { name, .. } if schema.position(name).is_some() => {
+                vec![name.to_string()]
+            }
+            _ => code
+                .operands_mut()
+                .into_iter()
+                .flat_map(|operand| columns(operand, schema))
+                .collect(),
         }
     }
     if schema.position(text).is_some() || !text.contains('(') {
-        return Ok(PartitionColumn { name: schema.names()[schema.find(text)?].clone(), call: None });
+        return Ok(PartitionColumn {
+            name: schema.names()[schema.find(text)?].clone(),
+            call: None,
+        });
     }
-    match &columns(&mut call.host.parse(text, &[])?, schema)[..] {
+    match &columns(&mut call.host.session_mut().parse(text, &[])?, schema)[..] {
         [name] => Ok(PartitionColumn { name: name.clone(), call: Some(text.into()) }),
         _ => bail!("the partition function {text} must be given exactly one column"),
     }
@@ -106,7 +122,8 @@ fn partition_column(call: &mut Call, text: &str, schema: &Frame) -> Result<Parti
 pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Arc<StoredTable>> {
     let (builtin, settings) = (call.builtin, database.settings()?);
     let at = |name| builtin.position(name);
-    let mut definition = Definition { soft_delete: call.flag(at("softDelete"), false)?, ..Definition::default() };
+    let mut definition =
+        Definition { soft_delete: call.flag(at("softDelete"), false)?, ..Definition::default() };
     definition.set_columns(schema);
     call.optional(at("encryptMode"), |call, index| call.choice(index, &[("plaintext", ())]))?;
     if call.has(at("compressMethods")) {
@@ -120,8 +137,11 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
     let mut columns = call.optional(at("partitionColumns"), Call::strings)?.unwrap_or_default();
     columns.retain(|text| !text.is_empty());
     let levels = settings.levels.iter().filter(|level| level.kind != Kind::Seq).count();
-    if columns.len() != levels && at("partitionColumns") != crate::value::Builtin::ABSENT {
-        bail!("partitionColumns must name a column for each level of the scheme: {levels}, not {}", columns.len());
+    if columns.len() != levels && at("partitionColumns") != crate::function::Builtin::ABSENT {
+        bail!(
+            "partitionColumns must name a column for each level of the scheme: {levels}, not {}",
+            columns.len()
+        );
     }
     definition.partition_columns =
         columns.iter().map(|text| partition_column(call, text, schema)).collect::<Result<_>>()?;
@@ -135,18 +155,25 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
     let keep = call.optional(at("keepDuplicates"), Call::count)?.unwrap_or(0);
     let keep = [Keep::All, Keep::First, Keep::Last].get(keep).copied();
     let keep = keep.ok_or_else(|| call.wrong(at("keepDuplicates"), "ALL, FIRST or LAST"))?;
-    let is_key =
-        |column: &PartitionColumn| definition.sort_columns.iter().any(|key| key.eq_ignore_ascii_case(&column.name));
+    let is_key = |column: &PartitionColumn| {
+        definition.sort_columns.iter().any(|key| key.eq_ignore_ascii_case(&column.name))
+    };
     match (settings.engine.as_str(), definition.sort_columns.is_empty()) {
         ("TSDB", true) => bail!("a table of the TSDB engine needs sortColumns"),
         ("TSDB", false) => definition.keep = keep,
-        ("PKEY", false) if definition.partition_columns.iter().all(is_key) => definition.keep = Keep::Last,
-        ("PKEY", _) => bail!("a table of the PKEY engine needs a primaryKey that includes its partition columns"),
+        ("PKEY", false) if definition.partition_columns.iter().all(is_key) => {
+            definition.keep = Keep::Last
+        }
+        ("PKEY", _) => bail!(
+            "a table of the PKEY engine needs a primaryKey that includes its partition columns"
+        ),
         (_, true)
             if settings.url.is_empty()
-                && let Ok(keys @ [_, ..]) = call.table(at("table")).map(|table| table.keys()).as_deref() =>
+                && let Ok(keys @ [_, ..]) =
+                    call.table(at("table")).map(|table| table.keys()).as_deref() =>
         {
-            (definition.sort_columns, definition.keep) = (schema.project(keys).names().to_vec(), Keep::Last);
+            (definition.sort_columns, definition.keep) =
+                (schema.project(keys).names().to_vec(), Keep::Last);
         }
         (_, true) if keep == Keep::All => {}
         _ => {
@@ -161,11 +188,16 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
 fn load(call: &mut Call) -> Result<Value> {
     let (table, in_memory) = (named(call, 1)?, call.flag(3, false)?);
     if table.site.is_dfs() && (call.has(2) || in_memory) {
-        bail!("partitions and memoryMode are for a database in a folder: query a dfs:// table with select");
+        bail!(
+            "partitions and memoryMode are for a database in a folder: query a dfs:// table with select"
+        );
     }
     if let Some(values) = call.optional(2, Call::column)? {
-        let [level] = &table.site.scheme()[..] else { bail!("partitions needs a scheme of one level") };
-        let wanted: Vec<_> = level.place(&values)?.scalars().map(|place| vec![database::Atom::of(&place)]).collect();
+        let [level] = &table.site.scheme()[..] else {
+            bail!("partitions needs a scheme of one level")
+        };
+        let wanted: Vec<_> =
+            level.place(&values)?.scalars().map(|place| vec![database::Atom::of(&place)]).collect();
         return Ok(table.parts_where(|key| wanted.contains(key))?.read()?.into());
     }
     let is_copied = !table.site.is_dfs() && (in_memory || table.site.scheme().is_empty());
@@ -174,7 +206,9 @@ fn load(call: &mut Call) -> Result<Value> {
 
 fn save(call: &mut Call) -> Result<Value> {
     let rows = call.frame(1)?;
-    let Some(name) = call.optional(2, Call::string)?.or_else(|| call.label(1).map(ToString::to_string)) else {
+    let Some(name) =
+        call.optional(2, Call::string)?.or_else(|| call.label(1).map(ToString::to_string))
+    else {
         return Err(call.wrong(2, "a name"));
     };
     let database = match call.arg(0).as_str() {
@@ -184,7 +218,9 @@ fn save(call: &mut Call) -> Result<Value> {
         _ => handle(call, 0)?,
     };
     if !database.site.scheme().is_empty() {
-        bail!("saveTable needs a database with no partitions: use createPartitionedTable and append!");
+        bail!(
+            "saveTable needs a database with no partitions: use createPartitionedTable and append!"
+        );
     }
     let append = call.flag(3, false)?;
     database.save_table(call.host, &name, rows, append).map(|()| Value::Nothing)
@@ -196,7 +232,10 @@ pub fn describe(table: &StoredTable) -> Result<Vec<(&'static str, Value)>> {
     let (definition, columns) = (&layout.definition, &layout.partition_columns);
     let methods = Frame::from_pairs([
         ("name", Column::from_strings(layout.schema.names())?),
-        ("compressMethods", Column::from_strings(definition.columns.iter().map(|column| &column.compression))?),
+        (
+            "compressMethods",
+            Column::from_strings(definition.columns.iter().map(|column| &column.compression))?,
+        ),
     ])?;
     let mut fields = vec![
         ("engineType", table.site.engine.as_str().into()),
@@ -214,12 +253,20 @@ pub fn describe(table: &StoredTable) -> Result<Vec<(&'static str, Value)>> {
         fields.push(("softDelete", definition.soft_delete.into()));
     }
     if !columns.is_empty() {
-        let each = |field: &dyn Fn(usize) -> Value| per_level(columns.iter().copied().map(field).collect());
-        let calls = definition.partition_columns.iter().map(|column| column.call.as_deref().unwrap_or("asis"));
+        let each = |field: &dyn Fn(usize) -> Value| {
+            per_level(columns.iter().copied().map(field).collect())
+        };
+        let calls = definition
+            .partition_columns
+            .iter()
+            .map(|column| column.call.as_deref().unwrap_or("asis"));
         fields.extend([
             ("partitionColumnIndex", each(&Value::from)?),
             ("partitionColumnName", each(&|at| layout.schema.names()[at].as_str().into())?),
-            ("partitionColumnType", each(&|at| i32::from(layout.schema.columns()[at].ty().id()).into())?),
+            (
+                "partitionColumnType",
+                each(&|at| i32::from(layout.schema.columns()[at].ty().id()).into())?,
+            ),
             ("partitionFunction", Value::strings(calls)?),
         ]);
         fields.extend(scheme_fields(&table.site.scheme(), &table.partition_keys()?)?);

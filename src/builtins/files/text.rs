@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::progress::Progress;
 use crate::builtins::temporal::TimePattern;
-use crate::column::{Column, ColumnType, Frame, bail, calendar, memory};
+use crate::column::{Column, ColumnType, Frame, calendar, memory};
+use crate::error::{Error, Result, bail};
+use crate::function::{Call, builtins};
 use crate::io;
 use crate::io::text::{ColumnSpec, Options, Pattern, SaveOptions, TextFile};
-use crate::value::{Call, Error, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Loads a delimited UTF-8 or UTF-16 text file as a table. Without a `schema` (a table of `name`, `type` and
@@ -38,7 +40,9 @@ fn separator(call: &Call, name: &str) -> Result<Option<String>> {
         _ => call.string(index),
     })?;
     match given.filter(|text| !text.is_empty()) {
-        Some(text) if text.contains(['\n', '\r', '"']) => Err(call.wrong(index, "free of quotes and line ends")),
+        Some(text) if text.contains(['\n', '\r', '"']) => {
+            Err(call.wrong(index, "free of quotes and line ends"))
+        }
         given => Ok(given),
     }
 }
@@ -49,10 +53,14 @@ pub fn open(call: &Call, destination: Vec<ColumnType>) -> Result<TextFile> {
     let marker = call.optional(at("arrayMarker"), Call::strings)?.map(|marks| marks.concat());
     let array_marker = match marker.as_deref().map(str::as_bytes) {
         None | Some(b"\"\"") => None,
-        Some(&[open, close]) if [open, close].iter().all(|mark| mark.is_ascii_punctuation() && *mark != b'"') => {
+        Some(&[open, close])
+            if [open, close].iter().all(|mark| mark.is_ascii_punctuation() && *mark != b'"') =>
+        {
             Some((open, close))
         }
-        Some(_) => return Err(call.wrong(at("arrayMarker"), "two punctuation marks, such as \"[]\"")),
+        Some(_) => {
+            return Err(call.wrong(at("arrayMarker"), "two punctuation marks, such as \"[]\""));
+        }
     };
     let skip_rows = call.optional(at("skipRows"), Call::count)?.unwrap_or(0);
     if skip_rows > 1024 {
@@ -62,7 +70,10 @@ pub fn open(call: &Call, destination: Vec<ColumnType>) -> Result<TextFile> {
         delimiter: separator(call, "delimiter")?,
         array_delimiter: separator(call, "arrayDelimiter")?.unwrap_or_else(|| ",".into()),
         array_marker,
-        schema: call.optional(at("schema"), Call::frame)?.map(|schema| column_specs(&schema)).transpose()?,
+        schema: call
+            .optional(at("schema"), Call::frame)?
+            .map(|schema| column_specs(&schema))
+            .transpose()?,
         destination,
         skip_rows,
         has_header: call.optional(at("containHeader"), Call::bool)?,
@@ -72,8 +83,10 @@ pub fn open(call: &Call, destination: Vec<ColumnType>) -> Result<TextFile> {
 
 /// Reads a `schema` argument. Its first two columns are the names and the types, whatever they are called.
 pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
-    let column = |name: &str, position: usize| schema.column(name).ok().or(schema.columns().get(position));
-    let (Some(names), Some(types), 1..) = (column("name", 0), column("type", 1), schema.rows()) else {
+    let column =
+        |name: &str, position: usize| schema.column(name).ok().or(schema.columns().get(position));
+    let (Some(names), Some(types), 1..) = (column("name", 0), column("type", 1), schema.rows())
+    else {
         bail!("schema must be a table with the columns name and type, and at least one row")
     };
     let spec = |row: usize| {
@@ -82,11 +95,13 @@ pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
         let ty = Value::cell(types, row).to_data_type().map_err(|error| error.context("schema"))?;
         let pattern = pattern(&cell("format").unwrap_or_default().to_string(), ty);
         Ok(ColumnSpec {
-            pattern: pattern.map_err(|cause| Error::new(format!("schema, column '{name}': {cause}")))?,
+            pattern: pattern
+                .map_err(|cause| Error::new(format!("schema, column '{name}': {cause}")))?,
             name,
             ty,
-            field: cell("col")
-                .map(|field| field.as_i64().and_then(|field| usize::try_from(field).ok()).unwrap_or(usize::MAX)),
+            field: cell("col").map(|field| {
+                field.as_i64().and_then(|field| usize::try_from(field).ok()).unwrap_or(usize::MAX)
+            }),
         })
     };
     let specs = (0..schema.rows()).map(spec).collect::<Result<Vec<_>>>()?;
@@ -96,7 +111,10 @@ pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
     Ok(specs)
 }
 
-fn pattern(format: &str, ColumnType { element: ty, .. }: ColumnType) -> Result<Option<Pattern>, String> {
+fn pattern(
+    format: &str,
+    ColumnType { element: ty, .. }: ColumnType,
+) -> Result<Option<Pattern>, String> {
     if format.is_empty() || !ty.is_temporal() {
         return Ok(None);
     }
@@ -128,20 +146,27 @@ pub fn warn_of_guesses(call: &mut Call, file: &TextFile) {
 }
 
 pub fn first_empty_row(rows: &Frame) -> Option<usize> {
-    (0..rows.rows()).find(|&row| rows.columns().iter().all(|column| column.is_null(row))).filter(|_| rows.width() > 1)
+    (0..rows.rows())
+        .find(|&row| rows.columns().iter().all(|column| column.is_null(row)))
+        .filter(|_| rows.width() > 1)
 }
 
 pub fn warn_of_empty_row(call: &mut Call, name: &str, first: Option<usize>) {
     if let Some(row) = first {
-        call.host.warn(&format!("{name} has empty rows, which load as rows of nulls; the first is row {row}"));
+        call.host.warn(&format!(
+            "{name} has empty rows, which load as rows of nulls; the first is row {row}"
+        ));
     }
 }
 
 /// A table of each column's `name` and `type`.
 pub fn type_table(schema: &Frame) -> Result<Value> {
     let types = schema.columns().iter().map(|column| column.column_type().to_string());
-    Ok(Frame::from_pairs([("name", Column::from_strings(schema.names())?), ("type", Column::from_strings(types)?)])?
-        .into())
+    Ok(Frame::from_pairs([
+        ("name", Column::from_strings(schema.names())?),
+        ("type", Column::from_strings(types)?),
+    ])?
+    .into())
 }
 
 fn save_text(call: &mut Call, byte_order_mark: bool, guard_formulas: bool) -> Result<Value> {
@@ -154,9 +179,15 @@ fn save_text(call: &mut Call, byte_order_mark: bool, guard_formulas: bool) -> Re
     };
     let (rows, has_names) = match &value {
         Value::Table(table) => (table.read()?, true),
-        Value::Matrix(matrix) => (numbered((0..matrix.cols).map(|col| matrix.column(col)).collect())?, false),
+        Value::Matrix(matrix) => {
+            (numbered((0..matrix.cols).map(|col| matrix.column(col)).collect())?, false)
+        }
         _ => (
-            numbered(vec![value.to_column().map_err(|_| call.wrong(0, "a table, matrix, vector or SQL metacode"))?])?,
+            numbered(vec![
+                value
+                    .to_column()
+                    .map_err(|_| call.wrong(0, "a table, matrix, vector or SQL metacode"))?,
+            ])?,
             false,
         ),
     };
@@ -164,8 +195,10 @@ fn save_text(call: &mut Call, byte_order_mark: bool, guard_formulas: bool) -> Re
         delimiter: separator(call, "delimiter")?.unwrap_or_else(|| ",".into()),
         append: call.flag(3, false)?,
         header: has_names && call.flag(4, true)?,
-        byte_order_mark: byte_order_mark || call.has(5) && call.choice(5, &[("", false), ("UTF-8", true)])?,
+        byte_order_mark: byte_order_mark
+            || call.has(5) && call.choice(5, &[("", false), ("UTF-8", true)])?,
         guard_formulas,
     };
-    io::text::save(&io::resolve(call.host, &call.string(1)?)?, &rows, &options).map(|()| Value::Nothing)
+    io::text::save(&io::resolve(call.host, &call.string(1)?)?, &rows, &options)
+        .map(|()| Value::Nothing)
 }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::column::{Column, Scalar, Type, bail, memory};
-use crate::value::{Call, Function, Host, Matrix, Positions, Result, Value, builtins};
+use crate::column::{Column, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::{Call, Function, Host, builtins};
+use crate::value::{Matrix, Positions, Value};
 
 builtins! {
     /// `X[index]`. With `X` alone, the positions where it is true; an integer repeats its position that many times.
@@ -52,7 +54,9 @@ builtins! {
 fn at(call: &mut Call) -> Result<Value> {
     match &*call.args {
         [only] => positions(only).map_err(|_| call.wrong(0, "Booleans or integers").context("at")),
-        [Value::Function(function), Value::Tuple(args)] => call.host.call(function, &mut args.items.clone()),
+        [Value::Function(function), Value::Tuple(args)] => {
+            call.host.call(function, &mut args.items.clone())
+        }
         [container, index] => select(call.host, container, index),
         _ => Ok(Value::Nothing),
     }
@@ -61,7 +65,11 @@ fn at(call: &mut Call) -> Result<Value> {
 fn each_at(call: &mut Call) -> Result<Value> {
     match &*call.args {
         [container, Value::Tuple(indices)] => Ok(Value::tuple(
-            indices.items.iter().map(|index| select(call.host, container, index)).collect::<Result<_>>()?,
+            indices
+                .items
+                .iter()
+                .map(|index| select(call.host, container, index))
+                .collect::<Result<_>>()?,
         )),
         args => select(call.host, &args[0], &args[1]),
     }
@@ -85,7 +93,9 @@ fn passing(host: &mut dyn Host, container: &Value, test: &Function) -> Result<Va
         Value::Tuple(tuple) => tuple.items.clone(),
         _ => return host.call(test, &mut [container.clone()]),
     };
-    Value::collect(parts.into_iter().map(|part| host.call(test, &mut [part])).collect::<Result<_>>()?)
+    Value::collect(
+        parts.into_iter().map(|part| host.call(test, &mut [part])).collect::<Result<_>>()?,
+    )
 }
 
 fn positions(counts: &Value) -> Result<Value> {
@@ -94,10 +104,12 @@ fn positions(counts: &Value) -> Result<Value> {
         bail!("not counts");
     }
     let counts = column.to_i64s()?;
-    let total = counts.iter().fold(0_usize, |total, &count| total.saturating_add(count.max(0) as usize));
+    let total =
+        counts.iter().fold(0_usize, |total, &count| total.saturating_add(count.max(0) as usize));
     memory::check_rows(total, 4)?;
-    let repeated =
-        (0..).zip(counts.iter()).flat_map(|(position, &count)| std::iter::repeat_n(position, count.max(0) as usize));
+    let repeated = (0..)
+        .zip(counts.iter())
+        .flat_map(|(position, &count)| std::iter::repeat_n(position, count.max(0) as usize));
     Ok(Column::from(repeated.collect::<Vec<i32>>()).into())
 }
 
@@ -111,10 +123,14 @@ fn range(call: &Call) -> Result<Positions> {
 fn row(call: &mut Call) -> Result<Value> {
     let (object, index) = (call.arg(0), call.arg(1));
     match (object, index) {
-        (Value::Matrix(_), Value::Scalar(_)) => Ok(object.index(&[index.clone(), Value::Nothing])?.to_column()?.into()),
+        (Value::Matrix(_), Value::Scalar(_)) => {
+            Ok(object.index(&[index.clone(), Value::Nothing])?.to_column()?.into())
+        }
         (Value::Matrix(_), _) => object.index(&[index.clone(), Value::Nothing]),
         (Value::Table(_), _) => object.index(std::slice::from_ref(index)),
-        (Value::Tuple(tuple), Value::Scalar(_)) => Ok(tuple.items.get(call.count(1)?).cloned().unwrap_or(Value::NULL)),
+        (Value::Tuple(tuple), Value::Scalar(_)) => {
+            Ok(tuple.items.get(call.count(1)?).cloned().unwrap_or(Value::NULL))
+        }
         _ => {
             let column = call.column(0)?;
             Ok(match Positions::of(index, column.len())? {
@@ -128,25 +144,32 @@ fn row(call: &mut Call) -> Result<Value> {
 fn col(call: &mut Call) -> Result<Value> {
     let (object, index) = (call.arg(0), call.arg(1));
     match (object, index) {
-        (Value::Table(table), Value::Scalar(_)) => match table.read()?.columns().get(call.count(1)?) {
-            Some(column) => Ok(column.clone().into()),
-            None => Err(call.wrong(1, "the position of a column")),
-        },
+        (Value::Table(table), Value::Scalar(_)) => {
+            match table.read()?.columns().get(call.count(1)?) {
+                Some(column) => Ok(column.clone().into()),
+                None => Err(call.wrong(1, "the position of a column")),
+            }
+        }
         (Value::Table(_), _) => object.index(&[Value::Nothing, index.clone()]),
         (Value::Vector(column), _) if column.is_flat() && call.count(1)? == 0 => Ok(object.clone()),
-        (Value::Vector(column), _) if column.is_flat() => Err(call.wrong(1, "0, since a vector has one column")),
+        (Value::Vector(column), _) if column.is_flat() => {
+            Err(call.wrong(1, "0, since a vector has one column"))
+        }
         _ => object.index(std::slice::from_ref(index)),
     }
 }
 
 fn cells(call: &mut Call) -> Result<Value> {
     let Value::Matrix(matrix) = call.arg(0) else { return Err(call.wrong(0, "a matrix")) };
-    let (rows, cols) =
-        (Positions::of(call.arg(1), matrix.rows)?.to_vec(), Positions::of(call.arg(2), matrix.cols)?.to_vec());
+    let (rows, cols) = (
+        Positions::of(call.arg(1), matrix.rows)?.to_vec(),
+        Positions::of(call.arg(2), matrix.cols)?.to_vec(),
+    );
     if rows.len() != cols.len() {
         bail!("row has {} elements, but col has {}", rows.len(), cols.len());
     }
-    let cells: Vec<u32> = rows.iter().zip(&cols).map(|(&row, &col)| Matrix::cell(matrix, row, col)).collect();
+    let cells: Vec<u32> =
+        rows.iter().zip(&cols).map(|(&row, &col)| Matrix::cell(matrix, row, col)).collect();
     Ok(matrix.values.take(&cells).into())
 }
 

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::builtins::vectors::columns_at;
-use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, bail, memory};
-use crate::value::lift::matrices::{side_by_side, transposed};
-use crate::value::{Call, Dict, MAX_DEPTH, Result, Set, Value, builtins};
+use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{side_by_side, transposed};
+use crate::function::{Call, builtins};
+use crate::value::{Dict, MAX_DEPTH, Set, Value};
 
 builtins! {
     /// A vector of a type, or of the type and size of another vector. It holds zeros, or nulls where zero has no meaning.
@@ -55,7 +57,11 @@ fn flat_column(call: &Call, index: usize) -> Result<Column> {
         Value::Tuple(tuple) => Value::collect(tuple.items.clone())?.to_column()?,
         _ => call.column(index)?,
     };
-    if column.is_flat() { Ok(column) } else { Err(call.wrong(index, "a vector of scalars of one type")) }
+    if column.is_flat() {
+        Ok(column)
+    } else {
+        Err(call.wrong(index, "a vector of scalars of one type"))
+    }
 }
 
 fn array(call: &mut Call) -> Result<Value> {
@@ -71,7 +77,9 @@ fn array(call: &mut Call) -> Result<Value> {
             memory::check_rows(size, size_of::<Value>())?;
             return Ok(Value::tuple(vec![filling.clone().stored()?; size]));
         }
-        Value::Nothing if !ty.array && (ty.element.is_numeric() || ty.element.is_temporal()) => Scalar::from(0),
+        Value::Nothing if !ty.array && (ty.element.is_numeric() || ty.element.is_temporal()) => {
+            Scalar::from(0)
+        }
         Value::Nothing => Scalar::Void,
         _ => call.scalar(3)?.clone(),
     };
@@ -84,7 +92,9 @@ fn array(call: &mut Call) -> Result<Value> {
 fn value_type(call: &Call, index: usize) -> Result<ColumnType> {
     const SYSTEM_TYPES: std::ops::RangeInclusive<i64> = 20..=24;
     match call.arg(index) {
-        _ if call.int(index).is_ok_and(|id| SYSTEM_TYPES.contains(&id) || id == 27) => Ok(Type::Any.into()),
+        _ if call.int(index).is_ok_and(|id| SYSTEM_TYPES.contains(&id) || id == 27) => {
+            Ok(Type::Any.into())
+        }
         // The name of a conversion stands for its type too.
         Value::Function(function) => Ok(ColumnType::from_name(function.name())?),
         _ => call.data_type(index),
@@ -93,10 +103,16 @@ fn value_type(call: &Call, index: usize) -> Result<ColumnType> {
 
 fn array_vector(call: &mut Call) -> Result<Value> {
     let (ends, values) = (call.vector(0)?, call.vector(1)?);
-    let ends =
-        if ends.ty().is_integral() { ends.to_i64s()? } else { return Err(call.wrong(0, "a vector of integers")) };
+    let ends = if ends.ty().is_integral() {
+        ends.to_i64s()?
+    } else {
+        return Err(call.wrong(0, "a vector of integers"));
+    };
     let last = ends.last().copied().unwrap_or(0);
-    if !ends.is_sorted_by(|a, b| a < b) || ends.first().is_some_and(|&first| first <= 0) || last > values.len() as i64 {
+    if !ends.is_sorted_by(|a, b| a < b)
+        || ends.first().is_some_and(|&first| first <= 0)
+        || last > values.len() as i64
+    {
         bail!("index must rise strictly from 1 to at most the {} elements of value", values.len());
     }
     as_array_vector(ends.iter().map(|&end| end as u32).collect(), values.slice(0..last as usize))
@@ -130,19 +146,33 @@ fn fixed_length(call: &mut Call) -> Result<Value> {
     as_array_vector((1..=rows.cols).map(|row| (row * rows.rows) as u32).collect(), rows.values)
 }
 
-fn rows_of_groups(args: &[Value], groups: &[u32], count: usize, as_arrays: bool) -> Result<Option<Column>> {
-    let Some(column) = args[0].as_vector().filter(|column| column.is_flat()) else { return Ok(None) };
+fn rows_of_groups(
+    args: &[Value],
+    groups: &[u32],
+    count: usize,
+    as_arrays: bool,
+) -> Result<Option<Column>> {
+    let Some(column) = args[0].as_vector().filter(|column| column.is_flat()) else {
+        return Ok(None);
+    };
     let members = crate::kernels::groups::Members::new(groups, count);
     let ordered = column.take(&members.rows);
     Ok(Some(match as_arrays && !column.ty().is_text() {
-        true => Column::from_arrays(Arrays::new(members.ranges().map(|rows| rows.end as u32).collect(), ordered)?),
-        false => Value::any_column(&members.ranges().map(|rows| ordered.slice(rows).into()).collect::<Vec<_>>()),
+        true => Column::from_arrays(Arrays::new(
+            members.ranges().map(|rows| rows.end as u32).collect(),
+            ordered,
+        )?),
+        false => Value::any_column(
+            &members.ranges().map(|rows| ordered.slice(rows).into()).collect::<Vec<_>>(),
+        ),
     }))
 }
 
 fn enlist(call: &mut Call) -> Result<Value> {
     match call.arg(0) {
-        Value::Dict(dict) if dict.read().key_type.is_text() => Ok(table_of_records(&call.args[..1])?.into()),
+        Value::Dict(dict) if dict.read().key_type.is_text() => {
+            Ok(table_of_records(&call.args[..1])?.into())
+        }
         only => Value::collect(vec![only.clone()]),
     }
 }
@@ -155,7 +185,7 @@ pub(super) fn table_of_records(records: &[Value]) -> Result<Frame> {
         let cells = records.iter().map(|record| record.member(name)).collect::<Result<_>>()?;
         Ok((name.to_owned(), Value::collect(cells)?.to_column()?))
     };
-    Ok(Frame::from_pairs(names.texts().map(column).collect::<Result<Vec<_>>>()?)?)
+    Frame::from_pairs(names.texts().map(column).collect::<Result<Vec<_>>>()?)
 }
 
 fn dict(call: &mut Call, ordered_at: usize) -> Result<Value> {
@@ -166,12 +196,16 @@ fn dict(call: &mut Call, ordered_at: usize) -> Result<Value> {
         Some(Ok((key, _))) if key.array || matches!(key.element, Type::Any | Type::Void) => {
             return Err(call.wrong(0, "a scalar type other than ANY and VOID"));
         }
-        Some(Ok((key, value))) => Dict::new(key.element, if value.array { Type::Any } else { value.element }),
+        Some(Ok((key, value))) => {
+            Dict::new(key.element, if value.array { Type::Any } else { value.element })
+        }
         Some(Err(error)) if call.builtin.name() == "dict" => return Err(error),
         _ => {
             let (keys, values) = (flat_column(call, 0)?, call.arg(1));
             let values = match values {
-                Value::Matrix(matrix) => Value::tuple((0..matrix.cols).map(|col| matrix.column(col).into()).collect()),
+                Value::Matrix(matrix) => {
+                    Value::tuple((0..matrix.cols).map(|col| matrix.column(col).into()).collect())
+                }
                 _ => values.clone(),
             };
             Dict::of(keys, values)?
@@ -199,7 +233,7 @@ fn copy(value: &Value, depth: Option<usize>) -> Result<Value> {
         Some(depth) => {
             memory::check(0)?;
             *part = copy(part, Some(depth + 1))?;
-            Ok::<_, crate::value::Error>(())
+            Ok::<_, crate::error::Error>(())
         }
         None => Ok(()),
     };
@@ -217,7 +251,10 @@ fn copy(value: &Value, depth: Option<usize>) -> Result<Value> {
         Value::Set(set) => set.read().clone().into(),
         Value::Table(table) => table
             .duplicate()
-            .map_or_else(|| table.read().map(Into::into), |store| Ok(crate::value::Table::new(store)))?
+            .map_or_else(
+                || table.read().map(Into::into),
+                |store| Ok(crate::value::Table::new(store)),
+            )?
             .into(),
         _ => value.clone(),
     })

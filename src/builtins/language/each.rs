@@ -1,10 +1,12 @@
 //! Applying a function to each part of a value, or to neighbouring parts.
 
-use super::parts::{Labels, Parts, Rule, assemble, assemble_like, column_of};
+use super::parts::{Labels, Partitions, Rule, assemble, assemble_like, column_of};
 use crate::builtins::vectors::columns_at;
-use crate::column::{Arrays, Column, NO_ROW, bail, memory};
-use crate::value::lift::matrices::{columns_of, side_by_side, transposed};
-use crate::value::{Call, Function, Host, Matrix, Result, Value, builtins, lift};
+use crate::column::{Arrays, Column, NO_ROW, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{columns_of, side_by_side, transposed};
+use crate::function::{Call, Function, Host, builtins, lift};
+use crate::value::{Matrix, Value};
 
 builtins! {
     /// `func:E(args)`. Applies a function to each element of vectors, column of matrices, row of tables or value of a
@@ -46,9 +48,9 @@ fn copy_if_dict(arg: &mut Value) {
 fn each(call: &mut Call, first: usize, rule: Rule) -> Result<Value> {
     call.args[first..].iter_mut().for_each(copy_if_dict);
     let (function, args) = (call.function(0)?, &call.args[first..]);
-    let parts = args.iter().map(Parts::of).collect::<Result<Vec<_>>>()?;
+    let parts = args.iter().map(Partitions::of).collect::<Result<Vec<_>>>()?;
     let mut values = vec![Value::Nothing; parts.len()];
-    let count = Parts::common_count(&parts)?;
+    let count = Partitions::common_count(&parts)?;
     let mut results = memory::try_vec(count)?;
     for position in 0..count {
         values.iter_mut().zip(&parts).for_each(|(value, parts)| *value = parts.get(position));
@@ -64,7 +66,7 @@ fn each(call: &mut Call, first: usize, rule: Rule) -> Result<Value> {
 
 fn one_side(call: &mut Call, side: usize) -> Result<Value> {
     copy_if_dict(&mut call.args[side]);
-    let (function, parts) = (call.function(0)?, Parts::of(call.arg(side))?);
+    let (function, parts) = (call.function(0)?, Partitions::of(call.arg(side))?);
     let result = |position| {
         let mut args = [call.args[1].clone(), call.args[2].clone()];
         args[side - 1] = parts.get(position);
@@ -75,32 +77,40 @@ fn one_side(call: &mut Call, side: usize) -> Result<Value> {
 }
 
 fn neighbours(call: &mut Call, step: isize) -> Result<Value> {
-    let (function, parts, rule) = (call.function(0)?, Parts::of(call.arg(1))?, Rule::at(call, 3)?);
+    let (function, parts, rule) =
+        (call.function(0)?, Partitions::of(call.arg(1))?, Rule::at(call, 3)?);
     let count = parts.count().ok_or_else(|| call.wrong(1, "a vector, a matrix or a table"))?;
     let mut results = memory::try_vec(count)?;
     for position in 0..count {
-        let neighbour = match (position.checked_add_signed(step).filter(|&other| other < count), &parts) {
-            (Some(other), _) => Some(parts.get(other)),
-            (None, _) if call.has(2) => Some(call.arg(2).clone()),
-            (None, Parts::Elements(column)) if !matches!(function, Function::Builtin(_)) => {
-                Some(Value::cell(column, NO_ROW as usize))
-            }
-            (None, _) => None,
-        };
-        results.push(
-            neighbour.map_or(Ok(Value::NULL), |other| call.host.call(&function, &mut [parts.get(position), other]))?,
-        );
+        let neighbour =
+            match (position.checked_add_signed(step).filter(|&other| other < count), &parts) {
+                (Some(other), _) => Some(parts.get(other)),
+                (None, _) if call.has(2) => Some(call.arg(2).clone()),
+                (None, Partitions::Elements(column))
+                    if !matches!(function, Function::Builtin(_)) =>
+                {
+                    Some(Value::cell(column, NO_ROW as usize))
+                }
+                (None, _) => None,
+            };
+        results.push(neighbour.map_or(Ok(Value::NULL), |other| {
+            call.host.call(&function, &mut [parts.get(position), other])
+        })?);
     }
     assemble(
         results,
         rule,
-        if let Value::Matrix(_) = call.arg(1) { Labels::of(call.arg(1)) } else { Labels::default() },
+        if let Value::Matrix(_) = call.arg(1) {
+            Labels::of(call.arg(1))
+        } else {
+            Labels::default()
+        },
     )
 }
 
 fn cross(call: &mut Call) -> Result<Value> {
     let (function, right_at) = (call.function(0)?, if call.has(2) { 2 } else { 1 });
-    let (left, right) = (Parts::of(call.arg(1))?, Parts::of(call.arg(right_at))?);
+    let (left, right) = (Partitions::of(call.arg(1))?, Partitions::of(call.arg(right_at))?);
     let (rows, cols) = (left.count().unwrap_or(1), right.count().unwrap_or(1));
     let mut results = memory::try_vec(rows.saturating_mul(cols))?;
     for (row, col) in (0..cols).flat_map(|col| (0..rows).map(move |row| (row, col))) {
@@ -110,14 +120,19 @@ fn cross(call: &mut Call) -> Result<Value> {
         let row = |row| Value::tuple(results.iter().skip(row).step_by(rows).cloned().collect());
         return Ok(Value::tuple((0..rows).map(row).collect()));
     }
-    let (row_labels, col_labels) = (Labels::of(call.arg(1)).parts, Labels::of(call.arg(right_at)).parts);
+    let (row_labels, col_labels) =
+        (Labels::of(call.arg(1)).parts, Labels::of(call.arg(right_at)).parts);
     Ok(Matrix { row_labels, col_labels, ..Matrix::new(column_of(results)?, rows, cols)? }.into())
 }
 
 fn accumulate(call: &mut Call) -> Result<Value> {
     let mut results = Vec::new();
     fold(call, &mut |result| results.push(result.clone()))?;
-    let labels = if let Value::Matrix(_) = call.arg(1) { Labels::of(call.arg(1)) } else { Labels::default() };
+    let labels = if let Value::Matrix(_) = call.arg(1) {
+        Labels::of(call.arg(1))
+    } else {
+        Labels::default()
+    };
     assemble(results, Rule::at(call, 3)?, labels)
 }
 
@@ -125,12 +140,16 @@ fn accumulate(call: &mut Call) -> Result<Value> {
 fn fold(call: &mut Call, keep: &mut dyn FnMut(&Value)) -> Result<Value> {
     let function = call.function(0)?;
     let sources = match (function.required(), call.arg(1)) {
-        (0 | 1, Value::Nothing | Value::Scalar(_) | Value::Function(_)) => return iterate(call, &function, keep),
-        (3.., Value::Tuple(tuple)) => tuple.items.iter().map(Parts::of).collect::<Result<_>>()?,
-        (_, source) => vec![Parts::of(source)?],
+        (0 | 1, Value::Nothing | Value::Scalar(_) | Value::Function(_)) => {
+            return iterate(call, &function, keep);
+        }
+        (3.., Value::Tuple(tuple)) => {
+            tuple.items.iter().map(Partitions::of).collect::<Result<_>>()?
+        }
+        (_, source) => vec![Partitions::of(source)?],
     };
     let (mut state, mut next) = (call.arg(2).clone(), 0);
-    let count = Parts::common_count(&sources)?;
+    let count = Partitions::common_count(&sources)?;
     if matches!(state, Value::Nothing) || state.is_void() && sources.len() == 1 {
         if sources.len() > 1 {
             bail!("init is needed for a function of three or more arguments");
@@ -149,12 +168,16 @@ fn fold(call: &mut Call, keep: &mut dyn FnMut(&Value)) -> Result<Value> {
 }
 
 fn iterate(call: &mut Call, function: &Function, keep: &mut dyn FnMut(&Value)) -> Result<Value> {
-    let mut state =
-        if call.has(2) { call.arg(2).clone() } else { return Err(call.wrong(2, "the value to start from")) };
+    let mut state = if call.has(2) {
+        call.arg(2).clone()
+    } else {
+        return Err(call.wrong(2, "the value to start from"));
+    };
     let same = call.host.function("::eqObj").filter(|_| !call.has(1));
     let condition = call.function(1).ok();
     let turns = if same.is_some() || condition.is_some() { i64::MAX } else { call.int(1)? };
-    let holds = |host: &mut dyn Host, test: &Function, args: &mut [Value]| host.call(test, args)?.is_true();
+    let holds =
+        |host: &mut dyn Host, test: &Function, args: &mut [Value]| host.call(test, args)?.is_true();
     keep(&state);
     for _ in 0..turns {
         if let Some(condition) = &condition
@@ -176,7 +199,8 @@ fn iterate(call: &mut Call, function: &Function, keep: &mut dyn FnMut(&Value)) -
 
 /// Array vectors and columnar tuples are stored row by row, and the other forms column by column.
 fn is_rows(value: &Value) -> bool {
-    value.as_vector().is_some_and(Column::is_array) || lift::tuple(value).is_some_and(|tuple| tuple.columnar)
+    value.as_vector().is_some_and(Column::is_array)
+        || lift::tuple(value).is_some_and(|tuple| tuple.columnar)
 }
 
 /// Rows as columns or columns as rows. Short ones are padded with nulls.
@@ -186,7 +210,9 @@ fn flipped(lines: &[Column]) -> Result<Vec<Column>> {
         return Ok(Vec::new());
     }
     memory::check_rows(longest.len().saturating_mul(lines.len()), 16)?;
-    Ok(columns_of(&transposed(&side_by_side(&lines.iter().map(|line| line.take(&longest)).collect::<Vec<_>>())?)))
+    Ok(columns_of(&transposed(&side_by_side(
+        &lines.iter().map(|line| line.take(&longest)).collect::<Vec<_>>(),
+    )?)))
 }
 
 fn along(call: &mut Call, by_row: bool) -> Result<Value> {
@@ -198,21 +224,26 @@ fn along(call: &mut Call, by_row: bool) -> Result<Value> {
             _ if is_rows(arg) => arg.items().iter().map(Value::to_column).collect::<Result<_>>()?,
             Value::Matrix(_) | Value::Table(_) | Value::Tuple(_) => columns_at(call, index)?,
             _ if index == 2 => {
-                operands.push(Parts::Same(arg.clone()));
+                operands.push(Partitions::Same(arg.clone()));
                 continue;
             }
             _ => return Err(call.wrong(index, "a matrix, a table, a tuple or an array vector")),
         };
         let lines = if is_rows(arg) == by_row { stored } else { flipped(&stored)? };
-        operands.push(Parts::Listed(lines.into_iter().map(Value::from).collect()));
+        operands.push(Partitions::Listed(lines.into_iter().map(Value::from).collect()));
     }
-    let result = |at| call.host.call(&function, &mut operands.iter().map(|lines| lines.get(at)).collect::<Vec<_>>());
-    let results = (0..Parts::common_count(&operands)?).map(result).collect::<Result<Vec<_>>>()?;
+    let result = |at| {
+        call.host
+            .call(&function, &mut operands.iter().map(|lines| lines.get(at)).collect::<Vec<_>>())
+    };
+    let results =
+        (0..Partitions::common_count(&operands)?).map(result).collect::<Result<Vec<_>>>()?;
     if results.iter().all(|result| result.as_scalar().is_some()) {
         return Ok(match &source {
-            Value::Table(table) if !by_row => {
-                table.schema().with_columns(results.iter().map(Value::to_column).collect::<Result<_>>()?)?.into()
-            }
+            Value::Table(table) if !by_row => table
+                .schema()
+                .with_columns(results.iter().map(Value::to_column).collect::<Result<_>>()?)?
+                .into(),
             Value::Tuple(tuple) if !by_row && !tuple.columnar => Value::tuple(results),
             _ => column_of(results)?.into(),
         });

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::column::{Column, Scalar, Type, bail, memory};
+use crate::column::{Column, Scalar, Type, memory};
+use crate::error::{Result, bail, unsupported};
+use crate::function::{Call, Class, Function, Host, builtins};
+use crate::ir::Expr;
+use crate::ir::query::{Query, Source};
 use crate::sql;
-use crate::value::query::{Query, Source};
-use crate::value::{Call, Class, Dict, Draft, Expr, Function, Host, Positions, Result, Tuple, Value, builtins};
+use crate::value::{Dict, Draft, Positions, Tuple, Value};
 
 builtins! {
     /// Adds to the end of a vector, tuple, matrix, set or table, converting the new data to its type.
@@ -48,7 +51,9 @@ fn edit(call: &mut Call, change: fn(&mut Call) -> Result<()>) -> Result<Value> {
 }
 
 fn call_named(call: &mut Call, name: &str) -> Result<Value> {
-    let Some(builtin) = crate::builtins::find(name) else { bail!("{name} is not supported") };
+    let Some(builtin) = crate::builtins::find(name) else {
+        unsupported!("{name} is not supported")
+    };
     (builtin.run)(call)
 }
 
@@ -63,7 +68,9 @@ fn append(call: &mut Call) -> Result<()> {
             let rows = new_rows(column, more)?;
             Arc::make_mut(column).append(&rows)?;
         }
-        (Value::Tuple(tuple), Value::Tuple(rows)) if tuple.columnar => extend(Arc::make_mut(tuple), &rows.items)?,
+        (Value::Tuple(tuple), Value::Tuple(rows)) if tuple.columnar => {
+            extend(Arc::make_mut(tuple), &rows.items)?
+        }
         (Value::Tuple(tuple), _) => extend(Arc::make_mut(tuple), std::slice::from_ref(more))?,
         (Value::Matrix(matrix), _) => {
             let values = more.to_column_of(matrix.values.column_type())?;
@@ -73,8 +80,10 @@ fn append(call: &mut Call) -> Result<()> {
             let matrix = Arc::make_mut(matrix);
             matrix.values.append(&values)?;
             matrix.cols += values.len().checked_div(matrix.rows).unwrap_or(0);
-            matrix.col_labels =
-                matrix.col_labels.take().map(|labels| labels.take(&Positions::Run(0..matrix.cols).to_vec()));
+            matrix.col_labels = matrix
+                .col_labels
+                .take()
+                .map(|labels| labels.take(&Positions::Run(0..matrix.cols).to_vec()));
         }
         (Value::Set(set), _) => {
             let ty = set.read().ty;
@@ -89,10 +98,13 @@ fn append(call: &mut Call) -> Result<()> {
 /// Text takes anything, as its text. A row of an array vector is never empty: it holds a null instead.
 fn new_rows(column: &Column, more: &Value) -> Result<Column> {
     match more {
-        Value::Scalar(_) | Value::Vector(_) if column.ty().is_text() => Ok(more.to_column()?.cast(column.ty())?),
+        Value::Scalar(_) | Value::Vector(_) if column.ty().is_text() => {
+            Ok(more.to_column()?.cast(column.ty())?)
+        }
         Value::Tuple(rows) if column.is_array() => {
             let filled = |row: &Value| Ok(if row.size()? == 0 { Value::NULL } else { row.clone() });
-            Value::tuple(rows.items.iter().map(filled).collect::<Result<_>>()?).to_column_of(column.column_type())
+            Value::tuple(rows.items.iter().map(filled).collect::<Result<_>>()?)
+                .to_column_of(column.column_type())
         }
         _ => more.to_column_of(column.column_type()),
     }
@@ -100,7 +112,9 @@ fn new_rows(column: &Column, more: &Value) -> Result<Column> {
 
 fn extend(tuple: &mut Tuple, items: &[Value]) -> Result<()> {
     memory::check(
-        (tuple.items.capacity() < tuple.items.len() + items.len()) as usize * 2 * size_of_val(&tuple.items[..]),
+        (tuple.items.capacity() < tuple.items.len() + items.len()) as usize
+            * 2
+            * size_of_val(&tuple.items[..]),
     )?;
     if tuple.columnar {
         check_columnar(tuple.items.iter().find(|item| !item.is_void()).into_iter().chain(items))?;
@@ -113,11 +127,16 @@ fn extend(tuple: &mut Tuple, items: &[Value]) -> Result<()> {
 fn check_columnar<'a>(items: impl Iterator<Item = &'a Value>) -> Result<()> {
     let mut common = None;
     for item in items.filter(|item| !item.is_void()) {
-        let ty =
-            item.as_scalar().map(Scalar::ty).or(item.as_vector().filter(|column| column.is_flat()).map(Column::ty));
+        let ty = item
+            .as_scalar()
+            .map(Scalar::ty)
+            .or(item.as_vector().filter(|column| column.is_flat()).map(Column::ty));
         let ty = ty.map(|ty| if ty == Type::Symbol { Type::String } else { ty });
         if ty.is_none_or(|ty| *common.get_or_insert(ty) != ty) {
-            bail!("a columnar tuple holds scalars and vectors of one type, so it cannot take {}", item.describe());
+            bail!(
+                "a columnar tuple holds scalars and vectors of one type, so it cannot take {}",
+                item.describe()
+            );
         }
     }
     Ok(())
@@ -188,10 +207,18 @@ fn pop(call: &mut Call) -> Result<Value> {
 fn remove(call: &mut Call) -> Result<()> {
     let size = sequence_size(call)?;
     let gone = Positions::of(call.arg(1), size)?.to_vec();
-    if !call.has(1) || !gone.is_sorted_by(|a, b| a < b) || gone.last().is_some_and(|&last| last as usize >= size) {
+    if !call.has(1)
+        || !gone.is_sorted_by(|a, b| a < b)
+        || gone.last().is_some_and(|&last| last as usize >= size)
+    {
         return Err(call.wrong(1, &format!("strictly ascending positions below {size}")));
     }
-    keep(call, &Positions::Listed((0..size as u32).filter(|row| gone.binary_search(row).is_err()).collect()))
+    keep(
+        call,
+        &Positions::Listed(
+            (0..size as u32).filter(|row| gone.binary_search(row).is_err()).collect(),
+        ),
+    )
 }
 
 fn clear(call: &mut Call) -> Result<()> {
@@ -202,7 +229,8 @@ fn clear(call: &mut Call) -> Result<()> {
             dict.write().entries.clear()
         }
         Value::Matrix(matrix) => {
-            *matrix = Arc::new(matrix.select(&Positions::Run(0..matrix.rows), &Positions::Run(0..0))?)
+            *matrix =
+                Arc::new(matrix.select(&Positions::Run(0..matrix.rows), &Positions::Run(0..0))?)
         }
         Value::Table(table) => table.edit(&table.begin_change(call.host)?, &mut |frame| {
             frame.truncate(0);
@@ -217,12 +245,16 @@ fn erase(call: &mut Call) -> Result<()> {
     // Removing entries one at a time moves all those after each, so many go in a single pass.
     const FEW: usize = 4;
     let [container, keys] = call.args else { return Ok(()) };
-    let gone = |ty: Type| Result::<_>::Ok(crate::value::Set::from_column(&keys.to_column_of(ty.into())?).items);
+    let gone = |ty: Type| {
+        Result::<_>::Ok(crate::value::Set::from_column(&keys.to_column_of(ty.into())?).items)
+    };
     match &*container {
         Value::Set(set) => {
             let ty = set.read().ty;
             match gone(ty)? {
-                few if few.len() <= FEW => few.iter().for_each(|item| _ = set.write().items.shift_remove(item)),
+                few if few.len() <= FEW => {
+                    few.iter().for_each(|item| _ = set.write().items.shift_remove(item))
+                }
                 many => set.write().items.retain(|item| !many.contains(item)),
             }
         }
@@ -231,14 +263,20 @@ fn erase(call: &mut Call) -> Result<()> {
             let (gone, _turn) = (gone(ty)?, Dict::take_turn(dict, call.host)?);
             let mut dict = dict.write();
             match gone {
-                any if !dict.ordered => any.iter().for_each(|key| drop(dict.entries.swap_remove(key))),
-                few if few.len() <= FEW => few.iter().for_each(|key| drop(dict.entries.shift_remove(key))),
+                any if !dict.ordered => {
+                    any.iter().for_each(|key| drop(dict.entries.swap_remove(key)))
+                }
+                few if few.len() <= FEW => {
+                    few.iter().for_each(|key| drop(dict.entries.shift_remove(key)))
+                }
                 many => dict.entries.retain(|key, _| !many.contains(key)),
             }
         }
         Value::Table(table) => {
             let table = table.clone();
-            let code = |filter| if let Value::Code(code) = filter { Some(Expr::clone(&code)) } else { None };
+            let code = |filter| {
+                if let Value::Code(code) = filter { Some(Expr::clone(&code)) } else { None }
+            };
             let filters = call
                 .arg(1)
                 .items()
@@ -283,7 +321,10 @@ fn keyed(keys: &Value, parameters: &Value) -> Result<Vec<(Scalar, Value)>> {
     match parameters {
         Value::Table(table) if keys.as_vector().is_some() => {
             let frame = table.read()?;
-            Dict::pairs(keys, Value::tuple((0..frame.rows()).map(|row| Value::record(&frame, row)).collect()))
+            Dict::pairs(
+                keys,
+                Value::tuple((0..frame.rows()).map(|row| Value::record(&frame, row)).collect()),
+            )
         }
         _ => Dict::pairs(keys, parameters.clone()),
     }
@@ -323,7 +364,11 @@ fn dict_update(call: &mut Call) -> Result<()> {
             if modify(host, container, &path, &function, std::slice::from_ref(parameter))? {
                 continue;
             }
-            let old = if let Value::Dict(dict) = container { dict.read().get(key)?.cloned() } else { None };
+            let old = if let Value::Dict(dict) = container {
+                dict.read().get(key)?.cloned()
+            } else {
+                None
+            };
             let new = match (old, &initial) {
                 (Some(old), _) => host.call(&function, &mut [old, parameter.clone()])?,
                 (None, Some(initial)) => host.call(initial, &mut [parameter.clone()])?,
@@ -337,11 +382,15 @@ fn dict_update(call: &mut Call) -> Result<()> {
 
 fn member_modify(call: &mut Call) -> Result<()> {
     let function = Some(call.function(1)?).filter(|function| function.class() == Class::Mutating);
-    let function =
-        function.ok_or_else(|| call.wrong(1, "a built-in that changes its first argument, such as append!"))?;
+    let function = function.ok_or_else(|| {
+        call.wrong(1, "a built-in that changes its first argument, such as append!")
+    })?;
     let changes = match call.arg(2) {
         Value::Tuple(path) => vec![(path.items.clone(), call.arg(3).clone())],
-        keys => keyed(keys, call.arg(3))?.into_iter().map(|(key, parameter)| (vec![key.into()], parameter)).collect(),
+        keys => keyed(keys, call.arg(3))?
+            .into_iter()
+            .map(|(key, parameter)| (vec![key.into()], parameter))
+            .collect(),
     };
     let keys = changes.iter().filter_map(|(path, _)| path.first()?.as_scalar().cloned());
     let is_plain = changes.iter().all(|(path, parameter)| path.len() == 1 && parameter.is_inert());
@@ -354,7 +403,10 @@ fn member_modify(call: &mut Call) -> Result<()> {
                 _ => parameter.items(),
             };
             if !modify(host, container, path, &function, &rest)? {
-                bail!("obj must be a tuple or ANY dictionary with a member at {}", Value::tuple(path.clone()));
+                bail!(
+                    "obj must be a tuple or ANY dictionary with a member at {}",
+                    Value::tuple(path.clone())
+                );
             }
         }
         Ok(())

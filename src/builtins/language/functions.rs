@@ -2,9 +2,12 @@
 
 use super::parts::{Labels, Rule, assemble};
 use crate::builtins::find;
-use crate::column::{Column, Type, bail};
+use crate::column::{Column, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, Function, Host, builtins, lift};
+use crate::ir::Operator;
 use crate::kernels::select;
-use crate::value::{Call, Function, Host, Operator, Result, Value, builtins, lift};
+use crate::value::Value;
 
 builtins! {
     /// Calls a function. `pcall` does the same, in one thread.
@@ -45,7 +48,9 @@ builtins! {
 }
 
 fn builtin(name: &str) -> Result<Function> {
-    find(name).map(Function::Builtin).ok_or_else(|| crate::value::Error::new(format!("{name} is not supported")))
+    find(name)
+        .map(Function::Builtin)
+        .ok_or_else(|| crate::error::Error::unsupported(format!("{name} is not supported")))
 }
 
 fn apply<const N: usize>(host: &mut dyn Host, name: &str, args: [&Value; N]) -> Result<Value> {
@@ -54,9 +59,15 @@ fn apply<const N: usize>(host: &mut dyn Host, name: &str, args: [&Value; N]) -> 
 
 fn nothrow(call: &mut Call) -> Result<Value> {
     let (function, given) = (call.function(0)?, call.args.len() - 1);
-    let most = if let Function::Builtin(builtin) = function { builtin.most } else { function.parameters().len() };
+    let most = if let Function::Builtin(builtin) = function {
+        builtin.most
+    } else {
+        function.parameters().len()
+    };
     match call.host.call(&function, &mut call.args[1..]) {
-        Err(error) if !error.interrupted && (function.required()..=most).contains(&given) => Ok(Value::Nothing),
+        Err(error) if !error.is_interruption() && (function.required()..=most).contains(&given) => {
+            Ok(Value::Nothing)
+        }
         outcome => outcome,
     }
 }
@@ -81,7 +92,9 @@ fn call_each(call: &mut Call) -> Result<Value> {
 fn compare_chain(call: &mut Call) -> Result<Value> {
     let mut outcome = None;
     for (symbol, pair) in call.string(0)?.split(' ').zip(call.args[1..].windows(2)) {
-        let Some(operator) = Operator::by_symbol(symbol) else { bail!("{symbol} is not an operator") };
+        let Some(operator) = Operator::by_symbol(symbol) else {
+            bail!("{symbol} is not an operator")
+        };
         let holds = apply(call.host, operator.function, [&pair[0], &pair[1]])?;
         outcome = Some(match outcome {
             Some(so_far) => apply(call.host, "and", [&so_far, &holds])?,
@@ -98,23 +111,25 @@ fn null_compare(call: &mut Call) -> Result<Value> {
         "between" | "in" => false,
         _ => return Err(call.wrong(0, "one of <, <=, >, >=, between and in")),
     };
-    let mut parts = vec![call.host.call(&function, &mut call.args[1..].to_vec())?, call.arg(1).clone()];
+    let mut parts =
+        vec![call.host.call(&function, &mut call.args[1..].to_vec())?, call.arg(1).clone()];
     match call.arg(2) {
         other if is_elementwise => parts.push(other.clone()),
         ends @ Value::Pair(_) => parts.extend(ends.items()),
         _ => {}
     }
     lift::zip(&parts, |columns| {
-        columns[1..]
-            .iter()
-            .try_fold(columns[0].clone(), |result, operand| select::mask(&result, &select::are_null(operand, true)))
+        columns[1..].iter().try_fold(columns[0].clone(), |result, operand| {
+            select::mask(&result, &select::are_null(operand, true))
+        })
     })
 }
 
 fn with_null_fill(call: &mut Call) -> Result<Value> {
     let (function, filling) = (call.function(0)?, Column::repeat(call.scalar(3)?, 1)?);
     let filled = |operand| lift::map(operand, |column| select::fill_nulls(column, &filling));
-    let result = call.host.call(&function, &mut [filled(&call.args[1])?, filled(&call.args[2])?])?;
+    let result =
+        call.host.call(&function, &mut [filled(&call.args[1])?, filled(&call.args[2])?])?;
     lift::zip(&[result, call.arg(1).clone(), call.arg(2).clone()], |columns| {
         let [x, y] = [1, 2].map(|at| select::are_null(&columns[at], true));
         select::mask(&columns[0], &crate::kernels::compare::Logic::And.columns(&x, &y)?)
@@ -123,21 +138,26 @@ fn with_null_fill(call: &mut Call) -> Result<Value> {
 
 fn talib(call: &mut Call) -> Result<Value> {
     let (function, args) = (call.function(0)?, call.args[1..].to_vec());
-    let is_series = |arg: &&Value| matches!(arg, Value::Vector(_) | Value::Matrix(_) | Value::Table(_));
+    let is_series =
+        |arg: &&Value| matches!(arg, Value::Vector(_) | Value::Matrix(_) | Value::Table(_));
     let series: Vec<Value> = args.iter().filter(is_series).cloned().collect();
     if series.is_empty() {
         return Err(call.wrong(1, "a vector, a matrix or a table"));
     }
     lift::apply(lift::Shape::Window, lift::Over::Numbers, &series, &mut |columns| {
         let rows = columns[0].len();
-        let start = (0..rows).find(|&row| columns.iter().all(|column| !column.is_null(row))).unwrap_or(rows);
+        let start = (0..rows)
+            .find(|&row| columns.iter().all(|column| !column.is_null(row)))
+            .unwrap_or(rows);
         let mut trimmed = columns.iter().map(|column| Value::from(column.slice(start..rows)));
         let mut args: Vec<Value> = args
             .iter()
-            .map(|arg| is_series(&arg).then(|| trimmed.next()).flatten().unwrap_or_else(|| arg.clone()))
+            .map(|arg| {
+                is_series(&arg).then(|| trimmed.next()).flatten().unwrap_or_else(|| arg.clone())
+            })
             .collect();
         let result = call.host.call(&function, &mut args)?.to_column()?;
         let ty = if result.ty() == Type::Void { Type::Double.into() } else { result.column_type() };
-        Ok(Column::concat(&[Column::nulls(ty, start)?, result])?)
+        Column::concat(&[Column::nulls(ty, start)?, result])
     })
 }

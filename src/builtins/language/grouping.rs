@@ -2,11 +2,14 @@
 
 use super::parts::{column_of, function_arguments};
 use crate::builtins::vectors::columns_at;
-use crate::column::{Arrays, Column, Frame, NO_ROW, Type, bail, memory};
+use crate::column::{Arrays, Column, Frame, NO_ROW, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{columns_of, end_to_end, transposed};
+use crate::function::{Call, Function, Host, builtins, lift};
+use crate::ir::ExprKind;
 use crate::kernels::groups::{Groups, Members, invert};
 use crate::kernels::sort::sort_rows;
-use crate::value::lift::matrices::{columns_of, end_to_end, transposed};
-use crate::value::{Call, Dict, ExprKind, Function, Host, Matrix, Positions, Result, Value, builtins, lift};
+use crate::value::{Dict, Matrix, Positions, Value};
 
 builtins! {
     /// `funcArgs func:G groupingCol`. A table of each group's keys, in order, and the function's result for it.
@@ -35,9 +38,15 @@ builtins! {
 /// Some rows of an argument that must have `length` of them. A scalar stays, and a tuple of vectors is cut item by item.
 pub(super) fn rows_of(arg: &Value, rows: &Positions, length: usize) -> Result<Value> {
     let own = match arg {
-        Value::Tuple(tuple) if !tuple.columnar && tuple.items.iter().all(|item| item.as_vector().is_some()) => {
+        Value::Tuple(tuple)
+            if !tuple.columnar && tuple.items.iter().all(|item| item.as_vector().is_some()) =>
+        {
             return Ok(Value::tuple(
-                tuple.items.iter().map(|item| rows_of(item, rows, length)).collect::<Result<_>>()?,
+                tuple
+                    .items
+                    .iter()
+                    .map(|item| rows_of(item, rows, length))
+                    .collect::<Result<_>>()?,
             ));
         }
         Value::Matrix(matrix) => matrix.rows,
@@ -45,31 +54,50 @@ pub(super) fn rows_of(arg: &Value, rows: &Positions, length: usize) -> Result<Va
         _ => return Ok(arg.clone()),
     };
     Ok(match arg {
-        _ if own != length => bail!("funcArgs must have {length} rows, like the other arguments, not {own}"),
+        _ if own != length => {
+            bail!("funcArgs must have {length} rows, like the other arguments, not {own}")
+        }
         Value::Vector(column) => rows.pick(column).into(),
         Value::Tuple(tuple) if tuple.columnar => Value::columnar(rows.pick_items(&tuple.items)),
         Value::Tuple(tuple) => Value::tuple(rows.pick_items(&tuple.items)),
         Value::Matrix(matrix) => matrix.select(rows, &Positions::Run(0..matrix.cols))?.into(),
-        _ => arg.index(&[Column::from(rows.to_vec().iter().map(|&row| row as i32).collect::<Vec<_>>()).into()])?,
+        _ => arg.index(&[Column::from(
+            rows.to_vec().iter().map(|&row| row as i32).collect::<Vec<_>>(),
+        )
+        .into()])?,
     })
 }
 
 /// The function's result for each group.
-fn results(host: &mut dyn Host, function: &Function, args: &[Value], members: &Members) -> Result<Vec<Value>> {
+fn results(
+    host: &mut dyn Host,
+    function: &Function,
+    args: &[Value],
+    members: &Members,
+) -> Result<Vec<Value>> {
     let (order, length) = (Positions::Listed(members.rows.clone()), members.rows.len());
-    let ordered = args.iter().map(|arg| rows_of(arg, &order, length)).collect::<Result<Vec<_>>>()?;
+    let ordered =
+        args.iter().map(|arg| rows_of(arg, &order, length)).collect::<Result<Vec<_>>>()?;
     let result = |rows: std::ops::Range<usize>| {
         let rows = Positions::Run(rows);
-        host.call(function, &mut ordered.iter().map(|arg| rows_of(arg, &rows, length)).collect::<Result<Vec<_>>>()?)
+        host.call(
+            function,
+            &mut ordered
+                .iter()
+                .map(|arg| rows_of(arg, &rows, length))
+                .collect::<Result<Vec<_>>>()?,
+        )
     };
     members.ranges().map(result).collect()
 }
 
 /// The names that the vectors of an argument were written with.
 fn labels(call: &Call, index: usize) -> Vec<Option<String>> {
-    let label = |expr: &crate::value::Expr| expr.label().map(|name| name.to_string());
+    let label = |expr: &crate::ir::Expr| expr.label().map(|name| name.to_string());
     match call.written.get(index).map(|expr| (expr, &expr.kind)) {
-        Some((_, ExprKind::Vector(items) | ExprKind::Tuple(items))) => items.iter().map(label).collect(),
+        Some((_, ExprKind::Vector(items) | ExprKind::Tuple(items))) => {
+            items.iter().map(label).collect()
+        }
         other => other.map(|(expr, _)| label(expr)).into_iter().collect(),
     }
 }
@@ -80,17 +108,25 @@ fn group_by(call: &mut Call) -> Result<Value> {
     let results = results(call.host, &function, &args, &groups.members())?;
     let mut frame = Frame::default();
     for (position, key) in keys.iter().enumerate() {
-        let name = labels(call, 2).get(position).cloned().flatten().unwrap_or_else(|| "groupingKey".into());
+        let name = labels(call, 2)
+            .get(position)
+            .cloned()
+            .flatten()
+            .unwrap_or_else(|| "groupingKey".into());
         let name = if frame.position(&name).is_some() { format!("{name}{position}") } else { name };
         frame.set_column(&name, key.take(&groups.firsts))?;
     }
-    let name = [Some(function.name().to_owned()), labels(call, 1).into_iter().next().flatten()].into_iter().flatten();
+    let name = [Some(function.name().to_owned()), labels(call, 1).into_iter().next().flatten()]
+        .into_iter()
+        .flatten();
     let name = name.collect::<Vec<_>>().join("_");
     match results.first() {
         Some(Value::Dict(_)) => super::containers::table_of_records(&results)?
             .iter()
             .try_for_each(|(name, column)| frame.set_column(name, column.clone()))?,
-        _ => frame.set_column(if name.is_empty() { "result" } else { &name }, column_of(results)?)?,
+        _ => {
+            frame.set_column(if name.is_empty() { "result" } else { &name }, column_of(results)?)?
+        }
     }
     Ok(frame.into())
 }
@@ -99,7 +135,9 @@ fn context_by(call: &mut Call) -> Result<Value> {
     let keys = columns_at(call, 2)?;
     let mut members = Groups::of(&keys)?.members();
     if call.has(3) {
-        let order = sort_rows(&columns_at(call, 3)?.into_iter().map(|key| (key, true)).collect::<Vec<_>>())?;
+        let order = sort_rows(
+            &columns_at(call, 3)?.into_iter().map(|key| (key, true)).collect::<Vec<_>>(),
+        )?;
         if order.len() != keys[0].len() {
             return Err(call.wrong(3, "as long as groupingCol"));
         }
@@ -110,14 +148,19 @@ fn context_by(call: &mut Call) -> Result<Value> {
 }
 
 fn in_context(call: &mut Call, members: &Members, filter: usize) -> Result<Value> {
-    let (function, args, places) = (call.function(0)?, function_arguments(call, 1), invert(&members.rows));
+    let (function, args, places) =
+        (call.function(0)?, function_arguments(call, 1), invert(&members.rows));
     let mut spread = |args: &[Value]| {
         let mut parts = Vec::new();
-        for (result, rows) in results(call.host, &function, args, members)?.into_iter().zip(members.ranges()) {
+        for (result, rows) in
+            results(call.host, &function, args, members)?.into_iter().zip(members.ranges())
+        {
             parts.push(match result {
                 Value::Scalar(scalar) => Column::repeat(&scalar, rows.len())?,
                 Value::Matrix(matrix) if matrix.cols == rows.len() && matrix.rows != rows.len() => {
-                    Value::any_column(&columns_of(&matrix).into_iter().map(Value::from).collect::<Vec<_>>())
+                    Value::any_column(
+                        &columns_of(&matrix).into_iter().map(Value::from).collect::<Vec<_>>(),
+                    )
                 }
                 _ if result.size()? == rows.len() => result.to_column()?,
                 _ => bail!(
@@ -128,14 +171,26 @@ fn in_context(call: &mut Call, members: &Members, filter: usize) -> Result<Value
             });
         }
         if parts.iter().any(|part| part.ty() == Type::Any) {
-            parts = parts.into_iter().map(|part| Value::any_column(&Value::from(part).items())).collect();
+            parts = parts
+                .into_iter()
+                .map(|part| Value::any_column(&Value::from(part).items()))
+                .collect();
         }
-        Ok(if parts.is_empty() { Column::empty(Type::Double) } else { end_to_end(&parts)?.take(&places) })
+        Ok(if parts.is_empty() {
+            Column::empty(Type::Double)
+        } else {
+            end_to_end(&parts)?.take(&places)
+        })
     };
     let is_chosen = |ty: Type| {
         let is_number = ty.is_numeric() && ty != Type::Bool;
-        [true, is_number, ty.is_temporal(), matches!(ty, Type::String | Type::Symbol), is_number || ty.is_temporal()]
-            [filter]
+        [
+            true,
+            is_number,
+            ty.is_temporal(),
+            matches!(ty, Type::String | Type::Symbol),
+            is_number || ty.is_temporal(),
+        ][filter]
     };
     let is_table = matches!(args[0], Value::Table(_));
     if !is_table && !matches!(args[0], Value::Matrix(_)) {
@@ -154,47 +209,73 @@ fn pivot(call: &mut Call) -> Result<Value> {
     if keys[0].len() != keys[1].len() {
         return Err(call.wrong(3, "as long as rowAlignCol"));
     }
-    let (rows, cols, cells) = (Groups::sorted(&keys[..1])?, Groups::sorted(&keys[1..])?, Groups::of(&keys)?);
+    let (rows, cols, cells) =
+        (Groups::sorted(&keys[..1])?, Groups::sorted(&keys[1..])?, Groups::of(&keys)?);
     let args = function_arguments(call, 1);
     let values = column_of(results(call.host, &function, &args, &cells.members())?)?;
     memory::check_rows(rows.count().saturating_mul(cols.count()), 4 + values.ty().width())?;
     let mut sources = vec![NO_ROW; rows.count() * cols.count()];
     for (cell, &row) in (0..).zip(&cells.firsts) {
-        sources[cols.ids[row as usize] as usize * rows.count() + rows.ids[row as usize] as usize] = cell;
+        sources[cols.ids[row as usize] as usize * rows.count() + rows.ids[row as usize] as usize] =
+            cell;
     }
-    let (row_labels, col_labels) = (Some(keys[0].take(&rows.firsts)), Some(keys[1].take(&cols.firsts)));
-    Ok(Matrix { row_labels, col_labels, ..Matrix::new(values.take(&sources), rows.count(), cols.count())? }.into())
+    let (row_labels, col_labels) =
+        (Some(keys[0].take(&rows.firsts)), Some(keys[1].take(&cols.firsts)));
+    Ok(Matrix {
+        row_labels,
+        col_labels,
+        ..Matrix::new(values.take(&sources), rows.count(), cols.count())?
+    }
+    .into())
 }
 
 fn row_group_by(call: &mut Call) -> Result<Value> {
     let rows = |value: &Value| match value {
         Value::Matrix(matrix) => Some(columns_of(&transposed(matrix))),
-        _ => value.as_vector()?.arrays().map(|arrays| (0..arrays.len()).map(|row| arrays.row(row)).collect()),
+        _ => value
+            .as_vector()?
+            .arrays()
+            .map(|arrays| (0..arrays.len()).map(|row| arrays.row(row)).collect()),
     };
     let keys: Vec<Column> = rows(call.arg(2))
         .filter(|keys| !keys.is_empty())
         .ok_or_else(|| call.wrong(2, "a matrix or an array vector with rows"))?;
-    let args: Option<Vec<Vec<Column>>> =
-        function_arguments(call, 1).iter().map(|arg| rows(arg).filter(|rows| rows.len() == keys.len())).collect();
+    let args: Option<Vec<Vec<Column>>> = function_arguments(call, 1)
+        .iter()
+        .map(|arg| rows(arg).filter(|rows| rows.len() == keys.len()))
+        .collect();
     let args = args.ok_or_else(|| call.wrong(1, "of the same form and size as groupingCol"))?;
     let (function, ascending) = (call.function(0)?, call.flag(4, true)?);
     let mut found = [Vec::new(), Vec::new()];
     for (row, key) in keys.iter().enumerate() {
         let groups = Groups::sorted(std::slice::from_ref(key))?;
         let args: Vec<Value> = args.iter().map(|arg| arg[row].clone().into()).collect();
-        let both = [key.take(&groups.firsts), column_of(results(call.host, &function, &args, &groups.members())?)?];
+        let both = [
+            key.take(&groups.firsts),
+            column_of(results(call.host, &function, &args, &groups.members())?)?,
+        ];
         for (all, column) in found.iter_mut().zip(both) {
-            all.push(if ascending { column } else { crate::kernels::select::reversed(&column) }.into());
+            all.push(
+                if ascending { column } else { crate::kernels::select::reversed(&column) }.into(),
+            );
         }
     }
-    let [keys, values] = found
-        .map(|rows| lift::as_arrays(&rows).and_then(|(ends, all)| Ok(Column::from_arrays(Arrays::new(ends, all)?))));
+    let [keys, values] = found.map(|rows| {
+        lift::as_arrays(&rows)
+            .and_then(|(ends, all)| Ok(Column::from_arrays(Arrays::new(ends, all)?)))
+    });
     let named = [("key", keys?), ("value", values?)];
-    Ok(match if call.has(3) { call.choice(3, &[("tuple", 0), ("dict", 1), ("table", 2)])? } else { 0 } {
-        0 => Value::tuple(named.map(|(_, column)| column.into()).into()),
-        1 => Dict::record(named.map(|(name, column)| (name, column.into()))).into(),
-        _ => Frame::from_pairs(named)?.into(),
-    })
+    Ok(
+        match if call.has(3) {
+            call.choice(3, &[("tuple", 0), ("dict", 1), ("table", 2)])?
+        } else {
+            0
+        } {
+            0 => Value::tuple(named.map(|(_, column)| column.into()).into()),
+            1 => Dict::record(named.map(|(name, column)| (name, column.into()))).into(),
+            _ => Frame::from_pairs(named)?.into(),
+        },
+    )
 }
 
 fn top_n(call: &mut Call) -> Result<Value> {
@@ -208,6 +289,9 @@ fn top_n(call: &mut Call) -> Result<Value> {
     let rows = Positions::Listed(rows);
     call.host.call(
         &function,
-        &mut function_arguments(call, 1).iter().map(|arg| rows_of(arg, &rows, length)).collect::<Result<Vec<_>>>()?,
+        &mut function_arguments(call, 1)
+            .iter()
+            .map(|arg| rows_of(arg, &rows, length))
+            .collect::<Result<Vec<_>>>()?,
     )
 }

@@ -1,7 +1,9 @@
 //! What a value is, and how large.
 
 use crate::column::{Column, ColumnType, Scalar, Type};
-use crate::value::{Call, Result, Value, builtins};
+use crate::error::Result;
+use crate::function::{Call, builtins};
+use crate::value::Value;
 
 builtins! {
     /// The number of the data type, which equals a constant such as `INT`.
@@ -105,7 +107,8 @@ pub(super) fn shape(value: &Value) -> Result<(usize, usize)> {
 const MEASURED_DEPTH: usize = 8;
 
 pub(super) fn bytes(value: &Value, depth: usize) -> Result<usize> {
-    let total = |parts: Vec<Value>| parts.iter().map(|part| bytes(part, depth + 1)).sum::<Result<usize>>();
+    let total =
+        |parts: Vec<Value>| parts.iter().map(|part| bytes(part, depth + 1)).sum::<Result<usize>>();
     Ok(match value {
         _ if depth == MEASURED_DEPTH => size_of::<Value>(),
         Value::Vector(column) | Value::Pair(column) => column.byte_size(),

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::column::bail;
-use crate::value::{Call, Expr, ExprKind, Function, Notation, Operator, Result, Slot, Value, builtins};
+use crate::error::{Result, bail};
+use crate::function::{Call, Function, builtins};
+use crate::ir::{Expr, ExprKind, Notation, Operator, Slot};
+use crate::value::Value;
 
 builtins! {
     /// Runs metacode, or each piece in a tuple of it.
@@ -85,9 +87,12 @@ fn chain(mut parts: &[Value]) -> Result<Expr> {
 fn climb(parts: &mut &[Value], level: u8) -> Result<Expr> {
     let mut left = match parts.split_off_first() {
         Some(Value::Function(function)) if !parts.is_empty() => {
-            let function =
-                if function.name() == "sub" { crate::builtins::find("neg").map(Function::Builtin) } else { None }
-                    .unwrap_or_else(|| function.clone());
+            let function = if function.name() == "sub" {
+                crate::builtins::find("neg").map(Function::Builtin)
+            } else {
+                None
+            }
+            .unwrap_or_else(|| function.clone());
             let reach = if ["not", "neg"].contains(&function.name()) { Operator::UNARY } else { 0 };
             operation(&function, vec![climb(parts, reach)?])
         }
@@ -98,7 +103,8 @@ fn climb(parts: &mut &[Value], level: u8) -> Result<Expr> {
         && Operator::level_of(function.name()) >= level
     {
         *parts = rest;
-        left = operation(function, vec![left, climb(parts, Operator::level_of(function.name()) + 1)?]);
+        left =
+            operation(function, vec![left, climb(parts, Operator::level_of(function.name()) + 1)?]);
     }
     Ok(left)
 }
@@ -108,20 +114,26 @@ fn unified(call: &mut Call) -> Result<Value> {
     if let [only] = &operators[..] {
         operators = vec![only.clone(); operands.len().saturating_sub(1)];
     }
-    if operands.len() != operators.len() + 1 || !operators.iter().all(|operator| matches!(operator, Value::Function(_)))
+    if operands.len() != operators.len() + 1
+        || !operators.iter().all(|operator| matches!(operator, Value::Function(_)))
     {
         return Err(call.wrong(1, &format!("{} operators", operands.len().saturating_sub(1))));
     }
     let mut parts = vec![operands[0].clone()];
-    parts.extend(operators.into_iter().zip(&operands[1..]).flat_map(|(operator, operand)| [operator, operand.clone()]));
+    parts.extend(
+        operators
+            .into_iter()
+            .zip(&operands[1..])
+            .flat_map(|(operator, operand)| [operator, operand.clone()]),
+    );
     made(chain(&parts)?)
 }
 
 fn binary(call: &mut Call) -> Result<Value> {
     let operator = call.function(2)?;
-    let one = |left: &Value, right: &Value| made(operation(&operator, vec![code(left), code(right)]));
-    let is_pieces =
-        |index| matches!(call.arg(index), Value::Tuple(tuple) if matches!(tuple.items.first(), Some(Value::Code(_))));
+    let one =
+        |left: &Value, right: &Value| made(operation(&operator, vec![code(left), code(right)]));
+    let is_pieces = |index| matches!(call.arg(index), Value::Tuple(tuple) if matches!(tuple.items.first(), Some(Value::Code(_))));
     if !is_pieces(0) && !is_pieces(1) {
         return one(call.arg(0), call.arg(1));
     }
@@ -130,7 +142,11 @@ fn binary(call: &mut Call) -> Result<Value> {
     if ![1, count].contains(&left.len().min(right.len())) {
         bail!("X has {} elements, but Y has {}", left.len(), right.len());
     }
-    Ok(Value::tuple((0..count).map(|at| one(&left[at % left.len()], &right[at % right.len()])).collect::<Result<_>>()?))
+    Ok(Value::tuple(
+        (0..count)
+            .map(|at| one(&left[at % left.len()], &right[at % right.len()]))
+            .collect::<Result<_>>()?,
+    ))
 }
 
 fn parse(call: &mut Call) -> Result<Value> {
@@ -149,7 +165,7 @@ fn parse(call: &mut Call) -> Result<Value> {
     };
     let mut pieces = Vec::new();
     for text in call.strings(0)? {
-        let mut code = call.host.parse(&text, &modules)?;
+        let mut code = call.host.session_mut().parse(&text, &modules)?;
         code.rewrite(&mut |part| {
             match &mut part.kind {
                 ExprKind::Name { name, slot } if let Some(value) = entry(call.arg(1), name) => {

@@ -1,4 +1,5 @@
-//! Built-ins for the language itself: containers, introspection, metaprogramming and higher-order functions.
+//! Built-ins for the language itself: containers, introspection, metaprogramming and higher-order
+//! functions.
 
 mod access;
 mod containers;

@@ -1,12 +1,15 @@
 //! How higher-order functions take a value apart, and put results together.
 
 use super::containers::table_of_records;
-use crate::column::{Column, Frame, Type, bail};
-use crate::value::lift::matrices::side_by_side;
-use crate::value::{Call, Dict, Matrix, Result, Value};
+use crate::column::{Column, Frame, Type};
+use crate::error::{Result, bail};
+use crate::function::Call;
+use crate::function::lift::matrices::side_by_side;
+use crate::value::{Dict, Matrix, Value};
 
-/// The elements of a vector or tuple, the columns of a matrix, the rows of a table or the values of a dictionary.
-pub enum Parts {
+/// The elements of a vector or tuple, the columns of a matrix, the rows of a table or the values of
+/// a dictionary.
+pub enum Partitions {
     /// A scalar or a function, which is the same at every position.
     Same(Value),
     Elements(Column),
@@ -15,45 +18,51 @@ pub enum Parts {
     Listed(Vec<Value>),
 }
 
-impl Parts {
-    pub fn of(value: &Value) -> Result<Parts> {
+impl Partitions {
+    pub fn of(value: &Value) -> Result<Partitions> {
         Ok(match value {
-            Value::Vector(_) | Value::Pair(_) | Value::Set(_) => Parts::Elements(value.to_column()?),
-            Value::Matrix(matrix) => Parts::Columns(Matrix::clone(matrix)),
-            Value::Table(table) => Parts::Rows(table.read()?),
-            Value::Tuple(tuple) => Parts::Listed(tuple.items.clone()),
-            Value::Dict(dict) => Parts::Listed(dict.read().entries.values().cloned().collect()),
-            _ => Parts::Same(value.clone()),
+            Value::Vector(_) | Value::Pair(_) | Value::Set(_) => {
+                Partitions::Elements(value.to_column()?)
+            }
+            Value::Matrix(matrix) => Partitions::Columns(Matrix::clone(matrix)),
+            Value::Table(table) => Partitions::Rows(table.read()?),
+            Value::Tuple(tuple) => Partitions::Listed(tuple.items.clone()),
+            Value::Dict(dict) => {
+                Partitions::Listed(dict.read().entries.values().cloned().collect())
+            }
+            _ => Partitions::Same(value.clone()),
         })
     }
 
     /// `None` for a value that fits any count.
     pub fn count(&self) -> Option<usize> {
         match self {
-            Parts::Same(_) => None,
-            Parts::Elements(column) => Some(column.len()),
-            Parts::Columns(matrix) => Some(matrix.cols),
-            Parts::Rows(frame) => Some(frame.rows()),
-            Parts::Listed(items) => Some(items.len()),
+            Partitions::Same(_) => None,
+            Partitions::Elements(column) => Some(column.len()),
+            Partitions::Columns(matrix) => Some(matrix.cols),
+            Partitions::Rows(frame) => Some(frame.rows()),
+            Partitions::Listed(items) => Some(items.len()),
         }
     }
 
     pub fn get(&self, position: usize) -> Value {
         match self {
-            Parts::Same(value) => value.clone(),
-            Parts::Elements(column) => Value::cell(column, position),
-            Parts::Columns(matrix) => matrix.column(position).into(),
-            Parts::Rows(frame) => Value::record(frame, position),
-            Parts::Listed(items) => items[position].clone(),
+            Partitions::Same(value) => value.clone(),
+            Partitions::Elements(column) => Value::cell(column, position),
+            Partitions::Columns(matrix) => matrix.column(position).into(),
+            Partitions::Rows(frame) => Value::record(frame, position),
+            Partitions::Listed(items) => items[position].clone(),
         }
     }
 
     /// The count that all have. With only scalars it is one.
-    pub fn common_count(all: &[Parts]) -> Result<usize> {
-        let mut counts = all.iter().filter_map(Parts::count);
+    pub fn common_count(all: &[Partitions]) -> Result<usize> {
+        let mut counts = all.iter().filter_map(Partitions::count);
         let first = counts.next().unwrap_or(1);
         match counts.find(|&other| other != first) {
-            Some(other) => bail!("the arguments must have the same number of parts, not {first} and {other}"),
+            Some(other) => {
+                bail!("the arguments must have the same number of parts, not {first} and {other}")
+            }
             None => Ok(first),
         }
     }
@@ -93,18 +102,28 @@ pub struct Labels {
 
 impl Labels {
     pub fn of(value: &Value) -> Labels {
-        let name =
-            |item: &Value| if let Value::Function(function) = item { Some(function.name().to_owned()) } else { None };
+        let name = |item: &Value| {
+            if let Value::Function(function) = item {
+                Some(function.name().to_owned())
+            } else {
+                None
+            }
+        };
         match value {
             Value::Vector(column) if column.is_flat() => {
                 Labels { parts: Some(Column::clone(column)), ..Labels::default() }
             }
-            Value::Matrix(matrix) => {
-                Labels { parts: matrix.col_labels.clone(), rows: matrix.row_labels.clone(), indexed: matrix.indexed }
-            }
+            Value::Matrix(matrix) => Labels {
+                parts: matrix.col_labels.clone(),
+                rows: matrix.row_labels.clone(),
+                indexed: matrix.indexed,
+            },
             Value::Tuple(tuple) => {
                 let names: Option<Vec<String>> = tuple.items.iter().map(name).collect();
-                Labels { parts: names.and_then(|names| Column::from_strings(names).ok()), ..Labels::default() }
+                Labels {
+                    parts: names.and_then(|names| Column::from_strings(names).ok()),
+                    ..Labels::default()
+                }
             }
             _ => Labels::default(),
         }
@@ -112,14 +131,18 @@ impl Labels {
 }
 
 pub fn assemble(mut results: Vec<Value>, rule: Rule, labels: Labels) -> Result<Value> {
-    if rule != Rule::Tuple && !results.is_empty() && results.iter().all(|result| matches!(result, Value::Nothing)) {
+    if rule != Rule::Tuple
+        && !results.is_empty()
+        && results.iter().all(|result| matches!(result, Value::Nothing))
+    {
         return Ok(Value::Nothing);
     }
     results.iter_mut().filter(|result| result.is_void()).for_each(|result| *result = Value::NULL);
     if rule == Rule::Consistent {
         make_consistent(&mut results)?;
     }
-    let is_record = |result: &Value| matches!(result, Value::Dict(dict) if dict.read().key_type.is_text());
+    let is_record =
+        |result: &Value| matches!(result, Value::Dict(dict) if dict.read().key_type.is_text());
     match results.iter().find(|result| !result.is_void()) {
         _ if rule == Rule::Tuple => Ok(Value::tuple(results)),
         Some(Value::Vector(first))
@@ -129,18 +152,28 @@ pub fn assemble(mut results: Vec<Value>, rule: Rule, labels: Labels) -> Result<V
             let matrix = side_by_side(&columns)?;
             let row_labels = labels.rows.filter(|rows| rows.len() == matrix.rows);
             let col_labels = labels.parts.filter(|parts| parts.len() == matrix.cols);
-            Ok(Matrix { indexed: labels.indexed && row_labels.is_some(), row_labels, col_labels, ..matrix }.into())
+            Ok(Matrix {
+                indexed: labels.indexed && row_labels.is_some(),
+                row_labels,
+                col_labels,
+                ..matrix
+            }
+            .into())
         }
         Some(_) if results.iter().all(is_record) => Ok(table_of_records(&results)?.into()),
         _ => Value::collect(results),
     }
 }
 
-/// The results as the columns of a matrix, if they can be. A `NULL` among them is a column of nulls.
+/// The results as the columns of a matrix, if they can be. A `NULL` among them is a column of
+/// nulls.
 fn like_columns(results: &[Value], first: &Column) -> Option<Vec<Column>> {
-    let fits = |ty: Type| ty.category() == first.ty().category() && !ty.is_temporal() || ty == first.ty();
+    let fits =
+        |ty: Type| ty.category() == first.ty().category() && !ty.is_temporal() || ty == first.ty();
     let column = |result: &Value| match result {
-        Value::Vector(column) if column.is_flat() && column.len() == first.len() && fits(column.ty()) => {
+        Value::Vector(column)
+            if column.is_flat() && column.len() == first.len() && fits(column.ty()) =>
+        {
             Some(Column::clone(column))
         }
         _ if result.is_void() => Column::nulls(first.ty(), first.len()).ok(),
@@ -150,7 +183,9 @@ fn like_columns(results: &[Value], first: &Column) -> Option<Vec<Column>> {
 }
 
 fn make_consistent(results: &mut [Value]) -> Result<()> {
-    let Some(first) = results.iter().find(|result| !result.is_void()).cloned() else { return Ok(()) };
+    let Some(first) = results.iter().find(|result| !result.is_void()).cloned() else {
+        return Ok(());
+    };
     for result in results.iter_mut().filter(|result| !result.is_void()) {
         *result = match (&first, &*result) {
             (Value::Scalar(first), Value::Scalar(scalar)) => scalar.coerce(first.ty())?.into(),
@@ -190,8 +225,13 @@ pub fn function_arguments(call: &Call, index: usize) -> Vec<Value> {
 /// One result for each row or group, as a column. Results that are all `NULL` make a DOUBLE one.
 pub fn column_of(results: Vec<Value>) -> Result<Column> {
     if results.iter().all(Value::is_void) {
-        return Ok(Column::nulls(Type::Double, results.len())?);
+        return Column::nulls(Type::Double, results.len());
     }
-    Value::collect(results.into_iter().map(|result| if result.is_void() { Value::NULL } else { result }).collect())?
-        .to_column()
+    Value::collect(
+        results
+            .into_iter()
+            .map(|result| if result.is_void() { Value::NULL } else { result })
+            .collect(),
+    )?
+    .to_column()
 }

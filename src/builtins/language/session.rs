@@ -2,8 +2,11 @@
 
 use super::introspection::{bytes, form_of, shape, type_of};
 use crate::builtins::text::Wildcards;
-use crate::column::{Column, Frame, Scalar, Type, bail};
-use crate::value::{Call, Class, Error, Fit, Function, Name, Result, Value, builtins};
+use crate::column::{Column, Frame, Scalar, Type};
+use crate::error::{Error, Result, bail};
+use crate::function::{Call, Class, Function, builtins};
+use crate::ir::Name;
+use crate::value::{Fit, Value};
 
 /// The release of DolphinDB whose manual this interpreter follows. Scripts and clients compare it.
 const LANGUAGE_VERSION: &str = "3.00.5";
@@ -41,11 +44,11 @@ builtins! {
     /// Runs a script given as text among the session's variables, and gives its last value.
     "runScript(script)", Volatile, |call| {
         let script = call.string(0)?;
-        call.host.run_script("<script>", script.as_bytes())
+        call.host.session_mut().run_script("<script>", script.as_bytes())
     };
     /// Makes the next `use` of each module read its file again.
     "clearCachedModules()", Effect, |call| {
-        call.host.forget_modules();
+        call.host.session_mut().forget_modules();
         Ok(Value::Nothing)
     };
     /// Has no effect, since nothing is cached.
@@ -72,7 +75,8 @@ fn print(call: &mut Call) -> Result<Value> {
 }
 
 fn log(call: &mut Call, level: &str, first: usize) -> Result<Value> {
-    let now = Scalar::Int(Type::NanoTimestamp, call.world().clock.local_nanos()).cast(Type::Timestamp)?;
+    let now = Scalar::Int(Type::NanoTimestamp, call.runtime().clock.local_nanos())
+        .cast(Type::Timestamp)?;
     for line in &call.args[first..] {
         call.host.log(&format!("{now} <{level}> :{}", line.show(Fit::ALL)?));
     }
@@ -87,15 +91,17 @@ enum Kind {
 }
 
 fn kind(call: &Call) -> Result<Kind> {
-    let kind = [Kind::Variable, Kind::Shared, Kind::Function].get(call.optional(1, Call::count)?.unwrap_or(0)).copied();
+    let kind = [Kind::Variable, Kind::Shared, Kind::Function]
+        .get(call.optional(1, Call::count)?.unwrap_or(0))
+        .copied();
     kind.ok_or_else(|| call.wrong(1, "VAR, SHARED or DEF"))
 }
 
 fn defined(call: &mut Call) -> Result<Value> {
     let kind = kind(call)?;
     let answers = Column::from_bools(call.strings(0)?.iter().map(|name| match kind {
-        Kind::Variable => call.host.variable(name).is_some(),
-        Kind::Shared => call.world().shared.read().contains_key(&**name),
+        Kind::Variable => call.host.session().variable(name).is_some(),
+        Kind::Shared => call.runtime().shared.read().contains_key(&**name),
         Kind::Function => call.host.function(name).is_some(),
     }));
     Ok(if call.arg(0).as_scalar().is_some() { answers.get(0).into() } else { answers.into() })
@@ -103,19 +109,31 @@ fn defined(call: &mut Call) -> Result<Value> {
 
 fn undef(call: &mut Call) -> Result<Value> {
     let everything = matches!(call.arg(0), Value::Function(function) if function.name() == "all");
-    let kinds = if everything && !call.has(1) { vec![Kind::Variable, Kind::Function] } else { vec![kind(call)?] };
+    let kinds = if everything && !call.has(1) {
+        vec![Kind::Variable, Kind::Function]
+    } else {
+        vec![kind(call)?]
+    };
     for kind in kinds {
         let names: Vec<Name> = match kind {
             _ if !everything => call.strings(0)?.into_iter().map(Name::from).collect(),
-            Kind::Variable => call.host.variables().into_iter().map(|(name, _)| name).collect(),
-            Kind::Shared => call.world().shared.read().keys().cloned().collect(),
-            Kind::Function => call.host.script_functions().iter().map(|function| function.name().into()).collect(),
+            Kind::Variable => {
+                call.host.session().variables().into_iter().map(|(name, _)| name).collect()
+            }
+            Kind::Shared => call.runtime().shared.read().keys().cloned().collect(),
+            Kind::Function => call
+                .host
+                .session()
+                .script_functions()
+                .iter()
+                .map(|function| function.name().into())
+                .collect(),
         };
         for name in names {
             match kind {
-                Kind::Variable => _ = call.host.remove_variable(&name),
+                Kind::Variable => _ = call.host.session_mut().remove_variable(&name),
                 Kind::Shared => crate::stream::unshare(call.host, &name)?,
-                Kind::Function => _ = call.host.remove_function(&name),
+                Kind::Function => _ = call.host.session_mut().remove_function(&name),
             }
         }
     }
@@ -130,8 +148,12 @@ fn listing<const N: usize>(columns: [(&str, Type); N], rows: &[[Scalar; N]]) -> 
 }
 
 fn objs(call: &mut Call) -> Result<Value> {
-    let shared = if call.flag(0, false)? { call.world().shared.read().clone() } else { Default::default() };
-    let own = call.host.variables().into_iter().map(|variable| (variable, false));
+    let shared = if call.flag(0, false)? {
+        call.runtime().shared.read().clone()
+    } else {
+        Default::default()
+    };
+    let own = call.host.session().variables().into_iter().map(|variable| (variable, false));
     let mut rows = Vec::new();
     for ((name, value), is_shared) in own.chain(shared.into_iter().map(|object| (object, true))) {
         let ty = match &value {
@@ -141,7 +163,8 @@ fn objs(call: &mut Call) -> Result<Value> {
             _ => type_of(&value).1,
         };
         // The input of an engine is a table that has no rows to read.
-        let ((length, width), bytes) = (shape(&value).unwrap_or_default(), bytes(&value, 0).unwrap_or(0));
+        let ((length, width), bytes) =
+            (shape(&value).unwrap_or_default(), bytes(&value, 0).unwrap_or(0));
         let (name, form) = (Scalar::from(&*name), form_of(&value).1);
         rows.push([
             name,
@@ -172,13 +195,23 @@ pub fn signature(function: &Function) -> String {
     if let Function::Builtin(builtin) = function {
         return builtin.signature.to_owned();
     }
-    let shown = |(name, required): (&str, bool)| if required { name.to_owned() } else { format!("[{name}]") };
-    format!("{}({})", function.name(), function.parameters().into_iter().map(shown).collect::<Vec<_>>().join(", "))
+    let shown = |(name, required): (&str, bool)| {
+        if required { name.to_owned() } else { format!("[{name}]") }
+    };
+    format!(
+        "{}({})",
+        function.name(),
+        function.parameters().into_iter().map(shown).collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn help(call: &Call) -> Result<String> {
     let function = match call.arg(0) {
-        Value::Nothing => return Ok("help(mavg) explains a function, and help(\"average\") searches for one.".into()),
+        Value::Nothing => {
+            return Ok(
+                "help(mavg) explains a function, and help(\"average\") searches for one.".into()
+            );
+        }
         Value::Function(function) => function.clone(),
         topic => {
             let topic = topic.as_str().ok_or_else(|| call.wrong(0, "a function or a string"))?;
@@ -191,7 +224,8 @@ fn help(call: &Call) -> Result<String> {
         const WIDTH: usize = 78;
         let mut column = WIDTH;
         for word in builtin.doc.split_whitespace() {
-            let (gap, start) = if column + word.len() >= WIDTH { ("\n  ", 2) } else { (" ", column + 1) };
+            let (gap, start) =
+                if column + word.len() >= WIDTH { ("\n  ", 2) } else { (" ", column + 1) };
             text.extend([gap, word]);
             column = start + word.len();
         }
@@ -202,7 +236,8 @@ fn help(call: &Call) -> Result<String> {
 
 fn search(topic: &str) -> Result<String> {
     let mentions = |text: &str| text.to_lowercase().contains(&topic.to_lowercase());
-    let found = crate::builtins::all().filter(|builtin| builtin.names().any(mentions) || mentions(builtin.doc));
+    let found = crate::builtins::all()
+        .filter(|builtin| builtin.names().any(mentions) || mentions(builtin.doc));
     match &found.map(|builtin| builtin.signature).collect::<Vec<_>>()[..] {
         [] => bail!("no function mentions '{topic}'"),
         signatures => Ok(signatures.join("\n")),
@@ -211,8 +246,10 @@ fn search(topic: &str) -> Result<String> {
 
 fn defs(call: &mut Call) -> Result<Value> {
     let pattern = Wildcards::new(&call.optional(0, Call::string)?.unwrap_or_else(|| "%".into()));
-    let mut functions: Vec<Function> =
-        crate::builtins::all().map(Function::Builtin).chain(call.host.script_functions()).collect();
+    let mut functions: Vec<Function> = crate::builtins::all()
+        .map(Function::Builtin)
+        .chain(call.host.session().script_functions())
+        .collect();
     functions.retain(|function| pattern.matches(function.name()));
     functions.sort_by(|a, b| a.name().cmp(b.name()));
     let row = |function: &Function| {
@@ -220,8 +257,10 @@ fn defs(call: &mut Call) -> Result<Value> {
             Function::Builtin(builtin) => (builtin.most.min(255), false),
             _ => (function.parameters().len(), true),
         };
-        let (is_command, syntax) =
-            (function.class() == Class::Effect, signature(function).split_off(function.name().len()));
+        let (is_command, syntax) = (
+            function.class() == Class::Effect,
+            signature(function).split_off(function.name().len()),
+        );
         [
             function.name().into(),
             is_command.into(),
@@ -245,8 +284,10 @@ fn defs(call: &mut Call) -> Result<Value> {
 
 fn obj_by_name(call: &mut Call) -> Result<Value> {
     let (name, only_shared) = (call.string(0)?, call.optional(1, Call::bool)?);
-    let variable = call.host.variable(&name).filter(|_| only_shared != Some(true));
-    match variable.or_else(|| call.world().shared.read().get(&*name).cloned().filter(|_| only_shared != Some(false))) {
+    let variable = call.host.session().variable(&name).filter(|_| only_shared != Some(true));
+    match variable.or_else(|| {
+        call.runtime().shared.read().get(&*name).cloned().filter(|_| only_shared != Some(false))
+    }) {
         Some(object) => Ok(object),
         None => bail!("there is no object named {name}"),
     }
@@ -257,10 +298,14 @@ fn run(call: &mut Call) -> Result<Value> {
     let script = std::fs::read(crate::io::resolve(call.host, &path)?)
         .map_err(|cause| Error::new(format!("cannot read {path}: {cause}")))?;
     if call.flag(1, false)? {
-        return call.host.fork().run_script(&path, &script).map(|_| Value::Nothing);
+        return call.host.fork().session_mut().run_script(&path, &script).map(|_| Value::Nothing);
     }
     if call.flag(2, true)? {
-        call.host.variables().iter().for_each(|(name, _)| _ = call.host.remove_variable(name));
+        call.host
+            .session()
+            .variables()
+            .iter()
+            .for_each(|(name, _)| _ = call.host.session_mut().remove_variable(name));
     }
-    call.host.run_script(&path, &script)
+    call.host.session_mut().run_script(&path, &script)
 }

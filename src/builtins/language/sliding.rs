@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use super::parts::{column_of, function_arguments};
-use crate::column::{Column, NULL_I64, Scalar, Type, bail, calendar};
+use crate::column::{Column, NULL_I64, Scalar, Type, calendar};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{end_to_end, side_by_side};
+use crate::function::lift::{self, Over, Shape};
+use crate::function::{Call, Function, Host, builtins};
 use crate::kernels::span::Span;
-use crate::value::lift::matrices::{end_to_end, side_by_side};
-use crate::value::lift::{self, Over, Shape};
-use crate::value::{Call, Function, Host, Matrix, Result, Value, builtins};
+use crate::value::{Matrix, Value};
 
 builtins! {
     /// An aggregate over the last `window` rows, or over a duration of an indexed series, at each row.
@@ -28,8 +30,16 @@ builtins! {
 /// `None` is a window that has no result yet.
 type Windows<'a> = &'a dyn Fn(&[Column]) -> Result<Vec<Option<Range<usize>>>>;
 
-fn call_on(host: &mut dyn Host, function: &Function, columns: &[Column], rows: Range<usize>) -> Result<Value> {
-    host.call(function, &mut columns.iter().map(|column| column.slice(rows.clone()).into()).collect::<Vec<_>>())
+fn call_on(
+    host: &mut dyn Host,
+    function: &Function,
+    columns: &[Column],
+    rows: Range<usize>,
+) -> Result<Value> {
+    host.call(
+        function,
+        &mut columns.iter().map(|column| column.slice(rows.clone()).into()).collect::<Vec<_>>(),
+    )
 }
 
 fn slide(call: &mut Call, args_at: usize, windows: Windows) -> Result<Value> {
@@ -45,10 +55,15 @@ fn slide(call: &mut Call, args_at: usize, windows: Windows) -> Result<Value> {
         windows(columns)?.into_iter().map(result).collect::<Result<Vec<_>>>()
     };
     // The rows of a columnar tuple are rows, not columns to lift over.
-    if !args.iter().any(|arg| lift::tuple(arg).is_some()) && !args.iter().all(|arg| arg.as_vector().is_some()) {
-        return lift::apply(Shape::Window, Over::Anything, &args, &mut |columns| column_of(results(columns)?));
+    if !args.iter().any(|arg| lift::tuple(arg).is_some())
+        && !args.iter().all(|arg| arg.as_vector().is_some())
+    {
+        return lift::apply(Shape::Window, Over::Anything, &args, &mut |columns| {
+            column_of(results(columns)?)
+        });
     }
-    let results = results(&same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?)?;
+    let results =
+        results(&same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?)?;
     // A function with several results gives a vector for each.
     let Some(width) = results.iter().find_map(lift::tuple).map(|first| first.items.len()) else {
         return Ok(column_of(results)?.into());
@@ -62,7 +77,9 @@ fn slide(call: &mut Call, args_at: usize, windows: Windows) -> Result<Value> {
 
 fn same_length(columns: Vec<Column>) -> Result<Vec<Column>> {
     match columns.iter().find(|column| column.len() != columns[0].len()) {
-        Some(odd) => bail!("funcArgs must have one length, not {} and {}", columns[0].len(), odd.len()),
+        Some(odd) => {
+            bail!("funcArgs must have one length, not {} and {}", columns[0].len(), odd.len())
+        }
         None => Ok(columns),
     }
 }
@@ -84,19 +101,26 @@ impl Times {
             bail!("the times must ascend and have no nulls");
         }
         if !excluded.is_void() {
-            let period = excluded.to_column().ok().filter(|period| period.len() == 2 && period.ty().is_time_of_day());
+            let period = excluded
+                .to_column()
+                .ok()
+                .filter(|period| period.len() == 2 && period.ty().is_time_of_day());
             let period = period.and_then(|period| period.cast(Type::NanoTime).ok());
-            let (Some(tick), Some(&[start, end])) =
-                (ty.tick_nanos().filter(|_| ty.has_time()), period.as_ref().and_then(Column::values::<i64>))
-            else {
-                bail!("excludedPeriod must be a pair of times of day, and T must have a time of day");
+            let (Some(tick), Some(&[start, end])) = (
+                ty.tick_nanos().filter(|_| ty.has_time()),
+                period.as_ref().and_then(Column::values::<i64>),
+            ) else {
+                bail!(
+                    "excludedPeriod must be a pair of times of day, and T must have a time of day"
+                );
             };
             if start == NULL_I64 || start >= end {
                 bail!("excludedPeriod must end after it starts");
             }
             let (day, start, end) = (calendar::NANOS_PER_DAY / tick, start / tick, end / tick);
             for value in &mut values {
-                *value -= value.div_euclid(day) * (end - start) + (value.rem_euclid(day).clamp(start, end) - start);
+                *value -= value.div_euclid(day) * (end - start)
+                    + (value.rem_euclid(day).clamp(start, end) - start);
             }
         }
         Ok(Times { ty, values })
@@ -114,11 +138,17 @@ impl Times {
         match (length.as_duration(), length.as_i64()) {
             (Some(duration), _) => Ok(Span::new(duration, self.ty)?),
             (_, Some(ticks)) => Ok(Span::Ticks(ticks)),
-            _ => bail!("the size of a window must be an integer or a duration, not {}", length.ty()),
+            _ => {
+                bail!("the size of a window must be an integer or a duration, not {}", length.ty())
+            }
         }
     }
 
-    fn windows(&self, rows: usize, window: impl Fn(usize, i64) -> Range<usize>) -> Result<Vec<Option<Range<usize>>>> {
+    fn windows(
+        &self,
+        rows: usize,
+        window: impl Fn(usize, i64) -> Range<usize>,
+    ) -> Result<Vec<Option<Range<usize>>>> {
         if rows != self.values.len() {
             bail!("there are {} times, but funcArgs has {rows} rows", self.values.len());
         }
@@ -133,7 +163,12 @@ impl Times {
 
 fn trailing(call: &mut Call, args_at: usize, times: &Times, window_at: usize) -> Result<Value> {
     let length = call.scalar(window_at)?;
-    if length.as_duration().map(|duration| duration.count.into()).or(length.as_i64()).is_none_or(|count| count <= 0) {
+    if length
+        .as_duration()
+        .map(|duration| duration.count.into())
+        .or(length.as_i64())
+        .is_none_or(|count| count <= 0)
+    {
         return Err(call.wrong(window_at, "a positive integer or duration"));
     }
     let span = times.span(length)?;
@@ -175,7 +210,9 @@ fn tmoving(call: &mut Call) -> Result<Value> {
 
 fn ends(call: &Call, index: usize) -> Result<[Scalar; 2]> {
     match call.arg(index) {
-        Value::Pair(range) if !range.is_null(0) && !range.is_null(1) => Ok([range.get(0), range.get(1)]),
+        Value::Pair(range) if !range.is_null(0) && !range.is_null(1) => {
+            Ok([range.get(0), range.get(1)])
+        }
         _ => Err(call.wrong(index, "a pair of integers or durations")),
     }
 }
@@ -185,7 +222,9 @@ fn window(call: &mut Call) -> Result<Value> {
         return around(call, &times, 2, 0);
     }
     let [Some(first), Some(last)] = ends(call, 2)?.map(|end| end.as_i64()) else {
-        return Err(call.wrong(2, "a pair of integers, unless funcArgs is an indexed series or matrix"));
+        return Err(
+            call.wrong(2, "a pair of integers, unless funcArgs is an indexed series or matrix")
+        );
     };
     if first > last {
         bail!("range must not end before it starts");
@@ -193,15 +232,22 @@ fn window(call: &mut Call) -> Result<Value> {
     slide(call, 1, &|columns| {
         let count = columns[0].len() as i64;
         let row = |row: i64| row.clamp(0, count) as usize;
-        Ok((0..count).map(|at| Some(row(at.saturating_add(first))..row((at + 1).saturating_add(last)))).collect())
+        Ok((0..count)
+            .map(|at| Some(row(at.saturating_add(first))..row((at + 1).saturating_add(last))))
+            .collect())
     })
 }
 
 fn twindow(call: &mut Call) -> Result<Value> {
     let times = Times::new(call.vector(2)?, call.arg(5))?;
-    let prevailing =
-        Some(call.optional(4, Call::count)?.unwrap_or(0)).filter(|&mode| mode < 2 || mode == 2 && !call.has(5));
-    around(call, &times, 3, prevailing.ok_or_else(|| call.wrong(4, "0, 1, or without excludedPeriod 2"))?)
+    let prevailing = Some(call.optional(4, Call::count)?.unwrap_or(0))
+        .filter(|&mode| mode < 2 || mode == 2 && !call.has(5));
+    around(
+        call,
+        &times,
+        3,
+        prevailing.ok_or_else(|| call.wrong(4, "0, 1, or without excludedPeriod 2"))?,
+    )
 }
 
 fn around(call: &mut Call, times: &Times, range_at: usize, prevailing: usize) -> Result<Value> {
@@ -220,7 +266,11 @@ fn around(call: &mut Call, times: &Times, range_at: usize, prevailing: usize) ->
             2 if starts_here => row,
             _ => times.before(first.after(time), false),
         };
-        start..if prevailing == 2 && ends_here { row + 1 } else { times.before(last.after(time), true) }
+        start..if prevailing == 2 && ends_here {
+            row + 1
+        } else {
+            times.before(last.after(time), true)
+        }
     };
     slide(call, 1, &|columns| times.windows(columns[0].len(), window))
 }
@@ -240,9 +290,14 @@ fn moving_valid(call: &mut Call) -> Result<Value> {
         }
         let valid_rows = |own: &Column| {
             let is_valid = |at: usize| {
-                if combined { flat.iter().all(|(_, values)| !values.is_null(at)) } else { !own.is_null(at) }
+                if combined {
+                    flat.iter().all(|(_, values)| !values.is_null(at))
+                } else {
+                    !own.is_null(at)
+                }
             };
-            let rows: Vec<u32> = (0..own.len() as u32).filter(|&at| is_valid(at as usize)).collect();
+            let rows: Vec<u32> =
+                (0..own.len() as u32).filter(|&at| is_valid(at as usize)).collect();
             (own.take(&rows), rows)
         };
         let valid: Vec<_> = flat.iter().map(|(_, values)| valid_rows(values)).collect();
@@ -253,14 +308,20 @@ fn moving_valid(call: &mut Call) -> Result<Value> {
                 .map(|((_, rows), (ends, _))| rows.partition_point(|&at| at < ends[row]))
                 .collect();
             let size = counts.iter().copied().fold(window, usize::min);
-            let mut args: Vec<Value> =
-                valid.iter().zip(counts).map(|((values, _), count)| values.slice(count - size..count).into()).collect();
+            let mut args: Vec<Value> = valid
+                .iter()
+                .zip(counts)
+                .map(|((values, _), count)| values.slice(count - size..count).into())
+                .collect();
             if size < least { Ok(Value::NULL) } else { call.host.call(&function, &mut args) }
         };
         column_of((0..columns[0].len()).map(result).collect::<Result<_>>()?)
     };
     match args.iter().any(|arg| lift::tuple(arg).is_some()) {
-        true => Ok(kernel(&same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?)?.into()),
+        true => {
+            Ok(kernel(&same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?)?
+                .into())
+        }
         false => lift::apply(Shape::Window, Over::Anything, &args, &mut kernel),
     }
 }
@@ -272,14 +333,16 @@ fn rolling(call: &mut Call) -> Result<Value> {
     let starts = |rows: usize| (0..(rows + 1).saturating_sub(window)).step_by(step);
     let mut roll = |columns: Vec<Column>| {
         let columns = same_length(columns)?;
-        let results =
-            starts(columns[0].len()).map(|start| call_on(call.host, &function, &columns, start..start + window));
+        let results = starts(columns[0].len())
+            .map(|start| call_on(call.host, &function, &columns, start..start + window));
         let results = results.collect::<Result<Vec<_>>>()?;
         match results.first() {
             Some(Value::Vector(_)) if step != window => {
                 bail!("step must equal window for a function that gives a vector")
             }
-            Some(Value::Vector(_)) => end_to_end(&results.iter().map(Value::to_column).collect::<Result<Vec<_>>>()?),
+            Some(Value::Vector(_)) => {
+                end_to_end(&results.iter().map(Value::to_column).collect::<Result<Vec<_>>>()?)
+            }
             _ => column_of(results),
         }
     };
@@ -287,9 +350,14 @@ fn rolling(call: &mut Call) -> Result<Value> {
         return Ok(roll(args.iter().map(Value::to_column).collect::<Result<_>>()?)?.into());
     };
     let column = |arg: &Value, col: usize| {
-        if let Value::Matrix(_) = arg { arg.index(&[col.into()])?.to_column() } else { arg.to_column() }
+        if let Value::Matrix(_) = arg {
+            arg.index(&[col.into()])?.to_column()
+        } else {
+            arg.to_column()
+        }
     };
-    let columns = (0..like.cols).map(|col| roll(args.iter().map(|arg| column(arg, col)).collect::<Result<_>>()?));
+    let columns = (0..like.cols)
+        .map(|col| roll(args.iter().map(|arg| column(arg, col)).collect::<Result<_>>()?));
     let matrix = side_by_side(&columns.collect::<Result<Vec<_>>>()?)?;
     let labelled: Vec<u32> = match starts(like.rows).len() == matrix.rows {
         true => starts(like.rows).map(|start| start as u32).collect(),

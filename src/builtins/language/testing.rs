@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::io::{Home, failure, resolve};
-use crate::value::{Call, Result, Value, builtins};
+use crate::error::Result;
+use crate::function::{Call, builtins};
+use crate::io::{failure, resolve};
+use crate::value::Value;
 
 builtins! {
     /// Runs the unit tests in a file, or in the files of a folder, and prints the failures and the totals or writes
@@ -19,15 +21,21 @@ fn test(call: &mut Call) -> Result<Value> {
     let mut files = vec![path.clone()];
     if path.is_dir() {
         let entries = path.read_dir().map_err(failure("read", &path))?;
-        files = entries.flatten().map(|entry| entry.path()).filter(|file| file.is_file()).collect::<Vec<PathBuf>>();
+        files = entries
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|file| file.is_file())
+            .collect::<Vec<PathBuf>>();
         files.sort();
     }
     let (mut report, mut failed, mut total) = (String::new(), 0, 0);
     for file in files {
         let name = file.to_string_lossy();
         let script = std::fs::read(resolve(call.host, &name)?).map_err(failure("read", &file))?;
-        for verdict in call.host.run_tests(&name, &script)? {
-            report.extend(verdict.failures.iter().map(|error| format!("{name}: {}: {error}\n", verdict.case)));
+        for verdict in call.host.session_mut().run_tests(&name, &script)? {
+            report.extend(
+                verdict.failures.iter().map(|error| format!("{name}: {}: {error}\n", verdict.case)),
+            );
             failed += usize::from(!verdict.failures.is_empty());
             total += 1;
         }
@@ -35,10 +43,12 @@ fn test(call: &mut Call) -> Result<Value> {
     report += &format!("#Fail/#Total Testing Cases: {failed}/{total}");
     match output {
         Some(output) => {
-            let home = call.world().service::<Home>().folder();
+            let home = call.runtime().home.folder();
             let path = resolve(call.host, &home.join(output).to_string_lossy())?;
             let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-            folder.and_then(|()| std::fs::write(&path, report + "\n")).map_err(failure("write", &path))?;
+            folder
+                .and_then(|()| std::fs::write(&path, report + "\n"))
+                .map_err(failure("write", &path))?;
         }
         None => call.host.print(&report)?,
     }

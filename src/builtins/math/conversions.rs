@@ -1,8 +1,10 @@
 //! Conversions between types. Called with no argument, each gives the null of its type.
 
-use crate::column::{Column, Data, Fallible, Scalar, Type, Wide, bail, symbols};
+use crate::column::{Column, Data, Scalar, Type, Wide, symbols};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip};
-use crate::value::{Call, Matrix, Result, Set, Value, builtins, lift};
+use crate::value::{Matrix, Set, Value};
 
 builtins! {
     /// `X $ Y`: converts to the type `Y` or with the function `Y`, or reshapes into a matrix if `Y` is a pair of rows and columns.
@@ -86,8 +88,9 @@ fn convert(call: &Call, ty: Type) -> Result<Value> {
             other.literal().into()
         }
         Value::Tuple(tuple) if tuple.items.iter().all(|item| item.as_scalar().is_some()) => {
-            let scalars = tuple.items.iter().filter_map(Value::as_scalar).map(|scalar| scalar.cast(ty));
-            Column::from_scalars(ty, scalars.collect::<Fallible<Vec<_>>>()?)?.into()
+            let scalars =
+                tuple.items.iter().filter_map(Value::as_scalar).map(|scalar| scalar.cast(ty));
+            Column::from_scalars(ty, scalars.collect::<Result<Vec<_>>>()?)?.into()
         }
         other => lift::map(other, |column| column.cast(ty))?,
     })
@@ -96,8 +99,11 @@ fn convert(call: &Call, ty: Type) -> Result<Value> {
 fn cast(call: &mut Call) -> Result<Value> {
     if let Value::Pair(_) = call.arg(1) {
         let (rows, cols) = super::dimensions(call, 1)?;
-        let values =
-            call.column(0).ok().filter(Column::is_flat).ok_or_else(|| call.wrong(0, "a vector or a matrix"))?;
+        let values = call
+            .column(0)
+            .ok()
+            .filter(Column::is_flat)
+            .ok_or_else(|| call.wrong(0, "a vector or a matrix"))?;
         return Ok(Matrix::new(values, rows, cols)?.into());
     }
     if let Value::Function(conversion) = call.arg(1).clone() {
@@ -110,23 +116,28 @@ fn cast(call: &mut Call) -> Result<Value> {
     }
 }
 
-fn symbol_codes(column: &Column) -> Fallible<Column> {
+fn symbol_codes(column: &Column) -> Result<Column> {
     let Data::Symbol(codes) = column.data() else { bail!("X must be SYMBOL, not {}", column.ty()) };
     let mut seen = indexmap::IndexSet::from([symbols::NULL]);
     Ok(codes.iter().map(|&code| seen.insert_full(code).0 as i32).collect::<Vec<_>>().into())
 }
 
-fn pair_up(ty: Type, parts: &[Column]) -> Fallible<Column> {
+fn pair_up(ty: Type, parts: &[Column]) -> Result<Column> {
     paired_len(&[&parts[0], &parts[1]])?;
-    Ok(Column::new(ty, zip(&parts[0].to_f64s()?, &parts[1].to_f64s()?, |x, y| Wide::from_pair(x, y).get())))
+    Ok(Column::new(
+        ty,
+        zip(&parts[0].to_f64s()?, &parts[1].to_f64s()?, |x, y| Wide::from_pair(x, y).get()),
+    ))
 }
 
-fn half(column: &Column, high: bool, ty: Type) -> Fallible<Column> {
+fn half(column: &Column, high: bool, ty: Type) -> Result<Column> {
     let Some(values) = column.values::<i128>().filter(|_| !column.ty().is_decimal()) else {
         bail!("X must be a UUID, IPADDR, INT128, COMPLEX or POINT, not {}", column.ty());
     };
     let bits = values.iter().map(|&value| match (column.ty(), Wide::new(value)) {
-        (Type::Complex | Type::Point, wide) => if high { wide.pair().1 } else { wide.pair().0 }.to_bits(),
+        (Type::Complex | Type::Point, wide) => {
+            if high { wide.pair().1 } else { wide.pair().0 }.to_bits()
+        }
         (_, wide) => (wide.bits() >> if high { 64 } else { 0 }) as u64,
     });
     Ok(match ty {

@@ -1,8 +1,10 @@
 //! Equality of whole objects, and of numbers within a tolerance.
 
 use crate::column::{Column, Native, Scalar, Type};
+use crate::error::{Error, Result};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip};
-use crate::value::{Call, Error, Fit, MAX_DEPTH, Result, Value, builtins, lift};
+use crate::value::{Fit, MAX_DEPTH, Value};
 
 builtins! {
     /// Whether two objects have the same form, type and values. Floats may differ by up to `10^-precision`.
@@ -33,10 +35,17 @@ fn same_columns(a: &Column, b: &Column, tolerance: f64) -> Result<bool> {
         return Ok(false);
     }
     if !a.is_flat() {
-        return same_items(&Value::from(a.clone()).items(), &Value::from(b.clone()).items(), tolerance);
+        return same_items(
+            &Value::from(a.clone()).items(),
+            &Value::from(b.clone()).items(),
+            tolerance,
+        );
     }
-    let close = |a: Option<f64>, b: Option<f64>| a.zip(b).is_some_and(|(a, b)| (a - b).abs() <= tolerance);
-    Ok(a.scalars().zip(b.scalars()).all(|(x, y)| x == y || a.ty().is_floating() && close(x.as_f64(), y.as_f64())))
+    let close =
+        |a: Option<f64>, b: Option<f64>| a.zip(b).is_some_and(|(a, b)| (a - b).abs() <= tolerance);
+    Ok(a.scalars()
+        .zip(b.scalars())
+        .all(|(x, y)| x == y || a.ty().is_floating() && close(x.as_f64(), y.as_f64())))
 }
 
 fn same_items(a: &[Value], b: &[Value], tolerance: f64) -> Result<bool> {
@@ -49,38 +58,53 @@ fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
     let mut pending = vec![(a.clone(), b.clone())];
     let mut compared_dicts = ahash::AHashSet::new();
     while let Some((a, b)) = pending.pop() {
-        let equal = match (&a, &b) {
-            _ if a.is_void() || b.is_void() => a.is_void() && b.is_void(),
-            (Value::Scalar(_), Value::Scalar(_))
-            | (Value::Vector(_), Value::Vector(_))
-            | (Value::Pair(_), Value::Pair(_)) => same_columns(&a.to_column()?, &b.to_column()?, tolerance)?,
-            (Value::Matrix(a), Value::Matrix(b)) => a.rows == b.rows && same_columns(&a.values, &b.values, tolerance)?,
-            (Value::Tuple(a), Value::Tuple(b)) => {
-                pending.extend(a.items.iter().cloned().zip(b.items.iter().cloned()));
-                a.items.len() == b.items.len()
-            }
-            (Value::Set(a), Value::Set(b)) => {
-                let a = a.read().clone();
-                let b = b.read();
-                a.ty == b.ty && a.items == b.items
-            }
-            (Value::Dict(a), Value::Dict(b)) if !compared_dicts.insert((a.data_ptr(), b.data_ptr())) => true,
-            (Value::Dict(a), Value::Dict(b)) => {
-                let a = a.read().clone();
-                let b = b.read();
-                pending.extend(
-                    a.entries.iter().filter_map(|(key, value)| Some((value.clone(), b.entries.get(key)?.clone()))),
-                );
-                a.entries.len() == b.entries.len() && a.entries.keys().all(|key| b.entries.contains_key(key))
-            }
-            (Value::Table(a), Value::Table(b)) => {
-                let (a, b) = (a.read()?, b.read()?);
-                pending.extend(a.columns().iter().zip(b.columns()).map(|(a, b)| (a.clone().into(), b.clone().into())));
-                a.names() == b.names()
-            }
-            (Value::Function(a), Value::Function(b)) => a.name() == b.name(),
-            _ => false,
-        };
+        let equal =
+            match (&a, &b) {
+                _ if a.is_void() || b.is_void() => a.is_void() && b.is_void(),
+                (Value::Scalar(_), Value::Scalar(_))
+                | (Value::Vector(_), Value::Vector(_))
+                | (Value::Pair(_), Value::Pair(_)) => {
+                    same_columns(&a.to_column()?, &b.to_column()?, tolerance)?
+                }
+                (Value::Matrix(a), Value::Matrix(b)) => {
+                    a.rows == b.rows && same_columns(&a.values, &b.values, tolerance)?
+                }
+                (Value::Tuple(a), Value::Tuple(b)) => {
+                    pending.extend(a.items.iter().cloned().zip(b.items.iter().cloned()));
+                    a.items.len() == b.items.len()
+                }
+                (Value::Set(a), Value::Set(b)) => {
+                    let a = a.read().clone();
+                    let b = b.read();
+                    a.ty == b.ty && a.items == b.items
+                }
+                (Value::Dict(a), Value::Dict(b))
+                    if !compared_dicts.insert((a.data_ptr(), b.data_ptr())) =>
+                {
+                    true
+                }
+                (Value::Dict(a), Value::Dict(b)) => {
+                    let a = a.read().clone();
+                    let b = b.read();
+                    pending.extend(a.entries.iter().filter_map(|(key, value)| {
+                        Some((value.clone(), b.entries.get(key)?.clone()))
+                    }));
+                    a.entries.len() == b.entries.len()
+                        && a.entries.keys().all(|key| b.entries.contains_key(key))
+                }
+                (Value::Table(a), Value::Table(b)) => {
+                    let (a, b) = (a.read()?, b.read()?);
+                    pending.extend(
+                        a.columns()
+                            .iter()
+                            .zip(b.columns())
+                            .map(|(a, b)| (a.clone().into(), b.clone().into())),
+                    );
+                    a.names() == b.names()
+                }
+                (Value::Function(a), Value::Function(b)) => a.name() == b.name(),
+                _ => false,
+            };
         if !equal {
             return Ok(false);
         }
@@ -93,11 +117,17 @@ fn eq_percent(call: &mut Call) -> Result<Value> {
     if !(percent > 0.0 && percent < 100.0) {
         return Err(call.wrong(2, "above 0 and below 100"));
     }
-    let numbers =
-        |index| call.column(index).ok().filter(|x| x.is_flat() && (x.ty().is_numeric() || x.ty() == Type::Void));
-    let (Some(x), Some(y)) = (numbers(0), numbers(1)) else { return Ok(same(call.arg(0), call.arg(1), 0.0)?.into()) };
-    let close =
-        |(x, y): (&f64, &f64)| x == y || !x.is_null() && !y.is_null() && (x - y).abs() <= y.abs() * percent / 100.0;
+    let numbers = |index| {
+        call.column(index)
+            .ok()
+            .filter(|x| x.is_flat() && (x.ty().is_numeric() || x.ty() == Type::Void))
+    };
+    let (Some(x), Some(y)) = (numbers(0), numbers(1)) else {
+        return Ok(same(call.arg(0), call.arg(1), 0.0)?.into());
+    };
+    let close = |(x, y): (&f64, &f64)| {
+        x == y || !x.is_null() && !y.is_null() && (x - y).abs() <= y.abs() * percent / 100.0
+    };
     Ok((x.len() == y.len() && x.to_f64s()?.iter().zip(&*y.to_f64s()?).all(close)).into())
 }
 
@@ -123,15 +153,23 @@ pub fn first_difference(args: &[Value]) -> Result<Option<String>> {
         (Value::Scalar(x), Value::Scalar(y)) if x.ty() != y.ty() => {
             both(&|side| Ok(format!("{} ({})", side.literal(), side.describe())))?
         }
-        (Value::Scalar(Scalar::Float(_, x)), Value::Scalar(Scalar::Float(_, y))) if a.literal() == b.literal() => {
+        (Value::Scalar(Scalar::Float(_, x)), Value::Scalar(Scalar::Float(_, y)))
+            if a.literal() == b.literal() =>
+        {
             (x.to_string(), y.to_string())
         }
         (Value::Scalar(_), Value::Scalar(_)) => (a.literal(), b.literal()),
         _ => both(&|side| {
             Ok(match side {
-                Value::Table(table) => format!("a table of ({})", table.schema().names().join(", ")),
-                Value::Matrix(matrix) => format!("{} of {} by {}", side.describe(), matrix.rows, matrix.cols),
-                Value::Vector(_) | Value::Tuple(_) => format!("{} of size {}", side.describe(), side.size()?),
+                Value::Table(table) => {
+                    format!("a table of ({})", table.schema().names().join(", "))
+                }
+                Value::Matrix(matrix) => {
+                    format!("{} of {} by {}", side.describe(), matrix.rows, matrix.cols)
+                }
+                Value::Vector(_) | Value::Tuple(_) => {
+                    format!("{} of size {}", side.describe(), side.size()?)
+                }
                 _ => side.show(Fit { rows: 10, width: 200 })?,
             })
         })?,
@@ -140,11 +178,11 @@ pub fn first_difference(args: &[Value]) -> Result<Option<String>> {
     Ok(Some(format!("the two sides first differ{place}: {left} on the left, {right} on the right")))
 }
 
-type Parts = Box<dyn Iterator<Item = (String, Value, Value)>>;
+type Partitions = Box<dyn Iterator<Item = (String, Value, Value)>>;
 
 /// The parts that two values of one kind both have, each with the index that reaches it.
-fn paired_parts(a: &Value, b: &Value) -> Result<Parts> {
-    let cells = |a: Column, b: Column, index: Box<dyn Fn(usize) -> String>| -> Parts {
+fn paired_parts(a: &Value, b: &Value) -> Result<Partitions> {
+    let cells = |a: Column, b: Column, index: Box<dyn Fn(usize) -> String>| -> Partitions {
         let rows = if a.column_type() == b.column_type() || a.ty().is_text() && b.ty().is_text() {
             a.len().min(b.len())
         } else {
@@ -160,17 +198,26 @@ fn paired_parts(a: &Value, b: &Value) -> Result<Parts> {
         }
         (Value::Matrix(a), Value::Matrix(b)) if a.rows == b.rows => {
             let rows = a.rows;
-            cells(a.values.clone(), b.values.clone(), Box::new(move |at| format!("[{}, {}]", at % rows, at / rows)))
+            cells(
+                a.values.clone(),
+                b.values.clone(),
+                Box::new(move |at| format!("[{}, {}]", at % rows, at / rows)),
+            )
         }
         (Value::Table(a), Value::Table(b)) if a.schema().names() == b.schema().names() => {
             let (a, b) = (a.read()?, b.read()?);
-            let columns = a.names().to_vec().into_iter().zip(a.into_columns()).zip(b.into_columns());
+            let columns =
+                a.names().to_vec().into_iter().zip(a.into_columns()).zip(b.into_columns());
             Box::new(columns.map(|((name, a), b)| (format!(".{name}"), a.into(), b.into())))
         }
         (Value::Dict(a), Value::Dict(b)) => {
             let a = a.read().entries.clone();
             let b = b.read().entries.clone();
-            Box::new(a.into_iter().filter_map(move |(key, a)| Some((format!("[{key}]"), a, b.get(&key)?.clone()))))
+            Box::new(
+                a.into_iter().filter_map(move |(key, a)| {
+                    Some((format!("[{key}]"), a, b.get(&key)?.clone()))
+                }),
+            )
         }
         _ => Box::new(std::iter::empty()),
     })

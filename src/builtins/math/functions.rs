@@ -1,9 +1,11 @@
 //! Element-wise mathematics. A result that is not a finite number is null.
 
-use crate::column::{Column, Fallible, NULL_F64, Native, Scalar, Type, bail, decimal};
+use crate::column::{Column, NULL_F64, Native, Scalar, Type, decimal};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::{self, Arithmetic};
 use crate::kernels::elementwise::{finite_or_null, map_real, zip_real};
-use crate::value::{Call, Result, Value, builtins, lift};
+use crate::value::Value;
 
 builtins! {
     /// The absolute value.
@@ -97,11 +99,13 @@ fn real(call: &Call, function: fn(f64) -> f64) -> Result<Value> {
     }
 }
 
-fn whole(column: &Column, upward: bool) -> Fallible<Column> {
+fn whole(column: &Column, upward: bool) -> Result<Column> {
     let ty = column.ty();
     if ty.is_decimal() {
         let one = Column::from(vec![if upward { -1 } else { 1 }]);
-        return Arithmetic::Sub.columns(column, &Arithmetic::Mod.columns(column, &one)?)?.cast(Type::Long);
+        return Arithmetic::Sub
+            .columns(column, &Arithmetic::Mod.columns(column, &one)?)?
+            .cast(Type::Long);
     }
     if ty.is_integral() {
         return Ok(column.clone());
@@ -124,7 +128,9 @@ fn round(call: &mut Call) -> Result<Value> {
     lift::numbers(&call.args[..1], |x| match x[0].ty() {
         ty if ty.is_text() => bail!("X must be numbers, not {ty}"),
         ty if places == 0 => x[0].cast(if ty.is_integral() { ty } else { Type::Long }),
-        ty if ty.is_decimal() => x[0].cast(Type::Decimal128(ty.scale().min(places as u8)))?.cast(Type::Double),
+        ty if ty.is_decimal() => {
+            x[0].cast(Type::Decimal128(ty.scale().min(places as u8)))?.cast(Type::Double)
+        }
         _ => map_real(&x[0], |x| match i64::from_f64(x * unit) {
             steps if steps.is_null() => x,
             steps => steps as f64 / unit,

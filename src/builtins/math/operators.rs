@@ -1,10 +1,12 @@
 //! The operators, under their function names.
 
-use crate::column::{Column, Scalar, Type, bail};
+use crate::column::{Column, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::{self, Arithmetic};
 use crate::kernels::compare::{self, Comparison, Logic};
 use crate::kernels::elementwise::merged_type;
-use crate::value::{Call, Result, Set, Value, builtins, lift};
+use crate::value::{Set, Value};
 
 builtins! {
     /// `X + Y`: adds numbers, joins text, or moves a time by a count or a duration.
@@ -80,7 +82,11 @@ fn compute(call: &mut Call, op: Arithmetic) -> Result<Value> {
 /// Both arguments as sets of one type.
 fn sets(call: &Call) -> Result<(Set, Set)> {
     let members = |index| {
-        if let Value::Set(set) = call.arg(index) { set.read().to_column() } else { Err(call.wrong(index, "a set")) }
+        if let Value::Set(set) = call.arg(index) {
+            set.read().to_column()
+        } else {
+            Err(call.wrong(index, "a set"))
+        }
     };
     let (a, b) = (members(0)?, members(1)?);
     let ty = merged_type(&a, &b)?;
@@ -116,8 +122,14 @@ fn compare(call: &mut Call, op: Comparison) -> Result<Value> {
 }
 
 fn between(call: &mut Call) -> Result<Value> {
-    let range = call.column(1).ok().filter(|range| range.len() == 2).ok_or_else(|| call.wrong(1, "a pair"))?;
-    lift::map(call.arg(0), |values| compare::between(values, &range.slice(0..1), &range.slice(1..2)))
+    let range = call
+        .column(1)
+        .ok()
+        .filter(|range| range.len() == 2)
+        .ok_or_else(|| call.wrong(1, "a pair"))?;
+    lift::map(call.arg(0), |values| {
+        compare::between(values, &range.slice(0..1), &range.slice(1..2))
+    })
 }
 
 fn truth(value: &Value) -> Option<bool> {

@@ -8,13 +8,15 @@ use rand_distr as distributions;
 use rand_xoshiro::Xoshiro256PlusPlus as Generator;
 
 use crate::builtins::vectors::{in_form_of, in_place};
-use crate::column::{Category, Column, Type, Wide, fault, memory};
-use crate::value::{Call, Matrix, Result, Value, builtins, lift};
+use crate::column::{Category, Column, Type, Wide, memory};
+use crate::error::{Result, error};
+use crate::function::{Call, builtins, lift};
+use crate::value::{Matrix, Value};
 
 builtins! {
     /// Makes the random numbers that follow the same on every run.
     "setRandomSeed(seed)", Effect, |call| {
-        *call.world().random.lock() = Generator::seed_from_u64(call.int(0)? as u64);
+        *call.runtime().random.lock() = Generator::seed_from_u64(call.int(0)? as u64);
         Ok(Value::Nothing)
     };
     /// Numbers from zero up to, but not including, a scalar `X`, or elements drawn from a vector. `count` may be a pair of rows and columns.
@@ -51,14 +53,20 @@ builtins! {
 }
 
 /// Shapes what `make` draws by the argument at `index`: a scalar without it, a vector for a count, a matrix for a pair.
-fn shaped(call: &Call, index: usize, make: impl FnOnce(&mut Generator, usize) -> Result<Column>) -> Result<Value> {
-    let shape = matches!(call.arg(index), Value::Pair(_)).then(|| super::dimensions(call, index)).transpose()?;
+fn shaped(
+    call: &Call,
+    index: usize,
+    make: impl FnOnce(&mut Generator, usize) -> Result<Column>,
+) -> Result<Value> {
+    let shape = matches!(call.arg(index), Value::Pair(_))
+        .then(|| super::dimensions(call, index))
+        .transpose()?;
     let count = match shape {
         Some((rows, cols)) => rows * cols,
         None => call.optional(index, Call::count)?.unwrap_or(1),
     };
     memory::check_rows(count, 16)?;
-    let values = make(&mut call.world().random.lock(), count)?;
+    let values = make(&mut call.runtime().random.lock(), count)?;
     Ok(match shape {
         Some((rows, cols)) if values.is_flat() => Matrix::new(values, rows, cols)?.into(),
         None if !call.has(index) => Value::cell(&values, 0),
@@ -66,13 +74,19 @@ fn shaped(call: &Call, index: usize, make: impl FnOnce(&mut Generator, usize) ->
     })
 }
 
-fn draw(call: &Call, distribution: Result<impl Distribution<f64>, impl std::fmt::Display>) -> Result<Value> {
+fn draw(
+    call: &Call,
+    distribution: Result<impl Distribution<f64>, impl std::fmt::Display>,
+) -> Result<Value> {
     let count_at = call.builtin.most - 1;
     if let Some(index) = (0..count_at).find(|&index| !call.float(index).is_ok_and(f64::is_finite)) {
         return Err(call.wrong(index, "a finite number"));
     }
-    let distribution = distribution.map_err(|cause| fault!("the distribution's parameters are not valid: {cause}"))?;
-    shaped(call, count_at, |random, count| Ok(distribution.sample_iter(random).take(count).collect::<Vec<_>>().into()))
+    let distribution = distribution
+        .map_err(|cause| error!("the distribution's parameters are not valid: {cause}"))?;
+    shaped(call, count_at, |random, count| {
+        Ok(distribution.sample_iter(random).take(count).collect::<Vec<_>>().into())
+    })
 }
 
 fn normal(call: &mut Call) -> Result<Value> {
@@ -85,8 +99,8 @@ fn normal(call: &mut Call) -> Result<Value> {
 fn rand(call: &mut Call) -> Result<Value> {
     let Value::Scalar(limit) = call.arg(0) else {
         let pool = call.column(0)?;
-        let rows =
-            Uniform::new(0, pool.len() as u32).map_err(|_| call.wrong(0, "a number, or a vector with elements"))?;
+        let rows = Uniform::new(0, pool.len() as u32)
+            .map_err(|_| call.wrong(0, "a number, or a vector with elements"))?;
         return shaped(call, 1, |random, count| {
             Ok(pool.take(&rows.sample_iter(random).take(count).collect::<Vec<_>>()))
         });
@@ -96,19 +110,26 @@ fn rand(call: &mut Call) -> Result<Value> {
         let draws = 0..count;
         Ok(match (limit.as_i64(), limit.as_f64()) {
             _ if ty.category() == Category::Binary => {
-                let bits =
-                    |_| Wide::from_bits(u128::from(random.next_u64()) << 64 | u128::from(random.next_u64())).get();
+                let bits = |_| {
+                    Wide::from_bits(
+                        u128::from(random.next_u64()) << 64 | u128::from(random.next_u64()),
+                    )
+                    .get()
+                };
                 Column::new(ty, draws.map(bits).collect::<Vec<_>>())
             }
             (Some(limit @ 1..), _) => match i32::try_from(limit) {
-                Ok(limit) if ty.width() == 4 => {
-                    Column::new(ty, draws.map(|_| random.random_range(0..limit)).collect::<Vec<_>>())
-                }
+                Ok(limit) if ty.width() == 4 => Column::new(
+                    ty,
+                    draws.map(|_| random.random_range(0..limit)).collect::<Vec<_>>(),
+                ),
                 _ => Column::from_i64s(ty, draws.map(|_| random.random_range(0..limit)).collect()),
             },
-            (None, Some(limit)) if limit > 0.0 => {
-                Column::new(Type::Double, draws.map(|_| random.random::<f64>() * limit).collect::<Vec<_>>()).cast(ty)?
-            }
+            (None, Some(limit)) if limit > 0.0 => Column::new(
+                Type::Double,
+                draws.map(|_| random.random::<f64>() * limit).collect::<Vec<_>>(),
+            )
+            .cast(ty)?,
             _ => return Err(call.wrong(0, "a positive number or a vector")),
         })
     })
@@ -121,13 +142,14 @@ fn discrete(call: &mut Call) -> Result<Value> {
     let rows = is_usable.then(|| WeightedIndex::new(&*weights).ok()).flatten();
     let rows = rows.ok_or_else(|| call.wrong(1, "a positive weight for each element of v"))?;
     shaped(call, 2, |random, count| {
-        Ok(pool.take(&rows.sample_iter(random).take(count).map(|row| row as u32).collect::<Vec<_>>()))
+        Ok(pool
+            .take(&rows.sample_iter(random).take(count).map(|row| row as u32).collect::<Vec<_>>()))
     })
 }
 
 fn shuffle(call: &mut Call) -> Result<Value> {
     let values = call.column(0)?;
     let mut rows = lift::matrices::all_rows(values.len());
-    rows.shuffle(&mut *call.world().random.lock());
+    rows.shuffle(&mut *call.runtime().random.lock());
     in_form_of(call.arg(0), values.take(&rows))
 }

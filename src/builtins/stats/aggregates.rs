@@ -3,7 +3,10 @@
 use super::catalogue::{self, Statistic};
 use super::{Arguments, forms};
 use crate::builtins::vectors::columns_at;
-use crate::column::{Arrays, Column, Frame, NO_ROW, NULL_F64, Scalar, Type, bail, memory};
+use crate::column::{Arrays, Column, Frame, NO_ROW, NULL_F64, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::{self, Over, Shape};
+use crate::function::{Call, builtins};
 use crate::kernels::arithmetic::Arithmetic::{Mul, Ratio, Sub};
 use crate::kernels::compare::{Comparison, Logic, not, true_rows};
 use crate::kernels::elementwise::finite_or_null;
@@ -12,11 +15,10 @@ use crate::kernels::search::distinct_rows;
 use crate::kernels::select::{are_null, extreme, has_null, mask};
 use crate::kernels::sort::sorted;
 use crate::kernels::stats::association::autocorrelations;
-use crate::kernels::stats::lane::Lane;
+use crate::kernels::stats::compute_type::ComputeType;
 use crate::kernels::stats::measure::end_rows;
 use crate::kernels::stats::order::{Quantile, valid};
-use crate::value::lift::{self, Over, Shape};
-use crate::value::{Call, Dict, Result, Value, builtins};
+use crate::value::{Dict, Value};
 
 builtins! {
     /// The first element, null or not.
@@ -25,7 +27,7 @@ builtins! {
     "last(X)", Aggregate, |call| end(call, true), grouped = |call, groups, count| group_ends(call, groups, count, true);
     /// The last element less the first.
     "difference(X)", Aggregate, |call| lift::reduce(call.args, Over::Numbers, |x| {
-        Ok(Sub.scalars(&x[0].get(x[0].len().wrapping_sub(1)), &x[0].get(0))?)
+        Sub.scalars(&x[0].get(x[0].len().wrapping_sub(1)), &x[0].get(0))
     });
     /// The element of `value` where `location` is first greatest.
     "atImax(location, value)", Aggregate, |call| value_at(call, catalogue::MAX_AT);
@@ -65,7 +67,7 @@ builtins! {
     "demean(X)", Window, |call| lift::columnwise(call.arg(0), Over::Numbers, |x| centred(call, x));
     /// How many sample standard deviations each value is from the mean.
     "zscore(X)", Window, |call| lift::columnwise(call.arg(0), Over::Numbers, |x| {
-        Ok(Ratio.columns(&centred(call, x)?, &measured(call, catalogue::DEVIATION, x)?)?)
+        Ratio.columns(&centred(call, x)?, &measured(call, catalogue::DEVIATION, x)?)
     });
     /// A dictionary of the size, count, mean, median, extremes and standard deviation.
     "stat(X)", General, stat;
@@ -78,15 +80,16 @@ pub fn total(values: &Column) -> Result<Scalar> {
 }
 
 fn measured(call: &Call, statistic: Statistic, values: &Column) -> Result<Column> {
-    Ok((statistic.make)(&Arguments::typed(call, values.ty(), None))?.of_all(std::slice::from_ref(values))?)
+    (statistic.make)(&Arguments::typed(call, values.ty(), None))?
+        .of_all(std::slice::from_ref(values))
 }
 
 fn centred(call: &Call, values: &Column) -> Result<Column> {
-    Ok(Sub.columns(values, &measured(call, catalogue::MEAN, values)?)?)
+    Sub.columns(values, &measured(call, catalogue::MEAN, values)?)
 }
 
 fn squares(values: &Column) -> Result<Column> {
-    Ok(Mul.columns(&values.cast(Type::Double)?, values)?)
+    Mul.columns(&values.cast(Type::Double)?, values)
 }
 
 /// A table counts its rows, and a matrix or tuple all of its values together.
@@ -95,7 +98,9 @@ pub fn count(call: &Call, statistic: Statistic) -> Result<Value> {
     Ok(match call.arg(0) {
         Value::Table(table) => table.rows()?.into(),
         Value::Dict(dict) => dict.read().entries.len().into(),
-        Value::Tuple(tuple) => (tuple.items.len() - tuple.items.iter().filter(is_null).count()).into(),
+        Value::Tuple(tuple) => {
+            (tuple.items.len() - tuple.items.iter().filter(is_null).count()).into()
+        }
         Value::Matrix(matrix) => measured(call, statistic, &matrix.values)?.get(0).into(),
         _ => forms::aggregate(call, statistic)?,
     })
@@ -113,7 +118,9 @@ fn extreme_of(call: &Call, statistic: Statistic, greatest: bool) -> Result<Value
     match &*call.args {
         [_] | [_, Value::Nothing] => forms::aggregate(call, statistic),
         [Value::Scalar(a), Value::Scalar(b)] if a.ty() == b.ty() => {
-            let first_wins = if greatest { Comparison::Ge } else { Comparison::Le }.scalars(a, b)? == true.into();
+            let first_wins = if greatest { Comparison::Ge } else { Comparison::Le }
+                .scalars(a, b)?
+                == true.into();
             Ok(if first_wins { a } else { b }.clone().into())
         }
         _ => lift::zip(call.args, |pair| extreme(&pair[0], &pair[1], greatest, false)),
@@ -166,9 +173,13 @@ pub fn quantify(call: &mut Call, statistic: Statistic) -> Result<Value> {
 fn end(call: &Call, last: bool) -> Result<Value> {
     let row = |len: usize| if last { len.wrapping_sub(1) } else { 0 };
     match call.arg(0) {
-        Value::Tuple(tuple) => Ok(tuple.items.get(row(tuple.items.len())).cloned().unwrap_or(Value::NULL)),
+        Value::Tuple(tuple) => {
+            Ok(tuple.items.get(row(tuple.items.len())).cloned().unwrap_or(Value::NULL))
+        }
         Value::Vector(column) => Ok(Value::cell(column, row(column.len()))),
-        Value::Table(table) => table.read().map(|frame| frame.take(&[row(frame.rows()) as u32]).into()),
+        Value::Table(table) => {
+            table.read().map(|frame| frame.take(&[row(frame.rows()) as u32]).into())
+        }
         _ => lift::reduce(call.args, Over::Anything, |x| Ok(x[0].get(row(x[0].len())))),
     }
 }
@@ -180,10 +191,15 @@ fn group_ends(call: &Call, groups: &[u32], count: usize, last: bool) -> Result<O
 
 fn value_at(call: &Call, position: Statistic) -> Result<Value> {
     let pick = |location: &Column, values: &Column| -> Result<Column> {
-        Ok(values.take(&[measured(call, position, location)?.get(0).as_i64().map_or(NO_ROW, |row| row as u32)]))
+        Ok(values.take(&[measured(call, position, location)?
+            .get(0)
+            .as_i64()
+            .map_or(NO_ROW, |row| row as u32)]))
     };
     match (call.arg(0), call.arg(1)) {
-        (Value::Vector(location), Value::Vector(values)) if values.is_array() && values.len() == location.len() => {
+        (Value::Vector(location), Value::Vector(values))
+            if values.is_array() && values.len() == location.len() =>
+        {
             Ok(Value::cell(&pick(location, values)?, 0))
         }
         _ => lift::apply(Shape::Aggregate, Over::Anything, call.args, &mut |x| pick(&x[0], &x[1])),
@@ -191,9 +207,9 @@ fn value_at(call: &Call, position: Statistic) -> Result<Value> {
 }
 
 fn are_complete(columns: &[Column]) -> Result<Column> {
-    Ok(columns
-        .iter()
-        .try_fold(Column::from_bools([true]), |all, column| Logic::And.columns(&all, &are_null(column, false)))?)
+    columns.iter().try_fold(Column::from_bools([true]), |all, column| {
+        Logic::And.columns(&all, &are_null(column, false))
+    })
 }
 
 /// The rows in which no column is null.
@@ -234,7 +250,12 @@ impl WeightedPairs {
     }
 
     fn products(&self, a: usize, b: usize) -> f64 {
-        self.centred[a].iter().zip(&self.centred[b]).zip(&self.weights).map(|((a, b), weight)| a * b * weight).sum()
+        self.centred[a]
+            .iter()
+            .zip(&self.centred[b])
+            .zip(&self.weights)
+            .map(|((a, b), weight)| a * b * weight)
+            .sum()
     }
 
     fn covariance(&self) -> f64 {
@@ -250,10 +271,14 @@ fn weighted_line(call: &mut Call) -> Result<Value> {
         call.vector(2)?.clone(),
     ])?)?;
     let slope = pairs.products(0, 1) / pairs.products(1, 1);
-    let error = (pairs.products(0, 0) - slope * pairs.products(0, 1)) / (pairs.weights.len() as f64 - 2.0);
+    let error =
+        (pairs.products(0, 0) - slope * pairs.products(0, 1)) / (pairs.weights.len() as f64 - 2.0);
     let results = [pairs.means[0] - slope * pairs.means[1], slope, error];
     Ok(Value::tuple(
-        results[..2 + usize::from(call.flag(3, false)?)].iter().map(|&value| finite_or_null(value).into()).collect(),
+        results[..2 + usize::from(call.flag(3, false)?)]
+            .iter()
+            .map(|&value| finite_or_null(value).into())
+            .collect(),
     ))
 }
 
@@ -299,7 +324,8 @@ fn summary(call: &mut Call) -> Result<Value> {
         ("nonNullCount", catalogue::COUNT),
         ("count", catalogue::SIZE),
     ];
-    for name in call.optional(2, Call::strings)?.unwrap_or_else(|| vec!["avg".into(), "std".into()]) {
+    for name in call.optional(2, Call::strings)?.unwrap_or_else(|| vec!["avg".into(), "std".into()])
+    {
         statistics.push(match name.as_str() {
             "avg" => ("avg", catalogue::MEAN),
             "std" => ("std", catalogue::DEVIATION),
@@ -308,8 +334,9 @@ fn summary(call: &mut Call) -> Result<Value> {
     }
     let mut results = vec![("name", Column::from_strings(names)?)];
     for (name, statistic) in statistics {
-        let values =
-            columns.iter().map(|column| Ok(measured(call, statistic, column)?.get(0).as_f64().unwrap_or(NULL_F64)));
+        let values = columns.iter().map(|column| {
+            Ok(measured(call, statistic, column)?.get(0).as_f64().unwrap_or(NULL_F64))
+        });
         results.push((name, values.collect::<Result<Vec<_>>>()?.into()));
     }
     let points = call.optional(3, Call::column)?.unwrap_or_else(|| vec![25, 50, 75].into());

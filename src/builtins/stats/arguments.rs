@@ -1,14 +1,15 @@
-//! Reads the options of statistics by name. The forms of one statistic put them in different places, and each form
-//! has only some of them.
+//! Reads the options of statistics by name. The forms of one statistic put them in different
+//! places, and each form has only some of them.
 
 use std::ops::Deref;
 
 use crate::column::{Column, Scalar, Type};
+use crate::error::Result;
+use crate::function::{Builtin, Call};
 use crate::kernels::span::Span;
 use crate::kernels::stats::order::{Interpolation, Quantile, RankScale, Ranking, Ties};
 use crate::kernels::stats::scan::{Length, WarmUp, Window};
 use crate::kernels::stats::top::{Admit, Quota, Selection};
-use crate::value::{Builtin, Call, Result};
 
 pub struct Arguments<'a, 'b> {
     call: &'a Call<'b>,
@@ -61,20 +62,29 @@ impl<'a, 'b> Arguments<'a, 'b> {
     pub fn length(&self, name: &str) -> Result<Length> {
         let at = self.at(name);
         Ok(match (self.arg(at).as_scalar().and_then(Scalar::as_duration), self.clock) {
-            (Some(duration), Some(clock)) if duration.count > 0 => Length::Time(Span::new(duration, clock)?),
+            (Some(duration), Some(clock)) if duration.count > 0 => {
+                Length::Time(Span::new(duration, clock)?)
+            }
             (Some(_), Some(_)) => return Err(self.wrong(at, "positive")),
-            (Some(_), None) => return Err(self.wrong(at, "a count of rows, unless X is an indexed series or matrix")),
+            (Some(_), None) => {
+                return Err(
+                    self.wrong(at, "a count of rows, unless X is an indexed series or matrix")
+                );
+            }
             (None, Some(_)) => Length::Time(Span::Ticks(self.positive(at)? as i64)),
             (None, None) => Length::Rows(self.positive(at)?),
         })
     }
 
-    /// A window of rows stays null until it is full, unless it is `eager` or `minPeriods` says otherwise.
+    /// A window of rows stays null until it is full, unless it is `eager` or `minPeriods` says
+    /// otherwise.
     pub fn window(&self, eager: bool) -> Result<Window> {
         let length = self.length("window")?;
         let at = self.at("minPeriods");
         let warm_up = match (self.optional(at, Call::positive)?, length) {
-            (Some(least), Length::Rows(rows)) if least > rows => return Err(self.wrong(at, "at most the window")),
+            (Some(least), Length::Rows(rows)) if least > rows => {
+                return Err(self.wrong(at, "at most the window"));
+            }
             // Values that equal `k` are passed over, but still count as observed.
             (Some(least), _) if least == 1 || self.has(self.at("k")) => WarmUp::Rows(least),
             (Some(least), _) => WarmUp::Valid(least),
@@ -98,7 +108,8 @@ impl<'a, 'b> Arguments<'a, 'b> {
             }
             Err(error) => return Err(error),
         };
-        let default = if self.builtin.signature.contains("'oldest'") { Admit::Oldest } else { Admit::Latest };
+        let default =
+            if self.builtin.signature.contains("'oldest'") { Admit::Oldest } else { Admit::Latest };
         let admit = self.word(
             "tiesMethod",
             &[("oldest", Admit::Oldest), ("latest", Admit::Latest), ("all", Admit::All)],
@@ -109,8 +120,13 @@ impl<'a, 'b> Arguments<'a, 'b> {
 
     pub fn interpolation(&self) -> Result<Interpolation> {
         use Interpolation::*;
-        let choices =
-            [("linear", Linear), ("lower", Lower), ("higher", Higher), ("nearest", Nearest), ("midpoint", Midpoint)];
+        let choices = [
+            ("linear", Linear),
+            ("lower", Lower),
+            ("higher", Higher),
+            ("nearest", Nearest),
+            ("midpoint", Midpoint),
+        ];
         self.word("interpolation", &choices, Linear)
     }
 
@@ -125,9 +141,17 @@ impl<'a, 'b> Arguments<'a, 'b> {
 }
 
 pub fn ranking(named: &Arguments, default_ties: Ties) -> Result<Ranking> {
-    let ties = [("min", Ties::Min), ("max", Ties::Max), ("average", Ties::Average), ("first", Ties::First)];
-    let norm =
-        named.word("norm", &[("max", RankScale::Fraction), ("minmax", RankScale::MinMax)], RankScale::Fraction)?;
+    let ties = [
+        ("min", Ties::Min),
+        ("max", Ties::Max),
+        ("average", Ties::Average),
+        ("first", Ties::First),
+    ];
+    let norm = named.word(
+        "norm",
+        &[("max", RankScale::Fraction), ("minmax", RankScale::MinMax)],
+        RankScale::Fraction,
+    )?;
     Ok(Ranking {
         ascending: named.switch("ascending", true)?,
         ignore_nulls: named.switch("ignoreNA", true)?,

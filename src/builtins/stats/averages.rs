@@ -2,7 +2,9 @@
 
 use super::forms::{self, Made, scans};
 use super::{Arguments, catalogue};
-use crate::column::{Column, Native, Scalar, Type, Unit, bail};
+use crate::column::{Column, Native, Scalar, Type, Unit};
+use crate::error::{Result, bail};
+use crate::function::Call;
 use crate::kernels::span::business_day_number;
 use crate::kernels::stats::averages::{Adaptive, Smoothing, Triangular};
 use crate::kernels::stats::ewm::{Ewm, EwmReport};
@@ -11,7 +13,6 @@ use crate::kernels::stats::measure::{recomputed, summarised};
 use crate::kernels::stats::moments::{Comoments, Trend, Weighted};
 use crate::kernels::stats::scan::{Length, WarmUp, Window};
 use crate::kernels::stats::summary::{Summary, Total};
-use crate::value::{Call, Result};
 
 scans! {
     /// For each window of rows, the mean. With `weights`, the weighted mean of as many rows, oldest first.
@@ -64,16 +65,22 @@ scans! {
 }
 
 fn fraction(call: &Call, index: usize) -> Result<f64> {
-    call.float(index).ok().filter(|value| (0.0..=1.0).contains(value)).ok_or_else(|| call.wrong(index, "from 0 to 1"))
+    call.float(index)
+        .ok()
+        .filter(|value| (0.0..=1.0).contains(value))
+        .ok_or_else(|| call.wrong(index, "from 0 to 1"))
 }
 
 fn moving_mean(args: &Arguments) -> Made {
-    let Some(weights) = args.arg(1).as_vector() else { return forms::running(args, catalogue::MEAN) };
+    let Some(weights) = args.arg(1).as_vector() else {
+        return forms::running(args, catalogue::MEAN);
+    };
     let weights = weights.to_f64s()?.into_owned();
     if weights.is_empty() {
         return Err(args.wrong(1, "a count of rows, or at least one weight"));
     }
-    let window = Window { length: Length::Rows(weights.len()), warm_up: WarmUp::Rows(weights.len()) };
+    let window =
+        Window { length: Length::Rows(weights.len()), warm_up: WarmUp::Rows(weights.len()) };
     let mean = move |values: &[f64]| {
         let mut weighted = Weighted::default();
         values.iter().zip(&weights).for_each(|(&value, &weight)| weighted.push(&(value, weight)));
@@ -83,7 +90,9 @@ fn moving_mean(args: &Arguments) -> Made {
 }
 
 fn together<S: Summary>(reports: [fn(&S) -> f64; 2], window: Window) -> Made {
-    Ok(side_by_side(reports.map(|report| summarised(Type::Double, report).running(Some(window))).into()))
+    Ok(side_by_side(
+        reports.map(|report| summarised(Type::Double, report).running(Some(window))).into(),
+    ))
 }
 
 fn simple(args: &Arguments) -> Made {
@@ -91,7 +100,8 @@ fn simple(args: &Arguments) -> Made {
 }
 
 fn linearly_weighted(args: &Arguments) -> Made {
-    Ok(summarised(Type::Double, Trend::weighted_mean).running(Some(Window::talib(args.positive(1)?))))
+    Ok(summarised(Type::Double, Trend::weighted_mean)
+        .running(Some(Window::talib(args.positive(1)?))))
 }
 
 fn smoothed(smoothing: Smoothing) -> Made {
@@ -138,7 +148,9 @@ fn smoothing_factor(args: &Arguments) -> Result<f64> {
         bail!("exactly one of com, span, halfLife and alpha must be given");
     };
     let value = match (args.scalar(at)?.as_duration(), args.clock) {
-        (Some(duration), Some(_)) if at == 3 && duration.unit == Unit::BusinessDay => duration.count.into(),
+        (Some(duration), Some(_)) if at == 3 && duration.unit == Unit::BusinessDay => {
+            duration.count.into()
+        }
         (Some(duration), Some(clock)) if at == 3 => duration.ticks(clock)? as f64,
         (None, None) => args.float(at)?,
         _ => bail!("times and a duration as halfLife must be given together"),
@@ -148,7 +160,8 @@ fn smoothing_factor(args: &Arguments) -> Result<f64> {
         2 if value >= 1.0 => Ok(2.0 / (1.0 + value)),
         3 if value > 0.0 => Ok(-(-std::f64::consts::LN_2 / value).exp_m1()),
         4 if value > 0.0 && value <= 1.0 => Ok(value),
-        _ => Err(args.wrong(at, ["zero or more", "1 or more", "positive", "above 0 and at most 1"][at - 1])),
+        _ => Err(args
+            .wrong(at, ["zero or more", "1 or more", "positive", "above 0 and at most 1"][at - 1])),
     }
 }
 

@@ -1,20 +1,22 @@
-//! Each statistic: which accumulator computes it for a given type and options, and the type of its result.
+//! Each statistic: which accumulator computes it for a given type and options, and the type of its
+//! result.
 
 use std::marker::PhantomData;
 
 use super::{Arguments, ranking};
-use crate::column::{Column, Fallible, NULL_I64, Type};
+use crate::column::{Column, NULL_I64, Type};
+use crate::error::Result;
+use crate::function::Call;
+use crate::function::lift::Over;
 use crate::kernels::compare::{Comparison, truths};
 use crate::kernels::select::{are_null, mask};
 use crate::kernels::stats::accumulator::Recomputed;
 use crate::kernels::stats::association::{kendall, spearman};
-use crate::kernels::stats::lane::{Amount, Lane, with_lane};
+use crate::kernels::stats::compute_type::{Amount, ComputeType, with_compute_type};
 use crate::kernels::stats::measure::{Measure, accumulated, prepared, recomputed, summarised};
 use crate::kernels::stats::moments::{Comoments, Geometry, Moments, Weighted, root};
 use crate::kernels::stats::order::{self, DistinctCount, NewestRank, Quantile, RecordRun, Ties};
 use crate::kernels::stats::summary::*;
-use crate::value::lift::Over;
-use crate::value::{Call, Result};
 
 type Made = Result<Box<dyn Measure>>;
 
@@ -64,13 +66,14 @@ pub const SUM3: Statistic = of_numbers(1, |_| real(Total::<3>::sum));
 pub const SUM4: Statistic = of_numbers(1, |_| real(Total::<4>::sum));
 pub const MEAN: Statistic = of_numbers(1, |_| real(Total::<1>::mean));
 pub const ROOT_MEAN_SQUARE: Statistic = of_numbers(1, |_| real(Total::<2>::root_mean));
-pub const PRODUCT: Statistic = of_numbers(1, |args| match args.ty.is_integral() || args.ty == Type::Bool {
-    true => Ok(summarised(Type::Long, Product::<i64>::product)),
-    false => real(Product::<f64>::product),
-});
+pub const PRODUCT: Statistic =
+    of_numbers(1, |args| match args.ty.is_integral() || args.ty == Type::Bool {
+        true => Ok(summarised(Type::Long, Product::<i64>::product)),
+        false => real(Product::<f64>::product),
+    });
 
 /// Zero where there is a value, and null where there is none.
-fn presence(column: &Column) -> Fallible<Column> {
+fn presence(column: &Column) -> Result<Column> {
     mask(&Column::from_bools([false]), &are_null(column, true))
 }
 
@@ -85,15 +88,20 @@ pub const COUNT: Statistic = Statistic {
         })
     })
 };
-pub const SIZE: Statistic =
-    of_anything(|_| Ok(prepared(summarised(Type::Int, |rows: &Truths| rows.falses + rows.nulls), presence)));
+pub const SIZE: Statistic = of_anything(|_| {
+    Ok(prepared(summarised(Type::Int, |rows: &Truths| rows.falses + rows.nulls), presence))
+});
 
 fn extreme<const MAX: bool>(args: &Arguments) -> Made {
-    Ok(with_lane!(args.ty, T => summarised(args.ty, |extreme: &Extreme<T, MAX>| Clone::clone(&extreme.0))))
+    Ok(
+        with_compute_type!(args.ty, T => summarised(args.ty, |extreme: &Extreme<T, MAX>| Clone::clone(&extreme.0))),
+    )
 }
 
 fn extreme_at<const MAX: bool>(args: &Arguments, last: bool) -> Made {
-    Ok(with_lane!(args.ty, T => summarised(Type::Int, if last { ExtremeAt::<T, MAX>::last } else { ExtremeAt::first })))
+    Ok(
+        with_compute_type!(args.ty, T => summarised(Type::Int, if last { ExtremeAt::<T, MAX>::last } else { ExtremeAt::first })),
+    )
 }
 
 pub const MAX: Statistic = of_anything(extreme::<true>);
@@ -108,8 +116,7 @@ pub const LAST_VALID_AT: Statistic =
     of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::last), presence)));
 
 fn end<const VALID: bool>(args: &Arguments, last: bool) -> Made {
-    let measure =
-        with_lane!(args.ty, T => summarised(args.ty, if last { Ends::<T, VALID>::last } else { Ends::first }));
+    let measure = with_compute_type!(args.ty, T => summarised(args.ty, if last { Ends::<T, VALID>::last } else { Ends::first }));
     let Some(unwanted) = args.optional(args.at("k"), Call::scalar)? else { return Ok(measure) };
     let unwanted = Column::repeat(unwanted, 1)?;
     Ok(prepared(measure, move |values| mask(values, &Comparison::Eq.columns(values, &unwanted)?)))
@@ -145,7 +152,8 @@ pub const KURTOSIS: Statistic = of_numbers(1, |args| {
 
 pub const CORRELATION: Statistic = of_numbers(2, |_| real(Comoments::correlation));
 pub const COVARIANCE: Statistic = of_numbers(2, |_| real(Comoments::covariance));
-pub const POPULATION_COVARIANCE: Statistic = of_numbers(2, |_| real(Comoments::population_covariance));
+pub const POPULATION_COVARIANCE: Statistic =
+    of_numbers(2, |_| real(Comoments::population_covariance));
 pub const SLOPE: Statistic = of_numbers(2, |_| real(Comoments::slope));
 pub const WEIGHTED_SUM: Statistic = of_numbers(2, |_| real(Weighted::sum));
 pub const WEIGHTED_MEAN: Statistic = of_numbers(2, |_| real(Weighted::mean));
@@ -156,7 +164,12 @@ pub const SPEARMAN: Statistic = of_numbers(2, |_| Ok(recomputed(Type::Double, sp
 pub const KENDALL: Statistic = of_numbers(2, |_| Ok(recomputed(Type::Double, kendall)));
 
 fn quantile(quantile: Quantile) -> Made {
-    Ok(accumulated(Type::Double, Recomputed::new(move |values| quantile.of(values)), quantile, quantile))
+    Ok(accumulated(
+        Type::Double,
+        Recomputed::new(move |values| quantile.of(values)),
+        quantile,
+        quantile,
+    ))
 }
 
 pub const MEDIAN: Statistic = of_numbers(1, |_| quantile(Quantile::MEDIAN));
@@ -166,10 +179,11 @@ pub const ABSOLUTE_DEVIATION: Statistic = of_numbers(1, |args| {
     let about_median = args.switch("useMedian", false)?;
     Ok(recomputed(Type::Double, move |values| order::absolute_deviation(values, about_median)))
 });
-pub const MODE: Statistic = of_anything(|args| Ok(with_lane!(args.ty, T => recomputed(args.ty, order::mode::<T>))));
+pub const MODE: Statistic =
+    of_anything(|args| Ok(with_compute_type!(args.ty, T => recomputed(args.ty, order::mode::<T>))));
 pub const DISTINCT_COUNT: Statistic = of_anything(|args| {
     let ignore_nulls = args.switch("ignoreNull", false)?;
-    Ok(with_lane!(args.ty, T => {
+    Ok(with_compute_type!(args.ty, T => {
         let whole = Recomputed::new(move |values: &[T]| {
             let mut values = if ignore_nulls { order::valid(values) } else { values.to_vec() };
             values.sort_unstable_by(T::order);
@@ -182,7 +196,7 @@ pub const DISTINCT_COUNT: Statistic = of_anything(|args| {
 fn newest_rank(args: &Arguments, ties: Ties) -> Made {
     let ranking = ranking(args, ties)?;
     let result = if ranking.is_whole() { Type::Int } else { Type::Double };
-    Ok(with_lane!(args.ty, T => {
+    Ok(with_compute_type!(args.ty, T => {
         let rank = || NewestRank::<T>(ranking, PhantomData);
         accumulated(result, rank(), rank(), rank())
     }))
@@ -192,11 +206,15 @@ pub const RANK: Statistic = of_anything(|args| newest_rank(args, Ties::Min));
 pub const DENSE_RANK: Statistic = of_anything(|args| newest_rank(args, Ties::Dense));
 
 fn record_run(args: &Arguments, highest: bool) -> Made {
-    fn of<T: Lane>(highest: bool) -> Made {
+    fn of<T: ComputeType>(highest: bool) -> Made {
         let run = || RecordRun::<T> { highest, lane: PhantomData };
         Ok(accumulated(Type::Int, run(), run(), run()))
     }
-    if args.ty.is_integral() || args.ty.is_temporal() { of::<i64>(highest) } else { of::<f64>(highest) }
+    if args.ty.is_integral() || args.ty.is_temporal() {
+        of::<i64>(highest)
+    } else {
+        of::<f64>(highest)
+    }
 }
 
 pub const HIGHEST_FOR: Statistic = of_numbers(1, |args| record_run(args, true));
@@ -204,7 +222,10 @@ pub const LOWEST_FOR: Statistic = of_numbers(1, |args| record_run(args, false));
 
 fn streak(ty: Type, best: bool) -> Made {
     fn of<T: Amount>(result: Type, best: bool) -> Made {
-        Ok(summarised::<Streaks<T>, T>(result, if best { |streaks| streaks.best } else { |streaks| streaks.current }))
+        Ok(summarised::<Streaks<T>, T>(
+            result,
+            if best { |streaks| streaks.best } else { |streaks| streaks.current },
+        ))
     }
     match sum_type(ty) {
         _ if ty.is_floating() => of::<f64>(Type::Double, best),
@@ -215,8 +236,9 @@ fn streak(ty: Type, best: bool) -> Made {
 
 pub const STREAK: Statistic = of_numbers(1, |args| streak(args.ty, false));
 pub const BEST_STREAK: Statistic = of_numbers(1, |args| streak(args.ty, true));
-pub const DRAWDOWN: Statistic =
-    of_numbers(1, |args| real(if args.switch("ratio", true)? { Drawdown::ratio } else { Drawdown::amount }));
+pub const DRAWDOWN: Statistic = of_numbers(1, |args| {
+    real(if args.switch("ratio", true)? { Drawdown::ratio } else { Drawdown::amount })
+});
 
 fn logical(report: fn(&Truths) -> i64) -> Made {
     Ok(prepared(summarised(Type::Bool, report), |values| Ok(truths(values)?.into_owned())))
@@ -228,6 +250,8 @@ fn unless_all_null(rows: &Truths, truth: bool) -> i64 {
 
 pub const ALL: Statistic = of_numbers(1, |_| logical(|rows| (rows.falses == 0).into()));
 pub const ANY: Statistic = of_numbers(1, |_| logical(|rows| (rows.trues > 0).into()));
-pub const AND: Statistic = of_numbers(1, |_| logical(|rows| unless_all_null(rows, rows.falses == 0)));
+pub const AND: Statistic =
+    of_numbers(1, |_| logical(|rows| unless_all_null(rows, rows.falses == 0)));
 pub const OR: Statistic = of_numbers(1, |_| logical(|rows| unless_all_null(rows, rows.trues > 0)));
-pub const XOR: Statistic = of_numbers(1, |_| logical(|rows| unless_all_null(rows, rows.trues % 2 == 1)));
+pub const XOR: Statistic =
+    of_numbers(1, |_| logical(|rows| unless_all_null(rows, rows.trues % 2 == 1)));

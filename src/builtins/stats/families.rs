@@ -1,9 +1,10 @@
-//! The statistics that have several forms. Each line gives a form and its signature; the drivers read everything else,
-//! such as whether there is a time column or a sort key, from the names of the parameters.
+//! The statistics that have several forms. Each line gives a form and its signature; the drivers
+//! read everything else, such as whether there is a time column or a sort key, from the names of
+//! the parameters.
 
 use super::catalogue::*;
 use super::{aggregates, forms, rows};
-use crate::value::{Builtin, Class};
+use crate::function::{Builtin, Class};
 
 macro_rules! form {
     (aggregate $statistic:ident $signature:literal $what:literal $(, $run:path)?) => {

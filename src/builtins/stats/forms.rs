@@ -4,14 +4,16 @@ use std::collections::VecDeque;
 
 use super::Arguments;
 use super::catalogue::Statistic;
-use crate::column::{Column, ColumnType, Type, bail};
+use crate::column::{Column, ColumnType, Type};
+use crate::error::{Result, bail};
+use crate::function::lift::{self, Over, Shape};
+use crate::function::{Call, WindowState};
 use crate::kernels::labels::Keep;
 use crate::kernels::select::has_null;
 use crate::kernels::sort::is_sorted;
 use crate::kernels::stats::Incremental;
 use crate::kernels::stats::measure::Batch;
-use crate::value::lift::{self, Over, Shape};
-use crate::value::{Call, Result, Scan, Value};
+use crate::value::Value;
 
 pub type Made = Result<Box<dyn Incremental>>;
 /// Makes a function's state machine, given its options and the types of its columns.
@@ -19,16 +21,25 @@ pub type Make<'a> = &'a dyn Fn(&Arguments) -> Made;
 
 pub fn aggregate(call: &Call, statistic: Statistic) -> Result<Value> {
     lift::apply(Shape::Aggregate, statistic.over, &call.args[..statistic.arity], &mut |columns| {
-        Ok((statistic.make)(&Arguments::typed(call, columns[0].ty(), None))?.of_all(columns)?)
+        (statistic.make)(&Arguments::typed(call, columns[0].ty(), None))?.of_all(columns)
     })
 }
 
-pub fn grouped(call: &Call, statistic: Statistic, groups: &[u32], count: usize) -> Result<Option<Column>> {
+pub fn grouped(
+    call: &Call,
+    statistic: Statistic,
+    groups: &[u32],
+    count: usize,
+) -> Result<Option<Column>> {
     let (data, options) = call.args.split_at(statistic.arity.min(call.args.len()));
-    let per_row =
-        |arg: &Value| arg.as_vector().filter(|column| column.is_flat() && column.len() == groups.len()).cloned();
-    let Some(columns) = data.iter().map(per_row).collect::<Option<Vec<_>>>() else { return Ok(None) };
-    if columns.len() != statistic.arity || options.iter().any(|option| option.as_vector().is_some()) {
+    let per_row = |arg: &Value| {
+        arg.as_vector().filter(|column| column.is_flat() && column.len() == groups.len()).cloned()
+    };
+    let Some(columns) = data.iter().map(per_row).collect::<Option<Vec<_>>>() else {
+        return Ok(None);
+    };
+    if columns.len() != statistic.arity || options.iter().any(|option| option.as_vector().is_some())
+    {
         return Ok(None);
     }
     let measure = (statistic.make)(&Arguments::typed(call, columns[0].ty(), None))?;
@@ -39,8 +50,13 @@ pub fn grouped(call: &Call, statistic: Statistic, groups: &[u32], count: usize) 
 pub fn running(args: &Arguments, statistic: Statistic) -> Made {
     let measure = (statistic.make)(args)?;
     let is_top = args.takes("top");
-    let window = args.takes("window").then(|| args.window(statistic.eager || is_top)).transpose()?;
-    Ok(if is_top { measure.running_top(window, args.selection()?) } else { measure.running(window) })
+    let window =
+        args.takes("window").then(|| args.window(statistic.eager || is_top)).transpose()?;
+    Ok(if is_top {
+        measure.running_top(window, args.selection()?)
+    } else {
+        measure.running(window)
+    })
 }
 
 /// The positions of the arguments that have a value for each row, and whether the first of them is a time.
@@ -53,8 +69,12 @@ fn series(call: &Call) -> (Vec<usize>, bool) {
                 positions.insert(0, position);
                 timed = true;
             }
-            "X" | "Y" | "S" | "obj" | "other" | "input" | "high" | "low" | "close" => positions.push(position),
-            "cumValue" | "prevCumValue" | "membership" | "prevMembership" => positions.push(position),
+            "X" | "Y" | "S" | "obj" | "other" | "input" | "high" | "low" | "close" => {
+                positions.push(position)
+            }
+            "cumValue" | "prevCumValue" | "membership" | "prevMembership" => {
+                positions.push(position)
+            }
             _ => {}
         }
     }
@@ -71,18 +91,21 @@ fn make_for(call: &Call, columns: &[Column], timed: bool, make: Make) -> Made {
 
 /// The index of a series or matrix, for functions that measure their window or step along it.
 fn index_of(call: &Call, data: &[Value]) -> Option<Column> {
-    let index = data.iter().filter_map(lift::matrix).find(|matrix| matrix.indexed)?.row_labels.clone()?;
+    let index =
+        data.iter().filter_map(lift::matrix).find(|matrix| matrix.indexed)?.row_labels.clone()?;
     let named = Arguments::of(call);
-    let measures_time =
-        named.takes("window") && named.takes("minPeriods") && named.arg(named.at("window")).as_vector().is_none()
-            || named.takes("steps");
+    let measures_time = named.takes("window")
+        && named.takes("minPeriods")
+        && named.arg(named.at("window")).as_vector().is_none()
+        || named.takes("steps");
     (measures_time && (index.ty().is_temporal() || index.ty().is_integral())).then_some(index)
 }
 
 /// Runs a state machine down each column. Several results come as a tuple.
 pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
     let (positions, mut timed) = series(call);
-    let mut data: Vec<Value> = positions.iter().map(|&position| call.arg(position).clone()).collect();
+    let mut data: Vec<Value> =
+        positions.iter().map(|&position| call.arg(position).clone()).collect();
     data = lift::align_indexed(&data, Keep::Left)?.unwrap_or(data);
     if timed {
         let times = call.vector(positions[0])?;
@@ -97,7 +120,10 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
     let first = lift::apply(Shape::Window, over, &data, &mut |columns| {
         let mut results = make_for(call, columns, timed, make)?.run(None, columns)?;
         later.resize_with(results.len() - 1, VecDeque::new);
-        later.iter_mut().zip(results.drain(1..)).for_each(|(queue, result)| queue.push_back(result));
+        later
+            .iter_mut()
+            .zip(results.drain(1..))
+            .for_each(|(queue, result)| queue.push_back(result));
         Ok(results.remove(0))
     })?;
     if later.is_empty() {
@@ -112,9 +138,10 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
     Ok(Value::tuple(std::iter::once(Ok(first)).chain(shaped).collect::<Result<_>>()?))
 }
 
-pub fn streaming(call: &Call, make: Make) -> Result<Box<dyn Scan>> {
+pub fn streaming(call: &Call, make: Make) -> Result<Box<dyn WindowState>> {
     let (positions, timed) = series(call);
-    let columns = positions.iter().map(|&position| call.column(position)).collect::<Result<Vec<_>>>()?;
+    let columns =
+        positions.iter().map(|&position| call.column(position)).collect::<Result<Vec<_>>>()?;
     let types = columns.iter().map(Column::column_type).collect::<Vec<_>>();
     let mut machine = make_for(call, &columns, timed, make)?;
     // A run over no rows refuses a column of the wrong type now, rather than when the first row arrives.
@@ -128,7 +155,7 @@ struct Streaming {
     inputs: Vec<(usize, ColumnType)>,
 }
 
-impl Scan for Streaming {
+impl WindowState for Streaming {
     fn push(&mut self, keys: &[u32], args: &[Value]) -> Result<Value> {
         let column = |&(position, ty): &(usize, ColumnType)| {
             let column = match args.get(position) {
@@ -138,7 +165,8 @@ impl Scan for Streaming {
             };
             Ok(if column.column_type() == ty { column } else { column.coerce(ty)? })
         };
-        let columns = self.inputs.iter().map(column).collect::<Result<smallvec::SmallVec<[Column; 3]>>>()?;
+        let columns =
+            self.inputs.iter().map(column).collect::<Result<smallvec::SmallVec<[Column; 3]>>>()?;
         let mut results = self.machine.run(Some(keys), &columns)?;
         Ok(if results.len() == 1 {
             results.remove(0).into()
@@ -152,7 +180,7 @@ impl Scan for Streaming {
     }
 
     fn restore(&mut self, key: u32, state: &[u8]) -> Result<()> {
-        Ok(self.machine.restore(key, state)?)
+        self.machine.restore(key, state)
     }
 
     fn forget(&mut self, key: u32) {
@@ -163,7 +191,7 @@ impl Scan for Streaming {
 /// Declares window functions, batch and streaming alike, from what makes their state machine.
 macro_rules! scans {
     ($($(#[doc = $doc:literal])+ $signature:literal, $over:ident, $make:expr $(, batch = $batch:expr)?;)*) => {
-        $crate::value::builtins! {$(
+        $crate::function::builtins! {$(
             $(#[doc = $doc])+
             $signature, Window,
             $crate::builtins::stats::forms::scans!(@batch $over, $make $(, $batch)?),
@@ -171,7 +199,7 @@ macro_rules! scans {
         )*}
     };
     (@batch $over:ident, $make:expr) => {
-        |call| $crate::builtins::stats::forms::batch(call, $crate::value::lift::Over::$over, &$make)
+        |call| $crate::builtins::stats::forms::batch(call, $crate::function::lift::Over::$over, &$make)
     };
     (@batch $over:ident, $make:expr, $batch:expr) => { $batch };
 }

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use super::Arguments;
 use super::catalogue::Statistic;
 use crate::builtins::vectors::sort_keys;
-use crate::column::{Arrays, Column, NO_ROW, Type, bail};
+use crate::column::{Arrays, Column, NO_ROW, Type};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, transposed};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::compare::true_rows;
 use crate::kernels::elementwise::merged_type;
 use crate::kernels::labels::{Keep, line_up};
 use crate::kernels::search::{find, positions};
 use crate::kernels::sort::sort_rows;
 use crate::kernels::stats::measure::Batch;
-use crate::value::lift::matrices::{all_rows, columns_of, side_by_side, transposed};
-use crate::value::{Call, Matrix, Result, Tuple, Value, builtins, lift};
+use crate::value::{Matrix, Tuple, Value};
 
 builtins! {
     /// Moves the elements of each row right by `steps`, or left if it is negative.
@@ -40,7 +42,8 @@ struct Rows {
 }
 
 fn is_ragged(value: &Value) -> bool {
-    value.as_vector().is_some_and(Column::is_array) || lift::tuple(value).is_some_and(|tuple| tuple.columnar)
+    value.as_vector().is_some_and(Column::is_array)
+        || lift::tuple(value).is_some_and(|tuple| tuple.columnar)
 }
 
 /// The columns of a value whose rows all have the same length.
@@ -62,7 +65,8 @@ impl Rows {
         if is_ragged(value) {
             return lift::as_arrays(&value.items()).map(|(ends, values)| Rows { values, ends });
         }
-        let matrix = lift::matrix(value).cloned().map_or_else(|| side_by_side(&columns(value)?), Ok)?;
+        let matrix =
+            lift::matrix(value).cloned().map_or_else(|| side_by_side(&columns(value)?), Ok)?;
         Ok(Rows {
             values: transposed(&matrix).values,
             ends: (1..=matrix.rows).map(|row| (row * matrix.cols) as u32).collect(),
@@ -94,7 +98,10 @@ impl Rows {
     /// A columnar tuple if `like` is a tuple, else an array vector.
     fn ragged_like(self, like: &Value) -> Result<Value> {
         if lift::tuple(like).is_some() || self.values.ty().is_text() {
-            return Ok(Value::Tuple(Arc::new(Tuple { items: self.rows().map(Value::from).collect(), columnar: true })));
+            return Ok(Value::Tuple(Arc::new(Tuple {
+                items: self.rows().map(Value::from).collect(),
+                columnar: true,
+            })));
         }
         Ok(Column::from_arrays(Arrays::new(self.ends, self.values)?).into())
     }
@@ -109,7 +116,9 @@ impl Rows {
         Ok(match like {
             Value::Matrix(like) => lift::refilled(like, matrix.values)?.into(),
             Value::Table(table) => table.schema().with_columns(columns_of(&matrix))?.into(),
-            Value::Tuple(_) => Value::tuple(columns_of(&matrix).into_iter().map(Value::from).collect()),
+            Value::Tuple(_) => {
+                Value::tuple(columns_of(&matrix).into_iter().map(Value::from).collect())
+            }
             _ => matrix.values.into(),
         })
     }
@@ -117,10 +126,9 @@ impl Rows {
     /// Pairs the values of two arguments. A plain vector beside something wider is a row that pairs with every row.
     fn paired(args: &[Value]) -> Result<Vec<Rows>> {
         // Two series of one length pair up by position, like vectors.
-        let are_series =
-            matches!(args, [Value::Matrix(a), Value::Matrix(b)] if a.cols == 1 && (a.rows, 1) == (b.rows, b.cols));
-        let args =
-            if are_series { None } else { lift::align_indexed(args, Keep::Either)? }.unwrap_or_else(|| args.to_vec());
+        let are_series = matches!(args, [Value::Matrix(a), Value::Matrix(b)] if a.cols == 1 && (a.rows, 1) == (b.rows, b.cols));
+        let args = if are_series { None } else { lift::align_indexed(args, Keep::Either)? }
+            .unwrap_or_else(|| args.to_vec());
         let mut all = args.iter().map(Rows::of).collect::<Result<Vec<_>>>()?;
         let is_plain = |at: usize| args[at].as_vector().is_some_and(Column::is_flat);
         if args.len() == 2 && is_plain(0) != is_plain(1) {
@@ -129,8 +137,11 @@ impl Rows {
             if !is_ragged(&args[wide]) && all[wide].ranges().any(|row| row.len() != len) {
                 bail!("the vector must have one value for each column");
             }
-            let row = |range: Range<u32>| if range.len() == len { all_rows(len) } else { vec![NO_ROW; range.len()] };
-            let values = all[plain].values.take(&all[wide].ranges().flat_map(row).collect::<Vec<_>>());
+            let row = |range: Range<u32>| {
+                if range.len() == len { all_rows(len) } else { vec![NO_ROW; range.len()] }
+            };
+            let values =
+                all[plain].values.take(&all[wide].ranges().flat_map(row).collect::<Vec<_>>());
             all[plain] = Rows { values, ends: all[wide].ends.clone() };
         }
         if all.iter().any(|rows| rows.ends != all[0].ends) {
@@ -141,7 +152,11 @@ impl Rows {
 }
 
 pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
-    let data = if call.builtin.most == usize::MAX { &call.args[..] } else { &call.args[..statistic.arity] };
+    let data = if call.builtin.most == usize::MAX {
+        &call.args[..]
+    } else {
+        &call.args[..statistic.arity]
+    };
     let measure = |ty| (statistic.make)(&Arguments::typed(call, ty, None));
     if statistic.arity > 1 {
         let both = Rows::paired(data)?;
@@ -153,19 +168,26 @@ pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
     let (mut parts, mut len) = (Vec::new(), None);
     for arg in data {
         let own = match is_ragged(arg) {
-            true => Rows::of(arg).map(|rows| vec![(rows.ends.len(), rows.values.clone(), Some(rows.owners()))])?,
+            true => Rows::of(arg)
+                .map(|rows| vec![(rows.ends.len(), rows.values.clone(), Some(rows.owners()))])?,
             false => columns(arg)?.into_iter().map(|column| (column.len(), column, None)).collect(),
         };
         for (rows, values, owners) in own {
             if arg.as_scalar().is_none() && *len.get_or_insert(rows) != rows {
-                bail!("the arguments must have the same number of rows, not {} and {rows}", len.unwrap_or_default());
+                bail!(
+                    "the arguments must have the same number of rows, not {} and {rows}",
+                    len.unwrap_or_default()
+                );
             }
             parts.push((values, owners));
         }
     }
     let rows = all_rows(len.unwrap_or(1));
     let counts_only = matches!(call.builtin.name(), "rowCount" | "rowSize");
-    let ty = match parts.iter().try_fold(Type::Void, |ty, part| merged_type(&Column::empty(ty), &part.0)) {
+    let ty = match parts
+        .iter()
+        .try_fold(Type::Void, |ty, part| merged_type(&Column::empty(ty), &part.0))
+    {
         _ if counts_only => Type::Void,
         ty => ty?,
     };
@@ -191,16 +213,22 @@ pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
 pub fn accumulate(call: &Call, statistic: Statistic) -> Result<Value> {
     let mut all = Rows::paired(call.args)?;
     let columns: Vec<Column> = all.iter().map(|rows| rows.values.clone()).collect();
-    let mut running = (statistic.make)(&Arguments::typed(call, columns[0].ty(), None))?.running(None);
+    let mut running =
+        (statistic.make)(&Arguments::typed(call, columns[0].ty(), None))?.running(None);
     let values = running.run(Some(&all[0].owners()), &columns)?.remove(0);
-    let like = call.args.iter().find(|arg| !arg.as_vector().is_some_and(Column::is_flat)).unwrap_or(call.arg(0));
+    let like = call
+        .args
+        .iter()
+        .find(|arg| !arg.as_vector().is_some_and(Column::is_flat))
+        .unwrap_or(call.arg(0));
     all.swap_remove(0).refilled(like, values)
 }
 
 /// Applies to each row of the first argument a function that keeps its length.
 pub fn within_each_row(call: &Call, function: impl Fn(&Column) -> Result<Column>) -> Result<Value> {
     let rows = Rows::of(call.arg(0))?;
-    let results = std::iter::once(rows.values.slice(0..0)).chain(rows.rows()).map(|row| function(&row));
+    let results =
+        std::iter::once(rows.values.slice(0..0)).chain(rows.rows()).map(|row| function(&row));
     let values = Column::concat(&results.collect::<Result<Vec<_>>>()?)?;
     rows.refilled(call.arg(0), values)
 }
@@ -212,8 +240,9 @@ fn cell(row: &Range<u32>, position: i64) -> u32 {
 
 fn moved(call: &Call, steps: i64) -> Result<Value> {
     let rows = Rows::of(call.arg(0))?;
-    let sources =
-        rows.ranges().flat_map(|row| (0..row.len() as i64).map(move |at| cell(&row, at.saturating_sub(steps))));
+    let sources = rows
+        .ranges()
+        .flat_map(|row| (0..row.len() as i64).map(move |at| cell(&row, at.saturating_sub(steps))));
     let values = rows.values.take(&sources.collect::<Vec<_>>());
     rows.refilled(call.arg(0), values)
 }
@@ -228,20 +257,25 @@ fn row_at(call: &mut Call) -> Result<Value> {
     let like = if is_ragged(selector) { selector } else { call.arg(0) };
     match (wanted.values.ty(), call.has(1)) {
         (Type::Bool, true) => {
-            let cells = rows
-                .ranges()
-                .zip(wanted.rows())
-                .map(|(row, flags)| true_rows(&flags).iter().map(|&at| cell(&row, at.into())).collect());
+            let cells = rows.ranges().zip(wanted.rows()).map(|(row, flags)| {
+                true_rows(&flags).iter().map(|&at| cell(&row, at.into())).collect()
+            });
             Rows::chosen(&rows.values, cells).ragged_like(like)
         }
-        (Type::Bool, false) => {
-            Rows::chosen(&positions(all_rows(rows.values.len())), rows.rows().map(|flags| true_rows(&flags)))
-                .ragged_like(like)
-        }
+        (Type::Bool, false) => Rows::chosen(
+            &positions(all_rows(rows.values.len())),
+            rows.rows().map(|flags| true_rows(&flags)),
+        )
+        .ragged_like(like),
         (ty, true) if ty.is_integral() => {
             let places = wanted.values.to_i64s()?;
-            let cells = rows.ranges().zip(wanted.ranges()).flat_map(|(row, own)| own.map(move |at| (row.clone(), at)));
-            let values = rows.values.take(&cells.map(|(row, at)| cell(&row, places[at as usize])).collect::<Vec<_>>());
+            let cells = rows
+                .ranges()
+                .zip(wanted.ranges())
+                .flat_map(|(row, own)| own.map(move |at| (row.clone(), at)));
+            let values = rows
+                .values
+                .take(&cells.map(|(row, at)| cell(&row, places[at as usize])).collect::<Vec<_>>());
             drop(places);
             if is_ragged(selector) {
                 Rows { values, ..wanted }.ragged_like(like)
@@ -249,9 +283,10 @@ fn row_at(call: &mut Call) -> Result<Value> {
                 wanted.refilled(selector, values)
             }
         }
-        (_, given) => {
-            Err(call.wrong(usize::from(given), if given { "integers or logical values" } else { "logical values" }))
-        }
+        (_, given) => Err(call.wrong(
+            usize::from(given),
+            if given { "integers or logical values" } else { "logical values" },
+        )),
     }
 }
 
@@ -259,7 +294,12 @@ fn row_align(call: &mut Call) -> Result<Value> {
     let (left, right) = (Rows::of(call.arg(0))?, Rows::of(call.arg(1))?);
     let (falling, keeps_all) = call.choice(
         2,
-        &[("bid", (true, false)), ("allBid", (true, true)), ("ask", (false, false)), ("allAsk", (false, true))],
+        &[
+            ("bid", (true, false)),
+            ("allBid", (true, true)),
+            ("ask", (false, false)),
+            ("allAsk", (false, true)),
+        ],
     )?;
     if left.ends.len() != right.ends.len() {
         return Err(call.wrong(1, "as long as left"));
@@ -270,13 +310,15 @@ fn row_align(call: &mut Call) -> Result<Value> {
         let mut sides = [lineup.left, lineup.right];
         sides.iter_mut().filter(|_| falling).for_each(|side| side.reverse());
         // Beyond the last level of the shallower book, nothing is known of it.
-        let depth =
-            |side: &Vec<u32>| side.iter().rposition(|&level| level != NO_ROW).map_or(side.len(), |last| last + 1);
+        let depth = |side: &Vec<u32>| {
+            side.iter().rposition(|&level| level != NO_ROW).map_or(side.len(), |last| last + 1)
+        };
         let kept = if keeps_all { sides[0].len() } else { depth(&sides[0]).min(depth(&sides[1])) };
         levels.iter_mut().zip(&sides).for_each(|(all, side)| all.extend(&side[..kept]));
         ends.push(levels[0].len() as u32);
     }
-    let results = levels.map(|side| Rows { values: positions(side), ends: ends.clone() }.ragged_like(call.arg(0)));
+    let results = levels
+        .map(|side| Rows { values: positions(side), ends: ends.clone() }.ragged_like(call.arg(0)));
     Ok(Value::tuple(results.into_iter().collect::<Result<_>>()?))
 }
 
@@ -294,36 +336,47 @@ fn same_rows(args: &[Value]) -> Result<Vec<Rows>> {
 
 fn filter_and_sort(call: &mut Call) -> Result<Value> {
     let (keys, filters) = (several(call.arg(0)), several(call.arg(1)));
-    let allowed = if is_ragged(call.arg(1)) { vec![call.arg(2).clone()] } else { call.arg(2).items() };
+    let allowed =
+        if is_ragged(call.arg(1)) { vec![call.arg(2).clone()] } else { call.arg(2).items() };
     if allowed.len() != filters.len() || keys.is_empty() {
         bail!("there must be a sortVec, and one vector of orderedFilters for each filterVec");
     }
-    let args = [&keys[..], &filters, &call.args[3..].iter().flat_map(several).collect::<Vec<_>>()].concat();
+    let args = [&keys[..], &filters, &call.args[3..].iter().flat_map(several).collect::<Vec<_>>()]
+        .concat();
     let all = same_rows(&args)?;
     let places = all[keys.len()..]
         .iter()
         .zip(&allowed)
-        .map(|(filter, allowed)| Ok(find(&allowed.to_column()?, &filter.values)?));
+        .map(|(filter, allowed)| find(&allowed.to_column()?, &filter.values));
     let places = places.collect::<Result<Vec<_>>>()?;
     let order_of = |row: Range<u32>| {
-        let mut kept: Vec<u32> = row.filter(|&at| places.iter().all(|places| places[at as usize] != NO_ROW)).collect();
+        let mut kept: Vec<u32> =
+            row.filter(|&at| places.iter().all(|places| places[at as usize] != NO_ROW)).collect();
         let ties = |a: &u32, b: &u32| {
-            all[..keys.len()].iter().all(|key| key.values.get(*a as usize) == key.values.get(*b as usize))
+            all[..keys.len()]
+                .iter()
+                .all(|key| key.values.get(*a as usize) == key.values.get(*b as usize))
         };
         for tied in kept.chunk_by_mut(ties) {
-            tied.sort_by_key(|&at| places.iter().map(|places| places[at as usize]).collect::<Vec<_>>());
+            tied.sort_by_key(|&at| {
+                places.iter().map(|places| places[at as usize]).collect::<Vec<_>>()
+            });
         }
         kept
     };
     let orders: Vec<Vec<u32>> = all[0].ranges().map(order_of).collect();
-    let results =
-        all.iter().zip(&args).map(|(rows, like)| Rows::chosen(&rows.values, orders.iter().cloned()).ragged_like(like));
+    let results = all
+        .iter()
+        .zip(&args)
+        .map(|(rows, like)| Rows::chosen(&rows.values, orders.iter().cloned()).ragged_like(like));
     Ok(Value::tuple(results.collect::<Result<_>>()?))
 }
 
 fn merge_and_sort(call: &mut Call) -> Result<Value> {
     let keys = several(call.arg(0));
-    let all = same_rows(&[&keys[..], &call.args[2..].iter().flat_map(several).collect::<Vec<_>>()].concat())?;
+    let all = same_rows(
+        &[&keys[..], &call.args[2..].iter().flat_map(several).collect::<Vec<_>>()].concat(),
+    )?;
     let key_columns = all[..keys.len()].iter().map(|rows| rows.values.clone()).collect();
     let order = sort_rows(&sort_keys(call, key_columns, 1)?)?;
     Ok(Value::tuple(all.iter().map(|rows| rows.values.take(&order).into()).collect()))

@@ -2,20 +2,21 @@
 
 use std::marker::PhantomData;
 
-use super::Arguments;
-use super::catalogue;
 use super::forms::{self, Made, scans};
+use super::{Arguments, catalogue};
 use crate::builtins::vectors::in_form_of;
-use crate::column::{Column, Fallible, NO_ROW, Scalar, Type, bail, memory};
+use crate::column::{Column, NO_ROW, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::{self, Over};
+use crate::function::{Call, WindowState};
 use crate::kernels::arithmetic::Arithmetic::{Ratio, Sub};
 use crate::kernels::arithmetic::negate;
 use crate::kernels::compare::Comparison;
 use crate::kernels::select::{are_null, choose, extreme, fill_nulls, mask, reversed, shift};
+use crate::kernels::stats::compute_type::{Bytes, with_compute_type};
 use crate::kernels::stats::incremental::{composite, incremental, of_array_rows};
-use crate::kernels::stats::lane::{Bytes, with_lane};
 use crate::kernels::stats::scan::{FillForward, Lag, Length, PreviousRun, Recurrence, RowsToReach};
-use crate::value::lift::{self, Over};
-use crate::value::{Call, Result, Scan, Value};
+use crate::value::Value;
 
 scans! {
     /// Each element's predecessor.
@@ -55,9 +56,12 @@ scans! {
 
 fn lag(args: &Arguments, length: Length) -> Made {
     if args.array {
-        return Ok(of_array_rows(incremental(Lag::<Bytes>(length, PhantomData), Type::Blob), args.ty));
+        return Ok(of_array_rows(
+            incremental(Lag::<Bytes>(length, PhantomData), Type::Blob),
+            args.ty,
+        ));
     }
-    Ok(with_lane!(args.ty, T => incremental(Lag::<T>(length, PhantomData), args.ty)))
+    Ok(with_compute_type!(args.ty, T => incremental(Lag::<T>(length, PhantomData), args.ty)))
 }
 
 fn looks_ahead(_: &Arguments) -> Made {
@@ -75,58 +79,70 @@ fn moved(args: &Arguments) -> Made {
 fn shifted(call: &Call, steps: i64) -> Result<Value> {
     match call.arg(0) {
         tuple @ Value::Tuple(_) => in_form_of(tuple, shift(&tuple.to_column()?, steps)?),
-        other => lift::columnwise(other, Over::Anything, |values| Ok(shift(values, steps)?)),
+        other => lift::columnwise(other, Over::Anything, |values| shift(values, steps)),
     }
 }
 
-type Relation = fn(&Column, &Column) -> Fallible<Column>;
+type Relation = fn(&Column, &Column) -> Result<Column>;
 
-fn difference(now: &Column, then: &Column) -> Fallible<Column> {
+fn difference(now: &Column, then: &Column) -> Result<Column> {
     Sub.columns(now, then)
 }
 
-fn ratio(now: &Column, then: &Column) -> Fallible<Column> {
+fn ratio(now: &Column, then: &Column) -> Result<Column> {
     Ratio.columns(now, then)
 }
 
-fn growth(now: &Column, then: &Column) -> Fallible<Column> {
+fn growth(now: &Column, then: &Column) -> Result<Column> {
     Sub.columns(&ratio(now, then)?, &vec![1.0].into())
 }
 
 /// The rows of array vectors relate position by position, with null where the earlier row is too short.
-fn related(relation: Relation, now: &Column, then: &Column) -> Fallible<Column> {
+fn related(relation: Relation, now: &Column, then: &Column) -> Result<Column> {
     let (Some(now), Some(then)) = (now.arrays(), then.arrays()) else { return relation(now, then) };
-    let partners =
-        |row| then.range(row).map(|at| at as u32).chain(std::iter::repeat(NO_ROW)).take(now.range(row).len());
+    let partners = |row| {
+        then.range(row)
+            .map(|at| at as u32)
+            .chain(std::iter::repeat(NO_ROW))
+            .take(now.range(row).len())
+    };
     let earlier = then.values().take(&(0..now.len()).flat_map(partners).collect::<Vec<_>>());
     Ok(Column::from_arrays(now.with_values(relation(now.values(), &earlier)?)))
 }
 
 fn versus_shifted(call: &Call, relation: Relation) -> Result<Value> {
     let steps = call.optional(1, Call::int)?.unwrap_or(1);
-    lift::columnwise(call.arg(0), Over::Numbers, |values| Ok(related(relation, values, &shift(values, steps)?)?))
+    lift::columnwise(call.arg(0), Over::Numbers, |values| {
+        related(relation, values, &shift(values, steps)?)
+    })
 }
 
 fn versus_earlier(args: &Arguments, relation: Relation) -> Made {
     let earlier = lag(args, Length::Rows(args.optional(1, Call::count)?.unwrap_or(1)))?;
-    Ok(composite(vec![earlier], move |columns, run| Ok(vec![related(relation, &columns[0], &run(0, columns)?)?])))
+    Ok(composite(vec![earlier], move |columns, run| {
+        Ok(vec![related(relation, &columns[0], &run(0, columns)?)?])
+    }))
 }
 
 fn previous_run(args: &Arguments) -> Made {
-    Ok(with_lane!(args.ty, T => incremental(PreviousRun::<T>(PhantomData), args.ty)))
+    Ok(with_compute_type!(args.ty, T => incremental(PreviousRun::<T>(PhantomData), args.ty)))
 }
 
-pub fn forward_filling(call: &mut Call) -> Result<Box<dyn Scan>> {
+pub fn forward_filling(call: &mut Call) -> Result<Box<dyn WindowState>> {
     let limit = call.optional(1, Call::positive)?.unwrap_or(usize::MAX);
     forms::streaming(call, &|args| {
-        Ok(with_lane!(args.ty, T => incremental(FillForward::<T>(limit, PhantomData), args.ty)))
+        Ok(
+            with_compute_type!(args.ty, T => incremental(FillForward::<T>(limit, PhantomData), args.ty)),
+        )
     })
 }
 
-pub fn row_numbers(call: &mut Call) -> Result<Box<dyn Scan>> {
+pub fn row_numbers(call: &mut Call) -> Result<Box<dyn WindowState>> {
     forms::streaming(call, &|args| {
         let sizes = (catalogue::SIZE.make)(args)?.running(None);
-        Ok(composite(vec![sizes], |columns, run| Ok(vec![Sub.columns(&run(0, columns)?, &vec![1].into())?])))
+        Ok(composite(vec![sizes], |columns, run| {
+            Ok(vec![Sub.columns(&run(0, columns)?, &vec![1].into())?])
+        }))
     })
 }
 
@@ -134,8 +150,8 @@ fn true_range(_: &Arguments) -> Made {
     let previous = incremental(Lag::<f64>(Length::Rows(1), PhantomData), Type::Double);
     Ok(composite(vec![previous], |columns, run| {
         let (high, low, close) = (&columns[0], &columns[1], &run(0, &columns[2..])?);
-        let [range, up, down] =
-            [(high, low), (high, close), (low, close)].map(|(a, b)| negate(&Sub.columns(a, b)?, true));
+        let [range, up, down] = [(high, low), (high, close), (low, close)]
+            .map(|(a, b)| negate(&Sub.columns(a, b)?, true));
         let widest = extreme(&extreme(&range?, &up?, true, false)?, &down?, true, false)?;
         Ok(vec![mask(&widest, &are_null(close, true))?])
     }))
@@ -146,8 +162,12 @@ fn recurrence(args: &Arguments) -> Made {
     if initial.len() != coefficients.len() || initial.is_empty() {
         return Err(args.wrong(1, "as long as init, and not empty"));
     }
-    let zeroed = |values: &Column| Fallible::Ok(fill_nulls(values, &vec![0].into())?.to_f64s()?.into_owned());
-    Ok(incremental(Recurrence { initial: zeroed(&initial)?, coefficients: zeroed(&coefficients)? }, Type::Double))
+    let zeroed =
+        |values: &Column| Result::Ok(fill_nulls(values, &vec![0].into())?.to_f64s()?.into_owned());
+    Ok(incremental(
+        Recurrence { initial: zeroed(&initial)?, coefficients: zeroed(&coefficients)? },
+        Type::Double,
+    ))
 }
 
 fn iterate(call: &mut Call) -> Result<Value> {
@@ -161,13 +181,18 @@ fn iterate(call: &mut Call) -> Result<Value> {
 /// When a member moves, its new amount joins one group and its old amount leaves the other.
 fn group_totals(args: &Arguments, amounts: Type) -> Made {
     let at = args.at("groupCount");
-    let groups =
-        args.int(at).ok().filter(|count| (2..=8).contains(count)).ok_or_else(|| args.wrong(at, "from 2 to 8"))?;
+    let groups = args
+        .int(at)
+        .ok()
+        .filter(|count| (2..=8).contains(count))
+        .ok_or_else(|| args.wrong(at, "from 2 to 8"))?;
     let sums = (0..groups).map(|_| catalogue::sum(amounts).running(None)).collect();
     Ok(composite(sums, move |columns, run| {
         let (zero, one) = (Column::from(vec![0]), Column::from(vec![1]));
         let (amounts, memberships) = match columns {
-            [now, before, memberships @ ..] if !memberships.is_empty() => ([now, before], memberships),
+            [now, before, memberships @ ..] if !memberships.is_empty() => {
+                ([now, before], memberships)
+            }
             _ => ([&one, &one], columns),
         };
         let mut totals = Vec::new();

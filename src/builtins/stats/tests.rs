@@ -1,5 +1,6 @@
-//! Every fast form of a statistic must equal the plain one. The functions are found in the table of built-ins and
-//! their arguments are made from the names of their parameters, so a new function is tested as soon as it is declared.
+//! Every fast form of a statistic must equal the plain one. The functions are found in the table of
+//! built-ins and their arguments are made from the names of their parameters, so a new function is
+//! tested as soon as it is declared.
 
 use std::sync::Arc;
 
@@ -8,8 +9,11 @@ use rand_xoshiro::Xoshiro256PlusPlus as Random;
 
 use crate::builtins::{all, find};
 use crate::column::{Arrays, Column, NULL_F64, Scalar, Type};
-use crate::eval::{Console, Node, Session};
-use crate::value::{Builtin, Call, Class, Clock, Error, Result, Value, World};
+use crate::error::{Error, Result};
+use crate::eval::{Console, Session};
+use crate::function::{Builtin, Call, Class};
+use crate::runtime::{Clock, Runtime};
+use crate::value::Value;
 
 const SEEDS: std::ops::Range<u64> = 0..12;
 
@@ -59,10 +63,12 @@ impl Case {
             };
             Column::from((0..rows).map(|_| value()).collect::<Vec<_>>()).cast(ty).unwrap()
         };
-        let mut columns: Vec<_> = ["X X|func obj input high cumValue", "Y other low prevCumValue", "close"]
-            .map(|names| (names, values(ty, 40)))
-            .into();
-        columns.extend(["S membership", "prevMembership"].map(|names| (names, values(Type::Int, 9))));
+        let mut columns: Vec<_> =
+            ["X X|func obj input high cumValue", "Y other low prevCumValue", "close"]
+                .map(|names| (names, values(ty, 40)))
+                .into();
+        columns
+            .extend(["S membership", "prevMembership"].map(|names| (names, values(Type::Int, 9))));
         let mut times: Vec<i64> = (0..rows).map(|_| random.random_range(0..rows as i64)).collect();
         times.sort_unstable();
         columns.push(("T", times.clone().into()));
@@ -81,7 +87,10 @@ impl Case {
     }
 
     fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|(names, _)| names.split(' ').any(|own| own == name)).map(|(_, column)| column)
+        self.columns
+            .iter()
+            .find(|(names, _)| names.split(' ').any(|own| own == name))
+            .map(|(_, column)| column)
     }
 
     fn args(&self, builtin: &Builtin, rows: &[u32]) -> Vec<Value> {
@@ -91,13 +100,17 @@ impl Case {
             "top" | "steps" | "n" | "limit" => self.top.into(),
             "minPeriods" => self.min_periods.map_or(Value::Nothing, Value::from),
             "percent" if builtin.name().contains("percentile") => 30.into(),
-            "ascending" | "biased" | "useMedian" | "ignoreNull" | "ratio" | "adjust" | "warmup" => self.switch.into(),
+            "ascending" | "biased" | "useMedian" | "ignoreNull" | "ratio" | "adjust" | "warmup" => {
+                self.switch.into()
+            }
             "alpha" | "q" | "init" | "coeffs" => 0.3.into(),
             "maType" | "groupCount" => 3.into(),
             _ => Value::Nothing,
         };
-        let mut args: Vec<Value> = builtin.parameters().map(|parameter| argument(parameter.name)).collect();
-        // The forms of `beta` differ in which series they call X, so the earlier parameter always gets the same one.
+        let mut args: Vec<Value> =
+            builtin.parameters().map(|parameter| argument(parameter.name)).collect();
+        // The forms of `beta` differ in which series they call X, so the earlier parameter always
+        // gets the same one.
         let (x, y) = (builtin.position("X"), builtin.position("Y"));
         if y < x && x < args.len() {
             args.swap(x, y);
@@ -115,12 +128,14 @@ impl Case {
         if builtin.class_with(2) != builtin.class || builtin.most == usize::MAX {
             args.truncate(1);
         }
-        let host = &mut Session::new(Node::new(World::new(Clock::virtual_start()), Vec::new()), Arc::new(Silent));
+        let host =
+            &mut Session::new(Runtime::new(Clock::virtual_start(), Vec::new()), Arc::new(Silent));
         then(&mut Call { host, builtin, args: &mut args, written: &[] })
     }
 
     fn run(&self, builtin: &'static Builtin, rows: &[u32]) -> Value {
-        self.with_call(builtin, rows, builtin.run).unwrap_or_else(|error| panic!("{builtin:?}: {error}"))
+        self.with_call(builtin, rows, builtin.run)
+            .unwrap_or_else(|error| panic!("{builtin:?}: {error}"))
     }
 
     fn all_rows(&self) -> Vec<u32> {
@@ -138,7 +153,8 @@ fn rows_with(keys: &[u32], key: u32) -> Vec<u32> {
 
 /// A row of a vector, or of each vector of a tuple.
 fn row_of(result: &Value, row: usize) -> Vec<Scalar> {
-    let vectors = if let Value::Tuple(tuple) = result { tuple.items.clone() } else { vec![result.clone()] };
+    let vectors =
+        if let Value::Tuple(tuple) = result { tuple.items.clone() } else { vec![result.clone()] };
     vectors.iter().map(|vector| vector.to_column().unwrap().get(row)).collect()
 }
 
@@ -148,13 +164,18 @@ fn assert_close(fast: &[Scalar], plain: &[Scalar], what: std::fmt::Arguments) {
         (Some(a), Some(b)) => a == b || (a - b).abs() <= 1e-9 * b.abs().max(1.0),
         _ => a == b || a.is_null() && b.is_null(),
     };
-    assert!(fast.len() == plain.len() && fast.iter().zip(plain).all(close), "{what}: {fast:?} is not {plain:?}");
+    assert!(
+        fast.len() == plain.len() && fast.iter().zip(plain).all(close),
+        "{what}: {fast:?} is not {plain:?}"
+    );
 }
 
-/// The aggregate that a window function repeats: `sum` for `cumsum`, `msum`, `tmsum` and `msumTopN`.
+/// The aggregate that a window function repeats: `sum` for `cumsum`, `msum`, `tmsum` and
+/// `msumTopN`.
 fn aggregate_of(window: &Builtin) -> Option<&'static Builtin> {
     let name = window.name().trim_end_matches("TopN");
-    let aggregate = ["cum", "tm", "m"].iter().find_map(|prefix| find(name.strip_prefix(prefix)?))?;
+    let aggregate =
+        ["cum", "tm", "m"].iter().find_map(|prefix| find(name.strip_prefix(prefix)?))?;
     (window.class == Class::Window && aggregate.class == Class::Aggregate).then_some(aggregate)
 }
 
@@ -167,14 +188,19 @@ fn frame(case: &Case, builtin: &Builtin, row: usize) -> Option<Vec<u32>> {
         (true, false) => other + case.window > row,
     };
     let mut rows: Vec<usize> = (0..=row).filter(is_inside).collect();
-    let is_valid = |name: &str, row: usize| !takes(name) || !case.column(name).unwrap().is_null(row);
+    let is_valid =
+        |name: &str, row: usize| !takes(name) || !case.column(name).unwrap().is_null(row);
     if takes("top") {
         rows.retain(|&row| is_valid("S", row));
         if builtin.signature.contains("'latest'") {
             rows.reverse();
         }
         rows.sort_by_key(|&row| {
-            case.column("S").unwrap().get(row).as_i64().map(|key| if case.switch { key } else { -key })
+            case.column("S")
+                .unwrap()
+                .get(row)
+                .as_i64()
+                .map(|key| if case.switch { key } else { -key })
         });
         rows.truncate(case.top);
     } else if takes("window") && !takes("T") {
@@ -196,7 +222,8 @@ fn windows_equal_their_aggregate_recomputed() {
         for &(window, aggregate) in &pairs {
             let fast = case.run(window, &case.all_rows());
             for row in (0..case.rows).step_by(1 + case.rows / 40) {
-                let plain = frame(&case, window, row).map_or(Value::NULL, |rows| case.run(aggregate, &rows));
+                let plain = frame(&case, window, row)
+                    .map_or(Value::NULL, |rows| case.run(aggregate, &rows));
                 assert_close(
                     &row_of(&fast, row),
                     &row_of(&plain, 0),
@@ -209,17 +236,25 @@ fn windows_equal_their_aggregate_recomputed() {
 
 #[test]
 fn moving_ranks_equal_the_rank_of_the_last_row() {
-    let pairs = [("mrank", "rank"), ("tmrank", "rank"), ("cumrank", "rank"), ("cumdenseRank", "denseRank")];
+    let pairs =
+        [("mrank", "rank"), ("tmrank", "rank"), ("cumrank", "rank"), ("cumdenseRank", "denseRank")];
     let more = [("mTopRange", "topRange"), ("tmLowRange", "lowRange")];
     for (seed, case) in SEEDS.map(|seed| (seed, Case::new(seed))) {
-        for [window, whole] in
-            pairs.into_iter().chain(more).map(|names| <[&str; 2]>::from(names).map(|name| find(name).unwrap()))
+        for [window, whole] in pairs
+            .into_iter()
+            .chain(more)
+            .map(|names| <[&str; 2]>::from(names).map(|name| find(name).unwrap()))
         {
             let fast = case.run(window, &case.all_rows());
             for row in (0..case.rows).step_by(1 + case.rows / 40) {
-                let plain = frame(&case, window, row)
-                    .map_or(vec![Scalar::Void], |rows| row_of(&case.run(whole, &rows), rows.len() - 1));
-                assert_close(&row_of(&fast, row), &plain, format_args!("{window:?}, seed {seed}, row {row}"));
+                let plain = frame(&case, window, row).map_or(vec![Scalar::Void], |rows| {
+                    row_of(&case.run(whole, &rows), rows.len() - 1)
+                });
+                assert_close(
+                    &row_of(&fast, row),
+                    &plain,
+                    format_args!("{window:?}, seed {seed}, row {row}"),
+                );
             }
         }
     }
@@ -230,7 +265,10 @@ fn grouped_forms_equal_a_call_for_each_group() {
     for (seed, mut case) in SEEDS.map(|seed| (seed, Case::new(seed))) {
         let groups = case.keys();
         for (builtin, grouped) in all().filter_map(|builtin| Some((builtin, builtin.grouped?))) {
-            let fast = case.with_call(builtin, &case.all_rows(), |call| grouped(call, &groups, 4)).unwrap().unwrap();
+            let fast = case
+                .with_call(builtin, &case.all_rows(), |call| grouped(call, &groups, 4))
+                .unwrap()
+                .unwrap();
             for group in 0..4 {
                 let plain = case.run(builtin, &rows_with(&groups, group));
                 assert_close(
@@ -254,8 +292,11 @@ fn streams_equal_a_batch_for_each_key_across_snapshots() {
             };
             let (mut streamed, mut start) = (Vec::new(), 0);
             while start < case.rows {
-                let end = case.random.random_range(start + 1..=case.rows.min(start + 4 + case.rows / 4));
-                let results = scan.push(&keys[start..end], &case.args(builtin, &case.all_rows()[start..end])).unwrap();
+                let end =
+                    case.random.random_range(start + 1..=case.rows.min(start + 4 + case.rows / 4));
+                let results = scan
+                    .push(&keys[start..end], &case.args(builtin, &case.all_rows()[start..end]))
+                    .unwrap();
                 streamed.extend((0..end - start).map(|row| row_of(&results, row)));
                 let saved = scan.save(keys[start]).unwrap();
                 scan.forget(keys[start]);
@@ -283,7 +324,10 @@ fn a_forgotten_key_starts_again() {
     let five = [Value::from(Column::from(vec![5, 5]))];
     scan.push(&[0, 1], &five).unwrap();
     scan.forget(0);
-    assert_eq!(scan.push(&[0, 1], &five).unwrap().to_column().unwrap().values::<i64>(), Some(&[5, 10][..]));
+    assert_eq!(
+        scan.push(&[0, 1], &five).unwrap().to_column().unwrap().values::<i64>(),
+        Some(&[5, 10][..])
+    );
 }
 
 #[test]

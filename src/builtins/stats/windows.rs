@@ -1,14 +1,16 @@
 //! The rows of each window, as an array vector.
 
 use super::Arguments;
-use crate::column::{Arrays, Column, NO_ROW, Type, bail, memory};
+use crate::column::{Arrays, Column, NO_ROW, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::all_rows;
+use crate::function::{Call, builtins};
 use crate::kernels::search::positions;
 use crate::kernels::select::has_null;
 use crate::kernels::sort::{is_sorted, order_keys};
 use crate::kernels::stats::scan::Length;
 use crate::kernels::stats::top::Candidates;
-use crate::value::lift::matrices::all_rows;
-use crate::value::{Call, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// The elements of each window. With `fixed`, the first windows are padded with nulls.
@@ -32,7 +34,9 @@ impl Windows {
     /// Adds a window, padded in front to at least `width` rows.
     fn push(&mut self, rows: impl ExactSizeIterator<Item = u32>, width: usize) -> Result<()> {
         memory::check_rows(self.rows.len().saturating_add(width.max(rows.len())), 16)?;
-        self.rows.extend(std::iter::repeat_n(NO_ROW, width.max(1).saturating_sub(rows.len())).chain(rows));
+        self.rows.extend(
+            std::iter::repeat_n(NO_ROW, width.max(1).saturating_sub(rows.len())).chain(rows),
+        );
         self.ends.push(self.rows.len() as u32);
         Ok(())
     }
@@ -44,7 +48,10 @@ impl Windows {
         }
         let starts = std::iter::once(&0).chain(&self.ends);
         Ok(Value::tuple(
-            starts.zip(&self.ends).map(|(&start, &end)| values.slice(start as usize..end as usize).into()).collect(),
+            starts
+                .zip(&self.ends)
+                .map(|(&start, &end)| values.slice(start as usize..end as usize).into())
+                .collect(),
         ))
     }
 }
@@ -57,13 +64,16 @@ fn counted(call: &Call) -> Result<Windows> {
     let (len, window, mut windows) = (call.column(0)?.len(), call.positive(1)?, Windows::default());
     let width = if call.flag(2, false)? { window } else { 0 };
     memory::check_rows(len.saturating_mul(window.min(len / 2).max(width)), 16)?;
-    (1..=len).try_for_each(|end| windows.push(end.saturating_sub(window) as u32..end as u32, width))?;
+    (1..=len)
+        .try_for_each(|end| windows.push(end.saturating_sub(window) as u32..end as u32, width))?;
     Ok(windows)
 }
 
 fn timed(call: &Call) -> Result<Windows> {
     let (times, left_closed) = (call.vector(0)?, call.flag(3, false)?);
-    let Length::Time(span) = Arguments::typed(call, Type::Void, Some(times.ty())).length("window")? else {
+    let Length::Time(span) =
+        Arguments::typed(call, Type::Void, Some(times.ty())).length("window")?
+    else {
         return Err(call.wrong(2, "a length of time"));
     };
     if has_null(times) || !is_sorted(times, true)? || times.len() != call.column(1)?.len() {
@@ -72,14 +82,16 @@ fn timed(call: &Call) -> Result<Windows> {
     let (times, mut windows) = (times.to_i64s()?, Windows::default());
     for (row, &time) in times.iter().enumerate() {
         let edge = span.before(time);
-        let start = times[..row].partition_point(|&other| other < edge || other == edge && !left_closed);
+        let start =
+            times[..row].partition_point(|&other| other < edge || other == edge && !left_closed);
         windows.push(start as u32..row as u32 + 1, 0)?;
     }
     Ok(windows)
 }
 
 fn best(call: &Call) -> Result<Windows> {
-    let (keys, window, selection) = (order_keys(call.vector(0)?)?, call.positive(1)?, Arguments::of(call).selection()?);
+    let (keys, window, selection) =
+        (order_keys(call.vector(0)?)?, call.positive(1)?, Arguments::of(call).selection()?);
     let width = if call.flag(4, false)? { call.positive(2)? } else { 0 };
     let (mut candidates, mut windows) = (Candidates::default(), Windows::default());
     for (row, &key) in keys.iter().enumerate() {
@@ -88,7 +100,9 @@ fn best(call: &Call) -> Result<Windows> {
         }
         candidates.add(selection, key, &(row as u32));
         let mut chosen = candidates.chosen(selection).to_vec();
-        chosen.chunk_by_mut(|&a, &b| keys[a as usize] == keys[b as usize]).for_each(<[u32]>::sort_unstable);
+        chosen
+            .chunk_by_mut(|&a, &b| keys[a as usize] == keys[b as usize])
+            .for_each(<[u32]>::sort_unstable);
         windows.push(chosen.into_iter(), width)?;
     }
     Ok(windows)

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::column::{Column, Frame, bail};
+use crate::column::{Column, Frame};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::stream::Streams;
-use crate::stream::engine::{Arguments, Handle, LEFT, RIGHT};
-use crate::value::{Call, Result, Value, builtins};
+use crate::stream::operator::{Arguments, Handle, LEFT, RIGHT};
+use crate::value::Value;
 
 builtins! {
     /// Sends rows to the left or the right input of a join engine.
@@ -77,7 +79,9 @@ fn engine(call: &Call) -> Result<Arc<Handle>> {
 }
 
 fn join_engine(call: &Call) -> Result<Arc<Handle>> {
-    Some(engine(call)?).filter(|engine| engine.is_join()).ok_or_else(|| call.wrong(0, "a join engine"))
+    Some(engine(call)?)
+        .filter(|engine| engine.is_join())
+        .ok_or_else(|| call.wrong(0, "a join engine"))
 }
 
 fn rows(call: &Call, index: usize, engine: &Handle, input: usize) -> Result<Vec<Column>> {

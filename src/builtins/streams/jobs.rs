@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use super::status::{Record, table, timestamp};
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Scalar, Type, bail};
+use crate::column::{Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::stream::jobs::{self, Job};
 use crate::stream::subscription::NODE_ALIAS;
 use crate::stream::{Streams, scheduler};
-use crate::value::{Call, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Waits `X` milliseconds while timers and jobs go on. On the virtual clock it takes no real time.
     "sleep(X)", Effect, |call| {
         let millis = Some(call.float(0)?).filter(|&millis| millis >= 0.0).ok_or_else(|| call.wrong(0, "zero or more"))?;
-        let deadline = call.world().clock.utc_nanos().saturating_add((millis * NANOS_PER_MILLI as f64) as i64);
+        let deadline = call.runtime().clock.utc_nanos().saturating_add((millis * NANOS_PER_MILLI as f64) as i64);
         scheduler::sleep_until(call.host, deadline).map(|()| Value::Nothing)
     };
     /// Calls a function in the background, and returns the job's id. A run waits for its jobs, and fails if one does.
@@ -44,7 +46,8 @@ builtins! {
 }
 
 fn submit(call: &mut Call, function: usize) -> Result<Value> {
-    let (id, description, args) = (call.string(0)?, call.string(1)?, call.args[function + 1..].to_vec());
+    let (id, description, args) =
+        (call.string(0)?, call.string(1)?, call.args[function + 1..].to_vec());
     let function = call.function(function)?;
     Ok(jobs::submit(call.host, &id, description, function, args)?.into())
 }
@@ -69,6 +72,13 @@ fn record(job: Option<&Job>) -> Record {
         ("receivedTime", started.clone()),
         ("startTime", started),
         ("endTime", timestamp(outcome.as_ref().map(|outcome| outcome.0))),
-        ("errorMsg", outcome.and_then(|outcome| outcome.1).map(|error| error.to_string()).unwrap_or_default().into()),
+        (
+            "errorMsg",
+            outcome
+                .and_then(|outcome| outcome.1)
+                .map(|error| error.to_string())
+                .unwrap_or_default()
+                .into(),
+        ),
     ]
 }

@@ -4,11 +4,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::status::{Record, table, timestamp};
-use crate::column::{Column, Scalar, Type, Wide, bail, memory, symbols};
+use crate::column::{Column, Scalar, Type, Wide, memory, symbols};
+use crate::error::{Result, unsupported};
+use crate::function::{Call, builtins};
+use crate::runtime::clients::{ADMIN, Client, Clients, Work};
 use crate::stream::Streams;
 use crate::stream::subscription::NODE_ALIAS;
-use crate::value::clients::{ADMIN, Client, Clients, Work};
-use crate::value::{Call, Dict, Result, Value, builtins};
+use crate::value::{Dict, Value};
 
 /// DolphinDB's number for a node that belongs to no cluster.
 const SINGLE_NODE: i32 = 3;
@@ -18,7 +20,7 @@ builtins! {
     "login(userId, password, [enableEncryption=false])", Effect, |call| {
         let (user, password, clients) = (call.string(0)?, call.string(1)?, clients(call));
         if call.flag(2, false)? && clients.listener.get().is_some() {
-            bail!("an encrypted login is not supported");
+            unsupported!("an encrypted login is not supported");
         }
         clients.log_in(Client::current().as_deref(), &user, &password).map(|()| Value::Nothing)
     };
@@ -90,7 +92,7 @@ builtins! {
 }
 
 fn clients(call: &Call) -> Arc<Clients> {
-    call.world().service()
+    call.runtime().clients.clone()
 }
 
 fn job_id(work: &Work) -> Scalar {
@@ -130,7 +132,10 @@ fn performance(call: &mut Call) -> Result<Value> {
     let record: Record = vec![
         ("host", host(address)),
         ("port", port(address)),
-        ("site", address.map(|address| format!("{address}:{NODE_ALIAS}")).unwrap_or_default().into()),
+        (
+            "site",
+            address.map(|address| format!("{address}:{NODE_ALIAS}")).unwrap_or_default().into(),
+        ),
         ("mode", SINGLE_NODE.into()),
         ("state", 1.into()),
         ("maxConnections", listener.map_or(0, |listener| listener.max_connections).into()),
@@ -138,7 +143,10 @@ fn performance(call: &mut Call) -> Result<Value> {
         ("connectionNum", connected.len().into()),
         ("name", NODE_ALIAS.into()),
         ("memoryUsed", (memory::in_use() as i64).into()),
-        ("runningJobs", (jobs + connected.iter().filter_map(|client| client.work()).count()).into()),
+        (
+            "runningJobs",
+            (jobs + connected.iter().filter_map(|client| client.work()).count()).into(),
+        ),
     ];
     table(&record, std::slice::from_ref(&record))
 }

@@ -1,10 +1,12 @@
 //! Keeping stream tables on disk, and bounding their memory.
 
 use super::tables::{share_as, shared_name, stream_table};
-use crate::column::{Frame, bail};
+use crate::column::Frame;
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::io::stream_log;
 use crate::stream::{self, DiskOptions, Purge};
-use crate::value::{Call, Dict, Result, Value, builtins};
+use crate::value::{Dict, Value};
 
 builtins! {
     /// Shares a stream table and keeps its rows under the home folder, loading any that are already there. With
@@ -48,7 +50,9 @@ fn purge(call: &Call, schema: &Frame) -> Result<Option<Purge>> {
         return Ok(size.map(|size| Purge::Rows(size.max(FEWEST_ROWS) as usize)));
     }
     if size.is_some() || !by_time.iter().all(|&index| call.has(index)) {
-        bail!("give either cacheSize, or all of cachePurgeTimeColumn, cachePurgeInterval and cacheRetentionTime");
+        bail!(
+            "give either cacheSize, or all of cachePurgeTimeColumn, cachePurgeInterval and cacheRetentionTime"
+        );
     }
     let column = schema.find(&call.string(by_time[0])?)?;
     let ty = schema.columns()[column].column_type();
@@ -56,7 +60,10 @@ fn purge(call: &Call, schema: &Frame) -> Result<Option<Purge>> {
         return Err(call.wrong(by_time[0], "the name of a time column"));
     }
     let ticks = |index: usize| -> Result<i64> {
-        Ok(call.scalar(index)?.as_duration().ok_or_else(|| call.wrong(index, "a duration"))?.ticks(ty.element)?)
+        call.scalar(index)?
+            .as_duration()
+            .ok_or_else(|| call.wrong(index, "a duration"))?
+            .ticks(ty.element)
     };
     let (interval, kept) = (ticks(by_time[1])?, ticks(by_time[2])?);
     if !(0..interval).contains(&kept) {
@@ -86,8 +93,10 @@ fn persist(call: &mut Call, name: &str, takes_name: bool) -> Result<()> {
         },
     };
     let purge = purge(call, &call.table(0)?.schema())?;
-    let cached = call.optional(at("preCache"), Call::int)?.and_then(|rows| usize::try_from(rows).ok());
-    let cached = cached.unwrap_or(if let Some(Purge::Rows(size)) = purge { size } else { usize::MAX });
+    let cached =
+        call.optional(at("preCache"), Call::int)?.and_then(|rows| usize::try_from(rows).ok());
+    let cached =
+        cached.unwrap_or(if let Some(Purge::Rows(size)) = purge { size } else { usize::MAX });
     if table.with_disk(|_, _| ())?.is_some() {
         bail!("the stream table is persisted already");
     }
@@ -115,5 +124,7 @@ fn describe(call: &mut Call) -> Result<Value> {
             ("diskOffset", long(disk.log.start())),
         ]
     })?;
-    fields.map(|fields| Dict::record(fields).into()).ok_or_else(|| call.wrong(0, "a persisted stream table"))
+    fields
+        .map(|fields| Dict::record(fields).into())
+        .ok_or_else(|| call.wrong(0, "a persisted stream table"))
 }

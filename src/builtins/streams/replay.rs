@@ -1,11 +1,14 @@
 //! Replaying history.
 
-use crate::column::{Column, Scalar, bail, fault};
+use crate::column::{Column, Scalar};
+use crate::error::{Result, bail, error};
+use crate::function::{Call, builtins};
+use crate::ir::query::{Query, Select, Source};
+use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::Groups;
 use crate::sql::{self, DataSource};
 use crate::stream::replay::{Pace, Replay, Track};
-use crate::value::query::{Query, Select, Source};
-use crate::value::{Call, Expr, ExprKind, Result, Table, Value, builtins};
+use crate::value::{Table, Value};
 
 builtins! {
     /// Appends the rows of tables or data sources to other tables in time order: one to one, a tuple to a tuple, a tuple
@@ -18,23 +21,35 @@ builtins! {
 }
 
 fn output(call: &Call, value: &Value) -> Result<Table> {
-    match value.as_str().and_then(|name| call.world().shared.read().get(name).cloned()).as_ref().unwrap_or(value) {
+    match value
+        .as_str()
+        .and_then(|name| call.runtime().shared.read().get(name).cloned())
+        .as_ref()
+        .unwrap_or(value)
+    {
         Value::Table(table) => Ok(table.clone()),
         _ => Err(call.wrong(1, "a table, the name of a shared one, or a tuple of them")),
     }
 }
 
 fn replay(call: &mut Call) -> Result<Value> {
-    let is_source_list = |value: &Value| value.items().iter().all(|item| item.as_object::<DataSource>().is_some());
+    let is_source_list =
+        |value: &Value| value.items().iter().all(|item| item.as_object::<DataSource>().is_some());
     let inputs: Vec<(Option<Scalar>, Value)> = match call.arg(0) {
-        Value::Dict(inputs) => {
-            inputs.read().entries.iter().map(|(label, input)| (Some(label.clone()), input.clone())).collect()
-        }
+        Value::Dict(inputs) => inputs
+            .read()
+            .entries
+            .iter()
+            .map(|(label, input)| (Some(label.clone()), input.clone()))
+            .collect(),
         one if is_source_list(one) => vec![(None, one.clone())],
         several => several.items().into_iter().map(|input| (None, input)).collect(),
     };
-    let outputs = call.arg(1).items().iter().map(|value| output(call, value)).collect::<Result<Vec<_>>>()?;
-    if outputs.len() != 1 && (outputs.len() != inputs.len() || inputs.iter().any(|input| input.0.is_some())) {
+    let outputs =
+        call.arg(1).items().iter().map(|value| output(call, value)).collect::<Result<Vec<_>>>()?;
+    if outputs.len() != 1
+        && (outputs.len() != inputs.len() || inputs.iter().any(|input| input.0.is_some()))
+    {
         bail!("outputTables must be one table, or one for each of a tuple of inputs");
     }
     let track = |(position, (label, input)): (usize, (Option<Scalar>, Value))| {
@@ -48,17 +63,26 @@ fn replay(call: &mut Call) -> Result<Value> {
         let mut time_names: Vec<String> =
             [name(2), name(3)].into_iter().flatten().filter(|name| !name.is_empty()).collect();
         time_names.dedup();
-        Track { parts: input.items().into(), time_names, label, output: position.min(outputs.len() - 1) }
+        Track {
+            parts: input.items().into(),
+            time_names,
+            label,
+            output: position.min(outputs.len() - 1),
+        }
     };
     let tracks: Vec<Track> = inputs.into_iter().enumerate().map(track).collect();
-    let pace = match call.optional(4, Call::int)?.and_then(|rate| usize::try_from(rate).ok()).filter(|&rate| rate > 0) {
+    let pace = match call
+        .optional(4, Call::int)?
+        .and_then(|rate| usize::try_from(rate).ok())
+        .filter(|&rate| rate > 0)
+    {
         None => Pace::FullSpeed,
         Some(rate) if call.flag(8, false)? => Pace::Exact(rate),
         Some(rate) if call.flag(5, true)? => Pace::RowsPerSecond(rate),
         Some(rate) => Pace::Faster(rate),
     };
-    let needs_times =
-        matches!(pace, Pace::Exact(_) | Pace::Faster(_)) || tracks.iter().any(|track| track.label.is_some());
+    let needs_times = matches!(pace, Pace::Exact(_) | Pace::Faster(_))
+        || tracks.iter().any(|track| track.label.is_some());
     if needs_times && tracks.iter().any(|track| track.time_names.is_empty()) {
         bail!("this kind of replay needs dateColumn or timeColumn for every input");
     }
@@ -67,35 +91,52 @@ fn replay(call: &mut Call) -> Result<Value> {
 }
 
 fn replay_sources(call: &mut Call) -> Result<Value> {
-    let Value::Code(code) = call.arg(0).clone() else { return Err(call.wrong(0, "the metacode of a select")) };
-    let ExprKind::Query(query) = &code.kind else { return Err(call.wrong(0, "the metacode of a select")) };
-    let Query::Select(select) = &**query else { return Err(call.wrong(0, "the metacode of a select")) };
+    let Value::Code(code) = call.arg(0).clone() else {
+        return Err(call.wrong(0, "the metacode of a select"));
+    };
+    let ExprKind::Query(query) = &code.kind else {
+        return Err(call.wrong(0, "the metacode of a select"));
+    };
+    let Query::Select(select) = &**query else {
+        return Err(call.wrong(0, "the metacode of a select"));
+    };
     let mut select = Select::clone(select);
     // A source may be read by a job, which has no variables, so the table is looked up now.
-    let Some(Source::Table { table, alias }) = &mut select.from else { bail!("the query must read one table") };
+    let Some(Source::Table { table, alias }) = &mut select.from else {
+        bail!("the query must read one table")
+    };
     let (source, label) = (call.host.evaluate(table)?, table.label().cloned());
     let Value::Table(schema) = &source else { bail!("the query must read one table") };
-    let date = call.optional(1, Call::string)?.unwrap_or_else(|| schema.schema().names()[0].clone());
+    let date =
+        call.optional(1, Call::string)?.unwrap_or_else(|| schema.schema().names()[0].clone());
     (*table, *alias) = (Expr::constant(source.clone()), alias.take().or(label));
-    select.filters.iter_mut().for_each(|filter| sql::freeze_variables(call.host, filter, &schema.schema()));
+    select
+        .filters
+        .iter_mut()
+        .for_each(|filter| sql::freeze_variables(call.host, filter, &schema.schema()));
     let builtin = |name: &str, args: Vec<Expr>| {
         call.host
             .function(name)
             .map(|function| Expr::call(function, args))
-            .ok_or_else(|| fault!("there is no function '{name}'"))
+            .ok_or_else(|| error!("there is no function '{name}'"))
     };
-    let is_instant = schema.schema().column(&date)?.ty().has_date() && schema.schema().column(&date)?.ty().has_time();
-    let day = if is_instant { builtin("date", vec![Expr::name(&date)])? } else { Expr::name(&date) };
+    let is_instant = schema.schema().column(&date)?.ty().has_date()
+        && schema.schema().column(&date)?.ty().has_time();
+    let day =
+        if is_instant { builtin("date", vec![Expr::name(&date)])? } else { Expr::name(&date) };
     let mut spans = vec![Vec::new()];
     if let Some(cuts) = call.optional(3, Call::column)? {
-        let time = builtin("cast", vec![Expr::name(&call.string(2)?), Expr::constant(cuts.column_type().code())])?;
+        let time = builtin(
+            "cast",
+            vec![Expr::name(&call.string(2)?), Expr::constant(cuts.column_type().code())],
+        )?;
         spans.resize(cuts.len() + 1, Vec::new());
         for (span, cut) in cuts.scalars().enumerate() {
             spans[span].push(builtin("lt", vec![time.clone(), Expr::constant(cut.clone())])?);
             spans[span + 1].push(builtin("ge", vec![time.clone(), Expr::constant(cut)])?);
         }
     }
-    let equal = call.host.function("eq").ok_or_else(|| fault!("there is no function 'eq'"))?;
+    let equal = call.host.function("eq").ok_or_else(|| error!("there is no function 'eq'"))?;
     let distinct_days = Select {
         items: vec![Expr::constant(1)],
         from: select.from.clone(),
@@ -109,10 +150,15 @@ fn replay_sources(call: &mut Call) -> Result<Value> {
     for value in days.take(&Groups::sorted(std::slice::from_ref(&days))?.firsts).scalars() {
         for span in &spans {
             let mut part = select.clone();
-            part.filters.splice(0..0, [Expr::call(equal.clone(), vec![day.clone(), Expr::constant(value.clone())])]);
+            part.filters.splice(
+                0..0,
+                [Expr::call(equal.clone(), vec![day.clone(), Expr::constant(value.clone())])],
+            );
             part.filters.extend(span.iter().cloned());
             let part = Query::Select(Box::new(part));
-            sources.push(DataSource::value(format!("{code} on {value}"), move |host| sql::execute(host, &part)));
+            sources.push(DataSource::value(format!("{code} on {value}"), move |host| {
+                sql::execute(host, &part)
+            }));
         }
     }
     Ok(Value::tuple(sources))

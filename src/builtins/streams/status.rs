@@ -6,9 +6,11 @@ use indexmap::IndexMap;
 
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, NULL_I64, Scalar, Type};
+use crate::error::Result;
+use crate::function::{Call, builtins};
 use crate::stream::Streams;
 use crate::stream::subscription::{MAX_CLIENT_BACKLOG, Subscription, node_address};
-use crate::value::{Call, Dict, Result, Store, Value, builtins};
+use crate::value::{Dict, TableProvider, Value};
 
 builtins! {
     /// A dictionary with a table for each kind of engine. Beside the documented columns, `inputRows`, `outputRows`,
@@ -23,13 +25,22 @@ pub type Record = Vec<(&'static str, Scalar)>;
 /// A table of records that all have the fields of `blank`.
 pub fn table(blank: &Record, records: &[Record]) -> Result<Value> {
     let column = |(position, (name, example)): (usize, &(&'static str, Scalar))| {
-        Ok((*name, Column::from_scalars(example.ty(), records.iter().map(|record| record[position].1.clone()))?))
+        Ok((
+            *name,
+            Column::from_scalars(
+                example.ty(),
+                records.iter().map(|record| record[position].1.clone()),
+            )?,
+        ))
     };
     Ok(Frame::from_pairs(blank.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?)?.into())
 }
 
 pub fn timestamp(local_nanos: Option<i64>) -> Scalar {
-    Scalar::Int(Type::Timestamp, local_nanos.map_or(NULL_I64, |nanos| nanos.div_euclid(NANOS_PER_MILLI)))
+    Scalar::Int(
+        Type::Timestamp,
+        local_nanos.map_or(NULL_I64, |nanos| nanos.div_euclid(NANOS_PER_MILLI)),
+    )
 }
 
 fn engine_status(call: &mut Call) -> Result<Value> {
@@ -44,8 +55,10 @@ fn engine_status(call: &mut Call) -> Result<Value> {
                 ("lastErrMsg", counts.last_error.as_str().into()),
             ];
             record.extend(engine.statistics()?);
-            let after_count =
-                record.iter().position(|field| field.0 == "numMetrics").map_or(record.len(), |count| count + 1);
+            let after_count = record
+                .iter()
+                .position(|field| field.0 == "numMetrics")
+                .map_or(record.len(), |count| count + 1);
             record.insert(after_count, ("metrics", handle.metrics.as_str().into()));
             let totals = [
                 ("inputRows", counts.received),
@@ -63,11 +76,15 @@ fn engine_status(call: &mut Call) -> Result<Value> {
 }
 
 fn worker(topic: &str, subscription: Option<&Subscription>) -> Record {
-    let (progress, options) =
-        (subscription.map(Subscription::progress).unwrap_or_default(), subscription.map(|own| &own.options));
-    let flag = |read: fn(&crate::stream::subscription::Options) -> bool| Scalar::from(options.is_some_and(read));
-    let filter_column =
-        subscription.and_then(|own| Some(own.table.schema().names()[own.table.filter_column()?].clone()));
+    let (progress, options) = (
+        subscription.map(Subscription::progress).unwrap_or_default(),
+        subscription.map(|own| &own.options),
+    );
+    let flag = |read: fn(&crate::stream::subscription::Options) -> bool| {
+        Scalar::from(options.is_some_and(read))
+    };
+    let filter_column = subscription
+        .and_then(|own| Some(own.table.schema().names()[own.table.filter_column()?].clone()));
     let failure = progress.last_failure.as_ref();
     vec![
         ("workerId", 0.into()),
@@ -95,16 +112,21 @@ fn worker(topic: &str, subscription: Option<&Subscription>) -> Record {
 
 fn streaming_status(call: &mut Call) -> Result<Value> {
     let subscriptions = Streams::of(call.host).subscriptions.lock().clone();
-    let (remote, local): (Vec<_>, Vec<_>) = subscriptions.values().partition(|each| each.client().is_some());
+    let (remote, local): (Vec<_>, Vec<_>) =
+        subscriptions.values().partition(|each| each.client().is_some());
     let workers: Vec<Record> = local.iter().map(|each| worker(&each.topic(), Some(each))).collect();
-    let subscriber = |each: &Subscription| each.client().map_or_else(node_address, |client| client.to_string());
+    let subscriber =
+        |each: &Subscription| each.client().map_or_else(node_address, |client| client.to_string());
     let mut actions: IndexMap<(&str, String), (u64, Vec<&str>)> = IndexMap::new();
-    for each @ Subscription { options, table, .. } in subscriptions.values().map(|subscription| &**subscription) {
+    for each @ Subscription { options, table, .. } in
+        subscriptions.values().map(|subscription| &**subscription)
+    {
         let key = (&*options.table_name, subscriber(each));
         actions.entry(key).or_insert((table.end(), Vec::new())).1.push(&options.action);
     }
     let published = |name: &str, subscriber: &str, end: u64, actions: &[&str]| -> Record {
-        let actions = if actions.len() > 1 { format!("[{}]", actions.join(",")) } else { actions.concat() };
+        let actions =
+            if actions.len() > 1 { format!("[{}]", actions.join(",")) } else { actions.concat() };
         vec![
             ("tableName", name.into()),
             ("subscriber", subscriber.into()),
@@ -112,8 +134,10 @@ fn streaming_status(call: &mut Call) -> Result<Value> {
             ("actions", actions.into()),
         ]
     };
-    let tables: Vec<Record> =
-        actions.iter().map(|((name, subscriber), (end, actions))| published(name, subscriber, *end, actions)).collect();
+    let tables: Vec<Record> = actions
+        .iter()
+        .map(|((name, subscriber), (end, actions))| published(name, subscriber, *end, actions))
+        .collect();
     let outbound = |each: &&Arc<Subscription>| -> Record {
         vec![
             ("client", subscriber(each).into()),
@@ -123,7 +147,12 @@ fn streaming_status(call: &mut Call) -> Result<Value> {
         ]
     };
     let queue = |owner: &'static str| {
-        vec![(owner, "".into()), ("queueDepthLimit", 0.into()), ("queueDepth", 0.into()), ("tables", "".into())]
+        vec![
+            (owner, "".into()),
+            ("queueDepthLimit", 0.into()),
+            ("queueDepth", 0.into()),
+            ("tables", "".into()),
+        ]
     };
     let inbound = vec![
         ("publisher", "".into()),
@@ -143,7 +172,9 @@ fn streaming_status(call: &mut Call) -> Result<Value> {
         all.retain(|(name, _)| names.iter().any(|wanted| wanted == name));
         match &all[..] {
             _ if all.len() < names.len() => {
-                return Err(call.wrong(0, "pubConns, subConns, pubTables, persistWorkers or subWorkers"));
+                return Err(
+                    call.wrong(0, "pubConns, subConns, pubTables, persistWorkers or subWorkers")
+                );
             }
             [(_, only)] => return Ok(only.clone()),
             _ => {}

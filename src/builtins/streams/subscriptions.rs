@@ -4,14 +4,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::tables::shared_stream;
+use crate::column::Frame;
 use crate::column::calendar::NANOS_PER_SECOND;
-use crate::column::{Frame, bail};
+use crate::error::{Result, bail, unsupported};
+use crate::function::{Call, builtins};
 use crate::io::stream_log::{self, SavedOffset};
-use crate::sql::{Binder, Formula, Relation, Scope};
-use crate::stream::engine::Handle;
+use crate::sql::{Binder, BoundExpr, Relation, Scope};
+use crate::stream::operator::Handle;
 use crate::stream::subscription::{self, Filter, Handler, Options, Subscription};
 use crate::stream::{StreamTable, Streams};
-use crate::value::{Call, Result, Store, Value, builtins};
+use crate::value::{TableProvider, Value};
 
 builtins! {
     /// Sends the rows of a shared stream table, once each and in order, to a function, a table or an engine. `offset` is
@@ -70,7 +72,9 @@ fn topic_names(call: &Call) -> Result<(String, String)> {
 /// The table and action names, which follow a `server` that must be this one.
 fn names(call: &Call) -> Result<(String, String)> {
     if call.has(0) && !matches!(call.arg(0).as_str(), Some("" | subscription::NODE_ALIAS)) {
-        bail!("the argument server is not supported: vaquita is one node, so leave it empty");
+        unsupported!(
+            "the argument server is not supported: vaquita is one node, so leave it empty"
+        );
     }
     Ok((call.string(1)?, call.optional(2, Call::string)?.unwrap_or_default()))
 }
@@ -89,7 +93,8 @@ fn subscribe(call: &mut Call) -> Result<Value> {
             .map_or(table.end(), |last| (last + 1).clamp(table.start(), table.end())),
         _ => first_row(call, 3, &table)?,
     };
-    let (batch_size, time_trigger) = (call.optional(6, Call::int)?.unwrap_or(0).max(0) as u64, call.flag(12, false)?);
+    let (batch_size, time_trigger) =
+        (call.optional(6, Call::int)?.unwrap_or(0).max(0) as u64, call.flag(12, false)?);
     let throttle = call.optional(7, Call::float)?.unwrap_or(1.0);
     if throttle.is_nan() || throttle < 0.0 {
         return Err(call.wrong(7, "a number of seconds that is not negative"));
@@ -119,14 +124,24 @@ fn first_row(call: &Call, index: usize, table: &StreamTable) -> Result<u64> {
     match call.optional(index, Call::int)?.unwrap_or(-1) {
         -2 | -1 => Ok(end),
         -3 => Ok(start),
-        offset => u64::try_from(offset).ok().filter(|offset| (start..=end).contains(offset)).ok_or_else(|| {
-            call.wrong(index, &format!("-1, -2, -3 or a row from {start} to {end}, the end of the table"))
-        }),
+        offset => u64::try_from(offset)
+            .ok()
+            .filter(|offset| (start..=end).contains(offset))
+            .ok_or_else(|| {
+                call.wrong(
+                    index,
+                    &format!("-1, -2, -3 or a row from {start} to {end}, the end of the table"),
+                )
+            }),
     }
 }
 
 /// Subscribes for a client. The arguments from `first` on are a table's name, an action, an offset and a filter.
-pub fn subscribe_client(call: &mut Call, first: usize, client: SocketAddr) -> Result<Arc<Subscription>> {
+pub fn subscribe_client(
+    call: &mut Call,
+    first: usize,
+    client: SocketAddr,
+) -> Result<Arc<Subscription>> {
     let table = shared_stream(call, first)?;
     let options = Options {
         table_name: call.string(first)?,
@@ -168,31 +183,37 @@ pub fn filter(call: &mut Call, index: usize, table: &StreamTable) -> Result<Opti
         _ if wanted.is_void() => return Ok(None),
         (Value::Function(function), _) => return Ok(Some(Filter::Function(function.clone()))),
         (Value::Scalar(text), _) if let Some(text) = text.as_str() => {
-            let code = call.host.parse(text, &[])?;
+            let code = call.host.session_mut().parse(text, &[])?;
             let Value::Function(function) = call.host.evaluate(&code)? else {
                 return Err(call.wrong(index, "a vector, or the name of a function"));
             };
             return Ok(Some(Filter::Function(function)));
         }
-        (_, None) => bail!("filter needs a filter column: choose one with setStreamTableFilterColumn"),
+        (_, None) => {
+            bail!("filter needs a filter column: choose one with setStreamTableFilterColumn")
+        }
         (_, Some(position)) => (position, Relation::new(&table.schema(), &[])),
     };
     let scope = Scope::default();
     let mut binder = Binder::new(call.host, &scope, &schema);
     let (tested, wanted) = match &wanted {
         Value::Tuple(tuple) if let [buckets, chosen] = &tuple.items[..] => (
-            binder.builtin("hashBucket", vec![Formula::Column(position), Formula::Const(buckets.clone())])?,
+            binder.builtin(
+                "hashBucket",
+                vec![BoundExpr::Column(position), BoundExpr::Const(buckets.clone())],
+            )?,
             chosen.clone(),
         ),
-        _ => (Formula::Column(position), wanted),
+        _ => (BoundExpr::Column(position), wanted),
     };
     let condition = match wanted {
         Value::Pair(range) => {
-            let from = binder.builtin("ge", vec![tested.clone(), Formula::Const(range.get(0).into())])?;
-            let to = binder.builtin("lt", vec![tested, Formula::Const(range.get(1).into())])?;
+            let from = binder
+                .builtin("ge", vec![tested.clone(), BoundExpr::Const(range.get(0).into())])?;
+            let to = binder.builtin("lt", vec![tested, BoundExpr::Const(range.get(1).into())])?;
             binder.builtin("and", vec![from, to])?
         }
-        values => binder.builtin("in", vec![tested, Formula::Const(values)])?,
+        values => binder.builtin("in", vec![tested, BoundExpr::Const(values)])?,
     };
     condition.evaluate(call.host, &schema).map_err(|error| error.context("filter"))?;
     Ok(Some(Filter::Rows(condition)))

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use crate::builtins::tables::create::{frame_from, key_positions};
-use crate::column::bail;
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::io::stream_log;
 use crate::stream::{self, Duplicates, StreamTable};
-use crate::value::{Call, Result, Table, Value, builtins};
+use crate::value::{Table, Value};
 
 builtins! {
     /// As `table`, for a table that only grows and that, once shared, can be subscribed to.
@@ -35,7 +36,7 @@ builtins! {
     };
     /// Whether a stream table, shared or in a variable, has this name.
     "existsStreamTable(tableName)", Volatile, |call| {
-        let is_local = matches!(call.host.variable(&call.string(0)?), Some(Value::Table(table)) if table.store::<StreamTable>().is_some());
+        let is_local = matches!(call.host.session().variable(&call.string(0)?), Some(Value::Table(table)) if table.store::<StreamTable>().is_some());
         Ok((is_local || shared_stream(call, 0).is_ok()).into())
     };
     /// Chooses the column that the `filter` of a subscription tests.
@@ -50,7 +51,11 @@ builtins! {
     };
 }
 
-fn new_table(call: &Call, rows: crate::column::Frame, duplicates: Option<Duplicates>) -> Result<Value> {
+fn new_table(
+    call: &Call,
+    rows: crate::column::Frame,
+    duplicates: Option<Duplicates>,
+) -> Result<Value> {
     Ok(Table::new(Arc::new(StreamTable::new(call.host, rows, duplicates)?)).into())
 }
 
@@ -68,10 +73,14 @@ pub fn stream_table(call: &Call, index: usize) -> Result<Arc<StreamTable>> {
 /// The shared stream table that an argument names.
 pub fn shared_stream(call: &Call, index: usize) -> Result<Arc<StreamTable>> {
     let name = call.string(index)?;
-    match call.world().shared.read().get(name.as_str()) {
+    match call.runtime().shared.read().get(name.as_str()) {
         Some(Value::Table(table)) if let Some(stream) = table.store() => Ok(stream),
-        Some(_) => bail!("'{name}' is shared, but it is not a stream table: make it with streamTable"),
-        None => bail!("there is no shared stream table '{name}': share one with `share streamTable(...) as {name}`"),
+        Some(_) => {
+            bail!("'{name}' is shared, but it is not a stream table: make it with streamTable")
+        }
+        None => bail!(
+            "there is no shared stream table '{name}': share one with `share streamTable(...) as {name}`"
+        ),
     }
 }
 
@@ -89,7 +98,9 @@ fn share(call: &mut Call) -> Result<Value> {
 /// The name in argument 1.
 pub fn shared_name(call: &Call) -> Result<String> {
     let name = call.string(1)?;
-    if !name.starts_with(char::is_alphabetic) || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+    if !name.starts_with(char::is_alphabetic)
+        || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    {
         return Err(call.wrong(1, "a letter followed by letters, digits or underscores"));
     }
     Ok(name)
@@ -98,7 +109,7 @@ pub fn shared_name(call: &Call) -> Result<String> {
 /// Shares argument 0.
 pub fn share_as(call: &mut Call, name: String) -> Value {
     // A variable of the same name would hide the shared one.
-    call.host.remove_variable(&name);
+    call.host.session_mut().remove_variable(&name);
     stream::share(call.host, name.into(), call.arg(0).clone());
     Value::Nothing
 }

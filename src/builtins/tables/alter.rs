@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::column::{Column, Frame, bail};
-use crate::value::{Call, Result, Value, builtins};
+use crate::column::{Column, Frame};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Adds columns of nulls.
@@ -80,7 +82,8 @@ fn change(call: &mut Call, changed: &dyn Fn(&Call, &Frame) -> Result<Frame>) -> 
     let change = table.begin_change(call.host)?;
     match table.partitioned() {
         Some(table) => table.reshape(&change, &|rows| changed(call, rows))?,
-        None => table.edit(&change, &mut |frame| changed(call, frame).map(|changed| *frame = changed))?,
+        None => table
+            .edit(&change, &mut |frame| changed(call, frame).map(|changed| *frame = changed))?,
     }
     Ok(call.arg(0).clone())
 }
@@ -92,7 +95,9 @@ fn rename(call: &mut Call) -> Result<Value> {
         Value::Vector(_) => drop(call.string(1)?),
         Value::Matrix(matrix) => {
             let labels = |index: usize, len: usize| match call.optional(index, Call::column)? {
-                Some(labels) if labels.len() != len => Err(call.wrong(index, &format!("{len} labels"))),
+                Some(labels) if labels.len() != len => {
+                    Err(call.wrong(index, &format!("{len} labels")))
+                }
                 labels => Ok(labels),
             };
             let mut matrix = crate::value::Matrix::clone(matrix);
@@ -116,8 +121,11 @@ fn rename(call: &mut Call) -> Result<Value> {
 
 fn renamed(call: &Call, rows: &Frame) -> Result<Frame> {
     let new_names = call.strings(if call.has(2) { 2 } else { 1 })?;
-    let targets =
-        if call.has(2) { positions(call, 1, rows)? } else { (0..new_names.len().min(rows.width())).collect() };
+    let targets = if call.has(2) {
+        positions(call, 1, rows)?
+    } else {
+        (0..new_names.len().min(rows.width())).collect()
+    };
     if targets.len() != new_names.len() || new_names.iter().any(String::is_empty) {
         bail!(
             "there are {} columns to rename and {} new names, none of which may be empty",
@@ -127,5 +135,5 @@ fn renamed(call: &Call, rows: &Frame) -> Result<Frame> {
     }
     let mut names = rows.names().to_vec();
     targets.into_iter().zip(new_names).for_each(|(position, name)| names[position] = name);
-    Ok(Frame::new(names, rows.columns().to_vec())?)
+    Frame::new(names, rows.columns().to_vec())
 }

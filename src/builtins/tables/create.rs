@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use crate::builtins::files::{databases, stored};
-use crate::column::{Category, Column, Frame, Scalar, Type, bail, fault};
+use crate::column::{Category, Column, Frame, Scalar, Type};
+use crate::error::{Result, bail, error};
+use crate::function::{Call, builtins};
 use crate::io::database::StoredTable;
-use crate::value::{Call, Dict, ExprKind, Keying, MemoryTable, Result, Table, Value, builtins};
+use crate::ir::ExprKind;
+use crate::value::{Dict, Keying, MemoryTable, Table, Value};
 
 builtins! {
     /// Makes a table from vectors, matrices, tuples and tables, or with `table(capacity:size, names, types)` from a schema.
@@ -39,14 +42,20 @@ pub fn frame_from(call: &Call, first: usize) -> Result<Frame> {
         };
         let alias = |position: usize| aliases.get(position).map(ToString::to_string);
         match value {
-            Value::Table(table) => {
-                table.read()?.iter().for_each(|(name, column)| add(Some(name.into()), column.clone()))
-            }
+            Value::Table(table) => table
+                .read()?
+                .iter()
+                .for_each(|(name, column)| add(Some(name.into()), column.clone())),
             Value::Matrix(matrix) => {
-                let label = |col: usize| matrix.col_labels.as_ref().map(|labels| labels.get(col).to_string());
-                (0..matrix.cols).for_each(|col| add(alias(col).or_else(|| label(col)), matrix.column(col)));
+                let label = |col: usize| {
+                    matrix.col_labels.as_ref().map(|labels| labels.get(col).to_string())
+                };
+                (0..matrix.cols)
+                    .for_each(|col| add(alias(col).or_else(|| label(col)), matrix.column(col)));
             }
-            Value::Tuple(tuple) if !tuple.columnar && aliases.len() != 1 && is_list_of_columns(&tuple.items) => {
+            Value::Tuple(tuple)
+                if !tuple.columnar && aliases.len() != 1 && is_list_of_columns(&tuple.items) =>
+            {
                 tuple
                     .items
                     .iter()
@@ -73,12 +82,15 @@ pub fn frame_from(call: &Call, first: usize) -> Result<Frame> {
     for position in scalars {
         columns[position].1 = columns[position].1.repeat_row(0, rows.unwrap_or(1))?;
     }
-    Ok(Frame::from_pairs(columns)?)
+    Frame::from_pairs(columns)
 }
 
 fn is_list_of_columns(items: &[Value]) -> bool {
     let len = |item: &Value| item.as_vector().map(Column::len);
-    items.first().and_then(len).is_some_and(|first| items.iter().all(|item| len(item) == Some(first)))
+    items
+        .first()
+        .and_then(len)
+        .is_some_and(|first| items.iter().all(|item| len(item) == Some(first)))
 }
 
 fn from_schema(call: &Call, sizes: &Column, first: usize) -> Result<Frame> {
@@ -86,18 +98,25 @@ fn from_schema(call: &Call, sizes: &Column, first: usize) -> Result<Frame> {
     let (Some(capacity), Some(rows)) = (size(0), size(1)) else {
         bail!("capacity:size must be two integers that are not negative")
     };
-    let names = call
-        .strings(first + 1)
-        .map_err(|_| fault!("the column names must be strings, not {}", call.arg(first + 1).describe()))?;
-    let types = call.arg(first + 2).items().iter().map(Value::to_data_type).collect::<Result<Vec<_>>>()?;
+    let names = call.strings(first + 1).map_err(|_| {
+        error!("the column names must be strings, not {}", call.arg(first + 1).describe())
+    })?;
+    let types =
+        call.arg(first + 2).items().iter().map(Value::to_data_type).collect::<Result<Vec<_>>>()?;
     if names.len() != types.len() || names.is_empty() || names.iter().any(String::is_empty) {
-        bail!("there are {} column names and {} types; each column needs a name and a type", names.len(), types.len());
+        bail!(
+            "there are {} column names and {} types; each column needs a name and a type",
+            names.len(),
+            types.len()
+        );
     }
     let column = |ty: crate::column::ColumnType| match ty.element.category() {
         _ if ty.array => Column::nulls(ty, rows),
-        Category::Logical | Category::Integral | Category::Floating | Category::Temporal | Category::Decimal => {
-            Column::repeat(&Scalar::from(0).cast(ty.element)?, rows)
-        }
+        Category::Logical
+        | Category::Integral
+        | Category::Floating
+        | Category::Temporal
+        | Category::Decimal => Column::repeat(&Scalar::from(0).cast(ty.element)?, rows),
         _ => Column::nulls(ty, rows),
     };
     let mut frame = Frame::new(names, types.into_iter().map(column).collect::<Result<_, _>>()?)?;
@@ -106,8 +125,13 @@ fn from_schema(call: &Call, sizes: &Column, first: usize) -> Result<Frame> {
 }
 
 /// The positions of the key columns that argument 0 names, and of the time columns that argument 1 does.
-pub fn key_positions(call: &Call, rows: &Frame, has_time: bool) -> Result<(Vec<usize>, Vec<usize>)> {
-    let keys = call.strings(0)?.iter().map(|name| rows.find(name)).collect::<Result<Vec<_>, _>>()?;
+pub fn key_positions(
+    call: &Call,
+    rows: &Frame,
+    has_time: bool,
+) -> Result<(Vec<usize>, Vec<usize>)> {
+    let keys =
+        call.strings(0)?.iter().map(|name| rows.find(name)).collect::<Result<Vec<_>, _>>()?;
     if keys.is_empty() || keys.iter().any(|&key| !rows.columns()[key].is_flat()) {
         return Err(call.wrong(0, "the names of columns that hold scalars"));
     }
@@ -118,7 +142,10 @@ pub fn key_positions(call: &Call, rows: &Frame, has_time: bool) -> Result<(Vec<u
             .iter()
             .any(|time| time.is_array() || !time.ty().is_temporal() && !time.ty().is_integral())
     {
-        return Err(call.wrong(1, "the name of a temporal or integral column, or of a date and a time column"));
+        return Err(call.wrong(
+            1,
+            "the name of a temporal or integral column, or of a date and a time column",
+        ));
     }
     Ok((keys, time))
 }
@@ -136,7 +163,9 @@ fn schema(call: &mut Call) -> Result<Value> {
     let table = call.table(0)?;
     let (columns, in_database) = (table.schema(), table.store::<StoredTable>());
     let comments = match &in_database {
-        Some(table) => Column::from_strings(table.layout().definition.columns.iter().map(|column| &column.comment))?,
+        Some(table) => Column::from_strings(
+            table.layout().definition.columns.iter().map(|column| &column.comment),
+        )?,
         None => Column::nulls(Type::String, columns.width())?,
     };
     let types = || columns.columns().iter().map(Column::column_type);
@@ -148,8 +177,11 @@ fn schema(call: &mut Call) -> Result<Value> {
         ("extra", types().map(|ty| scale(ty.element)).collect::<Vec<_>>().into()),
         ("comment", comments),
     ])?;
-    let mut fields =
-        vec![("colDefs", definitions.into()), ("partitionColumnIndex", (-1).into()), ("chunkPath", "".into())];
+    let mut fields = vec![
+        ("colDefs", definitions.into()),
+        ("partitionColumnIndex", (-1).into()),
+        ("chunkPath", "".into()),
+    ];
     match &table.keys()[..] {
         [] => {}
         [key] => fields.push(("keyColumn", columns.names()[*key].as_str().into())),

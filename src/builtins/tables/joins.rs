@@ -1,9 +1,11 @@
 //! Joins called as functions. In a `from` clause the SQL executor opens them itself.
 
-use crate::column::fault;
+use crate::error::{Result, error};
+use crate::function::{Call, builtins};
+use crate::ir::Expr;
 use crate::sql::join::{JoinCall, table_names};
 use crate::sql::{Relation, Scope};
-use crate::value::{Call, Expr, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// The pairs of rows whose matching columns are equal, and that pass the filters.
@@ -30,12 +32,12 @@ builtins! {
     /// In `group by`, consecutive windows of `duration` over `X`. Windows without a result are filled by `fill`:
     /// `"prev"`, `"post"`, `"linear"`, `"null"`, `"none"` or a number.
     "interval(X, duration, fill, [step], [explicitOffset=false], [closed], [label], [origin])", Volatile, |_| {
-        Err(fault!("it can be used only as a key of group by").into())
+        Err(error!("it can be used only as a key of group by"))
     };
     /// First in a select list with `context by`, gives a row for each `step` of time, rows or volume, or for each listed
     /// window. An aggregate covers the step, a moving function its own window, and a plain column gives its last value.
     "roll(X, step, [stepType='time'], [fill='none'], [closed='left'], [origin='start_day'], [exclude], [label])", Volatile, |_| {
-        Err(fault!("it can be used only as the first item of a select list, with context by").into())
+        Err(error!("it can be used only as the first item of a select list, with context by"))
     };
 }
 
@@ -45,7 +47,7 @@ fn join(call: &mut Call) -> Result<Value> {
         Ok(Relation::new(&table.read()?, &table_names(table, call.label(index))))
     };
     let (left, right) = (side(0)?, side(1)?);
-    let kind = JoinCall::named(call.builtin.name()).ok_or_else(|| fault!("this is not a join"))?;
+    let kind = JoinCall::named(call.builtin.name()).ok_or_else(|| error!("this is not a join"))?;
     let is_filter = |index: usize| index >= 4 && !matches!(kind, JoinCall::Window { .. });
     let code = |(index, value): (usize, &Value)| match (value, call.written.get(index)) {
         (Value::Code(condition), _) if is_filter(index) => Expr::clone(condition),

@@ -1,9 +1,11 @@
 //! Building SQL as metacode, for `eval` to run.
 
-use crate::column::bail;
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
+use crate::ir::query::{Limit, Query, Select, SortKey, Source, Update};
+use crate::ir::{Expr, ExprKind, Slot};
 use crate::sql;
-use crate::value::query::{Limit, Query, Select, SortKey, Source, Update};
-use crate::value::{Call, Expr, ExprKind, Result, Slot, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Metacode for a `select` or `exec`. `groupFlag` makes `groupBy` a context by (0), group by (1) or pivot by (2).
@@ -38,7 +40,9 @@ pub fn code_list(call: &Call, index: usize) -> Result<Vec<Expr>> {
         match value {
             _ if value.is_void() => {}
             Value::Code(_) => codes.extend(sql::metric_list(value)?),
-            Value::Tuple(_) | Value::Vector(_) => value.items().iter().try_for_each(|item| collect(item, codes))?,
+            Value::Tuple(_) | Value::Vector(_) => {
+                value.items().iter().try_for_each(|item| collect(item, codes))?
+            }
             _ => codes.push(Expr::name(value.as_str()?)),
         }
         Some(())
@@ -81,7 +85,8 @@ fn table_code(call: &Call, index: usize) -> Result<Expr> {
     match (call.arg(index), call.label(index)) {
         (Value::Code(code), _) => Ok(Expr::clone(code)),
         (table @ Value::Table(_), Some(name)) => {
-            Ok(ExprKind::Name { name: name.clone(), slot: Slot::Captured(table.clone().into()) }.into())
+            Ok(ExprKind::Name { name: name.clone(), slot: Slot::Captured(table.clone().into()) }
+                .into())
         }
         (table @ Value::Table(_), None) => Ok(Expr::constant(table.clone())),
         _ => call
@@ -92,7 +97,11 @@ fn table_code(call: &Call, index: usize) -> Result<Expr> {
 }
 
 fn aliased(value: Expr, names: &[String]) -> Expr {
-    ExprKind::Alias { value: Box::new(value), names: names.iter().map(|name| name.as_str().into()).collect() }.into()
+    ExprKind::Alias {
+        value: Box::new(value),
+        names: names.iter().map(|name| name.as_str().into()).collect(),
+    }
+    .into()
 }
 
 fn select(call: &mut Call) -> Result<Value> {
@@ -135,7 +144,8 @@ fn select(call: &mut Call) -> Result<Value> {
 }
 
 fn column(call: &mut Call) -> Result<Value> {
-    let (names, aliases, table) = (call.strings(0)?, call.optional(2, Call::strings)?, call.optional(3, Call::string)?);
+    let (names, aliases, table) =
+        (call.strings(0)?, call.optional(2, Call::strings)?, call.optional(3, Call::string)?);
     let functions = if call.has(1) { call.arg(1).items() } else { Vec::new() };
     if aliases.as_ref().is_some_and(|aliases| aliases.len() != names.len() && names.len() > 1)
         || functions.len() > 1 && functions.len() != names.len()
@@ -146,7 +156,8 @@ fn column(call: &mut Call) -> Result<Value> {
         let column = match (&table, name.as_str()) {
             (_, "*") => ExprKind::Star(table.as_deref().map(Into::into)).into(),
             (Some(table), _) => {
-                ExprKind::Member { base: Box::new(Expr::name(table)), name: name.as_str().into() }.into()
+                ExprKind::Member { base: Box::new(Expr::name(table)), name: name.as_str().into() }
+                    .into()
             }
             (None, _) => Expr::name(name),
         };
@@ -169,7 +180,9 @@ fn column(call: &mut Call) -> Result<Value> {
 fn column_alias(call: &mut Call) -> Result<Value> {
     let names = call.optional(1, Call::strings)?;
     let one = |value: &Value, names: Option<&[String]>| match value {
-        Value::Code(code) => Ok(aliased(Expr::clone(code), names.unwrap_or(&[sql::automatic_name(code)])).into()),
+        Value::Code(code) => {
+            Ok(aliased(Expr::clone(code), names.unwrap_or(&[sql::automatic_name(code)])).into())
+        }
         _ => Err(call.wrong(0, "metacode or a tuple of metacode")),
     };
     match (call.arg(0), names.as_deref()) {
@@ -177,7 +190,11 @@ fn column_alias(call: &mut Call) -> Result<Value> {
             Err(call.wrong(1, "one name for each of colDefs"))
         }
         (Value::Tuple(tuple), names) => {
-            let each = tuple.items.iter().enumerate().map(|(at, code)| one(code, names.map(|names| &names[at..=at])));
+            let each = tuple
+                .items
+                .iter()
+                .enumerate()
+                .map(|(at, code)| one(code, names.map(|names| &names[at..=at])));
             Ok(Value::tuple(each.collect::<Result<_>>()?))
         }
         (code, names) => one(code, names),
@@ -186,7 +203,9 @@ fn column_alias(call: &mut Call) -> Result<Value> {
 
 fn update(call: &mut Call) -> Result<Value> {
     let assignment = |code: Expr| match &code.kind {
-        ExprKind::Alias { value, names } if let [name] = &names[..] => Ok((Expr::name(name), Expr::clone(value))),
+        ExprKind::Alias { value, names } if let [name] = &names[..] => {
+            Ok((Expr::name(name), Expr::clone(value)))
+        }
         _ => Err(call.wrong(1, "metacode of the form <value as column>")),
     };
     Ok(query(Query::Update(Box::new(Update {

@@ -1,7 +1,9 @@
 //! Stacking tables, and stacking a table's columns.
 
-use crate::column::{Column, Frame, Type, bail};
-use crate::value::{Call, Result, Value, builtins, lift};
+use crate::column::{Column, Frame, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins, lift};
+use crate::value::Value;
 
 builtins! {
     /// Stacks two tables, or a tuple of them, by column position or with `byColName` by name. With a tuple and a table,
@@ -31,7 +33,8 @@ fn ungroup(call: &mut Call) -> Result<Value> {
     let column = |(column, flat): (&Column, &Option<(Vec<u32>, Column)>)| {
         flat.as_ref().map_or_else(|| column.take(&sources), |(_, values)| values.clone())
     };
-    Ok(Frame::new(rows.names().to_vec(), rows.columns().iter().zip(&flat).map(column).collect())?.into())
+    Ok(Frame::new(rows.names().to_vec(), rows.columns().iter().zip(&flat).map(column).collect())?
+        .into())
 }
 
 fn union_all(call: &mut Call) -> Result<Value> {
@@ -41,9 +44,14 @@ fn union_all(call: &mut Call) -> Result<Value> {
         _ => (vec![call.table(0)?.clone().into(), call.table(1)?.clone().into()], None),
     };
     let read = |table: &Value| {
-        if let Value::Table(table) = table { table.read() } else { Err(call.wrong(0, "a table or a tuple of tables")) }
+        if let Value::Table(table) = table {
+            table.read()
+        } else {
+            Err(call.wrong(0, "a table or a tuple of tables"))
+        }
     };
-    let mut parts = tables.iter().filter(|table| !table.is_void()).map(read).collect::<Result<Vec<_>>>()?;
+    let mut parts =
+        tables.iter().filter(|table| !table.is_void()).map(read).collect::<Result<Vec<_>>>()?;
     if parts.is_empty() {
         bail!("there are no tables to stack");
     }
@@ -56,7 +64,9 @@ fn union_all(call: &mut Call) -> Result<Value> {
         }
         for part in &mut parts {
             let column = |(name, own): (&str, &Column)| {
-                part.column(name).cloned().or_else(|_| Column::nulls(own.column_type(), part.rows()))
+                part.column(name)
+                    .cloned()
+                    .or_else(|_| Column::nulls(own.column_type(), part.rows()))
             };
             *part = schema.conform(schema.iter().map(column).collect::<Result<_, _>>()?)?;
         }
@@ -70,23 +80,30 @@ fn union_all(call: &mut Call) -> Result<Value> {
 
 fn unpivot(call: &mut Call) -> Result<Value> {
     let rows = call.frame(0)?;
-    let keys = rows.project(&if call.has(1) { super::alter::positions(call, 1, &rows)? } else { Vec::new() });
+    let keys = rows.project(&if call.has(1) {
+        super::alter::positions(call, 1, &rows)?
+    } else {
+        Vec::new()
+    });
     let values = rows.project(&super::alter::positions(call, 2, &rows)?);
     if values.columns().windows(2).any(|pair| pair[0].ty().category() != pair[1].ty().category()) {
         return Err(call.wrong(2, "the names of columns of one type"));
     }
     let mut labels = Column::from_strings(values.names())?;
     if let Some(function) = call.optional(3, Call::function)? {
-        labels = crate::sql::spread(&call.host.call(&function, &mut [labels.into()])?, values.width())?;
+        labels =
+            crate::sql::spread(&call.host.call(&function, &mut [labels.into()])?, values.width())?;
     }
     let mut stacked = Frame::concat(&vec![keys; values.width()])?;
-    let label_of = (0..values.width() as u32).flat_map(|column| std::iter::repeat_n(column, rows.rows()));
+    let label_of =
+        (0..values.width() as u32).flat_map(|column| std::iter::repeat_n(column, rows.rows()));
     stacked.set_column("valueType", labels.take(&label_of.collect::<Vec<_>>()))?;
     let widest = values
         .columns()
         .iter()
         .max_by_key(|column| column.ty().width())
         .map(|column| Column::empty(column.column_type()));
-    stacked.set_column("value", Column::concat(&[widest.as_slice(), values.columns()].concat())?)?;
+    stacked
+        .set_column("value", Column::concat(&[widest.as_slice(), values.columns()].concat())?)?;
     Ok(stacked.into())
 }

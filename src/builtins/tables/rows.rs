@@ -1,13 +1,16 @@
 //! Adding, changing, ordering and finding the rows of a table.
 
-use crate::column::{Column, Frame, NO_ROW, bail};
+use crate::column::{Column, Frame, NO_ROW};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::io::database::StoredTable;
+use crate::ir::Expr;
+use crate::ir::query::{Query, Update};
 use crate::kernels::groups::Members;
 use crate::kernels::keys::SharedKeys;
 use crate::kernels::sort::sort_rows;
 use crate::sql;
-use crate::value::query::{Query, Update};
-use crate::value::{Call, Expr, Result, Table, Turn, Value, builtins};
+use crate::value::{Table, Turn, Value};
 
 builtins! {
     /// Appends rows, given as a table, a tuple, a dictionary or a value for each column, and returns how many were added.
@@ -23,7 +26,7 @@ builtins! {
         upsert(call).map(|(added, updated)| Value::Pair(Column::from(vec![added as i64, updated as i64]).into()))
     };
     /// How many rows the session's last `insert into` added, or its last `update` or `delete` matched.
-    "matchedRowCount()", Volatile, |call| Ok((*call.host.matched_rows()).into());
+    "matchedRowCount()", Volatile, |call| Ok((*call.host.session_mut().matched_rows()).into());
     /// Sets columns to values or metacode, in the rows where `filter` holds. A new name adds a column.
     "update!(table, colNames, newValues, [filter])", Effect, update;
     /// Sorts a table in place by columns or metacode. A direction of false or 0 is descending.
@@ -34,7 +37,12 @@ builtins! {
 
 fn named_table(call: &Call) -> Result<Table> {
     let name = call.arg(0).as_str().unwrap_or_default();
-    match call.host.variable(name).or_else(|| call.world().shared.read().get(name).cloned()) {
+    match call
+        .host
+        .session()
+        .variable(name)
+        .or_else(|| call.runtime().shared.read().get(name).cloned())
+    {
         Some(Value::Table(table)) => Ok(table),
         _ => Err(call.wrong(0, "a table or the name of one")),
     }
@@ -59,12 +67,19 @@ fn upsert(call: &mut Call) -> Result<(usize, usize)> {
     }
     let mut counts = (0, 0);
     let change = table.begin_change(call.host)?;
-    table.edit(&change, &mut |frame| sql::upsert(frame, &rows, &keys, true).map(|changed| counts = changed))?;
+    table.edit(&change, &mut |frame| {
+        sql::upsert(frame, &rows, &keys, true).map(|changed| counts = changed)
+    })?;
     Ok(counts)
 }
 
 /// The key is `keyColNames`, or the primary key, together with the partition columns.
-fn upsert_stored(call: &mut Call, table: &StoredTable, rows: Frame, ignore_null: bool) -> Result<(usize, usize)> {
+fn upsert_stored(
+    call: &mut Call,
+    table: &StoredTable,
+    rows: Frame,
+    ignore_null: bool,
+) -> Result<(usize, usize)> {
     let layout = table.layout();
     let mut keys = match call.has(3) {
         true => super::alter::positions(call, 3, &rows)?,
@@ -79,8 +94,9 @@ fn upsert_stored(call: &mut Call, table: &StoredTable, rows: Frame, ignore_null:
         let (added, updated) = sql::upsert(held, more, &keys, ignore_null)?;
         counts = (counts.0 + added, counts.1 + updated);
         if is_sorted {
-            *held =
-                held.take(&sort_rows(&held.columns_at(&order).into_iter().map(|key| (key, true)).collect::<Vec<_>>())?);
+            *held = held.take(&sort_rows(
+                &held.columns_at(&order).into_iter().map(|key| (key, true)).collect::<Vec<_>>(),
+            )?);
         }
         Ok(())
     })?;
@@ -92,9 +108,8 @@ fn update(call: &mut Call) -> Result<Value> {
     let values = match (call.arg(2), names.len()) {
         (Value::Code(code), 1) => vec![Expr::clone(code)],
         (value, 1) => vec![Expr::constant(value.clone())],
-        (value, _) => {
-            sql::metric_list(value).unwrap_or_else(|| value.items().into_iter().map(Expr::constant).collect())
-        }
+        (value, _) => sql::metric_list(value)
+            .unwrap_or_else(|| value.items().into_iter().map(Expr::constant).collect()),
     };
     if values.len() != names.len() {
         bail!("there are {} column names and {} new values", names.len(), values.len());
@@ -119,12 +134,22 @@ fn sort_by(call: &mut Call) -> Result<Value> {
             .iter()
             .map(|code| sql::spread(&sql::evaluate_over(call.host, &rows, code)?, rows.rows()))
             .collect::<Result<Vec<_>>>()?,
-        None => call.strings(1)?.iter().map(|name| rows.column(name).cloned()).collect::<Result<_, _>>()?,
+        None => call
+            .strings(1)?
+            .iter()
+            .map(|name| rows.column(name).cloned())
+            .collect::<Result<_, _>>()?,
     };
     let directions = super::metacode::ascending(call, 2, keys.len())?;
     let order = sort_rows(&keys.into_iter().zip(directions).collect::<Vec<_>>())?;
     table.edit(&change, &mut |frame| {
-        *frame = frame.take(&order.iter().copied().chain(order.len() as u32..frame.rows() as u32).collect::<Vec<_>>());
+        *frame = frame.take(
+            &order
+                .iter()
+                .copied()
+                .chain(order.len() as u32..frame.rows() as u32)
+                .collect::<Vec<_>>(),
+        );
         Ok(())
     })?;
     Ok(table.into())
@@ -139,18 +164,27 @@ fn slice_by_key(call: &mut Call) -> Result<Value> {
     } else {
         vec![call.arg(1).clone()]
     };
-    if keys.is_empty() || wanted.len() > keys.len() || wanted.len() < keys.len() && call.table(0)?.kind() == "KEYED" {
+    if keys.is_empty()
+        || wanted.len() > keys.len()
+        || wanted.len() < keys.len() && call.table(0)?.kind() == "KEYED"
+    {
         bail!(
             "table must be keyed or indexed, and rowKeys must have a value for each of its {} key columns",
             keys.len()
         );
     }
     let held = rows.project(&keys[..wanted.len()]);
-    let wanted: Frame = held.conform(wanted.iter().map(Value::to_column).collect::<Result<_>>()?)?;
+    let wanted: Frame =
+        held.conform(wanted.iter().map(Value::to_column).collect::<Result<_>>()?)?;
     let shared = SharedKeys::new(wanted.columns(), held.columns(), (wanted.rows(), held.rows()))?;
     let members = Members::new(&shared.right, shared.count);
-    let mut found: Vec<u32> =
-        shared.left.iter().filter(|&&key| key != NO_ROW).flat_map(|&key| members.of(key)).copied().collect();
+    let mut found: Vec<u32> = shared
+        .left
+        .iter()
+        .filter(|&&key| key != NO_ROW)
+        .flat_map(|&key| members.of(key))
+        .copied()
+        .collect();
     if !call.flag(3, false)? {
         found.sort_unstable();
         found.dedup();

@@ -1,10 +1,10 @@
 //! Recurring days, such as month ends or second Fridays, as numbered sequences.
 //!
-//! Every function that snaps a date to a period, and every resampling rule, is a search in one of these sequences.
-//! Days count from 1970.01.01, months from January of the year 0, and weekdays from Monday.
+//! Every function that snaps a date to a period, and every resampling rule, is a search in one of
+//! these sequences. Days count from 1970.01.01, months from January of the year 0, and weekdays
+//! from Monday.
 
-use crate::column::Type;
-use crate::column::calendar;
+use crate::column::{Type, calendar};
 use crate::kernels::span::business_day_number;
 
 /// The Gregorian calendar repeats every 400 years, which lets these functions take any day.
@@ -28,7 +28,8 @@ pub enum Anchors {
         day: i64,
         first: bool,
     },
-    /// Four quarters of 13 weeks from each start of a fiscal year. A 53rd week goes to `long_quarter`.
+    /// Four quarters of 13 weeks from each start of a fiscal year. A 53rd week goes to
+    /// `long_quarter`.
     FiscalQuarters {
         month: i64,
         start: DayOfMonth,
@@ -63,7 +64,8 @@ pub fn weekday(day: i64) -> i64 {
 }
 
 pub fn month_of(day: i64) -> i64 {
-    calendar::convert(Type::Date, Type::Month, day.rem_euclid(CYCLE_DAYS)) + day.div_euclid(CYCLE_DAYS) * CYCLE_MONTHS
+    calendar::convert(Type::Date, Type::Month, day.rem_euclid(CYCLE_DAYS))
+        + day.div_euclid(CYCLE_DAYS) * CYCLE_MONTHS
 }
 
 pub fn first_day(month: i64) -> i64 {
@@ -96,11 +98,13 @@ impl Anchors {
             Self::Weekly { weekday } => index * 7 + weekday - 3,
             Self::Monthly { span, month, day } => day.of(index * span + month),
             Self::SemiMonthly { day, first } => {
-                first_day(index.div_euclid(2)) + if index.rem_euclid(2) == 1 { day - 1 } else { i64::from(first) - 1 }
+                first_day(index.div_euclid(2))
+                    + if index.rem_euclid(2) == 1 { day - 1 } else { i64::from(first) - 1 }
             }
             Self::FiscalQuarters { month, start, long_quarter } => {
                 let (opening, quarter) = (index.div_euclid(4) * 12 + month, index.rem_euclid(4));
-                let extra_week = start.of(opening + 12) - start.of(opening) > 52 * 7 && quarter >= long_quarter;
+                let extra_week =
+                    start.of(opening + 12) - start.of(opening) > 52 * 7 && quarter >= long_quarter;
                 start.of(opening) + 7 * (13 * quarter + i64::from(extra_week))
             }
         }

@@ -5,12 +5,14 @@ use chrono::{DateTime, Local, TimeZone};
 use super::{TEMPORAL, TimePattern, each_column, map_instants, refuse_calendar};
 use crate::builtins::text::each_text;
 use crate::column::calendar::{self, NANOS_PER_DAY, NANOS_PER_SECOND};
-use crate::column::{Column, Duration, Fallible, NULL_I64, Scalar, Type, Unit, bail};
+use crate::column::{Column, Duration, NULL_I64, Scalar, Type, Unit};
+use crate::error::{Error, Result, bail};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::{paired_len, zip_valid};
 use crate::kernels::select::shift;
 use crate::kernels::span::business_day_number;
-use crate::value::{Call, Error, Result, Value, builtins, lift};
+use crate::value::Value;
 
 builtins! {
     /// The local time as a TIMESTAMP, or with `nanoSecond` as a NANOTIMESTAMP.
@@ -54,7 +56,7 @@ builtins! {
 }
 
 fn now(call: &Call, ty: Type) -> Result<Value> {
-    Ok(Scalar::Int(Type::NanoTimestamp, call.world().clock.local_nanos()).cast(ty)?.into())
+    Ok(Scalar::Int(Type::NanoTimestamp, call.runtime().clock.local_nanos()).cast(ty)?.into())
 }
 
 fn add(call: &mut Call) -> Result<Value> {
@@ -71,25 +73,36 @@ fn add(call: &mut Call) -> Result<Value> {
         let (times, amounts) = (&columns[0], &columns[1]);
         match (amounts.ty(), unit) {
             _ if is_table && !times.ty().is_temporal() => Ok(times.clone()),
-            _ if !times.ty().is_temporal() => bail!("obj must be dates or times, not {}", times.ty()),
+            _ if !times.ty().is_temporal() => {
+                bail!("obj must be dates or times, not {}", times.ty())
+            }
             (Type::Duration, None) => Arithmetic::Add.columns(times, amounts),
             (ty, Some(unit)) if ty.is_integral() => add_counts(times, &amounts.to_i64s()?, unit),
-            (ty, _) => bail!("duration must be a DURATION, or integers together with a unit, not {ty}"),
+            (ty, _) => {
+                bail!("duration must be a DURATION, or integers together with a unit, not {ty}")
+            }
         }
     })
 }
 
-fn add_counts(times: &Column, counts: &[i64], unit: Unit) -> Fallible<Column> {
+fn add_counts(times: &Column, counts: &[i64], unit: Unit) -> Result<Column> {
     // A count of small units may be more than a duration can hold.
-    if let Some(ticks) = unit.nanos().and_then(|_| Duration { count: 1, unit }.ticks(times.ty()).ok()) {
+    if let Some(ticks) =
+        unit.nanos().and_then(|_| Duration { count: 1, unit }.ticks(times.ty()).ok())
+    {
         let steps: Vec<i64> = counts
             .iter()
-            .map(|&count| count.checked_mul(ticks).filter(|_| count != NULL_I64).unwrap_or(NULL_I64))
+            .map(|&count| {
+                count.checked_mul(ticks).filter(|_| count != NULL_I64).unwrap_or(NULL_I64)
+            })
             .collect();
         return Arithmetic::Add.columns(times, &steps.into());
     }
-    let duration = |&count: &i64| i32::try_from(count).map_or(NULL_I64, |count| Duration { count, unit }.pack());
-    Arithmetic::Add.columns(times, &Column::from_i64s(Type::Duration, counts.iter().map(duration).collect()))
+    let duration = |&count: &i64| {
+        i32::try_from(count).map_or(NULL_I64, |count| Duration { count, unit }.pack())
+    };
+    Arithmetic::Add
+        .columns(times, &Column::from_i64s(Type::Duration, counts.iter().map(duration).collect()))
 }
 
 /// `None` if no unit is given.
@@ -98,27 +111,38 @@ fn counts_business_days(call: &Call, index: usize) -> Result<Option<bool>> {
     call.has(index).then(|| call.choice(index, &[("d", false), ("B", true)])).transpose()
 }
 
-fn difference(later: &Column, earlier: &Column, business: Option<bool>) -> Fallible<Column> {
-    if !later.ty().is_temporal() || later.ty() != earlier.ty() || business.is_some() && later.ty() != Type::Date {
+fn difference(later: &Column, earlier: &Column, business: Option<bool>) -> Result<Column> {
+    if !later.ty().is_temporal()
+        || later.ty() != earlier.ty()
+        || business.is_some() && later.ty() != Type::Date
+    {
         bail!(
             "the times must have one temporal type, and with a unit be DATE, not {} and {}",
             later.ty(),
             earlier.ty()
         );
     }
-    let numbered = |dates| map_instants(dates, Type::Int, |days, _| Some(business_day_number(days)));
+    let numbered =
+        |dates| map_instants(dates, Type::Int, |days, _| Some(business_day_number(days)));
     match business {
         Some(true) => Arithmetic::Sub.columns(&numbered(later)?, &numbered(earlier)?),
         _ => Arithmetic::Sub.columns(later, earlier),
     }
 }
 
-fn concat(dates: &Column, times: &Column) -> Fallible<Column> {
-    let (ty, tick) = match (dates.ty(), times.ty().tick_nanos().filter(|_| times.ty().is_time_of_day())) {
-        (Type::Date, Some(1)) => (Type::NanoTimestamp, 1),
-        (Type::Date, Some(tick)) => (if tick < NANOS_PER_SECOND { Type::Timestamp } else { Type::DateTime }, tick),
-        _ => bail!("date must be DATE and time a time of day, not {} and {}", dates.ty(), times.ty()),
-    };
+fn concat(dates: &Column, times: &Column) -> Result<Column> {
+    let (ty, tick) =
+        match (dates.ty(), times.ty().tick_nanos().filter(|_| times.ty().is_time_of_day())) {
+            (Type::Date, Some(1)) => (Type::NanoTimestamp, 1),
+            (Type::Date, Some(tick)) => {
+                (if tick < NANOS_PER_SECOND { Type::Timestamp } else { Type::DateTime }, tick)
+            }
+            _ => bail!(
+                "date must be DATE and time a time of day, not {} and {}",
+                dates.ty(),
+                times.ty()
+            ),
+        };
     paired_len(&[dates, times])?;
     let joined = zip_valid(&dates.to_i64s()?, &times.to_i64s()?, |days, time| {
         calendar::compose(ty, days, time.wrapping_mul(tick))
@@ -130,7 +154,8 @@ pub fn format_times(call: &mut Call) -> Result<Value> {
     let pattern = TimePattern::new(&call.string(1)?).map_err(Error::new)?;
     each_column(call, TEMPORAL, |column| {
         let text = |&time: &i64| {
-            calendar::split(column.ty(), time).map_or(String::new(), |(days, nanos)| pattern.format(days, nanos))
+            calendar::split(column.ty(), time)
+                .map_or(String::new(), |(days, nanos)| pattern.format(days, nanos))
         };
         Column::from_strings(column.to_i64s()?.iter().map(text))
     })
@@ -145,18 +170,19 @@ enum Zone {
 
 impl Zone {
     fn local(call: &Call) -> Zone {
-        if call.world().clock.is_virtual() { Zone::Utc } else { Zone::Local }
+        if call.runtime().clock.is_virtual() { Zone::Utc } else { Zone::Local }
     }
 
     /// The seconds by which the zone is ahead of UTC, at a second of UTC.
     fn offset(&self, second: i64) -> Option<i64> {
         Some(i64::from(match self {
             Zone::Utc => 0,
-            Zone::Local => {
-                Local.offset_from_utc_datetime(&DateTime::from_timestamp(second, 0)?.naive_utc()).local_minus_utc()
-            }
+            Zone::Local => Local
+                .offset_from_utc_datetime(&DateTime::from_timestamp(second, 0)?.naive_utc())
+                .local_minus_utc(),
             Zone::Named(zone) => {
-                let second = second.clamp(jiff::Timestamp::MIN.as_second(), jiff::Timestamp::MAX.as_second());
+                let second = second
+                    .clamp(jiff::Timestamp::MIN.as_second(), jiff::Timestamp::MAX.as_second());
                 zone.to_offset(jiff::Timestamp::from_second(second).ok()?).seconds()
             }
         }))
@@ -164,7 +190,8 @@ impl Zone {
 
     /// A time that the clocks pass twice is the first of the two, and one that they skip is read by the offset before.
     fn to_utc(&self, local: i64) -> Option<i64> {
-        let (before, after) = (self.offset(local - SECONDS_PER_DAY)?, self.offset(local + SECONDS_PER_DAY)?);
+        let (before, after) =
+            (self.offset(local - SECONDS_PER_DAY)?, self.offset(local + SECONDS_PER_DAY)?);
         let fits = |offset: &i64| before == after || self.offset(local - offset) == Some(*offset);
         Some(local - [before, after].into_iter().find(fits).unwrap_or(before))
     }
@@ -173,8 +200,12 @@ impl Zone {
 const SECONDS_PER_DAY: i64 = 86_400;
 
 fn zone(call: &Call, index: usize) -> Result<Zone> {
-    let zone = jiff::tz::TimeZoneDatabase::bundled().get(&call.string(index)?).ok().filter(|zone| !zone.is_unknown());
-    zone.map(Zone::Named).ok_or_else(|| call.wrong(index, "the name of a time zone, such as \"Asia/Shanghai\""))
+    let zone = jiff::tz::TimeZoneDatabase::bundled()
+        .get(&call.string(index)?)
+        .ok()
+        .filter(|zone| !zone.is_unknown());
+    zone.map(Zone::Named)
+        .ok_or_else(|| call.wrong(index, "the name of a time zone, such as \"Asia/Shanghai\""))
 }
 
 fn rezone(call: &Call, from: &Zone, to: &Zone) -> Result<Value> {

@@ -4,10 +4,12 @@ use std::cell::Cell;
 
 use super::{TIMES, each_column};
 use crate::column::calendar::NANOS_PER_DAY;
-use crate::column::{Column, Fallible, NULL_F64, NULL_I64, Native, Type, bail, fault};
+use crate::column::{Column, NULL_F64, NULL_I64, Native, Type};
+use crate::error::{Result, bail, error};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip_valid};
 use crate::kernels::span::edges;
-use crate::value::{Call, Result, Value, builtins, lift};
+use crate::value::Value;
 
 builtins! {
     /// Each value rounded down to a multiple of `interval`, or up if `closed` is "right".
@@ -24,18 +26,22 @@ builtins! {
 }
 
 /// Positive integers or durations, in steps of `ty`.
-fn steps(lengths: &Column, ty: Type) -> Fallible<Vec<i64>> {
+fn steps(lengths: &Column, ty: Type) -> Result<Vec<i64>> {
     let step = |length: crate::column::Scalar| {
         let step = length.as_duration().map(|duration| duration.ticks(ty)).transpose()?;
-        let step = step.or(length.as_i64().filter(|_| length.ty().is_integral())).filter(|&step| step > 0);
+        let step =
+            step.or(length.as_i64().filter(|_| length.ty().is_integral())).filter(|&step| step > 0);
         step.ok_or_else(|| {
-            fault!("the length of a bar must be a positive integer or duration, not {}", Value::from(length).literal())
+            error!(
+                "the length of a bar must be a positive integer or duration, not {}",
+                Value::from(length).literal()
+            )
         })
     };
     lengths.scalars().map(step).collect()
 }
 
-fn bar(values: &Column, intervals: &Column, up: bool) -> Fallible<Column> {
+fn bar(values: &Column, intervals: &Column, up: bool) -> Result<Column> {
     if !values.ty().is_integral() && !values.ty().is_temporal() {
         bail!("X must be integers or times, not {}", values.ty());
     }
@@ -44,7 +50,10 @@ fn bar(values: &Column, intervals: &Column, up: bool) -> Fallible<Column> {
     let last = Cell::new((0, 0));
     let down = |value: i64, step: i64| match last.get() {
         (start, known)
-            if known == step && start != NULL_I64 && start <= value && value.abs_diff(start) < step as u64 =>
+            if known == step
+                && start != NULL_I64
+                && start <= value
+                && value.abs_diff(start) < step as u64 =>
         {
             start
         }
@@ -62,7 +71,9 @@ fn bar(values: &Column, intervals: &Column, up: bool) -> Fallible<Column> {
 fn daily_bars(call: &mut Call) -> Result<Value> {
     let of_day = |index: usize| match call.column(index)? {
         times
-            if times.ty().is_time_of_day() && !times.is_empty() && !(0..times.len()).any(|row| times.is_null(row)) =>
+            if times.ty().is_time_of_day()
+                && !times.is_empty()
+                && !(0..times.len()).any(|row| times.is_null(row)) =>
         {
             Ok(times.cast(Type::NanoTime)?.to_i64s()?.into_owned())
         }
@@ -80,16 +91,23 @@ fn daily_bars(call: &mut Call) -> Result<Value> {
         let tick = column.ty().tick_nanos().unwrap_or(1);
         let step = match length.ty() {
             Type::Duration => steps(&length, column.ty())?[0],
-            _ => (steps(&length, offset_type)?[0].saturating_mul(offset_type.tick_nanos().unwrap_or(1)) / tick).max(1),
+            _ => (steps(&length, offset_type)?[0]
+                .saturating_mul(offset_type.tick_nanos().unwrap_or(1))
+                / tick)
+                .max(1),
         };
         let day = NANOS_PER_DAY / tick;
         let label = |&time: &i64| {
             // The session is the one that started most recently, perhaps the day before.
             let since = |start: &i64| (time.rem_euclid(day) - start / tick).rem_euclid(day);
-            let Some((elapsed, session)) = starts.iter().map(since).zip(0..).min().filter(|_| time != NULL_I64) else {
+            let Some((elapsed, session)) =
+                starts.iter().map(since).zip(0..).min().filter(|_| time != NULL_I64)
+            else {
                 return NULL_I64;
             };
-            let merges = elapsed > 0 && elapsed % step == 0 && ends.get(session).is_some_and(|end| since(end) == 0);
+            let merges = elapsed > 0
+                && elapsed % step == 0
+                && ends.get(session).is_some_and(|end| since(end) == 0);
             time.saturating_sub(if merges { step } else { elapsed % step })
         };
         Ok(edges(column.ty(), column.to_i64s()?.iter().map(label).collect()))
@@ -111,8 +129,11 @@ fn volume_bars(call: &mut Call) -> Result<Value> {
     let column = Some(call.vector(0)?)
         .filter(|column| column.ty().is_numeric())
         .ok_or_else(|| call.wrong(0, "a vector of numbers"))?;
-    let volumes: Vec<f64> =
-        column.to_f64s()?.iter().map(|&volume| if volume == NULL_F64 { 0.0 } else { volume }).collect();
+    let volumes: Vec<f64> = column
+        .to_f64s()?
+        .iter()
+        .map(|&volume| if volume == NULL_F64 { 0.0 } else { volume })
+        .collect();
     let threshold = match call.float(1)? {
         0.0 => return Err(call.wrong(1, "other than zero")),
         share if share > 0.0 && share < 1.0 && column.ty().is_integral() => {
@@ -121,17 +142,22 @@ fn volume_bars(call: &mut Call) -> Result<Value> {
         share if share > 0.0 && share < 1.0 => share * volumes.iter().sum::<f64>(),
         amount => amount,
     };
-    let (mut labels, mut number, mut before, mut sum) = (Vec::with_capacity(volumes.len()), 0.0, 0.0, 0.0);
+    let (mut labels, mut number, mut before, mut sum) =
+        (Vec::with_capacity(volumes.len()), 0.0, 0.0, 0.0);
     for (row, volume) in volumes.iter().enumerate() {
         sum += volume;
-        if row + 1 == volumes.len() || if threshold < 0.0 { sum <= threshold } else { sum >= threshold } {
+        if row + 1 == volumes.len()
+            || if threshold < 0.0 { sum <= threshold } else { sum >= threshold }
+        {
             labels.resize(row + 1, [number, before, before + sum][label as usize]);
             (number, before, sum) = (number + 1.0, before + sum, 0.0);
         }
     }
     Ok(match label {
         Label::Number => Column::from(labels).cast(Type::Int)?,
-        _ if column.ty().is_integral() => labels.into_iter().map(i64::from_f64).collect::<Vec<_>>().into(),
+        _ if column.ty().is_integral() => {
+            labels.into_iter().map(i64::from_f64).collect::<Vec<_>>().into()
+        }
         _ => labels.into(),
     }
     .into())

@@ -5,7 +5,9 @@ use chrono::{Datelike, NaiveDate};
 use super::{DATES, TIMES, anchors, each_column, map_instants};
 use crate::column::Type;
 use crate::column::calendar::{NANOS_PER_SECOND, date_from_days};
-use crate::value::{Call, Result, Value, builtins};
+use crate::error::Result;
+use crate::function::{Call, builtins};
+use crate::value::Value;
 
 builtins! {
     /// The year.
@@ -69,10 +71,13 @@ fn weekday(call: &Call, from_sunday: bool) -> Result<Value> {
 /// Whether a period of so many months starts `ahead` days later.
 fn is_edge(call: &Call, months: u32, ahead: i64) -> Result<Value> {
     of_days(call, Type::Bool, |days| {
-        date_from_days(days + ahead).map(|date| (date.day() == 1 && date.month0() % months == 0).into())
+        date_from_days(days + ahead)
+            .map(|date| (date.day() == 1 && date.month0() % months == 0).into())
     })
 }
 
 fn of_time(call: &Call, unit: i64, count: i64) -> Result<Value> {
-    each_column(call, TIMES, |column| map_instants(column, Type::Int, |_, nanos| Some(nanos / unit % count)))
+    each_column(call, TIMES, |column| {
+        map_instants(column, Type::Int, |_, nanos| Some(nanos / unit % count))
+    })
 }

@@ -11,11 +11,13 @@ mod resampling;
 pub(super) use self::arithmetic::format_times;
 pub(super) use self::pattern::TimePattern;
 use super::Family;
-use crate::column::{Column, Fallible, NULL_I64, Type, bail, calendar};
-use crate::value::{Call, Result, Value, lift};
+use crate::column::{Column, NULL_I64, Type, calendar};
+use crate::error::{Result, bail, unsupported};
+use crate::function::{Call, lift};
+use crate::value::Value;
 
 pub static FAMILIES: &[Family] = &[
-    ("Parts of dates and times", fields::BUILTINS),
+    ("Partitions of dates and times", fields::BUILTINS),
     ("Time arithmetic, formats and zones", arithmetic::BUILTINS),
     ("Calendar periods", periods::BUILTINS),
     ("Bars", bars::BUILTINS),
@@ -29,11 +31,12 @@ const DATES: Need = (Type::has_date, "dates");
 const TIMES: Need = (Type::has_time, "times");
 const TEMPORAL: Need = (Type::is_temporal, "dates or times");
 
-/// Applies a kernel to each column of the first argument. The columns of a table that do not suit stay as they are.
+/// Applies a kernel to each column of the first argument. The columns of a table that do not suit
+/// stay as they are.
 fn each_column(
     call: &Call,
     (suits, words): Need,
-    mut kernel: impl FnMut(&Column) -> Fallible<Column>,
+    mut kernel: impl FnMut(&Column) -> Result<Column>,
 ) -> Result<Value> {
     lift::map(call.arg(0), |column| match column.ty() {
         ty if suits(ty) => kernel(column),
@@ -43,18 +46,25 @@ fn each_column(
     })
 }
 
-/// A function of each instant, given as days since 1970 and nanoseconds since midnight. Null stays null.
-fn map_instants(column: &Column, result: Type, function: impl Fn(i64, i64) -> Option<i64>) -> Fallible<Column> {
+/// A function of each instant, given as days since 1970 and nanoseconds since midnight. Null stays
+/// null.
+fn map_instants(
+    column: &Column,
+    result: Type,
+    function: impl Fn(i64, i64) -> Option<i64>,
+) -> Result<Column> {
     let one = |&time: &i64| {
-        calendar::split(column.ty(), time).and_then(|(days, nanos)| function(days, nanos)).unwrap_or(NULL_I64)
+        calendar::split(column.ty(), time)
+            .and_then(|(days, nanos)| function(days, nanos))
+            .unwrap_or(NULL_I64)
     };
     Ok(Column::from_i64s(result, column.to_i64s()?.iter().map(one).collect()))
 }
 
 /// Fails by name for the name of an exchange's calendar.
-fn refuse_calendar(name: &str) -> Fallible<()> {
+fn refuse_calendar(name: &str) -> Result<()> {
     if (3..=5).contains(&name.len()) && name.bytes().all(|letter| letter.is_ascii_uppercase()) {
-        bail!("trading calendars, such as {name}, are not supported");
+        unsupported!("trading calendars, such as {name}, are not supported");
     }
     Ok(())
 }

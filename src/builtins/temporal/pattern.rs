@@ -7,7 +7,8 @@ use chrono::{Datelike, NaiveTime, Timelike};
 use crate::column::calendar::{self, NANOS_PER_SECOND};
 use crate::column::{NULL_I64, Scalar, Type};
 
-const MONTHS: [&str; 12] = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
+const MONTHS: [&str; 12] =
+    ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
 const FIELD_LETTERS: &str = "yMdHhmsaSn";
 
 /// A run of one letter, which is a field, or one separator.
@@ -75,12 +76,16 @@ impl TimePattern {
 
     /// A value of a temporal type, which is null if the text does not fit the pattern.
     pub fn parse(&self, text: &str, ty: Type) -> Scalar {
-        Scalar::Int(ty, self.instant(text).map_or(NULL_I64, |(days, nanos)| calendar::compose(ty, days, nanos)))
+        Scalar::Int(
+            ty,
+            self.instant(text).map_or(NULL_I64, |(days, nanos)| calendar::compose(ty, days, nanos)),
+        )
     }
 
     /// Days since 1970 and nanoseconds since midnight.
     fn instant(&self, mut text: &str) -> Option<(i64, i64)> {
-        let (mut year, mut month, mut day, mut hour, mut minute, mut second, mut nanos) = (1970, 1, 1, 0, 0, 0, 0);
+        let (mut year, mut month, mut day, mut hour, mut minute, mut second, mut nanos) =
+            (1970, 1, 1, 0, 0, 0, 0);
         let mut afternoon = None;
         for (position, piece) in self.pieces.iter().enumerate() {
             match (piece.letter, piece.width) {
@@ -92,7 +97,11 @@ impl TimePattern {
                     let next = self.pieces.get(position + 1);
                     let after_field = position > 0 && self.pieces[position - 1].is_field();
                     let fixed = width > 1 && next.map_or(after_field, |next| next.is_field());
-                    let length = if fixed { width } else { text.bytes().take_while(u8::is_ascii_digit).count() };
+                    let length = if fixed {
+                        width
+                    } else {
+                        text.bytes().take_while(u8::is_ascii_digit).count()
+                    };
                     let (digits, rest) = text.split_at_checked(length)?;
                     let number: u32 = digits.parse().ok().filter(|_| !digits.starts_with('+'))?;
                     text = rest;
@@ -104,7 +113,9 @@ impl TimePattern {
                         'H' | 'h' => hour = number,
                         'm' => minute = number,
                         's' => second = number,
-                        'S' | 'n' if length == width => nanos = number * 10u32.pow(9 - width as u32),
+                        'S' | 'n' if length == width => {
+                            nanos = number * 10u32.pow(9 - width as u32)
+                        }
                         _ => return None,
                     }
                 }
@@ -121,8 +132,11 @@ impl TimePattern {
     /// Writes an instant. One beyond the calendar's range gives the empty string.
     pub fn format(&self, days: i64, nanos: i64) -> String {
         let mut text = String::new();
-        let time = NaiveTime::from_num_seconds_from_midnight_opt((nanos / NANOS_PER_SECOND) as u32, 0);
-        let Some(moment) = calendar::date_from_days(days).zip(time).map(|(date, time)| date.and_time(time)) else {
+        let time =
+            NaiveTime::from_num_seconds_from_midnight_opt((nanos / NANOS_PER_SECOND) as u32, 0);
+        let Some(moment) =
+            calendar::date_from_days(days).zip(time).map(|(date, time)| date.and_time(time))
+        else {
             return text;
         };
         let nanos = (nanos % NANOS_PER_SECOND) as i32;

@@ -4,8 +4,10 @@ use super::anchors::DayOfMonth::{self, First, FirstBusiness, Last, LastBusiness}
 use super::anchors::Side::{self, After, Before};
 use super::anchors::{Anchors, to_grid};
 use super::{DATES, each_column, map_instants};
-use crate::column::{Type, bail};
-use crate::value::{Call, Result, Value, builtins};
+use crate::column::Type;
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
+use crate::value::Value;
 
 builtins! {
     /// The last business day, Monday to Friday, on or before each date. In this family, `offset` and `n` count every
@@ -66,7 +68,12 @@ builtins! {
     };
 }
 
-fn within(call: &Call, index: usize, range: std::ops::RangeInclusive<i64>, default: i64) -> Result<i64> {
+fn within(
+    call: &Call,
+    index: usize,
+    range: std::ops::RangeInclusive<i64>,
+    default: i64,
+) -> Result<i64> {
     let number = call.optional(index, Call::int)?.unwrap_or(default);
     if range.contains(&number) {
         Ok(number)
@@ -89,7 +96,11 @@ fn monthly(day: DayOfMonth) -> Anchors {
 
 fn fiscal_start(call: &Call, nearest_at: usize) -> Result<DayOfMonth> {
     let weekday = weekday(call, 1, 0)?;
-    Ok(if call.flag(nearest_at, true)? { DayOfMonth::NearestToLast(weekday) } else { DayOfMonth::LastWeekday(weekday) })
+    Ok(if call.flag(nearest_at, true)? {
+        DayOfMonth::NearestToLast(weekday)
+    } else {
+        DayOfMonth::LastWeekday(weekday)
+    })
 }
 
 fn semi_month(call: &Call, first: bool) -> Result<Value> {
@@ -101,7 +112,12 @@ fn edge(call: &Call, span: i64, day: DayOfMonth) -> Result<Value> {
     let (boundary, side, usual) =
         if matches!(day, First | FirstBusiness) { (First, Before, 1) } else { (Last, After, 12) };
     let month = if span == 1 { 0 } else { month(call, 1, usual)? };
-    snap_as(call, Anchors::Monthly { span, month, day: boundary }, Anchors::Monthly { span, month, day }, side)
+    snap_as(
+        call,
+        Anchors::Monthly { span, month, day: boundary },
+        Anchors::Monthly { span, month, day },
+        side,
+    )
 }
 
 fn snap(call: &Call, anchors: Anchors, side: Side) -> Result<Value> {
@@ -119,17 +135,23 @@ fn snap_as(call: &Call, boundaries: Anchors, results: Anchors, side: Side) -> Re
     };
     each_column(call, DATES, |column| {
         let dates = column.cast(Type::Date)?;
-        let earliest = if step == 1 { None } else { dates.scalars().filter_map(|date| date.as_i64()).min() };
+        let earliest =
+            if step == 1 { None } else { dates.scalars().filter_map(|date| date.as_i64()).min() };
         if offset.zip(earliest).is_some_and(|(offset, earliest)| offset > earliest) {
             bail!("offset must not be after the earliest date in X");
         }
-        let origin =
-            offset.map_or_else(|| boundaries.index(earliest.unwrap_or(0), side), |day| results.index(day, side));
+        let origin = offset.map_or_else(
+            || boundaries.index(earliest.unwrap_or(0), side),
+            |day| results.index(day, side),
+        );
         // Dates come in runs, so the last answer is usually the next one too.
         let last = std::cell::Cell::new((i64::MIN, 0));
         map_instants(&dates, Type::Date, |day, _| {
             if last.get().0 != day {
-                last.set((day, results.day(to_grid(boundaries.index(day, side), origin, step, side))));
+                last.set((
+                    day,
+                    results.day(to_grid(boundaries.index(day, side), origin, step, side)),
+                ));
             }
             Some(last.get().1).filter(|&day| i32::try_from(day).is_ok())
         })

@@ -4,10 +4,12 @@ use super::anchors::DayOfMonth::{self, First, FirstBusiness, Last, LastBusiness}
 use super::anchors::{Anchors, Side};
 use super::{TEMPORAL, each_column, refuse_calendar};
 use crate::column::calendar::{self, NANOS_PER_DAY};
-use crate::column::{Column, Duration, NULL_I64, Type, Unit, bail, memory};
+use crate::column::{Column, Duration, NULL_I64, Type, Unit, memory};
+use crate::error::{Result, bail, error};
+use crate::function::lift::matrices::submatrix;
+use crate::function::{Call, builtins};
 use crate::kernels::search::find;
-use crate::value::lift::matrices::submatrix;
-use crate::value::{Call, Matrix, Result, Value, builtins};
+use crate::value::{Matrix, Value};
 
 builtins! {
     /// The label of each time's period. `rule` is a count and one of B, W, WOM, LWOM, SM, M, Q, SA, A, RE, REQ, D, H, min, S,
@@ -17,7 +19,7 @@ builtins! {
         let times = column.to_i64s()?;
         let known = || times.iter().copied().filter(|&time| time != NULL_I64);
         let extent = (known().min().unwrap_or(0), known().max().unwrap_or(0));
-        let grid = Grid::new(call, 1, 2, column.ty(), extent).map_err(|error| crate::column::fault!("{error}"))?;
+        let grid = Grid::new(call, 1, 2, column.ty(), extent).map_err(|error| error!("{error}"))?;
         let grid = Grid { label_right: grid.label_right && (call.has(3) || matches!(grid.edges, Edges::Calendar(_))), ..grid };
         Ok(Column::from_i64s(column.ty(), times.iter().map(|&time| if time == NULL_I64 { time } else { grid.label(grid.period(time)) }).collect()))
     });
@@ -52,8 +54,11 @@ struct Grid {
 }
 
 fn anchors(rule: &str) -> Option<Anchors> {
-    let months =
-        |span, day| Anchors::Monthly { span, month: if matches!(day, First | FirstBusiness) { 0 } else { 11 }, day };
+    let months = |span, day| Anchors::Monthly {
+        span,
+        month: if matches!(day, First | FirstBusiness) { 0 } else { 11 },
+        day,
+    };
     let fiscal = DayOfMonth::NearestToLast(0);
     Some(match rule {
         "B" => Anchors::BusinessDays,
@@ -79,7 +84,13 @@ fn anchors(rule: &str) -> Option<Anchors> {
 
 impl Grid {
     /// `closed`, `label` and `origin` are the three arguments from `options_at`. `extent` is the first and last time.
-    fn new(call: &Call, rule_at: usize, options_at: usize, ty: Type, extent: (i64, i64)) -> Result<Grid> {
+    fn new(
+        call: &Call,
+        rule_at: usize,
+        options_at: usize,
+        ty: Type,
+        extent: (i64, i64),
+    ) -> Result<Grid> {
         const UNITS: [(&str, Unit); 7] = [
             ("D", Unit::Day),
             ("H", Unit::Hour),
@@ -99,8 +110,13 @@ impl Grid {
         let origin_at = options_at + 2;
         let from_end = call.arg(origin_at).as_str().is_some_and(|origin| origin.starts_with("end"));
         let usual = from_end || ["M", "A", "Q", "BM", "BA", "BQ", "W", "SA"].contains(&rule);
-        let side =
-            |index| if call.has(index) { call.choice(index, &[("left", false), ("right", true)]) } else { Ok(usual) };
+        let side = |index| {
+            if call.has(index) {
+                call.choice(index, &[("left", false), ("right", true)])
+            } else {
+                Ok(usual)
+            }
+        };
         let mut grid = Grid {
             ty,
             edges: Edges::Fixed,
@@ -127,7 +143,9 @@ impl Grid {
                     ("end_day", midnight(extent.1).saturating_add(day)),
                 ];
                 grid.origin = match call.optional(origin_at, Call::scalar)? {
-                    Some(origin) if origin.ty().is_temporal() => origin.cast(ty)?.as_i64().unwrap_or(0),
+                    Some(origin) if origin.ty().is_temporal() => {
+                        origin.cast(ty)?.as_i64().unwrap_or(0)
+                    }
                     Some(_) => call.choice(origin_at, &named)?,
                     None => midnight(extent.0),
                 };
@@ -148,11 +166,16 @@ impl Grid {
     }
 
     fn period(&self, time: i64) -> i64 {
-        self.position(time).saturating_sub(self.origin).saturating_sub(self.closed_right.into()).div_euclid(self.step)
+        self.position(time)
+            .saturating_sub(self.origin)
+            .saturating_sub(self.closed_right.into())
+            .div_euclid(self.step)
     }
 
     fn label(&self, period: i64) -> i64 {
-        let edge = self.origin.saturating_add(period.saturating_add(self.label_right.into()).saturating_mul(self.step));
+        let edge = self.origin.saturating_add(
+            period.saturating_add(self.label_right.into()).saturating_mul(self.step),
+        );
         match (self.edges, self.ty.tick_nanos()) {
             (Edges::Calendar(anchors), _) => calendar::compose(self.ty, anchors.day(edge), 0),
             (_, Some(tick)) if self.ty.is_time_of_day() => edge.rem_euclid(NANOS_PER_DAY / tick),
@@ -185,14 +208,16 @@ fn resample(call: &mut Call) -> Result<Value> {
     let ((matrix, labels, extent), function) = (series(call)?, call.function(2)?);
     let grid = Grid::new(call, 1, 3, labels.ty(), extent)?;
     let (new_labels, first) = (grid.labels(extent)?, grid.period(extent.0));
-    let periods: Vec<usize> = labels.to_i64s()?.iter().map(|&time| (grid.period(time) - first) as usize).collect();
+    let periods: Vec<usize> =
+        labels.to_i64s()?.iter().map(|&time| (grid.period(time) - first) as usize).collect();
     let mut results = memory::try_vec(new_labels.len().saturating_mul(matrix.cols))?;
     results.resize(new_labels.len() * matrix.cols, Value::NULL);
     for col in 0..matrix.cols {
         let mut start = 0;
         for run in periods.chunk_by(|a, b| a == b) {
             let rows = matrix.column(col).slice(start..start + run.len());
-            results[col * new_labels.len() + run[0]] = call.host.call(&function, &mut [rows.into()])?;
+            results[col * new_labels.len() + run[0]] =
+                call.host.call(&function, &mut [rows.into()])?;
             start += run.len();
         }
     }
@@ -211,7 +236,9 @@ fn as_frequency(call: &mut Call) -> Result<Value> {
             let mut grid = Grid::new(call, 1, 2, labels.ty(), extent)?;
             grid.label_right |= grid.closed_right && !call.has(3);
             let mut all = grid.labels(extent)?;
-            if matches!(grid.edges, Edges::Calendar(_)) && all.get(all.len() - 1).as_i64() > Some(extent.1) {
+            if matches!(grid.edges, Edges::Calendar(_))
+                && all.get(all.len() - 1).as_i64() > Some(extent.1)
+            {
                 all.truncate(all.len() - 1);
             }
             all

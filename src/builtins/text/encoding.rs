@@ -3,9 +3,11 @@
 use md5::{Digest, Md5};
 
 use super::as_bytes;
-use crate::column::{Column, Fallible, Native, Scalar, Texts, Type, Wide, bail, with_native};
+use crate::column::{Column, Native, Scalar, Texts, Type, Wide, with_native};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
-use crate::value::{Call, Result, Value, builtins, lift};
+use crate::value::Value;
 
 const BASE64: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -61,7 +63,12 @@ fn all_bytes(value: &Value, depth: usize) -> Result<Vec<u8>> {
     if let Value::Tuple(tuple) = value
         && depth < DEEPEST
     {
-        return Ok(tuple.items.iter().map(|item| all_bytes(item, depth + 1)).collect::<Result<Vec<_>>>()?.concat());
+        return Ok(tuple
+            .items
+            .iter()
+            .map(|item| all_bytes(item, depth + 1))
+            .collect::<Result<Vec<_>>>()?
+            .concat());
     }
     let column = value.to_column()?;
     match column.arrays().map_or(&column, |arrays| arrays.values()) {
@@ -79,10 +86,13 @@ fn row_hashes(call: &mut Call) -> Result<Value> {
         }
     }
     let hash = |row: usize| {
-        let cells = columns.iter().map(|column| Value::cell(column, paired_row(column, row))).collect();
+        let cells =
+            columns.iter().map(|column| Value::cell(column, paired_row(column, row))).collect();
         Ok(digest(&all_bytes(&Value::tuple(cells), 0)?))
     };
-    let hashes = (0..paired_len(&columns.iter().collect::<Vec<_>>())?).map(hash).collect::<Result<Vec<_>>>()?;
+    let hashes = (0..paired_len(&columns.iter().collect::<Vec<_>>())?)
+        .map(hash)
+        .collect::<Result<Vec<_>>>()?;
     Ok(Column::from_scalars(Type::Int128, hashes)?.into())
 }
 
@@ -99,7 +109,7 @@ fn hex(call: &mut Call) -> Result<Value> {
     })
 }
 
-fn transcode(call: &Call, result: Type, convert: fn(&[u8]) -> Fallible<Vec<u8>>) -> Result<Value> {
+fn transcode(call: &Call, result: Type, convert: fn(&[u8]) -> Result<Vec<u8>>) -> Result<Value> {
     lift::map(call.arg(0), |column| {
         let (texts, mut results) = (as_bytes(column)?, Texts::default());
         (0..texts.len()).try_for_each(|row| results.push(convert(texts.bytes(row))?))?;
@@ -109,18 +119,23 @@ fn transcode(call: &Call, result: Type, convert: fn(&[u8]) -> Fallible<Vec<u8>>)
 
 fn to_base64(bytes: &[u8]) -> Vec<u8> {
     let encode = |chunk: &[u8]| {
-        let bits = chunk.iter().zip([16, 8, 0]).fold(0, |bits, (&byte, shift)| bits | usize::from(byte) << shift);
-        [0, 1, 2, 3].map(|at| if at <= chunk.len() { BASE64[bits >> (18 - 6 * at) & 63] } else { b'=' })
+        let bits = chunk
+            .iter()
+            .zip([16, 8, 0])
+            .fold(0, |bits, (&byte, shift)| bits | usize::from(byte) << shift);
+        [0, 1, 2, 3]
+            .map(|at| if at <= chunk.len() { BASE64[bits >> (18 - 6 * at) & 63] } else { b'=' })
     };
     bytes.chunks(3).flat_map(encode).collect()
 }
 
-fn from_base64(text: &[u8]) -> Fallible<Vec<u8>> {
+fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
     let digits = text.strip_suffix(b"==").or(text.strip_suffix(b"=")).unwrap_or(text);
     let mut bytes = Vec::with_capacity(digits.len());
     for chunk in digits.chunks(4) {
-        let add =
-            |bits: u32, (digit, shift)| Some(bits | (BASE64.iter().position(|known| known == digit)? as u32) << shift);
+        let add = |bits: u32, (digit, shift)| {
+            Some(bits | (BASE64.iter().position(|known| known == digit)? as u32) << shift)
+        };
         match chunk.iter().zip([18, 12, 6, 0]).try_fold(0, add) {
             Some(bits) if chunk.len() > 1 => bytes.extend(&bits.to_be_bytes()[1..chunk.len()]),
             _ => bail!("X is not Base64"),
@@ -138,9 +153,10 @@ fn make_key(call: &mut Call) -> Result<Value> {
             for column in columns {
                 match column.get(paired_row(column, row)) {
                     Scalar::Int(_, value) => key.extend((value ^ i64::NULL).to_be_bytes()),
-                    Scalar::Float(_, value) => {
-                        key.extend((value.to_bits() ^ if value < 0.0 { u64::MAX } else { 1 << 63 }).to_be_bytes())
-                    }
+                    Scalar::Float(_, value) => key.extend(
+                        (value.to_bits() ^ if value < 0.0 { u64::MAX } else { 1 << 63 })
+                            .to_be_bytes(),
+                    ),
                     Scalar::Wide(_, value) => key.extend(value.bits().to_be_bytes()),
                     text => key.extend(text.as_bytes().unwrap_or_default()),
                 }

@@ -3,8 +3,10 @@
 use super::each_text;
 use super::number_pattern::NumberPattern;
 use crate::builtins::temporal::format_times;
-use crate::column::{Column, Scalar, Type, bail, fault};
-use crate::value::{Call, Fit, Result, Value, builtins, lift};
+use crate::column::{Column, Scalar, Type};
+use crate::error::{Result, bail, error};
+use crate::function::{Call, builtins, lift};
+use crate::value::{Fit, Value};
 
 /// The widest field of `stringFormat`.
 const WIDEST: usize = u16::MAX as usize;
@@ -24,7 +26,7 @@ builtins! {
 }
 
 fn format_numbers(call: &mut Call) -> Result<Value> {
-    let pattern = NumberPattern::new(&call.string(1)?).map_err(crate::value::Error::new)?;
+    let pattern = NumberPattern::new(&call.string(1)?).map_err(crate::error::Error::new)?;
     lift::map(call.arg(0), |column| {
         if !column.ty().is_numeric() && column.ty() != Type::Void || !column.is_flat() {
             bail!("X must be numbers, not {}", column.column_type());
@@ -34,7 +36,9 @@ fn format_numbers(call: &mut Call) -> Result<Value> {
             Scalar::Float(_, value) if !value.is_finite() => value.to_string(),
             Scalar::Float(Type::Float, value) => pattern.format(&(value as f32).to_string()),
             Scalar::Float(_, value) => pattern.format(&value.to_string()),
-            _ => pattern.format(&number.as_i64().map_or_else(|| number.to_string(), |whole| whole.to_string())),
+            _ => pattern.format(
+                &number.as_i64().map_or_else(|| number.to_string(), |whole| whole.to_string()),
+            ),
         }))
     })
 }
@@ -42,13 +46,16 @@ fn format_numbers(call: &mut Call) -> Result<Value> {
 fn parse_integer(call: &mut Call) -> Result<Value> {
     let ty = Some(call.data_type(1)?).filter(|ty| ty.element.is_integral() && !ty.array);
     let ty = ty.ok_or_else(|| call.wrong(1, "CHAR, SHORT, INT or LONG"))?.element;
-    let radix = Some(call.optional(2, Call::int)?.unwrap_or(10)).filter(|radix| (2..=16).contains(radix));
+    let radix =
+        Some(call.optional(2, Call::int)?.unwrap_or(10)).filter(|radix| (2..=16).contains(radix));
     let radix = radix.ok_or_else(|| call.wrong(2, "from 2 to 16"))? as u32;
     each_text(call, ty, |text| {
         let signed = text.trim_start();
         let unsigned = signed.strip_prefix(['+', '-']).unwrap_or(signed);
-        let digits =
-            unsigned.get(2..).filter(|_| radix == 16 && unsigned.to_lowercase().starts_with("0x")).unwrap_or(unsigned);
+        let digits = unsigned
+            .get(2..)
+            .filter(|_| radix == 16 && unsigned.to_lowercase().starts_with("0x"))
+            .unwrap_or(unsigned);
         let digits = &digits[..digits.find(|c: char| !c.is_digit(radix)).unwrap_or(digits.len())];
         let value = match i64::from_str_radix(digits, radix) {
             _ if signed.is_empty() => return Ok(Scalar::Void),
@@ -59,11 +66,13 @@ fn parse_integer(call: &mut Call) -> Result<Value> {
                     value
                 }
             }
-            Err(_) => bail!("\"{text}\" does not start with an integer in base {radix} that {ty} can hold"),
+            Err(_) => bail!(
+                "\"{text}\" does not start with an integer in base {radix} that {ty} can hold"
+            ),
         };
         Some(Scalar::wrapping(ty, value))
             .filter(|stored| stored.as_i64() == Some(value))
-            .ok_or_else(|| fault!("{value} is too large for {ty}"))
+            .ok_or_else(|| error!("{value} is too large for {ty}"))
     })
 }
 
@@ -79,37 +88,49 @@ struct Placeholder<'a> {
 impl<'a> Placeholder<'a> {
     /// Reads one from the text after its `%`.
     fn take(text: &mut &'a str) -> Option<Placeholder<'a>> {
-        let key = text.strip_prefix('(').and_then(|rest| rest.split_once(')')).map(|(key, rest)| {
-            *text = rest;
-            key
-        });
+        let key =
+            text.strip_prefix('(').and_then(|rest| rest.split_once(')')).map(|(key, rest)| {
+                *text = rest;
+                key
+            });
         let (options, rest) = text.split_at(text.find(|c: char| !"#+-.*0123456789".contains(c))?);
         let sizes = options.trim_start_matches(['#', '+', '-', '0']);
-        let (width, precision) =
-            sizes.split_once('.').map_or((sizes, None), |(width, precision)| (width, Some(precision)));
+        let (width, precision) = sizes
+            .split_once('.')
+            .map_or((sizes, None), |(width, precision)| (width, Some(precision)));
         let letter = rest.chars().next()?;
         *text = &rest[letter.len_utf8()..];
-        Some(Placeholder { key, flags: &options[..options.len() - sizes.len()], width, precision, letter })
+        Some(Placeholder {
+            key,
+            flags: &options[..options.len() - sizes.len()],
+            width,
+            precision,
+            letter,
+        })
     }
 
     fn fill(&self, argument: &Value) -> Result<String> {
         let has_stars = self.width == "*" || self.precision == Some("*");
-        let mut parts = if has_stars { argument.items() } else { vec![argument.clone()] }.into_iter();
+        let mut parts =
+            if has_stars { argument.items() } else { vec![argument.clone()] }.into_iter();
         let mut size = |written: &str| {
             let size = match written {
                 "" => Some(0),
-                "*" => parts.next().and_then(|size| usize::try_from(size.as_scalar()?.as_i64()?).ok()),
+                "*" => {
+                    parts.next().and_then(|size| usize::try_from(size.as_scalar()?.as_i64()?).ok())
+                }
                 _ => written.parse().ok(),
             };
-            size.filter(|&size| size <= WIDEST).ok_or_else(|| fault!("a width or precision must be from 0 to {WIDEST}"))
+            size.filter(|&size| size <= WIDEST)
+                .ok_or_else(|| error!("a width or precision must be from 0 to {WIDEST}"))
         };
         let (width, precision) = (size(self.width)?, self.precision.map(&mut size).transpose()?);
         let mut text = self.text(&parts.next().unwrap_or_default(), precision)?;
         if self.flags.contains('+') && text.starts_with(|c: char| c.is_ascii_digit()) {
             text.insert(0, '+');
         }
-        let padding =
-            if self.flags.contains('0') { "0" } else { " " }.repeat(width.saturating_sub(text.chars().count()));
+        let padding = if self.flags.contains('0') { "0" } else { " " }
+            .repeat(width.saturating_sub(text.chars().count()));
         let sign = usize::from(self.flags.contains('0') && text.starts_with(['+', '-']));
         text.insert_str(if self.flags.contains('-') { text.len() } else { sign }, &padding);
         Ok(text)
@@ -117,8 +138,10 @@ impl<'a> Placeholder<'a> {
 
     fn text(&self, value: &Value, precision: Option<usize>) -> Result<String> {
         let ty = value.as_scalar().map(Scalar::ty).or(value.as_vector().map(Column::ty));
-        let wanted =
-            crate::value::TYPE_SUFFIXES.iter().find(|(suffix, _)| suffix.starts_with(self.letter)).map(|(_, ty)| *ty);
+        let wanted = crate::value::TYPE_SUFFIXES
+            .iter()
+            .find(|(suffix, _)| suffix.starts_with(self.letter))
+            .map(|(_, ty)| *ty);
         let fits = match (self.letter, ty, wanted) {
             ('A', ..) | (_, Some(Type::Void), _) => true,
             ('S' | 'W', Some(ty), _) => ty.is_text(),
@@ -131,7 +154,8 @@ impl<'a> Placeholder<'a> {
         if !fits {
             bail!("the placeholder %{} cannot take {}", self.letter, value.describe());
         }
-        let prefix = if self.flags.contains('#') { format!("0{}", self.letter) } else { String::new() };
+        let prefix =
+            if self.flags.contains('#') { format!("0{}", self.letter) } else { String::new() };
         let Some(scalar) = value.as_scalar() else { return value.show(Fit::ALL) };
         let sign = if scalar.as_i64().is_some_and(i64::is_negative) { "-" } else { "" };
         Ok(match (self.letter, scalar.as_i64().map(i64::unsigned_abs), scalar.as_f64()) {
@@ -165,9 +189,9 @@ fn string_format(call: &mut Call) -> Result<Value> {
         let Some(argument) = call.args.get(used) else {
             bail!("format has more placeholders than there are arguments")
         };
-        text.push_str(
-            &placeholder.fill(&placeholder.key.map_or_else(|| Ok(argument.clone()), |key| argument.member(key))?)?,
-        );
+        text.push_str(&placeholder.fill(
+            &placeholder.key.map_or_else(|| Ok(argument.clone()), |key| argument.member(key))?,
+        )?);
     }
     if used + 1 < call.args.len() {
         bail!("format has {used} placeholders, but there are {} arguments", call.args.len() - 1);

@@ -2,8 +2,10 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::column::{Column, Scalar, Type, bail, memory};
-use crate::value::{Result, Value, builtins};
+use crate::column::{Column, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::builtins;
+use crate::value::Value;
 
 /// The JSON reader refuses deeper text too.
 const DEEPEST: usize = 100;
@@ -24,9 +26,13 @@ fn scalar(scalar: &Scalar) -> Json {
         _ if scalar.is_null() => Json::Null,
         Scalar::Int(Type::Bool, value) => (*value != 0).into(),
         // Printing shows 15 digits, and a program that reads the number back needs them all.
-        Scalar::Float(Type::Double, value) if scalar.to_string().parse() != Ok(*value) => (*value).into(),
+        Scalar::Float(Type::Double, value) if scalar.to_string().parse() != Ok(*value) => {
+            (*value).into()
+        }
         // Through its text, a number has the digits that printing it shows.
-        _ if scalar.ty().is_numeric() && scalar.ty() != Type::Char => scalar.to_string().parse().unwrap_or_default(),
+        _ if scalar.ty().is_numeric() && scalar.ty() != Type::Char => {
+            scalar.to_string().parse().unwrap_or_default()
+        }
         _ if scalar.ty().is_temporal() => scalar.to_string().replace('T', " ").into(),
         _ => scalar.to_string().into(),
     }
@@ -36,12 +42,14 @@ fn check(depth: usize, count: usize) -> Result<()> {
     if depth > DEEPEST {
         bail!("the value is nested more than {DEEPEST} deep, or holds itself");
     }
-    Ok(memory::check(count.saturating_mul(2 * size_of::<Json>()))?)
+    memory::check(count.saturating_mul(2 * size_of::<Json>()))
 }
 
 pub fn standard(value: &Value, depth: usize) -> Result<Json> {
     check(depth, value.size()?)?;
-    let all = |items: Vec<Value>| items.iter().map(|item| standard(item, depth + 1)).collect::<Result<Json>>();
+    let all = |items: Vec<Value>| {
+        items.iter().map(|item| standard(item, depth + 1)).collect::<Result<Json>>()
+    };
     match value {
         Value::Nothing => Ok(Json::Null),
         Value::Scalar(value) => Ok(scalar(value)),
@@ -53,7 +61,10 @@ pub fn standard(value: &Value, depth: usize) -> Result<Json> {
         }
         Value::Dict(dict) => {
             let entries = dict.read().entries.clone();
-            entries.iter().map(|(key, value)| Ok((key.to_string(), standard(value, depth + 1)?))).collect()
+            entries
+                .iter()
+                .map(|(key, value)| Ok((key.to_string(), standard(value, depth + 1)?)))
+                .collect()
         }
         _ => bail!("{} has no form in standard JSON", value.describe()),
     }
@@ -66,13 +77,17 @@ fn described(name: &str, value: &Value, depth: usize) -> Result<Json> {
             item if column.ty() == Type::Any => described("", &item, depth + 1),
             item => standard(&item, depth + 1),
         };
-        let (size, ty) = (column.len().min(LONGEST), column.column_type().to_string().to_lowercase());
+        let (size, ty) =
+            (column.len().min(LONGEST), column.column_type().to_string().to_lowercase());
         Ok(
             json!({"name": name, "form": form, "type": ty, "size": size.to_string(), "value": (0..size).map(cell).collect::<Result<Json>>()?}),
         )
     };
     let compound = |form: &str, size: usize, parts: Vec<(&str, Value)>| {
-        let parts: Json = parts.iter().map(|(name, part)| described(name, part, depth + 1)).collect::<Result<_>>()?;
+        let parts: Json = parts
+            .iter()
+            .map(|(name, part)| described(name, part, depth + 1))
+            .collect::<Result<_>>()?;
         Ok(json!({"name": name, "form": form, "size": size.to_string(), "value": parts}))
     };
     match value {
@@ -85,14 +100,22 @@ fn described(name: &str, value: &Value, depth: usize) -> Result<Json> {
         Value::Table(table) => {
             let frame = table.read()?;
             let frame = frame.slice(0..frame.rows().min(LONGEST / 3));
-            compound("table", frame.rows(), frame.iter().map(|(name, column)| (name, column.clone().into())).collect())
+            compound(
+                "table",
+                frame.rows(),
+                frame.iter().map(|(name, column)| (name, column.clone().into())).collect(),
+            )
         }
         Value::Dict(dict) => {
             let (keys, values) = {
                 let dict = dict.read();
                 (dict.keys()?, dict.values()?)
             };
-            compound("dictionary", keys.len().min(LONGEST), vec![("key", keys.into()), ("value", values)])
+            compound(
+                "dictionary",
+                keys.len().min(LONGEST),
+                vec![("key", keys.into()), ("value", values)],
+            )
         }
         Value::Matrix(matrix) => {
             let labels = |labels: &Option<Column>| labels.clone().map_or(Value::NULL, Value::from);

@@ -6,8 +6,10 @@ use serde_json::{Deserializer, Value as Json};
 
 use super::each_text;
 use crate::builtins::temporal::TimePattern;
-use crate::column::{Arrays, Column, ColumnType, Fallible, Frame, Scalar, Type, bail, fault, parse};
-use crate::value::{Call, Dict, Error, Matrix, Result, Set, Value, builtins};
+use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, parse};
+use crate::error::{Error, Result, bail, error};
+use crate::function::{Call, builtins};
+use crate::value::{Dict, Matrix, Set, Value};
 
 /// Without a schema, the columns are the keys of this many objects.
 const SAMPLED: usize = 10;
@@ -28,8 +30,8 @@ builtins! {
     "parseJsonTable(json, [schema], [keyCaseSensitive=true])", General, table;
 }
 
-fn read(text: &str) -> Fallible<Json> {
-    serde_json::from_str(text).map_err(|cause| fault!("the text is not valid JSON: {cause}"))
+fn read(text: &str) -> Result<Json> {
+    serde_json::from_str(text).map_err(|cause| error!("the text is not valid JSON: {cause}"))
 }
 
 /// An element by its own type. An array or object is its text.
@@ -38,9 +40,10 @@ fn natural(json: &Json) -> Scalar {
         Json::Null => Scalar::Void,
         Json::Bool(value) => (*value).into(),
         Json::Number(number) => match number.as_i64() {
-            Some(whole) => {
-                i32::try_from(whole).ok().filter(|&whole| whole != i32::MIN).map_or(whole.into(), Scalar::from)
-            }
+            Some(whole) => i32::try_from(whole)
+                .ok()
+                .filter(|&whole| whole != i32::MIN)
+                .map_or(whole.into(), Scalar::from),
             None => number.as_f64().map_or(Scalar::Void, Scalar::from),
         },
         Json::String(text) => text.as_str().into(),
@@ -72,26 +75,29 @@ fn standard(json: &Json) -> Result<Value> {
 }
 
 fn described(json: &Json) -> Result<Value> {
-    let field = |name: &str| json.get(name).ok_or_else(|| fault!("the JSON object has no \"{name}\""));
+    let field =
+        |name: &str| json.get(name).ok_or_else(|| error!("the JSON object has no \"{name}\""));
     let ty = || ColumnType::from_name(field("type")?.as_str().unwrap_or_default());
-    let items = || field("value")?.as_array().ok_or_else(|| fault!("\"value\" must be an array"));
+    let items = || field("value")?.as_array().ok_or_else(|| error!("\"value\" must be an array"));
     let parts = || items()?.iter().map(described).collect::<Result<Vec<_>>>();
     let element = |json: &Json, ty: Type| natural(json).cast(ty).map(Value::from);
     let column = || {
         let ty = ty()?;
         let row = |json: &Json| match json {
-            Json::Array(row) => {
-                Ok(Value::tuple(row.iter().map(|json| element(json, ty.element)).collect::<Fallible<_>>()?))
-            }
+            Json::Array(row) => Ok(Value::tuple(
+                row.iter().map(|json| element(json, ty.element)).collect::<Result<_>>()?,
+            )),
             _ => element(json, ty.element),
         };
-        Value::tuple(items()?.iter().map(row).collect::<Fallible<_>>()?).to_column_of(ty)
+        Value::tuple(items()?.iter().map(row).collect::<Result<_>>()?).to_column_of(ty)
     };
     Ok(match field("form")?.as_str().unwrap_or_default() {
         "scalar" => element(field("value")?, ty()?.element)?,
         "vector" if ty()?.element == Type::Any => Value::tuple(parts()?),
         "vector" => column()?.into(),
-        "pair" if items()?.len() == 2 && !ty()?.array && ty()?.element != Type::Any => Value::Pair(Arc::new(column()?)),
+        "pair" if items()?.len() == 2 && !ty()?.array && ty()?.element != Type::Any => {
+            Value::Pair(Arc::new(column()?))
+        }
         "set" => Set::from_column(&column()?).into(),
         "table" => {
             let name = |(position, json): (usize, &Json)| {
@@ -103,11 +109,15 @@ fn described(json: &Json) -> Result<Value> {
             )?
             .into()
         }
-        "dictionary" if let [keys, values] = &parts()?[..] => Dict::of(keys.to_column()?, values.clone())?.into(),
+        "dictionary" if let [keys, values] = &parts()?[..] => {
+            Dict::of(keys.to_column()?, values.clone())?.into()
+        }
         "matrix" if let [values, rows, cols, row_labels, col_labels] = &parts()?[..] => {
-            let [rows, cols] =
-                [rows, cols].map(|size| size.as_scalar().and_then(Scalar::as_i64).unwrap_or(0).max(0) as usize);
-            let labels = |labels: &Value, size| labels.as_vector().filter(|labels| labels.len() == size).cloned();
+            let [rows, cols] = [rows, cols]
+                .map(|size| size.as_scalar().and_then(Scalar::as_i64).unwrap_or(0).max(0) as usize);
+            let labels = |labels: &Value, size| {
+                labels.as_vector().filter(|labels| labels.len() == size).cloned()
+            };
             Matrix {
                 row_labels: labels(row_labels, rows),
                 col_labels: labels(col_labels, cols),
@@ -120,10 +130,18 @@ fn described(json: &Json) -> Result<Value> {
 }
 
 fn extract(call: &mut Call) -> Result<Value> {
-    let ty = call
-        .choice(2, &[("int", Type::Int), ("long", Type::Long), ("double", Type::Double), ("string", Type::String)])?;
+    let ty = call.choice(
+        2,
+        &[
+            ("int", Type::Int),
+            ("long", Type::Long),
+            ("double", Type::Double),
+            ("string", Type::String),
+        ],
+    )?;
     let is_step = |step: &Scalar| {
-        step.ty().is_text() || step.ty().is_integral() && step.as_i64().is_some_and(|position| position != 0)
+        step.ty().is_text()
+            || step.ty().is_integral() && step.as_i64().is_some_and(|position| position != 0)
     };
     let path: Option<Vec<Scalar>> =
         call.arg(1).items().iter().map(|step| step.as_scalar().cloned().filter(is_step)).collect();
@@ -131,15 +149,24 @@ fn extract(call: &mut Call) -> Result<Value> {
     each_text(call, ty, |text| {
         let json = read(text).unwrap_or_default();
         Ok(match (path.iter().try_fold(&json, step).map(natural), ty) {
-            (Some(Scalar::Float(_, real)), Type::Int | Type::Long) => Scalar::from(real.trunc()).cast(ty)?,
-            (Some(Scalar::Str(text)), _) if ty != Type::String && text.trim().parse::<f64>().is_err() => Scalar::Void,
+            (Some(Scalar::Float(_, real)), Type::Int | Type::Long) => {
+                Scalar::from(real.trunc()).cast(ty)?
+            }
+            (Some(Scalar::Str(text)), _)
+                if ty != Type::String && text.trim().parse::<f64>().is_err() =>
+            {
+                Scalar::Void
+            }
             (found, _) => found.unwrap_or_default().cast(ty)?,
         })
     })
 }
 
 fn step<'j>(json: &'j Json, step: &Scalar) -> Option<&'j Json> {
-    fn nth<'j>(mut items: impl DoubleEndedIterator<Item = &'j Json>, position: i64) -> Option<&'j Json> {
+    fn nth<'j>(
+        mut items: impl DoubleEndedIterator<Item = &'j Json>,
+        position: i64,
+    ) -> Option<&'j Json> {
         let skipped = position.unsigned_abs() as usize - 1;
         if position > 0 { items.nth(skipped) } else { items.nth_back(skipped) }
     }
@@ -154,12 +181,14 @@ fn table(call: &mut Call) -> Result<Value> {
     let mut objects = Vec::new();
     for text in call.strings(0)? {
         for json in Deserializer::from_str(&text).into_iter() {
-            let rows = match json.map_err(|cause| fault!("the text is not valid JSON: {cause}"))? {
+            let rows = match json.map_err(|cause| error!("the text is not valid JSON: {cause}"))? {
                 Json::Array(rows) => rows,
                 row => vec![row],
             };
             for row in rows {
-                let Json::Object(fields) = row else { bail!("json must hold objects, or arrays of objects") };
+                let Json::Object(fields) = row else {
+                    bail!("json must hold objects, or arrays of objects")
+                };
                 objects.push(fields);
             }
         }
@@ -167,9 +196,9 @@ fn table(call: &mut Call) -> Result<Value> {
     let exact = call.flag(2, true)?;
     let same = |a: &str, b: &str| a == b || !exact && a.eq_ignore_ascii_case(b);
     let cells = |name: &str| -> Vec<&Json> {
-        let found = objects
-            .iter()
-            .map(|fields| fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| same(key, name))?.1)));
+        let found = objects.iter().map(|fields| {
+            fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| same(key, name))?.1))
+        });
         found.map(|cell| cell.unwrap_or(&Json::Null)).collect()
     };
     let mut columns: Vec<(String, Column)> = Vec::new();
@@ -178,8 +207,13 @@ fn table(call: &mut Call) -> Result<Value> {
             if !columns.iter().any(|(known, _)| same(known, name)) {
                 let found = cells(name);
                 let column =
-                    Value::collect(found.iter().map(|cell| natural(cell).into()).collect())?.as_vector().cloned();
-                columns.push((name.clone(), column.map_or_else(|| typed(&found, Type::String, ""), Ok)?));
+                    Value::collect(found.iter().map(|cell| natural(cell).into()).collect())?
+                        .as_vector()
+                        .cloned();
+                columns.push((
+                    name.clone(),
+                    column.map_or_else(|| typed(&found, Type::String, ""), Ok)?,
+                ));
             }
         }
         return Ok(Frame::from_pairs(columns)?.into());
@@ -187,31 +221,44 @@ fn table(call: &mut Call) -> Result<Value> {
     let schema = call.frame(1)?;
     for (row, name) in schema.column("name")?.texts().enumerate() {
         let ty = Value::cell(schema.column("type")?, row).to_data_type()?;
-        let format = schema.column("format").map_or(String::new(), |formats| Value::cell(formats, row).to_string());
-        let column =
-            if ty.array { arrays(&cells(name), ty.element, &format) } else { typed(&cells(name), ty.element, &format) };
-        columns.push((name.to_owned(), column.map_err(|error| error.context(format!("column '{name}'")))?));
+        let format = schema
+            .column("format")
+            .map_or(String::new(), |formats| Value::cell(formats, row).to_string());
+        let column = if ty.array {
+            arrays(&cells(name), ty.element, &format)
+        } else {
+            typed(&cells(name), ty.element, &format)
+        };
+        columns.push((
+            name.to_owned(),
+            column.map_err(|error| error.context(format!("column '{name}'")))?,
+        ));
     }
     Ok(Frame::from_pairs(columns)?.into())
 }
 
 fn typed(cells: &[&Json], ty: Type, format: &str) -> Result<Column> {
-    let pattern =
-        (ty.is_temporal() && !format.is_empty()).then(|| TimePattern::new(format)).transpose().map_err(Error::new)?;
+    let pattern = (ty.is_temporal() && !format.is_empty())
+        .then(|| TimePattern::new(format))
+        .transpose()
+        .map_err(Error::new)?;
     let convert = |json: &&Json| {
         let cell = match json {
             Json::Array(_) if !ty.is_text() => bail!("an array cannot be one {ty}"),
             Json::Object(_) if !ty.is_text() => bail!("an object cannot be one {ty}"),
             _ => natural(json),
         };
-        let value =
-            pattern.as_ref().map_or_else(|| cell.cast(ty), |pattern| Ok(pattern.parse(&cell.to_string(), ty)))?;
-        if ty.is_integral() && json.as_i64().is_some_and(|whole| value.as_i64().is_some_and(|read| read != whole)) {
+        let value = pattern
+            .as_ref()
+            .map_or_else(|| cell.cast(ty), |pattern| Ok(pattern.parse(&cell.to_string(), ty)))?;
+        if ty.is_integral()
+            && json.as_i64().is_some_and(|whole| value.as_i64().is_some_and(|read| read != whole))
+        {
             bail!("{json} is outside the range of {ty}");
         }
         Ok(value)
     };
-    Ok(Column::from_scalars(ty, cells.iter().map(convert).collect::<Fallible<Vec<_>>>()?)?)
+    Column::from_scalars(ty, cells.iter().map(convert).collect::<Result<Vec<_>>>()?)
 }
 
 /// An array vector, in which a single value is a row of one.

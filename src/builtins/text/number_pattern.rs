@@ -19,9 +19,13 @@ struct Section {
 
 impl NumberPattern {
     pub fn new(pattern: &str) -> Result<Self, String> {
-        let section = |text| Section::new(text).map_err(|rule| format!("'{pattern}' is not a valid format: {rule}"));
+        let section = |text| {
+            Section::new(text).map_err(|rule| format!("'{pattern}' is not a valid format: {rule}"))
+        };
         Ok(match pattern.split_once(';') {
-            Some((positive, negative)) => Self { positive: section(positive)?, negative: Some(section(negative)?) },
+            Some((positive, negative)) => {
+                Self { positive: section(positive)?, negative: Some(section(negative)?) }
+            }
             None => Self { positive: section(pattern)?, negative: None },
         })
     }
@@ -40,7 +44,8 @@ impl Section {
     fn new(text: &str) -> Result<Self, &'static str> {
         let is_digit_mark = |c: char| "0#.,".contains(c);
         let (prefix, rest) = text.split_at(text.find(is_digit_mark).ok_or("it needs a 0 or a #")?);
-        let (number, mut suffix) = rest.split_at(rest.find(|c| !is_digit_mark(c)).unwrap_or(rest.len()));
+        let (number, mut suffix) =
+            rest.split_at(rest.find(|c| !is_digit_mark(c)).unwrap_or(rest.len()));
         let mut exponent_digits = None;
         if let Some(exponent) = suffix.strip_prefix('E') {
             suffix = exponent.trim_start_matches('0');
@@ -50,10 +55,16 @@ impl Section {
         let optional_decimals = decimals.trim_start_matches('0');
         let group = whole.rsplit_once(',').map(|(_, group)| group.len());
         match () {
-            _ if optional_decimals.contains(|c| c != '#') => Err("after the point, every 0 must come before every #"),
-            _ if whole.matches(',').count() > 1 || group == Some(0) => Err("it takes one comma, followed by digits"),
+            _ if optional_decimals.contains(|c| c != '#') => {
+                Err("after the point, every 0 must come before every #")
+            }
+            _ if whole.matches(',').count() > 1 || group == Some(0) => {
+                Err("it takes one comma, followed by digits")
+            }
             _ if exponent_digits == Some(0) => Err("E must be followed by 0"),
-            _ if exponent_digits.is_some() && suffix.contains('%') => Err("it cannot have both E and %"),
+            _ if exponent_digits.is_some() && suffix.contains('%') => {
+                Err("it cannot have both E and %")
+            }
             _ => Ok(Self {
                 prefix: prefix.to_owned(),
                 suffix: suffix.to_owned(),
@@ -88,7 +99,8 @@ impl Section {
                 text.push(',');
             }
         }
-        let decimals: String = (0..self.most_decimals).map(|place| number.at(number.point + place as isize)).collect();
+        let decimals: String =
+            (0..self.most_decimals).map(|place| number.at(number.point + place as isize)).collect();
         let kept = decimals.trim_end_matches('0').len().max(self.least_decimals);
         if kept > 0 {
             text.push('.');
@@ -97,7 +109,11 @@ impl Section {
             text.push('0');
         }
         if let Some(width) = self.exponent_digits {
-            text.push_str(&format!("E{}{:0width$}", if exponent < 0 { "-" } else { "" }, exponent.unsigned_abs()));
+            text.push_str(&format!(
+                "E{}{:0width$}",
+                if exponent < 0 { "-" } else { "" },
+                exponent.unsigned_abs()
+            ));
         }
         text + &self.suffix
     }
@@ -118,7 +134,10 @@ impl Digits {
     }
 
     fn at(&self, position: isize) -> char {
-        usize::try_from(position).ok().and_then(|at| self.digits.get(at)).map_or('0', |&digit| digit as char)
+        usize::try_from(position)
+            .ok()
+            .and_then(|at| self.digits.get(at))
+            .map_or('0', |&digit| digit as char)
     }
 
     /// Keeps the first `count` digits, rounding half up.

@@ -5,9 +5,11 @@ use std::cell::RefCell;
 use regex::{NoExpand, Regex};
 
 use super::{Wildcards, as_text, each_text, each_to_several};
-use crate::column::{Column, Fallible, Scalar, Type, bail, memory};
+use crate::column::{Column, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
-use crate::value::{Call, Result, Value, builtins, lift};
+use crate::value::Value;
 
 builtins! {
     /// Whether the string matches a pattern, in which `%` is any text and `?` any one character.
@@ -61,7 +63,9 @@ fn position(found: Option<usize>) -> Scalar {
 
 fn like(call: &Call, wanted: bool) -> Result<Value> {
     if call.arg(1).as_vector().is_some() {
-        return compare(call, Type::Bool, |text, pattern| (Wildcards::new(pattern).matches(text) == wanted).into());
+        return compare(call, Type::Bool, |text, pattern| {
+            (Wildcards::new(pattern).matches(text) == wanted).into()
+        });
     }
     let pattern = Wildcards::new(&call.string(1)?);
     each_text(call, Type::Bool, |text| Ok((pattern.matches(text) == wanted).into()))
@@ -75,13 +79,14 @@ fn compare(call: &Call, result: Type, function: impl Fn(&str, &str) -> Scalar) -
     }
     lift::zip(call.args, |columns| {
         let (left, right) = (as_text(&columns[0])?, as_text(&columns[1])?);
-        let pair = |row| function(left.text(paired_row(&left, row)), right.text(paired_row(&right, row)));
+        let pair =
+            |row| function(left.text(paired_row(&left, row)), right.text(paired_row(&right, row)));
         Column::from_scalars(result, (0..paired_len(&[&left, &right])?).map(pair))
     })
 }
 
 /// Replacing can multiply the length, so a result that may be large is measured first.
-fn check_growth(text: &str, replacement: &str, matches: impl FnOnce() -> usize) -> Fallible<()> {
+fn check_growth(text: &str, replacement: &str, matches: impl FnOnce() -> usize) -> Result<()> {
     const SMALL: usize = 1 << 24;
     if text.len().saturating_mul(replacement.len()) < SMALL {
         Ok(())
@@ -100,7 +105,11 @@ impl Search {
         // Scripts call these functions in loops, and compiling costs far more than matching.
         thread_local!(static LAST: RefCell<Option<Regex>> = const { RefCell::new(None) });
         let pattern = from_posix(&call.string(1)?);
-        let regex = match LAST.take().filter(|last| last.as_str() == pattern).map_or_else(|| Regex::new(&pattern), Ok) {
+        let regex = match LAST
+            .take()
+            .filter(|last| last.as_str() == pattern)
+            .map_or_else(|| Regex::new(&pattern), Ok)
+        {
             Ok(regex) => regex,
             Err(cause) => {
                 let cause = cause.to_string();
@@ -119,7 +128,10 @@ impl Search {
     }
 
     fn matches<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
-        self.regex.find_iter(self.rest(text)).map(|found| found.as_str()).filter(|found| !found.is_empty())
+        self.regex
+            .find_iter(self.rest(text))
+            .map(|found| found.as_str())
+            .filter(|found| !found.is_empty())
     }
 }
 
@@ -129,7 +141,11 @@ fn from_posix(pattern: &str) -> String {
     while let Some(next) = rest.chars().next() {
         let length = match (next, opened_at) {
             ('\\', _) => rest.chars().take(2).map(char::len_utf8).sum(),
-            ('[', Some(_)) if let Some(end) = rest.find(":]").filter(|_| rest.starts_with("[:")) => end + 2,
+            ('[', Some(_))
+                if let Some(end) = rest.find(":]").filter(|_| rest.starts_with("[:")) =>
+            {
+                end + 2
+            }
             ('[' | '&' | '~', Some(_)) => {
                 translated.push('\\');
                 1
@@ -157,7 +173,9 @@ fn replace(call: &mut Call) -> Result<Value> {
     for (position, piece) in replacement.split('$').enumerate() {
         template += &match piece.split_at_checked(1) {
             _ if position == 0 => piece.to_owned(),
-            Some((digit, rest)) if digit.parse().is_ok_and(|group: usize| group < search.regex.captures_len()) => {
+            Some((digit, rest))
+                if digit.parse().is_ok_and(|group: usize| group < search.regex.captures_len()) =>
+            {
                 format!("${{{digit}}}{rest}")
             }
             _ => format!("$${piece}"),

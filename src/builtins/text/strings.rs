@@ -2,8 +2,10 @@
 
 use super::{as_text, characters, each_text, each_to_several};
 use crate::column::{Arrays, Column, Scalar, Type, memory};
+use crate::error::Result;
+use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
-use crate::value::{Call, Result, Value, builtins, lift};
+use crate::value::Value;
 
 const LONGEST_PADDED: usize = 65_536;
 
@@ -110,22 +112,33 @@ fn title_case(text: &str, is_in_word: fn(&char) -> bool) -> String {
 
 /// A character that the range would cut in two is left out.
 fn bytes(text: &str, offset: usize, length: usize) -> String {
-    let (start, end) = (text.ceil_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(length)));
+    let (start, end) =
+        (text.ceil_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(length)));
     text.get(start..end).unwrap_or_default().to_owned()
 }
 
 /// Calls `function` with each string and the integers that the later arguments have for it.
-fn with_integers(call: &Call, result: Type, function: impl Fn(&str, &[i64]) -> Scalar) -> Result<Value> {
+fn with_integers(
+    call: &Call,
+    result: Type,
+    function: impl Fn(&str, &[i64]) -> Scalar,
+) -> Result<Value> {
     let given = if call.has(2) { 3 } else { 2 };
-    if let Some(index) = (1..given).find(|&index| !call.column(index).is_ok_and(|column| column.ty().is_integral())) {
+    if let Some(index) =
+        (1..given).find(|&index| !call.column(index).is_ok_and(|column| column.ty().is_integral()))
+    {
         return Err(call.wrong(index, "an integer or a vector of them"));
     }
     lift::zip(&call.args[..given], |columns| {
-        let (texts, rows) = (as_text(&columns[0])?, paired_len(&columns.iter().collect::<Vec<_>>())?);
+        let (texts, rows) =
+            (as_text(&columns[0])?, paired_len(&columns.iter().collect::<Vec<_>>())?);
         let one = |row: usize| {
-            let integers = columns[1..].iter().map(|column| column.get(paired_row(column, row)).as_i64());
+            let integers =
+                columns[1..].iter().map(|column| column.get(paired_row(column, row)).as_i64());
             let integers: Option<smallvec::SmallVec<[i64; 2]>> = integers.collect();
-            integers.map_or(Scalar::Void, |integers| function(texts.text(paired_row(&texts, row)), &integers))
+            integers.map_or(Scalar::Void, |integers| {
+                function(texts.text(paired_row(&texts, row)), &integers)
+            })
         };
         Column::from_scalars(result, (0..rows).map(one))
     })
@@ -143,16 +156,22 @@ fn substring(call: &Call, cut: fn(&str, usize, usize) -> String) -> Result<Value
 
 fn char_at(call: &mut Call) -> Result<Value> {
     with_integers(call, Type::Char, |text, position| {
-        let byte = usize::try_from(position[0]).ok().and_then(|position| text.as_bytes().get(position));
+        let byte =
+            usize::try_from(position[0]).ok().and_then(|position| text.as_bytes().get(position));
         byte.map_or(Scalar::Void, |&byte| Scalar::wrapping(Type::Char, byte.into()))
     })
 }
 
 fn pad(call: &Call, join: fn(&str, String) -> String) -> Result<Value> {
     let length = call.count(1)?.min(LONGEST_PADDED);
-    let pattern = call.optional(2, Call::string)?.filter(|pattern| !pattern.is_empty()).unwrap_or_else(|| " ".into());
+    let pattern = call
+        .optional(2, Call::string)?
+        .filter(|pattern| !pattern.is_empty())
+        .unwrap_or_else(|| " ".into());
     let padding = pattern.repeat(length.div_ceil(pattern.len()));
-    edited(call, |text| join(&bytes(text, 0, length), bytes(&padding, 0, length.saturating_sub(text.len()))))
+    edited(call, |text| {
+        join(&bytes(text, 0, length), bytes(&padding, 0, length.saturating_sub(text.len())))
+    })
 }
 
 fn concat(call: &mut Call) -> Result<Value> {
@@ -162,31 +181,42 @@ fn concat(call: &mut Call) -> Result<Value> {
         Value::Scalar(first) => Ok((first.to_string() + &between).into()),
         _ => {
             let column = if let Value::Tuple(tuple) = call.arg(0) {
-                Column::from_strings(
-                    tuple.items.iter().map(|item| item.as_scalar().map_or_else(|| item.to_string(), Scalar::to_string)),
-                )?
+                Column::from_strings(tuple.items.iter().map(|item| {
+                    item.as_scalar().map_or_else(|| item.to_string(), Scalar::to_string)
+                }))?
             } else {
                 call.column(0)?
             };
             memory::check(between.len().saturating_mul(2 * column.len()))?;
-            if let Some(bytes) = column.values::<i8>().filter(|_| column.ty() == Type::Char && between.is_empty()) {
-                let bytes: Vec<u8> = bytes.iter().filter(|&&byte| byte != i8::MIN).map(|&byte| byte as u8).collect();
+            if let Some(bytes) =
+                column.values::<i8>().filter(|_| column.ty() == Type::Char && between.is_empty())
+            {
+                let bytes: Vec<u8> =
+                    bytes.iter().filter(|&&byte| byte != i8::MIN).map(|&byte| byte as u8).collect();
                 return Ok(String::from_utf8_lossy(&bytes).into_owned().into());
             }
-            Ok(as_text(&column.cast(Type::String)?)?.texts().collect::<Vec<_>>().join(&between).into())
+            Ok(as_text(&column.cast(Type::String)?)?
+                .texts()
+                .collect::<Vec<_>>()
+                .join(&between)
+                .into())
         }
     }
 }
 
 fn to_characters(call: &mut Call) -> Result<Value> {
-    let texts = as_text(&call.column(0)?).map_err(|_| call.wrong(0, "a string or a vector of strings"))?;
+    let texts =
+        as_text(&call.column(0)?).map_err(|_| call.wrong(0, "a string or a vector of strings"))?;
     let mut rows = Arrays::empty(Type::Char);
     (0..texts.len()).try_for_each(|row| rows.push(&characters(texts.bytes(row))))?;
-    Ok(if call.arg(0).as_scalar().is_some() { rows.row(0) } else { Column::from_arrays(rows) }.into())
+    Ok(if call.arg(0).as_scalar().is_some() { rows.row(0) } else { Column::from_arrays(rows) }
+        .into())
 }
 
 fn consists_of(call: &Call, test: fn(&u8) -> bool) -> Result<Value> {
-    each_text(call, Type::Bool, |text| Ok((!text.is_empty() && text.as_bytes().iter().all(test)).into()))
+    each_text(call, Type::Bool, |text| {
+        Ok((!text.is_empty() && text.as_bytes().iter().all(test)).into())
+    })
 }
 
 fn is_cased(call: &Call, recase: fn(&str) -> String) -> Result<Value> {

@@ -10,11 +10,16 @@ impl Wildcards {
 
     /// Taking the earliest place for each piece never loses a match, so there is no backtracking.
     pub fn matches(&self, text: &str) -> bool {
-        let [first, middle @ .., last] = &self.0[..] else { return strip(text, &self.0[0]) == Some("") };
-        let rest = strip(text, first).and_then(|rest| middle.iter().try_fold(rest, |rest, piece| after(rest, piece)));
+        let [first, middle @ .., last] = &self.0[..] else {
+            return strip(text, &self.0[0]) == Some("");
+        };
+        let rest = strip(text, first)
+            .and_then(|rest| middle.iter().try_fold(rest, |rest, piece| after(rest, piece)));
         rest.is_some_and(|rest| {
             let mut ending = rest.chars().rev();
-            last.chars().rev().all(|wanted| ending.next().is_some_and(|found| wanted == '?' || wanted == found))
+            last.chars()
+                .rev()
+                .all(|wanted| ending.next().is_some_and(|found| wanted == '?' || wanted == found))
         })
     }
 }

@@ -2,14 +2,16 @@
 
 use super::{columns_at, matrix_at};
 use crate::builtins::stats::total;
-use crate::column::{Column, Frame, NULL_F64, Native, Type, bail, memory};
+use crate::column::{Column, Frame, NULL_F64, Native, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{columns_of, transposed};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::finite_or_null;
 use crate::kernels::linear::{self, Columns};
 use crate::kernels::stats::moments::Comoments;
 use crate::kernels::stats::summary::Summary;
-use crate::value::lift::matrices::{columns_of, transposed};
-use crate::value::{Call, Dict, Matrix, Result, Value, builtins, lift};
+use crate::value::{Dict, Matrix, Value};
 
 builtins! {
     /// `X ** Y`: the inner product of vectors, or the product of matrices.
@@ -44,7 +46,8 @@ fn dense(matrix: &Matrix) -> Result<Columns> {
 }
 
 fn from_columns(columns: Columns) -> Result<Value> {
-    Ok(Matrix::new(columns.concat().into(), columns.first().map_or(0, Vec::len), columns.len())?.into())
+    Ok(Matrix::new(columns.concat().into(), columns.first().map_or(0, Vec::len), columns.len())?
+        .into())
 }
 
 fn square(call: &Call) -> Result<Columns> {
@@ -55,7 +58,9 @@ fn square(call: &Call) -> Result<Columns> {
 }
 
 fn inverse(call: &Call) -> Result<Columns> {
-    let Some(inverse) = linear::inverse(square(call)?) else { bail!("the matrix is singular, so it has no inverse") };
+    let Some(inverse) = linear::inverse(square(call)?) else {
+        bail!("the matrix is singular, so it has no inverse")
+    };
     Ok(inverse)
 }
 
@@ -64,8 +69,10 @@ fn solve(call: &mut Call) -> Result<Value> {
     if targets[0].len() != inverse.len() {
         return Err(call.wrong(1, "a vector with one value for each row of X"));
     }
-    let solutions =
-        targets.iter().map(|target| Ok(linear::apply(&inverse, &zeroed(target)?))).collect::<Result<Columns>>()?;
+    let solutions = targets
+        .iter()
+        .map(|target| Ok(linear::apply(&inverse, &zeroed(target)?)))
+        .collect::<Result<Columns>>()?;
     if call.arg(1).as_vector().is_some() {
         Ok(Column::from(solutions.concat()).into())
     } else {
@@ -81,29 +88,43 @@ fn dot(call: &mut Call) -> Result<Value> {
         (Value::Matrix(left), Value::Vector(right)) if left.cols == right.len() => {
             (Matrix::clone(left), as_column(right)?)
         }
-        (Value::Matrix(left), Value::Vector(right)) => (Matrix::clone(left), transposed(&as_column(right)?)),
+        (Value::Matrix(left), Value::Vector(right)) => {
+            (Matrix::clone(left), transposed(&as_column(right)?))
+        }
         (Value::Vector(left), Value::Matrix(right)) if right.rows == left.len() => {
             (transposed(&as_column(left)?), Matrix::clone(right))
         }
         (Value::Vector(left), Value::Matrix(right)) => (as_column(left)?, Matrix::clone(right)),
-        (Value::Matrix(_), _) | (_, Value::Matrix(_)) => bail!("use * rather than ** to multiply a matrix by a scalar"),
+        (Value::Matrix(_), _) | (_, Value::Matrix(_)) => {
+            bail!("use * rather than ** to multiply a matrix by a scalar")
+        }
         (Value::Vector(left), Value::Vector(right)) if left.len() != right.len() => {
             return Err(call.wrong(1, "as long as X"));
         }
         (Value::Vector(left), Value::Vector(right)) => {
-            let widened = if left.ty().is_integral() { left.cast(Type::Long)? } else { Column::clone(left) };
+            let widened =
+                if left.ty().is_integral() { left.cast(Type::Long)? } else { Column::clone(left) };
             return Ok(total(&product(&[widened, Column::clone(right)])?)?.into());
         }
         _ => return lift::numbers(call.args, product),
     };
     if left.cols != right.rows {
-        bail!("cannot multiply a {} by {} matrix and a {} by {} matrix", left.rows, left.cols, right.rows, right.cols);
+        bail!(
+            "cannot multiply a {} by {} matrix and a {} by {} matrix",
+            left.rows,
+            left.cols,
+            right.rows,
+            right.cols
+        );
     }
     memory::check_rows(left.rows * right.cols, 16)?;
     let (factors, mut values) = (dense(&left)?, vec![0.0; left.rows * right.cols]);
     for (target, column) in values.chunks_mut(left.rows.max(1)).zip(dense(&right)?) {
         call.host.poll()?;
-        factors.iter().zip(column).for_each(|(factor, weight)| linear::add_multiple(target, weight, factor));
+        factors
+            .iter()
+            .zip(column)
+            .for_each(|(factor, weight)| linear::add_multiple(target, weight, factor));
     }
     let is_whole = left.values.ty().is_integral() && right.values.ty().is_integral();
     let values = Column::from(values).cast(if is_whole { Type::Long } else { Type::Double })?;
@@ -155,7 +176,8 @@ fn reals(values: impl IntoIterator<Item = f64>) -> Column {
 
 fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Result<Value> {
     let options_at = 2 + usize::from(weights.is_some());
-    let (intercept, mode) = (call.flag(options_at, true)?, call.optional(options_at + 1, Call::int)?.unwrap_or(0));
+    let (intercept, mode) =
+        (call.flag(options_at, true)?, call.optional(options_at + 1, Call::int)?.unwrap_or(0));
     let response = zeroed(&call.column(0)?)?;
     let weights = weights.unwrap_or_else(|| vec![1.0; response.len()]);
     if weights.len() != response.len() || weights.iter().any(|&weight| weight < 0.0) {
@@ -169,7 +191,10 @@ fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Resu
     let weighted = |values: &Vec<f64>| {
         values.iter().zip(&weights).map(|(value, weight)| value * weight.sqrt()).collect::<Vec<_>>()
     };
-    let fit = linear::least_squares(&factors.iter().map(weighted).collect::<Columns>(), &weighted(&response));
+    let fit = linear::least_squares(
+        &factors.iter().map(weighted).collect::<Columns>(),
+        &weighted(&response),
+    );
     if fit.is_singular && !allow_singular {
         bail!("the factors are collinear, so the matrix is singular; set usePinv to true");
     }
@@ -182,13 +207,21 @@ fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Resu
     let squares = |values: &[f64], centre: f64| {
         values.iter().zip(&weights).map(|(x, weight)| weight * (x - centre).powi(2)).sum::<f64>()
     };
-    let mean = if intercept { linear::dot(&response, &weights) / weights.iter().sum::<f64>() } else { 0.0 };
+    let mean = if intercept {
+        linear::dot(&response, &weights) / weights.iter().sum::<f64>()
+    } else {
+        0.0
+    };
     let (unexplained, total) = (squares(&residuals, 0.0), squares(&response, mean));
-    let (model_degrees, free_degrees) =
-        ((factors.len() - usize::from(intercept)) as f64, response.len() as f64 - factors.len() as f64);
+    let (model_degrees, free_degrees) = (
+        (factors.len() - usize::from(intercept)) as f64,
+        response.len() as f64 - factors.len() as f64,
+    );
     let variance = unexplained / free_degrees;
-    let errors: Vec<f64> = fit.variance_factors.iter().map(|factor| (factor * variance).sqrt()).collect();
-    let t: Vec<f64> = fit.coefficients.iter().zip(&errors).map(|(beta, error)| beta / error).collect();
+    let errors: Vec<f64> =
+        fit.variance_factors.iter().map(|factor| (factor * variance).sqrt()).collect();
+    let t: Vec<f64> =
+        fit.coefficients.iter().zip(&errors).map(|(beta, error)| beta / error).collect();
     let coefficients = Frame::from_pairs([
         ("factor", Column::from_strings(names)?),
         ("beta", reals(fit.coefficients)),
@@ -208,7 +241,12 @@ fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Resu
         ("item", Column::from_strings(["R2", "AdjustedR2", "StdError", "Observations"])?),
         (
             "statistics",
-            reals([explained / total, 1.0 - variance * all_degrees / total, variance.sqrt(), response.len() as f64]),
+            reals([
+                explained / total,
+                1.0 - variance * all_degrees / total,
+                variance.sqrt(),
+                response.len() as f64,
+            ]),
         ),
     ])?;
     let anova = Frame::from_pairs([
@@ -217,7 +255,10 @@ fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Resu
         ("SS", reals([explained, unexplained, total])),
         ("MS", reals([explained / model_degrees, variance, NULL_F64])),
         ("F", reals([f, NULL_F64, NULL_F64])),
-        ("Significance", reals([linear::f_tail(f, model_degrees, free_degrees), NULL_F64, NULL_F64])),
+        (
+            "Significance",
+            reals([linear::f_tail(f, model_degrees, free_degrees), NULL_F64, NULL_F64]),
+        ),
     ])?;
     let report = [
         ("Coefficient", coefficients.into()),

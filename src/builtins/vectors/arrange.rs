@@ -2,12 +2,14 @@
 
 use super::in_form_of;
 use crate::builtins::stats::row_numbers;
-use crate::column::{Column, Frame, Type, bail, memory};
+use crate::column::{Column, Frame, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{all_rows, columns_of, end_to_end, side_by_side, submatrix};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::common_type;
 use crate::kernels::search::rows_by_value;
-use crate::value::lift::matrices::{all_rows, columns_of, end_to_end, side_by_side, submatrix};
-use crate::value::{Call, Dict, Matrix, Result, Value, builtins, lift};
+use crate::value::{Dict, Matrix, Value};
 
 builtins! {
     /// `start..end`: the integers or times from one to the other, both included, rising or falling.
@@ -55,11 +57,17 @@ fn seq(call: &mut Call) -> Result<Value> {
         _ => Err(call.wrong(index, "an integer or a time")),
     };
     let (start, end) = (bound(0)?, bound(1)?);
-    let Some(ty) = common_type(start.ty(), end.ty()) else { bail!("cannot count from {} to {}", start.ty(), end.ty()) };
+    let Some(ty) = common_type(start.ty(), end.ty()) else {
+        bail!("cannot count from {} to {}", start.ty(), end.ty())
+    };
     match (start.cast(ty)?.as_i64(), end.cast(ty)?.as_i64()) {
-        (Some(start), Some(end)) => {
-            Ok(steps(ty, start, if start <= end { 1 } else { -1 }, start.abs_diff(end) as usize + 1)?.into())
-        }
+        (Some(start), Some(end)) => Ok(steps(
+            ty,
+            start,
+            if start <= end { 1 } else { -1 },
+            start.abs_diff(end) as usize + 1,
+        )?
+        .into()),
         (None, None) => Ok(Column::empty(ty).into()),
         _ => bail!("start and end must both be null, or neither"),
     }
@@ -99,7 +107,8 @@ fn take(call: &mut Call) -> Result<Value> {
         if counts.len() != len {
             return Err(call.wrong(1, "an integer, or one for each row"));
         }
-        let counts: Vec<usize> = counts.to_i64s()?.iter().map(|&count| count.max(0) as usize).collect();
+        let counts: Vec<usize> =
+            counts.to_i64s()?.iter().map(|&count| count.max(0) as usize).collect();
         memory::check_rows(counts.iter().fold(0, |total, &count| count.saturating_add(total)), 20)?;
         let rows = counts.iter().zip(0..).flat_map(|(&count, row)| std::iter::repeat_n(row, count));
         return rows_of(call.arg(0), &rows.collect::<Vec<_>>());
@@ -118,7 +127,9 @@ fn take(call: &mut Call) -> Result<Value> {
 fn stretch(call: &mut Call) -> Result<Value> {
     let (len, wanted) = (row_count(call.arg(0))?.max(1), call.count(1)?);
     memory::check_rows(wanted, 20)?;
-    let copies = |row: usize| std::iter::repeat_n(row as u32, wanted / len + usize::from(row < wanted % len));
+    let copies = |row: usize| {
+        std::iter::repeat_n(row as u32, wanted / len + usize::from(row < wanted % len))
+    };
     rows_of(call.arg(0), &(0..len).flat_map(copies).collect::<Vec<_>>())
 }
 
@@ -129,18 +140,28 @@ fn join(call: &mut Call) -> Result<Value> {
             let right = match right {
                 Value::Table(right) => right.read()?,
                 _ => {
-                    let name = call.label(1).map_or_else(|| format!("col{}", left.width()), |name| name.to_string());
+                    let name = call
+                        .label(1)
+                        .map_or_else(|| format!("col{}", left.width()), |name| name.to_string());
                     Frame::from_pairs([(name, call.vector(1)?.clone())])?
                 }
             };
-            Frame::from_pairs(left.iter().chain(right.iter()).map(|(name, column)| (name, column.clone())))?.into()
+            Frame::from_pairs(
+                left.iter().chain(right.iter()).map(|(name, column)| (name, column.clone())),
+            )?
+            .into()
         }
         (Value::Matrix(left), right) => {
             let (more, more_labels) = match right {
                 Value::Matrix(right) => (columns_of(right), right.col_labels.clone()),
                 _ => (vec![call.column(1)?], None),
             };
-            let col_labels = left.col_labels.clone().zip(more_labels).map(|(a, b)| end_to_end(&[a, b])).transpose()?;
+            let col_labels = left
+                .col_labels
+                .clone()
+                .zip(more_labels)
+                .map(|(a, b)| end_to_end(&[a, b]))
+                .transpose()?;
             Matrix {
                 row_labels: left.row_labels.clone(),
                 col_labels,
@@ -162,7 +183,9 @@ fn join(call: &mut Call) -> Result<Value> {
         ) => {
             let parts = [left.to_column()?, right.to_column()?];
             let (first, second) = (parts[0].ty(), parts[1].ty());
-            match first == Type::Symbol && second == Type::String || first.is_integral() && second.is_temporal() {
+            match first == Type::Symbol && second == Type::String
+                || first.is_integral() && second.is_temporal()
+            {
                 true => Column::concat(&parts)?.into(),
                 false => end_to_end(&parts)?.into(),
             }
@@ -183,7 +206,8 @@ fn parts(value: &Value, range: std::ops::Range<usize>) -> Result<Value> {
             Ok(frame.slice(range.start.min(frame.rows())..range.end.min(frame.rows())).into())
         }
         Value::Matrix(matrix) => {
-            Ok(submatrix(matrix, None, Some(&range.map(|col| col as u32).collect::<Vec<_>>()))?.into())
+            Ok(submatrix(matrix, None, Some(&range.map(|col| col as u32).collect::<Vec<_>>()))?
+                .into())
         }
         Value::Tuple(tuple) => in_form_of(value, Value::any_column(&tuple.items[range])),
         _ => Ok(value.to_column()?.slice(range).into()),
@@ -194,7 +218,8 @@ fn parts(value: &Value, range: std::ops::Range<usize>) -> Result<Value> {
 fn part(value: &Value, at: usize) -> Result<Value> {
     Ok(match value {
         Value::Table(table) => {
-            Dict::record(table.read()?.iter().map(|(name, column)| (name, Value::cell(column, at)))).into()
+            Dict::record(table.read()?.iter().map(|(name, column)| (name, Value::cell(column, at))))
+                .into()
         }
         Value::Matrix(matrix) => submatrix(matrix, None, Some(&[at as u32]))?.values.into(),
         Value::Tuple(tuple) => tuple.items.get(at).cloned().unwrap_or(Value::NULL),
@@ -206,7 +231,9 @@ fn end(call: &Call, last: bool) -> Result<Value> {
     let (value, len) = (call.arg(0), part_count(call.arg(0))?);
     match call.optional(1, Call::count)?.unwrap_or(1) {
         1 => part(value, if last { len.saturating_sub(1) } else { 0 }),
-        count => parts(value, if last { len.saturating_sub(count)..len } else { 0..count.min(len) }),
+        count => {
+            parts(value, if last { len.saturating_sub(count)..len } else { 0..count.min(len) })
+        }
     }
 }
 
@@ -229,7 +256,13 @@ fn cut(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(1, "a size, or rising positions within X"));
     }
     let ends = starts.iter().skip(1).chain([&len]);
-    Ok(Value::tuple(starts.iter().zip(ends).map(|(&start, &end)| parts(value, start..end)).collect::<Result<_>>()?))
+    Ok(Value::tuple(
+        starts
+            .iter()
+            .zip(ends)
+            .map(|(&start, &end)| parts(value, start..end))
+            .collect::<Result<_>>()?,
+    ))
 }
 
 fn reverse(call: &mut Call) -> Result<Value> {
@@ -242,7 +275,8 @@ fn reverse(call: &mut Call) -> Result<Value> {
             Ok(dict.into())
         }
         Value::Matrix(matrix) => {
-            Ok(submatrix(matrix, Some(&backward(matrix.rows)), Some(&backward(matrix.cols)))?.into())
+            Ok(submatrix(matrix, Some(&backward(matrix.rows)), Some(&backward(matrix.cols)))?
+                .into())
         }
         other => rows_of(other, &backward(row_count(other)?)),
     }
@@ -254,25 +288,34 @@ fn flatten(value: &Value, depth: usize) -> Result<Value> {
     Ok(match value {
         _ if depth > MAX_DEPTH => bail!("the tuple is nested more than {MAX_DEPTH} deep"),
         Value::Tuple(tuple) if tuple.items.iter().any(is_tuple) => {
-            let inner = |item: &Value| if is_tuple(item) { flatten(item, depth + 1) } else { Ok(item.clone()) };
+            let inner = |item: &Value| {
+                if is_tuple(item) { flatten(item, depth + 1) } else { Ok(item.clone()) }
+            };
             Value::tuple(tuple.items.iter().map(inner).collect::<Result<_>>()?)
         }
         Value::Tuple(tuple) => {
-            let columns =
-                tuple.items.iter().map(|item| item.to_column().map(super::flat_values)).collect::<Result<Vec<_>>>();
+            let columns = tuple
+                .items
+                .iter()
+                .map(|item| item.to_column().map(super::flat_values))
+                .collect::<Result<Vec<_>>>();
             match columns.and_then(|columns| end_to_end(&columns)) {
                 Ok(values) if !tuple.items.is_empty() => values.into(),
                 _ => Value::tuple(tuple.items.iter().flat_map(Value::items).collect()),
             }
         }
-        Value::Vector(_) | Value::Matrix(_) | Value::Pair(_) => super::flat_values(value.to_column()?).into(),
+        Value::Vector(_) | Value::Matrix(_) | Value::Pair(_) => {
+            super::flat_values(value.to_column()?).into()
+        }
         other => other.clone(),
     })
 }
 
 fn tuple_sum(call: &mut Call) -> Result<Value> {
     let total = |terms: &Value| {
-        let mut terms = lift::tuple(terms).map_or_else(|| vec![terms.clone()], |tuple| tuple.items.clone()).into_iter();
+        let mut terms = lift::tuple(terms)
+            .map_or_else(|| vec![terms.clone()], |tuple| tuple.items.clone())
+            .into_iter();
         let first = terms.next().unwrap_or(Value::NULL);
         terms.try_fold(first, |sum, term| {
             lift::numbers(&[sum, term], |pair| Arithmetic::Add.columns(&pair[0], &pair[1]))
@@ -286,7 +329,8 @@ fn tuple_sum(call: &mut Call) -> Result<Value> {
 fn rolling_panel(call: &mut Call) -> Result<Value> {
     let (frame, window) = (call.frame(0)?, call.positive(1)?);
     let names = call.optional(2, Call::strings)?.unwrap_or_default();
-    let keys = names.iter().map(|name| frame.column(name).cloned()).collect::<Result<Vec<_>, _>>()?;
+    let keys =
+        names.iter().map(|name| frame.column(name).cloned()).collect::<Result<Vec<_>, _>>()?;
     let groups = if keys.is_empty() { vec![all_rows(frame.rows())] } else { rows_by_value(&keys)? };
     let panels: Vec<&[u32]> = groups.iter().flat_map(|rows| rows.windows(window)).collect();
     memory::check_rows(panels.len().saturating_mul(window), 8 * frame.width())?;

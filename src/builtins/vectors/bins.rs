@@ -1,15 +1,17 @@
 //! Putting values into bins, and counting them.
 
-use crate::column::{Column, Fallible, Frame, NO_ROW, Native, Scalar, Type, bail, memory};
+use crate::column::{Column, Frame, NO_ROW, Native, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::compare::Comparison;
 use crate::kernels::hash;
 use crate::kernels::search::{count_below, distinct_rows, positions};
 use crate::kernels::select::{has_null, reversed};
 use crate::kernels::sort::{is_sorted, sort_rows};
-use crate::kernels::stats::lane::Lane;
+use crate::kernels::stats::compute_type::ComputeType;
 use crate::kernels::stats::order::{Interpolation, Quantile, valid};
-use crate::value::{Call, Dict, Matrix, Result, Value, builtins, lift};
+use crate::value::{Dict, Matrix, Value};
 
 builtins! {
     /// Which of `bucketNum` equal parts of a range each value is in. With `includeOutbound`, those outside it get the first and last numbers.
@@ -59,15 +61,24 @@ impl Buckets {
         let (range, count) = (call.column(1)?, call.positive(2)?);
         memory::check_rows(count, 4)?;
         let is_pair = range.len() == 2 && !has_null(&range);
-        let span = if is_pair { Arithmetic::Sub.scalars(&range.get(1), &range.get(0))?.as_f64() } else { None };
+        let span = if is_pair {
+            Arithmetic::Sub.scalars(&range.get(1), &range.get(0))?.as_f64()
+        } else {
+            None
+        };
         let span = span.filter(|&span| span > 0.0).ok_or_else(|| call.wrong(1, "a rising pair"))?;
         if range.get(0).as_i64().is_some() && span % count as f64 != 0.0 {
             return Err(call.wrong(2, "a divisor of the range's length"));
         }
-        Ok(Buckets { low: range.slice(0..1), width: span / count as f64, count, outbound: call.flag(3, false)? })
+        Ok(Buckets {
+            low: range.slice(0..1),
+            width: span / count as f64,
+            count,
+            outbound: call.flag(3, false)?,
+        })
     }
 
-    fn of(&self, values: &Column) -> Fallible<Vec<i32>> {
+    fn of(&self, values: &Column) -> Result<Vec<i32>> {
         let bucket = |offset: &f64| match (offset / self.width).floor() {
             _ if offset.is_null() || offset.is_nan() => i32::NULL,
             bucket if self.outbound => bucket.clamp(-1.0, self.count as f64) as i32 + 1,
@@ -87,7 +98,9 @@ fn digitize(call: &mut Call) -> Result<Value> {
     let ascending = if rises { bins.clone() } else { reversed(bins) };
     lift::map(call.arg(0), |values| {
         let counts = count_below(&ascending, values, !right)?.into_iter();
-        Ok(positions(counts.map(|below| if rises { below } else { bins.len() as u32 - below }).collect()))
+        Ok(positions(
+            counts.map(|below| if rises { below } else { bins.len() as u32 - below }).collect(),
+        ))
     })
 }
 
@@ -100,7 +113,8 @@ fn cut_points(call: &mut Call) -> Result<Value> {
     }
     let mut rows = sort_rows(&[(values.clone(), true)])?;
     rows.retain(|&row| !values.is_null(row as usize));
-    let runs: Vec<&[u32]> = rows.chunk_by(|&a, &b| values.get(a as usize) == values.get(b as usize)).collect();
+    let runs: Vec<&[u32]> =
+        rows.chunk_by(|&a, &b| values.get(a as usize) == values.get(b as usize)).collect();
     if runs.len() < bins {
         return Err(call.wrong(1, "at most the number of distinct values"));
     }
@@ -108,7 +122,9 @@ fn cut_points(call: &mut Call) -> Result<Value> {
     let (mut starts, mut unassigned, mut filled) = (vec![rows[0]], weight(&rows), 0.0);
     for (at, run) in runs.iter().enumerate() {
         let later_bins = bins - starts.len();
-        if at > 0 && later_bins > 0 && (filled >= unassigned / (later_bins + 1) as f64 || runs.len() - at == later_bins)
+        if at > 0
+            && later_bins > 0
+            && (filled >= unassigned / (later_bins + 1) as f64 || runs.len() - at == later_bins)
         {
             starts.push(run[0]);
             (unassigned, filled) = (unassigned - filled, 0.0);
@@ -127,33 +143,45 @@ fn qcut(call: &mut Call) -> Result<Value> {
         Some(fractions) => fractions.to_f64s()?.into_owned(),
         None => even_steps(0.0, 1.0, call.positive(1)?)?,
     };
-    if fractions.len() < 2 || !fractions.is_sorted() || fractions.iter().any(|fraction| !(0.0..=1.0).contains(fraction))
+    if fractions.len() < 2
+        || !fractions.is_sorted()
+        || fractions.iter().any(|fraction| !(0.0..=1.0).contains(fraction))
     {
         return Err(call.wrong(1, "a count, or at least two rising fractions from 0 to 1"));
     }
     let values = call.vector(0)?.to_f64s()?;
     let mut ascending = valid(&values);
     ascending.sort_unstable_by(f64::order);
-    let quantile = |&fraction: &f64| Quantile { fraction, interpolation: Interpolation::Linear }.of_sorted(&ascending);
+    let quantile = |&fraction: &f64| {
+        Quantile { fraction, interpolation: Interpolation::Linear }.of_sorted(&ascending)
+    };
     let mut edges: Vec<f64> = fractions.iter().map(quantile).collect();
     if edges.windows(2).any(|pair| pair[0] == pair[1]) && !call.flag(3, false)? {
         bail!("some quantiles are equal; set dropDuplicates to merge their intervals");
     }
     let lowest = edges.remove(0);
     edges.dedup();
-    let is_inside = |value: f64| !value.is_null() && value >= lowest && value <= edges[edges.len() - 1];
-    let bin = |&value: &f64| if is_inside(value) { edges.partition_point(|&edge| edge < value) as u32 } else { NO_ROW };
+    let is_inside =
+        |value: f64| !value.is_null() && value >= lowest && value <= edges[edges.len() - 1];
+    let bin = |&value: &f64| {
+        if is_inside(value) { edges.partition_point(|&edge| edge < value) as u32 } else { NO_ROW }
+    };
     let bins: Vec<u32> = values.iter().map(bin).collect();
     Ok(match call.optional(2, Call::vector)? {
-        Some(labels) if labels.len() + 1 != fractions.len() => return Err(call.wrong(2, "one label for each interval")),
+        Some(labels) if labels.len() + 1 != fractions.len() => {
+            return Err(call.wrong(2, "one label for each interval"));
+        }
         Some(labels) => labels.take(&bins).into(),
         None => positions(lift::matrices::all_rows(edges.len())).take(&bins).into(),
     })
 }
 
-fn even_steps(low: f64, high: f64, steps: usize) -> Fallible<Vec<f64>> {
+fn even_steps(low: f64, high: f64, steps: usize) -> Result<Vec<f64>> {
     memory::check_rows(steps, 16)?;
-    Ok((0..steps).map(|step| low + (high - low) * step as f64 / steps as f64).chain([high]).collect())
+    Ok((0..steps)
+        .map(|step| low + (high - low) * step as f64 / steps as f64)
+        .chain([high])
+        .collect())
 }
 
 /// One dimension of a histogram.
@@ -173,9 +201,11 @@ impl Axis {
                 (low, high)
             }
             Some(_) => bail!("range must be two rising numbers"),
-            None => {
-                valid(&values).iter().map(|&x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0))
-            }
+            None => valid(&values)
+                .iter()
+                .map(|&x| (x, x))
+                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+                .unwrap_or((0.0, 1.0)),
         };
         let margin = if low == high { 0.5 } else { 0.0 };
         let edges = match (bins, bins.as_scalar().and_then(Scalar::as_i64)) {
@@ -188,7 +218,9 @@ impl Axis {
         }
         let inside = low.max(edges[0])..=high.min(edges[edges.len() - 1]);
         let bin = |value: &f64| {
-            inside.contains(value).then(|| edges[1..edges.len() - 1].partition_point(|edge| edge <= value))
+            inside
+                .contains(value)
+                .then(|| edges[1..edges.len() - 1].partition_point(|edge| edge <= value))
         };
         Ok(Axis { bins: values.iter().map(bin).collect(), edges })
     }
@@ -206,8 +238,10 @@ fn tally(call: &Call, axes: &[Axis]) -> Result<Column> {
     memory::check_rows(cells, 16)?;
     let mut totals = vec![0.0; cells];
     for (row, weight) in weights.iter().enumerate().filter(|(_, weight)| !weight.is_null()) {
-        if let Some(cell) =
-            axes.iter().rev().try_fold(0, |cell, axis| Some(cell * (axis.edges.len() - 1) + axis.bins[row]?))
+        if let Some(cell) = axes
+            .iter()
+            .rev()
+            .try_fold(0, |cell, axis| Some(cell * (axis.edges.len() - 1) + axis.bins[row]?))
         {
             totals[cell] += weight;
         }
@@ -215,12 +249,15 @@ fn tally(call: &Call, axes: &[Axis]) -> Result<Column> {
     if call.flag(density_at, false)? {
         let mut sizes = vec![totals.iter().sum::<f64>()];
         for axis in axes {
-            sizes =
-                axis.edges.windows(2).flat_map(|edge| sizes.iter().map(|size| size * (edge[1] - edge[0]))).collect();
+            sizes = axis
+                .edges
+                .windows(2)
+                .flat_map(|edge| sizes.iter().map(|size| size * (edge[1] - edge[0])))
+                .collect();
         }
-        return Ok(Arithmetic::Div.columns(&totals.into(), &sizes.into())?);
+        return Arithmetic::Div.columns(&totals.into(), &sizes.into());
     }
-    Ok(Column::from(totals).cast(if call.has(weights_at) { Type::Double } else { Type::Int })?)
+    Column::from(totals).cast(if call.has(weights_at) { Type::Double } else { Type::Int })
 }
 
 fn histogram2d(call: &mut Call) -> Result<Value> {
@@ -233,21 +270,24 @@ fn histogram2d(call: &mut Call) -> Result<Value> {
         Axis::new(call.vector(index)?, &own(call.arg(2)), &own(call.arg(3)))
     };
     let axes = [axis(0)?, axis(1)?];
-    let counts = Matrix::new(tally(call, &axes)?, axes[0].edges.len() - 1, axes[1].edges.len() - 1)?;
+    let counts =
+        Matrix::new(tally(call, &axes)?, axes[0].edges.len() - 1, axes[1].edges.len() - 1)?;
     let [x, y] = axes.map(|axis| Value::from(Column::from(axis.edges)));
     Ok(Dict::record([("H", counts.into()), ("xedges", x), ("yedges", y)]).into())
 }
 
 fn one_hot(call: &mut Call) -> Result<Value> {
     let frame = call.frame(0)?;
-    let encoded = call.strings(1)?.iter().map(|name| frame.find(name)).collect::<Fallible<Vec<_>>>()?;
+    let encoded =
+        call.strings(1)?.iter().map(|name| frame.find(name)).collect::<Result<Vec<_>>>()?;
     let mut columns = Vec::new();
     for &position in &encoded {
         let (name, column) = (&frame.names()[position], &frame.columns()[position]);
         let rows = distinct_rows(std::slice::from_ref(column))?;
         memory::check(rows.len().saturating_mul(column.len()))?;
         for value in rows.iter().map(|&row| column.take(&[row])) {
-            let label = if value.ty() == Type::Bool { value.cast(Type::Int)?.get(0) } else { value.get(0) };
+            let label =
+                if value.ty() == Type::Bool { value.cast(Type::Int)?.get(0) } else { value.get(0) };
             columns.push((format!("{name}_{label}"), Comparison::Eq.columns(column, &value)?));
         }
     }

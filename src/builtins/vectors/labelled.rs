@@ -1,15 +1,19 @@
 //! Matrices with labels: indexing them, selecting by label, and lining them up.
 
 use super::{in_place, matrix_at};
-use crate::column::{Column, NO_ROW, Type, bail, memory};
+use crate::column::{Column, NO_ROW, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{
+    aligned, columns_of, end_to_end, side_by_side, submatrix, transposed,
+};
+use crate::function::lift::refilled;
+use crate::function::{Call, builtins};
 use crate::kernels::compare::{Comparison, Logic, true_rows};
 use crate::kernels::labels::Keep;
 use crate::kernels::search::{distinct_rows, find, rows_by_value};
 use crate::kernels::select::are_null;
 use crate::kernels::sort::{order_keys, sort_rows, sorted};
-use crate::value::lift::matrices::{aligned, columns_of, end_to_end, side_by_side, submatrix, transposed};
-use crate::value::lift::refilled;
-use crate::value::{Call, Matrix, Result, Value, builtins};
+use crate::value::{Matrix, Value};
 
 builtins! {
     /// A one-column matrix whose rows are labelled by a rising `index`. Arithmetic lines such series up by label.
@@ -55,7 +59,9 @@ const JOINS: [(&str, Keep); 9] = [
 fn indexed(matrix: &Matrix, indexed: bool) -> Result<Value> {
     match &matrix.row_labels {
         _ if !indexed => {}
-        Some(labels) if labels.len() != matrix.rows => bail!("there must be one label for each row"),
+        Some(labels) if labels.len() != matrix.rows => {
+            bail!("there must be one label for each row")
+        }
         Some(labels) if order_keys(labels)?.is_sorted_by(|a, b| a < b) => {}
         _ => bail!("an index needs row labels that rise strictly"),
     }
@@ -71,20 +77,27 @@ fn loc(call: &mut Call) -> Result<Value> {
         let Some(filter) = call.optional(index, Call::column)? else { return Ok(None) };
         Ok(Some(match (labels, call.arg(index)) {
             _ if filter.ty() == Type::Bool && filter.len() == len => true_rows(&filter),
-            (None, _) => return Err(call.wrong(index, "one true or false for each line of a matrix without labels")),
+            (None, _) => {
+                return Err(
+                    call.wrong(index, "one true or false for each line of a matrix without labels")
+                );
+            }
             (Some(labels), Value::Pair(_)) => {
                 let (low, high) = (filter.slice(0..1), filter.slice(1..2));
-                let below = Logic::Or.columns(&Comparison::Le.columns(labels, &high)?, &are_null(&high, true))?;
+                let below = Logic::Or
+                    .columns(&Comparison::Le.columns(labels, &high)?, &are_null(&high, true))?;
                 true_rows(&Logic::And.columns(&Comparison::Ge.columns(labels, &low)?, &below)?)
             }
             (Some(labels), _) => {
-                let mut lines: Vec<(u32, u32)> = find(&filter, labels)?.into_iter().zip(0..).collect();
+                let mut lines: Vec<(u32, u32)> =
+                    find(&filter, labels)?.into_iter().zip(0..).collect();
                 lines.sort_unstable();
                 lines.into_iter().filter(|(at, _)| *at != NO_ROW).map(|(_, line)| line).collect()
             }
         }))
     };
-    let (rows, cols) = (chosen(1, &matrix.row_labels, matrix.rows)?, chosen(2, &matrix.col_labels, matrix.cols)?);
+    let (rows, cols) =
+        (chosen(1, &matrix.row_labels, matrix.rows)?, chosen(2, &matrix.col_labels, matrix.cols)?);
     Ok(submatrix(matrix, rows.as_deref(), cols.as_deref())?.into())
 }
 
@@ -92,11 +105,16 @@ fn align(call: &mut Call) -> Result<Value> {
     let how = call.optional(2, Call::string)?.unwrap_or_else(|| "outer".into());
     let join = |word: &str| {
         let found = JOINS.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
-        found.map(|found| found.1).ok_or_else(|| call.wrong(2, "\"outer\", \"inner\", \"left\" or \"asof\""))
+        found
+            .map(|found| found.1)
+            .ok_or_else(|| call.wrong(2, "\"outer\", \"inner\", \"left\" or \"asof\""))
     };
     let (rows, cols) = how.split_once(',').unwrap_or((&how, &how));
     let by_row = call.optional(3, Call::bool)?;
-    let (rows, cols) = ((by_row != Some(false)).then_some(join(rows)?), (by_row != Some(true)).then_some(join(cols)?));
+    let (rows, cols) = (
+        (by_row != Some(false)).then_some(join(rows)?),
+        (by_row != Some(true)).then_some(join(cols)?),
+    );
     let both = aligned(matrix_at(call, 0)?, matrix_at(call, 1)?, rows, cols)?;
     Ok(Value::tuple(both.map(|matrix| Matrix { indexed: false, ..matrix }.into()).into()))
 }
@@ -109,7 +127,13 @@ fn merge(call: &mut Call) -> Result<Value> {
         (Some(left), Some(right)) => end_to_end(&[left, right])?,
         _ => Column::from_strings((1..=merged.cols).map(|number| format!("series{number}")))?,
     };
-    Ok(Matrix { row_labels: left.row_labels, col_labels: Some(col_labels), indexed: left.indexed, ..merged }.into())
+    Ok(Matrix {
+        row_labels: left.row_labels,
+        col_labels: Some(col_labels),
+        indexed: left.indexed,
+        ..merged
+    }
+    .into())
 }
 
 fn panel(call: &mut Call) -> Result<Value> {
@@ -121,7 +145,8 @@ fn panel(call: &mut Call) -> Result<Value> {
         };
         Ok((labels.clone(), find(&labels, keys)?))
     };
-    let ((row_labels, rows), (col_labels, cols), metrics) = (axis(0)?, axis(1)?, super::columns_at(call, 2)?);
+    let ((row_labels, rows), (col_labels, cols), metrics) =
+        (axis(0)?, axis(1)?, super::columns_at(call, 2)?);
     if rows.len() != cols.len() || rows.len() != metrics[0].len() {
         bail!("row, col and metrics must have the same length");
     }
@@ -134,15 +159,22 @@ fn panel(call: &mut Call) -> Result<Value> {
         sources[col as usize * height + row as usize] = source;
     }
     let (row_labels, col_labels) = (Some(row_labels), Some(col_labels));
-    let like =
-        Matrix { values: Column::empty(Type::Void), rows: height, cols: width, row_labels, col_labels, indexed: false };
+    let like = Matrix {
+        values: Column::empty(Type::Void),
+        rows: height,
+        cols: width,
+        row_labels,
+        col_labels,
+        indexed: false,
+    };
     let pivot = |metric: &Column| refilled(&like, metric.take(&sources)).map(Value::from);
     let mut matrices = metrics.iter().map(pivot).collect::<Result<Vec<_>>>()?;
     Ok(if matrices.len() == 1 { matrices.remove(0) } else { Value::tuple(matrices) })
 }
 
 fn regroup(call: &mut Call) -> Result<Value> {
-    let (labels, function, by_row) = (call.vector(1)?.clone(), call.function(2)?, call.flag(3, true)?);
+    let (labels, function, by_row) =
+        (call.vector(1)?.clone(), call.function(2)?, call.flag(3, true)?);
     let oriented = |matrix: &Matrix| if by_row { matrix.clone() } else { transposed(matrix) };
     let matrix = oriented(matrix_at(call, 0)?);
     if labels.len() != matrix.rows {
@@ -154,9 +186,18 @@ fn regroup(call: &mut Call) -> Result<Value> {
     let mut cells = Vec::new();
     for column in columns_of(&matrix) {
         for &group in &order {
-            cells.push(call.host.call(&function, &mut [column.take(&groups[group as usize]).into()])?.to_column()?);
+            cells.push(
+                call.host
+                    .call(&function, &mut [column.take(&groups[group as usize]).into()])?
+                    .to_column()?,
+            );
         }
     }
     let result = Matrix::new(end_to_end(&cells)?, order.len(), matrix.cols)?;
-    Ok(oriented(&Matrix { row_labels: Some(keys.take(&order)), col_labels: matrix.col_labels, ..result }).into())
+    Ok(oriented(&Matrix {
+        row_labels: Some(keys.take(&order)),
+        col_labels: matrix.col_labels,
+        ..result
+    })
+    .into())
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::matrix_at;
 use crate::builtins::math::dimensions;
-use crate::column::{Arrays, Column, Frame, Type, bail, memory};
+use crate::column::{Arrays, Column, Frame, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, submatrix, transposed};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::select::choose;
-use crate::value::lift::matrices::{all_rows, columns_of, side_by_side, submatrix, transposed};
-use crate::value::{Call, Dict, Matrix, Result, Tuple, Value, builtins, lift};
+use crate::value::{Dict, Matrix, Tuple, Value};
 
 builtins! {
     /// A matrix with the columns of vectors, tuples, tables and matrices, or `matrix(dataType, rows, cols, [columnsCapacity], [defaultValue])`.
@@ -51,11 +53,17 @@ builtins! {
 }
 
 fn zero(ty: Type) -> Result<Column> {
-    Ok(if ty.is_numeric() || ty.is_temporal() { Column::from(vec![0]).cast(ty)? } else { Column::nulls(ty, 1)? })
+    Ok(if ty.is_numeric() || ty.is_temporal() {
+        Column::from(vec![0]).cast(ty)?
+    } else {
+        Column::nulls(ty, 1)?
+    })
 }
 
 fn matrix(call: &mut Call) -> Result<Value> {
-    if (3..=5).contains(&call.args.len()) && call.args[..3].iter().all(|arg| arg.as_scalar().is_some()) {
+    if (3..=5).contains(&call.args.len())
+        && call.args[..3].iter().all(|arg| arg.as_scalar().is_some())
+    {
         let (ty, rows, cols) = (call.data_type(0)?, call.count(1)?, call.count(2)?);
         if ty.array || ty.element == Type::Any {
             bail!("a matrix cannot hold {ty}");
@@ -73,13 +81,16 @@ fn matrix(call: &mut Call) -> Result<Value> {
             match part {
                 Value::Matrix(matrix) => columns.extend(columns_of(matrix)),
                 Value::Table(table) => columns.extend(table.read()?.into_columns()),
-                Value::Vector(rows) if rows.is_array() => columns.extend(columns_of(&transposed(&of_rows(part)?))),
+                Value::Vector(rows) if rows.is_array() => {
+                    columns.extend(columns_of(&transposed(&of_rows(part)?)))
+                }
                 _ => columns.push(part.to_column()?),
             }
         }
     }
     if columns.iter().any(|column| column.ty() == Type::String) {
-        columns = columns.iter().map(|column| column.cast(Type::String)).collect::<Result<_, _>>()?;
+        columns =
+            columns.iter().map(|column| column.cast(Type::String)).collect::<Result<_, _>>()?;
     }
     Ok(side_by_side(&columns)?.into())
 }
@@ -93,7 +104,9 @@ fn transpose(call: &mut Call) -> Result<Value> {
     Ok(match call.arg(0) {
         Value::Matrix(matrix) => transposed(matrix).into(),
         Value::Table(table) => {
-            let mut columns = Dict::record(table.read()?.iter().map(|(name, column)| (name, column.clone().into())));
+            let mut columns = Dict::record(
+                table.read()?.iter().map(|(name, column)| (name, column.clone().into())),
+            );
             columns.ordered = true;
             columns.into()
         }
@@ -106,7 +119,9 @@ fn transpose(call: &mut Call) -> Result<Value> {
         Value::Vector(column) => Matrix::new(Column::clone(column), 1, column.len())?.into(),
         Value::Tuple(tuple) => {
             let columns = super::columns_at(call, 0)?;
-            let row = |row| Value::collect(columns.iter().map(|column| Value::cell(column, row)).collect());
+            let row = |row| {
+                Value::collect(columns.iter().map(|column| Value::cell(column, row)).collect())
+            };
             let items = (0..columns[0].len()).map(row).collect::<Result<_>>()?;
             Value::Tuple(Arc::new(Tuple { items, columnar: tuple.columnar }))
         }
@@ -115,13 +130,21 @@ fn transpose(call: &mut Call) -> Result<Value> {
 }
 
 fn dict_to_table(dict: &Dict) -> Result<Frame> {
-    let record = |value: &Value| if let Value::Dict(record) = value { Some(record.read().clone()) } else { None };
-    let records: Vec<Dict> = dict.entries.values().map(record).collect::<Option<_>>().unwrap_or_default();
+    let record = |value: &Value| {
+        if let Value::Dict(record) = value { Some(record.read().clone()) } else { None }
+    };
+    let records: Vec<Dict> =
+        dict.entries.values().map(record).collect::<Option<_>>().unwrap_or_default();
     let mut columns = Vec::new();
     if let Some(first) = records.first() {
-        columns.push(("key".to_string(), Column::from_scalars(dict.key_type, dict.entries.keys().cloned())?));
+        columns.push((
+            "key".to_string(),
+            Column::from_scalars(dict.key_type, dict.entries.keys().cloned())?,
+        ));
         for field in first.entries.keys() {
-            let values = records.iter().map(|record| record.entries.get(field).cloned().unwrap_or(Value::NULL));
+            let values = records
+                .iter()
+                .map(|record| record.entries.get(field).cloned().unwrap_or(Value::NULL));
             columns.push((field.to_string(), Value::collect(values.collect())?.to_column()?));
         }
     } else if dict.key_type.is_text() {
@@ -129,21 +152,24 @@ fn dict_to_table(dict: &Dict) -> Result<Frame> {
             columns.push((name.to_string(), value.to_column()?));
         }
         let rows = columns.iter().map(|(_, column)| column.len()).max().unwrap_or_default();
-        for ((_, column), _) in
-            columns.iter_mut().zip(dict.entries.values()).filter(|(_, value)| value.as_scalar().is_some())
+        for ((_, column), _) in columns
+            .iter_mut()
+            .zip(dict.entries.values())
+            .filter(|(_, value)| value.as_scalar().is_some())
         {
             *column = column.repeat_row(0, rows)?;
         }
     } else {
         bail!("the keys must be text to become column names, not {}", dict.key_type);
     }
-    Ok(Frame::from_pairs(columns)?)
+    Frame::from_pairs(columns)
 }
 
 fn concat_matrix(call: &mut Call) -> Result<Value> {
     let horizontal = call.flag(1, true)?;
     let oriented = |matrix: &Matrix| if horizontal { matrix.clone() } else { transposed(matrix) };
-    let parts: Option<Vec<Matrix>> = call.arg(0).items().iter().map(|item| lift::matrix(item).map(oriented)).collect();
+    let parts: Option<Vec<Matrix>> =
+        call.arg(0).items().iter().map(|item| lift::matrix(item).map(oriented)).collect();
     let parts = parts.ok_or_else(|| call.wrong(0, "a tuple of matrices"))?;
     Ok(oriented(&side_by_side(&parts.iter().flat_map(columns_of).collect::<Vec<_>>())?).into())
 }
@@ -157,6 +183,11 @@ fn diagonal_matrix(diagonal: &Column) -> Result<Value> {
 
 fn triangle(call: &Call, keeps: fn(i64, i64) -> bool) -> Result<Value> {
     let (matrix, k) = (matrix_at(call, 0)?, call.optional(1, Call::int)?.unwrap_or(0));
-    let kept = (0..matrix.values.len()).map(|cell| keeps((cell / matrix.rows) as i64 - (cell % matrix.rows) as i64, k));
-    Ok(lift::refilled(matrix, choose(&Column::from_bools(kept), &matrix.values, &zero(matrix.values.ty())?)?)?.into())
+    let kept = (0..matrix.values.len())
+        .map(|cell| keeps((cell / matrix.rows) as i64 - (cell % matrix.rows) as i64, k));
+    Ok(lift::refilled(
+        matrix,
+        choose(&Column::from_bools(kept), &matrix.values, &zero(matrix.values.ty())?)?,
+    )?
+    .into())
 }

@@ -14,7 +14,9 @@ use std::sync::Arc;
 pub(super) use self::sorting::sort_keys;
 use super::Family;
 use crate::column::Column;
-use crate::value::{Call, Change, Dict, Matrix, Result, Tuple, Value, lift};
+use crate::error::Result;
+use crate::function::{Call, lift};
+use crate::value::{Change, Dict, Matrix, Tuple, Value};
 
 pub static FAMILIES: &[Family] = &[
     ("Building and rearranging vectors", arrange::BUILTINS),

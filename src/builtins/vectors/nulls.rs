@@ -2,14 +2,18 @@
 
 use super::{in_form_of, in_place};
 use crate::builtins::stats::forward_filling;
-use crate::column::{Arrays, Column, Fallible, Native, Scalar, bail};
+use crate::column::{Arrays, Column, Native, Scalar};
+use crate::error::{Result, bail, unsupported};
+use crate::function::lift::matrices::{all_rows, submatrix};
+use crate::function::lift::{self, Over};
+use crate::function::{Call, builtins};
 use crate::kernels::compare::{Comparison, true_rows};
 use crate::kernels::elementwise::common_type;
 use crate::kernels::interpolate::{Area, Interpolation, Method, interpolate};
-use crate::kernels::select::{are_null, choose, extreme, fill_forward, fill_nulls, has_null, mask, reversed};
-use crate::value::lift::matrices::{all_rows, submatrix};
-use crate::value::lift::{self, Over};
-use crate::value::{Call, Result, Value, builtins};
+use crate::kernels::select::{
+    are_null, choose, extreme, fill_forward, fill_nulls, has_null, mask, reversed,
+};
+use crate::value::Value;
 
 builtins! {
     /// `trueResult` where `cond` is true, `falseResult` where it is false, and null where it is null.
@@ -94,16 +98,22 @@ fn nulls(value: &Value, wanted: bool) -> Result<Value> {
     }
 }
 
-fn not_finite(column: &Column, include_null: bool) -> Fallible<Column> {
-    Ok(Column::from_bools(column.to_f64s()?.iter().map(|value| !value.is_finite() || include_null && value.is_null())))
+fn not_finite(column: &Column, include_null: bool) -> Result<Column> {
+    Ok(Column::from_bools(
+        column.to_f64s()?.iter().map(|value| !value.is_finite() || include_null && value.is_null()),
+    ))
 }
 
 fn iif(call: &mut Call) -> Result<Value> {
     if let Some(truth) = call.arg(0).as_scalar().and_then(Scalar::as_i64) {
-        let (chosen, other) = if truth == 0 { (call.arg(2), call.arg(1)) } else { (call.arg(1), call.arg(2)) };
-        let ty = |value: &Value| value.as_scalar().map(Scalar::ty).or(value.as_vector().map(Column::ty));
+        let (chosen, other) =
+            if truth == 0 { (call.arg(2), call.arg(1)) } else { (call.arg(1), call.arg(2)) };
+        let ty =
+            |value: &Value| value.as_scalar().map(Scalar::ty).or(value.as_vector().map(Column::ty));
         return match ty(chosen).zip(ty(other)).and_then(|(a, b)| common_type(a, b)) {
-            Some(common) if Some(common) != ty(chosen) => lift::map(chosen, |column| column.cast(common)),
+            Some(common) if Some(common) != ty(chosen) => {
+                lift::map(chosen, |column| column.cast(common))
+            }
             _ => Ok(chosen.clone()),
         };
     }
@@ -127,16 +137,21 @@ fn keep_where(call: &mut Call, null: bool) -> Result<Value> {
 
 fn null_fill(call: &mut Call) -> Result<Value> {
     let is_table = matches!(call.arg(0), Value::Table(_));
-    lift::zip(call.args, |x| if is_table && !has_null(&x[0]) { Ok(x[0].clone()) } else { fill_nulls(&x[0], &x[1]) })
+    lift::zip(call.args, |x| {
+        if is_table && !has_null(&x[0]) { Ok(x[0].clone()) } else { fill_nulls(&x[0], &x[1]) }
+    })
 }
 
 fn replace(call: &mut Call) -> Result<Value> {
     let (old, new) = (Column::repeat(call.scalar(1)?, 1)?, Column::repeat(call.scalar(2)?, 1)?);
-    lift::map(call.arg(0), |values| choose(&Comparison::Eq.columns(values, &old)?, &new.coerce(values.ty())?, values))
+    lift::map(call.arg(0), |values| {
+        choose(&Comparison::Eq.columns(values, &old)?, &new.coerce(values.ty())?, values)
+    })
 }
 
 fn clip(call: &mut Call) -> Result<Value> {
-    let is_open = [1, 2].map(|index| !call.has(index) || call.arg(index).as_scalar().is_some_and(Scalar::is_null));
+    let is_open = [1, 2]
+        .map(|index| !call.has(index) || call.arg(index).as_scalar().is_some_and(Scalar::is_null));
     lift::zip(call.args, |x| {
         let mut values = x[0].clone();
         if values.ty().is_text() {
@@ -182,20 +197,31 @@ fn fill_within_arrays(arrays: &Arrays) -> Column {
 }
 
 fn linear_fill(call: &mut Call) -> Result<Value> {
-    let how =
-        Interpolation { method: Method::Linear, limit: usize::MAX, forward: true, backward: false, area: Area::Inside };
+    let how = Interpolation {
+        method: Method::Linear,
+        limit: usize::MAX,
+        forward: true,
+        backward: false,
+        area: Area::Inside,
+    };
     lift::columnwise(call.arg(0), Over::Numbers, |column| {
         let filled = Column::from(interpolate(&column.to_f64s()?, None, how)?);
-        Ok(fill_nulls(column, &filled.cast(column.ty())?)?)
+        fill_nulls(column, &filled.cast(column.ty())?)
     })
 }
 
 fn interpolate_nulls(call: &mut Call) -> Result<Value> {
-    let methods =
-        [("linear", Method::Linear), ("pad", Method::Pad), ("nearest", Method::Nearest), ("krogh", Method::Polynomial)];
-    let directions = [("forward", (true, false)), ("backward", (false, true)), ("both", (true, true))];
+    let methods = [
+        ("linear", Method::Linear),
+        ("pad", Method::Pad),
+        ("nearest", Method::Nearest),
+        ("krogh", Method::Polynomial),
+    ];
+    let directions =
+        [("forward", (true, false)), ("backward", (false, true)), ("both", (true, true))];
     let areas = [("", Area::Anywhere), ("inside", Area::Inside), ("outside", Area::Outside)];
-    let (forward, backward) = if call.has(4) { call.choice(4, &directions)? } else { (true, false) };
+    let (forward, backward) =
+        if call.has(4) { call.choice(4, &directions)? } else { (true, false) };
     let how = Interpolation {
         method: if call.has(1) { call.choice(1, &methods)? } else { Method::Linear },
         limit: call.optional(2, Call::positive)?.unwrap_or(usize::MAX),
@@ -209,7 +235,7 @@ fn interpolate_nulls(call: &mut Call) -> Result<Value> {
     }
     let index = index.map(Column::to_f64s).transpose()?;
     if call.flag(3, false)? {
-        bail!("inplace=true is not supported; assign the result instead");
+        unsupported!("inplace=true is not supported; assign the result instead");
     }
     lift::columnwise(call.arg(0), Over::Numbers, |column| {
         Ok(interpolate(&column.to_f64s()?, index.as_deref(), how)?.into())
@@ -222,13 +248,15 @@ fn dropna(call: &mut Call) -> Result<Value> {
         return in_form_of(call.arg(0), values.take(&true_rows(&are_null(&values, false))));
     };
     let by_row = call.flag(1, true)?;
-    let (lines, line_len) = if by_row { (matrix.rows, matrix.cols) } else { (matrix.cols, matrix.rows) };
+    let (lines, line_len) =
+        if by_row { (matrix.rows, matrix.cols) } else { (matrix.cols, matrix.rows) };
     let least = call.optional(2, Call::positive)?.unwrap_or(line_len);
     let mut counts = vec![0; lines];
     for cell in (0..matrix.values.len()).filter(|&cell| !matrix.values.is_null(cell)) {
         counts[if by_row { cell % matrix.rows } else { cell / matrix.rows }] += 1;
     }
-    let kept: Vec<u32> = (0..).zip(counts).filter(|(_, count)| *count >= least).map(|(line, _)| line).collect();
+    let kept: Vec<u32> =
+        (0..).zip(counts).filter(|(_, count)| *count >= least).map(|(line, _)| line).collect();
     Ok(submatrix(matrix, by_row.then_some(&kept), (!by_row).then_some(&kept))?.into())
 }
 
@@ -236,8 +264,10 @@ fn talib_null(call: &mut Call) -> Result<Value> {
     let blanked = |index: usize| {
         lift::apply(lift::Shape::Window, Over::Anything, call.args, &mut |columns| {
             let len = columns[0].len();
-            let start = (0..len).find(|&row| columns.iter().all(|column| !column.is_null(row))).unwrap_or(len);
-            Ok(mask(&columns[index], &Column::from_bools((0..len).map(|row| row < start)))?)
+            let start = (0..len)
+                .find(|&row| columns.iter().all(|column| !column.is_null(row)))
+                .unwrap_or(len);
+            mask(&columns[index], &Column::from_bools((0..len).map(|row| row < start)))
         })
     };
     Ok(Value::tuple((0..call.args.len()).map(blanked).collect::<Result<_>>()?))

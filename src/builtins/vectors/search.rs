@@ -1,14 +1,18 @@
 //! Finding values, duplicates and changes.
 
 use super::{columns_at, flat_values, typed_elements};
-use crate::column::{Arrays, Column, Fallible, Frame, NO_ROW, Native, Scalar, Type, bail};
+use crate::column::{Arrays, Column, Frame, NO_ROW, Native, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::submatrix;
+use crate::function::lift::{self, Over, Shape};
+use crate::function::{Call, builtins};
 use crate::kernels::compare::{Comparison, Logic, between, not, true_rows};
-use crate::kernels::search::{count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value};
+use crate::kernels::search::{
+    count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value,
+};
 use crate::kernels::select::{are_null, reversed, shift};
 use crate::kernels::sort::sort_rows;
-use crate::value::lift::matrices::submatrix;
-use crate::value::lift::{self, Over, Shape};
-use crate::value::{Call, Dict, Matrix, Result, Value, builtins};
+use crate::value::{Dict, Matrix, Value};
 
 builtins! {
     /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a table.
@@ -70,13 +74,22 @@ fn haystack(call: &Call, index: usize) -> Result<Vec<Column>> {
 }
 
 /// Searches for `needles`, and reports the rows found through `report`.
-fn search(haystack: &[Column], needles: &Value, report: impl Fn(Vec<u32>) -> Column) -> Result<Value> {
+fn search(
+    haystack: &[Column],
+    needles: &Value,
+    report: impl Fn(Vec<u32>) -> Column,
+) -> Result<Value> {
     match haystack {
-        [only] if only.is_empty() => lift::map(needles, |needles| Ok(report(vec![NO_ROW; needles.len()]))),
+        [only] if only.is_empty() => {
+            lift::map(needles, |needles| Ok(report(vec![NO_ROW; needles.len()])))
+        }
         [only] => lift::map(needles, |needles| {
             let is_converted = needles.ty().is_temporal() && only.ty().is_temporal()
                 || needles.ty().is_floating() && only.ty().is_numeric();
-            Ok(report(find(only, &if is_converted { needles.coerce(only.ty())? } else { needles.clone() })?))
+            Ok(report(find(
+                only,
+                &if is_converted { needles.coerce(only.ty())? } else { needles.clone() },
+            )?))
         }),
         _ => lift::apply(Shape::Window, Over::Anything, &needles.items(), &mut |needles| {
             Ok(report(find_rows(haystack, needles)?))
@@ -87,7 +100,8 @@ fn search(haystack: &[Column], needles: &Value, report: impl Fn(Vec<u32>) -> Col
 fn is_in(call: &mut Call) -> Result<Value> {
     let key = |scalar: &Scalar, ty: Type| {
         scalar.coerce(ty).ok().filter(|key| {
-            key.is_null() == scalar.is_null() && (!ty.is_integral() || scalar.ty().is_floating() || key == scalar)
+            key.is_null() == scalar.is_null()
+                && (!ty.is_integral() || scalar.ty().is_floating() || key == scalar)
         })
     };
     match (call.arg(0), call.arg(1)) {
@@ -103,15 +117,19 @@ fn is_in(call: &mut Call) -> Result<Value> {
         {
             Ok(dict.entries.contains_key(&key).into())
         }
-        (needles, nothing) if nothing.is_void() => lift::map(needles, |x| Ok(Column::from_bools(vec![false; x.len()]))),
-        (needles, _) => {
-            search(&haystack(call, 1)?, needles, |rows| Column::from_bools(rows.iter().map(|&row| row != NO_ROW)))
+        (needles, nothing) if nothing.is_void() => {
+            lift::map(needles, |x| Ok(Column::from_bools(vec![false; x.len()])))
         }
+        (needles, _) => search(&haystack(call, 1)?, needles, |rows| {
+            Column::from_bools(rows.iter().map(|&row| row != NO_ROW))
+        }),
     }
 }
 
 fn find_in(call: &mut Call) -> Result<Value> {
-    let Value::Dict(dict) = call.arg(0) else { return search(&haystack(call, 0)?, call.arg(1), positions) };
+    let Value::Dict(dict) = call.arg(0) else {
+        return search(&haystack(call, 0)?, call.arg(1), positions);
+    };
     let (keys, values) = {
         let dict = dict.read();
         (dict.keys()?, lift::dict_values(&dict)?.to_column()?)
@@ -121,7 +139,9 @@ fn find_in(call: &mut Call) -> Result<Value> {
 
 /// An ascending vector, or the row labels of an indexed matrix.
 fn ascending(call: &Call) -> Result<Column> {
-    let labels = lift::matrix(call.arg(0)).filter(|matrix| matrix.indexed).and_then(|matrix| matrix.row_labels.clone());
+    let labels = lift::matrix(call.arg(0))
+        .filter(|matrix| matrix.indexed)
+        .and_then(|matrix| matrix.row_labels.clone());
     labels.map_or_else(|| call.vector(0).cloned(), Ok)
 }
 
@@ -129,20 +149,28 @@ fn ascending(call: &Call) -> Result<Column> {
 fn bisect(call: &Call, inclusive: bool, position: fn(u32) -> u32) -> Result<Value> {
     let values = ascending(call)?;
     let rows = |needles: &Column| {
-        Fallible::Ok(count_below(&values, needles, inclusive)?.into_iter().map(position).collect::<Vec<_>>())
+        Result::Ok(
+            count_below(&values, needles, inclusive)?.into_iter().map(position).collect::<Vec<_>>(),
+        )
     };
     let Value::Matrix(series) = call.arg(0) else {
         return lift::map(call.arg(1), |needles| rows(needles).map(positions));
     };
     let labels = call.column(1)?;
-    Ok(Matrix { indexed: false, row_labels: Some(labels.clone()), ..submatrix(series, Some(&rows(&labels)?), None)? }
-        .into())
+    Ok(Matrix {
+        indexed: false,
+        row_labels: Some(labels.clone()),
+        ..submatrix(series, Some(&rows(&labels)?), None)?
+    }
+    .into())
 }
 
 fn binsrch(call: &mut Call) -> Result<Value> {
     let values = ascending(call)?;
     lift::map(call.arg(1), |needles| {
-        let ranges = count_below(&values, needles, false)?.into_iter().zip(count_below(&values, needles, true)?);
+        let ranges = count_below(&values, needles, false)?
+            .into_iter()
+            .zip(count_below(&values, needles, true)?);
         Ok(positions(ranges.map(|(start, end)| if start < end { start } else { NO_ROW }).collect()))
     })
 }
@@ -151,22 +179,27 @@ fn first_hit(call: &mut Call, report: fn(&Column, u32) -> Scalar) -> Result<Valu
     use Comparison::*;
     let function = call.function(0)?;
     let comparisons = [("eq", Eq), ("ne", Ne), ("lt", Lt), ("le", Le), ("gt", Gt), ("ge", Ge)];
-    let Some((_, comparison)) = comparisons.into_iter().find(|(name, _)| *name == function.name()) else {
+    let Some((_, comparison)) = comparisons.into_iter().find(|(name, _)| *name == function.name())
+    else {
         bail!("func must be a comparison such as > or ==, not {}", function.name());
     };
     let target = Column::repeat(call.scalar(2)?, 1)?;
     lift::reduce(&call.args[1..2], Over::Anything, |x| {
-        let hits = Logic::And.columns(&comparison.columns(&x[0], &target)?, &are_null(&x[0], false))?;
+        let hits =
+            Logic::And.columns(&comparison.columns(&x[0], &target)?, &are_null(&x[0], false))?;
         Ok(report(&x[0], true_rows(&hits).first().copied().unwrap_or(NO_ROW)))
     })
 }
 
 fn is_duplicated(call: &mut Call) -> Result<Value> {
     let columns = columns_at(call, 0)?;
-    let repeats = |columns: &[Column]| -> Fallible<Column> {
-        Ok(Column::from_bools(first_rows(columns)?.into_iter().zip(0..).map(|(first, row)| first != row)))
+    let repeats = |columns: &[Column]| -> Result<Column> {
+        Ok(Column::from_bools(
+            first_rows(columns)?.into_iter().zip(0..).map(|(first, row)| first != row),
+        ))
     };
-    let repeated_later = || repeats(&columns.iter().map(reversed).collect::<Vec<_>>()).map(|flags| reversed(&flags));
+    let repeated_later =
+        || repeats(&columns.iter().map(reversed).collect::<Vec<_>>()).map(|flags| reversed(&flags));
     Ok(match call.optional(1, Call::int)?.unwrap_or(KEEP_FIRST) {
         KEEP_FIRST => repeats(&columns)?,
         KEEP_LAST => repeated_later()?,
@@ -197,13 +230,19 @@ fn groups(call: &mut Call) -> Result<Value> {
         "table" => Frame::from_pairs([("key", keys), ("index", rows)])?.into(),
         "vector" => rows.into(),
         "tuple" => Value::tuple(Value::from(rows).items()),
-        _ => Dict::with_entries(keys.ty(), Type::Any, keys.scalars().zip(Value::from(rows).items()).collect()).into(),
+        _ => Dict::with_entries(
+            keys.ty(),
+            Type::Any,
+            keys.scalars().zip(Value::from(rows).items()).collect(),
+        )
+        .into(),
     })
 }
 
 /// Whether each row differs from the one `steps` earlier; false where there is none.
-fn changes(values: &Column, steps: i64) -> Fallible<Column> {
-    let has_neighbour = are_null(&shift(&Column::from_bools(vec![true; values.len()]), steps)?, false);
+fn changes(values: &Column, steps: i64) -> Result<Column> {
+    let has_neighbour =
+        are_null(&shift(&Column::from_bools(vec![true; values.len()]), steps)?, false);
     Logic::And.columns(&Comparison::Ne.columns(values, &shift(values, steps)?)?, &has_neighbour)
 }
 
@@ -227,16 +266,23 @@ fn segment(call: &mut Call) -> Result<Value> {
 }
 
 fn value_changed(call: &mut Call) -> Result<Value> {
-    let modes =
-        [("prev", (1, None)), ("next", (-1, None)), ("either", (1, Some(Logic::Or))), ("both", (1, Some(Logic::And)))];
+    let modes = [
+        ("prev", (1, None)),
+        ("next", (-1, None)),
+        ("either", (1, Some(Logic::Or))),
+        ("both", (1, Some(Logic::And))),
+    ];
     let (steps, with_next) = if call.has(1) { call.choice(1, &modes)? } else { modes[0].1 };
     let changed = |values: &Column| {
         let changed = changes(values, steps)?;
-        Ok(with_next.map_or(Ok(changed.clone()), |logic| logic.columns(&changed, &changes(values, -1)?))?)
+        with_next
+            .map_or(Ok(changed.clone()), |logic| logic.columns(&changed, &changes(values, -1)?))
     };
     let within = |value: &Value| lift::columnwise(value, Over::Anything, changed);
     match call.arg(0) {
-        Value::Tuple(tuple) => Ok(Value::tuple(tuple.items.iter().map(within).collect::<Result<_>>()?)),
+        Value::Tuple(tuple) => {
+            Ok(Value::tuple(tuple.items.iter().map(within).collect::<Result<_>>()?))
+        }
         other => within(other),
     }
 }
@@ -245,10 +291,14 @@ fn turning_points(call: &Call, sign: f64) -> Result<Value> {
     let beats = if call.flag(1, true)? { Comparison::Gt } else { Comparison::Ge };
     lift::columnwise(call.arg(0), Over::Numbers, |values| {
         let values = values.to_f64s()?;
-        let at = |row: usize| values.get(row).filter(|value| !value.is_null()).map(|value| value * sign);
-        let tops =
-            |row: usize, other: usize| at(row).zip(at(other)).is_some_and(|(own, other)| beats.holds(&own, &other));
-        Ok(Column::from_bools((0..values.len()).map(|row| tops(row, row.wrapping_sub(1)) && tops(row, row + 1))))
+        let at =
+            |row: usize| values.get(row).filter(|value| !value.is_null()).map(|value| value * sign);
+        let tops = |row: usize, other: usize| {
+            at(row).zip(at(other)).is_some_and(|(own, other)| beats.holds(&own, &other))
+        };
+        Ok(Column::from_bools(
+            (0..values.len()).map(|row| tops(row, row.wrapping_sub(1)) && tops(row, row + 1)),
+        ))
     })
 }
 
@@ -279,13 +329,16 @@ fn conditional_filter(call: &mut Call) -> Result<Value> {
         let mut passes = vec![false; x[0].len()];
         for rows in rows_by_value(&x[1..])? {
             let values = x[0].take(&rows);
-            let passing = match filters.entries.get(&x[1].get(rows[0] as usize).coerce(filters.key_type)?) {
-                Some(Value::Pair(range)) => between(&values, &range.slice(0..1), &range.slice(1..2))?,
-                Some(allowed) => {
-                    Column::from_bools(find(&allowed.to_column()?, &values)?.iter().map(|&row| row != NO_ROW))
-                }
-                None => continue,
-            };
+            let passing =
+                match filters.entries.get(&x[1].get(rows[0] as usize).coerce(filters.key_type)?) {
+                    Some(Value::Pair(range)) => {
+                        between(&values, &range.slice(0..1), &range.slice(1..2))?
+                    }
+                    Some(allowed) => Column::from_bools(
+                        find(&allowed.to_column()?, &values)?.iter().map(|&row| row != NO_ROW),
+                    ),
+                    None => continue,
+                };
             true_rows(&passing).iter().for_each(|&at| passes[rows[at as usize] as usize] = true);
         }
         Ok(Column::from_bools(passes))
@@ -305,14 +358,21 @@ fn coevent(call: &mut Call) -> Result<Value> {
     let mut hits = indexmap::IndexMap::<(u32, u32), i32>::new();
     for (at, &row) in rows.iter().enumerate() {
         call.host.poll()?;
-        let is_near = |later: &&u32| times[**later as usize].abs_diff(times[row as usize]) <= window;
+        let is_near =
+            |later: &&u32| times[**later as usize].abs_diff(times[row as usize]) <= window;
         for &later in rows[at + 1..].iter().take_while(is_near) {
             let (a, b) = (kinds[row as usize], kinds[later as usize]);
-            let count = hits.entry(if ordered { (a, b) } else { (a.min(b), a.max(b)) }).or_default();
+            let count =
+                hits.entry(if ordered { (a, b) } else { (a.min(b), a.max(b)) }).or_default();
             *count = count.saturating_add(1);
         }
     }
     let (first, second): (Vec<u32>, Vec<u32>) = hits.keys().copied().unzip();
     let counts = Column::from(hits.into_values().collect::<Vec<_>>());
-    Ok(Frame::from_pairs([("event1", events.take(&first)), ("event2", events.take(&second)), ("hits", counts)])?.into())
+    Ok(Frame::from_pairs([
+        ("event1", events.take(&first)),
+        ("event2", events.take(&second)),
+        ("hits", counts),
+    ])?
+    .into())
 }

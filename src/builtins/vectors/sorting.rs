@@ -3,13 +3,15 @@
 use super::{columns_at, in_form_of, in_place, typed_elements};
 use crate::builtins::stats::{Arguments, ranking, within_each_row};
 use crate::column::{Column, Native, Scalar, Type};
+use crate::error::Result;
+use crate::function::lift::{self, Over};
+use crate::function::{Call, builtins};
 use crate::kernels::compare::true_rows;
 use crate::kernels::search::positions;
 use crate::kernels::select::are_null;
 use crate::kernels::sort::{self, ranks, sort_rows, sorted};
 use crate::kernels::stats::order::Ties;
-use crate::value::lift::{self, Over};
-use crate::value::{Call, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// The elements in order. Null is lowest.
@@ -70,16 +72,24 @@ pub(in crate::builtins) fn sort_keys(
     columns: Vec<Column>,
     ascending_at: usize,
 ) -> Result<Vec<(Column, bool)>> {
-    let directions = call.optional(ascending_at, Call::column)?.unwrap_or_else(|| Column::from_bools([true]));
+    let directions =
+        call.optional(ascending_at, Call::column)?.unwrap_or_else(|| Column::from_bools([true]));
     if directions.len() != 1 && directions.len() != columns.len() {
         return Err(call.wrong(ascending_at, "true or false, or one of them for each vector"));
     }
-    Ok(columns.into_iter().zip(directions.to_i64s()?.iter().cycle().map(|&direction| direction != 0)).collect())
+    Ok(columns
+        .into_iter()
+        .zip(directions.to_i64s()?.iter().cycle().map(|&direction| direction != 0))
+        .collect())
 }
 
 fn order(call: &Call, ascending_at: usize) -> Result<Vec<u32>> {
-    let columns = if lift::matrix(call.arg(0)).is_some() { vec![call.column(0)?] } else { columns_at(call, 0)? };
-    Ok(sort_rows(&sort_keys(call, columns, ascending_at)?)?)
+    let columns = if lift::matrix(call.arg(0)).is_some() {
+        vec![call.column(0)?]
+    } else {
+        columns_at(call, 0)?
+    };
+    sort_rows(&sort_keys(call, columns, ascending_at)?)
 }
 
 fn is_sorted(call: &Call, ascending: bool) -> Result<Value> {
@@ -93,17 +103,23 @@ fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> 
     let tolerance = match call.optional(named.at("precision"), Call::int)? {
         Some(places @ 1..=15) if ranking.ties != Ties::First => Some(10_f64.powi(-places as i32)),
         Some(_) => {
-            return Err(call.wrong(named.at("precision"), "from 1 to 15, with a tiesMethod other than \"first\""));
+            return Err(call.wrong(
+                named.at("precision"),
+                "from 1 to 15, with a tiesMethod other than \"first\"",
+            ));
         }
         None => None,
     };
     let ty = if ranking.is_whole() { Type::Int } else { Type::Double };
-    Ok(move |values: &Column| Ok(Column::from(ranks(values, ranking, groups, tolerance)?).cast(ty)?))
+    Ok(move |values: &Column| Column::from(ranks(values, ranking, groups, tolerance)?).cast(ty))
 }
 
 fn rank(call: &Call, ties: Ties) -> Result<Value> {
-    let values =
-        if let Value::Dict(dict) = call.arg(0) { lift::dict_values(&dict.read())? } else { call.arg(0).clone() };
+    let values = if let Value::Dict(dict) = call.arg(0) {
+        lift::dict_values(&dict.read())?
+    } else {
+        call.arg(0).clone()
+    };
     lift::columnwise(&values, Over::Anything, ranker(call, ties)?)
 }
 
@@ -117,9 +133,12 @@ fn percentile_rank(call: &mut Call) -> Result<Value> {
     let method = if call.has(2) { call.choice(2, &methods)? } else { "excel" };
     lift::reduce(&call.args[..1], Over::Numbers, |x| {
         let ascending = sorted(&x[0], true)?;
-        let values: Vec<f64> = ascending.to_f64s()?.iter().copied().filter(|value| !value.is_null()).collect();
+        let values: Vec<f64> =
+            ascending.to_f64s()?.iter().copied().filter(|value| !value.is_null()).collect();
         let count = values.len() as f64;
-        let around = |score: f64| (values.partition_point(|&x| x < score), values.partition_point(|&x| x <= score));
+        let around = |score: f64| {
+            (values.partition_point(|&x| x < score), values.partition_point(|&x| x <= score))
+        };
         let excel = |score: f64| match around(score) {
             (0, end) if end == values.len() => 1.0,
             (start, end) => start as f64 / (count - (end - start) as f64),
@@ -156,15 +175,19 @@ fn winsorize(call: &mut Call) -> Result<Value> {
         match policy {
             "upper" => order.rotate_left(nulls),
             "omit" => order = order.split_off(nulls),
-            "raise" if nulls > 0 => return Err(call.wrong(0, "without nulls when nanPolicy is \"raise\"")),
+            "raise" if nulls > 0 => {
+                return Err(call.wrong(0, "without nulls when nanPolicy is \"raise\""));
+            }
             _ => {}
         }
         let mut sources = lift::matrices::all_rows(values.len());
         for (limit, inclusive) in limits.into_iter().zip(inclusive) {
             let exact = limit * order.len() as f64;
-            let masked =
-                (if inclusive == 0.0 { exact.round() } else { exact } as usize).min(order.len().saturating_sub(1));
-            order[..masked].iter().for_each(|&row| sources[row as usize] = sources[order[masked] as usize]);
+            let masked = (if inclusive == 0.0 { exact.round() } else { exact } as usize)
+                .min(order.len().saturating_sub(1));
+            order[..masked]
+                .iter()
+                .for_each(|&row| sources[row as usize] = sources[order[masked] as usize]);
             order.reverse();
         }
         Ok(values.take(&sources))

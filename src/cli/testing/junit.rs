@@ -18,10 +18,20 @@ pub fn report(files: &[(PathBuf, Vec<Outcome>)]) -> String {
         xml += &format!("  <testsuite name=\"{file}\" {}>\n", totals(outcomes.iter().collect()));
         for Outcome { case, failure, time } in outcomes {
             let name = if case.is_empty() { file.clone() } else { escape_xml(case) };
-            xml += &format!(r#"    <testcase name="{name}" classname="{file}" time="{:.3}""#, time.as_secs_f64());
+            xml += &format!(
+                r#"    <testcase name="{name}" classname="{file}" time="{:.3}""#,
+                time.as_secs_f64()
+            );
             xml += &failure.as_ref().map_or("/>\n".into(), |failure| {
-                let message = failure.lines().find_map(|line| line.strip_prefix("error: ")).unwrap_or("failed");
-                format!("><failure message=\"{}\">{}</failure></testcase>\n", escape_xml(message), escape_xml(failure))
+                let message = failure
+                    .lines()
+                    .find_map(|line| line.strip_prefix("error: "))
+                    .unwrap_or("failed");
+                format!(
+                    "><failure message=\"{}\">{}</failure></testcase>\n",
+                    escape_xml(message),
+                    escape_xml(failure)
+                )
             });
         }
         xml += "  </testsuite>\n";

@@ -1,4 +1,5 @@
-//! `vaquita test`: unit-test files, scripts beside their expected output, and the examples in Markdown pages.
+//! `vaquita test`: unit-test files, scripts beside their expected output, and the examples in
+//! Markdown pages.
 
 mod junit;
 mod markdown;
@@ -18,8 +19,8 @@ pub use sandbox::Sandbox;
 
 use super::terminal::Terminal;
 use super::{ClockKind, Options, files_under};
+use crate::error::{Error, Result};
 use crate::eval::{Console, TestFile};
-use crate::value::{Error, Result};
 
 #[derive(Args)]
 pub struct Test {
@@ -45,16 +46,23 @@ pub struct Test {
 
 fn parse_seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.filter(|seconds| !seconds.is_zero()).ok_or_else(|| "expected a positive number of seconds".into())
+    seconds
+        .filter(|seconds| !seconds.is_zero())
+        .ok_or_else(|| "expected a positive number of seconds".into())
 }
 
-/// The tests under a folder. A script with nothing to judge it by is left alone, unless it is about to be blessed.
+/// The tests under a folder. A script with nothing to judge it by is left alone, unless it is about
+/// to be blessed.
 pub fn find(folder: &Path, bless: bool) -> Vec<PathBuf> {
     let is_test = |file: &PathBuf| {
         let bytes = || std::fs::read(file).unwrap_or_default();
         let has_cases = || !TestFile::new("", &bytes()).cases.is_empty();
-        let has_statement =
-            |word| crate::syntax::decode(&bytes()).text.lines().any(|line| line.trim_start().starts_with(word));
+        let has_statement = |word| {
+            crate::syntax::decode(&bytes())
+                .text
+                .lines()
+                .any(|line| line.trim_start().starts_with(word))
+        };
         match &*super::ending(file) {
             "md" => true,
             "dos" if file.with_extension("out").exists() || has_cases() => true,
@@ -79,7 +87,9 @@ impl Test {
         let files: Vec<PathBuf> = self
             .paths
             .iter()
-            .flat_map(|path| if path.is_dir() { find(path, self.bless) } else { vec![path.clone()] })
+            .flat_map(
+                |path| if path.is_dir() { find(path, self.bless) } else { vec![path.clone()] },
+            )
             .collect();
         let sandbox = Sandbox {
             modules: options.modules.clone(),
@@ -87,10 +97,12 @@ impl Test {
             shuffle: options.shuffle,
             has_real_clock: options.clock == Some(ClockKind::Real),
         };
-        let runner = Runner { sandbox, bless: self.bless, filter: self.filter.clone().unwrap_or_default() };
+        let runner =
+            Runner { sandbox, bless: self.bless, filter: self.filter.clone().unwrap_or_default() };
         let (mut results, mut passed, mut failed) = (Vec::new(), 0, 0);
         self.in_parallel(&runner, &files, |file, outcomes| {
-            let complaints: Vec<String> = outcomes.iter().filter_map(|outcome| outcome.complaint(file)).collect();
+            let complaints: Vec<String> =
+                outcomes.iter().filter_map(|outcome| outcome.complaint(file)).collect();
             complaints.iter().try_for_each(|complaint| console.print(complaint))?;
             if complaints.is_empty() && !outcomes.is_empty() && !options.quiet {
                 console.print(&format!("ok   {} ({})", file.display(), outcomes.len()))?;
@@ -105,7 +117,8 @@ impl Test {
         }
         console.print(&format!("{passed} passed, {failed} failed"))?;
         if let Some(path) = &self.junit {
-            std::fs::write(path, junit::report(&results)).map_err(crate::io::failure("write", path))?;
+            std::fs::write(path, junit::report(&results))
+                .map_err(crate::io::failure("write", path))?;
         }
         Ok(failed == 0 && passed > 0)
     }
@@ -123,7 +136,9 @@ impl Test {
             for sender in vec![sender; jobs.min(files.len())] {
                 let positions = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
                 let mut positions = positions.take_while(|&position| position < files.len());
-                scope.spawn(move || positions.all(|at| sender.send((at, runner.run(&files[at]))).is_ok()));
+                scope.spawn(move || {
+                    positions.all(|at| sender.send((at, runner.run(&files[at]))).is_ok())
+                });
             }
             let (mut early, mut next) = (BTreeMap::new(), 0);
             for (position, outcomes) in finished {

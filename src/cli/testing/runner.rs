@@ -8,7 +8,8 @@ use similar::TextDiff;
 
 use super::sandbox::{Sandbox, Shown};
 use crate::eval::{Console, Echo, TestFile};
-use crate::value::{Host, Value};
+use crate::function::Host;
+use crate::value::Value;
 
 #[derive(Default)]
 pub struct Runner {
@@ -27,7 +28,12 @@ pub struct Outcome {
 impl Outcome {
     pub fn complaint(&self, file: &Path) -> Option<String> {
         let separator = if self.case.is_empty() { "" } else { ": " };
-        Some(format!("FAIL {}{separator}{}\n{}\n", file.display(), self.case, self.failure.as_ref()?.trim_end()))
+        Some(format!(
+            "FAIL {}{separator}{}\n{}\n",
+            file.display(),
+            self.case,
+            self.failure.as_ref()?.trim_end()
+        ))
     }
 }
 
@@ -52,7 +58,9 @@ impl Runner {
     pub fn run(&self, file: &Path) -> Vec<Outcome> {
         let mut outcomes = Outcomes { list: Vec::new(), since: Instant::now() };
         match std::fs::read(file) {
-            Err(cause) => outcomes.add("", Some(format!("cannot read {}: {cause}", file.display()))),
+            Err(cause) => {
+                outcomes.add("", Some(format!("cannot read {}: {cause}", file.display())))
+            }
             Ok(page) if crate::cli::ending(file) == "md" => self.page(file, &page, &mut outcomes),
             Ok(script) => match TestFile::new(&file.to_string_lossy(), &script) {
                 tests if !tests.cases.is_empty() => self.cases(file, &tests, &mut outcomes),
@@ -75,7 +83,9 @@ impl Runner {
             None => shown.text.clone(),
         };
         match self.sandbox.limit.filter(|_| shown.timed_out) {
-            Some(limit) => Some(format!("{text}timed out after {limit:?}; --timeout sets the limit")),
+            Some(limit) => {
+                Some(format!("{text}timed out after {limit:?}; --timeout sets the limit"))
+            }
             None => shown.has_error.then_some(text),
         }
     }
@@ -85,12 +95,12 @@ impl Runner {
             return;
         }
         let rest = self.sandbox.run(|session, recorder| {
-            let (node, mut background) = (session.node.clone(), session.fork());
+            let (runtime, mut background) = (session.runtime.clone(), session.fork());
             session.run_cases(tests, &|case| self.is_chosen(file, case), &mut |verdict| {
                 // A handler's error belongs to the case that published the rows.
                 let late = crate::stream::Streams::catch_up(&mut *background).err();
                 verdict.failures.iter().chain(&late).for_each(|failure| recorder.report(failure));
-                outcomes.add(&verdict.case, self.failure(&recorder.take(&node)));
+                outcomes.add(&verdict.case, self.failure(&recorder.take(&runtime)));
                 true
             });
             Ok(Value::Nothing)
@@ -109,12 +119,15 @@ impl Runner {
         }
         let expected = std::fs::read(&path).map(|bytes| crate::syntax::decode(&bytes).text);
         match expected.map(|expected| {
-            (without_folders(&expected), without_folders(&crate::syntax::decode(shown.text.as_bytes()).text))
+            (
+                without_folders(&expected),
+                without_folders(&crate::syntax::decode(shown.text.as_bytes()).text),
+            )
         }) {
             Ok((expected, actual)) if expected == actual => None,
-            _ if self.bless => {
-                std::fs::write(&path, shown.text).err().map(|cause| format!("cannot write {}: {cause}", path.display()))
-            }
+            _ if self.bless => std::fs::write(&path, shown.text)
+                .err()
+                .map(|cause| format!("cannot write {}: {cause}", path.display())),
             Ok((expected, actual)) => Some(difference(&expected, &actual)),
             Err(cause) => Some(format!("cannot read {}: {cause}", path.display())),
         }
@@ -123,7 +136,8 @@ impl Runner {
 
 /// An error names its script as the command line did, which must not decide whether a test passes.
 fn without_folders(transcript: &str) -> String {
-    static FOLDER: std::sync::LazyLock<Regex> =
-        std::sync::LazyLock::new(|| Regex::new(r"(--> |, called at ).*[/\\]").expect("the pattern is valid"));
+    static FOLDER: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| {
+        Regex::new(r"(--> |, called at ).*[/\\]").expect("the pattern is valid")
+    });
     FOLDER.replace_all(transcript, "$1").into_owned()
 }

@@ -1,4 +1,5 @@
-//! The fresh node that each test gets: a temporary home, the virtual clock, a fixed seed and a time limit.
+//! The fresh node that each test gets: a temporary home, the virtual clock, a fixed seed and a time
+//! limit.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,11 +8,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::cli::{diagnostic, finish, on_script_stack, settle, terminal};
-use crate::eval::{Console, Node, Session};
-use crate::io::Home;
-use crate::stream::Streams;
-use crate::value::{Clock, Error, Fit, Result, Value, World};
+use crate::cli::{finish, on_script_stack, settle, terminal};
+use crate::diagnostic;
+use crate::error::{Error, Result};
+use crate::eval::{Console, Session};
+use crate::runtime::{Clock, Runtime};
+use crate::value::{Fit, Value};
 
 #[derive(Default)]
 pub struct Sandbox {
@@ -37,9 +39,9 @@ pub struct Recorder {
 
 impl Recorder {
     /// Ends a case: gives what it has shown, and starts the time limit again.
-    pub fn take(&self, node: &Node) -> Shown {
+    pub fn take(&self, runtime: &Runtime) -> Shown {
         let _ = self.restart.send(true);
-        let timed_out = node.interrupt.swap(false, Relaxed);
+        let timed_out = runtime.interrupt.swap(false, Relaxed);
         Shown { timed_out, ..std::mem::take(&mut self.shown.lock()) }
     }
 }
@@ -65,37 +67,44 @@ impl Console for Recorder {
 }
 
 impl Sandbox {
-    /// Runs `action` and lets its streams finish. Gives what was shown and not yet taken from the recorder.
-    pub fn run(&self, action: impl FnOnce(&mut Session, &Recorder) -> Result<Value> + Send) -> Shown {
+    /// Runs `action` and lets its streams finish. Gives what was shown and not yet taken from the
+    /// recorder.
+    pub fn run(
+        &self,
+        action: impl FnOnce(&mut Session, &Recorder) -> Result<Value> + Send,
+    ) -> Shown {
         let run = || -> std::io::Result<Shown> {
             let home = tempfile::Builder::new().prefix("vaquita-test-").tempdir()?;
             let clock = if self.has_real_clock { Clock::Real } else { Clock::virtual_start() };
-            let node = Node::new(World::new(clock), self.modules.clone());
-            node.world.service::<Home>().set_folder(home.path());
-            self.shuffle.into_iter().for_each(|seed| node.world.service::<Streams>().shuffle(seed));
+            let runtime = Runtime::new(clock, self.modules.clone());
+            runtime.home.set_folder(home.path());
+            self.shuffle.into_iter().for_each(|seed| runtime.streams.shuffle(seed));
             let (restart, restarts) = mpsc::channel();
             if let Some(limit) = self.limit {
-                let node = node.clone();
+                let runtime = runtime.clone();
                 std::thread::Builder::new().spawn(move || {
                     loop {
                         match restarts.recv_timeout(limit) {
                             Ok(true) => {}
-                            Err(mpsc::RecvTimeoutError::Timeout) => node.interrupt.store(true, Relaxed),
+                            Err(mpsc::RecvTimeoutError::Timeout) => {
+                                runtime.interrupt.store(true, Relaxed)
+                            }
                             Ok(false) | Err(mpsc::RecvTimeoutError::Disconnected) => break,
                         }
                     }
                 })?;
             }
             let recorder = Arc::new(Recorder { shown: Mutex::default(), restart });
-            let mut session = Session::new(node, recorder.clone());
+            let mut session = Session::new(runtime, recorder.clone());
             let outcome = action(&mut session, &recorder);
             settle(&session, outcome);
             finish(&mut session);
-            let shown = recorder.take(&session.node);
+            let shown = recorder.take(&session.runtime);
             let _ = recorder.restart.send(false);
             Ok(shown)
         };
-        let failed = |cause| Shown { text: format!("error: {cause}\n"), has_error: true, timed_out: false };
+        let failed =
+            |cause| Shown { text: format!("error: {cause}\n"), has_error: true, timed_out: false };
         on_script_stack(run).flatten().unwrap_or_else(failed)
     }
 }

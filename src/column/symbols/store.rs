@@ -1,4 +1,5 @@
-//! Texts by number. They are never freed, so each takes as little as it can: its bytes, a byte of length, and a pointer.
+//! Texts by number. They are never freed, so each takes as little as it can: its bytes, a byte of
+//! length, and a pointer.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -10,7 +11,8 @@ const LONG: u8 = u8::MAX;
 
 type Page = [AtomicPtr<u8>; PAGE_TEXTS];
 
-/// Invariant: a pointer is null, or leads to a length and that many bytes of UTF-8, which are never written again.
+/// Invariant: a pointer is null, or leads to a length and that many bytes of UTF-8, which are never
+/// written again.
 pub struct Store(boxcar::Vec<Box<Page>>);
 
 impl Store {
@@ -21,12 +23,18 @@ impl Store {
     /// Empty for a number that has no text.
     #[inline]
     pub fn get(&self, number: usize) -> &'static str {
-        let start = self.0.get(number / PAGE_TEXTS).map(|page| page[number % PAGE_TEXTS].load(Ordering::Acquire));
+        let start = self
+            .0
+            .get(number / PAGE_TEXTS)
+            .map(|page| page[number % PAGE_TEXTS].load(Ordering::Acquire));
         let Some(start) = start.filter(|start| !start.is_null()) else { return "" };
         // SAFETY: by the invariant. The load above is ordered after the writing of the bytes.
         unsafe {
             let (len, text) = match *start {
-                LONG => (start.add(1).cast::<usize>().read_unaligned(), start.add(1 + size_of::<usize>())),
+                LONG => (
+                    start.add(1).cast::<usize>().read_unaligned(),
+                    start.add(1 + size_of::<usize>()),
+                ),
                 len => (usize::from(len), start.add(1)),
             };
             std::str::from_utf8_unchecked(std::slice::from_raw_parts(text, len))
@@ -60,7 +68,8 @@ impl Appender {
             store.0.push(Box::new(std::array::from_fn(|_| AtomicPtr::default())));
             self.bytes += size_of::<Page>();
         }
-        store.0[number / PAGE_TEXTS][number % PAGE_TEXTS].store(entry.as_mut_ptr(), Ordering::Release);
+        store.0[number / PAGE_TEXTS][number % PAGE_TEXTS]
+            .store(entry.as_mut_ptr(), Ordering::Release);
     }
 
     fn take(&mut self, len: usize) -> &'static mut [u8] {

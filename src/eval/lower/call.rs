@@ -3,12 +3,16 @@
 use super::expression::Items;
 use super::term::{Kind, Term};
 use super::{Lowerer, Mode};
+use crate::error::Result;
+use crate::function::Function;
+use crate::ir::{Expr, ExprKind, Name, Notation, Slot};
 use crate::syntax::ast::{self, Item, ItemKind};
-use crate::value::{Expr, ExprKind, Function, Name, Notation, Result, Slot, Value};
+use crate::value::Value;
 
 type Arguments = Vec<(Option<Name>, Expr)>;
 
-/// Each adverb's higher-order function, and for those that take a rule for assembling results, its position.
+/// Each adverb's higher-order function, and for those that take a rule for assembling results, its
+/// position.
 const ADVERBS: [(char, &str, Option<usize>); 13] = [
     ('E', "each", None),
     ('U', "loop", None),
@@ -37,7 +41,8 @@ impl Lowerer<'_> {
 
     /// The term as a function, with its adverbs applied.
     fn callee(&mut self, term: Term, span: ast::Span) -> Expr {
-        if let (None, ExprKind::Name { name, slot: Slot::Unknown | Slot::Session }) = (&term.callee, &term.expr.kind)
+        if let (None, ExprKind::Name { name, slot: Slot::Unknown | Slot::Session }) =
+            (&term.callee, &term.expr.kind)
             && self.session.findings.is_some()
             && self.variable(name).is_none()
         {
@@ -50,9 +55,17 @@ impl Lowerer<'_> {
     }
 
     /// The higher-order function of an adverb, and its arguments.
-    fn adverb(&self, letters: &str, function: Expr, mut args: Vec<Expr>, span: ast::Span) -> (Expr, Vec<Expr>) {
-        let (_, mut name, rule_at) =
-            ADVERBS.into_iter().find(|(letter, ..)| letters.starts_with(*letter)).unwrap_or(ADVERBS[0]);
+    fn adverb(
+        &self,
+        letters: &str,
+        function: Expr,
+        mut args: Vec<Expr>,
+        span: ast::Span,
+    ) -> (Expr, Vec<Expr>) {
+        let (_, mut name, rule_at) = ADVERBS
+            .into_iter()
+            .find(|(letter, ..)| letters.starts_with(*letter))
+            .unwrap_or(ADVERBS[0]);
         args.insert(0, function);
         match (&letters[1..], rule_at) {
             ("", _) => {}
@@ -70,12 +83,24 @@ impl Lowerer<'_> {
     }
 
     /// `term(args)`, or `first.term(args)`.
-    pub(super) fn call(&mut self, term: Term, first: Option<Expr>, args: &[ast::Run], span: ast::Span) -> Result<Expr> {
+    pub(super) fn call(
+        &mut self,
+        term: Term,
+        first: Option<Expr>,
+        args: &[ast::Run],
+        span: ast::Span,
+    ) -> Result<Expr> {
         let args = self.arguments(&term, first, args)?;
         self.apply(term, args, false, span)
     }
 
-    pub(super) fn apply(&mut self, mut term: Term, args: Arguments, infix: bool, span: ast::Span) -> Result<Expr> {
+    pub(super) fn apply(
+        &mut self,
+        mut term: Term,
+        args: Arguments,
+        infix: bool,
+        span: ast::Span,
+    ) -> Result<Expr> {
         let (callee, args) = if term.adverbs.is_empty() {
             let callee = self.callee(term, span);
             let args = self.bind(&callee, args, span)?;
@@ -83,18 +108,25 @@ impl Lowerer<'_> {
         } else {
             let adverb = term.adverbs.remove(0);
             let mut args = self.bind(&Expr::omitted(), args, span)?;
-            // The starting value comes before the data here, and after it in the function's own signature.
-            if args.len() == 2 && (adverb.starts_with(['A', 'P']) || infix && adverb.starts_with('T')) {
+            // The starting value comes before the data here, and after it in the function's own
+            // signature.
+            if args.len() == 2
+                && (adverb.starts_with(['A', 'P']) || infix && adverb.starts_with('T'))
+            {
                 args.swap(0, 1);
             }
             let function = self.callee(term, span);
             self.adverb(&adverb, function, args, span)
         };
         if let Some(function) = known_function(&callee) {
-            let changed = args.iter().enumerate().filter(|(position, _)| function.changes(*position));
+            let changed =
+                args.iter().enumerate().filter(|(position, _)| function.changes(*position));
             changed.for_each(|(_, place)| self.mark_changed(place));
         }
-        Ok(self.expr(ExprKind::Call { callee: Box::new(callee), args, notation: Notation::Function }, span))
+        Ok(self.expr(
+            ExprKind::Call { callee: Box::new(callee), args, notation: Notation::Function },
+            span,
+        ))
     }
 
     /// `term{args}`, or `first.term{args}`.
@@ -108,7 +140,10 @@ impl Lowerer<'_> {
         let args = self.arguments(&term, first, args)?;
         let callee = self.callee(term, span);
         let args = self.bind(&callee, args, span)?;
-        Ok(Term::new(self.expr(ExprKind::Partial { callee: Box::new(callee), args }, span), Kind::Function))
+        Ok(Term::new(
+            self.expr(ExprKind::Partial { callee: Box::new(callee), args }, span),
+            Kind::Function,
+        ))
     }
 
     fn bind(&self, callee: &Expr, args: Arguments, span: ast::Span) -> Result<Vec<Expr>> {
@@ -124,8 +159,14 @@ impl Lowerer<'_> {
         }
     }
 
-    fn arguments(&mut self, term: &Term, first: Option<Expr>, runs: &[ast::Run]) -> Result<Arguments> {
-        let function = known_function(term.callee.as_ref().unwrap_or(&term.expr)).filter(|_| term.adverbs.is_empty());
+    fn arguments(
+        &mut self,
+        term: &Term,
+        first: Option<Expr>,
+        runs: &[ast::Run],
+    ) -> Result<Arguments> {
+        let function = known_function(term.callee.as_ref().unwrap_or(&term.expr))
+            .filter(|_| term.adverbs.is_empty());
         let parameters = function.map(Function::parameters).unwrap_or_default();
         let is_builtin = matches!(function, Some(Function::Builtin(_)));
         let mut args: Arguments = first.map(|first| (None, first)).into_iter().collect();
@@ -134,7 +175,9 @@ impl Lowerer<'_> {
             let keyword = match items.peek(0) {
                 // In SQL `a=1` compares, unless the function has a parameter of that name.
                 Some(ItemKind::Name(name)) if items.is_operator(1, "=") => {
-                    Some(&**name).filter(|name| !self.mode.sql || parameters.iter().any(|(known, _)| known == name))
+                    Some(&**name).filter(|name| {
+                        !self.mode.sql || parameters.iter().any(|(known, _)| known == name)
+                    })
                 }
                 _ => None,
             };
@@ -156,7 +199,9 @@ impl Lowerer<'_> {
                         && matches!(parameter, Some("leftFilter" | "rightFilter"))
                         && !matches!(first.kind, ItemKind::Code(_)) =>
                 {
-                    let filter = self.in_mode(Mode { sql: true, quoted: true }, |this| this.whole(value, run.span))?;
+                    let filter = self.in_mode(Mode { sql: true, quoted: true }, |this| {
+                        this.whole(value, run.span)
+                    })?;
                     self.expr(ExprKind::Quote(filter.into()), run.span)
                 }
                 _ => self.whole(value, run.span)?,
@@ -166,9 +211,12 @@ impl Lowerer<'_> {
         Ok(args)
     }
 
-    /// Where a function is expected, a name means the function even if a variable or a column has it too.
+    /// Where a function is expected, a name means the function even if a variable or a column has
+    /// it too.
     pub(super) fn function_argument(&mut self, items: &[Item], span: ast::Span) -> Result<Expr> {
-        let [Item { kind: ItemKind::Name(name), span }] = items else { return self.whole(items, span) };
+        let [Item { kind: ItemKind::Name(name), span }] = items else {
+            return self.whole(items, span);
+        };
         let term = self.named(name, *span)?;
         Ok(term.callee.filter(|callee| callee.as_constant().is_some()).unwrap_or(term.expr))
     }

@@ -3,23 +3,37 @@
 use super::Lowerer;
 use super::term::{Kind, Term};
 use crate::column::ColumnType;
+use crate::error::Result;
+use crate::ir::{Expr, ExprKind, Name, Notation, Stmt, StmtKind};
 use crate::syntax::ast::{self, ColumnDefinition, Ddl, Item, ItemKind, TableOptions};
-use crate::value::{Expr, ExprKind, Name, Notation, Result, Stmt, StmtKind, Value};
+use crate::value::Value;
 
 impl Lowerer<'_> {
     pub(super) fn ddl(&mut self, ddl: &Ddl, span: ast::Span) -> Result<StmtKind> {
         let text = |name: &ast::Name| Expr::constant(&*name.text);
         let (function, args) = match ddl {
             Ddl::CreateDatabase { path, options } => {
-                return Ok(StmtKind::Unpack { targets: Vec::new(), value: self.create_database(path, options, span)? });
+                return Ok(StmtKind::Unpack {
+                    targets: Vec::new(),
+                    value: self.create_database(path, options, span)?,
+                });
             }
-            Ddl::CreateTable { path, columns, options } => return self.create_table(path, columns, options, span),
-            Ddl::AddColumn { table, column } => {
-                ("addColumn", vec![self.expression(table)?, text(&column.name), self.column_type(column)?])
+            Ddl::CreateTable { path, columns, options } => {
+                return self.create_table(path, columns, options, span);
             }
-            Ddl::DropColumn { table, column } => ("dropColumns!", vec![self.expression(table)?, text(column)]),
-            Ddl::RenameColumn { table, from, to } => ("rename!", vec![self.expression(table)?, text(from), text(to)]),
-            Ddl::Drop { database, if_exists, path } => return self.drop(*database, *if_exists, path, span),
+            Ddl::AddColumn { table, column } => (
+                "addColumn",
+                vec![self.expression(table)?, text(&column.name), self.column_type(column)?],
+            ),
+            Ddl::DropColumn { table, column } => {
+                ("dropColumns!", vec![self.expression(table)?, text(column)])
+            }
+            Ddl::RenameColumn { table, from, to } => {
+                ("rename!", vec![self.expression(table)?, text(from), text(to)])
+            }
+            Ddl::Drop { database, if_exists, path } => {
+                return self.drop(*database, *if_exists, path, span);
+            }
         };
         // The statement has no value to show, unlike the call.
         Ok(StmtKind::Unpack { targets: Vec::new(), value: self.plain_call(function, args, span) })
@@ -30,7 +44,13 @@ impl Lowerer<'_> {
     }
 
     /// A call with the statement's settings, but for a comment, as keyword arguments.
-    fn call_with(&mut self, function: &str, args: Vec<Expr>, options: &TableOptions, span: ast::Span) -> Result<Expr> {
+    fn call_with(
+        &mut self,
+        function: &str,
+        args: Vec<Expr>,
+        options: &TableOptions,
+        span: ast::Span,
+    ) -> Result<Expr> {
         let mut args: Vec<_> = args.into_iter().map(|arg| (None, arg)).collect();
         for (name, value) in options.settings.iter().filter(|(name, _)| &*name.text != "comment") {
             args.push((Some(Name::from(&*name.text)), self.expression(value)?));
@@ -38,7 +58,8 @@ impl Lowerer<'_> {
         self.apply(Term::new(self.builtin(function, span), Kind::Function), args, false, span)
     }
 
-    /// The parts of a path that must have `length` of them. A longer one, or a bare word for a database, is in a catalog.
+    /// The parts of a path that must have `length` of them. A longer one, or a bare word for a
+    /// database, is in a catalog.
     fn path(&mut self, path: &[Item], length: usize, span: ast::Span) -> Result<Vec<Expr>> {
         let mut parts = Vec::new();
         for (position, part) in path.iter().enumerate() {
@@ -50,9 +71,10 @@ impl Lowerer<'_> {
             });
         }
         if parts.len() != length || path.len() != length {
-            return Err(
-                self.error("catalogs are not supported: name the database by its path, as in \"dfs://db\"", span)
-            );
+            return Err(self.unsupported(
+                "catalogs are not supported: name the database by its path, as in \"dfs://db\"",
+                span,
+            ));
         }
         Ok(parts)
     }
@@ -63,19 +85,30 @@ impl Lowerer<'_> {
         Ok(Expr::constant(ty.code() as i32))
     }
 
-    fn create_database(&mut self, path: &[Item], options: &TableOptions, span: ast::Span) -> Result<Expr> {
+    fn create_database(
+        &mut self,
+        path: &[Item],
+        options: &TableOptions,
+        span: ast::Span,
+    ) -> Result<Expr> {
         let mut levels = Vec::new();
         for level in &options.partitioned_by {
             let [kind, Item { kind: ItemKind::Parens(scheme), .. }] = &level.items[..] else {
-                return Err(self.error("expected a kind of partition and its scheme, as in VALUE(1..10)", level.span));
+                return Err(self.error(
+                    "expected a kind of partition and its scheme, as in VALUE(1..10)",
+                    level.span,
+                ));
             };
             let mut scheme = self.expressions(scheme)?;
-            let scheme = if scheme.len() == 1 { scheme.remove(0) } else { ExprKind::Vector(scheme).into() };
+            let scheme =
+                if scheme.len() == 1 { scheme.remove(0) } else { ExprKind::Vector(scheme).into() };
             levels.push(vec![self.whole(std::slice::from_ref(kind), kind.span)?, scheme]);
         }
         let mut args = self.path(path, 1, span)?;
         if levels.len() > 1 {
-            let database = |level| self.plain_call("database", [vec![Expr::constant("")], level].concat(), span);
+            let database = |level| {
+                self.plain_call("database", [vec![Expr::constant("")], level].concat(), span)
+            };
             let parts = ExprKind::Vector(levels.into_iter().map(database).collect()).into();
             args.extend([self.named("COMPO", span)?.expr, parts]);
         } else {
@@ -103,45 +136,78 @@ impl Lowerer<'_> {
             if !options.partitioned_by.is_empty() || !options.settings.is_empty() {
                 return Err(self.error("a table in memory takes no partitions or settings", span));
             }
-            return Ok(StmtKind::Assign { target: self.target_variable(name, span)?, value: table });
+            return Ok(StmtKind::Assign {
+                target: self.target_variable(name, span)?,
+                value: table,
+            });
         }
         let mut parts = self.path(path, 2, span)?;
         let (name, database) = (parts.remove(1), self.plain_call("database", parts, span));
         let mut args = vec![database, table, name];
-        let partitions: Vec<_> =
-            options.partitioned_by.iter().map(|run| self.span(run.span).text().to_owned()).collect();
-        args.extend((!partitions.is_empty()).then(|| Value::strings(&partitions)).transpose()?.map(Expr::constant));
+        let partitions: Vec<_> = options
+            .partitioned_by
+            .iter()
+            .map(|run| self.span(run.span).text().to_owned())
+            .collect();
+        args.extend(
+            (!partitions.is_empty())
+                .then(|| Value::strings(&partitions))
+                .transpose()?
+                .map(Expr::constant),
+        );
         table = self.call_with(
             if partitions.is_empty() { "createTable" } else { "createPartitionedTable" },
             args,
             options,
             span,
         )?;
-        if let Some((_, comment)) = options.settings.iter().find(|(name, _)| &*name.text == "comment") {
+        if let Some((_, comment)) =
+            options.settings.iter().find(|(name, _)| &*name.text == "comment")
+        {
             let comment = self.expression(comment)?;
             table = self.plain_call("setTableComment", vec![table, comment], span);
         }
         Ok(StmtKind::Unpack { targets: Vec::new(), value: table })
     }
 
-    fn drop(&mut self, database: bool, if_exists: bool, path: &[Item], span: ast::Span) -> Result<StmtKind> {
+    fn drop(
+        &mut self,
+        database: bool,
+        if_exists: bool,
+        path: &[Item],
+        span: ast::Span,
+    ) -> Result<StmtKind> {
         let (test, drop) = match memory_table(path).filter(|_| !database) {
             Some(name) => {
                 let name = vec![Expr::constant(name)];
-                (self.plain_call("defined", name.clone(), span), self.plain_call("undef", name, span))
+                (
+                    self.plain_call("defined", name.clone(), span),
+                    self.plain_call("undef", name, span),
+                )
             }
             None if database => {
                 let parts = self.path(path, 1, span)?;
-                (self.plain_call("existsDatabase", parts.clone(), span), self.plain_call("dropDatabase", parts, span))
+                (
+                    self.plain_call("existsDatabase", parts.clone(), span),
+                    self.plain_call("dropDatabase", parts, span),
+                )
             }
             None => {
                 let parts = self.path(path, 2, span)?;
-                let args = vec![self.plain_call("database", parts[..1].to_vec(), span), parts[1].clone()];
-                (self.plain_call("existsTable", parts, span), self.plain_call("dropTable", args, span))
+                let args =
+                    vec![self.plain_call("database", parts[..1].to_vec(), span), parts[1].clone()];
+                (
+                    self.plain_call("existsTable", parts, span),
+                    self.plain_call("dropTable", args, span),
+                )
             }
         };
         let drop = Stmt { kind: StmtKind::Expr(drop), span: self.span(span) };
-        Ok(if if_exists { StmtKind::If { arms: vec![(test, vec![drop])], otherwise: Vec::new() } } else { drop.kind })
+        Ok(if if_exists {
+            StmtKind::If { arms: vec![(test, vec![drop])], otherwise: Vec::new() }
+        } else {
+            drop.kind
+        })
     }
 }
 

@@ -2,16 +2,19 @@
 
 use super::Lowerer;
 use super::term::{Kind, Term};
+use crate::error::Result;
+use crate::ir::query::Query;
+use crate::ir::{Expr, ExprKind, Name, Notation, Operator};
 use crate::syntax::ast::{self, Item, ItemKind, LiteralKind};
-use crate::value::query::Query;
-use crate::value::{Expr, ExprKind, MAX_DEPTH, Name, Notation, Operator, Result};
+use crate::value::MAX_DEPTH;
 
 /// The part of a run that is still to be read.
 pub(super) struct Items<'a> {
     pub rest: &'a [Item],
     /// Where the last item taken ended.
     pub end: u32,
-    /// The first item is an adverb that turned out to be a colon and a name, and the colon has been taken.
+    /// The first item is an adverb that turned out to be a colon and a name, and the colon has been
+    /// taken.
     pub in_adverb: bool,
     /// Reading the middle of `a ? b : c`, which a colon ends.
     in_branch: bool,
@@ -21,7 +24,13 @@ pub(super) struct Items<'a> {
 
 impl<'a> Items<'a> {
     pub fn new(items: &'a [Item], span: ast::Span) -> Self {
-        Items { rest: items, end: span.start, in_adverb: false, in_branch: false, after_test: false }
+        Items {
+            rest: items,
+            end: span.start,
+            in_adverb: false,
+            in_branch: false,
+            after_test: false,
+        }
     }
 
     pub fn peek(&self, ahead: usize) -> Option<&'a ItemKind> {
@@ -35,8 +44,10 @@ impl<'a> Items<'a> {
 
     /// Whether the item `ahead` follows the one before it with no space.
     pub fn touches(&self, ahead: usize) -> bool {
-        let before =
-            ahead.checked_sub(1).and_then(|before| self.rest.get(before)).map_or(self.end, |item| item.span.end);
+        let before = ahead
+            .checked_sub(1)
+            .and_then(|before| self.rest.get(before))
+            .map_or(self.end, |item| item.span.end);
         self.rest.get(ahead).is_some_and(|item| item.span.start == before)
     }
 
@@ -57,9 +68,11 @@ impl<'a> Items<'a> {
         ast::Span { start, end: self.end }
     }
 
-    /// The built-in that the words ahead stand for between two operands, and how many words that takes.
+    /// The built-in that the words ahead stand for between two operands, and how many words that
+    /// takes.
     pub fn predicate(&self) -> Option<(&'static str, usize)> {
-        const WORDS: [(&str, &str); 3] = [("in", "notIn"), ("between", "notBetween"), ("like", "notLike")];
+        const WORDS: [(&str, &str); 3] =
+            [("in", "notIn"), ("between", "notBetween"), ("like", "notLike")];
         WORDS.into_iter().find_map(|(plain, negated)| match () {
             _ if self.is_word(0, plain) => Some((plain, 1)),
             _ if self.is_word(0, negated) => Some((negated, 1)),
@@ -69,9 +82,9 @@ impl<'a> Items<'a> {
 
     /// For `is null` and `is not null`, the built-in and the number of words.
     pub fn null_test(&self) -> Option<(&'static str, usize)> {
-        let (function, length) = if self.is_word(1, "not") { ("isValid", 3) } else { ("isNull", 2) };
-        let is_null =
-            matches!(self.peek(length - 1), Some(ItemKind::Literals(null)) if null[0].kind == LiteralKind::Null);
+        let (function, length) =
+            if self.is_word(1, "not") { ("isValid", 3) } else { ("isNull", 2) };
+        let is_null = matches!(self.peek(length - 1), Some(ItemKind::Literals(null)) if null[0].kind == LiteralKind::Null);
         (self.is_word(0, "is") && is_null).then_some((function, length))
     }
 
@@ -79,8 +92,9 @@ impl<'a> Items<'a> {
     fn comparison(&self, sql: bool) -> Option<Operator> {
         let Some(ItemKind::Operator(symbol)) = self.peek(0) else { return None };
         let operator = Operator::by_symbol(if sql && *symbol == "=" { "==" } else { symbol })?;
-        (operator.level == Operator::COMPARISON && !matches!(self.peek(1), Some(ItemKind::Adverb(_))))
-            .then_some(operator)
+        (operator.level == Operator::COMPARISON
+            && !matches!(self.peek(1), Some(ItemKind::Adverb(_))))
+        .then_some(operator)
     }
 }
 
@@ -98,7 +112,8 @@ impl Lowerer<'_> {
         runs.iter().map(|run| self.expression(run)).collect()
     }
 
-    /// All of `items` as one expression, with its alias if it has one. No items are an omitted argument.
+    /// All of `items` as one expression, with its alias if it has one. No items are an omitted
+    /// argument.
     pub(super) fn whole(&mut self, items: &[Item], span: ast::Span) -> Result<Expr> {
         if items.is_empty() {
             return Ok(Expr::omitted());
@@ -112,14 +127,18 @@ impl Lowerer<'_> {
         match rest.rest {
             [] => Ok(expr),
             [_, alias @ ..] if named => self.aliased(expr, alias, span),
-            [Item { kind: ItemKind::Name(_), .. }] if self.mode.sql => self.aliased(expr, rest.rest, span),
+            [Item { kind: ItemKind::Name(_), .. }] if self.mode.sql => {
+                self.aliased(expr, rest.rest, span)
+            }
             [stray, ..] => Err(self.stray(stray)),
         }
     }
 
-    fn stray(&self, item: &Item) -> crate::value::Error {
+    fn stray(&self, item: &Item) -> crate::error::Error {
         let message = match &item.kind {
-            ItemKind::Operator("=") => "`=` cannot be used inside an expression: to compare, write `==`".into(),
+            ItemKind::Operator("=") => {
+                "`=` cannot be used inside an expression: to compare, write `==`".into()
+            }
             ItemKind::Operator(symbol) => format!("`{symbol}` is not expected here"),
             _ => "expected an operator or the end of the statement before this".into(),
         };
@@ -128,11 +147,14 @@ impl Lowerer<'_> {
 
     fn aliased(&mut self, value: Expr, alias: &[Item], span: ast::Span) -> Result<Expr> {
         let kinds: Vec<_> = alias.iter().map(|item| &item.kind).collect();
-        let texts =
-            |literals: &[ast::Literal]| literals.iter().map(|literal| Name::from(&*literal.text)).collect::<Vec<_>>();
+        let texts = |literals: &[ast::Literal]| {
+            literals.iter().map(|literal| Name::from(&*literal.text)).collect::<Vec<_>>()
+        };
         let names = match kinds[..] {
             [ItemKind::Name(name) | ItemKind::QuotedName(name)] => vec![Name::from(&**name)],
-            [ItemKind::Macro { name, several }] if self.mode.quoted => vec![macro_name(name, *several)],
+            [ItemKind::Macro { name, several }] if self.mode.quoted => {
+                vec![macro_name(name, *several)]
+            }
             [ItemKind::Name(first), ItemKind::Operator("..."), ItemKind::Name(last)] => {
                 self.name_sequence(first, last, span)?
             }
@@ -147,23 +169,36 @@ impl Lowerer<'_> {
             _ => Vec::new(),
         };
         if names.is_empty() {
-            return Err(self.error("expected a name after `as`", alias.first().map_or(span, |item| item.span)));
+            return Err(self.error(
+                "expected a name after `as`",
+                alias.first().map_or(span, |item| item.span),
+            ));
         }
         Ok(self.expr(ExprKind::Alias { value: Box::new(value), names }, span))
     }
 
     /// The names from `bid1` to `bid5`.
-    pub(super) fn name_sequence(&self, first: &str, last: &str, span: ast::Span) -> Result<Vec<Name>> {
+    pub(super) fn name_sequence(
+        &self,
+        first: &str,
+        last: &str,
+        span: ast::Span,
+    ) -> Result<Vec<Name>> {
         const MOST: u32 = 32_768;
         let prefix = first.trim_end_matches(|c: char| c.is_ascii_digit());
         let number = |name: &str| name.strip_prefix(prefix)?.parse::<u32>().ok();
-        let Some((from, to)) = number(first).zip(number(last)).filter(|(from, to)| from.abs_diff(*to) <= MOST) else {
-            return Err(
-                self.error(format!("the names around `...` must differ only in a number, by at most {MOST}"), span)
-            );
+        let Some((from, to)) =
+            number(first).zip(number(last)).filter(|(from, to)| from.abs_diff(*to) <= MOST)
+        else {
+            return Err(self.error(
+                format!("the names around `...` must differ only in a number, by at most {MOST}"),
+                span,
+            ));
         };
         let width = first.len().min(last.len()) - prefix.len();
-        let name = |step: u32| format!("{prefix}{:0width$}", if from <= to { from + step } else { from - step }).into();
+        let name = |step: u32| {
+            format!("{prefix}{:0width$}", if from <= to { from + step } else { from - step }).into()
+        };
         Ok((0..=from.abs_diff(to)).map(name).collect())
     }
 
@@ -188,14 +223,23 @@ impl Lowerer<'_> {
     pub(super) fn deepen(&mut self, items: &Items) -> Result<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            let message = format!("the expression is too deep: the depth limit is {MAX_DEPTH} operators and calls");
+            let message = format!(
+                "the expression is too deep: the depth limit is {MAX_DEPTH} operators and calls"
+            );
             return Err(self.error(message, items.here()));
         }
         Ok(())
     }
 
-    /// Applies the next operator to `left`, or gives `left` back as `Err` if there is none of this level.
-    fn infix(&mut self, items: &mut Items, left: Expr, level: u8, start: u32) -> Result<Result<Expr, Expr>> {
+    /// Applies the next operator to `left`, or gives `left` back as `Err` if there is none of this
+    /// level.
+    fn infix(
+        &mut self,
+        items: &mut Items,
+        left: Expr,
+        level: u8,
+        start: u32,
+    ) -> Result<Result<Expr, Expr>> {
         let here = items.here();
         if items.comparison(self.mode.sql).is_some() {
             return Ok(if level <= Operator::COMPARISON {
@@ -214,7 +258,9 @@ impl Lowerer<'_> {
             return self.predicate(items, function, left, start).map(Ok);
         }
         let (own_level, symbol) = match items.peek(0) {
-            Some(ItemKind::Operator(":") | ItemKind::Adverb(_)) if items.in_branch => return Ok(Err(left)),
+            Some(ItemKind::Operator(":") | ItemKind::Adverb(_)) if items.in_branch => {
+                return Ok(Err(left));
+            }
             Some(ItemKind::Adverb(_)) => (Operator::level_of("pair"), Some(":")),
             Some(ItemKind::Operator("union" | "union all")) => (Operator::FUNCTION, None),
             Some(ItemKind::Operator(symbol)) => match operator(symbol) {
@@ -222,13 +268,16 @@ impl Lowerer<'_> {
                 None => return Ok(Err(left)),
             },
             Some(ItemKind::Name(name)) if items.rest.len() > 1 => (Operator::level_of(name), None),
-            Some(ItemKind::Braces(_) | ItemKind::Lambda(_)) if items.rest.len() > 1 => (Operator::FUNCTION, None),
+            Some(ItemKind::Braces(_) | ItemKind::Lambda(_)) if items.rest.len() > 1 => {
+                (Operator::FUNCTION, None)
+            }
             _ => return Ok(Err(left)),
         };
         if own_level < level {
             return Ok(Err(left));
         }
-        if items.is_operator(0, "union all") || items.is_operator(0, "union") && matches!(left.kind, ExprKind::Query(_))
+        if items.is_operator(0, "union all")
+            || items.is_operator(0, "union") && matches!(left.kind, ExprKind::Query(_))
         {
             let all = items.is_operator(0, "union all");
             items.skip(1);
@@ -248,13 +297,23 @@ impl Lowerer<'_> {
             None => self.infix_function(items)?,
         };
         let open_end = symbol == Some(":") && items.rest.is_empty();
-        let right =
-            if open_end { Expr::constant(crate::value::Value::NULL) } else { self.binary(items, own_level + 1)? };
+        let right = if open_end {
+            Expr::constant(crate::value::Value::NULL)
+        } else {
+            self.binary(items, own_level + 1)?
+        };
         let span = items.since(start);
         Ok(Ok(match symbol {
             Some(symbol) if function.adverbs.is_empty() => {
                 let notation = Notation::Operator(symbol);
-                self.expr(ExprKind::Call { callee: Box::new(function.expr), args: vec![left, right], notation }, span)
+                self.expr(
+                    ExprKind::Call {
+                        callee: Box::new(function.expr),
+                        args: vec![left, right],
+                        notation,
+                    },
+                    span,
+                )
             }
             _ => self.apply(function, vec![(None, left), (None, right)], true, span)?,
         }))
@@ -280,7 +339,8 @@ impl Lowerer<'_> {
         let compare = |operator: Operator, pair| {
             self.builtin_call(operator.function, pair, Notation::Operator(operator.symbol), span)
         };
-        let is_plain = |expr: &Expr| matches!(expr.kind, ExprKind::Name { .. } | ExprKind::Const(_));
+        let is_plain =
+            |expr: &Expr| matches!(expr.kind, ExprKind::Name { .. } | ExprKind::Const(_));
         Ok(match operators[..] {
             [only] => compare(only, operands),
             [first, second] if is_plain(&operands[1]) => {
@@ -297,13 +357,26 @@ impl Lowerer<'_> {
     }
 
     /// The rest of `x in ...`, `x between ...`, `x like ...` or `x is null`.
-    fn predicate(&mut self, items: &mut Items, function: &'static str, left: Expr, start: u32) -> Result<Expr> {
+    fn predicate(
+        &mut self,
+        items: &mut Items,
+        function: &'static str,
+        left: Expr,
+        start: u32,
+    ) -> Result<Expr> {
         if matches!(function, "isNull" | "isValid") {
-            return Ok(self.builtin_call(function, vec![left], Notation::Function, items.since(start)));
+            return Ok(self.builtin_call(
+                function,
+                vec![left],
+                Notation::Function,
+                items.since(start),
+            ));
         }
         let mut right = self.binary(items, Operator::PREDICATE + 1)?;
         match (function, &mut right.kind) {
-            ("in" | "notIn", ExprKind::Tuple(list)) => right.kind = ExprKind::Vector(std::mem::take(list)),
+            ("in" | "notIn", ExprKind::Tuple(list)) => {
+                right.kind = ExprKind::Vector(std::mem::take(list))
+            }
             ("between" | "notBetween", kind) if self.is_upper_bound(items, kind) => {
                 items.skip(1);
                 let bounds = vec![right, self.binary(items, Operator::PREDICATE + 1)?];
@@ -311,17 +384,30 @@ impl Lowerer<'_> {
             }
             _ => {}
         }
-        Ok(self.builtin_call(function, vec![left, right], Notation::Operator(function), items.since(start)))
+        Ok(self.builtin_call(
+            function,
+            vec![left, right],
+            Notation::Operator(function),
+            items.since(start),
+        ))
     }
 
-    /// Whether the `and` ahead belongs to `between`, rather than joining a range and another condition.
+    /// Whether the `and` ahead belongs to `between`, rather than joining a range and another
+    /// condition.
     fn is_upper_bound(&self, items: &Items, low: &ExprKind) -> bool {
-        if !items.is_operator(0, "and") || matches!(low, ExprKind::Call { notation: Notation::Operator(":"), .. }) {
+        if !items.is_operator(0, "and")
+            || matches!(low, ExprKind::Call { notation: Notation::Operator(":"), .. })
+        {
             return false;
         }
         let mut ahead = Items::new(&items.rest[1..], items.here());
-        while !ahead.rest.is_empty() && !["and", "or", "&&", "||"].iter().any(|word| ahead.is_operator(0, word)) {
-            if ahead.comparison(true).is_some() || ahead.predicate().is_some() || ahead.null_test().is_some() {
+        while !ahead.rest.is_empty()
+            && !["and", "or", "&&", "||"].iter().any(|word| ahead.is_operator(0, word))
+        {
+            if ahead.comparison(true).is_some()
+                || ahead.predicate().is_some()
+                || ahead.null_test().is_some()
+            {
                 return false;
             }
             ahead.skip(1);
@@ -330,7 +416,12 @@ impl Lowerer<'_> {
     }
 
     /// `condition ? a : b`, from the question mark on.
-    pub(super) fn conditional(&mut self, items: &mut Items, condition: Expr, start: u32) -> Result<Expr> {
+    pub(super) fn conditional(
+        &mut self,
+        items: &mut Items,
+        condition: Expr,
+        start: u32,
+    ) -> Result<Expr> {
         items.skip(1);
         let outer = std::mem::replace(&mut items.in_branch, true);
         let chosen = self.binary(items, 0)?;
@@ -338,7 +429,11 @@ impl Lowerer<'_> {
         match items.peek(0) {
             Some(ItemKind::Operator(":")) => items.skip(1),
             Some(ItemKind::Adverb(_)) => items.in_adverb = true,
-            _ => return Err(self.error("expected `:` and the other branch of this `?`", items.here())),
+            _ => {
+                return Err(
+                    self.error("expected `:` and the other branch of this `?`", items.here())
+                );
+            }
         }
         let parts = [condition, chosen, self.binary(items, 0)?];
         Ok(match self.mode.sql {

@@ -1,18 +1,21 @@
 //! The values of literals.
 
-use crate::column::{ColumnType, Duration, Fallible, Scalar, Type, Unit, bail, decimal, fault, parse};
+use crate::column::{ColumnType, Duration, Scalar, Type, Unit, decimal, parse};
+use crate::error::{Result, bail, error, unsupported};
 use crate::syntax::ast::{Literal, LiteralKind};
 use crate::value::TYPE_SUFFIXES;
 
 /// `negated` applies a minus sign that was written before the literal.
-pub fn scalar(literal: &Literal, negated: bool) -> Fallible<Scalar> {
+pub fn scalar(literal: &Literal, negated: bool) -> Result<Scalar> {
     let text = &*literal.text;
     match literal.kind {
         LiteralKind::Number if negated => number(&format!("-{text}")),
         LiteralKind::Number => number(text),
         LiteralKind::Temporal => temporal(text),
         LiteralKind::String => Ok(text.into()),
-        LiteralKind::Char => Ok(Scalar::Int(Type::Char, text.bytes().next().unwrap_or_default().into())),
+        LiteralKind::Char => {
+            Ok(Scalar::Int(Type::Char, text.bytes().next().unwrap_or_default().into()))
+        }
         LiteralKind::Bool => Ok(text.eq_ignore_ascii_case("true").into()),
         LiteralKind::Null => Ok(Scalar::Void),
     }
@@ -22,14 +25,14 @@ fn suffix_type(suffix: &str) -> Option<Type> {
     TYPE_SUFFIXES.iter().find(|(letter, _)| *letter == suffix).map(|(_, ty)| *ty)
 }
 
-fn number(text: &str) -> Fallible<Scalar> {
+fn number(text: &str) -> Result<Scalar> {
     if text.contains("0x") || text.contains("0X") {
         return hexadecimal(text);
     }
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let suffix = &text[digits.len()..];
     let whole = digits.parse::<i128>().ok();
-    let real = || digits.parse::<f64>().map_err(|_| fault!("`{text}` is not a number"));
+    let real = || digits.parse::<f64>().map_err(|_| error!("`{text}` is not a number"));
     match (suffix_type(suffix), Unit::from_suffix(suffix), whole) {
         (Some(ty), ..) if digits == "00" => Ok(Scalar::null(ty)),
         (_, Some(unit), Some(count)) => Ok(match i32::try_from(count) {
@@ -40,18 +43,22 @@ fn number(text: &str) -> Fallible<Scalar> {
         (None, ..) if suffix.is_empty() => finite(Type::Double, real()?),
         (Some(ty), ..) if ty.is_floating() => finite(ty, real()?),
         (Some(ty), ..) if ty.is_decimal() => {
-            let ty = ty.with_scale(digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64))?;
+            let ty = ty.with_scale(
+                digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64),
+            )?;
             decimal::scalar(ty, decimal::parse(digits, ty.scale()).flatten())
         }
         (Some(ty), _, Some(whole)) => Scalar::from(saturate(whole)).cast(ty),
         _ if suffix.len() == 4 && suffix.bytes().all(|letter| letter.is_ascii_uppercase()) => {
-            bail!("trading calendars, such as {suffix}, are not supported")
+            unsupported!("trading calendars, such as {suffix}, are not supported")
         }
-        _ => bail!("`{text}` is not a number: `{suffix}` is not the suffix of a type or unit that can follow {digits}"),
+        _ => bail!(
+            "`{text}` is not a number: `{suffix}` is not the suffix of a type or unit that can follow {digits}"
+        ),
     }
 }
 
-fn finite(ty: Type, value: f64) -> Fallible<Scalar> {
+fn finite(ty: Type, value: f64) -> Result<Scalar> {
     if value.is_finite() { Scalar::from(value).cast(ty) } else { Ok(Scalar::null(ty)) }
 }
 
@@ -63,7 +70,7 @@ fn integer(value: i128) -> Scalar {
     i32::try_from(value).map_or_else(|_| saturate(value).into(), Scalar::from)
 }
 
-fn hexadecimal(text: &str) -> Fallible<Scalar> {
+fn hexadecimal(text: &str) -> Result<Scalar> {
     let digits = text.replacen(['x', 'X'], "", 1);
     match i128::from_str_radix(digits.trim_end_matches(['l', 'L']), 16) {
         Ok(value) if digits.ends_with(['l', 'L']) => Ok(saturate(value).into()),
@@ -72,9 +79,11 @@ fn hexadecimal(text: &str) -> Fallible<Scalar> {
     }
 }
 
-fn temporal(text: &str) -> Fallible<Scalar> {
+fn temporal(text: &str) -> Result<Scalar> {
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let Some((ty, value)) = parse::temporal(digits.as_bytes()) else { bail!("`{text}` is not a valid date or time") };
+    let Some((ty, value)) = parse::temporal(digits.as_bytes()) else {
+        bail!("`{text}` is not a valid date or time")
+    };
     match suffix_type(&text[digits.len()..]) {
         None if digits == text => Ok(Scalar::Int(ty, value)),
         Some(wanted) if wanted.is_temporal() => Scalar::Int(ty, value).cast(wanted),
@@ -119,9 +128,14 @@ pub fn constant(name: &str) -> Option<Scalar> {
         }
         _ if !name.starts_with(|c: char| c.is_ascii_uppercase()) => None,
         _ => {
-            let as_type = Type::all().find(|ty| ty.name() == name).map(|ty| ColumnType::from(ty).id().into());
-            let number = |(first, names): &(i32, &[&str])| Some(first + names.iter().position(|n| *n == name)? as i32);
-            as_type.or_else(|| ENUMERATIONS.iter().find_map(number)).map(|number: i32| number.into())
+            let as_type =
+                Type::all().find(|ty| ty.name() == name).map(|ty| ColumnType::from(ty).id().into());
+            let number = |(first, names): &(i32, &[&str])| {
+                Some(first + names.iter().position(|n| *n == name)? as i32)
+            };
+            as_type
+                .or_else(|| ENUMERATIONS.iter().find_map(number))
+                .map(|number: i32| number.into())
         }
     }
 }

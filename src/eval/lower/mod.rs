@@ -1,4 +1,5 @@
-//! Syntax to resolved code: names become slots or functions, runs take their shape, and keywords find their positions.
+//! Syntax to resolved code: names become slots or functions, runs take their shape, and keywords
+//! find their positions.
 
 mod call;
 mod ddl;
@@ -17,8 +18,11 @@ use indexmap::IndexSet;
 use super::Session;
 use super::namespace::SharedNamespace;
 use crate::builtins;
+use crate::error::{Error, Result, Source, Span};
+use crate::function::Function;
+use crate::ir::{Expr, ExprKind, Name, Notation, Slot};
 use crate::syntax::ast;
-use crate::value::{Error, Expr, ExprKind, Function, Name, Notation, Result, Slot, Source, Span, Value};
+use crate::value::Value;
 
 /// The variables of one function that is being lowered.
 #[derive(Default)]
@@ -57,7 +61,8 @@ pub struct Lowerer<'s> {
     namespace: SharedNamespace,
     /// The enclosing functions, innermost last. At the top level there are none.
     scopes: Vec<Scope>,
-    /// Variables of the session that this statement will have set by the time later parts of it run.
+    /// Variables of the session that this statement will have set by the time later parts of it
+    /// run.
     assigned: AHashSet<u32>,
     mode: Mode,
     /// How many operators are waiting for the operand at hand.
@@ -95,9 +100,22 @@ impl<'s> Lowerer<'s> {
         Error::new(message).at(&self.span(span))
     }
 
+    fn unsupported(&self, message: impl Into<String>, span: ast::Span) -> Error {
+        Error::unsupported(message).at(&self.span(span))
+    }
+
     /// A call of a built-in, whatever functions the script has given the same name.
-    fn builtin_call(&self, name: &str, args: Vec<Expr>, notation: Notation, span: ast::Span) -> Expr {
-        self.expr(ExprKind::Call { callee: Box::new(self.builtin(name, span)), args, notation }, span)
+    fn builtin_call(
+        &self,
+        name: &str,
+        args: Vec<Expr>,
+        notation: Notation,
+        span: ast::Span,
+    ) -> Expr {
+        self.expr(
+            ExprKind::Call { callee: Box::new(self.builtin(name, span)), args, notation },
+            span,
+        )
     }
 
     fn builtin(&self, name: &str, span: ast::Span) -> Expr {
@@ -111,12 +129,15 @@ impl<'s> Lowerer<'s> {
     /// In SQL, as elsewhere in the industry, a built-in may be written in capitals.
     fn function(&self, name: &str) -> Result<Option<Function>> {
         let found = self.namespace.read().resolve(name)?;
-        let in_capitals =
-            || builtins::find(&name.to_lowercase()).filter(|_| self.mode.sql && name == name.to_uppercase());
+        let in_capitals = || {
+            builtins::find(&name.to_lowercase())
+                .filter(|_| self.mode.sql && name == name.to_uppercase())
+        };
         Ok(found.or_else(|| in_capitals().map(Function::Builtin)))
     }
 
-    /// The slot of a variable in the scope `level` functions deep, capturing it from further out if need be.
+    /// The slot of a variable in the scope `level` functions deep, capturing it from further out if
+    /// need be.
     fn find_in(&mut self, level: usize, name: &str) -> Option<u32> {
         let Some(inner) = level.checked_sub(1) else {
             let slot = self.session.globals.get_index_of(name)? as u32;
@@ -138,14 +159,17 @@ impl<'s> Lowerer<'s> {
         if outer_slot.is_none() && !may_be_column {
             return None;
         }
-        let outer = ExprKind::Name { name: name.into(), slot: Self::slot(outer_slot, outer_mode, inner) }.into();
+        let outer =
+            ExprKind::Name { name: name.into(), slot: Self::slot(outer_slot, outer_mode, inner) }
+                .into();
         let scope = &mut self.scopes[inner];
         let slot = scope.variables.insert_full(name.into()).0 as u32;
         scope.captures.push(Capture { slot, outer, changed: false });
         Some(slot)
     }
 
-    /// Metacode in a function keeps its slots until it is made, which is when it captures their values.
+    /// Metacode in a function keeps its slots until it is made, which is when it captures their
+    /// values.
     fn slot(found: Option<u32>, mode: Mode, level: usize) -> Slot {
         match found {
             Some(slot) if !mode.quoted || level > 0 => Slot::Local(slot),
@@ -168,7 +192,10 @@ impl<'s> Lowerer<'s> {
     fn declare(&mut self, name: &str, span: ast::Span) -> Result<u32> {
         // `e` and `pi` are too common as names of variables to be refused.
         if name.starts_with(char::is_uppercase) && literal::constant(name).is_some() {
-            return Err(self.error(format!("{name} is a built-in constant, so it cannot be a variable"), span));
+            return Err(self.error(
+                format!("{name} is a built-in constant, so it cannot be a variable"),
+                span,
+            ));
         }
         let slot = match self.scopes.last_mut() {
             Some(scope) => scope.variables.insert_full(name.into()).0 as u32,
@@ -183,15 +210,22 @@ impl<'s> Lowerer<'s> {
     }
 
     fn check_writable(&self, slot: u32, name: &str, span: ast::Span) -> Result<()> {
-        if self.scopes.last().map_or(&self.session.constants, |scope| &scope.read_only).contains(&slot) {
+        if self
+            .scopes
+            .last()
+            .map_or(&self.session.constants, |scope| &scope.read_only)
+            .contains(&slot)
+        {
             let help = format!("to change a parameter, declare it as `mutable {name}`");
-            let error = self.error(format!("the constant variable {name} cannot be modified"), span);
+            let error =
+                self.error(format!("the constant variable {name} cannot be modified"), span);
             return Err(error.with_help((!self.scopes.is_empty()).then_some(help)));
         }
         Ok(())
     }
 
-    /// Notes that a place is changed, so that a lambda shares the outer variable instead of copying it.
+    /// Notes that a place is changed, so that a lambda shares the outer variable instead of copying
+    /// it.
     fn mark_changed(&mut self, place: &Expr) {
         let Some(ExprKind::Name { name, .. }) = root(place).map(|root| &root.kind) else { return };
         for scope in self.scopes.iter_mut().rev() {
@@ -210,7 +244,8 @@ impl Session {
         let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
         let parsed = super::session::parse("<name>", name.as_bytes()).ok().filter(|_| is_word);
         if let Some((source, statements)) = parsed
-            && let [ast::Statement { kind: ast::StatementKind::Expression(runs), span }] = &statements[..]
+            && let [ast::Statement { kind: ast::StatementKind::Expression(runs), span }] =
+                &statements[..]
             && let [ast::Item { kind: ast::ItemKind::Name(_), .. }] = &runs[0].items[..]
         {
             let slot = Lowerer::new(self, source, self.namespace.clone()).declare(name, *span)?;
@@ -226,9 +261,11 @@ fn root(place: &Expr) -> Option<&Expr> {
     if let ExprKind::Name { .. } = place.kind { Some(place) } else { root(place.container()?) }
 }
 
-/// The file that `#include` means: the one beside the script if it is there, or else the path as written.
+/// The file that `#include` means: the one beside the script if it is there, or else the path as
+/// written.
 pub fn included_path(session: &Session, source: &Source, file: &str) -> PathBuf {
     let beside = Path::new(&source.name).with_file_name(file);
-    let is_there = crate::io::resolve(session, &beside.to_string_lossy()).is_ok_and(|path| path.exists());
+    let is_there =
+        crate::io::resolve(session, &beside.to_string_lossy()).is_ok_and(|path| path.exists());
     if is_there { beside } else { file.into() }
 }

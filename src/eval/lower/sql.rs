@@ -2,11 +2,13 @@
 
 use super::expression::Items;
 use super::{Lowerer, Mode};
-use crate::syntax::ast::{self, Item, ItemKind, Rows};
-use crate::value::query::{
+use crate::error::Result;
+use crate::ir::query::{
     Bound, JoinKind, Limit, NamedQuery, Over, Query, Select, SortKey, Source, Update, WindowFrame,
 };
-use crate::value::{Expr, ExprKind, MAX_DEPTH, Name, Notation, Operator, Result, Value, spread};
+use crate::ir::{Expr, ExprKind, Name, Notation, Operator, spread};
+use crate::syntax::ast::{self, Item, ItemKind, Rows};
+use crate::value::{MAX_DEPTH, Value};
 
 /// Hints that steer the plan of a cluster and cannot change a result.
 const IDLE_HINTS: [&str; 6] =
@@ -29,7 +31,11 @@ impl Lowerer<'_> {
                 let mut named = Vec::new();
                 for table in tables {
                     let columns = table.columns.iter().map(name).collect();
-                    named.push(NamedQuery { name: name(&table.name), columns, query: self.expression(&table.query)? });
+                    named.push(NamedQuery {
+                        name: name(&table.name),
+                        columns,
+                        query: self.expression(&table.query)?,
+                    });
                 }
                 Query::With { tables: named, body: self.expression(body)? }
             }
@@ -41,7 +47,10 @@ impl Lowerer<'_> {
                 };
                 Query::Update(Box::new(Update {
                     table: self.expression(&table.table)?,
-                    assignments: changes.iter().map(|change| self.change(change)).collect::<Result<_>>()?,
+                    assignments: changes
+                        .iter()
+                        .map(|change| self.change(change))
+                        .collect::<Result<_>>()?,
                     from,
                     filters: self.expressions(&clauses.filter)?,
                     context_by: self.columns(&clauses.context_by)?,
@@ -62,15 +71,22 @@ impl Lowerer<'_> {
     }
 
     fn select(&mut self, select: &ast::Select, span: ast::Span) -> Result<Select> {
-        if let Some(hint) =
-            select.hints.iter().find(|hint| !IDLE_HINTS.contains(&&*hint.text) && &*hint.text != KEEP_ORDER)
+        if let Some(hint) = select
+            .hints
+            .iter()
+            .find(|hint| !IDLE_HINTS.contains(&&*hint.text) && &*hint.text != KEEP_ORDER)
         {
-            return Err(self.error(format!("the hint {} is not supported", hint.text), hint.span));
+            return Err(
+                self.unsupported(format!("the hint {} is not supported", hint.text), hint.span)
+            );
         }
         let clauses = &select.clauses;
         let mut top = Vec::new();
         for count in &select.top {
-            let count: i32 = count.text.parse().map_err(|_| self.error("this count is too large", count.span))?;
+            let count: i32 = count
+                .text
+                .parse()
+                .map_err(|_| self.error("this count is too large", count.span))?;
             top.push(Expr::constant(count));
         }
         let mut limit = self.expressions(&clauses.limit)?;
@@ -98,7 +114,13 @@ impl Lowerer<'_> {
     }
 
     /// Refuses the clauses that only `select` takes.
-    fn only_clauses(&self, statement: &str, clauses: &ast::Clauses, contexts: bool, span: ast::Span) -> Result<()> {
+    fn only_clauses(
+        &self,
+        statement: &str,
+        clauses: &ast::Clauses,
+        contexts: bool,
+        span: ast::Span,
+    ) -> Result<()> {
         let present = [
             ("group by", !clauses.group_by.is_empty()),
             ("cgroup by", !clauses.cgroup_by.is_empty()),
@@ -110,14 +132,18 @@ impl Lowerer<'_> {
             ("having", !contexts && !clauses.having.is_empty()),
         ];
         match present.iter().find(|(_, present)| *present) {
-            Some((clause, _)) => Err(self.error(format!("`{statement}` cannot have the clause `{clause}`"), span)),
+            Some((clause, _)) => {
+                Err(self.error(format!("`{statement}` cannot have the clause `{clause}`"), span))
+            }
             None => Ok(()),
         }
     }
 
     fn columns(&mut self, runs: &[ast::Run]) -> Result<Vec<Expr>> {
         let column = |run: &ast::Run| match &run.items[..] {
-            [Item { kind: ItemKind::Operator("*"), span }] => Ok(self.expr(ExprKind::Star(None), *span)),
+            [Item { kind: ItemKind::Operator("*"), span }] => {
+                Ok(self.expr(ExprKind::Star(None), *span))
+            }
             _ => self.expression(run),
         };
         Ok(spread(runs.iter().map(column).collect::<Result<_>>()?))
@@ -126,7 +152,9 @@ impl Lowerer<'_> {
     fn conjunction(&mut self, runs: &[ast::Run]) -> Result<Option<Expr>> {
         self.check_length(runs.len(), runs.first())?;
         let conditions = self.expressions(runs)?.into_iter();
-        Ok(conditions.reduce(|a, b| self.builtin_call("and", vec![a, b], Notation::Operator("&&"), runs[0].span)))
+        Ok(conditions.reduce(|a, b| {
+            self.builtin_call("and", vec![a, b], Notation::Operator("&&"), runs[0].span)
+        }))
     }
 
     /// For lists that become a chain, one level deeper for each item.
@@ -141,13 +169,20 @@ impl Lowerer<'_> {
 
     fn sort_keys(&mut self, keys: &[ast::SortKey]) -> Result<Vec<SortKey>> {
         let lower = |key: &ast::SortKey| {
-            Ok(SortKey { key: self.expression(&key.key)?, descending: key.descending, nulls_first: key.nulls_first })
+            Ok(SortKey {
+                key: self.expression(&key.key)?,
+                descending: key.descending,
+                nulls_first: key.nulls_first,
+            })
         };
         keys.iter().map(lower).collect()
     }
 
     fn table(&mut self, source: &ast::Source) -> Result<Source> {
-        Ok(Source::Table { table: self.expression(&source.table)?, alias: source.alias.as_ref().map(name) })
+        Ok(Source::Table {
+            table: self.expression(&source.table)?,
+            alias: source.alias.as_ref().map(name),
+        })
     }
 
     fn tables(&mut self, from: &ast::From) -> Result<Source> {
@@ -173,8 +208,11 @@ impl Lowerer<'_> {
 
     fn column_name(&mut self, items: &[Item], span: ast::Span) -> Result<Name> {
         let column = self.whole(items, span)?;
-        let quoted = column.as_constant().and_then(Value::as_scalar).map(|name| name.to_string().into());
-        quoted.or_else(|| column.label().cloned()).ok_or_else(|| self.error("expected the name of a column", span))
+        let quoted =
+            column.as_constant().and_then(Value::as_scalar).map(|name| name.to_string().into());
+        quoted
+            .or_else(|| column.label().cloned())
+            .ok_or_else(|| self.error("expected the name of a column", span))
     }
 
     fn change(&mut self, change: &ast::Change) -> Result<(Expr, Expr)> {
@@ -184,10 +222,16 @@ impl Lowerer<'_> {
         let mut value = self.expression(&change.value)?;
         if let Some(operator) = change.operator.and_then(Operator::by_symbol) {
             let operands = vec![self.expression(&change.column)?, value];
-            value = self.builtin_call(operator.function, operands, Notation::Operator(operator.symbol), span);
+            value = self.builtin_call(
+                operator.function,
+                operands,
+                Notation::Operator(operator.symbol),
+                span,
+            );
         }
         if let Some(Item { kind: ItemKind::Brackets(index), .. }) = change.column.items.get(1) {
-            let args = [column.clone(), value].into_iter().chain(self.expressions(index)?).collect();
+            let args =
+                [column.clone(), value].into_iter().chain(self.expressions(index)?).collect();
             value = self.builtin_call("vaquita::withColumns", args, Notation::Function, span);
         }
         Ok((column, value))
@@ -201,38 +245,48 @@ impl Lowerer<'_> {
             {
                 (&table.items[..], &[][..])
             }
-            [table @ .., Item { kind: ItemKind::Parens(columns), .. }] if !table.is_empty() && !columns.is_empty() => {
+            [table @ .., Item { kind: ItemKind::Parens(columns), .. }]
+                if !table.is_empty() && !columns.is_empty() =>
+            {
                 (table, &columns[..])
             }
             all => (all, &[][..]),
         };
-        let columns =
-            listed.iter().map(|column| self.column_name(&column.items, column.span)).collect::<Result<_>>()?;
+        let columns = listed
+            .iter()
+            .map(|column| self.column_name(&column.items, column.span))
+            .collect::<Result<_>>()?;
         let plain = Mode { sql: self.mode.quoted, ..self.mode };
         let rows = match rows {
-            Rows::Values(rows) => {
-                self.in_mode(plain, |this| rows.iter().map(|row| this.expressions(row)).collect::<Result<_>>())?
-            }
+            Rows::Values(rows) => self.in_mode(plain, |this| {
+                rows.iter().map(|row| this.expressions(row)).collect::<Result<_>>()
+            })?,
             Rows::Table(source) => vec![vec![self.expression(source)?]],
         };
         Ok(Query::Insert { table: self.whole(items, table.span)?, columns, rows })
     }
 
     fn is_table_function(&self, name: &str) -> Result<bool> {
-        Ok(self.function(name)?.is_some() && !self.session.node.world.shared.read().contains_key(name))
+        Ok(self.function(name)?.is_some() && !self.session.runtime.shared.read().contains_key(name))
     }
 
     pub(super) fn case(&mut self, case: &ast::Case) -> Result<ExprKind> {
         let operand = case.subject.as_ref().map(|subject| self.expression(subject)).transpose()?;
-        let branch = |(when, then): &(ast::Run, ast::Run)| Ok((self.expression(when)?, self.expression(then)?));
+        let branch = |(when, then): &(ast::Run, ast::Run)| {
+            Ok((self.expression(when)?, self.expression(then)?))
+        };
         let branches = case.arms.iter().map(branch).collect::<Result<_>>()?;
-        let otherwise = case.otherwise.as_ref().map(|otherwise| self.expression(otherwise)).transpose()?;
+        let otherwise =
+            case.otherwise.as_ref().map(|otherwise| self.expression(otherwise)).transpose()?;
         Ok(ExprKind::Query(Box::new(Query::Case { operand, branches, otherwise })))
     }
 
-    /// The forms that start with a name and are not calls: `a1...a9`, `exists(query)` and `f(x) over (...)`.
+    /// The forms that start with a name and are not calls: `a1...a9`, `exists(query)` and `f(x)
+    /// over (...)`.
     pub(super) fn sql_form(&mut self, items: &mut Items) -> Result<Option<Expr>> {
-        let (Some(ItemKind::Name(first)), start) = (items.peek(0), items.here()) else { return Ok(None) };
+        let (Some(ItemKind::Name(first)), start) = (items.peek(0), items.here()) else {
+            return Ok(None);
+        };
         let (length, kind) = match (items.peek(1), items.peek(2)) {
             (Some(ItemKind::Operator("...")), Some(ItemKind::Name(last))) => {
                 let names = self.name_sequence(first, last, start)?;
@@ -254,7 +308,7 @@ impl Lowerer<'_> {
 
     fn over(&mut self, function: &str, args: &[ast::Run], over: &ast::Over) -> Result<Over> {
         let frame = |frame: &ast::Frame| {
-            Ok::<_, crate::value::Error>(WindowFrame {
+            Ok::<_, crate::error::Error>(WindowFrame {
                 by_rows: !frame.range,
                 start: self.bound(&frame.start)?,
                 end: self.bound(&frame.end)?,
@@ -272,9 +326,13 @@ impl Lowerer<'_> {
     fn bound(&self, bound: &ast::Bound) -> Result<Bound> {
         Ok(match bound {
             ast::Bound::Preceding(None) => Bound::UnboundedPreceding,
-            ast::Bound::Preceding(Some(distance)) => Bound::Preceding(Expr::constant(self.scalar(distance)?)),
+            ast::Bound::Preceding(Some(distance)) => {
+                Bound::Preceding(Expr::constant(self.scalar(distance)?))
+            }
             ast::Bound::Current => Bound::CurrentRow,
-            ast::Bound::Following(Some(distance)) => Bound::Following(Expr::constant(self.scalar(distance)?)),
+            ast::Bound::Following(Some(distance)) => {
+                Bound::Following(Expr::constant(self.scalar(distance)?))
+            }
             ast::Bound::Following(None) => Bound::UnboundedFollowing,
         })
     }
@@ -285,10 +343,20 @@ impl Lowerer<'_> {
         self.mode.sql && has_values && (items.is_word(0, "any") || items.is_word(0, "all"))
     }
 
-    pub(super) fn quantified(&mut self, items: &mut Items, left: Expr, operator: Operator, start: u32) -> Result<Expr> {
-        let (all, compare) = (items.is_word(0, "all"), self.builtin(operator.function, items.here()));
+    pub(super) fn quantified(
+        &mut self,
+        items: &mut Items,
+        left: Expr,
+        operator: Operator,
+        start: u32,
+    ) -> Result<Expr> {
+        let (all, compare) =
+            (items.is_word(0, "all"), self.builtin(operator.function, items.here()));
         items.skip(1);
         let values = self.term(items)?.expr;
-        Ok(self.expr(ExprKind::Query(Box::new(Query::Quantified { left, compare, all, values })), items.since(start)))
+        Ok(self.expr(
+            ExprKind::Query(Box::new(Query::Quantified { left, compare, all, values })),
+            items.since(start),
+        ))
     }
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::expression::Items;
 use super::{Lowerer, Mode, Scope, root};
+use crate::error::Result;
+use crate::expr::Bytecode;
+use crate::function::{Body, Formal, Function, Host, ScriptFunction, cycles};
+use crate::ir::{Expr, ExprKind, Name, Notation, Operator, Slot, Stmt, StmtKind};
 use crate::syntax::ast::{self, Item, ItemKind, StatementKind};
-use crate::value::{
-    Body, Expr, ExprKind, Formal, Function, Host, Name, Notation, Operator, Result, Routine, ScriptFunction, Slot,
-    Stmt, StmtKind, Value, cycles,
-};
+use crate::value::Value;
 
 impl Lowerer<'_> {
     fn block(&mut self, block: &[ast::Statement]) -> Result<Vec<Stmt>> {
@@ -29,22 +30,31 @@ impl Lowerer<'_> {
         let span = statement.span;
         let kind = match &statement.kind {
             StatementKind::Expression(runs) => StmtKind::Expr(self.command(runs, span)?),
-            StatementKind::Assign { targets, operator, values } => self.assignment(targets, *operator, values, span)?,
+            StatementKind::Assign { targets, operator, values } => {
+                self.assignment(targets, *operator, values, span)?
+            }
             StatementKind::Constant(name, value) => self.constant(name, value)?,
-            StatementKind::Block(block) => return block.iter().try_for_each(|inner| self.statement(inner, lowered)),
+            StatementKind::Block(block) => {
+                return block.iter().try_for_each(|inner| self.statement(inner, lowered));
+            }
             StatementKind::If { arms, otherwise } => {
-                let arm =
-                    |(condition, body): &(ast::Run, ast::Block)| Ok((self.expression(condition)?, self.block(body)?));
-                StmtKind::If { arms: arms.iter().map(arm).collect::<Result<_>>()?, otherwise: self.block(otherwise)? }
+                let arm = |(condition, body): &(ast::Run, ast::Block)| {
+                    Ok((self.expression(condition)?, self.block(body)?))
+                };
+                StmtKind::If {
+                    arms: arms.iter().map(arm).collect::<Result<_>>()?,
+                    otherwise: self.block(otherwise)?,
+                }
             }
             StatementKind::For { variable, over, body } => StmtKind::For {
                 over: self.expression(over)?,
                 slot: self.declare(&variable.text, variable.span)?,
                 body: self.loop_body(body)?,
             },
-            StatementKind::DoWhile { body, condition } => {
-                StmtKind::DoWhile { body: self.loop_body(body)?, condition: self.expression(condition)? }
-            }
+            StatementKind::DoWhile { body, condition } => StmtKind::DoWhile {
+                body: self.loop_body(body)?,
+                condition: self.expression(condition)?,
+            },
             StatementKind::Try { body, variable, handler } => StmtKind::Try {
                 body: self.block(body)?,
                 slot: self.declare(&variable.text, variable.span)?,
@@ -54,7 +64,9 @@ impl Lowerer<'_> {
                 repeats: repeats.as_ref().map(|repeats| self.expression(repeats)).transpose()?,
                 body: self.block(body)?,
             },
-            StatementKind::Definition(function) if self.scopes.is_empty() => return self.define(function),
+            StatementKind::Definition(function) if self.scopes.is_empty() => {
+                return self.define(function);
+            }
             StatementKind::Definition(function) => {
                 let value = self.lambda(function, &[], span)?;
                 let name = function.name.as_ref().map_or("", |name| &name.text);
@@ -62,18 +74,28 @@ impl Lowerer<'_> {
             }
             StatementKind::Return(values) => StmtKind::Return(self.several(values, span)?),
             StatementKind::Break | StatementKind::Continue if self.loops == 0 => {
-                return Err(self.error("`break` and `continue` can only be used inside a loop", span));
+                return Err(
+                    self.error("`break` and `continue` can only be used inside a loop", span)
+                );
             }
             StatementKind::Break => StmtKind::Break,
             StatementKind::Continue => StmtKind::Continue,
             StatementKind::Throw(value) => StmtKind::Throw(self.expression(value)?),
             StatementKind::Assert(runs) => match &runs[..] {
-                [condition] => StmtKind::Assert { label: None, condition: self.expression(condition)? },
+                [condition] => {
+                    StmtKind::Assert { label: None, condition: self.expression(condition)? }
+                }
                 [label, condition] => StmtKind::Assert {
-                    label: Some(self.span(label.span).text().trim_matches(['"', '\'', '`']).to_owned()),
+                    label: Some(
+                        self.span(label.span).text().trim_matches(['"', '\'', '`']).to_owned(),
+                    ),
                     condition: self.expression(condition)?,
                 },
-                _ => return Err(self.error("`assert` takes a condition, after an optional label", span)),
+                _ => {
+                    return Err(
+                        self.error("`assert` takes a condition, after an optional label", span)
+                    );
+                }
             },
             StatementKind::Go => return Ok(()),
             StatementKind::Module(name) => {
@@ -85,7 +107,9 @@ impl Lowerer<'_> {
                 return imported.map_err(|error| error.at(&self.span(span)));
             }
             StatementKind::Include(file) => {
-                let path = super::included_path(self.session, &self.source, &file.text).to_string_lossy().into_owned();
+                let path = super::included_path(self.session, &self.source, &file.text)
+                    .to_string_lossy()
+                    .into_owned();
                 let args = vec![Expr::constant(path), Expr::constant(false), Expr::constant(false)];
                 StmtKind::Expr(self.builtin_call("run", args, Notation::Function, span))
             }
@@ -93,7 +117,9 @@ impl Lowerer<'_> {
             StatementKind::Annotation { topic, settings } => return self.annotate(topic, settings),
             StatementKind::Ddl(ddl) => self.ddl(ddl, span)?,
             StatementKind::Unsupported(word) => {
-                return Err(self.error(format!("the statement `{word}` is not supported"), span));
+                return Err(
+                    self.unsupported(format!("the statement `{word}` is not supported"), span)
+                );
             }
         };
         lowered.push(Stmt { kind, span: self.span(span) });
@@ -131,7 +157,12 @@ impl Lowerer<'_> {
         let ExprKind::Alias { value, names } = self.expression(run)?.kind else {
             return Err(self.error("expected `as` and the name to share this under", span));
         };
-        Ok(self.builtin_call("share", vec![*value, Expr::constant(&*names[0])], Notation::Function, span))
+        Ok(self.builtin_call(
+            "share",
+            vec![*value, Expr::constant(&*names[0])],
+            Notation::Function,
+            span,
+        ))
     }
 
     fn annotate(&mut self, topic: &ast::Name, settings: &[(ast::Name, ast::Run)]) -> Result<()> {
@@ -149,7 +180,11 @@ impl Lowerer<'_> {
         self.scopes.push(Scope::default());
         let code = self.in_mode(Mode::default(), |this| this.expression(run));
         self.scopes.pop();
-        if self.session.findings.is_some() { code.map(|_| Value::NULL) } else { self.session.evaluate(&code?) }
+        if self.session.findings.is_some() {
+            code.map(|_| Value::NULL)
+        } else {
+            self.session.evaluate(&code?)
+        }
     }
 
     pub(in crate::eval) fn target_variable(&mut self, name: &str, span: ast::Span) -> Result<Expr> {
@@ -160,12 +195,17 @@ impl Lowerer<'_> {
     fn constant(&mut self, name: &ast::Name, value: &ast::Run) -> Result<StmtKind> {
         let value = self.expression(value)?;
         // Declaring a constant again is allowed, so that a script can be run twice in one session.
-        if let Some(slot) = self.session.globals.get_index_of(&*name.text).filter(|_| self.scopes.is_empty()) {
+        if let Some(slot) =
+            self.session.globals.get_index_of(&*name.text).filter(|_| self.scopes.is_empty())
+        {
             self.session.constants.remove(&(slot as u32));
         }
         let target = self.target_variable(&name.text, name.span)?;
         let slot = self.declare(&name.text, name.span)?;
-        self.scopes.last_mut().map_or(&mut self.session.constants, |scope| &mut scope.read_only).insert(slot);
+        self.scopes
+            .last_mut()
+            .map_or(&mut self.session.constants, |scope| &mut scope.read_only)
+            .insert(slot);
         Ok(StmtKind::Assign { target, value })
     }
 
@@ -179,21 +219,30 @@ impl Lowerer<'_> {
         let value = self.several(values, span)?;
         let first = Items::new(&targets[0].items, span);
         Ok(match (targets, operator.and_then(Operator::by_symbol), first.peek(1)) {
-            ([_], None, Some(ItemKind::Name(name))) if first.is_operator(0, "&") && first.rest.len() == 2 => {
+            ([_], None, Some(ItemKind::Name(name)))
+                if first.is_operator(0, "&") && first.rest.len() == 2 =>
+            {
                 StmtKind::Reference { slot: self.declare(name, span)?, value }
             }
             ([target], None, _) => StmtKind::Assign { target: self.target(target)?, value },
             ([target], Some(operator), _) => {
                 let target = self.changed_place(target)?;
                 let operands = vec![target.clone(), value];
-                let result = self.builtin_call(operator.function, operands, Notation::Operator(operator.symbol), span);
+                let result = self.builtin_call(
+                    operator.function,
+                    operands,
+                    Notation::Operator(operator.symbol),
+                    span,
+                );
                 StmtKind::Update { target, result }
             }
             (_, None, _) => StmtKind::Unpack {
                 targets: targets.iter().map(|target| self.target(target)).collect::<Result<_>>()?,
                 value,
             },
-            (_, Some(_), _) => return Err(self.error("only `=` can assign to several variables", span)),
+            (_, Some(_), _) => {
+                return Err(self.error("only `=` can assign to several variables", span));
+            }
         })
     }
 
@@ -210,36 +259,59 @@ impl Lowerer<'_> {
         match (&place.kind, root(&place).map(|root| &root.kind)) {
             (ExprKind::Member { name, .. }, _) => {
                 let help = Some(format!("write [`{name}] instead of .{name}"));
-                return Err(self.error("a member is read-only, so it cannot be assigned to", run.span).with_help(help));
+                return Err(self
+                    .error("a member is read-only, so it cannot be assigned to", run.span)
+                    .with_help(help));
             }
             (_, Some(ExprKind::Name { name, slot: Slot::Local(slot) })) => {
                 self.check_writable(*slot, name, run.span)?
             }
             (ExprKind::Name { .. } | ExprKind::Call { notation: Notation::INDEX, .. }, _) => {}
             _ => {
-                return Err(
-                    self.error("only a variable or an index can be assigned to; to compare, write `==`", run.span)
-                );
+                return Err(self.error(
+                    "only a variable or an index can be assigned to; to compare, write `==`",
+                    run.span,
+                ));
             }
         }
         self.mark_changed(&place);
         Ok(place)
     }
 
-    fn signature(&mut self, function: &ast::Function, name: Name, leading: &[&str]) -> Result<Arc<ScriptFunction>> {
-        let mut parameters: Vec<Formal> =
-            leading.iter().map(|name| Formal { name: (*name).into(), mutable: false, default: None }).collect();
+    fn signature(
+        &mut self,
+        function: &ast::Function,
+        name: Name,
+        leading: &[&str],
+    ) -> Result<Arc<ScriptFunction>> {
+        let mut parameters: Vec<Formal> = leading
+            .iter()
+            .map(|name| Formal { name: (*name).into(), mutable: false, default: None })
+            .collect();
         for parameter in &function.parameters {
             if parameters.iter().any(|earlier| *earlier.name == *parameter.name.text) {
-                return Err(
-                    self.error(format!("there are two parameters named {}", parameter.name.text), parameter.name.span)
-                );
+                return Err(self.error(
+                    format!("there are two parameters named {}", parameter.name.text),
+                    parameter.name.span,
+                ));
             }
-            let default = parameter.default.as_ref().map(|default| self.constant_value(default)).transpose()?;
-            parameters.push(Formal { name: Name::from(&*parameter.name.text), mutable: parameter.mutable, default });
+            let default = parameter
+                .default
+                .as_ref()
+                .map(|default| self.constant_value(default))
+                .transpose()?;
+            parameters.push(Formal {
+                name: Name::from(&*parameter.name.text),
+                mutable: parameter.mutable,
+                default,
+            });
         }
-        if let Some(odd) = function.decorators.iter().find(|name| !["state", "jit"].contains(&&*name.text)) {
-            return Err(self.error(format!("the decorator @{} is not supported", odd.text), odd.span));
+        if let Some(odd) =
+            function.decorators.iter().find(|name| !["state", "jit"].contains(&&*name.text))
+        {
+            return Err(
+                self.unsupported(format!("the decorator @{} is not supported", odd.text), odd.span)
+            );
         }
         Ok(Arc::new(ScriptFunction {
             name,
@@ -251,11 +323,14 @@ impl Lowerer<'_> {
         }))
     }
 
-    /// Makes a named function known without its body. One that is only declared so far keeps its identity.
+    /// Makes a named function known without its body. One that is only declared so far keeps its
+    /// identity.
     pub fn declare_function(&mut self, function: &ast::Function) -> Result<Arc<ScriptFunction>> {
         let name = function.name.as_ref().map_or("", |name| &name.text);
         let (qualified, declared) = self.namespace.read().declaration(name);
-        if let Some(declared) = declared.filter(|declared| declared.parameters.len() == function.parameters.len()) {
+        if let Some(declared) =
+            declared.filter(|declared| declared.parameters.len() == function.parameters.len())
+        {
             return Ok(declared);
         }
         let declared = self.signature(function, qualified, &[])?;
@@ -271,7 +346,8 @@ impl Lowerer<'_> {
             return Ok(());
         }
         let defined = self.body(function, &declared, false);
-        // Beside the namespace and this variable, only the function's own body or an earlier one can hold it yet.
+        // Beside the namespace and this variable, only the function's own body or an earlier one
+        // can hold it yet.
         if Arc::strong_count(&declared) > 2 {
             cycles::suspect(&declared);
         }
@@ -286,7 +362,12 @@ impl Lowerer<'_> {
     }
 
     /// Gives `declared` its body, and gives back the outer variables that the body uses.
-    fn body(&mut self, function: &ast::Function, declared: &ScriptFunction, is_lambda: bool) -> Result<Vec<Expr>> {
+    fn body(
+        &mut self,
+        function: &ast::Function,
+        declared: &ScriptFunction,
+        is_lambda: bool,
+    ) -> Result<Vec<Expr>> {
         let names = function.parameters.iter().map(|parameter| Name::from(&*parameter.name.text));
         let leading = declared.parameters.len() - function.parameters.len();
         self.scopes.push(Scope {
@@ -306,22 +387,29 @@ impl Lowerer<'_> {
             captures: Vec::new(),
         });
         let statements = self.in_mode(Mode::default(), |this| match &function.body {
-            ast::Body::Expression(run) => {
-                Ok(vec![Stmt { kind: StmtKind::Return(this.expression(run)?), span: this.span(run.span) }])
-            }
+            ast::Body::Expression(run) => Ok(vec![Stmt {
+                kind: StmtKind::Return(this.expression(run)?),
+                span: this.span(run.span),
+            }]),
             ast::Body::Block(block) => this.block(block),
             ast::Body::Missing => Err(this.error("this function needs a body", function.span)),
         });
         let scope = self.scopes.pop().unwrap_or_default();
         self.loops = scope.loops;
         if scope.variables.len() < declared.parameters.len() {
-            return Err(self.error("two parameters of this function have the same name", function.span));
+            return Err(
+                self.error("two parameters of this function have the same name", function.span)
+            );
         }
-        let captures = scope.captures.iter().map(|capture| (capture.slot, capture.changed)).collect();
+        let captures =
+            scope.captures.iter().map(|capture| (capture.slot, capture.changed)).collect();
         let statements = statements?;
-        let keeps_to_itself = scope.captures.is_empty() && !declared.parameters.iter().any(|formal| formal.mutable);
+        let keeps_to_itself =
+            scope.captures.is_empty() && !declared.parameters.iter().any(|formal| formal.mutable);
         *declared.body.write() = Some(Body {
-            routine: keeps_to_itself.then(|| Routine::compile(declared, &statements, scope.variables.len())).flatten(),
+            bytecode: keeps_to_itself
+                .then(|| Bytecode::compile(declared, &statements, scope.variables.len()))
+                .flatten(),
             statements,
             variables: scope.variables.into_iter().collect(),
             captures,
@@ -330,7 +418,12 @@ impl Lowerer<'_> {
     }
 
     /// `leading` are the parameters before the last in `{x, y -> ...}`.
-    pub(super) fn lambda(&mut self, function: &ast::Function, leading: &[&str], span: ast::Span) -> Result<Expr> {
+    pub(super) fn lambda(
+        &mut self,
+        function: &ast::Function,
+        leading: &[&str],
+        span: ast::Span,
+    ) -> Result<Expr> {
         let mut lambda = self.signature(function, "".into(), leading)?;
         if let Some(lambda) = Arc::get_mut(&mut lambda).filter(|_| !leading.is_empty()) {
             lambda.span = self.span(ast::Span { start: span.start + 1, end: span.end - 1 });
@@ -341,6 +434,9 @@ impl Lowerer<'_> {
         if captured.is_empty() {
             return Ok(callee);
         }
-        Ok(self.expr(ExprKind::Partial { callee: Box::new(callee), args: [args, captured].concat() }, span))
+        Ok(self.expr(
+            ExprKind::Partial { callee: Box::new(callee), args: [args, captured].concat() },
+            span,
+        ))
     }
 }

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use super::expression::{Items, macro_name, operator};
 use super::{Lowerer, Mode, literal};
 use crate::column::Scalar;
+use crate::error::Result;
 use crate::eval::namespace::is_dolphindb_function;
+use crate::function::{Function, UseDefault};
+use crate::ir::{Expr, ExprKind, Name, Notation, Operator, Slot};
 use crate::syntax::ast::{self, Item, ItemKind, LiteralKind};
-use crate::value::{Expr, ExprKind, Function, Name, Notation, Operator, Result, Slot, UseDefault, Value};
+use crate::value::Value;
 
 /// How far the text shows that a term is a function.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +42,11 @@ impl Lowerer<'_> {
         let start = items.here().start;
         let symbol = match items.peek(0) {
             Some(ItemKind::Operator(":")) => return Ok(Expr::constant(Value::NULL)),
-            Some(ItemKind::Operator(symbol)) if items.rest.len() > 1 && !self.has_adverb(items, 1) => *symbol,
+            Some(ItemKind::Operator(symbol))
+                if items.rest.len() > 1 && !self.has_adverb(items, 1) =>
+            {
+                *symbol
+            }
             _ => "",
         };
         let is_sign = matches!(items.peek(1), Some(ItemKind::Literals(list)) if list[0].kind == LiteralKind::Number);
@@ -50,14 +57,28 @@ impl Lowerer<'_> {
                 let operand = self.binary(items, Operator::UNARY)?;
                 let function = if symbol == "-" { "neg" } else { "not" };
                 let call = |operand| {
-                    self.builtin_call(function, vec![operand], Notation::Operator(symbol), items.since(start))
+                    self.builtin_call(
+                        function,
+                        vec![operand],
+                        Notation::Operator(symbol),
+                        items.since(start),
+                    )
                 };
                 return Ok(if symbol == "+" { operand } else { call(operand) });
             }
-            _ if self.mode.sql && items.is_word(0, "not") && items.rest.len() > 1 && !items.touches(1) => {
+            _ if self.mode.sql
+                && items.is_word(0, "not")
+                && items.rest.len() > 1
+                && !items.touches(1) =>
+            {
                 items.skip(1);
                 let operand = self.binary(items, Operator::COMPARISON)?;
-                return Ok(self.builtin_call("not", vec![operand], Notation::Function, items.since(start)));
+                return Ok(self.builtin_call(
+                    "not",
+                    vec![operand],
+                    Notation::Function,
+                    items.since(start),
+                ));
             }
             _ => {}
         }
@@ -70,8 +91,11 @@ impl Lowerer<'_> {
             self.finish(term, items.since(start))
         };
         match items.is_operator(0, "?") {
-            // `?` binds tighter than any operator, so `a < b ? c : d` would compare `a` with a branch.
-            true if could_mislead => Err(self.error("put the condition before `?` in parentheses", items.here())),
+            // `?` binds tighter than any operator, so `a < b ? c : d` would compare `a` with a
+            // branch.
+            true if could_mislead => {
+                Err(self.error("put the condition before `?` in parentheses", items.here()))
+            }
             true => self.conditional(items, expr, start),
             false => Ok(expr),
         }
@@ -86,11 +110,16 @@ impl Lowerer<'_> {
             _ if items.predicate().is_some() && items.rest.len() > 1 => false,
             None | Some(ItemKind::Adverb(_)) => false,
             Some(ItemKind::Operator("-")) => is_function && !may_be_column,
-            Some(ItemKind::Operator(symbol)) => *symbol == "!" || is_function && self.has_adverb(items, 1),
+            Some(ItemKind::Operator(symbol)) => {
+                *symbol == "!" || is_function && self.has_adverb(items, 1)
+            }
             Some(ItemKind::Name(name)) if is_function => {
-                let is_infix =
-                    |function: Function| function.required() >= 2 || may_be_column && function.parameters().len() >= 2;
-                let stands_alone = !items.touches(1) && !self.has_adverb(items, 1) && starts_operand(items.peek(1));
+                let is_infix = |function: Function| {
+                    function.required() >= 2 || may_be_column && function.parameters().len() >= 2
+                };
+                let stands_alone = !items.touches(1)
+                    && !self.has_adverb(items, 1)
+                    && starts_operand(items.peek(1));
                 !(stands_alone
                     && self.variable(name).is_none()
                     && self.function(name).ok().flatten().is_some_and(is_infix))
@@ -123,7 +152,10 @@ impl Lowerer<'_> {
                     let mut args = vec![self.finish(term, items.since(start))];
                     args.extend(self.expressions(indices)?);
                     let function = if args.len() == 2 { "at" } else { "slice" };
-                    Term::new(self.builtin_call(function, args, Notation::INDEX, items.since(start)), Kind::Data)
+                    Term::new(
+                        self.builtin_call(function, args, Notation::INDEX, items.since(start)),
+                        Kind::Data,
+                    )
                 }
                 Some(ItemKind::Braces(args)) if self.is_partial(&term, args, touches) => {
                     items.skip(1);
@@ -144,18 +176,24 @@ impl Lowerer<'_> {
         }
     }
 
-    /// After a lambda, or after a space, braces around a lambda are another function rather than its argument.
+    /// After a lambda, or after a space, braces around a lambda are another function rather than
+    /// its argument.
     fn is_partial(&self, term: &Term, args: &[ast::Run], touches: bool) -> bool {
         let after_lambda = term.expr.span.text().starts_with('{');
         match lambda_in(args) {
             Some(_) => touches && !after_lambda,
-            None => touches || term.kind == Kind::Function && !args.iter().any(|arg| dictionary_key(arg).is_some()),
+            None => {
+                touches
+                    || term.kind == Kind::Function
+                        && !args.iter().any(|arg| dictionary_key(arg).is_some())
+            }
         }
     }
 
     /// `f:E` has an adverb, but `0:N` and `n:T` are pairs.
     fn is_adverb(&mut self, term: &Term, letters: &str) -> bool {
-        term.kind == Kind::Function || term.kind == Kind::Unknown && self.variable(letters).is_none()
+        term.kind == Kind::Function
+            || term.kind == Kind::Unknown && self.variable(letters).is_none()
     }
 
     pub(super) fn adverbs(&mut self, items: &mut Items, term: &mut Term) {
@@ -181,17 +219,27 @@ impl Lowerer<'_> {
 
     /// What follows a dot: a member, or a function whose first argument is `base`.
     fn member(&mut self, items: &mut Items, base: Expr, start: u32) -> Result<Term> {
-        let is_method = items.touches(1) && matches!(items.peek(1), Some(ItemKind::Parens(_) | ItemKind::Braces(_)))
+        let is_method = items.touches(1)
+            && matches!(items.peek(1), Some(ItemKind::Parens(_) | ItemKind::Braces(_)))
             || matches!(items.peek(1), Some(ItemKind::Parens(args)) if args.is_empty())
             || self.has_adverb(items, 1) && matches!(items.peek(2), Some(ItemKind::Parens(_)));
         let name = match items.peek(0) {
-            Some(ItemKind::Name(_) | ItemKind::Braces(_)) if is_method => return self.method(items, base, start),
+            Some(ItemKind::Name(_) | ItemKind::Braces(_)) if is_method => {
+                return self.method(items, base, start);
+            }
             Some(ItemKind::Name(name) | ItemKind::QuotedName(name)) => Name::from(&**name),
-            Some(ItemKind::Literals(key)) if key[0].kind == LiteralKind::String => Name::from(&*key[0].text),
-            Some(ItemKind::Macro { name, several }) if self.mode.quoted => macro_name(name, *several),
+            Some(ItemKind::Literals(key)) if key[0].kind == LiteralKind::String => {
+                Name::from(&*key[0].text)
+            }
+            Some(ItemKind::Macro { name, several }) if self.mode.quoted => {
+                macro_name(name, *several)
+            }
             Some(ItemKind::Operator("*")) => {
                 items.skip(1);
-                return Ok(Term::new(self.expr(ExprKind::Star(base.label().cloned()), items.since(start)), Kind::Data));
+                return Ok(Term::new(
+                    self.expr(ExprKind::Star(base.label().cloned()), items.since(start)),
+                    Kind::Data,
+                ));
             }
             _ => {
                 let args = vec![base, self.primary(items)?.expr];
@@ -202,7 +250,10 @@ impl Lowerer<'_> {
             }
         };
         items.skip(1);
-        Ok(Term::new(self.expr(ExprKind::Member { base: Box::new(base), name }, items.since(start)), Kind::Data))
+        Ok(Term::new(
+            self.expr(ExprKind::Member { base: Box::new(base), name }, items.since(start)),
+            Kind::Data,
+        ))
     }
 
     fn method(&mut self, items: &mut Items, base: Expr, start: u32) -> Result<Term> {
@@ -233,17 +284,25 @@ impl Lowerer<'_> {
         items.skip(1);
         let kind = match kind {
             ItemKind::Name(name) => return self.named(name, span),
-            ItemKind::Adverb(name) if std::mem::take(&mut items.in_adverb) => return self.named(name, span),
+            ItemKind::Adverb(name) if std::mem::take(&mut items.in_adverb) => {
+                return self.named(name, span);
+            }
             ItemKind::Operator(symbol) => return self.after_symbol(items, symbol, span),
-            ItemKind::Lambda(function) => return Ok(Term::new(self.lambda(function, &[], span)?, Kind::Function)),
+            ItemKind::Lambda(function) => {
+                return Ok(Term::new(self.lambda(function, &[], span)?, Kind::Function));
+            }
             ItemKind::Braces(args) => return self.braces(args, span),
-            ItemKind::Parens(args) if args.len() == 1 => return Ok(Term::new(self.expression(&args[0])?, Kind::Data)),
+            ItemKind::Parens(args) if args.len() == 1 => {
+                return Ok(Term::new(self.expression(&args[0])?, Kind::Data));
+            }
             ItemKind::Parens(args) => ExprKind::Tuple(self.expressions(args)?),
             ItemKind::Brackets(args) => {
                 let elements = self.expressions(args)?;
                 match elements
                     .iter()
-                    .map(|element| element.as_constant().filter(|value| value.as_scalar().is_some()).cloned())
+                    .map(|element| {
+                        element.as_constant().filter(|value| value.as_scalar().is_some()).cloned()
+                    })
                     .collect()
                 {
                     Some(scalars) => ExprKind::Const(Value::collect(scalars)?),
@@ -252,18 +311,29 @@ impl Lowerer<'_> {
             }
             ItemKind::Literals(literals) => ExprKind::Const(self.literals(literals, false)?),
             ItemKind::QuotedName(name) => self.name(name, span).kind,
-            ItemKind::Macro { name, several } if self.mode.quoted => Expr::name(&macro_name(name, *several)).kind,
+            ItemKind::Macro { name, several } if self.mode.quoted => {
+                Expr::name(&macro_name(name, *several)).kind
+            }
             ItemKind::Macro { .. } => {
-                return Err(self.error("a macro variable can only be used in metacode, between < and >", span));
+                return Err(self.error(
+                    "a macro variable can only be used in metacode, between < and >",
+                    span,
+                ));
             }
             ItemKind::Setting(name) => match self.session.settings.get(&**name) {
                 Some(value) => ExprKind::Const(value.clone()),
                 None => return Err(self.error(format!("no annotation has set @{name}"), span)),
             },
             ItemKind::Code(run) => ExprKind::Quote(Arc::new(self.metacode(run)?)),
-            ItemKind::Query(query) => self.in_mode(Mode { sql: true, ..self.mode }, |this| this.query(query, span))?,
-            ItemKind::Case(case) => self.in_mode(Mode { sql: true, ..self.mode }, |this| this.case(case))?,
-            ItemKind::Adverb(_) | ItemKind::Dot | ItemKind::Over(_) => return Err(self.error("expected a value", span)),
+            ItemKind::Query(query) => {
+                self.in_mode(Mode { sql: true, ..self.mode }, |this| this.query(query, span))?
+            }
+            ItemKind::Case(case) => {
+                self.in_mode(Mode { sql: true, ..self.mode }, |this| this.case(case))?
+            }
+            ItemKind::Adverb(_) | ItemKind::Dot | ItemKind::Over(_) => {
+                return Err(self.error("expected a value", span));
+            }
         };
         Ok(Term::new(self.expr(kind, span), Kind::Data))
     }
@@ -274,14 +344,22 @@ impl Lowerer<'_> {
             ("-", Some(ItemKind::Literals(literals))) => {
                 items.skip(1);
                 Ok(Term::new(
-                    self.expr(ExprKind::Const(self.literals(literals, true)?), items.since(span.start)),
+                    self.expr(
+                        ExprKind::Const(self.literals(literals, true)?),
+                        items.since(span.start),
+                    ),
                     Kind::Data,
                 ))
             }
             ("&", Some(ItemKind::Name(name))) => {
                 items.skip(1);
-                let function = self.function(name)?.ok_or_else(|| self.session.unknown(name).at(&self.span(span)))?;
-                Ok(Term::new(self.expr(ExprKind::Const(function.into()), items.since(span.start)), Kind::Function))
+                let function = self
+                    .function(name)?
+                    .ok_or_else(|| self.session.unknown(name).at(&self.span(span)))?;
+                Ok(Term::new(
+                    self.expr(ExprKind::Const(function.into()), items.since(span.start)),
+                    Kind::Function,
+                ))
             }
             _ => {
                 let function = match operator(symbol) {
@@ -289,7 +367,9 @@ impl Lowerer<'_> {
                     None if symbol == "!" => "not",
                     None if symbol == "=" => "eq",
                     None if symbol == "union" => "union",
-                    None => return Err(self.error(format!("expected a value, found `{symbol}`"), span)),
+                    None => {
+                        return Err(self.error(format!("expected a value, found `{symbol}`"), span));
+                    }
                 };
                 Ok(Term::new(self.builtin(function, span), Kind::Function))
             }
@@ -300,12 +380,14 @@ impl Lowerer<'_> {
         let mut scalars = Vec::with_capacity(literals.len());
         for (position, written) in literals.iter().enumerate() {
             let scalar = literal::scalar(written, negated && position == 0);
-            scalars.push(scalar.map_err(|cause| self.error(cause.to_string(), written.span))?.into());
+            scalars
+                .push(scalar.map_err(|cause| self.error(cause.to_string(), written.span))?.into());
         }
         if scalars.len() == 1 { Ok(scalars.remove(0)) } else { Value::collect(scalars) }
     }
 
-    /// A name may be a variable and a function at once. Which it means depends on whether it is called.
+    /// A name may be a variable and a function at once. Which it means depends on whether it is
+    /// called.
     pub(super) fn named(&mut self, name: &str, span: ast::Span) -> Result<Term> {
         let variable = self.variable(name);
         let constant = match name {
@@ -315,13 +397,17 @@ impl Lowerer<'_> {
         if let Some(constant) = constant.filter(|_| variable.is_none()) {
             // A table may have a column called `e`, `DATE` or `VALUE`.
             let kind = match self.mode.sql && name != "DFLT" {
-                true => ExprKind::Name { name: name.into(), slot: Slot::Captured(Arc::new(constant)) },
+                true => {
+                    ExprKind::Name { name: name.into(), slot: Slot::Captured(Arc::new(constant)) }
+                }
                 false => ExprKind::Const(constant),
             };
             return Ok(Term::new(self.expr(kind, span), Kind::Data));
         }
-        let Some(function) = self.function(name).map_err(|error| error.at(&self.span(span)))? else {
-            // A function may be passed without being called. A short name is more likely a shared variable's.
+        let Some(function) = self.function(name).map_err(|error| error.at(&self.span(span)))?
+        else {
+            // A function may be passed without being called. A short name is more likely a shared
+            // variable's.
             let is_free = self.session.findings.is_some() && variable.is_none() && !self.mode.sql;
             if is_free && (name.contains("::") || name.len() > 2 && is_dolphindb_function(name)) {
                 self.session.note_unknown(name, &self.span(span));
@@ -365,13 +451,18 @@ impl Lowerer<'_> {
         for entry in args {
             let Some((key, value)) = dictionary_key(entry) else {
                 if args.len() == 1 {
-                    return Ok(Term::new(self.function_argument(&entry.items, entry.span)?, Kind::Function));
+                    return Ok(Term::new(
+                        self.function_argument(&entry.items, entry.span)?,
+                        Kind::Function,
+                    ));
                 }
                 return Err(self.error("expected `key: value` in a dictionary", entry.span));
             };
             keys.push(match &key[0].kind {
                 ItemKind::Name(name) => Expr::constant(&**name),
-                ItemKind::Literals(text) if text[0].kind == LiteralKind::Char => Expr::constant(&*text[0].text),
+                ItemKind::Literals(text) if text[0].kind == LiteralKind::Char => {
+                    Expr::constant(&*text[0].text)
+                }
                 _ => self.whole(key, entry.span)?,
             });
             let mut value = Items::new(value, entry.span);

@@ -4,24 +4,32 @@ use std::sync::Arc;
 
 use super::StoredTable;
 use super::partition::Layout;
-use super::state::{Partitions, log_limit};
-use crate::column::{Frame, bail};
-use crate::value::{Change, Host, Result, Store};
+use super::state::{StoredPartitions, log_limit};
+use crate::column::Frame;
+use crate::error::{Result, bail};
+use crate::function::Host;
+use crate::value::{Change, TableProvider};
 
-/// Pieces go to files that no manifest lists until [`finish`](Loading::finish), so a failure leaves the table as it
-/// was. It takes the table's turn only while it writes, so several may load one table side by side.
+/// Pieces go to files that no manifest lists until [`finish`](Loading::finish), so a failure leaves
+/// the table as it was. It takes the table's turn only while it writes, so several may load one
+/// table side by side.
 pub struct Loading {
     table: Arc<StoredTable>,
     layout: Arc<Layout>,
     /// The rows that are in no file yet.
     waiting: Frame,
-    staged: Partitions,
+    staged: StoredPartitions,
 }
 
 impl Loading {
     pub fn new(host: &mut dyn Host, table: Arc<StoredTable>) -> Result<Loading> {
         let layout = table.begin_change(host).map(|_| table.layout())?;
-        Ok(Loading { table, waiting: layout.schema.clone(), layout, staged: Partitions::new() })
+        Ok(Loading {
+            table,
+            waiting: layout.schema.clone(),
+            layout,
+            staged: StoredPartitions::new(),
+        })
     }
 
     pub fn schema(&self) -> &Frame {
@@ -41,7 +49,12 @@ impl Loading {
     fn stage(&mut self, host: &mut dyn Host) -> Result<Change> {
         let change = self.table.begin_change(host)?;
         let columns = |layout: &Layout| -> Vec<_> {
-            layout.definition.columns.iter().map(|column| (column.name.clone(), column.ty)).collect()
+            layout
+                .definition
+                .columns
+                .iter()
+                .map(|column| (column.name.clone(), column.ty))
+                .collect()
         };
         if columns(&self.table.layout()) != columns(&self.layout) {
             bail!("the columns of '{}' were changed while it was being loaded", self.table.name);

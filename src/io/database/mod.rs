@@ -1,4 +1,5 @@
-//! Databases: a partition scheme, and tables whose partitions are Parquet files. `docs/storage.md` has the layout.
+//! Databases: a partition scheme, and tables whose partitions are Parquet files. `docs/storage.md`
+//! has the layout.
 
 mod loading;
 mod partition;
@@ -22,10 +23,13 @@ use state::State;
 pub use table::StoredTable;
 use versions::MANIFEST_FILE;
 
-use super::sealed::{self, Format};
+use super::checksummed::{self, Format};
 use super::{Home, disk, failure, file_name, resolve};
-use crate::column::{Frame, bail};
-use crate::value::{Host, Object, Result, Store, World};
+use crate::column::Frame;
+use crate::error::{Result, bail, unsupported};
+use crate::function::Host;
+use crate::runtime::Runtime;
+use crate::value::{Object, TableProvider};
 
 const FORMAT: Format = Format { magic: *b"VQDB", version: 1, name: "database file" };
 const DATABASE_FILE: &str = "database.meta";
@@ -79,33 +83,39 @@ pub struct Database {
     tables: Mutex<BTreeMap<String, Arc<StoredTable>>>,
 }
 
-/// The databases that this world has opened, by folder.
+/// The databases that this runtime has opened, by folder.
 #[derive(Default)]
-struct Opened(Mutex<BTreeMap<PathBuf, Arc<Database>>>);
+pub struct OpenDatabases(Mutex<BTreeMap<PathBuf, Arc<Database>>>);
 
 fn folder_of(host: &dyn Host, url: &str) -> Result<PathBuf> {
     match url.strip_prefix(DFS).map(|name| name.trim_end_matches('/')) {
         Some(name) if name.split('/').any(|part| matches!(part, "" | "." | "..")) => {
             bail!("'{url}' is not a valid name for a database")
         }
-        Some(name) => Ok(host.world().service::<Home>().folder().join(DATABASES_FOLDER).join(file_name(name))),
-        None if url.contains("://") => bail!("'{url}' is not supported: a database is at dfs://, or in a folder"),
+        Some(name) => Ok(host.runtime().home.folder().join(DATABASES_FOLDER).join(file_name(name))),
+        None if url.contains("://") => {
+            unsupported!("'{url}' is not supported: a database is at dfs://, or in a folder")
+        }
         None => resolve(host, url).map(|folder| std::path::absolute(&folder).unwrap_or(folder)),
     }
 }
 
 fn subfolders_with(folder: &Path, file: &str) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut found: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.join(file).exists()).collect();
+    let mut found: Vec<_> =
+        entries.map(|entry| entry.path()).filter(|path| path.join(file).exists()).collect();
     found.sort();
     found
 }
 
-/// Deletes what is left of a database that has been dropped, and nothing else that is in its folder.
+/// Deletes what is left of a database that has been dropped, and nothing else that is in its
+/// folder.
 fn finish_dropping(folder: &Path) -> Result<()> {
     let mark = folder.join(DROPPED_FILE);
     if mark.exists() {
-        subfolders_with(folder, MANIFEST_FILE).iter().try_for_each(|table| disk::remove_folder(table))?;
+        subfolders_with(folder, MANIFEST_FILE)
+            .iter()
+            .try_for_each(|table| disk::remove_folder(table))?;
         disk::remove_file(&mark).map_err(failure("delete", &mark))?;
     }
     Ok(())
@@ -117,61 +127,81 @@ pub fn exists(host: &dyn Host, url: &str) -> bool {
 
 /// Every `dfs://` database.
 pub fn urls(host: &dyn Host) -> Result<Vec<String>> {
-    let folders = subfolders_with(&host.world().service::<Home>().folder().join(DATABASES_FOLDER), DATABASE_FILE);
-    folders.iter().map(|folder| Ok(sealed::read_json::<Settings>(&folder.join(DATABASE_FILE), &FORMAT)?.url)).collect()
+    let folders =
+        subfolders_with(&host.runtime().home.folder().join(DATABASES_FOLDER), DATABASE_FILE);
+    folders
+        .iter()
+        .map(|folder| {
+            Ok(checksummed::read_json::<Settings>(&folder.join(DATABASE_FILE), &FORMAT)?.url)
+        })
+        .collect()
 }
 
-/// Leaves every row that this world has written in a Parquet file.
-pub fn checkpoint(world: &World) -> Result<()> {
-    each_open_table(world, StoredTable::checkpoint)
+/// Leaves every row that this runtime has written in a Parquet file.
+pub fn checkpoint(runtime: &Runtime) -> Result<()> {
+    each_open_table(runtime, StoredTable::checkpoint)
 }
 
 /// As [`checkpoint`], at the end of a run.
-pub fn close(world: &World) -> Result<()> {
-    each_open_table(world, StoredTable::close)
+pub fn close(runtime: &Runtime) -> Result<()> {
+    each_open_table(runtime, StoredTable::close)
 }
 
 /// Goes on after a failure, and gives the first.
-fn each_open_table(world: &World, work: fn(&StoredTable) -> Result<()>) -> Result<()> {
-    let databases: Vec<_> = world.service::<Opened>().0.lock().values().cloned().collect();
+fn each_open_table(runtime: &Runtime, work: fn(&StoredTable) -> Result<()>) -> Result<()> {
+    let databases: Vec<_> = runtime.databases.0.lock().values().cloned().collect();
     let tables = databases.iter().flat_map(|database| database.tables.lock().clone().into_values());
     tables.map(|table| work(&table)).fold(Ok(()), Result::and)
 }
 
 impl Database {
     fn new(host: &dyn Host, folder: Option<PathBuf>, settings: Settings) -> Arc<Database> {
-        let (home, scheme) = (host.world().service(), Arc::new(settings.levels.clone()).into());
-        let site = Arc::new(Site { url: settings.url.clone(), engine: settings.engine.clone(), folder, home, scheme });
+        let (home, scheme) =
+            (host.runtime().home.clone(), Arc::new(settings.levels.clone()).into());
+        let site = Arc::new(Site {
+            url: settings.url.clone(),
+            engine: settings.engine.clone(),
+            folder,
+            home,
+            scheme,
+        });
         Arc::new(Database { site, settings: Some(settings).into(), tables: Mutex::default() })
     }
 
-    /// Opens the database at a URL, or else makes it with these settings. An empty URL makes one in memory.
+    /// Opens the database at a URL, or else makes it with these settings. An empty URL makes one in
+    /// memory.
     pub fn open_or_create(host: &dyn Host, settings: Settings) -> Result<Arc<Database>> {
         if settings.url.is_empty() {
             return Ok(Database::new(host, None, settings));
         }
-        let (folder, opened) = (folder_of(host, &settings.url)?, host.world().service::<Opened>());
-        let (database, mut opened) = (Database::new(host, Some(folder.clone()), settings.clone()), opened.0.lock());
+        let (folder, opened) = (folder_of(host, &settings.url)?, &host.runtime().databases);
+        let (database, mut opened) =
+            (Database::new(host, Some(folder.clone()), settings.clone()), opened.0.lock());
         // Another process may make it before this one has its claim.
-        if exists(host, &settings.url) || database.site.claim().map(|()| exists(host, &settings.url))? {
+        if exists(host, &settings.url)
+            || database.site.claim().map(|()| exists(host, &settings.url))?
+        {
             drop(opened);
             return Database::open(host, &settings.url);
         }
         finish_dropping(&folder)?;
         disk::create_folder(&folder)?;
-        sealed::write_json(&folder.join(DATABASE_FILE), &FORMAT, &settings)?;
+        checksummed::write_json(&folder.join(DATABASE_FILE), &FORMAT, &settings)?;
         opened.insert(folder, database.clone());
         Ok(database)
     }
 
     pub fn open(host: &dyn Host, url: &str) -> Result<Arc<Database>> {
-        let (folder, opened) = (folder_of(host, url)?, host.world().service::<Opened>());
+        let (folder, opened) = (folder_of(host, url)?, &host.runtime().databases);
         let mut opened = opened.0.lock();
         if !exists(host, url) {
             bail!("the database {url} does not exist");
         }
         let read = || -> Result<_> {
-            Ok(Settings { url: url.into(), ..sealed::read_json(&folder.join(DATABASE_FILE), &FORMAT)? })
+            Ok(Settings {
+                url: url.into(),
+                ..checksummed::read_json(&folder.join(DATABASE_FILE), &FORMAT)?
+            })
         };
         if let Some(database) = opened.get(&folder) {
             let _unchanging = database.tables.lock();
@@ -197,12 +227,20 @@ impl Database {
         Ok(settings)
     }
 
-    pub fn change_level<T>(&self, level: usize, change: impl FnOnce(&mut Level) -> Result<T>) -> Result<T> {
+    pub fn change_level<T>(
+        &self,
+        level: usize,
+        change: impl FnOnce(&mut Level) -> Result<T>,
+    ) -> Result<T> {
         let (_changing, mut settings) = (self.tables.lock(), self.settings()?);
-        let Some(level) = settings.levels.get_mut(level) else { bail!("the scheme has no level {level}") };
+        let Some(level) = settings.levels.get_mut(level) else {
+            bail!("the scheme has no level {level}")
+        };
         let result = change(level)?;
         self.site.claim()?;
-        self.site.folder.iter().try_for_each(|at| sealed::write_json(&at.join(DATABASE_FILE), &FORMAT, &settings))?;
+        self.site.folder.iter().try_for_each(|at| {
+            checksummed::write_json(&at.join(DATABASE_FILE), &FORMAT, &settings)
+        })?;
         self.adopt(settings);
         Ok(result)
     }
@@ -212,7 +250,9 @@ impl Database {
     }
 
     pub fn table_names(&self) -> Vec<String> {
-        let Some(folder) = &self.site.folder else { return self.tables.lock().keys().cloned().collect() };
+        let Some(folder) = &self.site.folder else {
+            return self.tables.lock().keys().cloned().collect();
+        };
         let folders = subfolders_with(folder, MANIFEST_FILE);
         folders.iter().filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
     }
@@ -222,9 +262,12 @@ impl Database {
     }
 
     fn check_new_name(&self, name: &str) -> Result<()> {
-        let is_word = name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let is_word = name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_alphanumeric() || c == '_');
         if !is_word && self.site.folder.is_some() {
-            bail!("a table's name must be a letter followed by letters, digits or underscores, not '{name}'");
+            bail!(
+                "a table's name must be a letter followed by letters, digits or underscores, not '{name}'"
+            );
         }
         if self.has_table(name) {
             bail!("the table '{name}' already exists in {}", self.site.url);
@@ -232,7 +275,12 @@ impl Database {
         self.settings().and_then(|_| self.site.claim())
     }
 
-    pub fn create_table(&self, host: &mut dyn Host, name: &str, definition: Definition) -> Result<Arc<StoredTable>> {
+    pub fn create_table(
+        &self,
+        host: &mut dyn Host,
+        name: &str,
+        definition: Definition,
+    ) -> Result<Arc<StoredTable>> {
         let layout = Layout::new(definition)?;
         self.site.places(host, &layout.definition, &layout.schema)?;
         super::columnar::encode(&layout.schema)?;
@@ -244,8 +292,15 @@ impl Database {
         Ok(table)
     }
 
-    /// Makes a table that is not partitioned hold these rows, or with `append` its own and these, in one step.
-    pub fn save_table(&self, host: &mut dyn Host, name: &str, rows: Frame, append: bool) -> Result<()> {
+    /// Makes a table that is not partitioned hold these rows, or with `append` its own and these,
+    /// in one step.
+    pub fn save_table(
+        &self,
+        host: &mut dyn Host,
+        name: &str,
+        rows: Frame,
+        append: bool,
+    ) -> Result<()> {
         super::columnar::encode(&rows.schema())?;
         let mut tables = self.tables.lock();
         if self.has_table(name) {
@@ -293,7 +348,9 @@ impl Database {
     }
 
     pub fn rename_table(&self, name: &str, new_name: &str) -> Result<()> {
-        let Some(to) = self.table_folder(new_name) else { bail!("a table of a database in memory cannot be renamed") };
+        let Some(to) = self.table_folder(new_name) else {
+            bail!("a table of a database in memory cannot be renamed")
+        };
         self.check_new_name(new_name)?;
         self.table(name)?.checkpoint()?;
         self.retire_table(name, |from| {
@@ -307,20 +364,25 @@ impl Database {
         self.retire_table(name, disk::remove_folder)
     }
 
-    /// Drops the database in one step. If its files cannot all be deleted, they go when its name is next used.
+    /// Drops the database in one step. If its files cannot all be deleted, they go when its name is
+    /// next used.
     pub fn destroy(&self, host: &mut dyn Host) -> Result<()> {
-        let opened = host.world().service::<Opened>();
-        let (mut opened, mut tables) = (opened.0.lock(), self.tables.lock());
+        let runtime = host.runtime().clone();
+        let (mut opened, mut tables) = (runtime.databases.0.lock(), self.tables.lock());
         self.settings().and_then(|_| self.site.claim())?;
         if let Some(folder) = &self.site.folder {
-            disk::rename(&folder.join(DATABASE_FILE), &folder.join(DROPPED_FILE)).map_err(failure("delete", folder))?;
+            disk::rename(&folder.join(DATABASE_FILE), &folder.join(DROPPED_FILE))
+                .map_err(failure("delete", folder))?;
         }
         *self.settings.lock() = None;
         std::mem::take(&mut *tables).values().try_for_each(|table| table.retire(|| Ok(())))?;
         if let Some(folder) = &self.site.folder {
             opened.remove(folder);
             if let Err(error) = finish_dropping(folder) {
-                host.warn(&format!("the database {} is dropped, but its files remain: {error}", self.site.url));
+                host.warn(&format!(
+                    "the database {} is dropped, but its files remain: {error}",
+                    self.site.url
+                ));
             }
             self.site.home.release(folder);
             fs::remove_dir(folder).ok();

@@ -1,4 +1,5 @@
-//! A table's definition, and its partitions: Parquet files that never change, then the rows that are only in the log.
+//! A table's definition, and its partitions: Parquet files that never change, then the rows that
+//! are only in the log.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
@@ -11,15 +12,16 @@ use serde::{Deserialize, Serialize};
 
 use super::scheme::{Atom, extremes};
 use super::versions::{REPLACED, numbered};
-use crate::column::{Column, ColumnType, Fallible, Frame, bail};
+use crate::column::{Column, ColumnType, Frame};
+use crate::error::{Result, bail};
 use crate::io::columnar::{Parquet, write_parquet};
 use crate::io::disk::Writer;
 use crate::io::failure;
 use crate::kernels::groups::Groups;
 use crate::kernels::sort::sort_rows;
-use crate::value::Result;
 
-/// Which of the rows with equal sort columns a table keeps, in the order of the constants that scripts use.
+/// Which of the rows with equal sort columns a table keeps, in the order of the constants that
+/// scripts use.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Keep {
     #[default]
@@ -58,7 +60,8 @@ impl Definition {
     pub fn set_columns(&mut self, schema: &Frame) {
         let define = |(name, column): (&str, &Column)| {
             let old = self.columns.iter().find(|old| old.name == name);
-            let (comment, compression) = old.map_or(("", "lz4"), |old| (&old.comment, &old.compression));
+            let (comment, compression) =
+                old.map_or(("", "lz4"), |old| (&old.comment, &old.compression));
             let (name, ty) = (name.into(), column.column_type());
             ColumnDefinition { name, ty, comment: comment.into(), compression: compression.into() }
         };
@@ -75,11 +78,17 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(definition: Definition) -> Fallible<Arc<Layout>> {
-        let schema = Frame::from_pairs(definition.columns.iter().map(|own| (&own.name, Column::empty(own.ty))))?;
-        let partition_columns =
-            definition.partition_columns.iter().map(|column| schema.find(&column.name)).collect::<Fallible<_>>()?;
-        let sort_columns = definition.sort_columns.iter().map(|name| schema.find(name)).collect::<Fallible<_>>()?;
+    pub fn new(definition: Definition) -> Result<Arc<Layout>> {
+        let schema = Frame::from_pairs(
+            definition.columns.iter().map(|own| (&own.name, Column::empty(own.ty))),
+        )?;
+        let partition_columns = definition
+            .partition_columns
+            .iter()
+            .map(|column| schema.find(&column.name))
+            .collect::<Result<_>>()?;
+        let sort_columns =
+            definition.sort_columns.iter().map(|name| schema.find(name)).collect::<Result<_>>()?;
         Ok(Arc::new(Layout { definition, schema, partition_columns, sort_columns }))
     }
 
@@ -87,15 +96,20 @@ impl Layout {
         (0..self.schema.width()).collect()
     }
 
-    /// Some rows, oldest first, in the order of the sort columns and without the duplicates that are not kept.
-    fn arrange(&self, rows: &Frame) -> Fallible<Frame> {
-        let keys = self.definition.sort_columns.iter().map(|name| Ok((rows.column(name)?.clone(), true)));
-        let keys = keys.collect::<Fallible<Vec<_>>>()?;
+    /// Some rows, oldest first, in the order of the sort columns and without the duplicates that
+    /// are not kept.
+    fn arrange(&self, rows: &Frame) -> Result<Frame> {
+        let keys =
+            self.definition.sort_columns.iter().map(|name| Ok((rows.column(name)?.clone(), true)));
+        let keys = keys.collect::<Result<Vec<_>>>()?;
         let mut order = sort_rows(&keys)?;
         if self.definition.keep != Keep::All {
-            let runs = Groups::of(&keys.iter().map(|(key, _)| key.take(&order)).collect::<Vec<_>>())?.members();
-            let kept =
-                |run: std::ops::Range<usize>| if self.definition.keep == Keep::First { run.start } else { run.end - 1 };
+            let runs =
+                Groups::of(&keys.iter().map(|(key, _)| key.take(&order)).collect::<Vec<_>>())?
+                    .members();
+            let kept = |run: std::ops::Range<usize>| {
+                if self.definition.keep == Keep::First { run.start } else { run.end - 1 }
+            };
             order = runs.ranges().map(|run| order[kept(run)]).collect();
         }
         Ok(rows.take(&order))
@@ -117,25 +131,37 @@ pub struct DataFile {
 
 impl DataFile {
     pub fn new(folder: &Path, entry: FileEntry) -> Arc<DataFile> {
-        Arc::new(DataFile { path: numbered(folder, entry.number, "parquet"), entry, is_verified: false.into() })
+        Arc::new(DataFile {
+            path: numbered(folder, entry.number, "parquet"),
+            entry,
+            is_verified: false.into(),
+        })
     }
 
     pub fn write(folder: &Path, number: u64, rows: &Frame) -> Result<Arc<DataFile>> {
         let mut bytes = Vec::new();
         write_parquet(&mut bytes, rows, Compression::SNAPPY)?;
-        let data = DataFile::new(folder, FileEntry { number, rows: rows.rows(), checksum: crc32fast::hash(&bytes) });
+        let data = DataFile::new(
+            folder,
+            FileEntry { number, rows: rows.rows(), checksum: crc32fast::hash(&bytes) },
+        );
         data.is_verified.store(true, Relaxed);
-        let written = Writer::create(&data.path).and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync()));
+        let written = Writer::create(&data.path)
+            .and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync()));
         written.map_err(failure("write", &data.path))?;
         Ok(data)
     }
 
     fn open(&self) -> Result<File> {
         let opened = match File::open(&self.path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => File::open(self.path.with_extension(REPLACED)),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                File::open(self.path.with_extension(REPLACED))
+            }
             opened => opened,
         };
-        if let (Err(_), Some(folder)) = (&opened, self.path.parent().filter(|folder| !folder.exists())) {
+        if let (Err(_), Some(folder)) =
+            (&opened, self.path.parent().filter(|folder| !folder.exists()))
+        {
             bail!("the table in {} has been dropped or renamed", folder.display());
         }
         opened.map_err(failure("read", &self.path))
@@ -156,7 +182,8 @@ impl DataFile {
 }
 
 fn checksum(file: &File) -> std::io::Result<u32> {
-    let (mut file, mut hasher) = (BufReader::with_capacity(1 << 16, file), crc32fast::Hasher::new());
+    let (mut file, mut hasher) =
+        (BufReader::with_capacity(1 << 16, file), crc32fast::Hasher::new());
     while let bytes @ [_, ..] = file.fill_buf()? {
         let len = bytes.len();
         hasher.update(bytes);
@@ -166,21 +193,25 @@ fn checksum(file: &File) -> std::io::Result<u32> {
 }
 
 #[derive(Clone)]
-pub struct Partition {
+pub struct StoredPartition {
     pub files: Vec<Arc<DataFile>>,
     pub recent: Frame,
     /// The lowest and highest value of each partition column.
     pub bounds: Vec<[Atom; 2]>,
 }
 
-impl Partition {
-    pub fn of(layout: &Layout, rows: Frame) -> Partition {
-        let bounds = layout.partition_columns.iter().map(|&column| extremes(&rows.columns()[column])).collect();
-        Partition { files: Vec::new(), recent: rows, bounds }
+impl StoredPartition {
+    pub fn of(layout: &Layout, rows: Frame) -> StoredPartition {
+        let bounds = layout
+            .partition_columns
+            .iter()
+            .map(|&column| extremes(&rows.columns()[column]))
+            .collect();
+        StoredPartition { files: Vec::new(), recent: rows, bounds }
     }
 
     /// If `more` has files, this partition must have no recent rows, which would come after them.
-    pub fn append(&mut self, more: &Partition) -> Fallible<()> {
+    pub fn append(&mut self, more: &StoredPartition) -> Result<()> {
         self.recent.append(&more.recent)?;
         self.files.extend(more.files.iter().cloned());
         for ([low, high], [other_low, other_high]) in self.bounds.iter_mut().zip(&more.bounds) {
@@ -198,30 +229,38 @@ impl Partition {
 
     /// The columns at some ascending positions.
     pub fn read(&self, layout: &Layout, columns: &[usize]) -> Result<Frame> {
-        let is_arranged = layout.sort_columns.is_empty() || self.recent.rows() == 0 && self.files.len() == 1;
+        let is_arranged =
+            layout.sort_columns.is_empty() || self.recent.rows() == 0 && self.files.len() == 1;
         let mut needed = [columns, if is_arranged { &[] } else { &layout.sort_columns }].concat();
         needed.sort_unstable();
         needed.dedup();
         let schema = layout.schema.project(&needed);
-        let mut pieces = self.files.iter().map(|file| file.read(&needed, &schema)).collect::<Result<Vec<_>>>()?;
-        pieces.extend((self.recent.rows() > 0 || pieces.is_empty()).then(|| self.recent.project(&needed)));
+        let mut pieces = self
+            .files
+            .iter()
+            .map(|file| file.read(&needed, &schema))
+            .collect::<Result<Vec<_>>>()?;
+        pieces.extend(
+            (self.recent.rows() > 0 || pieces.is_empty()).then(|| self.recent.project(&needed)),
+        );
         let rows = Frame::concat(&pieces)?;
-        let wanted: Vec<usize> = columns.iter().map(|column| needed.partition_point(|other| other < column)).collect();
+        let wanted: Vec<usize> =
+            columns.iter().map(|column| needed.partition_point(|other| other < column)).collect();
         Ok(if is_arranged { rows } else { layout.arrange(&rows)?.project(&wanted) })
     }
 
-    /// The same rows, all in files. The new file takes in the last ones while they are not much larger, so that a
-    /// partition has few files and a row is rewritten few times.
-    pub fn settled(&self, layout: &Layout, folder: &Path, number: u64) -> Result<Partition> {
+    /// The same rows, all in files. The new file takes in the last ones while they are not much
+    /// larger, so that a partition has few files and a row is rewritten few times.
+    pub fn settled(&self, layout: &Layout, folder: &Path, number: u64) -> Result<StoredPartition> {
         const SMALL_FILE_ROWS: usize = 1 << 16;
         let (mut files, mut rows) = (self.files.clone(), self.recent.rows());
-        while let Some(last) =
-            files.pop_if(|last| layout.definition.keep != Keep::All || last.entry.rows <= SMALL_FILE_ROWS.max(2 * rows))
-        {
+        while let Some(last) = files.pop_if(|last| {
+            layout.definition.keep != Keep::All || last.entry.rows <= SMALL_FILE_ROWS.max(2 * rows)
+        }) {
             rows += last.entry.rows;
         }
-        let merged = Partition { files: self.files[files.len()..].to_vec(), ..self.clone() };
+        let merged = StoredPartition { files: self.files[files.len()..].to_vec(), ..self.clone() };
         files.push(DataFile::write(folder, number, &merged.read(layout, &layout.all_columns())?)?);
-        Ok(Partition { files, recent: layout.schema.clone(), bounds: merged.bounds })
+        Ok(StoredPartition { files, recent: layout.schema.clone(), bounds: merged.bounds })
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::column::{Column, Fallible, NO_ROW, Scalar, Type, bail, calendar};
+use crate::column::{Column, NO_ROW, Scalar, Type, calendar};
+use crate::error::{Result, bail};
 use crate::kernels::{hash, search, sort};
 
 /// In the order of the constants that scripts use.
@@ -17,7 +18,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 6] = [Kind::Seq, Kind::Value, Kind::Range, Kind::List, Kind::Compo, Kind::Hash];
+    pub const ALL: [Kind; 6] =
+        [Kind::Seq, Kind::Value, Kind::Range, Kind::List, Kind::Compo, Kind::Hash];
 
     pub fn name(self) -> String {
         format!("{self:?}").to_uppercase()
@@ -66,10 +68,12 @@ pub struct Level {
 }
 
 impl Level {
-    pub fn new(kind: Kind, values: &Column, lists: Vec<u32>, count: u32) -> Fallible<Level> {
+    pub fn new(kind: Kind, values: &Column, lists: Vec<u32>, count: u32) -> Result<Level> {
         let ty = if values.ty() == Type::String { Type::Symbol } else { values.ty() };
         let is_wide = matches!(ty, Type::Uuid | Type::IpAddr | Type::Int128) && kind == Kind::Hash;
-        if values.is_array() || !(ty.is_integral() || ty.is_temporal() || ty == Type::Symbol || is_wide) {
+        if values.is_array()
+            || !(ty.is_integral() || ty.is_temporal() || ty == Type::Symbol || is_wide)
+        {
             bail!("partitions can be by integers, times or text, not by {}", values.column_type());
         }
         let atoms: Vec<Atom> = values.scalars().map(|value| Atom::of(&value)).collect();
@@ -77,8 +81,12 @@ impl Level {
             Kind::Range if atoms.len() < 2 || !atoms.is_sorted_by(|a, b| a < b) => {
                 bail!("a RANGE scheme needs two or more values, each greater than the one before")
             }
-            Kind::Value | Kind::List if atoms.is_empty() => bail!("a {} scheme needs a value", kind.name()),
-            Kind::List if search::distinct_rows(std::slice::from_ref(values))?.len() < atoms.len() => {
+            Kind::Value | Kind::List if atoms.is_empty() => {
+                bail!("a {} scheme needs a value", kind.name())
+            }
+            Kind::List
+                if search::distinct_rows(std::slice::from_ref(values))?.len() < atoms.len() =>
+            {
                 bail!("a value cannot be in two lists of a LIST scheme")
             }
             _ => Ok(Level { kind, ty: ty.into(), values: atoms, lists, count }),
@@ -89,12 +97,13 @@ impl Level {
         self.ty.element
     }
 
-    pub fn values(&self) -> Fallible<Column> {
+    pub fn values(&self) -> Result<Column> {
         Column::from_scalars(self.ty(), self.values.iter().map(|value| value.scalar(self.ty())))
     }
 
-    /// Adds values to a VALUE level or bounds to a RANGE level, and tells how many partitions that makes.
-    pub fn extend(&mut self, more: &[Atom]) -> Fallible<usize> {
+    /// Adds values to a VALUE level or bounds to a RANGE level, and tells how many partitions that
+    /// makes.
+    pub fn extend(&mut self, more: &[Atom]) -> Result<usize> {
         let before = self.values.len();
         if self.kind == Kind::Range {
             if more.first() != self.values.last() || !more.is_sorted_by(|a, b| a < b) {
@@ -113,27 +122,33 @@ impl Level {
     }
 
     /// Values in the scheme's own type: a date for a timestamp, say.
-    pub fn convert(&self, values: &Column) -> Fallible<Column> {
+    pub fn convert(&self, values: &Column) -> Result<Column> {
         let (from, to) = (values.ty(), self.ty());
         match () {
             _ if values.is_array() => {}
             _ if from == to || from.is_integral() && to.is_integral() => return Ok(values.clone()),
             _ if from == Type::String && to == Type::Symbol => return Ok(values.clone()),
-            _ if from.is_temporal() && to.is_temporal() && calendar::converts(from, to) => return values.cast(to),
+            _ if from.is_temporal() && to.is_temporal() && calendar::converts(from, to) => {
+                return values.cast(to);
+            }
             _ => {}
         }
         bail!("a scheme of type {to} cannot partition values of type {}", values.column_type())
     }
 
     /// Each value's part of the key, or null if it is outside the scheme.
-    pub fn place(&self, values: &Column) -> Fallible<Column> {
+    pub fn place(&self, values: &Column) -> Result<Column> {
         let values = self.convert(values)?;
         let number = |found: Option<u32>| found.map_or(i32::MIN, |number| number as i32);
         let numbers: Vec<i32> = match self.kind {
-            Kind::Hash => hash::buckets(&values, self.count).into_iter().map(|bucket| bucket.max(0)).collect(),
+            Kind::Hash => {
+                hash::buckets(&values, self.count).into_iter().map(|bucket| bucket.max(0)).collect()
+            }
             Kind::Range => {
                 let below = search::count_below(&self.values()?, &values, true)?.into_iter();
-                below.map(|n| number(n.checked_sub(1).filter(|_| (n as usize) < self.values.len()))).collect()
+                below
+                    .map(|n| number(n.checked_sub(1).filter(|_| (n as usize) < self.values.len())))
+                    .collect()
             }
             Kind::List => {
                 let members = search::find(&self.values()?, &values)?.into_iter();
@@ -152,9 +167,14 @@ impl Level {
             _ => value.scalar(self.ty()).to_string().replace(['.', ':'], ""),
         };
         match (self.kind, part) {
-            (Kind::Range, &Atom::Int(at)) => {
-                self.values.iter().skip(at as usize).take(2).map(plain).collect::<Vec<_>>().join("_")
-            }
+            (Kind::Range, &Atom::Int(at)) => self
+                .values
+                .iter()
+                .skip(at as usize)
+                .take(2)
+                .map(plain)
+                .collect::<Vec<_>>()
+                .join("_"),
             (Kind::List, Atom::Int(list)) => format!("List{list}"),
             (Kind::Hash, Atom::Int(bucket)) => format!("Key{bucket}"),
             _ => plain(part),
@@ -166,9 +186,10 @@ impl Level {
 pub fn extremes(column: &Column) -> [Atom; 2] {
     let order = |&a: &usize, &b: &usize| sort::compare_rows(column, a, column, b);
     let rows = match column.to_i64s() {
-        Ok(values) if !column.ty().is_text() => {
-            [(0..values.len()).min_by_key(|&row| values[row]), (0..values.len()).max_by_key(|&row| values[row])]
-        }
+        Ok(values) if !column.ty().is_text() => [
+            (0..values.len()).min_by_key(|&row| values[row]),
+            (0..values.len()).max_by_key(|&row| values[row]),
+        ],
         _ => [(0..column.len()).min_by(order), (0..column.len()).max_by(order)],
     };
     rows.map(|row| row.map_or(Atom::Null, |row| Atom::of(&column.get(row))))

@@ -1,5 +1,5 @@
-//! A table's partitions and the files that hold them. A write takes effect in one step: either a record is added to
-//! the log, or a new manifest replaces the old one and names a new log.
+//! A table's partitions and the files that hold them. A write takes effect in one step: either a
+//! record is added to the log, or a new manifest replaces the old one and names a new log.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -12,14 +12,15 @@ use ahash::AHashSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::partition::{DataFile, Definition, FileEntry, Keep, Layout, Partition};
+use super::partition::{DataFile, Definition, FileEntry, Keep, Layout, StoredPartition};
 use super::scheme::{Atom, Key};
 use super::versions::{self, Lease, MANIFEST_FILE, OldVersion, Seal, numbered};
 use crate::column::{Frame, memory};
+use crate::error::Result;
+use crate::function::Host;
+use crate::io::checksummed::{self, Format};
 use crate::io::log::{self, Log};
-use crate::io::sealed::{self, Format};
 use crate::io::{columnar, disk, failure};
-use crate::value::{Host, Result};
 
 const MANIFEST: Format = Format { magic: *b"VQTB", version: 1, name: "table manifest" };
 const LOG: Format = Format { magic: *b"VQTL", version: 1, name: "table log" };
@@ -37,7 +38,7 @@ struct Manifest {
     partitions: Vec<(Key, Vec<[Atom; 2]>, Vec<FileEntry>)>,
 }
 
-pub type Partitions = BTreeMap<Key, Partition>;
+pub type StoredPartitions = BTreeMap<Key, StoredPartition>;
 
 /// Rows in the order of their partitions, with each partition's key and number of rows.
 pub struct Batch {
@@ -54,7 +55,7 @@ impl Batch {
     }
 
     /// Makes room, so that [`add_to`](Self::add_to) cannot fail part of the way through.
-    fn reserve_in(&self, partitions: &mut Partitions) -> Result<()> {
+    fn reserve_in(&self, partitions: &mut StoredPartitions) -> Result<()> {
         for (key, rows) in self.pieces() {
             if let Some(partition) = partitions.get_mut(key) {
                 partition.recent.reserve_for(&rows)?;
@@ -63,9 +64,9 @@ impl Batch {
         Ok(())
     }
 
-    pub fn add_to(&self, partitions: &mut Partitions, layout: &Layout) -> Result<()> {
+    pub fn add_to(&self, partitions: &mut StoredPartitions, layout: &Layout) -> Result<()> {
         for (key, rows) in self.pieces() {
-            let more = Partition::of(layout, rows);
+            let more = StoredPartition::of(layout, rows);
             match partitions.get_mut(key) {
                 Some(partition) => partition.append(&more)?,
                 None => drop(partitions.insert(key.clone(), more)),
@@ -77,7 +78,7 @@ impl Batch {
 
 pub struct State {
     pub layout: Arc<Layout>,
-    pub partitions: Partitions,
+    pub partitions: StoredPartitions,
     /// `None` for a table in memory.
     pub folder: Option<PathBuf>,
     generation: u64,
@@ -99,12 +100,29 @@ impl State {
     fn empty(layout: Arc<Layout>, folder: Option<PathBuf>, generation: u64) -> State {
         let (partitions, log, log_end, seal, lease, old_versions, staged) = Default::default();
         let next_number = generation + 1;
-        State { layout, partitions, folder, generation, next_number, log, log_end, seal, lease, old_versions, staged }
+        State {
+            layout,
+            partitions,
+            folder,
+            generation,
+            next_number,
+            log,
+            log_end,
+            seal,
+            lease,
+            old_versions,
+            staged,
+        }
     }
 
-    pub fn create(layout: Arc<Layout>, folder: Option<PathBuf>, partitions: Partitions) -> Result<State> {
+    pub fn create(
+        layout: Arc<Layout>,
+        folder: Option<PathBuf>,
+        partitions: StoredPartitions,
+    ) -> Result<State> {
         folder.iter().try_for_each(|folder| disk::create_folder(folder))?;
-        // Numbers start at the time, so that no file is named like one of a dropped table that a query still holds.
+        // Numbers start at the time, so that no file is named like one of a dropped table that a
+        // query still holds.
         let first = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
         let mut state = State::empty(layout.clone(), folder, first);
         state.commit(layout, partitions).map(|()| state)
@@ -118,12 +136,19 @@ impl State {
     fn read(folder: &Path, lease: &Lease) -> Result<State> {
         let path = folder.join(MANIFEST_FILE);
         let bytes = lease.read_manifest().map_err(failure("read", &path))?;
-        let manifest: Manifest = sealed::parse_json(&path, &MANIFEST, &bytes)?;
-        let mut state = State::empty(Layout::new(manifest.definition)?, Some(folder.to_owned()), manifest.generation);
+        let manifest: Manifest = checksummed::parse_json(&path, &MANIFEST, &bytes)?;
+        let mut state = State::empty(
+            Layout::new(manifest.definition)?,
+            Some(folder.to_owned()),
+            manifest.generation,
+        );
         state.seal = Some(lease.seal);
         for (key, bounds, files) in manifest.partitions {
             let files = files.into_iter().map(|entry| DataFile::new(folder, entry)).collect();
-            state.partitions.insert(key, Partition { files, recent: state.layout.schema.clone(), bounds });
+            state.partitions.insert(
+                key,
+                StoredPartition { files, recent: state.layout.schema.clone(), bounds },
+            );
         }
         state.read_log(folder).map(|()| state)
     }
@@ -132,16 +157,21 @@ impl State {
     fn read_log(&mut self, folder: &Path) -> Result<()> {
         let path = numbered(folder, self.generation, "log");
         if path.try_exists().map_err(failure("read", &path))? {
-            self.log_end = log::scan(&path, &LOG, self.log_end.max(log::FIRST_RECORD), |_, record| {
-                let (runs, rows) = postcard::take_from_bytes(record).map_err(failure("read", &path))?;
-                let rows = columnar::decode(rows).map_err(failure("read", &path))?;
-                Batch { runs, rows }.add_to(&mut self.partitions, &self.layout).map(ControlFlow::Continue)
-            })?;
+            self.log_end =
+                log::scan(&path, &LOG, self.log_end.max(log::FIRST_RECORD), |_, record| {
+                    let (runs, rows) =
+                        postcard::take_from_bytes(record).map_err(failure("read", &path))?;
+                    let rows = columnar::decode(rows).map_err(failure("read", &path))?;
+                    Batch { runs, rows }
+                        .add_to(&mut self.partitions, &self.layout)
+                        .map(ControlFlow::Continue)
+                })?;
         }
         Ok(())
     }
 
-    /// Catches up with what another process has written. The lease keeps the files of the partitions as they then are.
+    /// Catches up with what another process has written. The lease keeps the files of the
+    /// partitions as they then are.
     pub fn refresh(&mut self) -> Result<Option<Arc<Lease>>> {
         let Some(folder) = self.folder.clone() else { return Ok(None) };
         if let Some(lease) = self.lease.upgrade().filter(|_| self.is_writer()) {
@@ -162,13 +192,15 @@ impl State {
         self.seal.is_none()
     }
 
-    /// Takes over from the last writer, which may have been killed. The caller has the lock that keeps others out.
+    /// Takes over from the last writer, which may have been killed. The caller has the lock that
+    /// keeps others out.
     pub fn become_writer(&mut self, host: &mut dyn Host) -> Result<()> {
         let Some(folder) = self.folder.clone() else { return Ok(()) };
         self.refresh()?;
         let old_version = |link: PathBuf| {
-            let manifest: Manifest = sealed::read_json(&link, &MANIFEST)?;
-            let files = manifest.partitions.iter().flat_map(|(_, _, files)| files).map(|file| file.number);
+            let manifest: Manifest = checksummed::read_json(&link, &MANIFEST)?;
+            let files =
+                manifest.partitions.iter().flat_map(|(_, _, files)| files).map(|file| file.number);
             OldVersion::open(&link, files.chain([manifest.generation]).collect(), Weak::new())
         };
         self.old_versions = OldVersion::links(&folder).flat_map(old_version).collect();
@@ -183,24 +215,31 @@ impl State {
     }
 
     fn file_numbers(&self) -> impl Iterator<Item = u64> {
-        self.partitions.values().flat_map(|partition| &partition.files).map(|file| file.entry.number)
+        self.partitions
+            .values()
+            .flat_map(|partition| &partition.files)
+            .map(|file| file.entry.number)
     }
 
     /// Deletes the files that neither the manifest nor any query needs. Only the writer may.
     fn sweep(&mut self) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
         let mut needed: AHashSet<u64> = self.file_numbers().collect();
-        // A file that the manifest lists is staged no more, so only a lease will keep it once it is replaced.
-        self.staged.retain(|file| file.upgrade().is_some_and(|file| needed.insert(file.entry.number)));
+        // A file that the manifest lists is staged no more, so only a lease will keep it once it is
+        // replaced.
+        self.staged
+            .retain(|file| file.upgrade().is_some_and(|file| needed.insert(file.entry.number)));
         versions::sweep(folder, self.generation, &needed, &mut self.old_versions)
     }
 
-    /// As [`sweep`](Self::sweep), where a failure is not the statement's. The next sweep tries again.
+    /// As [`sweep`](Self::sweep), where a failure is not the statement's. The next sweep tries
+    /// again.
     pub fn tidy(&mut self) {
         self.sweep().ok();
     }
 
-    /// Leaves the manifest and its Parquet files, and beside them only what another process still reads.
+    /// Leaves the manifest and its Parquet files, and beside them only what another process still
+    /// reads.
     pub fn close(&mut self) -> Result<()> {
         self.checkpoint()?;
         self.old_versions.iter().for_each(OldVersion::end_own_lease);
@@ -216,7 +255,9 @@ impl State {
             batch.reserve_in(&mut self.partitions)?;
             return batch.add_to(&mut self.partitions, &self.layout);
         };
-        if self.log.as_ref().map_or(0, Log::bytes) + batch.rows.byte_size() as u64 > log_limit() as u64 {
+        if self.log.as_ref().map_or(0, Log::bytes) + batch.rows.byte_size() as u64
+            > log_limit() as u64
+        {
             let mut partitions = self.partitions.clone();
             batch.add_to(&mut partitions, &self.layout)?;
             return self.commit(self.layout.clone(), partitions);
@@ -234,18 +275,27 @@ impl State {
 
     /// Moves the log's rows into Parquet files.
     pub fn checkpoint(&mut self) -> Result<()> {
-        if self.log.is_some() { self.commit(self.layout.clone(), self.partitions.clone()) } else { Ok(()) }
+        if self.log.is_some() {
+            self.commit(self.layout.clone(), self.partitions.clone())
+        } else {
+            Ok(())
+        }
     }
 
-    /// Writes out partitions' recent rows for a commit to come, so that they need not stay in memory until then.
-    pub fn stage(&mut self, layout: &Layout, partitions: &mut Partitions) -> Result<()> {
+    /// Writes out partitions' recent rows for a commit to come, so that they need not stay in
+    /// memory until then.
+    pub fn stage(&mut self, layout: &Layout, partitions: &mut StoredPartitions) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        // Rows that replace one another are counted as the manifest says, which needs them in one file.
-        let has_duplicates = |partition: &Partition| layout.definition.keep != Keep::All && partition.files.len() > 1;
-        let unsettled = partitions.values_mut().filter(|own| own.recent.rows() > 0 || has_duplicates(own));
+        // Rows that replace one another are counted as the manifest says, which needs them in one
+        // file.
+        let has_duplicates = |partition: &StoredPartition| {
+            layout.definition.keep != Keep::All && partition.files.len() > 1
+        };
+        let unsettled =
+            partitions.values_mut().filter(|own| own.recent.rows() > 0 || has_duplicates(own));
         let unsettled: Vec<_> = unsettled.zip(self.next_number..).collect();
         self.next_number += unsettled.len() as u64;
-        let settle = |(partition, number): (&mut Partition, u64)| {
+        let settle = |(partition, number): (&mut StoredPartition, u64)| {
             *partition = partition.settled(layout, folder, number)?;
             Ok(partition.files.last().map(Arc::downgrade))
         };
@@ -255,7 +305,7 @@ impl State {
     }
 
     /// Puts the rows of staged partitions after the table's own, or fails and changes nothing.
-    pub fn append_staged(&mut self, staged: Partitions) -> Result<()> {
+    pub fn append_staged(&mut self, staged: StoredPartitions) -> Result<()> {
         let (layout, mut partitions) = (self.layout.clone(), self.partitions.clone());
         self.stage(&layout, &mut partitions)?;
         for (key, more) in staged {
@@ -268,22 +318,33 @@ impl State {
     }
 
     /// Makes these the table's definition and partitions, or fails and changes nothing.
-    pub fn commit(&mut self, layout: Arc<Layout>, mut partitions: Partitions) -> Result<()> {
-        partitions.retain(|_, partition| partition.recent.rows() > 0 || !partition.files.is_empty());
+    pub fn commit(&mut self, layout: Arc<Layout>, mut partitions: StoredPartitions) -> Result<()> {
+        partitions
+            .retain(|_, partition| partition.recent.rows() > 0 || !partition.files.is_empty());
         self.stage(&layout, &mut partitions)?;
         let generation = self.next_number;
         self.next_number += 1;
         if let Some(folder) = &self.folder {
-            let entry = |(key, partition): (&Key, &Partition)| {
-                (key.clone(), partition.bounds.clone(), partition.files.iter().map(|file| file.entry.clone()).collect())
+            let entry = |(key, partition): (&Key, &StoredPartition)| {
+                (
+                    key.clone(),
+                    partition.bounds.clone(),
+                    partition.files.iter().map(|file| file.entry.clone()).collect(),
+                )
             };
             let listed = partitions.iter().map(entry).collect();
-            let manifest = Manifest { definition: layout.definition.clone(), generation, partitions: listed };
-            let (path, numbers) = (folder.join(MANIFEST_FILE), self.file_numbers().chain([self.generation]).collect());
-            let old_version =
-                path.exists().then(|| OldVersion::open(&path, numbers, self.lease.clone())).transpose()?;
+            let manifest =
+                Manifest { definition: layout.definition.clone(), generation, partitions: listed };
+            let (path, numbers) = (
+                folder.join(MANIFEST_FILE),
+                self.file_numbers().chain([self.generation]).collect(),
+            );
+            let old_version = path
+                .exists()
+                .then(|| OldVersion::open(&path, numbers, self.lease.clone()))
+                .transpose()?;
             old_version.iter().for_each(|_| OldVersion::link(folder, self.generation));
-            sealed::write_json(&path, &MANIFEST, &manifest)?;
+            checksummed::write_json(&path, &MANIFEST, &manifest)?;
             self.old_versions.extend(old_version);
         }
         (self.layout, self.partitions, self.generation) = (layout, partitions, generation);

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::Site;
-use super::partition::{Definition, Keep, Layout, Partition};
+use super::partition::{Definition, Keep, Layout, StoredPartition};
 use super::scheme::{Atom, Key, Kind, Level};
-use super::state::{Batch, Partitions, State};
+use super::state::{Batch, State, StoredPartitions};
 use super::versions::Lease;
-use crate::column::{Column, Frame, Scalar, bail, fault};
+use crate::column::{Column, Frame, Scalar};
+use crate::error::{Result, bail, error};
+use crate::function::Host;
 use crate::kernels::groups::Groups;
 use crate::sql;
-use crate::value::{Change, Host, Part, Partitioned, Parts, Result, Store, Turn};
+use crate::value::{Change, Partition, Partitioned, Partitions, TableProvider, Turn};
 
 pub struct StoredTable {
     pub site: Arc<Site>,
@@ -28,7 +30,13 @@ pub struct StoredTable {
 impl StoredTable {
     pub(super) fn new(site: Arc<Site>, name: &str, state: State) -> Arc<StoredTable> {
         let layout = state.layout.clone().into();
-        Arc::new(StoredTable { site, name: name.into(), layout, state: Some(state).into(), turn: Turn::default() })
+        Arc::new(StoredTable {
+            site,
+            name: name.into(),
+            layout,
+            state: Some(state).into(),
+            turn: Turn::default(),
+        })
     }
 
     pub fn layout(&self) -> Arc<Layout> {
@@ -36,11 +44,14 @@ impl StoredTable {
     }
 
     fn state(&self) -> Result<MappedMutexGuard<'_, State>> {
-        let retired = |_| fault!("the table '{}' of {} has been dropped or renamed", self.name, self.site.url);
-        Ok(MutexGuard::try_map(self.state.lock(), Option::as_mut).map_err(retired)?)
+        let retired = |_| {
+            error!("the table '{}' of {} has been dropped or renamed", self.name, self.site.url)
+        };
+        MutexGuard::try_map(self.state.lock(), Option::as_mut).map_err(retired)
     }
 
-    /// Looks at the table as it is now, whichever process wrote it. Its files stay for as long as the lease.
+    /// Looks at the table as it is now, whichever process wrote it. Its files stay for as long as
+    /// the lease.
     fn look<T>(&self, look: impl FnOnce(&State, &Option<Arc<Lease>>) -> Result<T>) -> Result<T> {
         let mut state = self.state()?;
         let lease = state.refresh()?;
@@ -48,7 +59,11 @@ impl StoredTable {
         look(&state, &lease)
     }
 
-    pub(super) fn write<T>(&self, _: &Change, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+    pub(super) fn write<T>(
+        &self,
+        _: &Change,
+        work: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
         let mut state = self.state()?;
         let outcome = work(&mut state).inspect_err(|_| state.tidy());
         *self.layout.lock() = state.layout.clone();
@@ -67,7 +82,8 @@ impl StoredTable {
         self.state.lock().as_mut().filter(|state| state.is_writer()).map_or(Ok(()), State::close)
     }
 
-    /// Moves or deletes the table's folder between two writes. If that succeeds, every handle fails from then on.
+    /// Moves or deletes the table's folder between two writes. If that succeeds, every handle fails
+    /// from then on.
     pub(super) fn retire(&self, remove: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut state = self.state.lock();
         state.iter_mut().for_each(State::close_log);
@@ -79,15 +95,23 @@ impl StoredTable {
     }
 
     /// The partitions that have a wanted key, as they are now.
-    pub fn parts_where(&self, is_wanted: impl Fn(&Key) -> bool) -> Result<Parts> {
+    pub fn parts_where(&self, is_wanted: impl Fn(&Key) -> bool) -> Result<Partitions> {
         let scheme = self.site.scheme();
         self.look(|state, lease| {
-            let part = |(key, partition): (&Key, &Partition)| -> Arc<dyn Part> {
-                let (layout, scheme, _lease) = (state.layout.clone(), scheme.clone(), lease.clone());
-                Arc::new(Snapshot { key: key.clone(), partition: partition.clone(), layout, scheme, _lease })
+            let part = |(key, partition): (&Key, &StoredPartition)| -> Arc<dyn Partition> {
+                let (layout, scheme, _lease) =
+                    (state.layout.clone(), scheme.clone(), lease.clone());
+                Arc::new(Snapshot {
+                    key: key.clone(),
+                    partition: partition.clone(),
+                    layout,
+                    scheme,
+                    _lease,
+                })
             };
-            let parts = state.partitions.iter().filter(|(key, _)| is_wanted(key)).map(part).collect();
-            Ok(Parts {
+            let parts =
+                state.partitions.iter().filter(|(key, _)| is_wanted(key)).map(part).collect();
+            Ok(Partitions {
                 schema: state.layout.schema.clone(),
                 partition_columns: state.layout.partition_columns.clone(),
                 parts,
@@ -95,7 +119,11 @@ impl StoredTable {
         })
     }
 
-    pub fn drop_partitions(&self, host: &mut dyn Host, is_doomed: &dyn Fn(&Key) -> bool) -> Result<()> {
+    pub fn drop_partitions(
+        &self,
+        host: &mut dyn Host,
+        is_doomed: &dyn Fn(&Key) -> bool,
+    ) -> Result<()> {
         self.write(&self.begin_change(host)?, |state| {
             let mut kept = state.partitions.clone();
             kept.retain(|key, _| !is_doomed(key));
@@ -127,7 +155,8 @@ impl StoredTable {
         let groups = Groups::of(&places)?;
         let (members, mut runs, mut order) = (groups.members(), Vec::new(), Vec::new());
         for (&first, group) in groups.firsts.iter().zip(0..) {
-            let key: Key = places.iter().map(|place| Atom::of(&place.get(first as usize))).collect();
+            let key: Key =
+                places.iter().map(|place| Atom::of(&place.get(first as usize))).collect();
             if !key.contains(&Atom::Null) {
                 runs.push((key, members.of(group).len()));
                 order.extend_from_slice(members.of(group));
@@ -154,7 +183,9 @@ impl StoredTable {
         self.write(&change, |state| {
             let (layout, mut partitions) = (state.layout.clone(), state.partitions.clone());
             for (key, more) in batch.pieces() {
-                let held = partitions.get(key).map(|partition| partition.read(&layout, &layout.all_columns()));
+                let held = partitions
+                    .get(key)
+                    .map(|partition| partition.read(&layout, &layout.all_columns()));
                 let mut rows = held.unwrap_or_else(|| Ok(layout.schema.clone()))?;
                 merge(&mut rows, &layout.schema.conform(more.into_columns())?)?;
                 partitions.extend(staged(state, &layout, key.clone(), rows)?);
@@ -165,20 +196,20 @@ impl StoredTable {
 }
 
 /// A partition of just these rows, which have left memory.
-fn staged(state: &mut State, layout: &Layout, key: Key, rows: Frame) -> Result<Partitions> {
-    let mut only = Partitions::from([(key, Partition::of(layout, rows))]);
+fn staged(state: &mut State, layout: &Layout, key: Key, rows: Frame) -> Result<StoredPartitions> {
+    let mut only = StoredPartitions::from([(key, StoredPartition::of(layout, rows))]);
     state.stage(layout, &mut only).map(|()| only)
 }
 
 /// The layout and the one partition of a table that is just these rows.
-pub(super) fn unpartitioned(rows: Frame) -> Result<(Arc<Layout>, Partitions)> {
+pub(super) fn unpartitioned(rows: Frame) -> Result<(Arc<Layout>, StoredPartitions)> {
     let mut definition = Definition::default();
     definition.set_columns(&rows);
     let layout = Layout::new(definition)?;
-    Ok((layout.clone(), Partitions::from([(Key::new(), Partition::of(&layout, rows))])))
+    Ok((layout.clone(), StoredPartitions::from([(Key::new(), StoredPartition::of(&layout, rows))])))
 }
 
-impl Store for StoredTable {
+impl TableProvider for StoredTable {
     fn kind(&self) -> &'static str {
         match (self.site.folder.is_some(), self.layout().partition_columns.is_empty()) {
             (false, _) => "SEGMENTED IN-MEMORY",
@@ -196,14 +227,20 @@ impl Store for StoredTable {
     }
 
     fn rows(&self) -> Result<usize> {
-        self.look(|state, _| state.partitions.values().map(|partition| partition.rows(&state.layout)).sum())
+        self.look(|state, _| {
+            state.partitions.values().map(|partition| partition.rows(&state.layout)).sum()
+        })
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
         let change = self.begin_change(host)?;
         let batch = self.route(host, self.schema().conform(columns)?)?;
         self.write(&change, |state| {
-            if batch.runs.is_empty() { Ok(0) } else { state.append(&batch).map(|()| batch.rows.rows()) }
+            if batch.runs.is_empty() {
+                Ok(0)
+            } else {
+                state.append(&batch).map(|()| batch.rows.rows())
+            }
         })
     }
 
@@ -223,11 +260,13 @@ impl Store for StoredTable {
     }
 
     fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
-        bail!("a database table cannot be changed in this way: use update, delete, upsert! or truncate")
+        bail!(
+            "a database table cannot be changed in this way: use update, delete, upsert! or truncate"
+        )
     }
 
     fn add_columns(&self, host: &mut dyn Host, schema: &Frame) -> Result<()> {
-        self.reshape(&self.begin_change(host)?, &|rows| Ok(rows.widened(schema)?))
+        self.reshape(&self.begin_change(host)?, &|rows| rows.widened(schema))
     }
 
     fn partitioned(&self) -> Option<&dyn Partitioned> {
@@ -236,7 +275,7 @@ impl Store for StoredTable {
 }
 
 impl Partitioned for StoredTable {
-    fn parts(&self) -> Result<Parts> {
+    fn parts(&self) -> Result<Partitions> {
         self.parts_where(|_| true)
     }
 
@@ -246,7 +285,7 @@ impl Partitioned for StoredTable {
         [&layout.partition_columns, keys].concat()
     }
 
-    fn replace(&self, change: &Change, changes: Vec<(Arc<dyn Part>, Frame)>) -> Result<()> {
+    fn replace(&self, change: &Change, changes: Vec<(Arc<dyn Partition>, Frame)>) -> Result<()> {
         self.write(change, |state| {
             let mut partitions = state.partitions.clone();
             for (part, rows) in changes {
@@ -254,7 +293,7 @@ impl Partitioned for StoredTable {
                     bail!("the rows to replace are not a partition of '{}'", self.name)
                 };
                 let rows = state.layout.schema.conform(rows.into_columns())?;
-                partitions.insert(key.clone(), Partition::of(&state.layout, rows));
+                partitions.insert(key.clone(), StoredPartition::of(&state.layout, rows));
             }
             state.commit(state.layout.clone(), partitions)
         })
@@ -262,10 +301,10 @@ impl Partitioned for StoredTable {
 
     fn reshape(&self, change: &Change, reshape: &dyn Fn(&Frame) -> Result<Frame>) -> Result<()> {
         self.write(change, |state| {
-            let (old, mut partitions) = (state.layout.clone(), Partitions::new());
+            let (old, mut partitions) = (state.layout.clone(), StoredPartitions::new());
             let (schema, mut definition) = (reshape(&old.schema)?, old.definition.clone());
             for (name, column) in old.schema.project(&[&old.partition_columns[..], &old.sort_columns].concat()).iter() {
-                if schema.column(name).map(Column::column_type) != Ok(column.column_type()) {
+                if schema.column(name).ok().map(Column::column_type) != Some(column.column_type()) {
                     bail!("'{name}' is a partition or sort column, so it cannot be dropped, renamed or retyped");
                 }
             }
@@ -284,7 +323,7 @@ impl Partitioned for StoredTable {
 /// A partition as it was at one moment.
 struct Snapshot {
     key: Key,
-    partition: Partition,
+    partition: StoredPartition,
     layout: Arc<Layout>,
     scheme: Arc<Vec<Level>>,
     _lease: Option<Arc<Lease>>,
@@ -296,42 +335,64 @@ impl Snapshot {
     }
 }
 
-impl Part for Snapshot {
+impl Partition for Snapshot {
     fn read(&self, columns: &[usize]) -> Result<Frame> {
         self.partition.read(&self.layout, columns)
     }
 
     fn bounds(&self, column: usize) -> Option<[Scalar; 2]> {
-        let bounds = self.partition.bounds.get(self.level(column)?).filter(|bounds| !bounds.contains(&Atom::Null))?;
+        let bounds = self
+            .partition
+            .bounds
+            .get(self.level(column)?)
+            .filter(|bounds| !bounds.contains(&Atom::Null))?;
         Some([0, 1].map(|end| bounds[end].scalar(self.layout.schema.columns()[column].ty())))
     }
 
     fn may_hold(&self, column: usize, values: &Column) -> bool {
         let (own, given) = (self.layout.schema.columns()[column].ty(), values.ty());
-        let is_placed_alike =
-            own == given || own.is_text() && given.is_text() || own.is_integral() && given.is_integral();
+        let is_placed_alike = own == given
+            || own.is_text() && given.is_text()
+            || own.is_integral() && given.is_integral();
         let places = self.level(column).and_then(|at| {
             let is_direct = self.layout.definition.partition_columns[at].call.is_none();
-            let level = self.scheme.get(at).filter(|level| matches!(level.kind, Kind::Hash | Kind::List))?;
-            Some((at, level.place(&values.cast(own).ok().filter(|_| is_direct && is_placed_alike)?).ok()?))
+            let level = self
+                .scheme
+                .get(at)
+                .filter(|level| matches!(level.kind, Kind::Hash | Kind::List))?;
+            Some((
+                at,
+                level
+                    .place(&values.cast(own).ok().filter(|_| is_direct && is_placed_alike)?)
+                    .ok()?,
+            ))
         });
-        places.is_none_or(|(at, places)| places.scalars().any(|place| Atom::of(&place) == self.key[at]))
+        places.is_none_or(|(at, places)| {
+            places.scalars().any(|place| Atom::of(&place) == self.key[at])
+        })
     }
 }
 
 impl Site {
     /// For each level of the scheme, each row's part of the partition key.
-    pub(super) fn places(&self, host: &mut dyn Host, definition: &Definition, rows: &Frame) -> Result<Vec<Column>> {
+    pub(super) fn places(
+        &self,
+        host: &mut dyn Host,
+        definition: &Definition,
+        rows: &Frame,
+    ) -> Result<Vec<Column>> {
         let place = |(column, level): (&super::PartitionColumn, &Level)| {
             let values = match &column.call {
                 None => rows.column(&column.name)?.clone(),
                 Some(_) if rows.rows() == 0 => Column::empty(level.ty()),
                 Some(call) => {
-                    let code = host.parse(call, &[])?;
+                    let code = host.session_mut().parse(call, &[])?;
                     sql::spread(&sql::evaluate_over(host, rows, &code)?, rows.rows())?
                 }
             };
-            Ok(level.place(&values).map_err(|cause| fault!("partition column '{}': {cause}", column.name))?)
+            level
+                .place(&values)
+                .map_err(|cause| cause.context(format!("partition column '{}'", column.name)))
         };
         definition.partition_columns.iter().zip(self.scheme().iter()).map(place).collect()
     }

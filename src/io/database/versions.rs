@@ -1,7 +1,8 @@
 //! Keeping a table's files for as long as a query in any process reads them.
 //!
-//! A reader holds a shared lock on the manifest that it has read. The writer deletes a replaced manifest's files only
-//! once it can lock that manifest. Neither waits for the other, and the system frees a lock however a process ends.
+//! A reader holds a shared lock on the manifest that it has read. The writer deletes a replaced
+//! manifest's files only once it can lock that manifest. Neither waits for the other, and the
+//! system frees a lock however a process ends.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -10,14 +11,16 @@ use std::sync::Weak;
 
 use ahash::AHashSet;
 
+use crate::error::Result;
 use crate::io::{disk, failure};
-use crate::value::Result;
 
 pub const MANIFEST_FILE: &str = "manifest";
-/// The ending of a data file that only older versions list. Tools that read `*.parquet` must not count its rows.
+/// The ending of a data file that only older versions list. Tools that read `*.parquet` must not
+/// count its rows.
 pub const REPLACED: &str = "replaced";
 
-/// The start of a manifest, which holds the checksum of the rest and so tells one version from another.
+/// The start of a manifest, which holds the checksum of the rest and so tells one version from
+/// another.
 pub type Seal = [u8; 12];
 
 pub fn numbered(folder: &Path, number: u64, ending: &str) -> PathBuf {
@@ -62,7 +65,8 @@ fn seal_of(mut manifest: &File) -> io::Result<Seal> {
 /// A version that has been replaced, as the writer knows it.
 pub struct OldVersion {
     manifest: File,
-    /// The numbers of its data files, and its generation, which numbers its log and the link to its manifest.
+    /// The numbers of its data files, and its generation, which numbers its log and the link to its
+    /// manifest.
     numbers: Vec<u64>,
     /// The lease of the writer's own queries.
     own_lease: Weak<Lease>,
@@ -70,7 +74,11 @@ pub struct OldVersion {
 
 impl OldVersion {
     pub fn open(manifest: &Path, numbers: Vec<u64>, own_lease: Weak<Lease>) -> Result<OldVersion> {
-        Ok(OldVersion { manifest: File::open(manifest).map_err(failure("read", manifest))?, numbers, own_lease })
+        Ok(OldVersion {
+            manifest: File::open(manifest).map_err(failure("read", manifest))?,
+            numbers,
+            own_lease,
+        })
     }
 
     /// At the end of a run, a data source that is still in a variable will never be read.
@@ -78,9 +86,11 @@ impl OldVersion {
         self.own_lease.upgrade().map(|lease| lease.manifest.unlock());
     }
 
-    /// Gives the present manifest a second name, by which a later writer finds it if it is still leased then.
+    /// Gives the present manifest a second name, by which a later writer finds it if it is still
+    /// leased then.
     pub fn link(folder: &Path, generation: u64) {
-        disk::hard_link(&folder.join(MANIFEST_FILE), &numbered(folder, generation, MANIFEST_FILE)).ok();
+        disk::hard_link(&folder.join(MANIFEST_FILE), &numbered(folder, generation, MANIFEST_FILE))
+            .ok();
     }
 
     /// The links that earlier writers have left.
@@ -98,11 +108,17 @@ fn number_and_ending(path: &Path) -> Option<(u64, &str)> {
     Some((number.parse().ok().filter(|_| number.len() >= 8)?, ending))
 }
 
-/// Forgets the old versions that nobody leases, and deletes the files that neither the rest nor the present one need.
-/// Only the writer may. It goes on after a failure, and gives the first.
-pub fn sweep(folder: &Path, generation: u64, files: &AHashSet<u64>, old: &mut Vec<OldVersion>) -> Result<()> {
+/// Forgets the old versions that nobody leases, and deletes the files that neither the rest nor the
+/// present one need. Only the writer may. It goes on after a failure, and gives the first.
+pub fn sweep(
+    folder: &Path,
+    generation: u64,
+    files: &AHashSet<u64>,
+    old: &mut Vec<OldVersion>,
+) -> Result<()> {
     old.retain(|version| version.manifest.try_lock().is_err());
-    let leased: AHashSet<u64> = old.iter().flat_map(|version| version.numbers.iter().copied()).collect();
+    let leased: AHashSet<u64> =
+        old.iter().flat_map(|version| version.numbers.iter().copied()).collect();
     let tidy = |path: PathBuf| {
         let tidied = match number_and_ending(&path) {
             _ if path.extension().is_some_and(|ending| ending == "tmp") => disk::remove_file(&path),
@@ -111,7 +127,9 @@ pub fn sweep(folder: &Path, generation: u64, files: &AHashSet<u64>, old: &mut Ve
             Some((number, "parquet")) if leased.contains(&number) => {
                 disk::rename(&path, &path.with_extension(REPLACED))
             }
-            Some((number, "parquet" | "log" | REPLACED | MANIFEST_FILE)) if !leased.contains(&number) => {
+            Some((number, "parquet" | "log" | REPLACED | MANIFEST_FILE))
+                if !leased.contains(&number) =>
+            {
                 disk::remove_file(&path)
             }
             _ => Ok(()),

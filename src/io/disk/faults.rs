@@ -17,7 +17,12 @@ static PLANS: Mutex<Vec<Plan>> = Mutex::new(Vec::new());
 /// Lets some operations under a folder succeed, and then fails some.
 pub fn plan(folder: &Path, successes: usize, failures: usize) {
     let folder = folder.to_owned();
-    PLANS.lock().push(Plan { folder, successes_left: successes, failures_left: failures, has_failed: false });
+    PLANS.lock().push(Plan {
+        folder,
+        successes_left: successes,
+        failures_left: failures,
+        has_failed: false,
+    });
 }
 
 pub fn has_failed(folder: &Path) -> bool {

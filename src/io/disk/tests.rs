@@ -1,5 +1,6 @@
-//! Each statement that stores something is run with its first file operation failing, then its second, and so on.
-//! A statement that fails has changed nothing and can be run again, and one that succeeds has changed everything.
+//! Each statement that stores something is run with its first file operation failing, then its
+//! second, and so on. A statement that fails has changed nothing and can be run again, and one that
+//! succeeds has changed everything.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -37,14 +38,17 @@ struct Process {
 impl Process {
     fn start(home: &Path, open: &str) -> Process {
         let (sender, printed) = mpsc::channel();
-        let builder = Session::builder().home(home).on_print(move |line| drop(sender.send(line.to_owned())));
+        let builder =
+            Session::builder().home(home).on_print(move |line| drop(sender.send(line.to_owned())));
         let mut session = builder.on_log(|_| {}).start().unwrap();
         session.run(&format!("home = getHomeDir(); {open}")).unwrap();
         Process { session, printed }
     }
 
     fn show(&mut self, data: &str) -> String {
-        self.session.run(&format!("print({data})")).unwrap_or_else(|error| panic!("{}", error.report()));
+        self.session
+            .run(&format!("print({data})"))
+            .unwrap_or_else(|error| panic!("{}", error.report()));
         self.printed.try_recv().unwrap()
     }
 }
@@ -86,7 +90,11 @@ fn fail_at(case: &Case, fault: Fault, operation: usize) -> bool {
     }
     assert_eq!(process.show(case.data), case.after, "{context}, run again");
     process.session.close().expect(&context);
-    assert_eq!(Process::start(&home, case.open).show(case.data), case.after, "{context}, opened again");
+    assert_eq!(
+        Process::start(&home, case.open).show(case.data),
+        case.after,
+        "{context}, opened again"
+    );
     has_failed
 }
 
@@ -125,7 +133,11 @@ fn table_case(action: &'static str, after: &'static str) -> Case {
 fn appends() {
     check(table_case("t.append!(table(0 4 as id, 1 2 as n))", "3 t2:10,1,20,30,2"));
     let setup = "t = database('dfs://db', RANGE, 0 2 9).createPartitionedTable(table(1:0, `id`n, [INT, INT]), `t, `id)";
-    check(Case { setup, before: "3 t2:", ..table_case("insert into t values (0 4, 1 2)", "3 t2:1,2") });
+    check(Case {
+        setup,
+        before: "3 t2:",
+        ..table_case("insert into t values (0 4, 1 2)", "3 t2:1,2")
+    });
 }
 
 #[test]
@@ -163,7 +175,11 @@ fn tables_come_and_go() {
 #[test]
 fn databases_come_and_go() {
     check(table_case("dropDatabase('dfs://db')", "none"));
-    check(Case { setup: "", before: "none", ..table_case("database('dfs://db', RANGE, 0 5)", "2") });
+    check(Case {
+        setup: "",
+        before: "none",
+        ..table_case("database('dfs://db', RANGE, 0 5)", "2")
+    });
 }
 
 #[test]
@@ -209,18 +225,32 @@ fn saved_files() {
         after,
     };
     check(case("saveText(u, home + '/a.csv')", "loadText(home + '/a.csv').n", "[3,4]"));
-    check(case("parquet::saveParquet(u, home + '/a.parquet')", "parquet::loadParquet(home + '/a.parquet').n", "[3,4]"));
+    check(case(
+        "parquet::saveParquet(u, home + '/a.parquet')",
+        "parquet::loadParquet(home + '/a.parquet').n",
+        "[3,4]",
+    ));
     // A text file has no way to mark an append that could not be undone.
-    let append = case("saveText(u, home + '/a.csv', append=true)", "loadText(home + '/a.csv').n", "[1,2,3,4]");
+    let append = case(
+        "saveText(u, home + '/a.csv', append=true)",
+        "loadText(home + '/a.csv').n",
+        "[1,2,3,4]",
+    );
     assert!((0..).take_while(|&operation| fail_at(&append, Fault::Once, operation)).count() > 1);
 }
 
-const OPEN_STREAM: &str =
-    "enableTableShareAndPersistence(streamTable(1:0, [`n], [INT]), `s, asynWrite=false, flushMode=1)";
+const OPEN_STREAM: &str = "enableTableShareAndPersistence(streamTable(1:0, [`n], [INT]), `s, asynWrite=false, flushMode=1)";
 
 fn stream_case(action: &'static str, after: &'static str) -> Case {
     let data = "defined(`s, SHARED) ? objByName(`s).n : array(INT, 0)";
-    Case { setup: "insert into s values (1 2)", open: OPEN_STREAM, action, data, before: "[1,2]", after }
+    Case {
+        setup: "insert into s values (1 2)",
+        open: OPEN_STREAM,
+        action,
+        data,
+        before: "[1,2]",
+        after,
+    }
 }
 
 #[test]
@@ -253,8 +283,11 @@ fn snapshots_and_offsets_are_old_or_new() {
             let mut process = Process::start(&home, &open);
             process.session.run("insert into engine values (0, 0)").unwrap();
             let found = process.show("concat(string([last(totals.total), getTopicProcessedOffset('localhost:8848:local8848/s/feed'), size(s)]), ' ')");
-            let possible: &[&str] =
-                if has_failed { &["1 0 1", "1 0 2", "1 1 2", "3 0 2", "3 1 2"] } else { &["3 1 2"] };
+            let possible: &[&str] = if has_failed {
+                &["1 0 1", "1 0 2", "1 1 2", "3 0 2", "3 1 2"]
+            } else {
+                &["3 1 2"]
+            };
             assert!(possible.contains(&&*found), "operation {operation}: {found}");
             if !has_failed {
                 break;
@@ -266,7 +299,8 @@ fn snapshots_and_offsets_are_old_or_new() {
 #[test]
 fn an_asynchronous_stream_is_written_once_the_disk_works_again() {
     let (_folder, home) = new_home();
-    let mut process = Process::start(&home, "enableTableShareAndPersistence(streamTable(1:0, [`n], [INT]), `s)");
+    let mut process =
+        Process::start(&home, "enableTableShareAndPersistence(streamTable(1:0, [`n], [INT]), `s)");
     let log = home.join("streams/s/00000000000000000000.log");
     let wait_until = |condition: &dyn Fn() -> bool| {
         let holds_soon = |_| {
@@ -280,7 +314,12 @@ fn an_asynchronous_stream_is_written_once_the_disk_works_again() {
     wait_until(&|| faults::has_failed(&home));
     faults::heal(&home);
     wait_until(&|| log.metadata().unwrap().len() > 8);
-    assert!(process.session.run("insert into s values (3)").is_err_and(|error| error.to_string().contains("injected")));
+    assert!(
+        process
+            .session
+            .run("insert into s values (3)")
+            .is_err_and(|error| error.to_string().contains("injected"))
+    );
     process.session.close().unwrap();
     assert_eq!(Process::start(&home, OPEN_STREAM).show("s.n"), "[1,2,3]");
 }

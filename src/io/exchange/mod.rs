@@ -1,4 +1,5 @@
-//! Parquet and Feather files that other tools write or read. No value of theirs changes without a warning or an error.
+//! Parquet and Feather files that other tools write or read. No value of theirs changes without a
+//! warning or an error.
 
 pub mod feather;
 mod folder;
@@ -13,7 +14,8 @@ use arrow::datatypes::Field;
 
 use super::from_arrow::{self, Losses};
 use crate::column::calendar::NANOS_PER_DAY;
-use crate::column::{Arrays, Category, Column, ColumnType, Fallible, Frame, NULL_I64, Type, fault};
+use crate::column::{Arrays, Category, Column, ColumnType, Frame, NULL_I64, Type};
+use crate::error::{Result, error};
 
 /// A file's rows, and what the user should know of them.
 pub struct Loaded {
@@ -22,17 +24,23 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// A file's rows in the types of the table that they go to. An append would wrap or round them without a word.
-    pub fn fitted(source: &str, is_text: bool, rows: Frame, table: &Frame) -> Fallible<Loaded> {
-        let (fitted, mut losses) = (table.conform(rows.columns().to_vec())?, vec![Losses::default(); rows.width()]);
-        for (position, (column, own)) in rows.into_columns().into_iter().zip(table.columns()).enumerate() {
+    /// A file's rows in the types of the table that they go to. An append would wrap or round them
+    /// without a word.
+    pub fn fitted(source: &str, is_text: bool, rows: Frame, table: &Frame) -> Result<Loaded> {
+        let (fitted, mut losses) =
+            (table.conform(rows.columns().to_vec())?, vec![Losses::default(); rows.width()]);
+        for (position, (column, own)) in
+            rows.into_columns().into_iter().zip(table.columns()).enumerate()
+        {
             let (from, to) = (column.ty(), own.ty());
             let widens = from == Type::Int && matches!(to, Type::Long | Type::Double);
-            let is_figure = from.is_numeric() && to.is_numeric() || from.is_temporal() && to.is_temporal();
+            let is_figure =
+                from.is_numeric() && to.is_numeric() || from.is_temporal() && to.is_temporal();
             // Digits in a text file are no more a DOUBLE than a FLOAT.
             if is_figure && !widens && !(is_text && to == Type::Float) {
                 let checked = retype::retype(column, to, &mut losses[position]);
-                checked.map_err(|cause| fault!("{source}: {}", table.in_column(position, &cause)))?;
+                checked
+                    .map_err(|cause| error!("{source}: {}", table.in_column(position, &cause)))?;
             }
         }
         Ok(Loaded::new(source, fitted, &losses))
@@ -46,7 +54,10 @@ impl Loaded {
                 (false, true) => "are rounded",
                 (true, true) => "are rounded or load as null",
             };
-            Some(format!("{source}: column '{name}' has values that {} cannot hold, which {fate}", column.ty()))
+            Some(format!(
+                "{source}: column '{name}' has values that {} cannot hold, which {fate}",
+                column.ty()
+            ))
         };
         Loaded { warnings: rows.iter().zip(losses).filter_map(warning).collect(), rows }
     }
@@ -61,11 +72,13 @@ struct Typing {
 }
 
 impl Typing {
-    /// Another tool may have changed the values of a column and kept the type that vaquita recorded.
-    fn of(field: &Field) -> Fallible<Typing> {
+    /// Another tool may have changed the values of a column and kept the type that vaquita
+    /// recorded.
+    fn of(field: &Field) -> Result<Typing> {
         let ty = from_arrow::column_type(field)?;
-        let otherwise =
-            from_arrow::untagged_type(field).ok().filter(|&other| other != ty && from_arrow::is_narrow(ty.element));
+        let otherwise = from_arrow::untagged_type(field)
+            .ok()
+            .filter(|&other| other != ty && from_arrow::is_narrow(ty.element));
         Ok(Typing { ty, otherwise })
     }
 
@@ -75,16 +88,20 @@ impl Typing {
 
     /// Takes in some of the column's values.
     fn see(&mut self, array: &dyn Array) {
-        if let Some(otherwise) = self.otherwise.filter(|_| !from_arrow::holds(self.ty.element, array)) {
+        if let Some(otherwise) =
+            self.otherwise.filter(|_| !from_arrow::holds(self.ty.element, array))
+        {
             *self = Typing { ty: otherwise, otherwise: None };
         }
     }
 }
 
 /// Some tools allow a time of day such as 24:00:00, which would show as midnight.
-fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Fallible<Column> {
+fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Result<Column> {
     let column = from_arrow::natural(array, toward, losses)?;
-    let Some(tick) = column.ty().tick_nanos().filter(|_| column.ty().is_time_of_day()) else { return Ok(column) };
+    let Some(tick) = column.ty().tick_nanos().filter(|_| column.ty().is_time_of_day()) else {
+        return Ok(column);
+    };
     let is_outside = |&time: &i64| time != NULL_I64 && !(0..NANOS_PER_DAY / tick).contains(&time);
     if !column.arrays().map_or(&column, Arrays::values).to_i64s()?.iter().any(is_outside) {
         return Ok(column);
@@ -93,14 +110,20 @@ fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Fallible<Col
 }
 
 /// An array in the type that its [`Typing`] has settled on.
-fn own_column(array: &dyn Array, ty: Type, losses: &mut Losses) -> Fallible<Column> {
+fn own_column(array: &dyn Array, ty: Type, losses: &mut Losses) -> Result<Column> {
     from_arrow::restore(natural(array, ty, losses)?, ty)
 }
 
 /// An array in the type that a schema asks for. `own` is the type that it would load as.
-fn retyped_column(array: &dyn Array, own: Type, wanted: Type, losses: &mut Losses) -> Fallible<Column> {
+fn retyped_column(
+    array: &dyn Array,
+    own: Type,
+    wanted: Type,
+    losses: &mut Losses,
+) -> Result<Column> {
     // The bytes of a UUID or a CHAR are not its text.
-    let is_packed = own == Type::Char && !array.data_type().is_integer() || own.category() == Category::Binary;
+    let is_packed =
+        own == Type::Char && !array.data_type().is_integer() || own.category() == Category::Binary;
     let toward = if is_packed && wanted.category() != Category::Binary { own } else { wanted };
     retype::retype(natural(array, toward, losses)?, wanted, losses)
 }

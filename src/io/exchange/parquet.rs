@@ -10,16 +10,17 @@ use parquet::basic::Compression;
 use super::parquet_part::{Part, scan, with_time_unit};
 use super::retype::retype;
 use super::{Loaded, folder, own_column, retyped_column};
-use crate::column::{Column, ColumnType, Fallible, Frame, Type, bail, same_name};
+use crate::column::{Column, ColumnType, Frame, Type, same_name};
+use crate::error::{Result, bail};
 use crate::io::columnar::{plain, write_styled_parquet};
 use crate::io::from_arrow::Losses;
 use crate::io::to_arrow::Style;
 use crate::io::{failure, replace_file};
-use crate::value::Result;
 
 pub fn save(path: &Path, frame: &Frame, compression: Compression) -> Result<()> {
     replace_file(path, |file| {
-        write_styled_parquet(file, frame, compression, Style::Parquet).map_err(failure("write", path))
+        write_styled_parquet(file, frame, compression, Style::Parquet)
+            .map_err(failure("write", path))
     })
 }
 
@@ -54,13 +55,20 @@ impl ParquetFiles {
         let (first, first_path) = (parts[0].schema.clone(), parts[0].path.clone());
         for part in &mut parts {
             let unlike = || format!("its columns differ from those of {}", first_path.display());
-            part.places = places(&part.schema, &first).ok_or_else(unlike).map_err(failure("read", &part.path))?;
+            part.places = places(&part.schema, &first)
+                .ok_or_else(unlike)
+                .map_err(failure("read", &part.path))?;
         }
         // Some writers keep a partition column in the files too.
-        let is_in_files = |name: &str| first.fields().iter().any(|field| same_name(field.name(), name));
+        let is_in_files =
+            |name: &str| first.fields().iter().any(|field| same_name(field.name(), name));
         let only_in_names: Vec<usize> =
             (0..partitions.width()).filter(|&key| !is_in_files(&partitions.names()[key])).collect();
-        Ok(ParquetFiles { path: path.to_owned(), parts, partitions: partitions.project(&only_in_names) })
+        Ok(ParquetFiles {
+            path: path.to_owned(),
+            parts,
+            partitions: partitions.project(&only_in_names),
+        })
     }
 
     fn stored_width(&self) -> usize {
@@ -75,14 +83,18 @@ impl ParquetFiles {
         self.parts.iter().map(|part| part.groups.len()).sum()
     }
 
-    /// The columns at ascending positions, with the names and types of `schema`, or else with their own.
+    /// The columns at ascending positions, with the names and types of `schema`, or else with their
+    /// own.
     pub fn select(&self, columns: Vec<usize>, schema: Option<Frame>) -> Result<Selection> {
         if let Some(schema) = schema {
             return Ok(Selection { columns, schema, is_declared: true });
         }
         let own = |&column: &usize| -> Result<(&str, Column)> {
             Ok(match column.checked_sub(self.stored_width()) {
-                None => (self.parts[0].schema.field(column).name(), Column::empty(self.own_type(column)?)),
+                None => (
+                    self.parts[0].schema.field(column).name(),
+                    Column::empty(self.own_type(column)?),
+                ),
                 Some(key) => (
                     &self.partitions.names()[key],
                     Column::empty(folder::partition_type(&self.partitions.columns()[key])),
@@ -90,12 +102,18 @@ impl ParquetFiles {
             })
         };
         let schema = Frame::from_pairs(columns.iter().map(own).collect::<Result<Vec<_>>>()?);
-        Ok(Selection { columns, schema: schema.map_err(failure("read", &self.path))?, is_declared: false })
+        Ok(Selection {
+            columns,
+            schema: schema.map_err(failure("read", &self.path))?,
+            is_declared: false,
+        })
     }
 
     /// The type that all the files give a column. Its values are read if they have a say.
     fn own_type(&self, column: usize) -> Result<ColumnType> {
-        let typing = |part: &Part| part.typings[part.places[column]].clone().map_err(failure("read", &part.path));
+        let typing = |part: &Part| {
+            part.typings[part.places[column]].clone().map_err(failure("read", &part.path))
+        };
         // A file in which the column has only nulls may not know its type.
         let typed = || self.parts.iter().filter(|part| !part.field(column).data_type().is_null());
         let first = typed().next().unwrap_or(&self.parts[0]);
@@ -112,22 +130,34 @@ impl ParquetFiles {
             let (name, other) = (part.field(column).name(), kind(part)?);
             if own != other {
                 let (first, second) = (first.path.display(), part.path.display());
-                bail!("column '{name}' is {own} in {first}, but {other} in {second}: give a schema");
+                bail!(
+                    "column '{name}' is {own} in {first}, but {other} in {second}: give a schema"
+                );
             }
             if settled.is_open() {
                 part.with_file(|file| {
-                    scan(file, part.places[column], 0..part.groups.len(), |array| settled.see(array))
+                    scan(file, part.places[column], 0..part.groups.len(), |array| {
+                        settled.see(array)
+                    })
                 })?;
             }
         }
         Ok(settled.ty)
     }
 
-    /// Reads some row groups, which are numbered through all the files. `progress` hears the rows so far and in all.
-    pub fn read(&self, selection: &Selection, groups: Range<usize>, progress: &dyn Fn(usize, usize)) -> Result<Loaded> {
-        let counts = self.parts.iter().flat_map(|part| &part.groups).skip(groups.start).take(groups.len());
+    /// Reads some row groups, which are numbered through all the files. `progress` hears the rows
+    /// so far and in all.
+    pub fn read(
+        &self,
+        selection: &Selection,
+        groups: Range<usize>,
+        progress: &dyn Fn(usize, usize),
+    ) -> Result<Loaded> {
+        let counts =
+            self.parts.iter().flat_map(|part| &part.groups).skip(groups.start).take(groups.len());
         let total = counts.copied().fold(0, usize::saturating_add);
-        let (mut rows, mut losses) = (selection.schema.clone(), vec![Losses::default(); selection.columns.len()]);
+        let (mut rows, mut losses) =
+            (selection.schema.clone(), vec![Losses::default(); selection.columns.len()]);
         rows.reserve(total).map_err(failure("read", &self.path))?;
         let mut before = 0;
         for (index, part) in self.parts.iter().enumerate() {
@@ -135,7 +165,8 @@ impl ParquetFiles {
             let own = within(groups.start)..within(groups.end);
             before += part.groups.len();
             if !own.is_empty() {
-                let mut add = |batch: Frame| rows.append(&batch).map(|()| progress(rows.rows(), total));
+                let mut add =
+                    |batch: Frame| rows.append(&batch).map(|()| progress(rows.rows(), total));
                 self.read_part(index, selection, own, &mut losses, &mut add)?;
             }
         }
@@ -148,34 +179,42 @@ impl ParquetFiles {
         Selection { columns, schema, is_declared }: &Selection,
         groups: Range<usize>,
         losses: &mut [Losses],
-        add: &mut dyn FnMut(Frame) -> Fallible<()>,
+        add: &mut dyn FnMut(Frame) -> Result<()>,
     ) -> Result<()> {
         let part = &self.parts[index];
-        let mut places: Vec<usize> = columns.iter().filter_map(|&column| part.places.get(column).copied()).collect();
+        let mut places: Vec<usize> =
+            columns.iter().filter_map(|&column| part.places.get(column).copied()).collect();
         places.sort_unstable();
         let mut convert = |position: usize, arrays: &[ArrayRef], rows: usize| {
-            let (column, ty, losses) = (columns[position], schema.columns()[position].ty(), &mut losses[position]);
+            let (column, ty, losses) =
+                (columns[position], schema.columns()[position].ty(), &mut losses[position]);
             let Some(&place) = part.places.get(column) else {
-                let value = self.partitions.columns()[column - self.stored_width()].slice(index..index + 1);
+                let value =
+                    self.partitions.columns()[column - self.stored_width()].slice(index..index + 1);
                 return retype(value, ty, losses)?.repeat_row(0, rows);
             };
             let array = &arrays[places.partition_point(|&other| other < place)];
             match is_declared {
-                true => {
-                    retyped_column(array, part.typings[place].as_ref().map_or(ty, |own| own.ty.element), ty, losses)
-                }
+                true => retyped_column(
+                    array,
+                    part.typings[place].as_ref().map_or(ty, |own| own.ty.element),
+                    ty,
+                    losses,
+                ),
                 false => own_column(array, ty, losses),
             }
         };
         let far = part.far_times(&places, groups.clone())?;
         part.with_file(|file| {
-            for batch in with_time_unit(file, &far, TimeUnit::Microsecond)?.batches(&places, groups)? {
+            for batch in
+                with_time_unit(file, &far, TimeUnit::Microsecond)?.batches(&places, groups)?
+            {
                 let batch = batch.map_err(plain)?;
                 let converted = (0..columns.len()).map(|position| {
                     convert(position, batch.columns(), batch.num_rows())
                         .map_err(|cause| schema.in_column(position, &cause))
                 });
-                add(schema.conform(converted.collect::<Fallible<_>>()?)?)?;
+                add(schema.conform(converted.collect::<Result<_>>()?)?)?;
             }
             Ok(())
         })

@@ -11,10 +11,10 @@ use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::Typing;
-use crate::column::{ColumnType, Fallible, Type, bail};
+use crate::column::{ColumnType, Type};
+use crate::error::{Result, bail};
 use crate::io::columnar::{Parquet, guarded, plain};
 use crate::io::{failure, from_arrow};
-use crate::value::Result;
 
 /// It is opened for each reading, since a folder may hold more than a process can keep open.
 pub struct Part {
@@ -25,7 +25,7 @@ pub struct Part {
     /// Where each column of the table is in this file.
     pub places: Vec<usize>,
     /// By place. The error is for a column that cannot be loaded.
-    pub typings: Vec<Fallible<Typing>>,
+    pub typings: Vec<Result<Typing>>,
     int96_places: Vec<usize>,
 }
 
@@ -37,26 +37,38 @@ impl Part {
         let mut int96_places = Vec::new();
         for (index, leaf) in leaves.columns().iter().enumerate() {
             let place = leaves.get_column_root_idx(index);
-            let (Some(field), Some(Ok(typing))) = (schema.fields().get(place), typings.get_mut(place)) else {
+            let (Some(field), Some(Ok(typing))) =
+                (schema.fields().get(place), typings.get_mut(place))
+            else {
                 continue;
             };
             if from_arrow::recorded_type(field).is_none() {
                 *typing = by_parquet_type(leaf, *typing);
             }
             if leaf.physical_type() == Physical::INT96
-                && matches!(from_arrow::element(field).data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _))
+                && matches!(
+                    from_arrow::element(field).data_type(),
+                    DataType::Timestamp(TimeUnit::Nanosecond, _)
+                )
             {
                 int96_places.push(place);
             }
         }
-        Ok(Part { groups: group_rows(&file), path, schema, places: Vec::new(), typings, int96_places })
+        Ok(Part {
+            groups: group_rows(&file),
+            path,
+            schema,
+            places: Vec::new(),
+            typings,
+            int96_places,
+        })
     }
 
     pub fn field(&self, column: usize) -> &Field {
         self.schema.field(self.places[column])
     }
 
-    pub fn with_file<T>(&self, read: impl FnOnce(Parquet<File>) -> Fallible<T>) -> Result<T> {
+    pub fn with_file<T>(&self, read: impl FnOnce(Parquet<File>) -> Result<T>) -> Result<T> {
         let file = Parquet::open(&self.path)?;
         if *file.metadata().schema() != self.schema || group_rows(&file) != self.groups {
             bail!("{} has changed since it was opened", self.path.display());
@@ -64,16 +76,22 @@ impl Part {
         guarded(|| read(file)).map_err(failure("read the Parquet file", &self.path))
     }
 
-    /// The INT96 columns, among some places, with a time that the decoder would wrap around in nanoseconds.
+    /// The INT96 columns, among some places, with a time that the decoder would wrap around in
+    /// nanoseconds.
     pub fn far_times(&self, places: &[usize], groups: Range<usize>) -> Result<Vec<usize>> {
         let mut far = Vec::new();
         for &place in self.int96_places.iter().filter(|place| places.contains(place)) {
             let mut farthest = 0;
             self.with_file(|file| {
                 let file = with_time_unit(file, &[place], TimeUnit::Second)?;
-                scan(file, place, groups.clone(), |array| farthest = farthest_count(array).max(farthest))?;
+                scan(file, place, groups.clone(), |array| {
+                    farthest = farthest_count(array).max(farthest)
+                })?;
                 if farthest >= i64::MAX as u64 / 1_000_000 {
-                    bail!("column '{}' has a time that is too far off to be read", self.schema.field(place).name());
+                    bail!(
+                        "column '{}' has a time that is too far off to be read",
+                        self.schema.field(place).name()
+                    );
                 }
                 Ok(())
             })?;
@@ -94,7 +112,9 @@ fn by_parquet_type(leaf: &ColumnDescriptor, typing: Typing) -> Typing {
     let text = |ty: Type| Typing { ty: ty.into(), otherwise: Some(typing.ty) };
     match (leaf.logical_type_ref(), leaf.converted_type()) {
         _ if !matches!(typing.ty.element, Type::Blob | Type::Int128) => typing,
-        (Some(LogicalType::Uuid), _) => Typing { ty: ColumnType { element: Type::Uuid, ..typing.ty }, otherwise: None },
+        (Some(LogicalType::Uuid), _) => {
+            Typing { ty: ColumnType { element: Type::Uuid, ..typing.ty }, otherwise: None }
+        }
         _ if typing.ty.array => typing,
         (_, ConvertedType::ENUM) => text(Type::Symbol),
         (None, ConvertedType::NONE) => text(Type::String),
@@ -103,17 +123,29 @@ fn by_parquet_type(leaf: &ColumnDescriptor, typing: Typing) -> Typing {
 }
 
 /// Shows the values of one column, a batch at a time.
-pub fn scan(file: Parquet<File>, place: usize, groups: Range<usize>, mut see: impl FnMut(&dyn Array)) -> Fallible<()> {
-    file.batches(&[place], groups)?.try_for_each(|batch| batch.map(|batch| see(batch.column(0))).map_err(plain))
+pub fn scan(
+    file: Parquet<File>,
+    place: usize,
+    groups: Range<usize>,
+    mut see: impl FnMut(&dyn Array),
+) -> Result<()> {
+    file.batches(&[place], groups)?
+        .try_for_each(|batch| batch.map(|batch| see(batch.column(0))).map_err(plain))
 }
 
 /// The same file, with the INT96 columns at some places decoded in another unit.
-pub fn with_time_unit(file: Parquet<File>, places: &[usize], unit: TimeUnit) -> Fallible<Parquet<File>> {
+pub fn with_time_unit(
+    file: Parquet<File>,
+    places: &[usize],
+    unit: TimeUnit,
+) -> Result<Parquet<File>> {
     fn in_unit(field: &Field, unit: TimeUnit) -> Field {
         field.clone().with_data_type(match field.data_type() {
             DataType::List(item) => DataType::List(in_unit(item, unit).into()),
             DataType::LargeList(item) => DataType::LargeList(in_unit(item, unit).into()),
-            DataType::FixedSizeList(item, len) => DataType::FixedSizeList(in_unit(item, unit).into(), *len),
+            DataType::FixedSizeList(item, len) => {
+                DataType::FixedSizeList(in_unit(item, unit).into(), *len)
+            }
             _ => DataType::Timestamp(unit, None),
         })
     }
@@ -128,7 +160,9 @@ pub fn with_time_unit(file: Parquet<File>, places: &[usize], unit: TimeUnit) -> 
 /// The greatest size of the times in an array, or in its lists.
 fn farthest_count(array: &dyn Array) -> u64 {
     // A cast to a list makes a list of each single value.
-    let Ok(lists) = cast(array, &DataType::new_large_list(DataType::Int64, true)) else { return u64::MAX };
+    let Ok(lists) = cast(array, &DataType::new_large_list(DataType::Int64, true)) else {
+        return u64::MAX;
+    };
     let counts = lists.as_list::<i64>().values().as_primitive::<Int64Type>();
     counts.iter().flatten().map(i64::unsigned_abs).max().unwrap_or(0)
 }

@@ -4,11 +4,16 @@ use super::records::Records;
 use super::spelling::{Spelling, bare_number, split_offset};
 use super::{Pattern, infer, plain};
 use crate::column::calendar::{convert, converts};
-use crate::column::{Column, ColumnType, Fallible, NULL_F64, NULL_I64, Scalar, Texts, Type, decimal, parse, symbols};
+use crate::column::{
+    Column, ColumnType, NULL_F64, NULL_I64, Scalar, Texts, Type, decimal, parse, symbols,
+};
+use crate::error::Result;
 
 /// An empty cell, or one of the usual words for a missing number.
 pub fn is_gap(text: &str) -> bool {
-    ["", "-", "NA", "N/A", "#N/A", "NULL", "NaN", "None", "\\N"].iter().any(|gap| gap.eq_ignore_ascii_case(text))
+    ["", "-", "NA", "N/A", "#N/A", "NULL", "NaN", "None", "\\N"]
+        .iter()
+        .any(|gap| gap.eq_ignore_ascii_case(text))
 }
 
 /// A double would change the last digits of a long integer, such as an order id.
@@ -41,7 +46,8 @@ enum Values {
 pub struct CellReader<'a> {
     reading: &'a Reading,
     array_delimiter: &'a str,
-    /// Whether a cell that is plainly written means what it seems to, and whether one such as `007` does.
+    /// Whether a cell that is plainly written means what it seems to, and whether one such as `007`
+    /// does.
     reads_plain: bool,
     reads_padded: bool,
     values: Values,
@@ -58,7 +64,9 @@ impl<'a> CellReader<'a> {
             Type::Short => Values::Integers(Vec::with_capacity(rows), i16::MAX.into()),
             Type::Int => Values::Integers(Vec::with_capacity(rows), i32::MAX.into()),
             Type::Long => Values::Integers(Vec::with_capacity(rows), i64::MAX),
-            element if element.is_temporal() => Values::Times(Vec::with_capacity(rows), plain::Times::new(element)),
+            element if element.is_temporal() => {
+                Values::Times(Vec::with_capacity(rows), plain::Times::new(element))
+            }
             _ => Values::Other(Column::empty(ty)),
         };
         let reads_plain = match values {
@@ -69,14 +77,21 @@ impl<'a> CellReader<'a> {
         CellReader { reading, array_delimiter, reads_plain, reads_padded: spelling.pads, values }
     }
 
-    /// Adds the next field and steps over it, or gives `false` and does neither if it is not plainly written.
+    /// Adds the next field and steps over it, or gives `false` and does neither if it is not
+    /// plainly written.
     #[inline(always)]
     pub fn push_plain(&mut self, records: &mut Records, is_last: bool) -> bool {
         let Some(rest) = records.plain_rest().filter(|_| self.reads_plain) else { return false };
         match &mut self.values {
-            Values::Integers(..) | Values::Doubles(_) if plain::is_padded(rest) && !self.reads_padded => None,
+            Values::Integers(..) | Values::Doubles(_)
+                if plain::is_padded(rest) && !self.reads_padded =>
+            {
+                None
+            }
             Values::Integers(values, greatest) => plain::integer(rest)
-                .filter(|&(value, len)| value.abs() <= *greatest && records.pass_plain(len, is_last))
+                .filter(|&(value, len)| {
+                    value.abs() <= *greatest && records.pass_plain(len, is_last)
+                })
                 .map(|(value, _)| values.push(value)),
             Values::Times(values, times) => (times.read(rest, || records.plain_len()))
                 .filter(|&(_, len)| records.pass_plain(len, is_last))
@@ -86,7 +101,8 @@ impl<'a> CellReader<'a> {
                 .map(|(value, _)| values.push(value)),
             Values::Symbols(codes, recent) => {
                 let len = records.plain_len();
-                // A text that the dictionary refuses is left to the general reader, which reports that.
+                // A text that the dictionary refuses is left to the general reader, which reports
+                // that.
                 let code = recent.intern_start(rest, len).ok();
                 code.filter(|_| records.pass_plain(len, is_last)).map(|code| codes.push(code))
             }
@@ -96,23 +112,29 @@ impl<'a> CellReader<'a> {
     }
 
     /// Adds a cell, or gives `false` if it is not of the column's type.
-    pub fn push(&mut self, cell: &str) -> Fallible<bool> {
+    pub fn push(&mut self, cell: &str) -> Result<bool> {
         let (reading, ty) = (self.reading, self.reading.ty);
         match &mut self.values {
-            Values::Symbols(codes, recent) => codes.push(recent.intern_start(cell.as_bytes(), cell.len())?),
+            Values::Symbols(codes, recent) => {
+                codes.push(recent.intern_start(cell.as_bytes(), cell.len())?)
+            }
             Values::Texts(texts) => texts.push(cell)?,
             Values::Doubles(values) => match reading.double(cell.trim_ascii()) {
                 Some(value) => values.push(value),
                 None => return Ok(false),
             },
-            Values::Integers(values, _) | Values::Times(values, _) => match reading.whole(cell.trim_ascii()) {
-                Some(value) => values.push(value),
-                None => return Ok(false),
-            },
+            Values::Integers(values, _) | Values::Times(values, _) => {
+                match reading.whole(cell.trim_ascii()) {
+                    Some(value) => values.push(value),
+                    None => return Ok(false),
+                }
+            }
             Values::Other(column) => {
-                let parts =
-                    cell.trim_matches(['[', ']']).splitn(if ty.array { usize::MAX } else { 1 }, self.array_delimiter);
-                let Some(scalars) = parts.map(|part| reading.scalar(part.trim_ascii())).collect::<Option<Vec<_>>>()
+                let parts = cell
+                    .trim_matches(['[', ']'])
+                    .splitn(if ty.array { usize::MAX } else { 1 }, self.array_delimiter);
+                let Some(scalars) =
+                    parts.map(|part| reading.scalar(part.trim_ascii())).collect::<Option<Vec<_>>>()
                 else {
                     return Ok(false);
                 };
@@ -162,12 +184,17 @@ impl Reading {
     fn whole(&self, text: &str) -> Option<i64> {
         let ty = self.ty.element;
         let truncated = |text: &str| {
-            self.spelling.float(text).filter(|value| !self.is_guessed && value.abs() < 9e18).map(|value| value as i64)
+            self.spelling
+                .float(text)
+                .filter(|value| !self.is_guessed && value.abs() < 9e18)
+                .map(|value| value as i64)
         };
         let value = match &self.pattern {
             Some(pattern) => pattern(text),
             None if ty.is_temporal() => self.time(text),
-            None => self.number(text, |text| self.spelling.integer(text).or_else(|| truncated(text))),
+            None => {
+                self.number(text, |text| self.spelling.integer(text).or_else(|| truncated(text)))
+            }
         };
         let fits = |value: &i64| Scalar::wrapping(ty, *value).as_i64() == Some(*value);
         value.filter(fits).or_else(|| self.is_missing(text).then_some(NULL_I64))
@@ -180,7 +207,9 @@ impl Reading {
             _ if self.is_guessed && infer::wider(ty, found) != ty => None,
             // The local day or time of day may be meant, or that in UTC.
             _ if !(ty.has_date() && ty.has_time()) && split_offset(text).is_some() => None,
-            _ => converts(found, ty).then(|| convert(found, ty, value)).filter(|&value| value != NULL_I64),
+            _ => converts(found, ty)
+                .then(|| convert(found, ty, value))
+                .filter(|&value| value != NULL_I64),
         }
     }
 
@@ -191,10 +220,16 @@ impl Reading {
                 parse::scalar(ty, text).ok()
             }
             _ if is_gap(text) => Some(Scalar::null(ty)),
-            Type::Bool if self.is_guessed && text.starts_with(|c: char| !c.is_ascii_alphabetic()) => None,
+            Type::Bool
+                if self.is_guessed && text.starts_with(|c: char| !c.is_ascii_alphabetic()) =>
+            {
+                None
+            }
             Type::Float | Type::Double => Scalar::from(self.double(text)?).cast(ty).ok(),
             _ if ty.is_decimal() => {
-                let digits = self.number(text, |text| decimal::parse(&self.spelling.plain_number(text)?, ty.scale()));
+                let digits = self.number(text, |text| {
+                    decimal::parse(&self.spelling.plain_number(text)?, ty.scale())
+                });
                 decimal::scalar(ty, digits?).ok()
             }
             _ if ty.is_temporal() || ty.is_integral() => Some(Scalar::Int(ty, self.whole(text)?)),

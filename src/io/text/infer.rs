@@ -31,18 +31,24 @@ pub fn is_header(cells: &[impl AsRef<str>]) -> bool {
     !cells.iter().any(|cell| is_figure(cell.as_ref()))
 }
 
-/// Other characters than letters, digits and underscores become underscores, and `c` goes before a non-letter.
+/// Other characters than letters, digits and underscores become underscores, and `c` goes before a
+/// non-letter.
 pub fn column_names(header: &[impl AsRef<str>]) -> Vec<String> {
     let mut taken = AHashSet::new();
     let name = |(position, cell): (usize, &str)| {
-        let name: String = cell.trim().chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
+        let name: String =
+            cell.trim().chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
         let name = match name.chars().next() {
             None => format!("col{position}"),
             Some(first) if first.is_alphabetic() => name,
             Some(_) => format!("c{name}"),
         };
-        let candidates = std::iter::once(name.clone()).chain((position..).map(|number| format!("{name}_{number}")));
-        candidates.into_iter().find(|name| taken.insert(name.to_ascii_lowercase())).unwrap_or_default()
+        let candidates = std::iter::once(name.clone())
+            .chain((position..).map(|number| format!("{name}_{number}")));
+        candidates
+            .into_iter()
+            .find(|name| taken.insert(name.to_ascii_lowercase()))
+            .unwrap_or_default()
     };
     header.iter().map(AsRef::as_ref).enumerate().map(name).collect()
 }
@@ -68,8 +74,10 @@ pub fn wider(a: Type, b: Type) -> Type {
         (Type::Void, known) | (known, Type::Void) => known,
         _ if a == b => a,
         _ => {
-            let shared = LADDERS.iter().find(|(ladder, _)| ladder.contains(&a) && ladder.contains(&b));
-            let widest = shared.and_then(|(ladder, _)| ladder.iter().copied().rfind(|&ty| ty == a || ty == b));
+            let shared =
+                LADDERS.iter().find(|(ladder, _)| ladder.contains(&a) && ladder.contains(&b));
+            let widest = shared
+                .and_then(|(ladder, _)| ladder.iter().copied().rfind(|&ty| ty == a || ty == b));
             widest.unwrap_or(Type::String)
         }
     }
@@ -84,21 +92,27 @@ pub fn column_type(values: &[&str], spelling: &Spelling) -> Type {
             return text_type(values);
         }
     }
-    if ty == Type::Int && values.iter().all(|value| spelling.temporal(value).is_some()) { Type::Date } else { ty }
+    if ty == Type::Int && values.iter().all(|value| spelling.temporal(value).is_some()) {
+        Type::Date
+    } else {
+        ty
+    }
 }
 
 /// SYMBOL for words that repeat, and STRING for prose and identifiers.
 pub fn text_type(values: &[&str]) -> Type {
     let distinct = values.iter().collect::<AHashSet<_>>().len();
-    let is_prose =
-        values.iter().any(|value| value.len() > 64) || values.len() >= 100 && distinct * 10 > values.len() * 9;
+    let is_prose = values.iter().any(|value| value.len() > 64)
+        || values.len() >= 100 && distinct * 10 > values.len() * 9;
     if is_prose { Type::String } else { Type::Symbol }
 }
 
-/// If most of a text column's values are of one other kind, what they are called, and the first value that is not.
+/// If most of a text column's values are of one other kind, what they are called, and the first
+/// value that is not.
 pub fn stray<'a>(values: &[&'a str], spelling: &Spelling) -> Option<(&'static str, &'a str)> {
     let types: Vec<Type> = values.iter().map(|value| type_of(value, spelling)).collect();
-    // Dates are dates even if their order is not known, and numbers are numbers however their signs are written.
+    // Dates are dates even if their order is not known, and numbers are numbers however their signs
+    // are written.
     let bare = Spelling { currency: None, ..*spelling };
     let loose = |(&ty, value): (&Type, &&str)| match ty {
         Type::String if year_last(value).is_some() => Type::Date,
@@ -106,11 +120,13 @@ pub fn stray<'a>(values: &[&'a str], spelling: &Spelling) -> Option<(&'static st
         _ => ty,
     };
     let loose: Vec<Type> = types.iter().zip(values).map(loose).collect();
-    let is_most = |ladder: &[Type]| loose.iter().filter(|ty| ladder.contains(ty)).count() * 2 > values.len();
+    let is_most =
+        |ladder: &[Type]| loose.iter().filter(|ty| ladder.contains(ty)).count() * 2 > values.len();
     let &(ladder, kind) = LADDERS.iter().find(|(ladder, _)| is_most(ladder))?;
     let first_outside = |types: &[Type]| types.iter().position(|ty| !ladder.contains(ty));
     let stray = values[first_outside(&loose).or_else(|| first_outside(&types))?];
     // Among digits of one length, those with a zero in front are no accident.
-    let are_codes = values.iter().any(|value| is_code(value)) && values.iter().all(|value| value.len() == stray.len());
+    let are_codes = values.iter().any(|value| is_code(value))
+        && values.iter().all(|value| value.len() == stray.len());
     (!are_codes).then_some((kind, stray))
 }

@@ -12,10 +12,11 @@ use super::plan::{Misfit, Plan, Sample};
 use super::records::{Dialect, Lines, Malformed, Records, line_ends};
 use super::source::Source;
 use super::{Options, infer};
-use crate::column::{Column, Frame, bail, memory};
-use crate::value::{Error, Result};
+use crate::column::{Column, Frame, memory};
+use crate::error::{Error, Result, bail};
 
-/// The sample comes from a start of the file that has one of these sizes, unless two rows need more.
+/// The sample comes from a start of the file that has one of these sizes, unless two rows need
+/// more.
 const HEAD_BYTES: Range<usize> = 256 << 10..4 << 20;
 /// Threads read pieces of about this size.
 const PIECE_BYTES: usize = 4 << 20;
@@ -42,7 +43,8 @@ pub struct Chunk {
     checksum: Option<u32>,
 }
 
-/// The rows of one piece, or the cells that did not fit: each with its column and the place of its record.
+/// The rows of one piece, or the cells that did not fit: each with its column and the place of its
+/// record.
 enum Piece {
     Rows(Vec<Column>),
     Misfits(Vec<(usize, usize, String)>),
@@ -55,8 +57,11 @@ impl TextFile {
         loop {
             let bytes = source.lines(source.content.start, size)?;
             let (text, is_whole) = (source.decode(&bytes, 1)?, bytes.len() == source.content.len());
-            let mut layout = Layout::find(&text, options).map_err(|fault| located(&source, &text, 1, fault))?;
-            if let Some(fault) = layout.fault.take().filter(|fault| is_whole || !fault.is_unfinished) {
+            let mut layout =
+                Layout::find(&text, options).map_err(|fault| located(&source, &text, 1, fault))?;
+            if let Some(fault) =
+                layout.fault.take().filter(|fault| is_whole || !fault.is_unfinished)
+            {
                 return Err(located(&source, &text, 1, fault));
             }
             if is_whole || layout.rows.len() > if size < HEAD_BYTES.end { SAMPLE_ROWS } else { 1 } {
@@ -66,9 +71,15 @@ impl TextFile {
         }
     }
 
-    fn from_head(source: Source, text: &str, layout: &Layout, options: &Options) -> Result<TextFile> {
+    fn from_head(
+        source: Source,
+        text: &str,
+        layout: &Layout,
+        options: &Options,
+    ) -> Result<TextFile> {
         let Some(first) = layout.rows.first() else { bail!("{} is empty", source.path.display()) };
-        let has_header = layout.has_header(options).map_err(|fault| located(&source, text, 1, fault))?;
+        let has_header =
+            layout.has_header(options).map_err(|fault| located(&source, text, 1, fault))?;
         let (rows, mut lines) = (&layout.rows[usize::from(has_header)..], Lines::new(text, 1));
         let sample = Sample {
             names: if has_header {
@@ -82,8 +93,8 @@ impl TextFile {
             has_header,
             has_trailing_separator: layout.has_trailing_separator(),
         };
-        let plan =
-            Plan::new(&sample, options).map_err(|cause| Error::new(format!("{}: {cause}", source.path.display())))?;
+        let plan = Plan::new(&sample, options)
+            .map_err(|cause| Error::new(format!("{}: {cause}", source.path.display())))?;
         let before = &text[..rows.first().map_or(text.len(), |row| row.at)];
         let bytes = source.content.start + source.encoded_len(before)..source.content.end;
         Ok(TextFile {
@@ -102,27 +113,35 @@ impl TextFile {
 
     /// The names and types, as guessed so far.
     pub fn schema(&self) -> Result<Frame> {
-        Ok(self.plan.schema()?)
+        self.plan.schema()
     }
 
     /// What has been read without an error, but probably not as the user expects.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.plan.warnings().map(|(line, warning)| format!("{}, line {line}: {warning}", self.source.path.display()))
+        self.plan.warnings().map(|(line, warning)| {
+            format!("{}, line {line}: {warning}", self.source.path.display())
+        })
     }
 
     /// Cuts the rows into chunks of at most `size` bytes, or more for a record that is longer.
     pub fn chunks(&self, size: usize) -> Result<Vec<Chunk>> {
-        let (mut chunks, mut start, mut first_line) = (Vec::new(), self.body.bytes.start, self.body.first_line);
+        let (mut chunks, mut start, mut first_line) =
+            (Vec::new(), self.body.bytes.start, self.body.first_line);
         let mut window = size;
         while start < self.body.bytes.end {
             if window > size && memory::check(window.min(self.body.bytes.end - start)).is_err() {
-                let cause = "this row does not end within the memory limit: a quote may be unpaired";
+                let cause =
+                    "this row does not end within the memory limit: a quote may be unpaired";
                 return Err(self.source.error(first_line, cause));
             }
             let bytes = self.source.lines(start, window)?;
-            let (text, is_last) = (self.source.decode(&bytes, first_line)?, start + bytes.len() == self.body.bytes.end);
-            let whole =
-                self.whole_records(&text, is_last).map_err(|fault| located(&self.source, &text, first_line, fault))?;
+            let (text, is_last) = (
+                self.source.decode(&bytes, first_line)?,
+                start + bytes.len() == self.body.bytes.end,
+            );
+            let whole = self
+                .whole_records(&text, is_last)
+                .map_err(|fault| located(&self.source, &text, first_line, fault))?;
             if whole.is_empty() {
                 window *= 2;
                 continue;
@@ -140,7 +159,11 @@ impl TextFile {
 
     /// Some whole lines without a last record that goes on after them.
     fn whole_records<'a>(&self, text: &'a str, is_last: bool) -> Result<&'a str, Malformed> {
-        let mut records = Records::new(text, if self.may_span_lines(text) { 0 } else { text.len() }, &self.dialect);
+        let mut records = Records::new(
+            text,
+            if self.may_span_lines(text) { 0 } else { text.len() },
+            &self.dialect,
+        );
         while !records.is_done() {
             let start = records.at;
             match records.skip_record() {
@@ -160,8 +183,13 @@ impl TextFile {
         }
     }
 
-    /// Reads chunks in turn until all have loaded in one way, so that they will again. `check` sees the rows of each.
-    pub fn settle(&mut self, chunks: &[Chunk], check: &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> {
+    /// Reads chunks in turn until all have loaded in one way, so that they will again. `check` sees
+    /// the rows of each.
+    pub fn settle(
+        &mut self,
+        chunks: &[Chunk],
+        check: &mut dyn FnMut(Frame) -> Result<()>,
+    ) -> Result<()> {
         let mut agreeing = 0;
         for chunk in chunks.iter().cycle() {
             let revisions = self.plan.revisions();
@@ -174,7 +202,8 @@ impl TextFile {
         Ok(())
     }
 
-    /// Reads a chunk, widening guessed types until they hold every value. `progress` hears of each piece's bytes.
+    /// Reads a chunk, widening guessed types until they hold every value. `progress` hears of each
+    /// piece's bytes.
     pub fn load(&mut self, chunk: &Chunk, progress: &(dyn Fn(usize) + Sync)) -> Result<Frame> {
         let source = self.source.clone();
         let bytes = source.bytes(chunk.bytes.clone())?;
@@ -182,7 +211,8 @@ impl TextFile {
             return Err(source.changed());
         }
         let text = source.decode(&bytes, chunk.first_line)?;
-        let pieces = self.pieces(&text).map_err(|fault| located(&source, &text, chunk.first_line, fault))?;
+        let pieces =
+            self.pieces(&text).map_err(|fault| located(&source, &text, chunk.first_line, fault))?;
         loop {
             let read = |piece: &Range<usize>| {
                 let records = Records::new(&text[..piece.end], piece.start, &self.dialect);
@@ -226,13 +256,20 @@ impl TextFile {
         Ok(pieces)
     }
 
-    fn read_piece(&self, mut records: Records, len: usize, error: &dyn Fn(Malformed) -> Error) -> Result<Piece> {
+    fn read_piece(
+        &self,
+        mut records: Records,
+        len: usize,
+        error: &dyn Fn(Malformed) -> Error,
+    ) -> Result<Piece> {
         memory::check(len * 4)?;
         let rows = len / self.row_bytes * 9 / 8;
         let mut readers: Vec<Option<(usize, CellReader)>> = (0..self.width).map(|_| None).collect();
         for (position, column) in self.plan.columns.iter().enumerate() {
-            readers[column.field] =
-                Some((position, CellReader::new(&column.reading, &self.dialect.array_delimiter, rows)));
+            readers[column.field] = Some((
+                position,
+                CellReader::new(&column.reading, &self.dialect.array_delimiter, rows),
+            ));
         }
         let (mut misfits, mut counts) = (Vec::new(), vec![0; self.plan.columns.len()]);
         while !records.is_done() {
@@ -242,7 +279,9 @@ impl TextFile {
             }
             let start = records.at;
             for (field, reader) in readers.iter_mut().enumerate() {
-                if reader.as_mut().is_some_and(|(_, reader)| reader.push_plain(&mut records, field + 1 == self.width)) {
+                if reader.as_mut().is_some_and(|(_, reader)| {
+                    reader.push_plain(&mut records, field + 1 == self.width)
+                }) {
                     continue;
                 }
                 let (cell, has_more) = records.field().map_err(error)?;
@@ -273,7 +312,10 @@ impl TextFile {
             true => "; a value that holds the delimiter must be quoted",
             false => "",
         };
-        Malformed::new(at, format!("this row has {found} fields, but the first row has {}{hint}", self.width))
+        Malformed::new(
+            at,
+            format!("this row has {found} fields, but the first row has {}{hint}", self.width),
+        )
     }
 
     fn revise(&mut self, cells: Vec<(usize, usize, String)>, mut lines: Lines) -> Result<()> {
@@ -283,8 +325,10 @@ impl TextFile {
                 misfits[position].push(Misfit { line: lines.at(at), cell });
             }
         }
-        let revised =
-            misfits.iter().enumerate().try_for_each(|(position, misfits)| self.plan.revise(position, misfits));
+        let revised = misfits
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, misfits)| self.plan.revise(position, misfits));
         revised.map_err(|(line, cause)| self.source.error(line, cause))
     }
 
@@ -293,9 +337,10 @@ impl TextFile {
         if parts.is_empty() {
             return Ok(schema);
         }
-        let join =
-            |position: usize| Column::concat(&parts.iter().map(|part| part[position].clone()).collect::<Vec<_>>());
-        Ok(schema.conform((0..schema.width()).map(join).collect::<Result<_, _>>()?)?)
+        let join = |position: usize| {
+            Column::concat(&parts.iter().map(|part| part[position].clone()).collect::<Vec<_>>())
+        };
+        schema.conform((0..schema.width()).map(join).collect::<Result<_, _>>()?)
     }
 }
 

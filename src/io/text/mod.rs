@@ -37,7 +37,8 @@ pub struct Options {
     pub array_delimiter: String,
     pub array_marker: Option<(u8, u8)>,
     pub schema: Option<Vec<ColumnSpec>>,
-    /// The types of the table that the rows are for, if there is one. They settle what the values leave open.
+    /// The types of the table that the rows are for, if there is one. They settle what the values
+    /// leave open.
     pub destination: Vec<ColumnType>,
     pub skip_rows: usize,
     pub has_header: Option<bool>,

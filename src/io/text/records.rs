@@ -42,7 +42,9 @@ impl<'a> Records<'a> {
     pub fn new(text: &'a str, at: usize, dialect: &Dialect) -> Records<'a> {
         let mut stops = [false; 256];
         let delimiter_start = dialect.delimiter.as_bytes()[0];
-        [b'\n', b'\r', delimiter_start].into_iter().for_each(|byte| stops[usize::from(byte)] = true);
+        [b'\n', b'\r', delimiter_start]
+            .into_iter()
+            .for_each(|byte| stops[usize::from(byte)] = true);
         let is_plain = [",", ";", "\t", "|"].contains(&&*dialect.delimiter)
             && dialect.array_marker.is_none()
             && !dialect.is_padded;
@@ -61,7 +63,8 @@ impl<'a> Records<'a> {
         if rest.first().is_some_and(|&byte| byte > b' ') {
             return false;
         }
-        let spaces = rest.iter().take_while(|&&byte| byte == b' ' && !self.stops[usize::from(byte)]).count();
+        let spaces =
+            rest.iter().take_while(|&&byte| byte == b' ' && !self.stops[usize::from(byte)]).count();
         let is_blank = !rest.is_empty() && matches!(rest.get(spaces), None | Some(b'\n' | b'\r'));
         if is_blank {
             self.end_line(self.at + spaces);
@@ -78,7 +81,8 @@ impl<'a> Records<'a> {
 
     #[inline]
     fn end_line(&mut self, end: usize) {
-        self.at = (end + if self.text.as_bytes()[end..].starts_with(b"\r\n") { 2 } else { 1 }).min(self.text.len());
+        self.at = (end + if self.text.as_bytes()[end..].starts_with(b"\r\n") { 2 } else { 1 })
+            .min(self.text.len());
     }
 
     #[inline]
@@ -86,15 +90,17 @@ impl<'a> Records<'a> {
         let (bytes, delimiter) = (self.text.as_bytes(), self.dialect.delimiter.as_bytes());
         bytes.get(at).is_none_or(|&byte| {
             matches!(byte, b'\n' | b'\r')
-                || byte == delimiter[0] && (delimiter.len() == 1 || bytes[at..].starts_with(delimiter))
+                || byte == delimiter[0]
+                    && (delimiter.len() == 1 || bytes[at..].starts_with(delimiter))
         })
     }
 
-    /// The text from the next field on, if a field that is not quoted ends at the first delimiter or line end, and if no
-    /// number or time can hold that delimiter.
+    /// The text from the next field on, if a field that is not quoted ends at the first delimiter
+    /// or line end, and if no number or time can hold that delimiter.
     #[inline(always)]
     pub fn plain_rest(&self) -> Option<&'a [u8]> {
-        Some(&self.text.as_bytes()[self.at..]).filter(|rest| self.is_plain && rest.first() != Some(&b'"'))
+        Some(&self.text.as_bytes()[self.at..])
+            .filter(|rest| self.is_plain && rest.first() != Some(&b'"'))
     }
 
     /// The length of a field that [`plain_rest`](Self::plain_rest) starts with.
@@ -104,7 +110,8 @@ impl<'a> Records<'a> {
         rest.iter().position(|&byte| self.stops[usize::from(byte)]).unwrap_or(rest.len())
     }
 
-    /// Steps over a field of `len` bytes, if what follows it is a delimiter, or for the last field a line end.
+    /// Steps over a field of `len` bytes, if what follows it is a delimiter, or for the last field
+    /// a line end.
     #[inline(always)]
     pub fn pass_plain(&mut self, len: usize, is_last: bool) -> bool {
         let end = self.at + len;
@@ -171,8 +178,9 @@ impl<'a> Records<'a> {
             }
             (close, doubled) = (close + 2, true);
         }
-        let Some(end) =
-            (close + 1..).take_while(|&at| at == close + 1 || bytes[at - 1] == b' ').find(|&at| self.is_field_end(at))
+        let Some(end) = (close + 1..)
+            .take_while(|&at| at == close + 1 || bytes[at - 1] == b' ')
+            .find(|&at| self.is_field_end(at))
         else {
             let hint = if matches!(bytes[close + 1], b';' | b'\t' | b'|' | b',') {
                 "the delimiter may be wrong"
@@ -208,7 +216,8 @@ impl<'a> Records<'a> {
 /// How many lines end in some text.
 pub fn line_ends(text: &str) -> usize {
     let bytes = text.as_bytes();
-    let lone_returns = memchr::memchr_iter(b'\r', bytes).filter(|&at| bytes.get(at + 1) != Some(&b'\n'));
+    let lone_returns =
+        memchr::memchr_iter(b'\r', bytes).filter(|&at| bytes.get(at + 1) != Some(&b'\n'));
     memchr::memchr_iter(b'\n', bytes).count() + lone_returns.count()
 }
 

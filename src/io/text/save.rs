@@ -4,9 +4,10 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::column::{Column, Frame, Scalar, Type};
+use crate::error::Result;
 use crate::io::disk::append_to_file;
 use crate::io::{failure, replace_file};
-use crate::value::{Result, Value};
+use crate::value::Value;
 
 pub struct SaveOptions {
     pub delimiter: String,
@@ -20,14 +21,21 @@ pub struct SaveOptions {
 pub fn save(path: &Path, frame: &Frame, options: &SaveOptions) -> Result<()> {
     let held = std::fs::metadata(path).map_or(0, |file| file.len());
     if !options.append || held == 0 {
-        return replace_file(path, |file| options.write(file, frame, true).map_err(failure("write", path)));
+        return replace_file(path, |file| {
+            options.write(file, frame, true).map_err(failure("write", path))
+        });
     }
     append_to_file(path, |file| options.write(file, frame, false))
 }
 
 impl SaveOptions {
     /// Writes the rows, and at the start of a file what goes before them.
-    pub fn write(&self, sink: &mut dyn Write, frame: &Frame, starts_file: bool) -> std::io::Result<()> {
+    pub fn write(
+        &self,
+        sink: &mut dyn Write,
+        frame: &Frame,
+        starts_file: bool,
+    ) -> std::io::Result<()> {
         let (mut line, mut cell) = (String::new(), String::new());
         if starts_file && self.byte_order_mark {
             line.push('\u{feff}');
@@ -67,7 +75,12 @@ impl SaveOptions {
             line.push_str(&self.delimiter);
         }
         let guard =
-            if is_text && self.guard_formulas && text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
+            if is_text && self.guard_formulas && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+            {
+                "'"
+            } else {
+                ""
+            };
         let is_special = |c: char| {
             matches!(c, '"' | '\n' | '\r' | ',' | ';' | '\t' | '|' | '\u{feff}' | '\u{1a}')
                 || self.delimiter.contains(c)
@@ -88,7 +101,9 @@ fn push_cell(cell: &mut String, column: &Column, row: usize) {
         }),
         Value::Scalar(null) if null.is_null() => {}
         // The shortest digits that read back exactly, where display rounds to fifteen.
-        Value::Scalar(Scalar::Float(Type::Double, value)) if value == 0.0 || (1e-7..1e16).contains(&value.abs()) => {
+        Value::Scalar(Scalar::Float(Type::Double, value))
+            if value == 0.0 || (1e-7..1e16).contains(&value.abs()) =>
+        {
             cell.push_str(&value.to_string())
         }
         Value::Scalar(Scalar::Float(Type::Double, value)) => cell.push_str(&format!("{value:e}")),

@@ -11,12 +11,14 @@ use rayon::prelude::*;
 
 use super::records::line_ends;
 use crate::column::memory;
+use crate::error::{Error, Result};
 use crate::io::failure;
-use crate::value::{Error, Result};
 
-/// Copying from the system's cache is as slow as parsing, so threads share it in parts of this size.
+/// Copying from the system's cache is as slow as parsing, so threads share it in parts of this
+/// size.
 const PART_BYTES: usize = 8 << 20;
-/// A file of up to this size is read once and kept. So is a pipe, which has no size and cannot be read again.
+/// A file of up to this size is read once and kept. So is a pipe, which has no size and cannot be
+/// read again.
 const KEPT_BYTES: usize = 256 << 10;
 
 pub struct Source {
@@ -30,7 +32,10 @@ pub struct Source {
 impl Source {
     pub fn open(path: &Path) -> Result<Source> {
         let size = std::fs::metadata(path).map_err(failure("read", path))?.len() as usize;
-        let kept = (size <= KEPT_BYTES).then(|| std::fs::read(path)).transpose().map_err(failure("read", path))?;
+        let kept = (size <= KEPT_BYTES)
+            .then(|| std::fs::read(path))
+            .transpose()
+            .map_err(failure("read", path))?;
         let size = kept.as_ref().map_or(size, Vec::len);
         let mut source = Source { path: path.to_owned(), content: 0..size, encoding: UTF_8, kept };
         (source.encoding, source.content.start) =
@@ -43,8 +48,9 @@ impl Source {
     fn trim_end(&mut self) -> Result<()> {
         while !self.content.is_empty() && self.content.len().is_multiple_of(self.unit_bytes()) {
             let start = self.content.end - self.content.len().min(4096);
-            let last =
-                self.units(&self.bytes(start..self.content.end)?).rposition(|unit| !matches!(unit, 10 | 13 | 26));
+            let last = self
+                .units(&self.bytes(start..self.content.end)?)
+                .rposition(|unit| !matches!(unit, 10 | 13 | 26));
             self.content.end = start + last.map_or(0, |last| (last + 1) * self.unit_bytes());
             if last.is_some() {
                 break;
@@ -94,8 +100,9 @@ impl Source {
         let mut bytes = self.bytes(start..end)?.into_owned();
         if end < self.content.end {
             // A CR at the very end may be half of a CRLF.
-            let ends_line =
-                |&(index, unit): &(usize, u16)| unit == 10 || unit == 13 && index + 1 < size / self.unit_bytes();
+            let ends_line = |&(index, unit): &(usize, u16)| {
+                unit == 10 || unit == 13 && index + 1 < size / self.unit_bytes()
+            };
             let last = self.units(&bytes).enumerate().rfind(ends_line);
             bytes.truncate(last.map_or(0, |(index, _)| (index + 1) * self.unit_bytes()));
         }

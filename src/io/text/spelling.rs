@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use chrono::{Datelike, NaiveDate};
 
 use crate::column::calendar::{self, NANOS_PER_SECOND};
-use crate::column::{Fallible, NULL_I64, Type, bail, parse};
+use crate::column::{NULL_I64, Type, parse};
+use crate::error::{Result, bail};
 
 const CURRENCIES: [char; 5] = ['$', '¥', '￥', '€', '£'];
 const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
@@ -99,11 +100,13 @@ impl Spelling {
     #[inline]
     pub fn temporal(&self, text: &str) -> Option<(Type, i64)> {
         let local = |text: &str| {
-            parse::temporal(text.as_bytes()).or_else(|| parse::temporal(self.year_first(text)?.as_bytes()))
+            parse::temporal(text.as_bytes())
+                .or_else(|| parse::temporal(self.year_first(text)?.as_bytes()))
         };
         let in_utc = || {
             let (text, minutes) = split_offset(text)?;
-            let (ty, value) = local(text).filter(|&(ty, value)| ty.has_date() && value != NULL_I64)?;
+            let (ty, value) =
+                local(text).filter(|&(ty, value)| ty.has_date() && value != NULL_I64)?;
             let (days, nanos) = calendar::split(ty, value)?;
             let nanos = nanos - minutes * 60 * NANOS_PER_SECOND;
             let day = calendar::NANOS_PER_DAY;
@@ -115,11 +118,13 @@ impl Spelling {
     /// A date, and any time after it, in the order that a script writes them.
     fn year_first(&self, text: &str) -> Option<String> {
         Some(match (year_last(text), self.order, text.as_bytes()) {
-            (Some((day, month, rest)), Order::DayFirst, _) | (Some((month, day, rest)), Order::MonthFirst, _) => {
+            (Some((day, month, rest)), Order::DayFirst, _)
+            | (Some((month, day, rest)), Order::MonthFirst, _) => {
                 format!("{}.{month}.{day}{}", &rest[..4], &rest[4..])
             }
             (None, _, [b'1' | b'2', ..])
-                if text.len() == 8 && (19_000_000..21_010_000).contains(&text.parse::<u32>().unwrap_or(0)) =>
+                if text.len() == 8
+                    && (19_000_000..21_010_000).contains(&text.parse::<u32>().unwrap_or(0)) =>
             {
                 format!("{}.{}.{}", &text[..4], &text[4..6], &text[6..])
             }
@@ -134,30 +139,39 @@ impl Spelling {
     }
 }
 
-/// `-12,345,678.9` without the marks between its thousands, if they are in their places, and with a decimal point.
+/// `-12,345,678.9` without the marks between its thousands, if they are in their places, and with a
+/// decimal point.
 fn ungrouped<'a>(text: &'a str, groups: &[char], decimal: char) -> Option<Cow<'a, str>> {
     let (whole, fraction) = text.split_once(decimal).unwrap_or((text, ""));
     let is_grouped = |(first, rest): (&str, &str)| {
-        (1..=3).contains(&first.len()) && !first.starts_with('0') && rest.split(groups).all(|group| group.len() == 3)
+        (1..=3).contains(&first.len())
+            && !first.starts_with('0')
+            && rest.split(groups).all(|group| group.len() == 3)
     };
     match whole.trim_start_matches(['-', '+']).split_once(groups) {
         _ if fraction.contains(groups) => None,
         None if decimal == '.' => Some(text.into()),
-        parts => parts.is_none_or(is_grouped).then(|| text.replace(groups, "").replace(decimal, ".").into()),
+        parts => parts
+            .is_none_or(is_grouped)
+            .then(|| text.replace(groups, "").replace(decimal, ".").into()),
     }
 }
 
-/// A number without the letters and symbols around it. They are not dropped if they may make it negative.
+/// A number without the letters and symbols around it. They are not dropped if they may make it
+/// negative.
 pub fn bare_number(text: &str) -> Option<&str> {
     let is_digit = |c: char| c.is_ascii_digit();
     let (mut before, after) = (&text[..text.find(is_digit)?], &text[text.rfind(is_digit)? + 1..]);
     // The point of `Rs.5` ends a word.
-    if let Some(rest) = before.strip_suffix(['.', ',']).filter(|rest| !rest.ends_with(char::is_alphabetic)) {
+    if let Some(rest) =
+        before.strip_suffix(['.', ',']).filter(|rest| !rest.ends_with(char::is_alphabetic))
+    {
         before = rest;
     }
     before = before.strip_suffix('-').unwrap_or(before);
     let may_negate = |part: &str| part.contains(['-', '−', '–', '－', '(', '（']);
-    (!may_negate(before) && !may_negate(after)).then(|| &text[before.len()..text.len() - after.len()])
+    (!may_negate(before) && !may_negate(after))
+        .then(|| &text[before.len()..text.len() - after.len()])
 }
 
 /// Text without what accountants write around a number, as in `($3)` and `3-`.
@@ -180,16 +194,28 @@ pub fn year_last(text: &str) -> Option<(u32, u32, &str)> {
 /// A date whose month is in English, in full or in three letters, and the text after it.
 fn with_month_name(text: &str) -> Option<(NaiveDate, &str)> {
     // A space matches no space too. The last is how Excel and Oracle write a date.
-    const FORMATS: [&str; 8] =
-        ["%d-%B-%Y", "%d %B %Y", "%d/%B/%Y", "%B %d, %Y", "%B %d %Y", "%B-%d-%Y", "%Y-%B-%d", "%d-%B-%y"];
+    const FORMATS: [&str; 8] = [
+        "%d-%B-%Y",
+        "%d %B %Y",
+        "%d/%B/%Y",
+        "%B %d, %Y",
+        "%B %d %Y",
+        "%B-%d-%Y",
+        "%Y-%B-%d",
+        "%d-%B-%y",
+    ];
     if !text.ends_with(|c: char| c.is_ascii_digit() || c == 'Z') {
         return None;
     }
     let read = |format: &&str| NaiveDate::parse_and_remainder(text, format).ok();
-    FORMATS.iter().filter_map(read).find(|(date, rest)| date.year() >= 1000 && !rest.starts_with(char::is_numeric))
+    FORMATS
+        .iter()
+        .filter_map(read)
+        .find(|(date, rest)| date.year() >= 1000 && !rest.starts_with(char::is_numeric))
 }
 
-/// A time without its final `+08:00`, `+0800` or `+08`, and the minutes by which that is ahead of UTC.
+/// A time without its final `+08:00`, `+0800` or `+08`, and the minutes by which that is ahead of
+/// UTC.
 pub fn split_offset(text: &str) -> Option<(&str, i64)> {
     let (time, offset) = text.split_at(text.rfind(['+', '-'])?);
     let (hours, minutes) = match offset.len() {
@@ -218,7 +244,9 @@ impl Habit {
         if delimiter == "," {
             return Habit::default();
         }
-        let certain = |values: Vec<&str>| Some(shown_mark(&values)).filter(|&mark| are_numbers(&values, mark));
+        let certain = |values: Vec<&str>| {
+            Some(shown_mark(&values)).filter(|&mark| are_numbers(&values, mark))
+        };
         let marks: Vec<Mark> = columns.filter_map(certain).collect();
         let mark = match (marks.contains(&Mark::Point), marks.contains(&Mark::Comma)) {
             (true, false) => Mark::Point,
@@ -228,13 +256,19 @@ impl Habit {
         Habit { has_semicolons: delimiter == ";", mark }
     }
 
-    /// A warning about a value such as `1.234`, if nothing in its column shows that `mark` is the right way to read it.
+    /// A warning about a value such as `1.234`, if nothing in its column shows that `mark` is the
+    /// right way to read it.
     pub fn doubt<'a>(self, values: &[&'a str], mark: Mark) -> Option<(&'a str, &'static str)> {
         let doubt = match mark {
-            Mark::Comma if !values.iter().any(|value| value.contains('.') && value.contains(',')) => {
+            Mark::Comma
+                if !values.iter().any(|value| value.contains('.') && value.contains(',')) =>
+            {
                 "is read as marking thousands, because the file has decimal commas"
             }
-            _ if self.has_semicolons && self.mark == Mark::Unseen && shown_mark(values) == Mark::Unseen => {
+            _ if self.has_semicolons
+                && self.mark == Mark::Unseen
+                && shown_mark(values) == Mark::Unseen =>
+            {
                 "is read as a decimal point, but may mark thousands"
             }
             _ => return None,
@@ -242,7 +276,7 @@ impl Habit {
         Some((values.iter().find(|value| value.contains('.'))?, doubt))
     }
 
-    fn mark_of(self, values: &[&str]) -> Fallible<Mark> {
+    fn mark_of(self, values: &[&str]) -> Result<Mark> {
         let shown = shown_mark(values);
         if shown != Mark::Unseen {
             return Ok(shown);
@@ -251,7 +285,8 @@ impl Habit {
         if self.has_semicolons && self.mark == Mark::Comma && !has_addresses {
             return Ok(Mark::Comma);
         }
-        let may_be_decimal = self.mark == Mark::Comma || self.has_semicolons && self.mark == Mark::Unseen;
+        let may_be_decimal =
+            self.mark == Mark::Comma || self.has_semicolons && self.mark == Mark::Unseen;
         match values.iter().find(|value| value.contains(',')) {
             Some(example) if may_be_decimal && are_numbers(values, Mark::Point) => bail!(
                 "in numbers such as {example} the comma may mark decimals or thousands: load the column as STRING and convert it"
@@ -261,11 +296,13 @@ impl Habit {
         }
     }
 
-    /// The spelling that fits most of a column's values. It fails if two fit them all, and give different results.
-    pub fn spelling(self, values: &[&str], pads: bool) -> Fallible<Spelling> {
+    /// The spelling that fits most of a column's values. It fails if two fit them all, and give
+    /// different results.
+    pub fn spelling(self, values: &[&str], pads: bool) -> Result<Spelling> {
         let count = |sign: char| values.iter().filter(|value| value.starts_with(sign)).count();
         let currency = CURRENCIES.into_iter().find(|&sign| count(sign) * 2 > values.len());
-        let numbers: Vec<&str> = values.iter().map(|value| value.trim_start_matches(CURRENCIES)).collect();
+        let numbers: Vec<&str> =
+            values.iter().map(|value| value.trim_start_matches(CURRENCIES)).collect();
         Ok(Spelling { mark: self.mark_of(&numbers)?, order: order(values)?, currency, pads })
     }
 }
@@ -296,7 +333,7 @@ fn shown_mark(values: &[&str]) -> Mark {
     }
 }
 
-fn order(values: &[&str]) -> Fallible<Order> {
+fn order(values: &[&str]) -> Result<Order> {
     let dates: Vec<_> = values.iter().filter_map(|value| year_last(value)).collect();
     let day_first = dates.iter().filter(|date| date.0 > 12).count();
     let month_first = dates.iter().filter(|date| date.1 > 12).count();
@@ -322,33 +359,52 @@ mod tests {
     #[test]
     fn months_by_name_equal_months_by_number() {
         let days = NaiveDate::from_ymd_opt(2023, 12, 1).unwrap().iter_days().take(400);
-        for (date, format) in
-            days.zip(["%d-%b-%Y", "%-d %B %Y", "%b %-d, %Y", "%d%b%Y", "%Y-%b-%d", "%-d-%b-%y"].iter().cycle())
-        {
+        for (date, format) in days.zip(
+            ["%d-%b-%Y", "%-d %B %Y", "%b %-d, %Y", "%d%b%Y", "%Y-%b-%d", "%-d-%b-%y"]
+                .iter()
+                .cycle(),
+        ) {
             let text = date.format(format).to_string();
             for text in [text.to_uppercase(), text] {
-                assert_eq!(read(&text), Some((Type::Date, calendar::days_from_date(date))), "{text}");
+                assert_eq!(
+                    read(&text),
+                    Some((Type::Date, calendar::days_from_date(date))),
+                    "{text}"
+                );
             }
         }
         assert_eq!(read("5 May 2024 09:30:01.250"), read("2024.05.05T09:30:01.250"));
-        for text in ["30-Feb-2024", "Mar 2024", "March", "1 Marx 2024", "1 Mar 24", "1-Mar-202", "1 Mar 2024 x1"] {
+        for text in [
+            "30-Feb-2024",
+            "Mar 2024",
+            "March",
+            "1 Marx 2024",
+            "1 Mar 24",
+            "1-Mar-202",
+            "1 Mar 2024 x1",
+        ] {
             assert_eq!(read(text), None, "{text}");
         }
     }
 
     #[test]
     fn a_time_with_an_offset_is_in_utc() {
-        for text in ["2024-03-01T05:00:00+05:30", "2024-03-01 07:30:00 +0800", "2024-02-29T18:30:00-05"] {
+        for text in
+            ["2024-03-01T05:00:00+05:30", "2024-03-01 07:30:00 +0800", "2024-02-29T18:30:00-05"]
+        {
             assert_eq!(read(text), read("2024.02.29T23:30:00"), "{text}");
         }
-        for text in ["09:30-11:30", "2024-03-01+08:00", "2024-03-01 09:30-15:00", "2024-03-01T09:30:00+8"] {
+        for text in
+            ["09:30-11:30", "2024-03-01+08:00", "2024-03-01 09:30-15:00", "2024-03-01T09:30:00+8"]
+        {
             assert_eq!(read(text), None, "{text}");
         }
     }
 
     #[test]
     fn symbols_around_a_number_go_unless_they_may_be_its_sign() {
-        for (text, number) in [("$2,500", "2,500"), ("-1.5kg", "-1.5"), ("€-.5", "-.5"), ("Rs.7", "7"), ("12%", "12")]
+        for (text, number) in
+            [("$2,500", "2,500"), ("-1.5kg", "-1.5"), ("€-.5", "-.5"), ("Rs.7", "7"), ("12%", "12")]
         {
             assert_eq!(bare_number(text), Some(number));
         }

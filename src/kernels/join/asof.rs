@@ -39,20 +39,26 @@ pub fn is_ascending(times: &[i64]) -> bool {
     starts.all(|start| ascends(&times[start..times.len().min(start + PARALLEL_ROWS / 4 + 1)]))
 }
 
-/// For each left row, its right row or `NO_ROW`. Keys are below `key_count`, or `NO_ROW` on the left. Any order will do.
+/// For each left row, its right row or `NO_ROW`. Keys are below `key_count`, or `NO_ROW` on the
+/// left. Any order will do.
 pub fn matches(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
     if is_ascending(left.times) && is_ascending(right.times) {
         return sweep(left, right, key_count);
     }
     let ordered = Ordered::new(right, key_count);
     let mut matches = vec![NO_ROW; left.keys.len()];
-    let size = matches.len().div_ceil(rayon::current_num_threads()).max(PARALLEL_ROWS / 4).max(key_count);
+    let size =
+        matches.len().div_ceil(rayon::current_num_threads()).max(PARALLEL_ROWS / 4).max(key_count);
     let search = |(part, matches): (usize, &mut [u32])| {
         // For each key, where its last search ended. Its next row is usually a little later.
         let mut cursors = vec![0_u32; key_count];
-        for ((found, &key), &time) in matches.iter_mut().zip(&left.keys[part * size..]).zip(&left.times[part * size..])
+        for ((found, &key), &time) in
+            matches.iter_mut().zip(&left.keys[part * size..]).zip(&left.times[part * size..])
         {
-            let (range, Some(cursor)) = (ordered.members.range(key), cursors.get_mut(key as usize)) else { continue };
+            let (range, Some(cursor)) = (ordered.members.range(key), cursors.get_mut(key as usize))
+            else {
+                continue;
+            };
             *cursor = count_up_to(&ordered.times[range.clone()], time, *cursor as usize) as u32;
             let end = range.start + *cursor as usize;
             prefetch(&ordered.times, end + 12);
@@ -70,7 +76,8 @@ pub fn matches(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
     matches
 }
 
-/// How many of the ascending times are not after `time`, given a guess that is likely to be a little too low.
+/// How many of the ascending times are not after `time`, given a guess that is likely to be a
+/// little too low.
 #[inline]
 fn count_up_to(times: &[i64], time: i64, guess: usize) -> usize {
     const NEAR: usize = 32;
@@ -108,8 +115,8 @@ impl Ordered {
     }
 }
 
-/// Joins two sides that are each in time order over all keys, so that a right row costs one store into a small table.
-/// Both sides may grow between calls.
+/// Joins two sides that are each in time order over all keys, so that a right row costs one store
+/// into a small table. Both sides may grow between calls.
 #[derive(Debug, Default)]
 pub struct Sweep {
     /// The right row, or `NO_ROW`, of each left row so far.
@@ -121,12 +128,14 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Matches the left rows before `end`. No right row that is still to come may be at or before their times.
+    /// Matches the left rows before `end`. No right row that is still to come may be at or before
+    /// their times.
     #[inline]
     pub fn advance(&mut self, left: Timeline, end: usize, right: Timeline, key_count: usize) {
         self.last.resize(self.last.len().max(key_count), NO_ROW);
         let (last, mut next) = (&mut self.last[..], self.passed);
-        let (left, right) = (left.slice(self.matches.len().min(end)..end), right.slice(0..right.times.len()));
+        let (left, right) =
+            (left.slice(self.matches.len().min(end)..end), right.slice(0..right.times.len()));
         self.matches.reserve(left.keys.len());
         for (&key, &time) in left.keys.iter().zip(left.times) {
             while next < right.times.len() && right.times[next] <= time {
@@ -139,31 +148,45 @@ impl Sweep {
     }
 }
 
-/// As [`matches`], for two sides that are each in time order over all keys: a sweep in parts, one for each thread.
+/// As [`matches`], for two sides that are each in time order over all keys: a sweep in parts, one
+/// for each thread.
 pub fn sweep(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
     let is_small = left.times.len() + right.times.len() < PARALLEL_ROWS.max(4 * key_count);
-    let size = left.times.len().div_ceil(if is_small { 1 } else { rayon::current_num_threads() }).max(1);
+    let size =
+        left.times.len().div_ceil(if is_small { 1 } else { rayon::current_num_threads() }).max(1);
     let right_start = |left_row: usize| match left.times.get(left_row) {
         _ if left_row == 0 => 0,
         Some(&first) => right.times.partition_point(|&time| time <= first),
         None => 0,
     };
     let part = |start: usize| {
-        let (left, right_end) = (left.slice(start..left.times.len().min(start + size)), right_start(start + size));
+        let (left, right_end) =
+            (left.slice(start..left.times.len().min(start + size)), right_start(start + size));
         let mut part = Sweep { passed: right_start(start), ..Sweep::default() };
         part.advance(left, left.times.len(), right, key_count);
         (part.passed..right_end).for_each(|row| part.last[right.keys[row] as usize] = row as u32);
         part
     };
     let starts: Vec<usize> = (0..left.times.len()).step_by(size).collect();
-    let parts: Vec<Sweep> =
-        if is_small { starts.into_iter().map(part).collect() } else { starts.into_par_iter().map(part).collect() };
-    // A part starts with no rows known. What it left unmatched meets the last rows of the parts before it.
+    let parts: Vec<Sweep> = if is_small {
+        starts.into_iter().map(part).collect()
+    } else {
+        starts.into_par_iter().map(part).collect()
+    };
+    // A part starts with no rows known. What it left unmatched meets the last rows of the parts
+    // before it.
     let join = |mut whole: Sweep, part: Sweep| {
         let found = part.matches.iter().zip(&left.keys[whole.matches.len()..]);
         let before = |key: u32| whole.last.get(key as usize).copied().unwrap_or(NO_ROW);
-        whole.matches.extend(found.map(|(&row, &key)| if row == NO_ROW { before(key) } else { row }));
-        whole.last.iter_mut().zip(part.last).filter(|(_, row)| *row != NO_ROW).for_each(|(known, row)| *known = row);
+        whole
+            .matches
+            .extend(found.map(|(&row, &key)| if row == NO_ROW { before(key) } else { row }));
+        whole
+            .last
+            .iter_mut()
+            .zip(part.last)
+            .filter(|(_, row)| *row != NO_ROW)
+            .for_each(|(known, row)| *known = row);
         whole
     };
     parts.into_iter().reduce(join).unwrap_or_default().matches

@@ -2,7 +2,8 @@
 
 use ahash::AHashMap;
 
-use crate::column::{Column, Fallible, NO_ROW, memory};
+use crate::column::{Column, NO_ROW, memory};
+use crate::error::Result;
 use crate::kernels::groups::Members;
 use crate::kernels::keys::SharedKeys;
 
@@ -14,7 +15,7 @@ pub struct Pairs {
 }
 
 impl Pairs {
-    fn with_capacity(pairs: usize) -> Fallible<Pairs> {
+    fn with_capacity(pairs: usize) -> Result<Pairs> {
         // The columns gathered afterwards are the larger part of the memory.
         memory::check_rows(pairs, 32)?;
         Ok(Pairs { left: memory::try_vec(pairs)?, right: memory::try_vec(pairs)? })
@@ -25,11 +26,15 @@ impl Pairs {
         self.right.push(right);
     }
 
-    /// Every match, in left order and then right order; or with `first_only`, each left row's first.
-    pub fn equal(keys: &SharedKeys, first_only: bool) -> Fallible<Pairs> {
+    /// Every match, in left order and then right order; or with `first_only`, each left row's
+    /// first.
+    pub fn equal(keys: &SharedKeys, first_only: bool) -> Result<Pairs> {
         let members = Members::new(&keys.right, keys.count);
-        let matches = |key: u32| &members.of(key)[..members.of(key).len().min(if first_only { 1 } else { usize::MAX })];
-        let mut pairs = Pairs::with_capacity(keys.left.iter().map(|&key| matches(key).len()).sum())?;
+        let matches = |key: u32| {
+            &members.of(key)[..members.of(key).len().min(if first_only { 1 } else { usize::MAX })]
+        };
+        let mut pairs =
+            Pairs::with_capacity(keys.left.iter().map(|&key| matches(key).len()).sum())?;
         for (&key, left) in keys.left.iter().zip(0..) {
             matches(key).iter().for_each(|&right| pairs.push(left, right));
         }
@@ -37,28 +42,33 @@ impl Pairs {
     }
 
     /// Each left text with every right text that it starts with.
-    pub fn prefixed(left: &Column, right: &Column) -> Fallible<Pairs> {
+    pub fn prefixed(left: &Column, right: &Column) -> Result<Pairs> {
         let mut rows_of: AHashMap<&[u8], Vec<u32>> = AHashMap::new();
-        (0..right.len()).for_each(|row| rows_of.entry(right.bytes(row)).or_default().push(row as u32));
-        let mut lengths: Vec<usize> = rows_of.keys().map(|prefix| prefix.len()).filter(|&len| len > 0).collect();
+        (0..right.len())
+            .for_each(|row| rows_of.entry(right.bytes(row)).or_default().push(row as u32));
+        let mut lengths: Vec<usize> =
+            rows_of.keys().map(|prefix| prefix.len()).filter(|&len| len > 0).collect();
         lengths.sort_unstable();
         lengths.dedup();
         let mut pairs = Pairs::default();
         for row in 0..left.len() {
-            let matches = lengths.iter().filter_map(|&len| rows_of.get(left.bytes(row).get(..len)?));
+            let matches =
+                lengths.iter().filter_map(|&len| rows_of.get(left.bytes(row).get(..len)?));
             matches.flatten().for_each(|&right| pairs.push(row as u32, right));
             memory::check_rows(pairs.left.len(), 32)?;
         }
         Ok(pairs)
     }
 
-    pub fn cross(left_rows: usize, right_rows: usize) -> Fallible<Pairs> {
+    pub fn cross(left_rows: usize, right_rows: usize) -> Result<Pairs> {
         let mut pairs = Pairs::with_capacity(left_rows.saturating_mul(right_rows))?;
-        (0..left_rows as u32).for_each(|left| (0..right_rows as u32).for_each(|right| pairs.push(left, right)));
+        (0..left_rows as u32)
+            .for_each(|left| (0..right_rows as u32).for_each(|right| pairs.push(left, right)));
         Ok(pairs)
     }
 
-    /// Gives every left row without a match a pair with `NO_ROW`; with `first_only`, drops all matches but its first.
+    /// Gives every left row without a match a pair with `NO_ROW`; with `first_only`, drops all
+    /// matches but its first.
     pub fn keeping_left(self, left_rows: usize, first_only: bool) -> Pairs {
         let mut matches = self.left.into_iter().zip(self.right).peekable();
         let mut pairs = Pairs::default();
@@ -76,7 +86,10 @@ impl Pairs {
     /// Adds, at the end, every right row without a match.
     pub fn keeping_right(mut self, right_rows: usize) -> Pairs {
         let mut matched = vec![false; right_rows];
-        self.right.iter().filter(|&&row| row != NO_ROW).for_each(|&row| matched[row as usize] = true);
+        self.right
+            .iter()
+            .filter(|&&row| row != NO_ROW)
+            .for_each(|&row| matched[row as usize] = true);
         (0..right_rows).filter(|&row| !matched[row]).for_each(|row| self.push(NO_ROW, row as u32));
         self
     }

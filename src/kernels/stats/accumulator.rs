@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::lane::{Lane, Row, State};
+use super::compute_type::{ComputeType, Row, State};
 use super::summary::Summary;
 
 /// The value holds the parameters; each group or key has a `State` of its own.
 pub trait Accumulator: Clone + Send + Sync + 'static {
     type In: Row;
-    type Out: Lane;
+    type Out: ComputeType;
     type State: State;
 
     fn add(&self, state: &mut Self::State, row: &Self::In);
@@ -22,16 +22,23 @@ pub trait Sliding: Accumulator {
     /// Forgets `rows[0]`, where `rows` is everything added and not yet forgotten.
     fn remove(&self, state: &mut Self::State, rows: &VecDeque<Self::In>);
 
-    /// Moves a window that holds the first `length` rows along some of the others, if there is a faster way than row
-    /// by row with the same results.
-    fn slide(&self, _state: &mut Self::State, _length: usize, _rows: &[Self::In], _results: &mut Vec<Self::Out>) {}
+    /// Moves a window that holds the first `length` rows along some of the others, if there is a
+    /// faster way than row by row with the same results.
+    fn slide(
+        &self,
+        _state: &mut Self::State,
+        _length: usize,
+        _rows: &[Self::In],
+        _results: &mut Vec<Self::Out>,
+    ) {
+    }
 }
 
 /// A summary, and what to read from it.
 #[derive(Clone)]
 pub struct Folded<S, O>(pub fn(&S) -> O);
 
-impl<S: Summary, O: Lane> Accumulator for Folded<S, O> {
+impl<S: Summary, O: ComputeType> Accumulator for Folded<S, O> {
     type In = S::In;
     type Out = O;
     type State = S;
@@ -47,7 +54,8 @@ impl<S: Summary, O: Lane> Accumulator for Folded<S, O> {
     }
 }
 
-/// A summary over a sliding window, in constant amortised time: the window is a queue made of two stacks.
+/// A summary over a sliding window, in constant amortised time: the window is a queue made of two
+/// stacks.
 #[derive(Clone)]
 pub struct Stacked<S, O>(pub fn(&S) -> O);
 
@@ -58,7 +66,7 @@ pub struct Stacks<S> {
     newer: S,
 }
 
-impl<S: Summary, O: Lane> Accumulator for Stacked<S, O> {
+impl<S: Summary, O: ComputeType> Accumulator for Stacked<S, O> {
     type In = S::In;
     type Out = O;
     type State = Stacks<S>;
@@ -76,7 +84,7 @@ impl<S: Summary, O: Lane> Accumulator for Stacked<S, O> {
     }
 }
 
-impl<S: Summary, O: Lane> Sliding for Stacked<S, O> {
+impl<S: Summary, O: ComputeType> Sliding for Stacked<S, O> {
     #[inline]
     fn remove(&self, state: &mut Stacks<S>, rows: &VecDeque<S::In>) {
         if state.older.is_empty() {
@@ -111,7 +119,9 @@ impl<S: Summary, O: Lane> Sliding for Stacked<S, O> {
 
 /// For each row from the last back, the summary of it and those after it.
 #[inline]
-fn suffixes<'a, S: Summary>(rows: impl DoubleEndedIterator<Item = &'a S::In>) -> impl Iterator<Item = S> {
+fn suffixes<'a, S: Summary>(
+    rows: impl DoubleEndedIterator<Item = &'a S::In>,
+) -> impl Iterator<Item = S> {
     let mut later = S::default();
     rows.rev().map(move |row| {
         let mut suffix = S::default();
@@ -122,11 +132,11 @@ fn suffixes<'a, S: Summary>(rows: impl DoubleEndedIterator<Item = &'a S::In>) ->
     })
 }
 
-type Formula<T, O> = Arc<dyn Fn(&[T]) -> O + Send + Sync>;
+type BoundExpr<T, O> = Arc<dyn Fn(&[T]) -> O + Send + Sync>;
 
 /// A statistic that needs all of its rows at hand, nulls included.
 #[derive(Clone)]
-pub struct Recomputed<T, O>(pub Formula<T, O>);
+pub struct Recomputed<T, O>(pub BoundExpr<T, O>);
 
 impl<T, O> Recomputed<T, O> {
     pub fn new(formula: impl Fn(&[T]) -> O + Send + Sync + 'static) -> Self {
@@ -134,7 +144,7 @@ impl<T, O> Recomputed<T, O> {
     }
 }
 
-impl<T: Row, O: Lane> Accumulator for Recomputed<T, O> {
+impl<T: Row, O: ComputeType> Accumulator for Recomputed<T, O> {
     type In = T;
     type Out = O;
     type State = VecDeque<T>;
@@ -149,7 +159,7 @@ impl<T: Row, O: Lane> Accumulator for Recomputed<T, O> {
     }
 }
 
-impl<T: Row, O: Lane> Sliding for Recomputed<T, O> {
+impl<T: Row, O: ComputeType> Sliding for Recomputed<T, O> {
     fn remove(&self, state: &mut VecDeque<T>, _: &VecDeque<T>) {
         state.pop_front();
     }

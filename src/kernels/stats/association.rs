@@ -1,6 +1,6 @@
 //! Rank correlations and autocorrelation.
 
-use super::lane::{Lane, Row};
+use super::compute_type::{ComputeType, Row};
 use super::moments::{Comoments, quotient};
 use super::order::valid;
 use super::sorted::SortedList;
@@ -38,15 +38,22 @@ pub fn kendall(pairs: &[(f64, f64)]) -> f64 {
         tied.iter().for_each(|(_, y)| earlier.insert(*y, f64::order));
     }
     let y: Vec<f64> = earlier.iter().copied().collect();
-    let untied_y: f64 = y.chunk_by(|a, b| a == b).map(|tied| (tied.len() * (y.len() - tied.len())) as f64 / 2.0).sum();
+    let untied_y: f64 = y
+        .chunk_by(|a, b| a == b)
+        .map(|tied| (tied.len() * (y.len() - tied.len())) as f64 / 2.0)
+        .sum();
     quotient(agreement, (untied_x * untied_y).sqrt())
 }
 
-/// For each lag, the correlation of a series with its own past, about the mean and variance of the whole series.
+/// For each lag, the correlation of a series with its own past, about the mean and variance of the
+/// whole series.
 pub fn autocorrelations(values: &[f64], lags: impl Iterator<Item = usize>) -> Vec<f64> {
     let mean = Total::<1>::of(values).mean();
-    let centred: Vec<f64> = values.iter().map(|value| if value.is_null() { 0.0 } else { value - mean }).collect();
-    let products = |lag: usize| centred.iter().zip(centred.iter().skip(lag)).map(|(a, b)| a * b).sum::<f64>();
+    let centred: Vec<f64> =
+        values.iter().map(|value| if value.is_null() { 0.0 } else { value - mean }).collect();
+    let products =
+        |lag: usize| centred.iter().zip(centred.iter().skip(lag)).map(|(a, b)| a * b).sum::<f64>();
     let spread = products(0);
-    lags.map(|lag| if lag < values.len() { quotient(products(lag), spread) } else { f64::null() }).collect()
+    lags.map(|lag| if lag < values.len() { quotient(products(lag), spread) } else { f64::null() })
+        .collect()
 }

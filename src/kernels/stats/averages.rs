@@ -1,16 +1,18 @@
-//! The moving averages of technical analysis. All of them start at the first value that is not null.
+//! The moving averages of technical analysis. All of them start at the first value that is not
+//! null.
 
 use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Stacked, Stacks};
-use super::lane::{Lane, Row};
-use super::scan::{Contents, Moving, Scan, Window};
+use super::compute_type::{ComputeType, Row};
+use super::scan::{Contents, Moving, Stepper, Window};
 use super::summary::{Summary, Total};
 
 type Totals = Moving<Stacked<Total, f64>>;
 type TotalsState = Contents<f64, Stacks<Total>>;
 
-/// Exponential averages in a chain, each smoothing the one before; the result is a weighted sum of them.
+/// Exponential averages in a chain, each smoothing the one before; the result is a weighted sum of
+/// them.
 pub struct Smoothing {
     pub window: usize,
     pub alpha: f64,
@@ -28,7 +30,12 @@ pub struct Stage {
 
 impl Smoothing {
     pub fn new(window: usize, weights: &[f64]) -> Self {
-        Self { window, alpha: 2.0 / (window as f64 + 1.0), warm_up: false, weights: weights.to_vec() }
+        Self {
+            window,
+            alpha: 2.0 / (window as f64 + 1.0),
+            warm_up: false,
+            weights: weights.to_vec(),
+        }
     }
 
     /// Tillson's T3: a generalised double average, applied three times.
@@ -49,14 +56,18 @@ impl Smoothing {
             return (stage.rows == self.window).then_some(stage.average);
         }
         if !value.is_null() {
-            let alpha = if earlier < self.window { (2.0 / (earlier as f64 + 1.0)).min(1.0) } else { self.alpha };
+            let alpha = if earlier < self.window {
+                (2.0 / (earlier as f64 + 1.0)).min(1.0)
+            } else {
+                self.alpha
+            };
             stage.average = alpha * value + (1.0 - alpha) * stage.average;
         }
         Some(stage.average)
     }
 }
 
-impl Scan for Smoothing {
+impl Stepper for Smoothing {
     type In = f64;
     type Out = f64;
     type State = Vec<Stage>;
@@ -83,7 +94,7 @@ impl Triangular {
     }
 }
 
-impl Scan for Triangular {
+impl Stepper for Triangular {
     type In = f64;
     type Out = f64;
     type State = (TotalsState, TotalsState);
@@ -118,7 +129,7 @@ impl Adaptive {
     }
 }
 
-impl Scan for Adaptive {
+impl Stepper for Adaptive {
     type In = f64;
     type Out = f64;
     type State = AdaptiveState;

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::lane::{Lane, Row};
+use super::compute_type::{ComputeType, Row};
 use super::moments::{quotient, root};
-use super::scan::Scan;
+use super::scan::Stepper;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum EwmReport {
@@ -45,7 +45,10 @@ impl Ewm {
         let (share, rest) = (new / total, state.weight / total);
         let (dx, dy) = (x - state.means.0, y - state.means.1);
         state.means = (state.means.0 + share * dx, state.means.1 + share * dy);
-        state.variances = (rest * (state.variances.0 + share * dx * dx), rest * (state.variances.1 + share * dy * dy));
+        state.variances = (
+            rest * (state.variances.0 + share * dx * dx),
+            rest * (state.variances.1 + share * dy * dy),
+        );
         state.covariance = rest * (state.covariance + share * dx * dy);
         state.squared_weights += new * new;
         state.weight = total;
@@ -60,13 +63,15 @@ impl Ewm {
         let squared = state.weight * state.weight;
         match squared - state.squared_weights {
             _ if self.biased => state.covariance,
-            freedom if state.observations > 1 && freedom > 0.0 => state.covariance * squared / freedom,
+            freedom if state.observations > 1 && freedom > 0.0 => {
+                state.covariance * squared / freedom
+            }
             _ => f64::null(),
         }
     }
 }
 
-impl Scan for Ewm {
+impl Stepper for Ewm {
     type In = (f64, f64);
     type Out = f64;
     type State = Decayed;
@@ -78,7 +83,8 @@ impl Scan for Ewm {
     fn step(&self, state: &mut Decayed, time: i64, row: &(f64, f64)) -> f64 {
         if state.observations > 0 && !(self.ignore_nulls && row.is_null()) {
             let kept = 1.0 - self.alpha;
-            let decay = if self.timed { kept.powf(time.saturating_sub(state.time) as f64) } else { kept };
+            let decay =
+                if self.timed { kept.powf(time.saturating_sub(state.time) as f64) } else { kept };
             state.weight *= decay;
             state.squared_weights *= decay * decay;
         }
@@ -91,7 +97,9 @@ impl Scan for Ewm {
             EwmReport::Mean => state.means.0,
             EwmReport::Covariance => self.covariance(state),
             EwmReport::Deviation => root(self.covariance(state)),
-            EwmReport::Correlation => quotient(state.covariance, (state.variances.0 * state.variances.1).sqrt()),
+            EwmReport::Correlation => {
+                quotient(state.covariance, (state.variances.0 * state.variances.1).sqrt())
+            }
         }
     }
 }

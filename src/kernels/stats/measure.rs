@@ -5,15 +5,17 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::accumulator::{Accumulator, Folded, Recomputed, Sliding, Stacked};
+use super::compute_type::{ComputeType, Row, in_morsels};
 use super::incremental::{Incremental, composite, incremental};
-use super::lane::{Lane, Row, in_stretches};
 use super::scan::{Growing, Moving, Window};
 use super::summary::Summary;
 use super::top::{Selection, TopRows};
-use crate::column::{Column, Fallible, NO_ROW, PARALLEL_ROWS, Type};
+use crate::column::{Column, NO_ROW, PARALLEL_ROWS, Type};
+use crate::error::Result;
 use crate::kernels::sort::order_keys;
 
-/// Argument columns, and the group of each of their rows. Without `groups`, all rows are in the first.
+/// Argument columns, and the group of each of their rows. Without `groups`, all rows are in the
+/// first.
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
     pub columns: &'a [Column],
@@ -22,13 +24,13 @@ pub struct Batch<'a> {
 
 pub trait Measure {
     /// One value for each of `groups` groups.
-    fn reduce(&self, batches: &[Batch], groups: usize) -> Fallible<Column>;
+    fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column>;
     /// The statistic of each row's window, or without one of all rows so far.
     fn running(&self, window: Option<Window>) -> Box<dyn Incremental>;
     /// As `running`, of the rows that come first by one more argument.
     fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental>;
 
-    fn of_all(&self, columns: &[Column]) -> Fallible<Column> {
+    fn of_all(&self, columns: &[Column]) -> Result<Column> {
         self.reduce(&[Batch { columns, groups: None }], 1)
     }
 }
@@ -45,7 +47,10 @@ struct Forms<W: Accumulator, G, M> {
     result: Type,
 }
 
-pub fn summarised<S: Summary, O: Lane>(result: Type, report: fn(&S) -> O) -> Box<dyn Measure> {
+pub fn summarised<S: Summary, O: ComputeType>(
+    result: Type,
+    report: fn(&S) -> O,
+) -> Box<dyn Measure> {
     let (whole, growing, moving) = (Folded(report), Folded(report), Stacked(report));
     Box::new(Forms { whole, merge: Some(S::merge), growing, moving, result })
 }
@@ -59,7 +64,7 @@ where
     Box::new(Forms { whole, merge: None, growing, moving, result })
 }
 
-pub fn recomputed<T: Row, O: Lane>(
+pub fn recomputed<T: Row, O: ComputeType>(
     result: Type,
     formula: impl Fn(&[T]) -> O + Send + Sync + 'static,
 ) -> Box<dyn Measure> {
@@ -67,11 +72,13 @@ pub fn recomputed<T: Row, O: Lane>(
     accumulated(result, statistic.clone(), statistic.clone(), statistic)
 }
 
-fn feed<A: Accumulator>(statistic: &A, states: &mut [A::State], batch: Batch) -> Fallible<()> {
-    in_stretches(batch.columns, A::In::COLUMNS, &mut |stretch, start| {
-        let rows = A::In::read(stretch)?;
+fn feed<A: Accumulator>(statistic: &A, states: &mut [A::State], batch: Batch) -> Result<()> {
+    in_morsels(batch.columns, A::In::COLUMNS, &mut |morsel, start| {
+        let rows = A::In::read(morsel)?;
         if let Some(groups) = batch.groups {
-            rows.iter().zip(&groups[start..]).for_each(|(row, &group)| statistic.add(&mut states[group as usize], row));
+            rows.iter()
+                .zip(&groups[start..])
+                .for_each(|(row, &group)| statistic.add(&mut states[group as usize], row));
         } else {
             // A local state can stay in registers.
             let mut state = std::mem::take(&mut states[0]);
@@ -82,24 +89,28 @@ fn feed<A: Accumulator>(statistic: &A, states: &mut [A::State], batch: Batch) ->
     })
 }
 
-type Work<'a> = &'a mut (dyn FnMut(Batch) -> Fallible<()> + Send);
+type Work<'a> = &'a mut (dyn FnMut(Batch) -> Result<()> + Send);
 
-/// Runs `work` on both halves of a batch at once. They are always two, so that rounding is the same on every machine.
-fn in_halves(batch: Batch, work: [Work; 2]) -> Fallible<()> {
+/// Runs `work` on both halves of a batch at once. They are always two, so that rounding is the same
+/// on every machine.
+fn in_halves(batch: Batch, work: [Work; 2]) -> Result<()> {
     let rows = batch.columns[0].len();
     work.into_par_iter().zip([0..rows / 2, rows / 2..rows]).try_for_each(|(work, half)| {
-        let columns: Vec<Column> = batch.columns.iter().map(|column| column.slice(half.clone())).collect();
+        let columns: Vec<Column> =
+            batch.columns.iter().map(|column| column.slice(half.clone())).collect();
         work(Batch { columns: &columns, groups: batch.groups.map(|groups| &groups[half]) })
     })
 }
 
 fn is_worth_halving(columns: &[Column], groups: usize) -> bool {
     let rows = columns.first().map_or(0, Column::len);
-    rows >= 2 * PARALLEL_ROWS && rows >= 8 * groups && columns.iter().all(|column| column.len() == rows)
+    rows >= 2 * PARALLEL_ROWS
+        && rows >= 8 * groups
+        && columns.iter().all(|column| column.len() == rows)
 }
 
 impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
-    fn reduce(&self, batches: &[Batch], groups: usize) -> Fallible<Column> {
+    fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
         let whole = &self.whole;
         let mut states = vec![W::State::default(); groups];
         for &batch in batches {
@@ -108,7 +119,9 @@ impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
                     let mut later = vec![W::State::default(); groups];
                     in_halves(
                         batch,
-                        [&mut |half| feed(whole, &mut states, half), &mut |half| feed(whole, &mut later, half)],
+                        [&mut |half| feed(whole, &mut states, half), &mut |half| {
+                            feed(whole, &mut later, half)
+                        }],
                     )?;
                     states.iter_mut().zip(&later).for_each(|(state, later)| merge(state, later));
                 }
@@ -132,11 +145,19 @@ impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
             rows.iter().for_each(|row| whole.add(&mut state, row));
             whole.report(&mut state)
         });
-        top_rows(TopRows { selection, statistic, grows_only: window.is_none() }, window, self.result)
+        top_rows(
+            TopRows { selection, statistic, grows_only: window.is_none() },
+            window,
+            self.result,
+        )
     }
 }
 
-fn top_rows<T: Row, O: Lane>(top: TopRows<T, O>, window: Option<Window>, result: Type) -> Box<dyn Incremental> {
+fn top_rows<T: Row, O: ComputeType>(
+    top: TopRows<T, O>,
+    window: Option<Window>,
+    result: Type,
+) -> Box<dyn Incremental> {
     let inner = match window {
         Some(window) => incremental(Moving(top, window), result),
         None => incremental(Growing(top), result),
@@ -144,9 +165,9 @@ fn top_rows<T: Row, O: Lane>(top: TopRows<T, O>, window: Option<Window>, result:
     preparing_last(inner, Arc::new(|sort_key| Ok(order_keys(sort_key)?.into_owned().into())))
 }
 
-type Preparation = Arc<dyn Fn(&Column) -> Fallible<Column> + Send + Sync>;
+type Preparation = Arc<dyn Fn(&Column) -> Result<Column> + Send + Sync>;
 
-fn with_last_prepared(columns: &[Column], prepare: &Preparation) -> Fallible<Vec<Column>> {
+fn with_last_prepared(columns: &[Column], prepare: &Preparation) -> Result<Vec<Column>> {
     let mut columns = columns.to_vec();
     if let Some(last) = columns.last_mut() {
         *last = prepare(last)?;
@@ -155,7 +176,9 @@ fn with_last_prepared(columns: &[Column], prepare: &Preparation) -> Fallible<Vec
 }
 
 fn preparing_last(inner: Box<dyn Incremental>, prepare: Preparation) -> Box<dyn Incremental> {
-    composite(vec![inner], move |columns, run| Ok(vec![run(0, &with_last_prepared(columns, &prepare)?)?]))
+    composite(vec![inner], move |columns, run| {
+        Ok(vec![run(0, &with_last_prepared(columns, &prepare)?)?])
+    })
 }
 
 struct Prepared(Box<dyn Measure>, Preparation);
@@ -163,17 +186,22 @@ struct Prepared(Box<dyn Measure>, Preparation);
 /// A statistic of one argument, which `prepare` first changes row by row.
 pub fn prepared(
     measure: Box<dyn Measure>,
-    prepare: impl Fn(&Column) -> Fallible<Column> + Send + Sync + 'static,
+    prepare: impl Fn(&Column) -> Result<Column> + Send + Sync + 'static,
 ) -> Box<dyn Measure> {
     Box::new(Prepared(measure, Arc::new(prepare)))
 }
 
 impl Measure for Prepared {
-    fn reduce(&self, batches: &[Batch], groups: usize) -> Fallible<Column> {
-        let columns =
-            batches.iter().map(|batch| with_last_prepared(batch.columns, &self.1)).collect::<Fallible<Vec<_>>>()?;
-        let batches: Vec<Batch> =
-            batches.iter().zip(&columns).map(|(batch, columns)| Batch { columns, ..*batch }).collect();
+    fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
+        let columns = batches
+            .iter()
+            .map(|batch| with_last_prepared(batch.columns, &self.1))
+            .collect::<Result<Vec<_>>>()?;
+        let batches: Vec<Batch> = batches
+            .iter()
+            .zip(&columns)
+            .map(|(batch, columns)| Batch { columns, ..*batch })
+            .collect();
         self.0.reduce(&batches, groups)
     }
 
@@ -207,9 +235,12 @@ pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
         if groups.len() < (2 * PARALLEL_ROWS).max(4 * count) {
             return within(0..groups.len());
         }
-        let (early, late) = rayon::join(|| within(0..groups.len() / 2), || within(groups.len() / 2..groups.len()));
+        let (early, late) =
+            rayon::join(|| within(0..groups.len() / 2), || within(groups.len() / 2..groups.len()));
         let (mut rows, others) = if last { (late, early) } else { (early, late) };
-        rows.iter_mut().zip(others).for_each(|(row, other)| *row = if *row == NO_ROW { other } else { *row });
+        rows.iter_mut()
+            .zip(others)
+            .for_each(|(row, other)| *row = if *row == NO_ROW { other } else { *row });
         return rows;
     }
     let (mut rows, mut missing) = (vec![NO_ROW; count], count);

@@ -1,12 +1,13 @@
-//! Statistics. Each is written once, as a summary or an accumulator; `measure` derives its aggregate, grouped, growing,
-//! sliding and top-N forms, and `incremental` keeps their state for each key.
+//! Statistics. Each is written once, as a summary or an accumulator; `measure` derives its
+//! aggregate, grouped, growing, sliding and top-N forms, and `incremental` keeps their state for
+//! each key.
 
 pub mod accumulator;
 pub mod association;
 pub mod averages;
+pub mod compute_type;
 pub mod ewm;
 pub mod incremental;
-pub mod lane;
 pub mod measure;
 pub mod moments;
 pub mod order;

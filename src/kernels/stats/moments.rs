@@ -1,11 +1,11 @@
 //! Summaries of spread and of how two series move together.
 //!
-//! Powers are summed about the first value met. That value is one of the data, so cancellation stays small, equal
-//! values have a variance of exactly zero, and adding a row needs no division.
+//! Powers are summed about the first value met. That value is one of the data, so cancellation
+//! stays small, equal values have a variance of exactly zero, and adding a row needs no division.
 
 use serde::{Deserialize, Serialize};
 
-use super::lane::{Lane, Row};
+use super::compute_type::{ComputeType, Row};
 use super::summary::Summary;
 
 /// The manual treats a smaller variance as none when it divides by one.
@@ -85,7 +85,8 @@ impl Moments<true> {
         let n = self.count;
         self.central(if biased { 3.0 } else { 4.0 }).map_or(f64::null(), |[_, m2, _, m4]| {
             let kurtosis = m4 / (m2 * m2);
-            let excess = ((n + 1.0) * kurtosis - 3.0 * (n - 1.0)) * (n - 1.0) / ((n - 2.0) * (n - 3.0));
+            let excess =
+                ((n + 1.0) * kurtosis - 3.0 * (n - 1.0)) * (n - 1.0) / ((n - 2.0) * (n - 3.0));
             if biased { kurtosis } else { excess + 3.0 }
         })
     }
@@ -139,7 +140,10 @@ impl Comoments {
     }
 
     fn means(&self) -> (f64, f64) {
-        (self.y.origin + self.y.sums[0] / self.y.count, self.x.origin + self.x.sums[0] / self.x.count)
+        (
+            self.y.origin + self.y.sums[0] / self.y.count,
+            self.x.origin + self.x.sums[0] / self.x.count,
+        )
     }
 
     pub fn covariance(&self) -> f64 {
@@ -192,7 +196,8 @@ impl Summary for Comoments {
             self.clone_from(later);
         } else if later.x.count > 0.0 {
             let (dy, dx) = (later.y.origin - self.y.origin, later.x.origin - self.x.origin);
-            self.products += later.products + dy * later.x.sums[0] + dx * (later.y.sums[0] + later.x.count * dy);
+            self.products +=
+                later.products + dy * later.x.sums[0] + dx * (later.y.sums[0] + later.x.count * dy);
             self.y.merge(&later.y);
             self.x.merge(&later.x);
         }
@@ -293,7 +298,12 @@ impl Summary for Geometry {
 
     fn add(&mut self, (x, y): &(f64, f64)) {
         let squared_distance = (x - y) * (x - y);
-        self.merge(&Self { dot: x * y, squared_lengths: (x * x, y * y), squared_distance, seen: true });
+        self.merge(&Self {
+            dot: x * y,
+            squared_lengths: (x * x, y * y),
+            squared_distance,
+            seen: true,
+        });
     }
 
     fn merge(&mut self, later: &Self) {

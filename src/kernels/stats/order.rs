@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Accumulator, Sliding};
-use super::lane::{Lane, Row};
+use super::compute_type::{ComputeType, Row};
 use super::sorted::SortedList;
 
 /// What to report when a quantile falls between two values.
@@ -35,7 +35,8 @@ impl Quantile {
         }
         let position = self.fraction * (count - 1) as f64;
         // A product such as 0.07 * 100 must count as the whole number it stands for.
-        let position = if (position - position.round()).abs() < 1e-9 { position.round() } else { position };
+        let position =
+            if (position - position.round()).abs() < 1e-9 { position.round() } else { position };
         let (rank, part) = (position as usize, position.fract());
         let lower = ranked(rank);
         match self.interpolation {
@@ -101,10 +102,14 @@ pub fn absolute_deviation(values: &[f64], about_median: bool) -> f64 {
 }
 
 /// The most frequent value; among equals, the least.
-pub fn mode<T: Lane>(values: &[T]) -> T {
+pub fn mode<T: ComputeType>(values: &[T]) -> T {
     let mut values = valid(values);
     values.sort_unstable_by(T::order);
-    values.chunk_by(|a, b| a == b).rev().max_by_key(|run| run.len()).map_or_else(T::null, |run| run[0].clone())
+    values
+        .chunk_by(|a, b| a == b)
+        .rev()
+        .max_by_key(|run| run.len())
+        .map_or_else(T::null, |run| run[0].clone())
 }
 
 /// Which of the ranks that equal values share each of them gets.
@@ -165,18 +170,21 @@ impl Ranking {
 #[derive(Clone)]
 pub struct NewestRank<T>(pub Ranking, pub PhantomData<T>);
 
-fn has<T: Lane>(values: &SortedList<T>, value: &T) -> bool {
-    values.get(values.count_while(|other| other.order(value).is_lt())).is_some_and(|other| other.order(value).is_eq())
+fn has<T: ComputeType>(values: &SortedList<T>, value: &T) -> bool {
+    values
+        .get(values.count_while(|other| other.order(value).is_lt()))
+        .is_some_and(|other| other.order(value).is_eq())
 }
 
-impl<T: Lane> Accumulator for NewestRank<T> {
+impl<T: ComputeType> Accumulator for NewestRank<T> {
     type In = T;
     type Out = f64;
     type State = (SortedList<T>, T);
 
     fn add(&self, (values, newest): &mut Self::State, row: &T) {
         newest.clone_from(row);
-        if !(self.0.ignore_nulls && row.is_null() || self.0.ties == Ties::Dense && has(values, row)) {
+        if !(self.0.ignore_nulls && row.is_null() || self.0.ties == Ties::Dense && has(values, row))
+        {
             values.insert(row.clone(), T::order);
         }
     }
@@ -188,11 +196,14 @@ impl<T: Lane> Accumulator for NewestRank<T> {
         let below = values.count_while(|other| other.order(newest).is_lt());
         let up_to = values.count_while(|other| other.order(newest).is_le());
         let before = if self.0.ascending { below } else { values.len() - up_to };
-        self.0.scaled(self.0.rank(before, up_to - below, (up_to - below).saturating_sub(1)), values.len())
+        self.0.scaled(
+            self.0.rank(before, up_to - below, (up_to - below).saturating_sub(1)),
+            values.len(),
+        )
     }
 }
 
-impl<T: Lane> Sliding for NewestRank<T> {
+impl<T: ComputeType> Sliding for NewestRank<T> {
     fn remove(&self, (values, _): &mut Self::State, rows: &VecDeque<T>) {
         if !(self.0.ignore_nulls && rows[0].is_null()) {
             values.remove(|value| value.order(&rows[0]).is_lt());
@@ -206,7 +217,7 @@ pub struct DistinctCount<T> {
     pub lane: PhantomData<T>,
 }
 
-impl<T: Lane> Accumulator for DistinctCount<T> {
+impl<T: ComputeType> Accumulator for DistinctCount<T> {
     type In = T;
     type Out = i64;
     type State = SortedList<T>;
@@ -222,7 +233,8 @@ impl<T: Lane> Accumulator for DistinctCount<T> {
     }
 }
 
-/// For how many rows the newest value has been strictly the highest, or the lowest. Null is the lowest value.
+/// For how many rows the newest value has been strictly the highest, or the lowest. Null is the
+/// lowest value.
 #[derive(Clone)]
 pub struct RecordRun<T> {
     pub highest: bool,
@@ -238,13 +250,17 @@ pub struct Records<T> {
     valid: i64,
 }
 
-impl<T: Lane> Accumulator for RecordRun<T> {
+impl<T: ComputeType> Accumulator for RecordRun<T> {
     type In = T;
     type Out = i64;
     type State = Records<T>;
 
     fn add(&self, state: &mut Records<T>, row: &T) {
-        while state.unbeaten.pop_back_if(|(old, _)| if self.highest { *old < *row } else { *old > *row }).is_some() {}
+        while state
+            .unbeaten
+            .pop_back_if(|(old, _)| if self.highest { *old < *row } else { *old > *row })
+            .is_some()
+        {}
         state.unbeaten.push_back((row.clone(), state.end));
         state.end += 1;
         state.valid += i64::from(!row.is_null());
@@ -256,7 +272,7 @@ impl<T: Lane> Accumulator for RecordRun<T> {
     }
 }
 
-impl<T: Lane> Sliding for RecordRun<T> {
+impl<T: ComputeType> Sliding for RecordRun<T> {
     fn remove(&self, state: &mut Records<T>, rows: &VecDeque<T>) {
         state.unbeaten.pop_front_if(|(_, row)| *row == state.start);
         state.start += 1;

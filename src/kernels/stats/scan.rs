@@ -1,4 +1,5 @@
-//! Scans: state machines that turn each row into one result. The frames that drive accumulators are scans too.
+//! Scans: state machines that turn each row into one result. The frames that drive accumulators are
+//! scans too.
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
@@ -6,12 +7,12 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Accumulator, Sliding};
-use super::lane::{Lane, Row, State};
+use super::compute_type::{ComputeType, Row, State};
 use crate::kernels::span::Span;
 
-pub trait Scan: Send + Sync + 'static {
+pub trait Stepper: Send + Sync + 'static {
     type In: Row;
-    type Out: Lane;
+    type Out: ComputeType;
     type State: State;
 
     /// Whether the first argument is a time, to be passed to `step`.
@@ -31,7 +32,7 @@ pub trait Scan: Send + Sync + 'static {
 /// Every row so far.
 pub struct Growing<A>(pub A);
 
-impl<A: Accumulator> Scan for Growing<A> {
+impl<A: Accumulator> Stepper for Growing<A> {
     type In = A::In;
     type Out = A::Out;
     type State = A::State;
@@ -93,7 +94,7 @@ impl<A: Sliding> Moving<A> {
     }
 }
 
-impl<A: Sliding> Scan for Moving<A> {
+impl<A: Sliding> Stepper for Moving<A> {
     type In = A::In;
     type Out = A::Out;
     type State = Contents<A::In, A::State>;
@@ -135,7 +136,11 @@ impl<A: Sliding> Scan for Moving<A> {
         let length = match (self.1.length, self.1.warm_up) {
             (Length::Rows(length), WarmUp::FullAfterNulls) => length,
             (Length::Rows(length), WarmUp::Rows(least)) if least <= length => length,
-            (Length::Rows(length), WarmUp::Valid(least)) if least <= length && !rows.iter().any(Row::is_null) => length,
+            (Length::Rows(length), WarmUp::Valid(least))
+                if least <= length && !rows.iter().any(Row::is_null) =>
+            {
+                length
+            }
             _ => usize::MAX,
         };
         let first = results.len();
@@ -159,7 +164,7 @@ impl<A: Sliding> Scan for Moving<A> {
 /// The value so many rows earlier, or the last one at least so much time earlier.
 pub struct Lag<T>(pub Length, pub PhantomData<T>);
 
-impl<T: Lane> Scan for Lag<T> {
+impl<T: ComputeType> Stepper for Lag<T> {
     type In = T;
     type Out = T;
     type State = (VecDeque<(i64, T)>, Option<T>);
@@ -183,7 +188,7 @@ impl<T: Lane> Scan for Lag<T> {
 /// Replaces up to so many nulls in a row with the value before them.
 pub struct FillForward<T>(pub usize, pub PhantomData<T>);
 
-impl<T: Lane> Scan for FillForward<T> {
+impl<T: ComputeType> Stepper for FillForward<T> {
     type In = T;
     type Out = T;
     type State = (T, usize);
@@ -204,7 +209,7 @@ impl<T: Lane> Scan for FillForward<T> {
 /// The value of the run of equal values before this one. A null ends a run.
 pub struct PreviousRun<T>(pub PhantomData<T>);
 
-impl<T: Lane> Scan for PreviousRun<T> {
+impl<T: ComputeType> Stepper for PreviousRun<T> {
     type In = T;
     type Out = T;
     type State = (Option<T>, Option<T>);
@@ -221,19 +226,28 @@ impl<T: Lane> Scan for PreviousRun<T> {
 /// How many rows, counted backward, it takes for their sum to reach a target; 0 if none do.
 pub struct RowsToReach;
 
-impl Scan for RowsToReach {
+impl Stepper for RowsToReach {
     type In = (f64, f64);
     type Out = i64;
     /// Rising sums of earlier prefixes with their lengths, then the sum and length of everything.
     type State = (Vec<(f64, i64)>, f64, i64);
 
-    fn step(&self, (prefixes, sum, rows): &mut Self::State, _: i64, (value, target): &(f64, f64)) -> i64 {
+    fn step(
+        &self,
+        (prefixes, sum, rows): &mut Self::State,
+        _: i64,
+        (value, target): &(f64, f64),
+    ) -> i64 {
         while prefixes.pop_if(|(earlier, _)| *earlier >= *sum).is_some() {}
         prefixes.push((*sum, *rows));
         *sum += if value.is_null() { 0.0 } else { *value };
         *rows += 1;
         let reaching = prefixes.partition_point(|(earlier, _)| *sum - earlier >= *target);
-        if target.is_null() { i64::null() } else { prefixes[..reaching].last().map_or(0, |(_, start)| *rows - start) }
+        if target.is_null() {
+            i64::null()
+        } else {
+            prefixes[..reaching].last().map_or(0, |(_, start)| *rows - start)
+        }
     }
 }
 
@@ -243,7 +257,7 @@ pub struct Recurrence {
     pub coefficients: Vec<f64>,
 }
 
-impl Scan for Recurrence {
+impl Stepper for Recurrence {
     type In = f64;
     type Out = f64;
     type State = VecDeque<f64>;
@@ -252,7 +266,8 @@ impl Scan for Recurrence {
         if recent.is_empty() {
             recent.extend(&self.initial);
         }
-        let carried: f64 = recent.iter().zip(&self.coefficients).map(|(value, weight)| value * weight).sum();
+        let carried: f64 =
+            recent.iter().zip(&self.coefficients).map(|(value, weight)| value * weight).sum();
         let value = carried + if input.is_null() { 0.0 } else { *input };
         recent.pop_front();
         recent.push_back(value);

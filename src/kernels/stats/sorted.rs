@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-/// Sorted runs of about the square root of the length, which bounds both the shifting and the counting.
+/// Sorted runs of about the square root of the length, which bounds both the shifting and the
+/// counting.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SortedList<T> {
     runs: Vec<Vec<T>>,
@@ -30,7 +31,8 @@ impl<T> SortedList<T> {
         None
     }
 
-    /// The run and offset of the first item for which `is_before` fails, or of the end of the last run.
+    /// The run and offset of the first item for which `is_before` fails, or of the end of the last
+    /// run.
     fn locate(&self, is_before: impl Fn(&T) -> bool) -> (usize, usize) {
         let earlier_runs = &self.runs[..self.runs.len().saturating_sub(1)];
         let run = earlier_runs.partition_point(|run| run.last().is_some_and(&is_before));

@@ -1,13 +1,14 @@
-//! Summaries: fixed-size states that take in rows and merge with the summary of the rows that follow.
+//! Summaries: fixed-size states that take in rows and merge with the summary of the rows that
+//! follow.
 //!
-//! Merging is all that a sliding window needs (see `Stacked`), so nothing is ever subtracted: a huge or infinite
-//! value leaves no trace once it has left the window.
+//! Merging is all that a sliding window needs (see `Stacked`), so nothing is ever subtracted: a
+//! huge or infinite value leaves no trace once it has left the window.
 
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::lane::{Amount, Lane, Row, State};
+use super::compute_type::{Amount, ComputeType, Row, State};
 
 pub trait Summary: State {
     type In: Row;
@@ -34,7 +35,7 @@ pub trait Summary: State {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Count<T>(pub i64, PhantomData<T>);
 
-impl<T: Lane> Summary for Count<T> {
+impl<T: ComputeType> Summary for Count<T> {
     type In = T;
     const SKIPS_NULLS: bool = false;
 
@@ -151,20 +152,20 @@ impl<T: Amount> Summary for Product<T> {
 }
 
 #[inline]
-fn beats<T: Lane, const MAX: bool>(challenger: &T, holder: &T) -> bool {
+fn beats<T: ComputeType, const MAX: bool>(challenger: &T, holder: &T) -> bool {
     if MAX { challenger > holder } else { challenger < holder }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Extreme<T, const MAX: bool>(pub T);
 
-impl<T: Lane, const MAX: bool> Default for Extreme<T, MAX> {
+impl<T: ComputeType, const MAX: bool> Default for Extreme<T, MAX> {
     fn default() -> Self {
         Self(T::null())
     }
 }
 
-impl<T: Lane, const MAX: bool> Summary for Extreme<T, MAX> {
+impl<T: ComputeType, const MAX: bool> Summary for Extreme<T, MAX> {
     type In = T;
 
     #[inline]
@@ -185,7 +186,7 @@ pub struct ExtremeAt<T, const MAX: bool> {
     best: Option<(T, i64, i64)>,
 }
 
-impl<T: Lane, const MAX: bool> ExtremeAt<T, MAX> {
+impl<T: ComputeType, const MAX: bool> ExtremeAt<T, MAX> {
     pub fn first(&self) -> i64 {
         self.best.as_ref().map_or(-1, |best| best.1)
     }
@@ -203,7 +204,7 @@ impl<T: Lane, const MAX: bool> ExtremeAt<T, MAX> {
     }
 }
 
-impl<T: Lane, const MAX: bool> Summary for ExtremeAt<T, MAX> {
+impl<T: ComputeType, const MAX: bool> Summary for ExtremeAt<T, MAX> {
     type In = T;
     const SKIPS_NULLS: bool = false;
 
@@ -226,7 +227,7 @@ impl<T: Lane, const MAX: bool> Summary for ExtremeAt<T, MAX> {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ends<T, const VALID: bool>(Option<(T, T)>);
 
-impl<T: Lane, const VALID: bool> Ends<T, VALID> {
+impl<T: ComputeType, const VALID: bool> Ends<T, VALID> {
     pub fn first(&self) -> T {
         self.0.as_ref().map_or_else(T::null, |ends| ends.0.clone())
     }
@@ -236,7 +237,7 @@ impl<T: Lane, const VALID: bool> Ends<T, VALID> {
     }
 }
 
-impl<T: Lane, const VALID: bool> Summary for Ends<T, VALID> {
+impl<T: ComputeType, const VALID: bool> Summary for Ends<T, VALID> {
     type In = T;
     const SKIPS_NULLS: bool = VALID;
 

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Accumulator, Recomputed, Sliding};
-use super::lane::{Lane, Row};
+use super::compute_type::{ComputeType, Row};
 use super::sorted::SortedList;
 
 #[derive(Clone, Copy)]
@@ -94,7 +94,7 @@ pub struct TopRows<T, O> {
     pub grows_only: bool,
 }
 
-impl<T: Row, O: Lane> Accumulator for TopRows<T, O> {
+impl<T: Row, O: ComputeType> Accumulator for TopRows<T, O> {
     type In = (T, i64);
     type Out = O;
     type State = Candidates<T>;
@@ -113,7 +113,7 @@ impl<T: Row, O: Lane> Accumulator for TopRows<T, O> {
     }
 }
 
-impl<T: Row, O: Lane> Sliding for TopRows<T, O> {
+impl<T: Row, O: ComputeType> Sliding for TopRows<T, O> {
     fn remove(&self, state: &mut Candidates<T>, rows: &VecDeque<(T, i64)>) {
         state.remove(self.selection, rows[0].1);
     }

@@ -2,8 +2,8 @@
 
 use super::decode::column_type;
 use super::input::Input;
-use crate::column::{ColumnType, Type, bail, memory};
-use crate::value::{Error, Result};
+use crate::column::{ColumnType, Type, memory};
+use crate::error::{Error, Result, bail, unsupported};
 
 /// The most that one block expands to.
 const BLOCK_BYTES: usize = 1 << 16;
@@ -21,13 +21,17 @@ pub fn expand(input: &mut Input) -> Result<(ColumnType, usize, Vec<u8>)> {
     let mut ty = column_type(tag)?;
     ty.element = ty.element.with_scale(scale.into())?;
     if matches!(ty.element, Type::Any | Type::Void) {
-        bail!("a compressed column of {ty} is not supported");
+        unsupported!("a compressed column of {ty} is not supported");
     }
-    let Some(mut left) = size.checked_sub(COUNTED_HEADER) else { bail!("a compressed column cannot be {size} bytes") };
+    let Some(mut left) = size.checked_sub(COUNTED_HEADER) else {
+        bail!("a compressed column cannot be {size} bytes")
+    };
     let (mut plain, mut scratch) = (Vec::new(), Vec::new());
     while left > 0 {
         let length = input.length()?;
-        left = left.checked_sub(4 + length).ok_or_else(|| Error::new("a compressed block overruns its column"))?;
+        left = left
+            .checked_sub(4 + length)
+            .ok_or_else(|| Error::new("a compressed block overruns its column"))?;
         let block = input.numbers::<u8>(length)?;
         let expanded = match method {
             LZ4 => {
@@ -38,11 +42,15 @@ pub fn expand(input: &mut Input) -> Result<(ColumnType, usize, Vec<u8>)> {
             }
             DELTA if !ty.array && matches!(ty.element.width(), 2 | 4 | 8) => {
                 scratch.clear();
-                undo_deltas(&mut Bits { words: block.as_chunks().0, at: 0 }, ty.element.width(), &mut scratch)
-                    .ok_or_else(|| Error::new("a delta block is damaged"))?;
+                undo_deltas(
+                    &mut Bits { words: block.as_chunks().0, at: 0 },
+                    ty.element.width(),
+                    &mut scratch,
+                )
+                .ok_or_else(|| Error::new("a delta block is damaged"))?;
                 &scratch[..]
             }
-            _ => bail!("the compression method {method} is not supported for {ty}"),
+            _ => unsupported!("the compression method {method} is not supported for {ty}"),
         };
         input.charge(expanded.len().saturating_sub(length))?;
         memory::check(plain.len())?;
@@ -61,7 +69,8 @@ struct Bits<'a> {
 impl Bits<'_> {
     /// From 1 to 64 bits.
     fn take(&mut self, count: usize) -> Option<u64> {
-        let word = |bit: usize| self.words.get(bit / 64).map(|word| u128::from(u64::from_le_bytes(*word)));
+        let word =
+            |bit: usize| self.words.get(bit / 64).map(|word| u128::from(u64::from_le_bytes(*word)));
         let both = word(self.at)? << 64 | word(self.at + count - 1)?;
         let bits = (both << (self.at % 64) >> (128 - count)) as u64;
         self.at += count;
@@ -74,7 +83,8 @@ impl Bits<'_> {
     }
 }
 
-/// A block holds its first value, then a difference, then changes of the difference in as few bits as they need.
+/// A block holds its first value, then a difference, then changes of the difference in as few bits
+/// as they need.
 fn undo_deltas(bits: &mut Bits, width: usize, plain: &mut Vec<u8>) -> Option<()> {
     const CHANGE_BITS: [usize; 5] = [7, 9, 16, 32, 64];
     let signed = |zigzag: u64| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);

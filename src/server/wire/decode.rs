@@ -1,7 +1,8 @@
 //! Reading objects.
 //!
-//! An error means that the place in the stream is lost. A value that is well formed and still cannot be taken, such as
-//! a table with one name for two columns, is only noted as a refusal, so that the connection can go on.
+//! An error means that the place in the stream is lost. A value that is well formed and still
+//! cannot be taken, such as a table with one name for two columns, is only noted as a refusal, so
+//! that the connection can go on.
 
 use std::sync::Arc;
 
@@ -10,10 +11,11 @@ use ahash::AHashMap;
 use super::input::Input;
 use super::{MAX_NESTING, compressed, form, tag};
 use crate::column::{
-    Arrays, Buf, Column, ColumnType, Duration, Frame, NULL_I64, Native, Texts, Type, Wide, bail, memory, symbols,
-    with_native,
+    Arrays, Buf, Column, ColumnType, Duration, Frame, NULL_I64, Native, Texts, Type, Wide, memory,
+    symbols, with_native,
 };
-use crate::value::{Dict, Error, Matrix, Result, Set, Value};
+use crate::error::{Error, Result, bail, unsupported};
+use crate::value::{Dict, Matrix, Set, Value};
 
 const MAX_STRING_BYTES: usize = 64 << 20;
 /// The rows of a VOID vector take no bytes, so nothing else bounds them.
@@ -38,12 +40,21 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(input: Input<'a>, scalars_only: bool) -> Decoder<'a> {
-        Decoder { input, refusal: None, scalars_only, dictionaries: AHashMap::new(), void_rows: 0, text: Vec::new() }
+        Decoder {
+            input,
+            refusal: None,
+            scalars_only,
+            dictionaries: AHashMap::new(),
+            void_rows: 0,
+            text: Vec::new(),
+        }
     }
 
     pub fn argument(&mut self) -> Result<Argument> {
         match self.input.number::<[u8; 2]>()? {
-            [tag @ (tag::FUNCTION | tag::CODE), form::SCALAR] => self.source(tag).map(Argument::Source),
+            [tag @ (tag::FUNCTION | tag::CODE), form::SCALAR] => {
+                self.source(tag).map(Argument::Source)
+            }
             head => self.object(head, 0).map(Argument::Value),
         }
     }
@@ -57,13 +68,19 @@ impl<'a> Decoder<'a> {
             self.input.number::<u8>()?;
         }
         let text = self.string()?;
-        Ok(if tag == tag::CODE && !text.starts_with('<') { format!("< {text} >") } else { text.to_owned() })
+        Ok(if tag == tag::CODE && !text.starts_with('<') {
+            format!("< {text} >")
+        } else {
+            text.to_owned()
+        })
     }
 
     fn string(&mut self) -> Result<&str> {
         self.input.until(0, MAX_STRING_BYTES, &mut self.text)?;
         Ok(std::str::from_utf8(&self.text).unwrap_or_else(|_| {
-            self.refusal.get_or_insert_with(|| Error::new("a string is not UTF-8: send such bytes as a BLOB"));
+            self.refusal.get_or_insert_with(|| {
+                Error::new("a string is not UTF-8: send such bytes as a BLOB")
+            });
             ""
         }))
     }
@@ -91,11 +108,13 @@ impl<'a> Decoder<'a> {
                 }
                 let is_typed = values.is_flat() && values.ty() != Type::Void;
                 let mut dict = Dict::new(keys.ty(), if is_typed { values.ty() } else { Type::Any });
-                dict.entries.extend(keys.scalars().enumerate().map(|(row, key)| (key, Value::cell(&values, row))));
+                dict.entries.extend(
+                    keys.scalars().enumerate().map(|(row, key)| (key, Value::cell(&values, row))),
+                );
                 dict.into()
             }
             form::TABLE => self.table(depth)?,
-            _ => bail!("the data form {form} is not supported"),
+            _ => unsupported!("the data form {form} is not supported"),
         })
     }
 
@@ -108,7 +127,9 @@ impl<'a> Decoder<'a> {
             ColumnType { array: true, .. } | ColumnType { element: Type::Any, .. } => {
                 bail!("a scalar cannot have the type {tag}")
             }
-            ColumnType { element: Type::Void, .. } if self.input.number::<u8>()? == 1 => Value::NULL,
+            ColumnType { element: Type::Void, .. } if self.input.number::<u8>()? == 1 => {
+                Value::NULL
+            }
             ColumnType { element: Type::Void, .. } => Value::Nothing,
             ColumnType { element: Type::Symbol | Type::String, .. } => self.string()?.into(),
             ColumnType { element, .. } => self.elements(element, 1, 0)?.get(0).into(),
@@ -139,8 +160,11 @@ impl<'a> Decoder<'a> {
         if keys.is_flat() {
             return Ok(keys);
         }
-        self.refuse(format!("keys and labels must be scalars of one type, not {}", keys.column_type()));
-        Ok(Column::nulls(Type::Int, keys.len())?)
+        self.refuse(format!(
+            "keys and labels must be scalars of one type, not {}",
+            keys.column_type()
+        ));
+        Column::nulls(Type::Int, keys.len())
     }
 
     /// What follows a vector's two bytes.
@@ -166,7 +190,11 @@ impl<'a> Decoder<'a> {
     }
 
     fn rows(&mut self, ty: ColumnType, rows: usize, depth: usize) -> Result<Column> {
-        if ty.array { self.arrays(ty.element, rows) } else { self.elements(ty.element, rows, depth) }
+        if ty.array {
+            self.arrays(ty.element, rows)
+        } else {
+            self.elements(ty.element, rows, depth)
+        }
     }
 
     fn elements(&mut self, ty: Type, count: usize, depth: usize) -> Result<Column> {
@@ -202,20 +230,38 @@ impl<'a> Decoder<'a> {
             }
             Type::Bool => {
                 let truth = |byte: i8| if byte.is_null() { byte } else { i8::from(byte != 0) };
-                Column::new(ty, self.input.numbers(count)?.into_iter().map(truth).collect::<Vec<_>>())
+                Column::new(
+                    ty,
+                    self.input.numbers(count)?.into_iter().map(truth).collect::<Vec<_>>(),
+                )
             }
             Type::Uuid | Type::IpAddr | Type::Int128 => {
                 wide(ty, self.input.numbers(count)?.into_iter().map(Wide::from_bits))
             }
-            Type::Complex | Type::Point => {
-                wide(ty, self.input.numbers::<[f64; 2]>(count)?.into_iter().map(|[x, y]| Wide::from_pair(x, y)))
-            }
+            Type::Complex | Type::Point => wide(
+                ty,
+                self.input
+                    .numbers::<[f64; 2]>(count)?
+                    .into_iter()
+                    .map(|[x, y]| Wide::from_pair(x, y)),
+            ),
             Type::Duration => {
                 let durations = self.input.numbers::<[i32; 2]>(count)?;
-                Column::new(ty, durations.into_iter().map(|duration| self.duration(duration)).collect::<Vec<_>>())
+                Column::new(
+                    ty,
+                    durations
+                        .into_iter()
+                        .map(|duration| self.duration(duration))
+                        .collect::<Vec<_>>(),
+                )
             }
             _ => {
-                fn read<T: Native>(input: &mut Input, ty: Type, count: usize, _storage: &Buf<T>) -> Result<Column> {
+                fn read<T: Native>(
+                    input: &mut Input,
+                    ty: Type,
+                    count: usize,
+                    _storage: &Buf<T>,
+                ) -> Result<Column> {
                     Ok(Column::new(ty, input.numbers::<T>(count)?))
                 }
                 with_native!(Column::empty(ty).data(),
@@ -237,7 +283,8 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// The process's dictionary is locked for one text at a time, because reading the next may wait for the client.
+    /// The process's dictionary is locked for one text at a time, because reading the next may wait
+    /// for the client.
     fn symbols(&mut self, count: usize) -> Result<Vec<u32>> {
         let mut codes = Vec::new();
         for _ in 0..count {
@@ -256,7 +303,9 @@ impl<'a> Decoder<'a> {
         let codes = self.dictionaries.get(&id).map_or(&[symbols::NULL][..], Vec::as_slice);
         let mut indexes = self.input.numbers::<u32>(rows)?;
         for index in &mut indexes {
-            let Some(&code) = codes.get(*index as usize) else { bail!("the symbol {index} is not in its dictionary") };
+            let Some(&code) = codes.get(*index as usize) else {
+                bail!("the symbol {index} is not in its dictionary")
+            };
             *index = code;
         }
         Ok(Column::from_codes(indexes))
@@ -265,7 +314,8 @@ impl<'a> Decoder<'a> {
     fn arrays(&mut self, ty: Type, rows: usize) -> Result<Column> {
         let (mut ends, mut values) = (Vec::new(), Column::empty(ty));
         while ends.len() < rows {
-            let (count, [width, _spare]) = (usize::from(self.input.number::<u16>()?), self.input.number::<[u8; 2]>()?);
+            let (count, [width, _spare]) =
+                (usize::from(self.input.number::<u16>()?), self.input.number::<[u8; 2]>()?);
             if count == 0 || count > rows - ends.len() {
                 bail!("a block of {count} rows does not fit an array vector of {rows}");
             }
@@ -290,9 +340,12 @@ impl<'a> Decoder<'a> {
         let labelled = self.input.number::<u8>()?;
         let row_labels = (labelled & 1 != 0).then(|| self.keys(depth)).transpose()?;
         let col_labels = (labelled & 2 != 0).then(|| self.keys(depth)).transpose()?;
-        let ([tag, _form], rows, cols) = (self.input.number::<[u8; 2]>()?, self.input.length()?, self.input.length()?);
+        let ([tag, _form], rows, cols) =
+            (self.input.number::<[u8; 2]>()?, self.input.length()?, self.input.length()?);
         let values = self.cells(tag, rows.saturating_mul(cols), depth)?;
-        let fits = |labels: &Option<Column>, count| labels.as_ref().is_none_or(|labels| labels.len() == count);
+        let fits = |labels: &Option<Column>, count| {
+            labels.as_ref().is_none_or(|labels| labels.len() == count)
+        };
         if !fits(&row_labels, rows) || !fits(&col_labels, cols) {
             bail!("the labels do not fit a matrix of {rows} rows and {cols} columns");
         }
@@ -324,7 +377,8 @@ impl<'a> Decoder<'a> {
 }
 
 pub fn column_type(tag: u8) -> Result<ColumnType> {
-    ColumnType::from_code(tag.into()).map_err(|_| Error::new(format!("the data type {tag} is not supported")))
+    ColumnType::from_code(tag.into())
+        .map_err(|_| Error::unsupported(format!("the data type {tag} is not supported")))
 }
 
 fn wide(ty: Type, values: impl Iterator<Item = Wide>) -> Column {

@@ -4,8 +4,10 @@ use std::borrow::Cow;
 
 use super::{MAX_NESTING, Options, form, tag};
 use crate::builtins::chart_fields;
-use crate::column::{Arrays, Column, Frame, Scalar, Type, Wide, bail, memory, with_native};
-use crate::value::{Function, Matrix, Result, Value};
+use crate::column::{Arrays, Column, Frame, Scalar, Type, Wide, memory, with_native};
+use crate::error::{Result, bail};
+use crate::function::Function;
+use crate::value::{Matrix, Value};
 
 const MAX_REPLY_BYTES: usize = 2 << 30;
 const ARRAY_BLOCK_ROWS: usize = 1024;
@@ -81,7 +83,8 @@ impl Encoder {
             Value::Matrix(matrix) => self.matrix(matrix),
             Value::Set(set) => {
                 let items = self.as_wanted(&set.read().to_column()?)?.into_owned();
-                self.put(&[items.ty().id(), form::SET]).and_then(|()| self.vector(form::VECTOR, &items))
+                self.put(&[items.ty().id(), form::SET])
+                    .and_then(|()| self.vector(form::VECTOR, &items))
             }
             Value::Dict(dict) => {
                 // The lock is given up first, because a dictionary may hold itself.
@@ -93,7 +96,9 @@ impl Encoder {
                 self.put(&[values.ty().id(), form::DICTIONARY])?;
                 self.vector(form::VECTOR, &keys).and_then(|()| self.vector(form::VECTOR, &values))
             }
-            Value::Table(table) => self.table(&table.read()?, &table.shared_name().unwrap_or_default()),
+            Value::Table(table) => {
+                self.table(&table.read()?, &table.shared_name().unwrap_or_default())
+            }
             Value::Function(function) => {
                 let kind = match function {
                     Function::Builtin(_) => 0,
@@ -103,10 +108,13 @@ impl Encoder {
                 self.put(&[tag::FUNCTION, form::SCALAR, kind])?;
                 self.string(function.to_string().as_bytes())
             }
-            Value::Code(_) => {
-                self.put(&[tag::CODE, form::SCALAR]).and_then(|()| self.string(value.to_string().as_bytes()))
-            }
-            Value::Object(_) if let Some(fields) = self.options.draws_charts.then(|| chart_fields(value)).flatten() => {
+            Value::Code(_) => self
+                .put(&[tag::CODE, form::SCALAR])
+                .and_then(|()| self.string(value.to_string().as_bytes())),
+            Value::Object(_)
+                if let Some(fields) =
+                    self.options.draws_charts.then(|| chart_fields(value)).flatten() =>
+            {
                 // A chart is a dictionary under another form.
                 let start = self.bytes.len();
                 self.object(&fields?).map(|()| self.bytes[start + 1] = form::CHART)
@@ -128,8 +136,12 @@ impl Encoder {
 
     fn as_wanted<'c>(&self, column: &'c Column) -> Result<Cow<'c, Column>> {
         Ok(match column.arrays() {
-            _ if !self.options.wants_decimals_as_doubles() || !column.ty().is_decimal() => Cow::Borrowed(column),
-            Some(arrays) => Cow::Owned(Column::from_arrays(arrays.with_values(arrays.values().cast(Type::Double)?))),
+            _ if !self.options.wants_decimals_as_doubles() || !column.ty().is_decimal() => {
+                Cow::Borrowed(column)
+            }
+            Some(arrays) => Cow::Owned(Column::from_arrays(
+                arrays.with_values(arrays.values().cast(Type::Double)?),
+            )),
             None => Cow::Owned(column.cast(Type::Double)?),
         })
     }
@@ -154,22 +166,25 @@ impl Encoder {
             return self.arrays(arrays);
         }
         let mut rows = 0..column.len();
-        let mut wide = column.values::<i128>().unwrap_or_default().iter().map(|&value| Wide::new(value));
+        let mut wide =
+            column.values::<i128>().unwrap_or_default().iter().map(|&value| Wide::new(value));
         match column.ty() {
             Type::Void => Ok(()),
             Type::Symbol | Type::String => rows.try_for_each(|row| self.string(column.bytes(row))),
-            Type::Blob => rows
-                .map(|row| column.bytes(row))
-                .try_for_each(|blob| self.put(&(blob.len() as u32).to_le_bytes()).and_then(|()| self.put(blob))),
+            Type::Blob => rows.map(|row| column.bytes(row)).try_for_each(|blob| {
+                self.put(&(blob.len() as u32).to_le_bytes()).and_then(|()| self.put(blob))
+            }),
             Type::Any => rows.try_for_each(|row| self.item(&Value::cell(column, row))),
             Type::Uuid | Type::IpAddr | Type::Int128 => {
                 wide.try_for_each(|value| self.put(&value.bits().to_le_bytes()))
             }
-            Type::Complex | Type::Point => {
-                wide.try_for_each(|value| self.put(bytemuck::bytes_of(&<[f64; 2]>::from(value.pair()))))
-            }
+            Type::Complex | Type::Point => wide.try_for_each(|value| {
+                self.put(bytemuck::bytes_of(&<[f64; 2]>::from(value.pair())))
+            }),
             Type::Duration => column.scalars().try_for_each(|scalar| {
-                let parts = scalar.as_duration().map_or([i32::MIN, 0], |span| [span.count, span.unit as i32]);
+                let parts = scalar
+                    .as_duration()
+                    .map_or([i32::MIN, 0], |span| [span.count, span.unit as i32]);
                 self.put(bytemuck::bytes_of(&parts))
             }),
             ty => with_native!(column.data(),
@@ -194,17 +209,25 @@ impl Encoder {
             self.put(&(rows.len() as u16).to_le_bytes())?;
             self.put(&[width as u8, 0])?;
             lengths.into_iter().try_for_each(|length| self.put(&length.to_le_bytes()[..width]))?;
-            self.elements(&arrays.values().slice(arrays.range(first).start..arrays.range(rows.end - 1).end))?;
+            self.elements(
+                &arrays.values().slice(arrays.range(first).start..arrays.range(rows.end - 1).end),
+            )?;
         }
         Ok(())
     }
 
-    fn matrix(&mut self, Matrix { values, rows, cols, row_labels, col_labels, .. }: &Matrix) -> Result<()> {
+    fn matrix(
+        &mut self,
+        Matrix { values, rows, cols, row_labels, col_labels, .. }: &Matrix,
+    ) -> Result<()> {
         let values = self.as_wanted(values)?;
         let head = [values.ty().id(), form::MATRIX];
         self.put(&head)?;
         self.put(&[u8::from(row_labels.is_some()) | u8::from(col_labels.is_some()) << 1])?;
-        row_labels.iter().chain(col_labels).try_for_each(|labels| self.vector(form::VECTOR, labels))?;
+        row_labels
+            .iter()
+            .chain(col_labels)
+            .try_for_each(|labels| self.vector(form::VECTOR, labels))?;
         self.put(&head)?;
         self.shape(*rows, *cols).and_then(|()| self.cells(&values))
     }

@@ -1,11 +1,12 @@
-//! The bytes of one request, counted against its limit. Memory is taken as they arrive, never for a declared length.
+//! The bytes of one request, counted against its limit. Memory is taken as they arrive, never for a
+//! declared length.
 
 use std::io::{self, BufRead, ErrorKind};
 
 use bytemuck::Pod;
 
-use crate::column::{bail, memory};
-use crate::value::{Error, Result};
+use crate::column::memory;
+use crate::error::{Error, Result, bail};
 
 /// The most that is allocated for an array before any of it has come.
 const FIRST_BYTES: usize = 4096;
@@ -48,15 +49,19 @@ impl<'a> Input<'a> {
         while numbers.len() < count {
             let arrived = numbers.len();
             let more = arrived.max(FIRST_BYTES / size_of::<T>()).min(count - arrived);
-            memory::check(more * size_of::<T>()).or_else(|full| if arrived == 0 { Ok(()) } else { Err(full) })?;
+            memory::check(more * size_of::<T>())
+                .or_else(|full| if arrived == 0 { Ok(()) } else { Err(full) })?;
             numbers.reserve_exact(more);
             numbers.resize(arrived + more, T::zeroed());
-            self.source.read_exact(bytemuck::cast_slice_mut(&mut numbers[arrived..])).map_err(broken)?;
+            self.source
+                .read_exact(bytemuck::cast_slice_mut(&mut numbers[arrived..]))
+                .map_err(broken)?;
         }
         Ok(numbers)
     }
 
-    /// Replaces `text` with the bytes up to `end`, which is dropped. There may be at most `most` of them.
+    /// Replaces `text` with the bytes up to `end`, which is dropped. There may be at most `most` of
+    /// them.
     pub fn until(&mut self, end: u8, most: usize, text: &mut Vec<u8>) -> Result<()> {
         text.clear();
         loop {
@@ -83,7 +88,9 @@ impl<'a> Input<'a> {
 fn broken(cause: io::Error) -> Error {
     Error::new(match cause.kind() {
         ErrorKind::UnexpectedEof => "the request is cut short".into(),
-        ErrorKind::WouldBlock | ErrorKind::TimedOut => "the rest of the request did not come in time".into(),
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+            "the rest of the request did not come in time".into()
+        }
         _ => format!("cannot read the request: {cause}"),
     })
 }

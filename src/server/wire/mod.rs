@@ -12,7 +12,8 @@ mod tests;
 pub use decode::Argument;
 pub use request::{Access, Command, Options, Request};
 
-const _: () = assert!(cfg!(target_endian = "little"), "columns are read and written as they lie in memory");
+const _: () =
+    assert!(cfg!(target_endian = "little"), "columns are read and written as they lie in memory");
 
 /// How deeply tuples, dictionaries and tables may nest, either way.
 const MAX_NESTING: usize = 100;
@@ -38,16 +39,20 @@ mod tag {
     pub const INDEXED_SYMBOLS: u8 = 145;
 }
 
-/// Reads bytes as requests, for a fuzzer. Whatever they hold must encode, and decode to the same bytes again.
+/// Reads bytes as requests, for a fuzzer. Whatever they hold must encode, and decode to the same
+/// bytes again.
 #[cfg(any(test, fuzzing))]
 pub fn check_requests(mut bytes: &[u8]) {
     use crate::value::Value;
     let encoded = |value: &Value| {
-        let mut encoder = encode::Encoder::new(b"API 0 14\nfunction\nf\n1\n1".to_vec(), Options::default());
+        let mut encoder =
+            encode::Encoder::new(b"API 0 14\nfunction\nf\n1\n1".to_vec(), Options::default());
         encoder.object(value).map(|()| encoder.finish())
     };
     let values = |bytes: &mut &[u8]| match Request::read(bytes, Access::Full).ok()?.command {
-        Ok(Command::Upload(variables)) => Some(variables.into_iter().map(|(_, value)| value).collect()),
+        Ok(Command::Upload(variables)) => {
+            Some(variables.into_iter().map(|(_, value)| value).collect())
+        }
         Ok(Command::Call { arguments, .. }) => Some(arguments),
         _ => Some(Vec::new()),
     };
@@ -60,7 +65,10 @@ pub fn check_requests(mut bytes: &[u8]) {
             let Some([Argument::Value(again)]) = decoded.as_deref() else {
                 panic!("what was encoded cannot be decoded: {value:?}")
             };
-            assert!(encoded(again).is_ok_and(|second| second == first), "changed by a round trip: {value:?}");
+            assert!(
+                encoded(again).is_ok_and(|second| second == first),
+                "changed by a round trip: {value:?}"
+            );
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use super::Options;
 use super::encode::Encoder;
-use crate::value::{Error, Result, Value};
+use crate::error::{Error, Result};
+use crate::value::Value;
 
 /// A message that quotes a huge value is cut to this many characters.
 const MESSAGE_LENGTH: usize = 2000;
@@ -15,7 +16,9 @@ pub fn result(session: i64, value: &Value, options: Options) -> Result<Vec<u8>> 
         Value::Nothing => {}
         Value::Table(table) if options.fetch_size > 0 => {
             let rows = table.read()?;
-            let block = |first: usize| rows.slice(first..rows.rows().min(first.saturating_add(options.fetch_size)));
+            let block = |first: usize| {
+                rows.slice(first..rows.rows().min(first.saturating_add(options.fetch_size)))
+            };
             let starts = (0..rows.rows().max(1)).step_by(options.fetch_size);
             crate::column::memory::check_rows(starts.len(), 256 * rows.width())?;
             encoder.object(&Value::tuple(starts.map(|first| block(first).into()).collect()))?;
@@ -25,7 +28,8 @@ pub fn result(session: i64, value: &Value, options: Options) -> Result<Vec<u8>> 
     Ok(encoder.finish())
 }
 
-/// Clients keep one line of it. They take `OK` for success, and a leading tag such as `<NotLeader>` for an order.
+/// Clients keep one line of it. They take `OK` for success, and a leading tag such as `<NotLeader>`
+/// for an order.
 pub fn error(session: i64, error: &Error) -> Vec<u8> {
     let mut line: String = error.message.chars().take(MESSAGE_LENGTH).collect();
     if line.is_empty() || line == "OK" || line.starts_with('<') {
@@ -45,7 +49,9 @@ pub fn print(text: &str) -> Vec<u8> {
 /// `last` is the offset of the last row that the message covers.
 pub fn published(topic: &str, sent_nanos: i64, last: i64, value: &Value) -> Result<Vec<u8>> {
     const LITTLE_ENDIAN: &[u8] = &[1];
-    let head = [LITTLE_ENDIAN, &sent_nanos.to_le_bytes(), &last.to_le_bytes(), topic.as_bytes(), &[0]].concat();
+    let head =
+        [LITTLE_ENDIAN, &sent_nanos.to_le_bytes(), &last.to_le_bytes(), topic.as_bytes(), &[0]]
+            .concat();
     let mut encoder = Encoder::new(head, Options::default());
     encoder.object(value).map(|()| encoder.finish())
 }

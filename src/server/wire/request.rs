@@ -4,8 +4,7 @@ use std::io::BufRead;
 
 use super::decode::{Argument, Decoder};
 use super::input::Input;
-use crate::column::bail;
-use crate::value::{Error, Result};
+use crate::error::{Error, Result, bail, unsupported};
 
 const MAX_HEADER_BYTES: usize = 1024;
 const MAX_BODY_BYTES: usize = 64 << 20;
@@ -69,10 +68,10 @@ impl Options {
     /// Fails if scripts are in a language that would be misread as DolphinDB's.
     fn check_language(self) -> Result<()> {
         match self.flags >> 19 & 0xf {
-            _ if self.has(11) => bail!("the Python parser is not supported"),
-            _ if self.has(12) => bail!("the kdb parser is not supported"),
+            _ if self.has(11) => unsupported!("the Python parser is not supported"),
+            _ if self.has(12) => unsupported!("the kdb parser is not supported"),
             0 => Ok(()),
-            _ => bail!("the Oracle and MySQL dialects of SQL are not supported"),
+            _ => unsupported!("the Oracle and MySQL dialects of SQL are not supported"),
         }
     }
 }
@@ -92,12 +91,14 @@ impl Request {
             bail!("this is not a request of DolphinDB's API protocol");
         }
         input.until(b'\n', MAX_HEADER_BYTES, &mut header)?;
-        let (length, mut options) = parse_header(&header).ok_or_else(|| Error::new("the header is malformed"))?;
+        let (length, mut options) =
+            parse_header(&header).ok_or_else(|| Error::new("the header is malformed"))?;
         if length > MAX_BODY_BYTES {
             bail!("the script is too large: the limit is {MAX_BODY_BYTES} bytes");
         }
         let mut body = input.numbers::<u8>(length)?;
-        let kind: Vec<u8> = body.drain(..memchr::memchr(b'\n', &body).map_or(body.len(), |end| end + 1)).collect();
+        let kind: Vec<u8> =
+            body.drain(..memchr::memchr(b'\n', &body).map_or(body.len(), |end| end + 1)).collect();
         let mut decoder = Decoder::new(input, access == Access::Login);
         let command = match kind.trim_ascii_end() {
             b"connect" => {
@@ -106,15 +107,19 @@ impl Request {
                 connect(&String::from_utf8_lossy(&body))?
             }
             b"script" => Command::Script(body),
-            b"function" => {
-                with_objects(&body, &mut decoder).map(|(callee, arguments)| Command::Call { callee, arguments })?
-            }
+            b"function" => with_objects(&body, &mut decoder)
+                .map(|(callee, arguments)| Command::Call { callee, arguments })?,
             b"variable" => {
                 let (names, values) = with_objects(&body, &mut decoder)?;
                 if names.split(',').count() != values.len() {
-                    bail!("the names of the variables are not as many as their {} values", values.len());
+                    bail!(
+                        "the names of the variables are not as many as their {} values",
+                        values.len()
+                    );
                 }
-                Command::Upload(names.split(',').map(|name| name.trim().to_owned()).zip(values).collect())
+                Command::Upload(
+                    names.split(',').map(|name| name.trim().to_owned()).zip(values).collect(),
+                )
             }
             _ => bail!("the command must be connect, script, function or variable"),
         };
@@ -123,14 +128,19 @@ impl Request {
     }
 }
 
-/// What follows `API`: the protocol's version, the session, the length of the body, and perhaps `/` and options.
+/// What follows `API`: the protocol's version, the session, the length of the body, and perhaps `/`
+/// and options.
 fn parse_header(header: &[u8]) -> Option<(usize, Options)> {
     let mut words = std::str::from_utf8(header).ok()?.split(' ');
     let takes_prints = words.next().filter(|version| matches!(*version, "" | "2"))? == "2";
     let length = words.nth(1)?.parse().ok()?;
     let fields: Vec<&str> = words.nth(1).unwrap_or_default().split('_').collect();
-    let number =
-        |at: usize| fields.get(at).filter(|field| !field.is_empty()).map_or(Some(0), |field| field.parse::<i64>().ok());
+    let number = |at: usize| {
+        fields
+            .get(at)
+            .filter(|field| !field.is_empty())
+            .map_or(Some(0), |field| field.parse::<i64>().ok())
+    };
     let (flags, fetch_size) = (number(0)?.try_into().ok()?, number(5)?.try_into().unwrap_or(0));
     Some((length, Options { flags, takes_prints, draws_charts: false, fetch_size }))
 }
@@ -138,8 +148,10 @@ fn parse_header(header: &[u8]) -> Option<(usize, Options)> {
 fn connect(body: &str) -> Result<Command> {
     Ok(Command::Connect(match body.splitn(5, '\n').collect::<Vec<_>>()[..] {
         [""] => None,
-        ["login", user, password] | ["login", user, password, "" | "false", ..] => Some((user.into(), password.into())),
-        ["login", _, _, "true", ..] => bail!("an encrypted login is not supported"),
+        ["login", user, password] | ["login", user, password, "" | "false", ..] => {
+            Some((user.into(), password.into()))
+        }
+        ["login", _, _, "true", ..] => unsupported!("an encrypted login is not supported"),
         _ => bail!("the login is malformed"),
     }))
 }
@@ -149,7 +161,7 @@ fn with_objects(body: &[u8], decoder: &mut Decoder) -> Result<(String, Vec<Argum
     let body = String::from_utf8_lossy(body.strip_suffix(b"\n").unwrap_or(body));
     let (text, count) = match body.rsplitn(3, '\n').collect::<Vec<_>>()[..] {
         ["1", count, text] if let Ok(count) = count.parse::<usize>() => (text, count),
-        ["0", _, _] => bail!("big-endian data is not supported"),
+        ["0", _, _] => unsupported!("big-endian data is not supported"),
         _ => bail!("the command must end with a count and the byte order"),
     };
     if count > MAX_OBJECTS {

@@ -6,7 +6,8 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use super::encode::Encoder;
 use super::{Access, Argument, Command, Options, Request, check_requests};
 use crate::column::{Arrays, Column, Frame, Scalar, Type, Wide};
-use crate::value::{Dict, Matrix, Result, Set, Value};
+use crate::error::Result;
+use crate::value::{Dict, Matrix, Set, Value};
 
 const CALL: &[u8] = b"API2 1 14 / 32_1_4_64__0\nfunction\nf\n1\n1";
 
@@ -21,7 +22,9 @@ fn argument(request: &[u8]) -> Result<Value> {
     let command = Request::read(&mut rest, Access::Full)?.command?;
     assert!(rest.is_empty(), "{} bytes were left", rest.len());
     match &command {
-        Command::Call { arguments, .. } if let [Argument::Value(value)] = &arguments[..] => Ok(value.clone()),
+        Command::Call { arguments, .. } if let [Argument::Value(value)] = &arguments[..] => {
+            Ok(value.clone())
+        }
         other => panic!("not a call: {other:?}"),
     }
 }
@@ -29,9 +32,13 @@ fn argument(request: &[u8]) -> Result<Value> {
 /// A value and a null of a type.
 fn sample(ty: Type) -> Column {
     let value = match ty {
-        Type::Duration => crate::column::Duration { count: -3, unit: crate::column::Unit::Week }.into(),
+        Type::Duration => {
+            crate::column::Duration { count: -3, unit: crate::column::Unit::Week }.into()
+        }
         Type::Complex | Type::Point => Scalar::Wide(ty, Wide::from_pair(1.5, -2.0)),
-        Type::Uuid | Type::IpAddr | Type::Int128 => Scalar::Wide(ty, Wide::from_bits(u128::MAX / 7)),
+        Type::Uuid | Type::IpAddr | Type::Int128 => {
+            Scalar::Wide(ty, Wide::from_bits(u128::MAX / 7))
+        }
         _ if ty.is_text() => "a text of some léngth".into(),
         _ if ty.is_temporal() => Scalar::Int(ty, 77),
         _ => Scalar::from(1).cast(ty).unwrap(),
@@ -40,15 +47,33 @@ fn sample(ty: Type) -> Column {
 }
 
 fn values() -> Vec<Value> {
-    let mut all = vec![Value::NULL, Value::tuple(Vec::new()), Column::nulls(Type::Void, 3).unwrap().into()];
+    let mut all =
+        vec![Value::NULL, Value::tuple(Vec::new()), Column::nulls(Type::Void, 3).unwrap().into()];
     for ty in Type::all().filter(|ty| !matches!(ty, Type::Void | Type::Any)) {
         let column = sample(ty.with_scale(2).unwrap());
-        let labelled = Matrix { row_labels: Some(column.clone()), ..Matrix::new(column.clone(), 2, 1).unwrap() };
-        let nested = Value::tuple(vec![column.get(0).into(), Value::tuple(vec![column.clone().into()])]);
-        all.extend([column.get(0).into(), column.get(1).into(), column.slice(0..0).into(), column.clone().into()]);
-        all.extend([Value::Pair(Arc::new(column.clone())), Set::from_column(&column).into(), labelled.into()]);
+        let labelled = Matrix {
+            row_labels: Some(column.clone()),
+            ..Matrix::new(column.clone(), 2, 1).unwrap()
+        };
+        let nested =
+            Value::tuple(vec![column.get(0).into(), Value::tuple(vec![column.clone().into()])]);
+        all.extend([
+            column.get(0).into(),
+            column.get(1).into(),
+            column.slice(0..0).into(),
+            column.clone().into(),
+        ]);
+        all.extend([
+            Value::Pair(Arc::new(column.clone())),
+            Set::from_column(&column).into(),
+            labelled.into(),
+        ]);
         all.push(Dict::of(column.clone(), column.clone().into()).unwrap().into());
-        all.push(Frame::from_pairs([("a", column.clone()), ("b", nested.to_column().unwrap())]).unwrap().into());
+        all.push(
+            Frame::from_pairs([("a", column.clone()), ("b", nested.to_column().unwrap())])
+                .unwrap()
+                .into(),
+        );
         all.push(Dict::record([("nested", nested)]).into());
         if !ty.is_text() {
             all.push(Column::from_arrays(Arrays::new(vec![0, 2], column).unwrap()).into());
@@ -67,13 +92,17 @@ fn compressed(method: u8, ty: Type, rows: i32, block: &[u8]) -> Vec<u8> {
 
 /// Requests in the encodings that only clients write, each with its value as text.
 fn client_encodings() -> [(Vec<u8>, &'static str); 3] {
-    let indexed = b"\x91\x01\x03\0\0\0\x01\0\0\0\x07\0\0\0\x02\0\0\0\0ORE\0\x01\0\0\0\0\0\0\0\x01\0\0\0";
+    let indexed =
+        b"\x91\x01\x03\0\0\0\x01\0\0\0\x07\0\0\0\x02\0\0\0\0ORE\0\x01\0\0\0\0\0\0\0\x01\0\0\0";
     // Two literal bytes, a match of ten at a distance of two, and six more literals.
     let lz4 = b"\x26\x07\0\x02\0\x60\x07\0\x07\0\x09\0";
     // A null, 5, a difference of 2, no change, a null, a change of -1, and the end.
-    let fields = "0 1 0000000000001010 1 0000000000000100 0 111111 10 0000000 111110".replace(' ', "");
+    let fields =
+        "0 1 0000000000001010 1 0000000000000100 0 111111 10 0000000 111110".replace(' ', "");
     let bits = format!("{fields}{}", "1".repeat(64)) + &"0".repeat(64 - fields.len() % 64);
-    let word = |bits: &[u8]| u64::from_str_radix(std::str::from_utf8(bits).unwrap(), 2).unwrap().to_le_bytes();
+    let word = |bits: &[u8]| {
+        u64::from_str_radix(std::str::from_utf8(bits).unwrap(), 2).unwrap().to_le_bytes()
+    };
     let deltas: Vec<u8> = bits.as_bytes().chunks(64).flat_map(word).collect();
     [
         ([CALL, indexed].concat(), r#"["ORE",,"ORE"]"#),
@@ -83,9 +112,17 @@ fn client_encodings() -> [(Vec<u8>, &'static str); 3] {
 }
 
 fn requests() -> Vec<Vec<u8>> {
-    let texts = ["API 0 8\nconnect\n", "API2 0 26\nconnect\nlogin\nadmin\n123456", "API2 7 10 / 0_1_4_64\nscript\n1+1"];
+    let texts = [
+        "API 0 8\nconnect\n",
+        "API2 0 26\nconnect\nlogin\nadmin\n123456",
+        "API2 7 10 / 0_1_4_64\nscript\n1+1",
+    ];
     let upload = b"API2 1 17\nvariable\na,b\n2\n1\n\x14\0\0abs\0\x16\0< 1 >\0".to_vec();
-    let own = values().iter().map(call_with).chain(client_encodings().map(|(bytes, _)| bytes)).collect::<Vec<_>>();
+    let own = values()
+        .iter()
+        .map(call_with)
+        .chain(client_encodings().map(|(bytes, _)| bytes))
+        .collect::<Vec<_>>();
     own.into_iter().chain(texts.map(Vec::from)).chain([upload]).collect()
 }
 
@@ -108,7 +145,10 @@ fn the_encodings_of_clients_are_read() {
 fn a_request_that_is_cut_short_anywhere_is_an_error() {
     for request in requests() {
         assert!(Request::read(&mut &request[..], Access::Full).is_ok(), "{request:?}");
-        assert!((0..request.len()).all(|length| Request::read(&mut &request[..length], Access::Full).is_err()));
+        assert!(
+            (0..request.len())
+                .all(|length| Request::read(&mut &request[..length], Access::Full).is_err())
+        );
     }
 }
 
@@ -117,7 +157,10 @@ fn damaged_requests_end_in_a_value_or_an_error() {
     let (requests, mut random) = (requests(), Xoshiro256PlusPlus::seed_from_u64(1));
     if let Some(folder) = std::env::var_os("FUZZ_SEEDS").map(std::path::PathBuf::from) {
         std::fs::create_dir_all(&folder).unwrap();
-        requests.iter().enumerate().for_each(|(at, bytes)| std::fs::write(folder.join(at.to_string()), bytes).unwrap());
+        requests
+            .iter()
+            .enumerate()
+            .for_each(|(at, bytes)| std::fs::write(folder.join(at.to_string()), bytes).unwrap());
     }
     for mut request in requests.into_iter().cycle().take(10_000) {
         let at = random.random_range(0..request.len());

@@ -1,12 +1,15 @@
 //! The arguments of `roll`, and the steps that they cut each context into.
 //!
-//! Every kind of step gives each row a place on an axis that ascends within its context. A window is a range of it.
+//! Every kind of step gives each row a place on an axis that ascends within its context. A window
+//! is a range of it.
 
 use std::ops::Range;
 
 use crate::column::calendar::{self, NANOS_PER_DAY, Unit};
-use crate::column::{Column, NULL_I64, Native, Type, bail, memory};
-use crate::value::{Call, Result, Value};
+use crate::column::{Column, NULL_I64, Native, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::Call;
+use crate::value::Value;
 
 const X: usize = 0;
 const STEP: usize = 1;
@@ -52,10 +55,19 @@ pub struct Steps {
 impl Steps {
     pub fn new(call: &Call, contexts: &[Range<usize>]) -> Result<Steps> {
         use Kind::*;
-        let kinds =
-            [("time", Time), ("row", Row), ("volume", Volume), ("cumvol", CumulativeVolume), ("window", Listed)];
+        let kinds = [
+            ("time", Time),
+            ("row", Row),
+            ("volume", Volume),
+            ("cumvol", CumulativeVolume),
+            ("window", Listed),
+        ];
         let kind = choice(call, STEP_TYPE, &kinds)?;
-        let fill = choice(call, FILL, &[("none", Fill::None), ("null", Fill::Null), ("prev", Fill::Previous)])?;
+        let fill = choice(
+            call,
+            FILL,
+            &[("none", Fill::None), ("null", Fill::Null), ("prev", Fill::Previous)],
+        )?;
         if call.has(LABEL) && kind != Listed {
             bail!("label needs stepType='window'");
         }
@@ -63,8 +75,14 @@ impl Steps {
         if values.len() != contexts.last().map_or(0, |context| context.end) || !values.is_flat() {
             return Err(call.wrong(X, "a column"));
         }
-        let mut steps =
-            Steps { kind, ty: values.ty(), axis: Vec::new(), steps: Vec::new(), fill, labels: values.slice(0..0) };
+        let mut steps = Steps {
+            kind,
+            ty: values.ty(),
+            axis: Vec::new(),
+            steps: Vec::new(),
+            fill,
+            labels: values.slice(0..0),
+        };
         match kind {
             Time => steps.by_time(call, contexts)?,
             Listed => steps.by_list(call, contexts)?,
@@ -82,11 +100,14 @@ impl Steps {
         self.steps.iter().map(|step| self.rows(&step.context, step.places.clone()).is_empty())
     }
 
-    /// For each step, the rows of the window that ends with it: the step itself, or one of a moving function's length.
+    /// For each step, the rows of the window that ends with it: the step itself, or one of a moving
+    /// function's length.
     pub fn windows(&self, length: Option<&Value>) -> Result<Vec<Range<usize>>> {
         let scalar = length.and_then(Value::as_scalar);
-        let (duration, count) =
-            (scalar.and_then(|scalar| scalar.as_duration()), scalar.and_then(|scalar| scalar.as_i64()));
+        let (duration, count) = (
+            scalar.and_then(|scalar| scalar.as_duration()),
+            scalar.and_then(|scalar| scalar.as_i64()),
+        );
         let step = self.steps.first().map_or(1, |step| step.places.end - step.places.start);
         let length = match (self.kind, duration, count) {
             _ if length.is_none() => None,
@@ -94,32 +115,47 @@ impl Steps {
             (Kind::Time, Some(duration), _) if duration.count > 0 => Some(duration.ticks(self.ty)?),
             (Kind::Row, None, Some(rows @ 1..)) => Some(rows),
             (_, None, Some(steps @ 1..)) => Some(steps.saturating_mul(step)),
-            _ => bail!("window must be a positive integer, or with stepType='time' a positive duration"),
+            _ => bail!(
+                "window must be a positive integer, or with stepType='time' a positive duration"
+            ),
         };
         let window = |Step { context, places }: &Step| {
-            self.rows(context, length.map_or(places.start, |length| places.end.saturating_sub(length))..places.end)
+            self.rows(
+                context,
+                length.map_or(places.start, |length| places.end.saturating_sub(length))..places.end,
+            )
         };
         Ok(self.steps.iter().map(window).collect())
     }
 
     fn rows(&self, context: &Range<usize>, places: Range<i64>) -> Range<usize> {
-        let row = |place: i64| context.start + self.axis[context.clone()].partition_point(|&own| own < place);
+        let row = |place: i64| {
+            context.start + self.axis[context.clone()].partition_point(|&own| own < place)
+        };
         row(places.start)..row(places.end)
     }
 
-    /// Adds a context's steps of one length that start at `origin`, up to the one that holds the place `last`.
+    /// Adds a context's steps of one length that start at `origin`, up to the one that holds the
+    /// place `last`.
     fn cut(&mut self, context: &Range<usize>, origin: i64, length: i64, last: i64) -> Result<()> {
-        let start_of = |place: i64| place.saturating_sub(place.saturating_sub(origin).rem_euclid(length));
+        let start_of =
+            |place: i64| place.saturating_sub(place.saturating_sub(origin).rem_euclid(length));
         let mut next = Some(start_of(self.axis[context.start]));
         if self.fill != Fill::None {
             let count = last.saturating_sub(self.axis[context.start]).max(0) / length;
             memory::check_rows(self.steps.len().saturating_add(count as usize), 64)?;
         }
         while let Some(start) = next.filter(|&start| start <= last) {
-            let Some(end) = start.checked_add(length) else { bail!("step is too long for these values of X") };
+            let Some(end) = start.checked_add(length) else {
+                bail!("step is too long for these values of X")
+            };
             self.steps.push(Step { context: context.clone(), places: start..end });
             let later = self.rows(context, end..i64::MAX).next();
-            next = if self.fill == Fill::None { later.map(|row| start_of(self.axis[row])) } else { Some(end) };
+            next = if self.fill == Fill::None {
+                later.map(|row| start_of(self.axis[row]))
+            } else {
+                Some(end)
+            };
         }
         Ok(())
     }
@@ -140,10 +176,17 @@ impl Steps {
         let place = |time: i64| calendar::convert(ty, axis_type, pauses.remove(time));
         let shift = choice(call, CLOSED, &[("left", 0), ("right", 1)])?;
         if let Some(row) = times.iter().position(|&time| pauses.holds(time - shift)) {
-            bail!("{} lies in an excluded period: leave such rows out with where", call.vector(X)?.get(row));
+            bail!(
+                "{} lies in an excluded period: leave such rows out with where",
+                call.vector(X)?.get(row)
+            );
         }
         self.axis = times.iter().map(|&time| place(time - shift)).collect();
-        let rounding = choice(call, ORIGIN, &[("start_day", Some(pauses.day)), ("start", Some(1)), ("epoch", None)])?;
+        let rounding = choice(
+            call,
+            ORIGIN,
+            &[("start_day", Some(pauses.day)), ("start", Some(1)), ("epoch", None)],
+        )?;
         for context in contexts {
             let first = times[context.start];
             let origin = place(rounding.map_or(0, |unit| first - first.rem_euclid(unit)));
@@ -160,18 +203,25 @@ impl Steps {
         Ok(())
     }
 
-    /// A row lies where the rows before it have brought the total. The last step counts only if it is full.
+    /// A row lies where the rows before it have brought the total. The last step counts only if it
+    /// is full.
     fn by_amount(&mut self, call: &Call, contexts: &[Range<usize>]) -> Result<()> {
         let values = call.vector(X)?;
         if self.kind == Kind::Row {
             let length = call.positive(STEP)? as i64;
             self.axis = contexts.iter().flat_map(|context| 0..context.len() as i64).collect();
-            contexts.iter().try_for_each(|context| self.cut(context, 0, length, context.len() as i64 - length))?;
+            contexts.iter().try_for_each(|context| {
+                self.cut(context, 0, length, context.len() as i64 - length)
+            })?;
         } else {
-            let length =
-                Some(call.float(STEP)?).filter(|&step| step > 0.0).ok_or_else(|| call.wrong(STEP, "positive"))?;
-            let amounts =
-                values.ty().is_numeric().then(|| values.to_f64s()).ok_or_else(|| call.wrong(X, "numeric"))??;
+            let length = Some(call.float(STEP)?)
+                .filter(|&step| step > 0.0)
+                .ok_or_else(|| call.wrong(STEP, "positive"))?;
+            let amounts = values
+                .ty()
+                .is_numeric()
+                .then(|| values.to_f64s())
+                .ok_or_else(|| call.wrong(X, "numeric"))??;
             for context in contexts {
                 let mut total = 0.0;
                 for &amount in &amounts[context.clone()] {
@@ -196,13 +246,19 @@ impl Steps {
         let wrong = || call.wrong(STEP, "a tuple of the windows' starts and their later ends");
         let Value::Tuple(step) = call.arg(STEP) else { return Err(wrong()) };
         let [starts, ends] = &step.items[..] else { return Err(wrong()) };
-        let (starts, ends) = (starts.to_column()?.coerce(self.ty)?, ends.to_column()?.coerce(self.ty)?);
-        let windows: Vec<Range<i64>> =
-            starts.to_i64s()?.iter().zip(&*ends.to_i64s()?).map(|(&start, &end)| start..end).collect();
+        let (starts, ends) =
+            (starts.to_column()?.coerce(self.ty)?, ends.to_column()?.coerce(self.ty)?);
+        let windows: Vec<Range<i64>> = starts
+            .to_i64s()?
+            .iter()
+            .zip(&*ends.to_i64s()?)
+            .map(|(&start, &end)| start..end)
+            .collect();
         if starts.len() != ends.len() || windows.iter().any(Range::is_empty) {
             return Err(wrong());
         }
-        let labels = if call.has(LABEL) { Column::from_strings(call.strings(LABEL)?)? } else { ends };
+        let labels =
+            if call.has(LABEL) { Column::from_strings(call.strings(LABEL)?)? } else { ends };
         if labels.len() != windows.len() {
             return Err(call.wrong(LABEL, "one name for each window"));
         }
@@ -229,9 +285,12 @@ fn choice<T: Copy>(call: &Call, index: usize, choices: &[(&str, T)]) -> Result<T
 }
 
 fn ascending_times(call: &Call, contexts: &[Range<usize>]) -> Result<Vec<i64>> {
-    let column = Some(call.vector(X)?).filter(|column| column.ty().is_temporal() && column.is_flat());
+    let column =
+        Some(call.vector(X)?).filter(|column| column.ty().is_temporal() && column.is_flat());
     let times = column.ok_or_else(|| call.wrong(X, "temporal"))?.to_i64s()?;
-    if times.contains(&NULL_I64) || !contexts.iter().all(|context| times[context.clone()].is_sorted()) {
+    if times.contains(&NULL_I64)
+        || !contexts.iter().all(|context| times[context.clone()].is_sorted())
+    {
         bail!("X must ascend within each group and have no nulls: csort puts it in order");
     }
     Ok(times.into_owned())
@@ -271,18 +330,23 @@ impl Pauses {
     }
 
     fn before(&self, time_of_day: i64) -> i64 {
-        self.within_day.iter().map(|pause| time_of_day.clamp(pause.start, pause.end) - pause.start).sum()
+        self.within_day
+            .iter()
+            .map(|pause| time_of_day.clamp(pause.start, pause.end) - pause.start)
+            .sum()
     }
 
     /// A time on a clock that stops during the pauses.
     fn remove(&self, time: i64) -> i64 {
-        time - time.div_euclid(self.day) * self.before(self.day) - self.before(time.rem_euclid(self.day))
+        time - time.div_euclid(self.day) * self.before(self.day)
+            - self.before(time.rem_euclid(self.day))
     }
 
     fn restore(&self, place: i64) -> i64 {
         let running = (self.day - self.before(self.day)).max(1);
-        let skip =
-            |time: i64, pause: &Range<i64>| if time >= pause.start { time + pause.end - pause.start } else { time };
+        let skip = |time: i64, pause: &Range<i64>| {
+            if time >= pause.start { time + pause.end - pause.start } else { time }
+        };
         place.div_euclid(running).saturating_mul(self.day)
             + self.within_day.iter().fold(place.rem_euclid(running), skip)
     }

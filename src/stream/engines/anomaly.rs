@@ -5,14 +5,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, bail, gather};
+use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, gather};
+use crate::error::{Result, bail};
+use crate::function::{Call, Class, builtins};
 use crate::kernels::span::edges;
-use crate::sql::{Formula, Input, Item, Relation, Segments};
-use crate::stream::engine::{
-    self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, PerKey, SoleInput, Step, Uniform, Windows,
+use crate::sql::{BoundExpr, Input, Item, Relation, Segments};
+use crate::stream::operator::{
+    self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, PerKey, SoleInput, Step,
+    Transactional, Uniform, Windows,
 };
 use crate::stream::state::{Flat, Program};
-use crate::value::{Call, Class, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Makes an engine that tests conditions on each row and on windows of `windowSize` that advance by `step`. For each
@@ -23,10 +26,10 @@ builtins! {
 
 /// Conditions read the input's columns and then the aggregates.
 enum Condition {
-    OnWindows(Formula),
+    OnWindows(BoundExpr),
     /// This one reads the program's registers.
     OnRows {
-        test: Formula,
+        test: BoundExpr,
         needs_window: bool,
     },
 }
@@ -54,22 +57,33 @@ struct Anomalies {
 }
 
 /// Moves a formula's aggregates to a list, leaving columns numbered on from `width` in their place.
-fn extract_aggregates(formula: &mut Formula, width: usize, aggregates: &mut Vec<Item>) {
+fn extract_aggregates(formula: &mut BoundExpr, width: usize, aggregates: &mut Vec<Item>) {
     if formula.class() == Some(Class::Aggregate) {
-        let formula = std::mem::replace(formula, Formula::Column(width + aggregates.len()));
-        aggregates.push(Item { formula, names: vec![format!("aggregate{}", aggregates.len())], aliased: true });
+        let formula = std::mem::replace(formula, BoundExpr::Column(width + aggregates.len()));
+        aggregates.push(Item {
+            formula,
+            names: vec![format!("aggregate{}", aggregates.len())],
+            aliased: true,
+        });
     } else {
-        formula.operands_mut().iter_mut().for_each(|operand| extract_aggregates(operand, width, aggregates));
+        formula
+            .operands_mut()
+            .iter_mut()
+            .for_each(|operand| extract_aggregates(operand, width, aggregates));
     }
 }
 
 fn create(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
     let input = SoleInput::new(arguments, false)?;
-    let (mut schema, codes, width) = (input.relation(), arguments.code("metrics")?, input.schema.width());
+    let (mut schema, codes, width) =
+        (input.relation(), arguments.code("metrics")?, input.schema.width());
     let mut tests = Metrics::bind(arguments.host, &codes, &schema)?;
     let mut aggregates = Metrics { items: Vec::new() };
-    tests.items.iter_mut().for_each(|test| extract_aggregates(&mut test.formula, width, &mut aggregates.items));
+    tests
+        .items
+        .iter_mut()
+        .for_each(|test| extract_aggregates(&mut test.formula, width, &mut aggregates.items));
     let mut grid = None;
     if !aggregates.items.is_empty() {
         let size = arguments.ticks("windowSize", input.time_type)?;
@@ -77,12 +91,20 @@ fn create(call: &mut Call) -> Result<Value> {
             (Some(size), Some(step)) if size % step == 0 => {
                 grid = Some((super::time_series::uniform(arguments, &input)?, size / step))
             }
-            _ => bail!("metrics with aggregates need step, and a windowSize that is a multiple of it"),
+            _ => bail!(
+                "metrics with aggregates need step, and a windowSize that is a multiple of it"
+            ),
         }
     }
-    let known = |column: Column| if column.ty() == Type::Void { Column::empty(Type::Double) } else { column };
-    let results = engine::unnamed(
-        aggregates.per_segment(arguments.host, &Segments::ranges(&schema, &[]))?.into_iter().map(known).collect(),
+    let known = |column: Column| {
+        if column.ty() == Type::Void { Column::empty(Type::Double) } else { column }
+    };
+    let results = operator::unnamed(
+        aggregates
+            .per_segment(arguments.host, &Segments::ranges(&schema, &[]))?
+            .into_iter()
+            .map(known)
+            .collect(),
     )?;
     schema.fields.extend(Relation::new(&results, &[]).fields);
     let (mut flat, mut conditions) = (Flat::new(schema.fields.len()), Vec::new());
@@ -95,14 +117,19 @@ fn create(call: &mut Call) -> Result<Value> {
             Condition::OnRows { test: flat.add(arguments.host, &formula)?, needs_window }
         });
     }
-    let (mut program, _) = Program::new(arguments.host, flat, &schema).map_err(|error| error.context("metrics"))?;
+    let (mut program, _) =
+        Program::new(arguments.host, flat, &schema).map_err(|error| error.context("metrics"))?;
     let descriptions = arguments
         .get("anomalyDescription", Call::strings)?
         .unwrap_or_else(|| codes.iter().map(ToString::to_string).collect());
     if descriptions.len() != conditions.len() {
-        bail!("anomalyDescription must have one entry for each of the {} metrics", conditions.len());
+        bail!(
+            "anomalyDescription must have one entry for each of the {} metrics",
+            conditions.len()
+        );
     }
-    let types = [input.leading_types(), vec![Some(Type::Int.into()), Some(Type::String.into())]].concat();
+    let types =
+        [input.leading_types(), vec![Some(Type::Int.into()), Some(Type::String.into())]].concat();
     let output = Output::new(arguments, &types, "the time, the keys, an INT and a STRING")?;
     program.is_fallible |= output.can_refuse();
     let engine = Anomalies {
@@ -117,7 +144,7 @@ fn create(call: &mut Call) -> Result<Value> {
         grid,
         states: PerKey::default(),
     };
-    engine::register(
+    operator::register(
         arguments,
         Definition {
             kind: "AnomalyDetectionEngine",
@@ -138,9 +165,9 @@ impl Engine for Anomalies {
         }
         let grid = self.grid;
         let result = self.detect(step, rows);
-        self.held.settle(result.is_ok());
-        self.closed.settle(result.is_ok());
-        self.states.settle(result.is_ok());
+        self.held.end_step(&result);
+        self.closed.end_step(&result);
+        self.states.end_step(&result);
         result.inspect_err(|_| self.grid = grid)
     }
 
@@ -163,13 +190,13 @@ impl Engine for Anomalies {
             self.closed.save()?,
             self.states.save()?,
             program,
-            engine::pack(&self.grid)?,
+            operator::pack(&self.grid)?,
         ])
     }
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, held, closed, states, program, grid] = engine::parts(state)?;
-        self.grid = engine::unpack(&grid)?;
+        let [keys, held, closed, states, program, grid] = operator::parts(state)?;
+        self.grid = operator::unpack(&grid)?;
         self.input.keys.restore(&keys)?;
         self.held.restore(held)?;
         self.closed.restore(closed)?;
@@ -182,7 +209,10 @@ impl Anomalies {
     fn collect(&mut self) {
         let steps = self.grid.map_or(1, |grid| grid.1);
         self.held.retain(|held, row| {
-            self.states.get(held.key(row)).open.is_some_and(|open| held.time(row) > open.saturating_sub(steps))
+            self.states
+                .get(held.key(row))
+                .open
+                .is_some_and(|open| held.time(row) > open.saturating_sub(steps))
         });
         self.closed.retain(|closed, row| closed.last(closed.key(row)) == row);
     }
@@ -201,7 +231,9 @@ impl Anomalies {
         };
         times.iter().find(|&&time| time != NULL_I64).inspect(|&&first| uniform.start_at(first));
         let steps = times.iter().map(|&time| uniform.place(time).step).collect();
-        for ((row, &time), place) in self.held.store(rows.clone(), keys.to_vec(), steps)?.zip(times).zip(0..) {
+        for ((row, &time), place) in
+            self.held.store(rows.clone(), keys.to_vec(), steps)?.zip(times).zip(0..)
+        {
             let (key, reached) = (self.held.key(row), self.held.time(row));
             let state = self.states.get_mut(key);
             if time == NULL_I64 || Some(time) < state.latest {
@@ -225,10 +257,18 @@ impl Anomalies {
         let (keys, times) = (self.input.ids(rows)?, self.input.times(step, rows)?);
         let (kept, closings, windows) = self.close_windows(step, rows, &keys, &times)?;
         let (keys, times) = (gather(&keys, &kept, NO_ROW), gather(&times, &kept, NULL_I64));
-        let results = self.closed.rows().conform(windows.evaluate(step.host, &self.held, &self.aggregates)?)?;
+        let results = self.closed.rows().conform(windows.evaluate(
+            step.host,
+            &self.held,
+            &self.aggregates,
+        )?)?;
         let mut stored = self
             .closed
-            .store(results.clone(), closings.iter().map(|closing| closing.1).collect(), vec![0; closings.len()].into())?
+            .store(
+                results.clone(),
+                closings.iter().map(|closing| closing.1).collect(),
+                vec![0; closings.len()].into(),
+            )?
             .zip(&closings)
             .peekable();
         let mut last_windows = Vec::with_capacity(keys.len());
@@ -238,8 +278,11 @@ impl Anomalies {
             }
             last_windows.push(self.closed.last(key));
         }
-        let row_columns =
-            [rows.take(&kept).into_columns(), self.closed.rows().take(&last_windows).into_columns()].concat();
+        let row_columns = [
+            rows.take(&kept).into_columns(),
+            self.closed.rows().take(&last_windows).into_columns(),
+        ]
+        .concat();
         let window_columns = [self.input.schema.columns(), results.columns()].concat();
         let Anomalies { input, conditions, descriptions, program, output, .. } = self;
         program.atomically(&keys, |program| {
@@ -253,7 +296,8 @@ impl Anomalies {
                             .true_rows(step.host, &window_columns)?
                             .into_iter()
                             .map(|window| closings[window as usize]);
-                        found.extend(holding.map(|(place, key, end)| (2 * place, end, number, key)));
+                        found
+                            .extend(holding.map(|(place, key, end)| (2 * place, end, number, key)));
                     }
                     Condition::OnWindows(_) => {}
                     Condition::OnRows { test, needs_window } => {
@@ -261,14 +305,19 @@ impl Anomalies {
                             .true_rows(step.host, &registers)?
                             .into_iter()
                             .filter(|&row| !needs_window || last_windows[row as usize] != NO_ROW);
-                        found.extend(holding.map(|row| (2 * row + 1, times[row as usize], number, keys[row as usize])));
+                        found.extend(holding.map(|row| {
+                            (2 * row + 1, times[row as usize], number, keys[row as usize])
+                        }));
                     }
                 }
             }
             found.sort_unstable();
             let numbers: Vec<u32> = found.iter().map(|anomaly| anomaly.2).collect();
-            let mut columns = vec![edges(input.time_type, found.iter().map(|anomaly| anomaly.1).collect())];
-            columns.extend(input.keys.take(&found.iter().map(|anomaly| anomaly.3).collect::<Vec<_>>()));
+            let mut columns =
+                vec![edges(input.time_type, found.iter().map(|anomaly| anomaly.1).collect())];
+            columns.extend(
+                input.keys.take(&found.iter().map(|anomaly| anomaly.3).collect::<Vec<_>>()),
+            );
             columns.extend([
                 numbers.iter().map(|&number| number as i32).collect::<Vec<_>>().into(),
                 descriptions.take(&numbers),

@@ -12,10 +12,13 @@ use matcher::Matcher;
 use side::{Side, Touched};
 
 use crate::column::{Column, Frame, NO_ROW, NULL_I64, PARALLEL_ROWS, Scalar, Type, gather};
+use crate::error::Result;
+use crate::function::builtins;
 use crate::kernels::groups::{Members, invert, places};
 use crate::kernels::join::asof;
-use crate::stream::engine::{self, Chain, Engine, JoinMetrics, Joining, LEFT, Output, RIGHT, Step};
-use crate::value::{Result, builtins};
+use crate::stream::operator::{
+    self, Chain, Engine, JoinMetrics, Joining, LEFT, Output, RIGHT, Step,
+};
 
 builtins! {
     /// Makes an engine that joins each left row to the latest right row of the same key at or before its time. A left
@@ -83,7 +86,11 @@ impl Engine for AsofJoin {
         self.prepare(in_bulk);
         let first = self.sides[side].held.len();
         let held = &mut self.sides[side].held;
-        held.append(held.rows.with_columns(rows.columns_at(&self.metrics.used[side]))?, keys, times)?;
+        held.append(
+            held.rows.with_columns(rows.columns_at(&self.metrics.used[side]))?,
+            keys,
+            times,
+        )?;
         self.take_in(step, side, first, in_bulk)
     }
 
@@ -105,7 +112,8 @@ impl Engine for AsofJoin {
         let expired = step.now().saturating_sub(self.wait_nanos.unwrap_or(0));
         self.release_before(
             step,
-            self.oldest + self.arrivals[self.oldest..].partition_point(|&arrival| arrival <= expired),
+            self.oldest
+                + self.arrivals[self.oldest..].partition_point(|&arrival| arrival <= expired),
         )
     }
 
@@ -121,10 +129,17 @@ impl Engine for AsofJoin {
             (*rows, *earliest) = (*rows + 1, left.time(row).min(*earliest));
         }
         let whose = if self.mode == Mode::SortedByTime { "any" } else { "this" };
-        let reason =
-            |time| format!("a right row of {whose} key later than {}", Scalar::Int(self.joining.time_type(), time));
+        let reason = |time| {
+            format!(
+                "a right row of {whose} key later than {}",
+                Scalar::Int(self.joining.time_type(), time)
+            )
+        };
         self.joining.keys.waiting(
-            (0..).zip(held).filter(|(_, held)| held.0 > 0).map(|(key, (rows, time))| (key, rows, reason(time))),
+            (0..)
+                .zip(held)
+                .filter(|(_, held)| held.0 > 0)
+                .map(|(key, (rows, time))| (key, rows, reason(time))),
         )
     }
 
@@ -132,7 +147,8 @@ impl Engine for AsofJoin {
         self.collect_left();
         self.collect_right();
         let [left, right] = self.sides.each_ref().map(|side| &side.held);
-        let delay = if let Mode::ByKey { delay: Some(delay) } = self.mode { delay } else { NULL_I64 };
+        let delay =
+            if let Mode::ByKey { delay: Some(delay) } = self.mode { delay } else { NULL_I64 };
         Ok(vec![
             ("useSystemTime", (self.mode == Mode::SystemTime).into()),
             ("delayedTime", delay.into()),
@@ -142,14 +158,17 @@ impl Engine for AsofJoin {
             ("numMetrics", self.metrics.count().into()),
             (
                 "memoryUsed",
-                ((left.byte_size() + right.byte_size() + self.joining.keys.values().byte_size()) as i64).into(),
+                ((left.byte_size() + right.byte_size() + self.joining.keys.values().byte_size())
+                    as i64)
+                    .into(),
             ),
         ])
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.prepare(true);
-        let latest = engine::unnamed(self.sides.iter().map(|side| side.latest.clone().into()).collect())?;
+        let latest =
+            operator::unnamed(self.sides.iter().map(|side| side.latest.clone().into()).collect())?;
         Ok(vec![
             self.joining.keys.values().clone(),
             latest,
@@ -159,9 +178,10 @@ impl Engine for AsofJoin {
     }
 
     fn restore(&mut self, step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, latest, left, right] = engine::parts(state)?;
+        let [keys, latest, left, right] = operator::parts(state)?;
         self.joining.keys.restore(&keys)?;
-        for ((side, rows), latest) in self.sides.iter_mut().zip([left, right]).zip(latest.columns()) {
+        for ((side, rows), latest) in self.sides.iter_mut().zip([left, right]).zip(latest.columns())
+        {
             side.restore(rows, latest)?;
         }
         self.chained = false;
@@ -201,11 +221,13 @@ impl AsofJoin {
 
     /// Left rows of this key with an earlier time are due.
     #[inline]
-    fn horizon(&self, key: u32) -> i64 {
+    fn watermark(&self, key: u32) -> i64 {
         let latest = |side: usize| self.sides[side].latest[key as usize];
         match self.mode {
             Mode::ByKey { delay: None } => latest(RIGHT),
-            Mode::ByKey { delay: Some(delay) } => latest(RIGHT).max(latest(LEFT).saturating_sub(delay)),
+            Mode::ByKey { delay: Some(delay) } => {
+                latest(RIGHT).max(latest(LEFT).saturating_sub(delay))
+            }
             Mode::SortedByTime => self.sides[RIGHT].reached,
             Mode::SystemTime => i64::MAX,
         }
@@ -275,11 +297,11 @@ impl AsofJoin {
             return;
         }
         for key in self.touched.keys() {
-            let (horizon, chain) = (self.horizon(key), self.chain_of(key));
+            let (watermark, chain) = (self.watermark(key), self.chain_of(key));
             let (held, chain) = (&mut self.sides[LEFT].held, &mut self.waiting[chain]);
             while let row = chain.first
                 && row != NO_ROW
-                && held.time(row) < horizon
+                && held.time(row) < watermark
             {
                 held.unlink(chain, row);
                 self.released.left.push(row);
@@ -296,42 +318,49 @@ impl AsofJoin {
     /// Finds the due rows and their partners from the held rows alone. Every held left row must be waiting.
     fn release_in_bulk(&mut self) {
         let [left, right] = self.sides.each_ref().map(|side| side.held.view());
-        let horizons: Vec<i64> = (0..self.waiting.len() as u32).map(|key| self.horizon(key)).collect();
+        let watermarks: Vec<i64> =
+            (0..self.waiting.len() as u32).map(|key| self.watermark(key)).collect();
         self.released = Released::default();
-        if horizons.iter().all(|&horizon| horizon == NULL_I64) {
+        if watermarks.iter().all(|&watermark| watermark == NULL_I64) {
             return;
         }
-        let is_due = |row: &u32| left.times[*row as usize] < horizons[left.keys[*row as usize] as usize];
+        let is_due =
+            |row: &u32| left.times[*row as usize] < watermarks[left.keys[*row as usize] as usize];
         let is_ordered = self.sides.iter().all(|side| side.is_ordered);
         let partners = || {
             if is_ordered {
-                asof::sweep(left, right, horizons.len())
+                asof::sweep(left, right, watermarks.len())
             } else {
-                asof::matches(left, right, horizons.len())
+                asof::matches(left, right, watermarks.len())
             }
         };
         if !(0..left.keys.len() as u32).any(|row| is_due(&row)) {
             return;
         }
-        let (by_key, keys_are_ordered, touched) = (self.is_by_key(), self.sides[LEFT].keys_are_ordered, &self.touched);
+        let (by_key, keys_are_ordered, touched) =
+            (self.is_by_key(), self.sides[LEFT].keys_are_ordered, &self.touched);
         let due = || {
             let mut due = Vec::with_capacity(left.keys.len());
             due.extend((0..left.keys.len() as u32).filter(is_due));
             let places = by_key.then(|| {
-                let ranks = gather(&touched.ranks(horizons.len()), &pick(left.keys, &due), 0);
+                let ranks = gather(&touched.ranks(watermarks.len()), &pick(left.keys, &due), 0);
                 if keys_are_ordered {
-                    return places(ranks, horizons.len()).0;
+                    return places(ranks, watermarks.len()).0;
                 }
-                let mut members = Members::new(&ranks, horizons.len());
+                let mut members = Members::new(&ranks, watermarks.len());
                 members.sort_by(&gather(left.times, &due, 0));
                 invert(&members.rows)
             });
             (due, places)
         };
-        let ((due, places), partners) =
-            if left.keys.len() < PARALLEL_ROWS { (due(), partners()) } else { rayon::join(due, partners) };
+        let ((due, places), partners) = if left.keys.len() < PARALLEL_ROWS {
+            (due(), partners())
+        } else {
+            rayon::join(due, partners)
+        };
         self.released.places = places;
-        self.released.right = if due.len() == partners.len() { partners } else { gather(&partners, &due, NO_ROW) };
+        self.released.right =
+            if due.len() == partners.len() { partners } else { gather(&partners, &due, NO_ROW) };
         self.released.left = due;
     }
 
@@ -343,7 +372,9 @@ impl AsofJoin {
         if self.is_by_key() {
             let left = &self.sides[LEFT].held;
             let mut firsts = ahash::AHashMap::new();
-            rows.sort_by_cached_key(|&row| (*firsts.entry(left.keys[row as usize]).or_insert(row), left.time(row)));
+            rows.sort_by_cached_key(|&row| {
+                (*firsts.entry(left.keys[row as usize]).or_insert(row), left.time(row))
+            });
         }
         for &row in &rows {
             let chain = self.chain_of(self.sides[LEFT].held.keys[row as usize]);
@@ -378,12 +409,20 @@ impl AsofJoin {
     }
 
     fn write_pairs(&self, step: &mut Step) -> Result<()> {
-        let (left, Released { left: rows, right: partners, places }) = (&self.sides[LEFT].held, &self.released);
+        let (left, Released { left: rows, right: partners, places }) =
+            (&self.sides[LEFT].held, &self.released);
         let (right, ty) = (&self.sides[RIGHT].held.rows, self.joining.time_type());
-        let now = (self.mode == Mode::SystemTime).then(|| Scalar::Int(Type::Timestamp, step.timestamp()));
+        let now =
+            (self.mode == Mode::SystemTime).then(|| Scalar::Int(Type::Timestamp, step.timestamp()));
         if let (&[row], &[partner]) = (&rows[..], &partners[..]) {
             let time = now.clone().unwrap_or(Scalar::Int(ty, left.time(row)));
-            let keys = self.joining.keys.values().columns().iter().map(|key| key.get(left.keys[row as usize] as usize));
+            let keys = self
+                .joining
+                .keys
+                .values()
+                .columns()
+                .iter()
+                .map(|key| key.get(left.keys[row as usize] as usize));
             if self.metrics.write_pair(
                 step,
                 &self.output,
@@ -406,12 +445,19 @@ impl AsofJoin {
         let mut places = places.as_deref();
         if let Some(places) = places.take_if(|_| self.metrics.reads_less_than_it_gives()) {
             let leading = columns.len();
-            columns = Column::permute_all(&[&columns, sides[LEFT].columns(), sides[RIGHT].columns()].concat(), places);
-            let right = sides[RIGHT].with_columns(columns.split_off(leading + sides[LEFT].width()))?;
+            columns = Column::permute_all(
+                &[&columns, sides[LEFT].columns(), sides[RIGHT].columns()].concat(),
+                places,
+            );
+            let right =
+                sides[RIGHT].with_columns(columns.split_off(leading + sides[LEFT].width()))?;
             sides = [sides[LEFT].with_columns(columns.split_off(leading))?, right];
         }
         columns.extend(self.metrics.evaluate(step.host, sides.each_ref(), rows.len())?);
-        self.output.write(step, places.map(|places| Column::permute_all(&columns, places)).unwrap_or(columns))
+        self.output.write(
+            step,
+            places.map(|places| Column::permute_all(&columns, places)).unwrap_or(columns),
+        )
     }
 
     /// Drops the left rows that have been output.
@@ -421,12 +467,15 @@ impl AsofJoin {
             let waiting: Vec<u32> = self.waiting_rows(self.done.len()).collect();
             self.sides[LEFT].retain(&waiting);
             self.matcher.retain_left(&waiting);
-            self.arrivals = gather(&self.arrivals, if self.wait_nanos.is_some() { &waiting } else { &[] }, 0);
+            self.arrivals =
+                gather(&self.arrivals, if self.wait_nanos.is_some() { &waiting } else { &[] }, 0);
             (self.done, self.oldest) = (vec![false; waiting.len()], 0);
         }
         self.sides[LEFT].collected(self.garbage_size);
         if self.chained {
-            self.sides[LEFT].held.link_all(&mut self.waiting, |key| if by_key { key as usize } else { 0 });
+            self.sides[LEFT]
+                .held
+                .link_all(&mut self.waiting, |key| if by_key { key as usize } else { 0 });
         }
     }
 
@@ -443,7 +492,10 @@ impl AsofJoin {
             *earliest = left.held.time(row).min(*earliest);
         }
         let right = &mut self.sides[RIGHT];
-        right.retain_from(&earliest, self.garbage_size.saturating_mul(earliest.len().min(KEYS_WITH_SPARE_ROWS)));
+        right.retain_from(
+            &earliest,
+            self.garbage_size.saturating_mul(earliest.len().min(KEYS_WITH_SPARE_ROWS)),
+        );
         right.collected(self.garbage_size);
         self.matcher = Matcher::default();
     }

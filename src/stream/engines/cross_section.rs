@@ -5,14 +5,17 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, bail};
+use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, Host, builtins};
 use crate::kernels::groups::Groups;
 use crate::kernels::span::edges;
-use crate::sql::{Formula, Relation, spread};
-use crate::stream::engine::{
-    self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Uniform,
+use crate::sql::{BoundExpr, Relation, spread};
+use crate::stream::operator::{
+    self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step,
+    Transactional, Uniform,
 };
-use crate::value::{Call, Host, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Makes an engine that keeps each key's latest row, which a query on it shows, and computes metrics over those
@@ -58,7 +61,7 @@ struct CrossSection {
     trigger: Trigger,
     computing: Option<(Metrics, Output)>,
     contexts: Vec<usize>,
-    key_filter: Option<Formula>,
+    key_filter: Option<BoundExpr>,
     last_batch_only: bool,
     updated_only: bool,
     /// Under their own time with `keyCount`, and otherwise under one time, so that the last to come is the latest.
@@ -69,10 +72,14 @@ struct CrossSection {
 }
 
 fn trigger(arguments: &Arguments, input: &SoleInput) -> Result<Trigger> {
-    let patterns = [("perBatch", 0), ("perRow", 1), ("interval", 2), ("keyCount", 3), ("dataInterval", 4)];
+    let patterns =
+        [("perBatch", 0), ("perRow", 1), ("interval", 2), ("keyCount", 3), ("dataInterval", 4)];
     let pattern = arguments.pick("triggeringPattern", &patterns)?;
-    let interval =
-        || Ok::<_, crate::value::Error>(arguments.ticks("triggeringInterval", input.time_type)?.unwrap_or(1000));
+    let interval = || {
+        Ok::<_, crate::error::Error>(
+            arguments.ticks("triggeringInterval", input.time_type)?.unwrap_or(1000),
+        )
+    };
     if pattern >= 3 && input.stamps_arrival() {
         bail!("this triggeringPattern needs timeColumn and useSystemTime=false");
     }
@@ -81,24 +88,30 @@ fn trigger(arguments: &Arguments, input: &SoleInput) -> Result<Trigger> {
         (1, _) => Trigger::PerRow,
         (2, _) => Trigger::Clock {
             nanos: interval()?.saturating_mul(NANOS_PER_MILLI),
-            started: arguments.world().clock.utc_nanos(),
+            started: arguments.runtime().clock.utc_nanos(),
         },
         (3, [Value::Scalar(rows), Value::Scalar(later)]) => {
             match (rows.as_i64(), later.as_i64(), later.as_duration()) {
-                (Some(rows), Some(later), _) if 0 < later && later < rows => {
-                    Trigger::KeyCount { rows: rows as usize, patience: Patience::Rows(later as usize) }
-                }
+                (Some(rows), Some(later), _) if 0 < later && later < rows => Trigger::KeyCount {
+                    rows: rows as usize,
+                    patience: Patience::Rows(later as usize),
+                },
                 (Some(rows @ 1..), _, Some(wait)) => Trigger::KeyCount {
                     rows: rows as usize,
                     patience: Patience::Nanos(wait.ticks(Type::NanoTimestamp)?),
                 },
-                _ => bail!("triggeringInterval must be a count, with a smaller count or a duration"),
+                _ => {
+                    bail!("triggeringInterval must be a count, with a smaller count or a duration")
+                }
             }
         }
         (3, _) => Trigger::KeyCount { rows: interval()? as usize, patience: Patience::Rows(1) },
         _ => {
-            let alignment =
-                engine::alignment(input.time_type, interval()?, arguments.flag(arguments.at("roundTime"), true)?);
+            let alignment = operator::alignment(
+                input.time_type,
+                interval()?,
+                arguments.flag(arguments.at("roundTime"), true)?,
+            );
             Trigger::DataInterval(Uniform {
                 length: interval()?,
                 alignment,
@@ -114,8 +127,10 @@ fn create(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
     let input = SoleInput::new(arguments, arguments.flag(arguments.at("useSystemTime"), true)?)?;
     let (trigger, schema) = (trigger(arguments, &input)?, input.relation());
-    let (contexts, last_batch_only) =
-        (arguments.key_columns("contextByColumn", &input.schema)?, arguments.is_set("lastBatchOnly")?);
+    let (contexts, last_batch_only) = (
+        arguments.key_columns("contextByColumn", &input.schema)?,
+        arguments.is_set("lastBatchOnly")?,
+    );
     let computes = arguments.given("metrics") && arguments.given("outputTable");
     if input.key_columns.is_empty() || !contexts.is_empty() && !computes {
         bail!("keyColumn is needed, and contextByColumn needs metrics and outputTable");
@@ -127,11 +142,15 @@ fn create(call: &mut Call) -> Result<Value> {
     if computes {
         let codes = arguments.code("metrics")?;
         let mut metrics = Metrics::bind(arguments.host, &codes, &schema)?;
-        let context_types = contexts.iter().map(|&context| Some(input.schema.columns()[context].column_type()));
+        let context_types =
+            contexts.iter().map(|&context| Some(input.schema.columns()[context].column_type()));
         let mut types: Vec<_> = std::iter::once(None).chain(context_types).collect();
         metrics.spread_over(arguments, types.len())?;
         types.resize(types.len() + metrics.width(), None);
-        computing = Some((metrics, Output::new(arguments, &types, "the time, any contextByColumn and the metrics")?));
+        computing = Some((
+            metrics,
+            Output::new(arguments, &types, "the time, any contextByColumn and the metrics")?,
+        ));
     }
     let engine = CrossSection {
         key_filter: arguments.condition("keyFilter", &schema)?,
@@ -145,7 +164,7 @@ fn create(call: &mut Call) -> Result<Value> {
         updated: Vec::new(),
         progress: Progress::default(),
     };
-    engine::register(
+    operator::register(
         arguments,
         Definition {
             kind: "CrossSectionalEngine",
@@ -185,14 +204,17 @@ impl Engine for CrossSection {
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
         self.step(step, |engine, step, results| {
-            (0..engine.progress.pending.len()).try_for_each(|_| engine.compute_oldest(step, results))
+            (0..engine.progress.pending.len())
+                .try_for_each(|_| engine.compute_oldest(step, results))
         })
     }
 
     fn waiting(&mut self) -> Result<Option<Frame>> {
         let rows: Vec<i32> = self.progress.pending.iter().map(|pending| pending.1 as i32).collect();
         let reason = |&(time, _): &(i64, usize)| match self.trigger {
-            Trigger::KeyCount { rows, .. } => format!("{rows} rows at {}, or a later row", self.input.show(time)),
+            Trigger::KeyCount { rows, .. } => {
+                format!("{rows} rows at {}, or a later row", self.input.show(time))
+            }
             Trigger::DataInterval(_) => format!("a row at or after {}", self.input.show(time)),
             _ => "the next interval on the clock".into(),
         };
@@ -213,7 +235,10 @@ impl Engine for CrossSection {
         };
         Ok(vec![
             ("numRows", self.held.live().count().into()),
-            ("numMetrics", self.computing.as_ref().map_or(0, |(metrics, _)| metrics.width()).into()),
+            (
+                "numMetrics",
+                self.computing.as_ref().map_or(0, |(metrics, _)| metrics.width()).into(),
+            ),
             ("triggeringPattern", pattern.into()),
             ("triggeringInterval", interval.into()),
             ("memoryUsed", (self.held.byte_size() as i64).into()),
@@ -221,27 +246,37 @@ impl Engine for CrossSection {
     }
 
     fn contents(&self) -> Option<Frame> {
-        let is_shown =
-            |&row: &u32| row != NO_ROW && (!self.last_batch_only || Some(self.held.time(row)) == self.progress.latest);
-        let rows: Vec<u32> =
-            (0..self.input.keys.count() as u32).map(|key| self.held.last(key)).filter(is_shown).collect();
+        let is_shown = |&row: &u32| {
+            row != NO_ROW
+                && (!self.last_batch_only || Some(self.held.time(row)) == self.progress.latest)
+        };
+        let rows: Vec<u32> = (0..self.input.keys.count() as u32)
+            .map(|key| self.held.last(key))
+            .filter(is_shown)
+            .collect();
         self.input.schema.with_columns(self.held.rows().take(&rows).into_columns()).ok()
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.collect();
-        Ok(vec![self.input.keys.values().clone(), self.held.save()?, engine::pack(&(&self.progress, &self.updated))?])
+        Ok(vec![
+            self.input.keys.values().clone(),
+            self.held.save()?,
+            operator::pack(&(&self.progress, &self.updated))?,
+        ])
     }
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, held, rest] = engine::parts(state)?;
-        (self.progress, self.updated) = engine::unpack(&rest)?;
+        let [keys, held, rest] = operator::parts(state)?;
+        (self.progress, self.updated) = operator::unpack(&rest)?;
         self.input.keys.restore(&keys)?;
         self.held.restore(held)
     }
 
     fn add_metrics(&mut self, arguments: &mut Arguments, schema: &Frame) -> Result<()> {
-        let Some((metrics, output)) = &mut self.computing else { bail!("the engine has no outputTable") };
+        let Some((metrics, output)) = &mut self.computing else {
+            bail!("the engine has no outputTable")
+        };
         arguments.refuse(&["windowSize", "fill"])?;
         let codes = arguments.code("newMetrics")?;
         let added = Metrics::bind(arguments.host, &codes, &self.input.relation())?;
@@ -256,14 +291,15 @@ impl CrossSection {
         work: impl FnOnce(&mut Self, &mut Step, &mut Frame) -> Result<()>,
     ) -> Result<()> {
         let before = (self.progress.clone(), self.updated_only.then(|| self.updated.clone()));
-        let mut results = self
-            .computing
-            .as_ref()
-            .map_or(Ok(Frame::default()), |(_, output)| engine::unnamed(output.result_columns(0)))?;
+        let mut results = self.computing.as_ref().map_or(Ok(Frame::default()), |(_, output)| {
+            operator::unnamed(output.result_columns(0))
+        })?;
         let result = work(self, step, &mut results).and_then(|()| {
-            self.computing.as_ref().map_or(Ok(()), |(_, output)| output.write(step, results.into_columns()))
+            self.computing
+                .as_ref()
+                .map_or(Ok(()), |(_, output)| output.write(step, results.into_columns()))
         });
-        self.held.settle(result.is_ok());
+        self.held.end_step(&result);
         if result.is_err() {
             self.progress = before.0;
             before.1.into_iter().for_each(|updated| self.updated = updated);
@@ -272,13 +308,20 @@ impl CrossSection {
     }
 
     /// `next` is the time of the batch's next row, if it has one.
-    fn take_row(&mut self, step: &mut Step, results: &mut Frame, row: u32, time: i64, next: Option<i64>) -> Result<()> {
+    fn take_row(
+        &mut self,
+        step: &mut Step,
+        results: &mut Frame,
+        row: u32,
+        time: i64,
+        next: Option<i64>,
+    ) -> Result<()> {
         let key = self.held.key(row);
         let pending = match self.trigger {
             Trigger::KeyCount { .. } | Trigger::DataInterval(_) if time == NULL_I64 => None,
             Trigger::KeyCount { .. } => {
-                let is_open =
-                    self.progress.pending.iter().any(|pending| pending.0 == time) || Some(time) >= self.progress.latest;
+                let is_open = self.progress.pending.iter().any(|pending| pending.0 == time)
+                    || Some(time) >= self.progress.latest;
                 is_open.then_some(time)
             }
             Trigger::DataInterval(mut uniform) => {
@@ -302,16 +345,17 @@ impl CrossSection {
                 }
                 self.held.admit(row);
                 self.updated[key as usize] = true;
-                self.progress.latest = if at == 0 { Some(time) } else { self.progress.latest.max(Some(time)) };
+                self.progress.latest =
+                    if at == 0 { Some(time) } else { self.progress.latest.max(Some(time)) };
             }
         }
         match self.trigger {
             Trigger::PerRow => self.compute_oldest(step, results),
             Trigger::PerBatch if next.is_none() => self.compute_oldest(step, results),
             Trigger::Clock { nanos, started } => {
-                self.progress
-                    .deadline
-                    .get_or_insert(step.now().saturating_add(nanos - (step.now() - started).rem_euclid(nanos)));
+                self.progress.deadline.get_or_insert(
+                    step.now().saturating_add(nanos - (step.now() - started).rem_euclid(nanos)),
+                );
                 Ok(())
             }
             // Rows that share a timestamp and a batch are computed together.
@@ -322,7 +366,13 @@ impl CrossSection {
         }
     }
 
-    fn compute_ripe(&mut self, step: &mut Step, results: &mut Frame, rows: usize, patience: Patience) -> Result<()> {
+    fn compute_ripe(
+        &mut self,
+        step: &mut Step,
+        results: &mut Frame,
+        rows: usize,
+        patience: Patience,
+    ) -> Result<()> {
         while let Some(&(_, count)) = self.progress.pending.front() {
             let later = self.progress.pending.get(1).map_or(0, |later| later.1);
             match patience {
@@ -352,11 +402,16 @@ impl CrossSection {
             return Ok(());
         }
         step.host.poll()?;
-        let mut rows: Vec<u32> = (0..self.input.keys.count() as u32).map(|key| self.held.as_of(key, seen_by)).collect();
+        let mut rows: Vec<u32> =
+            (0..self.input.keys.count() as u32).map(|key| self.held.as_of(key, seen_by)).collect();
         rows.retain(|&row| row != NO_ROW && (!self.last_batch_only || self.held.time(row) == at));
         let all = Relation::new(self.held.rows(), &[]);
         if let Some(filter) = &self.key_filter {
-            rows = crate::column::gather(&rows, &filter.true_rows(step.host, &all.take(rows.clone()))?, NO_ROW);
+            rows = crate::column::gather(
+                &rows,
+                &filter.true_rows(step.host, &all.take(rows.clone()))?,
+                NO_ROW,
+            );
         }
         let contexts = self.held.rows().project(&self.contexts).take(&rows);
         let groups = if self.contexts.is_empty() {
@@ -367,7 +422,9 @@ impl CrossSection {
         let members = groups.members();
         for group in 0..groups.count() as u32 {
             let rows = crate::column::gather(&rows, members.of(group), NO_ROW);
-            if !self.updated_only || rows.iter().any(|&row| self.updated[self.held.key(row) as usize]) {
+            if !self.updated_only
+                || rows.iter().any(|&row| self.updated[self.held.key(row) as usize])
+            {
                 let values = self.evaluate(step.host, &all.take(rows), results)?;
                 let len = values.first().map_or(0, Column::len);
                 let mut columns = vec![edges(self.input.time_type, vec![label; len])];
@@ -382,18 +439,30 @@ impl CrossSection {
     }
 
     /// One row if every metric is an aggregate, and otherwise a row for each key.
-    fn evaluate(&self, host: &mut dyn Host, rows: &Relation, results: &Frame) -> Result<Vec<Column>> {
+    fn evaluate(
+        &self,
+        host: &mut dyn Host,
+        rows: &Relation,
+        results: &Frame,
+    ) -> Result<Vec<Column>> {
         let mut values = Vec::new();
         for item in self.computing.iter().flat_map(|(metrics, _)| &metrics.items) {
             values.extend(item.split(item.formula.evaluate(host, rows)?)?);
         }
         // A plain vector for an array-vector column is one row of it.
-        for (value, column) in values.iter_mut().zip(&results.columns()[1 + self.contexts.len()..]) {
+        for (value, column) in values.iter_mut().zip(&results.columns()[1 + self.contexts.len()..])
+        {
             if column.is_array() && value.as_vector().is_some_and(|vector| !vector.is_array()) {
-                *value = Value::tuple(vec![value.clone()]).to_column_of(column.column_type())?.into();
+                *value =
+                    Value::tuple(vec![value.clone()]).to_column_of(column.column_type())?.into();
             }
         }
-        let len = values.iter().filter_map(Value::as_vector).map(Column::len).find(|&len| len != 1).unwrap_or(1);
+        let len = values
+            .iter()
+            .filter_map(Value::as_vector)
+            .map(Column::len)
+            .find(|&len| len != 1)
+            .unwrap_or(1);
         values.iter().map(|value| spread(value, len)).collect()
     }
 
@@ -404,8 +473,11 @@ impl CrossSection {
             .front()
             .filter(|_| matches!(self.trigger, Trigger::KeyCount { .. }))
             .map_or(i64::MAX, |pending| pending.0);
-        let current: Vec<u32> =
-            (0..self.input.keys.count() as u32).map(|key| self.held.as_of(key, needed_from)).collect();
-        self.held.retain(|held, row| held.time(row) > needed_from || current[held.key(row) as usize] == row);
+        let current: Vec<u32> = (0..self.input.keys.count() as u32)
+            .map(|key| self.held.as_of(key, needed_from))
+            .collect();
+        self.held.retain(|held, row| {
+            held.time(row) > needed_from || current[held.key(row) as usize] == row
+        });
     }
 }

@@ -2,9 +2,11 @@
 
 use super::time_series::{self, is_closed_right};
 use crate::column::calendar::NANOS_PER_DAY;
-use crate::column::{NULL_I64, Type, bail, memory};
-use crate::stream::engine::{Arguments, DayStep, Grid, SoleInput};
-use crate::value::{Call, Result, Value, builtins};
+use crate::column::{NULL_I64, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
+use crate::stream::operator::{Arguments, DayStep, Grid, SoleInput};
+use crate::value::Value;
 
 builtins! {
     /// As `createTimeSeriesEngine`, with windows only inside each day's sessions. Rows before a session join its first
@@ -26,12 +28,19 @@ fn day_length(input: &SoleInput) -> Result<i64> {
 /// Times of day in steps of the input's time, and the length of their own unit in those steps.
 fn times_of_day(arguments: &Arguments, name: &str, input: &SoleInput) -> Result<(Vec<i64>, i64)> {
     let times = arguments.column(arguments.at(name))?;
-    let unit = times.ty().tick_nanos().filter(|_| times.ty().is_time_of_day()).map(|unit| unit / input.tick_nanos());
+    let unit = times
+        .ty()
+        .tick_nanos()
+        .filter(|_| times.ty().is_time_of_day())
+        .map(|unit| unit / input.tick_nanos());
     match (unit, times.to_i64s()) {
         (Some(unit @ 1..), Ok(values)) if !values.is_empty() && !values.contains(&NULL_I64) => {
             Ok((values.iter().map(|value| value * unit).collect(), unit))
         }
-        _ => Err(arguments.wrong(arguments.at(name), "times of day that are no finer than timeColumn")),
+        _ => {
+            Err(arguments
+                .wrong(arguments.at(name), "times of day that are no finer than timeColumn"))
+        }
     }
 }
 
@@ -39,7 +48,10 @@ fn times_of_day(arguments: &Arguments, name: &str, input: &SoleInput) -> Result<
 fn sessions(arguments: &Arguments, input: &SoleInput, day: i64) -> Result<Vec<(i64, i64)>> {
     let (begins, ends) = match (arguments.given("sessionBegin"), arguments.given("sessionEnd")) {
         (false, false) => return Ok(vec![(0, day)]),
-        _ => (times_of_day(arguments, "sessionBegin", input)?.0, times_of_day(arguments, "sessionEnd", input)?.0),
+        _ => (
+            times_of_day(arguments, "sessionBegin", input)?.0,
+            times_of_day(arguments, "sessionEnd", input)?.0,
+        ),
     };
     if begins.len() != ends.len() {
         bail!("sessionBegin and sessionEnd must have the same length");
@@ -67,7 +79,8 @@ fn daily(call: &mut Call) -> Result<Value> {
     let input = SoleInput::new(arguments, arguments.is_set("useSystemTime")?)?;
     let (day, uniform) = (day_length(&input)?, time_series::uniform(arguments, &input)?);
     let sessions = sessions(arguments, &input, day)?;
-    let (merges_end, merges_last) = (arguments.is_set("mergeSessionEnd")?, arguments.is_set("mergeLastWindow")?);
+    let (merges_end, merges_last) =
+        (arguments.is_set("mergeSessionEnd")?, arguments.is_set("mergeLastWindow")?);
     let joined = arguments
         .get("mergeSession", Call::column)?
         .map(|flags| flags.to_i64s().map(|flags| flags.into_owned()))
@@ -88,22 +101,36 @@ fn daily(call: &mut Call) -> Result<Value> {
     let offset = if last_end > day { last_end - day + i64::from(merges_end) } else { 0 };
     let (mut steps, mut ordinal, mut carried) = (Vec::<DayStep>::new(), 0, 0);
     for (index, &(begin, end)) in sessions.iter().enumerate() {
-        let continues = joined.as_ref().is_some_and(|joined| joined.get(index).is_some_and(|&flag| flag > 0));
+        let continues =
+            joined.as_ref().is_some_and(|joined| joined.get(index).is_some_and(|&flag| flag > 0));
         let mut start = begin;
         while start < end {
             let mut stop = end.min(start + length - carried);
             if merges_last && !continues && end - stop < length {
                 stop = end;
             }
-            let from = steps.last().map_or(if offset > 0 { first_begin } else { 0 }, |before| before.takes.1 + 1);
+            let from = steps
+                .last()
+                .map_or(if offset > 0 { first_begin } else { 0 }, |before| before.takes.1 + 1);
             let to = stop - 1 + if stop == end && merges_end && !continues { 1 } else { shift };
             let session_end = (stop == end && !continues).then_some(end);
-            let step = DayStep { start, end: stop, takes: (from, to), complete_at: None, ordinal, session_end };
+            let step = DayStep {
+                start,
+                end: stop,
+                takes: (from, to),
+                complete_at: None,
+                ordinal,
+                session_end,
+            };
             match steps.last_mut() {
                 // A window that the end of a merged session cut short goes on in the next.
                 Some(before) if carried > 0 => {
-                    *before =
-                        DayStep { start: before.start, takes: (before.takes.0, to), ordinal: before.ordinal, ..step }
+                    *before = DayStep {
+                        start: before.start,
+                        takes: (before.takes.0, to),
+                        ordinal: before.ordinal,
+                        ..step
+                    }
                 }
                 _ => {
                     steps.push(step);
@@ -121,15 +148,24 @@ fn daily(call: &mut Call) -> Result<Value> {
             step.takes = (step.start + shift, step.end - 1 + shift);
         }
     }
-    time_series::create(arguments, "DailyTimeSeriesEngine", input, Grid::Daily { steps, day, offset })
+    time_series::create(
+        arguments,
+        "DailyTimeSeriesEngine",
+        input,
+        Grid::Daily { steps, day, offset },
+    )
 }
 
 fn buckets(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
     let input = SoleInput::new(arguments, false)?;
-    let (day, (cuts, unit)) = (day_length(&input)?, times_of_day(arguments, "timeCutPoints", &input)?);
+    let (day, (cuts, unit)) =
+        (day_length(&input)?, times_of_day(arguments, "timeCutPoints", &input)?);
     let ty = arguments.column(arguments.at("timeCutPoints"))?.ty();
-    if cuts.len() < 2 || !cuts.is_sorted_by(|a, b| a < b) || !matches!(ty, Type::Minute | Type::Second) {
+    if cuts.len() < 2
+        || !cuts.is_sorted_by(|a, b| a < b)
+        || !matches!(ty, Type::Minute | Type::Second)
+    {
         bail!("timeCutPoints must be at least two ascending MINUTE or SECOND values");
     }
     let closed_right = is_closed_right(arguments)?;

@@ -2,11 +2,14 @@
 //! and snapshot. They differ only in which rows each side keeps, and which arrivals output.
 
 use crate::column::calendar::{NANOS_PER_DAY, NANOS_PER_MILLI, NANOS_PER_SECOND};
-use crate::column::{Column, Frame, NO_ROW, Scalar, Type, bail, memory};
-use crate::stream::engine::{
-    self, Arguments, Definition, Engine, JoinMetrics, Joining, KeyedRows, LEFT, Output, RIGHT, Step,
+use crate::column::{Column, Frame, NO_ROW, Scalar, Type, memory};
+use crate::error::{Result, bail};
+use crate::function::{Call, Host, builtins};
+use crate::stream::operator::{
+    self, Arguments, Definition, Engine, JoinMetrics, Joining, KeyedRows, LEFT, Output, RIGHT,
+    Step, Transactional,
 };
-use crate::value::{Call, Host, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Makes an engine that joins rows of the two inputs with equal matching columns and time, when the later of the two
@@ -80,7 +83,12 @@ fn equi(call: &mut Call) -> Result<Value> {
     create(
         arguments,
         joining,
-        Rules { kind: "EqualJoinEngine", keep: [Keep::SameTime; 2], is_outer: false, layout: Layout::TimeFirst },
+        Rules {
+            kind: "EqualJoinEngine",
+            keep: [Keep::SameTime; 2],
+            is_outer: false,
+            layout: Layout::TimeFirst,
+        },
         None,
     )
 }
@@ -88,8 +96,11 @@ fn equi(call: &mut Call) -> Result<Value> {
 fn lookup(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
     let source = arguments.value("rightTable").clone();
-    let schema =
-        if let Value::Table(table) = &source { table.schema() } else { read(arguments.host, &source)?.schema() };
+    let schema = if let Value::Table(table) = &source {
+        table.schema()
+    } else {
+        read(arguments.host, &source)?.schema()
+    };
     let mut joining = Joining::new(arguments, schema)?;
     joining.inputs[RIGHT].time_column =
         arguments.columns("rightTimeColumn", &joining.inputs[RIGHT].schema)?.first().copied();
@@ -103,13 +114,14 @@ fn lookup(call: &mut Call) -> Result<Value> {
         _ if times.ty().is_time_of_day() && !times.is_empty() => {
             Ok(Err(times.cast(Type::NanoTime)?.to_i64s()?.into_owned()))
         }
-        _ => Err(arguments.wrong(arguments.at("checkTimes"), "a positive duration or a vector of times of day")),
+        _ => Err(arguments
+            .wrong(arguments.at("checkTimes"), "a positive duration or a vector of times of day")),
     };
-    let reload = arguments.get("checkTimes", Call::column)?.map(schedule).transpose()?.map(|schedule| Reload {
-        source,
-        schedule,
-        next: 0,
-    });
+    let reload = arguments
+        .get("checkTimes", Call::column)?
+        .map(schedule)
+        .transpose()?
+        .map(|schedule| Reload { source, schedule, next: 0 });
     let keep = [Keep::Nothing, if keeps_all { Keep::All } else { Keep::Latest }];
     create(
         arguments,
@@ -121,7 +133,10 @@ fn lookup(call: &mut Call) -> Result<Value> {
 
 fn left_semi(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
-    let keep = [Keep::Unmatched, if arguments.is_set("updateRightTable")? { Keep::Latest } else { Keep::First }];
+    let keep = [
+        Keep::Unmatched,
+        if arguments.is_set("updateRightTable")? { Keep::Latest } else { Keep::First },
+    ];
     let joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
     create(
         arguments,
@@ -133,7 +148,9 @@ fn left_semi(call: &mut Call) -> Result<Value> {
 
 fn snapshot(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
-    let keep = |name| arguments.is_set(name).map(|keeps_all| if keeps_all { Keep::All } else { Keep::Latest });
+    let keep = |name| {
+        arguments.is_set(name).map(|keeps_all| if keeps_all { Keep::All } else { Keep::Latest })
+    };
     let keep = [keep("keepLeftDuplicates")?, keep("keepRightDuplicates")?];
     let rules = Rules {
         kind: "SnapshotJoinEngine",
@@ -145,18 +162,28 @@ fn snapshot(call: &mut Call) -> Result<Value> {
     create(arguments, joining, rules, None)
 }
 
-fn create(arguments: &mut Arguments, joining: Joining, rules: Rules, reload: Option<Reload>) -> Result<Value> {
+fn create(
+    arguments: &mut Arguments,
+    joining: Joining,
+    rules: Rules,
+    reload: Option<Reload>,
+) -> Result<Value> {
     let metrics = JoinMetrics::new(arguments, &joining)?;
-    let (time, keys) = (vec![Some(joining.time_type().into())], joining.keys.types().collect::<Vec<_>>());
+    let (time, keys) =
+        (vec![Some(joining.time_type().into())], joining.keys.types().collect::<Vec<_>>());
     let (leading, layout) = match rules.layout {
-        Layout::TimeFirst => ([time, keys].concat(), "the time, the matching columns and the metrics"),
-        Layout::KeysOnly => (keys, "the matching columns and the metrics"),
-        Layout::BothTimes => {
-            ([keys, time.clone(), time].concat(), "the matching columns, the left and the right time, and the metrics")
+        Layout::TimeFirst => {
+            ([time, keys].concat(), "the time, the matching columns and the metrics")
         }
+        Layout::KeysOnly => (keys, "the matching columns and the metrics"),
+        Layout::BothTimes => (
+            [keys, time.clone(), time].concat(),
+            "the matching columns, the left and the right time, and the metrics",
+        ),
     };
     let output = Output::new(arguments, &[leading, metrics.types.clone()].concat(), layout)?;
-    let three_seconds = (3 * NANOS_PER_SECOND / joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI)).max(1);
+    let three_seconds =
+        (3 * NANOS_PER_SECOND / joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI)).max(1);
     let garbage = (
         arguments.get("garbageSize", Call::positive)?.unwrap_or(5000),
         arguments.ticks("maxDelayedTime", joining.time_type())?.unwrap_or(three_seconds),
@@ -165,13 +192,15 @@ fn create(arguments: &mut Arguments, joining: Joining, rules: Rules, reload: Opt
     let (sides, inputs, kind) = ([side(LEFT)?, side(RIGHT)?], joining.schemas(), rules.kind);
     let mut engine = EqualJoin { joining, metrics, output, rules, sides, garbage, reload };
     engine.read_again(arguments.host)?;
-    engine::register(arguments, Definition { kind, inputs, engine: Box::new(engine) })
+    operator::register(arguments, Definition { kind, inputs, engine: Box::new(engine) })
 }
 
 fn read(host: &mut dyn Host, source: &Value) -> Result<Frame> {
     match if let Value::Code(query) = source { host.evaluate(query)? } else { source.clone() } {
         Value::Table(table) => table.read(),
-        other => bail!("rightTable must be a table or a query that gives one, not {}", other.describe()),
+        other => {
+            bail!("rightTable must be a table or a query that gives one, not {}", other.describe())
+        }
     }
 }
 
@@ -180,12 +209,13 @@ impl Engine for EqualJoin {
         if self.sides[side].is_crowded() {
             self.collect(Some(step));
         }
-        let arrival = if matches!(self.rules.layout, Layout::BothTimes) { step.timestamp() } else { 0 };
+        let arrival =
+            if matches!(self.rules.layout, Layout::BothTimes) { step.timestamp() } else { 0 };
         let result = self
             .store(side, rows, arrival)
             .and_then(|new| self.pair_up(side, new))
             .and_then(|pairs| self.write(step, side, &pairs));
-        self.sides.iter_mut().for_each(|side| side.settle(result.is_ok()));
+        self.sides.iter_mut().for_each(|side| side.end_step(&result));
         result
     }
 
@@ -199,10 +229,16 @@ impl Engine for EqualJoin {
 
     fn waiting(&mut self) -> Result<Option<Frame>> {
         let mut counts = vec![0; self.joining.keys.count()];
-        for (side, _) in
-            self.rules.keep.into_iter().enumerate().filter(|(_, keep)| matches!(keep, Keep::Unmatched | Keep::SameTime))
+        for (side, _) in self
+            .rules
+            .keep
+            .into_iter()
+            .enumerate()
+            .filter(|(_, keep)| matches!(keep, Keep::Unmatched | Keep::SameTime))
         {
-            self.unmatched(side).into_iter().for_each(|row| counts[self.sides[side].key(row) as usize] += 1);
+            self.unmatched(side)
+                .into_iter()
+                .for_each(|row| counts[self.sides[side].key(row) as usize] += 1);
         }
         let reason = if self.rules.keep[LEFT] == Keep::SameTime {
             "a row of the other input with the same key and time"
@@ -219,17 +255,24 @@ impl Engine for EqualJoin {
             ("leftTableNumRows", self.sides[LEFT].live().count().into()),
             ("rightTableNumRows", self.sides[RIGHT].live().count().into()),
             ("numMetrics", self.metrics.count().into()),
-            ("memoryUsed", (self.sides.iter().map(KeyedRows::byte_size).sum::<usize>() as i64).into()),
+            (
+                "memoryUsed",
+                (self.sides.iter().map(KeyedRows::byte_size).sum::<usize>() as i64).into(),
+            ),
         ])
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.collect(None);
-        Ok(vec![self.joining.keys.values().clone(), self.sides[LEFT].save()?, self.sides[RIGHT].save()?])
+        Ok(vec![
+            self.joining.keys.values().clone(),
+            self.sides[LEFT].save()?,
+            self.sides[RIGHT].save()?,
+        ])
     }
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, left, right] = engine::parts(state)?;
+        let [keys, left, right] = operator::parts(state)?;
         self.joining.keys = self.joining.keys.emptied();
         self.joining.keys.restore(&keys)?;
         self.sides = self.sides.each_ref().map(|side| KeyedRows::new(side.rows().schema()));
@@ -292,8 +335,10 @@ impl EqualJoin {
                 pairs[side].iter().map(|&row| self.sides[side].time(row)).collect(),
             )]
         };
-        let keys =
-            self.joining.keys.take(&pairs[side].iter().map(|&row| self.sides[side].key(row)).collect::<Vec<_>>());
+        let keys = self
+            .joining
+            .keys
+            .take(&pairs[side].iter().map(|&row| self.sides[side].key(row)).collect::<Vec<_>>());
         let rows = [LEFT, RIGHT].map(|side| self.sides[side].rows().take(&pairs[side]));
         let results = self.metrics.evaluate(step.host, rows.each_ref(), pairs[side].len())?;
         self.output.write(
@@ -313,7 +358,10 @@ impl EqualJoin {
         let has_time = self.rules.keep[side] == Keep::SameTime;
         own.live()
             .filter(|&row| {
-                !has_time || other.between(own.key(row), (own.time(row), own.time(row)), 1, &mut Vec::new()).is_empty()
+                !has_time
+                    || other
+                        .between(own.key(row), (own.time(row), own.time(row)), 1, &mut Vec::new())
+                        .is_empty()
             })
             .collect()
     }
@@ -321,11 +369,21 @@ impl EqualJoin {
     /// Frees the rows that can never be met again. Within a step, an equi join also drops rows by its garbage rule.
     fn collect(&mut self, step: Option<&mut Step>) {
         let count = self.sides.iter().map(|side| side.live().count()).max().unwrap_or(0);
-        if let Some(step) = step.filter(|_| self.rules.keep[LEFT] == Keep::SameTime && count > self.garbage.0) {
-            let latest = self.sides.iter().flat_map(|side| side.live().map(|row| side.time(row))).max().unwrap_or(0);
-            for (side, unmatched) in [self.unmatched(LEFT), self.unmatched(RIGHT)].into_iter().enumerate() {
+        if let Some(step) =
+            step.filter(|_| self.rules.keep[LEFT] == Keep::SameTime && count > self.garbage.0)
+        {
+            let latest = self
+                .sides
+                .iter()
+                .flat_map(|side| side.live().map(|row| side.time(row)))
+                .max()
+                .unwrap_or(0);
+            for (side, unmatched) in
+                [self.unmatched(LEFT), self.unmatched(RIGHT)].into_iter().enumerate()
+            {
                 self.sides[side].retain(|held, row| {
-                    unmatched.binary_search(&row).is_ok() && latest.saturating_sub(held.time(row)) <= self.garbage.1
+                    unmatched.binary_search(&row).is_ok()
+                        && latest.saturating_sub(held.time(row)) <= self.garbage.1
                 });
                 if let expired @ 1.. = unmatched.len() - self.sides[side].live().count() {
                     step.note_discarded(expired, || {
@@ -347,16 +405,19 @@ impl EqualJoin {
     /// Replaces the right rows with what their table has now.
     fn read_again(&mut self, host: &mut dyn Host) -> Result<()> {
         let Some(Reload { source, schedule, next }) = &mut self.reload else { return Ok(()) };
-        let clock = &host.world().clock;
-        let until =
-            |time: &i64| time.saturating_sub(clock.local_nanos()).saturating_sub(1).rem_euclid(NANOS_PER_DAY) + 1;
+        let clock = &host.runtime().clock;
+        let until = |time: &i64| {
+            time.saturating_sub(clock.local_nanos()).saturating_sub(1).rem_euclid(NANOS_PER_DAY) + 1
+        };
         *next = clock.utc_nanos().saturating_add(
-            schedule.clone().unwrap_or_else(|times| times.iter().map(until).min().unwrap_or(NANOS_PER_DAY)),
+            schedule
+                .clone()
+                .unwrap_or_else(|times| times.iter().map(until).min().unwrap_or(NANOS_PER_DAY)),
         );
         let rows = self.joining.inputs[RIGHT].schema.conform(read(host, source)?.into_columns())?;
         self.sides[RIGHT] = KeyedRows::new(self.sides[RIGHT].rows().schema());
         self.store(RIGHT, &rows, 0)?.for_each(|row| self.sides[RIGHT].admit(row));
-        self.sides[RIGHT].settle(true);
+        self.sides[RIGHT].commit();
         Ok(())
     }
 }

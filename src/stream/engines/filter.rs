@@ -1,10 +1,12 @@
 //! `streamFilter`: sends each row to the handlers whose conditions it meets, unpacking the rows of a merged replay.
 
-use crate::column::{Column, Frame, NO_ROW, Scalar, bail, fault};
-use crate::sql::{Binder, Formula, Relation, Scope};
-use crate::stream::engine::{self, Arguments, Definition, Engine, Step};
+use crate::column::{Column, Frame, NO_ROW, Scalar};
+use crate::error::{Result, bail, error};
+use crate::function::{Call, builtins};
+use crate::sql::{Binder, BoundExpr, Relation, Scope};
+use crate::stream::operator::{self, Arguments, Definition, Engine, Step};
 use crate::stream::packed;
-use crate::value::{Call, Dict, Result, Value, builtins};
+use crate::value::{Dict, Value};
 
 builtins! {
     /// Makes an engine that passes rows on. Each of `filter` is a dictionary with a `handler` (a function, table or
@@ -14,7 +16,7 @@ builtins! {
 }
 
 struct Route {
-    condition: Formula,
+    condition: BoundExpr,
     /// The table that the rows are packed rows of, for a merged replay.
     packed_as: Option<Frame>,
     handler: Value,
@@ -35,32 +37,50 @@ fn create(call: &mut Call) -> Result<Value> {
         };
         routes.push(route(arguments, &schema, &filter.read().clone())?);
     }
-    engine::register(
+    operator::register(
         arguments,
-        Definition { kind: "StreamFilter", inputs: vec![schema], engine: Box::new(Filter { routes, rows: 0 }) },
+        Definition {
+            kind: "StreamFilter",
+            inputs: vec![schema],
+            engine: Box::new(Filter { routes, rows: 0 }),
+        },
     )
 }
 
 fn route(arguments: &mut Arguments, schema: &Frame, filter: &Dict) -> Result<Route> {
-    let entry = |name: &str| filter.entries.get(&Scalar::from(name)).filter(|value| !value.is_void());
+    let entry =
+        |name: &str| filter.entries.get(&Scalar::from(name)).filter(|value| !value.is_void());
     let Some(handler @ (Value::Function(_) | Value::Table(_))) = entry("handler") else {
         bail!("each filter needs a handler: a function, a table or an engine")
     };
-    let packed_as = match (arguments.value("msgSchema"), entry("condition").and_then(Value::as_scalar)) {
+    let packed_as = match (
+        arguments.value("msgSchema"),
+        entry("condition").and_then(Value::as_scalar),
+    ) {
         (Value::Dict(tables), key) if schema.width() >= 3 => {
-            match tables.read().entries.iter().find(|(own, _)| Some(own.to_string()) == key.map(Scalar::to_string)) {
+            match tables
+                .read()
+                .entries
+                .iter()
+                .find(|(own, _)| Some(own.to_string()) == key.map(Scalar::to_string))
+            {
                 Some((_, Value::Table(table))) => Some(table.schema()),
                 _ => bail!("with msgSchema, each filter's condition must be one of its keys"),
             }
         }
         _ if arguments.given("msgSchema") => {
-            bail!("msgSchema must be a dictionary of tables, and dummyTable the output of a merged replay")
+            bail!(
+                "msgSchema must be a dictionary of tables, and dummyTable the output of a merged replay"
+            )
         }
         _ => None,
     };
     let time = arguments.columns("timeColumn", schema)?.first().copied().unwrap_or(0);
-    let tested =
-        if packed_as.is_some() { Some(1) } else { arguments.columns("conditionColumn", schema)?.first().copied() };
+    let tested = if packed_as.is_some() {
+        Some(1)
+    } else {
+        arguments.columns("conditionColumn", schema)?.first().copied()
+    };
     let (scope, rows) = (Scope::default(), Relation::new(schema, &[]));
     let mut binder = Binder::new(arguments.host, &scope, &rows);
     let mut tests = match (entry("condition"), tested) {
@@ -68,24 +88,34 @@ fn route(arguments: &mut Arguments, schema: &Frame, filter: &Dict) -> Result<Rou
             codes.iter().map(|code| binder.bind(code)).collect::<Result<_>>()?
         }
         (Some(values), Some(column)) => {
-            let texts = Value::strings(values.to_column()?.scalars().map(|value| value.to_string()))?;
-            vec![binder.builtin("in", vec![Formula::Column(column), Formula::Const(texts)])?]
+            let texts =
+                Value::strings(values.to_column()?.scalars().map(|value| value.to_string()))?;
+            vec![binder.builtin("in", vec![BoundExpr::Column(column), BoundExpr::Const(texts)])?]
         }
         _ => Vec::new(),
     };
     if let Some(ranges) = entry("timeRange") {
-        let mut within = Formula::Const(false.into());
-        for range in if let Value::Tuple(ranges) = ranges { ranges.items.clone() } else { vec![ranges.clone()] } {
-            let Value::Pair(ends) = &range else { bail!("timeRange must be a pair of times or a tuple of pairs") };
-            let times = binder
-                .builtin("cast", vec![Formula::Column(time), Formula::Const(ends.column_type().code().into())])?;
-            let inside = binder.builtin("between", vec![times, Formula::Const(range.clone())])?;
+        let mut within = BoundExpr::Const(false.into());
+        for range in if let Value::Tuple(ranges) = ranges {
+            ranges.items.clone()
+        } else {
+            vec![ranges.clone()]
+        } {
+            let Value::Pair(ends) = &range else {
+                bail!("timeRange must be a pair of times or a tuple of pairs")
+            };
+            let times = binder.builtin(
+                "cast",
+                vec![BoundExpr::Column(time), BoundExpr::Const(ends.column_type().code().into())],
+            )?;
+            let inside = binder.builtin("between", vec![times, BoundExpr::Const(range.clone())])?;
             within = binder.builtin("or", vec![within, inside])?;
         }
         tests.push(within);
     }
-    let condition =
-        tests.into_iter().try_fold(Formula::Const(true.into()), |all, test| binder.builtin("and", vec![all, test]))?;
+    let condition = tests.into_iter().try_fold(BoundExpr::Const(true.into()), |all, test| {
+        binder.builtin("and", vec![all, test])
+    })?;
     Ok(Route { condition, packed_as, handler: handler.clone() })
 }
 
@@ -99,20 +129,28 @@ impl Engine for Filter {
             .collect::<Result<Vec<_>>>()?;
         let unpack = |(route, chosen): (&Route, &Vec<u32>)| match &route.packed_as {
             Some(schema) => packed::unpack(&columns[2].take(chosen), schema)
-                .map_err(|cause| fault!("a row does not match msgSchema: {cause}")),
+                .map_err(|cause| error!("a row does not match msgSchema: {cause}")),
             None => Ok(rows.take(chosen)),
         };
-        let messages = self.routes.iter().zip(&chosen).map(unpack).collect::<Result<Vec<_>, _>>()?;
+        let messages =
+            self.routes.iter().zip(&chosen).map(unpack).collect::<Result<Vec<_>, _>>()?;
         // A handler gets a run of its rows only up to the next row of another, so that no handler runs ahead.
         let mut sent = vec![0; self.routes.len()];
-        let next = |sent: &[usize], route: usize| chosen[route].get(sent[route]).copied().unwrap_or(NO_ROW);
-        while let Some(route) =
-            (0..sent.len()).min_by_key(|&route| next(&sent, route)).filter(|&route| next(&sent, route) != NO_ROW)
+        let next = |sent: &[usize], route: usize| {
+            chosen[route].get(sent[route]).copied().unwrap_or(NO_ROW)
+        };
+        while let Some(route) = (0..sent.len())
+            .min_by_key(|&route| next(&sent, route))
+            .filter(|&route| next(&sent, route) != NO_ROW)
         {
-            let others =
-                (0..sent.len()).filter(|&other| other != route).map(|other| next(&sent, other)).min().unwrap_or(NO_ROW);
-            let run =
-                sent[route]..sent[route] + chosen[route][sent[route]..].partition_point(|&row| row < others).max(1);
+            let others = (0..sent.len())
+                .filter(|&other| other != route)
+                .map(|other| next(&sent, other))
+                .min()
+                .unwrap_or(NO_ROW);
+            let run = sent[route]
+                ..sent[route]
+                    + chosen[route][sent[route]..].partition_point(|&row| row < others).max(1);
             sent[route] = run.end;
             let message = messages[route].slice(run);
             step.note_written(message.rows());

@@ -12,7 +12,7 @@ mod session;
 mod time_series;
 mod window_joins;
 
-use crate::value::Builtin;
+use crate::function::Builtin;
 
 /// Each file's constructors, under their heading in the function reference.
 pub static FAMILIES: &[(&str, &[Builtin])] = &[

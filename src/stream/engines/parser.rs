@@ -3,12 +3,15 @@
 //! `row` functions are computed across keys, `rolling` over windows of time, and other window functions along each key.
 //! Every call goes to the first engine of its kind that comes no earlier than its operands.
 
-use crate::column::{Column, Frame, Type, bail, fault};
-use crate::sql::{Formula, Item};
+use crate::column::{Column, Frame, Type};
+use crate::error::{Result, bail, error};
+use crate::function::{Call, Function, Host, builtins};
+use crate::ir::{Expr, ExprKind};
+use crate::sql::{BoundExpr, Item};
 use crate::stream::Streams;
-use crate::stream::engine::{Arguments, Metrics, SoleInput};
+use crate::stream::operator::{Arguments, Metrics, SoleInput};
 use crate::stream::state::{self, Flat, Program};
-use crate::value::{Call, Expr, ExprKind, Function, Host, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Builds the cascade of reactive state, cross-sectional and time-series engines that nested metrics need, and
@@ -28,22 +31,22 @@ struct Plan {
     input: SoleInput,
     time_name: String,
     /// Each call, with `row` functions and `rolling` rewritten for their engine, and the stage that computes it.
-    calls: Vec<(Formula, usize)>,
+    calls: Vec<(BoundExpr, usize)>,
     stages: Vec<Kind>,
 }
 
 /// The engine that a call needs, if any, and the call as that engine has it.
-fn classify(host: &dyn Host, call: &Formula) -> Result<(Option<Kind>, Formula)> {
-    let Formula::Call { function: Function::Builtin(builtin), args, span } = call else {
+fn classify(host: &dyn Host, call: &BoundExpr) -> Result<(Option<Kind>, BoundExpr)> {
+    let BoundExpr::Call { function: Function::Builtin(builtin), args, span } = call else {
         return Ok((None, call.clone()));
     };
-    let applying = |function: &Function, args: &[Formula]| Formula::Call {
+    let applying = |function: &Function, args: &[BoundExpr]| BoundExpr::Call {
         function: function.clone(),
         args: args.to_vec(),
         span: span.clone(),
     };
     let count = |index: usize| match args.get(index) {
-        Some(Formula::Const(Value::Scalar(count))) => count.as_i64(),
+        Some(BoundExpr::Const(Value::Scalar(count))) => count.as_i64(),
         _ => None,
     };
     let across = builtin.name().strip_prefix("row").filter(|rest| *rest != "No").and_then(|rest| {
@@ -55,11 +58,12 @@ fn classify(host: &dyn Host, call: &Formula) -> Result<(Option<Kind>, Formula)> 
         host.function(&name)
     });
     Ok(match (builtin.name(), &args[..], across) {
-        ("byRow", [Formula::Const(Value::Function(function)), args @ ..], _) => {
+        ("byRow", [BoundExpr::Const(Value::Function(function)), args @ ..], _) => {
             (Some(Kind::Across), applying(function, args))
         }
-        ("rolling", [Formula::Const(Value::Function(function)), series, ..], _) => {
-            let window = count(2).ok_or_else(|| fault!("the window of rolling must be an integer"))?;
+        ("rolling", [BoundExpr::Const(Value::Function(function)), series, ..], _) => {
+            let window =
+                count(2).ok_or_else(|| error!("the window of rolling must be an integer"))?;
             (
                 Some(Kind::Rolling { window, step: count(3).unwrap_or(1) }),
                 applying(function, std::slice::from_ref(series)),
@@ -81,25 +85,31 @@ impl Plan {
         register.checked_sub(self.width()).map(|call| self.calls[call].1)
     }
 
-    fn add(&mut self, kind: Option<Kind>, call: Formula) {
+    fn add(&mut self, kind: Option<Kind>, call: BoundExpr) {
         let ready = call.columns().into_iter().filter_map(|register| self.stage_of(register)).max();
         // What a rolling stage computes is there only for the stages after it.
         let after_rolling = |stage: usize| {
-            stage + usize::from(kind.is_some() && matches!(self.stages.get(stage), Some(Kind::Rolling { .. })))
+            stage
+                + usize::from(
+                    kind.is_some() && matches!(self.stages.get(stage), Some(Kind::Rolling { .. })),
+                )
         };
         let earliest = ready.map_or(0, after_rolling);
         let stage = kind.map_or(earliest, |kind| {
-            (earliest..self.stages.len()).find(|&stage| self.stages[stage] == kind).unwrap_or_else(|| {
-                self.stages.push(kind);
-                self.stages.len() - 1
-            })
+            (earliest..self.stages.len()).find(|&stage| self.stages[stage] == kind).unwrap_or_else(
+                || {
+                    self.stages.push(kind);
+                    self.stages.len() - 1
+                },
+            )
         });
         self.calls.push((call, stage));
     }
 
     /// Whether a register is a key or the time, which every engine passes on under its own name.
     fn is_carried(&self, register: usize) -> bool {
-        self.input.key_columns.contains(&register) || self.input.schema.position(&self.time_name) == Some(register)
+        self.input.key_columns.contains(&register)
+            || self.input.schema.position(&self.time_name) == Some(register)
     }
 
     /// The registers that the stages after `stage` need from it or before it.
@@ -111,8 +121,10 @@ impl Plan {
             .map(|call| &call.0)
             .chain(results.iter().map(|item| &item.formula));
         let mut needed: Vec<usize> = later
-            .flat_map(Formula::columns)
-            .filter(|&register| self.stage_of(register) <= Some(stage) && !self.is_carried(register))
+            .flat_map(BoundExpr::columns)
+            .filter(|&register| {
+                self.stage_of(register) <= Some(stage) && !self.is_carried(register)
+            })
             .collect();
         needed.sort_unstable();
         needed.dedup();
@@ -120,23 +132,29 @@ impl Plan {
     }
 
     /// A formula as code for a stage, which is given the registers `received` as `col_0_` and so on.
-    fn code(&self, formula: &Formula, received: &[usize]) -> Expr {
+    fn code(&self, formula: &BoundExpr, received: &[usize]) -> Expr {
         let operands = || formula.operands().iter().map(|operand| self.code(operand, received));
         match formula {
-            Formula::Column(register) => {
-                match (received.iter().position(|known| known == register), self.stage_of(*register)) {
+            BoundExpr::Column(register) => {
+                match (
+                    received.iter().position(|known| known == register),
+                    self.stage_of(*register),
+                ) {
                     (Some(position), _) => Expr::name(&format!("col_{position}_")),
                     (None, Some(_)) => self.code(&self.calls[register - self.width()].0, received),
                     (None, None) => Expr::name(&self.input.schema.names()[*register]),
                 }
             }
-            Formula::Call { function, .. } => Expr::call(function.clone(), operands().collect()),
-            Formula::Form { template, .. } => {
+            BoundExpr::Call { function, .. } => Expr::call(function.clone(), operands().collect()),
+            BoundExpr::Form { template, .. } => {
                 let mut code = Expr::clone(template);
-                code.operands_mut().into_iter().zip(operands()).for_each(|(place, operand)| *place = operand);
+                code.operands_mut()
+                    .into_iter()
+                    .zip(operands())
+                    .for_each(|(place, operand)| *place = operand);
                 code
             }
-            Formula::Const(value) => Expr::constant(value.clone()),
+            BoundExpr::Const(value) => Expr::constant(value.clone()),
             _ => Expr::omitted(),
         }
     }
@@ -145,15 +163,19 @@ impl Plan {
     fn trial(&self, host: &mut dyn Host) -> Vec<Column> {
         let mut columns = self.input.schema.columns().to_vec();
         for (call, _) in &self.calls {
-            let registers =
-                Frame::from_pairs(columns.iter().enumerate().map(|(at, column)| (at.to_string(), column.clone())))
-                    .unwrap_or_default();
+            let registers = Frame::from_pairs(
+                columns.iter().enumerate().map(|(at, column)| (at.to_string(), column.clone())),
+            )
+            .unwrap_or_default();
             let mut flat = Flat::new(columns.len());
             let streamed = flat.add(host, call).and_then(|value| {
-                let (_, trial) = Program::new(host, flat, &crate::sql::Relation::new(&registers, &[]))?;
+                let (_, trial) =
+                    Program::new(host, flat, &crate::sql::Relation::new(&registers, &[]))?;
                 value.evaluate(host, &trial)
             });
-            let value = streamed.or_else(|_| call.evaluate(host, &columns)).and_then(|value| value.to_column());
+            let value = streamed
+                .or_else(|_| call.evaluate(host, &columns))
+                .and_then(|value| value.to_column());
             columns.push(
                 value
                     .ok()
@@ -169,9 +191,12 @@ fn create(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
     let on_clock = arguments.is_set("useSystemTime")?;
     let input = SoleInput::new(arguments, on_clock || !arguments.given("timeColumn"))?;
-    let time_name =
-        arguments.get("timeColumn", Call::string)?.filter(|_| !on_clock).unwrap_or_else(|| "datatime".into());
-    let (codes, mut flat) = (arguments.code("metrics")?, Flat::new(input.schema.width()).writing_out_all());
+    let time_name = arguments
+        .get("timeColumn", Call::string)?
+        .filter(|_| !on_clock)
+        .unwrap_or_else(|| "datatime".into());
+    let (codes, mut flat) =
+        (arguments.code("metrics")?, Flat::new(input.schema.width()).writing_out_all());
     let mut results = Metrics::bind(arguments.host, &codes, &input.relation())?.items;
     for item in &mut results {
         item.formula = flat.add(arguments.host, &item.formula)?;
@@ -192,8 +217,9 @@ fn create(call: &mut Call) -> Result<Value> {
     for stage in (0..plan.stages.len()).rev() {
         output = build(arguments, &plan, stage, &results, &types, output).inspect_err(|_| {
             let streams = Streams::of(arguments.host);
-            (stage + 1..plan.stages.len())
-                .for_each(|made| drop(streams.engines.lock().shift_remove(&format!("{prefix}{made}"))));
+            (stage + 1..plan.stages.len()).for_each(|made| {
+                drop(streams.engines.lock().shift_remove(&format!("{prefix}{made}")))
+            });
         })?;
     }
     Ok(output)
@@ -209,26 +235,33 @@ fn build(
     output: Value,
 ) -> Result<Value> {
     let (kind, is_last) = (plan.stages[stage], stage + 1 == plan.stages.len());
-    let received = stage.checked_sub(1).map_or(Vec::new(), |before| plan.passed_on(before, results));
+    let received =
+        stage.checked_sub(1).map_or(Vec::new(), |before| plan.passed_on(before, results));
     let keys = plan.input.keys.values().schema();
     let dummy = match stage.checked_sub(1).map(|before| plan.stages[before]) {
         None => plan.input.schema.clone(),
         Some(before) => {
             let time = vec![(plan.time_name.clone(), Column::empty(plan.input.time_type))];
-            let keys: Vec<_> = keys.iter().map(|(name, column)| (name.to_owned(), column.clone())).collect();
+            let keys: Vec<_> =
+                keys.iter().map(|(name, column)| (name.to_owned(), column.clone())).collect();
             let values = received
                 .iter()
                 .enumerate()
                 .map(|(at, &register)| (format!("col_{at}_"), types[register].clone()))
                 .collect();
-            Frame::from_pairs(if before == Kind::State { [keys, time, values] } else { [time, keys, values] }.concat())?
+            Frame::from_pairs(
+                if before == Kind::State { [keys, time, values] } else { [time, keys, values] }
+                    .concat(),
+            )?
         }
     };
     let mut metrics: Vec<Expr> = match kind {
         _ if is_last => Vec::new(),
-        Kind::State if dummy.position(&plan.time_name).is_some() => vec![Expr::name(&plan.time_name)],
+        Kind::State if dummy.position(&plan.time_name).is_some() => {
+            vec![Expr::name(&plan.time_name)]
+        }
         Kind::State => vec![Expr::call(
-            arguments.host.function("now").ok_or_else(|| fault!("there is no function 'now'"))?,
+            arguments.host.function("now").ok_or_else(|| error!("there is no function 'now'"))?,
             Vec::new(),
         )],
         Kind::Across => keys.names().iter().map(|name| Expr::name(name)).collect(),
@@ -242,7 +275,9 @@ fn build(
         metrics.extend(results.iter().map(|item| Expr::from(aliased(item))));
     } else {
         metrics.extend(
-            plan.passed_on(stage, results).into_iter().map(|register| plan.code(&Formula::Column(register), &received)),
+            plan.passed_on(stage, results)
+                .into_iter()
+                .map(|register| plan.code(&BoundExpr::Column(register), &received)),
         );
     }
     let constructor = match kind {
@@ -251,11 +286,12 @@ fn build(
         Kind::Rolling { .. } if arguments.given("sessionBegin") => "createDailyTimeSeriesEngine",
         Kind::Rolling { .. } => "createTimeSeriesEngine",
     };
-    let Some(constructor @ Function::Builtin(builtin)) = arguments.host.function(constructor) else {
+    let Some(constructor @ Function::Builtin(builtin)) = arguments.host.function(constructor)
+    else {
         bail!("there is no function '{constructor}'")
     };
     let name = format!("{}{stage}", arguments.string(0)?);
-    let argument = |parameter: crate::value::Parameter| match (parameter.name, kind) {
+    let argument = |parameter: crate::function::Parameter| match (parameter.name, kind) {
         ("name", _) => name.as_str().into(),
         ("metrics", _) => Value::tuple(metrics.iter().cloned().map(Value::from).collect()),
         ("dummyTable", _) => dummy.clone().into(),

@@ -1,12 +1,16 @@
 //! The reactive state engine: one output row for each input row, from metrics that remember their key's past.
 
 use crate::column::calendar::NANOS_PER_SECOND;
-use crate::column::{Column, Frame, NO_ROW, Scalar, bail, fault};
+use crate::column::{Column, Frame, NO_ROW, Scalar};
+use crate::error::{Result, bail, error};
+use crate::function::{Call, builtins};
 use crate::kernels::groups::Groups;
-use crate::sql::{Formula, Relation};
-use crate::stream::engine::{self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step};
+use crate::sql::{BoundExpr, Relation};
+use crate::stream::operator::{
+    self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Transactional,
+};
 use crate::stream::state::{Flat, Program};
-use crate::value::{Call, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Makes an engine that outputs a row for each input row: the keys, then metrics in which window functions and
@@ -26,12 +30,12 @@ builtins! {
 }
 
 fn only_in_engine(_: &mut Call) -> Result<Value> {
-    Err(fault!("it can be used only in the metrics of a reactive state engine").into())
+    Err(error!("it can be used only in the metrics of a reactive state engine"))
 }
 
 struct Purge {
     /// A condition on the output's columns.
-    filter: Formula,
+    filter: BoundExpr,
     every_nanos: i64,
     checked_at: i64,
     /// Each key's last output row.
@@ -43,7 +47,7 @@ struct Reactive {
     program: Program,
     /// These and the filter read the program's registers.
     metrics: Metrics,
-    filter: Option<Formula>,
+    filter: Option<BoundExpr>,
     output: Output,
     keeps_order: bool,
     purge: Option<Purge>,
@@ -54,12 +58,17 @@ fn create(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
     let input = SoleInput::new(arguments, true)?;
     let (schema, codes) = (input.relation(), arguments.code("metrics")?);
-    let (mut metrics, mut flat) = (Metrics::bind(arguments.host, &codes, &schema)?, Flat::new(schema.fields.len()));
+    let (mut metrics, mut flat) =
+        (Metrics::bind(arguments.host, &codes, &schema)?, Flat::new(schema.fields.len()));
     for item in &mut metrics.items {
         item.formula = flat.add(arguments.host, &item.formula)?;
     }
-    let filter = arguments.condition("filter", &schema)?.map(|filter| flat.add(arguments.host, &filter)).transpose()?;
-    let (mut program, trial) = Program::new(arguments.host, flat, &schema).map_err(|error| error.context("metrics"))?;
+    let filter = arguments
+        .condition("filter", &schema)?
+        .map(|filter| flat.add(arguments.host, &filter))
+        .transpose()?;
+    let (mut program, trial) =
+        Program::new(arguments.host, flat, &schema).map_err(|error| error.context("metrics"))?;
     for item in metrics.items.iter_mut().filter(|item| item.names.len() == 1) {
         if let Value::Tuple(results) = item.formula.evaluate(arguments.host, &trial)?
             && !results.items.is_empty()
@@ -72,7 +81,12 @@ fn create(call: &mut Call) -> Result<Value> {
     if program.is_fallible {
         types.resize(leading + metrics.width(), None);
     } else {
-        types.extend(metrics.per_row(arguments.host, &trial)?.iter().map(|column| Some(column.column_type())));
+        types.extend(
+            metrics
+                .per_row(arguments.host, &trial)?
+                .iter()
+                .map(|column| Some(column.column_type())),
+        );
     }
     let output = Output::timed_at(arguments, &types, "the keys and the metrics", leading, true)?;
     program.is_fallible |= output.can_refuse();
@@ -80,12 +94,13 @@ fn create(call: &mut Call) -> Result<Value> {
     let purge = match arguments.condition("keyPurgeFilter", &Relation::new(&output_schema, &[]))? {
         Some(_) if input.key_columns.is_empty() => bail!("keyPurgeFilter needs keyColumn"),
         Some(filter) => {
-            let every_nanos = (arguments.get("keyPurgeFreqInSecond", Call::count)?.unwrap_or(0) as i64)
+            let every_nanos = (arguments.get("keyPurgeFreqInSecond", Call::count)?.unwrap_or(0)
+                as i64)
                 .saturating_mul(NANOS_PER_SECOND);
             Some(Purge {
                 filter,
                 every_nanos,
-                checked_at: arguments.world().clock.utc_nanos(),
+                checked_at: arguments.runtime().clock.utc_nanos(),
                 latest: KeyedRows::new(output_schema),
             })
         }
@@ -95,7 +110,10 @@ fn create(call: &mut Call) -> Result<Value> {
     let keeps_order = arguments.flag(arguments.at("keepOrder"), has_time_key)?;
     let inputs = vec![input.schema.clone()];
     let engine = Reactive { input, program, metrics, filter, output, keeps_order, purge, rows: 0 };
-    engine::register(arguments, Definition { kind: "ReactiveStreamEngine", inputs, engine: Box::new(engine) })
+    operator::register(
+        arguments,
+        Definition { kind: "ReactiveStreamEngine", inputs, engine: Box::new(engine) },
+    )
 }
 
 impl Engine for Reactive {
@@ -105,22 +123,41 @@ impl Engine for Reactive {
         let Reactive { input, program, metrics, filter, output, keeps_order, purge, .. } = self;
         let result = program.atomically(&keys, |program| {
             let registers = program.run(step.host, &keys, rows.columns())?;
-            let mut columns = [rows.columns_at(&input.key_columns), metrics.per_row(step.host, &registers)?].concat();
+            let mut columns =
+                [rows.columns_at(&input.key_columns), metrics.per_row(step.host, &registers)?]
+                    .concat();
             if let Some(Purge { latest, .. }) = purge {
                 latest
-                    .store(latest.rows().conform(columns.clone())?, keys.clone(), vec![0; keys.len()].into())?
+                    .store(
+                        latest.rows().conform(columns.clone())?,
+                        keys.clone(),
+                        vec![0; keys.len()].into(),
+                    )?
                     .for_each(|row| latest.admit(row));
             }
-            let mut chosen = filter.as_ref().map(|filter| filter.true_rows(step.host, &registers)).transpose()?;
+            let mut chosen = filter
+                .as_ref()
+                .map(|filter| filter.true_rows(step.host, &registers))
+                .transpose()?;
             if !*keeps_order && keys.len() > 2 && input.keys.count() > 1 {
-                let kept = chosen.as_ref().map(|chosen| crate::column::gather(&keys, chosen, NO_ROW));
-                let grouped = Groups::of(&[Column::from_codes(kept.unwrap_or_else(|| keys.clone()))])?.members().rows;
-                chosen = Some(chosen.map(|chosen| crate::column::gather(&chosen, &grouped, NO_ROW)).unwrap_or(grouped));
+                let kept =
+                    chosen.as_ref().map(|chosen| crate::column::gather(&keys, chosen, NO_ROW));
+                let grouped =
+                    Groups::of(&[Column::from_codes(kept.unwrap_or_else(|| keys.clone()))])?
+                        .members()
+                        .rows;
+                chosen = Some(
+                    chosen
+                        .map(|chosen| crate::column::gather(&chosen, &grouped, NO_ROW))
+                        .unwrap_or(grouped),
+                );
             }
-            chosen.inspect(|chosen| columns.iter_mut().for_each(|column| *column = column.take(chosen)));
+            chosen.inspect(|chosen| {
+                columns.iter_mut().for_each(|column| *column = column.take(chosen))
+            });
             output.write(step, columns)
         });
-        purge.iter_mut().for_each(|purge| purge.latest.settle(result.is_ok()));
+        purge.iter_mut().for_each(|purge| purge.latest.end_step(&result));
         result.map(|()| self.rows += rows.rows())
     }
 
@@ -130,17 +167,25 @@ impl Engine for Reactive {
             ("numGroups", self.input.keys.count().into()),
             ("numRows", self.rows.into()),
             ("numMetrics", self.metrics.width().into()),
-            ("memoryUsed", ((state.byte_size() + self.input.keys.values().byte_size()) as i64).into()),
+            (
+                "memoryUsed",
+                ((state.byte_size() + self.input.keys.values().byte_size()) as i64).into(),
+            ),
         ])
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
-        let latest = self.purge.as_ref().map_or(Ok(Frame::default()), |purge| purge.latest.save())?;
-        Ok(vec![self.input.keys.values().clone(), self.program.save_all(self.input.keys.count())?, latest])
+        let latest =
+            self.purge.as_ref().map_or(Ok(Frame::default()), |purge| purge.latest.save())?;
+        Ok(vec![
+            self.input.keys.values().clone(),
+            self.program.save_all(self.input.keys.count())?,
+            latest,
+        ])
     }
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, program, latest] = engine::parts(state)?;
+        let [keys, program, latest] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
         self.purge.iter_mut().try_for_each(|purge| purge.latest.restore(latest.clone()))?;
         self.program.restore_all(&program)
@@ -150,15 +195,20 @@ impl Engine for Reactive {
 impl Reactive {
     /// Forgets the keys whose last row passes the purge filter, if they are at least a tenth of all.
     fn purge_keys(&mut self, step: &mut Step) -> Result<()> {
-        let Some(Purge { filter, every_nanos, checked_at, latest }) = &mut self.purge else { return Ok(()) };
+        let Some(Purge { filter, every_nanos, checked_at, latest }) = &mut self.purge else {
+            return Ok(());
+        };
         latest.keep_latest();
         if step.now() - *checked_at < *every_nanos {
             return Ok(());
         }
         *checked_at = step.now();
         let count = self.input.keys.count() as u32;
-        let last_rows = Relation::new(latest.rows(), &[]).take((0..count).map(|key| latest.last(key)).collect());
-        let stale = filter.true_rows(step.host, &last_rows).map_err(|error| error.context("keyPurgeFilter"))?;
+        let last_rows = Relation::new(latest.rows(), &[])
+            .take((0..count).map(|key| latest.last(key)).collect());
+        let stale = filter
+            .true_rows(step.host, &last_rows)
+            .map_err(|error| error.context("keyPurgeFilter"))?;
         if stale.is_empty() || stale.len() * 10 < count as usize {
             return Ok(());
         }

@@ -2,12 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::column::{Frame, NULL_I64, Scalar, bail};
+use crate::column::{Frame, NULL_I64, Scalar};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
 use crate::kernels::span::edges;
-use crate::stream::engine::{
-    self, Arguments, Definition, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step, WindowMetrics, Windows,
+use crate::stream::operator::{
+    self, Arguments, Definition, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step,
+    Transactional, WindowMetrics, Windows,
 };
-use crate::value::{Call, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Makes an engine that aggregates each key's sessions, which end when no row comes for `sessionGap`. A session is
@@ -50,18 +53,24 @@ struct Closed {
 fn create(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
     let input = SoleInput::new(arguments, arguments.is_set("useSystemTime")?)?;
-    let gap =
-        arguments.ticks("sessionGap", input.time_type)?.ok_or_else(|| arguments.wrong(1, "a positive integer"))?;
+    let gap = arguments
+        .ticks("sessionGap", input.time_type)?
+        .ok_or_else(|| arguments.wrong(1, "a positive integer"))?;
     let update_time = arguments.get("updateTime", Call::count)?.map(|ticks| ticks as i64);
     let labels_start = arguments.flag(arguments.at("useSessionStartTime"), true)?;
     if update_time.is_some() && (!labels_start || input.stamps_arrival()) {
         bail!("updateTime needs useSessionStartTime=true and useSystemTime=false");
     }
     let force = arguments.get("forceTriggerTime", Call::count)?.map(|ticks| ticks as i64);
-    let end_nanos =
-        if input.stamps_arrival() { Some(gap) } else { force }.map(|ticks| ticks.saturating_mul(input.tick_nanos()));
+    let end_nanos = if input.stamps_arrival() { Some(gap) } else { force }
+        .map(|ticks| ticks.saturating_mul(input.tick_nanos()));
     let codes = arguments.code("metrics")?;
-    let metrics = WindowMetrics::new(arguments, &codes, &input.relation(), Some(1 + input.key_columns.len()))?;
+    let metrics = WindowMetrics::new(
+        arguments,
+        &codes,
+        &input.relation(),
+        Some(1 + input.key_columns.len()),
+    )?;
     let output = Output::new(
         arguments,
         &[input.leading_types(), metrics.types.clone()].concat(),
@@ -80,7 +89,10 @@ fn create(call: &mut Call) -> Result<Value> {
         states: PerKey::default(),
         due: Due::default(),
     };
-    engine::register(arguments, Definition { kind: "SessionWindowEngine", inputs, engine: Box::new(engine) })
+    operator::register(
+        arguments,
+        Definition { kind: "SessionWindowEngine", inputs, engine: Box::new(engine) },
+    )
 }
 
 impl Engine for Sessions {
@@ -90,7 +102,10 @@ impl Engine for Sessions {
         }
         self.step(step, |engine, step, closed| {
             let (keys, times) = (engine.input.ids(rows)?, engine.input.times(step, rows)?);
-            engine.held.store(rows.clone(), keys, times)?.for_each(|row| engine.take_row(step, closed, row));
+            engine
+                .held
+                .store(rows.clone(), keys, times)?
+                .for_each(|row| engine.take_row(step, closed, row));
             for key in engine.states.changed_keys() {
                 engine.set_timer(step, closed, key);
             }
@@ -127,7 +142,8 @@ impl Engine for Sessions {
     fn waiting(&mut self) -> Result<Option<Frame>> {
         self.collect();
         let open = |(key, state): (u32, KeyState)| {
-            let end = self.input.show(state.latest.filter(|_| !state.reported)?.saturating_add(self.gap));
+            let end =
+                self.input.show(state.latest.filter(|_| !state.reported)?.saturating_add(self.gap));
             Some((key, self.held.of(key).count(), format!("the end of its session at {end}")))
         };
         self.input.keys.waiting(self.states.iter().filter_map(open))
@@ -151,7 +167,7 @@ impl Engine for Sessions {
     }
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, held, states] = engine::parts(state)?;
+        let [keys, held, states] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
         self.states.restore(&states)?;
         self.reindex();
@@ -172,10 +188,11 @@ impl Sessions {
             }
             let results = closed.windows.evaluate(step.host, &self.held, &self.metrics.metrics)?;
             let times = edges(self.input.time_type, closed.labels);
-            self.output.write(step, [vec![times], self.input.keys.take(&closed.keys), results].concat())
+            self.output
+                .write(step, [vec![times], self.input.keys.take(&closed.keys), results].concat())
         });
-        self.held.settle(result.is_ok());
-        self.states.settle(result.is_ok());
+        self.held.end_step(&result);
+        self.states.end_step(&result);
         if result.is_err() {
             self.reindex();
         }
@@ -190,7 +207,10 @@ impl Sessions {
         let (key, time) = (self.held.key(row), self.held.time(row));
         let state = self.states.get(key);
         // A session that the clock has ended keeps its last time to itself.
-        if time == NULL_I64 || Some(time) < state.latest || state.start.is_none() && Some(time) == state.latest {
+        if time == NULL_I64
+            || Some(time) < state.latest
+            || state.start.is_none() && Some(time) == state.latest
+        {
             return self.input.discard(step, key, time);
         }
         if let (Some(start), Some(latest)) = (state.start, state.latest) {
@@ -204,7 +224,8 @@ impl Sessions {
             }
         }
         let state = self.states.get_mut(key);
-        (state.start, state.latest, state.reported) = (state.start.or(Some(time)), Some(time), false);
+        (state.start, state.latest, state.reported) =
+            (state.start.or(Some(time)), Some(time), false);
         self.held.admit(row);
     }
 
@@ -215,7 +236,9 @@ impl Sessions {
         }
         let state = self.states.get_mut(key);
         let after = |wait: i64| step.now().saturating_add(wait);
-        let update = self.update_time.map(|every| state.due.unwrap_or_else(|| after(self.input.update_wait(every))));
+        let update = self
+            .update_time
+            .map(|every| state.due.unwrap_or_else(|| after(self.input.update_wait(every))));
         if let Some(due) = self.end_nanos.map(after).or(update)
             && state.due.replace(due).is_none()
         {
@@ -224,17 +247,27 @@ impl Sessions {
     }
 
     fn report(&mut self, closed: &mut Closed, key: u32, ends: bool) {
-        let KeyState { start: Some(start), latest: Some(latest), reported, .. } = self.states.get(key) else { return };
+        let KeyState { start: Some(start), latest: Some(latest), reported, .. } =
+            self.states.get(key)
+        else {
+            return;
+        };
         if !reported {
             closed.windows.add(&mut self.held, key, (start, latest));
             closed.keys.push(key);
-            closed.labels.push(if self.labels_start { start } else { latest.saturating_add(self.gap) });
+            closed.labels.push(if self.labels_start {
+                start
+            } else {
+                latest.saturating_add(self.gap)
+            });
         }
         let state = self.states.get_mut(key);
         (state.reported, state.start) = (true, state.start.filter(|_| !ends));
     }
 
     fn collect(&mut self) {
-        self.held.retain(|held, row| self.states.get(held.key(row)).start.is_some_and(|start| held.time(row) >= start));
+        self.held.retain(|held, row| {
+            self.states.get(held.key(row)).start.is_some_and(|start| held.time(row) >= start)
+        });
     }
 }

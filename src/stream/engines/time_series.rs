@@ -9,11 +9,14 @@ pub use creation::{create, is_closed_right, uniform};
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Frame, NO_ROW, NULL_I64, Scalar, bail, memory};
+use crate::column::{Frame, NO_ROW, NULL_I64, Scalar, memory};
+use crate::error::{Result, bail};
+use crate::function::builtins;
 use crate::kernels::span::edges;
-use crate::stream::engine::{self, Arguments, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step};
-use crate::stream::engine::{Filler, Grid, WindowMetrics, Windows};
-use crate::value::{Result, builtins};
+use crate::stream::operator::{
+    self, Arguments, Due, Engine, Filler, Grid, KeyedRows, Output, PerKey, SoleInput, Step,
+    Transactional, WindowMetrics, Windows,
+};
 
 builtins! {
     /// Makes an engine that aggregates each key's rows over windows of `windowSize` that advance by `step`. A window is
@@ -96,7 +99,9 @@ impl Engine for TimeSeries {
     }
 
     fn deadline(&self) -> Option<i64> {
-        let on_clock = |time: i64| time.saturating_mul(self.input.tick_nanos()).saturating_add(self.zone_nanos);
+        let on_clock = |time: i64| {
+            time.saturating_mul(self.input.tick_nanos()).saturating_add(self.zone_nanos)
+        };
         let window_end = self
             .by_step
             .first()
@@ -124,9 +129,10 @@ impl Engine for TimeSeries {
                 _ if engine.input.stamps_arrival() => {
                     engine.close_all(closed, engine.grid.place(now - engine.accepted_delay).step)
                 }
-                Some(end) if end <= now => {
-                    engine.close_all(closed, engine.grid.place(end - engine.session_grace.unwrap_or(0) + 1).step)
-                }
+                Some(end) if end <= now => engine.close_all(
+                    closed,
+                    engine.grid.place(end - engine.session_grace.unwrap_or(0) + 1).step,
+                ),
                 _ => Ok(()),
             }
         })
@@ -149,7 +155,11 @@ impl Engine for TimeSeries {
         let open = |(key, state): (u32, KeyState)| {
             let open = state.open.filter(|_| !state.reported)?;
             let rows = self.held.of(key).filter(|&row| self.held.time(row) >= open).count();
-            Some((key, rows, format!("the end of its window at {}", self.input.show(self.grid.bounds(open).1))))
+            Some((
+                key,
+                rows,
+                format!("the end of its window at {}", self.input.show(self.grid.bounds(open).1)),
+            ))
         };
         self.input.keys.waiting(self.states.iter().filter_map(open))
     }
@@ -166,9 +176,15 @@ impl Engine for TimeSeries {
             ("step", length.into()),
             ("useSystemTime", self.input.stamps_arrival().into()),
             ("garbageSize", 50_000.into()),
-            ("numGroups", self.states.iter().filter(|(_, state)| state.open.is_some()).count().into()),
+            (
+                "numGroups",
+                self.states.iter().filter(|(_, state)| state.open.is_some()).count().into(),
+            ),
             ("numRows", self.held.live().count().into()),
-            ("numMetrics", self.groups.iter().map(|group| group.metrics.types.len()).sum::<usize>().into()),
+            (
+                "numMetrics",
+                self.groups.iter().map(|group| group.metrics.types.len()).sum::<usize>().into(),
+            ),
             ("memoryUsed", (self.held.byte_size() as i64).into()),
         ])
     }
@@ -176,24 +192,25 @@ impl Engine for TimeSeries {
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.collect();
         let origin = if let Grid::Uniform(uniform) = &self.grid { uniform.origin } else { None };
-        let previous = self.filler.as_ref().map_or(Ok(Frame::default()), |filler| filler.previous.save())?;
+        let previous =
+            self.filler.as_ref().map_or(Ok(Frame::default()), |filler| filler.previous.save())?;
         Ok(vec![
             self.input.keys.values().clone(),
             self.held.save()?,
             self.states.save()?,
             previous,
-            engine::pack(&(origin, self.progress))?,
+            operator::pack(&(origin, self.progress))?,
         ])
     }
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, held, states, previous, rest] = engine::parts(state)?;
+        let [keys, held, states, previous, rest] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
         self.held.restore(held)?;
         self.states.restore(&states)?;
         self.filler.iter_mut().try_for_each(|filler| filler.previous.restore(previous.clone()))?;
         let origin;
-        (origin, self.progress) = engine::unpack(&rest)?;
+        (origin, self.progress) = operator::unpack(&rest)?;
         if let Grid::Uniform(uniform) = &mut self.grid {
             uniform.origin = origin;
         }
@@ -214,12 +231,14 @@ impl Engine for TimeSeries {
         };
         let codes = arguments.code("newMetrics")?;
         let metrics = WindowMetrics::new(arguments, &codes, &self.input.relation(), None)?;
-        let fills = engine::fills(arguments, metrics.types.len())?;
+        let fills = operator::fills(arguments, metrics.types.len())?;
         if fills.is_some() && self.filler.is_none() {
             bail!("fill cannot be given for new metrics when the engine was made without it");
         }
-        let added =
-            Filler::new(fills.unwrap_or_else(|| vec![engine::Fill::Null; schema.width()]), schema.columns().to_vec())?;
+        let added = Filler::new(
+            fills.unwrap_or_else(|| vec![operator::Fill::Null; schema.width()]),
+            schema.columns().to_vec(),
+        )?;
         self.output.widen(arguments.host, schema, &metrics.metrics)?;
         self.collect();
         self.groups.push(Group { steps, metrics, first_row: self.held.live().count() as u32 });
@@ -241,9 +260,11 @@ impl TimeSeries {
     /// When the clock ends the session that rows have reached, unless it has already.
     fn session_end(&self) -> Option<i64> {
         let (grace, reached) = (self.session_grace?, self.progress.reached?);
-        let last =
-            (reached..).find(|&step| self.grid.day_step(step).is_none_or(|(_, step)| step.session_end.is_some()))?;
-        (self.progress.closed_before <= Some(last)).then(|| self.grid.bounds(last).1.saturating_add(grace))
+        let last = (reached..).find(|&step| {
+            self.grid.day_step(step).is_none_or(|(_, step)| step.session_end.is_some())
+        })?;
+        (self.progress.closed_before <= Some(last))
+            .then(|| self.grid.bounds(last).1.saturating_add(grace))
     }
 
     /// Runs some work, outputs the windows that it closes, and undoes it all if anything fails.
@@ -252,13 +273,17 @@ impl TimeSeries {
         step: &mut Step,
         work: impl FnOnce(&mut Self, &mut Step, &mut Closed) -> Result<()>,
     ) -> Result<()> {
-        let before = (self.progress, if let Grid::Uniform(uniform) = &self.grid { Some(*uniform) } else { None });
+        let before = (
+            self.progress,
+            if let Grid::Uniform(uniform) = &self.grid { Some(*uniform) } else { None },
+        );
         let windows = self.groups.iter().map(|_| Windows::default()).collect();
-        let mut closed = Closed { keys: Vec::new(), labels: Vec::new(), is_empty: Vec::new(), windows };
+        let mut closed =
+            Closed { keys: Vec::new(), labels: Vec::new(), is_empty: Vec::new(), windows };
         let result = work(self, step, &mut closed).and_then(|()| self.write(step, closed));
-        self.held.settle(result.is_ok());
-        self.states.settle(result.is_ok());
-        self.filler.iter_mut().for_each(|filler| filler.previous.settle(result.is_ok()));
+        self.held.end_step(&result);
+        self.states.end_step(&result);
+        self.filler.iter_mut().for_each(|filler| filler.previous.end_step(&result));
         if result.is_err() {
             self.progress = before.0;
             before.1.into_iter().for_each(|uniform| self.grid = Grid::Uniform(uniform));
@@ -269,14 +294,20 @@ impl TimeSeries {
 
     fn reindex(&mut self) {
         let is_forced = self.force_after.is_some() || self.session_grace.is_some();
-        self.by_step =
-            self.states.iter().filter_map(|(key, state)| Some((state.open.filter(|_| is_forced)?, key))).collect();
-        self.by_update = self.states.iter().filter_map(|(key, state)| Some((state.update_at?, key))).collect();
+        self.by_step = self
+            .states
+            .iter()
+            .filter_map(|(key, state)| Some((state.open.filter(|_| is_forced)?, key)))
+            .collect();
+        self.by_update =
+            self.states.iter().filter_map(|(key, state)| Some((state.update_at?, key))).collect();
     }
 
     fn take_in(&mut self, step: &mut Step, closed: &mut Closed, rows: &Frame) -> Result<()> {
         let (keys, times) = (self.input.ids(rows)?, self.input.times(step, rows)?);
-        if let (Grid::Uniform(uniform), Some(&first)) = (&mut self.grid, times.iter().find(|&&time| time != NULL_I64)) {
+        if let (Grid::Uniform(uniform), Some(&first)) =
+            (&mut self.grid, times.iter().find(|&&time| time != NULL_I64))
+        {
             uniform.start_at(first);
         }
         // Times come in runs, and a division for each row would be most of the work.
@@ -288,7 +319,8 @@ impl TimeSeries {
             last.0
         };
         let steps = times.iter().map(|&time| place_of(&self.grid, time).step).collect();
-        let has_no_triggers = self.update_time.is_none() && self.force_after.is_none() && self.accepted_delay == 0;
+        let has_no_triggers =
+            self.update_time.is_none() && self.force_after.is_none() && self.accepted_delay == 0;
         for (row, &time) in self.held.store(rows.clone(), keys, steps)?.zip(times.iter()) {
             let place = place_of(&self.grid, time);
             if !(has_no_triggers && self.joins_open_window(row, time, place)) {
@@ -303,9 +335,13 @@ impl TimeSeries {
 
     /// Takes the commonest row, which is in order and only adds to its key's open window.
     #[inline]
-    fn joins_open_window(&mut self, row: u32, time: i64, place: engine::Place) -> bool {
+    fn joins_open_window(&mut self, row: u32, time: i64, place: operator::Place) -> bool {
         let step = Some(place.step);
-        if !place.counts || place.completes || step != self.progress.reached || step < self.progress.closed_before {
+        if !place.counts
+            || place.completes
+            || step != self.progress.reached
+            || step < self.progress.closed_before
+        {
             return false;
         }
         let state = self.states.get_mut(self.held.key(row));
@@ -323,7 +359,7 @@ impl TimeSeries {
         closed: &mut Closed,
         row: u32,
         time: i64,
-        place: engine::Place,
+        place: operator::Place,
     ) -> Result<()> {
         let key = self.held.key(row);
         if self.purges_daily && place.counts && self.progress.reached < Some(place.step) {
@@ -343,7 +379,9 @@ impl TimeSeries {
         };
         match state.open {
             Some(open) if open < over => self.close(closed, key, over)?,
-            Some(open) if let (Some(every @ 1..), Some(latest)) = (self.update_time, state.latest) => {
+            Some(open)
+                if let (Some(every @ 1..), Some(latest)) = (self.update_time, state.latest) =>
+            {
                 let start = self.grid.bounds(open).0;
                 if (latest - start).div_euclid(every) < (time - start).div_euclid(every) {
                     self.report_open(closed, key);
@@ -357,7 +395,9 @@ impl TimeSeries {
         if place.counts {
             state.reported = false;
             if let (Some(every @ 1..), None) = (self.update_time, state.update_at) {
-                let at = *state.update_at.insert(step.now().saturating_add(self.input.update_wait(every)));
+                let at = *state
+                    .update_at
+                    .insert(step.now().saturating_add(self.input.update_wait(every)));
                 self.by_update.add(at, key);
             }
             self.progress.reached = self.progress.reached.max(Some(place.step));
@@ -378,9 +418,14 @@ impl TimeSeries {
     fn start_day(&mut self, step: &mut Step, reached: i64) {
         let day = |step: i64| self.grid.day_step(step).map(|(day, _)| day);
         if self.progress.reached.is_some_and(|before| day(before) < day(reached)) {
-            for (key, state) in self.states.iter().filter(|(_, state)| state.open.is_some()).collect::<Vec<_>>() {
-                let unreported =
-                    self.held.of(key).filter(|&row| Some(self.held.time(row)) >= state.open && !state.reported).count();
+            for (key, state) in
+                self.states.iter().filter(|(_, state)| state.open.is_some()).collect::<Vec<_>>()
+            {
+                let unreported = self
+                    .held
+                    .of(key)
+                    .filter(|&row| Some(self.held.time(row)) >= state.open && !state.reported)
+                    .count();
                 if unreported > 0 {
                     step.note_discarded(unreported, || {
                         "a new day began before the last window of the day before was output".into()
@@ -402,7 +447,8 @@ impl TimeSeries {
     fn add_window(&mut self, closed: &mut Closed, key: u32, last: i64) -> bool {
         let mut has_rows = false;
         for (group, windows) in self.groups.iter().zip(&mut closed.windows) {
-            has_rows |= windows.add(&mut self.held, key, (self.grid.first_step(last, group.steps), last));
+            has_rows |=
+                windows.add(&mut self.held, key, (self.grid.first_step(last, group.steps), last));
         }
         if has_rows || self.filler.is_some() {
             let label = if self.labels_start {
@@ -433,7 +479,10 @@ impl TimeSeries {
         let state = self.states.get(key);
         let Some(mut step) = state.open.filter(|&open| open < until) else { return Ok(()) };
         if self.filler.is_some() {
-            memory::check_rows(closed.keys.len().saturating_add(until.abs_diff(step) as usize), 64)?;
+            memory::check_rows(
+                closed.keys.len().saturating_add(until.abs_diff(step) as usize),
+                64,
+            )?;
         }
         step += i64::from(state.reported);
         while step < until {
@@ -445,7 +494,8 @@ impl TimeSeries {
                 self.held.next_time(key, step).unwrap_or(until)
             };
         }
-        *self.states.get_mut(key) = KeyState { open: Some(until), latest: state.latest, ..KeyState::default() };
+        *self.states.get_mut(key) =
+            KeyState { open: Some(until), latest: state.latest, ..KeyState::default() };
         self.open(key, until);
         Ok(())
     }
@@ -458,7 +508,8 @@ impl TimeSeries {
             if self.states.get(key).open != Some(open) {
                 continue;
             }
-            if self.filler.is_none() && self.held.time(self.held.last(key)) < self.grid.first_step(open, self.longest())
+            if self.filler.is_none()
+                && self.held.time(self.held.last(key)) < self.grid.first_step(open, self.longest())
             {
                 // Nothing is left to output, so the key rests until its next row.
                 self.states.get_mut(key).open = None;
@@ -491,25 +542,30 @@ impl TimeSeries {
     /// Frees the rows that no open window has.
     fn collect(&mut self) {
         let longest = self.longest();
-        let first_needed =
-            |key: u32| self.states.get(key).open.map_or(i64::MAX, |open| self.grid.first_step(open, longest));
+        let first_needed = |key: u32| {
+            self.states.get(key).open.map_or(i64::MAX, |open| self.grid.first_step(open, longest))
+        };
         let needed: Vec<i64> = (0..self.input.keys.count() as u32).map(first_needed).collect();
-        let is_needed = |held: &KeyedRows, row: u32| held.time(row) >= needed[held.key(row) as usize];
+        let is_needed =
+            |held: &KeyedRows, row: u32| held.time(row) >= needed[held.key(row) as usize];
         for group in &mut self.groups {
-            group.first_row = (0..group.first_row).filter(|&row| is_needed(&self.held, row)).count() as u32;
+            group.first_row =
+                (0..group.first_row).filter(|&row| is_needed(&self.held, row)).count() as u32;
         }
         self.held.retain(is_needed);
     }
 
     fn tidy(&mut self, step: &Step) -> Result<()> {
         self.filler.iter_mut().for_each(|filler| filler.previous.keep_latest());
-        let purges = self.purge_nanos.is_some_and(|every| step.now() - self.progress.purged_at >= every);
+        let purges =
+            self.purge_nanos.is_some_and(|every| step.now() - self.progress.purged_at >= every);
         if purges || self.held.is_crowded() {
             self.collect();
         }
         if purges && !self.input.key_columns.is_empty() {
-            let kept: Vec<u32> =
-                (0..self.input.keys.count() as u32).filter(|&key| self.held.last(key) != NO_ROW).collect();
+            let kept: Vec<u32> = (0..self.input.keys.count() as u32)
+                .filter(|&key| self.held.last(key) != NO_ROW)
+                .collect();
             self.held.renumber(&self.input.keys.retain(&kept)?);
             (self.states, self.progress.purged_at) = (self.states.retaining(&kept), step.now());
             self.reindex();

@@ -6,12 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::time_series::is_closed_right;
 use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
-use crate::column::{Column, Frame, NO_ROW, Scalar, bail, memory};
-use crate::sql::{Formula, Relation, Segments, window_offsets};
-use crate::stream::engine::{
-    self, Arguments, Definition, Due, Engine, Joining, KeyedRows, LEFT, Metrics, Output, PerKey, RIGHT, Step,
+use crate::column::{Column, Frame, NO_ROW, Scalar, memory};
+use crate::error::{Result, bail};
+use crate::function::{Call, builtins};
+use crate::sql::{BoundExpr, Relation, Segments, window_offsets};
+use crate::stream::operator::{
+    self, Arguments, Definition, Due, Engine, Joining, KeyedRows, LEFT, Metrics, Output, PerKey,
+    RIGHT, Step, Transactional,
 };
-use crate::value::{Call, Result, Value, builtins};
+use crate::value::Value;
 
 builtins! {
     /// Makes an engine that joins each left row at time t to its key's right rows from `t + window[0]` to
@@ -74,7 +77,8 @@ struct Released {
 fn create(call: &mut Call) -> Result<Value> {
     let arguments = &mut Arguments(call);
     let mut joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
-    let (on_clock, sorts_by_time) = (arguments.is_set("useSystemTime")?, arguments.is_set("sortByTime")?);
+    let (on_clock, sorts_by_time) =
+        (arguments.is_set("useSystemTime")?, arguments.is_set("sortByTime")?);
     if on_clock {
         joining.inputs.iter_mut().for_each(|input| input.time_column = None);
     } else if !arguments.given("timeColumn") {
@@ -90,11 +94,16 @@ fn create(call: &mut Call) -> Result<Value> {
         },
     };
     let times_out = arguments.is_set("timeoutTrigger")?;
-    if sorts_by_time && arguments.given("maxDelayedTime") || times_out && (sorts_by_time || on_clock) {
-        bail!("sortByTime cannot be used with maxDelayedTime, nor timeoutTrigger with sortByTime or useSystemTime");
+    if sorts_by_time && arguments.given("maxDelayedTime")
+        || times_out && (sorts_by_time || on_clock)
+    {
+        bail!(
+            "sortByTime cannot be used with maxDelayedTime, nor timeoutTrigger with sortByTime or useSystemTime"
+        );
     }
     let tick = ty.tick_nanos().unwrap_or(NANOS_PER_MILLI);
-    let delay = arguments.ticks("maxDelayedTime", ty)?.unwrap_or((3 * NANOS_PER_SECOND / tick).max(1));
+    let delay =
+        arguments.ticks("maxDelayedTime", ty)?.unwrap_or((3 * NANOS_PER_SECOND / tick).max(1));
     let max_delay = if sorts_by_time || on_clock {
         Some(0)
     } else {
@@ -105,29 +114,42 @@ fn create(call: &mut Call) -> Result<Value> {
     // Segments are made of right rows, so the right columns come first, and a left column is one value for each.
     let widths = joining.inputs.each_ref().map(|input| input.schema.width());
     metrics.items.iter_mut().for_each(|item| {
-        item.formula.move_columns(&|at| if at < widths[LEFT] { at + widths[RIGHT] } else { at - widths[LEFT] })
+        item.formula.move_columns(&|at| {
+            if at < widths[LEFT] { at + widths[RIGHT] } else { at - widths[LEFT] }
+        })
     });
     let mut types: Vec<_> = std::iter::once(Some(ty.into())).chain(joining.keys.types()).collect();
     let leading = types.len();
     types.resize(leading + metrics.width(), None);
     let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
-    let is_flat_target =
-        metrics.items.iter().flat_map(|item| item.names.iter().map(move |_| item)).zip(output.result_columns(leading));
-    let per_right_row =
-        |formula: &Formula| formula.is_row_wise() && formula.columns().iter().any(|&at| at < widths[RIGHT]);
-    let unnests = is_flat_target.into_iter().any(|(item, target)| target.is_flat() && per_right_row(&item.formula));
+    let is_flat_target = metrics
+        .items
+        .iter()
+        .flat_map(|item| item.names.iter().map(move |_| item))
+        .zip(output.result_columns(leading));
+    let per_right_row = |formula: &BoundExpr| {
+        formula.is_row_wise() && formula.columns().iter().any(|&at| at < widths[RIGHT])
+    };
+    let unnests = is_flat_target
+        .into_iter()
+        .any(|(item, target)| target.is_flat() && per_right_row(&item.formula));
     if unnests && !matches!(window, Window::Span(..)) {
-        bail!("a metric that is not an aggregate of the right rows needs an array-vector column in outputTable");
+        bail!(
+            "a metric that is not an aggregate of the right rows needs an array-vector column in outputTable"
+        );
     }
-    let null_fill = if arguments.given("nullFill") { arguments.value("nullFill").items() } else { Vec::new() };
+    let null_fill =
+        if arguments.given("nullFill") { arguments.value("nullFill").items() } else { Vec::new() };
     if !null_fill.is_empty() && null_fill.len() != types.len() {
         bail!("nullFill must have a value for each of the {} output columns", types.len());
     }
-    let side = |side: usize| engine::unnamed(joining.inputs[side].schema.columns().to_vec()).map(KeyedRows::new);
+    let side = |side: usize| {
+        operator::unnamed(joining.inputs[side].schema.columns().to_vec()).map(KeyedRows::new)
+    };
     let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
     let engine = WindowJoin {
         timeout: times_out.then_some((delay.saturating_mul(tick), None)),
-        zone_nanos: arguments.world().clock.zone_nanos(),
+        zone_nanos: arguments.runtime().clock.zone_nanos(),
         joining,
         metrics,
         output,
@@ -142,8 +164,9 @@ fn create(call: &mut Call) -> Result<Value> {
         right_latest: None,
         due: Due::default(),
     };
-    let kind = if matches!(window, Window::Nearest(_)) { "NearestJoinEngine" } else { "WindowJoinEngine" };
-    engine::register(arguments, Definition { kind, inputs, engine: Box::new(engine) })
+    let kind =
+        if matches!(window, Window::Nearest(_)) { "NearestJoinEngine" } else { "WindowJoinEngine" };
+    operator::register(arguments, Definition { kind, inputs, engine: Box::new(engine) })
 }
 
 impl Engine for WindowJoin {
@@ -174,25 +197,37 @@ impl Engine for WindowJoin {
             {
                 let reach = if let Window::Span(_, end) = engine.window { end.max(0) } else { 0 };
                 let tick = engine.joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI);
-                *deadline =
-                    Some(step.now().saturating_add(wait.saturating_mul(2)).saturating_add(reach.saturating_mul(tick)));
+                *deadline = Some(
+                    step.now()
+                        .saturating_add(wait.saturating_mul(2))
+                        .saturating_add(reach.saturating_mul(tick)),
+                );
             }
-            let now = if engine.on_clock { Some(step.timestamp() + 1) } else { engine.right_latest };
-            engine.release_all(released, now.zip(engine.max_delay).map(|(now, delay)| now.saturating_sub(delay)))
+            let now =
+                if engine.on_clock { Some(step.timestamp() + 1) } else { engine.right_latest };
+            engine.release_all(
+                released,
+                now.zip(engine.max_delay).map(|(now, delay)| now.saturating_sub(delay)),
+            )
         })
     }
 
     fn deadline(&self) -> Option<i64> {
         let first = self.due.first()?;
         if self.on_clock {
-            return Some(self.end_of(first).saturating_mul(NANOS_PER_MILLI).saturating_add(self.zone_nanos));
+            return Some(
+                self.end_of(first).saturating_mul(NANOS_PER_MILLI).saturating_add(self.zone_nanos),
+            );
         }
         self.timeout?.1
     }
 
     fn tick(&mut self, step: &mut Step) -> Result<()> {
-        let reached =
-            if self.on_clock { (step.now() - self.zone_nanos).div_euclid(NANOS_PER_MILLI) + 1 } else { i64::MAX };
+        let reached = if self.on_clock {
+            (step.now() - self.zone_nanos).div_euclid(NANOS_PER_MILLI) + 1
+        } else {
+            i64::MAX
+        };
         self.step(step, |engine, _, released| engine.release_all(released, Some(reached)))?;
         self.timeout.iter_mut().for_each(|timeout| timeout.1 = None);
         Ok(())
@@ -223,7 +258,10 @@ impl Engine for WindowJoin {
             ("leftTableNumRows", self.sides[LEFT].live().count().into()),
             ("rightTableNumRows", self.sides[RIGHT].live().count().into()),
             ("numMetrics", self.metrics.width().into()),
-            ("memoryUsed", (self.sides.iter().map(KeyedRows::byte_size).sum::<usize>() as i64).into()),
+            (
+                "memoryUsed",
+                (self.sides.iter().map(KeyedRows::byte_size).sum::<usize>() as i64).into(),
+            ),
         ])
     }
 
@@ -238,10 +276,13 @@ impl Engine for WindowJoin {
     }
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, left, right, states] = engine::parts(state)?;
+        let [keys, left, right, states] = operator::parts(state)?;
         self.joining.keys.restore(&keys)?;
         self.states.restore(&states)?;
-        self.sides.iter_mut().zip([left, right]).try_for_each(|(side, saved)| side.restore(saved))?;
+        self.sides
+            .iter_mut()
+            .zip([left, right])
+            .try_for_each(|(side, saved)| side.restore(saved))?;
         self.reindex();
         Ok(())
     }
@@ -255,8 +296,8 @@ impl WindowJoin {
     ) -> Result<()> {
         let mut released = Released::default();
         let result = work(self, step, &mut released).and_then(|()| self.write(step, released));
-        self.sides.iter_mut().for_each(|side| side.settle(result.is_ok()));
-        self.states.settle(result.is_ok());
+        self.sides.iter_mut().for_each(|side| side.end_step(&result));
+        self.states.end_step(&result);
         if result.is_err() {
             self.reindex();
         }
@@ -273,7 +314,9 @@ impl WindowJoin {
     fn end_of(&self, time: i64) -> i64 {
         match self.window {
             Window::Span(_, end) => time.saturating_add(end),
-            Window::SincePrevious { closed_right: false } if !self.on_clock => time.saturating_sub(1),
+            Window::SincePrevious { closed_right: false } if !self.on_clock => {
+                time.saturating_sub(1)
+            }
             _ => time,
         }
     }
@@ -330,16 +373,22 @@ impl WindowJoin {
         let previous = self.states.get_mut(key).joined.replace(time);
         let (start, most) = match self.window {
             Window::Span(start, _) => (time.saturating_add(start), usize::MAX),
-            Window::SincePrevious { .. } => {
-                (previous.map_or(i64::MIN, |previous| self.end_of(previous).saturating_add(1)), usize::MAX)
-            }
+            Window::SincePrevious { .. } => (
+                previous.map_or(i64::MIN, |previous| self.end_of(previous).saturating_add(1)),
+                usize::MAX,
+            ),
             Window::Nearest(count) => (i64::MIN, count),
         };
         let end = self.end_of(time);
-        released.ranges.push(self.sides[RIGHT].between(key, (start, end), most, &mut released.right));
+        released.ranges.push(self.sides[RIGHT].between(
+            key,
+            (start, end),
+            most,
+            &mut released.right,
+        ));
         released.left.push(row);
         self.sides[LEFT].remove(row);
-        Ok(memory::check_rows(released.right.len(), 16)?)
+        memory::check_rows(released.right.len(), 16)
     }
 
     fn write(&self, step: &mut Step, released: Released) -> Result<()> {
@@ -353,13 +402,17 @@ impl WindowJoin {
             .into_columns()
             .into_iter()
             .enumerate()
-            .map(|(at, column)| (Formula::Column(right.fields.len() + at), column))
+            .map(|(at, column)| (BoundExpr::Column(right.fields.len() + at), column))
             .collect();
         let mut columns = vec![Column::from_i64s(
             self.joining.time_type(),
             released.left.iter().map(|&row| held.time(row)).collect(),
         )];
-        columns.extend(self.joining.keys.take(&released.left.iter().map(|&row| held.key(row)).collect::<Vec<_>>()));
+        columns.extend(
+            self.joining
+                .keys
+                .take(&released.left.iter().map(|&row| held.key(row)).collect::<Vec<_>>()),
+        );
         columns.extend(self.metrics.per_segment(step.host, &segments)?);
         let targets = self.output.result_columns(0);
         if self.unnests {
@@ -375,12 +428,13 @@ impl WindowJoin {
             }
         }
         for ((column, fill), target) in columns.iter_mut().zip(&self.null_fill).zip(&targets) {
-            let nulls: Vec<u32> = (0..column.len() as u32).filter(|&row| column.is_null(row as usize)).collect();
+            let nulls: Vec<u32> =
+                (0..column.len() as u32).filter(|&row| column.is_null(row as usize)).collect();
             if let (Value::Scalar(fill), false) = (fill, nulls.is_empty()) {
                 *column = column.coerce(target.column_type())?;
                 column
                     .put(&nulls, &Column::repeat(fill, nulls.len())?)
-                    .map_err(|cause| crate::column::fault!("nullFill: {cause}"))?;
+                    .map_err(|cause| cause.context("nullFill"))?;
             }
         }
         self.output.write(step, columns)
@@ -390,7 +444,9 @@ impl WindowJoin {
     fn collect(&mut self) {
         let [left, right] = &mut self.sides;
         left.retain(|_, _| true);
-        let floor = self.right_latest.filter(|_| self.on_clock && !matches!(self.window, Window::SincePrevious { .. }));
+        let floor = self
+            .right_latest
+            .filter(|_| self.on_clock && !matches!(self.window, Window::SincePrevious { .. }));
         let first_needed = |key: u32| {
             let state = self.states.get(key);
             let earliest = if left.first(key) == NO_ROW {
@@ -408,7 +464,8 @@ impl WindowJoin {
                 }
             }
         };
-        let needed: Vec<Option<i64>> = (0..self.joining.keys.count() as u32).map(first_needed).collect();
+        let needed: Vec<Option<i64>> =
+            (0..self.joining.keys.count() as u32).map(first_needed).collect();
         right.retain(|held, row| Some(held.time(row)) >= needed[held.key(row) as usize]);
     }
 }

@@ -1,4 +1,5 @@
-//! Temporary files for the results of older jobs, which DolphinDB keeps on disk too. They end with the process.
+//! Temporary files for the results of older jobs, which DolphinDB keeps on disk too. They end with
+//! the process.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -7,9 +8,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::column::{Column, ColumnType, Frame, Scalar, Wide, fault, memory};
+use crate::column::{Column, ColumnType, Frame, Scalar, Wide, memory};
+use crate::error::{Result, error};
 use crate::io::columnar;
-use crate::value::{Dict, Matrix, Result, Set, Tuple, Value};
+use crate::value::{Dict, Matrix, Set, Tuple, Value};
 
 /// A file is closed at this size, and goes once the jobs of all its results are forgotten.
 const FILE_BYTES: u64 = 256 << 20;
@@ -47,7 +49,8 @@ impl Shelf {
 
 impl Shelved {
     pub fn get(&self) -> Result<Value> {
-        let unreadable = |cause: &dyn std::fmt::Display| fault!("cannot read the job's result back: {cause}");
+        let unreadable =
+            |cause: &dyn std::fmt::Display| error!("cannot read the job's result back: {cause}");
         memory::check(2 * self.len)?;
         let (mut bytes, mut file) = (vec![0; self.len], self.file.lock());
         let read = file.seek(SeekFrom::Start(self.start)).and_then(|_| file.read_exact(&mut bytes));
@@ -96,17 +99,23 @@ impl Data {
             Value::Matrix(matrix) => Data::Matrix {
                 values: Rows::of(&matrix.values)?,
                 shape: (matrix.rows, matrix.cols),
-                labels: [&matrix.row_labels, &matrix.col_labels].map(|labels| Rows::of(labels.as_ref()?)),
+                labels: [&matrix.row_labels, &matrix.col_labels]
+                    .map(|labels| Rows::of(labels.as_ref()?)),
                 indexed: matrix.indexed,
             },
-            Value::Tuple(tuple) => {
-                Data::Tuple { items: tuple.items.iter().map(inner).collect::<Option<_>>()?, columnar: tuple.columnar }
-            }
+            Value::Tuple(tuple) => Data::Tuple {
+                items: tuple.items.iter().map(inner).collect::<Option<_>>()?,
+                columnar: tuple.columnar,
+            },
             Value::Dict(dict) if value.shared_turn().is_none() => {
                 let dict = dict.read().clone();
                 let entry = |(key, value)| Some((Data::of_scalar(key), inner(value)?));
                 let entries = dict.entries.iter().map(entry).collect::<Option<_>>()?;
-                Data::Dict { types: [dict.key_type.into(), dict.value_type.into()], ordered: dict.ordered, entries }
+                Data::Dict {
+                    types: [dict.key_type.into(), dict.value_type.into()],
+                    ordered: dict.ordered,
+                    entries,
+                }
             }
             _ => return None,
         })
@@ -128,10 +137,14 @@ impl Data {
         match self {
             Data::Text(text) => text.len(),
             Data::Blob(bytes) => bytes.len(),
-            Data::Vector(rows) | Data::Pair(rows) | Data::Set(rows) | Data::Table(rows) => rows.weight(),
+            Data::Vector(rows) | Data::Pair(rows) | Data::Set(rows) | Data::Table(rows) => {
+                rows.weight()
+            }
             Data::Matrix { values, .. } => values.weight(),
             Data::Tuple { items, .. } => items.iter().map(with_place).sum(),
-            Data::Dict { entries, .. } => entries.iter().map(|(key, value)| with_place(key) + with_place(value)).sum(),
+            Data::Dict { entries, .. } => {
+                entries.iter().map(|(key, value)| with_place(key) + with_place(value)).sum()
+            }
             _ => 0,
         }
     }
@@ -151,7 +164,8 @@ impl Data {
             Data::Table(rows) => rows.0.into(),
             Data::Matrix { values, shape: (rows, cols), labels, indexed } => {
                 let [row_labels, col_labels] = labels.map(|labels| labels.map(Rows::column));
-                Matrix { values: values.column(), rows, cols, row_labels, col_labels, indexed }.into()
+                Matrix { values: values.column(), rows, cols, row_labels, col_labels, indexed }
+                    .into()
             }
             Data::Tuple { items, columnar } => {
                 let items = items.into_iter().map(Data::into_value).collect::<Result<_>>()?;
@@ -161,8 +175,10 @@ impl Data {
                 let mut dict = Dict::new(key_type.element, value_type.element);
                 dict.ordered = ordered;
                 for (key, value) in entries {
-                    dict.entries
-                        .insert(key.into_value()?.as_scalar().cloned().unwrap_or_default(), value.into_value()?);
+                    dict.entries.insert(
+                        key.into_value()?.as_scalar().cloned().unwrap_or_default(),
+                        value.into_value()?,
+                    );
                 }
                 dict.into()
             }
@@ -196,6 +212,8 @@ impl Serialize for Rows {
 
 impl<'de> Deserialize<'de> for Rows {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Rows, D::Error> {
-        columnar::decode(<&[u8]>::deserialize(deserializer)?).map(Rows).map_err(serde::de::Error::custom)
+        columnar::decode(<&[u8]>::deserialize(deserializer)?)
+            .map(Rows)
+            .map_err(serde::de::Error::custom)
     }
 }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::column::{Column, Type, bail};
-use crate::sql::{Binder, Formula, Relation, Scope};
-use crate::value::{Class, Expr, ExprKind, Function, Host, Result, ScriptFunction, Slot, Stmt, StmtKind, Value};
+use crate::column::{Column, Type};
+use crate::error::{Result, bail};
+use crate::function::{Class, Function, Host, ScriptFunction};
+use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
+use crate::sql::{Binder, BoundExpr, Relation, Scope};
+use crate::value::Value;
 
 /// Loops are unrolled and functions written out, so both need a bound.
 const MAX_CALLS: usize = 20_000;
@@ -12,8 +15,9 @@ const MAX_DEPTH: usize = 64;
 
 pub struct Flat {
     inputs: usize,
-    pub calls: Vec<Formula>,
-    /// A column for each input and call, under a name that no script can write, for binding the bodies of functions.
+    pub calls: Vec<BoundExpr>,
+    /// A column for each input and call, under a name that no script can write, for binding the
+    /// bodies of functions.
     registers: Relation,
     writes_out_all: bool,
     depth: usize,
@@ -21,13 +25,13 @@ pub struct Flat {
 }
 
 /// The value of each variable of a function: a constant or a register.
-type Variables = Vec<Option<Formula>>;
+type Variables = Vec<Option<BoundExpr>>;
 
 enum Flow {
     Next,
     Break,
     Continue,
-    Return(Formula),
+    Return(BoundExpr),
 }
 
 fn register_name(register: usize) -> String {
@@ -39,25 +43,29 @@ fn any_statement(statements: &[Stmt], test: &mut dyn FnMut(&StmtKind) -> bool) -
         test(&statement.kind)
             || match &statement.kind {
                 StmtKind::If { arms, otherwise } => {
-                    arms.iter().any(|arm| any_statement(&arm.1, test)) || any_statement(otherwise, test)
+                    arms.iter().any(|arm| any_statement(&arm.1, test))
+                        || any_statement(otherwise, test)
                 }
-                StmtKind::For { body, .. } | StmtKind::DoWhile { body, .. } | StmtKind::Try { body, .. } => {
-                    any_statement(body, test)
-                }
+                StmtKind::For { body, .. }
+                | StmtKind::DoWhile { body, .. }
+                | StmtKind::Try { body, .. } => any_statement(body, test),
                 _ => false,
             }
     })
 }
 
 pub fn has_branches(function: &ScriptFunction) -> bool {
-    let branches = &mut |kind: &StmtKind| matches!(kind, StmtKind::If { .. } | StmtKind::DoWhile { .. });
+    let branches =
+        &mut |kind: &StmtKind| matches!(kind, StmtKind::If { .. } | StmtKind::DoWhile { .. });
     function.body().is_some_and(|body| any_statement(&body.statements, branches))
 }
 
 fn is_straight(function: &ScriptFunction) -> bool {
-    let is_other =
-        &mut |kind: &StmtKind| !matches!(kind, StmtKind::Assign { .. } | StmtKind::Unpack { .. } | StmtKind::Return(_));
-    !function.aggregate && function.body().is_some_and(|body| !any_statement(&body.statements, is_other))
+    let is_other = &mut |kind: &StmtKind| {
+        !matches!(kind, StmtKind::Assign { .. } | StmtKind::Unpack { .. } | StmtKind::Return(_))
+    };
+    !function.aggregate
+        && function.body().is_some_and(|body| !any_statement(&body.statements, is_other))
 }
 
 /// Whether a function needs earlier rows: it says so, or it calls one that does.
@@ -96,7 +104,8 @@ impl Flat {
         flat
     }
 
-    /// Also writes out the functions that need no state, wherever they are only assignments and a return.
+    /// Also writes out the functions that need no state, wherever they are only assignments and a
+    /// return.
     pub fn writing_out_all(self) -> Flat {
         Flat { writes_out_all: true, ..self }
     }
@@ -107,8 +116,8 @@ impl Flat {
     }
 
     /// Lists the calls of a formula, and gives the constant or register that has its value.
-    pub fn add(&mut self, host: &mut dyn Host, formula: &Formula) -> Result<Formula> {
-        if matches!(formula, Formula::Const(_) | Formula::Column(_)) {
+    pub fn add(&mut self, host: &mut dyn Host, formula: &BoundExpr) -> Result<BoundExpr> {
+        if matches!(formula, BoundExpr::Const(_) | BoundExpr::Column(_)) {
             return Ok(formula.clone());
         }
         let mut call = formula.clone();
@@ -121,7 +130,9 @@ impl Flat {
         if let Some(Function::Script(function)) = call.function().cloned()
             && (needs_state(&function, 0) || self.writes_out_all && is_straight(&function))
         {
-            return self.write_out(host, &function, call.operands()).map_err(|error| call.locate(error));
+            return self
+                .write_out(host, &function, call.operands())
+                .map_err(|error| call.locate(error));
         }
         let is_repeatable = matches!(call.class(), Some(Class::Elementwise | Class::Window));
         let known = self.calls.iter().position(|known| is_repeatable && known.same_as(&call));
@@ -129,42 +140,66 @@ impl Flat {
             self.calls.push(call);
             self.add_register();
         }
-        Ok(Formula::Column(self.inputs + known.unwrap_or(self.calls.len() - 1)))
+        Ok(BoundExpr::Column(self.inputs + known.unwrap_or(self.calls.len() - 1)))
     }
 
     /// The call that a register holds.
-    pub fn call_in(&self, operand: &Formula) -> Option<&Formula> {
-        if let Formula::Column(register) = operand { self.calls.get(register.checked_sub(self.inputs)?) } else { None }
+    pub fn call_in(&self, operand: &BoundExpr) -> Option<&BoundExpr> {
+        if let BoundExpr::Column(register) = operand {
+            self.calls.get(register.checked_sub(self.inputs)?)
+        } else {
+            None
+        }
     }
 
     /// A call of `f{a}` with `b` as the call of `f` with both.
-    fn without_partial(&self, call: &Formula) -> Option<Formula> {
-        let Formula::Call { function: Function::Partial(partial), args, span } = call else { return None };
+    fn without_partial(&self, call: &BoundExpr) -> Option<BoundExpr> {
+        let BoundExpr::Call { function: Function::Partial(partial), args, span } = call else {
+            return None;
+        };
         let mut given = args.iter().cloned();
         let fill = |(position, bound): (usize, &Value)| {
-            if partial.is_open(position) { given.next() } else { None }.unwrap_or(Formula::Const(bound.clone()))
+            if partial.is_open(position) { given.next() } else { None }
+                .unwrap_or(BoundExpr::Const(bound.clone()))
         };
-        let mut args: Vec<Formula> = partial.args.iter().enumerate().map(fill).collect();
+        let mut args: Vec<BoundExpr> = partial.args.iter().enumerate().map(fill).collect();
         args.extend(given);
         let is_plain = match &partial.function {
             Function::Script(function) => needs_state(function, 0),
             _ => true,
         };
-        is_plain.then(|| Formula::Call { function: partial.function.clone(), args, span: span.clone() })
+        is_plain.then(|| BoundExpr::Call {
+            function: partial.function.clone(),
+            args,
+            span: span.clone(),
+        })
     }
 
-    fn write_out(&mut self, host: &mut dyn Host, function: &Arc<ScriptFunction>, args: &[Formula]) -> Result<Formula> {
+    fn write_out(
+        &mut self,
+        host: &mut dyn Host,
+        function: &Arc<ScriptFunction>,
+        args: &[BoundExpr],
+    ) -> Result<BoundExpr> {
         let name = &function.name;
         let Some(body) = function.body().filter(|_| self.depth < MAX_DEPTH) else {
             bail!("the state function '{name}' calls itself, or has no body")
         };
         if args.len() > function.parameters.len() + body.captures.len() {
-            bail!("'{name}' takes {} arguments, but was given {}", function.parameters.len(), args.len());
+            bail!(
+                "'{name}' takes {} arguments, but was given {}",
+                function.parameters.len(),
+                args.len()
+            );
         }
         let mut variables: Variables = vec![None; body.variables.len()];
         for (slot, parameter) in function.parameters.iter().enumerate() {
-            let given = args.get(slot).filter(|arg| !matches!(arg, Formula::Const(Value::Nothing))).cloned();
-            let Some(value) = given.or_else(|| parameter.default.clone().map(Formula::Const)) else {
+            let given = args
+                .get(slot)
+                .filter(|arg| !matches!(arg, BoundExpr::Const(Value::Nothing)))
+                .cloned();
+            let Some(value) = given.or_else(|| parameter.default.clone().map(BoundExpr::Const))
+            else {
                 bail!("'{name}' needs its argument {}", parameter.name)
             };
             variables[slot] = Some(value);
@@ -182,15 +217,27 @@ impl Flat {
         }
     }
 
-    fn expression(&mut self, host: &mut dyn Host, code: &Expr, variables: &Variables) -> Result<Formula> {
+    fn expression(
+        &mut self,
+        host: &mut dyn Host,
+        code: &Expr,
+        variables: &Variables,
+    ) -> Result<BoundExpr> {
         fn substitute(code: &mut Expr, variables: &Variables) -> Result<()> {
             match &code.kind {
-                ExprKind::Name { name, slot: Slot::Local(slot) } => match &variables[*slot as usize] {
-                    Some(Formula::Column(register)) => code.kind = Expr::name(&register_name(*register)).kind,
-                    Some(Formula::Const(value)) => code.kind = ExprKind::Const(value.clone()),
-                    _ => bail!("the variable {name} has no value here"),
-                },
-                _ => code.operands_mut().into_iter().try_for_each(|operand| substitute(operand, variables))?,
+                ExprKind::Name { name, slot: Slot::Local(slot) } => {
+                    match &variables[*slot as usize] {
+                        Some(BoundExpr::Column(register)) => {
+                            code.kind = Expr::name(&register_name(*register)).kind
+                        }
+                        Some(BoundExpr::Const(value)) => code.kind = ExprKind::Const(value.clone()),
+                        _ => bail!("the variable {name} has no value here"),
+                    }
+                }
+                _ => code
+                    .operands_mut()
+                    .into_iter()
+                    .try_for_each(|operand| substitute(operand, variables))?,
             }
             Ok(())
         }
@@ -200,15 +247,20 @@ impl Flat {
         self.add(host, &formula)
     }
 
-    fn builtin(&mut self, host: &mut dyn Host, name: &str, args: Vec<Formula>) -> Result<Formula> {
+    fn builtin(
+        &mut self,
+        host: &mut dyn Host,
+        name: &str,
+        args: Vec<BoundExpr>,
+    ) -> Result<BoundExpr> {
         let formula = Binder::new(host, &Scope::default(), &self.registers).builtin(name, args)?;
         self.add(host, &formula)
     }
 
     /// The items of a tuple that is written out.
-    fn items(&self, value: &Formula) -> Option<Vec<Formula>> {
+    fn items(&self, value: &BoundExpr) -> Option<Vec<BoundExpr>> {
         match self.call_in(value)? {
-            Formula::Form { template, operands }
+            BoundExpr::Form { template, operands }
                 if matches!(template.kind, ExprKind::Tuple(_) | ExprKind::Vector(_)) =>
             {
                 Some(operands.clone())
@@ -218,7 +270,13 @@ impl Flat {
     }
 
     /// `iif`, for one result or several.
-    fn either(&mut self, host: &mut dyn Host, condition: &Formula, yes: Formula, no: Formula) -> Result<Formula> {
+    fn either(
+        &mut self,
+        host: &mut dyn Host,
+        condition: &BoundExpr,
+        yes: BoundExpr,
+        no: BoundExpr,
+    ) -> Result<BoundExpr> {
         let (Some(yes_items), Some(no_items), Some(mut tuple)) =
             (self.items(&yes), self.items(&no), self.call_in(&yes).cloned())
         else {
@@ -234,7 +292,12 @@ impl Flat {
         self.add(host, &tuple)
     }
 
-    fn block(&mut self, host: &mut dyn Host, statements: &[&Stmt], variables: &mut Variables) -> Result<Flow> {
+    fn block(
+        &mut self,
+        host: &mut dyn Host,
+        statements: &[&Stmt],
+        variables: &mut Variables,
+    ) -> Result<Flow> {
         for (index, statement) in statements.iter().enumerate() {
             self.statements += 1;
             if self.calls.len().max(self.statements) > MAX_CALLS {
@@ -262,7 +325,9 @@ impl Flat {
     ) -> Result<Flow> {
         let slot = |target: &Expr| match &target.kind {
             ExprKind::Name { slot: Slot::Local(slot), .. } => Ok(*slot as usize),
-            _ => Err(crate::value::Error::new("a state function can assign only to its own variables")),
+            _ => Err(crate::error::Error::new(
+                "a state function can assign only to its own variables",
+            )),
         };
         match &statement.kind {
             StmtKind::Assign { target, value } | StmtKind::Update { target, result: value } => {
@@ -273,26 +338,41 @@ impl Flat {
                 for (position, target) in targets.iter().enumerate() {
                     let written = self.items(&value).and_then(|items| items.get(position).cloned());
                     let item = written.map_or_else(
-                        || self.builtin(host, "at", vec![value.clone(), Formula::Const(position.into())]),
+                        || {
+                            self.builtin(
+                                host,
+                                "at",
+                                vec![value.clone(), BoundExpr::Const(position.into())],
+                            )
+                        },
                         Ok,
                     )?;
                     variables[slot(target)?] = Some(item);
                 }
             }
-            StmtKind::Return(value) => return Ok(Flow::Return(self.expression(host, value, variables)?)),
+            StmtKind::Return(value) => {
+                return Ok(Flow::Return(self.expression(host, value, variables)?));
+            }
             StmtKind::Break => return Ok(Flow::Break),
             StmtKind::Continue => return Ok(Flow::Continue),
-            StmtKind::If { arms, otherwise } => return self.branch(host, arms, otherwise, rest, variables),
+            StmtKind::If { arms, otherwise } => {
+                return self.branch(host, arms, otherwise, rest, variables);
+            }
             StmtKind::For { slot, over, body } => {
                 let items = match self.expression(host, over, variables)? {
-                    Formula::Const(Value::Pair(range)) if let [start, end] = range.to_i64s()?[..] => {
-                        (start..end).take(MAX_CALLS + 1).map(|index| Value::from(index as i32)).collect()
+                    BoundExpr::Const(Value::Pair(range))
+                        if let [start, end] = range.to_i64s()?[..] =>
+                    {
+                        (start..end)
+                            .take(MAX_CALLS + 1)
+                            .map(|index| Value::from(index as i32))
+                            .collect()
                     }
-                    Formula::Const(items) => items.items(),
+                    BoundExpr::Const(items) => items.items(),
                     _ => bail!("a loop in a state function must run over constants"),
                 };
                 for item in items {
-                    variables[*slot as usize] = Some(Formula::Const(item));
+                    variables[*slot as usize] = Some(BoundExpr::Const(item));
                     match self.block(host, &body.iter().collect::<Vec<_>>(), variables)? {
                         Flow::Break => break,
                         flow @ Flow::Return(_) => return Ok(flow),
@@ -305,7 +385,8 @@ impl Flat {
         Ok(Flow::Next)
     }
 
-    /// A condition that differs from row to row has both branches computed for every row, and picks between them.
+    /// A condition that differs from row to row has both branches computed for every row, and picks
+    /// between them.
     fn branch(
         &mut self,
         host: &mut dyn Host,
@@ -319,16 +400,24 @@ impl Flat {
         };
         let body: Vec<&Stmt> = body.iter().collect();
         let condition = match self.expression(host, condition, variables)? {
-            Formula::Const(value)
-                if value.as_scalar().and_then(|value| value.as_f64()).is_some_and(|value| value != 0.0) =>
+            BoundExpr::Const(value)
+                if value
+                    .as_scalar()
+                    .and_then(|value| value.as_f64())
+                    .is_some_and(|value| value != 0.0) =>
             {
                 return self.block(host, &body, variables);
             }
-            Formula::Const(_) => return self.branch(host, others, otherwise, rest, variables),
-            condition => self.builtin(host, "nullFill", vec![condition, Formula::Const(false.into())])?,
+            BoundExpr::Const(_) => return self.branch(host, others, otherwise, rest, variables),
+            condition => {
+                self.builtin(host, "nullFill", vec![condition, BoundExpr::Const(false.into())])?
+            }
         };
         let mut if_true = variables.clone();
-        let flows = (self.block(host, &body, &mut if_true)?, self.branch(host, others, otherwise, rest, variables)?);
+        let flows = (
+            self.block(host, &body, &mut if_true)?,
+            self.branch(host, others, otherwise, rest, variables)?,
+        );
         let (yes, no) = match flows {
             (Flow::Next, Flow::Next) => {
                 for (variable, yes) in variables.iter_mut().zip(if_true) {
@@ -344,7 +433,9 @@ impl Flat {
             both => both,
         };
         match (yes, no) {
-            (Flow::Return(yes), Flow::Return(no)) => Ok(Flow::Return(self.either(host, &condition, yes, no)?)),
+            (Flow::Return(yes), Flow::Return(no)) => {
+                Ok(Flow::Return(self.either(host, &condition, yes, no)?))
+            }
             _ => bail!(
                 "in a state function, a condition on the rows cannot break out of a loop or return from a nested block"
             ),

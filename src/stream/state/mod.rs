@@ -1,7 +1,8 @@
 //! Metrics with state: each row's value may depend on the rows of its key before it.
 //!
-//! Metrics are first flattened into a list of single calls, with state functions written out in place. Each window
-//! function in the list then gets an object that remembers what it needs for each key.
+//! Metrics are first flattened into a list of single calls, with state functions written out in
+//! place. Each window function in the list then gets an object that remembers what it needs for
+//! each key.
 
 mod flatten;
 mod recurrence;
@@ -9,22 +10,26 @@ mod recurrence;
 pub use flatten::Flat;
 use recurrence::Recurrence;
 
-use crate::column::{Column, Frame, Type, bail};
-use crate::sql::{Formula, Input, Relation};
-use crate::value::{Call, Class, Function, Host, Result, Scan, Value};
+use crate::column::{Column, Frame, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, Class, Function, Host, WindowState};
+use crate::sql::{BoundExpr, Input, Relation};
+use crate::value::Value;
 
 enum Action {
     Stateless,
     /// A script function with branches, which only make sense for one row at a time.
     RowByRow,
-    Scan(Box<dyn Scan>),
+    WindowState(Box<dyn WindowState>),
     Recurrence(Box<Recurrence>),
 }
 
 pub struct Program {
-    /// Each call's operands are constants, input columns, and calls before it, numbered on from the inputs.
-    calls: Vec<(Formula, Action)>,
-    /// Whether a batch can fail for its values alone, so that state must be saved before it to be put back.
+    /// Each call's operands are constants, input columns, and calls before it, numbered on from the
+    /// inputs.
+    calls: Vec<(BoundExpr, Action)>,
+    /// Whether a batch can fail for its values alone, so that state must be saved before it to be
+    /// put back.
     pub is_fallible: bool,
 }
 
@@ -46,41 +51,55 @@ impl Input for Registers {
 
 impl Registers {
     fn new(rows: &[Column]) -> Registers {
-        Registers { rows: rows.first().map_or(0, Column::len), values: rows.iter().cloned().map(Value::from).collect() }
+        Registers {
+            rows: rows.first().map_or(0, Column::len),
+            values: rows.iter().cloned().map(Value::from).collect(),
+        }
     }
 
-    fn operands(&self, host: &mut dyn Host, call: &Formula) -> Result<Vec<Value>> {
+    fn operands(&self, host: &mut dyn Host, call: &BoundExpr) -> Result<Vec<Value>> {
         call.operands().iter().map(|operand| operand.evaluate(host, self)).collect()
     }
 }
 
 /// Whether a call needs the rows before it.
-pub fn is_stateful(call: &Formula) -> bool {
+pub fn is_stateful(call: &BoundExpr) -> bool {
     match call.function() {
-        Some(Function::Builtin(builtin)) => call.class() == Some(Class::Window) || builtin.incremental.is_some(),
+        Some(Function::Builtin(builtin)) => {
+            call.class() == Some(Class::Window) || builtin.incremental.is_some()
+        }
         _ => false,
     }
 }
 
 impl Program {
-    /// Tries each call on no rows, which gives the types that state is made for. Gives those trial values too.
+    /// Tries each call on no rows, which gives the types that state is made for. Gives those trial
+    /// values too.
     pub fn new(host: &mut dyn Host, flat: Flat, schema: &Relation) -> Result<(Program, Registers)> {
-        let columns: Vec<Column> = schema.fields.iter().map(|field| field.column().clone()).collect();
+        let columns: Vec<Column> =
+            schema.fields.iter().map(|field| field.column().clone()).collect();
         let mut registers = Registers::new(&columns);
-        let mut program =
-            Program { calls: Vec::new(), is_fallible: columns.iter().any(|column| column.ty().is_decimal()) };
+        let mut program = Program {
+            calls: Vec::new(),
+            is_fallible: columns.iter().any(|column| column.ty().is_decimal()),
+        };
         for call in flat.calls {
             let mut args = registers.operands(host, &call)?;
-            let mut action = Program::action(host, &call, &mut args).map_err(|error| call.locate(error))?;
-            let is_opaque =
-                !matches!(call.function(), Some(Function::Builtin(_))) || call.class() == Some(Class::Volatile);
-            program.is_fallible |= is_opaque && call.function().is_some() || matches!(action, Action::Recurrence(_));
+            let mut action =
+                Program::action(host, &call, &mut args).map_err(|error| call.locate(error))?;
+            let is_opaque = !matches!(call.function(), Some(Function::Builtin(_)))
+                || call.class() == Some(Class::Volatile);
+            program.is_fallible |=
+                is_opaque && call.function().is_some() || matches!(action, Action::Recurrence(_));
             let value = match action.run(host, &call, &[], &mut args) {
-                // What a script function gives cannot always be learnt from no rows, and is most often a number.
+                // What a script function gives cannot always be learnt from no rows, and is most
+                // often a number.
                 Ok(Value::Vector(unknown)) if is_opaque && unknown.ty() == Type::Void => {
                     Column::empty(Type::Double).into()
                 }
-                Err(_) if is_opaque || call.class() == Some(Class::General) => Column::empty(Type::Double).into(),
+                Err(_) if is_opaque || call.class() == Some(Class::General) => {
+                    Column::empty(Type::Double).into()
+                }
                 value => value?,
             };
             registers.values.push(value);
@@ -89,7 +108,7 @@ impl Program {
         Ok((program, registers))
     }
 
-    fn action(host: &mut dyn Host, call: &Formula, args: &mut [Value]) -> Result<Action> {
+    fn action(host: &mut dyn Host, call: &BoundExpr, args: &mut [Value]) -> Result<Action> {
         Ok(match call.function() {
             Some(function) if call.class() == Some(Class::Aggregate) => {
                 bail!(
@@ -100,8 +119,9 @@ impl Program {
             Some(Function::Builtin(builtin)) if is_stateful(call) => {
                 let call = &mut Call { host, builtin, args, written: &[] };
                 match builtin.incremental {
-                    Some(make) => make(call).map(Action::Scan),
-                    None => Recurrence::new(call).map(|recurrence| Action::Recurrence(Box::new(recurrence))),
+                    Some(make) => make(call).map(Action::WindowState),
+                    None => Recurrence::new(call)
+                        .map(|recurrence| Action::Recurrence(Box::new(recurrence))),
                 }
                 .map_err(|error| error.context(builtin.name()))?
             }
@@ -119,15 +139,17 @@ impl Program {
         let mut registers = Registers::new(rows);
         for (call, action) in &mut self.calls {
             let mut args = registers.operands(host, call)?;
-            registers.values.push(action.run(host, call, keys, &mut args).map_err(|error| call.locate(error))?);
+            registers
+                .values
+                .push(action.run(host, call, keys, &mut args).map_err(|error| call.locate(error))?);
         }
         Ok(registers)
     }
 
     /// One key's state, as a blob for each call.
     pub fn save(&self, key: u32) -> Result<Vec<Vec<u8>>> {
-        let save = |(_, action): &(Formula, Action)| match action {
-            Action::Scan(scan) => scan.save(key),
+        let save = |(_, action): &(BoundExpr, Action)| match action {
+            Action::WindowState(scan) => scan.save(key),
             Action::Recurrence(recurrence) => recurrence.save(key),
             _ => Ok(Vec::new()),
         };
@@ -136,7 +158,7 @@ impl Program {
 
     pub fn restore(&mut self, key: u32, state: &[Vec<u8>]) -> Result<()> {
         self.calls.iter_mut().zip(state).try_for_each(|((_, action), state)| match action {
-            Action::Scan(scan) => scan.restore(key, state),
+            Action::WindowState(scan) => scan.restore(key, state),
             Action::Recurrence(recurrence) => recurrence.restore(key, state),
             _ => Ok(()),
         })
@@ -144,46 +166,67 @@ impl Program {
 
     pub fn forget(&mut self, key: u32) {
         self.calls.iter_mut().for_each(|(_, action)| match action {
-            Action::Scan(scan) => scan.forget(key),
+            Action::WindowState(scan) => scan.forget(key),
             Action::Recurrence(recurrence) => recurrence.forget(key),
             _ => {}
         });
     }
 
     /// Runs `work`, which may run the program on these keys, and puts their state back if it fails.
-    pub fn atomically<T>(&mut self, keys: &[u32], work: impl FnOnce(&mut Program) -> Result<T>) -> Result<T> {
+    pub fn atomically<T>(
+        &mut self,
+        keys: &[u32],
+        work: impl FnOnce(&mut Program) -> Result<T>,
+    ) -> Result<T> {
         let distinct: ahash::AHashSet<u32> =
             if self.is_fallible { keys.iter().copied().collect() } else { Default::default() };
-        let saved = distinct.into_iter().map(|key| Ok((key, self.save(key)?))).collect::<Result<Vec<_>>>()?;
-        work(self).or_else(|error| saved.iter().try_for_each(|(key, state)| self.restore(*key, state)).and(Err(error)))
+        let saved = distinct
+            .into_iter()
+            .map(|key| Ok((key, self.save(key)?)))
+            .collect::<Result<Vec<_>>>()?;
+        work(self).or_else(|error| {
+            saved.iter().try_for_each(|(key, state)| self.restore(*key, state)).and(Err(error))
+        })
     }
 
     /// The state of the first `keys` keys, for a snapshot.
     pub fn save_all(&self, keys: usize) -> Result<Frame> {
-        super::engine::pack(&(0..keys as u32).map(|key| self.save(key)).collect::<Result<Vec<_>>>()?)
+        super::operator::pack(
+            &(0..keys as u32).map(|key| self.save(key)).collect::<Result<Vec<_>>>()?,
+        )
     }
 
     pub fn restore_all(&mut self, saved: &Frame) -> Result<()> {
-        let states: Vec<Vec<Vec<u8>>> = super::engine::unpack(saved)?;
+        let states: Vec<Vec<Vec<u8>>> = super::operator::unpack(saved)?;
         (0..).zip(&states).try_for_each(|(key, state)| self.restore(key, state))
     }
 }
 
 impl Action {
-    fn run(&mut self, host: &mut dyn Host, call: &Formula, keys: &[u32], args: &mut [Value]) -> Result<Value> {
+    fn run(
+        &mut self,
+        host: &mut dyn Host,
+        call: &BoundExpr,
+        keys: &[u32],
+        args: &mut [Value],
+    ) -> Result<Value> {
         match self {
             Action::Stateless => call.apply(host, args),
-            Action::Scan(scan) => scan.push(keys, args),
+            Action::WindowState(scan) => scan.push(keys, args),
             Action::Recurrence(recurrence) => recurrence.push(host, keys, args),
             Action::RowByRow => {
-                let cell = |row: usize, (arg, operand): (&Value, &Formula)| match (arg, operand) {
-                    (Value::Vector(column), Formula::Column(_)) => Value::cell(column, row),
+                let cell = |row: usize, (arg, operand): (&Value, &BoundExpr)| match (arg, operand) {
+                    (Value::Vector(column), BoundExpr::Column(_)) => Value::cell(column, row),
                     _ => arg.clone(),
                 };
                 let one = |row: usize| {
                     call.apply(
                         host,
-                        &mut args.iter().zip(call.operands()).map(|arg| cell(row, arg)).collect::<Vec<_>>(),
+                        &mut args
+                            .iter()
+                            .zip(call.operands())
+                            .map(|arg| cell(row, arg))
+                            .collect::<Vec<_>>(),
                     )
                 };
                 by_row((0..keys.len()).map(one).collect::<Result<_>>()?)
@@ -194,12 +237,15 @@ impl Action {
 
 /// One value for each row as a vector, or as a tuple of vectors if each is a tuple of results.
 fn by_row(values: Vec<Value>) -> Result<Value> {
-    let width =
-        values.iter().find_map(|value| if let Value::Tuple(tuple) = value { Some(tuple.items.len()) } else { None });
+    let width = values.iter().find_map(|value| {
+        if let Value::Tuple(tuple) = value { Some(tuple.items.len()) } else { None }
+    });
     let Some(width) = width else { return Ok(crate::sql::stack(values)?.into()) };
     let part = |at: usize| {
-        crate::sql::stack(values.iter().map(|value| value.items().get(at).cloned().unwrap_or_default()).collect())
-            .map(Value::from)
+        crate::sql::stack(
+            values.iter().map(|value| value.items().get(at).cloned().unwrap_or_default()).collect(),
+        )
+        .map(Value::from)
     };
     Ok(Value::tuple((0..width).map(part).collect::<Result<_>>()?))
 }

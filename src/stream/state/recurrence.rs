@@ -1,9 +1,12 @@
-//! State functions that call another function for each row. Each key keeps only the rows that its next call can need.
+//! State functions that call another function for each row. Each key keeps only the rows that its
+//! next call can need.
 
-use crate::column::{Column, Frame, Scalar, Type, bail, fault};
+use crate::column::{Column, Frame, Scalar, Type};
+use crate::error::{Result, bail, error, unsupported};
+use crate::function::{Call, Function, Host, WindowState};
 use crate::io::columnar;
-use crate::stream::engine::unnamed;
-use crate::value::{Call, Function, Host, Result, Scan, Value};
+use crate::stream::operator::unnamed;
+use crate::value::Value;
 
 enum Kind {
     /// `func` over the last `rows` rows of the series, or of their window as it is.
@@ -36,20 +39,23 @@ enum Kind {
         warm_up: usize,
         weights: [f64; 2],
     },
-    /// The row's value where a condition holds, and otherwise a window function of the results so far.
+    /// The row's value where a condition holds, and otherwise a window function of the results so
+    /// far.
     Conditional,
     /// The mean of the row and the last results.
     OwnMean(usize),
-    /// A window function that starts again with each segment, or that starts at the first row without a null.
+    /// A window function that starts again with each segment, or that starts at the first row
+    /// without a null.
     Restarted {
-        scan: Box<dyn Scan>,
+        scan: Box<dyn WindowState>,
         by_segment: bool,
     },
 }
 
 pub struct Recurrence {
     kind: Kind,
-    /// The positions of the arguments that have a value for each row; a tuple among them has several.
+    /// The positions of the arguments that have a value for each row; a tuple among them has
+    /// several.
     series: Vec<usize>,
     /// For each key, the columns that it remembers.
     history: Vec<Vec<Column>>,
@@ -76,7 +82,9 @@ impl Recurrence {
             }
             "window" => match call.column(2)?.to_i64s()?[..] {
                 [first, last]
-                    if (-(1 << 31)..=last).contains(&first) && last <= 0 && call.column(2)?.ty().is_integral() =>
+                    if (-(1 << 31)..=last).contains(&first)
+                        && last <= 0
+                        && call.column(2)?.ty().is_integral() =>
                 {
                     (
                         Kind::Moving {
@@ -89,34 +97,54 @@ impl Recurrence {
                     )
                 }
                 _ => {
-                    return Err(
-                        call.wrong(2, "a pair of integers that are not positive, since later rows have not come")
-                    );
+                    return Err(call.wrong(
+                        2,
+                        "a pair of integers that are not positive, since later rows have not come",
+                    ));
                 }
             },
-            "movingWindowData" if !call.flag(2, false)? => {
-                (Kind::Moving { function: None, rows: call.positive(1)?, least: 1, skipped: 0 }, vec![0])
-            }
-            "movingWindowData" => {
-                (Kind::Moving { function: None, rows: call.positive(1)?, least: 0, skipped: 0 }, vec![0])
-            }
+            "movingWindowData" if !call.flag(2, false)? => (
+                Kind::Moving { function: None, rows: call.positive(1)?, least: 1, skipped: 0 },
+                vec![0],
+            ),
+            "movingWindowData" => (
+                Kind::Moving { function: None, rows: call.positive(1)?, least: 0, skipped: 0 },
+                vec![0],
+            ),
             "tmoving" => call.unsupported(4).and_then(|()| {
                 Ok((
-                    Kind::TimeMoving { function: Some(call.function(0)?), ticks: ticks(3, 1)?, closed: false },
+                    Kind::TimeMoving {
+                        function: Some(call.function(0)?),
+                        ticks: ticks(3, 1)?,
+                        closed: false,
+                    },
                     vec![1, 2],
                 ))
             })?,
-            "tmovingWindowData" => {
-                (Kind::TimeMoving { function: None, ticks: ticks(2, 0)?, closed: call.flag(3, false)? }, vec![0, 1])
-            }
+            "tmovingWindowData" => (
+                Kind::TimeMoving {
+                    function: None,
+                    ticks: ticks(2, 0)?,
+                    closed: call.flag(3, false)?,
+                },
+                vec![0, 1],
+            ),
             "accumulate" => (Kind::Accumulate(call.function(0)?), vec![1]),
-            "genericStateIterate" => (Kind::Generic { function: call.function(3)?, rows: call.count(2)? }, vec![1, 0]),
+            "genericStateIterate" => {
+                (Kind::Generic { function: call.function(3)?, rows: call.count(2)? }, vec![1, 0])
+            }
             "genericTStateIterate" => (
-                Kind::GenericTime { function: call.function(4)?, ticks: ticks(3, 0)?, closed: call.flag(5, false)? },
+                Kind::GenericTime {
+                    function: call.function(4)?,
+                    ticks: ticks(3, 0)?,
+                    closed: call.flag(5, false)?,
+                },
                 vec![0, 2, 1],
             ),
             "stateIterate" => match call.column(4)?.to_f64s()?[..] {
-                [own, past] => (Kind::Blend { warm_up: call.positive(2)?, weights: [own, past] }, vec![0, 1]),
+                [own, past] => {
+                    (Kind::Blend { warm_up: call.positive(2)?, weights: [own, past] }, vec![0, 1])
+                }
                 _ => return Err(call.wrong(4, "two numbers")),
             },
             "conditionalIterate" => (Kind::Conditional, vec![0, 1]),
@@ -126,7 +154,9 @@ impl Recurrence {
                 let Function::Builtin(builtin) = call.function(0)? else {
                     return Err(call.wrong(0, "a built-in window function"));
                 };
-                let make = builtin.incremental.ok_or_else(|| call.wrong(0, "a window function that can stream"))?;
+                let make = builtin
+                    .incremental
+                    .ok_or_else(|| call.wrong(0, "a window function that can stream"))?;
                 let mut args = call.args[1..if by_segment { 2 } else { call.args.len() }].to_vec();
                 let series = if by_segment {
                     vec![1, 2]
@@ -135,13 +165,20 @@ impl Recurrence {
                 };
                 (
                     Kind::Restarted {
-                        scan: make(&mut Call { host: call.host, builtin, args: &mut args, written: &[] })?,
+                        scan: make(&mut Call {
+                            host: call.host,
+                            builtin,
+                            args: &mut args,
+                            written: &[],
+                        })?,
                         by_segment,
                     },
                     series,
                 )
             }
-            _ => bail!("this function cannot be computed row by row, so an engine does not support it"),
+            _ => bail!(
+                "this function cannot be computed row by row, so an engine does not support it"
+            ),
         };
         Ok(Recurrence { kind, series, history: Vec::new() })
     }
@@ -164,16 +201,24 @@ impl Recurrence {
             let row: Vec<Column> = series.iter().map(|column| column.slice(row..row + 1)).collect();
             results.push(self.kind.next(host, key, &mut self.history[key as usize], &row, args)?);
         }
-        if matches!(self.kind, Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. })
-            && series.iter().any(Column::is_array)
+        if matches!(
+            self.kind,
+            Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. }
+        ) && series.iter().any(Column::is_array)
         {
             return Ok(Value::any_column(&results).into());
         }
         if results.iter().all(Value::is_void) {
-            let is_window =
-                matches!(self.kind, Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. });
+            let is_window = matches!(
+                self.kind,
+                Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. }
+            );
             let element = series.last().filter(|_| is_window).map_or(Type::Double, Column::ty);
-            return Ok(Column::nulls(crate::column::ColumnType { element, array: is_window }, keys.len())?.into());
+            return Ok(Column::nulls(
+                crate::column::ColumnType { element, array: is_window },
+                keys.len(),
+            )?
+            .into());
         }
         super::by_row(results)
     }
@@ -182,19 +227,25 @@ impl Recurrence {
         let columns = self.history.get(key as usize).map_or(&[][..], Vec::as_slice);
         let mut parts = columns
             .iter()
-            .map(|column| Ok(columnar::encode(&unnamed(vec![column.clone()])?)?))
+            .map(|column| columnar::encode(&unnamed(vec![column.clone()])?))
             .collect::<Result<Vec<_>>>()?;
-        parts.push(if let Kind::Restarted { scan, .. } = &self.kind { scan.save(key)? } else { Vec::new() });
-        Ok(postcard::to_allocvec(&parts).map_err(|cause| fault!("{cause}"))?)
+        parts.push(if let Kind::Restarted { scan, .. } = &self.kind {
+            scan.save(key)?
+        } else {
+            Vec::new()
+        });
+        postcard::to_allocvec(&parts).map_err(|cause| error!("{cause}"))
     }
 
     pub fn restore(&mut self, key: u32, state: &[u8]) -> Result<()> {
-        let mut parts: Vec<Vec<u8>> = postcard::from_bytes(state).map_err(|cause| fault!("{cause}"))?;
+        let mut parts: Vec<Vec<u8>> =
+            postcard::from_bytes(state).map_err(|cause| error!("{cause}"))?;
         if let (Some(state), Kind::Restarted { scan, .. }) = (parts.pop(), &mut self.kind) {
             scan.restore(key, &state)?;
         }
         self.history.resize(self.history.len().max(key as usize + 1), Vec::new());
-        let frames = parts.iter().map(|part| columnar::decode(part)).collect::<Result<Vec<_>, _>>()?;
+        let frames =
+            parts.iter().map(|part| columnar::decode(part)).collect::<Result<Vec<_>, _>>()?;
         self.history[key as usize] = frames.into_iter().flat_map(Frame::into_columns).collect();
         Ok(())
     }
@@ -208,7 +259,11 @@ impl Recurrence {
 }
 
 fn remember(history: &mut Vec<Column>, row: &[Column]) -> Result<()> {
-    history.extend(row[history.len().min(row.len())..].iter().map(|column| Column::empty(column.column_type())));
+    history.extend(
+        row[history.len().min(row.len())..]
+            .iter()
+            .map(|column| Column::empty(column.column_type())),
+    );
     for (own, new) in history.iter_mut().zip(row) {
         if own.ty() == Type::Void || own.ty().is_integral() && new.ty().is_floating() {
             *own = own.cast(new.ty())?;
@@ -241,9 +296,13 @@ fn keep_recent(history: &mut [Column], ticks: i64, closed: bool) {
 
 fn apply(host: &mut dyn Host, function: &Option<Function>, window: &[Column]) -> Result<Value> {
     match function {
-        Some(function) => host.call(function, &mut window.iter().cloned().map(Value::from).collect::<Vec<_>>()),
+        Some(function) => {
+            host.call(function, &mut window.iter().cloned().map(Value::from).collect::<Vec<_>>())
+        }
         None if window[0].is_array() => {
-            let row = |row: usize| if window[0].is_null(row) { Value::NULL } else { Value::cell(&window[0], row) };
+            let row = |row: usize| {
+                if window[0].is_null(row) { Value::NULL } else { Value::cell(&window[0], row) }
+            };
             Ok(Value::tuple((0..held(window)).map(row).collect()))
         }
         // A copy, because the history goes on growing in place.
@@ -261,7 +320,9 @@ impl Kind {
         row: &[Column],
         args: &[Value],
     ) -> Result<Value> {
-        let cells = |columns: &[Column]| columns.iter().map(|column| Value::cell(column, 0)).collect::<Vec<_>>();
+        let cells = |columns: &[Column]| {
+            columns.iter().map(|column| Value::cell(column, 0)).collect::<Vec<_>>()
+        };
         let number = |column: &Column| column.get(0).as_f64();
         let call = |host: &mut dyn Host, function: &Function, past: Value, row: &[Column]| {
             host.call(function, &mut [vec![past], cells(row)].concat())
@@ -273,9 +334,17 @@ impl Kind {
                 }
                 remember(history, row)?;
                 keep_last(history, *rows);
-                let window =
-                    || history.iter().map(|column| column.slice(0..column.len() - *skipped)).collect::<Vec<_>>();
-                return if held(history) < *least { Ok(Value::NULL) } else { apply(host, function, &window()) };
+                let window = || {
+                    history
+                        .iter()
+                        .map(|column| column.slice(0..column.len() - *skipped))
+                        .collect::<Vec<_>>()
+                };
+                return if held(history) < *least {
+                    Ok(Value::NULL)
+                } else {
+                    apply(host, function, &window())
+                };
             }
             Kind::TimeMoving { function, ticks, closed } => {
                 remember(history, row)?;
@@ -287,7 +356,10 @@ impl Kind {
                     scan.forget(key);
                 }
                 *history = vec![row[1].take(&[0])];
-                return Ok(Value::cell(&scan.push(&[key], &[row[0].clone().into()])?.to_column()?, 0));
+                return Ok(Value::cell(
+                    &scan.push(&[key], &[row[0].clone().into()])?.to_column()?,
+                    0,
+                ));
             }
             Kind::Restarted { scan, by_segment: false } => {
                 if history.is_empty() && row.iter().any(|column| column.is_null(0)) {
@@ -297,24 +369,31 @@ impl Kind {
                 let mut row = row.iter().cloned().map(Value::from);
                 let args: Vec<Value> = args[1..]
                     .iter()
-                    .map(|arg| arg.as_vector().and_then(|_| row.next()).unwrap_or_else(|| arg.clone()))
+                    .map(|arg| {
+                        arg.as_vector().and_then(|_| row.next()).unwrap_or_else(|| arg.clone())
+                    })
                     .collect();
                 return Ok(Value::cell(&scan.push(&[key], &args)?.to_column()?, 0));
             }
-            Kind::Accumulate(function) => match (history.first(), args.get(2).filter(|start| !start.is_void())) {
-                (Some(last), _) => call(host, function, Value::cell(last, 0), row)?,
-                (None, Some(start)) => call(host, function, start.clone(), row)?,
-                (None, None) => Value::cell(&row[0], 0),
-            },
+            Kind::Accumulate(function) => {
+                match (history.first(), args.get(2).filter(|start| !start.is_void())) {
+                    (Some(last), _) => call(host, function, Value::cell(last, 0), row)?,
+                    (None, Some(start)) => call(host, function, start.clone(), row)?,
+                    (None, None) => Value::cell(&row[0], 0),
+                }
+            }
             Kind::Generic { function, rows: 0 } => {
                 call(host, function, Value::cell(history.first().unwrap_or(&row[0]), 0), &row[1..])?
             }
             Kind::Generic { rows, .. } if held(history) < *rows => Value::cell(&row[0], 0),
-            Kind::Generic { function, .. } => call(host, function, history[0].clone().into(), &row[1..])?,
+            Kind::Generic { function, .. } => {
+                call(host, function, history[0].clone().into(), &row[1..])?
+            }
             Kind::GenericTime { function, ticks, closed } => {
                 // Besides times and results, the history has when the first window ends.
-                let warm_until =
-                    history.get(2).map_or(time_of(&row[0], 0).saturating_add(*ticks), |end| time_of(end, 0));
+                let warm_until = history
+                    .get(2)
+                    .map_or(time_of(&row[0], 0).saturating_add(*ticks), |end| time_of(end, 0));
                 history.truncate(2);
                 let result = if time_of(&row[0], 0) < warm_until {
                     Value::cell(&row[1], 0)
@@ -330,8 +409,12 @@ impl Kind {
                 number(&row[0]).map_or(Scalar::null(Type::Double), Scalar::from).into()
             }
             Kind::OwnMean(_) => {
-                let values: Vec<f64> =
-                    history.iter().chain(row).flat_map(Column::scalars).filter_map(|value| value.as_f64()).collect();
+                let values: Vec<f64> = history
+                    .iter()
+                    .chain(row)
+                    .flat_map(Column::scalars)
+                    .filter_map(|value| value.as_f64())
+                    .collect();
                 if values.is_empty() {
                     Scalar::null(Type::Double).into()
                 } else {
@@ -340,14 +423,19 @@ impl Kind {
             }
             Kind::Blend { warm_up, weights } => {
                 return own_window(host, history, args, 3, |seen, past| {
-                    let blend = || Some(weights[0] * number(&row[0])? + weights[1] * past.as_f64()?);
+                    let blend =
+                        || Some(weights[0] * number(&row[0])? + weights[1] * past.as_f64()?);
                     if seen < *warm_up { number(&row[1]) } else { blend() }
                         .map_or(Scalar::null(Type::Double), Scalar::from)
                 });
             }
             Kind::Conditional => {
                 return own_window(host, history, args, 2, |_, past| {
-                    if number(&row[0]).is_some_and(|holds| holds != 0.0) { row[1].get(0) } else { past }
+                    if number(&row[0]).is_some_and(|holds| holds != 0.0) {
+                        row[1].get(0)
+                    } else {
+                        past
+                    }
                 });
             }
         };
@@ -364,8 +452,9 @@ impl Kind {
     }
 }
 
-/// Applies the window function at `args[position]` to a key's earlier results, and lets `result` make the next one of
-/// that and the number of rows so far. The history is the results, then that number.
+/// Applies the window function at `args[position]` to a key's earlier results, and lets `result`
+/// make the next one of that and the number of rows so far. The history is the results, then that
+/// number.
 fn own_window(
     host: &mut dyn Host,
     history: &mut Vec<Column>,
@@ -382,15 +471,19 @@ fn own_window(
         (function.name(), &[][..])
     };
     let keeps = match (name, bound.iter().find_map(|arg| arg.as_scalar()?.as_i64())) {
-        ("mavg" | "mmax" | "mmin" | "mcount" | "msum" | "move", Some(rows @ 0..)) => Some(rows as usize + 1),
+        ("mavg" | "mmax" | "mmin" | "mcount" | "msum" | "move", Some(rows @ 0..)) => {
+            Some(rows as usize + 1)
+        }
         ("ffill" | "cumlastNot" | "cumfirstNot", None) => None,
-        _ => bail!(
+        _ => unsupported!(
             "'{name}' is not supported as the iterating function: use mavg, mmax, mmin, mcount, msum, move, ffill, cumlastNot or cumfirstNot"
         ),
     };
     let seen = history.pop().and_then(|seen| seen.get(0).as_i64()).unwrap_or(0);
     let past = match history.first() {
-        Some(results) => host.call(function, &mut [results.clone().into()])?.to_column()?.get(results.len() - 1),
+        Some(results) => {
+            host.call(function, &mut [results.clone().into()])?.to_column()?.get(results.len() - 1)
+        }
         None => Scalar::Void,
     };
     let result = result(seen as usize, past.clone());

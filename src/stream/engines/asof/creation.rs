@@ -1,10 +1,13 @@
 //! Checks an as-of join engine's arguments and makes it.
 
 use super::{AsofJoin, Matcher, Mode, Released, Side, Touched};
-use crate::column::bail;
 use crate::column::calendar::NANOS_PER_SECOND;
-use crate::stream::engine::{self, Arguments, Definition, JoinMetrics, Joining, LEFT, Output, RIGHT};
-use crate::value::{Call, Result, Value};
+use crate::error::{Result, bail};
+use crate::function::Call;
+use crate::stream::operator::{
+    self, Arguments, Definition, JoinMetrics, Joining, LEFT, Output, RIGHT,
+};
+use crate::value::Value;
 
 const SHORTEST_WAIT: i64 = 2 * NANOS_PER_SECOND;
 
@@ -16,7 +19,9 @@ pub fn create(call: &mut Call) -> Result<Value> {
         (_, _, Some(_)) if !arguments.given("timeColumn") => bail!("delayedTime needs timeColumn"),
         (_, true, Some(_)) => bail!("delayedTime cannot be used with sortByTime"),
         (true, ..) => Mode::SystemTime,
-        _ if !arguments.given("timeColumn") => bail!("timeColumn is needed unless useSystemTime is true"),
+        _ if !arguments.given("timeColumn") => {
+            bail!("timeColumn is needed unless useSystemTime is true")
+        }
         (_, true, _) => Mode::SortedByTime,
         _ => Mode::ByKey { delay },
     };
@@ -25,8 +30,9 @@ pub fn create(call: &mut Call) -> Result<Value> {
     }
     // A time column with no unit of its own counts milliseconds.
     let tick = joining.time_type().tick_nanos().unwrap_or(NANOS_PER_SECOND / 1000);
-    let wait_nanos =
-        delay.filter(|_| mode != Mode::SystemTime).map(|delay| delay.saturating_mul(2 * tick).max(SHORTEST_WAIT));
+    let wait_nanos = delay
+        .filter(|_| mode != Mode::SystemTime)
+        .map(|delay| delay.saturating_mul(2 * tick).max(SHORTEST_WAIT));
     let garbage_size = arguments.get("garbageSize", Call::positive)?.unwrap_or(5000);
     let metrics = JoinMetrics::new(arguments, &joining)?;
     let types: Vec<_> = [Some(joining.time_type().into())]
@@ -35,8 +41,11 @@ pub fn create(call: &mut Call) -> Result<Value> {
         .chain(metrics.types.clone())
         .collect();
     let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
-    let side =
-        |side: usize| metrics.held(side, &joining.inputs[side].schema).map(|schema| Side::new(schema, garbage_size));
+    let side = |side: usize| {
+        metrics
+            .held(side, &joining.inputs[side].schema)
+            .map(|schema| Side::new(schema, garbage_size))
+    };
     let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
     let engine = AsofJoin {
         joining,
@@ -55,5 +64,8 @@ pub fn create(call: &mut Call) -> Result<Value> {
         touched: Touched::default(),
         released: Released::default(),
     };
-    engine::register(arguments, Definition { kind: "AsofJoinEngine", inputs, engine: Box::new(engine) })
+    operator::register(
+        arguments,
+        Definition { kind: "AsofJoinEngine", inputs, engine: Box::new(engine) },
+    )
 }

@@ -3,14 +3,16 @@
 use super::side::Side;
 use crate::column::{NO_ROW, gather};
 use crate::kernels::join::asof::Sweep;
-use crate::stream::engine::{Chain, LEFT, RIGHT};
+use crate::stream::operator::{Chain, LEFT, RIGHT};
 
-/// While both inputs are in time order over all keys, one sweep moves along them. Otherwise each key's right rows are
-/// chained. Either catches up only when it is asked, and starts again after the right rows are renumbered.
+/// While both inputs are in time order over all keys, one sweep moves along them. Otherwise each
+/// key's right rows are chained. Either catches up only when it is asked, and starts again after
+/// the right rows are renumbered.
 #[derive(Default)]
 pub struct Matcher {
     sweep: Sweep,
-    /// The time of the last left row swept. A right row that comes at or before it makes the sweep wrong.
+    /// The time of the last left row swept. A right row that comes at or before it makes the sweep
+    /// wrong.
     swept_to: Option<i64>,
     right_rows: usize,
     chains: Vec<Chain>,
@@ -27,7 +29,8 @@ impl Matcher {
         partners.clear();
         let key_count = sides[RIGHT].latest.len();
         if self.chains.is_empty() && self.can_sweep(sides) {
-            let (left, end) = (sides[LEFT].held.view(), rows.iter().max().map_or(0, |&row| row as usize + 1));
+            let (left, end) =
+                (sides[LEFT].held.view(), rows.iter().max().map_or(0, |&row| row as usize + 1));
             self.sweep.advance(left, end, sides[RIGHT].held.view(), key_count);
             self.swept_to = self.swept_to.max(left.times[..end].last().copied());
             self.right_rows = sides[RIGHT].held.len();
@@ -37,7 +40,9 @@ impl Matcher {
         let [left, right] = sides.each_mut().map(|side| &mut side.held);
         self.chains.resize(key_count, Chain::default());
         self.cursors.resize(key_count, NO_ROW);
-        if right.len() - self.chained > self.chained.max(key_count) || self.chained == 0 && right.len() > 0 {
+        if right.len() - self.chained > self.chained.max(key_count)
+            || self.chained == 0 && right.len() > 0
+        {
             right.link_all(&mut self.chains, |key| key as usize);
         } else {
             right.make_links();
@@ -55,7 +60,8 @@ impl Matcher {
     #[inline]
     fn can_sweep(&self, [left, right]: &[Side; 2]) -> bool {
         let first = |side: &Side, from: usize| side.held.times.get(from).copied();
-        // A left row that did not wait for a later right row may have been swept past some that were still to come.
+        // A left row that did not wait for a later right row may have been swept past some that
+        // were still to come.
         left.is_ordered
             && right.is_ordered
             && first(right, self.right_rows).is_none_or(|time| Some(time) > self.swept_to)

@@ -1,9 +1,9 @@
 //! One input of the as-of join engine: its rows, and how far in time each key has come.
 
 use crate::column::{Column, Frame, NULL_I64};
+use crate::error::Result;
 use crate::kernels::join::asof::is_ascending;
-use crate::stream::engine::Timeline;
-use crate::value::Result;
+use crate::stream::operator::Timeline;
 
 pub struct Side {
     pub held: Timeline,
@@ -86,12 +86,14 @@ impl Side {
     fn note_batch(&mut self, first: usize, touched: &mut Touched) -> Option<Late> {
         /// A batch of more rows than this has usually shown every key long before its end.
         const CHUNK: usize = 4096;
-        let (keys, times, latest) = (&self.held.keys[first..], &self.held.times[first..], &mut self.latest[..]);
+        let (keys, times, latest) =
+            (&self.held.keys[first..], &self.held.times[first..], &mut self.latest[..]);
         if touched.is_touched.len() < latest.len() {
             touched.is_touched.resize(latest.len(), false);
             touched.entries.resize(latest.len() + 1, (0, 0));
         }
-        let (entries, is_touched, mut count) = (&mut touched.entries[..], &mut touched.is_touched[..], 0);
+        let (entries, is_touched, mut count) =
+            (&mut touched.entries[..], &mut touched.is_touched[..], 0);
         let (reached, is_ordered) = (self.reached, times[0] >= self.reached && is_ascending(times));
         if is_ordered && times[0] > reached && keys.len() <= CHUNK {
             // A key is new to the batch if its time is from before it, so one pass does everything.
@@ -147,7 +149,9 @@ impl Side {
     /// Takes out the rows from `first` on, which were the last batch.
     pub fn undo(&mut self, first: usize, reached: i64, touched: &Touched) {
         self.held.truncate(first);
-        touched.entries[..touched.count].iter().for_each(|&(key, before)| self.latest[key as usize] = before);
+        touched.entries[..touched.count]
+            .iter()
+            .for_each(|&(key, before)| self.latest[key as usize] = before);
         self.reached = reached;
     }
 
@@ -156,7 +160,8 @@ impl Side {
         self.held.len() > self.collect_at
     }
 
-    /// Puts the next collection far enough ahead that its cost is small beside that of the rows until then.
+    /// Puts the next collection far enough ahead that its cost is small beside that of the rows
+    /// until then.
     pub fn collected(&mut self, garbage_size: usize) {
         const ROOMY: usize = 1 << 16;
         let cost = self.held.len().max(self.latest.len());
@@ -169,7 +174,8 @@ impl Side {
         self.keys_are_ordered |= self.is_ordered;
     }
 
-    /// Keeps the last `spare` rows, and each key's rows from the one that is current at `earliest[key]`.
+    /// Keeps the last `spare` rows, and each key's rows from the one that is current at
+    /// `earliest[key]`.
     pub fn retain_from(&mut self, earliest: &[i64], spare: usize) {
         let len = self.held.len();
         if len <= spare {
@@ -180,9 +186,13 @@ impl Side {
             order.sort_by_key(|&row| self.held.time(row));
             self.retain(&order);
         }
-        // From the newest row back, a key's rows are needed up to the first that is not after its earliest time.
-        let (mut is_needed, mut kept, mut first) = (vec![true; earliest.len()], vec![0; len + 1], len);
-        for (row, (&key, &time)) in self.held.keys.iter().zip(self.held.times.iter()).enumerate().rev() {
+        // From the newest row back, a key's rows are needed up to the first that is not after its
+        // earliest time.
+        let (mut is_needed, mut kept, mut first) =
+            (vec![true; earliest.len()], vec![0; len + 1], len);
+        for (row, (&key, &time)) in
+            self.held.keys.iter().zip(self.held.times.iter()).enumerate().rev()
+        {
             let is_needed = &mut is_needed[key as usize];
             kept[first] = row as u32;
             first -= usize::from(*is_needed | (row >= len - spare));

@@ -1,12 +1,15 @@
 //! Checks a time-series engine's arguments and makes it.
 
 use super::{Group, Progress, TimeSeries};
-use crate::column::bail;
 use crate::column::calendar::NANOS_PER_SECOND;
+use crate::error::{Result, bail};
+use crate::function::Call;
 use crate::sql::{metric_list, window_offsets};
-use crate::stream::engine::{self, Arguments, Definition, Due, KeyedRows, Output, PerKey, SoleInput};
-use crate::stream::engine::{Filler, Grid, Uniform, WindowMetrics};
-use crate::value::{Call, Result, Value};
+use crate::stream::operator::{
+    self, Arguments, Definition, Due, Filler, Grid, KeyedRows, Output, PerKey, SoleInput, Uniform,
+    WindowMetrics,
+};
+use crate::value::Value;
 
 pub fn uniform(arguments: &Arguments, input: &SoleInput) -> Result<Uniform> {
     let length = arguments
@@ -16,10 +19,16 @@ pub fn uniform(arguments: &Arguments, input: &SoleInput) -> Result<Uniform> {
         .given("subWindow")
         .then(|| window_offsets(arguments, arguments.at("subWindow"), input.time_type))
         .transpose()?;
-    if part.is_some_and(|(from, to)| from < 0 || from == to || to > length || input.stamps_arrival()) {
+    if part
+        .is_some_and(|(from, to)| from < 0 || from == to || to > length || input.stamps_arrival())
+    {
         bail!("subWindow must lie within the step, and cannot be used with useSystemTime");
     }
-    let alignment = engine::alignment(input.time_type, length, arguments.flag(arguments.at("roundTime"), true)?);
+    let alignment = operator::alignment(
+        input.time_type,
+        length,
+        arguments.flag(arguments.at("roundTime"), true)?,
+    );
     Ok(Uniform { length, alignment, origin: None, closed_right: is_closed_right(arguments)?, part })
 }
 
@@ -43,11 +52,20 @@ fn window_steps(arguments: &Arguments, input: &SoleInput) -> Result<Vec<i64>> {
         .ok_or_else(|| arguments.wrong(arguments.at("windowSize"), "a positive multiple of step"))
 }
 
-pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, grid: Grid) -> Result<Value> {
+pub fn create(
+    arguments: &mut Arguments,
+    kind: &'static str,
+    input: SoleInput,
+    grid: Grid,
+) -> Result<Value> {
     let sizes = window_steps(arguments, &input)?;
     let lists = match arguments.value("metrics") {
-        Value::Tuple(lists) if sizes.len() > 1 => lists.items.iter().filter_map(metric_list).collect(),
-        _ if sizes.len() > 1 => arguments.code("metrics")?.into_iter().map(|code| vec![code]).collect(),
+        Value::Tuple(lists) if sizes.len() > 1 => {
+            lists.items.iter().filter_map(metric_list).collect()
+        }
+        _ if sizes.len() > 1 => {
+            arguments.code("metrics")?.into_iter().map(|code| vec![code]).collect()
+        }
         _ => vec![arguments.code("metrics")?],
     };
     if lists.len() != sizes.len() {
@@ -66,7 +84,9 @@ pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, g
             )?,
         });
     }
-    let count = |name: &str| Ok::<_, crate::value::Error>(arguments.get(name, Call::count)?.map(|count| count as i64));
+    let count = |name: &str| {
+        Ok::<_, crate::error::Error>(arguments.get(name, Call::count)?.map(|count| count as i64))
+    };
     let (update_time, force_after, accepted_delay) =
         (count("updateTime")?, count("forceTriggerTime")?, count("acceptedDelay")?.unwrap_or(0));
     let labels_start = arguments.is_set("useWindowStartTime")?;
@@ -78,19 +98,28 @@ pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, g
     let mut types = input.leading_types();
     let leading = types.len();
     types.extend(groups.iter().flat_map(|group| group.metrics.types.clone()));
-    let fills = engine::fills(arguments, types.len() - leading)?;
+    let fills = operator::fills(arguments, types.len() - leading)?;
     let conflicts = [
         (
             input.stamps_arrival() && (update_time.is_some() || force_after.is_some()),
             "updateTime and forceTriggerTime cannot be used with useSystemTime",
         ),
-        (update_time.is_some() && force_after.is_some(), "updateTime cannot be used with forceTriggerTime"),
+        (
+            update_time.is_some() && force_after.is_some(),
+            "updateTime cannot be used with forceTriggerTime",
+        ),
         (
             accepted_delay > 0 && (update_time.is_some() || force_after.is_some()),
             "acceptedDelay cannot be used with updateTime or forceTriggerTime",
         ),
-        (update_time.is_some_and(|time| time > 0 && step % time != 0), "step must be a multiple of updateTime"),
-        (labels_start && sizes.len() > 1, "useWindowStartTime must be false with several window sizes"),
+        (
+            update_time.is_some_and(|time| time > 0 && step % time != 0),
+            "step must be a multiple of updateTime",
+        ),
+        (
+            labels_start && sizes.len() > 1,
+            "useWindowStartTime must be false with several window sizes",
+        ),
         (purge_nanos.is_some() && fills.is_some(), "keyPurgeFreqInSec cannot be used with fill"),
         (
             arguments.given("subWindow") && (sizes != [1] || update_time > Some(0)),
@@ -100,13 +129,16 @@ pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, g
     if let Some((_, conflict)) = conflicts.iter().find(|conflict| conflict.0) {
         bail!("{conflict}");
     }
-    let output = Output::timed_at(arguments, &types, "the time, the keys and the metrics", leading, false)?;
-    let filler = fills.map(|fills| Filler::new(fills, output.result_columns(leading))).transpose()?;
-    let clock = &arguments.world().clock;
+    let output =
+        Output::timed_at(arguments, &types, "the time, the keys and the metrics", leading, false)?;
+    let filler =
+        fills.map(|fills| Filler::new(fills, output.result_columns(leading))).transpose()?;
+    let clock = &arguments.runtime().clock;
     let engine = TimeSeries {
         held: KeyedRows::new(input.schema.clone()),
         session_grace: count("forceTriggerSessionEndTime")?,
-        purges_daily: kind == "DailyTimeSeriesEngine" && arguments.flag(arguments.at("keyPurgeDaily"), true)?,
+        purges_daily: kind == "DailyTimeSeriesEngine"
+            && arguments.flag(arguments.at("keyPurgeDaily"), true)?,
         progress: Progress { purged_at: clock.utc_nanos(), ..Progress::default() },
         zone_nanos: clock.zone_nanos(),
         force_after: force_after.or(input.stamps_arrival().then_some(accepted_delay)),
@@ -123,7 +155,7 @@ pub fn create(arguments: &mut Arguments, kind: &'static str, input: SoleInput, g
         by_step: Due::default(),
         by_update: Due::default(),
     };
-    engine::register(
+    operator::register(
         arguments,
         Definition { kind, inputs: vec![engine.input.schema.clone()], engine: Box::new(engine) },
     )

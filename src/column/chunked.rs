@@ -1,0 +1,145 @@
+//! Rows that come in batches and may never be read as a whole, as a stream table's.
+
+use std::collections::VecDeque;
+
+use super::{Column, Frame, memory};
+use crate::error::Result;
+
+/// A smaller batch is cheaper to copy than to keep track of.
+const SHARED_ROWS: usize = 64;
+
+/// Batches are shared as they come, and copied into one frame when something needs that.
+pub struct ChunkedFrame {
+    joined: Frame,
+    batches: VecDeque<Frame>,
+    batch_rows: usize,
+    slices: Slices,
+}
+
+/// A slice keeps the whole of its source alive, and makes a write to that source copy it. So slices
+/// are shared only for as long as they all come from one source.
+enum Slices {
+    NoneYet,
+    From(Vec<Option<usize>>),
+    Copied,
+}
+
+impl From<Frame> for ChunkedFrame {
+    fn from(joined: Frame) -> ChunkedFrame {
+        ChunkedFrame { joined, batches: VecDeque::new(), batch_rows: 0, slices: Slices::NoneYet }
+    }
+}
+
+impl ChunkedFrame {
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.joined.rows() + self.batch_rows
+    }
+
+    /// A frame with the names and types, and any number of the rows.
+    #[inline]
+    pub fn shape(&self) -> &Frame {
+        &self.joined
+    }
+
+    /// Appends rows that have the pile's names and types. On failure nothing changes.
+    pub fn append(&mut self, rows: Frame) -> Result<()> {
+        if rows.rows() < SHARED_ROWS || !self.may_share(&rows) {
+            return self.whole()?.append(&rows);
+        }
+        memory::check_rows(self.rows() + rows.rows(), 0)?;
+        self.batch_rows += rows.rows();
+        self.batches.push_back(rows);
+        Ok(())
+    }
+
+    fn may_share(&mut self, rows: &Frame) -> bool {
+        let sources = || rows.columns().iter().map(Column::larger_allocation);
+        match &self.slices {
+            _ if sources().all(|source| source.is_none()) => return true,
+            Slices::NoneYet => self.slices = Slices::From(sources().collect()),
+            Slices::From(known) if sources().eq(known.iter().copied()) => {}
+            _ => self.slices = Slices::Copied,
+        }
+        !matches!(self.slices, Slices::Copied)
+    }
+
+    #[inline]
+    pub fn whole(&mut self) -> Result<&mut Frame> {
+        if self.batch_rows > 0 {
+            self.join()?;
+        }
+        Ok(&mut self.joined)
+    }
+
+    fn join(&mut self) -> Result<()> {
+        if self.batches.len() > 1 {
+            self.joined.reserve(self.batch_rows)?;
+        }
+        while let Some(batch) = self.batches.front() {
+            self.joined.append(batch)?;
+            self.batch_rows -= batch.rows();
+            self.batches.pop_front();
+        }
+        Ok(())
+    }
+
+    /// The rows from one on.
+    pub fn tail(&mut self, first: usize) -> Result<Frame> {
+        let wanted = self.rows() - first;
+        let rows = match self.batches.back() {
+            Some(last) if wanted <= last.rows() => last,
+            _ => self.whole()?,
+        };
+        Ok(rows.slice(rows.rows() - wanted..rows.rows()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    fn frame(values: std::ops::Range<usize>) -> Frame {
+        Frame::from_pairs([(
+            "x",
+            Column::from(values.map(|value| value as i64).collect::<Vec<_>>()),
+        )])
+        .unwrap()
+    }
+
+    #[test]
+    fn any_mix_of_batches_reads_as_their_rows_in_order() {
+        let (mut rng, source) = (Xoshiro256PlusPlus::seed_from_u64(1), frame(0..100_000));
+        let mut pile = ChunkedFrame::from(frame(0..0));
+        for _ in 0..300 {
+            let rows = pile.rows()..pile.rows() + rng.random_range(0..300);
+            pile.append(if rng.random() {
+                frame(rows.clone())
+            } else {
+                source.slice(rows.clone())
+            })
+            .unwrap();
+            let first = rows.end.saturating_sub(rng.random_range(0..200));
+            let expected = frame(first..rows.end);
+            assert_eq!(
+                pile.tail(first).unwrap().columns()[0].values::<i64>(),
+                expected.columns()[0].values()
+            );
+        }
+        let expected = frame(0..pile.rows());
+        assert_eq!(
+            pile.whole().unwrap().columns()[0].values::<i64>(),
+            expected.columns()[0].values()
+        );
+    }
+
+    #[test]
+    fn slices_of_many_sources_keep_none_alive() {
+        let mut pile = ChunkedFrame::from(frame(0..0));
+        (0..3).for_each(|_| pile.append(frame(0..10_000).slice(0..100)).unwrap());
+        assert_eq!((pile.batches.len(), pile.rows()), (0, 300));
+    }
+}

@@ -1,0 +1,167 @@
+//! Errors, and the places in a script that they point at.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A file or a submission.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    /// The number that messages give the first line.
+    pub first_line: u32,
+}
+
+impl Source {
+    /// The number of the line that holds a byte.
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.first_line as usize
+            + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset]).count()
+    }
+}
+
+/// A range of bytes in a source. Code that a script builds at run time has no source.
+#[derive(Debug, Clone, Default)]
+pub struct Span {
+    pub source: Option<Arc<Source>>,
+    pub bytes: Range<u32>,
+}
+
+impl Span {
+    /// The text that the span covers.
+    pub fn text(&self) -> &str {
+        self.source
+            .as_ref()
+            .map_or("", |source| &source.text[self.bytes.start as usize..self.bytes.end as usize])
+    }
+}
+
+/// A failure: its kind, its cause in plain words, and where it happened. Make one with `bail!`.
+///
+/// It is boxed, so that a `Result<Value>` is no larger than a `Value`.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Detail>);
+
+/// The fields of an [`Error`].
+#[derive(Debug, Clone, Default)]
+pub struct Detail {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub span: Span,
+    pub help: Option<String>,
+    /// The script functions that were running, innermost first, each with the place that called it.
+    pub trace: Vec<(Arc<str>, Span)>,
+}
+
+/// The sort of an error. Code decides by this, never by the message.
+#[derive(Debug, Clone, Default)]
+pub enum ErrorKind {
+    /// The script, or its data, is wrong in a way that shows only when it runs.
+    #[default]
+    Runtime,
+    /// DolphinDB would find this while it parses, and call it a syntax error.
+    Static,
+    /// `use` names a module that is in none of the folders.
+    MissingModule,
+    /// The script may be right, but needs a part of DolphinDB that is missing here.
+    Unsupported,
+    /// The user stopped the run, so `try` must not catch this.
+    Interrupted,
+    /// A `throw`, with its value.
+    Thrown(Arc<dyn Any + Send + Sync>),
+}
+
+impl Error {
+    #[cold]
+    pub fn new(message: impl Into<String>) -> Error {
+        Error::of_kind(ErrorKind::Runtime, message)
+    }
+
+    #[cold]
+    pub fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error(Box::new(Detail { kind, message: message.into(), ..Detail::default() }))
+    }
+
+    #[cold]
+    pub fn unsupported(message: impl Into<String>) -> Error {
+        Error::of_kind(ErrorKind::Unsupported, message)
+    }
+
+    pub fn is_interruption(&self) -> bool {
+        matches!(self.kind, ErrorKind::Interrupted)
+    }
+
+    #[cold]
+    pub fn with_help(mut self, help: Option<String>) -> Error {
+        self.0.help = help;
+        self
+    }
+
+    /// Says that the error was found before the code ran. A more exact kind stays.
+    #[cold]
+    pub fn into_static(mut self) -> Error {
+        if let ErrorKind::Runtime = self.kind {
+            self.0.kind = ErrorKind::Static;
+        }
+        self
+    }
+
+    /// Points the error at `span`, unless it already points somewhere more exact.
+    #[cold]
+    pub fn at(mut self, span: &Span) -> Error {
+        if self.0.span.source.is_none() {
+            self.0.span = span.clone();
+        }
+        self
+    }
+
+    /// Says what was being done, as in `engine 'prices': <cause>`.
+    #[cold]
+    pub fn context(mut self, context: impl fmt::Display) -> Error {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+}
+
+impl std::ops::Deref for Error {
+    type Target = Detail;
+
+    fn deref(&self) -> &Detail {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Error {
+    fn deref_mut(&mut self) -> &mut Detail {
+        &mut self.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Makes an [`Error`] from a format string.
+macro_rules! error {
+    ($($format:tt)*) => { $crate::error::Error::new(format!($($format)*)) };
+}
+
+/// Returns an [`Error`] made from a format string.
+macro_rules! bail {
+    ($($format:tt)*) => { return Err($crate::error::error!($($format)*)) };
+}
+
+/// Returns an error of the kind [`ErrorKind::Unsupported`].
+macro_rules! unsupported {
+    ($($format:tt)*) => { return Err($crate::error::Error::unsupported(format!($($format)*))) };
+}
+
+pub(crate) use {bail, error, unsupported};

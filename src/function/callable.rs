@@ -1,0 +1,232 @@
+//! Functions as values.
+
+use std::sync::Arc;
+
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use super::{Builtin, Class};
+use crate::error::{Result, Span, bail};
+use crate::ir::{Name, Stmt};
+use crate::value::{Object, Value};
+
+#[derive(Debug, Clone)]
+pub enum Function {
+    Builtin(&'static Builtin),
+    Script(Arc<ScriptFunction>),
+    Partial(Arc<Partial>),
+}
+
+/// A function written in script.
+pub struct ScriptFunction {
+    /// With its module, as in `ta::sma`. A lambda's is empty.
+    pub name: Name,
+    /// Declared with `defg`.
+    pub aggregate: bool,
+    /// Declared with `@state`.
+    pub stateful: bool,
+    pub parameters: Vec<Formal>,
+    pub span: Span,
+    /// Set after the function exists, so that the body can call it. A function that is only
+    /// declared has none.
+    pub body: RwLock<Option<Body>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Formal {
+    pub name: Name,
+    /// Changes to it reach the caller's variable.
+    pub mutable: bool,
+    /// What an omitted argument becomes. `None` if it is required.
+    pub default: Option<Value>,
+}
+
+#[derive(Debug)]
+pub struct Body {
+    pub statements: Vec<Stmt>,
+    /// The name in each slot of a frame. The parameters come first.
+    pub variables: Vec<Name>,
+    /// The slots of the outer variables that a lambda uses, and whether it changes each. They are
+    /// passed as arguments after the parameters.
+    pub captures: Vec<(u32, bool)>,
+    /// A faster form of the statements, if they only compute with numbers.
+    pub bytecode: Option<crate::expr::Bytecode>,
+}
+
+/// `function{a, , b}`. A `Nothing` among `args` is filled by the call.
+#[derive(Debug)]
+pub struct Partial {
+    pub function: Function,
+    pub args: Vec<Value>,
+}
+
+/// A value with two owners, such as the variables of `&x = y`, or a variable and a partial
+/// application that changes it.
+#[derive(Debug)]
+pub struct Cell(pub Mutex<Value>);
+
+impl Object for Cell {
+    fn type_name(&self) -> &'static str {
+        "REFERENCE"
+    }
+
+    fn describe(&self) -> String {
+        self.0.lock().to_string()
+    }
+}
+
+/// `DFLT`: an argument of a partial application that stays omitted.
+#[derive(Debug)]
+pub struct UseDefault;
+
+impl Object for UseDefault {
+    fn type_name(&self) -> &'static str {
+        "VOID"
+    }
+
+    fn describe(&self) -> String {
+        "DFLT".into()
+    }
+}
+
+impl Function {
+    pub fn partial(self, args: Vec<Value>) -> Function {
+        Function::Partial(Arc::new(Partial { function: self, args }))
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Function::Builtin(builtin) => builtin.name(),
+            Function::Script(function) => &function.name,
+            Function::Partial(partial) => partial.function.name(),
+        }
+    }
+
+    pub fn class(&self) -> Class {
+        match self {
+            Function::Builtin(builtin) => builtin.class,
+            Function::Script(function) if function.aggregate => Class::Aggregate,
+            Function::Script(_) => Class::General,
+            Function::Partial(partial) => partial.function.class(),
+        }
+    }
+
+    /// The name of each parameter that a call can fill, and whether it must.
+    pub fn parameters(&self) -> Vec<(&str, bool)> {
+        match self {
+            Function::Builtin(builtin) => {
+                builtin.parameters().map(|each| (each.name, !each.optional)).collect()
+            }
+            Function::Script(function) => function
+                .parameters
+                .iter()
+                .map(|each| (&*each.name, each.default.is_none()))
+                .collect(),
+            Function::Partial(partial) => {
+                let all = partial.function.parameters().into_iter().enumerate();
+                all.filter(|(position, _)| partial.is_open(*position))
+                    .map(|(_, parameter)| parameter)
+                    .collect()
+            }
+        }
+    }
+
+    /// How many arguments a call must have.
+    pub fn required(&self) -> usize {
+        self.parameters().iter().rposition(|(_, required)| *required).map_or(0, |last| last + 1)
+    }
+
+    /// Whether the function changes this argument for its caller.
+    #[inline]
+    pub fn changes(&self, position: usize) -> bool {
+        match self {
+            Function::Builtin(builtin) => position == 0 && builtin.class == Class::Mutating,
+            Function::Script(function) => function.changes(position),
+            Function::Partial(partial) => (0..)
+                .filter(|&at| partial.is_open(at))
+                .nth(position)
+                .is_some_and(|at| partial.function.changes(at)),
+        }
+    }
+
+    /// Puts keyword arguments into their positions after the positional ones, with `gap()` for
+    /// those between.
+    pub fn bind<T>(&self, args: Vec<(Option<Name>, T)>, gap: fn() -> T) -> Result<Vec<T>> {
+        let parameters = self.parameters();
+        let mut bound: Vec<Option<T>> = Vec::with_capacity(args.len());
+        let mut seen_keyword = false;
+        for (keyword, arg) in args {
+            let position = match &keyword {
+                None if seen_keyword => {
+                    bail!("in a call of {}, an argument without a keyword follows one with", self)
+                }
+                None => bound.len(),
+                Some(keyword) => self.position_of(keyword, &parameters)?,
+            };
+            seen_keyword = keyword.is_some();
+            bound.resize_with(bound.len().max(position + 1), || None);
+            if bound[position].replace(arg).is_some() {
+                bail!("{} is given the argument {} twice", self, parameters[position].0);
+            }
+        }
+        Ok(bound.into_iter().map(|arg| arg.unwrap_or_else(gap)).collect())
+    }
+
+    fn position_of(&self, keyword: &str, parameters: &[(&str, bool)]) -> Result<usize> {
+        // A parameter with two uses has two names, as in `erase!(obj, key|filter)`.
+        let find = |same: fn(&str, &str) -> bool| {
+            parameters
+                .iter()
+                .position(|(names, _)| names.split('|').any(|name| same(name, keyword)))
+        };
+        match find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case)) {
+            Some(position) => Ok(position),
+            None => {
+                let names: Vec<_> = parameters.iter().map(|(name, _)| *name).collect();
+                bail!(
+                    "{self} has no parameter named {keyword}; its parameters are ({})",
+                    names.join(", ")
+                )
+            }
+        }
+    }
+}
+
+impl Partial {
+    /// Whether a call supplies the argument at this position of the underlying function.
+    pub fn is_open(&self, position: usize) -> bool {
+        matches!(self.args.get(position), None | Some(Value::Nothing))
+    }
+}
+
+impl ScriptFunction {
+    /// The body, which cannot be freed while the guard lives.
+    #[inline]
+    pub fn body(&self) -> Option<MappedRwLockReadGuard<'_, Body>> {
+        RwLockReadGuard::try_map(self.body.read(), Option::as_ref).ok()
+    }
+
+    /// `None` while any thread is using the body. It never waits, since that would stall a call
+    /// within a call.
+    pub(super) fn lock_body(&self) -> Option<RwLockWriteGuard<'_, Option<Body>>> {
+        self.body.try_write()
+    }
+
+    #[inline]
+    fn changes(&self, position: usize) -> bool {
+        match self.parameters.get(position) {
+            Some(parameter) => parameter.mutable,
+            None => self.body().is_some_and(|body| {
+                body.captures
+                    .get(position - self.parameters.len())
+                    .is_some_and(|(_, changed)| *changed)
+            }),
+        }
+    }
+}
+
+/// A recursive function holds itself, so the body is left out.
+impl std::fmt::Debug for ScriptFunction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "def {}", self.name)
+    }
+}

@@ -1,0 +1,15 @@
+//! Functions: how a built-in is declared and reads its arguments, functions as values, and the
+//! [`Host`] that runs them.
+
+mod builtin;
+mod call;
+mod callable;
+pub mod cycles;
+mod host;
+pub mod lift;
+
+pub(crate) use builtin::builtins;
+pub use builtin::{Builtin, Class, Parameter, WindowState};
+pub use call::Call;
+pub use callable::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
+pub use host::{Host, STACK_BYTES, SessionControl, Verdict};

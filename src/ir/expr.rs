@@ -1,0 +1,170 @@
+//! Resolved code. The evaluator runs it, metacode holds it, and SQL and engines bind it to columns.
+
+use std::sync::Arc;
+
+use super::query::Query;
+use crate::error::Span;
+use crate::function::{Builtin, Function};
+use crate::value::Value;
+
+pub type Name = Arc<str>;
+
+#[derive(Debug, Clone)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+#[derive(Debug, Clone)]
+pub enum ExprKind {
+    Const(Value),
+    /// In SQL and metrics a column first; then a variable, a shared table, a function.
+    Name {
+        name: Name,
+        slot: Slot,
+    },
+    /// `base.name`: a qualified column, a column of a table, or an entry of a dictionary.
+    Member {
+        base: Box<Expr>,
+        name: Name,
+    },
+    /// Keywords are already in their positions, with `Nothing` in the gaps. Operators are calls of
+    /// built-ins too.
+    Call {
+        callee: Box<Expr>,
+        args: Vec<Expr>,
+        notation: Notation,
+    },
+    /// `value as name`, or ``value as `a`b`` for several results.
+    Alias {
+        value: Box<Expr>,
+        names: Vec<Name>,
+    },
+    /// `[a, b]`, which is a vector or a tuple by [`Value::collect`].
+    Vector(Vec<Expr>),
+    /// `(a, b)`.
+    Tuple(Vec<Expr>),
+    /// `*` or `t.*` in SQL.
+    Star(Option<Name>),
+    /// A query, or a form that only a query can evaluate. `sql::execute` runs it.
+    Query(Box<Query>),
+    /// `condition ? a : b`, which evaluates one branch if the condition is a scalar. In SQL it is a
+    /// call of `iif`.
+    Conditional(Box<[Expr; 3]>),
+    /// `callee{a, , b}`. A lambda that uses outer variables is one too: they follow its parameters.
+    Partial {
+        callee: Box<Expr>,
+        args: Vec<Expr>,
+    },
+    /// `name=value` among the arguments of a function that is only known when the call runs.
+    Keyword {
+        name: Name,
+        value: Box<Expr>,
+    },
+    /// Metacode that still has to take in its macro variables, or the variables of the function
+    /// that makes it.
+    Quote(Arc<Expr>),
+}
+
+/// Where a name's variable is.
+#[derive(Debug, Clone)]
+pub enum Slot {
+    /// In the frame of the running function or session.
+    Local(u32),
+    /// Not known when the code was lowered.
+    Unknown,
+    /// The name is in metacode, which may run anywhere, so it means a variable of the session.
+    Session,
+    /// The name is in metacode that outlives the variable, which had this value.
+    Captured(Arc<Value>),
+}
+
+/// How a call was written, which decides how it prints and what SQL names its column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Notation {
+    Function,
+    Operator(&'static str),
+}
+
+impl Notation {
+    /// `x[i, j]`, a call whose first argument is `x`.
+    pub const INDEX: Notation = Notation::Operator("[]");
+}
+
+impl Expr {
+    pub fn constant(value: impl Into<Value>) -> Expr {
+        ExprKind::Const(value.into()).into()
+    }
+
+    pub fn name(name: &str) -> Expr {
+        ExprKind::Name { name: name.into(), slot: Slot::Session }.into()
+    }
+
+    pub fn call(function: Function, args: Vec<Expr>) -> Expr {
+        ExprKind::Call {
+            callee: Box::new(Expr::constant(function)),
+            args,
+            notation: Notation::Function,
+        }
+        .into()
+    }
+
+    /// The placeholder for an argument that is left out.
+    pub fn omitted() -> Expr {
+        Expr::constant(Value::Nothing)
+    }
+
+    pub fn as_constant(&self) -> Option<&Value> {
+        if let ExprKind::Const(value) = &self.kind { Some(value) } else { None }
+    }
+
+    /// The built-in that this calls, with the arguments.
+    pub fn as_builtin_call(&self) -> Option<(&'static Builtin, &[Expr])> {
+        match &self.kind {
+            ExprKind::Call { callee, args, .. } => match callee.kind {
+                ExprKind::Const(Value::Function(Function::Builtin(builtin))) => {
+                    Some((builtin, args))
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The name that an argument carries: its alias, or the variable or column that it is.
+    pub fn label(&self) -> Option<&Name> {
+        match &self.kind {
+            ExprKind::Name { name, .. } | ExprKind::Member { name, .. } => Some(name),
+            ExprKind::Alias { names, .. } => names.first(),
+            _ => None,
+        }
+    }
+
+    /// The operands that are evaluated in this expression's own scope, in order. SQL and engines
+    /// evaluate a form that they do not know by replacing these with constants, so a new kind must
+    /// list its operands here.
+    pub fn operands_mut(&mut self) -> Vec<&mut Expr> {
+        match &mut self.kind {
+            ExprKind::Member { base: operand, .. } | ExprKind::Alias { value: operand, .. } => {
+                vec![operand]
+            }
+            ExprKind::Keyword { value, .. } => vec![value],
+            ExprKind::Call { callee, args, .. } | ExprKind::Partial { callee, args } => {
+                std::iter::once(&mut **callee).chain(args).collect()
+            }
+            ExprKind::Conditional(parts) => parts.iter_mut().collect(),
+            ExprKind::Vector(items) | ExprKind::Tuple(items) => items.iter_mut().collect(),
+            ExprKind::Const(_)
+            | ExprKind::Name { .. }
+            | ExprKind::Star(_)
+            | ExprKind::Query(_)
+            | ExprKind::Quote(_) => Vec::new(),
+        }
+    }
+}
+
+impl From<ExprKind> for Expr {
+    fn from(kind: ExprKind) -> Expr {
+        Expr { kind, span: Span::default() }
+    }
+}

@@ -1,0 +1,16 @@
+//! Resolved code: expressions, statements and queries whose names and operators have been looked
+//! up.
+
+mod expr;
+mod mentions;
+mod operator;
+pub mod query;
+mod quote;
+mod statement;
+mod unparse;
+
+pub use expr::{Expr, ExprKind, Name, Notation, Slot};
+pub use mentions::{Mention, Mentions};
+pub use operator::Operator;
+pub use quote::spread;
+pub use statement::{Stmt, StmtKind};

@@ -1,0 +1,153 @@
+//! SQL as resolved code.
+//!
+//! Predicates are plain calls (`in`, `between`, `like`, `isNull`, `not`), and so is `interval(...)`
+//! in `group by`.
+
+use super::{Expr, Name};
+
+#[derive(Debug, Clone)]
+pub enum Query {
+    Select(Box<Select>),
+    Union {
+        left: Expr,
+        right: Expr,
+        all: bool,
+    },
+    /// `with name(columns) as (query), ... body`.
+    With {
+        tables: Vec<NamedQuery>,
+        body: Expr,
+    },
+    Update(Box<Update>),
+    /// `delete from source`, or with a join `delete target from source`.
+    Delete {
+        target: Option<Name>,
+        from: Source,
+        filters: Vec<Expr>,
+    },
+    /// `values (...), (...)` has one entry in `rows` for each bracket; `insert ... select` has one
+    /// row of one query.
+    Insert {
+        table: Expr,
+        columns: Vec<Name>,
+        rows: Vec<Vec<Expr>>,
+    },
+    /// `case [operand] when a then b ... [else c] end`.
+    Case {
+        operand: Option<Expr>,
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Option<Expr>,
+    },
+    /// `exists(query)`, where the query may name columns of the enclosing one.
+    Exists(Expr),
+    /// `left > any (values)` or `all`. `compare` is the operator's built-in, as a constant.
+    Quantified {
+        left: Expr,
+        compare: Expr,
+        all: bool,
+        values: Expr,
+    },
+    Over(Box<Over>),
+}
+
+#[derive(Debug, Clone)]
+pub struct NamedQuery {
+    pub name: Name,
+    pub columns: Vec<Name>,
+    pub query: Expr,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Select {
+    pub exec: bool,
+    pub distinct: bool,
+    /// Names are `Alias` expressions, and `*` is `Star`.
+    pub items: Vec<Expr>,
+    pub from: Option<Source>,
+    /// The comma-separated conditions of `where`. Each sees only the rows that those before it
+    /// kept.
+    pub filters: Vec<Expr>,
+    pub group_by: Vec<Expr>,
+    pub cgroup_by: Vec<Expr>,
+    pub context_by: Vec<Expr>,
+    pub csort: Vec<SortKey>,
+    pub pivot_by: Vec<Expr>,
+    pub having: Option<Expr>,
+    pub order_by: Vec<SortKey>,
+    /// `top n`, or `top start:end` as a pair.
+    pub top: Option<Expr>,
+    pub limit: Option<Limit>,
+    /// `[HINT_KEEPORDER]`: after `context by`, rows return to the order of the table.
+    pub keeps_order: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Limit {
+    pub offset: Option<Expr>,
+    pub count: Expr,
+}
+
+#[derive(Debug, Clone)]
+pub struct SortKey {
+    pub key: Expr,
+    pub descending: bool,
+    /// `nulls first` or `nulls last`. Left out, null is the lowest value.
+    pub nulls_first: Option<bool>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Source {
+    /// Anything that gives a table: a name, a subquery, a call such as `ej(a, b, `id)`.
+    Table { table: Expr, alias: Option<Name> },
+    /// An ANSI join. A comma between tables is a cross join.
+    Join { kind: JoinKind, left: Box<Source>, right: Box<Source>, on: Option<Expr> },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    LeftSemi,
+    Right,
+    Full,
+    Cross,
+}
+
+#[derive(Debug, Clone)]
+pub struct Update {
+    pub table: Expr,
+    /// Each column, as a `Name` or `Member`, with its new value.
+    pub assignments: Vec<(Expr, Expr)>,
+    pub from: Option<Source>,
+    pub filters: Vec<Expr>,
+    pub context_by: Vec<Expr>,
+    pub csort: Vec<SortKey>,
+    pub having: Option<Expr>,
+}
+
+/// `function(args) over (...)`. The function is named, not resolved, because most exist only here.
+#[derive(Debug, Clone)]
+pub struct Over {
+    pub function: Name,
+    pub args: Vec<Expr>,
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<SortKey>,
+    pub frame: Option<WindowFrame>,
+}
+
+#[derive(Debug, Clone)]
+pub struct WindowFrame {
+    /// `rows`, as opposed to `range`.
+    pub by_rows: bool,
+    pub start: Bound,
+    pub end: Bound,
+}
+
+#[derive(Debug, Clone)]
+pub enum Bound {
+    UnboundedPreceding,
+    Preceding(Expr),
+    CurrentRow,
+    Following(Expr),
+    UnboundedFollowing,
+}

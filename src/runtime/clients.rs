@@ -1,0 +1,154 @@
+//! Who is connected to a node that serves, and what each of them is running.
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use subtle::ConstantTimeEq;
+
+use crate::error::{Error, ErrorKind, Result, bail};
+
+/// The one account.
+pub const ADMIN: &str = "admin";
+/// The password that clients send unless they are told otherwise.
+pub const CUSTOMARY_PASSWORD: &str = "123456";
+const FAILED_LOGIN_DELAY: Duration = Duration::from_secs(1);
+
+pub struct Listener {
+    pub address: SocketAddr,
+    pub max_connections: usize,
+    /// With one, nothing runs before login.
+    pub password: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Clients {
+    /// Set once the node serves.
+    pub listener: OnceLock<Listener>,
+    /// By session.
+    pub connected: Mutex<IndexMap<i64, Arc<Client>>>,
+    /// Logins from one address take turns, so that guessing on many connections is no faster than
+    /// on one.
+    login_turns: [Mutex<()>; 32],
+    hasher: ahash::RandomState,
+}
+
+impl Clients {
+    pub fn all(&self) -> Vec<Arc<Client>> {
+        self.connected.lock().values().cloned().collect()
+    }
+
+    pub fn requires_login(&self) -> bool {
+        self.listener.get().is_some_and(|listener| listener.password.is_some())
+    }
+
+    /// Whether a client may do more than log in.
+    pub fn admits(&self, client: &Client) -> bool {
+        client.logged_in.load(Relaxed) || !self.requires_login()
+    }
+
+    /// Fails, slowly, unless these are the account's. With no client, as in a handler, they are
+    /// only checked.
+    pub fn log_in(&self, client: Option<&Client>, user: &str, password: &str) -> Result<()> {
+        let Some(listener) = self.listener.get() else { return Ok(()) };
+        let address = self.hasher.hash_one(client.map(|client| client.peer.ip()));
+        let _turn = self.login_turns[address as usize % self.login_turns.len()].lock();
+        let expected = listener.password.as_deref().unwrap_or(CUSTOMARY_PASSWORD);
+        if !bool::from(password.as_bytes().ct_eq(expected.as_bytes())) || user != ADMIN {
+            std::thread::sleep(FAILED_LOGIN_DELAY);
+            bail!("the user name or password is incorrect");
+        }
+        client.inspect(|client| client.logged_in.store(true, Relaxed));
+        Ok(())
+    }
+}
+
+/// A request that is running.
+#[derive(Clone)]
+pub struct Work {
+    pub id: u128,
+    /// `script` or `function`.
+    pub kind: &'static str,
+    pub description: String,
+    /// Local time in nanoseconds.
+    pub received: i64,
+    /// The client waits for no reply, so its leaving does not cancel this.
+    pub is_detached: bool,
+}
+
+pub struct Client {
+    pub session: i64,
+    pub peer: SocketAddr,
+    logged_in: AtomicBool,
+    work: Mutex<Option<Work>>,
+    cancelled: AtomicBool,
+    has_left: AtomicBool,
+}
+
+thread_local!(static CURRENT: RefCell<Option<Arc<Client>>> = const { RefCell::new(None) });
+
+impl Client {
+    pub fn new(session: i64, peer: SocketAddr) -> Client {
+        let (logged_in, work, cancelled, has_left) = Default::default();
+        Client { session, peer, logged_in, work, cancelled, has_left }
+    }
+
+    /// The client whose requests this thread runs. Handlers, timers and jobs have none.
+    pub fn current() -> Option<Arc<Client>> {
+        CURRENT.with_borrow(Clone::clone)
+    }
+
+    pub fn make_current(self: &Arc<Self>) {
+        CURRENT.set(Some(self.clone()));
+    }
+
+    pub fn user(&self) -> &'static str {
+        if self.logged_in.load(Relaxed) { ADMIN } else { "guest" }
+    }
+
+    pub fn log_out(&self) {
+        self.logged_in.store(false, Relaxed);
+    }
+
+    pub fn work(&self) -> Option<Work> {
+        self.work.lock().clone()
+    }
+
+    pub fn set_work(&self, work: Option<Work>) {
+        let mut current = self.work.lock();
+        self.cancelled
+            .store(self.has_left() && work.as_ref().is_some_and(|work| !work.is_detached), Relaxed);
+        *current = work;
+    }
+
+    /// Stops the running request at its next loop iteration, call or sleep, if it is one of those
+    /// `chosen`.
+    pub fn cancel(&self, chosen: impl FnOnce(&Work) -> bool) {
+        let work = self.work.lock();
+        self.cancelled.fetch_or(work.as_ref().is_some_and(chosen), Relaxed);
+    }
+
+    pub fn leave(&self) {
+        self.has_left.store(true, Relaxed);
+        self.cancel(|work| !work.is_detached);
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.has_left.load(Relaxed)
+    }
+
+    /// Fails if this thread runs a request that was cancelled.
+    #[inline]
+    pub fn check_cancelled() -> Result<()> {
+        if CURRENT.with_borrow(|client| {
+            client.as_ref().is_some_and(|client| client.cancelled.load(Relaxed))
+        }) {
+            return Err(Error::of_kind(ErrorKind::Interrupted, "the job was cancelled"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! What all sessions of one node share. This is the one place that names the state of every layer.
+
+pub mod clients;
+mod clock;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use ahash::AHashMap;
+use indexmap::IndexMap;
+use parking_lot::{Mutex, RwLock};
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use self::clients::Clients;
+pub use self::clock::Clock;
+use crate::eval::Namespace;
+use crate::io::Home;
+use crate::io::database::OpenDatabases;
+use crate::ir::Name;
+use crate::stream::Streams;
+use crate::value::Value;
+
+/// One node: its clock, shared objects, files, streams and clients.
+pub struct Runtime {
+    pub clock: Clock,
+    pub random: Mutex<Xoshiro256PlusPlus>,
+    /// What `share` has named.
+    pub shared: RwLock<IndexMap<Name, Value>>,
+    pub home: Arc<Home>,
+    pub databases: OpenDatabases,
+    pub streams: Arc<Streams>,
+    pub clients: Arc<Clients>,
+    pub module_folders: Vec<PathBuf>,
+    /// The modules that have been read, by full name.
+    pub modules: Mutex<AHashMap<Name, Arc<Namespace>>>,
+    /// What `parquet::setReadThreadNum` was last given.
+    pub parquet_threads: AtomicUsize,
+    /// Set to stop whatever is running. Whoever handles the resulting error clears it.
+    pub interrupt: AtomicBool,
+    /// A handler or a job has failed.
+    pub failed: AtomicBool,
+}
+
+impl Runtime {
+    /// On the virtual clock the random numbers are the same on every run too.
+    pub fn new(clock: Clock, module_folders: Vec<PathBuf>) -> Arc<Runtime> {
+        Arc::new(Runtime {
+            random: Xoshiro256PlusPlus::seed_from_u64(clock.utc_nanos() as u64).into(),
+            clock,
+            shared: RwLock::default(),
+            home: Arc::default(),
+            databases: OpenDatabases::default(),
+            streams: Arc::default(),
+            clients: Arc::default(),
+            module_folders,
+            modules: Mutex::default(),
+            parquet_threads: AtomicUsize::new(1),
+            interrupt: AtomicBool::new(false),
+            failed: AtomicBool::new(false),
+        })
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed)
+    }
+}

@@ -1,0 +1,268 @@
+//! Code bound to column positions, ready to run on any rows with those columns.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::Relation;
+use super::bind::Correlated;
+use crate::column::{Column, PARALLEL_ROWS, Scalar, Type};
+use crate::error::{Error, Result, Span, bail};
+use crate::expr::Number;
+use crate::function::{Class, Function, Host};
+use crate::ir::{Expr, ExprKind};
+use crate::value::Value;
+
+/// What a formula reads its columns from.
+pub trait Input {
+    fn rows(&self) -> usize;
+    fn value(&self, position: usize) -> Value;
+
+    /// A column that has not been gathered yet, as its source and the rows to take from it.
+    fn ungathered(&self, _position: usize) -> Option<(&Column, &[u32])> {
+        None
+    }
+}
+
+/// Some consecutive rows of a relation.
+pub struct Slice<'a>(pub &'a Relation, pub Range<usize>);
+
+impl Input for Slice<'_> {
+    fn rows(&self) -> usize {
+        self.1.len()
+    }
+
+    fn value(&self, position: usize) -> Value {
+        self.0.column(position).slice(self.1.clone()).into()
+    }
+}
+
+impl Input for Vec<Column> {
+    fn rows(&self) -> usize {
+        self.iter().map(Column::len).max().unwrap_or(0)
+    }
+
+    fn value(&self, position: usize) -> Value {
+        self[position].clone().into()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum BoundExpr {
+    Const(Value),
+    Column(usize),
+    /// A value for each row, as in `count(*)`.
+    EveryRow,
+    Call {
+        function: Function,
+        args: Vec<BoundExpr>,
+        span: Span,
+    },
+    /// Any other form, which the evaluator runs once `operands` have replaced the template's own.
+    Form {
+        template: Box<Expr>,
+        operands: Vec<BoundExpr>,
+    },
+    Subquery(Box<Correlated>),
+}
+
+impl BoundExpr {
+    pub fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
+        match self {
+            BoundExpr::Const(value) => Ok(value.clone()),
+            BoundExpr::Column(position) => Ok(input.value(*position)),
+            BoundExpr::EveryRow => Ok(Column::repeat(&true.into(), input.rows())?.into()),
+            BoundExpr::Subquery(subquery) => subquery.evaluate(host, input),
+            BoundExpr::Call { .. }
+                if input.rows() >= PARALLEL_ROWS
+                    && let Some(column) = super::morsels::evaluate(host, self, input) =>
+            {
+                Ok(column.into())
+            }
+            BoundExpr::Call { .. } | BoundExpr::Form { .. } => {
+                let mut operands: SmallVec<[Value; 3]> = SmallVec::new();
+                for operand in self.operands() {
+                    operands.push(operand.evaluate(host, input)?);
+                }
+                self.apply(host, &mut operands)
+            }
+        }
+    }
+
+    /// The value of this call or form, given those of its operands.
+    #[inline]
+    pub fn apply(&self, host: &mut dyn Host, operands: &mut [Value]) -> Result<Value> {
+        match self {
+            BoundExpr::Call { function: Function::Builtin(builtin), .. }
+                if let [Value::Scalar(x), Value::Scalar(y)] = operands
+                    && let Some(result) = arithmetic(builtin.name(), x, y) =>
+            {
+                Ok(result.into())
+            }
+            BoundExpr::Call { function, span, .. } => {
+                host.call(function, operands).map_err(|error| error.at(span))
+            }
+            BoundExpr::Form { template, .. } => {
+                let mut code = Expr::clone(template);
+                for (place, value) in code.operands_mut().into_iter().zip(operands) {
+                    place.kind = ExprKind::Const(std::mem::take(value));
+                }
+                host.evaluate(&code)
+            }
+            _ => self.evaluate(host, &Vec::new()),
+        }
+    }
+
+    #[inline]
+    pub fn operands(&self) -> &[BoundExpr] {
+        match self {
+            BoundExpr::Call { args: operands, .. } | BoundExpr::Form { operands, .. } => operands,
+            _ => &[],
+        }
+    }
+
+    pub fn operands_mut(&mut self) -> &mut [BoundExpr] {
+        match self {
+            BoundExpr::Call { args: operands, .. } | BoundExpr::Form { operands, .. } => operands,
+            _ => &mut [],
+        }
+    }
+
+    pub fn function(&self) -> Option<&Function> {
+        if let BoundExpr::Call { function, .. } = self { Some(function) } else { None }
+    }
+
+    pub fn class(&self) -> Option<Class> {
+        self.function().map(|function| match function {
+            Function::Builtin(builtin) => builtin.class_with(self.operands().len()),
+            _ => function.class(),
+        })
+    }
+
+    /// The first part, outermost first, that passes a test.
+    pub fn find(&self, test: &dyn Fn(&BoundExpr) -> bool) -> Option<&BoundExpr> {
+        if test(self) {
+            Some(self)
+        } else {
+            self.operands().iter().find_map(|operand| operand.find(test))
+        }
+    }
+
+    pub fn has_class(&self, class: Class) -> bool {
+        self.find(&|part| part.class() == Some(class)).is_some()
+    }
+
+    /// The columns that it reads, in order of use.
+    pub fn columns(&self) -> Vec<usize> {
+        match self {
+            BoundExpr::Column(position) => vec![*position],
+            BoundExpr::Subquery(subquery) => subquery.columns.clone(),
+            _ => self.operands().iter().flat_map(BoundExpr::columns).collect(),
+        }
+    }
+
+    /// Makes it read each column from another position.
+    pub fn move_columns(&mut self, moved: &dyn Fn(usize) -> usize) {
+        match self {
+            BoundExpr::Column(position) => *position = moved(*position),
+            _ => self.operands_mut().iter_mut().for_each(|operand| operand.move_columns(moved)),
+        }
+    }
+
+    /// Points an error at this call.
+    pub fn locate(&self, error: Error) -> Error {
+        if let BoundExpr::Call { span, .. } = self { error.at(span) } else { error }
+    }
+
+    /// Whether each row's value depends on that row alone.
+    pub fn is_row_wise(&self) -> bool {
+        match self {
+            BoundExpr::Call { args, .. } => {
+                self.class() == Some(Class::Elementwise) && args.iter().all(BoundExpr::is_row_wise)
+            }
+            BoundExpr::Form { .. } => false,
+            _ => true,
+        }
+    }
+
+    /// Whether it calls only built-ins that depend on nothing but their arguments.
+    pub fn is_pure(&self) -> bool {
+        let is_impure = |part: &BoundExpr| match part {
+            BoundExpr::Call { function: Function::Builtin(_), .. } => !matches!(
+                part.class(),
+                Some(Class::Elementwise | Class::Aggregate | Class::Window | Class::General)
+            ),
+            BoundExpr::Const(value) => matches!(value, Value::Function(_)),
+            other => !matches!(other, BoundExpr::Column(_) | BoundExpr::EveryRow),
+        };
+        self.find(&is_impure).is_none()
+    }
+
+    /// Whether two formulas are written alike, so that they have the same value.
+    pub fn same_as(&self, other: &BoundExpr) -> bool {
+        match (self, other) {
+            (BoundExpr::Column(a), BoundExpr::Column(b)) => a == b,
+            (BoundExpr::Const(Value::Nothing), BoundExpr::Const(Value::Nothing)) => true,
+            (BoundExpr::Const(Value::Scalar(a)), BoundExpr::Const(Value::Scalar(b))) => {
+                a == b && a.ty() == b.ty()
+            }
+            (
+                BoundExpr::Call { function: f, args: a, .. },
+                BoundExpr::Call { function: g, args: b, .. },
+            ) => {
+                matches!((f, g), (Function::Builtin(f), Function::Builtin(g)) if std::ptr::eq(*f, *g))
+                    && a.len() == b.len()
+                    && a.iter().zip(b).all(|(a, b)| a.same_as(b))
+            }
+            _ => false,
+        }
+    }
+
+    /// A value for each row of the input, a scalar being repeated.
+    pub fn column(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Column> {
+        spread(&self.evaluate(host, input)?, input.rows())
+    }
+
+    /// The rows where this condition holds.
+    pub fn true_rows(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Vec<u32>> {
+        true_rows(&self.column(host, input)?)
+    }
+}
+
+/// An engine that is fed row by row does little else, so it skips the general call as script code
+/// does.
+#[inline]
+fn arithmetic(function: &str, x: &Scalar, y: &Scalar) -> Option<Scalar> {
+    let symbol = match function {
+        "add" => "+",
+        "sub" => "-",
+        "mul" => "*",
+        "div" => "/",
+        "ratio" => "\\",
+        _ => return None,
+    };
+    Number::of(x).apply(symbol, Number::of(y)).scalar()
+}
+
+pub fn true_rows(condition: &Column) -> Result<Vec<u32>> {
+    if !condition.is_flat() || !(condition.ty().is_numeric() || condition.ty() == Type::Void) {
+        bail!("a condition must be true or false for each row, not {}", condition.column_type());
+    }
+    Ok(crate::kernels::compare::true_rows(&condition.cast(Type::Bool)?))
+}
+
+/// A value as a column of `rows` rows. A scalar, or a vector of one, is repeated.
+pub fn spread(value: &Value, rows: usize) -> Result<Column> {
+    let column = match value {
+        Value::Scalar(scalar) => return Column::repeat(scalar, rows),
+        Value::Nothing => return Column::repeat(&Scalar::Void, rows),
+        Value::Table(table) if table.schema().width() == 1 => table.read()?.columns()[0].clone(),
+        Value::Vector(_) | Value::Tuple(_) | Value::Matrix(_) => value.to_column()?,
+        _ => Value::any_column(std::slice::from_ref(value)),
+    };
+    match column.len() {
+        len if len == rows => Ok(column),
+        1 => Ok(column.repeat_row(0, rows)?),
+        len => bail!("expected one value or {rows}, one for each row, but there are {len}"),
+    }
+}

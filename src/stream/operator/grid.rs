@@ -1,0 +1,173 @@
+//! How time is cut into the steps that windows are made of. Steps are numbered, and later ones have
+//! greater numbers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::column::Type;
+use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
+
+/// The multiple of time that the first window is aligned to, from the tables in DolphinDB's manual.
+pub fn alignment(ty: Type, step: i64, round_time: bool) -> i64 {
+    const SIXTIETHS: [i64; 8] = [2, 3, 5, 10, 15, 20, 30, 60];
+    const THOUSANDTHS: [i64; 11] = [2, 5, 10, 20, 25, 50, 100, 200, 250, 500, 1000];
+    let scaled =
+        |sizes: &[i64], unit: i64| sizes.iter().map(|size| size * unit).collect::<Vec<_>>();
+    let (usual, rounded) = match ty {
+        Type::Month => return 12,
+        Type::Minute | Type::Second | Type::DateTime => {
+            (SIXTIETHS.to_vec(), scaled(&SIXTIETHS, 60))
+        }
+        Type::Time | Type::Timestamp => (
+            [&THOUSANDTHS[..], &scaled(&SIXTIETHS, 1000)].concat(),
+            scaled(&[2, 5, 10, 15, 20, 30, 60], 60_000),
+        ),
+        Type::NanoTime | Type::NanoTimestamp => (
+            THOUSANDTHS.to_vec(),
+            [scaled(&[1, 10, 100, 1000], NANOS_PER_MILLI), scaled(&SIXTIETHS, NANOS_PER_SECOND)]
+                .concat(),
+        ),
+        _ => return 1,
+    };
+    let sizes = if round_time { [usual, rounded].concat() } else { usual };
+    sizes.iter().copied().find(|&size| size >= step).unwrap_or(sizes[sizes.len() - 1])
+}
+
+/// Where a time falls.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Place {
+    /// The first step that is not over.
+    pub step: i64,
+    /// Whether a row at this time belongs to that step.
+    pub counts: bool,
+    /// Whether no later row can.
+    pub completes: bool,
+}
+
+/// Steps of one length, without end.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Uniform {
+    pub length: i64,
+    pub alignment: i64,
+    /// Where step zero starts, which the first row decides.
+    pub origin: Option<i64>,
+    pub closed_right: bool,
+    /// The part of each step whose rows count, if not all of it.
+    pub part: Option<(i64, i64)>,
+}
+
+/// A step of a day. Times count from the midnight before the day's first step.
+#[derive(Debug, Clone, Copy)]
+pub struct DayStep {
+    pub start: i64,
+    pub end: i64,
+    /// The first and last times whose rows it takes, which may reach beyond its own.
+    pub takes: (i64, i64),
+    /// The time from which it is known to be complete, if that is before a row of a later step
+    /// comes.
+    pub complete_at: Option<i64>,
+    /// Its place in its session.
+    pub ordinal: i64,
+    /// When its session ends, if it is the session's last.
+    pub session_end: Option<i64>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Grid {
+    Uniform(Uniform),
+    /// The same steps every day. A day begins `offset` after midnight.
+    Daily {
+        steps: Vec<DayStep>,
+        day: i64,
+        offset: i64,
+    },
+}
+
+impl Uniform {
+    /// Fixes the origin by the first time seen.
+    #[inline]
+    pub fn start_at(&mut self, time: i64) {
+        self.origin.get_or_insert(time.saturating_sub(time.rem_euclid(self.alignment)));
+    }
+
+    #[inline]
+    pub fn place(&self, time: i64) -> Place {
+        let since =
+            time.saturating_sub(self.origin.unwrap_or(0)).saturating_sub(self.closed_right.into());
+        let (step, within) = (since.div_euclid(self.length), since.rem_euclid(self.length));
+        match self.part {
+            Some((from, to)) => Place {
+                step: step.saturating_add((within >= to).into()),
+                counts: (from..to).contains(&within),
+                completes: false,
+            },
+            None => Place { step, counts: true, completes: false },
+        }
+    }
+
+    pub fn start(&self, step: i64) -> i64 {
+        step.saturating_mul(self.length).saturating_add(self.origin.unwrap_or(0))
+    }
+}
+
+impl Grid {
+    #[inline]
+    pub fn place(&self, time: i64) -> Place {
+        match self {
+            Grid::Uniform(uniform) => uniform.place(time),
+            Grid::Daily { steps, day, offset } => {
+                let number = time.saturating_sub(*offset).div_euclid(*day);
+                let within = time.saturating_sub(number.saturating_mul(*day));
+                let index = steps.partition_point(|step| step.takes.1 < within);
+                let counts = steps.get(index).is_some_and(|step| step.takes.0 <= within);
+                let completes = steps
+                    .get(index)
+                    .and_then(|step| step.complete_at)
+                    .is_some_and(|at| within >= at);
+                Place { step: number * steps.len() as i64 + index as i64, counts, completes }
+            }
+        }
+    }
+
+    /// The place of a time, and how far later times have that same place.
+    pub fn stretch(&self, time: i64) -> (Place, std::ops::RangeInclusive<i64>) {
+        let place = self.place(time);
+        match self {
+            Grid::Uniform(uniform) if uniform.part.is_none() && time != i64::MIN => {
+                let end = uniform.start(place.step.saturating_add(1));
+                (place, time..=end.saturating_sub((!uniform.closed_right).into()).max(time))
+            }
+            _ => (place, time..=time),
+        }
+    }
+
+    /// A daily step with the number of its day.
+    pub fn day_step(&self, step: i64) -> Option<(i64, &DayStep)> {
+        let Grid::Daily { steps, .. } = self else { return None };
+        Some((
+            step.div_euclid(steps.len() as i64),
+            &steps[step.rem_euclid(steps.len() as i64) as usize],
+        ))
+    }
+
+    /// The first step of the window that is `steps` long and ends with `last`. A window stays
+    /// within its session.
+    #[inline]
+    pub fn first_step(&self, last: i64, steps: i64) -> i64 {
+        last.saturating_sub(
+            self.day_step(last).map_or(steps - 1, |(_, step)| step.ordinal.min(steps - 1)),
+        )
+    }
+
+    /// The start and end of a step, as the output labels it.
+    pub fn bounds(&self, step: i64) -> (i64, i64) {
+        match (self, self.day_step(step)) {
+            (Grid::Uniform(uniform), _) => {
+                let (from, to) = uniform.part.unwrap_or((0, uniform.length));
+                (uniform.start(step).saturating_add(from), uniform.start(step).saturating_add(to))
+            }
+            (Grid::Daily { day, .. }, found) => found.map_or((0, 0), |(number, step)| {
+                (number * day + step.start, number * day + step.end)
+            }),
+        }
+    }
+}

@@ -1,0 +1,365 @@
+//! An engine as scripts see it: a named object whose inputs are tables.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+
+use super::snapshot::Snapshots;
+use super::{Arguments, Engine, Step};
+use crate::column::{Column, Frame, Scalar};
+use crate::error::{Error, Result, bail, error};
+use crate::function::Host;
+use crate::stream::Streams;
+use crate::stream::scheduler::Timer;
+use crate::value::{Holder, Table, TableProvider, Value};
+
+/// What an engine's constructor hands over to have it named and fed.
+pub struct Definition {
+    /// The engine's table in `getStreamEngineStat`.
+    pub kind: &'static str,
+    /// One schema, or for a join the left and the right.
+    pub inputs: Vec<Frame>,
+    pub engine: Box<dyn Engine>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Counts {
+    pub received: usize,
+    pub written: usize,
+    pub late: usize,
+    pub discarded: usize,
+    pub last_error: String,
+}
+
+struct Running {
+    /// `None` once it is dropped.
+    engine: Option<Box<dyn Engine>>,
+    /// What a dropped engine last held as a table, which a script's variable can still read.
+    last_contents: Option<Frame>,
+    counts: Counts,
+    /// The earliest deadline that the scheduler has.
+    scheduled: Option<i64>,
+    snapshots: Option<Snapshots>,
+}
+
+pub struct Handle {
+    pub name: String,
+    pub kind: &'static str,
+    pub metrics: String,
+    inputs: Vec<Frame>,
+    /// Whether every input column holds scalars.
+    is_flat: bool,
+    timed: bool,
+    /// Re-entry by the thread that holds it is an error, where a plain lock would hang.
+    running: ReentrantMutex<RefCell<Running>>,
+    holder: Holder,
+    streams: Arc<Streams>,
+}
+
+/// Names an engine, loads its snapshot if it has one, and gives the table that scripts hold.
+pub fn register(arguments: &mut Arguments, definition: Definition) -> Result<Value> {
+    let name = arguments.string(0)?;
+    if !name.starts_with(|c: char| c.is_alphabetic())
+        || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    {
+        return Err(arguments.wrong(0, "a letter followed by letters, digits or underscores"));
+    }
+    arguments.refuse(&["raftGroup"])?;
+    let Definition { kind, inputs, engine } = definition;
+    let streams = Streams::of(arguments.host);
+    let taken =
+        || error!("an engine named '{name}' already exists: drop it first with dropStreamEngine");
+    if streams.engines.lock().contains_key(&name) {
+        return Err(taken());
+    }
+    let snapshots = Snapshots::new(arguments, &name, kind, &inputs)?;
+    let running = Running {
+        engine: Some(engine),
+        last_contents: None,
+        counts: Counts::default(),
+        scheduled: None,
+        snapshots,
+    };
+    let handle = Arc::new(Handle {
+        name: name.clone(),
+        kind,
+        metrics: arguments.value("metrics").to_string(),
+        is_flat: inputs.iter().flat_map(Frame::columns).all(Column::is_flat),
+        inputs,
+        timed: arguments.is_set("outputElapsedMicroseconds")?,
+        running: ReentrantMutex::new(RefCell::new(running)),
+        holder: Holder::default(),
+        streams: streams.clone(),
+    });
+    handle.step(arguments.host, |engine, step, snapshots| {
+        snapshots.map_or(Ok(()), |snapshots| snapshots.load(engine, step))
+    })?;
+    match streams.engines.lock().entry(name.clone()) {
+        indexmap::map::Entry::Vacant(free) => free.insert(handle.clone()),
+        _ => return Err(taken()),
+    };
+    Ok(handle.table().into())
+}
+
+impl Handle {
+    /// The engine that a table feeds, and which of its inputs; `None` for a join engine itself.
+    pub fn behind(table: &Table) -> Option<(Arc<Handle>, Option<usize>)> {
+        table.store::<Feed>().map(|feed| (feed.handle.clone(), feed.input))
+    }
+
+    pub fn is_join(&self) -> bool {
+        self.inputs.len() > 1
+    }
+
+    pub fn table(self: &Arc<Self>) -> Table {
+        self.input_table((!self.is_join()).then_some(0))
+    }
+
+    pub fn input_table(self: &Arc<Self>, input: Option<usize>) -> Table {
+        Table::new(Arc::new(Feed { handle: self.clone(), input }))
+    }
+
+    pub fn input_schema(&self, input: usize) -> &Frame {
+        &self.inputs[input]
+    }
+
+    /// Frees the engine's rows. Anything sent to it afterwards is an error.
+    pub fn close(&self) {
+        if let Ok(mut running) = self.running.lock().try_borrow_mut()
+            && let Some(engine) = running.engine.take()
+        {
+            running.last_contents = engine.contents();
+        }
+    }
+
+    /// Looks at the engine between steps.
+    pub fn inspect<T>(
+        &self,
+        look: impl FnOnce(&mut dyn Engine, &Counts) -> Result<T>,
+    ) -> Result<T> {
+        self.with_running(|Running { engine, counts, .. }| look(self.alive(engine)?, counts))
+    }
+
+    /// The id of the last message that the latest snapshot includes, or -1.
+    pub fn snapshot_message(&self) -> Result<i64> {
+        self.with_running(|running| {
+            Ok(running.snapshots.as_ref().map_or(-1, Snapshots::saved_message))
+        })
+    }
+
+    #[inline]
+    fn with_running<T>(&self, work: impl FnOnce(&mut Running) -> Result<T>) -> Result<T> {
+        let lock = self.running.try_lock().map_or_else(|| self.wait_for_lock(), Ok)?;
+        let Ok(mut running) = lock.try_borrow_mut() else {
+            bail!("engine '{}' cannot be used from its own metrics or output", self.name)
+        };
+        let _holding = self.holder.hold();
+        work(&mut running)
+    }
+
+    /// The thread in the engine may be waiting to write to a table whose turn this thread has.
+    #[cold]
+    fn wait_for_lock(&self) -> Result<ReentrantMutexGuard<'_, RefCell<Running>>> {
+        const SLICE: Duration = Duration::from_millis(5);
+        if let Some(lock) = self.running.try_lock_for(SLICE) {
+            return Ok(lock);
+        }
+        let waiting = self.holder.awaited();
+        loop {
+            waiting.check().map_err(|error| error.context(format!("engine '{}'", self.name)))?;
+            if let Some(lock) = self.running.try_lock_for(SLICE) {
+                return Ok(lock);
+            }
+        }
+    }
+
+    #[inline]
+    fn alive<'e>(&self, engine: &'e mut Option<Box<dyn Engine>>) -> Result<&'e mut dyn Engine> {
+        match engine {
+            Some(engine) => Ok(&mut **engine),
+            None => bail!("engine '{}' has been dropped", self.name),
+        }
+    }
+
+    /// Runs one step under the lock, and afterwards delivers what it published.
+    #[inline]
+    fn step<T>(
+        self: &Arc<Self>,
+        host: &mut dyn Host,
+        work: impl FnOnce(&mut dyn Engine, &mut Step, Option<&mut Snapshots>) -> Result<T>,
+    ) -> Result<T> {
+        self.streams.delivery.after(host, |host| {
+            self.with_running(|Running { engine, counts, scheduled, snapshots, .. }| {
+                let engine = self.alive(engine)?;
+                let mut step = Step {
+                    host,
+                    started: self.timed.then(Instant::now),
+                    muted: false,
+                    received: 0,
+                    written: 0,
+                    irregular: None,
+                };
+                let result = work(engine, &mut step, snapshots.as_mut()).map_err(|error| {
+                    counts.last_error = error.to_string();
+                    error.context(format!("engine '{}'", self.name))
+                });
+                if result.is_ok() {
+                    self.count(counts, &mut step);
+                }
+                // A deadline that has just failed would fail again at once, so it waits for the
+                // next step that works.
+                if let Some(deadline) = engine
+                    .deadline()
+                    .filter(|&deadline| result.is_ok() && scheduled.is_none_or(|at| deadline < at))
+                {
+                    *scheduled = Some(deadline);
+                    self.streams.scheduler.schedule(
+                        step.host,
+                        deadline,
+                        Arc::downgrade(self) as Weak<dyn Timer>,
+                    );
+                }
+                result
+            })
+        })
+    }
+
+    #[inline]
+    fn count(&self, counts: &mut Counts, step: &mut Step) {
+        counts.received += step.received;
+        counts.written += step.written;
+        if let Some(irregular) = &step.irregular {
+            if counts.late + counts.discarded == 0 {
+                step.host.warn(&format!(
+                    "engine '{}': {}; getStreamEngineStat counts such rows",
+                    self.name, irregular.first
+                ));
+            }
+            counts.late += irregular.late;
+            counts.discarded += irregular.discarded;
+        }
+    }
+
+    #[inline]
+    fn input(&self, input: Option<usize>) -> Result<usize> {
+        let Some(input) = input else {
+            bail!(
+                "engine '{}' is a join: feed it with appendForJoin, getLeftStream or getRightStream",
+                self.name
+            )
+        };
+        Ok(input)
+    }
+
+    fn refused(&self, input: usize, cause: Error) -> crate::error::Error {
+        let side =
+            if self.is_join() { ["the left input of ", "the right input of "][input] } else { "" };
+        cause.context(format!("{side}engine '{}'", self.name))
+    }
+
+    /// `message` is the offset of the last row in its stream, which a snapshot records.
+    pub fn append(
+        self: &Arc<Self>,
+        host: &mut dyn Host,
+        input: Option<usize>,
+        columns: Vec<Column>,
+        message: Option<i64>,
+    ) -> Result<usize> {
+        let input = self.input(input)?;
+        let rows =
+            self.inputs[input].conform(columns).map_err(|cause| self.refused(input, cause))?;
+        self.step(host, |engine, step, snapshots| {
+            step.received = rows.rows();
+            if rows.rows() > 0 {
+                engine.append(step, input, &rows)?;
+                snapshots
+                    .into_iter()
+                    .for_each(|snapshots| snapshots.advance(engine, step, rows.rows(), message));
+            }
+            Ok(rows.rows())
+        })
+    }
+
+    /// Takes in rows without writing their results.
+    pub fn warm_up(self: &Arc<Self>, host: &mut dyn Host, columns: Vec<Column>) -> Result<()> {
+        let rows = self.inputs[0].conform(columns).map_err(|cause| self.refused(0, cause))?;
+        self.step(host, |engine, step, _| {
+            step.muted = true;
+            if rows.rows() > 0 { engine.append(step, 0, &rows) } else { Ok(()) }
+        })
+    }
+
+    pub fn flush(self: &Arc<Self>, host: &mut dyn Host) -> Result<usize> {
+        self.step(host, |engine, step, _| engine.flush(step).map(|()| step.written))
+    }
+}
+
+impl Timer for Handle {
+    fn fire(self: Arc<Self>, host: &mut dyn Host, _streams: &Streams) -> Result<()> {
+        let now = host.runtime().clock.utc_nanos();
+        let is_alive = self.with_running(|running| {
+            running.scheduled.take_if(|deadline| *deadline <= now);
+            Ok(running.engine.is_some())
+        })?;
+        let tick = |engine: &mut dyn Engine, step: &mut Step| match engine.deadline() {
+            Some(deadline) if deadline <= now => engine.tick(step),
+            _ => Ok(()),
+        };
+        if is_alive { self.step(host, |engine, step, _| tick(engine, step)) } else { Ok(()) }
+    }
+}
+
+/// A table whose appended rows go to an engine.
+struct Feed {
+    handle: Arc<Handle>,
+    input: Option<usize>,
+}
+
+impl TableProvider for Feed {
+    fn kind(&self) -> &'static str {
+        "STREAMING ENGINE"
+    }
+
+    fn schema(&self) -> Frame {
+        self.handle.inputs[self.input.unwrap_or(0)].clone()
+    }
+
+    fn read(&self) -> Result<Frame> {
+        // The engine's own metrics see no rows.
+        if self.handle.running.is_owned_by_current_thread() {
+            return Ok(self.schema());
+        }
+        let contents = self.handle.with_running(|Running { engine, last_contents, .. }| {
+            Ok(engine.as_mut().map_or_else(|| last_contents.clone(), |engine| engine.contents()))
+        });
+        Ok(contents?.unwrap_or_else(|| self.schema()))
+    }
+
+    fn engine_address(&self) -> Option<usize> {
+        (!self.handle.is_join()).then(|| Arc::as_ptr(&self.handle).addr())
+    }
+
+    fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
+        self.handle.append(host, self.input, columns, None)
+    }
+
+    fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
+        let (handle, input) = (&self.handle, self.handle.input(self.input)?);
+        let schema = &handle.inputs[input];
+        if handle.is_flat {
+            schema.conform_row(row).map_err(|cause| handle.refused(input, cause))?;
+            let take =
+                |engine: &mut dyn Engine, step: &mut Step, snapshots: Option<&mut Snapshots>| {
+                    let taken = snapshots.is_none() && engine.append_row(step, input, row)?;
+                    step.received = usize::from(taken);
+                    Ok(taken)
+                };
+            if handle.step(host, take)? {
+                return Ok(1);
+            }
+        }
+        self.append(host, Value::row_to_columns(row, schema)?)
+    }
+}

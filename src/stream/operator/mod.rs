@@ -1,0 +1,161 @@
+//! What all streaming engines share. The engines themselves are in `engines`, one to a file.
+
+mod arguments;
+mod chains;
+mod grid;
+mod handle;
+mod input;
+mod joining;
+mod keyed_rows;
+mod keys;
+mod output;
+mod snapshot;
+mod windows;
+
+use std::any::Any;
+use std::time::Instant;
+
+pub use arguments::Arguments;
+pub use chains::{Chain, Timeline};
+pub use grid::{DayStep, Grid, Place, Uniform, alignment};
+pub use handle::{Definition, Handle, register};
+pub use input::SoleInput;
+pub use joining::{JoinMetrics, Joining, LEFT, RIGHT};
+pub use keyed_rows::{Due, KeyedRows, PerKey, pack, unpack};
+pub use keys::Keys;
+pub use output::{Metrics, Output};
+pub use windows::{Fill, Filler, WindowMetrics, Windows, fills};
+
+use crate::column::{Column, Frame, Scalar};
+use crate::error::{Result, bail};
+use crate::function::Host;
+
+/// A state machine with no thread or clock of its own: rows in, time in, rows out.
+///
+/// A step that fails must leave the engine as it was, so engines write their output before they
+/// keep any change.
+pub trait Engine: Any + Send {
+    /// Takes in a batch that already has the input's types. It is never empty.
+    fn append(&mut self, step: &mut Step, input: usize, rows: &Frame) -> Result<()>;
+
+    /// Takes in one row without making columns of it, or gives `false` to have it come through
+    /// [`append`](Self::append).
+    fn append_row(&mut self, _step: &mut Step, _input: usize, _row: &[Scalar]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// When [`tick`](Self::tick) should next be called, in UTC nanoseconds.
+    fn deadline(&self) -> Option<i64> {
+        None
+    }
+
+    fn tick(&mut self, _step: &mut Step) -> Result<()> {
+        Ok(())
+    }
+
+    /// Outputs every row or window that is still waiting, as at the end of the data.
+    fn flush(&mut self, _step: &mut Step) -> Result<()> {
+        Ok(())
+    }
+
+    /// The rows held back, as a table of keys, `rows` and `waitingFor`.
+    fn waiting(&mut self) -> Result<Option<Frame>> {
+        Ok(None)
+    }
+
+    /// This engine's own columns of `getStreamEngineStat`.
+    fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>>;
+
+    /// What a query on the engine's handle sees, if not an empty table.
+    fn contents(&self) -> Option<Frame> {
+        None
+    }
+
+    /// The whole state, for a snapshot.
+    fn save(&mut self) -> Result<Vec<Frame>> {
+        bail!("this engine does not support snapshots")
+    }
+
+    /// Loads what [`save`](Self::save) gave into a new engine with the same definition.
+    fn restore(&mut self, _step: &mut Step, _state: Vec<Frame>) -> Result<()> {
+        bail!("this engine does not support snapshots")
+    }
+
+    /// Computes more metrics from now on. The arguments are those of `addMetrics`.
+    fn add_metrics(&mut self, _arguments: &mut Arguments, _schema: &Frame) -> Result<()> {
+        bail!("metrics cannot be added to this kind of engine")
+    }
+}
+
+/// One append or timer, as an engine sees it.
+pub struct Step<'a> {
+    pub host: &'a mut dyn Host,
+    /// Set only for an engine that outputs its elapsed time.
+    started: Option<Instant>,
+    /// During a warm-up, results are computed and not written.
+    muted: bool,
+    received: usize,
+    written: usize,
+    irregular: Option<Irregular>,
+}
+
+/// Rows that came out of time order or were dropped by the engine's rules, and what to say of the
+/// first.
+struct Irregular {
+    late: usize,
+    discarded: usize,
+    first: String,
+}
+
+impl Step<'_> {
+    /// UTC nanoseconds, as deadlines have them.
+    pub fn now(&self) -> i64 {
+        self.host.runtime().clock.utc_nanos()
+    }
+
+    /// The local TIMESTAMP, as `useSystemTime` stamps rows.
+    pub fn timestamp(&self) -> i64 {
+        self.host.runtime().clock.local_nanos().div_euclid(crate::column::calendar::NANOS_PER_MILLI)
+    }
+
+    /// Counts rows that the engine passed on by other means than an [`Output`].
+    pub fn note_written(&mut self, rows: usize) {
+        self.written += rows;
+    }
+
+    /// Counts rows that came out of time order and were still used.
+    pub fn note_late(&mut self, rows: usize, first: impl FnOnce() -> String) {
+        self.irregular
+            .get_or_insert_with(|| Irregular { late: 0, discarded: 0, first: first() })
+            .late += rows;
+    }
+
+    /// Counts rows that the engine's rules throw away.
+    pub fn note_discarded(&mut self, rows: usize, first: impl FnOnce() -> String) {
+        self.irregular
+            .get_or_insert_with(|| Irregular { late: 0, discarded: 0, first: first() })
+            .discarded += rows;
+    }
+}
+
+/// Columns under made-up names, as engines hold and save them.
+pub fn unnamed(columns: Vec<Column>) -> Result<Frame> {
+    Frame::new((0..columns.len()).map(|position| format!("c{position}")).collect(), columns)
+}
+
+/// The parts of a snapshot, if it has as many as the engine saves.
+pub fn parts<const N: usize>(state: Vec<Frame>) -> Result<[Frame; N]> {
+    state.try_into().or_else(|_| bail!("it holds the state of another kind of engine"))
+}
+
+/// State that a step changes, and whose changes are kept or undone as a whole.
+pub trait Transactional {
+    fn commit(&mut self);
+
+    fn rollback(&mut self);
+
+    /// Commits if the step succeeded, and rolls back if it failed.
+    fn end_step<T>(&mut self, outcome: &Result<T>) {
+        if outcome.is_ok() { self.commit() } else { self.rollback() }
+    }
+}

@@ -1,0 +1,312 @@
+//! An engine's metrics, and the table that their results go to.
+
+use smallvec::SmallVec;
+
+use super::{Arguments, Step};
+use crate::column::{Column, ColumnType, Frame, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, Class, Function, Host};
+use crate::ir::Expr;
+use crate::sql::{Binder, BoundExpr, Input, Item, Relation, Scope, Segments, spread};
+use crate::value::{Table, Value};
+
+pub struct Metrics {
+    pub items: Vec<Item>,
+}
+
+impl Metrics {
+    pub fn bind(host: &mut dyn Host, codes: &[Expr], schema: &Relation) -> Result<Metrics> {
+        let items = Binder::new(host, &Scope::default(), schema)
+            .items(codes)
+            .map_err(|error| error.context("metrics"))?;
+        Ok(Metrics { items })
+    }
+
+    pub fn width(&self) -> usize {
+        self.items.iter().map(|item| item.names.len()).sum()
+    }
+
+    pub fn formulas(&self) -> impl Iterator<Item = &BoundExpr> {
+        self.items.iter().map(|item| &item.formula)
+    }
+
+    /// Lets the one script function among the metrics, if it has no names, give all the results
+    /// that the output has room for.
+    pub fn spread_over(&mut self, arguments: &Arguments, leading: usize) -> Result<()> {
+        let timing = if arguments.is_set("outputElapsedMicroseconds")? { 2 } else { 0 };
+        let spare = arguments
+            .schema("outputTable")?
+            .width()
+            .saturating_sub(leading + timing + self.width());
+        let mut unnamed = self.items.iter_mut().filter(|item| {
+            !item.aliased
+                && matches!(
+                    item.formula.function(),
+                    Some(Function::Script(_) | Function::Partial(_))
+                )
+        });
+        if let (Some(item), None) = (unnamed.next(), unnamed.next()) {
+            item.names = vec![item.name().to_owned(); spare + 1];
+        }
+        Ok(())
+    }
+
+    pub fn refuse_aggregates(&self) -> Result<()> {
+        let is_aggregate = |part: &BoundExpr| part.class() == Some(Class::Aggregate);
+        match self.formulas().find_map(|formula| formula.find(&is_aggregate)?.function()) {
+            Some(function) => bail!(
+                "metrics cannot use the aggregate function '{}' in this engine",
+                function.name()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// A column for each result, with a value for each row of the input.
+    pub fn per_row(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Vec<Column>> {
+        let mut columns = Vec::with_capacity(self.width());
+        self.items.iter().try_for_each(|item| {
+            push_rows(item, item.formula.evaluate(host, input)?, input.rows(), &mut columns)
+        })?;
+        Ok(columns)
+    }
+
+    /// A column for each result, with a value for each segment.
+    pub fn per_segment(&self, host: &mut dyn Host, segments: &Segments) -> Result<Vec<Column>> {
+        let mut columns = Vec::with_capacity(self.width());
+        for item in &self.items {
+            columns.extend(item.reduce(host, segments)?.into_iter().map(|(_, column)| column));
+        }
+        Ok(columns)
+    }
+
+    /// The type of each result, as far as it shows without running the script's own functions,
+    /// which may have effects.
+    pub fn types(
+        &self,
+        mut trial: impl FnMut(&Metrics) -> Result<Vec<Column>>,
+    ) -> Result<Vec<Option<ColumnType>>> {
+        let has_effects = |part: &BoundExpr| {
+            part.function().is_some_and(|function| !matches!(function, Function::Builtin(_)))
+                || matches!(
+                    part.class(),
+                    Some(Class::General | Class::Volatile | Class::Effect | Class::Mutating)
+                )
+                || matches!(part, BoundExpr::Form { .. })
+        };
+        let mut types = Vec::new();
+        for item in &self.items {
+            let known = types.len();
+            if item.formula.find(&has_effects).is_none() {
+                let columns = trial(&Metrics { items: vec![item.clone()] })
+                    .map_err(|error| error.context("metrics"))?;
+                types.extend(columns.iter().map(|column| Some(column.column_type())));
+            }
+            types.resize(known + item.names.len(), None);
+        }
+        Ok(types)
+    }
+}
+
+/// Adds the columns of one item's value. A constant vector is a row of an array vector, the same in
+/// every row.
+fn push_rows(item: &Item, value: Value, rows: usize, columns: &mut Vec<Column>) -> Result<()> {
+    if let (BoundExpr::Const(Value::Vector(row)), 1) = (&item.formula, item.names.len()) {
+        let array = ColumnType { element: row.ty(), array: true };
+        columns.push(Value::tuple(vec![value]).to_column_of(array)?.repeat_row(0, rows)?);
+        return Ok(());
+    }
+    for part in item.split(value)? {
+        columns.push(
+            spread(&part, rows)
+                .map_err(|error| error.context(format!("metric '{}'", item.name())))?,
+        );
+    }
+    Ok(())
+}
+
+pub struct Output {
+    table: Table,
+    name: String,
+    timing: Option<Timing>,
+    /// A function that gets the results in the table's place, and whether as a table.
+    handler: Option<(Function, bool)>,
+    has_tuples: bool,
+}
+
+/// Where the microseconds taken go among the columns, and whether the size of the batch follows
+/// them.
+#[derive(Clone, Copy)]
+struct Timing {
+    position: usize,
+    with_size: bool,
+}
+
+impl Timing {
+    fn columns(self) -> std::ops::Range<usize> {
+        self.position..self.position + 1 + usize::from(self.with_size)
+    }
+}
+
+impl Output {
+    /// Checks the output table against the engine's columns. `layout` words them for the error.
+    pub fn new(
+        arguments: &Arguments,
+        types: &[Option<ColumnType>],
+        layout: &str,
+    ) -> Result<Output> {
+        Output::timed_at(arguments, types, layout, types.len(), true)
+    }
+
+    /// As [`new`](Self::new), for an engine whose `outputElapsedMicroseconds` columns are not the
+    /// last two.
+    pub fn timed_at(
+        arguments: &Arguments,
+        types: &[Option<ColumnType>],
+        layout: &str,
+        position: usize,
+        with_size: bool,
+    ) -> Result<Output> {
+        let index = arguments.at("outputTable");
+        let table = arguments.table(index)?.clone();
+        let name = table.shared_name().or_else(|| arguments.label(index).cloned());
+        let name =
+            name.map_or_else(|| "outputTable".into(), |name| format!("outputTable '{name}'"));
+        let timing = arguments
+            .is_set("outputElapsedMicroseconds")?
+            .then_some(Timing { position, with_size });
+        let (schema, mut types) = (table.schema(), types.to_vec());
+        if let Some(timing) = timing {
+            types.splice(
+                position..position,
+                [Type::Long, Type::Int]
+                    .map(|ty| Some(ty.into()))
+                    .into_iter()
+                    .take(timing.columns().len()),
+            );
+        }
+        if schema.width() != types.len() {
+            let timing = timing.map_or("", |timing| {
+                if timing.with_size {
+                    ", with a LONG and an INT for outputElapsedMicroseconds"
+                } else {
+                    ", with a LONG for outputElapsedMicroseconds"
+                }
+            });
+            bail!(
+                "{name} has {} columns, but the engine outputs {}: {layout}{timing}",
+                schema.width(),
+                types.len()
+            );
+        }
+        for ((column_name, column), ty) in schema.iter().zip(types) {
+            if let Some(ty) = ty.filter(|ty| column.ty() != Type::Any && ty.element != Type::Any)
+                && Column::empty(ty).coerce(column.column_type()).is_err()
+            {
+                bail!(
+                    "column '{column_name}' of {name} is {}, but the engine outputs {ty} there",
+                    column.column_type()
+                );
+            }
+        }
+        let as_table = arguments.is_set("msgAsTable")?;
+        let handler =
+            arguments.get("outputHandler", Call::function)?.map(|function| (function, as_table));
+        Ok(Output {
+            table,
+            name,
+            timing,
+            handler,
+            has_tuples: schema.columns().iter().any(|column| column.ty() == Type::Any),
+        })
+    }
+
+    /// The table's columns that the engine computes, with no rows.
+    pub fn named_result_columns(&self) -> Frame {
+        let schema = self.table.schema();
+        let is_result = |position: &usize| {
+            self.timing.is_none_or(|timing| !timing.columns().contains(position))
+        };
+        schema.project(&(0..schema.width()).filter(is_result).collect::<Vec<_>>())
+    }
+
+    pub fn result_columns(&self, skipped: usize) -> Vec<Column> {
+        self.named_result_columns().into_columns().split_off(skipped)
+    }
+
+    /// Whether a write of the right types can fail, as one to a database or another engine can.
+    pub fn can_refuse(&self) -> bool {
+        self.handler.is_some()
+            || !matches!(self.table.kind(), "IN-MEMORY" | "KEYED" | "INDEXED" | "STREAMING")
+    }
+
+    fn timing_values(step: &Step, rows: usize) -> [Scalar; 2] {
+        let started = step.started.filter(|_| !step.host.runtime().clock.is_virtual());
+        [
+            (started.map_or(0, |started| started.elapsed().as_micros()) as i64).into(),
+            (rows as i32).into(),
+        ]
+    }
+
+    pub fn write(&self, step: &mut Step, mut columns: Vec<Column>) -> Result<()> {
+        let rows = columns.first().map_or(0, Column::len);
+        if rows == 0 || step.muted {
+            return Ok(());
+        }
+        if let Some(timing) = self.timing {
+            for (position, value) in timing.columns().zip(Output::timing_values(step, rows)) {
+                columns.insert(position, Column::repeat(&value, rows)?);
+            }
+        }
+        if columns.iter().any(|column| !column.is_flat())
+            || self.handler.is_some()
+            || self.has_tuples
+        {
+            let schema = self.table.schema();
+            for (column, target) in columns
+                .iter_mut()
+                .zip(schema.columns())
+                .filter(|(column, target)| [column.ty(), target.ty()].contains(&Type::Any))
+            {
+                *column = Value::from(column.clone()).to_column_of(target.column_type())?;
+            }
+            if let Some((function, as_table)) = &self.handler {
+                let results = schema.conform(columns)?;
+                let message = if *as_table {
+                    results.into()
+                } else {
+                    Value::tuple(results.into_columns().into_iter().map(Value::from).collect())
+                };
+                return step.host.call(function, &mut [message]).map(|_| step.written += rows);
+            }
+        }
+        self.table.append(step.host, columns).map_err(|error| error.context(&self.name))?;
+        step.written += rows;
+        Ok(())
+    }
+
+    /// Writes one row of an engine whose timing columns come last.
+    pub fn write_row(&self, step: &mut Step, row: &mut SmallVec<[Scalar; 12]>) -> Result<()> {
+        if self.timing.is_some() {
+            row.extend(Output::timing_values(step, 1));
+        }
+        self.table.append_row(step.host, row).map_err(|error| error.context(&self.name))?;
+        step.written += 1;
+        Ok(())
+    }
+
+    /// Adds columns to the output table, for `addMetrics`.
+    pub fn widen(&self, host: &mut dyn Host, schema: &Frame, metrics: &Metrics) -> Result<()> {
+        if self.timing.is_some_and(|timing| timing.with_size) {
+            bail!("metrics cannot be added to an engine with outputElapsedMicroseconds");
+        }
+        if schema.width() != metrics.width() {
+            bail!(
+                "newMetricsSchema has {} columns, but newMetrics gives {}",
+                schema.width(),
+                metrics.width()
+            );
+        }
+        self.table.add_columns(host, schema)
+    }
+}
