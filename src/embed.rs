@@ -12,7 +12,7 @@ use crate::column::{Column, Frame};
 use crate::diagnostic;
 use crate::error::{self, bail};
 use crate::eval::{self, Console, Echo};
-use crate::function::{Function, Host, STACK_BYTES};
+use crate::function::{Host, Intrinsic, STACK_BYTES};
 use crate::io::{from_arrow, to_arrow};
 use crate::runtime::{Clock, Runtime};
 use crate::stream::{self, subscription};
@@ -229,9 +229,7 @@ impl Session {
         let (batches, receiver) = mpsc::channel();
         self.perform(move |session| {
             let shared = session.runtime().shared.read().get(&*table_name).cloned();
-            let (Some(Value::Table(table)), Some(subscribe)) =
-                (shared, crate::builtins::find("subscribeTable"))
-            else {
+            let Some(Value::Table(table)) = shared else {
                 bail!("there is no shared stream table named '{table_name}'")
             };
             to_arrow::batch(&table.schema())?;
@@ -246,7 +244,7 @@ impl Session {
                 }))
                 .into(),
             );
-            session.call(&Function::Builtin(subscribe), &mut args).map(drop)
+            session.call(&session.intrinsic(Intrinsic::SubscribeTable), &mut args).map(drop)
         })?;
         Ok(receiver)
     }

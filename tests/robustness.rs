@@ -34,7 +34,8 @@ type Function = (String, usize, usize);
 
 fn functions(reference: &str) -> Vec<Function> {
     let parse = |line: &str| {
-        let (name, parameters) = line.strip_prefix("- `")?.split_once(")`")?.0.split_once('(')?;
+        let (name, parameters) =
+            line.strip_prefix("- `")?.split_once(") -> ")?.0.split_once('(')?;
         let parameters: Vec<&str> =
             parameters.split(", ").filter(|parameter| !parameter.is_empty()).collect();
         let required = parameters.iter().filter(|parameter| !parameter.starts_with('[')).count();

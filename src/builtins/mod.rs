@@ -11,6 +11,8 @@ mod stats;
 mod streams;
 mod tables;
 mod temporal;
+#[cfg(test)]
+mod tests;
 mod text;
 mod vectors;
 
@@ -24,7 +26,7 @@ pub use math::equality::first_difference;
 pub use streams::subscribe_client;
 pub use text::{escape_xml, standard_json};
 
-use crate::function::Builtin;
+use crate::function::{Builtin, Function, Intrinsic};
 
 /// A heading of the function reference, with the `BUILTINS` of one file.
 pub type Family = (&'static str, &'static [Builtin]);
@@ -59,4 +61,11 @@ pub fn find(name: &str) -> Option<&'static Builtin> {
         by_name
     });
     BY_NAME.get(name).copied()
+}
+
+/// The built-in that has an identity.
+pub fn intrinsic(intrinsic: Intrinsic) -> Function {
+    static BY_IDENTITY: LazyLock<AHashMap<Intrinsic, &Builtin>> =
+        LazyLock::new(|| all().filter_map(|builtin| Some((builtin.intrinsic?, builtin))).collect());
+    Function::Builtin(BY_IDENTITY[&intrinsic])
 }

@@ -9,7 +9,7 @@ mod repl;
 mod serve;
 mod signals;
 mod terminal;
-mod testing;
+pub mod testing;
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@
 //! [`Scalar::cast`] defines every conversion. Columns only add faster loops for the common ones.
 
 use super::{
-    Arrays, Buf, Category, Column, ColumnType, Data, NULL_I64, Native, Scalar, Str, Type, calendar,
+    Arrays, Buf, Category, Column, ColumnType, Data, NULL_I64, Native, Scalar, Type, calendar,
     decimal, parse, with_native,
 };
 use crate::error::{Result, bail};
@@ -16,8 +16,10 @@ impl Type {
         if let Scalar::Int(ty, _) | Scalar::Float(ty, _) = value {
             return *ty == self;
         }
-        matches!((self, value), (Type::Symbol, Scalar::Str(_)) | (Type::Any, Scalar::Void))
-            || value.ty() == self
+        matches!(
+            (self, value),
+            (Type::Symbol, Scalar::Symbol(_) | Scalar::String(_)) | (Type::Any, Scalar::Void)
+        ) || value.ty() == self
     }
 
     /// Whether a write converts this type to `to` without being asked.
@@ -69,16 +71,19 @@ impl Scalar {
                 Scalar::from(self.to_string()).cast(to)?
             }
             _ if self.is_null() => Scalar::null(to),
-            (Scalar::Str(text), Type::Blob) => Scalar::Blob(text.as_bytes().into()),
+            (_, Type::Blob) if let Some(text) = self.as_string() => {
+                Scalar::Blob(text.as_bytes().into())
+            }
             (_, Type::Blob) => Scalar::Blob(self.to_string().as_bytes().into()),
-            (_, Type::String | Type::Symbol) => Scalar::Str(Str::Owned(self.to_string().into())),
+            (_, Type::String | Type::Symbol) => Scalar::String(self.to_string().into()),
             // Only a cast reads "inf" and "nan" as numbers; in a file they are text.
-            (Scalar::Str(text), Type::Float | Type::Double)
-                if let Ok(number) = text.trim().parse::<f64>() =>
+            (_, Type::Float | Type::Double)
+                if let Some(text) = self.as_string()
+                    && let Ok(number) = text.trim().parse::<f64>() =>
             {
                 Scalar::from(number).cast(to)?
             }
-            (Scalar::Str(_) | Scalar::Blob(_), _) => {
+            (Scalar::Symbol(_) | Scalar::String(_) | Scalar::Blob(_), _) => {
                 parse::scalar(to, self.as_str().unwrap_or_default())?
             }
             (Scalar::Wide(_, bits), _) if !from.is_decimal() => Scalar::Wide(to, *bits),

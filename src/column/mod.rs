@@ -30,7 +30,7 @@ pub use frame::{Frame, same_name};
 pub use native::Native;
 pub(crate) use native::{vectorised, with_native};
 pub use rows::{MORSEL_ROWS, NO_ROW, PARALLEL_ROWS, gather, morsel_lens};
-pub use scalar::{NULL_F64, NULL_I64, Scalar, Str, Wide};
+pub use scalar::{NULL_F64, NULL_I64, Scalar, Wide};
 pub use texts::{Texts, short_key};
 pub use types::{Category, ColumnType, Type};
 pub use vector::{Column, Data, Opaque};

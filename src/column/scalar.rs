@@ -1,8 +1,9 @@
 //! Single values.
 
 use std::hash::{Hash, Hasher};
-use std::ops::Deref;
 use std::sync::Arc;
+
+use ecow::EcoString;
 
 use super::{Category, Duration, Native, Type, decimal, symbols};
 use crate::error::Result;
@@ -25,8 +26,11 @@ pub enum Scalar {
     Float(Type, f64),
     /// DECIMAL128 and the 16-byte binary types.
     Wide(Type, Wide),
-    /// A STRING. An element of a SYMBOL vector is one too.
-    Str(Str),
+    /// A STRING that came from a SYMBOL vector. It keeps the code, so that going back into one needs
+    /// no hashing.
+    Symbol(u32),
+    /// Any other STRING. Short text needs no allocation, and text with one owner grows in place.
+    String(EcoString),
     Blob(Arc<[u8]>),
 }
 
@@ -67,47 +71,17 @@ impl Wide {
     }
 }
 
-/// Text that is cheap to clone. It remembers a symbol's code, so that a round trip through a scalar
-/// needs no hashing.
-#[derive(Debug, Clone)]
-pub enum Str {
-    Symbol(u32),
-    Owned(Arc<str>),
-}
-
-impl Str {
-    #[inline]
-    pub fn symbol_code(&self) -> Result<u32> {
-        match self {
-            Str::Symbol(code) => Ok(*code),
-            Str::Owned(text) => symbols::intern(text),
-        }
-    }
-}
-
-impl Deref for Str {
-    type Target = str;
-
-    #[inline]
-    fn deref(&self) -> &str {
-        match self {
-            Str::Symbol(code) => symbols::text(*code),
-            Str::Owned(text) => text,
-        }
-    }
-}
-
 impl Scalar {
     /// Whether it is a number, a time or a symbol, which owns no memory.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
-        matches!(self, Scalar::Int(..) | Scalar::Float(..) | Scalar::Str(Str::Symbol(_)))
+        matches!(self, Scalar::Int(..) | Scalar::Float(..) | Scalar::Symbol(_))
     }
 
     pub fn null(ty: Type) -> Scalar {
         match ty {
             Type::Void | Type::Any => Scalar::Void,
-            Type::Symbol | Type::String => Scalar::Str(Str::Symbol(symbols::NULL)),
+            Type::Symbol | Type::String => Scalar::Symbol(symbols::NULL),
             Type::Blob => Scalar::Blob(Arc::default()),
             Type::Float | Type::Double => Scalar::Float(ty, NULL_F64),
             _ if ty.width() == 16 => Scalar::Wide(ty, Wide::new(i128::NULL)),
@@ -137,7 +111,7 @@ impl Scalar {
         match self {
             Scalar::Void => Type::Void,
             Scalar::Int(ty, _) | Scalar::Float(ty, _) | Scalar::Wide(ty, _) => *ty,
-            Scalar::Str(_) => Type::String,
+            Scalar::Symbol(_) | Scalar::String(_) => Type::String,
             Scalar::Blob(_) => Type::Blob,
         }
     }
@@ -149,7 +123,8 @@ impl Scalar {
             Scalar::Int(_, value) => *value == NULL_I64,
             Scalar::Float(_, value) => *value == NULL_F64,
             Scalar::Wide(_, value) => value.get().is_null(),
-            Scalar::Str(text) => text.is_empty(),
+            Scalar::Symbol(code) => *code == symbols::NULL,
+            Scalar::String(text) => text.is_empty(),
             Scalar::Blob(bytes) => bytes.is_empty(),
         }
     }
@@ -178,20 +153,40 @@ impl Scalar {
         }
     }
 
-    /// The text of a STRING, or of a BLOB that is UTF-8.
-    pub fn as_str(&self) -> Option<&str> {
+    /// The text of a STRING.
+    #[inline]
+    pub fn as_string(&self) -> Option<&str> {
         match self {
-            Scalar::Str(text) => Some(text),
-            Scalar::Blob(bytes) => std::str::from_utf8(bytes).ok(),
+            Scalar::Symbol(code) => Some(symbols::text(*code)),
+            Scalar::String(text) => Some(text),
             _ => None,
         }
     }
 
+    /// The code of a STRING in the table of symbols, which it enters if need be.
+    #[inline]
+    pub fn symbol_code(&self) -> Result<u32> {
+        match self {
+            Scalar::Symbol(code) => Ok(*code),
+            Scalar::String(text) => symbols::intern(text),
+            _ => Ok(symbols::NULL),
+        }
+    }
+
+    /// The text of a STRING, or of a BLOB that is UTF-8.
+    #[inline]
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Scalar::Blob(bytes) => std::str::from_utf8(bytes).ok(),
+            _ => self.as_string(),
+        }
+    }
+
+    #[inline]
     pub fn as_bytes(&self) -> Option<&[u8]> {
         match self {
-            Scalar::Str(text) => Some(text.as_bytes()),
             Scalar::Blob(bytes) => Some(bytes),
-            _ => None,
+            _ => self.as_string().map(str::as_bytes),
         }
     }
 
@@ -211,6 +206,7 @@ impl PartialEq for Scalar {
             (Scalar::Int(_, a), Scalar::Int(_, b)) => a == b,
             (Scalar::Float(_, a), Scalar::Float(_, b)) => a == b || a.is_nan() && b.is_nan(),
             (Scalar::Wide(_, a), Scalar::Wide(_, b)) => a == b,
+            (Scalar::Symbol(a), Scalar::Symbol(b)) => a == b,
             _ => self.as_bytes().is_some_and(|bytes| Some(bytes) == other.as_bytes()),
         }
     }
@@ -247,7 +243,8 @@ scalar_from! {
     i64 => |value| Scalar::Int(Type::Long, value);
     usize => |value| Scalar::count(value);
     f64 => |value| Scalar::Float(Type::Double, value);
-    &str => |value| Scalar::Str(Str::Owned(value.into()));
-    String => |value| Scalar::Str(Str::Owned(value.into()));
+    &str => |value| Scalar::String(value.into());
+    EcoString => |value| Scalar::String(value);
+    String => |value| Scalar::String(value.into());
     Duration => |value| Scalar::Int(Type::Duration, value.pack());
 }

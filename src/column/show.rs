@@ -34,7 +34,8 @@ impl fmt::Display for Scalar {
                 float(f, *value, &format!("{value:.*e}", SIGNIFICANT_DIGITS - 1))
             }
             Scalar::Wide(ty, value) => binary(f, *ty, *value),
-            Scalar::Str(text) => f.write_str(text),
+            Scalar::Symbol(code) => f.write_str(super::symbols::text(*code)),
+            Scalar::String(text) => f.write_str(text),
             Scalar::Blob(bytes) => f.write_str(&String::from_utf8_lossy(bytes)),
             Scalar::Void => Ok(()),
         }

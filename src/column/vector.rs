@@ -4,9 +4,7 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{
-    Arrays, Buf, ColumnType, Native, Scalar, Str, Texts, Type, memory, symbols, with_native,
-};
+use super::{Arrays, Buf, ColumnType, Native, Scalar, Texts, Type, memory, symbols, with_native};
 use crate::error::{Result, bail};
 
 /// A cell of an ANY column. It holds a `Value`, which this layer cannot name; `None` is null.
@@ -256,7 +254,7 @@ impl Column {
                 Some(value) if self.ty != Type::Void => value.to_scalar(self.ty),
                 _ => Scalar::null(self.ty),
             },
-            Data::Symbol(codes) => Scalar::Str(Str::Symbol(codes.get(row).copied().unwrap_or(symbols::NULL))),
+            Data::Symbol(codes) => Scalar::Symbol(codes.get(row).copied().unwrap_or(symbols::NULL)),
             Data::Text(texts) => match self.ty {
                 _ if row >= texts.len() => Scalar::null(self.ty),
                 Type::Blob => Scalar::Blob(texts.bytes(row).into()),
@@ -311,7 +309,7 @@ impl Column {
             return self.push_converted(value);
         }
         with_native!(&mut self.data, values => values.push(Native::from_scalar(value)),
-            Data::Symbol(codes) => codes.push(symbol_code(value)?),
+            Data::Symbol(codes) => codes.push(value.symbol_code()?),
             Data::Text(texts) => texts.push(value.as_bytes().unwrap_or_default()),
             Data::Array(arrays) => arrays.push(&Column::repeat(value, 1)?),
             Data::Any(_) => bail!("cannot put {} into an ANY column here", value.ty()),
@@ -330,7 +328,7 @@ impl Column {
         }
         let value = value.coerce(self.ty)?;
         with_native!(&mut self.data, values => values.make_mut()[row] = Native::from_scalar(&value),
-            Data::Symbol(codes) => codes.make_mut()[row] = symbol_code(&value)?,
+            Data::Symbol(codes) => codes.make_mut()[row] = value.symbol_code()?,
             Data::Text(texts) => texts.set(row, value.as_bytes().unwrap_or_default())?,
             _ => self.put(&[row as u32], &Column::repeat(&value, 1)?)?,
         );
@@ -345,11 +343,6 @@ impl Column {
             _ => self.len() * self.ty.width(),
         }
     }
-}
-
-#[inline]
-fn symbol_code(value: &Scalar) -> Result<u32> {
-    if let Scalar::Str(text) = value { text.symbol_code() } else { Ok(symbols::NULL) }
 }
 
 impl From<Vec<i32>> for Column {

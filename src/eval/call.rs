@@ -10,7 +10,7 @@ use super::statement::Flow;
 use crate::column::ColumnType;
 use crate::error::{Error, Result, Span, bail};
 use crate::function::{
-    Builtin, Call, Cell, Class, Function, Host, Partial, ScriptFunction, UseDefault,
+    Builtin, Call, Cell, Class, Function, Host, Intrinsic, Partial, ScriptFunction, UseDefault,
 };
 use crate::ir::{Expr, ExprKind, Notation, Slot};
 use crate::value::{Dict, Draft, Handle, Turn, Value};
@@ -83,7 +83,7 @@ impl Session {
                 if functions.items.iter().all(|item| matches!(item, Value::Function(_))) =>
             {
                 let mut args = [std::slice::from_ref(callee), args].concat();
-                self.call_builtin("vaquita::callEach", &mut args)
+                self.call_builtin(Intrinsic::CallEach, &mut args)
             }
             (Value::Scalar(_), [Value::Scalar(scale)])
                 if let Some((ty, scale)) = callee
@@ -240,24 +240,26 @@ impl Session {
     }
 
     #[inline]
-    fn run_builtin(
+    pub(super) fn run_builtin(
         &mut self,
         builtin: &'static Builtin,
         args: &mut [Value],
         written: &[Expr],
     ) -> Result<Value> {
-        if args.len() < builtin.required || args.len() > builtin.most {
-            let error = wrong_count(builtin.name(), builtin.required, builtin.most, args.len());
-            return Err(error.with_help(Some(format!("usage: {}", builtin.signature))));
+        if let Some(result) = builtin.on_scalars(args) {
+            return Ok(result);
         }
-        (builtin.run)(&mut Call { host: self, builtin, args, written }).map_err(|error| {
+        if !builtin.takes_count(args.len()) {
+            let signature = builtin.signature();
+            let error = wrong_count(builtin.name(), signature.required, signature.most, args.len());
+            return Err(error.with_help(Some(format!("usage: {}", builtin.usage()))));
+        }
+        let mut call = Call { host: self, builtin, args, written };
+        call.check_kinds().and_then(|()| (builtin.run)(&mut call)).map_err(|error| {
             // An error that has a place came from script code that the built-in ran.
             let is_own = error.span.source.is_none() && !error.is_interruption();
-            if is_own && !["at", "slice"].contains(&builtin.name()) {
-                error.context(builtin.name())
-            } else {
-                error
-            }
+            let is_indexing = builtin.is(Intrinsic::At) || builtin.is(Intrinsic::Slice);
+            if is_own && !is_indexing { error.context(builtin.name()) } else { error }
         })
     }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Session;
 use super::session::contents;
-use crate::column::{Column, Data, Native, Scalar, Str};
+use crate::column::{Column, Data, Native, Scalar};
 use crate::error::{Result, bail};
 use crate::expr::Number;
-use crate::function::{Function, Host};
+use crate::function::{Host, Intrinsic};
 use crate::ir::{Expr, ExprKind, Name, Notation, Slot};
 use crate::sql;
 use crate::value::Value;
@@ -92,7 +92,7 @@ impl Session {
             (Data::F64(all), ty) if row < all.len() => put(Scalar::Float(ty, all[row])),
             (Data::I64(all), ty) if row < all.len() => put(all[row].to_scalar(ty)),
             (Data::I32(all), ty) if row < all.len() => put(all[row].to_scalar(ty)),
-            (Data::Symbol(all), _) if row < all.len() => put(Scalar::Str(Str::Symbol(all[row]))),
+            (Data::Symbol(all), _) if row < all.len() => put(Scalar::Symbol(all[row])),
             _ => put(column.get(row)),
         }
         Some(())
@@ -153,7 +153,7 @@ impl Session {
                 }
                 condition => {
                     let mut args = [condition, self.value(&parts[1])?, self.value(&parts[2])?];
-                    self.call_builtin("iif", &mut args)
+                    self.call_builtin(Intrinsic::Iif, &mut args)
                 }
             },
             ExprKind::Partial { callee, args } => self.partial(callee, args),
@@ -170,9 +170,12 @@ impl Session {
         items.iter().map(element).collect()
     }
 
-    pub(super) fn call_builtin(&mut self, name: &str, args: &mut [Value]) -> Result<Value> {
-        let builtin = crate::builtins::find(name).ok_or_else(|| self.unknown(name))?;
-        self.invoke(&Function::Builtin(builtin), args, &[])
+    pub(super) fn call_builtin(
+        &mut self,
+        intrinsic: Intrinsic,
+        args: &mut [Value],
+    ) -> Result<Value> {
+        self.invoke(&self.intrinsic(intrinsic), args, &[])
     }
 
     /// A variable, a shared object or a function.

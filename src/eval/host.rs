@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::lower::Lowerer;
 use super::session::parse;
 use super::{Echo, Session, TestFile};
+use crate::builtins;
 use crate::column::memory;
 use crate::error::{Error, ErrorKind, Result, bail};
-use crate::function::{Function, Host, STACK_BYTES, SessionControl, Verdict};
+use crate::function::{Function, Host, Intrinsic, STACK_BYTES, SessionControl, Verdict};
 use crate::ir::{Expr, Name, Slot};
 use crate::runtime::Runtime;
 use crate::runtime::clients::Client;
@@ -59,6 +60,10 @@ impl Host for Session {
 
     fn function(&self, name: &str) -> Option<Function> {
         self.namespace.read().resolve(name).ok().flatten()
+    }
+
+    fn intrinsic(&self, intrinsic: Intrinsic) -> Function {
+        builtins::intrinsic(intrinsic)
     }
 
     fn fork(&self) -> Box<dyn Host + Send> {

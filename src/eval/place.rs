@@ -7,7 +7,7 @@ use super::Session;
 use super::session::contents;
 use crate::column::Scalar;
 use crate::error::{Result, bail};
-use crate::function::{Cell, Class};
+use crate::function::{Cell, Class, Intrinsic};
 use crate::ir::query::{Query, Update};
 use crate::ir::{Expr, ExprKind, Mention, Mentions, Notation, Slot};
 use crate::sql;
@@ -100,7 +100,7 @@ impl Session {
         let mut place = expr;
         while let Some((builtin, [first, ..])) = place.as_builtin_call()
             && builtin.class == Class::Mutating
-            && builtin.name() != "pop!"
+            && !builtin.is(Intrinsic::Pop)
         {
             place = first;
         }
@@ -134,7 +134,7 @@ impl Session {
     fn descend(&mut self, mut place: Place, step: Value) -> Result<Place> {
         let container = self.peek(&place);
         let Some(element) = container.element(&step) else {
-            return self.call_builtin("at", &mut [container, step]).map(Place::temporary);
+            return self.call_builtin(Intrinsic::At, &mut [container, step]).map(Place::temporary);
         };
         if matches!(&container, Value::Dict(dict) if dict.read().synchronized.is_some()) {
             place = Place::temporary(container);

@@ -8,7 +8,7 @@ use super::place::is_handle;
 use crate::builtins;
 use crate::column::{NULL_I64, Scalar, Type};
 use crate::error::{Error, ErrorKind, Result, bail};
-use crate::function::{Function, Host};
+use crate::function::{Function, Host, Intrinsic};
 use crate::ir::{Expr, ExprKind, Notation, Slot, Stmt, StmtKind};
 use crate::value::{Turn, Value};
 
@@ -190,7 +190,7 @@ impl Session {
                 {
                     return self.count_through(slot, ty, first, last, body);
                 }
-                self.call_builtin("seq", &mut ends)
+                self.call_builtin(Intrinsic::Seq, &mut ends)
             }
             _ => self.value(over),
         };
@@ -325,7 +325,7 @@ impl Session {
         }
         let (outcome, difference) = match condition.as_builtin_call() {
             // The arguments are kept, to say where they differ.
-            Some((builtin, args @ ([_, _] | [_, _, _]))) if builtin.name() == "eqObj" => {
+            Some((builtin, args @ ([_, _] | [_, _, _]))) if builtin.is(Intrinsic::EqObj) => {
                 let values = args.iter().map(|arg| self.value(arg)).collect::<Result<Vec<_>>>()?;
                 let outcome = self.call(&Function::Builtin(builtin), &mut values.clone());
                 let outcome = outcome.map_err(|error| error.at(&condition.span))?;

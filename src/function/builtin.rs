@@ -1,20 +1,24 @@
-//! The declaration of a built-in function. Keyword binding, help, completion and the reference all derive from it.
+//! The declaration of a built-in function. Keyword binding, help, completion and the reference all
+//! derive from it.
 
 use std::fmt;
+use std::sync::OnceLock;
 
-use super::Call;
-use crate::column::Column;
+use super::{Call, Intrinsic, Parameter, Returns, Signature};
+use crate::column::{Column, ColumnType};
 use crate::error::Result;
 use crate::value::Value;
 
 /// What a call is, for SQL, the engines and the REPL.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
-    /// Each result row depends on that row of the arguments alone, so groups and batches make no difference.
+    /// Each result row depends on that row of the arguments alone, so groups and batches make no
+    /// difference.
     Elementwise,
     /// Many rows give one value.
     Aggregate,
-    /// As many rows come out as go in, and each may depend on others: `prev`, `cumsum`, `mavg`, `rank`.
+    /// As many rows come out as go in, and each may depend on others: `prev`, `cumsum`, `mavg`,
+    /// `rank`.
     Window,
     /// Depends only on its arguments, in some other way.
     General,
@@ -26,16 +30,19 @@ pub enum Class {
     Effect,
 }
 
-/// An aggregate over all groups at once: the arguments (vectors of one length, or scalars), each row's group, and the
-/// number of groups. It gives one value for each group, or `None` to have the function called group by group.
+/// An aggregate over all groups at once: the arguments (vectors of one length, or scalars), each
+/// row's group, and the number of groups. It gives one value for each group, or `None` to have the
+/// function called group by group.
 pub type Grouped = fn(&mut Call, groups: &[u32], count: usize) -> Result<Option<Column>>;
 
-/// Makes the streaming form of a window function from arguments whose columns have their types and no rows.
+/// Makes the streaming form of a window function from arguments whose columns have their types and
+/// no rows.
 pub type Incremental = fn(&mut Call) -> Result<Box<dyn WindowState>>;
 
 /// A window function that remembers, for each key, what it needs of the rows so far.
 pub trait WindowState: Send {
-    /// The function's value at each new row, as if it were applied to each key's whole history. Keys are small and dense.
+    /// The function's value at each new row, as if it were applied to each key's whole history.
+    /// Keys are small and dense.
     fn push(&mut self, keys: &[u32], args: &[Value]) -> Result<Value>;
     /// One key's state, for a snapshot or to undo a batch.
     fn save(&self, key: u32) -> Result<Vec<u8>>;
@@ -44,126 +51,258 @@ pub trait WindowState: Send {
     fn forget(&mut self, key: u32);
 }
 
+/// A function of one to three arguments that skips the general call. For those that it knows, it
+/// gives just what the built-in's `run` would, and answers `None` to all others and instead of
+/// failing.
+pub type ScalarKernel = fn(&[&Value]) -> Option<Value>;
+
+/// Works out the type of a call's result. An argument that differs from row to row is given as an
+/// empty vector of its type.
+pub type TypeRule = fn(&Call) -> Result<ColumnType>;
+
+/// Leads to another built-in.
+pub type Link = fn() -> Option<&'static Builtin>;
+
+/// How the values of an aggregate over some parts of the rows combine into its value over all.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Merge {
+    /// By the aggregate itself.
+    Itself,
+    Sum,
+    /// By their sum, as an INT.
+    Count,
+    /// The parts give a sum and a count instead.
+    Mean,
+    /// The parts give a weighted sum and a sum of weights instead.
+    WeightedMean,
+}
+
+/// Something that only a few built-ins have to say about themselves.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Property {
+    /// A function of a time that never decreases as the time grows.
+    Monotonic,
+    /// An aggregate of one argument, but element-wise for two: `max(X, Y)`.
+    Pairwise,
+    /// With `pivot by`, it applies to the pivoted table and not to the rows of the source.
+    AfterPivot,
+    /// A window function whose next value needs only a window of rows, the last argument.
+    KeepsWindow,
+    /// A window function whose next value needs only its own last one.
+    KeepsLastResult,
+}
+
+/// A built-in function: all that is known about it before it runs, and how to run it.
 pub struct Builtin {
-    /// In the manual's notation: `mavg(X, window, [minPeriods])`, `sort(X, [ascending=true])`, `print(X...)`.
-    pub signature: &'static str,
-    pub doc: &'static str,
+    /// The text of its [`Signature`].
+    pub declaration: &'static str,
+    /// What it does, then an example: lines of script after `> `, and what they show.
+    doc: &'static str,
     pub class: Class,
     pub run: fn(&mut Call) -> Result<Value>,
     /// Other names, separated by spaces.
     pub aliases: &'static str,
+    pub intrinsic: Option<Intrinsic>,
+    pub properties: &'static [Property],
+    pub scalar: Option<ScalarKernel>,
+    /// For a result whose type the signature cannot state.
+    pub result_type: Option<TypeRule>,
     pub grouped: Option<Grouped>,
     pub incremental: Option<Incremental>,
-    /// How many arguments a call must have.
-    pub required: usize,
-    /// How many it may have.
-    pub most: usize,
+    pub merge: Option<Merge>,
+    /// The form of an aggregate that gives its value for the rows so far.
+    pub cumulative: Option<Link>,
+    /// The aggregate that a moving function applies to each window.
+    pub of_window: Option<Link>,
+    /// The function that a row function applies to each row.
+    pub of_row: Option<Link>,
     name_len: usize,
+    signature: OnceLock<Signature>,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Parameter {
-    pub name: &'static str,
-    pub optional: bool,
+/// The example in a declaration.
+pub struct Example {
+    pub script: String,
+    pub shown: String,
+}
+
+macro_rules! options {
+    ($($option:ident: $ty:ty,)*) => {$(
+        pub const fn $option(mut self, $option: $ty) -> Builtin {
+            self.$option = Some($option);
+            self
+        }
+    )*};
 }
 
 impl Builtin {
+    /// The position of a parameter that the function lacks. It is past every argument, and so
+    /// reads as omitted.
+    pub const ABSENT: usize = usize::MAX - 1;
+
     pub const fn new(
-        signature: &'static str,
+        declaration: &'static str,
         doc: &'static str,
         class: Class,
         run: fn(&mut Call) -> Result<Value>,
     ) -> Builtin {
-        let bytes = signature.as_bytes();
         let mut name_len = 0;
-        while bytes[name_len] != b'(' {
+        while declaration.as_bytes()[name_len] != b'(' {
             name_len += 1;
         }
-        let (mut required, mut most, mut at, mut depth) = (0, 0_usize, name_len, 0);
-        let mut starts_parameter = true;
-        while at + 2 < bytes.len() {
-            at += 1;
-            match bytes[at] {
-                b' ' => continue,
-                b'[' => depth += 1,
-                b']' => depth -= 1,
-                b'.' if bytes[at - 1] == b'.' => most = usize::MAX,
-                _ => {}
-            }
-            if starts_parameter {
-                most = most.saturating_add(1);
-                required += (depth == 0) as usize;
-            }
-            starts_parameter = bytes[at] == b',' && depth == 0;
-        }
         Builtin {
-            signature,
+            declaration,
             doc,
             class,
             run,
             aliases: "",
+            intrinsic: None,
+            properties: &[],
+            scalar: None,
+            result_type: None,
             grouped: None,
             incremental: None,
-            required,
-            most,
+            merge: None,
+            cumulative: None,
+            of_window: None,
+            of_row: None,
             name_len,
+            signature: OnceLock::new(),
         }
     }
 
-    pub const fn aliases(self, aliases: &'static str) -> Builtin {
-        Builtin { aliases, ..self }
+    options! {
+        intrinsic: Intrinsic,
+        scalar: ScalarKernel,
+        result_type: TypeRule,
+        grouped: Grouped,
+        incremental: Incremental,
+        merge: Merge,
+        cumulative: Link,
+        of_window: Link,
+        of_row: Link,
     }
 
-    pub const fn grouped(self, grouped: Grouped) -> Builtin {
-        Builtin { grouped: Some(grouped), ..self }
+    /// Replaces the body that a macro has supplied.
+    pub const fn run(mut self, run: fn(&mut Call) -> Result<Value>) -> Builtin {
+        self.run = run;
+        self
     }
 
-    pub const fn incremental(self, incremental: Incremental) -> Builtin {
-        Builtin { incremental: Some(incremental), ..self }
+    pub const fn aliases(mut self, aliases: &'static str) -> Builtin {
+        self.aliases = aliases;
+        self
+    }
+
+    pub const fn properties(mut self, properties: &'static [Property]) -> Builtin {
+        self.properties = properties;
+        self
     }
 
     #[inline]
     pub fn name(&self) -> &'static str {
-        &self.signature[..self.name_len]
-    }
-
-    /// The class of a call with so many arguments: `max(X)` aggregates, but `max(X, Y)` compares row by row.
-    pub fn class_with(&self, arguments: usize) -> Class {
-        if arguments == 2 && matches!(self.name(), "max" | "min") {
-            Class::Elementwise
-        } else {
-            self.class
-        }
+        &self.declaration[..self.name_len]
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name()).chain(self.aliases.split_whitespace())
     }
 
-    /// Where a parameter stands, for functions that share options but not their order. One that this function lacks is
-    /// past every argument, and so reads as omitted.
-    pub fn position(&self, name: &str) -> usize {
-        let found = || {
-            self.parameters().position(|parameter| parameter.name.split('|').any(|own| own == name))
-        };
-        self.signature.contains(name).then(found).flatten().unwrap_or(Builtin::ABSENT)
+    pub fn has(&self, property: Property) -> bool {
+        self.properties.contains(&property)
     }
 
-    pub const ABSENT: usize = usize::MAX - 1;
-
-    pub fn parameters(&self) -> impl Iterator<Item = Parameter> {
-        let mut depth = 0;
-        let at_top_comma = move |c: char| {
-            depth += i32::from(c == '[') - i32::from(c == ']');
-            c == ',' && depth == 0
-        };
-        let list = &self.signature[self.name_len + 1..self.signature.len() - 1];
-        list.split(at_top_comma).map(str::trim).filter(|text| !text.is_empty()).map(|text| {
-            Parameter {
-                name: text.trim_start_matches('[').split(['=', ']', '.']).next().unwrap_or(text),
-                optional: text.starts_with('['),
-            }
+    /// It is read when first needed, which keeps starting up quick.
+    #[inline]
+    pub fn signature(&self) -> &Signature {
+        self.signature.get_or_init(|| {
+            Signature::parse(self.declaration).expect("the tests parse every declaration")
         })
+    }
+
+    #[inline]
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.signature().parameters
+    }
+
+    pub fn takes_count(&self, arguments: usize) -> bool {
+        (self.signature().required..=self.signature().most).contains(&arguments)
+    }
+
+    /// The signature as the manual writes it: `mavg(X, window, [minPeriods])`.
+    pub fn usage(&self) -> String {
+        let parameters: Vec<String> = self.parameters().iter().map(Parameter::plain).collect();
+        format!("{}({})", self.name(), parameters.join(", "))
+    }
+
+    /// Where a parameter stands, or [`Builtin::ABSENT`].
+    pub fn position(&self, name: &str) -> usize {
+        let found = self.parameters().iter().position(|parameter| parameter.is_named(name));
+        found.unwrap_or(Builtin::ABSENT)
+    }
+
+    /// The class of a call with so many arguments.
+    pub fn class_with(&self, arguments: usize) -> Class {
+        if arguments == 2 && self.has(Property::Pairwise) { Class::Elementwise } else { self.class }
+    }
+
+    /// Whether a call has no effect and depends only on its arguments, given that any function
+    /// among those is pure too.
+    pub fn is_pure(&self) -> bool {
+        matches!(self.class, Class::Elementwise | Class::Aggregate | Class::Window | Class::General)
+    }
+
+    /// The result, if the scalar kernel knows it.
+    #[inline]
+    pub fn on_scalars(&self, args: &[Value]) -> Option<Value> {
+        let kernel = self.scalar?;
+        match args {
+            [x] => kernel(&[x]),
+            [x, y] => kernel(&[x, y]),
+            [x, y, z] => kernel(&[x, y, z]),
+            _ => None,
+        }
+    }
+
+    /// What it does, as one paragraph.
+    pub fn description(&self) -> String {
+        let lines = self.doc.lines().map(str::trim).take_while(|line| !line.starts_with("> "));
+        lines.collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn example(&self) -> Option<Example> {
+        let lines = self.doc.lines().map(|line| line.strip_prefix(' ').unwrap_or(line));
+        let (mut script, mut shown) = (Vec::new(), Vec::new());
+        for line in lines.skip_while(|line| !line.starts_with("> ")) {
+            match line.strip_prefix("> ") {
+                Some(code) => script.push(code),
+                None => shown.push(line),
+            }
+        }
+        (!script.is_empty()).then(|| Example { script: script.join("\n"), shown: shown.join("\n") })
+    }
+}
+
+impl Call<'_> {
+    /// The type of the call's result, if the declaration says. Nothing runs.
+    pub fn result_type(&self) -> Option<ColumnType> {
+        if let Some(rule) = self.builtin.result_type {
+            return rule(self).ok();
+        }
+        // A type in a signature is that of the innermost values, so it is a column's only if no
+        // argument nests them.
+        let nests = |arg: &Value| match arg {
+            Value::Vector(column) => !column.is_flat(),
+            _ => {
+                matches!(arg, Value::Tuple(_) | Value::Matrix(_) | Value::Dict(_) | Value::Table(_))
+            }
+        };
+        match self.builtin.signature().returns {
+            _ if self.args.iter().any(nests) => None,
+            Returns::Elements(ty) => Some(ty),
+            Returns::Like(position) => self.type_of(position).ok(),
+            _ => None,
+        }
     }
 }
 
@@ -173,20 +312,30 @@ impl fmt::Debug for Builtin {
     }
 }
 
-/// Declares a file's `BUILTINS`. Each entry is a doc comment, a signature, a [`Class`], a function or closure, and then
-/// any of `aliases`, `grouped` and `incremental`:
+/// Declares a file's `BUILTINS`. Each entry is a doc comment that ends in an example, a
+/// [`Signature`], a [`Class`], a function or a closure of one line, and then any of the optional
+/// fields of [`Builtin`]:
 ///
 /// ```text
 /// builtins! {
 ///     /// The mean of the values that are not null.
-///     "avg(X)", Aggregate, avg, aliases = "mean", grouped = grouped_avg;
+///     /// > avg(1 2 NULL 6)
+///     /// 3
+///     "avg(X: numbers) -> DOUBLE", Aggregate, avg, aliases = "mean", merge = Merge::Mean;
 /// }
 /// ```
 macro_rules! builtins {
-    ($($(#[doc = $doc:literal])+ $signature:literal, $class:ident, $run:expr $(, $option:ident = $value:expr)*;)*) => {
-        pub static BUILTINS: &[$crate::function::Builtin] = &[$(
-            $crate::function::Builtin::new($signature, concat!($($doc, "\n"),+), $crate::function::Class::$class, $run)
-                $(.$option($value))*
+    ($(
+        $(#[doc = $doc:literal])+
+        $signature:literal, $class:ident, $run:expr $(, $option:ident = $value:expr)*;
+    )*) => {
+        pub static BUILTINS: [$crate::function::Builtin; [$($signature),*].len()] = [$(
+            $crate::function::Builtin::new(
+                $signature,
+                concat!($($doc, "\n"),+),
+                $crate::function::Class::$class,
+                $run,
+            )$(.$option($value))*
         ),*];
     };
 }

@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use super::{Builtin, Function, Host};
-use crate::column::{Column, ColumnType, Frame, Scalar};
+use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Error, Result};
 use crate::ir::{Expr, Name};
 use crate::runtime::Runtime;
 use crate::value::{Table, Value};
 
+/// A call of a built-in: its arguments, and the session that it runs in.
 pub struct Call<'a> {
     pub host: &'a mut dyn Host,
     pub builtin: &'static Builtin,
@@ -20,175 +21,242 @@ pub struct Call<'a> {
     pub written: &'a [Expr],
 }
 
+/// A parameter, by its name or its position. A name that the function lacks reads as omitted, so
+/// that the functions of a family can share a body.
+pub trait Which: Copy {
+    fn position(self, builtin: &Builtin) -> usize;
+}
+
+impl Which for usize {
+    #[inline]
+    fn position(self, _: &Builtin) -> usize {
+        self
+    }
+}
+
+impl Which for &str {
+    fn position(self, builtin: &Builtin) -> usize {
+        builtin.position(self)
+    }
+}
+
 impl Call<'_> {
+    /// Fails unless each argument is of a kind that its parameter declares.
+    #[inline]
+    pub fn check_kinds(&self) -> Result<()> {
+        let signature = self.builtin.signature();
+        for (position, arg) in self.args.iter().enumerate() {
+            if let Some(parameter) = signature.parameter(position)
+                && !parameter.accepts(arg)
+            {
+                return Err(self.wrong(position, &parameter.expected()));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn position(&self, which: impl Which) -> usize {
+        which.position(self.builtin)
+    }
+
+    /// Whether the function has a parameter of this name.
+    pub fn takes(&self, name: &str) -> bool {
+        self.position(name) != Builtin::ABSENT
+    }
+
     pub fn runtime(&self) -> &Arc<Runtime> {
         self.host.runtime()
     }
 
     /// The argument, or `Nothing` if it was omitted.
     #[inline]
-    pub fn arg(&self, index: usize) -> &Value {
-        self.args.get(index).unwrap_or(&Value::Nothing)
+    pub fn arg(&self, which: impl Which) -> &Value {
+        self.args.get(self.position(which)).unwrap_or(&Value::Nothing)
+    }
+
+    /// The argument, or the declared default if it was omitted or is `NULL`. All the readers of
+    /// scalars go through this.
+    #[inline]
+    pub fn or_default(&self, which: impl Which) -> &Value {
+        let position = self.position(which);
+        let arg = self.arg(position);
+        if !arg.is_void() {
+            return arg;
+        }
+        let parameter = self.builtin.parameters().get(position);
+        parameter.and_then(|parameter| parameter.default.as_ref()).unwrap_or(arg)
+    }
+
+    /// The type of a scalar or a vector.
+    pub fn type_of(&self, which: impl Which) -> Result<ColumnType> {
+        match self.arg(which) {
+            Value::Nothing => Ok(Type::Void.into()),
+            Value::Scalar(scalar) => Ok(scalar.ty().into()),
+            Value::Vector(column) => Ok(column.column_type()),
+            _ => Err(self.wrong(which, "a scalar or a vector")),
+        }
     }
 
     /// Whether the argument is there and is not `NULL`.
     #[inline]
-    pub fn has(&self, index: usize) -> bool {
-        !self.arg(index).is_void()
+    pub fn has(&self, which: impl Which) -> bool {
+        !self.arg(which).is_void()
     }
 
-    /// `call.optional(2, Call::int)?.unwrap_or(1)` reads an argument that may be omitted or `NULL`.
+    /// `call.optional("limit", Call::int)?` reads an argument that may be omitted or `NULL`.
     #[inline]
     pub fn optional<'s, T>(
         &'s self,
-        index: usize,
+        which: impl Which,
         get: fn(&'s Self, usize) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.has(index).then(|| get(self, index)).transpose()
+        let position = self.position(which);
+        self.has(position).then(|| get(self, position)).transpose()
     }
 
     /// The alias or variable that the argument was written as.
-    pub fn label(&self, index: usize) -> Option<&Name> {
-        self.written.get(index)?.label()
+    pub fn label(&self, which: impl Which) -> Option<&Name> {
+        self.written.get(self.position(which))?.label()
     }
 
-    pub fn parameter(&self, index: usize) -> &'static str {
-        self.builtin
-            .parameters()
-            .take(index + 1)
-            .last()
-            .map_or("the argument", |parameter| parameter.name)
+    /// The parameter's name, for a message.
+    pub fn parameter(&self, which: impl Which) -> &'static str {
+        let parameters = self.builtin.parameters();
+        let parameter = parameters.get(self.position(which)).or(parameters.last());
+        parameter.map_or("the argument", |parameter| parameter.name)
     }
 
     /// The error `X must be <expected>, not <what it is>`.
     #[cold]
-    pub fn wrong(&self, index: usize, expected: &str) -> Error {
-        let found = match self.arg(index) {
-            Value::Scalar(Scalar::Str(text)) if text.len() < 40 => format!("\"{}\"", &**text),
+    pub fn wrong(&self, which: impl Which, expected: &str) -> Error {
+        let found = match self.arg(which) {
+            Value::Scalar(scalar)
+                if let Some(text) = scalar.as_string().filter(|text| text.len() < 40) =>
+            {
+                format!("\"{text}\"")
+            }
             Value::Scalar(scalar @ (Scalar::Int(..) | Scalar::Float(..))) if !scalar.is_null() => {
                 scalar.to_string()
             }
             Value::Scalar(scalar) if scalar.is_null() => "NULL".into(),
             other => other.describe(),
         };
-        Error::new(format!("{} must be {expected}, not {found}", self.parameter(index)))
+        Error::new(format!("{} must be {expected}, not {found}", self.parameter(which)))
     }
 
     /// Fails by name if the argument was given.
-    pub fn unsupported(&self, index: usize) -> Result<()> {
-        if self.has(index) {
+    pub fn unsupported(&self, which: impl Which) -> Result<()> {
+        if self.has(which) {
             return Err(Error::unsupported(format!(
                 "the argument {} is not supported",
-                self.parameter(index)
+                self.parameter(which)
             )));
         }
         Ok(())
     }
 
     #[inline]
-    pub fn scalar(&self, index: usize) -> Result<&Scalar> {
-        self.arg(index).as_scalar().ok_or_else(|| self.wrong(index, "a scalar"))
+    pub fn scalar(&self, which: impl Which) -> Result<&Scalar> {
+        self.or_default(which).as_scalar().ok_or_else(|| self.wrong(which, "a scalar"))
     }
 
-    pub fn int(&self, index: usize) -> Result<i64> {
+    pub fn int(&self, which: impl Which) -> Result<i64> {
         let integer = self
-            .arg(index)
+            .or_default(which)
             .as_scalar()
             .filter(|scalar| !scalar.ty().is_temporal())
             .and_then(Scalar::as_i64);
-        integer.ok_or_else(|| self.wrong(index, "an integer"))
+        integer.ok_or_else(|| self.wrong(which, "an integer"))
     }
 
     /// An integer that is not negative.
-    pub fn count(&self, index: usize) -> Result<usize> {
-        usize::try_from(self.int(index)?).map_err(|_| self.wrong(index, "zero or more"))
+    pub fn count(&self, which: impl Which) -> Result<usize> {
+        usize::try_from(self.int(which)?).map_err(|_| self.wrong(which, "zero or more"))
     }
 
-    pub fn positive(&self, index: usize) -> Result<usize> {
-        self.count(index)
+    pub fn positive(&self, which: impl Which) -> Result<usize> {
+        self.count(which)
             .ok()
             .filter(|&count| count > 0)
-            .ok_or_else(|| self.wrong(index, "a positive integer"))
+            .ok_or_else(|| self.wrong(which, "a positive integer"))
     }
 
-    pub fn float(&self, index: usize) -> Result<f64> {
-        self.arg(index)
+    pub fn float(&self, which: impl Which) -> Result<f64> {
+        self.or_default(which)
             .as_scalar()
             .and_then(Scalar::as_f64)
-            .ok_or_else(|| self.wrong(index, "a number"))
+            .ok_or_else(|| self.wrong(which, "a number"))
     }
 
-    pub fn bool(&self, index: usize) -> Result<bool> {
-        self.int(index).map(|value| value != 0).map_err(|_| self.wrong(index, "true or false"))
+    pub fn bool(&self, which: impl Which) -> Result<bool> {
+        self.int(which).map(|value| value != 0).map_err(|_| self.wrong(which, "true or false"))
     }
 
-    /// A Boolean argument that may be omitted.
-    pub fn flag(&self, index: usize, default: bool) -> Result<bool> {
-        Ok(self.optional(index, Call::bool)?.unwrap_or(default))
+    /// A Boolean that is false if it is omitted and has no default.
+    pub fn flag(&self, which: impl Which) -> Result<bool> {
+        if self.or_default(which).is_void() { Ok(false) } else { self.bool(which) }
     }
 
     /// A STRING, or a CHAR as one.
-    pub fn string(&self, index: usize) -> Result<String> {
-        match self.arg(index).as_scalar() {
-            Some(text) if text.ty().is_text() || text.ty() == crate::column::Type::Char => {
-                Ok(text.to_string())
-            }
-            _ => Err(self.wrong(index, "a string")),
+    pub fn string(&self, which: impl Which) -> Result<String> {
+        match self.or_default(which).as_scalar() {
+            Some(text) if text.ty().is_text() || text.ty() == Type::Char => Ok(text.to_string()),
+            _ => Err(self.wrong(which, "a string")),
         }
     }
 
     /// One string or several.
-    pub fn strings(&self, index: usize) -> Result<Vec<String>> {
-        let is_text =
-            |text: &&Scalar| text.ty().is_text() || text.ty() == crate::column::Type::Char;
+    pub fn strings(&self, which: impl Which) -> Result<Vec<String>> {
+        let is_text = |text: &&Scalar| text.ty().is_text() || text.ty() == Type::Char;
         let text = |item: &Value| item.as_scalar().filter(is_text).map(Scalar::to_string);
-        let texts: Option<_> = self.arg(index).items().iter().map(text).collect();
-        texts.ok_or_else(|| self.wrong(index, "a string or a vector of strings"))
+        let texts: Option<_> = self.arg(which).items().iter().map(text).collect();
+        texts.ok_or_else(|| self.wrong(which, "a string or a vector of strings"))
     }
 
     /// One of a fixed set of words, in any case.
-    pub fn choice<T: Copy>(&self, index: usize, choices: &[(&str, T)]) -> Result<T> {
-        let word = self.string(index).unwrap_or_default();
+    pub fn choice<T: Copy>(&self, which: impl Which, choices: &[(&str, T)]) -> Result<T> {
+        let word = self.string(which).unwrap_or_default();
         let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&word));
         chosen.map(|choice| choice.1).ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
-            self.wrong(index, &format!("one of {}", names.join(", ")))
+            self.wrong(which, &format!("one of {}", names.join(", ")))
         })
     }
 
-    pub fn vector(&self, index: usize) -> Result<&Column> {
-        self.arg(index).as_vector().ok_or_else(|| self.wrong(index, "a vector"))
+    pub fn vector(&self, which: impl Which) -> Result<&Column> {
+        self.arg(which).as_vector().ok_or_else(|| self.wrong(which, "a vector"))
     }
 
     /// The elements of a scalar, vector, pair, tuple, matrix or set.
-    pub fn column(&self, index: usize) -> Result<Column> {
-        self.arg(index).to_column().map_err(|_| self.wrong(index, "a scalar or a vector"))
+    pub fn column(&self, which: impl Which) -> Result<Column> {
+        self.arg(which).to_column().map_err(|_| self.wrong(which, "a scalar or a vector"))
     }
 
     #[inline]
-    pub fn table(&self, index: usize) -> Result<&Table> {
-        if let Value::Table(table) = self.arg(index) {
+    pub fn table(&self, which: impl Which) -> Result<&Table> {
+        if let Value::Table(table) = self.arg(which) {
             Ok(table)
         } else {
-            Err(self.wrong(index, "a table"))
+            Err(self.wrong(which, "a table"))
         }
     }
 
     /// The rows that a table has now.
-    pub fn frame(&self, index: usize) -> Result<Frame> {
-        self.table(index)?.read()
+    pub fn frame(&self, which: impl Which) -> Result<Frame> {
+        self.table(which)?.read()
     }
 
-    pub fn function(&self, index: usize) -> Result<Function> {
-        if let Value::Function(function) = self.arg(index) {
+    pub fn function(&self, which: impl Which) -> Result<Function> {
+        if let Value::Function(function) = self.arg(which) {
             Ok(function.clone())
         } else {
-            Err(self.wrong(index, "a function"))
+            Err(self.wrong(which, "a function"))
         }
     }
 
-    pub fn data_type(&self, index: usize) -> Result<ColumnType> {
-        self.arg(index).to_data_type().map_err(|error| error.context(self.parameter(index)))
+    pub fn data_type(&self, which: impl Which) -> Result<ColumnType> {
+        self.arg(which).to_data_type().map_err(|error| error.context(self.parameter(which)))
     }
 }
 

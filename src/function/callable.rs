@@ -114,7 +114,7 @@ impl Function {
     pub fn parameters(&self) -> Vec<(&str, bool)> {
         match self {
             Function::Builtin(builtin) => {
-                builtin.parameters().map(|each| (each.name, !each.optional)).collect()
+                builtin.parameters().iter().map(|each| (each.name, !each.optional)).collect()
             }
             Function::Script(function) => function
                 .parameters

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Function;
+use super::{Function, Intrinsic};
 use crate::error::{Error, Result};
 use crate::ir::{Expr, Name, Slot};
 use crate::runtime::Runtime;
@@ -30,6 +30,9 @@ pub trait Host {
 
     /// A built-in or script function.
     fn function(&self, name: &str) -> Option<Function>;
+
+    /// A built-in by its identity, whatever the script has defined.
+    fn intrinsic(&self, intrinsic: Intrinsic) -> Function;
 
     /// A session for a handler or a job: the same runtime, functions and output, and no variables.
     fn fork(&self) -> Box<dyn Host + Send>;

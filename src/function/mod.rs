@@ -6,10 +6,14 @@ mod call;
 mod callable;
 pub mod cycles;
 mod host;
+mod intrinsic;
 pub mod lift;
+mod signature;
 
 pub(crate) use builtin::builtins;
-pub use builtin::{Builtin, Class, Parameter, WindowState};
-pub use call::Call;
+pub use builtin::{Builtin, Class, Merge, Property, WindowState};
+pub use call::{Call, };
 pub use callable::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
 pub use host::{Host, STACK_BYTES, SessionControl, Verdict};
+pub use intrinsic::Intrinsic;
+pub use signature::{Parameter, Returns, Signature};

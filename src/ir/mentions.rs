@@ -4,7 +4,7 @@
 use super::query::{Query, Source};
 use super::{Expr, ExprKind, Notation};
 use crate::column::Scalar;
-use crate::function::{Class, Function, Host};
+use crate::function::{Class, Function, Host, Intrinsic};
 use crate::value::{Table, Turn, Value};
 
 /// A shared table, a database table or a `syncDict`.
@@ -172,8 +172,10 @@ impl Expr {
             (ExprKind::Const(value), _) => Some(value.clone()),
             (ExprKind::Name { name, slot }, _) => host.object(name, slot),
             (_, Some((builtin, [name])))
-                if ["objByName", "getStreamEngine"].contains(&builtin.name())
-                    && name.object(host).is_some() =>
+                if matches!(
+                    builtin.intrinsic,
+                    Some(Intrinsic::ObjByName | Intrinsic::GetStreamEngine)
+                ) && name.object(host).is_some() =>
             {
                 host.evaluate(self).ok()
             }

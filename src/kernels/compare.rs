@@ -93,7 +93,9 @@ impl Comparison {
             (Scalar::Float(_, a), Scalar::Int(Type::Int | Type::Long, b)) => {
                 self.holds(a, &b.to_f64()).into()
             }
-            (Scalar::Str(a), Scalar::Str(b)) => self.holds::<str>(a, b).into(),
+            _ if let (Some(a), Some(b)) = (a.as_string(), b.as_string()) => {
+                self.holds::<str>(a, b).into()
+            }
             _ => self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0),
         })
     }

@@ -22,7 +22,7 @@ fn murmur(bytes: &[u8]) -> u32 {
 /// Each value's bucket, or -1 for a null number.
 pub fn buckets(column: &Column, count: u32) -> Vec<i32> {
     let bucket = |value: Scalar| match &value {
-        Scalar::Str(_) | Scalar::Blob(_) => {
+        Scalar::Symbol(_) | Scalar::String(_) | Scalar::Blob(_) => {
             (murmur(value.as_bytes().unwrap_or_default()) % count) as i32
         }
         Scalar::Wide(_, wide) => (murmur(&wide.bits().to_le_bytes()) % count) as i32,

@@ -229,7 +229,7 @@ impl Coder {
     #[inline]
     fn insert_scalar(&mut self, value: &Scalar) -> Result<u32> {
         Ok(match value {
-            Scalar::Str(text) if self.ty == Type::Symbol => {
+            text @ (Scalar::Symbol(_) | Scalar::String(_)) if self.ty == Type::Symbol => {
                 self.insert_number(text.symbol_code()?.into())
             }
             Scalar::Int(_, value) => self.insert_number((*value).into()),

@@ -9,7 +9,7 @@ use crate::builtins;
 use crate::column::Frame;
 use crate::error::{Result, bail, unsupported};
 use crate::eval::{Echo, Session};
-use crate::function::{Builtin, Call, Class, Function, Host, SessionControl};
+use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic, SessionControl};
 use crate::runtime::clients::Work;
 use crate::stream::subscription::Subscription;
 use crate::value::{TableProvider, Value};
@@ -105,7 +105,10 @@ impl<'a> Runner<'a> {
             }
             Command::Script(script) => {
                 let value = self.session.submit("<script>", &script, Echo::Nothing)?;
-                Ok(without_rows(self.session.last_call.map_or("", Builtin::name), value))
+                Ok(without_rows(
+                    self.session.last_call.and_then(|builtin| builtin.intrinsic),
+                    value,
+                ))
             }
             Command::Call { callee, arguments } => {
                 let mut arguments = arguments
@@ -118,7 +121,7 @@ impl<'a> Runner<'a> {
                 let function = self.callee(&callee)?;
                 self.session
                     .call(&function, &mut arguments)
-                    .map(|value| without_rows(function.name(), value))
+                    .map(|value| without_rows(function.intrinsic(), value))
             }
             Command::Upload(variables) => {
                 let bound =
@@ -204,7 +207,7 @@ impl<'a> Runner<'a> {
                 "a subscriber's own port is not supported, because the server never dials out: leave the port 0"
             );
         }
-        if call.flag(7, false)? {
+        if call.flag("resetOffset")? {
             call.unsupported(7)?;
         }
         let started = builtins::subscribe_client(&mut call, 2, client.peer)?;
@@ -233,9 +236,11 @@ impl<'a> Runner<'a> {
 
 /// `append!` and `upsert!` give their table. A writer is sent only its schema, or each write would
 /// cost the whole table.
-fn without_rows(function: &str, value: Value) -> Value {
+fn without_rows(function: Option<Intrinsic>, value: Value) -> Value {
     match value {
-        Value::Table(table) if ["append!", "upsert!"].contains(&function) => table.schema().into(),
+        Value::Table(table) if matches!(function, Some(Intrinsic::Append | Intrinsic::Upsert)) => {
+            table.schema().into()
+        }
         other => other,
     }
 }

@@ -7,7 +7,7 @@ use super::bound::Slice;
 use super::{BoundExpr, Input, Relation};
 use crate::column::{Arrays, Column, NO_ROW, Type};
 use crate::error::Result;
-use crate::function::{Builtin, Call, Class, Function, Host};
+use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic};
 use crate::kernels::groups::{Groups, Members};
 use crate::value::Value;
 
@@ -178,11 +178,7 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
                 other => matches!(other, Value::Scalar(_) | Value::Nothing),
             };
             let column = match (&segments.kind, builtin.grouped) {
-                _ if !args.iter().all(fits)
-                    || !(builtin.required..=builtin.most).contains(&args.len()) =>
-                {
-                    Ok(None)
-                }
+                _ if !args.iter().all(fits) || !builtin.takes_count(args.len()) => Ok(None),
                 (Kind::Groups(groups, _), Some(grouped)) => grouped(
                     &mut Call { host, builtin, args: &mut args, written: &[] },
                     &groups.ids,
@@ -190,7 +186,7 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
                 ),
                 (Kind::Groups(..), None) => Ok(None),
                 (Kind::Ranges(ranges, ids), Some(grouped))
-                    if !matches!(builtin.name(), "first" | "last")
+                    if !matches!(builtin.intrinsic, Some(Intrinsic::First | Intrinsic::Last))
                         && let Some(ids) = ids.get_or_init(|| {
                             range_of_each_row(ranges, segments.relation.rows())
                         }) =>
@@ -248,9 +244,11 @@ fn over_ranges(
     args: &[Value],
     ranges: &[Range<usize>],
 ) -> Result<Option<Column>> {
-    if let (end @ ("first" | "last"), [Value::Vector(column)]) = (builtin.name(), args) {
+    if let (Some(end @ (Intrinsic::First | Intrinsic::Last)), [Value::Vector(column)]) =
+        (builtin.intrinsic, args)
+    {
         let row = |range: &Range<usize>| {
-            if end == "first" { range.clone().next() } else { range.clone().next_back() }
+            if end == Intrinsic::First { range.clone().next() } else { range.clone().next_back() }
         };
         return Ok(Some(
             column.take(
@@ -299,15 +297,17 @@ fn over_prefixes(
     let total: usize = ranges.iter().map(Range::len).sum();
     let covered: usize = runs().map(|run| run[run.len() - 1].len()).sum();
     let worthwhile = total > 8 * covered && ranges.iter().all(|range| !range.is_empty());
-    let Some(cumulative) = host.function(&format!("cum{}", builtin.name())).filter(|_| worthwhile)
-    else {
+    let Some(cumulative) = builtin.cumulative.and_then(|link| link()).filter(|_| worthwhile) else {
         return Ok(None);
     };
     let mut parts = Vec::new();
     for run in runs() {
         let whole = &run[run.len() - 1];
         let values = host
-            .call(&cumulative, &mut map_vectors(args, |column| column.slice(whole.clone())))?
+            .call(
+                &Function::Builtin(cumulative),
+                &mut map_vectors(args, |column| column.slice(whole.clone())),
+            )?
             .to_column()?;
         parts
             .push(values.take(&run.iter().map(|range| range.len() as u32 - 1).collect::<Vec<_>>()));

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Binder, BoundExpr, Input, Segments, aggregate, select};
 use crate::column::{Column, NO_ROW, NULL_I64, Scalar, Unit};
 use crate::error::{Result, bail};
-use crate::function::Class;
+use crate::function::{Class, Intrinsic};
 use crate::ir::Expr;
 use crate::ir::query::{Bound, Over, WindowFrame};
 use crate::kernels::groups::{Groups, invert};
@@ -244,7 +244,7 @@ impl Ordering {
                     ..duration
                 };
                 let moved = binder.builtin(
-                    "temporalAdd",
+                    Intrinsic::TemporalAdd,
                     vec![BoundExpr::Const(key.clone().into()), BoundExpr::Const(duration.into())],
                 )?;
                 moved.column(binder.host, binder.relation)?.to_i64s()?.into_owned()

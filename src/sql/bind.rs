@@ -9,8 +9,8 @@ use super::bound::spread;
 use super::isolation::Snapshots;
 use super::{BoundExpr, Input, Relation, analytic, naming};
 use crate::column::{Column, NO_ROW, same_name};
-use crate::error::{Error, Result, Span, bail, error};
-use crate::function::{Class, Function, Host};
+use crate::error::{Error, Result, Span, bail};
+use crate::function::{Class, Function, Host, Intrinsic};
 use crate::ir::query::Query;
 use crate::ir::{Expr, ExprKind, Name};
 use crate::kernels::groups::Groups;
@@ -329,8 +329,10 @@ impl<'a> Binder<'a> {
         span: &Span,
     ) -> Result<BoundExpr> {
         // A subquery of one row is a scalar, but `in` wants its values whatever their number.
-        if let ("in" | "notIn", [_, BoundExpr::Const(values @ Value::Scalar(_))]) =
-            (function.name(), &mut args[..])
+        if let (
+            Some(Intrinsic::In | Intrinsic::NotIn),
+            [_, BoundExpr::Const(values @ Value::Scalar(_))],
+        ) = (function.intrinsic(), &mut args[..])
         {
             *values = values.to_column()?.into();
         }
@@ -343,11 +345,8 @@ impl<'a> Binder<'a> {
         if pure { self.folded(call) } else { Ok(call) }
     }
 
-    /// Calls a built-in by name.
-    pub fn builtin(&mut self, name: &str, args: Vec<BoundExpr>) -> Result<BoundExpr> {
-        let function =
-            self.host.function(name).ok_or_else(|| error!("there is no function '{name}'"))?;
-        self.call(function, args, &Span::default())
+    pub fn builtin(&mut self, intrinsic: Intrinsic, args: Vec<BoundExpr>) -> Result<BoundExpr> {
+        self.call(self.host.intrinsic(intrinsic), args, &Span::default())
     }
 
     fn form(&mut self, code: &Expr) -> Result<BoundExpr> {
@@ -380,12 +379,14 @@ impl<'a> Binder<'a> {
                     let mut condition = self.bind(condition)?;
                     if let Some(operand) = operand {
                         let operand = self.bind(operand)?;
-                        condition = self.builtin("eq", vec![operand, condition])?;
+                        condition = self.builtin(Intrinsic::Eq, vec![operand, condition])?;
                     }
-                    let condition =
-                        self.builtin("nullFill", vec![condition, BoundExpr::Const(false.into())])?;
+                    let condition = self.builtin(
+                        Intrinsic::NullFill,
+                        vec![condition, BoundExpr::Const(false.into())],
+                    )?;
                     let value = self.bind(value)?;
-                    rest = self.builtin("iif", vec![condition, value, rest])?;
+                    rest = self.builtin(Intrinsic::Iif, vec![condition, value, rest])?;
                 }
                 Ok(rest)
             }
@@ -445,15 +446,15 @@ impl<'a> Binder<'a> {
             return Ok(BoundExpr::Const(all.into()));
         }
         let values = BoundExpr::Const(values.into());
-        match (compare.name(), all) {
-            ("eq", false) => self.builtin("in", vec![left, values]),
-            ("ne", true) => {
-                let member = self.builtin("in", vec![left, values])?;
-                self.builtin("not", vec![member])
+        match (compare.intrinsic(), all) {
+            (Some(Intrinsic::Eq), false) => self.builtin(Intrinsic::In, vec![left, values]),
+            (Some(Intrinsic::Ne), true) => {
+                let member = self.builtin(Intrinsic::In, vec![left, values])?;
+                self.builtin(Intrinsic::Not, vec![member])
             }
             _ => {
                 let mut tests = Vec::new();
-                for extreme in ["min", "max"] {
+                for extreme in [Intrinsic::Min, Intrinsic::Max] {
                     let extreme = self.builtin(extreme, vec![values.clone()])?;
                     tests.push(self.call(
                         compare.clone(),
@@ -461,7 +462,7 @@ impl<'a> Binder<'a> {
                         &Span::default(),
                     )?);
                 }
-                self.builtin(if all { "and" } else { "or" }, tests)
+                self.builtin(if all { Intrinsic::And } else { Intrinsic::Or }, tests)
             }
         }
     }

@@ -9,7 +9,7 @@ use super::bind::Correlated;
 use crate::column::{Column, PARALLEL_ROWS, Scalar, Type};
 use crate::error::{Error, Result, Span, bail};
 use crate::expr::Number;
-use crate::function::{Class, Function, Host};
+use crate::function::{Builtin, Class, Function, Host, Intrinsic};
 use crate::ir::{Expr, ExprKind};
 use crate::value::Value;
 
@@ -95,7 +95,7 @@ impl BoundExpr {
         match self {
             BoundExpr::Call { function: Function::Builtin(builtin), .. }
                 if let [Value::Scalar(x), Value::Scalar(y)] = operands
-                    && let Some(result) = arithmetic(builtin.name(), x, y) =>
+                    && let Some(result) = arithmetic(builtin.intrinsic, x, y) =>
             {
                 Ok(result.into())
             }
@@ -130,6 +130,14 @@ impl BoundExpr {
 
     pub fn function(&self) -> Option<&Function> {
         if let BoundExpr::Call { function, .. } = self { Some(function) } else { None }
+    }
+
+    pub fn intrinsic(&self) -> Option<Intrinsic> {
+        self.function()?.intrinsic()
+    }
+
+    pub fn builtin(&self) -> Option<&'static Builtin> {
+        self.function()?.as_builtin()
     }
 
     pub fn class(&self) -> Option<Class> {
@@ -232,13 +240,13 @@ impl BoundExpr {
 /// An engine that is fed row by row does little else, so it skips the general call as script code
 /// does.
 #[inline]
-fn arithmetic(function: &str, x: &Scalar, y: &Scalar) -> Option<Scalar> {
-    let symbol = match function {
-        "add" => "+",
-        "sub" => "-",
-        "mul" => "*",
-        "div" => "/",
-        "ratio" => "\\",
+fn arithmetic(function: Option<Intrinsic>, x: &Scalar, y: &Scalar) -> Option<Scalar> {
+    let symbol = match function? {
+        Intrinsic::Add => "+",
+        Intrinsic::Sub => "-",
+        Intrinsic::Mul => "*",
+        Intrinsic::Div => "/",
+        Intrinsic::Ratio => "\\",
         _ => return None,
     };
     Number::of(x).apply(symbol, Number::of(y)).scalar()

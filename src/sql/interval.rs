@@ -7,7 +7,7 @@ use super::{Binder, BoundExpr, Input, Item, Relation, Scope};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
-use crate::function::{Call, Function, Host};
+use crate::function::{Call, Function, Host, Intrinsic};
 use crate::ir::query::Select;
 use crate::kernels::groups::Groups;
 use crate::kernels::join::asof::{Ordered, Timeline};
@@ -61,7 +61,7 @@ impl Interval {
         for (position, key) in keys.iter().enumerate() {
             if let BoundExpr::Call { function: Function::Builtin(builtin), args, span } =
                 &key.formula
-                && builtin.name() == "interval"
+                && builtin.is(Intrinsic::Interval)
             {
                 let bounds = bounds(&mut Binder::new(host, scope, rows), select, &args[0]);
                 let mut args =
@@ -93,7 +93,7 @@ impl Interval {
             bail!("step must divide duration");
         }
         let fill = match call.scalar(2)? {
-            Scalar::Str(_) => {
+            Scalar::Symbol(_) | Scalar::String(_) => {
                 let fills = [Fill::Previous, Fill::Next, Fill::Linear, Fill::Null, Fill::None];
                 fills[call.choice(
                     2,
@@ -123,10 +123,10 @@ impl Interval {
         let midnight = |time: i64| {
             day.map_or(if ty == Type::Date { time } else { 0 }, |day| time - time.rem_euclid(day))
         };
-        let origin = match (call.flag(4, false)?, call.arg(7)) {
+        let origin = match (call.flag("explicitOffset")?, call.arg(7)) {
             (true, _) if call.has(7) => bail!("origin cannot be given with explicitOffset"),
             (true, _) => lower.unwrap_or_else(|| midnight(first)),
-            (false, Value::Scalar(Scalar::Str(_))) => {
+            (false, Value::Scalar(Scalar::Symbol(_) | Scalar::String(_))) => {
                 let end_day = midnight(last) + day.unwrap_or(1);
                 let origins = [
                     ("epoch", 0),
@@ -271,29 +271,24 @@ fn bounds(binder: &mut Binder, select: &Select, time: &BoundExpr) -> [Option<(Sc
     let mut conditions: Vec<BoundExpr> =
         select.filters.iter().filter_map(|filter| binder.bind(filter).ok()).collect();
     while let Some(condition) = conditions.pop() {
-        let name = condition.function().map_or("", Function::name);
-        let (name, limit) = match (name, condition.operands()) {
-            ("and", both) => {
+        let Some(test) = condition.intrinsic() else { continue };
+        let (test, limit) = match condition.operands() {
+            both if test == Intrinsic::And => {
                 conditions.extend_from_slice(both);
                 continue;
             }
-            (_, [column, BoundExpr::Const(limit)]) if column.same_as(time) => (name, limit),
-            ("lt", [BoundExpr::Const(limit), column]) if column.same_as(time) => ("gt", limit),
-            ("le", [BoundExpr::Const(limit), column]) if column.same_as(time) => ("ge", limit),
-            ("gt", [BoundExpr::Const(limit), column]) if column.same_as(time) => ("lt", limit),
-            ("ge", [BoundExpr::Const(limit), column]) if column.same_as(time) => ("le", limit),
+            [column, BoundExpr::Const(limit)] if column.same_as(time) => (Some(test), limit),
+            [BoundExpr::Const(limit), column] if column.same_as(time) => (test.mirrored(), limit),
             _ => continue,
         };
-        match (name, limit) {
-            ("between", Value::Pair(pair)) => {
+        match (test, limit) {
+            (Some(Intrinsic::Between), Value::Pair(pair)) => {
                 bounds = [Some((pair.get(0), 0)), Some((pair.get(1), 0))]
             }
-            ("ge" | "gt", Value::Scalar(limit)) => {
-                bounds[0] = Some((limit.clone(), i64::from(name == "gt")))
-            }
-            ("le" | "lt", Value::Scalar(limit)) => {
-                bounds[1] = Some((limit.clone(), -i64::from(name == "lt")))
-            }
+            (Some(Intrinsic::Ge), Value::Scalar(limit)) => bounds[0] = Some((limit.clone(), 0)),
+            (Some(Intrinsic::Gt), Value::Scalar(limit)) => bounds[0] = Some((limit.clone(), 1)),
+            (Some(Intrinsic::Le), Value::Scalar(limit)) => bounds[1] = Some((limit.clone(), 0)),
+            (Some(Intrinsic::Lt), Value::Scalar(limit)) => bounds[1] = Some((limit.clone(), -1)),
             _ => {}
         }
     }

@@ -6,7 +6,7 @@ pub use super::source::table_names;
 use super::{Binder, BoundExpr, Input, Relation, Scope, window_join};
 use crate::column::{Column, NO_ROW, Type};
 use crate::error::{Result, bail, error};
-use crate::function::{Builtin, Call, Host};
+use crate::function::{Builtin, Call, Host, Intrinsic};
 use crate::ir::query::JoinKind;
 use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::Groups;
@@ -29,17 +29,18 @@ pub enum JoinCall {
 pub type KeyPositions = Vec<(usize, usize)>;
 
 impl JoinCall {
-    pub fn named(name: &str) -> Option<JoinCall> {
-        Some(match name {
-            "ej" => JoinCall::Equal(JoinKind::Inner),
-            "lj" => JoinCall::Equal(JoinKind::Left),
-            "lsj" => JoinCall::Equal(JoinKind::LeftSemi),
-            "fj" => JoinCall::Equal(JoinKind::Full),
-            "cj" => JoinCall::Equal(JoinKind::Cross),
-            "sej" => JoinCall::SortedEqual,
-            "pj" => JoinCall::Prefix,
-            "aj" => JoinCall::AsOf,
-            "wj" | "pwj" => JoinCall::Window { prevailing: name == "pwj" },
+    pub fn of(builtin: &Builtin) -> Option<JoinCall> {
+        Some(match builtin.intrinsic? {
+            Intrinsic::EqualJoin => JoinCall::Equal(JoinKind::Inner),
+            Intrinsic::LeftJoin => JoinCall::Equal(JoinKind::Left),
+            Intrinsic::LeftSemiJoin => JoinCall::Equal(JoinKind::LeftSemi),
+            Intrinsic::FullJoin => JoinCall::Equal(JoinKind::Full),
+            Intrinsic::CrossJoin => JoinCall::Equal(JoinKind::Cross),
+            Intrinsic::SortedEqualJoin => JoinCall::SortedEqual,
+            Intrinsic::PrefixJoin => JoinCall::Prefix,
+            Intrinsic::AsOfJoin => JoinCall::AsOf,
+            Intrinsic::WindowJoin => JoinCall::Window { prevailing: false },
+            Intrinsic::PrevailingWindowJoin => JoinCall::Window { prevailing: true },
             _ => return None,
         })
     }
@@ -163,8 +164,8 @@ pub fn ansi(
     let widths = (left.fields.len(), right.fields.len());
     while let Some(condition) = conditions.pop() {
         match condition.as_builtin_call() {
-            Some((builtin, [a, b])) if builtin.name() == "and" => conditions.extend([b, a]),
-            Some((builtin, [a, b])) if builtin.name() == "eq" => {
+            Some((builtin, [a, b])) if builtin.is(Intrinsic::And) => conditions.extend([b, a]),
+            Some((builtin, [a, b])) if builtin.is(Intrinsic::Eq) => {
                 let mut binder = Binder::new(host, scope, &schema);
                 let side = |formula: BoundExpr| {
                     let mut sides =

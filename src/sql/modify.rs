@@ -43,7 +43,7 @@ impl Target {
         let (mut found, mut parts) = (None, Vec::new());
         let is_join = |code: &Expr| {
             code.as_builtin_call()
-                .is_some_and(|(call, _)| super::join::JoinCall::named(call.name()).is_some())
+                .is_some_and(|(call, _)| super::join::JoinCall::of(call).is_some())
         };
         let is_alone = matches!(from, Source::Table { table, .. } if !is_join(table));
         let rows = source::open_with(host, scope, from, &mut |host, table, names| {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::column::Frame;
 use crate::error::{Result, bail};
-use crate::function::{Class, Function, Host};
+use crate::function::{Class, Function, Host, Intrinsic, Merge};
 use crate::ir::query::{Query, Select, Source};
 use crate::ir::{Expr, ExprKind, Name};
 use crate::kernels::groups::Groups;
@@ -311,57 +311,66 @@ impl Splitter<'_> {
         if self.has_whole_groups
             && formula.find(&|part| matches!(part, BoundExpr::Subquery(_))).is_none()
         {
-            return self.subtotal("first", formula.clone());
+            return Some(self.subtotal(self.intrinsic(Intrinsic::First), formula.clone()));
         }
         let mut is_number = true;
         for arg in args {
             let column =
                 arg.column(self.binder.host, self.schema).ok().filter(|column| column.is_flat())?;
             is_number &= column.ty().is_integral() || column.ty().is_floating();
-            (is_per_row(arg) && (!arg.columns().is_empty() || matches!(arg, BoundExpr::EveryRow)))
-                .then_some(())?;
+            let reads_rows = !arg.columns().is_empty() || matches!(arg, BoundExpr::EveryRow);
+            if !is_per_row(arg) || !reads_rows {
+                return None;
+            }
         }
-        match (builtin.name(), args) {
-            (name @ ("min" | "max" | "first" | "last"), [_]) => {
-                self.subtotal(name, formula.clone())
+        match (builtin.merge?, args) {
+            (Merge::Itself, [_]) => {
+                Some(self.subtotal(Function::Builtin(builtin), formula.clone()))
             }
-            ("sum" | "sum2" | "wsum", _) => self.subtotal("sum", formula.clone()),
-            ("count" | "size", [_]) => {
-                let total = self.subtotal("sum", formula.clone())?;
-                self.call("int", vec![total])
+            (Merge::Sum, _) => Some(self.summed(formula.clone())),
+            (Merge::Count, [_]) => {
+                let total = self.summed(formula.clone());
+                Some(Expr::call(self.intrinsic(Intrinsic::ToInt), vec![total]))
             }
-            ("avg", [values]) if is_number => {
-                let values = self.binder.builtin("double", vec![values.clone()]).ok()?;
-                let [sum, count] = ["sum", "count"].map(|name| {
-                    let formula = self.binder.builtin(name, vec![values.clone()]).ok()?;
-                    self.subtotal("sum", formula)
-                });
-                self.call("ratio", vec![sum?, count?])
+            (Merge::Mean, [values]) if is_number => {
+                let values = self.bound(Intrinsic::ToDouble, vec![values.clone()])?;
+                let sum = self.bound(Intrinsic::Sum, vec![values.clone()])?;
+                let count = self.bound(Intrinsic::Count, vec![values])?;
+                Some(self.ratio_of_sums(sum, count))
             }
-            ("wavg", [values, weights]) if is_number => {
-                let is_valid = self.binder.builtin("isValid", vec![values.clone()]).ok()?;
+            (Merge::WeightedMean, [values, weights]) if is_number => {
+                let is_valid = self.bound(Intrinsic::IsValid, vec![values.clone()])?;
                 let [sum, weight] = [values.clone(), is_valid].map(|values| {
-                    let values = self.binder.builtin("double", vec![values]).ok()?;
-                    let formula =
-                        self.binder.builtin("wsum", vec![values, weights.clone()]).ok()?;
-                    self.subtotal("sum", formula)
+                    let values = self.bound(Intrinsic::ToDouble, vec![values])?;
+                    self.bound(Intrinsic::WeightedSum, vec![values, weights.clone()])
                 });
-                self.call("ratio", vec![sum?, weight?])
+                Some(self.ratio_of_sums(sum?, weight?))
             }
             _ => None,
         }
     }
 
     /// Has `formula` taken in each partition, and gives the call of `combine` on the results.
-    fn subtotal(&mut self, combine: &str, formula: BoundExpr) -> Option<Expr> {
+    fn subtotal(&mut self, combine: Function, formula: BoundExpr) -> Expr {
         self.aggregates.push(formula);
-        self.call(combine, vec![Expr::name(&subtotal_name(self.aggregates.len() - 1))])
+        Expr::call(combine, vec![Expr::name(&subtotal_name(self.aggregates.len() - 1))])
     }
 
-    fn call(&self, name: &str, args: Vec<Expr>) -> Option<Expr> {
-        let function =
-            self.binder.host.function(name).filter(|found| matches!(found, Function::Builtin(_)));
-        Some(Expr::call(function?, args))
+    fn summed(&mut self, formula: BoundExpr) -> Expr {
+        self.subtotal(self.intrinsic(Intrinsic::Sum), formula)
+    }
+
+    fn ratio_of_sums(&mut self, above: BoundExpr, below: BoundExpr) -> Expr {
+        let sums = vec![self.summed(above), self.summed(below)];
+        Expr::call(self.intrinsic(Intrinsic::Ratio), sums)
+    }
+
+    fn intrinsic(&self, intrinsic: Intrinsic) -> Function {
+        self.binder.host.intrinsic(intrinsic)
+    }
+
+    fn bound(&mut self, intrinsic: Intrinsic, args: Vec<BoundExpr>) -> Option<BoundExpr> {
+        self.binder.builtin(intrinsic, args).ok()
     }
 }
 

@@ -4,7 +4,7 @@ use super::bound::spread;
 use super::{Binder, BoundExpr, Input, Relation, Scope, Segments, aggregate, naming};
 use crate::column::{Column, Frame, NO_ROW, memory, same_name};
 use crate::error::{Result, bail};
-use crate::function::{Class, Host};
+use crate::function::{Class, Host, Intrinsic, Property};
 use crate::ir::query::Select;
 use crate::kernels::groups::Groups;
 use crate::value::{Matrix, Value};
@@ -31,10 +31,7 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation)
     };
     let (mut lines, columns) =
         (Groups::sorted(down)?, Groups::sorted(std::slice::from_ref(across))?);
-    if items
-        .iter()
-        .any(|item| item.formula.function().is_some_and(|function| function.name() == "asis"))
-    {
+    if items.iter().any(|item| item.formula.intrinsic() == Some(Intrinsic::AsIs)) {
         // Rows that share a cell go on lines of their own.
         let mut occurrence = vec![0; rows.rows()];
         let members = Groups::of(&values)?.members();
@@ -140,10 +137,6 @@ fn works_on_the_grid(formula: &BoundExpr) -> bool {
     if formula.class() == Some(Class::Aggregate) {
         return false;
     }
-    let is_fill_or_row_function = formula.function().is_some_and(|function| {
-        let name = function.name();
-        name.starts_with("row") && name != "rowNo"
-            || ["ffill", "bfill", "lfill", "nullFill"].contains(&name)
-    });
-    is_fill_or_row_function || formula.operands().iter().any(works_on_the_grid)
+    formula.builtin().is_some_and(|builtin| builtin.has(Property::AfterPivot))
+        || formula.operands().iter().any(works_on_the_grid)
 }

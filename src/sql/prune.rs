@@ -5,17 +5,15 @@ use std::sync::Arc;
 use super::{Binder, BoundExpr, Relation, Scope};
 use crate::column::{Column, Scalar};
 use crate::error::Result;
-use crate::function::{Class, Host};
+use crate::function::Intrinsic::{self, And, Between, Eq, Ge, Gt, In, Le, Lt, NotIn, Or};
+use crate::function::{Class, Host, Property};
 use crate::ir::Expr;
 use crate::value::{Partition, Value};
 
-/// Functions of a time that never decrease as it grows.
-const MONOTONIC: [&str; 6] = ["date", "month", "year", "datehour", "datetime", "timestamp"];
-
 /// Whether a row's value is the same whichever other rows are evaluated with it.
 pub fn is_per_row(formula: &BoundExpr) -> bool {
-    match (formula, formula.function().map(|function| function.name()), formula.operands()) {
-        (_, Some("in" | "notIn" | "between"), [tested, BoundExpr::Const(_)]) => is_per_row(tested),
+    match (formula, formula.intrinsic(), formula.operands()) {
+        (_, Some(In | NotIn | Between), [tested, BoundExpr::Const(_)]) => is_per_row(tested),
         (BoundExpr::Call { .. }, _, args) => {
             formula.class() == Some(Class::Elementwise) && args.iter().all(is_per_row)
         }
@@ -52,24 +50,22 @@ pub fn prune(
 }
 
 fn may_hold(host: &mut dyn Host, part: &dyn Partition, condition: &BoundExpr) -> Option<bool> {
-    let name = condition.function()?.name();
-    let (name, tested, constant) = match (name, condition.operands()) {
-        ("and" | "or", [left, right]) => {
+    let test = condition.intrinsic()?;
+    let (test, tested, constant) = match (test, condition.operands()) {
+        (And | Or, [left, right]) => {
             let [left, right] =
                 [left, right].map(|side| may_hold(host, part, side).unwrap_or(true));
-            return Some(if name == "and" { left && right } else { left || right });
+            return Some(if test == And { left && right } else { left || right });
         }
-        (_, [tested, BoundExpr::Const(constant)]) => (name, tested, constant),
-        ("lt" | "le", [BoundExpr::Const(constant), tested]) => ("ge", tested, constant),
-        ("gt" | "ge", [BoundExpr::Const(constant), tested]) => ("le", tested, constant),
-        ("eq", [BoundExpr::Const(constant), tested]) => (name, tested, constant),
+        (_, [tested, BoundExpr::Const(constant)]) => (test, tested, constant),
+        (_, [BoundExpr::Const(constant), tested]) => (test.mirrored()?, tested, constant),
         _ => return None,
     };
     let values = constant
         .to_column()
         .ok()
         .filter(|_| !matches!(constant, Value::Dict(_) | Value::Table(_)))?;
-    if let ("eq" | "in", BoundExpr::Column(column)) = (name, tested)
+    if let (Eq | In, BoundExpr::Column(column)) = (test, tested)
         && !part.may_hold(*column, &values)
     {
         return Some(false);
@@ -80,22 +76,22 @@ fn may_hold(host: &mut dyn Host, part: &dyn Partition, condition: &BoundExpr) ->
     if !is_ordered_alike || !values.is_flat() || (0..values.len()).any(|row| values.is_null(row)) {
         return None;
     }
-    let mut compare = |name: &str, end: &Scalar, values: Column| -> Option<Vec<bool>> {
+    let mut compare = |test: Intrinsic, end: &Scalar, values: Column| -> Option<Vec<bool>> {
         let result =
-            host.call(&host.function(name)?, &mut [end.clone().into(), values.into()]).ok()?;
+            host.call(&host.intrinsic(test), &mut [end.clone().into(), values.into()]).ok()?;
         Some(result.to_column().ok()?.values::<i8>()?.iter().map(|&holds| holds != 0).collect())
     };
-    let (from, to) = match name {
-        "lt" | "le" => return compare(name, &low, values)?.first().copied(),
-        "gt" | "ge" => return compare(name, &high, values)?.first().copied(),
-        "between" if values.len() == 2 => (values.slice(0..1), values.slice(1..2)),
-        "eq" | "in" => (values.clone(), values),
+    let (from, to) = match test {
+        Lt | Le => return compare(test, &low, values)?.first().copied(),
+        Gt | Ge => return compare(test, &high, values)?.first().copied(),
+        Between if values.len() == 2 => (values.slice(0..1), values.slice(1..2)),
+        Eq | In => (values.clone(), values),
         _ => return None,
     };
     Some(
-        compare("ge", &high, from)?
+        compare(Ge, &high, from)?
             .into_iter()
-            .zip(compare("le", &low, to)?)
+            .zip(compare(Le, &low, to)?)
             .any(|(above, below)| above && below),
     )
 }
@@ -104,7 +100,9 @@ fn may_hold(host: &mut dyn Host, part: &dyn Partition, condition: &BoundExpr) ->
 fn range(host: &mut dyn Host, part: &dyn Partition, formula: &BoundExpr) -> Option<[Scalar; 2]> {
     match (formula, formula.operands()) {
         (BoundExpr::Column(column), _) => part.bounds(*column),
-        (BoundExpr::Call { function, .. }, [time]) if MONOTONIC.contains(&function.name()) => {
+        (BoundExpr::Call { function, .. }, [time])
+            if function.as_builtin()?.has(Property::Monotonic) =>
+        {
             let ends = range(host, part, time).filter(|[low, _]| low.ty().has_date())?;
             let [low, high]: [Result<Value>; 2] =
                 ends.map(|end| host.call(function, &mut [end.into()]));

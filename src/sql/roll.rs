@@ -12,19 +12,18 @@ use super::select::Selected;
 use super::{Binder, BoundExpr, Relation, Scope, Segments, aggregate, spread};
 use crate::column::{Column, Frame, NO_ROW};
 use crate::error::{Result, bail, unsupported};
-use crate::function::{Builtin, Call, Class, Function, Host};
-use crate::ir::ExprKind;
+use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic};
 use crate::ir::query::Select;
+use crate::ir::{Expr, ExprKind};
 use crate::value::Value;
 
 /// Whether the select list starts with `roll`.
 pub fn is_used(select: &Select) -> bool {
     let first = select.items.first().map(|item| match &item.kind {
-        ExprKind::Alias { value, .. } => &value.kind,
-        plain => plain,
+        ExprKind::Alias { value, .. } => value,
+        _ => item,
     });
-    matches!(first, Some(ExprKind::Call { callee, .. })
-        if matches!(callee.as_constant(), Some(Value::Function(Function::Builtin(builtin))) if builtin.name() == "roll"))
+    first.and_then(Expr::as_builtin_call).is_some_and(|(builtin, _)| builtin.is(Intrinsic::Roll))
 }
 
 pub fn run(
@@ -90,7 +89,7 @@ fn evaluate(
             Some(Class::Window),
         ) => {
             let located = |error: crate::error::Error| error.context(builtin.name()).at(span);
-            let (function, args, length) = as_aggregate(host, builtin, args).map_err(located)?;
+            let (function, args, length) = as_aggregate(builtin, args).map_err(located)?;
             let windows = steps.windows(Some(&length)).map_err(located)?;
             reduce(host, &BoundExpr::Call { function, args, span: span.clone() }, rows, &windows)
         }
@@ -99,20 +98,12 @@ fn evaluate(
 }
 
 /// The aggregate behind an `m` or `tm` function, its arguments, and the length of its window.
-fn as_aggregate(
-    host: &dyn Host,
-    moving: &Builtin,
-    args: &[BoundExpr],
-) -> Result<(Function, Vec<BoundExpr>, Value)> {
-    let name = moving.name().strip_prefix("tm").or_else(|| moving.name().strip_prefix('m'));
-    let function = name.and_then(|name| host.function(name));
-    let Some(function @ Function::Builtin(_)) =
-        function.filter(|function| function.class() == Class::Aggregate)
-    else {
+fn as_aggregate(moving: &Builtin, args: &[BoundExpr]) -> Result<(Function, Vec<BoundExpr>, Value)> {
+    let Some(aggregate) = moving.of_window.and_then(|link| link()) else {
         bail!("only the moving forms of aggregate functions are supported with roll")
     };
     let (mut kept, mut length) = (Vec::new(), None);
-    for (parameter, arg) in moving.parameters().zip(args) {
+    for (parameter, arg) in moving.parameters().iter().zip(args) {
         match (parameter.name.split('|').next().unwrap_or_default(), arg) {
             ("window", BoundExpr::Const(value)) => length = Some(value.clone()),
             ("T", _) | ("minPeriods", BoundExpr::Const(Value::Nothing)) => {}
@@ -120,7 +111,8 @@ fn as_aggregate(
             _ => kept.push(arg.clone()),
         }
     }
-    length.map_or_else(|| bail!("window must be a constant"), |length| Ok((function, kept, length)))
+    let Some(length) = length else { bail!("window must be a constant") };
+    Ok((Function::Builtin(aggregate), kept, length))
 }
 
 /// Null for a window without rows.

@@ -5,7 +5,7 @@ use super::grouping::{self, Contexts};
 use super::{Binder, BoundExpr, Input, Item, Relation, Scope, partitioned, pivot, roll, source};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
-use crate::function::Host;
+use crate::function::{Host, Intrinsic};
 use crate::ir::Expr;
 use crate::ir::query::{Select, SortKey};
 use crate::kernels::sort::sort_rows;
@@ -122,9 +122,7 @@ fn keeps_many(mask: &[i8]) -> bool {
 }
 
 fn is_plain_comparison(formula: &BoundExpr) -> bool {
-    formula
-        .function()
-        .is_some_and(|function| ["lt", "le", "gt", "ge", "eq", "ne"].contains(&function.name()))
+    formula.intrinsic().and_then(Intrinsic::comparison).is_some()
         && formula.operands().iter().all(|operand| {
             matches!(operand, BoundExpr::Column(_) | BoundExpr::Const(Value::Scalar(_)))
         })

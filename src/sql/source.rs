@@ -26,8 +26,7 @@ pub fn single_table(
         ExprKind::Alias { value, names } => (&**value, names.first()),
         _ => (code, alias.as_ref()),
     };
-    if code.as_builtin_call().is_some_and(|(builtin, _)| JoinCall::named(builtin.name()).is_some())
-    {
+    if code.as_builtin_call().is_some_and(|(builtin, _)| JoinCall::of(builtin).is_some()) {
         return Ok(None);
     }
     let table = table_of(host, scope, code)?;
@@ -66,7 +65,7 @@ fn open_table(
         return open_table(host, scope, value, names.first(), read);
     }
     if let Some((builtin, [left, right, rest @ ..])) = code.as_builtin_call()
-        && let Some(kind) = JoinCall::named(builtin.name())
+        && let Some(kind) = JoinCall::of(builtin)
     {
         let (left, right) = (
             open_table(host, scope, left, None, read)?,

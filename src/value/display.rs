@@ -81,7 +81,7 @@ struct Literal<'a>(&'a Scalar);
 impl fmt::Display for Literal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
-            Scalar::Str(_) | Scalar::Blob(_) => write!(f, "\"{}\"", self.0),
+            Scalar::Symbol(_) | Scalar::String(_) | Scalar::Blob(_) => write!(f, "\"{}\"", self.0),
             Scalar::Int(Type::Char, 32..=126) => write!(f, "'{}'", self.0),
             scalar if !is_blank(scalar) => scalar.fmt(f),
             null => match TYPE_SUFFIXES.iter().find(|(_, ty)| *ty == null.ty()) {

@@ -9,7 +9,7 @@ use super::variant::Handle;
 use super::{Dict, Held, Turn, Value};
 use crate::column::{Column, Scalar};
 use crate::error::Result;
-use crate::function::{Function, Host};
+use crate::function::{Function, Host, Intrinsic};
 
 #[derive(Debug, Default)]
 pub struct Synchronized {
@@ -108,7 +108,7 @@ impl Function {
     /// Whether this appends to a tuple. That never looks at the items, and copying them first would
     /// take quadratic time.
     pub fn appends_to(&self, value: &Value) -> bool {
-        matches!((self, value), (Function::Builtin(builtin), Value::Tuple(_)) if builtin.name() == "append!")
+        matches!((self, value), (Function::Builtin(builtin), Value::Tuple(_)) if builtin.is(Intrinsic::Append))
     }
 }
 

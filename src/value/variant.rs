@@ -44,6 +44,9 @@ pub enum Value {
     Object(Arc<dyn Object>),
 }
 
+// Scripts spend much of their time moving values.
+const _: () = assert!(size_of::<Value>() <= 24);
+
 impl Value {
     pub const NULL: Value = Value::Scalar(Scalar::Void);
 

@@ -14,7 +14,7 @@ use crate::io::{failure, replace_file, resolve};
 use crate::ir::ExprKind;
 use crate::value::{Dict, Matrix, Object, Value};
 
-pub static FAMILIES: &[Family] = &[("Charts", BUILTINS)];
+pub static FAMILIES: &[Family] = &[("Charts", &BUILTINS)];
 
 const MOST_BINS: usize = 1000;
 
@@ -295,7 +295,7 @@ fn titles(call: &Call, index: usize) -> Result<[String; 3]> {
 
 fn plot(call: &mut Call) -> Result<Value> {
     let (series, titles) = (series(call)?, titles(call, 2)?);
-    if call.flag(4, false)? {
+    if call.optional(4, Call::bool)?.unwrap_or(false) {
         call.unsupported(4)?;
     }
     // The numbers are those of the constants `AREA` to `SCATTER`.

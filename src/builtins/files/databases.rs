@@ -308,7 +308,7 @@ fn drop_partition(call: &mut Call) -> Result<Value> {
     for name in table_names(call, 2, &database)? {
         database.table(&name)?.drop_partitions(call.host, &is_doomed)?;
     }
-    if let ([Some(values)], true) = (&chosen[..], call.flag(4, false)?)
+    if let ([Some(values)], true) = (&chosen[..], call.optional(4, Call::bool)?.unwrap_or(false))
         && levels[0].kind == Kind::Value
         && database.table_names().len() == 1
     {

@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use crate::column::{Column, Frame, Type};
 use crate::error::Result;
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::io::{self, failure};
 use crate::value::Value;
 
@@ -31,8 +31,8 @@ builtins! {
     "rm(filename)", Effect, |call| path(call).and_then(|path| fs::remove_file(&path).map_err(failure("delete", &path))).map(|()| Value::Nothing);
     /// Deletes an empty folder, or with `recursive` a folder and all that it holds. `keepRootDir` only empties it.
     "rmdir(directory, [recursive=false], [keepRootDir=false])", Effect, |call| {
-        let (path, keeps_root) = (path(call)?, call.flag(2, false)?);
-        if call.flag(1, false)? { fs::remove_dir_all(&path) } else { fs::remove_dir(&path) }
+        let (path, keeps_root) = (path(call)?, call.optional(2, Call::bool)?.unwrap_or(false));
+        if call.optional(1, Call::bool)?.unwrap_or(false) { fs::remove_dir_all(&path) } else { fs::remove_dir(&path) }
             .and_then(|()| if keeps_root { fs::create_dir(&path) } else { Ok(()) })
             .map(|()| Value::Nothing)
             .map_err(failure("delete", &path))
@@ -84,6 +84,7 @@ fn files(call: &mut Call) -> Result<Value> {
     let (scope, rows) = (crate::sql::Scope::default(), crate::sql::Relation::new(&table, &[]));
     let operands =
         vec![crate::sql::BoundExpr::Column(0), crate::sql::BoundExpr::Const(pattern.into())];
-    let matches = crate::sql::Binder::new(call.host, &scope, &rows).builtin("like", operands)?;
+    let matches =
+        crate::sql::Binder::new(call.host, &scope, &rows).builtin(Intrinsic::Like, operands)?;
     Ok(table.take(&matches.true_rows(call.host, &rows)?).into())
 }

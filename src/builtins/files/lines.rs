@@ -96,7 +96,7 @@ fn read(call: &Call, count: usize) -> Result<Vec<String>> {
 }
 
 fn write(call: &Call, lines: &[String]) -> Result<Value> {
-    let ending = if call.flag(call.builtin.position("windowsLineEnding"), cfg!(windows))? {
+    let ending = if call.optional("windowsLineEnding", Call::bool)?.unwrap_or(cfg!(windows)) {
         "\r\n"
     } else {
         "\n"

@@ -12,11 +12,11 @@ mod text;
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[
-    ("Text files", text::BUILTINS),
-    ("Parquet and Arrow files", columnar::BUILTINS),
-    ("Databases", databases::BUILTINS),
-    ("Database tables", stored::BUILTINS),
-    ("Data sources", sources::BUILTINS),
-    ("Lines of a file", lines::BUILTINS),
-    ("Folders", folders::BUILTINS),
+    ("Text files", &text::BUILTINS),
+    ("Parquet and Arrow files", &columnar::BUILTINS),
+    ("Databases", &databases::BUILTINS),
+    ("Database tables", &stored::BUILTINS),
+    ("Data sources", &sources::BUILTINS),
+    ("Lines of a file", &lines::BUILTINS),
+    ("Folders", &folders::BUILTINS),
 ];

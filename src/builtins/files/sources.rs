@@ -7,7 +7,7 @@ use super::progress::Progress;
 use super::{columnar, stored, text};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail};
-use crate::function::{Call, Function, builtins};
+use crate::function::{Call, Function, Intrinsic, builtins};
 use crate::io::database::{Kind, Loading, StoredTable};
 use crate::io::exchange::Loaded;
 use crate::ir::Expr;
@@ -17,7 +17,7 @@ use crate::value::{Table, TableProvider, Value};
 builtins! {
     /// Splits a query into a data source for each partition that it reads.
     "sqlDS(sqlObj, [forcePartition=false])", Volatile, |call| {
-        let (Value::Code(code), force) = (call.arg(0).clone(), call.flag(1, false)?) else { return Err(call.wrong(0, "SQL metacode")) };
+        let (Value::Code(code), force) = (call.arg(0).clone(), call.optional(1, Call::bool)?.unwrap_or(false)) else { return Err(call.wrong(0, "SQL metacode")) };
         Ok(Value::tuple(sql::data_sources(call.host, &code, force)?))
     };
     /// Splits a query into data sources by the values, ranges or hash buckets of a column, or makes a data source of
@@ -56,38 +56,38 @@ fn repartition(call: &mut Call) -> Result<Value> {
             return sources.collect::<Result<_>>().map(Value::tuple);
         }
     };
-    let apply = |name: &str, args: Vec<Expr>| match crate::builtins::find(name) {
-        Some(builtin) => Result::<Expr>::Ok(Expr::call(Function::Builtin(builtin), args)),
-        None => bail!("there is no function '{name}'"),
-    };
+    let apply = |test: Intrinsic, args| Expr::call(call.host.intrinsic(test), args);
     let (level, mut tested) = (levels(call, 2)?.swap_remove(0), Expr::name(&call.string(1)?));
-    if level.ty().is_temporal() {
-        tested = apply(&level.ty().name().to_lowercase(), vec![tested])?;
+    // Each temporal type's conversion function has the type's name.
+    if level.ty().is_temporal()
+        && let Some(convert) = crate::builtins::find(&level.ty().name().to_lowercase())
+    {
+        tested = Expr::call(Function::Builtin(convert), vec![tested]);
     }
     let values: Vec<_> = level.values()?.scalars().collect();
-    let test = |name: &str, value: &Scalar| {
-        apply(name, vec![tested.clone(), Expr::constant(value.clone())])
+    let test = |test: Intrinsic, value: &Scalar| {
+        apply(test, vec![tested.clone(), Expr::constant(value.clone())])
     };
-    let conditions: Result<Vec<_>> = match level.kind {
-        Kind::Value => values.iter().map(|value| Ok(vec![test("eq", value)?])).collect(),
+    let conditions: Vec<_> = match level.kind {
+        Kind::Value => values.iter().map(|value| vec![test(Intrinsic::Eq, value)]).collect(),
         Kind::Range => values
             .windows(2)
-            .map(|ends| Ok(vec![test("ge", &ends[0])?, test("lt", &ends[1])?]))
+            .map(|ends| vec![test(Intrinsic::Ge, &ends[0]), test(Intrinsic::Lt, &ends[1])])
             .collect(),
         Kind::Hash => {
-            let bucket = test("hashBucket", &(level.count as i32).into())?;
+            let bucket = test(Intrinsic::HashBucket, &(level.count as i32).into());
             // A null hashes to -1, and goes with the first bucket.
             let is = |number: i32| {
                 apply(
-                    if number == 0 { "le" } else { "eq" },
+                    if number == 0 { Intrinsic::Le } else { Intrinsic::Eq },
                     vec![bucket.clone(), Expr::constant(number)],
                 )
             };
-            (0..level.count as i32).map(|number| Ok(vec![is(number)?])).collect()
+            (0..level.count as i32).map(|number| vec![is(number)]).collect()
         }
-        _ => Err(call.wrong(2, "VALUE, RANGE or HASH")),
+        _ => return Err(call.wrong(2, "VALUE, RANGE or HASH")),
     };
-    let sources = conditions?
+    let sources = conditions
         .into_iter()
         .map(|conditions| sql::restricted_source(call.host, &code, conditions));
     sources.collect::<Result<_>>().map(Value::tuple)
@@ -188,7 +188,8 @@ fn load_text(call: &mut Call) -> Result<Value> {
         text::within_memory(if has_transform { TRANSFORMED_BYTES } else { text::CHUNK_BYTES });
     let body = file.body();
     let total = body.bytes.len();
-    let chunks = if call.flag(9, false)? && has_transform || total <= size {
+    let chunks = if call.optional(9, Call::bool)?.unwrap_or(false) && has_transform || total <= size
+    {
         vec![body]
     } else {
         file.chunks(size)?

@@ -122,8 +122,10 @@ fn partition_column(call: &mut Call, text: &str, schema: &Frame) -> Result<Parti
 pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Arc<StoredTable>> {
     let (builtin, settings) = (call.builtin, database.settings()?);
     let at = |name| builtin.position(name);
-    let mut definition =
-        Definition { soft_delete: call.flag(at("softDelete"), false)?, ..Definition::default() };
+    let mut definition = Definition {
+        soft_delete: call.optional(at("softDelete"), Call::bool)?.unwrap_or(false),
+        ..Definition::default()
+    };
     definition.set_columns(schema);
     call.optional(at("encryptMode"), |call, index| call.choice(index, &[("plaintext", ())]))?;
     if call.has(at("compressMethods")) {
@@ -186,7 +188,7 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
 }
 
 fn load(call: &mut Call) -> Result<Value> {
-    let (table, in_memory) = (named(call, 1)?, call.flag(3, false)?);
+    let (table, in_memory) = (named(call, 1)?, call.optional(3, Call::bool)?.unwrap_or(false));
     if table.site.is_dfs() && (call.has(2) || in_memory) {
         bail!(
             "partitions and memoryMode are for a database in a folder: query a dfs:// table with select"
@@ -222,7 +224,7 @@ fn save(call: &mut Call) -> Result<Value> {
             "saveTable needs a database with no partitions: use createPartitionedTable and append!"
         );
     }
-    let append = call.flag(3, false)?;
+    let append = call.optional(3, Call::bool)?.unwrap_or(false);
     database.save_table(call.host, &name, rows, append).map(|()| Value::Nothing)
 }
 

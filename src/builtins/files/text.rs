@@ -193,8 +193,8 @@ fn save_text(call: &mut Call, byte_order_mark: bool, guard_formulas: bool) -> Re
     };
     let options = SaveOptions {
         delimiter: separator(call, "delimiter")?.unwrap_or_else(|| ",".into()),
-        append: call.flag(3, false)?,
-        header: has_names && call.flag(4, true)?,
+        append: call.optional(3, Call::bool)?.unwrap_or(false),
+        header: has_names && call.optional(4, Call::bool)?.unwrap_or(true),
         byte_order_mark: byte_order_mark
             || call.has(5) && call.choice(5, &[("", false), ("UTF-8", true)])?,
         guard_formulas,

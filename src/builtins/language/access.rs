@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use crate::column::{Column, Scalar, Type, memory};
 use crate::error::{Result, bail};
-use crate::function::{Call, Function, Host, builtins};
+use crate::function::{Call, Function, Host, Intrinsic, builtins};
 use crate::value::{Matrix, Positions, Value};
 
 builtins! {
     /// `X[index]`. With `X` alone, the positions where it is true; an integer repeats its position that many times.
     /// If `X` is a function it is called, with the elements of a tuple as its arguments.
-    "at(X, [index])", General, at;
+    "at(X, [index])", General, at, intrinsic = Intrinsic::At;
     /// `X @ index`. As `at`, but each element of a tuple is an index of its own.
     "eachAt(X, index)", General, each_at;
     /// `obj[rowIndex, colIndex]`, with as many indices as `obj` has dimensions.
     "slice(obj, [index|rowIndex], [colIndex...])", General, |call| match call.args.split_at_mut(1) {
         ([Value::Function(function)], args) => call.host.call(function, args),
         (container, indices) => container[0].index(indices),
-    };
+    }, intrinsic = Intrinsic::Slice;
     /// `X.Y`: a column of a table or an entry of a dictionary.
     "member(X, Y)", General, |call| match call.arg(0) {
         Value::Table(_) | Value::Dict(_) => call.args[0].index(&call.args[1..]),
@@ -27,7 +27,7 @@ builtins! {
     "pair(a, b)", General, |call| {
         let end = |index| if call.has(index) { call.scalar(index) } else { Ok(&Scalar::Void) };
         Value::pair(end(0)?, end(1)?)
-    };
+    }, intrinsic = Intrinsic::Pair;
     /// One row of a vector, matrix or table, or a range of rows.
     "row(obj, index)", General, row;
     /// One column of a matrix or table, or a range of columns.

@@ -6,7 +6,7 @@ use crate::builtins::vectors::columns_at;
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{side_by_side, transposed};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::value::{Dict, MAX_DEPTH, Set, Value};
 
 builtins! {
@@ -47,7 +47,7 @@ builtins! {
     /// A copy that shares nothing with the original.
     "deepCopy(obj)", General, |call| copy(call.arg(0), Some(0));
     /// The argument itself.
-    "asis(obj)", General, |call| Ok(call.arg(0).clone());
+    "asis(obj)", General, |call| Ok(call.arg(0).clone()), intrinsic = Intrinsic::AsIs;
 }
 
 /// A scalar, a vector, or a tuple of scalars that make one.
@@ -211,7 +211,7 @@ fn dict(call: &mut Call, ordered_at: usize) -> Result<Value> {
             Dict::of(keys, values)?
         }
     };
-    dict.ordered = call.flag(ordered_at, false)?;
+    dict.ordered = call.optional(ordered_at, Call::bool)?.unwrap_or(false);
     Ok(dict.into())
 }
 

@@ -1,17 +1,18 @@
 //! Applying a function to each part of a value, or to neighbouring parts.
 
-use super::parts::{Labels, Partitions, Rule, assemble, assemble_like, column_of};
+use super::parts::{Labels, Parts, Rule, assemble, assemble_like, column_of};
 use crate::builtins::vectors::columns_at;
 use crate::column::{Arrays, Column, NO_ROW, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{columns_of, side_by_side, transposed};
-use crate::function::{Call, Function, Host, builtins, lift};
+use crate::function::{Call, Function, Host, Intrinsic, builtins, lift};
 use crate::value::{Matrix, Value};
 
 builtins! {
     /// `func:E(args)`. Applies a function to each element of vectors, column of matrices, row of tables or value of a
     /// dictionary. Like results make a vector, a matrix or a table. `peach` does the same, in one thread.
-    "each(func, args...)", Volatile, |call| each(call, 1, Rule::Usual), aliases = "peach";
+    "each(func, args...)", Volatile, |call| each(call, 1, Rule::Usual), aliases = "peach",
+        intrinsic = Intrinsic::Each;
     /// `func:U(args)`. As `each`, but the results always make a tuple.
     "loop(func, args...)", Volatile, |call| each(call, 1, Rule::Tuple), aliases = "ploop";
     /// `func:EK(args)` and its like: `each` with a rule for assembling the results, one of "D", "C", "U" and "K".
@@ -28,11 +29,12 @@ builtins! {
     "cross(func, X, [Y])", Volatile, cross, aliases = "pcross";
     /// `init func:A X`. Feeds each result back into `func` with the next part of `X`, and gives all the results.
     /// For a function of one argument, `X` is a number of turns, a condition to go on, or null to go on until nothing changes.
-    "accumulate(func, X, [init], [assembleRule|consistent=false])", Window, accumulate;
+    "accumulate(func, X, [init], [assembleRule|consistent=false])", Window, accumulate,
+        intrinsic = Intrinsic::Accumulate;
     /// `init func:T X`. The last result of `accumulate`.
     "reduce(func, X, [init], [assembleRule|consistent=false])", Aggregate, |call| fold(call, &mut |_| ());
     /// `func:H(X)`. Applies a function to each row of a matrix, table, tuple of columns or array vector.
-    "byRow(func, X, [Y])", Elementwise, |call| along(call, true);
+    "byRow(func, X, [Y])", Elementwise, |call| along(call, true), intrinsic = Intrinsic::ByRow;
     /// `func:V(X)`. Applies a function to each column of a matrix, table, tuple of columns or array vector.
     "byColumn(func, X, [Y])", Volatile, |call| along(call, false);
 }
@@ -48,9 +50,9 @@ fn copy_if_dict(arg: &mut Value) {
 fn each(call: &mut Call, first: usize, rule: Rule) -> Result<Value> {
     call.args[first..].iter_mut().for_each(copy_if_dict);
     let (function, args) = (call.function(0)?, &call.args[first..]);
-    let parts = args.iter().map(Partitions::of).collect::<Result<Vec<_>>>()?;
+    let parts = args.iter().map(Parts::of).collect::<Result<Vec<_>>>()?;
     let mut values = vec![Value::Nothing; parts.len()];
-    let count = Partitions::common_count(&parts)?;
+    let count = Parts::common_count(&parts)?;
     let mut results = memory::try_vec(count)?;
     for position in 0..count {
         values.iter_mut().zip(&parts).for_each(|(value, parts)| *value = parts.get(position));
@@ -66,7 +68,7 @@ fn each(call: &mut Call, first: usize, rule: Rule) -> Result<Value> {
 
 fn one_side(call: &mut Call, side: usize) -> Result<Value> {
     copy_if_dict(&mut call.args[side]);
-    let (function, parts) = (call.function(0)?, Partitions::of(call.arg(side))?);
+    let (function, parts) = (call.function(0)?, Parts::of(call.arg(side))?);
     let result = |position| {
         let mut args = [call.args[1].clone(), call.args[2].clone()];
         args[side - 1] = parts.get(position);
@@ -77,8 +79,7 @@ fn one_side(call: &mut Call, side: usize) -> Result<Value> {
 }
 
 fn neighbours(call: &mut Call, step: isize) -> Result<Value> {
-    let (function, parts, rule) =
-        (call.function(0)?, Partitions::of(call.arg(1))?, Rule::at(call, 3)?);
+    let (function, parts, rule) = (call.function(0)?, Parts::of(call.arg(1))?, Rule::at(call, 3)?);
     let count = parts.count().ok_or_else(|| call.wrong(1, "a vector, a matrix or a table"))?;
     let mut results = memory::try_vec(count)?;
     for position in 0..count {
@@ -86,9 +87,7 @@ fn neighbours(call: &mut Call, step: isize) -> Result<Value> {
             match (position.checked_add_signed(step).filter(|&other| other < count), &parts) {
                 (Some(other), _) => Some(parts.get(other)),
                 (None, _) if call.has(2) => Some(call.arg(2).clone()),
-                (None, Partitions::Elements(column))
-                    if !matches!(function, Function::Builtin(_)) =>
-                {
+                (None, Parts::Elements(column)) if !matches!(function, Function::Builtin(_)) => {
                     Some(Value::cell(column, NO_ROW as usize))
                 }
                 (None, _) => None,
@@ -110,7 +109,7 @@ fn neighbours(call: &mut Call, step: isize) -> Result<Value> {
 
 fn cross(call: &mut Call) -> Result<Value> {
     let (function, right_at) = (call.function(0)?, if call.has(2) { 2 } else { 1 });
-    let (left, right) = (Partitions::of(call.arg(1))?, Partitions::of(call.arg(right_at))?);
+    let (left, right) = (Parts::of(call.arg(1))?, Parts::of(call.arg(right_at))?);
     let (rows, cols) = (left.count().unwrap_or(1), right.count().unwrap_or(1));
     let mut results = memory::try_vec(rows.saturating_mul(cols))?;
     for (row, col) in (0..cols).flat_map(|col| (0..rows).map(move |row| (row, col))) {
@@ -143,13 +142,11 @@ fn fold(call: &mut Call, keep: &mut dyn FnMut(&Value)) -> Result<Value> {
         (0 | 1, Value::Nothing | Value::Scalar(_) | Value::Function(_)) => {
             return iterate(call, &function, keep);
         }
-        (3.., Value::Tuple(tuple)) => {
-            tuple.items.iter().map(Partitions::of).collect::<Result<_>>()?
-        }
-        (_, source) => vec![Partitions::of(source)?],
+        (3.., Value::Tuple(tuple)) => tuple.items.iter().map(Parts::of).collect::<Result<_>>()?,
+        (_, source) => vec![Parts::of(source)?],
     };
     let (mut state, mut next) = (call.arg(2).clone(), 0);
-    let count = Partitions::common_count(&sources)?;
+    let count = Parts::common_count(&sources)?;
     if matches!(state, Value::Nothing) || state.is_void() && sources.len() == 1 {
         if sources.len() > 1 {
             bail!("init is needed for a function of three or more arguments");
@@ -173,7 +170,7 @@ fn iterate(call: &mut Call, function: &Function, keep: &mut dyn FnMut(&Value)) -
     } else {
         return Err(call.wrong(2, "the value to start from"));
     };
-    let same = call.host.function("::eqObj").filter(|_| !call.has(1));
+    let same = (!call.has(1)).then(|| call.host.intrinsic(Intrinsic::EqObj));
     let condition = call.function(1).ok();
     let turns = if same.is_some() || condition.is_some() { i64::MAX } else { call.int(1)? };
     let holds =
@@ -224,20 +221,19 @@ fn along(call: &mut Call, by_row: bool) -> Result<Value> {
             _ if is_rows(arg) => arg.items().iter().map(Value::to_column).collect::<Result<_>>()?,
             Value::Matrix(_) | Value::Table(_) | Value::Tuple(_) => columns_at(call, index)?,
             _ if index == 2 => {
-                operands.push(Partitions::Same(arg.clone()));
+                operands.push(Parts::Same(arg.clone()));
                 continue;
             }
             _ => return Err(call.wrong(index, "a matrix, a table, a tuple or an array vector")),
         };
         let lines = if is_rows(arg) == by_row { stored } else { flipped(&stored)? };
-        operands.push(Partitions::Listed(lines.into_iter().map(Value::from).collect()));
+        operands.push(Parts::Listed(lines.into_iter().map(Value::from).collect()));
     }
     let result = |at| {
         call.host
             .call(&function, &mut operands.iter().map(|lines| lines.get(at)).collect::<Vec<_>>())
     };
-    let results =
-        (0..Partitions::common_count(&operands)?).map(result).collect::<Result<Vec<_>>>()?;
+    let results = (0..Parts::common_count(&operands)?).map(result).collect::<Result<Vec<_>>>()?;
     if results.iter().all(|result| result.as_scalar().is_some()) {
         return Ok(match &source {
             Value::Table(table) if !by_row => table

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::column::{Column, Scalar, Type, memory};
-use crate::error::{Result, bail, unsupported};
-use crate::function::{Call, Class, Function, Host, builtins};
+use crate::error::{Result, bail};
+use crate::function::{Call, Class, Function, Host, Intrinsic, builtins};
 use crate::ir::Expr;
 use crate::ir::query::{Query, Source};
 use crate::sql;
@@ -12,18 +12,19 @@ use crate::value::{Dict, Draft, Positions, Tuple, Value};
 
 builtins! {
     /// Adds to the end of a vector, tuple, matrix, set or table, converting the new data to its type.
-    "append!(obj, newData)", Mutating, |call| edit(call, append), aliases = "push!";
+    "append!(obj, newData)", Mutating, |call| edit(call, append), aliases = "push!",
+        intrinsic = Intrinsic::Append;
     /// Adds the elements of one tuple to another, or with `wholistic` the tuple as one element.
     "appendTuple!(X, Y, [wholistic=false])", Mutating, |call| edit(call, append_tuple);
     /// As `join`, in place: adds elements to a vector, or columns to a matrix or table.
     "join!(X, Y)", Mutating, |call| match call.arg(0) {
-        Value::Table(_) => crate::builtins::vectors::in_place(call, |call| call_named(call, "join")),
+        Value::Table(_) => crate::builtins::vectors::in_place(call, joined),
         _ => edit(call, append),
     };
     /// `obj[index] = value`. A tuple as `index` has an element for each dimension.
     "fill!(obj, index, value)", Mutating, |call| edit(call, fill);
     /// Removes the last element of a vector, and gives it.
-    "pop!(X)", Mutating, pop;
+    "pop!(X)", Mutating, pop, intrinsic = Intrinsic::Pop;
     /// Removes the first `n` elements of a vector.
     "removeHead!(obj, n)", Mutating, |call| edit(call, |call| {
         let (size, count) = (sequence_size(call)?, removable(call)?);
@@ -50,11 +51,9 @@ fn edit(call: &mut Call, change: fn(&mut Call) -> Result<()>) -> Result<Value> {
     Ok(call.args[0].clone())
 }
 
-fn call_named(call: &mut Call, name: &str) -> Result<Value> {
-    let Some(builtin) = crate::builtins::find(name) else {
-        unsupported!("{name} is not supported")
-    };
-    (builtin.run)(call)
+fn joined(call: &mut Call) -> Result<Value> {
+    let join = call.host.intrinsic(Intrinsic::Join);
+    join.as_builtin().map_or(Ok(Value::Nothing), |join| (join.run)(call))
 }
 
 fn append(call: &mut Call) -> Result<()> {
@@ -143,7 +142,7 @@ fn check_columnar<'a>(items: impl Iterator<Item = &'a Value>) -> Result<()> {
 }
 
 fn append_tuple(call: &mut Call) -> Result<()> {
-    let whole = call.flag(2, false)?;
+    let whole = call.optional(2, Call::bool)?.unwrap_or(false);
     match call.args {
         [Value::Tuple(tuple), more @ Value::Tuple(_), ..] => {
             extend(Arc::make_mut(tuple), &if whole { vec![more.clone()] } else { more.items() })
@@ -414,7 +413,7 @@ fn member_modify(call: &mut Call) -> Result<()> {
 }
 
 fn set_columnar(call: &mut Call) -> Result<()> {
-    let on = call.flag(1, true)?;
+    let on = call.optional(1, Call::bool)?.unwrap_or(true);
     let Value::Tuple(tuple) = &mut call.args[0] else { return Err(call.wrong(0, "a tuple")) };
     check_columnar(tuple.items.iter().filter(|_| on))?;
     Arc::make_mut(tuple).columnar = on;

@@ -4,7 +4,7 @@ use super::parts::{Labels, Rule, assemble};
 use crate::builtins::find;
 use crate::column::{Column, Type};
 use crate::error::{Result, bail};
-use crate::function::{Call, Function, Host, builtins, lift};
+use crate::function::{Call, Function, Intrinsic, builtins, lift};
 use crate::ir::Operator;
 use crate::kernels::select;
 use crate::value::Value;
@@ -27,16 +27,17 @@ builtins! {
     /// A function that calls `first` and gives its result to `second`.
     "compose(first, second)", General, |call| {
         let functions = vec![call.function(0)?.into(), call.function(1)?.into()];
-        Value::from(builtin("vaquita::composed")?.partial(functions)).stored()
+        Value::from(call.host.intrinsic(Intrinsic::Composed).partial(functions)).stored()
     };
     /// `second(first(args))`, which is what `compose` makes.
     "vaquita::composed(first, second, [args...])", Volatile, |call| {
         let (first, second) = (call.function(0)?, call.function(1)?);
         let between = call.host.call(&first, &mut call.args[2..])?;
         call.host.call(&second, &mut [between])
-    };
+    }, intrinsic = Intrinsic::Composed;
     /// Calls each of several functions with the same arguments, as `[sum, avg](x)` does.
-    "vaquita::callEach(functions, [args...])", Volatile, call_each;
+    "vaquita::callEach(functions, [args...])", Volatile, call_each,
+        intrinsic = Intrinsic::CallEach;
     /// Whether each comparison holds between its neighbours, as in `a < b <= c`. `operators` are symbols between spaces.
     "vaquita::compareChain(operators, operands...)", Elementwise, compare_chain;
     /// `func(X, Y)` for a comparison, with null wherever an operand is null.
@@ -44,23 +45,13 @@ builtins! {
     /// `func(x, y)` with `fillValue` for a null, except where both are null.
     "withNullFill(func, x, y, fillValue)", Elementwise, with_null_fill;
     /// Calls a window function as TA-Lib would: the rows before the first that has no null stay null and are left out.
-    "talib(func, args...)", Window, talib;
-}
-
-fn builtin(name: &str) -> Result<Function> {
-    find(name)
-        .map(Function::Builtin)
-        .ok_or_else(|| crate::error::Error::unsupported(format!("{name} is not supported")))
-}
-
-fn apply<const N: usize>(host: &mut dyn Host, name: &str, args: [&Value; N]) -> Result<Value> {
-    host.call(&builtin(name)?, &mut args.map(Value::clone))
+    "talib(func, args...)", Window, talib, intrinsic = Intrinsic::Talib;
 }
 
 fn nothrow(call: &mut Call) -> Result<Value> {
     let (function, given) = (call.function(0)?, call.args.len() - 1);
     let most = if let Function::Builtin(builtin) = function {
-        builtin.most
+        builtin.signature().most
     } else {
         function.parameters().len()
     };
@@ -92,12 +83,15 @@ fn call_each(call: &mut Call) -> Result<Value> {
 fn compare_chain(call: &mut Call) -> Result<Value> {
     let mut outcome = None;
     for (symbol, pair) in call.string(0)?.split(' ').zip(call.args[1..].windows(2)) {
-        let Some(operator) = Operator::by_symbol(symbol) else {
+        let Some(operator) = Operator::by_symbol(symbol).and_then(|known| find(known.function))
+        else {
             bail!("{symbol} is not an operator")
         };
-        let holds = apply(call.host, operator.function, [&pair[0], &pair[1]])?;
+        let holds = call.host.call(&Function::Builtin(operator), &mut pair.to_vec())?;
         outcome = Some(match outcome {
-            Some(so_far) => apply(call.host, "and", [&so_far, &holds])?,
+            Some(so_far) => {
+                call.host.call(&call.host.intrinsic(Intrinsic::And), &mut [so_far, holds])?
+            }
             None => holds,
         });
     }
@@ -106,9 +100,9 @@ fn compare_chain(call: &mut Call) -> Result<Value> {
 
 fn null_compare(call: &mut Call) -> Result<Value> {
     let function = call.function(0)?;
-    let is_elementwise = match function.name() {
-        "lt" | "le" | "gt" | "ge" => true,
-        "between" | "in" => false,
+    let is_elementwise = match function.intrinsic() {
+        Some(Intrinsic::Lt | Intrinsic::Le | Intrinsic::Gt | Intrinsic::Ge) => true,
+        Some(Intrinsic::Between | Intrinsic::In) => false,
         _ => return Err(call.wrong(0, "one of <, <=, >, >=, between and in")),
     };
     let mut parts =

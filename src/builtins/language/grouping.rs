@@ -1,11 +1,12 @@
 //! Applying a function to groups of rows.
 
 use super::parts::{column_of, function_arguments};
+use crate::builtins::find;
 use crate::builtins::vectors::columns_at;
 use crate::column::{Arrays, Column, Frame, NO_ROW, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{columns_of, end_to_end, transposed};
-use crate::function::{Call, Function, Host, builtins, lift};
+use crate::function::{Call, Function, Host, Intrinsic, Property, builtins, lift};
 use crate::ir::ExprKind;
 use crate::kernels::groups::{Groups, Members, invert};
 use crate::kernels::sort::sort_rows;
@@ -26,11 +27,12 @@ builtins! {
             id
         });
         in_context(call, &Groups::from_ids(ids.collect()).members(), 1)
-    };
+    }, intrinsic = Intrinsic::SegmentBy;
     /// A matrix of the function's result for each combination of a row key and a column key.
     "pivot(func, funcArgs, rowAlignCol, colAlignCol)", Volatile, pivot;
     /// Groups within each row of a matrix or array vector. Gives keys and results as a "tuple", "dict" or "table".
-    "rowGroupby(func, funcArgs, groupingCol, [mode='tuple'], [ascending=true])", Volatile, row_group_by;
+    "rowGroupby(func, funcArgs, groupingCol, [mode='tuple'], [ascending=true])", Volatile, row_group_by,
+        properties = &[Property::AfterPivot], of_row = || find("groupby");
     /// Aggregates the first `top` rows in the order of `sortingCol`. A `top` below 1 is a share of the rows.
     "aggrTopN(func, funcArgs, sortingCol, top, [ascending=true])", Aggregate, top_n;
 }
@@ -245,7 +247,7 @@ fn row_group_by(call: &mut Call) -> Result<Value> {
         .map(|arg| rows(arg).filter(|rows| rows.len() == keys.len()))
         .collect();
     let args = args.ok_or_else(|| call.wrong(1, "of the same form and size as groupingCol"))?;
-    let (function, ascending) = (call.function(0)?, call.flag(4, true)?);
+    let (function, ascending) = (call.function(0)?, call.optional(4, Call::bool)?.unwrap_or(true));
     let mut found = [Vec::new(), Vec::new()];
     for (row, key) in keys.iter().enumerate() {
         let groups = Groups::sorted(std::slice::from_ref(key))?;
@@ -284,7 +286,8 @@ fn top_n(call: &mut Call) -> Result<Value> {
         Ok(share) if share > 0.0 && share < 1.0 => ((share * key.len() as f64) as usize).max(1),
         _ => call.positive(3)?,
     };
-    let (length, mut rows) = (key.len(), sort_rows(&[(key, call.flag(4, true)?)])?);
+    let (length, mut rows) =
+        (key.len(), sort_rows(&[(key, call.optional(4, Call::bool)?.unwrap_or(true))])?);
     rows.truncate(count);
     let rows = Positions::Listed(rows);
     call.host.call(

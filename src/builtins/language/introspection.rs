@@ -2,7 +2,7 @@
 
 use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::Result;
-use crate::function::{Call, builtins};
+use crate::function::{Call, Merge, builtins};
 use crate::value::Value;
 
 builtins! {
@@ -13,7 +13,8 @@ builtins! {
     /// The number of the data form, which equals a constant such as `VECTOR`.
     "form(X)", General, |call| Ok(form_of(call.arg(0)).0.into());
     /// The number of elements, nulls included, or of a table's rows.
-    "size(X)", Aggregate, |call| Ok(call.arg(0).size()?.into()), grouped = |_, groups, count| Ok(Some(group_sizes(groups, count)));
+    "size(X)", Aggregate, |call| Ok(call.arg(0).size()?.into()), grouped = |_, groups, count| Ok(Some(group_sizes(groups, count))),
+        merge = Merge::Count;
     /// The number of rows. A vector is one column.
     "rows(X)", General, |call| Ok(shape(call.arg(0))?.0.into());
     /// The number of columns. A vector is one column.

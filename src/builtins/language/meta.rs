@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Result, bail};
-use crate::function::{Call, Function, builtins};
+use crate::function::{Call, Function, Intrinsic, builtins};
 use crate::ir::{Expr, ExprKind, Notation, Operator, Slot};
 use crate::value::Value;
 
@@ -61,10 +61,10 @@ fn operation(function: &Function, args: Vec<Expr>) -> Expr {
         Function::Builtin(builtin) if args.len() == 2 => {
             Some(Operator::by_function(builtin.name()).map_or(builtin.name(), |known| known.symbol))
         }
-        Function::Builtin(builtin) => Some(match builtin.name() {
-            "not" => "!",
-            "neg" => "-",
-            name => name,
+        Function::Builtin(builtin) => Some(match builtin.intrinsic {
+            Some(Intrinsic::Not) => "!",
+            Some(Intrinsic::Neg) => "-",
+            _ => builtin.name(),
         }),
         _ => None,
     };
@@ -87,13 +87,12 @@ fn chain(mut parts: &[Value]) -> Result<Expr> {
 fn climb(parts: &mut &[Value], level: u8) -> Result<Expr> {
     let mut left = match parts.split_off_first() {
         Some(Value::Function(function)) if !parts.is_empty() => {
-            let function = if function.name() == "sub" {
-                crate::builtins::find("neg").map(Function::Builtin)
-            } else {
-                None
-            }
-            .unwrap_or_else(|| function.clone());
-            let reach = if ["not", "neg"].contains(&function.name()) { Operator::UNARY } else { 0 };
+            let function = match function.intrinsic() {
+                Some(Intrinsic::Sub) => crate::builtins::intrinsic(Intrinsic::Neg),
+                _ => function.clone(),
+            };
+            let is_unary = matches!(function.intrinsic(), Some(Intrinsic::Not | Intrinsic::Neg));
+            let reach = if is_unary { Operator::UNARY } else { 0 };
             operation(&function, vec![climb(parts, reach)?])
         }
         Some(operand) => code(operand),

@@ -19,15 +19,15 @@ pub use session::signature;
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[
-    ("Making containers", containers::BUILTINS),
-    ("Indexing", access::BUILTINS),
-    ("Changing containers", editing::BUILTINS),
-    ("Types and sizes", introspection::BUILTINS),
-    ("The session", session::BUILTINS),
-    ("Unit tests", testing::BUILTINS),
-    ("Metaprogramming", meta::BUILTINS),
-    ("Calling and combining functions", functions::BUILTINS),
-    ("Applying a function to each part", each::BUILTINS),
-    ("Applying a function to groups", grouping::BUILTINS),
-    ("Applying a function to windows", sliding::BUILTINS),
+    ("Making containers", &containers::BUILTINS),
+    ("Indexing", &access::BUILTINS),
+    ("Changing containers", &editing::BUILTINS),
+    ("Types and sizes", &introspection::BUILTINS),
+    ("The session", &session::BUILTINS),
+    ("Unit tests", &testing::BUILTINS),
+    ("Metaprogramming", &meta::BUILTINS),
+    ("Calling and combining functions", &functions::BUILTINS),
+    ("Applying a function to each part", &each::BUILTINS),
+    ("Applying a function to groups", &grouping::BUILTINS),
+    ("Applying a function to windows", &sliding::BUILTINS),
 ];

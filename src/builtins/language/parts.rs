@@ -9,7 +9,7 @@ use crate::value::{Dict, Matrix, Value};
 
 /// The elements of a vector or tuple, the columns of a matrix, the rows of a table or the values of
 /// a dictionary.
-pub enum Partitions {
+pub enum Parts {
     /// A scalar or a function, which is the same at every position.
     Same(Value),
     Elements(Column),
@@ -18,46 +18,44 @@ pub enum Partitions {
     Listed(Vec<Value>),
 }
 
-impl Partitions {
-    pub fn of(value: &Value) -> Result<Partitions> {
+impl Parts {
+    pub fn of(value: &Value) -> Result<Parts> {
         Ok(match value {
             Value::Vector(_) | Value::Pair(_) | Value::Set(_) => {
-                Partitions::Elements(value.to_column()?)
+                Parts::Elements(value.to_column()?)
             }
-            Value::Matrix(matrix) => Partitions::Columns(Matrix::clone(matrix)),
-            Value::Table(table) => Partitions::Rows(table.read()?),
-            Value::Tuple(tuple) => Partitions::Listed(tuple.items.clone()),
-            Value::Dict(dict) => {
-                Partitions::Listed(dict.read().entries.values().cloned().collect())
-            }
-            _ => Partitions::Same(value.clone()),
+            Value::Matrix(matrix) => Parts::Columns(Matrix::clone(matrix)),
+            Value::Table(table) => Parts::Rows(table.read()?),
+            Value::Tuple(tuple) => Parts::Listed(tuple.items.clone()),
+            Value::Dict(dict) => Parts::Listed(dict.read().entries.values().cloned().collect()),
+            _ => Parts::Same(value.clone()),
         })
     }
 
     /// `None` for a value that fits any count.
     pub fn count(&self) -> Option<usize> {
         match self {
-            Partitions::Same(_) => None,
-            Partitions::Elements(column) => Some(column.len()),
-            Partitions::Columns(matrix) => Some(matrix.cols),
-            Partitions::Rows(frame) => Some(frame.rows()),
-            Partitions::Listed(items) => Some(items.len()),
+            Parts::Same(_) => None,
+            Parts::Elements(column) => Some(column.len()),
+            Parts::Columns(matrix) => Some(matrix.cols),
+            Parts::Rows(frame) => Some(frame.rows()),
+            Parts::Listed(items) => Some(items.len()),
         }
     }
 
     pub fn get(&self, position: usize) -> Value {
         match self {
-            Partitions::Same(value) => value.clone(),
-            Partitions::Elements(column) => Value::cell(column, position),
-            Partitions::Columns(matrix) => matrix.column(position).into(),
-            Partitions::Rows(frame) => Value::record(frame, position),
-            Partitions::Listed(items) => items[position].clone(),
+            Parts::Same(value) => value.clone(),
+            Parts::Elements(column) => Value::cell(column, position),
+            Parts::Columns(matrix) => matrix.column(position).into(),
+            Parts::Rows(frame) => Value::record(frame, position),
+            Parts::Listed(items) => items[position].clone(),
         }
     }
 
     /// The count that all have. With only scalars it is one.
-    pub fn common_count(all: &[Partitions]) -> Result<usize> {
-        let mut counts = all.iter().filter_map(Partitions::count);
+    pub fn common_count(all: &[Parts]) -> Result<usize> {
+        let mut counts = all.iter().filter_map(Parts::count);
         let first = counts.next().unwrap_or(1);
         match counts.find(|&other| other != first) {
             Some(other) => {

@@ -4,7 +4,7 @@ use super::introspection::{bytes, form_of, shape, type_of};
 use crate::builtins::text::Wildcards;
 use crate::column::{Column, Frame, Scalar, Type};
 use crate::error::{Error, Result, bail};
-use crate::function::{Call, Class, Function, builtins};
+use crate::function::{Call, Class, Function, Intrinsic, builtins};
 use crate::ir::Name;
 use crate::value::{Fit, Value};
 
@@ -31,7 +31,7 @@ builtins! {
     /// A table of the functions, or of those whose names match a pattern with `%` and `?`.
     "defs([X])", Volatile, defs;
     /// The variable or shared object with this name. `sharedVar` looks only among shared objects, or only among variables.
-    "objByName(name, [sharedVar])", Volatile, obj_by_name;
+    "objByName(name, [sharedVar])", Volatile, obj_by_name, intrinsic = Intrinsic::ObjByName;
     /// How a function is called.
     "syntax(X)", General, |call| Ok(signature(&call.function(0)?).into());
     /// Prints how a function is called and what it does. Given other text, it lists the functions that mention it.
@@ -108,7 +108,8 @@ fn defined(call: &mut Call) -> Result<Value> {
 }
 
 fn undef(call: &mut Call) -> Result<Value> {
-    let everything = matches!(call.arg(0), Value::Function(function) if function.name() == "all");
+    let everything =
+        matches!(call.arg(0), Value::Function(function) if function.is(Intrinsic::All));
     let kinds = if everything && !call.has(1) {
         vec![Kind::Variable, Kind::Function]
     } else {
@@ -148,7 +149,7 @@ fn listing<const N: usize>(columns: [(&str, Type); N], rows: &[[Scalar; N]]) -> 
 }
 
 fn objs(call: &mut Call) -> Result<Value> {
-    let shared = if call.flag(0, false)? {
+    let shared = if call.optional(0, Call::bool)?.unwrap_or(false) {
         call.runtime().shared.read().clone()
     } else {
         Default::default()
@@ -193,7 +194,7 @@ fn objs(call: &mut Call) -> Result<Value> {
 
 pub fn signature(function: &Function) -> String {
     if let Function::Builtin(builtin) = function {
-        return builtin.signature.to_owned();
+        return builtin.usage();
     }
     let shown = |(name, required): (&str, bool)| {
         if required { name.to_owned() } else { format!("[{name}]") }
@@ -219,17 +220,20 @@ fn help(call: &Call) -> Result<String> {
             function
         }
     };
-    let mut text = signature(&function);
-    if let Function::Builtin(builtin) = function {
-        const WIDTH: usize = 78;
-        let mut column = WIDTH;
-        for word in builtin.doc.split_whitespace() {
-            let (gap, start) =
-                if column + word.len() >= WIDTH { ("\n  ", 2) } else { (" ", column + 1) };
-            text.extend([gap, word]);
-            column = start + word.len();
-        }
-        text.extend(builtin.names().skip(1).map(|alias| format!("\n  Also called {alias}.")));
+    let Function::Builtin(builtin) = function else { return Ok(signature(&function)) };
+    const WIDTH: usize = 78;
+    let (mut text, mut column) = (builtin.declaration.to_owned(), WIDTH);
+    for word in builtin.description().split_whitespace() {
+        let (gap, start) =
+            if column + word.len() >= WIDTH { ("\n  ", 2) } else { (" ", column + 1) };
+        text.extend([gap, word]);
+        column = start + word.len();
+    }
+    text.extend(builtin.names().skip(1).map(|alias| format!("\n  Also called {alias}.")));
+    if let Some(example) = builtin.example() {
+        text.push('\n');
+        text.extend(example.script.lines().map(|line| format!("\n  > {line}")));
+        text.extend(example.shown.lines().map(|line| format!("\n  {line}")));
     }
     Ok(text)
 }
@@ -237,8 +241,8 @@ fn help(call: &Call) -> Result<String> {
 fn search(topic: &str) -> Result<String> {
     let mentions = |text: &str| text.to_lowercase().contains(&topic.to_lowercase());
     let found = crate::builtins::all()
-        .filter(|builtin| builtin.names().any(mentions) || mentions(builtin.doc));
-    match &found.map(|builtin| builtin.signature).collect::<Vec<_>>()[..] {
+        .filter(|builtin| builtin.names().any(mentions) || mentions(&builtin.description()));
+    match &found.map(|builtin| builtin.usage()).collect::<Vec<_>>()[..] {
         [] => bail!("no function mentions '{topic}'"),
         signatures => Ok(signatures.join("\n")),
     }
@@ -254,7 +258,7 @@ fn defs(call: &mut Call) -> Result<Value> {
     functions.sort_by(|a, b| a.name().cmp(b.name()));
     let row = |function: &Function| {
         let (most, is_own) = match function {
-            Function::Builtin(builtin) => (builtin.most.min(255), false),
+            Function::Builtin(builtin) => (builtin.signature().most.min(255), false),
             _ => (function.parameters().len(), true),
         };
         let (is_command, syntax) = (
@@ -297,10 +301,10 @@ fn run(call: &mut Call) -> Result<Value> {
     let path = call.string(0)?;
     let script = std::fs::read(crate::io::resolve(call.host, &path)?)
         .map_err(|cause| Error::new(format!("cannot read {path}: {cause}")))?;
-    if call.flag(1, false)? {
+    if call.optional(1, Call::bool)?.unwrap_or(false) {
         return call.host.fork().session_mut().run_script(&path, &script).map(|_| Value::Nothing);
     }
-    if call.flag(2, true)? {
+    if call.optional(2, Call::bool)?.unwrap_or(true) {
         call.host
             .session()
             .variables()

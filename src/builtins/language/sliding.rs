@@ -7,24 +7,25 @@ use crate::column::{Column, NULL_I64, Scalar, Type, calendar};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{end_to_end, side_by_side};
 use crate::function::lift::{self, Over, Shape};
-use crate::function::{Call, Function, Host, builtins};
+use crate::function::{Call, Function, Host, Intrinsic, builtins};
 use crate::kernels::span::Span;
 use crate::value::{Matrix, Value};
 
 builtins! {
     /// An aggregate over the last `window` rows, or over a duration of an indexed series, at each row.
-    "moving(func, funcArgs, window, [minPeriods])", Window, moving;
+    "moving(func, funcArgs, window, [minPeriods])", Window, moving, intrinsic = Intrinsic::Moving;
     /// An aggregate over the last `window` values that are not null, at each row.
     "movingValid(func, funcArgs, window, [minPeriods], [combined=true])", Window, moving_valid;
     /// An aggregate over the rows whose time is in `(T - window, T]`, up to each row.
-    "tmoving(func, T, funcArgs, window, [excludedPeriod])", Window, tmoving;
+    "tmoving(func, T, funcArgs, window, [excludedPeriod])", Window, tmoving,
+        intrinsic = Intrinsic::TimeMoving;
     /// An aggregate over the rows at offsets `range`, both ends included, or at such distances in an indexed series.
-    "window(func, funcArgs, range)", Window, window;
+    "window(func, funcArgs, range)", Window, window, intrinsic = Intrinsic::Window;
     /// An aggregate over the rows whose time is within `range` of each row's. With `prevailing` 1 a window starts at
     /// the last row at or before its start; with 2, an end that is zero stops at the row itself.
     "twindow(func, funcArgs, T, range, [prevailing=false], [excludedPeriod])", Window, twindow;
     /// A function's result for each full window, with a new window every `step` rows.
-    "rolling(func, funcArgs, window, [step=1])", Volatile, rolling;
+    "rolling(func, funcArgs, window, [step=1])", Volatile, rolling, intrinsic = Intrinsic::Rolling;
 }
 
 /// `None` is a window that has no result yet.
@@ -276,7 +277,8 @@ fn around(call: &mut Call, times: &Times, range_at: usize, prevailing: usize) ->
 }
 
 fn moving_valid(call: &mut Call) -> Result<Value> {
-    let (function, window, combined) = (call.function(0)?, call.positive(2)?, call.flag(4, true)?);
+    let (function, window, combined) =
+        (call.function(0)?, call.positive(2)?, call.optional(4, Call::bool)?.unwrap_or(true));
     let (least, args) = (least_rows(call, window)?.unwrap_or(window), function_arguments(call, 1));
     let mut kernel = |columns: &[Column]| {
         // Each argument as its values end to end, with where each row ends.

@@ -14,7 +14,7 @@ builtins! {
 }
 
 fn test(call: &mut Call) -> Result<Value> {
-    if call.flag(2, false)? {
+    if call.optional(2, Call::bool)?.unwrap_or(false) {
         call.unsupported(2)?;
     }
     let (path, output) = (resolve(call.host, &call.string(0)?)?, call.optional(1, Call::string)?);

@@ -2,13 +2,13 @@
 
 use crate::column::{Column, Data, Scalar, Type, Wide, symbols};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, Property, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip};
 use crate::value::{Matrix, Set, Value};
 
 builtins! {
     /// `X $ Y`: converts to the type `Y` or with the function `Y`, or reshapes into a matrix if `Y` is a pair of rows and columns.
-    "cast(X, Y)", Elementwise, cast;
+    "cast(X, Y)", Elementwise, cast, intrinsic = Intrinsic::Cast;
     /// Converts to BOOL: any number but zero is true.
     "bool([X])", Elementwise, |call| convert(call, Type::Bool);
     /// Converts to CHAR.
@@ -16,13 +16,14 @@ builtins! {
     /// Converts to SHORT, rounding fractions.
     "short([X])", Elementwise, |call| convert(call, Type::Short);
     /// Converts to INT, rounding fractions. Text is read up to its first character that is not a digit.
-    "int([X])", Elementwise, |call| convert(call, Type::Int);
+    "int([X])", Elementwise, |call| convert(call, Type::Int), intrinsic = Intrinsic::ToInt;
     /// Converts to LONG, rounding fractions.
     "long([X])", Elementwise, |call| convert(call, Type::Long);
     /// Converts to FLOAT.
     "float([X])", Elementwise, |call| convert(call, Type::Float);
     /// Converts to DOUBLE.
-    "double([X])", Elementwise, |call| convert(call, Type::Double);
+    "double([X])", Elementwise, |call| convert(call, Type::Double),
+        intrinsic = Intrinsic::ToDouble;
     /// Converts to DECIMAL32 with `scale` places, from 0 to 9.
     "decimal32(X, scale)", Elementwise, |call| convert(call, Type::Decimal32(0).with_scale(call.int(1)?)?);
     /// Converts to DECIMAL64 with `scale` places, from 0 to 18.
@@ -44,9 +45,11 @@ builtins! {
     /// Reads 32 hexadecimal digits as an INT128.
     "int128([X])", Elementwise, |call| convert(call, Type::Int128);
     /// Converts to DATE. A number counts days from 1970.
-    "date([X])", Elementwise, |call| convert(call, Type::Date);
+    "date([X])", Elementwise, |call| convert(call, Type::Date),
+        properties = &[Property::Monotonic], intrinsic = Intrinsic::ToDate;
     /// Converts to MONTH.
-    "month([X])", Elementwise, |call| convert(call, Type::Month);
+    "month([X])", Elementwise, |call| convert(call, Type::Month),
+        properties = &[Property::Monotonic];
     /// Converts to TIME, a time of day in milliseconds.
     "time([X])", Elementwise, |call| convert(call, Type::Time);
     /// Converts to MINUTE, a time of day.
@@ -54,11 +57,14 @@ builtins! {
     /// Converts to SECOND, a time of day.
     "second([X])", Elementwise, |call| convert(call, Type::Second);
     /// Converts to DATETIME. A number counts seconds from 1970.
-    "datetime([X])", Elementwise, |call| convert(call, Type::DateTime);
+    "datetime([X])", Elementwise, |call| convert(call, Type::DateTime),
+        properties = &[Property::Monotonic];
     /// Converts to DATEHOUR.
-    "datehour([X])", Elementwise, |call| convert(call, Type::DateHour);
+    "datehour([X])", Elementwise, |call| convert(call, Type::DateHour),
+        properties = &[Property::Monotonic];
     /// Converts to TIMESTAMP. A number counts milliseconds from 1970.
-    "timestamp([X])", Elementwise, |call| convert(call, Type::Timestamp);
+    "timestamp([X])", Elementwise, |call| convert(call, Type::Timestamp),
+        properties = &[Property::Monotonic];
     /// Converts to NANOTIME, a time of day in nanoseconds.
     "nanotime([X])", Elementwise, |call| convert(call, Type::NanoTime);
     /// Converts to NANOTIMESTAMP. A number counts nanoseconds from 1970.

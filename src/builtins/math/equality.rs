@@ -2,7 +2,7 @@
 
 use crate::column::{Column, Native, Scalar, Type};
 use crate::error::{Error, Result};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip};
 use crate::value::{Fit, MAX_DEPTH, Value};
 
@@ -11,7 +11,7 @@ builtins! {
     "eqObj(obj1, obj2, [precision])", General, |call| {
         let tolerance = call.optional(2, Call::count)?.map_or(0.0, last_place);
         Ok(same(call.arg(0), call.arg(1), tolerance)?.into())
-    };
+    }, intrinsic = Intrinsic::EqObj;
     /// Whether each pair of numbers differs by less than `10^-precision`.
     "eqFloat(X, Y, [precision=9])", Elementwise, |call| {
         // A difference of exactly one in the last place may round to just under it.

@@ -13,11 +13,11 @@ use crate::function::Call;
 use crate::value::Value;
 
 pub static FAMILIES: &[Family] = &[
-    ("Operators", operators::BUILTINS),
-    ("Equality within a tolerance", equality::BUILTINS),
-    ("Type conversion", conversions::BUILTINS),
-    ("Mathematics", functions::BUILTINS),
-    ("Random numbers", random::BUILTINS),
+    ("Operators", &operators::BUILTINS),
+    ("Equality within a tolerance", &equality::BUILTINS),
+    ("Type conversion", &conversions::BUILTINS),
+    ("Mathematics", &functions::BUILTINS),
+    ("Random numbers", &random::BUILTINS),
 ];
 
 /// Reads a pair of rows and columns.

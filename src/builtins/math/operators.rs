@@ -2,7 +2,7 @@
 
 use crate::column::{Column, Scalar, Type};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::arithmetic::{self, Arithmetic};
 use crate::kernels::compare::{self, Comparison, Logic};
 use crate::kernels::elementwise::merged_type;
@@ -10,22 +10,23 @@ use crate::value::{Set, Value};
 
 builtins! {
     /// `X + Y`: adds numbers, joins text, or moves a time by a count or a duration.
-    "add(X, Y)", Elementwise, |call| compute(call, Arithmetic::Add);
+    "add(X, Y)", Elementwise, |call| compute(call, Arithmetic::Add), intrinsic = Intrinsic::Add;
     /// `X - Y`: the difference of numbers, times or sets.
-    "sub(X, Y)", Elementwise, |call| compute(call, Arithmetic::Sub);
+    "sub(X, Y)", Elementwise, |call| compute(call, Arithmetic::Sub), intrinsic = Intrinsic::Sub;
     /// `X * Y`: multiplies element by element.
-    "mul(X, Y)", Elementwise, |call| compute(call, Arithmetic::Mul);
+    "mul(X, Y)", Elementwise, |call| compute(call, Arithmetic::Mul), intrinsic = Intrinsic::Mul;
     /// `X / Y`: divides, rounding down if both are integers. Division by zero gives null.
-    "div(X, Y)", Elementwise, |call| compute(call, Arithmetic::Div);
+    "div(X, Y)", Elementwise, |call| compute(call, Arithmetic::Div), intrinsic = Intrinsic::Div;
     /// `X \ Y`: divides as DOUBLE, whatever the types.
-    "ratio(X, Y)", Elementwise, |call| compute(call, Arithmetic::Ratio);
+    "ratio(X, Y)", Elementwise, |call| compute(call, Arithmetic::Ratio),
+        intrinsic = Intrinsic::Ratio;
     /// `X % Y`: the remainder, which has the sign of `Y`.
-    "mod(X, Y)", Elementwise, |call| compute(call, Arithmetic::Mod);
+    "mod(X, Y)", Elementwise, |call| compute(call, Arithmetic::Mod), intrinsic = Intrinsic::Mod;
     /// `-X`.
     "neg(X)", Elementwise, |call| match call.arg(0) {
         Value::Scalar(number @ Scalar::Int(Type::Int | Type::Long, _)) => Ok(Arithmetic::Sub.scalars(&0.into(), number)?.into()),
         _ => lift::numbers(call.args, |x| arithmetic::negate(&x[0], false)),
-    };
+    }, intrinsic = Intrinsic::Neg;
     /// `X & Y`: the bits, or the members of sets, that both have.
     "bitAnd(X, Y)", Elementwise, |call| compute(call, Arithmetic::BitAnd), aliases = "intersection";
     /// `X | Y`: the bits, or the members of sets, that either has.
@@ -41,32 +42,32 @@ builtins! {
     /// `X >> a`: shifts bits right, keeping the sign.
     "rshift(X, a)", Elementwise, |call| compute(call, Arithmetic::ShiftRight);
     /// `X == Y`. Two nulls are equal.
-    "eq(X, Y)", Elementwise, |call| compare(call, Comparison::Eq);
+    "eq(X, Y)", Elementwise, |call| compare(call, Comparison::Eq), intrinsic = Intrinsic::Eq;
     /// `X != Y`.
-    "ne(X, Y)", Elementwise, |call| compare(call, Comparison::Ne);
+    "ne(X, Y)", Elementwise, |call| compare(call, Comparison::Ne), intrinsic = Intrinsic::Ne;
     /// `X < Y`. Null is the lowest value; a set is less than those that hold it and more.
-    "lt(X, Y)", Elementwise, |call| compare(call, Comparison::Lt);
+    "lt(X, Y)", Elementwise, |call| compare(call, Comparison::Lt), intrinsic = Intrinsic::Lt;
     /// `X <= Y`.
-    "le(X, Y)", Elementwise, |call| compare(call, Comparison::Le);
+    "le(X, Y)", Elementwise, |call| compare(call, Comparison::Le), intrinsic = Intrinsic::Le;
     /// `X > Y`.
-    "gt(X, Y)", Elementwise, |call| compare(call, Comparison::Gt);
+    "gt(X, Y)", Elementwise, |call| compare(call, Comparison::Gt), intrinsic = Intrinsic::Gt;
     /// `X >= Y`.
-    "ge(X, Y)", Elementwise, |call| compare(call, Comparison::Ge);
+    "ge(X, Y)", Elementwise, |call| compare(call, Comparison::Ge), intrinsic = Intrinsic::Ge;
     /// Whether each element lies within the pair `Y`, ends included.
-    "between(X, Y)", Elementwise, between;
+    "between(X, Y)", Elementwise, between, intrinsic = Intrinsic::Between;
     /// The opposite of `between`.
     "notBetween(X, Y)", Elementwise, |call| lift::map(&between(call)?, compare::not);
     /// `X && Y`. Null if either is null.
-    "and(X, Y)", Elementwise, |call| logic(call, Logic::And);
+    "and(X, Y)", Elementwise, |call| logic(call, Logic::And), intrinsic = Intrinsic::And;
     /// `X || Y`. Null only if both are null.
-    "or(X, Y)", Elementwise, |call| logic(call, Logic::Or);
+    "or(X, Y)", Elementwise, |call| logic(call, Logic::Or), intrinsic = Intrinsic::Or;
     /// Whether exactly one is true.
     "xor(X, Y)", Elementwise, |call| logic(call, Logic::Xor);
     /// `!X`. Null stays null.
     "not(X)", Elementwise, |call| match truth(call.arg(0)) {
         Some(truth) => Ok((!truth).into()),
         None => lift::numbers(call.args, |x| compare::not(&x[0])),
-    };
+    }, intrinsic = Intrinsic::Not;
     /// Multiplies decimals and rounds the product to `scale` places, if that lies between the lesser scale and their sum.
     "decimalMultiply(X, Y, scale)", Elementwise, decimal_multiply;
 }

@@ -78,7 +78,7 @@ fn draw(
     call: &Call,
     distribution: Result<impl Distribution<f64>, impl std::fmt::Display>,
 ) -> Result<Value> {
-    let count_at = call.builtin.most - 1;
+    let count_at = call.builtin.signature().most - 1;
     if let Some(index) = (0..count_at).find(|&index| !call.float(index).is_ok_and(f64::is_finite)) {
         return Err(call.wrong(index, "a finite number"));
     }

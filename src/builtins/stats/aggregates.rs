@@ -6,7 +6,7 @@ use crate::builtins::vectors::columns_at;
 use crate::column::{Arrays, Column, Frame, NO_ROW, NULL_F64, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over, Shape};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, Merge, builtins};
 use crate::kernels::arithmetic::Arithmetic::{Mul, Ratio, Sub};
 use crate::kernels::compare::{Comparison, Logic, not, true_rows};
 use crate::kernels::elementwise::finite_or_null;
@@ -22,9 +22,11 @@ use crate::value::{Dict, Value};
 
 builtins! {
     /// The first element, null or not.
-    "first(X)", Aggregate, |call| end(call, false), grouped = |call, groups, count| group_ends(call, groups, count, false);
+    "first(X)", Aggregate, |call| end(call, false), grouped = |call, groups, count| group_ends(call, groups, count, false),
+        intrinsic = Intrinsic::First, merge = Merge::Itself;
     /// The last element, null or not.
-    "last(X)", Aggregate, |call| end(call, true), grouped = |call, groups, count| group_ends(call, groups, count, true);
+    "last(X)", Aggregate, |call| end(call, true), grouped = |call, groups, count| group_ends(call, groups, count, true),
+        intrinsic = Intrinsic::Last, merge = Merge::Itself;
     /// The last element less the first.
     "difference(X)", Aggregate, |call| lift::reduce(call.args, Over::Numbers, |x| {
         Sub.scalars(&x[0].get(x[0].len().wrapping_sub(1)), &x[0].get(0))
@@ -138,7 +140,7 @@ pub fn valid_at(call: &Call, statistic: Statistic) -> Result<Value> {
 
 /// For a tuple, the distinct rows of its vectors taken together.
 pub fn nunique(call: &Call, _: Statistic) -> Result<Value> {
-    let ignore_nulls = call.flag(1, false)?;
+    let ignore_nulls = call.optional(1, Call::bool)?.unwrap_or(false);
     if lift::tuple(call.arg(0)).is_some() {
         if ignore_nulls {
             return Err(call.wrong(1, "false when X is a tuple"));
@@ -152,8 +154,8 @@ pub fn nunique(call: &Call, _: Statistic) -> Result<Value> {
 
 /// With a function first, the values are what it gives for each element of the other arguments.
 pub fn quantify(call: &mut Call, statistic: Statistic) -> Result<Value> {
-    if let (Value::Function(_), Some(each)) = (call.arg(0), call.host.function("each")) {
-        let results = call.host.call(&each, call.args)?;
+    if let Value::Function(_) = call.arg(0) {
+        let results = call.host.call(&call.host.intrinsic(Intrinsic::Each), call.args)?;
         let results = if let Value::Table(table) = &results {
             Value::tuple(table.read()?.into_columns().into_iter().map(Value::from).collect())
         } else {
@@ -163,7 +165,7 @@ pub fn quantify(call: &mut Call, statistic: Statistic) -> Result<Value> {
     }
     match call.arg(0) {
         _ if call.args.len() > 1 => Err(call.wrong(0, "a function when other arguments follow")),
-        Value::Matrix(matrix) if call.builtin.name() == "any" => {
+        Value::Matrix(matrix) if !call.builtin.is(Intrinsic::All) => {
             Ok(measured(call, statistic, &matrix.values)?.get(0).into())
         }
         _ => forms::aggregate(call, statistic),
@@ -275,7 +277,7 @@ fn weighted_line(call: &mut Call) -> Result<Value> {
         (pairs.products(0, 0) - slope * pairs.products(0, 1)) / (pairs.weights.len() as f64 - 2.0);
     let results = [pairs.means[0] - slope * pairs.means[1], slope, error];
     Ok(Value::tuple(
-        results[..2 + usize::from(call.flag(3, false)?)]
+        results[..2 + usize::from(call.optional(3, Call::bool)?.unwrap_or(false))]
             .iter()
             .map(|&value| finite_or_null(value).into())
             .collect(),

@@ -51,7 +51,7 @@ impl<'a, 'b> Arguments<'a, 'b> {
     }
 
     pub fn switch(&self, name: &str, default: bool) -> Result<bool> {
-        self.flag(self.at(name), default)
+        self.optional(self.at(name), Call::bool).map(|flag| flag.unwrap_or(default))
     }
 
     pub fn word<T: Copy>(&self, name: &str, choices: &[(&str, T)], default: T) -> Result<T> {
@@ -108,13 +108,9 @@ impl<'a, 'b> Arguments<'a, 'b> {
             }
             Err(error) => return Err(error),
         };
-        let default =
-            if self.builtin.signature.contains("'oldest'") { Admit::Oldest } else { Admit::Latest };
-        let admit = self.word(
-            "tiesMethod",
-            &[("oldest", Admit::Oldest), ("latest", Admit::Latest), ("all", Admit::All)],
-            default,
-        )?;
+
+        let choices = [("oldest", Admit::Oldest), ("latest", Admit::Latest), ("all", Admit::All)];
+        let admit = self.choice("tiesMethod", &choices)?;
         Ok(Selection { quota, ascending: self.switch("ascending", true)?, admit })
     }
 

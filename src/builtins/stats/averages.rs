@@ -2,9 +2,10 @@
 
 use super::forms::{self, Made, scans};
 use super::{Arguments, catalogue};
+use crate::builtins::find;
 use crate::column::{Column, Native, Scalar, Type, Unit};
 use crate::error::{Result, bail};
-use crate::function::Call;
+use crate::function::{Call, Property};
 use crate::kernels::span::business_day_number;
 use crate::kernels::stats::averages::{Adaptive, Smoothing, Triangular};
 use crate::kernels::stats::ewm::{Ewm, EwmReport};
@@ -16,12 +17,13 @@ use crate::kernels::stats::summary::{Summary, Total};
 
 scans! {
     /// For each window of rows, the mean. With `weights`, the weighted mean of as many rows, oldest first.
-    "mavg(X, window|weights, [minPeriods])", Numbers, moving_mean;
+    "mavg(X, window|weights, [minPeriods])", Numbers, moving_mean,
+        properties = &[Property::KeepsWindow], of_window = || find("avg");
     /// The simple moving average. Like the other TA-Lib averages, it starts at the first value that is not null.
     "sma(X, window)", Numbers, simple;
     /// The exponential moving average, which starts from the first window's mean, or with `warmup` from the first value.
     "ema(X, window, [warmup=false])", Numbers, |args| {
-        smoothed(Smoothing { warm_up: args.flag(2, false)?, ..Smoothing::new(args.positive(1)?, &[1.0]) })
+        smoothed(Smoothing { warm_up: args.optional(2, Call::bool)?.unwrap_or(false), ..Smoothing::new(args.positive(1)?, &[1.0]) })
     };
     /// Wilder's moving average: exponential, with a smoothing factor of `1 \ window`.
     "wilder(X, window)", Numbers, |args| exponential(args, (args.positive(1)? as f64).recip());
@@ -170,8 +172,8 @@ fn ewm(args: &Arguments, report: EwmReport) -> Made {
         report,
         alpha: smoothing_factor(args)?,
         min_periods: args.optional(5, Call::count)?.unwrap_or(0),
-        adjust: args.flag(6, true)?,
-        ignore_nulls: args.flag(7, false)?,
+        adjust: args.optional(6, Call::bool)?.unwrap_or(true),
+        ignore_nulls: args.optional(7, Call::bool)?.unwrap_or(false),
         biased: args.switch("bias", false)?,
         timed: args.clock.is_some(),
     };

@@ -62,7 +62,7 @@ pub fn running(args: &Arguments, statistic: Statistic) -> Made {
 /// The positions of the arguments that have a value for each row, and whether the first of them is a time.
 fn series(call: &Call) -> (Vec<usize>, bool) {
     let (mut positions, mut timed) = (Vec::new(), false);
-    for (position, parameter) in call.builtin.parameters().enumerate() {
+    for (position, parameter) in call.builtin.parameters().iter().enumerate() {
         match parameter.name {
             _ if parameter.optional && !call.has(position) => {}
             "T" | "times" => {
@@ -190,18 +190,18 @@ impl WindowState for Streaming {
 
 /// Declares window functions, batch and streaming alike, from what makes their state machine.
 macro_rules! scans {
-    ($($(#[doc = $doc:literal])+ $signature:literal, $over:ident, $make:expr $(, batch = $batch:expr)?;)*) => {
+    ($(
+        $(#[doc = $doc:literal])+
+        $signature:literal, $over:ident, $make:expr $(, $option:ident = $value:expr)*;
+    )*) => {
         $crate::function::builtins! {$(
             $(#[doc = $doc])+
             $signature, Window,
-            $crate::builtins::stats::forms::scans!(@batch $over, $make $(, $batch)?),
-            incremental = |call| $crate::builtins::stats::forms::streaming(call, &$make);
+            |call| $crate::builtins::stats::forms::batch(call, $crate::function::lift::Over::$over, &$make),
+            incremental = |call| $crate::builtins::stats::forms::streaming(call, &$make)
+            $(, $option = $value)*;
         )*}
     };
-    (@batch $over:ident, $make:expr) => {
-        |call| $crate::builtins::stats::forms::batch(call, $crate::function::lift::Over::$over, &$make)
-    };
-    (@batch $over:ident, $make:expr, $batch:expr) => { $batch };
 }
 
 pub(super) use scans;

@@ -19,10 +19,10 @@ pub(super) use self::sequences::{forward_filling, row_numbers};
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[
-    ("Statistics, with their cumulative, moving and row-wise forms", families::BUILTINS),
-    ("Other aggregates", aggregates::BUILTINS),
-    ("Shifts and differences", sequences::BUILTINS),
-    ("Moving averages and trends", averages::BUILTINS),
-    ("The contents of windows", windows::BUILTINS),
-    ("Other row-wise functions", rows::BUILTINS),
+    ("Statistics, with their cumulative, moving and row-wise forms", &families::BUILTINS),
+    ("Other aggregates", &aggregates::BUILTINS),
+    ("Shifts and differences", &sequences::BUILTINS),
+    ("Moving averages and trends", &averages::BUILTINS),
+    ("The contents of windows", &windows::BUILTINS),
+    ("Other row-wise functions", &rows::BUILTINS),
 ];

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::Arguments;
 use super::catalogue::Statistic;
+use crate::builtins;
 use crate::builtins::vectors::sort_keys;
 use crate::column::{Arrays, Column, NO_ROW, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, transposed};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Property, builtins, lift};
 use crate::kernels::compare::true_rows;
 use crate::kernels::elementwise::merged_type;
 use crate::kernels::labels::{Keep, line_up};
@@ -20,19 +21,26 @@ use crate::value::{Matrix, Tuple, Value};
 
 builtins! {
     /// Moves the elements of each row right by `steps`, or left if it is negative.
-    "rowMove(X, steps)", Elementwise, |call| moved(call, call.int(1)?);
+    "rowMove(X, steps)", Elementwise, |call| moved(call, call.int(1)?),
+        properties = &[Property::AfterPivot], of_row = || builtins::find("move");
     /// Moves the elements of each row right by one.
-    "rowPrev(X)", Elementwise, |call| moved(call, 1);
+    "rowPrev(X)", Elementwise, |call| moved(call, 1), properties = &[Property::AfterPivot],
+        of_row = || builtins::find("prev");
     /// Moves the elements of each row left by one.
-    "rowNext(X)", Elementwise, |call| moved(call, -1);
+    "rowNext(X)", Elementwise, |call| moved(call, -1), properties = &[Property::AfterPivot],
+        of_row = || builtins::find("next");
     /// From each row, the elements at the positions in `Y`, or where it is true. Without `Y`, the positions where `X` is true.
-    "rowAt(X, [Y])", Elementwise, row_at;
+    "rowAt(X, [Y])", Elementwise, row_at, properties = &[Property::AfterPivot],
+        of_row = || builtins::find("at");
     /// Lines up two order books by price, as "bid", "allBid", "ask" or "allAsk", and gives each level's position in both.
-    "rowAlign(left, right, how)", Elementwise, row_align;
+    "rowAlign(left, right, how)", Elementwise, row_align, properties = &[Property::AfterPivot],
+        of_row = || builtins::find("align");
     /// Keeps the elements of each row whose `filterVec` is in `orderedFilters`, and puts equal `sortVec` in that order.
-    "rowFilterAndSort(sortVec, filterVec, orderedFilters, [args...])", Elementwise, filter_and_sort;
+    "rowFilterAndSort(sortVec, filterVec, orderedFilters, [args...])", Elementwise, filter_and_sort,
+        properties = &[Property::AfterPivot];
     /// Merges all rows into one sorted vector, and those of `args` in the same order.
-    "rowMergeAndSort(sortVec, asc, [args...])", General, merge_and_sort;
+    "rowMergeAndSort(sortVec, asc, [args...])", General, merge_and_sort,
+        properties = &[Property::AfterPivot];
 }
 
 /// The values of all rows, one row after another.
@@ -152,7 +160,7 @@ impl Rows {
 }
 
 pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
-    let data = if call.builtin.most == usize::MAX {
+    let data = if call.builtin.signature().most == usize::MAX {
         &call.args[..]
     } else {
         &call.args[..statistic.arity]

@@ -8,7 +8,7 @@ use crate::builtins::vectors::in_form_of;
 use crate::column::{Column, NO_ROW, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over};
-use crate::function::{Call, WindowState};
+use crate::function::{Call, Property, WindowState};
 use crate::kernels::arithmetic::Arithmetic::{Ratio, Sub};
 use crate::kernels::arithmetic::negate;
 use crate::kernels::compare::Comparison;
@@ -20,26 +20,26 @@ use crate::value::Value;
 
 scans! {
     /// Each element's predecessor.
-    "prev(X)", Anything, |args| lag(args, Length::Rows(1)), batch = |call| shifted(call, 1);
+    "prev(X)", Anything, |args| lag(args, Length::Rows(1)), run = |call| shifted(call, 1);
     /// Each element's successor.
-    "next(X)", Anything, looks_ahead, batch = |call| shifted(call, -1);
+    "next(X)", Anything, looks_ahead, run = |call| shifted(call, -1);
     /// Moves elements later by `steps`, or earlier if it is negative. An indexed series can move by a duration.
-    "move(X, steps)", Anything, moved, batch = |call| match call.scalar(1)?.as_duration() {
+    "move(X, steps)", Anything, moved, run = |call| match call.scalar(1)?.as_duration() {
         Some(_) => forms::batch(call, Over::Anything, &moved),
         None => shifted(call, call.int(1)?),
-    };
+    }, properties = &[Property::KeepsWindow];
     /// The last value that is at least `window` earlier along `T`.
     "tmove(T, X, window)", Anything, |args| lag(args, args.length("window")?);
     /// Each value less the one `n` rows before.
-    "deltas(X, [n=1])", Numbers, |args| versus_earlier(args, difference), batch = |call| versus_shifted(call, difference);
+    "deltas(X, [n=1])", Numbers, |args| versus_earlier(args, difference), run = |call| versus_shifted(call, difference);
     /// Each value divided by the one before.
-    "ratios(X)", Numbers, |args| versus_earlier(args, ratio), batch = |call| versus_shifted(call, ratio);
+    "ratios(X)", Numbers, |args| versus_earlier(args, ratio), run = |call| versus_shifted(call, ratio);
     /// The change from `n` rows before, as a share of that value.
-    "percentChange(X, [n=1])", Numbers, |args| versus_earlier(args, growth), batch = |call| versus_shifted(call, growth);
+    "percentChange(X, [n=1])", Numbers, |args| versus_earlier(args, growth), run = |call| versus_shifted(call, growth);
     /// The value of the run of equal values before each element's own.
     "prevState(X)", Anything, previous_run;
     /// The value of the run of equal values after each element's own.
-    "nextState(X)", Anything, looks_ahead, batch = |call| lift::columnwise(call.arg(0), Over::Anything, |values| {
+    "nextState(X)", Anything, looks_ahead, run = |call| lift::columnwise(call.arg(0), Over::Anything, |values| {
         Ok(reversed(&previous_run(&Arguments::typed(call, values.ty(), None))?.run(None, &[reversed(values)])?[0]))
     });
     /// The greatest of the high less the low, and of the distances of each from the previous close.
@@ -47,7 +47,7 @@ scans! {
     /// How many rows, counted backward, it takes for the sum of `X` to reach `Y`; 0 if they never do.
     "sumbars(X, Y)", Numbers, |_| Ok(incremental(RowsToReach, Type::Int));
     /// Each result is `input` plus the results before it times `coeffs`, starting from `init`. A scalar `input` is a count of steps.
-    "iterate(init, coeffs, input)", Numbers, recurrence, batch = iterate;
+    "iterate(init, coeffs, input)", Numbers, recurrence, run = iterate;
     /// For each group, the running sum of what its present members have accumulated.
     "dynamicGroupCumsum(cumValue, prevCumValue, membership, prevMembership, groupCount)", Numbers, |args| group_totals(args, args.ty);
     /// For each group, how many members it has at present.

@@ -108,7 +108,7 @@ impl Case {
             _ => Value::Nothing,
         };
         let mut args: Vec<Value> =
-            builtin.parameters().map(|parameter| argument(parameter.name)).collect();
+            builtin.parameters().iter().map(|parameter| argument(parameter.name)).collect();
         // The forms of `beta` differ in which series they call X, so the earlier parameter always
         // gets the same one.
         let (x, y) = (builtin.position("X"), builtin.position("Y"));
@@ -125,7 +125,7 @@ impl Case {
         then: impl FnOnce(&mut Call) -> Result<T>,
     ) -> Result<T> {
         let mut args = self.args(builtin, rows);
-        if builtin.class_with(2) != builtin.class || builtin.most == usize::MAX {
+        if builtin.class_with(2) != builtin.class || builtin.signature().most == usize::MAX {
             args.truncate(1);
         }
         let host =
@@ -192,7 +192,7 @@ fn frame(case: &Case, builtin: &Builtin, row: usize) -> Option<Vec<u32>> {
         |name: &str, row: usize| !takes(name) || !case.column(name).unwrap().is_null(row);
     if takes("top") {
         rows.retain(|&row| is_valid("S", row));
-        if builtin.signature.contains("'latest'") {
+        if builtin.declaration.contains("'latest'") {
             rows.reverse();
         }
         rows.sort_by_key(|&row| {

@@ -4,7 +4,7 @@ use super::Arguments;
 use crate::column::{Arrays, Column, NO_ROW, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::all_rows;
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::search::positions;
 use crate::kernels::select::has_null;
 use crate::kernels::sort::{is_sorted, order_keys};
@@ -14,11 +14,13 @@ use crate::value::Value;
 
 builtins! {
     /// The elements of each window. With `fixed`, the first windows are padded with nulls.
-    "movingWindowData(X, window, [fixed=false])", Window, |call| counted(call)?.of(&call.column(0)?);
+    "movingWindowData(X, window, [fixed=false])", Window, |call| counted(call)?.of(&call.column(0)?),
+        intrinsic = Intrinsic::MovingWindowData;
     /// The positions of the elements of each window.
     "movingWindowIndex(X, window, [fixed=false])", Window, |call| counted(call)?.of(&numbers(call)?);
     /// The elements of each window of time.
-    "tmovingWindowData(T, X, window, [leftClosed=false])", Window, |call| timed(call)?.of(&call.column(1)?);
+    "tmovingWindowData(T, X, window, [leftClosed=false])", Window, |call| timed(call)?.of(&call.column(1)?),
+        intrinsic = Intrinsic::TimeMovingWindowData;
     /// The positions of the `top` least, or greatest, values of each window, in order.
     "movingTopNIndex(X, window, top, [ascending=true], [fixed=false], [tiesMethod='oldest'])", Window, |call| best(call)?.of(&numbers(call)?);
 }
@@ -62,7 +64,7 @@ fn numbers(call: &Call) -> Result<Column> {
 
 fn counted(call: &Call) -> Result<Windows> {
     let (len, window, mut windows) = (call.column(0)?.len(), call.positive(1)?, Windows::default());
-    let width = if call.flag(2, false)? { window } else { 0 };
+    let width = if call.optional(2, Call::bool)?.unwrap_or(false) { window } else { 0 };
     memory::check_rows(len.saturating_mul(window.min(len / 2).max(width)), 16)?;
     (1..=len)
         .try_for_each(|end| windows.push(end.saturating_sub(window) as u32..end as u32, width))?;
@@ -70,7 +72,7 @@ fn counted(call: &Call) -> Result<Windows> {
 }
 
 fn timed(call: &Call) -> Result<Windows> {
-    let (times, left_closed) = (call.vector(0)?, call.flag(3, false)?);
+    let (times, left_closed) = (call.vector(0)?, call.optional(3, Call::bool)?.unwrap_or(false));
     let Length::Time(span) =
         Arguments::typed(call, Type::Void, Some(times.ty())).length("window")?
     else {
@@ -92,7 +94,7 @@ fn timed(call: &Call) -> Result<Windows> {
 fn best(call: &Call) -> Result<Windows> {
     let (keys, window, selection) =
         (order_keys(call.vector(0)?)?, call.positive(1)?, Arguments::of(call).selection()?);
-    let width = if call.flag(4, false)? { call.positive(2)? } else { 0 };
+    let width = if call.optional(4, Call::bool)?.unwrap_or(false) { call.positive(2)? } else { 0 };
     let (mut candidates, mut windows) = (Candidates::default(), Windows::default());
     for (row, &key) in keys.iter().enumerate() {
         if row >= window {

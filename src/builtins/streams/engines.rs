@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::stream::Streams;
-use crate::stream::operator::{Arguments, Handle, LEFT, RIGHT};
+use crate::stream::operator::{Handle, LEFT, RIGHT};
 use crate::value::Value;
 
 builtins! {
@@ -21,7 +21,8 @@ builtins! {
     /// A table whose appended rows go to a join engine's right input.
     "getRightStream(joinEngine)", Volatile, |call| Ok(join_engine(call)?.input_table(Some(RIGHT)).into());
     /// The engine with this name.
-    "getStreamEngine(name)", Volatile, |call| Ok(named(call)?.table().into()), aliases = "getAggregator";
+    "getStreamEngine(name)", Volatile, |call| Ok(named(call)?.table().into()), aliases = "getAggregator",
+        intrinsic = Intrinsic::GetStreamEngine;
     /// Frees an engine and its name. Rows sent to it afterwards are an error.
     "dropStreamEngine(name)", Effect, |call| {
         let engine = named(call)?;
@@ -50,7 +51,7 @@ builtins! {
     /// Has an engine compute more metrics from now on, in new output columns with the names and types of `newMetricsSchema`.
     "addMetrics(engine, newMetrics, newMetricsSchema, [windowSize], [fill])", Effect, |call| {
         let (engine, schema) = (engine(call)?, call.table(2)?.schema());
-        engine.inspect(|engine, _| engine.add_metrics(&mut Arguments(call), &schema)).map(|()| Value::Nothing)
+        engine.inspect(|engine, _| engine.add_metrics(call, &schema)).map(|()| Value::Nothing)
     }, aliases = "extendMetrics";
     /// A table of the rows that an engine is holding back: for each key, how many and what they wait for.
     "vaquita::waiting(engine)", Volatile, |call| match engine(call)?.inspect(|engine, _| engine.waiting())? {

@@ -26,7 +26,7 @@ builtins! {
     /// A job's result. If the job is still running this fails, or with `blocking` waits.
     "getJobReturn(jobId, [blocking=false])", Volatile, |call| {
         let job = find(call, &call.string(0)?)?;
-        if call.flag(1, false)? {
+        if call.optional(1, Call::bool)?.unwrap_or(false) {
             job.wait(call.host)?;
         }
         job.result().unwrap_or_else(|| bail!("the job '{}' has not finished: pass blocking=true to wait for it", job.id))

@@ -14,12 +14,12 @@ pub use subscriptions::subscribe_client;
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[
-    ("Stream tables", tables::BUILTINS),
-    ("Persisted stream tables", persistence::BUILTINS),
-    ("Subscriptions", subscriptions::BUILTINS),
-    ("Replay", replay::BUILTINS),
-    ("Feeding and managing engines", engines::BUILTINS),
-    ("Streaming status", status::BUILTINS),
-    ("Jobs and time", jobs::BUILTINS),
-    ("The node and its clients", node::BUILTINS),
+    ("Stream tables", &tables::BUILTINS),
+    ("Persisted stream tables", &persistence::BUILTINS),
+    ("Subscriptions", &subscriptions::BUILTINS),
+    ("Replay", &replay::BUILTINS),
+    ("Feeding and managing engines", &engines::BUILTINS),
+    ("Streaming status", &status::BUILTINS),
+    ("Jobs and time", &jobs::BUILTINS),
+    ("The node and its clients", &node::BUILTINS),
 ];

@@ -19,7 +19,7 @@ builtins! {
     /// On a server, logs in as `admin`, the one account. Elsewhere it has no effect.
     "login(userId, password, [enableEncryption=false])", Effect, |call| {
         let (user, password, clients) = (call.string(0)?, call.string(1)?, clients(call));
-        if call.flag(2, false)? && clients.listener.get().is_some() {
+        if call.optional(2, Call::bool)?.unwrap_or(false) && clients.listener.get().is_some() {
             unsupported!("an encrypted login is not supported");
         }
         clients.log_in(Client::current().as_deref(), &user, &password).map(|()| Value::Nothing)
@@ -30,7 +30,7 @@ builtins! {
         if clients.listener.get().is_some() && user.is_some_and(|user| !["", ADMIN].contains(&&*user)) {
             return Err(call.wrong(0, "admin, the one account"));
         }
-        let leaving = if call.flag(1, true)? { Vec::from_iter(Client::current()) } else { clients.all() };
+        let leaving = if call.optional(1, Call::bool)?.unwrap_or(true) { Vec::from_iter(Client::current()) } else { clients.all() };
         leaving.iter().for_each(|client| client.log_out());
         Ok(Value::Nothing)
     };

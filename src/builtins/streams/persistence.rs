@@ -84,8 +84,8 @@ fn persist(call: &mut Call, name: &str, takes_name: bool) -> Result<()> {
     let at = |name| builtin.position(name);
     let minutes = call.optional(at("retentionMinutes"), Call::count)?.unwrap_or(1440);
     let options = DiskOptions {
-        is_async: call.flag(at("asynWrite"), true)?,
-        compress: call.flag(at("compress"), true)?,
+        is_async: call.optional(at("asynWrite"), Call::bool)?.unwrap_or(true),
+        compress: call.optional(at("compress"), Call::bool)?.unwrap_or(true),
         retention_minutes: minutes.min(i32::MAX as usize) as u32,
         sync: match call.optional(at("flushMode"), Call::int)?.unwrap_or(0) {
             mode @ (0 | 1) => mode == 1,

@@ -1,8 +1,8 @@
 //! Replaying history.
 
 use crate::column::{Column, Scalar};
-use crate::error::{Result, bail, error};
-use crate::function::{Call, builtins};
+use crate::error::{Result, bail};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::ir::query::{Query, Select, Source};
 use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::Groups;
@@ -77,8 +77,8 @@ fn replay(call: &mut Call) -> Result<Value> {
         .filter(|&rate| rate > 0)
     {
         None => Pace::FullSpeed,
-        Some(rate) if call.flag(8, false)? => Pace::Exact(rate),
-        Some(rate) if call.flag(5, true)? => Pace::RowsPerSecond(rate),
+        Some(rate) if call.optional(8, Call::bool)?.unwrap_or(false) => Pace::Exact(rate),
+        Some(rate) if call.optional(5, Call::bool)?.unwrap_or(true) => Pace::RowsPerSecond(rate),
         Some(rate) => Pace::Faster(rate),
     };
     let needs_times = matches!(pace, Pace::Exact(_) | Pace::Faster(_))
@@ -114,29 +114,28 @@ fn replay_sources(call: &mut Call) -> Result<Value> {
         .filters
         .iter_mut()
         .for_each(|filter| sql::freeze_variables(call.host, filter, &schema.schema()));
-    let builtin = |name: &str, args: Vec<Expr>| {
-        call.host
-            .function(name)
-            .map(|function| Expr::call(function, args))
-            .ok_or_else(|| error!("there is no function '{name}'"))
-    };
+    let builtin = |intrinsic, args| Expr::call(call.host.intrinsic(intrinsic), args);
     let is_instant = schema.schema().column(&date)?.ty().has_date()
         && schema.schema().column(&date)?.ty().has_time();
-    let day =
-        if is_instant { builtin("date", vec![Expr::name(&date)])? } else { Expr::name(&date) };
+    let day = if is_instant {
+        builtin(Intrinsic::ToDate, vec![Expr::name(&date)])
+    } else {
+        Expr::name(&date)
+    };
     let mut spans = vec![Vec::new()];
     if let Some(cuts) = call.optional(3, Call::column)? {
         let time = builtin(
-            "cast",
+            Intrinsic::Cast,
             vec![Expr::name(&call.string(2)?), Expr::constant(cuts.column_type().code())],
-        )?;
+        );
         spans.resize(cuts.len() + 1, Vec::new());
         for (span, cut) in cuts.scalars().enumerate() {
-            spans[span].push(builtin("lt", vec![time.clone(), Expr::constant(cut.clone())])?);
-            spans[span + 1].push(builtin("ge", vec![time.clone(), Expr::constant(cut)])?);
+            spans[span]
+                .push(builtin(Intrinsic::Lt, vec![time.clone(), Expr::constant(cut.clone())]));
+            spans[span + 1].push(builtin(Intrinsic::Ge, vec![time.clone(), Expr::constant(cut)]));
         }
     }
-    let equal = call.host.function("eq").ok_or_else(|| error!("there is no function 'eq'"))?;
+    let equal = call.host.intrinsic(Intrinsic::Eq);
     let distinct_days = Select {
         items: vec![Expr::constant(1)],
         from: select.from.clone(),

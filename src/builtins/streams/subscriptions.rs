@@ -7,7 +7,7 @@ use super::tables::shared_stream;
 use crate::column::Frame;
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::error::{Result, bail, unsupported};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::io::stream_log::{self, SavedOffset};
 use crate::sql::{Binder, BoundExpr, Relation, Scope};
 use crate::stream::operator::Handle;
@@ -20,11 +20,12 @@ builtins! {
     /// the first row, -1 for new rows only, -2 to go on from where `persistOffset` left off, or -3 for the oldest row
     /// still kept. With a `batchSize`, rows wait until there are that many or `throttle`
     /// seconds have passed. `hash`, `reconnect`, `userId` and `password` have no effect.
-    "subscribeTable([server], [tableName], [actionName], [offset=-1], [handler], [msgAsTable=false], [batchSize=0], [throttle=1], [hash=-1], [reconnect=false], [filter], [persistOffset=false], [timeTrigger=false], [handlerNeedMsgId=false], [raftGroup], [userId], [password], [udpMulticast=false])", Effect, subscribe;
+    "subscribeTable([server], [tableName], [actionName], [offset=-1], [handler], [msgAsTable=false], [batchSize=0], [throttle=1], [hash=-1], [reconnect=false], [filter], [persistOffset=false], [timeTrigger=false], [handlerNeedMsgId=false], [raftGroup], [userId], [password], [udpMulticast=false])", Effect, subscribe,
+        intrinsic = Intrinsic::SubscribeTable;
     /// Ends a subscription. Rows that it was holding back are not delivered.
     "unsubscribeTable([server], [tableName], [actionName], [removeOffset=true], [raftGroup])", Effect, |call| {
         let (table, action) = names(call)?;
-        let removes_offset = call.flag(3, true)?;
+        let removes_offset = call.optional(3, Call::bool)?.unwrap_or(true);
         if subscription::unsubscribe(call.host, &table, &action).is_some() && removes_offset {
             stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action))?;
         }
@@ -84,17 +85,19 @@ fn subscribe(call: &mut Call) -> Result<Value> {
     if call.optional(14, Call::int)?.is_some_and(|group| group >= 0) {
         call.unsupported(14)?;
     }
-    if call.flag(17, false)? {
+    if call.optional(17, Call::bool)?.unwrap_or(false) {
         call.unsupported(17)?;
     }
-    let saves_offset = call.flag(11, false)?;
+    let saves_offset = call.optional(11, Call::bool)?.unwrap_or(false);
     let offset = match call.optional(3, Call::int)? {
         Some(-2) if saves_offset => SavedOffset::read(call.host, &table_name, &action)?
             .map_or(table.end(), |last| (last + 1).clamp(table.start(), table.end())),
         _ => first_row(call, 3, &table)?,
     };
-    let (batch_size, time_trigger) =
-        (call.optional(6, Call::int)?.unwrap_or(0).max(0) as u64, call.flag(12, false)?);
+    let (batch_size, time_trigger) = (
+        call.optional(6, Call::int)?.unwrap_or(0).max(0) as u64,
+        call.optional(12, Call::bool)?.unwrap_or(false),
+    );
     let throttle = call.optional(7, Call::float)?.unwrap_or(1.0);
     if throttle.is_nan() || throttle < 0.0 {
         return Err(call.wrong(7, "a number of seconds that is not negative"));
@@ -108,12 +111,12 @@ fn subscribe(call: &mut Call) -> Result<Value> {
         action,
         handler: handler(call, &table.schema())?,
         filter: filter(call, 10, &table)?,
-        as_table: call.flag(5, false)?,
+        as_table: call.optional(5, Call::bool)?.unwrap_or(false),
         batch_size,
         // A timer of no length would never let the clock move.
         throttle_nanos: (throttle.max(0.001) * NANOS_PER_SECOND as f64) as i64,
         time_trigger,
-        needs_id: call.flag(13, false)?,
+        needs_id: call.optional(13, Call::bool)?.unwrap_or(false),
         span: call.written.get(4).map(|handler| handler.span.clone()).unwrap_or_default(),
     };
     Ok(subscription::subscribe(call.host, table, offset, options)?.topic().into())
@@ -199,7 +202,7 @@ pub fn filter(call: &mut Call, index: usize, table: &StreamTable) -> Result<Opti
     let (tested, wanted) = match &wanted {
         Value::Tuple(tuple) if let [buckets, chosen] = &tuple.items[..] => (
             binder.builtin(
-                "hashBucket",
+                Intrinsic::HashBucket,
                 vec![BoundExpr::Column(position), BoundExpr::Const(buckets.clone())],
             )?,
             chosen.clone(),
@@ -208,12 +211,15 @@ pub fn filter(call: &mut Call, index: usize, table: &StreamTable) -> Result<Opti
     };
     let condition = match wanted {
         Value::Pair(range) => {
-            let from = binder
-                .builtin("ge", vec![tested.clone(), BoundExpr::Const(range.get(0).into())])?;
-            let to = binder.builtin("lt", vec![tested, BoundExpr::Const(range.get(1).into())])?;
-            binder.builtin("and", vec![from, to])?
+            let from = binder.builtin(
+                Intrinsic::Ge,
+                vec![tested.clone(), BoundExpr::Const(range.get(0).into())],
+            )?;
+            let to = binder
+                .builtin(Intrinsic::Lt, vec![tested, BoundExpr::Const(range.get(1).into())])?;
+            binder.builtin(Intrinsic::And, vec![from, to])?
         }
-        values => binder.builtin("in", vec![tested, BoundExpr::Const(values)])?,
+        values => binder.builtin(Intrinsic::In, vec![tested, BoundExpr::Const(values)])?,
     };
     condition.evaluate(call.host, &schema).map_err(|error| error.context("filter"))?;
     Ok(Some(Filter::Rows(condition)))

@@ -86,7 +86,7 @@ pub fn shared_stream(call: &Call, index: usize) -> Result<Arc<StreamTable>> {
 
 fn share(call: &mut Call) -> Result<Value> {
     (2..5).try_for_each(|index| call.unsupported(index))?;
-    if call.flag(5, false)? {
+    if call.optional(5, Call::bool)?.unwrap_or(false) {
         call.unsupported(5)?;
     }
     if !matches!(call.arg(0), Value::Table(_) | Value::Dict(_)) {

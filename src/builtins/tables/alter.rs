@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Property, builtins};
 use crate::value::Value;
 
 builtins! {
@@ -60,7 +60,7 @@ builtins! {
     "rowNames(X)", General, |call| match call.arg(0) {
         Value::Matrix(matrix) => Ok(matrix.row_labels.clone().map_or(Value::NULL, Value::from)),
         _ => Err(call.wrong(0, "a matrix")),
-    };
+    }, properties = &[Property::AfterPivot];
 }
 
 /// The positions of the columns that an argument names, none twice.

@@ -1,7 +1,7 @@
 //! Building SQL as metacode, for `eval` to run.
 
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::ir::query::{Limit, Query, Select, SortKey, Source, Update};
 use crate::ir::{Expr, ExprKind, Slot};
 use crate::sql;
@@ -74,10 +74,8 @@ fn sort_keys(call: &Call, index: usize) -> Result<Vec<SortKey>> {
 }
 
 fn all_of(call: &Call, index: usize) -> Result<Option<Expr>> {
-    let and = call.host.function("and");
-    Ok(code_list(call, index)?
-        .into_iter()
-        .reduce(|a, b| and.clone().map_or(a.clone(), |and| Expr::call(and, vec![a, b]))))
+    let both = |a, b| Expr::call(call.host.intrinsic(Intrinsic::And), vec![a, b]);
+    Ok(code_list(call, index)?.into_iter().reduce(both))
 }
 
 /// The table itself, under the name that it was passed as, so that the code runs in any scope.
@@ -107,7 +105,7 @@ fn aliased(value: Expr, names: &[String]) -> Expr {
 fn select(call: &mut Call) -> Result<Value> {
     const KEEP_ORDER: i64 = 128;
     let mut select = Select {
-        exec: call.flag(12, false)?,
+        exec: call.optional(12, Call::bool)?.unwrap_or(false),
         items: code_list(call, 0)?,
         from: Some(Source::Table { table: table_code(call, 1)?, alias: None }),
         filters: code_list(call, 2)?,

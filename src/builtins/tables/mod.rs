@@ -10,10 +10,10 @@ mod rows;
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[
-    ("Making tables", create::BUILTINS),
-    ("Rows of tables", rows::BUILTINS),
-    ("Columns of tables", alter::BUILTINS),
-    ("Reshaping tables", reshape::BUILTINS),
-    ("Joins", joins::BUILTINS),
-    ("SQL as metacode", metacode::BUILTINS),
+    ("Making tables", &create::BUILTINS),
+    ("Rows of tables", &rows::BUILTINS),
+    ("Columns of tables", &alter::BUILTINS),
+    ("Reshaping tables", &reshape::BUILTINS),
+    ("Joins", &joins::BUILTINS),
+    ("SQL as metacode", &metacode::BUILTINS),
 ];

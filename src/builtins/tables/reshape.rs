@@ -55,7 +55,7 @@ fn union_all(call: &mut Call) -> Result<Value> {
     if parts.is_empty() {
         bail!("there are no tables to stack");
     }
-    if call.flag(2, false)? {
+    if call.optional(2, Call::bool)?.unwrap_or(false) {
         let mut schema = Frame::default();
         for (name, column) in parts.iter().flat_map(Frame::iter) {
             if schema.position(name).is_none() {

@@ -2,7 +2,7 @@
 
 use crate::column::{Column, Frame, NO_ROW};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::io::database::StoredTable;
 use crate::ir::Expr;
 use crate::ir::query::{Query, Update};
@@ -20,7 +20,8 @@ builtins! {
         [] => Err(call.wrong(0, "a table")),
     };
     /// Writes rows into a keyed or database table, replacing those with the same key. With `ignoreNull`, a null keeps the old value.
-    "upsert!(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| upsert(call).map(|_| call.arg(0).clone());
+    "upsert!(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| upsert(call).map(|_| call.arg(0).clone()),
+        intrinsic = Intrinsic::Upsert;
     /// As `upsert!`, returning the pair of how many rows were added and how many updated.
     "tableUpsert(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| {
         upsert(call).map(|(added, updated)| Value::Pair(Column::from(vec![added as i64, updated as i64]).into()))
@@ -53,7 +54,7 @@ fn upsert(call: &mut Call) -> Result<(usize, usize)> {
     let _columns_stay = Turn::take(call.host, &table.turn())?;
     let schema = table.schema();
     let rows = schema.conform(Value::to_rows(&call.args[1..2], &schema)?)?;
-    let (keys, ignore_null) = (table.keys(), call.flag(2, false)?);
+    let (keys, ignore_null) = (table.keys(), call.optional(2, Call::bool)?.unwrap_or(false));
     if let Some(stored) = table.store() {
         return upsert_stored(call, &stored, rows, ignore_null);
     }
@@ -185,7 +186,7 @@ fn slice_by_key(call: &mut Call) -> Result<Value> {
         .flat_map(|&key| members.of(key))
         .copied()
         .collect();
-    if !call.flag(3, false)? {
+    if !call.optional(3, Call::bool)?.unwrap_or(false) {
         found.sort_unstable();
         found.dedup();
     }

@@ -7,7 +7,7 @@ use crate::builtins::text::each_text;
 use crate::column::calendar::{self, NANOS_PER_DAY, NANOS_PER_SECOND};
 use crate::column::{Column, Duration, NULL_I64, Scalar, Type, Unit};
 use crate::error::{Error, Result, bail};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::{paired_len, zip_valid};
 use crate::kernels::select::shift;
@@ -16,11 +16,13 @@ use crate::value::Value;
 
 builtins! {
     /// The local time as a TIMESTAMP, or with `nanoSecond` as a NANOTIMESTAMP.
-    "now([nanoSecond=false])", Volatile, |call| now(call, if call.flag(0, false)? { Type::NanoTimestamp } else { Type::Timestamp });
+    "now([nanoSecond=false])", Volatile, |call| now(call, if call.optional(0, Call::bool)?.unwrap_or(false) { Type::NanoTimestamp } else { Type::Timestamp }),
+        intrinsic = Intrinsic::Now;
     /// The local date.
     "today()", Volatile, |call| now(call, Type::Date);
     /// Adds a duration, or a count of a `unit`: one of y, M, w, d, B (business days), H, m, s, ms, us and ns.
-    "temporalAdd(obj, duration, [unit])", Elementwise, add, aliases = "datetimeAdd";
+    "temporalAdd(obj, duration, [unit])", Elementwise, add, aliases = "datetimeAdd",
+        intrinsic = Intrinsic::TemporalAdd;
     /// `X - Y` in steps of their type. For dates, `unit` "B" counts business days.
     "temporalDiff(X, Y, [unit])", Elementwise, |call| {
         let (business, is_table) = (counts_business_days(call, 2)?, matches!(call.arg(0), Value::Table(_)));

@@ -80,7 +80,7 @@ fn daily_bars(call: &mut Call) -> Result<Value> {
         _ => Err(call.wrong(index, "times of day")),
     };
     let (starts, length) = (of_day(1)?, Column::repeat(call.scalar(2)?, 1)?);
-    let ends = match call.flag(4, false)? {
+    let ends = match call.optional(4, Call::bool)?.unwrap_or(false) {
         true => Some(of_day(3)?)
             .filter(|ends| ends.len() == starts.len())
             .ok_or_else(|| call.wrong(3, "as long as timeOffset"))?,

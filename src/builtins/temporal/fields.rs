@@ -6,12 +6,13 @@ use super::{DATES, TIMES, anchors, each_column, map_instants};
 use crate::column::Type;
 use crate::column::calendar::{NANOS_PER_SECOND, date_from_days};
 use crate::error::Result;
-use crate::function::{Call, builtins};
+use crate::function::{Call, Property, builtins};
 use crate::value::Value;
 
 builtins! {
     /// The year.
-    "year(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.year().into());
+    "year(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.year().into()),
+        properties = &[Property::Monotonic];
     /// The quarter, from 1 to 4.
     "quarterOfYear(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.quarter().into());
     /// The month, from 1 to 12.
@@ -25,7 +26,7 @@ builtins! {
     /// The day of the week, from 0 for Monday.
     "dayOfWeek(X)", Elementwise, |call| weekday(call, false);
     /// The day of the week, from 0 for Sunday, or for Monday if `startFromSunday` is false.
-    "weekday(X, [startFromSunday=true])", Elementwise, |call| weekday(call, call.flag(1, true)?);
+    "weekday(X, [startFromSunday=true])", Elementwise, |call| weekday(call, call.optional(1, Call::bool)?.unwrap_or(true));
     /// The number of days in the month.
     "daysInMonth(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.num_days_in_month().into());
     /// The hour, from 0 to 23.

@@ -17,11 +17,11 @@ use crate::function::{Call, lift};
 use crate::value::Value;
 
 pub static FAMILIES: &[Family] = &[
-    ("Partitions of dates and times", fields::BUILTINS),
-    ("Time arithmetic, formats and zones", arithmetic::BUILTINS),
-    ("Calendar periods", periods::BUILTINS),
-    ("Bars", bars::BUILTINS),
-    ("Resampling", resampling::BUILTINS),
+    ("Partitions of dates and times", &fields::BUILTINS),
+    ("Time arithmetic, formats and zones", &arithmetic::BUILTINS),
+    ("Calendar periods", &periods::BUILTINS),
+    ("Bars", &bars::BUILTINS),
+    ("Resampling", &resampling::BUILTINS),
 ];
 
 /// What a function needs of its argument's type: a test, and words for it.

@@ -96,7 +96,7 @@ fn monthly(day: DayOfMonth) -> Anchors {
 
 fn fiscal_start(call: &Call, nearest_at: usize) -> Result<DayOfMonth> {
     let weekday = weekday(call, 1, 0)?;
-    Ok(if call.flag(nearest_at, true)? {
+    Ok(if call.optional(nearest_at, Call::bool)?.unwrap_or(true) {
         DayOfMonth::NearestToLast(weekday)
     } else {
         DayOfMonth::LastWeekday(weekday)
@@ -126,7 +126,8 @@ fn snap(call: &Call, anchors: Anchors, side: Side) -> Result<Value> {
 
 /// Finds each date's period among `boundaries`, and gives the day of the same number in `results`.
 fn snap_as(call: &Call, boundaries: Anchors, results: Anchors, side: Side) -> Result<Value> {
-    let (offset_at, step_at) = (call.builtin.most - 2, call.builtin.most - 1);
+    let (offset_at, step_at) =
+        (call.builtin.signature().most - 2, call.builtin.signature().most - 1);
     let step = within(call, step_at, 1..=i32::MAX.into(), 1)?;
     let offset = match call.optional(offset_at, Call::scalar)? {
         Some(offset) if offset.ty().has_date() => offset.cast(Type::Date)?.as_i64(),

@@ -3,9 +3,10 @@
 use md5::{Digest, Md5};
 
 use super::as_bytes;
+use crate::builtins::find;
 use crate::column::{Column, Native, Scalar, Texts, Type, Wide, with_native};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Property, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
 use crate::value::Value;
 
@@ -20,7 +21,8 @@ builtins! {
     /// One MD5 hash of the stored bytes of all the elements.
     "gmd5(X)", Aggregate, |call| Ok(digest(&all_bytes(call.arg(0), 0)?).into());
     /// For each row, the MD5 hash of the stored bytes of that row of every argument.
-    "rowGmd5(args...)", Elementwise, row_hashes;
+    "rowGmd5(args...)", Elementwise, row_hashes, properties = &[Property::AfterPivot],
+        of_row = || find("gmd5");
     /// The CRC-32 of each string, carrying on from `cksum`.
     "crc32(str, [cksum=0])", Elementwise, |call| {
         let start = if call.has(1) { call.arg(1).clone() } else { 0.into() };
@@ -97,7 +99,7 @@ fn row_hashes(call: &mut Call) -> Result<Value> {
 }
 
 fn hex(call: &mut Call) -> Result<Value> {
-    let reverse = call.flag(1, false)?;
+    let reverse = call.optional(1, Call::bool)?.unwrap_or(false);
     lift::map(call.arg(0), |column| {
         if column.ty().is_text() || !column.is_flat() {
             bail!("X must be numbers or binary values, not {}", column.column_type());

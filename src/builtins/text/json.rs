@@ -22,7 +22,7 @@ builtins! {
 
 fn scalar(scalar: &Scalar) -> Json {
     match scalar {
-        Scalar::Str(_) | Scalar::Blob(_) => scalar.to_string().into(),
+        Scalar::Symbol(_) | Scalar::String(_) | Scalar::Blob(_) => scalar.to_string().into(),
         _ if scalar.is_null() => Json::Null,
         Scalar::Int(Type::Bool, value) => (*value != 0).into(),
         // Printing shows 15 digits, and a program that reads the number back needs them all.

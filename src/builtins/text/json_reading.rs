@@ -152,8 +152,10 @@ fn extract(call: &mut Call) -> Result<Value> {
             (Some(Scalar::Float(_, real)), Type::Int | Type::Long) => {
                 Scalar::from(real.trunc()).cast(ty)?
             }
-            (Some(Scalar::Str(text)), _)
-                if ty != Type::String && text.trim().parse::<f64>().is_err() =>
+            (Some(scalar), _)
+                if let Some(text) = scalar.as_string()
+                    && ty != Type::String
+                    && text.trim().parse::<f64>().is_err() =>
             {
                 Scalar::Void
             }
@@ -193,7 +195,7 @@ fn table(call: &mut Call) -> Result<Value> {
             }
         }
     }
-    let exact = call.flag(2, true)?;
+    let exact = call.optional(2, Call::bool)?.unwrap_or(true);
     let same = |a: &str, b: &str| a == b || !exact && a.eq_ignore_ascii_case(b);
     let cells = |name: &str| -> Vec<&Json> {
         let found = objects.iter().map(|fields| {

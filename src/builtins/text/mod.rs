@@ -19,12 +19,12 @@ use crate::value::Value;
 pub use json::standard as standard_json;
 
 pub static FAMILIES: &[Family] = &[
-    ("Strings", strings::BUILTINS),
-    ("Searching in text", searching::BUILTINS),
-    ("Formatting and parsing numbers", formatting::BUILTINS),
-    ("Hashes and encodings", encoding::BUILTINS),
-    ("Writing JSON", json::BUILTINS),
-    ("Reading JSON", json_reading::BUILTINS),
+    ("Strings", &strings::BUILTINS),
+    ("Searching in text", &searching::BUILTINS),
+    ("Formatting and parsing numbers", &formatting::BUILTINS),
+    ("Hashes and encodings", &encoding::BUILTINS),
+    ("Writing JSON", &json::BUILTINS),
+    ("Reading JSON", &json_reading::BUILTINS),
 ];
 
 fn is_textual(ty: Type) -> bool {

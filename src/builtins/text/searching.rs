@@ -7,13 +7,13 @@ use regex::{NoExpand, Regex};
 use super::{Wildcards, as_text, each_text, each_to_several};
 use crate::column::{Column, Scalar, Type, memory};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
 use crate::value::Value;
 
 builtins! {
     /// Whether the string matches a pattern, in which `%` is any text and `?` any one character.
-    "like(X, pattern)", Elementwise, |call| like(call, true);
+    "like(X, pattern)", Elementwise, |call| like(call, true), intrinsic = Intrinsic::Like;
     /// The opposite of `like`.
     "notLike(X, pattern)", Elementwise, |call| like(call, false);
     /// As `like`, ignoring case.
@@ -48,7 +48,7 @@ builtins! {
     /// The first match of a regular expression that is not empty, or all of them.
     "regexFindStr(str, pattern, [onlyFirst=true], [offset])", Elementwise, |call| {
         let search = Search::new(call, 3)?;
-        match call.flag(2, true)? {
+        match call.optional(2, Call::bool)?.unwrap_or(true) {
             true => each_text(call, Type::String, |text| Ok(search.matches(text).next().unwrap_or_default().into())),
             false => each_to_several(call, |text| Value::strings(search.matches(text)), Value::tuple),
         }

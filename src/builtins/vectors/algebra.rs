@@ -31,7 +31,7 @@ builtins! {
         if call.has(4) {
             call.choice(4, &[("default", ()), ("svd", ())])?;
         }
-        regress(call, None, call.flag(5, true)?)
+        regress(call, None, call.optional(5, Call::bool)?.unwrap_or(true))
     };
     /// As `ols`, with a weight for each row.
     "wls(Y, X, W, [intercept=true], [mode=0])", General, |call| regress(call, Some(zeroed(call.vector(2)?)?), true);
@@ -176,8 +176,10 @@ fn reals(values: impl IntoIterator<Item = f64>) -> Column {
 
 fn regress(call: &Call, weights: Option<Vec<f64>>, allow_singular: bool) -> Result<Value> {
     let options_at = 2 + usize::from(weights.is_some());
-    let (intercept, mode) =
-        (call.flag(options_at, true)?, call.optional(options_at + 1, Call::int)?.unwrap_or(0));
+    let (intercept, mode) = (
+        call.optional(options_at, Call::bool)?.unwrap_or(true),
+        call.optional(options_at + 1, Call::int)?.unwrap_or(0),
+    );
     let response = zeroed(&call.column(0)?)?;
     let weights = weights.unwrap_or_else(|| vec![1.0; response.len()]);
     if weights.len() != response.len() || weights.iter().any(|&weight| weight < 0.0) {

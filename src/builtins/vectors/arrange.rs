@@ -5,7 +5,7 @@ use crate::builtins::stats::row_numbers;
 use crate::column::{Column, Frame, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{all_rows, columns_of, end_to_end, side_by_side, submatrix};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::common_type;
 use crate::kernels::search::rows_by_value;
@@ -13,7 +13,7 @@ use crate::value::{Dict, Matrix, Value};
 
 builtins! {
     /// `start..end`: the integers or times from one to the other, both included, rising or falling.
-    "seq(start, end)", General, seq;
+    "seq(start, end)", General, seq, intrinsic = Intrinsic::Seq;
     /// The integers from 0 to `n - 1`.
     "til(n)", General, |call| Ok(steps(call.scalar(0)?.ty(), 0, 1, call.count(0)?)?.into());
     /// The row numbers of a vector, from 0.
@@ -23,7 +23,7 @@ builtins! {
     /// Repeats each row evenly, to give `n` rows.
     "stretch(X, n)", General, stretch;
     /// `X <- Y`: vectors end to end, or matrices or tables side by side.
-    "join(X, Y)", General, join;
+    "join(X, Y)", General, join, intrinsic = Intrinsic::Join;
     /// The first element, or the first `n`. A matrix counts in columns.
     "head(X, [n=1])", General, |call| end(call, false);
     /// The last element, or the last `n`. A matrix counts in columns.

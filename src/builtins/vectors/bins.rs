@@ -2,7 +2,7 @@
 
 use crate::column::{Column, Frame, NO_ROW, Native, Scalar, Type, memory};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::compare::Comparison;
 use crate::kernels::hash;
@@ -30,7 +30,7 @@ builtins! {
     "hashBucket(X, buckets)", Elementwise, |call| {
         let buckets = i32::try_from(call.positive(1)?).map_err(|_| call.wrong(1, "an INT"))?;
         lift::map(call.arg(0), |values| Ok(hash::buckets(values, buckets as u32).into()))
-    };
+    }, intrinsic = Intrinsic::HashBucket;
     /// Which of the intervals between rising or falling `bins` each value is in.
     "digitize(x, bins, [right=false])", Elementwise, digitize;
     /// `binNum + 1` boundaries that divide the values into bins of about equal size.
@@ -74,7 +74,7 @@ impl Buckets {
             low: range.slice(0..1),
             width: span / count as f64,
             count,
-            outbound: call.flag(3, false)?,
+            outbound: call.optional(3, Call::bool)?.unwrap_or(false),
         })
     }
 
@@ -90,7 +90,7 @@ impl Buckets {
 }
 
 fn digitize(call: &mut Call) -> Result<Value> {
-    let (bins, right) = (call.vector(1)?, call.flag(2, false)?);
+    let (bins, right) = (call.vector(1)?, call.optional(2, Call::bool)?.unwrap_or(false));
     let rises = is_sorted(bins, true)?;
     if !rises && !is_sorted(bins, false)? {
         return Err(call.wrong(1, "rising or falling"));
@@ -156,7 +156,9 @@ fn qcut(call: &mut Call) -> Result<Value> {
         Quantile { fraction, interpolation: Interpolation::Linear }.of_sorted(&ascending)
     };
     let mut edges: Vec<f64> = fractions.iter().map(quantile).collect();
-    if edges.windows(2).any(|pair| pair[0] == pair[1]) && !call.flag(3, false)? {
+    if edges.windows(2).any(|pair| pair[0] == pair[1])
+        && !call.optional(3, Call::bool)?.unwrap_or(false)
+    {
         bail!("some quantiles are equal; set dropDuplicates to merge their intervals");
     }
     let lowest = edges.remove(0);
@@ -246,7 +248,7 @@ fn tally(call: &Call, axes: &[Axis]) -> Result<Column> {
             totals[cell] += weight;
         }
     }
-    if call.flag(density_at, false)? {
+    if call.optional(density_at, Call::bool)?.unwrap_or(false) {
         let mut sizes = vec![totals.iter().sum::<f64>()];
         for axis in axes {
             sizes = axis

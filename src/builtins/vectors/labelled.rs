@@ -22,10 +22,10 @@ builtins! {
         indexed(&Matrix { row_labels: Some(index.clone()), ..side_by_side(std::slice::from_ref(values))? }, true)
     };
     /// Makes the rising labels of a matrix its index, or with `on` false plain labels again.
-    "setIndexedMatrix!(X, [on=true])", Mutating, |call| in_place(call, |call| indexed(matrix_at(call, 0)?, call.flag(1, true)?));
+    "setIndexedMatrix!(X, [on=true])", Mutating, |call| in_place(call, |call| indexed(matrix_at(call, 0)?, call.optional(1, Call::bool)?.unwrap_or(true)));
     /// Makes a one-column matrix with rising row labels an indexed series, or with `on` false a plain matrix again.
     "setIndexedSeries!(X, [on=true])", Mutating, |call| in_place(call, |call| match matrix_at(call, 0)? {
-        series if series.cols == 1 => indexed(series, call.flag(1, true)?),
+        series if series.cols == 1 => indexed(series, call.optional(1, Call::bool)?.unwrap_or(true)),
         _ => Err(call.wrong(0, "a matrix of one column")),
     });
     /// Whether `X` is an indexed matrix.
@@ -69,7 +69,7 @@ fn indexed(matrix: &Matrix, indexed: bool) -> Result<Value> {
 }
 
 fn loc(call: &mut Call) -> Result<Value> {
-    if call.flag(3, false)? {
+    if call.optional(3, Call::bool)?.unwrap_or(false) {
         call.unsupported(3)?;
     }
     let matrix = matrix_at(call, 0)?;
@@ -174,7 +174,7 @@ fn panel(call: &mut Call) -> Result<Value> {
 
 fn regroup(call: &mut Call) -> Result<Value> {
     let (labels, function, by_row) =
-        (call.vector(1)?.clone(), call.function(2)?, call.flag(3, true)?);
+        (call.vector(1)?.clone(), call.function(2)?, call.optional(3, Call::bool)?.unwrap_or(true));
     let oriented = |matrix: &Matrix| if by_row { matrix.clone() } else { transposed(matrix) };
     let matrix = oriented(matrix_at(call, 0)?);
     if labels.len() != matrix.rows {

@@ -166,7 +166,7 @@ fn dict_to_table(dict: &Dict) -> Result<Frame> {
 }
 
 fn concat_matrix(call: &mut Call) -> Result<Value> {
-    let horizontal = call.flag(1, true)?;
+    let horizontal = call.optional(1, Call::bool)?.unwrap_or(true);
     let oriented = |matrix: &Matrix| if horizontal { matrix.clone() } else { transposed(matrix) };
     let parts: Option<Vec<Matrix>> =
         call.arg(0).items().iter().map(|item| lift::matrix(item).map(oriented)).collect();

@@ -19,14 +19,14 @@ use crate::function::{Call, lift};
 use crate::value::{Change, Dict, Matrix, Tuple, Value};
 
 pub static FAMILIES: &[Family] = &[
-    ("Building and rearranging vectors", arrange::BUILTINS),
-    ("Nulls and conditions", nulls::BUILTINS),
-    ("Searching", search::BUILTINS),
-    ("Sorting and ranking", sorting::BUILTINS),
-    ("Bins", bins::BUILTINS),
-    ("Matrices", matrices::BUILTINS),
-    ("Labelled matrices", labelled::BUILTINS),
-    ("Linear algebra and regression", algebra::BUILTINS),
+    ("Building and rearranging vectors", &arrange::BUILTINS),
+    ("Nulls and conditions", &nulls::BUILTINS),
+    ("Searching", &search::BUILTINS),
+    ("Sorting and ranking", &sorting::BUILTINS),
+    ("Bins", &bins::BUILTINS),
+    ("Matrices", &matrices::BUILTINS),
+    ("Labelled matrices", &labelled::BUILTINS),
+    ("Linear algebra and regression", &algebra::BUILTINS),
 ];
 
 /// The `!` form of a function: its result replaces its first argument.

@@ -6,7 +6,7 @@ use crate::column::{Arrays, Column, Native, Scalar};
 use crate::error::{Result, bail, unsupported};
 use crate::function::lift::matrices::{all_rows, submatrix};
 use crate::function::lift::{self, Over};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, Property, builtins};
 use crate::kernels::compare::{Comparison, true_rows};
 use crate::kernels::elementwise::common_type;
 use crate::kernels::interpolate::{Area, Interpolation, Method, interpolate};
@@ -17,11 +17,11 @@ use crate::value::Value;
 
 builtins! {
     /// `trueResult` where `cond` is true, `falseResult` where it is false, and null where it is null.
-    "iif(cond, trueResult, falseResult)", Elementwise, iif;
+    "iif(cond, trueResult, falseResult)", Elementwise, iif, intrinsic = Intrinsic::Iif;
     /// Whether each element is null.
     "isNull(X)", Elementwise, |call| nulls(call.arg(0), true);
     /// Whether each element is not null.
-    "isValid(X)", Elementwise, |call| nulls(call.arg(0), false);
+    "isValid(X)", Elementwise, |call| nulls(call.arg(0), false), intrinsic = Intrinsic::IsValid;
     /// Whether any element is null.
     "hasNull(X)", Aggregate, |call| Ok(match call.arg(0) {
         Value::Table(table) => table.read()?.columns().iter().any(has_null),
@@ -30,12 +30,12 @@ builtins! {
     }.into());
     /// Whether each element is NaN or infinite.
     "isNanInf(X, [includeNull=false])", Elementwise, |call| {
-        let include_null = call.flag(1, false)?;
+        let include_null = call.optional(1, Call::bool)?.unwrap_or(false);
         lift::numbers(&call.args[..1], |x| not_finite(&x[0], include_null))
     };
     /// How many elements are NaN or infinite.
     "countNanInf(X, [includeNull=false])", Aggregate, |call| {
-        let include_null = call.flag(1, false)?;
+        let include_null = call.optional(1, Call::bool)?.unwrap_or(false);
         lift::reduce(&call.args[..1], Over::Numbers, |x| Ok(true_rows(&not_finite(&x[0], include_null)?).len().into()))
     };
     /// Replaces NaN and infinities with `Y`.
@@ -43,7 +43,8 @@ builtins! {
         choose(&not_finite(&x[0], false)?, &x[1].coerce(x[0].ty())?, &x[0])
     });
     /// Replaces nulls with `Y`, which is converted to the type of `X`.
-    "nullFill(X, Y)", Elementwise, null_fill;
+    "nullFill(X, Y)", Elementwise, null_fill, intrinsic = Intrinsic::NullFill,
+        properties = &[Property::AfterPivot];
     /// As `nullFill`, in place.
     "nullFill!(X, Y)", Mutating, |call| in_place(call, null_fill);
     /// `X` where it is not null, else `Y`.
@@ -71,15 +72,16 @@ builtins! {
     /// As `clip`, in place.
     "clip!(X, Y, Z)", Mutating, |call| in_place(call, clip);
     /// Fills up to `limit` nulls in a row with the value before them.
-    "ffill(obj, [limit])", Window, |call| fill(call, true), incremental = forward_filling;
+    "ffill(obj, [limit])", Window, |call| fill(call, true), incremental = forward_filling,
+        properties = &[Property::AfterPivot, Property::KeepsLastResult];
     /// As `ffill`, in place.
     "ffill!(obj, [limit])", Mutating, |call| in_place(call, |call| fill(call, true));
     /// Fills up to `limit` nulls in a row with the value after them.
-    "bfill(obj, [limit])", Window, |call| fill(call, false);
+    "bfill(obj, [limit])", Window, |call| fill(call, false), properties = &[Property::AfterPivot];
     /// As `bfill`, in place.
     "bfill!(obj, [limit])", Mutating, |call| in_place(call, |call| fill(call, false));
     /// Fills the nulls between two values along a straight line.
-    "lfill(obj)", Window, linear_fill;
+    "lfill(obj)", Window, linear_fill, properties = &[Property::AfterPivot];
     /// As `lfill`, in place.
     "lfill!(obj)", Mutating, |call| in_place(call, linear_fill);
     /// Fills nulls by `method`: "linear", "pad", "nearest" or "krogh".
@@ -234,7 +236,7 @@ fn interpolate_nulls(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(6, "a vector without nulls"));
     }
     let index = index.map(Column::to_f64s).transpose()?;
-    if call.flag(3, false)? {
+    if call.optional(3, Call::bool)?.unwrap_or(false) {
         unsupported!("inplace=true is not supported; assign the result instead");
     }
     lift::columnwise(call.arg(0), Over::Numbers, |column| {
@@ -247,7 +249,7 @@ fn dropna(call: &mut Call) -> Result<Value> {
         let values = call.column(0)?;
         return in_form_of(call.arg(0), values.take(&true_rows(&are_null(&values, false))));
     };
-    let by_row = call.flag(1, true)?;
+    let by_row = call.optional(1, Call::bool)?.unwrap_or(true);
     let (lines, line_len) =
         if by_row { (matrix.rows, matrix.cols) } else { (matrix.cols, matrix.rows) };
     let least = call.optional(2, Call::positive)?.unwrap_or(line_len);

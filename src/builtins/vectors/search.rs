@@ -5,7 +5,7 @@ use crate::column::{Arrays, Column, Frame, NO_ROW, Native, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::submatrix;
 use crate::function::lift::{self, Over, Shape};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::compare::{Comparison, Logic, between, not, true_rows};
 use crate::kernels::search::{
     count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value,
@@ -16,9 +16,9 @@ use crate::value::{Dict, Matrix, Value};
 
 builtins! {
     /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a table.
-    "in(X, Y)", Elementwise, is_in;
+    "in(X, Y)", Elementwise, is_in, intrinsic = Intrinsic::In;
     /// The opposite of `in`.
-    "notIn(X, Y)", Elementwise, |call| lift::map(&is_in(call)?, not);
+    "notIn(X, Y)", Elementwise, |call| lift::map(&is_in(call)?, not), intrinsic = Intrinsic::NotIn;
     /// The first position in `X` of each element of `Y`, or -1. In a dictionary, the value of each key.
     "find(X, Y)", General, find_in;
     /// As `find`, by bisection of an ascending `X`.
@@ -176,11 +176,8 @@ fn binsrch(call: &mut Call) -> Result<Value> {
 }
 
 fn first_hit(call: &mut Call, report: fn(&Column, u32) -> Scalar) -> Result<Value> {
-    use Comparison::*;
     let function = call.function(0)?;
-    let comparisons = [("eq", Eq), ("ne", Ne), ("lt", Lt), ("le", Le), ("gt", Gt), ("ge", Ge)];
-    let Some((_, comparison)) = comparisons.into_iter().find(|(name, _)| *name == function.name())
-    else {
+    let Some(comparison) = function.intrinsic().and_then(Intrinsic::comparison) else {
         bail!("func must be a comparison such as > or ==, not {}", function.name());
     };
     let target = Column::repeat(call.scalar(2)?, 1)?;
@@ -247,7 +244,7 @@ fn changes(values: &Column, steps: i64) -> Result<Column> {
 }
 
 fn segment(call: &mut Call) -> Result<Value> {
-    let as_offset = call.flag(1, true)?;
+    let as_offset = call.optional(1, Call::bool)?.unwrap_or(true);
     lift::columnwise(call.arg(0), Over::Anything, |values| {
         let mut label = 0;
         let labels = changes(values, 1)?
@@ -288,7 +285,8 @@ fn value_changed(call: &mut Call) -> Result<Value> {
 }
 
 fn turning_points(call: &Call, sign: f64) -> Result<Value> {
-    let beats = if call.flag(1, true)? { Comparison::Gt } else { Comparison::Ge };
+    let beats =
+        if call.optional(1, Call::bool)?.unwrap_or(true) { Comparison::Gt } else { Comparison::Ge };
     lift::columnwise(call.arg(0), Over::Numbers, |values| {
         let values = values.to_f64s()?;
         let at =
@@ -347,7 +345,7 @@ fn conditional_filter(call: &mut Call) -> Result<Value> {
 
 fn coevent(call: &mut Call) -> Result<Value> {
     let (events, times) = (call.vector(0)?.clone(), call.vector(1)?.clone());
-    let (window, ordered) = (call.count(2)? as u64, call.flag(3, false)?);
+    let (window, ordered) = (call.count(2)? as u64, call.optional(3, Call::bool)?.unwrap_or(false));
     if events.len() != times.len() {
         return Err(call.wrong(1, "as long as event"));
     }

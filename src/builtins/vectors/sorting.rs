@@ -1,11 +1,12 @@
 //! Sorting and ranking.
 
 use super::{columns_at, in_form_of, in_place, typed_elements};
+use crate::builtins::find;
 use crate::builtins::stats::{Arguments, ranking, within_each_row};
 use crate::column::{Column, Native, Scalar, Type};
 use crate::error::Result;
 use crate::function::lift::{self, Over};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Property, builtins};
 use crate::kernels::compare::true_rows;
 use crate::kernels::search::positions;
 use crate::kernels::select::are_null;
@@ -32,7 +33,7 @@ builtins! {
         Ok(positions(rows).into())
     };
     /// Whether the elements are in order.
-    "isSorted(X, [ascending=true])", Aggregate, |call| is_sorted(call, call.flag(1, true)?);
+    "isSorted(X, [ascending=true])", Aggregate, |call| is_sorted(call, call.optional(1, Call::bool)?.unwrap_or(true));
     /// Whether the elements never fall.
     "isMonotonicIncreasing(X)", Aggregate, |call| is_sorted(call, true), aliases = "isMonotonic";
     /// Whether the elements never rise.
@@ -47,9 +48,11 @@ builtins! {
     /// Each element's rank from 0, with no gaps after ties.
     "denseRank(X, [ascending=true], [ignoreNA=true], [percent=false])", Window, |call| rank(call, Ties::Dense);
     /// As `rank`, within each row.
-    "rowRank(X, [ascending=true], [groupNum], [ignoreNA=true], [tiesMethod='min'], [percent=false], [precision])", Elementwise, |call| row_rank(call, Ties::Min);
+    "rowRank(X, [ascending=true], [groupNum], [ignoreNA=true], [tiesMethod='min'], [percent=false], [precision])", Elementwise, |call| row_rank(call, Ties::Min),
+        properties = &[Property::AfterPivot], of_row = || find("rank");
     /// As `denseRank`, within each row.
-    "rowDenseRank(X, [ascending=true], [ignoreNA=true], [percent=false])", Elementwise, |call| row_rank(call, Ties::Dense);
+    "rowDenseRank(X, [ascending=true], [ignoreNA=true], [percent=false])", Elementwise, |call| row_rank(call, Ties::Dense),
+        properties = &[Property::AfterPivot], of_row = || find("denseRank");
     /// Where `score` stands among the values, from 0 to 100, by the method "excel", "rank", "strict", "weak" or "mean".
     "percentileRank(X, score, [method='excel'])", Aggregate, percentile_rank;
     /// Replaces the lowest and highest shares of the values with the nearest that remain.
@@ -59,7 +62,7 @@ builtins! {
 }
 
 fn sort_values(call: &mut Call) -> Result<Value> {
-    let ascending = call.flag(1, true)?;
+    let ascending = call.optional(1, Call::bool)?.unwrap_or(true);
     match call.arg(0) {
         scalar @ Value::Scalar(_) => Ok(scalar.clone()),
         other => in_form_of(other, sorted(&typed_elements(call, 0)?, ascending)?),

@@ -4,7 +4,7 @@
 mod junit;
 mod markdown;
 mod runner;
-mod sandbox;
+pub mod sandbox;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -75,7 +75,7 @@ pub fn find(folder: &Path, bless: bool) -> Vec<PathBuf> {
 }
 
 impl Test {
-    pub fn run(&self, options: &Options) -> bool {
+    pub(super) fn run(&self, options: &Options) -> bool {
         self.report(options).unwrap_or_else(|error| {
             Terminal::default().report(&error);
             false

@@ -9,7 +9,7 @@ use crate::ir::{Expr, ExprKind, Name, Notation, Slot};
 use crate::syntax::ast::{self, Item, ItemKind};
 use crate::value::Value;
 
-type Arguments = Vec<(Option<Name>, Expr)>;
+type WrittenArguments = Vec<(Option<Name>, Expr)>;
 
 /// Each adverb's higher-order function, and for those that take a rule for assembling results, its
 /// position.
@@ -97,7 +97,7 @@ impl Lowerer<'_> {
     pub(super) fn apply(
         &mut self,
         mut term: Term,
-        args: Arguments,
+        args: WrittenArguments,
         infix: bool,
         span: ast::Span,
     ) -> Result<Expr> {
@@ -146,7 +146,7 @@ impl Lowerer<'_> {
         ))
     }
 
-    fn bind(&self, callee: &Expr, args: Arguments, span: ast::Span) -> Result<Vec<Expr>> {
+    fn bind(&self, callee: &Expr, args: WrittenArguments, span: ast::Span) -> Result<Vec<Expr>> {
         let late = |(keyword, value): (Option<Name>, Expr)| match keyword {
             Some(name) => ExprKind::Keyword { name, value: Box::new(value) }.into(),
             None => value,
@@ -164,12 +164,12 @@ impl Lowerer<'_> {
         term: &Term,
         first: Option<Expr>,
         runs: &[ast::Run],
-    ) -> Result<Arguments> {
+    ) -> Result<WrittenArguments> {
         let function = known_function(term.callee.as_ref().unwrap_or(&term.expr))
             .filter(|_| term.adverbs.is_empty());
         let parameters = function.map(Function::parameters).unwrap_or_default();
         let is_builtin = matches!(function, Some(Function::Builtin(_)));
-        let mut args: Arguments = first.map(|first| (None, first)).into_iter().collect();
+        let mut args: WrittenArguments = first.map(|first| (None, first)).into_iter().collect();
         for run in runs {
             let items = Items::new(&run.items, run.span);
             let keyword = match items.peek(0) {

@@ -37,7 +37,9 @@ pub enum Atom {
 impl Atom {
     pub fn of(value: &Scalar) -> Atom {
         match value {
-            Scalar::Str(text) if !text.is_empty() => Atom::Text(text.to_string()),
+            _ if let Some(text) = value.as_string().filter(|text| !text.is_empty()) => {
+                Atom::Text(text.to_string())
+            }
             _ => value.as_i64().map_or(Atom::Null, Atom::Int),
         }
     }

@@ -68,12 +68,16 @@ fn is_same(before: &Scalar, after: &Scalar) -> bool {
         }
         // A cast takes the number from the start of "12 lots", where any other type reads all of a
         // text or nothing.
-        (Scalar::Str(text), _) => {
+        _ if let Some(text) = before.as_string() => {
             !after.ty().is_numeric()
                 || after.ty() == Type::Char
                 || text.trim().eq_ignore_ascii_case(&after.to_string())
         }
-        (_, Scalar::Str(_) | Scalar::Blob(_)) if !before.ty().is_floating() => true,
+        (_, Scalar::Symbol(_) | Scalar::String(_) | Scalar::Blob(_))
+            if !before.ty().is_floating() =>
+        {
+            true
+        }
         _ => after.cast(before.ty()).is_ok_and(|back| back == *before),
     }
 }

@@ -11,8 +11,8 @@ use crate::function::{Call, Class, builtins};
 use crate::kernels::span::edges;
 use crate::sql::{BoundExpr, Input, Item, Relation, Segments};
 use crate::stream::operator::{
-    self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, PerKey, SoleInput, Step,
-    Transactional, Uniform, Windows,
+    self, Definition, Engine, KeyedRows, Metrics, Output, PerKey, SoleInput, Step, Transactional,
+    Uniform, Windows,
 };
 use crate::stream::state::{Flat, Program};
 use crate::value::Value;
@@ -74,11 +74,10 @@ fn extract_aggregates(formula: &mut BoundExpr, width: usize, aggregates: &mut Ve
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let input = SoleInput::new(arguments, false)?;
+    let input = SoleInput::new(call, false)?;
     let (mut schema, codes, width) =
-        (input.relation(), arguments.code("metrics")?, input.schema.width());
-    let mut tests = Metrics::bind(arguments.host, &codes, &schema)?;
+        (input.relation(), call.code("metrics")?, input.schema.width());
+    let mut tests = Metrics::bind(call.host, &codes, &schema)?;
     let mut aggregates = Metrics { items: Vec::new() };
     tests
         .items
@@ -86,10 +85,10 @@ fn create(call: &mut Call) -> Result<Value> {
         .for_each(|test| extract_aggregates(&mut test.formula, width, &mut aggregates.items));
     let mut grid = None;
     if !aggregates.items.is_empty() {
-        let size = arguments.ticks("windowSize", input.time_type)?;
-        match (size, arguments.ticks("step", input.time_type)?) {
+        let size = call.ticks("windowSize", input.time_type)?;
+        match (size, call.ticks("step", input.time_type)?) {
             (Some(size), Some(step)) if size % step == 0 => {
-                grid = Some((super::time_series::uniform(arguments, &input)?, size / step))
+                grid = Some((super::time_series::uniform(call, &input)?, size / step))
             }
             _ => bail!(
                 "metrics with aggregates need step, and a windowSize that is a multiple of it"
@@ -101,7 +100,7 @@ fn create(call: &mut Call) -> Result<Value> {
     };
     let results = operator::unnamed(
         aggregates
-            .per_segment(arguments.host, &Segments::ranges(&schema, &[]))?
+            .per_segment(call.host, &Segments::ranges(&schema, &[]))?
             .into_iter()
             .map(known)
             .collect(),
@@ -114,12 +113,12 @@ fn create(call: &mut Call) -> Result<Value> {
         conditions.push(if needs_window && columns.iter().all(|&column| column >= width) {
             Condition::OnWindows(formula)
         } else {
-            Condition::OnRows { test: flat.add(arguments.host, &formula)?, needs_window }
+            Condition::OnRows { test: flat.add(call.host, &formula)?, needs_window }
         });
     }
     let (mut program, _) =
-        Program::new(arguments.host, flat, &schema).map_err(|error| error.context("metrics"))?;
-    let descriptions = arguments
+        Program::new(call.host, flat, &schema).map_err(|error| error.context("metrics"))?;
+    let descriptions = call
         .get("anomalyDescription", Call::strings)?
         .unwrap_or_else(|| codes.iter().map(ToString::to_string).collect());
     if descriptions.len() != conditions.len() {
@@ -130,7 +129,7 @@ fn create(call: &mut Call) -> Result<Value> {
     }
     let types =
         [input.leading_types(), vec![Some(Type::Int.into()), Some(Type::String.into())]].concat();
-    let output = Output::new(arguments, &types, "the time, the keys, an INT and a STRING")?;
+    let output = Output::new(call, &types, "the time, the keys, an INT and a STRING")?;
     program.is_fallible |= output.can_refuse();
     let engine = Anomalies {
         descriptions: Column::from_strings(descriptions)?,
@@ -145,7 +144,7 @@ fn create(call: &mut Call) -> Result<Value> {
         states: PerKey::default(),
     };
     operator::register(
-        arguments,
+        call,
         Definition {
             kind: "AnomalyDetectionEngine",
             inputs: vec![engine.input.schema.clone()],

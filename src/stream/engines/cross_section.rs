@@ -7,13 +7,12 @@ use serde::{Deserialize, Serialize};
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
-use crate::function::{Call, Host, builtins};
+use crate::function::{Call, Host, Intrinsic, builtins};
 use crate::kernels::groups::Groups;
 use crate::kernels::span::edges;
 use crate::sql::{BoundExpr, Relation, spread};
 use crate::stream::operator::{
-    self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step,
-    Transactional, Uniform,
+    self, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Transactional, Uniform,
 };
 use crate::value::Value;
 
@@ -21,7 +20,8 @@ builtins! {
     /// Makes an engine that keeps each key's latest row, which a query on it shows, and computes metrics over those
     /// rows. `triggeringPattern` says when: `perRow`, `perBatch`, `interval` (on the clock), `keyCount` (when a timestamp
     /// has enough rows) or `dataInterval`. The output has the time, any `contextByColumn`, and the metrics.
-    "createCrossSectionalEngine(name, [metrics], [dummyTable], [outputTable], [keyColumn], [triggeringPattern='perBatch'], [triggeringInterval=1000], [useSystemTime=true], [timeColumn], [lastBatchOnly=false], [contextByColumn], [snapshotDir], [snapshotIntervalInMsgCount], [raftGroup], [outputElapsedMicroseconds=false], [roundTime=true], [keyFilter], [updatedContextGroupsOnly=false])", Effect, create, aliases = "createCrossSectionalAggregator";
+    "createCrossSectionalEngine(name, [metrics], [dummyTable], [outputTable], [keyColumn], [triggeringPattern='perBatch'], [triggeringInterval=1000], [useSystemTime=true], [timeColumn], [lastBatchOnly=false], [contextByColumn], [snapshotDir], [snapshotIntervalInMsgCount], [raftGroup], [outputElapsedMicroseconds=false], [roundTime=true], [keyFilter], [updatedContextGroupsOnly=false])", Effect, create, aliases = "createCrossSectionalAggregator",
+        intrinsic = Intrinsic::CrossSectionalEngine;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -71,24 +71,24 @@ struct CrossSection {
     progress: Progress,
 }
 
-fn trigger(arguments: &Arguments, input: &SoleInput) -> Result<Trigger> {
+fn trigger(call: &Call, input: &SoleInput) -> Result<Trigger> {
     let patterns =
         [("perBatch", 0), ("perRow", 1), ("interval", 2), ("keyCount", 3), ("dataInterval", 4)];
-    let pattern = arguments.pick("triggeringPattern", &patterns)?;
+    let pattern = call.pick("triggeringPattern", &patterns)?;
     let interval = || {
         Ok::<_, crate::error::Error>(
-            arguments.ticks("triggeringInterval", input.time_type)?.unwrap_or(1000),
+            call.ticks("triggeringInterval", input.time_type)?.unwrap_or(1000),
         )
     };
     if pattern >= 3 && input.stamps_arrival() {
         bail!("this triggeringPattern needs timeColumn and useSystemTime=false");
     }
-    Ok(match (pattern, &arguments.value("triggeringInterval").items()[..]) {
+    Ok(match (pattern, &call.arg("triggeringInterval").items()[..]) {
         (0, _) => Trigger::PerBatch,
         (1, _) => Trigger::PerRow,
         (2, _) => Trigger::Clock {
             nanos: interval()?.saturating_mul(NANOS_PER_MILLI),
-            started: arguments.runtime().clock.utc_nanos(),
+            started: call.runtime().clock.utc_nanos(),
         },
         (3, [Value::Scalar(rows), Value::Scalar(later)]) => {
             match (rows.as_i64(), later.as_i64(), later.as_duration()) {
@@ -110,7 +110,7 @@ fn trigger(arguments: &Arguments, input: &SoleInput) -> Result<Trigger> {
             let alignment = operator::alignment(
                 input.time_type,
                 interval()?,
-                arguments.flag(arguments.at("roundTime"), true)?,
+                call.optional("roundTime", Call::bool)?.unwrap_or(true),
             );
             Trigger::DataInterval(Uniform {
                 length: interval()?,
@@ -124,14 +124,11 @@ fn trigger(arguments: &Arguments, input: &SoleInput) -> Result<Trigger> {
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let input = SoleInput::new(arguments, arguments.flag(arguments.at("useSystemTime"), true)?)?;
-    let (trigger, schema) = (trigger(arguments, &input)?, input.relation());
-    let (contexts, last_batch_only) = (
-        arguments.key_columns("contextByColumn", &input.schema)?,
-        arguments.is_set("lastBatchOnly")?,
-    );
-    let computes = arguments.given("metrics") && arguments.given("outputTable");
+    let input = SoleInput::new(call, call.optional("useSystemTime", Call::bool)?.unwrap_or(true))?;
+    let (trigger, schema) = (trigger(call, &input)?, input.relation());
+    let (contexts, last_batch_only) =
+        (call.key_columns("contextByColumn", &input.schema)?, call.flag("lastBatchOnly")?);
+    let computes = call.given("metrics") && call.given("outputTable");
     if input.key_columns.is_empty() || !contexts.is_empty() && !computes {
         bail!("keyColumn is needed, and contextByColumn needs metrics and outputTable");
     }
@@ -140,21 +137,21 @@ fn create(call: &mut Call) -> Result<Value> {
     }
     let mut computing = None;
     if computes {
-        let codes = arguments.code("metrics")?;
-        let mut metrics = Metrics::bind(arguments.host, &codes, &schema)?;
+        let codes = call.code("metrics")?;
+        let mut metrics = Metrics::bind(call.host, &codes, &schema)?;
         let context_types =
             contexts.iter().map(|&context| Some(input.schema.columns()[context].column_type()));
         let mut types: Vec<_> = std::iter::once(None).chain(context_types).collect();
-        metrics.spread_over(arguments, types.len())?;
+        metrics.spread_over(call, types.len())?;
         types.resize(types.len() + metrics.width(), None);
         computing = Some((
             metrics,
-            Output::new(arguments, &types, "the time, any contextByColumn and the metrics")?,
+            Output::new(call, &types, "the time, any contextByColumn and the metrics")?,
         ));
     }
     let engine = CrossSection {
-        key_filter: arguments.condition("keyFilter", &schema)?,
-        updated_only: arguments.is_set("updatedContextGroupsOnly")? && !contexts.is_empty(),
+        key_filter: call.condition("keyFilter", &schema)?,
+        updated_only: call.flag("updatedContextGroupsOnly")? && !contexts.is_empty(),
         held: KeyedRows::new(input.schema.clone()),
         input,
         trigger,
@@ -165,7 +162,7 @@ fn create(call: &mut Call) -> Result<Value> {
         progress: Progress::default(),
     };
     operator::register(
-        arguments,
+        call,
         Definition {
             kind: "CrossSectionalEngine",
             inputs: vec![engine.input.schema.clone()],
@@ -273,14 +270,14 @@ impl Engine for CrossSection {
         self.held.restore(held)
     }
 
-    fn add_metrics(&mut self, arguments: &mut Arguments, schema: &Frame) -> Result<()> {
+    fn add_metrics(&mut self, call: &mut Call, schema: &Frame) -> Result<()> {
         let Some((metrics, output)) = &mut self.computing else {
             bail!("the engine has no outputTable")
         };
-        arguments.refuse(&["windowSize", "fill"])?;
-        let codes = arguments.code("newMetrics")?;
-        let added = Metrics::bind(arguments.host, &codes, &self.input.relation())?;
-        output.widen(arguments.host, schema, &added).map(|()| metrics.items.extend(added.items))
+        call.refuse(&["windowSize", "fill"])?;
+        let codes = call.code("newMetrics")?;
+        let added = Metrics::bind(call.host, &codes, &self.input.relation())?;
+        output.widen(call.host, schema, &added).map(|()| metrics.items.extend(added.items))
     }
 }
 

@@ -4,14 +4,15 @@ use super::time_series::{self, is_closed_right};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{NULL_I64, Type, memory};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins};
-use crate::stream::operator::{Arguments, DayStep, Grid, SoleInput};
+use crate::function::{Call, Intrinsic, builtins};
+use crate::stream::operator::{DayStep, Grid, SoleInput};
 use crate::value::Value;
 
 builtins! {
     /// As `createTimeSeriesEngine`, with windows only inside each day's sessions. Rows before a session join its first
     /// window, and rows after the day's last session are discarded.
-    "createDailyTimeSeriesEngine(name, windowSize, step, metrics, dummyTable, outputTable, [timeColumn], [useSystemTime=false], [keyColumn], [garbageSize], [updateTime], [useWindowStartTime], [roundTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [fill='none'], [sessionBegin], [sessionEnd], [mergeSessionEnd=false], [forceTriggerTime], [raftGroup], [forceTriggerSessionEndTime], [keyPurgeFreqInSec], [closed='left'], [outputElapsedMicroseconds=false], [subWindow], [parallelism=1], [acceptedDelay=0], [outputHandler], [msgAsTable=false], [keyPurgeDaily=true], [mergeLastWindow=false], [mergeSession])", Effect, daily;
+    "createDailyTimeSeriesEngine(name, windowSize, step, metrics, dummyTable, outputTable, [timeColumn], [useSystemTime=false], [keyColumn], [garbageSize], [updateTime], [useWindowStartTime], [roundTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [fill='none'], [sessionBegin], [sessionEnd], [mergeSessionEnd=false], [forceTriggerTime], [raftGroup], [forceTriggerSessionEndTime], [keyPurgeFreqInSec], [closed='left'], [outputElapsedMicroseconds=false], [subWindow], [parallelism=1], [acceptedDelay=0], [outputHandler], [msgAsTable=false], [keyPurgeDaily=true], [mergeLastWindow=false], [mergeSession])", Effect, daily,
+        intrinsic = Intrinsic::DailyTimeSeriesEngine;
     /// Makes an engine that aggregates each key's rows between the times of day in `timeCutPoints`. A bucket is output
     /// as soon as a row in its last minute or second comes.
     "createTimeBucketEngine(name, timeCutPoints, metrics, dummyTable, outputTable, timeColumn, [keyColumn], [useWindowStartTime], [closed='left'], [fill='none'], [keyPurgeFreqInSec=-1], [outputElapsedMicroseconds=false], [parallelism=1], [outputHandler], [msgAsTable=false], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, buckets;
@@ -26,8 +27,8 @@ fn day_length(input: &SoleInput) -> Result<i64> {
 }
 
 /// Times of day in steps of the input's time, and the length of their own unit in those steps.
-fn times_of_day(arguments: &Arguments, name: &str, input: &SoleInput) -> Result<(Vec<i64>, i64)> {
-    let times = arguments.column(arguments.at(name))?;
+fn times_of_day(call: &Call, name: &str, input: &SoleInput) -> Result<(Vec<i64>, i64)> {
+    let times = call.column(name)?;
     let unit = times
         .ty()
         .tick_nanos()
@@ -37,20 +38,17 @@ fn times_of_day(arguments: &Arguments, name: &str, input: &SoleInput) -> Result<
         (Some(unit @ 1..), Ok(values)) if !values.is_empty() && !values.contains(&NULL_I64) => {
             Ok((values.iter().map(|value| value * unit).collect(), unit))
         }
-        _ => {
-            Err(arguments
-                .wrong(arguments.at(name), "times of day that are no finer than timeColumn"))
-        }
+        _ => Err(call.wrong(name, "times of day that are no finer than timeColumn")),
     }
 }
 
 /// Each session's start and end, counted from the midnight before the first.
-fn sessions(arguments: &Arguments, input: &SoleInput, day: i64) -> Result<Vec<(i64, i64)>> {
-    let (begins, ends) = match (arguments.given("sessionBegin"), arguments.given("sessionEnd")) {
+fn sessions(call: &Call, input: &SoleInput, day: i64) -> Result<Vec<(i64, i64)>> {
+    let (begins, ends) = match (call.given("sessionBegin"), call.given("sessionEnd")) {
         (false, false) => return Ok(vec![(0, day)]),
         _ => (
-            times_of_day(arguments, "sessionBegin", input)?.0,
-            times_of_day(arguments, "sessionEnd", input)?.0,
+            times_of_day(call, "sessionBegin", input)?.0,
+            times_of_day(call, "sessionEnd", input)?.0,
         ),
     };
     if begins.len() != ends.len() {
@@ -75,13 +73,11 @@ fn sessions(arguments: &Arguments, input: &SoleInput, day: i64) -> Result<Vec<(i
 }
 
 fn daily(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let input = SoleInput::new(arguments, arguments.is_set("useSystemTime")?)?;
-    let (day, uniform) = (day_length(&input)?, time_series::uniform(arguments, &input)?);
-    let sessions = sessions(arguments, &input, day)?;
-    let (merges_end, merges_last) =
-        (arguments.is_set("mergeSessionEnd")?, arguments.is_set("mergeLastWindow")?);
-    let joined = arguments
+    let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
+    let (day, uniform) = (day_length(&input)?, time_series::uniform(call, &input)?);
+    let sessions = sessions(call, &input, day)?;
+    let (merges_end, merges_last) = (call.flag("mergeSessionEnd")?, call.flag("mergeLastWindow")?);
+    let joined = call
         .get("mergeSession", Call::column)?
         .map(|flags| flags.to_i64s().map(|flags| flags.into_owned()))
         .transpose()?;
@@ -148,32 +144,25 @@ fn daily(call: &mut Call) -> Result<Value> {
             step.takes = (step.start + shift, step.end - 1 + shift);
         }
     }
-    time_series::create(
-        arguments,
-        "DailyTimeSeriesEngine",
-        input,
-        Grid::Daily { steps, day, offset },
-    )
+    time_series::create(call, "DailyTimeSeriesEngine", input, Grid::Daily { steps, day, offset })
 }
 
 fn buckets(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let input = SoleInput::new(arguments, false)?;
-    let (day, (cuts, unit)) =
-        (day_length(&input)?, times_of_day(arguments, "timeCutPoints", &input)?);
-    let ty = arguments.column(arguments.at("timeCutPoints"))?.ty();
+    let input = SoleInput::new(call, false)?;
+    let (day, (cuts, unit)) = (day_length(&input)?, times_of_day(call, "timeCutPoints", &input)?);
+    let ty = call.column("timeCutPoints")?.ty();
     if cuts.len() < 2
         || !cuts.is_sorted_by(|a, b| a < b)
         || !matches!(ty, Type::Minute | Type::Second)
     {
         bail!("timeCutPoints must be at least two ascending MINUTE or SECOND values");
     }
-    let closed_right = is_closed_right(arguments)?;
+    let closed_right = is_closed_right(call)?;
     let bucket = |edges: &[i64]| {
         let (start, end) = (edges[0], edges[1]);
         let takes = if closed_right { (start + 1, end) } else { (start, end - unit) };
         DayStep { start, end, takes, complete_at: Some(takes.1), ordinal: 0, session_end: None }
     };
     let steps = cuts.windows(2).map(bucket).collect();
-    time_series::create(arguments, "TimeBucketEngine", input, Grid::Daily { steps, day, offset: 0 })
+    time_series::create(call, "TimeBucketEngine", input, Grid::Daily { steps, day, offset: 0 })
 }

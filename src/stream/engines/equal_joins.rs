@@ -6,8 +6,8 @@ use crate::column::{Column, Frame, NO_ROW, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Host, builtins};
 use crate::stream::operator::{
-    self, Arguments, Definition, Engine, JoinMetrics, Joining, KeyedRows, LEFT, Output, RIGHT,
-    Step, Transactional,
+    self, Definition, Engine, JoinMetrics, Joining, KeyedRows, LEFT, Output, RIGHT, Step,
+    Transactional,
 };
 use crate::value::Value;
 
@@ -75,13 +75,12 @@ struct EqualJoin {
 }
 
 fn equi(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    if !arguments.given("timeColumn") {
+    if !call.given("timeColumn") {
         bail!("timeColumn is needed");
     }
-    let joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
+    let joining = Joining::new(call, call.schema("rightTable")?)?;
     create(
-        arguments,
+        call,
         joining,
         Rules {
             kind: "EqualJoinEngine",
@@ -94,18 +93,17 @@ fn equi(call: &mut Call) -> Result<Value> {
 }
 
 fn lookup(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let source = arguments.value("rightTable").clone();
+    let source = call.arg("rightTable").clone();
     let schema = if let Value::Table(table) = &source {
         table.schema()
     } else {
-        read(arguments.host, &source)?.schema()
+        read(call.host, &source)?.schema()
     };
-    let mut joining = Joining::new(arguments, schema)?;
+    let mut joining = Joining::new(call, schema)?;
     joining.inputs[RIGHT].time_column =
-        arguments.columns("rightTimeColumn", &joining.inputs[RIGHT].schema)?.first().copied();
-    let keeps_all = arguments.is_set("keepDuplicates")?;
-    let is_inner = arguments.flag(arguments.at("isInnerJoin"), keeps_all)?;
+        call.columns("rightTimeColumn", &joining.inputs[RIGHT].schema)?.first().copied();
+    let keeps_all = call.flag("keepDuplicates")?;
+    let is_inner = call.optional("isInnerJoin", Call::bool)?.unwrap_or(keeps_all);
     if keeps_all && !is_inner {
         bail!("with keepDuplicates the join is an inner one, so isInnerJoin cannot be false");
     }
@@ -114,17 +112,16 @@ fn lookup(call: &mut Call) -> Result<Value> {
         _ if times.ty().is_time_of_day() && !times.is_empty() => {
             Ok(Err(times.cast(Type::NanoTime)?.to_i64s()?.into_owned()))
         }
-        _ => Err(arguments
-            .wrong(arguments.at("checkTimes"), "a positive duration or a vector of times of day")),
+        _ => Err(call.wrong("checkTimes", "a positive duration or a vector of times of day")),
     };
-    let reload = arguments
+    let reload = call
         .get("checkTimes", Call::column)?
         .map(schedule)
         .transpose()?
         .map(|schedule| Reload { source, schedule, next: 0 });
     let keep = [Keep::Nothing, if keeps_all { Keep::All } else { Keep::Latest }];
     create(
-        arguments,
+        call,
         joining,
         Rules { kind: "LookupJoinEngine", keep, is_outer: !is_inner, layout: Layout::KeysOnly },
         reload,
@@ -132,14 +129,11 @@ fn lookup(call: &mut Call) -> Result<Value> {
 }
 
 fn left_semi(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let keep = [
-        Keep::Unmatched,
-        if arguments.is_set("updateRightTable")? { Keep::Latest } else { Keep::First },
-    ];
-    let joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
+    let keep =
+        [Keep::Unmatched, if call.flag("updateRightTable")? { Keep::Latest } else { Keep::First }];
+    let joining = Joining::new(call, call.schema("rightTable")?)?;
     create(
-        arguments,
+        call,
         joining,
         Rules { kind: "LeftSemiJoinEngine", keep, is_outer: false, layout: Layout::KeysOnly },
         None,
@@ -147,28 +141,26 @@ fn left_semi(call: &mut Call) -> Result<Value> {
 }
 
 fn snapshot(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let keep = |name| {
-        arguments.is_set(name).map(|keeps_all| if keeps_all { Keep::All } else { Keep::Latest })
-    };
+    let keep =
+        |name| call.flag(name).map(|keeps_all| if keeps_all { Keep::All } else { Keep::Latest });
     let keep = [keep("keepLeftDuplicates")?, keep("keepRightDuplicates")?];
     let rules = Rules {
         kind: "SnapshotJoinEngine",
         keep,
-        is_outer: !arguments.flag(arguments.at("isInnerJoin"), true)?,
+        is_outer: !call.optional("isInnerJoin", Call::bool)?.unwrap_or(true),
         layout: Layout::BothTimes,
     };
-    let joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
-    create(arguments, joining, rules, None)
+    let joining = Joining::new(call, call.schema("rightTable")?)?;
+    create(call, joining, rules, None)
 }
 
 fn create(
-    arguments: &mut Arguments,
+    call: &mut Call,
     joining: Joining,
     rules: Rules,
     reload: Option<Reload>,
 ) -> Result<Value> {
-    let metrics = JoinMetrics::new(arguments, &joining)?;
+    let metrics = JoinMetrics::new(call, &joining)?;
     let (time, keys) =
         (vec![Some(joining.time_type().into())], joining.keys.types().collect::<Vec<_>>());
     let (leading, layout) = match rules.layout {
@@ -181,18 +173,18 @@ fn create(
             "the matching columns, the left and the right time, and the metrics",
         ),
     };
-    let output = Output::new(arguments, &[leading, metrics.types.clone()].concat(), layout)?;
+    let output = Output::new(call, &[leading, metrics.types.clone()].concat(), layout)?;
     let three_seconds =
         (3 * NANOS_PER_SECOND / joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI)).max(1);
     let garbage = (
-        arguments.get("garbageSize", Call::positive)?.unwrap_or(5000),
-        arguments.ticks("maxDelayedTime", joining.time_type())?.unwrap_or(three_seconds),
+        call.get("garbageSize", Call::positive)?.unwrap_or(5000),
+        call.ticks("maxDelayedTime", joining.time_type())?.unwrap_or(three_seconds),
     );
     let side = |side: usize| metrics.held(side, &joining.inputs[side].schema).map(KeyedRows::new);
     let (sides, inputs, kind) = ([side(LEFT)?, side(RIGHT)?], joining.schemas(), rules.kind);
     let mut engine = EqualJoin { joining, metrics, output, rules, sides, garbage, reload };
-    engine.read_again(arguments.host)?;
-    operator::register(arguments, Definition { kind, inputs, engine: Box::new(engine) })
+    engine.read_again(call.host)?;
+    operator::register(call, Definition { kind, inputs, engine: Box::new(engine) })
 }
 
 fn read(host: &mut dyn Host, source: &Value) -> Result<Frame> {

@@ -2,9 +2,9 @@
 
 use crate::column::{Column, Frame, NO_ROW, Scalar};
 use crate::error::{Result, bail, error};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::sql::{Binder, BoundExpr, Relation, Scope};
-use crate::stream::operator::{self, Arguments, Definition, Engine, Step};
+use crate::stream::operator::{self, Definition, Engine, Step};
 use crate::stream::packed;
 use crate::value::{Dict, Value};
 
@@ -28,17 +28,16 @@ struct Filter {
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let schema = arguments.schema("dummyTable")?;
+    let schema = call.schema("dummyTable")?;
     let mut routes = Vec::new();
-    for filter in arguments.value("filter").items() {
+    for filter in call.arg("filter").items() {
         let Value::Dict(filter) = filter else {
-            return Err(arguments.wrong(2, "a dictionary or a tuple of dictionaries"));
+            return Err(call.wrong(2, "a dictionary or a tuple of dictionaries"));
         };
-        routes.push(route(arguments, &schema, &filter.read().clone())?);
+        routes.push(route(call, &schema, &filter.read().clone())?);
     }
     operator::register(
-        arguments,
+        call,
         Definition {
             kind: "StreamFilter",
             inputs: vec![schema],
@@ -47,16 +46,13 @@ fn create(call: &mut Call) -> Result<Value> {
     )
 }
 
-fn route(arguments: &mut Arguments, schema: &Frame, filter: &Dict) -> Result<Route> {
+fn route(call: &mut Call, schema: &Frame, filter: &Dict) -> Result<Route> {
     let entry =
         |name: &str| filter.entries.get(&Scalar::from(name)).filter(|value| !value.is_void());
     let Some(handler @ (Value::Function(_) | Value::Table(_))) = entry("handler") else {
         bail!("each filter needs a handler: a function, a table or an engine")
     };
-    let packed_as = match (
-        arguments.value("msgSchema"),
-        entry("condition").and_then(Value::as_scalar),
-    ) {
+    let packed_as = match (call.arg("msgSchema"), entry("condition").and_then(Value::as_scalar)) {
         (Value::Dict(tables), key) if schema.width() >= 3 => {
             match tables
                 .read()
@@ -68,32 +64,36 @@ fn route(arguments: &mut Arguments, schema: &Frame, filter: &Dict) -> Result<Rou
                 _ => bail!("with msgSchema, each filter's condition must be one of its keys"),
             }
         }
-        _ if arguments.given("msgSchema") => {
+        _ if call.given("msgSchema") => {
             bail!(
                 "msgSchema must be a dictionary of tables, and dummyTable the output of a merged replay"
             )
         }
         _ => None,
     };
-    let time = arguments.columns("timeColumn", schema)?.first().copied().unwrap_or(0);
+    let time = call.columns("timeColumn", schema)?.first().copied().unwrap_or(0);
     let tested = if packed_as.is_some() {
         Some(1)
     } else {
-        arguments.columns("conditionColumn", schema)?.first().copied()
+        call.columns("conditionColumn", schema)?.first().copied()
     };
     let (scope, rows) = (Scope::default(), Relation::new(schema, &[]));
-    let mut binder = Binder::new(arguments.host, &scope, &rows);
-    let mut tests = match (entry("condition"), tested) {
-        (Some(code), _) if let Some(codes) = crate::sql::metric_list(code) => {
-            codes.iter().map(|code| binder.bind(code)).collect::<Result<_>>()?
-        }
-        (Some(values), Some(column)) => {
-            let texts =
-                Value::strings(values.to_column()?.scalars().map(|value| value.to_string()))?;
-            vec![binder.builtin("in", vec![BoundExpr::Column(column), BoundExpr::Const(texts)])?]
-        }
-        _ => Vec::new(),
-    };
+    let mut binder = Binder::new(call.host, &scope, &rows);
+    let mut tests =
+        match (entry("condition"), tested) {
+            (Some(code), _) if let Some(codes) = crate::sql::metric_list(code) => {
+                codes.iter().map(|code| binder.bind(code)).collect::<Result<_>>()?
+            }
+            (Some(values), Some(column)) => {
+                let texts =
+                    Value::strings(values.to_column()?.scalars().map(|value| value.to_string()))?;
+                vec![binder.builtin(
+                    Intrinsic::In,
+                    vec![BoundExpr::Column(column), BoundExpr::Const(texts)],
+                )?]
+            }
+            _ => Vec::new(),
+        };
     if let Some(ranges) = entry("timeRange") {
         let mut within = BoundExpr::Const(false.into());
         for range in if let Value::Tuple(ranges) = ranges {
@@ -105,16 +105,17 @@ fn route(arguments: &mut Arguments, schema: &Frame, filter: &Dict) -> Result<Rou
                 bail!("timeRange must be a pair of times or a tuple of pairs")
             };
             let times = binder.builtin(
-                "cast",
+                Intrinsic::Cast,
                 vec![BoundExpr::Column(time), BoundExpr::Const(ends.column_type().code().into())],
             )?;
-            let inside = binder.builtin("between", vec![times, BoundExpr::Const(range.clone())])?;
-            within = binder.builtin("or", vec![within, inside])?;
+            let inside =
+                binder.builtin(Intrinsic::Between, vec![times, BoundExpr::Const(range.clone())])?;
+            within = binder.builtin(Intrinsic::Or, vec![within, inside])?;
         }
         tests.push(within);
     }
     let condition = tests.into_iter().try_fold(BoundExpr::Const(true.into()), |all, test| {
-        binder.builtin("and", vec![all, test])
+        binder.builtin(Intrinsic::And, vec![all, test])
     })?;
     Ok(Route { condition, packed_as, handler: handler.clone() })
 }

@@ -5,11 +5,11 @@
 
 use crate::column::{Column, Frame, Type};
 use crate::error::{Result, bail, error};
-use crate::function::{Call, Function, Host, builtins};
+use crate::function::{Call, Function, Host, Intrinsic, builtins};
 use crate::ir::{Expr, ExprKind};
 use crate::sql::{BoundExpr, Item};
 use crate::stream::Streams;
-use crate::stream::operator::{Arguments, Metrics, SoleInput};
+use crate::stream::operator::{Metrics, SoleInput};
 use crate::stream::state::{self, Flat, Program};
 use crate::value::Value;
 
@@ -36,7 +36,7 @@ struct Plan {
 }
 
 /// The engine that a call needs, if any, and the call as that engine has it.
-fn classify(host: &dyn Host, call: &BoundExpr) -> Result<(Option<Kind>, BoundExpr)> {
+fn classify(call: &BoundExpr) -> Result<(Option<Kind>, BoundExpr)> {
     let BoundExpr::Call { function: Function::Builtin(builtin), args, span } = call else {
         return Ok((None, call.clone()));
     };
@@ -49,19 +49,16 @@ fn classify(host: &dyn Host, call: &BoundExpr) -> Result<(Option<Kind>, BoundExp
         Some(BoundExpr::Const(Value::Scalar(count))) => count.as_i64(),
         _ => None,
     };
-    let across = builtin.name().strip_prefix("row").filter(|rest| *rest != "No").and_then(|rest| {
-        let name = match rest {
-            "And" => "all".into(),
-            "Or" => "any".into(),
-            _ => rest[..1].to_ascii_lowercase() + &rest[1..],
-        };
-        host.function(&name)
-    });
-    Ok(match (builtin.name(), &args[..], across) {
-        ("byRow", [BoundExpr::Const(Value::Function(function)), args @ ..], _) => {
+    let across = builtin.of_row.and_then(|link| link()).map(Function::Builtin);
+    Ok(match (builtin.intrinsic, &args[..], across) {
+        (Some(Intrinsic::ByRow), [BoundExpr::Const(Value::Function(function)), args @ ..], _) => {
             (Some(Kind::Across), applying(function, args))
         }
-        ("rolling", [BoundExpr::Const(Value::Function(function)), series, ..], _) => {
+        (
+            Some(Intrinsic::Rolling),
+            [BoundExpr::Const(Value::Function(function)), series, ..],
+            _,
+        ) => {
             let window =
                 count(2).ok_or_else(|| error!("the window of rolling must be an integer"))?;
             (
@@ -69,7 +66,7 @@ fn classify(host: &dyn Host, call: &BoundExpr) -> Result<(Option<Kind>, BoundExp
                 applying(function, std::slice::from_ref(series)),
             )
         }
-        ("count", ..) => (Some(Kind::Across), call.clone()),
+        (Some(Intrinsic::Count), ..) => (Some(Kind::Across), call.clone()),
         (_, _, Some(function)) => (Some(Kind::Across), applying(&function, args)),
         _ => (state::is_stateful(call).then_some(Kind::State), call.clone()),
     })
@@ -188,35 +185,34 @@ impl Plan {
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let on_clock = arguments.is_set("useSystemTime")?;
-    let input = SoleInput::new(arguments, on_clock || !arguments.given("timeColumn"))?;
-    let time_name = arguments
+    let on_clock = call.flag("useSystemTime")?;
+    let input = SoleInput::new(call, on_clock || !call.given("timeColumn"))?;
+    let time_name = call
         .get("timeColumn", Call::string)?
         .filter(|_| !on_clock)
         .unwrap_or_else(|| "datatime".into());
     let (codes, mut flat) =
-        (arguments.code("metrics")?, Flat::new(input.schema.width()).writing_out_all());
-    let mut results = Metrics::bind(arguments.host, &codes, &input.relation())?.items;
+        (call.code("metrics")?, Flat::new(input.schema.width()).writing_out_all());
+    let mut results = Metrics::bind(call.host, &codes, &input.relation())?.items;
     for item in &mut results {
-        item.formula = flat.add(arguments.host, &item.formula)?;
+        item.formula = flat.add(call.host, &item.formula)?;
     }
     let mut plan = Plan { input, time_name, calls: Vec::new(), stages: Vec::new() };
-    for call in &flat.calls {
-        let (kind, call) = classify(arguments.host, call)?;
+    for listed in &flat.calls {
+        let (kind, call) = classify(listed)?;
         plan.add(kind, call);
     }
     if plan.stages.is_empty() {
         plan.stages.push(Kind::State);
     }
-    if plan.stages != [Kind::State] && !on_clock && !arguments.given("timeColumn") {
+    if plan.stages != [Kind::State] && !on_clock && !call.given("timeColumn") {
         bail!("timeColumn is needed unless useSystemTime is true");
     }
-    let (prefix, types) = (arguments.string(0)?, plan.trial(arguments.host));
-    let mut output = arguments.value("outputTable").clone();
+    let (prefix, types) = (call.string(0)?, plan.trial(call.host));
+    let mut output = call.arg("outputTable").clone();
     for stage in (0..plan.stages.len()).rev() {
-        output = build(arguments, &plan, stage, &results, &types, output).inspect_err(|_| {
-            let streams = Streams::of(arguments.host);
+        output = build(call, &plan, stage, &results, &types, output).inspect_err(|_| {
+            let streams = Streams::of(call.host);
             (stage + 1..plan.stages.len()).for_each(|made| {
                 drop(streams.engines.lock().shift_remove(&format!("{prefix}{made}")))
             });
@@ -227,7 +223,7 @@ fn create(call: &mut Call) -> Result<Value> {
 
 /// Makes one stage's engine, which writes to `output`.
 fn build(
-    arguments: &mut Arguments,
+    call: &mut Call,
     plan: &Plan,
     stage: usize,
     results: &[Item],
@@ -260,10 +256,7 @@ fn build(
         Kind::State if dummy.position(&plan.time_name).is_some() => {
             vec![Expr::name(&plan.time_name)]
         }
-        Kind::State => vec![Expr::call(
-            arguments.host.function("now").ok_or_else(|| error!("there is no function 'now'"))?,
-            Vec::new(),
-        )],
+        Kind::State => vec![Expr::call(call.host.intrinsic(Intrinsic::Now), Vec::new())],
         Kind::Across => keys.names().iter().map(|name| Expr::name(name)).collect(),
         Kind::Rolling { .. } => Vec::new(),
     };
@@ -281,17 +274,14 @@ fn build(
         );
     }
     let constructor = match kind {
-        Kind::State => "createReactiveStateEngine",
-        Kind::Across => "createCrossSectionalEngine",
-        Kind::Rolling { .. } if arguments.given("sessionBegin") => "createDailyTimeSeriesEngine",
-        Kind::Rolling { .. } => "createTimeSeriesEngine",
+        Kind::State => Intrinsic::ReactiveStateEngine,
+        Kind::Across => Intrinsic::CrossSectionalEngine,
+        Kind::Rolling { .. } if call.given("sessionBegin") => Intrinsic::DailyTimeSeriesEngine,
+        Kind::Rolling { .. } => Intrinsic::TimeSeriesEngine,
     };
-    let Some(constructor @ Function::Builtin(builtin)) = arguments.host.function(constructor)
-    else {
-        bail!("there is no function '{constructor}'")
-    };
-    let name = format!("{}{stage}", arguments.string(0)?);
-    let argument = |parameter: crate::function::Parameter| match (parameter.name, kind) {
+    let constructor = call.host.intrinsic(constructor);
+    let name = format!("{}{stage}", call.string(0)?);
+    let argument = |(parameter, _): (&str, bool)| match (parameter, kind) {
         ("name", _) => name.as_str().into(),
         ("metrics", _) => Value::tuple(metrics.iter().cloned().map(Value::from).collect()),
         ("dummyTable", _) => dummy.clone().into(),
@@ -301,11 +291,11 @@ fn build(
         ("useSystemTime", _) => plan.input.stamps_arrival().into(),
         // Grouping a batch by key would put its times out of order for the next engine.
         ("keepOrder", _) if !is_last => true.into(),
-        (name, _) => arguments.value(name).clone(),
+        (name, _) => call.arg(name).clone(),
     };
-    if !is_last && kind == Kind::Across && arguments.given("contextByColumn") {
+    if !is_last && kind == Kind::Across && call.given("contextByColumn") {
         bail!("contextByColumn is supported only when the last engine is the cross-sectional one");
     }
-    let mut args: Vec<Value> = builtin.parameters().map(argument).collect();
-    arguments.host.call(&constructor, &mut args)
+    let mut args: Vec<Value> = constructor.parameters().into_iter().map(argument).collect();
+    call.host.call(&constructor, &mut args)
 }

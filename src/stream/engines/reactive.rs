@@ -3,11 +3,11 @@
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::column::{Column, Frame, NO_ROW, Scalar};
 use crate::error::{Result, bail, error};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::groups::Groups;
 use crate::sql::{BoundExpr, Relation};
 use crate::stream::operator::{
-    self, Arguments, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Transactional,
+    self, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Transactional,
 };
 use crate::stream::state::{Flat, Program};
 use crate::value::Value;
@@ -16,17 +16,22 @@ builtins! {
     /// Makes an engine that outputs a row for each input row: the keys, then metrics in which window functions and
     /// `@state` functions see that key's earlier rows. `filter` chooses the rows to output. Without `keepOrder` a batch
     /// comes out grouped by key. `keyCapacity` and `parallelism` have no effect.
-    "createReactiveStateEngine(name, metrics, dummyTable, outputTable, [keyColumn], [filter], [snapshotDir], [snapshotIntervalInMsgCount], [keepOrder], [keyPurgeFilter], [keyPurgeFreqInSecond=0], [raftGroup], [outputElapsedMicroseconds=false], [keyCapacity=1024], [parallelism=1], [outputHandler], [msgAsTable=false])", Effect, create;
+    "createReactiveStateEngine(name, metrics, dummyTable, outputTable, [keyColumn], [filter], [snapshotDir], [snapshotIntervalInMsgCount], [keepOrder], [keyPurgeFilter], [keyPurgeFreqInSecond=0], [raftGroup], [outputElapsedMicroseconds=false], [keyCapacity=1024], [parallelism=1], [outputHandler], [msgAsTable=false])", Effect, create,
+        intrinsic = Intrinsic::ReactiveStateEngine;
     /// In a state engine: `initial` for the first rows, then a blend of `X` and `iterateFunc` of the earlier results.
-    "stateIterate(X, initial, initialWindow, iterateFunc, combineCoeff)", Window, only_in_engine;
+    "stateIterate(X, initial, initialWindow, iterateFunc, combineCoeff)", Window, only_in_engine,
+        intrinsic = Intrinsic::StateIterate;
     /// In a state engine: `trueValue` where `cond` holds, and elsewhere `falseIterFunc` of the earlier results.
-    "conditionalIterate(cond, trueValue, falseIterFunc)", Window, only_in_engine;
+    "conditionalIterate(cond, trueValue, falseIterFunc)", Window, only_in_engine,
+        intrinsic = Intrinsic::ConditionalIterate;
     /// In a state engine: `initial` for the first `window` rows, then `func` of the last `window` results and the row's `X`.
-    "genericStateIterate(X, initial, window, func)", Window, only_in_engine;
+    "genericStateIterate(X, initial, window, func)", Window, only_in_engine,
+        intrinsic = Intrinsic::GenericStateIterate;
     /// As `genericStateIterate`, with a window of time over `T`.
-    "genericTStateIterate(T, X, initial, window, func, [leftClosed=false])", Window, only_in_engine;
+    "genericTStateIterate(T, X, initial, window, func, [leftClosed=false])", Window, only_in_engine,
+        intrinsic = Intrinsic::GenericTimeStateIterate;
     /// In a state engine: the mean of `X` and the last `window - 1` results.
-    "stateMavg(X, window)", Window, only_in_engine;
+    "stateMavg(X, window)", Window, only_in_engine, intrinsic = Intrinsic::StateMavg;
 }
 
 fn only_in_engine(_: &mut Call) -> Result<Value> {
@@ -55,22 +60,21 @@ struct Reactive {
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let input = SoleInput::new(arguments, true)?;
-    let (schema, codes) = (input.relation(), arguments.code("metrics")?);
+    let input = SoleInput::new(call, true)?;
+    let (schema, codes) = (input.relation(), call.code("metrics")?);
     let (mut metrics, mut flat) =
-        (Metrics::bind(arguments.host, &codes, &schema)?, Flat::new(schema.fields.len()));
+        (Metrics::bind(call.host, &codes, &schema)?, Flat::new(schema.fields.len()));
     for item in &mut metrics.items {
-        item.formula = flat.add(arguments.host, &item.formula)?;
+        item.formula = flat.add(call.host, &item.formula)?;
     }
-    let filter = arguments
+    let filter = call
         .condition("filter", &schema)?
-        .map(|filter| flat.add(arguments.host, &filter))
+        .map(|filter| flat.add(call.host, &filter))
         .transpose()?;
     let (mut program, trial) =
-        Program::new(arguments.host, flat, &schema).map_err(|error| error.context("metrics"))?;
+        Program::new(call.host, flat, &schema).map_err(|error| error.context("metrics"))?;
     for item in metrics.items.iter_mut().filter(|item| item.names.len() == 1) {
-        if let Value::Tuple(results) = item.formula.evaluate(arguments.host, &trial)?
+        if let Value::Tuple(results) = item.formula.evaluate(call.host, &trial)?
             && !results.items.is_empty()
         {
             item.names = vec![item.name().to_owned(); results.items.len()];
@@ -82,36 +86,32 @@ fn create(call: &mut Call) -> Result<Value> {
         types.resize(leading + metrics.width(), None);
     } else {
         types.extend(
-            metrics
-                .per_row(arguments.host, &trial)?
-                .iter()
-                .map(|column| Some(column.column_type())),
+            metrics.per_row(call.host, &trial)?.iter().map(|column| Some(column.column_type())),
         );
     }
-    let output = Output::timed_at(arguments, &types, "the keys and the metrics", leading, true)?;
+    let output = Output::timed_at(call, &types, "the keys and the metrics", leading, true)?;
     program.is_fallible |= output.can_refuse();
     let output_schema = output.named_result_columns();
-    let purge = match arguments.condition("keyPurgeFilter", &Relation::new(&output_schema, &[]))? {
+    let purge = match call.condition("keyPurgeFilter", &Relation::new(&output_schema, &[]))? {
         Some(_) if input.key_columns.is_empty() => bail!("keyPurgeFilter needs keyColumn"),
         Some(filter) => {
-            let every_nanos = (arguments.get("keyPurgeFreqInSecond", Call::count)?.unwrap_or(0)
-                as i64)
+            let every_nanos = (call.get("keyPurgeFreqInSecond", Call::count)?.unwrap_or(0) as i64)
                 .saturating_mul(NANOS_PER_SECOND);
             Some(Purge {
                 filter,
                 every_nanos,
-                checked_at: arguments.runtime().clock.utc_nanos(),
+                checked_at: call.runtime().clock.utc_nanos(),
                 latest: KeyedRows::new(output_schema),
             })
         }
         None => None,
     };
     let has_time_key = input.keys.values().columns().iter().any(|key| key.ty().is_temporal());
-    let keeps_order = arguments.flag(arguments.at("keepOrder"), has_time_key)?;
+    let keeps_order = call.optional("keepOrder", Call::bool)?.unwrap_or(has_time_key);
     let inputs = vec![input.schema.clone()];
     let engine = Reactive { input, program, metrics, filter, output, keeps_order, purge, rows: 0 };
     operator::register(
-        arguments,
+        call,
         Definition { kind: "ReactiveStreamEngine", inputs, engine: Box::new(engine) },
     )
 }

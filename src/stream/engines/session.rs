@@ -7,8 +7,8 @@ use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Arguments, Definition, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step,
-    Transactional, WindowMetrics, Windows,
+    self, Definition, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step, Transactional,
+    WindowMetrics, Windows,
 };
 use crate::value::Value;
 
@@ -51,28 +51,23 @@ struct Closed {
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let input = SoleInput::new(arguments, arguments.is_set("useSystemTime")?)?;
-    let gap = arguments
+    let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
+    let gap = call
         .ticks("sessionGap", input.time_type)?
-        .ok_or_else(|| arguments.wrong(1, "a positive integer"))?;
-    let update_time = arguments.get("updateTime", Call::count)?.map(|ticks| ticks as i64);
-    let labels_start = arguments.flag(arguments.at("useSessionStartTime"), true)?;
+        .ok_or_else(|| call.wrong(1, "a positive integer"))?;
+    let update_time = call.get("updateTime", Call::count)?.map(|ticks| ticks as i64);
+    let labels_start = call.flag("useSessionStartTime")?;
     if update_time.is_some() && (!labels_start || input.stamps_arrival()) {
         bail!("updateTime needs useSessionStartTime=true and useSystemTime=false");
     }
-    let force = arguments.get("forceTriggerTime", Call::count)?.map(|ticks| ticks as i64);
+    let force = call.get("forceTriggerTime", Call::count)?.map(|ticks| ticks as i64);
     let end_nanos = if input.stamps_arrival() { Some(gap) } else { force }
         .map(|ticks| ticks.saturating_mul(input.tick_nanos()));
-    let codes = arguments.code("metrics")?;
-    let metrics = WindowMetrics::new(
-        arguments,
-        &codes,
-        &input.relation(),
-        Some(1 + input.key_columns.len()),
-    )?;
+    let codes = call.code("metrics")?;
+    let metrics =
+        WindowMetrics::new(call, &codes, &input.relation(), Some(1 + input.key_columns.len()))?;
     let output = Output::new(
-        arguments,
+        call,
         &[input.leading_types(), metrics.types.clone()].concat(),
         "the time, the keys and the metrics",
     )?;
@@ -90,7 +85,7 @@ fn create(call: &mut Call) -> Result<Value> {
         due: Due::default(),
     };
     operator::register(
-        arguments,
+        call,
         Definition { kind: "SessionWindowEngine", inputs, engine: Box::new(engine) },
     )
 }

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Frame, NO_ROW, NULL_I64, Scalar, memory};
 use crate::error::{Result, bail};
-use crate::function::builtins;
+use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Arguments, Due, Engine, Filler, Grid, KeyedRows, Output, PerKey, SoleInput, Step,
-    Transactional, WindowMetrics, Windows,
+    self, Due, Engine, Filler, Grid, KeyedRows, Output, PerKey, SoleInput, Step, Transactional,
+    WindowMetrics, Windows,
 };
 
 builtins! {
@@ -23,11 +23,10 @@ builtins! {
     /// output when a later row of its key comes, or by `updateTime`, `forceTriggerTime` or the system clock. The output
     /// has the time, the keys and the metrics. `garbageSize` and `parallelism` have no effect.
     "createTimeSeriesEngine(name, windowSize, step, metrics, dummyTable, outputTable, [timeColumn], [useSystemTime=false], [keyColumn], [garbageSize], [updateTime], [useWindowStartTime], [roundTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [fill='none'], [forceTriggerTime], [raftGroup], [keyPurgeFreqInSec=-1], [closed='left'], [outputElapsedMicroseconds=false], [subWindow], [parallelism=1], [acceptedDelay=0], [outputHandler], [msgAsTable=false])", Effect, |call| {
-        let arguments = &mut Arguments(call);
-        let input = SoleInput::new(arguments, arguments.is_set("useSystemTime")?)?;
-        let grid = Grid::Uniform(uniform(arguments, &input)?);
-        create(arguments, "TimeSeriesEngine", input, grid)
-    }, aliases = "createTimeSeriesAggregator";
+        let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
+        let grid = Grid::Uniform(uniform(call, &input)?);
+        create(call, "TimeSeriesEngine", input, grid)
+    }, aliases = "createTimeSeriesAggregator", intrinsic = Intrinsic::TimeSeriesEngine;
 }
 
 /// Metrics that share a window length, in steps.
@@ -218,9 +217,9 @@ impl Engine for TimeSeries {
         Ok(())
     }
 
-    fn add_metrics(&mut self, arguments: &mut Arguments, schema: &Frame) -> Result<()> {
+    fn add_metrics(&mut self, call: &mut Call, schema: &Frame) -> Result<()> {
         let (start, end) = self.grid.bounds(0);
-        let size = arguments.ticks("windowSize", self.input.time_type)?;
+        let size = call.ticks("windowSize", self.input.time_type)?;
         let Some(steps) = self
             .groups
             .iter()
@@ -229,9 +228,9 @@ impl Engine for TimeSeries {
         else {
             bail!("windowSize must be one of the engine's window sizes")
         };
-        let codes = arguments.code("newMetrics")?;
-        let metrics = WindowMetrics::new(arguments, &codes, &self.input.relation(), None)?;
-        let fills = operator::fills(arguments, metrics.types.len())?;
+        let codes = call.code("newMetrics")?;
+        let metrics = WindowMetrics::new(call, &codes, &self.input.relation(), None)?;
+        let fills = operator::fills(call, metrics.types.len())?;
         if fills.is_some() && self.filler.is_none() {
             bail!("fill cannot be given for new metrics when the engine was made without it");
         }
@@ -239,7 +238,7 @@ impl Engine for TimeSeries {
             fills.unwrap_or_else(|| vec![operator::Fill::Null; schema.width()]),
             schema.columns().to_vec(),
         )?;
-        self.output.widen(arguments.host, schema, &metrics.metrics)?;
+        self.output.widen(call.host, schema, &metrics.metrics)?;
         self.collect();
         self.groups.push(Group { steps, metrics, first_row: self.held.live().count() as u32 });
         self.filler.as_mut().map_or(Ok(()), |filler| filler.extend(added))

@@ -11,8 +11,8 @@ use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::sql::{BoundExpr, Relation, Segments, window_offsets};
 use crate::stream::operator::{
-    self, Arguments, Definition, Due, Engine, Joining, KeyedRows, LEFT, Metrics, Output, PerKey,
-    RIGHT, Step, Transactional,
+    self, Definition, Due, Engine, Joining, KeyedRows, LEFT, Metrics, Output, PerKey, RIGHT, Step,
+    Transactional,
 };
 use crate::value::Value;
 
@@ -75,42 +75,37 @@ struct Released {
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let mut joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
-    let (on_clock, sorts_by_time) =
-        (arguments.is_set("useSystemTime")?, arguments.is_set("sortByTime")?);
+    let mut joining = Joining::new(call, call.schema("rightTable")?)?;
+    let (on_clock, sorts_by_time) = (call.flag("useSystemTime")?, call.flag("sortByTime")?);
     if on_clock {
         joining.inputs.iter_mut().for_each(|input| input.time_column = None);
-    } else if !arguments.given("timeColumn") {
+    } else if !call.given("timeColumn") {
         bail!("timeColumn is needed unless useSystemTime is true");
     }
-    let (ty, closed_right) = (joining.time_type(), is_closed_right(arguments)?);
-    let window = match arguments.get("kNearest", Call::positive)? {
+    let (ty, closed_right) = (joining.time_type(), is_closed_right(call)?);
+    let window = match call.get("kNearest", Call::positive)? {
         Some(count) => Window::Nearest(count),
-        None => match window_offsets(arguments, 4, ty)? {
+        None => match window_offsets(call, 4, ty)? {
             (0, 0) if closed_right && on_clock => bail!("closed='right' needs useSystemTime=false"),
             (0, 0) => Window::SincePrevious { closed_right },
             (start, end) => Window::Span(start, end),
         },
     };
-    let times_out = arguments.is_set("timeoutTrigger")?;
-    if sorts_by_time && arguments.given("maxDelayedTime")
-        || times_out && (sorts_by_time || on_clock)
-    {
+    let times_out = call.flag("timeoutTrigger")?;
+    if sorts_by_time && call.given("maxDelayedTime") || times_out && (sorts_by_time || on_clock) {
         bail!(
             "sortByTime cannot be used with maxDelayedTime, nor timeoutTrigger with sortByTime or useSystemTime"
         );
     }
     let tick = ty.tick_nanos().unwrap_or(NANOS_PER_MILLI);
-    let delay =
-        arguments.ticks("maxDelayedTime", ty)?.unwrap_or((3 * NANOS_PER_SECOND / tick).max(1));
+    let delay = call.ticks("maxDelayedTime", ty)?.unwrap_or((3 * NANOS_PER_SECOND / tick).max(1));
     let max_delay = if sorts_by_time || on_clock {
         Some(0)
     } else {
         Some(delay).filter(|_| !matches!(window, Window::SincePrevious { .. }))
     };
-    let (schema, codes) = (joining.relation(), arguments.code("metrics")?);
-    let mut metrics = Metrics::bind(arguments.host, &codes, &schema)?;
+    let (schema, codes) = (joining.relation(), call.code("metrics")?);
+    let mut metrics = Metrics::bind(call.host, &codes, &schema)?;
     // Segments are made of right rows, so the right columns come first, and a left column is one value for each.
     let widths = joining.inputs.each_ref().map(|input| input.schema.width());
     metrics.items.iter_mut().for_each(|item| {
@@ -121,7 +116,7 @@ fn create(call: &mut Call) -> Result<Value> {
     let mut types: Vec<_> = std::iter::once(Some(ty.into())).chain(joining.keys.types()).collect();
     let leading = types.len();
     types.resize(leading + metrics.width(), None);
-    let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
+    let output = Output::new(call, &types, "the time, the matching columns and the metrics")?;
     let is_flat_target = metrics
         .items
         .iter()
@@ -138,8 +133,7 @@ fn create(call: &mut Call) -> Result<Value> {
             "a metric that is not an aggregate of the right rows needs an array-vector column in outputTable"
         );
     }
-    let null_fill =
-        if arguments.given("nullFill") { arguments.value("nullFill").items() } else { Vec::new() };
+    let null_fill = if call.given("nullFill") { call.arg("nullFill").items() } else { Vec::new() };
     if !null_fill.is_empty() && null_fill.len() != types.len() {
         bail!("nullFill must have a value for each of the {} output columns", types.len());
     }
@@ -149,7 +143,7 @@ fn create(call: &mut Call) -> Result<Value> {
     let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
     let engine = WindowJoin {
         timeout: times_out.then_some((delay.saturating_mul(tick), None)),
-        zone_nanos: arguments.runtime().clock.zone_nanos(),
+        zone_nanos: call.runtime().clock.zone_nanos(),
         joining,
         metrics,
         output,
@@ -166,7 +160,7 @@ fn create(call: &mut Call) -> Result<Value> {
     };
     let kind =
         if matches!(window, Window::Nearest(_)) { "NearestJoinEngine" } else { "WindowJoinEngine" };
-    operator::register(arguments, Definition { kind, inputs, engine: Box::new(engine) })
+    operator::register(call, Definition { kind, inputs, engine: Box::new(engine) })
 }
 
 impl Engine for WindowJoin {

@@ -127,7 +127,7 @@ impl Data {
             Scalar::Int(ty, value) => Data::Int((*ty).into(), *value),
             Scalar::Float(ty, value) => Data::Float((*ty).into(), *value),
             Scalar::Wide(ty, value) => Data::Wide((*ty).into(), value.get()),
-            Scalar::Str(text) => Data::Text(text.to_string()),
+            Scalar::Symbol(_) | Scalar::String(_) => Data::Text(scalar.to_string()),
             Scalar::Blob(bytes) => Data::Blob(bytes.to_vec()),
         }
     }

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 
 use super::snapshot::Snapshots;
-use super::{Arguments, Engine, Step};
+use super::{Engine, Step};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Error, Result, bail, error};
-use crate::function::Host;
+use crate::function::{Call, Host};
 use crate::stream::Streams;
 use crate::stream::scheduler::Timer;
 use crate::value::{Holder, Table, TableProvider, Value};
@@ -59,22 +59,22 @@ pub struct Handle {
 }
 
 /// Names an engine, loads its snapshot if it has one, and gives the table that scripts hold.
-pub fn register(arguments: &mut Arguments, definition: Definition) -> Result<Value> {
-    let name = arguments.string(0)?;
+pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
+    let name = call.string(0)?;
     if !name.starts_with(|c: char| c.is_alphabetic())
         || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
     {
-        return Err(arguments.wrong(0, "a letter followed by letters, digits or underscores"));
+        return Err(call.wrong(0, "a letter followed by letters, digits or underscores"));
     }
-    arguments.refuse(&["raftGroup"])?;
+    call.refuse(&["raftGroup"])?;
     let Definition { kind, inputs, engine } = definition;
-    let streams = Streams::of(arguments.host);
+    let streams = Streams::of(call.host);
     let taken =
         || error!("an engine named '{name}' already exists: drop it first with dropStreamEngine");
     if streams.engines.lock().contains_key(&name) {
         return Err(taken());
     }
-    let snapshots = Snapshots::new(arguments, &name, kind, &inputs)?;
+    let snapshots = Snapshots::new(call, &name, kind, &inputs)?;
     let running = Running {
         engine: Some(engine),
         last_contents: None,
@@ -85,15 +85,15 @@ pub fn register(arguments: &mut Arguments, definition: Definition) -> Result<Val
     let handle = Arc::new(Handle {
         name: name.clone(),
         kind,
-        metrics: arguments.value("metrics").to_string(),
+        metrics: call.arg("metrics").to_string(),
         is_flat: inputs.iter().flat_map(Frame::columns).all(Column::is_flat),
         inputs,
-        timed: arguments.is_set("outputElapsedMicroseconds")?,
+        timed: call.flag("outputElapsedMicroseconds")?,
         running: ReentrantMutex::new(RefCell::new(running)),
         holder: Holder::default(),
         streams: streams.clone(),
     });
-    handle.step(arguments.host, |engine, step, snapshots| {
+    handle.step(call.host, |engine, step, snapshots| {
         snapshots.map_or(Ok(()), |snapshots| snapshots.load(engine, step))
     })?;
     match streams.engines.lock().entry(name.clone()) {

@@ -1,9 +1,10 @@
 //! The one input of an engine that is not a join: its schema, keys and time.
 
-use super::{Arguments, Keys, Step};
+use super::{Keys, Step};
 use crate::column::calendar::{self, NANOS_PER_MILLI, NANOS_PER_SECOND};
 use crate::column::{Buf, ColumnType, Frame, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
+use crate::function::Call;
 use crate::sql::Relation;
 
 enum Clocked {
@@ -22,11 +23,11 @@ pub struct SoleInput {
 
 impl SoleInput {
     /// Reads `dummyTable`, `keyColumn` and, unless rows are stamped as they arrive, `timeColumn`.
-    pub fn new(arguments: &Arguments, stamps_arrival: bool) -> Result<SoleInput> {
-        let schema = arguments.schema("dummyTable")?;
-        let key_columns = arguments.key_columns("keyColumn", &schema)?;
+    pub fn new(call: &Call, stamps_arrival: bool) -> Result<SoleInput> {
+        let schema = call.schema("dummyTable")?;
+        let key_columns = call.key_columns("keyColumn", &schema)?;
         let ty = |position: usize| schema.columns()[position].ty();
-        let (clocked, time_type) = match arguments.columns("timeColumn", &schema)?[..] {
+        let (clocked, time_type) = match call.columns("timeColumn", &schema)?[..] {
             _ if stamps_arrival => (Clocked::Arrival, Type::Timestamp),
             [] => bail!("timeColumn is needed unless useSystemTime is true"),
             [time]

@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::arguments::check_key;
-use super::{Arguments, Keys, Metrics, Output, Step, unnamed};
+use super::{Keys, Metrics, Output, Step, unnamed};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, Host};
@@ -32,16 +32,16 @@ pub struct Joining {
 
 impl Joining {
     /// Reads `leftTable`, `matchingColumn` and, if it is given, `timeColumn`.
-    pub fn new(arguments: &Arguments, right: Frame) -> Result<Joining> {
-        let key_names = matching_names(arguments)?;
-        let time_names = match arguments.get("timeColumn", Call::strings)?.as_deref() {
+    pub fn new(call: &Call, right: Frame) -> Result<Joining> {
+        let key_names = matching_names(call)?;
+        let time_names = match call.get("timeColumn", Call::strings)?.as_deref() {
             None => [None, None],
             Some([both]) => [Some(both.clone()), Some(both.clone())],
             Some([left, right]) => [Some(left.clone()), Some(right.clone())],
             Some(_) => bail!("timeColumn must be one name, or a left and a right name"),
         };
         let input = |side: usize, schema: Frame| -> Result<JoinInput> {
-            let index = arguments.at(TABLES[side]);
+            let index = call.position(TABLES[side]);
             let find = |argument: &str, name: &str| {
                 schema
                     .find(name)
@@ -56,13 +56,13 @@ impl Joining {
                 .try_for_each(|&position| check_key("matchingColumn", &schema, position))?;
             let time_column =
                 time_names[side].as_ref().map(|name| find("timeColumn", name)).transpose()?;
-            let mut names = arguments
+            let mut names = call
                 .table(index)
-                .map_or_else(|_| Vec::new(), |table| table_names(table, arguments.label(index)));
+                .map_or_else(|_| Vec::new(), |table| table_names(table, call.label(index)));
             names.push(TABLES[side].into());
             Ok(JoinInput { schema, key_columns, time_column, names })
         };
-        let inputs = [input(LEFT, arguments.schema("leftTable")?)?, input(RIGHT, right)?];
+        let inputs = [input(LEFT, call.schema("leftTable")?)?, input(RIGHT, right)?];
         let [left, right] = &inputs;
         if let (Some(a), Some(b)) = (left.time_column, right.time_column) {
             let (a, b) =
@@ -124,8 +124,8 @@ impl Joining {
 }
 
 /// A name, a vector of names, or a tuple of the left names and the right names.
-fn matching_names(arguments: &Arguments) -> Result<[Vec<String>; 2]> {
-    let index = arguments.at("matchingColumn");
+fn matching_names(call: &Call) -> Result<[Vec<String>; 2]> {
+    let index = call.position("matchingColumn");
     let names = |value: &Value| {
         value
             .items()
@@ -133,7 +133,7 @@ fn matching_names(arguments: &Arguments) -> Result<[Vec<String>; 2]> {
             .map(|name| name.as_str().map(str::to_owned))
             .collect::<Option<Vec<_>>>()
     };
-    let sides = match arguments.arg(index) {
+    let sides = match call.arg(index) {
         Value::Tuple(tuple) if let [left, right] = &tuple.items[..] => [names(left), names(right)],
         both => [names(both), names(both)],
     };
@@ -141,7 +141,7 @@ fn matching_names(arguments: &Arguments) -> Result<[Vec<String>; 2]> {
         [Some(left), Some(right)] if left.len() == right.len() && !left.is_empty() => {
             Ok([left, right])
         }
-        _ => Err(arguments.wrong(
+        _ => Err(call.wrong(
             index,
             "a name, a vector of names, or [[left names], [right names]] of equal length",
         )),
@@ -182,11 +182,11 @@ impl Input for Pairs<'_> {
 }
 
 impl JoinMetrics {
-    pub fn new(arguments: &mut Arguments, joining: &Joining) -> Result<JoinMetrics> {
-        let (schema, codes) = (joining.relation(), arguments.code("metrics")?);
-        let metrics = Metrics::bind(arguments.host, &codes, &schema)?;
+    pub fn new(call: &mut Call, joining: &Joining) -> Result<JoinMetrics> {
+        let (schema, codes) = (joining.relation(), call.code("metrics")?);
+        let metrics = Metrics::bind(call.host, &codes, &schema)?;
         metrics.refuse_aggregates()?;
-        let types = metrics.types(|metric| metric.per_row(arguments.host, &schema))?;
+        let types = metrics.types(|metric| metric.per_row(call.host, &schema))?;
         let left_width = joining.inputs[LEFT].schema.width();
         let (mut used, mut places) =
             ([Vec::new(), Vec::new()], vec![(LEFT, 0); schema.fields.len()]);

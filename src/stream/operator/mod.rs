@@ -15,7 +15,6 @@ mod windows;
 use std::any::Any;
 use std::time::Instant;
 
-pub use arguments::Arguments;
 pub use chains::{Chain, Timeline};
 pub use grid::{DayStep, Grid, Place, Uniform, alignment};
 pub use handle::{Definition, Handle, register};
@@ -28,7 +27,7 @@ pub use windows::{Fill, Filler, WindowMetrics, Windows, fills};
 
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail};
-use crate::function::Host;
+use crate::function::{Call, Host};
 
 /// A state machine with no thread or clock of its own: rows in, time in, rows out.
 ///
@@ -82,7 +81,7 @@ pub trait Engine: Any + Send {
     }
 
     /// Computes more metrics from now on. The arguments are those of `addMetrics`.
-    fn add_metrics(&mut self, _arguments: &mut Arguments, _schema: &Frame) -> Result<()> {
+    fn add_metrics(&mut self, _arguments: &mut Call, _schema: &Frame) -> Result<()> {
         bail!("metrics cannot be added to this kind of engine")
     }
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Arguments, Step};
+use super::Step;
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, Class, Function, Host};
@@ -32,12 +32,10 @@ impl Metrics {
 
     /// Lets the one script function among the metrics, if it has no names, give all the results
     /// that the output has room for.
-    pub fn spread_over(&mut self, arguments: &Arguments, leading: usize) -> Result<()> {
-        let timing = if arguments.is_set("outputElapsedMicroseconds")? { 2 } else { 0 };
-        let spare = arguments
-            .schema("outputTable")?
-            .width()
-            .saturating_sub(leading + timing + self.width());
+    pub fn spread_over(&mut self, call: &Call, leading: usize) -> Result<()> {
+        let timing = if call.flag("outputElapsedMicroseconds")? { 2 } else { 0 };
+        let spare =
+            call.schema("outputTable")?.width().saturating_sub(leading + timing + self.width());
         let mut unnamed = self.items.iter_mut().filter(|item| {
             !item.aliased
                 && matches!(
@@ -150,31 +148,26 @@ impl Timing {
 
 impl Output {
     /// Checks the output table against the engine's columns. `layout` words them for the error.
-    pub fn new(
-        arguments: &Arguments,
-        types: &[Option<ColumnType>],
-        layout: &str,
-    ) -> Result<Output> {
-        Output::timed_at(arguments, types, layout, types.len(), true)
+    pub fn new(call: &Call, types: &[Option<ColumnType>], layout: &str) -> Result<Output> {
+        Output::timed_at(call, types, layout, types.len(), true)
     }
 
     /// As [`new`](Self::new), for an engine whose `outputElapsedMicroseconds` columns are not the
     /// last two.
     pub fn timed_at(
-        arguments: &Arguments,
+        call: &Call,
         types: &[Option<ColumnType>],
         layout: &str,
         position: usize,
         with_size: bool,
     ) -> Result<Output> {
-        let index = arguments.at("outputTable");
-        let table = arguments.table(index)?.clone();
-        let name = table.shared_name().or_else(|| arguments.label(index).cloned());
+        let index = call.position("outputTable");
+        let table = call.table(index)?.clone();
+        let name = table.shared_name().or_else(|| call.label(index).cloned());
         let name =
             name.map_or_else(|| "outputTable".into(), |name| format!("outputTable '{name}'"));
-        let timing = arguments
-            .is_set("outputElapsedMicroseconds")?
-            .then_some(Timing { position, with_size });
+        let timing =
+            call.flag("outputElapsedMicroseconds")?.then_some(Timing { position, with_size });
         let (schema, mut types) = (table.schema(), types.to_vec());
         if let Some(timing) = timing {
             types.splice(
@@ -209,9 +202,9 @@ impl Output {
                 );
             }
         }
-        let as_table = arguments.is_set("msgAsTable")?;
+        let as_table = call.flag("msgAsTable")?;
         let handler =
-            arguments.get("outputHandler", Call::function)?.map(|function| (function, as_table));
+            call.get("outputHandler", Call::function)?.map(|function| (function, as_table));
         Ok(Output {
             table,
             name,

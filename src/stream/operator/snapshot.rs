@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Arguments, Engine, Step};
+use super::{Engine, Step};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
 use crate::function::Call;
@@ -28,18 +28,11 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(
-        arguments: &Arguments,
-        name: &str,
-        kind: &str,
-        inputs: &[Frame],
-    ) -> Result<Option<Snapshots>> {
-        let interval = arguments.get("snapshotIntervalInMsgCount", Call::positive)?;
-        let (folder, interval) = match (arguments.get("snapshotDir", Call::string)?, interval) {
+    pub fn new(call: &Call, name: &str, kind: &str, inputs: &[Frame]) -> Result<Option<Snapshots>> {
+        let interval = call.get("snapshotIntervalInMsgCount", Call::positive)?;
+        let (folder, interval) = match (call.get("snapshotDir", Call::string)?, interval) {
             (None, None) => return Ok(None),
-            (Some(folder), Some(interval)) => {
-                (crate::io::resolve(arguments.host, &folder)?, interval)
-            }
+            (Some(folder), Some(interval)) => (crate::io::resolve(call.host, &folder)?, interval),
             _ => bail!("snapshotDir and snapshotIntervalInMsgCount must be given together"),
         };
         if !folder.is_dir() {
@@ -50,8 +43,7 @@ impl Snapshots {
             definition
                 .extend(input.columns().iter().map(|column| column.column_type().to_string()));
         }
-        for (parameter, value) in arguments.builtin.parameters().zip(arguments.args.iter()).skip(1)
-        {
+        for (parameter, value) in call.builtin.parameters().iter().zip(call.args.iter()).skip(1) {
             if !INCIDENTAL.contains(&parameter.name)
                 && !value.is_void()
                 && !matches!(value, Value::Table(_) | Value::Function(_))

@@ -3,10 +3,10 @@
 
 use std::ops::Range;
 
-use super::{Arguments, KeyedRows, Metrics, unnamed};
+use super::{KeyedRows, Metrics, unnamed};
 use crate::column::{Column, NO_ROW, Scalar, memory};
 use crate::error::{Result, bail};
-use crate::function::{Class, Host};
+use crate::function::{Call, Class, Host};
 use crate::ir::Expr;
 use crate::sql::{BoundExpr, Relation, Segments};
 
@@ -19,13 +19,13 @@ pub struct WindowMetrics {
 impl WindowMetrics {
     /// With `leading`, these are all the results of an output that has so many columns before them.
     pub fn new(
-        arguments: &mut Arguments,
+        call: &mut Call,
         codes: &[Expr],
         schema: &Relation,
         leading: Option<usize>,
     ) -> Result<WindowMetrics> {
-        let mut metrics = Metrics::bind(arguments.host, codes, schema)?;
-        leading.map(|leading| metrics.spread_over(arguments, leading)).transpose()?;
+        let mut metrics = Metrics::bind(call.host, codes, schema)?;
+        leading.map(|leading| metrics.spread_over(call, leading)).transpose()?;
         let none = Segments::ranges(schema, &[]);
         let is_aggregate = |part: &BoundExpr| part.class() == Some(Class::Aggregate);
         for formula in metrics.formulas() {
@@ -50,7 +50,7 @@ impl WindowMetrics {
                 );
             }
         }
-        let types = metrics.types(|metric| metric.per_segment(arguments.host, &none))?;
+        let types = metrics.types(|metric| metric.per_segment(call.host, &none))?;
         Ok(WindowMetrics { metrics, types })
     }
 }
@@ -114,8 +114,8 @@ pub enum Fill {
 }
 
 /// Reads `fill` for some result columns. `None` means that empty windows are not output.
-pub fn fills(arguments: &Arguments, count: usize) -> Result<Option<Vec<Fill>>> {
-    if !arguments.given("fill") || arguments.value("fill").as_str() == Some("none") {
+pub fn fills(call: &Call, count: usize) -> Result<Option<Vec<Fill>>> {
+    if !call.given("fill") || call.arg("fill").as_str() == Some("none") {
         return Ok(None);
     }
     let one = |value: &crate::value::Value| match (value.as_str(), value.as_scalar()) {
@@ -124,11 +124,11 @@ pub fn fills(arguments: &Arguments, count: usize) -> Result<Option<Vec<Fill>>> {
         (Some("none"), _) | (_, None) => None,
         (_, Some(value)) => Some(Fill::Value(value.clone())),
     };
-    match arguments.value("fill").items().iter().map(one).collect::<Option<Vec<_>>>() {
+    match call.arg("fill").items().iter().map(one).collect::<Option<Vec<_>>>() {
         Some(fills) if fills.len() == count => Ok(Some(fills)),
         Some(fills) if fills.len() == 1 => Ok(Some(vec![fills[0].clone(); count])),
-        _ => Err(arguments.wrong(
-            arguments.at("fill"),
+        _ => Err(call.wrong(
+            call.position("fill"),
             "'none', or 'null', 'ffill' or a value for all metrics or for each",
         )),
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::column::{Column, Type};
 use crate::error::{Result, bail};
-use crate::function::{Class, Function, Host, ScriptFunction};
+use crate::function::{Class, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
 use crate::sql::{Binder, BoundExpr, Relation, Scope};
 use crate::value::Value;
@@ -250,10 +250,11 @@ impl Flat {
     fn builtin(
         &mut self,
         host: &mut dyn Host,
-        name: &str,
+        intrinsic: Intrinsic,
         args: Vec<BoundExpr>,
     ) -> Result<BoundExpr> {
-        let formula = Binder::new(host, &Scope::default(), &self.registers).builtin(name, args)?;
+        let formula =
+            Binder::new(host, &Scope::default(), &self.registers).builtin(intrinsic, args)?;
         self.add(host, &formula)
     }
 
@@ -283,7 +284,7 @@ impl Flat {
             return if yes.same_as(&no) {
                 Ok(yes)
             } else {
-                self.builtin(host, "iif", vec![condition.clone(), yes, no])
+                self.builtin(host, Intrinsic::Iif, vec![condition.clone(), yes, no])
             };
         };
         for ((item, yes), no) in tuple.operands_mut().iter_mut().zip(yes_items).zip(no_items) {
@@ -341,7 +342,7 @@ impl Flat {
                         || {
                             self.builtin(
                                 host,
-                                "at",
+                                Intrinsic::At,
                                 vec![value.clone(), BoundExpr::Const(position.into())],
                             )
                         },
@@ -409,9 +410,11 @@ impl Flat {
                 return self.block(host, &body, variables);
             }
             BoundExpr::Const(_) => return self.branch(host, others, otherwise, rest, variables),
-            condition => {
-                self.builtin(host, "nullFill", vec![condition, BoundExpr::Const(false.into())])?
-            }
+            condition => self.builtin(
+                host,
+                Intrinsic::NullFill,
+                vec![condition, BoundExpr::Const(false.into())],
+            )?,
         };
         let mut if_true = variables.clone();
         let flows = (

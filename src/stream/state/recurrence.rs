@@ -3,7 +3,7 @@
 
 use crate::column::{Column, Frame, Scalar, Type};
 use crate::error::{Result, bail, error, unsupported};
-use crate::function::{Call, Function, Host, WindowState};
+use crate::function::{Call, Function, Host, Intrinsic, Property, WindowState};
 use crate::io::columnar;
 use crate::stream::operator::unnamed;
 use crate::value::Value;
@@ -67,8 +67,8 @@ impl Recurrence {
             Some(duration) => Ok(duration.ticks(call.vector(times)?.ty())?),
             None => call.positive(window).map(|ticks| ticks as i64),
         };
-        let (kind, series) = match call.builtin.name() {
-            "moving" => {
+        let (kind, series) = match call.builtin.intrinsic {
+            Some(Intrinsic::Moving) => {
                 let rows = call.positive(2)?;
                 (
                     Kind::Moving {
@@ -80,7 +80,7 @@ impl Recurrence {
                     vec![1],
                 )
             }
-            "window" => match call.column(2)?.to_i64s()?[..] {
+            Some(Intrinsic::Window) => match call.column(2)?.to_i64s()?[..] {
                 [first, last]
                     if (-(1 << 31)..=last).contains(&first)
                         && last <= 0
@@ -103,15 +103,15 @@ impl Recurrence {
                     ));
                 }
             },
-            "movingWindowData" if !call.flag(2, false)? => (
+            Some(Intrinsic::MovingWindowData) if !call.flag("fixed")? => (
                 Kind::Moving { function: None, rows: call.positive(1)?, least: 1, skipped: 0 },
                 vec![0],
             ),
-            "movingWindowData" => (
+            Some(Intrinsic::MovingWindowData) => (
                 Kind::Moving { function: None, rows: call.positive(1)?, least: 0, skipped: 0 },
                 vec![0],
             ),
-            "tmoving" => call.unsupported(4).and_then(|()| {
+            Some(Intrinsic::TimeMoving) => call.unsupported(4).and_then(|()| {
                 Ok((
                     Kind::TimeMoving {
                         function: Some(call.function(0)?),
@@ -121,36 +121,36 @@ impl Recurrence {
                     vec![1, 2],
                 ))
             })?,
-            "tmovingWindowData" => (
+            Some(Intrinsic::TimeMovingWindowData) => (
                 Kind::TimeMoving {
                     function: None,
                     ticks: ticks(2, 0)?,
-                    closed: call.flag(3, false)?,
+                    closed: call.flag("leftClosed")?,
                 },
                 vec![0, 1],
             ),
-            "accumulate" => (Kind::Accumulate(call.function(0)?), vec![1]),
-            "genericStateIterate" => {
+            Some(Intrinsic::Accumulate) => (Kind::Accumulate(call.function(0)?), vec![1]),
+            Some(Intrinsic::GenericStateIterate) => {
                 (Kind::Generic { function: call.function(3)?, rows: call.count(2)? }, vec![1, 0])
             }
-            "genericTStateIterate" => (
+            Some(Intrinsic::GenericTimeStateIterate) => (
                 Kind::GenericTime {
                     function: call.function(4)?,
                     ticks: ticks(3, 0)?,
-                    closed: call.flag(5, false)?,
+                    closed: call.flag("leftClosed")?,
                 },
                 vec![0, 2, 1],
             ),
-            "stateIterate" => match call.column(4)?.to_f64s()?[..] {
+            Some(Intrinsic::StateIterate) => match call.column(4)?.to_f64s()?[..] {
                 [own, past] => {
                     (Kind::Blend { warm_up: call.positive(2)?, weights: [own, past] }, vec![0, 1])
                 }
                 _ => return Err(call.wrong(4, "two numbers")),
             },
-            "conditionalIterate" => (Kind::Conditional, vec![0, 1]),
-            "stateMavg" => (Kind::OwnMean(call.positive(1)?), vec![0]),
-            name @ ("segmentby" | "talib") => {
-                let by_segment = name == "segmentby";
+            Some(Intrinsic::ConditionalIterate) => (Kind::Conditional, vec![0, 1]),
+            Some(Intrinsic::StateMavg) => (Kind::OwnMean(call.positive(1)?), vec![0]),
+            Some(which @ (Intrinsic::SegmentBy | Intrinsic::Talib)) => {
+                let by_segment = which == Intrinsic::SegmentBy;
                 let Function::Builtin(builtin) = call.function(0)? else {
                     return Err(call.wrong(0, "a built-in window function"));
                 };
@@ -465,16 +465,15 @@ fn own_window(
     let Some(Value::Function(function)) = args.get(position) else {
         bail!("the iterating function must be a window function, such as msum{{, 3}}")
     };
-    let (name, bound) = if let Function::Partial(partial) = function {
-        (partial.function.name(), &partial.args[..])
-    } else {
-        (function.name(), &[][..])
+    let (inner, bound) = match function {
+        Function::Partial(partial) => (&partial.function, &partial.args[..]),
+        _ => (function, &[][..]),
     };
-    let keeps = match (name, bound.iter().find_map(|arg| arg.as_scalar()?.as_i64())) {
-        ("mavg" | "mmax" | "mmin" | "mcount" | "msum" | "move", Some(rows @ 0..)) => {
-            Some(rows as usize + 1)
-        }
-        ("ffill" | "cumlastNot" | "cumfirstNot", None) => None,
+    let has = |property| inner.as_builtin().is_some_and(|builtin| builtin.has(property));
+    let name = inner.name();
+    let keeps = match bound.iter().find_map(|arg| arg.as_scalar()?.as_i64()) {
+        Some(rows @ 0..) if has(Property::KeepsWindow) => Some(rows as usize + 1),
+        None if has(Property::KeepsLastResult) => None,
         _ => unsupported!(
             "'{name}' is not supported as the iterating function: use mavg, mmax, mmin, mcount, msum, move, ffill, cumlastNot or cumfirstNot"
         ),

@@ -4,22 +4,19 @@ use super::{AsofJoin, Matcher, Mode, Released, Side, Touched};
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::error::{Result, bail};
 use crate::function::Call;
-use crate::stream::operator::{
-    self, Arguments, Definition, JoinMetrics, Joining, LEFT, Output, RIGHT,
-};
+use crate::stream::operator::{self, Definition, JoinMetrics, Joining, LEFT, Output, RIGHT};
 use crate::value::Value;
 
 const SHORTEST_WAIT: i64 = 2 * NANOS_PER_SECOND;
 
 pub fn create(call: &mut Call) -> Result<Value> {
-    let arguments = &mut Arguments(call);
-    let mut joining = Joining::new(arguments, arguments.schema("rightTable")?)?;
-    let delay = arguments.ticks("delayedTime", joining.time_type())?;
-    let mode = match (arguments.is_set("useSystemTime")?, arguments.is_set("sortByTime")?, delay) {
-        (_, _, Some(_)) if !arguments.given("timeColumn") => bail!("delayedTime needs timeColumn"),
+    let mut joining = Joining::new(call, call.schema("rightTable")?)?;
+    let delay = call.ticks("delayedTime", joining.time_type())?;
+    let mode = match (call.flag("useSystemTime")?, call.flag("sortByTime")?, delay) {
+        (_, _, Some(_)) if !call.given("timeColumn") => bail!("delayedTime needs timeColumn"),
         (_, true, Some(_)) => bail!("delayedTime cannot be used with sortByTime"),
         (true, ..) => Mode::SystemTime,
-        _ if !arguments.given("timeColumn") => {
+        _ if !call.given("timeColumn") => {
             bail!("timeColumn is needed unless useSystemTime is true")
         }
         (_, true, _) => Mode::SortedByTime,
@@ -33,14 +30,14 @@ pub fn create(call: &mut Call) -> Result<Value> {
     let wait_nanos = delay
         .filter(|_| mode != Mode::SystemTime)
         .map(|delay| delay.saturating_mul(2 * tick).max(SHORTEST_WAIT));
-    let garbage_size = arguments.get("garbageSize", Call::positive)?.unwrap_or(5000);
-    let metrics = JoinMetrics::new(arguments, &joining)?;
+    let garbage_size = call.get("garbageSize", Call::positive)?.unwrap_or(5000);
+    let metrics = JoinMetrics::new(call, &joining)?;
     let types: Vec<_> = [Some(joining.time_type().into())]
         .into_iter()
         .chain(joining.keys.types())
         .chain(metrics.types.clone())
         .collect();
-    let output = Output::new(arguments, &types, "the time, the matching columns and the metrics")?;
+    let output = Output::new(call, &types, "the time, the matching columns and the metrics")?;
     let side = |side: usize| {
         metrics
             .held(side, &joining.inputs[side].schema)
@@ -65,7 +62,7 @@ pub fn create(call: &mut Call) -> Result<Value> {
         released: Released::default(),
     };
     operator::register(
-        arguments,
+        call,
         Definition { kind: "AsofJoinEngine", inputs, engine: Box::new(engine) },
     )
 }

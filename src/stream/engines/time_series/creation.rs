@@ -6,18 +6,18 @@ use crate::error::{Result, bail};
 use crate::function::Call;
 use crate::sql::{metric_list, window_offsets};
 use crate::stream::operator::{
-    self, Arguments, Definition, Due, Filler, Grid, KeyedRows, Output, PerKey, SoleInput, Uniform,
+    self, Definition, Due, Filler, Grid, KeyedRows, Output, PerKey, SoleInput, Uniform,
     WindowMetrics,
 };
 use crate::value::Value;
 
-pub fn uniform(arguments: &Arguments, input: &SoleInput) -> Result<Uniform> {
-    let length = arguments
+pub fn uniform(call: &Call, input: &SoleInput) -> Result<Uniform> {
+    let length = call
         .ticks("step", input.time_type)?
-        .ok_or_else(|| arguments.wrong(arguments.at("step"), "a positive integer"))?;
-    let part = arguments
+        .ok_or_else(|| call.wrong("step", "a positive integer"))?;
+    let part = call
         .given("subWindow")
-        .then(|| window_offsets(arguments, arguments.at("subWindow"), input.time_type))
+        .then(|| window_offsets(call, call.position("subWindow"), input.time_type))
         .transpose()?;
     if part
         .is_some_and(|(from, to)| from < 0 || from == to || to > length || input.stamps_arrival())
@@ -27,18 +27,18 @@ pub fn uniform(arguments: &Arguments, input: &SoleInput) -> Result<Uniform> {
     let alignment = operator::alignment(
         input.time_type,
         length,
-        arguments.flag(arguments.at("roundTime"), true)?,
+        call.optional("roundTime", Call::bool)?.unwrap_or(true),
     );
-    Ok(Uniform { length, alignment, origin: None, closed_right: is_closed_right(arguments)?, part })
+    Ok(Uniform { length, alignment, origin: None, closed_right: is_closed_right(call)?, part })
 }
 
-pub fn is_closed_right(arguments: &Arguments) -> Result<bool> {
-    arguments.pick("closed", &[("left", false), ("right", true)])
+pub fn is_closed_right(call: &Call) -> Result<bool> {
+    call.pick("closed", &[("left", false), ("right", true)])
 }
 
 /// Each window length in steps; one step for an engine without `windowSize`.
-fn window_steps(arguments: &Arguments, input: &SoleInput) -> Result<Vec<i64>> {
-    let Some(step) = arguments.ticks("step", input.time_type)? else { return Ok(vec![1]) };
+fn window_steps(call: &Call, input: &SoleInput) -> Result<Vec<i64>> {
+    let Some(step) = call.ticks("step", input.time_type)? else { return Ok(vec![1]) };
     let steps = |size: &Value| {
         let size = size.as_scalar()?;
         size.as_duration()
@@ -46,27 +46,20 @@ fn window_steps(arguments: &Arguments, input: &SoleInput) -> Result<Vec<i64>> {
             .filter(|size| *size > 0 && size % step == 0)
             .map(|size| size / step)
     };
-    let sizes: Option<Vec<i64>> = arguments.value("windowSize").items().iter().map(steps).collect();
+    let sizes: Option<Vec<i64>> = call.arg("windowSize").items().iter().map(steps).collect();
     sizes
         .filter(|sizes| !sizes.is_empty())
-        .ok_or_else(|| arguments.wrong(arguments.at("windowSize"), "a positive multiple of step"))
+        .ok_or_else(|| call.wrong("windowSize", "a positive multiple of step"))
 }
 
-pub fn create(
-    arguments: &mut Arguments,
-    kind: &'static str,
-    input: SoleInput,
-    grid: Grid,
-) -> Result<Value> {
-    let sizes = window_steps(arguments, &input)?;
-    let lists = match arguments.value("metrics") {
+pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid) -> Result<Value> {
+    let sizes = window_steps(call, &input)?;
+    let lists = match call.arg("metrics") {
         Value::Tuple(lists) if sizes.len() > 1 => {
             lists.items.iter().filter_map(metric_list).collect()
         }
-        _ if sizes.len() > 1 => {
-            arguments.code("metrics")?.into_iter().map(|code| vec![code]).collect()
-        }
-        _ => vec![arguments.code("metrics")?],
+        _ if sizes.len() > 1 => call.code("metrics")?.into_iter().map(|code| vec![code]).collect(),
+        _ => vec![call.code("metrics")?],
     };
     if lists.len() != sizes.len() {
         bail!("metrics must be a tuple with an entry for each of the {} window sizes", sizes.len());
@@ -77,7 +70,7 @@ pub fn create(
             steps,
             first_row: 0,
             metrics: WindowMetrics::new(
-                arguments,
+                call,
                 &codes,
                 &input.relation(),
                 (sizes.len() == 1).then_some(1 + input.key_columns.len()),
@@ -85,20 +78,20 @@ pub fn create(
         });
     }
     let count = |name: &str| {
-        Ok::<_, crate::error::Error>(arguments.get(name, Call::count)?.map(|count| count as i64))
+        Ok::<_, crate::error::Error>(call.get(name, Call::count)?.map(|count| count as i64))
     };
     let (update_time, force_after, accepted_delay) =
         (count("updateTime")?, count("forceTriggerTime")?, count("acceptedDelay")?.unwrap_or(0));
-    let labels_start = arguments.is_set("useWindowStartTime")?;
-    let purge_nanos = arguments
+    let labels_start = call.flag("useWindowStartTime")?;
+    let purge_nanos = call
         .get("keyPurgeFreqInSec", Call::int)?
         .filter(|&seconds| seconds >= 0)
         .map(|seconds| seconds.saturating_mul(NANOS_PER_SECOND));
-    let step = arguments.ticks("step", input.time_type)?.unwrap_or(1);
+    let step = call.ticks("step", input.time_type)?.unwrap_or(1);
     let mut types = input.leading_types();
     let leading = types.len();
     types.extend(groups.iter().flat_map(|group| group.metrics.types.clone()));
-    let fills = operator::fills(arguments, types.len() - leading)?;
+    let fills = operator::fills(call, types.len() - leading)?;
     let conflicts = [
         (
             input.stamps_arrival() && (update_time.is_some() || force_after.is_some()),
@@ -122,7 +115,7 @@ pub fn create(
         ),
         (purge_nanos.is_some() && fills.is_some(), "keyPurgeFreqInSec cannot be used with fill"),
         (
-            arguments.given("subWindow") && (sizes != [1] || update_time > Some(0)),
+            call.given("subWindow") && (sizes != [1] || update_time > Some(0)),
             "subWindow needs windowSize equal to step, and no updateTime",
         ),
     ];
@@ -130,15 +123,15 @@ pub fn create(
         bail!("{conflict}");
     }
     let output =
-        Output::timed_at(arguments, &types, "the time, the keys and the metrics", leading, false)?;
+        Output::timed_at(call, &types, "the time, the keys and the metrics", leading, false)?;
     let filler =
         fills.map(|fills| Filler::new(fills, output.result_columns(leading))).transpose()?;
-    let clock = &arguments.runtime().clock;
+    let clock = &call.runtime().clock;
     let engine = TimeSeries {
         held: KeyedRows::new(input.schema.clone()),
         session_grace: count("forceTriggerSessionEndTime")?,
         purges_daily: kind == "DailyTimeSeriesEngine"
-            && arguments.flag(arguments.at("keyPurgeDaily"), true)?,
+            && call.optional("keyPurgeDaily", Call::bool)?.unwrap_or(true),
         progress: Progress { purged_at: clock.utc_nanos(), ..Progress::default() },
         zone_nanos: clock.zone_nanos(),
         force_after: force_after.or(input.stamps_arrival().then_some(accepted_delay)),
@@ -156,7 +149,7 @@ pub fn create(
         by_update: Due::default(),
     };
     operator::register(
-        arguments,
+        call,
         Definition { kind, inputs: vec![engine.input.schema.clone()], engine: Box::new(engine) },
     )
 }
