@@ -119,6 +119,27 @@ impl Error {
         self
     }
 
+    /// Notes that the error has ended a call of a script function.
+    #[cold]
+    pub fn leaving(mut self, function: &Arc<str>) -> Error {
+        // Longer chains of calls are cut in the middle.
+        const TRACE_LENGTH: usize = 64;
+        if self.0.trace.len() == TRACE_LENGTH {
+            self.0.trace.remove(TRACE_LENGTH / 2);
+        }
+        self.0.trace.push((function.clone(), Span::default()));
+        self
+    }
+
+    /// Says where the function that the error has just left was called, unless that is known.
+    #[cold]
+    pub fn called_at(mut self, span: &Span) -> Error {
+        if let Some((_, place)) = self.0.trace.last_mut().filter(|call| call.1.source.is_none()) {
+            *place = span.clone();
+        }
+        self
+    }
+
     /// Says what was being done, as in `engine 'prices': <cause>`.
     #[cold]
     pub fn context(mut self, context: impl fmt::Display) -> Error {

@@ -1,12 +1,13 @@
 //! Calls of built-ins, script functions and partial applications.
 
+use crate::expr::{clear, move_to};
+use crate::function::Body;
 use std::sync::Arc;
 
 use super::Session;
 use super::host::MAX_CALLS;
 use super::place::Place;
-use super::session::Frame;
-use super::statement::Flow;
+use super::execute::{Exit, Running};
 use crate::column::ColumnType;
 use crate::error::{Error, Result, Span, bail};
 use crate::function::{
@@ -15,21 +16,14 @@ use crate::function::{
 use crate::ir::{Expr, ExprKind, Notation, Slot};
 use crate::value::{Dict, Draft, Handle, Turn, Value};
 
-/// Longer chains of calls are cut in the middle.
-const TRACE_LENGTH: usize = 64;
+/// The arguments that a call changes: the position of each, and where it is kept.
+pub(super) type Places = smallvec::SmallVec<[(usize, Place); 2]>;
 
 impl Session {
     /// Evaluates a call as the script wrote it.
-    pub(super) fn call_written(
-        &mut self,
-        callee: &Expr,
-        args: &[Expr],
-        span: &Span,
-    ) -> Result<Value> {
+    pub(super) fn call_written(&mut self, call: &Expr, callee: &Expr, args: &[Expr]) -> Result<Value> {
         let outcome = match &callee.kind {
-            ExprKind::Const(Value::Function(function))
-                if may_read_what_it_changes(function, args) =>
-            {
+            ExprKind::Const(Value::Function(function)) if call.may_read_what_it_changes() => {
                 let turn = self.turn_for_change(&args[0], &args[1..]);
                 let _held = Turn::take(self, &turn)?;
                 self.call_function(function, args)
@@ -37,15 +31,7 @@ impl Session {
             ExprKind::Const(Value::Function(function)) => self.call_function(function, args),
             _ => self.call_computed(callee, args),
         };
-        outcome.map_err(|mut error| {
-            // A function that failed has left its name, for its caller to add the place.
-            if let Some((_, place)) =
-                error.trace.last_mut().filter(|(_, place)| place.source.is_none())
-            {
-                *place = span.clone();
-            }
-            error
-        })
+        outcome.map_err(|error| error.called_at(&call.span))
     }
 
     #[inline(never)]
@@ -98,66 +84,49 @@ impl Session {
         }
     }
 
-    #[inline]
     fn call_function(&mut self, function: &Function, args: &[Expr]) -> Result<Value> {
-        let mut values = self.spare.pop().unwrap_or_default();
-        let outcome = self.call_with(function, args, &mut values);
-        // Most arguments own nothing, and skipping their drop saves a call and a jump for each.
-        while let Some(value) = values.last() {
-            let is_plain = matches!(value, Value::Scalar(scalar) if scalar.is_plain());
-            if is_plain { std::mem::forget(values.pop()) } else { drop(values.pop()) }
-        }
-        self.spare.push(values);
-        outcome
-    }
-
-    #[inline]
-    fn call_with(
-        &mut self,
-        function: &Function,
-        args: &[Expr],
-        values: &mut Vec<Value>,
-    ) -> Result<Value> {
-        // A built-in changes its first argument at most.
-        let candidates =
-            if let Function::Builtin(_) = function { args.len().min(1) } else { args.len() };
-        if (0..candidates).any(|position| function.changes(position)) {
-            return self.call_changing(function, args, values);
-        }
-        for arg in args {
-            if self.push_element(arg, values).is_none() {
+        let (mut values, mut places) = (self.spare.pop().unwrap_or_default(), Places::new());
+        for (position, arg) in args.iter().enumerate() {
+            if function.changes(position) {
+                places.push((position, self.place(arg)?));
+                values.push(Value::Nothing);
+            } else {
                 values.push(self.value(arg)?);
             }
         }
-        match function {
-            Function::Script(function) => self.run_function(function, values),
-            _ => self.invoke(function, values, args),
+        let outcome = if places.is_empty() {
+            self.invoke(function, &mut values, args)
+        } else {
+            self.call_changing(function, args, &mut values, &mut places)
+        };
+        self.give_back(values);
+        outcome
+    }
+
+    /// Keeps a vector of arguments for the next call.
+    #[inline]
+    pub(super) fn give_back(&mut self, mut values: Vec<Value>) {
+        while let Some(last) = values.last_mut() {
+            clear(last);
+            std::mem::forget(values.pop());
         }
+        self.spare.push(values);
     }
 
     /// Arguments that the function changes are moved out of their places for the call, and back
     /// afterwards.
     #[inline(never)]
-    fn call_changing(
+    pub(super) fn call_changing(
         &mut self,
         function: &Function,
         args: &[Expr],
-        values: &mut Vec<Value>,
+        values: &mut [Value],
+        places: &mut Places,
     ) -> Result<Value> {
-        let mut places: smallvec::SmallVec<[(usize, Place); 2]> = smallvec::SmallVec::new();
-        for (position, arg) in args.iter().enumerate() {
-            values.push(match function.changes(position) {
-                true => {
-                    places.push((position, self.place(arg)?));
-                    Value::Nothing
-                }
-                false => self.value(arg)?,
-            });
-        }
         if places.iter().all(|(_, place)| place.entry_of_sync_dict().is_none()) {
-            return self.call_on_places(function, args, values, &mut places);
-        }
-        // Other threads may be reading a `syncDict`, so the function changes a draft of its entry.
+            return self.call_on_places(function, args, values, places);
+}
+// Other threads may be reading a `syncDict`, so the function changes a draft of its entry.
         let entries: Vec<_> = places.iter().map(|(_, place)| place.entry_of_sync_dict()).collect();
         let turns: Vec<_> =
             entries.iter().flatten().filter_map(|(dict, _)| dict.read().turn()).collect();
@@ -181,7 +150,7 @@ impl Session {
             }
             place.move_into(&drafts[known.unwrap_or(drafts.len() - 1)].1);
         }
-        let outcome = self.call_on_places(function, args, values, &mut places);
+        let outcome = self.call_on_places(function, args, values, places);
         // As with any `mutable` argument, what a function did before it failed stays done.
         drafts.into_iter().for_each(|(_, draft)| draft.commit(true));
         outcome
@@ -227,15 +196,8 @@ impl Session {
     ) -> Result<Value> {
         match function {
             Function::Builtin(builtin) => self.run_builtin(builtin, args, written),
-            Function::Script(script) => {
-                let mut slots = self.spare.pop().unwrap_or_default();
-                slots.extend(args.iter_mut().map(std::mem::take));
-                let outcome = self.run_function(script, &mut slots);
-                args.iter_mut().zip(slots.drain(..)).for_each(|(arg, value)| *arg = value);
-                self.spare.push(slots);
-                outcome
-            }
-            Function::Partial(partial) => self.run_partial(partial, args),
+            Function::Script(script) => self.run_function(script, args),
+Function::Partial(partial) => self.run_partial(partial, args),
         }
     }
 
@@ -263,66 +225,81 @@ impl Session {
         })
     }
 
-    /// `slots` holds the arguments, and afterwards holds them again in the same positions.
-    fn run_function(
-        &mut self,
-        function: &Arc<ScriptFunction>,
-        slots: &mut Vec<Value>,
-    ) -> Result<Value> {
+    fn run_function(&mut self, function: &Arc<ScriptFunction>, args: &mut [Value]) -> Result<Value> {
         let Some(body) = function.body() else {
             bail!("{} is declared, but not defined", function.name)
         };
-        let (given, count) = (slots.len(), function.parameters.len());
-        let captured = given.saturating_sub(count);
-        if captured != body.captures.len()
-            || function.parameters[given.min(count)..].iter().any(|left| left.default.is_none())
+        self.check_depth()?;
+        let (code, base) = (body.bytecode(function), self.top);
+        self.push_frame(code.registers.max(args.len()));
+        for (register, arg) in self.stack[base..].iter_mut().zip(args.iter_mut()) {
+            move_to(register, arg);
+        }
+        let running = Running { code, function: Some((function, &body)), base };
+        let outcome = self.in_new_frame(|session| session.run_frame(&running, args.len()));
+        for (register, arg) in self.stack[base..].iter_mut().zip(args) {
+            move_to(arg, register);
+        }
+        self.pop_frame(base);
+        outcome.map(|()| std::mem::take(&mut self.returned))
+    }
+
+    /// Runs a function whose first registers hold the arguments, as they do again afterwards. The
+    /// result is left in `returned`.
+    #[inline(always)]
+    pub(super) fn run_frame(&mut self, running: &Running, given: usize) -> Result<()> {
+        let Some((function, body)) = running.function else { return Ok(()) };
+        let count = function.parameters.len();
+        if self.depth >= MAX_CALLS || self.fuel == 0 {
+            self.check_depth()?;
+            self.step()?;
+        }
+        let has_defaults = function.parameters.iter().any(|formal| formal.default.is_some());
+        if given != count || has_defaults || !body.captures.is_empty() {
+            self.complete_arguments(function, body, running.base, given)?;
+        }
+        self.fuel -= 1;
+        self.depth += 1;
+        let exit = self.execute(running);
+        self.depth -= 1;
+        for (position, (slot, _)) in body.captures.iter().enumerate() {
+            self.stack.swap(running.base + count + position, running.base + *slot as usize);
+        }
+        if exit.map_err(|error| error.leaving(&function.name))? == Exit::End {
+            clear(&mut self.returned);
+        }
+        Ok(())
+    }
+
+    /// Fills in defaults, and moves the outer variables of a lambda to their registers.
+    #[inline(never)]
+    fn complete_arguments(
+        &mut self,
+        function: &Arc<ScriptFunction>,
+        body: &Body,
+        base: usize,
+        given: usize,
+    ) -> Result<()> {
+        let count = function.parameters.len();
+        let left_out = &function.parameters[given.min(count)..];
+        if given.saturating_sub(count) != body.captures.len()
+            || left_out.iter().any(|parameter| parameter.default.is_none())
         {
             let callee = Function::Script(function.clone());
-            return Err(wrong_count(
-                &callee.to_string(),
-                callee.required(),
-                count,
-                given - body.captures.len().min(given),
-            ));
+            let written = given.saturating_sub(body.captures.len());
+            return Err(wrong_count(&callee.to_string(), callee.required(), count, written));
         }
-        self.check_depth()?;
-        self.step()?;
-        let depth = MAX_CALLS - self.callers.len();
-        if let Some(bytecode) = &body.bytecode
-            && let Some(result) = bytecode.try_in_registers(self, slots, depth)?
-        {
-            return Ok(result);
-        }
-        slots.resize_with(body.variables.len(), Value::default);
-        for (slot, parameter) in slots.iter_mut().zip(&function.parameters) {
-            if let (Value::Nothing, Some(default)) = (&slot, &parameter.default) {
-                *slot = default.clone().stored()?;
+        let registers = &mut self.stack[base..];
+        for (register, parameter) in registers.iter_mut().zip(&function.parameters) {
+            if let (Value::Nothing, Some(default)) = (&register, &parameter.default) {
+                *register = default.clone().stored()?;
             }
         }
-        // A capture's slot is never before its position, so going backwards overwrites none.
+        // A capture's register is never before its position, so going backwards overwrites none.
         for (position, (slot, _)) in body.captures.iter().enumerate().rev() {
-            slots.swap(count + position, *slot as usize);
+            registers.swap(count + position, *slot as usize);
         }
-
-        let frame = Frame { slots: std::mem::take(slots), function: Some(function.clone()) };
-        self.callers.push(std::mem::replace(&mut self.frame, frame));
-        let outcome = self.block(&body.statements);
-        *slots = std::mem::replace(&mut self.frame, self.callers.pop().unwrap_or_default()).slots;
-
-        for (position, (slot, _)) in body.captures.iter().enumerate() {
-            slots.swap(count + position, *slot as usize);
-        }
-        match outcome {
-            Ok(Flow::Return) => Ok(std::mem::take(&mut self.returned)),
-            Ok(_) => Ok(Value::Nothing),
-            Err(mut error) => {
-                if error.trace.len() == TRACE_LENGTH {
-                    error.trace.remove(TRACE_LENGTH / 2);
-                }
-                error.trace.push((function.name.clone(), Span::default()));
-                Err(error)
-            }
-        }
+        Ok(())
     }
 
     fn run_partial(&mut self, partial: &Partial, args: &mut [Value]) -> Result<Value> {
@@ -389,20 +366,6 @@ impl Session {
     }
 }
 
-/// A quick test for a call such as ``t.replaceColumn!(`n, t.n + 1)``, which the calls of
-/// tick-by-tick loops fail.
-#[inline]
-fn may_read_what_it_changes(function: &Function, args: &[Expr]) -> bool {
-    let (Function::Builtin(builtin), [target, rest @ ..]) = (function, args) else { return false };
-    let may_read_target = |arg: &Expr| match &arg.kind {
-        ExprKind::Const(_) | ExprKind::Name { .. } => false,
-        ExprKind::Call { args, notation: Notation::INDEX, .. } => args[0].label() == target.label(),
-        _ => true,
-    };
-    let changes = builtin.class == Class::Mutating
-        || builtin.class == Class::Effect && target.container().is_none();
-    changes && rest.iter().any(may_read_target)
-}
 
 fn is_keyword(arg: &Expr) -> bool {
     matches!(arg.kind, ExprKind::Keyword { .. })

@@ -89,7 +89,7 @@ impl Session {
                 self.found().add(error);
             }
             // Later statements must take what this one assigns for variables.
-            self.global_slots().fill(Value::NULL);
+            self.global_values.fill(Value::NULL);
         }
     }
 

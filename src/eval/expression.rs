@@ -1,4 +1,4 @@
-//! The values of expressions.
+//! The tree walker: the value of an expression, as it is written.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use super::Session;
 use super::session::contents;
 use crate::column::{Column, Data, Native, Scalar};
 use crate::error::{Result, bail};
-use crate::expr::Number;
+
 use crate::function::{Host, Intrinsic};
 use crate::ir::{Expr, ExprKind, Name, Notation, Slot};
 use crate::sql;
@@ -14,128 +14,23 @@ use crate::value::Value;
 
 impl Session {
     pub(super) fn value(&mut self, expr: &Expr) -> Result<Value> {
-        match &expr.kind {
+        let outcome = match &expr.kind {
             ExprKind::Const(value) => Ok(value.clone()),
             ExprKind::Name { slot: Slot::Local(slot), .. }
                 if let Some(value) = self.local(*slot) =>
             {
                 Ok(value)
             }
-            ExprKind::Call { notation: Notation::Operator(_), .. }
-                if let Some(scalar) = self.number(expr).scalar() =>
-            {
-                Ok(scalar.into())
-            }
-            _ => self.general(expr),
-        }
-    }
-
-    #[inline]
-    pub(super) fn local(&self, slot: u32) -> Option<Value> {
-        self.frame.slots.get(slot as usize).and_then(contents)
-    }
-
-    /// Tries for the value without making one. Nothing here has an effect, so a miss costs only the
-    /// attempt.
-    #[inline(always)]
-    pub(super) fn number(&self, expr: &Expr) -> Number {
-        let value = match &expr.kind {
-            ExprKind::Const(value) => Some(value),
-            ExprKind::Name { slot: Slot::Local(slot), .. } => self.frame.slots.get(*slot as usize),
-            ExprKind::Call { notation: Notation::Operator(symbol), args, .. } => {
-                return self.operation(symbol, args);
-            }
-            _ => None,
-        };
-        if let Some(Value::Scalar(scalar)) = value { Number::of(scalar) } else { Number::MISS }
-    }
-
-    #[inline(never)]
-    fn operation(&self, symbol: &str, args: &[Expr]) -> Number {
-        let [left, right] = args else { return Number::MISS };
-        // Chains lean left, so starting on the right finds a miss soonest.
-        let right = self.number(right);
-        match symbol.as_bytes() {
-            _ if right.is_miss() => right,
-            b"[]" => self.element(left, right).as_ref().map_or(Number::MISS, Number::of),
-            _ => self.number(left).apply(symbol, right),
-        }
-    }
-
-    /// An element of a vector that is in a variable.
-    #[inline]
-    fn element(&self, vector: &Expr, position: Number) -> Option<Scalar> {
-        Some(self.local_vector(vector)?.get(position.position()?))
-    }
-
-    #[inline(always)]
-    fn local_vector(&self, vector: &Expr) -> Option<&Column> {
-        let ExprKind::Name { slot: Slot::Local(slot), .. } = vector.kind else { return None };
-        self.frame.slots.get(slot as usize)?.as_vector().filter(|column| column.is_flat())
-    }
-
-    /// Adds `x[i]` where `x` is a vector in a variable, which is what the arguments of a call in a
-    /// loop mostly are.
-    #[inline(always)]
-    pub(super) fn push_element(&self, expr: &Expr, values: &mut Vec<Value>) -> Option<()> {
-        let ExprKind::Call { notation: Notation::INDEX, args, .. } = &expr.kind else {
-            return None;
-        };
-        let [vector, position] = args.as_slice() else { return None };
-        let (column, row) = (self.local_vector(vector)?, self.number(position).position()?);
-        // A value that is made in its place is much cheaper than one that is returned and then
-        // moved.
-        let place = values.push_mut(Value::Nothing);
-        let mut put =
-            |scalar: Scalar| std::mem::forget(std::mem::replace(place, Value::Scalar(scalar)));
-        match (column.data(), column.ty()) {
-            (Data::F64(all), ty) if row < all.len() => put(Scalar::Float(ty, all[row])),
-            (Data::I64(all), ty) if row < all.len() => put(all[row].to_scalar(ty)),
-            (Data::I32(all), ty) if row < all.len() => put(all[row].to_scalar(ty)),
-            (Data::Symbol(all), _) if row < all.len() => put(Scalar::Symbol(all[row])),
-            _ => put(column.get(row)),
-        }
-        Some(())
-    }
-
-    fn general(&mut self, expr: &Expr) -> Result<Value> {
-        let outcome = match &expr.kind {
-            ExprKind::Const(value) => Ok(value.clone()),
             ExprKind::Name { name, slot } => self.look_up(name, slot),
-            ExprKind::Call { callee, args, notation: Notation::Operator(symbol) }
-                if args.len() == 2 =>
-            {
-                self.binary(symbol, callee, args)
-            }
-            ExprKind::Call { callee, args, .. } => self.call_written(callee, args, &expr.span),
+            ExprKind::Call { callee, args, .. } => self.call_written(expr, callee, args),
             _ => self.compound(expr),
         };
         outcome.map_err(|error| error.at(&expr.span))
     }
 
-    fn binary(&mut self, symbol: &str, callee: &Expr, args: &[Expr]) -> Result<Value> {
-        if symbol == "[]"
-            && let Some(element) = self.element(&args[0], self.number(&args[1]))
-        {
-            return Ok(element.into());
-        }
-        // The attempt in registers has missed somewhere along the chain, and trying each link again
-        // would be quadratic.
-        let left = if let ExprKind::Call { .. } = args[0].kind {
-            self.general(&args[0])?
-        } else {
-            self.value(&args[0])?
-        };
-        let mut operands = [left, self.value(&args[1])?];
-        if let [Value::Scalar(x), Value::Scalar(y)] = &operands
-            && let Some(result) = Number::of(x).apply(symbol, Number::of(y)).scalar()
-        {
-            return Ok(result.into());
-        }
-        match callee.as_constant() {
-            Some(Value::Function(function)) => self.invoke(function, &mut operands, args),
-            _ => self.value(callee).and_then(|callee| self.call_value(&callee, &mut operands)),
-        }
+    #[inline]
+    pub(super) fn local(&self, slot: u32) -> Option<Value> {
+        self.slots().get(slot as usize).and_then(contents)
     }
 
     /// The rarer forms, kept apart so that the common ones need little stack.
@@ -152,9 +47,8 @@ impl Session {
                     self.value(&parts[if condition.is_true()? { 1 } else { 2 }])
                 }
                 condition => {
-                    let mut args = [condition, self.value(&parts[1])?, self.value(&parts[2])?];
-                    self.call_builtin(Intrinsic::Iif, &mut args)
-                }
+                    self.conditional(&mut [condition, self.value(&parts[1])?, self.value(&parts[2])?])
+}
             },
             ExprKind::Partial { callee, args } => self.partial(callee, args),
             ExprKind::Quote(code) => self.quote(code),
@@ -165,9 +59,18 @@ impl Session {
     }
 
     fn elements(&mut self, items: &[Expr]) -> Result<Vec<Value>> {
-        let element =
-            |item| self.value(item).map(|value| if value.is_void() { Value::NULL } else { value });
-        items.iter().map(element).collect()
+        items.iter().map(|item| self.value(item).map(as_element)).collect()
+    }
+
+    /// `condition ? a : b`, given the three values.
+    pub(super) fn conditional(&mut self, parts: &mut [Value]) -> Result<Value> {
+        match &parts[0] {
+            condition @ Value::Scalar(_) => {
+                let chosen = if condition.is_true()? { 1 } else { 2 };
+                Ok(std::mem::take(&mut parts[chosen]))
+            }
+            _ => self.call_builtin(Intrinsic::Iif, parts),
+        }
     }
 
     pub(super) fn call_builtin(
@@ -212,24 +115,10 @@ impl Session {
         Ok(code.into())
     }
 
-    /// The outcome of a condition. `&&` and `||` stop as soon as it is known.
-    #[inline]
-    pub(super) fn holds(&mut self, condition: &Expr) -> Result<bool> {
-        match self.number(condition).is_true() {
-            Some(outcome) => Ok(outcome),
-            None => self.holds_in_general(condition),
-        }
-    }
 
-    fn holds_in_general(&mut self, condition: &Expr) -> Result<bool> {
-        match &condition.kind {
-            ExprKind::Call { notation: Notation::Operator("&&"), args, .. } => {
-                Ok(self.holds_in_general(&args[0])? && self.holds(&args[1])?)
-            }
-            ExprKind::Call { notation: Notation::Operator("||"), args, .. } => {
-                Ok(self.holds_in_general(&args[0])? || self.holds(&args[1])?)
-            }
-            _ => self.value(condition)?.is_true().map_err(|error| error.at(&condition.span)),
-        }
-    }
+}
+
+/// A value as an item of a vector or a tuple.
+pub(super) fn as_element(value: Value) -> Value {
+    if value.is_void() { Value::NULL } else { value }
 }

@@ -19,12 +19,21 @@ use crate::value::Value;
 /// The depth of recursion at which DolphinDB gives up too.
 pub(super) const MAX_CALLS: usize = 1000;
 
+/// A session polls after this many turns of a loop or calls that stay in registers.
+pub(super) const FUEL: u32 = 512;
+/// What any other step counts for.
+const STEP_FUEL: u32 = 32;
+
 impl Session {
-    /// Called at each turn of a loop and each call of a script function.
+/// Called at each step that may take long. It leaves some fuel.
     #[inline]
     pub(super) fn step(&mut self) -> Result<()> {
-        self.steps = self.steps.wrapping_add(1);
-        if self.steps.is_multiple_of(16) { self.poll() } else { Ok(()) }
+        if self.fuel > STEP_FUEL {
+            self.fuel -= STEP_FUEL;
+            return Ok(());
+        }
+        self.fuel = FUEL;
+        self.poll()
     }
 
     /// Fails before recursion can overflow the stack, whether or not it passes through script
@@ -35,7 +44,7 @@ impl Session {
         let marker = 0_u8;
         let here = (&raw const marker).addr();
         SHALLOWEST.set(SHALLOWEST.get().max(here));
-        if self.callers.len() >= MAX_CALLS || SHALLOWEST.get() - here > STACK_BYTES / 2 {
+        if self.depth >= MAX_CALLS || SHALLOWEST.get() - here > STACK_BYTES / 2 {
             bail!("the recursion is too deep: the depth limit is {MAX_CALLS} calls");
         }
         Ok(())
@@ -136,7 +145,10 @@ impl SessionControl for Session {
 
     fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value> {
         self.check_depth()?;
-        self.at_top_level(|session| session.submit(name, script, Echo::Nothing))
+        self.depth += 1;
+let outcome = self.in_new_frame(|session| session.submit(name, script, Echo::Nothing));
+self.depth -= 1;
+outcome
     }
 
     fn run_tests(&mut self, name: &str, script: &[u8]) -> Result<Vec<Verdict>> {
@@ -187,10 +199,10 @@ impl SessionControl for Session {
             self.slot_named(name).filter(|_| self.frame.function.is_some()),
             self.globals.get_index_of(name),
         ) {
-            (Some(local), _) => &mut self.frame.slots[local],
+            (Some(local), _) => &mut self.slots_mut()[local],
             (None, Some(global)) => {
                 self.constants.remove(&(global as u32));
-                &mut self.global_slots()[global]
+                &mut self.global_values[global]
             }
             (None, None) => return false,
         };

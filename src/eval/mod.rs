@@ -1,8 +1,10 @@
-//! Runs scripts: lowers the syntax tree to resolved code, and walks that.
+//! Runs scripts: lowers the syntax tree to resolved code, and runs that as register code, with a
+//! tree walker for the rest.
 
 mod call;
 mod cases;
 mod check;
+mod execute;
 mod expression;
 mod host;
 mod lower;

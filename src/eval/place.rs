@@ -80,7 +80,7 @@ impl Session {
                     self.slot_named(name)
                 };
                 return match slot.filter(|&slot| {
-                    self.frame.slots.get(slot).is_some_and(|value| !matches!(value, Value::Nothing))
+                    self.slots().get(slot).is_some_and(|value| !matches!(value, Value::Nothing))
                 }) {
                     Some(slot) => Ok(Place { root: Root::Slot(slot), path: Vec::new() }),
                     None => self.value(expr).map(Place::temporary),
@@ -124,7 +124,7 @@ impl Session {
     /// A copy of what is in the place.
     fn peek(&self, place: &Place) -> Value {
         let root = match &place.root {
-            Root::Slot(slot) => &self.frame.slots[*slot],
+            Root::Slot(slot) => &self.slots()[*slot],
             Root::Temporary(root) => root,
         };
         let element = |value: Option<Value>, step| value?.element(step);
@@ -150,7 +150,7 @@ impl Session {
 
     fn try_exchange(&mut self, place: &mut Place, value: &mut Value) -> bool {
         let root = match &mut place.root {
-            Root::Slot(slot) => &mut self.frame.slots[*slot],
+            Root::Slot(slot) => &mut self.slots_mut()[*slot],
             Root::Temporary(root) => root,
         };
         if let Some(cell) = root.as_object::<Cell>() {
@@ -196,7 +196,7 @@ impl Session {
         }
         if let ExprKind::Name { slot: Slot::Local(slot), .. } = root.kind
             && matches!(
-                self.frame.slots.get(slot as usize),
+                self.slots().get(slot as usize),
                 Some(Value::Vector(_) | Value::Matrix(_))
             )
         {
@@ -214,7 +214,7 @@ impl Session {
 
     /// The cell that a variable lives in from now on.
     pub(super) fn shared_slot(&mut self, slot: u32) -> Value {
-        let slot = &mut self.frame.slots[slot as usize];
+        let slot = &mut self.slots_mut()[slot as usize];
         if slot.as_object::<Cell>().is_none() {
             *slot = cell(std::mem::take(slot));
         }
@@ -226,7 +226,7 @@ impl Session {
     pub(super) fn assign(&mut self, target: &Expr, value: Value, through: bool) -> Result<()> {
         match &target.kind {
             ExprKind::Name { slot: Slot::Local(slot), .. } if !through => {
-                self.frame.slots[*slot as usize] = value.stored()?;
+                self.slots_mut()[*slot as usize] = value.stored()?;
                 Ok(())
             }
             ExprKind::Name { name, .. } => match self.place(target)? {
@@ -252,7 +252,7 @@ impl Session {
         }
     }
 
-    fn assign_element(&mut self, base: &Expr, indices: &[Value], value: Value) -> Result<()> {
+    pub(super) fn assign_element(&mut self, base: &Expr, indices: &[Value], value: Value) -> Result<()> {
         let mut place = self.place(base)?;
         // A column of a table or a matrix is not a place of its own, so it is changed and then put
         // back.

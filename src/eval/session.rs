@@ -1,5 +1,6 @@
 //! Sessions, and the node that they share.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use indexmap::IndexSet;
 use super::check::Findings;
 use super::lower::Lowerer;
 use super::namespace::SharedNamespace;
-use super::statement::Flow;
+use super::execute::Exit;
 use crate::error::{Error, Result, Source, Span, bail};
 use crate::function::{Builtin, Cell, Class, ScriptFunction};
 use crate::ir::{Expr, Name, Stmt, StmtKind};
@@ -35,13 +36,17 @@ pub enum Echo {
     Nothing,
 }
 
-/// The variables of one call, or with no function, of the session. A slot that holds `Nothing` is
-/// not set.
+/// The variables that the tree walker sees: those of one call, or with no function, of the session.
+/// A slot that holds `Nothing` is not set.
 #[derive(Default)]
 pub(super) struct Frame {
-    pub slots: Vec<Value>,
     pub function: Option<Arc<ScriptFunction>>,
+    /// Where the function's variables start on the stack.
+    pub base: usize,
 }
+
+/// Starts the name of a temporary among the session's variables, as no script's name can.
+const HIDDEN: char = '\0';
 
 pub struct Session {
     pub runtime: Arc<Runtime>,
@@ -51,23 +56,27 @@ pub struct Session {
     /// The built-in whose call was the last statement of the latest submission.
     pub last_call: Option<&'static Builtin>,
     pub(super) namespace: SharedNamespace,
-    /// The name in each slot of the session's frame.
+    /// The names of the session's variables, by slot.
     pub(super) globals: IndexSet<Name, RandomState>,
-    pub(super) constants: AHashSet<u32>,
+    pub(super) global_values: Vec<Value>,
+ pub(super) constants: AHashSet<u32>,
     /// What annotations have set, under names such as `testing_case`.
     pub(super) settings: AHashMap<String, Value>,
     /// The modules that are being loaded, outermost first.
     pub(super) loading: Vec<Name>,
     pub(super) frame: Frame,
-    /// The frames that wait for `frame`, outermost first.
-    pub(super) callers: Vec<Frame>,
-    /// Empty vectors for arguments and frames, kept so that a call allocates nothing.
+    /// The registers of the calls in progress, outermost first. Those from `top` on are empty.
+    pub(super) stack: Vec<Value>,
+    pub(super) top: usize,
+    /// How many calls are in progress.
+    pub(super) depth: usize,
+    /// Empty vectors for arguments, kept so that a call allocates nothing.
     pub(super) spare: Vec<Vec<Value>>,
     /// What the last `return` gave.
     pub(super) returned: Value,
-    /// Calls and turns of loops, counted so that only some of them poll.
-    pub(super) steps: u32,
-    pub(super) matched_rows: usize,
+    /// How many more calls and turns of loops may pass before the next poll.
+ pub(super) fuel: u32,
+pub(super) matched_rows: usize,
     /// In a test case, a failed assertion is kept here and the case goes on.
     pub(super) failed_assertions: Option<Vec<Error>>,
     /// Set while a script is checked instead of run.
@@ -106,10 +115,10 @@ impl Session {
             settings: AHashMap::new(),
             loading: Vec::new(),
             frame: Frame::default(),
-            callers: Vec::new(),
+            global_values: Vec::new(), stack: Vec::new(), top: 0, depth: 0,
             spare: Vec::new(),
             returned: Value::Nothing,
-            steps: 0,
+            fuel: super::host::FUEL,
             matched_rows: 0,
             failed_assertions: None,
             findings: None,
@@ -182,7 +191,7 @@ impl Session {
                     (position + 1 == statements.len() || !is_for_effect(expr), false)
                 }
                 _ => {
-                    let returned = self.block(&lowered)? == Flow::Return;
+                    let returned = self.run_at_top_level(&lowered)? == Exit::Return;
                     self.last_call = None;
                     if returned {
                         last = std::mem::take(&mut self.returned);
@@ -200,27 +209,21 @@ impl Session {
         Ok(last)
     }
 
-    /// The frame of the session's own variables.
-    fn global_frame(&self) -> &Frame {
-        std::iter::once(&self.frame)
-            .chain(self.callers.iter().rev())
-            .find(|frame| frame.function.is_none())
-            .unwrap_or(&self.frame)
+    /// The values of the variables in scope.
+    #[inline]
+    pub(super) fn slots(&self) -> &[Value] {
+        match self.frame.function {
+            Some(_) => &self.stack[self.frame.base..],
+            None => &self.global_values,
+        }
     }
 
-    pub(super) fn global_slots(&mut self) -> &mut Vec<Value> {
-        let outer = self.callers.iter_mut().rev().find(|frame| frame.function.is_none());
-        &mut outer.filter(|_| self.frame.function.is_some()).unwrap_or(&mut self.frame).slots
-    }
-
-    /// Runs `action` among the session's variables, whatever function is running.
-    pub(super) fn at_top_level<T>(&mut self, action: impl FnOnce(&mut Session) -> T) -> T {
-        let slots = std::mem::take(self.global_slots());
-        self.callers.push(std::mem::replace(&mut self.frame, Frame { slots, function: None }));
-        let outcome = action(self);
-        let inner = std::mem::replace(&mut self.frame, self.callers.pop().unwrap_or_default());
-        *self.global_slots() = inner.slots;
-        outcome
+    #[inline]
+    pub(super) fn slots_mut(&mut self) -> &mut [Value] {
+        match self.frame.function {
+            Some(_) => &mut self.stack[self.frame.base..],
+            None => &mut self.global_values,
+        }
     }
 
     pub(super) fn declare(&mut self, name: &str) -> u32 {
@@ -228,17 +231,33 @@ impl Session {
             .globals
             .get_index_of(name)
             .unwrap_or_else(|| self.globals.insert_full(name.into()).0);
-        let count = self.globals.len();
-        self.global_slots().resize_with(count, Value::default);
+        self.global_values.resize_with(self.globals.len(), Value::default);
         slot as u32
     }
 
+    /// Top-level code has its temporaries among the session's variables, since it may run a script
+    /// that declares more of those.
+    pub(super) fn declare_temporaries(&mut self, end: usize) {
+        for slot in self.globals.len()..end {
+            self.declare(&format!("{HIDDEN}{slot}"));
+        }
+    }
+
+    pub(super) fn forget_temporaries(&mut self, slots: Range<usize>) {
+        self.global_values[slots.clone()].fill(Value::Nothing);
+        if self.globals.len() == slots.end {
+            self.globals.truncate(slots.start);
+            self.global_values.truncate(slots.start);
+        }
+    }
+
     pub(super) fn is_set(&self, slot: u32) -> bool {
-        !matches!(self.global_frame().slots[slot as usize], Value::Nothing)
+        !matches!(self.global_values[slot as usize], Value::Nothing)
     }
 
     pub(super) fn global(&self, name: &str) -> Option<Value> {
-        contents(&self.global_frame().slots[self.globals.get_index_of(name)?])
+        let slot = self.globals.get_index_of(name).filter(|_| !name.starts_with(HIDDEN))?;
+        contents(&self.global_values[slot])
     }
 
     /// The slot of a name in the running frame, set or not.
@@ -258,8 +277,7 @@ impl Session {
         };
         names
             .into_iter()
-            .zip(&self.frame.slots)
-            .filter(|(_, value)| !matches!(value, Value::Nothing))
+            .zip(self.slots()).filter(|(name, value)| !matches!(value, Value::Nothing) && !name.starts_with(HIDDEN))
             .map(|(name, _)| name)
             .collect()
     }

@@ -1,4 +1,4 @@
-//! Running statements.
+//! The statements that register code leaves to the tree walker.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -15,120 +15,13 @@ use crate::value::{Turn, Value};
 /// A test case reports no more failed assertions than this, however long it loops.
 const KEPT_ASSERTIONS: usize = 20;
 
-/// How a statement ended. The value of a `return` is in the session, which keeps this small.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Flow {
-    Next,
-    Break,
-    Continue,
-    Return,
-}
-
 impl Session {
-    pub(super) fn block(&mut self, statements: &[Stmt]) -> Result<Flow> {
-        for statement in statements {
-            match self.statement(statement) {
-                Ok(Flow::Next) => {}
-                Ok(flow) => return Ok(flow),
-                Err(error) => return Err(error.at(&statement.span)),
-            }
-        }
-        Ok(Flow::Next)
-    }
-
-    #[inline(always)]
-    fn statement(&mut self, statement: &Stmt) -> Result<Flow> {
+    /// Runs a statement that has no others inside it, and does not jump.
+    pub(super) fn simple_statement(&mut self, statement: &Stmt) -> Result<()> {
         match &statement.kind {
-            StmtKind::Assign { target, value } | StmtKind::Update { target, result: value } => {
-                if let ExprKind::Name { slot: Slot::Local(slot), .. } = target.kind
-                    && let Some(number) = self.number(value).scalar()
-                {
-                    self.set_number(slot, number);
-                } else {
-                    self.assignment(
-                        target,
-                        value,
-                        matches!(statement.kind, StmtKind::Update { .. }),
-                    )?;
-                }
-            }
-            StmtKind::Expr(expr) => drop(self.value(expr)?),
-            StmtKind::If { arms, otherwise } => {
-                for (condition, body) in arms {
-                    if self.holds(condition)? {
-                        return self.block(body);
-                    }
-                }
-                return if otherwise.is_empty() { Ok(Flow::Next) } else { self.block(otherwise) };
-            }
-            StmtKind::Return(value) => {
-                self.returned = self.value(value)?;
-                return Ok(Flow::Return);
-            }
-            StmtKind::Break => return Ok(Flow::Break),
-            StmtKind::Continue => return Ok(Flow::Continue),
-            _ => return self.compound_statement(statement),
-        }
-        Ok(Flow::Next)
-    }
-
-    /// Overwriting one number with another needs no call to free the old value.
-    #[inline(always)]
-    fn set_number(&mut self, slot: u32, number: Scalar) {
-        match (&mut self.frame.slots[slot as usize], number) {
-            (Value::Scalar(Scalar::Int(ty, bits)), Scalar::Int(new_type, new)) => {
-                (*ty, *bits) = (new_type, new)
-            }
-            (Value::Scalar(Scalar::Float(ty, bits)), Scalar::Float(new_type, new)) => {
-                (*ty, *bits) = (new_type, new)
-            }
-            (slot, number) => *slot = number.into(),
-        }
-    }
-
-    #[inline(never)]
-    fn assignment(&mut self, target: &Expr, source: &Expr, through: bool) -> Result<()> {
-        let is_read = matches!(
-            source.kind,
-            ExprKind::Name { .. }
-                | ExprKind::Member { .. }
-                | ExprKind::Call { notation: Notation::INDEX, .. }
-        );
-        let _held = self
-            .turn_for_assignment(target, source)
-            .map(|turn| Turn::take(self, [&turn]))
-            .transpose()?;
-        let value = match self.value(source)? {
-            Value::Table(table) if is_read && matches!(target.kind, ExprKind::Name { .. }) => {
-                table.assigned().into()
-            }
-            value => value,
-        };
-        self.assign(target, value, through)
-    }
-
-    #[inline(never)]
-    fn compound_statement(&mut self, statement: &Stmt) -> Result<Flow> {
-        match &statement.kind {
-            StmtKind::For { slot, over, body } => return self.for_loop(*slot, over, body),
-            StmtKind::DoWhile { body, condition } => loop {
-                if let Some(flow) = self.turn(body)? {
-                    return Ok(flow);
-                }
-                if !self.holds(condition)? {
-                    break;
-                }
-            },
-            StmtKind::Try { body, slot, handler } => {
-                return match self.block(body) {
-                    Err(error) if !error.is_interruption() => {
-                        self.frame.slots[*slot as usize] = caught(&error)?;
-                        self.block(handler)
-                    }
-                    outcome => outcome,
-                };
-            }
-            StmtKind::Timer { repeats, body } => return self.timer(repeats.as_ref(), body),
+            StmtKind::Expr(code) => self.value(code).map(drop),
+            StmtKind::Assign { target, value } => self.assignment(target, value, false),
+            StmtKind::Update { target, result } => self.assignment(target, result, true),
             StmtKind::Unpack { targets, value } => {
                 let turns: Vec<_> = targets
                     .iter()
@@ -136,10 +29,10 @@ impl Session {
                     .collect();
                 let _held = Turn::take(self, &turns)?;
                 let value = self.value(value)?;
-                self.unpack(targets, &value)?;
+                self.unpack(targets, &value)
             }
             StmtKind::Reference { slot, value: source } => {
-                self.frame.slots[*slot as usize] = match (self.value(source)?, &source.kind) {
+                self.slots_mut()[*slot as usize] = match (self.value(source)?, &source.kind) {
                     (value, ExprKind::Name { slot: Slot::Local(source), .. })
                         if !is_handle(&value) =>
                     {
@@ -148,6 +41,7 @@ impl Session {
                     (value, _) if value.is_void() => Value::NULL,
                     (value, _) => value,
                 };
+                Ok(())
             }
             StmtKind::Throw(value) => {
                 let value = self.value(value)?;
@@ -156,138 +50,25 @@ impl Session {
                 } else {
                     value.to_string()
                 };
-                return Err(Error::of_kind(ErrorKind::Thrown(Arc::new(value)), message));
+                Err(Error::of_kind(ErrorKind::Thrown(Arc::new(value)), message))
             }
-            StmtKind::Assert { label, condition } => self.assert(label.as_deref(), condition)?,
-            _ => return self.block(std::slice::from_ref(statement)),
+            StmtKind::Assert { label, condition } => self.assert(label.as_deref(), condition),
+            _ => bail!("this statement cannot be used here"),
         }
-        Ok(Flow::Next)
     }
 
-    /// One turn of a loop, and how the loop ends if it does.
-    #[inline]
-    fn turn(&mut self, body: &[Stmt]) -> Result<Option<Flow>> {
-        self.step()?;
-        Ok(match self.block(body)? {
-            Flow::Next | Flow::Continue => None,
-            Flow::Break => Some(Flow::Next),
-            Flow::Return => Some(Flow::Return),
-        })
-    }
-
-    fn for_loop(&mut self, slot: u32, over: &Expr, body: &[Stmt]) -> Result<Flow> {
-        let sequence = match &over.kind {
-            // `a..b` is counted through, never built.
-            ExprKind::Call { notation: Notation::Operator(".."), args, .. } => {
-                let mut ends = [self.value(&args[0])?, self.value(&args[1])?];
-                if let [
-                    Value::Scalar(Scalar::Int(ty, first)),
-                    Value::Scalar(Scalar::Int(other, last)),
-                ] = ends
-                    && ty == other
-                    && matches!(ty, Type::Int | Type::Long)
-                    && first.min(last) != NULL_I64
-                {
-                    return self.count_through(slot, ty, first, last, body);
-                }
-                self.call_builtin(Intrinsic::Seq, &mut ends)
+    fn assignment(&mut self, target: &Expr, source: &Expr, through: bool) -> Result<()> {
+        let turn = self.turn_for_assignment(target, source);
+        let _held = turn.map(|turn| Turn::take(self, [&turn])).transpose()?;
+        let value = match self.value(source)? {
+            Value::Table(table)
+                if source.is_read() && matches!(target.kind, ExprKind::Name { .. }) =>
+            {
+                table.assigned().into()
             }
-            _ => self.value(over),
+            value => value,
         };
-        let sequence = sequence.map_err(|error| error.at(&over.span))?;
-        match &sequence {
-            Value::Pair(range) => match (range.get(0).as_i64(), range.get(1).as_i64()) {
-                (Some(start), Some(end)) if start == end => Ok(Flow::Next),
-                (Some(start), Some(end)) if start < end => {
-                    self.count_through(slot, range.ty(), start, end - 1, body)
-                }
-                (Some(start), Some(end)) => {
-                    self.count_through(slot, range.ty(), start - 1, end, body)
-                }
-                _ => bail!(
-                    "a loop needs both ends of its range to be integers or times that are not null"
-                ),
-            },
-            Value::Vector(column) => {
-                self.go_through(slot, (0..column.len()).map(|row| Value::cell(column, row)), body)
-            }
-            Value::Matrix(matrix) => {
-                self.go_through(slot, (0..matrix.cols).map(|col| matrix.column(col).into()), body)
-            }
-            Value::Table(table) => {
-                let frame = table.read()?;
-                self.go_through(slot, (0..frame.rows()).map(|row| Value::record(&frame, row)), body)
-            }
-            Value::Set(_) => {
-                self.go_through(slot, sequence.to_column()?.scalars().map(Value::Scalar), body)
-            }
-            Value::Tuple(_) | Value::Scalar(_) => {
-                self.go_through(slot, sequence.items().into_iter(), body)
-            }
-            _ => {
-                Err(Error::new(format!("cannot loop over {}", sequence.describe())).at(&over.span))
-            }
-        }
-    }
-
-    fn count_through(
-        &mut self,
-        slot: u32,
-        ty: Type,
-        first: i64,
-        last: i64,
-        body: &[Stmt],
-    ) -> Result<Flow> {
-        let (mut next, step) = (first, if first <= last { 1 } else { -1 });
-        loop {
-            self.set_number(slot, Scalar::Int(ty, next));
-            match self.turn(body)? {
-                Some(flow) => return Ok(flow),
-                None if next == last => return Ok(Flow::Next),
-                None => next += step,
-            }
-        }
-    }
-
-    fn go_through(
-        &mut self,
-        slot: u32,
-        values: impl Iterator<Item = Value>,
-        body: &[Stmt],
-    ) -> Result<Flow> {
-        for value in values {
-            self.frame.slots[slot as usize] = value;
-            if let Some(flow) = self.turn(body)? {
-                return Ok(flow);
-            }
-        }
-        Ok(Flow::Next)
-    }
-
-    fn timer(&mut self, repeats: Option<&Expr>, body: &[Stmt]) -> Result<Flow> {
-        let repeats = repeats.map(|repeats| self.value(repeats)).transpose()?.unwrap_or(1.into());
-        let Some(repeats) =
-            repeats.as_scalar().and_then(Scalar::as_i64).filter(|&repeats| repeats > 0)
-        else {
-            bail!("timer needs a positive number of repeats, not {}", repeats.literal());
-        };
-        let (started, virtual_start) = (Instant::now(), self.runtime().clock.utc_nanos());
-        let mut flow = Flow::Next;
-        for _ in 0..repeats {
-            self.step()?;
-            flow = self.block(body)?;
-            if flow != Flow::Next {
-                break;
-            }
-        }
-        let clock = &self.runtime().clock;
-        let micros = if clock.is_virtual() {
-            (clock.utc_nanos() - virtual_start) / 1000
-        } else {
-            started.elapsed().as_micros() as i64
-        };
-        self.print(&format!("Time elapsed: {} ms", micros as f64 / 1000.0))?;
-        Ok(flow)
+        self.assign(target, value, through)
     }
 
     fn unpack(&mut self, targets: &[Expr], value: &Value) -> Result<()> {
@@ -356,7 +137,7 @@ impl Session {
 }
 
 /// What `catch` binds: a pair of the error's origin and its message.
-fn caught(error: &Error) -> Result<Value> {
+pub(super) fn caught(error: &Error) -> Result<Value> {
     let thrown = match &error.kind {
         ErrorKind::Thrown(value) => value.downcast_ref::<Value>(),
         _ => None,

@@ -1,7 +1,21 @@
-//! Bound expressions, and the register code that they compile to.
+//! Bound expressions, which run over columns or compile to register code.
 
+mod bound;
 mod bytecode;
+mod compile;
+mod inline;
+mod machine;
+mod morsels;
 mod number;
+mod row_code;
+mod script;
+mod site;
 
-pub use bytecode::Bytecode;
-pub use number::Number;
+pub use bound::{BoundExpr, Input, Subquery, spread, true_rows};
+pub use bytecode::{
+    Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Register, Write,
+};
+pub use inline::{Repeats, inline};
+pub use machine::{clear, copy_to, move_to};
+pub use row_code::RowCode;
+pub use site::Site;

@@ -1,184 +1,142 @@
-//! Scalar arithmetic in registers.
+//! Arithmetic and comparison on the commonest scalars, without a call.
 //!
-//! Most of a script loop's time goes into moving values, not into dispatch. A [`Number`] is two
-//! words and `Copy`. It covers the common cases only: for a null, another type or an exceptional
-//! result the answer is a miss, and the operator's built-in decides.
+//! Most of a script loop's time would go into moving values, not into dispatch. A [`Number`] fits
+//! in machine registers. For a null, another type or an exceptional result the answer is `None`,
+//! and the operator's built-in decides.
 
 use crate::column::{NULL_F64, NULL_I64, Scalar, Type};
+use crate::function::Intrinsic;
+use crate::value::Value;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
-    Bool,
-    Int,
-    Long,
-    Double,
-    Miss,
+/// A scalar that is stored as a machine integer or a float, whatever its type.
+#[derive(Debug, Clone, Copy)]
+pub enum Number {
+    Int(Type, i64),
+    Float(Type, f64),
 }
 
-/// The operators that a [`Number`] covers.
+impl Number {
+    #[inline(always)]
+    pub fn of(value: &Value) -> Option<Number> {
+        match *value {
+            Value::Scalar(Scalar::Int(ty, number)) => Some(Number::Int(ty, number)),
+            Value::Scalar(Scalar::Float(ty, number)) => Some(Number::Float(ty, number)),
+            _ => None,
+        }
+    }
+
+    /// Writes field by field: a value that is built elsewhere and then moved costs several times
+    /// as much.
+    #[inline(always)]
+    pub fn put(self, register: &mut Value) {
+        super::clear(register);
+        let nothing = match self {
+            Number::Int(ty, number) => std::mem::replace(register, Scalar::Int(ty, number).into()),
+            Number::Float(ty, number) => {
+                std::mem::replace(register, Scalar::Float(ty, number).into())
+            }
+        };
+        std::mem::forget(nothing);
+    }
+}
+
+/// An INT or a LONG that is not null, with its type.
+#[inline(always)]
+pub fn integer(value: &Value) -> Option<(Type, i64)> {
+    match *value {
+        Value::Scalar(Scalar::Int(Type::Int, number)) if number != NULL_I64 => {
+            Some((Type::Int, number))
+        }
+        Value::Scalar(Scalar::Int(Type::Long, number)) if number != NULL_I64 => {
+            Some((Type::Long, number))
+        }
+        _ => None,
+    }
+}
+
+/// An INT, a LONG or a DOUBLE that is finite and not null.
+#[inline(always)]
+fn real(value: &Value) -> Option<f64> {
+    match *value {
+        Value::Scalar(Scalar::Float(Type::Double, number)) => is_ordinary(number).then_some(number),
+        _ => integer(value).map(|(_, number)| number as f64),
+    }
+}
+
+/// Both infinities, NaN and the null fail this one comparison.
+#[inline(always)]
+fn is_ordinary(number: f64) -> bool {
+    number.abs() < -NULL_F64
+}
+
+#[inline(always)]
+fn double(number: f64) -> Option<Number> {
+    is_ordinary(number).then_some(Number::Float(Type::Double, number))
+}
+
+/// The wider of INT and LONG.
+#[inline(always)]
+pub fn wider(a: Type, b: Type) -> Type {
+    if matches!((a, b), (Type::Int, Type::Int)) { Type::Int } else { Type::Long }
+}
+
+/// An arithmetic operator.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum BinaryOp {
-    Less,
-    AtMost,
-    Greater,
-    AtLeast,
-    Equal,
-    Unequal,
-    And,
-    Or,
-    Ratio,
+pub enum Arithmetic {
     Add,
     Subtract,
     Multiply,
     Divide,
     Remainder,
+    Ratio,
 }
 
-impl BinaryOp {
-    #[inline(always)]
-    pub(super) fn of(symbol: &str) -> Option<BinaryOp> {
-        Some(match symbol.as_bytes() {
-            b"<" => BinaryOp::Less,
-            b"<=" => BinaryOp::AtMost,
-            b">" => BinaryOp::Greater,
-            b">=" => BinaryOp::AtLeast,
-            b"==" => BinaryOp::Equal,
-            b"!=" => BinaryOp::Unequal,
-            b"&&" => BinaryOp::And,
-            b"||" => BinaryOp::Or,
-            b"\\" => BinaryOp::Ratio,
-            b"+" => BinaryOp::Add,
-            b"-" => BinaryOp::Subtract,
-            b"*" => BinaryOp::Multiply,
-            b"/" => BinaryOp::Divide,
-            b"%" => BinaryOp::Remainder,
+impl Arithmetic {
+    pub fn of(function: Intrinsic) -> Option<Arithmetic> {
+        Some(match function {
+            Intrinsic::Add => Arithmetic::Add,
+            Intrinsic::Sub => Arithmetic::Subtract,
+            Intrinsic::Mul => Arithmetic::Multiply,
+            Intrinsic::Div => Arithmetic::Divide,
+            Intrinsic::Mod => Arithmetic::Remainder,
+            Intrinsic::Ratio => Arithmetic::Ratio,
             _ => return None,
         })
     }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Number {
-    kind: Kind,
-    bits: i64,
-}
-
-impl Number {
-    pub const MISS: Number = Number { kind: Kind::Miss, bits: 0 };
 
     #[inline(always)]
-    pub fn of(scalar: &Scalar) -> Number {
-        match *scalar {
-            Scalar::Int(_, NULL_I64) => Self::MISS,
-            Scalar::Int(Type::Int, bits) => Number { kind: Kind::Int, bits },
-            Scalar::Int(Type::Long, bits) => Number { kind: Kind::Long, bits },
-            Scalar::Int(Type::Bool, bits) => Number { kind: Kind::Bool, bits },
-            Scalar::Float(Type::Double, value) => Self::double(value),
-            _ => Self::MISS,
+    pub fn apply(self, x: &Value, y: &Value) -> Option<Number> {
+        if let Some((x_type, x)) = integer(x)
+            && let Some((y_type, y)) = integer(y)
+        {
+            return self.on_integers(wider(x_type, y_type), x, y);
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn int(value: i8) -> Number {
-        Number { kind: Kind::Int, bits: value.into() }
-    }
-
-    #[inline(always)]
-    fn double(value: f64) -> Number {
-        if value.is_finite() && value != NULL_F64 {
-            Number { kind: Kind::Double, bits: value.to_bits() as i64 }
-        } else {
-            Self::MISS
-        }
-    }
-
-    #[inline(always)]
-    fn truth(value: bool) -> Number {
-        Number { kind: Kind::Bool, bits: value.into() }
-    }
-
-    #[inline(always)]
-    pub fn is_miss(self) -> bool {
-        self.kind == Kind::Miss
-    }
-
-    #[inline(always)]
-    pub fn scalar(self) -> Option<Scalar> {
-        Some(match self.kind {
-            Kind::Bool => Scalar::Int(Type::Bool, self.bits),
-            Kind::Int => Scalar::Int(Type::Int, self.bits),
-            Kind::Long => Scalar::Int(Type::Long, self.bits),
-            Kind::Double => Scalar::Float(Type::Double, self.real()),
-            Kind::Miss => return None,
+        let (x, y) = (real(x)?, real(y)?);
+        double(match self {
+            Arithmetic::Add => x + y,
+            Arithmetic::Subtract => x - y,
+            Arithmetic::Multiply => x * y,
+            Arithmetic::Divide | Arithmetic::Ratio => x / y,
+            Arithmetic::Remainder => return None,
         })
     }
 
-    /// Whether a logical or integral number is other than zero.
     #[inline(always)]
-    pub fn is_true(self) -> Option<bool> {
-        (self.kind <= Kind::Long).then_some(self.bits != 0)
-    }
-
-    /// An integer that can be a position in a vector.
-    #[inline(always)]
-    pub fn position(self) -> Option<usize> {
-        usize::try_from(self.bits).ok().filter(|_| matches!(self.kind, Kind::Int | Kind::Long))
-    }
-
-    #[inline(always)]
-    fn real(self) -> f64 {
-        if self.kind == Kind::Double { f64::from_bits(self.bits as u64) } else { self.bits as f64 }
-    }
-
-    /// The first value of a loop's counter. It is a miss unless the loop goes up through integers.
-    pub fn counting_up_to(self, last: Number) -> Number {
-        let are_integers =
-            [self, last].iter().all(|end| matches!(end.kind, Kind::Int | Kind::Long));
-        if are_integers && self.bits <= last.bits {
-            Number { kind: self.kind.max(last.kind), ..self }
-        } else {
-            Self::MISS
+    fn on_integers(self, ty: Type, x: i64, y: i64) -> Option<Number> {
+        let result = match self {
+            Arithmetic::Add => x.wrapping_add(y),
+            Arithmetic::Subtract => x.wrapping_sub(y),
+            Arithmetic::Multiply => x.wrapping_mul(y),
+            Arithmetic::Divide if y > 0 => divided(x, y).0,
+            Arithmetic::Remainder if y > 0 => divided(x, y).1,
+            Arithmetic::Divide | Arithmetic::Remainder => return None,
+            Arithmetic::Ratio => return double(x as f64 / y as f64),
+        };
+        match ty {
+            Type::Int if result as i32 == i32::MIN => None,
+            Type::Int => Some(Number::Int(Type::Int, (result as i32).into())),
+            _ => Some(Number::Int(Type::Long, result)),
         }
-    }
-
-    #[inline(always)]
-    pub fn apply(self, symbol: &str, other: Number) -> Number {
-        BinaryOp::of(symbol).map_or(Self::MISS, |operator| self.combine(operator, other))
-    }
-
-    #[inline(always)]
-    pub(super) fn combine(self, operator: BinaryOp, other: Number) -> Number {
-        match self.kind.max(other.kind) {
-            Kind::Miss => Self::MISS,
-            Kind::Double => reals(operator, self.real(), other.real()),
-            kind => integers(operator, kind, self.bits, other.bits),
-        }
-    }
-}
-
-#[inline(always)]
-fn integers(operator: BinaryOp, kind: Kind, x: i64, y: i64) -> Number {
-    let bits = match operator {
-        BinaryOp::Less => return Number::truth(x < y),
-        BinaryOp::AtMost => return Number::truth(x <= y),
-        BinaryOp::Greater => return Number::truth(x > y),
-        BinaryOp::AtLeast => return Number::truth(x >= y),
-        BinaryOp::Equal => return Number::truth(x == y),
-        BinaryOp::Unequal => return Number::truth(x != y),
-        BinaryOp::And => return Number::truth(x != 0 && y != 0),
-        BinaryOp::Or => return Number::truth(x != 0 || y != 0),
-        BinaryOp::Ratio => return Number::double(x as f64 / y as f64),
-        BinaryOp::Add => x.wrapping_add(y),
-        BinaryOp::Subtract => x.wrapping_sub(y),
-        BinaryOp::Multiply => x.wrapping_mul(y),
-        BinaryOp::Divide if y > 0 => divided(x, y).0,
-        BinaryOp::Remainder if y > 0 => divided(x, y).1,
-        _ => return Number::MISS,
-    };
-    match kind {
-        Kind::Int if bits as i32 != i32::MIN => Number { kind, bits: (bits as i32).into() },
-        Kind::Long if bits != NULL_I64 => Number { kind, bits },
-        _ => Number::MISS,
     }
 }
 
@@ -192,19 +150,31 @@ fn divided(x: i64, y: i64) -> (i64, i64) {
     }
 }
 
-#[inline(always)]
-fn reals(operator: BinaryOp, x: f64, y: f64) -> Number {
-    match operator {
-        BinaryOp::Add => Number::double(x + y),
-        BinaryOp::Subtract => Number::double(x - y),
-        BinaryOp::Multiply => Number::double(x * y),
-        BinaryOp::Divide | BinaryOp::Ratio => Number::double(x / y),
-        BinaryOp::Less => Number::truth(x < y),
-        BinaryOp::AtMost => Number::truth(x <= y),
-        BinaryOp::Greater => Number::truth(x > y),
-        BinaryOp::AtLeast => Number::truth(x >= y),
-        BinaryOp::Equal => Number::truth(x == y),
-        BinaryOp::Unequal => Number::truth(x != y),
-        _ => Number::MISS,
+/// A comparison, as whether it holds for a left side that is less, equal and greater.
+#[derive(Debug, Clone, Copy)]
+pub struct Relation([bool; 3]);
+
+impl Relation {
+    pub fn of(function: Intrinsic) -> Option<Relation> {
+        Some(Relation(match function {
+            Intrinsic::Lt => [true, false, false],
+            Intrinsic::Le => [true, true, false],
+            Intrinsic::Eq => [false, true, false],
+            Intrinsic::Ne => [true, false, true],
+            Intrinsic::Ge => [false, true, true],
+            Intrinsic::Gt => [false, false, true],
+            _ => return None,
+        }))
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, x: &Value, y: &Value) -> Option<bool> {
+        if let Some((_, x)) = integer(x)
+            && let Some((_, y)) = integer(y)
+        {
+            return Some(self.0[usize::from(x >= y) + usize::from(x > y)]);
+        }
+        let (x, y) = (real(x)?, real(y)?);
+        Some(self.0[usize::from(x >= y) + usize::from(x > y)])
     }
 }

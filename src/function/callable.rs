@@ -1,6 +1,7 @@
 //! Functions as values.
 
-use std::sync::Arc;
+use crate::expr::Bytecode;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -48,8 +49,8 @@ pub struct Body {
     /// The slots of the outer variables that a lambda uses, and whether it changes each. They are
     /// passed as arguments after the parameters.
     pub captures: Vec<(u32, bool)>,
-    /// A faster form of the statements, if they only compute with numbers.
-    pub bytecode: Option<crate::expr::Bytecode>,
+    /// Made at the first call, when the functions that it may inline have their bodies.
+    pub compiled: OnceLock<Bytecode>,
 }
 
 /// `function{a, , b}`. A `Nothing` among `args` is filled by the call.
@@ -188,6 +189,14 @@ impl Function {
                 )
             }
         }
+    }
+}
+
+impl Body {
+    #[inline]
+    pub fn bytecode(&self, owner: &ScriptFunction) -> &Bytecode {
+        self.compiled
+            .get_or_init(|| Bytecode::compile(Some(owner), &self.statements, self.variables.len()))
     }
 }
 

@@ -80,7 +80,8 @@ impl Body {
     /// Visits each reference that only this body can reach. Missing one is safe: its function is
     /// then kept.
     fn visit_functions(&mut self, visit: &mut Visit) {
-        self.bytecode.iter().flat_map(|bytecode| bytecode.callees()).for_each(&mut *visit);
+        // The bytecode has references of its own, and can be made again.
+ self.compiled.take();
         for statement in &mut self.statements {
             statement.visit_expressions(&mut |code| visit_code(code, visit));
         }

@@ -140,6 +140,22 @@ impl Expr {
         }
     }
 
+    /// Whether the value is one that a variable holds, or a part of it, and not a new one.
+    pub fn is_read(&self) -> bool {
+        matches!(self.kind, ExprKind::Name { .. }) || self.container().is_some()
+    }
+
+    /// How many times it names a variable of the running function.
+    pub fn mentions_of(&self, variable: u32) -> usize {
+        fn count(code: &mut Expr, variable: u32) -> usize {
+            match code.kind {
+                ExprKind::Name { slot: Slot::Local(slot), .. } => usize::from(slot == variable),
+                _ => code.parts_mut().into_iter().map(|part| count(part, variable)).sum(),
+            }
+        }
+        count(&mut self.clone(), variable)
+    }
+
     /// The operands that are evaluated in this expression's own scope, in order. SQL and engines
     /// evaluate a form that they do not know by replacing these with constants, so a new kind must
     /// list its operands here.

@@ -3,8 +3,9 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::bound::Slice;
-use super::{BoundExpr, Input, Relation};
+use super::relation::Slice;
+use super::{Relation};
+use crate::expr::{BoundExpr, Input};
 use crate::column::{Arrays, Column, NO_ROW, Type};
 use crate::error::Result;
 use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic};
@@ -103,7 +104,7 @@ impl<'a> Segments<'a> {
 /// The formula's value for each segment. Values that are vectors make an array vector.
 pub fn aggregate(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Result<Column> {
     match at_once(host, formula, segments)? {
-        Some(value) => super::bound::spread(&value, segments.count()),
+        Some(value) => crate::expr::spread(&value, segments.count()),
         None if segments.count() == 0 => {
             // No rows may be more than a function can take, but they often show the type.
             let mut formula = formula.clone();
@@ -161,7 +162,7 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
         BoundExpr::Const(value) if !matches!(value, Value::Vector(_) | Value::Tuple(_)) => {
             Some(value.clone())
         }
-        BoundExpr::Call { function: Function::Builtin(builtin), args, span }
+        BoundExpr::Call { function: Function::Builtin(builtin), args, site }
             if formula.class() == Some(Class::Aggregate) =>
         {
             if !args.iter().all(BoundExpr::is_row_wise)
@@ -199,7 +200,7 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
                 }
                 (Kind::Ranges(ranges, _), _) => over_ranges(host, builtin, &args, ranges),
             };
-            column.map_err(|error| error.context(builtin.name()).at(span))?.map(Value::from)
+            column.map_err(|error| site.locate(error.context(builtin.name())))?.map(Value::from)
         }
         BoundExpr::Call { args, .. }
             if formula.class() == Some(Class::Elementwise) && segments.reduces(formula) =>

@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use super::{Binder, BoundExpr, Input, Segments, aggregate, select};
+use super::{Binder, Segments, aggregate, select};
+use crate::expr::{BoundExpr, Input};
 use crate::column::{Column, NO_ROW, NULL_I64, Scalar, Unit};
 use crate::error::{Result, bail};
 use crate::function::{Class, Intrinsic};
@@ -95,7 +96,7 @@ pub fn evaluate(binder: &mut Binder, over: &Over) -> Result<Column> {
                 )
             };
             let args = over.args.iter().map(|arg| binder.bind(arg)).collect::<Result<_>>()?;
-            let formula = BoundExpr::Call { function, args, span: Default::default() };
+            let formula = BoundExpr::Call { function, args, site: Default::default() };
             // Neighbours often share their frame, which is then computed once.
             let (mut distinct, mut ids) = (Vec::new(), Vec::new());
             for frame in ordering.frames(binder, over)? {

@@ -1,13 +1,14 @@
 //! Binding code to the columns of a relation. A name is a column first, then a variable, then a
 //! function.
 
+use crate::expr::{Site, Subquery};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::bound::spread;
 use super::isolation::Snapshots;
-use super::{BoundExpr, Input, Relation, analytic, naming};
+use super::{Relation, analytic, naming};
+use crate::expr::{BoundExpr, Input, spread};
 use crate::column::{Column, NO_ROW, same_name};
 use crate::error::{Error, Result, Span, bail};
 use crate::function::{Class, Function, Host, Intrinsic};
@@ -70,7 +71,14 @@ impl Correlated {
         Ok((value, row.used.lock().clone()))
     }
 
-    pub fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
+    }
+
+impl Subquery for Correlated {
+    fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
         let columns =
             self.columns.iter().map(|&position| spread(&input.value(position), input.rows()));
         let columns = columns.collect::<Result<Vec<_>>>()?;
@@ -341,7 +349,7 @@ impl<'a> Binder<'a> {
                 function.class(),
                 Class::Elementwise | Class::General | Class::Window | Class::Aggregate
             );
-        let call = BoundExpr::Call { function, args, span: span.clone() };
+        let call = BoundExpr::Call { function, args, site: Site::at(span) };
         if pure { self.folded(call) } else { Ok(call) }
     }
 
@@ -421,7 +429,7 @@ impl<'a> Binder<'a> {
         Ok(if subquery.columns.is_empty() {
             BoundExpr::Const(value)
         } else {
-            BoundExpr::Subquery(Box::new(subquery))
+            BoundExpr::Subquery(Arc::new(subquery))
         })
     }
 

@@ -5,10 +5,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::aggregate::stack;
-use super::bound::{Slice, spread, true_rows};
+use super::relation::Slice;
 use super::interval::Interval;
 use super::select::{self, Selected};
-use super::{Binder, BoundExpr, Input, Item, Relation, Scope, Segments, aggregate, per_segment};
+use super::{Binder, Item, Relation, Scope, Segments, aggregate, per_segment};
+use crate::expr::{BoundExpr, Input, spread, true_rows};
 use crate::column::{Column, Frame, PARALLEL_ROWS, Type, same_name};
 use crate::error::{Result, bail};
 use crate::function::{Class, Host};

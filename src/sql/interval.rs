@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use super::{Binder, BoundExpr, Input, Item, Relation, Scope};
+use super::{Binder, Item, Relation, Scope};
+use crate::expr::{BoundExpr, Input};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
@@ -59,7 +60,7 @@ impl Interval {
         rows: &Relation,
     ) -> Result<Option<Interval>> {
         for (position, key) in keys.iter().enumerate() {
-            if let BoundExpr::Call { function: Function::Builtin(builtin), args, span } =
+            if let BoundExpr::Call { function: Function::Builtin(builtin), args, site } =
                 &key.formula
                 && builtin.is(Intrinsic::Interval)
             {

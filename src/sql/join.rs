@@ -1,9 +1,9 @@
 //! Joins, written as functions or in ANSI syntax. A join chooses pairs of rows; no column moves
 //! until it is used.
 
-use super::bound::true_rows;
 pub use super::source::table_names;
-use super::{Binder, BoundExpr, Input, Relation, Scope, window_join};
+use super::{Binder, Relation, Scope, window_join};
+use crate::expr::{BoundExpr, Input, true_rows};
 use crate::column::{Column, NO_ROW, Type};
 use crate::error::{Result, bail, error};
 use crate::function::{Builtin, Call, Host, Intrinsic};

@@ -4,14 +4,14 @@
 mod aggregate;
 mod analytic;
 mod bind;
-mod bound;
+
 mod data_source;
 mod grouping;
 mod interval;
 mod isolation;
 pub mod join;
 mod modify;
-mod morsels;
+
 mod naming;
 mod partitioned;
 mod pivot;
@@ -24,7 +24,7 @@ mod window_join;
 
 pub use aggregate::{Segments, aggregate, per_segment, stack};
 pub use bind::{Binder, Item, Scope, metric_list};
-pub use bound::{BoundExpr, Input, spread};
+
 pub use data_source::DataSource;
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;

@@ -4,9 +4,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::bound::spread;
 use super::grouping::Contexts;
-use super::{Binder, BoundExpr, Input, Relation, Scope, prune, select, source};
+use super::{Binder, Relation, Scope, prune, select, source};
+use crate::expr::{BoundExpr, Input, spread};
 use crate::column::{Column, Frame, NO_ROW, Type};
 use crate::error::{Result, bail};
 use crate::function::Host;

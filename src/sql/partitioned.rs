@@ -4,9 +4,8 @@
 use std::sync::Arc;
 
 use super::prune::{is_per_row, leading_conditions, prune};
-use super::{
-    Binder, BoundExpr, DataSource, Input, Relation, Scope, Segments, aggregate, select, source,
-};
+use super::{Binder, DataSource, Relation, Scope, Segments, aggregate, select, source};
+use crate::expr::{BoundExpr, Input};
 use crate::column::Frame;
 use crate::error::{Result, bail};
 use crate::function::{Class, Function, Host, Intrinsic, Merge};

@@ -1,7 +1,7 @@
 //! `pivot by`: the last key gives the columns, and the others give the rows.
 
-use super::bound::spread;
-use super::{Binder, BoundExpr, Input, Relation, Scope, Segments, aggregate, naming};
+use super::{Binder, Relation, Scope, Segments, aggregate, naming};
+use crate::expr::{BoundExpr, Input, spread};
 use crate::column::{Column, Frame, NO_ROW, memory, same_name};
 use crate::error::{Result, bail};
 use crate::function::{Class, Host, Intrinsic, Property};

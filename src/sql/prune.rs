@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Binder, BoundExpr, Relation, Scope};
+use super::{Binder, Relation, Scope};
+use crate::expr::{BoundExpr};
 use crate::column::{Column, Scalar};
 use crate::error::Result;
 use crate::function::Intrinsic::{self, And, Between, Eq, Ge, Gt, In, Le, Lt, NotIn, Or};

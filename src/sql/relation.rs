@@ -1,11 +1,12 @@
 //! The rows that a query works on. Filters and joins only choose row numbers; a column is gathered
 //! when first used.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::Input;
+use crate::expr::{Input};
 use crate::column::{Column, Frame, NO_ROW, PARALLEL_ROWS, gather, same_name};
 use crate::error::{Result, bail};
 use crate::ir::Name;
@@ -226,5 +227,18 @@ impl Input for Relation {
     fn ungathered(&self, position: usize) -> Option<(&Column, &[u32])> {
         let Field { source, rows, is_permuted, gathered, .. } = &self.fields[position];
         Some((source, rows.as_ref().filter(|_| !is_permuted && gathered.get().is_none())?))
+    }
+}
+
+/// Some consecutive rows of a relation.
+pub struct Slice<'a>(pub &'a Relation, pub Range<usize>);
+
+impl Input for Slice<'_> {
+    fn rows(&self) -> usize {
+        self.1.len()
+    }
+
+    fn value(&self, position: usize) -> Value {
+        self.0.column(position).slice(self.1.clone()).into()
     }
 }

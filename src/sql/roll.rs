@@ -9,7 +9,8 @@ use steps::{Fill, Steps};
 
 use super::grouping::Contexts;
 use super::select::Selected;
-use super::{Binder, BoundExpr, Relation, Scope, Segments, aggregate, spread};
+use super::{Binder, Relation, Scope, Segments, aggregate};
+use crate::expr::{BoundExpr, spread};
 use crate::column::{Column, Frame, NO_ROW};
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic};
@@ -38,7 +39,7 @@ pub fn run(
     let contexts = Contexts::new(host, scope, rows, &select.context_by, &select.csort, None)?;
     let mut binder = Binder::new(host, scope, &contexts.rows);
     let (keys, items) = (binder.items(&select.context_by)?, binder.items(&select.items)?);
-    let BoundExpr::Call { function: Function::Builtin(builtin), args, span } = &items[0].formula
+    let BoundExpr::Call { function: Function::Builtin(builtin), args, site } = &items[0].formula
     else {
         bail!("the first argument of roll must be a column")
     };
@@ -85,13 +86,13 @@ fn evaluate(
             formula.apply(host, &mut operands)
         }
         (
-            BoundExpr::Call { function: Function::Builtin(builtin), args, span },
+            BoundExpr::Call { function: Function::Builtin(builtin), args, site },
             Some(Class::Window),
         ) => {
             let located = |error: crate::error::Error| error.context(builtin.name()).at(span);
             let (function, args, length) = as_aggregate(builtin, args).map_err(located)?;
             let windows = steps.windows(Some(&length)).map_err(located)?;
-            reduce(host, &BoundExpr::Call { function, args, span: span.clone() }, rows, &windows)
+            reduce(host, &BoundExpr::Call { function, args, site: site.clone() }, rows, &windows)
         }
         _ => reduce(host, formula, rows, &steps.windows(None)?),
     }

@@ -1,8 +1,8 @@
 //! `select` and `exec`: the order of the clauses, and the forms that keep one row for each row.
 
-use super::bound::{spread, true_rows};
 use super::grouping::{self, Contexts};
-use super::{Binder, BoundExpr, Input, Item, Relation, Scope, partitioned, pivot, roll, source};
+use super::{Binder, Item, Relation, Scope, partitioned, pivot, roll, source};
+use crate::expr::{BoundExpr, Input, spread, true_rows};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
 use crate::function::{Host, Intrinsic};

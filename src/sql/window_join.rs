@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::join::key_columns;
-use super::{Binder, BoundExpr, Input, Relation, Scope, Segments, metric_list};
+use super::{Binder, Relation, Scope, Segments, metric_list};
+use crate::expr::{BoundExpr, Input};
 use crate::column::{NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::Call;

@@ -9,11 +9,11 @@ use parking_lot::{Condvar, Mutex};
 use super::delivery::Delivery;
 use super::scheduler::Timer;
 use super::{StreamTable, Streams};
+use crate::expr::{BoundExpr};
 use crate::column::Frame;
 use crate::error::{Error, Result, Span, bail};
 use crate::function::{Function, Host};
 use crate::io::stream_log::SavedOffset;
-use crate::sql::BoundExpr;
 use crate::value::{Table, Value};
 
 /// A table that lets old rows go keeps at most this many for a client that has not read them.

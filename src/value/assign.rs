@@ -76,6 +76,32 @@ impl Value {
         }
     }
 
+    /// `self[key] = value` for a vector or a dictionary that needs no turn. `None`, with nothing
+    /// changed, leaves it to [`assign`](Self::assign).
+    #[inline]
+    pub fn set_scalar(&mut self, key: Scalar, value: Scalar) -> Option<()> {
+        match (self, key) {
+            (Value::Vector(column), Scalar::Int(Type::Int | Type::Long, row))
+                if column.is_flat() =>
+            {
+                Arc::make_mut(column).set(usize::try_from(row).ok()?, &value).ok()
+            }
+            (Value::Dict(dict), key) => {
+                let mut dict = dict.write();
+                if dict.synchronized.is_some() || !dict.key_type.holds(&key) {
+                    return None;
+                }
+                let value = match dict.value_type {
+                    ty if ty == Type::Any || ty.holds(&value) => value,
+                    ty => value.coerce(ty).ok()?,
+                };
+                dict.entries.insert(key, value.into());
+                Some(())
+            }
+            _ => None,
+        }
+    }
+
     /// The element at an index of a tuple or a key of an ANY dictionary, if
     /// [`swap_element`](Self::swap_element) can reach it.
     pub fn element(&self, step: &Value) -> Option<Value> {

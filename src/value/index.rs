@@ -177,6 +177,32 @@ impl Value {
         }
     }
 
+    /// The scalar kernel of `x[i]` and `x[i, j]`, for one element.
+    pub fn scalar_index(args: &[&Value]) -> Option<Value> {
+        let position = |index: &Value| match *index {
+            Value::Scalar(Scalar::Int(Type::Int | Type::Long, at)) => usize::try_from(at).ok(),
+            _ => None,
+        };
+        match *args {
+            [Value::Vector(column) | Value::Pair(column), index] if column.is_flat() => {
+                Some(column.get(position(index)?).into())
+            }
+            [Value::Tuple(tuple), index] if !tuple.columnar => {
+                tuple.items.get(position(index)?).cloned()
+            }
+            [Value::Dict(dict), Value::Scalar(key)] => {
+                let dict = dict.read();
+                dict.entries.get(key).filter(|_| dict.key_type.holds(key)).cloned()
+            }
+            [Value::Matrix(matrix), row, col] => {
+                let (row, col) = (position(row)?, position(col)?);
+                let is_inside = row < matrix.rows && col < matrix.cols;
+                is_inside.then(|| matrix.values.get(col * matrix.rows + row).into())
+            }
+            _ => None,
+        }
+    }
+
     /// Indexes an element. One that is a scalar stands for all its parts.
     fn index_further(&self, indices: &[Value]) -> Result<Value> {
         match (self, indices) {

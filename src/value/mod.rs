@@ -18,6 +18,7 @@ pub use index::Positions;
 pub use memory_table::{Keying, MemoryTable};
 pub use nesting::MAX_DEPTH;
 pub use sync_dict::Draft;
+pub use rows::Records;
 pub use table::{Partition, Partitioned, Partitions, Snapshot, Table, TableProvider};
 pub use turn::{Change, Held, Holder, Turn};
 pub use variant::{Handle, Object, Value};

@@ -102,3 +102,17 @@ fn by_name(dict: &Dict, schema: &Frame) -> Result<Vec<Value>> {
     }
     Ok(values)
 }
+
+/// The rows of a table at one moment, for a loop to go through.
+#[derive(Debug)]
+pub struct Records(pub Frame);
+
+impl super::Object for Records {
+    fn type_name(&self) -> &'static str {
+        "TABLE"
+    }
+
+    fn describe(&self) -> String {
+        format!("{} rows", self.0.rows())
+    }
+}

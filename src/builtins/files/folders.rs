@@ -83,7 +83,7 @@ fn files(call: &mut Call) -> Result<Value> {
     let Some(pattern) = call.optional(1, Call::string)? else { return Ok(table.into()) };
     let (scope, rows) = (crate::sql::Scope::default(), crate::sql::Relation::new(&table, &[]));
     let operands =
-        vec![crate::sql::BoundExpr::Column(0), crate::sql::BoundExpr::Const(pattern.into())];
+        vec![crate::expr::BoundExpr::Column(0), crate::expr::BoundExpr::Const(pattern.into())];
     let matches =
         crate::sql::Binder::new(call.host, &scope, &rows).builtin(Intrinsic::Like, operands)?;
     Ok(table.take(&matches.true_rows(call.host, &rows)?).into())

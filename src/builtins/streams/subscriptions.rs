@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::tables::shared_stream;
+use crate::expr::{BoundExpr};
 use crate::column::Frame;
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::io::stream_log::{self, SavedOffset};
-use crate::sql::{Binder, BoundExpr, Relation, Scope};
+use crate::sql::{Binder, Relation, Scope};
 use crate::stream::operator::Handle;
 use crate::stream::subscription::{self, Filter, Handler, Options, Subscription};
 use crate::stream::{StreamTable, Streams};

@@ -92,7 +92,7 @@ fn unpivot(call: &mut Call) -> Result<Value> {
     let mut labels = Column::from_strings(values.names())?;
     if let Some(function) = call.optional(3, Call::function)? {
         labels =
-            crate::sql::spread(&call.host.call(&function, &mut [labels.into()])?, values.width())?;
+            crate::expr::spread(&call.host.call(&function, &mut [labels.into()])?, values.width())?;
     }
     let mut stacked = Frame::concat(&vec![keys; values.width()])?;
     let label_of =

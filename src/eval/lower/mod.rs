@@ -249,7 +249,7 @@ impl Session {
             && let [ast::Item { kind: ast::ItemKind::Name(_), .. }] = &runs[0].items[..]
         {
             let slot = Lowerer::new(self, source, self.namespace.clone()).declare(name, *span)?;
-            self.global_slots()[slot as usize] = value;
+            self.global_values[slot as usize] = value;
             return Ok(());
         }
         Err(Error::new(format!("'{name}' cannot be the name of a variable")))

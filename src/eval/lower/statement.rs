@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::expression::Items;
 use super::{Lowerer, Mode, Scope, root};
 use crate::error::Result;
-use crate::expr::Bytecode;
+
 use crate::function::{Body, Formal, Function, Host, ScriptFunction, cycles};
 use crate::ir::{Expr, ExprKind, Name, Notation, Operator, Slot, Stmt, StmtKind};
 use crate::syntax::ast::{self, Item, ItemKind, StatementKind};
@@ -404,13 +404,9 @@ impl Lowerer<'_> {
         let captures =
             scope.captures.iter().map(|capture| (capture.slot, capture.changed)).collect();
         let statements = statements?;
-        let keeps_to_itself =
-            scope.captures.is_empty() && !declared.parameters.iter().any(|formal| formal.mutable);
         *declared.body.write() = Some(Body {
-            bytecode: keeps_to_itself
-                .then(|| Bytecode::compile(declared, &statements, scope.variables.len()))
-                .flatten(),
-            statements,
+ compiled: Default::default(),
+statements,
             variables: scope.variables.into_iter().collect(),
             captures,
         });

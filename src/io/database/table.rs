@@ -387,7 +387,7 @@ impl Site {
                 Some(_) if rows.rows() == 0 => Column::empty(level.ty()),
                 Some(call) => {
                     let code = host.session_mut().parse(call, &[])?;
-                    sql::spread(&sql::evaluate_over(host, rows, &code)?, rows.rows())?
+                    crate::expr::spread(&sql::evaluate_over(host, rows, &code)?, rows.rows())?
                 }
             };
             level

@@ -5,11 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::expr::{BoundExpr, Input};
 use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, gather};
 use crate::error::{Result, bail};
 use crate::function::{Call, Class, builtins};
 use crate::kernels::span::edges;
-use crate::sql::{BoundExpr, Input, Item, Relation, Segments};
+use crate::sql::{Item, Relation, Segments};
 use crate::stream::operator::{
     self, Definition, Engine, KeyedRows, Metrics, Output, PerKey, SoleInput, Step, Transactional,
     Uniform, Windows,

@@ -1,9 +1,10 @@
 //! `streamFilter`: sends each row to the handlers whose conditions it meets, unpacking the rows of a merged replay.
 
+use crate::expr::{BoundExpr};
 use crate::column::{Column, Frame, NO_ROW, Scalar};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, Intrinsic, builtins};
-use crate::sql::{Binder, BoundExpr, Relation, Scope};
+use crate::sql::{Binder, Relation, Scope};
 use crate::stream::operator::{self, Definition, Engine, Step};
 use crate::stream::packed;
 use crate::value::{Dict, Value};

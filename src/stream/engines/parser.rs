@@ -3,11 +3,12 @@
 //! `row` functions are computed across keys, `rolling` over windows of time, and other window functions along each key.
 //! Every call goes to the first engine of its kind that comes no earlier than its operands.
 
+use crate::expr::{BoundExpr};
 use crate::column::{Column, Frame, Type};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, Function, Host, Intrinsic, builtins};
 use crate::ir::{Expr, ExprKind};
-use crate::sql::{BoundExpr, Item};
+use crate::sql::{Item};
 use crate::stream::Streams;
 use crate::stream::operator::{Metrics, SoleInput};
 use crate::stream::state::{self, Flat, Program};
@@ -37,13 +38,13 @@ struct Plan {
 
 /// The engine that a call needs, if any, and the call as that engine has it.
 fn classify(call: &BoundExpr) -> Result<(Option<Kind>, BoundExpr)> {
-    let BoundExpr::Call { function: Function::Builtin(builtin), args, span } = call else {
+    let BoundExpr::Call { function: Function::Builtin(builtin), args, site } = call else {
         return Ok((None, call.clone()));
     };
     let applying = |function: &Function, args: &[BoundExpr]| BoundExpr::Call {
         function: function.clone(),
         args: args.to_vec(),
-        span: span.clone(),
+        site: site.clone(),
     };
     let count = |index: usize| match args.get(index) {
         Some(BoundExpr::Const(Value::Scalar(count))) => count.as_i64(),

@@ -5,11 +5,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::time_series::is_closed_right;
+use crate::expr::{BoundExpr};
 use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
 use crate::column::{Column, Frame, NO_ROW, Scalar, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
-use crate::sql::{BoundExpr, Relation, Segments, window_offsets};
+use crate::sql::{Relation, Segments, window_offsets};
 use crate::stream::operator::{
     self, Definition, Due, Engine, Joining, KeyedRows, LEFT, Metrics, Output, PerKey, RIGHT, Step,
     Transactional,

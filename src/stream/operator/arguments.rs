@@ -1,10 +1,11 @@
 //! Readers for the arguments that engines share.
 
+use crate::expr::{BoundExpr};
 use crate::column::{Category, Frame, Type};
 use crate::error::{Result, bail};
 use crate::function::Call;
 use crate::ir::Expr;
-use crate::sql::{Binder, BoundExpr, Relation, Scope, metric_list};
+use crate::sql::{Binder, Relation, Scope, metric_list};
 use crate::value::Value;
 
 impl<'a> Call<'a> {

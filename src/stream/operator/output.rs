@@ -3,11 +3,12 @@
 use smallvec::SmallVec;
 
 use super::Step;
+use crate::expr::{BoundExpr, Input, spread};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, Class, Function, Host};
 use crate::ir::Expr;
-use crate::sql::{Binder, BoundExpr, Input, Item, Relation, Scope, Segments, spread};
+use crate::sql::{Binder, Item, Relation, Scope, Segments};
 use crate::value::{Table, Value};
 
 pub struct Metrics {

@@ -4,11 +4,12 @@
 use std::ops::Range;
 
 use super::{KeyedRows, Metrics, unnamed};
+use crate::expr::{BoundExpr};
 use crate::column::{Column, NO_ROW, Scalar, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Class, Host};
 use crate::ir::Expr;
-use crate::sql::{BoundExpr, Relation, Segments};
+use crate::sql::{Relation, Segments};
 
 /// Metrics that give one result for each window.
 pub struct WindowMetrics {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::expr::{BoundExpr};
 use crate::column::{Column, Type};
 use crate::error::{Result, bail};
 use crate::function::{Class, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
-use crate::sql::{Binder, BoundExpr, Relation, Scope};
+use crate::sql::{Binder, Relation, Scope};
 use crate::value::Value;
 
 /// Loops are unrolled and functions written out, so both need a bound.
@@ -154,7 +155,7 @@ impl Flat {
 
     /// A call of `f{a}` with `b` as the call of `f` with both.
     fn without_partial(&self, call: &BoundExpr) -> Option<BoundExpr> {
-        let BoundExpr::Call { function: Function::Partial(partial), args, span } = call else {
+        let BoundExpr::Call { function: Function::Partial(partial), args, site } = call else {
             return None;
         };
         let mut given = args.iter().cloned();
@@ -171,7 +172,7 @@ impl Flat {
         is_plain.then(|| BoundExpr::Call {
             function: partial.function.clone(),
             args,
-            span: span.clone(),
+            site: site.clone(),
         })
     }
 

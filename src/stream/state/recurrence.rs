@@ -193,7 +193,7 @@ impl Recurrence {
             .series
             .iter()
             .flat_map(parts)
-            .map(|part| crate::sql::spread(&part, keys.len()))
+            .map(|part| crate::expr::spread(&part, keys.len()))
             .collect::<Result<Vec<_>>>()?;
         let mut results = Vec::with_capacity(keys.len());
         for (row, &key) in keys.iter().enumerate() {

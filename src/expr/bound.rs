@@ -1,14 +1,14 @@
 //! Code bound to column positions, ready to run on any rows with those columns.
 
-use std::ops::Range;
+use std::fmt::Debug;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Relation;
-use super::bind::Correlated;
+use super::Site;
 use crate::column::{Column, PARALLEL_ROWS, Scalar, Type};
-use crate::error::{Error, Result, Span, bail};
-use crate::expr::Number;
+use crate::error::{Error, Result, bail};
+
 use crate::function::{Builtin, Class, Function, Host, Intrinsic};
 use crate::ir::{Expr, ExprKind};
 use crate::value::Value;
@@ -24,19 +24,6 @@ pub trait Input {
     }
 }
 
-/// Some consecutive rows of a relation.
-pub struct Slice<'a>(pub &'a Relation, pub Range<usize>);
-
-impl Input for Slice<'_> {
-    fn rows(&self) -> usize {
-        self.1.len()
-    }
-
-    fn value(&self, position: usize) -> Value {
-        self.0.column(position).slice(self.1.clone()).into()
-    }
-}
-
 impl Input for Vec<Column> {
     fn rows(&self) -> usize {
         self.iter().map(Column::len).max().unwrap_or(0)
@@ -47,6 +34,15 @@ impl Input for Vec<Column> {
     }
 }
 
+/// A query inside a formula, whose value depends on the row.
+pub trait Subquery: Debug + Send + Sync {
+    /// The columns that it reads.
+    fn columns(&self) -> &[usize];
+    fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value>;
+}
+
+/// An expression whose names have been looked up. It runs over columns as it is, and over scalars
+/// once it is compiled.
 #[derive(Debug, Clone)]
 pub enum BoundExpr {
     Const(Value),
@@ -56,14 +52,14 @@ pub enum BoundExpr {
     Call {
         function: Function,
         args: Vec<BoundExpr>,
-        span: Span,
+        site: Site,
     },
     /// Any other form, which the evaluator runs once `operands` have replaced the template's own.
     Form {
         template: Box<Expr>,
         operands: Vec<BoundExpr>,
     },
-    Subquery(Box<Correlated>),
+    Subquery(Arc<dyn Subquery>),
 }
 
 impl BoundExpr {
@@ -94,13 +90,12 @@ impl BoundExpr {
     pub fn apply(&self, host: &mut dyn Host, operands: &mut [Value]) -> Result<Value> {
         match self {
             BoundExpr::Call { function: Function::Builtin(builtin), .. }
-                if let [Value::Scalar(x), Value::Scalar(y)] = operands
-                    && let Some(result) = arithmetic(builtin.intrinsic, x, y) =>
+                if let Some(result) = builtin.on_scalars(operands) =>
             {
-                Ok(result.into())
+                Ok(result)
             }
-            BoundExpr::Call { function, span, .. } => {
-                host.call(function, operands).map_err(|error| error.at(span))
+            BoundExpr::Call { function, site, .. } => {
+                host.call(function, operands).map_err(|error| site.locate(error))
             }
             BoundExpr::Form { template, .. } => {
                 let mut code = Expr::clone(template);
@@ -164,7 +159,7 @@ impl BoundExpr {
     pub fn columns(&self) -> Vec<usize> {
         match self {
             BoundExpr::Column(position) => vec![*position],
-            BoundExpr::Subquery(subquery) => subquery.columns.clone(),
+            BoundExpr::Subquery(subquery) => subquery.columns().to_vec(),
             _ => self.operands().iter().flat_map(BoundExpr::columns).collect(),
         }
     }
@@ -179,7 +174,7 @@ impl BoundExpr {
 
     /// Points an error at this call.
     pub fn locate(&self, error: Error) -> Error {
-        if let BoundExpr::Call { span, .. } = self { error.at(span) } else { error }
+        if let BoundExpr::Call { site, .. } = self { site.locate(error) } else { error }
     }
 
     /// Whether each row's value depends on that row alone.
@@ -237,20 +232,6 @@ impl BoundExpr {
     }
 }
 
-/// An engine that is fed row by row does little else, so it skips the general call as script code
-/// does.
-#[inline]
-fn arithmetic(function: Option<Intrinsic>, x: &Scalar, y: &Scalar) -> Option<Scalar> {
-    let symbol = match function? {
-        Intrinsic::Add => "+",
-        Intrinsic::Sub => "-",
-        Intrinsic::Mul => "*",
-        Intrinsic::Div => "/",
-        Intrinsic::Ratio => "\\",
-        _ => return None,
-    };
-    Number::of(x).apply(symbol, Number::of(y)).scalar()
-}
 
 pub fn true_rows(condition: &Column) -> Result<Vec<u32>> {
     if !condition.is_flat() || !(condition.ty().is_numeric() || condition.ty() == Type::Void) {

@@ -1,0 +1,398 @@
+//! Running register code: the instructions that need the session, around the machine's inner loop.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Session;
+use super::expression::as_element;
+use super::session::Frame;
+use super::statement::caught;
+use crate::column::{Scalar, Type};
+use crate::error::{Error, Result, Span, bail};
+use crate::expr::{
+    Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Write, clear, copy_to,
+    move_to,
+};
+use crate::function::{Body, Function, Host, ScriptFunction};
+use crate::ir::Stmt;
+use crate::value::{Object, Records, Value};
+
+/// Code that is running, and where its registers are.
+#[derive(Clone, Copy)]
+pub(super) struct Running<'a> {
+    pub code: &'a Bytecode,
+    /// With none, the registers are the session's variables.
+    pub function: Option<(&'a Arc<ScriptFunction>, &'a Body)>,
+    /// Where a function's registers start on the stack.
+    pub base: usize,
+}
+
+/// How code ended. The value of a `return` is left in the session, which keeps this small.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Exit {
+    End,
+    Return,
+}
+
+/// The start of a `timer` statement, by the real clock and by the session's.
+#[derive(Debug)]
+struct Stopwatch(Instant, i64);
+
+impl Object for Stopwatch {
+    fn type_name(&self) -> &'static str {
+        "TIMER"
+    }
+
+    fn describe(&self) -> String {
+        self.type_name().into()
+    }
+}
+
+impl Session {
+    /// Runs statements among the session's variables.
+    pub(super) fn run_at_top_level(&mut self, statements: &[Stmt]) -> Result<Exit> {
+        let variables = self.globals.len();
+        let code = Bytecode::compile(None, statements, variables);
+        self.declare_temporaries(code.registers);
+        let exit = self.execute(&Running { code: &code, function: None, base: 0 });
+        self.forget_temporaries(variables..code.registers);
+        exit
+    }
+
+    #[inline(always)]
+    fn registers(&mut self, running: &Running) -> &mut [Value] {
+        match running.function {
+            Some(_) => &mut self.stack[running.base..],
+            None => &mut self.global_values,
+        }
+    }
+
+    pub(super) fn execute(&mut self, running: &Running) -> Result<Exit> {
+        let (code, mut position) = (running.code, 0);
+        loop {
+            let registers = match running.function {
+                Some(_) => &mut self.stack[running.base..],
+                None => &mut self.global_values[..],
+            };
+            position = code.run_plain(registers, position, &mut self.fuel);
+            let outcome = match &code.ops[position] {
+                Op::End => return Ok(Exit::End),
+                Op::Return(result) if let Some(value) = result.peek(registers) => {
+                    copy_to(&mut self.returned, value);
+                    return Ok(Exit::Return);
+                }
+                Op::Return(result) => match self.return_reference(running, result) {
+                    Ok(()) => return Ok(Exit::Return),
+                    Err(error) => Err(error),
+                },
+                Op::Call(call)
+                    if let (Callee::Itself, Some((function, body))) =
+                        (&call.callee, running.function) =>
+                {
+                    self.call_script(running, call, function, body).map(|()| position + 1)
+                }
+                _ => self.perform(running, position),
+            };
+            position = match outcome {
+                Ok(next) => next,
+                Err(error) => self.recover(running, position, error)?,
+            };
+        }
+    }
+
+    #[cold]
+    fn return_reference(&mut self, running: &Running, result: &Operand) -> Result<()> {
+        self.returned = self.read(running, result)?;
+        Ok(())
+    }
+
+    /// The handler that catches an error, if there is one.
+    #[cold]
+    fn recover(&mut self, running: &Running, position: usize, error: Error) -> Result<usize> {
+        let error = error.at(&running.code.spans[position]);
+        let Some(catch) = running.code.catch_at(position).filter(|_| !error.is_interruption())
+        else {
+            return Err(error);
+        };
+        let registers = self.registers(running);
+        registers[catch.first_temporary as usize..running.code.registers].fill(Value::Nothing);
+        registers[catch.variable as usize] = caught(&error)?;
+        Ok(catch.handler as usize)
+    }
+
+    /// Makes the running code's variables those that the tree walker and built-ins see. Code that
+    /// calls on neither never pays for that.
+    #[inline]
+    fn show_variables(&mut self, running: &Running) {
+        let function = running.function.map(|(function, _)| function);
+        if self.frame.function.as_ref().map(Arc::as_ptr) != function.map(Arc::as_ptr) {
+            self.frame.function = function.cloned();
+        }
+        self.frame.base = running.base;
+    }
+
+    /// Does what the inner loop has left, and gives the position to go on from.
+    #[inline(never)]
+    fn perform(&mut self, running: &Running, position: usize) -> Result<usize> {
+        let op = &running.code.ops[position];
+        if let Op::Call(call) = op
+            && let Callee::Function(Function::Script(function)) = &call.callee
+            && let Some(body) = function.body()
+        {
+            return self.call_script(running, call, function, &body).map(|()| position + 1);
+        }
+        self.show_variables(running);
+        self.step()?;
+        match op {
+            Op::Call(call) | Op::Kernel(_, call) | Op::Extend(_, call) | Op::Change(call) => {
+                let result = self.with_values(running, &call.args, |session, values| {
+                    let result = session.apply(call, values, matches!(op, Op::Change(_)));
+                    result.map_err(|error| call.site.locate(error))
+                })?;
+                self.write(running, &call.to, result)?;
+            }
+            Op::Store { base, operands } => {
+                self.with_values(running, operands, |session, values| {
+                    let value = std::mem::take(&mut values[0]);
+                    session.assign_element(base, &values[1..], value)
+                })?;
+            }
+            Op::Evaluate { code, to } => {
+                let result = self.value(code)?;
+                self.write(running, to, result)?;
+            }
+            Op::Execute(statement) => self.simple_statement(statement)?,
+            Op::Branch { condition, when, target } => {
+                let (condition, span) = &**condition;
+                let truth = self.read(running, condition)?.is_true();
+                if truth.map_err(|error| error.at(span))? == *when {
+                    return Ok(*target as usize);
+                }
+            }
+            Op::StartLoop { over, state } => {
+                let sequence = self.read(running, &over.0)?;
+                start_loop(self.registers(running), *state, sequence, &over.1)?;
+            }
+            Op::StartTimer { repeats, state, stopwatch } => {
+                let repeats = self.read(running, repeats)?;
+                let Some(count @ 1..) = repeats.as_scalar().and_then(Scalar::as_i64) else {
+                    bail!("timer needs a positive number of repeats, not {}", repeats.literal());
+                };
+                let started = Stopwatch(Instant::now(), self.runtime.clock.utc_nanos());
+                let registers = self.registers(running);
+                state.count(registers, Type::Long, 0, count);
+                registers[*stopwatch as usize] = Value::Object(Arc::new(started));
+            }
+            Op::StopTimer { stopwatch } => {
+                let stopwatch = std::mem::take(&mut self.registers(running)[*stopwatch as usize]);
+                if let Some(stopwatch) = stopwatch.as_object() {
+                    self.print_elapsed(stopwatch)?;
+                }
+            }
+            // A jump backwards that had no fuel.
+            _ => return Ok(position),
+        }
+        Ok(position + 1)
+    }
+
+    fn apply(&mut self, call: &Invocation, values: &mut [Value], changes: bool) -> Result<Value> {
+        let written = call.site.written.as_deref().unwrap_or_default();
+        let elements = |values: &mut [Value]| {
+            values.iter_mut().map(|value| as_element(std::mem::take(value))).collect()
+        };
+        match &call.callee {
+            Callee::Function(function) if changes => {
+                let mut places = super::call::Places::new();
+                for (position, arg) in written.iter().enumerate() {
+                    if function.changes(position) {
+                        places.push((position, self.place(arg)?));
+                    }
+                }
+                self.call_changing(function, written, values, &mut places)
+            }
+            Callee::Function(function) => self.invoke(function, values, written),
+            Callee::Member(name) => values[0].member(name),
+            Callee::Vector => Value::collect(elements(values)),
+            Callee::Tuple => Ok(Value::tuple(elements(values))),
+            Callee::Conditional => self.conditional(values),
+            Callee::Identity | Callee::Itself => Ok(std::mem::take(&mut values[0])),
+        }
+    }
+
+    #[inline]
+    fn with_values<T>(
+        &mut self,
+        running: &Running,
+        operands: &[Operand],
+        action: impl FnOnce(&mut Session, &mut [Value]) -> Result<T>,
+    ) -> Result<T> {
+        let mut values = self.spare.pop().unwrap_or_default();
+        for operand in operands {
+            self.read_into(running, operand, values.push_mut(Value::Nothing))?;
+        }
+        let outcome = action(self, &mut values);
+        self.give_back(values);
+        outcome
+    }
+
+    fn read(&mut self, running: &Running, operand: &Operand) -> Result<Value> {
+        let mut value = Value::Nothing;
+        self.read_into(running, operand, &mut value)?;
+        Ok(value)
+    }
+
+    #[inline(always)]
+    fn read_into(&mut self, running: &Running, operand: &Operand, to: &mut Value) -> Result<()> {
+        let registers = self.registers(running);
+        match (operand, operand.peek(registers)) {
+            (Operand::Temporary(from), _) => move_to(to, &mut registers[*from as usize]),
+            (_, Some(value)) => copy_to(to, value),
+            (Operand::Variable(_, name), None) => {
+                self.show_variables(running);
+                *to = self.value(name)?;
+            }
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, running: &Running, to: &Destination, value: Value) -> Result<()> {
+        let value = match (&to.write, value) {
+            (Write::Temporary, value) => value,
+            (Write::Discard, _) => return Ok(()),
+            (Write::AssignCopy, Value::Table(table)) => table.assigned().into(),
+            (Write::Assign | Write::AssignCopy, value) => value.stored()?,
+            (Write::Update(target), value) => {
+                self.show_variables(running);
+                return self.assign(target, value, true);
+            }
+        };
+        self.registers(running)[to.register as usize] = value;
+        Ok(())
+    }
+
+    /// The arguments go straight into the callee's registers.
+    #[inline(always)]
+    fn call_script(
+        &mut self,
+        running: &Running,
+        call: &Invocation,
+        function: &Arc<ScriptFunction>,
+        body: &Body,
+    ) -> Result<()> {
+        let code = match call.callee {
+            Callee::Itself => running.code,
+            _ => body.bytecode(function),
+        };
+        let callee = Running { code, function: Some((function, body)), base: self.top };
+        self.push_frame(code.registers.max(call.args.len()));
+        let outcome = match self.pass(running, &call.args, callee.base) {
+            Ok(()) => {
+                self.run_frame(&callee, call.args.len()).map_err(|error| call.site.locate(error))
+            }
+            failure => failure,
+        };
+        self.pop_frame(callee.base);
+        outcome?;
+        let registers = match running.function {
+            Some(_) => &mut self.stack[running.base..],
+            None => &mut self.global_values[..],
+        };
+        if call.to.takes_as_it_is(&self.returned, registers) {
+            move_to(&mut registers[call.to.register as usize], &mut self.returned);
+            return Ok(());
+        }
+        let result = std::mem::take(&mut self.returned);
+        self.write(running, &call.to, result)
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, running: &Running, args: &[Operand], base: usize) -> Result<()> {
+        for (position, arg) in args.iter().enumerate() {
+            let (below, parameters) = self.stack.split_at_mut(base);
+            let registers = match running.function {
+                Some(_) => &mut below[running.base..],
+                None => &mut self.global_values[..],
+            };
+            match (arg, arg.peek(registers)) {
+                (Operand::Temporary(from), _) => {
+                    move_to(&mut parameters[position], &mut registers[*from as usize]);
+                }
+                (_, Some(value)) => copy_to(&mut parameters[position], value),
+                (_, None) => self.stack[base + position] = self.read(running, arg)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes empty registers from the top of the stack.
+    #[inline(always)]
+    pub(super) fn push_frame(&mut self, registers: usize) {
+        self.top += registers;
+        if self.top > self.stack.len() {
+            self.stack.resize(2 * self.top, Value::Nothing);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn pop_frame(&mut self, base: usize) {
+        self.stack[base..self.top].iter_mut().for_each(clear);
+        self.top = base;
+    }
+
+    /// Runs `action`, which may run other code, and then shows the same variables as before.
+    #[inline]
+    pub(super) fn in_new_frame<T>(&mut self, action: impl FnOnce(&mut Session) -> T) -> T {
+        let outer = std::mem::replace(&mut self.frame, Frame::default());
+        let outcome = action(self);
+        self.frame = outer;
+        outcome
+    }
+
+    fn print_elapsed(&mut self, Stopwatch(real, by_session): &Stopwatch) -> Result<()> {
+        let clock = &self.runtime.clock;
+        let micros = if clock.is_virtual() {
+            (clock.utc_nanos() - by_session) / 1000
+        } else {
+            real.elapsed().as_micros() as i64
+        };
+        self.print(&format!("Time elapsed: {} ms", micros as f64 / 1000.0))
+    }
+}
+
+fn start_loop(
+    registers: &mut [Value],
+    state: LoopState,
+    sequence: Value,
+    span: &Span,
+) -> Result<()> {
+    let (sequence, items) = match sequence {
+        Value::Pair(range) => {
+            let (Some(first), Some(last)) = (range.get(0).as_i64(), range.get(1).as_i64()) else {
+                bail!(
+                    "a loop needs both ends of its range to be integers or times that are not null"
+                )
+            };
+            state.count_between(registers, range.ty(), first, last);
+            return Ok(());
+        }
+        Value::Scalar(_) => (sequence, 1),
+        Value::Vector(ref column) => (sequence.clone(), column.len()),
+        Value::Tuple(ref tuple) => (sequence.clone(), tuple.items.len()),
+        Value::Matrix(ref matrix) => (sequence.clone(), matrix.cols),
+        Value::Set(set) => {
+            let members = set.read().to_column()?;
+            let count = members.len();
+            (members.into(), count)
+        }
+        Value::Table(table) => {
+            let rows = table.read()?;
+            let count = rows.rows();
+            (Value::Object(Arc::new(Records(rows))), count)
+        }
+        _ => return Err(Error::new(format!("cannot loop over {}", sequence.describe())).at(span)),
+    };
+    state.count(registers, Type::Long, 0, items as i64);
+    registers[state.sequence()] = sequence;
+    Ok(())
+}

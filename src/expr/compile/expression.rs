@@ -1,0 +1,209 @@
+//! Compiling expressions and conditions.
+
+use super::Compiler;
+use crate::expr::bytecode::Target;
+use crate::expr::number::{Arithmetic, Number, Relation};
+use crate::expr::{BoundExpr, Callee, Destination, Invocation, Op, Operand, Register, Site, Write};
+use crate::function::{Function, Intrinsic};
+use crate::ir::{Expr, ExprKind, Notation};
+
+impl Compiler<'_> {
+    /// Constants, variables and columns are read where they are.
+    pub(super) fn operand(&mut self, formula: &BoundExpr) -> Operand {
+        match formula {
+            BoundExpr::Const(value) => Operand::Constant(value.clone()),
+            BoundExpr::Column(position) => Operand::Input(*position as Register),
+            _ if let Some((slot, name)) = formula.as_variable() => {
+                Operand::Variable(slot, Box::new(name.clone()))
+            }
+            _ => Operand::Temporary(self.in_temporary(formula)),
+        }
+    }
+
+    pub(super) fn in_temporary(&mut self, formula: &BoundExpr) -> Register {
+        // The operands may use the register of their result, since they are read first.
+        let register = self.next_temporary;
+        self.compute(formula, Destination { register, write: Write::Temporary });
+        self.temporaries(1)
+    }
+
+    pub fn in_register(&mut self, formula: &BoundExpr) -> Register {
+        self.operand(formula).register().unwrap_or_else(|| self.in_temporary(formula))
+    }
+
+    /// Operands that are evaluated from left to right. So a variable is copied if a later operand
+    /// may change it.
+    pub(super) fn operands(&mut self, formulas: &[BoundExpr]) -> Box<[Operand]> {
+        let first_variable = formulas.iter().position(|formula| formula.as_variable().is_some());
+        let last_change = first_variable.and_then(|first| {
+            (first + 1..formulas.len()).rfind(|&later| formulas[later].may_change_variables())
+        });
+        let mut operands = Vec::with_capacity(formulas.len());
+        for (position, formula) in formulas.iter().enumerate() {
+            operands.push(if Some(position) < last_change && formula.as_variable().is_some() {
+                Operand::Temporary(self.in_temporary(formula))
+            } else {
+                self.operand(formula)
+            });
+        }
+        operands.into()
+    }
+
+    pub(super) fn compute(&mut self, formula: &BoundExpr, to: Destination) {
+        let free = self.next_temporary;
+        match formula {
+            BoundExpr::Call { function, args, site } => {
+                let args = self.operands(args);
+                self.call(function, args, to, site);
+            }
+            BoundExpr::Form { template, operands } if formula.as_variable().is_none() => {
+                self.form(template, operands, to);
+            }
+            _ => {
+                let value = self.operand(formula);
+                self.assign(value, to);
+            }
+        }
+        self.next_temporary = free;
+    }
+
+    pub(super) fn assign(&mut self, value: Operand, to: Destination) {
+        let (args, site) = ([value].into(), Site::default());
+        self.emit(Op::Call(Box::new(Invocation { callee: Callee::Identity, args, to, site })));
+    }
+
+    fn form(&mut self, template: &Expr, operands: &[BoundExpr], to: Destination) {
+        let (callee, args) = match (&template.kind, operands) {
+            (ExprKind::Member { name, .. }, [_]) => {
+                (Callee::Member(name.clone()), self.operands(operands))
+            }
+            (ExprKind::Vector(_), [_, ..]) => (Callee::Vector, self.operands(operands)),
+            (ExprKind::Tuple(_), [_, ..]) => (Callee::Tuple, self.operands(operands)),
+            (ExprKind::Conditional(_), [condition, yes, no]) => {
+                let condition = self.in_temporary(condition);
+                let [after_yes, after_no] = [self.label(), self.label()];
+                self.emit(Op::Skip { condition, when: false, target: after_yes });
+                let yes = self.in_temporary(yes);
+                self.emit(Op::Skip { condition, when: true, target: after_no });
+                self.place(after_yes);
+                let no = self.in_temporary(no);
+                self.place(after_no);
+                (Callee::Conditional, [condition, yes, no].map(Operand::Temporary).into())
+            }
+            _ => return self.emit(Op::Evaluate { code: Box::new(template.clone()), to }),
+        };
+        let site = Site::at(&template.span);
+        self.emit(Op::Call(Box::new(Invocation { callee, args, to, site })));
+    }
+
+    pub(super) fn call(
+        &mut self,
+        function: &Function,
+        args: Box<[Operand]>,
+        to: Destination,
+        site: &Site,
+    ) {
+        if let (Some(intrinsic), [left, right]) = (function.intrinsic(), &*args)
+            && let Some(shortcut) = shortcut(intrinsic, left, right, to.register)
+        {
+            self.emit(shortcut);
+        }
+        self.general_call(function, args, to, site);
+    }
+
+    /// Always one instruction, which a shortcut can count on.
+    pub(super) fn general_call(
+        &mut self,
+        function: &Function,
+        args: Box<[Operand]>,
+        to: Destination,
+        site: &Site,
+    ) {
+        let changes = (0..args.len()).any(|position| function.changes(position));
+        let extends = function.is(Intrinsic::Add)
+            && matches!(&*args, [left, _] if left.register() == Some(to.register))
+            && !matches!(to.write, Write::Discard);
+        let callee = match (function, self.owner) {
+            (Function::Script(own), Some(owner)) if std::ptr::eq(&**own, owner) && !changes => {
+                Callee::Itself
+            }
+            _ => Callee::Function(function.clone()),
+        };
+        let call = Box::new(Invocation { callee, args, to, site: site.clone() });
+        self.emit(match function.as_builtin().and_then(|builtin| builtin.scalar) {
+            _ if changes => Op::Change(call),
+            Some(kernel) if extends => Op::Extend(kernel, call),
+            Some(kernel) => Op::Kernel(kernel, call),
+            None => Op::Call(call),
+        });
+    }
+
+    /// Jumps to `target` if the truth of the condition is `when`. The right of `&&` and `||` runs
+    /// only if it matters.
+    pub(super) fn branch(&mut self, condition: &Expr, when: bool, target: Target) {
+        let (free, after) = (self.next_temporary, self.label());
+        if let ExprKind::Call { notation: Notation::Operator(_), args, .. } = &condition.kind
+            && let Some((operator, [left, right])) = condition.as_builtin_call()
+            && (operator.is(Intrinsic::And) || operator.is(Intrinsic::Or))
+            && args.len() == 2
+        {
+            let deciding = operator.is(Intrinsic::Or);
+            self.branch(left, deciding, if deciding == when { target } else { after });
+            self.branch(right, when, target);
+        } else {
+            let (then, or) = if when { (target, after) } else { (after, target) };
+            let outcome = self.test(&BoundExpr::of_script(condition), then, or);
+            let condition = Box::new((outcome, condition.span.clone()));
+            self.emit(Op::Branch { condition, when, target });
+        }
+        self.place(after);
+        self.next_temporary = free;
+    }
+
+    /// The value of a condition. A comparison of numbers jumps instead of giving one.
+    fn test(&mut self, condition: &BoundExpr, then: Target, or: Target) -> Operand {
+        let (BoundExpr::Call { function, args, site }, Some(relation)) =
+            (condition, condition.intrinsic().and_then(Relation::of))
+        else {
+            return self.operand(condition);
+        };
+        let args = self.operands(args);
+        match &*args {
+            [left, Operand::Constant(right)]
+                if let (Some(left), Some(_)) = (left.register(), Number::of(right)) =>
+            {
+                self.emit(Op::CompareConstant { relation, left, then, or, right: right.clone() })
+            }
+            [left, right] if let (Some(left), Some(right)) = (left.register(), right.register()) => {
+                self.emit(Op::Compare { relation, left, right, then, or })
+            }
+            _ => {}
+        }
+        let to = self.temporary();
+        let outcome = Operand::Temporary(to.register);
+        self.general_call(function, args, to, site);
+        outcome
+    }
+}
+
+fn shortcut(function: Intrinsic, left: &Operand, right: &Operand, to: Register) -> Option<Op> {
+    if function == Intrinsic::At {
+        // A temporary would have to be released.
+        let (Operand::Variable(vector, _), Some(position)) = (left, right.register()) else {
+            return None;
+        };
+        return Some(Op::Element { vector: *vector, position, to });
+    }
+    let operator = Arithmetic::of(function)?;
+    Some(match (left, right) {
+        (_, Operand::Constant(right)) => {
+            Number::of(right)?;
+            Op::ArithmeticByConstant { operator, left: left.register()?, to, right: right.clone() }
+        }
+        (Operand::Constant(left), _) => {
+            Number::of(left)?;
+            Op::ArithmeticOnConstant { operator, right: right.register()?, to, left: left.clone() }
+        }
+        _ => Op::Arithmetic { operator, left: left.register()?, right: right.register()?, to },
+    })
+}

@@ -1,0 +1,59 @@
+//! Row-wise formulas as register code, for an engine that is fed one row at a time.
+
+use super::compile::Compiler;
+use super::{BoundExpr, Bytecode, Callee, Op, Register};
+use crate::error::{Result, bail};
+use crate::function::Host;
+use crate::value::Value;
+
+/// Compiled formulas, with the registers that they run in.
+pub struct RowCode {
+    code: Bytecode,
+    registers: Vec<Value>,
+    /// The register that ends up with each formula's value.
+    results: Vec<Register>,
+}
+
+impl RowCode {
+    /// `None` unless the formulas are only calls, constants and the first `inputs` columns.
+    pub fn compile(formulas: &[BoundExpr], inputs: usize) -> Option<RowCode> {
+        let is_other = |part: &BoundExpr| {
+            !matches!(part, BoundExpr::Const(_) | BoundExpr::Column(_)) && part.builtin().is_none()
+        };
+        if formulas.iter().any(|formula| formula.find(&is_other).is_some()) {
+            return None;
+        }
+        let mut compiler = Compiler::new(None, inputs);
+        let results = formulas.iter().map(|formula| compiler.in_register(formula)).collect();
+        let code = compiler.finish();
+        Some(RowCode { registers: vec![Value::Nothing; code.registers], code, results })
+    }
+
+    /// Where the value of a column goes before a run.
+    #[inline]
+    pub fn input(&mut self, column: usize) -> &mut Value {
+        &mut self.registers[column]
+    }
+
+    /// The value of each formula.
+    #[inline]
+    pub fn run(&mut self, host: &mut dyn Host) -> Result<impl Iterator<Item = &Value>> {
+        let mut position = 0;
+        loop {
+            position = self.code.run_plain(&mut self.registers, position, &mut 0);
+            let (Op::Call(call) | Op::Kernel(_, call) | Op::Extend(_, call)) =
+                &self.code.ops[position]
+            else {
+                return Ok(self.results.iter().map(|&result| &self.registers[result as usize]));
+            };
+            let Callee::Function(function) = &call.callee else {
+                bail!("a formula for one row can only call functions")
+            };
+            let args = call.args.iter().map(|arg| arg.peek(&self.registers).cloned());
+            let mut args: Vec<Value> = args.map(Option::unwrap_or_default).collect();
+            self.registers[call.to.register as usize] =
+                host.call(function, &mut args).map_err(|error| call.site.locate(error))?;
+            position += 1;
+        }
+    }
+}

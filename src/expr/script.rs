@@ -1,0 +1,142 @@
+//! Binding the expressions of a script, whose names are variables and not columns.
+
+use super::{BoundExpr, Register, Repeats, Site, inline};
+use crate::function::{Class, Function};
+use crate::ir::{Expr, ExprKind, Notation, Slot};
+use crate::value::Value;
+
+/// Longer lists are data, which the tree walker reads once with no need for a register each.
+const MAX_ITEMS: usize = 64;
+
+impl BoundExpr {
+    /// A variable, and any form that register code has no instructions for, is bound as a form
+    /// without operands: the tree walker can evaluate it where it stands.
+    pub(super) fn of_script(code: &Expr) -> BoundExpr {
+        let form = |template: ExprKind, operands: &[Expr]| BoundExpr::Form {
+            template: Box::new(Expr { kind: template, span: code.span.clone() }),
+            operands: operands.iter().map(BoundExpr::of_script).collect(),
+        };
+        let holes = |items: &[Expr]| vec![Expr::omitted(); items.len()];
+        match &code.kind {
+            ExprKind::Const(value) => BoundExpr::Const(value.clone()),
+            ExprKind::Alias { value, .. } => BoundExpr::of_script(value),
+            ExprKind::Member { base, name } => {
+                let member = ExprKind::Member { base: Expr::omitted().into(), name: name.clone() };
+                form(member, std::slice::from_ref(base))
+            }
+            ExprKind::Vector(items) if items.len() <= MAX_ITEMS => {
+                form(ExprKind::Vector(holes(items)), items)
+            }
+            ExprKind::Tuple(items) if items.len() <= MAX_ITEMS => {
+                form(ExprKind::Tuple(holes(items)), items)
+            }
+            ExprKind::Conditional(parts) => {
+                form(ExprKind::Conditional([(); 3].map(|()| Expr::omitted()).into()), &**parts)
+            }
+            _ if code.may_read_what_it_changes() => BoundExpr::left_whole(code),
+            _ => BoundExpr::script_call(code).unwrap_or_else(|| BoundExpr::left_whole(code)),
+        }
+    }
+
+    fn left_whole(code: &Expr) -> BoundExpr {
+        BoundExpr::Form { template: Box::new(code.clone()), operands: Vec::new() }
+    }
+
+    /// A call of a function that is known already. An argument that it changes is left out, since
+    /// that is a place and not a value.
+    pub(super) fn script_call(code: &Expr) -> Option<BoundExpr> {
+        let ExprKind::Call { callee, args: written, .. } = &code.kind else { return None };
+        let Value::Function(function) = callee.as_constant()? else { return None };
+        let (mut args, mut places) = (Vec::new(), Vec::new());
+        for (position, arg) in written.iter().enumerate() {
+            if function.changes(position) {
+                places.push(arg);
+                args.push(BoundExpr::Const(Value::Nothing));
+            } else {
+                args.push(BoundExpr::of_script(arg));
+            }
+        }
+        // Places are found after the other arguments, which must then make no difference.
+        let is_name = |place: &&Expr| matches!(place.kind, ExprKind::Name { .. });
+        let is_inert = |place: &&Expr| !BoundExpr::of_script(place).may_have_effects();
+        if !places.iter().all(is_name)
+            && (args.iter().any(BoundExpr::may_have_effects) || !places.iter().all(is_inert))
+        {
+            return None;
+        }
+        let mut site = Site::at(&code.span);
+        let may_use_names = function.as_builtin().is_some_and(|builtin| {
+            builtin.class != Class::Elementwise && builtin.scalar.is_none()
+        });
+        if may_use_names || !places.is_empty() {
+            site.written = Some(written.as_slice().into());
+        }
+        if let Function::Script(function) = function
+            && args.iter().all(BoundExpr::only_computes)
+            && let Some(body) = inline(function, &args, &site, Repeats::Never)
+        {
+            return Some(body);
+        }
+        Some(BoundExpr::Call { function: function.clone(), args, site })
+    }
+
+    /// The variable that this reads, if that is all it does.
+    pub(super) fn as_variable(&self) -> Option<(Register, &Expr)> {
+        let BoundExpr::Form { template, .. } = self else { return None };
+        match template.kind {
+            ExprKind::Name { slot: Slot::Local(slot), .. } => Some((slot, template)),
+            _ => None,
+        }
+    }
+
+    /// Whether the tree walker has to evaluate it.
+    pub(super) fn is_left_whole(&self) -> bool {
+        matches!(self, BoundExpr::Form { operands, .. } if operands.is_empty())
+    }
+
+    fn is_name(&self) -> bool {
+        matches!(self, BoundExpr::Form { template, .. }
+            if matches!(template.kind, ExprKind::Name { .. }))
+    }
+
+    /// Whether it may change a variable of the running function. A script function can do so only
+    /// through its arguments.
+    pub(super) fn may_change_variables(&self) -> bool {
+        let changes = |part: &BoundExpr| match part {
+            BoundExpr::Call { function: Function::Builtin(builtin), .. } => !builtin.is_pure(),
+            BoundExpr::Call { function, args, .. } => {
+                (0..args.len()).any(|position| function.changes(position))
+            }
+            _ => part.is_left_whole() && !part.is_name(),
+        };
+        self.find(&changes).is_some()
+    }
+
+    fn may_have_effects(&self) -> bool {
+        !self.only_computes()
+    }
+
+    /// Whether it makes no difference when it is evaluated among others of its kind.
+    fn only_computes(&self) -> bool {
+        let is_script = |part: &BoundExpr| part.function().is_some() && part.builtin().is_none();
+        !self.may_change_variables() && self.find(&is_script).is_none()
+    }
+}
+
+impl Expr {
+    /// A quick test for a call such as ``t.replaceColumn!(`n, t.n + 1)``, which must be one step if
+    /// `t` is shared. The calls of tick-by-tick loops fail it.
+    pub fn may_read_what_it_changes(&self) -> bool {
+        let Some((builtin, [target, rest @ ..])) = self.as_builtin_call() else { return false };
+        let may_read_target = |arg: &Expr| match &arg.kind {
+            ExprKind::Const(_) | ExprKind::Name { .. } => false,
+            ExprKind::Call { args, notation: Notation::INDEX, .. } => {
+                args[0].label() == target.label()
+            }
+            _ => true,
+        };
+        let changes = builtin.class == Class::Mutating
+            || builtin.class == Class::Effect && target.container().is_none();
+        changes && rest.iter().any(may_read_target)
+    }
+}
