@@ -5,15 +5,15 @@ use crate::function::Body;
 use std::sync::Arc;
 
 use super::Session;
+use super::execute::{Exit, Running};
 use super::host::MAX_CALLS;
 use super::place::Place;
-use super::execute::{Exit, Running};
 use crate::column::ColumnType;
-use crate::error::{Error, Result, Span, bail};
+use crate::error::{Error, Result, bail};
 use crate::function::{
-    Builtin, Call, Cell, Class, Function, Host, Intrinsic, Partial, ScriptFunction, UseDefault,
+    Builtin, Call, Cell, Function, Host, Intrinsic, Partial, ScriptFunction, UseDefault,
 };
-use crate::ir::{Expr, ExprKind, Notation, Slot};
+use crate::ir::{Expr, ExprKind, Slot};
 use crate::value::{Dict, Draft, Handle, Turn, Value};
 
 /// The arguments that a call changes: the position of each, and where it is kept.
@@ -21,7 +21,12 @@ pub(super) type Places = smallvec::SmallVec<[(usize, Place); 2]>;
 
 impl Session {
     /// Evaluates a call as the script wrote it.
-    pub(super) fn call_written(&mut self, call: &Expr, callee: &Expr, args: &[Expr]) -> Result<Value> {
+    pub(super) fn call_written(
+        &mut self,
+        call: &Expr,
+        callee: &Expr,
+        args: &[Expr],
+    ) -> Result<Value> {
         let outcome = match &callee.kind {
             ExprKind::Const(Value::Function(function)) if call.may_read_what_it_changes() => {
                 let turn = self.turn_for_change(&args[0], &args[1..]);
@@ -125,8 +130,8 @@ impl Session {
     ) -> Result<Value> {
         if places.iter().all(|(_, place)| place.entry_of_sync_dict().is_none()) {
             return self.call_on_places(function, args, values, places);
-}
-// Other threads may be reading a `syncDict`, so the function changes a draft of its entry.
+        }
+        // Other threads may be reading a `syncDict`, so the function changes a draft of its entry.
         let entries: Vec<_> = places.iter().map(|(_, place)| place.entry_of_sync_dict()).collect();
         let turns: Vec<_> =
             entries.iter().flatten().filter_map(|(dict, _)| dict.read().turn()).collect();
@@ -197,7 +202,7 @@ impl Session {
         match function {
             Function::Builtin(builtin) => self.run_builtin(builtin, args, written),
             Function::Script(script) => self.run_function(script, args),
-Function::Partial(partial) => self.run_partial(partial, args),
+            Function::Partial(partial) => self.run_partial(partial, args),
         }
     }
 
@@ -225,7 +230,11 @@ Function::Partial(partial) => self.run_partial(partial, args),
         })
     }
 
-    fn run_function(&mut self, function: &Arc<ScriptFunction>, args: &mut [Value]) -> Result<Value> {
+    fn run_function(
+        &mut self,
+        function: &Arc<ScriptFunction>,
+        args: &mut [Value],
+    ) -> Result<Value> {
         let Some(body) = function.body() else {
             bail!("{} is declared, but not defined", function.name)
         };
@@ -365,7 +374,6 @@ Function::Partial(partial) => self.run_partial(partial, args),
         Value::from(function.partial(values)).stored()
     }
 }
-
 
 fn is_keyword(arg: &Expr) -> bool {
     matches!(arg.kind, ExprKind::Keyword { .. })

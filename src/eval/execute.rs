@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use super::Session;
 use super::expression::as_element;
-use super::session::Frame;
 use super::statement::caught;
 use crate::column::{Scalar, Type};
 use crate::error::{Error, Result, Span, bail};
@@ -54,7 +53,8 @@ impl Session {
         let variables = self.globals.len();
         let code = Bytecode::compile(None, statements, variables);
         self.declare_temporaries(code.registers);
-        let exit = self.execute(&Running { code: &code, function: None, base: 0 });
+        let running = Running { code: &code, function: None, base: 0 };
+        let exit = self.in_new_frame(|session| session.execute(&running));
         self.forget_temporaries(variables..code.registers);
         exit
     }
@@ -343,7 +343,7 @@ impl Session {
     /// Runs `action`, which may run other code, and then shows the same variables as before.
     #[inline]
     pub(super) fn in_new_frame<T>(&mut self, action: impl FnOnce(&mut Session) -> T) -> T {
-        let outer = std::mem::replace(&mut self.frame, Frame::default());
+        let outer = std::mem::take(&mut self.frame);
         let outcome = action(self);
         self.frame = outer;
         outcome

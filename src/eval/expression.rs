@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::Session;
 use super::session::contents;
-use crate::column::{Column, Data, Native, Scalar};
+use crate::column::Native;
 use crate::error::{Result, bail};
 
 use crate::function::{Host, Intrinsic};
-use crate::ir::{Expr, ExprKind, Name, Notation, Slot};
+use crate::ir::{Expr, ExprKind, Name, Slot};
 use crate::sql;
 use crate::value::Value;
 
@@ -47,8 +47,9 @@ impl Session {
                     self.value(&parts[if condition.is_true()? { 1 } else { 2 }])
                 }
                 condition => {
-                    self.conditional(&mut [condition, self.value(&parts[1])?, self.value(&parts[2])?])
-}
+                    let mut values = [condition, self.value(&parts[1])?, self.value(&parts[2])?];
+                    self.conditional(&mut values)
+                }
             },
             ExprKind::Partial { callee, args } => self.partial(callee, args),
             ExprKind::Quote(code) => self.quote(code),
@@ -114,8 +115,6 @@ impl Session {
         })?;
         Ok(code.into())
     }
-
-
 }
 
 /// A value as an item of a vector or a tuple.

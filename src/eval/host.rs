@@ -25,7 +25,7 @@ pub(super) const FUEL: u32 = 512;
 const STEP_FUEL: u32 = 32;
 
 impl Session {
-/// Called at each step that may take long. It leaves some fuel.
+    /// Called at each step that may take long. It leaves some fuel.
     #[inline]
     pub(super) fn step(&mut self) -> Result<()> {
         if self.fuel > STEP_FUEL {
@@ -146,9 +146,9 @@ impl SessionControl for Session {
     fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value> {
         self.check_depth()?;
         self.depth += 1;
-let outcome = self.in_new_frame(|session| session.submit(name, script, Echo::Nothing));
-self.depth -= 1;
-outcome
+        let outcome = self.in_new_frame(|session| session.submit(name, script, Echo::Nothing));
+        self.depth -= 1;
+        outcome
     }
 
     fn run_tests(&mut self, name: &str, script: &[u8]) -> Result<Vec<Verdict>> {

@@ -195,10 +195,7 @@ impl Session {
             (entry, root) = (root, base);
         }
         if let ExprKind::Name { slot: Slot::Local(slot), .. } = root.kind
-            && matches!(
-                self.slots().get(slot as usize),
-                Some(Value::Vector(_) | Value::Matrix(_))
-            )
+            && matches!(self.slots().get(slot as usize), Some(Value::Vector(_) | Value::Matrix(_)))
         {
             return None;
         }
@@ -252,7 +249,12 @@ impl Session {
         }
     }
 
-    pub(super) fn assign_element(&mut self, base: &Expr, indices: &[Value], value: Value) -> Result<()> {
+    pub(super) fn assign_element(
+        &mut self,
+        base: &Expr,
+        indices: &[Value],
+        value: Value,
+    ) -> Result<()> {
         let mut place = self.place(base)?;
         // A column of a table or a matrix is not a place of its own, so it is changed and then put
         // back.

@@ -8,9 +8,9 @@ use ahash::{AHashMap, AHashSet, RandomState};
 use indexmap::IndexSet;
 
 use super::check::Findings;
+use super::execute::Exit;
 use super::lower::Lowerer;
 use super::namespace::SharedNamespace;
-use super::execute::Exit;
 use crate::error::{Error, Result, Source, Span, bail};
 use crate::function::{Builtin, Cell, Class, ScriptFunction};
 use crate::ir::{Expr, Name, Stmt, StmtKind};
@@ -59,7 +59,7 @@ pub struct Session {
     /// The names of the session's variables, by slot.
     pub(super) globals: IndexSet<Name, RandomState>,
     pub(super) global_values: Vec<Value>,
- pub(super) constants: AHashSet<u32>,
+    pub(super) constants: AHashSet<u32>,
     /// What annotations have set, under names such as `testing_case`.
     pub(super) settings: AHashMap<String, Value>,
     /// The modules that are being loaded, outermost first.
@@ -75,8 +75,8 @@ pub struct Session {
     /// What the last `return` gave.
     pub(super) returned: Value,
     /// How many more calls and turns of loops may pass before the next poll.
- pub(super) fuel: u32,
-pub(super) matched_rows: usize,
+    pub(super) fuel: u32,
+    pub(super) matched_rows: usize,
     /// In a test case, a failed assertion is kept here and the case goes on.
     pub(super) failed_assertions: Option<Vec<Error>>,
     /// Set while a script is checked instead of run.
@@ -115,7 +115,10 @@ impl Session {
             settings: AHashMap::new(),
             loading: Vec::new(),
             frame: Frame::default(),
-            global_values: Vec::new(), stack: Vec::new(), top: 0, depth: 0,
+            global_values: Vec::new(),
+            stack: Vec::new(),
+            top: 0,
+            depth: 0,
             spare: Vec::new(),
             returned: Value::Nothing,
             fuel: super::host::FUEL,
@@ -277,7 +280,8 @@ impl Session {
         };
         names
             .into_iter()
-            .zip(self.slots()).filter(|(name, value)| !matches!(value, Value::Nothing) && !name.starts_with(HIDDEN))
+            .zip(self.slots())
+            .filter(|(name, value)| !matches!(value, Value::Nothing) && !name.starts_with(HIDDEN))
             .map(|(name, _)| name)
             .collect()
     }

@@ -1,15 +1,13 @@
 //! The statements that register code leaves to the tree walker.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::Session;
 use super::place::is_handle;
 use crate::builtins;
-use crate::column::{NULL_I64, Scalar, Type};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::function::{Function, Host, Intrinsic};
-use crate::ir::{Expr, ExprKind, Notation, Slot, Stmt, StmtKind};
+use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
 use crate::value::{Turn, Value};
 
 /// A test case reports no more failed assertions than this, however long it loops.

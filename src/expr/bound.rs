@@ -232,7 +232,6 @@ impl BoundExpr {
     }
 }
 
-
 pub fn true_rows(condition: &Column) -> Result<Vec<u32>> {
     if !condition.is_flat() || !(condition.ty().is_numeric() || condition.ty() == Type::Void) {
         bail!("a condition must be true or false for each row, not {}", condition.column_type());

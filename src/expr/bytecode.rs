@@ -131,19 +131,54 @@ impl LoopState {
 #[repr(u8)]
 pub enum Op {
     /// A shortcut for one call.
-    Arithmetic { operator: Arithmetic, left: Register, right: Register, to: Register },
+    Arithmetic {
+        operator: Arithmetic,
+        left: Register,
+        right: Register,
+        to: Register,
+    },
     /// A shortcut for one call.
-    ArithmeticByConstant { operator: Arithmetic, left: Register, to: Register, right: Value },
+    ArithmeticByConstant {
+        operator: Arithmetic,
+        left: Register,
+        to: Register,
+        right: Value,
+    },
     /// A shortcut for one call.
-    ArithmeticOnConstant { operator: Arithmetic, right: Register, to: Register, left: Value },
+    ArithmeticOnConstant {
+        operator: Arithmetic,
+        right: Register,
+        to: Register,
+        left: Value,
+    },
     /// A shortcut for a call and a branch.
-    Compare { relation: Relation, left: Register, right: Register, then: Target, or: Target },
+    Compare {
+        relation: Relation,
+        left: Register,
+        right: Register,
+        then: Target,
+        or: Target,
+    },
     /// A shortcut for a call and a branch.
-    CompareConstant { relation: Relation, left: Register, then: Target, or: Target, right: Value },
+    CompareConstant {
+        relation: Relation,
+        left: Register,
+        then: Target,
+        or: Target,
+        right: Value,
+    },
     /// A shortcut for one call: `vector[position]`, both in registers.
-    Element { vector: Register, position: Register, to: Register },
+    Element {
+        vector: Register,
+        position: Register,
+        to: Register,
+    },
     /// A shortcut for making the range `first:last` or `first..last`, and starting a loop over it.
-    CountThrough { ends: Box<[Operand; 2]>, includes_last: bool, state: LoopState },
+    CountThrough {
+        ends: Box<[Operand; 2]>,
+        includes_last: bool,
+        state: LoopState,
+    },
 
     Call(Box<Invocation>),
     /// A call of a built-in that has a scalar kernel.
@@ -153,9 +188,15 @@ pub enum Op {
     /// A call that changes some of its arguments. The site has the places that those are in.
     Change(Box<Invocation>),
     /// `base[indices] = value`. The first operand is the value.
-    Store { base: Box<Expr>, operands: Box<[Operand]> },
+    Store {
+        base: Box<Expr>,
+        operands: Box<[Operand]>,
+    },
     /// Has the tree walker evaluate an expression.
-    Evaluate { code: Box<Expr>, to: Destination },
+    Evaluate {
+        code: Box<Expr>,
+        to: Destination,
+    },
     /// Has the tree walker run a statement that has no others inside it.
     Execute(Box<Stmt>),
 
@@ -163,18 +204,42 @@ pub enum Op {
     /// A jump backwards, at which a run can be interrupted.
     Repeat(Target),
     /// Jumps if the truth of the condition is `when`.
-    Branch { condition: Box<(Operand, Span)>, when: bool, target: Target },
+    Branch {
+        condition: Box<(Operand, Span)>,
+        when: bool,
+        target: Target,
+    },
     /// Jumps if the condition is a scalar whose truth is `when`.
-    Skip { condition: Register, when: bool, target: Target },
+    Skip {
+        condition: Register,
+        when: bool,
+        target: Target,
+    },
     /// Jumps if the variable is not set, or holds something that other threads may be changing.
-    IfShared { variable: Register, target: Target },
-    StartLoop { over: Box<(Operand, Span)>, state: LoopState },
+    IfShared {
+        variable: Register,
+        target: Target,
+    },
+    StartLoop {
+        over: Box<(Operand, Span)>,
+        state: LoopState,
+    },
     /// Puts the loop's next item into `variable` and jumps back, if there is one.
-    Next { state: LoopState, variable: Register, body: Target },
+    Next {
+        state: LoopState,
+        variable: Register,
+        body: Target,
+    },
     /// Starts a loop over the repeats of `timer`, and a stopwatch in a register.
-    StartTimer { repeats: Box<Operand>, state: LoopState, stopwatch: Register },
+    StartTimer {
+        repeats: Box<Operand>,
+        state: LoopState,
+        stopwatch: Register,
+    },
     /// Prints the time that has passed.
-    StopTimer { stopwatch: Register },
+    StopTimer {
+        stopwatch: Register,
+    },
     Release(Register),
     Return(Operand),
     /// The end of the code, reached without `return`.

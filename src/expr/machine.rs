@@ -123,13 +123,14 @@ impl Invocation {
     /// The forms that only pick one of their operands.
     #[inline(always)]
     fn by_picking(&self, registers: &mut [Value]) -> Option<()> {
-        let picked = match (&self.callee, &*self.args) {
-            (Callee::Identity, [only]) => only,
-            (Callee::Conditional, [condition, yes, no]) => {
-                if truth(condition.peek(registers)?)? { yes } else { no }
-            }
-            _ => return None,
-        };
+        let picked =
+            match (&self.callee, &*self.args) {
+                (Callee::Identity, [only]) => only,
+                (Callee::Conditional, [condition, yes, no]) => {
+                    if truth(condition.peek(registers)?)? { yes } else { no }
+                }
+                _ => return None,
+            };
         let value = picked.peek(registers)?;
         match Number::of(value) {
             Some(number) if self.to.takes_as_it_is(value, registers) => {
@@ -338,13 +339,13 @@ impl Bytecode {
                     continue;
                 }
                 &Op::Compare { ref relation, left, right, then, or } => {
-                    position =
-                        match relation.holds(&registers[left as usize], &registers[right as usize])
-                        {
-                            Some(true) => then as usize,
-                            Some(false) => or as usize,
-                            None => position + 1,
-                        };
+                    position = match relation
+                        .holds(&registers[left as usize], &registers[right as usize])
+                    {
+                        Some(true) => then as usize,
+                        Some(false) => or as usize,
+                        None => position + 1,
+                    };
                     continue;
                 }
                 &Op::CompareConstant { ref relation, left, then, or, ref right } => {

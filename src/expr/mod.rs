@@ -17,5 +17,4 @@ pub use bytecode::{
 };
 pub use inline::{Repeats, inline};
 pub use machine::{clear, copy_to, move_to};
-pub use row_code::RowCode;
 pub use site::Site;

@@ -65,9 +65,9 @@ impl BoundExpr {
             return None;
         }
         let mut site = Site::at(&code.span);
-        let may_use_names = function.as_builtin().is_some_and(|builtin| {
-            builtin.class != Class::Elementwise && builtin.scalar.is_none()
-        });
+        let may_use_names = function
+            .as_builtin()
+            .is_some_and(|builtin| builtin.class != Class::Elementwise && builtin.scalar.is_none());
         if may_use_names || !places.is_empty() {
             site.written = Some(written.as_slice().into());
         }

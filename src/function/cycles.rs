@@ -81,7 +81,7 @@ impl Body {
     /// then kept.
     fn visit_functions(&mut self, visit: &mut Visit) {
         // The bytecode has references of its own, and can be made again.
- self.compiled.take();
+        self.compiled.take();
         for statement in &mut self.statements {
             statement.visit_expressions(&mut |code| visit_code(code, visit));
         }

@@ -11,8 +11,8 @@ pub mod lift;
 mod signature;
 
 pub(crate) use builtin::builtins;
-pub use builtin::{Builtin, Class, Merge, Property, WindowState};
-pub use call::{Call, };
+pub use builtin::{Builtin, Class, Merge, Property, ScalarKernel, WindowState};
+pub use call::Call;
 pub use callable::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
 pub use host::{Host, STACK_BYTES, SessionControl, Verdict};
 pub use intrinsic::Intrinsic;

@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use super::Relation;
 use super::relation::Slice;
-use super::{Relation};
-use crate::expr::{BoundExpr, Input};
 use crate::column::{Arrays, Column, NO_ROW, Type};
 use crate::error::Result;
+use crate::expr::{BoundExpr, Input};
 use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic};
 use crate::kernels::groups::{Groups, Members};
 use crate::value::Value;

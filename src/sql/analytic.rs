@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use super::{Binder, Segments, aggregate, select};
-use crate::expr::{BoundExpr, Input};
 use crate::column::{Column, NO_ROW, NULL_I64, Scalar, Unit};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input};
 use crate::function::{Class, Intrinsic};
 use crate::ir::Expr;
 use crate::ir::query::{Bound, Over, WindowFrame};

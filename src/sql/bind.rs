@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use super::isolation::Snapshots;
 use super::{Relation, analytic, naming};
-use crate::expr::{BoundExpr, Input, spread};
 use crate::column::{Column, NO_ROW, same_name};
 use crate::error::{Error, Result, Span, bail};
+use crate::expr::{BoundExpr, Input, spread};
 use crate::function::{Class, Function, Host, Intrinsic};
 use crate::ir::query::Query;
 use crate::ir::{Expr, ExprKind, Name};
@@ -70,8 +70,7 @@ impl Correlated {
         };
         Ok((value, row.used.lock().clone()))
     }
-
-    }
+}
 
 impl Subquery for Correlated {
     fn columns(&self) -> &[usize] {

@@ -5,13 +5,13 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::aggregate::stack;
-use super::relation::Slice;
 use super::interval::Interval;
+use super::relation::Slice;
 use super::select::{self, Selected};
 use super::{Binder, Item, Relation, Scope, Segments, aggregate, per_segment};
-use crate::expr::{BoundExpr, Input, spread, true_rows};
 use crate::column::{Column, Frame, PARALLEL_ROWS, Type, same_name};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input, spread, true_rows};
 use crate::function::{Class, Host};
 use crate::ir::query::{Select, SortKey};
 use crate::ir::{Expr, ExprKind};

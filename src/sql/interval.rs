@@ -4,10 +4,10 @@
 use std::ops::Range;
 
 use super::{Binder, Item, Relation, Scope};
-use crate::expr::{BoundExpr, Input};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input};
 use crate::function::{Call, Function, Host, Intrinsic};
 use crate::ir::query::Select;
 use crate::kernels::groups::Groups;
@@ -72,7 +72,9 @@ impl Interval {
                     position,
                     bounds,
                 );
-                return interval.map(Some).map_err(|error| error.context("interval").at(span));
+                return interval
+                    .map(Some)
+                    .map_err(|error| error.context("interval").at(&site.span));
             }
         }
         Ok(None)

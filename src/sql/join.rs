@@ -3,9 +3,9 @@
 
 pub use super::source::table_names;
 use super::{Binder, Relation, Scope, window_join};
-use crate::expr::{BoundExpr, Input, true_rows};
 use crate::column::{Column, NO_ROW, Type};
 use crate::error::{Result, bail, error};
+use crate::expr::{BoundExpr, Input, true_rows};
 use crate::function::{Builtin, Call, Host, Intrinsic};
 use crate::ir::query::JoinKind;
 use crate::ir::{Expr, ExprKind};

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::grouping::Contexts;
 use super::{Binder, Relation, Scope, prune, select, source};
-use crate::expr::{BoundExpr, Input, spread};
 use crate::column::{Column, Frame, NO_ROW, Type};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input, spread};
 use crate::function::Host;
 use crate::ir::query::{Source, Update};
 use crate::ir::{Expr, Name};

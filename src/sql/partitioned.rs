@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::prune::{is_per_row, leading_conditions, prune};
 use super::{Binder, DataSource, Relation, Scope, Segments, aggregate, select, source};
-use crate::expr::{BoundExpr, Input};
 use crate::column::Frame;
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input};
 use crate::function::{Class, Function, Host, Intrinsic, Merge};
 use crate::ir::query::{Query, Select, Source};
 use crate::ir::{Expr, ExprKind, Name};

@@ -1,9 +1,9 @@
 //! `pivot by`: the last key gives the columns, and the others give the rows.
 
 use super::{Binder, Relation, Scope, Segments, aggregate, naming};
-use crate::expr::{BoundExpr, Input, spread};
 use crate::column::{Column, Frame, NO_ROW, memory, same_name};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input, spread};
 use crate::function::{Class, Host, Intrinsic, Property};
 use crate::ir::query::Select;
 use crate::kernels::groups::Groups;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Binder, Relation, Scope};
-use crate::expr::{BoundExpr};
 use crate::column::{Column, Scalar};
 use crate::error::Result;
+use crate::expr::BoundExpr;
 use crate::function::Intrinsic::{self, And, Between, Eq, Ge, Gt, In, Le, Lt, NotIn, Or};
 use crate::function::{Class, Host, Property};
 use crate::ir::Expr;

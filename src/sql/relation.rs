@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use crate::expr::{Input};
 use crate::column::{Column, Frame, NO_ROW, PARALLEL_ROWS, gather, same_name};
 use crate::error::{Result, bail};
+use crate::expr::Input;
 use crate::ir::Name;
 use crate::value::Value;
 

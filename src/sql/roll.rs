@@ -10,9 +10,9 @@ use steps::{Fill, Steps};
 use super::grouping::Contexts;
 use super::select::Selected;
 use super::{Binder, Relation, Scope, Segments, aggregate};
-use crate::expr::{BoundExpr, spread};
 use crate::column::{Column, Frame, NO_ROW};
 use crate::error::{Result, bail, unsupported};
+use crate::expr::{BoundExpr, spread};
 use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic};
 use crate::ir::query::Select;
 use crate::ir::{Expr, ExprKind};
@@ -47,7 +47,7 @@ pub fn run(
         args.iter().map(|arg| arg.evaluate(host, &contexts.rows)).collect::<Result<Vec<_>>>()?;
     let steps =
         Steps::new(&Call { host, builtin, args: &mut args, written: &[] }, contexts.ranges());
-    let steps = steps.map_err(|error| error.context("roll").at(span))?;
+    let steps = steps.map_err(|error| error.context("roll").at(&site.span))?;
     let firsts: Vec<u32> = steps.contexts().map(|context| context.start as u32).collect();
     let mut columns = vec![(items[0].name().to_owned(), steps.labels.clone())];
     for item in &items[1..] {
@@ -89,7 +89,7 @@ fn evaluate(
             BoundExpr::Call { function: Function::Builtin(builtin), args, site },
             Some(Class::Window),
         ) => {
-            let located = |error: crate::error::Error| error.context(builtin.name()).at(span);
+            let located = |error: crate::error::Error| error.context(builtin.name()).at(&site.span);
             let (function, args, length) = as_aggregate(builtin, args).map_err(located)?;
             let windows = steps.windows(Some(&length)).map_err(located)?;
             reduce(host, &BoundExpr::Call { function, args, site: site.clone() }, rows, &windows)

@@ -2,9 +2,9 @@
 
 use super::grouping::{self, Contexts};
 use super::{Binder, Item, Relation, Scope, partitioned, pivot, roll, source};
-use crate::expr::{BoundExpr, Input, spread, true_rows};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input, spread, true_rows};
 use crate::function::{Host, Intrinsic};
 use crate::ir::Expr;
 use crate::ir::query::{Select, SortKey};

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::join::key_columns;
 use super::{Binder, Relation, Scope, Segments, metric_list};
-use crate::expr::{BoundExpr, Input};
 use crate::column::{NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input};
 use crate::function::Call;
 use crate::kernels::join::asof::{Ordered, Timeline};
 use crate::kernels::keys::SharedKeys;

@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::tables::shared_stream;
-use crate::expr::{BoundExpr};
 use crate::column::Frame;
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::error::{Result, bail, unsupported};
+use crate::expr::BoundExpr;
 use crate::function::{Call, Intrinsic, builtins};
 use crate::io::stream_log::{self, SavedOffset};
 use crate::sql::{Binder, Relation, Scope};

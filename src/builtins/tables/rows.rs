@@ -133,7 +133,9 @@ fn sort_by(call: &mut Call) -> Result<Value> {
     let keys = match sql::metric_list(call.arg(1)).filter(|_| call.strings(1).is_err()) {
         Some(codes) => codes
             .iter()
-            .map(|code| crate::expr::spread(&sql::evaluate_over(call.host, &rows, code)?, rows.rows()))
+            .map(|code| {
+                crate::expr::spread(&sql::evaluate_over(call.host, &rows, code)?, rows.rows())
+            })
             .collect::<Result<Vec<_>>>()?,
         None => call
             .strings(1)?

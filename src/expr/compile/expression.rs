@@ -142,10 +142,9 @@ impl Compiler<'_> {
     /// only if it matters.
     pub(super) fn branch(&mut self, condition: &Expr, when: bool, target: Target) {
         let (free, after) = (self.next_temporary, self.label());
-        if let ExprKind::Call { notation: Notation::Operator(_), args, .. } = &condition.kind
+        if let ExprKind::Call { notation: Notation::Operator(_), .. } = &condition.kind
             && let Some((operator, [left, right])) = condition.as_builtin_call()
             && (operator.is(Intrinsic::And) || operator.is(Intrinsic::Or))
-            && args.len() == 2
         {
             let deciding = operator.is(Intrinsic::Or);
             self.branch(left, deciding, if deciding == when { target } else { after });
@@ -174,7 +173,9 @@ impl Compiler<'_> {
             {
                 self.emit(Op::CompareConstant { relation, left, then, or, right: right.clone() })
             }
-            [left, right] if let (Some(left), Some(right)) = (left.register(), right.register()) => {
+            [left, right]
+                if let (Some(left), Some(right)) = (left.register(), right.register()) =>
+            {
                 self.emit(Op::Compare { relation, left, right, then, or })
             }
             _ => {}

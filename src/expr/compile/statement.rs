@@ -181,7 +181,8 @@ impl Compiler<'_> {
             return None;
         };
         let (base, indices) = args.split_first()?;
-        let formulas: Vec<_> = [value].into_iter().chain(indices).map(BoundExpr::of_script).collect();
+        let formulas: Vec<_> =
+            [value].into_iter().chain(indices).map(BoundExpr::of_script).collect();
         self.unless_shared(root_variable(base)?, statement, |this| {
             let operands = this.operands(&formulas);
             this.emit(Op::Store { base: Box::new(base.clone()), operands });

@@ -5,9 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::expr::{BoundExpr, Input};
 use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, gather};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input};
 use crate::function::{Call, Class, builtins};
 use crate::kernels::span::edges;
 use crate::sql::{Item, Relation, Segments};

@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::expr::{BoundExpr, spread};
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, spread};
 use crate::function::{Call, Host, Intrinsic, builtins};
 use crate::kernels::groups::Groups;
 use crate::kernels::span::edges;
-use crate::sql::{Relation};
+use crate::sql::Relation;
 use crate::stream::operator::{
     self, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Transactional, Uniform,
 };

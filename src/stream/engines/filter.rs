@@ -1,8 +1,8 @@
 //! `streamFilter`: sends each row to the handlers whose conditions it meets, unpacking the rows of a merged replay.
 
-use crate::expr::{BoundExpr};
 use crate::column::{Column, Frame, NO_ROW, Scalar};
 use crate::error::{Result, bail, error};
+use crate::expr::BoundExpr;
 use crate::function::{Call, Intrinsic, builtins};
 use crate::sql::{Binder, Relation, Scope};
 use crate::stream::operator::{self, Definition, Engine, Step};

@@ -3,12 +3,12 @@
 //! `row` functions are computed across keys, `rolling` over windows of time, and other window functions along each key.
 //! Every call goes to the first engine of its kind that comes no earlier than its operands.
 
-use crate::expr::{BoundExpr};
 use crate::column::{Column, Frame, Type};
 use crate::error::{Result, bail, error};
+use crate::expr::BoundExpr;
 use crate::function::{Call, Function, Host, Intrinsic, builtins};
 use crate::ir::{Expr, ExprKind};
-use crate::sql::{Item};
+use crate::sql::Item;
 use crate::stream::Streams;
 use crate::stream::operator::{Metrics, SoleInput};
 use crate::stream::state::{self, Flat, Program};

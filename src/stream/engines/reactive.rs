@@ -1,12 +1,12 @@
 //! The reactive state engine: one output row for each input row, from metrics that remember their key's past.
 
-use crate::expr::{BoundExpr};
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::column::{Column, Frame, NO_ROW, Scalar};
 use crate::error::{Result, bail, error};
+use crate::expr::BoundExpr;
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::groups::Groups;
-use crate::sql::{Relation};
+use crate::sql::Relation;
 use crate::stream::operator::{
     self, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Transactional,
 };

@@ -5,10 +5,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::time_series::is_closed_right;
-use crate::expr::{BoundExpr};
 use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
 use crate::column::{Column, Frame, NO_ROW, Scalar, memory};
 use crate::error::{Result, bail};
+use crate::expr::BoundExpr;
 use crate::function::{Call, builtins};
 use crate::sql::{Relation, Segments, window_offsets};
 use crate::stream::operator::{

@@ -1,8 +1,8 @@
 //! Readers for the arguments that engines share.
 
-use crate::expr::{BoundExpr};
 use crate::column::{Category, Frame, Type};
 use crate::error::{Result, bail};
+use crate::expr::BoundExpr;
 use crate::function::Call;
 use crate::ir::Expr;
 use crate::sql::{Binder, Relation, Scope, metric_list};

@@ -5,14 +5,14 @@ use smallvec::SmallVec;
 
 use super::arguments::check_key;
 use super::{Keys, Metrics, Output, Step, unnamed};
-use crate::expr::{BoundExpr, Input};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail, error};
+use crate::expr::{BoundExpr, Input};
 use crate::function::{Call, Host};
 use crate::ir::Name;
 use crate::kernels::keys::shared_key_type;
+use crate::sql::Relation;
 use crate::sql::join::table_names;
-use crate::sql::{Relation};
 use crate::value::Value;
 
 pub const LEFT: usize = 0;

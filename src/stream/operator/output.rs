@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::Step;
-use crate::expr::{BoundExpr, Input, spread};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input, spread};
 use crate::function::{Call, Class, Function, Host};
 use crate::ir::Expr;
 use crate::sql::{Binder, Item, Relation, Scope, Segments};

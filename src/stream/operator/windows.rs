@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use super::{KeyedRows, Metrics, unnamed};
-use crate::expr::{BoundExpr};
 use crate::column::{Column, NO_ROW, Scalar, memory};
 use crate::error::{Result, bail};
+use crate::expr::BoundExpr;
 use crate::function::{Call, Class, Host};
 use crate::ir::Expr;
 use crate::sql::{Relation, Segments};

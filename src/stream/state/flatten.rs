@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::expr::{BoundExpr};
 use crate::column::{Column, Type};
 use crate::error::{Result, bail};
+use crate::expr::BoundExpr;
 use crate::function::{Class, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
 use crate::sql::{Binder, Relation, Scope};

@@ -10,11 +10,11 @@ mod recurrence;
 pub use flatten::Flat;
 use recurrence::Recurrence;
 
-use crate::expr::{BoundExpr, Input};
 use crate::column::{Column, Frame, Type};
 use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input};
 use crate::function::{Call, Class, Function, Host, WindowState};
-use crate::sql::{Relation};
+use crate::sql::Relation;
 use crate::value::Value;
 
 enum Action {
