@@ -104,7 +104,8 @@ impl Host for Session {
         }
         crate::stream::jobs::check_cancelled()?;
         Client::check_cancelled()?;
-        memory::check(0)
+crate::function::parallel::check_abandoned()?;
+memory::check(0)
     }
 
     fn wait_until(&mut self, condition: &dyn Fn() -> Result<bool>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Code bound to column positions, ready to run on any rows with those columns.
 
+use crate::function::Purity;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -136,10 +137,25 @@ impl BoundExpr {
     }
 
     pub fn class(&self) -> Option<Class> {
-        self.function().map(|function| match function {
+        let is_shaped = |arg: &BoundExpr| {
+            matches!(arg, BoundExpr::Const(value) if !matches!(value, Value::Nothing | Value::Scalar(_)))
+        };
+        Some(match self.function()? {
             Function::Builtin(builtin) => builtin.class_with(self.operands().len()),
-            _ => function.class(),
+            Function::Script(function)
+                if function.purity() == Purity::Elementwise
+                    && !self.operands().iter().any(is_shaped) =>
+            {
+                Class::Elementwise
+            }
+            function => function.class(),
         })
+    }
+
+    /// Whether it is a call of a script function, as it is or written out.
+    pub fn is_script_call(&self) -> bool {
+        matches!(self, BoundExpr::Call { function, site, .. }
+            if function.as_builtin().is_none() || site.inlined_from.is_some())
     }
 
     /// The first part, outermost first, that passes a test.
@@ -188,15 +204,16 @@ impl BoundExpr {
         }
     }
 
-    /// Whether it calls only built-ins that depend on nothing but their arguments.
+    /// Whether it has no effects, and depends on nothing but its input.
     pub fn is_pure(&self) -> bool {
         let is_impure = |part: &BoundExpr| match part {
-            BoundExpr::Call { function: Function::Builtin(_), .. } => !matches!(
-                part.class(),
-                Some(Class::Elementwise | Class::Aggregate | Class::Window | Class::General)
-            ),
-            BoundExpr::Const(value) => matches!(value, Value::Function(_)),
-            other => !matches!(other, BoundExpr::Column(_) | BoundExpr::EveryRow),
+            BoundExpr::Call { function: Function::Builtin(builtin), .. } => !builtin.is_pure(),
+            BoundExpr::Call { function, .. } | BoundExpr::Const(Value::Function(function)) => {
+                !function.is_pure()
+            }
+            BoundExpr::Const(value) => matches!(value, Value::Code(_)),
+            BoundExpr::Column(_) | BoundExpr::EveryRow => false,
+            BoundExpr::Form { .. } | BoundExpr::Subquery(_) => true,
         };
         self.find(&is_impure).is_none()
     }

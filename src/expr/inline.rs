@@ -21,7 +21,7 @@ pub enum Repeats {
 
 /// The result of a call as an expression of its arguments, if the function only assigns and
 /// returns what pure built-ins give. The arguments must have no effects.
-pub fn inline(
+pub(super) fn inline(
     function: &ScriptFunction,
     args: &[BoundExpr],
     site: &Site,
@@ -31,6 +31,30 @@ pub fn inline(
     // What a function passes on unchanged is no longer the variable or column that it was.
     let is_own = matches!(&result, BoundExpr::Call { site, .. } if site.inlined_from.is_some());
     is_own.then_some(result)
+}
+
+impl BoundExpr {
+    /// This call written out, if it is of a script function that can be, on pure arguments.
+    pub fn inlined(&self, repeats: Repeats) -> Option<BoundExpr> {
+        let BoundExpr::Call { function: Function::Script(function), args, site } = self else {
+            return None;
+        };
+        inline(function, args, site, repeats).filter(|_| args.iter().all(BoundExpr::is_pure))
+    }
+
+    /// With every call that can be written out.
+    pub fn with_calls_inlined(&self, repeats: Repeats) -> BoundExpr {
+        let mut formula = self.clone();
+        formula.inline_calls(repeats);
+        formula
+    }
+
+    fn inline_calls(&mut self, repeats: Repeats) {
+        self.operands_mut().iter_mut().for_each(|operand| operand.inline_calls(repeats));
+        if let Some(body) = self.inlined(repeats) {
+            *self = body;
+        }
+    }
 }
 
 struct Inliner {

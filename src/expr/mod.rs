@@ -3,6 +3,7 @@
 mod bound;
 mod bytecode;
 mod compile;
+mod infer;
 mod inline;
 mod machine;
 mod morsels;
@@ -15,6 +16,7 @@ pub use bound::{BoundExpr, Input, Subquery, spread, true_rows};
 pub use bytecode::{
     Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Register, Write,
 };
-pub use inline::{Repeats, inline};
+pub use infer::infer;
+pub use inline::Repeats;
 pub use machine::{clear, copy_to, move_to};
 pub use site::Site;

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 
-use super::{BoundExpr, Input};
+use super::{BoundExpr, Input, Repeats};
 use crate::column::{Column, MORSEL_ROWS, morsel_lens};
 use crate::function::{Class, Function, Host};
 use crate::value::Value;
@@ -50,7 +50,12 @@ fn can_split(formula: &BoundExpr, depth: usize) -> bool {
 /// `None` leaves it to be evaluated whole, which also reports any error.
 #[inline(never)]
 pub fn evaluate(host: &mut dyn Host, formula: &BoundExpr, input: &dyn Input) -> Option<Column> {
-    let rows = input.rows();
+    if !formula.is_row_wise() {
+ return None;
+}
+let rows = input.rows();
+    // In the cache, working a value out twice costs less than a whole vector of it.
+    let formula = &formula.with_calls_inlined(Repeats::Allowed);
     let source = |position: usize| {
         let (column, taken) = match input.ungathered(position) {
             Some((column, taken)) => (column.clone(), Some(taken)),

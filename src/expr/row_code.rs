@@ -1,7 +1,7 @@
 //! Row-wise formulas as register code, for an engine that is fed one row at a time.
 
 use super::compile::Compiler;
-use super::{BoundExpr, Bytecode, Callee, Op, Register};
+use super::{BoundExpr, Bytecode, Callee, Op, Register, Repeats};
 use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::value::Value;
@@ -18,13 +18,14 @@ impl RowCode {
     /// `None` unless the formulas are only calls, constants and the first `inputs` columns.
     pub fn compile(formulas: &[BoundExpr], inputs: usize) -> Option<RowCode> {
         let is_other = |part: &BoundExpr| {
-            !matches!(part, BoundExpr::Const(_) | BoundExpr::Column(_)) && part.builtin().is_none()
+            !matches!(part, BoundExpr::Const(_) | BoundExpr::Column(_)) && part.function().is_none()
         };
         if formulas.iter().any(|formula| formula.find(&is_other).is_some()) {
             return None;
         }
         let mut compiler = Compiler::new(None, inputs);
-        let results = formulas.iter().map(|formula| compiler.in_register(formula)).collect();
+        let inlined = formulas.iter().map(|formula| formula.with_calls_inlined(Repeats::Allowed));
+let results = inlined.map(|formula| compiler.in_register(&formula)).collect();
         let code = compiler.finish();
         Some(RowCode { registers: vec![Value::Nothing; code.registers], code, results })
     }

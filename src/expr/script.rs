@@ -1,6 +1,7 @@
 //! Binding the expressions of a script, whose names are variables and not columns.
 
-use super::{BoundExpr, Register, Repeats, Site, inline};
+use super::inline::inline;
+use super::{BoundExpr, Register, Repeats, Site};
 use crate::function::{Class, Function};
 use crate::ir::{Expr, ExprKind, Notation, Slot};
 use crate::value::Value;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::{Builtin, Class};
+use super::{Builtin, Class, Purity};
 use crate::error::{Result, Span, bail};
 use crate::ir::{Name, Stmt};
 use crate::value::{Object, Value};
@@ -51,6 +51,7 @@ pub struct Body {
     pub captures: Vec<(u32, bool)>,
     /// Made at the first call, when the functions that it may inline have their bodies.
     pub compiled: OnceLock<Bytecode>,
+ pub purity: OnceLock<Purity>,
 }
 
 /// `function{a, , b}`. A `Nothing` among `args` is filled by the call.

@@ -8,6 +8,8 @@ pub mod cycles;
 mod host;
 mod intrinsic;
 pub mod lift;
+pub mod parallel;
+mod purity;
 mod signature;
 
 pub(crate) use builtin::builtins;
@@ -16,4 +18,5 @@ pub use call::Call;
 pub use callable::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
 pub use host::{Host, STACK_BYTES, SessionControl, Verdict};
 pub use intrinsic::Intrinsic;
-pub use signature::{Parameter, Returns, Signature};
+pub use purity::Purity;
+pub use signature::{Kind,Parameter, Returns, Signature};

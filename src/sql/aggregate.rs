@@ -1,6 +1,9 @@
 //! Evaluating a formula once for each group or window of rows.
 
-use std::cell::OnceCell;
+use crate::column::PARALLEL_ROWS;
+use crate::function::parallel;
+use crate::expr::Repeats;
+use std::sync::OnceLock;
 use std::ops::Range;
 
 use super::Relation;
@@ -22,10 +25,10 @@ pub struct Segments<'a> {
 
 enum Kind<'a> {
     /// With the relation in group order, made only if some function must be called group by group.
-    Groups(&'a Groups, OnceCell<(Relation, Members)>),
+    Groups(&'a Groups, OnceLock<(Relation, Members)>),
     /// These may overlap or be empty. If they only divide the rows, each row's range is worked out
     /// once it is needed.
-    Ranges(&'a [Range<usize>], OnceCell<Option<Vec<u32>>>),
+    Ranges(&'a [Range<usize>], OnceLock<Option<Vec<u32>>>),
 }
 
 /// Overlapping windows are laid end to end for the grouped kernels, this many rows at a time.
@@ -33,11 +36,11 @@ const UNROLLED_ROWS: usize = 1 << 16;
 
 impl<'a> Segments<'a> {
     pub fn groups(relation: &'a Relation, groups: &'a Groups) -> Segments<'a> {
-        Segments { relation, kind: Kind::Groups(groups, OnceCell::new()), known: Vec::new() }
+        Segments { relation, kind: Kind::Groups(groups, OnceLock::new()), known: Vec::new() }
     }
 
     pub fn ranges(relation: &'a Relation, ranges: &'a [Range<usize>]) -> Segments<'a> {
-        Segments { relation, kind: Kind::Ranges(ranges, OnceCell::new()), known: Vec::new() }
+        Segments { relation, kind: Kind::Ranges(ranges, OnceLock::new()), known: Vec::new() }
     }
 
     pub fn relation(&self) -> &'a Relation {
@@ -77,8 +80,9 @@ impl<'a> Segments<'a> {
     fn reduces(&self, formula: &BoundExpr) -> bool {
         match formula.class() {
             _ if self.known(formula).is_some() => true,
-            Some(Class::Aggregate) => {
-                matches!(formula.function(), Some(Function::Builtin(builtin)) if builtin.grouped.is_some())
+            Some(Class::Aggregate) if let Some(builtin) = formula.builtin() => builtin.grouped.is_some(),
+            Some(Class::Aggregate | Class::General) if formula.is_script_call() => {
+                formula.inlined(Repeats::Allowed).is_some_and(|body| self.reduces(&body))
             }
             Some(Class::Elementwise) => {
                 formula.operands().iter().all(|operand| self.reduces(operand))
@@ -87,12 +91,45 @@ impl<'a> Segments<'a> {
         }
     }
 
+    /// The segment of each row, if each row is in one.
+    fn ids(&self) -> Option<&[u32]> {
+        match &self.kind {
+            Kind::Groups(groups, _) => Some(&groups.ids),
+            Kind::Ranges(ranges, ids) => {
+                ids.get_or_init(|| range_of_each_row(ranges, self.relation.rows())).as_deref()
+            }
+        }
+    }
+
+    /// Whether [`rows_at_once`] can evaluate the formula.
+    fn gives_rows_at_once(&self, formula: &BoundExpr) -> bool {
+        if formula.is_row_wise() {
+            return true;
+        }
+        let has_form_for_groups = match (formula.builtin(), formula.class()) {
+            (_, Some(Class::Elementwise)) => true,
+            (Some(builtin), Some(Class::Aggregate)) => builtin.grouped.is_some(),
+            // Longer windows would be kept for all groups at once, and so leave the cache.
+            (Some(builtin), Some(Class::Window)) => {
+                builtin.incremental.is_some() && formula.operands().len() == 1
+            }
+            _ => false,
+        };
+        let is_scalar_or_rows = |operand: &BoundExpr| match operand {
+            BoundExpr::Const(value) => matches!(value, Value::Nothing | Value::Scalar(_)),
+            _ => self.gives_rows_at_once(operand),
+        };
+        has_form_for_groups
+            && self.ids().is_some()
+            && formula.operands().iter().all(is_scalar_or_rows)
+    }
+
     /// A column that the formula would give for each row, where one value for each segment is
     /// wanted.
     pub fn unreduced_column(&self, formula: &BoundExpr) -> Option<usize> {
         match (formula, formula.class()) {
-            _ if self.known(formula).is_some() => None,
-            (BoundExpr::Column(position), _) => Some(*position),
+            _ if self.known(formula).is_some() || formula.is_script_call() => None,
+(BoundExpr::Column(position), _) => Some(*position),
             (_, Some(Class::Elementwise | Class::Window)) => {
                 formula.operands().iter().find_map(|operand| self.unreduced_column(operand))
             }
@@ -117,23 +154,25 @@ pub fn aggregate(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) 
     }
 }
 
-/// Evaluates the formula on each segment in turn.
+/// Evaluates the formula on each segment by itself.
 pub fn per_segment(
     host: &mut dyn Host,
     formula: &BoundExpr,
     segments: &Segments,
 ) -> Result<Vec<Value>> {
-    let mut values: Vec<Value> = Vec::with_capacity(segments.count());
     let has_known = formula.find(&|part| segments.known(part).is_some()).is_some();
-    for segment in 0..segments.count() {
+    let in_segment = |host: &mut dyn Host, segment: usize| {
         host.poll()?;
         let mut formula = std::borrow::Cow::Borrowed(formula);
         if has_known {
             fill_known(formula.to_mut(), segments, segment, false);
         }
-        values.push(formula.evaluate(host, &segments.slice(segment))?);
+        formula.evaluate(host, &segments.slice(segment))
+    };
+    if segments.relation.rows() >= PARALLEL_ROWS && formula.is_pure() {
+        return parallel::map(host, segments.count(), &in_segment);
     }
-    Ok(values)
+    (0..segments.count()).map(|segment| in_segment(host, segment)).collect()
 }
 
 /// A key stands for its one value, except inside a function that is given the segment's rows. An
@@ -165,15 +204,15 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
         BoundExpr::Call { function: Function::Builtin(builtin), args, site }
             if formula.class() == Some(Class::Aggregate) =>
         {
-            if !args.iter().all(BoundExpr::is_row_wise)
-                || formula.find(&|part| segments.is_alias(part)).is_some()
+            // An aggregate of an aggregate sees one value, not one for each row.
+            let has_rows = |arg: &BoundExpr| arg.is_row_wise() || varies_by_row(arg);
+            if formula.find(&|part| segments.is_alias(part)).is_some()
+                || !args.iter().all(|arg| has_rows(arg) && segments.gives_rows_at_once(arg))
             {
                 return Ok(None);
             }
-            let mut args = args
-                .iter()
-                .map(|arg| arg.evaluate(host, segments.relation))
-                .collect::<Result<Vec<_>>>()?;
+            let args = args.iter().map(|arg| rows_at_once(host, arg, segments));
+            let Some(mut args) = args.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
             let fits = |arg: &Value| match arg {
                 Value::Vector(column) => column.len() == segments.relation.rows(),
                 other => matches!(other, Value::Scalar(_) | Value::Nothing),
@@ -186,11 +225,9 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
                     groups.count(),
                 ),
                 (Kind::Groups(..), None) => Ok(None),
-                (Kind::Ranges(ranges, ids), Some(grouped))
+                (Kind::Ranges(ranges, _), Some(grouped))
                     if !matches!(builtin.intrinsic, Some(Intrinsic::First | Intrinsic::Last))
-                        && let Some(ids) = ids.get_or_init(|| {
-                            range_of_each_row(ranges, segments.relation.rows())
-                        }) =>
+                        && let Some(ids) = segments.ids() =>
                 {
                     grouped(
                         &mut Call { host, builtin, args: &mut args, written: &[] },
@@ -201,6 +238,13 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
                 (Kind::Ranges(ranges, _), _) => over_ranges(host, builtin, &args, ranges),
             };
             column.map_err(|error| site.locate(error.context(builtin.name())))?.map(Value::from)
+        }
+        BoundExpr::Call { function: Function::Script(_), args, .. }
+            if args.iter().all(|arg| segments.known(arg).is_none())
+                && let Some(body) = formula.inlined(Repeats::Allowed)
+                && segments.reduces(&body) =>
+        {
+            at_once(host, &body, segments)?
         }
         BoundExpr::Call { args, .. }
             if formula.class() == Some(Class::Elementwise) && segments.reduces(formula) =>
@@ -214,6 +258,43 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
         }
         _ => None,
     })
+}
+
+/// Whether a formula reads a column outside any aggregate.
+fn varies_by_row(formula: &BoundExpr) -> bool {
+    matches!(formula, BoundExpr::Column(_))
+        || formula.class() != Some(Class::Aggregate) && formula.operands().iter().any(varies_by_row)
+}
+
+/// The formula's value for each row, where aggregates and window functions see the row's segment.
+fn rows_at_once(
+    host: &mut dyn Host,
+    formula: &BoundExpr,
+    segments: &Segments,
+) -> Result<Option<Value>> {
+    if formula.is_row_wise() {
+        return formula.evaluate(host, segments.relation).map(Some);
+    }
+    let Some(ids) = segments.ids() else { return Ok(None) };
+    let is_flat = |value: &Value| value.as_vector().is_some_and(Column::is_flat);
+    if formula.class() == Some(Class::Aggregate) {
+        let values = at_once(host, formula, segments)?.filter(is_flat);
+        return Ok(values.as_ref().and_then(Value::as_vector).map(|own| own.take(ids).into()));
+    }
+    let operands = formula.operands().iter().map(|operand| rows_at_once(host, operand, segments));
+    let Some(mut operands) = operands.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+    let (Some(builtin), Some(Class::Window)) = (formula.builtin(), formula.class()) else {
+        return formula.apply(host, &mut operands).map(Some);
+    };
+    // A window function of a lone aggregate would see one value, not one for each row.
+    let (Some(make), true) = (builtin.incremental, varies_by_row(formula)) else {
+        return Ok(None);
+    };
+    let mut types = map_vectors(&operands, |column| column.slice(0..0));
+    // What cannot stream is computed segment by segment, which also reports any error.
+    let state = make(&mut Call { host, builtin, args: &mut types, written: &[] });
+    let state = state.ok().filter(|_| operands.iter().all(is_flat));
+    Ok(state.and_then(|mut state| state.push(ids, &operands).ok()))
 }
 
 /// `None` unless the ranges have every row once, in order.

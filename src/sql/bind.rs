@@ -1,6 +1,8 @@
 //! Binding code to the columns of a relation. A name is a column first, then a variable, then a
 //! function.
 
+use super::subquery::OuterRow;
+use ahash::{AHashMap, AHashSet};
 use crate::expr::{Site, Subquery};
 use std::sync::Arc;
 
@@ -22,81 +24,13 @@ use crate::value::Value;
 pub struct Scope {
     /// From `with`.
     pub tables: Vec<(Name, Value)>,
-    outer_rows: Vec<Arc<OuterRow>>,
+    pub(super) outer_rows: Vec<Arc<OuterRow>>,
     pub(super) snapshots: Option<Arc<Snapshots>>,
 }
 
 impl Scope {
     pub(super) fn of_statement() -> Scope {
         Scope { snapshots: Some(Arc::default()), ..Scope::default() }
-    }
-}
-
-/// The row of an enclosing query that a subquery is being run for.
-#[derive(Debug)]
-struct OuterRow {
-    schema: Relation,
-    values: Vec<Value>,
-    used: Mutex<Vec<usize>>,
-}
-
-/// A subquery that names columns of the enclosing query. It runs once for each distinct value of
-/// those.
-#[derive(Debug, Clone)]
-pub struct Correlated {
-    query: Expr,
-    scope: Scope,
-    schema: Relation,
-    pub columns: Vec<usize>,
-    exists: bool,
-}
-
-impl Correlated {
-    fn run(&self, host: &mut dyn Host, values: Vec<Value>) -> Result<(Value, Vec<usize>)> {
-        let row =
-            Arc::new(OuterRow { schema: self.schema.clone(), values, used: Mutex::default() });
-        let mut scope = self.scope.clone();
-        scope.outer_rows.push(row.clone());
-        let value = match (super::evaluate(host, &scope, &self.query)?, self.exists) {
-            (Value::Table(table), true) => (table.rows()? > 0).into(),
-            (value, true) => (!value.items().is_empty()).into(),
-            (Value::Table(table), false) if table.schema().width() == 1 => {
-                match table.read()?.columns() {
-                    [column] if column.len() == 1 => Value::cell(column, 0),
-                    columns => columns[0].clone().into(),
-                }
-            }
-            (value, false) => value,
-        };
-        Ok((value, row.used.lock().clone()))
-    }
-}
-
-impl Subquery for Correlated {
-    fn columns(&self) -> &[usize] {
-        &self.columns
-    }
-
-    fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
-        let columns =
-            self.columns.iter().map(|&position| spread(&input.value(position), input.rows()));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        let groups = Groups::of(&columns)?;
-        let mut results = Vec::new();
-        for &row in &groups.firsts {
-            host.poll()?;
-            let mut values = vec![Value::NULL; self.schema.fields.len()];
-            self.columns
-                .iter()
-                .zip(&columns)
-                .for_each(|(&at, column)| values[at] = Value::cell(column, row as usize));
-            results.push(match self.run(host, values)?.0 {
-                Value::Vector(none) if none.is_empty() => Value::cell(&none, 0),
-                Value::Scalar(scalar) => scalar.into(),
-                _ => bail!("a subquery that names outer columns must give one value for each row"),
-            });
-        }
-        Ok(super::aggregate::stack(results)?.take(&groups.ids).into())
     }
 }
 
@@ -151,6 +85,30 @@ impl Item {
     }
 }
 
+/// The items of a select list so far, with their names in lower case.
+#[derive(Default)]
+struct SelectList {
+    items: Vec<Item>,
+    names: AHashSet<String>,
+}
+
+impl SelectList {
+    fn push(&mut self, item: Item) {
+        self.names.extend(item.names.iter().map(|name| name.to_ascii_lowercase()));
+        self.items.push(item);
+    }
+
+    /// Adds an item that has no alias, under a name that no other has.
+    fn add(&mut self, formula: BoundExpr, name: String, relation: &Relation) {
+        let is_taken = |name: &str| self.names.contains(&name.to_ascii_lowercase());
+        let name = match formula {
+            BoundExpr::Column(at) if is_taken(&name) => relation.fields[at].qualified_name(),
+            _ => name,
+        };
+        self.push(Item { formula, names: vec![naming::unused(name, is_taken)], aliased: false });
+    }
+}
+
 /// The expressions in metacode such as `<[a, b]>`, or in a tuple of metacode.
 pub fn metric_list(value: &Value) -> Option<Vec<Expr>> {
     match value {
@@ -182,17 +140,26 @@ pub fn is_statement(query: &Query) -> bool {
     )
 }
 
+/// Looks up the names of code among the columns of a relation and in a session.
 pub struct Binder<'a> {
     pub host: &'a mut dyn Host,
     pub(super) scope: &'a Scope,
     pub(super) relation: &'a Relation,
     /// Whether the formula will run on exactly the relation's rows, as `over` needs.
     pub(super) sees_all_rows: bool,
+    pub(super) inlines: bool,
+    /// While a long list is bound, the position of each column by its name in lower case.
+    positions: AHashMap<String, usize>,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(host: &'a mut dyn Host, scope: &'a Scope, relation: &'a Relation) -> Binder<'a> {
-        Binder { host, scope, relation, sees_all_rows: false }
+        Binder { host, scope, relation, sees_all_rows: false, inlines: true, positions: AHashMap::new() }
+    }
+
+    /// Leaves calls of script functions as they are, since a snapshot has an entry for each call.
+    pub fn keeping_calls(self) -> Binder<'a> {
+        Binder { inlines: false, ..self }
     }
 
     pub(super) fn on_all_rows(self) -> Binder<'a> {
@@ -201,52 +168,49 @@ impl<'a> Binder<'a> {
 
     /// Binds a select list, expanding `*`.
     pub fn items(&mut self, codes: &[Expr]) -> Result<Vec<Item>> {
-        let mut items: Vec<Item> = Vec::with_capacity(codes.len());
-        let fields = &self.relation.fields;
+        let (mut list, fields) = (SelectList::default(), &self.relation.fields);
+        if codes.len() > 16 {
+            let names = fields.iter().map(|field| field.name.to_ascii_lowercase());
+            self.positions = names.enumerate().rev().map(|(at, name)| (name, at)).collect();
+        }
         for code in codes {
-            let taken = |items: &[Item], name: &str| {
-                items.iter().any(|item| item.names.iter().any(|own| same_name(own, name)))
-            };
-            let add = |items: &mut Vec<Item>, formula: BoundExpr, name: String| {
-                let name = match formula {
-                    BoundExpr::Column(position) if taken(items, &name) => {
-                        fields[position].qualified_name()
-                    }
-                    _ => name,
-                };
-                items.push(Item {
-                    formula,
-                    names: vec![naming::unused(name, |name| taken(items, name))],
-                    aliased: false,
-                });
-            };
             match &code.kind {
                 ExprKind::Star(table) => {
-                    let before = items.len();
+                    let before = list.items.len();
                     for (position, field) in fields.iter().enumerate() {
-                        let name = table.as_ref().map_or(field.shown_as.as_ref(), |table| {
-                            field.is_from(table).then_some(&field.name)
-                        });
-                        name.inspect(|name| {
-                            add(&mut items, BoundExpr::Column(position), name.to_string())
-                        });
+                        let name = match table {
+                            Some(table) => field.is_from(table).then_some(&field.name),
+                            None => field.shown_as.as_ref(),
+                        };
+                        if let Some(name) = name {
+                            list.add(BoundExpr::Column(position), name.to_string(), self.relation);
+                        }
                     }
-                    if let (Some(table), true) = (table, items.len() == before) {
+                    if let Some(table) = table
+                        && list.items.len() == before
+                    {
                         bail!("there is no table '{table}' in this query");
                     }
                 }
                 ExprKind::Alias { value, names } => {
                     let names = names.iter().map(ToString::to_string).collect();
-                    items.push(Item { formula: self.bind(value)?, names, aliased: true });
+                    list.push(Item { formula: self.bind(value)?, names, aliased: true });
                 }
-                _ => add(&mut items, self.bind(code)?, naming::automatic(code)),
+                _ => list.add(self.bind(code)?, naming::automatic(code), self.relation),
             }
         }
-        Ok(items)
+        Ok(list.items)
     }
 
+    /// Binds code and prepares it to run.
     pub fn bind(&mut self, code: &Expr) -> Result<BoundExpr> {
-        self.bind_kind(code).map_err(|error| error.at(&code.span))
+        let formula = self.resolve(code)?;
+        self.prepare(formula).map_err(|error| error.at(&code.span))
+    }
+
+    /// Looks up every name, and runs nothing.
+    fn resolve(&mut self, code: &Expr) -> Result<BoundExpr> {
+        self.resolve_kind(code).map_err(|error| error.at(&code.span))
     }
 
     /// Binds code and evaluates it on the relation, for one value a row.
@@ -254,11 +218,11 @@ impl<'a> Binder<'a> {
         self.bind(code)?.column(self.host, self.relation).map_err(|error| error.at(&code.span))
     }
 
-    fn bind_kind(&mut self, code: &Expr) -> Result<BoundExpr> {
+    fn resolve_kind(&mut self, code: &Expr) -> Result<BoundExpr> {
         match &code.kind {
-            ExprKind::Const(Value::Code(inner)) if inner.label().is_some() => self.bind(inner),
+            ExprKind::Const(Value::Code(inner)) if inner.label().is_some() => self.resolve(inner),
             ExprKind::Const(value) => Ok(BoundExpr::Const(value.clone())),
-            ExprKind::Alias { value, .. } => self.bind(value),
+            ExprKind::Alias { value, .. } => self.resolve(value),
             ExprKind::Star(_) => Ok(BoundExpr::EveryRow),
             ExprKind::Name { name, .. } => {
                 self.column_named(None, name).map_or_else(|| self.variable(code, name), Ok)
@@ -276,26 +240,36 @@ impl<'a> Binder<'a> {
             }
             ExprKind::Call { callee, args, .. } => match self.callee(callee)? {
                 Some(function) => {
-                    let args = args.iter().map(|arg| self.bind(arg)).collect::<Result<_>>()?;
-                    self.call(function, args, &code.span)
+                    let args = args.iter().map(|arg| self.resolve(arg)).collect::<Result<_>>()?;
+                    Ok(BoundExpr::Call { function, args, site: Site::at(&code.span) })
                 }
                 None => self.form(code),
             },
-            ExprKind::Query(query) => self.query(code, query),
+            ExprKind::Query(query) => match &**query {
+                Query::Case { operand, branches, otherwise } => {
+                    self.case(operand.as_ref(), branches, otherwise.as_ref())
+                }
+                Query::Over(_) if !self.sees_all_rows => {
+                    bail!("'over' cannot be used with grouping, or in an engine's metrics")
+                }
+                _ => self.form(code),
+            },
             _ => self.form(code),
         }
     }
 
     fn column_named(&self, table: Option<&str>, name: &str) -> Option<BoundExpr> {
-        let outer = |row: &Arc<OuterRow>| {
-            let position = row.schema.position(table, name)?;
-            row.used.lock().push(position);
-            Some(BoundExpr::Const(row.values[position].clone()))
+        let listed = match table {
+            None if !self.positions.is_empty() => self.positions.get(&name.to_ascii_lowercase()),
+            _ => None,
         };
-        self.relation
-            .position(table, name)
-            .map(BoundExpr::Column)
-            .or_else(|| self.scope.outer_rows.iter().rev().find_map(outer))
+        match listed.copied().or_else(|| self.relation.position(table, name)) {
+            Some(position) => Some(BoundExpr::Column(position)),
+            None => {
+                let mut outer_rows = self.scope.outer_rows.iter().rev();
+                outer_rows.find_map(|row| row.value(table, name)).map(BoundExpr::Const)
+            }
+        }
     }
 
     fn variable(&mut self, code: &Expr, name: &str) -> Result<BoundExpr> {
@@ -313,164 +287,60 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// A called name is a function even if a column has it too.
-    fn callee(&mut self, callee: &Expr) -> Result<Option<Function>> {
+    /// The function that a name or a constant stands for. A called name is a function even if a
+    /// column has it too.
+    pub(super) fn callee(&mut self, callee: &Expr) -> Result<Option<Function>> {
         let value = match &callee.kind {
             ExprKind::Name { name, .. } => match self.host.function(name) {
-                Some(function) => return Ok(Some(function)),
-                None => BoundExpr::Const(self.host.evaluate(callee)?),
+                Some(function) => function.into(),
+                None => self.host.evaluate(callee)?,
             },
-            _ => self.bind(callee)?,
+            _ => callee.as_constant().cloned().unwrap_or_default(),
         };
-        Ok(if let BoundExpr::Const(Value::Function(function)) = value {
-            Some(function)
-        } else {
-            None
-        })
+        Ok(if let Value::Function(function) = value { Some(function) } else { None })
     }
 
-    fn call(
-        &mut self,
-        function: Function,
-        mut args: Vec<BoundExpr>,
-        span: &Span,
-    ) -> Result<BoundExpr> {
-        // A subquery of one row is a scalar, but `in` wants its values whatever their number.
-        if let (
-            Some(Intrinsic::In | Intrinsic::NotIn),
-            [_, BoundExpr::Const(values @ Value::Scalar(_))],
-        ) = (function.intrinsic(), &mut args[..])
-        {
-            *values = values.to_column()?.into();
-        }
-        let pure = matches!(function, Function::Builtin(_))
-            && matches!(
-                function.class(),
-                Class::Elementwise | Class::General | Class::Window | Class::Aggregate
-            );
-        let call = BoundExpr::Call { function, args, site: Site::at(span) };
-        if pure { self.folded(call) } else { Ok(call) }
-    }
 
-    pub fn builtin(&mut self, intrinsic: Intrinsic, args: Vec<BoundExpr>) -> Result<BoundExpr> {
-        self.call(self.host.intrinsic(intrinsic), args, &Span::default())
-    }
 
     fn form(&mut self, code: &Expr) -> Result<BoundExpr> {
         let mut template = Box::new(code.clone());
         let mut operands = Vec::new();
         for operand in template.operands_mut() {
-            operands.push(self.bind(operand)?);
+            operands.push(self.resolve(operand)?);
             operand.kind = ExprKind::Const(Value::Nothing);
         }
-        self.folded(BoundExpr::Form { template, operands })
+        Ok(BoundExpr::Form { template, operands })
     }
 
-    fn folded(&mut self, formula: BoundExpr) -> Result<BoundExpr> {
-        let constant =
-            formula.operands().iter().all(|operand| matches!(operand, BoundExpr::Const(_)));
-        Ok(if constant {
-            BoundExpr::Const(formula.evaluate(self.host, self.relation)?)
-        } else {
-            formula
-        })
-    }
 
-    fn query(&mut self, code: &Expr, query: &Query) -> Result<BoundExpr> {
-        match query {
-            Query::Case { operand, branches, otherwise } => {
-                let mut rest = otherwise
-                    .as_ref()
-                    .map_or(Ok(BoundExpr::Const(Value::NULL)), |value| self.bind(value))?;
-                for (condition, value) in branches.iter().rev() {
-                    let mut condition = self.bind(condition)?;
-                    if let Some(operand) = operand {
-                        let operand = self.bind(operand)?;
-                        condition = self.builtin(Intrinsic::Eq, vec![operand, condition])?;
-                    }
-                    let condition = self.builtin(
-                        Intrinsic::NullFill,
-                        vec![condition, BoundExpr::Const(false.into())],
-                    )?;
-                    let value = self.bind(value)?;
-                    rest = self.builtin(Intrinsic::Iif, vec![condition, value, rest])?;
-                }
-                Ok(rest)
-            }
-            Query::Quantified { left, compare, all, values } => {
-                self.quantified(left, compare, *all, values)
-            }
-            Query::Over(over) if self.sees_all_rows => {
-                Ok(BoundExpr::Const(analytic::evaluate(self, over)?.into()))
-            }
-            Query::Over(_) => {
-                bail!("'over' cannot be used with grouping, or in an engine's metrics")
-            }
-            Query::Exists(subquery) => self.subquery(subquery, true),
-            _ => self.subquery(code, false),
-        }
-    }
-
-    /// A trial on a row of nulls shows which outer columns the subquery names. If none, the trial
-    /// was the answer.
-    fn subquery(&mut self, query: &Expr, exists: bool) -> Result<BoundExpr> {
-        let schema = self.relation.take(Vec::new());
-        let nulls = schema.fields.iter().map(|field| Value::cell(field.column(), 0)).collect();
-        let mut subquery = Correlated {
-            query: query.clone(),
-            scope: self.scope.clone(),
-            schema,
-            columns: Vec::new(),
-            exists,
-        };
-        let (value, used) = subquery.run(self.host, nulls)?;
-        subquery.columns = used;
-        Ok(if subquery.columns.is_empty() {
-            BoundExpr::Const(value)
-        } else {
-            BoundExpr::Subquery(Arc::new(subquery))
-        })
-    }
-
-    /// `= any` and `!= all` are membership. Every other case is decided by the least and the
-    /// greatest value.
-    fn quantified(
+    /// `case` as nested calls of `iif`, in which a null condition is false.
+    fn case(
         &mut self,
-        left: &Expr,
-        compare: &Expr,
-        all: bool,
-        values: &Expr,
+        operand: Option<&Expr>,
+        branches: &[(Expr, Expr)],
+        otherwise: Option<&Expr>,
     ) -> Result<BoundExpr> {
-        let compare = self
-            .callee(compare)?
-            .ok_or_else(|| Error::new("any and all need a comparison before them"))?;
-        let left = self.bind(left)?;
-        let BoundExpr::Const(values) = self.bind(values)? else {
-            bail!("any and all need a vector or a subquery of one column")
+        let call = |host: &dyn Host, intrinsic, args| BoundExpr::Call {
+            function: host.intrinsic(intrinsic),
+            args,
+            site: Site::default(),
         };
-        let values = values.to_column()?;
-        if values.is_empty() {
-            return Ok(BoundExpr::Const(all.into()));
-        }
-        let values = BoundExpr::Const(values.into());
-        match (compare.intrinsic(), all) {
-            (Some(Intrinsic::Eq), false) => self.builtin(Intrinsic::In, vec![left, values]),
-            (Some(Intrinsic::Ne), true) => {
-                let member = self.builtin(Intrinsic::In, vec![left, values])?;
-                self.builtin(Intrinsic::Not, vec![member])
+        let mut rest = match otherwise {
+            Some(value) => self.resolve(value)?,
+            None => BoundExpr::Const(Value::NULL),
+        };
+        for (condition, value) in branches.iter().rev() {
+            let mut condition = self.resolve(condition)?;
+            if let Some(operand) = operand {
+                let sides = vec![self.resolve(operand)?, condition];
+                condition = call(self.host, Intrinsic::Eq, sides);
             }
-            _ => {
-                let mut tests = Vec::new();
-                for extreme in [Intrinsic::Min, Intrinsic::Max] {
-                    let extreme = self.builtin(extreme, vec![values.clone()])?;
-                    tests.push(self.call(
-                        compare.clone(),
-                        vec![left.clone(), extreme],
-                        &Span::default(),
-                    )?);
-                }
-                self.builtin(if all { Intrinsic::And } else { Intrinsic::Or }, tests)
-            }
+            let or_false = vec![condition, BoundExpr::Const(false.into())];
+            let args = vec![call(self.host, Intrinsic::NullFill, or_false), self.resolve(value)?, rest];
+            rest = call(self.host, Intrinsic::Iif, args);
         }
+        Ok(rest)
     }
+
+
 }

@@ -1,5 +1,6 @@
 //! `group by`, `cgroup by` and `context by`.
 
+use crate::function::parallel;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -365,18 +366,8 @@ impl Contexts {
         }
         let results: Vec<Vec<Column>> = if self.rows.rows() >= PARALLEL_ROWS && formula.is_pure() {
             self.rows.prepare(&formula.columns());
-            let chunks = self
-                .ranges
-                .chunks(self.ranges.len().div_ceil(256))
-                .map(|ranges| (host.fork(), ranges))
-                .collect::<Vec<_>>();
-            let in_chunk = |(mut host, ranges): (Box<dyn Host + Send>, &[Range<usize>])| {
-                ranges.iter().map(|range| in_context(&mut *host, range)).collect::<Result<Vec<_>>>()
-            };
-            let chunks: Vec<Result<Vec<_>>> =
-                chunks.into_par_iter().with_max_len(1).map(in_chunk).collect();
-            chunks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
-        } else {
+            parallel::map(host, self.ranges.len(), &|host, at| in_context(host, &self.ranges[at]))?
+} else {
             self.ranges.iter().map(|range| in_context(host, range)).collect::<Result<_>>()?
         };
         let join = |result: usize| {

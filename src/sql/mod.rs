@@ -15,11 +15,13 @@ mod modify;
 mod naming;
 mod partitioned;
 mod pivot;
+mod prepare;
 mod prune;
 mod relation;
 mod roll;
 mod select;
 mod source;
+mod subquery;
 mod window_join;
 
 pub use aggregate::{Segments, aggregate, per_segment, stack};

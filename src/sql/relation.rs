@@ -1,6 +1,7 @@
 //! The rows that a query works on. Filters and joins only choose row numbers; a column is gathered
 //! when first used.
 
+use ahash::AHashSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -190,16 +191,14 @@ impl Relation {
     /// Both relations' columns, for equally many rows. A right column whose name is taken is shown
     /// qualified.
     pub fn beside(mut self, right: Relation) -> Relation {
+        let shown = self.fields.iter().filter_map(|field| field.shown_as.as_ref());
+        let mut names: AHashSet<String> = shown.map(|name| name.to_ascii_lowercase()).collect();
         for mut field in right.fields {
-            let taken = |name: &str| {
-                self.fields
-                    .iter()
-                    .filter_map(|own| own.shown_as.as_ref())
-                    .any(|own| same_name(own, name))
-            };
+            let taken = |name: &str| names.contains(&name.to_ascii_lowercase());
             if field.shown_as.as_ref().is_some_and(|name| taken(name)) {
                 field.shown_as = Some(super::naming::unused(field.qualified_name(), taken).into());
             }
+            names.extend(field.shown_as.as_ref().map(|name| name.to_ascii_lowercase()));
             self.fields.push(field);
         }
         self

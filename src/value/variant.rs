@@ -177,7 +177,7 @@ fn from_opaque(cell: &Opaque) -> Value {
 }
 
 /// The type of a vector that holds scalars of both types, if there is one.
-fn shared_type(a: Type, b: Type) -> Option<Type> {
+pub fn shared_type(a: Type, b: Type) -> Option<Type> {
     use Category::{Floating, Integral, Nothing};
     match (a.category(), b.category()) {
         (Nothing, _) | (Integral, Floating) => Some(b),

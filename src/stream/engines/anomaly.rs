@@ -194,14 +194,14 @@ impl Engine for Anomalies {
         ])
     }
 
-    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+    fn restore(&mut self, step: &mut Step, state: Vec<Frame>) -> Result<()> {
         let [keys, held, closed, states, program, grid] = operator::parts(state)?;
         self.grid = operator::unpack(&grid)?;
         self.input.keys.restore(&keys)?;
         self.held.restore(held)?;
         self.closed.restore(closed)?;
         self.states.restore(&states)?;
-        self.program.restore_all(&program)
+        self.program.restore_all(step.host, &program)
     }
 }
 

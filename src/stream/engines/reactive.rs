@@ -147,15 +147,14 @@ impl Engine for Reactive {
                     Groups::of(&[Column::from_codes(kept.unwrap_or_else(|| keys.clone()))])?
                         .members()
                         .rows;
-                chosen = Some(
-                    chosen
-                        .map(|chosen| crate::column::gather(&chosen, &grouped, NO_ROW))
-                        .unwrap_or(grouped),
-                );
+                chosen = Some(match chosen {
+ Some(chosen) => crate::column::gather(&chosen, &grouped, NO_ROW),
+ None => grouped,
+});
+}
+            if let Some(chosen) = chosen {
+                columns = columns.iter().map(|column| column.take(&chosen)).collect();
             }
-            chosen.inspect(|chosen| {
-                columns.iter_mut().for_each(|column| *column = column.take(chosen))
-            });
             output.write(step, columns)
         });
         purge.iter_mut().for_each(|purge| purge.latest.end_step(&result));
@@ -185,11 +184,11 @@ impl Engine for Reactive {
         ])
     }
 
-    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+    fn restore(&mut self, step: &mut Step, state: Vec<Frame>) -> Result<()> {
         let [keys, program, latest] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
         self.purge.iter_mut().try_for_each(|purge| purge.latest.restore(latest.clone()))?;
-        self.program.restore_all(&program)
+        self.program.restore_all(step.host, &program)
     }
 }
 

@@ -1,6 +1,8 @@
 //! What the join engines share: two inputs, matching columns, and metrics over a left and a right
 //! row.
 
+use std::cell::RefCell;
+use crate::expr::RowCode;
 use smallvec::SmallVec;
 
 use super::arguments::check_key;
@@ -157,7 +159,7 @@ pub struct JoinMetrics {
     /// For each column that the metrics can name, its side and its place among the used ones.
     places: Vec<(usize, usize)>,
     /// Whether a single pair may be computed on scalars.
-    takes_scalars: bool,
+    for_one_row: Option<RefCell<RowCode>>,
     pub types: Vec<Option<ColumnType>>,
 }
 
@@ -203,7 +205,12 @@ impl JoinMetrics {
             && metrics.width() == metrics.items.len()
             && types.iter().all(|ty| ty.is_some_and(|ty| !ty.array && ty.element != Type::Any))
             && columns.iter().all(|&position| schema.column(position).is_flat());
-        Ok(JoinMetrics { metrics, used, places, takes_scalars, types })
+        let mut formulas: Vec<BoundExpr> = metrics.formulas().cloned().collect();
+        for formula in &mut formulas {
+            formula.move_columns(&|position| columns.partition_point(|&used| used < position));
+        }
+        let code = takes_scalars.then(|| RowCode::compile(&formulas, columns.len())).flatten();
+        Ok(JoinMetrics { metrics, used, places, for_one_row: code.map(RefCell::new), types })
     }
 
     pub fn count(&self) -> usize {
@@ -213,7 +220,7 @@ impl JoinMetrics {
     /// Whether putting the inputs in another order does the same as doing so to the results, with
     /// less work.
     pub fn reads_less_than_it_gives(&self) -> bool {
-        self.takes_scalars && self.used[LEFT].len() + self.used[RIGHT].len() < self.count()
+        self.for_one_row.is_some() && self.used[LEFT].len() + self.used[RIGHT].len() < self.count()
     }
 
     /// The used columns of some input rows.
@@ -230,7 +237,7 @@ impl JoinMetrics {
     ) -> Result<Vec<Column>> {
         self.metrics.per_row(
             host,
-            &Pairs { places: &self.places, sides: sides.map(Frame::columns), row: None, rows },
+            &Pairs { places: &self.places, sides: sides.map(Frame::columns), rows },
         )
     }
 
@@ -245,22 +252,19 @@ impl JoinMetrics {
         sides: [&Frame; 2],
         row: [u32; 2],
     ) -> Result<bool> {
-        if !self.takes_scalars {
-            return Ok(false);
+        let Some(code) = &self.for_one_row else { return Ok(false) };
+        let mut code = code.borrow_mut();
+        let held = sides.iter().zip(row).flat_map(|(side, row)| {
+            side.columns().iter().map(move |column| column.get(row as usize))
+        });
+        for (input, value) in held.enumerate() {
+            *code.input(input) = value.into();
         }
-        let pair = Pairs {
-            places: &self.places,
-            sides: sides.map(Frame::columns),
-            row: Some(row),
-            rows: 1,
-        };
         let mut values: SmallVec<[Scalar; 12]> = SmallVec::new();
         values.extend(leading);
-        for formula in self.metrics.formulas() {
-            let Value::Scalar(value) = formula.evaluate(step.host, &pair)? else {
-                return Ok(false);
-            };
-            values.push(value);
+        for result in code.run(step.host)? {
+            let Value::Scalar(value) = result else { return Ok(false) };
+            values.push(value.clone());
         }
         output.write_row(step, &mut values).map(|()| true)
     }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod chains;
+mod fingerprint;
 mod grid;
 mod handle;
 mod input;

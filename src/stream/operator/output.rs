@@ -17,7 +17,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn bind(host: &mut dyn Host, codes: &[Expr], schema: &Relation) -> Result<Metrics> {
-        let items = Binder::new(host, &Scope::default(), schema)
+        let items = Binder::new(host, &Scope::default(), schema).keeping_calls()
             .items(codes)
             .map_err(|error| error.context("metrics"))?;
         Ok(Metrics { items })

@@ -1,17 +1,18 @@
 //! Snapshots: an engine's state as a few tables in one checksummed file, so that a restart can
 //! resume from it.
 
+use super::fingerprint::{Fingerprints, fingerprints};
 use std::path::{Path, PathBuf};
 
 use super::{Engine, Step};
 use crate::column::{Column, Frame};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::function::Call;
 use crate::io::checksummed::{self, Format};
 use crate::io::disk;
 use crate::value::Value;
 
-const FORMAT: Format = Format { magic: *b"VQSN", version: 1, name: "engine snapshot" };
+const FORMAT: Format = Format { magic: *b"VQSN", version: 2, name: "engine snapshot" };
 
 /// Arguments that may differ between the engine that saved a snapshot and the one that loads it.
 const INCIDENTAL: [&str; 3] = ["snapshotDir", "snapshotIntervalInMsgCount", "garbageSize"];
@@ -20,7 +21,8 @@ pub struct Snapshots {
     path: PathBuf,
     /// Everything about the engine that gives its state a meaning.
     definition: String,
-    interval: usize,
+fingerprints: Fingerprints,
+interval: usize,
     unsaved_rows: usize,
     /// The id of the last message taken in, and of the last one saved.
     message: i64,
@@ -28,7 +30,7 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(call: &Call, name: &str, kind: &str, inputs: &[Frame]) -> Result<Option<Snapshots>> {
+    pub fn new(call: &mut Call, name: &str, kind: &str, inputs: &[Frame]) -> Result<Option<Snapshots>> {
         let interval = call.get("snapshotIntervalInMsgCount", Call::positive)?;
         let (folder, interval) = match (call.get("snapshotDir", Call::string)?, interval) {
             (None, None) => return Ok(None),
@@ -51,10 +53,15 @@ impl Snapshots {
                 definition.push(format!("{}={value}", parameter.name));
             }
         }
+        let tables = call.args.iter().filter_map(|arg| match arg {
+            Value::Table(table) => Some(table.schema()),
+            _ => None,
+        });
+        let columns: Vec<String> = tables.flat_map(|table| table.names().to_vec()).collect();
         let path = folder.join(format!("{name}.snapshot"));
         Ok(Some(Snapshots {
             path,
-            definition: definition.join(" "),
+            definition: definition.join(" "), fingerprints: fingerprints(call.host, call.args, &columns),
             interval,
             unsaved_rows: 0,
             message: -1,
@@ -82,10 +89,27 @@ impl Snapshots {
                 "it was made by an engine with other metrics or arguments",
             )));
         }
+        // Version 1 has no fingerprints.
+        if let Ok(saved) = field("fingerprints") {
+            self.check_fingerprints(saved.as_str().unwrap_or_default()).map_err(in_file)?;
+        }
         let message = field("message")?.as_i64().unwrap_or(-1);
         engine.restore(step, state).map_err(in_file)?;
         (self.message, self.saved_message) = (message, message);
         Ok(())
+    }
+
+    fn check_fingerprints(&self, saved: &str) -> Result<()> {
+        let saved: Fingerprints = serde_json::from_str(saved).map_err(|cause| error!("{cause}"))?;
+        let mut all = self.fingerprints.keys().chain(saved.keys());
+        // What both have is the likelier cause than what that has brought in or left out.
+        let differs = |what: &&String| self.fingerprints.get(*what) != saved.get(*what);
+        let edited = saved.keys().filter(|what| self.fingerprints.contains_key(*what)).find(differs);
+        match edited.or_else(|| all.find(differs)) {
+            Some(what) => Err(error!("{what} has changed since it was made")
+                .with_help(Some("undo the change, or delete the file to start afresh".into()))),
+            None => Ok(()),
+        }
     }
 
     /// Counts rows that the engine has taken in, and saves when enough have come. The rows are in
@@ -112,6 +136,7 @@ impl Snapshots {
         let header = [
             ("definition", Column::from_strings([&self.definition])?),
             ("message", vec![self.message].into()),
+("fingerprints", Column::from_strings([serde_json::json!(self.fingerprints).to_string()])?),
         ];
         state.push(Frame::from_pairs(header)?);
         keep_old(&self.path);

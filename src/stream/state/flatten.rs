@@ -57,7 +57,11 @@ fn any_statement(statements: &[Stmt], test: &mut dyn FnMut(&StmtKind) -> bool) -
 
 pub fn has_branches(function: &ScriptFunction) -> bool {
     let branches =
-        &mut |kind: &StmtKind| matches!(kind, StmtKind::If { .. } | StmtKind::DoWhile { .. });
+        &mut |kind: &StmtKind| match kind {
+StmtKind::If { .. } | StmtKind::DoWhile { .. } => true,
+StmtKind::For { .. } => function.stateful,
+_ => false,
+};
     function.body().is_some_and(|body| any_statement(&body.statements, branches))
 }
 
@@ -71,6 +75,10 @@ fn is_straight(function: &ScriptFunction) -> bool {
 
 /// Whether a function needs earlier rows: it says so, or it calls one that does.
 fn needs_state(function: &ScriptFunction, depth: usize) -> bool {
+    function.stateful || !function.aggregate && depth < 8 && uses_state(function, depth)
+}
+
+fn uses_state(function: &ScriptFunction, depth: usize) -> bool {
     fn calls_state(code: &mut Expr, depth: usize) -> bool {
         match code.as_constant() {
             Some(Value::Function(Function::Builtin(builtin))) => builtin.incremental.is_some(),
@@ -85,10 +93,27 @@ fn needs_state(function: &ScriptFunction, depth: usize) -> bool {
         | StmtKind::Return(value) => calls_state(&mut value.clone(), depth),
         _ => false,
     };
-    function.stateful
-        || !function.aggregate
-            && depth < 8
-            && function.body().is_some_and(|body| any_statement(&body.statements, uses_state))
+    function.body().is_some_and(|body| any_statement(&body.statements, uses_state))
+}
+
+/// Whether a function surely has no call that depends on other rows.
+fn is_stateless(function: &ScriptFunction) -> bool {
+    let mut statements = function.body().map(|body| body.statements.clone()).unwrap_or_default();
+    let mut is_stateless = !statements.is_empty();
+    let mut check = |part: &mut Expr| {
+        is_stateless &= match part.as_constant() {
+            Some(Value::Function(Function::Builtin(builtin))) => {
+                builtin.class != Class::Window && builtin.incremental.is_none()
+            }
+            Some(Value::Function(Function::Script(callee))) => !needs_state(callee, 1),
+            _ => true,
+        };
+        Ok(())
+    };
+    for statement in &mut statements {
+        statement.visit_expressions(&mut |code| drop(code.rewrite(&mut check)));
+    }
+    is_stateless
 }
 
 impl Flat {
@@ -131,9 +156,11 @@ impl Flat {
         if let Some(Function::Script(function)) = call.function().cloned()
             && (needs_state(&function, 0) || self.writes_out_all && is_straight(&function))
         {
-            return self
-                .write_out(host, &function, call.operands())
-                .map_err(|error| call.locate(error));
+            match self.write_out(host, &function, call.operands()) {
+                // A state function that uses no state can do all that any function can, row by row.
+                Err(_) if function.stateful && is_stateless(&function) => {}
+                written => return written.map_err(|error| call.locate(error)),
+            }
         }
         let is_repeatable = matches!(call.class(), Some(Class::Elementwise | Class::Window));
         let known = self.calls.iter().position(|known| is_repeatable && known.same_as(&call));
@@ -244,7 +271,7 @@ impl Flat {
         }
         let mut code = code.clone();
         substitute(&mut code, variables)?;
-        let formula = Binder::new(host, &Scope::default(), &self.registers).bind(&code)?;
+        let formula = Binder::new(host, &Scope::default(), &self.registers).keeping_calls().bind(&code)?;
         self.add(host, &formula)
     }
 

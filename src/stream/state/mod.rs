@@ -7,6 +7,9 @@
 mod flatten;
 mod recurrence;
 
+use crate::expr::infer;
+use crate::column::NULL_I64;
+use crate::error::error;
 pub use flatten::Flat;
 use recurrence::Recurrence;
 
@@ -21,11 +24,27 @@ enum Action {
     Stateless,
     /// A script function with branches, which only make sense for one row at a time.
     RowByRow,
-    WindowState(Box<dyn WindowState>),
+    /// With the samples of the arguments that it was made for.
+WindowState(Box<dyn WindowState>, Vec<Value>),
     Recurrence(Box<Recurrence>),
 }
 
+/// How the results of functions with branches are typed.
+#[derive(Clone, Copy, PartialEq)]
+enum Branches {
+    Inferred,
+    /// As in version 1 of snapshots, whose state goes on in the types that it has.
+    Double,
+}
+
+/// The name of the column of a snapshot whose state has inferred types.
+const TYPED: &str = "typed";
+
+/// Flattened metrics, with the state of each call for each key.
 pub struct Program {
+    /// An empty column for each input.
+    inputs: Vec<Column>,
+    branches: Branches,
     /// Each call's operands are constants, input columns, and calls before it, numbered on from the
     /// inputs.
     calls: Vec<(BoundExpr, Action)>,
@@ -74,39 +93,59 @@ pub fn is_stateful(call: &BoundExpr) -> bool {
 }
 
 impl Program {
-    /// Tries each call on no rows, which gives the types that state is made for. Gives those trial
-    /// values too.
+    /// Gives a sample of each register too: an empty column of its type.
     pub fn new(host: &mut dyn Host, flat: Flat, schema: &Relation) -> Result<(Program, Registers)> {
-        let columns: Vec<Column> =
-            schema.fields.iter().map(|field| field.column().clone()).collect();
-        let mut registers = Registers::new(&columns);
-        let mut program = Program {
-            calls: Vec::new(),
-            is_fallible: columns.iter().any(|column| column.ty().is_decimal()),
-        };
-        for call in flat.calls {
-            let mut args = registers.operands(host, &call)?;
+        let inputs = schema.fields.iter().map(|field| field.column().clone()).collect();
+        Program::typed(host, flat.calls, inputs, Branches::Inferred)
+    }
+
+    fn typed(
+        host: &mut dyn Host,
+        calls: Vec<BoundExpr>,
+        inputs: Vec<Column>,
+        branches: Branches,
+    ) -> Result<(Program, Registers)> {
+        let mut samples = Registers::new(&inputs);
+        let is_fallible = inputs.iter().any(|column| column.ty().is_decimal());
+        let mut program = Program { inputs, branches, calls: Vec::new(), is_fallible };
+        for call in calls {
+            let mut args = samples.operands(host, &call)?;
             let mut action =
                 Program::action(host, &call, &mut args).map_err(|error| call.locate(error))?;
-            let is_opaque = !matches!(call.function(), Some(Function::Builtin(_)))
-                || call.class() == Some(Class::Volatile);
-            program.is_fallible |=
-                is_opaque && call.function().is_some() || matches!(action, Action::Recurrence(_));
-            let value = match action.run(host, &call, &[], &mut args) {
-                // What a script function gives cannot always be learnt from no rows, and is most
-                // often a number.
-                Ok(Value::Vector(unknown)) if is_opaque && unknown.ty() == Type::Void => {
-                    Column::empty(Type::Double).into()
-                }
-                Err(_) if is_opaque || call.class() == Some(Class::General) => {
-                    Column::empty(Type::Double).into()
-                }
-                value => value?,
-            };
-            registers.values.push(value);
+            samples.values.push(program.sample(host, &call, &mut action, &mut args)?);
             program.calls.push((call, action));
         }
-        Ok((program, registers))
+        Ok((program, samples))
+    }
+
+    /// A script function's result is inferred. A built-in is applied to no rows, which also checks
+    /// its arguments, and so is a function whose body does not show its type.
+    fn sample(
+        &mut self,
+        host: &mut dyn Host,
+        call: &BoundExpr,
+        action: &mut Action,
+        args: &mut [Value],
+    ) -> Result<Value> {
+        let script = call.function().filter(|function| function.as_builtin().is_none());
+        let is_double = self.branches == Branches::Double && matches!(action, Action::RowByRow);
+        if let Some(function) = script.filter(|_| !is_double) {
+            let inferred = infer(host, function, args);
+            self.is_fallible |= inferred.may_fail;
+            if let Some(sample) = inferred.sample {
+                return Ok(sample);
+            }
+        }
+        let is_opaque = call.builtin().is_none() || call.class() == Some(Class::Volatile);
+        self.is_fallible |=
+            is_opaque && call.function().is_some() || matches!(action, Action::Recurrence(_));
+        // What stays unknown is most often a number. State refuses what that would not hold.
+        let unknown = || Column::empty(Type::Double).into();
+        match action.run(host, call, &[], args) {
+            Ok(Value::Vector(none)) if is_opaque && none.ty() == Type::Void => Ok(unknown()),
+            Err(_) if is_opaque || call.class() == Some(Class::General) => Ok(unknown()),
+            value => value,
+        }
     }
 
     fn action(host: &mut dyn Host, call: &BoundExpr, args: &mut [Value]) -> Result<Action> {
@@ -120,7 +159,7 @@ impl Program {
             Some(Function::Builtin(builtin)) if is_stateful(call) => {
                 let call = &mut Call { host, builtin, args, written: &[] };
                 match builtin.incremental {
-                    Some(make) => make(call).map(Action::WindowState),
+                    Some(make) => make(call).map(|state| Action::WindowState(state, call.args.to_vec())),
                     None => Recurrence::new(call)
                         .map(|recurrence| Action::Recurrence(Box::new(recurrence))),
                 }
@@ -150,7 +189,7 @@ impl Program {
     /// One key's state, as a blob for each call.
     pub fn save(&self, key: u32) -> Result<Vec<Vec<u8>>> {
         let save = |(_, action): &(BoundExpr, Action)| match action {
-            Action::WindowState(scan) => scan.save(key),
+            Action::WindowState(scan, _) => scan.save(key),
             Action::Recurrence(recurrence) => recurrence.save(key),
             _ => Ok(Vec::new()),
         };
@@ -159,7 +198,7 @@ impl Program {
 
     pub fn restore(&mut self, key: u32, state: &[Vec<u8>]) -> Result<()> {
         self.calls.iter_mut().zip(state).try_for_each(|((_, action), state)| match action {
-            Action::WindowState(scan) => scan.restore(key, state),
+            Action::WindowState(scan, _) => scan.restore(key, state),
             Action::Recurrence(recurrence) => recurrence.restore(key, state),
             _ => Ok(()),
         })
@@ -167,7 +206,7 @@ impl Program {
 
     pub fn forget(&mut self, key: u32) {
         self.calls.iter_mut().for_each(|(_, action)| match action {
-            Action::WindowState(scan) => scan.forget(key),
+            Action::WindowState(scan, _) => scan.forget(key),
             Action::Recurrence(recurrence) => recurrence.forget(key),
             _ => {}
         });
@@ -192,12 +231,20 @@ impl Program {
 
     /// The state of the first `keys` keys, for a snapshot.
     pub fn save_all(&self, keys: usize) -> Result<Frame> {
-        super::operator::pack(
-            &(0..keys as u32).map(|key| self.save(key)).collect::<Result<Vec<_>>>()?,
-        )
+        let states = (0..keys as u32).map(|key| self.save(key)).collect::<Result<Vec<_>>>()?;
+        let saved = super::operator::pack(&states)?;
+        match self.branches {
+            Branches::Inferred => Frame::new(vec![TYPED.into()], saved.into_columns()),
+            Branches::Double => Ok(saved),
+        }
     }
 
-    pub fn restore_all(&mut self, saved: &Frame) -> Result<()> {
+    pub fn restore_all(&mut self, host: &mut dyn Host, saved: &Frame) -> Result<()> {
+        let has_branches = self.calls.iter().any(|(_, action)| matches!(action, Action::RowByRow));
+        if has_branches && saved.position(TYPED).is_none() {
+            let calls = self.calls.iter().map(|(call, _)| call.clone()).collect();
+            *self = Program::typed(host, calls, self.inputs.clone(), Branches::Double)?.0;
+        }
         let states: Vec<Vec<Vec<u8>>> = super::operator::unpack(saved)?;
         (0..).zip(&states).try_for_each(|(key, state)| self.restore(key, state))
     }
@@ -213,27 +260,37 @@ impl Action {
     ) -> Result<Value> {
         match self {
             Action::Stateless => call.apply(host, args),
-            Action::WindowState(scan) => scan.push(keys, args),
+            Action::WindowState(scan, samples) => {
+                args.iter().zip(samples).try_for_each(|(arg, sample)| check_fits(arg, sample))?;
+                scan.push(keys, args)
+            }
             Action::Recurrence(recurrence) => recurrence.push(host, keys, args),
             Action::RowByRow => {
-                let cell = |row: usize, (arg, operand): (&Value, &BoundExpr)| match (arg, operand) {
-                    (Value::Vector(column), BoundExpr::Column(_)) => Value::cell(column, row),
-                    _ => arg.clone(),
-                };
-                let one = |row: usize| {
-                    call.apply(
-                        host,
-                        &mut args
-                            .iter()
-                            .zip(call.operands())
-                            .map(|arg| cell(row, arg))
-                            .collect::<Vec<_>>(),
-                    )
-                };
-                by_row((0..keys.len()).map(one).collect::<Result<_>>()?)
+                let (mut row_args, mut results) = (args.to_vec(), Vec::with_capacity(keys.len()));
+                for row in 0..keys.len() {
+                    for (at, operand) in call.operands().iter().enumerate() {
+                        row_args[at] = match (&args[at], operand) {
+                            (Value::Vector(all), BoundExpr::Column(_)) => Value::cell(all, row),
+                            (same, _) => same.clone(),
+                        };
+                    }
+                    results.push(call.apply(host, &mut row_args)?);
+                }
+                by_row(results)
             }
         }
     }
+}
+
+/// Refuses integers that state made for DOUBLE would round.
+fn check_fits(arg: &Value, sample: &Value) -> Result<()> {
+    let (Some(arg), Some(sample)) = (arg.as_vector(), sample.as_vector()) else { return Ok(()) };
+    let is_rounded = |&number: &i64| number != NULL_I64 && number.unsigned_abs() > 1 << 53;
+    if sample.ty() == Type::Double && arg.values().is_some_and(|all| all.iter().any(is_rounded)) {
+        return Err(error!("its state is DOUBLE, which would round these {} values", arg.ty())
+            .with_help(Some("state the type of what it is given, as in long(f(x))".into())));
+    }
+    Ok(())
 }
 
 /// One value for each row as a vector, or as a tuple of vectors if each is a tuple of results.

@@ -1,0 +1,136 @@
+//! Preparing a bound formula: whatever does not depend on the row is worked out once.
+//!
+//! Binding runs nothing. This is the first step that does, since a subquery's tables, and so the
+//! meaning of its names, are values that only running it gives.
+
+use std::sync::Arc;
+
+use super::subquery::Correlated;
+use super::{Binder, analytic};
+use crate::error::{Error, Result, bail};
+use crate::expr::{BoundExpr, Repeats, Site};
+use crate::function::{Builtin, Class, Function, Intrinsic};
+use crate::ir::query::Query;
+use crate::ir::{Expr, ExprKind};
+use crate::value::Value;
+
+impl Binder<'_> {
+    pub(super) fn prepare(&mut self, mut formula: BoundExpr) -> Result<BoundExpr> {
+        for operand in formula.operands_mut() {
+            let bound = std::mem::replace(operand, BoundExpr::EveryRow);
+            *operand = self.prepare(bound)?;
+        }
+        match formula {
+            BoundExpr::Call { function, args, site } => self.call(function, args, site),
+            BoundExpr::Form { template, operands } => {
+                let span = template.span.clone();
+                self.prepare_form(template, operands).map_err(|error| error.at(&span))
+            }
+            _ => Ok(formula),
+        }
+    }
+
+    fn prepare_form(&mut self, template: Box<Expr>, operands: Vec<BoundExpr>) -> Result<BoundExpr> {
+        match (&template.kind, &operands[..]) {
+            (ExprKind::Query(query), _) => self.query(&template, query),
+            // What was called has turned out to be a function, as `f{1}` is.
+            (ExprKind::Call { .. }, [BoundExpr::Const(Value::Function(function)), args @ ..]) => {
+                self.call(function.clone(), args.to_vec(), Site::at(&template.span))
+            }
+            _ => self.folded(BoundExpr::Form { template, operands }),
+        }
+    }
+
+    /// A call of a built-in with prepared arguments.
+    pub fn builtin(&mut self, intrinsic: Intrinsic, args: Vec<BoundExpr>) -> Result<BoundExpr> {
+        self.call(self.host.intrinsic(intrinsic), args, Site::default())
+    }
+
+    fn call(
+        &mut self,
+        function: Function,
+        mut args: Vec<BoundExpr>,
+        site: Site,
+    ) -> Result<BoundExpr> {
+        // A subquery of one row is a scalar, but `in` wants its values whatever their number.
+        if let (
+            Some(Intrinsic::In | Intrinsic::NotIn),
+            [_, BoundExpr::Const(values @ Value::Scalar(_))],
+        ) = (function.intrinsic(), &mut args[..])
+        {
+            *values = values.to_column()?.into();
+        }
+        let call = BoundExpr::Call { function, args, site };
+        if call.builtin().is_some_and(Builtin::is_pure) {
+            return self.folded(call);
+        }
+        let may_inline = self.inlines && call.class() == Some(Class::Elementwise);
+        Ok(may_inline.then(|| call.inlined(Repeats::Never)).flatten().unwrap_or(call))
+    }
+
+    fn folded(&mut self, formula: BoundExpr) -> Result<BoundExpr> {
+        if formula.operands().iter().all(|operand| matches!(operand, BoundExpr::Const(_))) {
+            return formula.evaluate(self.host, self.relation).map(BoundExpr::Const);
+        }
+        Ok(formula)
+    }
+
+    fn query(&mut self, code: &Expr, query: &Query) -> Result<BoundExpr> {
+        let (subquery, exists) = match query {
+            Query::Quantified { left, compare, all, values } => {
+                return self.quantified(left, compare, *all, values);
+            }
+            Query::Over(over) => return Ok(BoundExpr::Const(analytic::evaluate(self, over)?.into())),
+            Query::Exists(subquery) => (subquery, true),
+            _ => (code, false),
+        };
+        let mut subquery = Correlated::new(subquery, self.scope, self.relation, exists);
+        Ok(match subquery.value_if_independent(self.host)? {
+            Some(value) => BoundExpr::Const(value),
+            None => BoundExpr::Subquery(Arc::new(subquery)),
+        })
+    }
+
+    /// `= any` and `!= all` are membership. Every other case is decided by the least and the
+    /// greatest value.
+    fn quantified(
+        &mut self,
+        left: &Expr,
+        compare: &Expr,
+        all: bool,
+        values: &Expr,
+    ) -> Result<BoundExpr> {
+        let Some(compare) = self.callee(compare)? else {
+            bail!("any and all need a comparison before them")
+        };
+        let left = self.bind(left)?;
+        let BoundExpr::Const(values) = self.bind(values)? else {
+            bail!("any and all need a vector or a subquery of one column")
+        };
+        let values = values.to_column()?;
+        if values.is_empty() {
+            return Ok(BoundExpr::Const(all.into()));
+        }
+        let values = BoundExpr::Const(values.into());
+        match (compare.intrinsic(), all) {
+            (Some(Intrinsic::Eq), false) => self.builtin(Intrinsic::In, vec![left, values]),
+            (Some(Intrinsic::Ne), true) => {
+                let member = self.builtin(Intrinsic::In, vec![left, values])?;
+                self.builtin(Intrinsic::Not, vec![member])
+            }
+            _ => {
+                let mut tests = Vec::new();
+                for extreme in [Intrinsic::Min, Intrinsic::Max] {
+                    let extreme = self.builtin(extreme, vec![values.clone()])?;
+                    tests.push(self.call(
+                        compare.clone(),
+                        vec![left.clone(), extreme],
+                        Site::default(),
+                    )?);
+                }
+                self.builtin(if all { Intrinsic::And } else { Intrinsic::Or }, tests)
+            }
+        }
+    }
+
+}
