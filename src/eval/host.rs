@@ -104,8 +104,8 @@ impl Host for Session {
         }
         crate::stream::jobs::check_cancelled()?;
         Client::check_cancelled()?;
-crate::function::parallel::check_abandoned()?;
-memory::check(0)
+        crate::function::parallel::check_abandoned()?;
+        memory::check(0)
     }
 
     fn wait_until(&mut self, condition: &dyn Fn() -> Result<bool>) -> Result<()> {

@@ -137,9 +137,7 @@ impl BoundExpr {
     }
 
     pub fn class(&self) -> Option<Class> {
-        let is_shaped = |arg: &BoundExpr| {
-            matches!(arg, BoundExpr::Const(value) if !matches!(value, Value::Nothing | Value::Scalar(_)))
-        };
+        let is_shaped = |arg: &BoundExpr| matches!(arg, BoundExpr::Const(value) if !matches!(value, Value::Nothing | Value::Scalar(_)));
         Some(match self.function()? {
             Function::Builtin(builtin) => builtin.class_with(self.operands().len()),
             Function::Script(function)

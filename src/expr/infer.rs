@@ -3,6 +3,7 @@
 //! Types are carried by *samples*: a value that differs from row to row is an empty vector of its
 //! type, several results are a tuple of those, and a constant is itself.
 
+use super::{BoundExpr, Input};
 use std::sync::Arc;
 
 use crate::column::{Column, ColumnType, Type};
@@ -27,6 +28,29 @@ pub fn infer(host: &mut dyn Host, function: &Function, args: &[Value]) -> Inferr
     let mut inference = Inference { host, active: Vec::new(), steps: 0, may_fail: false };
     let sample = inference.call(function, args.to_vec());
     Inferred { may_fail: inference.may_fail || sample.is_none(), sample }
+}
+
+impl BoundExpr {
+    /// The type of its value, or of each of its values, on an input with these columns.
+    pub fn result_type(&self, host: &mut dyn Host, input: &dyn Input) -> Option<ColumnType> {
+        type_of(&self.sample(host, input)?).filter(|ty| ty.element != Type::Void)
+    }
+
+    fn sample(&self, host: &mut dyn Host, input: &dyn Input) -> Option<Value> {
+        match self {
+            BoundExpr::Const(value) => Some(value.clone()),
+            BoundExpr::Column(position) => {
+                Some(Column::empty(input.value(*position).as_vector()?.column_type()).into())
+            }
+            BoundExpr::EveryRow => Some(Column::empty(Type::Bool).into()),
+            BoundExpr::Call { function, args, .. } => {
+                let args = args.iter().map(|arg| arg.sample(host, input));
+                let args = args.collect::<Option<Vec<_>>>()?;
+                infer(host, function, &args).sample
+            }
+            BoundExpr::Form { .. } | BoundExpr::Subquery(_) => None,
+        }
+    }
 }
 
 struct Inference<'a> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::number::{Number, integer, wider};
 use super::{Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Write};
-use crate::column::{Data, Native, Scalar, Type, memory};
+use crate::column::{Column, Data, Native, Scalar, Type, memory};
 use crate::function::{Function, Intrinsic, ScalarKernel};
 use crate::ir::{Expr, ExprKind, Slot};
 use crate::value::{Records, Value};
@@ -199,7 +199,11 @@ fn truth(condition: &Value) -> Option<bool> {
 /// The element of a vector of numbers or times.
 #[inline(always)]
 fn number_at(vector: &Value, position: usize) -> Option<Number> {
-    let column = vector.as_vector()?;
+    number_in(vector.as_vector()?, position)
+}
+
+#[inline(always)]
+pub(super) fn number_in(column: &Column, position: usize) -> Option<Number> {
     match (column.data(), column.ty()) {
         (Data::F64(all), ty) => Some(Number::Float(ty, *all.get(position)?)),
         (Data::I64(all), ty) => Some(Number::Int(ty, *all.get(position)?)),

@@ -19,4 +19,5 @@ pub use bytecode::{
 pub use infer::infer;
 pub use inline::Repeats;
 pub use machine::{clear, copy_to, move_to};
+pub use row_code::RowCode;
 pub use site::Site;

@@ -51,9 +51,9 @@ fn can_split(formula: &BoundExpr, depth: usize) -> bool {
 #[inline(never)]
 pub fn evaluate(host: &mut dyn Host, formula: &BoundExpr, input: &dyn Input) -> Option<Column> {
     if !formula.is_row_wise() {
- return None;
-}
-let rows = input.rows();
+        return None;
+    }
+    let rows = input.rows();
     // In the cache, working a value out twice costs less than a whole vector of it.
     let formula = &formula.with_calls_inlined(Repeats::Allowed);
     let source = |position: usize| {

@@ -1,7 +1,9 @@
 //! Row-wise formulas as register code, for an engine that is fed one row at a time.
 
 use super::compile::Compiler;
+use super::machine::number_in;
 use super::{BoundExpr, Bytecode, Callee, Op, Register, Repeats};
+use crate::column::Column;
 use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::value::Value;
@@ -25,15 +27,18 @@ impl RowCode {
         }
         let mut compiler = Compiler::new(None, inputs);
         let inlined = formulas.iter().map(|formula| formula.with_calls_inlined(Repeats::Allowed));
-let results = inlined.map(|formula| compiler.in_register(&formula)).collect();
+        let results = inlined.map(|formula| compiler.in_register(&formula)).collect();
         let code = compiler.finish();
         Some(RowCode { registers: vec![Value::Nothing; code.registers], code, results })
     }
 
-    /// Where the value of a column goes before a run.
+    /// Takes the value of an input for the next run from a row of a column.
     #[inline]
-    pub fn input(&mut self, column: usize) -> &mut Value {
-        &mut self.registers[column]
+    pub fn set_input(&mut self, input: usize, column: &Column, row: usize) {
+        match number_in(column, row) {
+            Some(number) => number.put(&mut self.registers[input]),
+            None => self.registers[input] = column.get(row).into(),
+        }
     }
 
     /// The value of each formula.

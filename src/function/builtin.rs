@@ -90,8 +90,8 @@ pub enum Property {
     KeepsWindow,
     /// A window function whose next value needs only its own last one.
     KeepsLastResult,
-/// A volatile function that is pure whenever the function that it is given is.
-OnlyCalls,
+    /// A volatile function that is pure whenever the function that it is given is.
+    OnlyCalls,
 }
 
 /// A built-in function: all that is known about it before it runs, and how to run it.

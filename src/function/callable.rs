@@ -51,7 +51,7 @@ pub struct Body {
     pub captures: Vec<(u32, bool)>,
     /// Made at the first call, when the functions that it may inline have their bodies.
     pub compiled: OnceLock<Bytecode>,
- pub purity: OnceLock<Purity>,
+    pub purity: OnceLock<Purity>,
 }
 
 /// `function{a, , b}`. A `Nothing` among `args` is filled by the call.

@@ -19,4 +19,4 @@ pub use callable::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDef
 pub use host::{Host, STACK_BYTES, SessionControl, Verdict};
 pub use intrinsic::Intrinsic;
 pub use purity::Purity;
-pub use signature::{Kind,Parameter, Returns, Signature};
+pub use signature::{Kind, Parameter, Returns, Signature};

@@ -87,7 +87,7 @@ fn in_threads<T: Send>(
                 let ends_all = error.is_interruption() && check_abandoned().is_ok();
                 progress.abandoned_from.fetch_min(if ends_all { 0 } else { first + 1 }, Relaxed);
             }
-            
+
             shares.push((first, outcome));
         }
     };

@@ -102,7 +102,8 @@ impl Reader {
         let mut purity = self.block(&body.statements, &mut variables);
 
         let mut defaults = function.parameters.iter().flat_map(|parameter| &parameter.default);
-        let returns = matches!(body.statements.last(), Some(Stmt { kind: StmtKind::Return(_), .. }));
+        let returns =
+            matches!(body.statements.last(), Some(Stmt { kind: StmtKind::Return(_), .. }));
         if function.aggregate
             || function.stateful
             || !returns

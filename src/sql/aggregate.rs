@@ -1,10 +1,10 @@
 //! Evaluating a formula once for each group or window of rows.
 
 use crate::column::PARALLEL_ROWS;
-use crate::function::parallel;
 use crate::expr::Repeats;
-use std::sync::OnceLock;
+use crate::function::parallel;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::Relation;
 use super::relation::Slice;
@@ -80,7 +80,9 @@ impl<'a> Segments<'a> {
     fn reduces(&self, formula: &BoundExpr) -> bool {
         match formula.class() {
             _ if self.known(formula).is_some() => true,
-            Some(Class::Aggregate) if let Some(builtin) = formula.builtin() => builtin.grouped.is_some(),
+            Some(Class::Aggregate) if let Some(builtin) = formula.builtin() => {
+                builtin.grouped.is_some()
+            }
             Some(Class::Aggregate | Class::General) if formula.is_script_call() => {
                 formula.inlined(Repeats::Allowed).is_some_and(|body| self.reduces(&body))
             }
@@ -129,7 +131,7 @@ impl<'a> Segments<'a> {
     pub fn unreduced_column(&self, formula: &BoundExpr) -> Option<usize> {
         match (formula, formula.class()) {
             _ if self.known(formula).is_some() || formula.is_script_call() => None,
-(BoundExpr::Column(position), _) => Some(*position),
+            (BoundExpr::Column(position), _) => Some(*position),
             (_, Some(Class::Elementwise | Class::Window)) => {
                 formula.operands().iter().find_map(|operand| self.unreduced_column(operand))
             }
@@ -142,6 +144,13 @@ impl<'a> Segments<'a> {
 pub fn aggregate(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Result<Column> {
     match at_once(host, formula, segments)? {
         Some(value) => crate::expr::spread(&value, segments.count()),
+        None if segments.count() == 0
+            && segments.reduces(formula)
+            && formula.find(&|part| segments.is_alias(part)).is_none()
+            && let Some(ty) = formula.result_type(host, &Slice(segments.relation, 0..0)) =>
+        {
+            Ok(Column::empty(ty))
+        }
         None if segments.count() == 0 => {
             // No rows may be more than a function can take, but they often show the type.
             let mut formula = formula.clone();

@@ -2,8 +2,8 @@
 //! function.
 
 use super::subquery::OuterRow;
-use ahash::{AHashMap, AHashSet};
 use crate::expr::{Site, Subquery};
+use ahash::{AHashMap, AHashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -154,7 +154,14 @@ pub struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub fn new(host: &'a mut dyn Host, scope: &'a Scope, relation: &'a Relation) -> Binder<'a> {
-        Binder { host, scope, relation, sees_all_rows: false, inlines: true, positions: AHashMap::new() }
+        Binder {
+            host,
+            scope,
+            relation,
+            sees_all_rows: false,
+            inlines: true,
+            positions: AHashMap::new(),
+        }
     }
 
     /// Leaves calls of script functions as they are, since a snapshot has an entry for each call.
@@ -300,8 +307,6 @@ impl<'a> Binder<'a> {
         Ok(if let Value::Function(function) = value { Some(function) } else { None })
     }
 
-
-
     fn form(&mut self, code: &Expr) -> Result<BoundExpr> {
         let mut template = Box::new(code.clone());
         let mut operands = Vec::new();
@@ -311,7 +316,6 @@ impl<'a> Binder<'a> {
         }
         Ok(BoundExpr::Form { template, operands })
     }
-
 
     /// `case` as nested calls of `iif`, in which a null condition is false.
     fn case(
@@ -336,11 +340,10 @@ impl<'a> Binder<'a> {
                 condition = call(self.host, Intrinsic::Eq, sides);
             }
             let or_false = vec![condition, BoundExpr::Const(false.into())];
-            let args = vec![call(self.host, Intrinsic::NullFill, or_false), self.resolve(value)?, rest];
+            let args =
+                vec![call(self.host, Intrinsic::NullFill, or_false), self.resolve(value)?, rest];
             rest = call(self.host, Intrinsic::Iif, args);
         }
         Ok(rest)
     }
-
-
 }

@@ -360,6 +360,12 @@ impl Contexts {
                 .collect()
         };
         if self.ranges.is_empty() {
+            // A script function may fail on no rows, or do something.
+            if formula.find(&BoundExpr::is_script_call).is_some()
+                && let (Some(ty), 1) = (formula.result_type(host, &self.rows), width)
+            {
+                return Ok(vec![Column::empty(ty)]);
+            }
             // No rows may be more than a function can take, but they often show the types.
             return Ok(in_context(host, &(0..0))
                 .unwrap_or_else(|_| vec![Column::empty(Type::Void); width]));
@@ -367,7 +373,7 @@ impl Contexts {
         let results: Vec<Vec<Column>> = if self.rows.rows() >= PARALLEL_ROWS && formula.is_pure() {
             self.rows.prepare(&formula.columns());
             parallel::map(host, self.ranges.len(), &|host, at| in_context(host, &self.ranges[at]))?
-} else {
+        } else {
             self.ranges.iter().map(|range| in_context(host, range)).collect::<Result<_>>()?
         };
         let join = |result: usize| {

@@ -80,7 +80,9 @@ impl Binder<'_> {
             Query::Quantified { left, compare, all, values } => {
                 return self.quantified(left, compare, *all, values);
             }
-            Query::Over(over) => return Ok(BoundExpr::Const(analytic::evaluate(self, over)?.into())),
+            Query::Over(over) => {
+                return Ok(BoundExpr::Const(analytic::evaluate(self, over)?.into()));
+            }
             Query::Exists(subquery) => (subquery, true),
             _ => (code, false),
         };
@@ -132,5 +134,4 @@ impl Binder<'_> {
             }
         }
     }
-
 }

@@ -100,4 +100,3 @@ impl Subquery for Correlated {
         Ok(super::aggregate::stack(results)?.take(&groups.ids).into())
     }
 }
-

@@ -21,4 +21,4 @@ pub use rows::Records;
 pub use sync_dict::Draft;
 pub use table::{Partition, Partitioned, Partitions, Snapshot, Table, TableProvider};
 pub use turn::{Change, Held, Holder, Turn};
-pub use variant::{shared_type, Handle, Object, Value};
+pub use variant::{Handle, Object, Value, shared_type};

@@ -405,7 +405,8 @@ impl Lowerer<'_> {
             scope.captures.iter().map(|capture| (capture.slot, capture.changed)).collect();
         let statements = statements?;
         *declared.body.write() = Some(Body {
-            compiled: Default::default(), purity: Default::default(),
+            compiled: Default::default(),
+            purity: Default::default(),
             statements,
             variables: scope.variables.into_iter().collect(),
             captures,

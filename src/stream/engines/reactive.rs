@@ -148,10 +148,10 @@ impl Engine for Reactive {
                         .members()
                         .rows;
                 chosen = Some(match chosen {
- Some(chosen) => crate::column::gather(&chosen, &grouped, NO_ROW),
- None => grouped,
-});
-}
+                    Some(chosen) => crate::column::gather(&chosen, &grouped, NO_ROW),
+                    None => grouped,
+                });
+            }
             if let Some(chosen) = chosen {
                 columns = columns.iter().map(|column| column.take(&chosen)).collect();
             }

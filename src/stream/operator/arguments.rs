@@ -52,7 +52,8 @@ impl<'a> Call<'a> {
     /// An optional condition, bound to some columns.
     pub fn condition(&mut self, name: &str, schema: &Relation) -> Result<Option<BoundExpr>> {
         match self.arg(name).clone() {
-            Value::Code(code) => Binder::new(self.host, &Scope::default(), schema).keeping_calls()
+            Value::Code(code) => Binder::new(self.host, &Scope::default(), schema)
+                .keeping_calls()
                 .bind(&code)
                 .map(Some)
                 .map_err(|error| error.context(name)),

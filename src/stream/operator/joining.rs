@@ -1,9 +1,9 @@
 //! What the join engines share: two inputs, matching columns, and metrics over a left and a right
 //! row.
 
-use std::cell::RefCell;
 use crate::expr::RowCode;
 use smallvec::SmallVec;
+use std::cell::RefCell;
 
 use super::arguments::check_key;
 use super::{Keys, Metrics, Output, Step, unnamed};
@@ -166,8 +166,7 @@ pub struct JoinMetrics {
 struct Pairs<'a> {
     places: &'a [(usize, usize)],
     sides: [&'a [Column]; 2],
-    /// One row of each side to read as scalars, or none to read the whole columns.
-    row: Option<[u32; 2]>,
+
     rows: usize,
 }
 
@@ -179,8 +178,7 @@ impl Input for Pairs<'_> {
     #[inline]
     fn value(&self, position: usize) -> Value {
         let (side, place) = self.places[position];
-        let column = &self.sides[side][place];
-        self.row.map_or_else(|| column.clone().into(), |row| column.get(row[side] as usize).into())
+        self.sides[side][place].clone().into()
     }
 }
 
@@ -235,10 +233,8 @@ impl JoinMetrics {
         sides: [&Frame; 2],
         rows: usize,
     ) -> Result<Vec<Column>> {
-        self.metrics.per_row(
-            host,
-            &Pairs { places: &self.places, sides: sides.map(Frame::columns), rows },
-        )
+        self.metrics
+            .per_row(host, &Pairs { places: &self.places, sides: sides.map(Frame::columns), rows })
     }
 
     /// Writes `leading` and the results for one pair without making columns, or gives `false` if
@@ -254,11 +250,12 @@ impl JoinMetrics {
     ) -> Result<bool> {
         let Some(code) = &self.for_one_row else { return Ok(false) };
         let mut code = code.borrow_mut();
-        let held = sides.iter().zip(row).flat_map(|(side, row)| {
-            side.columns().iter().map(move |column| column.get(row as usize))
-        });
-        for (input, value) in held.enumerate() {
-            *code.input(input) = value.into();
+        let mut input = 0;
+        for side in [LEFT, RIGHT] {
+            for column in &sides[side].columns()[..self.used[side].len()] {
+                code.set_input(input, column, row[side] as usize);
+                input += 1;
+            }
         }
         let mut values: SmallVec<[Scalar; 12]> = SmallVec::new();
         values.extend(leading);

@@ -17,7 +17,8 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn bind(host: &mut dyn Host, codes: &[Expr], schema: &Relation) -> Result<Metrics> {
-        let items = Binder::new(host, &Scope::default(), schema).keeping_calls()
+        let items = Binder::new(host, &Scope::default(), schema)
+            .keeping_calls()
             .items(codes)
             .map_err(|error| error.context("metrics"))?;
         Ok(Metrics { items })
@@ -86,7 +87,9 @@ impl Metrics {
         mut trial: impl FnMut(&Metrics) -> Result<Vec<Column>>,
     ) -> Result<Vec<Option<ColumnType>>> {
         let has_effects = |part: &BoundExpr| {
-            part.function().is_some_and(|function| !matches!(function, Function::Builtin(_)))
+            part.function().is_some()
+                && part.builtin().is_none()
+                && part.class() != Some(Class::Elementwise)
                 || matches!(
                     part.class(),
                     Some(Class::General | Class::Volatile | Class::Effect | Class::Mutating)

@@ -21,8 +21,8 @@ pub struct Snapshots {
     path: PathBuf,
     /// Everything about the engine that gives its state a meaning.
     definition: String,
-fingerprints: Fingerprints,
-interval: usize,
+    fingerprints: Fingerprints,
+    interval: usize,
     unsaved_rows: usize,
     /// The id of the last message taken in, and of the last one saved.
     message: i64,
@@ -30,7 +30,12 @@ interval: usize,
 }
 
 impl Snapshots {
-    pub fn new(call: &mut Call, name: &str, kind: &str, inputs: &[Frame]) -> Result<Option<Snapshots>> {
+    pub fn new(
+        call: &mut Call,
+        name: &str,
+        kind: &str,
+        inputs: &[Frame],
+    ) -> Result<Option<Snapshots>> {
         let interval = call.get("snapshotIntervalInMsgCount", Call::positive)?;
         let (folder, interval) = match (call.get("snapshotDir", Call::string)?, interval) {
             (None, None) => return Ok(None),
@@ -61,7 +66,8 @@ impl Snapshots {
         let path = folder.join(format!("{name}.snapshot"));
         Ok(Some(Snapshots {
             path,
-            definition: definition.join(" "), fingerprints: fingerprints(call.host, call.args, &columns),
+            definition: definition.join(" "),
+            fingerprints: fingerprints(call.host, call.args, &columns),
             interval,
             unsaved_rows: 0,
             message: -1,
@@ -104,7 +110,8 @@ impl Snapshots {
         let mut all = self.fingerprints.keys().chain(saved.keys());
         // What both have is the likelier cause than what that has brought in or left out.
         let differs = |what: &&String| self.fingerprints.get(*what) != saved.get(*what);
-        let edited = saved.keys().filter(|what| self.fingerprints.contains_key(*what)).find(differs);
+        let edited =
+            saved.keys().filter(|what| self.fingerprints.contains_key(*what)).find(differs);
         match edited.or_else(|| all.find(differs)) {
             Some(what) => Err(error!("{what} has changed since it was made")
                 .with_help(Some("undo the change, or delete the file to start afresh".into()))),
@@ -136,7 +143,10 @@ impl Snapshots {
         let header = [
             ("definition", Column::from_strings([&self.definition])?),
             ("message", vec![self.message].into()),
-("fingerprints", Column::from_strings([serde_json::json!(self.fingerprints).to_string()])?),
+            (
+                "fingerprints",
+                Column::from_strings([serde_json::json!(self.fingerprints).to_string()])?,
+            ),
         ];
         state.push(Frame::from_pairs(header)?);
         keep_old(&self.path);

@@ -56,12 +56,11 @@ fn any_statement(statements: &[Stmt], test: &mut dyn FnMut(&StmtKind) -> bool) -
 }
 
 pub fn has_branches(function: &ScriptFunction) -> bool {
-    let branches =
-        &mut |kind: &StmtKind| match kind {
-StmtKind::If { .. } | StmtKind::DoWhile { .. } => true,
-StmtKind::For { .. } => function.stateful,
-_ => false,
-};
+    let branches = &mut |kind: &StmtKind| match kind {
+        StmtKind::If { .. } | StmtKind::DoWhile { .. } => true,
+        StmtKind::For { .. } => function.stateful,
+        _ => false,
+    };
     function.body().is_some_and(|body| any_statement(&body.statements, branches))
 }
 
@@ -271,7 +270,8 @@ impl Flat {
         }
         let mut code = code.clone();
         substitute(&mut code, variables)?;
-        let formula = Binder::new(host, &Scope::default(), &self.registers).keeping_calls().bind(&code)?;
+        let formula =
+            Binder::new(host, &Scope::default(), &self.registers).keeping_calls().bind(&code)?;
         self.add(host, &formula)
     }
 

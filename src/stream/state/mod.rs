@@ -7,9 +7,9 @@
 mod flatten;
 mod recurrence;
 
-use crate::expr::infer;
 use crate::column::NULL_I64;
 use crate::error::error;
+use crate::expr::infer;
 pub use flatten::Flat;
 use recurrence::Recurrence;
 
@@ -25,7 +25,7 @@ enum Action {
     /// A script function with branches, which only make sense for one row at a time.
     RowByRow,
     /// With the samples of the arguments that it was made for.
-WindowState(Box<dyn WindowState>, Vec<Value>),
+    WindowState(Box<dyn WindowState>, Vec<Value>),
     Recurrence(Box<Recurrence>),
 }
 
@@ -159,7 +159,9 @@ impl Program {
             Some(Function::Builtin(builtin)) if is_stateful(call) => {
                 let call = &mut Call { host, builtin, args, written: &[] };
                 match builtin.incremental {
-                    Some(make) => make(call).map(|state| Action::WindowState(state, call.args.to_vec())),
+                    Some(make) => {
+                        make(call).map(|state| Action::WindowState(state, call.args.to_vec()))
+                    }
                     None => Recurrence::new(call)
                         .map(|recurrence| Action::Recurrence(Box::new(recurrence))),
                 }
