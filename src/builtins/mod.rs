@@ -7,6 +7,7 @@ mod language;
 mod math;
 #[cfg(test)]
 mod reference;
+mod shared;
 mod stats;
 mod streams;
 mod tables;
@@ -22,9 +23,10 @@ use ahash::AHashMap;
 
 pub use charts::chart_fields;
 pub use language::signature;
-pub use math::equality::first_difference;
+pub use math::first_difference;
+pub use shared::escape_xml;
 pub use streams::subscribe_client;
-pub use text::{escape_xml, standard_json};
+pub use text::standard_json;
 
 use crate::function::{Builtin, Function, Intrinsic};
 

@@ -75,7 +75,7 @@ impl Scalar {
                 Scalar::Blob(text.as_bytes().into())
             }
             (_, Type::Blob) => Scalar::Blob(self.to_string().as_bytes().into()),
-            (_, Type::String | Type::Symbol) => Scalar::String(self.to_string().into()),
+            (_, Type::String | Type::Symbol) => Scalar::String(ecow::eco_format!("{self}")),
             // Only a cast reads "inf" and "nan" as numbers; in a file they are text.
             (_, Type::Float | Type::Double)
                 if let Some(text) = self.as_string()
@@ -97,9 +97,12 @@ impl Scalar {
             (Scalar::Float(_, value), _) if to.is_decimal() => {
                 decimal::scalar(to, decimal::from_f64(*value, to.scale()))?
             }
-            (Scalar::Float(_, value), _) => Column::from(vec![*value]).cast(to)?.get(0),
+            (Scalar::Float(_, value), _) => Scalar::Int(to, within_day(to, rounded(*value, to))),
             (Scalar::Int(_, value), _) if from.is_temporal() && to.is_temporal() => {
                 Scalar::Int(to, calendar::convert(from, to, *value))
+            }
+            (Scalar::Int(_, value), _) if !from.is_decimal() && !to.is_decimal() => {
+                Scalar::wrapping(to, within_day(to, *value))
             }
             _ => {
                 let digits = decimal::rescale(
@@ -113,6 +116,16 @@ impl Scalar {
                 }
             }
         })
+    }
+}
+
+/// The nearest value of an integer-backed type, or null if that is out of its range.
+fn rounded(value: f64, ty: Type) -> i64 {
+    match ty.width() {
+        1 => i8::from_f64(value).to_i64(),
+        2 => i16::from_f64(value).to_i64(),
+        4 => i32::from_f64(value).to_i64(),
+        _ => i64::from_f64(value),
     }
 }
 

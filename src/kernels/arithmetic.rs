@@ -2,20 +2,22 @@
 //! null.
 
 use std::hint::select_unpredictable;
+use std::ops::Neg;
 
-use arrow::datatypes::i256;
+use ecow::EcoString;
 use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
 
 use super::elementwise::{
-    as_type, common_type, decimal_type, paired_len, paired_row, stored, zip, zip_real, zip_valid,
+    as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_real, zip_valid,
 };
+use super::decimals::{decimals, fixed_decimal_type};
 use super::span::Span;
 use super::stats::compute_type::{Row, stored_i64s};
 use crate::column::{
-    Column, Duration, NULL_F64, NULL_I64, Native, Scalar, Texts, Type, calendar, decimal, memory,
+    Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, Texts, Type, calendar, decimal, memory,
     with_native,
 };
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Arithmetic {
@@ -49,6 +51,23 @@ macro_rules! specialised {
             $fixed => $body,
         }
     };
+}
+
+/// How an operator is computed for two types.
+#[derive(Clone, Copy)]
+enum Method {
+    Concatenate,
+    /// A time, on the left, moves by a duration.
+    Move,
+    /// The same, with the duration on the left.
+    MoveSwapped,
+    Decimals,
+    /// Times of two types first become this one, the finer.
+    Refine(Type),
+    Reals(Type),
+    /// A time of day goes round the clock, which has so many steps.
+    AroundClock(Type, i64),
+    Integers(Type),
 }
 
 trait Integer: Native + PrimInt + WrappingAdd + WrappingSub + WrappingMul {}
@@ -98,8 +117,8 @@ impl Arithmetic {
     }
 
     /// The type of the result for operands that are neither text, durations nor decimals.
-    fn result_type(self, a: Type, b: Type) -> Option<Type> {
-        let is_number = |ty: Type| ty.is_numeric() || ty.is_temporal() || ty == Type::Void;
+    fn number_type(self, a: Type, b: Type) -> Option<Type> {
+        
         let count = |ty: Type| match ty.width() {
             _ if !ty.is_temporal() => ty,
             4 => Type::Int,
@@ -122,86 +141,167 @@ impl Arithmetic {
         }
     }
 
-    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
-        Ok(match (a, b) {
-            _ if a.is_null() || b.is_null() => return self.as_columns(a, b),
-            (Scalar::Int(Type::Int, a), Scalar::Int(Type::Int, b)) if self != Ratio => {
-                self.on_integers(*a as i32, *b as i32).into()
-            }
-            (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b))
-                if self != Ratio =>
-            {
-                self.on_integers(*a, *b).into()
-            }
-            _ if (self == Ratio
-                || !self.is_bitwise() && (a.ty() == Type::Double || b.ty() == Type::Double))
-                && let (Some(a), Some(b)) = (
-                    a.as_f64().filter(|_| a.ty().is_numeric()),
-                    b.as_f64().filter(|_| b.ty().is_numeric()),
-                ) =>
-            {
-                self.on_reals(a, b).into()
-            }
-            _ => return self.as_columns(a, b),
+    fn method(self, a: Type, b: Type) -> Option<Method> {
+        let is_exact = |ty: Type| ty.is_numeric() && !ty.is_floating() || ty == Type::Void;
+        let are_decimals = (a.is_decimal() || b.is_decimal()) && is_exact(a) && is_exact(b);
+        Some(match self {
+            Add if a.is_text() || b.is_text() => Method::Concatenate,
+            Add | Sub if a.is_temporal() && b == Type::Duration => Method::Move,
+            Add if a == Type::Duration && b.is_temporal() => Method::MoveSwapped,
+            Add | Sub | Mul | Div | Mod if are_decimals => Method::Decimals,
+            _ => match self.number_type(a, b)? {
+                ty if ty.is_decimal() => return None,
+                ty if ty.is_floating() => Method::Reals(ty),
+                _ if a != b && a.is_temporal() && b.is_temporal() => {
+                    Method::Refine(common_type(a, b)?)
+                }
+                ty if let Some(day) = steps_in_day(ty) => Method::AroundClock(ty, day),
+                ty => Method::Integers(ty),
+            },
         })
     }
 
-    fn as_columns(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
-        Ok(self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0))
+    fn refusal(self, a: ColumnType, b: ColumnType) -> Error {
+        error!("cannot compute {a} {} {b}", self.symbol())
+    }
+
+    /// Fails for operands that do not go together, and for a product of decimals that could outgrow
+    /// its type, as its values decide that.
+    pub fn result_type(self, a: Type, b: Type) -> Result<Type> {
+        Ok(match self.method(a, b).ok_or_else(|| self.refusal(a.into(), b.into()))? {
+            Method::Concatenate => concatenated_type(a, b),
+            Method::Move => a,
+            Method::MoveSwapped => b,
+            Method::Decimals => fixed_decimal_type(self, a, b, None)?,
+            Method::Refine(finer) => self.result_type(finer, finer)?,
+            Method::Reals(ty) | Method::AroundClock(ty, _) | Method::Integers(ty) => ty,
+        })
+    }
+
+    /// What [`columns`](Self::columns) gives for one row.
+    #[inline(always)]
+    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
+        use Scalar::{Float, Int};
+        Ok(match (a, b) {
+            _ if a.is_null() || b.is_null() => return self.other_scalars(a, b),
+            (&Int(Type::Int, a), &Int(Type::Int, b)) if self != Ratio => {
+                self.on_integers(a as i32, b as i32).into()
+            }
+            (&Int(Type::Int | Type::Long, a), &Int(Type::Int | Type::Long, b)) if self != Ratio => {
+                self.on_integers(a, b).into()
+            }
+            (&Float(Type::Double, a), &Float(_, b)) if !self.is_bitwise() => {
+                self.on_reals(a, b).into()
+            }
+            _ => return self.other_scalars(a, b),
+        })
+    }
+
+    fn other_scalars(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
+        /// Longer text is first measured against the memory limit.
+        const SHORT_TEXT: usize = 1 << 16;
+        let has_decimal = a.ty().is_decimal() || b.ty().is_decimal();
+        let integers = || a.as_i64().zip(b.as_i64());
+        Ok(match self.method(a.ty(), b.ty()) {
+            Some(Method::Concatenate)
+                if let (Some(a), Some(b)) = (a.as_string(), b.as_string())
+                    && a.len() + b.len() < SHORT_TEXT =>
+            {
+                let mut joined = EcoString::with_capacity(a.len() + b.len());
+                joined.push_str(a);
+                joined.push_str(b);
+                joined.into()
+            }
+            Some(Method::Move) if let (Some(time), Some(by)) = (a.as_i64(), b.as_duration()) => {
+                let (ty, span) = (a.ty(), Span::new(by, a.ty())?);
+                Scalar::wrapping(ty, self.move_time(time, span, steps_in_day(ty)))
+            }
+            Some(Method::Refine(finer)) => self.other_scalars(&a.cast(finer)?, &b.cast(finer)?)?,
+            Some(Method::Reals(ty)) => {
+                let value = a.as_f64().zip(b.as_f64()).map_or(NULL_F64, |(a, b)| self.on_reals(a, b));
+                if ty == Type::Float { f32::from_f64(value).to_scalar(ty) } else { value.into() }
+            }
+            Some(Method::AroundClock(ty, day)) if !has_decimal => {
+                Scalar::Int(ty, integers().map_or(NULL_I64, |(a, b)| self.around_clock(a, b, day)))
+            }
+            Some(Method::Integers(ty)) if !has_decimal => match integers() {
+                Some((a, b)) => Scalar::wrapping(ty, self.on_integers(a, b)),
+                None => Scalar::null(ty),
+            },
+            _ => self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0),
+        })
     }
 
     pub fn columns(self, a: &Column, b: &Column) -> Result<Column> {
         let len = paired_len(&[a, b])?;
-        let (left, right) = (a.ty(), b.ty());
-        let refusal =
-            || error!("cannot compute {} {} {}", a.column_type(), self.symbol(), b.column_type());
-        let is_exact = |ty: Type| ty.is_numeric() && !ty.is_floating() || ty == Type::Void;
-        match self {
-            _ if !a.is_flat() || !b.is_flat() => return Err(refusal()),
-            Add if left.is_text() || right.is_text() => return concatenate(a, b, len),
-            Add | Sub if left.is_temporal() && right == Type::Duration => {
-                return moved(a, b, self == Add);
+        let method = self.method(a.ty(), b.ty()).filter(|_| a.is_flat() && b.is_flat());
+        Ok(match method.ok_or_else(|| self.refusal(a.column_type(), b.column_type()))? {
+            Method::Concatenate => concatenate(a, b, len)?,
+            Method::Move => self.move_times(a, b)?,
+            Method::MoveSwapped => self.move_times(b, a)?,
+            Method::Decimals => decimals(self, a, b, None)?,
+            Method::Refine(finer) => self.columns(&a.cast(finer)?, &b.cast(finer)?)?,
+            Method::Reals(ty) => {
+                let result = Column::from(self.real_loop(&a.to_f64s()?, &b.to_f64s()?));
+                if ty == Type::Double { result } else { result.cast(ty)? }
             }
-            Add if left == Type::Duration && right.is_temporal() => return moved(b, a, true),
-            Add | Sub | Mul | Div | Mod
-                if (left.is_decimal() || right.is_decimal())
-                    && is_exact(left)
-                    && is_exact(right) =>
-            {
-                return decimals(self, a, b, None);
+            Method::AroundClock(ty, day) => {
+                let (a, b) = (a.to_i64s()?, b.to_i64s()?);
+                Column::from_i64s(ty, zip_valid(&a, &b, |a, b| self.around_clock(a, b, day)))
             }
-            _ => {}
-        }
-        let ty = self.result_type(left, right).filter(|ty| !ty.is_decimal()).ok_or_else(refusal)?;
-        if ty.is_floating() {
-            let (a, b) = (a.to_f64s()?, b.to_f64s()?);
-            let values = specialised!(self, [Add, Sub, Mul, Div, Ratio], OP => zip_valid(&a, &b, |a, b| OP.on_reals(a, b)));
-            let result = Column::from(values);
-            return if ty == Type::Double { Ok(result) } else { result.cast(ty) };
-        }
-        if let Some(finer) = common_type(left, right)
-            .filter(|_| left != right && left.is_temporal() && right.is_temporal())
-        {
-            return self.columns(&a.cast(finer)?, &b.cast(finer)?);
-        }
-        if let Some(tick) = ty.tick_nanos().filter(|_| ty.is_time_of_day()) {
-            let day = calendar::NANOS_PER_DAY / tick;
-            let around_the_clock =
-                |a: i64, b: i64| self.on_integers(a % day, b % day).rem_euclid(day);
-            return Ok(Column::from_i64s(
-                ty,
-                zip_valid(&a.to_i64s()?, &b.to_i64s()?, around_the_clock),
-            ));
-        }
-        Ok(match (a.values::<i32>(), b.values::<i32>()) {
-            (Some(a), Some(b)) => Column::new(ty, self.integer_loop(a, b)),
-            _ => Column::from_i64s(ty, self.integer_loop(&a.to_i64s()?, &b.to_i64s()?)),
+            Method::Integers(ty) => match (a.values::<i32>(), b.values::<i32>()) {
+                (Some(left), Some(right)) if !a.ty().is_decimal() && !b.ty().is_decimal() => {
+                    Column::new(ty, self.integer_loop(left, right))
+                }
+                _ => Column::from_i64s(ty, self.integer_loop(&a.to_i64s()?, &b.to_i64s()?)),
+            },
+        })
+    }
+
+    fn real_loop(self, a: &[f64], b: &[f64]) -> Vec<f64> {
+        specialised!(self, [Add, Sub, Mul, Div, Ratio], OP => {
+            zip_valid(a, b, |a, b| OP.on_reals(a, b))
         })
     }
 
     fn integer_loop<T: Integer>(self, a: &[T], b: &[T]) -> Vec<T> {
-        specialised!(self, [Add, Sub, Mul, Div, Mod], OP => zip_valid(a, b, |a, b| OP.on_integers(a, b)))
+        specialised!(self, [Add, Sub, Mul, Div, Mod], OP => {
+            zip_valid(a, b, |a, b| OP.on_integers(a, b))
+        })
     }
+
+    #[inline]
+    fn around_clock(self, a: i64, b: i64, day: i64) -> i64 {
+        self.on_integers(a % day, b % day).rem_euclid(day)
+    }
+
+    #[inline]
+    fn move_time(self, time: i64, span: Span, day: Option<i64>) -> i64 {
+        let time = if self == Add { span.after(time) } else { span.before(time) };
+        day.map_or(time, |day| time.rem_euclid(day))
+    }
+
+    fn move_times(self, times: &Column, durations: &Column) -> Result<Column> {
+        let (ty, day) = (times.ty(), steps_in_day(times.ty()));
+        let span = |&packed: &i64| {
+            Duration::unpack(packed).map(|duration| Span::new(duration, ty)).transpose()
+        };
+        let spans = stored::<i64>(durations).iter().map(span).collect::<Result<Vec<_>>>()?;
+        let values = zip(&times.to_i64s()?, &spans, |time, span| match span {
+            Some(span) if time != NULL_I64 => self.move_time(time, span, day),
+            _ => NULL_I64,
+        });
+        Ok(Column::from_i64s(ty, values))
+    }
+}
+
+/// `None` unless the type is a time of day.
+fn steps_in_day(ty: Type) -> Option<i64> {
+    if ty.is_time_of_day() { Some(calendar::NANOS_PER_DAY / ty.tick_nanos()?) } else { None }
+}
+
+fn concatenated_type(a: Type, b: Type) -> Type {
+    if a == Type::Blob || b == Type::Blob { Type::Blob } else { Type::String }
 }
 
 fn concatenate(a: &Column, b: &Column, len: usize) -> Result<Column> {
@@ -219,138 +319,68 @@ fn concatenate(a: &Column, b: &Column, len: usize) -> Result<Column> {
         texts.push(&joined)?;
     }
     Ok(Column::from_texts(
-        if a.ty() == Type::Blob || b.ty() == Type::Blob { Type::Blob } else { Type::String },
-        texts,
+        concatenated_type(a.ty(), b.ty()), texts
     ))
 }
 
-fn moved(times: &Column, durations: &Column, forward: bool) -> Result<Column> {
-    let ty = times.ty();
-    let span = |&packed: &i64| {
-        Duration::unpack(packed).map(|duration| Span::new(duration, ty)).transpose()
-    };
-    let spans = stored::<i64>(durations).iter().map(span).collect::<Result<Vec<_>>>()?;
-    let day =
-        ty.tick_nanos().filter(|_| ty.is_time_of_day()).map(|tick| calendar::NANOS_PER_DAY / tick);
-    let values = zip(&times.to_i64s()?, &spans, |time, span| match span {
-        Some(span) if time != NULL_I64 => {
-            let time = if forward { span.after(time) } else { span.before(time) };
-            day.map_or(time, |day| time.rem_euclid(day))
-        }
-        _ => NULL_I64,
-    });
-    Ok(Column::from_i64s(ty, values))
+
+
+
+#[inline]
+pub fn power(base: f64, exponent: f64) -> f64 {
+    if exponent == 2.0 { base * base } else { base.powf(exponent) }
 }
 
-/// Exact arithmetic on decimals and integers. A product is rounded to `product_scale` if that is
-/// given, and moves to a wider type when it must.
-pub fn decimals(
-    op: Arithmetic,
-    a: &Column,
-    b: &Column,
-    product_scale: Option<i64>,
-) -> Result<Column> {
-    paired_len(&[a, b])?;
-    let (left, right) = (i64::from(a.ty().scale()), i64::from(b.ty().scale()));
-    let scale = match op {
-        Mul => product_scale.unwrap_or(left + right),
-        Div if a.ty().is_decimal() => left,
-        _ => left.max(right),
-    };
-    let width = [a, b]
-        .iter()
-        .filter(|column| column.ty().is_decimal())
-        .map(|column| column.ty().width())
-        .max();
-    let mut ty = decimal_type(width.unwrap_or_default(), scale)?;
-    let exact = |a: i128, b: i128| {
-        let [left, right, scale] = [left, right, scale].map(|places| places as i32);
-        let aligned = || decimal::rescale(a, left, scale).zip(decimal::rescale(b, right, scale));
-        match op {
-            _ if a == i128::MIN || b == i128::MIN => Some(i128::MIN),
-            Div | Mod if b == 0 => Some(i128::MIN),
-            Add => aligned().and_then(|(a, b)| a.checked_add(b)),
-            Sub => aligned().and_then(|(a, b)| a.checked_sub(b)),
-            Mul => decimal::rescale(a.checked_mul(b)?, left + right, scale),
-            Div => scaled_quotient(a, b, (scale + right - left) as u32),
-            _ => aligned().and_then(|(a, b)| (a % b).checked_add(b).map(|rest| rest % b)),
-        }
-    };
-    let digits =
-        zip(&i128::read(std::slice::from_ref(a))?, &i128::read(std::slice::from_ref(b))?, exact);
-    if op == Mul {
-        let needs_more = |ty: Type, digits: i128| {
-            digits != i128::MIN && decimal::scalar(ty, Some(digits)).is_err()
-        };
-        if product_scale.is_some() || left > 0 && right > 0 {
-            ty = decimal_type(ty.width(), (left + right).min(38))?.with_scale(scale)?;
-        }
-        while ty.width() < 16 && digits.iter().flatten().any(|&digits| needs_more(ty, digits)) {
-            ty = decimal_type(ty.width() * 2, scale)?;
-        }
+/// An operator that changes at most the sign.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Sign {
+    Negate,
+    Absolute,
+}
+
+impl Sign {
+    pub fn result_type(self, ty: Type) -> Type {
+        if ty == Type::Bool && self == Sign::Negate { Type::Int } else { ty }
     }
-    let scalar = |digits| {
-        if digits == Some(i128::MIN) { Ok(Scalar::null(ty)) } else { decimal::scalar(ty, digits) }
-    };
-    let mut result = Column::empty(ty);
-    result.reserve(digits.len())?;
-    digits.into_iter().try_for_each(|digits| result.push(&scalar(digits)?))?;
-    Ok(result)
-}
 
-/// `a * 10^places / b`, rounded half away from zero.
-fn scaled_quotient(a: i128, b: i128, places: u32) -> Option<i128> {
-    let (a, b) = (
-        i256::from_i128(a).checked_mul(i256::from_i128(10).checked_pow(places)?)?,
-        i256::from_i128(b),
-    );
-    let half = b.wrapping_abs() >> 1_u8;
-    (if a.is_negative() { a.checked_sub(half) } else { a.checked_add(half) })?
-        .checked_div(b)?
-        .to_i128()
-}
-
-pub fn power(base: &Column, exponent: &Column) -> Result<Column> {
-    zip_real(
-        base,
-        exponent,
-        |base, exponent| if exponent == 2.0 { base * base } else { base.powf(exponent) },
-    )
-}
-
-/// `-x`, or with `only_negatives` the absolute value.
-pub fn negate(column: &Column, only_negatives: bool) -> Result<Column> {
-    fn each<T: Native + std::ops::Neg<Output = T>>(
-        ty: Type,
-        values: &[T],
-        only_negatives: bool,
-    ) -> Column {
+    #[inline]
+    fn on_number<T: Native + Neg<Output = T>>(self, value: T) -> T {
         // Zero stands in for a null, whose negation would overflow.
-        let negated = |value: T| -select_unpredictable(Native::is_null(value), T::default(), value);
-        let kept = |value: T| Native::is_null(value) | (only_negatives & (value >= T::default()));
-        Column::new(
-            ty,
-            zip(values, &[()], |value, ()| {
-                select_unpredictable(kept(value), value, negated(value))
-            }),
-        )
+        let negated = -select_unpredictable(value.is_null(), T::default(), value);
+        let is_kept = value.is_null() | ((self == Sign::Absolute) & (value >= T::default()));
+        select_unpredictable(is_kept, value, negated)
     }
-    let ty = column.ty();
-    if ty == Type::Duration {
-        let flip = |old: Duration| Duration {
-            count: if only_negatives { old.count.wrapping_abs() } else { old.count.wrapping_neg() },
-            ..old
-        };
-        let flipped = stored_i64s(column)?
-            .iter()
-            .map(|&old| Duration::unpack(old).map_or(old, |old| flip(old).pack()))
-            .collect();
-        return Ok(Column::from_i64s(ty, flipped));
+
+    fn on_duration(self, packed: i64) -> i64 {
+        let Some(Duration { count, unit }) = Duration::unpack(packed) else { return packed };
+        let count = if self == Sign::Negate { count.wrapping_neg() } else { count.wrapping_abs() };
+        Duration { count, unit }.pack()
     }
-    let column = as_type(column, if ty == Type::Bool && !only_negatives { Type::Int } else { ty })?;
-    with_native!(column.data(),
-        values => if ty.is_numeric() || ty == Type::Void { return Ok(each(column.ty(), values, only_negatives)) },
-        _ => (),
-    );
-    bail!("expected numbers, not {}", column.column_type())
+
+    /// What [`column`](Self::column) gives for one row, if that is a number of up to eight bytes.
+    #[inline]
+    pub fn scalar(self, value: &Scalar) -> Option<Scalar> {
+        match *value {
+            Scalar::Float(ty, value) => Some(Scalar::Float(ty, self.on_number(value))),
+            Scalar::Int(ty, value) if ty.is_numeric() => {
+                Some(Scalar::Int(self.result_type(ty), self.on_number(value)))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn column(self, column: &Column) -> Result<Column> {
+        let ty = self.result_type(column.ty());
+        if ty == Type::Duration {
+            let changed = stored_i64s(column)?.iter().map(|&old| self.on_duration(old)).collect();
+            return Ok(Column::from_i64s(ty, changed));
+        }
+        if ty.is_numeric() || ty == Type::Void {
+            with_native!(as_type(column, ty)?.data(),
+                values => return Ok(Column::new(ty, zip(values, &[()], |x, ()| self.on_number(x)))),
+                _ => (),
+            );
+        }
+        bail!("expected numbers, not {}", column.column_type())
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use rayon::prelude::*;
 
-use super::elementwise::{as_type, common_type, paired_len, paired_row, stored, zip, zip_valid};
+use super::elementwise::{as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_valid};
 use crate::column::{
     Column, Data, Native, PARALLEL_ROWS, Scalar, Type, symbols, vectorised, with_native,
 };
@@ -81,39 +81,56 @@ impl Comparison {
         }
     }
 
-    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
+    /// What [`columns`](Self::columns) gives for one row.
+    #[inline(always)]
+    pub fn holds_for(self, a: &Scalar, b: &Scalar) -> Result<bool> {
+        use Scalar::{Float, Int, Symbol};
         Ok(match (a, b) {
-            (Scalar::Int(left, a), Scalar::Int(right, b)) if left == right => {
-                self.holds(a, b).into()
-            }
-            (Scalar::Float(_, a), Scalar::Float(_, b)) => self.holds(a, b).into(),
-            (Scalar::Int(Type::Int | Type::Long, a), Scalar::Int(Type::Int | Type::Long, b)) => {
-                self.holds(a, b).into()
-            }
-            (Scalar::Float(_, a), Scalar::Int(Type::Int | Type::Long, b)) => {
-                self.holds(a, &b.to_f64()).into()
-            }
-            _ if let (Some(a), Some(b)) = (a.as_string(), b.as_string()) => {
-                self.holds::<str>(a, b).into()
-            }
-            _ => self.columns(&Column::repeat(a, 1)?, &Column::repeat(b, 1)?)?.get(0),
+            (Int(left, a), Int(right, b)) if left == right => self.holds(a, b),
+            (Int(Type::Int | Type::Long, a), Int(Type::Int | Type::Long, b)) => self.holds(a, b),
+            (Float(_, a), Float(_, b)) => self.holds(a, b),
+            (Float(_, a), Int(Type::Int | Type::Long, b)) => self.holds(a, &b.to_f64()),
+            (Int(Type::Int | Type::Long, a), Float(_, b)) => self.holds(&a.to_f64(), b),
+            (Symbol(a), Symbol(b)) if matches!(self, Eq | Ne) => self.holds(a, b),
+            _ if let (Some(a), Some(b)) = (a.as_bytes(), b.as_bytes()) => self.holds(a, b),
+            _ => self.holds_converted(a, b)?,
         })
+    }
+
+    fn holds_converted(self, a: &Scalar, b: &Scalar) -> Result<bool> {
+        let ty = comparison_type(a.ty(), b.ty())?;
+        Ok(match (&a.cast(ty)?, &b.cast(ty)?) {
+            (Scalar::Int(_, a), Scalar::Int(_, b)) => self.holds(a, b),
+            (Scalar::Float(_, a), Scalar::Float(_, b)) => self.holds(a, b),
+            (Scalar::Wide(_, a), Scalar::Wide(_, b)) => self.holds(&a.get(), &b.get()),
+            (a, b) => self.holds(&a.as_bytes(), &b.as_bytes()),
+        })
+    }
+
+    #[inline]
+    pub fn scalars(self, a: &Scalar, b: &Scalar) -> Result<Scalar> {
+        self.holds_for(a, b).map(Scalar::from)
     }
 
     pub fn columns(self, a: &Column, b: &Column) -> Result<Column> {
         let len = paired_len(&[a, b])?;
         let (a, b) = comparable(a, b)?;
-        let has_symbols = a.ty() == Type::Symbol || b.ty() == Type::Symbol;
-        let truths = with_native!(a.data(), values => self.each(values, stored(&b)),
-            _ => match (matches!(self, Eq | Ne) && has_symbols).then(|| codes(&a).zip(codes(&b))).flatten() {
-                Some((a, b)) => self.each(&a, &b),
-                None => {
-                    let holds = |row| self.holds(a.bytes(paired_row(&a, row)), b.bytes(paired_row(&b, row)));
-                    (0..len).map(|row| i8::from(holds(row))).collect()
-                }
-            }
+        let truths = with_native!(a.data(),
+            values => self.each(values, stored(&b)),
+            _ => self.each_text(&a, &b, len),
         );
         Ok(Column::new(Type::Bool, truths))
+    }
+
+    fn each_text(self, a: &Column, b: &Column, len: usize) -> Vec<i8> {
+        if matches!(self, Eq | Ne)
+            && (a.ty() == Type::Symbol || b.ty() == Type::Symbol)
+            && let (Some(a), Some(b)) = (codes(a), codes(b))
+        {
+            return self.each(&a, &b);
+        }
+        let holds = |row| self.holds(a.bytes(paired_row(a, row)), b.bytes(paired_row(b, row)));
+        (0..len).map(|row| i8::from(holds(row))).collect()
     }
 
     fn each<T: PartialOrd + Copy>(self, a: &[T], b: &[T]) -> Vec<i8> {
@@ -138,14 +155,34 @@ pub enum Logic {
 /// A column as true, false and null.
 pub fn truths(column: &Column) -> Result<Cow<'_, Column>> {
     if !column.is_flat()
-        || !(column.ty().is_numeric() || column.ty().is_temporal() || column.ty() == Type::Void)
+        || !is_number(column.ty())
     {
         bail!("expected logical values or numbers, not {}", column.column_type());
     }
     as_type(column, Type::Bool)
 }
 
+/// A scalar as [`truths`] stores it, if it can be one.
+#[inline]
+pub fn truth(value: &Scalar) -> Option<i8> {
+    match value {
+        Scalar::Int(Type::Bool, value) => Some(i8::from_i64(*value)),
+        _ if let Some(number) = value.as_f64() => Some(i8::from(number != 0.0)),
+        _ => is_number(value.ty()).then_some(i8::NULL),
+    }
+}
+
 impl Logic {
+    #[inline]
+    pub fn on_truths(self, a: i8, b: i8) -> i8 {
+        match self {
+            Logic::And => a.min(b),
+            Logic::Or => a.max(b),
+            Logic::Xor if a.is_null() || b.is_null() => i8::NULL,
+            Logic::Xor => a ^ b,
+        }
+    }
+
     pub fn columns(self, a: &Column, b: &Column) -> Result<Column> {
         paired_len(&[a, b])?;
         let (a, b) = (truths(a)?, truths(b)?);
@@ -238,5 +275,5 @@ fn list_true(mask: &[i8], first: u32, rows: &mut [u32]) {
         (kept, row) = (kept + (ones.wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize, row + 8);
     }
     let rest = (first + row as u32..).zip(&mask[row..]).filter(|(_, value)| **value > 0);
-    rows[kept..].iter_mut().zip(rest).for_each(|(place, (row, _))| *place = row);
+    for (place, (row, _)) in rows[kept..].iter_mut().zip(rest) { *place = row; }
 }

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use crate::column::{Category, Column, NULL_F64, Native, Type, collect_inline, vectorised};
+use crate::column::{Category, Column, NULL_F64, Native, Scalar, Type, collect_inline, vectorised};
 use crate::error::{Result, bail};
 
 /// The rows in the result of pairing operands.
@@ -50,6 +50,22 @@ pub fn stored<T: Native>(column: &Column) -> &[T] {
 #[inline]
 pub fn as_type(column: &Column, ty: Type) -> Result<Cow<'_, Column>> {
     if column.ty() == ty { Ok(Cow::Borrowed(column)) } else { column.cast(ty).map(Cow::Owned) }
+}
+
+/// Whether values of a type can be read as numbers. A time counts as its number of steps.
+#[inline]
+pub fn is_number(ty: Type) -> bool {
+    ty.is_numeric() || ty.is_temporal() || ty == Type::Void
+}
+
+/// A scalar as [`Column::to_f64s`] gives it.
+#[inline]
+pub fn real(value: &Scalar) -> Option<f64> {
+    match *value {
+        Scalar::Float(_, value) => Some(value),
+        Scalar::Int(Type::Int | Type::Long, value) => Some(value.to_f64()),
+        _ => is_number(value.ty()).then(|| value.as_f64().unwrap_or(NULL_F64)),
+    }
 }
 
 /// Calculations give null where IEEE arithmetic would make an infinity or NaN.

@@ -3,6 +3,7 @@
 
 pub mod arithmetic;
 pub mod compare;
+pub mod decimals;
 pub mod elementwise;
 pub mod groups;
 pub mod hash;
@@ -16,3 +17,6 @@ pub mod select;
 pub mod sort;
 pub mod span;
 pub mod stats;
+pub mod number_pattern;
+pub mod time_pattern;
+pub mod wildcards;

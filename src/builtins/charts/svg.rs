@@ -1,7 +1,7 @@
 //! A chart as SVG, with one panel below another.
 
 use super::{Chart, Kind, Scale, Series, rounded};
-use crate::builtins::escape_xml;
+use crate::builtins::shared::escape_xml;
 
 const LEFT: f64 = 120.0;
 const TOP: f64 = 60.0;

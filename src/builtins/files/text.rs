@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::progress::Progress;
-use crate::builtins::temporal::TimePattern;
+use crate::kernels::time_pattern::TimePattern;
 use crate::column::{Column, ColumnType, Frame, calendar, memory};
 use crate::error::{Error, Result, bail};
 use crate::function::{Call, builtins};

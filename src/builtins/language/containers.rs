@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::builtins::vectors::columns_at;
+use crate::builtins::shared::columns_at;
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{side_by_side, transposed};

@@ -1,7 +1,7 @@
 //! Applying a function to each part of a value, or to neighbouring parts.
 
 use super::parts::{Labels, Parts, Rule, assemble, assemble_like, column_of};
-use crate::builtins::vectors::columns_at;
+use crate::builtins::shared::columns_at;
 use crate::column::{Arrays, Column, NO_ROW, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{columns_of, side_by_side, transposed};

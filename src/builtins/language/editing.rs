@@ -18,7 +18,7 @@ builtins! {
     "appendTuple!(X, Y, [wholistic=false])", Mutating, |call| edit(call, append_tuple);
     /// As `join`, in place: adds elements to a vector, or columns to a matrix or table.
     "join!(X, Y)", Mutating, |call| match call.arg(0) {
-        Value::Table(_) => crate::builtins::vectors::in_place(call, joined),
+        Value::Table(_) => crate::builtins::shared::in_place(call, joined),
         _ => edit(call, append),
     };
     /// `obj[index] = value`. A tuple as `index` has an element for each dimension.

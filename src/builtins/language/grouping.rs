@@ -2,7 +2,7 @@
 
 use super::parts::{column_of, function_arguments};
 use crate::builtins::find;
-use crate::builtins::vectors::columns_at;
+use crate::builtins::shared::columns_at;
 use crate::column::{Arrays, Column, Frame, NO_ROW, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{columns_of, end_to_end, transposed};

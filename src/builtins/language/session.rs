@@ -1,7 +1,7 @@
 //! Output, and the variables, functions and scripts of the session.
 
 use super::introspection::{bytes, form_of, shape, type_of};
-use crate::builtins::text::Wildcards;
+use crate::kernels::wildcards::Wildcards;
 use crate::column::{Column, Frame, Scalar, Type};
 use crate::error::{Error, Result, bail};
 use crate::function::{Call, Class, Function, Intrinsic, builtins};

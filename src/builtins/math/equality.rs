@@ -7,25 +7,41 @@ use crate::kernels::elementwise::{paired_len, zip};
 use crate::value::{Fit, MAX_DEPTH, Value};
 
 builtins! {
-    /// Whether two objects have the same form, type and values. Floats may differ by up to `10^-precision`.
-    "eqObj(obj1, obj2, [precision])", General, |call| {
-        let tolerance = call.optional(2, Call::count)?.map_or(0.0, last_place);
-        Ok(same(call.arg(0), call.arg(1), tolerance)?.into())
-    }, intrinsic = Intrinsic::EqObj;
+    /// Whether two objects have the same form, type and values. Floats may differ by up to
+    /// `10^-precision`.
+    /// > eqObj(1 2, 1.0 2.0)
+    /// > eqObj(0.333, 1 \ 3, 2)
+    /// false
+    /// true
+    "eqObj(obj1, obj2, [precision: integer]) -> BOOL", General, eq_obj,
+        intrinsic = Intrinsic::EqObj, result_type = |_| Ok(Type::Bool.into());
     /// Whether each pair of numbers differs by less than `10^-precision`.
-    "eqFloat(X, Y, [precision=9])", Elementwise, |call| {
-        // A difference of exactly one in the last place may round to just under it.
-        let tolerance = last_place(call.optional(2, Call::count)?.unwrap_or(9)) * 0.999;
-        lift::numbers(&call.args[..2], |pair| {
-            paired_len(&[&pair[0], &pair[1]])?;
-            Ok(Column::from_bools(zip(&pair[0].to_f64s()?, &pair[1].to_f64s()?, |a, b| a == b || (a - b).abs() < tolerance)))
-        })
-    };
+    /// > eqFloat(1.004 1.02, 1, 2)
+    /// [true,false]
+    "eqFloat(X: numbers, Y: numbers, [precision: integer = 9]) -> BOOL", Elementwise, eq_float;
     /// Whether every element of `X` is within `toleranceLevel` percent of that of `Y`.
-    "eqPercent(X, Y, [toleranceLevel=0.0001])", General, eq_percent;
+    /// > eqPercent(99.5 201, 100 200, 1)
+    /// true
+    "eqPercent(X, Y, [toleranceLevel: number = 0.0001]) -> BOOL", General, eq_percent,
+        result_type = |_| Ok(Type::Bool.into());
 }
 
-fn last_place(places: usize) -> f64 {
+fn eq_obj(call: &mut Call) -> Result<Value> {
+    let tolerance = call.optional("precision", Call::count)?.map_or(0.0, last_place);
+    Ok(same(call.arg(0), call.arg(1), tolerance)?.into())
+}
+
+fn eq_float(call: &mut Call) -> Result<Value> {
+    // A difference of exactly one in the last place may round to just under it.
+    let tolerance = last_place(call.count("precision")?) * 0.999;
+    lift::numbers(&call.args[..2], |pair| {
+        paired_len(&[&pair[0], &pair[1]])?;
+        let (xs, ys) = (pair[0].to_f64s()?, pair[1].to_f64s()?);
+        Ok(Column::from_bools(zip(&xs, &ys, |x, y| x == y || (x - y).abs() < tolerance)))
+    })
+}
+
+pub(super) fn last_place(places: usize) -> f64 {
     10_f64.powi(-(places.min(400) as i32))
 }
 
@@ -49,11 +65,15 @@ fn same_columns(a: &Column, b: &Column, tolerance: f64) -> Result<bool> {
 }
 
 fn same_items(a: &[Value], b: &[Value], tolerance: f64) -> Result<bool> {
-    let mut pairs = a.iter().zip(b);
-    pairs.try_fold(a.len() == b.len(), |so_far, (a, b)| Ok(so_far && same(a, b, tolerance)?))
+    for (a, b) in a.iter().zip(b) {
+        if !same(a, b, tolerance)? {
+            return Ok(false);
+        }
+    }
+    Ok(a.len() == b.len())
 }
 
-fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
+pub(super) fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
     // Nested values wait in a list, so that no depth can overflow the stack.
     let mut pending = vec![(a.clone(), b.clone())];
     let mut compared_dicts = ahash::AHashSet::new();
@@ -86,21 +106,17 @@ fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
                 (Value::Dict(a), Value::Dict(b)) => {
                     let a = a.read().clone();
                     let b = b.read();
-                    pending.extend(a.entries.iter().filter_map(|(key, value)| {
-                        Some((value.clone(), b.entries.get(key)?.clone()))
-                    }));
-                    a.entries.len() == b.entries.len()
-                        && a.entries.keys().all(|key| b.entries.contains_key(key))
+                    for (key, value) in &a.entries {
+ let Some(other) = b.entries.get(key) else { return Ok(false) };
+ pending.push((value.clone(), other.clone()));
+ }
+ a.entries.len() == b.entries.len()
+                        
                 }
                 (Value::Table(a), Value::Table(b)) => {
                     let (a, b) = (a.read()?, b.read()?);
-                    pending.extend(
-                        a.columns()
-                            .iter()
-                            .zip(b.columns())
-                            .map(|(a, b)| (a.clone().into(), b.clone().into())),
-                    );
-                    a.names() == b.names()
+                    for (a, b) in a.columns().iter().zip(b.columns()) { pending.push((a.clone().into(), b.clone().into())); }
+a.names() == b.names()
                 }
                 (Value::Function(a), Value::Function(b)) => a.name() == b.name(),
                 _ => false,
@@ -113,9 +129,9 @@ fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
 }
 
 fn eq_percent(call: &mut Call) -> Result<Value> {
-    let percent = call.optional(2, Call::float)?.unwrap_or(0.0001);
+    let percent = call.float("toleranceLevel")?;
     if !(percent > 0.0 && percent < 100.0) {
-        return Err(call.wrong(2, "above 0 and below 100"));
+        return Err(call.wrong("toleranceLevel", "above 0 and below 100"));
     }
     let numbers = |index| {
         call.column(index)
@@ -131,94 +147,3 @@ fn eq_percent(call: &mut Call) -> Result<Value> {
     Ok((x.len() == y.len() && x.to_f64s()?.iter().zip(&*y.to_f64s()?).all(close)).into())
 }
 
-/// Where the arguments of `eqObj` first differ, in words.
-pub fn first_difference(args: &[Value]) -> Result<Option<String>> {
-    let places = args.get(2).and_then(Value::as_scalar).and_then(Scalar::as_i64);
-    let tolerance = places.map_or(0.0, |places| last_place(places as usize));
-    let (mut a, mut b, mut path) = (args[0].clone(), args[1].clone(), String::new());
-    for _ in 0..MAX_DEPTH {
-        let mut differing = None;
-        for (step, a, b) in paired_parts(&a, &b)? {
-            if !same(&a, &b, tolerance)? {
-                differing = Some((step, a, b));
-                break;
-            }
-        }
-        let Some((step, left, right)) = differing else { break };
-        (a, b) = (left, right);
-        path += &step;
-    }
-    let both = |show: &dyn Fn(&Value) -> Result<String>| Ok::<_, Error>((show(&a)?, show(&b)?));
-    let (left, right) = match (&a, &b) {
-        (Value::Scalar(x), Value::Scalar(y)) if x.ty() != y.ty() => {
-            both(&|side| Ok(format!("{} ({})", side.literal(), side.describe())))?
-        }
-        (Value::Scalar(Scalar::Float(_, x)), Value::Scalar(Scalar::Float(_, y)))
-            if a.literal() == b.literal() =>
-        {
-            (x.to_string(), y.to_string())
-        }
-        (Value::Scalar(_), Value::Scalar(_)) => (a.literal(), b.literal()),
-        _ => both(&|side| {
-            Ok(match side {
-                Value::Table(table) => {
-                    format!("a table of ({})", table.schema().names().join(", "))
-                }
-                Value::Matrix(matrix) => {
-                    format!("{} of {} by {}", side.describe(), matrix.rows, matrix.cols)
-                }
-                Value::Vector(_) | Value::Tuple(_) => {
-                    format!("{} of size {}", side.describe(), side.size()?)
-                }
-                _ => side.show(Fit { rows: 10, width: 200 })?,
-            })
-        })?,
-    };
-    let place = if path.is_empty() { path } else { format!(" at {path}") };
-    Ok(Some(format!("the two sides first differ{place}: {left} on the left, {right} on the right")))
-}
-
-type Partitions = Box<dyn Iterator<Item = (String, Value, Value)>>;
-
-/// The parts that two values of one kind both have, each with the index that reaches it.
-fn paired_parts(a: &Value, b: &Value) -> Result<Partitions> {
-    let cells = |a: Column, b: Column, index: Box<dyn Fn(usize) -> String>| -> Partitions {
-        let rows = if a.column_type() == b.column_type() || a.ty().is_text() && b.ty().is_text() {
-            a.len().min(b.len())
-        } else {
-            0
-        };
-        Box::new((0..rows).map(move |row| (index(row), Value::cell(&a, row), Value::cell(&b, row))))
-    };
-    Ok(match (a, b) {
-        (Value::Vector(_), Value::Vector(_))
-        | (Value::Pair(_), Value::Pair(_))
-        | (Value::Tuple(_), Value::Tuple(_)) => {
-            cells(a.to_column()?, b.to_column()?, Box::new(|row| format!("[{row}]")))
-        }
-        (Value::Matrix(a), Value::Matrix(b)) if a.rows == b.rows => {
-            let rows = a.rows;
-            cells(
-                a.values.clone(),
-                b.values.clone(),
-                Box::new(move |at| format!("[{}, {}]", at % rows, at / rows)),
-            )
-        }
-        (Value::Table(a), Value::Table(b)) if a.schema().names() == b.schema().names() => {
-            let (a, b) = (a.read()?, b.read()?);
-            let columns =
-                a.names().to_vec().into_iter().zip(a.into_columns()).zip(b.into_columns());
-            Box::new(columns.map(|((name, a), b)| (format!(".{name}"), a.into(), b.into())))
-        }
-        (Value::Dict(a), Value::Dict(b)) => {
-            let a = a.read().entries.clone();
-            let b = b.read().entries.clone();
-            Box::new(
-                a.into_iter().filter_map(move |(key, a)| {
-                    Some((format!("[{key}]"), a, b.get(&key)?.clone()))
-                }),
-            )
-        }
-        _ => Box::new(std::iter::empty()),
-    })
-}

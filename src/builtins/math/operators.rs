@@ -1,83 +1,203 @@
 //! The operators, under their function names.
 
-use crate::column::{Column, Scalar, Type};
+use crate::builtins::shared::{element_type, lifted_type};
+use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins, lift};
-use crate::kernels::arithmetic::{self, Arithmetic};
-use crate::kernels::compare::{self, Comparison, Logic};
+use crate::kernels::arithmetic::Arithmetic::{self, *};
+use crate::kernels::arithmetic::Sign;
+use crate::kernels::compare::Comparison::{self, *};
+use crate::kernels::compare::{self, Logic, truth};
+use crate::kernels::decimals::{decimals, fixed_decimal_type};
 use crate::kernels::elementwise::merged_type;
 use crate::value::{Set, Value};
 
 builtins! {
     /// `X + Y`: adds numbers, joins text, or moves a time by a count or a duration.
-    "add(X, Y)", Elementwise, |call| compute(call, Arithmetic::Add), intrinsic = Intrinsic::Add;
+    /// > add(1 2 NULL, 10)
+    /// > 2024.02.28 + 2d
+    /// [11,12,]
+    /// 2024.03.01
+    "add(X, Y) -> any", Elementwise, |call| compute(call, Add), intrinsic = Intrinsic::Add,
+        scalar = |args| compute_scalars(args, Add), result_type = |call| computed_type(call, Add);
     /// `X - Y`: the difference of numbers, times or sets.
-    "sub(X, Y)", Elementwise, |call| compute(call, Arithmetic::Sub), intrinsic = Intrinsic::Sub;
+    /// > sub(2024.03.01, 2024.02.01)
+    /// 29
+    "sub(X: numbers, Y) -> numbers", Elementwise, |call| compute(call, Sub),
+        intrinsic = Intrinsic::Sub, scalar = |args| compute_scalars(args, Sub),
+        result_type = |call| computed_type(call, Sub);
     /// `X * Y`: multiplies element by element.
-    "mul(X, Y)", Elementwise, |call| compute(call, Arithmetic::Mul), intrinsic = Intrinsic::Mul;
+    /// > mul(2 3 4, 1.5)
+    /// [3,4.5,6]
+    "mul(X: numbers, Y: numbers) -> numbers", Elementwise, |call| compute(call, Mul),
+        intrinsic = Intrinsic::Mul, scalar = |args| compute_scalars(args, Mul),
+        result_type = |call| computed_type(call, Mul);
     /// `X / Y`: divides, rounding down if both are integers. Division by zero gives null.
-    "div(X, Y)", Elementwise, |call| compute(call, Arithmetic::Div), intrinsic = Intrinsic::Div;
+    /// > div([7, -7, 7], [2, 2, 0])
+    /// [3,-4,]
+    "div(X: numbers, Y: numbers) -> numbers", Elementwise, |call| compute(call, Div),
+        intrinsic = Intrinsic::Div, scalar = |args| compute_scalars(args, Div),
+        result_type = |call| computed_type(call, Div);
     /// `X \ Y`: divides as DOUBLE, whatever the types.
-    "ratio(X, Y)", Elementwise, |call| compute(call, Arithmetic::Ratio),
-        intrinsic = Intrinsic::Ratio;
+    /// > ratio(7, 2)
+    /// 3.5
+    "ratio(X: numbers, Y: numbers) -> DOUBLE", Elementwise, |call| compute(call, Ratio),
+        intrinsic = Intrinsic::Ratio, scalar = |args| compute_scalars(args, Ratio);
     /// `X % Y`: the remainder, which has the sign of `Y`.
-    "mod(X, Y)", Elementwise, |call| compute(call, Arithmetic::Mod), intrinsic = Intrinsic::Mod;
+    /// > mod([7, -7], 3)
+    /// [1,2]
+    "mod(X: numbers, Y: numbers) -> numbers", Elementwise, |call| compute(call, Mod),
+        intrinsic = Intrinsic::Mod, scalar = |args| compute_scalars(args, Mod),
+        result_type = |call| computed_type(call, Mod);
     /// `-X`.
-    "neg(X)", Elementwise, |call| match call.arg(0) {
-        Value::Scalar(number @ Scalar::Int(Type::Int | Type::Long, _)) => Ok(Arithmetic::Sub.scalars(&0.into(), number)?.into()),
-        _ => lift::numbers(call.args, |x| arithmetic::negate(&x[0], false)),
-    }, intrinsic = Intrinsic::Neg;
+    /// > neg([4, -1, NULL])
+    /// [-4,1,]
+    "neg(X) -> X", Elementwise, |call| lift::numbers(call.args, |x| Sign::Negate.column(&x[0])),
+        intrinsic = Intrinsic::Neg, scalar = negate_scalar, result_type = negated_type;
     /// `X & Y`: the bits, or the members of sets, that both have.
-    "bitAnd(X, Y)", Elementwise, |call| compute(call, Arithmetic::BitAnd), aliases = "intersection";
+    /// > bitAnd(12, 10)
+    /// 8
+    "bitAnd(X: numbers, Y: numbers) -> numbers", Elementwise, |call| compute(call, BitAnd),
+        aliases = "intersection", scalar = |args| compute_scalars(args, BitAnd),
+        result_type = |call| computed_type(call, BitAnd);
     /// `X | Y`: the bits, or the members of sets, that either has.
-    "bitOr(X, Y)", Elementwise, |call| compute(call, Arithmetic::BitOr), aliases = "union";
+    /// > bitOr(12, 10)
+    /// 14
+    "bitOr(X: numbers, Y: numbers) -> numbers", Elementwise, |call| compute(call, BitOr),
+        aliases = "union", scalar = |args| compute_scalars(args, BitOr),
+        result_type = |call| computed_type(call, BitOr);
     /// `X ^ Y`: the bits, or the members of sets, that only one has.
-    "bitXor(X, Y)", Elementwise, |call| compute(call, Arithmetic::BitXor), aliases = "symmetricDifference";
+    /// > bitXor(12, 10)
+    /// 6
+    "bitXor(X: numbers, Y: numbers) -> numbers", Elementwise, |call| compute(call, BitXor),
+        aliases = "symmetricDifference", scalar = |args| compute_scalars(args, BitXor),
+        result_type = |call| computed_type(call, BitXor);
     /// Flips every bit.
-    "bitNot(X)", Elementwise, |call| lift::numbers(call.args, |x| {
-        Arithmetic::BitXor.columns(&x[0], &Column::from_i64s(Type::Char, vec![-1]))
-    });
+    /// > bitNot(0 5)
+    /// [-1,-6]
+    "bitNot(X: numbers) -> numbers", Elementwise, bit_not, scalar = bit_not_scalar,
+        result_type = bit_not_type;
     /// `X << a`: shifts bits left.
-    "lshift(X, a)", Elementwise, |call| compute(call, Arithmetic::ShiftLeft);
+    /// > lshift(1 3, 4)
+    /// [16,48]
+    "lshift(X: numbers, a: numbers) -> numbers", Elementwise, |call| compute(call, ShiftLeft),
+        scalar = |args| compute_scalars(args, ShiftLeft),
+        result_type = |call| computed_type(call, ShiftLeft);
     /// `X >> a`: shifts bits right, keeping the sign.
-    "rshift(X, a)", Elementwise, |call| compute(call, Arithmetic::ShiftRight);
+    /// > rshift([20, -20], 2)
+    /// [5,-5]
+    "rshift(X: numbers, a: numbers) -> numbers", Elementwise, |call| compute(call, ShiftRight),
+        scalar = |args| compute_scalars(args, ShiftRight),
+        result_type = |call| computed_type(call, ShiftRight);
     /// `X == Y`. Two nulls are equal.
-    "eq(X, Y)", Elementwise, |call| compare(call, Comparison::Eq), intrinsic = Intrinsic::Eq;
+    /// > eq(1 2 NULL, 1 3 NULL)
+    /// [true,false,true]
+    "eq(X, Y) -> BOOL", Elementwise, |call| compare(call, Eq), intrinsic = Intrinsic::Eq,
+        scalar = |args| compare_scalars(args, Eq);
     /// `X != Y`.
-    "ne(X, Y)", Elementwise, |call| compare(call, Comparison::Ne), intrinsic = Intrinsic::Ne;
+    /// > ne(`ask`bid, `bid)
+    /// [true,false]
+    "ne(X, Y) -> BOOL", Elementwise, |call| compare(call, Ne), intrinsic = Intrinsic::Ne,
+        scalar = |args| compare_scalars(args, Ne);
     /// `X < Y`. Null is the lowest value; a set is less than those that hold it and more.
-    "lt(X, Y)", Elementwise, |call| compare(call, Comparison::Lt), intrinsic = Intrinsic::Lt;
+    /// > lt([NULL, 4, 5], 5)
+    /// [true,true,false]
+    "lt(X, Y) -> BOOL", Elementwise, |call| compare(call, Lt), intrinsic = Intrinsic::Lt,
+        scalar = |args| compare_scalars(args, Lt);
     /// `X <= Y`.
-    "le(X, Y)", Elementwise, |call| compare(call, Comparison::Le), intrinsic = Intrinsic::Le;
+    /// > le(4 5 6, 5)
+    /// [true,true,false]
+    "le(X, Y) -> BOOL", Elementwise, |call| compare(call, Le), intrinsic = Intrinsic::Le,
+        scalar = |args| compare_scalars(args, Le);
     /// `X > Y`.
-    "gt(X, Y)", Elementwise, |call| compare(call, Comparison::Gt), intrinsic = Intrinsic::Gt;
+    /// > gt(4 5 6, 5)
+    /// [false,false,true]
+    "gt(X, Y) -> BOOL", Elementwise, |call| compare(call, Gt), intrinsic = Intrinsic::Gt,
+        scalar = |args| compare_scalars(args, Gt);
     /// `X >= Y`.
-    "ge(X, Y)", Elementwise, |call| compare(call, Comparison::Ge), intrinsic = Intrinsic::Ge;
+    /// > ge(4 5 6, 5)
+    /// [false,true,true]
+    "ge(X, Y) -> BOOL", Elementwise, |call| compare(call, Ge), intrinsic = Intrinsic::Ge,
+        scalar = |args| compare_scalars(args, Ge);
     /// Whether each element lies within the pair `Y`, ends included.
-    "between(X, Y)", Elementwise, between, intrinsic = Intrinsic::Between;
+    /// > between(1 2 4 5, 2:4)
+    /// [false,true,true,false]
+    "between(X, Y) -> BOOL", Elementwise, between, intrinsic = Intrinsic::Between,
+        scalar = |args| is_between(args).map(Value::from);
     /// The opposite of `between`.
-    "notBetween(X, Y)", Elementwise, |call| lift::map(&between(call)?, compare::not);
+    /// > notBetween(1 2 4 5, 2:4)
+    /// [true,false,false,true]
+    "notBetween(X, Y) -> BOOL", Elementwise, |call| lift::map(&between(call)?, compare::not),
+        scalar = |args| Some((!is_between(args)?).into());
     /// `X && Y`. Null if either is null.
-    "and(X, Y)", Elementwise, |call| logic(call, Logic::And), intrinsic = Intrinsic::And;
+    /// > and([true, true, NULL], [true, false, true])
+    /// [true,false,]
+    "and(X: numbers, Y: numbers) -> BOOL", Elementwise, |call| logic(call, Logic::And),
+        intrinsic = Intrinsic::And, scalar = |args| logic_scalars(args, Logic::And);
     /// `X || Y`. Null only if both are null.
-    "or(X, Y)", Elementwise, |call| logic(call, Logic::Or), intrinsic = Intrinsic::Or;
+    /// > or([false, false, NULL], [true, false, true])
+    /// [true,false,true]
+    "or(X: numbers, Y: numbers) -> BOOL", Elementwise, |call| logic(call, Logic::Or),
+        intrinsic = Intrinsic::Or, scalar = |args| logic_scalars(args, Logic::Or);
     /// Whether exactly one is true.
-    "xor(X, Y)", Elementwise, |call| logic(call, Logic::Xor);
+    /// > xor([true, true, false], [true, false, false])
+    /// [false,true,false]
+    "xor(X: numbers, Y: numbers) -> BOOL", Elementwise, |call| logic(call, Logic::Xor),
+        scalar = |args| logic_scalars(args, Logic::Xor);
     /// `!X`. Null stays null.
-    "not(X)", Elementwise, |call| match truth(call.arg(0)) {
-        Some(truth) => Ok((!truth).into()),
-        None => lift::numbers(call.args, |x| compare::not(&x[0])),
-    }, intrinsic = Intrinsic::Not;
-    /// Multiplies decimals and rounds the product to `scale` places, if that lies between the lesser scale and their sum.
-    "decimalMultiply(X, Y, scale)", Elementwise, decimal_multiply;
+    /// > not([0, 3, NULL])
+    /// [true,false,]
+    "not(X: numbers) -> BOOL",
+        Elementwise, |call| lift::numbers(call.args, |x| compare::not(&x[0])),
+        intrinsic = Intrinsic::Not, scalar = not_scalar;
+    /// Multiplies decimals and rounds the product to `scale` places, if that lies between the
+    /// lesser scale and their sum.
+    /// > decimalMultiply(decimal32(1.25, 2), decimal32(0.25, 2), 3)
+    /// 0.313
+    "decimalMultiply(X: numbers, Y: numbers, scale: integer) -> numbers",
+        Elementwise, decimal_multiply, result_type = decimal_product_type;
 }
 
 fn compute(call: &mut Call, op: Arithmetic) -> Result<Value> {
     match &*call.args {
-        [Value::Scalar(a), Value::Scalar(b)] => Ok(op.scalars(a, b)?.into()),
         [Value::Set(_), _] | [_, Value::Set(_)] => combine_sets(call, op),
         args => lift::numbers(args, |operands| op.columns(&operands[0], &operands[1])),
     }
+}
+
+#[inline(always)]
+fn compute_scalars(args: &[&Value], op: Arithmetic) -> Option<Value> {
+    let [Value::Scalar(a), Value::Scalar(b)] = args else { return None };
+    op.scalars(a, b).ok().map(Value::from)
+}
+
+fn computed_type(call: &Call, op: Arithmetic) -> Result<ColumnType> {
+    lifted_type(call.args, op.result_type(element_type(call, 0)?, element_type(call, 1)?)?)
+}
+
+fn negate_scalar(args: &[&Value]) -> Option<Value> {
+    let [Value::Scalar(x)] = args else { return None };
+    Sign::Negate.scalar(x).map(Value::from)
+}
+
+fn negated_type(call: &Call) -> Result<ColumnType> {
+    lifted_type(call.args, Sign::Negate.result_type(element_type(call, 0)?))
+}
+
+/// Of the narrowest type, so that it widens no operand.
+const ALL_BITS: Scalar = Scalar::Int(Type::Char, -1);
+
+fn bit_not(call: &mut Call) -> Result<Value> {
+    lift::numbers(call.args, |x| BitXor.columns(&x[0], &Column::repeat(&ALL_BITS, 1)?))
+}
+
+fn bit_not_scalar(args: &[&Value]) -> Option<Value> {
+    let [Value::Scalar(x)] = args else { return None };
+    BitXor.scalars(x, &ALL_BITS).ok().map(Value::from)
+}
+
+fn bit_not_type(call: &Call) -> Result<ColumnType> {
+    lifted_type(call.args, BitXor.result_type(element_type(call, 0)?, ALL_BITS.ty())?)
 }
 
 /// Both arguments as sets of one type.
@@ -97,10 +217,10 @@ fn sets(call: &Call) -> Result<(Set, Set)> {
 fn combine_sets(call: &Call, op: Arithmetic) -> Result<Value> {
     let (a, b) = sets(call)?;
     let items = match op {
-        Arithmetic::Sub => &a.items - &b.items,
-        Arithmetic::BitAnd => &a.items & &b.items,
-        Arithmetic::BitOr => &a.items | &b.items,
-        Arithmetic::BitXor => &a.items ^ &b.items,
+        Sub => &a.items - &b.items,
+        BitAnd => &a.items & &b.items,
+        BitOr => &a.items | &b.items,
+        BitXor => &a.items ^ &b.items,
         _ => bail!("sets can only be combined with -, &, | and ^"),
     };
     Ok(Set { ty: a.ty, items }.into())
@@ -108,54 +228,81 @@ fn combine_sets(call: &Call, op: Arithmetic) -> Result<Value> {
 
 fn compare(call: &mut Call, op: Comparison) -> Result<Value> {
     match &*call.args {
-        [Value::Scalar(a), Value::Scalar(b)] => Ok(op.scalars(a, b)?.into()),
         [Value::Set(_), _] | [_, Value::Set(_)] => {
             let (a, b) = sets(call)?;
-            Ok(match (a.items.is_subset(&b.items), b.items.is_subset(&a.items)) {
-                (false, false) => op == Comparison::Ne,
+            let holds = match (a.items.is_subset(&b.items), b.items.is_subset(&a.items)) {
+                (false, false) => op == Ne,
                 (within, around) => op.holds(&around, &within),
-            }
-            .into())
+            };
+            Ok(holds.into())
         }
         [Value::Function(a), Value::Function(b)] => Ok(op.holds(a.name(), b.name()).into()),
         args => lift::zip(args, |operands| op.columns(&operands[0], &operands[1])),
     }
 }
 
-fn between(call: &mut Call) -> Result<Value> {
-    let range = call
-        .column(1)
-        .ok()
-        .filter(|range| range.len() == 2)
-        .ok_or_else(|| call.wrong(1, "a pair"))?;
-    lift::map(call.arg(0), |values| {
-        compare::between(values, &range.slice(0..1), &range.slice(1..2))
-    })
+#[inline(always)]
+fn compare_scalars(args: &[&Value], op: Comparison) -> Option<Value> {
+    let [Value::Scalar(a), Value::Scalar(b)] = args else { return None };
+    op.holds_for(a, b).ok().map(Value::from)
 }
 
-fn truth(value: &Value) -> Option<bool> {
-    value.as_scalar().and_then(Scalar::as_i64).map(|value| value != 0)
+fn between(call: &mut Call) -> Result<Value> {
+    let (low, high) = match call.column(1) {
+        Ok(range) if range.len() == 2 => (range.slice(0..1), range.slice(1..2)),
+        _ => return Err(call.wrong(1, "a pair")),
+    };
+    lift::map(call.arg(0), |values| compare::between(values, &low, &high))
 }
+
+fn is_between(args: &[&Value]) -> Option<bool> {
+    let [Value::Scalar(x), Value::Pair(range)] = args else { return None };
+    if !range.is_flat() {
+        return None;
+    }
+    Some(Ge.holds_for(x, &range.get(0)).ok()? && Le.holds_for(x, &range.get(1)).ok()?)
+}
+
 
 fn logic(call: &mut Call, op: Logic) -> Result<Value> {
-    match (truth(call.arg(0)), truth(call.arg(1)), op) {
-        (Some(a), Some(b), Logic::And) => Ok((a && b).into()),
-        (Some(a), Some(b), Logic::Or) => Ok((a || b).into()),
-        _ => lift::numbers(call.args, |operands| op.columns(&operands[0], &operands[1])),
+    lift::numbers(call.args, |operands| op.columns(&operands[0], &operands[1]))
+}
+
+#[inline(always)]
+fn logic_scalars(args: &[&Value], op: Logic) -> Option<Value> {
+    let [Value::Scalar(a), Value::Scalar(b)] = args else { return None };
+    Some(op.on_truths(truth(a)?, truth(b)?).to_scalar(Type::Bool).into())
+}
+
+fn not_scalar(args: &[&Value]) -> Option<Value> {
+    let [Value::Scalar(x)] = args else { return None };
+    Some(Logic::Xor.on_truths(truth(x)?, 1).to_scalar(Type::Bool).into())
+}
+
+/// The scale that a product of two types is rounded to, or `None` if it is an ordinary one.
+fn product_scale(call: &Call, a: Type, b: Type) -> Result<Option<i64>> {
+    let scale = call.count("scale")? as i64;
+    if !a.is_decimal() && !b.is_decimal() {
+        bail!("X or Y must be a decimal, not {a} and {b}");
     }
+    let (left, right) = (i64::from(a.scale()), i64::from(b.scale()));
+    let is_within = (left.min(right)..=left + right).contains(&scale);
+    Ok((a.is_decimal() && b.is_decimal() && is_within).then_some(scale))
 }
 
 fn decimal_multiply(call: &mut Call) -> Result<Value> {
-    let scale = call.count(2)? as i64;
-    lift::numbers(&call.args[..2], |operands| {
-        let (a, b) = (operands[0].ty(), operands[1].ty());
-        let (left, right) = (i64::from(a.scale()), i64::from(b.scale()));
-        if a.is_decimal() && b.is_decimal() && (left.min(right)..=left + right).contains(&scale) {
-            arithmetic::decimals(Arithmetic::Mul, &operands[0], &operands[1], Some(scale))
-        } else if a.is_decimal() || b.is_decimal() {
-            Arithmetic::Mul.columns(&operands[0], &operands[1])
-        } else {
-            bail!("X or Y must be a decimal, not {a} and {b}")
-        }
+    call.count("scale")?;
+    lift::numbers(&call.args[..2], |x| match product_scale(call, x[0].ty(), x[1].ty())? {
+        Some(scale) => decimals(Mul, &x[0], &x[1], Some(scale)),
+        None => Mul.columns(&x[0], &x[1]),
     })
+}
+
+fn decimal_product_type(call: &Call) -> Result<ColumnType> {
+    let (a, b) = (element_type(call, 0)?, element_type(call, 1)?);
+    let element = match product_scale(call, a, b)? {
+        Some(scale) => fixed_decimal_type(Mul, a, b, Some(scale))?,
+        None => Mul.result_type(a, b)?,
+    };
+    lifted_type(call.args, element)
 }

@@ -1,13 +1,14 @@
 //! Random numbers, from the node's one seedable generator.
 
+
 use rand::distr::weighted::WeightedIndex;
 use rand::distr::{Distribution, Uniform};
 use rand::seq::SliceRandom;
 use rand::{Rng, RngExt, SeedableRng};
-use rand_distr as distributions;
+use rand_distr::{Beta, Binomial, ChiSquared, Exp, Gamma, Normal, Poisson, StudentT};
 use rand_xoshiro::Xoshiro256PlusPlus as Generator;
 
-use crate::builtins::vectors::{in_form_of, in_place};
+use crate::builtins::shared::{dimensions, in_form_of, in_place};
 use crate::column::{Category, Column, Type, Wide, memory};
 use crate::error::{Result, error};
 use crate::function::{Call, builtins, lift};
@@ -15,85 +16,131 @@ use crate::value::{Matrix, Value};
 
 builtins! {
     /// Makes the random numbers that follow the same on every run.
-    "setRandomSeed(seed)", Effect, |call| {
-        *call.runtime().random.lock() = Generator::seed_from_u64(call.int(0)? as u64);
-        Ok(Value::Nothing)
-    };
-    /// Numbers from zero up to, but not including, a scalar `X`, or elements drawn from a vector. `count` may be a pair of rows and columns.
-    "rand(X, [count])", Volatile, rand;
+    /// > setRandomSeed(7); first = rand(1000, 5)
+    /// > setRandomSeed(7); eqObj(first, rand(1000, 5))
+    /// true
+    "setRandomSeed(seed: integer) -> nothing", Effect, set_seed;
+    /// Numbers from zero up to, but not including, a scalar `X`, or elements drawn from a vector.
+    /// `count` may be a pair of rows and columns.
+    /// > sort(distinct(rand(3, 1000)))
+    /// [0,1,2]
+    "rand(X, [count: integer|pair]) -> X", Volatile, rand;
     /// Draws from a normal distribution.
-    "norm(mean, std, count)", Volatile, normal, aliases = "normal";
+    /// > round(avg(norm(50, 2, 10000)))
+    /// 50
+    "norm(mean: number, std: number, count: integer|pair) -> DOUBLE", Volatile, normal,
+        aliases = "normal";
     /// Draws from a normal distribution.
-    "randNormal(mean, stdev, count)", Volatile, normal;
+    /// > round(std(randNormal(50, 2, 10000)))
+    /// 2
+    "randNormal(mean: number, stdev: number, count: integer|pair) -> DOUBLE", Volatile, normal;
     /// Draws evenly from between two numbers.
-    "randUniform(lower, upper, count)", Volatile, |call| draw(call, Uniform::new_inclusive(call.float(0)?, call.float(1)?));
+    /// > all(between(randUniform(2, 3, 1000), 2:3))
+    /// true
+    "randUniform(lower: number, upper: number, count: integer|pair) -> DOUBLE", Volatile, uniform;
     /// Counts of successes in `trials` tries.
-    "randBinomial(trials, p, count)", Volatile, |call| {
-        let counts = distributions::Binomial::new(call.positive(0)? as u64, call.float(1)?);
-        draw(call, counts.map(|counts| counts.map(|count| count as f64)))
-    };
+    /// > round(avg(randBinomial(20, 0.25, 10000)))
+    /// 5
+    "randBinomial(trials: integer, p: number, count: integer|pair) -> DOUBLE", Volatile, binomial;
     /// Draws from a Poisson distribution.
-    "randPoisson(mean, count)", Volatile, |call| draw(call, distributions::Poisson::new(call.float(0)?));
+    /// > round(avg(randPoisson(4, 10000)))
+    /// 4
+    "randPoisson(mean: number, count: integer|pair) -> DOUBLE",
+        Volatile, |call| draw(call, Poisson::new(call.float(0)?));
     /// Draws from an exponential distribution.
-    "randExp(mean, count)", Volatile, |call| draw(call, distributions::Exp::new(call.float(0)?.recip()));
+    /// > round(avg(randExp(3, 10000)))
+    /// 3
+    "randExp(mean: number, count: integer|pair) -> DOUBLE",
+        Volatile, |call| draw(call, Exp::new(call.float(0)?.recip()));
     /// Draws from a gamma distribution.
-    "randGamma(shape, scale, count)", Volatile, |call| draw(call, distributions::Gamma::new(call.float(0)?, call.float(1)?));
+    /// > round(avg(randGamma(3, 2, 10000)))
+    /// 6
+    "randGamma(shape: number, scale: number, count: integer|pair) -> DOUBLE",
+        Volatile, |call| draw(call, Gamma::new(call.float(0)?, call.float(1)?));
     /// Draws from a beta distribution.
-    "randBeta(alpha, beta, count)", Volatile, |call| draw(call, distributions::Beta::new(call.float(0)?, call.float(1)?));
+    /// > round(avg(randBeta(2, 8, 10000)), 1)
+    /// 0.2
+    "randBeta(alpha: number, beta: number, count: integer|pair) -> DOUBLE",
+        Volatile, |call| draw(call, Beta::new(call.float(0)?, call.float(1)?));
     /// Draws from a chi-squared distribution.
-    "randChiSquare(df, count)", Volatile, |call| draw(call, distributions::ChiSquared::new(call.float(0)?));
+    /// > round(avg(randChiSquare(5, 10000)))
+    /// 5
+    "randChiSquare(df: number, count: integer|pair) -> DOUBLE",
+        Volatile, |call| draw(call, ChiSquared::new(call.float(0)?));
     /// Draws from Student's t distribution.
-    "randStudent(df, count)", Volatile, |call| draw(call, distributions::StudentT::new(call.float(0)?));
+    /// > round(avg(randStudent(9, 10000)))
+    /// 0
+    "randStudent(df: number, count: integer|pair) -> DOUBLE",
+        Volatile, |call| draw(call, StudentT::new(call.float(0)?));
     /// Draws elements of `v`, each as often as its weight in `p` says.
-    "randDiscrete(v, p, count)", Volatile, discrete;
+    /// > randDiscrete(`never`always, 0.0 1.0, 3)
+    /// ["always","always","always"]
+    "randDiscrete(v, p: numbers, count: integer|pair) -> v", Volatile, discrete;
     /// The elements in a random order.
-    "shuffle(X)", Volatile, shuffle;
+    /// > sort(shuffle(1..5))
+    /// [1,2,3,4,5]
+    "shuffle(X) -> X", Volatile, shuffle;
     /// Puts the elements in a random order.
-    "shuffle!(X)", Mutating, |call| in_place(call, shuffle);
+    /// > cards = 1..52
+    /// > shuffle!(cards);
+    /// > [isSorted(cards), sum(cards) == 1378]
+    /// [false,true]
+    "shuffle!(X) -> X", Mutating, |call| in_place(call, shuffle);
 }
 
-/// Shapes what `make` draws by the argument at `index`: a scalar without it, a vector for a count, a matrix for a pair.
-fn shaped(
-    call: &Call,
-    index: usize,
-    make: impl FnOnce(&mut Generator, usize) -> Result<Column>,
-) -> Result<Value> {
-    let shape = matches!(call.arg(index), Value::Pair(_))
-        .then(|| super::dimensions(call, index))
-        .transpose()?;
-    let count = match shape {
-        Some((rows, cols)) => rows * cols,
-        None => call.optional(index, Call::count)?.unwrap_or(1),
+fn set_seed(call: &mut Call) -> Result<Value> {
+    *call.runtime().random.lock() = Generator::seed_from_u64(call.int("seed")?.cast_unsigned());
+    Ok(Value::Nothing)
+}
+
+/// Shapes what `make` draws by `count`: a scalar without it, a vector for a number, a matrix for a
+/// pair.
+fn shaped(call: &Call, make: impl FnOnce(&mut Generator, usize) -> Result<Column>) -> Result<Value> {
+    let drawn = |count: usize| {
+        memory::check_rows(count, 16)?;
+        make(&mut call.runtime().random.lock(), count)
     };
-    memory::check_rows(count, 16)?;
-    let values = make(&mut call.runtime().random.lock(), count)?;
-    Ok(match shape {
-        Some((rows, cols)) if values.is_flat() => Matrix::new(values, rows, cols)?.into(),
-        None if !call.has(index) => Value::cell(&values, 0),
-        _ => values.into(),
-    })
+    match call.arg("count") {
+        Value::Pair(_) => {
+            let (rows, cols) = dimensions(call, call.position("count"))?;
+            let values = drawn(rows * cols)?;
+            Ok(if values.is_flat() { Matrix::new(values, rows, cols)?.into() } else { values.into() })
+        }
+        count if count.is_void() => Ok(Value::cell(&drawn(1)?, 0)),
+        _ => Ok(drawn(call.count("count")?)?.into()),
+    }
 }
 
 fn draw(
     call: &Call,
     distribution: Result<impl Distribution<f64>, impl std::fmt::Display>,
 ) -> Result<Value> {
-    let count_at = call.builtin.signature().most - 1;
-    if let Some(index) = (0..count_at).find(|&index| !call.float(index).is_ok_and(f64::is_finite)) {
-        return Err(call.wrong(index, "a finite number"));
+    for index in 0..call.position("count") {
+        if !call.float(index).is_ok_and(f64::is_finite) {
+            return Err(call.wrong(index, "a finite number"));
+        }
     }
-    let distribution = distribution
+let distribution = distribution
         .map_err(|cause| error!("the distribution's parameters are not valid: {cause}"))?;
-    shaped(call, count_at, |random, count| {
+    shaped(call, |random, count| {
         Ok(distribution.sample_iter(random).take(count).collect::<Vec<_>>().into())
     })
+}
+
+fn uniform(call: &mut Call) -> Result<Value> {
+    draw(call, Uniform::new_inclusive(call.float("lower")?, call.float("upper")?))
+}
+
+fn binomial(call: &mut Call) -> Result<Value> {
+    let counts = Binomial::new(call.positive("trials")? as u64, call.float("p")?);
+    draw(call, counts.map(|counts| counts.map(|count| count as f64)))
 }
 
 fn normal(call: &mut Call) -> Result<Value> {
     if call.float(1)? < 0.0 {
         return Err(call.wrong(1, "zero or more"));
     }
-    draw(call, distributions::Normal::new(call.float(0)?, call.float(1)?))
+    draw(call, Normal::new(call.float(0)?, call.float(1)?))
 }
 
 fn rand(call: &mut Call) -> Result<Value> {
@@ -101,12 +148,12 @@ fn rand(call: &mut Call) -> Result<Value> {
         let pool = call.column(0)?;
         let rows = Uniform::new(0, pool.len() as u32)
             .map_err(|_| call.wrong(0, "a number, or a vector with elements"))?;
-        return shaped(call, 1, |random, count| {
+        return shaped(call, |random, count| {
             Ok(pool.take(&rows.sample_iter(random).take(count).collect::<Vec<_>>()))
         });
     };
     let ty = limit.ty();
-    shaped(call, 1, |random, count| {
+    shaped(call, |random, count| {
         let draws = 0..count;
         Ok(match (limit.as_i64(), limit.as_f64()) {
             _ if ty.category() == Category::Binary => {
@@ -138,10 +185,10 @@ fn rand(call: &mut Call) -> Result<Value> {
 fn discrete(call: &mut Call) -> Result<Value> {
     let (pool, weights) = (call.column(0)?, call.column(1)?);
     let weights = weights.to_f64s()?;
-    let is_usable = weights.len() == pool.len() && weights.iter().sum::<f64>().is_finite();
-    let rows = is_usable.then(|| WeightedIndex::new(&*weights).ok()).flatten();
-    let rows = rows.ok_or_else(|| call.wrong(1, "a positive weight for each element of v"))?;
-    shaped(call, 2, |random, count| {
+    let unusable = || call.wrong("p", "a positive weight for each element of v");
+ if weights.len() != pool.len() || !weights.iter().sum::<f64>().is_finite() { return Err(unusable()); }
+ let rows = WeightedIndex::new(&*weights).map_err(|_| unusable())?;
+shaped(call, |random, count| {
         Ok(pool
             .take(&rows.sample_iter(random).take(count).map(|row| row as u32).collect::<Vec<_>>()))
     })

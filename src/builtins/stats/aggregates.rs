@@ -2,7 +2,7 @@
 
 use super::catalogue::{self, Statistic};
 use super::{Arguments, forms};
-use crate::builtins::vectors::columns_at;
+use crate::builtins::shared::columns_at;
 use crate::column::{Arrays, Column, Frame, NO_ROW, NULL_F64, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over, Shape};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Arguments;
 use super::catalogue::Statistic;
 use crate::builtins;
-use crate::builtins::vectors::sort_keys;
+use crate::builtins::shared::sort_keys;
 use crate::column::{Arrays, Column, NO_ROW, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, transposed};

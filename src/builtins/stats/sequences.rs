@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::forms::{self, Made, scans};
 use super::{Arguments, catalogue};
-use crate::builtins::vectors::in_form_of;
+use crate::builtins::shared::in_form_of;
 use crate::column::{Column, NO_ROW, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over};

@@ -1,9 +1,10 @@
 //! The present moment, distances between times, formats and time zones.
 
+use crate::kernels::time_pattern::TimePattern;
 use chrono::{DateTime, Local, TimeZone};
 
-use super::{TEMPORAL, TimePattern, each_column, map_instants, refuse_calendar};
-use crate::builtins::text::each_text;
+use super::{TEMPORAL, each_column, map_instants, refuse_calendar};
+use crate::builtins::shared::each_text;
 use crate::column::calendar::{self, NANOS_PER_DAY, NANOS_PER_SECOND};
 use crate::column::{Column, Duration, NULL_I64, Scalar, Type, Unit};
 use crate::error::{Error, Result, bail};

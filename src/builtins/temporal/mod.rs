@@ -4,20 +4,18 @@ mod anchors;
 mod arithmetic;
 mod bars;
 mod fields;
-mod pattern;
 mod periods;
 mod resampling;
 
 pub(super) use self::arithmetic::format_times;
-pub(super) use self::pattern::TimePattern;
-use super::Family;
+use super::{Family};
 use crate::column::{Column, NULL_I64, Type, calendar};
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, lift};
 use crate::value::Value;
 
 pub static FAMILIES: &[Family] = &[
-    ("Partitions of dates and times", &fields::BUILTINS),
+    ("Parts of dates and times", &fields::BUILTINS),
     ("Time arithmetic, formats and zones", &arithmetic::BUILTINS),
     ("Calendar periods", &periods::BUILTINS),
     ("Bars", &bars::BUILTINS),

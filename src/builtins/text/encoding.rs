@@ -1,8 +1,9 @@
 //! Hashes, keys, and bytes as text.
 
+use crate::builtins::shared::as_bytes;
+use crate::builtins::shared::columns_at;
 use md5::{Digest, Md5};
 
-use super::as_bytes;
 use crate::builtins::find;
 use crate::column::{Column, Native, Scalar, Texts, Type, Wide, with_native};
 use crate::error::{Result, bail};
@@ -84,7 +85,7 @@ fn row_hashes(call: &mut Call) -> Result<Value> {
     for index in 0..call.args.len() {
         match call.arg(index) {
             Value::Tuple(tuple) if tuple.columnar => columns.push(call.column(index)?),
-            _ => columns.extend(crate::builtins::vectors::columns_at(call, index)?),
+            _ => columns.extend(columns_at(call, index)?),
         }
     }
     let hash = |row: usize| {

@@ -1,7 +1,7 @@
 //! Numbers to text and back.
 
-use super::each_text;
-use super::number_pattern::NumberPattern;
+use crate::builtins::shared::each_text;
+use crate::kernels::number_pattern::NumberPattern;
 use crate::builtins::temporal::format_times;
 use crate::column::{Column, Scalar, Type};
 use crate::error::{Result, bail, error};

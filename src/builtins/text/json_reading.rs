@@ -1,11 +1,11 @@
 //! JSON as values.
 
+use crate::builtins::shared::each_text;
 use std::sync::Arc;
 
 use serde_json::{Deserializer, Value as Json};
 
-use super::each_text;
-use crate::builtins::temporal::TimePattern;
+use crate::kernels::time_pattern::TimePattern;
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, parse};
 use crate::error::{Error, Result, bail, error};
 use crate::function::{Call, builtins};

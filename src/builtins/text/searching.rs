@@ -1,10 +1,13 @@
 //! Finding and replacing text: plainly, by wildcards and by regular expressions.
 
+use crate::builtins::shared::as_text;
+use crate::builtins::shared::each_text;
+use crate::kernels::wildcards::Wildcards;
 use std::cell::RefCell;
 
 use regex::{NoExpand, Regex};
 
-use super::{Wildcards, as_text, each_text, each_to_several};
+use super::{each_to_several};
 use crate::column::{Column, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins, lift};

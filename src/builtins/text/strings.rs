@@ -1,6 +1,8 @@
 //! Measuring, classifying, cutting and joining strings. Positions count bytes, unless the name ends in `u`.
 
-use super::{as_text, characters, each_text, each_to_several};
+use crate::builtins::shared::as_text;
+use crate::builtins::shared::each_text;
+use super::{characters, each_to_several};
 use crate::column::{Arrays, Column, Scalar, Type, memory};
 use crate::error::Result;
 use crate::function::{Call, builtins, lift};

@@ -1,6 +1,7 @@
 //! Products, inverses and least squares.
 
-use super::{columns_at, matrix_at};
+use crate::builtins::shared::columns_at;
+use super::{matrix_at};
 use crate::builtins::stats::total;
 use crate::column::{Column, Frame, NULL_F64, Native, Type, memory};
 use crate::error::{Result, bail};

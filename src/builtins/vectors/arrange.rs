@@ -1,6 +1,6 @@
 //! Making vectors, and taking or moving their rows.
 
-use super::in_form_of;
+use crate::builtins::shared::in_form_of;
 use crate::builtins::stats::row_numbers;
 use crate::column::{Column, Frame, Type, memory};
 use crate::error::{Result, bail};

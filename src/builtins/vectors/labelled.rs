@@ -1,6 +1,8 @@
 //! Matrices with labels: indexing them, selecting by label, and lining them up.
 
-use super::{in_place, matrix_at};
+use crate::builtins::shared::columns_at;
+use crate::builtins::shared::in_place;
+use super::{matrix_at};
 use crate::column::{Column, NO_ROW, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{
@@ -146,7 +148,7 @@ fn panel(call: &mut Call) -> Result<Value> {
         Ok((labels.clone(), find(&labels, keys)?))
     };
     let ((row_labels, rows), (col_labels, cols), metrics) =
-        (axis(0)?, axis(1)?, super::columns_at(call, 2)?);
+        (axis(0)?, axis(1)?, columns_at(call, 2)?);
     if rows.len() != cols.len() || rows.len() != metrics[0].len() {
         bail!("row, col and metrics must have the same length");
     }

@@ -1,9 +1,10 @@
 //! Making and reshaping matrices.
 
+use crate::builtins::shared::columns_at;
 use std::sync::Arc;
 
-use super::matrix_at;
-use crate::builtins::math::dimensions;
+use super::{matrix_at};
+use crate::builtins::shared::dimensions;
 use crate::column::{Arrays, Column, Frame, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, submatrix, transposed};
@@ -118,7 +119,7 @@ fn transpose(call: &mut Call) -> Result<Value> {
         }
         Value::Vector(column) => Matrix::new(Column::clone(column), 1, column.len())?.into(),
         Value::Tuple(tuple) => {
-            let columns = super::columns_at(call, 0)?;
+            let columns = columns_at(call, 0)?;
             let row = |row| {
                 Value::collect(columns.iter().map(|column| Value::cell(column, row)).collect())
             };

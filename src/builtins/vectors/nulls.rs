@@ -1,6 +1,7 @@
 //! Finding and filling nulls, and choosing between values.
 
-use super::{in_form_of, in_place};
+use crate::builtins::shared::in_form_of;
+use crate::builtins::shared::in_place;
 use crate::builtins::stats::forward_filling;
 use crate::column::{Arrays, Column, Native, Scalar};
 use crate::error::{Result, bail, unsupported};

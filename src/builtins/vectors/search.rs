@@ -1,6 +1,7 @@
 //! Finding values, duplicates and changes.
 
-use super::{columns_at, flat_values, typed_elements};
+use crate::builtins::shared::columns_at;
+use super::{flat_values, typed_elements};
 use crate::column::{Arrays, Column, Frame, NO_ROW, Native, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::submatrix;

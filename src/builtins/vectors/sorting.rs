@@ -1,6 +1,9 @@
 //! Sorting and ranking.
 
-use super::{columns_at, in_form_of, in_place, typed_elements};
+use crate::builtins::shared::columns_at;
+use crate::builtins::shared::in_form_of;
+use crate::builtins::shared::in_place;
+use super::{typed_elements};
 use crate::builtins::find;
 use crate::builtins::stats::{Arguments, ranking, within_each_row};
 use crate::column::{Column, Native, Scalar, Type};
@@ -69,22 +72,6 @@ fn sort_values(call: &mut Call) -> Result<Value> {
     }
 }
 
-/// Reads one direction for all the keys, or one for each.
-pub(in crate::builtins) fn sort_keys(
-    call: &Call,
-    columns: Vec<Column>,
-    ascending_at: usize,
-) -> Result<Vec<(Column, bool)>> {
-    let directions =
-        call.optional(ascending_at, Call::column)?.unwrap_or_else(|| Column::from_bools([true]));
-    if directions.len() != 1 && directions.len() != columns.len() {
-        return Err(call.wrong(ascending_at, "true or false, or one of them for each vector"));
-    }
-    Ok(columns
-        .into_iter()
-        .zip(directions.to_i64s()?.iter().cycle().map(|&direction| direction != 0))
-        .collect())
-}
 
 fn order(call: &Call, ascending_at: usize) -> Result<Vec<u32>> {
     let columns = if lift::matrix(call.arg(0)).is_some() {

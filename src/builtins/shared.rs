@@ -1,0 +1,182 @@
+//! What several families of built-ins need: readers of arguments, and shapers of results.
+
+use std::sync::Arc;
+
+use crate::column::{Column, ColumnType, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::function::{Call, lift};
+use crate::kernels::groups::Groups;
+use crate::value::{Change, Dict, Tuple, Value};
+
+/// The type of an argument's values, which for an array vector are those in its rows.
+pub fn element_type(call: &Call, position: usize) -> Result<Type> {
+    Ok(call.type_of(position)?.element)
+}
+
+/// The type that lifting an element-wise function over `args` gives, if its values are `element`.
+pub fn lifted_type(args: &[Value], element: Type) -> Result<ColumnType> {
+    let mut array = false;
+    for arg in args {
+        match arg {
+            Value::Nothing | Value::Scalar(_) => {}
+            Value::Vector(column) => array |= column.is_array(),
+            _ => bail!("{} gives no single column", arg.describe()),
+        }
+    }
+    // No array vector holds text, so such rows make a tuple.
+    Ok(if array && element.is_text() { Type::Any.into() } else { ColumnType { element, array } })
+}
+
+/// The values of an argument that has one scalar in each place.
+pub fn flat_column(call: &Call, index: usize) -> Result<Column> {
+    match call.column(index) {
+        Ok(values) if values.is_flat() => Ok(values),
+        _ => Err(call.wrong(index, "a vector or a matrix")),
+    }
+}
+
+/// Reads a pair of rows and columns.
+pub fn dimensions(call: &Call, index: usize) -> Result<(usize, usize)> {
+    let size = |end: Scalar| Some(u32::try_from(end.as_i64()?).ok()? as usize);
+    if let Value::Pair(pair) = call.arg(index)
+        && let (Some(rows), Some(cols)) = (size(pair.get(0)), size(pair.get(1)))
+    {
+        return Ok((rows, cols));
+    }
+    Err(call.wrong(index, "a pair of rows and columns"))
+}
+
+/// The `!` form of a function: its result replaces its first argument.
+pub fn in_place(call: &mut Call, function: fn(&mut Call) -> Result<Value>) -> Result<Value> {
+    let (change, _turn) = match &call.args[0] {
+        Value::Table(table) => (table.begin_change(call.host)?, None),
+        Value::Dict(dict) => (Change::default(), Dict::take_turn(dict, call.host)?),
+        _ => (Change::default(), None),
+    };
+    match (function(call)?, &mut call.args[0]) {
+        (Value::Table(result), Value::Table(table)) => {
+            let result = result.read()?;
+            table.edit(&change, &mut |frame| {
+                frame.clone_from(&result);
+                Ok(())
+            })?;
+        }
+        (Value::Dict(result), Value::Dict(dict)) => {
+            let mut result = result.read().clone();
+            let mut dict = dict.write();
+            result.synchronized = dict.synchronized.take();
+            *dict = result;
+        }
+        (result, place) => *place = result,
+    }
+    Ok(call.args[0].clone())
+}
+
+/// New elements in the form that `like` has.
+pub fn in_form_of(like: &Value, values: Column) -> Result<Value> {
+    Ok(match (like, Value::from(values)) {
+        (Value::Matrix(like), values) => lift::refilled(like, values.to_column()?)?.into(),
+        (Value::Tuple(like), Value::Tuple(tuple)) => {
+            Value::Tuple(Arc::new(Tuple { columnar: like.columnar, items: tuple.items.clone() }))
+        }
+        (_, values) => values,
+    })
+}
+
+/// A vector, or the vectors of a tuple, table or matrix, as columns of one length.
+pub fn columns_at(call: &Call, index: usize) -> Result<Vec<Column>> {
+    let columns = match call.arg(index) {
+        Value::Table(table) => table.read()?.into_columns(),
+        Value::Matrix(matrix) => lift::matrices::columns_of(matrix),
+        Value::Tuple(tuple) => tuple.items.iter().map(Value::to_column).collect::<Result<_>>()?,
+        _ => vec![call.column(index)?],
+    };
+    if columns.is_empty() || columns.iter().any(|column| column.len() != columns[0].len()) {
+        return Err(call.wrong(index, "a vector, or several of the same length"));
+    }
+    Ok(columns)
+}
+
+/// Reads one direction for all the keys, or one for each.
+pub fn sort_keys(
+    call: &Call,
+    columns: Vec<Column>,
+    ascending_at: usize,
+) -> Result<Vec<(Column, bool)>> {
+    let directions =
+        call.optional(ascending_at, Call::column)?.unwrap_or_else(|| Column::from_bools([true]));
+    if directions.len() != 1 && directions.len() != columns.len() {
+        return Err(call.wrong(ascending_at, "true or false, or one of them for each vector"));
+    }
+    Ok(columns
+        .into_iter()
+        .zip(directions.to_i64s()?.iter().cycle().map(|&direction| direction != 0))
+        .collect())
+}
+
+fn is_textual(ty: Type) -> bool {
+    ty.is_text() || matches!(ty, Type::Char | Type::Void)
+}
+
+/// A column of text, where a CHAR counts as a string of one.
+pub fn as_text(column: &Column) -> Result<Column> {
+    let texts = as_bytes(column)?;
+    if texts.ty() == Type::Blob
+        && (0..texts.len()).any(|row| std::str::from_utf8(texts.bytes(row)).is_err())
+    {
+        bail!("expected text, but the BLOB is not UTF-8");
+    }
+    Ok(texts)
+}
+
+/// As [`as_text`], for a function that reads only the bytes.
+pub fn as_bytes(column: &Column) -> Result<Column> {
+    match column.ty() {
+        ty if !is_textual(ty) || column.is_array() => {
+            bail!("expected text, not {}", column.column_type())
+        }
+        ty if ty.is_text() => Ok(column.clone()),
+        _ => column.cast(Type::String),
+    }
+}
+
+/// Applies a function to each string of the first argument. The other columns of a table stay as
+/// they are. A `result` of SYMBOL means text of the same type as the argument.
+pub fn each_text(
+    call: &Call,
+    result: Type,
+    mut function: impl FnMut(&str) -> Result<Scalar>,
+) -> Result<Value> {
+    let is_table = matches!(call.arg(0), Value::Table(_));
+    let outcome = lift::map(call.arg(0), |column| {
+        if is_table && !is_textual(column.ty()) {
+            return Ok(column.clone());
+        }
+        let texts = as_text(column)?;
+        let mut each = |texts: &Column| -> Result<Column> {
+            let ty = if result == Type::Symbol { texts.ty() } else { result };
+            let mut results = Column::empty(ty);
+            results.reserve(texts.len())?;
+            for text in texts.texts() {
+                results.push(&function(text)?)?;
+            }
+            Ok(results)
+        };
+        if texts.ty() != Type::Symbol || texts.len() <= 64 {
+            return each(&texts);
+        }
+        // Symbols repeat, so each is computed once.
+        let groups = Groups::of(std::slice::from_ref(&texts))?;
+        Ok(each(&texts.take(&groups.firsts))?.take(&groups.ids))
+    });
+    outcome.map_err(|error| error.context(call.parameter(0)))
+}
+
+/// Text that is safe in an element or an attribute. Characters that XML cannot hold become U+FFFD.
+pub fn escape_xml(text: &str) -> String {
+    let is_forbidden =
+        |c: char| c < ' ' && !matches!(c, '\n' | '\t') || matches!(c, '\u{fffe}' | '\u{ffff}');
+    let text = text.replace(is_forbidden, "\u{fffd}");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+

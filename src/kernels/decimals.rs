@@ -1,0 +1,95 @@
+//! Exact arithmetic on decimals and integers.
+
+use arrow::datatypes::i256;
+
+use super::arithmetic::Arithmetic::{self, Add, Div, Mod, Mul, Sub};
+use super::elementwise::{decimal_type, paired_len, zip};
+use super::stats::compute_type::Row;
+use crate::column::{Column, Scalar, Type, decimal};
+use crate::error::{Result, bail};
+
+const NULL: i128 = i128::MIN;
+const WIDEST: usize = size_of::<i128>();
+
+/// The type of the result, unless a product outgrows it.
+fn narrowest_type(op: Arithmetic, a: Type, b: Type, product_scale: Option<i64>) -> Result<Type> {
+    let (left, right) = (i64::from(a.scale()), i64::from(b.scale()));
+    let scale = match op {
+        Mul => product_scale.unwrap_or(left + right),
+        Div if a.is_decimal() => left,
+        _ => left.max(right),
+    };
+    let width = |ty: Type| if ty.is_decimal() { ty.width() } else { 0 };
+    let ty = decimal_type(width(a).max(width(b)), scale)?;
+    if op == Mul && (product_scale.is_some() || left > 0 && right > 0) {
+        return decimal_type(ty.width(), (left + right).min(38))?.with_scale(scale);
+    }
+    Ok(ty)
+}
+
+/// The type that [`decimals`] gives whatever the values. Fails if they decide it.
+pub fn fixed_decimal_type(
+    op: Arithmetic,
+    a: Type,
+    b: Type,
+    product_scale: Option<i64>,
+) -> Result<Type> {
+    let ty = narrowest_type(op, a, b, product_scale)?;
+    if op == Mul && ty.width() < WIDEST {
+        bail!("a product of {a} and {b} is {ty}, or wider if its values need that");
+    }
+    Ok(ty)
+}
+
+/// A product is rounded to `product_scale` if that is given, and moves to a wider type when it
+/// must.
+pub fn decimals(
+    op: Arithmetic,
+    a: &Column,
+    b: &Column,
+    product_scale: Option<i64>,
+) -> Result<Column> {
+    paired_len(&[a, b])?;
+    let mut ty = narrowest_type(op, a.ty(), b.ty(), product_scale)?;
+    let [left, right, scale] = [a.ty(), b.ty(), ty].map(|ty| i32::from(ty.scale()));
+    let exact = |a: i128, b: i128| {
+        let aligned = || decimal::rescale(a, left, scale).zip(decimal::rescale(b, right, scale));
+        match op {
+            _ if a == NULL || b == NULL => Some(NULL),
+            Div | Mod if b == 0 => Some(NULL),
+            Add => aligned().and_then(|(a, b)| a.checked_add(b)),
+            Sub => aligned().and_then(|(a, b)| a.checked_sub(b)),
+            Mul => decimal::rescale(a.checked_mul(b)?, left + right, scale),
+            Div => scaled_quotient(a, b, (scale + right - left) as u32),
+            _ => aligned().and_then(|(a, b)| (a % b).checked_add(b).map(|rest| rest % b)),
+        }
+    };
+    let results =
+        zip(&i128::read(std::slice::from_ref(a))?, &i128::read(std::slice::from_ref(b))?, exact);
+    let fits = |ty: Type| {
+        let mut known = results.iter().flatten();
+        known.all(|&digits| digits == NULL || decimal::scalar(ty, Some(digits)).is_ok())
+    };
+    while op == Mul && ty.width() < WIDEST && !fits(ty) {
+        ty = decimal_type(ty.width() * 2, scale.into())?;
+    }
+    let mut column = Column::empty(ty);
+    column.reserve(results.len())?;
+    for digits in results {
+        let is_null = digits == Some(NULL);
+        column.push(&if is_null { Scalar::null(ty) } else { decimal::scalar(ty, digits)? })?;
+    }
+    Ok(column)
+}
+
+/// `a * 10^places / b`, rounded half away from zero.
+fn scaled_quotient(a: i128, b: i128, places: u32) -> Option<i128> {
+    let (a, b) = (
+        i256::from_i128(a).checked_mul(i256::from_i128(10).checked_pow(places)?)?,
+        i256::from_i128(b),
+    );
+    let half = b.wrapping_abs() >> 1_u8;
+    (if a.is_negative() { a.checked_sub(half) } else { a.checked_add(half) })?
+        .checked_div(b)?
+        .to_i128()
+}
