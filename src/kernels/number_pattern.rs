@@ -1,5 +1,7 @@
 //! Patterns such as `#,##0.00` and `0.0#E00;(0.0#E00)`, for writing numbers.
 
+use crate::error::{Result, error};
+
 /// One pattern for positive numbers, and perhaps another for negative ones.
 pub struct NumberPattern {
     positive: Section,
@@ -18,9 +20,9 @@ struct Section {
 }
 
 impl NumberPattern {
-    pub fn new(pattern: &str) -> Result<Self, String> {
+    pub fn new(pattern: &str) -> Result<Self> {
         let section = |text| {
-            Section::new(text).map_err(|rule| format!("'{pattern}' is not a valid format: {rule}"))
+            Section::new(text).map_err(|rule| error!("'{pattern}' is not a valid format: {rule}"))
         };
         Ok(match pattern.split_once(';') {
             Some((positive, negative)) => {
@@ -54,28 +56,14 @@ impl Section {
         let (whole, decimals) = number.split_once('.').unwrap_or((number, ""));
         let optional_decimals = decimals.trim_start_matches('0');
         let group = whole.rsplit_once(',').map(|(_, group)| group.len());
-        match () {
-            _ if optional_decimals.contains(|c| c != '#') => {
-                Err("after the point, every 0 must come before every #")
-            }
-            _ if whole.matches(',').count() > 1 || group == Some(0) => {
-                Err("it takes one comma, followed by digits")
-            }
-            _ if exponent_digits == Some(0) => Err("E must be followed by 0"),
-            _ if exponent_digits.is_some() && suffix.contains('%') => {
-                Err("it cannot have both E and %")
-            }
-            _ => Ok(Self {
-                prefix: prefix.to_owned(),
-                suffix: suffix.to_owned(),
-                whole_digits: whole.matches('0').count().max(usize::from(!whole.is_empty())),
-                group,
-                least_decimals: decimals.len() - optional_decimals.len(),
-                most_decimals: decimals.len(),
-                exponent_digits,
-            }),
-        }
-    }
+        if optional_decimals.contains(|c| c != '#') { return Err("after the point, every 0 must come before every #"); }
+ if whole.matches(',').count() > 1 || group == Some(0) { return Err("it takes one comma, followed by digits"); }
+ if exponent_digits == Some(0) { return Err("E must be followed by 0"); }
+ if exponent_digits.is_some() && suffix.contains('%') { return Err("it cannot have both E and %"); }
+ Ok(Self { prefix: prefix.to_owned(), suffix: suffix.to_owned(),
+ whole_digits: whole.matches('0').count().max(usize::from(!whole.is_empty())), group,
+ least_decimals: decimals.len() - optional_decimals.len(), most_decimals: decimals.len(), exponent_digits })
+}
 
     fn format(&self, magnitude: &str) -> String {
         let mut number = Digits::new(magnitude);

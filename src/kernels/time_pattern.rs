@@ -6,6 +6,7 @@ use chrono::{Datelike, NaiveTime, Timelike};
 
 use crate::column::calendar::{self, NANOS_PER_SECOND};
 use crate::column::{NULL_I64, Scalar, Type};
+use crate::error::{Result, bail};
 
 const MONTHS: [&str; 12] =
     ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
@@ -29,7 +30,7 @@ pub struct TimePattern {
 }
 
 impl TimePattern {
-    pub fn new(pattern: &str) -> Result<Self, String> {
+    pub fn new(pattern: &str) -> Result<Self> {
         let mut pieces: Vec<Piece> = Vec::new();
         for letter in pattern.chars() {
             match pieces.last_mut() {
@@ -47,7 +48,7 @@ impl TimePattern {
                 (_, 1 | 2) => continue,
                 _ => "d, H, h, m, s and a come once or twice",
             };
-            return Err(format!("'{pattern}' is not a valid temporal format: {rule}"));
+            bail!("'{pattern}' is not a valid temporal format: {rule}");
         }
         Ok(Self { pieces })
     }
@@ -62,17 +63,11 @@ impl TimePattern {
 
     /// The coarsest type that holds every field, if the pattern has any.
     pub fn natural_type(&self) -> Option<Type> {
-        let (dated, undated) = match () {
-            _ if self.has("n") => (Type::NanoTimestamp, Type::NanoTime),
-            _ if self.has("S") => (Type::Timestamp, Type::Time),
-            _ if self.has("s") => (Type::DateTime, Type::Second),
-            _ if self.has("m") => (Type::DateTime, Type::Minute),
-            _ if self.has("Hh") => (Type::DateHour, Type::Minute),
-            _ if self.has("d") => return Some(Type::Date),
-            _ => return self.has_date().then_some(Type::Month),
-        };
-        Some(if self.has_date() { dated } else { undated })
-    }
+        // From the finest field: the letters, the type with a date, and the type without.
+ const TYPES: [(&str, Type, Type); 7] = [("n", Type::NanoTimestamp, Type::NanoTime), ("S", Type::Timestamp, Type::Time), ("s", Type::DateTime, Type::Second), ("m", Type::DateTime, Type::Minute), ("Hh", Type::DateHour, Type::Minute), ("d", Type::Date, Type::Date), ("yM", Type::Month, Type::Month)];
+ let &(_, dated, undated) = TYPES.iter().find(|(letters, ..)| self.has(letters))?;
+ Some(if self.has_date() { dated } else { undated })
+}
 
     /// A value of a temporal type, which is null if the text does not fit the pattern.
     pub fn parse(&self, text: &str, ty: Type) -> Scalar {

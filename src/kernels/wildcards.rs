@@ -8,20 +8,26 @@ impl Wildcards {
         Wildcards(pattern.split('%').map(str::to_owned).collect())
     }
 
-    /// Taking the earliest place for each piece never loses a match, so there is no backtracking.
     pub fn matches(&self, text: &str) -> bool {
-        let [first, middle @ .., last] = &self.0[..] else {
-            return strip(text, &self.0[0]) == Some("");
-        };
-        let rest = strip(text, first)
-            .and_then(|rest| middle.iter().try_fold(rest, |rest, piece| after(rest, piece)));
-        rest.is_some_and(|rest| {
-            let mut ending = rest.chars().rev();
-            last.chars()
-                .rev()
-                .all(|wanted| ending.next().is_some_and(|found| wanted == '?' || wanted == found))
-        })
+        matches_pieces(text, self.0.iter().map(String::as_str))
     }
+}
+
+/// For a pattern that is used once.
+pub fn is_like(text: &str, pattern: &str) -> bool {
+    matches_pieces(text, pattern.split('%'))
+}
+
+/// Taking the earliest place for each piece never loses a match, so there is no backtracking.
+fn matches_pieces<'a>(text: &str, mut pieces: impl DoubleEndedIterator<Item = &'a str>) -> bool {
+    let Some(mut rest) = strip(text, pieces.next().unwrap_or_default()) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    for piece in pieces {
+        let Some(later) = after(rest, piece) else { return false };
+        rest = later;
+    }
+    let mut ending = rest.chars().rev();
+    last.chars().rev().all(|wanted| ending.next().is_some_and(|found| wanted == '?' || wanted == found))
 }
 
 /// What follows `piece` at the start of `text`.

@@ -7,7 +7,8 @@ mod functions;
 mod operators;
 mod random;
 
-use super::{Family};
+pub use self::difference::first_difference;
+use super::Family;
 use crate::column::Column;
 use crate::error::Result;
 use crate::function::Call;

@@ -10,7 +10,7 @@ use crate::error::{Result, bail};
 use crate::function::lift::{self, Over};
 use crate::function::{Call, Property, WindowState};
 use crate::kernels::arithmetic::Arithmetic::{Ratio, Sub};
-use crate::kernels::arithmetic::negate;
+use crate::kernels::arithmetic::Sign;
 use crate::kernels::compare::Comparison;
 use crate::kernels::select::{are_null, choose, extreme, fill_nulls, mask, reversed, shift};
 use crate::kernels::stats::compute_type::{Bytes, with_compute_type};
@@ -151,7 +151,7 @@ fn true_range(_: &Arguments) -> Made {
     Ok(composite(vec![previous], |columns, run| {
         let (high, low, close) = (&columns[0], &columns[1], &run(0, &columns[2..])?);
         let [range, up, down] = [(high, low), (high, close), (low, close)]
-            .map(|(a, b)| negate(&Sub.columns(a, b)?, true));
+            .map(|(a, b)| Sign::Absolute.column(&Sub.columns(a, b)?));
         let widest = extreme(&extreme(&range?, &up?, true, false)?, &down?, true, false)?;
         Ok(vec![mask(&widest, &are_null(close, true))?])
     }))

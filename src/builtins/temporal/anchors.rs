@@ -11,6 +11,7 @@ use crate::kernels::span::business_day_number;
 const CYCLE_DAYS: i64 = 146_097;
 const CYCLE_MONTHS: i64 = 4800;
 
+/// A sequence of recurring days.
 #[derive(Clone, Copy)]
 pub enum Anchors {
     BusinessDays,
@@ -26,7 +27,7 @@ pub enum Anchors {
     /// The given day of each month, and either the first or the last.
     SemiMonthly {
         day: i64,
-        first: bool,
+        boundary: Boundary,
     },
     /// Four quarters of 13 weeks from each start of a fiscal year. A 53rd week goes to
     /// `long_quarter`.
@@ -37,6 +38,11 @@ pub enum Anchors {
     },
 }
 
+/// Which day stands for the turn of a month.
+#[derive(Clone, Copy)]
+pub enum Boundary { Start, End }
+
+/// A rule that picks one day from any month.
 #[derive(Clone, Copy)]
 pub enum DayOfMonth {
     First,
@@ -97,11 +103,11 @@ impl Anchors {
             Self::BusinessDays => index.div_euclid(5) * 7 + index.rem_euclid(5) - 3,
             Self::Weekly { weekday } => index * 7 + weekday - 3,
             Self::Monthly { span, month, day } => day.of(index * span + month),
-            Self::SemiMonthly { day, first } => {
-                first_day(index.div_euclid(2))
-                    + if index.rem_euclid(2) == 1 { day - 1 } else { i64::from(first) - 1 }
-            }
-            Self::FiscalQuarters { month, start, long_quarter } => {
+            Self::SemiMonthly { day, boundary } => {
+ let first = first_day(index.div_euclid(2));
+ match boundary { _ if index.rem_euclid(2) == 1 => first + day - 1, Boundary::Start => first, Boundary::End => first - 1 }
+ }
+Self::FiscalQuarters { month, start, long_quarter } => {
                 let (opening, quarter) = (index.div_euclid(4) * 12 + month, index.rem_euclid(4));
                 let extra_week =
                     start.of(opening + 12) - start.of(opening) > 52 * 7 && quarter >= long_quarter;

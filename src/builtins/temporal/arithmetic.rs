@@ -1,12 +1,12 @@
 //! The present moment, distances between times, formats and time zones.
 
+use super::zones::{Zone, rezone, zone};
 use crate::kernels::time_pattern::TimePattern;
-use chrono::{DateTime, Local, TimeZone};
 
 use super::{TEMPORAL, each_column, map_instants, refuse_calendar};
-use crate::builtins::shared::each_text;
+use crate::builtins::shared::{each_text, element_type, lifted_type};
 use crate::column::calendar::{self, NANOS_PER_DAY, NANOS_PER_SECOND};
-use crate::column::{Column, Duration, NULL_I64, Scalar, Type, Unit};
+use crate::column::{Column, ColumnType, Duration, NULL_I64, Scalar, Type, Unit};
 use crate::error::{Error, Result, bail};
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
@@ -17,65 +17,89 @@ use crate::value::Value;
 
 builtins! {
     /// The local time as a TIMESTAMP, or with `nanoSecond` as a NANOTIMESTAMP.
-    "now([nanoSecond=false])", Volatile, |call| now(call, if call.optional(0, Call::bool)?.unwrap_or(false) { Type::NanoTimestamp } else { Type::Timestamp }),
-        intrinsic = Intrinsic::Now;
+    /// > typestr(now(true))
+    /// NANOTIMESTAMP
+    "now([nanoSecond: bool = false]) -> times",
+        Volatile, |call| present(call, now_type(call)?.element), intrinsic = Intrinsic::Now,
+        result_type = now_type;
     /// The local date.
-    "today()", Volatile, |call| now(call, Type::Date);
-    /// Adds a duration, or a count of a `unit`: one of y, M, w, d, B (business days), H, m, s, ms, us and ns.
-    "temporalAdd(obj, duration, [unit])", Elementwise, add, aliases = "datetimeAdd",
-        intrinsic = Intrinsic::TemporalAdd;
+    /// > today() == date(now())
+    /// true
+    "today() -> DATE", Volatile, |call| present(call, Type::Date);
+    /// Adds a duration, or a count of a `unit`: one of y, M, w, d, B (business days), H, m, s, ms,
+    /// us and ns.
+    /// > temporalAdd(2024.01.31, 1M)
+    /// > temporalAdd(2024.05.17, 1, "B")
+    /// 2024.02.29
+    /// 2024.05.20
+    "temporalAdd(obj: times, duration, [unit: string]) -> obj", Elementwise, add,
+        aliases = "datetimeAdd", intrinsic = Intrinsic::TemporalAdd, scalar = add_scalars;
     /// `X - Y` in steps of their type. For dates, `unit` "B" counts business days.
-    "temporalDiff(X, Y, [unit])", Elementwise, |call| {
-        let (business, is_table) = (counts_business_days(call, 2)?, matches!(call.arg(0), Value::Table(_)));
-        lift::zip(&call.args[..2], |columns| match is_table && !columns[0].ty().is_temporal() {
-            true => Ok(columns[0].clone()),
-            false => difference(&columns[0], &columns[1], business),
-        })
-    }, aliases = "datetimeDiff";
+    /// > temporalDiff(2024.05.20, 2024.05.16, "B")
+    /// 2
+    "temporalDiff(X: times, Y, [unit: string]) -> numbers", Elementwise, differences,
+        aliases = "datetimeDiff", result_type = difference_type;
     /// As `temporalDiff`, between each element and the one before it.
-    "temporalDeltas(X, [unit])", Window, |call| {
-        let (business, is_table) = (counts_business_days(call, 1)?, matches!(call.arg(0), Value::Table(_)));
-        lift::columnwise(call.arg(0), lift::Over::Anything, |column| match is_table && !column.ty().is_temporal() {
-            true => Ok(column.clone()),
-            false => Ok(difference(column, &shift(column, 1)?, business)?),
-        })
-    }, aliases = "datetimeDeltas";
+    /// > temporalDeltas(09:30:00 09:30:20 09:31:00)
+    /// [,20,40]
+    "temporalDeltas(X: times, [unit: string]) -> numbers", Window, deltas,
+        aliases = "datetimeDeltas", result_type = difference_type;
     /// A date and a time of day as one value.
-    "concatDateTime(date, time)", Elementwise, |call| lift::zip(call.args, |columns| concat(&columns[0], &columns[1])), aliases = "concatDT";
-    /// Reads text by a pattern such as `yyyy-MM-dd HH:mm:ss.SSS`, whose fields decide the type. Text that does not fit is null.
-    "temporalParse(X, format)", Elementwise, |call| {
-        let pattern = TimePattern::new(&call.string(1)?).map_err(Error::new)?;
-        let ty = pattern.natural_type().ok_or_else(|| call.wrong(1, "a pattern with a field such as yyyy or HH"))?;
-        each_text(call, ty, |text| Ok(pattern.parse(text, ty)))
-    }, aliases = "datetimeParse";
-    /// Writes times by a pattern of the fields yyyy, yy, MM, MMM, dd, HH, hh, mm, ss, aa, SSS, nnnnnn and nnnnnnnnn.
-    "temporalFormat(X, format)", Elementwise, format_times, aliases = "datetimeFormat";
-    /// The time in the zone `destTZ` when it is `obj` in `srcTZ`. Zones have names such as "Asia/Shanghai".
-    "convertTZ(obj, srcTZ, destTZ)", Elementwise, |call| rezone(call, &zone(call, 1)?, &zone(call, 2)?);
+    /// > concatDateTime(2024.05.17, 09:30:15.250)
+    /// 2024.05.17T09:30:15.250
+    "concatDateTime(date: times, time: times) -> times",
+        Elementwise, |call| lift::zip(call.args, |columns| concat(&columns[0], &columns[1])),
+        aliases = "concatDT", scalar = concat_scalars, result_type = concatenated_type;
+    /// Reads text by a pattern such as `yyyy-MM-dd HH:mm:ss.SSS`, whose fields decide the type.
+    /// Text that does not fit is null.
+    /// > temporalParse(["17/05/2024", "soon"], "dd/MM/yyyy")
+    /// [2024.05.17,]
+    "temporalParse(X: text, format: string) -> times", Elementwise, parse_times,
+        aliases = "datetimeParse", result_type = parsed_type;
+    /// Writes times by a pattern of the fields yyyy, yy, MM, MMM, dd, HH, hh, mm, ss, aa, SSS,
+    /// nnnnnn and nnnnnnnnn.
+    /// > temporalFormat(2024.05.17T14:05:00, "dd MMM yy, hh:mm aa")
+    /// 17 MAY 24, 02:05 PM
+    "temporalFormat(X: times, format: string) -> STRING", Elementwise, format_times,
+        aliases = "datetimeFormat";
+    /// The time in the zone `destTZ` when it is `obj` in `srcTZ`. Zones have names such as
+    /// "Asia/Shanghai".
+    /// > convertTZ(2024.05.17T09:30:00, "America/New_York", "Asia/Shanghai")
+    /// 2024.05.17T21:30:00
+    "convertTZ(obj: times, srcTZ: string, destTZ: string) -> obj",
+        Elementwise, |call| rezone(call, &zone(call, 1)?, &zone(call, 2)?);
     /// The local time when it is `X` in UTC.
-    "localtime(X)", Elementwise, |call| rezone(call, &Zone::Utc, &Zone::local(call));
+    /// > localtime(gmtime(2024.05.17T09:30:00))
+    /// 2024.05.17T09:30:00
+    "localtime(X: times) -> X", Elementwise, |call| rezone(call, &Zone::Utc, &Zone::local(call));
     /// The time in UTC when it is `X` locally.
-    "gmtime(X)", Elementwise, |call| rezone(call, &Zone::local(call), &Zone::Utc);
+    /// > gmtime(localtime(2024.05.17T01:30:00))
+    /// 2024.05.17T01:30:00
+    "gmtime(X: times) -> X", Elementwise, |call| rezone(call, &Zone::local(call), &Zone::Utc);
 }
 
-fn now(call: &Call, ty: Type) -> Result<Value> {
+fn present(call: &Call, ty: Type) -> Result<Value> {
     Ok(Scalar::Int(Type::NanoTimestamp, call.runtime().clock.local_nanos()).cast(ty)?.into())
 }
 
+fn now_type(call: &Call) -> Result<ColumnType> {
+    Ok(if call.flag("nanoSecond")? { Type::NanoTimestamp } else { Type::Timestamp }.into())
+}
+
 fn add(call: &mut Call) -> Result<Value> {
-    let unit = match call.optional(2, Call::string)? {
+    let unit = match call.optional("unit", Call::string)? {
         Some(name) if let Some(unit) = Unit::from_suffix(&name) => Some(unit),
         Some(name) => {
             refuse_calendar(&name)?;
-            return Err(call.wrong(2, "one of y, M, w, d, B, H, m, s, ms, us and ns"));
+            return Err(call.wrong("unit", "one of y, M, w, d, B, H, m, s, ms, us and ns"));
         }
         None => None,
     };
-    let is_table = matches!(call.arg(0), Value::Table(_));
+    
     lift::zip(&call.args[..2], |columns| {
         let (times, amounts) = (&columns[0], &columns[1]);
         match (amounts.ty(), unit) {
-            _ if is_table && !times.ty().is_temporal() => Ok(times.clone()),
+            _ if is_passed_over(call, times) => Ok(times.clone()),
             _ if !times.ty().is_temporal() => {
                 bail!("obj must be dates or times, not {}", times.ty())
             }
@@ -86,6 +110,14 @@ fn add(call: &mut Call) -> Result<Value> {
             }
         }
     })
+}
+
+fn add_scalars(args: &[&Value]) -> Option<Value> {
+    let [Value::Scalar(time), Value::Scalar(by)] = args else { return None };
+    if !time.ty().is_temporal() || by.ty() != Type::Duration {
+        return None;
+    }
+    Arithmetic::Add.scalars(time, by).ok().map(Value::from)
 }
 
 fn add_counts(times: &Column, counts: &[i64], unit: Unit) -> Result<Column> {
@@ -108,16 +140,48 @@ fn add_counts(times: &Column, counts: &[i64], unit: Unit) -> Result<Column> {
         .columns(times, &Column::from_i64s(Type::Duration, counts.iter().map(duration).collect()))
 }
 
-/// `None` if no unit is given.
-fn counts_business_days(call: &Call, index: usize) -> Result<Option<bool>> {
-    call.optional(index, Call::string)?.iter().try_for_each(|name| refuse_calendar(name))?;
-    call.has(index).then(|| call.choice(index, &[("d", false), ("B", true)])).transpose()
+/// What a difference between times counts.
+#[derive(Clone, Copy, PartialEq)]
+enum Counted {
+    Steps,
+    Days,
+    BusinessDays,
 }
 
-fn difference(later: &Column, earlier: &Column, business: Option<bool>) -> Result<Column> {
+fn counted(call: &Call) -> Result<Counted> {
+    let Some(unit) = call.optional("unit", Call::string)? else { return Ok(Counted::Steps) };
+    refuse_calendar(&unit)?;
+    call.choice("unit", &[("d", Counted::Days), ("B", Counted::BusinessDays)])
+}
+
+/// Whether this is a column of a table that holds no times, and so stays as it is.
+fn is_passed_over(call: &Call, column: &Column) -> bool {
+    matches!(call.arg(0), Value::Table(_)) && !column.ty().is_temporal()
+}
+
+fn differences(call: &mut Call) -> Result<Value> {
+    let counted = counted(call)?;
+    lift::zip(&call.args[..2], |x| {
+        if is_passed_over(call, &x[0]) { Ok(x[0].clone()) } else { difference(&x[0], &x[1], counted) }
+    })
+}
+
+fn deltas(call: &mut Call) -> Result<Value> {
+    let counted = counted(call)?;
+    lift::columnwise(call.arg(0), lift::Over::Anything, |x| {
+        if is_passed_over(call, x) { Ok(x.clone()) } else { difference(x, &shift(x, 1)?, counted) }
+    })
+}
+
+fn difference_type(call: &Call) -> Result<ColumnType> {
+    let ty = element_type(call, 0)?;
+    lifted_type(call.args, Arithmetic::Sub.result_type(ty, ty)?)
+}
+
+fn difference(later: &Column, earlier: &Column, counted: Counted) -> Result<Column> {
     if !later.ty().is_temporal()
         || later.ty() != earlier.ty()
-        || business.is_some() && later.ty() != Type::Date
+        || counted != Counted::Steps && later.ty() != Type::Date
     {
         bail!(
             "the times must have one temporal type, and with a unit be DATE, not {} and {}",
@@ -127,25 +191,26 @@ fn difference(later: &Column, earlier: &Column, business: Option<bool>) -> Resul
     }
     let numbered =
         |dates| map_instants(dates, Type::Int, |days, _| Some(business_day_number(days)));
-    match business {
-        Some(true) => Arithmetic::Sub.columns(&numbered(later)?, &numbered(earlier)?),
+    match counted { Counted::BusinessDays => Arithmetic::Sub.columns(&numbered(later)?, &numbered(earlier)?),
         _ => Arithmetic::Sub.columns(later, earlier),
     }
 }
 
+/// The type that holds a date and a time of day, and the length of that time's steps.
+fn joined_type(date: Type, time: Type) -> Result<(Type, i64)> {
+    let (Type::Date, true, Some(tick)) = (date, time.is_time_of_day(), time.tick_nanos()) else {
+        bail!("date must be DATE and time a time of day, not {date} and {time}")
+    };
+    let ty = match tick {
+        1 => Type::NanoTimestamp,
+        2..NANOS_PER_SECOND => Type::Timestamp,
+        _ => Type::DateTime,
+    };
+    Ok((ty, tick))
+}
+
 fn concat(dates: &Column, times: &Column) -> Result<Column> {
-    let (ty, tick) =
-        match (dates.ty(), times.ty().tick_nanos().filter(|_| times.ty().is_time_of_day())) {
-            (Type::Date, Some(1)) => (Type::NanoTimestamp, 1),
-            (Type::Date, Some(tick)) => {
-                (if tick < NANOS_PER_SECOND { Type::Timestamp } else { Type::DateTime }, tick)
-            }
-            _ => bail!(
-                "date must be DATE and time a time of day, not {} and {}",
-                dates.ty(),
-                times.ty()
-            ),
-        };
+    let (ty, tick) = joined_type(dates.ty(), times.ty())?;
     paired_len(&[dates, times])?;
     let joined = zip_valid(&dates.to_i64s()?, &times.to_i64s()?, |days, time| {
         calendar::compose(ty, days, time.wrapping_mul(tick))
@@ -153,8 +218,37 @@ fn concat(dates: &Column, times: &Column) -> Result<Column> {
     Ok(Column::from_i64s(ty, joined))
 }
 
+fn concat_scalars(args: &[&Value]) -> Option<Value> {
+    let [Value::Scalar(date), Value::Scalar(time)] = args else { return None };
+    let (ty, tick) = joined_type(date.ty(), time.ty()).ok()?;
+    let joined = calendar::compose(ty, date.as_i64()?, time.as_i64()?.wrapping_mul(tick));
+    Some(Scalar::wrapping(ty, joined).into())
+}
+
+fn concatenated_type(call: &Call) -> Result<ColumnType> {
+    lifted_type(call.args, joined_type(element_type(call, 0)?, element_type(call, 1)?)?.0)
+}
+
+/// The pattern to read by, and the type that it gives.
+fn reading_pattern(call: &Call) -> Result<(TimePattern, Type)> {
+    let pattern = TimePattern::new(&call.string("format")?)?;
+    match pattern.natural_type() {
+        Some(ty) => Ok((pattern, ty)),
+        None => Err(call.wrong("format", "a pattern with a field such as yyyy or HH")),
+    }
+}
+
+fn parse_times(call: &mut Call) -> Result<Value> {
+    let (pattern, ty) = reading_pattern(call)?;
+    each_text(call, ty, |text| Ok(pattern.parse(text, ty)))
+}
+
+fn parsed_type(call: &Call) -> Result<ColumnType> {
+    lifted_type(call.args, reading_pattern(call)?.1)
+}
+
 pub fn format_times(call: &mut Call) -> Result<Value> {
-    let pattern = TimePattern::new(&call.string(1)?).map_err(Error::new)?;
+    let pattern = TimePattern::new(&call.string("format")?)?;
     each_column(call, TEMPORAL, |column| {
         let text = |&time: &i64| {
             calendar::split(column.ty(), time)
@@ -164,64 +258,3 @@ pub fn format_times(call: &mut Call) -> Result<Value> {
     })
 }
 
-enum Zone {
-    Utc,
-    Local,
-    /// From jiff, whose tables cost nothing at start-up, where chrono-tz's have pointers that must all be relocated.
-    Named(jiff::tz::TimeZone),
-}
-
-impl Zone {
-    fn local(call: &Call) -> Zone {
-        if call.runtime().clock.is_virtual() { Zone::Utc } else { Zone::Local }
-    }
-
-    /// The seconds by which the zone is ahead of UTC, at a second of UTC.
-    fn offset(&self, second: i64) -> Option<i64> {
-        Some(i64::from(match self {
-            Zone::Utc => 0,
-            Zone::Local => Local
-                .offset_from_utc_datetime(&DateTime::from_timestamp(second, 0)?.naive_utc())
-                .local_minus_utc(),
-            Zone::Named(zone) => {
-                let second = second
-                    .clamp(jiff::Timestamp::MIN.as_second(), jiff::Timestamp::MAX.as_second());
-                zone.to_offset(jiff::Timestamp::from_second(second).ok()?).seconds()
-            }
-        }))
-    }
-
-    /// A time that the clocks pass twice is the first of the two, and one that they skip is read by the offset before.
-    fn to_utc(&self, local: i64) -> Option<i64> {
-        let (before, after) =
-            (self.offset(local - SECONDS_PER_DAY)?, self.offset(local + SECONDS_PER_DAY)?);
-        let fits = |offset: &i64| before == after || self.offset(local - offset) == Some(*offset);
-        Some(local - [before, after].into_iter().find(fits).unwrap_or(before))
-    }
-}
-
-const SECONDS_PER_DAY: i64 = 86_400;
-
-fn zone(call: &Call, index: usize) -> Result<Zone> {
-    let zone = jiff::tz::TimeZoneDatabase::bundled()
-        .get(&call.string(index)?)
-        .ok()
-        .filter(|zone| !zone.is_unknown());
-    zone.map(Zone::Named)
-        .ok_or_else(|| call.wrong(index, "the name of a time zone, such as \"Asia/Shanghai\""))
-}
-
-fn rezone(call: &Call, from: &Zone, to: &Zone) -> Result<Value> {
-    each_column(call, (|ty| ty.has_date() && ty.has_time(), "dates with times"), |column| {
-        map_instants(column, column.ty(), |days, nanos| {
-            let local = days.checked_mul(SECONDS_PER_DAY)? + nanos / NANOS_PER_SECOND;
-            let utc = from.to_utc(local)?;
-            let nanos = nanos + (utc + to.offset(utc)? - local) * NANOS_PER_SECOND;
-            Some(calendar::compose(
-                column.ty(),
-                days + nanos.div_euclid(NANOS_PER_DAY),
-                nanos.rem_euclid(NANOS_PER_DAY),
-            ))
-        })
-    })
-}

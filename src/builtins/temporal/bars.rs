@@ -2,51 +2,72 @@
 
 use std::cell::Cell;
 
+use super::anchors::Side;
 use super::{TIMES, each_column};
 use crate::column::calendar::NANOS_PER_DAY;
-use crate::column::{Column, NULL_F64, NULL_I64, Native, Type};
+use crate::column::{Column, ColumnType, NULL_F64, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip_valid};
+use crate::kernels::select::has_null;
 use crate::kernels::span::edges;
 use crate::value::Value;
 
 builtins! {
     /// Each value rounded down to a multiple of `interval`, or up if `closed` is "right".
-    "bar(X, interval, [closed='left'])", Elementwise, |call| {
-        let up = call.has(2) && call.choice(2, &[("left", false), ("right", true)])?;
-        lift::zip(&call.args[..2], |columns| bar(&columns[0], &columns[1], up))
-    };
-    /// The start of each time's bar, where bars of length `n` begin anew at each session's `timeOffset`. With
-    /// `mergeSessionEnd`, a session's last instant joins the bar before it.
-    "dailyAlignedBar(X, timeOffset, n, [timeEnd], [mergeSessionEnd=false])", Elementwise, daily_bars;
-    /// Numbers groups of consecutive values whose sum reaches `interval`, which below 1 is a share of the total.
-    /// `label` "left" or "right" gives the running total at that end of each group instead.
-    "volumeBar(X, interval, [label='seq'])", Window, volume_bars;
+    /// > bar(09:31m 09:35m 09:44m, 5)
+    /// [09:30m,09:35m,09:40m]
+    "bar(X: numbers, interval, [closed: string = 'left']) -> X", Elementwise, bars,
+        scalar = bar_scalar;
+    /// The start of each time's bar, where bars of length `n` begin anew at each session's
+    /// `timeOffset`. With `mergeSessionEnd`, a session's last instant joins the bar before it.
+    /// > dailyAlignedBar(09:50:00 10:20:00 13:10:00, 09:30:00 13:00:00, 45m)
+    /// [09:30:00,10:15:00,13:00:00]
+    "dailyAlignedBar(X: times, timeOffset, n: scalar, [timeEnd], \
+        [mergeSessionEnd: bool = false]) -> X", Elementwise, daily_bars;
+    /// Numbers groups of consecutive values whose sum reaches `interval`, which below 1 is a share
+    /// of the total. `label` "left" or "right" gives the running total at that end of each group
+    /// instead.
+    /// > volumeBar(60 50 100 30 20, 100)
+    /// [0,0,1,2,2]
+    "volumeBar(X: vector, interval: number, [label: string = 'seq']) -> numbers",
+        Window, volume_bars, result_type = volume_label_type;
 }
 
-/// Positive integers or durations, in steps of `ty`.
-fn steps(lengths: &Column, ty: Type) -> Result<Vec<i64>> {
-    let step = |length: crate::column::Scalar| {
-        let step = length.as_duration().map(|duration| duration.ticks(ty)).transpose()?;
-        let step =
-            step.or(length.as_i64().filter(|_| length.ty().is_integral())).filter(|&step| step > 0);
-        step.ok_or_else(|| {
-            error!(
-                "the length of a bar must be a positive integer or duration, not {}",
-                Value::from(length).literal()
-            )
-        })
+/// A positive integer or duration, in steps of `ty`.
+fn step(length: &Scalar, ty: Type) -> Result<i64> {
+    let step = match length.as_duration() {
+        Some(duration) => Some(duration.ticks(ty)?),
+        None => length.as_i64().filter(|_| length.ty().is_integral()),
     };
-    lengths.scalars().map(step).collect()
+    let Some(step @ 1..) = step else {
+        let length = Value::from(length.clone()).literal();
+        bail!("the length of a bar must be a positive integer or duration, not {length}")
+    };
+    Ok(step)
 }
 
-fn bar(values: &Column, intervals: &Column, up: bool) -> Result<Column> {
+fn bars(call: &mut Call) -> Result<Value> {
+    let side = call.choice("closed", &[("left", Side::Before), ("right", Side::After)])?;
+    lift::zip(&call.args[..2], |columns| bar(&columns[0], &columns[1], side))
+}
+
+/// Only a negative value can be rounded down out of its type's range.
+fn bar_scalar(args: &[&Value]) -> Option<Value> {
+    let [Value::Scalar(Scalar::Int(ty, value @ 0..)), Value::Scalar(length)] = args else { return None };
+    if !ty.is_integral() && !ty.is_temporal() {
+        return None;
+    }
+    Some(Scalar::Int(*ty, value - value % step(length, *ty).ok()?).into())
+}
+
+fn bar(values: &Column, intervals: &Column, side: Side) -> Result<Column> {
     if !values.ty().is_integral() && !values.ty().is_temporal() {
         bail!("X must be integers or times, not {}", values.ty());
     }
     paired_len(&[values, intervals])?;
-    // Times come in runs, so a value is usually in the bar of the one before, and needs no division.
+    // Times come in runs, so a value is usually in the bar of the one before, and needs no
+    // division.
     let last = Cell::new((0, 0));
     let down = |value: i64, step: i64| match last.get() {
         (start, known)
@@ -62,36 +83,30 @@ fn bar(values: &Column, intervals: &Column, up: bool) -> Result<Column> {
             last.get().0
         }
     };
-    let rounded = zip_valid(&values.to_i64s()?, &steps(intervals, values.ty())?, |value, step| {
-        if up { down(-value, step).wrapping_neg() } else { down(value, step) }
-    });
-    Ok(edges(values.ty(), rounded))
+    let steps = intervals.scalars().map(|length| step(&length, values.ty())).collect::<Result<Vec<_>>>()?;
+ let rounded = zip_valid(&values.to_i64s()?, &steps, |value, step| match side {
+ Side::Before => down(value, step), Side::After => down(-value, step).wrapping_neg() });
+Ok(edges(values.ty(), rounded))
 }
 
 fn daily_bars(call: &mut Call) -> Result<Value> {
-    let of_day = |index: usize| match call.column(index)? {
-        times
-            if times.ty().is_time_of_day()
-                && !times.is_empty()
-                && !(0..times.len()).any(|row| times.is_null(row)) =>
-        {
-            Ok(times.cast(Type::NanoTime)?.to_i64s()?.into_owned())
-        }
-        _ => Err(call.wrong(index, "times of day")),
-    };
-    let (starts, length) = (of_day(1)?, Column::repeat(call.scalar(2)?, 1)?);
-    let ends = match call.optional(4, Call::bool)?.unwrap_or(false) {
-        true => Some(of_day(3)?)
-            .filter(|ends| ends.len() == starts.len())
-            .ok_or_else(|| call.wrong(3, "as long as timeOffset"))?,
-        false => Vec::new(),
-    };
-    let offset_type = call.column(1)?.ty();
-    each_column(call, TIMES, |column| {
+    let of_day = |name: &str| {
+ let times = call.column(name)?;
+ if !times.ty().is_time_of_day() || times.is_empty() || has_null(&times) { return Err(call.wrong(name, "times of day")); }
+ Ok(times.cast(Type::NanoTime)?.to_i64s()?.into_owned())
+ };
+ let (starts, length) = (of_day("timeOffset")?, call.scalar("n")?);
+ let mut ends = Vec::new();
+ if call.flag("mergeSessionEnd")? {
+ ends = of_day("timeEnd")?;
+ if ends.len() != starts.len() { return Err(call.wrong("timeEnd", "as long as timeOffset")); }
+ }
+ let offset_type = call.column("timeOffset")?.ty();
+each_column(call, TIMES, |column| {
         let tick = column.ty().tick_nanos().unwrap_or(1);
         let step = match length.ty() {
-            Type::Duration => steps(&length, column.ty())?[0],
-            _ => (steps(&length, offset_type)?[0]
+            Type::Duration => step(length, column.ty())?,
+            _ => (step(length, offset_type)?
                 .saturating_mul(offset_type.tick_nanos().unwrap_or(1))
                 / tick)
                 .max(1),
@@ -114,28 +129,31 @@ fn daily_bars(call: &mut Call) -> Result<Value> {
     })
 }
 
+/// What a group of volumes is labelled by: its number, or the running total at one end.
+#[derive(Clone, Copy)]
+enum Label { Number, Left, Right }
+
+const LABELS: [(&str, Label); 3] = [("seq", Label::Number), ("left", Label::Left), ("right", Label::Right)];
+
+fn volume_label_type(call: &Call) -> Result<ColumnType> {
+ let ty = match call.choice("label", &LABELS)? {
+ Label::Number => Type::Int,
+ _ if call.type_of(0)?.element.is_integral() => Type::Long,
+ _ => Type::Double,
+ };
+ Ok(ty.into())
+}
+
 fn volume_bars(call: &mut Call) -> Result<Value> {
-    #[derive(Clone, Copy)]
-    enum Label {
-        Number,
-        Left,
-        Right,
-    }
-    let label = if call.has(2) {
-        call.choice(2, &[("seq", Label::Number), ("left", Label::Left), ("right", Label::Right)])?
-    } else {
-        Label::Number
-    };
-    let column = Some(call.vector(0)?)
-        .filter(|column| column.ty().is_numeric())
-        .ok_or_else(|| call.wrong(0, "a vector of numbers"))?;
-    let volumes: Vec<f64> = column
+ let (label, column) = (call.choice("label", &LABELS)?, call.vector(0)?);
+ if !column.ty().is_numeric() { return Err(call.wrong(0, "a vector of numbers")); }
+let volumes: Vec<f64> = column
         .to_f64s()?
         .iter()
         .map(|&volume| if volume == NULL_F64 { 0.0 } else { volume })
         .collect();
-    let threshold = match call.float(1)? {
-        0.0 => return Err(call.wrong(1, "other than zero")),
+    let threshold = match call.float("interval")? {
+        0.0 => return Err(call.wrong("interval", "other than zero")),
         share if share > 0.0 && share < 1.0 && column.ty().is_integral() => {
             (share * volumes.iter().sum::<f64>()).floor()
         }
@@ -153,12 +171,5 @@ fn volume_bars(call: &mut Call) -> Result<Value> {
             (number, before, sum) = (number + 1.0, before + sum, 0.0);
         }
     }
-    Ok(match label {
-        Label::Number => Column::from(labels).cast(Type::Int)?,
-        _ if column.ty().is_integral() => {
-            labels.into_iter().map(i64::from_f64).collect::<Vec<_>>().into()
-        }
-        _ => labels.into(),
-    }
-    .into())
+Ok(Column::from(labels).cast(volume_label_type(call)?.element)?.into())
 }

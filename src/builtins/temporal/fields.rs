@@ -3,82 +3,214 @@
 use chrono::{Datelike, NaiveDate};
 
 use super::{DATES, TIMES, anchors, each_column, map_instants};
-use crate::column::Type;
-use crate::column::calendar::{NANOS_PER_SECOND, date_from_days};
+use crate::column::{NULL_I64, Scalar, Type};
+use crate::column::calendar::{self, NANOS_PER_SECOND, date_from_days};
 use crate::error::Result;
 use crate::function::{Call, Property, builtins};
 use crate::value::Value;
 
 builtins! {
     /// The year.
-    "year(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.year().into()),
-        properties = &[Property::Monotonic];
+    /// > year(2024.05.17)
+    /// 2024
+    "year(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, NaiveDate::year),
+        properties = &[Property::Monotonic],
+        scalar = |args| of_date(args, Type::Int, NaiveDate::year);
     /// The quarter, from 1 to 4.
-    "quarterOfYear(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.quarter().into());
+    /// > quarterOfYear(2024.05.17)
+    /// 2
+    "quarterOfYear(X: times) -> INT",
+        Elementwise, |call| of_dates(call, Type::Int, NaiveDate::quarter),
+        scalar = |args| of_date(args, Type::Int, NaiveDate::quarter);
     /// The month, from 1 to 12.
-    "monthOfYear(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.month().into());
+    /// > monthOfYear(2024.05.17)
+    /// 5
+    "monthOfYear(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, NaiveDate::month),
+        scalar = |args| of_date(args, Type::Int, NaiveDate::month);
     /// The week of the year by ISO 8601, from 1 to 53.
-    "weekOfYear(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.iso_week().week().into());
+    /// > weekOfYear(2024.01.08 2024.12.30)
+    /// [2,1]
+    "weekOfYear(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, iso_week),
+        scalar = |args| of_date(args, Type::Int, iso_week);
     /// The day of the year, from 1.
-    "dayOfYear(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.ordinal().into());
+    /// > dayOfYear(2024.03.01)
+    /// 61
+    "dayOfYear(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, NaiveDate::ordinal),
+        scalar = |args| of_date(args, Type::Int, NaiveDate::ordinal);
     /// The day of the month, from 1.
-    "dayOfMonth(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.day().into());
+    /// > dayOfMonth(2024.05.17)
+    /// 17
+    "dayOfMonth(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, NaiveDate::day),
+        scalar = |args| of_date(args, Type::Int, NaiveDate::day);
     /// The day of the week, from 0 for Monday.
-    "dayOfWeek(X)", Elementwise, |call| weekday(call, false);
+    /// > dayOfWeek(2024.05.19 2024.05.20)
+    /// [6,0]
+    "dayOfWeek(X: times) -> INT", Elementwise, |call| of_days(call, Type::Int, from_monday),
+        scalar = |args| of_day(args, Type::Int, from_monday);
     /// The day of the week, from 0 for Sunday, or for Monday if `startFromSunday` is false.
-    "weekday(X, [startFromSunday=true])", Elementwise, |call| weekday(call, call.optional(1, Call::bool)?.unwrap_or(true));
+    /// > weekday(2024.05.19 2024.05.20)
+    /// [0,1]
+    "weekday(X: times, [startFromSunday: bool = true]) -> INT", Elementwise, weekday,
+        scalar = |args| of_day(args, Type::Int, from_sunday);
     /// The number of days in the month.
-    "daysInMonth(X)", Elementwise, |call| of_date(call, Type::Int, |date| date.num_days_in_month().into());
+    /// > daysInMonth(2023.02.10 2024.02.10)
+    /// [28,29]
+    "daysInMonth(X: times) -> INT",
+        Elementwise, |call| of_dates(call, Type::Int, NaiveDate::num_days_in_month),
+        scalar = |args| of_date(args, Type::Int, NaiveDate::num_days_in_month);
     /// The hour, from 0 to 23.
-    "hour(X)", Elementwise, |call| of_time(call, 3600 * NANOS_PER_SECOND, 24), aliases = "hourOfDay";
+    /// > hour(09:30:15.123456789)
+    /// 9
+    "hour(X: times) -> INT", Elementwise, |call| of_times(call, HOUR), aliases = "hourOfDay",
+        scalar = |args| of_time(args, HOUR);
     /// The minute, from 0 to 59.
-    "minuteOfHour(X)", Elementwise, |call| of_time(call, 60 * NANOS_PER_SECOND, 60);
+    /// > minuteOfHour(09:30:15.123456789)
+    /// 30
+    "minuteOfHour(X: times) -> INT", Elementwise, |call| of_times(call, MINUTE),
+        scalar = |args| of_time(args, MINUTE);
     /// The second, from 0 to 59.
-    "secondOfMinute(X)", Elementwise, |call| of_time(call, NANOS_PER_SECOND, 60);
+    /// > secondOfMinute(09:30:15.123456789)
+    /// 15
+    "secondOfMinute(X: times) -> INT", Elementwise, |call| of_times(call, SECOND),
+        scalar = |args| of_time(args, SECOND);
     /// The milliseconds since the last whole second.
-    "millisecond(X)", Elementwise, |call| of_time(call, 1_000_000, 1000);
+    /// > millisecond(09:30:15.123456789)
+    /// 123
+    "millisecond(X: times) -> INT", Elementwise, |call| of_times(call, MILLISECOND),
+        scalar = |args| of_time(args, MILLISECOND);
     /// The microseconds since the last whole second.
-    "microsecond(X)", Elementwise, |call| of_time(call, 1000, 1_000_000);
+    /// > microsecond(09:30:15.123456789)
+    /// 123456
+    "microsecond(X: times) -> INT", Elementwise, |call| of_times(call, MICROSECOND),
+        scalar = |args| of_time(args, MICROSECOND);
     /// The nanoseconds since the last whole second.
-    "nanosecond(X)", Elementwise, |call| of_time(call, 1, NANOS_PER_SECOND);
+    /// > nanosecond(09:30:15.123456789)
+    /// 123456789
+    "nanosecond(X: times) -> INT", Elementwise, |call| of_times(call, NANOSECOND),
+        scalar = |args| of_time(args, NANOSECOND);
     /// Whether the year has 366 days.
-    "isLeapYear(X)", Elementwise, |call| of_date(call, Type::Bool, |date| date.leap_year().into());
+    /// > isLeapYear(2000.06.01 2100.06.01)
+    /// [true,false]
+    "isLeapYear(X: times) -> BOOL",
+        Elementwise, |call| of_dates(call, Type::Bool, NaiveDate::leap_year),
+        scalar = |args| of_date(args, Type::Bool, NaiveDate::leap_year);
     /// Whether this is the first day of a month.
-    "isMonthStart(X)", Elementwise, |call| is_edge(call, 1, 0), aliases = "isMonthBegin";
+    /// > isMonthStart(2024.05.01 2024.05.02)
+    /// [true,false]
+    "isMonthStart(X: times) -> BOOL",
+        Elementwise, |call| of_dates(call, Type::Bool, starts_period::<1>),
+        aliases = "isMonthBegin", scalar = |args| of_date(args, Type::Bool, starts_period::<1>);
     /// Whether this is the last day of a month.
-    "isMonthEnd(X)", Elementwise, |call| is_edge(call, 1, 1);
+    /// > isMonthEnd(2023.02.28 2024.02.28)
+    /// [true,false]
+    "isMonthEnd(X: times) -> BOOL",
+        Elementwise, |call| of_dates(call, Type::Bool, ends_period::<1>),
+        scalar = |args| of_date(args, Type::Bool, ends_period::<1>);
     /// Whether this is the first day of a quarter.
-    "isQuarterStart(X)", Elementwise, |call| is_edge(call, 3, 0), aliases = "isQuarterBegin";
+    /// > isQuarterStart(2024.04.01 2024.05.01)
+    /// [true,false]
+    "isQuarterStart(X: times) -> BOOL",
+        Elementwise, |call| of_dates(call, Type::Bool, starts_period::<3>),
+        aliases = "isQuarterBegin", scalar = |args| of_date(args, Type::Bool, starts_period::<3>);
     /// Whether this is the last day of a quarter.
-    "isQuarterEnd(X)", Elementwise, |call| is_edge(call, 3, 1);
+    /// > isQuarterEnd(2024.06.30 2024.07.31)
+    /// [true,false]
+    "isQuarterEnd(X: times) -> BOOL",
+        Elementwise, |call| of_dates(call, Type::Bool, ends_period::<3>),
+        scalar = |args| of_date(args, Type::Bool, ends_period::<3>);
     /// Whether this is the first day of a year.
-    "isYearStart(X)", Elementwise, |call| is_edge(call, 12, 0), aliases = "isYearBegin";
+    /// > isYearStart(2024.01.01 2024.07.01)
+    /// [true,false]
+    "isYearStart(X: times) -> BOOL",
+        Elementwise, |call| of_dates(call, Type::Bool, starts_period::<12>),
+        aliases = "isYearBegin", scalar = |args| of_date(args, Type::Bool, starts_period::<12>);
     /// Whether this is the last day of a year.
-    "isYearEnd(X)", Elementwise, |call| is_edge(call, 12, 1);
+    /// > isYearEnd(2024.12.31 2024.06.30)
+    /// [true,false]
+    "isYearEnd(X: times) -> BOOL",
+        Elementwise, |call| of_dates(call, Type::Bool, ends_period::<12>),
+        scalar = |args| of_date(args, Type::Bool, ends_period::<12>);
 }
 
 fn of_days(call: &Call, result: Type, part: impl Fn(i64) -> Option<i64>) -> Result<Value> {
     each_column(call, DATES, |column| map_instants(column, result, |days, _| part(days)))
 }
 
-fn of_date(call: &Call, result: Type, part: fn(NaiveDate) -> i64) -> Result<Value> {
-    of_days(call, result, |days| date_from_days(days).map(part))
+#[inline(always)]
+fn of_day(args: &[&Value], result: Type, part: impl Fn(i64) -> Option<i64>) -> Option<Value> {
+    let days = match args {
+        [Value::Scalar(Scalar::Int(Type::Date, days))] if *days != NULL_I64 => *days,
+        [Value::Scalar(Scalar::Int(ty, time))] if ty.has_date() => calendar::split(*ty, *time)?.0,
+        _ => return None,
+    };
+    Some(Scalar::Int(result, part(days)?).into())
 }
 
-fn weekday(call: &Call, from_sunday: bool) -> Result<Value> {
-    of_days(call, Type::Int, |days| Some(anchors::weekday(days + i64::from(from_sunday))))
+fn of_dates<T: Into<i64>>(call: &Call, result: Type, part: fn(&NaiveDate) -> T) -> Result<Value> {
+    of_days(call, result, |days| Some(part(&date_from_days(days)?).into()))
 }
 
-/// Whether a period of so many months starts `ahead` days later.
-fn is_edge(call: &Call, months: u32, ahead: i64) -> Result<Value> {
-    of_days(call, Type::Bool, |days| {
-        date_from_days(days + ahead)
-            .map(|date| (date.day() == 1 && date.month0() % months == 0).into())
-    })
+#[inline(always)]
+fn of_date<T: Into<i64>>(args: &[&Value], result: Type, part: fn(&NaiveDate) -> T) -> Option<Value> {
+    of_day(args, result, |days| Some(part(&date_from_days(days)?).into()))
 }
 
-fn of_time(call: &Call, unit: i64, count: i64) -> Result<Value> {
-    each_column(call, TIMES, |column| {
-        map_instants(column, Type::Int, |_, nanos| Some(nanos / unit % count))
-    })
+fn iso_week(date: &NaiveDate) -> u32 {
+    date.iso_week().week()
+}
+
+fn starts_period<const MONTHS: u32>(date: &NaiveDate) -> bool {
+    date.day() == 1 && date.month0().is_multiple_of(MONTHS)
+}
+
+fn ends_period<const MONTHS: u32>(date: &NaiveDate) -> bool {
+    date.day() == u32::from(date.num_days_in_month()) && date.month().is_multiple_of(MONTHS)
+}
+
+fn from_monday(days: i64) -> Option<i64> {
+    Some(anchors::weekday(days))
+}
+
+fn from_sunday(days: i64) -> Option<i64> {
+    from_monday(days + 1)
+}
+
+fn weekday(call: &mut Call) -> Result<Value> {
+    if call.flag("startFromSunday")? { of_days(call, Type::Int, from_sunday) } else { of_days(call, Type::Int, from_monday) }
+}
+
+/// A field of a time of day: the length of its unit, and how many units it counts before it starts
+/// again.
+#[derive(Clone, Copy)]
+struct Field {
+    nanos: i64,
+    count: i64,
+}
+
+const HOUR: Field = Field { nanos: 3600 * NANOS_PER_SECOND, count: 24 };
+const MINUTE: Field = Field { nanos: 60 * NANOS_PER_SECOND, count: 60 };
+const SECOND: Field = Field { nanos: NANOS_PER_SECOND, count: 60 };
+const MILLISECOND: Field = Field { nanos: 1_000_000, count: 1000 };
+const MICROSECOND: Field = Field { nanos: 1000, count: 1_000_000 };
+const NANOSECOND: Field = Field { nanos: 1, count: NANOS_PER_SECOND };
+
+impl Field {
+    #[inline(always)]
+    fn at(self, since_midnight: i64) -> i64 {
+        since_midnight / self.nanos % self.count
+    }
+}
+
+fn of_times(call: &Call, field: Field) -> Result<Value> {
+    each_column(call, TIMES, |column| map_instants(column, Type::Int, |_, nanos| Some(field.at(nanos))))
+}
+
+#[inline(always)]
+fn of_time(args: &[&Value], field: Field) -> Option<Value> {
+    let [Value::Scalar(Scalar::Int(ty, time))] = args else { return None };
+    if !ty.has_time() {
+        return None;
+    }
+    let (_, nanos) = calendar::split(*ty, *time)?;
+    Some(Scalar::Int(Type::Int, field.at(nanos)).into())
 }

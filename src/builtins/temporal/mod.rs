@@ -6,6 +6,7 @@ mod bars;
 mod fields;
 mod periods;
 mod resampling;
+mod zones;
 
 pub(super) use self::arithmetic::format_times;
 use super::{Family};

@@ -1,8 +1,10 @@
 //! The first or last day of the week, month, quarter or year that a date falls in.
 
+use std::ops::RangeInclusive;
+
 use super::anchors::DayOfMonth::{self, First, FirstBusiness, Last, LastBusiness};
 use super::anchors::Side::{self, After, Before};
-use super::anchors::{Anchors, to_grid};
+use super::anchors::{Anchors, Boundary, to_grid};
 use super::{DATES, each_column, map_instants};
 use crate::column::Type;
 use crate::error::{Result, bail};
@@ -10,114 +12,202 @@ use crate::function::{Call, builtins};
 use crate::value::Value;
 
 builtins! {
-    /// The last business day, Monday to Friday, on or before each date. In this family, `offset` and `n` count every
-    /// `n`th period from the one that holds `offset`, which by default is the earliest date.
-    "businessDay(X, [offset], [n=1])", Window, |call| snap(call, Anchors::BusinessDays, Before);
+    /// The last business day, Monday to Friday, on or before each date. In this family, `offset`
+    /// and `n` count every `n`th period from the one that holds `offset`, which by default is the
+    /// earliest date.
+    /// > businessDay(2024.05.17 2024.05.19 2024.05.20)
+    /// [2024.05.17,2024.05.17,2024.05.20]
+    "businessDay(X: times, [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| snap(call, Anchors::BusinessDays, Before);
     /// The last such weekday on or before each date, from 0 for Monday.
-    "weekBegin(X, [weekday=0], [offset], [n=1])", Window, |call| snap(call, Anchors::Weekly { weekday: weekday(call, 1, 0)? }, Before);
+    /// > weekBegin(2024.05.17)
+    /// 2024.05.13
+    "weekBegin(X: times, [weekday: integer = 0], [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| snap(call, weekly(call)?, Before);
     /// The first such weekday on or after each date, from 0 for Monday.
-    "weekEnd(X, [weekday=6], [offset], [n=1])", Window, |call| snap(call, Anchors::Weekly { weekday: weekday(call, 1, 6)? }, After), aliases = "week";
-    /// The latest date on or before each that is a month's first such weekday, or for `week` 1 its second, and so on.
-    "weekOfMonth(X, [week=0], [weekday=0], [offset], [n=1])", Window, |call| {
-        snap(call, monthly(DayOfMonth::Weekday { week: within(call, 1, 0..=3, 0)?, weekday: weekday(call, 2, 0)? }), Before)
-    };
+    /// > weekEnd(2024.05.17)
+    /// 2024.05.19
+    "weekEnd(X: times, [weekday: integer = 6], [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| snap(call, weekly(call)?, After), aliases = "week";
+    /// The latest date on or before each that is a month's first such weekday, or for `week` 1 its
+    /// second, and so on.
+    /// > weekOfMonth(2024.05.20, 2, 4)
+    /// 2024.05.17
+    "weekOfMonth(X: times, [week: integer = 0], [weekday: integer = 0], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, week_of_month;
     /// The latest date on or before each that is a month's last such weekday.
-    "lastWeekOfMonth(X, [weekday=0], [offset], [n=1])", Window, |call| snap(call, monthly(DayOfMonth::LastWeekday(weekday(call, 1, 0)?)), Before);
+    /// > lastWeekOfMonth(2024.05.17, 4)
+    /// 2024.04.26
+    "lastWeekOfMonth(X: times, [weekday: integer = 0], [offset: time], [n: integer = 1]) -> DATE",
+        Window, last_week_of_month;
     /// The latest first of a month, or `dayOfMonth`, on or before each date.
-    "semiMonthBegin(X, [dayOfMonth=15], [offset], [n=1])", Window, |call| semi_month(call, true);
+    /// > semiMonthBegin(2024.05.10 2024.05.17)
+    /// [2024.05.01,2024.05.15]
+    "semiMonthBegin(X: times, [dayOfMonth: integer = 15], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, |call| semi_month(call, Boundary::Start);
     /// The latest end of a month, or `dayOfMonth`, on or before each date.
-    "semiMonthEnd(X, [dayOfMonth=15], [offset], [n=1])", Window, |call| semi_month(call, false);
+    /// > semiMonthEnd(2024.05.10 2024.05.17)
+    /// [2024.04.30,2024.05.15]
+    "semiMonthEnd(X: times, [dayOfMonth: integer = 15], [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| semi_month(call, Boundary::End);
     /// The first day of the month.
-    "monthBegin(X, [offset], [n=1])", Window, |call| edge(call, 1, First), aliases = "monthStart";
+    /// > monthBegin(2024.05.17)
+    /// 2024.05.01
+    "monthBegin(X: times, [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| edge(call, 1, First), aliases = "monthStart";
     /// The last day of the month.
-    "monthEnd(X, [offset], [n=1])", Window, |call| edge(call, 1, Last);
+    /// > monthEnd(2024.02.10)
+    /// 2024.02.29
+    "monthEnd(X: times, [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| edge(call, 1, Last);
     /// The first business day of the month.
-    "businessMonthBegin(X, [offset], [n=1])", Window, |call| edge(call, 1, FirstBusiness);
+    /// > businessMonthBegin(2024.06.17)
+    /// 2024.06.03
+    "businessMonthBegin(X: times, [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| edge(call, 1, FirstBusiness);
     /// The last business day of the month.
-    "businessMonthEnd(X, [offset], [n=1])", Window, |call| edge(call, 1, LastBusiness);
+    /// > businessMonthEnd(2024.06.17)
+    /// 2024.06.28
+    "businessMonthEnd(X: times, [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| edge(call, 1, LastBusiness);
     /// The first day of the quarter, in a year that begins with `startingMonth`.
-    "quarterBegin(X, [startingMonth=1], [offset], [n=1])", Window, |call| edge(call, 3, First);
+    /// > quarterBegin(2024.05.17)
+    /// 2024.04.01
+    "quarterBegin(X: times, [startingMonth: integer = 1], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, |call| edge(call, 3, First);
     /// The last day of the quarter, in a year that ends with `endingMonth`.
-    "quarterEnd(X, [endingMonth=12], [offset], [n=1])", Window, |call| edge(call, 3, Last);
+    /// > quarterEnd(2024.05.17)
+    /// 2024.06.30
+    "quarterEnd(X: times, [endingMonth: integer = 12], [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| edge(call, 3, Last);
     /// The first business day of the quarter.
-    "businessQuarterBegin(X, [startingMonth=1], [offset], [n=1])", Window, |call| edge(call, 3, FirstBusiness);
+    /// > businessQuarterBegin(2023.05.17)
+    /// 2023.04.03
+    "businessQuarterBegin(X: times, [startingMonth: integer = 1], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, |call| edge(call, 3, FirstBusiness);
     /// The last business day of the quarter.
-    "businessQuarterEnd(X, [endingMonth=12], [offset], [n=1])", Window, |call| edge(call, 3, LastBusiness);
+    /// > businessQuarterEnd(2024.05.17)
+    /// 2024.06.28
+    "businessQuarterEnd(X: times, [endingMonth: integer = 12], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, |call| edge(call, 3, LastBusiness);
     /// The first day of the half year.
-    "semiannualBegin(X, [startingMonth=1], [offset], [n=1])", Window, |call| edge(call, 6, First);
+    /// > semiannualBegin(2024.09.17)
+    /// 2024.07.01
+    "semiannualBegin(X: times, [startingMonth: integer = 1], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, |call| edge(call, 6, First);
     /// The last day of the half year.
-    "semiannualEnd(X, [endingMonth=12], [offset], [n=1])", Window, |call| edge(call, 6, Last);
+    /// > semiannualEnd(2024.02.10)
+    /// 2024.06.30
+    "semiannualEnd(X: times, [endingMonth: integer = 12], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, |call| edge(call, 6, Last);
     /// The first day of the year that begins with `startingMonth`.
-    "yearBegin(X, [startingMonth=1], [offset], [n=1])", Window, |call| edge(call, 12, First);
+    /// > yearBegin(2024.02.10, 4)
+    /// 2023.04.01
+    "yearBegin(X: times, [startingMonth: integer = 1], [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| edge(call, 12, First);
     /// The last day of the year that ends with `endingMonth`.
-    "yearEnd(X, [endingMonth=12], [offset], [n=1])", Window, |call| edge(call, 12, Last);
+    /// > yearEnd(2024.05.17, 3)
+    /// 2025.03.31
+    "yearEnd(X: times, [endingMonth: integer = 12], [offset: time], [n: integer = 1]) -> DATE",
+        Window, |call| edge(call, 12, Last);
     /// The latest first business day of a year on or before each date.
-    "businessYearBegin(X, [startingMonth=1], [offset], [n=1])", Window, |call| {
-        snap(call, Anchors::Monthly { span: 12, month: month(call, 1, 1)?, day: FirstBusiness }, Before)
-    };
+    /// > businessYearBegin(2023.05.17)
+    /// 2023.01.02
+    "businessYearBegin(X: times, [startingMonth: integer = 1], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, business_year_begin;
     /// The last business day of the year.
-    "businessYearEnd(X, [endingMonth=12], [offset], [n=1])", Window, |call| edge(call, 12, LastBusiness);
-    /// The start of the fiscal year of 52 or 53 weeks: the weekday nearest to the end of `startingMonth`, or its last one.
-    "fy5253(X, [weekday=0], [startingMonth=1], [nearest=true], [offset], [n=1])", Window, |call| {
-        snap(call, Anchors::Monthly { span: 12, month: month(call, 2, 1)?, day: fiscal_start(call, 3)? }, Before)
-    };
-    /// The start of the quarter in such a fiscal year. A 53rd week goes to the quarter `qtrWithExtraWeek`.
-    "fy5253Quarter(X, [weekday=0], [startingMonth=1], [qtrWithExtraWeek=1], [nearest=true], [offset], [n=1])", Window, |call| {
-        let (month, long_quarter) = (month(call, 2, 1)?, within(call, 3, 1..=4, 1)?);
-        snap(call, Anchors::FiscalQuarters { month, start: fiscal_start(call, 4)?, long_quarter }, Before)
-    };
+    /// > businessYearEnd(2023.05.17)
+    /// 2023.12.29
+    "businessYearEnd(X: times, [endingMonth: integer = 12], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, |call| edge(call, 12, LastBusiness);
+    /// The start of the fiscal year of 52 or 53 weeks: the weekday nearest to the end of
+    /// `startingMonth`, or its last one.
+    /// > fy5253(2024.05.17)
+    /// 2024.01.29
+    "fy5253(X: times, [weekday: integer = 0], [startingMonth: integer = 1], \
+        [nearest: bool = true], [offset: time], [n: integer = 1]) -> DATE", Window, fiscal_year;
+    /// The start of the quarter in such a fiscal year. A 53rd week goes to the quarter
+    /// `qtrWithExtraWeek`.
+    /// > fy5253Quarter(2023.06.15)
+    /// 2023.05.01
+    "fy5253Quarter(X: times, [weekday: integer = 0], [startingMonth: integer = 1], \
+        [qtrWithExtraWeek: integer = 1], [nearest: bool = true], [offset: time], \
+        [n: integer = 1]) -> DATE", Window, fiscal_quarter;
 }
 
-fn within(
-    call: &Call,
-    index: usize,
-    range: std::ops::RangeInclusive<i64>,
-    default: i64,
-) -> Result<i64> {
-    let number = call.optional(index, Call::int)?.unwrap_or(default);
-    if range.contains(&number) {
-        Ok(number)
-    } else {
-        Err(call.wrong(index, &format!("from {} to {}", range.start(), range.end())))
+fn within(call: &Call, name: &str, range: RangeInclusive<i64>) -> Result<i64> {
+    let number = call.int(name)?;
+    if !range.contains(&number) {
+        return Err(call.wrong(name, &format!("from {} to {}", range.start(), range.end())));
     }
+    Ok(number)
 }
 
-fn weekday(call: &Call, index: usize, default: i64) -> Result<i64> {
-    within(call, index, 0..=6, default)
+fn weekday(call: &Call) -> Result<i64> {
+    within(call, "weekday", 0..=6)
 }
 
-fn month(call: &Call, index: usize, default: i64) -> Result<i64> {
-    Ok(within(call, index, 1..=12, default)? - 1)
+/// Counts from 0 for January.
+fn month(call: &Call, name: &str) -> Result<i64> {
+    Ok(within(call, name, 1..=12)? - 1)
+}
+
+fn weekly(call: &Call) -> Result<Anchors> {
+    Ok(Anchors::Weekly { weekday: weekday(call)? })
 }
 
 fn monthly(day: DayOfMonth) -> Anchors {
     Anchors::Monthly { span: 1, month: 0, day }
 }
 
-fn fiscal_start(call: &Call, nearest_at: usize) -> Result<DayOfMonth> {
-    let weekday = weekday(call, 1, 0)?;
-    Ok(if call.optional(nearest_at, Call::bool)?.unwrap_or(true) {
-        DayOfMonth::NearestToLast(weekday)
-    } else {
-        DayOfMonth::LastWeekday(weekday)
-    })
+fn yearly(call: &Call, day: DayOfMonth) -> Result<Anchors> {
+    Ok(Anchors::Monthly { span: 12, month: month(call, "startingMonth")?, day })
 }
 
-fn semi_month(call: &Call, first: bool) -> Result<Value> {
-    snap(call, Anchors::SemiMonthly { day: within(call, 1, 2..=27, 15)?, first }, Before)
+fn week_of_month(call: &mut Call) -> Result<Value> {
+    let day = DayOfMonth::Weekday { week: within(call, "week", 0..=3)?, weekday: weekday(call)? };
+    snap(call, monthly(day), Before)
+}
+
+fn last_week_of_month(call: &mut Call) -> Result<Value> {
+    snap(call, monthly(DayOfMonth::LastWeekday(weekday(call)?)), Before)
+}
+
+fn business_year_begin(call: &mut Call) -> Result<Value> {
+    snap(call, yearly(call, FirstBusiness)?, Before)
+}
+
+fn fiscal_start(call: &Call) -> Result<DayOfMonth> {
+    let rule = if call.flag("nearest")? { DayOfMonth::NearestToLast } else { DayOfMonth::LastWeekday };
+    Ok(rule(weekday(call)?))
+}
+
+fn fiscal_year(call: &mut Call) -> Result<Value> {
+    snap(call, yearly(call, fiscal_start(call)?)?, Before)
+}
+
+fn fiscal_quarter(call: &mut Call) -> Result<Value> {
+    let quarters = Anchors::FiscalQuarters {
+        month: month(call, "startingMonth")?,
+        start: fiscal_start(call)?,
+        long_quarter: within(call, "qtrWithExtraWeek", 1..=4)?,
+    };
+    snap(call, quarters, Before)
+}
+
+fn semi_month(call: &Call, boundary: Boundary) -> Result<Value> {
+    snap(call, Anchors::SemiMonthly { day: within(call, "dayOfMonth", 2..=27)?, boundary }, Before)
 }
 
 /// A day at one edge of the period of `span` months that holds each date.
 fn edge(call: &Call, span: i64, day: DayOfMonth) -> Result<Value> {
-    let (boundary, side, usual) =
-        if matches!(day, First | FirstBusiness) { (First, Before, 1) } else { (Last, After, 12) };
-    let month = if span == 1 { 0 } else { month(call, 1, usual)? };
-    snap_as(
-        call,
-        Anchors::Monthly { span, month, day: boundary },
-        Anchors::Monthly { span, month, day },
-        side,
-    )
+    let (boundary, side, month_name) = match day {
+        First | FirstBusiness => (First, Before, "startingMonth"),
+        _ => (Last, After, "endingMonth"),
+    };
+    let month = if span == 1 { 0 } else { month(call, month_name)? };
+    let anchors = |day| Anchors::Monthly { span, month, day };
+    snap_as(call, anchors(boundary), anchors(day), side)
 }
 
 fn snap(call: &Call, anchors: Anchors, side: Side) -> Result<Value> {
@@ -126,12 +216,10 @@ fn snap(call: &Call, anchors: Anchors, side: Side) -> Result<Value> {
 
 /// Finds each date's period among `boundaries`, and gives the day of the same number in `results`.
 fn snap_as(call: &Call, boundaries: Anchors, results: Anchors, side: Side) -> Result<Value> {
-    let (offset_at, step_at) =
-        (call.builtin.signature().most - 2, call.builtin.signature().most - 1);
-    let step = within(call, step_at, 1..=i32::MAX.into(), 1)?;
-    let offset = match call.optional(offset_at, Call::scalar)? {
+    let step = within(call, "n", 1..=i32::MAX.into())?;
+let offset = match call.optional("offset", Call::scalar)? {
         Some(offset) if offset.ty().has_date() => offset.cast(Type::Date)?.as_i64(),
-        Some(_) => return Err(call.wrong(offset_at, "a date")),
+        Some(_) => return Err(call.wrong("offset", "a date")),
         None => None,
     };
     each_column(call, DATES, |column| {

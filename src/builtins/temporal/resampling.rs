@@ -1,7 +1,7 @@
 //! Changing the frequency of times and of series that they label.
 
 use super::anchors::DayOfMonth::{self, First, FirstBusiness, Last, LastBusiness};
-use super::anchors::{Anchors, Side};
+use super::anchors::{Anchors, Boundary, Side};
 use super::{TEMPORAL, each_column, refuse_calendar};
 use crate::column::calendar::{self, NANOS_PER_DAY};
 use crate::column::{Column, Duration, NULL_I64, Type, Unit, memory};
@@ -12,29 +12,64 @@ use crate::kernels::search::find;
 use crate::value::{Matrix, Value};
 
 builtins! {
-    /// The label of each time's period. `rule` is a count and one of B, W, WOM, LWOM, SM, M, Q, SA, A, RE, REQ, D, H, min, S,
-    /// L, U and N; S after SM, M, Q, SA or A means the period's start, and B before M, Q or A its business day.
-    /// `closed` and `label` are "left" or "right". `origin` is a time, or "epoch", "start", "start_day", "end" or "end_day".
-    "transFreq(X, rule, [closed], [label], [origin='start_day'])", Window, |call| each_column(call, TEMPORAL, |column| {
+    /// The label of each time's period. `rule` is a count and one of B, W, WOM, LWOM, SM, M, Q, SA,
+    /// A, RE, REQ, D, H, min, S, L, U and N; S after SM, M, Q, SA or A means the period's start,
+    /// and B before M, Q or A its business day. `closed` and `label` are "left" or "right".
+    /// `origin` is a time, or "epoch", "start", "start_day", "end" or "end_day".
+    /// > transFreq(2024.05.17 2024.06.03, "M")
+    /// [2024.05.31,2024.06.30]
+    "transFreq(X: times, rule: string, [closed: string], [label: string], \
+        [origin = 'start_day']) -> X", Window, period_labels;
+    /// The labels of all the periods from `start` to `end`. The other arguments are those of
+    /// `transFreq`.
+    /// > temporalSeq(2024.05.16, 2024.05.21, "B")
+    /// [2024.05.16,2024.05.17,2024.05.20,2024.05.21]
+    "temporalSeq(start: time, end: time, rule: string, [closed: string], [label: string], \
+        [origin = 'start_day']) -> start", General, label_sequence;
+    /// Aggregates the rows of a matrix with time labels by period. The other arguments are those of
+    /// `transFreq`.
+    /// > sales = indexedSeries(2024.05.17 2024.05.20 2024.06.03, 3 4 5)
+    /// > resample(sales, "M", sum)
+    ///            #0
+    /// ---------- --
+    /// 2024.05.31 7
+    /// 2024.06.30 5
+    "resample(X: matrix, rule: string, func: function, [closed: string], [label: string], \
+        [origin = 'start_day']) -> matrix", Volatile, resample;
+    /// The rows of a matrix with time labels that fall exactly on the label of a period, or on the
+    /// times in `rule`.
+    /// > prices = indexedSeries(2024.05.15 2024.05.17, 9 11)
+    /// > asFreq(prices, "D")
+    ///            #0
+    /// ---------- --
+    /// 2024.05.15 9
+    /// 2024.05.16
+    /// 2024.05.17 11
+    "asFreq(X: matrix, rule: string|vector, [closed], [label], [origin = 'start_day']) -> matrix",
+        General, as_frequency, aliases = "asfreq";
+}
+
+fn period_labels(call: &mut Call) -> Result<Value> {
+    each_column(call, TEMPORAL, |column| {
         let times = column.to_i64s()?;
         let known = || times.iter().copied().filter(|&time| time != NULL_I64);
         let extent = (known().min().unwrap_or(0), known().max().unwrap_or(0));
-        let grid = Grid::new(call, 1, 2, column.ty(), extent).map_err(|error| error!("{error}"))?;
-        let grid = Grid { label_right: grid.label_right && (call.has(3) || matches!(grid.edges, Edges::Calendar(_))), ..grid };
-        Ok(Column::from_i64s(column.ty(), times.iter().map(|&time| if time == NULL_I64 { time } else { grid.label(grid.period(time)) }).collect()))
-    });
-    /// The labels of all the periods from `start` to `end`. The other arguments are those of `transFreq`.
-    "temporalSeq(start, end, rule, [closed], [label], [origin='start_day'])", General, |call| {
-        let ty = call.scalar(0)?.ty();
-        let start = call.scalar(0)?.as_i64().filter(|_| ty.is_temporal()).ok_or_else(|| call.wrong(0, "a date or time"))?;
-        let end = call.scalar(1)?.as_i64().filter(|&end| end >= start && call.scalar(1).is_ok_and(|end| end.ty() == ty));
-        let extent = (start, end.ok_or_else(|| call.wrong(1, "of the type of start, and not before it"))?);
-        Ok(Grid::new(call, 2, 3, ty, extent)?.labels(extent)?.into())
+        let mut grid = Grid::new(call, column.ty(), extent)?;
+        grid.label_right &= call.has("label") || matches!(grid.edges, Edges::Calendar(_));
+        let label = |&time: &i64| if time == NULL_I64 { time } else { grid.label(grid.period(time)) };
+        Ok(Column::from_i64s(column.ty(), times.iter().map(label).collect()))
+    })
+}
+
+fn label_sequence(call: &mut Call) -> Result<Value> {
+    let (start, end) = (call.scalar("start")?, call.scalar("end")?);
+    let Some(first) = start.as_i64().filter(|_| start.ty().is_temporal()) else {
+        return Err(call.wrong("start", "a date or time"));
     };
-    /// Aggregates the rows of a matrix with time labels by period. The other arguments are those of `transFreq`.
-    "resample(X, rule, func, [closed], [label], [origin='start_day'])", Volatile, resample;
-    /// The rows of a matrix with time labels that fall exactly on the label of a period, or on the times in `rule`.
-    "asFreq(X, rule, [closed], [label], [origin='start_day'])", General, as_frequency, aliases = "asfreq";
+    let Some(last) = end.as_i64().filter(|&last| last >= first && end.ty() == start.ty()) else {
+        return Err(call.wrong("end", "of the type of start, and not before it"));
+    };
+    Ok(Grid::new(call, start.ty(), (first, last))?.labels((first, last))?.into())
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +78,8 @@ enum Edges {
     Calendar(Anchors),
 }
 
-/// Periods between every `step`th edge. Fixed edges are the values of the type, and calendar ones are numbered anchors.
+/// Periods between every `step`th edge. Fixed edges are the values of the type, and calendar ones
+/// are numbered anchors.
 struct Grid {
     ty: Type,
     edges: Edges,
@@ -65,7 +101,8 @@ fn anchors(rule: &str) -> Option<Anchors> {
         "W" => Anchors::Weekly { weekday: 6 },
         "WOM" => months(1, DayOfMonth::Weekday { week: 0, weekday: 0 }),
         "LWOM" => months(1, DayOfMonth::LastWeekday(0)),
-        "SM" | "SMS" => Anchors::SemiMonthly { day: 15, first: rule == "SMS" },
+        "SM" => Anchors::SemiMonthly { day: 15, boundary: Boundary::End },
+"SMS" => Anchors::SemiMonthly { day: 15, boundary: Boundary::Start },
         "RE" => Anchors::Monthly { span: 12, month: 0, day: fiscal },
         "REQ" => Anchors::FiscalQuarters { month: 0, start: fiscal, long_quarter: 1 },
         _ => {
@@ -73,25 +110,16 @@ fn anchors(rule: &str) -> Option<Anchors> {
             let (_, span) = [("M", 1), ("Q", 3), ("SA", 6), ("A", 12)]
                 .into_iter()
                 .find(|(name, _)| *name == period.strip_suffix('S').unwrap_or(period))?;
-            months(
-                span,
-                [[Last, First], [LastBusiness, FirstBusiness]][usize::from(rule.starts_with('B'))]
-                    [usize::from(rule.ends_with('S'))],
-            )
-        }
+            let day = match (rule.starts_with('B'), rule.ends_with('S')) { (false, false) => Last, (false, true) => First, (true, false) => LastBusiness, (true, true) => FirstBusiness };
+ months(span, day)
+}
     })
 }
 
 impl Grid {
-    /// `closed`, `label` and `origin` are the three arguments from `options_at`. `extent` is the first and last time.
-    fn new(
-        call: &Call,
-        rule_at: usize,
-        options_at: usize,
-        ty: Type,
-        extent: (i64, i64),
-    ) -> Result<Grid> {
-        const UNITS: [(&str, Unit); 7] = [
+    /// Reads `rule`, `closed`, `label` and `origin`. `extent` is the first and last time.
+ fn new(call: &Call, ty: Type, extent: (i64, i64)) -> Result<Grid> {
+const UNITS: [(&str, Unit); 7] = [
             ("D", Unit::Day),
             ("H", Unit::Hour),
             ("min", Unit::Minute),
@@ -100,19 +128,17 @@ impl Grid {
             ("U", Unit::Microsecond),
             ("N", Unit::Nanosecond),
         ];
-        let text = call.string(rule_at)?;
+        let text = call.string("rule")?;
         let rule = text.trim_start_matches(|c: char| c.is_ascii_digit());
         let count = if rule == text {
             Some(1)
         } else {
             text[..text.len() - rule.len()].parse::<i32>().ok().filter(|&count| count > 0)
         };
-        let origin_at = options_at + 2;
-        let from_end = call.arg(origin_at).as_str().is_some_and(|origin| origin.starts_with("end"));
+        
+        let from_end = call.arg("origin").as_str().is_some_and(|origin| origin.starts_with("end"));
         let usual = from_end || ["M", "A", "Q", "BM", "BA", "BQ", "W", "SA"].contains(&rule);
-        let side = |index| {
-            if call.has(index) {
-                call.choice(index, &[("left", false), ("right", true)])
+        let side = |name: &str| { if call.has(name) { call.choice(name, &[("left", false), ("right", true)])
             } else {
                 Ok(usual)
             }
@@ -122,8 +148,8 @@ impl Grid {
             edges: Edges::Fixed,
             origin: 0,
             step: 1,
-            closed_right: side(options_at)?,
-            label_right: side(options_at + 1)?,
+            closed_right: side("closed")?,
+            label_right: side("label")?,
         };
         match (count, anchors(rule), UNITS.iter().find(|(name, _)| *name == rule)) {
             (Some(count), Some(anchors), _) if ty.has_date() => {
@@ -142,17 +168,12 @@ impl Grid {
                     ("end", extent.1),
                     ("end_day", midnight(extent.1).saturating_add(day)),
                 ];
-                grid.origin = match call.optional(origin_at, Call::scalar)? {
-                    Some(origin) if origin.ty().is_temporal() => {
-                        origin.cast(ty)?.as_i64().unwrap_or(0)
-                    }
-                    Some(_) => call.choice(origin_at, &named)?,
-                    None => midnight(extent.0),
-                };
-            }
+                let origin = call.scalar("origin")?;
+ grid.origin = if origin.ty().is_temporal() { origin.cast(ty)?.as_i64().unwrap_or(0) } else { call.choice("origin", &named)? };
+}
             _ => {
                 refuse_calendar(rule)?;
-                return Err(call.wrong(rule_at, "a frequency such as \"M\" or \"5min\""));
+                return Err(call.wrong("rule", "a frequency such as \"M\" or \"5min\""));
             }
         }
         Ok(grid)
@@ -206,7 +227,7 @@ fn series(call: &Call) -> Result<(Matrix, Column, (i64, i64))> {
 
 fn resample(call: &mut Call) -> Result<Value> {
     let ((matrix, labels, extent), function) = (series(call)?, call.function(2)?);
-    let grid = Grid::new(call, 1, 3, labels.ty(), extent)?;
+    let grid = Grid::new(call, labels.ty(), extent)?;
     let (new_labels, first) = (grid.labels(extent)?, grid.period(extent.0));
     let periods: Vec<usize> =
         labels.to_i64s()?.iter().map(|&time| (grid.period(time) - first) as usize).collect();
@@ -233,8 +254,8 @@ fn as_frequency(call: &mut Call) -> Result<Value> {
     let wanted = match call.arg(1).as_vector() {
         Some(times) if times.ty().is_temporal() && times.is_flat() => times.clone(),
         _ => {
-            let mut grid = Grid::new(call, 1, 2, labels.ty(), extent)?;
-            grid.label_right |= grid.closed_right && !call.has(3);
+            let mut grid = Grid::new(call, labels.ty(), extent)?;
+            grid.label_right |= grid.closed_right && !call.has("label");
             let mut all = grid.labels(extent)?;
             if matches!(grid.edges, Edges::Calendar(_))
                 && all.get(all.len() - 1).as_i64() > Some(extent.1)

@@ -1,50 +1,78 @@
 //! Hashes, keys, and bytes as text.
 
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use base64::prelude::BASE64_STANDARD;
 use crate::builtins::shared::as_bytes;
 use crate::builtins::shared::columns_at;
 use md5::{Digest, Md5};
 
 use crate::builtins::find;
 use crate::column::{Column, Native, Scalar, Texts, Type, Wide, with_native};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::function::{Call, Property, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
 use crate::value::Value;
 
-const BASE64: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 builtins! {
     /// The MD5 hash of each string, as an INT128.
-    "md5(X)", Elementwise, |call| lift::map(call.arg(0), |column| {
+    /// > md5("abc")
+    /// 900150983cd24fb0d6963f7d28e17f72
+    "md5(X: text) -> INT128", Elementwise, md5;
+    /// One MD5 hash of the stored bytes of all the elements.
+    /// > gmd5(["a", "bc"]) == md5("abc")
+    /// true
+    "gmd5(X) -> INT128", Aggregate, |call| Ok(digest(&all_bytes(call.arg(0), 0)?).into()),
+        result_type = |_| Ok(Type::Int128.into());
+    /// For each row, the MD5 hash of the stored bytes of that row of every argument.
+    /// > rowGmd5(["a", "x"], ["bc", "y"]) == md5(["abc", "xy"])
+    /// [true,true]
+    "rowGmd5(args...) -> INT128", Elementwise, row_hashes, properties = &[Property::AfterPivot],
+        of_row = || find("gmd5"), result_type = |_| Ok(Type::Int128.into());
+    /// The CRC-32 of each string, carrying on from `cksum`.
+    /// > hex(crc32("6789", crc32("12345")))
+    /// cbf43926
+    "crc32(str: text, [cksum: numbers = 0]) -> INT", Elementwise, crc32;
+    /// The stored bytes in hexadecimal, the most significant first unless `reverse`.
+    /// > hex(258)
+    /// > hex(258, true)
+    /// 00000102
+    /// 02010000
+    "hex(X, [reverse: bool = false]) -> STRING", Elementwise, hex;
+    /// Each string in Base64.
+    /// > base64Encode("tick")
+    /// dGljaw==
+    "base64Encode(X: text) -> STRING", Elementwise, |call| transcode(call, Type::String, to_base64);
+    /// The bytes that each Base64 string stands for, as a BLOB.
+    /// > string(base64Decode("dGljaw=="))
+    /// tick
+    "base64Decode(X: text) -> BLOB", Elementwise, |call| transcode(call, Type::Blob, from_base64);
+    /// One BLOB for each row of the arguments, to serve as the key of a dictionary or set.
+    /// > seen = set(makeKey(`A`B, 1 2))
+    /// > makeKey(`A`A, 1 2) in seen
+    /// [true,false]
+    "makeKey(args...) -> BLOB", Elementwise, make_key, aliases = "makeSortedKey";
+}
+
+fn md5(call: &mut Call) -> Result<Value> {
+    lift::map(call.arg(0), |column| {
         let texts = as_bytes(column)?;
         Column::from_scalars(Type::Int128, (0..texts.len()).map(|row| digest(texts.bytes(row))))
-    });
-    /// One MD5 hash of the stored bytes of all the elements.
-    "gmd5(X)", Aggregate, |call| Ok(digest(&all_bytes(call.arg(0), 0)?).into());
-    /// For each row, the MD5 hash of the stored bytes of that row of every argument.
-    "rowGmd5(args...)", Elementwise, row_hashes, properties = &[Property::AfterPivot],
-        of_row = || find("gmd5");
-    /// The CRC-32 of each string, carrying on from `cksum`.
-    "crc32(str, [cksum=0])", Elementwise, |call| {
-        let start = if call.has(1) { call.arg(1).clone() } else { 0.into() };
-        lift::zip(&[call.arg(0).clone(), start], |columns| {
-            let (texts, starts) = (as_bytes(&columns[0])?, columns[1].to_i64s()?);
-            let checksum = |row| {
-                let mut hasher = crc32fast::Hasher::new_with_initial(starts[paired_row(&columns[1], row)] as u32);
-                hasher.update(texts.bytes(paired_row(&texts, row)));
-                hasher.finalize() as i32
-            };
-            Ok((0..paired_len(&[&texts, &columns[1]])?).map(checksum).collect::<Vec<_>>().into())
-        })
-    };
-    /// The stored bytes in hexadecimal, the most significant first unless `reverse`.
-    "hex(X, [reverse=false])", Elementwise, hex;
-    /// Each string in Base64.
-    "base64Encode(X)", Elementwise, |call| transcode(call, Type::String, |bytes| Ok(to_base64(bytes)));
-    /// The bytes that each Base64 string stands for, as a BLOB.
-    "base64Decode(X)", Elementwise, |call| transcode(call, Type::Blob, from_base64);
-    /// One BLOB for each row of the arguments, to serve as the key of a dictionary or set.
-    "makeKey(args...)", Elementwise, make_key, aliases = "makeSortedKey";
+    })
+}
+
+fn crc32(call: &mut Call) -> Result<Value> {
+    lift::zip(&[call.arg("str").clone(), call.or_default("cksum").clone()], |columns| {
+        let (texts, starts) = (as_bytes(&columns[0])?, columns[1].to_i64s()?);
+        let checksum = |row| {
+            let start = starts[paired_row(&columns[1], row)] as u32;
+            let mut hasher = crc32fast::Hasher::new_with_initial(start);
+            hasher.update(texts.bytes(paired_row(&texts, row)));
+            hasher.finalize().cast_signed()
+        };
+        Ok((0..paired_len(&[&texts, &columns[1]])?).map(checksum).collect::<Vec<_>>().into())
+    })
 }
 
 fn digest(bytes: &[u8]) -> Scalar {
@@ -55,10 +83,11 @@ fn digest(bytes: &[u8]) -> Scalar {
 fn stored_bytes(column: &Column, row: usize) -> Vec<u8> {
     match column.get(row) {
         Scalar::Wide(ty, value) if !ty.is_decimal() => value.bits().to_le_bytes().into(),
-        _ => {
-            with_native!(column.data(), values => bytemuck::bytes_of(&values[row]).into(), _ => column.bytes(row).into())
-        }
-    }
+        _ => with_native!(column.data(),
+            values => bytemuck::bytes_of(&values[row]).into(),
+            _ => column.bytes(row).into(),
+        ),
+}
 }
 
 fn all_bytes(value: &Value, depth: usize) -> Result<Vec<u8>> {
@@ -66,13 +95,7 @@ fn all_bytes(value: &Value, depth: usize) -> Result<Vec<u8>> {
     if let Value::Tuple(tuple) = value
         && depth < DEEPEST
     {
-        return Ok(tuple
-            .items
-            .iter()
-            .map(|item| all_bytes(item, depth + 1))
-            .collect::<Result<Vec<_>>>()?
-            .concat());
-    }
+        let mut bytes = Vec::new(); for item in &tuple.items { bytes.extend(all_bytes(item, depth + 1)?); } return Ok(bytes);}
     let column = value.to_column()?;
     match column.arrays().map_or(&column, |arrays| arrays.values()) {
         values if values.ty() == Type::Any => bail!("tuples may be nested at most {DEEPEST} deep"),
@@ -100,7 +123,7 @@ fn row_hashes(call: &mut Call) -> Result<Value> {
 }
 
 fn hex(call: &mut Call) -> Result<Value> {
-    let reverse = call.optional(1, Call::bool)?.unwrap_or(false);
+    let reverse = call.flag("reverse")?;
     lift::map(call.arg(0), |column| {
         if column.ty().is_text() || !column.is_flat() {
             bail!("X must be numbers or binary values, not {}", column.column_type());
@@ -115,36 +138,23 @@ fn hex(call: &mut Call) -> Result<Value> {
 fn transcode(call: &Call, result: Type, convert: fn(&[u8]) -> Result<Vec<u8>>) -> Result<Value> {
     lift::map(call.arg(0), |column| {
         let (texts, mut results) = (as_bytes(column)?, Texts::default());
-        (0..texts.len()).try_for_each(|row| results.push(convert(texts.bytes(row))?))?;
+        for row in 0..texts.len() { results.push(convert(texts.bytes(row))?)?; }
         Ok(Column::from_texts(result, results))
     })
 }
 
-fn to_base64(bytes: &[u8]) -> Vec<u8> {
-    let encode = |chunk: &[u8]| {
-        let bits = chunk
-            .iter()
-            .zip([16, 8, 0])
-            .fold(0, |bits, (&byte, shift)| bits | usize::from(byte) << shift);
-        [0, 1, 2, 3]
-            .map(|at| if at <= chunk.len() { BASE64[bits >> (18 - 6 * at) & 63] } else { b'=' })
-    };
-    bytes.chunks(3).flat_map(encode).collect()
+fn to_base64(bytes: &[u8]) -> Result<Vec<u8>> {
+    Ok(BASE64_STANDARD.encode(bytes).into_bytes())
 }
 
+/// The padding need not be right, nor the spare bits of the last digit zero.
 fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
+    const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::RequireNone);
+    static DECODER: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, LENIENT);
     let digits = text.strip_suffix(b"==").or(text.strip_suffix(b"=")).unwrap_or(text);
-    let mut bytes = Vec::with_capacity(digits.len());
-    for chunk in digits.chunks(4) {
-        let add = |bits: u32, (digit, shift)| {
-            Some(bits | (BASE64.iter().position(|known| known == digit)? as u32) << shift)
-        };
-        match chunk.iter().zip([18, 12, 6, 0]).try_fold(0, add) {
-            Some(bits) if chunk.len() > 1 => bytes.extend(&bits.to_be_bytes()[1..chunk.len()]),
-            _ => bail!("X is not Base64"),
-        }
-    }
-    Ok(bytes)
+    DECODER.decode(digits).map_err(|_| error!("X is not Base64"))
 }
 
 /// Numbers are written so that their bytes sort as they do.

@@ -14,10 +14,24 @@ const LONGEST: usize = 300_000;
 
 builtins! {
     /// Standard JSON. A table is an array of objects, and a null is `null`.
-    "toStdJson(obj)", General, |call| Ok(standard(call.arg(0), 0)?.to_string().into());
-    /// JSON with the name, form, type and size of the value, which `fromJson` reads back. It holds at most 300,000
-    /// elements or 100,000 rows.
-    "toJson(X)", General, |call| Ok(described(call.label(0).map_or("", |name| name), call.arg(0), 0)?.to_string().into());
+    /// > toStdJson(table(`A`B as sym, [9.5, NULL] as price))
+    /// [{"sym":"A","price":9.5},{"sym":"B","price":null}]
+    "toStdJson(obj) -> STRING", General, to_standard, result_type = |_| Ok(Type::String.into());
+    /// JSON with the name, form, type and size of the value, which `fromJson` reads back. It holds
+    /// at most 300,000 elements or 100,000 rows.
+    /// > lots = 3 5
+    /// > toJson(lots)
+    /// {"name":"lots","form":"vector","type":"int","size":"2","value":[3,5]}
+    "toJson(X) -> STRING", General, to_described, result_type = |_| Ok(Type::String.into());
+}
+
+fn to_standard(call: &mut Call) -> Result<Value> {
+    Ok(standard(call.arg(0), 0)?.to_string().into())
+}
+
+fn to_described(call: &mut Call) -> Result<Value> {
+    let name = call.label(0).map_or("", |name| name);
+    Ok(described(name, call.arg(0), 0)?.to_string().into())
 }
 
 fn scalar(scalar: &Scalar) -> Json {
@@ -79,9 +93,9 @@ fn described(name: &str, value: &Value, depth: usize) -> Result<Json> {
         };
         let (size, ty) =
             (column.len().min(LONGEST), column.column_type().to_string().to_lowercase());
-        Ok(
-            json!({"name": name, "form": form, "type": ty, "size": size.to_string(), "value": (0..size).map(cell).collect::<Result<Json>>()?}),
-        )
+        let cells = (0..size).map(cell).collect::<Result<Json>>()?;
+ let size = size.to_string();
+        Ok(json!({"name": name, "form": form, "type": ty, "size": size, "value": cells}))
     };
     let compound = |form: &str, size: usize, parts: Vec<(&str, Value)>| {
         let parts: Json = parts
@@ -91,10 +105,9 @@ fn described(name: &str, value: &Value, depth: usize) -> Result<Json> {
         Ok(json!({"name": name, "form": form, "size": size.to_string(), "value": parts}))
     };
     match value {
-        Value::Scalar(value) => Ok(
-            json!({"name": name, "form": "scalar", "type": value.ty().to_string().to_lowercase(), "value": scalar(value)}),
-        ),
-        Value::Vector(_) | Value::Tuple(_) => listed("vector", &value.to_column()?),
+        Value::Scalar(value) => { let ty = value.ty().to_string().to_lowercase();
+ Ok(json!({"name": name, "form": "scalar", "type": ty, "value": scalar(value)})) }
+Value::Vector(_) | Value::Tuple(_) => listed("vector", &value.to_column()?),
         Value::Pair(column) => listed("pair", column),
         Value::Set(_) => listed("set", &value.to_column()?),
         Value::Table(table) => {

@@ -1,5 +1,6 @@
 //! JSON as values.
 
+use crate::builtins::shared::lifted_type;
 use crate::builtins::shared::each_text;
 use std::sync::Arc;
 
@@ -15,19 +16,40 @@ use crate::value::{Dict, Matrix, Set, Value};
 const SAMPLED: usize = 10;
 
 builtins! {
-    /// Reads standard JSON. Numbers become DOUBLE, objects dictionaries, and strings that spell a time become one.
-    "fromStdJson(X)", General, |call| {
-        let mut values = call.strings(0)?.iter().map(|text| standard(&read(text)?)).collect::<Result<Vec<_>>>()?;
-        Ok(if call.arg(0).as_scalar().is_some() { values.remove(0) } else { Value::tuple(values) })
-    };
+    /// Reads standard JSON. Numbers become DOUBLE, objects dictionaries, and strings that spell a
+    /// time become one.
+    /// > fromStdJson('{"sym": "A", "sizes": [3, 5]}')
+    /// sym->A
+    /// sizes->[3,5]
+    "fromStdJson(X: strings) -> any", General, from_standard;
     /// Reads what `toJson` writes.
-    "fromJson(X)", General, |call| described(&read(&call.string(0)?)?);
-    /// The element of each JSON text at a path of keys and positions, which count from 1 or back from -1, as "int",
-    /// "long", "double" or "string". It is null if there is none.
-    "jsonExtract(json, location, type)", Elementwise, extract;
-    /// A table with a row for each JSON object. `schema` has the columns `name`, `type` and perhaps `format`. An array
-    /// is a row of an array vector if the schema says so, and is otherwise its text.
-    "parseJsonTable(json, [schema], [keyCaseSensitive=true])", General, table;
+    /// > fromJson(toJson(2024.05.17 2024.05.20))
+    /// [2024.05.17,2024.05.20]
+    "fromJson(X: string) -> any", General, |call| described(&read(&call.string(0)?)?);
+    /// The element of each JSON text at a path of keys and positions, which count from 1 or back
+    /// from -1, as "int", "long", "double" or "string". It is null if there is none.
+    /// > jsonExtract('{"bids": [9.5, 9.25]}', ["bids", -1], "double")
+    /// 9.25
+    "jsonExtract(json: text, location, type: string) -> any", Elementwise, extract,
+        result_type = |call| lifted_type(&call.args[..1], extracted_type(call)?);
+    /// A table with a row for each JSON object. `schema` has the columns `name`, `type` and perhaps
+    /// `format`. An array is a row of an array vector if the schema says so, and is otherwise its
+    /// text.
+    /// > parseJsonTable('{"sym": "A", "lots": 3} {"sym": "B"}')
+    /// sym lots
+    /// --- ----
+    /// A   3
+    /// B
+    "parseJsonTable(json: strings, [schema: table], [keyCaseSensitive: bool = true]) -> table",
+        General, table;
+}
+
+fn from_standard(call: &mut Call) -> Result<Value> {
+    let mut values = Vec::new();
+    for text in call.strings(0)? {
+        values.push(standard(&read(&text)?)?);
+    }
+    Ok(if call.arg(0).as_scalar().is_some() { values.remove(0) } else { Value::tuple(values) })
 }
 
 fn read(text: &str) -> Result<Json> {
@@ -129,17 +151,14 @@ fn described(json: &Json) -> Result<Value> {
     })
 }
 
+fn extracted_type(call: &Call) -> Result<Type> {
+ let types = [("int", Type::Int), ("long", Type::Long), ("double", Type::Double), ("string", Type::String)];
+ call.choice("type", &types)
+}
+
 fn extract(call: &mut Call) -> Result<Value> {
-    let ty = call.choice(
-        2,
-        &[
-            ("int", Type::Int),
-            ("long", Type::Long),
-            ("double", Type::Double),
-            ("string", Type::String),
-        ],
-    )?;
-    let is_step = |step: &Scalar| {
+ let ty = extracted_type(call)?;
+let is_step = |step: &Scalar| {
         step.ty().is_text()
             || step.ty().is_integral() && step.as_i64().is_some_and(|position| position != 0)
     };
@@ -195,7 +214,7 @@ fn table(call: &mut Call) -> Result<Value> {
             }
         }
     }
-    let exact = call.optional(2, Call::bool)?.unwrap_or(true);
+    let exact = call.flag("keyCaseSensitive")?;
     let same = |a: &str, b: &str| a == b || !exact && a.eq_ignore_ascii_case(b);
     let cells = |name: &str| -> Vec<&Json> {
         let found = objects.iter().map(|fields| {
@@ -204,23 +223,18 @@ fn table(call: &mut Call) -> Result<Value> {
         found.map(|cell| cell.unwrap_or(&Json::Null)).collect()
     };
     let mut columns: Vec<(String, Column)> = Vec::new();
-    if !call.has(1) {
+    if !call.has("schema") {
         for name in objects.iter().take(SAMPLED).flat_map(|fields| fields.keys()) {
             if !columns.iter().any(|(known, _)| same(known, name)) {
                 let found = cells(name);
-                let column =
-                    Value::collect(found.iter().map(|cell| natural(cell).into()).collect())?
-                        .as_vector()
-                        .cloned();
-                columns.push((
-                    name.clone(),
-                    column.map_or_else(|| typed(&found, Type::String, ""), Ok)?,
-                ));
-            }
+                let column = match Value::collect(found.iter().map(|cell| natural(cell).into()).collect())? {
+ Value::Vector(column) => Column::clone(&column), _ => typed(&found, Type::String, "")? };
+ columns.push((name.clone(), column));
+}
         }
         return Ok(Frame::from_pairs(columns)?.into());
     }
-    let schema = call.frame(1)?;
+    let schema = call.frame("schema")?;
     for (row, name) in schema.column("name")?.texts().enumerate() {
         let ty = Value::cell(schema.column("type")?, row).to_data_type()?;
         let format = schema
@@ -240,20 +254,16 @@ fn table(call: &mut Call) -> Result<Value> {
 }
 
 fn typed(cells: &[&Json], ty: Type, format: &str) -> Result<Column> {
-    let pattern = (ty.is_temporal() && !format.is_empty())
-        .then(|| TimePattern::new(format))
-        .transpose()
-        .map_err(Error::new)?;
-    let convert = |json: &&Json| {
+    let has_pattern = ty.is_temporal() && !format.is_empty();
+ let pattern = if has_pattern { Some(TimePattern::new(format)?) } else { None };
+let convert = |json: &&Json| {
         let cell = match json {
             Json::Array(_) if !ty.is_text() => bail!("an array cannot be one {ty}"),
             Json::Object(_) if !ty.is_text() => bail!("an object cannot be one {ty}"),
             _ => natural(json),
         };
-        let value = pattern
-            .as_ref()
-            .map_or_else(|| cell.cast(ty), |pattern| Ok(pattern.parse(&cell.to_string(), ty)))?;
-        if ty.is_integral()
+        let value = match &pattern { Some(pattern) => pattern.parse(&cell.to_string(), ty), None => cell.cast(ty)? };
+if ty.is_integral()
             && json.as_i64().is_some_and(|whole| value.as_i64().is_some_and(|read| read != whole))
         {
             bail!("{json} is outside the range of {ty}");

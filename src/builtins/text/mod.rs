@@ -4,12 +4,13 @@ mod encoding;
 mod formatting;
 mod json;
 mod json_reading;
+mod placeholders;
 mod searching;
 mod strings;
 
 use super::shared::as_text;
 use super::{Family};
-use crate::column::{Column, Scalar, Type};
+use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, lift};
 use crate::kernels::groups::Groups;
@@ -42,6 +43,24 @@ fn each_to_several(
         Value::Scalar(_) => function(texts.text(0)),
         _ => Ok(tuple(texts.texts().map(function).collect::<Result<_>>()?)),
     }
+}
+
+/// The type of [`each_to_several`]'s result, where one string gives values of `element`.
+fn several_type(call: &Call, element: Type) -> Result<ColumnType> {
+    Ok(if call.arg(0).as_scalar().is_some() { element } else { Type::Any }.into())
+}
+
+/// The text of a STRING scalar. Scalar kernels leave other text to the general path.
+#[inline(always)]
+fn string(value: &Value) -> Option<&str> {
+    value.as_scalar()?.as_string()
+}
+
+/// The scalar kernel of a function of one string.
+#[inline(always)]
+fn of_string<T: Into<Scalar>>(args: &[&Value], function: impl Fn(&str) -> T) -> Option<Value> {
+    let [text] = args else { return None };
+    Some(Value::Scalar(function(string(text)?).into()))
 }
 
 fn characters(bytes: &[u8]) -> Column {

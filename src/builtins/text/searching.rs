@@ -1,89 +1,142 @@
 //! Finding and replacing text: plainly, by wildcards and by regular expressions.
 
+use crate::builtins::shared::lifted_type;
+use ecow::EcoString;
 use crate::builtins::shared::as_text;
 use crate::builtins::shared::each_text;
-use crate::kernels::wildcards::Wildcards;
+use crate::kernels::wildcards::{Wildcards, is_like};
 use std::cell::RefCell;
 
 use regex::{NoExpand, Regex};
 
-use super::{each_to_several};
-use crate::column::{Column, Scalar, Type, memory};
-use crate::error::{Result, bail};
+use super::{each_to_several, several_type, string};
+use crate::column::{Column, ColumnType, Scalar, Type, memory};
+use crate::error::{Result, error};
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
 use crate::value::Value;
 
 builtins! {
     /// Whether the string matches a pattern, in which `%` is any text and `?` any one character.
-    "like(X, pattern)", Elementwise, |call| like(call, true), intrinsic = Intrinsic::Like;
+    /// > like(["bid1", "bid10", "ask1"], "b%d?")
+    /// [true,false,false]
+    "like(X: text, pattern: text) -> BOOL", Elementwise, like, intrinsic = Intrinsic::Like,
+        scalar = |args| of_strings(args, is_like);
     /// The opposite of `like`.
-    "notLike(X, pattern)", Elementwise, |call| like(call, false);
+    /// > notLike(["bid1", "ask1"], "bid%")
+    /// [false,true]
+    "notLike(X: text, pattern: text) -> BOOL", Elementwise, not_like,
+        scalar = |args| of_strings(args, is_unlike);
     /// As `like`, ignoring case.
-    "ilike(X, pattern)", Elementwise, |call| {
-        let pattern = Wildcards::new(&call.string(1)?.to_lowercase());
-        each_text(call, Type::Bool, |text| Ok(pattern.matches(&text.to_lowercase()).into()))
-    };
+    /// > ilike(["BID1", "ask1"], "bid%")
+    /// [true,false]
+    "ilike(X: text, pattern: string) -> BOOL", Elementwise, like_in_any_case;
     /// Whether the string starts with `str`.
-    "startsWith(X, str)", Elementwise, |call| compare(call, Type::Bool, |text, part| text.starts_with(part).into());
+    /// > startsWith(["600519", "000858"], "60")
+    /// [true,false]
+    "startsWith(X: text, str: text) -> BOOL",
+        Elementwise, |call| compare(call, Type::Bool, starts_with),
+        scalar = |args| of_strings(args, starts_with);
     /// Whether the string ends with `str`.
-    "endsWith(X, str)", Elementwise, |call| compare(call, Type::Bool, |text, part| text.ends_with(part).into());
+    /// > endsWith(["a.csv", "a.txt"], ".csv")
+    /// [true,false]
+    "endsWith(X: text, str: text) -> BOOL",
+        Elementwise, |call| compare(call, Type::Bool, ends_with),
+        scalar = |args| of_strings(args, ends_with);
     /// The position of the first occurrence of `str`, or -1.
-    "strpos(X, str)", Elementwise, |call| compare(call, Type::Int, |text, part| position(text.find(part))), aliases = "strFind";
+    /// > strpos(["EUR/USD", "gold"], "/")
+    /// [3,-1]
+    "strpos(X: text, str: text) -> INT", Elementwise, |call| compare(call, Type::Int, position_of),
+        aliases = "strFind", scalar = |args| of_strings(args, position_of);
     /// With every occurrence of `pattern` replaced.
-    "strReplace(str, pattern, replacement)", Elementwise, |call| {
-        let (pattern, replacement) = (call.string(1)?, call.string(2)?);
-        each_text(call, Type::String, |text| {
-            check_growth(text, &replacement, || text.matches(&pattern).count())?;
-            Ok(if pattern.is_empty() { text.into() } else { text.replace(&pattern, &replacement).into() })
-        })
-    };
+    /// > strReplace("2024-05-17", "-", ".")
+    /// 2024.05.17
+    "strReplace(str: text, pattern: string, replacement: string) -> STRING",
+        Elementwise, replace_plainly, scalar = replace_scalar;
     /// The position of the first match of a regular expression at or after `offset`, or -1.
-    "regexFind(str, pattern, [offset])", Elementwise, |call| {
-        let search = Search::new(call, 2)?;
-        each_text(call, Type::Int, |text| Ok(position(search.regex.find(search.rest(text)).map(|found| text.len() - search.rest(text).len() + found.start()))))
-    };
+    /// > regexFind(["lot 25", "none"], "[0-9]+")
+    /// [4,-1]
+    "regexFind(str: text, pattern: string, [offset: integer = 0]) -> INT",
+        Elementwise, find_position;
     /// The number of matches of a regular expression from `offset` on.
-    "regexCount(str, pattern, [offset=0])", Elementwise, |call| {
-        let search = Search::new(call, 2)?;
-        each_text(call, Type::Int, |text| Ok(search.matches(text).count().into()))
-    };
+    /// > regexCount("25 lots at 9.75", "[0-9]+")
+    /// 3
+    "regexCount(str: text, pattern: string, [offset: integer = 0]) -> INT",
+        Elementwise, count_matches;
     /// The first match of a regular expression that is not empty, or all of them.
-    "regexFindStr(str, pattern, [onlyFirst=true], [offset])", Elementwise, |call| {
-        let search = Search::new(call, 3)?;
-        match call.optional(2, Call::bool)?.unwrap_or(true) {
-            true => each_text(call, Type::String, |text| Ok(search.matches(text).next().unwrap_or_default().into())),
-            false => each_to_several(call, |text| Value::strings(search.matches(text)), Value::tuple),
-        }
-    };
-    /// With every match of a regular expression from `offset` on replaced. `$1` in `replacement` is the first group.
-    "regexReplace(str, pattern, replacement, [offset])", Elementwise, replace;
+    /// > regexFindStr("25 lots at 9.75", "[0-9.]+", false)
+    /// ["25","9.75"]
+    "regexFindStr(str: text, pattern: string, [onlyFirst: bool = true], \
+        [offset: integer = 0]) -> text", Elementwise, find_text, result_type = found_type;
+    /// With every match of a regular expression from `offset` on replaced. `$1` in `replacement` is
+    /// the first group.
+    /// > regexReplace("EUR/USD", "(.+)/(.+)", "$2/$1")
+    /// USD/EUR
+    "regexReplace(str: text, pattern: string, replacement: string, \
+        [offset: integer = 0]) -> STRING", Elementwise, replace;
 }
 
 fn position(found: Option<usize>) -> Scalar {
     found.map_or((-1).into(), Scalar::from)
 }
 
-fn like(call: &Call, wanted: bool) -> Result<Value> {
-    if call.arg(1).as_vector().is_some() {
-        return compare(call, Type::Bool, |text, pattern| {
-            (Wildcards::new(pattern).matches(text) == wanted).into()
-        });
+fn starts_with(text: &str, part: &str) -> bool {
+    text.starts_with(part)
+}
+
+fn ends_with(text: &str, part: &str) -> bool {
+    text.ends_with(part)
+}
+
+fn position_of(text: &str, part: &str) -> Scalar {
+    position(match part.as_bytes() {
+        &[byte] => memchr::memchr(byte, text.as_bytes()),
+        _ => text.find(part),
+    })
+}
+
+fn is_unlike(text: &str, pattern: &str) -> bool {
+    !is_like(text, pattern)
+}
+
+fn like(call: &mut Call) -> Result<Value> {
+    if call.arg("pattern").as_vector().is_some() {
+        return compare(call, Type::Bool, is_like);
     }
-    let pattern = Wildcards::new(&call.string(1)?);
-    each_text(call, Type::Bool, |text| Ok((pattern.matches(text) == wanted).into()))
+    let pattern = Wildcards::new(&call.string("pattern")?);
+    each_text(call, Type::Bool, |text| Ok(pattern.matches(text).into()))
+}
+
+fn not_like(call: &mut Call) -> Result<Value> {
+    if call.arg("pattern").as_vector().is_some() {
+        return compare(call, Type::Bool, is_unlike);
+    }
+    let pattern = Wildcards::new(&call.string("pattern")?);
+    each_text(call, Type::Bool, |text| Ok((!pattern.matches(text)).into()))
+}
+
+fn like_in_any_case(call: &mut Call) -> Result<Value> {
+    let pattern = Wildcards::new(&call.string("pattern")?.to_lowercase());
+    each_text(call, Type::Bool, |text| Ok(pattern.matches(&text.to_lowercase()).into()))
+}
+
+/// The scalar kernel of a function of two strings.
+#[inline(always)]
+fn of_strings<T: Into<Scalar>>(args: &[&Value], function: impl Fn(&str, &str) -> T) -> Option<Value> {
+    let [text, other] = args else { return None };
+    Some(Value::Scalar(function(string(text)?, string(other)?).into()))
 }
 
 /// Applies a function to each string and the second argument, which may be as many strings.
-fn compare(call: &Call, result: Type, function: impl Fn(&str, &str) -> Scalar) -> Result<Value> {
+fn compare<T: Into<Scalar>>(call: &Call, result: Type, function: impl Fn(&str, &str) -> T) -> Result<Value> {
     if call.arg(1).as_vector().is_none() {
         let other = call.string(1)?;
-        return each_text(call, result, |text| Ok(function(text, &other)));
+        return each_text(call, result, |text| Ok(function(text, &other).into()));
     }
     lift::zip(call.args, |columns| {
         let (left, right) = (as_text(&columns[0])?, as_text(&columns[1])?);
         let pair =
-            |row| function(left.text(paired_row(&left, row)), right.text(paired_row(&right, row)));
+            |row| function(left.text(paired_row(&left, row)), right.text(paired_row(&right, row))).into();
         Column::from_scalars(result, (0..paired_len(&[&left, &right])?).map(pair))
     })
 }
@@ -98,35 +151,54 @@ fn check_growth(text: &str, replacement: &str, matches: impl FnOnce() -> usize) 
     }
 }
 
+fn replaced(text: &str, pattern: &str, replacement: &str) -> Result<Scalar> {
+    if pattern.is_empty() {
+        return Ok(text.into());
+    }
+    check_growth(text, replacement, || text.matches(pattern).count())?;
+    let (mut result, mut done) = (EcoString::new(), 0);
+    for (start, _) in text.match_indices(pattern) {
+        result.push_str(&text[done..start]);
+        result.push_str(replacement);
+        done = start + pattern.len();
+    }
+    Ok((result + &text[done..]).into())
+}
+
+fn replace_plainly(call: &mut Call) -> Result<Value> {
+    let (pattern, replacement) = (call.string("pattern")?, call.string("replacement")?);
+    each_text(call, Type::String, |text| replaced(text, &pattern, &replacement))
+}
+
+fn replace_scalar(args: &[&Value]) -> Option<Value> {
+    let [text, pattern, replacement] = args else { return None };
+    replaced(string(text)?, string(pattern)?, string(replacement)?).ok().map(Value::from)
+}
+
+/// A regular expression, and the byte at which to start looking for it.
 struct Search {
     regex: Regex,
     offset: usize,
 }
 
 impl Search {
-    fn new(call: &Call, offset_at: usize) -> Result<Search> {
+    fn new(call: &Call) -> Result<Search> {
         // Scripts call these functions in loops, and compiling costs far more than matching.
         thread_local!(static LAST: RefCell<Option<Regex>> = const { RefCell::new(None) });
-        let pattern = from_posix(&call.string(1)?);
-        let regex = match LAST
-            .take()
-            .filter(|last| last.as_str() == pattern)
-            .map_or_else(|| Regex::new(&pattern), Ok)
-        {
-            Ok(regex) => regex,
-            Err(cause) => {
+        let pattern = from_posix(&call.string("pattern")?);
+        let regex = match LAST.take() {
+            Some(last) if last.as_str() == pattern => last,
+            _ => Regex::new(&pattern).map_err(|cause| {
                 let cause = cause.to_string();
-                bail!(
-                    "pattern is not a valid regular expression: {}",
-                    cause.rsplit("error: ").next().unwrap_or_default()
-                )
-            }
+                let fault = cause.rsplit("error: ").next().unwrap_or_default();
+                error!("pattern is not a valid regular expression: {fault}")
+            })?,
         };
         LAST.set(Some(regex.clone()));
-        Ok(Search { regex, offset: call.optional(offset_at, Call::count)?.unwrap_or(0) })
+        Ok(Search { regex, offset: call.count("offset")? })
     }
 
-    fn rest<'t>(&self, text: &'t str) -> &'t str {
+fn rest<'t>(&self, text: &'t str) -> &'t str {
         &text[text.ceil_char_boundary(self.offset)..]
     }
 
@@ -138,7 +210,8 @@ impl Search {
     }
 }
 
-/// Inside a POSIX bracket expression `[`, `&` and `~` are ordinary characters, but the regex crate nests and combines sets.
+/// Inside a POSIX bracket expression `[`, `&` and `~` are ordinary characters, but the regex crate
+/// nests and combines sets.
 fn from_posix(pattern: &str) -> String {
     let (mut translated, mut opened_at, mut rest) = (String::new(), None, pattern);
     while let Some(next) = rest.chars().next() {
@@ -169,8 +242,33 @@ fn from_posix(pattern: &str) -> String {
     translated
 }
 
-fn replace(call: &mut Call) -> Result<Value> {
-    let (search, replacement) = (Search::new(call, 3)?, call.string(2)?);
+fn find_position(call: &mut Call) -> Result<Value> {
+    let search = Search::new(call)?;
+    each_text(call, Type::Int, |text| {
+        let rest = search.rest(text);
+        Ok(position(search.regex.find(rest).map(|found| text.len() - rest.len() + found.start())))
+    })
+}
+
+fn count_matches(call: &mut Call) -> Result<Value> {
+    let search = Search::new(call)?;
+    each_text(call, Type::Int, |text| Ok(search.matches(text).count().into()))
+}
+
+fn find_text(call: &mut Call) -> Result<Value> {
+    let search = Search::new(call)?;
+    if call.flag("onlyFirst")? {
+        each_text(call, Type::String, |text| Ok(search.matches(text).next().unwrap_or("").into()))
+    } else {
+        each_to_several(call, |text| Value::strings(search.matches(text)), Value::tuple)
+    }
+}
+
+fn found_type(call: &Call) -> Result<ColumnType> {
+    if call.flag("onlyFirst")? { lifted_type(call.args, Type::String) } else { several_type(call, Type::String) }
+}
+
+fn replace(call: &mut Call) -> Result<Value> { let (search, replacement) = (Search::new(call)?, call.string("replacement")?);
     // `$1x` must mean the first group and then `x`, and any other `$` is itself.
     let mut template = String::new();
     for (position, piece) in replacement.split('$').enumerate() {

@@ -1,9 +1,12 @@
-//! Measuring, classifying, cutting and joining strings. Positions count bytes, unless the name ends in `u`.
+//! Measuring, classifying, cutting and joining strings. Positions count bytes, unless the name ends
+//! in `u`.
 
+use ecow::EcoString;
+use crate::builtins::shared::{element_type, lifted_type};
 use crate::builtins::shared::as_text;
 use crate::builtins::shared::each_text;
-use super::{characters, each_to_several};
-use crate::column::{Arrays, Column, Scalar, Type, memory};
+use super::{characters, each_to_several, of_string, several_type, string};
+use crate::column::{Arrays, Column, ColumnType, Native, Scalar, Texts, Type, memory};
 use crate::error::Result;
 use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
@@ -13,111 +16,275 @@ const LONGEST_PADDED: usize = 65_536;
 
 builtins! {
     /// The length in bytes.
-    "strlen(X)", Elementwise, |call| match call.arg(0) {
-        blobs if blobs.as_scalar().map(Scalar::ty).or(blobs.as_vector().map(Column::ty)) == Some(Type::Blob) => lift::map(blobs, |blobs| {
-            Ok((0..blobs.len()).map(|row| blobs.bytes(row).len() as i32).collect::<Vec<_>>().into())
-        }),
-        _ => each_text(call, Type::Int, |text| Ok(text.len().into())),
-    };
+    /// > strlen(["tea", "café", ""])
+    /// [3,5,0]
+    "strlen(X: text) -> INT", Elementwise, byte_count, scalar = |args| of_string(args, str::len);
     /// The length in characters.
-    "strlenu(X)", Elementwise, |call| each_text(call, Type::Int, |text| Ok(text.chars().count().into()));
+    /// > strlenu(["café", "上海"])
+    /// [4,2]
+    "strlenu(X: text) -> INT", Elementwise, |call| measured(call, character_count),
+        scalar = |args| of_string(args, character_count);
     /// The number of words, which white space separates.
-    "wc(X)", Elementwise, |call| each_text(call, Type::Int, |text| Ok(text.split_whitespace().count().into()));
+    /// > wc(" buy  low, sell high")
+    /// 4
+    "wc(X: text) -> INT", Elementwise, |call| measured(call, word_count),
+        scalar = |args| of_string(args, word_count);
     /// With ASCII letters in lower case.
-    "lower(X)", Elementwise, |call| recased(call, str::to_ascii_lowercase);
+    /// > lower("NYSE Arca")
+    /// nyse arca
+    "lower(X: text) -> text", Elementwise, |call| recased(call, lower),
+        scalar = |args| of_string(args, lower), result_type = recased_type;
     /// With ASCII letters in upper case.
-    "upper(X)", Elementwise, |call| recased(call, str::to_ascii_uppercase);
-    /// With the first letter of each word in upper case and the others in lower. Digits count as letters.
-    "initcap(X)", Elementwise, |call| edited(call, |text| title_case(text, char::is_ascii_alphanumeric));
+    /// > upper(["bid", "Ask"])
+    /// ["BID","ASK"]
+    "upper(X: text) -> text", Elementwise, |call| recased(call, upper),
+        scalar = |args| of_string(args, upper), result_type = recased_type;
+    /// With the first letter of each word in upper case and the others in lower. Digits count as
+    /// letters.
+    /// > initcap("hONG kong 2nd")
+    /// Hong Kong 2nd
+    "initcap(X: text) -> text", Elementwise, |call| edited(call, initcap),
+        scalar = |args| of_string(args, initcap), result_type = edited_type;
     /// Without spaces at either end.
-    "trim(X)", Elementwise, |call| edited(call, |text| text.trim_matches(' ').into());
+    /// > trim(["  a b ", "c"])
+    /// ["a b","c"]
+    "trim(X: text) -> text", Elementwise, |call| edited(call, trim),
+        scalar = |args| of_string(args, trim), result_type = edited_type;
     /// Without spaces at the start.
-    "ltrim(X)", Elementwise, |call| edited(call, |text| text.trim_start_matches(' ').into());
+    /// > ltrim(["  a b "])
+    /// ["a b "]
+    "ltrim(X: text) -> text", Elementwise, |call| edited(call, ltrim),
+        scalar = |args| of_string(args, ltrim), result_type = edited_type;
     /// Without spaces at the end.
-    "rtrim(X)", Elementwise, |call| edited(call, |text| text.trim_end_matches(' ').into());
+    /// > rtrim(["  a b "])
+    /// ["  a b"]
+    "rtrim(X: text) -> text", Elementwise, |call| edited(call, rtrim),
+        scalar = |args| of_string(args, rtrim), result_type = edited_type;
     /// Without spaces, tabs and line ends at either end.
-    "strip(X)", Elementwise, |call| edited(call, |text| text.trim_ascii().into());
+    /// > strip(["\t a b\n"])
+    /// ["a b"]
+    "strip(X: text) -> text", Elementwise, |call| edited(call, strip),
+        scalar = |args| of_string(args, strip), result_type = edited_type;
     /// The first `n` bytes.
-    "left(X, n)", Elementwise, |call| {
-        let count = call.count(1)?;
-        edited(call, |text| bytes(text, 0, count))
-    };
+    /// > left("600519.SH", 6)
+    /// 600519
+    "left(X: text, n: integer) -> text", Elementwise, |call| one_end(call, first_bytes),
+        scalar = |args| end_scalar(args, first_bytes), result_type = edited_type;
     /// The last `n` bytes.
-    "right(X, n)", Elementwise, |call| {
-        let count = call.count(1)?;
-        edited(call, |text| bytes(text, text.len().saturating_sub(count), count))
-    };
+    /// > right("600519.SH", 2)
+    /// SH
+    "right(X: text, n: integer) -> text", Elementwise, |call| one_end(call, last_bytes),
+        scalar = |args| end_scalar(args, last_bytes), result_type = edited_type;
     /// `length` bytes from `offset`, or all the rest.
-    "substr(X, offset, [length])", Elementwise, |call| substring(call, bytes);
+    /// > substr("2024-05-17", 5, 2)
+    /// 05
+    "substr(X: text, offset: numbers, [length: numbers]) -> STRING",
+        Elementwise, |call| substring(call, bytes), scalar = |args| substring_scalar(args, bytes);
     /// As `substr`, counting characters.
-    "substru(X, offset, [length])", Elementwise, |call| substring(call, |text, offset, length| text.chars().skip(offset).take(length).collect());
+    /// > substru("上海证券", 2)
+    /// 证券
+    "substru(X: text, offset: numbers, [length: numbers]) -> STRING",
+        Elementwise, |call| substring(call, letters),
+        scalar = |args| substring_scalar(args, letters);
     /// The byte at a position, as a CHAR.
-    "charAt(X, Y)", Elementwise, char_at;
-    /// Padded on the left to `length`, with spaces or `pattern`. A longer string is cut to `length`.
-    "lpad(str, length, [pattern])", Elementwise, |call| pad(call, |text, padding| padding + text);
-    /// Padded on the right to `length`, with spaces or `pattern`. A longer string is cut to `length`.
-    "rpad(str, length, [pattern])", Elementwise, |call| pad(call, |text, padding| text.to_owned() + &padding);
+    /// > charAt(["buy", "sell"], 1)
+    /// ['u','e']
+    "charAt(X: text, Y: numbers) -> CHAR", Elementwise, char_at, scalar = char_at_scalar;
+    /// Padded on the left to `length`, with spaces or `pattern`. A longer string is cut to
+    /// `length`.
+    /// > lpad(["7", "1234567"], 6, "0")
+    /// ["000007","123456"]
+    "lpad(str: text, length: integer, [pattern: string = ' ']) -> text",
+        Elementwise, |call| pad(call, |text, padding| [padding, text]), result_type = edited_type;
+    /// Padded on the right to `length`, with spaces or `pattern`. A longer string is cut to
+    /// `length`.
+    /// > rpad("fee", 8, ".-")
+    /// fee.-.-.
+    "rpad(str: text, length: integer, [pattern: string = ' ']) -> text",
+        Elementwise, |call| pad(call, |text, padding| [text, padding]), result_type = edited_type;
     /// The string `n` times over.
-    "repeat(X, n)", Elementwise, |call| {
-        let times = call.count(1)?;
-        each_text(call, Type::String, |text| memory::check(text.len().saturating_mul(times).saturating_mul(3)).map(|()| text.repeat(times).into()))
-    };
+    /// > repeat("ab", 3)
+    /// ababab
+    "repeat(X: text, n: integer) -> STRING", Elementwise, repeat;
     /// Two strings end to end, or the elements of a vector with `Y` between them.
-    "concat(X, [Y])", Aggregate, concat;
-    /// The pieces between delimiters, or with no delimiter the characters. A vector gives a columnar tuple.
-    "split(str, [delimiter])", Elementwise, |call| {
-        let delimiter = call.optional(1, Call::string)?.unwrap_or_default();
-        let pieces = |text: &str| if delimiter.is_empty() { Ok(characters(text.as_bytes()).into()) } else { Value::strings(text.split(&delimiter)) };
-        each_to_several(call, pieces, Value::columnar)
-    };
+    /// > concat("ask", "Price")
+    /// > concat(["a", "b", "c"], "/")
+    /// askPrice
+    /// a/b/c
+    "concat(X, [Y: scalar]) -> STRING", Aggregate, concat, scalar = concat_scalars,
+        result_type = |_| Ok(Type::String.into());
+    /// The pieces between delimiters, or with no delimiter the characters. A vector gives a
+    /// columnar tuple.
+    /// > split("9.5,,10", ",")
+    /// ["9.5","","10"]
+    "split(str: text, [delimiter: string]) -> text", Elementwise, split, scalar = split_scalar,
+        result_type = split_type;
     /// The bytes of a string as a CHAR vector, or of several as an array vector.
-    "toCharArray(X)", Elementwise, to_characters;
+    /// > toCharArray("bid")
+    /// ['b','i','d']
+    "toCharArray(X: text) -> text", Elementwise, to_characters, result_type = characters_type;
     /// Whether the string is all letters, and not empty.
-    "isAlpha(X)", Elementwise, |call| consists_of(call, u8::is_ascii_alphabetic);
+    /// > isAlpha(["bid", "bid1", ""])
+    /// [true,false,false]
+    "isAlpha(X: text) -> BOOL", Elementwise, |call| tested(call, is_alphabetic),
+        scalar = |args| of_string(args, is_alphabetic);
     /// Whether the string is all digits, and not empty.
-    "isDigit(X)", Elementwise, |call| consists_of(call, u8::is_ascii_digit), aliases = "isNumeric";
+    /// > isDigit(["600", "6.5", ""])
+    /// [true,false,false]
+    "isDigit(X: text) -> BOOL", Elementwise, |call| tested(call, is_digits), aliases = "isNumeric",
+        scalar = |args| of_string(args, is_digits);
     /// Whether the string is all letters and digits, and not empty.
-    "isAlNum(X)", Elementwise, |call| consists_of(call, u8::is_ascii_alphanumeric);
+    /// > isAlNum(["bid1", "bid 1"])
+    /// [true,false]
+    "isAlNum(X: text) -> BOOL", Elementwise, |call| tested(call, is_alphanumeric),
+        scalar = |args| of_string(args, is_alphanumeric);
     /// Whether the string is all white space, and not empty.
-    "isSpace(X)", Elementwise, |call| consists_of(call, u8::is_ascii_whitespace);
+    /// > isSpace([" \t", " x", ""])
+    /// [true,false,false]
+    "isSpace(X: text) -> BOOL", Elementwise, |call| tested(call, is_space),
+        scalar = |args| of_string(args, is_space);
     /// Whether the string has letters, and all are in upper case.
-    "isUpper(X)", Elementwise, |call| is_cased(call, str::to_ascii_uppercase);
+    /// > isUpper(["A1", "Ab", "12"])
+    /// [true,false,false]
+    "isUpper(X: text) -> BOOL", Elementwise, |call| tested(call, is_upper),
+        scalar = |args| of_string(args, is_upper);
     /// Whether the string has letters, and all are in lower case.
-    "isLower(X)", Elementwise, |call| is_cased(call, str::to_ascii_lowercase);
+    /// > isLower(["a1", "Ab", "12"])
+    /// [true,false,false]
+    "isLower(X: text) -> BOOL", Elementwise, |call| tested(call, is_lower),
+        scalar = |args| of_string(args, is_lower);
     /// Whether the string has letters, and only the first of each word is in upper case.
-    "isTitle(X)", Elementwise, |call| is_cased(call, |text| title_case(text, char::is_ascii_alphabetic));
+    /// > isTitle(["New York", "New york"])
+    /// [true,false]
+    "isTitle(X: text) -> BOOL", Elementwise, |call| tested(call, is_title),
+        scalar = |args| of_string(args, is_title);
 }
 
-fn edited(call: &Call, edit: impl Fn(&str) -> String) -> Result<Value> {
+fn measured(call: &Call, measure: fn(&str) -> usize) -> Result<Value> {
+    each_text(call, Type::Int, |text| Ok(measure(text).into()))
+}
+
+/// Unlike the other functions, it takes a BLOB that is not UTF-8.
+fn byte_count(call: &mut Call) -> Result<Value> {
+    if element_type(call, 0).ok() != Some(Type::Blob) {
+        return measured(call, str::len);
+    }
+    lift::map(call.arg(0), |blobs| {
+        Ok((0..blobs.len()).map(|row| blobs.bytes(row).len() as i32).collect::<Vec<_>>().into())
+    })
+}
+
+fn character_count(text: &str) -> usize {
+    text.chars().count()
+}
+
+fn word_count(text: &str) -> usize {
+    text.split_whitespace().count()
+}
+
+fn edited(call: &Call, edit: impl Fn(&str) -> EcoString) -> Result<Value> {
     each_text(call, Type::Symbol, |text| Ok(edit(text).into()))
 }
 
+fn edited_type(call: &Call) -> Result<ColumnType> {
+    let ty = element_type(call, 0)?;
+    lifted_type(call.args, if ty.is_text() { ty } else { Type::String })
+}
+
 /// A CHAR stays one.
-fn recased(call: &Call, recase: fn(&str) -> String) -> Result<Value> {
+fn recased(call: &Call, recase: fn(&str) -> EcoString) -> Result<Value> {
     if call.column(0).is_ok_and(|column| column.ty() == Type::Char) {
         return each_text(call, Type::Char, |text| Ok(characters(recase(text).as_bytes()).get(0)));
     }
     edited(call, recase)
 }
 
-fn title_case(text: &str, is_in_word: fn(&char) -> bool) -> String {
-    let mut within = false;
-    let recase = |next: char| {
-        if std::mem::replace(&mut within, is_in_word(&next)) {
-            next.to_ascii_lowercase()
-        } else {
-            next.to_ascii_uppercase()
-        }
-    };
-    text.chars().map(recase).collect()
+fn recased_type(call: &Call) -> Result<ColumnType> {
+    if element_type(call, 0)? == Type::Char { call.type_of(0) } else { edited_type(call) }
+}
+
+fn lower(text: &str) -> EcoString {
+    let mut text = EcoString::from(text);
+    text.make_mut().make_ascii_lowercase();
+    text
+}
+
+fn upper(text: &str) -> EcoString {
+    let mut text = EcoString::from(text);
+    text.make_mut().make_ascii_uppercase();
+    text
+}
+
+fn title_case(text: &str, is_in_word: fn(&char) -> bool) -> EcoString {
+    let (mut recased, mut within) = (EcoString::with_capacity(text.len()), false);
+    for next in text.chars() {
+        recased.push(if within { next.to_ascii_lowercase() } else { next.to_ascii_uppercase() });
+        within = is_in_word(&next);
+    }
+    recased
+}
+
+fn initcap(text: &str) -> EcoString {
+    title_case(text, char::is_ascii_alphanumeric)
+}
+
+fn trim(text: &str) -> EcoString {
+    text.trim_matches(' ').into()
+}
+
+fn ltrim(text: &str) -> EcoString {
+    text.trim_start_matches(' ').into()
+}
+
+fn rtrim(text: &str) -> EcoString {
+    text.trim_end_matches(' ').into()
+}
+
+fn strip(text: &str) -> EcoString {
+    text.trim_ascii().into()
 }
 
 /// A character that the range would cut in two is left out.
-fn bytes(text: &str, offset: usize, length: usize) -> String {
-    let (start, end) =
-        (text.ceil_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(length)));
-    text.get(start..end).unwrap_or_default().to_owned()
+fn bytes(text: &str, offset: usize, length: usize) -> &str {
+    let start = text.ceil_char_boundary(offset);
+    let end = text.floor_char_boundary(offset.saturating_add(length));
+    text.get(start..end).unwrap_or_default()
 }
+
+fn letters(text: &str, offset: usize, length: usize) -> &str {
+    let start_of = |text: &str, count| text.char_indices().nth(count).map_or(text.len(), |at| at.0);
+    let rest = &text[start_of(text, offset)..];
+    &rest[..start_of(rest, length)]
+}
+
+fn first_bytes(text: &str, count: usize) -> &str {
+    bytes(text, 0, count)
+}
+
+fn last_bytes(text: &str, count: usize) -> &str {
+    bytes(text, text.len().saturating_sub(count), count)
+}
+
+fn one_end(call: &Call, cut: fn(&str, usize) -> &str) -> Result<Value> {
+    let count = call.count("n")?;
+    edited(call, |text| cut(text, count).into())
+}
+
+#[inline(always)]
+fn count(value: &Value) -> Option<usize> {
+    let Value::Scalar(Scalar::Int(Type::Int | Type::Long, count)) = value else { return None };
+    usize::try_from(*count).ok()
+}
+
+#[inline(always)]
+fn end_scalar(args: &[&Value], cut: fn(&str, usize) -> &str) -> Option<Value> {
+    let [text, length] = args else { return None };
+    Some(cut(string(text)?, count(length)?).into())
+}
+
+
+
+
 
 /// Calls `function` with each string and the integers that the later arguments have for it.
 fn with_integers(
@@ -126,12 +293,10 @@ fn with_integers(
     function: impl Fn(&str, &[i64]) -> Scalar,
 ) -> Result<Value> {
     let given = if call.has(2) { 3 } else { 2 };
-    if let Some(index) =
-        (1..given).find(|&index| !call.column(index).is_ok_and(|column| column.ty().is_integral()))
-    {
-        return Err(call.wrong(index, "an integer or a vector of them"));
-    }
-    lift::zip(&call.args[..given], |columns| {
+    for index in 1..given {
+ if !call.column(index).is_ok_and(|column| column.ty().is_integral()) { return Err(call.wrong(index, "an integer or a vector of them")); }
+ }
+lift::zip(&call.args[..given], |columns| {
         let (texts, rows) =
             (as_text(&columns[0])?, paired_len(&columns.iter().collect::<Vec<_>>())?);
         let one = |row: usize| {
@@ -146,9 +311,15 @@ fn with_integers(
     })
 }
 
-fn substring(call: &Call, cut: fn(&str, usize, usize) -> String) -> Result<Value> {
-    if let Some(index) = (1..3).find(|&index| call.int(index).is_ok_and(|number| number < 0)) {
-        return Err(call.wrong(index, "zero or more"));
+
+
+
+
+fn substring(call: &Call, cut: fn(&str, usize, usize) -> &str) -> Result<Value> {
+    for name in ["offset", "length"] {
+        if call.int(name).is_ok_and(i64::is_negative) {
+            return Err(call.wrong(name, "zero or more"));
+        }
     }
     with_integers(call, Type::String, |text, numbers| {
         let length = numbers.get(1).map_or(usize::MAX, |&length| length.max(0) as usize);
@@ -156,73 +327,167 @@ fn substring(call: &Call, cut: fn(&str, usize, usize) -> String) -> Result<Value
     })
 }
 
+#[inline(always)]
+fn substring_scalar(args: &[&Value], cut: fn(&str, usize, usize) -> &str) -> Option<Value> {
+    match args {
+        [text, offset] => Some(cut(string(text)?, count(offset)?, usize::MAX).into()),
+        [text, offset, length] => Some(cut(string(text)?, count(offset)?, count(length)?).into()),
+        _ => None,
+    }
+}
+
+fn byte_at(text: &str, position: usize) -> Scalar {
+    let byte = text.as_bytes().get(position);
+    byte.map_or(Scalar::null(Type::Char), |&byte| Scalar::wrapping(Type::Char, byte.into()))
+}
+
 fn char_at(call: &mut Call) -> Result<Value> {
     with_integers(call, Type::Char, |text, position| {
-        let byte =
-            usize::try_from(position[0]).ok().and_then(|position| text.as_bytes().get(position));
-        byte.map_or(Scalar::Void, |&byte| Scalar::wrapping(Type::Char, byte.into()))
+        byte_at(text, usize::try_from(position[0]).unwrap_or(usize::MAX))
     })
 }
 
-fn pad(call: &Call, join: fn(&str, String) -> String) -> Result<Value> {
-    let length = call.count(1)?.min(LONGEST_PADDED);
-    let pattern = call
-        .optional(2, Call::string)?
-        .filter(|pattern| !pattern.is_empty())
-        .unwrap_or_else(|| " ".into());
+fn char_at_scalar(args: &[&Value]) -> Option<Value> {
+    let [text, position] = args else { return None };
+    Some(byte_at(string(text)?, count(position)?).into())
+}
+
+fn pad(call: &Call, order: for<'a> fn(&'a str, &'a str) -> [&'a str; 2]) -> Result<Value> {
+    let (length, given) = (call.count("length")?.min(LONGEST_PADDED), call.string("pattern")?);
+    let pattern = if given.is_empty() { " " } else { &given };
     let padding = pattern.repeat(length.div_ceil(pattern.len()));
     edited(call, |text| {
-        join(&bytes(text, 0, length), bytes(&padding, 0, length.saturating_sub(text.len())))
+        let padding = first_bytes(&padding, length.saturating_sub(text.len()));
+        let [start, end] = order(first_bytes(text, length), padding);
+        EcoString::from(start) + end
+    })
+}
+
+fn repeat(call: &mut Call) -> Result<Value> {
+    let times = call.count("n")?;
+    each_text(call, Type::String, |text| {
+        memory::check(text.len().saturating_mul(times).saturating_mul(3))?;
+        Ok(text.repeat(times).into())
     })
 }
 
 fn concat(call: &mut Call) -> Result<Value> {
-    let between = if call.has(1) { call.scalar(1)?.to_string() } else { String::new() };
-    match call.arg(0) {
-        Value::Nothing => Ok(between.into()),
-        Value::Scalar(first) => Ok((first.to_string() + &between).into()),
-        _ => {
-            let column = if let Value::Tuple(tuple) = call.arg(0) {
-                Column::from_strings(tuple.items.iter().map(|item| {
-                    item.as_scalar().map_or_else(|| item.to_string(), Scalar::to_string)
-                }))?
-            } else {
-                call.column(0)?
-            };
-            memory::check(between.len().saturating_mul(2 * column.len()))?;
-            if let Some(bytes) =
-                column.values::<i8>().filter(|_| column.ty() == Type::Char && between.is_empty())
-            {
-                let bytes: Vec<u8> =
-                    bytes.iter().filter(|&&byte| byte != i8::MIN).map(|&byte| byte as u8).collect();
-                return Ok(String::from_utf8_lossy(&bytes).into_owned().into());
+    let between = call.optional("Y", Call::scalar)?.map_or(String::new(), Scalar::to_string);
+    let as_string = |item: &Value| item.as_scalar().map_or_else(|| item.to_string(), Scalar::to_string);
+    let column = match call.arg(0) {
+        Value::Nothing => return Ok(between.into()),
+        Value::Scalar(first) => return Ok((first.to_string() + &between).into()),
+        Value::Tuple(tuple) => Column::from_strings(tuple.items.iter().map(as_string))?,
+        _ => call.column(0)?,
+    };
+    memory::check(between.len().saturating_mul(2 * column.len()))?;
+    if let (Type::Char, Some(bytes), "") = (column.ty(), column.values::<i8>(), &*between) {
+        let known = bytes.iter().filter(|byte| !byte.is_null());
+        let bytes: Vec<u8> = known.map(|byte| byte.cast_unsigned()).collect();
+        return Ok(String::from_utf8_lossy(&bytes).into_owned().into());
+    }
+    let texts = as_text(&column.cast(Type::String)?)?;
+    Ok(texts.texts().collect::<Vec<_>>().join(&between).into())
+}
+
+fn concat_scalars(args: &[&Value]) -> Option<Value> {
+    let [first, second] = args else { return None };
+    Some(Value::Scalar((EcoString::from(string(first)?) + string(second)?).into()))
+}
+
+fn pieces(text: &str, delimiter: &str) -> Result<Value> {
+    let mut pieces = Texts::default();
+    match delimiter.as_bytes() {
+        [] => return Ok(characters(text.as_bytes()).into()),
+        // The usual case, in which counting first spares growing.
+        &[delimiter] => {
+            pieces.reserve(text.bytes().filter(|&byte| byte == delimiter).count() + 1, 0)?;
+            for piece in text.as_bytes().split(|&byte| byte == delimiter) {
+                pieces.push(piece)?;
             }
-            Ok(as_text(&column.cast(Type::String)?)?
-                .texts()
-                .collect::<Vec<_>>()
-                .join(&between)
-                .into())
+        }
+        _ => {
+            for piece in text.split(delimiter) {
+                pieces.push(piece)?;
+            }
         }
     }
+    Ok(Column::from_texts(Type::String, pieces).into())
+}
+
+fn split(call: &mut Call) -> Result<Value> {
+    let delimiter = call.optional("delimiter", Call::string)?.unwrap_or_default();
+    each_to_several(call, |text| pieces(text, &delimiter), Value::columnar)
+}
+
+fn split_scalar(args: &[&Value]) -> Option<Value> {
+    let mut letter = [0; 4];
+    let delimiter: &str = match args {
+        [_, Value::Scalar(Scalar::Int(Type::Char, code @ 32..=126))] => {
+            char::from(*code as u8).encode_utf8(&mut letter)
+        }
+        [_, delimiter] => string(delimiter)?,
+        _ => return None,
+    };
+    pieces(string(args[0])?, delimiter).ok()
+}
+
+fn split_type(call: &Call) -> Result<ColumnType> {
+    let delimiter = call.optional("delimiter", Call::string)?.unwrap_or_default();
+    several_type(call, if delimiter.is_empty() { Type::Char } else { Type::String })
+}
+
+fn characters_type(call: &Call) -> Result<ColumnType> {
+    Ok(ColumnType { element: Type::Char, array: call.arg(0).as_scalar().is_none() })
 }
 
 fn to_characters(call: &mut Call) -> Result<Value> {
     let texts =
         as_text(&call.column(0)?).map_err(|_| call.wrong(0, "a string or a vector of strings"))?;
     let mut rows = Arrays::empty(Type::Char);
-    (0..texts.len()).try_for_each(|row| rows.push(&characters(texts.bytes(row))))?;
-    Ok(if call.arg(0).as_scalar().is_some() { rows.row(0) } else { Column::from_arrays(rows) }
-        .into())
+    for row in 0..texts.len() { rows.push(&characters(texts.bytes(row)))?; }
+ let result = if call.arg(0).as_scalar().is_some() { rows.row(0) } else { Column::from_arrays(rows) };
+ Ok(result.into())
 }
 
-fn consists_of(call: &Call, test: fn(&u8) -> bool) -> Result<Value> {
-    each_text(call, Type::Bool, |text| {
-        Ok((!text.is_empty() && text.as_bytes().iter().all(test)).into())
-    })
+
+
+fn tested(call: &Call, test: fn(&str) -> bool) -> Result<Value> {
+    each_text(call, Type::Bool, |text| Ok(test(text).into()))
 }
 
-fn is_cased(call: &Call, recase: fn(&str) -> String) -> Result<Value> {
-    each_text(call, Type::Bool, |text| {
-        Ok((text.contains(|c: char| c.is_ascii_alphabetic()) && recase(text) == text).into())
-    })
+fn consists_of(text: &str, test: impl Fn(&u8) -> bool) -> bool {
+    !text.is_empty() && text.as_bytes().iter().all(test)
+}
+
+fn is_alphabetic(text: &str) -> bool {
+    consists_of(text, u8::is_ascii_alphabetic)
+}
+
+fn is_digits(text: &str) -> bool {
+    consists_of(text, u8::is_ascii_digit)
+}
+
+fn is_alphanumeric(text: &str) -> bool {
+    consists_of(text, u8::is_ascii_alphanumeric)
+}
+
+fn is_space(text: &str) -> bool {
+    consists_of(text, u8::is_ascii_whitespace)
+}
+
+fn has(text: &str, test: impl Fn(&u8) -> bool) -> bool {
+    text.as_bytes().iter().any(test)
+}
+
+fn is_upper(text: &str) -> bool {
+    has(text, u8::is_ascii_uppercase) && !has(text, u8::is_ascii_lowercase)
+}
+
+fn is_lower(text: &str) -> bool {
+    has(text, u8::is_ascii_lowercase) && !has(text, u8::is_ascii_uppercase)
+}
+
+fn is_title(text: &str) -> bool {
+    has(text, u8::is_ascii_alphabetic) && title_case(text, char::is_ascii_alphabetic) == text
 }
