@@ -4,7 +4,7 @@ use super::compare::{Comparison, comparable};
 use super::elementwise::stored;
 use super::groups::Groups;
 use super::keys::KeyIndex;
-use crate::column::{Column, NO_ROW, Type, gather, with_native};
+use crate::column::{Column, Data, NO_ROW, Native, Scalar, Type, gather, with_native};
 use crate::error::{Result, bail};
 
 fn all_bytes(column: &Column) -> Vec<&[u8]> {
@@ -23,6 +23,27 @@ pub fn find(haystack: &Column, needles: &Column) -> Result<Vec<u32>> {
         ]);
     }
     find_rows(std::slice::from_ref(haystack), std::slice::from_ref(needles))
+}
+
+/// Whether a column has a value, if the two can be compared as they are stored.
+pub fn contains(column: &Column, value: &Scalar) -> Option<bool> {
+    if !column.is_flat() {
+        return None;
+    }
+    match (column.data(), value) {
+        (Data::Symbol(codes), Scalar::Symbol(code)) => Some(codes.contains(code)),
+        (Data::Symbol(_) | Data::Text(_), _) => {
+            let text = value.as_bytes()?;
+            Some((0..column.len()).any(|row| column.bytes(row) == text))
+        }
+        (data, &Scalar::Int(ty, value)) if ty == column.ty() || ty.is_integral() && column.ty().is_integral() => {
+            with_native!(data,
+                values => Some(values.iter().any(|own| own.to_i64() == value)),
+                _ => None,
+            )
+        }
+        _ => None,
+    }
 }
 
 fn check_lengths(columns: &[Column], count: usize) -> Result<()> {

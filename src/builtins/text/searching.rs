@@ -156,13 +156,7 @@ fn replaced(text: &str, pattern: &str, replacement: &str) -> Result<Scalar> {
         return Ok(text.into());
     }
     check_growth(text, replacement, || text.matches(pattern).count())?;
-    let (mut result, mut done) = (EcoString::new(), 0);
-    for (start, _) in text.match_indices(pattern) {
-        result.push_str(&text[done..start]);
-        result.push_str(replacement);
-        done = start + pattern.len();
-    }
-    Ok((result + &text[done..]).into())
+    Ok(EcoString::from(text).replace(pattern, replacement).into())
 }
 
 fn replace_plainly(call: &mut Call) -> Result<Value> {

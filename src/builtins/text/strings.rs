@@ -115,8 +115,8 @@ builtins! {
         result_type = |_| Ok(Type::String.into());
     /// The pieces between delimiters, or with no delimiter the characters. A vector gives a
     /// columnar tuple.
-    /// > split("9.5,,10", ",")
-    /// ["9.5","","10"]
+    /// > split("9.5,300,B", ",")
+    /// ["9.5","300","B"]
     "split(str: text, [delimiter: string]) -> text", Elementwise, split, scalar = split_scalar,
         result_type = split_type;
     /// The bytes of a string as a CHAR vector, or of several as an array vector.

@@ -13,33 +13,78 @@ use crate::value::{Dict, Matrix, Value};
 
 builtins! {
     /// `start..end`: the integers or times from one to the other, both included, rising or falling.
-    "seq(start, end)", General, seq, intrinsic = Intrinsic::Seq;
+    /// > seq(5, 2)
+    /// [5,4,3,2]
+    "seq(start: number, end: number) -> vector", General, seq, intrinsic = Intrinsic::Seq;
     /// The integers from 0 to `n - 1`.
-    "til(n)", General, |call| Ok(steps(call.scalar(0)?.ty(), 0, 1, call.count(0)?)?.into());
+    /// > til(4)
+    /// [0,1,2,3]
+    "til(n: integer) -> n",
+        General, |call| Ok(steps(call.scalar(0)?.ty(), 0, 1, call.count(0)?)?.into());
     /// The row numbers of a vector, from 0.
-    "rowNo(X)", Window, |call| Ok(steps(Type::Int, 0, 1, row_count(call.arg(0))?)?.into()), incremental = row_numbers;
-    /// `n` rows, going round again as needed, and from the end if `n` is negative. A vector `n` repeats each row that often.
-    "take(X, n)", General, take;
+    /// > rowNo(`x`y`z)
+    /// [0,1,2]
+    "rowNo(X) -> INT", Window, |call| Ok(steps(Type::Int, 0, 1, row_count(call.arg(0))?)?.into()),
+        incremental = row_numbers, result_type = |_| Ok(Type::Int.into());
+    /// `n` rows, going round again as needed, and from the end if `n` is negative. A vector `n`
+    /// repeats each row that often.
+    /// > take(1 2 3, 5)
+    /// > take(`a`b, 2 1)
+    /// [1,2,3,1,2]
+    /// ["a","a","b"]
+    "take(X, n: integer|vector) -> X", General, take;
     /// Repeats each row evenly, to give `n` rows.
-    "stretch(X, n)", General, stretch;
+    /// > stretch(1 2, 5)
+    /// [1,1,1,2,2]
+    "stretch(X, n: integer) -> X", General, stretch;
     /// `X <- Y`: vectors end to end, or matrices or tables side by side.
-    "join(X, Y)", General, join, intrinsic = Intrinsic::Join;
+    /// > join(1 2, 3)
+    /// [1,2,3]
+    "join(X, Y) -> any", General, join, intrinsic = Intrinsic::Join;
     /// The first element, or the first `n`. A matrix counts in columns.
-    "head(X, [n=1])", General, |call| end(call, false);
+    /// > head(7 8 9)
+    /// > head(7 8 9, 2)
+    /// 7
+    /// [7,8]
+    "head(X, [n: integer = 1]) -> X", General, head;
     /// The last element, or the last `n`. A matrix counts in columns.
-    "tail(obj, [n=1])", General, |call| end(call, true);
-    /// All but the first `count` elements, or the last if it is negative. A matrix counts in columns.
-    "drop(obj, count)", General, drop;
-    /// A tuple of pieces, each of `size` elements or starting at the given positions. A matrix counts in columns.
-    "cut(X, size|cutPositions)", General, cut;
+    /// > tail(7 8 9, 2)
+    /// [8,9]
+    "tail(obj, [n: integer = 1]) -> obj", General, tail;
+    /// All but the first `count` elements, or the last if it is negative. A matrix counts in
+    /// columns.
+    /// > drop(7 8 9, -1)
+    /// [7,8]
+    "drop(obj, count: integer) -> obj", General, drop;
+    /// A tuple of pieces, each of `size` elements or starting at the given positions. A matrix
+    /// counts in columns.
+    /// > cut(1..5, 2)
+    /// ([1,2],[3,4],[5])
+    "cut(X, size|cutPositions: integer|vector) -> tuple", General, cut;
     /// The elements, rows or entries in the opposite order.
-    "reverse(X)", Window, reverse;
-    /// The values of a matrix, array vector or tuple as one vector. In nested tuples, only the innermost are flattened.
-    "flatten(X)", General, |call| flatten(call.arg(0), 0);
+    /// > reverse(7 8 9)
+    /// [9,8,7]
+    "reverse(X) -> X", Window, reverse;
+    /// The values of a matrix, array vector or tuple as one vector. In nested tuples, only the
+    /// innermost are flattened.
+    /// > flatten(matrix(1 2, 3 4))
+    /// [1,2,3,4]
+    "flatten(X) -> X", General, |call| flatten(call.arg(0), 0);
     /// Adds up the items of each tuple in a tuple.
-    "tupleSum(X)", General, tuple_sum;
-    /// Every run of `window` rows of a table, one after another, numbered in the column `panelNumber`.
-    "rollingPanel(X, window, [groupingCol])", General, rolling_panel;
+    /// > tupleSum([(1 2, 10 20), (3 4, 30 40)])
+    /// ([11,22],[33,44])
+    "tupleSum(X: tuple) -> any", General, tuple_sum;
+    /// Every run of `window` rows of a table, one after another, numbered in the column
+    /// `panelNumber`.
+    /// > rollingPanel(table(7 8 9 as price), 2)
+    /// price panelNumber
+    /// ----- -----------
+    /// 7     0
+    /// 8     0
+    /// 8     1
+    /// 9     1
+    "rollingPanel(X: table, window: integer, [groupingCol: strings]) -> table",
+        General, rolling_panel;
 }
 
 fn steps(ty: Type, start: i64, step: i64, count: usize) -> Result<Column> {
@@ -61,14 +106,9 @@ fn seq(call: &mut Call) -> Result<Value> {
         bail!("cannot count from {} to {}", start.ty(), end.ty())
     };
     match (start.cast(ty)?.as_i64(), end.cast(ty)?.as_i64()) {
-        (Some(start), Some(end)) => Ok(steps(
-            ty,
-            start,
-            if start <= end { 1 } else { -1 },
-            start.abs_diff(end) as usize + 1,
-        )?
-        .into()),
-        (None, None) => Ok(Column::empty(ty).into()),
+        (Some(start), Some(end)) => { let step = if start <= end { 1 } else { -1 };
+ Ok(steps(ty, start, step, start.abs_diff(end) as usize + 1)?.into()) }
+(None, None) => Ok(Column::empty(ty).into()),
         _ => bail!("start and end must both be null, or neither"),
     }
 }
@@ -156,13 +196,8 @@ fn join(call: &mut Call) -> Result<Value> {
                 Value::Matrix(right) => (columns_of(right), right.col_labels.clone()),
                 _ => (vec![call.column(1)?], None),
             };
-            let col_labels = left
-                .col_labels
-                .clone()
-                .zip(more_labels)
-                .map(|(a, b)| end_to_end(&[a, b]))
-                .transpose()?;
-            Matrix {
+            let col_labels = match (left.col_labels.clone(), more_labels) { (Some(own), Some(more)) => Some(end_to_end(&[own, more])?), _ => None };
+Matrix {
                 row_labels: left.row_labels.clone(),
                 col_labels,
                 ..side_by_side(&[columns_of(left), more].concat())?
@@ -183,13 +218,9 @@ fn join(call: &mut Call) -> Result<Value> {
         ) => {
             let parts = [left.to_column()?, right.to_column()?];
             let (first, second) = (parts[0].ty(), parts[1].ty());
-            match first == Type::Symbol && second == Type::String
-                || first.is_integral() && second.is_temporal()
-            {
-                true => Column::concat(&parts)?.into(),
-                false => end_to_end(&parts)?.into(),
-            }
-        }
+            let keeps_first = first == Type::Symbol && second == Type::String || first.is_integral() && second.is_temporal();
+ if keeps_first { Column::concat(&parts)?.into() } else { end_to_end(&parts)?.into() }
+}
         (left, right) => Value::tuple(vec![left.clone(), right.clone()]),
     })
 }
@@ -227,13 +258,19 @@ fn part(value: &Value, at: usize) -> Result<Value> {
     })
 }
 
-fn end(call: &Call, last: bool) -> Result<Value> {
+fn head(call: &mut Call) -> Result<Value> {
     let (value, len) = (call.arg(0), part_count(call.arg(0))?);
-    match call.optional(1, Call::count)?.unwrap_or(1) {
-        1 => part(value, if last { len.saturating_sub(1) } else { 0 }),
-        count => {
-            parts(value, if last { len.saturating_sub(count)..len } else { 0..count.min(len) })
-        }
+    match call.count("n")? {
+        1 => part(value, 0),
+        count => parts(value, 0..count.min(len)),
+    }
+}
+
+fn tail(call: &mut Call) -> Result<Value> {
+    let (value, len) = (call.arg(0), part_count(call.arg(0))?);
+    match call.count("n")? {
+        1 => part(value, len.saturating_sub(1)),
+        count => parts(value, len.saturating_sub(count)..len),
     }
 }
 
@@ -328,7 +365,7 @@ fn tuple_sum(call: &mut Call) -> Result<Value> {
 
 fn rolling_panel(call: &mut Call) -> Result<Value> {
     let (frame, window) = (call.frame(0)?, call.positive(1)?);
-    let names = call.optional(2, Call::strings)?.unwrap_or_default();
+    let names = call.optional("groupingCol", Call::strings)?.unwrap_or_default();
     let keys =
         names.iter().map(|name| frame.column(name).cloned()).collect::<Result<Vec<_>, _>>()?;
     let groups = if keys.is_empty() { vec![all_rows(frame.rows())] } else { rows_by_value(&keys)? };

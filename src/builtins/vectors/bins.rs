@@ -1,6 +1,7 @@
 //! Putting values into bins, and counting them.
 
-use crate::column::{Column, Frame, NO_ROW, Native, Scalar, Type, memory};
+use super::histograms::{even_steps, histogram, histogram2d};
+use crate::column::{Column, ColumnType, Frame, NO_ROW, Native, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
@@ -14,41 +15,60 @@ use crate::kernels::stats::order::{Interpolation, Quantile, valid};
 use crate::value::{Dict, Matrix, Value};
 
 builtins! {
-    /// Which of `bucketNum` equal parts of a range each value is in. With `includeOutbound`, those outside it get the first and last numbers.
-    "bucket(vector, dataRange, bucketNum, [includeOutbound=false])", Elementwise, |call| {
-        let buckets = Buckets::new(call)?;
-        lift::map(call.arg(0), |values| Ok(buckets.of(values)?.into()))
-    };
+    /// Which of `bucketNum` equal parts of a range each value is in. With `includeOutbound`, those
+    /// outside it get the first and last numbers.
+    /// > bucket(3 12 29 30, 0:30, 3)
+    /// [0,1,2,]
+    "bucket(vector: numbers, dataRange, bucketNum: integer, \
+        [includeOutbound: bool = false]) -> INT", Elementwise, bucket;
     /// How many values each `bucket` has.
-    "bucketCount(vector, dataRange, bucketNum, [includeOutbound=false])", General, |call| {
-        let buckets = Buckets::new(call)?;
-        let mut counts = vec![0; buckets.count + 2 * usize::from(buckets.outbound)];
-        buckets.of(call.vector(0)?)?.into_iter().filter(|bucket| !bucket.is_null()).for_each(|bucket| counts[bucket as usize] += 1);
-        Ok(Column::from(counts).into())
-    };
+    /// > bucketCount(3 5 29 30, 0:30, 3)
+    /// [2,0,1]
+    "bucketCount(vector: vector, dataRange, bucketNum: integer, \
+        [includeOutbound: bool = false]) -> INT", General, count_buckets;
     /// A number below `buckets` that is the same for equal values.
-    "hashBucket(X, buckets)", Elementwise, |call| {
-        let buckets = i32::try_from(call.positive(1)?).map_err(|_| call.wrong(1, "an INT"))?;
-        lift::map(call.arg(0), |values| Ok(hash::buckets(values, buckets as u32).into()))
-    }, intrinsic = Intrinsic::HashBucket;
+    /// > hashBucket(7 14 23, 10)
+    /// [7,4,3]
+    "hashBucket(X, buckets: integer) -> INT", Elementwise, hash_bucket,
+        intrinsic = Intrinsic::HashBucket;
     /// Which of the intervals between rising or falling `bins` each value is in.
-    "digitize(x, bins, [right=false])", Elementwise, digitize;
+    /// > digitize(5 10 25, 10 20)
+    /// [0,1,2]
+    "digitize(x, bins: vector, [right: bool = false]) -> INT", Elementwise, digitize;
     /// `binNum + 1` boundaries that divide the values into bins of about equal size.
-    "cutPoints(X, binNum, [freq])", General, cut_points;
-    /// Which quantile interval each value is in. `q` is their number, or their boundaries from 0 to 1.
-    "qcut(X, q, [labels], [dropDuplicates=false])", Window, qcut;
+    /// > cutPoints(1..6, 3)
+    /// [1,3,5,7]
+    "cutPoints(X: vector, binNum: integer, [freq: vector]) -> X", General, cut_points;
+    /// Which quantile interval each value is in. `q` is their number, or their boundaries from 0 to
+    /// 1.
+    /// > qcut(40 10 30 20, 2, `low`high)
+    /// ["high","low","high","low"]
+    "qcut(X: vector, q: integer|vector, [labels: vector], [dropDuplicates: bool = false]) -> any",
+        Window, qcut, result_type = interval_type;
     /// A dictionary of the count in each bin, `H`, and the bins' `edges`.
-    "histogram(X, [bins=10], [range], [density=false], [weights])", General, |call| {
-        let axis = Axis::new(call.vector(0)?, call.arg(1), call.arg(2))?;
-        let counts = tally(call, std::slice::from_ref(&axis))?;
-        Ok(Dict::record([("H", counts.into()), ("edges", Column::from(axis.edges).into())]).into())
-    };
+    /// > histogram(0 1 1 4, 2)
+    /// H->[3,1]
+    /// edges->[0,2,4]
+    "histogram(X: vector, [bins = 10], [range], [density: bool = false], \
+        [weights: vector]) -> dictionary", General, histogram;
     /// A dictionary of the matrix of counts, `H`, and the bins' `xedges` and `yedges`.
-    "histogram2d(X, Y, [bins=10], [range], [density=false], [weights])", General, histogram2d;
+    /// > histogram2d(0 0 4, 0 1 4, 2).H
+    /// #0 #1
+    /// -- --
+    /// 2  0
+    /// 0  1
+    "histogram2d(X: vector, Y: vector, [bins = 10], [range], [density: bool = false], \
+        [weights: vector]) -> dictionary", General, histogram2d;
     /// Replaces columns with a 0 or 1 column for each of their values.
-    "oneHot(obj, encodingColumns)", General, one_hot;
+    /// > oneHot(table(`B`S as side, 3 5 as lots), `side)
+    /// side_B side_S lots
+    /// ------ ------ ----
+    /// true   false  3
+    /// false  true   5
+    "oneHot(obj: table, encodingColumns: strings) -> table", General, one_hot;
 }
 
+/// Equal parts of a range.
 struct Buckets {
     low: Column,
     width: f64,
@@ -74,7 +94,7 @@ impl Buckets {
             low: range.slice(0..1),
             width: span / count as f64,
             count,
-            outbound: call.optional(3, Call::bool)?.unwrap_or(false),
+            outbound: call.flag("includeOutbound")?,
         })
     }
 
@@ -89,8 +109,29 @@ impl Buckets {
     }
 }
 
+fn bucket(call: &mut Call) -> Result<Value> {
+    let buckets = Buckets::new(call)?;
+    lift::map(call.arg(0), |values| Ok(buckets.of(values)?.into()))
+}
+
+fn count_buckets(call: &mut Call) -> Result<Value> {
+    let buckets = Buckets::new(call)?;
+    let mut counts = vec![0; buckets.count + 2 * usize::from(buckets.outbound)];
+    for bucket in buckets.of(call.vector(0)?)? {
+        if !bucket.is_null() {
+            counts[bucket as usize] += 1;
+        }
+    }
+    Ok(Column::from(counts).into())
+}
+
+fn hash_bucket(call: &mut Call) -> Result<Value> {
+    let buckets = i32::try_from(call.positive("buckets")?).map_err(|_| call.wrong("buckets", "an INT"))?;
+    lift::map(call.arg(0), |values| Ok(hash::buckets(values, buckets.cast_unsigned()).into()))
+}
+
 fn digitize(call: &mut Call) -> Result<Value> {
-    let (bins, right) = (call.vector(1)?, call.optional(2, Call::bool)?.unwrap_or(false));
+    let (bins, right) = (call.vector(1)?, call.flag("right")?);
     let rises = is_sorted(bins, true)?;
     if !rises && !is_sorted(bins, false)? {
         return Err(call.wrong(1, "rising or falling"));
@@ -106,10 +147,10 @@ fn digitize(call: &mut Call) -> Result<Value> {
 
 fn cut_points(call: &mut Call) -> Result<Value> {
     let (values, bins) = (call.vector(0)?, call.positive(1)?);
-    let weights = call.optional(2, Call::vector)?.map(Column::to_f64s).transpose()?;
+    let weights = call.optional("freq", Call::vector)?.map(Column::to_f64s).transpose()?;
     let weights = weights.unwrap_or_else(|| vec![1.0; values.len()].into());
     if weights.len() != values.len() {
-        return Err(call.wrong(2, "as long as X"));
+        return Err(call.wrong("freq", "as long as X"));
     }
     let mut rows = sort_rows(&[(values.clone(), true)])?;
     rows.retain(|&row| !values.is_null(row as usize));
@@ -156,8 +197,7 @@ fn qcut(call: &mut Call) -> Result<Value> {
         Quantile { fraction, interpolation: Interpolation::Linear }.of_sorted(&ascending)
     };
     let mut edges: Vec<f64> = fractions.iter().map(quantile).collect();
-    if edges.windows(2).any(|pair| pair[0] == pair[1])
-        && !call.optional(3, Call::bool)?.unwrap_or(false)
+    if !call.flag("dropDuplicates")? && edges.windows(2).any(|pair| pair[0] == pair[1])
     {
         bail!("some quantiles are equal; set dropDuplicates to merge their intervals");
     }
@@ -169,113 +209,17 @@ fn qcut(call: &mut Call) -> Result<Value> {
         if is_inside(value) { edges.partition_point(|&edge| edge < value) as u32 } else { NO_ROW }
     };
     let bins: Vec<u32> = values.iter().map(bin).collect();
-    Ok(match call.optional(2, Call::vector)? {
+    Ok(match call.optional("labels", Call::vector)? {
         Some(labels) if labels.len() + 1 != fractions.len() => {
-            return Err(call.wrong(2, "one label for each interval"));
+            return Err(call.wrong("labels", "one label for each interval"));
         }
         Some(labels) => labels.take(&bins).into(),
         None => positions(lift::matrices::all_rows(edges.len())).take(&bins).into(),
     })
 }
 
-fn even_steps(low: f64, high: f64, steps: usize) -> Result<Vec<f64>> {
-    memory::check_rows(steps, 16)?;
-    Ok((0..steps)
-        .map(|step| low + (high - low) * step as f64 / steps as f64)
-        .chain([high])
-        .collect())
-}
-
-/// One dimension of a histogram.
-struct Axis {
-    edges: Vec<f64>,
-    bins: Vec<Option<usize>>,
-}
-
-impl Axis {
-    fn new(values: &Column, bins: &Value, range: &Value) -> Result<Axis> {
-        let values = values.to_f64s()?;
-        let (low, high) = match (!range.is_void()).then(|| range.to_column()).transpose()? {
-            Some(range)
-                if let [low, high] = *range.to_f64s()?
-                    && low <= high =>
-            {
-                (low, high)
-            }
-            Some(_) => bail!("range must be two rising numbers"),
-            None => valid(&values)
-                .iter()
-                .map(|&x| (x, x))
-                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-                .unwrap_or((0.0, 1.0)),
-        };
-        let margin = if low == high { 0.5 } else { 0.0 };
-        let edges = match (bins, bins.as_scalar().and_then(Scalar::as_i64)) {
-            (_, Some(count @ 1..)) => even_steps(low - margin, high + margin, count as usize)?,
-            _ if bins.is_void() => even_steps(low - margin, high + margin, 10)?,
-            _ => bins.to_column()?.to_f64s()?.into_owned(),
-        };
-        if edges.len() < 2 || !edges.is_sorted_by(|a, b| a < b) {
-            bail!("bins must be a positive integer, or at least two rising edges");
-        }
-        let inside = low.max(edges[0])..=high.min(edges[edges.len() - 1]);
-        let bin = |value: &f64| {
-            inside
-                .contains(value)
-                .then(|| edges[1..edges.len() - 1].partition_point(|edge| edge <= value))
-        };
-        Ok(Axis { bins: values.iter().map(bin).collect(), edges })
-    }
-}
-
-/// The weight in each cell, with the first axis varying fastest. `density` and `weights` are the last two arguments.
-fn tally(call: &Call, axes: &[Axis]) -> Result<Column> {
-    let (density_at, weights_at, rows) = (axes.len() + 2, axes.len() + 3, axes[0].bins.len());
-    let weights = call.optional(weights_at, Call::vector)?.map(Column::to_f64s).transpose()?;
-    let weights = weights.unwrap_or_else(|| vec![1.0; rows].into());
-    if weights.len() != rows || axes.iter().any(|axis| axis.bins.len() != rows) {
-        bail!("the values and weights must have the same length");
-    }
-    let cells = axes.iter().fold(1_usize, |cells, axis| cells.saturating_mul(axis.edges.len() - 1));
-    memory::check_rows(cells, 16)?;
-    let mut totals = vec![0.0; cells];
-    for (row, weight) in weights.iter().enumerate().filter(|(_, weight)| !weight.is_null()) {
-        if let Some(cell) = axes
-            .iter()
-            .rev()
-            .try_fold(0, |cell, axis| Some(cell * (axis.edges.len() - 1) + axis.bins[row]?))
-        {
-            totals[cell] += weight;
-        }
-    }
-    if call.optional(density_at, Call::bool)?.unwrap_or(false) {
-        let mut sizes = vec![totals.iter().sum::<f64>()];
-        for axis in axes {
-            sizes = axis
-                .edges
-                .windows(2)
-                .flat_map(|edge| sizes.iter().map(|size| size * (edge[1] - edge[0])))
-                .collect();
-        }
-        return Arithmetic::Div.columns(&totals.into(), &sizes.into());
-    }
-    Column::from(totals).cast(if call.has(weights_at) { Type::Double } else { Type::Int })
-}
-
-fn histogram2d(call: &mut Call) -> Result<Value> {
-    let axis = |index: usize| {
-        let own = |value: &Value| match value {
-            Value::Tuple(tuple) if tuple.items.len() == 2 => tuple.items[index].clone(),
-            Value::Matrix(matrix) if matrix.rows == 2 => matrix.row(index).into(),
-            shared => shared.clone(),
-        };
-        Axis::new(call.vector(index)?, &own(call.arg(2)), &own(call.arg(3)))
-    };
-    let axes = [axis(0)?, axis(1)?];
-    let counts =
-        Matrix::new(tally(call, &axes)?, axes[0].edges.len() - 1, axes[1].edges.len() - 1)?;
-    let [x, y] = axes.map(|axis| Value::from(Column::from(axis.edges)));
-    Ok(Dict::record([("H", counts.into()), ("xedges", x), ("yedges", y)]).into())
+fn interval_type(call: &Call) -> Result<ColumnType> {
+    if call.has("labels") { call.type_of("labels") } else { Ok(Type::Int.into()) }
 }
 
 fn one_hot(call: &mut Call) -> Result<Value> {

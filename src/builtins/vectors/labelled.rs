@@ -9,7 +9,7 @@ use crate::function::lift::matrices::{
     aligned, columns_of, end_to_end, side_by_side, submatrix, transposed,
 };
 use crate::function::lift::refilled;
-use crate::function::{Call, builtins};
+use crate::function::{Call, builtins, lift};
 use crate::kernels::compare::{Comparison, Logic, true_rows};
 use crate::kernels::labels::Keep;
 use crate::kernels::search::{distinct_rows, find, rows_by_value};
@@ -18,32 +18,77 @@ use crate::kernels::sort::{order_keys, sort_rows, sorted};
 use crate::value::{Matrix, Value};
 
 builtins! {
-    /// A one-column matrix whose rows are labelled by a rising `index`. Arithmetic lines such series up by label.
-    "indexedSeries(index, value)", General, |call| {
-        let (index, values) = (call.vector(0)?, call.vector(1)?);
-        indexed(&Matrix { row_labels: Some(index.clone()), ..side_by_side(std::slice::from_ref(values))? }, true)
-    };
+    /// A one-column matrix whose rows are labelled by a rising `index`. Arithmetic lines such
+    /// series up by label.
+    /// > indexedSeries(1 2, 10 20) + indexedSeries(2 3, 5 6)
+    ///   #0
+    /// - --
+    /// 1
+    /// 2 25
+    /// 3
+    "indexedSeries(index: vector, value: vector) -> matrix", General, indexed_series;
     /// Makes the rising labels of a matrix its index, or with `on` false plain labels again.
-    "setIndexedMatrix!(X, [on=true])", Mutating, |call| in_place(call, |call| indexed(matrix_at(call, 0)?, call.optional(1, Call::bool)?.unwrap_or(true)));
-    /// Makes a one-column matrix with rising row labels an indexed series, or with `on` false a plain matrix again.
-    "setIndexedSeries!(X, [on=true])", Mutating, |call| in_place(call, |call| match matrix_at(call, 0)? {
-        series if series.cols == 1 => indexed(series, call.optional(1, Call::bool)?.unwrap_or(true)),
-        _ => Err(call.wrong(0, "a matrix of one column")),
-    });
+    /// > m = matrix(1 2, 3 4).rename!(10 20, `a`b)
+    /// > isIndexedMatrix(setIndexedMatrix!(m))
+    /// true
+    "setIndexedMatrix!(X: matrix, [on: bool = true]) -> X",
+        Mutating, |call| in_place(call, index_matrix);
+    /// Makes a one-column matrix with rising row labels an indexed series, or with `on` false a
+    /// plain matrix again.
+    /// > s = indexedSeries(10 20, 1 2)
+    /// > isIndexedSeries(setIndexedSeries!(s, false))
+    /// false
+    "setIndexedSeries!(X: matrix, [on: bool = true]) -> X",
+        Mutating, |call| in_place(call, index_series);
     /// Whether `X` is an indexed matrix.
-    "isIndexedMatrix(X)", General, |call| Ok(matrix_at(call, 0).is_ok_and(|matrix| matrix.indexed).into());
+    /// > isIndexedMatrix(matrix(1 2, 3 4))
+    /// false
+    "isIndexedMatrix(X) -> BOOL", General, |call| Ok(as_indexed(call).is_some().into());
     /// Whether `X` is an indexed series.
-    "isIndexedSeries(X)", General, |call| Ok(matrix_at(call, 0).is_ok_and(|matrix| matrix.indexed && matrix.cols == 1).into());
-    /// The rows and columns that have given labels, lie within a pair of labels, or are marked true. The result is a copy.
-    "loc(obj, [rowFilter], [colFilter], [view=false])", General, loc;
-    /// Two matrices with the same labels, joined as "outer", "inner", "left" or "asof". "outer,inner" treats rows and columns apart.
-    "align(left, right, [how='outer'], [byRow], [view=true])", General, align;
-    /// Two indexed matrices side by side, with their rows joined as "inner", "outer", "left", "right" or "asof".
-    "merge(left, right, [how='inner'])", General, merge;
-    /// A matrix for each of `metrics`, with a row for each value of `row` and a column for each value of `col`.
-    "panel(row, col, metrics, [rowLabel], [colLabel], [parallel=false])", General, panel;
+    /// > isIndexedSeries(indexedSeries(10 20, 1 2))
+    /// true
+    "isIndexedSeries(X) -> BOOL",
+        General, |call| Ok(as_indexed(call).is_some_and(|matrix| matrix.cols == 1).into());
+    /// The rows and columns that have given labels, lie within a pair of labels, or are marked
+    /// true. The result is a copy.
+    /// > m = matrix(1 2 3, 4 5 6).rename!(10 20 30, `bid`ask)
+    /// > loc(m, 20:30, `ask)
+    ///    ask
+    /// -- ---
+    /// 20 5
+    /// 30 6
+    "loc(obj: matrix, [rowFilter], [colFilter], [view: bool = false]) -> matrix", General, loc;
+    /// Two matrices with the same labels, joined as "outer", "inner", "left" or "asof".
+    /// "outer,inner" treats rows and columns apart.
+    /// > both = align(indexedSeries(1 2, 10 20), indexedSeries(2 3, 5 6), "outer", true)
+    /// > flatten(both[1])
+    /// [,5,6]
+    "align(left: matrix, right: matrix, [how: string = 'outer'], [byRow: bool], \
+        [view = true]) -> tuple", General, align;
+    /// Two indexed matrices side by side, with their rows joined as "inner", "outer", "left",
+    /// "right" or "asof".
+    /// > merge(indexedSeries(1 2, 10 20), indexedSeries(2 3, 5 6))
+    ///   series1 series2
+    /// - ------- -------
+    /// 2 20      5
+    "merge(left: matrix, right: matrix, [how: string = 'inner']) -> matrix", General, merge;
+    /// A matrix for each of `metrics`, with a row for each value of `row` and a column for each
+    /// value of `col`.
+    /// > panel(1 1 2, `A`B`A, 10 20 11)
+    ///   A  B
+    /// - -- --
+    /// 1 10 20
+    /// 2 11
+    "panel(row: vector, col: vector, metrics, [rowLabel: vector], [colLabel: vector], \
+        [parallel = false]) -> any", General, panel;
     /// Aggregates the rows, or the columns, of a matrix that share a `label`.
-    "regroup(X, label, func, [byRow=true])", Volatile, regroup;
+    /// > regroup(matrix(1 2 3, 4 5 6), `x`y`x, sum)
+    ///   #0 #1
+    /// - -- --
+    /// x 4  10
+    /// y 2  5
+    "regroup(X: matrix, label: vector, func: function, [byRow: bool = true]) -> matrix",
+        Volatile, regroup;
 }
 
 const JOINS: [(&str, Keep); 9] = [
@@ -70,9 +115,29 @@ fn indexed(matrix: &Matrix, indexed: bool) -> Result<Value> {
     Ok(Matrix { indexed, ..matrix.clone() }.into())
 }
 
+fn indexed_series(call: &mut Call) -> Result<Value> {
+    let labels = call.vector("index")?.clone();
+    let values = side_by_side(std::slice::from_ref(call.vector("value")?))?;
+    indexed(&Matrix { row_labels: Some(labels), ..values }, true)
+}
+
+fn index_matrix(call: &mut Call) -> Result<Value> {
+    indexed(matrix_at(call, 0)?, call.flag("on")?)
+}
+
+fn index_series(call: &mut Call) -> Result<Value> {
+    if matrix_at(call, 0)?.cols != 1 {
+        return Err(call.wrong(0, "a matrix of one column"));
+    }
+    index_matrix(call)
+}
+
+fn as_indexed<'a>(call: &'a Call) -> Option<&'a Matrix> {
+    lift::matrix(call.arg(0)).filter(|matrix| matrix.indexed)
+}
+
 fn loc(call: &mut Call) -> Result<Value> {
-    if call.optional(3, Call::bool)?.unwrap_or(false) {
-        call.unsupported(3)?;
+    if call.flag("view")? { call.unsupported("view")?;
     }
     let matrix = matrix_at(call, 0)?;
     let chosen = |index: usize, labels: &Option<Column>, len: usize| -> Result<Option<Vec<u32>>> {
@@ -104,15 +169,15 @@ fn loc(call: &mut Call) -> Result<Value> {
 }
 
 fn align(call: &mut Call) -> Result<Value> {
-    let how = call.optional(2, Call::string)?.unwrap_or_else(|| "outer".into());
+    let how = call.string("how")?;
     let join = |word: &str| {
         let found = JOINS.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
         found
             .map(|found| found.1)
-            .ok_or_else(|| call.wrong(2, "\"outer\", \"inner\", \"left\" or \"asof\""))
+            .ok_or_else(|| call.wrong("how", "\"outer\", \"inner\", \"left\" or \"asof\""))
     };
     let (rows, cols) = how.split_once(',').unwrap_or((&how, &how));
-    let by_row = call.optional(3, Call::bool)?;
+    let by_row = call.optional("byRow", Call::bool)?;
     let (rows, cols) = (
         (by_row != Some(false)).then_some(join(rows)?),
         (by_row != Some(true)).then_some(join(cols)?),
@@ -122,7 +187,7 @@ fn align(call: &mut Call) -> Result<Value> {
 }
 
 fn merge(call: &mut Call) -> Result<Value> {
-    let keep = if call.has(2) { call.choice(2, &JOINS)? } else { Keep::Both };
+    let keep = call.choice("how", &JOINS)?;
     let [left, right] = aligned(matrix_at(call, 0)?, matrix_at(call, 1)?, Some(keep), None)?;
     let merged = side_by_side(&[columns_of(&left), columns_of(&right)].concat())?;
     let col_labels = match (left.col_labels, right.col_labels) {
@@ -139,28 +204,22 @@ fn merge(call: &mut Call) -> Result<Value> {
 }
 
 fn panel(call: &mut Call) -> Result<Value> {
-    let axis = |index: usize| -> Result<(Column, Vec<u32>)> {
-        let keys = call.vector(index)?;
-        let labels = match call.optional(index + 3, Call::vector)? {
+    let axis = |keys: &str, labels: &str| -> Result<(Column, Vec<u32>)> { let keys = call.vector(keys)?; let labels = match call.optional(labels, Call::vector)? {
             Some(labels) => labels.clone(),
             None => sorted(&keys.take(&distinct_rows(std::slice::from_ref(keys))?), true)?,
         };
         Ok((labels.clone(), find(&labels, keys)?))
     };
     let ((row_labels, rows), (col_labels, cols), metrics) =
-        (axis(0)?, axis(1)?, columns_at(call, 2)?);
+        (axis("row", "rowLabel")?, axis("col", "colLabel")?, columns_at(call, 2)?);
     if rows.len() != cols.len() || rows.len() != metrics[0].len() {
         bail!("row, col and metrics must have the same length");
     }
     let (height, width) = (row_labels.len(), col_labels.len());
     memory::check_rows(height * width, 4 + 8 * metrics.len())?;
     let mut sources = vec![NO_ROW; height * width];
-    for ((&row, &col), source) in
-        rows.iter().zip(&cols).zip(0..).filter(|((row, col), _)| **row != NO_ROW && **col != NO_ROW)
-    {
-        sources[col as usize * height + row as usize] = source;
-    }
-    let (row_labels, col_labels) = (Some(row_labels), Some(col_labels));
+    for ((&row, &col), source) in rows.iter().zip(&cols).zip(0..) { if row != NO_ROW && col != NO_ROW { sources[col as usize * height + row as usize] = source; } }
+let (row_labels, col_labels) = (Some(row_labels), Some(col_labels));
     let like = Matrix {
         values: Column::empty(Type::Void),
         rows: height,
@@ -176,7 +235,7 @@ fn panel(call: &mut Call) -> Result<Value> {
 
 fn regroup(call: &mut Call) -> Result<Value> {
     let (labels, function, by_row) =
-        (call.vector(1)?.clone(), call.function(2)?, call.optional(3, Call::bool)?.unwrap_or(true));
+        (call.vector(1)?.clone(), call.function(2)?, call.flag("byRow")?);
     let oriented = |matrix: &Matrix| if by_row { matrix.clone() } else { transposed(matrix) };
     let matrix = oriented(matrix_at(call, 0)?);
     if labels.len() != matrix.rows {

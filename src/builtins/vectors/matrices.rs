@@ -1,5 +1,6 @@
 //! Making and reshaping matrices.
 
+use crate::builtins::shared::flat_column;
 use crate::builtins::shared::columns_at;
 use std::sync::Arc;
 
@@ -13,44 +14,72 @@ use crate::kernels::select::choose;
 use crate::value::{Dict, Matrix, Tuple, Value};
 
 builtins! {
-    /// A matrix with the columns of vectors, tuples, tables and matrices, or `matrix(dataType, rows, cols, [columnsCapacity], [defaultValue])`.
-    "matrix(X...)", General, matrix;
+    /// A matrix with the columns of vectors, tuples, tables and matrices, or `matrix(dataType,
+    /// rows, cols, [columnsCapacity], [defaultValue])`.
+    /// > matrix(1 2, 3 4)
+    /// #0 #1
+    /// -- --
+    /// 1  3
+    /// 2  4
+    "matrix(X...) -> matrix", General, matrix;
     /// The same values in a matrix of `dim` rows and columns, or without it in a vector.
-    "reshape(obj, [dim])", General, |call| {
-        let values = call.column(0).ok().filter(Column::is_flat).ok_or_else(|| call.wrong(0, "a vector or a matrix"))?;
-        if !call.has(1) {
-            return Ok(values.into());
-        }
-        let (rows, cols) = dimensions(call, 1)?;
-        Ok(Matrix::new(values, rows, cols)?.into())
-    };
-    /// Swaps the rows and columns of a matrix, tuple or array vector. A table becomes a dictionary, and a dictionary a table.
-    "transpose(X)", General, transpose, aliases = "flip";
+    /// > reshape(1..6, 2:3)
+    /// #0 #1 #2
+    /// -- -- --
+    /// 1  3  5
+    /// 2  4  6
+    "reshape(obj, [dim: pair]) -> obj", General, reshape;
+    /// Swaps the rows and columns of a matrix, tuple or array vector. A table becomes a dictionary,
+    /// and a dictionary a table.
+    /// > transpose(matrix(1 2, 3 4))
+    /// #0 #1
+    /// -- --
+    /// 1  2
+    /// 3  4
+    "transpose(X: vector|tuple|matrix|dictionary|table) -> any", General, transpose,
+        aliases = "flip";
     /// Repeats a matrix downward and across.
-    "repmat(X, rowRep, colRep)", General, |call| {
-        let matrix = matrix_at(call, 0)?;
-        let repeated = |len: usize, index: usize| -> Result<Vec<u32>> {
-            memory::check_rows(len.max(1).saturating_mul(call.positive(index)?), 4)?;
-            Ok(all_rows(len).repeat(call.positive(index)?))
-        };
-        Ok(submatrix(matrix, Some(&repeated(matrix.rows, 1)?), Some(&repeated(matrix.cols, 2)?))?.into())
-    };
+    /// > repmat(matrix(1 2), 1, 3)
+    /// #0 #1 #2
+    /// -- -- --
+    /// 1  1  1
+    /// 2  2  2
+    "repmat(X: matrix, rowRep: integer, colRep: integer) -> matrix", General, repeat_matrix;
     /// Joins the matrices of a tuple side by side, or one below another.
-    "concatMatrix(X, [horizontal=true])", General, concat_matrix;
+    /// > concatMatrix([matrix(1 2), matrix(3 4)])
+    /// #0 #1
+    /// -- --
+    /// 1  3
+    /// 2  4
+    "concatMatrix(X, [horizontal: bool = true]) -> matrix", General, concat_matrix;
     /// The identity matrix of size `n`.
-    "eye(n)", General, |call| diagonal_matrix(&Column::repeat(&1.0.into(), call.positive(0)?)?);
+    /// > eye(2)
+    /// #0 #1
+    /// -- --
+    /// 1  0
+    /// 0  1
+    "eye(n: integer) -> matrix",
+        General, |call| diagonal_matrix(&Column::repeat(&1.0.into(), call.positive(0)?)?);
     /// The diagonal of a square matrix, or the matrix that has a vector as its diagonal.
-    "diag(X)", General, |call| match call.arg(0) {
-        Value::Matrix(matrix) if matrix.rows == matrix.cols => {
-            Ok(matrix.values.take(&(0..matrix.rows).map(|at| (at * (matrix.rows + 1)) as u32).collect::<Vec<_>>()).into())
-        }
-        Value::Vector(values) if values.is_flat() => diagonal_matrix(values),
-        _ => Err(call.wrong(0, "a vector or a square matrix")),
-    };
+    /// > diag(matrix(1 2, 3 4))
+    /// [1,4]
+    "diag(X: vector|matrix) -> X", General, diagonal;
     /// Keeps what is on or below the `k`th diagonal, and makes the rest zero.
-    "tril(X, [k=0])", General, |call| triangle(call, |diagonal, k| diagonal <= k);
+    /// > tril(matrix(1 2, 3 4))
+    /// #0 #1
+    /// -- --
+    /// 1  0
+    /// 2  4
+    "tril(X: matrix, [k: integer = 0]) -> matrix",
+        General, |call| triangle(call, |diagonal, k| diagonal <= k);
     /// Keeps what is on or above the `k`th diagonal, and makes the rest zero.
-    "triu(X, [k=0])", General, |call| triangle(call, |diagonal, k| diagonal >= k);
+    /// > triu(matrix(1 2, 3 4))
+    /// #0 #1
+    /// -- --
+    /// 1  3
+    /// 0  4
+    "triu(X: matrix, [k: integer = 0]) -> matrix",
+        General, |call| triangle(call, |diagonal, k| diagonal >= k);
 }
 
 fn zero(ty: Type) -> Result<Column> {
@@ -114,7 +143,7 @@ fn transpose(call: &mut Call) -> Result<Value> {
         Value::Dict(dict) => dict_to_table(&dict.read().clone())?.into(),
         rows @ Value::Vector(column) if column.is_array() => {
             let mut arrays = Arrays::empty(column.ty());
-            columns_of(&transposed(&of_rows(rows)?)).iter().try_for_each(|row| arrays.push(row))?;
+            for row in columns_of(&transposed(&of_rows(rows)?)) { arrays.push(&row)?; }
             Column::from_arrays(arrays).into()
         }
         Value::Vector(column) => Matrix::new(Column::clone(column), 1, column.len())?.into(),
@@ -153,21 +182,35 @@ fn dict_to_table(dict: &Dict) -> Result<Frame> {
             columns.push((name.to_string(), value.to_column()?));
         }
         let rows = columns.iter().map(|(_, column)| column.len()).max().unwrap_or_default();
-        for ((_, column), _) in columns
-            .iter_mut()
-            .zip(dict.entries.values())
-            .filter(|(_, value)| value.as_scalar().is_some())
-        {
-            *column = column.repeat_row(0, rows)?;
-        }
-    } else {
+        for ((_, column), value) in columns.iter_mut().zip(dict.entries.values()) { if value.as_scalar().is_some() { *column = column.repeat_row(0, rows)?; } }
+} else {
         bail!("the keys must be text to become column names, not {}", dict.key_type);
     }
     Frame::from_pairs(columns)
 }
 
+fn reshape(call: &mut Call) -> Result<Value> {
+    let values = flat_column(call, 0)?;
+    if !call.has("dim") {
+        return Ok(values.into());
+    }
+    let (rows, cols) = dimensions(call, 1)?;
+    Ok(Matrix::new(values, rows, cols)?.into())
+}
+
+fn repeat_matrix(call: &mut Call) -> Result<Value> {
+    let matrix = matrix_at(call, 0)?;
+    let repeated = |len: usize, name: &str| -> Result<Vec<u32>> {
+        let times = call.positive(name)?;
+        memory::check_rows(len.max(1).saturating_mul(times), 4)?;
+        Ok(all_rows(len).repeat(times))
+    };
+    let (rows, cols) = (repeated(matrix.rows, "rowRep")?, repeated(matrix.cols, "colRep")?);
+    Ok(submatrix(matrix, Some(&rows), Some(&cols))?.into())
+}
+
 fn concat_matrix(call: &mut Call) -> Result<Value> {
-    let horizontal = call.optional(1, Call::bool)?.unwrap_or(true);
+    let horizontal = call.flag("horizontal")?;
     let oriented = |matrix: &Matrix| if horizontal { matrix.clone() } else { transposed(matrix) };
     let parts: Option<Vec<Matrix>> =
         call.arg(0).items().iter().map(|item| lift::matrix(item).map(oriented)).collect();
@@ -175,15 +218,27 @@ fn concat_matrix(call: &mut Call) -> Result<Value> {
     Ok(oriented(&side_by_side(&parts.iter().flat_map(columns_of).collect::<Vec<_>>())?).into())
 }
 
+fn diagonal_cells(size: usize) -> Vec<u32> {
+    (0..size).map(|at| (at * (size + 1)) as u32).collect()
+}
+
+fn diagonal(call: &mut Call) -> Result<Value> {
+    match call.arg(0) {
+        Value::Matrix(matrix) if matrix.rows == matrix.cols => Ok(matrix.values.take(&diagonal_cells(matrix.rows)).into()),
+        Value::Vector(values) if values.is_flat() => diagonal_matrix(values),
+        _ => Err(call.wrong(0, "a vector or a square matrix")),
+    }
+}
+
 fn diagonal_matrix(diagonal: &Column) -> Result<Value> {
     let size = diagonal.len();
     let mut values = zero(diagonal.ty())?.repeat_row(0, size * size)?;
-    values.put(&(0..size).map(|at| (at * (size + 1)) as u32).collect::<Vec<_>>(), diagonal)?;
+    values.put(&diagonal_cells(size), diagonal)?;
     Ok(Matrix::new(values, size, size)?.into())
 }
 
 fn triangle(call: &Call, keeps: fn(i64, i64) -> bool) -> Result<Value> {
-    let (matrix, k) = (matrix_at(call, 0)?, call.optional(1, Call::int)?.unwrap_or(0));
+    let (matrix, k) = (matrix_at(call, 0)?, call.int("k")?);
     let kept = (0..matrix.values.len())
         .map(|cell| keeps((cell / matrix.rows) as i64 - (cell % matrix.rows) as i64, k));
     Ok(lift::refilled(

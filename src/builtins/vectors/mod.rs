@@ -3,9 +3,12 @@
 mod algebra;
 mod arrange;
 mod bins;
+mod gaps;
+mod histograms;
 mod labelled;
 mod matrices;
 mod nulls;
+mod regression;
 mod search;
 mod sorting;
 

@@ -1,5 +1,7 @@
 //! Finding values, duplicates and changes.
 
+use std::borrow::Cow;
+use crate::builtins::shared::lifted_type;
 use crate::builtins::shared::columns_at;
 use super::{flat_values, typed_elements};
 use crate::column::{Arrays, Column, Frame, NO_ROW, Native, Scalar, Type};
@@ -9,52 +11,104 @@ use crate::function::lift::{self, Over, Shape};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::compare::{Comparison, Logic, between, not, true_rows};
 use crate::kernels::search::{
-    count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value,
+    contains, count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value,
 };
 use crate::kernels::select::{are_null, reversed, shift};
 use crate::kernels::sort::sort_rows;
 use crate::value::{Dict, Matrix, Value};
 
 builtins! {
-    /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a table.
-    "in(X, Y)", Elementwise, is_in, intrinsic = Intrinsic::In;
+    /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a
+    /// table.
+    /// > in(2 5, 1 2 3)
+    /// [true,false]
+    "in(X, Y) -> BOOL", Elementwise, is_in, intrinsic = Intrinsic::In,
+        scalar = |args| holds_scalar(args).map(Value::from),
+        result_type = |call| lifted_type(&call.args[..1], Type::Bool);
     /// The opposite of `in`.
-    "notIn(X, Y)", Elementwise, |call| lift::map(&is_in(call)?, not), intrinsic = Intrinsic::NotIn;
-    /// The first position in `X` of each element of `Y`, or -1. In a dictionary, the value of each key.
-    "find(X, Y)", General, find_in;
+    /// > notIn(`A`C, set(`A`B))
+    /// [false,true]
+    "notIn(X, Y) -> BOOL", Elementwise, |call| lift::map(&is_in(call)?, not),
+        intrinsic = Intrinsic::NotIn, scalar = |args| Some((!holds_scalar(args)?).into()),
+        result_type = |call| lifted_type(&call.args[..1], Type::Bool);
+    /// The first position in `X` of each element of `Y`, or -1. In a dictionary, the value of each
+    /// key.
+    /// > find(`A`B`A, `A`C)
+    /// [0,-1]
+    "find(X, Y) -> any", General, find_in;
     /// As `find`, by bisection of an ascending `X`.
-    "binsrch(X, Y)", General, binsrch;
+    /// > binsrch(10 20 20 30, 20 25)
+    /// [1,-1]
+    "binsrch(X: vector|matrix, Y) -> INT", General, binsrch;
     /// For each element of `Y`, the last position in an ascending `X` that is not above it, or -1.
-    "asof(X, Y)", General, |call| bisect(call, true, |count| count.wrapping_sub(1));
-    /// For each element of `Y`, the first position in an ascending `X` that is not below it, or the length of `X`.
-    "lowerBound(X, Y)", General, |call| bisect(call, false, |count| count);
+    /// > asof(10 20 20 30, 5 20 25)
+    /// [-1,2,2]
+    "asof(X: vector|matrix, Y) -> INT", General, |call| bisect(call, last_not_above);
+    /// For each element of `Y`, the first position in an ascending `X` that is not below it, or the
+    /// length of `X`.
+    /// > lowerBound(10 20 20 30, 5 20 35)
+    /// [0,1,4]
+    "lowerBound(X: vector|matrix, Y) -> INT", General, |call| bisect(call, first_not_below);
     /// The first element that is not null and for which `func(element, target)` is true.
-    "firstHit(func, X, target)", Aggregate, |call| first_hit(call, |values, row| values.get(row as usize));
+    /// > firstHit(>, 3 8 9, 5)
+    /// 8
+    "firstHit(func: function, X, target: scalar) -> X",
+        Aggregate, |call| first_hit(call, |values, row| values.get(row as usize));
     /// The position of what `firstHit` finds, or -1.
-    "ifirstHit(func, X, target)", Aggregate, |call| first_hit(call, |_, row| (row as i32).into());
+    /// > ifirstHit(<, [NULL, 8, 3], 5)
+    /// 2
+    "ifirstHit(func: function, X, target: scalar) -> INT",
+        Aggregate, |call| first_hit(call, |_, row| (row as i32).into());
     /// Each value once, in the order that they first occur.
-    "distinct(X)", General, |call| {
-        let values = flat_values(typed_elements(call, 0)?);
-        Ok(values.take(&distinct_rows(std::slice::from_ref(&values))?).into())
-    };
+    /// > distinct(3 1 3 2 1)
+    /// [3,1,2]
+    "distinct(X) -> X", General, distinct;
     /// Whether each row has an equal, other than the one to `keep`: FIRST, LAST or NONE.
-    "isDuplicated(X, [keep=FIRST])", Window, is_duplicated;
+    /// > isDuplicated(3 1 3, LAST)
+    /// [true,false,false]
+    "isDuplicated(X, [keep: integer = FIRST]) -> BOOL", Window, is_duplicated,
+        result_type = |_| Ok(Type::Bool.into());
     /// The positions of each distinct value, as a "dict", "table", "vector" or "tuple".
-    "groups(X, [mode='dict'])", General, groups;
+    /// > groups(`A`B`A)
+    /// A->[0,2]
+    /// B->[1]
+    "groups(X, [mode: string = 'dict']) -> any", General, groups;
     /// For each element, where its run of equal values starts, or that run's number.
-    "segment(X, [segmentOffset=true])", Window, segment;
-    /// Whether each element differs from its neighbour: the "prev" one, the "next", "either" or "both".
-    "valueChanged(X, [mode='prev'])", Window, value_changed;
+    /// > segment(7 7 9 9 9 7)
+    /// [0,0,2,2,2,5]
+    "segment(X, [segmentOffset: bool = true]) -> INT", Window, segment;
+    /// Whether each element differs from its neighbour: the "prev" one, the "next", "either" or
+    /// "both".
+    /// > valueChanged(7 7 9)
+    /// [false,false,true]
+    "valueChanged(X, [mode: string = 'prev']) -> BOOL", Window, value_changed;
     /// Whether each element is above both its neighbours.
-    "isPeak(X, [strict=true])", Window, |call| turning_points(call, 1.0);
+    /// > isPeak(1 4 2 5)
+    /// [false,true,false,false]
+    "isPeak(X: numbers, [strict: bool = true]) -> BOOL", Window, |call| turning_points(call, 1.0);
     /// Whether each element is below both its neighbours.
-    "isValley(X, [strict=true])", Window, |call| turning_points(call, -1.0);
+    /// > isValley(1 4 2 5)
+    /// [false,false,true,false]
+    "isValley(X: numbers, [strict: bool = true]) -> BOOL",
+        Window, |call| turning_points(call, -1.0);
     /// For each time, the start of its session. A gap of `sessionGap` or more starts another.
-    "sessionWindow(X, sessionGap)", Window, session_window;
-    /// Whether each `X` is among the values, or within the pair, that `filterMap` has for its `condition`.
-    "conditionalFilter(X, condition, filterMap)", Elementwise, conditional_filter;
+    /// > sessionWindow(1 3 10 12 30, 5)
+    /// [1,1,10,10,30]
+    "sessionWindow(X: vector, sessionGap: integer) -> X", Window, session_window;
+    /// Whether each `X` is among the values, or within the pair, that `filterMap` has for its
+    /// `condition`.
+    /// > conditionalFilter(5 15 15, `A`A`B, dict(`A`B, [1:10, 10:20]))
+    /// [true,false,true]
+    "conditionalFilter(X, condition, filterMap: dictionary) -> BOOL",
+        Elementwise, conditional_filter,
+        result_type = |call| lifted_type(&call.args[..2], Type::Bool);
     /// Counts the pairs of events that happen within `window` of each other.
-    "coevent(event, eventTime, window, [orderSensitive=false])", General, coevent;
+    /// > coevent(`A`B`C, 1 2 9, 3)
+    /// event1 event2 hits
+    /// ------ ------ ----
+    /// A      B      1
+    "coevent(event: vector, eventTime: vector, window: integer, \
+        [orderSensitive: bool = false]) -> table", General, coevent;
 }
 
 /// The columns that a search of this argument looks in.
@@ -98,27 +152,31 @@ fn search(
     }
 }
 
+/// A scalar as a key of another type, if that has the same value.
+fn as_key(scalar: &Scalar, ty: Type) -> Option<Cow<'_, Scalar>> {
+    if ty.holds(scalar) {
+        return Some(Cow::Borrowed(scalar));
+    }
+    let key = scalar.coerce(ty).ok()?;
+    let is_same = key.is_null() == scalar.is_null() && (!ty.is_integral() || scalar.ty().is_floating() || key == *scalar);
+    is_same.then_some(Cow::Owned(key))
+}
+
+/// Whether a collection holds a scalar, if that can be told without making columns.
+fn holds_scalar(args: &[&Value]) -> Option<bool> {
+    let [Value::Scalar(scalar), collection] = args else { return None };
+    match collection {
+        Value::Set(set) => { let set = set.read(); Some(set.items.contains(&*as_key(scalar, set.ty)?)) }
+        Value::Dict(dict) => { let dict = dict.read(); Some(dict.entries.contains_key(&*as_key(scalar, dict.key_type)?)) }
+        Value::Vector(values) => contains(values, scalar),
+        _ => None,
+    }
+}
+
 fn is_in(call: &mut Call) -> Result<Value> {
-    let key = |scalar: &Scalar, ty: Type| {
-        scalar.coerce(ty).ok().filter(|key| {
-            key.is_null() == scalar.is_null()
-                && (!ty.is_integral() || scalar.ty().is_floating() || key == scalar)
-        })
-    };
     match (call.arg(0), call.arg(1)) {
-        (Value::Scalar(scalar), Value::Set(set))
-            if let set = set.read()
-                && let Some(key) = key(scalar, set.ty) =>
-        {
-            Ok(set.items.contains(&key).into())
-        }
-        (Value::Scalar(scalar), Value::Dict(dict))
-            if let dict = dict.read()
-                && let Some(key) = key(scalar, dict.key_type) =>
-        {
-            Ok(dict.entries.contains_key(&key).into())
-        }
-        (needles, nothing) if nothing.is_void() => {
+        (needle, keys @ (Value::Set(_) | Value::Dict(_))) if let Some(found) = holds_scalar(&[needle, keys]) => Ok(found.into()),
+(needles, nothing) if nothing.is_void() => {
             lift::map(needles, |x| Ok(Column::from_bools(vec![false; x.len()])))
         }
         (needles, _) => search(&haystack(call, 1)?, needles, |rows| {
@@ -146,15 +204,20 @@ fn ascending(call: &Call) -> Result<Column> {
     labels.map_or_else(|| call.vector(0).cloned(), Ok)
 }
 
+fn first_not_below(ascending: &Column, needles: &Column) -> Result<Vec<u32>> {
+    count_below(ascending, needles, false)
+}
+
+fn last_not_above(ascending: &Column, needles: &Column) -> Result<Vec<u32>> {
+    let counts = count_below(ascending, needles, true)?;
+    Ok(counts.into_iter().map(|count| count.checked_sub(1).unwrap_or(NO_ROW)).collect())
+}
+
 /// In an indexed series or matrix, the result is its rows at those positions.
-fn bisect(call: &Call, inclusive: bool, position: fn(u32) -> u32) -> Result<Value> {
+fn bisect(call: &Call, search: fn(&Column, &Column) -> Result<Vec<u32>>) -> Result<Value> {
     let values = ascending(call)?;
-    let rows = |needles: &Column| {
-        Result::Ok(
-            count_below(&values, needles, inclusive)?.into_iter().map(position).collect::<Vec<_>>(),
-        )
-    };
-    let Value::Matrix(series) = call.arg(0) else {
+    let rows = |needles: &Column| search(&values, needles);
+let Value::Matrix(series) = call.arg(0) else {
         return lift::map(call.arg(1), |needles| rows(needles).map(positions));
     };
     let labels = call.column(1)?;
@@ -189,6 +252,11 @@ fn first_hit(call: &mut Call, report: fn(&Column, u32) -> Scalar) -> Result<Valu
     })
 }
 
+fn distinct(call: &mut Call) -> Result<Value> {
+    let values = flat_values(typed_elements(call, 0)?);
+    Ok(values.take(&distinct_rows(std::slice::from_ref(&values))?).into())
+}
+
 fn is_duplicated(call: &mut Call) -> Result<Value> {
     let columns = columns_at(call, 0)?;
     let repeats = |columns: &[Column]| -> Result<Column> {
@@ -198,11 +266,11 @@ fn is_duplicated(call: &mut Call) -> Result<Value> {
     };
     let repeated_later =
         || repeats(&columns.iter().map(reversed).collect::<Vec<_>>()).map(|flags| reversed(&flags));
-    Ok(match call.optional(1, Call::int)?.unwrap_or(KEEP_FIRST) {
+    Ok(match call.optional("keep", Call::int)?.unwrap_or(KEEP_FIRST) {
         KEEP_FIRST => repeats(&columns)?,
         KEEP_LAST => repeated_later()?,
         KEEP_NONE => Logic::Or.columns(&repeats(&columns)?, &repeated_later()?)?,
-        _ => return Err(call.wrong(1, "FIRST, LAST or NONE")),
+        _ => return Err(call.wrong("keep", "FIRST, LAST or NONE")),
     }
     .into())
 }
@@ -211,24 +279,24 @@ const KEEP_FIRST: i64 = 1;
 const KEEP_LAST: i64 = 2;
 const KEEP_NONE: i64 = 3;
 
+/// The form in which `groups` gives its positions.
+#[derive(Clone, Copy)]
+enum Layout { Dict, Table, Vector, Tuple }
+
 fn groups(call: &mut Call) -> Result<Value> {
     let values = call.column(0)?;
-    let mode = if call.has(1) {
-        call.choice(1, &["dict", "table", "vector", "tuple"].map(|mode| (mode, mode)))?
-    } else {
-        "dict"
-    };
-    let groups = rows_by_value(std::slice::from_ref(&values))?;
+    let layouts = [("dict", Layout::Dict), ("table", Layout::Table), ("vector", Layout::Vector), ("tuple", Layout::Tuple)];
+ let layout = call.choice("mode", &layouts)?;
+let groups = rows_by_value(std::slice::from_ref(&values))?;
     let keys = values.take(&groups.iter().map(|rows| rows[0]).collect::<Vec<_>>());
     let order = sort_rows(&[(keys.clone(), true)])?;
     let mut arrays = Arrays::empty(Type::Int);
-    order.iter().try_for_each(|&group| arrays.push(&positions(groups[group as usize].clone())))?;
+    for &group in &order { arrays.push(&positions(groups[group as usize].clone()))?; }
     let (keys, rows) = (keys.take(&order), Column::from_arrays(arrays));
-    Ok(match mode {
-        "table" => Frame::from_pairs([("key", keys), ("index", rows)])?.into(),
-        "vector" => rows.into(),
-        "tuple" => Value::tuple(Value::from(rows).items()),
-        _ => Dict::with_entries(
+    Ok(match layout { Layout::Table => Frame::from_pairs([("key", keys), ("index", rows)])?.into(),
+        Layout::Vector => rows.into(),
+        Layout::Tuple => Value::tuple(Value::from(rows).items()),
+        Layout::Dict => Dict::with_entries(
             keys.ty(),
             Type::Any,
             keys.scalars().zip(Value::from(rows).items()).collect(),
@@ -245,21 +313,14 @@ fn changes(values: &Column, steps: i64) -> Result<Column> {
 }
 
 fn segment(call: &mut Call) -> Result<Value> {
-    let as_offset = call.optional(1, Call::bool)?.unwrap_or(true);
+    let as_offset = call.flag("segmentOffset")?;
     lift::columnwise(call.arg(0), Over::Anything, |values| {
-        let mut label = 0;
-        let labels = changes(values, 1)?
-            .to_i64s()?
-            .iter()
-            .zip(0..)
-            .map(|(&changed, row)| {
-                if changed == 1 {
-                    label = if as_offset { row } else { label + 1 };
-                }
-                label
-            })
-            .collect::<Vec<i32>>();
-        Ok(labels.into())
+        let (mut labels, mut label) = (Vec::with_capacity(values.len()), 0_i32);
+ for (&changed, row) in changes(values, 1)?.to_i64s()?.iter().zip(0..) {
+ if changed == 1 { label = if as_offset { row } else { label + 1 }; }
+ labels.push(label);
+ }
+Ok(labels.into())
     })
 }
 
@@ -270,11 +331,10 @@ fn value_changed(call: &mut Call) -> Result<Value> {
         ("either", (1, Some(Logic::Or))),
         ("both", (1, Some(Logic::And))),
     ];
-    let (steps, with_next) = if call.has(1) { call.choice(1, &modes)? } else { modes[0].1 };
+    let (steps, with_next) = call.choice("mode", &modes)?;
     let changed = |values: &Column| {
         let changed = changes(values, steps)?;
-        with_next
-            .map_or(Ok(changed.clone()), |logic| logic.columns(&changed, &changes(values, -1)?))
+        match with_next { Some(logic) => logic.columns(&changed, &changes(values, -1)?), None => Ok(changed) }
     };
     let within = |value: &Value| lift::columnwise(value, Over::Anything, changed);
     match call.arg(0) {
@@ -287,7 +347,7 @@ fn value_changed(call: &mut Call) -> Result<Value> {
 
 fn turning_points(call: &Call, sign: f64) -> Result<Value> {
     let beats =
-        if call.optional(1, Call::bool)?.unwrap_or(true) { Comparison::Gt } else { Comparison::Ge };
+        if call.flag("strict")? { Comparison::Gt } else { Comparison::Ge };
     lift::columnwise(call.arg(0), Over::Numbers, |values| {
         let values = values.to_f64s()?;
         let at =
@@ -304,21 +364,12 @@ fn turning_points(call: &Call, sign: f64) -> Result<Value> {
 fn session_window(call: &mut Call) -> Result<Value> {
     let (times, gap) = (call.vector(0)?, call.positive(1)? as u64);
     let (mut start, mut latest) = (NO_ROW, i64::NULL);
-    let starts = times
-        .to_i64s()?
-        .iter()
-        .zip(0..)
-        .map(|(&time, row)| {
-            if time > latest {
-                if start == NO_ROW || time.abs_diff(latest) >= gap {
-                    start = row;
-                }
-                latest = time;
-            }
-            start
-        })
-        .collect::<Vec<_>>();
-    Ok(times.take(&starts).into())
+    let mut starts = Vec::with_capacity(times.len());
+ for (&time, row) in times.to_i64s()?.iter().zip(0..) {
+ if time > latest { if start == NO_ROW || time.abs_diff(latest) >= gap { start = row; } latest = time; }
+ starts.push(start);
+ }
+Ok(times.take(&starts).into())
 }
 
 fn conditional_filter(call: &mut Call) -> Result<Value> {
@@ -338,7 +389,7 @@ fn conditional_filter(call: &mut Call) -> Result<Value> {
                     ),
                     None => continue,
                 };
-            true_rows(&passing).iter().for_each(|&at| passes[rows[at as usize] as usize] = true);
+            for at in true_rows(&passing) { passes[rows[at as usize] as usize] = true; }
         }
         Ok(Column::from_bools(passes))
     })
@@ -346,7 +397,7 @@ fn conditional_filter(call: &mut Call) -> Result<Value> {
 
 fn coevent(call: &mut Call) -> Result<Value> {
     let (events, times) = (call.vector(0)?.clone(), call.vector(1)?.clone());
-    let (window, ordered) = (call.count(2)? as u64, call.optional(3, Call::bool)?.unwrap_or(false));
+    let (window, ordered) = (call.count(2)? as u64, call.flag("orderSensitive")?);
     if events.len() != times.len() {
         return Err(call.wrong(1, "as long as event"));
     }

@@ -1,12 +1,13 @@
 //! Sorting and ranking.
 
+use crate::builtins::shared::{lifted_type, sort_keys};
 use crate::builtins::shared::columns_at;
 use crate::builtins::shared::in_form_of;
 use crate::builtins::shared::in_place;
 use super::{typed_elements};
 use crate::builtins::find;
 use crate::builtins::stats::{Arguments, ranking, within_each_row};
-use crate::column::{Column, Native, Scalar, Type};
+use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::Result;
 use crate::function::lift::{self, Over};
 use crate::function::{Call, Property, builtins};
@@ -19,53 +20,94 @@ use crate::value::Value;
 
 builtins! {
     /// The elements in order. Null is lowest.
-    "sort(X, [ascending=true])", Window, sort_values;
+    /// > sort([3, NULL, 1])
+    /// [,1,3]
+    "sort(X, [ascending: bool = true]) -> X", Window, sort_values;
     /// Sorts in place.
-    "sort!(X, [ascending=true])", Mutating, |call| in_place(call, sort_values);
-    /// The positions that would sort a vector, or several vectors of a tuple together. Equal elements keep their order.
-    "isort(X, [ascending=true])", Window, |call| Ok(positions(order(call, 1)?).into());
+    /// > lots = 3 9 1
+    /// > sort!(lots, false); lots
+    /// [9,3,1]
+    "sort!(X, [ascending: bool = true]) -> X", Mutating, |call| in_place(call, sort_values);
+    /// The positions that would sort a vector, or several vectors of a tuple together. Equal
+    /// elements keep their order.
+    /// > isort(30 10 20 10)
+    /// [1,3,2,0]
+    "isort(X, [ascending: numbers = true]) -> INT",
+        Window, |call| Ok(positions(order(call)?).into()), result_type = |_| Ok(Type::Int.into());
     /// The elements of `indices`, in the order that would sort `X`.
-    "isort!(X, ascending, indices)", General, |call| {
-        let (rows, indices) = (order(call, 1)?, call.vector(2)?);
-        if rows.len() == indices.len() { Ok(indices.take(&rows).into()) } else { Err(call.wrong(2, "as long as X")) }
-    };
+    /// > isort!(30 10 20, true, 0 1 2)
+    /// [1,2,0]
+    "isort!(X, ascending: numbers, indices: vector) -> indices", General, reorder_indices;
     /// The first `top` positions that `isort` gives.
-    "isortTop(X, top, [ascending=true])", General, |call| {
-        let mut rows = order(call, 2)?;
-        rows.truncate(call.positive(1)?);
-        Ok(positions(rows).into())
-    };
+    /// > isortTop(30 10 20, 2, false)
+    /// [0,2]
+    "isortTop(X, top: integer, [ascending: numbers = true]) -> INT", General, top_positions;
     /// Whether the elements are in order.
-    "isSorted(X, [ascending=true])", Aggregate, |call| is_sorted(call, call.optional(1, Call::bool)?.unwrap_or(true));
+    /// > isSorted(9 5 5, false)
+    /// true
+    "isSorted(X, [ascending: bool = true]) -> BOOL",
+        Aggregate, |call| is_sorted(call, call.flag("ascending")?);
     /// Whether the elements never fall.
-    "isMonotonicIncreasing(X)", Aggregate, |call| is_sorted(call, true), aliases = "isMonotonic";
+    /// > isMonotonicIncreasing(1 1 4)
+    /// true
+    "isMonotonicIncreasing(X) -> BOOL", Aggregate, |call| is_sorted(call, true),
+        aliases = "isMonotonic";
     /// Whether the elements never rise.
-    "isMonotonicDecreasing(X)", Aggregate, |call| is_sorted(call, false);
+    /// > isMonotonicDecreasing(4 1 2)
+    /// false
+    "isMonotonicDecreasing(X) -> BOOL", Aggregate, |call| is_sorted(call, false);
     /// The `k`th least value, counting from 1 and passing over nulls.
-    "searchK(X, k)", Aggregate, |call| {
-        let rank = call.positive(1)? - 1;
-        lift::reduce(&call.args[..1], Over::Anything, |x| Ok(sorted(&x[0].take(&true_rows(&are_null(&x[0], false))), true)?.get(rank)))
-    };
-    /// Each element's rank from 0, or its group among `groupNum`. Ties get the "min", "max", "average" or "first" rank.
-    "rank(X, [ascending=true], [groupNum], [ignoreNA=true], [tiesMethod='min'], [percent=false], [precision])", Window, |call| rank(call, Ties::Min);
+    /// > searchK([30, NULL, 10, 20], 2)
+    /// 20
+    "searchK(X, k: integer) -> X", Aggregate, kth_least;
+    /// Each element's rank from 0, or its group among `groupNum`. Ties get the "min", "max",
+    /// "average" or "first" rank.
+    /// > rank(30 10 30 40)
+    /// [1,0,1,3]
+    "rank(X, [ascending: bool = true], [groupNum: integer], [ignoreNA: bool = true], \
+        [tiesMethod: string = 'min'], [percent: bool = false], [precision: integer]) -> numbers",
+        Window, |call| rank(call, Ties::Min), result_type = |call| rank_type(call, Ties::Min);
     /// Each element's rank from 0, with no gaps after ties.
-    "denseRank(X, [ascending=true], [ignoreNA=true], [percent=false])", Window, |call| rank(call, Ties::Dense);
+    /// > denseRank(30 10 30 40)
+    /// [1,0,1,2]
+    "denseRank(X, [ascending: bool = true], [ignoreNA: bool = true], \
+        [percent: bool = false]) -> numbers", Window, |call| rank(call, Ties::Dense),
+        result_type = |call| rank_type(call, Ties::Dense);
     /// As `rank`, within each row.
-    "rowRank(X, [ascending=true], [groupNum], [ignoreNA=true], [tiesMethod='min'], [percent=false], [precision])", Elementwise, |call| row_rank(call, Ties::Min),
-        properties = &[Property::AfterPivot], of_row = || find("rank");
+    /// > rowRank(arrayVector(3 5, 30 10 30 2 1))
+    /// [[1,0,1],[1,0]]
+    "rowRank(X, [ascending: bool = true], [groupNum: integer], [ignoreNA: bool = true], \
+        [tiesMethod: string = 'min'], [percent: bool = false], [precision: integer]) -> numbers",
+        Elementwise, |call| row_rank(call, Ties::Min), properties = &[Property::AfterPivot],
+        of_row = || find("rank"), result_type = |call| row_rank_type(call, Ties::Min);
     /// As `denseRank`, within each row.
-    "rowDenseRank(X, [ascending=true], [ignoreNA=true], [percent=false])", Elementwise, |call| row_rank(call, Ties::Dense),
-        properties = &[Property::AfterPivot], of_row = || find("denseRank");
-    /// Where `score` stands among the values, from 0 to 100, by the method "excel", "rank", "strict", "weak" or "mean".
-    "percentileRank(X, score, [method='excel'])", Aggregate, percentile_rank;
+    /// > rowDenseRank(arrayVector(3 5, 10 10 30 2 1))
+    /// [[0,0,1],[1,0]]
+    "rowDenseRank(X, [ascending: bool = true], [ignoreNA: bool = true], \
+        [percent: bool = false]) -> numbers", Elementwise, |call| row_rank(call, Ties::Dense),
+        properties = &[Property::AfterPivot], of_row = || find("denseRank"),
+        result_type = |call| row_rank_type(call, Ties::Dense);
+    /// Where `score` stands among the values, from 0 to 100, by the method "excel", "rank",
+    /// "strict", "weak" or "mean".
+    /// > percentileRank(10 20 30 40, 30, "weak")
+    /// 75
+    "percentileRank(X: numbers, score: number, [method: string = 'excel']) -> DOUBLE",
+        Aggregate, percentile_rank;
     /// Replaces the lowest and highest shares of the values with the nearest that remain.
-    "winsorize(X, limit, [inclusive=true], [nanPolicy='upper'])", Window, winsorize;
+    /// > winsorize(1 20 30 40 900, 0.2)
+    /// [20,20,30,40,40]
+    "winsorize(X: numbers, limit: numbers, [inclusive: numbers = true], \
+        [nanPolicy: string = 'upper']) -> X", Window, winsorize;
     /// As `winsorize`, in place.
-    "winsorize!(X, limit, [inclusive=true], [nanPolicy='upper'])", Mutating, |call| in_place(call, winsorize);
+    /// > lots = 1 20 30 40 900
+    /// > winsorize!(lots, [0, 0.2]); lots
+    /// [1,20,30,40,40]
+    "winsorize!(X: numbers, limit: numbers, [inclusive: numbers = true], \
+        [nanPolicy: string = 'upper']) -> X", Mutating, |call| in_place(call, winsorize);
 }
 
 fn sort_values(call: &mut Call) -> Result<Value> {
-    let ascending = call.optional(1, Call::bool)?.unwrap_or(true);
+    let ascending = call.flag("ascending")?;
     match call.arg(0) {
         scalar @ Value::Scalar(_) => Ok(scalar.clone()),
         other => in_form_of(other, sorted(&typed_elements(call, 0)?, ascending)?),
@@ -73,13 +115,35 @@ fn sort_values(call: &mut Call) -> Result<Value> {
 }
 
 
-fn order(call: &Call, ascending_at: usize) -> Result<Vec<u32>> {
+fn order(call: &Call) -> Result<Vec<u32>> {
     let columns = if lift::matrix(call.arg(0)).is_some() {
         vec![call.column(0)?]
     } else {
         columns_at(call, 0)?
     };
-    sort_rows(&sort_keys(call, columns, ascending_at)?)
+    sort_rows(&sort_keys(call, columns, call.position("ascending"))?)
+}
+
+fn reorder_indices(call: &mut Call) -> Result<Value> {
+    let (rows, indices) = (order(call)?, call.vector("indices")?);
+    if rows.len() != indices.len() {
+        return Err(call.wrong("indices", "as long as X"));
+    }
+    Ok(indices.take(&rows).into())
+}
+
+fn top_positions(call: &mut Call) -> Result<Value> {
+    let mut rows = order(call)?;
+    rows.truncate(call.positive("top")?);
+    Ok(positions(rows).into())
+}
+
+fn kth_least(call: &mut Call) -> Result<Value> {
+    let rank = call.positive("k")? - 1;
+    lift::reduce(&call.args[..1], Over::Anything, |x| {
+        let known = x[0].take(&true_rows(&are_null(&x[0], false)));
+        Ok(sorted(&known, true)?.get(rank))
+    })
 }
 
 fn is_sorted(call: &Call, ascending: bool) -> Result<Value> {
@@ -87,21 +151,23 @@ fn is_sorted(call: &Call, ascending: bool) -> Result<Value> {
 }
 
 fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> + use<>> {
-    let named = Arguments::of(call);
-    let ranking = ranking(&named, ties)?;
-    let groups = call.optional(named.at("groupNum"), Call::positive)?;
-    let tolerance = match call.optional(named.at("precision"), Call::int)? {
+    let ranking = ranking(&Arguments::of(call), ties)?;
+    let groups = call.optional("groupNum", Call::positive)?;
+    let tolerance = match call.optional("precision", Call::int)? {
         Some(places @ 1..=15) if ranking.ties != Ties::First => Some(10_f64.powi(-places as i32)),
-        Some(_) => {
-            return Err(call.wrong(
-                named.at("precision"),
-                "from 1 to 15, with a tiesMethod other than \"first\"",
-            ));
-        }
+        Some(_) => { return Err(call.wrong("precision", "from 1 to 15, with a tiesMethod other than \"first\"")); }
         None => None,
     };
-    let ty = if ranking.is_whole() { Type::Int } else { Type::Double };
+let ty = rank_type(call, ties)?.element;
     Ok(move |values: &Column| Column::from(ranks(values, ranking, groups, tolerance)?).cast(ty))
+}
+
+fn rank_type(call: &Call, ties: Ties) -> Result<ColumnType> {
+    Ok(if ranking(&Arguments::of(call), ties)?.is_whole() { Type::Int } else { Type::Double }.into())
+}
+
+fn row_rank_type(call: &Call, ties: Ties) -> Result<ColumnType> {
+    lifted_type(&call.args[..1], rank_type(call, ties)?.element)
 }
 
 fn rank(call: &Call, ties: Ties) -> Result<Value> {
@@ -117,11 +183,14 @@ fn row_rank(call: &Call, ties: Ties) -> Result<Value> {
     within_each_row(call, ranker(call, ties)?)
 }
 
+/// How `percentileRank` counts the values that equal the score.
+#[derive(Clone, Copy)]
+enum Standing { Excel, Rank, Strict, Weak, Mean }
+
 fn percentile_rank(call: &mut Call) -> Result<Value> {
-    let score = call.float(1)?;
-    let methods = ["excel", "rank", "strict", "weak", "mean"].map(|method| (method, method));
-    let method = if call.has(2) { call.choice(2, &methods)? } else { "excel" };
-    lift::reduce(&call.args[..1], Over::Numbers, |x| {
+ let methods = [("excel", Standing::Excel), ("rank", Standing::Rank), ("strict", Standing::Strict), ("weak", Standing::Weak), ("mean", Standing::Mean)];
+ let (score, method) = (call.float("score")?, call.choice("method", &methods)?);
+lift::reduce(&call.args[..1], Over::Numbers, |x| {
         let ascending = sorted(&x[0], true)?;
         let values: Vec<f64> =
             ascending.to_f64s()?.iter().copied().filter(|value| !value.is_null()).collect();
@@ -135,10 +204,10 @@ fn percentile_rank(call: &mut Call) -> Result<Value> {
         };
         let (start, end) = around(score);
         let share = match method {
-            "strict" => start as f64 / count,
-            "weak" => end as f64 / count,
-            "mean" => (start + end) as f64 / 2.0 / count,
-            "rank" => (start + end + usize::from(end > start)) as f64 / 2.0 / count,
+            Standing::Strict => start as f64 / count,
+            Standing::Weak => end as f64 / count,
+            Standing::Mean => (start + end) as f64 / 2.0 / count,
+            Standing::Rank => (start + end + usize::from(end > start)) as f64 / 2.0 / count,
             _ if start < end => excel(score),
             _ if start == 0 || start == values.len() => f64::NAN,
             _ => {
@@ -150,22 +219,27 @@ fn percentile_rank(call: &mut Call) -> Result<Value> {
     })
 }
 
+/// Where `winsorize` puts nulls among the values.
+#[derive(Clone, Copy)]
+enum Nulls { Highest, Lowest, Refused, Omitted }
+
 fn winsorize(call: &mut Call) -> Result<Value> {
-    let sides = |index: usize| match *call.column(index)?.to_f64s()? {
+ let sides = |name: &str| match *call.column(name)?.to_f64s()? {
         [both] if (0.0..=1.0).contains(&both) => Ok([both; 2]),
         [low, high] if [low, high].iter().all(|side| (0.0..=1.0).contains(side)) => Ok([low, high]),
-        _ => Err(call.wrong(index, "one or two values from 0 to 1")),
+        _ => Err(call.wrong(name, "one or two values from 0 to 1")),
     };
-    let (limits, inclusive) = (sides(1)?, if call.has(2) { sides(2)? } else { [1.0; 2] });
-    let policies = ["upper", "lower", "raise", "omit"].map(|policy| (policy, policy));
-    let policy = if call.has(3) { call.choice(3, &policies)? } else { "upper" };
-    lift::columnwise(call.arg(0), Over::Numbers, |values| {
+ let limits = sides("limit")?;
+ let inclusive = if call.has("inclusive") { sides("inclusive")? } else { [1.0; 2] };
+ let policies = [("upper", Nulls::Highest), ("lower", Nulls::Lowest), ("raise", Nulls::Refused), ("omit", Nulls::Omitted)];
+ let policy = call.choice("nanPolicy", &policies)?;
+lift::columnwise(call.arg(0), Over::Numbers, |values| {
         let mut order = sort_rows(&[(values.clone(), true)])?;
         let nulls = true_rows(&are_null(values, true)).len();
         match policy {
-            "upper" => order.rotate_left(nulls),
-            "omit" => order = order.split_off(nulls),
-            "raise" if nulls > 0 => {
+            Nulls::Highest => order.rotate_left(nulls),
+            Nulls::Omitted => order = order.split_off(nulls),
+            Nulls::Refused if nulls > 0 => {
                 return Err(call.wrong(0, "without nulls when nanPolicy is \"raise\""));
             }
             _ => {}
@@ -175,9 +249,7 @@ fn winsorize(call: &mut Call) -> Result<Value> {
             let exact = limit * order.len() as f64;
             let masked = (if inclusive == 0.0 { exact.round() } else { exact } as usize)
                 .min(order.len().saturating_sub(1));
-            order[..masked]
-                .iter()
-                .for_each(|&row| sources[row as usize] = sources[order[masked] as usize]);
+            for &row in &order[..masked] { sources[row as usize] = sources[order[masked] as usize]; }
             order.reverse();
         }
         Ok(values.take(&sources))
