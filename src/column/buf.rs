@@ -16,22 +16,28 @@ use rayon::prelude::*;
 use super::memory;
 use crate::error::{Result, error};
 
-/// The memory of a `Vec<T>`. It keeps no length: elements are `Copy`, so none needs dropping.
+/// The memory that views share. It keeps no length: elements are `Copy`, so none needs dropping.
 struct Allocation<T> {
     base: NonNull<T>,
     capacity: usize,
+    /// Whose memory it is, unless it was a `Vec<T>`'s. Lent memory is never written.
+    lender: Option<Arc<dyn Send + Sync>>,
 }
 
 impl<T> Drop for Allocation<T> {
     fn drop(&mut self) {
-        // SAFETY: `base` and `capacity` were taken from a `Vec<T>` that was not dropped.
-        drop(unsafe { Vec::from_raw_parts(self.base.as_ptr(), 0, self.capacity) });
+        if self.lender.is_none() {
+            // SAFETY: `base` and `capacity` were taken from a `Vec<T>` that was not dropped.
+            drop(unsafe { Vec::from_raw_parts(self.base.as_ptr(), 0, self.capacity) });
+        }
     }
 }
 
+/// A growable view of shared elements.
+///
 /// Invariants: `start..start + len` is initialised, and is not written while the allocation is
-/// shared. The `spare` elements after it lie inside the allocation, and no other `Buf` can read or
-/// write them.
+/// shared or lent. The `spare` elements after it lie inside the allocation, and no other `Buf` can
+/// read or write them.
 pub struct Buf<T> {
     allocation: Option<Arc<Allocation<T>>>,
     start: NonNull<T>,
@@ -47,6 +53,21 @@ unsafe impl<T: Send + Sync> Send for Buf<T> {}
 unsafe impl<T: Send + Sync> Sync for Buf<T> {}
 
 impl<T: Copy> Buf<T> {
+    /// A view of elements that `lender` owns, which it keeps alive. A write copies them first.
+    /// `held` is how many elements would fit all the memory that the lender keeps.
+    pub fn lent(lender: impl AsRef<[T]> + Send + Sync + 'static, held: usize) -> Buf<T> {
+        // The `Arc` keeps the lender in one place and gives no mutable access, so the slice stays
+        // valid and unchanged for as long as the allocation lives.
+        let lender = Arc::new(lender);
+        let values: &[T] = (*lender).as_ref();
+        let (base, len) = (NonNull::from(values).cast(), values.len());
+        if len == 0 {
+            return Buf::default();
+        }
+        let allocation = Allocation { base, capacity: held, lender: Some(lender) };
+        Buf { allocation: Some(Arc::new(allocation)), start: base, len, spare: 0 }
+    }
+
     /// A view of some elements. Panics if the range is out of bounds.
     #[inline]
     pub fn slice(&self, range: Range<usize>) -> Buf<T> {
@@ -103,9 +124,9 @@ impl<T: Copy> Buf<T> {
         Ok(())
     }
 
-    /// The last view of an allocation may write anywhere after its end.
+    /// The last view of an allocation that is not lent may write anywhere after its end.
     fn reclaim_tail(&mut self) {
-        if let Some(allocation) = self.allocation.as_mut().and_then(Arc::get_mut) {
+        if let Some(allocation) = self.allocation.as_mut().and_then(Arc::get_mut) && allocation.lender.is_none() {
             // SAFETY: `start` points into the allocation that begins at `base`.
             let offset = unsafe { self.start.offset_from_unsigned(allocation.base) };
             self.spare = allocation.capacity - offset - self.len;
@@ -118,8 +139,9 @@ impl<T: Copy> Buf<T> {
         self.spare > 0 || self.is_unique()
     }
 
-    fn is_unique(&mut self) -> bool {
-        self.allocation.as_mut().is_none_or(|allocation| Arc::get_mut(allocation).is_some())
+    /// Whether the memory is this view's alone.
+ fn is_unique(&mut self) -> bool {
+        self.allocation.as_mut().is_none_or(|allocation| Arc::get_mut(allocation).is_some_and(|own| own.lender.is_none()))
     }
 
     #[inline]
@@ -211,7 +233,7 @@ pub fn prefetch<T>(values: &[T], index: usize) {
     let _ = address;
 }
 
-/// Partitions of the given lengths, made on every core and laid end to end. `None` if any fails or
+/// Parts of the given lengths, made on every core and laid end to end. `None` if any fails or
 /// has another length.
 pub fn from_parts<T: Copy + Send + Sync>(
     lens: &[usize],
@@ -223,9 +245,7 @@ pub fn from_parts<T: Copy + Send + Sync>(
     let places: Vec<_> =
         lens.iter().map(|&len| rest.split_off_mut(..len)).collect::<Option<_>>()?;
     places.into_par_iter().enumerate().try_for_each(|(index, place)| {
-        part(index)
-            .filter(|part| part.len() == place.len())
-            .map(|part| _ = place.write_copy_of_slice(&part))
+        let part = part(index).filter(|part| part.len() == place.len())?; place.write_copy_of_slice(&part); Some(())
     })?;
     // SAFETY: the places cover the first `len` elements, and each has been written whole.
     unsafe { values.set_len(len) };
@@ -244,7 +264,7 @@ impl<T: Copy> From<Vec<T>> for Buf<T> {
         let (len, capacity) = (values.len(), values.capacity());
         match NonNull::new(values.as_mut_ptr()) {
             Some(base) if capacity > 0 => Buf {
-                allocation: Some(Arc::new(Allocation { base, capacity })),
+                allocation: Some(Arc::new(Allocation { base, capacity, lender: None })),
                 start: base,
                 len,
                 spare: capacity - len,
@@ -322,6 +342,20 @@ mod tests {
             }
             assert!(live.iter().all(|(buf, model)| buf[..] == model[..]), "step {step}");
         }
+    }
+
+    #[test]
+    fn lent_memory_is_read_in_place_and_never_written() {
+        let owner: Arc<[u32]> = Arc::new([1, 2, 3]);
+        let lent = || Buf::lent(owner.clone(), 100);
+        assert_eq!(lent().as_ptr(), owner.as_ptr());
+        let (mut changed, mut extended, mut cut) = (lent(), lent(), lent());
+        changed.make_mut()[0] = 9;
+        extended.push(4).unwrap();
+        cut.truncate(1);
+        cut.push(7).unwrap();
+        assert_eq!((&changed[..], &extended[..], &cut[..]), (&[9, 2, 3][..], &[1, 2, 3, 4][..], &[1, 7][..]));
+        assert_eq!((&owner[..], Arc::strong_count(&owner)), (&[1, 2, 3][..], 1));
     }
 
     #[test]

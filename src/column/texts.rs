@@ -16,6 +16,18 @@ struct View {
 }
 
 impl View {
+    /// Of a value that is at `start` in the heap, unless it is short.
+    #[inline]
+    fn new(value: &[u8], start: usize) -> Result<View> {
+        let Ok(len) = u32::try_from(value.len()) else { bail!("a string may hold at most 4 GiB") };
+        let mut bytes = [0; INLINE];
+        if value.len() <= INLINE {
+            bytes[..value.len()].copy_from_slice(value);
+        } else {
+            bytes[..8].copy_from_slice(&(start as u64).to_ne_bytes());
+        }
+        Ok(View { len, bytes })
+    }
     #[inline]
     fn key(self) -> Option<i128> {
         let mut key = [0; 16];
@@ -33,6 +45,7 @@ pub fn short_key(text: &[u8]) -> Option<i128> {
     View { len: text.len() as u32, bytes }.key()
 }
 
+/// The values of a STRING or BLOB column.
 #[derive(Debug, Clone, Default)]
 pub struct Texts {
     views: Buf<View>,
@@ -42,6 +55,25 @@ pub struct Texts {
 }
 
 impl Texts {
+    /// The values that lie at `ranges` in `bytes`, which are shared if long values fill half of
+    /// them.
+    pub fn within(bytes: Buf<u8>, ranges: impl ExactSizeIterator<Item = Range<usize>>) -> Result<Texts> {
+        let mut views = Buf::default();
+        views.reserve(ranges.len())?;
+        for range in ranges {
+            views.push(View::new(&bytes[range.clone()], range.start)?)?;
+        }
+        let mut texts = Texts { views, heap: bytes, garbage: 0 };
+        let used = texts.long_bytes();
+        if used == 0 {
+            texts.heap = Buf::default();
+        } else if used < texts.heap.len() / 2 {
+            texts.compact()?;
+        } else {
+            texts.garbage = texts.heap.len().saturating_sub(used);
+        }
+        Ok(texts)
+    }
     #[inline]
     pub fn len(&self) -> usize {
         self.views.len()
@@ -97,31 +129,34 @@ impl Texts {
         // A slice of a large column shares its whole heap, and must copy only what it uses.
         let wasteful = self.garbage > self.heap.len() / 2 + self.len() || !self.heap.owns_tail();
         if bytes > 0 && wasteful && self.long_bytes() < self.heap.len() {
-            let mut compact = Texts::default();
-            compact.views.reserve(self.views.capacity())?;
-            compact.append(self)?;
-            *self = compact;
+            self.compact()?;
         }
         self.heap.reserve(bytes)
     }
 
-    #[inline]
-    fn store(&mut self, value: &[u8]) -> Result<View> {
-        let Ok(len) = u32::try_from(value.len()) else { bail!("a string may hold at most 4 GiB") };
-        let mut bytes = [0; INLINE];
-        if value.len() <= INLINE {
-            bytes[..value.len()].copy_from_slice(value);
-        } else {
-            if self.heap.capacity() - self.heap.len() < value.len() {
-                self.reserve_heap(value.len())?;
-            }
-            bytes[..8].copy_from_slice(&(self.heap.len() as u64).to_ne_bytes());
-            self.heap.extend_from_slice(value)?;
-        }
-        Ok(View { len, bytes })
+    /// Moves the values to a heap of their own.
+    fn compact(&mut self) -> Result<()> {
+        let mut compact = Texts::default();
+        compact.views.reserve(self.views.capacity())?;
+        compact.append(self)?;
+        *self = compact;
+        Ok(())
     }
 
-    #[inline]
+#[inline]
+    fn store(&mut self, value: &[u8]) -> Result<View> {
+        if value.len() <= INLINE {
+            return View::new(value, 0);
+        }
+        if self.heap.capacity() - self.heap.len() < value.len() {
+            self.reserve_heap(value.len())?;
+        }
+        let view = View::new(value, self.heap.len())?;
+        self.heap.extend_from_slice(value)?;
+        Ok(view)
+    }
+
+#[inline]
     pub fn push(&mut self, value: impl AsRef<[u8]>) -> Result<()> {
         let view = self.store(value.as_ref())?;
         self.views.push(view)

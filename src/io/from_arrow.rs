@@ -1,12 +1,13 @@
-//! Arrow record batches as frames.
+//! Arrow record batches as frames. Memory that is laid out as a column's is shared, not copied.
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, RecordBatch};
+use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema, TimeUnit};
+use arrow::datatypes::{self as types, ArrowNativeType, ArrowPrimitiveType, DataType, Field, Schema, TimeUnit};
 
 use super::to_arrow::{TYPE_KEY, UUID_EXTENSION};
 use crate::column::{
-    Arrays, Category, Column, ColumnType, Frame, NO_ROW, NULL_I64, Native, Texts, Type, Wide,
+    Arrays, Buf, Category, Column, ColumnType, Frame, NO_ROW, NULL_I64, Native, Texts, Type, Wide,
     memory,
 };
 use crate::error::{Result, bail, error, unsupported};
@@ -196,21 +197,12 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Result<C
         } else {
             dictionary.normalized_keys().into_iter().map(|key| key as u32).collect()
         };
-        array.nulls().into_iter().for_each(|nulls| {
-            rows.iter_mut()
-                .zip(nulls)
-                .filter(|(_, valid)| !valid)
-                .for_each(|(row, _)| *row = NO_ROW)
-        });
-        let values = natural(dictionary.values(), toward, losses)?;
-        return Ok(if values.ty() == Type::String && toward == Type::Symbol {
-            values.cast(toward)?
-        } else {
-            values
-        }
-        .take(&rows));
-    }
-    if let Some(item) = item(array.data_type()) {
+        if let Some(nulls) = array.nulls() { for row in (!nulls.inner()).set_indices() { rows[row] = NO_ROW; } }
+ let mut values = natural(dictionary.values(), toward, losses)?;
+ if values.ty() == Type::String && toward == Type::Symbol { values = values.cast(toward)?; }
+ return Ok(values.take(&rows));
+ }
+if let Some(item) = item(array.data_type()) {
         return lists(
             converted(array, &DataType::LargeList(item.clone().into()))?.as_list(),
             toward,
@@ -300,6 +292,10 @@ fn converted(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     cast(array, to).map_err(|cause| error!("{cause}"))
 }
 
+fn shared<T: ArrowNativeType>(values: &ScalarBuffer<T>) -> Buf<T> {
+    Buf::lent(values.clone(), values.inner().capacity() / size_of::<T>())
+}
+
 fn primitive<A: ArrowPrimitiveType<Native: Native>>(
     array: &dyn Array,
     arrow: DataType,
@@ -307,15 +303,13 @@ fn primitive<A: ArrowPrimitiveType<Native: Native>>(
     losses: &mut Losses,
 ) -> Result<Column> {
     let cast = converted(array, &arrow)?;
-    let mut values = cast.as_primitive::<A>().values().to_vec();
-    if let Some(nulls) = cast.nulls() {
-        values
-            .iter_mut()
-            .zip(nulls)
-            .filter(|(_, valid)| !valid)
-            .for_each(|(value, _)| *value = Native::NULL);
-    }
-    // An unsigned number may be too large, and the least value of a type is its null.
+    let typed = cast.as_primitive::<A>();
+ let mut values = shared(typed.values());
+ if let Some(nulls) = typed.nulls() {
+ // Arrow allows any value under a null, where a column needs its sentinel.
+ for row in (!nulls.inner()).set_indices() { if !values[row].is_null() { values.make_mut()[row] = Native::NULL; } }
+ }
+// An unsigned number may be too large, and the least value of a type is its null.
     losses.nulled |= values.iter().filter(|value| value.is_null()).count() > array.null_count();
     Ok(Column::new(ty, values))
 }
@@ -352,29 +346,85 @@ fn times(array: &dyn Array, unit: i64, ty: Type, losses: &mut Losses) -> Result<
 }
 
 fn texts(array: &dyn Array, ty: Type) -> Result<Column> {
-    let mut texts = Texts::default();
-    texts.reserve(array.len(), 0)?;
-    converted(array, &DataType::LargeBinary)?
-        .as_binary::<i64>()
-        .iter()
-        .try_for_each(|text| texts.push(text.unwrap_or_default()))?;
+    let cast = converted(array, &DataType::LargeBinary)?;
+    let binary = cast.as_binary::<i64>();
+    let (bytes, ends) = (binary.values(), binary.value_offsets());
+    let range = |row: usize| if binary.is_null(row) { 0..0 } else { ends[row] as usize..ends[row + 1] as usize };
+    let texts = Texts::within(shared(&bytes.clone().into()), (0..binary.len()).map(range))?;
     Ok(Column::from_texts(ty, texts))
 }
 
 fn lists(lists: &LargeListArray, toward: Type, losses: &mut Losses) -> Result<Column> {
     memory::check_rows(lists.values().len() + lists.len(), 0)?;
-    let (mut positions, mut ends) = (Vec::new(), Vec::new());
-    for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
-        if lists.is_null(row) {
-            positions.push(NO_ROW)
-        } else {
-            positions.extend(bounds[0] as u32..bounds[1] as u32)
+    let (all, bounds) = (natural(lists.values(), toward, losses)?, lists.value_offsets());
+    let (ends, values) = if lists.null_count() == 0 {
+        let (first, last) = (bounds[0], bounds[lists.len()]);
+        let ends = bounds[1..].iter().map(|end| (end - first) as u32).collect();
+        (ends, all.slice(first as usize..last as usize))
+    } else {
+        // A null row becomes a row of one null.
+        let (mut positions, mut ends) = (Vec::new(), Vec::new());
+        for (row, bounds) in bounds.windows(2).enumerate() {
+            if lists.is_null(row) { positions.push(NO_ROW); } else { positions.extend(bounds[0] as u32..bounds[1] as u32); }
+            ends.push(positions.len() as u32);
         }
-        ends.push(positions.len() as u32);
-    }
-    let values = natural(lists.values(), toward, losses)?.take(&positions);
-    Ok(Column::from_arrays(Arrays::new(
+        (ends, all.take(&positions))
+    };
+Ok(Column::from_arrays(Arrays::new(
         ends,
         if values.ty() == Type::Void { values.cast(toward)? } else { values },
     )?))
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Float64Array, Int32Array, ListArray, StringArray, TimestampMillisecondArray};
+
+    use super::*;
+    use crate::column::Scalar;
+    use crate::io::to_arrow;
+
+    fn read(array: &dyn Array, ty: Type) -> Column {
+        natural(array, ty, &mut Losses::default()).unwrap()
+    }
+
+    #[test]
+    fn arrays_without_nulls_are_shared_until_written() {
+        let times = TimestampMillisecondArray::from(vec![1, 2, 3]).slice(1, 2);
+        assert_eq!(read(&times, Type::Timestamp).values::<i64>().unwrap().as_ptr(), times.values().as_ptr());
+        let prices = Float64Array::from(vec![1.5, 2.5]);
+        let mut column = read(&prices, Type::Double);
+        assert_eq!(column.values::<f64>().unwrap().as_ptr(), prices.values().as_ptr());
+        column.set(0, &Scalar::from(9.0)).unwrap();
+        assert_eq!((column.get(0), prices.value(0)), (9.0.into(), 1.5));
+    }
+
+    #[test]
+    fn a_null_over_another_value_forces_a_copy() {
+        let counts = Int32Array::from(vec![Some(1), None]);
+        assert_eq!(read(&counts, Type::Int).values::<i32>().unwrap(), [1, i32::NULL]);
+        assert_eq!(counts.values(), &[1, 0]);
+    }
+
+    #[test]
+    fn a_round_trip_copies_nothing_even_with_nulls() {
+        let own = Frame::from_pairs([("lots", Column::from(vec![1, NULL_I64, 3]))]).unwrap();
+        let back = table(&to_arrow::batch(&own).unwrap()).unwrap();
+        let address = |frame: &Frame| frame.columns()[0].values::<i64>().unwrap().as_ptr();
+        assert_eq!(address(&back), address(&own));
+    }
+
+    #[test]
+    fn long_texts_and_the_values_of_lists_are_shared() {
+        let notes = StringArray::from(vec![Some("longer than a view can hold"), None, Some("ok")]);
+        let column = read(&notes, Type::String);
+        assert_eq!(column.texts().collect::<Vec<_>>(), [notes.value(0), "", "ok"]);
+        assert_eq!(column.bytes(0).as_ptr(), notes.value(0).as_ptr());
+
+        let rows = [vec![1], vec![2, 3]].map(|row| Some(row.into_iter().map(Some)));
+        let lists = ListArray::from_iter_primitive::<types::Int32Type, _, _>(rows).slice(1, 1);
+        let values = read(&lists, Type::Int).arrays().unwrap().row(0);
+        let original = &lists.values().as_primitive::<types::Int32Type>().values()[1..];
+        assert!(std::ptr::eq(values.values::<i32>().unwrap(), original));
+    }
 }

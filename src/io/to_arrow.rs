@@ -1,5 +1,5 @@
 //! Frames as Arrow record batches. Each field also records its exact type, since several share one
-//! Arrow type.
+//! Arrow type. Numbers and times that Arrow stores as a column does are shared, not copied.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,11 +9,13 @@ use arrow::array::{
     ListArray, StringArray,
 };
 use arrow::array::{PrimitiveArray, RecordBatch, RecordBatchOptions};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use bytes::Bytes;
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema};
 
-use crate::column::{Column, Data, Frame, Native, Type, Wide};
+use crate::column::{Buf, Column, Data, Frame, Native, Type, Wide};
 use crate::error::{Result, bail, error};
+use crate::kernels::elementwise::stored;
 
 /// The key, in a field's metadata, of the column's type name.
 pub const TYPE_KEY: &str = "vaquita.type";
@@ -52,7 +54,7 @@ pub fn styled_batch(frame: &Frame, style: Style) -> Result<RecordBatch> {
 /// The metadata by which other tools know a column's type.
 fn extension(column: &Column, style: Style) -> HashMap<String, String> {
     let is_uuid = style != Style::Own && column.column_type() == Type::Uuid.into();
-    is_uuid.then(|| (UUID_EXTENSION.0.into(), UUID_EXTENSION.1.into())).into_iter().collect()
+    if is_uuid { HashMap::from([(UUID_EXTENSION.0.into(), UUID_EXTENSION.1.into())]) } else { HashMap::new() }
 }
 
 fn validity<T: Native>(values: &[T]) -> Option<NullBuffer> {
@@ -62,9 +64,25 @@ fn validity<T: Native>(values: &[T]) -> Option<NullBuffer> {
         .then(|| values.iter().map(|value| !value.is_null()).collect())
 }
 
+/// Lends a column's memory to Arrow. No append or write changes what a view shows.
+struct Lender<T>(Buf<T>);
+
+impl<T: Native> AsRef<[u8]> for Lender<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+/// The stored values without a copy. Arrow ignores what lies under a null, so the sentinels stay.
+fn shared<T: Native>(column: &Column) -> Buffer {
+    match T::unwrap(column.data()) {
+        Some(values) if !values.is_empty() => Bytes::from_owner(Lender(values.clone())).into(),
+        _ => Buffer::default(),
+    }
+}
+
 fn primitive<A: ArrowPrimitiveType<Native: Native>>(column: &Column) -> PrimitiveArray<A> {
-    let values = column.values::<A::Native>().unwrap_or_default();
-    PrimitiveArray::new(values.to_vec().into(), validity(values))
+    PrimitiveArray::new(shared::<A::Native>(column).into(), validity::<A::Native>(stored(column)))
 }
 
 fn array(column: &Column, style: Style) -> Result<ArrayRef> {
@@ -95,9 +113,9 @@ fn array(column: &Column, style: Style) -> Result<ArrayRef> {
         }
         Ok(cast)
     };
-    let fixed = |width: i32, bytes: Vec<u8>, validity| -> Result<ArrayRef> {
+    let fixed = |width: i32, bytes: Buffer, validity| -> Result<ArrayRef> {
         Ok(Arc::new(
-            FixedSizeBinaryArray::try_new(width, bytes.into(), validity)
+            FixedSizeBinaryArray::try_new(width, bytes, validity)
                 .map_err(|cause| error!("{cause}"))?,
         ))
     };
@@ -111,10 +129,7 @@ fn array(column: &Column, style: Style) -> Result<ArrayRef> {
                 validity(values),
             ))
         }
-        Type::Char if style == Style::Parquet => {
-            let values = column.values::<i8>().unwrap_or_default();
-            fixed(1, bytemuck::cast_slice(values).to_vec(), validity(values))?
-        }
+        Type::Char if style == Style::Parquet => fixed(1, shared::<i8>(column), validity::<i8>(stored(column)))?,
         Type::Char => Arc::new(primitive::<types::Int8Type>(column)),
         Type::Short => Arc::new(primitive::<types::Int16Type>(column)),
         Type::Int => Arc::new(primitive::<types::Int32Type>(column)),
@@ -141,7 +156,8 @@ fn array(column: &Column, style: Style) -> Result<ArrayRef> {
         Type::Symbol | Type::String if style == Style::Feather => {
             if column.texts().map(str::len).sum::<usize>() > i32::MAX as usize {
                 bail!(
-                    "{} rows hold more than 2 GiB of text, which is too much for Arrow's string type",
+                    "{} rows hold more than 2 GiB of text, which is too much for Arrow's \
+                     string type",
                     column.len()
                 );
             }
@@ -157,8 +173,48 @@ fn array(column: &Column, style: Style) -> Result<ArrayRef> {
             let values = column.values::<i128>().unwrap_or_default();
             let bytes: Vec<u8> =
                 values.iter().flat_map(|&value| Wide::new(value).bits().to_be_bytes()).collect();
-            fixed(16, bytes, validity(values))?
+            fixed(16, bytes.into(), validity(values))?
         }
         Type::Any => bail!("a column of type ANY has no form in Arrow or Parquet"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::AsArray;
+
+    use super::*;
+    use crate::column::{Arrays, NULL_I64, Scalar, with_native};
+
+    fn address(column: &Column) -> *const u8 {
+        with_native!(column.data(), values => values.as_ptr().cast(), _ => std::ptr::null())
+    }
+
+    #[test]
+    fn columns_that_arrow_stores_alike_are_shared() {
+        use Type::*;
+        for ty in [Char, Short, Int, Long, Float, Double, Date, Time, Timestamp, NanoTime, NanoTimestamp, Decimal128(2)] {
+            let column = Column::from(vec![1, NULL_I64, 3]).cast(ty).unwrap().slice(1..3);
+            let data = array(&column, Style::Own).unwrap().to_data();
+            assert_eq!((data.buffers()[0].as_ptr(), data.null_count()), (address(&column), 1), "{ty}");
+            assert!(array(&Column::empty(ty), Style::Own).unwrap().is_empty());
+        }
+    }
+
+    #[test]
+    fn the_values_of_an_array_vector_are_shared() {
+        let values = Column::from(vec![1.5, 2.5, 3.5]);
+        let rows = Column::from_arrays(Arrays::new(vec![1, 3], values.clone()).unwrap());
+        let lists = array(&rows, Style::Own).unwrap();
+        assert_eq!(lists.as_list::<i32>().values().to_data().buffers()[0].as_ptr(), address(&values));
+    }
+
+    #[test]
+    fn an_array_outlives_changes_to_its_column() {
+        let mut column = Column::from(vec![1, 2]);
+        let exported = primitive::<types::Int32Type>(&column);
+        column.set(0, &Scalar::from(9)).unwrap();
+        drop(column);
+        assert_eq!(exported.values(), &[1, 2]);
+    }
 }

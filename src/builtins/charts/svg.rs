@@ -1,6 +1,6 @@
 //! A chart as SVG, with one panel below another.
 
-use super::{Chart, Kind, Scale, Series, rounded};
+use super::chart::{Chart, Kind, Scale, Series, rounded};
 use crate::builtins::shared::escape_xml;
 
 const LEFT: f64 = 120.0;

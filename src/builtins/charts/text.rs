@@ -3,7 +3,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{Chart, Kind, Scale, Series, rounded};
+use super::chart::{Chart, Kind, Scale, Series, rounded};
 
 const WIDTH: usize = 64;
 const HEIGHT: usize = 15;

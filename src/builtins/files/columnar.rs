@@ -1,5 +1,6 @@
 //! The `parquet` and `feather` plugins, which are built in.
 
+use super::path;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,43 +19,72 @@ use crate::value::Value;
 
 builtins! {
     /// Succeeds for `parquet` and `feather`, which are built in. No other plugin can be loaded.
-    "loadPlugin(filepath)", Effect, load_plugin, aliases = "installPlugin";
-    /// Loads a Parquet file, or a folder of them, as a table. `columnsToLoad` are positions; `schema` renames and retypes the loaded columns.
-    "parquet::loadParquet(fileName, [schema], [columnsToLoad], [startRowGroup], [rowGroupNum])", Volatile, |call| Ok(load_parquet(call, 0)?.into());
+    /// > loadPlugin("parquet")
+    /// > parquet::getReadThreadNum()
+    /// 1
+    "loadPlugin(filepath: string) -> nothing", Effect, load_plugin, aliases = "installPlugin";
+    /// Loads a Parquet file, or a folder of them, as a table. `columnsToLoad` are positions;
+    /// `schema` renames and retypes the loaded columns.
+    /// > path = getHomeDir() + "/trades.parquet"
+    /// > parquet::saveParquet(table(`A`B as sym, 3 5 as lots), path)
+    /// > parquet::loadParquet(path, columnsToLoad=[1]).lots
+    /// [3,5]
+    "parquet::loadParquet(fileName: string, [schema: table], [columnsToLoad], \
+        [startRowGroup: integer = 0], [rowGroupNum: integer]) -> table",
+        Volatile, |call| load_parquet(call).map(Value::from);
     /// The names and types that a Parquet file or folder loads with.
-    "parquet::extractParquetSchema(fileName)", Volatile, |call| {
-        let files = open_parquet(call, 0)?;
-        type_table(files.select((0..files.width()).collect(), None)?.schema())
-    };
+    /// > path = getHomeDir() + "/trades.parquet"
+    /// > parquet::saveParquet(table(`A`B as sym, 3 5 as lots), path)
+    /// > parquet::extractParquetSchema(path)
+    /// name type
+    /// ---- ------
+    /// sym  STRING
+    /// lots INT
+    "parquet::extractParquetSchema(fileName: string) -> table", Volatile, parquet_schema;
     /// Writes a table as Parquet, compressed with `"snappy"`, `"gzip"` or `"zstd"` if asked.
-    "parquet::saveParquet(table, fileName, [compressMethod])", Effect, save_parquet;
+    /// > path = getHomeDir() + "/trades.parquet"
+    /// > parquet::saveParquet(table(`A`B as sym, 3 5 as lots), path, "zstd")
+    /// > parquet::loadParquet(path)
+    /// sym lots
+    /// --- ----
+    /// A   3
+    /// B   5
+    "parquet::saveParquet(table: table, fileName: string, [compressMethod: string]) -> nothing",
+        Effect, save_parquet;
     /// Sets what `parquet::getReadThreadNum` gives. It has no effect on reading.
-    "parquet::setReadThreadNum(num)", Effect, |call| {
-        call.runtime().parquet_threads.store(call.count(0)?, Relaxed);
-        Ok(Value::Nothing)
-    };
+    /// > parquet::setReadThreadNum(4)
+    /// > parquet::getReadThreadNum()
+    /// 4
+    "parquet::setReadThreadNum(num: integer) -> nothing", Effect, set_threads;
     /// The number that `parquet::setReadThreadNum` has set, or 1.
-    "parquet::getReadThreadNum()", Volatile, |call| Ok(call.runtime().parquet_threads.load(Relaxed).into());
+    /// > parquet::getReadThreadNum()
+    /// 1
+    "parquet::getReadThreadNum() -> INT",
+        Volatile, |call| Ok(call.runtime().parquet_threads.load(Relaxed).into());
     /// Loads an Arrow IPC (Feather version 2) file, or the named columns of it, as a table.
-    "feather::load(filePath, [columns])", Volatile, |call| {
-        let loaded = feather::load(&io::resolve(call.host, &call.string(0)?)?, call.optional(1, Call::strings)?)?;
-        Ok(warned(call.host, loaded).into())
-    };
-    /// The columns of an Arrow IPC file: `name`, the Arrow `type`, and the `DolphinDBType` that it loads as.
-    "feather::extractSchema(filePath)", Volatile, |call| {
-        let fields = feather::fields(&io::resolve(call.host, &call.string(0)?)?)?;
-        let column = |(part, name)| Ok((name, Column::from_strings(fields.iter().map(|field: &[String; 3]| &field[part]))?));
-        Ok(Frame::from_pairs(["name", "type", "DolphinDBType"].into_iter().enumerate().map(column).collect::<Result<Vec<_>>>()?)?.into())
-    };
-    /// Writes a table as an Arrow IPC file: `"lz4"` (the default), `"zstd"` or `"uncompressed"`. Only `"zstd"` has levels.
-    "feather::save(table, filePath, [compressMethod], [compressionLevel])", Effect, |call| {
-        let methods = [("lz4", Some(CompressionType::LZ4_FRAME)), ("zstd", Some(CompressionType::ZSTD)), ("uncompressed", None)];
-        let method = if call.has(2) { call.choice(2, &methods)? } else { methods[0].1 };
-        let level = call.optional(3, Call::int)?.filter(|_| method == Some(CompressionType::ZSTD));
-        // The library of zstd takes a level beyond its range for the nearest that it has.
-        let level = level.map(|level| level.clamp(-999, 22) as i32);
-        feather::save(&io::resolve(call.host, &call.string(1)?)?, &call.frame(0)?, method, level).map(|()| Value::Nothing)
-    };
+    /// > path = getHomeDir() + "/trades.arrow"
+    /// > feather::save(table(`A`B as sym, 3 5 as lots), path)
+    /// > feather::load(path, [`lots]).lots
+    /// [3,5]
+    "feather::load(filePath: string, [columns: strings]) -> table", Volatile, load_feather;
+    /// The columns of an Arrow IPC file: `name`, the Arrow `type`, and the `DolphinDBType` that it
+    /// loads as.
+    /// > path = getHomeDir() + "/trades.arrow"
+    /// > feather::save(table(`A`B as sym, 3 5 as lots), path)
+    /// > feather::extractSchema(path).DolphinDBType
+    /// ["STRING","INT"]
+    "feather::extractSchema(filePath: string) -> table", Volatile, feather_schema;
+    /// Writes a table as an Arrow IPC file: `"lz4"`, `"zstd"` or `"uncompressed"`. Only `"zstd"`
+    /// has levels.
+    /// > path = getHomeDir() + "/trades.arrow"
+    /// > feather::save(table(`A`B as sym, 3 5 as lots), path)
+    /// > feather::load(path)
+    /// sym lots
+    /// --- ----
+    /// A   3
+    /// B   5
+    "feather::save(table: table, filePath: string, [compressMethod: string = 'lz4'], \
+        [compressionLevel: integer]) -> nothing", Effect, save_feather;
 }
 
 fn load_plugin(call: &mut Call) -> Result<Value> {
@@ -69,36 +99,36 @@ fn load_plugin(call: &mut Call) -> Result<Value> {
 
 /// The rows that were loaded, once the user has been told what happened to them.
 pub fn warned(host: &mut dyn Host, loaded: Loaded) -> Frame {
-    loaded.warnings.iter().for_each(|warning| host.warn(warning));
+    for warning in &loaded.warnings { host.warn(warning); }
     loaded.rows
 }
 
-pub fn open_parquet(call: &Call, index: usize) -> Result<ParquetFiles> {
+pub fn open_parquet(call: &Call) -> Result<ParquetFiles> {
     // A link in a folder may lead out of those that are allowed.
     let allow = |path: &Path| io::resolve(call.host, &path.to_string_lossy()).map(drop);
-    ParquetFiles::open(&io::resolve(call.host, &call.string(index)?)?, &allow)
+    ParquetFiles::open(&path(call, "fileName")?, &allow)
 }
 
-/// The arguments from `first` on are those of `loadParquet`.
-pub fn load_parquet(call: &mut Call, first: usize) -> Result<Frame> {
-    let files = open_parquet(call, first)?;
-    let selection = selection(call, first, &files)?;
-    let start = call.optional(first + 3, Call::count)?.unwrap_or(0);
+/// Reads whichever of the arguments of `loadParquet` this function has.
+pub fn load_parquet(call: &mut Call) -> Result<Frame> {
+    let files = open_parquet(call)?;
+    let selection = selection(call, &files)?;
+    let start = call.count("startRowGroup")?;
     if start > 0 && start >= files.row_groups() {
         return Err(
-            call.wrong(first + 3, &format!("below the file's {} row groups", files.row_groups()))
+            call.wrong("startRowGroup", &format!("below the file's {} row groups", files.row_groups()))
         );
     }
     let count =
-        call.optional(first + 4, Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
+        call.optional("rowGroupNum", Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
     let (groups, progress) =
-        (start..start.saturating_add(count), Progress::new(call.string(first)?.as_ref()));
+        (start..start.saturating_add(count), Progress::new(call.string("fileName")?.as_ref()));
     Ok(warned(call.host, files.read(&selection, groups, &|done, total| progress.set(done, total))?))
 }
 
 /// The columns that the arguments ask for.
-pub fn selection(call: &Call, first: usize, files: &ParquetFiles) -> Result<Selection> {
-    let wanted: Vec<usize> = match call.optional(first + 2, Call::column)? {
+pub fn selection(call: &Call, files: &ParquetFiles) -> Result<Selection> {
+    let wanted: Vec<usize> = match call.optional("columnsToLoad", Call::column)? {
         Some(positions) => positions.to_i64s()?.iter().map(|&position| position as usize).collect(),
         None => (0..files.width()).collect(),
     };
@@ -106,9 +136,9 @@ pub fn selection(call: &Call, first: usize, files: &ParquetFiles) -> Result<Sele
         || !wanted.is_sorted_by(|a, b| a < b)
         || wanted.iter().any(|&position| position >= files.width())
     {
-        return Err(call.wrong(first + 2, &format!("ascending positions below {}", files.width())));
+        return Err(call.wrong("columnsToLoad", &format!("ascending positions below {}", files.width())));
     }
-    let Some(schema) = call.optional(first + 1, Call::frame)? else {
+    let Some(schema) = call.optional("schema", Call::frame)? else {
         return files.select(wanted, None);
     };
     let specs = column_specs(&schema)?;
@@ -134,7 +164,38 @@ fn save_parquet(call: &mut Call) -> Result<Value> {
         ("gzip", Compression::GZIP(Default::default())),
         ("zstd", Compression::ZSTD(Default::default())),
     ];
-    let method = if call.has(2) { call.choice(2, &methods)? } else { Compression::UNCOMPRESSED };
-    let (rows, path) = (call.frame(0)?, io::resolve(call.host, &call.string(1)?)?);
+    let method = if call.has("compressMethod") { call.choice("compressMethod", &methods)? } else { Compression::UNCOMPRESSED };
+    let (rows, path) = (call.frame(0)?, path(call, "fileName")?);
     exchange::parquet::save(&path, &rows, method).map(|()| Value::Nothing)
+}
+
+fn parquet_schema(call: &mut Call) -> Result<Value> {
+    let files = open_parquet(call)?;
+    type_table(files.select((0..files.width()).collect(), None)?.schema())
+}
+
+fn set_threads(call: &mut Call) -> Result<Value> {
+    call.runtime().parquet_threads.store(call.count("num")?, Relaxed);
+    Ok(Value::Nothing)
+}
+
+fn load_feather(call: &mut Call) -> Result<Value> {
+    let loaded = feather::load(&path(call, "filePath")?, call.optional("columns", Call::strings)?)?;
+    Ok(warned(call.host, loaded).into())
+}
+
+fn feather_schema(call: &mut Call) -> Result<Value> {
+    let fields = feather::fields(&path(call, "filePath")?)?;
+    let part = |at: usize| Column::from_strings(fields.iter().map(|field| &field[at]));
+    Ok(Frame::from_pairs([("name", part(0)?), ("type", part(1)?), ("DolphinDBType", part(2)?)])?.into())
+}
+
+fn save_feather(call: &mut Call) -> Result<Value> {
+    let methods = [("lz4", Some(CompressionType::LZ4_FRAME)), ("zstd", Some(CompressionType::ZSTD)), ("uncompressed", None)];
+    let method = call.choice("compressMethod", &methods)?;
+    let level = call.optional("compressionLevel", Call::int)?.filter(|_| method == Some(CompressionType::ZSTD));
+    // The library of zstd takes a level beyond its range for the nearest that it has.
+    let level = level.map(|level| level.clamp(-999, 22) as i32);
+    feather::save(&path(call, "filePath")?, &call.frame("table")?, method, level)?;
+    Ok(Value::Nothing)
 }

@@ -10,41 +10,97 @@ use crate::io::database::{self, Atom, Database, Key, Kind, Level, Settings};
 use crate::value::Value;
 
 builtins! {
-    /// Opens a database, or with a scheme makes it. `directory` is `dfs://name`, a folder, or empty for a database in
-    /// memory. `locations`, `atomic` and `chunkGranularity` have no effect: every write is atomic.
-    "database([directory], [partitionType], [partitionScheme], [locations], [engine='OLAP'], [atomic='TRANS'], [chunkGranularity='TABLE'])", Volatile, |call| Ok(Value::Object(open_or_create(call)?));
+    /// Opens a database, or with a scheme makes it. `directory` is `dfs://name`, a folder, or empty
+    /// for a database in memory. `locations`, `atomic` and `chunkGranularity` have no effect: every
+    /// write is atomic.
+    /// > db = database("dfs://shop", RANGE, 0 10 20)
+    /// > schema(db).partitionSchema
+    /// [0,10,20]
+    "database([directory: string], [partitionType: integer], [partitionScheme], [locations], \
+        [engine: string = 'OLAP'], [atomic: string = 'TRANS'], \
+        [chunkGranularity: string = 'TABLE']) -> handle",
+        Volatile, |call| Ok(Value::Object(open_or_create(call)?));
     /// Whether a database exists.
-    "existsDatabase(dbUrl)", Volatile, |call| Ok(database::exists(call.host, &call.string(0)?).into());
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > [existsDatabase("dfs://shop"), existsDatabase("dfs://bank")]
+    /// [true,false]
+    "existsDatabase(dbUrl: string) -> BOOL",
+        Volatile, |call| Ok(database::exists(call.host, &call.string(0)?).into());
     /// Deletes a database and its tables.
-    "dropDatabase(dbDir)", Effect, |call| handle(call, 0)?.destroy(call.host).map(|()| Value::Nothing), aliases = "dropDB";
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > dropDatabase("dfs://shop")
+    /// > existsDatabase("dfs://shop")
+    /// false
+    "dropDatabase(dbDir: handle|string) -> nothing",
+        Effect, |call| handle(call, 0)?.destroy(call.host).map(|()| Value::Nothing),
+        aliases = "dropDB";
     /// The path of every `dfs://` database.
-    "getDFSDatabases()", Volatile, |call| Value::strings(database::urls(call.host)?), aliases = "getClusterDFSDatabases";
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > getDFSDatabases()
+    /// ["dfs://shop"]
+    "getDFSDatabases() -> STRING", Volatile, |call| Value::strings(database::urls(call.host)?),
+        aliases = "getClusterDFSDatabases";
     /// The path of every table in a `dfs://` database.
-    "getDFSTables([includeSysTable=false])", Volatile, |call| {
-        let mut paths = Vec::new();
-        for url in database::urls(call.host)? {
-            paths.extend(Database::open(call.host, &url)?.table_names().iter().map(|name| format!("{url}/{name}")));
-        }
-        Value::strings(paths)
-    }, aliases = "getClusterDFSTables";
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > createDimensionTable(db, table(1:0, [`sym], [SYMBOL]), `names)
+    /// > getDFSTables()
+    /// ["dfs://shop/names"]
+    "getDFSTables([includeSysTable = false]) -> STRING", Volatile, table_paths,
+        aliases = "getClusterDFSTables";
     /// The names of a database's tables.
-    "getTables(dbHandle)", Volatile, |call| Value::strings(handle(call, 0)?.table_names());
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > createDimensionTable(db, table(1:0, [`sym], [SYMBOL]), `names)
+    /// > getTables(db)
+    /// ["names"]
+    "getTables(dbHandle: handle|string) -> STRING",
+        Volatile, |call| Value::strings(handle(call, 0)?.table_names());
     /// A database's tables, each with its `physicalIndex`, which is the name of its folder.
-    "listTables(dbUrl)", Volatile, |call| {
-        let names = Column::from_strings(handle(call, 0)?.table_names())?;
-        Ok(Frame::from_pairs([("tableName", names.clone()), ("physicalIndex", names)])?.into())
-    };
-    /// Adds values to a VALUE scheme, and returns how many were new. Writing a new value adds it too.
-    "addValuePartitions(dbHandle, newValues, [level=0], [locations])", Effect, |call| extend(call, Kind::Value);
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > createDimensionTable(db, table(1:0, [`sym], [SYMBOL]), `names)
+    /// > listTables("dfs://shop").tableName
+    /// ["names"]
+    "listTables(dbUrl: handle|string) -> table", Volatile, list_tables;
+    /// Adds values to a VALUE scheme, and returns how many were new. Writing a new value adds it
+    /// too.
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > addValuePartitions(db, `B`C`D)
+    /// 2
+    "addValuePartitions(dbHandle: handle|string, newValues, [level: integer = 0], \
+        [locations]) -> INT", Effect, |call| extend(call, Kind::Value);
     /// Adds ranges after the last of a RANGE scheme, and returns how many.
-    "addRangePartitions(dbHandle, newRanges, [level=0], [locations])", Effect, |call| extend(call, Kind::Range);
+    /// > db = database("dfs://shop", RANGE, 0 10 20)
+    /// > addRangePartitions(db, 20 30 40)
+    /// 2
+    "addRangePartitions(dbHandle: handle|string, newRanges, [level: integer = 0], \
+        [locations]) -> INT", Effect, |call| extend(call, Kind::Range);
     /// Whether a partition such as `dfs://db/20240102/0_50` has rows.
-    "existsPartition(partitionUrl, [tableName])", Volatile, exists_partition;
-    /// Deletes the rows of partitions, named by paths such as `"/20240102/0_50"` or by values that they hold.
-    /// `forceDelete` has no effect.
-    "dropPartition(dbHandle, partitionPaths, [tableName], [forceDelete=false], [deleteSchema=false])", Effect, drop_partition;
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > [existsPartition("dfs://shop/A"), existsPartition("dfs://shop/C")]
+    /// [true,false]
+    "existsPartition(partitionUrl: string, [tableName: string]) -> BOOL",
+        Volatile, exists_partition;
+    /// Deletes the rows of partitions, named by paths such as `"/20240102/0_50"` or by values that
+    /// they hold. `forceDelete` has no effect.
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > dropPartition(db, `A, `trades)
+    /// > exec lots from trades
+    /// [5]
+    "dropPartition(dbHandle: handle|string, partitionPaths, [tableName: string], \
+        [forceDelete = false], [deleteSchema: bool = false]) -> nothing", Effect, drop_partition;
     /// Moves rows that are still in a table's log into its Parquet files, as the end of a run does.
-    "flushTSDBCache()", Effect, |call| database::checkpoint(call.runtime()).map(|()| Value::Nothing), aliases = "flushOLAPCache flushPKEYCache purgeCacheEngine";
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > flushTSDBCache()
+    /// > exec lots from trades
+    /// [3,5]
+    "flushTSDBCache() -> nothing",
+        Effect, |call| database::checkpoint(call.runtime()).map(|()| Value::Nothing),
+        aliases = "flushOLAPCache flushPKEYCache purgeCacheEngine";
 }
 
 pub fn as_database(value: &Value) -> Option<Arc<Database>> {
@@ -73,36 +129,28 @@ pub fn plain_settings(url: String) -> Settings {
 }
 
 fn open_or_create(call: &Call) -> Result<Arc<Database>> {
-    let mut settings = plain_settings(call.optional(0, Call::string)?.unwrap_or_default());
-    let words: [(_, &[&str]); 3] = [
-        (&mut settings.engine, &["OLAP", "TSDB", "PKEY"]),
-        (&mut settings.atomic, &["TRANS", "CHUNK"]),
-        (&mut settings.chunk_granularity, &["TABLE", "DATABASE"]),
-    ];
-    for (index, (setting, words)) in (4..).zip(words).filter(|(index, _)| call.has(*index)) {
-        *setting =
-            call.choice(index, &words.iter().map(|&word| (word, word)).collect::<Vec<_>>())?.into();
-    }
-    settings.levels = if call.has(1) { levels(call, 1)? } else { Vec::new() };
-    let database = match call.has(1) || !settings.url.starts_with("dfs://") {
-        true => Database::open_or_create(call.host, settings.clone())?,
-        false => Database::open(call.host, &settings.url)?,
-    };
-    // Values and ranges can have been added since.
+    let word = |name: &str, words: &[&'static str]| {
+ let choices: Vec<_> = words.iter().map(|&word| (word, word)).collect();
+ call.choice(name, &choices).map(String::from)
+ };
+ let has_scheme = call.has("partitionType");
+ let settings = Settings {
+ url: call.optional("directory", Call::string)?.unwrap_or_default(),
+ engine: word("engine", &["OLAP", "TSDB", "PKEY"])?,
+ atomic: word("atomic", &["TRANS", "CHUNK"])?,
+ chunk_granularity: word("chunkGranularity", &["TABLE", "DATABASE"])?,
+ levels: if has_scheme { levels(call)? } else { Vec::new() },
+ };
+ let database = if has_scheme || !settings.url.starts_with("dfs://") { Database::open_or_create(call.host, settings.clone())? } else { Database::open(call.host, &settings.url)? };
+// Values and ranges can have been added since.
     let is_alike = |(own, given): (&Level, &Level)| {
-        let starts_alike = || {
-            own.values().is_ok_and(|own| {
-                given
-                    .values()
-                    .is_ok_and(|given| own.scalars().take(given.len()).eq(given.scalars()))
-            })
-        };
-        (own.kind, own.ty(), own.count, &own.lists)
+        let starts_alike = || match (own.values(), given.values()) { (Ok(own), Ok(given)) => own.scalars().take(given.len()).eq(given.scalars()), _ => false };
+(own.kind, own.ty(), own.count, &own.lists)
             == (given.kind, given.ty(), given.count, &given.lists)
             && (own.kind == Kind::Value || starts_alike())
     };
     let own = database.site.scheme();
-    if call.has(1)
+    if has_scheme
         && !(own.len() == settings.levels.len() && own.iter().zip(&settings.levels).all(is_alike))
     {
         bail!("the database {} already exists with another partition scheme", settings.url);
@@ -110,10 +158,10 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
     Ok(database)
 }
 
-/// The scheme whose kind is argument `first`, and whose values are the next.
-pub fn levels(call: &Call, first: usize) -> Result<Vec<Level>> {
-    let kind = call.count(first).ok().and_then(|code| Kind::ALL.get(code).copied());
-    let kind = kind.ok_or_else(|| call.wrong(first, "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
+/// The scheme that `partitionType` and `partitionScheme` give.
+pub fn levels(call: &Call) -> Result<Vec<Level>> {
+    let kind = call.count("partitionType").ok().and_then(|code| Kind::ALL.get(code).copied());
+    let kind = kind.ok_or_else(|| call.wrong("partitionType", "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
     let count = |value: &Value| {
         value
             .as_scalar()?
@@ -122,25 +170,25 @@ pub fn levels(call: &Call, first: usize) -> Result<Vec<Level>> {
             .filter(|&count| count > 0)
     };
     let level = match kind {
-        Kind::Value | Kind::Range => Level::new(kind, &call.column(first + 1)?, Vec::new(), 0),
+        Kind::Value | Kind::Range => Level::new(kind, &call.column("partitionScheme")?, Vec::new(), 0),
         Kind::Seq => {
-            let count = count(call.arg(first + 1))
-                .ok_or_else(|| call.wrong(first + 1, "a positive number of partitions"))?;
+            let count = count(call.arg("partitionScheme"))
+                .ok_or_else(|| call.wrong("partitionScheme", "a positive number of partitions"))?;
             Level::new(kind, &Column::empty(Type::Int), Vec::new(), count as u32)
         }
-        Kind::Hash => match &call.arg(first + 1).items()[..] {
+        Kind::Hash => match &call.arg("partitionScheme").items()[..] {
             [ty, buckets] if let Some(count) = count(buckets) => {
                 Level::new(kind, &Column::empty(ty.to_data_type()?), Vec::new(), count as u32)
             }
             _ => {
                 return Err(
-                    call.wrong(first + 1, "a type and a number of buckets, such as [SYMBOL, 10]")
+                    call.wrong("partitionScheme", "a type and a number of buckets, such as [SYMBOL, 10]")
                 );
             }
         },
         Kind::List => {
             let lists = call
-                .arg(first + 1)
+                .arg("partitionScheme")
                 .items()
                 .iter()
                 .map(Value::to_column)
@@ -157,10 +205,10 @@ pub fn levels(call: &Call, first: usize) -> Result<Vec<Level>> {
                 _ => None,
             };
             let levels: Option<Vec<_>> =
-                call.arg(first + 1).items().iter().map(only_level).collect();
+                call.arg("partitionScheme").items().iter().map(only_level).collect();
             let levels = levels.filter(|levels| (2..=3).contains(&levels.len()));
             return levels.ok_or_else(|| {
-                call.wrong(first + 1, "two or three databases, each with a scheme of one level")
+                call.wrong("partitionScheme", "two or three databases, each with a scheme of one level")
             });
         }
     };
@@ -173,7 +221,7 @@ fn atoms(values: &Column) -> Vec<Atom> {
 
 fn extend(call: &mut Call, kind: Kind) -> Result<Value> {
     let values = call.column(1)?;
-    handle(call, 0)?.change_level(call.optional(2, Call::count)?.unwrap_or(0), |level| {
+    handle(call, 0)?.change_level(call.count("level")?, |level| {
         if level.kind != kind {
             bail!("that level of the scheme is {}, not {}", level.kind.name(), kind.name());
         }
@@ -186,7 +234,8 @@ pub fn per_level(mut values: Vec<Value>) -> Result<Value> {
     if values.len() == 1 { Ok(values.remove(0)) } else { Value::collect(values) }
 }
 
-/// The fields of `schema` that a database and its partitioned tables share. `keys` are the partitions that have rows.
+/// The fields of `schema` that a database and its partitioned tables share. `keys` are the
+/// partitions that have rows.
 pub fn scheme_fields(levels: &[Level], keys: &[Key]) -> Result<Vec<(&'static str, Value)>> {
     let scheme = |(at, level): (usize, &Level)| -> Result<Value> {
         let mut level = level.clone();
@@ -250,10 +299,27 @@ fn path_of(levels: &[Level], key: &Key) -> String {
     levels.iter().zip(key).map(|(level, part)| format!("/{}", level.label(part))).collect()
 }
 
-fn table_names(call: &Call, index: usize, database: &Database) -> Result<Vec<String>> {
-    Ok(call
-        .optional(index, Call::string)?
-        .map_or_else(|| database.table_names(), |name| vec![name]))
+/// The table that `tableName` names, or else all.
+fn table_names(call: &Call, database: &Database) -> Result<Vec<String>> {
+    Ok(match call.optional("tableName", Call::string)? {
+        Some(name) => vec![name],
+        None => database.table_names(),
+    })
+}
+
+fn table_paths(call: &mut Call) -> Result<Value> {
+    let mut paths = Vec::new();
+    for url in database::urls(call.host)? {
+        for name in Database::open(call.host, &url)?.table_names() {
+            paths.push(format!("{url}/{name}"));
+        }
+    }
+    Value::strings(paths)
+}
+
+fn list_tables(call: &mut Call) -> Result<Value> {
+    let names = Column::from_strings(handle(call, 0)?.table_names())?;
+    Ok(Frame::from_pairs([("tableName", names.clone()), ("physicalIndex", names)])?.into())
 }
 
 fn exists_partition(call: &mut Call) -> Result<Value> {
@@ -265,7 +331,7 @@ fn exists_partition(call: &mut Call) -> Result<Value> {
     let Some((own, path)) = split else { return Ok(false.into()) };
     let (database, wanted) =
         (Database::open(call.host, own)?, format!("{}/", path.trim_end_matches('/')));
-    for name in table_names(call, 1, &database)?.iter().filter(|name| database.has_table(name)) {
+    for name in table_names(call, &database)?.iter().filter(|name| database.has_table(name)) {
         let (keys, levels) = (database.table(name)?.partition_keys()?, database.site.scheme());
         if keys.iter().any(|key| {
             !key.is_empty() && format!("{}/{name}/", path_of(&levels, key)).starts_with(&wanted)
@@ -305,10 +371,10 @@ fn drop_partition(call: &mut Call) -> Result<Value> {
             .zip(key)
             .all(|(chosen, part)| chosen.as_ref().is_none_or(|chosen| chosen.contains(part))),
     };
-    for name in table_names(call, 2, &database)? {
+    for name in table_names(call, &database)? {
         database.table(&name)?.drop_partitions(call.host, &is_doomed)?;
     }
-    if let ([Some(values)], true) = (&chosen[..], call.optional(4, Call::bool)?.unwrap_or(false))
+    if let ([Some(values)], true) = (&chosen[..], call.flag("deleteSchema")?)
         && levels[0].kind == Kind::Value
         && database.table_names().len() == 1
     {

@@ -1,90 +1,118 @@
 //! Looking at and tidying the file system.
 
 use std::fs;
-use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
 
-use crate::column::{Column, Frame, Type};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::path;
+use crate::column::{Column, Frame, NULL_I64};
 use crate::error::Result;
-use crate::function::{Call, Intrinsic, builtins};
+use crate::function::{Call, builtins};
 use crate::io::{self, failure};
+use crate::kernels::wildcards::is_like;
 use crate::value::Value;
 
 builtins! {
     /// The folder that holds databases and persisted streams.
-    "getHomeDir()", Volatile, |call| {
-        let home = call.runtime().home.folder();
-        // Scripts write files straight into it.
-        fs::create_dir_all(&home).map_err(failure("make the folder", &home))?;
-        Ok(home.display().to_string().into())
-    };
+    /// > exists(getHomeDir())
+    /// true
+    "getHomeDir() -> STRING", Volatile, home_folder;
     /// Whether each file or folder exists.
-    "exists(path)", Volatile, |call| {
-        let found = call.strings(0)?.iter().map(|path| Ok(!path.is_empty() && io::resolve(call.host, path)?.exists())).collect::<Result<Vec<_>>>()?;
-        Ok(if call.arg(0).as_scalar().is_some() { found[0].into() } else { Column::from_bools(found).into() })
-    };
+    /// > exists([getHomeDir(), getHomeDir() + "/missing"])
+    /// [true,false]
+    "exists(path: strings) -> BOOL", Volatile, exists;
     /// A table of a folder's entries by name, or of those whose name is `like` the pattern.
-    "files(directory, [pattern])", Volatile, files;
+    /// > saveText(1 2 3, getHomeDir() + "/lots.csv")
+    /// > select filename, isDir from files(getHomeDir(), "%.csv")
+    /// filename isDir
+    /// -------- -----
+    /// lots.csv false
+    "files(directory: string, [pattern: string]) -> table", Volatile, files;
     /// Makes a folder, and any that it needs above it.
-    "mkdir(directory)", Effect, |call| path(call).and_then(|path| fs::create_dir_all(&path).map_err(failure("make the folder", &path))).map(|()| Value::Nothing);
+    /// > mkdir(getHomeDir() + "/2024/05")
+    /// > exists(getHomeDir() + "/2024")
+    /// true
+    "mkdir(directory: string) -> nothing", Effect, make_folder;
     /// Deletes a file.
-    "rm(filename)", Effect, |call| path(call).and_then(|path| fs::remove_file(&path).map_err(failure("delete", &path))).map(|()| Value::Nothing);
-    /// Deletes an empty folder, or with `recursive` a folder and all that it holds. `keepRootDir` only empties it.
-    "rmdir(directory, [recursive=false], [keepRootDir=false])", Effect, |call| {
-        let (path, keeps_root) = (path(call)?, call.optional(2, Call::bool)?.unwrap_or(false));
-        if call.optional(1, Call::bool)?.unwrap_or(false) { fs::remove_dir_all(&path) } else { fs::remove_dir(&path) }
-            .and_then(|()| if keeps_root { fs::create_dir(&path) } else { Ok(()) })
-            .map(|()| Value::Nothing)
-            .map_err(failure("delete", &path))
-    };
+    /// > path = getHomeDir() + "/lots.csv"
+    /// > saveText(1 2 3, path); rm(path)
+    /// > exists(path)
+    /// false
+    "rm(filename: string) -> nothing", Effect, delete_file;
+    /// Deletes an empty folder, or with `recursive` a folder and all that it holds. `keepRootDir`
+    /// only empties it.
+    /// > path = getHomeDir() + "/2024"
+    /// > mkdir(path + "/05"); rmdir(path, true)
+    /// > exists(path)
+    /// false
+    "rmdir(directory: string, [recursive: bool = false], [keepRootDir: bool = false]) -> nothing",
+        Effect, delete_folder;
 }
 
-fn path(call: &Call) -> Result<PathBuf> {
-    io::resolve(call.host, &call.string(0)?)
+fn home_folder(call: &mut Call) -> Result<Value> {
+    let home = call.runtime().home.folder();
+    // Scripts write files straight into it.
+    fs::create_dir_all(&home).map_err(failure("make the folder", &home))?;
+    Ok(home.display().to_string().into())
+}
+
+fn exists(call: &mut Call) -> Result<Value> {
+    let mut found = Vec::new();
+    for path in call.strings("path")? {
+        found.push(!path.is_empty() && io::resolve(call.host, &path)?.exists());
+    }
+    Ok(if call.arg(0).as_scalar().is_some() { found[0].into() } else { Column::from_bools(found).into() })
+}
+
+fn make_folder(call: &mut Call) -> Result<Value> {
+    let path = path(call, "directory")?;
+    fs::create_dir_all(&path).map_err(failure("make the folder", &path))?;
+    Ok(Value::Nothing)
+}
+
+fn delete_file(call: &mut Call) -> Result<Value> {
+    let path = path(call, "filename")?;
+    fs::remove_file(&path).map_err(failure("delete", &path))?;
+    Ok(Value::Nothing)
+}
+
+fn delete_folder(call: &mut Call) -> Result<Value> {
+    let (path, keeps_root) = (path(call, "directory")?, call.flag("keepRootDir")?);
+    let deleted = if call.flag("recursive")? { fs::remove_dir_all(&path) } else { fs::remove_dir(&path) };
+    deleted.map_err(failure("delete", &path))?;
+    if keeps_root {
+        fs::create_dir(&path).map_err(failure("delete", &path))?;
+    }
+    Ok(Value::Nothing)
+}
+
+fn millis(time: std::io::Result<SystemTime>) -> Option<i64> {
+    i64::try_from(time.ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis()).ok()
 }
 
 fn files(call: &mut Call) -> Result<Value> {
-    let folder = path(call)?;
-    let entries = fs::read_dir(&folder).map_err(failure("list", &folder))?.flatten();
-    let mut entries: Vec<_> = entries
-        .filter(|entry| io::resolve(call.host, &entry.path().to_string_lossy()).is_ok())
-        .filter_map(|entry| {
-            Some((
-                entry.file_name().to_string_lossy().into_owned(),
-                fs::metadata(entry.path()).ok()?,
-            ))
-        })
-        .collect();
+    let (folder, pattern) = (path(call, "directory")?, call.optional("pattern", Call::string)?);
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(&folder).map_err(failure("list", &folder))?.flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if pattern.as_ref().is_none_or(|pattern| is_like(&name, pattern))
+            && io::resolve(call.host, &entry.path().to_string_lossy()).is_ok()
+            && let Ok(metadata) = fs::metadata(entry.path())
+        {
+            entries.push((name, metadata));
+        }
+    }
     entries.sort_by(|a, b| a.0.cmp(&b.0));
-    let numbers = |ty: Type, number: &dyn Fn(&fs::Metadata) -> Option<u128>| {
-        Column::from_i64s(
-            ty,
-            entries
-                .iter()
-                .map(|entry| {
-                    number(&entry.1).map_or(crate::column::NULL_I64, |number| number as i64)
-                })
-                .collect(),
-        )
-    };
-    let millis = |time: std::io::Result<std::time::SystemTime>| {
-        Some(time.ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis())
+    let numbers = |number: fn(&fs::Metadata) -> Option<i64>| {
+        let numbers = entries.iter().map(|entry| number(&entry.1).unwrap_or(NULL_I64));
+        Column::from(numbers.collect::<Vec<_>>())
     };
     let table = Frame::from_pairs([
         ("filename", Column::from_strings(entries.iter().map(|entry| &entry.0))?),
         ("isDir", Column::from_bools(entries.iter().map(|entry| entry.1.is_dir()))),
-        (
-            "fileSize",
-            numbers(Type::Long, &|file| Some(if file.is_dir() { 0 } else { file.len().into() })),
-        ),
-        ("lastAccessed", numbers(Type::Long, &|file| millis(file.accessed()))),
-        ("lastModified", numbers(Type::Long, &|file| millis(file.modified()))),
+        ("fileSize", numbers(|file| if file.is_dir() { Some(0) } else { file.len().try_into().ok() })),
+        ("lastAccessed", numbers(|file| millis(file.accessed()))),
+        ("lastModified", numbers(|file| millis(file.modified()))),
     ])?;
-    let Some(pattern) = call.optional(1, Call::string)? else { return Ok(table.into()) };
-    let (scope, rows) = (crate::sql::Scope::default(), crate::sql::Relation::new(&table, &[]));
-    let operands =
-        vec![crate::sql::BoundExpr::Column(0), crate::sql::BoundExpr::Const(pattern.into())];
-    let matches =
-        crate::sql::Binder::new(call.host, &scope, &rows).builtin(Intrinsic::Like, operands)?;
-    Ok(table.take(&matches.true_rows(call.host, &rows)?).into())
+    Ok(table.into())
 }

@@ -12,24 +12,44 @@ use crate::io::{failure, resolve};
 use crate::value::{Object, Value};
 
 builtins! {
-    /// Opens a file for `readLine` and `writeLine`. The mode is `r`, `w` or `a`, with `+` to both read and write.
-    /// `isLittleEndian` has no effect.
-    "file(name, [mode='r'], [isLittleEndian])", Volatile, open;
+    /// Opens a file for `readLine` and `writeLine`. The mode is `r`, `w` or `a`, with `+` to both
+    /// read and write. `isLittleEndian` has no effect.
+    /// > path = getHomeDir() + "/notes.txt"
+    /// > out = file(path, "w"); writeLine(out, "one"); close(out)
+    /// > readLine(file(path))
+    /// one
+    "file(name: string, [mode: string = 'r'], [isLittleEndian]) -> handle", Volatile, open;
     /// Closes a file.
-    "close(X)", Effect, |call| handle(call).map(|open| open.file.lock().take()).map(|_| Value::Nothing);
+    /// > out = file(getHomeDir() + "/notes.txt", "w")
+    /// > close(out)
+    /// > try { writeLine(out, "late") } catch (fault) { print("refused") }
+    /// refused
+    "close(X: handle) -> nothing", Effect, close;
     /// The next line without its ending, or NULL at the end of the file.
-    "readLine(handle)", Volatile, |call| Ok(read(call, 1)?.pop().map_or(Value::NULL, Value::from));
+    /// > path = getHomeDir() + "/notes.txt"
+    /// > out = file(path, "w"); writeLines(out, ["one", "two", "three"]); close(out)
+    /// > notes = file(path)
+    /// > [readLine(notes), readLine(notes)]
+    /// ["one","two"]
+    "readLine(handle: handle) -> STRING",
+        Volatile, |call| Ok(read(call, 1)?.pop().map_or(Value::NULL, Value::from));
     /// The next lines, or as many as are left.
-    "readLines(handle, [length=1024])", Volatile, |call| Value::strings(read(call, call.optional(1, Call::count)?.unwrap_or(1024))?);
+    /// > path = getHomeDir() + "/notes.txt"
+    /// > out = file(path, "w"); writeLines(out, ["one", "two", "three"]); close(out)
+    /// > readLines(file(path), 2)
+    /// ["one","two"]
+    "readLines(handle: handle, [length: integer = 1024]) -> STRING",
+        Volatile, |call| Value::strings(read(call, call.count("length")?)?);
     /// Writes a line and its ending, and returns 1.
-    "writeLine(handle, string, [windowsLineEnding])", Effect, |call| write(call, &[call.string(1)?]);
+    /// > writeLine(file(getHomeDir() + "/notes.txt", "w"), "one")
+    /// 1
+    "writeLine(handle: handle, string: string, [windowsLineEnding: bool]) -> INT",
+        Effect, |call| write(call, &[call.string(1)?]);
     /// Writes `length` strings of a vector as lines, from `offset` on, and returns how many.
-    "writeLines(handle, object, [offset=0], [length], [windowsLineEnding])", Effect, |call| {
-        let (lines, start) = (call.strings(1)?, call.optional(2, Call::count)?.unwrap_or(0));
-        let end = call.optional(3, Call::count)?.map_or(lines.len(), |length| start.saturating_add(length));
-        let Some(lines) = lines.get(start..end) else { bail!("offset and length must be within the {} lines", lines.len()) };
-        write(call, lines)
-    };
+    /// > writeLines(file(getHomeDir() + "/notes.txt", "w"), ["one", "two", "three"], 1)
+    /// 2
+    "writeLines(handle: handle, object: strings, [offset: integer = 0], [length: integer], \
+        [windowsLineEnding: bool]) -> INT", Effect, write_lines;
 }
 
 #[derive(Debug)]
@@ -51,11 +71,8 @@ impl Object for OpenFile {
 
 fn open(call: &mut Call) -> Result<Value> {
     let modes = ["r", "r+", "w", "w+", "a", "a+"].map(|mode| (mode, mode));
-    let (mode, path) = (
-        if call.has(1) { call.choice(1, &modes)? } else { "r" },
-        resolve(call.host, &call.string(0)?)?,
-    );
-    let mut options = File::options();
+    let (mode, path) = (call.choice("mode", &modes)?, super::path(call, "name")?);
+let mut options = File::options();
     options.read(mode.contains(['r', '+'])).write(mode != "r").create(!mode.starts_with('r'));
     let mut file = options
         .truncate(mode.starts_with('w'))
@@ -75,6 +92,11 @@ fn handle<'a>(call: &'a Call) -> Result<&'a OpenFile> {
     call.arg(0).as_object().ok_or_else(|| call.wrong(0, "a file handle"))
 }
 
+fn close(call: &mut Call) -> Result<Value> {
+    *handle(call)?.file.lock() = None;
+    Ok(Value::Nothing)
+}
+
 fn with_file<T>(
     call: &Call,
     action: &str,
@@ -90,9 +112,18 @@ fn with_file<T>(
 fn read(call: &Call, count: usize) -> Result<Vec<String>> {
     let lines =
         |file: &mut BufReader<File>| file.lines().take(count).collect::<io::Result<Vec<_>>>();
-    // The byte order mark of a UTF-8 file is no part of its first line, nor of a later one where files were joined.
+    // The byte order mark of a UTF-8 file is no part of its first line, nor of a later one where
+    // files were joined.
     let unmarked = |line: String| line.strip_prefix('\u{feff}').map(String::from).unwrap_or(line);
     Ok(with_file(call, "read", lines)?.into_iter().map(unmarked).collect())
+}
+
+fn write_lines(call: &mut Call) -> Result<Value> {
+    let (lines, start) = (call.strings("object")?, call.count("offset")?);
+    let length = call.optional("length", Call::count)?;
+    let end = length.map_or(lines.len(), |length| start.saturating_add(length));
+    let Some(lines) = lines.get(start..end) else { bail!("offset and length must be within the {} lines", lines.len()) };
+    write(call, lines)
 }
 
 fn write(call: &Call, lines: &[String]) -> Result<Value> {

@@ -9,7 +9,11 @@ mod sources;
 pub mod stored;
 mod text;
 
+use std::path::PathBuf;
+
 use super::Family;
+use crate::error::Result;
+use crate::function::Call;
 
 pub static FAMILIES: &[Family] = &[
     ("Text files", &text::BUILTINS),
@@ -20,3 +24,8 @@ pub static FAMILIES: &[Family] = &[
     ("Lines of a file", &lines::BUILTINS),
     ("Folders", &folders::BUILTINS),
 ];
+
+/// The path that an argument gives, if the session may use it.
+fn path(call: &Call, parameter: &str) -> Result<PathBuf> {
+    crate::io::resolve(call.host, &call.string(parameter)?)
+}

@@ -16,34 +16,88 @@ use crate::value::{Table, TableProvider, Value};
 
 builtins! {
     /// Splits a query into a data source for each partition that it reads.
-    "sqlDS(sqlObj, [forcePartition=false])", Volatile, |call| {
-        let (Value::Code(code), force) = (call.arg(0).clone(), call.optional(1, Call::bool)?.unwrap_or(false)) else { return Err(call.wrong(0, "SQL metacode")) };
-        Ok(Value::tuple(sql::data_sources(call.host, &code, force)?))
-    };
-    /// Splits a query into data sources by the values, ranges or hash buckets of a column, or makes a data source of
-    /// each query in a tuple. `local` has no effect.
-    "repartitionDS(query, [column], [partitionType], [partitionScheme], [local=true])", Volatile, repartition;
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > size(sqlDS(<select * from trades>))
+    /// 2
+    "sqlDS(sqlObj: code, [forcePartition: bool = false]) -> tuple", Volatile, query_sources;
+    /// Splits a query into data sources by the values, ranges or hash buckets of a column, or makes
+    /// a data source of each query in a tuple. `local` has no effect.
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > mr(repartitionDS(<select * from trades>, `lots, RANGE, 0 4 6 8), size)
+    /// (1,1,0)
+    "repartitionDS(query, [column], [partitionType], [partitionScheme], [local = true]) -> tuple",
+        Volatile, repartition;
     /// Makes a data source, or each in a tuple, apply a function to what it reads.
-    "transDS!(ds, transFunc)", Mutating, transform;
-    /// Calls `mapFunc` on each data source in turn, combines the results with `reduceFunc`, and gives that, or the tuple
-    /// of results, to `finalFunc`. `parallel` has no effect.
-    "mr(ds, mapFunc, [reduceFunc], [finalFunc], [parallel=true])", Volatile, map_reduce;
-    /// Splits a text file into data sources of about `chunkSize` megabytes, which all have the same types.
-    "textChunkDS(filename, chunkSize, [delimiter], [schema], [skipRows=0], [arrayDelimiter], [containHeader], [arrayMarker])", Volatile, text_sources;
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > sources = sqlDS(<select * from trades>)
+    /// > transDS!(sources, part -> select lots * 100 as shares from part)
+    /// > mr(sources, part -> sum(part.shares), add)
+    /// 800
+    "transDS!(ds: handle|tuple, transFunc: function) -> ds", Mutating, transform;
+    /// Calls `mapFunc` on each data source in turn, combines the results with `reduceFunc`, and
+    /// gives that, or the tuple of results, to `finalFunc`. `parallel` has no effect.
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > mr(sqlDS(<select * from trades>), part -> sum(part.lots), add)
+    /// 8
+    "mr(ds: tuple, mapFunc: function, [reduceFunc: function], [finalFunc: function], \
+        [parallel = true]) -> any", Volatile, map_reduce;
+    /// Splits a text file into data sources of about `chunkSize` megabytes, which all have the same
+    /// types.
+    /// > path = getHomeDir() + "/trades.csv"
+    /// > saveText(table(`A`B as sym, 3 5 as lots), path)
+    /// > mr(textChunkDS(path, 1), size, add)
+    /// 2
+    "textChunkDS(filename: string, chunkSize: integer, [delimiter: scalar], [schema: table], \
+        [skipRows: integer = 0], [arrayDelimiter: scalar], [containHeader: bool], \
+        [arrayMarker: strings]) -> tuple", Volatile, text_sources;
     /// A data source for each row group of a Parquet file or folder.
-    "parquet::parquetDS(fileName, [schema])", Volatile, parquet_sources;
-    /// Loads a text file into a database table, which is made if it is missing, and returns the table. `transform` is
-    /// applied to each chunk of the file, or with `atomic` to all of it. The whole file is one write.
-    "loadTextEx(dbHandle, [tableName], [partitionColumns], [filename], [delimiter], [schema], [skipRows=0], [transform], [sortColumns], [atomic=false], [arrayDelimiter], [containHeader], [arrayMarker])", Effect, load_text;
-    /// Loads a Parquet file or folder into a database table in one write, as `loadTextEx` does text.
-    "parquet::loadParquetEx(dbHandle, tableName, [partitionColumns], [fileName], [schema], [columnsToLoad], [startRowGroup], [rowGroupNum], [transform])", Effect, |call| {
-        let rows = columnar::load_parquet(call, 3)?;
-        finish(store(call, None, rows, false)?, call)
-    };
+    /// > path = getHomeDir() + "/trades.parquet"
+    /// > parquet::saveParquet(table(`A`B as sym, 3 5 as lots), path)
+    /// > mr(parquet::parquetDS(path), size, add)
+    /// 2
+    "parquet::parquetDS(fileName: string, [schema: table]) -> tuple", Volatile, parquet_sources;
+    /// Loads a text file into a database table, which is made if it is missing, and returns the
+    /// table. `transform` is applied to each chunk of the file, or with `atomic` to all of it. The
+    /// whole file is one write.
+    /// > path = getHomeDir() + "/trades.csv"
+    /// > saveText(table(`A`B as sym, 3 5 as lots), path)
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > trades = loadTextEx(db, `trades, `sym, path)
+    /// > exec lots from trades
+    /// [3,5]
+    "loadTextEx(dbHandle: handle|string, [tableName: string], [partitionColumns], \
+        [filename: string], [delimiter: scalar], [schema: table], [skipRows: integer = 0], \
+        [transform: function], [sortColumns], [atomic: bool = false], [arrayDelimiter: scalar], \
+        [containHeader: bool], [arrayMarker: strings]) -> table", Effect, load_text;
+    /// Loads a Parquet file or folder into a database table in one write, as `loadTextEx` does
+    /// text.
+    /// > path = getHomeDir() + "/trades.parquet"
+    /// > parquet::saveParquet(table(`A`B as sym, 3 5 as lots), path)
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > trades = parquet::loadParquetEx(db, `trades, `sym, path)
+    /// > exec lots from trades
+    /// [3,5]
+    "parquet::loadParquetEx(dbHandle: handle|string, tableName: string, [partitionColumns], \
+        [fileName: string], [schema: table], [columnsToLoad], [startRowGroup: integer = 0], \
+        [rowGroupNum: integer], [transform: function]) -> table", Effect, load_parquet;
 }
 
 /// A `transform` may sort or group its rows, so it gets a file of up to this size all at once.
 const TRANSFORMED_BYTES: usize = 256 << 20;
+
+fn query_sources(call: &mut Call) -> Result<Value> {
+    let Value::Code(query) = call.arg(0).clone() else { return Err(call.wrong(0, "SQL metacode")) };
+    let force = call.flag("forcePartition")?;
+    Ok(Value::tuple(sql::data_sources(call.host, &query, force)?))
+}
 
 fn repartition(call: &mut Call) -> Result<Value> {
     let code = match call.arg(0).clone() {
@@ -57,7 +111,7 @@ fn repartition(call: &mut Call) -> Result<Value> {
         }
     };
     let apply = |test: Intrinsic, args| Expr::call(call.host.intrinsic(test), args);
-    let (level, mut tested) = (levels(call, 2)?.swap_remove(0), Expr::name(&call.string(1)?));
+    let (level, mut tested) = (levels(call)?.swap_remove(0), Expr::name(&call.string("column")?));
     // Each temporal type's conversion function has the type's name.
     if level.ty().is_temporal()
         && let Some(convert) = crate::builtins::find(&level.ty().name().to_lowercase())
@@ -85,7 +139,7 @@ fn repartition(call: &mut Call) -> Result<Value> {
             };
             (0..level.count as i32).map(|number| vec![is(number)]).collect()
         }
-        _ => return Err(call.wrong(2, "VALUE, RANGE or HASH")),
+        _ => return Err(call.wrong("partitionType", "VALUE, RANGE or HASH")),
     };
     let sources = conditions
         .into_iter()
@@ -119,7 +173,7 @@ fn map_reduce(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(0, "a tuple of data sources"));
     };
     let (map, reduce, last) =
-        (call.function(1)?, call.optional(2, Call::function)?, call.optional(3, Call::function)?);
+        (call.function(1)?, call.optional("reduceFunc", Call::function)?, call.optional("finalFunc", Call::function)?);
     let mut results: Vec<Value> = Vec::new();
     for source in &sources.items {
         call.host.poll()?;
@@ -141,14 +195,10 @@ fn map_reduce(call: &mut Call) -> Result<Value> {
 }
 
 fn text_sources(call: &mut Call) -> Result<Value> {
-    let megabytes = call
-        .positive(1)
-        .ok()
-        .filter(|&size| size <= 2048)
-        .ok_or_else(|| call.wrong(1, "from 1 to 2048"))?;
-    let (mut file, name) = (text::open(call, Vec::new())?, call.string(0)?);
+    let Ok(megabytes @ ..=2048) = call.positive("chunkSize") else { return Err(call.wrong("chunkSize", "from 1 to 2048")) };
+let (mut file, name) = (text::open(call, Vec::new())?, call.string(0)?);
     let chunks = file.chunks(megabytes << 20)?;
-    if !call.has(call.builtin.position("schema")) {
+    if !call.has("schema") {
         file.settle(&chunks, &mut |_| call.host.poll())?;
         text::warn_of_guesses(call, &file);
     }
@@ -163,8 +213,8 @@ fn text_sources(call: &mut Call) -> Result<Value> {
 }
 
 fn parquet_sources(call: &mut Call) -> Result<Value> {
-    let (files, name) = (columnar::open_parquet(call, 0)?, call.string(0)?);
-    let selection = columnar::selection(call, 0, &files)?;
+    let (files, name) = (columnar::open_parquet(call)?, call.string(0)?);
+    let selection = columnar::selection(call, &files)?;
     let shared = Arc::new((files, selection));
     let source = |group: usize| {
         let shared = shared.clone();
@@ -177,8 +227,8 @@ fn parquet_sources(call: &mut Call) -> Result<Value> {
 }
 
 fn load_text(call: &mut Call) -> Result<Value> {
-    let (table, name) = (existing_table(call)?, call.string(3)?);
-    let has_transform = call.has(call.builtin.position("transform"));
+    let (table, name) = (existing_table(call)?, call.string("filename")?);
+    let has_transform = call.has("transform");
     let destination = table.as_ref().filter(|_| !has_transform).map(|table| table.schema());
     let mut file = text::open(
         call,
@@ -188,16 +238,16 @@ fn load_text(call: &mut Call) -> Result<Value> {
         text::within_memory(if has_transform { TRANSFORMED_BYTES } else { text::CHUNK_BYTES });
     let body = file.body();
     let total = body.bytes.len();
-    let chunks = if call.optional(9, Call::bool)?.unwrap_or(false) && has_transform || total <= size
+    let chunks = if call.flag("atomic")? && has_transform || total <= size
     {
         vec![body]
     } else {
         file.chunks(size)?
     };
-    if chunks.len() > 1 && !call.has(call.builtin.position("schema")) {
+    if chunks.len() > 1 && !call.has("schema") {
         // A first reading finds the types, and any fault of the file before a table is made for it.
         file.settle(&chunks, &mut |rows| {
-            destination.as_ref().map(|schema| schema.conform(rows.into_columns())).transpose()?;
+            if let Some(schema) = &destination { schema.conform(rows.into_columns())?; }
             call.host.poll()
         })?;
     }
@@ -207,27 +257,37 @@ fn load_text(call: &mut Call) -> Result<Value> {
         let rows = file.load(chunk, &|bytes| progress.add(bytes, total))?;
         empty_row = empty_row.or_else(|| Some(done + text::first_empty_row(&rows)?));
         done += rows.rows();
-        loading = Some(store(call, loading, rows, true)?);
+        loading = Some(store(call, loading, rows, Format::Text)?);
     }
     text::warn_of_guesses(call, &file);
     text::warn_of_empty_row(call, &name, empty_row);
     loading.map_or(Ok(Value::Nothing), |loading| finish(loading, call))
 }
 
-/// The table that the first two arguments name, if there is one.
-fn existing_table(call: &mut Call) -> Result<Option<Arc<StoredTable>>> {
-    let (database, name) = (handle(call, 0)?, call.optional(1, Call::string)?.unwrap_or_default());
-    database.has_table(&name).then(|| database.table(&name)).transpose()
+fn load_parquet(call: &mut Call) -> Result<Value> {
+    let rows = columnar::load_parquet(call)?;
+    finish(store(call, None, rows, Format::Parquet)?, call)
 }
 
-/// Transforms rows and adds them to a load, or starts one of the table that the arguments name, made if it is missing.
+/// The kind of file that rows come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Format { Text, Parquet }
+
+/// The table that the first two arguments name, if there is one.
+fn existing_table(call: &mut Call) -> Result<Option<Arc<StoredTable>>> {
+    let (database, name) = (handle(call, 0)?, call.optional("tableName", Call::string)?.unwrap_or_default());
+    if database.has_table(&name) { database.table(&name).map(Some) } else { Ok(None) }
+}
+
+/// Transforms rows and adds them to a load, or starts one of the table that the arguments name,
+/// made if it is missing.
 fn store(
     call: &mut Call,
     loading: Option<Loading>,
     mut rows: Frame,
-    is_text: bool,
+    format: Format,
 ) -> Result<Loading> {
-    if let Some(transform) = call.optional(call.builtin.position("transform"), Call::function)? {
+    if let Some(transform) = call.optional("transform", Call::function)? {
         rows = match call.host.call(&transform, &mut [rows.into()])? {
             Value::Table(table) => table.read()?,
             other => bail!("transform must return a table, not {}", other.describe()),
@@ -240,7 +300,7 @@ fn store(
             Loading::new(call.host, table)?
         }
     };
-    let fitted = Loaded::fitted(&call.string(3)?, is_text, rows, loading.schema())?;
+    let fitted = Loaded::fitted(&call.string(3)?, format == Format::Text, rows, loading.schema())?;
     let rows = columnar::warned(call.host, fitted);
     loading.add(call.host, rows).map(|()| loading)
 }

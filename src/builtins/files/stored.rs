@@ -11,47 +11,100 @@ use crate::ir::{Expr, ExprKind};
 use crate::value::{Table, TableProvider, Value};
 
 builtins! {
-    /// Makes an empty partitioned table with the columns of `table`. A partition column may be a call such as
-    /// `"f(id)"`. `compressMethods` and the arguments from `sortKeyMappingFunction` to `compressHashSortKey` have no effect.
-    "createPartitionedTable(dbHandle, table, [tableName], [partitionColumns], [compressMethods], [sortColumns|primaryKey], [keepDuplicates=ALL], [sortKeyMappingFunction], [softDelete=false], [indexes], [latestKeyCache=false], [compressHashSortKey=true], [encryptMode='plaintext'])", Effect, create_like;
+    /// Makes an empty partitioned table with the columns of `table`. A partition column may be a
+    /// call such as `"f(id)"`. `compressMethods` and the arguments from `sortKeyMappingFunction` to
+    /// `compressHashSortKey` have no effect.
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > exec lots from trades where sym = `B
+    /// [5]
+    "createPartitionedTable(dbHandle: handle|string, table: table|tuple, [tableName: string], \
+        [partitionColumns: strings], [compressMethods: dictionary], \
+        [sortColumns|primaryKey: strings], [keepDuplicates: integer = ALL], \
+        [sortKeyMappingFunction], [softDelete: bool = false], [indexes], [latestKeyCache = false], \
+        [compressHashSortKey = true], [encryptMode: string = 'plaintext']) -> table",
+        Effect, create_like;
     /// Makes an empty database table that is not partitioned.
-    "createDimensionTable(dbHandle, table, tableName, [compressMethods], [sortColumns|primaryKey], [keepDuplicates=ALL], [softDelete=false], [indexes], [encryptMode='plaintext'])", Effect, create_like, aliases = "createTable";
-    /// A handle on a database table. From a database in a folder, a table that is not partitioned, or one with
-    /// `partitions` or `memoryMode`, is copied into memory.
-    "loadTable(database, tableName, [partitions], [memoryMode=false])", Volatile, load;
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > createDimensionTable(db, table(1:0, [`sym], [SYMBOL]), `names)
+    /// > getTables(db)
+    /// ["names"]
+    "createDimensionTable(dbHandle: handle|string, table: table|tuple, tableName: string, \
+        [compressMethods: dictionary], [sortColumns|primaryKey: strings], \
+        [keepDuplicates: integer = ALL], [softDelete: bool = false], [indexes], \
+        [encryptMode: string = 'plaintext']) -> table", Effect, create_like,
+        aliases = "createTable";
+    /// A handle on a database table. From a database in a folder, a table that is not partitioned,
+    /// or one with `partitions` or `memoryMode`, is copied into memory.
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > exec sum(lots) from loadTable("dfs://shop", `trades)
+    /// 8
+    "loadTable(database: handle|string, tableName: string, [partitions], \
+        [memoryMode: bool = false]) -> table", Volatile, load;
     /// Runs a query on a database table, and gives its rows as a table in memory.
-    "loadTableBySQL(sql)", Volatile, |call| match call.arg(0).clone() {
-        Value::Code(query) if matches!(query.kind, ExprKind::Query(_)) => call.host.evaluate(&query),
-        _ => Err(call.wrong(0, "SQL metacode")),
-    };
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > loadTableBySQL(<select * from trades where sym = `B>).lots
+    /// [5]
+    "loadTableBySQL(sql: code) -> table", Volatile, load_by_query;
     /// Saves a table, not partitioned, to a database in a folder. `compression` has no effect.
-    "saveTable(dbHandle, table, [tableName], [append=false], [compression=false])", Effect, save;
+    /// > path = getHomeDir() + "/shop"
+    /// > saveTable(path, table(`A`B as sym, 3 5 as lots), `trades)
+    /// > loadTable(path, `trades).lots
+    /// [3,5]
+    "saveTable(dbHandle: handle|string, table: table, [tableName: string], [append: bool = false], \
+        [compression = false]) -> nothing", Effect, save;
     /// Whether a database has a table.
-    "existsTable(dbUrl, tableName)", Volatile, |call| {
-        let (url, name) = (call.string(0)?, call.string(1)?);
-        Ok((database::exists(call.host, &url) && Database::open(call.host, &url)?.has_table(&name)).into())
-    };
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > createDimensionTable(db, table(1:0, [`sym], [SYMBOL]), `names)
+    /// > [existsTable("dfs://shop", `names), existsTable("dfs://shop", `trades)]
+    /// [true,false]
+    "existsTable(dbUrl: string, tableName: string) -> BOOL", Volatile, exists;
     /// Deletes a database table.
-    "dropTable(dbHandle, tableName)", Effect, |call| handle(call, 0)?.drop_table(&call.string(1)?).map(|()| Value::Nothing);
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > createDimensionTable(db, table(1:0, [`sym], [SYMBOL]), `names)
+    /// > dropTable(db, `names)
+    /// > existsTable("dfs://shop", `names)
+    /// false
+    "dropTable(dbHandle: handle|string, tableName: string) -> nothing", Effect, drop_table;
     /// Deletes every row of a database table.
-    "truncate(dbUrl, tableName)", Effect, |call| named(call, 1)?.drop_partitions(call.host, &|_| true).map(|()| Value::Nothing);
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > truncate("dfs://shop", `trades)
+    /// > exec count(*) from trades
+    /// 0
+    "truncate(dbUrl: handle|string, tableName: string) -> nothing", Effect, truncate;
     /// Renames a database table, and returns a handle on it. Older handles stop working.
-    "renameTable(dbHandle, tableName, newTableName)", Effect, |call| {
-        let (name, new_name) = (call.string(1)?, call.string(2)?);
-        handle(call, 0)?.rename_table(&name, &new_name)?;
-        Ok(Table::new(named(call, 2)?).into())
-    };
-    /// Sets comments on a database table's columns, from a dictionary by column name. `schema` shows them.
-    "setColumnComment(table, columnComments)", Effect, |call| {
-        let table = stored(call)?;
-        let (change, comments) = (table.begin_change(call.host)?, by_column(call, 1, &table.schema())?);
-        table.annotate(&change, |own| comments.into_iter().for_each(|(at, text)| own.columns[at].comment = text)).map(|()| Value::Nothing)
-    };
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > createDimensionTable(db, table(1:0, [`sym], [SYMBOL]), `names)
+    /// > renameTable(db, `names, `tickers)
+    /// > getTables(db)
+    /// ["tickers"]
+    "renameTable(dbHandle: handle|string, tableName: string, newTableName: string) -> table",
+        Effect, rename;
+    /// Sets comments on a database table's columns, from a dictionary by column name. `schema`
+    /// shows them.
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > setColumnComment(trades, {lots: "of 100 shares"})
+    /// > schema(trades).colDefs.comment[1]
+    /// of 100 shares
+    "setColumnComment(table: table, columnComments: dictionary) -> nothing",
+        Effect, comment_columns;
     /// Sets the `tableComment` that `schema` shows for a database table.
-    "setTableComment(table, comment)", Effect, |call| {
-        let (table, comment) = (stored(call)?, call.string(1)?);
-        table.annotate(&table.begin_change(call.host)?, |own| own.comment = comment).map(|()| Value::Nothing)
-    };
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > setTableComment(trades, "fills only")
+    /// > schema(trades).tableComment
+    /// fills only
+    "setTableComment(table: table, comment: string) -> nothing", Effect, comment_table;
 }
 
 fn stored(call: &Call) -> Result<Arc<StoredTable>> {
@@ -59,21 +112,60 @@ fn stored(call: &Call) -> Result<Arc<StoredTable>> {
 }
 
 /// The table that an argument names, in the database of argument 0.
-fn named(call: &Call, index: usize) -> Result<Arc<StoredTable>> {
-    let name = call.string(index)?;
+fn named(call: &Call, parameter: &str) -> Result<Arc<StoredTable>> {
+    let name = call.string(parameter)?;
     handle(call, 0)?.table(&name)
 }
 
 /// A dictionary of texts by column name, as positions and texts.
-fn by_column(call: &Call, index: usize, schema: &Frame) -> Result<Vec<(usize, String)>> {
-    let Value::Dict(dict) = call.arg(index) else {
-        return Err(call.wrong(index, "a dictionary by column name"));
+fn by_column(call: &Call, parameter: &str, schema: &Frame) -> Result<Vec<(usize, String)>> {
+    let Value::Dict(dict) = call.arg(parameter) else {
+        return Err(call.wrong(parameter, "a dictionary by column name"));
     };
     let entry = |(name, text): (&crate::column::Scalar, &Value)| match text.as_str() {
         Some(text) => Ok((schema.find(&name.to_string())?, text.to_owned())),
-        None => Err(call.wrong(index, "a dictionary of strings")),
+        None => Err(call.wrong(parameter, "a dictionary of strings")),
     };
     dict.read().entries.iter().map(entry).collect()
+}
+
+fn exists(call: &mut Call) -> Result<Value> {
+    let (url, name) = (call.string("dbUrl")?, call.string("tableName")?);
+    Ok((database::exists(call.host, &url) && Database::open(call.host, &url)?.has_table(&name)).into())
+}
+
+fn drop_table(call: &mut Call) -> Result<Value> {
+    handle(call, 0)?.drop_table(&call.string("tableName")?)?;
+    Ok(Value::Nothing)
+}
+
+fn truncate(call: &mut Call) -> Result<Value> {
+    named(call, "tableName")?.drop_partitions(call.host, &|_| true)?;
+    Ok(Value::Nothing)
+}
+
+fn rename(call: &mut Call) -> Result<Value> {
+    let (name, new_name) = (call.string("tableName")?, call.string("newTableName")?);
+    handle(call, 0)?.rename_table(&name, &new_name)?;
+    Ok(Table::new(named(call, "newTableName")?).into())
+}
+
+fn comment_columns(call: &mut Call) -> Result<Value> {
+    let table = stored(call)?;
+    let change = table.begin_change(call.host)?;
+    let comments = by_column(call, "columnComments", &table.schema())?;
+    table.annotate(&change, |definition| {
+        for (position, comment) in comments {
+            definition.columns[position].comment = comment;
+        }
+    })?;
+    Ok(Value::Nothing)
+}
+
+fn comment_table(call: &mut Call) -> Result<Value> {
+    let (table, comment) = (stored(call)?, call.string("comment")?);
+    table.annotate(&table.begin_change(call.host)?, |definition| definition.comment = comment)?;
+    Ok(Value::Nothing)
 }
 
 fn create_like(call: &mut Call) -> Result<Value> {
@@ -89,7 +181,7 @@ fn create_like(call: &mut Call) -> Result<Value> {
         _ => (call.table(1)?.schema(), Vec::new()),
     };
     let table = Table::new(create(call, &database, &schema)?);
-    rows.chunks(1).try_for_each(|rows| table.insert(call.host, rows).map(drop))?;
+    for part in rows { table.insert(call.host, &[part])?; }
     Ok(table.into())
 }
 
@@ -120,26 +212,25 @@ fn partition_column(call: &mut Call, text: &str, schema: &Frame) -> Result<Parti
 
 /// Makes a table from whichever of the arguments of `createPartitionedTable` this function has.
 pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Arc<StoredTable>> {
-    let (builtin, settings) = (call.builtin, database.settings()?);
-    let at = |name| builtin.position(name);
+    let settings = database.settings()?;
     let mut definition = Definition {
-        soft_delete: call.optional(at("softDelete"), Call::bool)?.unwrap_or(false),
+        soft_delete: call.flag("softDelete")?,
         ..Definition::default()
     };
     definition.set_columns(schema);
-    call.optional(at("encryptMode"), |call, index| call.choice(index, &[("plaintext", ())]))?;
-    if call.has(at("compressMethods")) {
-        for (position, method) in by_column(call, at("compressMethods"), schema)? {
+    if call.has("encryptMode") { call.choice("encryptMode", &[("plaintext", ())])?; }
+    if call.has("compressMethods") {
+        for (position, method) in by_column(call, "compressMethods", schema)? {
             if !["lz4", "delta", "zstd", "chimp"].contains(&method.as_str()) {
                 bail!("compressMethods must be lz4, delta, zstd or chimp, not '{method}'");
             }
             definition.columns[position].compression = method;
         }
     }
-    let mut columns = call.optional(at("partitionColumns"), Call::strings)?.unwrap_or_default();
+    let mut columns = call.optional("partitionColumns", Call::strings)?.unwrap_or_default();
     columns.retain(|text| !text.is_empty());
     let levels = settings.levels.iter().filter(|level| level.kind != Kind::Seq).count();
-    if columns.len() != levels && at("partitionColumns") != crate::function::Builtin::ABSENT {
+    if columns.len() != levels && call.takes("partitionColumns") {
         bail!(
             "partitionColumns must name a column for each level of the scheme: {levels}, not {}",
             columns.len()
@@ -147,16 +238,16 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
     }
     definition.partition_columns =
         columns.iter().map(|text| partition_column(call, text, schema)).collect::<Result<_>>()?;
-    for name in call.optional(at("sortColumns"), Call::strings)?.unwrap_or_default() {
+    for name in call.optional("sortColumns", Call::strings)?.unwrap_or_default() {
         let column = schema.column(&name)?;
         if !column.is_flat() || column.ty().is_floating() || column.ty() == Type::Blob {
             bail!("the sort or key column '{name}' cannot be of type {}", column.column_type());
         }
         definition.sort_columns.push(schema.names()[schema.find(&name)?].clone());
     }
-    let keep = call.optional(at("keepDuplicates"), Call::count)?.unwrap_or(0);
+    let keep = call.optional("keepDuplicates", Call::count)?.unwrap_or(0);
     let keep = [Keep::All, Keep::First, Keep::Last].get(keep).copied();
-    let keep = keep.ok_or_else(|| call.wrong(at("keepDuplicates"), "ALL, FIRST or LAST"))?;
+    let keep = keep.ok_or_else(|| call.wrong("keepDuplicates", "ALL, FIRST or LAST"))?;
     let is_key = |column: &PartitionColumn| {
         definition.sort_columns.iter().any(|key| key.eq_ignore_ascii_case(&column.name))
     };
@@ -172,7 +263,7 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
         (_, true)
             if settings.url.is_empty()
                 && let Ok(keys @ [_, ..]) =
-                    call.table(at("table")).map(|table| table.keys()).as_deref() =>
+                    call.table("table").map(|table| table.keys()).as_deref() =>
         {
             (definition.sort_columns, definition.keep) =
                 (schema.project(keys).names().to_vec(), Keep::Last);
@@ -183,18 +274,18 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
             definition.sort_columns.clear();
         }
     }
-    let name = call.optional(at("tableName"), Call::string)?.unwrap_or_default();
+    let name = call.optional("tableName", Call::string)?.unwrap_or_default();
     database.create_table(call.host, &name, definition)
 }
 
 fn load(call: &mut Call) -> Result<Value> {
-    let (table, in_memory) = (named(call, 1)?, call.optional(3, Call::bool)?.unwrap_or(false));
-    if table.site.is_dfs() && (call.has(2) || in_memory) {
+    let (table, in_memory) = (named(call, "tableName")?, call.flag("memoryMode")?);
+    if table.site.is_dfs() && (call.has("partitions") || in_memory) {
         bail!(
             "partitions and memoryMode are for a database in a folder: query a dfs:// table with select"
         );
     }
-    if let Some(values) = call.optional(2, Call::column)? {
+    if let Some(values) = call.optional("partitions", Call::column)? {
         let [level] = &table.site.scheme()[..] else {
             bail!("partitions needs a scheme of one level")
         };
@@ -206,12 +297,19 @@ fn load(call: &mut Call) -> Result<Value> {
     Ok(if is_copied { table.read()?.into() } else { Table::new(table).into() })
 }
 
+fn load_by_query(call: &mut Call) -> Result<Value> {
+    match call.arg(0).clone() {
+        Value::Code(query) if matches!(query.kind, ExprKind::Query(_)) => call.host.evaluate(&query),
+        _ => Err(call.wrong(0, "SQL metacode")),
+    }
+}
+
 fn save(call: &mut Call) -> Result<Value> {
     let rows = call.frame(1)?;
     let Some(name) =
-        call.optional(2, Call::string)?.or_else(|| call.label(1).map(ToString::to_string))
+        call.optional("tableName", Call::string)?.or_else(|| call.label(1).map(ToString::to_string))
     else {
-        return Err(call.wrong(2, "a name"));
+        return Err(call.wrong("tableName", "a name"));
     };
     let database = match call.arg(0).as_str() {
         Some(url) if !url.contains("://") && !database::exists(call.host, url) => {
@@ -224,7 +322,7 @@ fn save(call: &mut Call) -> Result<Value> {
             "saveTable needs a database with no partitions: use createPartitionedTable and append!"
         );
     }
-    let append = call.optional(3, Call::bool)?.unwrap_or(false);
+    let append = call.flag("append")?;
     database.save_table(call.host, &name, rows, append).map(|()| Value::Nothing)
 }
 

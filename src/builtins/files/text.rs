@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::path;
 use super::progress::Progress;
 use crate::kernels::time_pattern::TimePattern;
 use crate::column::{Column, ColumnType, Frame, calendar, memory};
@@ -12,17 +13,50 @@ use crate::io::text::{ColumnSpec, Options, Pattern, SaveOptions, TextFile};
 use crate::value::Value;
 
 builtins! {
-    /// Loads a delimited UTF-8 or UTF-16 text file as a table. Without a `schema` (a table of `name`, `type` and
-    /// optionally `format` and `col`), names come from the header and types from the values. Without a `delimiter`, it is
-    /// whichever of a comma, a tab, a semicolon and a bar fits the file.
-    "loadText(filename, [delimiter], [schema], [skipRows=0], [arrayDelimiter], [containHeader], [arrayMarker])", Volatile, load_text, aliases = "ploadText";
-    /// The names and types that `loadText` would give a file, as a table to edit and pass back as its `schema`.
-    "extractTextSchema(filename, [delimiter], [skipRows=0])", Volatile, extract_schema;
-    /// Writes a table, matrix, vector or the result of SQL metacode as delimited text, quoted so that it reads back the same.
-    "saveText(obj, filename, [delimiter=','], [append=false], [header=true], [bom=''])", Effect, |call| save_text(call, false, false);
-    /// As `saveText`, for a spreadsheet: with a byte order mark, and an apostrophe before any text that starts with
-    /// `=`, `+`, `-` or `@`, so that it is not run as a formula.
-    "vaquita::saveSpreadsheetText(obj, filename, [delimiter=','], [append=false], [header=true])", Effect, |call| save_text(call, true, true);
+    /// Loads a delimited UTF-8 or UTF-16 text file as a table. Without a `schema` (a table of
+    /// `name`, `type` and optionally `format` and `col`), names come from the header and types from
+    /// the values. Without a `delimiter`, it is whichever of a comma, a tab, a semicolon and a bar
+    /// fits the file.
+    /// > path = getHomeDir() + "/trades.csv"
+    /// > saveText(table(`A`B as sym, 3 5 as lots), path)
+    /// > loadText(path)
+    /// sym lots
+    /// --- ----
+    /// A   3
+    /// B   5
+    "loadText(filename: string, [delimiter: scalar], [schema: table], [skipRows: integer = 0], \
+        [arrayDelimiter: scalar], [containHeader: bool], [arrayMarker: strings]) -> table",
+        Volatile, load_text, aliases = "ploadText";
+    /// The names and types that `loadText` would give a file, as a table to edit and pass back as
+    /// its `schema`.
+    /// > path = getHomeDir() + "/prices.csv"
+    /// > saveText(table([2024.05.17] as day, [9.5] as price), path)
+    /// > extractTextSchema(path)
+    /// name  type
+    /// ----- ------
+    /// day   DATE
+    /// price DOUBLE
+    "extractTextSchema(filename: string, [delimiter: scalar], [skipRows: integer = 0]) -> table",
+        Volatile, extract_schema;
+    /// Writes a table, matrix, vector or the result of SQL metacode as delimited text, quoted so
+    /// that it reads back the same.
+    /// > path = getHomeDir() + "/notes.csv"
+    /// > saveText(table(["late, partial"] as note, [3] as lots), path)
+    /// > print(concat(readLines(file(path)), "\n"))
+    /// note,lots
+    /// "late, partial",3
+    "saveText(obj, filename: string, [delimiter: scalar = ','], [append: bool = false], \
+        [header = true], [bom: string = '']) -> nothing",
+        Effect, |call| save_text(call, Reader::Program);
+    /// As `saveText`, for a spreadsheet: with a byte order mark, and an apostrophe before any text
+    /// that starts with `=`, `+`, `-` or `@`, so that it is not run as a formula.
+    /// > path = getHomeDir() + "/notes.csv"
+    /// > vaquita::saveSpreadsheetText(table(["=1+1"] as note), path)
+    /// > readLines(file(path))[1]
+    /// '=1+1
+    "vaquita::saveSpreadsheetText(obj, filename: string, [delimiter: scalar = ','], \
+        [append: bool = false], [header = true]) -> nothing",
+        Effect, |call| save_text(call, Reader::Spreadsheet);
 }
 
 /// How much of a file a function holds at once, if it need not hold it all.
@@ -34,23 +68,17 @@ pub fn within_memory(chunk_bytes: usize) -> usize {
 }
 
 fn separator(call: &Call, name: &str) -> Result<Option<String>> {
-    let index = call.builtin.position(name);
-    let given = call.optional(index, |call, index| match call.scalar(index)?.as_i64() {
-        Some(code @ 1..128) => Ok(char::from(code as u8).to_string()),
-        _ => call.string(index),
-    })?;
-    match given.filter(|text| !text.is_empty()) {
-        Some(text) if text.contains(['\n', '\r', '"']) => {
-            Err(call.wrong(index, "free of quotes and line ends"))
-        }
-        given => Ok(given),
-    }
+    if !call.has(name) { return Ok(None); }
+ let text = match call.scalar(name)?.as_i64() { Some(code @ 1..128) => char::from(code as u8).to_string(), _ => call.string(name)? };
+ if text.contains(['\n', '\r', '"']) { return Err(call.wrong(name, "free of quotes and line ends")); }
+ Ok(if text.is_empty() { None } else { Some(text) })
 }
 
-/// Opens the file that the arguments name. `destination` has the types of the table that its rows are for, if any.
+/// Opens the file that the arguments name. `destination` has the types of the table that its rows
+/// are for, if any.
 pub fn open(call: &Call, destination: Vec<ColumnType>) -> Result<TextFile> {
-    let at = |name| call.builtin.position(name);
-    let marker = call.optional(at("arrayMarker"), Call::strings)?.map(|marks| marks.concat());
+    
+    let marker = call.optional("arrayMarker", Call::strings)?.map(|marks| marks.concat());
     let array_marker = match marker.as_deref().map(str::as_bytes) {
         None | Some(b"\"\"") => None,
         Some(&[open, close])
@@ -59,29 +87,30 @@ pub fn open(call: &Call, destination: Vec<ColumnType>) -> Result<TextFile> {
             Some((open, close))
         }
         Some(_) => {
-            return Err(call.wrong(at("arrayMarker"), "two punctuation marks, such as \"[]\""));
+            return Err(call.wrong("arrayMarker", "two punctuation marks, such as \"[]\""));
         }
     };
-    let skip_rows = call.optional(at("skipRows"), Call::count)?.unwrap_or(0);
+    let skip_rows = call.count("skipRows")?;
     if skip_rows > 1024 {
-        return Err(call.wrong(at("skipRows"), "from 0 to 1024"));
+        return Err(call.wrong("skipRows", "from 0 to 1024"));
     }
     let options = Options {
         delimiter: separator(call, "delimiter")?,
         array_delimiter: separator(call, "arrayDelimiter")?.unwrap_or_else(|| ",".into()),
         array_marker,
         schema: call
-            .optional(at("schema"), Call::frame)?
+            .optional("schema", Call::frame)?
             .map(|schema| column_specs(&schema))
             .transpose()?,
         destination,
         skip_rows,
-        has_header: call.optional(at("containHeader"), Call::bool)?,
+        has_header: call.optional("containHeader", Call::bool)?,
     };
-    TextFile::open(&io::resolve(call.host, &call.string(at("filename"))?)?, &options)
+    TextFile::open(&path(call, "filename")?, &options)
 }
 
-/// Reads a `schema` argument. Its first two columns are the names and the types, whatever they are called.
+/// Reads a `schema` argument. Its first two columns are the names and the types, whatever they are
+/// called.
 pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
     let column =
         |name: &str, position: usize| schema.column(name).ok().or(schema.columns().get(position));
@@ -95,9 +124,8 @@ pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
         let ty = Value::cell(types, row).to_data_type().map_err(|error| error.context("schema"))?;
         let pattern = pattern(&cell("format").unwrap_or_default().to_string(), ty);
         Ok(ColumnSpec {
-            pattern: pattern
-                .map_err(|cause| Error::new(format!("schema, column '{name}': {cause}")))?,
-            name,
+            pattern: pattern.map_err(|error| error.context(format!("schema, column '{name}'")))?,
+name,
             ty,
             field: cell("col").map(|field| {
                 field.as_i64().and_then(|field| usize::try_from(field).ok()).unwrap_or(usize::MAX)
@@ -114,13 +142,13 @@ pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
 fn pattern(
     format: &str,
     ColumnType { element: ty, .. }: ColumnType,
-) -> Result<Option<Pattern>, String> {
+) -> Result<Option<Pattern>> {
     if format.is_empty() || !ty.is_temporal() {
         return Ok(None);
     }
     let pattern = TimePattern::new(format)?;
     if !pattern.natural_type().is_some_and(|found| calendar::converts(found, ty)) {
-        return Err(format!("the format {format:?} does not make a {ty}"));
+        bail!("the format {format:?} does not make a {ty}");
     }
     Ok(Some(Arc::new(move |text| pattern.parse(text, ty).as_i64())))
 }
@@ -142,7 +170,7 @@ fn extract_schema(call: &mut Call) -> Result<Value> {
 }
 
 pub fn warn_of_guesses(call: &mut Call, file: &TextFile) {
-    file.warnings().for_each(|warning| call.host.warn(&warning));
+    for warning in file.warnings() { call.host.warn(&warning); }
 }
 
 pub fn first_empty_row(rows: &Frame) -> Option<usize> {
@@ -169,7 +197,11 @@ pub fn type_table(schema: &Frame) -> Result<Value> {
     .into())
 }
 
-fn save_text(call: &mut Call, byte_order_mark: bool, guard_formulas: bool) -> Result<Value> {
+/// What a text file is written for.
+#[derive(Clone, Copy, PartialEq)]
+enum Reader { Program, Spreadsheet }
+
+fn save_text(call: &mut Call, reader: Reader) -> Result<Value> {
     let value = match call.arg(0).clone() {
         Value::Code(query) => call.host.evaluate(&query)?,
         value => value,
@@ -193,12 +225,11 @@ fn save_text(call: &mut Call, byte_order_mark: bool, guard_formulas: bool) -> Re
     };
     let options = SaveOptions {
         delimiter: separator(call, "delimiter")?.unwrap_or_else(|| ",".into()),
-        append: call.optional(3, Call::bool)?.unwrap_or(false),
-        header: has_names && call.optional(4, Call::bool)?.unwrap_or(true),
-        byte_order_mark: byte_order_mark
-            || call.has(5) && call.choice(5, &[("", false), ("UTF-8", true)])?,
-        guard_formulas,
+        append: call.flag("append")?,
+        header: has_names && call.flag("header")?,
+        byte_order_mark: reader == Reader::Spreadsheet || call.choice("bom", &[("", false), ("UTF-8", true)])?,
+        guard_formulas: reader == Reader::Spreadsheet,
     };
-    io::text::save(&io::resolve(call.host, &call.string(1)?)?, &rows, &options)
+    io::text::save(&path(call, "filename")?, &rows, &options)
         .map(|()| Value::Nothing)
 }
