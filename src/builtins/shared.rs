@@ -179,4 +179,3 @@ pub fn escape_xml(text: &str) -> String {
     let text = text.replace(is_forbidden, "\u{fffd}");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
-

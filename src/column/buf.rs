@@ -126,7 +126,9 @@ impl<T: Copy> Buf<T> {
 
     /// The last view of an allocation that is not lent may write anywhere after its end.
     fn reclaim_tail(&mut self) {
-        if let Some(allocation) = self.allocation.as_mut().and_then(Arc::get_mut) && allocation.lender.is_none() {
+        if let Some(allocation) = self.allocation.as_mut().and_then(Arc::get_mut)
+            && allocation.lender.is_none()
+        {
             // SAFETY: `start` points into the allocation that begins at `base`.
             let offset = unsafe { self.start.offset_from_unsigned(allocation.base) };
             self.spare = allocation.capacity - offset - self.len;
@@ -140,8 +142,10 @@ impl<T: Copy> Buf<T> {
     }
 
     /// Whether the memory is this view's alone.
- fn is_unique(&mut self) -> bool {
-        self.allocation.as_mut().is_none_or(|allocation| Arc::get_mut(allocation).is_some_and(|own| own.lender.is_none()))
+    fn is_unique(&mut self) -> bool {
+        self.allocation.as_mut().is_none_or(|allocation| {
+            Arc::get_mut(allocation).is_some_and(|own| own.lender.is_none())
+        })
     }
 
     #[inline]
@@ -245,7 +249,9 @@ pub fn from_parts<T: Copy + Send + Sync>(
     let places: Vec<_> =
         lens.iter().map(|&len| rest.split_off_mut(..len)).collect::<Option<_>>()?;
     places.into_par_iter().enumerate().try_for_each(|(index, place)| {
-        let part = part(index).filter(|part| part.len() == place.len())?; place.write_copy_of_slice(&part); Some(())
+        let part = part(index).filter(|part| part.len() == place.len())?;
+        place.write_copy_of_slice(&part);
+        Some(())
     })?;
     // SAFETY: the places cover the first `len` elements, and each has been written whole.
     unsafe { values.set_len(len) };
@@ -354,7 +360,10 @@ mod tests {
         extended.push(4).unwrap();
         cut.truncate(1);
         cut.push(7).unwrap();
-        assert_eq!((&changed[..], &extended[..], &cut[..]), (&[9, 2, 3][..], &[1, 2, 3, 4][..], &[1, 7][..]));
+        assert_eq!(
+            (&changed[..], &extended[..], &cut[..]),
+            (&[9, 2, 3][..], &[1, 2, 3, 4][..], &[1, 7][..])
+        );
         assert_eq!((&owner[..], Arc::strong_count(&owner)), (&[1, 2, 3][..], 1));
     }
 

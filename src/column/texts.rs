@@ -57,7 +57,10 @@ pub struct Texts {
 impl Texts {
     /// The values that lie at `ranges` in `bytes`, which are shared if long values fill half of
     /// them.
-    pub fn within(bytes: Buf<u8>, ranges: impl ExactSizeIterator<Item = Range<usize>>) -> Result<Texts> {
+    pub fn within(
+        bytes: Buf<u8>,
+        ranges: impl ExactSizeIterator<Item = Range<usize>>,
+    ) -> Result<Texts> {
         let mut views = Buf::default();
         views.reserve(ranges.len())?;
         for range in ranges {
@@ -143,7 +146,7 @@ impl Texts {
         Ok(())
     }
 
-#[inline]
+    #[inline]
     fn store(&mut self, value: &[u8]) -> Result<View> {
         if value.len() <= INLINE {
             return View::new(value, 0);
@@ -156,7 +159,7 @@ impl Texts {
         Ok(view)
     }
 
-#[inline]
+    #[inline]
     pub fn push(&mut self, value: impl AsRef<[u8]>) -> Result<()> {
         let view = self.store(value.as_ref())?;
         self.views.push(view)

@@ -3,7 +3,9 @@
 use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{self as types, ArrowNativeType, ArrowPrimitiveType, DataType, Field, Schema, TimeUnit};
+use arrow::datatypes::{
+    self as types, ArrowNativeType, ArrowPrimitiveType, DataType, Field, Schema, TimeUnit,
+};
 
 use super::to_arrow::{TYPE_KEY, UUID_EXTENSION};
 use crate::column::{
@@ -197,12 +199,18 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Result<C
         } else {
             dictionary.normalized_keys().into_iter().map(|key| key as u32).collect()
         };
-        if let Some(nulls) = array.nulls() { for row in (!nulls.inner()).set_indices() { rows[row] = NO_ROW; } }
- let mut values = natural(dictionary.values(), toward, losses)?;
- if values.ty() == Type::String && toward == Type::Symbol { values = values.cast(toward)?; }
- return Ok(values.take(&rows));
- }
-if let Some(item) = item(array.data_type()) {
+        if let Some(nulls) = array.nulls() {
+            for row in (!nulls.inner()).set_indices() {
+                rows[row] = NO_ROW;
+            }
+        }
+        let mut values = natural(dictionary.values(), toward, losses)?;
+        if values.ty() == Type::String && toward == Type::Symbol {
+            values = values.cast(toward)?;
+        }
+        return Ok(values.take(&rows));
+    }
+    if let Some(item) = item(array.data_type()) {
         return lists(
             converted(array, &DataType::LargeList(item.clone().into()))?.as_list(),
             toward,
@@ -304,12 +312,16 @@ fn primitive<A: ArrowPrimitiveType<Native: Native>>(
 ) -> Result<Column> {
     let cast = converted(array, &arrow)?;
     let typed = cast.as_primitive::<A>();
- let mut values = shared(typed.values());
- if let Some(nulls) = typed.nulls() {
- // Arrow allows any value under a null, where a column needs its sentinel.
- for row in (!nulls.inner()).set_indices() { if !values[row].is_null() { values.make_mut()[row] = Native::NULL; } }
- }
-// An unsigned number may be too large, and the least value of a type is its null.
+    let mut values = shared(typed.values());
+    if let Some(nulls) = typed.nulls() {
+        // Arrow allows any value under a null, where a column needs its sentinel.
+        for row in (!nulls.inner()).set_indices() {
+            if !values[row].is_null() {
+                values.make_mut()[row] = Native::NULL;
+            }
+        }
+    }
+    // An unsigned number may be too large, and the least value of a type is its null.
     losses.nulled |= values.iter().filter(|value| value.is_null()).count() > array.null_count();
     Ok(Column::new(ty, values))
 }
@@ -349,7 +361,9 @@ fn texts(array: &dyn Array, ty: Type) -> Result<Column> {
     let cast = converted(array, &DataType::LargeBinary)?;
     let binary = cast.as_binary::<i64>();
     let (bytes, ends) = (binary.values(), binary.value_offsets());
-    let range = |row: usize| if binary.is_null(row) { 0..0 } else { ends[row] as usize..ends[row + 1] as usize };
+    let range = |row: usize| {
+        if binary.is_null(row) { 0..0 } else { ends[row] as usize..ends[row + 1] as usize }
+    };
     let texts = Texts::within(shared(&bytes.clone().into()), (0..binary.len()).map(range))?;
     Ok(Column::from_texts(ty, texts))
 }
@@ -365,12 +379,16 @@ fn lists(lists: &LargeListArray, toward: Type, losses: &mut Losses) -> Result<Co
         // A null row becomes a row of one null.
         let (mut positions, mut ends) = (Vec::new(), Vec::new());
         for (row, bounds) in bounds.windows(2).enumerate() {
-            if lists.is_null(row) { positions.push(NO_ROW); } else { positions.extend(bounds[0] as u32..bounds[1] as u32); }
+            if lists.is_null(row) {
+                positions.push(NO_ROW);
+            } else {
+                positions.extend(bounds[0] as u32..bounds[1] as u32);
+            }
             ends.push(positions.len() as u32);
         }
         (ends, all.take(&positions))
     };
-Ok(Column::from_arrays(Arrays::new(
+    Ok(Column::from_arrays(Arrays::new(
         ends,
         if values.ty() == Type::Void { values.cast(toward)? } else { values },
     )?))
@@ -378,7 +396,9 @@ Ok(Column::from_arrays(Arrays::new(
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{Float64Array, Int32Array, ListArray, StringArray, TimestampMillisecondArray};
+    use arrow::array::{
+        Float64Array, Int32Array, ListArray, StringArray, TimestampMillisecondArray,
+    };
 
     use super::*;
     use crate::column::Scalar;
@@ -391,7 +411,10 @@ mod tests {
     #[test]
     fn arrays_without_nulls_are_shared_until_written() {
         let times = TimestampMillisecondArray::from(vec![1, 2, 3]).slice(1, 2);
-        assert_eq!(read(&times, Type::Timestamp).values::<i64>().unwrap().as_ptr(), times.values().as_ptr());
+        assert_eq!(
+            read(&times, Type::Timestamp).values::<i64>().unwrap().as_ptr(),
+            times.values().as_ptr()
+        );
         let prices = Float64Array::from(vec![1.5, 2.5]);
         let mut column = read(&prices, Type::Double);
         assert_eq!(column.values::<f64>().unwrap().as_ptr(), prices.values().as_ptr());

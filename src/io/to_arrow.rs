@@ -10,8 +10,8 @@ use arrow::array::{
 };
 use arrow::array::{PrimitiveArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
-use bytes::Bytes;
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema};
+use bytes::Bytes;
 
 use crate::column::{Buf, Column, Data, Frame, Native, Type, Wide};
 use crate::error::{Result, bail, error};
@@ -54,7 +54,11 @@ pub fn styled_batch(frame: &Frame, style: Style) -> Result<RecordBatch> {
 /// The metadata by which other tools know a column's type.
 fn extension(column: &Column, style: Style) -> HashMap<String, String> {
     let is_uuid = style != Style::Own && column.column_type() == Type::Uuid.into();
-    if is_uuid { HashMap::from([(UUID_EXTENSION.0.into(), UUID_EXTENSION.1.into())]) } else { HashMap::new() }
+    if is_uuid {
+        HashMap::from([(UUID_EXTENSION.0.into(), UUID_EXTENSION.1.into())])
+    } else {
+        HashMap::new()
+    }
 }
 
 fn validity<T: Native>(values: &[T]) -> Option<NullBuffer> {
@@ -129,7 +133,9 @@ fn array(column: &Column, style: Style) -> Result<ArrayRef> {
                 validity(values),
             ))
         }
-        Type::Char if style == Style::Parquet => fixed(1, shared::<i8>(column), validity::<i8>(stored(column)))?,
+        Type::Char if style == Style::Parquet => {
+            fixed(1, shared::<i8>(column), validity::<i8>(stored(column)))?
+        }
         Type::Char => Arc::new(primitive::<types::Int8Type>(column)),
         Type::Short => Arc::new(primitive::<types::Int16Type>(column)),
         Type::Int => Arc::new(primitive::<types::Int32Type>(column)),
@@ -193,10 +199,27 @@ mod tests {
     #[test]
     fn columns_that_arrow_stores_alike_are_shared() {
         use Type::*;
-        for ty in [Char, Short, Int, Long, Float, Double, Date, Time, Timestamp, NanoTime, NanoTimestamp, Decimal128(2)] {
+        for ty in [
+            Char,
+            Short,
+            Int,
+            Long,
+            Float,
+            Double,
+            Date,
+            Time,
+            Timestamp,
+            NanoTime,
+            NanoTimestamp,
+            Decimal128(2),
+        ] {
             let column = Column::from(vec![1, NULL_I64, 3]).cast(ty).unwrap().slice(1..3);
             let data = array(&column, Style::Own).unwrap().to_data();
-            assert_eq!((data.buffers()[0].as_ptr(), data.null_count()), (address(&column), 1), "{ty}");
+            assert_eq!(
+                (data.buffers()[0].as_ptr(), data.null_count()),
+                (address(&column), 1),
+                "{ty}"
+            );
             assert!(array(&Column::empty(ty), Style::Own).unwrap().is_empty());
         }
     }
@@ -206,7 +229,10 @@ mod tests {
         let values = Column::from(vec![1.5, 2.5, 3.5]);
         let rows = Column::from_arrays(Arrays::new(vec![1, 3], values.clone()).unwrap());
         let lists = array(&rows, Style::Own).unwrap();
-        assert_eq!(lists.as_list::<i32>().values().to_data().buffers()[0].as_ptr(), address(&values));
+        assert_eq!(
+            lists.as_list::<i32>().values().to_data().buffers()[0].as_ptr(),
+            address(&values)
+        );
     }
 
     #[test]

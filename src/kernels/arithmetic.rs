@@ -7,18 +7,19 @@ use std::ops::Neg;
 use ecow::EcoString;
 use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
 
+use super::decimals::{decimals, fixed_decimal_type};
 use super::elementwise::{
     as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_real, zip_valid,
 };
-use super::decimals::{decimals, fixed_decimal_type};
 use super::span::Span;
 use super::stats::compute_type::{Row, stored_i64s};
 use crate::column::{
-    Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, Texts, Type, calendar, decimal, memory,
-    with_native,
+    Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, Texts, Type, calendar,
+    decimal, memory, with_native,
 };
 use crate::error::{Error, Result, bail, error};
 
+/// A binary arithmetic or bit operator.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Arithmetic {
     Add,
@@ -118,7 +119,6 @@ impl Arithmetic {
 
     /// The type of the result for operands that are neither text, durations nor decimals.
     fn number_type(self, a: Type, b: Type) -> Option<Type> {
-        
         let count = |ty: Type| match ty.width() {
             _ if !ty.is_temporal() => ty,
             4 => Type::Int,
@@ -218,7 +218,8 @@ impl Arithmetic {
             }
             Some(Method::Refine(finer)) => self.other_scalars(&a.cast(finer)?, &b.cast(finer)?)?,
             Some(Method::Reals(ty)) => {
-                let value = a.as_f64().zip(b.as_f64()).map_or(NULL_F64, |(a, b)| self.on_reals(a, b));
+                let value =
+                    a.as_f64().zip(b.as_f64()).map_or(NULL_F64, |(a, b)| self.on_reals(a, b));
                 if ty == Type::Float { f32::from_f64(value).to_scalar(ty) } else { value.into() }
             }
             Some(Method::AroundClock(ty, day)) if !has_decimal => {
@@ -318,13 +319,8 @@ fn concatenate(a: &Column, b: &Column, len: usize) -> Result<Column> {
         joined.extend_from_slice(right);
         texts.push(&joined)?;
     }
-    Ok(Column::from_texts(
-        concatenated_type(a.ty(), b.ty()), texts
-    ))
+    Ok(Column::from_texts(concatenated_type(a.ty(), b.ty()), texts))
 }
-
-
-
 
 #[inline]
 pub fn power(base: f64, exponent: f64) -> f64 {

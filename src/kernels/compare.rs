@@ -5,12 +5,15 @@ use std::sync::LazyLock;
 
 use rayon::prelude::*;
 
-use super::elementwise::{as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_valid};
+use super::elementwise::{
+    as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_valid,
+};
 use crate::column::{
     Column, Data, Native, PARALLEL_ROWS, Scalar, Type, symbols, vectorised, with_native,
 };
 use crate::error::{Result, bail};
 
+/// A comparison operator.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Comparison {
     Eq,
@@ -144,6 +147,7 @@ impl Comparison {
     }
 }
 
+/// A binary logical operator.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Logic {
     And,
@@ -154,9 +158,7 @@ pub enum Logic {
 
 /// A column as true, false and null.
 pub fn truths(column: &Column) -> Result<Cow<'_, Column>> {
-    if !column.is_flat()
-        || !is_number(column.ty())
-    {
+    if !column.is_flat() || !is_number(column.ty()) {
         bail!("expected logical values or numbers, not {}", column.column_type());
     }
     as_type(column, Type::Bool)
@@ -275,5 +277,7 @@ fn list_true(mask: &[i8], first: u32, rows: &mut [u32]) {
         (kept, row) = (kept + (ones.wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize, row + 8);
     }
     let rest = (first + row as u32..).zip(&mask[row..]).filter(|(_, value)| **value > 0);
-    for (place, (row, _)) in rows[kept..].iter_mut().zip(rest) { *place = row; }
+    for (place, (row, _)) in rows[kept..].iter_mut().zip(rest) {
+        *place = row;
+    }
 }

@@ -32,9 +32,12 @@ impl Groups {
         };
         let mut numbered = numbered.into_iter();
         let (ids, count) = numbered.next().transpose()?.unwrap_or_default();
-        numbered.try_fold(Groups::counted(ids, count), |groups, next| {
-            next.map(|(values, count)| groups.split_by(&values, count))
-        })
+        let mut groups = Groups::counted(ids, count);
+        for next in numbered {
+            let (values, count) = next?;
+            groups = groups.split_by(&values, count);
+        }
+        Ok(groups)
     }
 
     /// Divides each group by some values that are below `count`.
@@ -70,13 +73,17 @@ impl Groups {
         if groups.saturating_mul(count) <= 2 * values.len() {
             let (mut table, cell) =
                 (vec![NO_ROW; groups * count], |id, value| value as usize * groups + id as usize);
-            known.into_iter().for_each(|((id, value), part)| table[cell(id, value)] = part);
-            rows.for_each(|(row, (id, &value))| *id = number(&mut table[cell(*id, value)], row));
+            for ((id, value), part) in known {
+                table[cell(id, value)] = part;
+            }
+            for (row, (id, &value)) in rows {
+                *id = number(&mut table[cell(*id, value)], row);
+            }
         } else {
             let mut table: ahash::AHashMap<_, _> = known.into_iter().collect();
-            rows.for_each(|(row, (id, &value))| {
-                *id = number(table.entry((*id, value)).or_insert(NO_ROW), row)
-            });
+            for (row, (id, &value)) in rows {
+                *id = number(table.entry((*id, value)).or_insert(NO_ROW), row);
+            }
         }
         Groups { ids, firsts }
     }
@@ -117,7 +124,9 @@ impl Groups {
 /// The permutation that undoes `order`.
 pub fn invert(order: &[u32]) -> Vec<u32> {
     let mut places = vec![0; order.len()];
-    order.iter().zip(0..).for_each(|(&row, place)| places[row as usize] = place);
+    for (&row, place) in order.iter().zip(0..) {
+        places[row as usize] = place;
+    }
     places
 }
 
@@ -174,8 +183,14 @@ impl Members {
 
 fn group_starts(ids: &[u32], count: usize) -> Vec<u32> {
     let mut starts = vec![0_u32; count + 1];
-    ids.iter().filter(|&&id| id != NO_ROW).for_each(|&id| starts[id as usize + 1] += 1);
-    (1..starts.len()).for_each(|group| starts[group] += starts[group - 1]);
+    for &id in ids {
+        if id != NO_ROW {
+            starts[id as usize + 1] += 1;
+        }
+    }
+    for group in 1..starts.len() {
+        starts[group] += starts[group - 1];
+    }
     starts
 }
 
@@ -202,7 +217,9 @@ fn by_group<T: Copy + Default>(
 /// is several times faster than gathering the rows of [`Members`].
 pub fn places(mut ids: Vec<u32>, count: usize) -> (Vec<u32>, Vec<Range<usize>>) {
     let mut next = vec![0_u32; count];
-    ids.iter().for_each(|&id| next[id as usize] += 1);
+    for &id in &ids {
+        next[id as usize] += 1;
+    }
     let mut end = 0;
     let range = |size: &mut u32| {
         let start = end;

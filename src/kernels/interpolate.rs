@@ -6,6 +6,7 @@ use crate::error::{Result, bail};
 /// A polynomial through more points than this is rounding noise.
 const MAX_POLYNOMIAL_POINTS: usize = 1000;
 
+/// How a gap is filled from the values around it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
     Linear,
@@ -16,6 +17,7 @@ pub enum Method {
     Polynomial,
 }
 
+/// Which nulls are filled: those between values, those at the ends, or all.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Area {
     Anywhere,
@@ -23,6 +25,7 @@ pub enum Area {
     Outside,
 }
 
+/// A method of filling gaps, with its limits.
 #[derive(Clone, Copy)]
 pub struct Interpolation {
     pub method: Method,

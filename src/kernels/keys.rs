@@ -58,8 +58,8 @@ impl KeyIndex {
         }
         let sample = self.find(&sliced(columns, rows / 2..rows / 2 + SAMPLE))?;
         let is_known = sample.iter().filter(|&&id| id == NO_ROW).count() < SAMPLE / 2;
-        let Some((mut ids, incomplete)) = is_known.then(|| self.find_in_morsels(columns)).flatten()
-        else {
+        let found = if is_known { self.find_in_morsels(columns) } else { None };
+        let Some((mut ids, incomplete)) = found else {
             return self.insert_in_order(columns);
         };
         for morsel in incomplete {
@@ -68,7 +68,9 @@ impl KeyIndex {
             let found = self.insert_in_order(
                 &columns.iter().map(|column| column.take(&missed)).collect::<Vec<_>>(),
             )?;
-            missed.iter().zip(found).for_each(|(&row, id)| ids[row as usize] = id);
+            for (&row, id) in missed.iter().zip(found) {
+                ids[row as usize] = id;
+            }
         }
         Ok(ids)
     }
@@ -77,9 +79,9 @@ impl KeyIndex {
         let Some((first, others)) = self.coders.split_first_mut() else { return Ok(Vec::new()) };
         let mut ids = first.insert(&columns[0])?;
         for ((coder, pair), column) in others.iter_mut().zip(&mut self.pairs).zip(&columns[1..]) {
-            ids.iter_mut()
-                .zip(coder.insert(column)?)
-                .for_each(|(id, value)| *id = pair.insert(*id, value));
+            for (id, value) in ids.iter_mut().zip(coder.insert(column)?) {
+                *id = pair.insert(*id, value);
+            }
         }
         Ok(ids)
     }
@@ -104,10 +106,9 @@ impl KeyIndex {
         }
         let mut ids = first.find(&columns[0])?;
         for ((coder, pair), column) in others.iter().zip(&self.pairs).zip(&columns[1..]) {
-            let pairs = ids.iter_mut().zip(coder.find(column)?);
-            pairs.for_each(|(id, value)| {
-                *id = pair.ids.get(&packed(*id, value)).copied().unwrap_or(NO_ROW)
-            });
+            for (id, value) in ids.iter_mut().zip(coder.find(column)?) {
+                *id = pair.ids.get(&packed(*id, value)).copied().unwrap_or(NO_ROW);
+            }
         }
         Ok(ids)
     }
@@ -262,13 +263,17 @@ impl Coder {
         let noted = |&code: &u32| match self.direct.get(code as usize) {
             Some(&id) if id != NO_ROW => id,
             _ => {
-                _ = has_new.load(Relaxed) || has_new.swap(true, Relaxed);
+                // Reading first keeps the cores from contending for the flag.
+                if !has_new.load(Relaxed) {
+                    has_new.store(true, Relaxed);
+                }
                 NO_ROW
             }
         };
-        let mut ids = match codes.len() < PARALLEL_ROWS {
-            true => gather(&self.direct, codes, NO_ROW),
-            false => codes.par_iter().with_min_len(PARALLEL_ROWS / 4).map(noted).collect(),
+        let mut ids = if codes.len() < PARALLEL_ROWS {
+            gather(&self.direct, codes, NO_ROW)
+        } else {
+            codes.par_iter().with_min_len(PARALLEL_ROWS / 4).map(noted).collect()
         };
         if !has_new.into_inner() {
             return ids;
@@ -276,8 +281,11 @@ impl Coder {
         for (ids, codes) in
             ids.chunks_mut(256).zip(codes.chunks(256)).filter(|(ids, _)| ids.contains(&NO_ROW))
         {
-            let misses = ids.iter_mut().zip(codes).filter(|(id, _)| **id == NO_ROW);
-            misses.for_each(|(id, &code)| *id = self.insert_number(code.into()));
+            for (id, &code) in ids.iter_mut().zip(codes) {
+                if *id == NO_ROW {
+                    *id = self.insert_number(code.into());
+                }
+            }
         }
         ids
     }

@@ -6,6 +6,7 @@ use super::sort::sort_rows;
 use crate::column::{Column, NO_ROW, memory};
 use crate::error::Result;
 
+/// Which labels a join of two lists keeps.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keep {
     Either,

@@ -7,7 +7,9 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 pub fn add_multiple(target: &mut [f64], factor: f64, source: &[f64]) {
-    target.iter_mut().zip(source).for_each(|(target, source)| *target += factor * source);
+    for (target, source) in target.iter_mut().zip(source) {
+        *target += factor * source;
+    }
 }
 
 pub fn identity(size: usize) -> Columns {
@@ -110,6 +112,7 @@ fn orthogonalise(columns: &mut Columns) -> Columns {
     rotations
 }
 
+/// A fit by least squares.
 pub struct LeastSquares {
     /// Of all the best fits, the shortest.
     pub coefficients: Vec<f64>,
@@ -141,10 +144,9 @@ pub fn least_squares(factors: &[Vec<f64>], response: &[f64]) -> LeastSquares {
             continue;
         }
         add_multiple(&mut fit.coefficients, dot(column, &target) / squared, direction);
-        fit.variance_factors
-            .iter_mut()
-            .zip(direction)
-            .for_each(|(sum, share)| *sum += share * share / squared);
+        for (sum, share) in fit.variance_factors.iter_mut().zip(direction) {
+            *sum += share * share / squared;
+        }
     }
     fit
 }

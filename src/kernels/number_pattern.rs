@@ -56,14 +56,28 @@ impl Section {
         let (whole, decimals) = number.split_once('.').unwrap_or((number, ""));
         let optional_decimals = decimals.trim_start_matches('0');
         let group = whole.rsplit_once(',').map(|(_, group)| group.len());
-        if optional_decimals.contains(|c| c != '#') { return Err("after the point, every 0 must come before every #"); }
- if whole.matches(',').count() > 1 || group == Some(0) { return Err("it takes one comma, followed by digits"); }
- if exponent_digits == Some(0) { return Err("E must be followed by 0"); }
- if exponent_digits.is_some() && suffix.contains('%') { return Err("it cannot have both E and %"); }
- Ok(Self { prefix: prefix.to_owned(), suffix: suffix.to_owned(),
- whole_digits: whole.matches('0').count().max(usize::from(!whole.is_empty())), group,
- least_decimals: decimals.len() - optional_decimals.len(), most_decimals: decimals.len(), exponent_digits })
-}
+        if optional_decimals.contains(|c| c != '#') {
+            return Err("after the point, every 0 must come before every #");
+        }
+        if whole.matches(',').count() > 1 || group == Some(0) {
+            return Err("it takes one comma, followed by digits");
+        }
+        if exponent_digits == Some(0) {
+            return Err("E must be followed by 0");
+        }
+        if exponent_digits.is_some() && suffix.contains('%') {
+            return Err("it cannot have both E and %");
+        }
+        Ok(Self {
+            prefix: prefix.to_owned(),
+            suffix: suffix.to_owned(),
+            whole_digits: whole.matches('0').count().max(usize::from(!whole.is_empty())),
+            group,
+            least_decimals: decimals.len() - optional_decimals.len(),
+            most_decimals: decimals.len(),
+            exponent_digits,
+        })
+    }
 
     fn format(&self, magnitude: &str) -> String {
         let mut number = Digits::new(magnitude);

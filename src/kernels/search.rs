@@ -36,7 +36,9 @@ pub fn contains(column: &Column, value: &Scalar) -> Option<bool> {
             let text = value.as_bytes()?;
             Some((0..column.len()).any(|row| column.bytes(row) == text))
         }
-        (data, &Scalar::Int(ty, value)) if ty == column.ty() || ty.is_integral() && column.ty().is_integral() => {
+        (data, &Scalar::Int(ty, value))
+            if ty == column.ty() || ty.is_integral() && column.ty().is_integral() =>
+        {
             with_native!(data,
                 values => Some(values.iter().any(|own| own.to_i64() == value)),
                 _ => None,

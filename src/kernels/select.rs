@@ -49,7 +49,8 @@ pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Result<Column> {
     }
     let (condition, yes, no) = (stored::<i8>(&condition), as_type(yes, ty)?, as_type(no, ty)?);
     if yes.is_flat() && no.is_flat() {
-        with_native!(yes.data(), values => return Ok(Column::new(ty, each(condition, values, stored(&no), Native::NULL))),
+        with_native!(yes.data(),
+            yes => return Ok(Column::new(ty, each(condition, yes, stored(&no), Native::NULL))),
             Data::Symbol(yes) => if let Data::Symbol(no) = no.data() {
                 return Ok(Column::from_codes(each(condition, yes, no, symbols::NULL)));
             },
@@ -83,8 +84,8 @@ pub fn fill_nulls(values: &Column, filling: &Column) -> Result<Column> {
 
 /// The greater or lesser of each pair. Null is the lowest value, unless `ignore_nulls`.
 pub fn extreme(a: &Column, b: &Column, greatest: bool, ignore_nulls: bool) -> Result<Column> {
-    let result =
-        choose(&if greatest { Comparison::Ge } else { Comparison::Le }.columns(a, b)?, a, b)?;
+    let beats = if greatest { Comparison::Ge } else { Comparison::Le };
+    let result = choose(&beats.columns(a, b)?, a, b)?;
     if ignore_nulls && !greatest {
         fill_nulls(&result, &extreme(a, b, true, true)?)
     } else {

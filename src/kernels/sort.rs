@@ -52,7 +52,9 @@ fn dense_ranks<K: Ord + Send>(
     let mut groups: Vec<(K, usize)> = present.map(|(group, row)| (key(row), group)).collect();
     sort_in_place(&mut groups);
     let mut ranks = vec![NULL_I64; firsts.len()];
-    groups.into_iter().zip(0..).for_each(|((_, group), rank)| ranks[group] = rank);
+    for ((_, group), rank) in groups.into_iter().zip(0..) {
+        ranks[group] = rank;
+    }
     Ok(gather(&ranks, &ids, NULL_I64).into())
 }
 
@@ -77,8 +79,13 @@ fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
     }
     if range < (keys.len() as u64).min(1 << 20) {
         let mut starts = vec![0_u32; range as usize + 1];
-        keys.iter().for_each(|&key| starts[place(key) as usize] += 1);
-        starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        for &key in keys {
+            starts[place(key) as usize] += 1;
+        }
+        let mut next = 0;
+        for start in &mut starts {
+            (*start, next) = (next, next + *start);
+        }
         let mut positions = vec![0; keys.len()];
         for (&key, position) in keys.iter().zip(0..) {
             let start = &mut starts[place(key) as usize];
@@ -120,7 +127,8 @@ pub fn sort_rows(keys: &[(Column, bool)]) -> Result<Vec<u32>> {
 
 /// The order of two rows of columns that have one type, or are both text.
 pub fn compare_rows(a: &Column, i: usize, b: &Column, j: usize) -> Ordering {
-    with_native!(a.data(), values => values[i].partial_cmp(&stored(b)[j]).unwrap_or(Ordering::Equal),
+    with_native!(a.data(),
+        values => values[i].partial_cmp(&stored(b)[j]).unwrap_or(Ordering::Equal),
         _ => a.bytes(i).cmp(b.bytes(j)),
     )
 }
@@ -194,16 +202,21 @@ mod tests {
 
     type Keys = (Option<i64>, Option<i64>);
 
+    fn small_key() -> impl Strategy<Value = Option<i64>> {
+        prop::option::of(-3_i64..4)
+    }
+
     proptest! {
         /// The shift spreads the keys so that each of the three sorts is used.
         #[test]
         fn rows_sort_as_a_plain_stable_sort_does(
-            keys in prop::collection::vec((prop::option::of(-3_i64..4), prop::option::of(-3_i64..4)), 0..60),
+            keys in prop::collection::vec((small_key(), small_key()), 0..60),
             shift in prop::sample::select(vec![0, 20, 61]),
             ascending: bool,
         ) {
             let column = |key: fn(&Keys) -> Option<i64>| {
-                Column::from(keys.iter().map(|row| key(row).map_or(NULL_I64, |key| key << shift)).collect::<Vec<_>>())
+                let spread = |row| key(row).map_or(NULL_I64, |key| key << shift);
+                Column::from(keys.iter().map(spread).collect::<Vec<_>>())
             };
             let mut expected: Vec<u32> = (0..keys.len() as u32).collect();
             expected.sort_by(|&a, &b| {
@@ -211,7 +224,8 @@ mod tests {
                 if ascending { a.0.cmp(&b.0) } else { b.0.cmp(&a.0) }.then(a.1.cmp(&b.1))
             });
             let reals = column(|row| row.1).cast(crate::column::Type::Double).unwrap();
-            prop_assert_eq!(sort_rows(&[(column(|row| row.0), ascending), (reals, true)]).unwrap(), expected);
+            let rows = sort_rows(&[(column(|row| row.0), ascending), (reals, true)]).unwrap();
+            prop_assert_eq!(rows, expected);
         }
     }
 }

@@ -5,6 +5,7 @@ use chrono::Months;
 use crate::column::{Column, Duration, NULL_I64, Type, Unit, calendar};
 use crate::error::Result;
 
+/// A duration as it applies to one temporal type.
 #[derive(Clone, Copy)]
 pub enum Span {
     Ticks(i64),

@@ -25,6 +25,7 @@ impl Piece {
     }
 }
 
+/// A pattern of fields and separators that has been checked.
 pub struct TimePattern {
     pieces: Vec<Piece>,
 }
@@ -64,10 +65,18 @@ impl TimePattern {
     /// The coarsest type that holds every field, if the pattern has any.
     pub fn natural_type(&self) -> Option<Type> {
         // From the finest field: the letters, the type with a date, and the type without.
- const TYPES: [(&str, Type, Type); 7] = [("n", Type::NanoTimestamp, Type::NanoTime), ("S", Type::Timestamp, Type::Time), ("s", Type::DateTime, Type::Second), ("m", Type::DateTime, Type::Minute), ("Hh", Type::DateHour, Type::Minute), ("d", Type::Date, Type::Date), ("yM", Type::Month, Type::Month)];
- let &(_, dated, undated) = TYPES.iter().find(|(letters, ..)| self.has(letters))?;
- Some(if self.has_date() { dated } else { undated })
-}
+        const TYPES: [(&str, Type, Type); 7] = [
+            ("n", Type::NanoTimestamp, Type::NanoTime),
+            ("S", Type::Timestamp, Type::Time),
+            ("s", Type::DateTime, Type::Second),
+            ("m", Type::DateTime, Type::Minute),
+            ("Hh", Type::DateHour, Type::Minute),
+            ("d", Type::Date, Type::Date),
+            ("yM", Type::Month, Type::Month),
+        ];
+        let &(_, dated, undated) = TYPES.iter().find(|(letters, ..)| self.has(letters))?;
+        Some(if self.has_date() { dated } else { undated })
+    }
 
     /// A value of a temporal type, which is null if the text does not fit the pattern.
     pub fn parse(&self, text: &str, ty: Type) -> Scalar {

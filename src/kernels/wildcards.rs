@@ -27,7 +27,9 @@ fn matches_pieces<'a>(text: &str, mut pieces: impl DoubleEndedIterator<Item = &'
         rest = later;
     }
     let mut ending = rest.chars().rev();
-    last.chars().rev().all(|wanted| ending.next().is_some_and(|found| wanted == '?' || wanted == found))
+    last.chars()
+        .rev()
+        .all(|wanted| ending.next().is_some_and(|found| wanted == '?' || wanted == found))
 }
 
 /// What follows `piece` at the start of `text`.

@@ -210,4 +210,3 @@ pub fn numbers(column: &Column) -> Result<Vec<f64>> {
         .map(|&value| if value.is_null() || !value.is_finite() { f64::NAN } else { value })
         .collect())
 }
-

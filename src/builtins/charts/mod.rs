@@ -143,9 +143,13 @@ fn plot_histogram(call: &mut Call) -> Result<Value> {
 }
 
 fn save_plot(call: &mut Call) -> Result<Value> {
-    let Some(chart) = call.arg("chart").as_object::<Chart>() else { return Err(call.wrong("chart", "a chart from plot or plotHist")) };
+    let Some(chart) = call.arg("chart").as_object::<Chart>() else {
+        return Err(call.wrong("chart", "a chart from plot or plotHist"));
+    };
     let (path, drawing) = (resolve(call.host, &call.string("filename")?)?, svg::draw(chart));
-    replace_file(&path, |file| file.write_all(drawing.as_bytes()).map_err(failure("write", &path)))?;
+    replace_file(&path, |file| {
+        file.write_all(drawing.as_bytes()).map_err(failure("write", &path))
+    })?;
     Ok(Value::Nothing)
 }
 

@@ -99,7 +99,9 @@ fn load_plugin(call: &mut Call) -> Result<Value> {
 
 /// The rows that were loaded, once the user has been told what happened to them.
 pub fn warned(host: &mut dyn Host, loaded: Loaded) -> Frame {
-    for warning in &loaded.warnings { host.warn(warning); }
+    for warning in &loaded.warnings {
+        host.warn(warning);
+    }
     loaded.rows
 }
 
@@ -115,9 +117,10 @@ pub fn load_parquet(call: &mut Call) -> Result<Frame> {
     let selection = selection(call, &files)?;
     let start = call.count("startRowGroup")?;
     if start > 0 && start >= files.row_groups() {
-        return Err(
-            call.wrong("startRowGroup", &format!("below the file's {} row groups", files.row_groups()))
-        );
+        return Err(call.wrong(
+            "startRowGroup",
+            &format!("below the file's {} row groups", files.row_groups()),
+        ));
     }
     let count =
         call.optional("rowGroupNum", Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
@@ -136,7 +139,9 @@ pub fn selection(call: &Call, files: &ParquetFiles) -> Result<Selection> {
         || !wanted.is_sorted_by(|a, b| a < b)
         || wanted.iter().any(|&position| position >= files.width())
     {
-        return Err(call.wrong("columnsToLoad", &format!("ascending positions below {}", files.width())));
+        return Err(
+            call.wrong("columnsToLoad", &format!("ascending positions below {}", files.width()))
+        );
     }
     let Some(schema) = call.optional("schema", Call::frame)? else {
         return files.select(wanted, None);
@@ -164,7 +169,11 @@ fn save_parquet(call: &mut Call) -> Result<Value> {
         ("gzip", Compression::GZIP(Default::default())),
         ("zstd", Compression::ZSTD(Default::default())),
     ];
-    let method = if call.has("compressMethod") { call.choice("compressMethod", &methods)? } else { Compression::UNCOMPRESSED };
+    let method = if call.has("compressMethod") {
+        call.choice("compressMethod", &methods)?
+    } else {
+        Compression::UNCOMPRESSED
+    };
     let (rows, path) = (call.frame(0)?, path(call, "fileName")?);
     exchange::parquet::save(&path, &rows, method).map(|()| Value::Nothing)
 }
@@ -187,13 +196,20 @@ fn load_feather(call: &mut Call) -> Result<Value> {
 fn feather_schema(call: &mut Call) -> Result<Value> {
     let fields = feather::fields(&path(call, "filePath")?)?;
     let part = |at: usize| Column::from_strings(fields.iter().map(|field| &field[at]));
-    Ok(Frame::from_pairs([("name", part(0)?), ("type", part(1)?), ("DolphinDBType", part(2)?)])?.into())
+    Ok(Frame::from_pairs([("name", part(0)?), ("type", part(1)?), ("DolphinDBType", part(2)?)])?
+        .into())
 }
 
 fn save_feather(call: &mut Call) -> Result<Value> {
-    let methods = [("lz4", Some(CompressionType::LZ4_FRAME)), ("zstd", Some(CompressionType::ZSTD)), ("uncompressed", None)];
+    let methods = [
+        ("lz4", Some(CompressionType::LZ4_FRAME)),
+        ("zstd", Some(CompressionType::ZSTD)),
+        ("uncompressed", None),
+    ];
     let method = call.choice("compressMethod", &methods)?;
-    let level = call.optional("compressionLevel", Call::int)?.filter(|_| method == Some(CompressionType::ZSTD));
+    let level = call
+        .optional("compressionLevel", Call::int)?
+        .filter(|_| method == Some(CompressionType::ZSTD));
     // The library of zstd takes a level beyond its range for the nearest that it has.
     let level = level.map(|level| level.clamp(-999, 22) as i32);
     feather::save(&path(call, "filePath")?, &call.frame("table")?, method, level)?;

@@ -130,22 +130,29 @@ pub fn plain_settings(url: String) -> Settings {
 
 fn open_or_create(call: &Call) -> Result<Arc<Database>> {
     let word = |name: &str, words: &[&'static str]| {
- let choices: Vec<_> = words.iter().map(|&word| (word, word)).collect();
- call.choice(name, &choices).map(String::from)
- };
- let has_scheme = call.has("partitionType");
- let settings = Settings {
- url: call.optional("directory", Call::string)?.unwrap_or_default(),
- engine: word("engine", &["OLAP", "TSDB", "PKEY"])?,
- atomic: word("atomic", &["TRANS", "CHUNK"])?,
- chunk_granularity: word("chunkGranularity", &["TABLE", "DATABASE"])?,
- levels: if has_scheme { levels(call)? } else { Vec::new() },
- };
- let database = if has_scheme || !settings.url.starts_with("dfs://") { Database::open_or_create(call.host, settings.clone())? } else { Database::open(call.host, &settings.url)? };
-// Values and ranges can have been added since.
+        let choices: Vec<_> = words.iter().map(|&word| (word, word)).collect();
+        call.choice(name, &choices).map(String::from)
+    };
+    let has_scheme = call.has("partitionType");
+    let settings = Settings {
+        url: call.optional("directory", Call::string)?.unwrap_or_default(),
+        engine: word("engine", &["OLAP", "TSDB", "PKEY"])?,
+        atomic: word("atomic", &["TRANS", "CHUNK"])?,
+        chunk_granularity: word("chunkGranularity", &["TABLE", "DATABASE"])?,
+        levels: if has_scheme { levels(call)? } else { Vec::new() },
+    };
+    let database = if has_scheme || !settings.url.starts_with("dfs://") {
+        Database::open_or_create(call.host, settings.clone())?
+    } else {
+        Database::open(call.host, &settings.url)?
+    };
+    // Values and ranges can have been added since.
     let is_alike = |(own, given): (&Level, &Level)| {
-        let starts_alike = || match (own.values(), given.values()) { (Ok(own), Ok(given)) => own.scalars().take(given.len()).eq(given.scalars()), _ => false };
-(own.kind, own.ty(), own.count, &own.lists)
+        let starts_alike = || match (own.values(), given.values()) {
+            (Ok(own), Ok(given)) => own.scalars().take(given.len()).eq(given.scalars()),
+            _ => false,
+        };
+        (own.kind, own.ty(), own.count, &own.lists)
             == (given.kind, given.ty(), given.count, &given.lists)
             && (own.kind == Kind::Value || starts_alike())
     };
@@ -161,7 +168,8 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
 /// The scheme that `partitionType` and `partitionScheme` give.
 pub fn levels(call: &Call) -> Result<Vec<Level>> {
     let kind = call.count("partitionType").ok().and_then(|code| Kind::ALL.get(code).copied());
-    let kind = kind.ok_or_else(|| call.wrong("partitionType", "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
+    let kind =
+        kind.ok_or_else(|| call.wrong("partitionType", "VALUE, RANGE, HASH, LIST, COMPO or SEQ"))?;
     let count = |value: &Value| {
         value
             .as_scalar()?
@@ -170,7 +178,9 @@ pub fn levels(call: &Call) -> Result<Vec<Level>> {
             .filter(|&count| count > 0)
     };
     let level = match kind {
-        Kind::Value | Kind::Range => Level::new(kind, &call.column("partitionScheme")?, Vec::new(), 0),
+        Kind::Value | Kind::Range => {
+            Level::new(kind, &call.column("partitionScheme")?, Vec::new(), 0)
+        }
         Kind::Seq => {
             let count = count(call.arg("partitionScheme"))
                 .ok_or_else(|| call.wrong("partitionScheme", "a positive number of partitions"))?;
@@ -181,9 +191,10 @@ pub fn levels(call: &Call) -> Result<Vec<Level>> {
                 Level::new(kind, &Column::empty(ty.to_data_type()?), Vec::new(), count as u32)
             }
             _ => {
-                return Err(
-                    call.wrong("partitionScheme", "a type and a number of buckets, such as [SYMBOL, 10]")
-                );
+                return Err(call.wrong(
+                    "partitionScheme",
+                    "a type and a number of buckets, such as [SYMBOL, 10]",
+                ));
             }
         },
         Kind::List => {
@@ -208,7 +219,10 @@ pub fn levels(call: &Call) -> Result<Vec<Level>> {
                 call.arg("partitionScheme").items().iter().map(only_level).collect();
             let levels = levels.filter(|levels| (2..=3).contains(&levels.len()));
             return levels.ok_or_else(|| {
-                call.wrong("partitionScheme", "two or three databases, each with a scheme of one level")
+                call.wrong(
+                    "partitionScheme",
+                    "two or three databases, each with a scheme of one level",
+                )
             });
         }
     };

@@ -61,7 +61,11 @@ fn exists(call: &mut Call) -> Result<Value> {
     for path in call.strings("path")? {
         found.push(!path.is_empty() && io::resolve(call.host, &path)?.exists());
     }
-    Ok(if call.arg(0).as_scalar().is_some() { found[0].into() } else { Column::from_bools(found).into() })
+    Ok(if call.arg(0).as_scalar().is_some() {
+        found[0].into()
+    } else {
+        Column::from_bools(found).into()
+    })
 }
 
 fn make_folder(call: &mut Call) -> Result<Value> {
@@ -78,7 +82,8 @@ fn delete_file(call: &mut Call) -> Result<Value> {
 
 fn delete_folder(call: &mut Call) -> Result<Value> {
     let (path, keeps_root) = (path(call, "directory")?, call.flag("keepRootDir")?);
-    let deleted = if call.flag("recursive")? { fs::remove_dir_all(&path) } else { fs::remove_dir(&path) };
+    let deleted =
+        if call.flag("recursive")? { fs::remove_dir_all(&path) } else { fs::remove_dir(&path) };
     deleted.map_err(failure("delete", &path))?;
     if keeps_root {
         fs::create_dir(&path).map_err(failure("delete", &path))?;
@@ -110,7 +115,10 @@ fn files(call: &mut Call) -> Result<Value> {
     let table = Frame::from_pairs([
         ("filename", Column::from_strings(entries.iter().map(|entry| &entry.0))?),
         ("isDir", Column::from_bools(entries.iter().map(|entry| entry.1.is_dir()))),
-        ("fileSize", numbers(|file| if file.is_dir() { Some(0) } else { file.len().try_into().ok() })),
+        (
+            "fileSize",
+            numbers(|file| if file.is_dir() { Some(0) } else { file.len().try_into().ok() }),
+        ),
         ("lastAccessed", numbers(|file| millis(file.accessed()))),
         ("lastModified", numbers(|file| millis(file.modified()))),
     ])?;

@@ -72,7 +72,7 @@ impl Object for OpenFile {
 fn open(call: &mut Call) -> Result<Value> {
     let modes = ["r", "r+", "w", "w+", "a", "a+"].map(|mode| (mode, mode));
     let (mode, path) = (call.choice("mode", &modes)?, super::path(call, "name")?);
-let mut options = File::options();
+    let mut options = File::options();
     options.read(mode.contains(['r', '+'])).write(mode != "r").create(!mode.starts_with('r'));
     let mut file = options
         .truncate(mode.starts_with('w'))
@@ -122,7 +122,9 @@ fn write_lines(call: &mut Call) -> Result<Value> {
     let (lines, start) = (call.strings("object")?, call.count("offset")?);
     let length = call.optional("length", Call::count)?;
     let end = length.map_or(lines.len(), |length| start.saturating_add(length));
-    let Some(lines) = lines.get(start..end) else { bail!("offset and length must be within the {} lines", lines.len()) };
+    let Some(lines) = lines.get(start..end) else {
+        bail!("offset and length must be within the {} lines", lines.len())
+    };
     write(call, lines)
 }
 

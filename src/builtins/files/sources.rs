@@ -172,8 +172,11 @@ fn map_reduce(call: &mut Call) -> Result<Value> {
     let Value::Tuple(sources) = call.arg(0).clone() else {
         return Err(call.wrong(0, "a tuple of data sources"));
     };
-    let (map, reduce, last) =
-        (call.function(1)?, call.optional("reduceFunc", Call::function)?, call.optional("finalFunc", Call::function)?);
+    let (map, reduce, last) = (
+        call.function(1)?,
+        call.optional("reduceFunc", Call::function)?,
+        call.optional("finalFunc", Call::function)?,
+    );
     let mut results: Vec<Value> = Vec::new();
     for source in &sources.items {
         call.host.poll()?;
@@ -195,8 +198,10 @@ fn map_reduce(call: &mut Call) -> Result<Value> {
 }
 
 fn text_sources(call: &mut Call) -> Result<Value> {
-    let Ok(megabytes @ ..=2048) = call.positive("chunkSize") else { return Err(call.wrong("chunkSize", "from 1 to 2048")) };
-let (mut file, name) = (text::open(call, Vec::new())?, call.string(0)?);
+    let Ok(megabytes @ ..=2048) = call.positive("chunkSize") else {
+        return Err(call.wrong("chunkSize", "from 1 to 2048"));
+    };
+    let (mut file, name) = (text::open(call, Vec::new())?, call.string(0)?);
     let chunks = file.chunks(megabytes << 20)?;
     if !call.has("schema") {
         file.settle(&chunks, &mut |_| call.host.poll())?;
@@ -238,8 +243,7 @@ fn load_text(call: &mut Call) -> Result<Value> {
         text::within_memory(if has_transform { TRANSFORMED_BYTES } else { text::CHUNK_BYTES });
     let body = file.body();
     let total = body.bytes.len();
-    let chunks = if call.flag("atomic")? && has_transform || total <= size
-    {
+    let chunks = if call.flag("atomic")? && has_transform || total <= size {
         vec![body]
     } else {
         file.chunks(size)?
@@ -247,7 +251,9 @@ fn load_text(call: &mut Call) -> Result<Value> {
     if chunks.len() > 1 && !call.has("schema") {
         // A first reading finds the types, and any fault of the file before a table is made for it.
         file.settle(&chunks, &mut |rows| {
-            if let Some(schema) = &destination { schema.conform(rows.into_columns())?; }
+            if let Some(schema) = &destination {
+                schema.conform(rows.into_columns())?;
+            }
             call.host.poll()
         })?;
     }
@@ -271,11 +277,15 @@ fn load_parquet(call: &mut Call) -> Result<Value> {
 
 /// The kind of file that rows come from.
 #[derive(Clone, Copy, PartialEq)]
-enum Format { Text, Parquet }
+enum Format {
+    Text,
+    Parquet,
+}
 
 /// The table that the first two arguments name, if there is one.
 fn existing_table(call: &mut Call) -> Result<Option<Arc<StoredTable>>> {
-    let (database, name) = (handle(call, 0)?, call.optional("tableName", Call::string)?.unwrap_or_default());
+    let (database, name) =
+        (handle(call, 0)?, call.optional("tableName", Call::string)?.unwrap_or_default());
     if database.has_table(&name) { database.table(&name).map(Some) } else { Ok(None) }
 }
 

@@ -131,7 +131,8 @@ fn by_column(call: &Call, parameter: &str, schema: &Frame) -> Result<Vec<(usize,
 
 fn exists(call: &mut Call) -> Result<Value> {
     let (url, name) = (call.string("dbUrl")?, call.string("tableName")?);
-    Ok((database::exists(call.host, &url) && Database::open(call.host, &url)?.has_table(&name)).into())
+    Ok((database::exists(call.host, &url) && Database::open(call.host, &url)?.has_table(&name))
+        .into())
 }
 
 fn drop_table(call: &mut Call) -> Result<Value> {
@@ -181,7 +182,9 @@ fn create_like(call: &mut Call) -> Result<Value> {
         _ => (call.table(1)?.schema(), Vec::new()),
     };
     let table = Table::new(create(call, &database, &schema)?);
-    for part in rows { table.insert(call.host, &[part])?; }
+    for part in rows {
+        table.insert(call.host, &[part])?;
+    }
     Ok(table.into())
 }
 
@@ -213,12 +216,12 @@ fn partition_column(call: &mut Call, text: &str, schema: &Frame) -> Result<Parti
 /// Makes a table from whichever of the arguments of `createPartitionedTable` this function has.
 pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Arc<StoredTable>> {
     let settings = database.settings()?;
-    let mut definition = Definition {
-        soft_delete: call.flag("softDelete")?,
-        ..Definition::default()
-    };
+    let mut definition =
+        Definition { soft_delete: call.flag("softDelete")?, ..Definition::default() };
     definition.set_columns(schema);
-    if call.has("encryptMode") { call.choice("encryptMode", &[("plaintext", ())])?; }
+    if call.has("encryptMode") {
+        call.choice("encryptMode", &[("plaintext", ())])?;
+    }
     if call.has("compressMethods") {
         for (position, method) in by_column(call, "compressMethods", schema)? {
             if !["lz4", "delta", "zstd", "chimp"].contains(&method.as_str()) {
@@ -299,15 +302,18 @@ fn load(call: &mut Call) -> Result<Value> {
 
 fn load_by_query(call: &mut Call) -> Result<Value> {
     match call.arg(0).clone() {
-        Value::Code(query) if matches!(query.kind, ExprKind::Query(_)) => call.host.evaluate(&query),
+        Value::Code(query) if matches!(query.kind, ExprKind::Query(_)) => {
+            call.host.evaluate(&query)
+        }
         _ => Err(call.wrong(0, "SQL metacode")),
     }
 }
 
 fn save(call: &mut Call) -> Result<Value> {
     let rows = call.frame(1)?;
-    let Some(name) =
-        call.optional("tableName", Call::string)?.or_else(|| call.label(1).map(ToString::to_string))
+    let Some(name) = call
+        .optional("tableName", Call::string)?
+        .or_else(|| call.label(1).map(ToString::to_string))
     else {
         return Err(call.wrong("tableName", "a name"));
     };

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::path;
 use super::progress::Progress;
-use crate::kernels::time_pattern::TimePattern;
 use crate::column::{Column, ColumnType, Frame, calendar, memory};
 use crate::error::{Error, Result, bail};
 use crate::function::{Call, builtins};
 use crate::io;
 use crate::io::text::{ColumnSpec, Options, Pattern, SaveOptions, TextFile};
+use crate::kernels::time_pattern::TimePattern;
 use crate::value::Value;
 
 builtins! {
@@ -68,16 +68,22 @@ pub fn within_memory(chunk_bytes: usize) -> usize {
 }
 
 fn separator(call: &Call, name: &str) -> Result<Option<String>> {
-    if !call.has(name) { return Ok(None); }
- let text = match call.scalar(name)?.as_i64() { Some(code @ 1..128) => char::from(code as u8).to_string(), _ => call.string(name)? };
- if text.contains(['\n', '\r', '"']) { return Err(call.wrong(name, "free of quotes and line ends")); }
- Ok(if text.is_empty() { None } else { Some(text) })
+    if !call.has(name) {
+        return Ok(None);
+    }
+    let text = match call.scalar(name)?.as_i64() {
+        Some(code @ 1..128) => char::from(code as u8).to_string(),
+        _ => call.string(name)?,
+    };
+    if text.contains(['\n', '\r', '"']) {
+        return Err(call.wrong(name, "free of quotes and line ends"));
+    }
+    Ok(if text.is_empty() { None } else { Some(text) })
 }
 
 /// Opens the file that the arguments name. `destination` has the types of the table that its rows
 /// are for, if any.
 pub fn open(call: &Call, destination: Vec<ColumnType>) -> Result<TextFile> {
-    
     let marker = call.optional("arrayMarker", Call::strings)?.map(|marks| marks.concat());
     let array_marker = match marker.as_deref().map(str::as_bytes) {
         None | Some(b"\"\"") => None,
@@ -125,7 +131,7 @@ pub fn column_specs(schema: &Frame) -> Result<Vec<ColumnSpec>> {
         let pattern = pattern(&cell("format").unwrap_or_default().to_string(), ty);
         Ok(ColumnSpec {
             pattern: pattern.map_err(|error| error.context(format!("schema, column '{name}'")))?,
-name,
+            name,
             ty,
             field: cell("col").map(|field| {
                 field.as_i64().and_then(|field| usize::try_from(field).ok()).unwrap_or(usize::MAX)
@@ -139,10 +145,7 @@ name,
     Ok(specs)
 }
 
-fn pattern(
-    format: &str,
-    ColumnType { element: ty, .. }: ColumnType,
-) -> Result<Option<Pattern>> {
+fn pattern(format: &str, ColumnType { element: ty, .. }: ColumnType) -> Result<Option<Pattern>> {
     if format.is_empty() || !ty.is_temporal() {
         return Ok(None);
     }
@@ -170,7 +173,9 @@ fn extract_schema(call: &mut Call) -> Result<Value> {
 }
 
 pub fn warn_of_guesses(call: &mut Call, file: &TextFile) {
-    for warning in file.warnings() { call.host.warn(&warning); }
+    for warning in file.warnings() {
+        call.host.warn(&warning);
+    }
 }
 
 pub fn first_empty_row(rows: &Frame) -> Option<usize> {
@@ -199,7 +204,10 @@ pub fn type_table(schema: &Frame) -> Result<Value> {
 
 /// What a text file is written for.
 #[derive(Clone, Copy, PartialEq)]
-enum Reader { Program, Spreadsheet }
+enum Reader {
+    Program,
+    Spreadsheet,
+}
 
 fn save_text(call: &mut Call, reader: Reader) -> Result<Value> {
     let value = match call.arg(0).clone() {
@@ -227,9 +235,9 @@ fn save_text(call: &mut Call, reader: Reader) -> Result<Value> {
         delimiter: separator(call, "delimiter")?.unwrap_or_else(|| ",".into()),
         append: call.flag("append")?,
         header: has_names && call.flag("header")?,
-        byte_order_mark: reader == Reader::Spreadsheet || call.choice("bom", &[("", false), ("UTF-8", true)])?,
+        byte_order_mark: reader == Reader::Spreadsheet
+            || call.choice("bom", &[("", false), ("UTF-8", true)])?,
         guard_formulas: reader == Reader::Spreadsheet,
     };
-    io::text::save(&path(call, "filename")?, &rows, &options)
-        .map(|()| Value::Nothing)
+    io::text::save(&path(call, "filename")?, &rows, &options).map(|()| Value::Nothing)
 }

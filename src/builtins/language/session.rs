@@ -1,11 +1,11 @@
 //! Output, and the variables, functions and scripts of the session.
 
 use super::introspection::{bytes, form_of, shape, type_of};
-use crate::kernels::wildcards::Wildcards;
 use crate::column::{Column, Frame, Scalar, Type};
 use crate::error::{Error, Result, bail};
 use crate::function::{Call, Class, Function, Intrinsic, builtins};
 use crate::ir::Name;
+use crate::kernels::wildcards::Wildcards;
 use crate::value::{Fit, Value};
 
 /// The release of DolphinDB whose manual this interpreter follows. Scripts and clients compare it.

@@ -253,7 +253,7 @@ fn cast(call: &mut Call) -> Result<Value> {
     if let Value::Pair(_) = call.arg(1) {
         let (rows, cols) = dimensions(call, 1)?;
         let values = flat_column(call, 0)?;
-return Ok(Matrix::new(values, rows, cols)?.into());
+        return Ok(Matrix::new(values, rows, cols)?.into());
     }
     if let Value::Function(conversion) = call.arg(1).clone() {
         return call.host.call(&conversion, &mut call.args[..1]);

@@ -78,49 +78,49 @@ pub(super) fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
     let mut pending = vec![(a.clone(), b.clone())];
     let mut compared_dicts = ahash::AHashSet::new();
     while let Some((a, b)) = pending.pop() {
-        let equal =
-            match (&a, &b) {
-                _ if a.is_void() || b.is_void() => a.is_void() && b.is_void(),
-                (Value::Scalar(_), Value::Scalar(_))
-                | (Value::Vector(_), Value::Vector(_))
-                | (Value::Pair(_), Value::Pair(_)) => {
-                    same_columns(&a.to_column()?, &b.to_column()?, tolerance)?
+        let equal = match (&a, &b) {
+            _ if a.is_void() || b.is_void() => a.is_void() && b.is_void(),
+            (Value::Scalar(_), Value::Scalar(_))
+            | (Value::Vector(_), Value::Vector(_))
+            | (Value::Pair(_), Value::Pair(_)) => {
+                same_columns(&a.to_column()?, &b.to_column()?, tolerance)?
+            }
+            (Value::Matrix(a), Value::Matrix(b)) => {
+                a.rows == b.rows && same_columns(&a.values, &b.values, tolerance)?
+            }
+            (Value::Tuple(a), Value::Tuple(b)) => {
+                pending.extend(a.items.iter().cloned().zip(b.items.iter().cloned()));
+                a.items.len() == b.items.len()
+            }
+            (Value::Set(a), Value::Set(b)) => {
+                let a = a.read().clone();
+                let b = b.read();
+                a.ty == b.ty && a.items == b.items
+            }
+            (Value::Dict(a), Value::Dict(b))
+                if !compared_dicts.insert((a.data_ptr(), b.data_ptr())) =>
+            {
+                true
+            }
+            (Value::Dict(a), Value::Dict(b)) => {
+                let a = a.read().clone();
+                let b = b.read();
+                for (key, value) in &a.entries {
+                    let Some(other) = b.entries.get(key) else { return Ok(false) };
+                    pending.push((value.clone(), other.clone()));
                 }
-                (Value::Matrix(a), Value::Matrix(b)) => {
-                    a.rows == b.rows && same_columns(&a.values, &b.values, tolerance)?
+                a.entries.len() == b.entries.len()
+            }
+            (Value::Table(a), Value::Table(b)) => {
+                let (a, b) = (a.read()?, b.read()?);
+                for (a, b) in a.columns().iter().zip(b.columns()) {
+                    pending.push((a.clone().into(), b.clone().into()));
                 }
-                (Value::Tuple(a), Value::Tuple(b)) => {
-                    pending.extend(a.items.iter().cloned().zip(b.items.iter().cloned()));
-                    a.items.len() == b.items.len()
-                }
-                (Value::Set(a), Value::Set(b)) => {
-                    let a = a.read().clone();
-                    let b = b.read();
-                    a.ty == b.ty && a.items == b.items
-                }
-                (Value::Dict(a), Value::Dict(b))
-                    if !compared_dicts.insert((a.data_ptr(), b.data_ptr())) =>
-                {
-                    true
-                }
-                (Value::Dict(a), Value::Dict(b)) => {
-                    let a = a.read().clone();
-                    let b = b.read();
-                    for (key, value) in &a.entries {
- let Some(other) = b.entries.get(key) else { return Ok(false) };
- pending.push((value.clone(), other.clone()));
- }
- a.entries.len() == b.entries.len()
-                        
-                }
-                (Value::Table(a), Value::Table(b)) => {
-                    let (a, b) = (a.read()?, b.read()?);
-                    for (a, b) in a.columns().iter().zip(b.columns()) { pending.push((a.clone().into(), b.clone().into())); }
-a.names() == b.names()
-                }
-                (Value::Function(a), Value::Function(b)) => a.name() == b.name(),
-                _ => false,
-            };
+                a.names() == b.names()
+            }
+            (Value::Function(a), Value::Function(b)) => a.name() == b.name(),
+            _ => false,
+        };
         if !equal {
             return Ok(false);
         }
@@ -146,4 +146,3 @@ fn eq_percent(call: &mut Call) -> Result<Value> {
     };
     Ok((x.len() == y.len() && x.to_f64s()?.iter().zip(&*y.to_f64s()?).all(close)).into())
 }
-

@@ -21,4 +21,3 @@ pub static FAMILIES: &[Family] = &[
     ("Mathematics", &functions::BUILTINS),
     ("Random numbers", &random::BUILTINS),
 ];
-

@@ -263,7 +263,6 @@ fn is_between(args: &[&Value]) -> Option<bool> {
     Some(Ge.holds_for(x, &range.get(0)).ok()? && Le.holds_for(x, &range.get(1)).ok()?)
 }
 
-
 fn logic(call: &mut Call, op: Logic) -> Result<Value> {
     lift::numbers(call.args, |operands| op.columns(&operands[0], &operands[1]))
 }

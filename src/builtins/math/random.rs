@@ -1,6 +1,5 @@
 //! Random numbers, from the node's one seedable generator.
 
-
 use rand::distr::weighted::WeightedIndex;
 use rand::distr::{Distribution, Uniform};
 use rand::seq::SliceRandom;
@@ -95,7 +94,10 @@ fn set_seed(call: &mut Call) -> Result<Value> {
 
 /// Shapes what `make` draws by `count`: a scalar without it, a vector for a number, a matrix for a
 /// pair.
-fn shaped(call: &Call, make: impl FnOnce(&mut Generator, usize) -> Result<Column>) -> Result<Value> {
+fn shaped(
+    call: &Call,
+    make: impl FnOnce(&mut Generator, usize) -> Result<Column>,
+) -> Result<Value> {
     let drawn = |count: usize| {
         memory::check_rows(count, 16)?;
         make(&mut call.runtime().random.lock(), count)
@@ -104,7 +106,11 @@ fn shaped(call: &Call, make: impl FnOnce(&mut Generator, usize) -> Result<Column
         Value::Pair(_) => {
             let (rows, cols) = dimensions(call, call.position("count"))?;
             let values = drawn(rows * cols)?;
-            Ok(if values.is_flat() { Matrix::new(values, rows, cols)?.into() } else { values.into() })
+            Ok(if values.is_flat() {
+                Matrix::new(values, rows, cols)?.into()
+            } else {
+                values.into()
+            })
         }
         count if count.is_void() => Ok(Value::cell(&drawn(1)?, 0)),
         _ => Ok(drawn(call.count("count")?)?.into()),
@@ -120,7 +126,7 @@ fn draw(
             return Err(call.wrong(index, "a finite number"));
         }
     }
-let distribution = distribution
+    let distribution = distribution
         .map_err(|cause| error!("the distribution's parameters are not valid: {cause}"))?;
     shaped(call, |random, count| {
         Ok(distribution.sample_iter(random).take(count).collect::<Vec<_>>().into())
@@ -186,9 +192,11 @@ fn discrete(call: &mut Call) -> Result<Value> {
     let (pool, weights) = (call.column(0)?, call.column(1)?);
     let weights = weights.to_f64s()?;
     let unusable = || call.wrong("p", "a positive weight for each element of v");
- if weights.len() != pool.len() || !weights.iter().sum::<f64>().is_finite() { return Err(unusable()); }
- let rows = WeightedIndex::new(&*weights).map_err(|_| unusable())?;
-shaped(call, |random, count| {
+    if weights.len() != pool.len() || !weights.iter().sum::<f64>().is_finite() {
+        return Err(unusable());
+    }
+    let rows = WeightedIndex::new(&*weights).map_err(|_| unusable())?;
+    shaped(call, |random, count| {
         Ok(pool
             .take(&rows.sample_iter(random).take(count).map(|row| row as u32).collect::<Vec<_>>()))
     })

@@ -40,7 +40,10 @@ pub enum Anchors {
 
 /// Which day stands for the turn of a month.
 #[derive(Clone, Copy)]
-pub enum Boundary { Start, End }
+pub enum Boundary {
+    Start,
+    End,
+}
 
 /// A rule that picks one day from any month.
 #[derive(Clone, Copy)]
@@ -104,10 +107,14 @@ impl Anchors {
             Self::Weekly { weekday } => index * 7 + weekday - 3,
             Self::Monthly { span, month, day } => day.of(index * span + month),
             Self::SemiMonthly { day, boundary } => {
- let first = first_day(index.div_euclid(2));
- match boundary { _ if index.rem_euclid(2) == 1 => first + day - 1, Boundary::Start => first, Boundary::End => first - 1 }
- }
-Self::FiscalQuarters { month, start, long_quarter } => {
+                let first = first_day(index.div_euclid(2));
+                match boundary {
+                    _ if index.rem_euclid(2) == 1 => first + day - 1,
+                    Boundary::Start => first,
+                    Boundary::End => first - 1,
+                }
+            }
+            Self::FiscalQuarters { month, start, long_quarter } => {
                 let (opening, quarter) = (index.div_euclid(4) * 12 + month, index.rem_euclid(4));
                 let extra_week =
                     start.of(opening + 12) - start.of(opening) > 52 * 7 && quarter >= long_quarter;

@@ -95,7 +95,7 @@ fn add(call: &mut Call) -> Result<Value> {
         }
         None => None,
     };
-    
+
     lift::zip(&call.args[..2], |columns| {
         let (times, amounts) = (&columns[0], &columns[1]);
         match (amounts.ty(), unit) {
@@ -162,7 +162,11 @@ fn is_passed_over(call: &Call, column: &Column) -> bool {
 fn differences(call: &mut Call) -> Result<Value> {
     let counted = counted(call)?;
     lift::zip(&call.args[..2], |x| {
-        if is_passed_over(call, &x[0]) { Ok(x[0].clone()) } else { difference(&x[0], &x[1], counted) }
+        if is_passed_over(call, &x[0]) {
+            Ok(x[0].clone())
+        } else {
+            difference(&x[0], &x[1], counted)
+        }
     })
 }
 
@@ -191,7 +195,8 @@ fn difference(later: &Column, earlier: &Column, counted: Counted) -> Result<Colu
     }
     let numbered =
         |dates| map_instants(dates, Type::Int, |days, _| Some(business_day_number(days)));
-    match counted { Counted::BusinessDays => Arithmetic::Sub.columns(&numbered(later)?, &numbered(earlier)?),
+    match counted {
+        Counted::BusinessDays => Arithmetic::Sub.columns(&numbered(later)?, &numbered(earlier)?),
         _ => Arithmetic::Sub.columns(later, earlier),
     }
 }
@@ -257,4 +262,3 @@ pub fn format_times(call: &mut Call) -> Result<Value> {
         Column::from_strings(column.to_i64s()?.iter().map(text))
     })
 }
-

@@ -54,7 +54,9 @@ fn bars(call: &mut Call) -> Result<Value> {
 
 /// Only a negative value can be rounded down out of its type's range.
 fn bar_scalar(args: &[&Value]) -> Option<Value> {
-    let [Value::Scalar(Scalar::Int(ty, value @ 0..)), Value::Scalar(length)] = args else { return None };
+    let [Value::Scalar(Scalar::Int(ty, value @ 0..)), Value::Scalar(length)] = args else {
+        return None;
+    };
     if !ty.is_integral() && !ty.is_temporal() {
         return None;
     }
@@ -83,31 +85,37 @@ fn bar(values: &Column, intervals: &Column, side: Side) -> Result<Column> {
             last.get().0
         }
     };
-    let steps = intervals.scalars().map(|length| step(&length, values.ty())).collect::<Result<Vec<_>>>()?;
- let rounded = zip_valid(&values.to_i64s()?, &steps, |value, step| match side {
- Side::Before => down(value, step), Side::After => down(-value, step).wrapping_neg() });
-Ok(edges(values.ty(), rounded))
+    let steps =
+        intervals.scalars().map(|length| step(&length, values.ty())).collect::<Result<Vec<_>>>()?;
+    let rounded = zip_valid(&values.to_i64s()?, &steps, |value, step| match side {
+        Side::Before => down(value, step),
+        Side::After => down(-value, step).wrapping_neg(),
+    });
+    Ok(edges(values.ty(), rounded))
 }
 
 fn daily_bars(call: &mut Call) -> Result<Value> {
     let of_day = |name: &str| {
- let times = call.column(name)?;
- if !times.ty().is_time_of_day() || times.is_empty() || has_null(&times) { return Err(call.wrong(name, "times of day")); }
- Ok(times.cast(Type::NanoTime)?.to_i64s()?.into_owned())
- };
- let (starts, length) = (of_day("timeOffset")?, call.scalar("n")?);
- let mut ends = Vec::new();
- if call.flag("mergeSessionEnd")? {
- ends = of_day("timeEnd")?;
- if ends.len() != starts.len() { return Err(call.wrong("timeEnd", "as long as timeOffset")); }
- }
- let offset_type = call.column("timeOffset")?.ty();
-each_column(call, TIMES, |column| {
+        let times = call.column(name)?;
+        if !times.ty().is_time_of_day() || times.is_empty() || has_null(&times) {
+            return Err(call.wrong(name, "times of day"));
+        }
+        Ok(times.cast(Type::NanoTime)?.to_i64s()?.into_owned())
+    };
+    let (starts, length) = (of_day("timeOffset")?, call.scalar("n")?);
+    let mut ends = Vec::new();
+    if call.flag("mergeSessionEnd")? {
+        ends = of_day("timeEnd")?;
+        if ends.len() != starts.len() {
+            return Err(call.wrong("timeEnd", "as long as timeOffset"));
+        }
+    }
+    let offset_type = call.column("timeOffset")?.ty();
+    each_column(call, TIMES, |column| {
         let tick = column.ty().tick_nanos().unwrap_or(1);
         let step = match length.ty() {
             Type::Duration => step(length, column.ty())?,
-            _ => (step(length, offset_type)?
-                .saturating_mul(offset_type.tick_nanos().unwrap_or(1))
+            _ => (step(length, offset_type)?.saturating_mul(offset_type.tick_nanos().unwrap_or(1))
                 / tick)
                 .max(1),
         };
@@ -131,23 +139,30 @@ each_column(call, TIMES, |column| {
 
 /// What a group of volumes is labelled by: its number, or the running total at one end.
 #[derive(Clone, Copy)]
-enum Label { Number, Left, Right }
+enum Label {
+    Number,
+    Left,
+    Right,
+}
 
-const LABELS: [(&str, Label); 3] = [("seq", Label::Number), ("left", Label::Left), ("right", Label::Right)];
+const LABELS: [(&str, Label); 3] =
+    [("seq", Label::Number), ("left", Label::Left), ("right", Label::Right)];
 
 fn volume_label_type(call: &Call) -> Result<ColumnType> {
- let ty = match call.choice("label", &LABELS)? {
- Label::Number => Type::Int,
- _ if call.type_of(0)?.element.is_integral() => Type::Long,
- _ => Type::Double,
- };
- Ok(ty.into())
+    let ty = match call.choice("label", &LABELS)? {
+        Label::Number => Type::Int,
+        _ if call.type_of(0)?.element.is_integral() => Type::Long,
+        _ => Type::Double,
+    };
+    Ok(ty.into())
 }
 
 fn volume_bars(call: &mut Call) -> Result<Value> {
- let (label, column) = (call.choice("label", &LABELS)?, call.vector(0)?);
- if !column.ty().is_numeric() { return Err(call.wrong(0, "a vector of numbers")); }
-let volumes: Vec<f64> = column
+    let (label, column) = (call.choice("label", &LABELS)?, call.vector(0)?);
+    if !column.ty().is_numeric() {
+        return Err(call.wrong(0, "a vector of numbers"));
+    }
+    let volumes: Vec<f64> = column
         .to_f64s()?
         .iter()
         .map(|&volume| if volume == NULL_F64 { 0.0 } else { volume })
@@ -171,5 +186,5 @@ let volumes: Vec<f64> = column
             (number, before, sum) = (number + 1.0, before + sum, 0.0);
         }
     }
-Ok(Column::from(labels).cast(volume_label_type(call)?.element)?.into())
+    Ok(Column::from(labels).cast(volume_label_type(call)?.element)?.into())
 }

@@ -3,8 +3,8 @@
 use chrono::{Datelike, NaiveDate};
 
 use super::{DATES, TIMES, anchors, each_column, map_instants};
-use crate::column::{NULL_I64, Scalar, Type};
 use crate::column::calendar::{self, NANOS_PER_SECOND, date_from_days};
+use crate::column::{NULL_I64, Scalar, Type};
 use crate::error::Result;
 use crate::function::{Call, Property, builtins};
 use crate::value::Value;
@@ -151,7 +151,11 @@ fn of_dates<T: Into<i64>>(call: &Call, result: Type, part: fn(&NaiveDate) -> T) 
 }
 
 #[inline(always)]
-fn of_date<T: Into<i64>>(args: &[&Value], result: Type, part: fn(&NaiveDate) -> T) -> Option<Value> {
+fn of_date<T: Into<i64>>(
+    args: &[&Value],
+    result: Type,
+    part: fn(&NaiveDate) -> T,
+) -> Option<Value> {
     of_day(args, result, |days| Some(part(&date_from_days(days)?).into()))
 }
 
@@ -176,7 +180,11 @@ fn from_sunday(days: i64) -> Option<i64> {
 }
 
 fn weekday(call: &mut Call) -> Result<Value> {
-    if call.flag("startFromSunday")? { of_days(call, Type::Int, from_sunday) } else { of_days(call, Type::Int, from_monday) }
+    if call.flag("startFromSunday")? {
+        of_days(call, Type::Int, from_sunday)
+    } else {
+        of_days(call, Type::Int, from_monday)
+    }
 }
 
 /// A field of a time of day: the length of its unit, and how many units it counts before it starts
@@ -202,7 +210,9 @@ impl Field {
 }
 
 fn of_times(call: &Call, field: Field) -> Result<Value> {
-    each_column(call, TIMES, |column| map_instants(column, Type::Int, |_, nanos| Some(field.at(nanos))))
+    each_column(call, TIMES, |column| {
+        map_instants(column, Type::Int, |_, nanos| Some(field.at(nanos)))
+    })
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ mod resampling;
 mod zones;
 
 pub(super) use self::arithmetic::format_times;
-use super::{Family};
+use super::Family;
 use crate::column::{Column, NULL_I64, Type, calendar};
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, lift};

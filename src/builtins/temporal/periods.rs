@@ -178,7 +178,8 @@ fn business_year_begin(call: &mut Call) -> Result<Value> {
 }
 
 fn fiscal_start(call: &Call) -> Result<DayOfMonth> {
-    let rule = if call.flag("nearest")? { DayOfMonth::NearestToLast } else { DayOfMonth::LastWeekday };
+    let rule =
+        if call.flag("nearest")? { DayOfMonth::NearestToLast } else { DayOfMonth::LastWeekday };
     Ok(rule(weekday(call)?))
 }
 
@@ -217,7 +218,7 @@ fn snap(call: &Call, anchors: Anchors, side: Side) -> Result<Value> {
 /// Finds each date's period among `boundaries`, and gives the day of the same number in `results`.
 fn snap_as(call: &Call, boundaries: Anchors, results: Anchors, side: Side) -> Result<Value> {
     let step = within(call, "n", 1..=i32::MAX.into())?;
-let offset = match call.optional("offset", Call::scalar)? {
+    let offset = match call.optional("offset", Call::scalar)? {
         Some(offset) if offset.ty().has_date() => offset.cast(Type::Date)?.as_i64(),
         Some(_) => return Err(call.wrong("offset", "a date")),
         None => None,

@@ -56,7 +56,8 @@ fn period_labels(call: &mut Call) -> Result<Value> {
         let extent = (known().min().unwrap_or(0), known().max().unwrap_or(0));
         let mut grid = Grid::new(call, column.ty(), extent)?;
         grid.label_right &= call.has("label") || matches!(grid.edges, Edges::Calendar(_));
-        let label = |&time: &i64| if time == NULL_I64 { time } else { grid.label(grid.period(time)) };
+        let label =
+            |&time: &i64| if time == NULL_I64 { time } else { grid.label(grid.period(time)) };
         Ok(Column::from_i64s(column.ty(), times.iter().map(label).collect()))
     })
 }
@@ -102,7 +103,7 @@ fn anchors(rule: &str) -> Option<Anchors> {
         "WOM" => months(1, DayOfMonth::Weekday { week: 0, weekday: 0 }),
         "LWOM" => months(1, DayOfMonth::LastWeekday(0)),
         "SM" => Anchors::SemiMonthly { day: 15, boundary: Boundary::End },
-"SMS" => Anchors::SemiMonthly { day: 15, boundary: Boundary::Start },
+        "SMS" => Anchors::SemiMonthly { day: 15, boundary: Boundary::Start },
         "RE" => Anchors::Monthly { span: 12, month: 0, day: fiscal },
         "REQ" => Anchors::FiscalQuarters { month: 0, start: fiscal, long_quarter: 1 },
         _ => {
@@ -110,16 +111,21 @@ fn anchors(rule: &str) -> Option<Anchors> {
             let (_, span) = [("M", 1), ("Q", 3), ("SA", 6), ("A", 12)]
                 .into_iter()
                 .find(|(name, _)| *name == period.strip_suffix('S').unwrap_or(period))?;
-            let day = match (rule.starts_with('B'), rule.ends_with('S')) { (false, false) => Last, (false, true) => First, (true, false) => LastBusiness, (true, true) => FirstBusiness };
- months(span, day)
-}
+            let day = match (rule.starts_with('B'), rule.ends_with('S')) {
+                (false, false) => Last,
+                (false, true) => First,
+                (true, false) => LastBusiness,
+                (true, true) => FirstBusiness,
+            };
+            months(span, day)
+        }
     })
 }
 
 impl Grid {
     /// Reads `rule`, `closed`, `label` and `origin`. `extent` is the first and last time.
- fn new(call: &Call, ty: Type, extent: (i64, i64)) -> Result<Grid> {
-const UNITS: [(&str, Unit); 7] = [
+    fn new(call: &Call, ty: Type, extent: (i64, i64)) -> Result<Grid> {
+        const UNITS: [(&str, Unit); 7] = [
             ("D", Unit::Day),
             ("H", Unit::Hour),
             ("min", Unit::Minute),
@@ -135,10 +141,12 @@ const UNITS: [(&str, Unit); 7] = [
         } else {
             text[..text.len() - rule.len()].parse::<i32>().ok().filter(|&count| count > 0)
         };
-        
+
         let from_end = call.arg("origin").as_str().is_some_and(|origin| origin.starts_with("end"));
         let usual = from_end || ["M", "A", "Q", "BM", "BA", "BQ", "W", "SA"].contains(&rule);
-        let side = |name: &str| { if call.has(name) { call.choice(name, &[("left", false), ("right", true)])
+        let side = |name: &str| {
+            if call.has(name) {
+                call.choice(name, &[("left", false), ("right", true)])
             } else {
                 Ok(usual)
             }
@@ -169,8 +177,12 @@ const UNITS: [(&str, Unit); 7] = [
                     ("end_day", midnight(extent.1).saturating_add(day)),
                 ];
                 let origin = call.scalar("origin")?;
- grid.origin = if origin.ty().is_temporal() { origin.cast(ty)?.as_i64().unwrap_or(0) } else { call.choice("origin", &named)? };
-}
+                grid.origin = if origin.ty().is_temporal() {
+                    origin.cast(ty)?.as_i64().unwrap_or(0)
+                } else {
+                    call.choice("origin", &named)?
+                };
+            }
             _ => {
                 refuse_calendar(rule)?;
                 return Err(call.wrong("rule", "a frequency such as \"M\" or \"5min\""));

@@ -1,10 +1,10 @@
 //! Hashes, keys, and bytes as text.
 
+use crate::builtins::shared::as_bytes;
+use crate::builtins::shared::columns_at;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
-use crate::builtins::shared::as_bytes;
-use crate::builtins::shared::columns_at;
 use md5::{Digest, Md5};
 
 use crate::builtins::find;
@@ -13,7 +13,6 @@ use crate::error::{Result, bail, error};
 use crate::function::{Call, Property, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
 use crate::value::Value;
-
 
 builtins! {
     /// The MD5 hash of each string, as an INT128.
@@ -87,7 +86,7 @@ fn stored_bytes(column: &Column, row: usize) -> Vec<u8> {
             values => bytemuck::bytes_of(&values[row]).into(),
             _ => column.bytes(row).into(),
         ),
-}
+    }
 }
 
 fn all_bytes(value: &Value, depth: usize) -> Result<Vec<u8>> {
@@ -95,7 +94,12 @@ fn all_bytes(value: &Value, depth: usize) -> Result<Vec<u8>> {
     if let Value::Tuple(tuple) = value
         && depth < DEEPEST
     {
-        let mut bytes = Vec::new(); for item in &tuple.items { bytes.extend(all_bytes(item, depth + 1)?); } return Ok(bytes);}
+        let mut bytes = Vec::new();
+        for item in &tuple.items {
+            bytes.extend(all_bytes(item, depth + 1)?);
+        }
+        return Ok(bytes);
+    }
     let column = value.to_column()?;
     match column.arrays().map_or(&column, |arrays| arrays.values()) {
         values if values.ty() == Type::Any => bail!("tuples may be nested at most {DEEPEST} deep"),
@@ -138,7 +142,9 @@ fn hex(call: &mut Call) -> Result<Value> {
 fn transcode(call: &Call, result: Type, convert: fn(&[u8]) -> Result<Vec<u8>>) -> Result<Value> {
     lift::map(call.arg(0), |column| {
         let (texts, mut results) = (as_bytes(column)?, Texts::default());
-        for row in 0..texts.len() { results.push(convert(texts.bytes(row))?)?; }
+        for row in 0..texts.len() {
+            results.push(convert(texts.bytes(row))?)?;
+        }
         Ok(Column::from_texts(result, results))
     })
 }

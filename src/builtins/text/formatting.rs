@@ -1,15 +1,14 @@
 //! Numbers to text and back.
 
 use super::placeholders::string_format;
-use crate::builtins::shared::lifted_type;
 use crate::builtins::shared::each_text;
-use crate::kernels::number_pattern::NumberPattern;
+use crate::builtins::shared::lifted_type;
 use crate::builtins::temporal::format_times;
 use crate::column::{Column, Scalar, Type};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, builtins, lift};
+use crate::kernels::number_pattern::NumberPattern;
 use crate::value::{Fit, Value};
-
 
 builtins! {
     /// `decimalFormat` for numbers, and `temporalFormat` for times.
@@ -95,4 +94,3 @@ fn leading_integer(text: &str, radix: u32, ty: Type) -> Result<Scalar> {
     }
     Ok(stored)
 }
-

@@ -94,7 +94,7 @@ fn described(name: &str, value: &Value, depth: usize) -> Result<Json> {
         let (size, ty) =
             (column.len().min(LONGEST), column.column_type().to_string().to_lowercase());
         let cells = (0..size).map(cell).collect::<Result<Json>>()?;
- let size = size.to_string();
+        let size = size.to_string();
         Ok(json!({"name": name, "form": form, "type": ty, "size": size, "value": cells}))
     };
     let compound = |form: &str, size: usize, parts: Vec<(&str, Value)>| {
@@ -105,9 +105,11 @@ fn described(name: &str, value: &Value, depth: usize) -> Result<Json> {
         Ok(json!({"name": name, "form": form, "size": size.to_string(), "value": parts}))
     };
     match value {
-        Value::Scalar(value) => { let ty = value.ty().to_string().to_lowercase();
- Ok(json!({"name": name, "form": "scalar", "type": ty, "value": scalar(value)})) }
-Value::Vector(_) | Value::Tuple(_) => listed("vector", &value.to_column()?),
+        Value::Scalar(value) => {
+            let ty = value.ty().to_string().to_lowercase();
+            Ok(json!({"name": name, "form": "scalar", "type": ty, "value": scalar(value)}))
+        }
+        Value::Vector(_) | Value::Tuple(_) => listed("vector", &value.to_column()?),
         Value::Pair(column) => listed("pair", column),
         Value::Set(_) => listed("set", &value.to_column()?),
         Value::Table(table) => {

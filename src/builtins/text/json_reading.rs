@@ -1,15 +1,15 @@
 //! JSON as values.
 
-use crate::builtins::shared::lifted_type;
 use crate::builtins::shared::each_text;
+use crate::builtins::shared::lifted_type;
 use std::sync::Arc;
 
 use serde_json::{Deserializer, Value as Json};
 
-use crate::kernels::time_pattern::TimePattern;
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, parse};
 use crate::error::{Error, Result, bail, error};
 use crate::function::{Call, builtins};
+use crate::kernels::time_pattern::TimePattern;
 use crate::value::{Dict, Matrix, Set, Value};
 
 /// Without a schema, the columns are the keys of this many objects.
@@ -152,13 +152,18 @@ fn described(json: &Json) -> Result<Value> {
 }
 
 fn extracted_type(call: &Call) -> Result<Type> {
- let types = [("int", Type::Int), ("long", Type::Long), ("double", Type::Double), ("string", Type::String)];
- call.choice("type", &types)
+    let types = [
+        ("int", Type::Int),
+        ("long", Type::Long),
+        ("double", Type::Double),
+        ("string", Type::String),
+    ];
+    call.choice("type", &types)
 }
 
 fn extract(call: &mut Call) -> Result<Value> {
- let ty = extracted_type(call)?;
-let is_step = |step: &Scalar| {
+    let ty = extracted_type(call)?;
+    let is_step = |step: &Scalar| {
         step.ty().is_text()
             || step.ty().is_integral() && step.as_i64().is_some_and(|position| position != 0)
     };
@@ -227,10 +232,14 @@ fn table(call: &mut Call) -> Result<Value> {
         for name in objects.iter().take(SAMPLED).flat_map(|fields| fields.keys()) {
             if !columns.iter().any(|(known, _)| same(known, name)) {
                 let found = cells(name);
-                let column = match Value::collect(found.iter().map(|cell| natural(cell).into()).collect())? {
- Value::Vector(column) => Column::clone(&column), _ => typed(&found, Type::String, "")? };
- columns.push((name.clone(), column));
-}
+                let column = match Value::collect(
+                    found.iter().map(|cell| natural(cell).into()).collect(),
+                )? {
+                    Value::Vector(column) => Column::clone(&column),
+                    _ => typed(&found, Type::String, "")?,
+                };
+                columns.push((name.clone(), column));
+            }
         }
         return Ok(Frame::from_pairs(columns)?.into());
     }
@@ -255,15 +264,18 @@ fn table(call: &mut Call) -> Result<Value> {
 
 fn typed(cells: &[&Json], ty: Type, format: &str) -> Result<Column> {
     let has_pattern = ty.is_temporal() && !format.is_empty();
- let pattern = if has_pattern { Some(TimePattern::new(format)?) } else { None };
-let convert = |json: &&Json| {
+    let pattern = if has_pattern { Some(TimePattern::new(format)?) } else { None };
+    let convert = |json: &&Json| {
         let cell = match json {
             Json::Array(_) if !ty.is_text() => bail!("an array cannot be one {ty}"),
             Json::Object(_) if !ty.is_text() => bail!("an object cannot be one {ty}"),
             _ => natural(json),
         };
-        let value = match &pattern { Some(pattern) => pattern.parse(&cell.to_string(), ty), None => cell.cast(ty)? };
-if ty.is_integral()
+        let value = match &pattern {
+            Some(pattern) => pattern.parse(&cell.to_string(), ty),
+            None => cell.cast(ty)?,
+        };
+        if ty.is_integral()
             && json.as_i64().is_some_and(|whole| value.as_i64().is_some_and(|read| read != whole))
         {
             bail!("{json} is outside the range of {ty}");

@@ -8,8 +8,8 @@ mod placeholders;
 mod searching;
 mod strings;
 
+use super::Family;
 use super::shared::as_text;
-use super::{Family};
 use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, lift};
@@ -25,10 +25,6 @@ pub static FAMILIES: &[Family] = &[
     ("Writing JSON", &json::BUILTINS),
     ("Reading JSON", &json_reading::BUILTINS),
 ];
-
-
-
-
 
 /// As [`each_text`], for a function that gives several strings: a vector for a scalar, and a tuple
 /// for a vector.
@@ -66,4 +62,3 @@ fn of_string<T: Into<Scalar>>(args: &[&Value], function: impl Fn(&str) -> T) -> 
 fn characters(bytes: &[u8]) -> Column {
     Column::new(Type::Char, bytes.iter().map(|&byte| byte as i8).collect::<Vec<_>>())
 }
-

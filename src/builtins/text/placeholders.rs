@@ -21,8 +21,10 @@ impl<'a> Placeholder<'a> {
     /// Reads one from the text after its `%`.
     fn take(text: &mut &'a str) -> Option<Placeholder<'a>> {
         let mut key = None;
- if let Some((name, rest)) = text.strip_prefix('(').and_then(|rest| rest.split_once(')')) { (key, *text) = (Some(name), rest); }
-let (options, rest) = text.split_at(text.find(|c: char| !"#+-.*0123456789".contains(c))?);
+        if let Some((name, rest)) = text.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
+            (key, *text) = (Some(name), rest);
+        }
+        let (options, rest) = text.split_at(text.find(|c: char| !"#+-.*0123456789".contains(c))?);
         let sizes = options.trim_start_matches(['#', '+', '-', '0']);
         let (width, precision) = sizes
             .split_once('.')
@@ -118,8 +120,12 @@ pub fn string_format(call: &mut Call) -> Result<Value> {
         let Some(argument) = call.args.get(used) else {
             bail!("format has more placeholders than there are arguments")
         };
-        let value = match placeholder.key { Some(key) => argument.member(key)?, None => argument.clone() };
- text.push_str(&placeholder.fill(&value)?);}
+        let value = match placeholder.key {
+            Some(key) => argument.member(key)?,
+            None => argument.clone(),
+        };
+        text.push_str(&placeholder.fill(&value)?);
+    }
     if used + 1 < call.args.len() {
         bail!("format has {used} placeholders, but there are {} arguments", call.args.len() - 1);
     }

@@ -1,10 +1,10 @@
 //! Finding and replacing text: plainly, by wildcards and by regular expressions.
 
-use crate::builtins::shared::lifted_type;
-use ecow::EcoString;
 use crate::builtins::shared::as_text;
 use crate::builtins::shared::each_text;
+use crate::builtins::shared::lifted_type;
 use crate::kernels::wildcards::{Wildcards, is_like};
+use ecow::EcoString;
 use std::cell::RefCell;
 
 use regex::{NoExpand, Regex};
@@ -122,21 +122,29 @@ fn like_in_any_case(call: &mut Call) -> Result<Value> {
 
 /// The scalar kernel of a function of two strings.
 #[inline(always)]
-fn of_strings<T: Into<Scalar>>(args: &[&Value], function: impl Fn(&str, &str) -> T) -> Option<Value> {
+fn of_strings<T: Into<Scalar>>(
+    args: &[&Value],
+    function: impl Fn(&str, &str) -> T,
+) -> Option<Value> {
     let [text, other] = args else { return None };
     Some(Value::Scalar(function(string(text)?, string(other)?).into()))
 }
 
 /// Applies a function to each string and the second argument, which may be as many strings.
-fn compare<T: Into<Scalar>>(call: &Call, result: Type, function: impl Fn(&str, &str) -> T) -> Result<Value> {
+fn compare<T: Into<Scalar>>(
+    call: &Call,
+    result: Type,
+    function: impl Fn(&str, &str) -> T,
+) -> Result<Value> {
     if call.arg(1).as_vector().is_none() {
         let other = call.string(1)?;
         return each_text(call, result, |text| Ok(function(text, &other).into()));
     }
     lift::zip(call.args, |columns| {
         let (left, right) = (as_text(&columns[0])?, as_text(&columns[1])?);
-        let pair =
-            |row| function(left.text(paired_row(&left, row)), right.text(paired_row(&right, row))).into();
+        let pair = |row| {
+            function(left.text(paired_row(&left, row)), right.text(paired_row(&right, row))).into()
+        };
         Column::from_scalars(result, (0..paired_len(&[&left, &right])?).map(pair))
     })
 }
@@ -192,7 +200,7 @@ impl Search {
         Ok(Search { regex, offset: call.count("offset")? })
     }
 
-fn rest<'t>(&self, text: &'t str) -> &'t str {
+    fn rest<'t>(&self, text: &'t str) -> &'t str {
         &text[text.ceil_char_boundary(self.offset)..]
     }
 
@@ -259,10 +267,15 @@ fn find_text(call: &mut Call) -> Result<Value> {
 }
 
 fn found_type(call: &Call) -> Result<ColumnType> {
-    if call.flag("onlyFirst")? { lifted_type(call.args, Type::String) } else { several_type(call, Type::String) }
+    if call.flag("onlyFirst")? {
+        lifted_type(call.args, Type::String)
+    } else {
+        several_type(call, Type::String)
+    }
 }
 
-fn replace(call: &mut Call) -> Result<Value> { let (search, replacement) = (Search::new(call)?, call.string("replacement")?);
+fn replace(call: &mut Call) -> Result<Value> {
+    let (search, replacement) = (Search::new(call)?, call.string("replacement")?);
     // `$1x` must mean the first group and then `x`, and any other `$` is itself.
     let mut template = String::new();
     for (position, piece) in replacement.split('$').enumerate() {

@@ -1,16 +1,16 @@
 //! Measuring, classifying, cutting and joining strings. Positions count bytes, unless the name ends
 //! in `u`.
 
-use ecow::EcoString;
-use crate::builtins::shared::{element_type, lifted_type};
+use super::{characters, each_to_several, of_string, several_type, string};
 use crate::builtins::shared::as_text;
 use crate::builtins::shared::each_text;
-use super::{characters, each_to_several, of_string, several_type, string};
+use crate::builtins::shared::{element_type, lifted_type};
 use crate::column::{Arrays, Column, ColumnType, Native, Scalar, Texts, Type, memory};
 use crate::error::Result;
 use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
 use crate::value::Value;
+use ecow::EcoString;
 
 const LONGEST_PADDED: usize = 65_536;
 
@@ -282,10 +282,6 @@ fn end_scalar(args: &[&Value], cut: fn(&str, usize) -> &str) -> Option<Value> {
     Some(cut(string(text)?, count(length)?).into())
 }
 
-
-
-
-
 /// Calls `function` with each string and the integers that the later arguments have for it.
 fn with_integers(
     call: &Call,
@@ -294,9 +290,11 @@ fn with_integers(
 ) -> Result<Value> {
     let given = if call.has(2) { 3 } else { 2 };
     for index in 1..given {
- if !call.column(index).is_ok_and(|column| column.ty().is_integral()) { return Err(call.wrong(index, "an integer or a vector of them")); }
- }
-lift::zip(&call.args[..given], |columns| {
+        if !call.column(index).is_ok_and(|column| column.ty().is_integral()) {
+            return Err(call.wrong(index, "an integer or a vector of them"));
+        }
+    }
+    lift::zip(&call.args[..given], |columns| {
         let (texts, rows) =
             (as_text(&columns[0])?, paired_len(&columns.iter().collect::<Vec<_>>())?);
         let one = |row: usize| {
@@ -310,10 +308,6 @@ lift::zip(&call.args[..given], |columns| {
         Column::from_scalars(result, (0..rows).map(one))
     })
 }
-
-
-
-
 
 fn substring(call: &Call, cut: fn(&str, usize, usize) -> &str) -> Result<Value> {
     for name in ["offset", "length"] {
@@ -373,7 +367,8 @@ fn repeat(call: &mut Call) -> Result<Value> {
 
 fn concat(call: &mut Call) -> Result<Value> {
     let between = call.optional("Y", Call::scalar)?.map_or(String::new(), Scalar::to_string);
-    let as_string = |item: &Value| item.as_scalar().map_or_else(|| item.to_string(), Scalar::to_string);
+    let as_string =
+        |item: &Value| item.as_scalar().map_or_else(|| item.to_string(), Scalar::to_string);
     let column = match call.arg(0) {
         Value::Nothing => return Ok(between.into()),
         Value::Scalar(first) => return Ok((first.to_string() + &between).into()),
@@ -445,12 +440,13 @@ fn to_characters(call: &mut Call) -> Result<Value> {
     let texts =
         as_text(&call.column(0)?).map_err(|_| call.wrong(0, "a string or a vector of strings"))?;
     let mut rows = Arrays::empty(Type::Char);
-    for row in 0..texts.len() { rows.push(&characters(texts.bytes(row)))?; }
- let result = if call.arg(0).as_scalar().is_some() { rows.row(0) } else { Column::from_arrays(rows) };
- Ok(result.into())
+    for row in 0..texts.len() {
+        rows.push(&characters(texts.bytes(row)))?;
+    }
+    let result =
+        if call.arg(0).as_scalar().is_some() { rows.row(0) } else { Column::from_arrays(rows) };
+    Ok(result.into())
 }
-
-
 
 fn tested(call: &Call, test: fn(&str) -> bool) -> Result<Value> {
     each_text(call, Type::Bool, |text| Ok(test(text).into()))

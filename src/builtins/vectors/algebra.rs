@@ -1,8 +1,8 @@
 //! Products, inverses and least squares.
 
+use super::matrix_at;
 use super::regression::{ordinary_squares, regress};
 use crate::builtins::shared::columns_at;
-use super::{matrix_at};
 use crate::builtins::stats::total;
 use crate::column::{Column, Frame, NULL_F64, Native, Type, memory};
 use crate::error::{Result, bail};
@@ -147,7 +147,10 @@ fn dot(call: &mut Call) -> Result<Value> {
     let (factors, mut values) = (dense(&left)?, vec![0.0; left.rows * right.cols]);
     for (target, column) in values.chunks_mut(left.rows.max(1)).zip(dense(&right)?) {
         call.host.poll()?;
-        for (factor, weight) in factors.iter().zip(column) { linear::add_multiple(target, weight, factor); }}
+        for (factor, weight) in factors.iter().zip(column) {
+            linear::add_multiple(target, weight, factor);
+        }
+    }
     let is_whole = left.values.ty().is_integral() && right.values.ty().is_integral();
     let values = Column::from(values).cast(if is_whole { Type::Long } else { Type::Double })?;
     Ok(Matrix {
@@ -167,11 +170,12 @@ fn pairwise(call: &mut Call, report: fn(&Comoments) -> f64) -> Result<Value> {
         call.host.poll()?;
         for b in 0..=a {
             let mut moments = Comoments::default();
-            for (&x, &y) in columns[a].iter().zip(&columns[b]) { moments.add(&(x, y)); }
+            for (&x, &y) in columns[a].iter().zip(&columns[b]) {
+                moments.add(&(x, y));
+            }
             [values[a * size + b], values[b * size + a]] = [report(&moments); 2];
         }
     }
     let (row_labels, col_labels) = (matrix.col_labels.clone(), matrix.col_labels);
     Ok(Matrix { row_labels, col_labels, ..Matrix::new(values.into(), size, size)? }.into())
 }
-

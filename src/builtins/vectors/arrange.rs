@@ -106,9 +106,11 @@ fn seq(call: &mut Call) -> Result<Value> {
         bail!("cannot count from {} to {}", start.ty(), end.ty())
     };
     match (start.cast(ty)?.as_i64(), end.cast(ty)?.as_i64()) {
-        (Some(start), Some(end)) => { let step = if start <= end { 1 } else { -1 };
- Ok(steps(ty, start, step, start.abs_diff(end) as usize + 1)?.into()) }
-(None, None) => Ok(Column::empty(ty).into()),
+        (Some(start), Some(end)) => {
+            let step = if start <= end { 1 } else { -1 };
+            Ok(steps(ty, start, step, start.abs_diff(end) as usize + 1)?.into())
+        }
+        (None, None) => Ok(Column::empty(ty).into()),
         _ => bail!("start and end must both be null, or neither"),
     }
 }
@@ -196,8 +198,11 @@ fn join(call: &mut Call) -> Result<Value> {
                 Value::Matrix(right) => (columns_of(right), right.col_labels.clone()),
                 _ => (vec![call.column(1)?], None),
             };
-            let col_labels = match (left.col_labels.clone(), more_labels) { (Some(own), Some(more)) => Some(end_to_end(&[own, more])?), _ => None };
-Matrix {
+            let col_labels = match (left.col_labels.clone(), more_labels) {
+                (Some(own), Some(more)) => Some(end_to_end(&[own, more])?),
+                _ => None,
+            };
+            Matrix {
                 row_labels: left.row_labels.clone(),
                 col_labels,
                 ..side_by_side(&[columns_of(left), more].concat())?
@@ -218,9 +223,10 @@ Matrix {
         ) => {
             let parts = [left.to_column()?, right.to_column()?];
             let (first, second) = (parts[0].ty(), parts[1].ty());
-            let keeps_first = first == Type::Symbol && second == Type::String || first.is_integral() && second.is_temporal();
- if keeps_first { Column::concat(&parts)?.into() } else { end_to_end(&parts)?.into() }
-}
+            let keeps_first = first == Type::Symbol && second == Type::String
+                || first.is_integral() && second.is_temporal();
+            if keeps_first { Column::concat(&parts)?.into() } else { end_to_end(&parts)?.into() }
+        }
         (left, right) => Value::tuple(vec![left.clone(), right.clone()]),
     })
 }

@@ -126,7 +126,8 @@ fn count_buckets(call: &mut Call) -> Result<Value> {
 }
 
 fn hash_bucket(call: &mut Call) -> Result<Value> {
-    let buckets = i32::try_from(call.positive("buckets")?).map_err(|_| call.wrong("buckets", "an INT"))?;
+    let buckets =
+        i32::try_from(call.positive("buckets")?).map_err(|_| call.wrong("buckets", "an INT"))?;
     lift::map(call.arg(0), |values| Ok(hash::buckets(values, buckets.cast_unsigned()).into()))
 }
 
@@ -197,8 +198,7 @@ fn qcut(call: &mut Call) -> Result<Value> {
         Quantile { fraction, interpolation: Interpolation::Linear }.of_sorted(&ascending)
     };
     let mut edges: Vec<f64> = fractions.iter().map(quantile).collect();
-    if !call.flag("dropDuplicates")? && edges.windows(2).any(|pair| pair[0] == pair[1])
-    {
+    if !call.flag("dropDuplicates")? && edges.windows(2).any(|pair| pair[0] == pair[1]) {
         bail!("some quantiles are equal; set dropDuplicates to merge their intervals");
     }
     let lowest = edges.remove(0);

@@ -25,7 +25,9 @@ pub fn fill_from_before(call: &mut Call) -> Result<Value> {
 
 pub fn fill_from_after(call: &mut Call) -> Result<Value> {
     let limit = limit(call)?;
-    lift::columnwise(call.arg(0), Over::Anything, |column| Ok(reversed(&filled_forward(&reversed(column), limit))))
+    lift::columnwise(call.arg(0), Over::Anything, |column| {
+        Ok(reversed(&filled_forward(&reversed(column), limit)))
+    })
 }
 
 /// Fills each null with the last value that an earlier row had in the same position.
@@ -69,8 +71,7 @@ pub fn interpolate_nulls(call: &mut Call) -> Result<Value> {
     let directions =
         [("forward", (true, false)), ("backward", (false, true)), ("both", (true, true))];
     let areas = [("", Area::Anywhere), ("inside", Area::Inside), ("outside", Area::Outside)];
-    let (forward, backward) =
-        call.choice("limitDirection", &directions)?;
+    let (forward, backward) = call.choice("limitDirection", &directions)?;
     let how = Interpolation {
         method: call.choice("method", &methods)?,
         limit: limit(call)?,
@@ -90,4 +91,3 @@ pub fn interpolate_nulls(call: &mut Call) -> Result<Value> {
         Ok(interpolate(&column.to_f64s()?, index.as_deref(), how)?.into())
     })
 }
-

@@ -25,7 +25,7 @@ impl Axis {
     fn new(values: &Column, bins: &Value, range: &Value) -> Result<Axis> {
         let values = values.to_f64s()?;
         let range = if range.is_void() { None } else { Some(range.to_column()?) };
- let (low, high) = match range {
+        let (low, high) = match range {
             Some(range)
                 if let [low, high] = *range.to_f64s()?
                     && low <= high =>
@@ -58,7 +58,7 @@ impl Axis {
     }
 }
 
-/// The weight in each cell, with the first axis varying fastest. 
+/// The weight in each cell, with the first axis varying fastest.
 fn tally(call: &Call, axes: &[Axis]) -> Result<Column> {
     let rows = axes[0].bins.len();
     let weights = call.optional("weights", Call::vector)?.map(Column::to_f64s).transpose()?;
@@ -113,4 +113,3 @@ pub fn histogram2d(call: &mut Call) -> Result<Value> {
     let [x, y] = axes.map(|axis| Value::from(Column::from(axis.edges)));
     Ok(Dict::record([("H", counts.into()), ("xedges", x), ("yedges", y)]).into())
 }
-

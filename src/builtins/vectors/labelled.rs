@@ -1,8 +1,8 @@
 //! Matrices with labels: indexing them, selecting by label, and lining them up.
 
+use super::matrix_at;
 use crate::builtins::shared::columns_at;
 use crate::builtins::shared::in_place;
-use super::{matrix_at};
 use crate::column::{Column, NO_ROW, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{
@@ -137,7 +137,8 @@ fn as_indexed<'a>(call: &'a Call) -> Option<&'a Matrix> {
 }
 
 fn loc(call: &mut Call) -> Result<Value> {
-    if call.flag("view")? { call.unsupported("view")?;
+    if call.flag("view")? {
+        call.unsupported("view")?;
     }
     let matrix = matrix_at(call, 0)?;
     let chosen = |index: usize, labels: &Option<Column>, len: usize| -> Result<Option<Vec<u32>>> {
@@ -204,7 +205,9 @@ fn merge(call: &mut Call) -> Result<Value> {
 }
 
 fn panel(call: &mut Call) -> Result<Value> {
-    let axis = |keys: &str, labels: &str| -> Result<(Column, Vec<u32>)> { let keys = call.vector(keys)?; let labels = match call.optional(labels, Call::vector)? {
+    let axis = |keys: &str, labels: &str| -> Result<(Column, Vec<u32>)> {
+        let keys = call.vector(keys)?;
+        let labels = match call.optional(labels, Call::vector)? {
             Some(labels) => labels.clone(),
             None => sorted(&keys.take(&distinct_rows(std::slice::from_ref(keys))?), true)?,
         };
@@ -218,8 +221,12 @@ fn panel(call: &mut Call) -> Result<Value> {
     let (height, width) = (row_labels.len(), col_labels.len());
     memory::check_rows(height * width, 4 + 8 * metrics.len())?;
     let mut sources = vec![NO_ROW; height * width];
-    for ((&row, &col), source) in rows.iter().zip(&cols).zip(0..) { if row != NO_ROW && col != NO_ROW { sources[col as usize * height + row as usize] = source; } }
-let (row_labels, col_labels) = (Some(row_labels), Some(col_labels));
+    for ((&row, &col), source) in rows.iter().zip(&cols).zip(0..) {
+        if row != NO_ROW && col != NO_ROW {
+            sources[col as usize * height + row as usize] = source;
+        }
+    }
+    let (row_labels, col_labels) = (Some(row_labels), Some(col_labels));
     let like = Matrix {
         values: Column::empty(Type::Void),
         rows: height,

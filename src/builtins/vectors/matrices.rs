@@ -1,10 +1,10 @@
 //! Making and reshaping matrices.
 
-use crate::builtins::shared::flat_column;
 use crate::builtins::shared::columns_at;
+use crate::builtins::shared::flat_column;
 use std::sync::Arc;
 
-use super::{matrix_at};
+use super::matrix_at;
 use crate::builtins::shared::dimensions;
 use crate::column::{Arrays, Column, Frame, Type, memory};
 use crate::error::{Result, bail};
@@ -143,7 +143,9 @@ fn transpose(call: &mut Call) -> Result<Value> {
         Value::Dict(dict) => dict_to_table(&dict.read().clone())?.into(),
         rows @ Value::Vector(column) if column.is_array() => {
             let mut arrays = Arrays::empty(column.ty());
-            for row in columns_of(&transposed(&of_rows(rows)?)) { arrays.push(&row)?; }
+            for row in columns_of(&transposed(&of_rows(rows)?)) {
+                arrays.push(&row)?;
+            }
             Column::from_arrays(arrays).into()
         }
         Value::Vector(column) => Matrix::new(Column::clone(column), 1, column.len())?.into(),
@@ -182,8 +184,12 @@ fn dict_to_table(dict: &Dict) -> Result<Frame> {
             columns.push((name.to_string(), value.to_column()?));
         }
         let rows = columns.iter().map(|(_, column)| column.len()).max().unwrap_or_default();
-        for ((_, column), value) in columns.iter_mut().zip(dict.entries.values()) { if value.as_scalar().is_some() { *column = column.repeat_row(0, rows)?; } }
-} else {
+        for ((_, column), value) in columns.iter_mut().zip(dict.entries.values()) {
+            if value.as_scalar().is_some() {
+                *column = column.repeat_row(0, rows)?;
+            }
+        }
+    } else {
         bail!("the keys must be text to become column names, not {}", dict.key_type);
     }
     Frame::from_pairs(columns)
@@ -224,7 +230,9 @@ fn diagonal_cells(size: usize) -> Vec<u32> {
 
 fn diagonal(call: &mut Call) -> Result<Value> {
     match call.arg(0) {
-        Value::Matrix(matrix) if matrix.rows == matrix.cols => Ok(matrix.values.take(&diagonal_cells(matrix.rows)).into()),
+        Value::Matrix(matrix) if matrix.rows == matrix.cols => {
+            Ok(matrix.values.take(&diagonal_cells(matrix.rows)).into())
+        }
         Value::Vector(values) if values.is_flat() => diagonal_matrix(values),
         _ => Err(call.wrong(0, "a vector or a square matrix")),
     }

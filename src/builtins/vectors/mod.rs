@@ -14,8 +14,7 @@ mod sorting;
 
 use std::sync::Arc;
 
-
-use super::{Family};
+use super::Family;
 use crate::column::Column;
 use crate::error::Result;
 use crate::function::{Call, lift};
@@ -32,12 +31,9 @@ pub static FAMILIES: &[Family] = &[
     ("Linear algebra and regression", &algebra::BUILTINS),
 ];
 
-
-
 fn matrix_at<'a>(call: &'a Call, index: usize) -> Result<&'a Matrix> {
     lift::matrix(call.arg(index)).ok_or_else(|| call.wrong(index, "a matrix"))
 }
-
 
 /// The values of a vector, or of all the rows of an array vector.
 fn flat_values(column: Column) -> Column {

@@ -1,9 +1,9 @@
 //! Finding and filling nulls, and choosing between values.
 
 use super::gaps::{fill_from_after, fill_from_before, interpolate_nulls, linear_fill};
-use crate::builtins::shared::{element_type, lifted_type};
 use crate::builtins::shared::in_form_of;
 use crate::builtins::shared::in_place;
+use crate::builtins::shared::{element_type, lifted_type};
 use crate::builtins::stats::forward_filling;
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::{Result, bail, unsupported};
@@ -203,18 +203,24 @@ fn is_not_finite(call: &mut Call) -> Result<Value> {
 
 fn count_not_finite(call: &mut Call) -> Result<Value> {
     let include_null = call.flag("includeNull")?;
-    lift::reduce(&call.args[..1], Over::Numbers, |x| Ok(true_rows(&not_finite(&x[0], include_null)?).len().into()))
+    lift::reduce(&call.args[..1], Over::Numbers, |x| {
+        Ok(true_rows(&not_finite(&x[0], include_null)?).len().into())
+    })
 }
 
 fn fill_not_finite(call: &mut Call) -> Result<Value> {
-    lift::numbers(call.args, |x| choose(&not_finite(&x[0], false)?, &x[1].coerce(x[0].ty())?, &x[0]))
+    lift::numbers(call.args, |x| {
+        choose(&not_finite(&x[0], false)?, &x[1].coerce(x[0].ty())?, &x[0])
+    })
 }
 
 /// The type of a result that takes its values from the arguments from `first` on.
 fn merged_type(call: &Call, first: usize) -> Result<ColumnType> {
-    let (mut merged, mut is_scalar) = (element_type(call, first)?, call.arg(first).as_vector().is_none());
+    let (mut merged, mut is_scalar) =
+        (element_type(call, first)?, call.arg(first).as_vector().is_none());
     for position in first + 1..call.args.len() {
-        let (next, next_is_scalar) = (element_type(call, position)?, call.arg(position).as_vector().is_none());
+        let (next, next_is_scalar) =
+            (element_type(call, position)?, call.arg(position).as_vector().is_none());
         merged = match (merged, next) {
             (Type::Symbol, Type::String) if next_is_scalar => Type::Symbol,
             (Type::String, Type::Symbol) if is_scalar => Type::Symbol,
@@ -234,7 +240,9 @@ fn branches<'a>(condition: &Value, yes: &'a Value, no: &'a Value) -> Option<[&'a
 
 fn iif_scalars(args: &[&Value]) -> Option<Value> {
     let [condition, yes, no] = args else { return None };
-    let [Value::Scalar(chosen), Value::Scalar(other)] = branches(condition, yes, no)? else { return None };
+    let [Value::Scalar(chosen), Value::Scalar(other)] = branches(condition, yes, no)? else {
+        return None;
+    };
     let ty = chosen.ty();
     if ty == other.ty() {
         return Some(chosen.clone().into());
@@ -258,12 +266,15 @@ fn iif_type(call: &Call) -> Result<ColumnType> {
 
 fn iif(call: &mut Call) -> Result<Value> {
     if let Some([chosen, other]) = branches(call.arg(0), call.arg(1), call.arg(2)) {
- if let (Some(own), Some(other)) = (value_type(chosen), value_type(other)) && let Some(common) = common_type(own, other) && common != own {
- return lift::map(chosen, |column| column.cast(common));
- }
- return Ok(chosen.clone());
- }
-if let [Value::Vector(condition), Value::Vector(yes), Value::Vector(no)] = &*call.args
+        if let (Some(own), Some(other)) = (value_type(chosen), value_type(other))
+            && let Some(common) = common_type(own, other)
+            && common != own
+        {
+            return lift::map(chosen, |column| column.cast(common));
+        }
+        return Ok(chosen.clone());
+    }
+    if let [Value::Vector(condition), Value::Vector(yes), Value::Vector(no)] = &*call.args
         && condition.is_flat()
         && yes.is_array()
         && no.is_array()
@@ -319,7 +330,8 @@ fn null_fill(call: &mut Call) -> Result<Value> {
 
 fn null_fill_scalars(args: &[&Value]) -> Option<Value> {
     let [Value::Scalar(x), Value::Scalar(y)] = args else { return None };
-    let filling = if x.ty() == y.ty() || x.ty() == Type::Void { y.clone() } else { y.coerce(x.ty()).ok()? };
+    let filling =
+        if x.ty() == y.ty() || x.ty() == Type::Void { y.clone() } else { y.coerce(x.ty()).ok()? };
     Some(if x.is_null() { filling } else { x.clone() }.into())
 }
 

@@ -32,16 +32,17 @@ fn reals(values: impl IntoIterator<Item = f64>) -> Column {
 }
 
 pub fn ordinary_squares(call: &mut Call) -> Result<Value> {
- call.choice("method", &[("default", ()), ("svd", ())])?;
- regress(call)
+    call.choice("method", &[("default", ()), ("svd", ())])?;
+    regress(call)
 }
 
 pub fn regress(call: &mut Call) -> Result<Value> {
- let (intercept, mode) = (call.flag("intercept")?, call.int("mode")?);
- let allow_singular = !call.takes("usePinv") || call.flag("usePinv")?;
- let response = zeroed(&call.column("Y")?)?;
- let weights = if call.takes("W") { zeroed(call.vector("W")?)? } else { vec![1.0; response.len()] };
-if weights.len() != response.len() || weights.iter().any(|&weight| weight < 0.0) {
+    let (intercept, mode) = (call.flag("intercept")?, call.int("mode")?);
+    let allow_singular = !call.takes("usePinv") || call.flag("usePinv")?;
+    let response = zeroed(&call.column("Y")?)?;
+    let weights =
+        if call.takes("W") { zeroed(call.vector("W")?)? } else { vec![1.0; response.len()] };
+    if weights.len() != response.len() || weights.iter().any(|&weight| weight < 0.0) {
         return Err(call.wrong("W", "as long as Y, and not negative"));
     }
     let (mut names, mut factors) = factors(call, response.len())?;

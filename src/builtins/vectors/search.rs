@@ -1,9 +1,8 @@
 //! Finding values, duplicates and changes.
 
-use std::borrow::Cow;
-use crate::builtins::shared::lifted_type;
-use crate::builtins::shared::columns_at;
 use super::{flat_values, typed_elements};
+use crate::builtins::shared::columns_at;
+use crate::builtins::shared::lifted_type;
 use crate::column::{Arrays, Column, Frame, NO_ROW, Native, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::submatrix;
@@ -16,6 +15,7 @@ use crate::kernels::search::{
 use crate::kernels::select::{are_null, reversed, shift};
 use crate::kernels::sort::sort_rows;
 use crate::value::{Dict, Matrix, Value};
+use std::borrow::Cow;
 
 builtins! {
     /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a
@@ -158,7 +158,8 @@ fn as_key(scalar: &Scalar, ty: Type) -> Option<Cow<'_, Scalar>> {
         return Some(Cow::Borrowed(scalar));
     }
     let key = scalar.coerce(ty).ok()?;
-    let is_same = key.is_null() == scalar.is_null() && (!ty.is_integral() || scalar.ty().is_floating() || key == *scalar);
+    let is_same = key.is_null() == scalar.is_null()
+        && (!ty.is_integral() || scalar.ty().is_floating() || key == *scalar);
     is_same.then_some(Cow::Owned(key))
 }
 
@@ -166,8 +167,14 @@ fn as_key(scalar: &Scalar, ty: Type) -> Option<Cow<'_, Scalar>> {
 fn holds_scalar(args: &[&Value]) -> Option<bool> {
     let [Value::Scalar(scalar), collection] = args else { return None };
     match collection {
-        Value::Set(set) => { let set = set.read(); Some(set.items.contains(&*as_key(scalar, set.ty)?)) }
-        Value::Dict(dict) => { let dict = dict.read(); Some(dict.entries.contains_key(&*as_key(scalar, dict.key_type)?)) }
+        Value::Set(set) => {
+            let set = set.read();
+            Some(set.items.contains(&*as_key(scalar, set.ty)?))
+        }
+        Value::Dict(dict) => {
+            let dict = dict.read();
+            Some(dict.entries.contains_key(&*as_key(scalar, dict.key_type)?))
+        }
         Value::Vector(values) => contains(values, scalar),
         _ => None,
     }
@@ -175,8 +182,12 @@ fn holds_scalar(args: &[&Value]) -> Option<bool> {
 
 fn is_in(call: &mut Call) -> Result<Value> {
     match (call.arg(0), call.arg(1)) {
-        (needle, keys @ (Value::Set(_) | Value::Dict(_))) if let Some(found) = holds_scalar(&[needle, keys]) => Ok(found.into()),
-(needles, nothing) if nothing.is_void() => {
+        (needle, keys @ (Value::Set(_) | Value::Dict(_)))
+            if let Some(found) = holds_scalar(&[needle, keys]) =>
+        {
+            Ok(found.into())
+        }
+        (needles, nothing) if nothing.is_void() => {
             lift::map(needles, |x| Ok(Column::from_bools(vec![false; x.len()])))
         }
         (needles, _) => search(&haystack(call, 1)?, needles, |rows| {
@@ -217,7 +228,7 @@ fn last_not_above(ascending: &Column, needles: &Column) -> Result<Vec<u32>> {
 fn bisect(call: &Call, search: fn(&Column, &Column) -> Result<Vec<u32>>) -> Result<Value> {
     let values = ascending(call)?;
     let rows = |needles: &Column| search(&values, needles);
-let Value::Matrix(series) = call.arg(0) else {
+    let Value::Matrix(series) = call.arg(0) else {
         return lift::map(call.arg(1), |needles| rows(needles).map(positions));
     };
     let labels = call.column(1)?;
@@ -281,19 +292,32 @@ const KEEP_NONE: i64 = 3;
 
 /// The form in which `groups` gives its positions.
 #[derive(Clone, Copy)]
-enum Layout { Dict, Table, Vector, Tuple }
+enum Layout {
+    Dict,
+    Table,
+    Vector,
+    Tuple,
+}
 
 fn groups(call: &mut Call) -> Result<Value> {
     let values = call.column(0)?;
-    let layouts = [("dict", Layout::Dict), ("table", Layout::Table), ("vector", Layout::Vector), ("tuple", Layout::Tuple)];
- let layout = call.choice("mode", &layouts)?;
-let groups = rows_by_value(std::slice::from_ref(&values))?;
+    let layouts = [
+        ("dict", Layout::Dict),
+        ("table", Layout::Table),
+        ("vector", Layout::Vector),
+        ("tuple", Layout::Tuple),
+    ];
+    let layout = call.choice("mode", &layouts)?;
+    let groups = rows_by_value(std::slice::from_ref(&values))?;
     let keys = values.take(&groups.iter().map(|rows| rows[0]).collect::<Vec<_>>());
     let order = sort_rows(&[(keys.clone(), true)])?;
     let mut arrays = Arrays::empty(Type::Int);
-    for &group in &order { arrays.push(&positions(groups[group as usize].clone()))?; }
+    for &group in &order {
+        arrays.push(&positions(groups[group as usize].clone()))?;
+    }
     let (keys, rows) = (keys.take(&order), Column::from_arrays(arrays));
-    Ok(match layout { Layout::Table => Frame::from_pairs([("key", keys), ("index", rows)])?.into(),
+    Ok(match layout {
+        Layout::Table => Frame::from_pairs([("key", keys), ("index", rows)])?.into(),
         Layout::Vector => rows.into(),
         Layout::Tuple => Value::tuple(Value::from(rows).items()),
         Layout::Dict => Dict::with_entries(
@@ -316,11 +340,13 @@ fn segment(call: &mut Call) -> Result<Value> {
     let as_offset = call.flag("segmentOffset")?;
     lift::columnwise(call.arg(0), Over::Anything, |values| {
         let (mut labels, mut label) = (Vec::with_capacity(values.len()), 0_i32);
- for (&changed, row) in changes(values, 1)?.to_i64s()?.iter().zip(0..) {
- if changed == 1 { label = if as_offset { row } else { label + 1 }; }
- labels.push(label);
- }
-Ok(labels.into())
+        for (&changed, row) in changes(values, 1)?.to_i64s()?.iter().zip(0..) {
+            if changed == 1 {
+                label = if as_offset { row } else { label + 1 };
+            }
+            labels.push(label);
+        }
+        Ok(labels.into())
     })
 }
 
@@ -334,7 +360,10 @@ fn value_changed(call: &mut Call) -> Result<Value> {
     let (steps, with_next) = call.choice("mode", &modes)?;
     let changed = |values: &Column| {
         let changed = changes(values, steps)?;
-        match with_next { Some(logic) => logic.columns(&changed, &changes(values, -1)?), None => Ok(changed) }
+        match with_next {
+            Some(logic) => logic.columns(&changed, &changes(values, -1)?),
+            None => Ok(changed),
+        }
     };
     let within = |value: &Value| lift::columnwise(value, Over::Anything, changed);
     match call.arg(0) {
@@ -346,8 +375,7 @@ fn value_changed(call: &mut Call) -> Result<Value> {
 }
 
 fn turning_points(call: &Call, sign: f64) -> Result<Value> {
-    let beats =
-        if call.flag("strict")? { Comparison::Gt } else { Comparison::Ge };
+    let beats = if call.flag("strict")? { Comparison::Gt } else { Comparison::Ge };
     lift::columnwise(call.arg(0), Over::Numbers, |values| {
         let values = values.to_f64s()?;
         let at =
@@ -365,11 +393,16 @@ fn session_window(call: &mut Call) -> Result<Value> {
     let (times, gap) = (call.vector(0)?, call.positive(1)? as u64);
     let (mut start, mut latest) = (NO_ROW, i64::NULL);
     let mut starts = Vec::with_capacity(times.len());
- for (&time, row) in times.to_i64s()?.iter().zip(0..) {
- if time > latest { if start == NO_ROW || time.abs_diff(latest) >= gap { start = row; } latest = time; }
- starts.push(start);
- }
-Ok(times.take(&starts).into())
+    for (&time, row) in times.to_i64s()?.iter().zip(0..) {
+        if time > latest {
+            if start == NO_ROW || time.abs_diff(latest) >= gap {
+                start = row;
+            }
+            latest = time;
+        }
+        starts.push(start);
+    }
+    Ok(times.take(&starts).into())
 }
 
 fn conditional_filter(call: &mut Call) -> Result<Value> {
@@ -389,7 +422,9 @@ fn conditional_filter(call: &mut Call) -> Result<Value> {
                     ),
                     None => continue,
                 };
-            for at in true_rows(&passing) { passes[rows[at as usize] as usize] = true; }
+            for at in true_rows(&passing) {
+                passes[rows[at as usize] as usize] = true;
+            }
         }
         Ok(Column::from_bools(passes))
     })

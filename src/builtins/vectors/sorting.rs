@@ -1,11 +1,11 @@
 //! Sorting and ranking.
 
-use crate::builtins::shared::{lifted_type, sort_keys};
+use super::typed_elements;
+use crate::builtins::find;
 use crate::builtins::shared::columns_at;
 use crate::builtins::shared::in_form_of;
 use crate::builtins::shared::in_place;
-use super::{typed_elements};
-use crate::builtins::find;
+use crate::builtins::shared::{lifted_type, sort_keys};
 use crate::builtins::stats::{Arguments, ranking, within_each_row};
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::Result;
@@ -114,7 +114,6 @@ fn sort_values(call: &mut Call) -> Result<Value> {
     }
 }
 
-
 fn order(call: &Call) -> Result<Vec<u32>> {
     let columns = if lift::matrix(call.arg(0)).is_some() {
         vec![call.column(0)?]
@@ -155,15 +154,20 @@ fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> 
     let groups = call.optional("groupNum", Call::positive)?;
     let tolerance = match call.optional("precision", Call::int)? {
         Some(places @ 1..=15) if ranking.ties != Ties::First => Some(10_f64.powi(-places as i32)),
-        Some(_) => { return Err(call.wrong("precision", "from 1 to 15, with a tiesMethod other than \"first\"")); }
+        Some(_) => {
+            return Err(
+                call.wrong("precision", "from 1 to 15, with a tiesMethod other than \"first\"")
+            );
+        }
         None => None,
     };
-let ty = rank_type(call, ties)?.element;
+    let ty = rank_type(call, ties)?.element;
     Ok(move |values: &Column| Column::from(ranks(values, ranking, groups, tolerance)?).cast(ty))
 }
 
 fn rank_type(call: &Call, ties: Ties) -> Result<ColumnType> {
-    Ok(if ranking(&Arguments::of(call), ties)?.is_whole() { Type::Int } else { Type::Double }.into())
+    Ok(if ranking(&Arguments::of(call), ties)?.is_whole() { Type::Int } else { Type::Double }
+        .into())
 }
 
 fn row_rank_type(call: &Call, ties: Ties) -> Result<ColumnType> {
@@ -185,12 +189,24 @@ fn row_rank(call: &Call, ties: Ties) -> Result<Value> {
 
 /// How `percentileRank` counts the values that equal the score.
 #[derive(Clone, Copy)]
-enum Standing { Excel, Rank, Strict, Weak, Mean }
+enum Standing {
+    Excel,
+    Rank,
+    Strict,
+    Weak,
+    Mean,
+}
 
 fn percentile_rank(call: &mut Call) -> Result<Value> {
- let methods = [("excel", Standing::Excel), ("rank", Standing::Rank), ("strict", Standing::Strict), ("weak", Standing::Weak), ("mean", Standing::Mean)];
- let (score, method) = (call.float("score")?, call.choice("method", &methods)?);
-lift::reduce(&call.args[..1], Over::Numbers, |x| {
+    let methods = [
+        ("excel", Standing::Excel),
+        ("rank", Standing::Rank),
+        ("strict", Standing::Strict),
+        ("weak", Standing::Weak),
+        ("mean", Standing::Mean),
+    ];
+    let (score, method) = (call.float("score")?, call.choice("method", &methods)?);
+    lift::reduce(&call.args[..1], Over::Numbers, |x| {
         let ascending = sorted(&x[0], true)?;
         let values: Vec<f64> =
             ascending.to_f64s()?.iter().copied().filter(|value| !value.is_null()).collect();
@@ -221,19 +237,29 @@ lift::reduce(&call.args[..1], Over::Numbers, |x| {
 
 /// Where `winsorize` puts nulls among the values.
 #[derive(Clone, Copy)]
-enum Nulls { Highest, Lowest, Refused, Omitted }
+enum Nulls {
+    Highest,
+    Lowest,
+    Refused,
+    Omitted,
+}
 
 fn winsorize(call: &mut Call) -> Result<Value> {
- let sides = |name: &str| match *call.column(name)?.to_f64s()? {
+    let sides = |name: &str| match *call.column(name)?.to_f64s()? {
         [both] if (0.0..=1.0).contains(&both) => Ok([both; 2]),
         [low, high] if [low, high].iter().all(|side| (0.0..=1.0).contains(side)) => Ok([low, high]),
         _ => Err(call.wrong(name, "one or two values from 0 to 1")),
     };
- let limits = sides("limit")?;
- let inclusive = if call.has("inclusive") { sides("inclusive")? } else { [1.0; 2] };
- let policies = [("upper", Nulls::Highest), ("lower", Nulls::Lowest), ("raise", Nulls::Refused), ("omit", Nulls::Omitted)];
- let policy = call.choice("nanPolicy", &policies)?;
-lift::columnwise(call.arg(0), Over::Numbers, |values| {
+    let limits = sides("limit")?;
+    let inclusive = if call.has("inclusive") { sides("inclusive")? } else { [1.0; 2] };
+    let policies = [
+        ("upper", Nulls::Highest),
+        ("lower", Nulls::Lowest),
+        ("raise", Nulls::Refused),
+        ("omit", Nulls::Omitted),
+    ];
+    let policy = call.choice("nanPolicy", &policies)?;
+    lift::columnwise(call.arg(0), Over::Numbers, |values| {
         let mut order = sort_rows(&[(values.clone(), true)])?;
         let nulls = true_rows(&are_null(values, true)).len();
         match policy {
@@ -249,7 +275,9 @@ lift::columnwise(call.arg(0), Over::Numbers, |values| {
             let exact = limit * order.len() as f64;
             let masked = (if inclusive == 0.0 { exact.round() } else { exact } as usize)
                 .min(order.len().saturating_sub(1));
-            for &row in &order[..masked] { sources[row as usize] = sources[order[masked] as usize]; }
+            for &row in &order[..masked] {
+                sources[row as usize] = sources[order[masked] as usize];
+            }
             order.reverse();
         }
         Ok(values.take(&sources))

@@ -164,7 +164,9 @@ pub fn sweep(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
             (left.slice(start..left.times.len().min(start + size)), right_start(start + size));
         let mut part = Sweep { passed: right_start(start), ..Sweep::default() };
         part.advance(left, left.times.len(), right, key_count);
-        (part.passed..right_end).for_each(|row| part.last[right.keys[row] as usize] = row as u32);
+        for row in part.passed..right_end {
+            part.last[right.keys[row] as usize] = row as u32;
+        }
         part
     };
     let starts: Vec<usize> = (0..left.times.len()).step_by(size).collect();
@@ -181,12 +183,11 @@ pub fn sweep(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
         whole
             .matches
             .extend(found.map(|(&row, &key)| if row == NO_ROW { before(key) } else { row }));
-        whole
-            .last
-            .iter_mut()
-            .zip(part.last)
-            .filter(|(_, row)| *row != NO_ROW)
-            .for_each(|(known, row)| *known = row);
+        for (known, row) in whole.last.iter_mut().zip(part.last) {
+            if row != NO_ROW {
+                *known = row;
+            }
+        }
         whole
     };
     parts.into_iter().reduce(join).unwrap_or_default().matches

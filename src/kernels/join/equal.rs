@@ -36,7 +36,9 @@ impl Pairs {
         let mut pairs =
             Pairs::with_capacity(keys.left.iter().map(|&key| matches(key).len()).sum())?;
         for (&key, left) in keys.left.iter().zip(0..) {
-            matches(key).iter().for_each(|&right| pairs.push(left, right));
+            for &right in matches(key) {
+                pairs.push(left, right);
+            }
         }
         Ok(pairs)
     }
@@ -44,8 +46,9 @@ impl Pairs {
     /// Each left text with every right text that it starts with.
     pub fn prefixed(left: &Column, right: &Column) -> Result<Pairs> {
         let mut rows_of: AHashMap<&[u8], Vec<u32>> = AHashMap::new();
-        (0..right.len())
-            .for_each(|row| rows_of.entry(right.bytes(row)).or_default().push(row as u32));
+        for row in 0..right.len() {
+            rows_of.entry(right.bytes(row)).or_default().push(row as u32);
+        }
         let mut lengths: Vec<usize> =
             rows_of.keys().map(|prefix| prefix.len()).filter(|&len| len > 0).collect();
         lengths.sort_unstable();
@@ -54,7 +57,9 @@ impl Pairs {
         for row in 0..left.len() {
             let matches =
                 lengths.iter().filter_map(|&len| rows_of.get(left.bytes(row).get(..len)?));
-            matches.flatten().for_each(|&right| pairs.push(row as u32, right));
+            for &right in matches.flatten() {
+                pairs.push(row as u32, right);
+            }
             memory::check_rows(pairs.left.len(), 32)?;
         }
         Ok(pairs)
@@ -62,8 +67,11 @@ impl Pairs {
 
     pub fn cross(left_rows: usize, right_rows: usize) -> Result<Pairs> {
         let mut pairs = Pairs::with_capacity(left_rows.saturating_mul(right_rows))?;
-        (0..left_rows as u32)
-            .for_each(|left| (0..right_rows as u32).for_each(|right| pairs.push(left, right)));
+        for left in 0..left_rows as u32 {
+            for right in 0..right_rows as u32 {
+                pairs.push(left, right);
+            }
+        }
         Ok(pairs)
     }
 
@@ -86,11 +94,16 @@ impl Pairs {
     /// Adds, at the end, every right row without a match.
     pub fn keeping_right(mut self, right_rows: usize) -> Pairs {
         let mut matched = vec![false; right_rows];
-        self.right
-            .iter()
-            .filter(|&&row| row != NO_ROW)
-            .for_each(|&row| matched[row as usize] = true);
-        (0..right_rows).filter(|&row| !matched[row]).for_each(|row| self.push(NO_ROW, row as u32));
+        for &row in &self.right {
+            if row != NO_ROW {
+                matched[row as usize] = true;
+            }
+        }
+        for (is_matched, row) in matched.into_iter().zip(0..) {
+            if !is_matched {
+                self.push(NO_ROW, row);
+            }
+        }
         self
     }
 }
