@@ -3,6 +3,7 @@
 
 pub mod arithmetic;
 pub mod compare;
+pub mod decimals;
 pub mod elementwise;
 pub mod groups;
 pub mod hash;
@@ -11,8 +12,11 @@ pub mod join;
 pub mod keys;
 pub mod labels;
 pub mod linear;
+pub mod number_pattern;
 pub mod search;
 pub mod select;
 pub mod sort;
 pub mod span;
 pub mod stats;
+pub mod time_pattern;
+pub mod wildcards;
