@@ -9,37 +9,81 @@ use crate::function::{Call, Function, Host, Intrinsic, builtins, lift};
 use crate::value::{Matrix, Value};
 
 builtins! {
-    /// `func:E(args)`. Applies a function to each element of vectors, column of matrices, row of tables or value of a
-    /// dictionary. Like results make a vector, a matrix or a table. `peach` does the same, in one thread.
-    "each(func, args...)", Volatile, |call| each(call, 1, Rule::Usual), aliases = "peach",
+    /// `func:E(args)`. Applies a function to each element of vectors, column of matrices, row of
+    /// tables or value of a dictionary. Like results make a vector, a matrix or a table.
+    /// > each(pow, 2 3 4, 3 2 1)
+    /// [8,9,4]
+    "each(func: function, args...) -> any", Volatile, |call| each(call, 1, Rule::Usual),
         intrinsic = Intrinsic::Each;
+    /// As `each`.
+    /// > peach(x -> x * x, 1..4)
+    /// [1,4,9,16]
+    "peach(func: function, args...) -> any", Volatile, |call| each(call, 1, Rule::Usual);
     /// `func:U(args)`. As `each`, but the results always make a tuple.
-    "loop(func, args...)", Volatile, |call| each(call, 1, Rule::Tuple), aliases = "ploop";
-    /// `func:EK(args)` and its like: `each` with a rule for assembling the results, one of "D", "C", "U" and "K".
-    "vaquita::eachByRule(func, assembleRule, args...)", Volatile, |call| each(call, 2, Rule::at(call, 1)?);
+    /// > loop(til, 1 2 3)
+    /// ([0],[0,1],[0,1,2])
+    "loop(func: function, args...) -> tuple", Volatile, |call| each(call, 1, Rule::Tuple);
+    /// As `loop`.
+    /// > ploop(x -> x * x, 1..3)
+    /// (1,4,9)
+    "ploop(func: function, args...) -> tuple", Volatile, |call| each(call, 1, Rule::Tuple);
+    /// `func:EK(args)` and its like: `each` with a rule for assembling the results, one of "D",
+    /// "C", "U" and "K".
+    /// > vaquita::eachByRule(til, "K", 2 2)
+    /// ([0,1],[0,1])
+    "vaquita::eachByRule(func: function, assembleRule, args...) -> any", Volatile,
+        |call| each(call, 2, Rule::of(call)?);
     /// `X func:L Y`. `func(x, Y)` for each part `x` of `X`.
-    "eachLeft(func, X, Y, [assembleRule|consistent=false])", Volatile, |call| one_side(call, 1);
+    /// > eachLeft(wsum, matrix(1 2, 3 4), 10 1)
+    /// [12,34]
+    "eachLeft(func: function, X, Y, [assembleRule|consistent = false]) -> any", Volatile,
+        |call| one_side(call, 1);
     /// `X func:R Y`. `func(X, y)` for each part `y` of `Y`.
-    "eachRight(func, X, Y, [assembleRule|consistent=false])", Volatile, |call| one_side(call, 2);
+    /// > eachRight(wsum, 10 1, matrix(1 2, 3 4))
+    /// [12,34]
+    "eachRight(func: function, X, Y, [assembleRule|consistent = false]) -> any", Volatile,
+        |call| one_side(call, 2);
     /// `pre func:P X`. `func(x, previous)` for each part. Without `pre`, the first result is null.
-    "eachPre(func, X, [pre], [assembleRule|consistent=false])", Window, |call| neighbours(call, -1);
+    /// > eachPre(sub, 5 7 12, 0)
+    /// [5,2,5]
+    "eachPre(func: function, X, [pre], [assembleRule|consistent = false]) -> any", Window,
+        |call| neighbours(call, -1);
     /// `X func:O post`. `func(x, next)` for each part. Without `post`, the last result is null.
-    "eachPost(func, X, [post], [assembleRule|consistent=false])", Window, |call| neighbours(call, 1);
+    /// > eachPost(sub, 12 7 5, 0)
+    /// [5,2,5]
+    "eachPost(func: function, X, [post], [assembleRule|consistent = false]) -> any", Window,
+        |call| neighbours(call, 1);
     /// `X func:C Y`. `func(x, y)` for every pair of parts, as a matrix if the results are scalars.
-    "cross(func, X, [Y])", Volatile, cross, aliases = "pcross";
-    /// `init func:A X`. Feeds each result back into `func` with the next part of `X`, and gives all the results.
-    /// For a function of one argument, `X` is a number of turns, a condition to go on, or null to go on until nothing changes.
-    "accumulate(func, X, [init], [assembleRule|consistent=false])", Window, accumulate,
-        intrinsic = Intrinsic::Accumulate;
+    /// > cross(mul, 1 2, 10 20).flatten()
+    /// [10,20,20,40]
+    "cross(func: function, X, [Y]) -> any", Volatile, cross, aliases = "pcross";
+    /// `init func:A X`. Feeds each result back into `func` with the next part of `X`, and gives all
+    /// the results. For a function of one argument, `X` is a number of turns, a condition to go on,
+    /// or null to go on until nothing changes.
+    /// > accumulate(mul, 2 3 4, 10)
+    /// [20,60,240]
+    "accumulate(func: function, X, [init], [assembleRule|consistent = false]) -> any", Window,
+        accumulate, intrinsic = Intrinsic::Accumulate;
     /// `init func:T X`. The last result of `accumulate`.
-    "reduce(func, X, [init], [assembleRule|consistent=false])", Aggregate, |call| fold(call, &mut |_| ());
-    /// `func:H(X)`. Applies a function to each row of a matrix, table, tuple of columns or array vector.
-    "byRow(func, X, [Y])", Elementwise, |call| along(call, true), intrinsic = Intrinsic::ByRow;
-    /// `func:V(X)`. Applies a function to each column of a matrix, table, tuple of columns or array vector.
-    "byColumn(func, X, [Y])", Volatile, |call| along(call, false);
+    /// > reduce(mul, 2 3 4, 10)
+    /// 240
+    "reduce(func: function, X, [init], [assembleRule|consistent = false]) -> any", Aggregate,
+        |call| fold(call, &mut |_| ());
+    /// `func:H(X)`. Applies a function to each row of a matrix, table, tuple of columns or array
+    /// vector.
+    /// > byRow(sum, matrix(1 2, 10 20))
+    /// [11,22]
+    "byRow(func: function, X, [Y]) -> any", Elementwise, |call| along(call, true),
+        intrinsic = Intrinsic::ByRow;
+    /// `func:V(X)`. Applies a function to each column of a matrix, table, tuple of columns or array
+    /// vector.
+    /// > byColumn(sum, matrix(1 2, 10 20))
+    /// [3,30]
+    "byColumn(func: function, X, [Y]) -> any", Volatile, |call| along(call, false);
 }
 
-/// A dictionary's keys are read after the calls on its values, during which it may change, so it is copied.
+/// A dictionary's keys are read after the calls on its values, during which it may change, so it is
+/// copied.
 fn copy_if_dict(arg: &mut Value) {
     if let Value::Dict(dict) = arg {
         let copy = dict.read().clone();
@@ -75,11 +119,11 @@ fn one_side(call: &mut Call, side: usize) -> Result<Value> {
         call.host.call(&function, &mut args)
     };
     let results = (0..parts.count().unwrap_or(1)).map(result).collect::<Result<_>>()?;
-    assemble_like(call.arg(side), results, Rule::at(call, 3)?)
+    assemble_like(call.arg(side), results, Rule::of(call)?)
 }
 
 fn neighbours(call: &mut Call, step: isize) -> Result<Value> {
-    let (function, parts, rule) = (call.function(0)?, Parts::of(call.arg(1))?, Rule::at(call, 3)?);
+    let (function, parts, rule) = (call.function(0)?, Parts::of(call.arg(1))?, Rule::of(call)?);
     let count = parts.count().ok_or_else(|| call.wrong(1, "a vector, a matrix or a table"))?;
     let mut results = memory::try_vec(count)?;
     for position in 0..count {
@@ -132,7 +176,7 @@ fn accumulate(call: &mut Call) -> Result<Value> {
     } else {
         Labels::default()
     };
-    assemble(results, Rule::at(call, 3)?, labels)
+    assemble(results, Rule::of(call)?, labels)
 }
 
 /// Gives the last result, and shows each to `keep`.
@@ -152,7 +196,9 @@ fn fold(call: &mut Call, keep: &mut dyn FnMut(&Value)) -> Result<Value> {
             bail!("init is needed for a function of three or more arguments");
         }
         (state, next) = (if count > 0 { sources[0].get(0) } else { Value::NULL }, 1);
-        (count > 0).then(|| keep(&state));
+        if count > 0 {
+            keep(&state);
+        }
     }
     let mut args = Vec::with_capacity(sources.len() + 1);
     for position in next..count {

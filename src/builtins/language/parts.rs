@@ -79,7 +79,9 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub fn at(call: &Call, index: usize) -> Result<Rule> {
+    /// The rule that a call's `assembleRule` names or numbers.
+    pub fn of(call: &Call) -> Result<Rule> {
+        let index = call.position("assembleRule");
         const RULES: [(&str, Rule); 4] =
             [("D", Rule::Usual), ("C", Rule::Consistent), ("U", Rule::Tuple), ("K", Rule::Kdb)];
         match call.count(index) {
