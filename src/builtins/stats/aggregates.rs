@@ -1,15 +1,18 @@
 //! Aggregates that treat some forms in their own way, or that give more than one number.
 
-use super::catalogue::{self, Statistic};
-use super::{Arguments, forms};
+use super::arguments::interpolation;
+use super::catalogue::{self, End, Statistic};
+use super::{TypedCall, forms};
 use crate::builtins::vectors::columns_at;
-use crate::column::{Arrays, Column, Frame, NO_ROW, NULL_F64, Scalar, Type, memory};
+use crate::column::{
+    Arrays, Column, ColumnType, Frame, NO_ROW, NULL_F64, Native, Scalar, Type, memory,
+};
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over, Shape};
 use crate::function::{Call, Intrinsic, Merge, builtins};
 use crate::kernels::arithmetic::Arithmetic::{Mul, Ratio, Sub};
 use crate::kernels::compare::{Comparison, Logic, not, true_rows};
-use crate::kernels::elementwise::finite_or_null;
+use crate::kernels::elementwise::{finite_or_null, merged_type};
 use crate::kernels::linear::dot;
 use crate::kernels::search::distinct_rows;
 use crate::kernels::select::{are_null, extreme, has_null, mask};
@@ -22,59 +25,147 @@ use crate::value::{Dict, Value};
 
 builtins! {
     /// The first element, null or not.
-    "first(X)", Aggregate, |call| end(call, false), grouped = |call, groups, count| group_ends(call, groups, count, false),
-        intrinsic = Intrinsic::First, merge = Merge::Itself;
+    /// > first(3 1 4)
+    /// 3
+    "first(X) -> X", Aggregate, |call| end(call, End::First), intrinsic = Intrinsic::First,
+        merge = Merge::Itself,
+        grouped = |call, groups, count| group_ends(call, groups, count, End::First),
+        scalar = |args| end_of_vector(args, End::First);
     /// The last element, null or not.
-    "last(X)", Aggregate, |call| end(call, true), grouped = |call, groups, count| group_ends(call, groups, count, true),
-        intrinsic = Intrinsic::Last, merge = Merge::Itself;
+    /// > last(3 1 4)
+    /// 4
+    "last(X) -> X", Aggregate, |call| end(call, End::Last), intrinsic = Intrinsic::Last,
+        merge = Merge::Itself,
+        grouped = |call, groups, count| group_ends(call, groups, count, End::Last),
+        scalar = |args| end_of_vector(args, End::Last);
     /// The last element less the first.
-    "difference(X)", Aggregate, |call| lift::reduce(call.args, Over::Numbers, |x| {
-        Sub.scalars(&x[0].get(x[0].len().wrapping_sub(1)), &x[0].get(0))
-    });
+    /// > difference(3 1 4 8)
+    /// 5
+    "difference(X) -> any", Aggregate, difference, result_type = difference_type;
     /// The element of `value` where `location` is first greatest.
-    "atImax(location, value)", Aggregate, |call| value_at(call, catalogue::MAX_AT);
+    /// > atImax(3 8 4, `a`b`c)
+    /// b
+    "atImax(location, value) -> value", Aggregate, |call| value_at(call, catalogue::MAX_AT);
     /// The element of `value` where `location` is first least.
-    "atImin(location, value)", Aggregate, |call| value_at(call, catalogue::MIN_AT);
+    /// > atImin(3 8 4, `a`b`c)
+    /// a
+    "atImin(location, value) -> value", Aggregate, |call| value_at(call, catalogue::MIN_AT);
     /// The sum of the squares of `X`, each times `Y`.
-    "wsum2(X, Y)", Aggregate, |call| of_complete_rows(call, |x| total(&Mul.columns(&squares(&x[0])?, &x[1])?));
+    /// > wsum2(3 1 4, 2 1 1)
+    /// 35
+    "wsum2(X: numbers, Y: numbers) -> DOUBLE", Aggregate, weighted_squares;
     /// How many rows have a value in both `X` and `Y`.
-    "contextCount(X, Y)", Aggregate, |call| lift::reduce(call.args, Over::Anything, |x| Ok(complete_rows(x)?[0].len().into()));
+    /// > contextCount(3 NULL 4 8, 1 1 NULL 1)
+    /// 2
+    "contextCount(X, Y) -> INT", Aggregate, context_count;
     /// The sum of `X` over the rows that also have a `Y`.
-    "contextSum(X, Y)", Aggregate, |call| of_complete_rows(call, |x| total(&x[0]));
+    /// > contextSum(3 1 4, 1 NULL 1)
+    /// 7
+    "contextSum(X: numbers, Y) -> numbers", Aggregate,
+        |call| of_complete_rows(call, |x| total(&x[0])),
+        result_type = |call| forms::aggregate_type(call, catalogue::SUM);
     /// The sum of the squares of `X` over the rows that also have a `Y`.
-    "contextSum2(X, Y)", Aggregate, |call| of_complete_rows(call, |x| total(&squares(&x[0])?));
-    /// Over the rows that have both: their count, the sums of `X` and `Y`, of their squares, and of their products.
-    "crossStat(X, Y)", Aggregate, cross_statistics;
+    /// > contextSum2(3 1 4, 1 NULL 1)
+    /// 25
+    "contextSum2(X: numbers, Y) -> DOUBLE", Aggregate,
+        |call| of_complete_rows(call, |x| total(&squares(&x[0])?));
+    /// Over the rows that have both: their count, the sums of `X` and `Y`, of their squares, and of
+    /// their products.
+    /// > crossStat(1 2 3, 4 NULL 5)
+    /// (2,4,9,10,41,19)
+    "crossStat(X: vector, Y: vector) -> tuple", Aggregate, cross_statistics;
     /// The sample covariance, with each row weighted by `W`.
-    "wcovar(X, Y, W)", Aggregate, |call| of_complete_rows(call, |x| Ok(finite_or_null(WeightedPairs::of(x)?.covariance()).into()));
-    /// The intercept and slope, and if asked the mean squared error, of a weighted least-squares line.
-    "wslr(Y, X, W, [mse=false])", Aggregate, weighted_line;
+    /// > wcovar(3 1 4 8, 2 1 5 4, 1 2 2 1).round(3)
+    /// 3.778
+    "wcovar(X: numbers, Y: numbers, W: numbers) -> DOUBLE", Aggregate, weighted_covariance;
+    /// The intercept and slope, and if asked the mean squared error, of a weighted least-squares
+    /// line.
+    /// > wslr(3 5 9, 1 2 4, 1 2 1).round(3)
+    /// (1,2)
+    "wslr(Y: vector, X: vector, W: vector, [mse: bool = false]) -> tuple", Aggregate, weighted_line;
     /// Several quantiles at once.
-    "quantileSeries(X, q, [interpolation='linear'])", General, |call| Ok(quantiles(call, call.vector(0)?, &call.column(1)?, 1.0)?.into());
+    /// > quantileSeries(3 1 4 8, 0.25 0.5 1)
+    /// [2.5,3.5,8]
+    "quantileSeries(X: vector, q: numbers, [interpolation: string = 'linear']) -> DOUBLE", General,
+        quantile_series;
     /// The correlation of a series with itself `lag` rows earlier.
-    "autocorr(X, lag)", Aggregate, |call| {
-        let lag = call.count(1)?;
-        lift::reduce(&call.args[..1], Over::Numbers, |x| Ok(autocorrelations(&x[0].to_f64s()?, std::iter::once(lag))[0].into()))
-    };
+    /// > autocorr(3 1 4 8, 1).round(3)
+    /// 0.115
+    "autocorr(X: numbers, lag: integer) -> DOUBLE", Aggregate, autocorrelation;
     /// The autocorrelations at each lag from 0 to `maxLag`.
-    "acf(X, maxLag)", General, |call| {
-        let (values, lags) = (call.vector(0)?, call.count(1)?);
-        if has_null(values) {
-            return Err(call.wrong(0, "a vector without nulls"));
-        }
-        memory::check_rows(lags, 8)?;
-        Ok(Column::from(autocorrelations(&values.to_f64s()?, 0..=lags)).into())
-    };
+    /// > acf(3 1 4 8, 2).round(3)
+    /// [1,0.115,-0.462]
+    "acf(X: vector, maxLag: integer) -> DOUBLE", General, autocorrelation_series;
     /// Each value less the mean.
-    "demean(X)", Window, |call| lift::columnwise(call.arg(0), Over::Numbers, |x| centred(call, x));
+    /// > demean(3 1 4 8)
+    /// [-1,-3,0,4]
+    "demean(X: numbers) -> DOUBLE", Window,
+        |call| lift::columnwise(call.arg(0), Over::Numbers, |x| centred(call, x));
     /// How many sample standard deviations each value is from the mean.
-    "zscore(X)", Window, |call| lift::columnwise(call.arg(0), Over::Numbers, |x| {
-        Ratio.columns(&centred(call, x)?, &measured(call, catalogue::DEVIATION, x)?)
-    });
+    /// > zscore(2 4 6)
+    /// [-1,0,1]
+    "zscore(X: numbers) -> DOUBLE", Window, standard_scores;
     /// A dictionary of the size, count, mean, median, extremes and standard deviation.
-    "stat(X)", General, stat;
-    /// A table of the extremes, counts, mean, standard deviation and exact percentiles of each numeric column.
-    "summary(X, [interpolation], [characteristic], [percentile], [precision], [partitionSampling])", General, summary;
+    /// > s = stat(3 1 NULL 8); [s.Size, s.Count, s.Median]
+    /// [4,3,3]
+    "stat(X: numbers) -> dictionary", General, stat;
+    /// A table of the extremes, counts, mean, standard deviation and exact percentiles of each
+    /// numeric column.
+    /// > select name, max, avg from summary(table(3 1 8 as qty))
+    /// name max avg
+    /// ---- --- ---
+    /// qty  8   4
+    "summary(X: table, [interpolation: string = 'linear'], [characteristic: strings], \
+        [percentile], [precision], [partitionSampling]) -> table", General, summary;
+}
+
+fn difference(call: &mut Call) -> Result<Value> {
+    lift::reduce(call.args, Over::Numbers, |x| {
+        Sub.scalars(&x[0].get(x[0].len().wrapping_sub(1)), &x[0].get(0))
+    })
+}
+
+fn context_count(call: &mut Call) -> Result<Value> {
+    lift::reduce(call.args, Over::Anything, |x| Ok(complete_rows(x)?[0].len().into()))
+}
+
+fn weighted_covariance(call: &mut Call) -> Result<Value> {
+    of_complete_rows(call, |x| Ok(finite_or_null(WeightedPairs::of(x)?.covariance()).into()))
+}
+
+fn quantile_series(call: &mut Call) -> Result<Value> {
+    Ok(quantiles(call, call.vector(0)?, &call.column(1)?, 1.0)?.into())
+}
+
+fn autocorrelation(call: &mut Call) -> Result<Value> {
+    let lag = call.count(1)?;
+    lift::reduce(&call.args[..1], Over::Numbers, |x| {
+        Ok(autocorrelations(&x[0].to_f64s()?, std::iter::once(lag))[0].into())
+    })
+}
+
+fn autocorrelation_series(call: &mut Call) -> Result<Value> {
+    let (values, lags) = (call.vector(0)?, call.count(1)?);
+    if has_null(values) {
+        return Err(call.wrong(0, "a vector without nulls"));
+    }
+    memory::check_rows(lags, 8)?;
+    Ok(Column::from(autocorrelations(&values.to_f64s()?, 0..=lags)).into())
+}
+
+fn standard_scores(call: &mut Call) -> Result<Value> {
+    lift::columnwise(call.arg(0), Over::Numbers, |x| {
+        Ratio.columns(&centred(call, x)?, &measured(call, catalogue::DEVIATION, x)?)
+    })
+}
+
+fn difference_type(call: &Call) -> Result<ColumnType> {
+    let no_rows = Column::empty(call.type_of(0)?.element);
+    Ok(Sub.columns(&no_rows, &no_rows)?.column_type())
+}
+
+fn weighted_squares(call: &mut Call) -> Result<Value> {
+    of_complete_rows(call, |x| total(&Mul.columns(&squares(&x[0])?, &x[1])?))
 }
 
 pub fn total(values: &Column) -> Result<Scalar> {
@@ -82,8 +173,7 @@ pub fn total(values: &Column) -> Result<Scalar> {
 }
 
 fn measured(call: &Call, statistic: Statistic, values: &Column) -> Result<Column> {
-    (statistic.make)(&Arguments::typed(call, values.ty(), None))?
-        .of_all(std::slice::from_ref(values))
+    (statistic.make)(&TypedCall::new(call, values.ty()))?.of_all(std::slice::from_ref(values))
 }
 
 fn centred(call: &Call, values: &Column) -> Result<Column> {
@@ -95,7 +185,8 @@ fn squares(values: &Column) -> Result<Column> {
 }
 
 /// A table counts its rows, and a matrix or tuple all of its values together.
-pub fn count(call: &Call, statistic: Statistic) -> Result<Value> {
+pub fn count(call: &mut Call) -> Result<Value> {
+    let statistic = catalogue::COUNT;
     let is_null = |item: &&Value| item.is_void() || item.as_scalar().is_some_and(Scalar::is_null);
     Ok(match call.arg(0) {
         Value::Table(table) => table.rows()?.into(),
@@ -108,25 +199,76 @@ pub fn count(call: &Call, statistic: Statistic) -> Result<Value> {
     })
 }
 
-pub fn greatest(call: &Call, statistic: Statistic) -> Result<Value> {
-    extreme_of(call, statistic, true)
+pub fn count_of_scalar(args: &[&Value]) -> Option<Value> {
+    let [Value::Scalar(scalar)] = args else { return None };
+    Some(i32::from(!scalar.is_null()).into())
 }
 
-pub fn least(call: &Call, statistic: Statistic) -> Result<Value> {
-    extreme_of(call, statistic, false)
+/// Which of `max` and `min` is meant.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extremum {
+    Greatest,
+    Least,
 }
 
-fn extreme_of(call: &Call, statistic: Statistic, greatest: bool) -> Result<Value> {
+impl Extremum {
+    /// What holds if the first of two values is chosen.
+    #[inline]
+    fn comparison(self) -> Comparison {
+        match self {
+            Extremum::Greatest => Comparison::Ge,
+            Extremum::Least => Comparison::Le,
+        }
+    }
+
+    #[inline]
+    fn of<T: PartialOrd>(self, a: T, b: T) -> T {
+        if self.comparison().holds(&a, &b) { a } else { b }
+    }
+}
+
+pub fn extreme_of(call: &Call, which: Extremum) -> Result<Value> {
+    let greatest = which == Extremum::Greatest;
     match &*call.args {
-        [_] | [_, Value::Nothing] => forms::aggregate(call, statistic),
+        [_] | [_, Value::Nothing] => {
+            forms::aggregate(call, if greatest { catalogue::MAX } else { catalogue::MIN })
+        }
         [Value::Scalar(a), Value::Scalar(b)] if a.ty() == b.ty() => {
-            let first_wins = if greatest { Comparison::Ge } else { Comparison::Le }
-                .scalars(a, b)?
-                == true.into();
+            let first_wins = which.comparison().scalars(a, b)? == true.into();
             Ok(if first_wins { a } else { b }.clone().into())
         }
         _ => lift::zip(call.args, |pair| extreme(&pair[0], &pair[1], greatest, false)),
     }
+}
+
+#[inline]
+pub fn extreme_of_scalars(args: &[&Value], which: Extremum) -> Option<Value> {
+    use Scalar::{Float, Int};
+    let [Value::Scalar(a), Value::Scalar(b)] = args else { return None };
+    Some(Value::Scalar(match (a, b) {
+        (&Int(ty, a), &Int(other, b)) if ty == other => Int(ty, which.of(a, b)),
+        (&Float(ty, a), &Float(other, b)) if ty == other => Float(ty, which.of(a, b)),
+        (&Int(Type::Int | Type::Long, a), &Int(Type::Int | Type::Long, b)) => which.of(a, b).into(),
+        (&Float(Type::Double, a), &Int(Type::Int | Type::Long, b)) => {
+            which.of(a, b.to_f64()).into()
+        }
+        (&Int(Type::Int | Type::Long, a), &Float(Type::Double, b)) => {
+            which.of(a.to_f64(), b).into()
+        }
+        _ => return None,
+    }))
+}
+
+pub fn extreme_type(call: &Call) -> Result<ColumnType> {
+    let x = call.type_of(0)?;
+    if matches!(call.arg(1), Value::Nothing) {
+        return Ok(x.element.into());
+    }
+    let y = call.type_of(1)?;
+    // A string beside symbols becomes one only if it is a scalar, so the lengths matter.
+    let values = |at: usize, ty: Type| Column::nulls(ty, call.arg(at).as_scalar().map_or(0, |_| 1));
+    let element = merged_type(&values(0, x.element)?, &values(1, y.element)?)?;
+    Ok(ColumnType { element, array: x.array || y.array })
 }
 
 /// For a tuple, a row counts only if every vector has a value there.
@@ -139,8 +281,8 @@ pub fn valid_at(call: &Call, statistic: Statistic) -> Result<Value> {
 }
 
 /// For a tuple, the distinct rows of its vectors taken together.
-pub fn nunique(call: &Call, _: Statistic) -> Result<Value> {
-    let ignore_nulls = call.optional(1, Call::bool)?.unwrap_or(false);
+pub fn nunique(call: &mut Call) -> Result<Value> {
+    let ignore_nulls = call.flag("ignoreNull")?;
     if lift::tuple(call.arg(0)).is_some() {
         if ignore_nulls {
             return Err(call.wrong(1, "false when X is a tuple"));
@@ -172,8 +314,23 @@ pub fn quantify(call: &mut Call, statistic: Statistic) -> Result<Value> {
     }
 }
 
-fn end(call: &Call, last: bool) -> Result<Value> {
-    let row = |len: usize| if last { len.wrapping_sub(1) } else { 0 };
+impl End {
+    /// The row at this end, which is out of range if there are none.
+    fn row(self, len: usize) -> usize {
+        match self {
+            End::First => 0,
+            End::Last => len.wrapping_sub(1),
+        }
+    }
+}
+
+fn end_of_vector(args: &[&Value], end: End) -> Option<Value> {
+    let [Value::Vector(column)] = args else { return None };
+    Some(Value::cell(column, end.row(column.len())))
+}
+
+fn end(call: &Call, end: End) -> Result<Value> {
+    let row = |len: usize| end.row(len);
     match call.arg(0) {
         Value::Tuple(tuple) => {
             Ok(tuple.items.get(row(tuple.items.len())).cloned().unwrap_or(Value::NULL))
@@ -186,9 +343,9 @@ fn end(call: &Call, last: bool) -> Result<Value> {
     }
 }
 
-fn group_ends(call: &Call, groups: &[u32], count: usize, last: bool) -> Result<Option<Column>> {
+fn group_ends(call: &Call, groups: &[u32], count: usize, end: End) -> Result<Option<Column>> {
     let column = call.arg(0).as_vector().filter(|column| column.len() == groups.len());
-    Ok(column.map(|column| column.take(&end_rows(groups, count, last))))
+    Ok(column.map(|column| column.take(&end_rows(groups, count, end == End::Last))))
 }
 
 fn value_at(call: &Call, position: Statistic) -> Result<Value> {
@@ -245,7 +402,9 @@ impl WeightedPairs {
         let mut centred = [columns[0].to_f64s()?.into_owned(), columns[1].to_f64s()?.into_owned()];
         let means = centred.each_mut().map(|values| {
             let mean = dot(values, &weights) / weights.iter().sum::<f64>();
-            values.iter_mut().for_each(|value| *value -= mean);
+            for value in values {
+                *value -= mean;
+            }
             mean
         });
         Ok(Self { means, centred, weights })
@@ -276,16 +435,12 @@ fn weighted_line(call: &mut Call) -> Result<Value> {
     let error =
         (pairs.products(0, 0) - slope * pairs.products(0, 1)) / (pairs.weights.len() as f64 - 2.0);
     let results = [pairs.means[0] - slope * pairs.means[1], slope, error];
-    Ok(Value::tuple(
-        results[..2 + usize::from(call.optional(3, Call::bool)?.unwrap_or(false))]
-            .iter()
-            .map(|&value| finite_or_null(value).into())
-            .collect(),
-    ))
+    let shown = if call.flag("mse")? { &results[..] } else { &results[..2] };
+    Ok(Value::tuple(shown.iter().map(|&value| finite_or_null(value).into()).collect()))
 }
 
 fn quantiles(call: &Call, values: &Column, points: &Column, whole: f64) -> Result<Column> {
-    let interpolation = Arguments::of(call).interpolation()?;
+    let interpolation = interpolation(call)?;
     let mut ascending = valid(&values.to_f64s()?);
     ascending.sort_unstable_by(f64::order);
     let points = points.to_f64s()?;
@@ -326,12 +481,14 @@ fn summary(call: &mut Call) -> Result<Value> {
         ("nonNullCount", catalogue::COUNT),
         ("count", catalogue::SIZE),
     ];
-    for name in call.optional(2, Call::strings)?.unwrap_or_else(|| vec!["avg".into(), "std".into()])
+    for name in call
+        .optional("characteristic", Call::strings)?
+        .unwrap_or_else(|| vec!["avg".into(), "std".into()])
     {
         statistics.push(match name.as_str() {
             "avg" => ("avg", catalogue::MEAN),
             "std" => ("std", catalogue::DEVIATION),
-            _ => return Err(call.wrong(2, "\"avg\", \"std\" or both")),
+            _ => return Err(call.wrong("characteristic", "\"avg\", \"std\" or both")),
         });
     }
     let mut results = vec![("name", Column::from_strings(names)?)];
@@ -341,7 +498,8 @@ fn summary(call: &mut Call) -> Result<Value> {
         });
         results.push((name, values.collect::<Result<Vec<_>>>()?.into()));
     }
-    let points = call.optional(3, Call::column)?.unwrap_or_else(|| vec![25, 50, 75].into());
+    let points =
+        call.optional("percentile", Call::column)?.unwrap_or_else(|| vec![25, 50, 75].into());
     let (points, mut percentiles) = (sorted(&points, true)?, Arrays::empty(Type::Double));
     for column in columns {
         percentiles.push(&quantiles(call, column, &points, 100.0)?)?;

@@ -1,8 +1,6 @@
 //! Reads the options of statistics by name. The forms of one statistic put them in different
 //! places, and each form has only some of them.
 
-use std::ops::Deref;
-
 use crate::column::{Column, Scalar, Type};
 use crate::error::Result;
 use crate::function::{Builtin, Call};
@@ -11,8 +9,9 @@ use crate::kernels::stats::order::{Interpolation, Quantile, RankScale, Ranking, 
 use crate::kernels::stats::scan::{Length, WarmUp, Window};
 use crate::kernels::stats::top::{Admit, Quota, Selection};
 
-pub struct Arguments<'a, 'b> {
-    call: &'a Call<'b>,
+/// A call of a statistic, with the types of the columns that it is being applied to.
+pub struct TypedCall<'a, 'b> {
+    pub call: &'a Call<'b>,
     /// The type of the first column of values.
     pub ty: Type,
     /// Whether that column is an array vector.
@@ -21,58 +20,27 @@ pub struct Arguments<'a, 'b> {
     pub clock: Option<Type>,
 }
 
-impl<'b> Deref for Arguments<'_, 'b> {
-    type Target = Call<'b>;
-
-    fn deref(&self) -> &Call<'b> {
-        self.call
-    }
-}
-
-impl<'a, 'b> Arguments<'a, 'b> {
-    pub fn of(call: &'a Call<'b>) -> Self {
-        Self::typed(call, Type::Void, None)
-    }
-
-    pub fn typed(call: &'a Call<'b>, ty: Type, clock: Option<Type>) -> Self {
-        Self { call, ty, array: false, clock }
-    }
-
-    pub fn for_column(call: &'a Call<'b>, column: &Column, clock: Option<Type>) -> Self {
-        Self { call, ty: column.ty(), array: column.is_array(), clock }
-    }
-
-    pub fn at(&self, name: &str) -> usize {
-        self.builtin.position(name)
-    }
-
-    pub fn takes(&self, name: &str) -> bool {
-        self.at(name) != Builtin::ABSENT
-    }
-
-    pub fn switch(&self, name: &str, default: bool) -> Result<bool> {
-        self.optional(self.at(name), Call::bool).map(|flag| flag.unwrap_or(default))
-    }
-
-    pub fn word<T: Copy>(&self, name: &str, choices: &[(&str, T)], default: T) -> Result<T> {
-        if self.has(self.at(name)) { self.choice(self.at(name), choices) } else { Ok(default) }
+impl<'a, 'b> TypedCall<'a, 'b> {
+    /// For flat values of one type, without times.
+    pub fn new(call: &'a Call<'b>, ty: Type) -> Self {
+        Self { call, ty, array: false, clock: None }
     }
 
     /// A count of rows, or with a clock a count of its steps or a duration.
     pub fn length(&self, name: &str) -> Result<Length> {
-        let at = self.at(name);
-        Ok(match (self.arg(at).as_scalar().and_then(Scalar::as_duration), self.clock) {
+        let call = self.call;
+        Ok(match (call.arg(name).as_scalar().and_then(Scalar::as_duration), self.clock) {
             (Some(duration), Some(clock)) if duration.count > 0 => {
                 Length::Time(Span::new(duration, clock)?)
             }
-            (Some(_), Some(_)) => return Err(self.wrong(at, "positive")),
+            (Some(_), Some(_)) => return Err(call.wrong(name, "positive")),
             (Some(_), None) => {
                 return Err(
-                    self.wrong(at, "a count of rows, unless X is an indexed series or matrix")
+                    call.wrong(name, "a count of rows, unless X is an indexed series or matrix")
                 );
             }
-            (None, Some(_)) => Length::Time(Span::Ticks(self.positive(at)? as i64)),
-            (None, None) => Length::Rows(self.positive(at)?),
+            (None, Some(_)) => Length::Time(Span::Ticks(call.positive(name)? as i64)),
+            (None, None) => Length::Rows(call.positive(name)?),
         })
     }
 
@@ -80,13 +48,13 @@ impl<'a, 'b> Arguments<'a, 'b> {
     /// otherwise.
     pub fn window(&self, eager: bool) -> Result<Window> {
         let length = self.length("window")?;
-        let at = self.at("minPeriods");
-        let warm_up = match (self.optional(at, Call::positive)?, length) {
+        let call = self.call;
+        let warm_up = match (call.optional("minPeriods", Call::positive)?, length) {
             (Some(least), Length::Rows(rows)) if least > rows => {
-                return Err(self.wrong(at, "at most the window"));
+                return Err(call.wrong("minPeriods", "at most the window"));
             }
             // Values that equal `k` are passed over, but still count as observed.
-            (Some(least), _) if least == 1 || self.has(self.at("k")) => WarmUp::Rows(least),
+            (Some(least), _) if least == 1 || call.has("k") => WarmUp::Rows(least),
             (Some(least), _) => WarmUp::Valid(least),
             (None, Length::Rows(rows)) if !eager => WarmUp::Rows(rows),
             (None, _) => WarmUp::Rows(0),
@@ -95,63 +63,52 @@ impl<'a, 'b> Arguments<'a, 'b> {
     }
 
     pub fn selection(&self) -> Result<Selection> {
-        let at = self.at("top");
-        let quota = match self.positive(at) {
-            Ok(rows) => Quota::Rows(rows),
-            Err(_)
-                if self.clock.is_some()
-                    && let Ok(share) = self.float(at)
-                    && share > 0.0
-                    && share < 1.0 =>
-            {
-                Quota::Share(share)
-            }
-            Err(error) => return Err(error),
+        let call = self.call;
+        let quota = match call.float("top") {
+            Ok(share) if self.clock.is_some() && share > 0.0 && share < 1.0 => Quota::Share(share),
+            _ => Quota::Rows(call.positive("top")?),
         };
-
         let choices = [("oldest", Admit::Oldest), ("latest", Admit::Latest), ("all", Admit::All)];
-        let admit = self.choice("tiesMethod", &choices)?;
-        Ok(Selection { quota, ascending: self.switch("ascending", true)?, admit })
-    }
-
-    pub fn interpolation(&self) -> Result<Interpolation> {
-        use Interpolation::*;
-        let choices = [
-            ("linear", Linear),
-            ("lower", Lower),
-            ("higher", Higher),
-            ("nearest", Nearest),
-            ("midpoint", Midpoint),
-        ];
-        self.word("interpolation", &choices, Linear)
-    }
-
-    /// The quantile that a parameter names, out of `whole`.
-    pub fn quantile(&self, name: &str, whole: f64) -> Result<Quantile> {
-        let fraction = self.float(self.at(name))? / whole;
-        if !(0.0..=1.0).contains(&fraction) {
-            return Err(self.wrong(self.at(name), &format!("from 0 to {whole}")));
-        }
-        Ok(Quantile { fraction, interpolation: self.interpolation()? })
+        let admit = call.choice("tiesMethod", &choices)?;
+        Ok(Selection { quota, ascending: call.flag("ascending")?, admit })
     }
 }
 
-pub fn ranking(named: &Arguments, default_ties: Ties) -> Result<Ranking> {
+pub fn interpolation(call: &Call) -> Result<Interpolation> {
+    use Interpolation::*;
+    let choices = [
+        ("linear", Linear),
+        ("lower", Lower),
+        ("higher", Higher),
+        ("nearest", Nearest),
+        ("midpoint", Midpoint),
+    ];
+    call.choice("interpolation", &choices)
+}
+
+/// The quantile that a parameter names, out of `whole`.
+pub fn named_quantile(call: &Call, name: &str, whole: f64) -> Result<Quantile> {
+    let fraction = call.float(name)? / whole;
+    if !(0.0..=1.0).contains(&fraction) {
+        return Err(call.wrong(name, &format!("from 0 to {whole}")));
+    }
+    Ok(Quantile { fraction, interpolation: interpolation(call)? })
+}
+
+/// No ranking function has all of these options, so their defaults are here.
+pub fn ranking(call: &Call, default_ties: Ties) -> Result<Ranking> {
     let ties = [
         ("min", Ties::Min),
         ("max", Ties::Max),
         ("average", Ties::Average),
         ("first", Ties::First),
     ];
-    let norm = named.word(
-        "norm",
-        &[("max", RankScale::Fraction), ("minmax", RankScale::MinMax)],
-        RankScale::Fraction,
-    )?;
+    let norms = [("max", RankScale::Fraction), ("minmax", RankScale::MinMax)];
+    let norm = if call.has("norm") { call.choice("norm", &norms)? } else { RankScale::Fraction };
     Ok(Ranking {
-        ascending: named.switch("ascending", true)?,
-        ignore_nulls: named.switch("ignoreNA", true)?,
-        ties: named.word("tiesMethod", &ties, default_ties)?,
-        scale: if named.switch("percent", false)? { norm } else { RankScale::FromZero },
+        ascending: !call.has("ascending") || call.bool("ascending")?,
+        ignore_nulls: !call.has("ignoreNA") || call.bool("ignoreNA")?,
+        ties: if call.has("tiesMethod") { call.choice("tiesMethod", &ties)? } else { default_ties },
+        scale: if call.flag("percent")? { norm } else { RankScale::FromZero },
     })
 }

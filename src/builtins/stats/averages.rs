@@ -1,7 +1,7 @@
 //! Moving averages, exponential weighting and moving regressions.
 
 use super::forms::{self, Made, scans};
-use super::{Arguments, catalogue};
+use super::{TypedCall, catalogue};
 use crate::builtins::find;
 use crate::column::{Column, Native, Scalar, Type, Unit};
 use crate::error::{Result, bail};
@@ -16,76 +16,136 @@ use crate::kernels::stats::scan::{Length, WarmUp, Window};
 use crate::kernels::stats::summary::{Summary, Total};
 
 scans! {
-    /// For each window of rows, the mean. With `weights`, the weighted mean of as many rows, oldest first.
-    "mavg(X, window|weights, [minPeriods])", Numbers, moving_mean,
+    /// For each window of rows, the mean. With `weights`, the weighted mean of as many rows, oldest
+    /// first.
+    /// > mavg(3 1 5 9, 3)
+    /// [,,3,5]
+    "mavg(X: numbers, window|weights, [minPeriods]) -> DOUBLE", Numbers, moving_mean,
         properties = &[Property::KeepsWindow], of_window = || find("avg");
-    /// The simple moving average. Like the other TA-Lib averages, it starts at the first value that is not null.
-    "sma(X, window)", Numbers, simple;
-    /// The exponential moving average, which starts from the first window's mean, or with `warmup` from the first value.
-    "ema(X, window, [warmup=false])", Numbers, |args| {
-        smoothed(Smoothing { warm_up: args.optional(2, Call::bool)?.unwrap_or(false), ..Smoothing::new(args.positive(1)?, &[1.0]) })
-    };
+    /// The simple moving average. Like the other TA-Lib averages, it starts at the first value that
+    /// is not null.
+    /// > sma([NULL, 3, 1, 5], 2)
+    /// [,,2,3]
+    "sma(X: numbers, window: integer) -> DOUBLE", Numbers, simple;
+    /// The exponential moving average, which starts from the first window's mean, or with `warmup`
+    /// from the first value.
+    /// > ema(3 1 5 9 2, 3)
+    /// [,,3,6,4]
+    "ema(X: numbers, window: integer, [warmup: bool = false]) -> DOUBLE", Numbers,
+        standard_exponential;
     /// Wilder's moving average: exponential, with a smoothing factor of `1 \ window`.
-    "wilder(X, window)", Numbers, |args| exponential(args, (args.positive(1)? as f64).recip());
+    /// > wilder(3 1 5 9, 2)
+    /// [,2,3.5,6.25]
+    "wilder(X: numbers, window: integer) -> DOUBLE", Numbers, wilder;
     /// An exponential moving average with the smoothing factor `alpha`.
-    "gema(X, window, alpha)", Numbers, |args| exponential(args, fraction(args, 2)?);
+    /// > gema(3 1 5 9, 2, 0.25).round(3)
+    /// [,2,2.75,4.312]
+    "gema(X: numbers, window: integer, alpha: number) -> DOUBLE", Numbers,
+        |typed| exponential(typed, fraction(typed.call, "alpha")?);
     /// The moving average in which the rows weigh 1, 2, 3 and so on.
-    "wma(X, window)", Numbers, linearly_weighted;
+    /// > wma(3 1 5 9, 3).round(3)
+    /// [,,3.333,6.333]
+    "wma(X: numbers, window: integer) -> DOUBLE", Numbers, linearly_weighted;
     /// The double exponential moving average.
-    "dema(X, window)", Numbers, double;
+    /// > dema(3 1 5 9, 2).round(3)
+    /// [,,5,8.778]
+    "dema(X: numbers, window: integer) -> DOUBLE", Numbers, double;
     /// The triple exponential moving average.
-    "tema(X, window)", Numbers, triple;
+    /// > tema(3 1 5 9 2, 2).round(3)
+    /// [,,,8.778,2.358]
+    "tema(X: numbers, window: integer) -> DOUBLE", Numbers, triple;
     /// The triangular moving average.
-    "trima(X, window)", Numbers, triangular;
+    /// > trima(3 1 5 9, 3)
+    /// [,,2.5,5]
+    "trima(X: numbers, window: integer) -> DOUBLE", Numbers, triangular;
     /// Kaufman's adaptive moving average.
-    "kama(X, window)", Numbers, adaptive;
+    /// > kama(3 1 5 9, 2).round(3)
+    /// [,,1.281,4.712]
+    "kama(X: numbers, window: integer) -> DOUBLE", Numbers, adaptive;
     /// Tillson's T3 moving average.
-    "t3(X, window, [vfactor=1.0])", Numbers, |args| {
-        smoothed(Smoothing::t3(args.positive(1)?, if args.has(2) { fraction(args, 2)? } else { 1.0 }))
-    };
-    /// The moving average numbered `maType`: 0 `sma`, 1 `ema`, 2 `wma`, 3 `dema`, 4 `tema`, 5 `trima`, 6 `kama`, 8 `t3`.
-    "ma(X, window, maType)", Numbers, numbered;
+    /// > t3(3 1 5 9 2 7 4 8, 2).round(3)
+    /// [,,,,,,4.802,6.881]
+    "t3(X: numbers, window: integer, [vfactor: number = 1.0]) -> DOUBLE", Numbers, tillson;
+    /// The moving average numbered `maType`: 0 `sma`, 1 `ema`, 2 `wma`, 3 `dema`, 4 `tema`, 5
+    /// `trima`, 6 `kama`, 8 `t3`.
+    /// > ma(3 1 5 9, 3, 5)
+    /// [,,2.5,5]
+    "ma(X: numbers, window: integer, maType: integer) -> DOUBLE", Numbers, numbered;
     /// The intercepts and the slopes of the lines fitted to each window against its row numbers.
-    "linearTimeTrend(X, window)", Numbers, |args| {
-        let reports: [fn(&Trend) -> f64; 2] = [|trend| trend.line.intercept(), |trend| trend.line.slope()];
-        together(reports, Window::talib(args.positive(1)?))
-    };
+    /// > linearTimeTrend(3 1 5 9, 3)
+    /// ([,,2,1],[,,1,4])
+    "linearTimeTrend(X: numbers, window: integer) -> tuple", Numbers, time_trend;
     /// The intercepts and the slopes of the least-squares lines of each window.
-    "mslr(Y, X, window, [minPeriods])", Numbers, |args| together([Comoments::intercept, Comoments::slope], args.window(false)?);
+    /// > mslr(3 5 9 6, 1 2 4 3, 2)
+    /// ([,1,1,-3],[,2,2,3])
+    "mslr(Y: numbers, X: numbers, window: integer|duration, [minPeriods: integer]) -> tuple",
+        Numbers, |typed| together([Comoments::intercept, Comoments::slope], typed.window(false)?);
     /// The slopes and the mean squared errors of the least-squares lines of each window.
-    "mmse(Y, X, window, [minPeriods])", Numbers, |args| together([Comoments::slope, Comoments::mean_squared_error], args.window(false)?);
-    /// The exponentially weighted mean. Give one of `com`, `span`, `halfLife` and `alpha`; a duration as `halfLife` needs `times`.
-    "ewmMean(X, [com], [span], [halfLife], [alpha], [minPeriods=0], [adjust=true], [ignoreNA=false], [times])", Numbers, |args| ewm(args, EwmReport::Mean);
+    /// > mmse(3 1 5 9, 1 2 3 4, 3)
+    /// ([,,1,4],[,,2,0])
+    "mmse(Y: numbers, X: numbers, window: integer|duration, [minPeriods: integer]) -> tuple",
+        Numbers,
+        |typed| together([Comoments::slope, Comoments::mean_squared_error], typed.window(false)?);
+    /// The exponentially weighted mean. Give one of `com`, `span`, `halfLife` and `alpha`; a
+    /// duration as `halfLife` needs `times`.
+    /// > ewmMean(3 1 5 9, alpha=0.5).round(3)
+    /// [3,1.667,3.571,6.467]
+    "ewmMean(X: numbers, [com: number], [span: number], [halfLife: number|duration], \
+        [alpha: number], [minPeriods: integer = 0], [adjust: bool = true], \
+        [ignoreNA: bool = false], [times: vector]) -> DOUBLE", Numbers,
+        |typed| ewm(typed, EwmReport::Mean);
     /// The exponentially weighted variance.
-    "ewmVar(X, [com], [span], [halfLife], [alpha], [minPeriods=0], [adjust=true], [ignoreNA=false], [bias=false])", Numbers, |args| ewm(args, EwmReport::Covariance);
+    /// > ewmVar(3 1 5 9, alpha=0.5).round(3)
+    /// [,2,5.429,14.114]
+    "ewmVar(X: numbers, [com: number], [span: number], [halfLife: number|duration], \
+        [alpha: number], [minPeriods: integer = 0], [adjust: bool = true], \
+        [ignoreNA: bool = false], [bias: bool = false]) -> DOUBLE", Numbers,
+        |typed| ewm(typed, EwmReport::Covariance);
     /// The exponentially weighted standard deviation.
-    "ewmStd(X, [com], [span], [halfLife], [alpha], [minPeriods=0], [adjust=true], [ignoreNA=false], [bias=false])", Numbers, |args| ewm(args, EwmReport::Deviation);
+    /// > ewmStd(3 1 5 9, alpha=0.5).round(3)
+    /// [,1.414,2.33,3.757]
+    "ewmStd(X: numbers, [com: number], [span: number], [halfLife: number|duration], \
+        [alpha: number], [minPeriods: integer = 0], [adjust: bool = true], \
+        [ignoreNA: bool = false], [bias: bool = false]) -> DOUBLE", Numbers,
+        |typed| ewm(typed, EwmReport::Deviation);
     /// The exponentially weighted covariance with `other`.
-    "ewmCov(X, [com], [span], [halfLife], [alpha], [minPeriods=0], [adjust=true], [ignoreNA=false], [other], [bias=false])", Numbers, |args| ewm(args, EwmReport::Covariance);
+    /// > ewmCov(3 1 5 9, alpha=0.5, other=2 1 5 4).round(3)
+    /// [,1,5.571,3.629]
+    "ewmCov(X: numbers, [com: number], [span: number], [halfLife: number|duration], \
+        [alpha: number], [minPeriods: integer = 0], [adjust: bool = true], \
+        [ignoreNA: bool = false], [other: numbers], [bias: bool = false]) -> DOUBLE", Numbers,
+        |typed| ewm(typed, EwmReport::Covariance);
     /// The exponentially weighted correlation with `other`.
-    "ewmCorr(X, [com], [span], [halfLife], [alpha], [minPeriods=0], [adjust=true], [ignoreNA=false], [other], [bias=false])", Numbers, |args| ewm(args, EwmReport::Correlation);
+    /// > ewmCorr(3 1 5 9, alpha=0.5, other=2 1 5 4).round(3)
+    /// [,1,0.982,0.591]
+    "ewmCorr(X: numbers, [com: number], [span: number], [halfLife: number|duration], \
+        [alpha: number], [minPeriods: integer = 0], [adjust: bool = true], \
+        [ignoreNA: bool = false], [other: numbers], [bias: bool = false]) -> DOUBLE", Numbers,
+        |typed| ewm(typed, EwmReport::Correlation);
 }
 
-fn fraction(call: &Call, index: usize) -> Result<f64> {
-    call.float(index)
-        .ok()
-        .filter(|value| (0.0..=1.0).contains(value))
-        .ok_or_else(|| call.wrong(index, "from 0 to 1"))
+fn fraction(call: &Call, name: &str) -> Result<f64> {
+    match call.float(name) {
+        Ok(value @ 0.0..=1.0) => Ok(value),
+        _ => Err(call.wrong(name, "from 0 to 1")),
+    }
 }
 
-fn moving_mean(args: &Arguments) -> Made {
-    let Some(weights) = args.arg(1).as_vector() else {
-        return forms::running(args, catalogue::MEAN);
+fn moving_mean(typed: &TypedCall) -> Made {
+    let Some(weights) = typed.call.arg(1).as_vector() else {
+        return forms::running(typed, catalogue::MEAN);
     };
     let weights = weights.to_f64s()?.into_owned();
     if weights.is_empty() {
-        return Err(args.wrong(1, "a count of rows, or at least one weight"));
+        return Err(typed.call.wrong(1, "a count of rows, or at least one weight"));
     }
     let window =
         Window { length: Length::Rows(weights.len()), warm_up: WarmUp::Rows(weights.len()) };
     let mean = move |values: &[f64]| {
         let mut weighted = Weighted::default();
-        values.iter().zip(&weights).for_each(|(&value, &weight)| weighted.push(&(value, weight)));
+        for (&value, &weight) in values.iter().zip(&weights) {
+            weighted.push(&(value, weight));
+        }
         weighted.mean()
     };
     Ok(recomputed(Type::Double, mean).running(Some(window)))
@@ -97,89 +157,110 @@ fn together<S: Summary>(reports: [fn(&S) -> f64; 2], window: Window) -> Made {
     ))
 }
 
-fn simple(args: &Arguments) -> Made {
-    Ok(summarised(Type::Double, Total::<1>::mean).running(Some(Window::talib(args.positive(1)?))))
+fn simple(typed: &TypedCall) -> Made {
+    Ok(summarised(Type::Double, Total::<1>::mean)
+        .running(Some(Window::talib(typed.call.positive("window")?))))
 }
 
-fn linearly_weighted(args: &Arguments) -> Made {
+fn linearly_weighted(typed: &TypedCall) -> Made {
     Ok(summarised(Type::Double, Trend::weighted_mean)
-        .running(Some(Window::talib(args.positive(1)?))))
+        .running(Some(Window::talib(typed.call.positive("window")?))))
 }
 
 fn smoothed(smoothing: Smoothing) -> Made {
     Ok(incremental(smoothing, Type::Double))
 }
 
-fn exponential(args: &Arguments, alpha: f64) -> Made {
-    smoothed(Smoothing { alpha, ..Smoothing::new(args.positive(1)?, &[1.0]) })
+fn exponential(typed: &TypedCall, alpha: f64) -> Made {
+    smoothed(Smoothing { alpha, ..Smoothing::new(typed.call.positive("window")?, &[1.0]) })
 }
 
-fn double(args: &Arguments) -> Made {
-    smoothed(Smoothing::new(args.positive(1)?, &[2.0, -1.0]))
+fn standard_exponential(typed: &TypedCall) -> Made {
+    let smoothing = Smoothing::new(typed.call.positive("window")?, &[1.0]);
+    smoothed(Smoothing { warm_up: typed.call.flag("warmup")?, ..smoothing })
 }
 
-fn triple(args: &Arguments) -> Made {
-    smoothed(Smoothing::new(args.positive(1)?, &[3.0, -3.0, 1.0]))
+fn wilder(typed: &TypedCall) -> Made {
+    exponential(typed, (typed.call.positive("window")? as f64).recip())
 }
 
-fn triangular(args: &Arguments) -> Made {
-    Ok(incremental(Triangular::new(args.positive(1)?), Type::Double))
+fn tillson(typed: &TypedCall) -> Made {
+    smoothed(Smoothing::t3(typed.call.positive("window")?, fraction(typed.call, "vfactor")?))
 }
 
-fn adaptive(args: &Arguments) -> Made {
-    Ok(incremental(Adaptive::new(args.positive(1)?), Type::Double))
+fn time_trend(typed: &TypedCall) -> Made {
+    let reports: [fn(&Trend) -> f64; 2] =
+        [|trend| trend.line.intercept(), |trend| trend.line.slope()];
+    together(reports, Window::talib(typed.call.positive("window")?))
 }
 
-fn numbered(args: &Arguments) -> Made {
-    match args.int(2)? {
-        0 => simple(args),
-        1 => smoothed(Smoothing::new(args.positive(1)?, &[1.0])),
-        2 => linearly_weighted(args),
-        3 => double(args),
-        4 => triple(args),
-        5 => triangular(args),
-        6 => adaptive(args),
-        8 => smoothed(Smoothing::t3(args.positive(1)?, 1.0)),
-        _ => Err(args.wrong(2, "from 0 to 6, or 8")),
+fn double(typed: &TypedCall) -> Made {
+    smoothed(Smoothing::new(typed.call.positive("window")?, &[2.0, -1.0]))
+}
+
+fn triple(typed: &TypedCall) -> Made {
+    smoothed(Smoothing::new(typed.call.positive("window")?, &[3.0, -3.0, 1.0]))
+}
+
+fn triangular(typed: &TypedCall) -> Made {
+    Ok(incremental(Triangular::new(typed.call.positive("window")?), Type::Double))
+}
+
+fn adaptive(typed: &TypedCall) -> Made {
+    Ok(incremental(Adaptive::new(typed.call.positive("window")?), Type::Double))
+}
+
+fn numbered(typed: &TypedCall) -> Made {
+    match typed.call.int("maType")? {
+        0 => simple(typed),
+        1 => smoothed(Smoothing::new(typed.call.positive("window")?, &[1.0])),
+        2 => linearly_weighted(typed),
+        3 => double(typed),
+        4 => triple(typed),
+        5 => triangular(typed),
+        6 => adaptive(typed),
+        8 => smoothed(Smoothing::t3(typed.call.positive("window")?, 1.0)),
+        _ => Err(typed.call.wrong("maType", "from 0 to 6, or 8")),
     }
 }
 
 /// The smoothing factor, from whichever one of its four spellings was given.
-fn smoothing_factor(args: &Arguments) -> Result<f64> {
-    let [at] = (1..=4).filter(|&at| args.has(at)).collect::<Vec<_>>()[..] else {
+fn smoothing_factor(typed: &TypedCall) -> Result<f64> {
+    let call = typed.call;
+    let mut given = ["com", "span", "halfLife", "alpha"].into_iter().filter(|&name| call.has(name));
+    let (Some(name), None) = (given.next(), given.next()) else {
         bail!("exactly one of com, span, halfLife and alpha must be given");
     };
-    let value = match (args.scalar(at)?.as_duration(), args.clock) {
-        (Some(duration), Some(_)) if at == 3 && duration.unit == Unit::BusinessDay => {
+    let value = match (name, call.scalar(name)?.as_duration(), typed.clock) {
+        ("halfLife", Some(duration), Some(_)) if duration.unit == Unit::BusinessDay => {
             duration.count.into()
         }
-        (Some(duration), Some(clock)) if at == 3 => duration.ticks(clock)? as f64,
-        (None, None) => args.float(at)?,
+        ("halfLife", Some(duration), Some(clock)) => duration.ticks(clock)? as f64,
+        (_, None, None) => call.float(name)?,
         _ => bail!("times and a duration as halfLife must be given together"),
     };
-    match at {
-        1 if value >= 0.0 => Ok(1.0 / (1.0 + value)),
-        2 if value >= 1.0 => Ok(2.0 / (1.0 + value)),
-        3 if value > 0.0 => Ok(-(-std::f64::consts::LN_2 / value).exp_m1()),
-        4 if value > 0.0 && value <= 1.0 => Ok(value),
-        _ => Err(args
-            .wrong(at, ["zero or more", "1 or more", "positive", "above 0 and at most 1"][at - 1])),
-    }
+    let (factor, is_valid, expected) = match name {
+        "com" => (1.0 / (1.0 + value), value >= 0.0, "zero or more"),
+        "span" => (2.0 / (1.0 + value), value >= 1.0, "1 or more"),
+        "halfLife" => (-(-std::f64::consts::LN_2 / value).exp_m1(), value > 0.0, "positive"),
+        _ => (value, value > 0.0 && value <= 1.0, "above 0 and at most 1"),
+    };
+    if is_valid { Ok(factor) } else { Err(call.wrong(name, expected)) }
 }
 
-fn ewm(args: &Arguments, report: EwmReport) -> Made {
+fn ewm(typed: &TypedCall, report: EwmReport) -> Made {
     let ewm = Ewm {
         report,
-        alpha: smoothing_factor(args)?,
-        min_periods: args.optional(5, Call::count)?.unwrap_or(0),
-        adjust: args.optional(6, Call::bool)?.unwrap_or(true),
-        ignore_nulls: args.optional(7, Call::bool)?.unwrap_or(false),
-        biased: args.switch("bias", false)?,
-        timed: args.clock.is_some(),
+        alpha: smoothing_factor(typed)?,
+        min_periods: typed.call.count("minPeriods")?,
+        adjust: typed.call.flag("adjust")?,
+        ignore_nulls: typed.call.flag("ignoreNA")?,
+        biased: typed.call.flag("bias")?,
+        timed: typed.clock.is_some(),
     };
-    let half_life = args.arg(3).as_scalar().and_then(Scalar::as_duration);
+    let half_life = typed.call.arg("halfLife").as_scalar().and_then(Scalar::as_duration);
     let in_business_days = half_life.is_some_and(|duration| duration.unit == Unit::BusinessDay);
-    if in_business_days && args.clock != Some(Type::Date) {
+    if in_business_days && typed.clock != Some(Type::Date) {
         bail!("times must be dates when halfLife is in business days");
     }
     Ok(composite(vec![incremental(ewm, Type::Double)], move |columns, run| {

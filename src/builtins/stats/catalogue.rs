@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Arguments, ranking};
+use super::arguments::{TypedCall, named_quantile, ranking};
 use crate::column::{Column, NULL_I64, Type};
 use crate::error::Result;
 use crate::function::Call;
@@ -20,6 +20,7 @@ use crate::kernels::stats::summary::*;
 
 type Made = Result<Box<dyn Measure>>;
 
+/// A statistic, whatever form it is used in.
 #[derive(Clone, Copy)]
 pub struct Statistic {
     /// How many of the leading arguments are its data.
@@ -27,18 +28,20 @@ pub struct Statistic {
     pub over: Over,
     /// Whether a window reports before it is full.
     pub eager: bool,
-    pub make: fn(&Arguments) -> Made,
+    /// Whether it only tells values from nulls, so that columns of any types can be mixed.
+    pub ignores_type: bool,
+    pub make: fn(&TypedCall) -> Made,
 }
 
-const fn of_numbers(arity: usize, make: fn(&Arguments) -> Made) -> Statistic {
-    Statistic { arity, over: Over::Numbers, eager: false, make }
+const fn of_numbers(arity: usize, make: fn(&TypedCall) -> Made) -> Statistic {
+    Statistic { arity, over: Over::Numbers, eager: false, ignores_type: false, make }
 }
 
-const fn of_anything(make: fn(&Arguments) -> Made) -> Statistic {
+const fn of_anything(make: fn(&TypedCall) -> Made) -> Statistic {
     Statistic { over: Over::Anything, ..of_numbers(1, make) }
 }
 
-fn real<S: Summary>(report: fn(&S) -> f64) -> Made {
+fn real<S: Summary>(report: impl Fn(&S) -> f64 + Send + Sync + 'static) -> Made {
     Ok(summarised(Type::Double, report))
 }
 
@@ -60,17 +63,19 @@ pub fn sum(ty: Type) -> Box<dyn Measure> {
     }
 }
 
-pub const SUM: Statistic = of_numbers(1, |args| Ok(sum(args.ty)));
+pub const SUM: Statistic = of_numbers(1, |typed| Ok(sum(typed.ty)));
 pub const SUM2: Statistic = of_numbers(1, |_| real(Total::<2>::sum));
 pub const SUM3: Statistic = of_numbers(1, |_| real(Total::<3>::sum));
 pub const SUM4: Statistic = of_numbers(1, |_| real(Total::<4>::sum));
 pub const MEAN: Statistic = of_numbers(1, |_| real(Total::<1>::mean));
 pub const ROOT_MEAN_SQUARE: Statistic = of_numbers(1, |_| real(Total::<2>::root_mean));
-pub const PRODUCT: Statistic =
-    of_numbers(1, |args| match args.ty.is_integral() || args.ty == Type::Bool {
-        true => Ok(summarised(Type::Long, Product::<i64>::product)),
-        false => real(Product::<f64>::product),
-    });
+pub const PRODUCT: Statistic = of_numbers(1, |typed| {
+    if typed.ty.is_integral() || typed.ty == Type::Bool {
+        Ok(summarised(Type::Long, Product::<i64>::product))
+    } else {
+        real(Product::<f64>::product)
+    }
+});
 
 /// Zero where there is a value, and null where there is none.
 fn presence(column: &Column) -> Result<Column> {
@@ -79,53 +84,66 @@ fn presence(column: &Column) -> Result<Column> {
 
 pub const COUNT: Statistic = Statistic {
     eager: true,
-    ..of_anything(|args| {
+    ignores_type: true,
+    ..of_anything(|typed| {
         let of_integers = || summarised(Type::Int, |count: &Count<i64>| count.0);
-        Ok(match args.ty {
+        Ok(match typed.ty {
             ty if ty.is_floating() => summarised(Type::Int, |count: &Count<f64>| count.0),
             ty if ty.is_integral() || ty.is_temporal() => of_integers(),
             _ => prepared(of_integers(), presence),
         })
     })
 };
-pub const SIZE: Statistic = of_anything(|_| {
-    Ok(prepared(summarised(Type::Int, |rows: &Truths| rows.falses + rows.nulls), presence))
-});
+pub const SIZE: Statistic = Statistic {
+    ignores_type: true,
+    ..of_anything(|_| {
+        Ok(prepared(summarised(Type::Int, |rows: &Truths| rows.falses + rows.nulls), presence))
+    })
+};
 
-fn extreme<const MAX: bool>(args: &Arguments) -> Made {
-    Ok(
-        with_compute_type!(args.ty, T => summarised(args.ty, |extreme: &Extreme<T, MAX>| Clone::clone(&extreme.0))),
-    )
+/// One end of some rows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    First,
+    Last,
 }
 
-fn extreme_at<const MAX: bool>(args: &Arguments, last: bool) -> Made {
-    Ok(
-        with_compute_type!(args.ty, T => summarised(Type::Int, if last { ExtremeAt::<T, MAX>::last } else { ExtremeAt::first })),
-    )
+fn extreme<const MAX: bool>(typed: &TypedCall) -> Made {
+    Ok(with_compute_type!(typed.ty, T => summarised(typed.ty, Extreme::<T, MAX>::value)))
+}
+
+fn extreme_at<const MAX: bool>(typed: &TypedCall, end: End) -> Made {
+    Ok(with_compute_type!(typed.ty, T => match end {
+        End::First => summarised(Type::Int, ExtremeAt::<T, MAX>::first),
+        End::Last => summarised(Type::Int, ExtremeAt::<T, MAX>::last),
+    }))
 }
 
 pub const MAX: Statistic = of_anything(extreme::<true>);
 pub const MIN: Statistic = of_anything(extreme::<false>);
-pub const MAX_AT: Statistic = of_anything(|args| extreme_at::<true>(args, false));
-pub const MIN_AT: Statistic = of_anything(|args| extreme_at::<false>(args, false));
-pub const LAST_MAX_AT: Statistic = of_anything(|args| extreme_at::<true>(args, true));
-pub const LAST_MIN_AT: Statistic = of_anything(|args| extreme_at::<false>(args, true));
+pub const MAX_AT: Statistic = of_anything(|typed| extreme_at::<true>(typed, End::First));
+pub const MIN_AT: Statistic = of_anything(|typed| extreme_at::<false>(typed, End::First));
+pub const LAST_MAX_AT: Statistic = of_anything(|typed| extreme_at::<true>(typed, End::Last));
+pub const LAST_MIN_AT: Statistic = of_anything(|typed| extreme_at::<false>(typed, End::Last));
 pub const FIRST_VALID_AT: Statistic =
     of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::first), presence)));
 pub const LAST_VALID_AT: Statistic =
     of_anything(|_| Ok(prepared(summarised(Type::Int, ExtremeAt::<i64, true>::last), presence)));
 
-fn end<const VALID: bool>(args: &Arguments, last: bool) -> Made {
-    let measure = with_compute_type!(args.ty, T => summarised(args.ty, if last { Ends::<T, VALID>::last } else { Ends::first }));
-    let Some(unwanted) = args.optional(args.at("k"), Call::scalar)? else { return Ok(measure) };
+fn end<const VALID: bool>(typed: &TypedCall, end: End) -> Made {
+    let measure = with_compute_type!(typed.ty, T => match end {
+        End::First => summarised(typed.ty, Ends::<T, VALID>::first),
+        End::Last => summarised(typed.ty, Ends::<T, VALID>::last),
+    });
+    let Some(unwanted) = typed.call.optional("k", Call::scalar)? else { return Ok(measure) };
     let unwanted = Column::repeat(unwanted, 1)?;
     Ok(prepared(measure, move |values| mask(values, &Comparison::Eq.columns(values, &unwanted)?)))
 }
 
-pub const FIRST: Statistic = of_anything(|args| end::<false>(args, false));
-pub const LAST: Statistic = of_anything(|args| end::<false>(args, true));
-pub const FIRST_VALID: Statistic = of_anything(|args| end::<true>(args, false));
-pub const LAST_VALID: Statistic = of_anything(|args| end::<true>(args, true));
+pub const FIRST: Statistic = of_anything(|typed| end::<false>(typed, End::First));
+pub const LAST: Statistic = of_anything(|typed| end::<false>(typed, End::Last));
+pub const FIRST_VALID: Statistic = of_anything(|typed| end::<true>(typed, End::First));
+pub const LAST_VALID: Statistic = of_anything(|typed| end::<true>(typed, End::Last));
 
 type Spread = Moments<false>;
 
@@ -135,19 +153,13 @@ pub const DEVIATION: Statistic = of_numbers(1, |_| real(|spread: &Spread| root(s
 pub const POPULATION_DEVIATION: Statistic =
     of_numbers(1, |_| real(|spread: &Spread| root(spread.population_variance())));
 pub const STANDARD_ERROR: Statistic = of_numbers(1, |_| real(Spread::standard_error));
-pub const SKEW: Statistic = of_numbers(1, |args| {
-    real::<Moments<true>>(if args.switch("biased", true)? {
-        |shape| shape.skew(true)
-    } else {
-        |shape| shape.skew(false)
-    })
+pub const SKEW: Statistic = of_numbers(1, |typed| {
+    let biased = typed.call.flag("biased")?;
+    real(move |shape: &Moments<true>| shape.skew(biased))
 });
-pub const KURTOSIS: Statistic = of_numbers(1, |args| {
-    real::<Moments<true>>(if args.switch("biased", true)? {
-        |shape| shape.kurtosis(true)
-    } else {
-        |shape| shape.kurtosis(false)
-    })
+pub const KURTOSIS: Statistic = of_numbers(1, |typed| {
+    let biased = typed.call.flag("biased")?;
+    real(move |shape: &Moments<true>| shape.kurtosis(biased))
 });
 
 pub const CORRELATION: Statistic = of_numbers(2, |_| real(Comoments::correlation));
@@ -173,59 +185,62 @@ fn quantile(quantile: Quantile) -> Made {
 }
 
 pub const MEDIAN: Statistic = of_numbers(1, |_| quantile(Quantile::MEDIAN));
-pub const PERCENTILE: Statistic = of_numbers(1, |args| quantile(args.quantile("percent", 100.0)?));
-pub const QUANTILE: Statistic = of_numbers(1, |args| quantile(args.quantile("q", 1.0)?));
-pub const ABSOLUTE_DEVIATION: Statistic = of_numbers(1, |args| {
-    let about_median = args.switch("useMedian", false)?;
+pub const PERCENTILE: Statistic =
+    of_numbers(1, |typed| quantile(named_quantile(typed.call, "percent", 100.0)?));
+pub const QUANTILE: Statistic =
+    of_numbers(1, |typed| quantile(named_quantile(typed.call, "q", 1.0)?));
+pub const ABSOLUTE_DEVIATION: Statistic = of_numbers(1, |typed| {
+    let about_median = typed.call.flag("useMedian")?;
     Ok(recomputed(Type::Double, move |values| order::absolute_deviation(values, about_median)))
 });
-pub const MODE: Statistic =
-    of_anything(|args| Ok(with_compute_type!(args.ty, T => recomputed(args.ty, order::mode::<T>))));
-pub const DISTINCT_COUNT: Statistic = of_anything(|args| {
-    let ignore_nulls = args.switch("ignoreNull", false)?;
-    Ok(with_compute_type!(args.ty, T => {
-        let whole = Recomputed::new(move |values: &[T]| {
-            let mut values = if ignore_nulls { order::valid(values) } else { values.to_vec() };
-            values.sort_unstable_by(T::order);
-            values.chunk_by(|a, b| a.order(b).is_eq()).count() as i64
-        });
-        accumulated(Type::Int, whole.clone(), DistinctCount::<T> { ignore_nulls, lane: PhantomData }, whole)
-    }))
+pub const MODE: Statistic = of_anything(|typed| {
+    Ok(with_compute_type!(typed.ty, T => recomputed(typed.ty, order::mode::<T>)))
+});
+pub const DISTINCT_COUNT: Statistic = of_anything(|typed| {
+    let ignore_nulls = typed.call.flag("ignoreNull")?;
+    with_compute_type!(typed.ty, T => distinct_count::<T>(ignore_nulls))
 });
 
-fn newest_rank(args: &Arguments, ties: Ties) -> Made {
-    let ranking = ranking(args, ties)?;
+fn distinct_count<T: ComputeType>(ignore_nulls: bool) -> Made {
+    let whole = Recomputed::new(move |values: &[T]| {
+        let mut values = if ignore_nulls { order::valid(values) } else { values.to_vec() };
+        values.sort_unstable_by(T::order);
+        values.chunk_by(|a, b| a.order(b).is_eq()).count() as i64
+    });
+    let growing = DistinctCount::<T> { ignore_nulls, values: PhantomData };
+    Ok(accumulated(Type::Int, whole.clone(), growing, whole))
+}
+
+fn newest_rank(typed: &TypedCall, ties: Ties) -> Made {
+    let ranking = ranking(typed.call, ties)?;
     let result = if ranking.is_whole() { Type::Int } else { Type::Double };
-    Ok(with_compute_type!(args.ty, T => {
+    Ok(with_compute_type!(typed.ty, T => {
         let rank = || NewestRank::<T>(ranking, PhantomData);
         accumulated(result, rank(), rank(), rank())
     }))
 }
 
-pub const RANK: Statistic = of_anything(|args| newest_rank(args, Ties::Min));
-pub const DENSE_RANK: Statistic = of_anything(|args| newest_rank(args, Ties::Dense));
+pub const RANK: Statistic = of_anything(|typed| newest_rank(typed, Ties::Min));
+pub const DENSE_RANK: Statistic = of_anything(|typed| newest_rank(typed, Ties::Dense));
 
-fn record_run(args: &Arguments, highest: bool) -> Made {
+fn record_run(typed: &TypedCall, highest: bool) -> Made {
     fn of<T: ComputeType>(highest: bool) -> Made {
-        let run = || RecordRun::<T> { highest, lane: PhantomData };
+        let run = || RecordRun::<T> { highest, values: PhantomData };
         Ok(accumulated(Type::Int, run(), run(), run()))
     }
-    if args.ty.is_integral() || args.ty.is_temporal() {
+    if typed.ty.is_integral() || typed.ty.is_temporal() {
         of::<i64>(highest)
     } else {
         of::<f64>(highest)
     }
 }
 
-pub const HIGHEST_FOR: Statistic = of_numbers(1, |args| record_run(args, true));
-pub const LOWEST_FOR: Statistic = of_numbers(1, |args| record_run(args, false));
+pub const HIGHEST_FOR: Statistic = of_numbers(1, |typed| record_run(typed, true));
+pub const LOWEST_FOR: Statistic = of_numbers(1, |typed| record_run(typed, false));
 
 fn streak(ty: Type, best: bool) -> Made {
     fn of<T: Amount>(result: Type, best: bool) -> Made {
-        Ok(summarised::<Streaks<T>, T>(
-            result,
-            if best { |streaks| streaks.best } else { |streaks| streaks.current },
-        ))
+        Ok(summarised(result, move |runs: &Streaks<T>| if best { runs.best } else { runs.current }))
     }
     match sum_type(ty) {
         _ if ty.is_floating() => of::<f64>(Type::Double, best),
@@ -234,10 +249,10 @@ fn streak(ty: Type, best: bool) -> Made {
     }
 }
 
-pub const STREAK: Statistic = of_numbers(1, |args| streak(args.ty, false));
-pub const BEST_STREAK: Statistic = of_numbers(1, |args| streak(args.ty, true));
-pub const DRAWDOWN: Statistic = of_numbers(1, |args| {
-    real(if args.switch("ratio", true)? { Drawdown::ratio } else { Drawdown::amount })
+pub const STREAK: Statistic = of_numbers(1, |typed| streak(typed.ty, false));
+pub const BEST_STREAK: Statistic = of_numbers(1, |typed| streak(typed.ty, true));
+pub const DRAWDOWN: Statistic = of_numbers(1, |typed| {
+    if typed.call.flag("ratio")? { real(Drawdown::ratio) } else { real(Drawdown::amount) }
 });
 
 fn logical(report: fn(&Truths) -> i64) -> Made {

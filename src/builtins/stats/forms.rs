@@ -1,8 +1,11 @@
-//! The forms that a statistic or a scan takes as a built-in: aggregate, grouped, running and streaming.
+//! The forms that a statistic or a scan takes as a built-in: aggregate, grouped, running and
+//! streaming.
 
 use std::collections::VecDeque;
 
-use super::Arguments;
+use smallvec::SmallVec;
+
+use super::TypedCall;
 use super::catalogue::Statistic;
 use crate::column::{Column, ColumnType, Type};
 use crate::error::{Result, bail};
@@ -15,13 +18,39 @@ use crate::kernels::stats::Incremental;
 use crate::kernels::stats::measure::Batch;
 use crate::value::Value;
 
+/// The state machine of a window function, or why its arguments allow none.
 pub type Made = Result<Box<dyn Incremental>>;
 /// Makes a function's state machine, given its options and the types of its columns.
-pub type Make<'a> = &'a dyn Fn(&Arguments) -> Made;
+pub type Make<'a> = &'a dyn Fn(&TypedCall) -> Made;
+
+/// The type of a statistic of a column, whose options are those of a call.
+pub fn measured_type(call: &Call, statistic: Statistic, values: Type) -> Result<ColumnType> {
+    Ok((statistic.make)(&TypedCall::new(call, values))?.result_type().into())
+}
+
+pub fn aggregate_type(call: &Call, statistic: Statistic) -> Result<ColumnType> {
+    // Any container among the data would shape the result.
+    for position in 1..statistic.arity {
+        call.type_of(position)?;
+    }
+    measured_type(call, statistic, call.type_of(0)?.element)
+}
+
+pub fn running_type(call: &Call, statistic: Statistic) -> Result<ColumnType> {
+    let Series { positions, timed } = Series::of(call);
+    let types: Vec<_> = positions.into_iter().map(|at| call.type_of(at)).collect::<Result<_>>()?;
+    measured_type(call, statistic, types[usize::from(timed)].element)
+}
 
 pub fn aggregate(call: &Call, statistic: Statistic) -> Result<Value> {
+    if let [Value::Vector(values)] = &call.args[..statistic.arity]
+        && values.is_flat()
+    {
+        let measure = (statistic.make)(&TypedCall::new(call, values.ty()))?;
+        return Ok(measure.of_all(std::slice::from_ref(values))?.get(0).into());
+    }
     lift::apply(Shape::Aggregate, statistic.over, &call.args[..statistic.arity], &mut |columns| {
-        (statistic.make)(&Arguments::typed(call, columns[0].ty(), None))?.of_all(columns)
+        (statistic.make)(&TypedCall::new(call, columns[0].ty()))?.of_all(columns)
     })
 }
 
@@ -42,43 +71,49 @@ pub fn grouped(
     {
         return Ok(None);
     }
-    let measure = (statistic.make)(&Arguments::typed(call, columns[0].ty(), None))?;
+    let measure = (statistic.make)(&TypedCall::new(call, columns[0].ty()))?;
     Ok(Some(measure.reduce(&[Batch { columns: &columns, groups: Some(groups) }], count)?))
 }
 
 /// A statistic of each row's frame. The function's parameters say which frame that is.
-pub fn running(args: &Arguments, statistic: Statistic) -> Made {
-    let measure = (statistic.make)(args)?;
-    let is_top = args.takes("top");
+pub fn running(typed: &TypedCall, statistic: Statistic) -> Made {
+    let measure = (statistic.make)(typed)?;
+    let is_top = typed.call.takes("top");
     let window =
-        args.takes("window").then(|| args.window(statistic.eager || is_top)).transpose()?;
+        typed.call.takes("window").then(|| typed.window(statistic.eager || is_top)).transpose()?;
     Ok(if is_top {
-        measure.running_top(window, args.selection()?)
+        measure.running_top(window, typed.selection()?)
     } else {
         measure.running(window)
     })
 }
 
-/// The positions of the arguments that have a value for each row, and whether the first of them is a time.
-fn series(call: &Call) -> (Vec<usize>, bool) {
-    let (mut positions, mut timed) = (Vec::new(), false);
-    for (position, parameter) in call.builtin.parameters().iter().enumerate() {
-        match parameter.name {
-            _ if parameter.optional && !call.has(position) => {}
-            "T" | "times" => {
-                positions.insert(0, position);
-                timed = true;
+/// The arguments of a window function that have a value for each row.
+struct Series {
+    positions: SmallVec<[usize; 4]>,
+    /// Whether the first of them is a time.
+    timed: bool,
+}
+
+impl Series {
+    fn of(call: &Call) -> Series {
+        let mut series = Series { positions: SmallVec::new(), timed: false };
+        for (position, parameter) in call.builtin.parameters().iter().enumerate() {
+            match parameter.name {
+                _ if parameter.optional && !call.has(position) => {}
+                "T" | "times" => {
+                    series.positions.insert(0, position);
+                    series.timed = true;
+                }
+                "X" | "Y" | "S" | "obj" | "other" | "input" | "high" | "low" | "close"
+                | "cumValue" | "prevCumValue" | "membership" | "prevMembership" => {
+                    series.positions.push(position)
+                }
+                _ => {}
             }
-            "X" | "Y" | "S" | "obj" | "other" | "input" | "high" | "low" | "close" => {
-                positions.push(position)
-            }
-            "cumValue" | "prevCumValue" | "membership" | "prevMembership" => {
-                positions.push(position)
-            }
-            _ => {}
         }
+        series
     }
-    (positions, timed)
 }
 
 fn make_for(call: &Call, columns: &[Column], timed: bool, make: Make) -> Made {
@@ -86,24 +121,33 @@ fn make_for(call: &Call, columns: &[Column], timed: bool, make: Make) -> Made {
     if clock.is_some_and(|ty| !ty.is_temporal() && !ty.is_integral()) {
         bail!("the times must be temporal or integers, not {}", columns[0].ty());
     }
-    make(&Arguments::for_column(call, &columns[usize::from(timed)], clock))
+    let values = &columns[usize::from(timed)];
+    make(&TypedCall { call, ty: values.ty(), array: values.is_array(), clock })
 }
 
 /// The index of a series or matrix, for functions that measure their window or step along it.
 fn index_of(call: &Call, data: &[Value]) -> Option<Column> {
     let index =
         data.iter().filter_map(lift::matrix).find(|matrix| matrix.indexed)?.row_labels.clone()?;
-    let named = Arguments::of(call);
-    let measures_time = named.takes("window")
-        && named.takes("minPeriods")
-        && named.arg(named.at("window")).as_vector().is_none()
-        || named.takes("steps");
+
+    let measures_time = call.takes("window")
+        && call.takes("minPeriods")
+        && call.arg("window").as_vector().is_none()
+        || call.takes("steps");
     (measures_time && (index.ty().is_temporal() || index.ty().is_integral())).then_some(index)
 }
 
 /// Runs a state machine down each column. Several results come as a tuple.
 pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
-    let (positions, mut timed) = series(call);
+    let Series { positions, mut timed } = Series::of(call);
+    // One plain vector needs no lining up and no lifting.
+    if let [position] = positions[..]
+        && !timed
+        && let Value::Vector(values) = call.arg(position)
+    {
+        let columns = std::slice::from_ref(&**values);
+        return Ok(one_or_tuple(make_for(call, columns, timed, make)?.run(None, columns)?));
+    }
     let mut data: Vec<Value> =
         positions.iter().map(|&position| call.arg(position).clone()).collect();
     data = lift::align_indexed(&data, Keep::Left)?.unwrap_or(data);
@@ -120,10 +164,9 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
     let first = lift::apply(Shape::Window, over, &data, &mut |columns| {
         let mut results = make_for(call, columns, timed, make)?.run(None, columns)?;
         later.resize_with(results.len() - 1, VecDeque::new);
-        later
-            .iter_mut()
-            .zip(results.drain(1..))
-            .for_each(|(queue, result)| queue.push_back(result));
+        for (queue, result) in later.iter_mut().zip(results.drain(1..)) {
+            queue.push_back(result);
+        }
         Ok(results.remove(0))
     })?;
     if later.is_empty() {
@@ -138,13 +181,22 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
     Ok(Value::tuple(std::iter::once(Ok(first)).chain(shaped).collect::<Result<_>>()?))
 }
 
+fn one_or_tuple(mut results: Vec<Column>) -> Value {
+    if results.len() == 1 {
+        results.remove(0).into()
+    } else {
+        Value::tuple(results.into_iter().map(Value::from).collect())
+    }
+}
+
 pub fn streaming(call: &Call, make: Make) -> Result<Box<dyn WindowState>> {
-    let (positions, timed) = series(call);
+    let Series { positions, timed } = Series::of(call);
     let columns =
         positions.iter().map(|&position| call.column(position)).collect::<Result<Vec<_>>>()?;
     let types = columns.iter().map(Column::column_type).collect::<Vec<_>>();
     let mut machine = make_for(call, &columns, timed, make)?;
-    // A run over no rows refuses a column of the wrong type now, rather than when the first row arrives.
+    // A run over no rows refuses a column of the wrong type now, rather than when the first row
+    // arrives.
     machine.run(Some(&[]), &columns.iter().map(|column| column.slice(0..0)).collect::<Vec<_>>())?;
     Ok(Box::new(Streaming { machine, inputs: positions.into_iter().zip(types).collect() }))
 }
@@ -165,14 +217,8 @@ impl WindowState for Streaming {
             };
             Ok(if column.column_type() == ty { column } else { column.coerce(ty)? })
         };
-        let columns =
-            self.inputs.iter().map(column).collect::<Result<smallvec::SmallVec<[Column; 3]>>>()?;
-        let mut results = self.machine.run(Some(keys), &columns)?;
-        Ok(if results.len() == 1 {
-            results.remove(0).into()
-        } else {
-            Value::tuple(results.into_iter().map(Value::from).collect())
-        })
+        let columns = self.inputs.iter().map(column).collect::<Result<SmallVec<[Column; 3]>>>()?;
+        Ok(one_or_tuple(self.machine.run(Some(keys), &columns)?))
     }
 
     fn save(&self, key: u32) -> Result<Vec<u8>> {
@@ -197,8 +243,8 @@ macro_rules! scans {
         $crate::function::builtins! {$(
             $(#[doc = $doc])+
             $signature, Window,
-            |call| $crate::builtins::stats::forms::batch(call, $crate::function::lift::Over::$over, &$make),
-            incremental = |call| $crate::builtins::stats::forms::streaming(call, &$make)
+            |call| forms::batch(call, $crate::function::lift::Over::$over, &$make),
+            incremental = |call| forms::streaming(call, &$make)
             $(, $option = $value)*;
         )*}
     };

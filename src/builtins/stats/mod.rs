@@ -13,13 +13,20 @@ mod tests;
 mod windows;
 
 pub(super) use self::aggregates::total;
-pub(super) use self::arguments::{Arguments, ranking};
+use self::arguments::TypedCall;
+pub(super) use self::arguments::ranking;
 pub(super) use self::rows::within_each_row;
 pub(super) use self::sequences::{forward_filling, row_numbers};
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[
-    ("Statistics, with their cumulative, moving and row-wise forms", &families::BUILTINS),
+    ("Sums, means, products and counts", &families::sums::BUILTINS),
+    ("Extremes, and first and last values", &families::extremes::BUILTINS),
+    ("Spread and shape", &families::spread::BUILTINS),
+    ("Statistics of two series", &families::pairs::BUILTINS),
+    ("Quantiles, ranks and distinct values", &families::order::BUILTINS),
+    ("Records, streaks and drawdowns", &families::runs::BUILTINS),
+    ("Statistics of logical values", &families::logic::BUILTINS),
     ("Other aggregates", &aggregates::BUILTINS),
     ("Shifts and differences", &sequences::BUILTINS),
     ("Moving averages and trends", &averages::BUILTINS),

@@ -1,13 +1,15 @@
-//! Functions across the rows of matrices, array vectors, columnar tuples, or several vectors side by side.
+//! Functions across the rows of matrices, array vectors, columnar tuples, or several vectors side
+//! by side.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Arguments;
+use super::TypedCall;
 use super::catalogue::Statistic;
+use super::forms::measured_type;
 use crate::builtins;
 use crate::builtins::vectors::sort_keys;
-use crate::column::{Arrays, Column, NO_ROW, Type};
+use crate::column::{Arrays, Column, ColumnType, NO_ROW, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, transposed};
 use crate::function::{Call, Property, builtins, lift};
@@ -21,25 +23,43 @@ use crate::value::{Matrix, Tuple, Value};
 
 builtins! {
     /// Moves the elements of each row right by `steps`, or left if it is negative.
-    "rowMove(X, steps)", Elementwise, |call| moved(call, call.int(1)?),
-        properties = &[Property::AfterPivot], of_row = || builtins::find("move");
+    /// > rowMove(arrayVector(3 5, 1..5), 2)
+    /// [[,,1],[,]]
+    "rowMove(X, steps: integer) -> X", Elementwise, |call| moved(call, call.int(1)?),
+        properties = &[Property::AfterPivot], of_row = || builtins::find("move"),
+        result_type = |call| call.type_of("X");
     /// Moves the elements of each row right by one.
-    "rowPrev(X)", Elementwise, |call| moved(call, 1), properties = &[Property::AfterPivot],
-        of_row = || builtins::find("prev");
+    /// > rowPrev(arrayVector(3 5, 1..5))
+    /// [[,1,2],[,4]]
+    "rowPrev(X) -> X", Elementwise, |call| moved(call, 1), properties = &[Property::AfterPivot],
+        of_row = || builtins::find("prev"), result_type = |call| call.type_of("X");
     /// Moves the elements of each row left by one.
-    "rowNext(X)", Elementwise, |call| moved(call, -1), properties = &[Property::AfterPivot],
-        of_row = || builtins::find("next");
-    /// From each row, the elements at the positions in `Y`, or where it is true. Without `Y`, the positions where `X` is true.
-    "rowAt(X, [Y])", Elementwise, row_at, properties = &[Property::AfterPivot],
-        of_row = || builtins::find("at");
-    /// Lines up two order books by price, as "bid", "allBid", "ask" or "allAsk", and gives each level's position in both.
-    "rowAlign(left, right, how)", Elementwise, row_align, properties = &[Property::AfterPivot],
-        of_row = || builtins::find("align");
-    /// Keeps the elements of each row whose `filterVec` is in `orderedFilters`, and puts equal `sortVec` in that order.
-    "rowFilterAndSort(sortVec, filterVec, orderedFilters, [args...])", Elementwise, filter_and_sort,
-        properties = &[Property::AfterPivot];
+    /// > rowNext(arrayVector(3 5, 1..5))
+    /// [[2,3,],[5,]]
+    "rowNext(X) -> X", Elementwise, |call| moved(call, -1), properties = &[Property::AfterPivot],
+        of_row = || builtins::find("next"), result_type = |call| call.type_of("X");
+    /// From each row, the elements at the positions in `Y`, or where it is true. Without `Y`, the
+    /// positions where `X` is true.
+    /// > rowAt(arrayVector(3 5, 10 20 30 40 50), 2 0)
+    /// [30,40]
+    "rowAt(X, [Y]) -> any", Elementwise, row_at, properties = &[Property::AfterPivot],
+        of_row = || builtins::find("at"), result_type = row_at_type;
+    /// Lines up two order books by price, as "bid", "allBid", "ask" or "allAsk", and gives each
+    /// level's position in both.
+    /// > rowAlign(arrayVector([2], 9.0 8.0), arrayVector([2], 10.0 9.0), "allBid")
+    /// ([[-1,0,1]],[[0,1,-1]])
+    "rowAlign(left, right, how: string) -> tuple", Elementwise, row_align,
+        properties = &[Property::AfterPivot], of_row = || builtins::find("align");
+    /// Keeps the elements of each row whose `filterVec` is in `orderedFilters`, and puts equal
+    /// `sortVec` in that order.
+    /// > rowFilterAndSort(arrayVector([3], 5 5 6), arrayVector([3], 1 2 3), 2 1)
+    /// ([[5,5]],[[2,1]])
+    "rowFilterAndSort(sortVec, filterVec, orderedFilters, [args...]) -> tuple", Elementwise,
+        filter_and_sort, properties = &[Property::AfterPivot];
     /// Merges all rows into one sorted vector, and those of `args` in the same order.
-    "rowMergeAndSort(sortVec, asc, [args...])", General, merge_and_sort,
+    /// > rowMergeAndSort(arrayVector(2 4, 1 7 3 5), true, arrayVector(2 4, 10 20 30 40))
+    /// ([1,3,5,7],[10,30,40,20])
+    "rowMergeAndSort(sortVec, asc, [args...]) -> tuple", General, merge_and_sort,
         properties = &[Property::AfterPivot];
 }
 
@@ -114,7 +134,8 @@ impl Rows {
         Ok(Column::from_arrays(Arrays::new(self.ends, self.values)?).into())
     }
 
-    /// Other values for the same rows, in the form of `like`. A columnar tuple gives an array vector.
+    /// Other values for the same rows, in the form of `like`. A columnar tuple gives an array
+    /// vector.
     fn refilled(self, like: &Value, values: Column) -> Result<Value> {
         if is_ragged(like) {
             return Rows { values, ..self }.ragged_like(&Value::Nothing);
@@ -131,10 +152,14 @@ impl Rows {
         })
     }
 
-    /// Pairs the values of two arguments. A plain vector beside something wider is a row that pairs with every row.
+    /// Pairs the values of two arguments. A plain vector beside something wider is a row that pairs
+    /// with every row.
     fn paired(args: &[Value]) -> Result<Vec<Rows>> {
         // Two series of one length pair up by position, like vectors.
-        let are_series = matches!(args, [Value::Matrix(a), Value::Matrix(b)] if a.cols == 1 && (a.rows, 1) == (b.rows, b.cols));
+        let are_series = match args {
+            [Value::Matrix(a), Value::Matrix(b)] => a.cols == 1 && b.cols == 1 && a.rows == b.rows,
+            _ => false,
+        };
         let args = if are_series { None } else { lift::align_indexed(args, Keep::Either)? }
             .unwrap_or_else(|| args.to_vec());
         let mut all = args.iter().map(Rows::of).collect::<Result<Vec<_>>>()?;
@@ -159,13 +184,40 @@ impl Rows {
     }
 }
 
+/// The arguments that are a row function's data: all of them, if it takes any number.
+fn data<'a>(call: &'a Call, statistic: Statistic) -> &'a [Value] {
+    let takes_any_number = call.builtin.signature().most == usize::MAX;
+    if takes_any_number { call.args } else { &call.args[..statistic.arity] }
+}
+
+/// The type in which the values of one row, which come from several columns, are measured.
+fn row_type(statistic: Statistic, mut types: impl Iterator<Item = Type>) -> Result<Type> {
+    if statistic.ignores_type {
+        return Ok(Type::Void);
+    }
+    types.try_fold(Type::Void, |a, b| merged_type(&Column::empty(a), &Column::empty(b)))
+}
+
+fn data_types(call: &Call, statistic: Statistic) -> Result<Vec<ColumnType>> {
+    (0..data(call, statistic).len()).map(|position| call.type_of(position)).collect()
+}
+
+pub fn reduced_type(call: &Call, statistic: Statistic) -> Result<ColumnType> {
+    let types = data_types(call, statistic)?;
+    // Two series are paired, not merged.
+    let merged = if statistic.arity > 1 { &types[..1] } else { &types[..] };
+    measured_type(call, statistic, row_type(statistic, merged.iter().map(|ty| ty.element))?)
+}
+
+pub fn accumulated_type(call: &Call, statistic: Statistic) -> Result<ColumnType> {
+    let types = data_types(call, statistic)?;
+    let element = measured_type(call, statistic, types[0].element)?.element;
+    Ok(ColumnType { element, array: types.iter().any(|ty| ty.array) })
+}
+
 pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
-    let data = if call.builtin.signature().most == usize::MAX {
-        &call.args[..]
-    } else {
-        &call.args[..statistic.arity]
-    };
-    let measure = |ty| (statistic.make)(&Arguments::typed(call, ty, None));
+    let data = data(call, statistic);
+    let measure = |ty| (statistic.make)(&TypedCall::new(call, ty));
     if statistic.arity > 1 {
         let both = Rows::paired(data)?;
         let columns: Vec<Column> = both.iter().map(|rows| rows.values.clone()).collect();
@@ -175,10 +227,11 @@ pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
     // Each part has the row of each of its values, unless it has just one for each row.
     let (mut parts, mut len) = (Vec::new(), None);
     for arg in data {
-        let own = match is_ragged(arg) {
-            true => Rows::of(arg)
-                .map(|rows| vec![(rows.ends.len(), rows.values.clone(), Some(rows.owners()))])?,
-            false => columns(arg)?.into_iter().map(|column| (column.len(), column, None)).collect(),
+        let own = if is_ragged(arg) {
+            let rows = Rows::of(arg)?;
+            vec![(rows.ends.len(), rows.values.clone(), Some(rows.owners()))]
+        } else {
+            columns(arg)?.into_iter().map(|column| (column.len(), column, None)).collect()
         };
         for (rows, values, owners) in own {
             if arg.as_scalar().is_none() && *len.get_or_insert(rows) != rows {
@@ -191,19 +244,12 @@ pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
         }
     }
     let rows = all_rows(len.unwrap_or(1));
-    let counts_only = matches!(call.builtin.name(), "rowCount" | "rowSize");
-    let ty = match parts
-        .iter()
-        .try_fold(Type::Void, |ty, part| merged_type(&Column::empty(ty), &part.0))
-    {
-        _ if counts_only => Type::Void,
-        ty => ty?,
-    };
+    let ty = row_type(statistic, parts.iter().map(|(values, _)| values.ty()))?;
     for (values, owners) in &mut parts {
         if owners.is_none() && values.len() != rows.len() {
             *values = values.repeat_row(0, rows.len())?;
         }
-        if !counts_only {
+        if !statistic.ignores_type {
             *values = values.cast(ty)?;
         }
     }
@@ -221,8 +267,7 @@ pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
 pub fn accumulate(call: &Call, statistic: Statistic) -> Result<Value> {
     let mut all = Rows::paired(call.args)?;
     let columns: Vec<Column> = all.iter().map(|rows| rows.values.clone()).collect();
-    let mut running =
-        (statistic.make)(&Arguments::typed(call, columns[0].ty(), None))?.running(None);
+    let mut running = (statistic.make)(&TypedCall::new(call, columns[0].ty()))?.running(None);
     let values = running.run(Some(&all[0].owners()), &columns)?.remove(0);
     let like = call
         .args
@@ -253,6 +298,17 @@ fn moved(call: &Call, steps: i64) -> Result<Value> {
         .flat_map(|row| (0..row.len() as i64).map(move |at| cell(&row, at.saturating_sub(steps))));
     let values = rows.values.take(&sources.collect::<Vec<_>>());
     rows.refilled(call.arg(0), values)
+}
+
+fn row_at_type(call: &Call) -> Result<ColumnType> {
+    if !call.has("Y") {
+        return call.type_of("X").map(|_| ColumnType { element: Type::Int, array: true });
+    }
+    let (values, selector) = (call.type_of("X")?, call.type_of("Y")?);
+    Ok(ColumnType {
+        element: values.element,
+        array: selector.array || selector.element == Type::Bool,
+    })
 }
 
 fn row_at(call: &mut Call) -> Result<Value> {
@@ -316,13 +372,19 @@ fn row_align(call: &mut Call) -> Result<Value> {
     for (left, right) in left.rows().zip(right.rows()) {
         let lineup = line_up(&left, &right, Keep::Either)?;
         let mut sides = [lineup.left, lineup.right];
-        sides.iter_mut().filter(|_| falling).for_each(|side| side.reverse());
+        if falling {
+            for side in &mut sides {
+                side.reverse();
+            }
+        }
         // Beyond the last level of the shallower book, nothing is known of it.
         let depth = |side: &Vec<u32>| {
             side.iter().rposition(|&level| level != NO_ROW).map_or(side.len(), |last| last + 1)
         };
         let kept = if keeps_all { sides[0].len() } else { depth(&sides[0]).min(depth(&sides[1])) };
-        levels.iter_mut().zip(&sides).for_each(|(all, side)| all.extend(&side[..kept]));
+        for (all, side) in levels.iter_mut().zip(&sides) {
+            all.extend(&side[..kept]);
+        }
         ends.push(levels[0].len() as u32);
     }
     let results = levels

@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 
 use super::forms::{self, Made, scans};
-use super::{Arguments, catalogue};
+use super::{TypedCall, catalogue};
 use crate::builtins::vectors::in_form_of;
-use crate::column::{Column, NO_ROW, Scalar, Type, memory};
+use crate::column::{Column, ColumnType, NO_ROW, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over};
 use crate::function::{Call, Property, WindowState};
@@ -20,59 +20,103 @@ use crate::value::Value;
 
 scans! {
     /// Each element's predecessor.
-    "prev(X)", Anything, |args| lag(args, Length::Rows(1)), run = |call| shifted(call, 1);
+    /// > prev(3 1 4)
+    /// [,3,1]
+    "prev(X) -> X", Anything, |typed| lag(typed, Length::Rows(1)), run = |call| shifted(call, 1),
+        result_type = |call| call.type_of("X");
     /// Each element's successor.
-    "next(X)", Anything, looks_ahead, run = |call| shifted(call, -1);
-    /// Moves elements later by `steps`, or earlier if it is negative. An indexed series can move by a duration.
-    "move(X, steps)", Anything, moved, run = |call| match call.scalar(1)?.as_duration() {
-        Some(_) => forms::batch(call, Over::Anything, &moved),
-        None => shifted(call, call.int(1)?),
-    }, properties = &[Property::KeepsWindow];
+    /// > next(3 1 4)
+    /// [1,4,]
+    "next(X) -> X", Anything, looks_ahead, run = |call| shifted(call, -1),
+        result_type = |call| call.type_of("X");
+    /// Moves elements later by `steps`, or earlier if it is negative. An indexed series can move by
+    /// a duration.
+    /// > move(3 1 4 8, 2)
+    /// [,,3,1]
+    "move(X, steps: integer|duration) -> X", Anything, moved, properties = &[Property::KeepsWindow],
+        run = move_by, result_type = |call| call.type_of("X");
     /// The last value that is at least `window` earlier along `T`.
-    "tmove(T, X, window)", Anything, |args| lag(args, args.length("window")?);
+    /// > tmove(1 2 4 7, 10 20 30 40, 2)
+    /// [,,20,30]
+    "tmove(T: vector, X, window: integer|duration) -> X", Anything,
+        |typed| lag(typed, typed.length("window")?), result_type = |call| call.type_of("X");
     /// Each value less the one `n` rows before.
-    "deltas(X, [n=1])", Numbers, |args| versus_earlier(args, difference), run = |call| versus_shifted(call, difference);
+    /// > deltas(3 1 4 8)
+    /// [,-2,3,4]
+    "deltas(X, [n: integer = 1]) -> any", Numbers, |typed| versus_earlier(typed, difference),
+        run = |call| versus_shifted(call, difference),
+        result_type = |call| related_type(call, difference);
     /// Each value divided by the one before.
-    "ratios(X)", Numbers, |args| versus_earlier(args, ratio), run = |call| versus_shifted(call, ratio);
+    /// > ratios(4 2 5)
+    /// [,0.5,2.5]
+    "ratios(X) -> numbers", Numbers, |typed| versus_earlier(typed, ratio),
+        run = |call| versus_shifted(call, ratio), result_type = |call| related_type(call, ratio);
     /// The change from `n` rows before, as a share of that value.
-    "percentChange(X, [n=1])", Numbers, |args| versus_earlier(args, growth), run = |call| versus_shifted(call, growth);
+    /// > percentChange(4 2 5)
+    /// [,-0.5,1.5]
+    "percentChange(X, [n: integer = 1]) -> numbers", Numbers, |typed| versus_earlier(typed, growth),
+        run = |call| versus_shifted(call, growth), result_type = |call| related_type(call, growth);
     /// The value of the run of equal values before each element's own.
-    "prevState(X)", Anything, previous_run;
+    /// > prevState(5 5 7 7 2)
+    /// [,,5,5,7]
+    "prevState(X) -> X", Anything, previous_run;
     /// The value of the run of equal values after each element's own.
-    "nextState(X)", Anything, looks_ahead, run = |call| lift::columnwise(call.arg(0), Over::Anything, |values| {
-        Ok(reversed(&previous_run(&Arguments::typed(call, values.ty(), None))?.run(None, &[reversed(values)])?[0]))
-    });
+    /// > nextState(5 5 7 7 2)
+    /// [7,7,2,2,]
+    "nextState(X) -> X", Anything, looks_ahead, run = next_run;
     /// The greatest of the high less the low, and of the distances of each from the previous close.
-    "trueRange(high, low, close)", Numbers, true_range;
-    /// How many rows, counted backward, it takes for the sum of `X` to reach `Y`; 0 if they never do.
-    "sumbars(X, Y)", Numbers, |_| Ok(incremental(RowsToReach, Type::Int));
-    /// Each result is `input` plus the results before it times `coeffs`, starting from `init`. A scalar `input` is a count of steps.
-    "iterate(init, coeffs, input)", Numbers, recurrence, run = iterate;
+    /// > trueRange(11 15 14, 9 13 11, 10 14 12)
+    /// [,5,3]
+    "trueRange(high: numbers, low: numbers, close: numbers) -> DOUBLE", Numbers, true_range;
+    /// How many rows, counted backward, it takes for the sum of `X` to reach `Y`; 0 if they never
+    /// do.
+    /// > sumbars(3 1 4 8, 5)
+    /// [0,0,2,1]
+    "sumbars(X: numbers, Y: numbers) -> INT", Numbers, |_| Ok(incremental(RowsToReach, Type::Int));
+    /// Each result is `input` plus the results before it times `coeffs`, starting from `init`. A
+    /// scalar `input` is a count of steps.
+    /// > iterate(100, 0.5, 10 0 2)
+    /// [60,30,17]
+    "iterate(init: numbers, coeffs: numbers, input: numbers) -> DOUBLE", Numbers, recurrence,
+        run = iterate;
     /// For each group, the running sum of what its present members have accumulated.
-    "dynamicGroupCumsum(cumValue, prevCumValue, membership, prevMembership, groupCount)", Numbers, |args| group_totals(args, args.ty);
+    /// > dynamicGroupCumsum(5 8, 0 5, 0 1, 0 0, 2)
+    /// ([5,0],[0,8])
+    "dynamicGroupCumsum(cumValue, prevCumValue, membership, prevMembership, \
+        groupCount: integer) -> tuple", Numbers, |typed| group_totals(typed, typed.ty);
     /// For each group, how many members it has at present.
-    "dynamicGroupCumcount(membership, prevMembership, groupCount)", Numbers, |args| group_totals(args, Type::Bool);
+    /// > dynamicGroupCumcount(0 1, [NULL, 0], 2)
+    /// ([1,0],[0,1])
+    "dynamicGroupCumcount(membership, prevMembership, groupCount: integer) -> tuple", Numbers,
+        |typed| group_totals(typed, Type::Bool);
 }
 
-fn lag(args: &Arguments, length: Length) -> Made {
-    if args.array {
+fn lag(typed: &TypedCall, length: Length) -> Made {
+    if typed.array {
         return Ok(of_array_rows(
             incremental(Lag::<Bytes>(length, PhantomData), Type::Blob),
-            args.ty,
+            typed.ty,
         ));
     }
-    Ok(with_compute_type!(args.ty, T => incremental(Lag::<T>(length, PhantomData), args.ty)))
+    Ok(with_compute_type!(typed.ty, T => incremental(Lag::<T>(length, PhantomData), typed.ty)))
 }
 
-fn looks_ahead(_: &Arguments) -> Made {
+fn looks_ahead(_: &TypedCall) -> Made {
     bail!("a stream cannot look at rows that have not yet arrived")
 }
 
-fn moved(args: &Arguments) -> Made {
-    match args.int(1) {
-        Ok(..0) => looks_ahead(args),
-        Ok(steps) => lag(args, Length::Rows(steps as usize)),
-        Err(_) => lag(args, args.length("steps")?),
+fn moved(typed: &TypedCall) -> Made {
+    match typed.call.int("steps") {
+        Ok(..0) => looks_ahead(typed),
+        Ok(steps) => lag(typed, Length::Rows(steps as usize)),
+        Err(_) => lag(typed, typed.length("steps")?),
+    }
+}
+
+fn move_by(call: &mut Call) -> Result<Value> {
+    match call.scalar("steps")?.as_duration() {
+        Some(_) => forms::batch(call, Over::Anything, &moved),
+        None => shifted(call, call.int("steps")?),
     }
 }
 
@@ -97,7 +141,8 @@ fn growth(now: &Column, then: &Column) -> Result<Column> {
     Sub.columns(&ratio(now, then)?, &vec![1.0].into())
 }
 
-/// The rows of array vectors relate position by position, with null where the earlier row is too short.
+/// The rows of array vectors relate position by position, with null where the earlier row is too
+/// short.
 fn related(relation: Relation, now: &Column, then: &Column) -> Result<Column> {
     let (Some(now), Some(then)) = (now.arrays(), then.arrays()) else { return relation(now, then) };
     let partners = |row| {
@@ -110,43 +155,54 @@ fn related(relation: Relation, now: &Column, then: &Column) -> Result<Column> {
     Ok(Column::from_arrays(now.with_values(relation(now.values(), &earlier)?)))
 }
 
+fn related_type(call: &Call, relation: Relation) -> Result<ColumnType> {
+    let no_rows = Column::empty(call.type_of("X")?);
+    Ok(related(relation, &no_rows, &no_rows)?.column_type())
+}
+
 fn versus_shifted(call: &Call, relation: Relation) -> Result<Value> {
-    let steps = call.optional(1, Call::int)?.unwrap_or(1);
+    let steps = call.optional("n", Call::int)?.unwrap_or(1);
     lift::columnwise(call.arg(0), Over::Numbers, |values| {
         related(relation, values, &shift(values, steps)?)
     })
 }
 
-fn versus_earlier(args: &Arguments, relation: Relation) -> Made {
-    let earlier = lag(args, Length::Rows(args.optional(1, Call::count)?.unwrap_or(1)))?;
+fn versus_earlier(typed: &TypedCall, relation: Relation) -> Made {
+    let earlier = lag(typed, Length::Rows(typed.call.optional("n", Call::count)?.unwrap_or(1)))?;
     Ok(composite(vec![earlier], move |columns, run| {
         Ok(vec![related(relation, &columns[0], &run(0, columns)?)?])
     }))
 }
 
-fn previous_run(args: &Arguments) -> Made {
-    Ok(with_compute_type!(args.ty, T => incremental(PreviousRun::<T>(PhantomData), args.ty)))
+fn previous_run(typed: &TypedCall) -> Made {
+    Ok(with_compute_type!(typed.ty, T => incremental(PreviousRun::<T>(PhantomData), typed.ty)))
+}
+
+fn next_run(call: &mut Call) -> Result<Value> {
+    lift::columnwise(call.arg(0), Over::Anything, |values| {
+        let mut backward = previous_run(&TypedCall::new(call, values.ty()))?;
+        Ok(reversed(&backward.run(None, &[reversed(values)])?[0]))
+    })
 }
 
 pub fn forward_filling(call: &mut Call) -> Result<Box<dyn WindowState>> {
-    let limit = call.optional(1, Call::positive)?.unwrap_or(usize::MAX);
-    forms::streaming(call, &|args| {
-        Ok(
-            with_compute_type!(args.ty, T => incremental(FillForward::<T>(limit, PhantomData), args.ty)),
-        )
+    let limit = call.optional("limit", Call::positive)?.unwrap_or(usize::MAX);
+    forms::streaming(call, &|typed| {
+        let ty = typed.ty;
+        Ok(with_compute_type!(ty, T => incremental(FillForward::<T>(limit, PhantomData), ty)))
     })
 }
 
 pub fn row_numbers(call: &mut Call) -> Result<Box<dyn WindowState>> {
-    forms::streaming(call, &|args| {
-        let sizes = (catalogue::SIZE.make)(args)?.running(None);
+    forms::streaming(call, &|typed| {
+        let sizes = (catalogue::SIZE.make)(typed)?.running(None);
         Ok(composite(vec![sizes], |columns, run| {
             Ok(vec![Sub.columns(&run(0, columns)?, &vec![1].into())?])
         }))
     })
 }
 
-fn true_range(_: &Arguments) -> Made {
+fn true_range(_: &TypedCall) -> Made {
     let previous = incremental(Lag::<f64>(Length::Rows(1), PhantomData), Type::Double);
     Ok(composite(vec![previous], |columns, run| {
         let (high, low, close) = (&columns[0], &columns[1], &run(0, &columns[2..])?);
@@ -157,10 +213,10 @@ fn true_range(_: &Arguments) -> Made {
     }))
 }
 
-fn recurrence(args: &Arguments) -> Made {
-    let (initial, coefficients) = (args.column(0)?, args.column(1)?);
+fn recurrence(typed: &TypedCall) -> Made {
+    let (initial, coefficients) = (typed.call.column(0)?, typed.call.column(1)?);
     if initial.len() != coefficients.len() || initial.is_empty() {
-        return Err(args.wrong(1, "as long as init, and not empty"));
+        return Err(typed.call.wrong(1, "as long as init, and not empty"));
     }
     let zeroed =
         |values: &Column| Result::Ok(fill_nulls(values, &vec![0].into())?.to_f64s()?.into_owned());
@@ -179,13 +235,10 @@ fn iterate(call: &mut Call) -> Result<Value> {
 }
 
 /// When a member moves, its new amount joins one group and its old amount leaves the other.
-fn group_totals(args: &Arguments, amounts: Type) -> Made {
-    let at = args.at("groupCount");
-    let groups = args
-        .int(at)
-        .ok()
-        .filter(|count| (2..=8).contains(count))
-        .ok_or_else(|| args.wrong(at, "from 2 to 8"))?;
+fn group_totals(typed: &TypedCall, amounts: Type) -> Made {
+    let Ok(groups @ 2..=8) = typed.call.int("groupCount") else {
+        return Err(typed.call.wrong("groupCount", "from 2 to 8"));
+    };
     let sums = (0..groups).map(|_| catalogue::sum(amounts).running(None)).collect();
     Ok(composite(sums, move |columns, run| {
         let (zero, one) = (Column::from(vec![0]), Column::from(vec![1]));

@@ -1,7 +1,7 @@
 //! The rows of each window, as an array vector.
 
-use super::Arguments;
-use crate::column::{Arrays, Column, NO_ROW, Type, memory};
+use super::TypedCall;
+use crate::column::{Arrays, Column, ColumnType, NO_ROW, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::all_rows;
 use crate::function::{Call, Intrinsic, builtins};
@@ -14,15 +14,28 @@ use crate::value::Value;
 
 builtins! {
     /// The elements of each window. With `fixed`, the first windows are padded with nulls.
-    "movingWindowData(X, window, [fixed=false])", Window, |call| counted(call)?.of(&call.column(0)?),
-        intrinsic = Intrinsic::MovingWindowData;
+    /// > movingWindowData(3 1 4, 2)
+    /// [[3],[3,1],[1,4]]
+    "movingWindowData(X, window: integer, [fixed: bool = false]) -> any", Window,
+        |call| counted(call)?.of(&call.column(0)?), intrinsic = Intrinsic::MovingWindowData,
+        result_type = windows_type;
     /// The positions of the elements of each window.
-    "movingWindowIndex(X, window, [fixed=false])", Window, |call| counted(call)?.of(&numbers(call)?);
+    /// > movingWindowIndex(3 1 4, 2)
+    /// [[0],[0,1],[1,2]]
+    "movingWindowIndex(X, window: integer, [fixed: bool = false]) -> INT[]", Window,
+        |call| counted(call)?.of(&numbers(call)?);
     /// The elements of each window of time.
-    "tmovingWindowData(T, X, window, [leftClosed=false])", Window, |call| timed(call)?.of(&call.column(1)?),
-        intrinsic = Intrinsic::TimeMovingWindowData;
+    /// > tmovingWindowData(1 2 5, 3 1 4, 2)
+    /// [[3],[3,1],[4]]
+    "tmovingWindowData(T: vector, X, window: integer|duration, [leftClosed: bool = false]) -> any",
+        Window, |call| timed(call)?.of(&call.column(1)?),
+        intrinsic = Intrinsic::TimeMovingWindowData, result_type = windows_type;
     /// The positions of the `top` least, or greatest, values of each window, in order.
-    "movingTopNIndex(X, window, top, [ascending=true], [fixed=false], [tiesMethod='oldest'])", Window, |call| best(call)?.of(&numbers(call)?);
+    /// > movingTopNIndex(3 1 4 8, 3, 2)
+    /// [[0],[1,0],[1,0],[1,2]]
+    "movingTopNIndex(X: vector, window: integer, top: integer, [ascending: bool = true], \
+        [fixed: bool = false], [tiesMethod: string = 'oldest']) -> INT[]", Window,
+        |call| best(call)?.of(&numbers(call)?);
 }
 
 /// The rows of all windows, end to end.
@@ -58,24 +71,31 @@ impl Windows {
     }
 }
 
+/// An array vector cannot hold text or arrays, so their windows make a tuple.
+fn windows_type(call: &Call) -> Result<ColumnType> {
+    let ColumnType { element, array } = call.type_of("X")?;
+    let makes_tuple = array || element.is_text() || element == Type::Void;
+    Ok(if makes_tuple { Type::Any.into() } else { ColumnType { element, array: true } })
+}
+
 fn numbers(call: &Call) -> Result<Column> {
     Ok(positions(all_rows(call.column(0)?.len())))
 }
 
 fn counted(call: &Call) -> Result<Windows> {
     let (len, window, mut windows) = (call.column(0)?.len(), call.positive(1)?, Windows::default());
-    let width = if call.optional(2, Call::bool)?.unwrap_or(false) { window } else { 0 };
+    let width = if call.flag("fixed")? { window } else { 0 };
     memory::check_rows(len.saturating_mul(window.min(len / 2).max(width)), 16)?;
-    (1..=len)
-        .try_for_each(|end| windows.push(end.saturating_sub(window) as u32..end as u32, width))?;
+    for end in 1..=len {
+        windows.push(end.saturating_sub(window) as u32..end as u32, width)?;
+    }
     Ok(windows)
 }
 
 fn timed(call: &Call) -> Result<Windows> {
-    let (times, left_closed) = (call.vector(0)?, call.optional(3, Call::bool)?.unwrap_or(false));
-    let Length::Time(span) =
-        Arguments::typed(call, Type::Void, Some(times.ty())).length("window")?
-    else {
+    let (times, left_closed) = (call.vector(0)?, call.flag("leftClosed")?);
+    let typed = TypedCall { call, ty: Type::Void, array: false, clock: Some(times.ty()) };
+    let Length::Time(span) = typed.length("window")? else {
         return Err(call.wrong(2, "a length of time"));
     };
     if has_null(times) || !is_sorted(times, true)? || times.len() != call.column(1)?.len() {
@@ -92,9 +112,12 @@ fn timed(call: &Call) -> Result<Windows> {
 }
 
 fn best(call: &Call) -> Result<Windows> {
-    let (keys, window, selection) =
-        (order_keys(call.vector(0)?)?, call.positive(1)?, Arguments::of(call).selection()?);
-    let width = if call.optional(4, Call::bool)?.unwrap_or(false) { call.positive(2)? } else { 0 };
+    let (keys, window, selection) = (
+        order_keys(call.vector(0)?)?,
+        call.positive(1)?,
+        TypedCall::new(call, Type::Void).selection()?,
+    );
+    let width = if call.flag("fixed")? { call.positive(2)? } else { 0 };
     let (mut candidates, mut windows) = (Candidates::default(), Windows::default());
     for (row, &key) in keys.iter().enumerate() {
         if row >= window {
@@ -102,9 +125,9 @@ fn best(call: &Call) -> Result<Windows> {
         }
         candidates.add(selection, key, &(row as u32));
         let mut chosen = candidates.chosen(selection).to_vec();
-        chosen
-            .chunk_by_mut(|&a, &b| keys[a as usize] == keys[b as usize])
-            .for_each(<[u32]>::sort_unstable);
+        for tied in chosen.chunk_by_mut(|&a, &b| keys[a as usize] == keys[b as usize]) {
+            tied.sort_unstable();
+        }
         windows.push(chosen.into_iter(), width)?;
     }
     Ok(windows)

@@ -2,7 +2,7 @@
 
 use super::{columns_at, in_form_of, in_place, typed_elements};
 use crate::builtins::find;
-use crate::builtins::stats::{Arguments, ranking, within_each_row};
+use crate::builtins::stats::{ranking, within_each_row};
 use crate::column::{Column, Native, Scalar, Type};
 use crate::error::Result;
 use crate::function::lift::{self, Over};
@@ -100,16 +100,14 @@ fn is_sorted(call: &Call, ascending: bool) -> Result<Value> {
 }
 
 fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> + use<>> {
-    let named = Arguments::of(call);
-    let ranking = ranking(&named, ties)?;
-    let groups = call.optional(named.at("groupNum"), Call::positive)?;
-    let tolerance = match call.optional(named.at("precision"), Call::int)? {
+    let ranking = ranking(call, ties)?;
+    let groups = call.optional("groupNum", Call::positive)?;
+    let tolerance = match call.optional("precision", Call::int)? {
         Some(places @ 1..=15) if ranking.ties != Ties::First => Some(10_f64.powi(-places as i32)),
         Some(_) => {
-            return Err(call.wrong(
-                named.at("precision"),
-                "from 1 to 15, with a tiesMethod other than \"first\"",
-            ));
+            return Err(
+                call.wrong("precision", "from 1 to 15, with a tiesMethod other than \"first\"")
+            );
         }
         None => None,
     };

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::compute_type::{ComputeType, Row, State};
 use super::summary::Summary;
 
-/// The value holds the parameters; each group or key has a `State` of its own.
+/// A statistic that takes rows one at a time. The value holds the parameters; each group or key
+/// has a `State` of its own.
 pub trait Accumulator: Clone + Send + Sync + 'static {
     type In: Row;
     type Out: ComputeType;
@@ -16,6 +17,22 @@ pub trait Accumulator: Clone + Send + Sync + 'static {
 
     fn add(&self, state: &mut Self::State, row: &Self::In);
     fn report(&self, state: &mut Self::State) -> Self::Out;
+
+    #[inline]
+    fn add_all(&self, state: &mut Self::State, rows: &[Self::In]) {
+        for row in rows {
+            self.add(state, row);
+        }
+    }
+
+    /// Adds each row, and reports after each.
+    #[inline]
+    fn add_each(&self, state: &mut Self::State, rows: &[Self::In], results: &mut Vec<Self::Out>) {
+        results.extend(rows.iter().map(|row| {
+            self.add(state, row);
+            self.report(state)
+        }));
+    }
 }
 
 pub trait Sliding: Accumulator {
@@ -34,9 +51,29 @@ pub trait Sliding: Accumulator {
     }
 }
 
+/// What to read from a summary. Only `scan` is compiled anew for each statistic, so that its loop
+/// makes no call.
+pub trait Report<S: Summary, O>: Send + Sync {
+    fn of(&self, summary: &S) -> O;
+    fn scan(&self, summary: &mut S, rows: &[S::In], results: &mut [O]);
+}
+
+impl<S: Summary, O, F: Fn(&S) -> O + Send + Sync> Report<S, O> for F {
+    fn of(&self, summary: &S) -> O {
+        self(summary)
+    }
+
+    fn scan(&self, summary: &mut S, rows: &[S::In], results: &mut [O]) {
+        // A local summary can stay in registers.
+        let mut local = std::mem::take(summary);
+        local.scan(rows, results, self);
+        *summary = local;
+    }
+}
+
 /// A summary, and what to read from it.
 #[derive(Clone)]
-pub struct Folded<S, O>(pub fn(&S) -> O);
+pub struct Folded<S: Summary, O>(pub Arc<dyn Report<S, O>>);
 
 impl<S: Summary, O: ComputeType> Accumulator for Folded<S, O> {
     type In = S::In;
@@ -50,14 +87,25 @@ impl<S: Summary, O: ComputeType> Accumulator for Folded<S, O> {
 
     #[inline]
     fn report(&self, state: &mut S) -> O {
-        self.0(state)
+        self.0.of(state)
+    }
+
+    #[inline]
+    fn add_all(&self, state: &mut S, rows: &[S::In]) {
+        state.push_all(rows);
+    }
+
+    fn add_each(&self, state: &mut S, rows: &[S::In], results: &mut Vec<O>) {
+        let start = results.len();
+        results.resize(start + rows.len(), O::default());
+        self.0.scan(state, rows, &mut results[start..]);
     }
 }
 
 /// A summary over a sliding window, in constant amortised time: the window is a queue made of two
 /// stacks.
 #[derive(Clone)]
-pub struct Stacked<S, O>(pub fn(&S) -> O);
+pub struct Stacked<S: Summary, O>(pub Arc<dyn Report<S, O>>);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stacks<S> {
@@ -78,9 +126,9 @@ impl<S: Summary, O: ComputeType> Accumulator for Stacked<S, O> {
 
     #[inline]
     fn report(&self, state: &mut Stacks<S>) -> O {
-        let Some(mut window) = state.older.last().cloned() else { return self.0(&state.newer) };
+        let Some(mut window) = state.older.last().cloned() else { return self.0.of(&state.newer) };
         window.merge(&state.newer);
-        self.0(&window)
+        self.0.of(&window)
     }
 }
 
@@ -107,10 +155,10 @@ impl<S: Summary, O: ComputeType> Sliding for Stacked<S, O> {
                 let mut window = older.clone();
                 newer.push(row);
                 window.merge(&newer);
-                self.0(&window)
+                self.0.of(&window)
             }));
             newer.push(&turn[length - 1]);
-            results.push(self.0(&newer));
+            results.push(self.0.of(&newer));
             state.older.clear();
             state.newer = newer;
         }
@@ -132,11 +180,11 @@ fn suffixes<'a, S: Summary>(
     })
 }
 
-type BoundExpr<T, O> = Arc<dyn Fn(&[T]) -> O + Send + Sync>;
+type Formula<T, O> = Arc<dyn Fn(&[T]) -> O + Send + Sync>;
 
 /// A statistic that needs all of its rows at hand, nulls included.
 #[derive(Clone)]
-pub struct Recomputed<T, O>(pub BoundExpr<T, O>);
+pub struct Recomputed<T, O>(pub Formula<T, O>);
 
 impl<T, O> Recomputed<T, O> {
     pub fn new(formula: impl Fn(&[T]) -> O + Send + Sync + 'static) -> Self {

@@ -23,6 +23,7 @@ pub trait Row: State {
     fn read(columns: &[Column]) -> Result<Cow<'_, [Self]>>;
 }
 
+/// A type that statistics compute in.
 pub trait ComputeType: Row + PartialOrd {
     fn null() -> Self;
     fn write(ty: Type, values: Vec<Self>) -> Result<Column>;
@@ -44,12 +45,13 @@ pub trait ComputeType: Row + PartialOrd {
     }
 }
 
+/// A compute type that can be summed.
 pub trait Amount: ComputeType + Copy {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 }
 
-/// The lane of text.
+/// The compute type of text.
 pub type Bytes = Vec<u8>;
 
 impl Row for f64 {
@@ -204,25 +206,25 @@ impl<A: Row, B: Row> Row for (A, B) {
     }
 }
 
-/// `with_compute_type!(ty, T => body)` evaluates `body` with `T` naming the lane that keeps every
+/// `with_compute_type!(ty, T => body)` evaluates `body` with `T` naming the type that keeps every
 /// value of `ty` exactly.
 macro_rules! with_compute_type {
-    ($ty:expr, $lane:ident => $body:expr) => {
+    ($ty:expr, $name:ident => $body:expr) => {
         match $ty {
             ty if ty.is_floating() => {
-                type $lane = f64;
+                type $name = f64;
                 $body
             }
             ty if ty.is_text() => {
-                type $lane = $crate::kernels::stats::compute_type::Bytes;
+                type $name = $crate::kernels::stats::compute_type::Bytes;
                 $body
             }
             ty if ty.width() == 16 => {
-                type $lane = i128;
+                type $name = i128;
                 $body
             }
             _ => {
-                type $lane = i64;
+                type $name = i64;
                 $body
             }
         }
@@ -232,7 +234,7 @@ macro_rules! with_compute_type {
 pub(crate) use with_compute_type;
 
 /// Calls `visit` with short morsels of equally long columns and the row where each starts, so that
-/// converting them to lanes stays within the cache.
+/// converting them stays within the cache.
 pub fn in_morsels(
     columns: &[Column],
     needed: usize,

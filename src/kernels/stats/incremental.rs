@@ -8,6 +8,7 @@ use super::scan::Stepper;
 use crate::column::{Arrays, Column, Type};
 use crate::error::{Result, error};
 
+/// A window function with a state for each key, which takes its rows in batches.
 pub trait Incremental: Send {
     /// One value for each row, in one column or several. `columns` are the function's vector
     /// arguments, in order.
@@ -141,9 +142,9 @@ pub fn of_array_rows(scan: Box<dyn Incremental>, element: Type) -> Box<dyn Incre
     composite(vec![scan], move |columns, run| {
         let (times, values) = columns.split_at(columns.len() - 1);
         let arrays = values[0].arrays().ok_or_else(|| error!("expected an array vector"))?;
-        Ok(vec![
-            with_compute_type!(element, T => unpack::<T>(&run(0, &[times, &[pack::<T>(arrays)?]].concat())?, element)?),
-        ])
+        let packed = with_compute_type!(element, T => pack::<T>(arrays))?;
+        let moved = run(0, &[times, &[packed]].concat())?;
+        Ok(vec![with_compute_type!(element, T => unpack::<T>(&moved, element))?])
     })
 }
 

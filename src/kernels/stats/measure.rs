@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Folded, Recomputed, Sliding, Stacked};
+use super::accumulator::{Accumulator, Folded, Recomputed, Report, Sliding, Stacked};
 use super::compute_type::{ComputeType, Row, in_morsels};
 use super::incremental::{Incremental, composite, incremental};
 use super::scan::{Growing, Moving, Window};
@@ -22,7 +22,9 @@ pub struct Batch<'a> {
     pub groups: Option<&'a [u32]>,
 }
 
+/// A statistic with its options and types settled.
 pub trait Measure {
+    fn result_type(&self) -> Type;
     /// One value for each of `groups` groups.
     fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column>;
     /// The statistic of each row's window, or without one of all rows so far.
@@ -49,10 +51,16 @@ struct Forms<W: Accumulator, G, M> {
 
 pub fn summarised<S: Summary, O: ComputeType>(
     result: Type,
-    report: fn(&S) -> O,
+    report: impl Fn(&S) -> O + Send + Sync + 'static,
 ) -> Box<dyn Measure> {
-    let (whole, growing, moving) = (Folded(report), Folded(report), Stacked(report));
-    Box::new(Forms { whole, merge: Some(S::merge), growing, moving, result })
+    fn of<S: Summary, O: ComputeType>(
+        result: Type,
+        report: Arc<dyn Report<S, O>>,
+    ) -> Box<dyn Measure> {
+        let (whole, growing) = (Folded(report.clone()), Folded(report.clone()));
+        Box::new(Forms { whole, merge: Some(S::merge), growing, moving: Stacked(report), result })
+    }
+    of::<S, O>(result, Arc::new(report))
 }
 
 pub fn accumulated<W, G, M>(result: Type, whole: W, growing: G, moving: M) -> Box<dyn Measure>
@@ -76,13 +84,13 @@ fn feed<A: Accumulator>(statistic: &A, states: &mut [A::State], batch: Batch) ->
     in_morsels(batch.columns, A::In::COLUMNS, &mut |morsel, start| {
         let rows = A::In::read(morsel)?;
         if let Some(groups) = batch.groups {
-            rows.iter()
-                .zip(&groups[start..])
-                .for_each(|(row, &group)| statistic.add(&mut states[group as usize], row));
+            for (row, &group) in rows.iter().zip(&groups[start..]) {
+                statistic.add(&mut states[group as usize], row);
+            }
         } else {
             // A local state can stay in registers.
             let mut state = std::mem::take(&mut states[0]);
-            rows.iter().for_each(|row| statistic.add(&mut state, row));
+            statistic.add_all(&mut state, &rows);
             states[0] = state;
         }
         Ok(())
@@ -110,6 +118,10 @@ fn is_worth_halving(columns: &[Column], groups: usize) -> bool {
 }
 
 impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
+    fn result_type(&self) -> Type {
+        self.result
+    }
+
     fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
         let whole = &self.whole;
         let mut states = vec![W::State::default(); groups];
@@ -123,7 +135,9 @@ impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
                             feed(whole, &mut later, half)
                         }],
                     )?;
-                    states.iter_mut().zip(&later).for_each(|(state, later)| merge(state, later));
+                    for (state, later) in states.iter_mut().zip(&later) {
+                        merge(state, later);
+                    }
                 }
                 _ => feed(whole, &mut states, batch)?,
             }
@@ -142,7 +156,7 @@ impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
         let whole = self.whole.clone();
         let statistic = Recomputed::new(move |rows: &[W::In]| {
             let mut state = W::State::default();
-            rows.iter().for_each(|row| whole.add(&mut state, row));
+            whole.add_all(&mut state, rows);
             whole.report(&mut state)
         });
         top_rows(
@@ -192,6 +206,10 @@ pub fn prepared(
 }
 
 impl Measure for Prepared {
+    fn result_type(&self) -> Type {
+        self.0.result_type()
+    }
+
     fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
         let columns = batches
             .iter()
@@ -238,9 +256,9 @@ pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
         let (early, late) =
             rayon::join(|| within(0..groups.len() / 2), || within(groups.len() / 2..groups.len()));
         let (mut rows, others) = if last { (late, early) } else { (early, late) };
-        rows.iter_mut()
-            .zip(others)
-            .for_each(|(row, other)| *row = if *row == NO_ROW { other } else { *row });
+        for (row, other) in rows.iter_mut().zip(others) {
+            *row = if *row == NO_ROW { other } else { *row };
+        }
         return rows;
     }
     let (mut rows, mut missing) = (vec![NO_ROW; count], count);

@@ -214,7 +214,7 @@ impl<T: ComputeType> Sliding for NewestRank<T> {
 #[derive(Clone)]
 pub struct DistinctCount<T> {
     pub ignore_nulls: bool,
-    pub lane: PhantomData<T>,
+    pub values: PhantomData<T>,
 }
 
 impl<T: ComputeType> Accumulator for DistinctCount<T> {
@@ -238,7 +238,7 @@ impl<T: ComputeType> Accumulator for DistinctCount<T> {
 #[derive(Clone)]
 pub struct RecordRun<T> {
     pub highest: bool,
-    pub lane: PhantomData<T>,
+    pub values: PhantomData<T>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use super::accumulator::{Accumulator, Sliding};
 use super::compute_type::{ComputeType, Row, State};
 use crate::kernels::span::Span;
 
+/// A state machine that turns each row into one result.
 pub trait Stepper: Send + Sync + 'static {
     type In: Row;
     type Out: ComputeType;
@@ -42,8 +43,14 @@ impl<A: Accumulator> Stepper for Growing<A> {
         self.0.add(state, row);
         self.0.report(state)
     }
+
+    #[inline]
+    fn steps(&self, state: &mut A::State, rows: &[A::In], results: &mut Vec<A::Out>) {
+        self.0.add_each(state, rows, results);
+    }
 }
 
+/// How far back a window or a lag reaches.
 #[derive(Clone, Copy)]
 pub enum Length {
     Rows(usize),
@@ -61,6 +68,7 @@ pub enum WarmUp {
     Valid(usize),
 }
 
+/// A moving frame of rows.
 #[derive(Clone, Copy)]
 pub struct Window {
     pub length: Length,
@@ -73,6 +81,7 @@ impl Window {
     }
 }
 
+/// The rows of a window.
 pub struct Moving<A>(pub A, pub Window);
 
 #[derive(Clone, Default, Serialize, Deserialize)]

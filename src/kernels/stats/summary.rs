@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compute_type::{Amount, ComputeType, Row, State};
 
+/// What a statistic keeps of some consecutive rows.
 pub trait Summary: State {
     type In: Row;
     /// Whether rows with a null are withheld from `add`.
@@ -25,13 +26,45 @@ pub trait Summary: State {
         }
     }
 
+    /// Pushes each row. A summary that can do so in a faster way overrides this.
+    #[inline]
+    fn push_all(&mut self, rows: &[Self::In]) {
+        for row in rows {
+            self.push(row);
+        }
+    }
+
+    /// Pushes each row, and reports after each.
+    #[inline]
+    fn scan<O>(&mut self, rows: &[Self::In], results: &mut [O], report: impl Fn(&Self) -> O) {
+        scan_by_pushing(self, rows, results, report);
+    }
+
     fn of(rows: &[Self::In]) -> Self {
         let mut summary = Self::default();
-        rows.iter().for_each(|row| summary.push(row));
+        summary.push_all(rows);
         summary
     }
 }
 
+#[inline]
+fn scan_by_pushing<S: Summary, O>(
+    summary: &mut S,
+    rows: &[S::In],
+    results: &mut [O],
+    report: impl Fn(&S) -> O,
+) {
+    for (row, result) in rows.iter().zip(results) {
+        summary.push(row);
+        *result = report(summary);
+    }
+}
+
+/// How many partial results a long run of rows is spread over, so that no step waits for the one
+/// before it.
+const LANES: usize = 8;
+
+/// The number of values that are not null.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Count<T>(pub i64, PhantomData<T>);
 
@@ -71,6 +104,13 @@ impl<T: Amount> Summary for ExactSum<T> {
         self.seen = true;
     }
 
+    #[inline]
+    fn push_all(&mut self, rows: &[T]) {
+        self.seen = self.seen || rows.iter().any(|row| !row.is_null());
+        let term = |row: &T| if row.is_null() { T::default() } else { *row };
+        self.sum = rows.iter().map(term).fold(self.sum, T::plus);
+    }
+
     fn merge(&mut self, later: &Self) {
         self.sum = self.sum.plus(later.sum);
         self.seen |= later.seen;
@@ -85,15 +125,27 @@ pub struct Total<const POWER: i32 = 1> {
     count: i64,
 }
 
+/// Adds a term to a rounded sum, and what the rounding lost to its error.
+#[inline]
+fn add_compensated(rounded: &mut f64, error: &mut f64, term: f64) {
+    let sum = *rounded + term;
+    let taken = sum - *rounded;
+    *error += (*rounded - (sum - taken)) + (term - taken);
+    *rounded = sum;
+}
+
 impl<const POWER: i32> Total<POWER> {
     #[inline]
-    fn accumulate(&mut self, term: f64) {
-        let sum = self.rounded + term;
-        let taken = sum - self.rounded;
-        self.error += (self.rounded - (sum - taken)) + (term - taken);
-        self.rounded = sum;
+    fn term(value: f64) -> f64 {
+        if POWER == 1 { value } else { value.powi(POWER) }
     }
 
+    #[inline]
+    fn accumulate(&mut self, term: f64) {
+        add_compensated(&mut self.rounded, &mut self.error, term);
+    }
+
+    #[inline]
     pub fn sum(&self) -> f64 {
         match self.count {
             0 => f64::null(),
@@ -102,6 +154,7 @@ impl<const POWER: i32> Total<POWER> {
         }
     }
 
+    #[inline]
     pub fn mean(&self) -> f64 {
         if self.count == 0 { f64::null() } else { self.sum() / self.count as f64 }
     }
@@ -116,8 +169,33 @@ impl<const POWER: i32> Summary for Total<POWER> {
 
     #[inline]
     fn add(&mut self, row: &f64) {
-        self.accumulate(if POWER == 1 { *row } else { row.powi(POWER) });
+        self.accumulate(Self::term(*row));
         self.count += 1;
+    }
+
+    fn push_all(&mut self, rows: &[f64]) {
+        let (chunks, rest) =
+            if rows.len() < 8 * LANES { (&[][..], rows) } else { rows.as_chunks::<LANES>() };
+        let (mut rounded, mut errors, mut counts) = ([0.0; LANES], [0.0; LANES], [0; LANES]);
+        for chunk in chunks {
+            for (lane, row) in chunk.iter().enumerate() {
+                let term = Self::term(if row.is_null() { 0.0 } else { *row });
+                add_compensated(&mut rounded[lane], &mut errors[lane], term);
+                counts[lane] += i64::from(!row.is_null());
+            }
+        }
+        if !chunks.is_empty() {
+            for lane in 0..LANES {
+                self.merge(&Self {
+                    rounded: rounded[lane],
+                    error: errors[lane],
+                    count: counts[lane],
+                });
+            }
+        }
+        for row in rest {
+            self.push(row);
+        }
     }
 
     #[inline]
@@ -156,8 +234,35 @@ fn beats<T: ComputeType, const MAX: bool>(challenger: &T, holder: &T) -> bool {
     if MAX { challenger > holder } else { challenger < holder }
 }
 
+/// The greatest value, or without `MAX` the least.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Extreme<T, const MAX: bool>(pub T);
+pub struct Extreme<T, const MAX: bool>(T);
+
+impl<T: ComputeType, const MAX: bool> Extreme<T, MAX> {
+    #[inline]
+    pub fn value(&self) -> T {
+        self.0.clone()
+    }
+
+    /// How many rows must be pushed one by one before there is a value to beat.
+    fn rows_to_start(&self, rows: &[T]) -> usize {
+        if std::mem::needs_drop::<T>() {
+            rows.len()
+        } else if self.0.is_null() {
+            rows.iter().position(|row| !row.is_null()).map_or(rows.len(), |first| first + 1)
+        } else {
+            0
+        }
+    }
+
+    /// The better of `holder` and `row`. A null stands for `start`, which `holder` has matched
+    /// already, so only one comparison depends on the row before.
+    #[inline]
+    fn better(holder: T, row: T, start: T) -> T {
+        let challenger = if row.is_null() { start } else { row };
+        if beats::<T, MAX>(&challenger, &holder) { challenger } else { holder }
+    }
+}
 
 impl<T: ComputeType, const MAX: bool> Default for Extreme<T, MAX> {
     fn default() -> Self {
@@ -171,6 +276,39 @@ impl<T: ComputeType, const MAX: bool> Summary for Extreme<T, MAX> {
     #[inline]
     fn add(&mut self, row: &T) {
         self.0.replace_if(beats::<T, MAX>(row, &self.0) | self.0.is_null(), row);
+    }
+
+    fn push_all(&mut self, rows: &[T]) {
+        let (first, later) = rows.split_at(self.rows_to_start(rows));
+        let (chunks, rest) = later.as_chunks::<LANES>();
+        for row in first {
+            self.push(row);
+        }
+        if !chunks.is_empty() {
+            let mut lanes: [T; LANES] = std::array::from_fn(|_| self.value());
+            for chunk in chunks {
+                for (lane, row) in lanes.iter_mut().zip(chunk) {
+                    *lane = Self::better(lane.clone(), row.clone(), self.value());
+                }
+            }
+            for lane in &lanes {
+                self.push(lane);
+            }
+        }
+        for row in rest {
+            self.push(row);
+        }
+    }
+
+    #[inline]
+    fn scan<O>(&mut self, rows: &[T], results: &mut [O], report: impl Fn(&Self) -> O) {
+        let first = self.rows_to_start(rows);
+        scan_by_pushing(self, &rows[..first], results, &report);
+        let start = self.value();
+        for (row, result) in rows[first..].iter().zip(&mut results[first..]) {
+            self.0 = Self::better(self.value(), row.clone(), start.clone());
+            *result = report(self);
+        }
     }
 
     #[inline]
@@ -348,5 +486,50 @@ impl Summary for Drawdown {
         self.amount = self.amount.max(later.amount).max(fall);
         self.ratio = self.ratio.max(later.ratio).max(if peak == 0.0 { 0.0 } else { fall / peak });
         self.peak_and_trough = Some((peak.max(later_peak), trough.min(later_trough)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    fn assert_batches_equal_rows<S: Summary<In = f64>>(report: fn(&S) -> f64) {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let odd = [f64::null(), f64::null(), f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+        let text = |values: &[f64]| format!("{values:?}");
+        for odd_share in [0.0, 0.01, 0.5, 1.0].repeat(50) {
+            let len = random.random_range(1..200);
+            let value = |_| {
+                let plain = f64::from(random.random_range(1..999)) / 8.0;
+                if random.random_bool(odd_share) {
+                    *odd.choose(&mut random).unwrap()
+                } else {
+                    plain
+                }
+            };
+            let rows: Vec<f64> = (0..len).map(value).collect();
+            let (mut expected, mut scanned) = (vec![0.0; len], vec![0.0; len]);
+            scan_by_pushing(&mut S::default(), &rows, &mut expected, report);
+            let (mut whole, mut running, cut) =
+                (S::default(), S::default(), random.random_range(0..len));
+            for part in [0..cut, cut..len] {
+                whole.push_all(&rows[part.clone()]);
+                running.scan(&rows[part.clone()], &mut scanned[part], report);
+            }
+            assert_eq!(text(&scanned), text(&expected));
+            assert_eq!(text(&[report(&whole)]), text(&expected[len - 1..]));
+        }
+    }
+
+    #[test]
+    fn batches_give_what_single_rows_give() {
+        assert_batches_equal_rows(Extreme::<f64, true>::value);
+        assert_batches_equal_rows(Extreme::<f64, false>::value);
+        assert_batches_equal_rows(Total::<1>::mean);
+        assert_batches_equal_rows(Total::<2>::sum);
     }
 }
