@@ -8,7 +8,8 @@ use crate::error::Result;
 /// A smaller batch is cheaper to copy than to keep track of.
 const SHARED_ROWS: usize = 64;
 
-/// Batches are shared as they come, and copied into one frame when something needs that.
+/// A frame kept as the batches that it came in. They are shared, and copied into one frame only
+/// when something needs that.
 pub struct ChunkedFrame {
     joined: Frame,
     batches: VecDeque<Frame>,
@@ -42,7 +43,7 @@ impl ChunkedFrame {
         &self.joined
     }
 
-    /// Appends rows that have the pile's names and types. On failure nothing changes.
+    /// Appends rows that have the frame's names and types. On failure nothing changes.
     pub fn append(&mut self, rows: Frame) -> Result<()> {
         if rows.rows() < SHARED_ROWS || !self.may_share(&rows) {
             return self.whole()?.append(&rows);
@@ -113,33 +114,32 @@ mod tests {
     #[test]
     fn any_mix_of_batches_reads_as_their_rows_in_order() {
         let (mut rng, source) = (Xoshiro256PlusPlus::seed_from_u64(1), frame(0..100_000));
-        let mut pile = ChunkedFrame::from(frame(0..0));
+        let mut chunked = ChunkedFrame::from(frame(0..0));
         for _ in 0..300 {
-            let rows = pile.rows()..pile.rows() + rng.random_range(0..300);
-            pile.append(if rng.random() {
-                frame(rows.clone())
-            } else {
-                source.slice(rows.clone())
-            })
-            .unwrap();
+            let rows = chunked.rows()..chunked.rows() + rng.random_range(0..300);
+            chunked
+                .append(if rng.random() { frame(rows.clone()) } else { source.slice(rows.clone()) })
+                .unwrap();
             let first = rows.end.saturating_sub(rng.random_range(0..200));
             let expected = frame(first..rows.end);
             assert_eq!(
-                pile.tail(first).unwrap().columns()[0].values::<i64>(),
+                chunked.tail(first).unwrap().columns()[0].values::<i64>(),
                 expected.columns()[0].values()
             );
         }
-        let expected = frame(0..pile.rows());
+        let expected = frame(0..chunked.rows());
         assert_eq!(
-            pile.whole().unwrap().columns()[0].values::<i64>(),
+            chunked.whole().unwrap().columns()[0].values::<i64>(),
             expected.columns()[0].values()
         );
     }
 
     #[test]
     fn slices_of_many_sources_keep_none_alive() {
-        let mut pile = ChunkedFrame::from(frame(0..0));
-        (0..3).for_each(|_| pile.append(frame(0..10_000).slice(0..100)).unwrap());
-        assert_eq!((pile.batches.len(), pile.rows()), (0, 300));
+        let mut chunked = ChunkedFrame::from(frame(0..0));
+        for _ in 0..3 {
+            chunked.append(frame(0..10_000).slice(0..100)).unwrap();
+        }
+        assert_eq!((chunked.batches.len(), chunked.rows()), (0, 300));
     }
 }

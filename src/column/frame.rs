@@ -1,9 +1,9 @@
 //! Named columns of one length: the rows of a table at one moment.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use ahash::AHashSet;
+use ahash::{AHashMap, AHashSet};
 
 use super::{Column, Scalar};
 use crate::error::{Error, Result, bail, error};
@@ -13,10 +13,42 @@ pub fn same_name(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b)
 }
 
-/// Cloning shares the names and every column's elements.
+/// Up to this many names are quicker to scan than to hash.
+const SCANNED_NAMES: usize = 32;
+
+/// The names of a frame's columns.
+#[derive(Debug, Clone, Default)]
+struct Names {
+    list: Vec<String>,
+    /// The position of each name in lower case. A wide frame makes it when it is first searched.
+    positions: OnceLock<AHashMap<String, usize>>,
+}
+
+impl Names {
+    fn new(list: Vec<String>) -> Arc<Names> {
+        Arc::new(Names { list, positions: OnceLock::new() })
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        if self.list.len() <= SCANNED_NAMES {
+            return self.list.iter().position(|own| same_name(own, name));
+        }
+        let index = || self.list.iter().map(|own| own.to_ascii_lowercase()).zip(0..).collect();
+        self.positions.get_or_init(index).get(&name.to_ascii_lowercase()).copied()
+    }
+
+    fn push(&mut self, name: &str) {
+        if let Some(positions) = self.positions.get_mut() {
+            positions.insert(name.to_ascii_lowercase(), self.list.len());
+        }
+        self.list.push(name.to_owned());
+    }
+}
+
+/// Named columns of one length. Cloning shares the names and every column's elements.
 #[derive(Debug, Clone, Default)]
 pub struct Frame {
-    names: Arc<Vec<String>>,
+    names: Arc<Names>,
     columns: Vec<Column>,
 }
 
@@ -27,7 +59,7 @@ impl Frame {
         if let Some(name) = names.iter().find(|name| !seen.insert(name.to_ascii_lowercase())) {
             bail!("the column name '{name}' is used twice");
         }
-        Frame { names: Arc::new(names), columns: Vec::new() }.with_columns(columns)
+        Frame { names: Names::new(names), columns: Vec::new() }.with_columns(columns)
     }
 
     pub fn from_pairs<S: Into<String>>(
@@ -42,7 +74,7 @@ impl Frame {
     pub fn with_columns(&self, columns: Vec<Column>) -> Result<Frame> {
         self.check_width(columns.len())?;
         if let Some(odd) = columns.iter().position(|column| column.len() != columns[0].len()) {
-            let (names, lengths) = (&self.names, (columns[odd].len(), columns[0].len()));
+            let (names, lengths) = (self.names(), (columns[odd].len(), columns[0].len()));
             bail!(
                 "columns differ in length: '{}' has {} rows and '{}' has {}",
                 names[odd],
@@ -56,10 +88,10 @@ impl Frame {
 
     #[inline]
     pub fn check_width(&self, given: usize) -> Result<()> {
-        if given != self.names.len() {
+        if given != self.names.list.len() {
             bail!(
                 "wrong number of columns: the table has {}, but {given} were given",
-                self.names.len()
+                self.names.list.len()
             );
         }
         Ok(())
@@ -76,7 +108,7 @@ impl Frame {
     }
 
     pub fn names(&self) -> &[String] {
-        &self.names
+        &self.names.list
     }
 
     #[inline]
@@ -89,11 +121,11 @@ impl Frame {
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Column)> + ExactSizeIterator {
-        self.names.iter().map(String::as_str).zip(&self.columns)
+        self.names.list.iter().map(String::as_str).zip(&self.columns)
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
-        self.names.iter().position(|own| same_name(own, name))
+        self.names.position(name)
     }
 
     /// As [`position`](Self::position), with an error that lists the columns.
@@ -106,7 +138,7 @@ impl Frame {
     fn name_list(&self) -> String {
         const SHOWN: usize = 12;
         let more = if self.width() > SHOWN { ", ..." } else { "" };
-        self.names[..self.width().min(SHOWN)].join(", ") + more
+        self.names.list[..self.width().min(SHOWN)].join(", ") + more
     }
 
     pub fn column(&self, name: &str) -> Result<&Column> {
@@ -121,26 +153,38 @@ impl Frame {
         match self.position(name) {
             Some(position) => self.columns[position] = column,
             None => {
-                Arc::make_mut(&mut self.names).push(name.to_owned());
+                Arc::make_mut(&mut self.names).push(name);
                 self.columns.push(column);
             }
         }
         Ok(())
     }
 
+    /// Adds the columns of `schema`, all null. On failure nothing changes.
+    pub fn widen(&mut self, schema: &Frame) -> Result<()> {
+        if let Some(name) = schema.names().iter().find(|name| self.position(name).is_some()) {
+            bail!("the column name '{name}' is used twice");
+        }
+        let nulls = |column: &Column| Column::nulls(column.column_type(), self.rows());
+        let added = schema.columns.iter().map(nulls).collect::<Result<Vec<_>>>()?;
+        schema
+            .names()
+            .iter()
+            .zip(added)
+            .try_for_each(|(name, column)| self.set_column(name, column))
+    }
+
     /// The same rows with the columns of `schema` added, all null.
     pub fn widened(&self, schema: &Frame) -> Result<Frame> {
-        let added = schema
-            .iter()
-            .map(|(name, column)| Ok((name, Column::nulls(column.column_type(), self.rows())?)));
-        let own = self.iter().map(|(name, column)| Ok((name, column.clone())));
-        Frame::from_pairs(own.chain(added).collect::<Result<Vec<_>>>()?)
+        let mut wider = self.clone();
+        wider.widen(schema)?;
+        Ok(wider)
     }
 
     /// The columns at some positions, none repeated.
     pub fn project(&self, positions: &[usize]) -> Frame {
-        let names = positions.iter().map(|&position| self.names[position].clone()).collect();
-        Frame { names: Arc::new(names), columns: self.columns_at(positions) }
+        let names = positions.iter().map(|&position| self.names.list[position].clone()).collect();
+        Frame { names: Names::new(names), columns: self.columns_at(positions) }
     }
 
     pub fn columns_at(&self, positions: &[usize]) -> Vec<Column> {
@@ -175,7 +219,9 @@ impl Frame {
     }
 
     pub fn truncate(&mut self, rows: usize) {
-        self.columns.iter_mut().for_each(|column| column.truncate(rows));
+        for column in &mut self.columns {
+            column.truncate(rows);
+        }
     }
 
     /// Columns, matched by position, converted to this frame's types and given its names.
@@ -205,7 +251,7 @@ impl Frame {
     }
 
     pub fn in_column(&self, position: usize, cause: &Error) -> Error {
-        cause.clone().context(format!("column '{}'", self.names[position]))
+        cause.clone().context(format!("column '{}'", self.names.list[position]))
     }
 
     /// Appends rows, matched by position and converted. On failure nothing changes.
@@ -251,6 +297,11 @@ impl Frame {
         self.columns[position].put(rows, values).map_err(|cause| self.in_column(position, &cause))
     }
 
+    /// Overwrites one value.
+    pub fn set(&mut self, position: usize, row: usize, value: &Scalar) -> Result<()> {
+        self.columns[position].set(row, value).map_err(|cause| self.in_column(position, &cause))
+    }
+
     /// Several frames end to end, with the names and types of the first.
     pub fn concat(parts: &[Frame]) -> Result<Frame> {
         match parts {
@@ -274,5 +325,21 @@ impl Frame {
 
     pub fn byte_size(&self) -> usize {
         self.columns.iter().map(Column::byte_size).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_found_at_any_width_and_clones_stay_apart() {
+        let mut frame = Frame::default();
+        for position in 0..3 * SCANNED_NAMES {
+            let (before, name) = (frame.clone(), format!("Col{position}"));
+            frame.set_column(&name, vec![1].into()).unwrap();
+            assert_eq!(frame.position(&name.to_uppercase()), Some(position));
+            assert_eq!((frame.position("col0"), before.position(&name)), (Some(0), None));
+        }
     }
 }

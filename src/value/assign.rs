@@ -260,14 +260,22 @@ fn assign_columns(
     if values.len() != names.size()? {
         bail!("cannot write {} columns to {} names", values.len(), names.size()?);
     }
-    table.edit(&table.begin_change(host)?, &mut |frame| {
-        let mut changed = frame.clone();
+    let assign_all = |frame: &mut Frame| {
         for (name, value) in names.items().iter().zip(&values) {
             let name = name.as_str().unwrap_or_default();
-            assign_column(&mut changed, name, rows, value)
+            assign_column(frame, name, rows, value)
                 .map_err(|error| error.context(format!("column '{name}'")))?;
         }
-        *frame = changed;
+        Ok(())
+    };
+    table.edit(&table.begin_change(host)?, &mut |frame| {
+        // One column is written whole or not at all, so only several need a draft.
+        if values.len() == 1 {
+            return assign_all(frame);
+        }
+        let mut draft = frame.clone();
+        assign_all(&mut draft)?;
+        *frame = draft;
         Ok(())
     })
 }

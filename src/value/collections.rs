@@ -9,6 +9,7 @@ use super::sync_dict::Synchronized;
 use crate::column::{Column, Scalar, Type};
 use crate::error::{Result, bail};
 
+/// A sequence of values of any forms and types.
 #[derive(Debug, Clone, Default)]
 pub struct Tuple {
     pub items: Vec<Value>,
@@ -16,6 +17,7 @@ pub struct Tuple {
     pub columnar: bool,
 }
 
+/// Values of one type in rows and columns, either of which may have labels.
 #[derive(Debug, Clone)]
 pub struct Matrix {
     /// Column by column.
@@ -46,23 +48,73 @@ impl Matrix {
     }
 }
 
+/// Distinct scalars of one type.
 #[derive(Debug, Clone)]
 pub struct Set {
     pub ty: Type,
-    /// Each is of type `ty`.
+    /// For looking members up. [`iter`](Set::iter) has their order, and only the methods below may
+    /// change them.
     pub items: IndexSet<Scalar, RandomState>,
+    /// Made by the first removal, which moves the last item into the gap.
+    arrivals: Option<Box<Arrivals>>,
+}
+
+/// When each item of a set came, so that their order can be restored.
+#[derive(Debug, Clone)]
+struct Arrivals {
+    numbers: Vec<usize>,
+    next: usize,
 }
 
 impl Set {
+    pub fn new(ty: Type, items: IndexSet<Scalar, RandomState>) -> Set {
+        Set { ty, items, arrivals: None }
+    }
+
     pub fn from_column(column: &Column) -> Set {
-        Set { ty: column.ty(), items: column.scalars().collect() }
+        Set::new(column.ty(), column.scalars().collect())
     }
 
     pub fn to_column(&self) -> Result<Column> {
-        Column::from_scalars(self.ty, self.items.iter().cloned())
+        Column::from_scalars(self.ty, self.iter().cloned())
+    }
+
+    /// The members in the order of insertion.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Scalar> {
+        let order = self.arrivals.as_ref().map(|arrivals| {
+            let mut order: Vec<usize> = (0..self.items.len()).collect();
+            order.sort_by_key(|&at| arrivals.numbers[at]);
+            order
+        });
+        (0..self.items.len()).map(move |at| &self.items[order.as_ref().map_or(at, |own| own[at])])
+    }
+
+    /// Adds values that have the set's type.
+    pub fn extend(&mut self, values: &Column) {
+        self.items.extend(values.scalars());
+        if let Some(arrivals) = &mut self.arrivals {
+            let added = self.items.len() - arrivals.numbers.len();
+            arrivals.numbers.extend(arrivals.next..arrivals.next + added);
+            arrivals.next += added;
+        }
+    }
+
+    /// Takes constant time.
+    pub fn remove(&mut self, item: &Scalar) {
+        let len = self.items.len();
+        if let Some((at, _)) = self.items.swap_remove_full(item) {
+            let in_order = || Box::new(Arrivals { numbers: (0..len).collect(), next: len });
+            self.arrivals.get_or_insert_with(in_order).numbers.swap_remove(at);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.items.clear();
+        self.arrivals = None;
     }
 }
 
+/// Values under scalar keys of one type.
 #[derive(Debug, Clone)]
 pub struct Dict {
     pub key_type: Type,
@@ -86,9 +138,53 @@ impl Dict {
         Dict { key_type, value_type, ordered: false, entries, synchronized: None }
     }
 
+    /// Removes the entries of some keys, which have the dictionary's key type.
+    pub fn remove_all(&mut self, keys: &Column) {
+        // Keeping the order moves every later entry, so many keys go in a single pass.
+        const FEW: usize = 4;
+        if self.ordered && keys.len() > FEW {
+            let gone = Set::from_column(keys);
+            return self.entries.retain(|key, _| !gone.items.contains(key));
+        }
+        for key in keys.scalars() {
+            if self.ordered {
+                self.entries.shift_remove(&key);
+            } else {
+                self.entries.swap_remove(&key);
+            }
+        }
+    }
+
     /// A STRING to ANY dictionary, as functions return for several named results.
     pub fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Dict {
         let entries = fields.into_iter().map(|(name, value)| (name.into(), value)).collect();
         Dict::with_entries(Type::String, Type::Any, entries)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    #[test]
+    fn a_set_keeps_its_order_through_removals() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let (mut set, mut model) = (Set::from_column(&Column::empty(Type::Int)), Vec::new());
+        for _ in 0..2000 {
+            let item: i32 = random.random_range(0..40);
+            if random.random() {
+                set.remove(&item.into());
+                model.retain(|&other| other != item);
+            } else {
+                set.extend(&vec![item].into());
+                if !model.contains(&item) {
+                    model.push(item);
+                }
+            }
+            assert_eq!(set.to_column().unwrap().values::<i32>(), Some(&model[..]));
+        }
     }
 }

@@ -124,7 +124,7 @@ impl Writer {
             }
             Value::Tuple(tuple) => self.list("(", ")", tuple.items.iter().cloned())?,
             Value::Set(set) => {
-                self.list("set(", ")", set.read().items.iter().cloned().map(Value::Scalar))?
+                self.list("set(", ")", set.read().iter().cloned().map(Value::Scalar))?
             }
             Value::Dict(dict) => {
                 // A copy, so that no lock is held while the values, which may be dictionaries, are

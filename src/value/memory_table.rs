@@ -36,6 +36,7 @@ struct State {
     keyed: Option<Keyed>,
 }
 
+/// A table whose rows are one frame in memory.
 pub struct MemoryTable {
     state: Mutex<State>,
     /// Made when first needed, since most tables are the result of a query and never change.
@@ -121,6 +122,29 @@ impl Keyed {
         Ok(added.len())
     }
 
+    /// As [`upsert`](Self::upsert), for one row of a table whose columns are flat.
+    fn upsert_row(&mut self, frame: &mut Frame, row: &mut [Scalar]) -> Result<usize> {
+        frame.conform_row(row)?;
+        let Keying { columns, time, .. } = &self.keying;
+        let key: Key = columns.iter().map(|&column| row[column].clone()).collect();
+        let Some(target) = self.row_of.get(&key).map(|&target| target as usize) else {
+            let target = frame.rows();
+            frame.push_row(row)?;
+            let key = self.key(frame, target);
+            Arc::make_mut(&mut self.row_of).insert(key, target as u32);
+            return Ok(1);
+        };
+        let held_time = time.iter().map(|&column| frame.columns()[column].get(target).as_i64());
+        if time.iter().map(|&column| row[column].as_i64()).ge(held_time) {
+            for (position, value) in row.iter().enumerate() {
+                if !columns.contains(&position) {
+                    frame.set(position, target, value)?;
+                }
+            }
+        }
+        Ok(0)
+    }
+
     /// The index after an edit, which may have moved rows and columns.
     fn reindexed(&self, before: &Frame, after: &Frame) -> Result<Keyed> {
         let moved = |&position: &usize| match after.position(&before.names()[position]) {
@@ -172,10 +196,13 @@ impl TableProvider for MemoryTable {
     }
 
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
-        if let State { frame, keyed: None } = &mut *self.lock_to_append(host)?
+        if let State { frame, keyed } = &mut *self.lock_to_append(host)?
             && frame.columns().iter().all(Column::is_flat)
         {
-            return frame.push_row(row).map(|()| 1);
+            return match keyed {
+                Some(keyed) => keyed.upsert_row(frame, row),
+                None => frame.push_row(row).map(|()| 1),
+            };
         }
         self.append(host, Value::row_to_columns(row, &self.schema())?)
     }

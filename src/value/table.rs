@@ -55,10 +55,7 @@ pub trait TableProvider: Any + Send + Sync {
 
     /// Adds the columns of `schema`, all null.
     fn add_columns(&self, host: &mut dyn Host, schema: &Frame) -> Result<()> {
-        self.edit(&self.begin_change(host)?, &mut |frame| {
-            *frame = frame.widened(schema)?;
-            Ok(())
-        })
+        self.edit(&self.begin_change(host)?, &mut |frame| frame.widen(schema))
     }
 
     /// The positions of the key columns of a keyed or indexed table.

@@ -2,53 +2,120 @@
 
 use std::sync::Arc;
 
-use crate::column::{Column, Scalar, Type, memory};
+use crate::column::{Column, ColumnType, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Function, Host, Intrinsic, builtins};
 use crate::value::{Matrix, Positions, Value};
 
 builtins! {
-    /// `X[index]`. With `X` alone, the positions where it is true; an integer repeats its position that many times.
-    /// If `X` is a function it is called, with the elements of a tuple as its arguments.
-    "at(X, [index])", General, at, intrinsic = Intrinsic::At;
+    /// `X[index]`. With `X` alone, the positions where it is true; an integer repeats its position
+    /// that many times. If `X` is a function it is called, with the elements of a tuple as its
+    /// arguments.
+    /// > at(10 20 30, 2 0)
+    /// [30,10]
+    "at(X, [index]) -> any", General, at, intrinsic = Intrinsic::At, result_type = selected_type;
     /// `X @ index`. As `at`, but each element of a tuple is an index of its own.
-    "eachAt(X, index)", General, each_at;
+    /// > eachAt(10 20 30, (0, 1 2))
+    /// (10,[20,30])
+    "eachAt(X, index) -> any", General, each_at;
     /// `obj[rowIndex, colIndex]`, with as many indices as `obj` has dimensions.
-    "slice(obj, [index|rowIndex], [colIndex...])", General, |call| match call.args.split_at_mut(1) {
+    /// > slice(matrix(1 2, 3 4), 0, 1)
+    /// 3
+    "slice(obj, [index|rowIndex], [colIndex...]) -> any", General, slice,
+        intrinsic = Intrinsic::Slice, result_type = selected_type;
+    /// `X.Y`: a column of a table or an entry of a dictionary.
+    /// > member(table(3 1 4 as qty), `qty)
+    /// [3,1,4]
+    "member(X: table|dictionary, Y) -> any", General, member, result_type = selected_type;
+    /// `a:b`, two scalars of one type.
+    /// > pair(2, 5)
+    /// 2 : 5
+    "pair(a: scalar, b: scalar) -> pair", General, pair, intrinsic = Intrinsic::Pair;
+    /// One row of a vector, matrix or table, or a range of rows.
+    /// > row(matrix(1 2, 3 4), 0)
+    /// [1,3]
+    "row(obj, index) -> any", General, row;
+    /// One column of a matrix or table, or a range of columns.
+    /// > col(matrix(1 2, 3 4), 0)
+    /// [1,2]
+    "col(obj, index) -> any", General, col, aliases = "column";
+    /// The element of a matrix or table in one row and column.
+    /// > cell(matrix(1 2, 3 4), 0, 1)
+    /// 3
+    "cell(obj, row: integer, col: integer) -> any", General, cell;
+    /// The elements of a matrix at pairs of a row and a column.
+    /// > cells(matrix(1 2, 3 4), 0 1, 1 1)
+    /// [3,4]
+    "cells(obj: matrix, row, col) -> vector", General, cells;
+    /// A range of a vector's elements, without copying them.
+    /// > subarray(10 20 30 40, 1:3)
+    /// [20,30]
+    "subarray(X, range: pair) -> X", General, |call| Ok(range(call)?.pick(&call.column(0)?).into());
+    /// The same range of each vector in a tuple.
+    /// > subtuple((1 2 3, `a`b`c), 1:3)
+    /// ([2,3],["b","c"])
+    "subtuple(X: tuple, range: pair) -> tuple", General, subtuple;
+    /// An array vector with some of its columns replaced. `update t set v[i] = x` uses it.
+    /// > vaquita::withColumns(arrayVector(2 4, 1..4), 0, 1)
+    /// [[1,0],[3,0]]
+    "vaquita::withColumns(X: vector, values, index) -> X", Elementwise, with_columns,
+        result_type = |call| call.type_of("X");
+}
+
+fn slice(call: &mut Call) -> Result<Value> {
+    match call.args.split_at_mut(1) {
         ([Value::Function(function)], args) => call.host.call(function, args),
         (container, indices) => container[0].index(indices),
-    }, intrinsic = Intrinsic::Slice;
-    /// `X.Y`: a column of a table or an entry of a dictionary.
-    "member(X, Y)", General, |call| match call.arg(0) {
+    }
+}
+
+fn member(call: &mut Call) -> Result<Value> {
+    match call.arg(0) {
         Value::Table(_) | Value::Dict(_) => call.args[0].index(&call.args[1..]),
         _ => Err(call.wrong(0, "a table or a dictionary")),
-    };
-    /// `a:b`, two scalars of one type.
-    "pair(a, b)", General, |call| {
-        let end = |index| if call.has(index) { call.scalar(index) } else { Ok(&Scalar::Void) };
-        Value::pair(end(0)?, end(1)?)
-    }, intrinsic = Intrinsic::Pair;
-    /// One row of a vector, matrix or table, or a range of rows.
-    "row(obj, index)", General, row;
-    /// One column of a matrix or table, or a range of columns.
-    "col(obj, index)", General, col, aliases = "column";
-    /// The element of a matrix or table in one row and column.
-    "cell(obj, row, col)", General, |call| {
-        call.count(1).and(call.count(2))?;
-        call.args[0].index(&call.args[1..])
-    };
-    /// The elements of a matrix at pairs of a row and a column.
-    "cells(obj, row, col)", General, cells;
-    /// A range of a vector's elements, without copying them.
-    "subarray(X, range)", General, |call| Ok(range(call)?.pick(&call.column(0)?).into());
-    /// The same range of each vector in a tuple.
-    "subtuple(X, range)", General, |call| match (call.arg(0), call.arg(1)) {
-        (Value::Tuple(tuple), Value::Pair(_)) => Value::tuple(tuple.items.clone()).index(&[Value::Nothing, call.arg(1).clone()]),
+    }
+}
+
+fn pair(call: &mut Call) -> Result<Value> {
+    let end = |index| if call.has(index) { call.scalar(index) } else { Ok(&Scalar::Void) };
+    Value::pair(end(0)?, end(1)?)
+}
+
+fn subtuple(call: &mut Call) -> Result<Value> {
+    match (call.arg(0), call.arg(1)) {
+        (Value::Tuple(tuple), Value::Pair(_)) => {
+            Value::tuple(tuple.items.clone()).index(&[Value::Nothing, call.arg(1).clone()])
+        }
         (Value::Tuple(_), _) => Err(call.wrong(1, "a pair")),
         _ => Err(call.wrong(0, "a tuple")),
-    };
-    /// An array vector with some of its columns replaced. `update t set v[i] = x` uses it.
-    "vaquita::withColumns(X, values, index)", Elementwise, with_columns;
+    }
+}
+
+fn cell(call: &mut Call) -> Result<Value> {
+    call.count("row")?;
+    call.count("col")?;
+    call.args[0].index(&call.args[1..])
+}
+
+/// The type of what one index picks from a vector, or from a dictionary of scalars.
+fn selected_type(call: &Call) -> Result<ColumnType> {
+    match &*call.args {
+        [Value::Dict(dict), _]
+            if let ty = dict.read().value_type
+                && ty != Type::Any
+                && !call.type_of(1)?.array =>
+        {
+            Ok(ty.into())
+        }
+        [Value::Vector(column), Value::Pair(_)] => Ok(column.column_type()),
+        [Value::Vector(column), Value::Scalar(index)] if index.ty().is_integral() => {
+            Ok(column.ty().into())
+        }
+        [Value::Vector(column), Value::Vector(index)] if column.is_flat() => {
+            Ok(ColumnType { element: column.ty(), array: index.is_array() })
+        }
+        _ => bail!("the type depends on the values"),
+    }
 }
 
 fn at(call: &mut Call) -> Result<Value> {

@@ -11,39 +11,75 @@ use crate::sql;
 use crate::value::{Dict, Draft, Positions, Tuple, Value};
 
 builtins! {
-    /// Adds to the end of a vector, tuple, matrix, set or table, converting the new data to its type.
-    "append!(obj, newData)", Mutating, |call| edit(call, append), aliases = "push!",
+    /// Adds to the end of a vector, tuple, matrix, set or table, converting the new data to its
+    /// type.
+    /// > x = 3 1; x.append!(4); x
+    /// [3,1,4]
+    "append!(obj, newData) -> obj", Mutating, append_in_place, aliases = "push!",
         intrinsic = Intrinsic::Append;
     /// Adds the elements of one tuple to another, or with `wholistic` the tuple as one element.
-    "appendTuple!(X, Y, [wholistic=false])", Mutating, |call| edit(call, append_tuple);
+    /// > x = (1, "a"); x.appendTuple!((2, "b")); x
+    /// (1,"a",2,"b")
+    "appendTuple!(X: tuple, Y: tuple, [wholistic: bool = false]) -> tuple", Mutating,
+        |call| edit(call, append_tuple);
     /// As `join`, in place: adds elements to a vector, or columns to a matrix or table.
-    "join!(X, Y)", Mutating, |call| match call.arg(0) {
+    /// > x = 3 1; x.join!(4 8); x
+    /// [3,1,4,8]
+    "join!(X, Y) -> X", Mutating, join_in_place;
+    /// `obj[index] = value`. A tuple as `index` has an element for each dimension.
+    /// > x = 3 1 4; x.fill!(0 2, 0); x
+    /// [0,1,0]
+    "fill!(obj, index, value) -> obj", Mutating, |call| edit(call, fill);
+    /// Removes the last element of a vector, and gives it.
+    /// > x = 3 1 4; (x.pop!(), x)
+    /// (4,[3,1])
+    "pop!(X: vector|tuple) -> X", Mutating, pop, intrinsic = Intrinsic::Pop;
+    /// Removes the first `n` elements of a vector.
+    /// > x = 3 1 4; x.removeHead!(2); x
+    /// [4]
+    "removeHead!(obj: vector|tuple, n: integer) -> obj", Mutating, |call| edit(call, remove_head);
+    /// Removes the last `n` elements of a vector.
+    /// > x = 3 1 4; x.removeTail!(2); x
+    /// [3]
+    "removeTail!(obj: vector|tuple, n: integer) -> obj", Mutating, |call| edit(call, remove_tail);
+    /// Removes the elements of a vector at some ascending positions.
+    /// > x = 3 1 4 8; x.remove!(0 2); x
+    /// [1,8]
+    "remove!(obj: vector|tuple, index) -> obj", Mutating, |call| edit(call, remove);
+    /// Empties a vector, matrix, set, dictionary or table, which keeps its types.
+    /// > x = 3 1 4; x.clear!(); size(x)
+    /// 0
+    "clear!(X) -> X", Mutating, |call| edit(call, clear);
+    /// Removes elements from a set, keys from a dictionary, or from a table the rows where some
+    /// metacode is true.
+    /// > s = set(3 1 4 8); s.erase!(1); s
+    /// set(3,4,8)
+    "erase!(obj: set|dictionary|table, key|filter) -> obj", Mutating, |call| edit(call, erase);
+    /// Replaces the value of each key by `function(value, parameter)`. A new key gets
+    /// `initFunc(parameter)`.
+    /// > d = dict([`ore], [10]); d.dictUpdate!(add, `ore`tin`ore, 1 2 3); d[`ore`tin]
+    /// [14,2]
+    "dictUpdate!(dictionary: dictionary, function: function, keys, parameters, \
+        [initFunc: function = copy]) -> dictionary", Mutating, |call| edit(call, dict_update);
+    /// Applies a function such as `append!` to members of a tuple or dictionary. A tuple as
+    /// `indices` is a path to one.
+    /// > x = (1 2, `a`b); x.memberModify!(append!, 0, 3); x
+    /// ([1,2,3],["a","b"])
+    "memberModify!(obj, function: function, indices, parameters) -> obj", Mutating,
+        |call| edit(call, member_modify);
+    /// Makes a tuple of vectors of one type columnar, so that it is indexed as an array vector is,
+    /// or undoes that.
+    /// > x = (1 2, 3 4 5); x.setColumnarTuple!(); rowSum(x)
+    /// [3,12]
+    "setColumnarTuple!(X: tuple, [on: bool = true]) -> tuple", Mutating,
+        |call| edit(call, set_columnar);
+}
+
+fn join_in_place(call: &mut Call) -> Result<Value> {
+    match call.arg(0) {
         Value::Table(_) => crate::builtins::vectors::in_place(call, joined),
         _ => edit(call, append),
-    };
-    /// `obj[index] = value`. A tuple as `index` has an element for each dimension.
-    "fill!(obj, index, value)", Mutating, |call| edit(call, fill);
-    /// Removes the last element of a vector, and gives it.
-    "pop!(X)", Mutating, pop, intrinsic = Intrinsic::Pop;
-    /// Removes the first `n` elements of a vector.
-    "removeHead!(obj, n)", Mutating, |call| edit(call, |call| {
-        let (size, count) = (sequence_size(call)?, removable(call)?);
-        keep(call, &Positions::Run(count..size))
-    });
-    /// Removes the last `n` elements of a vector.
-    "removeTail!(obj, n)", Mutating, |call| edit(call, |call| truncate(call, sequence_size(call)? - removable(call)?));
-    /// Removes the elements of a vector at some ascending positions.
-    "remove!(obj, index)", Mutating, |call| edit(call, remove);
-    /// Empties a vector, matrix, set, dictionary or table, which keeps its types.
-    "clear!(X)", Mutating, |call| edit(call, clear);
-    /// Removes elements from a set, keys from a dictionary, or from a table the rows where some metacode is true.
-    "erase!(obj, key|filter)", Mutating, |call| edit(call, erase);
-    /// Replaces the value of each key by `function(value, parameter)`. A new key gets `initFunc(parameter)`.
-    "dictUpdate!(dictionary, function, keys, parameters, [initFunc=copy])", Mutating, |call| edit(call, dict_update);
-    /// Applies a function such as `append!` to members of a tuple or dictionary. A tuple as `indices` is a path to one.
-    "memberModify!(obj, function, indices, parameters)", Mutating, |call| edit(call, member_modify);
-    /// Makes a tuple of vectors of one type columnar, so that it is indexed as an array vector is, or undoes that.
-    "setColumnarTuple!(X, [on=true])", Mutating, |call| edit(call, set_columnar);
+    }
 }
 
 fn edit(call: &mut Call, change: fn(&mut Call) -> Result<()>) -> Result<Value> {
@@ -56,13 +92,21 @@ fn joined(call: &mut Call) -> Result<Value> {
     join.as_builtin().map_or(Ok(Value::Nothing), |join| (join.run)(call))
 }
 
+/// Loops add one scalar at a time, so that makes no column.
+fn append_in_place(call: &mut Call) -> Result<Value> {
+    if let [Value::Vector(column), Value::Scalar(scalar)] = call.args
+        && (column.ty().holds(scalar) || column.is_flat() && !column.ty().is_text())
+    {
+        Arc::make_mut(column).push(scalar)?;
+        return Ok(Value::Vector(column.clone()));
+    }
+    edit(call, append)
+}
+
 fn append(call: &mut Call) -> Result<()> {
     let [target, more] = call.args else { return Ok(()) };
     match (target, &*more) {
         (Value::Table(table), _) => drop(table.insert(call.host, std::slice::from_ref(more))?),
-        (Value::Vector(column), Value::Scalar(scalar)) if column.ty().holds(scalar) => {
-            Arc::make_mut(column).push(scalar)?
-        }
         (Value::Vector(column), _) => {
             let rows = new_rows(column, more)?;
             Arc::make_mut(column).append(&rows)?;
@@ -87,14 +131,15 @@ fn append(call: &mut Call) -> Result<()> {
         (Value::Set(set), _) => {
             let ty = set.read().ty;
             let values = more.to_column_of(ty.into())?;
-            set.write().items.extend(values.scalars());
+            set.write().extend(&values);
         }
         _ => return Err(call.wrong(0, "a vector, tuple, matrix, set or table")),
     }
     Ok(())
 }
 
-/// Text takes anything, as its text. A row of an array vector is never empty: it holds a null instead.
+/// Text takes anything, as its text. A row of an array vector is never empty: it holds a null
+/// instead.
 fn new_rows(column: &Column, more: &Value) -> Result<Column> {
     match more {
         Value::Scalar(_) | Value::Vector(_) if column.ty().is_text() => {
@@ -110,11 +155,8 @@ fn new_rows(column: &Column, more: &Value) -> Result<Column> {
 }
 
 fn extend(tuple: &mut Tuple, items: &[Value]) -> Result<()> {
-    memory::check(
-        (tuple.items.capacity() < tuple.items.len() + items.len()) as usize
-            * 2
-            * size_of_val(&tuple.items[..]),
-    )?;
+    let must_grow = tuple.items.capacity() < tuple.items.len() + items.len();
+    memory::check(if must_grow { 2 * size_of_val(&tuple.items[..]) } else { 0 })?;
     if tuple.columnar {
         check_columnar(tuple.items.iter().find(|item| !item.is_void()).into_iter().chain(items))?;
     }
@@ -142,7 +184,7 @@ fn check_columnar<'a>(items: impl Iterator<Item = &'a Value>) -> Result<()> {
 }
 
 fn append_tuple(call: &mut Call) -> Result<()> {
-    let whole = call.optional(2, Call::bool)?.unwrap_or(false);
+    let whole = call.flag("wholistic")?;
     match call.args {
         [Value::Tuple(tuple), more @ Value::Tuple(_), ..] => {
             extend(Arc::make_mut(tuple), &if whole { vec![more.clone()] } else { more.items() })
@@ -170,10 +212,19 @@ fn sequence_size(call: &Call) -> Result<usize> {
 }
 
 fn removable(call: &Call) -> Result<usize> {
-    let size = sequence_size(call)?;
-    Some(call.count(1)?)
-        .filter(|&count| count <= size)
-        .ok_or_else(|| call.wrong(1, &format!("at most the size, {size}")))
+    let (size, count) = (sequence_size(call)?, call.count("n")?);
+    if count > size {
+        return Err(call.wrong("n", &format!("at most the size, {size}")));
+    }
+    Ok(count)
+}
+
+fn remove_head(call: &mut Call) -> Result<()> {
+    keep(call, &Positions::Run(removable(call)?..sequence_size(call)?))
+}
+
+fn remove_tail(call: &mut Call) -> Result<()> {
+    truncate(call, sequence_size(call)? - removable(call)?)
 }
 
 fn truncate(call: &mut Call, len: usize) -> Result<()> {
@@ -222,7 +273,7 @@ fn remove(call: &mut Call) -> Result<()> {
 
 fn clear(call: &mut Call) -> Result<()> {
     match &mut call.args[0] {
-        Value::Set(set) => set.write().items.clear(),
+        Value::Set(set) => set.write().clear(),
         Value::Dict(dict) => {
             let _turn = Dict::take_turn(dict, call.host)?;
             dict.write().entries.clear()
@@ -241,35 +292,20 @@ fn clear(call: &mut Call) -> Result<()> {
 }
 
 fn erase(call: &mut Call) -> Result<()> {
-    // Removing entries one at a time moves all those after each, so many go in a single pass.
-    const FEW: usize = 4;
     let [container, keys] = call.args else { return Ok(()) };
-    let gone = |ty: Type| {
-        Result::<_>::Ok(crate::value::Set::from_column(&keys.to_column_of(ty.into())?).items)
-    };
     match &*container {
         Value::Set(set) => {
             let ty = set.read().ty;
-            match gone(ty)? {
-                few if few.len() <= FEW => {
-                    few.iter().for_each(|item| _ = set.write().items.shift_remove(item))
-                }
-                many => set.write().items.retain(|item| !many.contains(item)),
+            let gone = keys.to_column_of(ty.into())?;
+            let mut set = set.write();
+            for item in gone.scalars() {
+                set.remove(&item);
             }
         }
         Value::Dict(dict) => {
             let ty = dict.read().key_type;
-            let (gone, _turn) = (gone(ty)?, Dict::take_turn(dict, call.host)?);
-            let mut dict = dict.write();
-            match gone {
-                any if !dict.ordered => {
-                    any.iter().for_each(|key| drop(dict.entries.swap_remove(key)))
-                }
-                few if few.len() <= FEW => {
-                    few.iter().for_each(|key| drop(dict.entries.shift_remove(key)))
-                }
-                many => dict.entries.retain(|key, _| !many.contains(key)),
-            }
+            let (gone, _turn) = (keys.to_column_of(ty.into())?, Dict::take_turn(dict, call.host)?);
+            dict.write().remove_all(&gone);
         }
         Value::Table(table) => {
             let table = table.clone();
@@ -291,8 +327,8 @@ fn erase(call: &mut Call) -> Result<()> {
     Ok(())
 }
 
-/// Calls a function on an element where it lies, and tells whether there was one. A result replaces the element,
-/// unless the function changes its argument itself.
+/// Calls a function on an element where it lies, and tells whether there was one. A result replaces
+/// the element, unless the function changes its argument itself.
 fn modify(
     host: &mut dyn Host,
     container: &mut Value,
@@ -329,7 +365,8 @@ fn keyed(keys: &Value, parameters: &Value) -> Result<Vec<(Scalar, Value)>> {
     }
 }
 
-/// Runs a change of some entries of `container`. Other threads see all of it or none, if that is a `syncDict`.
+/// Runs a change of some entries of `container`. Other threads see all of it or none, if that is a
+/// `syncDict`.
 fn change_entries(
     host: &mut dyn Host,
     container: &mut Value,
@@ -352,7 +389,7 @@ fn dict_update(call: &mut Call) -> Result<()> {
     if !matches!(call.arg(0), Value::Dict(_)) {
         return Err(call.wrong(0, "a dictionary"));
     }
-    let (function, initial) = (call.function(1)?, call.optional(4, Call::function)?);
+    let (function, initial) = (call.function(1)?, call.optional("initFunc", Call::function)?);
     let changes = keyed(call.arg(2), call.arg(3))?;
     let is_plain = changes.iter().all(|(_, parameter)| parameter.is_inert());
     let keys = changes.iter().map(|(key, _)| key.clone());
@@ -380,10 +417,10 @@ fn dict_update(call: &mut Call) -> Result<()> {
 }
 
 fn member_modify(call: &mut Call) -> Result<()> {
-    let function = Some(call.function(1)?).filter(|function| function.class() == Class::Mutating);
-    let function = function.ok_or_else(|| {
-        call.wrong(1, "a built-in that changes its first argument, such as append!")
-    })?;
+    let function = call.function(1)?;
+    if function.class() != Class::Mutating {
+        return Err(call.wrong(1, "a built-in that changes its first argument, such as append!"));
+    }
     let changes = match call.arg(2) {
         Value::Tuple(path) => vec![(path.items.clone(), call.arg(3).clone())],
         keys => keyed(keys, call.arg(3))?
@@ -413,9 +450,11 @@ fn member_modify(call: &mut Call) -> Result<()> {
 }
 
 fn set_columnar(call: &mut Call) -> Result<()> {
-    let on = call.optional(1, Call::bool)?.unwrap_or(true);
+    let on = call.flag("on")?;
     let Value::Tuple(tuple) = &mut call.args[0] else { return Err(call.wrong(0, "a tuple")) };
-    check_columnar(tuple.items.iter().filter(|_| on))?;
+    if on {
+        check_columnar(tuple.items.iter())?;
+    }
     Arc::make_mut(tuple).columnar = on;
     Ok(())
 }

@@ -11,41 +11,79 @@ use crate::value::Value;
 
 builtins! {
     /// Calls a function. `pcall` does the same, in one thread.
-    "call(func, [args...])", Volatile, |call| {
-        let function = call.function(0)?;
-        call.host.call(&function, &mut call.args[1..])
-    }, aliases = "pcall";
+    /// > call(pow, 2, 5)
+    /// 32
+    "call(func: function, [args...]) -> any", Volatile, call_function, aliases = "pcall";
     /// Calls a function with the elements of a tuple as its arguments.
-    "unifiedCall(func, args)", Volatile, |call| {
-        let (function, mut args) = (call.function(0)?, call.arg(1).items());
-        call.host.call(&function, &mut args)
-    };
-    /// As `call`, but gives nothing instead of failing. A wrong number of arguments is still an error.
-    "nothrowCall(func, [args...])", Volatile, nothrow, aliases = "nothrow";
+    /// > unifiedCall(take, (1 2, 3))
+    /// [1,2,1]
+    "unifiedCall(func: function, args) -> any", Volatile, call_with_tuple;
+    /// As `call`, but gives nothing instead of failing. A wrong number of arguments is still an
+    /// error.
+    /// > isVoid(nothrowCall(add, 1 2, 1 2 3))
+    /// true
+    "nothrowCall(func: function, [args...]) -> any", Volatile, nothrow, aliases = "nothrow";
     /// `func{args}`: the function with its first arguments fixed.
-    "partial(func, [args...])", General, |call| Value::from(call.function(0)?.partial(call.args[1..].to_vec())).stored();
+    /// > fromTen = partial(sub, 10); fromTen(3)
+    /// 7
+    "partial(func: function, [args...]) -> function", General, partial;
     /// A function that calls `first` and gives its result to `second`.
-    "compose(first, second)", General, |call| {
-        let functions = vec![call.function(0)?.into(), call.function(1)?.into()];
-        Value::from(call.host.intrinsic(Intrinsic::Composed).partial(functions)).stored()
-    };
+    /// > total = compose(abs, sum); total([3, -4])
+    /// 7
+    "compose(first: function, second: function) -> function", General, compose;
     /// `second(first(args))`, which is what `compose` makes.
-    "vaquita::composed(first, second, [args...])", Volatile, |call| {
-        let (first, second) = (call.function(0)?, call.function(1)?);
-        let between = call.host.call(&first, &mut call.args[2..])?;
-        call.host.call(&second, &mut [between])
-    }, intrinsic = Intrinsic::Composed;
+    /// > vaquita::composed(abs, sum, [3, -4])
+    /// 7
+    "vaquita::composed(first: function, second: function, [args...]) -> any", Volatile, composed,
+        intrinsic = Intrinsic::Composed;
     /// Calls each of several functions with the same arguments, as `[sum, avg](x)` does.
-    "vaquita::callEach(functions, [args...])", Volatile, call_each,
+    /// > vaquita::callEach([min, max], 3 1 4)
+    /// [1,4]
+    "vaquita::callEach(functions, [args...]) -> any", Volatile, call_each,
         intrinsic = Intrinsic::CallEach;
-    /// Whether each comparison holds between its neighbours, as in `a < b <= c`. `operators` are symbols between spaces.
-    "vaquita::compareChain(operators, operands...)", Elementwise, compare_chain;
+    /// Whether each comparison holds between its neighbours, as in `a < b <= c`. `operators` are
+    /// symbols between spaces.
+    /// > vaquita::compareChain("< <=", 1, 1 3 5, 3)
+    /// [false,true,false]
+    "vaquita::compareChain(operators: string, operands...) -> BOOL", Elementwise, compare_chain;
     /// `func(X, Y)` for a comparison, with null wherever an operand is null.
-    "nullCompare(func, X, Y)", Elementwise, null_compare;
+    /// > nullCompare(lt, 1 NULL 5, 3)
+    /// [true,,false]
+    "nullCompare(func: function, X, Y) -> BOOL", Elementwise, null_compare;
     /// `func(x, y)` with `fillValue` for a null, except where both are null.
-    "withNullFill(func, x, y, fillValue)", Elementwise, with_null_fill;
-    /// Calls a window function as TA-Lib would: the rows before the first that has no null stay null and are left out.
-    "talib(func, args...)", Window, talib, intrinsic = Intrinsic::Talib;
+    /// > withNullFill(add, 1 NULL NULL, 10 20 NULL, 0)
+    /// [11,20,]
+    "withNullFill(func: function, x, y, fillValue: scalar) -> any", Elementwise, with_null_fill;
+    /// Calls a window function as TA-Lib would: the rows before the first that has no null stay
+    /// null and are left out.
+    /// > talib(msum, [NULL, 3, 1, 4], 2)
+    /// [,,4,5]
+    "talib(func: function, args...) -> any", Window, talib, intrinsic = Intrinsic::Talib;
+}
+
+fn call_function(call: &mut Call) -> Result<Value> {
+    let function = call.function(0)?;
+    call.host.call(&function, &mut call.args[1..])
+}
+
+fn call_with_tuple(call: &mut Call) -> Result<Value> {
+    let (function, mut args) = (call.function(0)?, call.arg(1).items());
+    call.host.call(&function, &mut args)
+}
+
+fn partial(call: &mut Call) -> Result<Value> {
+    Value::from(call.function(0)?.partial(call.args[1..].to_vec())).stored()
+}
+
+fn compose(call: &mut Call) -> Result<Value> {
+    let functions = vec![call.function(0)?.into(), call.function(1)?.into()];
+    Value::from(call.host.intrinsic(Intrinsic::Composed).partial(functions)).stored()
+}
+
+fn composed(call: &mut Call) -> Result<Value> {
+    let (first, second) = (call.function(0)?, call.function(1)?);
+    let between = call.host.call(&first, &mut call.args[2..])?;
+    call.host.call(&second, &mut [between])
 }
 
 fn nothrow(call: &mut Call) -> Result<Value> {
@@ -133,8 +171,8 @@ fn with_null_fill(call: &mut Call) -> Result<Value> {
 fn talib(call: &mut Call) -> Result<Value> {
     let (function, args) = (call.function(0)?, call.args[1..].to_vec());
     let is_series =
-        |arg: &&Value| matches!(arg, Value::Vector(_) | Value::Matrix(_) | Value::Table(_));
-    let series: Vec<Value> = args.iter().filter(is_series).cloned().collect();
+        |arg: &Value| matches!(arg, Value::Vector(_) | Value::Matrix(_) | Value::Table(_));
+    let series: Vec<Value> = args.iter().filter(|arg| is_series(arg)).cloned().collect();
     if series.is_empty() {
         return Err(call.wrong(1, "a vector, a matrix or a table"));
     }
@@ -143,13 +181,11 @@ fn talib(call: &mut Call) -> Result<Value> {
         let start = (0..rows)
             .find(|&row| columns.iter().all(|column| !column.is_null(row)))
             .unwrap_or(rows);
-        let mut trimmed = columns.iter().map(|column| Value::from(column.slice(start..rows)));
-        let mut args: Vec<Value> = args
-            .iter()
-            .map(|arg| {
-                is_series(&arg).then(|| trimmed.next()).flatten().unwrap_or_else(|| arg.clone())
-            })
-            .collect();
+
+        let mut args = args.clone();
+        for (arg, column) in args.iter_mut().filter(|arg| is_series(arg)).zip(columns) {
+            *arg = column.slice(start..rows).into();
+        }
         let result = call.host.call(&function, &mut args)?.to_column()?;
         let ty = if result.ty() == Type::Void { Type::Double.into() } else { result.column_type() };
         Column::concat(&[Column::nulls(ty, start)?, result])

@@ -13,31 +13,58 @@ use crate::kernels::sort::sort_rows;
 use crate::value::{Dict, Matrix, Positions, Value};
 
 builtins! {
-    /// `funcArgs func:G groupingCol`. A table of each group's keys, in order, and the function's result for it.
-    "groupby(func, funcArgs, groupingCol)", Volatile, group_by;
-    /// `funcArgs func:X groupingCol`. Applies a function within each group, and gives a result for every row. Of a table,
-    /// `semanticFilter` picks the columns: 0 all, 1 numbers, 2 times, 3 text, 4 numbers and times.
-    "contextby(func, funcArgs, groupingCol, [sortingCol], [semanticFilter=1], [containArgsOfHighOrderFunc=false])", Window, context_by;
+    /// `funcArgs func:G groupingCol`. A table of each group's keys, in order, and the function's
+    /// result for it.
+    /// > qty = 10 20 30; sym = `b`a`b; groupby(sum, qty, sym)
+    /// sym sum_qty
+    /// --- -------
+    /// a   20
+    /// b   40
+    "groupby(func: function, funcArgs, groupingCol) -> table", Volatile, group_by;
+    /// `funcArgs func:X groupingCol`. Applies a function within each group, and gives a result for
+    /// every row. Of a table, `semanticFilter` picks the columns: 0 all, 1 numbers, 2 times, 3
+    /// text, 4 numbers and times.
+    /// > contextby(cumsum, 10 20 30, `b`a`b)
+    /// [10,20,40]
+    "contextby(func: function, funcArgs, groupingCol, [sortingCol], [semanticFilter: integer = 1], \
+        [containArgsOfHighOrderFunc = false]) -> any", Window, context_by;
     /// As `contextby`, where each run of equal values in `segment` is a group.
-    "segmentby(func, funcArgs, segment)", Window, |call| {
-        let runs = call.column(2)?;
-        let mut id = 0;
-        let ids = (0..runs.len()).map(|row| {
-            id += u32::from(row > 0 && runs.get(row) != runs.get(row - 1));
-            id
-        });
-        in_context(call, &Groups::from_ids(ids.collect()).members(), 1)
-    }, intrinsic = Intrinsic::SegmentBy;
+    /// > segmentby(cumsum, 1 2 3 4, `a`a`b`a)
+    /// [1,3,3,4]
+    "segmentby(func: function, funcArgs, segment) -> any", Window, segment_by,
+        intrinsic = Intrinsic::SegmentBy;
     /// A matrix of the function's result for each combination of a row key and a column key.
-    "pivot(func, funcArgs, rowAlignCol, colAlignCol)", Volatile, pivot;
-    /// Groups within each row of a matrix or array vector. Gives keys and results as a "tuple", "dict" or "table".
-    "rowGroupby(func, funcArgs, groupingCol, [mode='tuple'], [ascending=true])", Volatile, row_group_by,
+    /// > pivot(sum, 10 20 30, 1 2 1, `a`b`a).flatten()
+    /// [40,,,20]
+    "pivot(func: function, funcArgs, rowAlignCol: vector, colAlignCol: vector) -> matrix", Volatile,
+        pivot;
+    /// Groups within each row of a matrix or array vector. Gives keys and results as a "tuple",
+    /// "dict" or "table".
+    /// > rowGroupby(sum, arrayVector([3], 10 20 30), arrayVector([3], 2 1 2))
+    /// ([[1,2]],[[20,40]])
+    "rowGroupby(func: function, funcArgs, groupingCol: matrix|vector, [mode: string = 'tuple'], \
+        [ascending: bool = true]) -> any", Volatile, row_group_by,
         properties = &[Property::AfterPivot], of_row = || find("groupby");
-    /// Aggregates the first `top` rows in the order of `sortingCol`. A `top` below 1 is a share of the rows.
-    "aggrTopN(func, funcArgs, sortingCol, top, [ascending=true])", Aggregate, top_n;
+    /// Aggregates the first `top` rows in the order of `sortingCol`. A `top` below 1 is a share of
+    /// the rows.
+    /// > aggrTopN(sum, 10 20 30, 3 1 2, 2)
+    /// 50
+    "aggrTopN(func: function, funcArgs, sortingCol, top: number, [ascending: bool = true]) -> any",
+        Aggregate, top_n;
 }
 
-/// Some rows of an argument that must have `length` of them. A scalar stays, and a tuple of vectors is cut item by item.
+fn segment_by(call: &mut Call) -> Result<Value> {
+    let runs = call.column(2)?;
+    let mut id = 0;
+    let ids = (0..runs.len()).map(|row| {
+        id += u32::from(row > 0 && runs.get(row) != runs.get(row - 1));
+        id
+    });
+    in_context(call, &Groups::from_ids(ids.collect()).members(), Chosen::Numbers)
+}
+
+/// Some rows of an argument that must have `length` of them. A scalar stays, and a tuple of vectors
+/// is cut item by item.
 pub(super) fn rows_of(arg: &Value, rows: &Positions, length: usize) -> Result<Value> {
     let own = match arg {
         Value::Tuple(tuple)
@@ -136,20 +163,50 @@ fn group_by(call: &mut Call) -> Result<Value> {
 fn context_by(call: &mut Call) -> Result<Value> {
     let keys = columns_at(call, 2)?;
     let mut members = Groups::of(&keys)?.members();
-    if call.has(3) {
+    if call.has("sortingCol") {
         let order = sort_rows(
             &columns_at(call, 3)?.into_iter().map(|key| (key, true)).collect::<Vec<_>>(),
         )?;
         if order.len() != keys[0].len() {
-            return Err(call.wrong(3, "as long as groupingCol"));
+            return Err(call.wrong("sortingCol", "as long as groupingCol"));
         }
         members.sort_by(&invert(&order));
     }
-    let filter = Some(call.optional(4, Call::count)?.unwrap_or(1)).filter(|&filter| filter <= 4);
-    in_context(call, &members, filter.ok_or_else(|| call.wrong(4, "from 0 to 4"))?)
+    let filter = match call.count("semanticFilter")? {
+        0 => Chosen::All,
+        1 => Chosen::Numbers,
+        2 => Chosen::Times,
+        3 => Chosen::Text,
+        4 => Chosen::NumbersAndTimes,
+        _ => return Err(call.wrong("semanticFilter", "from 0 to 4")),
+    };
+    in_context(call, &members, filter)
 }
 
-fn in_context(call: &mut Call, members: &Members, filter: usize) -> Result<Value> {
+/// The columns of a table that a function is applied to.
+#[derive(Clone, Copy)]
+enum Chosen {
+    All,
+    Numbers,
+    Times,
+    Text,
+    NumbersAndTimes,
+}
+
+impl Chosen {
+    fn includes(self, ty: Type) -> bool {
+        let is_number = ty.is_numeric() && ty != Type::Bool;
+        match self {
+            Chosen::All => true,
+            Chosen::Numbers => is_number,
+            Chosen::Times => ty.is_temporal(),
+            Chosen::Text => matches!(ty, Type::String | Type::Symbol),
+            Chosen::NumbersAndTimes => is_number || ty.is_temporal(),
+        }
+    }
+}
+
+fn in_context(call: &mut Call, members: &Members, chosen: Chosen) -> Result<Value> {
     let (function, args, places) =
         (call.function(0)?, function_arguments(call, 1), invert(&members.rows));
     let mut spread = |args: &[Value]| {
@@ -184,25 +241,15 @@ fn in_context(call: &mut Call, members: &Members, filter: usize) -> Result<Value
             end_to_end(&parts)?.take(&places)
         })
     };
-    let is_chosen = |ty: Type| {
-        let is_number = ty.is_numeric() && ty != Type::Bool;
-        [
-            true,
-            is_number,
-            ty.is_temporal(),
-            matches!(ty, Type::String | Type::Symbol),
-            is_number || ty.is_temporal(),
-        ][filter]
-    };
     let is_table = matches!(args[0], Value::Table(_));
     if !is_table && !matches!(args[0], Value::Matrix(_)) {
         return Ok(spread(&args)?.into());
     }
-    lift::apply(lift::Shape::Window, lift::Over::Anything, &args, &mut |columns| match is_table
-        && !is_chosen(columns[0].ty())
-    {
-        true => Ok(columns[0].clone()),
-        false => spread(&columns.iter().cloned().map(Value::from).collect::<Vec<_>>()),
+    lift::apply(lift::Shape::Window, lift::Over::Anything, &args, &mut |columns| {
+        if is_table && !chosen.includes(columns[0].ty()) {
+            return Ok(columns[0].clone());
+        }
+        spread(&columns.iter().cloned().map(Value::from).collect::<Vec<_>>())
     })
 }
 
@@ -247,7 +294,7 @@ fn row_group_by(call: &mut Call) -> Result<Value> {
         .map(|arg| rows(arg).filter(|rows| rows.len() == keys.len()))
         .collect();
     let args = args.ok_or_else(|| call.wrong(1, "of the same form and size as groupingCol"))?;
-    let (function, ascending) = (call.function(0)?, call.optional(4, Call::bool)?.unwrap_or(true));
+    let (function, ascending) = (call.function(0)?, call.flag("ascending")?);
     let mut found = [Vec::new(), Vec::new()];
     for (row, key) in keys.iter().enumerate() {
         let groups = Groups::sorted(std::slice::from_ref(key))?;
@@ -267,17 +314,18 @@ fn row_group_by(call: &mut Call) -> Result<Value> {
             .and_then(|(ends, all)| Ok(Column::from_arrays(Arrays::new(ends, all)?)))
     });
     let named = [("key", keys?), ("value", values?)];
-    Ok(
-        match if call.has(3) {
-            call.choice(3, &[("tuple", 0), ("dict", 1), ("table", 2)])?
-        } else {
-            0
-        } {
-            0 => Value::tuple(named.map(|(_, column)| column.into()).into()),
-            1 => Dict::record(named.map(|(name, column)| (name, column.into()))).into(),
-            _ => Frame::from_pairs(named)?.into(),
-        },
-    )
+    #[derive(Clone, Copy)]
+    enum Mode {
+        Tuple,
+        Dict,
+        Table,
+    }
+    let modes = [("tuple", Mode::Tuple), ("dict", Mode::Dict), ("table", Mode::Table)];
+    Ok(match call.choice("mode", &modes)? {
+        Mode::Tuple => Value::tuple(named.map(|(_, column)| column.into()).into()),
+        Mode::Dict => Dict::record(named.map(|(name, column)| (name, column.into()))).into(),
+        Mode::Table => Frame::from_pairs(named)?.into(),
+    })
 }
 
 fn top_n(call: &mut Call) -> Result<Value> {
@@ -286,8 +334,7 @@ fn top_n(call: &mut Call) -> Result<Value> {
         Ok(share) if share > 0.0 && share < 1.0 => ((share * key.len() as f64) as usize).max(1),
         _ => call.positive(3)?,
     };
-    let (length, mut rows) =
-        (key.len(), sort_rows(&[(key, call.optional(4, Call::bool)?.unwrap_or(true))])?);
+    let (length, mut rows) = (key.len(), sort_rows(&[(key, call.flag("ascending")?)])?);
     rows.truncate(count);
     let rows = Positions::Listed(rows);
     call.host.call(

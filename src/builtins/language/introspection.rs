@@ -2,35 +2,86 @@
 
 use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::Result;
-use crate::function::{Call, Merge, builtins};
+use crate::function::{Call, Merge, builtins, lift};
 use crate::value::Value;
 
 builtins! {
     /// The number of the data type, which equals a constant such as `INT`.
-    "type(X)", General, |call| Ok(type_of(call.arg(0)).0.into());
+    /// > type(1.5 2.5) == DOUBLE
+    /// true
+    "type(X) -> INT", General, |call| Ok(type_of(call.arg(0)).0.into()), scalar = type_of_scalar;
     /// The data type and form in words, such as `FAST INT VECTOR`.
-    "typestr(X)", General, |call| Ok(typestr(call.arg(0)).into());
+    /// > typestr(1.5 2.5)
+    /// FAST DOUBLE VECTOR
+    "typestr(X) -> STRING", General, |call| Ok(typestr(call.arg(0)).into());
     /// The number of the data form, which equals a constant such as `VECTOR`.
-    "form(X)", General, |call| Ok(form_of(call.arg(0)).0.into());
+    /// > form(1:3) == PAIR
+    /// true
+    "form(X) -> INT", General, |call| Ok(form_of(call.arg(0)).0.into()),
+        scalar = |args| Some(form_of(only(args)?).0.into());
     /// The number of elements, nulls included, or of a table's rows.
-    "size(X)", Aggregate, |call| Ok(call.arg(0).size()?.into()), grouped = |_, groups, count| Ok(Some(group_sizes(groups, count))),
-        merge = Merge::Count;
+    /// > size(3 NULL 4)
+    /// 3
+    "size(X) -> INT", Aggregate, |call| Ok(call.arg(0).size()?.into()),
+        grouped = |_, groups, count| Ok(Some(group_sizes(groups, count))), merge = Merge::Count,
+        scalar = |args| Some(only(args)?.size().ok()?.into());
     /// The number of rows. A vector is one column.
-    "rows(X)", General, |call| Ok(shape(call.arg(0))?.0.into());
+    /// > rows(matrix(1 2 3, 4 5 6))
+    /// 3
+    "rows(X) -> INT", General, |call| Ok(row_count(call.arg(0))?.into()),
+        scalar = |args| Some(row_count(only(args)?).ok()?.into());
     /// The number of columns. A vector is one column.
-    "cols(X)", General, |call| Ok(shape(call.arg(0))?.1.into()), aliases = "columns";
+    /// > cols(matrix(1 2 3, 4 5 6))
+    /// 2
+    "cols(X) -> INT", General, |call| Ok(shape(call.arg(0))?.1.into()), aliases = "columns",
+        scalar = |args| Some(shape(only(args)?).ok()?.1.into());
     /// The numbers of rows and columns, as a pair.
-    "shape(X)", General, |call| shape(call.arg(0)).and_then(|(rows, cols)| Value::pair(&rows.into(), &cols.into()));
+    /// > shape(matrix(1 2 3, 4 5 6))
+    /// 3 : 2
+    "shape(X) -> pair", General, shape_as_pair;
     /// Roughly the bytes that a value's data take.
-    "memSize(obj)", General, |call| Ok((bytes(call.arg(0), 0)? as i64).into());
+    /// > memSize(take(0.5, 1000)) >= 8000
+    /// true
+    "memSize(obj) -> LONG", General, |call| Ok((bytes(call.arg(0), 0)? as i64).into());
     /// Whether this is `NULL` or nothing at all, as opposed to a null of some type.
-    "isVoid(X)", General, |call| Ok(call.arg(0).is_void().into());
+    /// > [isVoid(NULL), isVoid(int())]
+    /// [true,false]
+    "isVoid(X) -> BOOL", General, |call| Ok(call.arg(0).is_void().into()),
+        scalar = |args| Some(only(args)?.is_void().into());
     /// Whether this is an argument that was left out.
-    "isNothing(X)", General, |call| Ok(matches!(call.arg(0), Value::Nothing).into());
+    /// > def skipped(a, b): isNothing(a)
+    /// > [skipped(, 1), skipped(NULL, 1)]
+    /// [true,false]
+    "isNothing(X) -> BOOL", General, |call| Ok(matches!(call.arg(0), Value::Nothing).into()),
+        scalar = |args| Some(matches!(only(args)?, Value::Nothing).into());
     /// Whether a dictionary was made with `ordered=true`.
-    "isOrderedDict(X)", General, is_ordered;
+    /// > isOrderedDict(dict(STRING, INT, true))
+    /// true
+    "isOrderedDict(X: dictionary) -> BOOL", General, is_ordered;
     /// Whether this is a columnar tuple.
-    "isColumnarTuple(X)", General, |call| Ok(matches!(call.arg(0), Value::Tuple(tuple) if tuple.columnar).into());
+    /// > isColumnarTuple((1 2, 3 4 5).setColumnarTuple!())
+    /// true
+    "isColumnarTuple(X) -> BOOL", General,
+        |call| Ok(lift::tuple(call.arg(0)).is_some_and(|tuple| tuple.columnar).into());
+}
+
+#[inline]
+fn only<'a>(args: &[&'a Value]) -> Option<&'a Value> {
+    if let [only] = args { Some(only) } else { None }
+}
+
+fn type_of_scalar(args: &[&Value]) -> Option<Value> {
+    let ty = ColumnType::from(only(args)?.as_scalar()?.ty());
+    Some(i32::from(ty.id()).into())
+}
+
+fn row_count(value: &Value) -> Result<usize> {
+    if let Value::Matrix(matrix) = value { Ok(matrix.rows) } else { value.size() }
+}
+
+fn shape_as_pair(call: &mut Call) -> Result<Value> {
+    let (rows, cols) = shape(call.arg(0))?;
+    Value::pair(&rows.into(), &cols.into())
 }
 
 fn is_ordered(call: &mut Call) -> Result<Value> {
@@ -43,7 +94,9 @@ fn is_ordered(call: &mut Call) -> Result<Value> {
 
 fn group_sizes(groups: &[u32], count: usize) -> Column {
     let mut sizes = vec![0; count];
-    groups.iter().for_each(|&group| sizes[group as usize] += 1);
+    for &group in groups {
+        sizes[group as usize] += 1;
+    }
     Column::new::<i32>(Type::Int, sizes)
 }
 

@@ -9,35 +9,72 @@ use crate::value::Value;
 
 builtins! {
     /// Runs metacode, or each piece in a tuple of it.
-    "eval(expr)", Volatile, |call| match call.arg(0).clone() {
-        Value::Code(code) => call.host.evaluate(&code),
-        Value::Tuple(pieces) => Ok(Value::tuple(pieces.items.iter().map(|piece| call.host.evaluate(&code(piece))).collect::<Result<_>>()?)),
-        _ => Err(call.wrong(0, "metacode")),
-    }, aliases = "evaluate";
+    /// > x = 4; eval(<x * x>)
+    /// 16
+    "eval(expr: code|tuple) -> any", Volatile, evaluate, aliases = "evaluate";
     /// Metacode from operands and operators in the order that a script would write them.
-    "expr(args...)", General, |call| made(chain(call.args)?);
+    /// > expr(2, add, 3, mul, 4).eval()
+    /// 14
+    "expr(args...) -> code", General, |call| made(chain(call.args)?);
     /// Metacode that joins the operands by the operators, of which there is one fewer.
-    "unifiedExpr(objs, optrs)", General, unified;
+    /// > unifiedExpr((2, 3, 4), (add, mul)).eval()
+    /// 14
+    "unifiedExpr(objs, optrs) -> code", General, unified;
     /// Metacode for `X optr Y`. If either is a tuple of metacode, so is the result.
-    "binaryExpr(X, Y, optr)", General, binary;
+    /// > x = 4; binaryExpr(<x>, 10, mul).eval()
+    /// 40
+    "binaryExpr(X, Y, optr: function) -> any", General, binary;
     /// Metacode that calls a function with these arguments.
-    "makeCall(F, [args...])", General, |call| made(Expr::call(call.function(0)?, call.args[1..].iter().map(code).collect()));
+    /// > makeCall(take, 1 2, 3).eval()
+    /// [1,2,1]
+    "makeCall(F: function, [args...]) -> code", General, make_call;
     /// As `makeCall`, with the arguments in a tuple or in metacode for one.
-    "makeUnifiedCall(func, args)", General, |call| {
-        let args = match code(call.arg(1)).kind {
-            ExprKind::Tuple(args) => args,
-            _ => call.arg(1).items().iter().map(code).collect(),
-        };
-        made(Expr::call(call.function(0)?, args))
-    };
-    /// Metacode from text. Names in `varDict` read its entries, and `overloadedOperators` maps symbols to functions.
-    "parseExpr(X, [varDict], [modules], [overloadedOperators])", Volatile, parse;
+    /// > makeUnifiedCall(take, (1 2, 3)).eval()
+    /// [1,2,1]
+    "makeUnifiedCall(func: function, args) -> code", General, make_unified_call;
+    /// Metacode from text. Names in `varDict` read its entries, and `overloadedOperators` maps
+    /// symbols to functions.
+    /// > parseExpr("a * b", dict(`a`b, 6 7)).eval()
+    /// 42
+    "parseExpr(X: strings, [varDict: dictionary], [modules: strings], \
+        [overloadedOperators: dictionary]) -> any", Volatile, parse;
     /// The function with this name, or the function of an operator.
-    "funcByName(name)", Volatile, |call| {
-        let name = call.string(0)?;
-        let name = Operator::by_symbol(&name).map_or(if name == "!" { "not" } else { &name }, |operator| operator.function);
-        call.host.function(name).map(Value::from).ok_or_else(|| call.wrong(0, "the name of a function"))
+    /// > funcByName("+").call(6, 7)
+    /// 13
+    "funcByName(name: string) -> function", Volatile, function_by_name;
+}
+
+fn evaluate(call: &mut Call) -> Result<Value> {
+    match call.arg(0).clone() {
+        Value::Code(code) => call.host.evaluate(&code),
+        Value::Tuple(pieces) => Ok(Value::tuple(
+            pieces
+                .items
+                .iter()
+                .map(|piece| call.host.evaluate(&code(piece)))
+                .collect::<Result<_>>()?,
+        )),
+        _ => Err(call.wrong(0, "metacode")),
+    }
+}
+
+fn make_call(call: &mut Call) -> Result<Value> {
+    made(Expr::call(call.function(0)?, call.args[1..].iter().map(code).collect()))
+}
+
+fn make_unified_call(call: &mut Call) -> Result<Value> {
+    let args = match code(call.arg(1)).kind {
+        ExprKind::Tuple(args) => args,
+        _ => call.arg(1).items().iter().map(code).collect(),
     };
+    made(Expr::call(call.function(0)?, args))
+}
+
+fn function_by_name(call: &mut Call) -> Result<Value> {
+    let name = call.string(0)?;
+    let name = Operator::by_symbol(&name)
+        .map_or(if name == "!" { "not" } else { &name }, |operator| operator.function);
+    call.host.function(name).map(Value::from).ok_or_else(|| call.wrong(0, "the name of a function"))
 }
 
 /// Metacode stands for itself, and any other value for a constant.
@@ -132,7 +169,10 @@ fn binary(call: &mut Call) -> Result<Value> {
     let operator = call.function(2)?;
     let one =
         |left: &Value, right: &Value| made(operation(&operator, vec![code(left), code(right)]));
-    let is_pieces = |index| matches!(call.arg(index), Value::Tuple(tuple) if matches!(tuple.items.first(), Some(Value::Code(_))));
+    let is_pieces = |index| match call.arg(index) {
+        Value::Tuple(tuple) => matches!(tuple.items.first(), Some(Value::Code(_))),
+        _ => false,
+    };
     if !is_pieces(0) && !is_pieces(1) {
         return one(call.arg(0), call.arg(1));
     }
@@ -149,10 +189,12 @@ fn binary(call: &mut Call) -> Result<Value> {
 }
 
 fn parse(call: &mut Call) -> Result<Value> {
-    let modules = call.optional(2, Call::strings)?.unwrap_or_default();
-    for index in [1, 3].into_iter().filter(|&index| call.has(index)) {
-        if !matches!(call.arg(index), Value::Dict(dict) if dict.read().key_type.is_text()) {
-            return Err(call.wrong(index, "a dictionary with string keys"));
+    let modules = call.optional("modules", Call::strings)?.unwrap_or_default();
+    for name in ["varDict", "overloadedOperators"] {
+        if call.has(name)
+            && !matches!(call.arg(name), Value::Dict(dict) if dict.read().key_type.is_text())
+        {
+            return Err(call.wrong(name, "a dictionary with string keys"));
         }
     }
     let entry = |dict: &Value, key: &str| {
@@ -167,12 +209,14 @@ fn parse(call: &mut Call) -> Result<Value> {
         let mut code = call.host.session_mut().parse(&text, &modules)?;
         code.rewrite(&mut |part| {
             match &mut part.kind {
-                ExprKind::Name { name, slot } if let Some(value) = entry(call.arg(1), name) => {
+                ExprKind::Name { name, slot }
+                    if let Some(value) = entry(call.arg("varDict"), name) =>
+                {
                     *slot = Slot::Captured(Arc::new(value))
                 }
                 ExprKind::Call { callee, notation, .. }
                     if let Notation::Operator(symbol) = *notation
-                        && let Some(function) = entry(call.arg(3), symbol) =>
+                        && let Some(function) = entry(call.arg("overloadedOperators"), symbol) =>
                 {
                     (**callee, *notation) = (Expr::constant(function), Notation::Function);
                 }

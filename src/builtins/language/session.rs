@@ -13,60 +13,118 @@ const LANGUAGE_VERSION: &str = "3.00.5";
 
 builtins! {
     /// Shows each value on a line of its own.
-    "print([X...])", Effect, print;
+    /// > print("total", 3 + 4)
+    /// total
+    /// 7
+    "print([X...]) -> nothing", Effect, print;
     /// Writes each value as a line of the log, which is standard error.
-    "writeLog(X...)", Effect, |call| log(call, "INFO", 0);
+    /// > writeLog("loaded")
+    /// 2024.01.01T00:00:00.000 <INFO> :loaded
+    "writeLog(X...) -> nothing", Effect, |call| log(call, "INFO", 0);
     /// As `writeLog`, at the level `INFO`, `WARNING` or `ERROR`. Lines at `DEBUG` are dropped.
-    "writeLogLevel(level, X...)", Effect, |call| match call.int(0)? {
+    /// > writeLogLevel(DEBUG, "dropped"); writeLogLevel(WARNING, "late")
+    /// 2024.01.01T00:00:00.000 <WARNING> :late
+    "writeLogLevel(level: integer, X...) -> nothing", Effect, log_at_level;
+    /// Whether each name is a variable (`VAR`), a shared object (`SHARED`) or a function (`DEF`).
+    /// > x = 1; defined(`x`y)
+    /// [true,false]
+    "defined(names: strings, [type: integer = VAR]) -> BOOL", Volatile, defined;
+    /// Removes variables (`VAR`), shared objects (`SHARED`) or functions (`DEF`) by name.
+    /// `undef all` removes every one.
+    /// > x = 1; undef(`x); defined(`x)
+    /// false
+    "undef(obj, [objType: integer = VAR]) -> nothing", Effect, undef;
+    /// A table of the session's variables, and with `shared` of the shared objects too.
+    /// > x = 3 1 4; select name, form, rows from objs()
+    /// name form   rows
+    /// ---- ------ ----
+    /// x    VECTOR 3
+    "objs([shared: bool = false]) -> table", Volatile, objs;
+    /// A table of the functions, or of those whose names match a pattern with `%` and `?`.
+    /// > def twiceOver(x): 2 * x
+    /// > exec name from defs("twice%")
+    /// ["twiceOver"]
+    "defs([X: string]) -> table", Volatile, defs;
+    /// The variable or shared object with this name. `sharedVar` looks only among shared objects,
+    /// or only among variables.
+    /// > x = 3 1 4; objByName("x")
+    /// [3,1,4]
+    "objByName(name: string, [sharedVar: bool]) -> any", Volatile, obj_by_name,
+        intrinsic = Intrinsic::ObjByName;
+    /// How a function is called.
+    /// > syntax(msum)
+    /// msum(X, window, [minPeriods])
+    "syntax(X: function) -> STRING", General, |call| Ok(signature(&call.function(0)?).into());
+    /// Prints how a function is called and what it does. Given other text, it lists the functions
+    /// that mention it.
+    /// > def area(width, height=1): width * height
+    /// > help(area)
+    /// area(width, [height])
+    "help([X: function|string]) -> nothing", Effect,
+        |call| call.host.print(&help(call)?).map(|()| Value::Nothing);
+    /// Runs a script file. Unless `clean` is false, the session's variables are removed first.
+    /// > path = getHomeDir() + "/hello.dos"
+    /// > out = file(path, "w"); n = out.writeLine("print(6 * 7)"); out.close()
+    /// > run(path)
+    /// 42
+    "run(scriptFile: string, [newSession: bool = false], [clean = true]) -> any", Effect, run;
+    /// Runs a script given as text among the session's variables, and gives its last value.
+    /// > x = 6; runScript("x * 7")
+    /// 42
+    "runScript(script: string) -> any", Volatile, run_script;
+    /// Makes the next `use` of each module read its file again.
+    /// > isVoid(clearCachedModules())
+    /// true
+    "clearCachedModules() -> nothing", Effect, forget_modules;
+    /// Has no effect, since nothing is cached.
+    /// > isVoid(clearAllCache())
+    /// true
+    "clearAllCache() -> nothing", Effect, |_| Ok(Value::Nothing);
+    /// The version of the language, then this program's own version, the system and the processor.
+    /// > version().startsWith("3.00")
+    /// true
+    "version() -> STRING", General, version;
+    /// The name of the operating system, in lower case.
+    /// > getOS() == lower(getOS())
+    /// true
+    "getOS() -> STRING", General, |_| Ok(std::env::consts::OS.into());
+    /// The width of an address in bits.
+    /// > getOSBit() in 32 64
+    /// true
+    "getOSBit() -> INT", General, |_| Ok((usize::BITS as i32).into());
+    /// The value of an environment variable, or `default` if it is not set.
+    /// > getEnv("VAQUITA_NO_SUCH_VARIABLE", "none")
+    /// none
+    "getEnv(name: string, [default: string]) -> STRING", Volatile, environment_variable;
+}
+
+fn log_at_level(call: &mut Call) -> Result<Value> {
+    match call.int(0)? {
         0 => Ok(Value::Nothing),
         level @ 1..=3 => log(call, ["INFO", "WARNING", "ERROR"][level as usize - 1], 1),
         _ => Err(call.wrong(0, "DEBUG, INFO, WARNING or ERROR")),
-    };
-    /// Whether each name is a variable (`VAR`), a shared object (`SHARED`) or a function (`DEF`).
-    "defined(names, [type=VAR])", Volatile, defined;
-    /// Removes variables (`VAR`), shared objects (`SHARED`) or functions (`DEF`) by name. `undef all` removes every one.
-    "undef(obj, [objType=VAR])", Effect, undef;
-    /// A table of the session's variables, and with `shared` of the shared objects too.
-    "objs([shared=false])", Volatile, objs;
-    /// A table of the functions, or of those whose names match a pattern with `%` and `?`.
-    "defs([X])", Volatile, defs;
-    /// The variable or shared object with this name. `sharedVar` looks only among shared objects, or only among variables.
-    "objByName(name, [sharedVar])", Volatile, obj_by_name, intrinsic = Intrinsic::ObjByName;
-    /// How a function is called.
-    "syntax(X)", General, |call| Ok(signature(&call.function(0)?).into());
-    /// Prints how a function is called and what it does. Given other text, it lists the functions that mention it.
-    "help([X])", Effect, |call| {
-        let text = help(call)?;
-        call.host.print(&text).map(|()| Value::Nothing)
-    };
-    /// Runs a script file. Unless `clean` is false, the session's variables are removed first.
-    "run(scriptFile, [newSession=false], [clean=true])", Effect, run;
-    /// Runs a script given as text among the session's variables, and gives its last value.
-    "runScript(script)", Volatile, |call| {
-        let script = call.string(0)?;
-        call.host.session_mut().run_script("<script>", script.as_bytes())
-    };
-    /// Makes the next `use` of each module read its file again.
-    "clearCachedModules()", Effect, |call| {
-        call.host.session_mut().forget_modules();
-        Ok(Value::Nothing)
-    };
-    /// Has no effect, since nothing is cached.
-    "clearAllCache()", Effect, |_| Ok(Value::Nothing);
-    /// The version of the language, then this program's own version, the system and the processor.
-    "version()", General, |_| {
-        let (system, processor) = (std::env::consts::OS.to_uppercase(), std::env::consts::ARCH);
-        Ok(format!("{LANGUAGE_VERSION} vaquita-{} {system} {processor}", env!("CARGO_PKG_VERSION")).into())
-    };
-    /// The name of the operating system, in lower case.
-    "getOS()", General, |_| Ok(std::env::consts::OS.into());
-    /// The width of an address in bits.
-    "getOSBit()", General, |_| Ok((usize::BITS as i32).into());
-    /// The value of an environment variable, or `default` if it is not set.
-    "getEnv(name, [default])", Volatile, |call| {
-        let default = call.optional(1, Call::string)?.unwrap_or_default();
-        Ok(std::env::var(call.string(0)?).unwrap_or(default).into())
-    };
+    }
+}
+
+fn run_script(call: &mut Call) -> Result<Value> {
+    let script = call.string(0)?;
+    call.host.session_mut().run_script("<script>", script.as_bytes())
+}
+
+fn forget_modules(call: &mut Call) -> Result<Value> {
+    call.host.session_mut().forget_modules();
+    Ok(Value::Nothing)
+}
+
+fn version(_: &mut Call) -> Result<Value> {
+    let (system, processor) = (std::env::consts::OS.to_uppercase(), std::env::consts::ARCH);
+    Ok(format!("{LANGUAGE_VERSION} vaquita-{} {system} {processor}", env!("CARGO_PKG_VERSION"))
+        .into())
+}
+
+fn environment_variable(call: &mut Call) -> Result<Value> {
+    let default = call.optional("default", Call::string)?.unwrap_or_default();
+    Ok(std::env::var(call.string(0)?).unwrap_or(default).into())
 }
 
 fn print(call: &mut Call) -> Result<Value> {
@@ -91,10 +149,12 @@ enum Kind {
 }
 
 fn kind(call: &Call) -> Result<Kind> {
-    let kind = [Kind::Variable, Kind::Shared, Kind::Function]
-        .get(call.optional(1, Call::count)?.unwrap_or(0))
-        .copied();
-    kind.ok_or_else(|| call.wrong(1, "VAR, SHARED or DEF"))
+    match call.optional(1, Call::count)? {
+        None | Some(0) => Ok(Kind::Variable),
+        Some(1) => Ok(Kind::Shared),
+        Some(2) => Ok(Kind::Function),
+        _ => Err(call.wrong(1, "VAR, SHARED or DEF")),
+    }
 }
 
 fn defined(call: &mut Call) -> Result<Value> {
@@ -149,7 +209,7 @@ fn listing<const N: usize>(columns: [(&str, Type); N], rows: &[[Scalar; N]]) -> 
 }
 
 fn objs(call: &mut Call) -> Result<Value> {
-    let shared = if call.optional(0, Call::bool)?.unwrap_or(false) {
+    let shared = if call.flag("shared")? {
         call.runtime().shared.read().clone()
     } else {
         Default::default()
@@ -287,11 +347,15 @@ fn defs(call: &mut Call) -> Result<Value> {
 }
 
 fn obj_by_name(call: &mut Call) -> Result<Value> {
-    let (name, only_shared) = (call.string(0)?, call.optional(1, Call::bool)?);
-    let variable = call.host.session().variable(&name).filter(|_| only_shared != Some(true));
-    match variable.or_else(|| {
-        call.runtime().shared.read().get(&*name).cloned().filter(|_| only_shared != Some(false))
-    }) {
+    let (name, only_shared) = (call.string(0)?, call.optional("sharedVar", Call::bool)?);
+    let variable = || call.host.session().variable(&name);
+    let shared = || call.runtime().shared.read().get(&*name).cloned();
+    let found = match only_shared {
+        Some(true) => shared(),
+        Some(false) => variable(),
+        None => variable().or_else(shared),
+    };
+    match found {
         Some(object) => Ok(object),
         None => bail!("there is no object named {name}"),
     }
@@ -301,15 +365,13 @@ fn run(call: &mut Call) -> Result<Value> {
     let path = call.string(0)?;
     let script = std::fs::read(crate::io::resolve(call.host, &path)?)
         .map_err(|cause| Error::new(format!("cannot read {path}: {cause}")))?;
-    if call.optional(1, Call::bool)?.unwrap_or(false) {
+    if call.flag("newSession")? {
         return call.host.fork().session_mut().run_script(&path, &script).map(|_| Value::Nothing);
     }
-    if call.optional(2, Call::bool)?.unwrap_or(true) {
-        call.host
-            .session()
-            .variables()
-            .iter()
-            .for_each(|(name, _)| _ = call.host.session_mut().remove_variable(name));
+    if call.flag("clean")? {
+        for (name, _) in call.host.session().variables() {
+            call.host.session_mut().remove_variable(&name);
+        }
     }
     call.host.session_mut().run_script(&path, &script)
 }

@@ -1,4 +1,5 @@
-//! Applying any function to windows of rows. Each window costs a call, so the built-in `m` and `tm` functions are faster.
+//! Applying any function to windows of rows. Each window costs a call, so the built-in `m` and `tm`
+//! functions are faster.
 
 use std::ops::Range;
 
@@ -12,20 +13,40 @@ use crate::kernels::span::Span;
 use crate::value::{Matrix, Value};
 
 builtins! {
-    /// An aggregate over the last `window` rows, or over a duration of an indexed series, at each row.
-    "moving(func, funcArgs, window, [minPeriods])", Window, moving, intrinsic = Intrinsic::Moving;
+    /// An aggregate over the last `window` rows, or over a duration of an indexed series, at each
+    /// row.
+    /// > moving(x -> max(x) - min(x), 3 1 4 8, 3)
+    /// [,,3,7]
+    "moving(func: function, funcArgs, window: integer|duration|time, [minPeriods]) -> any", Window,
+        moving, intrinsic = Intrinsic::Moving;
     /// An aggregate over the last `window` values that are not null, at each row.
-    "movingValid(func, funcArgs, window, [minPeriods], [combined=true])", Window, moving_valid;
+    /// > movingValid(sum, 3 NULL 4 8, 2)
+    /// [,,7,12]
+    "movingValid(func: function, funcArgs, window: integer, [minPeriods: integer], \
+        [combined: bool = true]) -> any", Window, moving_valid;
     /// An aggregate over the rows whose time is in `(T - window, T]`, up to each row.
-    "tmoving(func, T, funcArgs, window, [excludedPeriod])", Window, tmoving,
-        intrinsic = Intrinsic::TimeMoving;
-    /// An aggregate over the rows at offsets `range`, both ends included, or at such distances in an indexed series.
-    "window(func, funcArgs, range)", Window, window, intrinsic = Intrinsic::Window;
-    /// An aggregate over the rows whose time is within `range` of each row's. With `prevailing` 1 a window starts at
-    /// the last row at or before its start; with 2, an end that is zero stops at the row itself.
-    "twindow(func, funcArgs, T, range, [prevailing=false], [excludedPeriod])", Window, twindow;
+    /// > tmoving(sum, 1 2 4 5, 3 1 4 8, 3)
+    /// [3,4,5,12]
+    "tmoving(func: function, T: vector, funcArgs, window: integer|duration|time, \
+        [excludedPeriod]) -> any", Window, tmoving, intrinsic = Intrinsic::TimeMoving;
+    /// An aggregate over the rows at offsets `range`, both ends included, or at such distances in
+    /// an indexed series.
+    /// > window(sum, 3 1 4 8, 0:1)
+    /// [4,5,12,8]
+    "window(func: function, funcArgs, range: pair) -> any", Window, window,
+        intrinsic = Intrinsic::Window;
+    /// An aggregate over the rows whose time is within `range` of each row's. With `prevailing` 1 a
+    /// window starts at the last row at or before its start; with 2, an end that is zero stops at
+    /// the row itself.
+    /// > twindow(sum, 3 1 4 8, 1 2 4 5, 0:2)
+    /// [4,5,12,8]
+    "twindow(func: function, funcArgs, T: vector, range: pair, [prevailing: integer = false], \
+        [excludedPeriod]) -> any", Window, twindow;
     /// A function's result for each full window, with a new window every `step` rows.
-    "rolling(func, funcArgs, window, [step=1])", Volatile, rolling, intrinsic = Intrinsic::Rolling;
+    /// > rolling(sum, 1..7, 3, 2)
+    /// [6,12,18]
+    "rolling(func: function, funcArgs, window: integer, [step: integer = 1]) -> any", Volatile,
+        rolling, intrinsic = Intrinsic::Rolling;
 }
 
 /// `None` is a window that has no result yet.
@@ -179,8 +200,8 @@ fn trailing(call: &mut Call, args_at: usize, times: &Times, window_at: usize) ->
 }
 
 fn least_rows(call: &Call, window: usize) -> Result<Option<usize>> {
-    match call.optional(3, Call::positive)? {
-        Some(least) if least > window => Err(call.wrong(3, "at most the window")),
+    match call.optional("minPeriods", Call::positive)? {
+        Some(least) if least > window => Err(call.wrong("minPeriods", "at most the window")),
         least => Ok(least),
     }
 }
@@ -205,24 +226,24 @@ fn moving(call: &mut Call) -> Result<Value> {
 }
 
 fn tmoving(call: &mut Call) -> Result<Value> {
-    let times = Times::new(call.vector(1)?, call.arg(4))?;
+    let times = Times::new(call.vector(1)?, call.arg("excludedPeriod"))?;
     trailing(call, 2, &times, 3)
 }
 
-fn ends(call: &Call, index: usize) -> Result<[Scalar; 2]> {
-    match call.arg(index) {
+fn range_ends(call: &Call) -> Result<[Scalar; 2]> {
+    match call.arg("range") {
         Value::Pair(range) if !range.is_null(0) && !range.is_null(1) => {
             Ok([range.get(0), range.get(1)])
         }
-        _ => Err(call.wrong(index, "a pair of integers or durations")),
+        _ => Err(call.wrong("range", "a pair of integers or durations")),
     }
 }
 
 fn window(call: &mut Call) -> Result<Value> {
     if let Some(times) = Times::of_index(call)? {
-        return around(call, &times, 2, 0);
+        return around(call, &times, Bounds::Inclusive);
     }
-    let [Some(first), Some(last)] = ends(call, 2)?.map(|end| end.as_i64()) else {
+    let [Some(first), Some(last)] = range_ends(call)?.map(|end| end.as_i64()) else {
         return Err(
             call.wrong(2, "a pair of integers, unless funcArgs is an indexed series or matrix")
         );
@@ -240,34 +261,44 @@ fn window(call: &mut Call) -> Result<Value> {
 }
 
 fn twindow(call: &mut Call) -> Result<Value> {
-    let times = Times::new(call.vector(2)?, call.arg(5))?;
-    let prevailing = Some(call.optional(4, Call::count)?.unwrap_or(0))
-        .filter(|&mode| mode < 2 || mode == 2 && !call.has(5));
-    around(
-        call,
-        &times,
-        3,
-        prevailing.ok_or_else(|| call.wrong(4, "0, 1, or without excludedPeriod 2"))?,
-    )
+    let times = Times::new(call.vector(2)?, call.arg("excludedPeriod"))?;
+    let bounds = match call.count("prevailing")? {
+        0 => Bounds::Inclusive,
+        1 => Bounds::Prevailing,
+        2 if !call.has("excludedPeriod") => Bounds::OwnRow,
+        _ => return Err(call.wrong("prevailing", "0, 1, or without excludedPeriod 2")),
+    };
+    around(call, &times, bounds)
 }
 
-fn around(call: &mut Call, times: &Times, range_at: usize, prevailing: usize) -> Result<Value> {
-    let [first, last] = ends(call, range_at)?;
+/// Which rows at the ends of a window of time belong to it.
+#[derive(Clone, Copy, PartialEq)]
+enum Bounds {
+    /// All that are at either end.
+    Inclusive,
+    /// It starts with the last row that is at or before its start.
+    Prevailing,
+    /// An end that is zero stops at the row itself.
+    OwnRow,
+}
+
+fn around(call: &mut Call, times: &Times, bounds: Bounds) -> Result<Value> {
+    let [first, last] = range_ends(call)?;
     let (first, last) = (times.span(&first)?, times.span(&last)?);
     let (starts_here, ends_here) = (first.after(0) == 0, last.after(0) == 0);
     if first.after(0) > last.after(0) {
         bail!("range must not end before it starts");
     }
-    if prevailing == 2 && starts_here == ends_here {
+    if bounds == Bounds::OwnRow && starts_here == ends_here {
         bail!("when prevailing is 2, exactly one end of range must be zero");
     }
     let window = |row: usize, time: i64| {
-        let start = match prevailing {
-            1 => times.before(first.after(time), true).saturating_sub(1),
-            2 if starts_here => row,
+        let start = match bounds {
+            Bounds::Prevailing => times.before(first.after(time), true).saturating_sub(1),
+            Bounds::OwnRow if starts_here => row,
             _ => times.before(first.after(time), false),
         };
-        start..if prevailing == 2 && ends_here {
+        start..if bounds == Bounds::OwnRow && ends_here {
             row + 1
         } else {
             times.before(last.after(time), true)
@@ -278,13 +309,16 @@ fn around(call: &mut Call, times: &Times, range_at: usize, prevailing: usize) ->
 
 fn moving_valid(call: &mut Call) -> Result<Value> {
     let (function, window, combined) =
-        (call.function(0)?, call.positive(2)?, call.optional(4, Call::bool)?.unwrap_or(true));
+        (call.function(0)?, call.positive(2)?, call.flag("combined")?);
     let (least, args) = (least_rows(call, window)?.unwrap_or(window), function_arguments(call, 1));
     let mut kernel = |columns: &[Column]| {
         // Each argument as its values end to end, with where each row ends.
-        let flatten = |column: &Column| match column.is_flat() {
-            true => Ok(((1..=column.len() as u32).collect(), column.clone())),
-            false => lift::as_arrays(&Value::from(column.clone()).items()),
+        let flatten = |column: &Column| {
+            if column.is_flat() {
+                Ok(((1..=column.len() as u32).collect(), column.clone()))
+            } else {
+                lift::as_arrays(&Value::from(column.clone()).items())
+            }
         };
         let flat: Vec<(Vec<u32>, Column)> = columns.iter().map(flatten).collect::<Result<_>>()?;
         if combined && flat.iter().any(|(ends, _)| *ends != flat[0].0) {
@@ -319,18 +353,15 @@ fn moving_valid(call: &mut Call) -> Result<Value> {
         };
         column_of((0..columns[0].len()).map(result).collect::<Result<_>>()?)
     };
-    match args.iter().any(|arg| lift::tuple(arg).is_some()) {
-        true => {
-            Ok(kernel(&same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?)?
-                .into())
-        }
-        false => lift::apply(Shape::Window, Over::Anything, &args, &mut kernel),
+    if args.iter().any(|arg| lift::tuple(arg).is_some()) {
+        let columns = same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?;
+        return Ok(kernel(&columns)?.into());
     }
+    lift::apply(Shape::Window, Over::Anything, &args, &mut kernel)
 }
 
 fn rolling(call: &mut Call) -> Result<Value> {
-    let (function, window, step) =
-        (call.function(0)?, call.positive(2)?, call.optional(3, Call::positive)?.unwrap_or(1));
+    let (function, window, step) = (call.function(0)?, call.positive(2)?, call.positive("step")?);
     let args = function_arguments(call, 1);
     let starts = |rows: usize| (0..(rows + 1).saturating_sub(window)).step_by(step);
     let mut roll = |columns: Vec<Column>| {
@@ -361,9 +392,10 @@ fn rolling(call: &mut Call) -> Result<Value> {
     let columns = (0..like.cols)
         .map(|col| roll(args.iter().map(|arg| column(arg, col)).collect::<Result<_>>()?));
     let matrix = side_by_side(&columns.collect::<Result<Vec<_>>>()?)?;
-    let labelled: Vec<u32> = match starts(like.rows).len() == matrix.rows {
-        true => starts(like.rows).map(|start| start as u32).collect(),
-        false => (0..matrix.rows as u32).collect(),
+    let labelled: Vec<u32> = if starts(like.rows).len() == matrix.rows {
+        starts(like.rows).map(|start| start as u32).collect()
+    } else {
+        (0..matrix.rows as u32).collect()
     };
     let row_labels = like.row_labels.as_ref().map(|labels| labels.take(&labelled));
     Ok(Matrix { row_labels, col_labels: like.col_labels.clone(), ..matrix }.into())

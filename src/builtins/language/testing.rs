@@ -8,16 +8,22 @@ use crate::io::{failure, resolve};
 use crate::value::Value;
 
 builtins! {
-    /// Runs the unit tests in a file, or in the files of a folder, and prints the failures and the totals or writes
-    /// them to `outputFile`, which is relative to the home folder.
-    "test(scriptFile, [outputFile], [testMemLeaking=false])", Effect, test;
+    /// Runs the unit tests in a file, or in the files of a folder, and prints the failures and the
+    /// totals or writes them to `outputFile`, which is relative to the home folder.
+    /// > path = getHomeDir() + "/sums.txt"
+    /// > out = file(path, "w"); n = out.writeLine('@testing:case="sum"; assert 1 + 1 == 2'); out.close()
+    /// > test(path)
+    /// #Fail/#Total Testing Cases: 0/1
+    "test(scriptFile: string, [outputFile: string], [testMemLeaking: bool = false]) -> nothing",
+        Effect, test;
 }
 
 fn test(call: &mut Call) -> Result<Value> {
-    if call.optional(2, Call::bool)?.unwrap_or(false) {
-        call.unsupported(2)?;
+    if call.flag("testMemLeaking")? {
+        call.unsupported("testMemLeaking")?;
     }
-    let (path, output) = (resolve(call.host, &call.string(0)?)?, call.optional(1, Call::string)?);
+    let (path, output) =
+        (resolve(call.host, &call.string(0)?)?, call.optional("outputFile", Call::string)?);
     let mut files = vec![path.clone()];
     if path.is_dir() {
         let entries = path.read_dir().map_err(failure("read", &path))?;

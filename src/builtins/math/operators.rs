@@ -103,7 +103,7 @@ fn combine_sets(call: &Call, op: Arithmetic) -> Result<Value> {
         Arithmetic::BitXor => &a.items ^ &b.items,
         _ => bail!("sets can only be combined with -, &, | and ^"),
     };
-    Ok(Set { ty: a.ty, items }.into())
+    Ok(Set::new(a.ty, items).into())
 }
 
 fn compare(call: &mut Call, op: Comparison) -> Result<Value> {

@@ -38,8 +38,8 @@ scans! {
     /// [,2,3.5,6.25]
     "wilder(X: numbers, window: integer) -> DOUBLE", Numbers, wilder;
     /// An exponential moving average with the smoothing factor `alpha`.
-    /// > gema(3 1 5 9, 2, 0.25).round(3)
-    /// [,2,2.75,4.312]
+    /// > gema(3 1 5 9, 2, 0.25)
+    /// [,2,2.75,4.3125]
     "gema(X: numbers, window: integer, alpha: number) -> DOUBLE", Numbers,
         |typed| exponential(typed, fraction(typed.call, "alpha")?);
     /// The moving average in which the rows weigh 1, 2, 3 and so on.
