@@ -4,72 +4,78 @@ use std::sync::Arc;
 
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
-use crate::function::{Call, Property, builtins};
+use crate::function::{Call, Property, Which, builtins};
 use crate::value::Value;
 
 builtins! {
     /// Adds columns of nulls.
-    "addColumn(table, colNames, colTypes)", Effect, |call| {
-        let columns = call.arg(2).items().iter().map(|ty| Ok(Column::empty(ty.to_data_type()?))).collect::<Result<_>>()?;
-        let (table, schema) = (call.table(0)?.clone(), Frame::new(call.strings(1)?, columns)?);
-        table.add_columns(call.host, &schema).map(|()| Value::Nothing)
-    };
+    /// > t = table(1 2 as id); addColumn(t, `qty, INT); t.qty
+    /// [,]
+    "addColumn(table: table, colNames: strings, colTypes) -> nothing", Effect, add_columns;
     /// Removes columns.
-    "dropColumns!(table, colNames)", Effect, |call| change(call, &|call, rows| {
-        let dropped = positions(call, 1, rows)?;
-        if dropped.len() == rows.width() {
-            bail!("a table must keep at least one column");
-        }
-        Ok(rows.project(&(0..rows.width()).filter(|position| !dropped.contains(position)).collect::<Vec<_>>()))
-    }), aliases = "drop!";
-    /// Renames a table's first columns to `Y`, or its columns `Y` to `Z`. For a matrix, sets the column labels to `Y`, or
-    /// the row labels to `Y` and the column labels to `Z`.
-    "rename!(X, Y, [Z])", Mutating, rename;
+    /// > t = table(1 2 as id, 3 4 as qty); t.dropColumns!(`id); t.columnNames()
+    /// ["qty"]
+    "dropColumns!(table: table, colNames: strings) -> table", Effect,
+        |call| change(call, &without_columns), aliases = "drop!";
+    /// Renames a table's first columns to `Y`, or its columns `Y` to `Z`. For a matrix, sets the
+    /// column labels to `Y`, or the row labels to `Y` and the column labels to `Z`.
+    /// > t = table(1 2 as id, 3 4 as qty); t.rename!(`qty, `lots); t.columnNames()
+    /// ["id","lots"]
+    "rename!(X: table|matrix|vector, Y, [Z]) -> X", Mutating, rename;
     /// Moves the named columns to the front, in that order.
-    "reorderColumns!(table, reorderedColNames)", Effect, |call| change(call, &|call, rows| {
-        let first = positions(call, 1, rows)?;
-        Ok(rows.project(&first.iter().copied().chain((0..rows.width()).filter(|position| !first.contains(position))).collect::<Vec<_>>()))
-    });
-    /// Replaces columns, which take the type of their new values. A database table keeps its values and takes only the type.
-    "replaceColumn!(table, colName, newCol)", Effect, |call| change(call, &|call, rows| {
-        let positions = positions(call, 1, rows)?;
-        let values = if positions.len() > 1 { call.arg(2).items() } else { vec![call.arg(2).clone()] };
-        if values.len() != positions.len() {
-            return Err(call.wrong(2, "a tuple with a vector for each column"));
-        }
-        let mut changed = rows.clone();
-        for (&position, value) in positions.iter().zip(values) {
-            let mut column = value.to_column()?;
-            if call.table(0)?.partitioned().is_some() {
-                if !column.is_empty() {
-                    return Err(call.wrong(2, "an empty vector of the new type, for a database table"));
-                }
-                column = rows.columns()[position].cast(column.ty())?;
-            }
-            changed.set_column(&rows.names()[position], column)?;
-        }
-        Ok(changed)
-    });
+    /// > t = table(1 2 as id, 3 4 as qty); t.reorderColumns!(`qty); t.columnNames()
+    /// ["qty","id"]
+    "reorderColumns!(table: table, reorderedColNames: strings) -> table", Effect,
+        |call| change(call, &reordered);
+    /// Replaces columns, which take the type of their new values. A database table keeps its values
+    /// and takes only the type.
+    /// > t = table(1 2 as id); t.replaceColumn!(`id, `a`b); t.id
+    /// ["a","b"]
+    "replaceColumn!(table: table, colName: strings, newCol) -> table", Effect,
+        |call| change(call, &replaced);
     /// A table's column names, or a matrix's column labels.
-    "columnNames(X)", Volatile, |call| match call.arg(0) {
+    /// > columnNames(table(1 2 as id, 3 4 as qty))
+    /// ["id","qty"]
+    "columnNames(X: table|matrix) -> any", Volatile, column_names, aliases = "colNames";
+    /// A matrix's row labels.
+    /// > rowNames(matrix(1 2, 3 4).rename!(`low`high, `a`b))
+    /// ["low","high"]
+    "rowNames(X: matrix) -> any", General, row_names, properties = &[Property::AfterPivot];
+}
+
+fn add_columns(call: &mut Call) -> Result<Value> {
+    let columns = call
+        .arg(2)
+        .items()
+        .iter()
+        .map(|ty| Ok(Column::empty(ty.to_data_type()?)))
+        .collect::<Result<_>>()?;
+    let (table, schema) = (call.table(0)?.clone(), Frame::new(call.strings(1)?, columns)?);
+    table.add_columns(call.host, &schema).map(|()| Value::Nothing)
+}
+
+fn column_names(call: &mut Call) -> Result<Value> {
+    match call.arg(0) {
         Value::Table(table) => Value::strings(table.schema().names()),
         Value::Matrix(matrix) => Ok(matrix.col_labels.clone().map_or(Value::NULL, Value::from)),
         _ => Err(call.wrong(0, "a table or a matrix")),
-    }, aliases = "colNames";
-    /// A matrix's row labels.
-    "rowNames(X)", General, |call| match call.arg(0) {
+    }
+}
+
+fn row_names(call: &mut Call) -> Result<Value> {
+    match call.arg(0) {
         Value::Matrix(matrix) => Ok(matrix.row_labels.clone().map_or(Value::NULL, Value::from)),
         _ => Err(call.wrong(0, "a matrix")),
-    }, properties = &[Property::AfterPivot];
+    }
 }
 
 /// The positions of the columns that an argument names, none twice.
-pub fn positions(call: &Call, index: usize, rows: &Frame) -> Result<Vec<usize>> {
+pub fn positions(call: &Call, which: impl Which, rows: &Frame) -> Result<Vec<usize>> {
     let mut positions = Vec::new();
-    for name in call.strings(index)? {
+    for name in call.strings(which)? {
         let position = rows.find(&name)?;
         if positions.contains(&position) {
-            bail!("{} names the column '{name}' twice", call.parameter(index));
+            bail!("{} names the column '{name}' twice", call.parameter(which));
         }
         positions.push(position);
     }
@@ -86,6 +92,49 @@ fn change(call: &mut Call, changed: &dyn Fn(&Call, &Frame) -> Result<Frame>) -> 
             .edit(&change, &mut |frame| changed(call, frame).map(|changed| *frame = changed))?,
     }
     Ok(call.arg(0).clone())
+}
+
+/// The positions of the other columns.
+fn besides(positions: &[usize], rows: &Frame) -> Vec<usize> {
+    let mut is_other = vec![true; rows.width()];
+    for &position in positions {
+        is_other[position] = false;
+    }
+    (0..rows.width()).filter(|&position| is_other[position]).collect()
+}
+
+fn without_columns(call: &Call, rows: &Frame) -> Result<Frame> {
+    let kept = besides(&positions(call, 1, rows)?, rows);
+    if kept.is_empty() {
+        bail!("a table must keep at least one column");
+    }
+    Ok(rows.project(&kept))
+}
+
+fn reordered(call: &Call, rows: &Frame) -> Result<Frame> {
+    let mut order = positions(call, 1, rows)?;
+    order.extend(besides(&order, rows));
+    Ok(rows.project(&order))
+}
+
+fn replaced(call: &Call, rows: &Frame) -> Result<Frame> {
+    let positions = positions(call, 1, rows)?;
+    let values = if positions.len() > 1 { call.arg(2).items() } else { vec![call.arg(2).clone()] };
+    if values.len() != positions.len() {
+        return Err(call.wrong(2, "a tuple with a vector for each column"));
+    }
+    let mut changed = rows.clone();
+    for (&position, value) in positions.iter().zip(values) {
+        let mut column = value.to_column()?;
+        if call.table(0)?.partitioned().is_some() {
+            if !column.is_empty() {
+                return Err(call.wrong(2, "an empty vector of the new type, for a database table"));
+            }
+            column = rows.columns()[position].cast(column.ty())?;
+        }
+        changed.set_column(&rows.names()[position], column)?;
+    }
+    Ok(changed)
 }
 
 fn rename(call: &mut Call) -> Result<Value> {
@@ -134,6 +183,8 @@ fn renamed(call: &Call, rows: &Frame) -> Result<Frame> {
         );
     }
     let mut names = rows.names().to_vec();
-    targets.into_iter().zip(new_names).for_each(|(position, name)| names[position] = name);
+    for (position, name) in targets.into_iter().zip(new_names) {
+        names[position] = name;
+    }
     Frame::new(names, rows.columns().to_vec())
 }

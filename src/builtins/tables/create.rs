@@ -11,18 +11,40 @@ use crate::ir::ExprKind;
 use crate::value::{Dict, Keying, MemoryTable, Table, Value};
 
 builtins! {
-    /// Makes a table from vectors, matrices, tuples and tables, or with `table(capacity:size, names, types)` from a schema.
-    "table(X, [args...])", Volatile, |call| Ok(frame_from(call, 0)?.into());
+    /// Makes a table from vectors, matrices, tuples and tables, or with
+    /// `table(capacity:size, names, types)` from a schema.
+    /// > table(`ore`tin as sym, 12 30 as qty)
+    /// sym qty
+    /// --- ---
+    /// ore 12
+    /// tin 30
+    "table(X, [args...]) -> table", Volatile, |call| Ok(frame_from(call, 0)?.into());
     /// As `table`, with a key: a row whose key is already there replaces the old one.
-    "keyedTable(keyColumns, X, [args...])", Volatile, |call| keyed(call, "KEYED", false);
+    /// > t = keyedTable(`sym, `ore`tin as sym, 12 30 as qty); t.tableInsert(`ore, 15); t.qty
+    /// [15,30]
+    "keyedTable(keyColumns: strings, X, [args...]) -> table", Volatile, |call| keyed(call, "KEYED");
     /// As `keyedTable`. The two differ only in speed on a DolphinDB server.
-    "indexedTable(keyColumns, X, [args...])", Volatile, |call| keyed(call, "INDEXED", false);
+    /// > t = indexedTable(`sym, `ore`tin as sym, 12 30 as qty); t.tableInsert(`ore, 15); t.qty
+    /// [15,30]
+    "indexedTable(keyColumns: strings, X, [args...]) -> table", Volatile,
+        |call| keyed(call, "INDEXED");
     /// As `keyedTable`, but a row replaces only one that is not later in `timeColumn`.
-    "latestKeyedTable(keyColumns, timeColumn, X, [args...])", Volatile, |call| keyed(call, "KEYED", true);
+    /// > t = latestKeyedTable(`sym, `time, `ore`tin as sym, [09:31m, 09:31m] as time, 12 30 as qty)
+    /// > t.tableInsert(`ore, 09:30m, 15); t.tableInsert(`tin, 09:32m, 35); t.qty
+    /// [12,35]
+    "latestKeyedTable(keyColumns: strings, timeColumn: strings, X, [args...]) -> table", Volatile,
+        |call| keyed(call, "KEYED");
     /// As `latestKeyedTable`.
-    "latestIndexedTable(keyColumns, timeColumn, X, [args...])", Volatile, |call| keyed(call, "INDEXED", true);
-    /// Describes a table or a database as a dictionary. Its `colDefs` lists the columns' names and types.
-    "schema(table|dbHandle)", Volatile, schema;
+    /// > t = latestIndexedTable(`sym, `time, [`ore] as sym, [09:31m] as time, [12] as qty)
+    /// > t.tableInsert(`ore, 09:30m, 15); t.qty
+    /// [12]
+    "latestIndexedTable(keyColumns: strings, timeColumn: strings, X, [args...]) -> table", Volatile,
+        |call| keyed(call, "INDEXED");
+    /// Describes a table or a database as a dictionary. Its `colDefs` lists the columns' names and
+    /// types.
+    /// > schema(table(1 2 as id, 0.5 1.5 as price)).colDefs.typeString
+    /// ["INT","DOUBLE"]
+    "schema(table|dbHandle) -> dictionary", Volatile, schema;
 }
 
 /// The rows that the arguments from `first` on describe, in either of the forms that `table` takes.
@@ -42,36 +64,36 @@ pub fn frame_from(call: &Call, first: usize) -> Result<Frame> {
         };
         let alias = |position: usize| aliases.get(position).map(ToString::to_string);
         match value {
-            Value::Table(table) => table
-                .read()?
-                .iter()
-                .for_each(|(name, column)| add(Some(name.into()), column.clone())),
+            Value::Table(table) => {
+                for (name, column) in table.read()?.iter() {
+                    add(Some(name.into()), column.clone());
+                }
+            }
             Value::Matrix(matrix) => {
                 let label = |col: usize| {
                     matrix.col_labels.as_ref().map(|labels| labels.get(col).to_string())
                 };
-                (0..matrix.cols)
-                    .for_each(|col| add(alias(col).or_else(|| label(col)), matrix.column(col)));
+                for col in 0..matrix.cols {
+                    add(alias(col).or_else(|| label(col)), matrix.column(col));
+                }
             }
             Value::Tuple(tuple)
                 if !tuple.columnar && aliases.len() != 1 && is_list_of_columns(&tuple.items) =>
             {
-                tuple
-                    .items
-                    .iter()
-                    .filter_map(Value::as_vector)
-                    .enumerate()
-                    .for_each(|(part, column)| add(alias(part), column.clone()));
+                for (part, column) in tuple.items.iter().filter_map(Value::as_vector).enumerate() {
+                    add(alias(part), column.clone());
+                }
             }
             Value::Dict(dict) => {
-                let dict = dict.read();
-                dict.entries.iter().try_for_each(|(name, value)| {
-                    value.to_column().map(|column| add(Some(name.to_string()), column))
-                })?;
+                for (name, value) in &dict.read().entries {
+                    add(Some(name.to_string()), value.to_column()?);
+                }
             }
             _ => {
                 add(call.label(index).map(ToString::to_string), call.column(index)?);
-                scalars.extend(value.as_scalar().map(|_| columns.len() - 1));
+                if value.as_scalar().is_some() {
+                    scalars.push(columns.len() - 1);
+                }
             }
         }
     }
@@ -124,18 +146,16 @@ fn from_schema(call: &Call, sizes: &Column, first: usize) -> Result<Frame> {
     Ok(frame)
 }
 
-/// The positions of the key columns that argument 0 names, and of the time columns that argument 1 does.
-pub fn key_positions(
-    call: &Call,
-    rows: &Frame,
-    has_time: bool,
-) -> Result<(Vec<usize>, Vec<usize>)> {
+/// The rows of a keyed table of any kind, with the positions of its key and time columns.
+pub fn keyed_rows(call: &Call) -> Result<(Frame, Vec<usize>, Vec<usize>)> {
+    let (rows, has_time) = (frame_from(call, call.position("X"))?, call.takes("timeColumn"));
     let keys =
         call.strings(0)?.iter().map(|name| rows.find(name)).collect::<Result<Vec<_>, _>>()?;
     if keys.is_empty() || keys.iter().any(|&key| !rows.columns()[key].is_flat()) {
         return Err(call.wrong(0, "the names of columns that hold scalars"));
     }
-    let time = if has_time { super::alter::positions(call, 1, rows)? } else { Vec::new() };
+    let time =
+        if has_time { super::alter::positions(call, "timeColumn", &rows)? } else { Vec::new() };
     if time.len() > 2
         || rows
             .columns_at(&time)
@@ -147,12 +167,11 @@ pub fn key_positions(
             "the name of a temporal or integral column, or of a date and a time column",
         ));
     }
-    Ok((keys, time))
+    Ok((rows, keys, time))
 }
 
-fn keyed(call: &mut Call, kind: &'static str, has_time: bool) -> Result<Value> {
-    let rows = frame_from(call, 1 + usize::from(has_time))?;
-    let (columns, time) = key_positions(call, &rows, has_time)?;
+fn keyed(call: &mut Call, kind: &'static str) -> Result<Value> {
+    let (rows, columns, time) = keyed_rows(call)?;
     Ok(Table::new(Arc::new(MemoryTable::keyed(&rows, Keying { kind, columns, time })?)).into())
 }
 
@@ -187,6 +206,8 @@ fn schema(call: &mut Call) -> Result<Value> {
         [key] => fields.push(("keyColumn", columns.names()[*key].as_str().into())),
         keys => fields.push(("keyColumn", Value::strings(columns.project(keys).names())?)),
     }
-    fields.extend(in_database.map_or(Ok(Vec::new()), |table| stored::describe(&table))?);
+    if let Some(table) = in_database {
+        fields.extend(stored::describe(&table)?);
+    }
     Ok(Dict::record(fields).into())
 }

@@ -8,26 +8,58 @@ use crate::sql;
 use crate::value::Value;
 
 builtins! {
-    /// Metacode for a `select` or `exec`. `groupFlag` makes `groupBy` a context by (0), group by (1) or pivot by (2).
-    /// `hint` and `map` have no effect, except that `HINT_KEEPORDER` keeps the table's order after a context by.
-    "sql(select, from, [where], [groupBy], [groupFlag], [csort], [ascSort], [having], [orderBy], [ascOrder], [limit], [hint], [exec=false], [map=false], [cgroupBy])", Volatile, select;
-    /// Metacode for a column, or a tuple of it for several: with `func` applied, under an `alias`, of the table `qualifier`.
-    "sqlCol(colName, [func], [alias], [qualifier])", General, column;
+    /// Metacode for a `select` or `exec`. `groupFlag` makes `groupBy` a context by (0), group by
+    /// (1) or pivot by (2). `hint` and `map` have no effect, except that `HINT_KEEPORDER` keeps the
+    /// table's order after a context by.
+    /// > t = table(3 1 4 as qty)
+    /// > sql(<sum(qty)>, t, where=<qty > 2>, exec=true).eval()
+    /// 7
+    "sql(select, from, [where], [groupBy], [groupFlag: integer], [csort], [ascSort], [having], \
+        [orderBy], [ascOrder], [limit], [hint: integer], [exec: bool = false], [map = false], \
+        [cgroupBy]) -> code", Volatile, select;
+    /// Metacode for a column, or a tuple of it for several: with `func` applied, under an `alias`,
+    /// of the table `qualifier`.
+    /// > sqlCol(`qty, sum, `total)
+    /// < sum(qty) as total >
+    "sqlCol(colName: strings, [func], [alias: strings], [qualifier: string]) -> any", General,
+        column;
     /// Metacode under an alias, by default the name that SQL would give it.
-    "sqlColAlias(colDefs, [colNames])", General, column_alias;
+    /// > sqlColAlias(<qty * 2>, `twice)
+    /// < qty * 2 as twice >
+    "sqlColAlias(colDefs: code|tuple, [colNames: strings]) -> any", General, column_alias;
     /// Metacode for a tuple of columns.
-    "sqlTuple(colNames)", General, |call| Ok(Expr::from(ExprKind::Tuple(call.strings(0)?.iter().map(|name| Expr::name(name)).collect())).into());
+    /// > bid = 10; ask = 12; sqlTuple(`bid`ask).eval()
+    /// (10,12)
+    "sqlTuple(colNames: strings) -> code", General, column_tuple;
     /// Metacode for an `update`. Each of `updates` is `<value as column>`.
-    "sqlUpdate(table, updates, [from], [where], [contextBy], [csort], [ascSort], [having])", Volatile, update;
+    /// > t = table(3 1 4 as qty)
+    /// > done = sqlUpdate(t, <qty * 10 as qty>, where=<qty > 2>).eval(); t.qty
+    /// [30,1,40]
+    "sqlUpdate(table, updates, [from], [where], [contextBy], [csort], [ascSort], [having]) -> code",
+        Volatile, update;
     /// Metacode for a `delete`.
-    "sqlDelete(table, [where], [from])", Volatile, |call| {
-        let table = table_code(call, 0)?;
-        let (target, from) = match code_list(call, 2)?.pop() {
-            Some(join) => (table.label().cloned().or_else(|| call.label(0).cloned()), join),
-            None => (None, table),
-        };
-        Ok(query(Query::Delete { target, from: Source::Table { table: from, alias: None }, filters: code_list(call, 1)? }))
+    /// > t = table(3 1 4 as qty)
+    /// > done = sqlDelete(t, <qty > 2>).eval(); t.qty
+    /// [1]
+    "sqlDelete(table, [where], [from]) -> code", Volatile, delete;
+}
+
+fn column_tuple(call: &mut Call) -> Result<Value> {
+    Ok(Expr::from(ExprKind::Tuple(call.strings(0)?.iter().map(|name| Expr::name(name)).collect()))
+        .into())
+}
+
+fn delete(call: &mut Call) -> Result<Value> {
+    let table = table_code(call, 0)?;
+    let (target, from) = match code_list(call, "from")?.pop() {
+        Some(join) => (table.label().cloned().or_else(|| call.label(0).cloned()), join),
+        None => (None, table),
     };
+    Ok(query(Query::Delete {
+        target,
+        from: Source::Table { table: from, alias: None },
+        filters: code_list(call, "where")?,
+    }))
 }
 
 fn query(query: Query) -> Value {
@@ -35,7 +67,7 @@ fn query(query: Query) -> Value {
 }
 
 /// Metacode, a tuple of it, or column names; nothing if the argument was omitted.
-pub fn code_list(call: &Call, index: usize) -> Result<Vec<Expr>> {
+pub fn code_list(call: &Call, name: &str) -> Result<Vec<Expr>> {
     fn collect(value: &Value, codes: &mut Vec<Expr>) -> Option<()> {
         match value {
             _ if value.is_void() => {}
@@ -48,24 +80,24 @@ pub fn code_list(call: &Call, index: usize) -> Result<Vec<Expr>> {
         Some(())
     }
     let mut codes = Vec::new();
-    collect(call.arg(index), &mut codes)
+    collect(call.arg(name), &mut codes)
         .map(|()| codes)
-        .ok_or_else(|| call.wrong(index, "metacode or a tuple of metacode"))
+        .ok_or_else(|| call.wrong(name, "metacode or a tuple of metacode"))
 }
 
 /// Whether each of `count` keys ascends, from one flag or one for each.
-pub fn ascending(call: &Call, index: usize, count: usize) -> Result<Vec<bool>> {
-    let flags = call.optional(index, Call::column)?.unwrap_or_else(|| vec![1].into());
+pub fn ascending(call: &Call, name: &str, count: usize) -> Result<Vec<bool>> {
+    let flags = call.optional(name, Call::column)?.unwrap_or_else(|| vec![1].into());
     match &flags.to_i64s()?[..] {
         [flag] => Ok(vec![*flag != 0; count]),
         flags if flags.len() == count => Ok(flags.iter().map(|&flag| flag != 0).collect()),
-        _ => Err(call.wrong(index, "one direction, or one for each sort column")),
+        _ => Err(call.wrong(name, "one direction, or one for each sort column")),
     }
 }
 
-fn sort_keys(call: &Call, index: usize) -> Result<Vec<SortKey>> {
-    let keys = code_list(call, index)?;
-    let directions = ascending(call, index + 1, keys.len())?;
+fn sort_keys(call: &Call, keys: &str, directions: &str) -> Result<Vec<SortKey>> {
+    let keys = code_list(call, keys)?;
+    let directions = ascending(call, directions, keys.len())?;
     Ok(keys
         .into_iter()
         .zip(directions)
@@ -73,9 +105,9 @@ fn sort_keys(call: &Call, index: usize) -> Result<Vec<SortKey>> {
         .collect())
 }
 
-fn all_of(call: &Call, index: usize) -> Result<Option<Expr>> {
+fn all_of(call: &Call, name: &str) -> Result<Option<Expr>> {
     let both = |a, b| Expr::call(call.host.intrinsic(Intrinsic::And), vec![a, b]);
-    Ok(code_list(call, index)?.into_iter().reduce(both))
+    Ok(code_list(call, name)?.into_iter().reduce(both))
 }
 
 /// The table itself, under the name that it was passed as, so that the code runs in any scope.
@@ -105,36 +137,36 @@ fn aliased(value: Expr, names: &[String]) -> Expr {
 fn select(call: &mut Call) -> Result<Value> {
     const KEEP_ORDER: i64 = 128;
     let mut select = Select {
-        exec: call.optional(12, Call::bool)?.unwrap_or(false),
-        items: code_list(call, 0)?,
+        exec: call.flag("exec")?,
+        items: code_list(call, "select")?,
         from: Some(Source::Table { table: table_code(call, 1)?, alias: None }),
-        filters: code_list(call, 2)?,
-        csort: sort_keys(call, 5)?,
-        having: all_of(call, 7)?,
-        order_by: sort_keys(call, 8)?,
-        keeps_order: call.optional(11, Call::int)?.is_some_and(|hint| hint & KEEP_ORDER != 0),
+        filters: code_list(call, "where")?,
+        csort: sort_keys(call, "csort", "ascSort")?,
+        having: all_of(call, "having")?,
+        order_by: sort_keys(call, "orderBy", "ascOrder")?,
+        keeps_order: call.optional("hint", Call::int)?.is_some_and(|hint| hint & KEEP_ORDER != 0),
         ..Select::default()
     };
-    let mut keys = code_list(call, 3)?;
-    select.cgroup_by = match call.int(14) {
+    let mut keys = code_list(call, "groupBy")?;
+    select.cgroup_by = match call.int("cgroupBy") {
         Ok(count) => keys.split_off(
             keys.len()
                 .checked_sub(count as usize)
-                .ok_or_else(|| call.wrong(14, "at most the number of groupBy columns"))?,
+                .ok_or_else(|| call.wrong("cgroupBy", "at most the number of groupBy columns"))?,
         ),
-        Err(_) => code_list(call, 14)?,
+        Err(_) => code_list(call, "cgroupBy")?,
     };
-    match call.optional(4, Call::int)?.unwrap_or(1) {
+    match call.optional("groupFlag", Call::int)?.unwrap_or(1) {
         1 => select.group_by = keys,
         0 if select.cgroup_by.is_empty() => select.context_by = keys,
         2 if select.cgroup_by.is_empty() => select.pivot_by = keys,
-        _ => return Err(call.wrong(4, "0, 1 or 2, and 1 with cgroupBy")),
+        _ => return Err(call.wrong("groupFlag", "0, 1 or 2, and 1 with cgroupBy")),
     }
     if !select.csort.is_empty() && select.context_by.is_empty() {
         bail!("csort needs groupFlag 0, for context by");
     }
-    let limit = call.has(10).then(|| Expr::constant(call.arg(10).clone()));
-    match call.int(10) {
+    let limit = call.has("limit").then(|| Expr::constant(call.arg("limit").clone()));
+    match call.int("limit") {
         Ok(..0) => select.limit = limit.map(|count| Limit { offset: None, count }),
         _ => select.top = limit,
     }
@@ -142,9 +174,12 @@ fn select(call: &mut Call) -> Result<Value> {
 }
 
 fn column(call: &mut Call) -> Result<Value> {
-    let (names, aliases, table) =
-        (call.strings(0)?, call.optional(2, Call::strings)?, call.optional(3, Call::string)?);
-    let functions = if call.has(1) { call.arg(1).items() } else { Vec::new() };
+    let (names, aliases, table) = (
+        call.strings(0)?,
+        call.optional("alias", Call::strings)?,
+        call.optional("qualifier", Call::string)?,
+    );
+    let functions = if call.has("func") { call.arg("func").items() } else { Vec::new() };
     if aliases.as_ref().is_some_and(|aliases| aliases.len() != names.len() && names.len() > 1)
         || functions.len() > 1 && functions.len() != names.len()
     {
@@ -161,7 +196,7 @@ fn column(call: &mut Call) -> Result<Value> {
         };
         let column = match functions.get(position).or(functions.first()) {
             Some(Value::Function(function)) => Expr::call(function.clone(), vec![column]),
-            Some(_) => return Err(call.wrong(1, "a function")),
+            Some(_) => return Err(call.wrong("func", "a function")),
             None => column,
         };
         Ok(Value::from(match &aliases {
@@ -176,7 +211,7 @@ fn column(call: &mut Call) -> Result<Value> {
 }
 
 fn column_alias(call: &mut Call) -> Result<Value> {
-    let names = call.optional(1, Call::strings)?;
+    let names = call.optional("colNames", Call::strings)?;
     let one = |value: &Value, names: Option<&[String]>| match value {
         Value::Code(code) => {
             Ok(aliased(Expr::clone(code), names.unwrap_or(&[sql::automatic_name(code)])).into())
@@ -185,7 +220,7 @@ fn column_alias(call: &mut Call) -> Result<Value> {
     };
     match (call.arg(0), names.as_deref()) {
         (Value::Tuple(tuple), Some(names)) if names.len() != tuple.items.len() => {
-            Err(call.wrong(1, "one name for each of colDefs"))
+            Err(call.wrong("colNames", "one name for each of colDefs"))
         }
         (Value::Tuple(tuple), names) => {
             let each = tuple
@@ -208,11 +243,14 @@ fn update(call: &mut Call) -> Result<Value> {
     };
     Ok(query(Query::Update(Box::new(Update {
         table: table_code(call, 0)?,
-        assignments: code_list(call, 1)?.into_iter().map(assignment).collect::<Result<_>>()?,
-        from: code_list(call, 2)?.pop().map(|table| Source::Table { table, alias: None }),
-        filters: code_list(call, 3)?,
-        context_by: code_list(call, 4)?,
-        csort: sort_keys(call, 5)?,
-        having: all_of(call, 7)?,
+        assignments: code_list(call, "updates")?
+            .into_iter()
+            .map(assignment)
+            .collect::<Result<_>>()?,
+        from: code_list(call, "from")?.pop().map(|table| Source::Table { table, alias: None }),
+        filters: code_list(call, "where")?,
+        context_by: code_list(call, "contextBy")?,
+        csort: sort_keys(call, "csort", "ascSort")?,
+        having: all_of(call, "having")?,
     }))))
 }

@@ -6,14 +6,26 @@ use crate::function::{Call, builtins, lift};
 use crate::value::Value;
 
 builtins! {
-    /// Stacks two tables, or a tuple of them, by column position or with `byColName` by name. With a tuple and a table,
-    /// appends the tuple's tables to that one.
-    "unionAll(tableA, [tableB], [byColName=false])", Volatile, union_all;
-    /// Stacks the columns `valueColNames` into one called `value`, beside the key columns and a `valueType` that has
-    /// each value's column name, or what `func` makes of those names.
-    "unpivot(obj, keyColNames, valueColNames, [func])", Volatile, unpivot;
-    /// A row for each element of a table's array vectors or columnar tuples, with its other columns repeated.
-    "ungroup(X)", Volatile, ungroup;
+    /// Stacks two tables, or a tuple of them, by column position or with `byColName` by name. With
+    /// a tuple and a table, appends the tuple's tables to that one.
+    /// > unionAll(table(1 2 as id), table([3] as id)).id
+    /// [1,2,3]
+    "unionAll(tableA: table|tuple, [tableB], [byColName: bool = false]) -> table", Volatile,
+        union_all;
+    /// Stacks the columns `valueColNames` into one called `value`, beside the key columns and a
+    /// `valueType` that has each value's column name, or what `func` makes of those names.
+    /// > unpivot(table([`ore] as sym, [10] as bid, [12] as ask), `sym, `bid`ask)
+    /// sym valueType value
+    /// --- --------- -----
+    /// ore bid       10
+    /// ore ask       12
+    "unpivot(obj: table, keyColNames: strings, valueColNames: strings, [func: function]) -> table",
+        Volatile, unpivot;
+    /// A row for each element of a table's array vectors or columnar tuples, with its other columns
+    /// repeated.
+    /// > ungroup(table(`a`b as sym, arrayVector(2 3, 10 20 30) as qty)).sym
+    /// ["a","a","b"]
+    "ungroup(X: table) -> table", Volatile, ungroup;
 }
 
 fn ungroup(call: &mut Call) -> Result<Value> {
@@ -29,7 +41,9 @@ fn ungroup(call: &mut Call) -> Result<Value> {
         bail!("each row must have the same number of elements in every nested column");
     }
     let mut sources = Vec::new();
-    ends.iter().zip(0..).for_each(|(&end, row)| sources.resize(end as usize, row));
+    for (&end, row) in ends.iter().zip(0..) {
+        sources.resize(end as usize, row);
+    }
     let column = |(column, flat): (&Column, &Option<(Vec<u32>, Column)>)| {
         flat.as_ref().map_or_else(|| column.take(&sources), |(_, values)| values.clone())
     };
@@ -38,10 +52,10 @@ fn ungroup(call: &mut Call) -> Result<Value> {
 }
 
 fn union_all(call: &mut Call) -> Result<Value> {
-    let (tables, target) = match (call.arg(0), call.arg(1)) {
+    let (tables, target) = match (call.arg(0), call.arg("tableB")) {
         (Value::Tuple(tuple), Value::Table(target)) => (tuple.items.clone(), Some(target.clone())),
         (Value::Tuple(tuple), _) => (tuple.items.clone(), None),
-        _ => (vec![call.table(0)?.clone().into(), call.table(1)?.clone().into()], None),
+        _ => (vec![call.table(0)?.clone().into(), call.table("tableB")?.clone().into()], None),
     };
     let read = |table: &Value| {
         if let Value::Table(table) = table {
@@ -55,7 +69,7 @@ fn union_all(call: &mut Call) -> Result<Value> {
     if parts.is_empty() {
         bail!("there are no tables to stack");
     }
-    if call.optional(2, Call::bool)?.unwrap_or(false) {
+    if call.flag("byColName")? {
         let mut schema = Frame::default();
         for (name, column) in parts.iter().flat_map(Frame::iter) {
             if schema.position(name).is_none() {
@@ -90,7 +104,7 @@ fn unpivot(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(2, "the names of columns of one type"));
     }
     let mut labels = Column::from_strings(values.names())?;
-    if let Some(function) = call.optional(3, Call::function)? {
+    if let Some(function) = call.optional("func", Call::function)? {
         labels =
             crate::sql::spread(&call.host.call(&function, &mut [labels.into()])?, values.width())?;
     }

@@ -1,5 +1,7 @@
 //! Adding, changing, ordering and finding the rows of a table.
 
+use super::alter::positions;
+use super::metacode::{ascending, code_list};
 use crate::column::{Column, Frame, NO_ROW};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
@@ -13,27 +15,59 @@ use crate::sql;
 use crate::value::{Table, Turn, Value};
 
 builtins! {
-    /// Appends rows, given as a table, a tuple, a dictionary or a value for each column, and returns how many were added.
-    "tableInsert(table, args...)", Effect, |call| match &*call.args {
+    /// Appends rows, given as a table, a tuple, a dictionary or a value for each column, and
+    /// returns how many were added.
+    /// > t = table([`ore] as sym, [12] as qty); tableInsert(t, `tin`zinc, 30 7)
+    /// 2
+    "tableInsert(table: table|string, args...) -> INT", Effect, insert;
+    /// Writes rows into a keyed or database table, replacing those with the same key. With
+    /// `ignoreNull`, a null keeps the old value.
+    /// > t = keyedTable(`sym, `ore`tin as sym, 12 30 as qty)
+    /// > t.upsert!(table(`tin`zinc as sym, 35 7 as qty)); t.qty
+    /// [12,35,7]
+    "upsert!(obj: table, newData, [ignoreNull: bool = false], [keyColNames], \
+        [sortColumns]) -> table", Effect, |call| upsert(call).map(|_| call.arg(0).clone()),
+        intrinsic = Intrinsic::Upsert;
+    /// As `upsert!`, returning the pair of how many rows were added and how many updated.
+    /// > t = keyedTable(`sym, `ore`tin as sym, 12 30 as qty)
+    /// > tableUpsert(t, table(`tin`zinc`lead as sym, 35 7 9 as qty))
+    /// 2 : 1
+    "tableUpsert(obj: table, newData, [ignoreNull: bool = false], [keyColNames], \
+        [sortColumns]) -> pair", Effect, upsert_and_count;
+    /// How many rows the session's last `insert into` added, or its last `update` or `delete`
+    /// matched.
+    /// > t = table(3 1 4 as qty); delete from t where qty > 2; matchedRowCount()
+    /// 2
+    "matchedRowCount() -> INT", Volatile,
+        |call| Ok((*call.host.session_mut().matched_rows()).into());
+    /// Sets columns to values or metacode, in the rows where `filter` holds. A new name adds a
+    /// column.
+    /// > t = table(3 1 4 as qty); t.update!(`qty, <qty * 10>, <qty > 2>); t.qty
+    /// [30,1,40]
+    "update!(table: table, colNames: strings, newValues, [filter]) -> table", Effect, update;
+    /// Sorts a table in place by columns or metacode. A direction of false or 0 is descending.
+    /// > t = table(3 1 4 as qty); t.sortBy!(`qty, false); t.qty
+    /// [4,3,1]
+    "sortBy!(table: table, sortColumns, [sortDirections]) -> table", Effect, sort_by;
+    /// The rows of a keyed or indexed table that have the given keys, or leading part of a key.
+    /// > t = keyedTable(`sym, `ore`tin as sym, 12 30 as qty)
+    /// > sliceByKey(t, `tin, `qty)
+    /// [30]
+    "sliceByKey(table: table, rowKeys, [colNames: strings], [preserveOrder: bool = false]) -> any",
+        Volatile, slice_by_key;
+}
+
+fn insert(call: &mut Call) -> Result<Value> {
+    match &*call.args {
         [Value::Table(table), values @ ..] => Ok(table.insert(call.host, values)?.into()),
         [_, values @ ..] => Ok(named_table(call)?.insert(call.host, values)?.into()),
         [] => Err(call.wrong(0, "a table")),
-    };
-    /// Writes rows into a keyed or database table, replacing those with the same key. With `ignoreNull`, a null keeps the old value.
-    "upsert!(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| upsert(call).map(|_| call.arg(0).clone()),
-        intrinsic = Intrinsic::Upsert;
-    /// As `upsert!`, returning the pair of how many rows were added and how many updated.
-    "tableUpsert(obj, newData, [ignoreNull=false], [keyColNames], [sortColumns])", Effect, |call| {
-        upsert(call).map(|(added, updated)| Value::Pair(Column::from(vec![added as i64, updated as i64]).into()))
-    };
-    /// How many rows the session's last `insert into` added, or its last `update` or `delete` matched.
-    "matchedRowCount()", Volatile, |call| Ok((*call.host.session_mut().matched_rows()).into());
-    /// Sets columns to values or metacode, in the rows where `filter` holds. A new name adds a column.
-    "update!(table, colNames, newValues, [filter])", Effect, update;
-    /// Sorts a table in place by columns or metacode. A direction of false or 0 is descending.
-    "sortBy!(table, sortColumns, [sortDirections])", Effect, sort_by;
-    /// The rows of a keyed or indexed table that have the given keys, or leading part of a key.
-    "sliceByKey(table, rowKeys, [colNames], [preserveOrder=false])", Volatile, slice_by_key;
+    }
+}
+
+fn upsert_and_count(call: &mut Call) -> Result<Value> {
+    let (added, updated) = upsert(call)?;
+    Ok(Value::Pair(Column::from(vec![added as i64, updated as i64]).into()))
 }
 
 fn named_table(call: &Call) -> Result<Table> {
@@ -54,14 +88,14 @@ fn upsert(call: &mut Call) -> Result<(usize, usize)> {
     let _columns_stay = Turn::take(call.host, &table.turn())?;
     let schema = table.schema();
     let rows = schema.conform(Value::to_rows(&call.args[1..2], &schema)?)?;
-    let (keys, ignore_null) = (table.keys(), call.optional(2, Call::bool)?.unwrap_or(false));
+    let (keys, ignore_null) = (table.keys(), call.flag("ignoreNull")?);
     if let Some(stored) = table.store() {
         return upsert_stored(call, &stored, rows, ignore_null);
     }
     if keys.is_empty() {
         return Err(call.wrong(0, "a keyed, indexed or database table"));
     }
-    call.unsupported(4)?;
+    call.unsupported("sortColumns")?;
     if !ignore_null {
         let total = rows.rows();
         return table.append(call.host, rows.into_columns()).map(|added| (added, total - added));
@@ -82,13 +116,16 @@ fn upsert_stored(
     ignore_null: bool,
 ) -> Result<(usize, usize)> {
     let layout = table.layout();
-    let mut keys = match call.has(3) {
-        true => super::alter::positions(call, 3, &rows)?,
-        false if table.site.engine == "PKEY" => layout.sort_columns.clone(),
-        false => bail!("a database table has no key of its own, so keyColNames is needed"),
+    let mut keys = if call.has("keyColNames") {
+        positions(call, "keyColNames", &rows)?
+    } else if table.site.engine == "PKEY" {
+        layout.sort_columns.clone()
+    } else {
+        bail!("a database table has no key of its own, so keyColNames is needed")
     };
     keys.extend(&layout.partition_columns);
-    let order = if call.has(4) { super::alter::positions(call, 4, &rows)? } else { Vec::new() };
+    let order =
+        if call.has("sortColumns") { positions(call, "sortColumns", &rows)? } else { Vec::new() };
     let mut counts = (0, 0);
     table.merge(call.host, rows, &mut |held, more| {
         let is_sorted = !order.is_empty() && held.rows() > 0;
@@ -119,7 +156,7 @@ fn update(call: &mut Call) -> Result<Value> {
         table: Expr::constant(call.table(0)?.clone()),
         assignments: names.iter().map(|name| Expr::name(name)).zip(values).collect(),
         from: None,
-        filters: super::metacode::code_list(call, 3)?,
+        filters: code_list(call, "filter")?,
         context_by: Vec::new(),
         csort: Vec::new(),
         having: None,
@@ -141,7 +178,7 @@ fn sort_by(call: &mut Call) -> Result<Value> {
             .map(|name| rows.column(name).cloned())
             .collect::<Result<_, _>>()?,
     };
-    let directions = super::metacode::ascending(call, 2, keys.len())?;
+    let directions = ascending(call, "sortDirections", keys.len())?;
     let order = sort_rows(&keys.into_iter().zip(directions).collect::<Vec<_>>())?;
     table.edit(&change, &mut |frame| {
         *frame = frame.take(
@@ -186,13 +223,13 @@ fn slice_by_key(call: &mut Call) -> Result<Value> {
         .flat_map(|&key| members.of(key))
         .copied()
         .collect();
-    if !call.optional(3, Call::bool)?.unwrap_or(false) {
+    if !call.flag("preserveOrder")? {
         found.sort_unstable();
         found.dedup();
     }
-    Ok(match call.arg(2) {
-        _ if !call.has(2) => rows.take(&found).into(),
-        Value::Scalar(_) => rows.column(&call.string(2)?)?.take(&found).into(),
-        _ => rows.project(&super::alter::positions(call, 2, &rows)?).take(&found).into(),
+    Ok(match call.arg("colNames") {
+        _ if !call.has("colNames") => rows.take(&found).into(),
+        Value::Scalar(_) => rows.column(&call.string("colNames")?)?.take(&found).into(),
+        _ => rows.project(&positions(call, "colNames", &rows)?).take(&found).into(),
     })
 }
