@@ -19,11 +19,11 @@ builtins! {
     "print([X...]) -> nothing", Effect, print;
     /// Writes each value as a line of the log, which is standard error.
     /// > writeLog("loaded")
-    /// 2024.01.01T00:00:00.000 <INFO> :loaded
+    /// 2024.01.02T09:30:00.000 <INFO> :loaded
     "writeLog(X...) -> nothing", Effect, |call| log(call, "INFO", 0);
     /// As `writeLog`, at the level `INFO`, `WARNING` or `ERROR`. Lines at `DEBUG` are dropped.
     /// > writeLogLevel(DEBUG, "dropped"); writeLogLevel(WARNING, "late")
-    /// 2024.01.01T00:00:00.000 <WARNING> :late
+    /// 2024.01.02T09:30:00.000 <WARNING> :late
     "writeLogLevel(level: integer, X...) -> nothing", Effect, log_at_level;
     /// Whether each name is a variable (`VAR`), a shared object (`SHARED`) or a function (`DEF`).
     /// > x = 1; defined(`x`y)

@@ -11,55 +11,143 @@ use crate::value::Value;
 
 builtins! {
     /// Sends rows to the left or the right input of a join engine.
-    "appendForJoin(engine, isLeftTable, data)", Effect, |call| {
-        let (engine, side) = (join_engine(call)?, if call.bool(1)? { LEFT } else { RIGHT });
-        let columns = rows(call, 2, &engine, side)?;
-        engine.append(call.host, Some(side), columns, None).map(|_| Value::Nothing)
-    };
+    /// > trades = table(1:0, `sym`qty, [SYMBOL, INT]); quotes = table(1:0, `sym`bid, [SYMBOL, INT])
+    /// > out = table(1:0, `sym`worth, [SYMBOL, INT])
+    /// > e = createLookupJoinEngine("e", trades, quotes, out, <qty * bid>, `sym)
+    /// > appendForJoin(e, false, (`ore, 10)); appendForJoin(e, true, (`ore, 3)); out.worth
+    /// [30]
+    "appendForJoin(engine: table|string, isLeftTable: bool, data) -> nothing", Effect,
+        append_for_join;
     /// A table whose appended rows go to a join engine's left input.
-    "getLeftStream(joinEngine)", Volatile, |call| Ok(join_engine(call)?.input_table(Some(LEFT)).into());
+    /// > trades = table(1:0, `sym`qty, [SYMBOL, INT]); quotes = table(1:0, `sym`bid, [SYMBOL, INT])
+    /// > out = table(1:0, `sym`worth, [SYMBOL, INT])
+    /// > e = createLookupJoinEngine("e", trades, quotes, out, <qty * bid>, `sym)
+    /// > getRightStream(e).tableInsert(`ore, 10); getLeftStream(e).tableInsert(`ore, 3); out.worth
+    /// [30]
+    "getLeftStream(joinEngine: table|string) -> table", Volatile, left_stream;
     /// A table whose appended rows go to a join engine's right input.
-    "getRightStream(joinEngine)", Volatile, |call| Ok(join_engine(call)?.input_table(Some(RIGHT)).into());
+    /// > trades = table(1:0, `sym`qty, [SYMBOL, INT]); quotes = table(1:0, `sym`bid, [SYMBOL, INT])
+    /// > out = table(1:0, `sym`worth, [SYMBOL, INT])
+    /// > e = createLookupJoinEngine("e", trades, quotes, out, <qty * bid>, `sym)
+    /// > getRightStream(e).tableInsert(`ore, 10); getLeftStream(e).tableInsert(`ore, 3); out.worth
+    /// [30]
+    "getRightStream(joinEngine: table|string) -> table", Volatile, right_stream;
     /// The engine with this name.
-    "getStreamEngine(name)", Volatile, |call| Ok(named(call)?.table().into()), aliases = "getAggregator",
-        intrinsic = Intrinsic::GetStreamEngine;
+    /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out)
+    /// > getStreamEngine("e").append!(trades); out.total
+    /// [3,4,8]
+    "getStreamEngine(name: string) -> table", Volatile, |call| Ok(named(call)?.table().into()),
+        aliases = "getAggregator", intrinsic = Intrinsic::GetStreamEngine;
     /// Frees an engine and its name. Rows sent to it afterwards are an error.
-    "dropStreamEngine(name)", Effect, |call| {
-        let engine = named(call)?;
-        engine.inspect(|_, _| Ok(()))?;
-        Streams::of(call.host).engines.lock().shift_remove(&engine.name);
-        engine.close();
-        Ok(Value::Nothing)
-    }, aliases = "dropAggregator";
+    /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out)
+    /// > dropStreamEngine("e"); size(getStreamEngineStat())
+    /// 0
+    "dropStreamEngine(name: string) -> nothing", Effect, drop_engine, aliases = "dropAggregator";
     /// Sends rows to an engine with the offset of the last of them, which its snapshots record.
-    "appendMsg(engine, msgBody, msgId)", Effect, |call| {
-        let Some((engine, input)) = Handle::behind(call.table(0)?) else { return Err(call.wrong(0, "an engine")) };
-        let (columns, id) = (rows(call, 1, &engine, input.unwrap_or(0))?, call.int(2)?);
-        engine.append(call.host, input, columns, Some(id)).map(|_| Value::Nothing)
-    };
-    /// The offset of the last row that an engine's latest snapshot includes, or -1. Subscribe again from the next.
-    "getSnapshotMsgId(engine)", Volatile, |call| Ok(engine(call)?.snapshot_message()?.into());
+    /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out,
+    /// >     snapshotDir=getHomeDir(), snapshotIntervalInMsgCount=1)
+    /// > appendMsg(e, trades, 41); getSnapshotMsgId(e)
+    /// 41
+    "appendMsg(engine: table, msgBody, msgId: integer) -> nothing", Effect, append_message;
+    /// The offset of the last row that an engine's latest snapshot includes, or -1. Subscribe again
+    /// from the next.
+    /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out,
+    /// >     snapshotDir=getHomeDir(), snapshotIntervalInMsgCount=1)
+    /// > appendMsg(e, trades, 41); getSnapshotMsgId(e)
+    /// 41
+    "getSnapshotMsgId(engine: table|string) -> LONG", Volatile,
+        |call| Ok(engine(call)?.snapshot_message()?.into());
     /// Gives an engine rows that build its state and produce no output.
-    "warmupStreamEngine(engine, msgs)", Effect, |call| {
-        let engine = engine(call)?;
-        if engine.is_join() {
-            bail!("a join engine cannot be warmed up");
-        }
-        let columns = rows(call, 1, &engine, 0)?;
-        engine.warm_up(call.host, columns).map(|()| Value::Nothing)
+    /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out)
+    /// > warmupStreamEngine(e, trades); e.tableInsert(2); out.total
+    /// [10]
+    "warmupStreamEngine(engine: table|string, msgs) -> nothing", Effect, warm_up;
+    /// Has an engine compute more metrics from now on, in new output columns with the names and
+    /// types of `newMetricsSchema`.
+    /// > trades = table(09:30:00.000 + 100 900 1200 as time, 3 1 4 as qty)
+    /// > share streamTable(1:0, `time`total, [TIME, LONG]) as out
+    /// > e = createTimeSeriesEngine("e", 1000, 1000, <sum(qty)>, trades, out, `time)
+    /// > addMetrics(e, <max(qty)>, table(1:0, [`most], [INT])); e.append!(trades); out.most
+    /// [3]
+    "addMetrics(engine: table|string, newMetrics, newMetricsSchema: table, [windowSize], \
+        [fill]) -> nothing", Effect, add_metrics, aliases = "extendMetrics";
+    /// A table of the rows that an engine is holding back: for each key, how many and what they
+    /// wait for.
+    /// > trades = table(09:30:00.000 + 100 900 1200 as time, 3 1 4 as qty)
+    /// > out = table(1:0, `time`total, [TIME, LONG])
+    /// > e = createTimeSeriesEngine("e", 1000, 1000, <sum(qty)>, trades, out, `time)
+    /// > e.append!(trades); vaquita::waiting(e).waitingRows
+    /// [1]
+    "vaquita::waiting(engine: table|string) -> table", Volatile, waiting;
+    /// Outputs all that an engine is holding back, as at the end of the data, and returns the
+    /// number of rows.
+    /// > trades = table(09:30:00.000 + 100 900 1200 as time, 3 1 4 as qty)
+    /// > out = table(1:0, `time`total, [TIME, LONG])
+    /// > e = createTimeSeriesEngine("e", 1000, 1000, <sum(qty)>, trades, out, `time)
+    /// > e.append!(trades); vaquita::flush(e); out.total
+    /// [4,4]
+    "vaquita::flush(engine: table|string) -> INT", Effect,
+        |call| Ok(engine(call)?.flush(call.host)?.into());
+}
+
+fn append_for_join(call: &mut Call) -> Result<Value> {
+    let (engine, side) = (join_engine(call)?, if call.bool(1)? { LEFT } else { RIGHT });
+    let columns = rows(call, 2, &engine, side)?;
+    engine.append(call.host, Some(side), columns, None).map(|_| Value::Nothing)
+}
+
+fn left_stream(call: &mut Call) -> Result<Value> {
+    Ok(join_engine(call)?.input_table(Some(LEFT)).into())
+}
+
+fn right_stream(call: &mut Call) -> Result<Value> {
+    Ok(join_engine(call)?.input_table(Some(RIGHT)).into())
+}
+
+fn drop_engine(call: &mut Call) -> Result<Value> {
+    let engine = named(call)?;
+    engine.inspect(|_, _| Ok(()))?;
+    Streams::of(call.host).engines.lock().shift_remove(&engine.name);
+    engine.close();
+    Ok(Value::Nothing)
+}
+
+fn append_message(call: &mut Call) -> Result<Value> {
+    let Some((engine, input)) = Handle::behind(call.table(0)?) else {
+        return Err(call.wrong(0, "an engine"));
     };
-    /// Has an engine compute more metrics from now on, in new output columns with the names and types of `newMetricsSchema`.
-    "addMetrics(engine, newMetrics, newMetricsSchema, [windowSize], [fill])", Effect, |call| {
-        let (engine, schema) = (engine(call)?, call.table(2)?.schema());
-        engine.inspect(|engine, _| engine.add_metrics(call, &schema)).map(|()| Value::Nothing)
-    }, aliases = "extendMetrics";
-    /// A table of the rows that an engine is holding back: for each key, how many and what they wait for.
-    "vaquita::waiting(engine)", Volatile, |call| match engine(call)?.inspect(|engine, _| engine.waiting())? {
+    let (columns, id) = (rows(call, 1, &engine, input.unwrap_or(0))?, call.int(2)?);
+    engine.append(call.host, input, columns, Some(id)).map(|_| Value::Nothing)
+}
+
+fn warm_up(call: &mut Call) -> Result<Value> {
+    let engine = engine(call)?;
+    if engine.is_join() {
+        bail!("a join engine cannot be warmed up");
+    }
+    let columns = rows(call, 1, &engine, 0)?;
+    engine.warm_up(call.host, columns).map(|()| Value::Nothing)
+}
+
+fn add_metrics(call: &mut Call) -> Result<Value> {
+    let (engine, schema) = (engine(call)?, call.table(2)?.schema());
+    engine.inspect(|engine, _| engine.add_metrics(call, &schema)).map(|()| Value::Nothing)
+}
+
+fn waiting(call: &mut Call) -> Result<Value> {
+    match engine(call)?.inspect(|engine, _| engine.waiting())? {
         Some(rows) => Ok(rows.into()),
-        None => Ok(Frame::from_pairs([("waitingRows", Column::from(Vec::<i32>::new())), ("waitingFor", Column::from_strings([""; 0])?)])?.into()),
-    };
-    /// Outputs all that an engine is holding back, as at the end of the data, and returns the number of rows.
-    "vaquita::flush(engine)", Effect, |call| Ok(engine(call)?.flush(call.host)?.into());
+        None => Ok(Frame::from_pairs([
+            ("waitingRows", Column::from(Vec::<i32>::new())),
+            ("waitingFor", Column::from_strings([""; 0])?),
+        ])?
+        .into()),
+    }
 }
 
 fn named(call: &Call) -> Result<Arc<Handle>> {
@@ -80,9 +168,8 @@ fn engine(call: &Call) -> Result<Arc<Handle>> {
 }
 
 fn join_engine(call: &Call) -> Result<Arc<Handle>> {
-    Some(engine(call)?)
-        .filter(|engine| engine.is_join())
-        .ok_or_else(|| call.wrong(0, "a join engine"))
+    let engine = engine(call)?;
+    if engine.is_join() { Ok(engine) } else { Err(call.wrong(0, "a join engine")) }
 }
 
 fn rows(call: &Call, index: usize, engine: &Handle, input: usize) -> Result<Vec<Column>> {

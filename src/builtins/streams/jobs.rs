@@ -13,43 +13,83 @@ use crate::stream::{Streams, scheduler};
 use crate::value::Value;
 
 builtins! {
-    /// Waits `X` milliseconds while timers and jobs go on. On the virtual clock it takes no real time.
-    "sleep(X)", Effect, |call| {
-        let millis = Some(call.float(0)?).filter(|&millis| millis >= 0.0).ok_or_else(|| call.wrong(0, "zero or more"))?;
-        let deadline = call.runtime().clock.utc_nanos().saturating_add((millis * NANOS_PER_MILLI as f64) as i64);
-        scheduler::sleep_until(call.host, deadline).map(|()| Value::Nothing)
-    };
-    /// Calls a function in the background, and returns the job's id. A run waits for its jobs, and fails if one does.
-    "submitJob(jobId, jobDesc, jobDef, [args...])", Effect, |call| submit(call, 2);
+    /// Waits `X` milliseconds while timers and jobs go on. On the virtual clock it takes no real
+    /// time.
+    /// > start = now(); sleep(1500); now() - start
+    /// 1500
+    "sleep(X: number) -> nothing", Effect, sleep;
+    /// Calls a function in the background, and returns the job's id. A run waits for its jobs, and
+    /// fails if one does.
+    /// > id = submitJob("total", "adds up", sum, 1..10); getJobReturn(id, true)
+    /// 55
+    "submitJob(jobId: string, jobDesc: string, jobDef: function, [args...]) -> STRING", Effect,
+        submit;
     /// As `submitJob`. The priority and parallelism have no effect.
-    "submitJobEx(jobId, jobDesc, priority, parallelism, jobDef, [args...])", Effect, |call| submit(call, 4);
+    /// > id = submitJobEx("total", "adds up", 4, 1, sum, 1..10); getJobReturn(id, true)
+    /// 55
+    "submitJobEx(jobId: string, jobDesc: string, priority, parallelism, jobDef: function, \
+        [args...]) -> STRING", Effect, submit;
     /// A job's result. If the job is still running this fails, or with `blocking` waits.
-    "getJobReturn(jobId, [blocking=false])", Volatile, |call| {
-        let job = find(call, &call.string(0)?)?;
-        if call.optional(1, Call::bool)?.unwrap_or(false) {
-            job.wait(call.host)?;
-        }
-        job.result().unwrap_or_else(|| bail!("the job '{}' has not finished: pass blocking=true to wait for it", job.id))
-    };
+    /// > id = submitJob("total", "adds up", sum, 1..10); getJobReturn(id, true)
+    /// 55
+    "getJobReturn(jobId: string, [blocking: bool = false]) -> any", Volatile, job_return;
     /// A one-row table with a job's times and its error, if any.
-    "getJobStatus(jobId)", Volatile, |call| table(&record(None), &[record(Some(&*find(call, &call.string(0)?)?))]);
+    /// > id = submitJob("total", "adds up", sum, 1..10); getJobStatus(id).jobDesc
+    /// ["adds up"]
+    "getJobStatus(jobId: string) -> table", Volatile, job_status;
     /// The status of all jobs, or of the last `n`.
-    "getRecentJobs([n])", Volatile, |call| {
-        let latest = Streams::of(call.host).jobs.latest(call.optional(0, Call::positive)?.unwrap_or(usize::MAX));
-        table(&record(None), &latest.iter().map(|job| record(Some(job))).collect::<Vec<_>>())
-    };
+    /// > id = submitJob("total", "adds up", sum, 1..10); getRecentJobs(1).jobId
+    /// ["total"]
+    "getRecentJobs([n: integer]) -> table", Volatile, recent_jobs;
     /// Stops jobs at their next loop iteration or sleep. An unknown id is ignored.
-    "cancelJob(jobId)", Effect, |call| {
-        call.strings(0)?.iter().filter_map(|id| find(call, id).ok()).for_each(|job| job.cancel());
-        Ok(Value::Nothing)
-    };
+    /// > id = submitJob("nap", "waits", sleep, 60000); cancelJob(id); sleep(10)
+    /// > isValid(getJobStatus(id).endTime[0])
+    /// true
+    "cancelJob(jobId: strings) -> nothing", Effect, cancel;
 }
 
-fn submit(call: &mut Call, function: usize) -> Result<Value> {
-    let (id, description, args) =
-        (call.string(0)?, call.string(1)?, call.args[function + 1..].to_vec());
-    let function = call.function(function)?;
+fn job_return(call: &mut Call) -> Result<Value> {
+    let job = find(call, &call.string(0)?)?;
+    if call.flag("blocking")? {
+        job.wait(call.host)?;
+    }
+    job.result().unwrap_or_else(|| {
+        bail!("the job '{}' has not finished: pass blocking=true to wait for it", job.id)
+    })
+}
+
+fn job_status(call: &mut Call) -> Result<Value> {
+    table(&record(None), &[record(Some(&*find(call, &call.string(0)?)?))])
+}
+
+fn recent_jobs(call: &mut Call) -> Result<Value> {
+    let latest = Streams::of(call.host)
+        .jobs
+        .latest(call.optional("n", Call::positive)?.unwrap_or(usize::MAX));
+    table(&record(None), &latest.iter().map(|job| record(Some(job))).collect::<Vec<_>>())
+}
+
+fn sleep(call: &mut Call) -> Result<Value> {
+    let millis @ 0.0.. = call.float("n")? else { return Err(call.wrong("n", "zero or more")) };
+    let nanos = (millis * NANOS_PER_MILLI as f64) as i64;
+    let deadline = call.runtime().clock.utc_nanos().saturating_add(nanos);
+    scheduler::sleep_until(call.host, deadline)?;
+    Ok(Value::Nothing)
+}
+
+fn submit(call: &mut Call) -> Result<Value> {
+    let (id, description) = (call.string("jobId")?, call.string("jobDesc")?);
+    let (function, args) = (call.function("jobDef")?, call.args[call.position("args")..].to_vec());
     Ok(jobs::submit(call.host, &id, description, function, args)?.into())
+}
+
+fn cancel(call: &mut Call) -> Result<Value> {
+    for id in call.strings(0)? {
+        if let Ok(job) = find(call, &id) {
+            job.cancel();
+        }
+    }
+    Ok(Value::Nothing)
 }
 
 fn find(call: &Call, id: &str) -> Result<Arc<Job>> {

@@ -1,4 +1,5 @@
-//! What this node is, who is connected to it, and what they are running. Clients ask when they connect.
+//! What this node is, who is connected to it, and what they are running. Clients ask when they
+//! connect.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -17,78 +18,135 @@ const SINGLE_NODE: i32 = 3;
 
 builtins! {
     /// On a server, logs in as `admin`, the one account. Elsewhere it has no effect.
-    "login(userId, password, [enableEncryption=false])", Effect, |call| {
-        let (user, password, clients) = (call.string(0)?, call.string(1)?, clients(call));
-        if call.optional(2, Call::bool)?.unwrap_or(false) && clients.listener.get().is_some() {
-            unsupported!("an encrypted login is not supported");
-        }
-        clients.log_in(Client::current().as_deref(), &user, &password).map(|()| Value::Nothing)
-    };
-    /// On a server, logs this session out, or unless `sessionOnly`, every session. Elsewhere it has no effect.
-    "logout([userId], [sessionOnly=true])", Effect, |call| {
-        let (user, clients) = (call.optional(0, Call::string)?, clients(call));
-        if clients.listener.get().is_some() && user.is_some_and(|user| !["", ADMIN].contains(&&*user)) {
-            return Err(call.wrong(0, "admin, the one account"));
-        }
-        let leaving = if call.optional(1, Call::bool)?.unwrap_or(true) { Vec::from_iter(Client::current()) } else { clients.all() };
-        leaving.iter().for_each(|client| client.log_out());
-        Ok(Value::Nothing)
-    };
+    /// > login("admin", "any password"); getCurrentSessionAndUser()[1]
+    /// admin
+    "login(userId: string, password: string, [enableEncryption: bool = false]) -> nothing", Effect,
+        login;
+    /// On a server, logs this session out, or unless `sessionOnly`, every session. Elsewhere it has
+    /// no effect.
+    /// > logout(); getCurrentSessionAndUser()[1]
+    /// admin
+    "logout([userId: string], [sessionOnly: bool = true]) -> nothing", Effect, logout;
     /// Whether clients must log in before they run anything.
-    "isClientAuth()", Volatile, |call| Ok(clients(call).requires_login().into());
-    /// The session's id, its user, and its client's address and port. Without a client they are 0, `admin` and nulls.
-    "getCurrentSessionAndUser()", Volatile, |_| Ok(Value::tuple(match Client::current() {
+    /// > isClientAuth()
+    /// false
+    "isClientAuth() -> BOOL", Volatile, |call| Ok(clients(call).requires_login().into());
+    /// The session's id, its user, and its client's address and port. Without a client they are 0,
+    /// `admin` and nulls.
+    /// > getCurrentSessionAndUser()
+    /// (0,"admin",,)
+    "getCurrentSessionAndUser() -> tuple", Volatile, session_and_user;
+    /// A table of the requests that clients are running.
+    /// > size(getConsoleJobs())
+    /// 0
+    "getConsoleJobs() -> table", Volatile, console_jobs;
+    /// Stops clients' requests at their next loop iteration, call or sleep. An unknown id is
+    /// ignored.
+    /// > cancelConsoleJob(getConsoleJobs().rootJobId); size(getConsoleJobs())
+    /// 0
+    "cancelConsoleJob(rootJobId) -> nothing", Effect, cancel_console_jobs;
+    /// 3, which stands for a single node.
+    /// > getNodeType()
+    /// 3
+    "getNodeType() -> INT", General, |_| Ok(SINGLE_NODE.into());
+    /// The name of this node, which is its own controller.
+    /// > getNodeAlias() == getControllerAlias()
+    /// true
+    "getNodeAlias() -> STRING", General, |_| Ok(NODE_ALIAS.into()), aliases = "getControllerAlias";
+    /// True, since a node takes no request until it is ready.
+    /// > isNodeInitialized()
+    /// true
+    "isNodeInitialized() -> BOOL", General, |_| Ok(true.into());
+    /// A table with one row, for this node: its address if it serves, its connections, jobs and
+    /// memory.
+    /// > getClusterPerf().mode
+    /// [3]
+    "getClusterPerf([includeMaster = false]) -> table", Volatile, performance;
+    /// A dictionary with the `count` of distinct SYMBOL values that the process has met, the
+    /// `bytes` that they take, which are never freed, and the `limit` on those bytes.
+    /// > stat = vaquita::symbolStat(); stat.bytes <= stat.limit
+    /// true
+    "vaquita::symbolStat() -> dictionary", Volatile, symbol_statistics;
+    /// An empty vector, since there are no catalogs.
+    /// > size(getAllCatalogs())
+    /// 0
+    "getAllCatalogs() -> STRING", General, |_| Ok(Column::empty(Type::String).into());
+    /// A dictionary which says that vaquita is free software, with the latest `expiration` that
+    /// clients can show.
+    /// > license().expiration
+    /// 9999.12.31
+    "license([fileName], [pubKeyFile], [read = false]) -> dictionary", General, license;
+}
+
+fn login(call: &mut Call) -> Result<Value> {
+    let (user, password, clients) = (call.string(0)?, call.string(1)?, clients(call));
+    if call.flag("enableEncryption")? && clients.listener.get().is_some() {
+        unsupported!("an encrypted login is not supported");
+    }
+    clients.log_in(Client::current().as_deref(), &user, &password).map(|()| Value::Nothing)
+}
+
+fn session_and_user(_: &mut Call) -> Result<Value> {
+    Ok(Value::tuple(match Client::current() {
         Some(client) => {
             let (ip, port) = (client.peer.ip().to_string(), i32::from(client.peer.port()));
             vec![client.session.into(), client.user().into(), ip.into(), port.into()]
         }
         None => vec![0_i64.into(), ADMIN.into(), "".into(), Scalar::null(Type::Int).into()],
-    }));
-    /// A table of the requests that clients are running.
-    "getConsoleJobs()", Volatile, |call| {
-        let running = |client: &Arc<Client>| Some(console_job(Some((client, &client.work()?))));
-        table(&console_job(None), &clients(call).all().iter().filter_map(running).collect::<Vec<_>>())
-    };
-    /// Stops clients' requests at their next loop iteration, call or sleep. An unknown id is ignored.
-    "cancelConsoleJob(rootJobId)", Effect, |call| {
-        let ids = call.column(0)?.cast(Type::Uuid).map_err(|_| call.wrong(0, "one or more ids from getConsoleJobs"))?;
-        for client in clients(call).all() {
-            client.cancel(|work| ids.scalars().any(|id| id == job_id(work)));
-        }
-        Ok(Value::Nothing)
-    };
-    /// 3, which stands for a single node.
-    "getNodeType()", General, |_| Ok(SINGLE_NODE.into());
-    /// The name of this node, which is its own controller.
-    "getNodeAlias()", General, |_| Ok(NODE_ALIAS.into()), aliases = "getControllerAlias";
-    /// True, since a node takes no request until it is ready.
-    "isNodeInitialized()", General, |_| Ok(true.into());
-    /// A table with one row, for this node: its address if it serves, its connections, jobs and memory.
-    "getClusterPerf([includeMaster=false])", Volatile, performance;
-    /// A dictionary with the `count` of distinct SYMBOL values that the process has met, the `bytes` that they take,
-    /// which are never freed, and the `limit` on those bytes.
-    "vaquita::symbolStat()", Volatile, |_| {
-        let figures = [("count", symbols::count() - 1), ("bytes", symbols::bytes()), ("limit", symbols::limit())];
-        Ok(Dict::record(figures.map(|(name, figure)| (name, (figure as i64).into()))).into())
-    };
-    /// An empty vector, since there are no catalogs.
-    "getAllCatalogs()", General, |_| Ok(Column::empty(Type::String).into());
-    /// A dictionary which says that vaquita is free software, with the latest `expiration` that clients can show.
-    "license([fileName], [pubKeyFile], [read=false])", General, |call| {
-        /// 9999.12.31
-        const NEVER: i64 = 2_932_896;
-        (0..2).try_for_each(|index| call.unsupported(index))?;
-        Ok(Dict::record([
-            ("authorization", env!("CARGO_PKG_LICENSE").into()),
-            ("licenseType", 0.into()),
-            ("clientName", "anyone".into()),
-            ("bindCPU", false.into()),
-            ("expiration", Scalar::Int(Type::Date, NEVER).into()),
-            ("maxNodes", 1.into()),
-            ("version", "".into()),
-            ("modules", (-1_i64).into()),
-        ]).into())
-    };
+    }))
+}
+
+fn console_jobs(call: &mut Call) -> Result<Value> {
+    let running = |client: &Arc<Client>| Some(console_job(Some((client, &client.work()?))));
+    table(&console_job(None), &clients(call).all().iter().filter_map(running).collect::<Vec<_>>())
+}
+
+fn cancel_console_jobs(call: &mut Call) -> Result<Value> {
+    let ids = call
+        .column(0)?
+        .cast(Type::Uuid)
+        .map_err(|_| call.wrong(0, "one or more ids from getConsoleJobs"))?;
+    for client in clients(call).all() {
+        client.cancel(|work| ids.scalars().any(|id| id == job_id(work)));
+    }
+    Ok(Value::Nothing)
+}
+
+fn symbol_statistics(_: &mut Call) -> Result<Value> {
+    let figures =
+        [("count", symbols::count() - 1), ("bytes", symbols::bytes()), ("limit", symbols::limit())];
+    Ok(Dict::record(figures.map(|(name, figure)| (name, (figure as i64).into()))).into())
+}
+
+fn license(call: &mut Call) -> Result<Value> {
+    /// 9999.12.31
+    const NEVER: i64 = 2_932_896;
+    call.unsupported("fileName")?;
+    call.unsupported("pubKeyFile")?;
+    Ok(Dict::record([
+        ("authorization", env!("CARGO_PKG_LICENSE").into()),
+        ("licenseType", 0.into()),
+        ("clientName", "anyone".into()),
+        ("bindCPU", false.into()),
+        ("expiration", Scalar::Int(Type::Date, NEVER).into()),
+        ("maxNodes", 1.into()),
+        ("version", "".into()),
+        ("modules", (-1_i64).into()),
+    ])
+    .into())
+}
+
+fn logout(call: &mut Call) -> Result<Value> {
+    let (user, clients) = (call.optional("userId", Call::string)?, clients(call));
+    if clients.listener.get().is_some() && user.is_some_and(|user| !["", ADMIN].contains(&&*user)) {
+        return Err(call.wrong("userId", "admin, the one account"));
+    }
+    let leaving =
+        if call.flag("sessionOnly")? { Vec::from_iter(Client::current()) } else { clients.all() };
+    for client in leaving {
+        client.log_out();
+    }
+    Ok(Value::Nothing)
 }
 
 fn clients(call: &Call) -> Arc<Clients> {

@@ -11,13 +11,23 @@ use crate::stream::replay::{Pace, Replay, Track};
 use crate::value::{Table, Value};
 
 builtins! {
-    /// Appends the rows of tables or data sources to other tables in time order: one to one, a tuple to a tuple, a tuple
-    /// to one, or a dictionary to one merged stream for `streamFilter`. `replayRate` is rows a second, or without
-    /// `absoluteRate` how many times faster than the data; left out, it is full speed. `parallelLevel` has no effect.
-    "replay(inputTables, outputTables, [dateColumn], [timeColumn], [replayRate], [absoluteRate=true], [parallelLevel=1], [sortColumns], [preciseRate=false])", Effect, replay;
+    /// Appends the rows of tables or data sources to other tables in time order: one to one, a
+    /// tuple to a tuple, a tuple to one, or a dictionary to one merged stream for `streamFilter`.
+    /// `replayRate` is rows a second, or without `absoluteRate` how many times faster than the
+    /// data; left out, it is full speed. `parallelLevel` has no effect.
+    /// > a = table(09:30:00 + 0 2 as time, 1 3 as qty); b = table([09:30:01] as time, [2] as qty)
+    /// > out = table(1:0, `time`qty, [SECOND, INT]); replay([a, b], out, `time, `time); out.qty
+    /// [1,2,3]
+    "replay(inputTables, outputTables, [dateColumn], [timeColumn], [replayRate: integer], \
+        [absoluteRate = true], [parallelLevel = 1], [sortColumns: strings], \
+        [preciseRate = false]) -> nothing", Effect, replay;
     /// Splits a query into data sources for `replay`: one for each value of `dateColumn`, or with
     /// `timeRepartitionSchema` one for each part of each day.
-    "replayDS(sqlObj, [dateColumn], [timeColumn], [timeRepartitionSchema])", Volatile, replay_sources;
+    /// > t = table(2024.03.01 + 0 0 1 as day, 3 1 4 as qty)
+    /// > size(replayDS(<select * from t>, `day))
+    /// 2
+    "replayDS(sqlObj: code, [dateColumn: string], [timeColumn], [timeRepartitionSchema]) -> tuple",
+        Volatile, replay_sources;
 }
 
 fn output(call: &Call, value: &Value) -> Result<Table> {
@@ -53,15 +63,18 @@ fn replay(call: &mut Call) -> Result<Value> {
         bail!("outputTables must be one table, or one for each of a tuple of inputs");
     }
     let track = |(position, (label, input)): (usize, (Option<Scalar>, Value))| {
-        let name = |index: usize| match (call.arg(index), &label) {
+        let name = |parameter: &str| match (call.arg(parameter), &label) {
             (Value::Dict(names), Some(label)) => {
                 names.read().entries.get(label).and_then(Value::as_str).map(str::to_owned)
             }
             (Value::Vector(names), _) => Some(names.get(position).to_string()),
             (name, _) => name.as_str().map(str::to_owned),
         };
-        let mut time_names: Vec<String> =
-            [name(2), name(3)].into_iter().flatten().filter(|name| !name.is_empty()).collect();
+        let mut time_names: Vec<String> = [name("dateColumn"), name("timeColumn")]
+            .into_iter()
+            .flatten()
+            .filter(|name| !name.is_empty())
+            .collect();
         time_names.dedup();
         Track {
             parts: input.items().into(),
@@ -72,13 +85,13 @@ fn replay(call: &mut Call) -> Result<Value> {
     };
     let tracks: Vec<Track> = inputs.into_iter().enumerate().map(track).collect();
     let pace = match call
-        .optional(4, Call::int)?
+        .optional("replayRate", Call::int)?
         .and_then(|rate| usize::try_from(rate).ok())
         .filter(|&rate| rate > 0)
     {
         None => Pace::FullSpeed,
-        Some(rate) if call.optional(8, Call::bool)?.unwrap_or(false) => Pace::Exact(rate),
-        Some(rate) if call.optional(5, Call::bool)?.unwrap_or(true) => Pace::RowsPerSecond(rate),
+        Some(rate) if call.flag("preciseRate")? => Pace::Exact(rate),
+        Some(rate) if call.flag("absoluteRate")? => Pace::RowsPerSecond(rate),
         Some(rate) => Pace::Faster(rate),
     };
     let needs_times = matches!(pace, Pace::Exact(_) | Pace::Faster(_))
@@ -86,7 +99,7 @@ fn replay(call: &mut Call) -> Result<Value> {
     if needs_times && tracks.iter().any(|track| track.time_names.is_empty()) {
         bail!("this kind of replay needs dateColumn or timeColumn for every input");
     }
-    let tie_breaks = call.optional(7, Call::strings)?.unwrap_or_default();
+    let tie_breaks = call.optional("sortColumns", Call::strings)?.unwrap_or_default();
     Replay { tracks, outputs, pace, tie_breaks }.run(call.host).map(|()| Value::Nothing)
 }
 
@@ -107,13 +120,13 @@ fn replay_sources(call: &mut Call) -> Result<Value> {
     };
     let (source, label) = (call.host.evaluate(table)?, table.label().cloned());
     let Value::Table(schema) = &source else { bail!("the query must read one table") };
-    let date =
-        call.optional(1, Call::string)?.unwrap_or_else(|| schema.schema().names()[0].clone());
+    let date = call
+        .optional("dateColumn", Call::string)?
+        .unwrap_or_else(|| schema.schema().names()[0].clone());
     (*table, *alias) = (Expr::constant(source.clone()), alias.take().or(label));
-    select
-        .filters
-        .iter_mut()
-        .for_each(|filter| sql::freeze_variables(call.host, filter, &schema.schema()));
+    for filter in &mut select.filters {
+        sql::freeze_variables(call.host, filter, &schema.schema());
+    }
     let builtin = |intrinsic, args| Expr::call(call.host.intrinsic(intrinsic), args);
     let is_instant = schema.schema().column(&date)?.ty().has_date()
         && schema.schema().column(&date)?.ty().has_time();
@@ -123,10 +136,13 @@ fn replay_sources(call: &mut Call) -> Result<Value> {
         Expr::name(&date)
     };
     let mut spans = vec![Vec::new()];
-    if let Some(cuts) = call.optional(3, Call::column)? {
+    if let Some(cuts) = call.optional("timeRepartitionSchema", Call::column)? {
         let time = builtin(
             Intrinsic::Cast,
-            vec![Expr::name(&call.string(2)?), Expr::constant(cuts.column_type().code())],
+            vec![
+                Expr::name(&call.string("timeColumn")?),
+                Expr::constant(cuts.column_type().code()),
+            ],
         );
         spans.resize(cuts.len() + 1, Vec::new());
         for (span, cut) in cuts.scalars().enumerate() {

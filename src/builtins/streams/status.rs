@@ -13,11 +13,20 @@ use crate::stream::subscription::{MAX_CLIENT_BACKLOG, Subscription, node_address
 use crate::value::{Dict, TableProvider, Value};
 
 builtins! {
-    /// A dictionary with a table for each kind of engine. Beside the documented columns, `inputRows`, `outputRows`,
-    /// `lateRows` and `discardedRows` count what went in, came out, came out of time order, and was dropped by rule.
-    "getStreamEngineStat()", Volatile, engine_status, aliases = "getAggregatorStat";
-    /// A dictionary of tables about subscriptions, or the one table named. `subWorkers` has each handler's counts and last error.
-    "getStreamingStat([stat])", Volatile, streaming_status;
+    /// A dictionary with a table for each kind of engine. Beside the documented columns,
+    /// `inputRows`, `outputRows`, `lateRows` and `discardedRows` count what went in, came out, came
+    /// out of time order, and was dropped by rule.
+    /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out)
+    /// > e.append!(trades); getStreamEngineStat().ReactiveStreamEngine.inputRows
+    /// [3]
+    "getStreamEngineStat() -> dictionary", Volatile, engine_status, aliases = "getAggregatorStat";
+    /// A dictionary of tables about subscriptions, or the one table named. `subWorkers` has each
+    /// handler's counts and last error.
+    /// > share streamTable(3 1 as qty) as trades; subscribeTable(, `trades, `log, 0, size); sleep(10)
+    /// > getStreamingStat().subWorkers.processedMsgCount
+    /// [2]
+    "getStreamingStat([stat: strings]) -> any", Volatile, streaming_status;
 }
 
 pub type Record = Vec<(&'static str, Scalar)>;
@@ -168,13 +177,12 @@ fn streaming_status(call: &mut Call) -> Result<Value> {
         ("persistWorkers", table(&queue("workerId"), &[])?),
         ("subWorkers", table(&worker("", None), &workers)?),
     ];
-    if let Some(names) = call.optional(0, Call::strings)? {
+    if let Some(names) = call.optional("stat", Call::strings)? {
         all.retain(|(name, _)| names.iter().any(|wanted| wanted == name));
         match &all[..] {
             _ if all.len() < names.len() => {
-                return Err(
-                    call.wrong(0, "pubConns, subConns, pubTables, persistWorkers or subWorkers")
-                );
+                return Err(call
+                    .wrong("stat", "pubConns, subConns, pubTables, persistWorkers or subWorkers"));
             }
             [(_, only)] => return Ok(only.clone()),
             _ => {}

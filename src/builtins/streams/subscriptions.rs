@@ -16,91 +16,151 @@ use crate::stream::{StreamTable, Streams};
 use crate::value::{TableProvider, Value};
 
 builtins! {
-    /// Sends the rows of a shared stream table, once each and in order, to a function, a table or an engine. `offset` is
-    /// the first row, -1 for new rows only, -2 to go on from where `persistOffset` left off, or -3 for the oldest row
-    /// still kept. With a `batchSize`, rows wait until there are that many or `throttle`
-    /// seconds have passed. `hash`, `reconnect`, `userId` and `password` have no effect.
-    "subscribeTable([server], [tableName], [actionName], [offset=-1], [handler], [msgAsTable=false], [batchSize=0], [throttle=1], [hash=-1], [reconnect=false], [filter], [persistOffset=false], [timeTrigger=false], [handlerNeedMsgId=false], [raftGroup], [userId], [password], [udpMulticast=false])", Effect, subscribe,
+    /// Sends the rows of a shared stream table, once each and in order, to a function, a table or
+    /// an engine. `offset` is the first row, -1 for new rows only, -2 to go on from where
+    /// `persistOffset` left off, or -3 for the oldest row still kept. With a `batchSize`, rows wait
+    /// until there are that many or `throttle` seconds have passed. `hash`, `reconnect`, `userId`
+    /// and `password` have no effect.
+    /// > share streamTable(3 1 as qty) as trades; seen = table(1:0, [`qty], [INT])
+    /// > subscribeTable(, `trades, `keep, 0, seen); trades.tableInsert(4); sleep(10); seen.qty
+    /// [3,1,4]
+    "subscribeTable([server], [tableName: string], [actionName: string], [offset: integer = -1], \
+        [handler: function|table], [msgAsTable: bool = false], [batchSize: integer = 0], \
+        [throttle: number = 1], [hash = -1], [reconnect = false], [filter], \
+        [persistOffset: bool = false], [timeTrigger: bool = false], \
+        [handlerNeedMsgId: bool = false], [raftGroup: integer], [userId], [password], \
+        [udpMulticast: bool = false]) -> STRING", Effect, subscribe,
         intrinsic = Intrinsic::SubscribeTable;
     /// Ends a subscription. Rows that it was holding back are not delivered.
-    "unsubscribeTable([server], [tableName], [actionName], [removeOffset=true], [raftGroup])", Effect, |call| {
-        let (table, action) = names(call)?;
-        let removes_offset = call.optional(3, Call::bool)?.unwrap_or(true);
-        if subscription::unsubscribe(call.host, &table, &action).is_some() && removes_offset {
-            stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action))?;
-        }
-        Ok(Value::Nothing)
-    };
+    /// > share streamTable(3 1 as qty) as trades; seen = table(1:0, [`qty], [INT])
+    /// > subscribeTable(, `trades, `keep, 0, seen); sleep(10); unsubscribeTable(, `trades, `keep)
+    /// > trades.tableInsert(4); sleep(10); seen.qty
+    /// [3,1]
+    "unsubscribeTable([server], [tableName: string], [actionName: string], \
+        [removeOffset: bool = true], [raftGroup]) -> nothing", Effect, unsubscribe;
     /// Whether a table has a subscription with this action name.
-    "existsSubscriptionTopic([server], [tableName], [actionName])", Volatile, |call| {
-        let (table, action) = names(call)?;
-        Ok(Streams::of(call.host).subscriptions.lock().contains_key(&subscription::topic(&table, &action)).into())
-    }, aliases = "existSubscriptionTopic";
+    /// > share streamTable(3 1 as qty) as trades; subscribeTable(, `trades, `log, -1, print)
+    /// > existsSubscriptionTopic(, `trades, `log)
+    /// true
+    "existsSubscriptionTopic([server], [tableName: string], [actionName: string]) -> BOOL",
+        Volatile, exists, aliases = "existSubscriptionTopic";
     /// The topic that a subscription has or would have, and the names of the table's columns.
-    "getSubscriptionTopic(tableName, [actionName])", Volatile, |call| {
-        let topic = subscription::topic(&call.string(0)?, &call.optional(1, Call::string)?.unwrap_or_default());
-        Ok(Value::tuple(vec![topic.into(), Value::strings(shared_stream(call, 0)?.schema().names())?]))
-    };
+    /// > share streamTable(3 1 as qty) as trades; getSubscriptionTopic(`trades, `log)[1]
+    /// ["qty"]
+    "getSubscriptionTopic(tableName: string, [actionName: string]) -> tuple", Volatile,
+        topic_and_columns;
     /// Ends the subscription of the client at an address that `getStreamingStat().pubTables` shows.
-    "stopPublishTable(subscriberHost, subscriberPort, tableName, [actionName])", Effect, |call| {
-        let (host, port, streams) = (call.string(0)?, call.int(1)?, Streams::of(call.host));
-        let topic = subscription::topic(&call.string(2)?, &call.optional(3, Call::string)?.unwrap_or_default());
-        let is_there = |client: SocketAddr| host.parse() == Ok(client.ip()) && port == i64::from(client.port());
-        let is_meant = |each: &&Arc<Subscription>| each.client().is_some_and(is_there) && each.topic() == topic;
-        let found = streams.subscriptions.lock().values().find(is_meant).cloned();
-        let Some(found) = found else { bail!("no client at {host}:{port} subscribes to {topic}") };
-        found.end(&streams);
-        Ok(Value::Nothing)
-    };
+    /// > share streamTable(3 1 as qty) as trades
+    /// > try { stopPublishTable("127.0.0.1", 9000, `trades) } catch (ex) { print("no such client") }
+    /// no such client
+    "stopPublishTable(subscriberHost: string, subscriberPort: integer, tableName: string, \
+        [actionName: string]) -> nothing", Effect, stop_publishing;
     /// The offset of the last row that a subscription with `persistOffset` has handled, or -1.
-    "getTopicProcessedOffset(topic)", Volatile, |call| {
-        let (table, action) = topic_names(call)?;
-        Ok(SavedOffset::read(call.host, &table, &action)?.map_or(-1, |offset| offset as i64).into())
-    };
+    /// > share streamTable(3 1 as qty) as trades
+    /// > topic = subscribeTable(, `trades, `log, 0, size, persistOffset=true); sleep(10)
+    /// > getTopicProcessedOffset(topic)
+    /// 1
+    "getTopicProcessedOffset(topic: string) -> LONG", Volatile, processed_offset;
     /// Deletes the offset that `persistOffset` has saved for a topic.
-    "removeTopicOffset(topic)", Effect, |call| {
-        let (table, action) = topic_names(call)?;
-        stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action)).map(|_| Value::Nothing)
-    };
+    /// > share streamTable(3 1 as qty) as trades
+    /// > topic = subscribeTable(, `trades, `log, 0, size, persistOffset=true); sleep(10)
+    /// > unsubscribeTable(, `trades, `log, false); removeTopicOffset(topic)
+    /// > getTopicProcessedOffset(topic)
+    /// -1
+    "removeTopicOffset(topic: string) -> nothing", Effect, remove_offset;
+}
+
+fn unsubscribe(call: &mut Call) -> Result<Value> {
+    let (table, action) = names(call)?;
+    let removes_offset = call.flag("removeOffset")?;
+    if subscription::unsubscribe(call.host, &table, &action).is_some() && removes_offset {
+        stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action))?;
+    }
+    Ok(Value::Nothing)
+}
+
+fn exists(call: &mut Call) -> Result<Value> {
+    let (table, action) = names(call)?;
+    Ok(Streams::of(call.host)
+        .subscriptions
+        .lock()
+        .contains_key(&subscription::topic(&table, &action))
+        .into())
+}
+
+fn topic_and_columns(call: &mut Call) -> Result<Value> {
+    let topic = subscription::topic(
+        &call.string("server")?,
+        &call.optional("tableName", Call::string)?.unwrap_or_default(),
+    );
+    Ok(Value::tuple(vec![topic.into(), Value::strings(shared_stream(call, 0)?.schema().names())?]))
+}
+
+fn stop_publishing(call: &mut Call) -> Result<Value> {
+    let (host, port, streams) =
+        (call.string("server")?, call.int("tableName")?, Streams::of(call.host));
+    let topic = subscription::topic(
+        &call.string("actionName")?,
+        &call.optional("removeOffset", Call::string)?.unwrap_or_default(),
+    );
+    let is_there =
+        |client: SocketAddr| host.parse() == Ok(client.ip()) && port == i64::from(client.port());
+    let is_meant =
+        |each: &&Arc<Subscription>| each.client().is_some_and(is_there) && each.topic() == topic;
+    let found = streams.subscriptions.lock().values().find(is_meant).cloned();
+    let Some(found) = found else { bail!("no client at {host}:{port} subscribes to {topic}") };
+    found.end(&streams);
+    Ok(Value::Nothing)
+}
+
+fn processed_offset(call: &mut Call) -> Result<Value> {
+    let (table, action) = topic_names(call)?;
+    Ok(SavedOffset::read(call.host, &table, &action)?.map_or(-1, |offset| offset as i64).into())
+}
+
+fn remove_offset(call: &mut Call) -> Result<Value> {
+    let (table, action) = topic_names(call)?;
+    stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action))
+        .map(|_| Value::Nothing)
 }
 
 fn topic_names(call: &Call) -> Result<(String, String)> {
-    let topic = call.string(0)?;
+    let topic = call.string("server")?;
     let mut names = topic.splitn(3, '/').skip(1).map(str::to_owned);
     Ok((names.next().unwrap_or_default(), names.next().unwrap_or_default()))
 }
 
 /// The table and action names, which follow a `server` that must be this one.
 fn names(call: &Call) -> Result<(String, String)> {
-    if call.has(0) && !matches!(call.arg(0).as_str(), Some("" | subscription::NODE_ALIAS)) {
+    if call.has("server")
+        && !matches!(call.arg("server").as_str(), Some("" | subscription::NODE_ALIAS))
+    {
         unsupported!(
             "the argument server is not supported: vaquita is one node, so leave it empty"
         );
     }
-    Ok((call.string(1)?, call.optional(2, Call::string)?.unwrap_or_default()))
+    Ok((call.string("tableName")?, call.optional("actionName", Call::string)?.unwrap_or_default()))
 }
 
 fn subscribe(call: &mut Call) -> Result<Value> {
     let ((table_name, action), table) = (names(call)?, shared_stream(call, 1)?);
-    if call.optional(14, Call::int)?.is_some_and(|group| group >= 0) {
-        call.unsupported(14)?;
+    if call.optional("raftGroup", Call::int)?.is_some_and(|group| group >= 0) {
+        call.unsupported("raftGroup")?;
     }
-    if call.optional(17, Call::bool)?.unwrap_or(false) {
-        call.unsupported(17)?;
+    if call.flag("udpMulticast")? {
+        call.unsupported("udpMulticast")?;
     }
-    let saves_offset = call.optional(11, Call::bool)?.unwrap_or(false);
-    let offset = match call.optional(3, Call::int)? {
+    let saves_offset = call.flag("persistOffset")?;
+    let offset = match call.optional("offset", Call::int)? {
         Some(-2) if saves_offset => SavedOffset::read(call.host, &table_name, &action)?
             .map_or(table.end(), |last| (last + 1).clamp(table.start(), table.end())),
-        _ => first_row(call, 3, &table)?,
+        _ => first_row(call, call.position("offset"), &table)?,
     };
-    let (batch_size, time_trigger) = (
-        call.optional(6, Call::int)?.unwrap_or(0).max(0) as u64,
-        call.optional(12, Call::bool)?.unwrap_or(false),
-    );
-    let throttle = call.optional(7, Call::float)?.unwrap_or(1.0);
+    let (batch_size, time_trigger) =
+        (call.int("batchSize")?.max(0) as u64, call.flag("timeTrigger")?);
+    let throttle = call.float("throttle")?;
     if throttle.is_nan() || throttle < 0.0 {
-        return Err(call.wrong(7, "a number of seconds that is not negative"));
+        return Err(call.wrong("throttle", "a number of seconds that is not negative"));
     }
     let options = Options {
         saved_offset: saves_offset
@@ -110,14 +170,18 @@ fn subscribe(call: &mut Call) -> Result<Value> {
         table_name,
         action,
         handler: handler(call, &table.schema())?,
-        filter: filter(call, 10, &table)?,
-        as_table: call.optional(5, Call::bool)?.unwrap_or(false),
+        filter: filter(call, call.position("filter"), &table)?,
+        as_table: call.flag("msgAsTable")?,
         batch_size,
         // A timer of no length would never let the clock move.
         throttle_nanos: (throttle.max(0.001) * NANOS_PER_SECOND as f64) as i64,
         time_trigger,
-        needs_id: call.optional(13, Call::bool)?.unwrap_or(false),
-        span: call.written.get(4).map(|handler| handler.span.clone()).unwrap_or_default(),
+        needs_id: call.flag("handlerNeedMsgId")?,
+        span: call
+            .written
+            .get(call.position("handler"))
+            .map(|handler| handler.span.clone())
+            .unwrap_or_default(),
     };
     Ok(subscription::subscribe(call.host, table, offset, options)?.topic().into())
 }
@@ -139,7 +203,8 @@ fn first_row(call: &Call, index: usize, table: &StreamTable) -> Result<u64> {
     }
 }
 
-/// Subscribes for a client. The arguments from `first` on are a table's name, an action, an offset and a filter.
+/// Subscribes for a client. The arguments from `first` on are a table's name, an action, an offset
+/// and a filter.
 pub fn subscribe_client(
     call: &mut Call,
     first: usize,
@@ -164,7 +229,7 @@ pub fn subscribe_client(
 }
 
 fn handler(call: &Call, schema: &Frame) -> Result<Handler> {
-    match call.arg(4) {
+    match call.arg("handler") {
         Value::Function(function) => Ok(Handler::Function(function.clone())),
         Value::Table(table) if matches!(Handle::behind(table), Some((_, None))) => {
             bail!(
@@ -175,11 +240,12 @@ fn handler(call: &Call, schema: &Frame) -> Result<Handler> {
             Ok(_) => Ok(Handler::Table(table.clone())),
             Err(cause) => bail!("the handler cannot take the rows of this table: {cause}"),
         },
-        _ => Err(call.wrong(4, "a function, a table or an engine")),
+        _ => Err(call.wrong("handler", "a function, a table or an engine")),
     }
 }
 
-/// A function, its name or text; or for the filter column a vector of values, a range, or (buckets, bucket or range).
+/// A function, its name or text; or for the filter column a vector of values, a range, or (buckets,
+/// bucket or range).
 pub fn filter(call: &mut Call, index: usize, table: &StreamTable) -> Result<Option<Filter>> {
     let wanted = call.arg(index).clone();
     let (position, schema) = match (&wanted, table.filter_column()) {

@@ -1,8 +1,9 @@
 //! Making, sharing and dropping stream tables.
 
+use crate::column::Frame;
 use std::sync::Arc;
 
-use crate::builtins::tables::create::{frame_from, key_positions};
+use crate::builtins::tables::create::{frame_from, keyed_rows};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::io::stream_log;
@@ -11,57 +12,94 @@ use crate::value::{Table, Value};
 
 builtins! {
     /// As `table`, for a table that only grows and that, once shared, can be subscribed to.
-    "streamTable(X, [args...])", Volatile, |call| new_table(call, frame_from(call, 0)?, None);
+    /// > trades = streamTable(3 1 as qty); trades.tableInsert(4); trades.qty
+    /// [3,1,4]
+    "streamTable(X, [args...]) -> table", Volatile,
+        |call| new_table(call, frame_from(call, 0)?, None);
     /// A stream table that drops any row whose key it already has.
-    "keyedStreamTable(keyColumn, X, [args...])", Volatile, |call| keyed(call, false);
-    /// A stream table that drops a row whose key it already has, unless the row is later in `timeColumn`.
-    "latestKeyedStreamTable(keyColumns, timeColumn, X, [args...])", Volatile, |call| keyed(call, true);
-    /// Gives a table or an engine a name in every session and handler, replacing whatever had that name.
-    "share(table, sharedName, [database], [dbName], [partitionColumn], [readonly=false])", Effect, share;
-    /// Undefines a shared stream table, which must have no subscriptions, and deletes what it has on disk, even if it
-    /// has not been loaded. `force` has no effect.
-    "dropStreamTable(tableName, [force=false])", Effect, |call| {
-        let (name, shared) = (call.string(0)?, shared_stream(call, 0));
-        if let Ok(table) = &shared {
-            stream::check_unsubscribed(table, &name)?;
-            table.delete_from_disk()?;
-        }
-        let was_stored = !name.is_empty() && stream_log::remove(call.host, &stream_log::folder(call.host, &name))?;
-        match shared {
-            Ok(_) => stream::unshare(call.host, &name)?,
-            Err(unknown) if !was_stored => return Err(unknown),
-            Err(_) => {}
-        }
-        Ok(Value::Nothing)
-    };
+    /// > t = keyedStreamTable(`id, 1:0, `id`qty, [INT, INT]); t.tableInsert(1 2 1, 10 20 30); t.qty
+    /// [10,20]
+    "keyedStreamTable(keyColumn: strings, X, [args...]) -> table", Volatile, keyed;
+    /// A stream table that drops a row whose key it already has, unless the row is later in
+    /// `timeColumn`.
+    /// > t = latestKeyedStreamTable(`id, `time, 1:0, `id`time`qty, [INT, MINUTE, INT])
+    /// > t.tableInsert(1, 09:31m, 10); t.tableInsert(1, 09:30m, 20); t.tableInsert(1, 09:32m, 30)
+    /// > t.qty
+    /// [10,30]
+    "latestKeyedStreamTable(keyColumns: strings, timeColumn: strings, X, [args...]) -> table",
+        Volatile, keyed;
+    /// Gives a table or an engine a name in every session and handler, replacing whatever had that
+    /// name.
+    /// > share(table(3 1 4 as qty), `trades); defined(`trades, SHARED)
+    /// true
+    "share(table: table|dictionary, sharedName: string, [database], [dbName], [partitionColumn], \
+        [readonly: bool = false]) -> nothing", Effect, share;
+    /// Undefines a shared stream table, which must have no subscriptions, and deletes what it has
+    /// on disk, even if it has not been loaded. `force` has no effect.
+    /// > share streamTable(3 1 as qty) as trades; dropStreamTable(`trades); defined(`trades, SHARED)
+    /// false
+    "dropStreamTable(tableName: string, [force = false]) -> nothing", Effect, drop_table;
     /// Whether a stream table, shared or in a variable, has this name.
-    "existsStreamTable(tableName)", Volatile, |call| {
-        let is_local = matches!(call.host.session().variable(&call.string(0)?), Some(Value::Table(table)) if table.store::<StreamTable>().is_some());
-        Ok((is_local || shared_stream(call, 0).is_ok()).into())
-    };
+    /// > share streamTable(3 1 as qty) as trades; existsStreamTable(`trades)
+    /// true
+    "existsStreamTable(tableName: string) -> BOOL", Volatile, exists;
     /// Chooses the column that the `filter` of a subscription tests.
-    "setStreamTableFilterColumn(streamTable, columnName)", Effect, |call| {
-        stream_table(call, 0)?.set_filter_column(call.table(0)?.schema().find(&call.string(1)?)?);
-        Ok(Value::Nothing)
-    };
+    /// > share streamTable(3 1 as qty) as trades; seen = table(1:0, [`qty], [INT])
+    /// > setStreamTableFilterColumn(trades, `qty)
+    /// > subscribeTable(, `trades, `keep, 0, seen, filter=[1]); sleep(10); seen.qty
+    /// [1]
+    "setStreamTableFilterColumn(streamTable: table, columnName: string) -> nothing", Effect,
+        set_filter_column;
     /// The name of the column that subscriptions filter on, or an empty string.
-    "getStreamTableFilterColumn(streamTable)", Volatile, |call| {
-        let schema = call.table(0)?.schema();
-        Ok(stream_table(call, 0)?.filter_column().map_or("", |position| &schema.names()[position]).into())
-    };
+    /// > trades = streamTable(3 1 as qty); setStreamTableFilterColumn(trades, `qty)
+    /// > getStreamTableFilterColumn(trades)
+    /// qty
+    "getStreamTableFilterColumn(streamTable: table) -> STRING", Volatile, filter_column;
 }
 
-fn new_table(
-    call: &Call,
-    rows: crate::column::Frame,
-    duplicates: Option<Duplicates>,
-) -> Result<Value> {
+fn drop_table(call: &mut Call) -> Result<Value> {
+    let (name, shared) = (call.string(0)?, shared_stream(call, 0));
+    if let Ok(table) = &shared {
+        stream::check_unsubscribed(table, &name)?;
+        table.delete_from_disk()?;
+    }
+    let was_stored =
+        !name.is_empty() && stream_log::remove(call.host, &stream_log::folder(call.host, &name))?;
+    match shared {
+        Ok(_) => stream::unshare(call.host, &name)?,
+        Err(unknown) if !was_stored => return Err(unknown),
+        Err(_) => {}
+    }
+    Ok(Value::Nothing)
+}
+
+fn set_filter_column(call: &mut Call) -> Result<Value> {
+    stream_table(call, 0)?.set_filter_column(call.table(0)?.schema().find(&call.string(1)?)?);
+    Ok(Value::Nothing)
+}
+
+fn filter_column(call: &mut Call) -> Result<Value> {
+    let schema = call.table(0)?.schema();
+    Ok(stream_table(call, 0)?
+        .filter_column()
+        .map_or("", |position| &schema.names()[position])
+        .into())
+}
+
+fn new_table(call: &Call, rows: Frame, duplicates: Option<Duplicates>) -> Result<Value> {
     Ok(Table::new(Arc::new(StreamTable::new(call.host, rows, duplicates)?)).into())
 }
 
-fn keyed(call: &mut Call, has_time: bool) -> Result<Value> {
-    let rows = frame_from(call, 1 + usize::from(has_time))?;
-    let (keys, time) = key_positions(call, &rows, has_time)?;
+fn exists(call: &mut Call) -> Result<Value> {
+    let is_local = match call.host.session().variable(&call.string(0)?) {
+        Some(Value::Table(table)) => table.store::<StreamTable>().is_some(),
+        _ => false,
+    };
+    Ok((is_local || shared_stream(call, 0).is_ok()).into())
+}
+
+fn keyed(call: &mut Call) -> Result<Value> {
+    let (rows, keys, time) = keyed_rows(call)?;
     let duplicates = Duplicates::new(&rows, keys, time);
     new_table(call, rows, Some(duplicates))
 }
@@ -85,9 +123,11 @@ pub fn shared_stream(call: &Call, index: usize) -> Result<Arc<StreamTable>> {
 }
 
 fn share(call: &mut Call) -> Result<Value> {
-    (2..5).try_for_each(|index| call.unsupported(index))?;
-    if call.optional(5, Call::bool)?.unwrap_or(false) {
-        call.unsupported(5)?;
+    for name in ["database", "dbName", "partitionColumn"] {
+        call.unsupported(name)?;
+    }
+    if call.flag("readonly")? {
+        call.unsupported("readonly")?;
     }
     if !matches!(call.arg(0), Value::Table(_) | Value::Dict(_)) {
         return Err(call.wrong(0, "a table or an engine"));

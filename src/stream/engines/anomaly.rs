@@ -1,7 +1,7 @@
 //! The anomaly detection engine: outputs a row whenever one of its conditions holds.
 //!
-//! A condition on columns is tested on each row, and one on aggregates on each window. One that has both is tested on
-//! each row, with the aggregates of its key's last closed window.
+//! A condition on columns is tested on each row, and one on aggregates on each window. One that has
+//! both is tested on each row, with the aggregates of its key's last closed window.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,10 +18,18 @@ use crate::stream::state::{Flat, Program};
 use crate::value::Value;
 
 builtins! {
-    /// Makes an engine that tests conditions on each row and on windows of `windowSize` that advance by `step`. For each
-    /// one that holds it outputs the time, the keys, the condition's position, and its text or `anomalyDescription`.
-    /// `garbageSize` has no effect.
-    "createAnomalyDetectionEngine(name, metrics, dummyTable, outputTable, timeColumn, [keyColumn], [windowSize], [step], [garbageSize], [roundTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [raftGroup], [anomalyDescription])", Effect, create;
+    /// Makes an engine that tests conditions on each row and on windows of `windowSize` that
+    /// advance by `step`. For each one that holds it outputs the time, the keys, the condition's
+    /// position, and its text or `anomalyDescription`. `garbageSize` has no effect.
+    /// > trades = table(09:30:00.000 + 100 900 1200 as time, 3 1 4 as qty)
+    /// > out = table(1:0, `time`kind`text, [TIME, INT, STRING])
+    /// > e = createAnomalyDetectionEngine("e", <[qty > 2]>, trades, out, `time)
+    /// > e.append!(trades); out.time
+    /// [09:30:00.100,09:30:01.200]
+    "createAnomalyDetectionEngine(name: string, metrics: code|tuple, dummyTable: table, \
+        outputTable, timeColumn, [keyColumn], [windowSize], [step], [garbageSize], \
+        [roundTime = true], [snapshotDir], [snapshotIntervalInMsgCount], [raftGroup], \
+        [anomalyDescription]) -> table", Effect, create;
 }
 
 /// Conditions read the input's columns and then the aggregates.
@@ -216,7 +224,8 @@ impl Anomalies {
         self.closed.retain(|closed, row| closed.last(closed.key(row)) == row);
     }
 
-    /// Holds the rows that are in time order. Gives their places in the batch, and the windows that they close.
+    /// Holds the rows that are in time order. Gives their places in the batch, and the windows that
+    /// they close.
     fn close_windows(
         &mut self,
         step: &mut Step,
@@ -286,7 +295,8 @@ impl Anomalies {
         let Anomalies { input, conditions, descriptions, program, output, .. } = self;
         program.atomically(&keys, |program| {
             let registers = program.run(step.host, &keys, &row_columns)?;
-            // Each is the row's place, the time, the condition and the key, which is also the order of output.
+            // Each is the row's place, the time, the condition and the key, which is also the order
+            // of output.
             let mut found: Vec<(u32, i64, u32, u32)> = Vec::new();
             for (number, condition) in (0..).zip(conditions.iter()) {
                 match condition {

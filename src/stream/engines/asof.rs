@@ -21,10 +21,20 @@ use crate::stream::operator::{
 };
 
 builtins! {
-    /// Makes an engine that joins each left row to the latest right row of the same key at or before its time. A left
-    /// row is output once its key has a later right row, or when `delayedTime` runs out. The output has the time, the
-    /// matching columns and the metrics.
-    "createAsofJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [timeColumn], [useSystemTime=false], [delayedTime], [garbageSize=5000], [sortByTime=false], [outputElapsedMicroseconds=false], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, creation::create;
+    /// Makes an engine that joins each left row to the latest right row of the same key at or
+    /// before its time. A left row is output once its key has a later right row, or when
+    /// `delayedTime` runs out. The output has the time, the matching columns and the metrics.
+    /// > trades = table(`ore`ore as sym, 09:30:00.000 + 4 9 as time, 3 1 as qty)
+    /// > quotes = table(`ore`ore`ore as sym, 09:30:00.000 + 1 3 8 as time, 10 20 30 as bid)
+    /// > out = table(1:0, `time`sym`bid, [TIME, SYMBOL, INT])
+    /// > e = createAsofJoinEngine("e", trades, quotes, out, <bid>, `sym, `time)
+    /// > appendForJoin(e, false, quotes); appendForJoin(e, true, trades); out.bid
+    /// [20]
+    "createAsofJoinEngine(name: string, leftTable: table, rightTable: table, outputTable, \
+        metrics: code|tuple, matchingColumn, [timeColumn], [useSystemTime: bool = false], \
+        [delayedTime], [garbageSize = 5000], [sortByTime = false], \
+        [outputElapsedMicroseconds = false], [snapshotDir], [snapshotIntervalInMsgCount]) -> table",
+        Effect, creation::create;
 }
 
 /// For late left rows, `garbageSize` right rows are kept for each key, up to this many keys' worth in all.

@@ -17,11 +17,22 @@ use crate::stream::operator::{
 use crate::value::Value;
 
 builtins! {
-    /// Makes an engine that keeps each key's latest row, which a query on it shows, and computes metrics over those
-    /// rows. `triggeringPattern` says when: `perRow`, `perBatch`, `interval` (on the clock), `keyCount` (when a timestamp
-    /// has enough rows) or `dataInterval`. The output has the time, any `contextByColumn`, and the metrics.
-    "createCrossSectionalEngine(name, [metrics], [dummyTable], [outputTable], [keyColumn], [triggeringPattern='perBatch'], [triggeringInterval=1000], [useSystemTime=true], [timeColumn], [lastBatchOnly=false], [contextByColumn], [snapshotDir], [snapshotIntervalInMsgCount], [raftGroup], [outputElapsedMicroseconds=false], [roundTime=true], [keyFilter], [updatedContextGroupsOnly=false])", Effect, create, aliases = "createCrossSectionalAggregator",
-        intrinsic = Intrinsic::CrossSectionalEngine;
+    /// Makes an engine that keeps each key's latest row, which a query on it shows, and computes
+    /// metrics over those rows. `triggeringPattern` says when: `perRow`, `perBatch`, `interval` (on
+    /// the clock), `keyCount` (when a timestamp has enough rows) or `dataInterval`. The output has
+    /// the time, any `contextByColumn`, and the metrics.
+    /// > trades = table(`ore`tin`ore as sym, 3 1 4 as qty)
+    /// > out = table(1:0, `time`total, [TIMESTAMP, LONG])
+    /// > e = createCrossSectionalEngine("e", <sum(qty)>, trades, out, `sym, "perRow")
+    /// > e.append!(trades); out.total
+    /// [3,4,5]
+    "createCrossSectionalEngine(name: string, [metrics], [dummyTable: table], [outputTable], \
+        [keyColumn], [triggeringPattern = 'perBatch'], [triggeringInterval = 1000], \
+        [useSystemTime: bool = true], [timeColumn], [lastBatchOnly: bool = false], \
+        [contextByColumn], [snapshotDir], [snapshotIntervalInMsgCount], [raftGroup], \
+        [outputElapsedMicroseconds = false], [roundTime = true], [keyFilter], \
+        [updatedContextGroupsOnly = false]) -> table", Effect, create,
+        aliases = "createCrossSectionalAggregator", intrinsic = Intrinsic::CrossSectionalEngine;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -32,7 +43,8 @@ enum Trigger {
         nanos: i64,
         started: i64,
     },
-    /// A timestamp is computed when it has `rows` rows, or when later ones have waited as `patience` says.
+    /// A timestamp is computed when it has `rows` rows, or when later ones have waited as
+    /// `patience` says.
     KeyCount {
         rows: usize,
         patience: Patience,
@@ -64,7 +76,8 @@ struct CrossSection {
     key_filter: Option<BoundExpr>,
     last_batch_only: bool,
     updated_only: bool,
-    /// Under their own time with `keyCount`, and otherwise under one time, so that the last to come is the latest.
+    /// Under their own time with `keyCount`, and otherwise under one time, so that the last to come
+    /// is the latest.
     held: KeyedRows,
     /// With `updatedContextGroupsOnly`, the keys that have had a row since the last computation.
     updated: Vec<bool>,
@@ -107,11 +120,8 @@ fn trigger(call: &Call, input: &SoleInput) -> Result<Trigger> {
         }
         (3, _) => Trigger::KeyCount { rows: interval()? as usize, patience: Patience::Rows(1) },
         _ => {
-            let alignment = operator::alignment(
-                input.time_type,
-                interval()?,
-                call.optional("roundTime", Call::bool)?.unwrap_or(true),
-            );
+            let alignment =
+                operator::alignment(input.time_type, interval()?, call.flag("roundTime")?);
             Trigger::DataInterval(Uniform {
                 length: interval()?,
                 alignment,
@@ -124,7 +134,7 @@ fn trigger(call: &Call, input: &SoleInput) -> Result<Trigger> {
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let input = SoleInput::new(call, call.optional("useSystemTime", Call::bool)?.unwrap_or(true))?;
+    let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
     let (trigger, schema) = (trigger(call, &input)?, input.relation());
     let (contexts, last_batch_only) =
         (call.key_columns("contextByColumn", &input.schema)?, call.flag("lastBatchOnly")?);

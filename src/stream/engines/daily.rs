@@ -1,4 +1,5 @@
-//! The time-series engine on steps that repeat each day: trading sessions, or buckets with chosen edges.
+//! The time-series engine on steps that repeat each day: trading sessions, or buckets with chosen
+//! edges.
 
 use super::time_series::{self, is_closed_right};
 use crate::column::calendar::NANOS_PER_DAY;
@@ -9,13 +10,35 @@ use crate::stream::operator::{DayStep, Grid, SoleInput};
 use crate::value::Value;
 
 builtins! {
-    /// As `createTimeSeriesEngine`, with windows only inside each day's sessions. Rows before a session join its first
-    /// window, and rows after the day's last session are discarded.
-    "createDailyTimeSeriesEngine(name, windowSize, step, metrics, dummyTable, outputTable, [timeColumn], [useSystemTime=false], [keyColumn], [garbageSize], [updateTime], [useWindowStartTime], [roundTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [fill='none'], [sessionBegin], [sessionEnd], [mergeSessionEnd=false], [forceTriggerTime], [raftGroup], [forceTriggerSessionEndTime], [keyPurgeFreqInSec], [closed='left'], [outputElapsedMicroseconds=false], [subWindow], [parallelism=1], [acceptedDelay=0], [outputHandler], [msgAsTable=false], [keyPurgeDaily=true], [mergeLastWindow=false], [mergeSession])", Effect, daily,
+    /// As `createTimeSeriesEngine`, with windows only inside each day's sessions. Rows before a
+    /// session join its first window, and rows after the day's last session are discarded.
+    /// > trades = table(09:30:00 + [-20, 10, 70] as time, 3 1 4 as qty)
+    /// > out = table(1:0, `time`total, [SECOND, LONG])
+    /// > e = createDailyTimeSeriesEngine("e", 60, 60, <sum(qty)>, trades, out, `time,
+    /// >     sessionBegin=09:30:00, sessionEnd=11:30:00)
+    /// > e.append!(trades); out.total
+    /// [4]
+    "createDailyTimeSeriesEngine(name: string, windowSize, step, metrics: code|tuple, \
+        dummyTable: table, outputTable, [timeColumn], [useSystemTime: bool = false], [keyColumn], \
+        [garbageSize], [updateTime], [useWindowStartTime], [roundTime = true], [snapshotDir], \
+        [snapshotIntervalInMsgCount], [fill = 'none'], [sessionBegin], [sessionEnd], \
+        [mergeSessionEnd = false], [forceTriggerTime], [raftGroup], [forceTriggerSessionEndTime], \
+        [keyPurgeFreqInSec], [closed = 'left'], [outputElapsedMicroseconds = false], [subWindow], \
+        [parallelism = 1], [acceptedDelay = 0], [outputHandler], [msgAsTable = false], \
+        [keyPurgeDaily = true], [mergeLastWindow = false], [mergeSession]) -> table", Effect, daily,
         intrinsic = Intrinsic::DailyTimeSeriesEngine;
-    /// Makes an engine that aggregates each key's rows between the times of day in `timeCutPoints`. A bucket is output
-    /// as soon as a row in its last minute or second comes.
-    "createTimeBucketEngine(name, timeCutPoints, metrics, dummyTable, outputTable, timeColumn, [keyColumn], [useWindowStartTime], [closed='left'], [fill='none'], [keyPurgeFreqInSec=-1], [outputElapsedMicroseconds=false], [parallelism=1], [outputHandler], [msgAsTable=false], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, buckets;
+    /// Makes an engine that aggregates each key's rows between the times of day in `timeCutPoints`.
+    /// A bucket is output as soon as a row in its last minute or second comes.
+    /// > trades = table(2024.03.01T09:30:00.000 + 60000 * 0 3 7 as time, 3 1 4 as qty)
+    /// > out = table(1:0, `time`total, [TIMESTAMP, LONG])
+    /// > e = createTimeBucketEngine("e", 09:30m + 0 5 30, <sum(qty)>, trades, out, `time)
+    /// > e.append!(trades); out.total
+    /// [4]
+    "createTimeBucketEngine(name: string, timeCutPoints, metrics: code|tuple, dummyTable: table, \
+        outputTable, timeColumn, [keyColumn], [useWindowStartTime], [closed = 'left'], \
+        [fill = 'none'], [keyPurgeFreqInSec = -1], [outputElapsedMicroseconds = false], \
+        [parallelism = 1], [outputHandler], [msgAsTable = false], [snapshotDir], \
+        [snapshotIntervalInMsgCount]) -> table", Effect, buckets;
 }
 
 /// The length of a day in steps of the input's time.
@@ -93,7 +116,8 @@ fn daily(call: &mut Call) -> Result<Value> {
         size_of::<DayStep>(),
     )?;
     let (first_begin, last_end) = (sessions[0].0, sessions[sessions.len() - 1].1);
-    // With a night session, the day turns over in the gap before it. Rows in that gap are discarded.
+    // With a night session, the day turns over in the gap before it. Rows in that gap are
+    // discarded.
     let offset = if last_end > day { last_end - day + i64::from(merges_end) } else { 0 };
     let (mut steps, mut ordinal, mut carried) = (Vec::<DayStep>::new(), 0, 0);
     for (index, &(begin, end)) in sessions.iter().enumerate() {

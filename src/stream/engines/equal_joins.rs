@@ -1,5 +1,6 @@
-//! The join engines that match a row, as it comes, with the other side's rows of the same key: equi, lookup, left semi
-//! and snapshot. They differ only in which rows each side keeps, and which arrivals output.
+//! The join engines that match a row, as it comes, with the other side's rows of the same key:
+//! equi, lookup, left semi and snapshot. They differ only in which rows each side keeps, and which
+//! arrivals output.
 
 use crate::column::calendar::{NANOS_PER_DAY, NANOS_PER_MILLI, NANOS_PER_SECOND};
 use crate::column::{Column, Frame, NO_ROW, Scalar, Type, memory};
@@ -12,19 +13,58 @@ use crate::stream::operator::{
 use crate::value::Value;
 
 builtins! {
-    /// Makes an engine that joins rows of the two inputs with equal matching columns and time, when the later of the two
-    /// comes. Beyond `garbageSize` rows, those already joined and those older than `maxDelayedTime` are dropped. The
-    /// output has the time, the matching columns and the metrics.
-    "createEquiJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, timeColumn, [garbageSize=5000], [maxDelayedTime], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, equi, aliases = "createEqualJoinEngine";
-    /// Makes an engine that joins each left row at once to its key's latest right row, or with `keepDuplicates` to all
-    /// of them. `checkTimes` reloads the right table on the clock. The output has the matching columns and the metrics.
-    "createLookupJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [rightTimeColumn], [checkTimes], [outputElapsedMicroseconds=false], [keepDuplicates=false], [isInnerJoin], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, lookup;
-    /// Makes an engine that joins each left row to its key's first right row, or with `updateRightTable` its latest,
-    /// waiting until there is one. The output has the matching columns and the metrics. `garbageSize` has no effect.
-    "createLeftSemiJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [garbageSize=5000], [updateRightTable=false], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, left_semi;
-    /// Makes an engine that joins a row of either input at once to the other's latest row of its key, or to all of them.
-    /// The output has the matching columns, the left and the right time, and the metrics.
-    "createSnapshotJoinEngine(name, leftTable, rightTable, outputTable, metrics, matchingColumn, [timeColumn], [outputElapsedMicroseconds=false], [keepLeftDuplicates=false], [keepRightDuplicates=false], [isInnerJoin=true], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, snapshot;
+    /// Makes an engine that joins rows of the two inputs with equal matching columns and time, when
+    /// the later of the two comes. Beyond `garbageSize` rows, those already joined and those older
+    /// than `maxDelayedTime` are dropped. The output has the time, the matching columns and the
+    /// metrics.
+    /// > trades = table(`ore`ore as sym, 09:30:00.000 + 4 9 as time, 3 1 as qty)
+    /// > quotes = table(`ore`ore`ore as sym, 09:30:00.000 + 1 4 8 as time, 10 20 30 as bid)
+    /// > out = table(1:0, `time`sym`worth, [TIME, SYMBOL, INT])
+    /// > e = createEquiJoinEngine("e", trades, quotes, out, <qty * bid>, `sym, `time)
+    /// > appendForJoin(e, false, quotes); appendForJoin(e, true, trades); out.worth
+    /// [60]
+    "createEquiJoinEngine(name: string, leftTable: table, rightTable: table, outputTable, \
+        metrics: code|tuple, matchingColumn, timeColumn: strings, [garbageSize = 5000], \
+        [maxDelayedTime], [snapshotDir], [snapshotIntervalInMsgCount]) -> table", Effect, equi,
+        aliases = "createEqualJoinEngine";
+    /// Makes an engine that joins each left row at once to its key's latest right row, or with
+    /// `keepDuplicates` to all of them. `checkTimes` reloads the right table on the clock. The
+    /// output has the matching columns and the metrics.
+    /// > trades = table(`ore`tin as sym, 3 1 as qty); quotes = table(`ore`ore as sym, 10 20 as bid)
+    /// > out = table(1:0, `sym`bid, [SYMBOL, INT])
+    /// > e = createLookupJoinEngine("e", trades, quotes, out, <bid>, `sym)
+    /// > appendForJoin(e, false, quotes); appendForJoin(e, true, trades); out.bid
+    /// [20,]
+    "createLookupJoinEngine(name: string, leftTable: table, rightTable, outputTable, \
+        metrics: code|tuple, matchingColumn, [rightTimeColumn], [checkTimes], \
+        [outputElapsedMicroseconds = false], [keepDuplicates: bool = false], [isInnerJoin: bool], \
+        [snapshotDir], [snapshotIntervalInMsgCount]) -> table", Effect, lookup;
+    /// Makes an engine that joins each left row to its key's first right row, or with
+    /// `updateRightTable` its latest, waiting until there is one. The output has the matching
+    /// columns and the metrics. `garbageSize` has no effect.
+    /// > trades = table(`ore`tin as sym, 3 1 as qty); quotes = table(`ore`ore as sym, 10 20 as bid)
+    /// > out = table(1:0, `sym`bid, [SYMBOL, INT])
+    /// > e = createLeftSemiJoinEngine("e", trades, quotes, out, <bid>, `sym)
+    /// > appendForJoin(e, false, quotes); appendForJoin(e, true, trades); out.bid
+    /// [10]
+    "createLeftSemiJoinEngine(name: string, leftTable: table, rightTable: table, outputTable, \
+        metrics: code|tuple, matchingColumn, [garbageSize = 5000], \
+        [updateRightTable: bool = false], [snapshotDir], [snapshotIntervalInMsgCount]) -> table",
+        Effect, left_semi;
+    /// Makes an engine that joins a row of either input at once to the other's latest row of its
+    /// key, or to all of them. The output has the matching columns, the left and the right time,
+    /// and the metrics.
+    /// > trades = table(`ore`ore as sym, 09:30:00.000 + 4 9 as time, 3 1 as qty)
+    /// > quotes = table(`ore`ore`ore as sym, 09:30:00.000 + 1 3 8 as time, 10 20 30 as bid)
+    /// > out = table(1:0, `sym`traded`quoted`worth, [SYMBOL, TIME, TIME, INT])
+    /// > e = createSnapshotJoinEngine("e", trades, quotes, out, <qty * bid>, `sym, `time)
+    /// > appendForJoin(e, false, quotes); appendForJoin(e, true, trades); out.worth
+    /// [90,30]
+    "createSnapshotJoinEngine(name: string, leftTable: table, rightTable: table, outputTable, \
+        metrics: code|tuple, matchingColumn, [timeColumn], [outputElapsedMicroseconds = false], \
+        [keepLeftDuplicates: bool = false], [keepRightDuplicates: bool = false], \
+        [isInnerJoin: bool = true], [snapshotDir], [snapshotIntervalInMsgCount]) -> table", Effect,
+        snapshot;
 }
 
 /// Which of a key's rows on one side an arrival on the other side meets.
@@ -58,9 +98,39 @@ struct Rules {
 /// A right table that is read again on the clock.
 struct Reload {
     source: Value,
-    /// Nanoseconds between reads, or the times of day in nanoseconds.
-    schedule: Result<i64, Vec<i64>>,
+    schedule: Schedule,
     next: i64,
+}
+
+/// When a table is read again, in nanoseconds.
+enum Schedule {
+    Every(i64),
+    /// At these times of day.
+    Daily(Vec<i64>),
+}
+
+impl Schedule {
+    fn of(call: &Call, times: &Column) -> Result<Schedule> {
+        match times.get(0).as_duration() {
+            Some(every) if every.count > 0 => {
+                Ok(Schedule::Every(every.ticks(Type::NanoTimestamp)?))
+            }
+            _ if times.ty().is_time_of_day() && !times.is_empty() => {
+                Ok(Schedule::Daily(times.cast(Type::NanoTime)?.to_i64s()?.into_owned()))
+            }
+            _ => Err(call.wrong("checkTimes", "a positive duration or a vector of times of day")),
+        }
+    }
+
+    /// How long it is from a local time to the next read.
+    fn wait(&self, now: i64) -> i64 {
+        let until =
+            |time: &i64| time.saturating_sub(now).saturating_sub(1).rem_euclid(NANOS_PER_DAY) + 1;
+        match self {
+            Schedule::Every(nanos) => *nanos,
+            Schedule::Daily(times) => times.iter().map(until).min().unwrap_or(NANOS_PER_DAY),
+        }
+    }
 }
 
 struct EqualJoin {
@@ -69,7 +139,8 @@ struct EqualJoin {
     output: Output,
     rules: Rules,
     sides: [KeyedRows; 2],
-    /// For the equi join: how many rows may be held before any is dropped, and how old an unmatched one may then be.
+    /// For the equi join: how many rows may be held before any is dropped, and how old an unmatched
+    /// one may then be.
     garbage: (usize, i64),
     reload: Option<Reload>,
 }
@@ -107,18 +178,10 @@ fn lookup(call: &mut Call) -> Result<Value> {
     if keeps_all && !is_inner {
         bail!("with keepDuplicates the join is an inner one, so isInnerJoin cannot be false");
     }
-    let schedule = |times: Column| match times.get(0).as_duration() {
-        Some(every) if every.count > 0 => Ok(Ok(every.ticks(Type::NanoTimestamp)?)),
-        _ if times.ty().is_time_of_day() && !times.is_empty() => {
-            Ok(Err(times.cast(Type::NanoTime)?.to_i64s()?.into_owned()))
-        }
-        _ => Err(call.wrong("checkTimes", "a positive duration or a vector of times of day")),
+    let reload = match call.get("checkTimes", Call::column)? {
+        Some(times) => Some(Reload { source, schedule: Schedule::of(call, &times)?, next: 0 }),
+        None => None,
     };
-    let reload = call
-        .get("checkTimes", Call::column)?
-        .map(schedule)
-        .transpose()?
-        .map(|schedule| Reload { source, schedule, next: 0 });
     let keep = [Keep::Nothing, if keeps_all { Keep::All } else { Keep::Latest }];
     create(
         call,
@@ -147,7 +210,7 @@ fn snapshot(call: &mut Call) -> Result<Value> {
     let rules = Rules {
         kind: "SnapshotJoinEngine",
         keep,
-        is_outer: !call.optional("isInnerJoin", Call::bool)?.unwrap_or(true),
+        is_outer: !call.flag("isInnerJoin")?,
         layout: Layout::BothTimes,
     };
     let joining = Joining::new(call, call.schema("rightTable")?)?;
@@ -358,7 +421,8 @@ impl EqualJoin {
             .collect()
     }
 
-    /// Frees the rows that can never be met again. Within a step, an equi join also drops rows by its garbage rule.
+    /// Frees the rows that can never be met again. Within a step, an equi join also drops rows by
+    /// its garbage rule.
     fn collect(&mut self, step: Option<&mut Step>) {
         let count = self.sides.iter().map(|side| side.live().count()).max().unwrap_or(0);
         if let Some(step) =
@@ -398,14 +462,7 @@ impl EqualJoin {
     fn read_again(&mut self, host: &mut dyn Host) -> Result<()> {
         let Some(Reload { source, schedule, next }) = &mut self.reload else { return Ok(()) };
         let clock = &host.runtime().clock;
-        let until = |time: &i64| {
-            time.saturating_sub(clock.local_nanos()).saturating_sub(1).rem_euclid(NANOS_PER_DAY) + 1
-        };
-        *next = clock.utc_nanos().saturating_add(
-            schedule
-                .clone()
-                .unwrap_or_else(|times| times.iter().map(until).min().unwrap_or(NANOS_PER_DAY)),
-        );
+        *next = clock.utc_nanos().saturating_add(schedule.wait(clock.local_nanos()));
         let rows = self.joining.inputs[RIGHT].schema.conform(read(host, source)?.into_columns())?;
         self.sides[RIGHT] = KeyedRows::new(self.sides[RIGHT].rows().schema());
         self.store(RIGHT, &rows, 0)?.for_each(|row| self.sides[RIGHT].admit(row));

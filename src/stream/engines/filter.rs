@@ -1,4 +1,5 @@
-//! `streamFilter`: sends each row to the handlers whose conditions it meets, unpacking the rows of a merged replay.
+//! `streamFilter`: sends each row to the handlers whose conditions it meets, unpacking the rows of
+//! a merged replay.
 
 use crate::column::{Column, Frame, NO_ROW, Scalar};
 use crate::error::{Result, bail, error};
@@ -9,10 +10,16 @@ use crate::stream::packed;
 use crate::value::{Dict, Value};
 
 builtins! {
-    /// Makes an engine that passes rows on. Each of `filter` is a dictionary with a `handler` (a function, table or
-    /// engine) and optionally a `condition` and a `timeRange`. With `msgSchema`, the input is a merged `replay` and a
-    /// condition is the key of one of its tables. Handlers get the rows in the order that they came.
-    "streamFilter(name, dummyTable, filter, [msgSchema], [timeColumn], [conditionColumn])", Effect, create;
+    /// Makes an engine that passes rows on. Each of `filter` is a dictionary with a `handler` (a
+    /// function, table or engine) and optionally a `condition` and a `timeRange`. With `msgSchema`,
+    /// the input is a merged `replay` and a condition is the key of one of its tables. Handlers get
+    /// the rows in the order that they came.
+    /// > trades = table(3 1 4 as qty); large = table(1:0, [`qty], [INT])
+    /// > route = dict(`condition`handler, (<qty > 2>, large))
+    /// > e = streamFilter("e", trades, route); e.append!(trades); large.qty
+    /// [3,4]
+    "streamFilter(name: string, dummyTable: table, filter, [msgSchema], [timeColumn], \
+        [conditionColumn]) -> table", Effect, create;
 }
 
 struct Route {
@@ -135,7 +142,8 @@ impl Engine for Filter {
         };
         let messages =
             self.routes.iter().zip(&chosen).map(unpack).collect::<Result<Vec<_>, _>>()?;
-        // A handler gets a run of its rows only up to the next row of another, so that no handler runs ahead.
+        // A handler gets a run of its rows only up to the next row of another, so that no handler
+        // runs ahead.
         let mut sent = vec![0; self.routes.len()];
         let next = |sent: &[usize], route: usize| {
             chosen[route].get(sent[route]).copied().unwrap_or(NO_ROW)

@@ -14,10 +14,25 @@ use crate::stream::state::{self, Flat, Program};
 use crate::value::Value;
 
 builtins! {
-    /// Builds the cascade of reactive state, cross-sectional and time-series engines that nested metrics need, and
-    /// returns the first. They are named `name` followed by 0, 1 and so on. A `row` function or `byRow` is computed
-    /// across keys, and `rolling(func, X, window, step)` over windows of time. Other arguments go to the engines that take them.
-    "streamEngineParser(name, metrics, dummyTable, outputTable, keyColumn, [timeColumn], [useSystemTime=false], [snapshotDir], [snapshotIntervalInMsgCount], [raftGroup], [filter], [keepOrder], [keyPurgeFilter], [keyPurgeFreqInSecond], [triggeringPattern='perBatch'], [triggeringInterval=1000], [lastBatchOnly=false], [contextByColumn], [updateTime], [useWindowStartTime=false], [roundTime=true], [forceTriggerTime], [sessionBegin], [sessionEnd], [mergeSessionEnd=false], [closed='left'], [fill='none'], [garbageSize], [forceTriggerSessionEndTime], [keyPurgeFreqInSec=-1])", Effect, create;
+    /// Builds the cascade of reactive state, cross-sectional and time-series engines that nested
+    /// metrics need, and returns the first. They are named `name` followed by 0, 1 and so on. A
+    /// `row` function or `byRow` is computed across keys, and `rolling(func, X, window, step)` over
+    /// windows of time. Other arguments go to the engines that take them.
+    /// > trades = table(`ore`tin`ore`tin as sym, 2024.03.01T09:30:00.000 + 0 0 1 1 as time,
+    /// >     3.0 1 4 8 as qty)
+    /// > out = table(1:0, `sym`time`place, [SYMBOL, TIMESTAMP, DOUBLE])
+    /// > e = streamEngineParser("e", <[time, rowRank(cumsum(qty))]>, trades, out, `sym, `time,
+    /// >     triggeringPattern="keyCount", triggeringInterval=2)
+    /// > e.append!(trades); out.place
+    /// [1,0,0,1]
+    "streamEngineParser(name: string, metrics, dummyTable: table, outputTable, keyColumn, \
+        [timeColumn], [useSystemTime = false], [snapshotDir], [snapshotIntervalInMsgCount], \
+        [raftGroup], [filter], [keepOrder], [keyPurgeFilter], [keyPurgeFreqInSecond], \
+        [triggeringPattern = 'perBatch'], [triggeringInterval = 1000], [lastBatchOnly = false], \
+        [contextByColumn], [updateTime], [useWindowStartTime = false], [roundTime = true], \
+        [forceTriggerTime], [sessionBegin], [sessionEnd], [mergeSessionEnd = false], \
+        [closed = 'left'], [fill = 'none'], [garbageSize], [forceTriggerSessionEndTime], \
+        [keyPurgeFreqInSec = -1]) -> table", Effect, create;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

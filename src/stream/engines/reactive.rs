@@ -13,25 +13,60 @@ use crate::stream::state::{Flat, Program};
 use crate::value::Value;
 
 builtins! {
-    /// Makes an engine that outputs a row for each input row: the keys, then metrics in which window functions and
-    /// `@state` functions see that key's earlier rows. `filter` chooses the rows to output. Without `keepOrder` a batch
-    /// comes out grouped by key. `keyCapacity` and `parallelism` have no effect.
-    "createReactiveStateEngine(name, metrics, dummyTable, outputTable, [keyColumn], [filter], [snapshotDir], [snapshotIntervalInMsgCount], [keepOrder], [keyPurgeFilter], [keyPurgeFreqInSecond=0], [raftGroup], [outputElapsedMicroseconds=false], [keyCapacity=1024], [parallelism=1], [outputHandler], [msgAsTable=false])", Effect, create,
+    /// Makes an engine that outputs a row for each input row: the keys, then metrics in which
+    /// window functions and `@state` functions see that key's earlier rows. `filter` chooses the
+    /// rows to output. Without `keepOrder` a batch comes out grouped by key. `keyCapacity` and
+    /// `parallelism` have no effect.
+    /// > trades = table(`ore`tin`ore as sym, 3 1 4 as qty)
+    /// > out = table(1:0, `sym`total, [SYMBOL, LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out, `sym, keepOrder=true)
+    /// > e.append!(trades); out.total
+    /// [3,1,7]
+    "createReactiveStateEngine(name: string, metrics: code|tuple, dummyTable: table, outputTable, \
+        [keyColumn], [filter], [snapshotDir], [snapshotIntervalInMsgCount], [keepOrder: bool], \
+        [keyPurgeFilter], [keyPurgeFreqInSecond = 0], [raftGroup], \
+        [outputElapsedMicroseconds = false], [keyCapacity = 1024], [parallelism = 1], \
+        [outputHandler], [msgAsTable = false]) -> table", Effect, create,
         intrinsic = Intrinsic::ReactiveStateEngine;
-    /// In a state engine: `initial` for the first rows, then a blend of `X` and `iterateFunc` of the earlier results.
-    "stateIterate(X, initial, initialWindow, iterateFunc, combineCoeff)", Window, only_in_engine,
-        intrinsic = Intrinsic::StateIterate;
-    /// In a state engine: `trueValue` where `cond` holds, and elsewhere `falseIterFunc` of the earlier results.
-    "conditionalIterate(cond, trueValue, falseIterFunc)", Window, only_in_engine,
+    /// In a state engine: `initial` for the first rows, then a blend of `X` and `iterateFunc` of
+    /// the earlier results.
+    /// > trades = table(8.0 4 2 as x); out = table(1:0, [`r], [DOUBLE])
+    /// > metric = <stateIterate(x, x, 1, mavg{, 1}, [0.5, 0.5])>
+    /// > createReactiveStateEngine("e", metric, trades, out).append!(trades); out.r
+    /// [8,6,4]
+    "stateIterate(X, initial, initialWindow, iterateFunc, combineCoeff) -> DOUBLE", Window,
+        only_in_engine, intrinsic = Intrinsic::StateIterate;
+    /// In a state engine: `trueValue` where `cond` holds, and elsewhere `falseIterFunc` of the
+    /// earlier results.
+    /// > trades = table(8.0 1 6 2 as x); out = table(1:0, [`r], [DOUBLE])
+    /// > metric = <conditionalIterate(x > 5, x, cumlastNot)>
+    /// > createReactiveStateEngine("e", metric, trades, out).append!(trades); out.r
+    /// [8,8,6,6]
+    "conditionalIterate(cond, trueValue, falseIterFunc) -> any", Window, only_in_engine,
         intrinsic = Intrinsic::ConditionalIterate;
-    /// In a state engine: `initial` for the first `window` rows, then `func` of the last `window` results and the row's `X`.
-    "genericStateIterate(X, initial, window, func)", Window, only_in_engine,
+    /// In a state engine: `initial` for the first `window` rows, then `func` of the last `window`
+    /// results and the row's `X`.
+    /// > def grow(earlier, x): sum(earlier) + x
+    /// > trades = table(1.0 1 0 0 as x); out = table(1:0, [`r], [DOUBLE])
+    /// > metric = <genericStateIterate([x], x, 2, grow)>
+    /// > createReactiveStateEngine("e", metric, trades, out).append!(trades); out.r
+    /// [1,1,2,3]
+    "genericStateIterate(X, initial, window, func) -> any", Window, only_in_engine,
         intrinsic = Intrinsic::GenericStateIterate;
     /// As `genericStateIterate`, with a window of time over `T`.
-    "genericTStateIterate(T, X, initial, window, func, [leftClosed=false])", Window, only_in_engine,
-        intrinsic = Intrinsic::GenericTimeStateIterate;
+    /// > def grow(earlier, x): sum(earlier) + x
+    /// > trades = table(09:30:00 + 0 1 2 3 as time, 1.0 1 5 0 as x); out = table(1:0, [`r], [DOUBLE])
+    /// > metric = <genericTStateIterate(time, [x], x, 2, grow, true)>
+    /// > createReactiveStateEngine("e", metric, trades, out).append!(trades); out.r
+    /// [1,1,7,8]
+    "genericTStateIterate(T, X, initial, window, func, [leftClosed = false]) -> any", Window,
+        only_in_engine, intrinsic = Intrinsic::GenericTimeStateIterate;
     /// In a state engine: the mean of `X` and the last `window - 1` results.
-    "stateMavg(X, window)", Window, only_in_engine, intrinsic = Intrinsic::StateMavg;
+    /// > trades = table(8.0 4 2 as x); out = table(1:0, [`r], [DOUBLE])
+    /// > metric = <stateMavg(x, 2)>
+    /// > createReactiveStateEngine("e", metric, trades, out).append!(trades); out.r
+    /// [8,6,4]
+    "stateMavg(X, window) -> DOUBLE", Window, only_in_engine, intrinsic = Intrinsic::StateMavg;
 }
 
 fn only_in_engine(_: &mut Call) -> Result<Value> {

@@ -13,9 +13,18 @@ use crate::stream::operator::{
 use crate::value::Value;
 
 builtins! {
-    /// Makes an engine that aggregates each key's sessions, which end when no row comes for `sessionGap`. A session is
-    /// output when the key's next row comes, or on the clock with `useSystemTime`, `updateTime` or `forceTriggerTime`.
-    "createSessionWindowEngine(name, sessionGap, metrics, dummyTable, outputTable, [timeColumn], [useSystemTime=false], [keyColumn], [updateTime], [useSessionStartTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [raftGroup], [forceTriggerTime])", Effect, create;
+    /// Makes an engine that aggregates each key's sessions, which end when no row comes for
+    /// `sessionGap`. A session is output when the key's next row comes, or on the clock with
+    /// `useSystemTime`, `updateTime` or `forceTriggerTime`.
+    /// > trades = table(09:30:00.000 + 0 3 20 40 as time, 3 1 5 2 as qty)
+    /// > out = table(1:0, `time`total, [TIME, LONG])
+    /// > e = createSessionWindowEngine("e", 10, <sum(qty)>, trades, out, `time)
+    /// > e.append!(trades); out.total
+    /// [4,5]
+    "createSessionWindowEngine(name: string, sessionGap, metrics: code|tuple, dummyTable: table, \
+        outputTable, [timeColumn], [useSystemTime: bool = false], [keyColumn], [updateTime], \
+        [useSessionStartTime: bool = true], [snapshotDir], [snapshotIntervalInMsgCount], \
+        [raftGroup], [forceTriggerTime]) -> table", Effect, create;
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -224,7 +233,8 @@ impl Sessions {
         self.held.admit(row);
     }
 
-    /// A key has one entry in the queue; a deadline that has moved on is found when that entry comes up.
+    /// A key has one entry in the queue; a deadline that has moved on is found when that entry
+    /// comes up.
     fn set_timer(&mut self, step: &Step, closed: &mut Closed, key: u32) {
         if self.update_time == Some(0) {
             self.report(closed, key, false);

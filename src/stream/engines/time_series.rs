@@ -1,7 +1,7 @@
 //! The time-series engine: aggregates over windows of time, for each key.
 //!
-//! Time is cut into numbered steps by a [`Grid`], and rows are held under their step's number. The daily and bucket
-//! engines are this one on another grid.
+//! Time is cut into numbered steps by a [`Grid`], and rows are held under their step's number. The
+//! daily and bucket engines are this one on another grid.
 
 mod creation;
 
@@ -19,14 +19,31 @@ use crate::stream::operator::{
 };
 
 builtins! {
-    /// Makes an engine that aggregates each key's rows over windows of `windowSize` that advance by `step`. A window is
-    /// output when a later row of its key comes, or by `updateTime`, `forceTriggerTime` or the system clock. The output
-    /// has the time, the keys and the metrics. `garbageSize` and `parallelism` have no effect.
-    "createTimeSeriesEngine(name, windowSize, step, metrics, dummyTable, outputTable, [timeColumn], [useSystemTime=false], [keyColumn], [garbageSize], [updateTime], [useWindowStartTime], [roundTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [fill='none'], [forceTriggerTime], [raftGroup], [keyPurgeFreqInSec=-1], [closed='left'], [outputElapsedMicroseconds=false], [subWindow], [parallelism=1], [acceptedDelay=0], [outputHandler], [msgAsTable=false])", Effect, |call| {
-        let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
-        let grid = Grid::Uniform(uniform(call, &input)?);
-        create(call, "TimeSeriesEngine", input, grid)
-    }, aliases = "createTimeSeriesAggregator", intrinsic = Intrinsic::TimeSeriesEngine;
+    /// Makes an engine that aggregates each key's rows over windows of `windowSize` that advance by
+    /// `step`. A window is output when a later row of its key comes, or by `updateTime`,
+    /// `forceTriggerTime` or the system clock. The output has the time, the keys and the metrics.
+    /// `garbageSize` and `parallelism` have no effect.
+    /// > trades = table(09:30:00.000 + 100 900 1200 as time, 3 1 4 as qty)
+    /// > out = table(1:0, `time`total, [TIME, LONG])
+    /// > e = createTimeSeriesEngine("e", 1000, 1000, <sum(qty)>, trades, out, `time)
+    /// > e.append!(trades); out
+    /// time         total
+    /// ------------ -----
+    /// 09:30:01.000 4
+    "createTimeSeriesEngine(name: string, windowSize, step, metrics, dummyTable: table, \
+        outputTable, [timeColumn], [useSystemTime: bool = false], [keyColumn], [garbageSize], \
+        [updateTime], [useWindowStartTime], [roundTime = true], [snapshotDir], \
+        [snapshotIntervalInMsgCount], [fill = 'none'], [forceTriggerTime], [raftGroup], \
+        [keyPurgeFreqInSec = -1], [closed = 'left'], [outputElapsedMicroseconds = false], \
+        [subWindow], [parallelism = 1], [acceptedDelay = 0], [outputHandler], \
+        [msgAsTable = false]) -> table", Effect, create_uniform,
+        aliases = "createTimeSeriesAggregator", intrinsic = Intrinsic::TimeSeriesEngine;
+}
+
+fn create_uniform(call: &mut Call) -> Result<Value> {
+    let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
+    let grid = Grid::Uniform(uniform(call, &input)?);
+    create(call, "TimeSeriesEngine", input, grid)
 }
 
 /// Metrics that share a window length, in steps.
@@ -442,7 +459,8 @@ impl TimeSeries {
         }
     }
 
-    /// Adds the window that ends with a step, and says whether it has rows. Without them it is added only to be filled.
+    /// Adds the window that ends with a step, and says whether it has rows. Without them it is
+    /// added only to be filled.
     fn add_window(&mut self, closed: &mut Closed, key: u32, last: i64) -> bool {
         let mut has_rows = false;
         for (group, windows) in self.groups.iter().zip(&mut closed.windows) {

@@ -1,4 +1,5 @@
-//! The join engines that give each left row a window of right rows: a span of time, or the nearest so many.
+//! The join engines that give each left row a window of right rows: a span of time, or the nearest
+//! so many.
 
 use std::ops::Range;
 
@@ -17,19 +18,42 @@ use crate::stream::operator::{
 use crate::value::Value;
 
 builtins! {
-    /// Makes an engine that joins each left row at time t to its key's right rows from `t + window[0]` to
-    /// `t + window[1]`, or for `0:0` to those since the left row before. It is output once its key has a right row after
-    /// the window, or any key has one `maxDelayedTime` after that. The output has the time, the matching columns and the
-    /// metrics. `garbageSize`, `cachedTableCapacity` and `keyPurgeFreqInSec` have no effect.
-    "createWindowJoinEngine(name, leftTable, rightTable, outputTable, window, metrics, matchingColumn, [timeColumn], [useSystemTime=false], [garbageSize=5000], [maxDelayedTime], [nullFill], [outputElapsedMicroseconds=false], [sortByTime], [closed], [cachedTableCapacity=1024], [keyPurgeFreqInSec], [timeoutTrigger])", Effect, create;
-    /// As `createWindowJoinEngine`, where the window is the last `kNearest` right rows that are not after the left row.
-    "createNearestJoinEngine(name, leftTable, rightTable, outputTable, kNearest, metrics, matchingColumn, [timeColumn], [useSystemTime=false], [garbageSize=5000], [maxDelayedTime], [nullFill], [cachedTableCapacity=1024], [snapshotDir], [snapshotIntervalInMsgCount])", Effect, create;
+    /// Makes an engine that joins each left row at time t to its key's right rows from
+    /// `t + window[0]` to `t + window[1]`, or for `0:0` to those since the left row before. It is
+    /// output once its key has a right row after the window, or any key has one `maxDelayedTime`
+    /// after that. The output has the time, the matching columns and the metrics. `garbageSize`,
+    /// `cachedTableCapacity` and `keyPurgeFreqInSec` have no effect.
+    /// > trades = table(`ore`ore as sym, 09:30:00.000 + 4 9 as time, 3 1 as qty)
+    /// > quotes = table(`ore`ore`ore as sym, 09:30:00.000 + 1 3 8 as time, 10 20 30 as bid)
+    /// > out = table(1:0, `time`sym`total, [TIME, SYMBOL, INT])
+    /// > e = createWindowJoinEngine("e", trades, quotes, out, -3:0, <sum(bid)>, `sym, `time)
+    /// > appendForJoin(e, false, quotes); appendForJoin(e, true, trades); out.total
+    /// [30]
+    "createWindowJoinEngine(name: string, leftTable: table, rightTable: table, outputTable, \
+        window, metrics: code|tuple, matchingColumn, [timeColumn], [useSystemTime: bool = false], \
+        [garbageSize = 5000], [maxDelayedTime], [nullFill], [outputElapsedMicroseconds = false], \
+        [sortByTime], [closed], [cachedTableCapacity = 1024], [keyPurgeFreqInSec], \
+        [timeoutTrigger]) -> table", Effect, create;
+    /// As `createWindowJoinEngine`, where the window is the last `kNearest` right rows that are not
+    /// after the left row.
+    /// > trades = table(`ore`ore as sym, 09:30:00.000 + 4 9 as time, 3 1 as qty)
+    /// > quotes = table(`ore`ore`ore as sym, 09:30:00.000 + 1 3 8 as time, 10 20 30 as bid)
+    /// > out = table(1:0, `time`sym`total, [TIME, SYMBOL, INT])
+    /// > e = createNearestJoinEngine("e", trades, quotes, out, 2, <sum(bid)>, `sym, `time)
+    /// > appendForJoin(e, false, quotes); appendForJoin(e, true, trades); out.total
+    /// [30]
+    "createNearestJoinEngine(name: string, leftTable: table, rightTable: table, outputTable, \
+        kNearest, metrics: code|tuple, matchingColumn, [timeColumn], \
+        [useSystemTime: bool = false], [garbageSize = 5000], [maxDelayedTime], [nullFill], \
+        [cachedTableCapacity = 1024], [snapshotDir], [snapshotIntervalInMsgCount]) -> table",
+        Effect, create;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Window {
     Span(i64, i64),
-    /// From the key's left row before. With `closed_right` the window has its end and not its start.
+    /// From the key's left row before. With `closed_right` the window has its end and not its
+    /// start.
     SincePrevious {
         closed_right: bool,
     },
@@ -52,7 +76,8 @@ struct WindowJoin {
     sorts_by_time: bool,
     /// How far past a window's end a right row of any key must be to close it.
     max_delay: Option<i64>,
-    /// With `timeoutTrigger`, how long on the clock the right input may be silent, and when that will be.
+    /// With `timeoutTrigger`, how long on the clock the right input may be silent, and when that
+    /// will be.
     timeout: Option<(i64, Option<i64>)>,
     null_fill: Vec<Value>,
     /// Whether a metric gives a row for each right row, so that the others repeat.
@@ -106,7 +131,8 @@ fn create(call: &mut Call) -> Result<Value> {
     };
     let (schema, codes) = (joining.relation(), call.code("metrics")?);
     let mut metrics = Metrics::bind(call.host, &codes, &schema)?;
-    // Segments are made of right rows, so the right columns come first, and a left column is one value for each.
+    // Segments are made of right rows, so the right columns come first, and a left column is one
+    // value for each.
     let widths = joining.inputs.each_ref().map(|input| input.schema.width());
     metrics.items.iter_mut().for_each(|item| {
         item.formula.move_columns(&|at| {
