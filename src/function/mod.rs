@@ -12,7 +12,7 @@ mod signature;
 
 pub(crate) use builtin::builtins;
 pub use builtin::{Builtin, Class, Merge, Property, WindowState};
-pub use call::Call;
+pub use call::{Call, Which};
 pub use callable::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
 pub use host::{Host, STACK_BYTES, SessionControl, Verdict};
 pub use intrinsic::Intrinsic;

@@ -1,9 +1,9 @@
 //! Reads the options of statistics by name. The forms of one statistic put them in different
 //! places, and each form has only some of them.
 
-use crate::column::{Column, Scalar, Type};
+use crate::column::{Scalar, Type};
 use crate::error::Result;
-use crate::function::{Builtin, Call};
+use crate::function::Call;
 use crate::kernels::span::Span;
 use crate::kernels::stats::order::{Interpolation, Quantile, RankScale, Ranking, Ties};
 use crate::kernels::stats::scan::{Length, WarmUp, Window};

@@ -42,9 +42,9 @@ builtins! {
     /// ["total"]
     "getRecentJobs([n: integer]) -> table", Volatile, recent_jobs;
     /// Stops jobs at their next loop iteration or sleep. An unknown id is ignored.
-    /// > id = submitJob("nap", "waits", sleep, 60000); cancelJob(id); sleep(10)
-    /// > isValid(getJobStatus(id).endTime[0])
-    /// true
+    /// > id = submitJob("nap", "waits", sleep, 60000); cancelJob(id)
+    /// > try { getJobReturn(id, true) } catch (ex) { print("cancelled") }
+    /// cancelled
     "cancelJob(jobId: strings) -> nothing", Effect, cancel;
 }
 

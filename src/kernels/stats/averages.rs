@@ -1,6 +1,8 @@
 //! The moving averages of technical analysis. All of them start at the first value that is not
 //! null.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Stacked, Stacks};
@@ -89,7 +91,7 @@ pub struct Triangular(Totals, Totals);
 
 impl Triangular {
     pub fn new(window: usize) -> Self {
-        let means = |rows| Moving(Stacked(Total::mean), Window::talib(rows));
+        let means = |rows| Moving(Stacked(Arc::new(Total::mean)), Window::talib(rows));
         Self(means(window / 2 + 1), means(window.div_ceil(2)))
     }
 }
@@ -124,7 +126,7 @@ impl Adaptive {
     const SLOW: f64 = 2.0 / 31.0;
 
     pub fn new(window: usize) -> Self {
-        let sums = || Moving(Stacked(Total::sum), Window::talib(window));
+        let sums = || Moving(Stacked(Arc::new(Total::sum)), Window::talib(window));
         Self { net_move: sums(), path: sums() }
     }
 }

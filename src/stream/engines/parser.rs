@@ -20,8 +20,8 @@ builtins! {
     /// windows of time. Other arguments go to the engines that take them.
     /// > trades = table(`ore`tin`ore`tin as sym, 2024.03.01T09:30:00.000 + 0 0 1 1 as time,
     /// >     3.0 1 4 8 as qty)
-    /// > out = table(1:0, `sym`time`place, [SYMBOL, TIMESTAMP, DOUBLE])
-    /// > e = streamEngineParser("e", <[time, rowRank(cumsum(qty))]>, trades, out, `sym, `time,
+    /// > out = table(1:0, `time`sym`place, [TIMESTAMP, SYMBOL, DOUBLE])
+    /// > e = streamEngineParser("e", <[sym, rowRank(cumsum(qty))]>, trades, out, `sym, `time,
     /// >     triggeringPattern="keyCount", triggeringInterval=2)
     /// > e.append!(trades); out.place
     /// [1,0,0,1]

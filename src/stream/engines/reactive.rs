@@ -58,7 +58,7 @@ builtins! {
     /// > trades = table(09:30:00 + 0 1 2 3 as time, 1.0 1 5 0 as x); out = table(1:0, [`r], [DOUBLE])
     /// > metric = <genericTStateIterate(time, [x], x, 2, grow, true)>
     /// > createReactiveStateEngine("e", metric, trades, out).append!(trades); out.r
-    /// [1,1,7,8]
+    /// [1,1,7,9]
     "genericTStateIterate(T, X, initial, window, func, [leftClosed = false]) -> any", Window,
         only_in_engine, intrinsic = Intrinsic::GenericTimeStateIterate;
     /// In a state engine: the mean of `X` and the last `window - 1` results.

@@ -36,14 +36,8 @@ builtins! {
         [snapshotIntervalInMsgCount], [fill = 'none'], [forceTriggerTime], [raftGroup], \
         [keyPurgeFreqInSec = -1], [closed = 'left'], [outputElapsedMicroseconds = false], \
         [subWindow], [parallelism = 1], [acceptedDelay = 0], [outputHandler], \
-        [msgAsTable = false]) -> table", Effect, create_uniform,
+        [msgAsTable = false]) -> table", Effect, creation::create_uniform,
         aliases = "createTimeSeriesAggregator", intrinsic = Intrinsic::TimeSeriesEngine;
-}
-
-fn create_uniform(call: &mut Call) -> Result<Value> {
-    let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
-    let grid = Grid::Uniform(uniform(call, &input)?);
-    create(call, "TimeSeriesEngine", input, grid)
 }
 
 /// Metrics that share a window length, in steps.

@@ -4,7 +4,7 @@ use super::{families, form};
 use crate::builtins::find;
 use crate::builtins::stats::catalogue::*;
 use crate::builtins::stats::{aggregates, forms, rows};
-use crate::function::{Builtin, Class, Intrinsic, Merge, Property};
+use crate::function::{Builtin, Class, Intrinsic};
 
 families! {
     ALL "whether no value is false, or no result of `func` for the elements of `args`" {

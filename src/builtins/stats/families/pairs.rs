@@ -3,8 +3,8 @@
 use super::{families, form};
 use crate::builtins::find;
 use crate::builtins::stats::catalogue::*;
-use crate::builtins::stats::{aggregates, forms, rows};
-use crate::function::{Builtin, Class, Intrinsic, Merge, Property};
+use crate::builtins::stats::{forms, rows};
+use crate::function::{Builtin, Class, Intrinsic, Merge};
 
 families! {
     CORRELATION "the correlation" {

@@ -3,8 +3,8 @@
 use super::{families, form};
 use crate::builtins::find;
 use crate::builtins::stats::catalogue::*;
-use crate::builtins::stats::{aggregates, forms, rows};
-use crate::function::{Builtin, Class, Intrinsic, Merge, Property};
+use crate::builtins::stats::forms;
+use crate::function::{Builtin, Class};
 
 families! {
     HIGHEST_FOR "how many values just before the newest are all lower" {

@@ -24,11 +24,7 @@ pub fn uniform(call: &Call, input: &SoleInput) -> Result<Uniform> {
     {
         bail!("subWindow must lie within the step, and cannot be used with useSystemTime");
     }
-    let alignment = operator::alignment(
-        input.time_type,
-        length,
-        call.optional("roundTime", Call::bool)?.unwrap_or(true),
-    );
+    let alignment = operator::alignment(input.time_type, length, call.flag("roundTime")?);
     Ok(Uniform { length, alignment, origin: None, closed_right: is_closed_right(call)?, part })
 }
 
@@ -152,4 +148,10 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
         call,
         Definition { kind, inputs: vec![engine.input.schema.clone()], engine: Box::new(engine) },
     )
+}
+
+pub fn create_uniform(call: &mut Call) -> Result<Value> {
+    let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
+    let grid = Grid::Uniform(uniform(call, &input)?);
+    create(call, "TimeSeriesEngine", input, grid)
 }
