@@ -137,7 +137,9 @@ pub fn assemble(mut results: Vec<Value>, rule: Rule, labels: Labels) -> Result<V
     {
         return Ok(Value::Nothing);
     }
-    results.iter_mut().filter(|result| result.is_void()).for_each(|result| *result = Value::NULL);
+    for result in results.iter_mut().filter(|result| result.is_void()) {
+        *result = Value::NULL;
+    }
     if rule == Rule::Consistent {
         make_consistent(&mut results)?;
     }

@@ -44,7 +44,7 @@ builtins! {
     /// > def twiceOver(x): 2 * x
     /// > exec name from defs("twice%")
     /// ["twiceOver"]
-    "defs([X: string]) -> table", Volatile, defs;
+    "defs([X: string = '%']) -> table", Volatile, defs;
     /// The variable or shared object with this name. `sharedVar` looks only among shared objects,
     /// or only among variables.
     /// > x = 3 1 4; objByName("x")
@@ -309,7 +309,7 @@ fn search(topic: &str) -> Result<String> {
 }
 
 fn defs(call: &mut Call) -> Result<Value> {
-    let pattern = Wildcards::new(&call.optional(0, Call::string)?.unwrap_or_else(|| "%".into()));
+    let pattern = Wildcards::new(&call.string("X")?);
     let mut functions: Vec<Function> = crate::builtins::all()
         .map(Function::Builtin)
         .chain(call.host.session().script_functions())

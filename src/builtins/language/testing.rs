@@ -11,8 +11,8 @@ builtins! {
     /// Runs the unit tests in a file, or in the files of a folder, and prints the failures and the
     /// totals or writes them to `outputFile`, which is relative to the home folder.
     /// > path = getHomeDir() + "/sums.txt"
-    /// > out = file(path, "w"); n = out.writeLine('@testing:case="sum"; assert 1 + 1 == 2'); out.close()
-    /// > test(path)
+    /// > out = file(path, "w"); n = out.writeLine('@testing:case="sum"; assert 1 + 1 == 2')
+    /// > out.close(); test(path)
     /// #Fail/#Total Testing Cases: 0/1
     "test(scriptFile: string, [outputFile: string], [testMemLeaking: bool = false]) -> nothing",
         Effect, test;

@@ -118,7 +118,8 @@ fn purge(call: &Call, schema: &Frame) -> Result<Option<Purge>> {
     }
     if size.is_some() || !by_time.iter().all(|&name| call.has(name)) {
         bail!(
-            "give either cacheSize, or all of cachePurgeTimeColumn, cachePurgeInterval and cacheRetentionTime"
+            "give either cacheSize, or all of cachePurgeTimeColumn, cachePurgeInterval and \
+             cacheRetentionTime"
         );
     }
     let column = schema.find(&call.string(by_time[0])?)?;

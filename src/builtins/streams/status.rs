@@ -23,7 +23,8 @@ builtins! {
     "getStreamEngineStat() -> dictionary", Volatile, engine_status, aliases = "getAggregatorStat";
     /// A dictionary of tables about subscriptions, or the one table named. `subWorkers` has each
     /// handler's counts and last error.
-    /// > share streamTable(3 1 as qty) as trades; subscribeTable(, `trades, `log, 0, size); sleep(10)
+    /// > share streamTable(3 1 as qty) as trades
+    /// > subscribeTable(, `trades, `log, 0, size); sleep(10)
     /// > getStreamingStat().subWorkers.processedMsgCount
     /// [2]
     "getStreamingStat([stat: strings]) -> any", Volatile, streaming_status;

@@ -51,7 +51,8 @@ builtins! {
         topic_and_columns;
     /// Ends the subscription of the client at an address that `getStreamingStat().pubTables` shows.
     /// > share streamTable(3 1 as qty) as trades
-    /// > try { stopPublishTable("127.0.0.1", 9000, `trades) } catch (ex) { print("no such client") }
+    /// > try { stopPublishTable("127.0.0.1", 9000, `trades) }
+    /// > catch (ex) { print("no such client") }
     /// no such client
     "stopPublishTable(subscriberHost: string, subscriberPort: integer, tableName: string, \
         [actionName: string]) -> nothing", Effect, stop_publishing;
@@ -233,7 +234,8 @@ fn handler(call: &Call, schema: &Frame) -> Result<Handler> {
         Value::Function(function) => Ok(Handler::Function(function.clone())),
         Value::Table(table) if matches!(Handle::behind(table), Some((_, None))) => {
             bail!(
-                "a join engine has two inputs: use appendForJoin{{engine, true}}, getLeftStream(engine) or getRightStream(engine) as the handler"
+                "a join engine has two inputs: use appendForJoin{{engine, true}}, \
+                 getLeftStream(engine) or getRightStream(engine) as the handler"
             )
         }
         Value::Table(table) => match table.schema().conform(schema.columns().to_vec()) {

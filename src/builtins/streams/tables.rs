@@ -36,7 +36,8 @@ builtins! {
         [readonly: bool = false]) -> nothing", Effect, share;
     /// Undefines a shared stream table, which must have no subscriptions, and deletes what it has
     /// on disk, even if it has not been loaded. `force` has no effect.
-    /// > share streamTable(3 1 as qty) as trades; dropStreamTable(`trades); defined(`trades, SHARED)
+    /// > share streamTable(3 1 as qty) as trades
+    /// > dropStreamTable(`trades); defined(`trades, SHARED)
     /// false
     "dropStreamTable(tableName: string, [force = false]) -> nothing", Effect, drop_table;
     /// Whether a stream table, shared or in a variable, has this name.
@@ -117,7 +118,8 @@ pub fn shared_stream(call: &Call, index: usize) -> Result<Arc<StreamTable>> {
             bail!("'{name}' is shared, but it is not a stream table: make it with streamTable")
         }
         None => bail!(
-            "there is no shared stream table '{name}': share one with `share streamTable(...) as {name}`"
+            "there is no shared stream table '{name}': share one with `share streamTable(...) as \
+             {name}`"
         ),
     }
 }

@@ -14,7 +14,7 @@ builtins! {
     /// > t = table(3 1 4 as qty)
     /// > sql(<sum(qty)>, t, where=<qty > 2>, exec=true).eval()
     /// 7
-    "sql(select, from, [where], [groupBy], [groupFlag: integer], [csort], [ascSort], [having], \
+    "sql(select, from, [where], [groupBy], [groupFlag: integer = 1], [csort], [ascSort], [having], \
         [orderBy], [ascOrder], [limit], [hint: integer], [exec: bool = false], [map = false], \
         [cgroupBy]) -> code", Volatile, select;
     /// Metacode for a column, or a tuple of it for several: with `func` applied, under an `alias`,
@@ -156,7 +156,7 @@ fn select(call: &mut Call) -> Result<Value> {
         ),
         Err(_) => code_list(call, "cgroupBy")?,
     };
-    match call.optional("groupFlag", Call::int)?.unwrap_or(1) {
+    match call.int("groupFlag")? {
         1 => select.group_by = keys,
         0 if select.cgroup_by.is_empty() => select.context_by = keys,
         2 if select.cgroup_by.is_empty() => select.pivot_by = keys,

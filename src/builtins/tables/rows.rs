@@ -207,7 +207,8 @@ fn slice_by_key(call: &mut Call) -> Result<Value> {
         || wanted.len() < keys.len() && call.table(0)?.kind() == "KEYED"
     {
         bail!(
-            "table must be keyed or indexed, and rowKeys must have a value for each of its {} key columns",
+            "table must be keyed or indexed, and rowKeys must have a value for each of its {} key \
+             columns",
             keys.len()
         );
     }

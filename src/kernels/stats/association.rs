@@ -35,7 +35,9 @@ pub fn kendall(pairs: &[(f64, f64)]) -> f64 {
             let above = earlier.len() - earlier.count_while(|other| other.order(y).is_le());
             agreement += earlier.count_while(|other| other.order(y).is_lt()) as f64 - above as f64;
         }
-        tied.iter().for_each(|(_, y)| earlier.insert(*y, f64::order));
+        for (_, y) in tied {
+            earlier.insert(*y, f64::order);
+        }
     }
     let y: Vec<f64> = earlier.iter().copied().collect();
     let untied_y: f64 = y

@@ -165,6 +165,8 @@ impl Incremental for Composite {
     }
 
     fn forget(&mut self, key: u32) {
-        self.parts.iter_mut().for_each(|part| part.forget(key));
+        for part in &mut self.parts {
+            part.forget(key);
+        }
     }
 }

@@ -97,7 +97,9 @@ pub fn absolute_deviation(values: &[f64], about_median: bool) -> f64 {
     };
     let mut values = valid(values);
     let centre = centre_of(&values);
-    values.iter_mut().for_each(|value| *value = (*value - centre).abs());
+    for value in &mut values {
+        *value = (*value - centre).abs();
+    }
     centre_of(&values)
 }
 

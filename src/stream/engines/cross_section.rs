@@ -309,7 +309,9 @@ impl CrossSection {
         self.held.end_step(&result);
         if result.is_err() {
             self.progress = before.0;
-            before.1.into_iter().for_each(|updated| self.updated = updated);
+            if let Some(updated) = before.1 {
+                self.updated = updated;
+            }
         }
         result
     }

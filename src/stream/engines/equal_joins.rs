@@ -270,7 +270,9 @@ impl Engine for EqualJoin {
             .store(side, rows, arrival)
             .and_then(|new| self.pair_up(side, new))
             .and_then(|pairs| self.write(step, side, &pairs));
-        self.sides.iter_mut().for_each(|side| side.end_step(&result));
+        for side in &mut self.sides {
+            side.end_step(&result);
+        }
         result
     }
 
@@ -351,7 +353,9 @@ impl EqualJoin {
         let (own, other) = if side == LEFT { (left, right) } else { (right, left) };
         let (keep, meets) = (self.rules.keep[side], self.rules.keep[1 - side]);
         if !matches!(keep, Keep::Nothing | Keep::Unmatched) {
-            new.clone().for_each(|row| own.admit(row));
+            for row in new.clone() {
+                own.admit(row);
+            }
         }
         let (mut own_rows, mut other_rows) = (Vec::new(), Vec::new());
         for row in new.filter(|_| meets != Keep::Nothing) {
@@ -363,7 +367,9 @@ impl EqualJoin {
                 Keep::SameTime => drop(other.between(key, (time, time), 1, &mut other_rows)),
                 Keep::Unmatched => {
                     other_rows.extend(other.of(key));
-                    other_rows[before..].iter().for_each(|&released| other.remove(released));
+                    for &released in &other_rows[before..] {
+                        other.remove(released);
+                    }
                     partner = if keep == Keep::First { own.first(key) } else { own.last(key) };
                 }
                 _ => other_rows.extend(other.of(key)),
@@ -465,7 +471,9 @@ impl EqualJoin {
         *next = clock.utc_nanos().saturating_add(schedule.wait(clock.local_nanos()));
         let rows = self.joining.inputs[RIGHT].schema.conform(read(host, source)?.into_columns())?;
         self.sides[RIGHT] = KeyedRows::new(self.sides[RIGHT].rows().schema());
-        self.store(RIGHT, &rows, 0)?.for_each(|row| self.sides[RIGHT].admit(row));
+        for row in self.store(RIGHT, &rows, 0)? {
+            self.sides[RIGHT].admit(row);
+        }
         self.sides[RIGHT].commit();
         Ok(())
     }

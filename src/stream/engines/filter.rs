@@ -73,7 +73,8 @@ fn route(call: &mut Call, schema: &Frame, filter: &Dict) -> Result<Route> {
         }
         _ if call.given("msgSchema") => {
             bail!(
-                "msgSchema must be a dictionary of tables, and dummyTable the output of a merged replay"
+                "msgSchema must be a dictionary of tables, and dummyTable the output of a merged \
+                 replay"
             )
         }
         _ => None,

@@ -138,7 +138,9 @@ impl Engine for Sessions {
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
         self.step(step, |engine, _, closed| {
-            (0..engine.input.keys.count() as u32).for_each(|key| engine.report(closed, key, true));
+            for key in 0..engine.input.keys.count() as u32 {
+                engine.report(closed, key, true);
+            }
             Ok(())
         })
     }

@@ -293,10 +293,14 @@ impl TimeSeries {
         let result = work(self, step, &mut closed).and_then(|()| self.write(step, closed));
         self.held.end_step(&result);
         self.states.end_step(&result);
-        self.filler.iter_mut().for_each(|filler| filler.previous.end_step(&result));
+        if let Some(filler) = &mut self.filler {
+            filler.previous.end_step(&result);
+        }
         if result.is_err() {
             self.progress = before.0;
-            before.1.into_iter().for_each(|uniform| self.grid = Grid::Uniform(uniform));
+            if let Some(uniform) = before.1 {
+                self.grid = Grid::Uniform(uniform);
+            }
             self.reindex();
         }
         result
@@ -338,7 +342,9 @@ impl TimeSeries {
             }
         }
         if self.update_time == Some(0) {
-            self.states.changed_keys().into_iter().for_each(|key| self.report_open(closed, key));
+            for key in self.states.changed_keys() {
+                self.report_open(closed, key);
+            }
         }
         Ok(())
     }
@@ -471,7 +477,9 @@ impl TimeSeries {
             closed.labels.push(label);
             closed.is_empty.push(!has_rows);
         } else {
-            closed.windows.iter_mut().for_each(|windows| _ = windows.ranges.pop());
+            for windows in &mut closed.windows {
+                windows.ranges.pop();
+            }
         }
         has_rows
     }
@@ -567,7 +575,9 @@ impl TimeSeries {
     }
 
     fn tidy(&mut self, step: &Step) -> Result<()> {
-        self.filler.iter_mut().for_each(|filler| filler.previous.keep_latest());
+        if let Some(filler) = &mut self.filler {
+            filler.previous.keep_latest();
+        }
         let purges =
             self.purge_nanos.is_some_and(|every| step.now() - self.progress.purged_at >= every);
         if purges || self.held.is_crowded() {

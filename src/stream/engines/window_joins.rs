@@ -103,7 +103,9 @@ fn create(call: &mut Call) -> Result<Value> {
     let mut joining = Joining::new(call, call.schema("rightTable")?)?;
     let (on_clock, sorts_by_time) = (call.flag("useSystemTime")?, call.flag("sortByTime")?);
     if on_clock {
-        joining.inputs.iter_mut().for_each(|input| input.time_column = None);
+        for input in &mut joining.inputs {
+            input.time_column = None;
+        }
     } else if !call.given("timeColumn") {
         bail!("timeColumn is needed unless useSystemTime is true");
     }
@@ -119,7 +121,8 @@ fn create(call: &mut Call) -> Result<Value> {
     let times_out = call.flag("timeoutTrigger")?;
     if sorts_by_time && call.given("maxDelayedTime") || times_out && (sorts_by_time || on_clock) {
         bail!(
-            "sortByTime cannot be used with maxDelayedTime, nor timeoutTrigger with sortByTime or useSystemTime"
+            "sortByTime cannot be used with maxDelayedTime, nor timeoutTrigger with sortByTime or \
+             useSystemTime"
         );
     }
     let tick = ty.tick_nanos().unwrap_or(NANOS_PER_MILLI);
@@ -156,7 +159,8 @@ fn create(call: &mut Call) -> Result<Value> {
         .any(|(item, target)| target.is_flat() && per_right_row(&item.formula));
     if unnests && !matches!(window, Window::Span(..)) {
         bail!(
-            "a metric that is not an aggregate of the right rows needs an array-vector column in outputTable"
+            "a metric that is not an aggregate of the right rows needs an array-vector column in \
+             outputTable"
         );
     }
     let null_fill = if call.given("nullFill") { call.arg("nullFill").items() } else { Vec::new() };
@@ -249,7 +253,9 @@ impl Engine for WindowJoin {
             i64::MAX
         };
         self.step(step, |engine, _, released| engine.release_all(released, Some(reached)))?;
-        self.timeout.iter_mut().for_each(|timeout| timeout.1 = None);
+        if let Some(timeout) = &mut self.timeout {
+            timeout.1 = None;
+        }
         Ok(())
     }
 
@@ -316,7 +322,9 @@ impl WindowJoin {
     ) -> Result<()> {
         let mut released = Released::default();
         let result = work(self, step, &mut released).and_then(|()| self.write(step, released));
-        self.sides.iter_mut().for_each(|side| side.end_step(&result));
+        for side in &mut self.sides {
+            side.end_step(&result);
+        }
         self.states.end_step(&result);
         if result.is_err() {
             self.reindex();
