@@ -157,6 +157,10 @@ fn kinds_results_and_scalar_kernels_agree_with_the_functions() {
                     fitting.choose(&mut random).map_or(Value::NULL, |&value| value.clone())
                 };
                 let args: Vec<Value> = (0..count).map(argument).collect();
+                // The second function would be the condition of a loop, and might always hold.
+                if let [Value::Function(_), Value::Function(_), _, ..] = args[..] {
+                    continue;
+                }
                 if let Some(fault) = departure(session, builtin, &args) {
                     let args: Vec<String> = args.iter().map(spelt).collect();
                     faults.push(format!("{builtin:?}({}): {fault}", args.join(", ")));

@@ -70,7 +70,7 @@ fn recent_jobs(call: &mut Call) -> Result<Value> {
 }
 
 fn sleep(call: &mut Call) -> Result<Value> {
-    let millis @ 0.0.. = call.float("n")? else { return Err(call.wrong("n", "zero or more")) };
+    let millis @ 0.0.. = call.float("X")? else { return Err(call.wrong("X", "zero or more")) };
     let nanos = (millis * NANOS_PER_MILLI as f64) as i64;
     let deadline = call.runtime().clock.utc_nanos().saturating_add(nanos);
     scheduler::sleep_until(call.host, deadline)?;

@@ -91,18 +91,18 @@ fn exists(call: &mut Call) -> Result<Value> {
 
 fn topic_and_columns(call: &mut Call) -> Result<Value> {
     let topic = subscription::topic(
-        &call.string("server")?,
-        &call.optional("tableName", Call::string)?.unwrap_or_default(),
+        &call.string("tableName")?,
+        &call.optional("actionName", Call::string)?.unwrap_or_default(),
     );
     Ok(Value::tuple(vec![topic.into(), Value::strings(shared_stream(call, 0)?.schema().names())?]))
 }
 
 fn stop_publishing(call: &mut Call) -> Result<Value> {
     let (host, port, streams) =
-        (call.string("server")?, call.int("tableName")?, Streams::of(call.host));
+        (call.string("subscriberHost")?, call.int("subscriberPort")?, Streams::of(call.host));
     let topic = subscription::topic(
-        &call.string("actionName")?,
-        &call.optional("removeOffset", Call::string)?.unwrap_or_default(),
+        &call.string("tableName")?,
+        &call.optional("actionName", Call::string)?.unwrap_or_default(),
     );
     let is_there =
         |client: SocketAddr| host.parse() == Ok(client.ip()) && port == i64::from(client.port());
@@ -126,7 +126,7 @@ fn remove_offset(call: &mut Call) -> Result<Value> {
 }
 
 fn topic_names(call: &Call) -> Result<(String, String)> {
-    let topic = call.string("server")?;
+    let topic = call.string("topic")?;
     let mut names = topic.splitn(3, '/').skip(1).map(str::to_owned);
     Ok((names.next().unwrap_or_default(), names.next().unwrap_or_default()))
 }
