@@ -79,7 +79,9 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub fn at(call: &Call, index: usize) -> Result<Rule> {
+    /// The rule that a call's `assembleRule` names or numbers.
+    pub fn of(call: &Call) -> Result<Rule> {
+        let index = call.position("assembleRule");
         const RULES: [(&str, Rule); 4] =
             [("D", Rule::Usual), ("C", Rule::Consistent), ("U", Rule::Tuple), ("K", Rule::Kdb)];
         match call.count(index) {
@@ -135,7 +137,9 @@ pub fn assemble(mut results: Vec<Value>, rule: Rule, labels: Labels) -> Result<V
     {
         return Ok(Value::Nothing);
     }
-    results.iter_mut().filter(|result| result.is_void()).for_each(|result| *result = Value::NULL);
+    for result in results.iter_mut().filter(|result| result.is_void()) {
+        *result = Value::NULL;
+    }
     if rule == Rule::Consistent {
         make_consistent(&mut results)?;
     }

@@ -6,7 +6,7 @@ use crate::builtins::shared::columns_at;
 use crate::builtins::shared::in_form_of;
 use crate::builtins::shared::in_place;
 use crate::builtins::shared::{lifted_type, sort_keys};
-use crate::builtins::stats::{Arguments, ranking, within_each_row};
+use crate::builtins::stats::{ranking, within_each_row};
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::Result;
 use crate::function::lift::{self, Over};
@@ -150,7 +150,7 @@ fn is_sorted(call: &Call, ascending: bool) -> Result<Value> {
 }
 
 fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> + use<>> {
-    let ranking = ranking(&Arguments::of(call), ties)?;
+    let ranking = ranking(call, ties)?;
     let groups = call.optional("groupNum", Call::positive)?;
     let tolerance = match call.optional("precision", Call::int)? {
         Some(places @ 1..=15) if ranking.ties != Ties::First => Some(10_f64.powi(-places as i32)),
@@ -166,7 +166,7 @@ fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> 
 }
 
 fn rank_type(call: &Call, ties: Ties) -> Result<ColumnType> {
-    Ok(if ranking(&Arguments::of(call), ties)?.is_whole() { Type::Int } else { Type::Double }
+    Ok(if ranking(call, ties)?.is_whole() { Type::Int } else { Type::Double }
         .into())
 }
 

@@ -97,7 +97,9 @@ pub fn absolute_deviation(values: &[f64], about_median: bool) -> f64 {
     };
     let mut values = valid(values);
     let centre = centre_of(&values);
-    values.iter_mut().for_each(|value| *value = (*value - centre).abs());
+    for value in &mut values {
+        *value = (*value - centre).abs();
+    }
     centre_of(&values)
 }
 
@@ -214,7 +216,7 @@ impl<T: ComputeType> Sliding for NewestRank<T> {
 #[derive(Clone)]
 pub struct DistinctCount<T> {
     pub ignore_nulls: bool,
-    pub lane: PhantomData<T>,
+    pub values: PhantomData<T>,
 }
 
 impl<T: ComputeType> Accumulator for DistinctCount<T> {
@@ -238,7 +240,7 @@ impl<T: ComputeType> Accumulator for DistinctCount<T> {
 #[derive(Clone)]
 pub struct RecordRun<T> {
     pub highest: bool,
-    pub lane: PhantomData<T>,
+    pub values: PhantomData<T>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

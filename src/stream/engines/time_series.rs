@@ -1,7 +1,7 @@
 //! The time-series engine: aggregates over windows of time, for each key.
 //!
-//! Time is cut into numbered steps by a [`Grid`], and rows are held under their step's number. The daily and bucket
-//! engines are this one on another grid.
+//! Time is cut into numbered steps by a [`Grid`], and rows are held under their step's number. The
+//! daily and bucket engines are this one on another grid.
 
 mod creation;
 
@@ -19,14 +19,25 @@ use crate::stream::operator::{
 };
 
 builtins! {
-    /// Makes an engine that aggregates each key's rows over windows of `windowSize` that advance by `step`. A window is
-    /// output when a later row of its key comes, or by `updateTime`, `forceTriggerTime` or the system clock. The output
-    /// has the time, the keys and the metrics. `garbageSize` and `parallelism` have no effect.
-    "createTimeSeriesEngine(name, windowSize, step, metrics, dummyTable, outputTable, [timeColumn], [useSystemTime=false], [keyColumn], [garbageSize], [updateTime], [useWindowStartTime], [roundTime=true], [snapshotDir], [snapshotIntervalInMsgCount], [fill='none'], [forceTriggerTime], [raftGroup], [keyPurgeFreqInSec=-1], [closed='left'], [outputElapsedMicroseconds=false], [subWindow], [parallelism=1], [acceptedDelay=0], [outputHandler], [msgAsTable=false])", Effect, |call| {
-        let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
-        let grid = Grid::Uniform(uniform(call, &input)?);
-        create(call, "TimeSeriesEngine", input, grid)
-    }, aliases = "createTimeSeriesAggregator", intrinsic = Intrinsic::TimeSeriesEngine;
+    /// Makes an engine that aggregates each key's rows over windows of `windowSize` that advance by
+    /// `step`. A window is output when a later row of its key comes, or by `updateTime`,
+    /// `forceTriggerTime` or the system clock. The output has the time, the keys and the metrics.
+    /// `garbageSize` and `parallelism` have no effect.
+    /// > trades = table(09:30:00.000 + 100 900 1200 as time, 3 1 4 as qty)
+    /// > out = table(1:0, `time`total, [TIME, LONG])
+    /// > e = createTimeSeriesEngine("e", 1000, 1000, <sum(qty)>, trades, out, `time)
+    /// > e.append!(trades); out
+    /// time         total
+    /// ------------ -----
+    /// 09:30:01.000 4
+    "createTimeSeriesEngine(name: string, windowSize, step, metrics, dummyTable: table, \
+        outputTable, [timeColumn], [useSystemTime: bool = false], [keyColumn], [garbageSize], \
+        [updateTime], [useWindowStartTime], [roundTime = true], [snapshotDir], \
+        [snapshotIntervalInMsgCount], [fill = 'none'], [forceTriggerTime], [raftGroup], \
+        [keyPurgeFreqInSec = -1], [closed = 'left'], [outputElapsedMicroseconds = false], \
+        [subWindow], [parallelism = 1], [acceptedDelay = 0], [outputHandler], \
+        [msgAsTable = false]) -> table", Effect, creation::create_uniform,
+        aliases = "createTimeSeriesAggregator", intrinsic = Intrinsic::TimeSeriesEngine;
 }
 
 /// Metrics that share a window length, in steps.
@@ -282,10 +293,14 @@ impl TimeSeries {
         let result = work(self, step, &mut closed).and_then(|()| self.write(step, closed));
         self.held.end_step(&result);
         self.states.end_step(&result);
-        self.filler.iter_mut().for_each(|filler| filler.previous.end_step(&result));
+        if let Some(filler) = &mut self.filler {
+            filler.previous.end_step(&result);
+        }
         if result.is_err() {
             self.progress = before.0;
-            before.1.into_iter().for_each(|uniform| self.grid = Grid::Uniform(uniform));
+            if let Some(uniform) = before.1 {
+                self.grid = Grid::Uniform(uniform);
+            }
             self.reindex();
         }
         result
@@ -327,7 +342,9 @@ impl TimeSeries {
             }
         }
         if self.update_time == Some(0) {
-            self.states.changed_keys().into_iter().for_each(|key| self.report_open(closed, key));
+            for key in self.states.changed_keys() {
+                self.report_open(closed, key);
+            }
         }
         Ok(())
     }
@@ -442,7 +459,8 @@ impl TimeSeries {
         }
     }
 
-    /// Adds the window that ends with a step, and says whether it has rows. Without them it is added only to be filled.
+    /// Adds the window that ends with a step, and says whether it has rows. Without them it is
+    /// added only to be filled.
     fn add_window(&mut self, closed: &mut Closed, key: u32, last: i64) -> bool {
         let mut has_rows = false;
         for (group, windows) in self.groups.iter().zip(&mut closed.windows) {
@@ -459,7 +477,9 @@ impl TimeSeries {
             closed.labels.push(label);
             closed.is_empty.push(!has_rows);
         } else {
-            closed.windows.iter_mut().for_each(|windows| _ = windows.ranges.pop());
+            for windows in &mut closed.windows {
+                windows.ranges.pop();
+            }
         }
         has_rows
     }
@@ -555,7 +575,9 @@ impl TimeSeries {
     }
 
     fn tidy(&mut self, step: &Step) -> Result<()> {
-        self.filler.iter_mut().for_each(|filler| filler.previous.keep_latest());
+        if let Some(filler) = &mut self.filler {
+            filler.previous.keep_latest();
+        }
         let purges =
             self.purge_nanos.is_some_and(|every| step.now() - self.progress.purged_at >= every);
         if purges || self.held.is_crowded() {
