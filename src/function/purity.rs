@@ -1,5 +1,6 @@
 //! What a script function may do, read from its body without running it.
 
+use crate::column::Type;
 use std::sync::Arc;
 
 use super::{Builtin, Class, Function, Kind, Property, Returns, ScriptFunction};
@@ -24,11 +25,27 @@ impl Function {
         match self {
             Function::Builtin(builtin) => builtin.is_pure() && !builtin.takes_functions(),
             Function::Script(function) => function.purity() > Purity::Impure,
-            // An argument that the function changes is kept in an object.
             Function::Partial(partial) => {
-                partial.function.is_pure()
-                    && !partial.args.iter().any(|arg| arg.as_object::<super::Cell>().is_some())
+                partial.function.is_pure() && !partial.args.iter().any(Value::may_run_effects)
             }
+        }
+    }
+}
+
+impl Value {
+    /// Whether a pure function could have an effect through it: by calling it or a part of it, as
+    /// even indexing may, or because it is a variable that a partial application changes.
+    pub fn may_run_effects(&self) -> bool {
+        match self {
+            Value::Function(function) => !function.is_pure(),
+            Value::Tuple(tuple) => tuple.items.iter().any(Value::may_run_effects),
+            Value::Dict(dict) => {
+                let dict = dict.read();
+                let nests = |value: &Value| matches!(value, Value::Function(_) | Value::Code(_));
+                dict.value_type == Type::Any && dict.entries.values().any(nests)
+            }
+            Value::Code(_) | Value::Object(_) => true,
+            _ => false,
         }
     }
 }
@@ -200,7 +217,8 @@ impl Reader {
             {
                 Purity::Impure
             }
-            // Metacode among a query's columns is run.
+            ExprKind::Const(Value::Function(_)) => self.callee(code).min(Purity::Pure),
+// Metacode among a query's columns is run.
             ExprKind::Const(Value::Code(_)) | ExprKind::Quote(_) => Purity::Impure,
             _ => Purity::Pure,
         };

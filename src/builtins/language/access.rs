@@ -13,7 +13,8 @@ builtins! {
     /// arguments.
     /// > at(10 20 30, 2 0)
     /// [30,10]
-    "at(X, [index]) -> any", General, at, intrinsic = Intrinsic::At, result_type = selected_type;
+    "at(X, [index]) -> any", General, at, intrinsic = Intrinsic::At, result_type = selected_type,
+        scalar = Value::scalar_index;
     /// `X @ index`. As `at`, but each element of a tuple is an index of its own.
     /// > eachAt(10 20 30, (0, 1 2))
     /// (10,[20,30])
@@ -22,7 +23,7 @@ builtins! {
     /// > slice(matrix(1 2, 3 4), 0, 1)
     /// 3
     "slice(obj, [index|rowIndex], [colIndex...]) -> any", General, slice,
-        intrinsic = Intrinsic::Slice, result_type = selected_type;
+        intrinsic = Intrinsic::Slice, result_type = selected_type, scalar = Value::scalar_index;
     /// `X.Y`: a column of a table or an entry of a dictionary.
     /// > member(table(3 1 4 as qty), `qty)
     /// [3,1,4]

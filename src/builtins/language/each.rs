@@ -1,5 +1,7 @@
 //! Applying a function to each part of a value, or to neighbouring parts.
 
+use crate::function::{Property, parallel};
+use smallvec::SmallVec;
 use super::parts::{Labels, Parts, Rule, assemble, assemble_like, column_of};
 use crate::builtins::shared::columns_at;
 use crate::column::{Arrays, Column, NO_ROW, memory};
@@ -14,35 +16,42 @@ builtins! {
     /// > each(pow, 2 3 4, 3 2 1)
     /// [8,9,4]
     "each(func: function, args...) -> any", Volatile, |call| each(call, 1, Rule::Usual),
-        intrinsic = Intrinsic::Each;
-    /// As `each`.
+        intrinsic = Intrinsic::Each,
+        properties = &[Property::OnlyCalls];
+    /// As `each`, with the same results. A function that has no effects runs on every core.
     /// > peach(x -> x * x, 1..4)
     /// [1,4,9,16]
-    "peach(func: function, args...) -> any", Volatile, |call| each(call, 1, Rule::Usual);
+    "peach(func: function, args...) -> any", Volatile, |call| at_once(call, Rule::Usual),
+        properties = &[Property::OnlyCalls];
     /// `func:U(args)`. As `each`, but the results always make a tuple.
     /// > loop(til, 1 2 3)
     /// ([0],[0,1],[0,1,2])
-    "loop(func: function, args...) -> tuple", Volatile, |call| each(call, 1, Rule::Tuple);
-    /// As `loop`.
+    "loop(func: function, args...) -> tuple", Volatile, |call| each(call, 1, Rule::Tuple),
+        properties = &[Property::OnlyCalls];
+    /// As `loop`, with the same results. A function that has no effects runs on every core.
     /// > ploop(x -> x * x, 1..3)
     /// (1,4,9)
-    "ploop(func: function, args...) -> tuple", Volatile, |call| each(call, 1, Rule::Tuple);
+    "ploop(func: function, args...) -> tuple", Volatile, |call| at_once(call, Rule::Tuple),
+        properties = &[Property::OnlyCalls];
     /// `func:EK(args)` and its like: `each` with a rule for assembling the results, one of "D",
     /// "C", "U" and "K".
     /// > vaquita::eachByRule(til, "K", 2 2)
     /// ([0,1],[0,1])
     "vaquita::eachByRule(func: function, assembleRule, args...) -> any", Volatile,
-        |call| each(call, 2, Rule::of(call)?);
+        |call| each(call, 2, Rule::of(call)?),
+        properties = &[Property::OnlyCalls];
     /// `X func:L Y`. `func(x, Y)` for each part `x` of `X`.
     /// > eachLeft(wsum, matrix(1 2, 3 4), 10 1)
     /// [12,34]
     "eachLeft(func: function, X, Y, [assembleRule|consistent = false]) -> any", Volatile,
-        |call| one_side(call, 1);
+        |call| one_side(call, 1),
+        properties = &[Property::OnlyCalls];
     /// `X func:R Y`. `func(X, y)` for each part `y` of `Y`.
     /// > eachRight(wsum, 10 1, matrix(1 2, 3 4))
     /// [12,34]
     "eachRight(func: function, X, Y, [assembleRule|consistent = false]) -> any", Volatile,
-        |call| one_side(call, 2);
+        |call| one_side(call, 2),
+        properties = &[Property::OnlyCalls];
     /// `pre func:P X`. `func(x, previous)` for each part. Without `pre`, the first result is null.
     /// > eachPre(sub, 5 7 12, 0)
     /// [5,2,5]
@@ -56,7 +65,8 @@ builtins! {
     /// `X func:C Y`. `func(x, y)` for every pair of parts, as a matrix if the results are scalars.
     /// > cross(mul, 1 2, 10 20).flatten()
     /// [10,20,20,40]
-    "cross(func: function, X, [Y]) -> any", Volatile, cross, aliases = "pcross";
+    "cross(func: function, X, [Y]) -> any", Volatile, cross, aliases = "pcross",
+        properties = &[Property::OnlyCalls];
     /// `init func:A X`. Feeds each result back into `func` with the next part of `X`, and gives all
     /// the results. For a function of one argument, `X` is a number of turns, a condition to go on,
     /// or null to go on until nothing changes.
@@ -79,7 +89,8 @@ builtins! {
     /// vector.
     /// > byColumn(sum, matrix(1 2, 10 20))
     /// [3,30]
-    "byColumn(func: function, X, [Y]) -> any", Volatile, |call| along(call, false);
+    "byColumn(func: function, X, [Y]) -> any", Volatile, |call| along(call, false),
+        properties = &[Property::OnlyCalls];
 }
 
 /// A dictionary's keys are read after the calls on its values, during which it may change, so it is
@@ -92,16 +103,41 @@ fn copy_if_dict(arg: &mut Value) {
 }
 
 fn each(call: &mut Call, first: usize, rule: Rule) -> Result<Value> {
-    call.args[first..].iter_mut().for_each(copy_if_dict);
-    let (function, args) = (call.function(0)?, &call.args[first..]);
-    let parts = args.iter().map(Parts::of).collect::<Result<Vec<_>>>()?;
-    let mut values = vec![Value::Nothing; parts.len()];
+    let (function, parts) = (call.function(0)?, parts_from(call, first)?);
+    let mut args = vec![Value::Nothing; parts.len()];
     let count = Parts::common_count(&parts)?;
     let mut results = memory::try_vec(count)?;
     for position in 0..count {
-        values.iter_mut().zip(&parts).for_each(|(value, parts)| *value = parts.get(position));
-        results.push(call.host.call(&function, &mut values)?);
+        for (arg, parts) in args.iter_mut().zip(&parts) {
+            *arg = parts.get(position);
+        }
+        results.push(call.host.call(&function, &mut args)?);
     }
+    put_together(&call.args[first..], &parts, results, rule)
+}
+
+/// As [`each`], on every core if the order of the calls can make no difference.
+fn at_once(call: &mut Call, rule: Rule) -> Result<Value> {
+    let function = call.function(0)?;
+    if call.args.iter().any(Value::may_run_effects) {
+        return each(call, 1, rule);
+    }
+    let parts = parts_from(call, 1)?;
+    let result = |host: &mut dyn Host, position: usize| {
+        let mut args: SmallVec<[Value; 4]> = parts.iter().map(|own| own.get(position)).collect();
+        host.call(&function, &mut args)
+    };
+    let results = parallel::map(call.host, Parts::common_count(&parts)?, &result)?;
+    put_together(&call.args[1..], &parts, results, rule)
+}
+
+fn parts_from(call: &mut Call, first: usize) -> Result<Vec<Parts>> {
+    call.args[first..].iter_mut().for_each(copy_if_dict);
+    call.args[first..].iter().map(Parts::of).collect()
+}
+
+/// The results in the form of the first argument that has parts.
+fn put_together(args: &[Value], parts: &[Parts], results: Vec<Value>, rule: Rule) -> Result<Value> {
     match parts.iter().position(|parts| parts.count().is_some()) {
         Some(source) if rule != Rule::Tuple || !matches!(args[source], Value::Dict(_)) => {
             assemble_like(&args[source], results, rule)
