@@ -9,13 +9,13 @@ use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
 
 use super::decimals::{decimals, fixed_decimal_type};
 use super::elementwise::{
-    as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_real, zip_valid,
+    as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_valid,
 };
 use super::span::Span;
 use super::stats::compute_type::{Row, stored_i64s};
 use crate::column::{
     Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, Texts, Type, calendar,
-    decimal, memory, with_native,
+    memory, with_native,
 };
 use crate::error::{Error, Result, bail, error};
 

@@ -5,17 +5,16 @@ mod svg;
 mod text;
 
 use std::io::Write;
-use std::sync::Arc;
 
 pub use self::chart::chart_fields;
-use self::chart::{Chart, Kind, Scale, Series, numbers};
+use self::chart::{Chart, Kind, Scale, Series, numbers, rounded};
 use super::Family;
-use crate::column::{Column, Native, Scalar, Type};
+use crate::column::Column;
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, builtins};
 use crate::io::{failure, replace_file, resolve};
 use crate::ir::ExprKind;
-use crate::value::{Dict, Matrix, Object, Value};
+use crate::value::Value;
 
 pub static FAMILIES: &[Family] = &[("Charts", &BUILTINS)];
 

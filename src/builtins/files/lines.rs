@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
-use crate::io::{failure, resolve};
+use crate::io::failure;
 use crate::value::{Object, Value};
 
 builtins! {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::path;
 use super::progress::Progress;
 use crate::column::{Column, ColumnType, Frame, calendar, memory};
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::io;
 use crate::io::text::{ColumnSpec, Options, Pattern, SaveOptions, TextFile};

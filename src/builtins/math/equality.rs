@@ -1,10 +1,10 @@
 //! Equality of whole objects, and of numbers within a tolerance.
 
-use crate::column::{Column, Native, Scalar, Type};
-use crate::error::{Error, Result};
+use crate::column::{Column, Native, Type};
+use crate::error::Result;
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip};
-use crate::value::{Fit, MAX_DEPTH, Value};
+use crate::value::Value;
 
 builtins! {
     /// Whether two objects have the same form, type and values. Floats may differ by up to

@@ -9,10 +9,6 @@ mod random;
 
 pub use self::difference::first_difference;
 use super::Family;
-use crate::column::Column;
-use crate::error::Result;
-use crate::function::Call;
-use crate::value::Value;
 
 pub static FAMILIES: &[Family] = &[
     ("Operators", &operators::BUILTINS),

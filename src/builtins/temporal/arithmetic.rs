@@ -5,9 +5,9 @@ use crate::kernels::time_pattern::TimePattern;
 
 use super::{TEMPORAL, each_column, map_instants, refuse_calendar};
 use crate::builtins::shared::{each_text, element_type, lifted_type};
-use crate::column::calendar::{self, NANOS_PER_DAY, NANOS_PER_SECOND};
+use crate::column::calendar::{self, NANOS_PER_SECOND};
 use crate::column::{Column, ColumnType, Duration, NULL_I64, Scalar, Type, Unit};
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::{paired_len, zip_valid};

@@ -6,7 +6,7 @@ use super::anchors::Side;
 use super::{TIMES, each_column};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Column, ColumnType, NULL_F64, NULL_I64, Scalar, Type};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip_valid};
 use crate::kernels::select::has_null;

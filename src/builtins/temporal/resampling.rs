@@ -5,7 +5,7 @@ use super::anchors::{Anchors, Boundary, Side};
 use super::{TEMPORAL, each_column, refuse_calendar};
 use crate::column::calendar::{self, NANOS_PER_DAY};
 use crate::column::{Column, Duration, NULL_I64, Type, Unit, memory};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::function::lift::matrices::submatrix;
 use crate::function::{Call, builtins};
 use crate::kernels::search::find;

@@ -5,10 +5,10 @@ use crate::builtins::shared::each_text;
 use crate::builtins::shared::lifted_type;
 use crate::builtins::temporal::format_times;
 use crate::column::{Column, Scalar, Type};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::number_pattern::NumberPattern;
-use crate::value::{Fit, Value};
+use crate::value::Value;
 
 builtins! {
     /// `decimalFormat` for numbers, and `temporalFormat` for times.

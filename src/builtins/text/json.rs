@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use crate::column::{Column, Scalar, Type, memory};
 use crate::error::{Result, bail};
-use crate::function::builtins;
+use crate::function::{Call, builtins};
 use crate::value::Value;
 
 /// The JSON reader refuses deeper text too.

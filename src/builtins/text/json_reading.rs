@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Deserializer, Value as Json};
 
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, parse};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Result, bail, error};
 use crate::function::{Call, builtins};
 use crate::kernels::time_pattern::TimePattern;
 use crate::value::{Dict, Matrix, Set, Value};

@@ -11,9 +11,8 @@ mod strings;
 use super::Family;
 use super::shared::as_text;
 use crate::column::{Column, ColumnType, Scalar, Type};
-use crate::error::{Result, bail};
-use crate::function::{Call, lift};
-use crate::kernels::groups::Groups;
+use crate::error::Result;
+use crate::function::Call;
 use crate::value::Value;
 pub use json::standard as standard_json;
 

@@ -4,16 +4,15 @@ use super::matrix_at;
 use super::regression::{ordinary_squares, regress};
 use crate::builtins::shared::columns_at;
 use crate::builtins::stats::total;
-use crate::column::{Column, Frame, NULL_F64, Native, Type, memory};
+use crate::column::{Column, Native, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{columns_of, transposed};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
-use crate::kernels::elementwise::finite_or_null;
 use crate::kernels::linear::{self, Columns};
 use crate::kernels::stats::moments::Comoments;
 use crate::kernels::stats::summary::Summary;
-use crate::value::{Dict, Matrix, Value};
+use crate::value::{Matrix, Value};
 
 builtins! {
     /// `X ** Y`: the inner product of vectors, or the product of matrices.

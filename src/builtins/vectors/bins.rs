@@ -12,7 +12,7 @@ use crate::kernels::select::{has_null, reversed};
 use crate::kernels::sort::{is_sorted, sort_rows};
 use crate::kernels::stats::compute_type::ComputeType;
 use crate::kernels::stats::order::{Interpolation, Quantile, valid};
-use crate::value::{Dict, Matrix, Value};
+use crate::value::Value;
 
 builtins! {
     /// Which of `bucketNum` equal parts of a range each value is in. With `includeOutbound`, those

@@ -12,13 +12,11 @@ mod regression;
 mod search;
 mod sorting;
 
-use std::sync::Arc;
-
 use super::Family;
 use crate::column::Column;
 use crate::error::Result;
 use crate::function::{Call, lift};
-use crate::value::{Change, Dict, Matrix, Tuple, Value};
+use crate::value::{Matrix, Value};
 
 pub static FAMILIES: &[Family] = &[
     ("Building and rearranging vectors", &arrange::BUILTINS),

@@ -6,16 +6,13 @@ use crate::builtins::shared::in_place;
 use crate::builtins::shared::{element_type, lifted_type};
 use crate::builtins::stats::forward_filling;
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
-use crate::error::{Result, bail, unsupported};
-use crate::function::lift::matrices::{all_rows, submatrix};
+use crate::error::{Result, bail};
+use crate::function::lift::matrices::submatrix;
 use crate::function::lift::{self, Over};
 use crate::function::{Call, Intrinsic, Property, builtins};
 use crate::kernels::compare::{Comparison, true_rows};
 use crate::kernels::elementwise::common_type;
-use crate::kernels::interpolate::{Area, Interpolation, Method, interpolate};
-use crate::kernels::select::{
-    are_null, choose, extreme, fill_forward, fill_nulls, has_null, mask, reversed,
-};
+use crate::kernels::select::{are_null, choose, extreme, fill_nulls, has_null, mask};
 use crate::value::Value;
 
 builtins! {
