@@ -16,6 +16,7 @@ mod line_breaks;
 mod processes;
 #[cfg(unix)]
 mod prompt;
+mod register_code;
 mod robustness;
 mod scripting;
 #[cfg(unix)]
@@ -51,6 +52,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     #[cfg(unix)]
     prompt::trials,
     processes::trials,
+    register_code::trials,
     robustness::trials,
     #[cfg(unix)]
     server::trials,
