@@ -15,8 +15,9 @@ const COLOURS: [&str; 7] =
 pub fn draw(chart: &Chart) -> String {
     let (width, height) = (LEFT + WIDTH + 90.0, PANEL_HEIGHT * chart.panels().count() as f64);
     let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
-         font-family=\"sans-serif\" font-size=\"12\">\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n"
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
+         viewBox=\"0 0 {width} {height}\" font-family=\"sans-serif\" font-size=\"12\">\n\
+         <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n"
     );
     let [title, across, up] = &chart.titles;
     svg += &text((LEFT + WIDTH / 2.0, 24.0), "middle", title, " font-size=\"16\"");
@@ -114,7 +115,8 @@ fn points(chart: &Chart, series: &Series, scale: Scale, colour: &str) -> String 
         } else {
             let places: String = places.map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
             svg += &format!(
-                "<polyline points=\"{places}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"1.5\"/>\n"
+                "<polyline points=\"{places}\" fill=\"none\" stroke=\"{colour}\" \
+                 stroke-width=\"1.5\"/>\n"
             );
         }
     }

@@ -273,7 +273,10 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
         }
         (_, true) if keep == Keep::All => {}
         _ => {
-            call.host.warn("sortColumns and keepDuplicates have no effect unless the database has engine=\"TSDB\"");
+            call.host.warn(
+                "sortColumns and keepDuplicates have no effect unless the database has \
+                 engine=\"TSDB\"",
+            );
             definition.sort_columns.clear();
         }
     }
@@ -285,7 +288,8 @@ fn load(call: &mut Call) -> Result<Value> {
     let (table, in_memory) = (named(call, "tableName")?, call.flag("memoryMode")?);
     if table.site.is_dfs() && (call.has("partitions") || in_memory) {
         bail!(
-            "partitions and memoryMode are for a database in a folder: query a dfs:// table with select"
+            "partitions and memoryMode are for a database in a folder: query a dfs:// table with \
+             select"
         );
     }
     if let Some(values) = call.optional("partitions", Call::column)? {

@@ -18,8 +18,8 @@ builtins! {
     /// `origin` is a time, or "epoch", "start", "start_day", "end" or "end_day".
     /// > transFreq(2024.05.17 2024.06.03, "M")
     /// [2024.05.31,2024.06.30]
-    "transFreq(X: times, rule: string, [closed: string], [label: string], \
-        [origin = 'start_day']) -> X", Window, period_labels;
+    "transFreq(X: times, rule, [closed], [label], [origin = 'start_day']) -> X",
+        Window, period_labels;
     /// The labels of all the periods from `start` to `end`. The other arguments are those of
     /// `transFreq`.
     /// > temporalSeq(2024.05.16, 2024.05.21, "B")

@@ -100,8 +100,7 @@ builtins! {
     /// > conditionalFilter(5 15 15, `A`A`B, dict(`A`B, [1:10, 10:20]))
     /// [true,false,true]
     "conditionalFilter(X, condition, filterMap: dictionary) -> BOOL",
-        Elementwise, conditional_filter,
-        result_type = |call| lifted_type(&call.args[..2], Type::Bool);
+        Elementwise, conditional_filter, result_type = |_| Ok(Type::Bool.into());
     /// Counts the pairs of events that happen within `window` of each other.
     /// > coevent(`A`B`C, 1 2 9, 3)
     /// event1 event2 hits

@@ -96,13 +96,13 @@ builtins! {
     /// Replaces the lowest and highest shares of the values with the nearest that remain.
     /// > winsorize(1 20 30 40 900, 0.2)
     /// [20,20,30,40,40]
-    "winsorize(X: numbers, limit: numbers, [inclusive: numbers = true], \
-        [nanPolicy: string = 'upper']) -> X", Window, winsorize;
+    "winsorize(X, limit: numbers, [inclusive: numbers = true], [nanPolicy: string = 'upper']) -> X",
+        Window, winsorize;
     /// As `winsorize`, in place.
     /// > lots = 1 20 30 40 900
     /// > winsorize!(lots, [0, 0.2]); lots
     /// [1,20,30,40,40]
-    "winsorize!(X: numbers, limit: numbers, [inclusive: numbers = true], \
+    "winsorize!(X, limit: numbers, [inclusive: numbers = true], \
         [nanPolicy: string = 'upper']) -> X", Mutating, |call| in_place(call, winsorize);
 }
 
