@@ -169,7 +169,7 @@ fn weighted_squares(call: &mut Call) -> Result<Value> {
 }
 
 pub fn total(values: &Column) -> Result<Scalar> {
-    Ok(catalogue::sum(values.ty()).of_all(std::slice::from_ref(values))?.get(0))
+    Ok(catalogue::sum(values.ty())?.of_all(std::slice::from_ref(values))?.get(0))
 }
 
 fn measured(call: &Call, statistic: Statistic, values: &Column) -> Result<Column> {

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::arguments::{TypedCall, named_quantile, ranking};
 use crate::column::{Column, NULL_I64, Type};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::function::Call;
 use crate::function::lift::Over;
 use crate::kernels::compare::{Comparison, truths};
@@ -46,24 +46,26 @@ fn real<S: Summary>(report: impl Fn(&S) -> f64 + Send + Sync + 'static) -> Made 
 }
 
 /// The type of a sum of integers or decimals.
-fn sum_type(ty: Type) -> Type {
-    match ty {
+fn sum_type(ty: Type) -> Result<Type> {
+    Ok(match ty {
         Type::Decimal32(scale) => Type::Decimal64(scale),
         Type::Decimal64(scale) | Type::Decimal128(scale) => Type::Decimal128(scale),
         Type::Bool => Type::Int,
+        // It is stored as an integer, with its unit packed in.
+        Type::Duration => bail!("expected numbers, not {ty}"),
         _ => Type::Long,
-    }
+    })
 }
 
-pub fn sum(ty: Type) -> Box<dyn Measure> {
-    match sum_type(ty) {
+pub fn sum(ty: Type) -> Made {
+    Ok(match sum_type(ty)? {
         _ if ty.is_floating() => summarised(Type::Double, Total::<1>::sum),
         wide @ Type::Decimal128(_) => summarised(wide, ExactSum::<i128>::sum),
         narrow => summarised(narrow, ExactSum::<i64>::sum),
-    }
+    })
 }
 
-pub const SUM: Statistic = of_numbers(1, |typed| Ok(sum(typed.ty)));
+pub const SUM: Statistic = of_numbers(1, |typed| sum(typed.ty));
 pub const SUM2: Statistic = of_numbers(1, |_| real(Total::<2>::sum));
 pub const SUM3: Statistic = of_numbers(1, |_| real(Total::<3>::sum));
 pub const SUM4: Statistic = of_numbers(1, |_| real(Total::<4>::sum));
@@ -242,7 +244,7 @@ fn streak(ty: Type, best: bool) -> Made {
     fn of<T: Amount>(result: Type, best: bool) -> Made {
         Ok(summarised(result, move |runs: &Streaks<T>| if best { runs.best } else { runs.current }))
     }
-    match sum_type(ty) {
+    match sum_type(ty)? {
         _ if ty.is_floating() => of::<f64>(Type::Double, best),
         wide @ Type::Decimal128(_) => of::<i128>(wide, best),
         narrow => of::<i64>(narrow, best),

@@ -239,7 +239,8 @@ fn group_totals(typed: &TypedCall, amounts: Type) -> Made {
     let Ok(groups @ 2..=8) = typed.call.int("groupCount") else {
         return Err(typed.call.wrong("groupCount", "from 2 to 8"));
     };
-    let sums = (0..groups).map(|_| catalogue::sum(amounts).running(None)).collect();
+    let sum = catalogue::sum(amounts)?;
+    let sums = (0..groups).map(|_| sum.running(None)).collect();
     Ok(composite(sums, move |columns, run| {
         let (zero, one) = (Column::from(vec![0]), Column::from(vec![1]));
         let (amounts, memberships) = match columns {
