@@ -1,5 +1,7 @@
-//! The import rule: a layer imports only from the layers before it.
+//! The import rules: a layer imports only from the layers before it, and the families of built-ins
+//! import each other in no circle.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Failed, Trial};
@@ -67,6 +69,32 @@ fn check() -> Result<(), Failed> {
     if broken.is_empty() { Ok(()) } else { Err(broken.join("\n").into()) }
 }
 
+/// A family that imports none of the others that are left cannot be in a circle.
+fn families_form_no_circle() -> Result<(), Failed> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/builtins");
+    let path = regex::Regex::new(r"\b(?:builtins|super::super)::(\w+|\{[^;]*)")?;
+    let mut families: BTreeMap<String, String> = BTreeMap::new();
+    for file in sources(&root).iter().filter(|file| !file.ends_with("tests.rs")) {
+        let family = file.strip_prefix(&root)?.iter().next().unwrap().to_string_lossy();
+        let imports = families.entry(family.trim_end_matches(".rs").into()).or_default();
+        for import in path.captures_iter(&std::fs::read_to_string(file)?) {
+            *imports += &format!("{} ", &import[1]);
+        }
+    }
+    assert!(families.len() > 8, "{families:?}");
+    while let Some(free) = families.keys().find(|family| {
+        let mut words = families[*family].split(|c: char| !c.is_alphanumeric() && c != '_');
+        !words.any(|word| word != *family && families.contains_key(word))
+    }) {
+        families.remove(&free.clone());
+    }
+    assert!(families.is_empty(), "a circle among {families:#?}");
+    Ok(())
+}
+
 pub fn trials() -> Vec<Trial> {
-    vec![Trial::test("imports::layers_import_only_downwards", check)]
+    vec![
+        Trial::test("imports::layers_import_only_downwards", check),
+        Trial::test("imports::families_form_no_circle", families_form_no_circle),
+    ]
 }

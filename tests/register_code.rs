@@ -43,7 +43,12 @@ enum Statement {
     Swap(usize, usize),
     If(Test, Vec<Statement>, Vec<Statement>),
     /// `first..last` or `first:last`, up or down.
-    For { variable: usize, ends: [i64; 2], inclusive: bool, body: Vec<Statement> },
+    For {
+        variable: usize,
+        ends: [i64; 2],
+        inclusive: bool,
+        body: Vec<Statement>,
+    },
     Try(Vec<Statement>, Vec<Statement>),
     Throw,
     Break,
@@ -181,7 +186,9 @@ impl Model {
                     self.cells[self.value(at) as usize % CELLS] = self.value(value);
                 }
                 Statement::Swap(x, y) => self.variables.swap(*x, *y),
-                Statement::If(test, yes, no) => self.run(if self.holds(test) { yes } else { no })?,
+                Statement::If(test, yes, no) => {
+                    self.run(if self.holds(test) { yes } else { no })?
+                }
                 Statement::For { variable, ends: [first, last], inclusive, body } => {
                     let end = first.max(last) + i64::from(*inclusive);
                     let mut counts: Vec<i64> = (*first.min(last)..end).collect();

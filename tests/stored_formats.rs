@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
     };
     let mut trials: Vec<Trial> = engines().into_iter().map(trial).collect();
     trials.push(Trial::test("stored_formats::every_engine_is_listed", every_engine_is_listed));
+    trials.push(Trial::test("stored_formats::bound_code_goes_on", bound_code_goes_on));
     trials.push(Trial::test("stored_formats::tables_go_on", || {
         tables_go_on(&Home::copy_of(TABLES)?, "")
     }));
@@ -97,6 +98,22 @@ fn resumes(engine: &Engine) -> Result<(), Failed> {
         difference(&afresh, &uninterrupted).is_some(),
         "the snapshot holds nothing that the later rows need"
     );
+    Ok(())
+}
+
+/// Version 1 holds this engine's state as DOUBLE, and version 2 as LONG and with fingerprints.
+fn bound_code_goes_on() -> Result<(), Failed> {
+    for version in ["v1", "v2"] {
+        let home = Home::copy_of(&format!("tests/fixtures/{version}/bound"))?;
+        // Each run loads what the one before has saved.
+        for (rows, expected) in [("[7l]", "[30]\n"), ("[-1l, 2l]", "[24,18]\n")] {
+            let script = format!("{}\nfeed({rows})", include_str!("fixtures/bound.dos"));
+            assert_eq!(home.shown(&script)?, expected, "{version}");
+        }
+    }
+    let edited = include_str!("fixtures/bound.dos").replace("return 0l", "return 1l");
+    let ran = Home::copy_of("tests/fixtures/v2/bound")?.run(&edited)?;
+    assert!(ran.complaints.contains("the function positive has changed"), "{}", ran.complaints);
     Ok(())
 }
 

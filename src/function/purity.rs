@@ -218,7 +218,7 @@ impl Reader {
                 Purity::Impure
             }
             ExprKind::Const(Value::Function(_)) => self.callee(code).min(Purity::Pure),
-// Metacode among a query's columns is run.
+            // Metacode among a query's columns is run.
             ExprKind::Const(Value::Code(_)) | ExprKind::Quote(_) => Purity::Impure,
             _ => Purity::Pure,
         };

@@ -161,6 +161,11 @@ impl Value {
                     _ => found.index_further(rest),
                 }
             }
+            (Value::Table(table), [name] | [name, _])
+                if let Some(column) = name.as_str().and_then(|name| table.column_alone(name)) =>
+            {
+                Value::from(column).index_further(&indices[1..])
+            }
             (Value::Table(table), [_] | [_, _]) => index_frame(&table.read()?, indices),
             (Value::Scalar(scalar), [index]) => index_scalar(scalar, index),
             (

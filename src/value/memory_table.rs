@@ -182,6 +182,11 @@ impl TableProvider for MemoryTable {
         Ok(self.state.lock().frame.clone())
     }
 
+    fn column_alone(&self, name: &str) -> Option<Column> {
+        let frame = &self.state.lock().frame;
+        Some(frame.columns()[frame.position(name)?].clone())
+    }
+
     fn rows(&self) -> Result<usize> {
         Ok(self.state.lock().frame.rows())
     }

@@ -24,6 +24,11 @@ pub trait TableProvider: Any + Send + Sync {
     /// The rows as they are now. Later writes do not change the frame.
     fn read(&self) -> Result<Frame>;
 
+    /// One column, if there is one of that name and it can be had without reading the others.
+    fn column_alone(&self, _name: &str) -> Option<Column> {
+        None
+    }
+
     fn rows(&self) -> Result<usize> {
         Ok(self.read()?.rows())
     }

@@ -166,8 +166,7 @@ fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> 
 }
 
 fn rank_type(call: &Call, ties: Ties) -> Result<ColumnType> {
-    Ok(if ranking(call, ties)?.is_whole() { Type::Int } else { Type::Double }
-        .into())
+    Ok(if ranking(call, ties)?.is_whole() { Type::Int } else { Type::Double }.into())
 }
 
 fn row_rank_type(call: &Call, ties: Ties) -> Result<ColumnType> {
