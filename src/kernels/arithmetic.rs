@@ -12,7 +12,7 @@ use super::elementwise::{
     as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_valid,
 };
 use super::span::Span;
-use super::stats::compute_type::{Row, stored_i64s};
+use super::stats::compute_type::stored_i64s;
 use crate::column::{
     Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, Texts, Type, calendar,
     memory, with_native,
