@@ -16,6 +16,9 @@ use rayon::prelude::*;
 use super::memory;
 use crate::error::{Result, error};
 
+/// A count with no weak part, so that the last view can tell that it is with a plain read.
+type Shared<T> = triomphe::Arc<T>;
+
 /// The memory that views share. It keeps no length: elements are `Copy`, so none needs dropping.
 struct Allocation<T> {
     base: NonNull<T>,
@@ -39,7 +42,7 @@ impl<T> Drop for Allocation<T> {
 /// shared or lent. The `spare` elements after it lie inside the allocation, and no other `Buf` can
 /// read or write them.
 pub struct Buf<T> {
-    allocation: Option<Arc<Allocation<T>>>,
+    allocation: Option<Shared<Allocation<T>>>,
     start: NonNull<T>,
     len: usize,
     spare: usize,
@@ -65,7 +68,7 @@ impl<T: Copy> Buf<T> {
             return Buf::default();
         }
         let allocation = Allocation { base, capacity: held, lender: Some(lender) };
-        Buf { allocation: Some(Arc::new(allocation)), start: base, len, spare: 0 }
+        Buf { allocation: Some(Shared::new(allocation)), start: base, len, spare: 0 }
     }
 
     /// A view of some elements. Panics if the range is out of bounds.
@@ -126,7 +129,7 @@ impl<T: Copy> Buf<T> {
 
     /// The last view of an allocation that is not lent may write anywhere after its end.
     fn reclaim_tail(&mut self) {
-        if let Some(allocation) = self.allocation.as_mut().and_then(Arc::get_mut)
+        if let Some(allocation) = self.allocation.as_mut().and_then(Shared::get_mut)
             && allocation.lender.is_none()
         {
             // SAFETY: `start` points into the allocation that begins at `base`.
@@ -144,7 +147,7 @@ impl<T: Copy> Buf<T> {
     /// Whether the memory is this view's alone.
     fn is_unique(&mut self) -> bool {
         self.allocation.as_mut().is_none_or(|allocation| {
-            Arc::get_mut(allocation).is_some_and(|own| own.lender.is_none())
+            Shared::get_mut(allocation).is_some_and(|own| own.lender.is_none())
         })
     }
 
@@ -270,7 +273,7 @@ impl<T: Copy> From<Vec<T>> for Buf<T> {
         let (len, capacity) = (values.len(), values.capacity());
         match NonNull::new(values.as_mut_ptr()) {
             Some(base) if capacity > 0 => Buf {
-                allocation: Some(Arc::new(Allocation { base, capacity, lender: None })),
+                allocation: Some(Shared::new(Allocation { base, capacity, lender: None })),
                 start: base,
                 len,
                 spare: capacity - len,

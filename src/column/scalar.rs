@@ -200,6 +200,7 @@ impl Scalar {
 }
 
 impl PartialEq for Scalar {
+    #[inline]
     fn eq(&self, other: &Scalar) -> bool {
         match (self, other) {
             (Scalar::Void, Scalar::Void) => true,
@@ -215,13 +216,14 @@ impl PartialEq for Scalar {
 impl Eq for Scalar {}
 
 impl Hash for Scalar {
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self {
             Scalar::Int(_, value) => value.hash(state),
             // Adding zero turns -0.0 into 0.0, which it equals.
             Scalar::Float(_, value) if !value.is_nan() => (value + 0.0).to_bits().hash(state),
             Scalar::Wide(_, value) => value.hash(state),
-            _ => self.as_bytes().hash(state),
+            _ => state.write(self.as_bytes().unwrap_or_default()),
         }
     }
 }

@@ -326,11 +326,17 @@ impl Column {
         if row >= self.len() {
             bail!("index {row} is out of range for a vector of {} elements", self.len());
         }
-        let value = value.coerce(self.ty)?;
-        with_native!(&mut self.data, values => values.make_mut()[row] = Native::from_scalar(&value),
+        let converted;
+        let value = if self.ty.holds(value) {
+            value
+        } else {
+            converted = value.coerce(self.ty)?;
+            &converted
+        };
+        with_native!(&mut self.data, values => values.make_mut()[row] = Native::from_scalar(value),
             Data::Symbol(codes) => codes.make_mut()[row] = value.symbol_code()?,
             Data::Text(texts) => texts.set(row, value.as_bytes().unwrap_or_default())?,
-            _ => self.put(&[row as u32], &Column::repeat(&value, 1)?)?,
+            _ => self.put(&[row as u32], &Column::repeat(value, 1)?)?,
         );
         Ok(())
     }

@@ -146,10 +146,10 @@ impl Session {
         for ((_, place), entry) in places.iter_mut().zip(&entries) {
             let Some((dict, _)) = entry else { continue };
             // Two places may lie in one entry, so each dictionary has one draft.
-            let known = drafts.iter().position(|(own, _)| Arc::ptr_eq(own, dict));
+            let known = drafts.iter().position(|(own, _)| Handle::ptr_eq(own, dict));
             if known.is_none() {
                 let of_this_dict =
-                    entries.iter().flatten().filter(|(other, _)| Arc::ptr_eq(other, dict));
+                    entries.iter().flatten().filter(|(other, _)| Handle::ptr_eq(other, dict));
                 let keys: Vec<_> = of_this_dict.map(|(_, key)| key.clone()).collect();
                 drafts.push((dict, Draft::open(self, dict, &keys, stays_inside)?));
             }
@@ -263,8 +263,7 @@ impl Session {
             self.check_depth()?;
             self.step()?;
         }
-        let has_defaults = function.parameters.iter().any(|formal| formal.default.is_some());
-        if given != count || has_defaults || !body.captures.is_empty() {
+        if running.code.plain_arguments != Some(given) {
             self.complete_arguments(function, body, running.base, given)?;
         }
         self.fuel -= 1;

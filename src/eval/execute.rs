@@ -85,11 +85,9 @@ impl Session {
                     Ok(()) => return Ok(Exit::Return),
                     Err(error) => Err(error),
                 },
-                Op::Call(call)
-                    if let (Callee::Itself, Some((function, body))) =
-                        (&call.callee, running.function) =>
-                {
-                    self.call_script(running, call, function, body).map(|()| position + 1)
+                Op::CallItself(call) => {
+                    let callee = Running { base: self.top, ..*running };
+                    self.call_script(running, call, &call.args, &callee).map(|()| position + 1)
                 }
                 _ => self.perform(running, position),
             };
@@ -135,16 +133,32 @@ impl Session {
     #[inline(never)]
     fn perform(&mut self, running: &Running, position: usize) -> Result<usize> {
         let op = &running.code.ops[position];
-        if let Op::Call(call) = op
-            && let Callee::Function(Function::Script(function)) = &call.callee
-            && let Some(body) = function.body()
-        {
-            return self.call_script(running, call, function, &body).map(|()| position + 1);
+        if let Op::Call(call) = op {
+            let computed;
+            let (function, args) = match (&call.callee, &*call.args) {
+                (Callee::Function(function), args) => (Some(function), args),
+                (Callee::Computed, [callee, args @ ..]) if let Operand::Variable(..) = callee => {
+                    computed = self.read(running, callee)?;
+                    (if let Value::Function(own) = &computed { Some(own) } else { None }, args)
+                }
+                (_, args) => (None, args),
+            };
+            if let Some(Function::Script(function)) = function
+                && let Some(body) = function.body()
+            {
+                let code = body.bytecode(function);
+                let callee = Running { code, function: Some((function, &body)), base: self.top };
+                return self.call_script(running, call, args, &callee).map(|()| position + 1);
+            }
         }
         self.show_variables(running);
         self.step()?;
         match op {
-            Op::Call(call) | Op::Kernel(_, call) | Op::Extend(_, call) | Op::Change(call) => {
+            Op::Call(call)
+            | Op::Kernel(_, call)
+            | Op::Extend(_, call)
+            | Op::Change(call)
+            | Op::Pick(call) => {
                 let result = self.with_values(running, &call.args, |session, values| {
                     let result = session.apply(call, values, matches!(op, Op::Change(_)));
                     result.map_err(|error| call.site.locate(error))
@@ -215,7 +229,11 @@ impl Session {
             Callee::Vector => Value::collect(elements(values)),
             Callee::Tuple => Ok(Value::tuple(elements(values))),
             Callee::Conditional => self.conditional(values),
-            Callee::Identity | Callee::Itself => Ok(std::mem::take(&mut values[0])),
+            Callee::Computed => {
+                let callee = std::mem::take(&mut values[0]);
+                self.call_value(&callee, &mut values[1..])
+            }
+            Callee::Identity => Ok(std::mem::take(&mut values[0])),
         }
     }
 
@@ -277,19 +295,12 @@ impl Session {
         &mut self,
         running: &Running,
         call: &Invocation,
-        function: &Arc<ScriptFunction>,
-        body: &Body,
+        args: &[Operand],
+        callee: &Running,
     ) -> Result<()> {
-        let code = match call.callee {
-            Callee::Itself => running.code,
-            _ => body.bytecode(function),
-        };
-        let callee = Running { code, function: Some((function, body)), base: self.top };
-        self.push_frame(code.registers.max(call.args.len()));
-        let outcome = match self.pass(running, &call.args, callee.base) {
-            Ok(()) => {
-                self.run_frame(&callee, call.args.len()).map_err(|error| call.site.locate(error))
-            }
+        self.push_frame(callee.code.registers.max(args.len()));
+        let outcome = match self.pass(running, args, callee.base) {
+            Ok(()) => self.run_frame(callee, args.len()).map_err(|error| call.site.locate(error)),
             failure => failure,
         };
         self.pop_frame(callee.base);

@@ -25,6 +25,8 @@ pub struct Bytecode {
     pub catches: Vec<Catch>,
     /// How many registers it uses, variables included.
     pub registers: usize,
+    /// How many arguments a call must have to need no defaults filled in and no captures placed.
+    pub plain_arguments: Option<usize>,
 }
 
 /// A `try` statement.
@@ -41,6 +43,7 @@ pub struct Catch {
 
 /// Where an instruction finds a value.
 #[derive(Debug, Clone)]
+#[repr(u8)]
 pub enum Operand {
     Constant(Value),
     /// With the name as it was written, for the tree walker to look up if the variable is not set.
@@ -61,6 +64,7 @@ pub struct Destination {
 
 /// What writing to a register means.
 #[derive(Debug, Clone)]
+#[repr(u8)]
 pub enum Write {
     Temporary,
     /// The result of a statement, which nothing reads.
@@ -75,10 +79,11 @@ pub enum Write {
 
 /// What an [`Invocation`] applies to its arguments.
 #[derive(Debug)]
+#[repr(u8)]
 pub enum Callee {
     Function(Function),
-    /// The function that is running.
-    Itself,
+    /// The function that the first argument is, which changes none of the others.
+    Computed,
     /// The one argument is the result.
     Identity,
     /// `x.name`
@@ -167,10 +172,16 @@ pub enum Op {
         or: Target,
         right: Value,
     },
-    /// A shortcut for one call: `vector[position]`, both in registers.
+    /// A shortcut for one call: `container[index]`.
     Element {
-        vector: Register,
-        position: Register,
+        container: Register,
+        index: Register,
+        to: Register,
+    },
+    /// A shortcut for one call: `key in container`.
+    Contains {
+        container: Register,
+        key: Register,
         to: Register,
     },
     /// A shortcut for making the range `first:last` or `first..last`, and starting a loop over it.
@@ -181,6 +192,10 @@ pub enum Op {
     },
 
     Call(Box<Invocation>),
+    /// A call of the function that is running.
+    CallItself(Box<Invocation>),
+    /// A form whose result is one of its operands.
+    Pick(Box<Invocation>),
     /// A call of a built-in that has a scalar kernel.
     Kernel(ScalarKernel, Box<Invocation>),
     /// A call of `+` whose result replaces its left side, so that text can grow in place.
@@ -220,6 +235,12 @@ pub enum Op {
         variable: Register,
         target: Target,
     },
+    /// Jumps unless the variable holds a function that changes none of its first arguments.
+    UnlessPlainFunction {
+        variable: Register,
+        arguments: u32,
+        target: Target,
+    },
     StartLoop {
         over: Box<(Operand, Span)>,
         state: LoopState,
@@ -255,6 +276,7 @@ impl Op {
             | Op::Branch { target, .. }
             | Op::Skip { target, .. }
             | Op::IfShared { target, .. }
+            | Op::UnlessPlainFunction { target, .. }
             | Op::Next { body: target, .. } => vec![target],
             _ => Vec::new(),
         }

@@ -10,7 +10,7 @@ use super::{Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, W
 use crate::column::{Column, Data, Native, Scalar, Type, memory};
 use crate::function::{Function, Intrinsic, ScalarKernel};
 use crate::ir::{Expr, ExprKind, Slot};
-use crate::value::{Records, Value};
+use crate::value::{Dict, Records, Value};
 
 /// Empties a register. Most hold a number, and skipping the drop of that saves a call.
 #[inline(always)]
@@ -20,10 +20,8 @@ pub fn clear(register: &mut Value) {
     fn free(register: &mut Value) {
         *register = Value::Nothing;
     }
-    match register {
-        Value::Nothing => {}
-        Value::Scalar(scalar) if scalar.is_plain() => {}
-        _ => free(register),
+    if Number::of(register).is_none() && !matches!(register, Value::Nothing) {
+        free(register);
     }
     std::mem::forget(std::mem::take(register));
 }
@@ -35,7 +33,10 @@ fn put(register: &mut Value, value: Value) {
             std::mem::forget(value);
             number.put(register);
         }
-        None => *register = value,
+        None => {
+            clear(register);
+            std::mem::forget(std::mem::replace(register, value));
+        }
     }
 }
 
@@ -212,14 +213,40 @@ pub(super) fn number_in(column: &Column, position: usize) -> Option<Number> {
     }
 }
 
+/// A dictionary that nothing else holds, and a key of its type.
+#[inline(always)]
+fn dict_and_key(registers: &mut [Value], dict: usize, key: usize) -> Option<(&Dict, &Scalar)> {
+    let [dict, key] = registers.get_disjoint_mut([dict, key]).ok()?;
+    let (dict, key) = (dict.own_dict()?, key.as_scalar()?);
+    dict.key_type.holds(key).then_some((dict, key))
+}
+
+#[inline(never)]
+fn entry(registers: &mut [Value], dict: usize, key: usize) -> Option<Number> {
+    let (dict, key) = dict_and_key(registers, dict, key)?;
+    // Finding any other value would be wasted.
+    let may_be_number = !dict.value_type.is_text();
+    Number::of(may_be_number.then(|| dict.entries.get(key))??)
+}
+
+#[inline(never)]
+fn contains(registers: &mut [Value], dict: usize, key: usize) -> Option<Number> {
+    let (dict, key) = dict_and_key(registers, dict, key)?;
+    Some(Number::Int(Type::Bool, dict.entries.contains_key(key).into()))
+}
+
 /// `variable[index] = scalar`
 #[inline]
 fn store(base: &Expr, operands: &[Operand], registers: &mut [Value]) -> Option<()> {
     let [value, index] = operands else { return None };
     let base = variable(base)?;
-    let key = index.peek(registers)?.as_scalar()?.clone();
-    let scalar = value.peek(registers)?.as_scalar()?.clone();
-    registers[base].set_scalar(key, scalar)?;
+    // The container is taken out meanwhile, since the operands are in registers too.
+    let mut container = std::mem::take(&mut registers[base]);
+    let scalar = |operand| Operand::peek(operand, registers)?.as_scalar();
+    let done =
+        scalar(index).zip(scalar(value)).and_then(|(key, new)| container.set_scalar(key, new));
+    std::mem::forget(std::mem::replace(&mut registers[base], container));
+    done?;
     value.release(registers);
     index.release(registers);
     Some(())
@@ -230,9 +257,21 @@ fn store(base: &Expr, operands: &[Operand], registers: &mut [Value]) -> Option<(
 fn is_private(value: &Value) -> bool {
     match value {
         Value::Nothing | Value::Object(_) => false,
-        Value::Dict(dict) if Arc::strong_count(dict) == 1 => true,
+        Value::Dict(dict) if dict.is_unique() => true,
         Value::Dict(_) | Value::Table(_) => value.shared_turn().is_none(),
         _ => true,
+    }
+}
+
+/// Whether a call needs only the values of its arguments, and not their places or names.
+#[inline(never)]
+fn is_plain_function(value: &Value, arguments: u32) -> bool {
+    match value {
+        Value::Function(Function::Builtin(builtin)) => {
+            builtin.scalar.is_some() && builtin.is_pure()
+        }
+        Value::Function(function) => !(0..arguments as usize).any(|at| function.changes(at)),
+        _ => false,
     }
 }
 
@@ -336,9 +375,17 @@ impl Bytecode {
                     position += skip(result, &mut registers[to as usize]);
                     continue;
                 }
-                &Op::Element { vector, position: at, to } => {
-                    let result = integer(&registers[at as usize])
-                        .and_then(|(_, at)| number_at(&registers[vector as usize], at as usize));
+                &Op::Element { container, index, to } => {
+                    let (container, index) = (container as usize, index as usize);
+                    let result = match (&registers[container], integer(&registers[index])) {
+                        (Value::Vector(column), Some((_, row))) => number_in(column, row as usize),
+                        _ => entry(registers, container, index),
+                    };
+                    position += skip(result, &mut registers[to as usize]);
+                    continue;
+                }
+                &Op::Contains { container, key, to } => {
+                    let result = contains(registers, container as usize, key as usize);
                     position += skip(result, &mut registers[to as usize]);
                     continue;
                 }
@@ -400,6 +447,11 @@ impl Bytecode {
                     position = if is_private { position + 1 } else { target as usize };
                     continue;
                 }
+                &Op::UnlessPlainFunction { variable, arguments, target } => {
+                    let is_plain = is_plain_function(&registers[variable as usize], arguments);
+                    position = if is_plain { position + 1 } else { target as usize };
+                    continue;
+                }
                 &Op::Release(register) => {
                     clear(&mut registers[register as usize]);
                     Some(())
@@ -408,7 +460,7 @@ impl Bytecode {
                 Op::Extend(kernel, call) => {
                     call.by_extending(registers).or_else(|| call.by_kernel(*kernel, registers))
                 }
-                Op::Call(call) => call.by_picking(registers),
+                Op::Pick(call) => call.by_picking(registers),
                 Op::Change(call) => call.by_pushing(registers),
                 Op::Store { base, operands } => store(base, operands, registers),
                 _ => None,

@@ -29,6 +29,19 @@ impl Number {
     /// as much.
     #[inline(always)]
     pub fn put(self, register: &mut Value) {
+        match (self, &mut *register) {
+            (Number::Int(ty, new), Value::Scalar(Scalar::Int(own, old))) => {
+                (*own, *old) = (ty, new)
+            }
+            (Number::Float(ty, new), Value::Scalar(Scalar::Float(own, old))) => {
+                (*own, *old) = (ty, new)
+            }
+            _ => self.replace(register),
+        }
+    }
+
+    #[inline(always)]
+    fn replace(self, register: &mut Value) {
         super::clear(register);
         let nothing = match self {
             Number::Int(ty, number) => std::mem::replace(register, Scalar::Int(ty, number).into()),

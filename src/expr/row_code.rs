@@ -4,7 +4,7 @@ use super::compile::Compiler;
 use super::machine::number_in;
 use super::{BoundExpr, Bytecode, Callee, Op, Register, Repeats};
 use crate::column::Column;
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::function::Host;
 use crate::value::Value;
 
@@ -47,18 +47,19 @@ impl RowCode {
         let mut position = 0;
         loop {
             position = self.code.run_plain(&mut self.registers, position, &mut 0);
-            let (Op::Call(call) | Op::Kernel(_, call) | Op::Extend(_, call)) =
+            let (Op::Call(call) | Op::Kernel(_, call) | Op::Extend(_, call) | Op::Pick(call)) =
                 &self.code.ops[position]
             else {
                 return Ok(self.results.iter().map(|&result| &self.registers[result as usize]));
             };
-            let Callee::Function(function) = &call.callee else {
-                bail!("a formula for one row can only call functions")
-            };
             let args = call.args.iter().map(|arg| arg.peek(&self.registers).cloned());
             let mut args: Vec<Value> = args.map(Option::unwrap_or_default).collect();
-            self.registers[call.to.register as usize] =
-                host.call(function, &mut args).map_err(|error| call.site.locate(error))?;
+            self.registers[call.to.register as usize] = match &call.callee {
+                Callee::Function(function) => {
+                    host.call(function, &mut args).map_err(|error| call.site.locate(error))?
+                }
+                _ => args.swap_remove(0),
+            };
             position += 1;
         }
     }

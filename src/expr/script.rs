@@ -34,6 +34,14 @@ impl BoundExpr {
             ExprKind::Conditional(parts) => {
                 form(ExprKind::Conditional([(); 3].map(|()| Expr::omitted()).into()), &**parts)
             }
+            // The template is the whole call, for the tree walker to make if it is not a plain one.
+            ExprKind::Call { callee, args, .. }
+                if matches!(callee.kind, ExprKind::Name { slot: Slot::Local(_), .. })
+                    && !args.iter().any(|arg| matches!(arg.kind, ExprKind::Keyword { .. })) =>
+            {
+                let operands = std::iter::once(&**callee).chain(args).map(BoundExpr::of_script);
+                BoundExpr::Form { template: Box::new(code.clone()), operands: operands.collect() }
+            }
             _ if code.may_read_what_it_changes() => BoundExpr::left_whole(code),
             _ => BoundExpr::script_call(code).unwrap_or_else(|| BoundExpr::left_whole(code)),
         }
@@ -108,9 +116,25 @@ impl BoundExpr {
             BoundExpr::Call { function, args, .. } => {
                 (0..args.len()).any(|position| function.changes(position))
             }
+            BoundExpr::Form { template, .. } if matches!(template.kind, ExprKind::Call { .. }) => {
+                true
+            }
             _ => part.is_left_whole() && !part.is_name(),
         };
         self.find(&changes).is_some()
+    }
+
+    /// Whether it passes a variable to something that may change it.
+    pub(super) fn may_change(&self, variable: Register) -> bool {
+        let is_passed = |part: &BoundExpr| match part {
+            BoundExpr::Call { function, site, .. } => {
+                let mut written = site.written.iter().flat_map(|all| all.iter()).enumerate();
+                written.any(|(at, arg)| function.changes(at) && arg.mentions(variable))
+            }
+            BoundExpr::Form { template, .. } => !part.is_name() && template.mentions(variable),
+            _ => false,
+        };
+        self.find(&is_passed).is_some()
     }
 
     fn may_have_effects(&self) -> bool {

@@ -196,8 +196,14 @@ impl Function {
 impl Body {
     #[inline]
     pub fn bytecode(&self, owner: &ScriptFunction) -> &Bytecode {
-        self.compiled
-            .get_or_init(|| Bytecode::compile(Some(owner), &self.statements, self.variables.len()))
+        self.compiled.get_or_init(|| {
+            let is_plain = self.captures.is_empty()
+                && owner.parameters.iter().all(|formal| formal.default.is_none());
+            Bytecode {
+                plain_arguments: is_plain.then_some(owner.parameters.len()),
+                ..Bytecode::compile(Some(owner), &self.statements, self.variables.len())
+            }
+        })
     }
 }
 

@@ -145,15 +145,15 @@ impl Expr {
         matches!(self.kind, ExprKind::Name { .. }) || self.container().is_some()
     }
 
-    /// How many times it names a variable of the running function.
-    pub fn mentions_of(&self, variable: u32) -> usize {
-        fn count(code: &mut Expr, variable: u32) -> usize {
+    /// Whether it names a variable of the running function.
+    pub fn mentions(&self, variable: u32) -> bool {
+        fn search(code: &mut Expr, variable: u32) -> bool {
             match code.kind {
-                ExprKind::Name { slot: Slot::Local(slot), .. } => usize::from(slot == variable),
-                _ => code.parts_mut().into_iter().map(|part| count(part, variable)).sum(),
+                ExprKind::Name { slot: Slot::Local(slot), .. } => slot == variable,
+                _ => code.parts_mut().into_iter().any(|part| search(part, variable)),
             }
         }
-        count(&mut self.clone(), variable)
+        search(&mut self.clone(), variable)
     }
 
     /// The operands that are evaluated in this expression's own scope, in order. SQL and engines

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::index::is_names;
-use super::{Dict, Positions, Table, Tuple, Value};
+use super::{Dict, Handle, Positions, Table, Tuple, Value};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::Host;
@@ -76,30 +76,40 @@ impl Value {
         }
     }
 
-    /// `self[key] = value` for a vector or a dictionary that needs no turn. `None`, with nothing
-    /// changed, leaves it to [`assign`](Self::assign).
+    /// `self[key] = value` for a vector, or a dictionary that nothing else holds. `None`, with
+    /// nothing changed, leaves it to [`assign`](Self::assign).
     #[inline]
-    pub fn set_scalar(&mut self, key: Scalar, value: Scalar) -> Option<()> {
-        match (self, key) {
-            (Value::Vector(column), Scalar::Int(Type::Int | Type::Long, row))
-                if column.is_flat() =>
-            {
-                Arc::make_mut(column).set(usize::try_from(row).ok()?, &value).ok()
-            }
-            (Value::Dict(dict), key) => {
-                let mut dict = dict.write();
-                if dict.synchronized.is_some() || !dict.key_type.holds(&key) {
-                    return None;
-                }
-                let value = match dict.value_type {
-                    ty if ty == Type::Any || ty.holds(&value) => value,
-                    ty => value.coerce(ty).ok()?,
-                };
-                dict.entries.insert(key, value.into());
-                Some(())
-            }
-            _ => None,
+    pub fn set_scalar(&mut self, key: &Scalar, value: &Scalar) -> Option<()> {
+        if let (Value::Vector(column), &Scalar::Int(Type::Int | Type::Long, row)) =
+            (&mut *self, key)
+        {
+            let row = usize::try_from(row).ok().filter(|_| column.is_flat())?;
+            return Arc::make_mut(column).set(row, value).ok();
         }
+        let dict = self.own_dict().filter(|dict| dict.key_type.holds(key))?;
+        let converted;
+        let value = match dict.value_type {
+            ty if ty.holds(value) || ty == Type::Any => value,
+            ty => {
+                converted = value.coerce(ty).ok()?;
+                &converted
+            }
+        };
+        match (dict.entries.get_mut(key), value) {
+            (Some(Value::Scalar(Scalar::Int(ty, old))), &Scalar::Int(new_type, new)) => {
+                (*ty, *old) = (new_type, new);
+            }
+            (Some(old), _) => *old = value.clone().into(),
+            (None, _) => drop(dict.entries.insert(key.clone(), value.clone().into())),
+        }
+        Some(())
+    }
+
+    /// A dictionary that nothing else holds, and so needs neither its lock nor a turn.
+    #[inline]
+    pub fn own_dict(&mut self) -> Option<&mut Dict> {
+        let Value::Dict(dict) = self else { return None };
+        Some(Handle::get_mut(dict)?.get_mut()).filter(|dict| dict.synchronized.is_none())
     }
 
     /// The element at an index of a tuple or a key of an ANY dictionary, if

@@ -1,9 +1,6 @@
 //! Keeps values that hold values from exhausting the stack.
 
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
-
-use parking_lot::RwLock;
 
 use super::{Dict, Tuple, Value};
 use crate::error::{Result, bail};
@@ -21,15 +18,13 @@ impl Value {
     pub fn stored(self) -> Result<Value> {
         Ok(match self {
             Value::Nothing => Value::NULL,
-            Value::Set(set) if Arc::strong_count(&set) > 1 => {
-                Value::Set(Arc::new(RwLock::new(set.read().clone())))
-            }
+            Value::Set(set) if !set.is_unique() => Value::from(set.read().clone()),
             Value::Dict(dict)
                 if dict.read().synchronized.as_ref().is_some_and(|own| own.is_shared) =>
             {
                 Value::Dict(dict)
             }
-            Value::Dict(dict) if Arc::strong_count(&dict) > 1 => {
+            Value::Dict(dict) if !dict.is_unique() => {
                 return Value::from(dict.read().clone()).stored();
             }
             Value::Tuple(_) | Value::Dict(_) | Value::Function(_)

@@ -13,8 +13,8 @@ use crate::function::Function;
 use crate::ir::Expr;
 
 /// A mutable object that a function changes for its caller. Assignment from a variable makes a new
-/// one.
-pub type Handle<T> = Arc<RwLock<T>>;
+/// one. Its count has no weak part, so its only owner can skip the lock with no atomic write.
+pub type Handle<T> = triomphe::Arc<RwLock<T>>;
 
 /// A resource that scripts only pass around, such as a database or a data source.
 pub trait Object: Any + Debug + Send + Sync {
@@ -221,8 +221,8 @@ value_from! {
     Scalar => |scalar| Value::Scalar(scalar);
     bool, i32, i64, usize, f64, &str, String, Duration => |value| Value::Scalar(value.into());
     Matrix => |matrix| Value::Matrix(Arc::new(matrix));
-    Set => |set| Value::Set(Arc::new(RwLock::new(set)));
-    Dict => |dict| Value::Dict(Arc::new(RwLock::new(dict)));
+    Set => |set| Value::Set(Handle::new(RwLock::new(set)));
+    Dict => |dict| Value::Dict(Handle::new(RwLock::new(dict)));
     Table => |table| Value::Table(table);
     Frame => |frame| Value::Table(frame.into());
     Function => |function| Value::Function(function);

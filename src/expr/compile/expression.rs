@@ -69,7 +69,7 @@ impl Compiler<'_> {
 
     pub(super) fn assign(&mut self, value: Operand, to: Destination) {
         let (args, site) = ([value].into(), Site::default());
-        self.emit(Op::Call(Box::new(Invocation { callee: Callee::Identity, args, to, site })));
+        self.emit(Op::Pick(Box::new(Invocation { callee: Callee::Identity, args, to, site })));
     }
 
     fn form(&mut self, template: &Expr, operands: &[BoundExpr], to: Destination) {
@@ -90,10 +90,36 @@ impl Compiler<'_> {
                 self.place(after_no);
                 (Callee::Conditional, [condition, yes, no].map(Operand::Temporary).into())
             }
+            (ExprKind::Call { .. }, [callee, ..])
+                if let Some((variable, _)) = callee.as_variable() =>
+            {
+                return self.call_variable(variable, template, operands, to);
+            }
             _ => return self.emit(Op::Evaluate { code: Box::new(template.clone()), to }),
         };
-        let site = Site::at(&template.span);
-        self.emit(Op::Call(Box::new(Invocation { callee, args, to, site })));
+        let picks = matches!(callee, Callee::Conditional);
+        let call = Box::new(Invocation { callee, args, to, site: Site::at(&template.span) });
+        self.emit(if picks { Op::Pick(call) } else { Op::Call(call) });
+    }
+
+    /// `f(x)`, where `f` is a variable. The tree walker makes any call that is not a plain one.
+    fn call_variable(
+        &mut self,
+        variable: Register,
+        code: &Expr,
+        operands: &[BoundExpr],
+        to: Destination,
+    ) {
+        let [other, end] = [self.label(), self.label()];
+        let arguments = operands.len() as u32 - 1;
+        self.emit(Op::UnlessPlainFunction { variable, arguments, target: other });
+        let (args, site) = (self.operands(operands), Site::at(&code.span));
+        let call = Invocation { callee: Callee::Computed, args, to: to.clone(), site };
+        self.emit(Op::Call(Box::new(call)));
+        self.emit(Op::Jump(end));
+        self.place(other);
+        self.emit(Op::Evaluate { code: Box::new(code.clone()), to });
+        self.place(end);
     }
 
     pub(super) fn call(
@@ -123,17 +149,15 @@ impl Compiler<'_> {
         let extends = function.is(Intrinsic::Add)
             && matches!(&*args, [left, _] if left.register() == Some(to.register))
             && !matches!(to.write, Write::Discard);
-        let callee = match (function, self.owner) {
-            (Function::Script(own), Some(owner)) if std::ptr::eq(&**own, owner) && !changes => {
-                Callee::Itself
-            }
-            _ => Callee::Function(function.clone()),
-        };
+        let is_itself = matches!((function, self.owner),
+            (Function::Script(own), Some(owner)) if std::ptr::eq(&**own, owner));
+        let callee = Callee::Function(function.clone());
         let call = Box::new(Invocation { callee, args, to, site: site.clone() });
         self.emit(match function.as_builtin().and_then(|builtin| builtin.scalar) {
             _ if changes => Op::Change(call),
             Some(kernel) if extends => Op::Extend(kernel, call),
             Some(kernel) => Op::Kernel(kernel, call),
+            None if is_itself => Op::CallItself(call),
             None => Op::Call(call),
         });
     }
@@ -188,12 +212,15 @@ impl Compiler<'_> {
 }
 
 fn shortcut(function: Intrinsic, left: &Operand, right: &Operand, to: Register) -> Option<Op> {
-    if function == Intrinsic::At {
-        // A temporary would have to be released.
-        let (Operand::Variable(vector, _), Some(position)) = (left, right.register()) else {
-            return None;
-        };
-        return Some(Op::Element { vector: *vector, position, to });
+    // A container in a temporary would have to be released.
+    match (function, left, right) {
+        (Intrinsic::At, &Operand::Variable(container, _), index) => {
+            return Some(Op::Element { container, index: index.register()?, to });
+        }
+        (Intrinsic::In, key, &Operand::Variable(container, _)) => {
+            return Some(Op::Contains { container, key: key.register()?, to });
+        }
+        _ => {}
     }
     let operator = Arithmetic::of(function)?;
     Some(match (left, right) {

@@ -166,7 +166,7 @@ impl Compiler<'_> {
             return None;
         };
         let [old, change] = &args[..] else { return None };
-        if change.may_change_variables() && result.mentions_of(register) > 1 {
+        if change.may_change(register) {
             return None;
         }
         let args = [self.operand(old), self.operand(change)].into();
