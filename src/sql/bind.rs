@@ -6,17 +6,14 @@ use crate::expr::{Site, Subquery};
 use ahash::{AHashMap, AHashSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::isolation::Snapshots;
-use super::{Relation, analytic, naming};
-use crate::column::{Column, NO_ROW, same_name};
-use crate::error::{Error, Result, Span, bail};
-use crate::expr::{BoundExpr, Input, spread};
-use crate::function::{Class, Function, Host, Intrinsic};
+use super::{Relation, naming};
+use crate::column::{Column, NO_ROW};
+use crate::error::{Result, bail};
+use crate::expr::{BoundExpr, Input};
+use crate::function::{Function, Host, Intrinsic};
 use crate::ir::query::Query;
 use crate::ir::{Expr, ExprKind, Name};
-use crate::kernels::groups::Groups;
 use crate::value::Value;
 
 /// What the enclosing queries have named.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::subquery::Correlated;
 use super::{Binder, analytic};
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Repeats, Site};
 use crate::function::{Builtin, Class, Function, Intrinsic};
 use crate::ir::query::Query;

@@ -5,15 +5,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, gather};
+use crate::column::{Column, Frame, NULL_I64, Scalar, Type, gather};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input};
 use crate::function::{Call, Class, builtins};
 use crate::kernels::span::edges;
 use crate::sql::{Item, Relation, Segments};
 use crate::stream::operator::{
-    self, Definition, Engine, KeyedRows, Metrics, Output, PerKey, SoleInput, Step, Transactional,
-    Uniform, Windows,
+    self, Definition, Engine, KeyId, KeyedRows, Metrics, Output, PerKey, RowId, SoleInput, Step,
+    Transactional, Uniform, Windows,
 };
 use crate::stream::state::{Flat, Program};
 use crate::value::Value;
@@ -75,23 +75,22 @@ fn extract_aggregates(formula: &mut BoundExpr, width: usize, aggregates: &mut Ve
             aliased: true,
         });
     } else {
-        formula
-            .operands_mut()
-            .iter_mut()
-            .for_each(|operand| extract_aggregates(operand, width, aggregates));
+        for operand in formula.operands_mut() {
+            extract_aggregates(operand, width, aggregates);
+        }
     }
 }
 
 fn create(call: &mut Call) -> Result<Value> {
     let input = SoleInput::new(call, false)?;
-    let (mut schema, codes, width) =
-        (input.relation(), call.code("metrics")?, input.schema.width());
+    let mut schema = input.relation();
+    let width = input.schema.width();
+    let codes = call.code("metrics")?;
     let mut tests = Metrics::bind(call.host, &codes, &schema)?;
     let mut aggregates = Metrics { items: Vec::new() };
-    tests
-        .items
-        .iter_mut()
-        .for_each(|test| extract_aggregates(&mut test.formula, width, &mut aggregates.items));
+    for test in &mut tests.items {
+        extract_aggregates(&mut test.formula, width, &mut aggregates.items);
+    }
     let mut grid = None;
     if !aggregates.items.is_empty() {
         let size = call.ticks("windowSize", input.time_type)?;
@@ -163,7 +162,7 @@ fn create(call: &mut Call) -> Result<Value> {
 }
 
 /// A window that a row closed: the row's place in the batch, the key, and the window's end.
-type Closing = (u32, u32, i64);
+type Closing = (u32, KeyId, i64);
 
 impl Engine for Anomalies {
     fn append(&mut self, step: &mut Step, _input: usize, rows: &Frame) -> Result<()> {
@@ -176,7 +175,10 @@ impl Engine for Anomalies {
         self.held.end_step(&result);
         self.closed.end_step(&result);
         self.states.end_step(&result);
-        result.inspect_err(|_| self.grid = grid)
+        if result.is_err() {
+            self.grid = grid;
+        }
+        result
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
@@ -231,14 +233,16 @@ impl Anomalies {
         &mut self,
         step: &mut Step,
         rows: &Frame,
-        keys: &[u32],
+        keys: &[KeyId],
         times: &[i64],
     ) -> Result<(Vec<u32>, Vec<Closing>, Windows)> {
         let (mut kept, mut closings, mut windows) = (Vec::new(), Vec::new(), Windows::default());
         let Some((uniform, length)) = &mut self.grid else {
             return Ok(((0..keys.len() as u32).collect(), closings, windows));
         };
-        times.iter().find(|&&time| time != NULL_I64).inspect(|&&first| uniform.start_at(first));
+        if let Some(&first) = times.iter().find(|&&time| time != NULL_I64) {
+            uniform.start_at(first);
+        }
         let steps = times.iter().map(|&time| uniform.place(time).step).collect();
         for ((row, &time), place) in
             self.held.store(rows.clone(), keys.to_vec(), steps)?.zip(times).zip(0..)
@@ -265,21 +269,16 @@ impl Anomalies {
     fn detect(&mut self, step: &mut Step, rows: &Frame) -> Result<()> {
         let (keys, times) = (self.input.ids(rows)?, self.input.times(step, rows)?);
         let (kept, closings, windows) = self.close_windows(step, rows, &keys, &times)?;
-        let (keys, times) = (gather(&keys, &kept, NO_ROW), gather(&times, &kept, NULL_I64));
+        let (keys, times) = (gather(&keys, &kept, KeyId::FIRST), gather(&times, &kept, NULL_I64));
         let results = self.closed.rows().conform(windows.evaluate(
             step.host,
             &self.held,
             &self.aggregates,
         )?)?;
-        let mut stored = self
-            .closed
-            .store(
-                results.clone(),
-                closings.iter().map(|closing| closing.1).collect(),
-                vec![0; closings.len()].into(),
-            )?
-            .zip(&closings)
-            .peekable();
+        let closed_keys = closings.iter().map(|closing| closing.1).collect();
+        let stored =
+            self.closed.store(results.clone(), closed_keys, vec![0; closings.len()].into())?;
+        let mut stored = stored.zip(&closings).peekable();
         let mut last_windows = Vec::with_capacity(keys.len());
         for (place, &key) in (0..).zip(&keys) {
             while let Some((window, _)) = stored.next_if(|(_, closing)| closing.0 == place) {
@@ -289,7 +288,7 @@ impl Anomalies {
         }
         let row_columns = [
             rows.take(&kept).into_columns(),
-            self.closed.rows().take(&last_windows).into_columns(),
+            self.closed.rows().take(RowId::numbers(&last_windows)).into_columns(),
         ]
         .concat();
         let window_columns = [self.input.schema.columns(), results.columns()].concat();
@@ -298,7 +297,7 @@ impl Anomalies {
             let registers = program.run(step.host, &keys, &row_columns)?;
             // Each is the row's place, the time, the condition and the key, which is also the order
             // of output.
-            let mut found: Vec<(u32, i64, u32, u32)> = Vec::new();
+            let mut found: Vec<(u32, i64, u32, KeyId)> = Vec::new();
             for (number, condition) in (0..).zip(conditions.iter()) {
                 match condition {
                     Condition::OnWindows(test) if window_columns.rows() > 0 => {
@@ -311,10 +310,10 @@ impl Anomalies {
                     }
                     Condition::OnWindows(_) => {}
                     Condition::OnRows { test, needs_window } => {
-                        let holding = test
-                            .true_rows(step.host, &registers)?
-                            .into_iter()
-                            .filter(|&row| !needs_window || last_windows[row as usize] != NO_ROW);
+                        let holding =
+                            test.true_rows(step.host, &registers)?.into_iter().filter(|&row| {
+                                !needs_window || last_windows[row as usize] != RowId::NONE
+                            });
                         found.extend(holding.map(|row| {
                             (2 * row + 1, times[row as usize], number, keys[row as usize])
                         }));

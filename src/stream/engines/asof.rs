@@ -17,7 +17,7 @@ use crate::function::builtins;
 use crate::kernels::groups::{Members, invert, places};
 use crate::kernels::join::asof;
 use crate::stream::operator::{
-    self, Chain, Engine, JoinMetrics, Joining, LEFT, Output, RIGHT, Step,
+    self, Chain, Engine, JoinMetrics, Joining, KeyId, LEFT, Output, RIGHT, RowId, Step,
 };
 
 builtins! {
@@ -78,8 +78,8 @@ struct AsofJoin {
 /// The rows that a step outputs. The buffers are kept, so that a one-row append allocates nothing.
 #[derive(Default)]
 struct Released {
-    left: Vec<u32>,
-    right: Vec<u32>,
+    left: Vec<RowId>,
+    right: Vec<RowId>,
     /// Where each pair goes in the output, if they are not in that order already.
     places: Option<Vec<u32>>,
 }
@@ -120,11 +120,8 @@ impl Engine for AsofJoin {
 
     fn tick(&mut self, step: &mut Step) -> Result<()> {
         let expired = step.now().saturating_sub(self.wait_nanos.unwrap_or(0));
-        self.release_before(
-            step,
-            self.oldest
-                + self.arrivals[self.oldest..].partition_point(|&arrival| arrival <= expired),
-        )
+        let count = self.arrivals[self.oldest..].partition_point(|&arrival| arrival <= expired);
+        self.release_before(step, self.oldest + count)
     }
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
@@ -135,8 +132,9 @@ impl Engine for AsofJoin {
         let left = &self.sides[LEFT].held;
         let mut held = vec![(0, i64::MAX); self.joining.keys.count()];
         for row in self.waiting_rows(left.len()) {
-            let (rows, earliest) = &mut held[left.keys[row as usize] as usize];
-            (*rows, *earliest) = (*rows + 1, left.time(row).min(*earliest));
+            let (rows, earliest) = &mut held[left.keys[row.index()].index()];
+            *rows += 1;
+            *earliest = left.time(row).min(*earliest);
         }
         let whose = if self.mode == Mode::SortedByTime { "any" } else { "this" };
         let reason = |time| {
@@ -146,7 +144,9 @@ impl Engine for AsofJoin {
             )
         };
         self.joining.keys.waiting(
-            (0..)
+            self.joining
+                .keys
+                .all()
                 .zip(held)
                 .filter(|(_, held)| held.0 > 0)
                 .map(|(key, (rows, time))| (key, rows, reason(time))),
@@ -159,6 +159,7 @@ impl Engine for AsofJoin {
         let [left, right] = self.sides.each_ref().map(|side| &side.held);
         let delay =
             if let Mode::ByKey { delay: Some(delay) } = self.mode { delay } else { NULL_I64 };
+        let bytes = left.byte_size() + right.byte_size() + self.joining.keys.values().byte_size();
         Ok(vec![
             ("useSystemTime", (self.mode == Mode::SystemTime).into()),
             ("delayedTime", delay.into()),
@@ -166,12 +167,7 @@ impl Engine for AsofJoin {
             ("leftTableNumRows", left.len().into()),
             ("rightTableNumRows", right.len().into()),
             ("numMetrics", self.metrics.count().into()),
-            (
-                "memoryUsed",
-                ((left.byte_size() + right.byte_size() + self.joining.keys.values().byte_size())
-                    as i64)
-                    .into(),
-            ),
+            ("memoryUsed", (bytes as i64).into()),
         ])
     }
 
@@ -207,7 +203,9 @@ impl AsofJoin {
         let keys = self.joining.keys.count();
         if self.waiting.len() < keys {
             self.waiting.resize(keys, Chain::default());
-            self.sides.iter_mut().for_each(|side| side.latest.resize(keys, NULL_I64));
+            for side in &mut self.sides {
+                side.latest.resize(keys, NULL_I64);
+            }
         }
         if in_bulk || !self.chained || self.sides[LEFT].is_crowded() {
             self.chained = !in_bulk;
@@ -225,14 +223,14 @@ impl AsofJoin {
 
     /// Where rows come out in order of arrival, those of all keys wait in one chain.
     #[inline]
-    fn chain_of(&self, key: u32) -> usize {
-        if self.is_by_key() { key as usize } else { 0 }
+    fn chain_of(&self, key: KeyId) -> usize {
+        if self.is_by_key() { key.index() } else { 0 }
     }
 
     /// Left rows of this key with an earlier time are due.
     #[inline]
-    fn watermark(&self, key: u32) -> i64 {
-        let latest = |side: usize| self.sides[side].latest[key as usize];
+    fn watermark(&self, key: KeyId) -> i64 {
+        let latest = |side: usize| self.sides[side].latest[key.index()];
         match self.mode {
             Mode::ByKey { delay: None } => latest(RIGHT),
             Mode::ByKey { delay: Some(delay) } => {
@@ -243,8 +241,8 @@ impl AsofJoin {
         }
     }
 
-    fn waiting_rows(&self, end: usize) -> impl Iterator<Item = u32> {
-        (self.oldest..end).filter(|&row| !self.done[row]).map(|row| row as u32)
+    fn waiting_rows(&self, end: usize) -> impl Iterator<Item = RowId> {
+        (self.oldest..end).filter(|&row| !self.done[row]).map(RowId::new)
     }
 
     #[inline]
@@ -293,7 +291,7 @@ impl AsofJoin {
         if side == LEFT {
             for row in first..self.done.len() {
                 let chain = self.chain_of(self.sides[LEFT].held.keys[row]);
-                self.sides[LEFT].held.link(&mut self.waiting[chain], row as u32);
+                self.sides[LEFT].held.link(&mut self.waiting[chain], RowId::new(row));
             }
         }
         self.released.left.clear();
@@ -310,7 +308,7 @@ impl AsofJoin {
             let (watermark, chain) = (self.watermark(key), self.chain_of(key));
             let (held, chain) = (&mut self.sides[LEFT].held, &mut self.waiting[chain]);
             while let row = chain.first
-                && row != NO_ROW
+                && row != RowId::NONE
                 && held.time(row) < watermark
             {
                 held.unlink(chain, row);
@@ -329,7 +327,7 @@ impl AsofJoin {
     fn release_in_bulk(&mut self) {
         let [left, right] = self.sides.each_ref().map(|side| side.held.view());
         let watermarks: Vec<i64> =
-            (0..self.waiting.len() as u32).map(|key| self.watermark(key)).collect();
+            KeyId::range(0..self.waiting.len()).map(|key| self.watermark(key)).collect();
         self.released = Released::default();
         if watermarks.iter().all(|&watermark| watermark == NULL_I64) {
             return;
@@ -347,8 +345,9 @@ impl AsofJoin {
         if !(0..left.keys.len() as u32).any(|row| is_due(&row)) {
             return;
         }
-        let (by_key, keys_are_ordered, touched) =
-            (self.is_by_key(), self.sides[LEFT].keys_are_ordered, &self.touched);
+        let by_key = self.is_by_key();
+        let keys_are_ordered = self.sides[LEFT].keys_are_ordered;
+        let touched = &self.touched;
         let due = || {
             let mut due = Vec::with_capacity(left.keys.len());
             due.extend((0..left.keys.len() as u32).filter(is_due));
@@ -369,25 +368,26 @@ impl AsofJoin {
             rayon::join(due, partners)
         };
         self.released.places = places;
-        self.released.right =
+        let partners =
             if due.len() == partners.len() { partners } else { gather(&partners, &due, NO_ROW) };
-        self.released.left = due;
+        self.released.right = RowId::from_numbers(partners);
+        self.released.left = RowId::from_numbers(due);
     }
 
     /// Outputs the waiting rows among the first `end`, whatever the right side has.
     fn release_before(&mut self, step: &mut Step, end: usize) -> Result<()> {
         let count = self.waiting_rows(end).count();
         self.prepare(false);
-        let mut rows: Vec<u32> = self.waiting_rows(self.done.len()).take(count).collect();
+        let mut rows: Vec<RowId> = self.waiting_rows(self.done.len()).take(count).collect();
         if self.is_by_key() {
             let left = &self.sides[LEFT].held;
             let mut firsts = ahash::AHashMap::new();
             rows.sort_by_cached_key(|&row| {
-                (*firsts.entry(left.keys[row as usize]).or_insert(row), left.time(row))
+                (*firsts.entry(left.keys[row.index()]).or_insert(row), left.time(row))
             });
         }
         for &row in &rows {
-            let chain = self.chain_of(self.sides[LEFT].held.keys[row as usize]);
+            let chain = self.chain_of(self.sides[LEFT].held.keys[row.index()]);
             self.sides[LEFT].held.unlink(&mut self.waiting[chain], row);
         }
         self.released.left = rows;
@@ -402,14 +402,18 @@ impl AsofJoin {
             return Ok(());
         }
         if let Err(error) = self.write_pairs(step) {
-            (self.chained, self.matcher, self.released) = Default::default();
+            self.chained = false;
+            self.matcher = Matcher::default();
+            self.released = Released::default();
             return Err(error);
         }
         if self.released.left.len() == self.done.len() {
             self.done.fill(true);
             self.oldest = self.done.len();
         } else {
-            self.released.left.iter().for_each(|&row| self.done[row as usize] = true);
+            for row in &self.released.left {
+                self.done[row.index()] = true;
+            }
             self.oldest += self.done[self.oldest..].iter().take_while(|&&done| done).count();
         }
         if !self.chained {
@@ -419,27 +423,18 @@ impl AsofJoin {
     }
 
     fn write_pairs(&self, step: &mut Step) -> Result<()> {
-        let (left, Released { left: rows, right: partners, places }) =
-            (&self.sides[LEFT].held, &self.released);
-        let (right, ty) = (&self.sides[RIGHT].held.rows, self.joining.time_type());
+        let Released { left: rows, right: partners, places } = &self.released;
+        let (left, right) = (&self.sides[LEFT].held, &self.sides[RIGHT].held.rows);
+        let ty = self.joining.time_type();
         let now =
             (self.mode == Mode::SystemTime).then(|| Scalar::Int(Type::Timestamp, step.timestamp()));
         if let (&[row], &[partner]) = (&rows[..], &partners[..]) {
             let time = now.clone().unwrap_or(Scalar::Int(ty, left.time(row)));
-            let keys = self
-                .joining
-                .keys
-                .values()
-                .columns()
-                .iter()
-                .map(|key| key.get(left.keys[row as usize] as usize));
-            if self.metrics.write_pair(
-                step,
-                &self.output,
-                std::iter::once(time).chain(keys),
-                [&left.rows, right],
-                [row, partner],
-            )? {
+            let key = left.keys[row.index()].index();
+            let keys = self.joining.keys.values().columns().iter().map(|column| column.get(key));
+            let leading = std::iter::once(time).chain(keys);
+            let sides = [&left.rows, right];
+            if self.metrics.write_pair(step, &self.output, leading, sides, [row, partner])? {
                 return Ok(());
             }
         }
@@ -451,7 +446,7 @@ impl AsofJoin {
             None => Column::from_i64s(ty, left.times.to_vec()),
         }];
         columns.extend(self.joining.keys.take(&left.keys));
-        let mut sides = [left.rows.clone(), right.take(partners)];
+        let mut sides = [left.rows.clone(), right.take(RowId::numbers(partners))];
         let mut places = places.as_deref();
         if let Some(places) = places.take_if(|_| self.metrics.reads_less_than_it_gives()) {
             let leading = columns.len();
@@ -464,28 +459,30 @@ impl AsofJoin {
             sides = [sides[LEFT].with_columns(columns.split_off(leading))?, right];
         }
         columns.extend(self.metrics.evaluate(step.host, sides.each_ref(), rows.len())?);
-        self.output.write(
-            step,
-            places.map(|places| Column::permute_all(&columns, places)).unwrap_or(columns),
-        )
+        if let Some(places) = places {
+            columns = Column::permute_all(&columns, places);
+        }
+        self.output.write(step, columns)
     }
 
     /// Drops the left rows that have been output.
     fn collect_left(&mut self) {
         let by_key = self.is_by_key();
         if self.done.contains(&true) {
-            let waiting: Vec<u32> = self.waiting_rows(self.done.len()).collect();
+            let waiting: Vec<RowId> = self.waiting_rows(self.done.len()).collect();
             self.sides[LEFT].retain(&waiting);
             self.matcher.retain_left(&waiting);
-            self.arrivals =
-                gather(&self.arrivals, if self.wait_nanos.is_some() { &waiting } else { &[] }, 0);
-            (self.done, self.oldest) = (vec![false; waiting.len()], 0);
+            if self.wait_nanos.is_some() {
+                self.arrivals = gather(&self.arrivals, RowId::numbers(&waiting), 0);
+            }
+            self.done = vec![false; waiting.len()];
+            self.oldest = 0;
         }
         self.sides[LEFT].collected(self.garbage_size);
         if self.chained {
             self.sides[LEFT]
                 .held
-                .link_all(&mut self.waiting, |key| if by_key { key as usize } else { 0 });
+                .link_all(&mut self.waiting, |key| if by_key { key.index() } else { 0 });
         }
     }
 
@@ -498,7 +495,7 @@ impl AsofJoin {
             Mode::SystemTime => vec![0; left.latest.len()],
         };
         for row in self.waiting_rows(self.done.len()) {
-            let earliest = &mut earliest[left.held.keys[row as usize] as usize];
+            let earliest = &mut earliest[left.held.keys[row.index()].index()];
             *earliest = left.held.time(row).min(*earliest);
         }
         let right = &mut self.sides[RIGHT];

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type};
+use crate::column::{Column, Frame, NULL_I64, Scalar, Type, gather};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, spread};
 use crate::function::{Call, Host, Intrinsic, builtins};
@@ -13,7 +13,8 @@ use crate::kernels::groups::Groups;
 use crate::kernels::span::edges;
 use crate::sql::Relation;
 use crate::stream::operator::{
-    self, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Transactional, Uniform,
+    self, Definition, Engine, KeyedRows, Metrics, Output, RowId, SoleInput, Step, Transactional,
+    Uniform,
 };
 use crate::value::Value;
 
@@ -85,26 +86,41 @@ struct CrossSection {
     progress: Progress,
 }
 
+/// The choices of `triggeringPattern`.
+#[derive(Clone, Copy)]
+enum Pattern {
+    PerBatch,
+    PerRow,
+    Interval,
+    KeyCount,
+    DataInterval,
+}
+
 fn trigger(call: &Call, input: &SoleInput) -> Result<Trigger> {
-    let patterns =
-        [("perBatch", 0), ("perRow", 1), ("interval", 2), ("keyCount", 3), ("dataInterval", 4)];
+    let patterns = [
+        ("perBatch", Pattern::PerBatch),
+        ("perRow", Pattern::PerRow),
+        ("interval", Pattern::Interval),
+        ("keyCount", Pattern::KeyCount),
+        ("dataInterval", Pattern::DataInterval),
+    ];
     let pattern = call.pick("triggeringPattern", &patterns)?;
     let interval = || {
         Ok::<_, crate::error::Error>(
             call.ticks("triggeringInterval", input.time_type)?.unwrap_or(1000),
         )
     };
-    if pattern >= 3 && input.stamps_arrival() {
+    if matches!(pattern, Pattern::KeyCount | Pattern::DataInterval) && input.stamps_arrival() {
         bail!("this triggeringPattern needs timeColumn and useSystemTime=false");
     }
     Ok(match (pattern, &call.arg("triggeringInterval").items()[..]) {
-        (0, _) => Trigger::PerBatch,
-        (1, _) => Trigger::PerRow,
-        (2, _) => Trigger::Clock {
+        (Pattern::PerBatch, _) => Trigger::PerBatch,
+        (Pattern::PerRow, _) => Trigger::PerRow,
+        (Pattern::Interval, _) => Trigger::Clock {
             nanos: interval()?.saturating_mul(NANOS_PER_MILLI),
             started: call.runtime().clock.utc_nanos(),
         },
-        (3, [Value::Scalar(rows), Value::Scalar(later)]) => {
+        (Pattern::KeyCount, [Value::Scalar(rows), Value::Scalar(later)]) => {
             match (rows.as_i64(), later.as_i64(), later.as_duration()) {
                 (Some(rows), Some(later), _) if 0 < later && later < rows => Trigger::KeyCount {
                     rows: rows as usize,
@@ -119,8 +135,10 @@ fn trigger(call: &Call, input: &SoleInput) -> Result<Trigger> {
                 }
             }
         }
-        (3, _) => Trigger::KeyCount { rows: interval()? as usize, patience: Patience::Rows(1) },
-        _ => {
+        (Pattern::KeyCount, _) => {
+            Trigger::KeyCount { rows: interval()? as usize, patience: Patience::Rows(1) }
+        }
+        (Pattern::DataInterval, _) => {
             let alignment =
                 operator::alignment(input.time_type, interval()?, call.flag("roundTime")?);
             Trigger::DataInterval(Uniform {
@@ -254,15 +272,14 @@ impl Engine for CrossSection {
     }
 
     fn contents(&self) -> Option<Frame> {
-        let is_shown = |&row: &u32| {
-            row != NO_ROW
+        let is_shown = |&row: &RowId| {
+            row != RowId::NONE
                 && (!self.last_batch_only || Some(self.held.time(row)) == self.progress.latest)
         };
-        let rows: Vec<u32> = (0..self.input.keys.count() as u32)
-            .map(|key| self.held.last(key))
-            .filter(is_shown)
-            .collect();
-        self.input.schema.with_columns(self.held.rows().take(&rows).into_columns()).ok()
+        let rows: Vec<RowId> =
+            self.input.keys.all().map(|key| self.held.last(key)).filter(is_shown).collect();
+        let rows = self.held.rows().take(RowId::numbers(&rows));
+        self.input.schema.with_columns(rows.into_columns()).ok()
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
@@ -288,7 +305,9 @@ impl Engine for CrossSection {
         call.refuse(&["windowSize", "fill"])?;
         let codes = call.code("newMetrics")?;
         let added = Metrics::bind(call.host, &codes, &self.input.relation())?;
-        output.widen(call.host, schema, &added).map(|()| metrics.items.extend(added.items))
+        output.widen(call.host, schema, &added)?;
+        metrics.items.extend(added.items);
+        Ok(())
     }
 }
 
@@ -298,19 +317,20 @@ impl CrossSection {
         step: &mut Step,
         work: impl FnOnce(&mut Self, &mut Step, &mut Frame) -> Result<()>,
     ) -> Result<()> {
-        let before = (self.progress.clone(), self.updated_only.then(|| self.updated.clone()));
-        let mut results = self.computing.as_ref().map_or(Ok(Frame::default()), |(_, output)| {
-            operator::unnamed(output.result_columns(0))
-        })?;
-        let result = work(self, step, &mut results).and_then(|()| {
-            self.computing
-                .as_ref()
-                .map_or(Ok(()), |(_, output)| output.write(step, results.into_columns()))
+        let progress = self.progress.clone();
+        let updated = self.updated_only.then(|| self.updated.clone());
+        let mut results = match &self.computing {
+            Some((_, output)) => operator::unnamed(output.result_columns(0))?,
+            None => Frame::default(),
+        };
+        let result = work(self, step, &mut results).and_then(|()| match &self.computing {
+            Some((_, output)) => output.write(step, results.into_columns()),
+            None => Ok(()),
         });
         self.held.end_step(&result);
         if result.is_err() {
-            self.progress = before.0;
-            if let Some(updated) = before.1 {
+            self.progress = progress;
+            if let Some(updated) = updated {
                 self.updated = updated;
             }
         }
@@ -322,7 +342,7 @@ impl CrossSection {
         &mut self,
         step: &mut Step,
         results: &mut Frame,
-        row: u32,
+        row: RowId,
         time: i64,
         next: Option<i64>,
     ) -> Result<()> {
@@ -354,7 +374,7 @@ impl CrossSection {
                     None => self.progress.pending.push_back((at, 1)),
                 }
                 self.held.admit(row);
-                self.updated[key as usize] = true;
+                self.updated[key.index()] = true;
                 self.progress.latest =
                     if at == 0 { Some(time) } else { self.progress.latest.max(Some(time)) };
             }
@@ -412,18 +432,17 @@ impl CrossSection {
             return Ok(());
         }
         step.host.poll()?;
-        let mut rows: Vec<u32> =
-            (0..self.input.keys.count() as u32).map(|key| self.held.as_of(key, seen_by)).collect();
-        rows.retain(|&row| row != NO_ROW && (!self.last_batch_only || self.held.time(row) == at));
+        let mut rows: Vec<RowId> =
+            self.input.keys.all().map(|key| self.held.as_of(key, seen_by)).collect();
+        rows.retain(|&row| {
+            row != RowId::NONE && (!self.last_batch_only || self.held.time(row) == at)
+        });
         let all = Relation::new(self.held.rows(), &[]);
         if let Some(filter) = &self.key_filter {
-            rows = crate::column::gather(
-                &rows,
-                &filter.true_rows(step.host, &all.take(rows.clone()))?,
-                NO_ROW,
-            );
+            let candidates = all.take(RowId::numbers(&rows).to_vec());
+            rows = gather(&rows, &filter.true_rows(step.host, &candidates)?, RowId::NONE);
         }
-        let contexts = self.held.rows().project(&self.contexts).take(&rows);
+        let contexts = self.held.rows().project(&self.contexts).take(RowId::numbers(&rows));
         let groups = if self.contexts.is_empty() {
             Groups::from_ids(vec![0; rows.len()])
         } else {
@@ -431,11 +450,12 @@ impl CrossSection {
         };
         let members = groups.members();
         for group in 0..groups.count() as u32 {
-            let rows = crate::column::gather(&rows, members.of(group), NO_ROW);
+            let rows = gather(&rows, members.of(group), RowId::NONE);
             if !self.updated_only
-                || rows.iter().any(|&row| self.updated[self.held.key(row) as usize])
+                || rows.iter().any(|&row| self.updated[self.held.key(row).index()])
             {
-                let values = self.evaluate(step.host, &all.take(rows), results)?;
+                let values =
+                    self.evaluate(step.host, &all.take(RowId::into_numbers(rows)), results)?;
                 let len = values.first().map_or(0, Column::len);
                 let mut columns = vec![edges(self.input.time_type, vec![label; len])];
                 for context in contexts.columns() {
@@ -483,11 +503,10 @@ impl CrossSection {
             .front()
             .filter(|_| matches!(self.trigger, Trigger::KeyCount { .. }))
             .map_or(i64::MAX, |pending| pending.0);
-        let current: Vec<u32> = (0..self.input.keys.count() as u32)
-            .map(|key| self.held.as_of(key, needed_from))
-            .collect();
+        let current: Vec<RowId> =
+            self.input.keys.all().map(|key| self.held.as_of(key, needed_from)).collect();
         self.held.retain(|held, row| {
-            held.time(row) > needed_from || current[held.key(row) as usize] == row
+            held.time(row) > needed_from || current[held.key(row).index()] == row
         });
     }
 }

@@ -3,11 +3,11 @@
 //! arrivals output.
 
 use crate::column::calendar::{NANOS_PER_DAY, NANOS_PER_MILLI, NANOS_PER_SECOND};
-use crate::column::{Column, Frame, NO_ROW, Scalar, Type, memory};
+use crate::column::{Column, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Host, builtins};
 use crate::stream::operator::{
-    self, Definition, Engine, JoinMetrics, Joining, KeyedRows, LEFT, Output, RIGHT, Step,
+    self, Definition, Engine, JoinMetrics, Joining, KeyedRows, LEFT, Output, RIGHT, RowId, Step,
     Transactional,
 };
 use crate::value::Value;
@@ -251,7 +251,9 @@ fn create(
 }
 
 fn read(host: &mut dyn Host, source: &Value) -> Result<Frame> {
-    match if let Value::Code(query) = source { host.evaluate(query)? } else { source.clone() } {
+    let source =
+        if let Value::Code(query) = source { host.evaluate(query)? } else { source.clone() };
+    match source {
         Value::Table(table) => table.read(),
         other => {
             bail!("rightTable must be a table or a query that gives one, not {}", other.describe())
@@ -286,23 +288,20 @@ impl Engine for EqualJoin {
 
     fn waiting(&mut self) -> Result<Option<Frame>> {
         let mut counts = vec![0; self.joining.keys.count()];
-        for (side, _) in self
-            .rules
-            .keep
-            .into_iter()
-            .enumerate()
-            .filter(|(_, keep)| matches!(keep, Keep::Unmatched | Keep::SameTime))
-        {
-            self.unmatched(side)
-                .into_iter()
-                .for_each(|row| counts[self.sides[side].key(row) as usize] += 1);
+        for side in [LEFT, RIGHT] {
+            if matches!(self.rules.keep[side], Keep::Unmatched | Keep::SameTime) {
+                for row in self.unmatched(side) {
+                    counts[self.sides[side].key(row).index()] += 1;
+                }
+            }
         }
         let reason = if self.rules.keep[LEFT] == Keep::SameTime {
             "a row of the other input with the same key and time"
         } else {
             "a right row of this key"
         };
-        self.joining.keys.waiting((0..).zip(counts).map(|(key, rows)| (key, rows, reason.into())))
+        let keys = &self.joining.keys;
+        keys.waiting(keys.all().zip(counts).map(|(key, rows)| (key, rows, reason.into())))
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
@@ -338,7 +337,12 @@ impl Engine for EqualJoin {
 }
 
 impl EqualJoin {
-    fn store(&mut self, side: usize, rows: &Frame, arrival: i64) -> Result<std::ops::Range<u32>> {
+    fn store(
+        &mut self,
+        side: usize,
+        rows: &Frame,
+        arrival: i64,
+    ) -> Result<impl Iterator<Item = RowId> + Clone + use<>> {
         let keys = self.joining.ids(side, rows)?;
         let times = match self.joining.inputs[side].time_column {
             Some(time) => rows.columns()[time].to_i64_buf()?,
@@ -348,7 +352,11 @@ impl EqualJoin {
     }
 
     /// The left rows and the right rows of the pairs that some new rows make.
-    fn pair_up(&mut self, side: usize, new: std::ops::Range<u32>) -> Result<[Vec<u32>; 2]> {
+    fn pair_up(
+        &mut self,
+        side: usize,
+        new: impl Iterator<Item = RowId> + Clone,
+    ) -> Result<[Vec<RowId>; 2]> {
         let [left, right] = &mut self.sides;
         let (own, other) = if side == LEFT { (left, right) } else { (right, left) };
         let (keep, meets) = (self.rules.keep[side], self.rules.keep[1 - side]);
@@ -374,8 +382,8 @@ impl EqualJoin {
                 }
                 _ => other_rows.extend(other.of(key)),
             }
-            if other_rows[before..].iter().all(|&found| found == NO_ROW) {
-                other_rows.resize(before + usize::from(self.rules.is_outer), NO_ROW);
+            if other_rows[before..].iter().all(|&found| found == RowId::NONE) {
+                other_rows.resize(before + usize::from(self.rules.is_outer), RowId::NONE);
                 if keep == Keep::Unmatched {
                     own.admit(row);
                 }
@@ -386,7 +394,7 @@ impl EqualJoin {
         Ok(if side == LEFT { [own_rows, other_rows] } else { [other_rows, own_rows] })
     }
 
-    fn write(&self, step: &mut Step, side: usize, pairs: &[Vec<u32>; 2]) -> Result<()> {
+    fn write(&self, step: &mut Step, side: usize, pairs: &[Vec<RowId>; 2]) -> Result<()> {
         if pairs[side].is_empty() {
             return Ok(());
         }
@@ -400,7 +408,8 @@ impl EqualJoin {
             .joining
             .keys
             .take(&pairs[side].iter().map(|&row| self.sides[side].key(row)).collect::<Vec<_>>());
-        let rows = [LEFT, RIGHT].map(|side| self.sides[side].rows().take(&pairs[side]));
+        let rows =
+            [LEFT, RIGHT].map(|side| self.sides[side].rows().take(RowId::numbers(&pairs[side])));
         let results = self.metrics.evaluate(step.host, rows.each_ref(), pairs[side].len())?;
         self.output.write(
             step,
@@ -413,7 +422,7 @@ impl EqualJoin {
     }
 
     /// A side's rows that have met no row of the other.
-    fn unmatched(&mut self, side: usize) -> Vec<u32> {
+    fn unmatched(&mut self, side: usize) -> Vec<RowId> {
         let [left, right] = &mut self.sides;
         let (own, other) = if side == LEFT { (left, right) } else { (right, left) };
         let has_time = self.rules.keep[side] == Keep::SameTime;

@@ -1,14 +1,15 @@
 //! The reactive state engine: one output row for each input row, from metrics that remember their key's past.
 
 use crate::column::calendar::NANOS_PER_SECOND;
-use crate::column::{Column, Frame, NO_ROW, Scalar};
+use crate::column::{Column, Frame, NO_ROW, Scalar, gather};
 use crate::error::{Result, bail, error};
 use crate::expr::BoundExpr;
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::groups::Groups;
 use crate::sql::Relation;
 use crate::stream::operator::{
-    self, Definition, Engine, KeyedRows, Metrics, Output, SoleInput, Step, Transactional,
+    self, Definition, Engine, KeyId, KeyedRows, Metrics, Output, RowId, SoleInput, Step,
+    Transactional,
 };
 use crate::stream::state::{Flat, Program};
 use crate::value::Value;
@@ -98,8 +99,8 @@ struct Reactive {
 fn create(call: &mut Call) -> Result<Value> {
     let input = SoleInput::new(call, true)?;
     let (schema, codes) = (input.relation(), call.code("metrics")?);
-    let (mut metrics, mut flat) =
-        (Metrics::bind(call.host, &codes, &schema)?, Flat::new(schema.fields.len()));
+    let mut metrics = Metrics::bind(call.host, &codes, &schema)?;
+    let mut flat = Flat::new(schema.fields.len());
     for item in &mut metrics.items {
         item.formula = flat.add(call.host, &item.formula)?;
     }
@@ -163,27 +164,24 @@ impl Engine for Reactive {
                 [rows.columns_at(&input.key_columns), metrics.per_row(step.host, &registers)?]
                     .concat();
             if let Some(Purge { latest, .. }) = purge {
-                latest
-                    .store(
-                        latest.rows().conform(columns.clone())?,
-                        keys.clone(),
-                        vec![0; keys.len()].into(),
-                    )?
-                    .for_each(|row| latest.admit(row));
+                let held = latest.rows().conform(columns.clone())?;
+                for row in latest.store(held, keys.clone(), vec![0; keys.len()].into())? {
+                    latest.admit(row);
+                }
             }
             let mut chosen = filter
                 .as_ref()
                 .map(|filter| filter.true_rows(step.host, &registers))
                 .transpose()?;
             if !*keeps_order && keys.len() > 2 && input.keys.count() > 1 {
-                let kept =
-                    chosen.as_ref().map(|chosen| crate::column::gather(&keys, chosen, NO_ROW));
-                let grouped =
-                    Groups::of(&[Column::from_codes(kept.unwrap_or_else(|| keys.clone()))])?
-                        .members()
-                        .rows;
+                let numbers = KeyId::numbers(&keys);
+                let kept = match &chosen {
+                    Some(chosen) => gather(numbers, chosen, NO_ROW),
+                    None => numbers.to_vec(),
+                };
+                let grouped = Groups::of(&[Column::from_codes(kept)])?.members().rows;
                 chosen = Some(match chosen {
-                    Some(chosen) => crate::column::gather(&chosen, &grouped, NO_ROW),
+                    Some(chosen) => gather(&chosen, &grouped, NO_ROW),
                     None => grouped,
                 });
             }
@@ -192,8 +190,12 @@ impl Engine for Reactive {
             }
             output.write(step, columns)
         });
-        purge.iter_mut().for_each(|purge| purge.latest.end_step(&result));
-        result.map(|()| self.rows += rows.rows())
+        if let Some(purge) = purge {
+            purge.latest.end_step(&result);
+        }
+        result?;
+        self.rows += rows.rows();
+        Ok(())
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
@@ -210,8 +212,10 @@ impl Engine for Reactive {
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
-        let latest =
-            self.purge.as_ref().map_or(Ok(Frame::default()), |purge| purge.latest.save())?;
+        let latest = match &self.purge {
+            Some(purge) => purge.latest.save()?,
+            None => Frame::default(),
+        };
         Ok(vec![
             self.input.keys.values().clone(),
             self.program.save_all(self.input.keys.count())?,
@@ -222,7 +226,9 @@ impl Engine for Reactive {
     fn restore(&mut self, step: &mut Step, state: Vec<Frame>) -> Result<()> {
         let [keys, program, latest] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
-        self.purge.iter_mut().try_for_each(|purge| purge.latest.restore(latest.clone()))?;
+        if let Some(purge) = &mut self.purge {
+            purge.latest.restore(latest)?;
+        }
         self.program.restore_all(step.host, &program)
     }
 }
@@ -238,20 +244,26 @@ impl Reactive {
             return Ok(());
         }
         *checked_at = step.now();
-        let count = self.input.keys.count() as u32;
-        let last_rows = Relation::new(latest.rows(), &[])
-            .take((0..count).map(|key| latest.last(key)).collect());
+        let count = self.input.keys.count();
+        let last_rows = self.input.keys.all().map(|key| latest.last(key)).collect();
+        let last_rows = Relation::new(latest.rows(), &[]).take(RowId::into_numbers(last_rows));
         let stale = filter
             .true_rows(step.host, &last_rows)
             .map_err(|error| error.context("keyPurgeFilter"))?;
-        if stale.is_empty() || stale.len() * 10 < count as usize {
+        let stale = KeyId::from_numbers(stale);
+        if stale.is_empty() || stale.len() * 10 < count {
             return Ok(());
         }
-        let kept: Vec<u32> = (0..count).filter(|key| stale.binary_search(key).is_err()).collect();
-        for (new, &old) in (0..).zip(&kept).filter(|(new, old)| new != *old) {
-            self.program.restore(new, &self.program.save(old)?)?;
+        let kept: Vec<KeyId> =
+            self.input.keys.all().filter(|key| stale.binary_search(key).is_err()).collect();
+        for (new, &old) in self.input.keys.all().zip(&kept) {
+            if new != old {
+                self.program.restore(new, &self.program.save(old)?)?;
+            }
         }
-        (kept.len() as u32..count).for_each(|key| self.program.forget(key));
+        for key in KeyId::range(kept.len()..count) {
+            self.program.forget(key);
+        }
         latest.renumber(&self.input.keys.retain(&kept)?);
         Ok(())
     }

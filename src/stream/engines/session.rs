@@ -7,8 +7,8 @@ use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Definition, Due, Engine, KeyedRows, Output, PerKey, SoleInput, Step, Transactional,
-    WindowMetrics, Windows,
+    self, Definition, Due, Engine, KeyId, KeyedRows, Output, PerKey, RowId, SoleInput, Step,
+    Transactional, WindowMetrics, Windows,
 };
 use crate::value::Value;
 
@@ -54,7 +54,7 @@ struct Sessions {
 
 #[derive(Default)]
 struct Closed {
-    keys: Vec<u32>,
+    keys: Vec<KeyId>,
     labels: Vec<i64>,
     windows: Windows,
 }
@@ -106,10 +106,9 @@ impl Engine for Sessions {
         }
         self.step(step, |engine, step, closed| {
             let (keys, times) = (engine.input.ids(rows)?, engine.input.times(step, rows)?);
-            engine
-                .held
-                .store(rows.clone(), keys, times)?
-                .for_each(|row| engine.take_row(step, closed, row));
+            for row in engine.held.store(rows.clone(), keys, times)? {
+                engine.take_row(step, closed, row);
+            }
             for key in engine.states.changed_keys() {
                 engine.set_timer(step, closed, key);
             }
@@ -138,7 +137,7 @@ impl Engine for Sessions {
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
         self.step(step, |engine, _, closed| {
-            for key in 0..engine.input.keys.count() as u32 {
+            for key in engine.input.keys.all() {
                 engine.report(closed, key, true);
             }
             Ok(())
@@ -147,7 +146,7 @@ impl Engine for Sessions {
 
     fn waiting(&mut self) -> Result<Option<Frame>> {
         self.collect();
-        let open = |(key, state): (u32, KeyState)| {
+        let open = |(key, state): (KeyId, KeyState)| {
             let end =
                 self.input.show(state.latest.filter(|_| !state.reported)?.saturating_add(self.gap));
             Some((key, self.held.of(key).count(), format!("the end of its session at {end}")))
@@ -209,7 +208,7 @@ impl Sessions {
         self.due = self.states.iter().filter_map(|(key, state)| Some((state.due?, key))).collect();
     }
 
-    fn take_row(&mut self, step: &mut Step, closed: &mut Closed, row: u32) {
+    fn take_row(&mut self, step: &mut Step, closed: &mut Closed, row: RowId) {
         let (key, time) = (self.held.key(row), self.held.time(row));
         let state = self.states.get(key);
         // A session that the clock has ended keeps its last time to itself.
@@ -230,14 +229,15 @@ impl Sessions {
             }
         }
         let state = self.states.get_mut(key);
-        (state.start, state.latest, state.reported) =
-            (state.start.or(Some(time)), Some(time), false);
+        state.start.get_or_insert(time);
+        state.latest = Some(time);
+        state.reported = false;
         self.held.admit(row);
     }
 
     /// A key has one entry in the queue; a deadline that has moved on is found when that entry
     /// comes up.
-    fn set_timer(&mut self, step: &Step, closed: &mut Closed, key: u32) {
+    fn set_timer(&mut self, step: &Step, closed: &mut Closed, key: KeyId) {
         if self.update_time == Some(0) {
             self.report(closed, key, false);
         }
@@ -253,7 +253,7 @@ impl Sessions {
         }
     }
 
-    fn report(&mut self, closed: &mut Closed, key: u32, ends: bool) {
+    fn report(&mut self, closed: &mut Closed, key: KeyId, ends: bool) {
         let KeyState { start: Some(start), latest: Some(latest), reported, .. } =
             self.states.get(key)
         else {
@@ -269,7 +269,10 @@ impl Sessions {
             });
         }
         let state = self.states.get_mut(key);
-        (state.reported, state.start) = (true, state.start.filter(|_| !ends));
+        state.reported = true;
+        if ends {
+            state.start = None;
+        }
     }
 
     fn collect(&mut self) {

@@ -9,13 +9,13 @@ pub use creation::{create, is_closed_right, uniform};
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Frame, NO_ROW, NULL_I64, Scalar, memory};
+use crate::column::{Frame, NULL_I64, Scalar, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Due, Engine, Filler, Grid, KeyedRows, Output, PerKey, SoleInput, Step, Transactional,
-    WindowMetrics, Windows,
+    self, Due, Engine, Filler, Grid, KeyId, KeyedRows, Output, PerKey, RowId, SoleInput, Step,
+    Transactional, WindowMetrics, Windows,
 };
 
 builtins! {
@@ -45,7 +45,7 @@ struct Group {
     steps: i64,
     metrics: WindowMetrics,
     /// Metrics that were added later do not see the rows held before this one.
-    first_row: u32,
+    first_row: RowId,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -95,7 +95,7 @@ struct TimeSeries {
 
 /// The windows that one step outputs.
 struct Closed {
-    keys: Vec<u32>,
+    keys: Vec<KeyId>,
     labels: Vec<i64>,
     is_empty: Vec<bool>,
     /// For each group of metrics.
@@ -151,9 +151,9 @@ impl Engine for TimeSeries {
     fn flush(&mut self, step: &mut Step) -> Result<()> {
         self.step(step, |engine, _, closed| {
             let longest = engine.longest();
-            for key in 0..engine.input.keys.count() as u32 {
+            for key in engine.input.keys.all() {
                 let last = engine.held.last(key);
-                if last != NO_ROW {
+                if last != RowId::NONE {
                     engine.close(closed, key, engine.held.time(last).saturating_add(longest))?;
                 }
             }
@@ -162,7 +162,7 @@ impl Engine for TimeSeries {
     }
 
     fn waiting(&mut self) -> Result<Option<Frame>> {
-        let open = |(key, state): (u32, KeyState)| {
+        let open = |(key, state): (KeyId, KeyState)| {
             let open = state.open.filter(|_| !state.reported)?;
             let rows = self.held.of(key).filter(|&row| self.held.time(row) >= open).count();
             Some((
@@ -202,8 +202,10 @@ impl Engine for TimeSeries {
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.collect();
         let origin = if let Grid::Uniform(uniform) = &self.grid { uniform.origin } else { None };
-        let previous =
-            self.filler.as_ref().map_or(Ok(Frame::default()), |filler| filler.previous.save())?;
+        let previous = match &self.filler {
+            Some(filler) => filler.previous.save()?,
+            None => Frame::default(),
+        };
         Ok(vec![
             self.input.keys.values().clone(),
             self.held.save()?,
@@ -218,7 +220,9 @@ impl Engine for TimeSeries {
         self.input.keys.restore(&keys)?;
         self.held.restore(held)?;
         self.states.restore(&states)?;
-        self.filler.iter_mut().try_for_each(|filler| filler.previous.restore(previous.clone()))?;
+        if let Some(filler) = &mut self.filler {
+            filler.previous.restore(previous)?;
+        }
         let origin;
         (origin, self.progress) = operator::unpack(&rest)?;
         if let Grid::Uniform(uniform) = &mut self.grid {
@@ -251,8 +255,12 @@ impl Engine for TimeSeries {
         )?;
         self.output.widen(call.host, schema, &metrics.metrics)?;
         self.collect();
-        self.groups.push(Group { steps, metrics, first_row: self.held.live().count() as u32 });
-        self.filler.as_mut().map_or(Ok(()), |filler| filler.extend(added))
+        let first_row = RowId::new(self.held.live().count());
+        self.groups.push(Group { steps, metrics, first_row });
+        if let Some(filler) = &mut self.filler {
+            filler.extend(added)?;
+        }
+        Ok(())
     }
 }
 
@@ -283,10 +291,8 @@ impl TimeSeries {
         step: &mut Step,
         work: impl FnOnce(&mut Self, &mut Step, &mut Closed) -> Result<()>,
     ) -> Result<()> {
-        let before = (
-            self.progress,
-            if let Grid::Uniform(uniform) = &self.grid { Some(*uniform) } else { None },
-        );
+        let progress = self.progress;
+        let uniform = if let Grid::Uniform(uniform) = &self.grid { Some(*uniform) } else { None };
         let windows = self.groups.iter().map(|_| Windows::default()).collect();
         let mut closed =
             Closed { keys: Vec::new(), labels: Vec::new(), is_empty: Vec::new(), windows };
@@ -297,8 +303,8 @@ impl TimeSeries {
             filler.previous.end_step(&result);
         }
         if result.is_err() {
-            self.progress = before.0;
-            if let Some(uniform) = before.1 {
+            self.progress = progress;
+            if let Some(uniform) = uniform {
                 self.grid = Grid::Uniform(uniform);
             }
             self.reindex();
@@ -351,7 +357,7 @@ impl TimeSeries {
 
     /// Takes the commonest row, which is in order and only adds to its key's open window.
     #[inline]
-    fn joins_open_window(&mut self, row: u32, time: i64, place: operator::Place) -> bool {
+    fn joins_open_window(&mut self, row: RowId, time: i64, place: operator::Place) -> bool {
         let step = Some(place.step);
         if !place.counts
             || place.completes
@@ -373,7 +379,7 @@ impl TimeSeries {
         &mut self,
         step: &mut Step,
         closed: &mut Closed,
-        row: u32,
+        row: RowId,
         time: i64,
         place: operator::Place,
     ) -> Result<()> {
@@ -452,7 +458,7 @@ impl TimeSeries {
         }
     }
 
-    fn open(&mut self, key: u32, step: i64) {
+    fn open(&mut self, key: KeyId, step: i64) {
         self.states.get_mut(key).open = Some(step);
         if self.force_after.is_some() || self.session_grace.is_some() {
             self.by_step.add(step, key);
@@ -461,7 +467,7 @@ impl TimeSeries {
 
     /// Adds the window that ends with a step, and says whether it has rows. Without them it is
     /// added only to be filled.
-    fn add_window(&mut self, closed: &mut Closed, key: u32, last: i64) -> bool {
+    fn add_window(&mut self, closed: &mut Closed, key: KeyId, last: i64) -> bool {
         let mut has_rows = false;
         for (group, windows) in self.groups.iter().zip(&mut closed.windows) {
             has_rows |=
@@ -484,17 +490,20 @@ impl TimeSeries {
         has_rows
     }
 
-    fn report_open(&mut self, closed: &mut Closed, key: u32) {
+    fn report_open(&mut self, closed: &mut Closed, key: KeyId) {
         let state = self.states.get_mut(key);
         let (open, was_reported) = (state.open, state.reported);
-        (state.reported, state.update_at) = (true, None);
-        if let (Some(open), false) = (open, was_reported) {
+        state.reported = true;
+        state.update_at = None;
+        if let Some(open) = open
+            && !was_reported
+        {
             self.add_window(closed, key, open);
         }
     }
 
     /// Closes a key's windows that end before step `until`.
-    fn close(&mut self, closed: &mut Closed, key: u32, until: i64) -> Result<()> {
+    fn close(&mut self, closed: &mut Closed, key: KeyId, until: i64) -> Result<()> {
         let state = self.states.get(key);
         let Some(mut step) = state.open.filter(|&open| open < until) else { return Ok(()) };
         if self.filler.is_some() {
@@ -561,15 +570,15 @@ impl TimeSeries {
     /// Frees the rows that no open window has.
     fn collect(&mut self) {
         let longest = self.longest();
-        let first_needed = |key: u32| {
+        let first_needed = |key: KeyId| {
             self.states.get(key).open.map_or(i64::MAX, |open| self.grid.first_step(open, longest))
         };
-        let needed: Vec<i64> = (0..self.input.keys.count() as u32).map(first_needed).collect();
+        let needed: Vec<i64> = self.input.keys.all().map(first_needed).collect();
         let is_needed =
-            |held: &KeyedRows, row: u32| held.time(row) >= needed[held.key(row) as usize];
+            |held: &KeyedRows, row: RowId| held.time(row) >= needed[held.key(row).index()];
         for group in &mut self.groups {
-            group.first_row =
-                (0..group.first_row).filter(|&row| is_needed(&self.held, row)).count() as u32;
+            let earlier = RowId::range(0..group.first_row.index());
+            group.first_row = RowId::new(earlier.filter(|&row| is_needed(&self.held, row)).count());
         }
         self.held.retain(is_needed);
     }
@@ -584,11 +593,11 @@ impl TimeSeries {
             self.collect();
         }
         if purges && !self.input.key_columns.is_empty() {
-            let kept: Vec<u32> = (0..self.input.keys.count() as u32)
-                .filter(|&key| self.held.last(key) != NO_ROW)
-                .collect();
+            let kept: Vec<KeyId> =
+                self.input.keys.all().filter(|&key| self.held.last(key) != RowId::NONE).collect();
             self.held.renumber(&self.input.keys.retain(&kept)?);
-            (self.states, self.progress.purged_at) = (self.states.retaining(&kept), step.now());
+            self.states = self.states.retaining(&kept);
+            self.progress.purged_at = step.now();
             self.reindex();
         }
         Ok(())

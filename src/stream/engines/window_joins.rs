@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::time_series::is_closed_right;
 use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
-use crate::column::{Column, Frame, NO_ROW, Scalar, memory};
+use crate::column::{Column, Frame, Scalar, memory};
 use crate::error::{Result, bail};
 use crate::expr::BoundExpr;
 use crate::function::{Call, builtins};
 use crate::sql::{Relation, Segments, window_offsets};
 use crate::stream::operator::{
-    self, Definition, Due, Engine, Joining, KeyedRows, LEFT, Metrics, Output, PerKey, RIGHT, Step,
-    Transactional,
+    self, Definition, Due, Engine, Joining, KeyId, KeyedRows, LEFT, Metrics, Output, PerKey, RIGHT,
+    RowId, Step, Transactional,
 };
 use crate::value::Value;
 
@@ -95,8 +95,8 @@ struct WindowJoin {
 /// The left rows that a step releases, and each one's right rows.
 #[derive(Default)]
 struct Released {
-    left: Vec<u32>,
-    right: Vec<u32>,
+    left: Vec<RowId>,
+    right: Vec<RowId>,
     ranges: Vec<Range<usize>>,
 }
 
@@ -138,11 +138,10 @@ fn create(call: &mut Call) -> Result<Value> {
     // Segments are made of right rows, so the right columns come first, and a left column is one
     // value for each.
     let widths = joining.inputs.each_ref().map(|input| input.schema.width());
-    metrics.items.iter_mut().for_each(|item| {
-        item.formula.move_columns(&|at| {
-            if at < widths[LEFT] { at + widths[RIGHT] } else { at - widths[LEFT] }
-        })
-    });
+    let moved = |at| if at < widths[LEFT] { at + widths[RIGHT] } else { at - widths[LEFT] };
+    for item in &mut metrics.items {
+        item.formula.move_columns(&moved);
+    }
     let mut types: Vec<_> = std::iter::once(Some(ty.into())).chain(joining.keys.types()).collect();
     let leading = types.len();
     types.resize(leading + metrics.width(), None);
@@ -208,14 +207,10 @@ impl Engine for WindowJoin {
             for row in engine.sides[side].store(rows.clone(), keys, times)? {
                 engine.take_row(step, side, row);
             }
-            for key in engine
-                .states
-                .changed_keys()
-                .into_iter()
-                .filter(|_| !engine.sorts_by_time && !engine.on_clock)
-                .collect::<Vec<_>>()
-            {
-                engine.release(released, key, engine.states.get(key).latest[RIGHT])?;
+            if !engine.sorts_by_time && !engine.on_clock {
+                for key in engine.states.changed_keys() {
+                    engine.release(released, key, engine.states.get(key).latest[RIGHT])?;
+                }
             }
             if let Some((wait, deadline)) = &mut engine.timeout
                 && (side == RIGHT || deadline.is_none())
@@ -273,7 +268,7 @@ impl Engine for WindowJoin {
                 Scalar::Int(self.joining.time_type(), self.end_of(left.time(left.first(key))))
             )
         };
-        let keys = (0..self.joining.keys.count() as u32).filter(|&key| left.first(key) != NO_ROW);
+        let keys = self.joining.keys.all().filter(|&key| left.first(key) != RowId::NONE);
         self.joining.keys.waiting(keys.map(|key| (key, left.of(key).count(), reason(key))))
     }
 
@@ -350,7 +345,7 @@ impl WindowJoin {
         }
     }
 
-    fn take_row(&mut self, step: &mut Step, side: usize, row: u32) {
+    fn take_row(&mut self, step: &mut Step, side: usize, row: RowId) {
         let (key, time) = (self.sides[side].key(row), self.sides[side].time(row));
         let latest = &mut self.states.get_mut(key).latest[side];
         if Some(time) < *latest {
@@ -372,15 +367,15 @@ impl WindowJoin {
     }
 
     /// Releases a key's waiting rows whose windows end before `reached`.
-    fn release(&mut self, released: &mut Released, key: u32, reached: Option<i64>) -> Result<()> {
+    fn release(&mut self, released: &mut Released, key: KeyId, reached: Option<i64>) -> Result<()> {
         while self.is_ripe(self.sides[LEFT].first(key), reached) {
             self.release_first(released, key)?;
         }
         Ok(())
     }
 
-    fn is_ripe(&self, row: u32, reached: Option<i64>) -> bool {
-        row != NO_ROW && Some(self.end_of(self.sides[LEFT].time(row))) < reached
+    fn is_ripe(&self, row: RowId, reached: Option<i64>) -> bool {
+        row != RowId::NONE && Some(self.end_of(self.sides[LEFT].time(row))) < reached
     }
 
     /// As [`release`](Self::release) for every key, in time order.
@@ -389,14 +384,14 @@ impl WindowJoin {
             && let Some((_, key)) = self.due.take(time)
         {
             let first = self.sides[LEFT].first(key);
-            if first != NO_ROW && self.sides[LEFT].time(first) <= time {
+            if first != RowId::NONE && self.sides[LEFT].time(first) <= time {
                 self.release_first(released, key)?;
             }
         }
         Ok(())
     }
 
-    fn release_first(&mut self, released: &mut Released, key: u32) -> Result<()> {
+    fn release_first(&mut self, released: &mut Released, key: KeyId) -> Result<()> {
         let row = self.sides[LEFT].first(key);
         let time = self.sides[LEFT].time(row);
         let previous = self.states.get_mut(key).joined.replace(time);
@@ -424,8 +419,10 @@ impl WindowJoin {
         if released.left.is_empty() {
             return Ok(());
         }
-        let (held, left) = (&self.sides[LEFT], self.sides[LEFT].rows().take(&released.left));
-        let right = Relation::new(self.sides[RIGHT].rows(), &[]).take(released.right);
+        let (held, left) =
+            (&self.sides[LEFT], self.sides[LEFT].rows().take(RowId::numbers(&released.left)));
+        let right =
+            Relation::new(self.sides[RIGHT].rows(), &[]).take(RowId::into_numbers(released.right));
         let mut segments = Segments::ranges(&right, &released.ranges);
         segments.known = left
             .into_columns()
@@ -476,9 +473,9 @@ impl WindowJoin {
         let floor = self
             .right_latest
             .filter(|_| self.on_clock && !matches!(self.window, Window::SincePrevious { .. }));
-        let first_needed = |key: u32| {
+        let first_needed = |key: KeyId| {
             let state = self.states.get(key);
-            let earliest = if left.first(key) == NO_ROW {
+            let earliest = if left.first(key) == RowId::NONE {
                 state.latest[LEFT].max(floor)
             } else {
                 Some(left.time(left.first(key)))
@@ -493,8 +490,7 @@ impl WindowJoin {
                 }
             }
         };
-        let needed: Vec<Option<i64>> =
-            (0..self.joining.keys.count() as u32).map(first_needed).collect();
-        right.retain(|held, row| Some(held.time(row)) >= needed[held.key(row) as usize]);
+        let needed: Vec<Option<i64>> = self.joining.keys.all().map(first_needed).collect();
+        right.retain(|held, row| Some(held.time(row)) >= needed[held.key(row).index()]);
     }
 }

@@ -4,34 +4,34 @@
 //! A row costs a few stores next to the row before it, where a queue for each key would scatter
 //! them over memory.
 
-use super::unnamed;
-use crate::column::{Buf, Column, Frame, NO_ROW, Scalar, gather};
+use super::{KeyId, RowId, unnamed};
+use crate::column::{Buf, Column, Frame, Scalar, gather};
 use crate::error::Result;
 use crate::kernels::join::asof;
 
 /// The ends of one key's chain.
 #[derive(Debug, Clone, Copy)]
 pub struct Chain {
-    pub first: u32,
-    pub last: u32,
+    pub first: RowId,
+    pub last: RowId,
 }
 
 impl Default for Chain {
     fn default() -> Chain {
-        Chain { first: NO_ROW, last: NO_ROW }
+        Chain { first: RowId::NONE, last: RowId::NONE }
     }
 }
 
 #[derive(Debug, Clone, Copy)]
 struct Link {
-    previous: u32,
-    next: u32,
+    previous: RowId,
+    next: RowId,
 }
 
 #[derive(Debug, Clone)]
 pub struct Timeline {
     pub rows: Frame,
-    pub keys: Buf<u32>,
+    pub keys: Buf<KeyId>,
     pub times: Buf<i64>,
     /// For the rows that have been chained, which are the first so many.
     links: Vec<Link>,
@@ -48,11 +48,11 @@ impl Timeline {
     }
 
     pub fn view(&self) -> asof::Timeline<'_> {
-        asof::Timeline { keys: &self.keys, times: &self.times }
+        asof::Timeline { keys: KeyId::numbers(&self.keys), times: &self.times }
     }
 
     /// Adds rows without chaining them. A large batch that comes first is shared, not copied.
-    pub fn append(&mut self, rows: Frame, keys: Vec<u32>, times: Buf<i64>) -> Result<()> {
+    pub fn append(&mut self, rows: Frame, keys: Vec<KeyId>, times: Buf<i64>) -> Result<()> {
         if self.keys.capacity() == 0 {
             (self.rows, self.keys, self.times) = (rows, keys.into(), times);
             return Ok(());
@@ -67,7 +67,13 @@ impl Timeline {
 
     /// Adds the columns of a row at `positions`, without chaining it.
     #[inline]
-    pub fn push(&mut self, row: &[Scalar], positions: &[usize], key: u32, time: i64) -> Result<()> {
+    pub fn push(
+        &mut self,
+        row: &[Scalar],
+        positions: &[usize],
+        key: KeyId,
+        time: i64,
+    ) -> Result<()> {
         self.keys.reserve(1)?;
         self.times.reserve(1)?;
         self.rows.push_scalars(positions.iter().map(|&position| &row[position]))?;
@@ -84,9 +90,10 @@ impl Timeline {
     }
 
     /// Only the given rows, none of them chained.
-    pub fn take(&self, rows: &[u32]) -> Timeline {
-        let (keys, times) =
-            (gather(&self.keys, rows, 0).into(), gather(&self.times, rows, 0).into());
+    pub fn take(&self, rows: &[RowId]) -> Timeline {
+        let rows = RowId::numbers(rows);
+        let keys = gather(&self.keys, rows, KeyId::FIRST).into();
+        let times = gather(&self.times, rows, 0).into();
         Timeline { rows: self.rows.take(rows), keys, times, links: Vec::new() }
     }
 
@@ -102,7 +109,7 @@ impl Timeline {
 
     /// Keeps only the given rows, none of them chained. A small timeline keeps its memory for the
     /// rows to come.
-    pub fn retain(&mut self, rows: &[u32]) {
+    pub fn retain(&mut self, rows: &[RowId]) {
         const SMALL: usize = 1 << 19;
         let kept = self.take(rows);
         if self.len() <= SMALL
@@ -116,40 +123,40 @@ impl Timeline {
         *self = kept;
     }
 
-    /// Lets the rows be chained in any order.
+    /// Gives every row an empty link, so that rows can be chained in any order.
     pub fn make_links(&mut self) {
-        self.links.resize(self.len(), Link { previous: NO_ROW, next: NO_ROW });
+        self.links.resize(self.len(), Link { previous: RowId::NONE, next: RowId::NONE });
     }
 
     #[inline]
-    pub fn next(&self, row: u32) -> u32 {
-        self.links[row as usize].next
+    pub fn next(&self, row: RowId) -> RowId {
+        self.links[row.index()].next
     }
 
     #[inline]
-    pub fn previous(&self, row: u32) -> u32 {
-        self.links[row as usize].previous
+    pub fn previous(&self, row: RowId) -> RowId {
+        self.links[row.index()].previous
     }
 
     #[inline]
-    pub fn time(&self, row: u32) -> i64 {
-        self.times[row as usize]
+    pub fn time(&self, row: RowId) -> i64 {
+        self.times[row.index()]
     }
 
-    pub fn walk(&self, from: u32) -> impl Iterator<Item = u32> {
-        let present = |row: u32| (row != NO_ROW).then_some(row);
+    pub fn walk(&self, from: RowId) -> impl Iterator<Item = RowId> {
+        let present = |row: RowId| (row != RowId::NONE).then_some(row);
         std::iter::successors(present(from), move |&row| present(self.next(row)))
     }
 
     /// Puts a row into a chain after every row that is not later. A late row costs a step for each
     /// row that it is late by.
     #[inline(always)]
-    pub fn link(&mut self, chain: &mut Chain, row: u32) {
+    pub fn link(&mut self, chain: &mut Chain, row: RowId) {
         let time = self.time(row);
         let mut previous = chain.last;
-        if previous != NO_ROW && self.time(previous) > time {
+        if previous != RowId::NONE && self.time(previous) > time {
             previous = if self.time(chain.first) > time {
-                NO_ROW
+                RowId::NONE
             } else {
                 self.seek(*chain, previous, time)
             };
@@ -157,16 +164,16 @@ impl Timeline {
         self.link_after(chain, previous, row);
     }
 
-    /// Puts a row into a chain after `previous`, or first for `NO_ROW`.
+    /// Puts a row into a chain after `previous`, or first for `RowId::NONE`.
     #[inline]
-    pub fn link_after(&mut self, chain: &mut Chain, previous: u32, row: u32) {
+    pub fn link_after(&mut self, chain: &mut Chain, previous: RowId, row: RowId) {
         let next = std::mem::replace(
-            self.links.get_mut(previous as usize).map_or(&mut chain.first, |link| &mut link.next),
+            self.links.get_mut(previous.index()).map_or(&mut chain.first, |link| &mut link.next),
             row,
         );
-        *self.links.get_mut(next as usize).map_or(&mut chain.last, |link| &mut link.previous) = row;
+        *self.links.get_mut(next.index()).map_or(&mut chain.last, |link| &mut link.previous) = row;
         let link = Link { previous, next };
-        match self.links.get_mut(row as usize) {
+        match self.links.get_mut(row.index()) {
             Some(old) => *old = link,
             None => self.links.push(link),
         }
@@ -174,53 +181,57 @@ impl Timeline {
 
     /// Takes a row out of its chain.
     #[inline]
-    pub fn unlink(&mut self, chain: &mut Chain, row: u32) {
-        let Link { previous, next } = self.links[row as usize];
-        *self.links.get_mut(previous as usize).map_or(&mut chain.first, |link| &mut link.next) =
+    pub fn unlink(&mut self, chain: &mut Chain, row: RowId) {
+        let Link { previous, next } = self.links[row.index()];
+        *self.links.get_mut(previous.index()).map_or(&mut chain.first, |link| &mut link.next) =
             next;
-        *self.links.get_mut(next as usize).map_or(&mut chain.last, |link| &mut link.previous) =
+        *self.links.get_mut(next.index()).map_or(&mut chain.last, |link| &mut link.previous) =
             previous;
     }
 
     /// Chains every row afresh, in the chain that `chain_of` picks for its key.
-    pub fn link_all(&mut self, chains: &mut [Chain], chain_of: impl Fn(u32) -> usize) {
-        if self.link_in_order(chains, &chain_of, 0..self.len() as u32).is_none() {
-            let mut order: Vec<u32> = (0..self.len() as u32).collect();
+    pub fn link_all(&mut self, chains: &mut [Chain], chain_of: impl Fn(KeyId) -> usize) {
+        if !self.link_in_order(chains, &chain_of, RowId::range(0..self.len())) {
+            let mut order: Vec<RowId> = RowId::range(0..self.len()).collect();
             order.sort_by_key(|&row| self.time(row));
             self.link_in_order(chains, &chain_of, order);
         }
     }
 
-    /// Gives up at a row that is earlier than the one before it in its chain.
+    /// Gives up, with `false`, at a row that is earlier than the one before it in its chain.
     fn link_in_order(
         &mut self,
         chains: &mut [Chain],
-        chain_of: impl Fn(u32) -> usize,
-        rows: impl IntoIterator<Item = u32>,
-    ) -> Option<()> {
+        chain_of: impl Fn(KeyId) -> usize,
+        rows: impl IntoIterator<Item = RowId>,
+    ) -> bool {
         chains.fill(Chain::default());
-        self.links = vec![Link { previous: NO_ROW, next: NO_ROW }; self.len()];
-        rows.into_iter().try_for_each(|row| {
-            let chain = &mut chains[chain_of(self.keys[row as usize])];
-            let is_in_order = chain.last == NO_ROW || self.time(chain.last) <= self.time(row);
-            is_in_order.then(|| self.link_after(chain, chain.last, row))
-        })
+        self.links = vec![Link { previous: RowId::NONE, next: RowId::NONE }; self.len()];
+        for row in rows {
+            let chain = &mut chains[chain_of(self.keys[row.index()])];
+            if chain.last != RowId::NONE && self.time(chain.last) > self.time(row) {
+                return false;
+            }
+            self.link_after(chain, chain.last, row);
+        }
+        true
     }
 
-    /// The last row of a chain that is not after `time`, or `NO_ROW`, searching from a row of it
-    /// (or `NO_ROW`).
-    pub fn seek(&self, chain: Chain, from: u32, time: i64) -> u32 {
+    /// The last row of a chain that is not after `time`, or `RowId::NONE`, searching from a row of it
+    /// (or `RowId::NONE`).
+    pub fn seek(&self, chain: Chain, from: RowId, time: i64) -> RowId {
         // Start from the end if that is nearer in time.
-        let distance =
-            |row: u32| self.times.get(row as usize).map_or(u64::MAX, |&known| known.abs_diff(time));
-        let start = if from == NO_ROW { chain.first } else { from };
+        let distance = |row: RowId| {
+            self.times.get(row.index()).map_or(u64::MAX, |&known| known.abs_diff(time))
+        };
+        let start = if from == RowId::NONE { chain.first } else { from };
         let mut row = if distance(chain.last) < distance(start) { chain.last } else { from };
-        while row != NO_ROW && self.time(row) > time {
+        while row != RowId::NONE && self.time(row) > time {
             row = self.previous(row);
         }
         loop {
-            let next = if row == NO_ROW { chain.first } else { self.next(row) };
-            if next == NO_ROW || self.time(next) > time {
+            let next = if row == RowId::NONE { chain.first } else { self.next(row) };
+            if next == RowId::NONE || self.time(next) > time {
                 return row;
             }
             row = next;
@@ -229,18 +240,18 @@ impl Timeline {
 
     pub fn byte_size(&self) -> usize {
         self.rows.byte_size()
-            + self.len() * (size_of::<u32>() + size_of::<i64>() + size_of::<Link>())
+            + self.len() * (size_of::<KeyId>() + size_of::<i64>() + size_of::<Link>())
     }
 
     pub fn save(&self) -> Result<Frame> {
-        let keys = Column::from(self.keys.iter().map(|&key| key as i32).collect::<Vec<_>>());
+        let keys = Column::from(self.keys.iter().map(|key| key.index() as i32).collect::<Vec<_>>());
         unnamed([&[keys, self.times.to_vec().into()], self.rows.columns()].concat())
     }
 
     pub fn restore(&mut self, saved: Frame) -> Result<()> {
         let mut columns = saved.into_columns();
         let rows = self.rows.conform(columns.split_off(2.min(columns.len())))?;
-        let keys = columns[0].to_i64s()?.iter().map(|&key| key as u32).collect();
+        let keys = columns[0].to_i64s()?.iter().map(|&key| KeyId::new(key as usize)).collect();
         self.append(rows, keys, columns[1].to_i64_buf()?)
     }
 }

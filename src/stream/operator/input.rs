@@ -1,6 +1,6 @@
 //! The one input of an engine that is not a join: its schema, keys and time.
 
-use super::{Keys, Step};
+use super::{KeyId, Keys, Step};
 use crate::column::calendar::{self, NANOS_PER_MILLI, NANOS_PER_SECOND};
 use crate::column::{Buf, ColumnType, Frame, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
@@ -64,7 +64,7 @@ impl SoleInput {
         Relation::new(&self.schema, &[])
     }
 
-    pub fn ids(&mut self, rows: &Frame) -> Result<Vec<u32>> {
+    pub fn ids(&mut self, rows: &Frame) -> Result<Vec<KeyId>> {
         self.keys.ids(rows, &self.key_columns)
     }
 
@@ -114,7 +114,7 @@ impl SoleInput {
 
     /// Counts a row that came too late to be used.
     #[cold]
-    pub fn discard(&self, step: &mut Step, key: u32, time: i64) {
+    pub fn discard(&self, step: &mut Step, key: KeyId, time: i64) {
         step.note_discarded(1, || {
             let key = if self.key_columns.is_empty() {
                 String::new()

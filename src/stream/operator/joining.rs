@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use std::cell::RefCell;
 
 use super::arguments::check_key;
-use super::{Keys, Metrics, Output, Step, unnamed};
+use super::{KeyId, Keys, Metrics, Output, RowId, Step, unnamed};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail, error};
 use crate::expr::{BoundExpr, Input};
@@ -59,9 +59,10 @@ impl Joining {
                 .try_for_each(|&position| check_key("matchingColumn", &schema, position))?;
             let time_column =
                 time_names[side].as_ref().map(|name| find("timeColumn", name)).transpose()?;
-            let mut names = call
-                .table(index)
-                .map_or_else(|_| Vec::new(), |table| table_names(table, call.label(index)));
+            let mut names = match call.table(index) {
+                Ok(table) => table_names(table, call.label(index)),
+                Err(_) => Vec::new(),
+            };
             names.push(TABLES[side].into());
             Ok(JoinInput { schema, key_columns, time_column, names })
         };
@@ -80,10 +81,8 @@ impl Joining {
             }
         }
         let key = |(&a, &b): (&usize, &usize)| {
-            let (name, types) = (
-                &left.schema.names()[a],
-                (left.schema.columns()[a].ty(), right.schema.columns()[b].ty()),
-            );
+            let name = &left.schema.names()[a];
+            let types = (left.schema.columns()[a].ty(), right.schema.columns()[b].ty());
             match shared_key_type(types.0, types.1)
                 .filter(|_| types.0 == types.1 || !types.0.is_temporal())
             {
@@ -114,7 +113,7 @@ impl Joining {
             .map_or(Type::Timestamp, |time| self.inputs[LEFT].schema.columns()[time].ty())
     }
 
-    pub fn ids(&mut self, side: usize, rows: &Frame) -> Result<Vec<u32>> {
+    pub fn ids(&mut self, side: usize, rows: &Frame) -> Result<Vec<KeyId>> {
         self.keys.ids(rows, &self.inputs[side].key_columns)
     }
 
@@ -189,8 +188,8 @@ impl JoinMetrics {
         metrics.refuse_aggregates()?;
         let types = metrics.types(|metric| metric.per_row(call.host, &schema))?;
         let left_width = joining.inputs[LEFT].schema.width();
-        let (mut used, mut places) =
-            ([Vec::new(), Vec::new()], vec![(LEFT, 0); schema.fields.len()]);
+        let mut used = [Vec::new(), Vec::new()];
+        let mut places = vec![(LEFT, 0); schema.fields.len()];
         let mut columns: Vec<usize> = metrics.formulas().flat_map(BoundExpr::columns).collect();
         columns.sort_unstable();
         columns.dedup();
@@ -207,7 +206,7 @@ impl JoinMetrics {
         for formula in &mut formulas {
             formula.move_columns(&|position| columns.partition_point(|&used| used < position));
         }
-        let code = takes_scalars.then(|| RowCode::compile(&formulas, columns.len())).flatten();
+        let code = if takes_scalars { RowCode::compile(&formulas, columns.len()) } else { None };
         Ok(JoinMetrics { metrics, used, places, for_one_row: code.map(RefCell::new), types })
     }
 
@@ -246,14 +245,14 @@ impl JoinMetrics {
         output: &Output,
         leading: impl Iterator<Item = Scalar>,
         sides: [&Frame; 2],
-        row: [u32; 2],
+        row: [RowId; 2],
     ) -> Result<bool> {
         let Some(code) = &self.for_one_row else { return Ok(false) };
         let mut code = code.borrow_mut();
         let mut input = 0;
         for side in [LEFT, RIGHT] {
             for column in &sides[side].columns()[..self.used[side].len()] {
-                code.set_input(input, column, row[side] as usize);
+                code.set_input(input, column, row[side].index());
                 input += 1;
             }
         }

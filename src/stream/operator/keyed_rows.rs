@@ -7,21 +7,21 @@ use std::collections::BinaryHeap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Chain, Timeline, Transactional, unnamed};
-use crate::column::{Buf, Column, Frame, NO_ROW, Scalar};
+use super::{Chain, KeyId, RowId, Timeline, Transactional, unnamed};
+use crate::column::{Buf, Column, Frame, Scalar};
 use crate::error::{Result, error};
 
 pub struct KeyedRows {
     held: Timeline,
     chains: Vec<Chain>,
     /// For each key, where its last search ended.
-    cursors: Vec<u32>,
+    cursors: Vec<RowId>,
     /// Rows that are in no chain, and go at the next collection.
     gone: Vec<bool>,
     collect_at: usize,
     /// The number of rows when the step began, and the rows that it has removed.
     committed: usize,
-    removed: Vec<u32>,
+    removed: Vec<RowId>,
 }
 
 impl KeyedRows {
@@ -43,18 +43,18 @@ impl KeyedRows {
     }
 
     #[inline]
-    pub fn key(&self, row: u32) -> u32 {
-        self.held.keys[row as usize]
+    pub fn key(&self, row: RowId) -> KeyId {
+        self.held.keys[row.index()]
     }
 
-    /// The null time for `NO_ROW`.
+    /// The null time for `RowId::NONE`.
     #[inline]
-    pub fn time(&self, row: u32) -> i64 {
-        self.held.times.get(row as usize).copied().unwrap_or(i64::MIN)
+    pub fn time(&self, row: RowId) -> i64 {
+        self.held.times.get(row.index()).copied().unwrap_or(i64::MIN)
     }
 
-    pub fn live(&self) -> impl Iterator<Item = u32> {
-        (0..self.gone.len() as u32).filter(|&row| !self.gone[row as usize])
+    pub fn live(&self) -> impl Iterator<Item = RowId> {
+        RowId::range(0..self.gone.len()).filter(|&row| !self.gone[row.index()])
     }
 
     pub fn byte_size(&self) -> usize {
@@ -66,77 +66,78 @@ impl KeyedRows {
     pub fn store(
         &mut self,
         rows: Frame,
-        keys: Vec<u32>,
+        keys: Vec<KeyId>,
         times: Buf<i64>,
-    ) -> Result<std::ops::Range<u32>> {
-        self.make_room(keys.iter().copied().max().map_or(0, |key| key as usize + 1));
-        let first = self.held.len() as u32;
+    ) -> Result<impl Iterator<Item = RowId> + Clone + use<>> {
+        self.make_room(keys.iter().copied().max().map_or(0, |key| key.index() + 1));
+        let first = self.held.len();
         self.held.append(rows, keys, times)?;
         self.held.make_links();
         self.gone.resize(self.held.len(), true);
-        Ok(first..self.held.len() as u32)
+        Ok(RowId::range(first..self.held.len()))
     }
 
     fn make_room(&mut self, keys: usize) {
         self.chains.resize(self.chains.len().max(keys), Chain::default());
-        self.cursors.resize(self.chains.len(), NO_ROW);
+        self.cursors.resize(self.chains.len(), RowId::NONE);
     }
 
     #[inline]
-    pub fn admit(&mut self, row: u32) {
-        self.gone[row as usize] = false;
-        let chain = &mut self.chains[self.held.keys[row as usize] as usize];
+    pub fn admit(&mut self, row: RowId) {
+        self.gone[row.index()] = false;
+        let chain = &mut self.chains[self.held.keys[row.index()].index()];
         self.held.link(chain, row);
     }
 
     /// Admits a row that is known to be no earlier than the rest of its key.
     #[inline]
-    pub fn admit_latest(&mut self, row: u32) {
-        self.gone[row as usize] = false;
-        let chain = &mut self.chains[self.held.keys[row as usize] as usize];
+    pub fn admit_latest(&mut self, row: RowId) {
+        self.gone[row.index()] = false;
+        let chain = &mut self.chains[self.held.keys[row.index()].index()];
         self.held.link_after(chain, chain.last, row);
     }
 
-    pub fn remove(&mut self, row: u32) {
-        let key = self.key(row) as usize;
+    pub fn remove(&mut self, row: RowId) {
+        let key = self.key(row).index();
         self.held.unlink(&mut self.chains[key], row);
-        (self.gone[row as usize], self.cursors[key]) = (true, NO_ROW);
+        self.gone[row.index()] = true;
+        self.cursors[key] = RowId::NONE;
         self.removed.push(row);
     }
 
-    /// A key's earliest row, or `NO_ROW`.
+    /// A key's earliest row, or `RowId::NONE`.
     #[inline]
-    pub fn first(&self, key: u32) -> u32 {
-        self.chains.get(key as usize).map_or(NO_ROW, |chain| chain.first)
+    pub fn first(&self, key: KeyId) -> RowId {
+        self.chains.get(key.index()).map_or(RowId::NONE, |chain| chain.first)
     }
 
-    /// A key's latest row, or `NO_ROW`.
+    /// A key's latest row, or `RowId::NONE`.
     #[inline]
-    pub fn last(&self, key: u32) -> u32 {
-        self.chains.get(key as usize).map_or(NO_ROW, |chain| chain.last)
+    pub fn last(&self, key: KeyId) -> RowId {
+        self.chains.get(key.index()).map_or(RowId::NONE, |chain| chain.last)
     }
 
-    pub fn of(&self, key: u32) -> impl Iterator<Item = u32> {
+    pub fn of(&self, key: KeyId) -> impl Iterator<Item = RowId> {
         self.held.walk(self.first(key))
     }
 
-    /// A key's last row that is not after `time`, or `NO_ROW`.
+    /// A key's last row that is not after `time`, or `RowId::NONE`.
     #[inline]
-    pub fn as_of(&mut self, key: u32, time: i64) -> u32 {
-        let Some(&chain) = self.chains.get(key as usize) else { return NO_ROW };
+    pub fn as_of(&mut self, key: KeyId, time: i64) -> RowId {
+        let Some(&chain) = self.chains.get(key.index()) else { return RowId::NONE };
         let from =
-            if self.time(chain.last) <= time { chain.last } else { self.cursors[key as usize] };
-        self.cursors[key as usize] = self.held.seek(chain, from, time);
-        self.cursors[key as usize]
+            if self.time(chain.last) <= time { chain.last } else { self.cursors[key.index()] };
+        self.cursors[key.index()] = self.held.seek(chain, from, time);
+        self.cursors[key.index()]
     }
 
     /// The time of a key's first row after `time`.
-    pub fn next_time(&mut self, key: u32, time: i64) -> Option<i64> {
+    pub fn next_time(&mut self, key: KeyId, time: i64) -> Option<i64> {
         let row = match self.as_of(key, time) {
-            NO_ROW => self.first(key),
+            RowId::NONE => self.first(key),
             before => self.held.next(before),
         };
-        (row != NO_ROW).then(|| self.time(row))
+        (row != RowId::NONE).then(|| self.time(row))
     }
 
     /// Adds to `found`, in time order, the last `most` of a key's rows with times from `first` to
@@ -144,13 +145,13 @@ impl KeyedRows {
     #[inline]
     pub fn between(
         &mut self,
-        key: u32,
+        key: KeyId,
         (first, last): (i64, i64),
         most: usize,
-        found: &mut Vec<u32>,
+        found: &mut Vec<RowId>,
     ) -> std::ops::Range<usize> {
         let (start, mut row) = (found.len(), self.as_of(key, last));
-        while row != NO_ROW && self.held.time(row) >= first && found.len() - start < most {
+        while row != RowId::NONE && self.held.time(row) >= first && found.len() - start < most {
             found.push(row);
             row = self.held.previous(row);
         }
@@ -164,8 +165,8 @@ impl KeyedRows {
     }
 
     /// Frees the rows that fail the test, and numbers the rest afresh. Call it between steps.
-    pub fn retain(&mut self, mut keep: impl FnMut(&KeyedRows, u32) -> bool) {
-        let kept: Vec<u32> = self.live().filter(|&row| keep(self, row)).collect();
+    pub fn retain(&mut self, mut keep: impl FnMut(&KeyedRows, RowId) -> bool) {
+        let kept: Vec<RowId> = self.live().filter(|&row| keep(self, row)).collect();
         self.held = self.held.take(&kept);
         self.rechain();
     }
@@ -177,19 +178,20 @@ impl KeyedRows {
         }
     }
 
-    /// Gives the rows of old key `i` the key `ids[i]`, and drops them if that is `NO_ROW`.
-    pub fn renumber(&mut self, ids: &[u32]) {
-        self.retain(|rows, row| ids[rows.key(row) as usize] != NO_ROW);
-        self.held.keys = self.held.keys.iter().map(|&key| ids[key as usize]).collect();
+    /// Gives the rows of old key `i` the key `ids[i]`, and drops them if there is none.
+    pub fn renumber(&mut self, ids: &[Option<KeyId>]) {
+        self.retain(|rows, row| ids[rows.key(row).index()].is_some());
+        self.held.keys = self.held.keys.iter().filter_map(|key| ids[key.index()]).collect();
         (self.chains, self.cursors) = Default::default();
         self.rechain();
     }
 
     fn rechain(&mut self) {
-        self.make_room(self.held.keys.iter().copied().max().map_or(0, |key| key as usize + 1));
-        self.held.link_all(&mut self.chains, |key| key as usize);
-        self.cursors.fill(NO_ROW);
-        (self.gone, self.committed) = (vec![false; self.held.len()], self.held.len());
+        self.make_room(self.held.keys.iter().copied().max().map_or(0, |key| key.index() + 1));
+        self.held.link_all(&mut self.chains, KeyId::index);
+        self.cursors.fill(RowId::NONE);
+        self.gone = vec![false; self.held.len()];
+        self.committed = self.held.len();
         self.collect_at = 2 * self.held.len().max(self.chains.len()) + 1024;
     }
 
@@ -209,7 +211,7 @@ impl KeyedRows {
 pub struct PerKey<T> {
     states: Vec<T>,
     /// The keys that this step has changed, in order, with their states before it.
-    undo: Vec<(u32, T)>,
+    undo: Vec<(KeyId, T)>,
     changed: Vec<bool>,
 }
 
@@ -220,7 +222,9 @@ impl Transactional for KeyedRows {
     }
 
     fn rollback(&mut self) {
-        self.removed.iter().for_each(|&row| self.gone[row as usize] = false);
+        for row in &self.removed {
+            self.gone[row.index()] = false;
+        }
         self.gone.truncate(self.committed);
         self.retain(|_, _| true);
         self.commit();
@@ -230,50 +234,50 @@ impl Transactional for KeyedRows {
 impl<T> Transactional for PerKey<T> {
     fn commit(&mut self) {
         for (key, _) in self.undo.drain(..) {
-            self.changed[key as usize] = false;
+            self.changed[key.index()] = false;
         }
     }
 
     fn rollback(&mut self) {
         for (key, before) in self.undo.drain(..) {
-            self.changed[key as usize] = false;
-            self.states[key as usize] = before;
+            self.changed[key.index()] = false;
+            self.states[key.index()] = before;
         }
     }
 }
 
 impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
     #[inline]
-    pub fn get(&self, key: u32) -> T {
-        self.states.get(key as usize).copied().unwrap_or_default()
+    pub fn get(&self, key: KeyId) -> T {
+        self.states.get(key.index()).copied().unwrap_or_default()
     }
 
     #[inline(always)]
-    pub fn get_mut(&mut self, key: u32) -> &mut T {
-        if self.changed.get(key as usize) != Some(&true) {
+    pub fn get_mut(&mut self, key: KeyId) -> &mut T {
+        if self.changed.get(key.index()) != Some(&true) {
             self.remember(key);
         }
-        &mut self.states[key as usize]
+        &mut self.states[key.index()]
     }
 
     #[cold]
-    fn remember(&mut self, key: u32) {
-        self.states.resize(self.states.len().max(key as usize + 1), T::default());
+    fn remember(&mut self, key: KeyId) {
+        self.states.resize(self.states.len().max(key.index() + 1), T::default());
         self.changed.resize(self.states.len(), false);
-        self.changed[key as usize] = true;
-        self.undo.push((key, self.states[key as usize]));
+        self.changed[key.index()] = true;
+        self.undo.push((key, self.states[key.index()]));
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (u32, T)> {
-        (0..).zip(self.states.iter().copied())
+    pub fn iter(&self) -> impl Iterator<Item = (KeyId, T)> {
+        KeyId::range(0..self.states.len()).zip(self.states.iter().copied())
     }
 
-    pub fn changed_keys(&self) -> Vec<u32> {
+    pub fn changed_keys(&self) -> Vec<KeyId> {
         self.undo.iter().map(|change| change.0).collect()
     }
 
     /// Only the given keys, numbered by their place there.
-    pub fn retaining(&self, keys: &[u32]) -> PerKey<T> {
+    pub fn retaining(&self, keys: &[KeyId]) -> PerKey<T> {
         PerKey {
             states: keys.iter().map(|&key| self.get(key)).collect(),
             undo: Vec::new(),
@@ -286,7 +290,8 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
     }
 
     pub fn restore(&mut self, saved: &Frame) -> Result<()> {
-        unpack(saved).map(|states| self.states = states)
+        self.states = unpack(saved)?;
+        Ok(())
     }
 }
 
@@ -305,10 +310,10 @@ pub fn unpack<T: DeserializeOwned>(saved: &Frame) -> Result<T> {
 /// Keys in order of when they next need attention. An entry may be out of date, so check the key's
 /// state.
 #[derive(Default)]
-pub struct Due(BinaryHeap<Reverse<(i64, u32)>>);
+pub struct Due(BinaryHeap<Reverse<(i64, KeyId)>>);
 
 impl Due {
-    pub fn add(&mut self, at: i64, key: u32) {
+    pub fn add(&mut self, at: i64, key: KeyId) {
         self.0.push(Reverse((at, key)));
     }
 
@@ -318,13 +323,13 @@ impl Due {
 
     /// Takes the earliest entry if it is at or before `limit`.
     #[inline]
-    pub fn take(&mut self, limit: i64) -> Option<(i64, u32)> {
+    pub fn take(&mut self, limit: i64) -> Option<(i64, KeyId)> {
         self.first().filter(|&at| at <= limit).and_then(|_| self.0.pop()).map(|entry| entry.0)
     }
 }
 
-impl FromIterator<(i64, u32)> for Due {
-    fn from_iter<I: IntoIterator<Item = (i64, u32)>>(entries: I) -> Due {
+impl FromIterator<(i64, KeyId)> for Due {
+    fn from_iter<I: IntoIterator<Item = (i64, KeyId)>>(entries: I) -> Due {
         Due(entries.into_iter().map(Reverse).collect())
     }
 }

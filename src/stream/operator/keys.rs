@@ -1,10 +1,11 @@
 //! An engine's keys: a small number for each, and its values for the output.
 
-use crate::column::{Column, ColumnType, Frame, NO_ROW, Scalar};
+use super::KeyId;
+use crate::column::{Column, ColumnType, Frame, Scalar};
 use crate::error::Result;
 use crate::kernels::keys::KeyIndex;
 
-/// With no key columns, every row has key zero.
+/// The distinct keys that an engine has met. With no key columns, every row has the first key.
 #[derive(Debug, Clone)]
 pub struct Keys {
     index: KeyIndex,
@@ -23,14 +24,18 @@ impl Keys {
         if self.values.width() == 0 { 1 } else { self.values.rows() }
     }
 
+    pub fn all(&self) -> impl Iterator<Item = KeyId> + use<> {
+        KeyId::range(0..self.count())
+    }
+
     pub fn values(&self) -> &Frame {
         &self.values
     }
 
     /// The key of each row, whose key columns are at `positions`.
-    pub fn ids(&mut self, rows: &Frame, positions: &[usize]) -> Result<Vec<u32>> {
+    pub fn ids(&mut self, rows: &Frame, positions: &[usize]) -> Result<Vec<KeyId>> {
         if positions.is_empty() {
-            return Ok(vec![0; rows.rows()]);
+            return Ok(KeyId::from_numbers(vec![0; rows.rows()]));
         }
         let columns = self.values.conform(rows.columns_at(positions))?;
         let ids = self.index.insert(columns.columns())?;
@@ -44,14 +49,14 @@ impl Keys {
         if !firsts.is_empty() {
             self.values.append(&columns.take(&firsts))?;
         }
-        Ok(ids)
+        Ok(KeyId::from_numbers(ids))
     }
 
     /// The key of one row, whose values must already have the key's types.
     #[inline]
-    pub fn id(&mut self, row: &[Scalar], positions: &[usize]) -> Result<u32> {
-        let id = self.index.insert_row(row, positions)?;
-        if id as usize == self.values.rows() {
+    pub fn id(&mut self, row: &[Scalar], positions: &[usize]) -> Result<KeyId> {
+        let id = KeyId::from(self.index.insert_row(row, positions)?);
+        if id.index() == self.values.rows() {
             self.values.push_row(
                 &positions.iter().map(|&position| row[position].clone()).collect::<Vec<_>>(),
             )?;
@@ -59,8 +64,8 @@ impl Keys {
         Ok(id)
     }
 
-    pub fn take(&self, ids: &[u32]) -> Vec<Column> {
-        self.values.take(ids).into_columns()
+    pub fn take(&self, ids: &[KeyId]) -> Vec<Column> {
+        self.values.take(KeyId::numbers(ids)).into_columns()
     }
 
     pub fn types(&self) -> impl Iterator<Item = Option<ColumnType>> {
@@ -71,14 +76,17 @@ impl Keys {
         Keys::new(self.values.schema())
     }
 
-    /// Keeps only some keys, numbered by their place in `kept`. Gives each old key's new number, or
-    /// `NO_ROW`.
-    pub fn retain(&mut self, kept: &[u32]) -> Result<Vec<u32>> {
-        let mut ids = vec![NO_ROW; self.count()];
-        kept.iter().zip(0..).for_each(|(&old, new)| ids[old as usize] = new);
-        let values = self.values.take(kept);
+    /// Keeps only some keys, numbered by their place in `kept`. Gives each old key's new number, if
+    /// it has one.
+    pub fn retain(&mut self, kept: &[KeyId]) -> Result<Vec<Option<KeyId>>> {
+        let mut ids = vec![None; self.count()];
+        for (new, old) in kept.iter().enumerate() {
+            ids[old.index()] = Some(KeyId::new(new));
+        }
+        let values = self.values.take(KeyId::numbers(kept));
         *self = self.emptied();
-        self.restore(&values).map(|()| ids)
+        self.restore(&values)?;
+        Ok(ids)
     }
 
     /// Numbers saved [`values`](Self::values) as they were numbered before.
@@ -87,11 +95,11 @@ impl Keys {
     }
 
     /// A key as a message shows it.
-    pub fn describe(&self, id: u32) -> String {
+    pub fn describe(&self, id: KeyId) -> String {
         self.values
             .columns()
             .iter()
-            .map(|column| column.get(id as usize).to_string())
+            .map(|column| column.get(id.index()).to_string())
             .collect::<Vec<_>>()
             .join(", ")
     }
@@ -100,13 +108,13 @@ impl Keys {
     /// for.
     pub fn waiting(
         &self,
-        held: impl Iterator<Item = (u32, usize, String)>,
+        held: impl Iterator<Item = (KeyId, usize, String)>,
     ) -> Result<Option<Frame>> {
-        let (ids, (rows, reasons)): (Vec<u32>, (Vec<i32>, Vec<String>)) = held
+        let (ids, (rows, reasons)): (Vec<KeyId>, (Vec<i32>, Vec<String>)) = held
             .filter(|entry| entry.1 > 0)
             .map(|(id, rows, reason)| (id, (rows as i32, reason)))
             .unzip();
-        let mut table = self.values.take(&ids);
+        let mut table = self.values.take(KeyId::numbers(&ids));
         table.set_column("waitingRows", rows.into())?;
         table.set_column("waitingFor", Column::from_strings(reasons)?)?;
         Ok(Some(table))

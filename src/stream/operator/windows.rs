@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{KeyedRows, Metrics, unnamed};
+use super::{KeyId, KeyedRows, Metrics, RowId, unnamed};
 use crate::column::{Column, NO_ROW, Scalar, memory};
 use crate::error::{Result, bail};
 use crate::expr::BoundExpr;
@@ -26,7 +26,9 @@ impl WindowMetrics {
         leading: Option<usize>,
     ) -> Result<WindowMetrics> {
         let mut metrics = Metrics::bind(call.host, codes, schema)?;
-        leading.map(|leading| metrics.spread_over(call, leading)).transpose()?;
+        if let Some(leading) = leading {
+            metrics.spread_over(call, leading)?;
+        }
         let none = Segments::ranges(schema, &[]);
         let is_aggregate = |part: &BoundExpr| part.class() == Some(Class::Aggregate);
         for formula in metrics.formulas() {
@@ -59,25 +61,25 @@ impl WindowMetrics {
 /// The rows of several windows, end to end.
 #[derive(Default)]
 pub struct Windows {
-    pub rows: Vec<u32>,
+    pub rows: Vec<RowId>,
     pub ranges: Vec<Range<usize>>,
 }
 
 impl Windows {
     /// Adds the window of a key's rows between two times, and says whether it has any.
     #[inline]
-    pub fn add(&mut self, held: &mut KeyedRows, key: u32, times: (i64, i64)) -> bool {
+    pub fn add(&mut self, held: &mut KeyedRows, key: KeyId, times: (i64, i64)) -> bool {
         let range = held.between(key, times, usize::MAX, &mut self.rows);
         self.ranges.push(range.clone());
         !range.is_empty()
     }
 
     /// The same windows without the rows that were held before `first`.
-    pub fn starting_at(mut self, first: u32) -> Windows {
-        if first > 0 {
-            self.ranges.iter_mut().for_each(|range| {
-                range.start += self.rows[range.clone()].partition_point(|&row| row < first)
-            });
+    pub fn starting_at(mut self, first: RowId) -> Windows {
+        if first > RowId::FIRST {
+            for range in &mut self.ranges {
+                range.start += self.rows[range.clone()].partition_point(|&row| row < first);
+            }
         }
         self
     }
@@ -92,7 +94,7 @@ impl Windows {
         memory::check_rows(self.rows.len(), 16)?;
         let filled: Vec<Range<usize>> =
             self.ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
-        let rows = Relation::new(held.rows(), &[]).take(self.rows);
+        let rows = Relation::new(held.rows(), &[]).take(RowId::into_numbers(self.rows));
         let columns = metrics.per_segment(host, &Segments::ranges(&rows, &filled))?;
         if filled.len() == self.ranges.len() {
             return Ok(columns);
@@ -154,10 +156,9 @@ impl Filler {
 
     /// Takes on the result columns of another, which have no earlier results.
     pub fn extend(&mut self, added: Filler) -> Result<()> {
-        let (saved, schema) = (
-            self.previous.save()?,
-            [self.previous.rows().schema().columns(), added.previous.rows().columns()].concat(),
-        );
+        let saved = self.previous.save()?;
+        let schema =
+            [self.previous.rows().schema().columns(), added.previous.rows().columns()].concat();
         let nulls = added.previous.rows().take(&vec![NO_ROW; saved.rows()]);
         self.fills.extend(added.fills);
         self.previous = KeyedRows::new(unnamed(schema)?);
@@ -166,7 +167,7 @@ impl Filler {
 
     pub fn apply(
         &mut self,
-        keys: &[u32],
+        keys: &[KeyId],
         is_empty: &[bool],
         results: Vec<Column>,
     ) -> Result<Vec<Column>> {
@@ -175,11 +176,9 @@ impl Filler {
             (0..).zip(is_empty).filter(|(_, empty)| **empty).map(|(row, _)| row).collect();
         let mut sources = Vec::with_capacity(empty.len());
         if self.fills.contains(&Fill::Previous) {
-            for (row, &is_empty) in self
-                .previous
-                .store(results.clone(), keys.to_vec(), vec![0; keys.len()].into())?
-                .zip(is_empty)
-            {
+            let times = vec![0; keys.len()].into();
+            let stored = self.previous.store(results.clone(), keys.to_vec(), times)?;
+            for (row, &is_empty) in stored.zip(is_empty) {
                 if is_empty {
                     sources.push(self.previous.last(self.previous.key(row)))
                 } else {
@@ -193,7 +192,7 @@ impl Filler {
         {
             match fill {
                 Fill::Null => {}
-                Fill::Previous => column.put(&empty, &previous.take(&sources))?,
+                Fill::Previous => column.put(&empty, &previous.take(RowId::numbers(&sources)))?,
                 Fill::Value(value) => column.put(&empty, &Column::repeat(value, empty.len())?)?,
             }
         }

@@ -10,6 +10,7 @@ mod recurrence;
 use crate::column::NULL_I64;
 use crate::error::error;
 use crate::expr::infer;
+use crate::stream::operator::KeyId;
 pub use flatten::Flat;
 use recurrence::Recurrence;
 
@@ -177,7 +178,12 @@ impl Program {
         })
     }
 
-    pub fn run(&mut self, host: &mut dyn Host, keys: &[u32], rows: &[Column]) -> Result<Registers> {
+    pub fn run(
+        &mut self,
+        host: &mut dyn Host,
+        keys: &[KeyId],
+        rows: &[Column],
+    ) -> Result<Registers> {
         let mut registers = Registers::new(rows);
         for (call, action) in &mut self.calls {
             let mut args = registers.operands(host, call)?;
@@ -189,51 +195,57 @@ impl Program {
     }
 
     /// One key's state, as a blob for each call.
-    pub fn save(&self, key: u32) -> Result<Vec<Vec<u8>>> {
+    pub fn save(&self, key: KeyId) -> Result<Vec<Vec<u8>>> {
         let save = |(_, action): &(BoundExpr, Action)| match action {
-            Action::WindowState(scan, _) => scan.save(key),
+            Action::WindowState(scan, _) => scan.save(key.into()),
             Action::Recurrence(recurrence) => recurrence.save(key),
             _ => Ok(Vec::new()),
         };
         self.calls.iter().map(save).collect()
     }
 
-    pub fn restore(&mut self, key: u32, state: &[Vec<u8>]) -> Result<()> {
+    pub fn restore(&mut self, key: KeyId, state: &[Vec<u8>]) -> Result<()> {
         self.calls.iter_mut().zip(state).try_for_each(|((_, action), state)| match action {
-            Action::WindowState(scan, _) => scan.restore(key, state),
+            Action::WindowState(scan, _) => scan.restore(key.into(), state),
             Action::Recurrence(recurrence) => recurrence.restore(key, state),
             _ => Ok(()),
         })
     }
 
-    pub fn forget(&mut self, key: u32) {
-        self.calls.iter_mut().for_each(|(_, action)| match action {
-            Action::WindowState(scan, _) => scan.forget(key),
-            Action::Recurrence(recurrence) => recurrence.forget(key),
-            _ => {}
-        });
+    pub fn forget(&mut self, key: KeyId) {
+        for (_, action) in &mut self.calls {
+            match action {
+                Action::WindowState(scan, _) => scan.forget(key.into()),
+                Action::Recurrence(recurrence) => recurrence.forget(key),
+                _ => {}
+            }
+        }
     }
 
     /// Runs `work`, which may run the program on these keys, and puts their state back if it fails.
     pub fn atomically<T>(
         &mut self,
-        keys: &[u32],
+        keys: &[KeyId],
         work: impl FnOnce(&mut Program) -> Result<T>,
     ) -> Result<T> {
-        let distinct: ahash::AHashSet<u32> =
+        let distinct: ahash::AHashSet<KeyId> =
             if self.is_fallible { keys.iter().copied().collect() } else { Default::default() };
         let saved = distinct
             .into_iter()
             .map(|key| Ok((key, self.save(key)?)))
             .collect::<Result<Vec<_>>>()?;
-        work(self).or_else(|error| {
-            saved.iter().try_for_each(|(key, state)| self.restore(*key, state)).and(Err(error))
-        })
+        let result = work(self);
+        if result.is_err() {
+            for (key, state) in &saved {
+                self.restore(*key, state)?;
+            }
+        }
+        result
     }
 
     /// The state of the first `keys` keys, for a snapshot.
     pub fn save_all(&self, keys: usize) -> Result<Frame> {
-        let states = (0..keys as u32).map(|key| self.save(key)).collect::<Result<Vec<_>>>()?;
+        let states = KeyId::range(0..keys).map(|key| self.save(key)).collect::<Result<Vec<_>>>()?;
         let saved = super::operator::pack(&states)?;
         match self.branches {
             Branches::Inferred => Frame::new(vec![TYPED.into()], saved.into_columns()),
@@ -248,7 +260,9 @@ impl Program {
             *self = Program::typed(host, calls, self.inputs.clone(), Branches::Double)?.0;
         }
         let states: Vec<Vec<Vec<u8>>> = super::operator::unpack(saved)?;
-        (0..).zip(&states).try_for_each(|(key, state)| self.restore(key, state))
+        KeyId::range(0..states.len())
+            .zip(&states)
+            .try_for_each(|(key, state)| self.restore(key, state))
     }
 }
 
@@ -257,14 +271,14 @@ impl Action {
         &mut self,
         host: &mut dyn Host,
         call: &BoundExpr,
-        keys: &[u32],
+        keys: &[KeyId],
         args: &mut [Value],
     ) -> Result<Value> {
         match self {
             Action::Stateless => call.apply(host, args),
             Action::WindowState(scan, samples) => {
                 args.iter().zip(samples).try_for_each(|(arg, sample)| check_fits(arg, sample))?;
-                scan.push(keys, args)
+                scan.push(KeyId::numbers(keys), args)
             }
             Action::Recurrence(recurrence) => recurrence.push(host, keys, args),
             Action::RowByRow => {

@@ -1,11 +1,11 @@
 //! State functions that call another function for each row. Each key keeps only the rows that its
 //! next call can need.
 
-use crate::column::{Column, Frame, Scalar, Type};
+use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail, error, unsupported};
 use crate::function::{Call, Function, Host, Intrinsic, Property, WindowState};
 use crate::io::columnar;
-use crate::stream::operator::unnamed;
+use crate::stream::operator::{KeyId, unnamed};
 use crate::value::Value;
 
 enum Kind {
@@ -70,111 +70,49 @@ impl Recurrence {
         let (kind, series) = match call.builtin.intrinsic {
             Some(Intrinsic::Moving) => {
                 let rows = call.positive(2)?;
-                (
-                    Kind::Moving {
-                        function: Some(call.function(0)?),
-                        rows,
-                        least: call.optional(3, Call::positive)?.unwrap_or(rows),
-                        skipped: 0,
-                    },
-                    vec![1],
-                )
+                let function = Some(call.function(0)?);
+                let least = call.optional(3, Call::positive)?.unwrap_or(rows);
+                (Kind::Moving { function, rows, least, skipped: 0 }, vec![1])
             }
-            Some(Intrinsic::Window) => match call.column(2)?.to_i64s()?[..] {
-                [first, last]
-                    if (-(1 << 31)..=last).contains(&first)
-                        && last <= 0
-                        && call.column(2)?.ty().is_integral() =>
-                {
-                    (
-                        Kind::Moving {
-                            function: Some(call.function(0)?),
-                            rows: (1 - first) as usize,
-                            least: (1 - last) as usize,
-                            skipped: -last as usize,
-                        },
-                        vec![1],
-                    )
-                }
-                _ => {
-                    return Err(call.wrong(
-                        2,
-                        "a pair of integers that are not positive, since later rows have not come",
-                    ));
-                }
-            },
-            Some(Intrinsic::MovingWindowData) if !call.flag("fixed")? => (
-                Kind::Moving { function: None, rows: call.positive(1)?, least: 1, skipped: 0 },
-                vec![0],
-            ),
-            Some(Intrinsic::MovingWindowData) => (
-                Kind::Moving { function: None, rows: call.positive(1)?, least: 0, skipped: 0 },
-                vec![0],
-            ),
-            Some(Intrinsic::TimeMoving) => call.unsupported(4).and_then(|()| {
-                Ok((
-                    Kind::TimeMoving {
-                        function: Some(call.function(0)?),
-                        ticks: ticks(3, 1)?,
-                        closed: false,
-                    },
-                    vec![1, 2],
-                ))
-            })?,
-            Some(Intrinsic::TimeMovingWindowData) => (
-                Kind::TimeMoving {
-                    function: None,
-                    ticks: ticks(2, 0)?,
-                    closed: call.flag("leftClosed")?,
-                },
-                vec![0, 1],
-            ),
+            Some(Intrinsic::Window) => (Kind::of_range(call)?, vec![1]),
+            Some(Intrinsic::MovingWindowData) => {
+                let least = if call.flag("fixed")? { 0 } else { 1 };
+                let rows = call.positive(1)?;
+                (Kind::Moving { function: None, rows, least, skipped: 0 }, vec![0])
+            }
+            Some(Intrinsic::TimeMoving) => {
+                call.unsupported(4)?;
+                let function = Some(call.function(0)?);
+                (Kind::TimeMoving { function, ticks: ticks(3, 1)?, closed: false }, vec![1, 2])
+            }
+            Some(Intrinsic::TimeMovingWindowData) => {
+                let ticks = ticks(2, 0)?;
+                let closed = call.flag("leftClosed")?;
+                (Kind::TimeMoving { function: None, ticks, closed }, vec![0, 1])
+            }
             Some(Intrinsic::Accumulate) => (Kind::Accumulate(call.function(0)?), vec![1]),
             Some(Intrinsic::GenericStateIterate) => {
                 (Kind::Generic { function: call.function(3)?, rows: call.count(2)? }, vec![1, 0])
             }
-            Some(Intrinsic::GenericTimeStateIterate) => (
-                Kind::GenericTime {
-                    function: call.function(4)?,
-                    ticks: ticks(3, 0)?,
-                    closed: call.flag("leftClosed")?,
-                },
-                vec![0, 2, 1],
-            ),
-            Some(Intrinsic::StateIterate) => match call.column(4)?.to_f64s()?[..] {
-                [own, past] => {
-                    (Kind::Blend { warm_up: call.positive(2)?, weights: [own, past] }, vec![0, 1])
-                }
-                _ => return Err(call.wrong(4, "two numbers")),
-            },
+            Some(Intrinsic::GenericTimeStateIterate) => {
+                let function = call.function(4)?;
+                let ticks = ticks(3, 0)?;
+                let closed = call.flag("leftClosed")?;
+                (Kind::GenericTime { function, ticks, closed }, vec![0, 2, 1])
+            }
+            Some(Intrinsic::StateIterate) => {
+                let [own, past] = call.column(4)?.to_f64s()?[..] else {
+                    return Err(call.wrong(4, "two numbers"));
+                };
+                (Kind::Blend { warm_up: call.positive(2)?, weights: [own, past] }, vec![0, 1])
+            }
             Some(Intrinsic::ConditionalIterate) => (Kind::Conditional, vec![0, 1]),
             Some(Intrinsic::StateMavg) => (Kind::OwnMean(call.positive(1)?), vec![0]),
-            Some(which @ (Intrinsic::SegmentBy | Intrinsic::Talib)) => {
-                let by_segment = which == Intrinsic::SegmentBy;
-                let Function::Builtin(builtin) = call.function(0)? else {
-                    return Err(call.wrong(0, "a built-in window function"));
-                };
-                let make = builtin
-                    .incremental
-                    .ok_or_else(|| call.wrong(0, "a window function that can stream"))?;
-                let mut args = call.args[1..if by_segment { 2 } else { call.args.len() }].to_vec();
-                let series = if by_segment {
-                    vec![1, 2]
-                } else {
-                    (1..call.args.len()).filter(|&at| call.arg(at).as_vector().is_some()).collect()
-                };
-                (
-                    Kind::Restarted {
-                        scan: make(&mut Call {
-                            host: call.host,
-                            builtin,
-                            args: &mut args,
-                            written: &[],
-                        })?,
-                        by_segment,
-                    },
-                    series,
-                )
+            Some(Intrinsic::SegmentBy) => (Kind::restarted(call, 2, true)?, vec![1, 2]),
+            Some(Intrinsic::Talib) => {
+                let end = call.args.len();
+                let series = (1..end).filter(|&at| call.arg(at).as_vector().is_some()).collect();
+                (Kind::restarted(call, end, false)?, series)
             }
             _ => bail!(
                 "this function cannot be computed row by row, so an engine does not support it"
@@ -183,7 +121,7 @@ impl Recurrence {
         Ok(Recurrence { kind, series, history: Vec::new() })
     }
 
-    pub fn push(&mut self, host: &mut dyn Host, keys: &[u32], args: &[Value]) -> Result<Value> {
+    pub fn push(&mut self, host: &mut dyn Host, keys: &[KeyId], args: &[Value]) -> Result<Value> {
         let parts = |&position: &usize| match &args[position] {
             Value::Vector(none) if none.ty() == Type::Void && none.is_empty() => Vec::new(),
             Value::Tuple(tuple) if !tuple.columnar => tuple.items.clone(),
@@ -197,63 +135,55 @@ impl Recurrence {
             .collect::<Result<Vec<_>>>()?;
         let mut results = Vec::with_capacity(keys.len());
         for (row, &key) in keys.iter().enumerate() {
-            self.history.resize(self.history.len().max(key as usize + 1), Vec::new());
+            self.history.resize(self.history.len().max(key.index() + 1), Vec::new());
             let row: Vec<Column> = series.iter().map(|column| column.slice(row..row + 1)).collect();
-            results.push(self.kind.next(host, key, &mut self.history[key as usize], &row, args)?);
+            results.push(self.kind.next(host, key, &mut self.history[key.index()], &row, args)?);
         }
-        if matches!(
-            self.kind,
-            Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. }
-        ) && series.iter().any(Column::is_array)
-        {
+        let is_window = self.kind.gives_its_window();
+        if is_window && series.iter().any(Column::is_array) {
             return Ok(Value::any_column(&results).into());
         }
         if results.iter().all(Value::is_void) {
-            let is_window = matches!(
-                self.kind,
-                Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. }
-            );
             let element = series.last().filter(|_| is_window).map_or(Type::Double, Column::ty);
-            return Ok(Column::nulls(
-                crate::column::ColumnType { element, array: is_window },
-                keys.len(),
-            )?
-            .into());
+            let ty = ColumnType { element, array: is_window };
+            return Ok(Column::nulls(ty, keys.len())?.into());
         }
         super::by_row(results)
     }
 
-    pub fn save(&self, key: u32) -> Result<Vec<u8>> {
-        let columns = self.history.get(key as usize).map_or(&[][..], Vec::as_slice);
+    pub fn save(&self, key: KeyId) -> Result<Vec<u8>> {
+        let columns = self.history.get(key.index()).map_or(&[][..], Vec::as_slice);
         let mut parts = columns
             .iter()
             .map(|column| columnar::encode(&unnamed(vec![column.clone()])?))
             .collect::<Result<Vec<_>>>()?;
         parts.push(if let Kind::Restarted { scan, .. } = &self.kind {
-            scan.save(key)?
+            scan.save(key.into())?
         } else {
             Vec::new()
         });
         postcard::to_allocvec(&parts).map_err(|cause| error!("{cause}"))
     }
 
-    pub fn restore(&mut self, key: u32, state: &[u8]) -> Result<()> {
+    pub fn restore(&mut self, key: KeyId, state: &[u8]) -> Result<()> {
         let mut parts: Vec<Vec<u8>> =
             postcard::from_bytes(state).map_err(|cause| error!("{cause}"))?;
         if let (Some(state), Kind::Restarted { scan, .. }) = (parts.pop(), &mut self.kind) {
-            scan.restore(key, &state)?;
+            scan.restore(key.into(), &state)?;
         }
-        self.history.resize(self.history.len().max(key as usize + 1), Vec::new());
+        self.history.resize(self.history.len().max(key.index() + 1), Vec::new());
         let frames =
             parts.iter().map(|part| columnar::decode(part)).collect::<Result<Vec<_>, _>>()?;
-        self.history[key as usize] = frames.into_iter().flat_map(Frame::into_columns).collect();
+        self.history[key.index()] = frames.into_iter().flat_map(Frame::into_columns).collect();
         Ok(())
     }
 
-    pub fn forget(&mut self, key: u32) {
-        self.history.get_mut(key as usize).into_iter().for_each(Vec::clear);
+    pub fn forget(&mut self, key: KeyId) {
+        if let Some(history) = self.history.get_mut(key.index()) {
+            history.clear();
+        }
         if let Kind::Restarted { scan, .. } = &mut self.kind {
-            scan.forget(key);
+            scan.forget(key.into());
         }
     }
 }
@@ -275,7 +205,9 @@ fn remember(history: &mut Vec<Column>, row: &[Column]) -> Result<()> {
 
 /// Keeps the last `rows` rows. A column is copied only once most of its allocation is behind it.
 fn keep_last(history: &mut [Column], rows: usize) {
-    history.iter_mut().for_each(|column| column.drop_front(column.len().saturating_sub(rows)));
+    for column in history {
+        column.drop_front(column.len().saturating_sub(rows));
+    }
 }
 
 fn held(history: &[Column]) -> usize {
@@ -311,11 +243,56 @@ fn apply(host: &mut dyn Host, function: &Option<Function>, window: &[Column]) ->
 }
 
 impl Kind {
+    /// For `window`, whose range counts back from the row.
+    fn of_range(call: &Call) -> Result<Kind> {
+        let range = call.column(2)?;
+        let (first, last) = match range.to_i64s()?[..] {
+            [first, last]
+                if range.ty().is_integral()
+                    && (-(1 << 31)..=last).contains(&first)
+                    && last <= 0 =>
+            {
+                (first, last)
+            }
+            _ => {
+                let expected =
+                    "a pair of integers that are not positive, since later rows have not come";
+                return Err(call.wrong(2, expected));
+            }
+        };
+        Ok(Kind::Moving {
+            function: Some(call.function(0)?),
+            rows: (1 - first) as usize,
+            least: (1 - last) as usize,
+            skipped: -last as usize,
+        })
+    }
+
+    /// The call's arguments from the second up to `end` are those of the function that restarts.
+    fn restarted(call: &mut Call, end: usize, by_segment: bool) -> Result<Kind> {
+        let Function::Builtin(builtin) = call.function(0)? else {
+            return Err(call.wrong(0, "a built-in window function"));
+        };
+        let Some(make) = builtin.incremental else {
+            return Err(call.wrong(0, "a window function that can stream"));
+        };
+        let mut args = call.args[1..end].to_vec();
+        let scan = make(&mut Call { host: call.host, builtin, args: &mut args, written: &[] })?;
+        Ok(Kind::Restarted { scan, by_segment })
+    }
+
+    fn gives_its_window(&self) -> bool {
+        matches!(
+            self,
+            Kind::Moving { function: None, .. } | Kind::TimeMoving { function: None, .. }
+        )
+    }
+
     /// The result for one row, given as a column of one value for each series.
     fn next(
         &mut self,
         host: &mut dyn Host,
-        key: u32,
+        key: KeyId,
         history: &mut Vec<Column>,
         row: &[Column],
         args: &[Value],
@@ -353,11 +330,11 @@ impl Kind {
             }
             Kind::Restarted { scan, by_segment: true } => {
                 if history.first().is_some_and(|segment| segment.get(0) != row[1].get(0)) {
-                    scan.forget(key);
+                    scan.forget(key.into());
                 }
                 *history = vec![row[1].take(&[0])];
                 return Ok(Value::cell(
-                    &scan.push(&[key], &[row[0].clone().into()])?.to_column()?,
+                    &scan.push(&[key.into()], &[row[0].clone().into()])?.to_column()?,
                     0,
                 ));
             }
@@ -373,7 +350,7 @@ impl Kind {
                         arg.as_vector().and_then(|_| row.next()).unwrap_or_else(|| arg.clone())
                     })
                     .collect();
-                return Ok(Value::cell(&scan.push(&[key], &args)?.to_column()?, 0));
+                return Ok(Value::cell(&scan.push(&[key.into()], &args)?.to_column()?, 0));
             }
             Kind::Accumulate(function) => {
                 match (history.first(), args.get(2).filter(|start| !start.is_void())) {
@@ -440,14 +417,12 @@ impl Kind {
             }
         };
         remember(history, &[result.to_column()?])?;
-        keep_last(
-            history,
-            match self {
-                Kind::Generic { rows, .. } => (*rows).max(1),
-                Kind::OwnMean(rows) => *rows - 1,
-                _ => 1,
-            },
-        );
+        let needed = match self {
+            Kind::Generic { rows, .. } => (*rows).max(1),
+            Kind::OwnMean(rows) => *rows - 1,
+            _ => 1,
+        };
+        keep_last(history, needed);
         Ok(result)
     }
 }

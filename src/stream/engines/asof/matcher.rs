@@ -3,7 +3,7 @@
 use super::side::Side;
 use crate::column::{NO_ROW, gather};
 use crate::kernels::join::asof::Sweep;
-use crate::stream::operator::{Chain, LEFT, RIGHT};
+use crate::stream::operator::{Chain, KeyId, LEFT, RIGHT, RowId};
 
 /// While both inputs are in time order over all keys, one sweep moves along them. Otherwise each
 /// key's right rows are chained. Either catches up only when it is asked, and starts again after
@@ -17,41 +17,42 @@ pub struct Matcher {
     right_rows: usize,
     chains: Vec<Chain>,
     /// For each key, the right row that its last left row met, where the next search starts.
-    cursors: Vec<u32>,
+    cursors: Vec<RowId>,
     /// How many right rows are in the chains.
     chained: usize,
 }
 
 impl Matcher {
-    /// Replaces `partners` with the right row, or `NO_ROW`, of each of `rows`.
+    /// Replaces `partners` with the right row, or `RowId::NONE`, of each of `rows`.
     #[inline]
-    pub fn find(&mut self, sides: &mut [Side; 2], rows: &[u32], partners: &mut Vec<u32>) {
+    pub fn find(&mut self, sides: &mut [Side; 2], rows: &[RowId], partners: &mut Vec<RowId>) {
         partners.clear();
         let key_count = sides[RIGHT].latest.len();
         if self.chains.is_empty() && self.can_sweep(sides) {
-            let (left, end) =
-                (sides[LEFT].held.view(), rows.iter().max().map_or(0, |&row| row as usize + 1));
+            let left = sides[LEFT].held.view();
+            let end = rows.iter().max().map_or(0, |row| row.index() + 1);
             self.sweep.advance(left, end, sides[RIGHT].held.view(), key_count);
             self.swept_to = self.swept_to.max(left.times[..end].last().copied());
             self.right_rows = sides[RIGHT].held.len();
-            partners.extend(rows.iter().map(|&row| self.sweep.matches[row as usize]));
+            partners.extend(rows.iter().map(|&row| RowId::from(self.sweep.matches[row.index()])));
             return;
         }
         let [left, right] = sides.each_mut().map(|side| &mut side.held);
         self.chains.resize(key_count, Chain::default());
-        self.cursors.resize(key_count, NO_ROW);
+        self.cursors.resize(key_count, RowId::NONE);
         if right.len() - self.chained > self.chained.max(key_count)
             || self.chained == 0 && right.len() > 0
         {
-            right.link_all(&mut self.chains, |key| key as usize);
+            right.link_all(&mut self.chains, KeyId::index);
         } else {
             right.make_links();
-            (self.chained..right.len())
-                .for_each(|row| right.link(&mut self.chains[right.keys[row] as usize], row as u32));
+            for row in self.chained..right.len() {
+                right.link(&mut self.chains[right.keys[row].index()], RowId::new(row));
+            }
         }
         self.chained = right.len();
         partners.extend(rows.iter().map(|&row| {
-            let key = left.keys[row as usize] as usize;
+            let key = left.keys[row.index()].index();
             self.cursors[key] = right.seek(self.chains[key], self.cursors[key], left.time(row));
             self.cursors[key]
         }));
@@ -69,8 +70,8 @@ impl Matcher {
     }
 
     /// Follows the left rows when only these are kept.
-    pub fn retain_left(&mut self, rows: &[u32]) {
-        let swept = rows.partition_point(|&row| (row as usize) < self.sweep.matches.len());
-        self.sweep.matches = gather(&self.sweep.matches, &rows[..swept], NO_ROW);
+    pub fn retain_left(&mut self, rows: &[RowId]) {
+        let swept = rows.partition_point(|&row| row.index() < self.sweep.matches.len());
+        self.sweep.matches = gather(&self.sweep.matches, RowId::numbers(&rows[..swept]), NO_ROW);
     }
 }

@@ -3,7 +3,7 @@
 use crate::column::{Column, Frame, NULL_I64};
 use crate::error::Result;
 use crate::kernels::join::asof::is_ascending;
-use crate::stream::operator::Timeline;
+use crate::stream::operator::{KeyId, RowId, Timeline};
 
 pub struct Side {
     pub held: Timeline,
@@ -21,21 +21,23 @@ pub struct Side {
 #[derive(Default)]
 pub struct Touched {
     /// Longer than `count`, so that a key can be written before it is known to be new.
-    entries: Vec<(u32, i64)>,
+    entries: Vec<(KeyId, i64)>,
     count: usize,
     is_touched: Vec<bool>,
 }
 
 impl Touched {
     #[inline]
-    pub fn keys(&self) -> impl ExactSizeIterator<Item = u32> {
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = KeyId> {
         self.entries[..self.count].iter().map(|entry| entry.0)
     }
 
     /// Each key's place among these.
     pub fn ranks(&self, key_count: usize) -> Vec<u32> {
         let mut ranks = vec![0; key_count];
-        self.keys().zip(0..).for_each(|(key, rank)| ranks[key as usize] = rank);
+        for (key, rank) in self.keys().zip(0..) {
+            ranks[key.index()] = rank;
+        }
         ranks
     }
 }
@@ -43,7 +45,7 @@ impl Touched {
 /// How many rows were earlier than their key's latest, and the first of them.
 pub struct Late {
     pub rows: usize,
-    pub key: u32,
+    pub key: KeyId,
     pub time: i64,
     pub after: i64,
 }
@@ -75,7 +77,7 @@ impl Side {
         if let (&[key], &[time]) = (&self.held.keys[first..], &self.held.times[first..])
             && let Some(entry) = touched.entries.first_mut().filter(|_| time >= self.reached)
         {
-            *entry = (key, std::mem::replace(&mut self.latest[key as usize], time));
+            *entry = (key, std::mem::replace(&mut self.latest[key.index()], time));
             (touched.count, self.reached) = (1, time);
             return None;
         }
@@ -86,19 +88,20 @@ impl Side {
     fn note_batch(&mut self, first: usize, touched: &mut Touched) -> Option<Late> {
         /// A batch of more rows than this has usually shown every key long before its end.
         const CHUNK: usize = 4096;
-        let (keys, times, latest) =
-            (&self.held.keys[first..], &self.held.times[first..], &mut self.latest[..]);
+        let (keys, times) = (&self.held.keys[first..], &self.held.times[first..]);
+        let latest = &mut self.latest[..];
         if touched.is_touched.len() < latest.len() {
             touched.is_touched.resize(latest.len(), false);
-            touched.entries.resize(latest.len() + 1, (0, 0));
+            touched.entries.resize(latest.len() + 1, (KeyId::FIRST, 0));
         }
-        let (entries, is_touched, mut count) =
-            (&mut touched.entries[..], &mut touched.is_touched[..], 0);
-        let (reached, is_ordered) = (self.reached, times[0] >= self.reached && is_ascending(times));
+        let (entries, is_touched) = (&mut touched.entries[..], &mut touched.is_touched[..]);
+        let mut count = 0;
+        let reached = self.reached;
+        let is_ordered = times[0] >= reached && is_ascending(times);
         if is_ordered && times[0] > reached && keys.len() <= CHUNK {
             // A key is new to the batch if its time is from before it, so one pass does everything.
             for (&key, &time) in keys.iter().zip(times) {
-                let before = std::mem::replace(&mut latest[key as usize], time);
+                let before = std::mem::replace(&mut latest[key.index()], time);
                 entries[count] = (key, before);
                 count += usize::from(before <= reached);
             }
@@ -108,7 +111,7 @@ impl Side {
         for keys in keys.chunks(CHUNK) {
             for &key in keys {
                 entries[count].0 = key;
-                count += usize::from(!std::mem::replace(&mut is_touched[key as usize], true));
+                count += usize::from(!std::mem::replace(&mut is_touched[key.index()], true));
             }
             if count == latest.len() {
                 break;
@@ -116,27 +119,30 @@ impl Side {
         }
         touched.count = count;
         for (key, before) in &mut entries[..count] {
-            (*before, is_touched[*key as usize]) = (latest[*key as usize], false);
+            *before = latest[key.index()];
+            is_touched[key.index()] = false;
         }
         if is_ordered {
             // From the end, until every key has been met.
             let mut unmet = count;
             for (&key, &time) in keys.iter().zip(times).rev() {
-                if !std::mem::replace(&mut is_touched[key as usize], true) {
-                    (latest[key as usize], unmet) = (time, unmet - 1);
+                if !std::mem::replace(&mut is_touched[key.index()], true) {
+                    (latest[key.index()], unmet) = (time, unmet - 1);
                     if unmet == 0 {
                         break;
                     }
                 }
             }
-            entries[..count].iter().for_each(|entry| is_touched[entry.0 as usize] = false);
+            for (key, _) in &entries[..count] {
+                is_touched[key.index()] = false;
+            }
             self.reached = times[times.len() - 1];
             return None;
         }
         self.is_ordered = false;
         let mut late: Option<Late> = None;
         for (&key, &time) in keys.iter().zip(times) {
-            let latest = &mut latest[key as usize];
+            let latest = &mut latest[key.index()];
             if time < *latest {
                 late.get_or_insert(Late { rows: 0, key, time, after: *latest }).rows += 1;
             }
@@ -149,9 +155,9 @@ impl Side {
     /// Takes out the rows from `first` on, which were the last batch.
     pub fn undo(&mut self, first: usize, reached: i64, touched: &Touched) {
         self.held.truncate(first);
-        touched.entries[..touched.count]
-            .iter()
-            .for_each(|&(key, before)| self.latest[key as usize] = before);
+        for &(key, before) in &touched.entries[..touched.count] {
+            self.latest[key.index()] = before;
+        }
         self.reached = reached;
     }
 
@@ -168,7 +174,7 @@ impl Side {
         self.collect_at = (2 * cost + 2 * cost.min(ROOMY)).saturating_add(garbage_size);
     }
 
-    pub fn retain(&mut self, rows: &[u32]) {
+    pub fn retain(&mut self, rows: &[RowId]) {
         self.held.retain(rows);
         self.is_ordered = self.is_ordered || is_ascending(&self.held.times);
         self.keys_are_ordered |= self.is_ordered;
@@ -182,21 +188,22 @@ impl Side {
             return;
         }
         if !self.keys_are_ordered {
-            let mut order: Vec<u32> = (0..len as u32).collect();
+            let mut order: Vec<RowId> = RowId::range(0..len).collect();
             order.sort_by_key(|&row| self.held.time(row));
             self.retain(&order);
         }
         // From the newest row back, a key's rows are needed up to the first that is not after its
         // earliest time.
-        let (mut is_needed, mut kept, mut first) =
-            (vec![true; earliest.len()], vec![0; len + 1], len);
+        let mut is_needed = vec![true; earliest.len()];
+        let mut kept = RowId::from_numbers(vec![0; len + 1]);
+        let mut first = len;
         for (row, (&key, &time)) in
             self.held.keys.iter().zip(self.held.times.iter()).enumerate().rev()
         {
-            let is_needed = &mut is_needed[key as usize];
-            kept[first] = row as u32;
+            let is_needed = &mut is_needed[key.index()];
+            kept[first] = RowId::new(row);
             first -= usize::from(*is_needed | (row >= len - spare));
-            *is_needed &= time > earliest[key as usize];
+            *is_needed &= time > earliest[key.index()];
         }
         self.retain(&kept[first + 1..]);
     }

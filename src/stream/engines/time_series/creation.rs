@@ -1,6 +1,6 @@
 //! Checks a time-series engine's arguments and makes it.
 
-use super::{Group, Progress, TimeSeries};
+use super::{Group, Progress, RowId, TimeSeries};
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::error::{Result, bail};
 use crate::function::Call;
@@ -64,7 +64,7 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
     for (&steps, codes) in sizes.iter().zip(lists) {
         groups.push(Group {
             steps,
-            first_row: 0,
+            first_row: RowId::FIRST,
             metrics: WindowMetrics::new(
                 call,
                 &codes,
