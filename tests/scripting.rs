@@ -9,6 +9,7 @@ use vaquita::{Error, Session};
 /// A row's values, in the order of the columns.
 pub type Row = Vec<Value>;
 
+/// A session whose printed lines a test can read.
 pub struct Scripts {
     session: Session,
     printed: Receiver<String>,

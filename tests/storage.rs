@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 type Outcome<T = ()> = Result<T, Failed>;
 
+/// A temporary home folder that scripts are run in.
 pub struct Home(TempDir);
 
 /// A process that is killed when this is dropped.
@@ -25,6 +26,7 @@ impl Drop for Running {
     }
 }
 
+/// How a process ended, and what it wrote.
 pub struct Ran {
     pub succeeded: bool,
     pub output: String,

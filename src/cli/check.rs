@@ -10,6 +10,7 @@ use super::{Options, files_under};
 use crate::diagnostic;
 use crate::eval::{Console, Session};
 
+/// The arguments of `vaquita check`.
 #[derive(Args)]
 pub struct Check {
     /// Scripts, or folders of `.dos` files

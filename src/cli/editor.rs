@@ -33,7 +33,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     .expect("the pattern is valid")
 });
 
-/// What the session knew when the prompt appeared.
+/// The prompt's source of completions and hints: what the session knew when the prompt appeared.
 #[derive(Default)]
 pub struct Assistant {
     /// The earlier lines of the statement.

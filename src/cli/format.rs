@@ -8,6 +8,7 @@ use crate::error::{Error, Result, bail};
 use crate::io::text::SaveOptions;
 use crate::value::Value;
 
+/// A text format that results are printed in for other programs.
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Csv,

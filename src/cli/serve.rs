@@ -17,6 +17,7 @@ use crate::server::{Server, Settings};
 
 const PASSWORD_VARIABLE: &str = "VAQUITA_PASSWORD";
 
+/// The arguments of `vaquita serve`.
 #[derive(Args)]
 pub struct Serve {
     /// The port for both plain and WebSocket clients; 0 takes a free one

@@ -10,6 +10,7 @@ use crate::stream;
 
 static RUNTIME: OnceLock<Arc<Runtime>> = OnceLock::new();
 
+/// A request from outside that the process stop what it is doing.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Signal {
     /// Ctrl-C.

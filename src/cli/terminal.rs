@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::eval::Console;
 use crate::value::{Fit, Value};
 
+/// The console that writes to standard output and standard error.
 #[derive(Default)]
 pub struct Terminal {
     /// How values are shown, if not for people.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{Buf, Column, NO_ROW, Type, memory};
 use crate::error::{Result, bail};
 
+/// The rows of an array vector, each a range of one column of values.
 #[derive(Debug, Clone)]
 pub struct Arrays {
     /// Positions in the column that this one was sliced from, where `values` began at `base`.

@@ -100,6 +100,7 @@ pub fn convert(from: Type, to: Type, value: i64) -> i64 {
     split(from, value).map_or(NULL_I64, |(days, nanos)| compose(to, days, nanos))
 }
 
+/// What a duration counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Unit {
     Nanosecond,
@@ -145,6 +146,7 @@ impl Unit {
     }
 }
 
+/// A value of type DURATION, such as `3s` or `2M`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Duration {
     pub count: i32,

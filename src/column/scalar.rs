@@ -13,8 +13,8 @@ pub const NULL_I64: i64 = i64::MIN;
 /// The null of FLOAT and DOUBLE scalars. NaN is not null.
 pub const NULL_F64: f64 = f64::MIN;
 
-/// `==` and `Hash` mean "the same stored value", as keys need. The language's comparison is in the
-/// kernels.
+/// One typed value, which may be null. `==` and `Hash` mean "the same stored value", as keys need.
+/// The language's comparison is in the kernels.
 #[derive(Debug, Clone, Default)]
 pub enum Scalar {
     /// The untyped `NULL`.

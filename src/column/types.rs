@@ -42,6 +42,7 @@ pub enum Type {
     Any,
 }
 
+/// A family of types that behave alike, such as the integral or the temporal ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Category {
     Nothing,

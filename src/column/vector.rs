@@ -10,6 +10,7 @@ use crate::error::{Result, bail};
 /// A cell of an ANY column. It holds a `Value`, which this layer cannot name; `None` is null.
 pub type Opaque = Option<Arc<dyn Any + Send + Sync>>;
 
+/// A column's elements, by storage type.
 #[derive(Debug, Clone)]
 pub enum Data {
     I8(Buf<i8>),
@@ -26,7 +27,7 @@ pub enum Data {
     Any(Arc<Vec<Opaque>>),
 }
 
-/// Cloning and slicing share the elements and take constant time.
+/// A sequence of values of one type. Cloning and slicing share the elements and take constant time.
 #[derive(Debug, Clone)]
 pub struct Column {
     pub(super) ty: Type,

@@ -8,6 +8,7 @@ use super::{columnar, failure, replace_file};
 use crate::column::Frame;
 use crate::error::{Result, bail};
 
+/// A kind of checksummed file: its first four bytes, its version, and its name in messages.
 pub struct Format {
     pub magic: [u8; 4],
     /// The version that this release writes. It reads this one and those before.

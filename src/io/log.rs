@@ -79,6 +79,7 @@ pub fn warn_if_torn(host: &mut dyn Host, path: &Path, end: u64) {
     }
 }
 
+/// An append-only file of checksummed records.
 pub struct Log {
     path: PathBuf,
     /// Opened when needed, which also cuts off whatever a failed write has left past `len`.

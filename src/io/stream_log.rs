@@ -80,6 +80,7 @@ impl Segment {
     }
 }
 
+/// The log files that hold one persisted stream table's rows.
 pub struct StreamLog {
     pub folder: PathBuf,
     closed: Vec<Segment>,

@@ -7,14 +7,17 @@ use crate::error::Span;
 use crate::function::{Builtin, Function};
 use crate::value::Value;
 
+/// The name of a variable, column or function, cheap to clone.
 pub type Name = Arc<str>;
 
+/// A resolved expression, with its place in the script.
 #[derive(Debug, Clone)]
 pub struct Expr {
     pub kind: ExprKind,
     pub span: Span,
 }
 
+/// The forms that a resolved expression takes.
 #[derive(Debug, Clone)]
 pub enum ExprKind {
     Const(Value),

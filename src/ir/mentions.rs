@@ -21,6 +21,7 @@ impl Mention {
     }
 }
 
+/// The shared objects that some code names.
 #[derive(Default)]
 pub struct Mentions {
     /// Each object once.

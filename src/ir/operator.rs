@@ -1,6 +1,7 @@
 //! The binary operators: each is a symbol for a built-in function, with a level of precedence.
 
-/// Operators of a higher level bind tighter. All associate to the left.
+/// A binary operator and its level of precedence. Operators of a higher level bind tighter. All
+/// associate to the left.
 #[derive(Debug, Clone, Copy)]
 pub struct Operator {
     pub symbol: &'static str,

@@ -5,6 +5,7 @@
 
 use super::{Expr, Name};
 
+/// A SQL statement, or an expression that exists only in SQL.
 #[derive(Debug, Clone)]
 pub enum Query {
     Select(Box<Select>),
@@ -50,6 +51,7 @@ pub enum Query {
     Over(Box<Over>),
 }
 
+/// One table of a `with` clause.
 #[derive(Debug, Clone)]
 pub struct NamedQuery {
     pub name: Name,
@@ -57,6 +59,7 @@ pub struct NamedQuery {
     pub query: Expr,
 }
 
+/// A `select` or `exec` statement with all its clauses.
 #[derive(Debug, Clone, Default)]
 pub struct Select {
     pub exec: bool,
@@ -81,12 +84,14 @@ pub struct Select {
     pub keeps_order: bool,
 }
 
+/// The rows that a `limit` or `top` clause keeps.
 #[derive(Debug, Clone)]
 pub struct Limit {
     pub offset: Option<Expr>,
     pub count: Expr,
 }
 
+/// One key of `order by` or `csort`, with its direction.
 #[derive(Debug, Clone)]
 pub struct SortKey {
     pub key: Expr,
@@ -95,6 +100,7 @@ pub struct SortKey {
     pub nulls_first: Option<bool>,
 }
 
+/// What a `from` clause reads: a table, or a join of two sources.
 #[derive(Debug, Clone)]
 pub enum Source {
     /// Anything that gives a table: a name, a subquery, a call such as `ej(a, b, `id)`.
@@ -103,6 +109,7 @@ pub enum Source {
     Join { kind: JoinKind, left: Box<Source>, right: Box<Source>, on: Option<Expr> },
 }
 
+/// The rule for which rows a join gives, with a match or without.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JoinKind {
     Inner,
@@ -113,6 +120,7 @@ pub enum JoinKind {
     Cross,
 }
 
+/// An `update` statement with all its clauses.
 #[derive(Debug, Clone)]
 pub struct Update {
     pub table: Expr,
@@ -125,7 +133,7 @@ pub struct Update {
     pub having: Option<Expr>,
 }
 
-/// `function(args) over (...)`. The function is named, not resolved, because most exist only here.
+/// A call of an analytic or aggregate function with an `over` clause.
 #[derive(Debug, Clone)]
 pub struct Over {
     pub function: Name,
@@ -135,6 +143,7 @@ pub struct Over {
     pub frame: Option<WindowFrame>,
 }
 
+/// The rows around each row that a function with `over` sees.
 #[derive(Debug, Clone)]
 pub struct WindowFrame {
     /// `rows`, as opposed to `range`.
@@ -143,6 +152,7 @@ pub struct WindowFrame {
     pub end: Bound,
 }
 
+/// One end of a [`WindowFrame`].
 #[derive(Debug, Clone)]
 pub enum Bound {
     UnboundedPreceding,

@@ -3,12 +3,14 @@
 use super::Expr;
 use crate::error::Span;
 
+/// A resolved statement, with its place in the script.
 #[derive(Debug, Clone)]
 pub struct Stmt {
     pub kind: StmtKind,
     pub span: Span,
 }
 
+/// The forms that a resolved statement takes.
 #[derive(Debug, Clone)]
 pub enum StmtKind {
     Expr(Expr),

@@ -18,6 +18,7 @@ pub const ADMIN: &str = "admin";
 pub const CUSTOMARY_PASSWORD: &str = "123456";
 const FAILED_LOGIN_DELAY: Duration = Duration::from_secs(1);
 
+/// The address that a node serves on, and whom it admits.
 pub struct Listener {
     pub address: SocketAddr,
     pub max_connections: usize,
@@ -25,6 +26,7 @@ pub struct Listener {
     pub password: Option<String>,
 }
 
+/// The register of a node's connections.
 #[derive(Default)]
 pub struct Clients {
     /// Set once the node serves.
@@ -80,6 +82,7 @@ pub struct Work {
     pub is_detached: bool,
 }
 
+/// One connection as the rest of the node sees it: its peer, its login and its running request.
 pub struct Client {
     pub session: i64,
     pub peer: SocketAddr,

@@ -30,6 +30,7 @@ const LINGER: Duration = Duration::from_secs(1);
 const KEEPALIVE: Duration = Duration::from_secs(60);
 const BUFFER_BYTES: usize = 1 << 16;
 
+/// What the reading and the running thread of one client share.
 pub struct Connection<'a> {
     pub common: &'a Common,
     pub client: Arc<Client>,

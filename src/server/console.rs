@@ -11,8 +11,9 @@ use crate::error::{Error, Result};
 use crate::eval::Console;
 use crate::value::{Fit, Value};
 
-/// A client is sent only what its own request prints. Handlers, timers and jobs inherit the console
-/// and run on other threads, perhaps long after the client has left, so their text goes to the log.
+/// The console of a connection's session. A client is sent only what its own request prints.
+/// Handlers, timers and jobs inherit the console and run on other threads, perhaps long after the
+/// client has left, so their text goes to the log.
 pub struct ServerConsole {
     log: Arc<dyn Console>,
     link: Option<Weak<Link>>,

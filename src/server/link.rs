@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::websocket::{self, Frame, Handshake};
 use crate::error::{Error, ErrorKind, Result};
 
+/// The sending side of a socket, which one thread at a time writes to.
 pub struct Link {
     pub socket: Arc<TcpStream>,
     /// Set once the connection has become a WebSocket.

@@ -35,6 +35,7 @@ const MAX_WAITING: usize = 64;
 /// How long each step of stopping may take before the next begins.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// Where a server listens, and what its clients may reach.
 pub struct Settings {
     pub address: SocketAddr,
     pub password: Option<String>,
@@ -57,6 +58,7 @@ struct Common {
     is_stopping: AtomicBool,
 }
 
+/// A node that is listening for clients.
 pub struct Server {
     pub address: SocketAddr,
     common: Arc<Common>,

@@ -27,6 +27,7 @@ static PUBLISH_TABLE: Builtin = Builtin::new(
     |_| bail!("only a client can call this"),
 );
 
+/// A connection's session, which turns its requests into replies.
 pub struct Runner<'a> {
     connection: &'a Connection<'a>,
     console: Arc<ServerConsole>,

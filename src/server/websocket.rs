@@ -15,6 +15,7 @@ use crate::error::{Result, bail};
 
 const MAX_CONTROL_BYTES: u64 = 125;
 
+/// What a client asked for when it opened a WebSocket.
 #[derive(Default)]
 pub struct Handshake {
     /// A condition on the rows of a subscription, which the JavaScript client puts in the URL.
@@ -62,6 +63,7 @@ pub fn accept(socket: &TcpStream, origins: &[String]) -> Result<Handshake> {
     }
 }
 
+/// A kind of WebSocket frame that the server sends.
 #[derive(Clone, Copy)]
 pub enum Frame {
     Binary,
@@ -82,8 +84,8 @@ pub fn header(kind: Frame, length: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads as the bytes of one message, and then as ended until [`begin`](Self::begin) finds the
-/// next.
+/// A reader of WebSocket messages. It gives the bytes of one, and then seems ended until
+/// [`begin`](Self::begin) finds the next.
 pub struct Messages<'a> {
     link: &'a Link,
     source: BufReader<&'a TcpStream>,

@@ -137,7 +137,7 @@ pub fn is_statement(query: &Query) -> bool {
     )
 }
 
-/// Looks up the names of code among the columns of a relation and in a session.
+/// A resolver of the names in code, among the columns of a relation and then in a session.
 pub struct Binder<'a> {
     pub host: &'a mut dyn Host,
     pub(super) scope: &'a Scope,

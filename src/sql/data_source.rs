@@ -9,6 +9,7 @@ use crate::value::{Object, Value};
 
 type Read = dyn Fn(&mut dyn Host) -> Result<Value> + Send + Sync;
 
+/// A piece of a large input, with the function that reads it.
 pub struct DataSource {
     description: String,
     read: Box<Read>,

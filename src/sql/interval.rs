@@ -26,6 +26,7 @@ enum Fill {
     Value(Scalar),
 }
 
+/// An `interval(...)` key of `group by`, with its arguments read.
 pub struct Interval {
     /// Which key of `group by` it is.
     pub position: usize,
@@ -42,6 +43,7 @@ pub struct Interval {
     bounds: (Option<i64>, Option<i64>),
 }
 
+/// The groups that an [`Interval`] makes: ranges of rows, and the keys of each.
 pub struct Windows {
     pub rows: Relation,
     pub ranges: Vec<Range<usize>>,

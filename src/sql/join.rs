@@ -16,6 +16,7 @@ use crate::kernels::keys::{SharedKeys, shared_key_type};
 use crate::kernels::sort::sort_rows;
 use crate::value::Value;
 
+/// A join that is written as a function, such as `ej` or `aj`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JoinCall {
     Equal(JoinKind),

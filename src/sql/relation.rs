@@ -16,6 +16,7 @@ use crate::value::Value;
 /// A name that no script can write.
 const ROW_NUMBER: &str = "\0row";
 
+/// One column of a [`Relation`], gathered from its source when it is first read.
 #[derive(Debug, Clone)]
 pub struct Field {
     /// The names of the table that it came from.
@@ -52,6 +53,7 @@ impl Field {
     }
 }
 
+/// The rows that a query works on, as columns that may be named through their tables.
 #[derive(Debug, Clone)]
 pub struct Relation {
     pub fields: Vec<Field>,

@@ -34,7 +34,7 @@ pub fn single_table(
     Ok(Some((table, names)))
 }
 
-/// Turns each table of a `from` clause, with its names, into rows.
+/// A function that turns each table of a `from` clause, with its names, into rows.
 pub type Reader<'a> = dyn FnMut(&mut dyn Host, &Table, &[Name]) -> Result<Relation> + 'a;
 
 pub fn open_with(

@@ -36,6 +36,7 @@ thread_local! {
     static GENERATION: Cell<u32> = const { Cell::new(0) };
 }
 
+/// The queue of subscriptions that are waiting to be given their rows.
 #[derive(Default)]
 pub struct Delivery {
     ready: Mutex<VecDeque<(Arc<Subscription>, u32)>>,

@@ -14,6 +14,7 @@ use crate::function::Host;
 /// Half of the 0.1 seconds that a crash may lose. The rest is for the write.
 const DELAY: Duration = Duration::from_millis(50);
 
+/// The queue of stream tables that have rows to write, and its thread.
 #[derive(Default)]
 pub struct Flusher(Mutex<State>);
 

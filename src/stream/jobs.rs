@@ -25,6 +25,7 @@ const KEPT_JOBS: usize = 50_000;
 /// The most that results take in memory, apart from the latest. A small memory limit lowers it.
 const RESULT_BYTES: usize = 64 << 20;
 
+/// One batch job: running, or ended with its outcome.
 pub struct Job {
     pub id: String,
     pub description: String,

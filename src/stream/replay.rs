@@ -12,6 +12,7 @@ use crate::value::{Table, Value};
 /// At full speed, rows go out this many at a time, so that several inputs stay close in time.
 const BATCH_ROWS: usize = 1 << 16;
 
+/// How fast a replay sends its rows.
 #[derive(Debug, Clone, Copy)]
 pub enum Pace {
     FullSpeed,
@@ -22,6 +23,7 @@ pub enum Pace {
     Exact(usize),
 }
 
+/// One input of a replay, and the output that it goes to.
 pub struct Track {
     /// Tables and data sources, read one at a time.
     pub parts: std::collections::VecDeque<Value>,
@@ -32,6 +34,7 @@ pub struct Track {
     pub output: usize,
 }
 
+/// The inputs, outputs and pace of one call of `replay`.
 pub struct Replay {
     pub tracks: Vec<Track>,
     pub outputs: Vec<Table>,

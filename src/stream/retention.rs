@@ -11,6 +11,7 @@ use crate::io::stream_log::StreamLog;
 /// An asynchronous table writes when this many rows are waiting, without waiting for the flusher.
 const ASYNC_ROWS: usize = 1 << 14;
 
+/// How a persisted stream table writes its rows, and how long they are kept.
 #[derive(Debug, Clone, Copy)]
 pub struct DiskOptions {
     pub is_async: bool,
@@ -19,6 +20,7 @@ pub struct DiskOptions {
     pub retention_minutes: u32,
 }
 
+/// The files of a persisted stream table, and the state of writing to them.
 pub struct Disk {
     pub log: StreamLog,
     pub options: DiskOptions,

@@ -21,6 +21,7 @@ use crate::function::{Host, STACK_BYTES};
 const SLICE_NANOS: i64 = 20 * NANOS_PER_MILLI;
 const WAITS_FOR_EVER: &str = "this would wait for ever: nothing else can run until it returns";
 
+/// Something that has work to do at a deadline.
 pub trait Timer: Send + Sync {
     /// Called at or after a deadline that it asked for. Deadlines are never withdrawn, so it must
     /// check that it is due.
@@ -61,6 +62,7 @@ impl Agenda {
     }
 }
 
+/// The deadlines of one runtime, earliest first.
 #[derive(Default)]
 pub struct Scheduler {
     agenda: Mutex<Agenda>,

@@ -22,6 +22,7 @@ pub const MAX_CLIENT_BACKLOG: u64 = 10_000_000;
 const CLIENT_TAKE_ROWS: usize = 1 << 17;
 const CLIENT_MESSAGE_ROWS: usize = 4096;
 
+/// Where a subscription's messages go.
 pub enum Handler {
     Function(Function),
     Table(Table),
@@ -30,6 +31,7 @@ pub enum Handler {
     Client(SocketAddr),
 }
 
+/// What chooses the rows that a subscriber is given.
 pub enum Filter {
     /// A condition on the table's columns.
     Rows(BoundExpr),
@@ -37,6 +39,7 @@ pub enum Filter {
     Function(Function),
 }
 
+/// What a subscription was asked for with.
 pub struct Options {
     pub table_name: String,
     pub action: String,
@@ -53,6 +56,7 @@ pub struct Options {
     pub span: Span,
 }
 
+/// How far a subscription has read, and whether more is due.
 #[derive(Debug, Clone, Default)]
 pub struct Progress {
     /// The next row to deliver.
@@ -70,6 +74,7 @@ pub struct Progress {
     closed: bool,
 }
 
+/// One subscriber's place in a stream table, with the session that its handler runs in.
 pub struct Subscription {
     pub options: Options,
     pub table: Arc<StreamTable>,

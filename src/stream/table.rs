@@ -128,6 +128,7 @@ fn write_or_undo(
     }
 }
 
+/// A table that is only appended to, and passes its rows on to subscribers.
 pub struct StreamTable {
     log: Mutex<Log>,
     streams: Arc<Streams>,

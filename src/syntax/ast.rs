@@ -14,20 +14,24 @@ impl Span {
     }
 }
 
+/// An identifier, with its place in the script.
 #[derive(Debug)]
 pub struct Name {
     pub text: Box<str>,
     pub span: Span,
 }
 
+/// Statements in the order written.
 pub type Block = Vec<Statement>;
 
+/// A statement as written, with its place in the script.
 #[derive(Debug)]
 pub struct Statement {
     pub kind: StatementKind,
     pub span: Span,
 }
 
+/// The forms that a statement is written in.
 #[derive(Debug)]
 pub enum StatementKind {
     /// One expression, or the arguments of a call without parentheses, as in `undef all, VAR`.
@@ -85,6 +89,7 @@ pub enum StatementKind {
     Unsupported(Box<str>),
 }
 
+/// A definition of a function, named or anonymous.
 #[derive(Debug)]
 pub struct Function {
     pub name: Option<Name>,
@@ -96,6 +101,7 @@ pub struct Function {
     pub span: Span,
 }
 
+/// What follows a function's parameters.
 #[derive(Debug)]
 pub enum Body {
     /// A declaration, to be defined later.
@@ -104,6 +110,7 @@ pub enum Body {
     Block(Block),
 }
 
+/// One declared parameter of a function, with any default.
 #[derive(Debug)]
 pub struct Parameter {
     pub name: Name,
@@ -118,12 +125,14 @@ pub struct Run {
     pub span: Span,
 }
 
+/// One term or operator of a [`Run`].
 #[derive(Debug)]
 pub struct Item {
     pub kind: ItemKind,
     pub span: Span,
 }
 
+/// The terms and operators that a run is made of.
 #[derive(Debug)]
 pub enum ItemKind {
     /// One literal, or the elements of a vector.
@@ -154,6 +163,7 @@ pub enum ItemKind {
     Over(Box<Over>),
 }
 
+/// A constant, still as its text.
 #[derive(Debug)]
 pub struct Literal {
     pub kind: LiteralKind,
@@ -162,6 +172,7 @@ pub struct Literal {
     pub span: Span,
 }
 
+/// The type of a literal, as far as the grammar tells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LiteralKind {
     Number,
@@ -172,6 +183,7 @@ pub enum LiteralKind {
     Null,
 }
 
+/// A SQL statement as written.
 #[derive(Debug)]
 pub enum Query {
     Select(Select),
@@ -197,6 +209,7 @@ pub enum Query {
     },
 }
 
+/// A `select` or `exec` statement as written.
 #[derive(Debug, Default)]
 pub struct Select {
     pub exec: bool,
@@ -209,6 +222,7 @@ pub struct Select {
     pub clauses: Clauses,
 }
 
+/// The clauses that may follow `from`. An absent one is empty.
 #[derive(Debug, Default)]
 pub struct Clauses {
     pub filter: Vec<Run>,
@@ -224,6 +238,7 @@ pub struct Clauses {
     pub map: bool,
 }
 
+/// One key of `order by` or `csort`, with its direction.
 #[derive(Debug)]
 pub struct SortKey {
     pub key: Run,
@@ -231,18 +246,21 @@ pub struct SortKey {
     pub nulls_first: Option<bool>,
 }
 
+/// A `from` clause: one table, then those joined to it.
 #[derive(Debug)]
 pub struct From {
     pub first: Source,
     pub joins: Vec<Join>,
 }
 
+/// A table in a SQL statement, with any alias.
 #[derive(Debug)]
 pub struct Source {
     pub table: Run,
     pub alias: Option<Name>,
 }
 
+/// One `join ... on ...` of a `from` clause.
 #[derive(Debug)]
 pub struct Join {
     pub kind: JoinKind,
@@ -250,6 +268,7 @@ pub struct Join {
     pub on: Option<Run>,
 }
 
+/// The words before `join`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JoinKind {
     Inner,
@@ -260,6 +279,7 @@ pub enum JoinKind {
     Cross,
 }
 
+/// One table of a `with` clause.
 #[derive(Debug)]
 pub struct WithTable {
     pub name: Name,
@@ -276,12 +296,14 @@ pub struct Change {
     pub value: Run,
 }
 
+/// What an `insert` adds.
 #[derive(Debug)]
 pub enum Rows {
     Values(Vec<Vec<Run>>),
     Table(Run),
 }
 
+/// A `case ... when ... end` expression.
 #[derive(Debug)]
 pub struct Case {
     pub subject: Option<Run>,
@@ -289,6 +311,7 @@ pub struct Case {
     pub otherwise: Option<Run>,
 }
 
+/// The `over (...)` clause of an analytic function.
 #[derive(Debug, Default)]
 pub struct Over {
     pub partition_by: Vec<Run>,
@@ -296,6 +319,7 @@ pub struct Over {
     pub frame: Option<Frame>,
 }
 
+/// The `rows` or `range` part of an `over` clause.
 #[derive(Debug)]
 pub struct Frame {
     /// Bounded by the values of the sort key, not by counts of rows.
@@ -323,12 +347,14 @@ pub enum Ddl {
     Drop { database: bool, if_exists: bool, path: Vec<Item> },
 }
 
+/// The clauses after the columns of `create table`.
 #[derive(Debug, Default)]
 pub struct TableOptions {
     pub partitioned_by: Vec<Run>,
     pub settings: Vec<(Name, Run)>,
 }
 
+/// A column's name and type, as a statement declares them.
 #[derive(Debug)]
 pub struct ColumnDefinition {
     pub name: Name,

@@ -8,7 +8,9 @@ use super::ast::{
 };
 use super::{MAX_NESTING, Rule, SyntaxError};
 
+/// A node of the parser's own tree.
 pub(super) type Node<'a> = Pair<'a, Rule>;
+/// A part of the syntax tree, or why the text is not one.
 pub(super) type Built<T> = Result<T, SyntaxError>;
 
 const OPERATORS: &[&str] = &[
@@ -69,6 +71,7 @@ impl<'a> Iterator for Children<'a> {
     }
 }
 
+/// The walk from the parser's nodes to the syntax tree, which limits their depth.
 #[derive(Default)]
 pub(super) struct Builder {
     depth: usize,

@@ -11,6 +11,7 @@ use crate::column::{Column, Scalar};
 use crate::error::Result;
 use crate::function::{Function, Host, Intrinsic};
 
+/// The part of a `syncDict` that its writers take turns on.
 #[derive(Debug, Default)]
 pub struct Synchronized {
     turn: Turn,

@@ -146,8 +146,8 @@ pub trait Partition: Any + Send + Sync {
     fn may_hold(&self, column: usize, values: &Column) -> bool;
 }
 
-/// Clones are the same table. Assignment from a variable calls [`assigned`](Table::assigned)
-/// instead.
+/// A handle on a table of any kind. Clones are the same table. Assignment from a variable calls
+/// [`assigned`](Table::assigned) instead.
 #[derive(Clone)]
 pub struct Table(Arc<Named>);
 

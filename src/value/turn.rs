@@ -68,6 +68,7 @@ impl Holder {
     }
 }
 
+/// A guard that names this thread as a [`Holder`] until it is dropped.
 pub struct Holding<'a>(&'a Holder);
 
 impl Drop for Holding<'_> {
@@ -85,6 +86,7 @@ struct Waiter {
     since: Instant,
 }
 
+/// A guard that lists this thread among those that wait, until it is dropped.
 pub struct Waiting(());
 
 impl Waiting {

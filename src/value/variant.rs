@@ -24,6 +24,7 @@ pub trait Object: Any + Debug + Send + Sync {
     fn describe(&self) -> String;
 }
 
+/// Anything that a variable can hold, by its form.
 #[derive(Debug, Clone, Default)]
 pub enum Value {
     /// An omitted argument, or the result of a function that returns nothing. `NULL` is

@@ -25,6 +25,7 @@ impl Family {
     }
 }
 
+/// One way to create an engine, and what may be expected of its output.
 pub struct Engine {
     /// The engine, and after `::` its mode.
     pub name: &'static str,

@@ -5,6 +5,7 @@ use rand::seq::IndexedRandom;
 use super::Random;
 use super::engines::Family;
 
+/// A function that generated metrics may call, and its equivalent in a query.
 pub struct Function {
     pub name: &'static str,
     /// `$` stands for the operand.

@@ -8,6 +8,7 @@ use super::engines::Engine;
 
 const ROWS: usize = 48;
 
+/// How the input is cut into appends.
 #[derive(Debug, Clone, Copy)]
 pub enum Batching {
     Single,
@@ -16,6 +17,7 @@ pub enum Batching {
     Whole,
 }
 
+/// Generated input tables, and the order in which their rows come.
 pub struct Ticks {
     /// Each input as a script.
     tables: Vec<String>,

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 /// Each row's `id` and `n`, sorted.
 pub type Rows = Vec<(i32, i32)>;
 
+/// One statement of a generated history.
 #[derive(Debug, Clone)]
 pub enum Operation {
     Nothing,

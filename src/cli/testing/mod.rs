@@ -22,6 +22,7 @@ use super::{ClockKind, Options, files_under};
 use crate::error::{Error, Result};
 use crate::eval::{Console, TestFile};
 
+/// The arguments of `vaquita test`.
 #[derive(Args)]
 pub struct Test {
     /// Test files, scripts, Markdown pages, or folders of them

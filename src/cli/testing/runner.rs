@@ -11,6 +11,7 @@ use crate::eval::{Console, Echo, TestFile};
 use crate::function::Host;
 use crate::value::Value;
 
+/// The settings that every test file is run with.
 #[derive(Default)]
 pub struct Runner {
     pub sandbox: Sandbox,
@@ -18,6 +19,7 @@ pub struct Runner {
     pub filter: String,
 }
 
+/// The result of one test case, and how long it took.
 pub struct Outcome {
     /// Empty if the whole file is one case.
     pub case: String,

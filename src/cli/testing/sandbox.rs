@@ -15,6 +15,7 @@ use crate::eval::{Console, Session};
 use crate::runtime::{Clock, Runtime};
 use crate::value::{Fit, Value};
 
+/// The settings of the fresh node that each test runs in.
 #[derive(Default)]
 pub struct Sandbox {
     pub modules: Vec<PathBuf>,
@@ -23,6 +24,7 @@ pub struct Sandbox {
     pub has_real_clock: bool,
 }
 
+/// What a piece of script printed, and how it ended.
 #[derive(Default)]
 pub struct Shown {
     /// Output, warnings and errors in the order they came.

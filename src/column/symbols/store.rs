@@ -11,8 +11,8 @@ const LONG: u8 = u8::MAX;
 
 type Page = [AtomicPtr<u8>; PAGE_TEXTS];
 
-/// Invariant: a pointer is null, or leads to a length and that many bytes of UTF-8, which are never
-/// written again.
+/// The text of every symbol, by its code. Invariant: a pointer is null, or leads to a length and
+/// that many bytes of UTF-8, which are never written again.
 pub struct Store(boxcar::Vec<Box<Page>>);
 
 impl Store {
@@ -42,7 +42,7 @@ impl Store {
     }
 }
 
-/// What adds to a store.
+/// The writing side of a [`Store`].
 #[derive(Default)]
 pub struct Appender {
     /// The unused end of the last chunk.

@@ -54,6 +54,7 @@ struct Mode {
     quoted: bool,
 }
 
+/// The state of turning one script's syntax into resolved code.
 pub struct Lowerer<'s> {
     session: &'s mut Session,
     source: Arc<Source>,

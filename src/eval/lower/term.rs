@@ -21,6 +21,7 @@ pub(super) enum Kind {
     Function,
 }
 
+/// An operand as far as it has been read, with the adverbs that follow it.
 pub(super) struct Term {
     pub expr: Expr,
     pub kind: Kind,

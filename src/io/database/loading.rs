@@ -10,9 +10,9 @@ use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::value::{Change, TableProvider};
 
-/// Pieces go to files that no manifest lists until [`finish`](Loading::finish), so a failure leaves
-/// the table as it was. It takes the table's turn only while it writes, so several may load one
-/// table side by side.
+/// A bulk load into a table, not yet visible to readers. Pieces go to files that no manifest lists
+/// until [`finish`](Loading::finish), so a failure leaves the table as it was. It takes the table's
+/// turn only while it writes, so several may load one table side by side.
 pub struct Loading {
     table: Arc<StoredTable>,
     layout: Arc<Layout>,

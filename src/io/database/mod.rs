@@ -38,6 +38,7 @@ const DROPPED_FILE: &str = "database.dropped";
 const DATABASES_FOLDER: &str = "databases";
 const DFS: &str = "dfs://";
 
+/// What a database was created with.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub url: String,
@@ -75,6 +76,7 @@ impl Site {
     }
 }
 
+/// An open database, with those of its tables that have been opened.
 pub struct Database {
     pub site: Arc<Site>,
     /// `None` once it is dropped.

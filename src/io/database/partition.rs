@@ -30,6 +30,7 @@ pub enum Keep {
     Last,
 }
 
+/// One column of a stored table, as it was declared.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ColumnDefinition {
     pub name: String,
@@ -38,6 +39,7 @@ pub struct ColumnDefinition {
     pub compression: String,
 }
 
+/// A column that a table is partitioned by, and any function that is applied to it first.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PartitionColumn {
     pub name: String,
@@ -45,6 +47,7 @@ pub struct PartitionColumn {
     pub call: Option<String>,
 }
 
+/// What a stored table was created with: its columns, partitioning and sorting.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Definition {
     pub columns: Vec<ColumnDefinition>,
@@ -116,6 +119,7 @@ impl Layout {
     }
 }
 
+/// A manifest's record of one Parquet file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FileEntry {
     pub number: u64,
@@ -123,6 +127,7 @@ pub struct FileEntry {
     checksum: u32,
 }
 
+/// A Parquet file of a partition, and whether its checksum has been verified.
 pub struct DataFile {
     pub entry: FileEntry,
     path: PathBuf,
@@ -192,6 +197,7 @@ fn checksum(file: &File) -> std::io::Result<u32> {
     Ok(hasher.finalize())
 }
 
+/// The rows of one partition: its files, then the recent rows that are in no file yet.
 #[derive(Clone)]
 pub struct StoredPartition {
     pub files: Vec<Arc<DataFile>>,

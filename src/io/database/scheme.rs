@@ -6,7 +6,7 @@ use crate::column::{Column, NO_ROW, Scalar, Type, calendar};
 use crate::error::{Result, bail};
 use crate::kernels::{hash, search, sort};
 
-/// In the order of the constants that scripts use.
+/// A way of partitioning, in the order of the constants that scripts use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Seq,
@@ -53,7 +53,8 @@ impl Atom {
     }
 }
 
-/// Names a partition. For each level it has the value, or the number of the range, list or bucket.
+/// The name of a partition. For each level it has the value, or the number of the range, list or
+/// bucket.
 pub type Key = Vec<Atom>;
 
 /// One level of a scheme.

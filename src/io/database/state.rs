@@ -38,6 +38,7 @@ struct Manifest {
     partitions: Vec<(Key, Vec<[Atom; 2]>, Vec<FileEntry>)>,
 }
 
+/// A table's partitions, in order of their keys.
 pub type StoredPartitions = BTreeMap<Key, StoredPartition>;
 
 /// Rows in the order of their partitions, with each partition's key and number of rows.
@@ -76,6 +77,7 @@ impl Batch {
     }
 }
 
+/// One version of a stored table, and the log that appends to it go to.
 pub struct State {
     pub layout: Arc<Layout>,
     pub partitions: StoredPartitions,

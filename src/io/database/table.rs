@@ -17,6 +17,7 @@ use crate::kernels::groups::Groups;
 use crate::sql;
 use crate::value::{Change, Partition, Partitioned, Partitions, TableProvider, Turn};
 
+/// A table of a database, shared by every handle on it.
 pub struct StoredTable {
     pub site: Arc<Site>,
     pub name: String,

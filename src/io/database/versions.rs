@@ -27,7 +27,7 @@ pub fn numbered(folder: &Path, number: u64, ending: &str) -> PathBuf {
     folder.join(format!("{number:08}.{ending}"))
 }
 
-/// While this lives, the files of one version stay.
+/// A reader's hold on one version of a table, whose files stay while it lives.
 pub struct Lease {
     manifest: File,
     pub seal: Seal,

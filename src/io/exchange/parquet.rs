@@ -24,7 +24,8 @@ pub fn save(path: &Path, frame: &Frame, compression: Compression) -> Result<()> 
     })
 }
 
-/// Its columns are those of the files, then those that only the names of their folders give.
+/// One Parquet file or a folder of them, read as one table. Its columns are those of the files,
+/// then those that only the names of their folders give.
 pub struct ParquetFiles {
     path: PathBuf,
     parts: Vec<Part>,

@@ -16,7 +16,8 @@ use crate::error::{Result, bail};
 use crate::io::columnar::{Parquet, guarded, plain};
 use crate::io::{failure, from_arrow};
 
-/// It is opened for each reading, since a folder may hold more than a process can keep open.
+/// One Parquet file of a table. It is opened for each reading, since a folder may hold more than a
+/// process can keep open.
 pub struct Part {
     pub path: PathBuf,
     pub schema: SchemaRef,

@@ -43,6 +43,7 @@ enum Values {
     Other(Column),
 }
 
+/// A column being built from the text of its cells.
 pub struct CellReader<'a> {
     reading: &'a Reading,
     array_delimiter: &'a str,

@@ -9,6 +9,7 @@ pub const SAMPLE_ROWS: usize = 1000;
 const DELIMITERS: [(&str, &str); 4] =
     [(",", "commas"), ("\t", "tabs"), (";", "semicolons"), ("|", "bars")];
 
+/// One record of a sample, split into cells.
 pub struct Row<'a> {
     pub at: usize,
     pub cells: Vec<Cow<'a, str>>,

@@ -23,6 +23,7 @@ const PIECE_BYTES: usize = 4 << 20;
 /// How many of a column's misfits go into revising how it is read.
 const MISFITS: usize = 100;
 
+/// An open delimited file whose dialect and column types have been worked out.
 #[derive(Clone)]
 pub struct TextFile {
     source: Arc<Source>,

@@ -18,7 +18,7 @@ pub use save::{SaveOptions, save};
 
 use crate::column::ColumnType;
 
-/// Reads a time that has a format of its own, as a value of its column's type.
+/// A parser of times that have a format of their own, giving values of their column's type.
 pub type Pattern = Arc<dyn Fn(&str) -> Option<i64> + Send + Sync>;
 
 /// A row of the `schema` argument.
@@ -31,6 +31,7 @@ pub struct ColumnSpec {
     pub field: Option<usize>,
 }
 
+/// The arguments that say how to load a text file.
 pub struct Options {
     /// `None` leaves it to be found.
     pub delimiter: Option<String>,

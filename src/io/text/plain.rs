@@ -53,8 +53,8 @@ pub fn double(text: &[u8]) -> Option<(f64, usize)> {
     Some((if sign == 1 { -value } else { value }, end))
 }
 
-/// Reads times by how they differ from the last one that was read in full. Most differ only from
-/// the seconds on.
+/// A parser of times by how they differ from the last one that was read in full. Most differ only
+/// from the seconds on.
 pub struct Times {
     ty: Type,
     /// That time's text, and how much of it comes before the seconds, if it has any.

@@ -14,6 +14,7 @@ pub struct Misfit {
     pub cell: String,
 }
 
+/// One column of a [`Plan`]: how it is read, and the evidence for that.
 #[derive(Clone)]
 pub struct Planned {
     name: String,
@@ -31,6 +32,7 @@ pub struct Planned {
     warning: Option<(usize, String)>,
 }
 
+/// The name and the reading of each column of a file.
 #[derive(Clone)]
 pub struct Plan {
     pub columns: Vec<Planned>,

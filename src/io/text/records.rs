@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+/// The delimiters and padding that a file uses.
 #[derive(Debug, Clone)]
 pub struct Dialect {
     pub delimiter: String,
@@ -27,6 +28,7 @@ impl Malformed {
     }
 }
 
+/// A cursor over the records and fields of a text.
 pub struct Records<'a> {
     text: &'a str,
     pub at: usize,
@@ -221,7 +223,7 @@ pub fn line_ends(text: &str) -> usize {
     memchr::memchr_iter(b'\n', bytes).count() + lone_returns.count()
 }
 
-/// Gives the line numbers of ascending places in a text, reading it once.
+/// A counter of the line numbers of ascending places in a text, which it reads once.
 pub struct Lines<'a> {
     text: &'a str,
     counted: usize,

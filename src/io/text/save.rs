@@ -9,6 +9,7 @@ use crate::io::disk::append_to_file;
 use crate::io::{failure, replace_file};
 use crate::value::Value;
 
+/// The arguments that say how to write a text file.
 pub struct SaveOptions {
     pub delimiter: String,
     pub append: bool,

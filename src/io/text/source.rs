@@ -21,6 +21,7 @@ const PART_BYTES: usize = 8 << 20;
 /// read again.
 const KEPT_BYTES: usize = 256 << 10;
 
+/// A text file's bytes and their encoding.
 pub struct Source {
     pub path: PathBuf,
     /// The bytes after the byte order mark and before the last line ends.

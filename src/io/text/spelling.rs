@@ -21,7 +21,7 @@ pub enum Mark {
     Comma,
 }
 
-/// How to read a date whose year comes last.
+/// The order of day and month in a date whose year comes last.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Order {
     #[default]
@@ -32,6 +32,7 @@ pub enum Order {
     MonthFirst,
 }
 
+/// The conventions in which one column's numbers or dates are written.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Spelling {
     pub mark: Mark,

@@ -21,6 +21,7 @@ const MAX_STRING_BYTES: usize = 64 << 20;
 /// The rows of a VOID vector take no bytes, so nothing else bounds them.
 const MAX_VOID_ROWS: usize = 1 << 20;
 
+/// An object that a client sent: a value, or script text that stands for one.
 #[derive(Debug)]
 pub enum Argument {
     Value(Value),
@@ -28,6 +29,7 @@ pub enum Argument {
     Source(String),
 }
 
+/// A reader of the objects in one request.
 pub struct Decoder<'a> {
     pub input: Input<'a>,
     pub refusal: Option<Error>,

@@ -12,6 +12,7 @@ use crate::value::{Matrix, Value};
 const MAX_REPLY_BYTES: usize = 2 << 30;
 const ARRAY_BLOCK_ROWS: usize = 1024;
 
+/// The bytes of a reply, as objects are written to it.
 pub struct Encoder {
     bytes: Vec<u8>,
     options: Options,

@@ -11,6 +11,7 @@ use crate::error::{Error, Result, bail};
 /// The most that is allocated for an array before any of it has come.
 const FIRST_BYTES: usize = 4096;
 
+/// A reader of one request's bytes that stops at its limit.
 pub struct Input<'a> {
     source: &'a mut dyn BufRead,
     limit: usize,

@@ -25,6 +25,7 @@ impl Access {
     }
 }
 
+/// What a request asks the server to do.
 #[derive(Debug)]
 pub enum Command {
     /// With a user and a password, if the client logs in at once.
@@ -38,6 +39,7 @@ pub enum Command {
     Upload(Vec<(String, Argument)>),
 }
 
+/// What a request's header asks of the reply.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Options {
     flags: u64,
@@ -76,6 +78,7 @@ impl Options {
     }
 }
 
+/// One message from a client, decoded.
 #[derive(Debug)]
 pub struct Request {
     pub options: Options,

@@ -20,6 +20,7 @@ const ORIGIN: usize = 5;
 const EXCLUDE: usize = 6;
 const LABEL: usize = 7;
 
+/// What `roll` gives for a step without rows.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fill {
     /// Steps without rows are left out.
@@ -42,6 +43,7 @@ struct Step {
     places: Range<i64>,
 }
 
+/// The steps that `roll` cuts its rows into, with the label of each.
 pub struct Steps {
     kind: Kind,
     /// The type whose ticks the axis counts.

@@ -18,12 +18,14 @@ const FILE_BYTES: u64 = 256 << 20;
 /// A deeper result, such as a dictionary that holds itself, stays in memory.
 const MAX_DEPTH: usize = 16;
 
+/// The temporary file that results are being moved to.
 #[derive(Default)]
 pub struct Shelf {
     file: Option<Arc<Mutex<File>>>,
     end: u64,
 }
 
+/// The place of one job's result in a temporary file.
 #[derive(Clone)]
 pub struct Shelved {
     file: Arc<Mutex<File>>,

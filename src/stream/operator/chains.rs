@@ -28,6 +28,7 @@ struct Link {
     next: RowId,
 }
 
+/// Held rows in order of arrival, each with its key, its time and its place in a [`Chain`].
 #[derive(Debug, Clone)]
 pub struct Timeline {
     pub rows: Frame,

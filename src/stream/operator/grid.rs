@@ -71,6 +71,7 @@ pub struct DayStep {
     pub session_end: Option<i64>,
 }
 
+/// A division of time into numbered steps.
 #[derive(Debug, Clone)]
 pub enum Grid {
     Uniform(Uniform),

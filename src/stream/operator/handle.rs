@@ -24,6 +24,7 @@ pub struct Definition {
     pub engine: Box<dyn Engine>,
 }
 
+/// An engine's running totals of rows, and its last error.
 #[derive(Debug, Clone, Default)]
 pub struct Counts {
     pub received: usize,
@@ -44,6 +45,7 @@ struct Running {
     snapshots: Option<Snapshots>,
 }
 
+/// A registered engine: its name, its inputs, and the lock that its steps run under.
 pub struct Handle {
     pub name: String,
     pub kind: &'static str,

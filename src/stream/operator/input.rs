@@ -13,6 +13,7 @@ enum Clocked {
     DateAndTime(usize, usize),
 }
 
+/// The input of an engine that has only one, with the keys that have come through it.
 pub struct SoleInput {
     pub schema: Frame,
     pub key_columns: Vec<usize>,

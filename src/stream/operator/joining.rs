@@ -21,6 +21,7 @@ pub const LEFT: usize = 0;
 pub const RIGHT: usize = 1;
 const TABLES: [&str; 2] = ["leftTable", "rightTable"];
 
+/// One side of a join: its schema, and where its keys and time are.
 pub struct JoinInput {
     pub schema: Frame,
     pub key_columns: Vec<usize>,
@@ -28,6 +29,7 @@ pub struct JoinInput {
     names: Vec<Name>,
 }
 
+/// The two inputs of a join engine, and the keys that they share.
 pub struct Joining {
     pub inputs: [JoinInput; 2],
     pub keys: Keys,

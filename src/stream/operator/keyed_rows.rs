@@ -11,6 +11,7 @@ use super::{Chain, KeyId, RowId, Timeline, Transactional, unnamed};
 use crate::column::{Buf, Column, Frame, Scalar};
 use crate::error::{Result, error};
 
+/// An engine's held rows, searchable by key and time. A step's changes can be undone.
 pub struct KeyedRows {
     held: Timeline,
     chains: Vec<Chain>,

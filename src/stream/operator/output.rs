@@ -11,6 +11,7 @@ use crate::ir::Expr;
 use crate::sql::{Binder, Item, Relation, Scope, Segments};
 use crate::value::{Table, Value};
 
+/// The expressions that an engine computes, bound to its input.
 pub struct Metrics {
     pub items: Vec<Item>,
 }
@@ -127,6 +128,7 @@ fn push_rows(item: &Item, value: Value, rows: usize, columns: &mut Vec<Column>) 
     Ok(())
 }
 
+/// The table or handler that receives an engine's results.
 pub struct Output {
     table: Table,
     name: String,

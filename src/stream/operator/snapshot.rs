@@ -17,6 +17,7 @@ const FORMAT: Format = Format { magic: *b"VQSN", version: 2, name: "engine snaps
 /// Arguments that may differ between the engine that saved a snapshot and the one that loads it.
 const INCIDENTAL: [&str; 3] = ["snapshotDir", "snapshotIntervalInMsgCount", "garbageSize"];
 
+/// One engine's snapshot file, and how far the engine has come since it was written.
 pub struct Snapshots {
     path: PathBuf,
     /// Everything about the engine that gives its state a meaning.

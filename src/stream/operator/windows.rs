@@ -109,6 +109,7 @@ impl Windows {
     }
 }
 
+/// What stands in for one result of a window without rows.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fill {
     Null,
@@ -137,7 +138,7 @@ pub fn fills(call: &Call, count: usize) -> Result<Option<Vec<Fill>>> {
     }
 }
 
-/// Fills the results of empty windows, remembering each key's last results for `ffill`.
+/// The [`Fill`] of each result column, with each key's last results for `ffill`.
 pub struct Filler {
     pub fills: Vec<Fill>,
     pub previous: KeyedRows,

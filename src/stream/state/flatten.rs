@@ -14,6 +14,7 @@ use crate::value::Value;
 const MAX_CALLS: usize = 20_000;
 const MAX_DEPTH: usize = 64;
 
+/// Metrics as a list of single calls, each reading only inputs and the calls before it.
 pub struct Flat {
     inputs: usize,
     pub calls: Vec<BoundExpr>,

@@ -52,6 +52,7 @@ enum Kind {
     },
 }
 
+/// The state of one call that is computed row by row from each key's history.
 pub struct Recurrence {
     kind: Kind,
     /// The positions of the arguments that have a value for each row; a tuple among them has

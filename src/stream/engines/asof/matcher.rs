@@ -5,9 +5,9 @@ use crate::column::{NO_ROW, gather};
 use crate::kernels::join::asof::Sweep;
 use crate::stream::operator::{Chain, KeyId, LEFT, RIGHT, RowId};
 
-/// While both inputs are in time order over all keys, one sweep moves along them. Otherwise each
-/// key's right rows are chained. Either catches up only when it is asked, and starts again after
-/// the right rows are renumbered.
+/// The search for each left row's partner. While both inputs are in time order over all keys, one
+/// sweep moves along them. Otherwise each key's right rows are chained. Either catches up only when
+/// it is asked, and starts again after the right rows are renumbered.
 #[derive(Default)]
 pub struct Matcher {
     sweep: Sweep,

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::kernels::join::asof::is_ascending;
 use crate::stream::operator::{KeyId, RowId, Timeline};
 
+/// The held rows of one input, with what is known of their times.
 pub struct Side {
     pub held: Timeline,
     /// The greatest time so far of each key, and of all.
