@@ -49,14 +49,18 @@ impl Case {
         let folder = tempfile::tempdir()?;
         for (path, bytes) in &self.files {
             let path = folder.path().join(path);
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            if let Some(parent) = path.parent() {
+                fs::create_dir_all(parent)?;
+            }
             fs::write(path, bytes)?;
         }
         let mut command = Command::new(env!("CARGO_BIN_EXE_vaquita"));
         command.args(&self.args).current_dir(&folder).env("VAQUITA_HOME", folder.path());
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(self.input.as_bytes()))?;
+        if let Some(mut stdin) = child.stdin.take() {
+            stdin.write_all(self.input.as_bytes())?;
+        }
         let done = child.wait_with_output()?;
         let errors = String::from_utf8_lossy(&done.stderr);
         assert_eq!(String::from_utf8_lossy(&done.stdout), self.output, "with the errors: {errors}");

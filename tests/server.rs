@@ -224,9 +224,10 @@ impl Client {
     }
 
     fn is_closed(&mut self) -> bool {
-        self.0
-            .fill_buf()
-            .map_or_else(|cause| cause.kind() == ErrorKind::ConnectionReset, <[u8]>::is_empty)
+        match self.0.fill_buf() {
+            Ok(bytes) => bytes.is_empty(),
+            Err(cause) => cause.kind() == ErrorKind::ConnectionReset,
+        }
     }
 }
 

@@ -25,9 +25,12 @@ impl Check {
     pub fn run(&self, options: &Options) -> bool {
         let console = Arc::new(Terminal::default());
         let is_script = |file: &PathBuf| super::ending(file) == "dos";
-        let scripts = self.paths.iter().flat_map(|path| match path.is_dir() {
-            true => files_under(path, &[]).into_iter().filter(is_script).collect(),
-            false => vec![path.clone()],
+        let scripts = self.paths.iter().flat_map(|path| {
+            if path.is_dir() {
+                files_under(path, &[]).into_iter().filter(is_script).collect()
+            } else {
+                vec![path.clone()]
+            }
         });
         let (mut files, mut errors, mut warnings) = (0, 0, 0);
         for script in scripts {

@@ -81,7 +81,11 @@ impl Assistant {
                 }
                 "[" => open.push(OpenCall { name: "", is_method: false, commas: 0 }),
                 ")" | "}" | "]" => drop(open.pop()),
-                "," => open.last_mut().into_iter().for_each(|call| call.commas += 1),
+                "," => {
+                    if let Some(call) = open.last_mut() {
+                        call.commas += 1;
+                    }
+                }
                 _ => {}
             }
             last = [last[1], token];

@@ -166,14 +166,18 @@ impl Options {
         if let Some(home) = &self.home {
             runtime.home.set_folder(home);
         }
-        self.shuffle.into_iter().for_each(|seed| runtime.streams.shuffle(seed));
+        if let Some(seed) = self.shuffle {
+            runtime.streams.shuffle(seed);
+        }
         runtime
     }
 }
 
 /// Tells whether everything succeeded.
 fn run(cli: Cli) -> bool {
-    cli.options.max_memory.into_iter().for_each(memory::set_limit);
+    if let Some(limit) = cli.options.max_memory {
+        memory::set_limit(limit);
+    }
     let mut session = Session::new(
         cli.options.runtime(),
         Arc::new(terminal::Terminal { format: cli.options.format }),

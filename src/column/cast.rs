@@ -243,7 +243,8 @@ fn convert_times(from: Type, to: Type, values: &[i64]) -> Vec<i64> {
         }
         if !run.contains(&value) {
             let start = value.saturating_sub(value.rem_euclid(step));
-            (run, answer) = (start..start.saturating_add(step), calendar::convert(from, to, value));
+            run = start..start.saturating_add(step);
+            answer = calendar::convert(from, to, value);
         }
         answer
     };

@@ -56,7 +56,9 @@ impl Cursor<'_> {
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0
             && width < 9
         {
-            (value, width, self.0) = (value * 10 + i64::from(digit - b'0'), width + 1, rest);
+            value = value * 10 + i64::from(digit - b'0');
+            width += 1;
+            self.0 = rest;
         }
         (width > 0).then_some((value, width))
     }

@@ -24,9 +24,10 @@ impl fmt::Display for Scalar {
             }
             Scalar::Int(Type::Bool, value) => write!(f, "{}", *value != 0),
             Scalar::Int(Type::Char, code @ 32..=126) => f.write_char(*code as u8 as char),
-            Scalar::Int(Type::Duration, packed) => {
-                Duration::unpack(*packed).map_or(Ok(()), |value| value.fmt(f))
-            }
+            Scalar::Int(Type::Duration, packed) => match Duration::unpack(*packed) {
+                Some(value) => value.fmt(f),
+                None => Ok(()),
+            },
             Scalar::Int(ty, value) if ty.is_temporal() => temporal(f, *ty, *value),
             Scalar::Int(_, value) => write!(f, "{value}"),
             Scalar::Float(Type::Float, value) => float(f, *value, &format!("{:e}", *value as f32)),

@@ -116,14 +116,18 @@ impl Recent {
                 .copied()
                 .unwrap_or_else(|| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
             let key = u64::from_le_bytes(word) & ((1 << (8 * len)) - 1) | (len as u64) << 56;
-            return match self.short.get(&key) {
-                Some(&code) => Ok(code),
-                None => new().inspect(|&code| _ = self.short.insert(key, code)),
-            };
+            if let Some(&code) = self.short.get(&key) {
+                return Ok(code);
+            }
+            let code = new()?;
+            self.short.insert(key, code);
+            return Ok(code);
         }
-        match self.long.get(&bytes[..len]) {
-            Some(&code) => Ok(code),
-            None => new().inspect(|&code| _ = self.long.insert(text(code).as_bytes(), code)),
+        if let Some(&code) = self.long.get(&bytes[..len]) {
+            return Ok(code);
         }
+        let code = new()?;
+        self.long.insert(text(code).as_bytes(), code);
+        Ok(code)
     }
 }

@@ -101,7 +101,9 @@ impl Mentions {
     pub fn add_query(&mut self, host: &mut dyn Host, query: &Query) {
         match query {
             Query::Select(select) => {
-                select.from.iter().for_each(|from| self.add_source(host, from));
+                if let Some(from) = &select.from {
+                    self.add_source(host, from);
+                }
                 self.add(host, select.items.iter().chain(&select.filters).chain(&select.having));
             }
             Query::Union { left, right, .. } | Query::Quantified { left, values: right, .. } => {
@@ -111,7 +113,9 @@ impl Mentions {
                 self.add(host, tables.iter().map(|table| &table.query).chain([body]))
             }
             Query::Update(update) => {
-                update.from.iter().for_each(|from| self.add_source(host, from));
+                if let Some(from) = &update.from {
+                    self.add_source(host, from);
+                }
                 self.add(host, update.assignments.iter().map(|(_, value)| value));
                 self.add(host, update.filters.iter().chain(&update.having).chain([&update.table]));
             }

@@ -136,11 +136,49 @@ pub struct Update {
 /// A call of an analytic or aggregate function with an `over` clause.
 #[derive(Debug, Clone)]
 pub struct Over {
+    /// The name as it was written.
     pub function: Name,
+    /// `None` for any other name, which must be an aggregate function's when the query runs.
+    pub analytic: Option<Analytic>,
     pub args: Vec<Expr>,
     pub partition_by: Vec<Expr>,
     pub order_by: Vec<SortKey>,
     pub frame: Option<WindowFrame>,
+}
+
+/// One of SQL's own window functions, which exist only before `over`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Analytic {
+    RowNumber,
+    Rank,
+    DenseRank,
+    PercentRank,
+    CumeDist,
+    Ntile,
+    Lead,
+    Lag,
+    FirstValue,
+    LastValue,
+    NthValue,
+}
+
+impl Analytic {
+    pub fn named(name: &str) -> Option<Analytic> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "row_number" => Analytic::RowNumber,
+            "rank" => Analytic::Rank,
+            "dense_rank" => Analytic::DenseRank,
+            "percent_rank" => Analytic::PercentRank,
+            "cume_dist" => Analytic::CumeDist,
+            "ntile" => Analytic::Ntile,
+            "lead" => Analytic::Lead,
+            "lag" => Analytic::Lag,
+            "first_value" => Analytic::FirstValue,
+            "last_value" => Analytic::LastValue,
+            "nth_value" => Analytic::NthValue,
+            _ => return None,
+        })
+    }
 }
 
 /// The rows around each row that a function with `over` sees.

@@ -93,7 +93,11 @@ impl Stmt {
             StmtKind::Timer { repeats, body } => (repeats.iter_mut().collect(), vec![body]),
             StmtKind::Break | StmtKind::Continue => return,
         };
-        codes.into_iter().for_each(&mut *visit);
-        blocks.into_iter().flatten().for_each(|statement| statement.visit_expressions(visit));
+        for code in codes {
+            visit(code);
+        }
+        for statement in blocks.into_iter().flatten() {
+            statement.visit_expressions(visit);
+        }
     }
 }

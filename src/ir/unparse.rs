@@ -13,7 +13,9 @@ struct List<'a, T>(&'a [T], &'static str);
 impl<T: Display> Display for List<'_, T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut items = self.0.iter();
-        items.next().map_or(Ok(()), |first| first.fmt(f))?;
+        if let Some(first) = items.next() {
+            first.fmt(f)?;
+        }
         items.try_for_each(|item| write!(f, "{}{item}", self.1))
     }
 }
@@ -42,8 +44,10 @@ impl Display for Operand<'_> {
 }
 
 fn level(symbol: &str) -> u8 {
-    Operator::by_symbol(symbol)
-        .map_or_else(|| Operator::level_of(symbol), |operator| operator.level)
+    match Operator::by_symbol(symbol) {
+        Some(operator) => operator.level,
+        None => Operator::level_of(symbol),
+    }
 }
 
 impl Display for Expr {

@@ -64,7 +64,9 @@ impl Clients {
             std::thread::sleep(FAILED_LOGIN_DELAY);
             bail!("the user name or password is incorrect");
         }
-        client.inspect(|client| client.logged_in.store(true, Relaxed));
+        if let Some(client) = client {
+            client.logged_in.store(true, Relaxed);
+        }
         Ok(())
     }
 }

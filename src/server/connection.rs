@@ -181,10 +181,9 @@ impl Connection<'_> {
 
     /// Tells whether there was one.
     fn end_subscription(&self) -> bool {
-        self.subscription
-            .get()
-            .inspect(|subscription| subscription.end(&self.common.streams))
-            .is_some()
+        let Some(subscription) = self.subscription.get() else { return false };
+        subscription.end(&self.common.streams);
+        true
     }
 
     fn close(&self, served: Result<()>) {

@@ -161,10 +161,10 @@ impl<'a> Runner<'a> {
     fn value(&mut self, argument: Argument) -> Result<Value> {
         match argument {
             Argument::Value(value) => Ok(value),
-            Argument::Source(text) => self
-                .session
-                .function(&text)
-                .map_or_else(|| self.evaluate(&text), |found| Ok(found.into())),
+            Argument::Source(text) => match self.session.function(&text) {
+                Some(found) => Ok(found.into()),
+                None => self.evaluate(&text),
+            },
         }
     }
 

@@ -131,7 +131,8 @@ impl<'a> Messages<'a> {
         else {
             return Err(malformed("a frame must be masked, and use no extension"));
         };
-        (self.left, self.mask) = (length, mask);
+        self.left = length;
+        self.mask = mask;
         let OpCode::Control(control) = header.opcode else {
             self.is_last_frame = header.is_final;
             return Ok(header.opcode);

@@ -418,9 +418,7 @@ pub fn stack(values: Vec<Value>) -> Result<Column> {
             let mut arrays = Arrays::empty(ty);
             for value in &values {
                 match value.as_vector() {
-                    Some(rows) if rows.is_array() => {
-                        rows.arrays().map_or(Ok(()), |rows| arrays.push(rows.values()))?
-                    }
+                    Some(rows) if let Some(rows) = rows.arrays() => arrays.push(rows.values())?,
                     Some(row) if !row.is_empty() => arrays.push(row)?,
                     _ => arrays.push(&Column::nulls(ty, 1)?)?,
                 }

@@ -9,7 +9,7 @@ use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input};
 use crate::function::{Class, Intrinsic};
 use crate::ir::Expr;
-use crate::ir::query::{Bound, Over, WindowFrame};
+use crate::ir::query::{Analytic, Bound, Over, WindowFrame};
 use crate::kernels::groups::{Groups, invert};
 use crate::value::Value;
 
@@ -24,28 +24,40 @@ struct Ordering {
 
 pub fn evaluate(binder: &mut Binder, over: &Over) -> Result<Column> {
     let ordering = Ordering::new(binder, over)?;
-    let Ordering { order, partitions, peers, .. } = &ordering;
+    let in_window_order = match over.analytic {
+        Some(function) => analytic(binder, over, function, &ordering)?,
+        None => aggregate_frames(binder, over, &ordering)?,
+    };
+    Ok(in_window_order.take(&invert(&ordering.order)))
+}
+
+fn analytic(
+    binder: &mut Binder,
+    over: &Over,
+    function: Analytic,
+    ordering: &Ordering,
+) -> Result<Column> {
+    let Ordering { order, partitions, peers, .. } = ordering;
     let rows = || (0..order.len()).map(|row| (row, &partitions[row], &peers[row]));
     let longs = |values: &mut dyn Iterator<Item = usize>| {
         Column::from(values.map(|value| value as i64).collect::<Vec<_>>())
     };
-    let name = over.function.to_ascii_lowercase();
-    let in_window_order = match name.as_str() {
-        "row_number" => longs(&mut rows().map(|(row, all, _)| row - all.start + 1)),
-        "rank" => longs(&mut rows().map(|(_, all, ties)| ties.start - all.start + 1)),
-        "dense_rank" => longs(&mut rows().scan(0, |rank, (row, all, ties)| {
+    Ok(match function {
+        Analytic::RowNumber => longs(&mut rows().map(|(row, all, _)| row - all.start + 1)),
+        Analytic::Rank => longs(&mut rows().map(|(_, all, ties)| ties.start - all.start + 1)),
+        Analytic::DenseRank => longs(&mut rows().scan(0, |rank, (row, all, ties)| {
             *rank = if row == all.start { 1 } else { *rank + usize::from(row == ties.start) };
             Some(*rank)
         })),
-        "percent_rank" => rows()
+        Analytic::PercentRank => rows()
             .map(|(_, all, ties)| (ties.start - all.start) as f64 / (all.len() - 1).max(1) as f64)
             .collect::<Vec<_>>()
             .into(),
-        "cume_dist" => rows()
+        Analytic::CumeDist => rows()
             .map(|(_, all, ties)| (ties.end - all.start) as f64 / all.len() as f64)
             .collect::<Vec<_>>()
             .into(),
-        "ntile" => {
+        Analytic::Ntile => {
             let tiles = count_argument(binder, over, 0, None)?.max(1);
             longs(&mut rows().map(|(row, all, _)| {
                 let (size, larger, place) = (all.len() / tiles, all.len() % tiles, row - all.start);
@@ -56,27 +68,30 @@ pub fn evaluate(binder: &mut Binder, over: &Over) -> Result<Column> {
                 }
             }))
         }
-        "lead" | "lag" => {
+        Analytic::Lead | Analytic::Lag => {
             let steps = count_argument(binder, over, 1, Some(1))?;
             let mut values = argument(binder, over, 0)?.take(order);
             if over.args.len() > 2 {
                 values.append(&argument(binder, over, 2)?.take(order))?;
             }
             let source = |(row, all, _): (usize, &Range<usize>, _)| {
-                let other =
-                    if name == "lead" { row.checked_add(steps) } else { row.checked_sub(steps) };
+                let other = if function == Analytic::Lead {
+                    row.checked_add(steps)
+                } else {
+                    row.checked_sub(steps)
+                };
                 other.filter(|other| all.contains(other)).unwrap_or(order.len() + row) as u32
             };
             values.take(&rows().map(source).collect::<Vec<_>>())
         }
-        "first_value" | "last_value" | "nth_value" => {
-            let nth = if name == "nth_value" {
+        Analytic::FirstValue | Analytic::LastValue | Analytic::NthValue => {
+            let nth = if function == Analytic::NthValue {
                 count_argument(binder, over, 1, None)?.wrapping_sub(1)
             } else {
                 0
             };
             let pick = |mut frame: Range<usize>| {
-                if name == "last_value" { frame.next_back() } else { frame.nth(nth) }
+                if function == Analytic::LastValue { frame.next_back() } else { frame.nth(nth) }
             };
             let frames = ordering.frames(binder, over)?.into_iter();
             argument(binder, over, 0)?.take(
@@ -85,35 +100,32 @@ pub fn evaluate(binder: &mut Binder, over: &Over) -> Result<Column> {
                     .collect::<Vec<_>>(),
             )
         }
-        _ => {
-            let known =
-                binder.host.function(&over.function).or_else(|| binder.host.function(&name));
-            let Some(function) = known.filter(|function| function.class() == Class::Aggregate)
-            else {
-                bail!(
-                    "'{}' is not an aggregate or analytic function, so it cannot be used with over",
-                    over.function
-                )
-            };
-            let args = over.args.iter().map(|arg| binder.bind(arg)).collect::<Result<_>>()?;
-            let formula = BoundExpr::Call { function, args, site: Default::default() };
-            // Neighbours often share their frame, which is then computed once.
-            let (mut distinct, mut ids) = (Vec::new(), Vec::new());
-            for frame in ordering.frames(binder, over)? {
-                if distinct.last() != Some(&frame) {
-                    distinct.push(frame);
-                }
-                ids.push(distinct.len() as u32 - 1);
-            }
-            aggregate(
-                binder.host,
-                &formula,
-                &Segments::ranges(&binder.relation.take(order.clone()), &distinct),
-            )?
-            .take(&ids)
-        }
+    })
+}
+
+fn aggregate_frames(binder: &mut Binder, over: &Over, ordering: &Ordering) -> Result<Column> {
+    let known = binder
+        .host
+        .function(&over.function)
+        .or_else(|| binder.host.function(&over.function.to_ascii_lowercase()));
+    let Some(function) = known.filter(|function| function.class() == Class::Aggregate) else {
+        bail!(
+            "'{}' is not an aggregate or analytic function, so it cannot be used with over",
+            over.function
+        )
     };
-    Ok(in_window_order.take(&invert(order)))
+    let args = over.args.iter().map(|arg| binder.bind(arg)).collect::<Result<_>>()?;
+    let formula = BoundExpr::Call { function, args, site: Default::default() };
+    // Neighbours often share their frame, which is then computed once.
+    let (mut distinct, mut ids) = (Vec::new(), Vec::new());
+    for frame in ordering.frames(binder, over)? {
+        if distinct.last() != Some(&frame) {
+            distinct.push(frame);
+        }
+        ids.push(distinct.len() as u32 - 1);
+    }
+    let rows = binder.relation.take(ordering.order.clone());
+    Ok(aggregate(binder.host, &formula, &Segments::ranges(&rows, &distinct))?.take(&ids))
 }
 
 fn argument(binder: &mut Binder, over: &Over, index: usize) -> Result<Column> {

@@ -25,9 +25,10 @@ impl DataSource {
 
     /// What a data source holds. Any other value stands for itself.
     pub fn read(host: &mut dyn Host, source: &Value) -> Result<Value> {
-        source
-            .as_object::<DataSource>()
-            .map_or_else(|| Ok(source.clone()), |source| (source.read)(host))
+        match source.as_object::<DataSource>() {
+            Some(source) => (source.read)(host),
+            None => Ok(source.clone()),
+        }
     }
 
     pub fn rows_of(host: &mut dyn Host, source: &Value) -> Result<Frame> {

@@ -28,7 +28,9 @@ impl Scope {
         if let Some((_, snapshot)) = snapshots.iter().find(|(known, _)| known.is(table)) {
             return Ok(snapshot.clone());
         }
-        table.snapshot().inspect(|snapshot| snapshots.push((table.clone(), snapshot.clone())))
+        let snapshot = table.snapshot()?;
+        snapshots.push((table.clone(), snapshot.clone()));
+        Ok(snapshot)
     }
 
     /// Lets go of the snapshot of a table that the statement changes.

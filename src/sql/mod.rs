@@ -62,10 +62,11 @@ pub fn freeze_variables(host: &mut dyn Host, code: &mut Expr, schema: &Frame) {
                 code.kind = ExprKind::Const(value);
             }
         }
-        _ => code
-            .operands_mut()
-            .into_iter()
-            .for_each(|operand| freeze_variables(host, operand, schema)),
+        _ => {
+            for operand in code.operands_mut() {
+                freeze_variables(host, operand, schema);
+            }
+        }
     }
 }
 

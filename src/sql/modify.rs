@@ -126,7 +126,8 @@ impl Target {
                 .map(|()| note_matched(host, touched.len()));
         }
         // Dropping the views lets the change overwrite columns in place.
-        (self.before, self.rows) = (Frame::default(), Relation::without_columns(0));
+        self.before = Frame::default();
+        self.rows = Relation::without_columns(0);
         self.table.edit(&self.change, &mut |frame| change(frame, touched, None))?;
         Ok(note_matched(host, touched.len()))
     }

@@ -112,7 +112,9 @@ fn used_columns(select: &Select, schema: &Frame) -> Vec<usize> {
             | ExprKind::Const(Value::Code(_)) => used.fill(true),
             _ => {}
         }
-        code.operands_mut().into_iter().for_each(|operand| mark(operand, schema, used));
+        for operand in code.operands_mut() {
+            mark(operand, schema, used);
+        }
     }
     let (mut query, mut used) = (select.clone(), vec![false; schema.width()]);
     results(&mut query).for_each(|code| mark(code, schema, &mut used));
@@ -143,9 +145,10 @@ pub fn run(
     for part in &scan.parts {
         let rows = scan.read(host, &**part)?;
         if rows.rows() > 0 {
-            let rows = subtotals
-                .as_ref()
-                .map_or_else(|| rows.to_frame(), |plan| plan.reduce(host, &rows))?;
+            let rows = match &subtotals {
+                Some(plan) => plan.reduce(host, &rows)?,
+                None => rows.to_frame()?,
+            };
             match &mut kept {
                 Some(kept) => kept.append(&rows)?,
                 None => kept = Some(rows),

@@ -97,7 +97,8 @@ impl<'a> Grid<'a> {
         let cell_of = |(&line, &column): (&u32, &u32)| {
             let cell = &mut layout[column as usize * lines.count() + line as usize];
             if *cell == NO_ROW {
-                (*cell, count) = (count, count + 1);
+                *cell = count;
+                count += 1;
             }
             *cell
         };

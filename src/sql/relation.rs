@@ -47,9 +47,10 @@ impl Field {
 
     /// The name that tells it from a column of another table: `quotes_time`.
     pub fn qualified_name(&self) -> String {
-        self.tables
-            .first()
-            .map_or_else(|| format!("{}_1", self.name), |table| format!("{table}_{}", self.name))
+        match self.tables.first() {
+            Some(table) => format!("{table}_{}", self.name),
+            None => format!("{}_1", self.name),
+        }
     }
 }
 

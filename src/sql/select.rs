@@ -289,7 +289,9 @@ fn finish(
 ) -> Result<Frame> {
     let Selected { mut frame, mut source, mut sort_values, .. } = selected;
     if select.distinct {
-        (frame, source, sort_values) = (super::distinct(&frame)?, None, Vec::new());
+        frame = super::distinct(&frame)?;
+        source = None;
+        sort_values = Vec::new();
     }
     let Limit { offset, count } = limit.unwrap_or(Limit { offset: 0, count: i64::MAX });
     let kept = offset.min(frame.rows())..offset.saturating_add(count as usize).min(frame.rows());

@@ -36,7 +36,9 @@ impl Flusher {
             let flush_when_due = move || {
                 for (due, table) in queue {
                     std::thread::sleep(due.saturating_duration_since(Instant::now()));
-                    table.upgrade().inspect(|table| table.flush_as_scheduled(&mut *host));
+                    if let Some(table) = table.upgrade() {
+                        table.flush_as_scheduled(&mut *host);
+                    }
                 }
             };
             let thread =

@@ -56,9 +56,9 @@ impl Agenda {
     }
 
     fn unblock(&mut self, now: i64) {
-        std::mem::take(&mut self.blocked)
-            .into_iter()
-            .for_each(|thread| self.add(now, Event::Wake(thread)));
+        for thread in std::mem::take(&mut self.blocked) {
+            self.add(now, Event::Wake(thread));
+        }
     }
 }
 

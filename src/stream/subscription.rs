@@ -128,8 +128,9 @@ pub fn subscribe(
 /// Ends a subscription. Rows that it has not delivered yet never will be.
 pub fn unsubscribe(host: &dyn Host, table_name: &str, action: &str) -> Option<Arc<Subscription>> {
     let subscription =
-        Streams::of(host).subscriptions.lock().shift_remove(&topic(table_name, action));
-    subscription.inspect(|subscription| subscription.close())
+        Streams::of(host).subscriptions.lock().shift_remove(&topic(table_name, action))?;
+    subscription.close();
+    Some(subscription)
 }
 
 impl Subscription {
@@ -238,7 +239,8 @@ impl Subscription {
     ) -> Result<Option<(Frame, u64, bool)>> {
         let offset = {
             let mut progress = self.progress.lock();
-            (progress.queued, progress.deadline) = (false, None);
+            progress.queued = false;
+            progress.deadline = None;
             if progress.closed {
                 return Ok(None);
             }

@@ -81,7 +81,8 @@ impl Log {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.disk.as_mut().map_or(Ok(()), |disk| disk.write(self.rows.whole()?, self.first))
+        let Some(disk) = &mut self.disk else { return Ok(()) };
+        disk.write(self.rows.whole()?, self.first)
     }
 
     /// Makes these the rows in memory. A keyed table knows only their keys.
@@ -91,7 +92,8 @@ impl Log {
             new.admit(&rows, |_| Ok(()))?;
             *old = new;
         }
-        (self.rows, self.first) = (rows.into(), first);
+        self.rows = rows.into();
+        self.first = first;
         Ok(())
     }
 
@@ -228,13 +230,19 @@ impl StreamTable {
     /// Stops writing the table to disk and deletes what is there, or fails and does neither.
     pub fn delete_from_disk(&self) -> Result<()> {
         let mut log = self.log.lock();
-        log.disk.iter_mut().try_for_each(|disk| disk.log.delete()).map(|()| log.disk = None)
+        if let Some(disk) = &mut log.disk {
+            disk.log.delete()?;
+        }
+        log.disk = None;
+        Ok(())
     }
 
     /// Writes the rows that are waiting, and from now on each append before it returns.
     pub(super) fn stop_holding_back(&self) -> Result<()> {
         let mut log = self.log.lock();
-        log.disk.iter_mut().for_each(|disk| disk.options.is_async = false);
+        if let Some(disk) = &mut log.disk {
+            disk.options.is_async = false;
+        }
         log.flush()
     }
 

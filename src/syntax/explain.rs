@@ -153,9 +153,10 @@ pub fn failure(text: &str, error: &Error<Rule>) -> SyntaxError {
     // An operator where a value belongs is first read as a function, and the parser gives up only
     // after it.
     let operator_start = text[..at].trim_end_matches(|c| "*/\\%$|^@?".contains(c)).len();
-    let (at, expected) = match operator_start < at && positives.contains(&Rule::adverb) {
-        true => (operator_start, Some("a value")),
-        false => (at, expectation(positives)),
+    let (at, expected) = if operator_start < at && positives.contains(&Rule::adverb) {
+        (operator_start, Some("a value"))
+    } else {
+        (at, expectation(positives))
     };
     let rest = &text[at..];
     let Some(first) = rest.chars().next() else {

@@ -502,7 +502,9 @@ impl Matrix {
         let all_rows = Positions::Run(0..self.rows);
         if let Value::Matrix(mask) = index {
             let mut cells = vec![NO_ROW; self.values.len()];
-            self.masked(mask)?.into_iter().for_each(|cell| cells[cell as usize] = cell);
+            for cell in self.masked(mask)? {
+                cells[cell as usize] = cell;
+            }
             return Ok(Matrix { values: self.values.take(&cells), ..self.clone() }.into());
         }
         Ok(match Positions::of(index, self.cols)? {

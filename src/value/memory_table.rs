@@ -102,9 +102,10 @@ impl Keyed {
                 .get(&key)
                 .copied()
                 .unwrap_or_else(|| *new_keys.entry(key).or_insert(next));
-            let current = source_of
-                .get(&target)
-                .map_or_else(|| time(frame, target), |&source| time(rows, source));
+            let current = match source_of.get(&target) {
+                Some(&source) => time(rows, source),
+                None => time(frame, target),
+            };
             if time(rows, row) >= current {
                 source_of.insert(target, row);
             }

@@ -80,9 +80,10 @@ fn check(engine: &Engine) -> Result<(), Failed> {
 type Output = Result<(Vec<Row>, Vec<String>), String>;
 
 fn output(scripts: &mut Scripts, engine: &Engine, creation: &str) -> Output {
-    let feeding = match engine.family.is_join() {
-        true => "feed([getLeftStream(engine), getRightStream(engine)], [left, right], plan)",
-        false => "feed([engine], [left], plan)",
+    let feeding = if engine.family.is_join() {
+        "feed([getLeftStream(engine), getRightStream(engine)], [left, right], plan)"
+    } else {
+        "feed([engine], [left], plan)"
     };
     // This call takes any error that a timer of the engine before has left.
     scripts.run("reset()").ok();

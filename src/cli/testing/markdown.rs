@@ -71,17 +71,18 @@ impl Runner {
                 session.script_folder = file.with_file_name("");
                 session.submit("<script>", script.as_bytes(), Echo::Values)
             });
-            let failure =
-                match shown.text.lines().map(str::trim_end).eq(expected.lines().map(str::trim_end))
-                {
-                    _ if shown.timed_out => self.failure(&shown),
-                    true => None,
-                    false if self.bless => {
-                        blessed.push((output.lines.clone(), shown.text));
-                        None
-                    }
-                    false => Some(difference(&expected, &shown.text)),
-                };
+            let is_expected =
+                shown.text.lines().map(str::trim_end).eq(expected.lines().map(str::trim_end));
+            let failure = if shown.timed_out {
+                self.failure(&shown)
+            } else if is_expected {
+                None
+            } else if self.bless {
+                blessed.push((output.lines.clone(), shown.text));
+                None
+            } else {
+                Some(difference(&expected, &shown.text))
+            };
             outcomes.add(&case, failure);
         }
         let is_checked = |step: &Step| step.result.is_some() && self.is_chosen(file, &step.name());
@@ -121,13 +122,12 @@ impl Runner {
                 match &step.result {
                     None => earlier.extend(self.failure(&shown)),
                     Some(printed) if self.is_chosen(file, &step.name()) => {
-                        let failure = self
-                            .failure(&shown)
-                            .map_or_else(|| printed.compare(&value, &shown.text), |f| Ok(Some(f)));
-                        let (failure, earlier) = (
-                            failure.unwrap_or_else(|error| Some(error.to_string())),
-                            std::mem::take(&mut earlier),
-                        );
+                        let failure = self.failure(&shown).or_else(|| {
+                            printed
+                                .compare(&value, &shown.text)
+                                .unwrap_or_else(|error| Some(error.to_string()))
+                        });
+                        let earlier = std::mem::take(&mut earlier);
                         outcomes.add(&step.name(), failure.map(|failure| earlier + &failure));
                     }
                     Some(_) => {}

@@ -80,7 +80,9 @@ impl Sandbox {
             let clock = if self.has_real_clock { Clock::Real } else { Clock::virtual_start() };
             let runtime = Runtime::new(clock, self.modules.clone());
             runtime.home.set_folder(home.path());
-            self.shuffle.into_iter().for_each(|seed| runtime.streams.shuffle(seed));
+            if let Some(seed) = self.shuffle {
+                runtime.streams.shuffle(seed);
+            }
             let (restart, restarts) = mpsc::channel();
             if let Some(limit) = self.limit {
                 let runtime = runtime.clone();

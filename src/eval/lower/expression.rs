@@ -8,6 +8,14 @@ use crate::ir::{Expr, ExprKind, Name, Notation, Operator};
 use crate::syntax::ast::{self, Item, ItemKind, LiteralKind};
 use crate::value::MAX_DEPTH;
 
+/// An expression after a look at the operator that follows it.
+enum Infix {
+    /// With that operator and its right operand.
+    Longer(Expr),
+    /// As it was, because no operator that binds tightly enough follows.
+    Complete(Expr),
+}
+
 /// The part of a run that is still to be read.
 pub(super) struct Items<'a> {
     pub rest: &'a [Item],
@@ -210,8 +218,8 @@ impl Lowerer<'_> {
         let mut left = self.operand(items)?;
         loop {
             match self.infix(items, left, level, start)? {
-                Ok(longer) => left = longer,
-                Err(complete) => {
+                Infix::Longer(longer) => left = longer,
+                Infix::Complete(complete) => {
                     self.depth = depth;
                     return Ok(complete);
                 }
@@ -231,50 +239,43 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    /// Applies the next operator to `left`, or gives `left` back as `Err` if there is none of this
-    /// level.
-    fn infix(
-        &mut self,
-        items: &mut Items,
-        left: Expr,
-        level: u8,
-        start: u32,
-    ) -> Result<Result<Expr, Expr>> {
+    /// Applies the next operator to `left`, if there is one of this level.
+    fn infix(&mut self, items: &mut Items, left: Expr, level: u8, start: u32) -> Result<Infix> {
         let here = items.here();
         if items.comparison(self.mode.sql).is_some() {
             return Ok(if level <= Operator::COMPARISON {
-                Ok(self.comparisons(items, left, start)?)
+                Infix::Longer(self.comparisons(items, left, start)?)
             } else {
-                Err(left)
+                Infix::Complete(left)
             });
         }
         if let Some((function, words)) =
             items.null_test().or_else(|| items.predicate()).filter(|_| !self.has_adverb(items, 1))
         {
             if level > Operator::PREDICATE {
-                return Ok(Err(left));
+                return Ok(Infix::Complete(left));
             }
             items.skip(words);
-            return self.predicate(items, function, left, start).map(Ok);
+            return self.predicate(items, function, left, start).map(Infix::Longer);
         }
         let (own_level, symbol) = match items.peek(0) {
             Some(ItemKind::Operator(":") | ItemKind::Adverb(_)) if items.in_branch => {
-                return Ok(Err(left));
+                return Ok(Infix::Complete(left));
             }
             Some(ItemKind::Adverb(_)) => (Operator::level_of("pair"), Some(":")),
             Some(ItemKind::Operator("union" | "union all")) => (Operator::FUNCTION, None),
             Some(ItemKind::Operator(symbol)) => match operator(symbol) {
                 Some(operator) => (operator.level, Some(operator.symbol)),
-                None => return Ok(Err(left)),
+                None => return Ok(Infix::Complete(left)),
             },
             Some(ItemKind::Name(name)) if items.rest.len() > 1 => (Operator::level_of(name), None),
             Some(ItemKind::Braces(_) | ItemKind::Lambda(_)) if items.rest.len() > 1 => {
                 (Operator::FUNCTION, None)
             }
-            _ => return Ok(Err(left)),
+            _ => return Ok(Infix::Complete(left)),
         };
         if own_level < level {
-            return Ok(Err(left));
+            return Ok(Infix::Complete(left));
         }
         if items.is_operator(0, "union all")
             || items.is_operator(0, "union") && matches!(left.kind, ExprKind::Query(_))
@@ -282,7 +283,9 @@ impl Lowerer<'_> {
             let all = items.is_operator(0, "union all");
             items.skip(1);
             let union = Query::Union { left, right: self.binary(items, own_level + 1)?, all };
-            return Ok(Ok(self.expr(ExprKind::Query(Box::new(union)), items.since(start))));
+            return Ok(Infix::Longer(
+                self.expr(ExprKind::Query(Box::new(union)), items.since(start)),
+            ));
         }
         let function = match symbol.and_then(Operator::by_symbol) {
             Some(operator) => {
@@ -303,7 +306,7 @@ impl Lowerer<'_> {
             self.binary(items, own_level + 1)?
         };
         let span = items.since(start);
-        Ok(Ok(match symbol {
+        Ok(Infix::Longer(match symbol {
             Some(symbol) if function.adverbs.is_empty() => {
                 let notation = Notation::Operator(symbol);
                 self.expr(
@@ -436,9 +439,10 @@ impl Lowerer<'_> {
             }
         }
         let parts = [condition, chosen, self.binary(items, 0)?];
-        Ok(match self.mode.sql {
-            true => self.builtin_call("iif", parts.into(), Notation::Function, items.since(start)),
-            false => self.expr(ExprKind::Conditional(Box::new(parts)), items.since(start)),
+        Ok(if self.mode.sql {
+            self.builtin_call("iif", parts.into(), Notation::Function, items.since(start))
+        } else {
+            self.expr(ExprKind::Conditional(Box::new(parts)), items.since(start))
         })
     }
 }

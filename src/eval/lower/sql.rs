@@ -4,7 +4,8 @@ use super::expression::Items;
 use super::{Lowerer, Mode};
 use crate::error::Result;
 use crate::ir::query::{
-    Bound, JoinKind, Limit, NamedQuery, Over, Query, Select, SortKey, Source, Update, WindowFrame,
+    Analytic, Bound, JoinKind, Limit, NamedQuery, Over, Query, Select, SortKey, Source, Update,
+    WindowFrame,
 };
 use crate::ir::{Expr, ExprKind, Name, Notation, Operator, spread};
 use crate::syntax::ast::{self, Item, ItemKind, Rows};
@@ -315,6 +316,7 @@ impl Lowerer<'_> {
             })
         };
         Ok(Over {
+            analytic: Analytic::named(function),
             function: function.into(),
             frame: over.frame.as_ref().map(frame).transpose()?,
             args: self.columns(args)?,

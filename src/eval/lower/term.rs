@@ -91,15 +91,15 @@ impl Lowerer<'_> {
         } else {
             self.finish(term, items.since(start))
         };
-        match items.is_operator(0, "?") {
-            // `?` binds tighter than any operator, so `a < b ? c : d` would compare `a` with a
-            // branch.
-            true if could_mislead => {
-                Err(self.error("put the condition before `?` in parentheses", items.here()))
-            }
-            true => self.conditional(items, expr, start),
-            false => Ok(expr),
+        if !items.is_operator(0, "?") {
+            return Ok(expr);
         }
+        // `?` binds tighter than any operator, so `a < b ? c : d` would compare `a` with a
+        // branch.
+        if could_mislead {
+            return Err(self.error("put the condition before `?` in parentheses", items.here()));
+        }
+        self.conditional(items, expr, start)
     }
 
     /// Whether `term` is a function written before its one argument.
@@ -397,11 +397,10 @@ impl Lowerer<'_> {
         };
         if let Some(constant) = constant.filter(|_| variable.is_none()) {
             // A table may have a column called `e`, `DATE` or `VALUE`.
-            let kind = match self.mode.sql && name != "DFLT" {
-                true => {
-                    ExprKind::Name { name: name.into(), slot: Slot::Captured(Arc::new(constant)) }
-                }
-                false => ExprKind::Const(constant),
+            let kind = if self.mode.sql && name != "DFLT" {
+                ExprKind::Name { name: name.into(), slot: Slot::Captured(Arc::new(constant)) }
+            } else {
+                ExprKind::Const(constant)
             };
             return Ok(Term::new(self.expr(kind, span), Kind::Data));
         }
@@ -475,9 +474,10 @@ impl Lowerer<'_> {
             });
         }
         let ordered = Expr::constant(true);
-        let args = match keys.is_empty() {
-            true => vec![Expr::constant("STRING"), Expr::constant("ANY"), ordered],
-            false => vec![ExprKind::Vector(keys).into(), ExprKind::Tuple(values).into(), ordered],
+        let args = if keys.is_empty() {
+            vec![Expr::constant("STRING"), Expr::constant("ANY"), ordered]
+        } else {
+            vec![ExprKind::Vector(keys).into(), ExprKind::Tuple(values).into(), ordered]
         };
         Ok(Term::new(self.builtin_call("dict", args, Notation::Function, span), Kind::Data))
     }

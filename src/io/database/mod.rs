@@ -339,7 +339,10 @@ impl Database {
     fn retire_table(&self, name: &str, remove: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let mut tables = self.tables.lock();
         self.settings().and_then(|_| self.site.claim())?;
-        let remove = || self.table_folder(name).map_or(Ok(()), |folder| remove(&folder));
+        let remove = || match self.table_folder(name) {
+            Some(folder) => remove(&folder),
+            None => Ok(()),
+        };
         match tables.get(name) {
             Some(table) => table.retire(remove)?,
             None if self.has_table(name) => remove()?,

@@ -122,7 +122,9 @@ impl State {
         folder: Option<PathBuf>,
         partitions: StoredPartitions,
     ) -> Result<State> {
-        folder.iter().try_for_each(|folder| disk::create_folder(folder))?;
+        if let Some(folder) = &folder {
+            disk::create_folder(folder)?;
+        }
         // Numbers start at the time, so that no file is named like one of a dropped table that a
         // query still holds.
         let first = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
@@ -349,8 +351,12 @@ impl State {
             checksummed::write_json(&path, &MANIFEST, &manifest)?;
             self.old_versions.extend(old_version);
         }
-        (self.layout, self.partitions, self.generation) = (layout, partitions, generation);
-        (self.log, self.log_end, self.lease) = Default::default();
+        self.layout = layout;
+        self.partitions = partitions;
+        self.generation = generation;
+        self.log = None;
+        self.log_end = 0;
+        self.lease = Weak::new();
         self.tidy();
         Ok(())
     }

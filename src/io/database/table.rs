@@ -80,7 +80,10 @@ impl StoredTable {
     }
 
     pub(super) fn close(&self) -> Result<()> {
-        self.state.lock().as_mut().filter(|state| state.is_writer()).map_or(Ok(()), State::close)
+        match self.state.lock().as_mut() {
+            Some(state) if state.is_writer() => state.close(),
+            _ => Ok(()),
+        }
     }
 
     /// Moves or deletes the table's folder between two writes. If that succeeds, every handle fails

@@ -38,7 +38,8 @@ pub fn before_operation(path: &Path) -> io::Result<()> {
     match PLANS.lock().iter_mut().find(|plan| path.starts_with(&plan.folder)) {
         Some(plan) if plan.successes_left > 0 => plan.successes_left -= 1,
         Some(plan) if plan.failures_left > 0 => {
-            (plan.failures_left, plan.has_failed) = (plan.failures_left - 1, true);
+            plan.failures_left -= 1;
+            plan.has_failed = true;
             return Err(io::Error::other("injected fault"));
         }
         _ => {}

@@ -43,7 +43,9 @@ fn types(reader: &mut Reader, columns: &[usize]) -> Result<Vec<Result<ColumnType
         && let Some(batch) = reader.next().transpose().map_err(plain)?
     {
         for (typing, &column) in typings.iter_mut().zip(columns) {
-            typing.iter_mut().for_each(|typing| typing.see(batch.column(column)));
+            if let Some(typing) = typing {
+                typing.see(batch.column(column));
+            }
         }
     }
     if reader.num_batches() > 0 {

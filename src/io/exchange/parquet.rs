@@ -195,15 +195,11 @@ impl ParquetFiles {
                 return retype(value, ty, losses)?.repeat_row(0, rows);
             };
             let array = &arrays[places.partition_point(|&other| other < place)];
-            match is_declared {
-                true => retyped_column(
-                    array,
-                    part.typings[place].as_ref().map_or(ty, |own| own.ty.element),
-                    ty,
-                    losses,
-                ),
-                false => own_column(array, ty, losses),
+            if !is_declared {
+                return own_column(array, ty, losses);
             }
+            let own = part.typings[place].as_ref().map_or(ty, |own| own.ty.element);
+            retyped_column(array, own, ty, losses)
         };
         let far = part.far_times(&places, groups.clone())?;
         part.with_file(|file| {

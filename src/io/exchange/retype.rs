@@ -51,9 +51,10 @@ fn meaning(value: Scalar, ty: Type) -> Scalar {
 
 fn exact_decimal(text: &str) -> Option<Scalar> {
     let places = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-    match text.contains(['e', 'E']) {
-        true => text.parse::<f64>().map(Scalar::from).ok(),
-        false => parse::scalar(Type::Decimal128(0).with_scale(places as i64).ok()?, text).ok(),
+    if text.contains(['e', 'E']) {
+        text.parse::<f64>().map(Scalar::from).ok()
+    } else {
+        parse::scalar(Type::Decimal128(0).with_scale(places as i64).ok()?, text).ok()
     }
 }
 

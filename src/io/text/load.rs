@@ -153,7 +153,9 @@ impl TextFile {
                 first_line,
                 checksum: Some(crc32fast::hash(&bytes[..len])),
             });
-            (start, first_line, window) = (start + len, first_line + line_ends(whole), size);
+            start += len;
+            first_line += line_ends(whole);
+            window = size;
         }
         Ok(chunks)
     }
@@ -218,7 +220,11 @@ impl TextFile {
             let read = |piece: &Range<usize>| {
                 let records = Records::new(&text[..piece.end], piece.start, &self.dialect);
                 let error = |fault| located(&source, &text, chunk.first_line, fault);
-                self.read_piece(records, piece.len(), &error).inspect(|_| progress(piece.len()))
+                let read = self.read_piece(records, piece.len(), &error);
+                if read.is_ok() {
+                    progress(piece.len());
+                }
+                read
             };
             let results: Vec<Result<Piece>> = if pieces.len() > 1 {
                 pieces.par_iter().map(read).collect()
@@ -308,10 +314,12 @@ impl TextFile {
     fn ragged(&self, mut records: Records, at: usize) -> Malformed {
         records.at = at;
         let found = records.record().map_or(0, |fields| fields.len());
-        let hint = match found > self.width {
-            true if self.width == 1 => "; if the first line is a title, pass skipRows",
-            true => "; a value that holds the delimiter must be quoted",
-            false => "",
+        let hint = if found <= self.width {
+            ""
+        } else if self.width == 1 {
+            "; if the first line is a title, pass skipRows"
+        } else {
+            "; a value that holds the delimiter must be quoted"
         };
         Malformed::new(
             at,

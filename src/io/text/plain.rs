@@ -11,7 +11,8 @@ use crate::column::{Type, calendar, parse};
 #[inline(always)]
 fn digits(text: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
     while let Some(digit @ 0..10) = text.get(at).map(|byte| byte.wrapping_sub(b'0')) {
-        (value, at) = (value.wrapping_mul(10).wrapping_add(digit.into()), at + 1);
+        value = value.wrapping_mul(10).wrapping_add(digit.into());
+        at += 1;
     }
     (value, at)
 }

@@ -44,9 +44,9 @@ impl<'a> Records<'a> {
     pub fn new(text: &'a str, at: usize, dialect: &Dialect) -> Records<'a> {
         let mut stops = [false; 256];
         let delimiter_start = dialect.delimiter.as_bytes()[0];
-        [b'\n', b'\r', delimiter_start]
-            .into_iter()
-            .for_each(|byte| stops[usize::from(byte)] = true);
+        for byte in [b'\n', b'\r', delimiter_start] {
+            stops[usize::from(byte)] = true;
+        }
         let is_plain = [",", ";", "\t", "|"].contains(&&*dialect.delimiter)
             && dialect.array_marker.is_none()
             && !dialect.is_padded;
@@ -178,7 +178,8 @@ impl<'a> Records<'a> {
             if bytes.get(close + 1) != Some(&b'"') {
                 break;
             }
-            (close, doubled) = (close + 2, true);
+            close += 2;
+            doubled = true;
         }
         let Some(end) = (close + 1..)
             .take_while(|&at| at == close + 1 || bytes[at - 1] == b' ')

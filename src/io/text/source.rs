@@ -117,11 +117,10 @@ impl Source {
             return Ok(text);
         }
         let good = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        let cause = match self.encoding == UTF_8 {
-            true => {
-                "the text is not UTF-8; it may be GBK, Windows-1252, or UTF-16 without a byte order mark, so save it as UTF-8"
-            }
-            false => "the UTF-16 text is damaged",
+        let cause = if self.encoding == UTF_8 {
+            "the text is not UTF-8; it may be GBK, Windows-1252, or UTF-16 without a byte order mark, so save it as UTF-8"
+        } else {
+            "the UTF-16 text is damaged"
         };
         Err(self.error(first_line + line_ends(good), cause))
     }

@@ -94,7 +94,8 @@ fn undo_deltas(bits: &mut Bits, width: usize, plain: &mut Vec<u8>) -> Option<()>
         let is_null = if seen < 2 {
             let is_null = bits.take(1)? == 0;
             if !is_null {
-                (seen, delta) = (seen + 1, signed(bits.take(8 * width)?));
+                delta = signed(bits.take(8 * width)?);
+                seen += 1;
             }
             is_null
         } else {

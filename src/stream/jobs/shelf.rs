@@ -38,7 +38,8 @@ impl Shelf {
     pub fn put(&mut self, value: &Value) -> Option<Shelved> {
         let bytes = postcard::to_stdvec(&Data::of(value, 0)?).ok()?;
         if self.file.is_none() || self.end >= FILE_BYTES {
-            (self.file, self.end) = (Some(Arc::new(tempfile::tempfile().ok()?.into())), 0);
+            self.file = Some(Arc::new(tempfile::tempfile().ok()?.into()));
+            self.end = 0;
         }
         let shelved = Shelved { file: self.file.clone()?, start: self.end, len: bytes.len() };
         let mut file = shelved.file.lock();

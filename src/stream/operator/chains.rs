@@ -55,7 +55,9 @@ impl Timeline {
     /// Adds rows without chaining them. A large batch that comes first is shared, not copied.
     pub fn append(&mut self, rows: Frame, keys: Vec<KeyId>, times: Buf<i64>) -> Result<()> {
         if self.keys.capacity() == 0 {
-            (self.rows, self.keys, self.times) = (rows, keys.into(), times);
+            self.rows = rows;
+            self.keys = keys.into();
+            self.times = times;
             return Ok(());
         }
         crate::column::memory::check_rows(self.len() + keys.len(), 0)?;

@@ -126,7 +126,9 @@ impl Reader<'_> {
             ExprKind::Tuple(_) => word(digest, "tuple"),
             ExprKind::Conditional(_) => word(digest, "conditional"),
         }
-        code.parts_mut().into_iter().for_each(|part| self.expression(part, digest));
+        for part in code.parts_mut() {
+            self.expression(part, digest);
+        }
         word(digest, "end");
     }
 

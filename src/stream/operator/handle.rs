@@ -95,8 +95,9 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
         holder: Holder::default(),
         streams: streams.clone(),
     });
-    handle.step(call.host, |engine, step, snapshots| {
-        snapshots.map_or(Ok(()), |snapshots| snapshots.load(engine, step))
+    handle.step(call.host, |engine, step, snapshots| match snapshots {
+        Some(snapshots) => snapshots.load(engine, step),
+        None => Ok(()),
     })?;
     match streams.engines.lock().entry(name.clone()) {
         indexmap::map::Entry::Vacant(free) => free.insert(handle.clone()),
@@ -276,9 +277,9 @@ impl Handle {
             step.received = rows.rows();
             if rows.rows() > 0 {
                 engine.append(step, input, &rows)?;
-                snapshots
-                    .into_iter()
-                    .for_each(|snapshots| snapshots.advance(engine, step, rows.rows(), message));
+                if let Some(snapshots) = snapshots {
+                    snapshots.advance(engine, step, rows.rows(), message);
+                }
             }
             Ok(rows.rows())
         })

@@ -183,7 +183,8 @@ impl KeyedRows {
     pub fn renumber(&mut self, ids: &[Option<KeyId>]) {
         self.retain(|rows, row| ids[rows.key(row).index()].is_some());
         self.held.keys = self.held.keys.iter().filter_map(|key| ids[key.index()]).collect();
-        (self.chains, self.cursors) = Default::default();
+        self.chains = Vec::new();
+        self.cursors = Vec::new();
         self.rechain();
     }
 

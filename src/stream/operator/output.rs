@@ -133,9 +133,14 @@ pub struct Output {
     table: Table,
     name: String,
     timing: Option<Timing>,
-    /// A function that gets the results in the table's place, and whether as a table.
-    handler: Option<(Function, bool)>,
+    handler: Option<Handler>,
     has_tuples: bool,
+}
+
+/// A function that gets the results in the table's place.
+struct Handler {
+    function: Function,
+    as_table: bool,
 }
 
 /// Where the microseconds taken go among the columns, and whether the size of the batch follows
@@ -209,8 +214,9 @@ impl Output {
             }
         }
         let as_table = call.flag("msgAsTable")?;
-        let handler =
-            call.get("outputHandler", Call::function)?.map(|function| (function, as_table));
+        let handler = call
+            .get("outputHandler", Call::function)?
+            .map(|function| Handler { function, as_table });
         Ok(Output {
             table,
             name,
@@ -269,7 +275,7 @@ impl Output {
             {
                 *column = Value::from(column.clone()).to_column_of(target.column_type())?;
             }
-            if let Some((function, as_table)) = &self.handler {
+            if let Some(Handler { function, as_table }) = &self.handler {
                 let results = schema.conform(columns)?;
                 let message = if *as_table {
                     results.into()

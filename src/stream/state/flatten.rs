@@ -367,16 +367,13 @@ impl Flat {
                 let value = self.expression(host, value, variables)?;
                 for (position, target) in targets.iter().enumerate() {
                     let written = self.items(&value).and_then(|items| items.get(position).cloned());
-                    let item = written.map_or_else(
-                        || {
-                            self.builtin(
-                                host,
-                                Intrinsic::At,
-                                vec![value.clone(), BoundExpr::Const(position.into())],
-                            )
-                        },
-                        Ok,
-                    )?;
+                    let item = match written {
+                        Some(item) => item,
+                        None => {
+                            let args = vec![value.clone(), BoundExpr::Const(position.into())];
+                            self.builtin(host, Intrinsic::At, args)?
+                        }
+                    };
                     variables[slot(target)?] = Some(item);
                 }
             }

@@ -79,7 +79,8 @@ impl Side {
             && let Some(entry) = touched.entries.first_mut().filter(|_| time >= self.reached)
         {
             *entry = (key, std::mem::replace(&mut self.latest[key.index()], time));
-            (touched.count, self.reached) = (1, time);
+            touched.count = 1;
+            self.reached = time;
             return None;
         }
         self.note_batch(first, touched)
@@ -106,7 +107,8 @@ impl Side {
                 entries[count] = (key, before);
                 count += usize::from(before <= reached);
             }
-            (touched.count, self.reached) = (count, times[times.len() - 1]);
+            touched.count = count;
+            self.reached = times[times.len() - 1];
             return None;
         }
         for keys in keys.chunks(CHUNK) {
@@ -128,7 +130,8 @@ impl Side {
             let mut unmet = count;
             for (&key, &time) in keys.iter().zip(times).rev() {
                 if !std::mem::replace(&mut is_touched[key.index()], true) {
-                    (latest[key.index()], unmet) = (time, unmet - 1);
+                    latest[key.index()] = time;
+                    unmet -= 1;
                     if unmet == 0 {
                         break;
                     }
@@ -147,7 +150,8 @@ impl Side {
             if time < *latest {
                 late.get_or_insert(Late { rows: 0, key, time, after: *latest }).rows += 1;
             }
-            (*latest, self.reached) = (time.max(*latest), time.max(self.reached));
+            *latest = time.max(*latest);
+            self.reached = time.max(self.reached);
         }
         self.keys_are_ordered &= late.is_none();
         late
