@@ -138,9 +138,11 @@ fn script(mode: Mode, garbage_size: usize, events: &[Event]) -> String {
         Mode::SystemTime => "useSystemTime=true".into(),
     };
     let mut text = format!(
-        "l = table(1:0, `time`sym`a, [TIMESTAMP, SYMBOL, INT])\nr = table(1:0, `time`sym`b, [TIMESTAMP, SYMBOL, INT])\n\
+        "l = table(1:0, `time`sym`a, [TIMESTAMP, SYMBOL, INT])\n\
+         r = table(1:0, `time`sym`b, [TIMESTAMP, SYMBOL, INT])\n\
          out = table(1:0, `time`sym`a`b, [TIMESTAMP, SYMBOL, INT, INT])\nsizes = array(INT, 0)\n\
-         engine = createAsofJoinEngine(`e, l, r, out, <[a, b]>, `sym, garbageSize={garbage_size}, {options})\n"
+         engine = createAsofJoinEngine(`e, l, r, out, <[a, b]>, `sym, garbageSize={garbage_size}, \
+             {options})\n"
     );
     for event in events {
         match event {
@@ -170,7 +172,8 @@ fn script(mode: Mode, garbage_size: usize, events: &[Event]) -> String {
         .unwrap();
         text += "sizes.append!(size(out))\n";
     }
-    text + "print(concat(string(sizes), \" \") + \"|\" + concat(string(out.a) + \"=\" + string(nullFill(out.b, 0)), \" \"))"
+    text + "print(concat(string(sizes), \" \") + \"|\" + concat(string(out.a) + \"=\" + \
+         string(nullFill(out.b, 0)), \" \"))"
 }
 
 fn check(mode: Mode, disorder: bool) -> Result<(), Failed> {

@@ -66,7 +66,8 @@ fn an_engine_is_fed_and_heard() -> Outcome {
     let mut session = Session::new()?;
     session.run(
         "share streamTable(1:0, [`total], [INT]) as totals
-         engine = createReactiveStateEngine(`sums, <cumsum(qty)>, table(1:0, [`qty], [INT]), totals)",
+         engine = createReactiveStateEngine(`sums, <cumsum(qty)>, table(1:0, [`qty], [INT]), \
+             totals)",
     )?;
     let (heard, ignored) = (session.subscribe("totals")?, session.subscribe("totals")?);
     drop(ignored);
@@ -107,8 +108,10 @@ fn errors_leave_the_session_usable() -> Outcome {
 
 fn handlers_and_jobs_fail_a_call() -> Outcome {
     let mut session = Session::builder().virtual_clock().start()?;
-    session
-        .run("share streamTable(1:0, [`qty], [INT]) as s; subscribeTable(, `s, `a, 0, def(m) { throw 'broken' })")?;
+    session.run(
+        "share streamTable(1:0, [`qty], [INT]) as s; subscribeTable(, `s, `a, 0, \
+             def(m) { throw 'broken' })",
+    )?;
     assert_fails(session.append("s", &quantities(&[1])), "broken");
     assert_eq!(integer(&mut session, "size(s)"), 1);
     session.run("submitJob(`late, '', def() { sleep(60000); throw 'overdue' })")?;
@@ -146,7 +149,10 @@ fn settings() -> Outcome {
         lines.try_iter().collect::<Vec<_>>(),
         ["8", "2024.01.02T09:30:00.000 <INFO> :noted"]
     );
-    session.run("t = database('dfs://d', VALUE, 1 2).createPartitionedTable(table(1:0, [`qty], [INT]), `t, `qty)")?;
+    session.run(
+        "t = database('dfs://d', VALUE, 1 2).createPartitionedTable(table(1:0, [`qty], [INT]), `t, \
+         `qty)",
+    )?;
     session.append("t", &quantities(&[1, 2]))?;
     drop(session);
 

@@ -21,20 +21,29 @@ use crate::storage_text::expect;
 const HELPERS: &str = r#"
 def show(t) { print concat(t.schema().colDefs.typeString, " "); print t.values() }
 def only(file, column) { return parquet::loadParquet("@/" + file + ".parquet", , [column]) }
-def retyped(file, column, type) { return parquet::loadParquet("@/" + file + ".parquet", table([`x] as name, [type] as type), [column]) }
-def described(t) { return concat(t.schema().colDefs.typeString) + concat(each(x -> concat(flatten(string(x)), ","), t.values())) }
+def retyped(file, column, type) {
+    schema = table([`x] as name, [type] as type)
+    return parquet::loadParquet("@/" + file + ".parquet", schema, [column])
+}
+def described(t) {
+    cells = each(x -> concat(flatten(string(x)), ","), t.values())
+    return concat(t.schema().colDefs.typeString) + concat(cells)
+}
 def save(t, path) { mkdir(regexReplace(path, "/[^/]*$", "")); parquet::saveParquet(t, path) }
 "#;
 
-const STALE: &str = "DOUBLE DATE MONTH TIMESTAMP DECIMAL64(2) ([1.25],[2022.07.19],[2022.07M],[1970.01.01T00:00:01.500],[0.25])";
+const STALE: &str = "DOUBLE DATE MONTH TIMESTAMP DECIMAL64(2) \
+    ([1.25],[2022.07.19],[2022.07M],[1970.01.01T00:00:01.500],[0.25])";
 const FAR: &str = "TIMESTAMP ([2021.05.06T07:08:09.123,9999.12.31T00:00:00.000])";
 
 /// A name, a script, what it prints, and a part of the warning or error.
 const CASES: &[(&str, &str, &str, &str)] = &[
     ("brotli", "show(only(`brotli, 0))", "LONG ([3,,5])", ""),
     ("int96", "show(only(`int96, 0))", "NANOTIMESTAMP ([2021.05.06T07:08:09.123456000,])", ""),
-    ("int96_far_off", "only(`int96, 1)", "", "column 'far': a time is outside the range of NANOTIMESTAMP"),
-    ("int96_far_off_in_lists", "only(`int96, 2)", "", "column 'lists': a time is outside the range"),
+    ("int96_far_off", "only(`int96, 1)", "", "column 'far': a time is outside the range of \
+        NANOTIMESTAMP"),
+    ("int96_far_off_in_lists", "only(`int96, 2)", "", "column 'lists': a time is outside the \
+        range"),
     ("int96_as_timestamp", "show(retyped(`int96, 1, `TIMESTAMP))", FAR, "rounded"),
     ("micros_far_off", "only(`micros, 1)", "", "load it as TIMESTAMP"),
     ("micros_as_timestamp", "show(retyped(`micros, 1, `TIMESTAMP))", FAR, "rounded"),
@@ -44,7 +53,8 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("bytes_forced_to_text", "retyped(`bytes, 2, `STRING)", "", "not UTF-8"),
     ("uuid", "print only(`bytes, 3).key[0] == uuid('01234567-89ab-cdef-0123-456789abcdef')", "true", ""),
     ("uuid_as_text", "print retyped(`bytes, 3, `STRING).x[0]", "01234567-89ab-cdef-0123-456789abcdef", ""),
-    ("unsigned", "show(only(`numbers, 0))", "LONG ([9223372036854775807,])", "'unsigned' has values that LONG cannot hold"),
+    ("unsigned", "show(only(`numbers, 0))", "LONG ([9223372036854775807,])", "'unsigned' has \
+        values that LONG cannot hold"),
     ("least_integer", "show(only(`numbers, 1))", "INT ([,1])", "load as null"),
     ("least_integer_widened", "show(retyped(`numbers, 1, `LONG))", "LONG ([-2147483648,1])", ""),
     ("narrowed", "retyped(`numbers, 2, `INT)", "", "5000000000 is outside the range of INT"),
@@ -61,7 +71,8 @@ const CASES: &[(&str, &str, &str, &str)] = &[
         "feather_types",
         "show(feather::load('@/kinds.feather', `day`second`micro`whole`byte))",
         "TIMESTAMP SECOND NANOTIME TIMESTAMP SHORT \
-         ([1970.01.02T00:00:00.001],[00:01:01],[00:00:00.000001000],[1970.01.01T00:00:02.000],[255])",
+         ([1970.01.02T00:00:00.001],[00:01:01],[00:00:00.000001000],[1970.01.01T00:00:02.000],\
+         [255])",
         "",
     ),
     ("feather_uuid", "print last(feather::extractSchema('@/kinds.feather').DolphinDBType)", "UUID", ""),
@@ -77,7 +88,8 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     (
         "released_and_own_files",
         "run('@/table.dos'); parquet::saveParquet(t, 'a'); feather::save(t, 'b')
-         all = [parquet::loadParquet('@/released.parquet'), feather::load('@/released.feather'), parquet::loadParquet('a'), feather::load('b')]
+         all = [parquet::loadParquet('@/released.parquet'), feather::load('@/released.feather'), \
+             parquet::loadParquet('a'), feather::load('b')]
          print each(described, all) == described(t)",
         "[true,true,true,true]",
         "",
@@ -93,11 +105,13 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     (
         "folder_with_markers_and_columns_in_two_orders",
         "save(table([1] as a, [2.5] as b), 'd/n=1/x'); save(table([3.5] as b, [4] as a), 'd/n=20/x')
-         file('d/_SUCCESS', 'w').close(); file('d/n=1/.x.crc', 'w').close(); show(parquet::loadParquet('d'))",
+         file('d/_SUCCESS', 'w').close(); file('d/n=1/.x.crc', 'w').close(); \
+             show(parquet::loadParquet('d'))",
         "INT DOUBLE INT ([1,4],[2.5,3.5],[1,20])",
         "",
     ),
-    ("folder_with_its_key_inside", "save(table([1] as n), 'd/n=1/x'); show(parquet::loadParquet('d'))", "INT ([1])", ""),
+    ("folder_with_its_key_inside", "save(table([1] as n), 'd/n=1/x'); \
+        show(parquet::loadParquet('d'))", "INT ([1])", ""),
     (
         "folder_of_two_types",
         "save(table([1] as a), 'd/x'); save(table([1.5] as a), 'd/y'); parquet::loadParquet('d')",
@@ -116,11 +130,13 @@ const CASES: &[(&str, &str, &str, &str)] = &[
         "",
         "not partitioned by the same columns",
     ),
-    ("folder_with_a_log", "save(table([1] as a), 'd/x'); mkdir('d/_delta_log'); parquet::loadParquet('d')", "", "Delta Lake"),
+    ("folder_with_a_log", "save(table([1] as a), 'd/x'); mkdir('d/_delta_log'); \
+        parquet::loadParquet('d')", "", "Delta Lake"),
     ("empty_folder", "mkdir('d'); parquet::loadParquet('d')", "", "no data files"),
     (
         "read_threads",
-        "print parquet::getReadThreadNum(); parquet::setReadThreadNum(0); print parquet::getReadThreadNum()",
+        "print parquet::getReadThreadNum(); parquet::setReadThreadNum(0); \
+         print parquet::getReadThreadNum()",
         "1 0",
         "",
     ),
@@ -133,7 +149,8 @@ fn script(body: &str) -> String {
 
 fn saved_types() -> Result<(), Failed> {
     let home = Home::new()?;
-    let save = "run('@/table.dos'); t = select c, se, sy, u from t; parquet::saveParquet(t, 'a'); feather::save(t, 'b'); print 1";
+    let save = "run('@/table.dos'); t = select c, se, sy, u from t; parquet::saveParquet(t, 'a'); \
+        feather::save(t, 'b'); print 1";
     expect(&home, &script(save), "1", "")?;
     let parquet = SerializedFileReader::new(File::open(home.path("a"))?)?;
     let columns = parquet.metadata().file_metadata().schema_descr().columns();

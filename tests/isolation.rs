@@ -181,7 +181,8 @@ fn scripts() -> Vec<Trial> {
 pub fn trials() -> Vec<Trial> {
     let partitioned = |url| {
         format!(
-            "share database('{url}', HASH, [INT, 2]).createPartitionedTable(rows, `t, `id).append!(rows) as object"
+            "share database('{url}', HASH, [INT, 2]).createPartitionedTable(rows, `t, \
+             `id).append!(rows) as object"
         )
     };
     let tables = [

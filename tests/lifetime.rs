@@ -18,13 +18,17 @@ fn results_of_old_jobs_leave_memory_and_come_back() -> Outcome {
     passes_within(
         "20M",
         "def result(i) {
-            rows = table(take(i, 9000) as n, symbol(take(`a`b, 9000)) as s, take(2024.01M, 9000) as m)
+            rows = table(take(i, 9000) as n, symbol(take(`a`b, 9000)) as s, take(2024.01M, \
+                9000) as m)
             labelled = matrix(1 2, 3 4).rename!(`x`y, 5 6)
-            scalars = (NULL, 1.5f, decimal128('1.25', 20), 3s, 09:30m, 'text', blob('b'), 1:2, set(1 2))
-            return (take(i, 50000), rows, dict(`k`l, (labelled, scalars)), arrayVector(1 3, 1.5 NULL 2.5))
+            scalars = (NULL, 1.5f, decimal128('1.25', 20), 3s, 09:30m, 'text', blob('b'), 1:2, \
+                set(1 2))
+            return (take(i, 50000), rows, dict(`k`l, (labelled, scalars)), arrayVector(1 3, \
+                1.5 NULL 2.5))
         }
         ids = array(STRING, 0)
-        for (i in 0:150) { ids.append!(submitJob('job', '', result, i)); getJobReturn(last(ids), true) }
+        for (i in 0:150) { ids.append!(submitJob('job', '', result, i)); \
+            getJobReturn(last(ids), true) }
         assert used() < 5000000
         for (i in [0, 70, 149]) {
             found = getJobReturn(ids[i])
@@ -66,11 +70,13 @@ fn symbols_past_their_limit_are_refused_and_counted() -> Outcome {
         "t = table(1:0, `id`n, [SYMBOL, INT])
         prefix = repeat('x', 200)
         cause = ''
-        try { for (i in 0:1000) { t.clear!(); t.append!(table(prefix + string(i * 200 + 0..199) as id, 1..200 as n)) } }
+        try { for (i in 0:1000) { t.clear!(); t.append!(table(prefix + string(i * 200 + 0..199) as \
+            id, 1..200 as n)) } }
         catch (ex) { cause = ex[1] }
         assert cause like '%too many distinct SYMBOL values%use STRING%' && size(t) == 0
         figures = vaquita::symbolStat()
-        assert figures.count between (i * 200):(i * 200 + 220) && figures.bytes > 200 * figures.count
+        assert figures.count between (i * 200):(i * 200 + 220) && figures.bytes > 200 * \
+            figures.count
         insert into t values (prefix + '7', 1)
         assert size(t) == 1",
     )

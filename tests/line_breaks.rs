@@ -39,11 +39,15 @@ fn breaks(script: &str) -> Vec<usize> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             &r#"(?xs)
-              //[^\n]* | /\*.*?\*/ | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | `[\w.]*    # comments and text
-            | @\w+(?:\s*:)? | _\$+ | :: | ADVERB                                        # annotations and adverbs
-            | (?:\d{4}\.\d\d\.\d\dT)?\d\d?:\d\d(?:m|:\d\d) | \d+(?:\.\d*)?[eE][-+]\d+   # times and exponents
+              # comments and text
+              //[^\n]* | /\*.*?\*/ | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | `[\w.]*
+              # annotations and adverbs
+            | @\w+(?:\s*:)? | _\$+ | :: | ADVERB
+              # times and exponents
+            | (?:\d{4}\.\d\d\.\d\dT)?\d\d?:\d\d(?:m|:\d\d) | \d+(?:\.\d*)?[eE][-+]\d+
             | \w+!= | \w+!?
-            | (?<operator> (?: \.\.\.? | \*\* | << | >> | <> | <- | -> | && | \|\| | [-+*/\\<>=!]= | [-+*/\\%$<>|^&@?=!:,])
+            | (?<operator> (?: \.\.\.? | \*\* | << | >> | <> | <- | -> | && | \|\|
+                | [-+*/\\<>=!]= | [-+*/\\%$<>|^&@?=!:,])
                 ADVERB*)"#
                 .replace("ADVERB", r"(?:\x20*:[ERLPOATGCXHVU][DCUK]?\b)"),
         )

@@ -97,7 +97,8 @@ fn queries_see_whole_appends_while_the_writer_merges() -> Outcome {
     );
     let ran = home.run(&format!(
         "{LOAD}; seen = 0
-        for (i in 0:1000000) {{ now = exec sum(n) from t; assert now % 6 == 0 && now >= seen; seen = now; if (seen == 600) break }}
+        for (i in 0:1000000) {{ now = exec sum(n) from t; assert now % 6 == 0 && now >= seen; \
+            seen = now; if (seen == 600) break }}
         print(seen)"
     ))?;
     assert_eq!((&*ran.output, &*ran.complaints), ("600", ""));
@@ -106,7 +107,8 @@ fn queries_see_whole_appends_while_the_writer_merges() -> Outcome {
 
 fn a_failed_rename_leaves_handles_working() -> Outcome {
     let script = format!(
-        "{MAKE}; mkdir('databases/db/u/other'); try {{ renameTable('dfs://db', `t, `u) }} catch (ex) {{ print('refused') }}
+        "{MAKE}; mkdir('databases/db/u/other'); try {{ renameTable('dfs://db', `t, \
+         `u) }} catch (ex) {{ print('refused') }}
         insert into t values (9, 4); print(exec sum(n) from t)"
     );
     assert_eq!(Home::new()?.shown(&script)?, "refused\n10");
@@ -139,7 +141,8 @@ fn signals_save_streams_and_databases() -> Outcome {
     for (name, number) in [("-INT", 2), ("-TERM", 15)] {
         let home = Home::new()?;
         let script = format!(
-            "{MAKE}; {OPEN_STREAM}; go; for (i in 1..100000000) {{ insert into s values (i); print(i) }}"
+            "{MAKE}; {OPEN_STREAM}; go; for (i in 1..100000000) {{ insert into s values (i); \
+             print(i) }}"
         );
         std::fs::write(home.path("feed.dos"), script)?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_vaquita"));
@@ -169,7 +172,10 @@ fn saving_over_a_file_keeps_its_mode() -> Outcome {
     for (name, mode) in files {
         std::fs::File::create(home.path(name))?.set_permissions(PermissionsExt::from_mode(mode))?;
     }
-    home.shown("t = table(1 2 as n); saveText(t, 'a.csv'); parquet::saveParquet(t, 'a.parquet'); feather::save(t, 'a.feather')")?;
+    home.shown(
+        "t = table(1 2 as n); saveText(t, 'a.csv'); parquet::saveParquet(t, 'a.parquet'); \
+         feather::save(t, 'a.feather')",
+    )?;
     for (name, mode) in files {
         let saved = home.path(name).metadata()?;
         assert!(saved.len() > 0 && saved.permissions().mode() & 0o777 == mode, "{name}");

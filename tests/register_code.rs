@@ -229,7 +229,8 @@ fn statements_match_a_model() -> Result<(), Failed> {
         let state = model.variables.iter().chain(&model.cells).map(i64::to_string);
         let expected = state.collect::<Vec<_>>().join(",");
         let body = format!(
-            "a = 0; b = 0; c = 0; cells = take(0, {CELLS})\n{}\nprint(concat([a, b, c] <- cells, ','))",
+            "a = 0; b = 0; c = 0; cells = take(0, {CELLS})\n{}\n\
+             print(concat([a, b, c] <- cells, ','))",
             written(&program)
         );
         let printed = scripts.run(&format!("{body}\ndef program() {{ {body} }}\nprogram()"))?;
@@ -268,7 +269,8 @@ fn expressions_match_the_walker() -> Result<(), Failed> {
     let home = Home::new()?;
     let mut scripts = Scripts::start(&home.path(""))?;
     scripts.run(
-        "def outcome(f) { try { x = f(); return typestr(x) + ' ' + toStdJson([x]) } catch (ex) { return 'error' } }",
+        "def outcome(f) { try { x = f(); return typestr(x) + ' ' + toStdJson([x]) } catch (ex) { \
+         return 'error' } }",
     )?;
     let random = &mut Random::seed_from_u64(1);
     for _ in 0..600 {

@@ -59,7 +59,8 @@ fn script((name, required, most): &Function, values: &[&str]) -> String {
         script += &format!(
             "accepted = NULL
                  for (attempt in 0:iif({arity} == 0, 1, {calls})) {{
-                     picks = iif(rand(true false, {arity}), rand({likely}, {arity}), rand({all}, {arity}))
+                     picks = iif(rand(true false, {arity}), rand({likely}, {arity}), rand({all}, \
+                         {arity}))
                      picks[til({arity}) >= {required}] = 0
                      if (!isVoid(accepted) && attempt % 4 > 0) picks = accepted
                      if ({arity} > 0) picks[rand({arity})] = rand({all})

@@ -24,7 +24,9 @@ type Outcome<T = ()> = Result<T, Failed>;
 
 pub fn trials() -> Vec<Trial> {
     macro_rules! trials {
-        ($($test:ident),* $(,)?) => { vec![$(Trial::test(concat!("server::", stringify!($test)), $test)),*] };
+        ($($test:ident),* $(,)?) => {
+        vec![$(Trial::test(concat!("server::", stringify!($test)), $test)),*]
+    };
     }
     trials![
         bad_settings_are_refused,
@@ -393,7 +395,10 @@ fn files_stay_in_allowed_folders() -> Outcome {
     let ways = ["../outside", "new/../../outside", "link", &outside.to_string_lossy()];
     let server = Server::start_in(folder, &["--allow-path=data"])?;
     let mut client = server.connect()?;
-    client.run("t = table(1 2 as x, 09:30:00 09:30:01 as time); saveText(t, 'a.csv'); saveText(t, '../data/a.csv')")?;
+    client.run(
+        "t = table(1 2 as x, 09:30:00 09:30:01 as time); saveText(t, 'a.csv'); \
+         saveText(t, '../data/a.csv')",
+    )?;
     assert_eq!(client.run("size(loadText('a.csv')) + size(loadText('../data/a.csv'))")?, "4");
     let scripts = [
         "loadText('@/a.dos')",
@@ -414,7 +419,8 @@ fn files_stay_in_allowed_folders() -> Outcome {
         "database('@/db', VALUE, 1 2)",
         "dropDatabase('@')",
         "vaquita::savePlot(plot(1 2), '@/b.svg')",
-        "createReactiveStateEngine(`e, <cumsum(x)>, t, table(1:0, `time`y, [SECOND, LONG]), `time, , '@', 1)",
+        "createReactiveStateEngine(`e, <cumsum(x)>, t, table(1:0, `time`y, [SECOND, LONG]), `time, \
+         , '@', 1)",
     ];
     for (way, script) in ways.iter().flat_map(|way| scripts.map(|script| (way, script))) {
         let script = script.replace('@', way);
@@ -569,7 +575,8 @@ fn a_long_query_holds_up_nothing() -> Outcome {
     other.run(
         "share streamTable(2024.01.02T09:30:00.000 + 0 0 as time, 1 2 as x) as ticks
          share streamTable(1:0, `time`total, [TIMESTAMP, LONG]) as totals
-         engine = createTimeSeriesEngine(`summing, 20, 20, <sum(x)>, ticks, totals, useSystemTime=true)
+         engine = createTimeSeriesEngine(`summing, 20, 20, <sum(x)>, ticks, totals, \
+             useSystemTime=true)
          subscribeTable(, `ticks, `feed, -1, engine, true)",
     )?;
     let query = "def forever(x) { do { sleep(1) } while (true) }\nselect forever(x) from ticks";

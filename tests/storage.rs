@@ -111,7 +111,8 @@ impl Home {
 fn survives_kills(open: &str, now_and_then: &str) -> Outcome {
     let home = Home::new()?;
     let writer = format!(
-        "{open}; for (i in 0:100000) {{ t.append!(table(size(t) + 0..6 as id, 0..6 as part)); print size(t); if (i % 4 == 3) {{ {now_and_then} }} }}"
+        "{open}; for (i in 0:100000) {{ t.append!(table(size(t) + 0..6 as id, 0..6 as part)); \
+         print size(t); if (i % 4 == 3) {{ {now_and_then} }} }}"
     );
     home.kill_repeatedly(&writer, |acknowledged| {
         let ids =
@@ -127,7 +128,9 @@ fn survives_kills(open: &str, now_and_then: &str) -> Outcome {
     })
 }
 
-const OPEN_TABLE: &str = "if (!existsTable('dfs://db', `pt)) database('dfs://db', HASH, [INT, 3]).createPartitionedTable(table(1:0, `id`part, [INT, INT]), `pt, `part); t = loadTable('dfs://db', `pt)";
+const OPEN_TABLE: &str = "if (!existsTable('dfs://db', `pt)) database('dfs://db', HASH, [INT, \
+    3]).createPartitionedTable(table(1:0, `id`part, [INT, INT]), `pt, `part); \
+    t = loadTable('dfs://db', `pt)";
 
 fn table_survives_kills() -> Outcome {
     survives_kills(OPEN_TABLE, "flushOLAPCache()")
@@ -135,7 +138,8 @@ fn table_survives_kills() -> Outcome {
 
 fn stream_survives_kills() -> Outcome {
     survives_kills(
-        "enableTableShareAndPersistence(streamTable(1:0, `id`part, [INT, INT]), `t, asynWrite=false)",
+        "enableTableShareAndPersistence(streamTable(1:0, `id`part, [INT, INT]), `t, \
+         asynWrite=false)",
         "",
     )
 }
@@ -159,12 +163,15 @@ fn idle_asynchronous_stream_reaches_the_disk() -> Outcome {
 fn engine_survives_kills() -> Outcome {
     let feed = |end: u64| {
         format!(
-            "enableTableShareAndPersistence(keyedStreamTable(`time, 1:0, `time`sym`x, [TIME, SYMBOL, INT]), `out, asynWrite=false)
+            "enableTableShareAndPersistence(keyedStreamTable(`time, 1:0, `time`sym`x, [TIME, \
+             SYMBOL, INT]), `out, asynWrite=false)
             side = table(1:0, `time`sym`v, [TIME, SYMBOL, INT])
             quotes = table(1:0, `time`sym`w, [TIME, SYMBOL, INT])
-            engine = createAsofJoinEngine(`join, side, quotes, out, <v * 1000 + w>, `sym, `time, snapshotDir='.', snapshotIntervalInMsgCount=3)
+            engine = createAsofJoinEngine(`join, side, quotes, out, <v * 1000 + w>, `sym, `time, \
+                snapshotDir='.', snapshotIntervalInMsgCount=3)
             i = getSnapshotMsgId(engine) + 1
-            do {{ appendForJoin(engine, i % 3 == 0, table(time(i) as time, `a`b[i % 2] as sym, int(i) as v)); print i; i += 1 }} while (i < {end})"
+            do {{ appendForJoin(engine, i % 3 == 0, table(time(i) as time, `a`b[i % 2] as sym, \
+                int(i) as v)); print i; i += 1 }} while (i < {end})"
         )
     };
     let (broken, unbroken, reached) = (Home::new()?, Home::new()?, std::cell::Cell::new(0));
@@ -212,7 +219,8 @@ fn small_appends_leave_one_file_a_partition() -> Outcome {
 fn full_disk_keeps_what_was_there() -> Outcome {
     let home = Home::new()?;
     let script = format!(
-        "{OPEN_TABLE}; insert into t values (1, 1); try {{ t.append!(table(1..100000 as id, 1..100000 as part)) }} catch (e) {{ print 'refused' }}; insert into t values (2, 2)"
+        "{OPEN_TABLE}; insert into t values (1, 1); try {{ t.append!(table(1..100000 as id, \
+         1..100000 as part)) }} catch (e) {{ print 'refused' }}; insert into t values (2, 2)"
     );
     let mut limited = Command::new("sh");
     limited.args(["-c", "ulimit -f 64; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_vaquita")]);

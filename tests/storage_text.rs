@@ -248,15 +248,20 @@ pub fn trials() -> Vec<Trial> {
         trial(name, file.into(), SHOW.into(), shown, complaint)
     });
     let declared = DECLARED.iter().map(|&(name, file, types, shown, complaint)| {
-        let script = format!("print loadText('in.csv', , table(`a`b as name, split('{types}', ' ') as type)).values()");
+        let script = format!(
+            "print loadText('in.csv', , table(`a`b as name, split('{types}', ' ') as \
+             type)).values()"
+        );
         trial(&format!("declared::{name}"), file.into(), script, shown, complaint)
     });
     let late = LATE.iter().map(|&(name, header, usual, last, shown, complaint)| {
         let file = format!("{header}\n{}{last}\n", format!("{usual}\n").repeat(30_000));
-        let script = "t = loadText('in.csv'); print last(t.schema().colDefs.typeString); print last(last(t.values()))";
+        let script = "t = loadText('in.csv'); print last(t.schema().colDefs.typeString); \
+            print last(last(t.values()))";
         trial(&format!("late::{name}"), file.into(), script.into(), shown, complaint)
     });
-    let formatted = "print loadText('in.csv', , table([`a] as name, [`DATE] as type, ['dd/MM/yyyy'] as format)).a";
+    let formatted = "print loadText('in.csv', , table([`a] as name, [`DATE] as type, \
+        ['dd/MM/yyyy'] as format)).a";
     let lines = "print file('in.csv').readLines()";
     let others = [
         trial("format", b"a\n01/02/2024\nn/a\n".into(), formatted.into(), "[2024.02.01,]", ""),

@@ -55,8 +55,10 @@ impl Engine {
     fn feed(&self, home: &Home, batches: &str) -> Result<Scripts, Failed> {
         let Engine { name, output_types, creation } = self;
         let mut scripts = Scripts::start(&home.path(""))?;
-        scripts
-            .run(&format!("name = '{name}'; types = [{output_types}]; creation = '{creation}'; batches = {batches}"))?;
+        scripts.run(&format!(
+            "name = '{name}'; types = [{output_types}]; creation = '{creation}'; \
+                 batches = {batches}"
+        ))?;
         scripts.run(include_str!("fixtures/engines.dos"))?;
         Ok(scripts)
     }

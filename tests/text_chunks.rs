@@ -53,7 +53,8 @@ fn chunks_equal_the_rows_written(
     fs::write(home.path("in.csv"), encode(&text))?;
     let script = format!(
         "parts = mr(textChunkDS('in.csv', 1), t -> t); t = unionAll(parts, false)
-         print size(parts) > 2; print typestr(parts[0].qty); print eqObj(t.id, 0..({ROWS} - 1)); print sum(strlen(t.note))"
+         print size(parts) > 2; print typestr(parts[0].qty); print eqObj(t.id, 0..({ROWS} - 1)); \
+             print sum(strlen(t.note))"
     );
     expect(&home, &script, &format!("true FAST DOUBLE VECTOR true {bytes}"), "")
 }
@@ -67,7 +68,8 @@ fn large_file(last_row: &str) -> Result<Home, Failed> {
 
 fn file_beyond_memory() -> Result<(), Failed> {
     let script = format!(
-        "print mr(textChunkDS('in.csv', 1), t -> sum(t.qty), add); print extractTextSchema('in.csv').type
+        "print mr(textChunkDS('in.csv', 1), t -> sum(t.qty), add); \
+         print extractTextSchema('in.csv').type
          {DATABASE}; print exec sum(qty) from loadTextEx(db, `pt, `id, 'in.csv')"
     );
     let shown = "32001.5\n[\"INT\",\"DOUBLE\"]\n32001.5";
@@ -96,8 +98,10 @@ fn large_load_is_one_write(engine: &str, keep: &str, kept: &str) -> Result<(), F
         "db = database('dfs://d', HASH, [INT, 25], engine='{engine}')
          t = db.createPartitionedTable(table(1:0, `id`key`note, [INT, INT, STRING]), `pt, `id{keep})
          insert into t values (0, -1, 'first')
-         def check(rows) {{ flushOLAPCache(); if (last(rows.note) == 'last') throw 'no'; return rows }}
-         try {{ loadTextEx(db, `pt, `id, 'in.csv', transform=check) }} catch (ex) {{ print size(t) }}
+         def check(rows) {{ flushOLAPCache(); if (last(rows.note) == 'last') throw 'no'; \
+             return rows }}
+         try {{ loadTextEx(db, `pt, `id, 'in.csv', transform=check) }} catch (ex) {{ print size(t) \
+             }}
          loadTextEx(db, `pt, `id, 'in.csv', atomic=true)
          print size(t); print exec string(note) from t where key = -1"
     );
@@ -129,8 +133,10 @@ fn table_does_not_wrap_or_round_in_silence() -> Result<(), Failed> {
     {
         let script = format!(
             "{DATABASE}; t = db.createPartitionedTable(table(1:0, `id`qty, [INT, INT]), `pt, `id)
-             {save}(table(1 2 as id, 5000000000 1 as qty), 'wide'); {save}(table([1] as id, [2.7] as qty), 'fine')
-             try {{ {load}(db, `pt, `id, 'wide') }} catch (ex) {{ print ex[1] like '%5000000000 is outside the range of INT' }}
+             {save}(table(1 2 as id, 5000000000 1 as qty), 'wide'); \
+                 {save}(table([1] as id, [2.7] as qty), 'fine')
+             try {{ {load}(db, `pt, `id, 'wide') }} catch (ex) {{ print ex[1] like '%5000000000 is \
+                 outside the range of INT' }}
              print exec qty from {load}(db, `pt, `id, 'fine')"
         );
         expect(
@@ -147,7 +153,8 @@ fn table_settles_the_types() -> Result<(), Failed> {
     let home = Home::new()?;
     fs::write(home.path("in.csv"), "id,at,code,note\n1,093000,600000,\n")?;
     let script = format!(
-        "{DATABASE}; db.createPartitionedTable(table(1:0, `id`at`code`note, [INT, INT, SYMBOL, STRING]), `pt, `id)
+        "{DATABASE}; db.createPartitionedTable(table(1:0, `id`at`code`note, [INT, INT, SYMBOL, \
+         STRING]), `pt, `id)
          print (select * from loadTextEx(db, `pt, `id, 'in.csv')).values()"
     );
     expect(&home, &script, r#"([1],[93000],["600000"],[])"#, "")

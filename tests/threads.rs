@@ -9,16 +9,26 @@ const SCRIPT: &str = r#"
 setRandomSeed(11)
 n = 280000
 names = symbol("K" + string(0..39))
-quotes = table(timestamp(cumsum(rand(3, n))) as time, rand(names, n) as sym, rand(100.0, n) as bid, rand(9, n) as size)
-trades = table(timestamp(cumsum(rand(5, n / 2))) as time, rand(names, n / 2) as sym, rand(100.0, n / 2) as price)
+quotes = table(timestamp(cumsum(rand(3, n))) as time, rand(names, n) as sym,
+    rand(100.0, n) as bid, rand(9, n) as size)
+trades = table(timestamp(cumsum(rand(5, n / 2))) as time, rand(names, n / 2) as sym,
+    rand(100.0, n / 2) as price)
 same = def (a, b) { return size(a) == size(b) && all(each(eqObj, a.values(), b.values())) }
-byKey = def (query, t, names) { return unionAll(loop(query, loop(def (t, name) { return t[t.sym == name] }{t}, names)), false) }
+byKey = def (query, t, names) {
+    return unionAll(loop(query, loop(def (t, name) { return t[t.sym == name] }{t}, names)), false)
+}
 ordered = sort(names)
 
-filter = def (t) { return select time, sym, abs(bid - 50) * size as value from t where size >= 2, bid > 30 }
-assert "filter", same(filter(quotes), unionAll(loop(filter, [quotes[0:100000], quotes[100000:200000], quotes[200000:n]]), false))
+filter = def (t) {
+    return select time, sym, abs(bid - 50) * size as value from t where size >= 2, bid > 30
+}
+assert "filter", same(filter(quotes), unionAll(loop(filter,
+    [quotes[0:100000], quotes[100000:200000], quotes[200000:n]]), false))
 
-bars = def (t) { return select first(bid), last(bid), max(bid), sum(size) from t group by sym, bar(time, 500) as start order by sym, start }
+bars = def (t) {
+    return select first(bid), last(bid), max(bid), sum(size) from t
+        group by sym, bar(time, 500) as start order by sym, start
+}
 assert "group by", same(bars(quotes), byKey(bars, quotes, ordered))
 sizes = def (t) { return select count(*) from t group by sym, size order by sym, size }
 assert "group by values in no order", same(sizes(quotes), byKey(sizes, quotes, ordered))
@@ -26,13 +36,19 @@ assert "group by values in no order", same(sizes(quotes), byKey(sizes, quotes, o
 means = def (t) { return select sym, mavg(bid, 7) from t context by sym }
 assert "context by", same(means(quotes), byKey(means, quotes, ordered))
 
-joined = def (quotes, trades) { return select time, sym, price, bid, price - bid as cost from aj(trades, quotes, `sym`time) order by sym }
-expected = byKey(def (query, quotes, trades) { return query(quotes[quotes.sym == trades.sym[0]], trades) }{joined, quotes}, trades, ordered)
+joined = def (quotes, trades) {
+    return select time, sym, price, bid, price - bid as cost
+        from aj(trades, quotes, `sym`time) order by sym
+}
+expected = byKey(def (query, quotes, trades) {
+    return query(quotes[quotes.sym == trades.sym[0]], trades)
+}{joined, quotes}, trades, ordered)
 groupedQuotes = select * from quotes context by sym
 for (right in [quotes, groupedQuotes]) {
     assert "aj", same(joined(right, trades), expected)
     out = table(1:0, expected.colNames(), [TIMESTAMP, SYMBOL, DOUBLE, DOUBLE, DOUBLE])
-    engine = createAsofJoinEngine("long", trades, quotes, out, <[price, bid, price - bid]>, `sym, `time)
+    engine = createAsofJoinEngine("long", trades, quotes, out,
+        <[price, bid, price - bid]>, `sym, `time)
     appendForJoin(engine, true, trades)
     appendForJoin(engine, false, right)
     vaquita::flush(engine)

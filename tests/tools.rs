@@ -157,8 +157,10 @@ fn files_start_afresh() {
 }
 
 fn markdown() {
-    let page = "```\nx = 1 2\nx \\ 3\n// output: [0.333, 0.667]\n```\n\n```\ntable(x, `a`b as s)\n```\n\n\
-                | x | s |\n| - | - |\n| 1 | a |\n| 2 | b |\n\n```dolphindb\n6 * 7\n```\n\n```text\n42\n```\n";
+    let page = "```\nx = 1 2\nx \\ 3\n// output: [0.333, 0.667]\n```\n\n```\ntable(x, `a`b as s)\n\
+        ```\n\n\
+                | x | s |\n| - | - |\n| 1 | a |\n| 2 | b |\n\n```dolphindb\n6 * 7\n```\n\n```text\n\
+                    42\n```\n";
     let wrong = page.replace("0.667", "0.666").replace("| 2 |", "| 3 |").replace("42", "41");
     let untidy = format!("\u{feff}{}", page.replace('\n', " \r"));
     let folder = Folder::with(&[("right.md", page), ("wrong.md", &wrong), ("UNTIDY.MD", &untidy)]);
@@ -182,10 +184,12 @@ fn time_limit() {
 fn shuffle() {
     let script = "share streamTable(1:0, [`x], [INT]) as s\nseen = table(1:0, [`x], [INT])\n\
                   sizes = table(1:0, [`n], [INT])\nsubscribeTable(, `s, `copy, 0, seen, true)\n\
-                  subscribeTable(, `s, `size, 0, def(mutable t, m) { t.tableInsert(m.size()) }{sizes}, true)\n\
+                  subscribeTable(, `s, `size, 0, def(mutable t, m) { t.tableInsert(m.size()) \
+                      }{sizes}, true)\n\
                   for (i in 0:10) s.append!(table(i * 3 + 0..2 as x))\nsleep(1)\n\
                   @testing:case='sound'\nassert eqObj(seen.x, 0..29)\n\
-                  @testing:case='unsplit'\nassert sizes.n >= 3\n@testing:case='unmerged'\nassert sizes.n <= 3";
+                  @testing:case='unsplit'\nassert sizes.n >= 3\n@testing:case='unmerged'\n\
+                      assert sizes.n <= 3";
     let folder = Folder::with(&[("a.dos", script)]);
     folder.run(&["test", "a.dos"], 0, &["3 passed"]);
     let run = |seed: u32| {
@@ -200,9 +204,11 @@ fn shuffle() {
 }
 
 fn check() {
-    let doubtful = "use absent\ndef f(x = print('ran')) { return later(x) + misspelt(x) }\ndef later(x): x\n\
+    let doubtful = "use absent\ndef f(x = print('ran')) { return later(x) + misspelt(x) }\n\
+        def later(x): x\n\
                     select adaBoostRegressor(x) from t\nvaquita::flush(`e)\nprint('ran')";
-    let clean = "#include \"part.txt\"\ng = part\ng(1)\nselect sum(x), rank() over (order by x) from table(1 as x)";
+    let clean = "#include \"part.txt\"\ng = part\ng(1)\nselect sum(x), rank() over (order by x) \
+        from table(1 as x)";
     let folder = Folder::with(&[
         ("doubtful.dos", doubtful),
         ("clean.dos", clean),
@@ -223,7 +229,8 @@ fn check() {
 }
 
 fn explain() {
-    let script = "share streamTable(1:0, `time`x, [SECOND, INT]) as ticks\nbars = table(1:0, `time`x, [SECOND, INT])\n\
+    let script = "share streamTable(1:0, `time`x, [SECOND, INT]) as ticks\n\
+        bars = table(1:0, `time`x, [SECOND, INT])\n\
                   engine = createTimeSeriesEngine(`sums, 10, 10, <sum(x)>, ticks, bars, `time)\n\
                   topic = subscribeTable(, `ticks, `feed, 0, engine, true, 100)\n\
                   insert into ticks values(09:30:01 09:30:02 09:30:11, 1 2 3)";

@@ -18,10 +18,10 @@ use crate::builtins;
 use crate::function::{Function, Host};
 use crate::value::Value;
 
-const KEYWORDS: &str = "and as asc assert between break by case catch cgroup const context continue csort def defg \
-                        delete desc distinct do else end exec false for from group having if in insert into join like \
-                        limit module mutable NULL on or order pivot return select set share then throw timer top true \
-                        try update use values when where while";
+const KEYWORDS: &str = "and as asc assert between break by case catch cgroup const context \
+    continue csort def defg delete desc distinct do else end exec false for from group having if \
+    in insert into join like limit module mutable NULL on or order pivot return select set share \
+    then throw timer top true try update use values when where while";
 
 /// A string or a comment may still be open, since the line is being typed.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {

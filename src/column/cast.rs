@@ -197,7 +197,10 @@ impl Column {
                 Column::new(to, self.to_f64s()?.iter().map(truth).collect::<Vec<_>>())
             }
             _ if is_plain(from) && is_plain(to) => {
-                with_native!(&Column::empty(to).data, storage => self.converted_like(to, storage), _ => self.clone())
+                with_native!(&Column::empty(to).data,
+                    storage => self.converted_like(to, storage),
+                    _ => self.clone(),
+                )
             }
             _ => {
                 let mut column = Column::empty(to);

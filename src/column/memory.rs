@@ -53,7 +53,8 @@ fn exhausted(needed: usize) -> Error {
     }
     let (megabytes, count) = (symbols::bytes() >> 20, symbols::count() - 1);
     error!(
-        "{cause}, of which {megabytes} MiB hold {count} distinct SYMBOL values, which are never freed"
+        "{cause}, of which {megabytes} MiB hold {count} distinct SYMBOL values, which are never \
+         freed"
     )
 }
 

@@ -81,7 +81,11 @@ macro_rules! integers {
             }
             #[inline]
             fn to_scalar(self, ty: Type) -> Scalar {
-                if size_of::<Self>() == 16 { Scalar::Wide(ty, Wide::new(self as i128)) } else { Scalar::Int(ty, self.to_i64()) }
+                if size_of::<Self>() == 16 {
+                    Scalar::Wide(ty, Wide::new(self as i128))
+                } else {
+                    Scalar::Int(ty, self.to_i64())
+                }
             }
         }
     )*};

@@ -53,12 +53,14 @@ impl Column {
 
     /// The given rows, with null for any that is out of range.
     pub fn take(&self, rows: &[u32]) -> Column {
-        let data = with_native!(&self.data, values => Native::wrap(gather(values, rows, Native::NULL).into()),
+        let data = with_native!(&self.data,
+            values => Native::wrap(gather(values, rows, Native::NULL).into()),
             Data::Symbol(codes) => Data::Symbol(gather(codes, rows, symbols::NULL).into()),
             Data::Text(texts) => Data::Text(Box::new(texts.take(rows))),
             Data::Array(arrays) => Data::Array(Box::new(arrays.take(rows))),
             Data::Any(cells) => {
-                Data::Any(Arc::new(rows.iter().map(|&row| cells.get(row as usize).cloned().flatten()).collect()))
+                let cell = |&row: &u32| cells.get(row as usize).cloned().flatten();
+                Data::Any(Arc::new(rows.iter().map(cell).collect()))
             }
         );
         Column { ty: self.ty, data }
@@ -76,7 +78,8 @@ impl Column {
             }
             moved.into()
         }
-        with_native!(&self.data, values => Column { ty: self.ty, data: Native::wrap(scatter(values, places)) },
+        with_native!(&self.data,
+            values => Column { ty: self.ty, data: Native::wrap(scatter(values, places)) },
             Data::Symbol(codes) => Column::from_codes(scatter(codes, places)),
             _ => self.take(&scatter(&(0..places.len() as u32).collect::<Vec<_>>(), places)),
         )
@@ -216,7 +219,10 @@ impl Column {
                 *self = Column::concat(&[self.clone(), values])?.take(&sources);
             }
             (data, _) => {
-                with_native!(data, old => scatter(old.make_mut(), rows, values.values().unwrap_or_default()), _ => ())
+                with_native!(data,
+                    old => scatter(old.make_mut(), rows, values.values().unwrap_or_default()),
+                    _ => (),
+                )
             }
         }
         Ok(())
@@ -224,7 +230,10 @@ impl Column {
 
     /// Drops the first rows. Unlike a slice, the column can go on growing in place.
     pub fn drop_front(&mut self, rows: usize) {
-        with_native!(&mut self.data, values => values.drop_front(rows), _ => *self = self.slice(rows..self.len()))
+        with_native!(&mut self.data,
+            values => values.drop_front(rows),
+            _ => *self = self.slice(rows..self.len()),
+        )
     }
 
     pub fn truncate(&mut self, len: usize) {

@@ -26,8 +26,8 @@ pub enum Scalar {
     Float(Type, f64),
     /// DECIMAL128 and the 16-byte binary types.
     Wide(Type, Wide),
-    /// A STRING that came from a SYMBOL vector. It keeps the code, so that going back into one needs
-    /// no hashing.
+    /// A STRING that came from a SYMBOL vector. It keeps the code, so that going back into one
+    /// needs no hashing.
     Symbol(u32),
     /// Any other STRING. Short text needs no allocation, and text with one owner grows in place.
     String(EcoString),

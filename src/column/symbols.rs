@@ -82,8 +82,8 @@ impl Dictionary {
         );
         if bytes() + growth + new.len() > limit() || code > memory::MAX_ROWS {
             bail!(
-                "too many distinct SYMBOL values: {} of them fill the {} MiB that they may take, and they are never freed; \
-                 use STRING for values that seldom repeat",
+                "too many distinct SYMBOL values: {} of them fill the {} MiB that they may take, \
+                 and they are never freed; use STRING for values that seldom repeat",
                 code - 1,
                 limit() >> 20
             );

@@ -76,7 +76,10 @@ impl Column {
     pub fn repeat_row(&self, row: usize, len: usize) -> Result<Column> {
         memory::check_rows(len, self.ty.width() + 4)?;
         Ok(with_native!(&self.data,
-            values => Column::new(self.ty, vec![values.get(row).copied().unwrap_or(Native::NULL); len]),
+            values => {
+                let value = values.get(row).copied().unwrap_or(Native::NULL);
+                Column::new(self.ty, vec![value; len])
+            },
             _ => self.take(&vec![row as u32; len]),
         ))
     }
@@ -99,7 +102,10 @@ impl Column {
         if let Data::I64(_) = empty.data {
             return Column::new(ty, values);
         }
-        with_native!(&empty.data, storage => narrow(ty, &values, storage), _ => Column::new(Type::Long, values))
+        with_native!(&empty.data,
+            storage => narrow(ty, &values, storage),
+            _ => Column::new(Type::Long, values),
+        )
     }
 
     pub fn from_bools(values: impl IntoIterator<Item = bool>) -> Column {

@@ -36,7 +36,8 @@ impl Format {
         };
         match u32::from_le_bytes(*version) {
             version if version > self.version => bail!(
-                "{} is in version {version} of the {} format, and this vaquita reads up to version {}: use a newer vaquita",
+                "{} is in version {version} of the {} format, and this vaquita reads up to version \
+                 {}: use a newer vaquita",
                 path.display(),
                 self.name,
                 self.version

@@ -59,7 +59,8 @@ impl Home {
                 Ok(())
             }
             Err(TryLockError::WouldBlock) => bail!(
-                "another vaquita process is writing to {}: wait for it to end, or choose another folder with --home",
+                "another vaquita process is writing to {}: wait for it to end, or choose another \
+                 folder with --home",
                 folder.display()
             ),
             Err(TryLockError::Error(cause)) => Err(failure("lock", &path)(cause)),

@@ -188,7 +188,8 @@ impl Common {
         }
         if connected.values().filter(is_waiting).count() >= MAX_WAITING {
             bail!(
-                "too many connections from this address have not logged in: the limit is {MAX_WAITING}"
+                "too many connections from this address have not logged in: the limit is \
+                 {MAX_WAITING}"
             );
         }
         let (common, socket, own) = (self.clone(), socket.clone(), client.clone());

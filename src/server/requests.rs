@@ -21,7 +21,8 @@ const DESCRIPTION_BYTES: usize = 200;
 
 /// It is no part of the library, because it takes over the connection that calls it.
 static PUBLISH_TABLE: Builtin = Builtin::new(
-    "publishTable(subscriberHost, subscriberPort, tableName, [actionName], [offset=-1], [filter], [allowExists], [resetOffset])",
+    "publishTable(subscriberHost, subscriberPort, tableName, [actionName], [offset=-1], [filter], \
+     [allowExists], [resetOffset])",
     "",
     Class::Effect,
     |_| bail!("only a client can call this"),
@@ -205,7 +206,8 @@ impl<'a> Runner<'a> {
         };
         if call.int(1)? != 0 {
             unsupported!(
-                "a subscriber's own port is not supported, because the server never dials out: leave the port 0"
+                "a subscriber's own port is not supported, because the server never dials out: \
+                 leave the port 0"
             );
         }
         if call.flag("resetOffset")? {

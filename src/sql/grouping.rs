@@ -69,7 +69,10 @@ pub fn run(
 /// A key that is no column may be an alias from the select list.
 fn resolve_alias(key: &Expr, select: &Select, rows: &Relation) -> Expr {
     let aliased = |name: &str| {
-        let has_alias = |item: &&Expr| matches!(&item.kind, ExprKind::Alias { names, .. } if same_name(&names[0], name));
+        let has_alias = |item: &&Expr| match &item.kind {
+            ExprKind::Alias { names, .. } => same_name(&names[0], name),
+            _ => false,
+        };
         select.items.iter().find(has_alias).filter(|_| rows.position(None, name).is_none())
     };
     if let ExprKind::Name { name, .. } = &key.kind {
@@ -150,7 +153,10 @@ fn project(
         }
         aggregate(host, &formula, &segments)
     };
-    let is_result = |key: &SortKey| matches!(&key.key.kind, ExprKind::Name { name, .. } if frame.position(name).is_some());
+    let is_result = |key: &SortKey| match &key.key.kind {
+        ExprKind::Name { name, .. } => frame.position(name).is_some(),
+        _ => false,
+    };
     let sort_values = select
         .order_by
         .iter()

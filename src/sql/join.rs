@@ -113,7 +113,8 @@ fn key_positions(
         call.optional(index + 1, Call::strings)?.unwrap_or_else(|| left_names.clone());
     if left_names.len() != right_names.len() || left_names.is_empty() {
         bail!(
-            "matchingCols and rightMatchingCols must name the same number of columns, and at least one"
+            "matchingCols and rightMatchingCols must name the same number of columns, \
+             and at least one"
         );
     }
     let find = |rows: &Relation, name: &str, side: &str| {
@@ -180,7 +181,8 @@ pub fn ansi(
                         if is_bare(a) && is_bare(b) && a.label() == b.label() =>
                     {
                         bail!(
-                            "the column '{}' is ambiguous: both tables have it, so write table.column",
+                            "the column '{}' is ambiguous: both tables have it, so write \
+                             table.column",
                             super::naming::automatic(a)
                         )
                     }

@@ -431,7 +431,8 @@ pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec
     let splits_groups = !select.group_by.is_empty() && !table.partition_columns.iter().all(is_key);
     if !force && (splits_groups || !select.order_by.is_empty()) {
         bail!(
-            "a query with order by, or with a group by that lacks a partition column, cannot be split: set forcePartition=true"
+            "a query with order by, or with a group by that lacks a partition column, \
+             cannot be split: set forcePartition=true"
         );
     }
     freeze(host, &mut select, &schema);

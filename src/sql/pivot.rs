@@ -56,7 +56,8 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation)
             Value::Matrix(matrix) if select.exec => {
                 if items.len() > 1 || down.len() > 1 || !matrix.values.is_flat() {
                     bail!(
-                        "exec with pivot by makes a matrix, which needs one scalar value and two pivot columns"
+                        "exec with pivot by makes a matrix, which needs one scalar value and two \
+                         pivot columns"
                     );
                 }
                 let (row_labels, col_labels) = (Some(result.swap_remove(0).1), Some(labels));

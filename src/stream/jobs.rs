@@ -121,7 +121,8 @@ impl Jobs {
             Some(job) => Ok(job.clone()),
             None if register.submitted > register.by_id.len() => {
                 bail!(
-                    "there is no job '{id}' among the latest {KEPT_JOBS}, and older ones are forgotten"
+                    "there is no job '{id}' among the latest {KEPT_JOBS}, and older ones are \
+                     forgotten"
                 )
             }
             None => bail!("there is no job '{id}'"),

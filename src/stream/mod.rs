@@ -114,7 +114,8 @@ pub fn share(host: &dyn Host, name: Name, value: Value) {
 pub fn check_unsubscribed(table: &StreamTable, name: &str) -> Result<()> {
     if let Some(action) = table.first_action() {
         bail!(
-            "the stream table '{name}' still has the subscription '{action}': call unsubscribeTable first"
+            "the stream table '{name}' still has the subscription '{action}': call \
+             unsubscribeTable first"
         );
     }
     Ok(())

@@ -205,7 +205,8 @@ impl StreamTable {
         let stored = StreamLog::open(host, name, &schema)?;
         if log.first > 0 || stored.end > 0 && (log.end() > 0 || !log.subscriptions.is_empty()) {
             bail!(
-                "the stream table must be empty and have no subscriptions, to take up the rows of '{name}' on disk"
+                "the stream table must be empty and have no subscriptions, to take up the rows of \
+                 '{name}' on disk"
             );
         }
         if stored.end > 0 {

@@ -53,8 +53,8 @@ pub fn parse(text: &str) -> Result<Vec<ast::Statement>, SyntaxError> {
 /// Whether a line belongs with the statement before it: it is blank, indented, or opens as no
 /// statement can.
 pub fn continues(line: &[u8]) -> bool {
-    const WORDS: &str = "else catch while from where group cgroup context pivot csort having order limit union and or on \
-                         left right full inner cross join set values partitioned";
+    const WORDS: &str = "else catch while from where group cgroup context pivot csort having order \
+        limit union and or on left right full inner cross join set values partitioned";
     let line = String::from_utf8_lossy(line);
     let (word, rest) =
         line.split_at(line.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(line.len()));

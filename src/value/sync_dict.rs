@@ -109,7 +109,8 @@ impl Function {
     /// Whether this appends to a tuple. That never looks at the items, and copying them first would
     /// take quadratic time.
     pub fn appends_to(&self, value: &Value) -> bool {
-        matches!((self, value), (Function::Builtin(builtin), Value::Tuple(_)) if builtin.is(Intrinsic::Append))
+        matches!(value, Value::Tuple(_))
+            && matches!(self, Function::Builtin(builtin) if builtin.is(Intrinsic::Append))
     }
 }
 

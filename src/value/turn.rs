@@ -120,8 +120,8 @@ fn check_for_deadlock(waiters: &[Waiter]) -> Result<()> {
             .flat_map(|waiter| &waiter.wanted);
         for holder in wanted.map(Holder::thread) {
             if holder == this_thread() {
-                let help = "a function that a statement calls changes, feeds or waits for something else: do that in a \
-                            statement of its own";
+                let help = "a function that a statement calls changes, feeds or waits for \
+                    something else: do that in a statement of its own";
                 let cause = "deadlock: this waits for a session or job that is waiting for it";
                 return Err(Error::new(cause).with_help(Some(help.into())));
             }
@@ -211,7 +211,8 @@ impl Turn {
         let held = Turn::take(host, [self])?;
         if self.is_changing.swap(true, Relaxed) {
             bail!(
-                "a table cannot be changed by a function or handler that runs within a statement that changes it"
+                "a table cannot be changed by a function or handler that runs within a statement \
+                 that changes it"
             );
         }
         Ok(Change(Some((self.is_changing.clone(), held))))

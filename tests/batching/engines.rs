@@ -165,8 +165,9 @@ fn window_engines() -> Vec<Engine> {
         )
     };
     let daily = "createDailyTimeSeriesEngine(`e, 3000, 3000, $, left, out, `time, keyColumn=`sym, \
-                 sessionBegin=09:30:03 09:30:15, sessionEnd=09:30:12 09:30:30, mergeSessionEnd=true)";
-    let buckets = "createTimeBucketEngine(`e, 09:30:00 + 0 5 8 12 15 19 24 40, $, left, out, `time, `sym, closed='right')";
+        sessionBegin=09:30:03 09:30:15, sessionEnd=09:30:12 09:30:30, mergeSessionEnd=true)";
+    let buckets = "createTimeBucketEngine(`e, 09:30:00 + 0 5 8 12 15 19 24 40, $, left, out, \
+        `time, `sym, closed='right')";
     vec![
         series("time_series::tumbling", "3000, 3000", "timeColumn=`time"),
         series("time_series::sliding", "4000, 1000", "timeColumn=`time, closed='right'"),
@@ -203,7 +204,8 @@ fn state_engines() -> Vec<Engine> {
         Engine::new(name, family, TIME_AND_KEY, call).ordered()
     };
     let filter = "streamFilter(`e, left, dict(`condition`handler, ($, out)))";
-    let parser = "streamEngineParser(`e, $, left, out, `sym, `time, triggeringPattern='keyCount', triggeringInterval=99)";
+    let parser = "streamEngineParser(`e, $, left, out, `sym, `time, triggeringPattern='keyCount', \
+        triggeringInterval=99)";
     vec![
         reactive("reactive::grouped", ""),
         reactive("reactive::in_order", ", keepOrder=true").ordered(),

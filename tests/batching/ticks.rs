@@ -73,7 +73,8 @@ impl Ticks {
         let [sides, starts, stops, pauses] = [sides, starts, stops, pauses]
             .map(|list| format!("join(array(INT), {})", spaced(list)));
         format!(
-            "plan = table({sides} as side, {starts} as start, {stops} as stop, {pauses} as pauses)\n"
+            "plan = table({sides} as side, {starts} as start, {stops} as stop, {pauses} as \
+             pauses)\n"
         )
     }
 }
@@ -102,6 +103,7 @@ fn table([real, whole]: [&str; 2], has_late_rows: bool, random: &mut Random) -> 
     }
     let (times, quarters, counts) = (spaced(times), spaced(quarters), spaced(counts));
     format!(
-        "table(2024.03.04T09:30:00.000 + {times} as time, symbol({keys}) as sym, {quarters} * 0.25 as {real}, {counts} as {whole})"
+        "table(2024.03.04T09:30:00.000 + {times} as time, symbol({keys}) as sym, \
+         {quarters} * 0.25 as {real}, {counts} as {whole})"
     )
 }

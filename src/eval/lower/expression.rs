@@ -88,11 +88,15 @@ impl<'a> Items<'a> {
         })
     }
 
+    pub fn is_literal(&self, ahead: usize, kind: LiteralKind) -> bool {
+        matches!(self.peek(ahead), Some(ItemKind::Literals(list)) if list[0].kind == kind)
+    }
+
     /// For `is null` and `is not null`, the built-in and the number of words.
     pub fn null_test(&self) -> Option<(&'static str, usize)> {
         let (function, length) =
             if self.is_word(1, "not") { ("isValid", 3) } else { ("isNull", 2) };
-        let is_null = matches!(self.peek(length - 1), Some(ItemKind::Literals(null)) if null[0].kind == LiteralKind::Null);
+        let is_null = self.is_literal(length - 1, LiteralKind::Null);
         (self.is_word(0, "is") && is_null).then_some((function, length))
     }
 

@@ -53,7 +53,8 @@ fn number(text: &str) -> Result<Scalar> {
             unsupported!("trading calendars, such as {suffix}, are not supported")
         }
         _ => bail!(
-            "`{text}` is not a number: `{suffix}` is not the suffix of a type or unit that can follow {digits}"
+            "`{text}` is not a number: `{suffix}` is not the suffix of a type or unit that can \
+             follow {digits}"
         ),
     }
 }

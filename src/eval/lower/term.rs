@@ -50,7 +50,7 @@ impl Lowerer<'_> {
             }
             _ => "",
         };
-        let is_sign = matches!(items.peek(1), Some(ItemKind::Literals(list)) if list[0].kind == LiteralKind::Number);
+        let is_sign = items.is_literal(1, LiteralKind::Number);
         match symbol {
             "-" if is_sign && items.touches(1) => {}
             "-" | "!" | "+" => {

@@ -268,7 +268,8 @@ impl Database {
             && name.chars().all(|c| c.is_alphanumeric() || c == '_');
         if !is_word && self.site.folder.is_some() {
             bail!(
-                "a table's name must be a letter followed by letters, digits or underscores, not '{name}'"
+                "a table's name must be a letter followed by letters, digits or underscores, \
+                 not '{name}'"
             );
         }
         if self.has_table(name) {

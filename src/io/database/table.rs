@@ -265,7 +265,8 @@ impl TableProvider for StoredTable {
 
     fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
         bail!(
-            "a database table cannot be changed in this way: use update, delete, upsert! or truncate"
+            "a database table cannot be changed in this way: use update, delete, upsert! or \
+             truncate"
         )
     }
 
@@ -307,9 +308,13 @@ impl Partitioned for StoredTable {
         self.write(change, |state| {
             let (old, mut partitions) = (state.layout.clone(), StoredPartitions::new());
             let (schema, mut definition) = (reshape(&old.schema)?, old.definition.clone());
-            for (name, column) in old.schema.project(&[&old.partition_columns[..], &old.sort_columns].concat()).iter() {
+            let fixed = [&old.partition_columns[..], &old.sort_columns].concat();
+            for (name, column) in old.schema.project(&fixed).iter() {
                 if schema.column(name).ok().map(Column::column_type) != Some(column.column_type()) {
-                    bail!("'{name}' is a partition or sort column, so it cannot be dropped, renamed or retyped");
+                    bail!(
+                        "'{name}' is a partition or sort column, so it cannot be dropped, \
+                         renamed or retyped"
+                    );
                 }
             }
             crate::io::columnar::encode(&schema)?;

@@ -109,7 +109,8 @@ fn check(case: Case) {
 fn table_case(action: &'static str, after: &'static str) -> Case {
     Case {
         setup: "db = database('dfs://db', RANGE, 0 2 9)
-            t = db.createPartitionedTable(table(1:0, `id`n, [INT, INT]), `t, `id).append!(table(1 2 as id, 10 20 as n))
+            t = db.createPartitionedTable(table(1:0, `id`n, [INT, INT]), `t, `id).append!(table(1 \
+                2 as id, 10 20 as n))
             flushOLAPCache()
             insert into t values (3, 30)",
         open: "def contents() {
@@ -117,7 +118,8 @@ fn table_case(action: &'static str, after: &'static str) -> Case {
                 shown = string(database('dfs://db').schema().partitionSchema.size())
                 for (name in getTables('dfs://db')) {
                     t = loadTable('dfs://db', name)
-                    shown += ' ' + name + string(t.columns()) + ':' + concat(string(exec n from t), ',')
+                    shown += ' ' + name + string(t.columns()) + ':' + concat(string(exec n from \
+                        t), ',')
                 }
                 return shown
             }
@@ -132,7 +134,8 @@ fn table_case(action: &'static str, after: &'static str) -> Case {
 #[test]
 fn appends() {
     check(table_case("t.append!(table(0 4 as id, 1 2 as n))", "3 t2:10,1,20,30,2"));
-    let setup = "t = database('dfs://db', RANGE, 0 2 9).createPartitionedTable(table(1:0, `id`n, [INT, INT]), `t, `id)";
+    let setup = "t = database('dfs://db', RANGE, 0 2 9).createPartitionedTable(table(1:0, `id`n, \
+        [INT, INT]), `t, `id)";
     check(Case {
         setup,
         before: "3 t2:",
@@ -154,7 +157,8 @@ fn upserts_and_merges() {
 
 #[test]
 fn loads() {
-    let load = "saveText(table(0 4 as id, 1 2 as n), home + '/rows.csv'); loadTextEx(db, `t, `id, home + '/rows.csv')";
+    let load = "saveText(table(0 4 as id, 1 2 as n), home + '/rows.csv'); \
+        loadTextEx(db, `t, `id, home + '/rows.csv')";
     check(table_case(load, "3 t2:10,1,20,30,2"));
 }
 
@@ -217,7 +221,8 @@ fn saved_tables() {
 #[test]
 fn saved_files() {
     let case = |action, data, after| Case {
-        setup: "t = table(1 2 as n); saveText(t, home + '/a.csv'); parquet::saveParquet(t, home + '/a.parquet')",
+        setup: "t = table(1 2 as n); saveText(t, home + '/a.csv'); \
+             parquet::saveParquet(t, home + '/a.parquet')",
         open: "u = table(3 4 as n)",
         action,
         data,
@@ -239,7 +244,8 @@ fn saved_files() {
     assert!((0..).take_while(|&operation| fail_at(&append, Fault::Once, operation)).count() > 1);
 }
 
-const OPEN_STREAM: &str = "enableTableShareAndPersistence(streamTable(1:0, [`n], [INT]), `s, asynWrite=false, flushMode=1)";
+const OPEN_STREAM: &str = "enableTableShareAndPersistence(streamTable(1:0, [`n], [INT]), `s, \
+    asynWrite=false, flushMode=1)";
 
 fn stream_case(action: &'static str, after: &'static str) -> Case {
     let data = "defined(`s, SHARED) ? objByName(`s).n : array(INT, 0)";
@@ -266,7 +272,8 @@ fn snapshots_and_offsets_are_old_or_new() {
     let open = format!(
         "{OPEN_STREAM}; go
         totals = table(1:0, `key`total, [INT, LONG])
-        engine = createReactiveStateEngine(`sums, <cumsum(n)>, table(1:0, `key`n, [INT, INT]), totals, `key,
+        engine = createReactiveStateEngine(`sums, <cumsum(n)>, table(1:0, `key`n, [INT, INT]), \
+            totals, `key,
             snapshotDir=home, snapshotIntervalInMsgCount=1)
         def feed(engine, rows) {{ engine.append!(table(take(0, size(rows)) as key, rows.n as n)) }}"
     );
@@ -282,7 +289,10 @@ fn snapshots_and_offsets_are_old_or_new() {
             let has_failed = faults::heal(&home);
             let mut process = Process::start(&home, &open);
             process.session.run("insert into engine values (0, 0)").unwrap();
-            let found = process.show("concat(string([last(totals.total), getTopicProcessedOffset('localhost:8848:local8848/s/feed'), size(s)]), ' ')");
+            let found = process.show(
+                "concat(string([last(totals.total), \
+                 getTopicProcessedOffset('localhost:8848:local8848/s/feed'), size(s)]), ' ')",
+            );
             let possible: &[&str] = if has_failed {
                 &["1 0 1", "1 0 2", "1 1 2", "3 0 2", "3 1 2"]
             } else {

@@ -36,7 +36,8 @@ impl<'a> Layout<'a> {
         let after_line =
             |at: usize| text[at..].find(['\n', '\r']).map_or(text.len(), |end| at + end + 1);
         if let Some(at) = text[..after_line(after_line(lines.at))].find('\0') {
-            let cause = "the text has a zero character, as binary files and UTF-16 without a byte order mark do";
+            let cause = "the text has a zero character, as binary files and UTF-16 without a byte \
+                order mark do";
             return Err(Malformed::new(at, cause));
         }
         // Excel's way to name the delimiter.

@@ -160,7 +160,8 @@ mod tests {
     #[test]
     fn a_time_read_from_the_last_equals_one_read_in_full() {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(2);
-        let samples = "2024-03-01T09:30:15.250|1969.12.31 23:59:58|2024/3/1 9:30:15.1234567|2024.03.01|09:30:15.25|09:30:15|09:30m|2024.03.01T09:30:15Z";
+        let samples = "2024-03-01T09:30:15.250|1969.12.31 23:59:58|2024/3/1 \
+            9:30:15.1234567|2024.03.01|09:30:15.25|09:30:15|09:30m|2024.03.01T09:30:15Z";
         for sample in samples.split('|') {
             let (ty, _) = parse::temporal(sample.as_bytes()).unwrap();
             let mut times = Times::new(ty);

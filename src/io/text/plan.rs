@@ -77,7 +77,8 @@ impl Plan {
                     .any(|spec| spec.field.map_or(expected != used, |field| field >= width)) =>
             {
                 bail!(
-                    "the file has {used} columns, which the schema's {expected} do not match: give the schema a col column to load only some"
+                    "the file has {used} columns, which the schema's {expected} do not match: give \
+                     the schema a col column to load only some"
                 )
             }
             Some(specs) => {

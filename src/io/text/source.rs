@@ -118,7 +118,8 @@ impl Source {
         }
         let good = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
         let cause = if self.encoding == UTF_8 {
-            "the text is not UTF-8; it may be GBK, Windows-1252, or UTF-16 without a byte order mark, so save it as UTF-8"
+            "the text is not UTF-8; it may be GBK, Windows-1252, or UTF-16 without a byte order \
+             mark, so save it as UTF-8"
         } else {
             "the UTF-16 text is damaged"
         };

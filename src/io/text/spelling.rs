@@ -290,7 +290,8 @@ impl Habit {
             self.mark == Mark::Comma || self.has_semicolons && self.mark == Mark::Unseen;
         match values.iter().find(|value| value.contains(',')) {
             Some(example) if may_be_decimal && are_numbers(values, Mark::Point) => bail!(
-                "in numbers such as {example} the comma may mark decimals or thousands: load the column as STRING and convert it"
+                "in numbers such as {example} the comma may mark decimals or thousands: load the \
+                 column as STRING and convert it"
             ),
             Some(_) => Ok(Mark::Point),
             None => Ok(Mark::Unseen),
@@ -340,7 +341,8 @@ fn order(values: &[&str]) -> Result<Order> {
     let month_first = dates.iter().filter(|date| date.1 > 12).count();
     Ok(match (day_first, month_first) {
         (0, 0) if !dates.is_empty() && dates.len() == values.len() => bail!(
-            "dates such as {} may be day first or month first: give a schema with a format such as \"dd/MM/yyyy\"",
+            "dates such as {} may be day first or month first: give a schema with a format such as \
+             \"dd/MM/yyyy\"",
             values[0]
         ),
         (0, 0) => Order::Unseen,

@@ -1,8 +1,9 @@
-//! The as-of join engine: each left row meets the right row of its key that was current at its time.
+//! The as-of join engine: each left row meets the right row of its key that was current at its
+//! time.
 //!
-//! Both inputs are kept in order of arrival. A small batch chains its left rows by key and releases those that are due.
-//! A batch that is large beside what is held finds them in one pass instead, and chains are made only if a small one
-//! follows. [`Matcher`] finds each released row's partner.
+//! Both inputs are kept in order of arrival. A small batch chains its left rows by key and releases
+//! those that are due. A batch that is large beside what is held finds them in one pass instead,
+//! and chains are made only if a small one follows. [`Matcher`] finds each released row's partner.
 
 mod creation;
 mod matcher;
@@ -37,14 +38,16 @@ builtins! {
         Effect, creation::create;
 }
 
-/// For late left rows, `garbageSize` right rows are kept for each key, up to this many keys' worth in all.
+/// For late left rows, `garbageSize` right rows are kept for each key, up to this many keys' worth
+/// in all.
 const KEYS_WITH_SPARE_ROWS: usize = 4;
 /// A batch of fewer rows is never worth a pass over all that is held.
 const BULK_ROWS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Mode {
-    /// A left row waits for a later right row of its key, or for its key's left rows to be `delay` ahead.
+    /// A left row waits for a later right row of its key, or for its key's left rows to be `delay`
+    /// ahead.
     ByKey { delay: Option<i64> },
     /// A left row waits for a later right row of any key.
     SortedByTime,
@@ -197,7 +200,8 @@ impl Engine for AsofJoin {
 }
 
 impl AsofJoin {
-    /// Makes room for new keys, collects garbage if it is time, and has the chains ready unless a large batch is coming.
+    /// Makes room for new keys, collects garbage if it is time, and has the chains ready unless a
+    /// large batch is coming.
     #[inline]
     fn prepare(&mut self, in_bulk: bool) {
         let keys = self.joining.keys.count();
@@ -253,7 +257,8 @@ impl AsofJoin {
         }
     }
 
-    /// Joins and outputs what the rows from `first` on release. If that fails, it takes them out again.
+    /// Joins and outputs what the rows from `first` on release. If that fails, it takes them out
+    /// again.
     #[inline]
     fn take_in(&mut self, step: &mut Step, side: usize, first: usize, in_bulk: bool) -> Result<()> {
         let reached = self.sides[side].reached;
@@ -323,7 +328,8 @@ impl AsofJoin {
         }
     }
 
-    /// Finds the due rows and their partners from the held rows alone. Every held left row must be waiting.
+    /// Finds the due rows and their partners from the held rows alone. Every held left row must be
+    /// waiting.
     fn release_in_bulk(&mut self) {
         let [left, right] = self.sides.each_ref().map(|side| side.held.view());
         let watermarks: Vec<i64> =
@@ -395,7 +401,8 @@ impl AsofJoin {
         self.write(step)
     }
 
-    /// Outputs the released pairs. On failure the chains no longer match the rows, and will be made afresh.
+    /// Outputs the released pairs. On failure the chains no longer match the rows, and will be made
+    /// afresh.
     #[inline]
     fn write(&mut self, step: &mut Step) -> Result<()> {
         if self.released.left.is_empty() {
@@ -486,7 +493,8 @@ impl AsofJoin {
         }
     }
 
-    /// Drops the right rows that no waiting or later left row in time order can meet. The newest stay even so, for late ones.
+    /// Drops the right rows that no waiting or later left row in time order can meet. The newest
+    /// stay even so, for late ones.
     fn collect_right(&mut self) {
         let left = &self.sides[LEFT];
         let mut earliest = match self.mode {

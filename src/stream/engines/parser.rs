@@ -1,7 +1,8 @@
 //! `streamEngineParser`: a cascade of engines from nested metrics.
 //!
-//! `row` functions are computed across keys, `rolling` over windows of time, and other window functions along each key.
-//! Every call goes to the first engine of its kind that comes no earlier than its operands.
+//! `row` functions are computed across keys, `rolling` over windows of time, and other window
+//! functions along each key. Every call goes to the first engine of its kind that comes no earlier
+//! than its operands.
 
 use crate::column::{Column, Frame, Type};
 use crate::error::{Result, bail, error};
@@ -46,7 +47,8 @@ enum Kind {
 struct Plan {
     input: SoleInput,
     time_name: String,
-    /// Each call, with `row` functions and `rolling` rewritten for their engine, and the stage that computes it.
+    /// Each call, with `row` functions and `rolling` rewritten for their engine, and the stage that
+    /// computes it.
     calls: Vec<(BoundExpr, usize)>,
     stages: Vec<Kind>,
 }
@@ -144,7 +146,8 @@ impl Plan {
         needed
     }
 
-    /// A formula as code for a stage, which is given the registers `received` as `col_0_` and so on.
+    /// A formula as code for a stage, which is given the registers `received` as `col_0_` and so
+    /// on.
     fn code(&self, formula: &BoundExpr, received: &[usize]) -> Expr {
         let operands = || formula.operands().iter().map(|operand| self.code(operand, received));
         match formula {

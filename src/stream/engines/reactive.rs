@@ -1,4 +1,5 @@
-//! The reactive state engine: one output row for each input row, from metrics that remember their key's past.
+//! The reactive state engine: one output row for each input row, from metrics that remember their
+//! key's past.
 
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::column::{Column, Frame, NO_ROW, Scalar, gather};
@@ -57,7 +58,8 @@ builtins! {
         intrinsic = Intrinsic::GenericStateIterate;
     /// As `genericStateIterate`, with a window of time over `T`.
     /// > def grow(earlier, x): sum(earlier) + x
-    /// > trades = table(09:30:00 + 0 1 2 3 as time, 1.0 1 5 0 as x); out = table(1:0, [`r], [DOUBLE])
+    /// > trades = table(09:30:00 + 0 1 2 3 as time, 1.0 1 5 0 as x)
+    /// > out = table(1:0, [`r], [DOUBLE])
     /// > metric = <genericTStateIterate(time, [x], x, 2, grow, true)>
     /// > createReactiveStateEngine("e", metric, trades, out).append!(trades); out.r
     /// [1,1,7,9]
@@ -234,7 +236,8 @@ impl Engine for Reactive {
 }
 
 impl Reactive {
-    /// Forgets the keys whose last row passes the purge filter, if they are at least a tenth of all.
+    /// Forgets the keys whose last row passes the purge filter, if they are at least a tenth of
+    /// all.
     fn purge_keys(&mut self, step: &mut Step) -> Result<()> {
         let Some(Purge { filter, every_nanos, checked_at, latest }) = &mut self.purge else {
             return Ok(());

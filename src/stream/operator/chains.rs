@@ -220,7 +220,8 @@ impl Timeline {
         true
     }
 
-    /// The last row of a chain that is not after `time`, or `RowId::NONE`, searching from a row of it
+    /// The last row of a chain that is not after `time`, or `RowId::NONE`, searching from a row of
+    /// it
     /// (or `RowId::NONE`).
     pub fn seek(&self, chain: Chain, from: RowId, time: i64) -> RowId {
         // Start from the end if that is nearer in time.

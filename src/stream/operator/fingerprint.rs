@@ -14,7 +14,8 @@ use crate::value::Value;
 /// A digest under each description, such as `the function factor`.
 pub type Fingerprints = BTreeMap<String, String>;
 
-/// The fingerprints for the metacode among an engine's arguments, in which `columns` hide variables.
+/// The fingerprints for the metacode among an engine's arguments, in which `columns` hide
+/// variables.
 pub fn fingerprints(host: &mut dyn Host, args: &[Value], columns: &[String]) -> Fingerprints {
     let mut reader = Reader { host, columns, found: Fingerprints::new(), functions: Vec::new() };
     for arg in args.iter().filter(|arg| matches!(arg, Value::Code(_) | Value::Tuple(_))) {

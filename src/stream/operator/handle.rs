@@ -249,7 +249,8 @@ impl Handle {
     fn input(&self, input: Option<usize>) -> Result<usize> {
         let Some(input) = input else {
             bail!(
-                "engine '{}' is a join: feed it with appendForJoin, getLeftStream or getRightStream",
+                "engine '{}' is a join: feed it with appendForJoin, getLeftStream or \
+                 getRightStream",
                 self.name
             )
         };

@@ -48,7 +48,8 @@ impl SoleInput {
             }
             _ => {
                 bail!(
-                    "timeColumn must name a temporal column, or a DATE column and a SECOND, TIME or NANOTIME column"
+                    "timeColumn must name a temporal column, or a DATE column and a SECOND, \
+                     TIME or NANOTIME column"
                 )
             }
         };

@@ -75,7 +75,8 @@ impl Joining {
                 (left.schema.columns()[a].column_type(), right.schema.columns()[b].column_type());
             if a != b {
                 bail!(
-                    "timeColumn must have one type in both tables, but it is {a} on the left and {b} on the right"
+                    "timeColumn must have one type in both tables, but it is {a} on the left and \
+                     {b} on the right"
                 );
             }
             if a.array || !a.element.is_temporal() && !a.element.is_integral() {

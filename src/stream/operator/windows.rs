@@ -37,7 +37,8 @@ impl WindowMetrics {
                 .filter(|&position| !schema.column(position).is_array())
             {
                 bail!(
-                    "metrics must aggregate each window, but the column '{}' is in no aggregate function",
+                    "metrics must aggregate each window, but the column '{}' is in no aggregate \
+                     function",
                     schema.fields[position].name
                 );
             }

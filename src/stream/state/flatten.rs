@@ -332,7 +332,8 @@ impl Flat {
             self.statements += 1;
             if self.calls.len().max(self.statements) > MAX_CALLS {
                 bail!(
-                    "the metrics are too large: with loops and functions written out, they may have {MAX_CALLS} steps"
+                    "the metrics are too large: with loops and functions written out, \
+                     they may have {MAX_CALLS} steps"
                 );
             }
             match self
@@ -466,7 +467,8 @@ impl Flat {
                 Ok(Flow::Return(self.either(host, &condition, yes, no)?))
             }
             _ => bail!(
-                "in a state function, a condition on the rows cannot break out of a loop or return from a nested block"
+                "in a state function, a condition on the rows cannot break out of a loop or return \
+                 from a nested block"
             ),
         }
     }

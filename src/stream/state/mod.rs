@@ -153,7 +153,8 @@ impl Program {
         Ok(match call.function() {
             Some(function) if call.class() == Some(Class::Aggregate) => {
                 bail!(
-                    "the aggregate function '{}' cannot be used here: use its cumulative or moving form",
+                    "the aggregate function '{}' cannot be used here: use its cumulative or moving \
+                     form",
                     function.name()
                 )
             }

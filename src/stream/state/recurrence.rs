@@ -451,7 +451,8 @@ fn own_window(
         Some(rows @ 0..) if has(Property::KeepsWindow) => Some(rows as usize + 1),
         None if has(Property::KeepsLastResult) => None,
         _ => unsupported!(
-            "'{name}' is not supported as the iterating function: use mavg, mmax, mmin, mcount, msum, move, ffill, cumlastNot or cumfirstNot"
+            "'{name}' is not supported as the iterating function: use mavg, mmax, mmin, mcount, \
+             msum, move, ffill, cumlastNot or cumfirstNot"
         ),
     };
     let seen = history.pop().and_then(|seen| seen.get(0).as_i64()).unwrap_or(0);
