@@ -18,10 +18,10 @@ use crate::builtins;
 use crate::function::{Function, Host};
 use crate::value::Value;
 
-const KEYWORDS: &str = "and as asc assert between break by case catch cgroup const context continue csort def defg \
-                        delete desc distinct do else end exec false for from group having if in insert into join like \
-                        limit module mutable NULL on or order pivot return select set share then throw timer top true \
-                        try update use values when where while";
+const KEYWORDS: &str = "and as asc assert between break by case catch cgroup const context \
+    continue csort def defg delete desc distinct do else end exec false for from group having if \
+    in insert into join like limit module mutable NULL on or order pivot return select set share \
+    then throw timer top true try update use values when where while";
 
 /// A string or a comment may still be open, since the line is being typed.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,7 +33,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     .expect("the pattern is valid")
 });
 
-/// What the session knew when the prompt appeared.
+/// The prompt's source of completions and hints: what the session knew when the prompt appeared.
 #[derive(Default)]
 pub struct Assistant {
     /// The earlier lines of the statement.
@@ -81,7 +81,11 @@ impl Assistant {
                 }
                 "[" => open.push(OpenCall { name: "", is_method: false, commas: 0 }),
                 ")" | "}" | "]" => drop(open.pop()),
-                "," => open.last_mut().into_iter().for_each(|call| call.commas += 1),
+                "," => {
+                    if let Some(call) = open.last_mut() {
+                        call.commas += 1;
+                    }
+                }
                 _ => {}
             }
             last = [last[1], token];

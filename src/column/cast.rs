@@ -197,7 +197,10 @@ impl Column {
                 Column::new(to, self.to_f64s()?.iter().map(truth).collect::<Vec<_>>())
             }
             _ if is_plain(from) && is_plain(to) => {
-                with_native!(&Column::empty(to).data, storage => self.converted_like(to, storage), _ => self.clone())
+                with_native!(&Column::empty(to).data,
+                    storage => self.converted_like(to, storage),
+                    _ => self.clone(),
+                )
             }
             _ => {
                 let mut column = Column::empty(to);
@@ -243,7 +246,8 @@ fn convert_times(from: Type, to: Type, values: &[i64]) -> Vec<i64> {
         }
         if !run.contains(&value) {
             let start = value.saturating_sub(value.rem_euclid(step));
-            (run, answer) = (start..start.saturating_add(step), calendar::convert(from, to, value));
+            run = start..start.saturating_add(step);
+            answer = calendar::convert(from, to, value);
         }
         answer
     };

@@ -13,8 +13,8 @@ pub const NULL_I64: i64 = i64::MIN;
 /// The null of FLOAT and DOUBLE scalars. NaN is not null.
 pub const NULL_F64: f64 = f64::MIN;
 
-/// `==` and `Hash` mean "the same stored value", as keys need. The language's comparison is in the
-/// kernels.
+/// One typed value, which may be null. `==` and `Hash` mean "the same stored value", as keys need.
+/// The language's comparison is in the kernels.
 #[derive(Debug, Clone, Default)]
 pub enum Scalar {
     /// The untyped `NULL`.
@@ -26,8 +26,8 @@ pub enum Scalar {
     Float(Type, f64),
     /// DECIMAL128 and the 16-byte binary types.
     Wide(Type, Wide),
-    /// A STRING that came from a SYMBOL vector. It keeps the code, so that going back into one needs
-    /// no hashing.
+    /// A STRING that came from a SYMBOL vector. It keeps the code, so that going back into one
+    /// needs no hashing.
     Symbol(u32),
     /// Any other STRING. Short text needs no allocation, and text with one owner grows in place.
     String(EcoString),

@@ -10,6 +10,7 @@ use crate::error::{Result, bail};
 /// A cell of an ANY column. It holds a `Value`, which this layer cannot name; `None` is null.
 pub type Opaque = Option<Arc<dyn Any + Send + Sync>>;
 
+/// A column's elements, by storage type.
 #[derive(Debug, Clone)]
 pub enum Data {
     I8(Buf<i8>),
@@ -26,7 +27,7 @@ pub enum Data {
     Any(Arc<Vec<Opaque>>),
 }
 
-/// Cloning and slicing share the elements and take constant time.
+/// A sequence of values of one type. Cloning and slicing share the elements and take constant time.
 #[derive(Debug, Clone)]
 pub struct Column {
     pub(super) ty: Type,
@@ -75,7 +76,10 @@ impl Column {
     pub fn repeat_row(&self, row: usize, len: usize) -> Result<Column> {
         memory::check_rows(len, self.ty.width() + 4)?;
         Ok(with_native!(&self.data,
-            values => Column::new(self.ty, vec![values.get(row).copied().unwrap_or(Native::NULL); len]),
+            values => {
+                let value = values.get(row).copied().unwrap_or(Native::NULL);
+                Column::new(self.ty, vec![value; len])
+            },
             _ => self.take(&vec![row as u32; len]),
         ))
     }
@@ -98,7 +102,10 @@ impl Column {
         if let Data::I64(_) = empty.data {
             return Column::new(ty, values);
         }
-        with_native!(&empty.data, storage => narrow(ty, &values, storage), _ => Column::new(Type::Long, values))
+        with_native!(&empty.data,
+            storage => narrow(ty, &values, storage),
+            _ => Column::new(Type::Long, values),
+        )
     }
 
     pub fn from_bools(values: impl IntoIterator<Item = bool>) -> Column {

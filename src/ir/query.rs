@@ -5,6 +5,7 @@
 
 use super::{Expr, Name};
 
+/// A SQL statement, or an expression that exists only in SQL.
 #[derive(Debug, Clone)]
 pub enum Query {
     Select(Box<Select>),
@@ -50,6 +51,7 @@ pub enum Query {
     Over(Box<Over>),
 }
 
+/// One table of a `with` clause.
 #[derive(Debug, Clone)]
 pub struct NamedQuery {
     pub name: Name,
@@ -57,6 +59,7 @@ pub struct NamedQuery {
     pub query: Expr,
 }
 
+/// A `select` or `exec` statement with all its clauses.
 #[derive(Debug, Clone, Default)]
 pub struct Select {
     pub exec: bool,
@@ -81,12 +84,14 @@ pub struct Select {
     pub keeps_order: bool,
 }
 
+/// The rows that a `limit` or `top` clause keeps.
 #[derive(Debug, Clone)]
 pub struct Limit {
     pub offset: Option<Expr>,
     pub count: Expr,
 }
 
+/// One key of `order by` or `csort`, with its direction.
 #[derive(Debug, Clone)]
 pub struct SortKey {
     pub key: Expr,
@@ -95,6 +100,7 @@ pub struct SortKey {
     pub nulls_first: Option<bool>,
 }
 
+/// What a `from` clause reads: a table, or a join of two sources.
 #[derive(Debug, Clone)]
 pub enum Source {
     /// Anything that gives a table: a name, a subquery, a call such as `ej(a, b, `id)`.
@@ -103,6 +109,7 @@ pub enum Source {
     Join { kind: JoinKind, left: Box<Source>, right: Box<Source>, on: Option<Expr> },
 }
 
+/// The rule for which rows a join gives, with a match or without.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JoinKind {
     Inner,
@@ -113,6 +120,7 @@ pub enum JoinKind {
     Cross,
 }
 
+/// An `update` statement with all its clauses.
 #[derive(Debug, Clone)]
 pub struct Update {
     pub table: Expr,
@@ -125,16 +133,55 @@ pub struct Update {
     pub having: Option<Expr>,
 }
 
-/// `function(args) over (...)`. The function is named, not resolved, because most exist only here.
+/// A call of an analytic or aggregate function with an `over` clause.
 #[derive(Debug, Clone)]
 pub struct Over {
+    /// The name as it was written.
     pub function: Name,
+    /// `None` for any other name, which must be an aggregate function's when the query runs.
+    pub analytic: Option<Analytic>,
     pub args: Vec<Expr>,
     pub partition_by: Vec<Expr>,
     pub order_by: Vec<SortKey>,
     pub frame: Option<WindowFrame>,
 }
 
+/// One of SQL's own window functions, which exist only before `over`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Analytic {
+    RowNumber,
+    Rank,
+    DenseRank,
+    PercentRank,
+    CumeDist,
+    Ntile,
+    Lead,
+    Lag,
+    FirstValue,
+    LastValue,
+    NthValue,
+}
+
+impl Analytic {
+    pub fn named(name: &str) -> Option<Analytic> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "row_number" => Analytic::RowNumber,
+            "rank" => Analytic::Rank,
+            "dense_rank" => Analytic::DenseRank,
+            "percent_rank" => Analytic::PercentRank,
+            "cume_dist" => Analytic::CumeDist,
+            "ntile" => Analytic::Ntile,
+            "lead" => Analytic::Lead,
+            "lag" => Analytic::Lag,
+            "first_value" => Analytic::FirstValue,
+            "last_value" => Analytic::LastValue,
+            "nth_value" => Analytic::NthValue,
+            _ => return None,
+        })
+    }
+}
+
+/// The rows around each row that a function with `over` sees.
 #[derive(Debug, Clone)]
 pub struct WindowFrame {
     /// `rows`, as opposed to `range`.
@@ -143,6 +190,7 @@ pub struct WindowFrame {
     pub end: Bound,
 }
 
+/// One end of a [`WindowFrame`].
 #[derive(Debug, Clone)]
 pub enum Bound {
     UnboundedPreceding,

@@ -30,6 +30,7 @@ const LINGER: Duration = Duration::from_secs(1);
 const KEEPALIVE: Duration = Duration::from_secs(60);
 const BUFFER_BYTES: usize = 1 << 16;
 
+/// What the reading and the running thread of one client share.
 pub struct Connection<'a> {
     pub common: &'a Common,
     pub client: Arc<Client>,
@@ -180,10 +181,9 @@ impl Connection<'_> {
 
     /// Tells whether there was one.
     fn end_subscription(&self) -> bool {
-        self.subscription
-            .get()
-            .inspect(|subscription| subscription.end(&self.common.streams))
-            .is_some()
+        let Some(subscription) = self.subscription.get() else { return false };
+        subscription.end(&self.common.streams);
+        true
     }
 
     fn close(&self, served: Result<()>) {

@@ -21,12 +21,14 @@ const DESCRIPTION_BYTES: usize = 200;
 
 /// It is no part of the library, because it takes over the connection that calls it.
 static PUBLISH_TABLE: Builtin = Builtin::new(
-    "publishTable(subscriberHost, subscriberPort, tableName, [actionName], [offset=-1], [filter], [allowExists], [resetOffset])",
+    "publishTable(subscriberHost, subscriberPort, tableName, [actionName], [offset=-1], [filter], \
+     [allowExists], [resetOffset])",
     "",
     Class::Effect,
     |_| bail!("only a client can call this"),
 );
 
+/// A connection's session, which turns its requests into replies.
 pub struct Runner<'a> {
     connection: &'a Connection<'a>,
     console: Arc<ServerConsole>,
@@ -160,10 +162,10 @@ impl<'a> Runner<'a> {
     fn value(&mut self, argument: Argument) -> Result<Value> {
         match argument {
             Argument::Value(value) => Ok(value),
-            Argument::Source(text) => self
-                .session
-                .function(&text)
-                .map_or_else(|| self.evaluate(&text), |found| Ok(found.into())),
+            Argument::Source(text) => match self.session.function(&text) {
+                Some(found) => Ok(found.into()),
+                None => self.evaluate(&text),
+            },
         }
     }
 
@@ -204,7 +206,8 @@ impl<'a> Runner<'a> {
         };
         if call.int(1)? != 0 {
             unsupported!(
-                "a subscriber's own port is not supported, because the server never dials out: leave the port 0"
+                "a subscriber's own port is not supported, because the server never dials out: \
+                 leave the port 0"
             );
         }
         if call.flag("resetOffset")? {

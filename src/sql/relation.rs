@@ -16,6 +16,7 @@ use crate::value::Value;
 /// A name that no script can write.
 const ROW_NUMBER: &str = "\0row";
 
+/// One column of a [`Relation`], gathered from its source when it is first read.
 #[derive(Debug, Clone)]
 pub struct Field {
     /// The names of the table that it came from.
@@ -46,12 +47,14 @@ impl Field {
 
     /// The name that tells it from a column of another table: `quotes_time`.
     pub fn qualified_name(&self) -> String {
-        self.tables
-            .first()
-            .map_or_else(|| format!("{}_1", self.name), |table| format!("{table}_{}", self.name))
+        match self.tables.first() {
+            Some(table) => format!("{table}_{}", self.name),
+            None => format!("{}_1", self.name),
+        }
     }
 }
 
+/// The rows that a query works on, as columns that may be named through their tables.
 #[derive(Debug, Clone)]
 pub struct Relation {
     pub fields: Vec<Field>,

@@ -14,6 +14,7 @@ use crate::function::Host;
 /// Half of the 0.1 seconds that a crash may lose. The rest is for the write.
 const DELAY: Duration = Duration::from_millis(50);
 
+/// The queue of stream tables that have rows to write, and its thread.
 #[derive(Default)]
 pub struct Flusher(Mutex<State>);
 
@@ -35,7 +36,9 @@ impl Flusher {
             let flush_when_due = move || {
                 for (due, table) in queue {
                     std::thread::sleep(due.saturating_duration_since(Instant::now()));
-                    table.upgrade().inspect(|table| table.flush_as_scheduled(&mut *host));
+                    if let Some(table) = table.upgrade() {
+                        table.flush_as_scheduled(&mut *host);
+                    }
                 }
             };
             let thread =

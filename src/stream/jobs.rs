@@ -25,6 +25,7 @@ const KEPT_JOBS: usize = 50_000;
 /// The most that results take in memory, apart from the latest. A small memory limit lowers it.
 const RESULT_BYTES: usize = 64 << 20;
 
+/// One batch job: running, or ended with its outcome.
 pub struct Job {
     pub id: String,
     pub description: String,
@@ -120,7 +121,8 @@ impl Jobs {
             Some(job) => Ok(job.clone()),
             None if register.submitted > register.by_id.len() => {
                 bail!(
-                    "there is no job '{id}' among the latest {KEPT_JOBS}, and older ones are forgotten"
+                    "there is no job '{id}' among the latest {KEPT_JOBS}, and older ones are \
+                     forgotten"
                 )
             }
             None => bail!("there is no job '{id}'"),

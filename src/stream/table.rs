@@ -81,7 +81,8 @@ impl Log {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.disk.as_mut().map_or(Ok(()), |disk| disk.write(self.rows.whole()?, self.first))
+        let Some(disk) = &mut self.disk else { return Ok(()) };
+        disk.write(self.rows.whole()?, self.first)
     }
 
     /// Makes these the rows in memory. A keyed table knows only their keys.
@@ -91,7 +92,8 @@ impl Log {
             new.admit(&rows, |_| Ok(()))?;
             *old = new;
         }
-        (self.rows, self.first) = (rows.into(), first);
+        self.rows = rows.into();
+        self.first = first;
         Ok(())
     }
 
@@ -128,6 +130,7 @@ fn write_or_undo(
     }
 }
 
+/// A table that is only appended to, and passes its rows on to subscribers.
 pub struct StreamTable {
     log: Mutex<Log>,
     streams: Arc<Streams>,
@@ -202,7 +205,8 @@ impl StreamTable {
         let stored = StreamLog::open(host, name, &schema)?;
         if log.first > 0 || stored.end > 0 && (log.end() > 0 || !log.subscriptions.is_empty()) {
             bail!(
-                "the stream table must be empty and have no subscriptions, to take up the rows of '{name}' on disk"
+                "the stream table must be empty and have no subscriptions, to take up the rows of \
+                 '{name}' on disk"
             );
         }
         if stored.end > 0 {
@@ -227,13 +231,19 @@ impl StreamTable {
     /// Stops writing the table to disk and deletes what is there, or fails and does neither.
     pub fn delete_from_disk(&self) -> Result<()> {
         let mut log = self.log.lock();
-        log.disk.iter_mut().try_for_each(|disk| disk.log.delete()).map(|()| log.disk = None)
+        if let Some(disk) = &mut log.disk {
+            disk.log.delete()?;
+        }
+        log.disk = None;
+        Ok(())
     }
 
     /// Writes the rows that are waiting, and from now on each append before it returns.
     pub(super) fn stop_holding_back(&self) -> Result<()> {
         let mut log = self.log.lock();
-        log.disk.iter_mut().for_each(|disk| disk.options.is_async = false);
+        if let Some(disk) = &mut log.disk {
+            disk.options.is_async = false;
+        }
         log.flush()
     }
 

@@ -11,6 +11,7 @@ use crate::column::{Column, Scalar};
 use crate::error::Result;
 use crate::function::{Function, Host, Intrinsic};
 
+/// The part of a `syncDict` that its writers take turns on.
 #[derive(Debug, Default)]
 pub struct Synchronized {
     turn: Turn,
@@ -108,7 +109,8 @@ impl Function {
     /// Whether this appends to a tuple. That never looks at the items, and copying them first would
     /// take quadratic time.
     pub fn appends_to(&self, value: &Value) -> bool {
-        matches!((self, value), (Function::Builtin(builtin), Value::Tuple(_)) if builtin.is(Intrinsic::Append))
+        matches!(value, Value::Tuple(_))
+            && matches!(self, Function::Builtin(builtin) if builtin.is(Intrinsic::Append))
     }
 }
 

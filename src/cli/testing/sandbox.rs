@@ -15,6 +15,7 @@ use crate::eval::{Console, Session};
 use crate::runtime::{Clock, Runtime};
 use crate::value::{Fit, Value};
 
+/// The settings of the fresh node that each test runs in.
 #[derive(Default)]
 pub struct Sandbox {
     pub modules: Vec<PathBuf>,
@@ -23,6 +24,7 @@ pub struct Sandbox {
     pub has_real_clock: bool,
 }
 
+/// What a piece of script printed, and how it ended.
 #[derive(Default)]
 pub struct Shown {
     /// Output, warnings and errors in the order they came.
@@ -78,7 +80,9 @@ impl Sandbox {
             let clock = if self.has_real_clock { Clock::Real } else { Clock::virtual_start() };
             let runtime = Runtime::new(clock, self.modules.clone());
             runtime.home.set_folder(home.path());
-            self.shuffle.into_iter().for_each(|seed| runtime.streams.shuffle(seed));
+            if let Some(seed) = self.shuffle {
+                runtime.streams.shuffle(seed);
+            }
             let (restart, restarts) = mpsc::channel();
             if let Some(limit) = self.limit {
                 let runtime = runtime.clone();

@@ -38,6 +38,7 @@ const DROPPED_FILE: &str = "database.dropped";
 const DATABASES_FOLDER: &str = "databases";
 const DFS: &str = "dfs://";
 
+/// What a database was created with.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub url: String,
@@ -75,6 +76,7 @@ impl Site {
     }
 }
 
+/// An open database, with those of its tables that have been opened.
 pub struct Database {
     pub site: Arc<Site>,
     /// `None` once it is dropped.
@@ -266,7 +268,8 @@ impl Database {
             && name.chars().all(|c| c.is_alphanumeric() || c == '_');
         if !is_word && self.site.folder.is_some() {
             bail!(
-                "a table's name must be a letter followed by letters, digits or underscores, not '{name}'"
+                "a table's name must be a letter followed by letters, digits or underscores, \
+                 not '{name}'"
             );
         }
         if self.has_table(name) {
@@ -337,7 +340,10 @@ impl Database {
     fn retire_table(&self, name: &str, remove: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let mut tables = self.tables.lock();
         self.settings().and_then(|_| self.site.claim())?;
-        let remove = || self.table_folder(name).map_or(Ok(()), |folder| remove(&folder));
+        let remove = || match self.table_folder(name) {
+            Some(folder) => remove(&folder),
+            None => Ok(()),
+        };
         match tables.get(name) {
             Some(table) => table.retire(remove)?,
             None if self.has_table(name) => remove()?,

@@ -17,6 +17,7 @@ use crate::kernels::groups::Groups;
 use crate::sql;
 use crate::value::{Change, Partition, Partitioned, Partitions, TableProvider, Turn};
 
+/// A table of a database, shared by every handle on it.
 pub struct StoredTable {
     pub site: Arc<Site>,
     pub name: String,
@@ -79,7 +80,10 @@ impl StoredTable {
     }
 
     pub(super) fn close(&self) -> Result<()> {
-        self.state.lock().as_mut().filter(|state| state.is_writer()).map_or(Ok(()), State::close)
+        match self.state.lock().as_mut() {
+            Some(state) if state.is_writer() => state.close(),
+            _ => Ok(()),
+        }
     }
 
     /// Moves or deletes the table's folder between two writes. If that succeeds, every handle fails
@@ -261,7 +265,8 @@ impl TableProvider for StoredTable {
 
     fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
         bail!(
-            "a database table cannot be changed in this way: use update, delete, upsert! or truncate"
+            "a database table cannot be changed in this way: use update, delete, upsert! or \
+             truncate"
         )
     }
 
@@ -303,9 +308,13 @@ impl Partitioned for StoredTable {
         self.write(change, |state| {
             let (old, mut partitions) = (state.layout.clone(), StoredPartitions::new());
             let (schema, mut definition) = (reshape(&old.schema)?, old.definition.clone());
-            for (name, column) in old.schema.project(&[&old.partition_columns[..], &old.sort_columns].concat()).iter() {
+            let fixed = [&old.partition_columns[..], &old.sort_columns].concat();
+            for (name, column) in old.schema.project(&fixed).iter() {
                 if schema.column(name).ok().map(Column::column_type) != Some(column.column_type()) {
-                    bail!("'{name}' is a partition or sort column, so it cannot be dropped, renamed or retyped");
+                    bail!(
+                        "'{name}' is a partition or sort column, so it cannot be dropped, \
+                         renamed or retyped"
+                    );
                 }
             }
             crate::io::columnar::encode(&schema)?;

@@ -11,7 +11,8 @@ use crate::column::{Type, calendar, parse};
 #[inline(always)]
 fn digits(text: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
     while let Some(digit @ 0..10) = text.get(at).map(|byte| byte.wrapping_sub(b'0')) {
-        (value, at) = (value.wrapping_mul(10).wrapping_add(digit.into()), at + 1);
+        value = value.wrapping_mul(10).wrapping_add(digit.into());
+        at += 1;
     }
     (value, at)
 }
@@ -53,8 +54,8 @@ pub fn double(text: &[u8]) -> Option<(f64, usize)> {
     Some((if sign == 1 { -value } else { value }, end))
 }
 
-/// Reads times by how they differ from the last one that was read in full. Most differ only from
-/// the seconds on.
+/// A parser of times by how they differ from the last one that was read in full. Most differ only
+/// from the seconds on.
 pub struct Times {
     ty: Type,
     /// That time's text, and how much of it comes before the seconds, if it has any.
@@ -159,7 +160,8 @@ mod tests {
     #[test]
     fn a_time_read_from_the_last_equals_one_read_in_full() {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(2);
-        let samples = "2024-03-01T09:30:15.250|1969.12.31 23:59:58|2024/3/1 9:30:15.1234567|2024.03.01|09:30:15.25|09:30:15|09:30m|2024.03.01T09:30:15Z";
+        let samples = "2024-03-01T09:30:15.250|1969.12.31 23:59:58|2024/3/1 \
+            9:30:15.1234567|2024.03.01|09:30:15.25|09:30:15|09:30m|2024.03.01T09:30:15Z";
         for sample in samples.split('|') {
             let (ty, _) = parse::temporal(sample.as_bytes()).unwrap();
             let mut times = Times::new(ty);

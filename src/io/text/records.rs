@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+/// The delimiters and padding that a file uses.
 #[derive(Debug, Clone)]
 pub struct Dialect {
     pub delimiter: String,
@@ -27,6 +28,7 @@ impl Malformed {
     }
 }
 
+/// A cursor over the records and fields of a text.
 pub struct Records<'a> {
     text: &'a str,
     pub at: usize,
@@ -42,9 +44,9 @@ impl<'a> Records<'a> {
     pub fn new(text: &'a str, at: usize, dialect: &Dialect) -> Records<'a> {
         let mut stops = [false; 256];
         let delimiter_start = dialect.delimiter.as_bytes()[0];
-        [b'\n', b'\r', delimiter_start]
-            .into_iter()
-            .for_each(|byte| stops[usize::from(byte)] = true);
+        for byte in [b'\n', b'\r', delimiter_start] {
+            stops[usize::from(byte)] = true;
+        }
         let is_plain = [",", ";", "\t", "|"].contains(&&*dialect.delimiter)
             && dialect.array_marker.is_none()
             && !dialect.is_padded;
@@ -176,7 +178,8 @@ impl<'a> Records<'a> {
             if bytes.get(close + 1) != Some(&b'"') {
                 break;
             }
-            (close, doubled) = (close + 2, true);
+            close += 2;
+            doubled = true;
         }
         let Some(end) = (close + 1..)
             .take_while(|&at| at == close + 1 || bytes[at - 1] == b' ')
@@ -221,7 +224,7 @@ pub fn line_ends(text: &str) -> usize {
     memchr::memchr_iter(b'\n', bytes).count() + lone_returns.count()
 }
 
-/// Gives the line numbers of ascending places in a text, reading it once.
+/// A counter of the line numbers of ascending places in a text, which it reads once.
 pub struct Lines<'a> {
     text: &'a str,
     counted: usize,

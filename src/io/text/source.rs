@@ -21,6 +21,7 @@ const PART_BYTES: usize = 8 << 20;
 /// read again.
 const KEPT_BYTES: usize = 256 << 10;
 
+/// A text file's bytes and their encoding.
 pub struct Source {
     pub path: PathBuf,
     /// The bytes after the byte order mark and before the last line ends.
@@ -116,11 +117,11 @@ impl Source {
             return Ok(text);
         }
         let good = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        let cause = match self.encoding == UTF_8 {
-            true => {
-                "the text is not UTF-8; it may be GBK, Windows-1252, or UTF-16 without a byte order mark, so save it as UTF-8"
-            }
-            false => "the UTF-16 text is damaged",
+        let cause = if self.encoding == UTF_8 {
+            "the text is not UTF-8; it may be GBK, Windows-1252, or UTF-16 without a byte order \
+             mark, so save it as UTF-8"
+        } else {
+            "the UTF-16 text is damaged"
         };
         Err(self.error(first_line + line_ends(good), cause))
     }

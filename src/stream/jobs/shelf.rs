@@ -18,12 +18,14 @@ const FILE_BYTES: u64 = 256 << 20;
 /// A deeper result, such as a dictionary that holds itself, stays in memory.
 const MAX_DEPTH: usize = 16;
 
+/// The temporary file that results are being moved to.
 #[derive(Default)]
 pub struct Shelf {
     file: Option<Arc<Mutex<File>>>,
     end: u64,
 }
 
+/// The place of one job's result in a temporary file.
 #[derive(Clone)]
 pub struct Shelved {
     file: Arc<Mutex<File>>,
@@ -36,7 +38,8 @@ impl Shelf {
     pub fn put(&mut self, value: &Value) -> Option<Shelved> {
         let bytes = postcard::to_stdvec(&Data::of(value, 0)?).ok()?;
         if self.file.is_none() || self.end >= FILE_BYTES {
-            (self.file, self.end) = (Some(Arc::new(tempfile::tempfile().ok()?.into())), 0);
+            self.file = Some(Arc::new(tempfile::tempfile().ok()?.into()));
+            self.end = 0;
         }
         let shelved = Shelved { file: self.file.clone()?, start: self.end, len: bytes.len() };
         let mut file = shelved.file.lock();

@@ -14,7 +14,8 @@ use crate::value::Value;
 /// A digest under each description, such as `the function factor`.
 pub type Fingerprints = BTreeMap<String, String>;
 
-/// The fingerprints for the metacode among an engine's arguments, in which `columns` hide variables.
+/// The fingerprints for the metacode among an engine's arguments, in which `columns` hide
+/// variables.
 pub fn fingerprints(host: &mut dyn Host, args: &[Value], columns: &[String]) -> Fingerprints {
     let mut reader = Reader { host, columns, found: Fingerprints::new(), functions: Vec::new() };
     for arg in args.iter().filter(|arg| matches!(arg, Value::Code(_) | Value::Tuple(_))) {
@@ -126,7 +127,9 @@ impl Reader<'_> {
             ExprKind::Tuple(_) => word(digest, "tuple"),
             ExprKind::Conditional(_) => word(digest, "conditional"),
         }
-        code.parts_mut().into_iter().for_each(|part| self.expression(part, digest));
+        for part in code.parts_mut() {
+            self.expression(part, digest);
+        }
         word(digest, "end");
     }
 

@@ -24,6 +24,7 @@ pub struct Definition {
     pub engine: Box<dyn Engine>,
 }
 
+/// An engine's running totals of rows, and its last error.
 #[derive(Debug, Clone, Default)]
 pub struct Counts {
     pub received: usize,
@@ -44,6 +45,7 @@ struct Running {
     snapshots: Option<Snapshots>,
 }
 
+/// A registered engine: its name, its inputs, and the lock that its steps run under.
 pub struct Handle {
     pub name: String,
     pub kind: &'static str,
@@ -93,8 +95,9 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
         holder: Holder::default(),
         streams: streams.clone(),
     });
-    handle.step(call.host, |engine, step, snapshots| {
-        snapshots.map_or(Ok(()), |snapshots| snapshots.load(engine, step))
+    handle.step(call.host, |engine, step, snapshots| match snapshots {
+        Some(snapshots) => snapshots.load(engine, step),
+        None => Ok(()),
     })?;
     match streams.engines.lock().entry(name.clone()) {
         indexmap::map::Entry::Vacant(free) => free.insert(handle.clone()),
@@ -246,7 +249,8 @@ impl Handle {
     fn input(&self, input: Option<usize>) -> Result<usize> {
         let Some(input) = input else {
             bail!(
-                "engine '{}' is a join: feed it with appendForJoin, getLeftStream or getRightStream",
+                "engine '{}' is a join: feed it with appendForJoin, getLeftStream or \
+                 getRightStream",
                 self.name
             )
         };
@@ -274,9 +278,9 @@ impl Handle {
             step.received = rows.rows();
             if rows.rows() > 0 {
                 engine.append(step, input, &rows)?;
-                snapshots
-                    .into_iter()
-                    .for_each(|snapshots| snapshots.advance(engine, step, rows.rows(), message));
+                if let Some(snapshots) = snapshots {
+                    snapshots.advance(engine, step, rows.rows(), message);
+                }
             }
             Ok(rows.rows())
         })

@@ -11,6 +11,7 @@ use crate::ir::Expr;
 use crate::sql::{Binder, Item, Relation, Scope, Segments};
 use crate::value::{Table, Value};
 
+/// The expressions that an engine computes, bound to its input.
 pub struct Metrics {
     pub items: Vec<Item>,
 }
@@ -127,13 +128,19 @@ fn push_rows(item: &Item, value: Value, rows: usize, columns: &mut Vec<Column>) 
     Ok(())
 }
 
+/// The table or handler that receives an engine's results.
 pub struct Output {
     table: Table,
     name: String,
     timing: Option<Timing>,
-    /// A function that gets the results in the table's place, and whether as a table.
-    handler: Option<(Function, bool)>,
+    handler: Option<Handler>,
     has_tuples: bool,
+}
+
+/// A function that gets the results in the table's place.
+struct Handler {
+    function: Function,
+    as_table: bool,
 }
 
 /// Where the microseconds taken go among the columns, and whether the size of the batch follows
@@ -207,8 +214,9 @@ impl Output {
             }
         }
         let as_table = call.flag("msgAsTable")?;
-        let handler =
-            call.get("outputHandler", Call::function)?.map(|function| (function, as_table));
+        let handler = call
+            .get("outputHandler", Call::function)?
+            .map(|function| Handler { function, as_table });
         Ok(Output {
             table,
             name,
@@ -267,7 +275,7 @@ impl Output {
             {
                 *column = Value::from(column.clone()).to_column_of(target.column_type())?;
             }
-            if let Some((function, as_table)) = &self.handler {
+            if let Some(Handler { function, as_table }) = &self.handler {
                 let results = schema.conform(columns)?;
                 let message = if *as_table {
                     results.into()

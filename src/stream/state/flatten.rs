@@ -14,6 +14,7 @@ use crate::value::Value;
 const MAX_CALLS: usize = 20_000;
 const MAX_DEPTH: usize = 64;
 
+/// Metrics as a list of single calls, each reading only inputs and the calls before it.
 pub struct Flat {
     inputs: usize,
     pub calls: Vec<BoundExpr>,
@@ -331,7 +332,8 @@ impl Flat {
             self.statements += 1;
             if self.calls.len().max(self.statements) > MAX_CALLS {
                 bail!(
-                    "the metrics are too large: with loops and functions written out, they may have {MAX_CALLS} steps"
+                    "the metrics are too large: with loops and functions written out, \
+                     they may have {MAX_CALLS} steps"
                 );
             }
             match self
@@ -366,16 +368,13 @@ impl Flat {
                 let value = self.expression(host, value, variables)?;
                 for (position, target) in targets.iter().enumerate() {
                     let written = self.items(&value).and_then(|items| items.get(position).cloned());
-                    let item = written.map_or_else(
-                        || {
-                            self.builtin(
-                                host,
-                                Intrinsic::At,
-                                vec![value.clone(), BoundExpr::Const(position.into())],
-                            )
-                        },
-                        Ok,
-                    )?;
+                    let item = match written {
+                        Some(item) => item,
+                        None => {
+                            let args = vec![value.clone(), BoundExpr::Const(position.into())];
+                            self.builtin(host, Intrinsic::At, args)?
+                        }
+                    };
                     variables[slot(target)?] = Some(item);
                 }
             }
@@ -468,7 +467,8 @@ impl Flat {
                 Ok(Flow::Return(self.either(host, &condition, yes, no)?))
             }
             _ => bail!(
-                "in a state function, a condition on the rows cannot break out of a loop or return from a nested block"
+                "in a state function, a condition on the rows cannot break out of a loop or return \
+                 from a nested block"
             ),
         }
     }
