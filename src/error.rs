@@ -185,4 +185,6 @@ macro_rules! unsupported {
     ($($format:tt)*) => { return Err($crate::error::Error::unsupported(format!($($format)*))) };
 }
 
-pub(crate) use {bail, error, unsupported};
+pub(crate) use bail;
+pub(crate) use error;
+pub(crate) use unsupported;

@@ -20,7 +20,6 @@ mod vectors;
 use std::sync::LazyLock;
 
 use ahash::AHashMap;
-
 pub use charts::chart_fields;
 pub use language::signature;
 pub use math::first_difference;

@@ -1,7 +1,8 @@
 //! The memory limit. A size that comes from a script must give an error, where Rust's default is to
 //! abort.
 
-use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
 use super::symbols;
 use crate::error::{Error, Result, bail, error};

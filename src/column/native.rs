@@ -144,4 +144,5 @@ macro_rules! vectorised {
     };
 }
 
-pub(crate) use {vectorised, with_native};
+pub(crate) use vectorised;
+pub(crate) use with_native;

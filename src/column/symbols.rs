@@ -8,7 +8,8 @@
 mod store;
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::{AHashMap, RandomState};
 use hashbrown::HashTable;

@@ -1,7 +1,5 @@
 //! Calls of built-ins, script functions and partial applications.
 
-use crate::expr::{clear, move_to};
-use crate::function::Body;
 use std::sync::Arc;
 
 use super::Session;
@@ -10,8 +8,9 @@ use super::host::MAX_CALLS;
 use super::place::Place;
 use crate::column::ColumnType;
 use crate::error::{Error, Result, bail};
+use crate::expr::{clear, move_to};
 use crate::function::{
-    Builtin, Call, Cell, Function, Host, Intrinsic, Partial, ScriptFunction, UseDefault,
+    Body, Builtin, Call, Cell, Function, Host, Intrinsic, Partial, ScriptFunction, UseDefault,
 };
 use crate::ir::{Expr, ExprKind, Slot};
 use crate::value::{Dict, Draft, Handle, Turn, Value};

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::Session;
 use super::session::contents;
-use crate::column::Native;
 use crate::error::{Result, bail};
-
 use crate::function::{Host, Intrinsic};
 use crate::ir::{Expr, ExprKind, Name, Slot};
 use crate::sql;

@@ -1,6 +1,5 @@
 //! Code bound to column positions, ready to run on any rows with those columns.
 
-use crate::function::Purity;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -9,8 +8,7 @@ use smallvec::SmallVec;
 use super::Site;
 use crate::column::{Column, PARALLEL_ROWS, Scalar, Type};
 use crate::error::{Error, Result, bail};
-
-use crate::function::{Builtin, Class, Function, Host, Intrinsic};
+use crate::function::{Builtin, Class, Function, Host, Intrinsic, Purity};
 use crate::ir::{Expr, ExprKind};
 use crate::value::Value;
 

@@ -3,9 +3,9 @@
 //! Types are carried by *samples*: a value that differs from row to row is an empty vector of its
 //! type, several results are a tuple of those, and a constant is itself.
 
-use super::{BoundExpr, Input};
 use std::sync::Arc;
 
+use super::{BoundExpr, Input};
 use crate::column::{Column, ColumnType, Type};
 use crate::function::{Call, Class, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};

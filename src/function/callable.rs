@@ -1,12 +1,12 @@
 //! Functions as values.
 
-use crate::expr::Bytecode;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::{Builtin, Class, Purity};
 use crate::error::{Result, Span, bail};
+use crate::expr::Bytecode;
 use crate::ir::{Name, Stmt};
 use crate::value::{Object, Value};
 

@@ -1,9 +1,9 @@
 //! What a script function may do, read from its body without running it.
 
-use crate::column::Type;
 use std::sync::Arc;
 
 use super::{Builtin, Class, Function, Kind, Property, Returns, ScriptFunction};
+use crate::column::Type;
 use crate::ir::query::Query;
 use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
 use crate::value::Value;

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, BooleanArray, FixedSizeBinaryArray, LargeBinaryArray, LargeStringArray,
-    ListArray, StringArray,
+    ListArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray,
 };
-use arrow::array::{PrimitiveArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema};
 use bytes::Bytes;

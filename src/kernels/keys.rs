@@ -1,7 +1,8 @@
 //! Small, dense numbers for the distinct values of key columns, in order of first appearance.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashMap;
 use parking_lot::Mutex;

@@ -1,6 +1,7 @@
 //! The time that scripts see.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::{Local, Utc};
 

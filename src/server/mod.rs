@@ -11,11 +11,13 @@ mod wire;
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use console::ServerConsole;
 #[cfg(fuzzing)]
 pub use wire::check_requests;
 
@@ -26,7 +28,6 @@ use crate::io::failure;
 use crate::runtime::Runtime;
 use crate::runtime::clients::{CUSTOMARY_PASSWORD, Client, Clients, Listener};
 use crate::stream::{self, Streams};
-use console::ServerConsole;
 
 const MAX_CONNECTIONS: usize = 512;
 /// How many connections from one address may be waiting to log in, so that a stranger cannot take

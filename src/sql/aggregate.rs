@@ -1,17 +1,14 @@
 //! Evaluating a formula once for each group or window of rows.
 
-use crate::column::PARALLEL_ROWS;
-use crate::expr::Repeats;
-use crate::function::parallel;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::Relation;
 use super::relation::Slice;
-use crate::column::{Arrays, Column, NO_ROW, Type};
+use crate::column::{Arrays, Column, NO_ROW, PARALLEL_ROWS, Type};
 use crate::error::Result;
-use crate::expr::{BoundExpr, Input};
-use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic};
+use crate::expr::{BoundExpr, Input, Repeats};
+use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic, parallel};
 use crate::kernels::groups::{Groups, Members};
 use crate::value::Value;
 

@@ -1,16 +1,16 @@
 //! Binding code to the columns of a relation. A name is a column first, then a variable, then a
 //! function.
 
-use super::subquery::OuterRow;
-use crate::expr::{Site, Subquery};
-use ahash::{AHashMap, AHashSet};
 use std::sync::Arc;
 
+use ahash::{AHashMap, AHashSet};
+
 use super::isolation::Snapshots;
+use super::subquery::OuterRow;
 use super::{Relation, naming};
 use crate::column::{Column, NO_ROW};
 use crate::error::{Result, bail};
-use crate::expr::{BoundExpr, Input};
+use crate::expr::{BoundExpr, Site};
 use crate::function::{Function, Host, Intrinsic};
 use crate::ir::query::Query;
 use crate::ir::{Expr, ExprKind, Name};

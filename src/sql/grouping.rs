@@ -1,9 +1,6 @@
 //! `group by`, `cgroup by` and `context by`.
 
-use crate::function::parallel;
 use std::ops::Range;
-
-use rayon::prelude::*;
 
 use super::aggregate::stack;
 use super::interval::Interval;
@@ -13,7 +10,7 @@ use super::{Binder, Item, Relation, Scope, Segments, aggregate, per_segment};
 use crate::column::{Column, Frame, PARALLEL_ROWS, Type, same_name};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread, true_rows};
-use crate::function::{Class, Host};
+use crate::function::{Class, Host, parallel};
 use crate::ir::query::{Select, SortKey};
 use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::{Groups, invert, places};

@@ -26,7 +26,6 @@ mod window_join;
 
 pub use aggregate::{Segments, aggregate, per_segment, stack};
 pub use bind::{Binder, Item, Scope, metric_list};
-
 pub use data_source::DataSource;
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;

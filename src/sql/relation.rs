@@ -1,10 +1,10 @@
 //! The rows that a query works on. Filters and joins only choose row numbers; a column is gathered
 //! when first used.
 
-use ahash::AHashSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use ahash::AHashSet;
 use rayon::prelude::*;
 
 use crate::column::{Column, Frame, NO_ROW, PARALLEL_ROWS, gather, same_name};

@@ -7,9 +7,8 @@ mod decode;
 mod explain;
 pub mod outline;
 
-use pest::Parser;
-
 pub use decode::{Decoded, decode};
+use pest::Parser;
 
 /// How deeply brackets, blocks, lambdas and queries may nest. The cap keeps every later pass within
 /// its stack.

@@ -1,12 +1,12 @@
 //! The `parquet` and `feather` plugins, which are built in.
 
-use super::path;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::ipc::CompressionType;
 use parquet::basic::Compression;
 
+use super::path;
 use super::progress::Progress;
 use super::text::{column_specs, type_table};
 use crate::column::{Column, Frame};

@@ -1,7 +1,6 @@
 //! Looking at and tidying the file system.
 
 use std::fs;
-
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::path;

@@ -1,7 +1,5 @@
 //! Making vectors, array vectors, tuples, sets and dictionaries.
 
-use crate::kernels::elementwise::merged_type;
-use crate::kernels::groups::Members;
 use std::sync::Arc;
 
 use crate::builtins::shared::columns_at;
@@ -9,6 +7,8 @@ use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{side_by_side, transposed};
 use crate::function::{Call, Intrinsic, builtins};
+use crate::kernels::elementwise::merged_type;
+use crate::kernels::groups::Members;
 use crate::value::{Dict, MAX_DEPTH, Set, Table, Value};
 
 builtins! {

@@ -1,14 +1,14 @@
 //! Applying a function to each part of a value, or to neighbouring parts.
 
+use smallvec::SmallVec;
+
 use super::parts::{Labels, Parts, Rule, assemble, assemble_like, column_of};
 use crate::builtins::shared::columns_at;
 use crate::column::{Arrays, Column, NO_ROW, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{columns_of, side_by_side, transposed};
-use crate::function::{Call, Function, Host, Intrinsic, builtins, lift};
-use crate::function::{Property, parallel};
+use crate::function::{Call, Function, Host, Intrinsic, Property, builtins, lift, parallel};
 use crate::value::{Matrix, Value};
-use smallvec::SmallVec;
 
 builtins! {
     /// `func:E(args)`. Applies a function to each element of vectors, column of matrices, row of

@@ -1,9 +1,9 @@
 //! Making, sharing and dropping stream tables.
 
-use crate::column::Frame;
 use std::sync::Arc;
 
 use crate::builtins::tables::create::{frame_from, keyed_rows};
+use crate::column::Frame;
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::io::stream_log;

@@ -1,8 +1,6 @@
 //! The present moment, distances between times, formats and time zones.
 
 use super::zones::{Zone, rezone, zone};
-use crate::kernels::time_pattern::TimePattern;
-
 use super::{TEMPORAL, each_column, map_instants, refuse_calendar};
 use crate::builtins::shared::{each_text, element_type, lifted_type};
 use crate::column::calendar::{self, NANOS_PER_SECOND};
@@ -13,6 +11,7 @@ use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::elementwise::{paired_len, zip_valid};
 use crate::kernels::select::shift;
 use crate::kernels::span::business_day_number;
+use crate::kernels::time_pattern::TimePattern;
 use crate::value::Value;
 
 builtins! {

@@ -1,13 +1,12 @@
 //! Hashes, keys, and bytes as text.
 
-use crate::builtins::shared::as_bytes;
-use crate::builtins::shared::columns_at;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
 use md5::{Digest, Md5};
 
 use crate::builtins::find;
+use crate::builtins::shared::{as_bytes, columns_at};
 use crate::column::{Column, Native, Scalar, Texts, Type, Wide, with_native};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, Property, builtins, lift};

@@ -1,8 +1,7 @@
 //! Numbers to text and back.
 
 use super::placeholders::string_format;
-use crate::builtins::shared::each_text;
-use crate::builtins::shared::lifted_type;
+use crate::builtins::shared::{each_text, lifted_type};
 use crate::builtins::temporal::format_times;
 use crate::column::{Column, Scalar, Type};
 use crate::error::{Result, bail};

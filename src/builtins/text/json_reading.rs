@@ -1,11 +1,10 @@
 //! JSON as values.
 
-use crate::builtins::shared::each_text;
-use crate::builtins::shared::lifted_type;
 use std::sync::Arc;
 
 use serde_json::{Deserializer, Value as Json};
 
+use crate::builtins::shared::{each_text, lifted_type};
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, parse};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, builtins};

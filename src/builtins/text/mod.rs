@@ -8,13 +8,14 @@ mod placeholders;
 mod searching;
 mod strings;
 
+pub use json::standard as standard_json;
+
 use super::Family;
 use super::shared::as_text;
 use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::Result;
 use crate::function::Call;
 use crate::value::Value;
-pub use json::standard as standard_json;
 
 pub static FAMILIES: &[Family] = &[
     ("Strings", &strings::BUILTINS),

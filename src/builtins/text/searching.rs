@@ -1,19 +1,17 @@
 //! Finding and replacing text: plainly, by wildcards and by regular expressions.
 
-use crate::builtins::shared::as_text;
-use crate::builtins::shared::each_text;
-use crate::builtins::shared::lifted_type;
-use crate::kernels::wildcards::{Wildcards, is_like};
-use ecow::EcoString;
 use std::cell::RefCell;
 
+use ecow::EcoString;
 use regex::{NoExpand, Regex};
 
 use super::{each_to_several, several_type, string};
+use crate::builtins::shared::{as_text, each_text, lifted_type};
 use crate::column::{Column, ColumnType, Scalar, Type, memory};
 use crate::error::{Result, error};
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
+use crate::kernels::wildcards::{Wildcards, is_like};
 use crate::value::Value;
 
 builtins! {

@@ -1,16 +1,15 @@
 //! Measuring, classifying, cutting and joining strings. Positions count bytes, unless the name ends
 //! in `u`.
 
+use ecow::EcoString;
+
 use super::{characters, each_to_several, of_string, several_type, string};
-use crate::builtins::shared::as_text;
-use crate::builtins::shared::each_text;
-use crate::builtins::shared::{element_type, lifted_type};
+use crate::builtins::shared::{as_text, each_text, element_type, lifted_type};
 use crate::column::{Arrays, Column, ColumnType, Native, Scalar, Texts, Type, memory};
 use crate::error::Result;
 use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
 use crate::value::Value;
-use ecow::EcoString;
 
 const LONGEST_PADDED: usize = 65_536;
 

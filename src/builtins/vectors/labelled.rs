@@ -1,8 +1,7 @@
 //! Matrices with labels: indexing them, selecting by label, and lining them up.
 
 use super::matrix_at;
-use crate::builtins::shared::columns_at;
-use crate::builtins::shared::in_place;
+use crate::builtins::shared::{columns_at, in_place};
 use crate::column::{Column, NO_ROW, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{

@@ -1,11 +1,9 @@
 //! Making and reshaping matrices.
 
-use crate::builtins::shared::columns_at;
-use crate::builtins::shared::flat_column;
 use std::sync::Arc;
 
 use super::matrix_at;
-use crate::builtins::shared::dimensions;
+use crate::builtins::shared::{columns_at, dimensions, flat_column};
 use crate::column::{Arrays, Column, Frame, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, submatrix, transposed};

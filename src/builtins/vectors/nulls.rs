@@ -1,9 +1,7 @@
 //! Finding and filling nulls, and choosing between values.
 
 use super::gaps::{fill_from_after, fill_from_before, interpolate_nulls, linear_fill};
-use crate::builtins::shared::in_form_of;
-use crate::builtins::shared::in_place;
-use crate::builtins::shared::{element_type, lifted_type};
+use crate::builtins::shared::{element_type, in_form_of, in_place, lifted_type};
 use crate::builtins::stats::forward_filling;
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::{Result, bail};

@@ -1,8 +1,9 @@
 //! Finding values, duplicates and changes.
 
+use std::borrow::Cow;
+
 use super::{flat_values, typed_elements};
-use crate::builtins::shared::columns_at;
-use crate::builtins::shared::lifted_type;
+use crate::builtins::shared::{columns_at, lifted_type};
 use crate::column::{Arrays, Column, Frame, NO_ROW, Native, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::submatrix;
@@ -15,7 +16,6 @@ use crate::kernels::search::{
 use crate::kernels::select::{are_null, reversed, shift};
 use crate::kernels::sort::sort_rows;
 use crate::value::{Dict, Matrix, Value};
-use std::borrow::Cow;
 
 builtins! {
     /// Whether each element of `X` is in a vector, a set, the keys of a dictionary or those of a

@@ -2,10 +2,7 @@
 
 use super::typed_elements;
 use crate::builtins::find;
-use crate::builtins::shared::columns_at;
-use crate::builtins::shared::in_form_of;
-use crate::builtins::shared::in_place;
-use crate::builtins::shared::{lifted_type, sort_keys};
+use crate::builtins::shared::{columns_at, in_form_of, in_place, lifted_type, sort_keys};
 use crate::builtins::stats::{ranking, within_each_row};
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::Result;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::expression::Items;
 use super::{Lowerer, Mode, Scope, root};
 use crate::error::Result;
-
 use crate::function::{Body, Formal, Function, Host, ScriptFunction, cycles};
 use crate::ir::{Expr, ExprKind, Name, Notation, Operator, Slot, Stmt, StmtKind};
 use crate::syntax::ast::{self, Item, ItemKind, StatementKind};

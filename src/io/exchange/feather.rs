@@ -43,7 +43,7 @@ fn types(reader: &mut Reader, columns: &[usize]) -> Result<Vec<Result<ColumnType
         && let Some(batch) = reader.next().transpose().map_err(plain)?
     {
         for (typing, &column) in typings.iter_mut().zip(columns) {
-            if let Some(typing) = typing {
+            if let Ok(typing) = typing {
                 typing.see(batch.column(column));
             }
         }

@@ -1,15 +1,15 @@
 //! What the join engines share: two inputs, matching columns, and metrics over a left and a right
 //! row.
 
-use crate::expr::RowCode;
-use smallvec::SmallVec;
 use std::cell::RefCell;
+
+use smallvec::SmallVec;
 
 use super::arguments::check_key;
 use super::{KeyId, Keys, Metrics, Output, RowId, Step, unnamed};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail, error};
-use crate::expr::{BoundExpr, Input};
+use crate::expr::{BoundExpr, Input, RowCode};
 use crate::function::{Call, Host};
 use crate::ir::Name;
 use crate::kernels::keys::shared_key_type;

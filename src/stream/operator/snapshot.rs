@@ -1,9 +1,9 @@
 //! Snapshots: an engine's state as a few tables in one checksummed file, so that a restart can
 //! resume from it.
 
-use super::fingerprint::{Fingerprints, fingerprints};
 use std::path::{Path, PathBuf};
 
+use super::fingerprint::{Fingerprints, fingerprints};
 use super::{Engine, Step};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail, error};

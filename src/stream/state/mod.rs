@@ -7,18 +7,15 @@
 mod flatten;
 mod recurrence;
 
-use crate::column::NULL_I64;
-use crate::error::error;
-use crate::expr::infer;
-use crate::stream::operator::KeyId;
 pub use flatten::Flat;
 use recurrence::Recurrence;
 
-use crate::column::{Column, Frame, Type};
-use crate::error::{Result, bail};
-use crate::expr::{BoundExpr, Input};
+use crate::column::{Column, Frame, NULL_I64, Type};
+use crate::error::{Result, bail, error};
+use crate::expr::{BoundExpr, Input, infer};
 use crate::function::{Call, Class, Function, Host, WindowState};
 use crate::sql::Relation;
+use crate::stream::operator::KeyId;
 use crate::value::Value;
 
 enum Action {

@@ -68,4 +68,5 @@ macro_rules! form {
     };
 }
 
-use {families, form};
+use families;
+use form;
