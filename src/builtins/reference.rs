@@ -8,11 +8,11 @@ use crate::function::Builtin;
 
 fn reference() -> String {
     let mut page = String::from("# Functions\n\n");
-    page += "This page is generated from the declarations in `src/builtins/`, and the tests run its \
-             examples. A parameter in brackets may be left out, and any parameter may be passed by \
-             name. After a colon are the kinds of value that it takes, and after the arrow is the \
-             result: a type, a kind, or the parameter whose type it has. `numbers`, `text` and \
-             `times` may come in any form.\n\n";
+    page += "This page is generated from the declarations in `src/builtins/`, and the tests run \
+             its examples. A parameter in brackets may be left out, and any parameter may be \
+             passed by name. After a colon are the kinds of value that it takes, and after the \
+             arrow is the result: a type, a kind, or the parameter whose type it has. `numbers`, \
+             `text` and `times` may come in any form.\n\n";
     for (heading, _) in families() {
         let anchor: String = heading
             .to_lowercase()

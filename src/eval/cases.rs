@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorKind};
 use crate::function::Verdict;
 use crate::syntax;
 
+/// How a test case is meant to end.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Expected {
     Success,
@@ -18,6 +19,7 @@ pub(super) enum Expected {
     SyntaxError,
 }
 
+/// One `@testing` case of a test file.
 pub struct Case {
     pub name: String,
     pub(super) expected: Expected,
@@ -25,7 +27,7 @@ pub struct Case {
     pub(super) script: String,
 }
 
-/// Cases are parsed one by one, because some are meant to have syntax errors.
+/// A file of test cases. They are parsed one by one, because some are meant to have syntax errors.
 pub struct TestFile {
     pub(super) name: String,
     pub(super) preamble: Case,
@@ -37,8 +39,9 @@ impl TestFile {
         // Comments and strings are matched only so that a heading inside one is passed over.
         static HEADING: LazyLock<Regex> = LazyLock::new(|| {
             let passed_over = r#"(?s:/\*.*?\*/)|//.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#;
-            let heading = r#"(?m:^)[ \t]*@testing\s*:\s*case\s*=\s*("[^"\n]*"|'[^'\n]*'|[^\s,;]+)((?:\s*,\s*\w+\s*=\s*\w+)*)"#;
-            Regex::new(&format!("{passed_over}|{heading}")).expect("the pattern is valid")
+            let heading = r#"(?m:^)[ \t]*@testing\s*:\s*case\s*=\s*("[^"\n]*"|'[^'\n]*'|[^\s,;]+)"#;
+            let options = r"((?:\s*,\s*\w+\s*=\s*\w+)*)";
+            Regex::new(&format!("{passed_over}|{heading}{options}")).expect("the pattern is valid")
         });
         let syntax::Decoded { text, first_line } = syntax::decode(script);
         let mut starts = vec![(0, "(preamble)", Expected::Success)];

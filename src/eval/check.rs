@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Source, Span};
 use crate::syntax::ast::{Statement, StatementKind};
 use crate::value::Value;
 
+/// What `vaquita check` has to say about a script.
 #[derive(Default)]
 pub struct Findings {
     /// The script is wrong.

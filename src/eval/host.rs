@@ -40,7 +40,9 @@ impl Session {
     /// functions.
     #[inline]
     pub(super) fn check_depth(&self) -> Result<()> {
-        thread_local!(static SHALLOWEST: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+        thread_local! {
+            static SHALLOWEST: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+        }
         let marker = 0_u8;
         let here = (&raw const marker).addr();
         SHALLOWEST.set(SHALLOWEST.get().max(here));

@@ -16,6 +16,7 @@ use crate::function::{Function, ScriptFunction};
 use crate::ir::Name;
 use crate::syntax::ast::StatementKind;
 
+/// A namespace that a session shares with the functions defined in it.
 pub type SharedNamespace = Arc<RwLock<Namespace>>;
 
 pub fn is_dolphindb_function(name: &str) -> bool {
@@ -24,6 +25,7 @@ pub fn is_dolphindb_function(name: &str) -> bool {
         .any(|known| known == name.trim_start_matches(':'))
 }
 
+/// The functions and imports of a session or a module.
 #[derive(Default, Clone)]
 pub struct Namespace {
     /// The module's full name. A session has none.

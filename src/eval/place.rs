@@ -13,6 +13,7 @@ use crate::ir::{Expr, ExprKind, Mention, Mentions, Notation, Slot};
 use crate::sql;
 use crate::value::{Dict, Draft, Handle, Turn, Value};
 
+/// What an assignment or a `mutable` argument changes: a variable, or an element inside one.
 pub(super) struct Place {
     root: Root,
     /// Indices through tuples and dictionaries, to an element that was there when the place was
@@ -56,7 +57,10 @@ impl Place {
 
     /// Whether both are the same whole variable.
     pub fn is(&self, other: &Place) -> bool {
-        matches!((&self.root, &other.root), (Root::Slot(a), Root::Slot(b)) if a == b && self.path.is_empty())
+        match (&self.root, &other.root) {
+            (Root::Slot(a), Root::Slot(b)) => a == b && self.path.is_empty(),
+            _ => false,
+        }
     }
 }
 

@@ -48,6 +48,7 @@ pub(super) struct Frame {
 /// Starts the name of a temporary among the session's variables, as no script's name can.
 const HIDDEN: char = '\0';
 
+/// One user's variables and functions, and the interpreter that runs their code.
 pub struct Session {
     pub runtime: Arc<Runtime>,
     pub console: Arc<dyn Console>,

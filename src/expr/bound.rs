@@ -135,7 +135,10 @@ impl BoundExpr {
     }
 
     pub fn class(&self) -> Option<Class> {
-        let is_shaped = |arg: &BoundExpr| matches!(arg, BoundExpr::Const(value) if !matches!(value, Value::Nothing | Value::Scalar(_)));
+        let is_shaped = |arg: &BoundExpr| match arg {
+            BoundExpr::Const(value) => !matches!(value, Value::Nothing | Value::Scalar(_)),
+            _ => false,
+        };
         Some(match self.function()? {
             Function::Builtin(builtin) => builtin.class_with(self.operands().len()),
             Function::Script(function)
@@ -223,10 +226,10 @@ impl BoundExpr {
                 a == b && a.ty() == b.ty()
             }
             (
-                BoundExpr::Call { function: f, args: a, .. },
-                BoundExpr::Call { function: g, args: b, .. },
+                BoundExpr::Call { function: Function::Builtin(f), args: a, .. },
+                BoundExpr::Call { function: Function::Builtin(g), args: b, .. },
             ) => {
-                matches!((f, g), (Function::Builtin(f), Function::Builtin(g)) if std::ptr::eq(*f, *g))
+                std::ptr::eq(*f, *g)
                     && a.len() == b.len()
                     && a.iter().zip(b).all(|(a, b)| a.same_as(b))
             }

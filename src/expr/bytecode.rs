@@ -10,6 +10,7 @@ use crate::function::{Function, ScalarKernel};
 use crate::ir::{Expr, Name, Stmt};
 use crate::value::Value;
 
+/// The number of a slot in a frame, which holds a variable, a constant or a temporary.
 pub type Register = u32;
 
 /// The position of an instruction. While compiling, it is the number of a label.

@@ -35,8 +35,8 @@ pub enum Class {
 /// function called group by group.
 pub type Grouped = fn(&mut Call, groups: &[u32], count: usize) -> Result<Option<Column>>;
 
-/// Makes the streaming form of a window function from arguments whose columns have their types and
-/// no rows.
+/// What makes the streaming form of a window function from arguments whose columns have their types
+/// and no rows.
 pub type Incremental = fn(&mut Call) -> Result<Box<dyn WindowState>>;
 
 /// A window function that remembers, for each key, what it needs of the rows so far.
@@ -56,11 +56,11 @@ pub trait WindowState: Send {
 /// failing.
 pub type ScalarKernel = fn(&[&Value]) -> Option<Value>;
 
-/// Works out the type of a call's result. An argument that differs from row to row is given as an
+/// A rule for the type of a call's result. An argument that differs from row to row is given as an
 /// empty vector of its type.
 pub type TypeRule = fn(&Call) -> Result<ColumnType>;
 
-/// Leads to another built-in.
+/// A reference to another built-in.
 pub type Link = fn() -> Option<&'static Builtin>;
 
 /// How the values of an aggregate over some parts of the rows combine into its value over all.

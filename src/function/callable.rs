@@ -10,6 +10,7 @@ use crate::expr::Bytecode;
 use crate::ir::{Name, Stmt};
 use crate::value::{Object, Value};
 
+/// Anything that can be called.
 #[derive(Debug, Clone)]
 pub enum Function {
     Builtin(&'static Builtin),
@@ -32,6 +33,7 @@ pub struct ScriptFunction {
     pub body: RwLock<Option<Body>>,
 }
 
+/// A parameter of a script function.
 #[derive(Debug, Clone)]
 pub struct Formal {
     pub name: Name,
@@ -41,6 +43,7 @@ pub struct Formal {
     pub default: Option<Value>,
 }
 
+/// The statements of a script function, and what has been worked out from them.
 #[derive(Debug)]
 pub struct Body {
     pub statements: Vec<Stmt>,
@@ -54,7 +57,7 @@ pub struct Body {
     pub purity: OnceLock<Purity>,
 }
 
-/// `function{a, , b}`. A `Nothing` among `args` is filled by the call.
+/// A partial application, `function{a, , b}`. A `Nothing` among `args` is filled by the call.
 #[derive(Debug)]
 pub struct Partial {
     pub function: Function,

@@ -19,6 +19,7 @@ use crate::value::{Dict, Matrix, Tuple, Value};
 /// Deeper tuples are refused rather than left to overflow the stack.
 const MAX_DEPTH: usize = 200;
 
+/// What a function makes of a column, which decides how it extends to other forms.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
     /// Each value gives one value.

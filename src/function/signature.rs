@@ -12,6 +12,7 @@
 use crate::column::{ColumnType, Type};
 use crate::value::Value;
 
+/// The parameters and result of a built-in, as its declaration spells them.
 #[derive(Debug)]
 pub struct Signature {
     pub parameters: Vec<Parameter>,

@@ -14,7 +14,7 @@ use crate::column::{
 };
 use crate::error::{Result, bail};
 
-/// Numbers keys of one or more columns. A null is a key like any other.
+/// A numbering of keys of one or more columns. A null is a key like any other.
 ///
 /// Every batch must have the types that the index was made with, though SYMBOL and STRING stand in
 /// for each other.

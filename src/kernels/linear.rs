@@ -1,5 +1,6 @@
 //! Dense linear algebra. A matrix is a list of its columns.
 
+/// A matrix, column by column.
 pub type Columns = Vec<Vec<f64>>;
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
 
+/// A bar on the terminal for a load that takes long.
 pub struct Progress {
     name: String,
     started: Instant,

@@ -20,7 +20,7 @@ use crate::value::Value;
 
 /// The state machine of a window function, or why its arguments allow none.
 pub type Made = Result<Box<dyn Incremental>>;
-/// Makes a function's state machine, given its options and the types of its columns.
+/// What makes a function's state machine, given its options and the types of its columns.
 pub type Make<'a> = &'a dyn Fn(&TypedCall) -> Made;
 
 /// The type of a statistic of a column, whose options are those of a call.

@@ -30,6 +30,7 @@ builtins! {
     "getStreamingStat([stat: strings]) -> any", Volatile, streaming_status;
 }
 
+/// One row of a status table: each column's name and value.
 pub type Record = Vec<(&'static str, Scalar)>;
 
 /// A table of records that all have the fields of `blank`.

@@ -9,6 +9,7 @@ use crate::error::Span;
 use crate::function::ScriptFunction;
 use crate::ir::Stmt;
 
+/// The state of turning statements or formulas into register code.
 pub(super) struct Compiler<'a> {
     /// The function whose body this is.
     owner: Option<&'a ScriptFunction>,

@@ -115,8 +115,8 @@ impl Ordered {
     }
 }
 
-/// Joins two sides that are each in time order over all keys, so that a right row costs one store
-/// into a small table. Both sides may grow between calls.
+/// A join of two sides that are each in time order over all keys, so that a right row costs one
+/// store into a small table. Both sides may grow between calls.
 #[derive(Debug, Default)]
 pub struct Sweep {
     /// The right row, or `NO_ROW`, of each left row so far.

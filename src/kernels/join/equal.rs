@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::kernels::groups::Members;
 use crate::kernels::keys::SharedKeys;
 
-/// Row `i` of a join is left row `left[i]` beside right row `right[i]`.
+/// The rows that a join matches: its row `i` is left row `left[i]` beside right row `right[i]`.
 #[derive(Debug, Default)]
 pub struct Pairs {
     pub left: Vec<u32>,

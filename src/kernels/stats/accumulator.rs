@@ -35,6 +35,7 @@ pub trait Accumulator: Clone + Send + Sync + 'static {
     }
 }
 
+/// An accumulator that can also forget its oldest row, and so serves a moving window.
 pub trait Sliding: Accumulator {
     /// Forgets `rows[0]`, where `rows` is everything added and not yet forgotten.
     fn remove(&self, state: &mut Self::State, rows: &VecDeque<Self::In>);
@@ -107,6 +108,7 @@ impl<S: Summary, O: ComputeType> Accumulator for Folded<S, O> {
 #[derive(Clone)]
 pub struct Stacked<S: Summary, O>(pub Arc<dyn Report<S, O>>);
 
+/// The state of [`Stacked`].
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stacks<S> {
     /// For each older row, oldest on top, the summary of it and the older rows after it.

@@ -23,6 +23,7 @@ pub struct Smoothing {
     pub weights: Vec<f64>,
 }
 
+/// The state of one average in a [`Smoothing`].
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stage {
     rows: usize,
@@ -113,6 +114,7 @@ pub struct Adaptive {
     path: Totals,
 }
 
+/// The state of [`Adaptive`].
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct AdaptiveState {
     net_move: TotalsState,

@@ -6,6 +6,7 @@ use super::compute_type::{ComputeType, Row};
 use super::moments::{quotient, root};
 use super::scan::Stepper;
 
+/// The statistic that an [`Ewm`] gives.
 #[derive(Clone, Copy, PartialEq)]
 pub enum EwmReport {
     Mean,
@@ -15,6 +16,7 @@ pub enum EwmReport {
     Correlation,
 }
 
+/// An exponentially weighted statistic, with the options of the `ewm` functions.
 #[derive(Clone, Copy)]
 pub struct Ewm {
     pub report: EwmReport,
@@ -27,6 +29,7 @@ pub struct Ewm {
     pub timed: bool,
 }
 
+/// The state of an [`Ewm`]: weighted moments of the rows so far.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Decayed {
     observations: usize,

@@ -93,7 +93,7 @@ fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         .map_err(|cause| error!("the saved state of a function is damaged: {cause}"))
 }
 
-/// Runs one of a composite's parts, by its position, on some columns.
+/// What runs one of a composite's parts, by its position, on some columns.
 pub type RunPart<'a> = &'a mut dyn FnMut(usize, &[Column]) -> Result<Column>;
 type Recipe = Arc<dyn Fn(&[Column], RunPart) -> Result<Vec<Column>> + Send + Sync>;
 

@@ -19,6 +19,7 @@ pub enum Interpolation {
     Midpoint,
 }
 
+/// The value that some fraction of the values lie below.
 #[derive(Clone, Copy)]
 pub struct Quantile {
     pub fraction: f64,
@@ -125,6 +126,7 @@ pub enum Ties {
     Dense,
 }
 
+/// The range that ranks are given in.
 #[derive(Clone, Copy, PartialEq)]
 pub enum RankScale {
     FromZero,
@@ -134,6 +136,7 @@ pub enum RankScale {
     MinMax,
 }
 
+/// The options of the rank functions.
 #[derive(Clone, Copy)]
 pub struct Ranking {
     pub ascending: bool,
@@ -213,6 +216,7 @@ impl<T: ComputeType> Sliding for NewestRank<T> {
     }
 }
 
+/// The number of different values.
 #[derive(Clone)]
 pub struct DistinctCount<T> {
     pub ignore_nulls: bool,
@@ -243,6 +247,7 @@ pub struct RecordRun<T> {
     pub values: PhantomData<T>,
 }
 
+/// The state of [`RecordRun`].
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Records<T> {
     /// The values that no later one has beaten, with their row numbers.

@@ -84,6 +84,7 @@ impl Window {
 /// The rows of a window.
 pub struct Moving<A>(pub A, pub Window);
 
+/// The state of a [`Moving`] window: its rows, and their statistic.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Contents<T, S> {
     rows: VecDeque<T>,
@@ -194,7 +195,7 @@ impl<T: ComputeType> Stepper for Lag<T> {
     }
 }
 
-/// Replaces up to so many nulls in a row with the value before them.
+/// A filter that replaces up to so many nulls in a row with the value before them.
 pub struct FillForward<T>(pub usize, pub PhantomData<T>);
 
 impl<T: ComputeType> Stepper for FillForward<T> {

@@ -206,6 +206,7 @@ impl<const POWER: i32> Summary for Total<POWER> {
     }
 }
 
+/// The product of the values that are not null.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Product<T>(Option<T>);
 

@@ -9,6 +9,7 @@ use super::accumulator::{Accumulator, Recomputed, Sliding};
 use super::compute_type::{ComputeType, Row};
 use super::sorted::SortedList;
 
+/// How many rows a `TopN` function takes.
 #[derive(Clone, Copy)]
 pub enum Quota {
     Rows(usize),
@@ -24,6 +25,7 @@ pub enum Admit {
     All,
 }
 
+/// Which rows of a frame a `TopN` function takes.
 #[derive(Clone, Copy)]
 pub struct Selection {
     pub quota: Quota,
@@ -86,6 +88,7 @@ impl<T: Clone> Candidates<T> {
     }
 }
 
+/// A statistic of the rows that a [`Selection`] takes.
 #[derive(Clone)]
 pub struct TopRows<T, O> {
     pub selection: Selection,
