@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Session;
-use super::execute::{Exit, Running};
+use super::execute::Running;
 use super::host::MAX_CALLS;
 use super::place::Place;
 use crate::column::ColumnType;
@@ -272,10 +272,7 @@ impl Session {
         for (position, (slot, _)) in body.captures.iter().enumerate() {
             self.stack.swap(running.base + count + position, running.base + *slot as usize);
         }
-        if exit.map_err(|error| error.leaving(&function.name))? == Exit::End {
-            clear(&mut self.returned);
-        }
-        Ok(())
+        self.end_call(function, exit)
     }
 
     /// Fills in defaults, and moves the outer variables of a lambda to their registers.

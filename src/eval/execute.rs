@@ -5,12 +5,13 @@ use std::time::Instant;
 
 use super::Session;
 use super::expression::as_element;
+use super::host::MAX_CALLS;
 use super::statement::caught;
 use crate::column::{Scalar, Type};
 use crate::error::{Error, Result, Span, bail};
 use crate::expr::{
-    Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Write, clear, copy_to,
-    move_to,
+    Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Progress, Write, clear,
+    copy_to, move_to,
 };
 use crate::function::{Body, Function, Host, ScriptFunction};
 use crate::ir::Stmt;
@@ -31,6 +32,12 @@ pub(super) struct Running<'a> {
 pub(super) enum Exit {
     End,
     Return,
+}
+
+/// Where code goes after an instruction.
+enum Flow {
+    To(usize),
+    Out(Exit),
 }
 
 /// The start of a `timer` statement, by the real clock and by the session's.
@@ -67,35 +74,90 @@ impl Session {
         }
     }
 
-    pub(super) fn execute(&mut self, running: &Running) -> Result<Exit> {
-        let (code, mut position) = (running.code, 0);
+    pub(super) fn execute(&mut self, outermost: &Running) -> Result<Exit> {
+        let (code, top, depth) = (outermost.code, self.top, self.depth);
+        let mut progress =
+            Progress { max_calls: MAX_CALLS.saturating_sub(depth), ..Progress::default() };
+        let mut outcome = Ok(Flow::To(0));
+        let mut running = *outermost;
         loop {
-            let registers = match running.function {
-                Some(_) => &mut self.stack[running.base..],
-                None => &mut self.global_values[..],
-            };
-            position = code.run_plain(registers, position, &mut self.fuel);
-            let outcome = match &code.ops[position] {
-                Op::End => return Ok(Exit::End),
-                Op::Return(result) if let Some(value) = result.peek(registers) => {
-                    copy_to(&mut self.returned, value);
-                    return Ok(Exit::Return);
+            let exit = match outcome {
+                Ok(Flow::To(position)) => {
+                    progress.position = position;
+                    let registers = match outermost.function {
+                        Some(_) => &mut self.stack[outermost.base..],
+                        None => &mut self.global_values[..],
+                    };
+                    code.run_plain(registers, &mut progress, &mut self.fuel);
+                    let nested = progress.calls.len();
+                    running.base = outermost.base + nested * code.registers;
+                    self.top = top + nested * code.registers;
+                    self.depth = depth + nested;
+                    outcome = self.instruction(&running, progress.position);
+                    continue;
                 }
-                Op::Return(result) => match self.return_reference(running, result) {
-                    Ok(()) => return Ok(Exit::Return),
+                Ok(Flow::Out(exit)) => Ok(exit),
+                Err(error) => match self.recover(&running, progress.position, error) {
+                    Ok(handler) => {
+                        outcome = Ok(Flow::To(handler));
+                        continue;
+                    }
                     Err(error) => Err(error),
                 },
-                Op::CallItself(call) => {
-                    let callee = Running { base: self.top, ..*running };
-                    self.call_script(running, call, &call.args, &callee).map(|()| position + 1)
-                }
-                _ => self.perform(running, position),
             };
-            position = match outcome {
-                Ok(next) => next,
-                Err(error) => self.recover(running, position, error)?,
-            };
+            let Some(caller) = progress.calls.pop() else { return exit };
+            progress.position = caller;
+            outcome = self.return_to_itself(&mut running, caller, exit);
         }
+    }
+
+    /// Does what the inner loop has stopped at.
+    #[inline(always)]
+    fn instruction(&mut self, running: &Running, position: usize) -> Result<Flow> {
+        let result = match &running.code.ops[position] {
+            Op::End => return Ok(Flow::Out(Exit::End)),
+            Op::Return(result) => result,
+            _ => return self.perform(running, position).map(Flow::To),
+        };
+        let registers = match running.function {
+            Some(_) => &self.stack[running.base..],
+            None => &self.global_values[..],
+        };
+        match result.peek(registers) {
+            Some(value) => copy_to(&mut self.returned, value),
+            None => self.return_reference(running, result)?,
+        }
+        Ok(Flow::Out(Exit::Return))
+    }
+
+    /// Ends a call that the inner loop has started, and makes `running` its caller.
+    #[inline(never)]
+    fn return_to_itself(
+        &mut self,
+        running: &mut Running,
+        position: usize,
+        exit: Result<Exit>,
+    ) -> Result<Flow> {
+        let (Op::CallItself(call), Some((function, _))) =
+            (&running.code.ops[position], running.function)
+        else {
+            return exit.map(Flow::Out);
+        };
+        self.pop_frame(running.base);
+        self.depth -= 1;
+        running.base -= running.code.registers;
+        self.end_call(function, exit).map_err(|error| call.site.locate(error))?;
+        self.take_result(running, &call.to)?;
+        Ok(Flow::To(position + 1))
+    }
+
+    /// Leaves a call's result in `returned`.
+    #[inline(always)]
+    pub(super) fn end_call(&mut self, function: &ScriptFunction, exit: Result<Exit>) -> Result<()> {
+        if exit.map_err(|error| error.leaving(&function.name))? == Exit::End {
+            clear(&mut self.returned);
+        }
+        Ok(())
     }
 
     #[cold]
@@ -133,7 +195,7 @@ impl Session {
     #[inline(never)]
     fn perform(&mut self, running: &Running, position: usize) -> Result<usize> {
         let op = &running.code.ops[position];
-        if let Op::Call(call) = op {
+        if let Op::Call(call) | Op::CallItself(call) = op {
             let computed;
             let (function, args) = match (&call.callee, &*call.args) {
                 (Callee::Function(function), args) => (Some(function), args),
@@ -155,6 +217,7 @@ impl Session {
         self.step()?;
         match op {
             Op::Call(call)
+            | Op::CallItself(call)
             | Op::Kernel(_, call)
             | Op::Extend(_, call)
             | Op::Change(call)
@@ -305,16 +368,21 @@ impl Session {
         };
         self.pop_frame(callee.base);
         outcome?;
+        self.take_result(running, &call.to)
+    }
+
+    #[inline(always)]
+    fn take_result(&mut self, running: &Running, to: &Destination) -> Result<()> {
         let registers = match running.function {
             Some(_) => &mut self.stack[running.base..],
             None => &mut self.global_values[..],
         };
-        if call.to.takes_as_it_is(&self.returned, registers) {
-            move_to(&mut registers[call.to.register as usize], &mut self.returned);
+        if to.takes_as_it_is(&self.returned, registers) {
+            move_to(&mut registers[to.register as usize], &mut self.returned);
             return Ok(());
         }
         let result = std::mem::take(&mut self.returned);
-        self.write(running, &call.to, result)
+        self.write(running, to, result)
     }
 
     #[inline(always)]

@@ -205,16 +205,20 @@ impl BoundExpr {
 
     /// Whether it has no effects, and depends on nothing but its input.
     pub fn is_pure(&self) -> bool {
-        let is_impure = |part: &BoundExpr| match part {
-            BoundExpr::Call { function: Function::Builtin(builtin), .. } => !builtin.is_pure(),
+        self.find(&|part| !part.is_pure_itself()).is_none()
+    }
+
+    /// As [`is_pure`](Self::is_pure), leaving its operands aside.
+    pub(super) fn is_pure_itself(&self) -> bool {
+        match self {
+            BoundExpr::Call { function: Function::Builtin(builtin), .. } => builtin.is_pure(),
             BoundExpr::Call { function, .. } | BoundExpr::Const(Value::Function(function)) => {
-                !function.is_pure()
+                function.is_pure()
             }
-            BoundExpr::Const(value) => matches!(value, Value::Code(_)),
-            BoundExpr::Column(_) | BoundExpr::EveryRow => false,
-            BoundExpr::Form { .. } | BoundExpr::Subquery(_) => true,
-        };
-        self.find(&is_impure).is_none()
+            BoundExpr::Const(value) => !matches!(value, Value::Code(_)),
+            BoundExpr::Column(_) | BoundExpr::EveryRow => true,
+            BoundExpr::Form { .. } | BoundExpr::Subquery(_) => false,
+        }
     }
 
     /// Whether two formulas are written alike, so that they have the same value.

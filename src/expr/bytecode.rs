@@ -10,7 +10,7 @@ use crate::function::{Function, ScalarKernel};
 use crate::ir::{Expr, Name, Stmt};
 use crate::value::Value;
 
-/// The number of a slot in a frame, which holds a variable, a constant or a temporary.
+/// The number of a slot in a frame, which holds a variable, an input or a temporary.
 pub type Register = u32;
 
 /// The position of an instruction. While compiling, it is the number of a label.
@@ -184,6 +184,13 @@ pub enum Op {
         container: Register,
         key: Register,
         to: Register,
+    },
+    /// A shortcut for two calls: `table.column[row]`.
+    Cell {
+        table: Register,
+        row: Register,
+        to: Register,
+        column: Name,
     },
     /// A shortcut for making the range `first:last` or `first..last`, and starting a loop over it.
     CountThrough {

@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use super::number::{Number, integer, wider};
-use super::{Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Write};
+use super::bytecode::Target;
+use super::number::{Number, Source, integer, wider};
+use super::{Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Register, Write};
 use crate::column::{Column, Data, Native, Scalar, Type, memory};
 use crate::function::{Function, Intrinsic, ScalarKernel};
 use crate::ir::{Expr, ExprKind, Slot};
@@ -110,7 +111,25 @@ impl Invocation {
         Some(())
     }
 
+    /// Puts the arguments into the registers after the caller's, if there is room for as many again.
     #[inline(always)]
+    fn pass(&self, registers: &mut [Value], count: usize) -> Option<()> {
+        let (own, parameters) = registers.get_mut(..2 * count)?.split_at_mut(count);
+        let is_unknown =
+            |arg: &Operand| matches!(arg, Operand::Variable(..)) && arg.peek(own).is_none();
+        if self.args.iter().any(is_unknown) {
+            return None;
+        }
+        for (arg, parameter) in self.args.iter().zip(parameters) {
+            match arg {
+                Operand::Temporary(from) => move_to(parameter, &mut own[*from as usize]),
+                _ => copy_to(parameter, arg.peek(own)?),
+            }
+        }
+        Some(())
+    }
+
+    #[inline(never)]
     fn by_kernel(&self, kernel: ScalarKernel, registers: &mut [Value]) -> Option<()> {
         let result = match &*self.args {
             [x] => kernel(&[x.peek(registers)?]),
@@ -211,6 +230,28 @@ pub(super) fn number_in(column: &Column, position: usize) -> Option<Number> {
         (Data::I32(all), ty) => Some(Number::Int(ty, all.get(position)?.to_i64())),
         _ => None,
     }
+}
+
+/// `container[index]`, if that is a number.
+#[inline(always)]
+fn element(
+    container: Register,
+    index: Register,
+    to: Register,
+    registers: &mut [Value],
+) -> Option<()> {
+    let found = match (container.value(registers), integer(index.value(registers))) {
+        (Value::Vector(column), Some((_, row))) => number_in(column, row as usize),
+        _ => entry(registers, container as usize, index as usize),
+    };
+    found?.put(&mut registers[to as usize]);
+    Some(())
+}
+
+/// `table.column[row]`
+fn cell(table: &Value, column: &str, row: &Value) -> Option<Scalar> {
+    let Value::Table(table) = table else { return None };
+    table.cell(column, integer(row)?.1.try_into().ok()?)
 }
 
 /// A dictionary that nothing else holds, and a key of its type.
@@ -343,132 +384,151 @@ fn item(sequence: &Value, position: usize) -> Value {
     }
 }
 
+/// How far code has got.
+#[derive(Default)]
+pub struct Progress {
+    /// The next instruction.
+    pub position: usize,
+    /// The position of each unfinished call that the function has made of itself. These do not
+    /// leave the inner loop. Each one's registers follow those of its caller.
+    pub calls: Vec<usize>,
+    /// How many such calls there may be.
+    pub max_calls: usize,
+}
+
 impl Bytecode {
-    /// Runs from `position`, and gives that of the first instruction that is left to the caller.
-    /// Each jump backwards takes one of `fuel`, and is left to the caller when there is none.
-    #[inline(always)]
-    pub fn run_plain(&self, registers: &mut [Value], mut position: usize, fuel: &mut u32) -> usize {
-        let ops = &self.ops[..];
+    /// Runs up to the first instruction that is left to the caller. Each call and each jump
+    /// backwards takes one of `fuel`, and is left to the caller when there is none.
+    #[inline(never)]
+    pub fn run_plain(&self, stack: &mut [Value], progress: &mut Progress, fuel: &mut u32) {
+        let (ops, mut position) = (&self.ops[..], progress.position);
+        let mut registers = &mut stack[progress.calls.len() * self.registers..];
         // After a shortcut for one call: past that call, or on to it.
-        let skip = |result: Option<Number>, to: &mut Value| match result {
-            Some(result) => {
-                result.put(to);
-                2
-            }
-            None => 1,
-        };
+        let skip = |done: Option<()>| if done.is_some() { 2 } else { 1 };
         loop {
-            let done = match &ops[position] {
-                &Op::Arithmetic { operator, left, right, to } => {
-                    let result =
-                        operator.apply(&registers[left as usize], &registers[right as usize]);
-                    position += skip(result, &mut registers[to as usize]);
-                    continue;
+            position = match &ops[position] {
+                Op::Arithmetic { operator, left, right, to } => {
+                    position + skip(operator.apply(left, right, *to, registers))
                 }
-                &Op::ArithmeticByConstant { operator, left, to, ref right } => {
-                    let result = operator.apply(&registers[left as usize], right);
-                    position += skip(result, &mut registers[to as usize]);
-                    continue;
+                Op::ArithmeticByConstant { operator, left, to, right } => {
+                    position + skip(operator.apply(left, right, *to, registers))
                 }
-                &Op::ArithmeticOnConstant { operator, right, to, ref left } => {
-                    let result = operator.apply(left, &registers[right as usize]);
-                    position += skip(result, &mut registers[to as usize]);
-                    continue;
+                Op::ArithmeticOnConstant { operator, right, to, left } => {
+                    position + skip(operator.apply(left, right, *to, registers))
                 }
                 &Op::Element { container, index, to } => {
-                    let (container, index) = (container as usize, index as usize);
-                    let result = match (&registers[container], integer(&registers[index])) {
-                        (Value::Vector(column), Some((_, row))) => number_in(column, row as usize),
-                        _ => entry(registers, container, index),
-                    };
-                    position += skip(result, &mut registers[to as usize]);
-                    continue;
+                    position + skip(element(container, index, to, registers))
                 }
-                &Op::Contains { container, key, to } => {
-                    let result = contains(registers, container as usize, key as usize);
-                    position += skip(result, &mut registers[to as usize]);
-                    continue;
-                }
-                &Op::Compare { ref relation, left, right, then, or } => {
-                    position = match relation
-                        .holds(&registers[left as usize], &registers[right as usize])
-                    {
-                        Some(true) => then as usize,
-                        Some(false) => or as usize,
+                Op::Compare { relation, left, right, then, or } => {
+                    match relation.holds(left.value(registers), right.value(registers)) {
+                        Some(true) => *then as usize,
+                        Some(false) => *or as usize,
                         None => position + 1,
-                    };
-                    continue;
+                    }
                 }
-                &Op::CompareConstant { ref relation, left, then, or, ref right } => {
-                    position = match relation.holds(&registers[left as usize], right) {
-                        Some(true) => then as usize,
-                        Some(false) => or as usize,
+                Op::CompareConstant { relation, left, then, or, right } => {
+                    match relation.holds(left.value(registers), right) {
+                        Some(true) => *then as usize,
+                        Some(false) => *or as usize,
                         None => position + 1,
-                    };
-                    continue;
+                    }
                 }
-                Op::CountThrough { ends, includes_last, state } => {
-                    let is_started = state.count_through(registers, ends, *includes_last).is_some();
-                    position += if is_started { 3 } else { 1 };
-                    continue;
-                }
-                &Op::Jump(target) => {
-                    position = target as usize;
-                    continue;
-                }
+                &Op::Jump(target) => target as usize,
                 &Op::Repeat(target) if *fuel > 0 => {
                     *fuel -= 1;
-                    position = target as usize;
-                    continue;
+                    target as usize
                 }
                 &Op::Next { state, variable, body } if *fuel > 0 => {
                     *fuel -= 1;
-                    position = match state.advance(registers, variable as usize) {
+                    match state.advance(registers, variable as usize) {
                         Some(()) => body as usize,
                         None => position + 1,
-                    };
-                    continue;
-                }
-                Op::Branch { condition, when, target } => {
-                    match condition.0.peek(registers).and_then(truth) {
-                        Some(truth) if truth == *when => position = *target as usize,
-                        Some(_) => position += 1,
-                        None => return position,
                     }
-                    continue;
                 }
-                &Op::Skip { condition, when, target } => {
-                    let skips = truth(&registers[condition as usize]) == Some(when);
-                    position = if skips { target as usize } else { position + 1 };
-                    continue;
+                Op::CallItself(call) => {
+                    if *fuel == 0
+                        || progress.calls.len() >= progress.max_calls
+                        || self.plain_arguments != Some(call.args.len())
+                        || call.pass(registers, self.registers).is_none()
+                    {
+                        break;
+                    }
+                    *fuel -= 1;
+                    progress.calls.push(position);
+                    registers = &mut registers[self.registers..];
+                    0
                 }
-                &Op::IfShared { variable, target } => {
-                    let is_private = is_private(&registers[variable as usize]);
-                    position = if is_private { position + 1 } else { target as usize };
-                    continue;
+                Op::Return(result) => {
+                    let Some(&caller) = progress.calls.last() else { break };
+                    let Op::CallItself(call) = &ops[caller] else { break };
+                    let Some(number) = result.peek(registers).and_then(Number::of) else { break };
+                    registers[..self.registers].iter_mut().for_each(clear);
+                    progress.calls.pop();
+                    registers = &mut stack[progress.calls.len() * self.registers..];
+                    number.put(&mut registers[call.to.register as usize]);
+                    caller + 1
                 }
-                &Op::UnlessPlainFunction { variable, arguments, target } => {
-                    let is_plain = is_plain_function(&registers[variable as usize], arguments);
-                    position = if is_plain { position + 1 } else { target as usize };
-                    continue;
-                }
-                &Op::Release(register) => {
-                    clear(&mut registers[register as usize]);
-                    Some(())
-                }
-                Op::Kernel(kernel, call) => call.by_kernel(*kernel, registers),
-                Op::Extend(kernel, call) => {
-                    call.by_extending(registers).or_else(|| call.by_kernel(*kernel, registers))
-                }
-                Op::Pick(call) => call.by_picking(registers),
-                Op::Change(call) => call.by_pushing(registers),
-                Op::Store { base, operands } => store(base, operands, registers),
-                _ => None,
+                Op::Kernel(kernel, call) => match call.by_kernel(*kernel, registers) {
+                    Some(()) => position + 1,
+                    None => break,
+                },
+                op => match op.run_plain(registers, position) {
+                    Some(next) => next,
+                    None => break,
+                },
             };
-            if done.is_none() {
-                return position;
-            }
-            position += 1;
         }
+        progress.position = position;
+    }
+}
+
+impl Op {
+    /// Runs one of the less common instructions, and gives the next position. In the inner loop
+    /// itself they would take machine registers from the others.
+    #[inline(never)]
+    fn run_plain(&self, registers: &mut [Value], position: usize) -> Option<usize> {
+        let next = position + 1;
+        let jump = |jumps: bool, target: Target| Some(if jumps { target as usize } else { next });
+        match self {
+            &Op::Contains { container, key, to } => {
+                let Some(found) = contains(registers, container as usize, key as usize) else {
+                    return Some(next);
+                };
+                found.put(&mut registers[to as usize]);
+                return Some(position + 2);
+            }
+            Op::Cell { table, column, row, to } => {
+                let Some(cell) = cell(table.value(registers), column, row.value(registers)) else {
+                    return Some(next);
+                };
+                put(&mut registers[*to as usize], cell.into());
+                return Some(position + 3);
+            }
+            Op::CountThrough { ends, includes_last, state } => {
+                let is_started = state.count_through(registers, ends, *includes_last).is_some();
+                return Some(if is_started { position + 3 } else { next });
+            }
+            Op::Branch { condition, when, target } => {
+                return jump(truth(condition.0.peek(registers)?)? == *when, *target);
+            }
+            &Op::Skip { condition, when, target } => {
+                return jump(truth(condition.value(registers)) == Some(when), target);
+            }
+            &Op::IfShared { variable, target } => {
+                return jump(!is_private(variable.value(registers)), target);
+            }
+            &Op::UnlessPlainFunction { variable, arguments, target } => {
+                return jump(!is_plain_function(variable.value(registers), arguments), target);
+            }
+            &Op::Release(register) => clear(&mut registers[register as usize]),
+            Op::Extend(kernel, call) => {
+                call.by_extending(registers).or_else(|| call.by_kernel(*kernel, registers))?
+            }
+            Op::Pick(call) => call.by_picking(registers)?,
+            Op::Change(call) => call.by_pushing(registers)?,
+            Op::Store { base, operands } => store(base, operands, registers)?,
+            _ => return None,
+        }
+        Some(next)
     }
 }

@@ -18,6 +18,6 @@ pub use bytecode::{
 };
 pub use infer::infer;
 pub use inline::Repeats;
-pub use machine::{clear, copy_to, move_to};
+pub use machine::{Progress, clear, copy_to, move_to};
 pub use row_code::RowCode;
 pub use site::Site;

@@ -4,6 +4,7 @@
 //! in machine registers. For a null, another type or an exceptional result the answer is `None`,
 //! and the operator's built-in decides.
 
+use super::Register;
 use crate::column::{NULL_F64, NULL_I64, Scalar, Type};
 use crate::function::Intrinsic;
 use crate::value::Value;
@@ -67,6 +68,15 @@ pub fn integer(value: &Value) -> Option<(Type, i64)> {
     }
 }
 
+/// An INT that is not null.
+#[inline(always)]
+fn int(value: &Value) -> Option<i32> {
+    match *value {
+        Value::Scalar(Scalar::Int(Type::Int, number)) => number.try_into().ok(),
+        _ => None,
+    }
+}
+
 /// An INT, a LONG or a DOUBLE that is finite and not null.
 #[inline(always)]
 fn real(value: &Value) -> Option<f64> {
@@ -80,11 +90,6 @@ fn real(value: &Value) -> Option<f64> {
 #[inline(always)]
 fn is_ordinary(number: f64) -> bool {
     number.abs() < -NULL_F64
-}
-
-#[inline(always)]
-fn double(number: f64) -> Option<Number> {
-    is_ordinary(number).then_some(Number::Float(Type::Double, number))
 }
 
 /// The wider of INT and LONG.
@@ -117,39 +122,74 @@ impl Arithmetic {
         })
     }
 
+    /// Each pair of types writes its own result. One `Number` for them all would have to be taken
+    /// apart again, which doubles the work.
     #[inline(always)]
-    pub fn apply(self, x: &Value, y: &Value) -> Option<Number> {
-        if let Some((x_type, x)) = integer(x)
-            && let Some((y_type, y)) = integer(y)
+    pub fn apply(
+        self,
+        left: &impl Source,
+        right: &impl Source,
+        to: Register,
+        registers: &mut [Value],
+    ) -> Option<()> {
+        let (x, y, to) = (left.value(registers), right.value(registers), to as usize);
+        if let (Some(x), Some(y)) = (int(x), int(y))
+            && let Some(result) = self.on_integers(x.into(), y.into())
         {
-            return self.on_integers(wider(x_type, y_type), x, y);
+            let wrapped = Some(result as i32).filter(|&wrapped| wrapped != i32::MIN)?;
+            Number::Int(Type::Int, wrapped.into()).put(&mut registers[to]);
+        } else if let (Some((_, x)), Some((_, y))) = (integer(x), integer(y))
+            && !matches!(self, Arithmetic::Ratio)
+        {
+            Number::Int(Type::Long, self.on_integers(x, y)?).put(&mut registers[to]);
+        } else {
+            let result = self.on_reals(real(x)?, real(y)?)?;
+            Number::Float(Type::Double, result).put(&mut registers[to]);
         }
-        let (x, y) = (real(x)?, real(y)?);
-        double(match self {
+        Some(())
+    }
+
+    #[inline(always)]
+    fn on_integers(self, x: i64, y: i64) -> Option<i64> {
+        match self {
+            Arithmetic::Add => Some(x.wrapping_add(y)),
+            Arithmetic::Subtract => Some(x.wrapping_sub(y)),
+            Arithmetic::Multiply => Some(x.wrapping_mul(y)),
+            Arithmetic::Divide if y > 0 => Some(divided(x, y).0),
+            Arithmetic::Remainder if y > 0 => Some(divided(x, y).1),
+            Arithmetic::Divide | Arithmetic::Remainder | Arithmetic::Ratio => None,
+        }
+    }
+
+    #[inline(always)]
+    fn on_reals(self, x: f64, y: f64) -> Option<f64> {
+        let result = match self {
             Arithmetic::Add => x + y,
             Arithmetic::Subtract => x - y,
             Arithmetic::Multiply => x * y,
             Arithmetic::Divide | Arithmetic::Ratio => x / y,
             Arithmetic::Remainder => return None,
-        })
-    }
-
-    #[inline(always)]
-    fn on_integers(self, ty: Type, x: i64, y: i64) -> Option<Number> {
-        let result = match self {
-            Arithmetic::Add => x.wrapping_add(y),
-            Arithmetic::Subtract => x.wrapping_sub(y),
-            Arithmetic::Multiply => x.wrapping_mul(y),
-            Arithmetic::Divide if y > 0 => divided(x, y).0,
-            Arithmetic::Remainder if y > 0 => divided(x, y).1,
-            Arithmetic::Divide | Arithmetic::Remainder => return None,
-            Arithmetic::Ratio => return double(x as f64 / y as f64),
         };
-        match ty {
-            Type::Int if result as i32 == i32::MIN => None,
-            Type::Int => Some(Number::Int(Type::Int, (result as i32).into())),
-            _ => Some(Number::Int(Type::Long, result)),
-        }
+        is_ordinary(result).then_some(result)
+    }
+}
+
+/// Where a shortcut finds an operand: a constant is in the instruction itself.
+pub trait Source {
+    fn value<'a>(&'a self, registers: &'a [Value]) -> &'a Value;
+}
+
+impl Source for Register {
+    #[inline(always)]
+    fn value<'a>(&'a self, registers: &'a [Value]) -> &'a Value {
+        &registers[*self as usize]
+    }
+}
+
+impl Source for Value {
+    #[inline(always)]
+    fn value<'a>(&'a self, _: &'a [Value]) -> &'a Value {
+        self
     }
 }
 

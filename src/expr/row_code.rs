@@ -2,7 +2,7 @@
 
 use super::compile::Compiler;
 use super::machine::number_in;
-use super::{BoundExpr, Bytecode, Callee, Op, Register, Repeats};
+use super::{BoundExpr, Bytecode, Callee, Op, Progress, Register, Repeats};
 use crate::column::Column;
 use crate::error::Result;
 use crate::function::Host;
@@ -44,11 +44,11 @@ impl RowCode {
     /// The value of each formula.
     #[inline]
     pub fn run(&mut self, host: &mut dyn Host) -> Result<impl Iterator<Item = &Value>> {
-        let mut position = 0;
+        let mut progress = Progress::default();
         loop {
-            position = self.code.run_plain(&mut self.registers, position, &mut 0);
+            self.code.run_plain(&mut self.registers, &mut progress, &mut 0);
             let (Op::Call(call) | Op::Kernel(_, call) | Op::Extend(_, call) | Op::Pick(call)) =
-                &self.code.ops[position]
+                &self.code.ops[progress.position]
             else {
                 return Ok(self.results.iter().map(|&result| &self.registers[result as usize]));
             };
@@ -60,7 +60,7 @@ impl RowCode {
                 }
                 _ => args.swap_remove(0),
             };
-            position += 1;
+            progress.position += 1;
         }
     }
 }

@@ -188,6 +188,12 @@ impl TableProvider for MemoryTable {
         Some(frame.columns()[frame.position(name)?].clone())
     }
 
+    fn cell(&self, column: &str, row: usize) -> Option<Scalar> {
+        let frame = &self.state.lock().frame;
+        let column = &frame.columns()[frame.position(column)?];
+        column.is_flat().then(|| column.get(row))
+    }
+
     fn rows(&self) -> Result<usize> {
         Ok(self.state.lock().frame.rows())
     }

@@ -29,6 +29,11 @@ pub trait TableProvider: Any + Send + Sync {
         None
     }
 
+    /// One value of a column of scalars, on the same terms.
+    fn cell(&self, _column: &str, _row: usize) -> Option<Scalar> {
+        None
+    }
+
     fn rows(&self) -> Result<usize> {
         Ok(self.read()?.rows())
     }

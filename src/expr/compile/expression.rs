@@ -52,6 +52,8 @@ impl Compiler<'_> {
     pub(super) fn compute(&mut self, formula: &BoundExpr, to: Destination) {
         let free = self.next_temporary;
         match formula {
+            BoundExpr::Call { function, args, site }
+                if self.cell(function, args, &to, site).is_some() => {}
             BoundExpr::Call { function, args, site } => {
                 let args = self.operands(args);
                 self.call(function, args, to, site);
@@ -65,6 +67,35 @@ impl Compiler<'_> {
             }
         }
         self.next_temporary = free;
+    }
+
+    /// `table.column[row]`, which need not make a vector of the column. `None`, with nothing
+    /// emitted, for any other call.
+    fn cell(
+        &mut self,
+        function: &Function,
+        args: &[BoundExpr],
+        to: &Destination,
+        site: &Site,
+    ) -> Option<()> {
+        let [member @ BoundExpr::Form { template, operands }, row] = args else { return None };
+        let (ExprKind::Member { name, .. }, [table]) = (&template.kind, &operands[..]) else {
+            return None;
+        };
+        let (table, _) = table.as_variable()?;
+        // The row is worked out before the column is read.
+        let has_effect = |part: &BoundExpr| part.as_variable().is_none() && !part.is_pure_itself();
+        if !function.is(Intrinsic::At) || row.find(&has_effect).is_some() {
+            return None;
+        }
+        let row = match self.operand(row) {
+            Operand::Constant(_) => Operand::Temporary(self.in_temporary(row)),
+            row => row,
+        };
+        self.emit(Op::Cell { table, row: row.register()?, to: to.register, column: name.clone() });
+        let column = self.operand(member);
+        self.general_call(function, [column, row].into(), to.clone(), site);
+        Some(())
     }
 
     pub(super) fn assign(&mut self, value: Operand, to: Destination) {
