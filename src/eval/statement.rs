@@ -7,7 +7,7 @@ use super::place::is_handle;
 use crate::builtins;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::function::{Function, Host, Intrinsic};
-use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
+use crate::ir::{Expr, ExprKind, Notation, Slot, Stmt, StmtKind};
 use crate::value::{Turn, Value};
 
 /// A test case reports no more failed assertions than this, however long it loops.
@@ -19,7 +19,7 @@ impl Session {
         match &statement.kind {
             StmtKind::Expr(code) => self.value(code).map(drop),
             StmtKind::Assign { target, value } => self.assignment(target, value, false),
-            StmtKind::Update { target, result } => self.assignment(target, result, true),
+            StmtKind::Update { target, result } => self.update(target, result),
             StmtKind::Unpack { targets, value } => {
                 let turns: Vec<_> = targets
                     .iter()
@@ -52,6 +52,31 @@ impl Session {
             }
             StmtKind::Assert { label, condition } => self.assert(label.as_deref(), condition),
             _ => bail!("this statement cannot be used here"),
+        }
+    }
+
+    /// `target += value`, whose `result` is a call with the target as its first argument.
+    fn update(&mut self, target: &Expr, result: &Expr) -> Result<()> {
+        let (mut target, mut result) = (target.clone(), result.clone());
+        self.settle_indices(&mut target)?;
+        if let ExprKind::Call { args, .. } = &mut result.kind {
+            args[0].clone_from(&target);
+        }
+        self.assignment(&target, &result, true)
+    }
+
+    /// Replaces the calls among a place's indices by their values, so that each is made once.
+    fn settle_indices(&mut self, place: &mut Expr) -> Result<()> {
+        match &mut place.kind {
+            ExprKind::Member { base, .. } => self.settle_indices(base),
+            ExprKind::Call { args, notation: Notation::INDEX, .. } => {
+                self.settle_indices(&mut args[0])?;
+                for index in args[1..].iter_mut().filter(|index| !index.is_repeatable()) {
+                    index.kind = ExprKind::Const(self.value(index)?);
+                }
+                Ok(())
+            }
+            _ => Ok(()),
         }
     }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::Site;
 use crate::column::{Column, PARALLEL_ROWS, Scalar, Type};
 use crate::error::{Error, Result, bail};
-use crate::function::{Builtin, Class, Function, Host, Intrinsic, Purity};
+use crate::function::{Builtin, Class, Function, Host, Intrinsic, Property, Purity};
 use crate::ir::{Expr, ExprKind};
 use crate::value::Value;
 
@@ -135,20 +135,42 @@ impl BoundExpr {
     }
 
     pub fn class(&self) -> Option<Class> {
-        let is_shaped = |arg: &BoundExpr| match arg {
-            BoundExpr::Const(value) => !matches!(value, Value::Nothing | Value::Scalar(_)),
-            _ => false,
-        };
+        let varies = |arg: &BoundExpr| !matches!(arg, BoundExpr::Const(_));
         Some(match self.function()? {
+            Function::Builtin(_) if self.whole_operands().any(varies) => Class::General,
             Function::Builtin(builtin) => builtin.class_with(self.operands().len()),
             Function::Script(function)
                 if function.purity() == Purity::Elementwise
-                    && !self.operands().iter().any(is_shaped) =>
+                    && !self.operands().iter().any(BoundExpr::is_shaped) =>
             {
                 Class::Elementwise
             }
             function => function.class(),
         })
+    }
+
+    fn takes_whole(&self, position: usize) -> bool {
+        self.builtin().is_some_and(|builtin| builtin.has(Property::TakesWhole(position)))
+    }
+
+    /// The operands that an element-wise call sets each row against, such as the list of `in`.
+    fn whole_operands(&self) -> impl Iterator<Item = &BoundExpr> {
+        let operands = self.operands().iter().enumerate();
+        operands.filter(|(position, _)| self.takes_whole(*position)).map(|(_, operand)| operand)
+    }
+
+    /// Whether an operand is a constant whose elements each go with a row.
+    pub fn pairs_rows_with_constant(&self) -> bool {
+        let mut operands = self.operands().iter().enumerate();
+        operands.any(|(position, operand)| operand.is_shaped() && !self.takes_whole(position))
+    }
+
+    /// Whether it is a constant other than a scalar.
+    pub fn is_shaped(&self) -> bool {
+        match self {
+            BoundExpr::Const(value) => !matches!(value, Value::Nothing | Value::Scalar(_)),
+            _ => false,
+        }
     }
 
     /// Whether it is a call of a script function, as it is or written out.

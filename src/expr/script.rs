@@ -137,6 +137,11 @@ impl BoundExpr {
         self.find(&is_passed).is_some()
     }
 
+    pub(super) fn is_repeatable(&self) -> bool {
+        let is_other = |part: &BoundExpr| part.function().is_some() && !part.is_pure_itself();
+        !self.may_change_variables() && self.find(&is_other).is_none()
+    }
+
     fn may_have_effects(&self) -> bool {
         !self.only_computes()
     }
@@ -149,6 +154,10 @@ impl BoundExpr {
 }
 
 impl Expr {
+    /// Whether it gives the same value, and does no more, if it is evaluated again.
+    pub fn is_repeatable(&self) -> bool {
+        BoundExpr::of_script(self).is_repeatable()
+    }
     /// A quick test for a call such as ``t.replaceColumn!(`n, t.n + 1)``, which must be one step if
     /// `t` is shared. The calls of tick-by-tick loops fail it.
     pub fn may_read_what_it_changes(&self) -> bool {

@@ -84,6 +84,9 @@ pub enum Property {
     Monotonic,
     /// An aggregate of one argument, but element-wise for two: `max(X, Y)`.
     Pairwise,
+    /// An element-wise function sets each row against all of the argument at this position, as `in`
+    /// does.
+    TakesWhole(usize),
     /// With `pivot by`, it applies to the pivoted table and not to the rows of the source.
     AfterPivot,
     /// A window function whose next value needs only a window of rows, the last argument.

@@ -41,10 +41,19 @@ impl Value {
             Value::Tuple(tuple) => tuple.items.iter().any(Value::may_run_effects),
             Value::Dict(dict) => {
                 let dict = dict.read();
-                let nests = |value: &Value| matches!(value, Value::Function(_) | Value::Code(_));
-                dict.value_type == Type::Any && dict.entries.values().any(nests)
+                dict.value_type == Type::Any && dict.entries.values().any(Value::may_hold_code)
             }
             Value::Code(_) | Value::Object(_) => true,
+            _ => false,
+        }
+    }
+
+    /// It looks into no function and no dictionary, either of which may lead back to where it is.
+    fn may_hold_code(&self) -> bool {
+        match self {
+            Value::Function(_) | Value::Code(_) | Value::Object(_) => true,
+            Value::Tuple(tuple) => tuple.items.iter().any(Value::may_hold_code),
+            Value::Dict(dict) => dict.try_read().is_none_or(|dict| dict.value_type == Type::Any),
             _ => false,
         }
     }
@@ -118,17 +127,19 @@ impl Reader {
         variables.may_be_shared.extend(body.captures.iter().map(|(slot, _)| slot));
         let mut purity = self.block(&body.statements, &mut variables);
 
-        let mut defaults = function.parameters.iter().flat_map(|parameter| &parameter.default);
+        let defaults = || function.parameters.iter().flat_map(|parameter| &parameter.default);
         let returns =
             matches!(body.statements.last(), Some(Stmt { kind: StmtKind::Return(_), .. }));
         if function.aggregate
             || function.stateful
             || !returns
-            || defaults.any(|default| default.as_scalar().is_none())
+            || defaults().any(|default| default.as_scalar().is_none())
         {
             purity = purity.min(Purity::Pure);
         }
-        if variables.changed_in_place.iter().any(|slot| variables.may_be_shared.contains(slot)) {
+        if variables.changed_in_place.iter().any(|slot| variables.may_be_shared.contains(slot))
+            || defaults().any(Value::may_hold_code)
+        {
             purity = Purity::Impure;
         }
         self.met[entry].1 = purity;
@@ -242,6 +253,9 @@ impl Reader {
         };
         for (position, arg) in args.iter().enumerate() {
             let is_plain = matches!(arg.as_constant(), Some(Value::Nothing | Value::Scalar(_)));
+            if builtin.has(Property::TakesWhole(position)) && !is_plain {
+                purity = purity.min(Purity::Pure);
+            }
             if builtin.runs_argument(position) && !is_plain {
                 purity = purity.min(Purity::Pure).min(self.callee(arg));
             }

@@ -7,7 +7,7 @@ use super::Relation;
 use super::relation::Slice;
 use crate::column::{Arrays, Column, NO_ROW, PARALLEL_ROWS, Type};
 use crate::error::Result;
-use crate::expr::{BoundExpr, Input, Repeats};
+use crate::expr::{BoundExpr, Input, Repeats, Site};
 use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic, parallel};
 use crate::kernels::groups::{Groups, Members};
 use crate::value::Value;
@@ -81,13 +81,22 @@ impl<'a> Segments<'a> {
                 builtin.grouped.is_some()
             }
             Some(Class::Aggregate | Class::General) if formula.is_script_call() => {
-                formula.inlined(Repeats::Allowed).is_some_and(|body| self.reduces(&body))
+                self.inlined(formula).is_some()
             }
             Some(Class::Elementwise) => {
-                formula.operands().iter().all(|operand| self.reduces(operand))
+                !formula.pairs_rows_with_constant()
+                    && formula.operands().iter().all(|operand| self.reduces(operand))
             }
             _ => matches!(formula, BoundExpr::Const(_)),
         }
+    }
+
+    /// A call of a script function written out, if that gives one scalar for each segment. A vector
+    /// in the function goes with the rows of one segment, and so rules out taking all at once.
+    fn inlined(&self, call: &BoundExpr) -> Option<BoundExpr> {
+        let body = call.inlined(Repeats::Allowed)?;
+        (body.find(&BoundExpr::pairs_rows_with_constant).is_none() && self.reduces(&body))
+            .then_some(body)
     }
 
     /// The segment of each row, if each row is in one.
@@ -123,12 +132,29 @@ impl<'a> Segments<'a> {
             && formula.operands().iter().all(is_scalar_or_rows)
     }
 
+    /// Makes each subquery that names only keys give one value for a segment, and not for each row.
+    pub fn reduce_subqueries(&self, host: &dyn Host, formula: &mut BoundExpr) {
+        if matches!(formula, BoundExpr::Subquery(_)) && self.unreduced_column(formula).is_none() {
+            let (function, args) = (host.intrinsic(Intrinsic::First), vec![formula.clone()]);
+            *formula = BoundExpr::Call { function, args, site: Site::default() };
+        } else if formula.class() == Some(Class::Elementwise) {
+            for operand in formula.operands_mut() {
+                self.reduce_subqueries(host, operand);
+            }
+        }
+    }
+
     /// A column that the formula would give for each row, where one value for each segment is
     /// wanted.
     pub fn unreduced_column(&self, formula: &BoundExpr) -> Option<usize> {
         match (formula, formula.class()) {
             _ if self.known(formula).is_some() || formula.is_script_call() => None,
             (BoundExpr::Column(position), _) => Some(*position),
+            (BoundExpr::Subquery(subquery), _) => subquery
+                .columns()
+                .iter()
+                .copied()
+                .find(|&column| self.known(&BoundExpr::Column(column)).is_none()),
             (_, Some(Class::Elementwise | Class::Window)) => {
                 formula.operands().iter().find_map(|operand| self.unreduced_column(operand))
             }
@@ -247,8 +273,7 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
         }
         BoundExpr::Call { function: Function::Script(_), args, .. }
             if args.iter().all(|arg| segments.known(arg).is_none())
-                && let Some(body) = formula.inlined(Repeats::Allowed)
-                && segments.reduces(&body) =>
+                && let Some(body) = segments.inlined(formula) =>
         {
             at_once(host, &body, segments)?
         }
@@ -260,7 +285,9 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
                 _ => aggregate(host, arg, segments).map(Value::from),
             };
             let mut operands = args.iter().map(operand).collect::<Result<Vec<_>>>()?;
-            Some(formula.apply(host, &mut operands)?)
+            // An operand may have to be a scalar, as the digits of `round` must. Going segment by
+            // segment gives it one, or else reports the error.
+            formula.apply(host, &mut operands).ok()
         }
         _ => None,
     })
@@ -290,7 +317,7 @@ fn rows_at_once(
     let operands = formula.operands().iter().map(|operand| rows_at_once(host, operand, segments));
     let Some(mut operands) = operands.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
     let (Some(builtin), Some(Class::Window)) = (formula.builtin(), formula.class()) else {
-        return formula.apply(host, &mut operands).map(Some);
+        return Ok(formula.apply(host, &mut operands).ok());
     };
     // A window function of a lone aggregate would see one value, not one for each row.
     let (Some(make), true) = (builtin.incremental, varies_by_row(formula)) else {

@@ -98,7 +98,10 @@ fn project(
             visible.push(&[].into(), key.name().into(), false, values.slice(0..0));
         }
     }
-    let items = Binder::new(host, scope, &visible).items(&select.items)?;
+    let mut items = Binder::new(host, scope, &visible).items(&select.items)?;
+    for item in &mut items {
+        segments.reduce_subqueries(host, &mut item.formula);
+    }
     let key_named = |item: &Item| match item.formula {
         BoundExpr::Column(at) => keys
             .iter()
@@ -141,7 +144,8 @@ fn project(
         }
     }
     let mut per_group = |code: &Expr| -> Result<Column> {
-        let formula = Binder::new(host, scope, &visible).bind(code)?;
+        let mut formula = Binder::new(host, scope, &visible).bind(code)?;
+        segments.reduce_subqueries(host, &mut formula);
         if let Some(position) = segments.unreduced_column(&formula) {
             bail!(
                 "column '{}' must be in group by or inside an aggregate function",
@@ -333,7 +337,11 @@ impl Contexts {
                 .iter()
                 .map(|operand| self.value(host, operand))
                 .collect::<Result<Vec<_>>>()?;
-            formula.apply(host, &mut operands)
+            match formula.apply(host, &mut operands) {
+                // An operand may have to be a scalar, as an aggregate is within one context.
+                Err(_) if formula.is_pure() => self.value_in_each(host, formula),
+                value => value,
+            }
         } else if formula.class() == Some(Class::Aggregate) && formula.operands().len() == 1 {
             let group_of = self
                 .ranges
@@ -343,8 +351,12 @@ impl Contexts {
             let values = aggregate(host, formula, &Segments::ranges(&self.rows, &self.ranges))?;
             Ok(values.take(&group_of.collect::<Vec<u32>>()).into())
         } else {
-            Ok(self.each(host, formula, 1, &|value| Ok(vec![value]))?.swap_remove(0).into())
+            self.value_in_each(host, formula)
         }
+    }
+
+    fn value_in_each(&self, host: &mut dyn Host, formula: &BoundExpr) -> Result<Value> {
+        Ok(self.each(host, formula, 1, &|value| Ok(vec![value]))?.swap_remove(0).into())
     }
 
     /// Evaluates a formula context by context, and joins up each of its `width` results.

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use super::subquery::Correlated;
+use super::bind::is_statement;
+use super::subquery::{Correlated, Quantifier};
 use super::{Binder, analytic};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Repeats, Site};
@@ -16,6 +17,27 @@ use crate::value::Value;
 
 impl Binder<'_> {
     pub(super) fn prepare(&mut self, mut formula: BoundExpr) -> Result<BoundExpr> {
+        let membership = match formula.intrinsic() {
+            Some(Intrinsic::In) => Some((Intrinsic::Eq, Quantifier::Any)),
+            Some(Intrinsic::NotIn) => Some((Intrinsic::Ne, Quantifier::All)),
+            _ => None,
+        };
+        if let Some((compare, quantifier)) = membership
+            && let [left, values] = formula.operands_mut()
+            && let BoundExpr::Form { template, .. } = values
+            && let Some(mut subquery) = self.subquery(template)
+        {
+            match subquery
+                .value_if_independent(self.host)
+                .map_err(|error| error.at(&template.span))?
+            {
+                Some(value) => *values = BoundExpr::Const(value),
+                None => {
+                    let left = self.prepare(left.clone())?;
+                    return subquery.quantified(left, self.host.intrinsic(compare), quantifier);
+                }
+            }
+        }
         for operand in formula.operands_mut() {
             let bound = std::mem::replace(operand, BoundExpr::EveryRow);
             *operand = self.prepare(bound)?;
@@ -78,7 +100,8 @@ impl Binder<'_> {
     fn query(&mut self, code: &Expr, query: &Query) -> Result<BoundExpr> {
         let (subquery, exists) = match query {
             Query::Quantified { left, compare, all, values } => {
-                return self.quantified(left, compare, *all, values);
+                let quantifier = if *all { Quantifier::All } else { Quantifier::Any };
+                return self.quantified(left, compare, quantifier, values);
             }
             Query::Over(over) => {
                 return Ok(BoundExpr::Const(analytic::evaluate(self, over)?.into()));
@@ -93,22 +116,45 @@ impl Binder<'_> {
         })
     }
 
-    /// `= any` and `!= all` are membership. Every other case is decided by the least and the
-    /// greatest value.
+    fn subquery(&self, code: &Expr) -> Option<Correlated> {
+        matches!(&code.kind, ExprKind::Query(query) if is_statement(query))
+            .then(|| Correlated::new(code, self.scope, self.relation, false))
+    }
+
     fn quantified(
         &mut self,
         left: &Expr,
         compare: &Expr,
-        all: bool,
+        quantifier: Quantifier,
         values: &Expr,
     ) -> Result<BoundExpr> {
         let Some(compare) = self.callee(compare)? else {
             bail!("any and all need a comparison before them")
         };
         let left = self.bind(left)?;
-        let BoundExpr::Const(values) = self.bind(values)? else {
+        let values = if let Some(mut subquery) = self.subquery(values) {
+            match subquery.value_if_independent(self.host)? {
+                Some(values) => values,
+                None => return subquery.quantified(left, compare, quantifier),
+            }
+        } else if let BoundExpr::Const(values) = self.bind(values)? {
+            values
+        } else {
             bail!("any and all need a vector or a subquery of one column")
         };
+        self.compared_with(left, &compare, quantifier, &values)
+    }
+
+    /// `= any` and `!= all` are membership. Every other case is decided by the least and the
+    /// greatest value.
+    pub(super) fn compared_with(
+        &mut self,
+        left: BoundExpr,
+        compare: &Function,
+        quantifier: Quantifier,
+        values: &Value,
+    ) -> Result<BoundExpr> {
+        let all = quantifier == Quantifier::All;
         let values = values.to_column()?;
         if values.is_empty() {
             return Ok(BoundExpr::Const(all.into()));

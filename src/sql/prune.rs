@@ -6,21 +6,17 @@ use super::{Binder, Relation, Scope};
 use crate::column::{Column, Scalar};
 use crate::error::Result;
 use crate::expr::BoundExpr;
-use crate::function::Intrinsic::{self, And, Between, Eq, Ge, Gt, In, Le, Lt, NotIn, Or};
-use crate::function::{Class, Host, Property};
+use crate::function::Intrinsic::{self, And, Between, Eq, Ge, Gt, In, Le, Lt, Or};
+use crate::function::{Host, Property};
 use crate::ir::Expr;
 use crate::value::{Partition, Value};
 
 /// Whether a row's value is the same whichever other rows are evaluated with it.
 pub fn is_per_row(formula: &BoundExpr) -> bool {
-    match (formula, formula.intrinsic(), formula.operands()) {
-        (_, Some(In | NotIn | Between), [tested, BoundExpr::Const(_)]) => is_per_row(tested),
-        (BoundExpr::Call { .. }, _, args) => {
-            formula.class() == Some(Class::Elementwise) && args.iter().all(is_per_row)
-        }
-        (BoundExpr::Const(value), ..) => matches!(value, Value::Scalar(_) | Value::Nothing),
-        _ => matches!(formula, BoundExpr::Column(_) | BoundExpr::EveryRow),
-    }
+    let depends_on_others = |part: &BoundExpr| {
+        matches!(part, BoundExpr::Subquery(_)) || part.pairs_rows_with_constant()
+    };
+    formula.is_row_wise() && !formula.is_shaped() && formula.find(&depends_on_others).is_none()
 }
 
 /// The first conditions of `where`, as far as they can be tested a partition at a time.

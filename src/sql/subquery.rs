@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Relation, Scope};
-use crate::error::{Result, bail};
-use crate::expr::{Input, Subquery, spread};
-use crate::function::Host;
+use super::{Binder, Relation, Scope};
+use crate::column::{Column, Type};
+use crate::error::{Result, bail, unsupported};
+use crate::expr::{BoundExpr, Input, Subquery, spread};
+use crate::function::{Function, Host};
 use crate::ir::Expr;
 use crate::kernels::groups::Groups;
 use crate::value::Value;
@@ -71,14 +72,9 @@ impl Correlated {
         };
         Ok((value, row.used.lock().clone()))
     }
-}
 
-impl Subquery for Correlated {
-    fn columns(&self) -> &[usize] {
-        &self.columns
-    }
-
-    fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
+    /// The rows in groups that agree in the outer columns, and the subquery's result for each.
+    fn results(&self, host: &mut dyn Host, input: &dyn Input) -> Result<(Groups, Vec<Value>)> {
         let columns =
             self.columns.iter().map(|&position| spread(&input.value(position), input.rows()));
         let columns = columns.collect::<Result<Vec<_>>>()?;
@@ -87,16 +83,88 @@ impl Subquery for Correlated {
         for &row in &groups.firsts {
             host.poll()?;
             let mut values = vec![Value::NULL; self.schema.fields.len()];
-            self.columns
-                .iter()
-                .zip(&columns)
-                .for_each(|(&at, column)| values[at] = Value::cell(column, row as usize));
-            results.push(match self.run(host, values)?.0 {
-                Value::Vector(none) if none.is_empty() => Value::cell(&none, 0),
-                Value::Scalar(scalar) => scalar.into(),
-                _ => bail!("a subquery that names outer columns must give one value for each row"),
-            });
+            for (&position, column) in self.columns.iter().zip(&columns) {
+                values[position] = Value::cell(column, row as usize);
+            }
+            results.push(self.run(host, values)?.0);
         }
+        Ok((groups, results))
+    }
+
+    /// `left > any (self)`, and the like.
+    pub fn quantified(
+        self,
+        left: BoundExpr,
+        compare: Function,
+        quantifier: Quantifier,
+    ) -> Result<BoundExpr> {
+        if !left.is_row_wise() {
+            unsupported!(
+                "comparing a function of several rows with the values of a subquery that names \
+                 outer columns is not supported"
+            );
+        }
+        let columns = [left.columns(), self.columns.clone()].concat();
+        let test = Quantified { left, compare, quantifier, values: self, columns };
+        Ok(BoundExpr::Subquery(Arc::new(test)))
+    }
+}
+
+impl Subquery for Correlated {
+    fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
+        let one_value = |result: Value| match result {
+            Value::Vector(none) if none.is_empty() => Ok(Value::cell(&none, 0)),
+            Value::Scalar(_) => Ok(result),
+            _ => bail!("a subquery that names outer columns must give one value for each row"),
+        };
+        let (groups, results) = self.results(host, input)?;
+        let results = results.into_iter().map(one_value).collect::<Result<_>>()?;
         Ok(super::aggregate::stack(results)?.take(&groups.ids).into())
+    }
+}
+
+/// For how many of some values a comparison must hold.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Quantifier {
+    Any,
+    All,
+}
+
+/// A comparison of each row with the values that a correlated subquery gives for it.
+#[derive(Debug)]
+struct Quantified {
+    left: BoundExpr,
+    compare: Function,
+    quantifier: Quantifier,
+    values: Correlated,
+    columns: Vec<usize>,
+}
+
+impl Subquery for Quantified {
+    fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
+        let left = self.left.column(host, input)?;
+        let (groups, results) = self.values.results(host, input)?;
+        let members = groups.members();
+        let mut outcomes = Column::nulls(Type::Bool, left.len())?;
+        for (group, values) in (0..).zip(&results) {
+            let rows = &members.rows[members.range(group)];
+            let own = BoundExpr::Const(left.take(rows).into());
+            let test = Binder::new(host, &self.values.scope, &self.values.schema).compared_with(
+                own,
+                &self.compare,
+                self.quantifier,
+                values,
+            )?;
+            outcomes.put(rows, &spread(&test.evaluate(host, input)?, rows.len())?)?;
+        }
+        Ok(outcomes.into())
     }
 }

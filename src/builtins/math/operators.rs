@@ -3,7 +3,7 @@
 use crate::builtins::shared::{element_type, lifted_type};
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::{Result, bail};
-use crate::function::{Call, Intrinsic, builtins, lift};
+use crate::function::{Call, Intrinsic, Property, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic::{self, *};
 use crate::kernels::arithmetic::Sign;
 use crate::kernels::compare::Comparison::{self, *};
@@ -123,11 +123,13 @@ builtins! {
     /// > between(1 2 4 5, 2:4)
     /// [false,true,true,false]
     "between(X, Y) -> BOOL", Elementwise, between, intrinsic = Intrinsic::Between,
+        properties = &[Property::TakesWhole(1)],
         scalar = |args| is_between(args).map(Value::from);
     /// The opposite of `between`.
     /// > notBetween(1 2 4 5, 2:4)
     /// [true,false,false,true]
     "notBetween(X, Y) -> BOOL", Elementwise, |call| lift::map(&between(call)?, compare::not),
+        properties = &[Property::TakesWhole(1)],
         scalar = |args| Some((!is_between(args)?).into());
     /// `X && Y`. Null if either is null.
     /// > and([true, true, NULL], [true, false, true])

@@ -55,7 +55,7 @@ builtins! {
     /// > rowFilterAndSort(arrayVector([3], 5 5 6), arrayVector([3], 1 2 3), 2 1)
     /// ([[5,5]],[[2,1]])
     "rowFilterAndSort(sortVec, filterVec, orderedFilters, [args...]) -> tuple", Elementwise,
-        filter_and_sort, properties = &[Property::AfterPivot];
+        filter_and_sort, properties = &[Property::AfterPivot, Property::TakesWhole(2)];
     /// Merges all rows into one sorted vector, and those of `args` in the same order.
     /// > rowMergeAndSort(arrayVector(2 4, 1 7 3 5), true, arrayVector(2 4, 10 20 30 40))
     /// ([1,3,5,7],[10,30,40,20])

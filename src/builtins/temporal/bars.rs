@@ -7,7 +7,7 @@ use super::{TIMES, each_column};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Column, ColumnType, NULL_F64, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Property, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip_valid};
 use crate::kernels::select::has_null;
 use crate::kernels::span::edges;
@@ -24,7 +24,8 @@ builtins! {
     /// > dailyAlignedBar(09:50:00 10:20:00 13:10:00, 09:30:00 13:00:00, 45m)
     /// [09:30:00,10:15:00,13:00:00]
     "dailyAlignedBar(X: times, timeOffset, n: scalar, [timeEnd], \
-        [mergeSessionEnd: bool = false]) -> X", Elementwise, daily_bars;
+        [mergeSessionEnd: bool = false]) -> X", Elementwise, daily_bars,
+        properties = &[Property::TakesWhole(1), Property::TakesWhole(3)];
     /// Numbers groups of consecutive values whose sum reaches `interval`, which below 1 is a share
     /// of the total. `label` "left" or "right" gives the running total at that end of each group
     /// instead.

@@ -7,7 +7,7 @@ use serde_json::{Deserializer, Value as Json};
 use crate::builtins::shared::{each_text, lifted_type};
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, parse};
 use crate::error::{Result, bail, error};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Property, builtins};
 use crate::kernels::time_pattern::TimePattern;
 use crate::value::{Dict, Matrix, Set, Value};
 
@@ -30,6 +30,7 @@ builtins! {
     /// > jsonExtract('{"bids": [9.5, 9.25]}', ["bids", -1], "double")
     /// 9.25
     "jsonExtract(json: text, location, type: string) -> any", Elementwise, extract,
+        properties = &[Property::TakesWhole(1)],
         result_type = |call| lifted_type(&call.args[..1], extracted_type(call)?);
     /// A table with a row for each JSON object. `schema` has the columns `name`, `type` and perhaps
     /// `format`. An array is a row of an array vector if the schema says so, and is otherwise its

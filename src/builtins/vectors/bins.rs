@@ -3,7 +3,7 @@
 use super::histograms::{even_steps, histogram, histogram2d};
 use crate::column::{Column, ColumnType, Frame, NO_ROW, Native, Scalar, Type, memory};
 use crate::error::{Result, bail};
-use crate::function::{Call, Intrinsic, builtins, lift};
+use crate::function::{Call, Intrinsic, Property, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
 use crate::kernels::compare::Comparison;
 use crate::kernels::hash;
@@ -20,7 +20,8 @@ builtins! {
     /// > bucket(3 12 29 30, 0:30, 3)
     /// [0,1,2,]
     "bucket(vector: numbers, dataRange, bucketNum: integer, \
-        [includeOutbound: bool = false]) -> INT", Elementwise, bucket;
+        [includeOutbound: bool = false]) -> INT", Elementwise, bucket,
+        properties = &[Property::TakesWhole(1)];
     /// How many values each `bucket` has.
     /// > bucketCount(3 5 29 30, 0:30, 3)
     /// [2,0,1]
@@ -34,7 +35,8 @@ builtins! {
     /// Which of the intervals between rising or falling `bins` each value is in.
     /// > digitize(5 10 25, 10 20)
     /// [0,1,2]
-    "digitize(x, bins: vector, [right: bool = false]) -> INT", Elementwise, digitize;
+    "digitize(x, bins: vector, [right: bool = false]) -> INT", Elementwise, digitize,
+        properties = &[Property::TakesWhole(1)];
     /// `binNum + 1` boundaries that divide the values into bins of about equal size.
     /// > cutPoints(1..6, 3)
     /// [1,3,5,7]

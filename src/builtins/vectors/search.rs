@@ -8,7 +8,7 @@ use crate::column::{Arrays, Column, Frame, NO_ROW, Native, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::submatrix;
 use crate::function::lift::{self, Over, Shape};
-use crate::function::{Call, Intrinsic, builtins};
+use crate::function::{Call, Intrinsic, Property, builtins};
 use crate::kernels::compare::{Comparison, Logic, between, not, true_rows};
 use crate::kernels::search::{
     contains, count_below, distinct_rows, find, find_rows, first_rows, positions, rows_by_value,
@@ -23,13 +23,15 @@ builtins! {
     /// > in(2 5, 1 2 3)
     /// [true,false]
     "in(X, Y) -> BOOL", Elementwise, is_in, intrinsic = Intrinsic::In,
+        properties = &[Property::TakesWhole(1)],
         scalar = |args| holds_scalar(args).map(Value::from),
         result_type = |call| lifted_type(&call.args[..1], Type::Bool);
     /// The opposite of `in`.
     /// > notIn(`A`C, set(`A`B))
     /// [false,true]
     "notIn(X, Y) -> BOOL", Elementwise, |call| lift::map(&is_in(call)?, not),
-        intrinsic = Intrinsic::NotIn, scalar = |args| Some((!holds_scalar(args)?).into()),
+        intrinsic = Intrinsic::NotIn, properties = &[Property::TakesWhole(1)],
+        scalar = |args| Some((!holds_scalar(args)?).into()),
         result_type = |call| lifted_type(&call.args[..1], Type::Bool);
     /// The first position in `X` of each element of `Y`, or -1. In a dictionary, the value of each
     /// key.

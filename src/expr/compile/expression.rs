@@ -84,8 +84,7 @@ impl Compiler<'_> {
         };
         let (table, _) = table.as_variable()?;
         // The row is worked out before the column is read.
-        let has_effect = |part: &BoundExpr| part.as_variable().is_none() && !part.is_pure_itself();
-        if !function.is(Intrinsic::At) || row.find(&has_effect).is_some() {
+        if !function.is(Intrinsic::At) || !row.is_repeatable() {
             return None;
         }
         let row = match self.operand(row) {

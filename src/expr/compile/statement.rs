@@ -55,7 +55,9 @@ impl Compiler<'_> {
             },
             StmtKind::Update { target, result } => match variable(target) {
                 Some(register) => self.update(register, target, result)?,
-                None => self.store(statement, target, result)?,
+                // The target is both read and written, so its indices are evaluated twice.
+                None if target.is_repeatable() => self.store(statement, target, result)?,
+                None => return None,
             },
             StmtKind::Unpack { targets, value } => self.unpack(targets, value)?,
             StmtKind::If { arms, otherwise } => self.choose(arms, otherwise),

@@ -8,7 +8,7 @@ use md5::{Digest, Md5};
 
 use crate::column::{Column, Scalar, same_name};
 use crate::function::{Function, Host, ScriptFunction};
-use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
+use crate::ir::{Expr, ExprKind, Notation, Slot, Stmt, StmtKind};
 use crate::value::Value;
 
 /// A digest under each description, such as `the function factor`.
@@ -67,7 +67,10 @@ impl Reader<'_> {
         match value {
             Value::Scalar(own) => scalar(digest, own),
             Value::Vector(column) | Value::Pair(column) => self.column(column, digest),
-            Value::Matrix(matrix) => self.column(&matrix.values, digest),
+            Value::Matrix(matrix) => {
+                word(digest, (matrix.rows as u64).to_le_bytes());
+                self.column(&matrix.values, digest);
+            }
             Value::Tuple(tuple) => tuple.items.iter().for_each(|item| self.value(item, digest)),
             Value::Function(function) => self.function(function, digest),
             Value::Code(code) => self.expression(&mut Expr::clone(code), digest),
@@ -109,6 +112,7 @@ impl Reader<'_> {
     }
 
     fn expression(&mut self, code: &mut Expr, digest: &mut Md5) {
+        self.entry(code);
         match &code.kind {
             ExprKind::Const(value) => self.value(value, digest),
             ExprKind::Name { slot: Slot::Local(slot), .. } => word(digest, slot.to_le_bytes()),
@@ -133,9 +137,47 @@ impl Reader<'_> {
         word(digest, "end");
     }
 
+    /// An entry of a dictionary under a fixed key is read once, when the code is bound.
+    fn entry(&mut self, code: &Expr) {
+        let (container, key) = match &code.kind {
+            ExprKind::Member { base, name } => (&**base, Value::from(&**name)),
+            ExprKind::Call { args, notation: Notation::INDEX, .. }
+                if let [container, key] = &args[..]
+                    && let Some(key) = self.fixed(key) =>
+            {
+                (container, key)
+            }
+            _ => return,
+        };
+        let description = format!("the entry {code}");
+        if let Some(dict @ Value::Dict(_)) = self.fixed(container)
+            && let Ok(entry) = dict.index(&[key])
+            && !self.found.contains_key(&description)
+        {
+            self.found.insert(description.clone(), String::new());
+            let mut digest = Md5::new();
+            self.value(&entry, &mut digest);
+            self.note(description, digest);
+        }
+    }
+
+    /// The value of a constant, or of a variable around the engine's code.
+    fn fixed(&mut self, code: &Expr) -> Option<Value> {
+        match &code.kind {
+            ExprKind::Const(value) => Some(value.clone()),
+            ExprKind::Name { slot: Slot::Local(_), .. } => None,
+            ExprKind::Name { name, slot } if !self.is_column(name) => self.host.object(name, slot),
+            _ => None,
+        }
+    }
+
+    fn is_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| same_name(column, name))
+    }
+
     fn name(&mut self, name: &str, slot: &Slot) {
         let description = format!("the variable {name}");
-        let is_column = self.columns.iter().any(|column| same_name(column, name));
+        let is_column = self.is_column(name);
         match self.host.object(name, slot).filter(|_| !is_column) {
             Some(Value::Table(_) | Value::Dict(_) | Value::Set(_) | Value::Object(_)) => {}
             // Metacode in a variable may name that variable.

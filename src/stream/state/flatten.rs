@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::column::{Column, Type};
+use crate::column::{Column, Scalar, Type};
 use crate::error::{Result, bail};
-use crate::expr::BoundExpr;
+use crate::expr::{BoundExpr, Site};
 use crate::function::{Class, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
 use crate::sql::{Binder, Relation, Scope};
@@ -26,7 +26,8 @@ pub struct Flat {
     statements: usize,
 }
 
-/// The value of each variable of a function: a constant or a register.
+/// The value of each variable of a function: a constant or a register. One that only some rows have
+/// set is a call, which is listed only if the variable is read.
 type Variables = Vec<Option<BoundExpr>>;
 
 enum Flow {
@@ -251,29 +252,30 @@ impl Flat {
         code: &Expr,
         variables: &Variables,
     ) -> Result<BoundExpr> {
-        fn substitute(code: &mut Expr, variables: &Variables) -> Result<()> {
-            match &code.kind {
-                ExprKind::Name { name, slot: Slot::Local(slot) } => {
-                    match &variables[*slot as usize] {
-                        Some(BoundExpr::Column(register)) => {
-                            code.kind = Expr::name(&register_name(*register)).kind
-                        }
-                        Some(BoundExpr::Const(value)) => code.kind = ExprKind::Const(value.clone()),
-                        _ => bail!("the variable {name} has no value here"),
-                    }
-                }
-                _ => code
-                    .operands_mut()
-                    .into_iter()
-                    .try_for_each(|operand| substitute(operand, variables))?,
-            }
-            Ok(())
-        }
         let mut code = code.clone();
-        substitute(&mut code, variables)?;
+        self.substitute(host, &mut code, variables)?;
         let formula =
             Binder::new(host, &Scope::default(), &self.registers).keeping_calls().bind(&code)?;
         self.add(host, &formula)
+    }
+
+    fn substitute(
+        &mut self,
+        host: &mut dyn Host,
+        code: &mut Expr,
+        variables: &Variables,
+    ) -> Result<()> {
+        let ExprKind::Name { name, slot: Slot::Local(slot) } = &code.kind else {
+            let mut operands = code.operands_mut().into_iter();
+            return operands.try_for_each(|operand| self.substitute(host, operand, variables));
+        };
+        let value = variables[*slot as usize].as_ref().map(|value| self.add(host, value));
+        code.kind = match value.transpose()? {
+            Some(BoundExpr::Column(register)) => Expr::name(&register_name(register)).kind,
+            Some(BoundExpr::Const(value)) => ExprKind::Const(value),
+            _ => bail!("the variable {name} has no value here"),
+        };
+        Ok(())
     }
 
     fn builtin(
@@ -391,10 +393,10 @@ impl Flat {
                     BoundExpr::Const(Value::Pair(range))
                         if let [start, end] = range.to_i64s()?[..] =>
                     {
-                        (start..end)
-                            .take(MAX_CALLS + 1)
-                            .map(|index| Value::from(index as i32))
-                            .collect()
+                        // As in any loop, the larger end is left out.
+                        let nth = |step| if start <= end { start + step } else { start - 1 - step };
+                        let count = start.abs_diff(end).min(MAX_CALLS as u64 + 1) as i64;
+                        (0..count).map(|step| Scalar::Int(range.ty(), nth(step)).into()).collect()
                     }
                     BoundExpr::Const(items) => items.items(),
                     _ => bail!("a loop in a state function must run over constants"),
@@ -452,8 +454,23 @@ impl Flat {
             (Flow::Next, Flow::Next) => {
                 for (variable, yes) in variables.iter_mut().zip(if_true) {
                     *variable = match (yes, variable.take()) {
-                        (Some(yes), Some(no)) => Some(self.either(host, &condition, yes, no)?),
-                        (yes, no) => yes.or(no),
+                        (None, None) => None,
+                        (Some(yes), Some(no))
+                            if yes.function().is_none() && no.function().is_none() =>
+                        {
+                            Some(self.either(host, &condition, yes, no)?)
+                        }
+                        (yes, no) => {
+                            let [yes, no] =
+                                [yes, no].map(|own| own.unwrap_or(BoundExpr::Const(Value::NULL)));
+                            let (function, site) =
+                                (host.intrinsic(Intrinsic::Iif), Site::default());
+                            Some(BoundExpr::Call {
+                                function,
+                                args: vec![condition.clone(), yes, no],
+                                site,
+                            })
+                        }
                     };
                 }
                 return Ok(Flow::Next);

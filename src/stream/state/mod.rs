@@ -13,21 +13,29 @@ use recurrence::Recurrence;
 use crate::column::{Column, Frame, NULL_I64, Type};
 use crate::error::{Result, bail, error};
 use crate::expr::{BoundExpr, Input, infer};
-use crate::function::{Call, Class, Function, Host, WindowState};
+use crate::function::{Call, Class, Function, Host, Returns, WindowState};
 use crate::sql::Relation;
 use crate::stream::operator::KeyId;
 use crate::value::Value;
 
 enum Action {
     Stateless,
-    /// A script function with branches, which only make sense for one row at a time.
-    RowByRow,
+    /// A script function with branches, which only make sense for one row at a time. With a sample
+    /// of its result, or nothing if that is not known.
+    RowByRow(Value),
     /// With the samples of the arguments that it was made for.
     WindowState(Box<dyn WindowState>, Vec<Value>),
     Recurrence(Box<Recurrence>),
 }
 
-/// How the results of functions with branches are typed.
+/// What is known of a call's result before any row has come.
+enum Sample {
+    /// An empty column of its type, or a tuple of them.
+    Known(Value),
+    Unknown,
+}
+
+/// How the results of functions that are called for each row are typed.
 #[derive(Clone, Copy, PartialEq)]
 enum Branches {
     Inferred,
@@ -106,11 +114,21 @@ impl Program {
         let mut samples = Registers::new(&inputs);
         let is_fallible = inputs.iter().any(|column| column.ty().is_decimal());
         let mut program = Program { inputs, branches, calls: Vec::new(), is_fallible };
+        let mut guesses = Vec::new();
         for call in calls {
             let mut args = samples.operands(host, &call)?;
             let mut action =
                 Program::action(host, &call, &mut args).map_err(|error| call.locate(error))?;
-            samples.values.push(program.sample(host, &call, &mut action, &mut args)?);
+            let reads_guess = call.columns().iter().any(|register| guesses.contains(register));
+            let sample = match program.sample(host, &call, &mut action, &mut args, reads_guess)? {
+                Sample::Known(sample) => sample,
+                // It is most often a number. State refuses what that would not hold.
+                Sample::Unknown => {
+                    guesses.push(samples.values.len());
+                    Column::empty(Type::Double).into()
+                }
+            };
+            samples.values.push(sample);
             program.calls.push((call, action));
         }
         Ok((program, samples))
@@ -124,25 +142,38 @@ impl Program {
         call: &BoundExpr,
         action: &mut Action,
         args: &mut [Value],
-    ) -> Result<Value> {
+        reads_guess: bool,
+    ) -> Result<Sample> {
         let script = call.function().filter(|function| function.as_builtin().is_none());
-        let is_double = self.branches == Branches::Double && matches!(action, Action::RowByRow);
+        let is_double = self.branches == Branches::Double && matches!(action, Action::RowByRow(_));
         if let Some(function) = script.filter(|_| !is_double) {
             let inferred = infer(host, function, args);
             self.is_fallible |= inferred.may_fail;
             if let Some(sample) = inferred.sample {
-                return Ok(sample);
+                if let Action::RowByRow(own) = action {
+                    own.clone_from(&sample);
+                }
+                return Ok(Sample::Known(sample));
             }
+        }
+        if let (Action::Recurrence(recurrence), Branches::Inferred) = (&mut *action, self.branches)
+        {
+            recurrence.infer_type(host, args);
         }
         let is_opaque = call.builtin().is_none() || call.class() == Some(Class::Volatile);
         self.is_fallible |=
             is_opaque && call.function().is_some() || matches!(action, Action::Recurrence(_));
-        // What stays unknown is most often a number. State refuses what that would not hold.
-        let unknown = || Column::empty(Type::Double).into();
         match action.run(host, call, &[], args) {
-            Ok(Value::Vector(none)) if is_opaque && none.ty() == Type::Void => Ok(unknown()),
-            Err(_) if is_opaque || call.class() == Some(Class::General) => Ok(unknown()),
-            value => value,
+            Ok(Value::Vector(none)) if is_opaque && none.ty() == Type::Void => Ok(Sample::Unknown),
+            Err(_) if reads_guess && matches!(action, Action::Stateless) => {
+                self.is_fallible = true;
+                Ok(match call.builtin().map(|builtin| builtin.signature().returns) {
+                    Some(Returns::Elements(ty)) => Sample::Known(Column::empty(ty).into()),
+                    _ => Sample::Unknown,
+                })
+            }
+            Err(_) if is_opaque || call.class() == Some(Class::General) => Ok(Sample::Unknown),
+            value => value.map(Sample::Known),
         }
     }
 
@@ -170,7 +201,7 @@ impl Program {
                 if flatten::has_branches(function)
                     && args.iter().all(|arg| arg.as_vector().is_none_or(Column::is_flat)) =>
             {
-                Action::RowByRow
+                Action::RowByRow(Value::Nothing)
             }
             _ => Action::Stateless,
         })
@@ -203,7 +234,14 @@ impl Program {
     }
 
     pub fn restore(&mut self, key: KeyId, state: &[Vec<u8>]) -> Result<()> {
-        self.calls.iter_mut().zip(state).try_for_each(|((_, action), state)| match action {
+        let actions = self.calls.iter_mut().map(|(_, action)| action);
+        // An earlier version may have listed other calls among those that have state.
+        let is_alike = actions.len() == state.len();
+        let actions = actions.filter(|action| {
+            is_alike || matches!(action, Action::WindowState(..) | Action::Recurrence(_))
+        });
+        let state = state.iter().filter(|state| is_alike || !state.is_empty());
+        actions.zip(state).try_for_each(|(action, state)| match action {
             Action::WindowState(scan, _) => scan.restore(key.into(), state),
             Action::Recurrence(recurrence) => recurrence.restore(key, state),
             _ => Ok(()),
@@ -252,7 +290,10 @@ impl Program {
     }
 
     pub fn restore_all(&mut self, host: &mut dyn Host, saved: &Frame) -> Result<()> {
-        let has_branches = self.calls.iter().any(|(_, action)| matches!(action, Action::RowByRow));
+        let has_branches = self
+            .calls
+            .iter()
+            .any(|(_, action)| matches!(action, Action::RowByRow(_) | Action::Recurrence(_)));
         if has_branches && saved.position(TYPED).is_none() {
             let calls = self.calls.iter().map(|(call, _)| call.clone()).collect();
             *self = Program::typed(host, calls, self.inputs.clone(), Branches::Double)?.0;
@@ -279,7 +320,7 @@ impl Action {
                 scan.push(KeyId::numbers(keys), args)
             }
             Action::Recurrence(recurrence) => recurrence.push(host, keys, args),
-            Action::RowByRow => {
+            Action::RowByRow(sample) => {
                 let (mut row_args, mut results) = (args.to_vec(), Vec::with_capacity(keys.len()));
                 for row in 0..keys.len() {
                     for (at, operand) in call.operands().iter().enumerate() {
@@ -288,7 +329,7 @@ impl Action {
                             (same, _) => same.clone(),
                         };
                     }
-                    results.push(call.apply(host, &mut row_args)?);
+                    results.push(typed_like(call.apply(host, &mut row_args)?, sample)?);
                 }
                 by_row(results)
             }
@@ -305,6 +346,22 @@ fn check_fits(arg: &Value, sample: &Value) -> Result<()> {
             .with_help(Some("state the type of what it is given, as in long(f(x))".into())));
     }
     Ok(())
+}
+
+/// Gives one row's result the type of all, whichever branch it has come from.
+fn typed_like(result: Value, sample: &Value) -> Result<Value> {
+    Ok(match (&result, sample) {
+        (Value::Scalar(own), Value::Vector(all)) if all.is_flat() && !all.ty().holds(own) => {
+            own.cast(all.ty())?.into()
+        }
+        (Value::Tuple(own), Value::Tuple(all)) if own.items.len() == all.items.len() => {
+            let items = own.items.iter().zip(&all.items);
+            Value::tuple(
+                items.map(|(own, all)| typed_like(own.clone(), all)).collect::<Result<_>>()?,
+            )
+        }
+        _ => result,
+    })
 }
 
 /// One value for each row as a vector, or as a tuple of vectors if each is a tuple of results.

@@ -3,6 +3,7 @@
 
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail, error, unsupported};
+use crate::expr::{infer, spread};
 use crate::function::{Call, Function, Host, Intrinsic, Property, WindowState};
 use crate::io::columnar;
 use crate::stream::operator::{KeyId, unnamed};
@@ -60,6 +61,8 @@ pub struct Recurrence {
     series: Vec<usize>,
     /// For each key, the columns that it remembers.
     history: Vec<Vec<Column>>,
+    /// The type of its results while all are null.
+    result: Type,
 }
 
 impl Recurrence {
@@ -119,21 +122,47 @@ impl Recurrence {
                 "this function cannot be computed row by row, so an engine does not support it"
             ),
         };
-        Ok(Recurrence { kind, series, history: Vec::new() })
+        Ok(Recurrence { kind, series, history: Vec::new(), result: Type::Double })
     }
 
-    pub fn push(&mut self, host: &mut dyn Host, keys: &[KeyId], args: &[Value]) -> Result<Value> {
+    /// Takes the type of the results from the function that gives them, if that shows it.
+    pub fn infer_type(&mut self, host: &mut dyn Host, samples: &[Value]) {
+        let series = self.series_in(samples);
+        let type_of =
+            |sample: &Value| sample.to_column().ok().filter(Column::is_flat).map(|own| own.ty());
+        let result = match &mut self.kind {
+            Kind::Moving { function: Some(function), .. } => infer(host, function, &series).sample,
+            Kind::TimeMoving { function: Some(function), .. } => {
+                infer(host, function, series.get(1..).unwrap_or_default()).sample
+            }
+            Kind::Accumulate(function) => {
+                let start = samples.get(2).filter(|start| !start.is_void()).or(series.first());
+                let Some(ty) = start.and_then(type_of) else { return };
+                let args = [vec![Column::empty(ty).into()], series].concat();
+                infer(host, function, &args).sample.filter(|next| type_of(next) == Some(ty))
+            }
+            Kind::Restarted { scan, by_segment: true } => {
+                series.get(..1).and_then(|values| scan.push(&[], values).ok())
+            }
+            _ => None,
+        };
+        if let Some(ty) = result.as_ref().and_then(type_of).filter(|ty| *ty != Type::Void) {
+            self.result = ty;
+        }
+    }
+
+    fn series_in(&self, args: &[Value]) -> Vec<Value> {
         let parts = |&position: &usize| match &args[position] {
             Value::Vector(none) if none.ty() == Type::Void && none.is_empty() => Vec::new(),
             Value::Tuple(tuple) if !tuple.columnar => tuple.items.clone(),
             one => vec![one.clone()],
         };
-        let series = self
-            .series
-            .iter()
-            .flat_map(parts)
-            .map(|part| crate::expr::spread(&part, keys.len()))
-            .collect::<Result<Vec<_>>>()?;
+        self.series.iter().flat_map(parts).collect()
+    }
+
+    pub fn push(&mut self, host: &mut dyn Host, keys: &[KeyId], args: &[Value]) -> Result<Value> {
+        let series = self.series_in(args).into_iter().map(|part| spread(&part, keys.len()));
+        let series = series.collect::<Result<Vec<_>>>()?;
         let mut results = Vec::with_capacity(keys.len());
         for (row, &key) in keys.iter().enumerate() {
             self.history.resize(self.history.len().max(key.index() + 1), Vec::new());
@@ -145,7 +174,7 @@ impl Recurrence {
             return Ok(Value::any_column(&results).into());
         }
         if results.iter().all(Value::is_void) {
-            let element = series.last().filter(|_| is_window).map_or(Type::Double, Column::ty);
+            let element = series.last().filter(|_| is_window).map_or(self.result, Column::ty);
             let ty = ColumnType { element, array: is_window };
             return Ok(Column::nulls(ty, keys.len())?.into());
         }

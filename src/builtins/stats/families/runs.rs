@@ -40,7 +40,7 @@ families! {
         aggregate "maxPositiveStreak(X: numbers) -> numbers";
         /// > mmaxPositiveStreak([2, 3, -1, 4], 3)
         /// [,,5,4]
-        moving "mmaxPositiveStreak(X: numbers, window: integer) -> numbers",
+        moving "mmaxPositiveStreak(X: numbers, window: integer|duration) -> numbers",
             of_window = || find("maxPositiveStreak");
     }
     DRAWDOWN "the worst fall from a peak, as a share of it or as an amount" {
