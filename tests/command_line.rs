@@ -135,6 +135,7 @@ pub fn trials() -> Vec<Trial> {
                 .fails(1, &["memory"]),
         ),
         ("pipe", piped("def f(x) {\n  return x + 1\n}\nf(1)\n").shows("2\n")),
+        ("pipe_keeps_a_decorator", piped("@state\ndef f(x) { return x + 1 }\nf(1)\n").shows("2\n")),
         (
             "pipe_joins_clauses",
             piped("t = table(1 2 3 as x)\nexec x from t\nwhere x > 1\n").shows("[2,3]\n"),

@@ -101,7 +101,12 @@ impl Pending {
     }
 
     fn is_complete(&self) -> bool {
-        !syntax::parse(&syntax::decode(&self.text).text).is_err_and(|error| error.incomplete)
+        let text = syntax::decode(&self.text).text;
+        // By itself, a decorator would parse as the name of a setting.
+        let last_line = text.trim_end().lines().next_back().unwrap_or_default().trim_start();
+        let awaits_function =
+            last_line.strip_prefix('@').is_some_and(|name| syntax::DECORATORS.contains(&name));
+        !awaits_function && !syntax::parse(&text).is_err_and(|error| error.incomplete)
     }
 
     fn submit(&mut self, session: &mut Session) {

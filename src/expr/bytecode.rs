@@ -4,7 +4,7 @@
 //! formula's inputs, and the rest are temporaries.
 
 use super::Site;
-use super::number::{Arithmetic, Relation};
+use super::shortcut::Shortcut;
 use crate::error::Span;
 use crate::function::{Function, ScalarKernel};
 use crate::ir::{Expr, Name, Stmt};
@@ -130,61 +130,10 @@ impl LoopState {
 }
 
 /// An instruction.
-///
-/// A *shortcut* stands before the general instructions that mean the same. If it knows the
-/// operands, it does their work and skips them. Otherwise it does nothing.
 #[derive(Debug)]
 #[repr(u8)]
 pub enum Op {
-    /// A shortcut for one call.
-    Arithmetic {
-        operator: Arithmetic,
-        left: Register,
-        right: Register,
-        to: Register,
-    },
-    /// A shortcut for one call.
-    ArithmeticByConstant {
-        operator: Arithmetic,
-        left: Register,
-        to: Register,
-        right: Value,
-    },
-    /// A shortcut for one call.
-    ArithmeticOnConstant {
-        operator: Arithmetic,
-        right: Register,
-        to: Register,
-        left: Value,
-    },
-    /// A shortcut for a call and a branch.
-    Compare {
-        relation: Relation,
-        left: Register,
-        right: Register,
-        then: Target,
-        or: Target,
-    },
-    /// A shortcut for a call and a branch.
-    CompareConstant {
-        relation: Relation,
-        left: Register,
-        then: Target,
-        or: Target,
-        right: Value,
-    },
-    /// A shortcut for one call: `container[index]`.
-    Element {
-        container: Register,
-        index: Register,
-        to: Register,
-    },
-    /// A shortcut for one call: `key in container`.
-    Contains {
-        container: Register,
-        key: Register,
-        to: Register,
-    },
+    Shortcut(Shortcut),
     /// A shortcut for two calls: `table.column[row]`.
     Cell {
         table: Register,
@@ -278,7 +227,7 @@ pub enum Op {
 impl Op {
     pub(super) fn targets_mut(&mut self) -> Vec<&mut Target> {
         match self {
-            Op::Compare { then, or, .. } | Op::CompareConstant { then, or, .. } => vec![then, or],
+            Op::Shortcut(Shortcut { then, or, .. }) => vec![then, or],
             Op::Jump(target)
             | Op::Repeat(target)
             | Op::Branch { target, .. }

@@ -9,6 +9,7 @@ use super::{BoundExpr, Input};
 use crate::column::{Column, ColumnType, Type};
 use crate::function::{Call, Class, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
+use crate::kernels::elementwise::common_type;
 use crate::value::{Value, shared_type};
 
 /// Calls inside calls multiply, so the expressions that are looked at need a bound.
@@ -85,7 +86,8 @@ fn either(a: &Value, b: &Value) -> Option<Value> {
         _ => {
             let (a, b) = (type_of(a)?, type_of(b)?);
             let as_element = |ty| if ty == Type::Symbol { Type::String } else { ty };
-            let element = shared_type(as_element(a.element), as_element(b.element))?;
+            let (x, y) = (as_element(a.element), as_element(b.element));
+            let element = shared_type(x, y).or(common_type(x, y).filter(|ty| ty.is_numeric()))?;
             (a.array == b.array).then(|| Column::empty(ColumnType { element, ..a }).into())
         }
     }

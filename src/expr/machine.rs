@@ -6,22 +6,17 @@
 use std::sync::Arc;
 
 use super::bytecode::Target;
-use super::number::{Number, Source, integer, wider};
-use super::{Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Register, Write};
-use crate::column::{Column, Data, Native, Scalar, Type, memory};
+use super::number::{Number, free, integer, is_free, number_in, wider};
+use super::{Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Write};
+use crate::column::{Scalar, Type, memory};
 use crate::function::{Function, Intrinsic, ScalarKernel};
 use crate::ir::{Expr, ExprKind, Slot};
-use crate::value::{Dict, Records, Value};
+use crate::value::{Records, Value};
 
 /// Empties a register. Most hold a number, and skipping the drop of that saves a call.
 #[inline(always)]
 pub fn clear(register: &mut Value) {
-    #[cold]
-    #[inline(never)]
-    fn free(register: &mut Value) {
-        *register = Value::Nothing;
-    }
-    if Number::of(register).is_none() && !matches!(register, Value::Nothing) {
+    if !is_free(register) {
         free(register);
     }
     std::mem::forget(std::mem::take(register));
@@ -137,6 +132,13 @@ impl Invocation {
             [x, y, z] => kernel(&[x.peek(registers)?, y.peek(registers)?, z.peek(registers)?]),
             _ => None,
         };
+        if let (Some(number), Write::Temporary) =
+            (result.as_ref().and_then(Number::of), &self.to.write)
+        {
+            self.args.iter().for_each(|arg| arg.release(registers));
+            number.put(&mut registers[self.to.register as usize]);
+            return Some(());
+        }
         self.finish(registers, result?)
     }
 
@@ -216,64 +218,10 @@ fn truth(condition: &Value) -> Option<bool> {
     }
 }
 
-/// The element of a vector of numbers or times.
-#[inline(always)]
-fn number_at(vector: &Value, position: usize) -> Option<Number> {
-    number_in(vector.as_vector()?, position)
-}
-
-#[inline(always)]
-pub(super) fn number_in(column: &Column, position: usize) -> Option<Number> {
-    match (column.data(), column.ty()) {
-        (Data::F64(all), ty) => Some(Number::Float(ty, *all.get(position)?)),
-        (Data::I64(all), ty) => Some(Number::Int(ty, *all.get(position)?)),
-        (Data::I32(all), ty) => Some(Number::Int(ty, all.get(position)?.to_i64())),
-        _ => None,
-    }
-}
-
-/// `container[index]`, if that is a number.
-#[inline(always)]
-fn element(
-    container: Register,
-    index: Register,
-    to: Register,
-    registers: &mut [Value],
-) -> Option<()> {
-    let found = match (container.value(registers), integer(index.value(registers))) {
-        (Value::Vector(column), Some((_, row))) => number_in(column, row as usize),
-        _ => entry(registers, container as usize, index as usize),
-    };
-    found?.put(&mut registers[to as usize]);
-    Some(())
-}
-
 /// `table.column[row]`
 fn cell(table: &Value, column: &str, row: &Value) -> Option<Scalar> {
     let Value::Table(table) = table else { return None };
     table.cell(column, integer(row)?.1.try_into().ok()?)
-}
-
-/// A dictionary that nothing else holds, and a key of its type.
-#[inline(always)]
-fn dict_and_key(registers: &mut [Value], dict: usize, key: usize) -> Option<(&Dict, &Scalar)> {
-    let [dict, key] = registers.get_disjoint_mut([dict, key]).ok()?;
-    let (dict, key) = (dict.own_dict()?, key.as_scalar()?);
-    dict.key_type.holds(key).then_some((dict, key))
-}
-
-#[inline(never)]
-fn entry(registers: &mut [Value], dict: usize, key: usize) -> Option<Number> {
-    let (dict, key) = dict_and_key(registers, dict, key)?;
-    // Finding any other value would be wasted.
-    let may_be_number = !dict.value_type.is_text();
-    Number::of(may_be_number.then(|| dict.entries.get(key))??)
-}
-
-#[inline(never)]
-fn contains(registers: &mut [Value], dict: usize, key: usize) -> Option<Number> {
-    let (dict, key) = dict_and_key(registers, dict, key)?;
-    Some(Number::Int(Type::Bool, dict.entries.contains_key(key).into()))
 }
 
 /// `variable[index] = scalar`
@@ -353,21 +301,24 @@ impl LoopState {
     /// Puts the next item into a variable, if there is one.
     #[inline(always)]
     fn advance(self, registers: &mut [Value], variable: usize) -> Option<()> {
-        let Value::Scalar(Scalar::Int(_, end)) = registers[self.end()] else { return None };
-        let Value::Scalar(Scalar::Int(ty, cursor)) = &mut registers[self.cursor()] else {
+        let [sequence, Value::Scalar(Scalar::Int(ty, cursor)), Value::Scalar(Scalar::Int(_, end))] =
+            registers.get_mut(self.sequence()..=self.end())?
+        else {
             return None;
         };
         let (ty, position) = (*ty, *cursor);
-        if position == end {
+        if position == *end {
             return None;
         }
-        *cursor += if position < end { 1 } else { -1 };
-        match &registers[self.sequence()] {
+        *cursor += if position < *end { 1 } else { -1 };
+        match &*sequence {
             Value::Nothing => Number::Int(ty, position).put(&mut registers[variable]),
-            sequence => match number_at(sequence, position as usize) {
-                Some(number) => number.put(&mut registers[variable]),
-                None => registers[variable] = item(sequence, position as usize),
-            },
+            sequence => {
+                match sequence.as_vector().and_then(|all| number_in(all, position as usize)) {
+                    Some(number) => number.put(&mut registers[variable]),
+                    None => registers[variable] = item(sequence, position as usize),
+                }
+            }
         }
         Some(())
     }
@@ -403,36 +354,16 @@ impl Bytecode {
     pub fn run_plain(&self, stack: &mut [Value], progress: &mut Progress, fuel: &mut u32) {
         let (ops, mut position) = (&self.ops[..], progress.position);
         let mut registers = &mut stack[progress.calls.len() * self.registers..];
-        // After a shortcut for one call: past that call, or on to it.
-        let skip = |done: Option<()>| if done.is_some() { 2 } else { 1 };
         loop {
+            while let Op::Shortcut(shortcut) = &ops[position] {
+                position = if let Some(next) = shortcut.run(registers) {
+                    next as usize
+                } else {
+                    std::hint::cold_path();
+                    position + 1
+                };
+            }
             position = match &ops[position] {
-                Op::Arithmetic { operator, left, right, to } => {
-                    position + skip(operator.apply(left, right, *to, registers))
-                }
-                Op::ArithmeticByConstant { operator, left, to, right } => {
-                    position + skip(operator.apply(left, right, *to, registers))
-                }
-                Op::ArithmeticOnConstant { operator, right, to, left } => {
-                    position + skip(operator.apply(left, right, *to, registers))
-                }
-                &Op::Element { container, index, to } => {
-                    position + skip(element(container, index, to, registers))
-                }
-                Op::Compare { relation, left, right, then, or } => {
-                    match relation.holds(left.value(registers), right.value(registers)) {
-                        Some(true) => *then as usize,
-                        Some(false) => *or as usize,
-                        None => position + 1,
-                    }
-                }
-                Op::CompareConstant { relation, left, then, or, right } => {
-                    match relation.holds(left.value(registers), right) {
-                        Some(true) => *then as usize,
-                        Some(false) => *or as usize,
-                        None => position + 1,
-                    }
-                }
                 &Op::Jump(target) => target as usize,
                 &Op::Repeat(target) if *fuel > 0 => {
                     *fuel -= 1;
@@ -468,10 +399,7 @@ impl Bytecode {
                     number.put(&mut registers[call.to.register as usize]);
                     caller + 1
                 }
-                Op::Kernel(kernel, call) => match call.by_kernel(*kernel, registers) {
-                    Some(()) => position + 1,
-                    None => break,
-                },
+                Op::Call(_) | Op::End => break,
                 op => match op.run_plain(registers, position) {
                     Some(next) => next,
                     None => break,
@@ -490,15 +418,10 @@ impl Op {
         let next = position + 1;
         let jump = |jumps: bool, target: Target| Some(if jumps { target as usize } else { next });
         match self {
-            &Op::Contains { container, key, to } => {
-                let Some(found) = contains(registers, container as usize, key as usize) else {
-                    return Some(next);
-                };
-                found.put(&mut registers[to as usize]);
-                return Some(position + 2);
-            }
             Op::Cell { table, column, row, to } => {
-                let Some(cell) = cell(table.value(registers), column, row.value(registers)) else {
+                let Some(cell) =
+                    cell(&registers[*table as usize], column, &registers[*row as usize])
+                else {
                     return Some(next);
                 };
                 put(&mut registers[*to as usize], cell.into());
@@ -512,15 +435,16 @@ impl Op {
                 return jump(truth(condition.0.peek(registers)?)? == *when, *target);
             }
             &Op::Skip { condition, when, target } => {
-                return jump(truth(condition.value(registers)) == Some(when), target);
+                return jump(truth(&registers[condition as usize]) == Some(when), target);
             }
             &Op::IfShared { variable, target } => {
-                return jump(!is_private(variable.value(registers)), target);
+                return jump(!is_private(&registers[variable as usize]), target);
             }
             &Op::UnlessPlainFunction { variable, arguments, target } => {
-                return jump(!is_plain_function(variable.value(registers), arguments), target);
+                return jump(!is_plain_function(&registers[variable as usize], arguments), target);
             }
             &Op::Release(register) => clear(&mut registers[register as usize]),
+            Op::Kernel(kernel, call) => call.by_kernel(*kernel, registers)?,
             Op::Extend(kernel, call) => {
                 call.by_extending(registers).or_else(|| call.by_kernel(*kernel, registers))?
             }

@@ -10,6 +10,7 @@ mod morsels;
 mod number;
 mod row_code;
 mod script;
+mod shortcut;
 mod site;
 
 pub use bound::{BoundExpr, Input, Subquery, spread, true_rows};

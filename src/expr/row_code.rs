@@ -1,7 +1,7 @@
 //! Row-wise formulas as register code, for an engine that is fed one row at a time.
 
 use super::compile::Compiler;
-use super::machine::number_in;
+use super::number::number_in;
 use super::{BoundExpr, Bytecode, Callee, Op, Progress, Register, Repeats};
 use crate::column::Column;
 use crate::error::Result;

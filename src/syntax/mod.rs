@@ -14,6 +14,9 @@ use pest::Parser;
 /// its stack.
 pub const MAX_NESTING: usize = 256;
 
+/// What may follow `@` before a function.
+pub const DECORATORS: [&str; 2] = ["state", "jit"];
+
 #[derive(pest_derive::Parser)]
 #[grammar = "../grammar/dolphindb.pest"]
 struct Grammar;

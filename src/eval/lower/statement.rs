@@ -305,8 +305,10 @@ impl Lowerer<'_> {
                 default,
             });
         }
-        if let Some(odd) =
-            function.decorators.iter().find(|name| !["state", "jit"].contains(&&*name.text))
+        if let Some(odd) = function
+            .decorators
+            .iter()
+            .find(|name| !crate::syntax::DECORATORS.contains(&&*name.text))
         {
             return Err(
                 self.unsupported(format!("the decorator @{} is not supported", odd.text), odd.span)

@@ -2,7 +2,7 @@
 
 use super::Compiler;
 use crate::expr::bytecode::Target;
-use crate::expr::number::{Arithmetic, Number, Relation};
+use crate::expr::shortcut::Shortcut;
 use crate::expr::{BoundExpr, Callee, Destination, Invocation, Op, Operand, Register, Site, Write};
 use crate::function::{Function, Intrinsic};
 use crate::ir::{Expr, ExprKind, Notation};
@@ -159,12 +159,14 @@ impl Compiler<'_> {
         to: Destination,
         site: &Site,
     ) {
-        if let (Some(intrinsic), [left, right]) = (function.intrinsic(), &*args)
-            && let Some(shortcut) = shortcut(intrinsic, left, right, to.register)
+        let after = self.label();
+        if let Some(builtin) = function.as_builtin()
+            && let Some(shortcut) = Shortcut::of_call(builtin, &args, &to, after)
         {
-            self.emit(shortcut);
+            self.emit(Op::Shortcut(shortcut));
         }
         self.general_call(function, args, to, site);
+        self.place(after);
     }
 
     /// Always one instruction, which a shortcut can count on.
@@ -215,53 +217,21 @@ impl Compiler<'_> {
 
     /// The value of a condition. A comparison of numbers jumps instead of giving one.
     fn test(&mut self, condition: &BoundExpr, then: Target, or: Target) -> Operand {
-        let (BoundExpr::Call { function, args, site }, Some(relation)) =
-            (condition, condition.intrinsic().and_then(Relation::of))
+        use Intrinsic::{Eq, Ge, Gt, Le, Lt, Ne};
+        let (
+            BoundExpr::Call { function, args, site },
+            Some(relation @ (Lt | Le | Eq | Ne | Ge | Gt)),
+        ) = (condition, condition.intrinsic())
         else {
             return self.operand(condition);
         };
         let args = self.operands(args);
-        match &*args {
-            [left, Operand::Constant(right)]
-                if let (Some(left), Some(_)) = (left.register(), Number::of(right)) =>
-            {
-                self.emit(Op::CompareConstant { relation, left, then, or, right: right.clone() })
-            }
-            [left, right]
-                if let (Some(left), Some(right)) = (left.register(), right.register()) =>
-            {
-                self.emit(Op::Compare { relation, left, right, then, or })
-            }
-            _ => {}
+        if let Some(shortcut) = Shortcut::of_test(relation, &args, then, or) {
+            self.emit(Op::Shortcut(shortcut));
         }
         let to = self.temporary();
         let outcome = Operand::Temporary(to.register);
         self.general_call(function, args, to, site);
         outcome
     }
-}
-
-fn shortcut(function: Intrinsic, left: &Operand, right: &Operand, to: Register) -> Option<Op> {
-    // A container in a temporary would have to be released.
-    match (function, left, right) {
-        (Intrinsic::At, &Operand::Variable(container, _), index) => {
-            return Some(Op::Element { container, index: index.register()?, to });
-        }
-        (Intrinsic::In, key, &Operand::Variable(container, _)) => {
-            return Some(Op::Contains { container, key: key.register()?, to });
-        }
-        _ => {}
-    }
-    let operator = Arithmetic::of(function)?;
-    Some(match (left, right) {
-        (_, Operand::Constant(right)) => {
-            Number::of(right)?;
-            Op::ArithmeticByConstant { operator, left: left.register()?, to, right: right.clone() }
-        }
-        (Operand::Constant(left), _) => {
-            Number::of(left)?;
-            Op::ArithmeticOnConstant { operator, right: right.register()?, to, left: left.clone() }
-        }
-        _ => Op::Arithmetic { operator, left: left.register()?, right: right.register()?, to },
-    })
 }

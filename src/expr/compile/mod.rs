@@ -51,8 +51,18 @@ impl<'a> Compiler<'a> {
 
     pub fn finish(mut self) -> Bytecode {
         self.emit(Op::End);
+        // A jump to a jump goes straight on.
+        let position = |label: Target| self.labels[label as usize];
+        let ends: Vec<Target> = self
+            .labels
+            .iter()
+            .map(|&first| match self.code.ops[first as usize] {
+                Op::Jump(label) => position(label),
+                _ => first,
+            })
+            .collect();
         for target in self.code.ops.iter_mut().flat_map(Op::targets_mut) {
-            *target = self.labels[*target as usize];
+            *target = ends[*target as usize];
         }
         self.code
     }

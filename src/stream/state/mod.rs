@@ -165,6 +165,7 @@ impl Program {
             is_opaque && call.function().is_some() || matches!(action, Action::Recurrence(_));
         match action.run(host, call, &[], args) {
             Ok(Value::Vector(none)) if is_opaque && none.ty() == Type::Void => Ok(Sample::Unknown),
+            Ok(Value::Tuple(none)) if is_opaque && none.items.is_empty() => Ok(Sample::Unknown),
             Err(_) if reads_guess && matches!(action, Action::Stateless) => {
                 self.is_fallible = true;
                 Ok(match call.builtin().map(|builtin| builtin.signature().returns) {
