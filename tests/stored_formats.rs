@@ -108,7 +108,7 @@ fn bound_code_goes_on() -> Result<(), Failed> {
     for version in ["v1", "v2"] {
         let home = Home::copy_of(&format!("tests/fixtures/{version}/bound"))?;
         // Each run loads what the one before has saved.
-        for (rows, expected) in [("[7l]", "[30]\n"), ("[-1l, 2l]", "[24,18]\n")] {
+        for (rows, expected) in [("[7l]", "[30]"), ("[-1l, 2l]", "[24,18]")] {
             let script = format!("{}\nprint(feed({rows}))", include_str!("fixtures/bound.dos"));
             assert_eq!(home.shown(&script)?, expected, "{version}");
         }
