@@ -57,6 +57,9 @@ impl Session {
 
     /// `target += value`, whose `result` is a call with the target as its first argument.
     fn update(&mut self, target: &Expr, result: &Expr) -> Result<()> {
+        if target.stays_during(result) {
+            return self.assignment(target, result, true);
+        }
         let (mut target, mut result) = (target.clone(), result.clone());
         self.settle_indices(&mut target)?;
         if let ExprKind::Call { args, .. } = &mut result.kind {
@@ -65,13 +68,13 @@ impl Session {
         self.assignment(&target, &result, true)
     }
 
-    /// Replaces the calls among a place's indices by their values, so that each is made once.
+    /// Replaces a place's indices by their values, so that each is evaluated once.
     fn settle_indices(&mut self, place: &mut Expr) -> Result<()> {
         match &mut place.kind {
             ExprKind::Member { base, .. } => self.settle_indices(base),
             ExprKind::Call { args, notation: Notation::INDEX, .. } => {
                 self.settle_indices(&mut args[0])?;
-                for index in args[1..].iter_mut().filter(|index| !index.is_repeatable()) {
+                for index in &mut args[1..] {
                     index.kind = ExprKind::Const(self.value(index)?);
                 }
                 Ok(())

@@ -149,6 +149,17 @@ impl BoundExpr {
         })
     }
 
+    /// Whether it is a call in which each row of the operand at this position goes by itself.
+    pub fn takes_by_row(&self, position: usize) -> bool {
+        match self.builtin() {
+            Some(builtin) => {
+                builtin.class_with(self.operands().len()) == Class::Elementwise
+                    && !self.takes_whole(position)
+            }
+            None => self.class() == Some(Class::Elementwise),
+        }
+    }
+
     fn takes_whole(&self, position: usize) -> bool {
         self.builtin().is_some_and(|builtin| builtin.has(Property::TakesWhole(position)))
     }

@@ -87,7 +87,8 @@ fn either(a: &Value, b: &Value) -> Option<Value> {
             let (a, b) = (type_of(a)?, type_of(b)?);
             let as_element = |ty| if ty == Type::Symbol { Type::String } else { ty };
             let (x, y) = (as_element(a.element), as_element(b.element));
-            let element = shared_type(x, y).or(common_type(x, y).filter(|ty| ty.is_numeric()))?;
+            let is_alike = x.is_numeric() && y.is_numeric() || x.is_temporal() && y.is_temporal();
+            let element = shared_type(x, y).or(common_type(x, y).filter(|_| is_alike))?;
             (a.array == b.array).then(|| Column::empty(ColumnType { element, ..a }).into())
         }
     }

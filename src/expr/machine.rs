@@ -106,7 +106,7 @@ impl Invocation {
         Some(())
     }
 
-    /// Puts the arguments into the registers after the caller's, if there is room for as many again.
+    /// Puts the arguments into the registers after the caller's, if there is room for a frame.
     #[inline(always)]
     fn pass(&self, registers: &mut [Value], count: usize) -> Option<()> {
         let (own, parameters) = registers.get_mut(..2 * count)?.split_at_mut(count);

@@ -137,6 +137,7 @@ impl BoundExpr {
         self.find(&is_passed).is_some()
     }
 
+    /// Whether it gives the same value, and does no more, if it is evaluated again.
     pub(super) fn is_repeatable(&self) -> bool {
         let is_other = |part: &BoundExpr| part.function().is_some() && !part.is_pure_itself();
         !self.may_change_variables() && self.find(&is_other).is_none()
@@ -154,9 +155,12 @@ impl BoundExpr {
 }
 
 impl Expr {
-    /// Whether it gives the same value, and does no more, if it is evaluated again.
-    pub fn is_repeatable(&self) -> bool {
-        BoundExpr::of_script(self).is_repeatable()
+    /// Whether this place can be found a second time after `value`, and is then the same.
+    pub fn stays_during(&self, value: &Expr) -> bool {
+        let (place, value) = (BoundExpr::of_script(self), BoundExpr::of_script(value));
+        let is_changed =
+            |part: &BoundExpr| part.as_variable().is_some_and(|(slot, _)| value.may_change(slot));
+        place.is_repeatable() && place.find(&is_changed).is_none()
     }
     /// A quick test for a call such as ``t.replaceColumn!(`n, t.n + 1)``, which must be one step if
     /// `t` is shared. The calls of tick-by-tick loops fail it.

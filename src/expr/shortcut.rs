@@ -67,7 +67,7 @@ impl Shortcut {
             // A container in a temporary would have to be released.
             (Some(Intrinsic::At), [Operand::Variable(..), _]) => for_layouts!(element),
             (Some(Intrinsic::In), [_, Operand::Variable(..)]) => for_layouts!(contains),
-            // What a kernel gives may be too large to leave in a temporary, or have to go through a reference.
+            // A kernel's result may be too large to leave behind, or be meant for a reference.
             _ if matches!(to.write, Write::Discard | Write::Update(_)) => return None,
             (_, [_, _]) if builtin.scalar.is_some() => for_layouts!(of_scalars),
             (_, [only]) => {
@@ -144,7 +144,8 @@ impl Shortcut {
         })
     }
 
-    /// A dictionary that nothing else holds, and a key of its type: the constant, unless a register is given.
+    /// A dictionary that nothing else holds, and a key of its type. The key is the constant, unless
+    /// a register is given.
     #[inline(always)]
     fn dict_and_key<'a>(
         &'a self,

@@ -215,11 +215,10 @@ fn fill_known(formula: &mut BoundExpr, segments: &Segments, segment: usize, insi
             *formula = BoundExpr::Const(Value::cell(column, segment))
         }
         _ => {
-            let inside = inside || formula.class() != Some(Class::Elementwise);
-            formula
-                .operands_mut()
-                .iter_mut()
-                .for_each(|operand| fill_known(operand, segments, segment, inside));
+            for position in 0..formula.operands().len() {
+                let inside = inside || !formula.takes_by_row(position);
+                fill_known(&mut formula.operands_mut()[position], segments, segment, inside);
+            }
         }
     }
 }

@@ -56,7 +56,7 @@ impl Compiler<'_> {
             StmtKind::Update { target, result } => match variable(target) {
                 Some(register) => self.update(register, target, result)?,
                 // The target is both read and written, so its indices are evaluated twice.
-                None if target.is_repeatable() => self.store(statement, target, result)?,
+                None if target.stays_during(result) => self.store(statement, target, result)?,
                 None => return None,
             },
             StmtKind::Unpack { targets, value } => self.unpack(targets, value)?,

@@ -330,9 +330,9 @@ impl Action {
                             (same, _) => same.clone(),
                         };
                     }
-                    results.push(typed_like(call.apply(host, &mut row_args)?, sample)?);
+                    results.push(call.apply(host, &mut row_args)?);
                 }
-                by_row(results)
+                by_row(results, sample)
             }
         }
     }
@@ -349,33 +349,34 @@ fn check_fits(arg: &Value, sample: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Gives one row's result the type of all, whichever branch it has come from.
-fn typed_like(result: Value, sample: &Value) -> Result<Value> {
-    Ok(match (&result, sample) {
-        (Value::Scalar(own), Value::Vector(all)) if all.is_flat() && !all.ty().holds(own) => {
-            own.cast(all.ty())?.into()
-        }
-        (Value::Tuple(own), Value::Tuple(all)) if own.items.len() == all.items.len() => {
-            let items = own.items.iter().zip(&all.items);
-            Value::tuple(
-                items.map(|(own, all)| typed_like(own.clone(), all)).collect::<Result<_>>()?,
-            )
-        }
-        _ => result,
-    })
-}
-
 /// One value for each row as a vector, or as a tuple of vectors if each is a tuple of results.
-fn by_row(values: Vec<Value>) -> Result<Value> {
+fn by_row(values: Vec<Value>, sample: &Value) -> Result<Value> {
     let width = values.iter().find_map(|value| {
         if let Value::Tuple(tuple) = value { Some(tuple.items.len()) } else { None }
     });
-    let Some(width) = width else { return Ok(crate::sql::stack(values)?.into()) };
+    let Some(width) = width else { return stacked(values, sample) };
+    let item = |value: &Value, at: usize| value.items().get(at).cloned().unwrap_or_default();
     let part = |at: usize| {
-        crate::sql::stack(
-            values.iter().map(|value| value.items().get(at).cloned().unwrap_or_default()).collect(),
-        )
-        .map(Value::from)
+        stacked(values.iter().map(|value| item(value, at)).collect(), &item(sample, at))
     };
     Ok(Value::tuple((0..width).map(part).collect::<Result<_>>()?))
+}
+
+/// The values take the sample's type, so that it does not matter which branches a batch has gone
+/// through. If that would round one of them, they keep their own.
+fn stacked(mut values: Vec<Value>, sample: &Value) -> Result<Value> {
+    let ty = sample.as_vector().filter(|sample| sample.is_flat()).map(Column::ty);
+    if let Some(ty) = ty.filter(|ty| *ty != Type::Void)
+        && values.iter().filter_map(Value::as_scalar).any(|value| !ty.holds(value))
+        && let Some(cast) = values.iter().map(|value| cast_exactly(value, ty)).collect()
+    {
+        values = cast;
+    }
+    Ok(crate::sql::stack(values)?.into())
+}
+
+fn cast_exactly(value: &Value, ty: Type) -> Option<Value> {
+    let own = value.as_scalar()?;
+    let cast = own.cast(ty).ok()?;
+    (own.is_null() || cast.cast(own.ty()).ok()? == *own).then(|| cast.into())
 }

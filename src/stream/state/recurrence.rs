@@ -61,8 +61,8 @@ pub struct Recurrence {
     series: Vec<usize>,
     /// For each key, the columns that it remembers.
     history: Vec<Vec<Column>>,
-    /// The type of its results while all are null.
-    result: Type,
+    /// The type of its results, if that is known.
+    result: Option<Type>,
 }
 
 impl Recurrence {
@@ -122,7 +122,7 @@ impl Recurrence {
                 "this function cannot be computed row by row, so an engine does not support it"
             ),
         };
-        Ok(Recurrence { kind, series, history: Vec::new(), result: Type::Double })
+        Ok(Recurrence { kind, series, history: Vec::new(), result: None })
     }
 
     /// Takes the type of the results from the function that gives them, if that shows it.
@@ -137,18 +137,21 @@ impl Recurrence {
             }
             Kind::Accumulate(function) => {
                 let start = samples.get(2).filter(|start| !start.is_void()).or(series.first());
-                let Some(ty) = start.and_then(type_of) else { return };
-                let args = [vec![Column::empty(ty).into()], series].concat();
-                infer(host, function, &args).sample.filter(|next| type_of(next) == Some(ty))
+                let mut step = |past: &Value| {
+                    let past = Column::empty(type_of(past)?).into();
+                    infer(host, function, &[vec![past], series.clone()].concat()).sample
+                };
+                // The first step may widen the type of the start.
+                start
+                    .and_then(&mut step)
+                    .filter(|next| step(next).as_ref().and_then(type_of) == type_of(next))
             }
             Kind::Restarted { scan, by_segment: true } => {
                 series.get(..1).and_then(|values| scan.push(&[], values).ok())
             }
             _ => None,
         };
-        if let Some(ty) = result.as_ref().and_then(type_of).filter(|ty| *ty != Type::Void) {
-            self.result = ty;
-        }
+        self.result = result.as_ref().and_then(type_of).filter(|ty| *ty != Type::Void);
     }
 
     fn series_in(&self, args: &[Value]) -> Vec<Value> {
@@ -174,11 +177,12 @@ impl Recurrence {
             return Ok(Value::any_column(&results).into());
         }
         if results.iter().all(Value::is_void) {
-            let element = series.last().filter(|_| is_window).map_or(self.result, Column::ty);
+            let element = series.last().filter(|_| is_window).map(Column::ty);
+            let element = element.or(self.result).unwrap_or(Type::Double);
             let ty = ColumnType { element, array: is_window };
             return Ok(Column::nulls(ty, keys.len())?.into());
         }
-        super::by_row(results)
+        super::by_row(results, &self.result.map_or(Value::Nothing, |ty| Column::empty(ty).into()))
     }
 
     pub fn save(&self, key: KeyId) -> Result<Vec<u8>> {
