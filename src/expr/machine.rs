@@ -23,20 +23,6 @@ pub fn clear(register: &mut Value) {
 }
 
 #[inline(always)]
-fn put(register: &mut Value, value: Value) {
-    match Number::of(&value) {
-        Some(number) => {
-            std::mem::forget(value);
-            number.put(register);
-        }
-        None => {
-            clear(register);
-            std::mem::forget(std::mem::replace(register, value));
-        }
-    }
-}
-
-#[inline(always)]
 pub fn copy_to(to: &mut Value, from: &Value) {
     match Number::of(from) {
         Some(number) => number.put(to),
@@ -49,7 +35,10 @@ pub fn copy_to(to: &mut Value, from: &Value) {
 pub fn move_to(to: &mut Value, from: &mut Value) {
     match Number::of(from) {
         Some(number) => number.put(to),
-        None => *to = std::mem::take(from),
+        None => {
+            clear(to);
+            std::mem::swap(to, from);
+        }
     }
 }
 
@@ -95,14 +84,14 @@ impl Destination {
 
 impl Invocation {
     #[inline(always)]
-    fn finish(&self, registers: &mut [Value], result: Value) -> Option<()> {
-        if !self.to.takes_as_it_is(&result, registers) {
+    fn finish(&self, registers: &mut [Value], result: &mut Value) -> Option<()> {
+        if !self.to.takes_as_it_is(result, registers) {
             return None;
         }
         for arg in &self.args {
             arg.release(registers);
         }
-        put(&mut registers[self.to.register as usize], result);
+        move_to(&mut registers[self.to.register as usize], result);
         Some(())
     }
 
@@ -126,20 +115,13 @@ impl Invocation {
 
     #[inline(never)]
     fn by_kernel(&self, kernel: ScalarKernel, registers: &mut [Value]) -> Option<()> {
-        let result = match &*self.args {
+        let mut result = match &*self.args {
             [x] => kernel(&[x.peek(registers)?]),
             [x, y] => kernel(&[x.peek(registers)?, y.peek(registers)?]),
             [x, y, z] => kernel(&[x.peek(registers)?, y.peek(registers)?, z.peek(registers)?]),
             _ => None,
         };
-        if let (Some(number), Write::Temporary) =
-            (result.as_ref().and_then(Number::of), &self.to.write)
-        {
-            self.args.iter().for_each(|arg| arg.release(registers));
-            number.put(&mut registers[self.to.register as usize]);
-            return Some(());
-        }
-        self.finish(registers, result?)
+        self.finish(registers, result.as_mut()?)
     }
 
     /// The forms that only pick one of their operands.
@@ -159,7 +141,7 @@ impl Invocation {
                 number.put(&mut registers[self.to.register as usize]);
                 Some(())
             }
-            _ => self.finish(registers, value.clone()),
+            _ => self.finish(registers, &mut value.clone()),
         }
     }
 
@@ -424,7 +406,7 @@ impl Op {
                 else {
                     return Some(next);
                 };
-                put(&mut registers[*to as usize], cell.into());
+                move_to(&mut registers[*to as usize], &mut cell.into());
                 return Some(position + 3);
             }
             Op::CountThrough { ends, includes_last, state } => {

@@ -5,6 +5,8 @@
 //! numbers in place. For a null, another type or an exceptional result it does nothing, and the
 //! built-in decides.
 
+use std::mem::ManuallyDrop;
+
 use super::bytecode::Target;
 use super::number::{Number, integer, is_free, number_in};
 use super::{Destination, Operand, Register, Write};
@@ -24,6 +26,8 @@ pub struct Shortcut {
     right: Register,
     /// In place of one of the two registers.
     constant: Value,
+    /// The constant again, if it is an INT that is not null.
+    int: i32,
     kernel: Option<ScalarKernel>,
     to: Register,
     /// Where to go on.
@@ -37,6 +41,8 @@ type Layout = u8;
 const REGISTERS: Layout = 0;
 const CONSTANT_LEFT: Layout = 1;
 const CONSTANT_RIGHT: Layout = 2;
+/// The commonest constant, whose type then needs no test.
+const INT_RIGHT: Layout = 3;
 
 /// A generic shortcut's function for each layout.
 macro_rules! for_layouts {
@@ -45,6 +51,7 @@ macro_rules! for_layouts {
             $run::<$($operator,)? REGISTERS> as Run,
             $run::<$($operator,)? CONSTANT_LEFT>,
             $run::<$($operator,)? CONSTANT_RIGHT>,
+            $run::<$($operator,)? INT_RIGHT>,
         ]
     };
 }
@@ -79,6 +86,7 @@ impl Shortcut {
                     left,
                     right: left,
                     constant,
+                    int: 0,
                     kernel,
                     to: to.register,
                     then,
@@ -113,7 +121,7 @@ impl Shortcut {
         }
     }
 
-    fn of_two(runs: [Run; 3], args: &[Operand], then: Target, or: Target) -> Option<Shortcut> {
+    fn of_two(runs: [Run; 4], args: &[Operand], then: Target, or: Target) -> Option<Shortcut> {
         let (layout, left, right, constant) = match args {
             [Operand::Constant(left), right] => (CONSTANT_LEFT, 0, right.register()?, left.clone()),
             [left, Operand::Constant(right)] => {
@@ -122,8 +130,13 @@ impl Shortcut {
             [left, right] => (REGISTERS, left.register()?, right.register()?, Value::Nothing),
             _ => return None,
         };
-        let run = runs[usize::from(layout)];
-        Some(Shortcut { run, left, right, constant, kernel: None, to: 0, then, or })
+        let int = match constant {
+            Value::Scalar(Scalar::Int(Type::Int, number)) => i32::try_from(number).ok(),
+            _ => None,
+        };
+        let layout = if layout == CONSTANT_RIGHT && int.is_some() { INT_RIGHT } else { layout };
+        let (run, int) = (runs[usize::from(layout)], int.unwrap_or_default());
+        Some(Shortcut { run, left, right, constant, int, kernel: None, to: 0, then, or })
     }
 
     #[inline(always)]
@@ -139,7 +152,7 @@ impl Shortcut {
         let register = |register: Register| registers.get(register as usize);
         Some(match LAYOUT {
             CONSTANT_LEFT => (&self.constant, register(self.right)?),
-            CONSTANT_RIGHT => (register(self.left)?, &self.constant),
+            CONSTANT_RIGHT | INT_RIGHT => (register(self.left)?, &self.constant),
             _ => (register(self.left)?, register(self.right)?),
         })
     }
@@ -175,15 +188,15 @@ impl Shortcut {
     /// A kernel's result. Any other than a scalar or a vector is left to the general call, which
     /// knows how to assign it.
     #[inline(always)]
-    fn finish_with(&self, result: Option<Value>, registers: &mut [Value]) -> Option<Target> {
+    fn finish_with(&self, mut result: Option<Value>, registers: &mut [Value]) -> Option<Target> {
         // A number is read where the kernel has left it: moving it first would stall on the writes.
         if let Some(number) = result.as_ref().and_then(Number::of) {
             std::mem::forget(result);
             number.put(registers.get_mut(self.to as usize)?);
             return Some(self.then);
         }
-        let result = result.filter(|own| matches!(own, Value::Scalar(_) | Value::Vector(_)))?;
-        *registers.get_mut(self.to as usize)? = result;
+        let Some(data @ (Value::Scalar(_) | Value::Vector(_))) = &mut result else { return None };
+        std::mem::swap(registers.get_mut(self.to as usize)?, data);
         Some(self.then)
     }
 }
@@ -198,9 +211,11 @@ enum Operands {
 /// Gives `work` the operands, if both are INT, LONG or DOUBLE. Each arm then has its own copy of
 /// the work, with nothing left to decide.
 macro_rules! with_operands {
-    ($values:expr, $operands:ident => $work:expr) => {{
+    ($this:ident, $registers:ident, $operands:ident => $work:expr) => {{
         use Scalar::{Float, Int};
-        let (left, right) = $values;
+        let (left, right) = $this.operands::<LAYOUT>($registers)?;
+        let int = ManuallyDrop::new(Value::Scalar(Int(Type::Int, $this.int.into())));
+        let right = if LAYOUT == INT_RIGHT { &*int } else { right };
         // One `match` would test both tags for every case before it tested for the first.
         if let Value::Scalar(Int(x_type, x)) = *left {
             if let Value::Scalar(Int(y_type, y)) = *right {
@@ -316,7 +331,7 @@ fn arithmetic<O: Arithmetic, const LAYOUT: Layout>(
     this: &Shortcut,
     registers: &mut [Value],
 ) -> Option<Target> {
-    with_operands!(this.operands::<LAYOUT>(registers)?,
+    with_operands!(this, registers,
         operands => this.finish(O::apply(operands)?, registers)
     )
 }
@@ -327,8 +342,7 @@ fn ratio<const LAYOUT: Layout>(this: &Shortcut, registers: &mut [Value]) -> Opti
         Operands::Int(x, y) | Operands::Long(x, y) => ordinary(x as f64 / y as f64),
         Operands::Double(x, y) => ordinary(x / y),
     };
-    let result =
-        with_operands!(this.operands::<LAYOUT>(registers)?, operands => quotient(operands));
+    let result = with_operands!(this, registers, operands => quotient(operands));
     this.finish(Number::Float(Type::Double, result?), registers)
 }
 
@@ -363,7 +377,7 @@ fn compare<R: Relation, const LAYOUT: Layout>(
     this: &Shortcut,
     registers: &mut [Value],
 ) -> Option<Target> {
-    with_operands!(this.operands::<LAYOUT>(registers)?, operands => {
+    with_operands!(this, registers, operands => {
         let holds = match operands {
             Operands::Int(x, y) | Operands::Long(x, y) => R::holds(x, y),
             Operands::Double(x, y) => R::holds(x, y),
@@ -377,12 +391,21 @@ fn compare<R: Relation, const LAYOUT: Layout>(
     })
 }
 
-/// `container[index]`, if that is a number.
+/// `container[index]`, for an element of a vector or a number in a dictionary.
 fn element<const LAYOUT: Layout>(this: &Shortcut, registers: &mut [Value]) -> Option<Target> {
     let (Value::Vector(column), index) = this.operands::<LAYOUT>(registers)? else {
         return entry::<LAYOUT>(this, registers);
     };
-    this.finish(number_in(column, integer(index)?.1 as usize)?, registers)
+    match number_in(column, integer(index)?.1 as usize) {
+        Some(number) => this.finish(number, registers),
+        None => other_element::<LAYOUT>(this, registers),
+    }
+}
+
+#[inline(never)]
+fn other_element<const LAYOUT: Layout>(this: &Shortcut, registers: &mut [Value]) -> Option<Target> {
+    let (vector, index) = this.operands::<LAYOUT>(registers)?;
+    this.finish_with(this.kernel?(&[vector, index]), registers)
 }
 
 #[inline(never)]
