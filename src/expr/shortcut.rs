@@ -165,7 +165,7 @@ impl Shortcut {
         registers: &'a mut [Value],
         dict: Register,
         key: Option<Register>,
-    ) -> Option<(&'a Dict, &'a Scalar)> {
+    ) -> Option<(&'a mut Dict, &'a Scalar)> {
         let (dict, key) = match key {
             Some(key) => {
                 let [dict, key] = registers.get_disjoint_mut([dict as usize, key as usize]).ok()?;
@@ -413,8 +413,10 @@ fn entry<const LAYOUT: Layout>(this: &Shortcut, registers: &mut [Value]) -> Opti
     let key = (LAYOUT == REGISTERS).then_some(this.right);
     let (dict, key) = this.dict_and_key(registers, this.left, key)?;
     // Finding any other value would be wasted.
-    let may_be_number = !dict.value_type.is_text();
-    let found = Number::of(may_be_number.then(|| dict.entries.get(key))??)?;
+    if dict.value_type.is_text() {
+        return None;
+    }
+    let found = Number::of(dict.find(key)?)?;
     // The destination is often the key's register.
     found.put(registers.get_mut(this.to as usize)?);
     Some(this.then)
@@ -424,7 +426,7 @@ fn entry<const LAYOUT: Layout>(this: &Shortcut, registers: &mut [Value]) -> Opti
 fn contains<const LAYOUT: Layout>(this: &Shortcut, registers: &mut [Value]) -> Option<Target> {
     let key = (LAYOUT == REGISTERS).then_some(this.left);
     let (dict, key) = this.dict_and_key(registers, this.right, key)?;
-    let found = Number::Int(Type::Bool, dict.entries.contains_key(key).into());
+    let found = Number::Int(Type::Bool, dict.find(key).is_some().into());
     found.put(registers.get_mut(this.to as usize)?);
     Some(this.then)
 }

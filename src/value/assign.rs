@@ -95,7 +95,7 @@ impl Value {
                 &converted
             }
         };
-        match (dict.entries.get_mut(key), value) {
+        match (dict.find(key), value) {
             (Some(Value::Scalar(Scalar::Int(ty, old))), &Scalar::Int(new_type, new)) => {
                 (*ty, *old) = (new_type, new);
             }

@@ -123,9 +123,20 @@ pub struct Dict {
     pub ordered: bool,
     pub entries: IndexMap<Scalar, Value, RandomState>,
     pub synchronized: Option<Synchronized>,
+    /// Where [`Dict::find`] last found a key. It is only a guess, and is checked before use.
+    recent: usize,
 }
 
 impl Dict {
+    /// The value under a key. Scripts tend to test, read and write one key in a row, which then
+    /// takes one search.
+    #[inline]
+    pub fn find(&mut self, key: &Scalar) -> Option<&mut Value> {
+        if self.entries.get_index(self.recent).is_none_or(|(recent, _)| recent != key) {
+            self.recent = self.entries.get_index_of(key)?;
+        }
+        Some(&mut self.entries[self.recent])
+    }
     pub fn new(key_type: Type, value_type: Type) -> Dict {
         Dict::with_entries(key_type, value_type, IndexMap::default())
     }
@@ -135,7 +146,7 @@ impl Dict {
         value_type: Type,
         entries: IndexMap<Scalar, Value, RandomState>,
     ) -> Dict {
-        Dict { key_type, value_type, ordered: false, entries, synchronized: None }
+        Dict { key_type, value_type, ordered: false, entries, synchronized: None, recent: 0 }
     }
 
     /// Removes the entries of some keys, which have the dictionary's key type.
