@@ -239,6 +239,7 @@ impl Session {
                 self.write(running, to, result)?;
             }
             Op::Execute(statement) => self.simple_statement(statement)?,
+            Op::UpdateOnce { target, result } => self.update_once(target, result)?,
             Op::Branch { condition, when, target } => {
                 let (condition, span) = &**condition;
                 let truth = self.read(running, condition)?.is_true();

@@ -19,7 +19,7 @@ impl Session {
         match &statement.kind {
             StmtKind::Expr(code) => self.value(code).map(drop),
             StmtKind::Assign { target, value } => self.assignment(target, value, false),
-            StmtKind::Update { target, result } => self.update(target, result),
+            StmtKind::Update { target, result } => self.assignment(target, result, true),
             StmtKind::Unpack { targets, value } => {
                 let turns: Vec<_> = targets
                     .iter()
@@ -55,11 +55,9 @@ impl Session {
         }
     }
 
-    /// `target += value`, whose `result` is a call with the target as its first argument.
-    fn update(&mut self, target: &Expr, result: &Expr) -> Result<()> {
-        if target.stays_during(result) {
-            return self.assignment(target, result, true);
-        }
+    /// `target += value`, with each index evaluated once. `result` is a call with the target as its
+    /// first argument.
+    pub(super) fn update_once(&mut self, target: &Expr, result: &Expr) -> Result<()> {
         let (mut target, mut result) = (target.clone(), result.clone());
         self.settle_indices(&mut target)?;
         if let ExprKind::Call { args, .. } = &mut result.kind {

@@ -171,6 +171,12 @@ pub enum Op {
     },
     /// Has the tree walker run a statement that has no others inside it.
     Execute(Box<Stmt>),
+    /// Has the tree walker run `target += value`, where finding the target a second time could
+    /// have an effect or find another.
+    UpdateOnce {
+        target: Box<Expr>,
+        result: Box<Expr>,
+    },
 
     Jump(Target),
     /// A jump backwards, at which a run can be interrupted.

@@ -156,7 +156,7 @@ impl BoundExpr {
 
 impl Expr {
     /// Whether this place can be found a second time after `value`, and is then the same.
-    pub fn stays_during(&self, value: &Expr) -> bool {
+    pub(super) fn stays_during(&self, value: &Expr) -> bool {
         let (place, value) = (BoundExpr::of_script(self), BoundExpr::of_script(value));
         let is_changed =
             |part: &BoundExpr| part.as_variable().is_some_and(|(slot, _)| value.may_change(slot));

@@ -297,10 +297,10 @@ macro_rules! operators {
 }
 
 operators! {
-Add(x, y) = Some(x.wrapping_add(y)), Some(x + y);
-Subtract(x, y) = Some(x.wrapping_sub(y)), Some(x - y);
-Multiply(x, y) = Some(x.wrapping_mul(y)), Some(x * y);
-Divide(x, y) = Some(divided(x, y)?.0), Some(x / y);
+    Add(x, y) = Some(x.wrapping_add(y)), Some(x + y);
+    Subtract(x, y) = Some(x.wrapping_sub(y)), Some(x - y);
+    Multiply(x, y) = Some(x.wrapping_mul(y)), Some(x * y);
+    Divide(x, y) = Some(divided(x, y)?.0), Some(x / y);
 }
 
 struct Remainder;

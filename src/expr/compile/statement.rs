@@ -57,7 +57,10 @@ impl Compiler<'_> {
                 Some(register) => self.update(register, target, result)?,
                 // The target is both read and written, so its indices are evaluated twice.
                 None if target.stays_during(result) => self.store(statement, target, result)?,
-                None => return None,
+                None => self.emit(Op::UpdateOnce {
+                    target: Box::new(target.clone()),
+                    result: Box::new(result.clone()),
+                }),
             },
             StmtKind::Unpack { targets, value } => self.unpack(targets, value)?,
             StmtKind::If { arms, otherwise } => self.choose(arms, otherwise),

@@ -58,6 +58,14 @@ impl Reader<'_> {
         }
     }
 
+    /// The description is listed first, since metacode in the value may lead back to it.
+    fn note_value(&mut self, description: String, value: &Value) {
+        self.found.entry(description.clone()).or_default();
+        let mut digest = Md5::new();
+        self.value(value, &mut digest);
+        self.note(description, digest);
+    }
+
     fn column(&mut self, column: &Column, digest: &mut Md5) {
         (0..column.len()).for_each(|row| self.value(&Value::cell(column, row), digest));
     }
@@ -154,10 +162,7 @@ impl Reader<'_> {
             && let Ok(entry) = dict.index(&[key])
             && !self.found.contains_key(&description)
         {
-            self.found.insert(description.clone(), String::new());
-            let mut digest = Md5::new();
-            self.value(&entry, &mut digest);
-            self.note(description, digest);
+            self.note_value(description, &entry);
         }
     }
 
@@ -182,12 +187,7 @@ impl Reader<'_> {
             Some(Value::Table(_) | Value::Dict(_) | Value::Set(_) | Value::Object(_)) => {}
             // Metacode in a variable may name that variable.
             Some(Value::Code(_) | Value::Tuple(_)) if self.found.contains_key(&description) => {}
-            Some(value) => {
-                self.found.entry(description.clone()).or_default();
-                let mut digest = Md5::new();
-                self.value(&value, &mut digest);
-                self.note(description, digest);
-            }
+            Some(value) => self.note_value(description, &value),
             None if is_column => {}
             None => {
                 if let Some(function) = self.host.function(name) {
