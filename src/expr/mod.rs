@@ -8,7 +8,7 @@ mod inline;
 mod machine;
 mod morsels;
 mod number;
-mod row_code;
+mod scalar_call;
 mod script;
 mod shortcut;
 mod site;
@@ -20,5 +20,5 @@ pub use bytecode::{
 pub use infer::infer;
 pub use inline::Repeats;
 pub use machine::{Progress, clear, copy_to, move_to};
-pub use row_code::RowCode;
+pub use scalar_call::{ScalarCall, load};
 pub use site::Site;

@@ -5,8 +5,10 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use super::{Call, Intrinsic, Parameter, Returns, Signature};
-use crate::column::{Column, ColumnType};
+use crate::column::{Column, ColumnType, Scalar};
 use crate::error::Result;
+use crate::kernels::stats::panes::Summaries;
+use crate::kernels::store::Transactional;
 use crate::value::Value;
 
 /// What a call is, for SQL, the engines and the REPL.
@@ -40,16 +42,27 @@ pub type Grouped = fn(&mut Call, groups: &[u32], count: usize) -> Result<Option<
 pub type Incremental = fn(&mut Call) -> Result<Box<dyn WindowState>>;
 
 /// A window function that remembers, for each key, what it needs of the rows so far.
-pub trait WindowState: Send {
+pub trait WindowState: Transactional + Send {
     /// The function's value at each new row, as if it were applied to each key's whole history.
     /// Keys are small and dense.
     fn push(&mut self, keys: &[u32], args: &[Value]) -> Result<Value>;
-    /// One key's state, for a snapshot or to undo a batch.
+    /// As `push` for one row, or `None` with nothing done if that needs columns.
+    fn step<'a>(
+        &mut self,
+        key: u32,
+        argument: &dyn Fn(usize) -> Option<&'a Scalar>,
+    ) -> Option<Result<Scalar>>;
+    /// One key's state, for a snapshot.
     fn save(&self, key: u32) -> Result<Vec<u8>>;
     fn restore(&mut self, key: u32, state: &[u8]) -> Result<()>;
     /// Makes the key new again.
     fn forget(&mut self, key: u32);
+    fn byte_size(&self) -> usize;
 }
+
+/// What makes the form of an aggregate that is merged from panes of rows, if these arguments allow
+/// one. Its columns are the arguments that are vectors, which have their types and no rows.
+pub type InPanes = fn(&Call) -> Result<Option<Box<dyn Summaries>>>;
 
 /// A function of one to three arguments that skips the general call. For those that it knows, it
 /// gives just what the built-in's `run` would, and answers `None` to all others and instead of
@@ -114,6 +127,7 @@ pub struct Builtin {
     pub result_type: Option<TypeRule>,
     pub grouped: Option<Grouped>,
     pub incremental: Option<Incremental>,
+    pub in_panes: Option<InPanes>,
     pub merge: Option<Merge>,
     /// The form of an aggregate that gives its value for the rows so far.
     pub cumulative: Option<Link>,
@@ -167,6 +181,7 @@ impl Builtin {
             result_type: None,
             grouped: None,
             incremental: None,
+            in_panes: None,
             merge: None,
             cumulative: None,
             of_window: None,
@@ -182,6 +197,7 @@ impl Builtin {
         result_type: TypeRule,
         grouped: Grouped,
         incremental: Incremental,
+        in_panes: InPanes,
         merge: Merge,
         cumulative: Link,
         of_window: Link,

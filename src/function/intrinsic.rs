@@ -74,6 +74,7 @@ pub enum Intrinsic {
     Pop,
     EqObj,
     All,
+    Call,
     Each,
     CallEach,
     Composed,

@@ -18,5 +18,6 @@ pub mod select;
 pub mod sort;
 pub mod span;
 pub mod stats;
+pub mod store;
 pub mod time_pattern;
 pub mod wildcards;

@@ -52,6 +52,9 @@ impl Item {
             Value::Table(table) => {
                 table.read()?.into_columns().into_iter().map(Value::from).collect()
             }
+            Value::Matrix(matrix) if matrix.rows == 1 => {
+                matrix.values.scalars().map(Value::from).collect()
+            }
             Value::Matrix(matrix) => {
                 (0..matrix.cols).map(|col| matrix.column(col).into()).collect()
             }

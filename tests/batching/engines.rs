@@ -91,9 +91,12 @@ impl Engine {
             .iter()
             .map(|&name| (name, if name == "sym" { "SYMBOL" } else { "TIMESTAMP" }));
         let (names, types): (Vec<_>, Vec<_>) = leading.chain(results.iter().copied()).unzip();
-        let (names, types, call) =
-            (names.join("`"), types.join(", "), self.call.replace('$', &metrics));
-        format!("out = table(1:0, `{names}, [{types}]); engine = {call}")
+        let (names, types, call) = (
+            names.join("`"),
+            types.join(", "),
+            self.call.replace('$', &metrics).replace(", out", ", sink"),
+        );
+        format!("out = table(1:0, `{names}, [{types}]); sink = outlet(out); engine = {call}")
     }
 
     pub fn in_fixed_order(&self, mut rows: Vec<Row>) -> Vec<Row> {

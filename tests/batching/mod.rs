@@ -1,12 +1,12 @@
-//! One row at a time, random batches and one batch give the same rows, in every engine and with any
-//! metric.
+//! Scalars, batches of one row, random batches and one batch give the same rows, in every engine and
+//! with any metric. So does an output that refuses each write once.
 //!
 //! A metric is a function of a generated operand. The engine outputs both, so its results are also
 //! checked against the same function in a query over the operands: an engine that forgets its state
 //! every time does not pass.
 
 mod engines;
-mod exceptions;
+
 mod metrics;
 mod ticks;
 
@@ -22,9 +22,7 @@ use crate::scripting::{Row, Scripts, difference};
 pub fn trials() -> Vec<Trial> {
     let trial =
         |engine: Engine| Trial::test(format!("batching::{}", engine.name), move || check(&engine));
-    let mut trials: Vec<Trial> = engines::all().into_iter().map(trial).collect();
-    trials.push(Trial::test("batching::exceptions_name_what_exists", exceptions::name_what_exists));
-    trials
+    engines::all().into_iter().map(trial).collect()
 }
 
 /// How an engine with some metric breaks the property.
@@ -38,14 +36,14 @@ enum Fault {
     Wrong,
 }
 
-/// `SEED=n` tries other rows, batches and operands, though a listed fault may then not show.
+/// `SEED=n` tries other rows, batches and operands.
 fn check(engine: &Engine) -> Result<(), Failed> {
     let seed = std::env::var("SEED").map_or(Ok(0), |seed| seed.parse::<u64>())?;
     let random =
         &mut Random::seed_from_u64(seed + u64::from(crc32fast::hash(engine.name.as_bytes())));
     let (ticks, home) = (Ticks::new(engine, random), tempfile::tempdir()?);
     let mut runs = Vec::new();
-    for batching in [Batching::Single, Batching::Random, Batching::Whole] {
+    for batching in Batching::ALL {
         let mut scripts = Scripts::start(home.path())?;
         scripts.run(
             &[include_str!("prelude.dos"), &ticks.script(), &ticks.plan(batching, random)].concat(),
@@ -60,13 +58,12 @@ fn check(engine: &Engine) -> Result<(), Failed> {
         for (batching, scripts) in &mut runs {
             outputs.push((*batching, output(scripts, engine, &creation)));
         }
-        let found = fault(engine, function, &outputs, &mut runs[0].1)?;
-        let listed = exceptions::listed(engine.name, function.name);
-        if found.as_ref().map(|(fault, _)| *fault) != listed {
-            let found =
-                found.map_or("it holds".into(), |(fault, detail)| format!("{fault:?}: {detail}"));
-            complaints
-                .push(format!("{} (listed: {listed:?}): {found}\n    {creation}", function.name));
+        if let Some((fault, detail)) = fault(engine, function, &outputs, &mut runs[0].1)? {
+            complaints.push(format!(
+                "{}: {fault:?}: {detail}
+    {creation}",
+                function.name
+            ));
         }
     }
     if complaints.is_empty() {
@@ -81,9 +78,9 @@ type Output = Result<(Vec<Row>, Vec<String>), String>;
 
 fn output(scripts: &mut Scripts, engine: &Engine, creation: &str) -> Output {
     let feeding = if engine.family.is_join() {
-        "feed([getLeftStream(engine), getRightStream(engine)], [left, right], plan)"
+        "feed([getLeftStream(engine), getRightStream(engine)], [left, right], plan, send)"
     } else {
-        "feed([engine], [left], plan)"
+        "feed([engine], [left], plan, send)"
     };
     // This call takes any error that a timer of the engine before has left.
     scripts.run("reset()").ok();

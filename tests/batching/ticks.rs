@@ -15,6 +15,15 @@ pub enum Batching {
     Random,
     /// Each turn of an input is one batch.
     Whole,
+    /// One row at a time, as scalars.
+    Scalars,
+    /// Random batches or scalars, each sent first while the output refuses everything.
+    Refused,
+}
+
+impl Batching {
+    pub const ALL: [Batching; 5] =
+        [Batching::Single, Batching::Random, Batching::Whole, Batching::Scalars, Batching::Refused];
 }
 
 /// Generated input tables, and the order in which their rows come.
@@ -49,7 +58,8 @@ impl Ticks {
             .collect()
     }
 
-    /// A script that lists the batches in the table `plan`.
+    /// A script that lists the batches in the table `plan`, and says how to `send` each and what
+    /// `outlet` leads to the output table.
     pub fn plan(&self, batching: Batching, random: &mut Random) -> String {
         let (mut sides, mut starts, mut stops, mut pauses) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -58,7 +68,8 @@ impl Ticks {
             let end = fed[side] + rows;
             while fed[side] < end {
                 let size = match batching {
-                    Batching::Single => 1,
+                    Batching::Single | Batching::Scalars => 1,
+                    Batching::Refused => random.random_range(1..6),
                     Batching::Random => random.random_range(1..12),
                     Batching::Whole => rows,
                 };
@@ -72,8 +83,14 @@ impl Ticks {
         // Joining to an empty vector makes a vector of a single number too.
         let [sides, starts, stops, pauses] = [sides, starts, stops, pauses]
             .map(|list| format!("join(array(INT), {})", spaced(list)));
+        let (send, outlet) = match batching {
+            Batching::Scalars => ("sendScalars", "asis"),
+            Batching::Refused => ("sendTwice", "gated"),
+            _ => ("sendBatch", "asis"),
+        };
         format!(
-            "plan = table({sides} as side, {starts} as start, {stops} as stop, {pauses} as \
+            "send = {send}; outlet = {outlet}\n\
+             plan = table({sides} as side, {starts} as start, {stops} as stop, {pauses} as \
              pauses)\n"
         )
     }

@@ -13,7 +13,8 @@ builtins! {
     /// Calls a function. `pcall` does the same, in one thread.
     /// > call(pow, 2, 5)
     /// 32
-    "call(func: function, [args...]) -> any", Volatile, call_function, aliases = "pcall";
+    "call(func: function, [args...]) -> any", Volatile, call_function, aliases = "pcall",
+        intrinsic = Intrinsic::Call;
     /// Calls a function with the elements of a tuple as its arguments.
     /// > unifiedCall(take, (1 2, 3))
     /// [1,2,1]

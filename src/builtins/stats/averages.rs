@@ -9,7 +9,7 @@ use crate::function::{Call, Property};
 use crate::kernels::span::business_day_number;
 use crate::kernels::stats::averages::{Adaptive, Smoothing, Triangular};
 use crate::kernels::stats::ewm::{Ewm, EwmReport};
-use crate::kernels::stats::incremental::{composite, incremental, side_by_side};
+use crate::kernels::stats::incremental::{RowRecipe, around, incremental, side_by_side};
 use crate::kernels::stats::measure::{recomputed, summarised};
 use crate::kernels::stats::moments::{Comoments, Trend, Weighted};
 use crate::kernels::stats::scan::{Length, WarmUp, Window};
@@ -263,14 +263,21 @@ fn ewm(typed: &TypedCall, report: EwmReport) -> Made {
     if in_business_days && typed.clock != Some(Type::Date) {
         bail!("times must be dates when halfLife is in business days");
     }
-    Ok(composite(vec![incremental(ewm, Type::Double)], move |columns, run| {
-        let mut columns = columns.to_vec();
-        if in_business_days {
-            let number = |&day: &i64| if day.is_null() { day } else { business_day_number(day) };
-            columns[0] = Column::from(columns[0].to_i64s()?.iter().map(number).collect::<Vec<_>>());
-        }
-        // Without `other`, the series is paired with itself.
-        columns.resize(2 + usize::from(ewm.timed), columns[columns.len() - 1].clone());
-        Ok(vec![run(0, &columns)?])
-    }))
+    let with_itself: RowRecipe = |row, step| step(&[row[0], row[row.len() - 1]]);
+    Ok(around(
+        incremental(ewm, Type::Double),
+        (!ewm.timed).then_some(with_itself),
+        move |columns, run| {
+            let mut columns = columns.to_vec();
+            if in_business_days {
+                let number =
+                    |&day: &i64| if day.is_null() { day } else { business_day_number(day) };
+                columns[0] =
+                    Column::from(columns[0].to_i64s()?.iter().map(number).collect::<Vec<_>>());
+            }
+            // Without `other`, the series is paired with itself.
+            columns.resize(2 + usize::from(ewm.timed), columns[columns.len() - 1].clone());
+            Ok(vec![run(0, &columns)?])
+        },
+    ))
 }

@@ -7,15 +7,17 @@ use smallvec::SmallVec;
 
 use super::TypedCall;
 use super::catalogue::Statistic;
-use crate::column::{Column, ColumnType, Type};
+use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over, Shape};
-use crate::function::{Call, WindowState};
+use crate::function::{Call, Kind, Returns, WindowState};
 use crate::kernels::labels::Keep;
 use crate::kernels::select::has_null;
 use crate::kernels::sort::is_sorted;
 use crate::kernels::stats::Incremental;
 use crate::kernels::stats::measure::Batch;
+use crate::kernels::stats::panes::Summaries;
+use crate::kernels::store::Transactional;
 use crate::value::Value;
 
 /// The state machine of a window function, or why its arguments allow none.
@@ -75,6 +77,18 @@ pub fn grouped(
     Ok(Some(measure.reduce(&[Batch { columns: &columns, groups: Some(groups) }], count)?))
 }
 
+pub fn in_panes(call: &Call, statistic: Statistic) -> Result<Option<Box<dyn Summaries>>> {
+    let (data, options) = call.args.split_at(statistic.arity.min(call.args.len()));
+    let is_column =
+        |arg: &Value| arg.as_vector().is_some_and(|own| own.is_flat() && own.is_empty());
+    let is_option = |arg: &Value| matches!(arg, Value::Nothing | Value::Scalar(_));
+    if data.len() < statistic.arity || !data.iter().all(is_column) || !options.iter().all(is_option)
+    {
+        return Ok(None);
+    }
+    Ok((statistic.make)(&TypedCall::new(call, call.type_of(0)?.element))?.in_panes())
+}
+
 /// A statistic of each row's frame. The function's parameters say which frame that is.
 pub fn running(typed: &TypedCall, statistic: Statistic) -> Made {
     let measure = (statistic.make)(typed)?;
@@ -101,6 +115,7 @@ impl Series {
         for (position, parameter) in call.builtin.parameters().iter().enumerate() {
             match parameter.name {
                 _ if parameter.optional && !call.has(position) => {}
+                "args" => series.positions.extend(position..call.args.len()),
                 "T" | "times" => {
                     series.positions.insert(0, position);
                     series.timed = true;
@@ -182,11 +197,11 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
 }
 
 fn one_or_tuple(mut results: Vec<Column>) -> Value {
-    if results.len() == 1 {
-        results.remove(0).into()
-    } else {
-        Value::tuple(results.into_iter().map(Value::from).collect())
-    }
+    if results.len() == 1 { results.remove(0).into() } else { tuple(results) }
+}
+
+fn tuple(results: Vec<Column>) -> Value {
+    Value::tuple(results.into_iter().map(Value::from).collect())
 }
 
 pub fn streaming(call: &Call, make: Make) -> Result<Box<dyn WindowState>> {
@@ -198,13 +213,26 @@ pub fn streaming(call: &Call, make: Make) -> Result<Box<dyn WindowState>> {
     // A run over no rows refuses a column of the wrong type now, rather than when the first row
     // arrives.
     machine.run(Some(&[]), &columns.iter().map(|column| column.slice(0..0)).collect::<Vec<_>>())?;
-    Ok(Box::new(Streaming { machine, inputs: positions.into_iter().zip(types).collect() }))
+    let gives_tuple = call.builtin.signature().returns == Returns::Kind(Kind::Tuple);
+    let inputs = positions.into_iter().zip(types).collect();
+    Ok(Box::new(Streaming { machine, inputs, gives_tuple }))
 }
 
 struct Streaming {
     machine: Box<dyn Incremental>,
     /// Where each column is among the arguments, and the type that the machine was made for.
     inputs: Vec<(usize, ColumnType)>,
+    gives_tuple: bool,
+}
+
+impl Transactional for Streaming {
+    fn commit(&mut self) {
+        self.machine.commit();
+    }
+
+    fn rollback(&mut self) {
+        self.machine.rollback();
+    }
 }
 
 impl WindowState for Streaming {
@@ -218,7 +246,28 @@ impl WindowState for Streaming {
             Ok(if column.column_type() == ty { column } else { column.coerce(ty)? })
         };
         let columns = self.inputs.iter().map(column).collect::<Result<SmallVec<[Column; 3]>>>()?;
-        Ok(one_or_tuple(self.machine.run(Some(keys), &columns)?))
+        let results = self.machine.run(Some(keys), &columns)?;
+        Ok(if self.gives_tuple { tuple(results) } else { one_or_tuple(results) })
+    }
+
+    fn step<'a>(
+        &mut self,
+        key: u32,
+        argument: &dyn Fn(usize) -> Option<&'a Scalar>,
+    ) -> Option<Result<Scalar>> {
+        let scalar = |&(position, ty): &(usize, ColumnType)| {
+            argument(position).filter(|value| !ty.array && ty.element.holds(value))
+        };
+        match &self.inputs[..] {
+            [x] => self.machine.step(key, &[scalar(x)?]),
+            [x, y] => self.machine.step(key, &[scalar(x)?, scalar(y)?]),
+            [x, y, z] => self.machine.step(key, &[scalar(x)?, scalar(y)?, scalar(z)?]),
+            _ => None,
+        }
+    }
+
+    fn byte_size(&self) -> usize {
+        self.machine.byte_size()
     }
 
     fn save(&self, key: u32) -> Result<Vec<u8>> {

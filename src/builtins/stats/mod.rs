@@ -16,7 +16,7 @@ pub(super) use self::aggregates::total;
 use self::arguments::TypedCall;
 pub(super) use self::arguments::ranking;
 pub(super) use self::rows::within_each_row;
-pub(super) use self::sequences::{forward_filling, row_numbers};
+pub(super) use self::sequences::{forward_filling, row_numbers, sizes_in_panes, starting_together};
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[

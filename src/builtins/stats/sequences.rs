@@ -11,11 +11,16 @@ use crate::function::lift::{self, Over};
 use crate::function::{Call, Property, WindowState};
 use crate::kernels::arithmetic::Arithmetic::{Ratio, Sub};
 use crate::kernels::arithmetic::Sign;
-use crate::kernels::compare::Comparison;
+use crate::kernels::compare::{Comparison, Logic, not};
 use crate::kernels::select::{are_null, choose, extreme, fill_nulls, mask, reversed, shift};
 use crate::kernels::stats::compute_type::{Bytes, with_compute_type};
-use crate::kernels::stats::incremental::{composite, incremental, of_array_rows};
-use crate::kernels::stats::scan::{FillForward, Lag, Length, PreviousRun, Recurrence, RowsToReach};
+use crate::kernels::stats::incremental::{
+    RowRecipe, around, composite, incremental, of_array_rows,
+};
+use crate::kernels::stats::panes::Summaries;
+use crate::kernels::stats::scan::{
+    FillForward, Lag, Length, Previous, PreviousRun, Recurrence, RowsToReach,
+};
 use crate::value::Value;
 
 scans! {
@@ -43,18 +48,18 @@ scans! {
     /// Each value less the one `n` rows before.
     /// > deltas(3 1 4 8)
     /// [,-2,3,4]
-    "deltas(X, [n: integer = 1]) -> any", Numbers, |typed| versus_earlier(typed, difference),
+    "deltas(X, [n: integer = 1]) -> any", Numbers, |typed| versus_earlier(typed, difference, difference_of_row),
         run = |call| versus_shifted(call, difference),
         result_type = |call| related_type(call, difference);
     /// Each value divided by the one before.
     /// > ratios(4 2 5)
     /// [,0.5,2.5]
-    "ratios(X) -> numbers", Numbers, |typed| versus_earlier(typed, ratio),
+    "ratios(X) -> numbers", Numbers, |typed| versus_earlier(typed, ratio, ratio_of_row),
         run = |call| versus_shifted(call, ratio), result_type = |call| related_type(call, ratio);
     /// The change from `n` rows before, as a share of that value.
     /// > percentChange(4 2 5)
     /// [,-0.5,1.5]
-    "percentChange(X, [n: integer = 1]) -> numbers", Numbers, |typed| versus_earlier(typed, growth),
+    "percentChange(X, [n: integer = 1]) -> numbers", Numbers, |typed| versus_earlier(typed, growth, growth_of_row),
         run = |call| versus_shifted(call, growth), result_type = |call| related_type(call, growth);
     /// The value of the run of equal values before each element's own.
     /// > prevState(5 5 7 7 2)
@@ -98,7 +103,10 @@ fn lag(typed: &TypedCall, length: Length) -> Made {
             typed.ty,
         ));
     }
-    Ok(with_compute_type!(typed.ty, T => incremental(Lag::<T>(length, PhantomData), typed.ty)))
+    Ok(with_compute_type!(typed.ty, T => match length {
+        Length::Rows(1) => incremental(Previous::<T>(PhantomData), typed.ty),
+        _ => incremental(Lag::<T>(length, PhantomData), typed.ty),
+    }))
 }
 
 fn looks_ahead(_: &TypedCall) -> Made {
@@ -143,6 +151,20 @@ fn growth(now: &Column, then: &Column) -> Result<Column> {
 
 /// The rows of array vectors relate position by position, with null where the earlier row is too
 /// short.
+type Earlier<'a> = &'a mut dyn FnMut(&[&Scalar]) -> Option<Result<Scalar>>;
+
+fn difference_of_row(row: &[&Scalar], earlier: Earlier) -> Option<Result<Scalar>> {
+    Some(earlier(row)?.and_then(|then| Sub.scalars(row[0], &then)))
+}
+
+fn ratio_of_row(row: &[&Scalar], earlier: Earlier) -> Option<Result<Scalar>> {
+    Some(earlier(row)?.and_then(|then| Ratio.scalars(row[0], &then)))
+}
+
+fn growth_of_row(row: &[&Scalar], earlier: Earlier) -> Option<Result<Scalar>> {
+    Some(ratio_of_row(row, earlier)?.and_then(|ratio| Sub.scalars(&ratio, &1.0.into())))
+}
+
 fn related(relation: Relation, now: &Column, then: &Column) -> Result<Column> {
     let (Some(now), Some(then)) = (now.arrays(), then.arrays()) else { return relation(now, then) };
     let partners = |row| {
@@ -167,9 +189,9 @@ fn versus_shifted(call: &Call, relation: Relation) -> Result<Value> {
     })
 }
 
-fn versus_earlier(typed: &TypedCall, relation: Relation) -> Made {
+fn versus_earlier(typed: &TypedCall, relation: Relation, of_row: RowRecipe) -> Made {
     let earlier = lag(typed, Length::Rows(typed.call.optional("n", Call::count)?.unwrap_or(1)))?;
-    Ok(composite(vec![earlier], move |columns, run| {
+    Ok(around(earlier, Some(of_row), move |columns, run| {
         Ok(vec![related(relation, &columns[0], &run(0, columns)?)?])
     }))
 }
@@ -202,8 +224,27 @@ pub fn row_numbers(call: &mut Call) -> Result<Box<dyn WindowState>> {
     })
 }
 
+/// `talibNull`: a row is kept once its key has had one without a null.
+pub fn starting_together(call: &mut Call) -> Result<Box<dyn WindowState>> {
+    forms::streaming(call, &|typed| {
+        let has_started = (catalogue::ANY.make)(typed)?.running(None);
+        Ok(composite(vec![has_started], |columns, run| {
+            let mut is_complete = are_null(&columns[0], false);
+            for column in &columns[1..] {
+                is_complete = Logic::And.columns(&is_complete, &are_null(column, false))?;
+            }
+            let is_early = not(&run(0, &[is_complete])?)?;
+            columns.iter().map(|column| mask(column, &is_early)).collect()
+        }))
+    })
+}
+
+pub fn sizes_in_panes(call: &Call) -> Result<Option<Box<dyn Summaries>>> {
+    forms::in_panes(call, catalogue::SIZE)
+}
+
 fn true_range(_: &TypedCall) -> Made {
-    let previous = incremental(Lag::<f64>(Length::Rows(1), PhantomData), Type::Double);
+    let previous = incremental(Previous::<f64>(PhantomData), Type::Double);
     Ok(composite(vec![previous], |columns, run| {
         let (high, low, close) = (&columns[0], &columns[1], &run(0, &columns[2..])?);
         let [range, up, down] = [(high, low), (high, close), (low, close)]

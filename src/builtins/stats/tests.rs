@@ -64,7 +64,7 @@ impl Case {
             Column::from((0..rows).map(|_| value()).collect::<Vec<_>>()).cast(ty).unwrap()
         };
         let mut columns: Vec<_> =
-            ["X X|func obj input high cumValue", "Y other low prevCumValue", "close"]
+            ["X X|func obj input high cumValue args", "Y other low prevCumValue", "close"]
                 .map(|names| (names, values(ty, 40)))
                 .into();
         columns
@@ -315,6 +315,36 @@ fn streams_equal_a_batch_for_each_key_across_snapshots() {
             }
         }
     }
+}
+
+#[test]
+fn rows_that_are_rolled_back_leave_no_trace() {
+    for (seed, mut case) in SEEDS.map(|seed| (seed, Case::new(seed))) {
+        let (keys, all_rows) = (case.keys(), case.all_rows());
+        for (builtin, make) in all().filter_map(|builtin| Some((builtin, builtin.incremental?))) {
+            let Ok(mut plain) = case.with_call(builtin, &[], make) else { continue };
+            let mut tried = case.with_call(builtin, &[], make).unwrap();
+            let expected = plain.push(&keys, &case.args(builtin, &all_rows)).unwrap();
+            for row in 0..case.rows {
+                // A short batch is journaled row by row, and a long one by a copy.
+                let end = case.rows.min(row + [0, 1, 5, 60][case.random.random_range(0..4)]);
+                tried.push(&keys[row..end], &case.args(builtin, &all_rows[row..end])).unwrap();
+                tried.rollback();
+                let args = case.args(builtin, &all_rows[row..=row]);
+                let scalars: Vec<Scalar> = args.iter().map(row_of_argument).collect();
+                let found = match tried.step(keys[row], &|position| scalars.get(position)) {
+                    Some(scalar) => vec![scalar.unwrap()],
+                    None => row_of(&tried.push(&keys[row..=row], &args).unwrap(), 0),
+                };
+                tried.commit();
+                assert_eq!(found, row_of(&expected, row), "{builtin:?}, seed {seed}, row {row}");
+            }
+        }
+    }
+}
+
+fn row_of_argument(arg: &Value) -> Scalar {
+    arg.as_vector().map(|column| column.get(0)).or(arg.as_scalar().cloned()).unwrap_or_default()
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::gaps::{fill_from_after, fill_from_before, interpolate_nulls, linear_fill};
 use crate::builtins::shared::{element_type, in_form_of, in_place, lifted_type};
-use crate::builtins::stats::forward_filling;
+use crate::builtins::stats::{forward_filling, starting_together};
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::submatrix;
@@ -153,7 +153,7 @@ builtins! {
     /// Makes every vector null up to the first row at which all have a value.
     /// > talibNull(1 2 3, [NULL, 5, 6])
     /// ([,2,3],[,5,6])
-    "talibNull(args...) -> tuple", General, talib_null;
+    "talibNull(args...) -> tuple", General, talib_null, incremental = starting_together;
 }
 
 fn is_null(call: &mut Call) -> Result<Value> {

@@ -27,10 +27,6 @@ impl Compiler<'_> {
         self.temporaries(1)
     }
 
-    pub fn in_register(&mut self, formula: &BoundExpr) -> Register {
-        self.operand(formula).register().unwrap_or_else(|| self.in_temporary(formula))
-    }
-
     /// Operands that are evaluated from left to right. So a variable is copied if a later operand
     /// may change it.
     pub(super) fn operands(&mut self, formulas: &[BoundExpr]) -> Box<[Operand]> {

@@ -38,7 +38,7 @@ impl Bytecode {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(owner: Option<&'a ScriptFunction>, variables: usize) -> Compiler<'a> {
+    fn new(owner: Option<&'a ScriptFunction>, variables: usize) -> Compiler<'a> {
         Compiler {
             owner,
             code: Bytecode { registers: variables, ..Bytecode::default() },

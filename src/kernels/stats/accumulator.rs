@@ -6,7 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::compute_type::{ComputeType, Row, State};
+use super::incremental::{Incremental, incremental};
+use super::ring::LastRows;
+use super::scan::{Length, Moving, Window};
 use super::summary::Summary;
+use crate::column::Type;
 
 /// A statistic that takes rows one at a time. The value holds the parameters; each group or key
 /// has a `State` of its own.
@@ -40,16 +44,37 @@ pub trait Sliding: Accumulator {
     /// Forgets `rows[0]`, where `rows` is everything added and not yet forgotten.
     fn remove(&self, state: &mut Self::State, rows: &VecDeque<Self::In>);
 
-    /// Moves a window that holds the first `length` rows along some of the others, if there is a
-    /// faster way than row by row with the same results.
-    fn slide(
-        &self,
-        _state: &mut Self::State,
-        _length: usize,
-        _rows: &[Self::In],
-        _results: &mut Vec<Self::Out>,
-    ) {
+    /// What, besides its rows, decides how a state rounds.
+    fn mark(&self, _state: &Self::State) -> usize {
+        0
     }
+
+    /// The state that has these rows and had this [`mark`](Self::mark).
+    fn rebuilt(&self, rows: &VecDeque<Self::In>, _mark: usize) -> Self::State {
+        let mut state = Self::State::default();
+        for row in rows {
+            self.add(&mut state, row);
+        }
+        state
+    }
+
+    /// Its state machine over a window.
+    fn moving(&self, window: Window, result: Type) -> Box<dyn Incremental> {
+        incremental(Moving(self.clone(), window), result)
+    }
+}
+
+/// An accumulator that can take back its newest rows, and so serves a frame that only grows.
+pub trait Retractable: Accumulator {
+    type Overwritten: Send;
+
+    /// What adding the row would overwrite.
+    fn overwritten(&self, state: &Self::State, row: &Self::In) -> Self::Overwritten;
+
+    fn retract(&self, state: &mut Self::State, newest: Self::Overwritten);
+
+    /// How many rows a state holds.
+    fn held(&self, state: &Self::State) -> usize;
 }
 
 /// What to read from a summary. Only `scan` is compiled anew for each statistic, so that its loop
@@ -103,7 +128,24 @@ impl<S: Summary, O: ComputeType> Accumulator for Folded<S, O> {
     }
 }
 
-/// A summary over a sliding window, in constant amortised time: the window is a queue made of two
+impl<S: Summary, O: ComputeType> Retractable for Folded<S, O> {
+    type Overwritten = S;
+
+    #[inline]
+    fn overwritten(&self, state: &S, _: &S::In) -> S {
+        state.clone()
+    }
+
+    fn retract(&self, state: &mut S, before: S) {
+        *state = before;
+    }
+
+    fn held(&self, _: &S) -> usize {
+        0
+    }
+}
+
+/// A summary over a window of time, in constant amortised time: the window is a queue made of two
 /// stacks.
 #[derive(Clone)]
 pub struct Stacked<S: Summary, O>(pub Arc<dyn Report<S, O>>);
@@ -112,8 +154,8 @@ pub struct Stacked<S: Summary, O>(pub Arc<dyn Report<S, O>>);
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stacks<S> {
     /// For each older row, oldest on top, the summary of it and the older rows after it.
-    older: Vec<S>,
-    newer: S,
+    pub older: Vec<S>,
+    pub newer: S,
 }
 
 impl<S: Summary, O: ComputeType> Accumulator for Stacked<S, O> {
@@ -144,25 +186,24 @@ impl<S: Summary, O: ComputeType> Sliding for Stacked<S, O> {
         state.older.pop();
     }
 
-    /// The stack turns over once in `length` rows, so whole turns need no queue.
-    #[inline]
-    fn slide(&self, state: &mut Stacks<S>, length: usize, rows: &[S::In], results: &mut Vec<O>) {
-        if !state.older.is_empty() {
-            return;
+    fn mark(&self, state: &Stacks<S>) -> usize {
+        state.older.len()
+    }
+
+    fn rebuilt(&self, rows: &VecDeque<S::In>, older: usize) -> Stacks<S> {
+        let mut newer = S::default();
+        for row in rows.range(older..) {
+            newer.push(row);
         }
-        for (before, turn) in rows.chunks_exact(length).zip(rows[length..].chunks_exact(length)) {
-            state.older.extend(suffixes::<S>(before[1..].iter()));
-            let mut newer = S::default();
-            results.extend(state.older.iter().rev().zip(turn).map(|(older, row)| {
-                let mut window = older.clone();
-                newer.push(row);
-                window.merge(&newer);
-                self.0.of(&window)
-            }));
-            newer.push(&turn[length - 1]);
-            results.push(self.0.of(&newer));
-            state.older.clear();
-            state.newer = newer;
+        Stacks { older: suffixes(rows.range(..older)).collect(), newer }
+    }
+
+    fn moving(&self, window: Window, result: Type) -> Box<dyn Incremental> {
+        match window {
+            Window { length: Length::Rows(length), warm_up } => {
+                incremental(LastRows { report: self.0.clone(), length, warm_up }, result)
+            }
+            _ => incremental(Moving(self.clone(), window), result),
         }
     }
 }
@@ -212,5 +253,19 @@ impl<T: Row, O: ComputeType> Accumulator for Recomputed<T, O> {
 impl<T: Row, O: ComputeType> Sliding for Recomputed<T, O> {
     fn remove(&self, state: &mut VecDeque<T>, _: &VecDeque<T>) {
         state.pop_front();
+    }
+}
+
+impl<T: Row, O: ComputeType> Retractable for Recomputed<T, O> {
+    type Overwritten = ();
+
+    fn overwritten(&self, _: &VecDeque<T>, _: &T) {}
+
+    fn retract(&self, state: &mut VecDeque<T>, (): ()) {
+        state.pop_back();
+    }
+
+    fn held(&self, state: &VecDeque<T>) -> usize {
+        state.len()
     }
 }

@@ -4,14 +4,19 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-use super::accumulator::{Stacked, Stacks};
 use super::compute_type::{ComputeType, Row};
-use super::scan::{Contents, Moving, Stepper, Window};
+use super::ring::{Cell, LastRows, Ring};
+use super::scan::{Stepper, WarmUp, undone_by_copy};
 use super::summary::{Summary, Total};
 
-type Totals = Moving<Stacked<Total, f64>>;
-type TotalsState = Contents<f64, Stacks<Total>>;
+type Totals = LastRows<Total, f64>;
+type TotalsState = Ring<Total>;
+
+fn totals(report: fn(&Total) -> f64, length: usize) -> Totals {
+    LastRows { report: Arc::new(report), length, warm_up: WarmUp::FullAfterNulls }
+}
 
 /// Exponential averages in a chain, each smoothing the one before; the result is a weighted sum of
 /// them.
@@ -73,10 +78,13 @@ impl Smoothing {
 impl Stepper for Smoothing {
     type In = f64;
     type Out = f64;
-    type State = Vec<Stage>;
+    type State = SmallVec<[Stage; 1]>;
 
-    fn step(&self, stages: &mut Vec<Stage>, _: i64, row: &f64) -> f64 {
-        stages.resize_with(self.weights.len(), Stage::default);
+    #[inline]
+    fn step(&self, stages: &mut Self::State, _: i64, row: &f64) -> f64 {
+        if stages.len() != self.weights.len() {
+            stages.resize(self.weights.len(), Stage::default());
+        }
         let (mut value, mut result) = (*row, 0.0);
         for (stage, weight) in stages.iter_mut().zip(&self.weights) {
             let Some(smoothed) = self.smooth(stage, value) else { return f64::null() };
@@ -85,6 +93,8 @@ impl Stepper for Smoothing {
         }
         result
     }
+
+    undone_by_copy!();
 }
 
 /// A mean of means, which weighs the middle of the window most.
@@ -92,8 +102,7 @@ pub struct Triangular(Totals, Totals);
 
 impl Triangular {
     pub fn new(window: usize) -> Self {
-        let means = |rows| Moving(Stacked(Arc::new(Total::mean)), Window::talib(rows));
-        Self(means(window / 2 + 1), means(window.div_ceil(2)))
+        Self(totals(Total::mean, window / 2 + 1), totals(Total::mean, window.div_ceil(2)))
     }
 }
 
@@ -101,10 +110,25 @@ impl Stepper for Triangular {
     type In = f64;
     type Out = f64;
     type State = (TotalsState, TotalsState);
+    type Overwritten = (Cell<f64>, Cell<f64>);
 
     fn step(&self, state: &mut Self::State, time: i64, row: &f64) -> f64 {
         let mean = self.0.step(&mut state.0, time, row);
         self.1.step(&mut state.1, time, &mean)
+    }
+
+    fn overwritten(&self, state: &Self::State, time: i64, row: &f64) -> Self::Overwritten {
+        (self.0.overwritten(&state.0, time, row), self.1.overwritten(&state.1, time, row))
+    }
+
+    fn undo(&self, state: &mut Self::State, steps: Vec<Self::Overwritten>) {
+        let (first, second) = steps.into_iter().unzip();
+        self.0.undo(&mut state.0, first);
+        self.1.undo(&mut state.1, second);
+    }
+
+    fn held(&self, state: &Self::State) -> usize {
+        self.0.held(&state.0) + self.1.held(&state.1)
     }
 }
 
@@ -128,8 +152,7 @@ impl Adaptive {
     const SLOW: f64 = 2.0 / 31.0;
 
     pub fn new(window: usize) -> Self {
-        let sums = || Moving(Stacked(Arc::new(Total::sum)), Window::talib(window));
-        Self { net_move: sums(), path: sums() }
+        Self { net_move: totals(Total::sum, window), path: totals(Total::sum, window) }
     }
 }
 
@@ -137,6 +160,8 @@ impl Stepper for Adaptive {
     type In = f64;
     type Out = f64;
     type State = AdaptiveState;
+    /// A cell of each window, then the previous value and the average.
+    type Overwritten = ((Cell<f64>, Cell<f64>), [Option<f64>; 2]);
 
     fn step(&self, state: &mut AdaptiveState, time: i64, row: &f64) -> f64 {
         if let Some(previous) = if row.is_null() { None } else { state.previous.replace(*row) } {
@@ -150,5 +175,22 @@ impl Stepper for Adaptive {
             }
         }
         state.average.unwrap_or(f64::null())
+    }
+
+    fn overwritten(&self, state: &AdaptiveState, time: i64, row: &f64) -> Self::Overwritten {
+        let net_move = self.net_move.overwritten(&state.net_move, time, row);
+        let path = self.path.overwritten(&state.path, time, row);
+        ((net_move, path), [state.previous, state.average])
+    }
+
+    fn undo(&self, state: &mut AdaptiveState, steps: Vec<Self::Overwritten>) {
+        [state.previous, state.average] = steps[0].1;
+        let (net_move, path) = steps.into_iter().map(|(cells, _)| cells).unzip();
+        self.net_move.undo(&mut state.net_move, net_move);
+        self.path.undo(&mut state.path, path);
+    }
+
+    fn held(&self, state: &AdaptiveState) -> usize {
+        2 * self.path.held(&state.path)
     }
 }

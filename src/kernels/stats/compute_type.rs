@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::column::{Column, NULL_F64, NULL_I64, Texts, Type};
+use crate::column::{Column, NULL_F64, NULL_I64, Native, Scalar, Texts, Type};
 use crate::error::{Result, bail};
 
 /// What a key remembers between rows, and a snapshot stores.
@@ -21,12 +21,24 @@ pub trait Row: State {
 
     fn is_null(&self) -> bool;
     fn read(columns: &[Column]) -> Result<Cow<'_, [Self]>>;
+
+    /// What `read` would give for columns of just these values, if it is quick to say.
+    #[inline]
+    fn of_scalars(_values: &[&Scalar]) -> Option<Self> {
+        None
+    }
 }
 
 /// A type that statistics compute in.
 pub trait ComputeType: Row + PartialOrd {
     fn null() -> Self;
     fn write(ty: Type, values: Vec<Self>) -> Result<Column>;
+
+    /// As `write`, for one value.
+    #[inline]
+    fn into_scalar(self, ty: Type) -> Result<Scalar> {
+        Ok(Self::write(ty, vec![self])?.get(0))
+    }
 
     /// For a condition that a branch would often get wrong.
     #[inline]
@@ -63,6 +75,15 @@ impl Row for f64 {
     fn read(columns: &[Column]) -> Result<Cow<'_, [f64]>> {
         columns[0].to_f64s()
     }
+
+    #[inline]
+    fn of_scalars(values: &[&Scalar]) -> Option<f64> {
+        match *values[0] {
+            Scalar::Float(_, value) => Some(value),
+            Scalar::Int(Type::Int | Type::Long, value) => Some(value.to_f64()),
+            _ => None,
+        }
+    }
 }
 
 impl ComputeType for f64 {
@@ -73,6 +94,12 @@ impl ComputeType for f64 {
 
     fn write(ty: Type, values: Vec<f64>) -> Result<Column> {
         Column::from(values).cast(ty)
+    }
+
+    #[inline]
+    fn into_scalar(self, ty: Type) -> Result<Scalar> {
+        let value = Scalar::Float(Type::Double, self);
+        if ty == Type::Double { Ok(value) } else { value.cast(ty) }
     }
 }
 
@@ -106,6 +133,11 @@ impl Row for i64 {
     fn read(columns: &[Column]) -> Result<Cow<'_, [i64]>> {
         stored_i64s(&columns[0])
     }
+
+    #[inline]
+    fn of_scalars(values: &[&Scalar]) -> Option<i64> {
+        if let Scalar::Int(_, value) = *values[0] { Some(value) } else { None }
+    }
 }
 
 impl ComputeType for i64 {
@@ -116,6 +148,11 @@ impl ComputeType for i64 {
 
     fn write(ty: Type, values: Vec<i64>) -> Result<Column> {
         Ok(Column::from_i64s(ty, values))
+    }
+
+    #[inline]
+    fn into_scalar(self, ty: Type) -> Result<Scalar> {
+        Ok(Scalar::wrapping(ty, self))
     }
 }
 
@@ -140,7 +177,7 @@ impl Row for i128 {
         if let Some(values) = columns[0].values() {
             return Ok(Cow::Borrowed(values));
         }
-        let widen = |value: &i64| if value.is_null() { i128::MIN } else { i128::from(*value) };
+        let widen = |value: &i64| if Row::is_null(value) { i128::MIN } else { i128::from(*value) };
         Ok(stored_i64s(&columns[0])?.iter().map(widen).collect())
     }
 }
@@ -178,6 +215,10 @@ impl Row for Bytes {
         }
         Ok((0..column.len()).map(|row| column.bytes(row).to_vec()).collect())
     }
+
+    fn of_scalars(values: &[&Scalar]) -> Option<Bytes> {
+        values[0].as_bytes().map(<[u8]>::to_vec)
+    }
 }
 
 impl ComputeType for Bytes {
@@ -203,6 +244,11 @@ impl<A: Row, B: Row> Row for (A, B) {
     fn read(columns: &[Column]) -> Result<Cow<'_, [(A, B)]>> {
         let (first, second) = (A::read(columns)?, B::read(&columns[A::COLUMNS..])?);
         Ok(first.iter().cloned().zip(second.iter().cloned()).collect())
+    }
+
+    #[inline]
+    fn of_scalars(values: &[&Scalar]) -> Option<(A, B)> {
+        Some((A::of_scalars(values)?, B::of_scalars(&values[A::COLUMNS..])?))
     }
 }
 

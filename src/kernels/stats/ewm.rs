@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compute_type::{ComputeType, Row};
 use super::moments::{quotient, root};
-use super::scan::Stepper;
+use super::scan::{Stepper, undone_by_copy};
 
 /// The statistic that an [`Ewm`] gives.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,23 +42,26 @@ pub struct Decayed {
 }
 
 impl Ewm {
+    #[inline]
     fn observe(&self, state: &mut Decayed, (x, y): (f64, f64)) {
         let new = if self.adjust { 1.0 } else { self.alpha };
         let total = state.weight + new;
-        let (share, rest) = (new / total, state.weight / total);
+        let share = new / total;
         let (dx, dy) = (x - state.means.0, y - state.means.1);
         state.means = (state.means.0 + share * dx, state.means.1 + share * dy);
-        state.variances = (
-            rest * (state.variances.0 + share * dx * dx),
-            rest * (state.variances.1 + share * dy * dy),
-        );
-        state.covariance = rest * (state.covariance + share * dx * dy);
-        state.squared_weights += new * new;
-        state.weight = total;
-        if !self.adjust {
-            state.squared_weights /= total * total;
-            state.weight = 1.0;
+        if self.report != EwmReport::Mean {
+            let rest = state.weight / total;
+            state.variances = (
+                rest * (state.variances.0 + share * dx * dx),
+                rest * (state.variances.1 + share * dy * dy),
+            );
+            state.covariance = rest * (state.covariance + share * dx * dy);
+            state.squared_weights += new * new;
+            if !self.adjust {
+                state.squared_weights /= total * total;
+            }
         }
+        state.weight = if self.adjust { total } else { 1.0 };
         state.observations += 1;
     }
 
@@ -83,6 +86,7 @@ impl Stepper for Ewm {
         self.timed
     }
 
+    #[inline]
     fn step(&self, state: &mut Decayed, time: i64, row: &(f64, f64)) -> f64 {
         if state.observations > 0 && !(self.ignore_nulls && row.is_null()) {
             let kept = 1.0 - self.alpha;
@@ -105,4 +109,6 @@ impl Stepper for Ewm {
             }
         }
     }
+
+    undone_by_copy!();
 }

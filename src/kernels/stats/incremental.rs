@@ -5,41 +5,77 @@ use std::sync::Arc;
 
 use super::compute_type::{Bytes, ComputeType, Row, in_morsels, with_compute_type};
 use super::scan::Stepper;
-use crate::column::{Arrays, Column, Type};
+use crate::column::{Arrays, Column, NULL_I64, Scalar, Type};
 use crate::error::{Result, error};
+use crate::kernels::store::{Store, Transactional};
 
 /// A window function with a state for each key, which takes its rows in batches.
-pub trait Incremental: Send {
+pub trait Incremental: Transactional + Send {
     /// One value for each row, in one column or several. `columns` are the function's vector
     /// arguments, in order.
     fn run(&mut self, keys: Option<&[u32]>, columns: &[Column]) -> Result<Vec<Column>>;
+
+    /// As `run` for one row, or `None` with nothing done if that needs columns.
+    fn step(&mut self, key: u32, row: &[&Scalar]) -> Option<Result<Scalar>>;
+
     fn save(&self, key: u32) -> Vec<u8>;
     fn restore(&mut self, key: u32, bytes: &[u8]) -> Result<()>;
     fn forget(&mut self, key: u32);
+
+    /// About how much memory the states take.
+    fn byte_size(&self) -> usize;
 }
 
 struct Keyed<S: Stepper> {
     scan: S,
     result: Type,
-    states: Vec<S::State>,
+    states: Store<S::State, S::Overwritten>,
 }
 
 pub fn incremental(scan: impl Stepper, result: Type) -> Box<dyn Incremental> {
-    Box::new(Keyed { scan, result, states: Vec::new() })
+    Box::new(Keyed { scan, result, states: Store::default() })
 }
 
-#[inline]
-fn state_of<T: Default>(states: &mut Vec<T>, key: u32) -> &mut T {
-    if key as usize >= states.len() {
-        states.resize_with(key as usize + 1, T::default);
+impl<S: Stepper> Keyed<S> {
+    /// Whether copying every state costs less than journaling so many rows.
+    fn is_worth_copying(&self, rows: usize) -> bool {
+        const ROWS_PER_HELD_ROW: usize = 8;
+        let cost = |state| 1 + ROWS_PER_HELD_ROW * self.scan.held(state);
+        self.states.len() <= rows && self.states.iter().map(cost).sum::<usize>() <= rows
     }
-    &mut states[key as usize]
+
+    #[inline(always)]
+    fn take(&mut self, key: u32, time: i64, row: &S::In) -> S::Out {
+        let record = |state: &S::State| self.scan.overwritten(state, time, row);
+        self.scan.step(self.states.change(key as usize, record), time, row)
+    }
+
+    fn make_room(&mut self, key: u32) {
+        self.states.grow(key as usize + 1, S::State::default);
+    }
+}
+
+impl<S: Stepper> Transactional for Keyed<S> {
+    fn commit(&mut self) {
+        self.states.keep_changes();
+    }
+
+    fn rollback(&mut self) {
+        self.states.undo_changes(|state, steps| self.scan.undo(state, steps));
+    }
 }
 
 impl<S: Stepper> Incremental for Keyed<S> {
     fn run(&mut self, keys: Option<&[u32]>, columns: &[Column]) -> Result<Vec<Column>> {
-        let clocks = usize::from(self.scan.is_timed());
-        let mut results = Vec::with_capacity(columns.first().map_or(0, Column::len));
+        let (clocks, count) =
+            (usize::from(self.scan.is_timed()), columns.first().map_or(0, Column::len));
+        if let Some(last) = keys.map_or(Some(0), |keys| keys.iter().copied().max()) {
+            self.make_room(last);
+        }
+        if self.is_worth_copying(count) {
+            self.states.change_all();
+        }
+        let mut results = Vec::with_capacity(count);
         in_morsels(columns, clocks + S::In::COLUMNS, &mut |morsel, start| {
             let times = if clocks == 1 { morsel[0].to_i64s()? } else { Default::default() };
             let rows = S::In::read(&morsel[clocks..])?;
@@ -49,22 +85,28 @@ impl<S: Stepper> Incremental for Keyed<S> {
                 .map(|(index, row)| (times.get(index).copied().unwrap_or_default(), row));
             if let Some(keys) = keys {
                 let keyed = timed.zip(&keys[start..]);
-                results.extend(keyed.map(|((time, row), &key)| {
-                    self.scan.step(state_of(&mut self.states, key), time, row)
-                }));
+                results.extend(keyed.map(|((time, row), &key)| self.take(key, time, row)));
             } else {
                 // A local state can stay in registers.
-                let mut state = std::mem::take(state_of(&mut self.states, 0));
+                let mut state = std::mem::take(&mut self.states.change_all()[0]);
                 match clocks {
                     0 => self.scan.steps(&mut state, &rows, &mut results),
                     _ => results
                         .extend(timed.map(|(time, row)| self.scan.step(&mut state, time, row))),
                 }
-                self.states[0] = state;
+                self.states.change_all()[0] = state;
             }
             Ok(())
         })?;
         Ok(vec![S::Out::write(self.result, results)?])
+    }
+
+    fn step(&mut self, key: u32, row: &[&Scalar]) -> Option<Result<Scalar>> {
+        let (clock, values) = row.split_at_checked(self.scan.is_timed().into())?;
+        let time = clock.first().map_or(0, |time| time.as_i64().unwrap_or(NULL_I64));
+        let row = S::In::of_scalars(values.get(..S::In::COLUMNS)?)?;
+        self.make_room(key);
+        Some(self.take(key, time, &row).into_scalar(self.result))
     }
 
     fn save(&self, key: u32) -> Vec<u8> {
@@ -72,23 +114,29 @@ impl<S: Stepper> Incremental for Keyed<S> {
     }
 
     fn restore(&mut self, key: u32, bytes: &[u8]) -> Result<()> {
-        *state_of(&mut self.states, key) =
-            if bytes.is_empty() { S::State::default() } else { decode(bytes)? };
+        let state = if bytes.is_empty() { S::State::default() } else { decode(bytes)? };
+        self.make_room(key);
+        self.states.replace(key as usize, state);
         Ok(())
     }
 
     fn forget(&mut self, key: u32) {
-        if let Some(state) = self.states.get_mut(key as usize) {
-            *state = S::State::default();
+        if (key as usize) < self.states.len() {
+            self.states.replace(key as usize, S::State::default());
         }
+    }
+
+    fn byte_size(&self) -> usize {
+        let held: usize = self.states.iter().map(|state| self.scan.held(state)).sum();
+        self.states.byte_size() + held * size_of::<S::In>()
     }
 }
 
-fn encode<T: serde::Serialize + ?Sized>(state: &T) -> Vec<u8> {
+pub(super) fn encode<T: serde::Serialize + ?Sized>(state: &T) -> Vec<u8> {
     postcard::to_stdvec(state).unwrap_or_default()
 }
 
-fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub(super) fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes)
         .map_err(|cause| error!("the saved state of a function is damaged: {cause}"))
 }
@@ -97,9 +145,14 @@ fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 pub type RunPart<'a> = &'a mut dyn FnMut(usize, &[Column]) -> Result<Column>;
 type Recipe = Arc<dyn Fn(&[Column], RunPart) -> Result<Vec<Column>> + Send + Sync>;
 
+/// A recipe for one row, given the only part.
+pub type RowRecipe =
+    fn(&[&Scalar], &mut dyn FnMut(&[&Scalar]) -> Option<Result<Scalar>>) -> Option<Result<Scalar>>;
+
 struct Composite {
     parts: Vec<Box<dyn Incremental>>,
     recipe: Recipe,
+    for_one_row: Option<RowRecipe>,
 }
 
 /// A function made of stateful parts and of row-by-row steps around them. `recipe` must run each
@@ -108,7 +161,16 @@ pub fn composite(
     parts: Vec<Box<dyn Incremental>>,
     recipe: impl Fn(&[Column], RunPart) -> Result<Vec<Column>> + Send + Sync + 'static,
 ) -> Box<dyn Incremental> {
-    Box::new(Composite { parts, recipe: Arc::new(recipe) })
+    Box::new(Composite { parts, recipe: Arc::new(recipe), for_one_row: None })
+}
+
+/// A [`composite`] of one part, which may also have a recipe for a row of scalars.
+pub fn around(
+    part: Box<dyn Incremental>,
+    for_one_row: Option<RowRecipe>,
+    recipe: impl Fn(&[Column], RunPart) -> Result<Vec<Column>> + Send + Sync + 'static,
+) -> Box<dyn Incremental> {
+    Box::new(Composite { parts: vec![part], recipe: Arc::new(recipe), for_one_row })
 }
 
 /// Several functions of the same arguments.
@@ -148,6 +210,20 @@ pub fn of_array_rows(scan: Box<dyn Incremental>, element: Type) -> Box<dyn Incre
     })
 }
 
+impl Transactional for Composite {
+    fn commit(&mut self) {
+        for part in &mut self.parts {
+            part.commit();
+        }
+    }
+
+    fn rollback(&mut self) {
+        for part in &mut self.parts {
+            part.rollback();
+        }
+    }
+}
+
 impl Incremental for Composite {
     fn run(&mut self, keys: Option<&[u32]>, columns: &[Column]) -> Result<Vec<Column>> {
         (self.recipe)(columns, &mut |part, columns| {
@@ -155,11 +231,23 @@ impl Incremental for Composite {
         })
     }
 
+    fn step(&mut self, key: u32, row: &[&Scalar]) -> Option<Result<Scalar>> {
+        self.for_one_row?(row, &mut |row| self.parts[0].step(key, row))
+    }
+
+    fn byte_size(&self) -> usize {
+        self.parts.iter().map(|part| part.byte_size()).sum()
+    }
+
     fn save(&self, key: u32) -> Vec<u8> {
         encode(&self.parts.iter().map(|part| part.save(key)).collect::<Vec<_>>())
     }
 
     fn restore(&mut self, key: u32, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
+            self.forget(key);
+            return Ok(());
+        }
         let saved: Vec<Vec<u8>> = decode(bytes)?;
         self.parts.iter_mut().zip(saved).try_for_each(|(part, bytes)| part.restore(key, &bytes))
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Folded, Recomputed, Report, Sliding, Stacked};
+use super::accumulator::{Accumulator, Folded, Recomputed, Report, Retractable, Sliding, Stacked};
 use super::compute_type::{ComputeType, Row, in_morsels};
 use super::incremental::{Incremental, composite, incremental};
-use super::scan::{Growing, Moving, Window};
+use super::panes::{self, Summaries};
+use super::scan::{Growing, Window};
 use super::summary::Summary;
 use super::top::{Selection, TopRows};
 use crate::column::{Column, NO_ROW, PARALLEL_ROWS, Type};
@@ -32,6 +33,9 @@ pub trait Measure {
     /// As `running`, of the rows that come first by one more argument.
     fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental>;
 
+    /// The statistic of windows that are merged from panes, if its parts can be merged.
+    fn in_panes(&self) -> Option<Box<dyn Summaries>>;
+
     fn of_all(&self, columns: &[Column]) -> Result<Column> {
         self.reduce(&[Batch { columns, groups: None }], 1)
     }
@@ -44,6 +48,7 @@ struct Forms<W: Accumulator, G, M> {
     whole: W,
     /// Lets two threads each take half of the rows.
     merge: Option<Merge<W::State>>,
+    in_panes: Option<fn(&W, Type) -> Box<dyn Summaries>>,
     growing: G,
     moving: M,
     result: Type,
@@ -58,7 +63,15 @@ pub fn summarised<S: Summary, O: ComputeType>(
         report: Arc<dyn Report<S, O>>,
     ) -> Box<dyn Measure> {
         let (whole, growing) = (Folded(report.clone()), Folded(report.clone()));
-        Box::new(Forms { whole, merge: Some(S::merge), growing, moving: Stacked(report), result })
+        let moving = Stacked(report);
+        Box::new(Forms {
+            whole,
+            merge: Some(S::merge),
+            in_panes: Some(panes::of),
+            growing,
+            moving,
+            result,
+        })
     }
     of::<S, O>(result, Arc::new(report))
 }
@@ -66,10 +79,10 @@ pub fn summarised<S: Summary, O: ComputeType>(
 pub fn accumulated<W, G, M>(result: Type, whole: W, growing: G, moving: M) -> Box<dyn Measure>
 where
     W: Accumulator,
-    G: Accumulator,
+    G: Retractable,
     M: Sliding,
 {
-    Box::new(Forms { whole, merge: None, growing, moving, result })
+    Box::new(Forms { whole, merge: None, in_panes: None, growing, moving, result })
 }
 
 pub fn recomputed<T: Row, O: ComputeType>(
@@ -117,7 +130,7 @@ fn is_worth_halving(columns: &[Column], groups: usize) -> bool {
         && columns.iter().all(|column| column.len() == rows)
 }
 
-impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
+impl<W: Accumulator, G: Retractable, M: Sliding> Measure for Forms<W, G, M> {
     fn result_type(&self) -> Type {
         self.result
     }
@@ -147,9 +160,13 @@ impl<W: Accumulator, G: Accumulator, M: Sliding> Measure for Forms<W, G, M> {
 
     fn running(&self, window: Option<Window>) -> Box<dyn Incremental> {
         match window {
-            Some(window) => incremental(Moving(self.moving.clone(), window), self.result),
+            Some(window) => self.moving.moving(window, self.result),
             None => incremental(Growing(self.growing.clone()), self.result),
         }
+    }
+
+    fn in_panes(&self) -> Option<Box<dyn Summaries>> {
+        self.in_panes.map(|make| make(&self.whole, self.result))
     }
 
     fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental> {
@@ -173,13 +190,14 @@ fn top_rows<T: Row, O: ComputeType>(
     result: Type,
 ) -> Box<dyn Incremental> {
     let inner = match window {
-        Some(window) => incremental(Moving(top, window), result),
+        Some(window) => top.moving(window, result),
         None => incremental(Growing(top), result),
     };
     preparing_last(inner, Arc::new(|sort_key| Ok(order_keys(sort_key)?.into_owned().into())))
 }
 
-type Preparation = Arc<dyn Fn(&Column) -> Result<Column> + Send + Sync>;
+/// A change made to each row of an argument before a statistic takes it.
+pub type Preparation = Arc<dyn Fn(&Column) -> Result<Column> + Send + Sync>;
 
 fn with_last_prepared(columns: &[Column], prepare: &Preparation) -> Result<Vec<Column>> {
     let mut columns = columns.to_vec();
@@ -225,6 +243,12 @@ impl Measure for Prepared {
 
     fn running(&self, window: Option<Window>) -> Box<dyn Incremental> {
         preparing_last(self.0.running(window), self.1.clone())
+    }
+
+    fn in_panes(&self) -> Option<Box<dyn Summaries>> {
+        let mut summaries = self.0.in_panes()?;
+        summaries.prepare_with(self.1.clone());
+        Some(summaries)
     }
 
     fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental> {

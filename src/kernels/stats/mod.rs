@@ -11,6 +11,8 @@ pub mod incremental;
 pub mod measure;
 pub mod moments;
 pub mod order;
+pub mod panes;
+pub mod ring;
 pub mod scan;
 mod sorted;
 pub mod summary;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::accumulator::{Accumulator, Sliding};
+use super::accumulator::{Accumulator, Retractable, Sliding};
 use super::compute_type::{ComputeType, Row};
 use super::sorted::SortedList;
 
@@ -87,6 +87,29 @@ impl Sliding for Quantile {
         if !rows[0].is_null() {
             state.remove(|value| value.order(&rows[0]).is_lt());
         }
+    }
+}
+
+impl Retractable for Quantile {
+    /// The value that is added, if any.
+    type Overwritten = Option<f64>;
+
+    fn overwritten(&self, _: &Self::State, row: &f64) -> Option<f64> {
+        (!row.is_null()).then_some(*row)
+    }
+
+    fn retract(&self, state: &mut Self::State, added: Option<f64>) {
+        take_out(state, added);
+    }
+
+    fn held(&self, state: &Self::State) -> usize {
+        state.len()
+    }
+}
+
+fn take_out<T: ComputeType>(values: &mut SortedList<T>, added: Option<T>) {
+    if let Some(added) = added {
+        values.remove(|value| value.order(&added).is_lt());
     }
 }
 
@@ -181,6 +204,28 @@ fn has<T: ComputeType>(values: &SortedList<T>, value: &T) -> bool {
         .is_some_and(|other| other.order(value).is_eq())
 }
 
+impl<T: ComputeType> NewestRank<T> {
+    fn counts(&self, values: &SortedList<T>, row: &T) -> bool {
+        !(self.0.ignore_nulls && row.is_null() || self.0.ties == Ties::Dense && has(values, row))
+    }
+}
+
+impl<T: ComputeType> Retractable for NewestRank<T> {
+    type Overwritten = Option<T>;
+
+    fn overwritten(&self, (values, _): &Self::State, row: &T) -> Option<T> {
+        self.counts(values, row).then(|| row.clone())
+    }
+
+    fn retract(&self, (values, _): &mut Self::State, added: Option<T>) {
+        take_out(values, added);
+    }
+
+    fn held(&self, (values, _): &Self::State) -> usize {
+        values.len()
+    }
+}
+
 impl<T: ComputeType> Accumulator for NewestRank<T> {
     type In = T;
     type Out = f64;
@@ -188,8 +233,7 @@ impl<T: ComputeType> Accumulator for NewestRank<T> {
 
     fn add(&self, (values, newest): &mut Self::State, row: &T) {
         newest.clone_from(row);
-        if !(self.0.ignore_nulls && row.is_null() || self.0.ties == Ties::Dense && has(values, row))
-        {
+        if self.counts(values, row) {
             values.insert(row.clone(), T::order);
         }
     }
@@ -223,13 +267,35 @@ pub struct DistinctCount<T> {
     pub values: PhantomData<T>,
 }
 
+impl<T: ComputeType> DistinctCount<T> {
+    fn is_new(&self, values: &SortedList<T>, row: &T) -> bool {
+        !(self.ignore_nulls && row.is_null() || has(values, row))
+    }
+}
+
+impl<T: ComputeType> Retractable for DistinctCount<T> {
+    type Overwritten = Option<T>;
+
+    fn overwritten(&self, values: &Self::State, row: &T) -> Option<T> {
+        self.is_new(values, row).then(|| row.clone())
+    }
+
+    fn retract(&self, values: &mut Self::State, added: Option<T>) {
+        take_out(values, added);
+    }
+
+    fn held(&self, values: &Self::State) -> usize {
+        values.len()
+    }
+}
+
 impl<T: ComputeType> Accumulator for DistinctCount<T> {
     type In = T;
     type Out = i64;
     type State = SortedList<T>;
 
     fn add(&self, values: &mut Self::State, row: &T) {
-        if !(self.ignore_nulls && row.is_null() || has(values, row)) {
+        if self.is_new(values, row) {
             values.insert(row.clone(), T::order);
         }
     }
@@ -257,17 +323,39 @@ pub struct Records<T> {
     valid: i64,
 }
 
+impl<T: ComputeType> RecordRun<T> {
+    fn beats(&self, row: &T, old: &T) -> bool {
+        if self.highest { old < row } else { old > row }
+    }
+}
+
+impl<T: ComputeType> Retractable for RecordRun<T> {
+    /// The values that the row beats, newest first.
+    type Overwritten = Vec<(T, i64)>;
+
+    fn overwritten(&self, state: &Records<T>, row: &T) -> Self::Overwritten {
+        state.unbeaten.iter().rev().take_while(|(old, _)| self.beats(row, old)).cloned().collect()
+    }
+
+    fn retract(&self, state: &mut Records<T>, beaten: Self::Overwritten) {
+        let newest = state.unbeaten.pop_back();
+        state.unbeaten.extend(beaten.into_iter().rev());
+        state.end -= 1;
+        state.valid -= i64::from(newest.is_some_and(|(row, _)| !row.is_null()));
+    }
+
+    fn held(&self, state: &Records<T>) -> usize {
+        state.unbeaten.len()
+    }
+}
+
 impl<T: ComputeType> Accumulator for RecordRun<T> {
     type In = T;
     type Out = i64;
     type State = Records<T>;
 
     fn add(&self, state: &mut Records<T>, row: &T) {
-        while state
-            .unbeaten
-            .pop_back_if(|(old, _)| if self.highest { *old < *row } else { *old > *row })
-            .is_some()
-        {}
+        while state.unbeaten.pop_back_if(|(old, _)| self.beats(row, old)).is_some() {}
         state.unbeaten.push_back((row.clone(), state.end));
         state.end += 1;
         state.valid += i64::from(!row.is_null());

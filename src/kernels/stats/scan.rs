@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-use super::accumulator::{Accumulator, Sliding};
+use super::accumulator::{Retractable, Sliding};
 use super::compute_type::{ComputeType, Row, State};
 use crate::kernels::span::Span;
 
@@ -15,6 +16,8 @@ pub trait Stepper: Send + Sync + 'static {
     type In: Row;
     type Out: ComputeType;
     type State: State;
+    /// Enough to take one step back.
+    type Overwritten: Send;
 
     /// Whether the first argument is a time, to be passed to `step`.
     fn is_timed(&self) -> bool {
@@ -28,15 +31,48 @@ pub trait Stepper: Send + Sync + 'static {
     fn steps(&self, state: &mut Self::State, rows: &[Self::In], results: &mut Vec<Self::Out>) {
         results.extend(rows.iter().map(|row| self.step(state, 0, row)));
     }
+
+    /// What a `step` with these arguments would overwrite.
+    fn overwritten(&self, state: &Self::State, time: i64, row: &Self::In) -> Self::Overwritten;
+
+    /// Takes back the last steps, which are at least one and are given oldest first.
+    fn undo(&self, state: &mut Self::State, steps: Vec<Self::Overwritten>);
+
+    /// How many rows a state holds.
+    fn held(&self, state: &Self::State) -> usize;
 }
+
+/// The part of a [`Stepper`] that undoes steps, for a state that costs no more to copy than a step
+/// does.
+macro_rules! undone_by_copy {
+    () => {
+        type Overwritten = Self::State;
+
+        #[inline]
+        fn overwritten(&self, state: &Self::State, _: i64, _: &Self::In) -> Self::State {
+            state.clone()
+        }
+
+        fn undo(&self, state: &mut Self::State, steps: Vec<Self::State>) {
+            $crate::kernels::store::restore_first(state, steps);
+        }
+
+        fn held(&self, _: &Self::State) -> usize {
+            0
+        }
+    };
+}
+
+pub(super) use undone_by_copy;
 
 /// Every row so far.
 pub struct Growing<A>(pub A);
 
-impl<A: Accumulator> Stepper for Growing<A> {
+impl<A: Retractable> Stepper for Growing<A> {
     type In = A::In;
     type Out = A::Out;
     type State = A::State;
+    type Overwritten = A::Overwritten;
 
     #[inline]
     fn step(&self, state: &mut A::State, _: i64, row: &A::In) -> A::Out {
@@ -47,6 +83,21 @@ impl<A: Accumulator> Stepper for Growing<A> {
     #[inline]
     fn steps(&self, state: &mut A::State, rows: &[A::In], results: &mut Vec<A::Out>) {
         self.0.add_each(state, rows, results);
+    }
+
+    #[inline]
+    fn overwritten(&self, state: &A::State, _: i64, row: &A::In) -> A::Overwritten {
+        self.0.overwritten(state, row)
+    }
+
+    fn undo(&self, state: &mut A::State, steps: Vec<A::Overwritten>) {
+        for newest in steps.into_iter().rev() {
+            self.0.retract(state, newest);
+        }
+    }
+
+    fn held(&self, state: &A::State) -> usize {
+        self.0.held(state)
     }
 }
 
@@ -81,16 +132,35 @@ impl Window {
     }
 }
 
+/// What a step overwrites in a queue that it takes from the front of and adds to the end of.
+pub struct Dequeued<T> {
+    len: usize,
+    taken: SmallVec<[T; 1]>,
+}
+
+impl<T: Clone> Dequeued<T> {
+    fn of(queue: &VecDeque<T>, taken: usize) -> Dequeued<T> {
+        Dequeued { len: queue.len(), taken: queue.iter().take(taken).cloned().collect() }
+    }
+
+    fn put_back(self, queue: &mut VecDeque<T>) {
+        queue.truncate(self.len - self.taken.len());
+        for item in self.taken.into_iter().rev() {
+            queue.push_front(item);
+        }
+    }
+}
+
 /// The rows of a window.
 pub struct Moving<A>(pub A, pub Window);
 
 /// The state of a [`Moving`] window: its rows, and their statistic.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Contents<T, S> {
-    rows: VecDeque<T>,
-    times: VecDeque<i64>,
-    valid: usize,
-    statistic: S,
+    pub rows: VecDeque<T>,
+    pub times: VecDeque<i64>,
+    pub valid: usize,
+    pub statistic: S,
 }
 
 impl<A: Sliding> Moving<A> {
@@ -108,6 +178,8 @@ impl<A: Sliding> Stepper for Moving<A> {
     type In = A::In;
     type Out = A::Out;
     type State = Contents<A::In, A::State>;
+    /// The rows, their times, and the statistic's mark.
+    type Overwritten = (Dequeued<A::In>, Dequeued<i64>, usize);
 
     fn is_timed(&self) -> bool {
         matches!(self.1.length, Length::Time(_))
@@ -141,43 +213,44 @@ impl<A: Sliding> Stepper for Moving<A> {
         if ready { self.0.report(&mut state.statistic) } else { A::Out::null() }
     }
 
-    fn steps(&self, state: &mut Self::State, rows: &[A::In], results: &mut Vec<A::Out>) {
-        // The length of the window, if it is sure to report once it is full.
-        let length = match (self.1.length, self.1.warm_up) {
-            (Length::Rows(length), WarmUp::FullAfterNulls) => length,
-            (Length::Rows(length), WarmUp::Rows(least)) if least <= length => length,
-            (Length::Rows(length), WarmUp::Valid(least))
-                if least <= length && !rows.iter().any(Row::is_null) =>
-            {
-                length
+    fn overwritten(&self, state: &Self::State, time: i64, _: &A::In) -> Self::Overwritten {
+        let dropped = match self.1.length {
+            Length::Rows(rows) => usize::from(state.rows.len() >= rows),
+            Length::Time(span) => {
+                let expired = span.before(time);
+                state.times.iter().take_while(|&&time| time <= expired).count()
             }
-            _ => usize::MAX,
         };
-        let first = results.len();
-        while let done = results.len() - first
-            && let Some(row) = rows.get(done)
-        {
-            if done >= length && state.rows.len() == length {
-                self.0.slide(&mut state.statistic, length, &rows[done - length..], results);
-            }
-            match results.len() - first {
-                slid if slid > done => {
-                    state.rows = rows[slid - length..slid].iter().cloned().collect();
-                    state.valid = state.rows.iter().filter(|row| !row.is_null()).count();
-                }
-                _ => results.push(self.step(state, 0, row)),
-            }
+        let mark = self.0.mark(&state.statistic);
+        (Dequeued::of(&state.rows, dropped), Dequeued::of(&state.times, dropped), mark)
+    }
+
+    fn undo(&self, state: &mut Self::State, steps: Vec<Self::Overwritten>) {
+        let mark = steps[0].2;
+        for (rows, times, _) in steps.into_iter().rev() {
+            rows.put_back(&mut state.rows);
+            times.put_back(&mut state.times);
         }
+        state.valid = state.rows.iter().filter(|row| !row.is_null()).count();
+        state.statistic = self.0.rebuilt(&state.rows, mark);
+    }
+
+    fn held(&self, state: &Self::State) -> usize {
+        state.rows.len()
     }
 }
 
 /// The value so many rows earlier, or the last one at least so much time earlier.
 pub struct Lag<T>(pub Length, pub PhantomData<T>);
 
+/// The state of a [`Lag`]: the rows that are not yet old enough, and the last that was.
+type Lagging<T> = (VecDeque<(i64, T)>, Option<T>);
+
 impl<T: ComputeType> Stepper for Lag<T> {
     type In = T;
     type Out = T;
-    type State = (VecDeque<(i64, T)>, Option<T>);
+    type State = Lagging<T>;
+    type Overwritten = (Dequeued<(i64, T)>, Option<T>);
 
     fn is_timed(&self) -> bool {
         matches!(self.0, Length::Time(_))
@@ -193,6 +266,60 @@ impl<T: ComputeType> Stepper for Lag<T> {
         }
         released.clone().unwrap_or_else(T::null)
     }
+
+    fn overwritten(&self, (waiting, released): &Lagging<T>, time: i64, _: &T) -> Self::Overwritten {
+        let taken = match self.0 {
+            Length::Rows(rows) => (waiting.len() + 1).saturating_sub(rows),
+            Length::Time(span) => {
+                waiting.iter().take_while(|(oldest, _)| *oldest <= span.before(time)).count()
+            }
+        };
+        (Dequeued::of(waiting, taken), released.clone())
+    }
+
+    fn undo(&self, (waiting, released): &mut Lagging<T>, steps: Vec<Self::Overwritten>) {
+        for (taken, before) in steps.into_iter().rev() {
+            taken.put_back(waiting);
+            *released = before;
+        }
+    }
+
+    fn held(&self, (waiting, _): &Lagging<T>) -> usize {
+        waiting.len()
+    }
+}
+
+/// A [`Lag`] of one row, which needs no queue.
+pub struct Previous<T>(pub PhantomData<T>);
+
+/// The state of [`Previous`]. Snapshots hold it as they do any lag.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(bound = "T: ComputeType", from = "Lagging<T>", into = "Lagging<T>")]
+pub struct LastRow<T>(Option<T>);
+
+impl<T> From<Lagging<T>> for LastRow<T> {
+    fn from((mut waiting, _): Lagging<T>) -> LastRow<T> {
+        LastRow(waiting.pop_back().map(|(_, row)| row))
+    }
+}
+
+impl<T> From<LastRow<T>> for Lagging<T> {
+    fn from(last: LastRow<T>) -> Lagging<T> {
+        (last.0.into_iter().map(|row| (0, row)).collect(), None)
+    }
+}
+
+impl<T: ComputeType> Stepper for Previous<T> {
+    type In = T;
+    type Out = T;
+    type State = LastRow<T>;
+
+    #[inline]
+    fn step(&self, last: &mut LastRow<T>, _: i64, row: &T) -> T {
+        last.0.replace(row.clone()).unwrap_or_else(T::null)
+    }
+
+    undone_by_copy!();
 }
 
 /// A filter that replaces up to so many nulls in a row with the value before them.
@@ -214,6 +341,8 @@ impl<T: ComputeType> Stepper for FillForward<T> {
         }
         last.clone()
     }
+
+    undone_by_copy!();
 }
 
 /// The value of the run of equal values before this one. A null ends a run.
@@ -231,6 +360,8 @@ impl<T: ComputeType> Stepper for PreviousRun<T> {
         }
         previous.clone().unwrap_or_else(T::null)
     }
+
+    undone_by_copy!();
 }
 
 /// How many rows, counted backward, it takes for their sum to reach a target; 0 if none do.
@@ -241,6 +372,8 @@ impl Stepper for RowsToReach {
     type Out = i64;
     /// Rising sums of earlier prefixes with their lengths, then the sum and length of everything.
     type State = (Vec<(f64, i64)>, f64, i64);
+    /// The prefixes that the step drops, and the sum.
+    type Overwritten = (Vec<(f64, i64)>, f64);
 
     fn step(
         &self,
@@ -258,6 +391,29 @@ impl Stepper for RowsToReach {
         } else {
             prefixes[..reaching].last().map_or(0, |(_, start)| *rows - start)
         }
+    }
+
+    fn overwritten(
+        &self,
+        (prefixes, sum, _): &Self::State,
+        _: i64,
+        _: &Self::In,
+    ) -> Self::Overwritten {
+        let dropped = prefixes.iter().rev().take_while(|(earlier, _)| earlier >= sum).count();
+        (prefixes[prefixes.len() - dropped..].to_vec(), *sum)
+    }
+
+    fn undo(&self, (prefixes, sum, rows): &mut Self::State, steps: Vec<Self::Overwritten>) {
+        for (dropped, before) in steps.into_iter().rev() {
+            prefixes.pop();
+            prefixes.extend(dropped);
+            *sum = before;
+            *rows -= 1;
+        }
+    }
+
+    fn held(&self, (prefixes, ..): &Self::State) -> usize {
+        prefixes.len()
     }
 }
 
@@ -283,4 +439,6 @@ impl Stepper for Recurrence {
         recent.push_back(value);
         value
     }
+
+    undone_by_copy!();
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::accumulator::{Accumulator, Recomputed, Sliding};
+use super::accumulator::{Accumulator, Recomputed, Retractable, Sliding};
 use super::compute_type::{ComputeType, Row};
 use super::sorted::SortedList;
 
@@ -119,5 +119,22 @@ impl<T: Row, O: ComputeType> Accumulator for TopRows<T, O> {
 impl<T: Row, O: ComputeType> Sliding for TopRows<T, O> {
     fn remove(&self, state: &mut Candidates<T>, rows: &VecDeque<(T, i64)>) {
         state.remove(self.selection, rows[0].1);
+    }
+}
+
+/// A frame that only grows keeps just the rows that each report reads, so a copy costs no more.
+impl<T: Row, O: ComputeType> Retractable for TopRows<T, O> {
+    type Overwritten = Candidates<T>;
+
+    fn overwritten(&self, state: &Candidates<T>, _: &(T, i64)) -> Candidates<T> {
+        Candidates { ranked: state.ranked.clone(), scratch: Vec::new(), ..*state }
+    }
+
+    fn retract(&self, state: &mut Candidates<T>, before: Candidates<T>) {
+        *state = before;
+    }
+
+    fn held(&self, _: &Candidates<T>) -> usize {
+        0
     }
 }

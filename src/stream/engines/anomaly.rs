@@ -5,17 +5,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::column::{Column, Frame, NULL_I64, Scalar, Type, gather};
+use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, gather};
 use crate::error::{Result, bail};
-use crate::expr::{BoundExpr, Input};
+use crate::expr::{BoundExpr, true_rows};
 use crate::function::{Call, Class, builtins};
 use crate::kernels::span::edges;
-use crate::sql::{Item, Relation, Segments};
+use crate::sql::Item;
 use crate::stream::operator::{
-    self, Definition, Engine, KeyId, KeyedRows, Metrics, Output, PerKey, RowId, SoleInput, Step,
-    Transactional, Uniform, Windows,
+    self, Definition, Each, Engine, KeyId, KeyedRows, Metrics, Output, PerKey, Report, RowId, Rows,
+    SoleInput, Span, Step, Transactional, Uniform, WindowMetrics,
 };
-use crate::stream::state::{Flat, Program};
+use crate::stream::state::{Flat, Program, calls_state};
 use crate::value::Value;
 
 builtins! {
@@ -33,14 +33,12 @@ builtins! {
         [anomalyDescription]) -> table", Effect, create;
 }
 
-/// Conditions read the input's columns and then the aggregates.
 enum Condition {
-    OnWindows(BoundExpr),
-    /// This one reads the program's registers.
-    OnRows {
-        test: BoundExpr,
-        needs_window: bool,
-    },
+    /// This result of the windows' metrics.
+    OnWindows(usize),
+    /// This one reads the registers of a program, whose inputs are the row's columns and then the
+    /// aggregates.
+    OnRows { test: BoundExpr, needs_window: bool },
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -54,45 +52,72 @@ struct Anomalies {
     input: SoleInput,
     conditions: Vec<Condition>,
     descriptions: Column,
-    aggregates: Metrics,
+    /// Every aggregate, then each other value of a window that a row is tested against, and then
+    /// the conditions on windows.
+    windows: WindowMetrics,
     program: Program,
     output: Output,
     /// With aggregates: the steps, and how many make a window.
     grid: Option<(Uniform, i64)>,
-    held: KeyedRows,
-    /// The aggregates of closed windows.
+    /// The values of closed windows that rows are tested against.
     closed: KeyedRows,
     states: PerKey<KeyState>,
 }
 
-/// Moves a formula's aggregates to a list, leaving columns numbered on from `width` in their place.
-fn extract_aggregates(formula: &mut BoundExpr, width: usize, aggregates: &mut Vec<Item>) {
-    if formula.class() == Some(Class::Aggregate) {
-        let formula = std::mem::replace(formula, BoundExpr::Column(width + aggregates.len()));
-        aggregates.push(Item {
-            formula,
-            names: vec![format!("aggregate{}", aggregates.len())],
-            aliased: true,
-        });
+fn is_aggregate(formula: &BoundExpr) -> bool {
+    formula.class() == Some(Class::Aggregate)
+}
+
+/// Whether a formula reads a column outside any aggregate.
+fn reads_row(formula: &BoundExpr) -> bool {
+    matches!(formula, BoundExpr::Column(_))
+        || !is_aggregate(formula) && formula.operands().iter().any(reads_row)
+}
+
+fn list_aggregates(formula: &BoundExpr, aggregates: &mut Vec<BoundExpr>) {
+    if is_aggregate(formula) {
+        return aggregates.push(formula.clone());
+    }
+    for operand in formula.operands() {
+        list_aggregates(operand, aggregates);
+    }
+}
+
+/// Replaces each value of a window in a condition on rows by a column numbered on from `width`.
+/// `aggregate` is the place among `values` of the condition's next aggregate.
+fn read_windows(
+    formula: &mut BoundExpr,
+    width: usize,
+    aggregate: &mut usize,
+    values: &mut Vec<BoundExpr>,
+) {
+    if is_aggregate(formula) {
+        *formula = BoundExpr::Column(width + *aggregate);
+        *aggregate += 1;
+    } else if calls_state(formula) && !reads_row(formula) && formula.has_class(Class::Aggregate) {
+        *aggregate += count_aggregates(formula);
+        values.push(std::mem::replace(formula, BoundExpr::Column(width + values.len())));
     } else {
         for operand in formula.operands_mut() {
-            extract_aggregates(operand, width, aggregates);
+            read_windows(operand, width, aggregate, values);
         }
     }
 }
 
+fn count_aggregates(formula: &BoundExpr) -> usize {
+    if is_aggregate(formula) { 1 } else { formula.operands().iter().map(count_aggregates).sum() }
+}
+
 fn create(call: &mut Call) -> Result<Value> {
     let input = SoleInput::new(call, false)?;
-    let mut schema = input.relation();
-    let width = input.schema.width();
-    let codes = call.code("metrics")?;
-    let mut tests = Metrics::bind(call.host, &codes, &schema)?;
-    let mut aggregates = Metrics { items: Vec::new() };
-    for test in &mut tests.items {
-        extract_aggregates(&mut test.formula, width, &mut aggregates.items);
+    let (schema, codes) = (input.relation(), call.code("metrics")?);
+    let tests = Metrics::bind(call.host, &codes, &schema)?;
+    let mut values = Vec::new();
+    for test in tests.formulas() {
+        list_aggregates(test, &mut values);
     }
     let mut grid = None;
-    if !aggregates.items.is_empty() {
+    if !values.is_empty() {
         let size = call.ticks("windowSize", input.time_type)?;
         match (size, call.ticks("step", input.time_type)?) {
             (Some(size), Some(step)) if size % step == 0 => {
@@ -103,29 +128,40 @@ fn create(call: &mut Call) -> Result<Value> {
             ),
         }
     }
-    let known = |column: Column| {
-        if column.ty() == Type::Void { Column::empty(Type::Double) } else { column }
-    };
-    let results = operator::unnamed(
-        aggregates
-            .per_segment(call.host, &Segments::ranges(&schema, &[]))?
-            .into_iter()
-            .map(known)
-            .collect(),
-    )?;
-    schema.fields.extend(Relation::new(&results, &[]).fields);
-    let (mut flat, mut conditions) = (Flat::new(schema.fields.len()), Vec::new());
-    for Item { formula, .. } in tests.items {
-        let columns = formula.columns();
-        let needs_window = columns.iter().any(|&column| column >= width);
-        conditions.push(if needs_window && columns.iter().all(|&column| column >= width) {
-            Condition::OnWindows(formula)
+    let (mut conditions, mut on_windows, mut aggregate) = (Vec::new(), Vec::new(), 0);
+    for Item { mut formula, .. } in tests.items {
+        let needs_window = formula.has_class(Class::Aggregate);
+        conditions.push(if needs_window && !reads_row(&formula) {
+            aggregate += count_aggregates(&formula);
+            on_windows.push(formula);
+            Condition::OnWindows(on_windows.len() - 1)
         } else {
-            Condition::OnRows { test: flat.add(call.host, &formula)?, needs_window }
+            read_windows(&mut formula, input.schema.width(), &mut aggregate, &mut values);
+            Condition::OnRows { test: formula, needs_window }
         });
     }
-    let (mut program, _) =
-        Program::new(call.host, flat, &schema).map_err(|error| error.context("metrics"))?;
+    let sample = |value: &BoundExpr| {
+        Column::empty(value.result_type(call.host, &schema).unwrap_or(Type::Double.into()))
+    };
+    let mut samples: Vec<Column> = values.iter().map(sample).collect();
+    let item = |formula| Item { formula, names: vec!["condition".into()], aliased: true };
+    let items = values.into_iter().chain(on_windows).map(item).collect();
+    let mut windows = WindowMetrics::of_items(call.host, items, &schema, &input.schema, true)?;
+    windows.find_types(call.host, &schema)?;
+    for (sample, ty) in samples.iter_mut().zip(&windows.types) {
+        if let Some(ty) = ty.filter(|ty| ty.element != Type::Void) {
+            *sample = Column::empty(ty);
+        }
+    }
+    let inputs = [input.schema.columns(), &samples].concat();
+    let mut flat = Flat::new(inputs.len());
+    for condition in &mut conditions {
+        if let Condition::OnRows { test, .. } = condition {
+            *test = flat.add(call.host, test)?;
+        }
+    }
+    let (program, _) =
+        Program::with_inputs(call.host, flat, inputs).map_err(|error| error.context("metrics"))?;
     let descriptions = call
         .get("anomalyDescription", Call::strings)?
         .unwrap_or_else(|| codes.iter().map(ToString::to_string).collect());
@@ -138,14 +174,13 @@ fn create(call: &mut Call) -> Result<Value> {
     let types =
         [input.leading_types(), vec![Some(Type::Int.into()), Some(Type::String.into())]].concat();
     let output = Output::new(call, &types, "the time, the keys, an INT and a STRING")?;
-    program.is_fallible |= output.can_refuse();
+
     let engine = Anomalies {
         descriptions: Column::from_strings(descriptions)?,
-        held: KeyedRows::new(input.schema.clone()),
-        closed: KeyedRows::new(results),
+        closed: KeyedRows::new(operator::unnamed(samples)?),
         input,
         conditions,
-        aggregates,
+        windows,
         program,
         output,
         grid,
@@ -161,18 +196,86 @@ fn create(call: &mut Call) -> Result<Value> {
     )
 }
 
-/// A window that a row closed: the row's place in the batch, the key, and the window's end.
-type Closing = (u32, KeyId, i64);
+/// A window that a row closed.
+#[derive(Clone, Copy)]
+struct Closing {
+    /// The row's place among those of the step that are kept.
+    place: u32,
+    key: KeyId,
+    end: i64,
+}
+
+/// Twice the row's place, with one added unless it is of a window; the time; the condition; and the
+/// key. That is also the order of output.
+type Anomaly = (u32, i64, u32, KeyId);
 
 impl Engine for Anomalies {
     fn append(&mut self, step: &mut Step, _input: usize, rows: &Frame) -> Result<()> {
+        self.take_in(step, Rows::Batch(rows))
+    }
+
+    fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
+        self.take_in(step, Rows::One(row)).map(|()| true)
+    }
+
+    fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
+        self.collect();
+        let bytes = self.windows.byte_size()
+            + self.closed.byte_size()
+            + self.program.byte_size()
+            + self.input.keys.values().byte_size();
+        Ok(vec![
+            ("numGroups", self.input.keys.count().into()),
+            ("numRows", self.windows.aggregates.panes().rows().into()),
+            ("numMetrics", self.conditions.len().into()),
+            ("memoryUsed", (bytes as i64).into()),
+        ])
+    }
+
+    fn save(&mut self) -> Result<Vec<Frame>> {
+        self.collect();
+        let keys = &self.input.keys;
+        // The second part is for the rows of a snapshot without panes.
+        let own = vec![
+            keys.values().clone(),
+            Frame::default(),
+            self.closed.save()?,
+            self.states.save()?,
+            self.program.save_all(keys.count())?,
+            operator::pack(&self.grid)?,
+        ];
+        Ok([own, self.windows.save(keys.count())?].concat())
+    }
+
+    fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
+        let windows = state.split_off(state.len().min(6));
+        let [keys, rows, closed, states, program, grid] = operator::parts(state)?;
+        self.grid = operator::unpack(&grid)?;
+        self.input.keys.restore(&keys)?;
+        // An older snapshot has only the aggregates of closed windows, after their keys and times.
+        let lacking = self.closed.rows().columns().iter().skip(closed.width().saturating_sub(2));
+        let nulls: Vec<Column> =
+            lacking.map(|own| own.take(&vec![NO_ROW; closed.rows()])).collect();
+        self.closed.restore(operator::unnamed([closed.columns(), &nulls].concat())?)?;
+        self.states.restore(&states)?;
+        self.program.restore_all(step.host, &program)?;
+        if windows.is_empty() {
+            return self.windows.aggregates.restore_rows(step.host, &rows, |_, step| step);
+        }
+        self.windows.restore(step.host, windows)
+    }
+}
+
+impl Anomalies {
+    fn take_in(&mut self, step: &mut Step, rows: Rows) -> Result<()> {
         self.closed.keep_latest();
-        if self.held.is_crowded() {
+        if self.windows.aggregates.is_crowded() {
             self.collect();
         }
         let grid = self.grid;
-        let result = self.detect(step, rows);
-        self.held.end_step(&result);
+        let result = self.detect(step, rows).and_then(|found| self.write(step, found));
+        self.windows.end_step(&result);
+        self.program.end_step(&result);
         self.closed.end_step(&result);
         self.states.end_step(&result);
         if result.is_err() {
@@ -181,157 +284,156 @@ impl Engine for Anomalies {
         result
     }
 
-    fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
-        self.collect();
-        Ok(vec![
-            ("numGroups", self.input.keys.count().into()),
-            ("numRows", self.held.live().count().into()),
-            ("numMetrics", self.conditions.len().into()),
-            ("memoryUsed", ((self.held.byte_size() + self.closed.byte_size()) as i64).into()),
-        ])
-    }
-
-    fn save(&mut self) -> Result<Vec<Frame>> {
-        self.collect();
-        let program = self.program.save_all(self.input.keys.count())?;
-        Ok(vec![
-            self.input.keys.values().clone(),
-            self.held.save()?,
-            self.closed.save()?,
-            self.states.save()?,
-            program,
-            operator::pack(&self.grid)?,
-        ])
-    }
-
-    fn restore(&mut self, step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, held, closed, states, program, grid] = operator::parts(state)?;
-        self.grid = operator::unpack(&grid)?;
-        self.input.keys.restore(&keys)?;
-        self.held.restore(held)?;
-        self.closed.restore(closed)?;
-        self.states.restore(&states)?;
-        self.program.restore_all(step.host, &program)
-    }
-}
-
-impl Anomalies {
     fn collect(&mut self) {
         let steps = self.grid.map_or(1, |grid| grid.1);
-        self.held.retain(|held, row| {
-            self.states
-                .get(held.key(row))
-                .open
-                .is_some_and(|open| held.time(row) > open.saturating_sub(steps))
-        });
+        let first_needed = |key| Some(self.states.get(key).open?.saturating_sub(steps - 1));
+        let needed: Vec<Option<i64>> = self.input.keys.all().map(first_needed).collect();
+        self.windows.aggregates.retain(&needed);
         self.closed.retain(|closed, row| closed.last(closed.key(row)) == row);
     }
 
-    /// Holds the rows that are in time order. Gives their places in the batch, and the windows that
-    /// they close.
+    /// Adds the rows that are in time order to their windows. Gives the places of the others, and
+    /// the windows that are closed.
     fn close_windows(
         &mut self,
         step: &mut Step,
-        rows: &Frame,
-        keys: &[KeyId],
+        rows: Rows,
+        keys: &Each<KeyId>,
         times: &[i64],
-    ) -> Result<(Vec<u32>, Vec<Closing>, Windows)> {
-        let (mut kept, mut closings, mut windows) = (Vec::new(), Vec::new(), Windows::default());
-        let Some((uniform, length)) = &mut self.grid else {
-            return Ok(((0..keys.len() as u32).collect(), closings, windows));
-        };
+    ) -> Result<(Vec<u32>, Vec<Closing>)> {
+        let (mut discarded, mut closings) = (Vec::new(), Vec::new());
+        let Some((uniform, length)) = &mut self.grid else { return Ok((discarded, closings)) };
         if let Some(&first) = times.iter().find(|&&time| time != NULL_I64) {
             uniform.start_at(first);
         }
-        let steps = times.iter().map(|&time| uniform.place(time).step).collect();
-        for ((row, &time), place) in
-            self.held.store(rows.clone(), keys.to_vec(), steps)?.zip(times).zip(0..)
-        {
-            let (key, reached) = (self.held.key(row), self.held.time(row));
+        let steps = || Each::Many(times.iter().map(|&time| uniform.place(time).step).collect());
+        self.windows.aggregates.begin(rows, keys, steps)?;
+        for ((&key, &time), row) in keys.iter().zip(times).zip(0..) {
             let state = self.states.get_mut(key);
             if time == NULL_I64 || Some(time) < state.latest {
                 self.input.discard(step, key, time);
+                self.windows.aggregates.skip_row();
+                discarded.push(row);
                 continue;
             }
+            let reached = uniform.place(time).step;
             let open = state.open.unwrap_or(reached);
             for last in open..reached.min(open.saturating_add(*length)) {
-                windows.add(&mut self.held, key, (last - *length + 1, last));
-                closings.push((kept.len() as u32, key, uniform.start(last + 1)));
-                crate::column::memory::check_rows(windows.rows.len(), 16)?;
+                self.windows.add_window(
+                    key,
+                    Span::sliding(last - *length + 1, last, *length),
+                    Report::Final,
+                );
+                let place = row - discarded.len() as u32;
+                closings.push(Closing { place, key, end: uniform.start(last + 1) });
+                crate::column::memory::check_rows(closings.len(), 64)?;
             }
             *state = KeyState { open: Some(reached), latest: Some(time) };
-            self.held.admit(row);
-            kept.push(place);
+            self.windows.aggregates.add_row(key, reached)?;
         }
-        Ok((kept, closings, windows))
+        Ok((discarded, closings))
     }
 
-    fn detect(&mut self, step: &mut Step, rows: &Frame) -> Result<()> {
-        let (keys, times) = (self.input.ids(rows)?, self.input.times(step, rows)?);
-        let (kept, closings, windows) = self.close_windows(step, rows, &keys, &times)?;
-        let (keys, times) = (gather(&keys, &kept, KeyId::FIRST), gather(&times, &kept, NULL_I64));
-        let results = self.closed.rows().conform(windows.evaluate(
-            step.host,
-            &self.held,
-            &self.aggregates,
-        )?)?;
-        let closed_keys = closings.iter().map(|closing| closing.1).collect();
-        let stored =
-            self.closed.store(results.clone(), closed_keys, vec![0; closings.len()].into())?;
-        let mut stored = stored.zip(&closings).peekable();
+    /// Tests the conditions on windows, and stores the values of the windows.
+    fn test_windows(
+        &mut self,
+        step: &mut Step,
+        rows: Rows,
+        closings: &[Closing],
+        found: &mut Vec<Anomaly>,
+    ) -> Result<()> {
+        let results =
+            self.windows.evaluate(step.host, Some(rows), Vec::new(), self.input.keys.spare())?;
+        let Some(mut values) = results.map(|results| results.columns) else { return Ok(()) };
+        let tests = values.split_off(self.closed.rows().width());
+        for (number, condition) in (0..).zip(&self.conditions) {
+            if let Condition::OnWindows(test) = condition {
+                for window in true_rows(&tests[*test])? {
+                    let Closing { place, key, end } = closings[window as usize];
+                    found.push((2 * place, end, number, key));
+                }
+            }
+        }
+        let values = self.closed.rows().conform(values)?;
+        let keys = closings.iter().map(|closing| closing.key).collect::<Vec<_>>().into();
+        self.closed.store(Rows::Batch(&values), keys, vec![0; closings.len()].into()).map(drop)
+    }
+
+    fn detect(&mut self, step: &mut Step, rows: Rows) -> Result<Vec<Anomaly>> {
+        let (mut keys, mut times) = (self.input.ids(rows)?, self.input.times(step, rows)?);
+        let (discarded, closings) = self.close_windows(step, rows, &keys, &times)?;
+        let (mut found, first_closed) = (Vec::new(), self.closed.len());
+        if self.grid.is_some() {
+            self.test_windows(step, rows, &closings, &mut found)?;
+        }
+        if let (Rows::One(row), [], []) = (rows, &discarded[..], &closings[..]) {
+            self.test_row(step, row, keys[0], times[0], &mut found)?;
+            return Ok(found);
+        }
+        let mut columns = rows.to_columns(&self.input.schema)?;
+        if !discarded.is_empty() {
+            let is_kept = |row: &u32| discarded.binary_search(row).is_err();
+            let kept: Vec<u32> = (0..keys.len() as u32).filter(is_kept).collect();
+            (keys, times) =
+                (gather(&keys, &kept, KeyId::FIRST).into(), gather(&times, &kept, NULL_I64).into());
+            columns = columns.iter().map(|column| column.take(&kept)).collect();
+        }
+        let mut stored = RowId::range(first_closed..self.closed.len()).zip(&closings).peekable();
         let mut last_windows = Vec::with_capacity(keys.len());
-        for (place, &key) in (0..).zip(&keys) {
-            while let Some((window, _)) = stored.next_if(|(_, closing)| closing.0 == place) {
+        for (place, &key) in (0..).zip(keys.iter()) {
+            while let Some((window, _)) = stored.next_if(|(_, closing)| closing.place == place) {
                 self.closed.admit(window);
             }
             last_windows.push(self.closed.last(key));
         }
-        let row_columns = [
-            rows.take(&kept).into_columns(),
-            self.closed.rows().take(RowId::numbers(&last_windows)).into_columns(),
-        ]
-        .concat();
-        let window_columns = [self.input.schema.columns(), results.columns()].concat();
-        let Anomalies { input, conditions, descriptions, program, output, .. } = self;
-        program.atomically(&keys, |program| {
-            let registers = program.run(step.host, &keys, &row_columns)?;
-            // Each is the row's place, the time, the condition and the key, which is also the order
-            // of output.
-            let mut found: Vec<(u32, i64, u32, KeyId)> = Vec::new();
-            for (number, condition) in (0..).zip(conditions.iter()) {
-                match condition {
-                    Condition::OnWindows(test) if window_columns.rows() > 0 => {
-                        let holding = test
-                            .true_rows(step.host, &window_columns)?
-                            .into_iter()
-                            .map(|window| closings[window as usize]);
-                        found
-                            .extend(holding.map(|(place, key, end)| (2 * place, end, number, key)));
-                    }
-                    Condition::OnWindows(_) => {}
-                    Condition::OnRows { test, needs_window } => {
-                        let holding =
-                            test.true_rows(step.host, &registers)?.into_iter().filter(|&row| {
-                                !needs_window || last_windows[row as usize] != RowId::NONE
-                            });
-                        found.extend(holding.map(|row| {
-                            (2 * row + 1, times[row as usize], number, keys[row as usize])
-                        }));
-                    }
+        columns.extend(self.closed.rows().take(RowId::numbers(&last_windows)).into_columns());
+        let registers = self.program.run(step.host, &keys, &columns)?;
+        for (number, condition) in (0..).zip(&self.conditions) {
+            let Condition::OnRows { test, needs_window } = condition else { continue };
+            for row in test.true_rows(step.host, &registers)? {
+                if !needs_window || last_windows[row as usize] != RowId::NONE {
+                    found.push((2 * row + 1, times[row as usize], number, keys[row as usize]));
                 }
             }
-            found.sort_unstable();
-            let numbers: Vec<u32> = found.iter().map(|anomaly| anomaly.2).collect();
-            let mut columns =
-                vec![edges(input.time_type, found.iter().map(|anomaly| anomaly.1).collect())];
-            columns.extend(
-                input.keys.take(&found.iter().map(|anomaly| anomaly.3).collect::<Vec<_>>()),
-            );
-            columns.extend([
-                numbers.iter().map(|&number| number as i32).collect::<Vec<_>>().into(),
-                descriptions.take(&numbers),
-            ]);
-            output.write(step, columns)
-        })
+        }
+        Ok(found)
+    }
+
+    fn test_row(
+        &mut self,
+        step: &mut Step,
+        row: &[Scalar],
+        key: KeyId,
+        time: i64,
+        found: &mut Vec<Anomaly>,
+    ) -> Result<()> {
+        let window = self.closed.last(key);
+        self.program.set_inputs(row);
+        for (input, column) in (row.len()..).zip(self.closed.rows().columns()) {
+            self.program.set_input(input, column, window.index());
+        }
+        self.program.run_row(step.host, key)?;
+        for (number, condition) in (0..).zip(&self.conditions) {
+            let Condition::OnRows { test, needs_window } = condition else { continue };
+            if self.program.holds(step.host, test)? && (!needs_window || window != RowId::NONE) {
+                found.push((1, time, number, key));
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&self, step: &mut Step, mut found: Vec<Anomaly>) -> Result<()> {
+        if found.is_empty() {
+            return Ok(());
+        }
+        found.sort_unstable();
+        let numbers: Vec<u32> = found.iter().map(|anomaly| anomaly.2).collect();
+        let keys: Vec<KeyId> = found.iter().map(|anomaly| anomaly.3).collect();
+        let mut columns =
+            vec![edges(self.input.time_type, found.iter().map(|anomaly| anomaly.1).collect())];
+        columns.extend(self.input.keys.take(&keys));
+        columns.push(numbers.iter().map(|&number| number as i32).collect::<Vec<_>>().into());
+        columns.push(self.descriptions.take(&numbers));
+        self.output.write(step, columns)
     }
 }

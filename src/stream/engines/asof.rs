@@ -18,7 +18,8 @@ use crate::function::builtins;
 use crate::kernels::groups::{Members, invert, places};
 use crate::kernels::join::asof;
 use crate::stream::operator::{
-    self, Chain, Engine, JoinMetrics, Joining, KeyId, LEFT, Output, RIGHT, RowId, Step,
+    self, Chain, Engine, JoinMetrics, Joining, KeyId, LEFT, Output, OutputRow, RIGHT, RowId, Step,
+    Transactional,
 };
 
 builtins! {
@@ -89,7 +90,7 @@ struct Released {
 
 impl Engine for AsofJoin {
     fn append(&mut self, step: &mut Step, side: usize, rows: &Frame) -> Result<()> {
-        let keys = self.joining.ids(side, rows)?;
+        let keys = self.joining.keys.ids(rows, &self.joining.inputs[side].key_columns)?.into();
         let times = match self.joining.inputs[side].time_column {
             Some(time) => rows.columns()[time].to_i64_buf()?,
             None => vec![0; rows.rows()].into(),
@@ -169,7 +170,7 @@ impl Engine for AsofJoin {
             ("garbageSize", self.garbage_size.into()),
             ("leftTableNumRows", left.len().into()),
             ("rightTableNumRows", right.len().into()),
-            ("numMetrics", self.metrics.count().into()),
+            ("numMetrics", self.metrics.types().len().into()),
             ("memoryUsed", (bytes as i64).into()),
         ])
     }
@@ -183,10 +184,12 @@ impl Engine for AsofJoin {
             latest,
             self.sides[LEFT].held.save()?,
             self.sides[RIGHT].held.save()?,
+            self.metrics.save(&self.joining.keys)?,
         ])
     }
 
-    fn restore(&mut self, step: &mut Step, state: Vec<Frame>) -> Result<()> {
+    fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
+        self.metrics.restore(step.host, &mut state, 4)?;
         let [keys, latest, left, right] = operator::parts(state)?;
         self.joining.keys.restore(&keys)?;
         for ((side, rows), latest) in self.sides.iter_mut().zip([left, right]).zip(latest.columns())
@@ -408,7 +411,9 @@ impl AsofJoin {
         if self.released.left.is_empty() {
             return Ok(());
         }
-        if let Err(error) = self.write_pairs(step) {
+        let written = self.write_pairs(step);
+        self.metrics.end_step(&written);
+        if let Err(error) = written {
             self.chained = false;
             self.matcher = Matcher::default();
             self.released = Released::default();
@@ -429,7 +434,7 @@ impl AsofJoin {
         Ok(())
     }
 
-    fn write_pairs(&self, step: &mut Step) -> Result<()> {
+    fn write_pairs(&mut self, step: &mut Step) -> Result<()> {
         let Released { left: rows, right: partners, places } = &self.released;
         let (left, right) = (&self.sides[LEFT].held, &self.sides[RIGHT].held.rows);
         let ty = self.joining.time_type();
@@ -437,13 +442,11 @@ impl AsofJoin {
             (self.mode == Mode::SystemTime).then(|| Scalar::Int(Type::Timestamp, step.timestamp()));
         if let (&[row], &[partner]) = (&rows[..], &partners[..]) {
             let time = now.clone().unwrap_or(Scalar::Int(ty, left.time(row)));
-            let key = left.keys[row.index()].index();
-            let keys = self.joining.keys.values().columns().iter().map(|column| column.get(key));
-            let leading = std::iter::once(time).chain(keys);
-            let sides = [&left.rows, right];
-            if self.metrics.write_pair(step, &self.output, leading, sides, [row, partner])? {
-                return Ok(());
-            }
+            let (key, mut values) = (left.keys[row.index()], OutputRow::new());
+            values.push(time);
+            self.joining.keys.push_values(key, &mut values);
+            let pair = [(&left.rows, row), (right, partner)];
+            return self.metrics.write_pair(step, &self.output, &mut values, key, pair);
         }
         let is_whole = !self.chained && rows.len() == left.len();
         let left = &if is_whole { left.shared() } else { left.take(rows) };
@@ -453,19 +456,19 @@ impl AsofJoin {
             None => Column::from_i64s(ty, left.times.to_vec()),
         }];
         columns.extend(self.joining.keys.take(&left.keys));
-        let mut sides = [left.rows.clone(), right.take(RowId::numbers(partners))];
-        let mut places = places.as_deref();
-        if let Some(places) = places.take_if(|_| self.metrics.reads_less_than_it_gives()) {
-            let leading = columns.len();
-            columns = Column::permute_all(
-                &[&columns, sides[LEFT].columns(), sides[RIGHT].columns()].concat(),
-                places,
-            );
-            let right =
-                sides[RIGHT].with_columns(columns.split_off(leading + sides[LEFT].width()))?;
-            sides = [sides[LEFT].with_columns(columns.split_off(leading))?, right];
+        let leading = columns.len();
+        columns.extend_from_slice(left.rows.columns());
+        columns.extend(right.take(RowId::numbers(partners)).into_columns());
+        let (mut places, mut keys) = (places.as_deref(), left.keys.clone());
+        let is_cheaper = columns.len() - leading < self.metrics.types().len();
+        if let Some(places) = places.take_if(|_| is_cheaper || !self.metrics.is_row_wise()) {
+            columns = Column::permute_all(&columns, places);
+            if !self.metrics.is_row_wise() {
+                keys = gather(&keys, &invert(places), KeyId::FIRST).into();
+            }
         }
-        columns.extend(self.metrics.evaluate(step.host, sides.each_ref(), rows.len())?);
+        let inputs = columns.split_off(leading);
+        columns.extend(self.metrics.evaluate(step.host, &keys, &inputs)?);
         if let Some(places) = places {
             columns = Column::permute_all(&columns, places);
         }

@@ -13,9 +13,10 @@ use crate::kernels::groups::Groups;
 use crate::kernels::span::edges;
 use crate::sql::Relation;
 use crate::stream::operator::{
-    self, Definition, Engine, KeyedRows, Metrics, Output, RowId, SoleInput, Step, Transactional,
-    Uniform,
+    self, Definition, Engine, KeyedRows, Metrics, Output, RowId, Rows, SoleInput, Step,
+    Transactional, Uniform,
 };
+use crate::stream::state::call_row_by_row;
 use crate::value::Value;
 
 builtins! {
@@ -173,6 +174,9 @@ fn create(call: &mut Call) -> Result<Value> {
         let mut types: Vec<_> = std::iter::once(None).chain(context_types).collect();
         metrics.spread_over(call, types.len())?;
         types.resize(types.len() + metrics.width(), None);
+        for item in &mut metrics.items {
+            call_row_by_row(&mut item.formula);
+        }
         computing = Some((
             metrics,
             Output::new(call, &types, "the time, any contextByColumn and the metrics")?,
@@ -202,22 +206,11 @@ fn create(call: &mut Call) -> Result<Value> {
 
 impl Engine for CrossSection {
     fn append(&mut self, step: &mut Step, _input: usize, rows: &Frame) -> Result<()> {
-        if self.held.is_crowded() {
-            self.collect();
-        }
-        self.step(step, |engine, step, results| {
-            let (keys, times) = (engine.input.ids(rows)?, engine.input.times(step, rows)?);
-            let held_times = if matches!(engine.trigger, Trigger::KeyCount { .. }) {
-                times.clone()
-            } else {
-                vec![0; times.len()].into()
-            };
-            engine.updated.resize(engine.input.keys.count(), false);
-            for (index, row) in engine.held.store(rows.clone(), keys, held_times)?.enumerate() {
-                engine.take_row(step, results, row, times[index], times.get(index + 1).copied())?;
-            }
-            Ok(())
-        })
+        self.take_in(step, Rows::Batch(rows))
+    }
+
+    fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
+        self.take_in(step, Rows::One(row)).map(|()| true)
     }
 
     fn deadline(&self) -> Option<i64> {
@@ -304,14 +297,36 @@ impl Engine for CrossSection {
         };
         call.refuse(&["windowSize", "fill"])?;
         let codes = call.code("newMetrics")?;
-        let added = Metrics::bind(call.host, &codes, &self.input.relation())?;
-        output.widen(call.host, schema, &added)?;
+        let mut added = Metrics::bind(call.host, &codes, &self.input.relation())?;
+        for item in &mut added.items {
+            call_row_by_row(&mut item.formula);
+        }
+        output.widen(call.host, schema, added.width())?;
         metrics.items.extend(added.items);
         Ok(())
     }
 }
 
 impl CrossSection {
+    fn take_in(&mut self, step: &mut Step, rows: Rows) -> Result<()> {
+        if self.held.is_crowded() {
+            self.collect();
+        }
+        self.step(step, |engine, step, results| {
+            let (keys, times) = (engine.input.ids(rows)?, engine.input.times(step, rows)?);
+            let held_times = if matches!(engine.trigger, Trigger::KeyCount { .. }) {
+                times.clone()
+            } else {
+                rows.repeat(0)
+            };
+            engine.updated.resize(engine.input.keys.count(), false);
+            for (index, row) in engine.held.store(rows, keys, held_times)?.enumerate() {
+                engine.take_row(step, results, row, times[index], times.get(index + 1).copied())?;
+            }
+            Ok(())
+        })
+    }
+
     fn step(
         &mut self,
         step: &mut Step,

@@ -7,8 +7,8 @@ use crate::column::{Column, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Host, builtins};
 use crate::stream::operator::{
-    self, Definition, Engine, JoinMetrics, Joining, KeyedRows, LEFT, Output, RIGHT, RowId, Step,
-    Transactional,
+    self, Definition, Engine, JoinMetrics, Joining, KeyId, KeyedRows, LEFT, Output, OutputRow,
+    RIGHT, RowId, Rows, Step, Transactional,
 };
 use crate::value::Value;
 
@@ -143,6 +143,8 @@ struct EqualJoin {
     /// one may then be.
     garbage: (usize, i64),
     reload: Option<Reload>,
+    /// The left rows and the right rows that a step outputs.
+    pairs: [Vec<RowId>; 2],
 }
 
 fn equi(call: &mut Call) -> Result<Value> {
@@ -236,16 +238,28 @@ fn create(
             "the matching columns, the left and the right time, and the metrics",
         ),
     };
-    let output = Output::new(call, &[leading, metrics.types.clone()].concat(), layout)?;
+    let output = Output::new(call, &[&leading, metrics.types()].concat(), layout)?;
     let three_seconds =
         (3 * NANOS_PER_SECOND / joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI)).max(1);
     let garbage = (
         call.get("garbageSize", Call::positive)?.unwrap_or(5000),
         call.ticks("maxDelayedTime", joining.time_type())?.unwrap_or(three_seconds),
     );
-    let side = |side: usize| metrics.held(side, &joining.inputs[side].schema).map(KeyedRows::new);
+    let side = |side: usize| {
+        let held = metrics.held(side, &joining.inputs[side].schema);
+        held.map(|schema| KeyedRows::of_columns(schema, metrics.used[side].clone()))
+    };
     let (sides, inputs, kind) = ([side(LEFT)?, side(RIGHT)?], joining.schemas(), rules.kind);
-    let mut engine = EqualJoin { joining, metrics, output, rules, sides, garbage, reload };
+    let mut engine = EqualJoin {
+        joining,
+        metrics,
+        output,
+        rules,
+        sides,
+        garbage,
+        reload,
+        pairs: Default::default(),
+    };
     engine.read_again(call.host)?;
     operator::register(call, Definition { kind, inputs, engine: Box::new(engine) })
 }
@@ -263,19 +277,13 @@ fn read(host: &mut dyn Host, source: &Value) -> Result<Frame> {
 
 impl Engine for EqualJoin {
     fn append(&mut self, step: &mut Step, side: usize, rows: &Frame) -> Result<()> {
-        if self.sides[side].is_crowded() {
-            self.collect(Some(step));
-        }
-        let arrival =
-            if matches!(self.rules.layout, Layout::BothTimes) { step.timestamp() } else { 0 };
-        let result = self
-            .store(side, rows, arrival)
-            .and_then(|new| self.pair_up(side, new))
-            .and_then(|pairs| self.write(step, side, &pairs));
-        for side in &mut self.sides {
-            side.end_step(&result);
-        }
+        let result = self.take_in(step, side, Rows::Batch(rows));
+        self.pairs = Default::default();
         result
+    }
+
+    fn append_row(&mut self, step: &mut Step, side: usize, row: &[Scalar]) -> Result<bool> {
+        self.take_in(step, side, Rows::One(row)).map(|()| true)
     }
 
     fn deadline(&self) -> Option<i64> {
@@ -306,15 +314,15 @@ impl Engine for EqualJoin {
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
         self.collect(None);
+        let bytes = self.sides.iter().map(KeyedRows::byte_size).sum::<usize>()
+            + self.joining.keys.values().byte_size()
+            + self.metrics.byte_size();
         Ok(vec![
             ("garbageSize", self.garbage.0.into()),
             ("leftTableNumRows", self.sides[LEFT].live().count().into()),
             ("rightTableNumRows", self.sides[RIGHT].live().count().into()),
-            ("numMetrics", self.metrics.count().into()),
-            (
-                "memoryUsed",
-                (self.sides.iter().map(KeyedRows::byte_size).sum::<usize>() as i64).into(),
-            ),
+            ("numMetrics", self.metrics.types().len().into()),
+            ("memoryUsed", (bytes as i64).into()),
         ])
     }
 
@@ -324,55 +332,68 @@ impl Engine for EqualJoin {
             self.joining.keys.values().clone(),
             self.sides[LEFT].save()?,
             self.sides[RIGHT].save()?,
+            self.metrics.save(&self.joining.keys)?,
         ])
     }
 
-    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+    fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
+        self.metrics.restore(step.host, &mut state, 3)?;
         let [keys, left, right] = operator::parts(state)?;
         self.joining.keys = self.joining.keys.emptied();
         self.joining.keys.restore(&keys)?;
-        self.sides = self.sides.each_ref().map(|side| KeyedRows::new(side.rows().schema()));
+        self.sides = self.sides.each_ref().map(KeyedRows::emptied);
         self.sides.iter_mut().zip([left, right]).try_for_each(|(side, saved)| side.restore(saved))
     }
 }
 
 impl EqualJoin {
+    fn take_in(&mut self, step: &mut Step, side: usize, rows: Rows) -> Result<()> {
+        if self.sides[side].is_crowded() {
+            self.collect(Some(step));
+        }
+        let has_arrival = matches!(self.rules.layout, Layout::BothTimes);
+        let result = self
+            .store(side, rows, || if has_arrival { step.timestamp() } else { 0 })
+            .and_then(|new| self.pair_up(side, new))
+            .and_then(|()| self.write(step, side));
+        for side in &mut self.sides {
+            side.end_step(&result);
+        }
+        self.metrics.end_step(&result);
+        result
+    }
+
     fn store(
         &mut self,
         side: usize,
-        rows: &Frame,
-        arrival: i64,
-    ) -> Result<impl Iterator<Item = RowId> + Clone + use<>> {
-        let keys = self.joining.ids(side, rows)?;
-        let times = match self.joining.inputs[side].time_column {
-            Some(time) => rows.columns()[time].to_i64_buf()?,
-            None => vec![arrival; rows.rows()].into(),
-        };
-        self.sides[side].store(self.metrics.held(side, rows)?, keys, times)
+        rows: Rows,
+        arrival: impl FnOnce() -> i64,
+    ) -> Result<std::ops::Range<usize>> {
+        let (keys, first) = (self.joining.ids(side, rows)?, self.sides[side].len());
+        self.sides[side].store(rows, keys, self.joining.times(side, rows, arrival)?).map(drop)?;
+        Ok(first..self.sides[side].len())
     }
 
-    /// The left rows and the right rows of the pairs that some new rows make.
-    fn pair_up(
-        &mut self,
-        side: usize,
-        new: impl Iterator<Item = RowId> + Clone,
-    ) -> Result<[Vec<RowId>; 2]> {
-        let [left, right] = &mut self.sides;
+    /// Finds the pairs that some new rows make.
+    fn pair_up(&mut self, side: usize, new: std::ops::Range<usize>) -> Result<()> {
+        let ([left, right], [left_rows, right_rows]) = (&mut self.sides, &mut self.pairs);
         let (own, other) = if side == LEFT { (left, right) } else { (right, left) };
+        let (own_rows, other_rows) =
+            if side == LEFT { (left_rows, right_rows) } else { (right_rows, left_rows) };
+        own_rows.clear();
+        other_rows.clear();
         let (keep, meets) = (self.rules.keep[side], self.rules.keep[1 - side]);
-        if !matches!(keep, Keep::Nothing | Keep::Unmatched) {
-            for row in new.clone() {
+        for row in RowId::range(new) {
+            if !matches!(keep, Keep::Nothing | Keep::Unmatched) {
                 own.admit(row);
             }
-        }
-        let (mut own_rows, mut other_rows) = (Vec::new(), Vec::new());
-        for row in new.filter(|_| meets != Keep::Nothing) {
             let (key, time, before) = (own.key(row), own.time(row), other_rows.len());
             let mut partner = row;
             match meets {
+                Keep::Nothing => continue,
                 Keep::First => other_rows.push(other.first(key)),
                 Keep::Latest => other_rows.push(other.last(key)),
-                Keep::SameTime => drop(other.between(key, (time, time), 1, &mut other_rows)),
+                Keep::SameTime => other_rows.push(other.at(key, time)),
                 Keep::Unmatched => {
                     other_rows.extend(other.of(key));
                     for &released in &other_rows[before..] {
@@ -380,7 +401,7 @@ impl EqualJoin {
                     }
                     partner = if keep == Keep::First { own.first(key) } else { own.last(key) };
                 }
-                _ => other_rows.extend(other.of(key)),
+                Keep::All => other_rows.extend(other.of(key)),
             }
             if other_rows[before..].iter().all(|&found| found == RowId::NONE) {
                 other_rows.resize(before + usize::from(self.rules.is_outer), RowId::NONE);
@@ -389,28 +410,30 @@ impl EqualJoin {
                 }
             }
             own_rows.resize(other_rows.len(), partner);
-            memory::check_rows(own_rows.len(), 32)?;
+            if own_rows.len() > before + 1 {
+                memory::check_rows(own_rows.len(), 32)?;
+            }
         }
-        Ok(if side == LEFT { [own_rows, other_rows] } else { [other_rows, own_rows] })
+        Ok(())
     }
 
-    fn write(&self, step: &mut Step, side: usize, pairs: &[Vec<RowId>; 2]) -> Result<()> {
+    fn write(&mut self, step: &mut Step, side: usize) -> Result<()> {
+        let (pairs, ty) = (&self.pairs, self.joining.time_type());
+        if let ([left], [right]) = (&pairs[LEFT][..], &pairs[RIGHT][..]) {
+            return self.write_pair(step, side, [*left, *right]);
+        }
         if pairs[side].is_empty() {
             return Ok(());
         }
         let times = |side: usize| {
-            vec![Column::from_i64s(
-                self.joining.time_type(),
-                pairs[side].iter().map(|&row| self.sides[side].time(row)).collect(),
-            )]
+            let times = pairs[side].iter().map(|&row| self.sides[side].time(row));
+            vec![Column::from_i64s(ty, times.collect())]
         };
-        let keys = self
-            .joining
-            .keys
-            .take(&pairs[side].iter().map(|&row| self.sides[side].key(row)).collect::<Vec<_>>());
-        let rows =
-            [LEFT, RIGHT].map(|side| self.sides[side].rows().take(RowId::numbers(&pairs[side])));
-        let results = self.metrics.evaluate(step.host, rows.each_ref(), pairs[side].len())?;
+        let ids: Vec<KeyId> = pairs[side].iter().map(|&row| self.sides[side].key(row)).collect();
+        let held = |side: usize| self.sides[side].rows().take(RowId::numbers(&pairs[side]));
+        let columns = [LEFT, RIGHT].map(|side| held(side).into_columns()).concat();
+        let results = self.metrics.evaluate(step.host, &ids, &columns)?;
+        let keys = self.joining.keys.take(&ids);
         self.output.write(
             step,
             match self.rules.layout {
@@ -421,18 +444,28 @@ impl EqualJoin {
         )
     }
 
+    fn write_pair(&mut self, step: &mut Step, side: usize, pair: [RowId; 2]) -> Result<()> {
+        let time =
+            |side: usize| Scalar::Int(self.joining.time_type(), self.sides[side].time(pair[side]));
+        let (key, mut row) = (self.sides[side].key(pair[side]), OutputRow::new());
+        if let Layout::TimeFirst = self.rules.layout {
+            row.push(time(side));
+        }
+        self.joining.keys.push_values(key, &mut row);
+        if let Layout::BothTimes = self.rules.layout {
+            row.extend([time(LEFT), time(RIGHT)]);
+        }
+        let pair = [LEFT, RIGHT].map(|side| (self.sides[side].rows(), pair[side]));
+        self.metrics.write_pair(step, &self.output, &mut row, key, pair)
+    }
+
     /// A side's rows that have met no row of the other.
     fn unmatched(&mut self, side: usize) -> Vec<RowId> {
         let [left, right] = &mut self.sides;
         let (own, other) = if side == LEFT { (left, right) } else { (right, left) };
         let has_time = self.rules.keep[side] == Keep::SameTime;
         own.live()
-            .filter(|&row| {
-                !has_time
-                    || other
-                        .between(own.key(row), (own.time(row), own.time(row)), 1, &mut Vec::new())
-                        .is_empty()
-            })
+            .filter(|&row| !has_time || other.at(own.key(row), own.time(row)) == RowId::NONE)
             .collect()
     }
 
@@ -479,8 +512,8 @@ impl EqualJoin {
         let clock = &host.runtime().clock;
         *next = clock.utc_nanos().saturating_add(schedule.wait(clock.local_nanos()));
         let rows = self.joining.inputs[RIGHT].schema.conform(read(host, source)?.into_columns())?;
-        self.sides[RIGHT] = KeyedRows::new(self.sides[RIGHT].rows().schema());
-        for row in self.store(RIGHT, &rows, 0)? {
+        self.sides[RIGHT] = self.sides[RIGHT].emptied();
+        for row in RowId::range(self.store(RIGHT, Rows::Batch(&rows), || 0)?) {
             self.sides[RIGHT].admit(row);
         }
         self.sides[RIGHT].commit();

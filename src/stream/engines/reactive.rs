@@ -9,10 +9,10 @@ use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::groups::Groups;
 use crate::sql::Relation;
 use crate::stream::operator::{
-    self, Definition, Engine, KeyId, KeyedRows, Metrics, Output, RowId, SoleInput, Step,
-    Transactional,
+    self, Definition, Each, Engine, KeyId, KeyedRows, Metrics, Output, OutputRow, RowId,
+    RowMetrics, Rows, SoleInput, Step, Transactional,
 };
-use crate::stream::state::{Flat, Program};
+use crate::stream::state::Registers;
 use crate::value::Value;
 
 builtins! {
@@ -88,9 +88,8 @@ struct Purge {
 
 struct Reactive {
     input: SoleInput,
-    program: Program,
-    /// These and the filter read the program's registers.
-    metrics: Metrics,
+    metrics: RowMetrics,
+    /// It reads the registers of the metrics' program.
     filter: Option<BoundExpr>,
     output: Output,
     keeps_order: bool,
@@ -101,35 +100,13 @@ struct Reactive {
 fn create(call: &mut Call) -> Result<Value> {
     let input = SoleInput::new(call, true)?;
     let (schema, codes) = (input.relation(), call.code("metrics")?);
-    let mut metrics = Metrics::bind(call.host, &codes, &schema)?;
-    let mut flat = Flat::new(schema.fields.len());
-    for item in &mut metrics.items {
-        item.formula = flat.add(call.host, &item.formula)?;
-    }
-    let filter = call
-        .condition("filter", &schema)?
-        .map(|filter| flat.add(call.host, &filter))
-        .transpose()?;
-    let (mut program, trial) =
-        Program::new(call.host, flat, &schema).map_err(|error| error.context("metrics"))?;
-    for item in metrics.items.iter_mut().filter(|item| item.names.len() == 1) {
-        if let Value::Tuple(results) = item.formula.evaluate(call.host, &trial)?
-            && !results.items.is_empty()
-        {
-            item.names = vec![item.name().to_owned(); results.items.len()];
-        }
-    }
-    let mut types: Vec<_> = input.keys.types().collect();
-    let leading = types.len();
-    if program.is_fallible {
-        types.resize(leading + metrics.width(), None);
-    } else {
-        types.extend(
-            metrics.per_row(call.host, &trial)?.iter().map(|column| Some(column.column_type())),
-        );
-    }
+    let items = Metrics::bind(call.host, &codes, &schema)?.items;
+    let mut filter = call.condition("filter", &schema)?;
+    let metrics =
+        RowMetrics::new(call.host, items, input.schema.columns().to_vec(), filter.as_mut())?;
+    let types: Vec<_> = input.keys.types().chain(metrics.types.iter().copied()).collect();
+    let leading = input.key_columns.len();
     let output = Output::timed_at(call, &types, "the keys and the metrics", leading, true)?;
-    program.is_fallible |= output.can_refuse();
     let output_schema = output.named_result_columns();
     let purge = match call.condition("keyPurgeFilter", &Relation::new(&output_schema, &[]))? {
         Some(_) if input.key_columns.is_empty() => bail!("keyPurgeFilter needs keyColumn"),
@@ -148,7 +125,7 @@ fn create(call: &mut Call) -> Result<Value> {
     let has_time_key = input.keys.values().columns().iter().any(|key| key.ty().is_temporal());
     let keeps_order = call.optional("keepOrder", Call::bool)?.unwrap_or(has_time_key);
     let inputs = vec![input.schema.clone()];
-    let engine = Reactive { input, program, metrics, filter, output, keeps_order, purge, rows: 0 };
+    let engine = Reactive { input, metrics, filter, output, keeps_order, purge, rows: 0 };
     operator::register(
         call,
         Definition { kind: "ReactiveStreamEngine", inputs, engine: Box::new(engine) },
@@ -157,59 +134,22 @@ fn create(call: &mut Call) -> Result<Value> {
 
 impl Engine for Reactive {
     fn append(&mut self, step: &mut Step, _input: usize, rows: &Frame) -> Result<()> {
-        self.purge_keys(step)?;
-        let keys = self.input.ids(rows)?;
-        let Reactive { input, program, metrics, filter, output, keeps_order, purge, .. } = self;
-        let result = program.atomically(&keys, |program| {
-            let registers = program.run(step.host, &keys, rows.columns())?;
-            let mut columns =
-                [rows.columns_at(&input.key_columns), metrics.per_row(step.host, &registers)?]
-                    .concat();
-            if let Some(Purge { latest, .. }) = purge {
-                let held = latest.rows().conform(columns.clone())?;
-                for row in latest.store(held, keys.clone(), vec![0; keys.len()].into())? {
-                    latest.admit(row);
-                }
-            }
-            let mut chosen = filter
-                .as_ref()
-                .map(|filter| filter.true_rows(step.host, &registers))
-                .transpose()?;
-            if !*keeps_order && keys.len() > 2 && input.keys.count() > 1 {
-                let numbers = KeyId::numbers(&keys);
-                let kept = match &chosen {
-                    Some(chosen) => gather(numbers, chosen, NO_ROW),
-                    None => numbers.to_vec(),
-                };
-                let grouped = Groups::of(&[Column::from_codes(kept)])?.members().rows;
-                chosen = Some(match chosen {
-                    Some(chosen) => gather(&chosen, &grouped, NO_ROW),
-                    None => grouped,
-                });
-            }
-            if let Some(chosen) = chosen {
-                columns = columns.iter().map(|column| column.take(&chosen)).collect();
-            }
-            output.write(step, columns)
-        });
-        if let Some(purge) = purge {
-            purge.latest.end_step(&result);
-        }
-        result?;
-        self.rows += rows.rows();
-        Ok(())
+        self.step(step, rows.rows(), |engine, step| engine.take_batch(step, rows))
+    }
+
+    fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
+        self.step(step, 1, |engine, step| engine.take_row(step, row)).map(|()| true)
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
-        let state = self.program.save_all(self.input.keys.count())?;
+        let bytes = self.metrics.program.byte_size()
+            + self.input.keys.values().byte_size()
+            + self.purge.as_ref().map_or(0, |purge| purge.latest.byte_size());
         Ok(vec![
             ("numGroups", self.input.keys.count().into()),
             ("numRows", self.rows.into()),
-            ("numMetrics", self.metrics.width().into()),
-            (
-                "memoryUsed",
-                ((state.byte_size() + self.input.keys.values().byte_size()) as i64).into(),
-            ),
+            ("numMetrics", self.metrics.types.len().into()),
+            ("memoryUsed", (bytes as i64).into()),
         ])
     }
 
@@ -220,7 +160,7 @@ impl Engine for Reactive {
         };
         Ok(vec![
             self.input.keys.values().clone(),
-            self.program.save_all(self.input.keys.count())?,
+            self.metrics.program.save_all(self.input.keys.count())?,
             latest,
         ])
     }
@@ -231,11 +171,91 @@ impl Engine for Reactive {
         if let Some(purge) = &mut self.purge {
             purge.latest.restore(latest)?;
         }
-        self.program.restore_all(step.host, &program)
+        self.metrics.program.restore_all(step.host, &program)
     }
 }
 
 impl Reactive {
+    #[inline]
+    fn step(
+        &mut self,
+        step: &mut Step,
+        rows: usize,
+        work: impl FnOnce(&mut Self, &mut Step) -> Result<()>,
+    ) -> Result<()> {
+        if self.purge.is_some() {
+            self.purge_keys(step)?;
+        }
+        let result = work(self, step);
+        self.metrics.end_step(&result);
+        if let Some(purge) = &mut self.purge {
+            purge.latest.end_step(&result);
+        }
+        result.map(|()| self.rows += rows)
+    }
+
+    fn take_batch(&mut self, step: &mut Step, rows: &Frame) -> Result<()> {
+        let keys = self.input.ids(Rows::Batch(rows))?;
+        let registers = self.metrics.program.run(step.host, &keys, rows.columns())?;
+        self.write(step, keys, rows.columns_at(&self.input.key_columns), &registers)
+    }
+
+    #[inline]
+    fn take_row(&mut self, step: &mut Step, row: &[Scalar]) -> Result<()> {
+        let key = self.input.keys.id(row, &self.input.key_columns)?;
+        let program = &mut self.metrics.program;
+        program.set_inputs(row);
+        program.run_row(step.host, key)?;
+        if self.purge.is_some() {
+            let registers = program.row_as_batch()?;
+            return self.write(step, Each::One(key), self.input.keys.take(&[key]), &registers);
+        }
+        if let Some(filter) = &self.filter
+            && !program.holds(step.host, filter)?
+        {
+            return Ok(());
+        }
+        let mut values = OutputRow::new();
+        self.input.keys.push_values(key, &mut values);
+        self.metrics.write_row(step, &self.output, &mut values)
+    }
+
+    /// Outputs the key columns and the results of the rows that pass the filter.
+    fn write(
+        &mut self,
+        step: &mut Step,
+        keys: Each<KeyId>,
+        mut columns: Vec<Column>,
+        registers: &Registers,
+    ) -> Result<()> {
+        columns.extend(self.metrics.results.per_row(step.host, registers)?);
+        if let Some(Purge { latest, .. }) = &mut self.purge {
+            let results = latest.rows().conform(columns.clone())?;
+            let results = Rows::Batch(&results);
+            for row in latest.store(results, keys.clone(), results.repeat(0))? {
+                latest.admit(row);
+            }
+        }
+        let filter = self.filter.as_ref();
+        let mut chosen = filter.map(|filter| filter.true_rows(step.host, registers)).transpose()?;
+        if !self.keeps_order && keys.len() > 2 && self.input.keys.count() > 1 {
+            let numbers = KeyId::numbers(&keys);
+            let kept = match &chosen {
+                Some(chosen) => gather(numbers, chosen, NO_ROW),
+                None => numbers.to_vec(),
+            };
+            let grouped = Groups::of(&[Column::from_codes(kept)])?.members().rows;
+            chosen = Some(match chosen {
+                Some(chosen) => gather(&chosen, &grouped, NO_ROW),
+                None => grouped,
+            });
+        }
+        if let Some(chosen) = chosen {
+            columns = columns.iter().map(|column| column.take(&chosen)).collect();
+        }
+        self.output.write(step, columns)
+    }
+
     /// Forgets the keys whose last row passes the purge filter, if they are at least a tenth of
     /// all.
     fn purge_keys(&mut self, step: &mut Step) -> Result<()> {
@@ -259,14 +279,7 @@ impl Reactive {
         }
         let kept: Vec<KeyId> =
             self.input.keys.all().filter(|key| stale.binary_search(key).is_err()).collect();
-        for (new, &old) in self.input.keys.all().zip(&kept) {
-            if new != old {
-                self.program.restore(new, &self.program.save(old)?)?;
-            }
-        }
-        for key in KeyId::range(kept.len()..count) {
-            self.program.forget(key);
-        }
+        self.metrics.program.retain_keys(&kept, count)?;
         latest.renumber(&self.input.keys.retain(&kept)?);
         Ok(())
     }

@@ -7,8 +7,8 @@ use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Definition, Due, Engine, KeyId, KeyedRows, Output, PerKey, RowId, SoleInput, Step,
-    Transactional, WindowMetrics, Windows,
+    self, Definition, Due, Engine, KeyId, Output, PerKey, Report, Rows, SoleInput, Span, Step,
+    Transactional, WindowMetrics,
 };
 use crate::value::Value;
 
@@ -47,7 +47,7 @@ struct Sessions {
     update_time: Option<i64>,
     /// How long after a key's last row the clock ends its session.
     end_nanos: Option<i64>,
-    held: KeyedRows,
+
     states: PerKey<KeyState>,
     due: Due,
 }
@@ -56,7 +56,6 @@ struct Sessions {
 struct Closed {
     keys: Vec<KeyId>,
     labels: Vec<i64>,
-    windows: Windows,
 }
 
 fn create(call: &mut Call) -> Result<Value> {
@@ -74,13 +73,13 @@ fn create(call: &mut Call) -> Result<Value> {
         .map(|ticks| ticks.saturating_mul(input.tick_nanos()));
     let codes = call.code("metrics")?;
     let metrics =
-        WindowMetrics::new(call, &codes, &input.relation(), Some(1 + input.key_columns.len()))?;
+        WindowMetrics::new(call, &codes, &input.schema, Some(1 + input.key_columns.len()))?;
     let output = Output::new(
         call,
         &[input.leading_types(), metrics.types.clone()].concat(),
         "the time, the keys and the metrics",
     )?;
-    let (held, inputs) = (KeyedRows::new(input.schema.clone()), vec![input.schema.clone()]);
+    let inputs = vec![input.schema.clone()];
     let engine = Sessions {
         input,
         metrics,
@@ -89,7 +88,6 @@ fn create(call: &mut Call) -> Result<Value> {
         labels_start,
         update_time,
         end_nanos,
-        held,
         states: PerKey::default(),
         due: Due::default(),
     };
@@ -101,19 +99,11 @@ fn create(call: &mut Call) -> Result<Value> {
 
 impl Engine for Sessions {
     fn append(&mut self, step: &mut Step, _input: usize, rows: &Frame) -> Result<()> {
-        if self.held.is_crowded() {
-            self.collect();
-        }
-        self.step(step, |engine, step, closed| {
-            let (keys, times) = (engine.input.ids(rows)?, engine.input.times(step, rows)?);
-            for row in engine.held.store(rows.clone(), keys, times)? {
-                engine.take_row(step, closed, row);
-            }
-            for key in engine.states.changed_keys() {
-                engine.set_timer(step, closed, key);
-            }
-            Ok(())
-        })
+        self.take_in(step, Rows::Batch(rows))
+    }
+
+    fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
+        self.take_in(step, Rows::One(row)).map(|()| true)
     }
 
     fn deadline(&self) -> Option<i64> {
@@ -121,7 +111,7 @@ impl Engine for Sessions {
     }
 
     fn tick(&mut self, step: &mut Step) -> Result<()> {
-        self.step(step, |engine, step, closed| {
+        self.step(step, None, |engine, step, closed| {
             while let Some((_, key)) = engine.due.take(step.now()) {
                 match engine.states.get(key).due {
                     Some(due) if due > step.now() => engine.due.add(due, key),
@@ -136,7 +126,7 @@ impl Engine for Sessions {
     }
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
-        self.step(step, |engine, _, closed| {
+        self.step(step, None, |engine, _, closed| {
             for key in engine.input.keys.all() {
                 engine.report(closed, key, true);
             }
@@ -149,54 +139,77 @@ impl Engine for Sessions {
         let open = |(key, state): (KeyId, KeyState)| {
             let end =
                 self.input.show(state.latest.filter(|_| !state.reported)?.saturating_add(self.gap));
-            Some((key, self.held.of(key).count(), format!("the end of its session at {end}")))
+            let rows = self.metrics.aggregates.panes().rows_from(key, i64::MIN);
+            Some((key, rows, format!("the end of its session at {end}")))
         };
         self.input.keys.waiting(self.states.iter().filter_map(open))
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
         self.collect();
+        let bytes = self.metrics.byte_size()
+            + self.states.byte_size()
+            + self.input.keys.values().byte_size();
         Ok(vec![
             ("sessionGap", self.gap.into()),
             ("useSystemTime", self.input.stamps_arrival().into()),
             ("numGroups", self.input.keys.count().into()),
-            ("numRows", self.held.live().count().into()),
+            ("numRows", self.metrics.aggregates.panes().rows().into()),
             ("numMetrics", self.metrics.types.len().into()),
-            ("memoryUsed", (self.held.byte_size() as i64).into()),
+            ("memoryUsed", (bytes as i64).into()),
         ])
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.collect();
-        Ok(vec![self.input.keys.values().clone(), self.held.save()?, self.states.save()?])
+        // The second part is for the rows of a snapshot without panes.
+        let own = vec![self.input.keys.values().clone(), Frame::default(), self.states.save()?];
+        Ok([own, self.metrics.save(self.input.keys.count())?].concat())
     }
 
-    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, held, states] = operator::parts(state)?;
+    fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
+        let metrics = state.split_off(state.len().min(3));
+        let [keys, rows, states] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
         self.states.restore(&states)?;
         self.reindex();
-        self.held.restore(held)
+        if metrics.is_empty() {
+            let start = |key, time| self.states.get(key).start.unwrap_or(time);
+            return self.metrics.aggregates.restore_rows(step.host, &rows, start);
+        }
+        self.metrics.restore(step.host, metrics)
     }
 }
 
 impl Sessions {
+    fn take_in(&mut self, step: &mut Step, rows: Rows) -> Result<()> {
+        if self.metrics.aggregates.is_crowded() {
+            self.collect();
+        }
+        self.step(step, Some(rows), |engine, step, closed| {
+            let (keys, times) = (engine.input.ids(rows)?, engine.input.times(step, rows)?);
+            engine.metrics.aggregates.begin(rows, &keys, || rows.repeat(0))?;
+            for (&key, &time) in keys.iter().zip(times.iter()) {
+                engine.take_row(step, closed, key, time)?;
+            }
+            if engine.update_time.is_some() || engine.end_nanos.is_some() {
+                for key in engine.states.changed_keys() {
+                    engine.set_timer(step, closed, key);
+                }
+            }
+            Ok(())
+        })
+    }
+
     fn step(
         &mut self,
         step: &mut Step,
+        rows: Option<Rows>,
         work: impl FnOnce(&mut Self, &mut Step, &mut Closed) -> Result<()>,
     ) -> Result<()> {
         let mut closed = Closed::default();
-        let result = work(self, step, &mut closed).and_then(|()| {
-            if closed.keys.is_empty() {
-                return Ok(());
-            }
-            let results = closed.windows.evaluate(step.host, &self.held, &self.metrics.metrics)?;
-            let times = edges(self.input.time_type, closed.labels);
-            self.output
-                .write(step, [vec![times], self.input.keys.take(&closed.keys), results].concat())
-        });
-        self.held.end_step(&result);
+        let result = work(self, step, &mut closed).and_then(|()| self.write(step, rows, closed));
+        self.metrics.end_step(&result);
         self.states.end_step(&result);
         if result.is_err() {
             self.reindex();
@@ -204,19 +217,36 @@ impl Sessions {
         result
     }
 
+    fn write(&mut self, step: &mut Step, rows: Option<Rows>, closed: Closed) -> Result<()> {
+        let results =
+            self.metrics.evaluate(step.host, rows, Vec::new(), self.input.keys.spare())?;
+        let Some(results) = results else { return Ok(()) };
+        let times = edges(self.input.time_type, closed.labels);
+        let keys = self.input.keys.take(&closed.keys);
+        self.output.write(step, [vec![times], keys, results.columns].concat())
+    }
+
     fn reindex(&mut self) {
         self.due = self.states.iter().filter_map(|(key, state)| Some((state.due?, key))).collect();
     }
 
-    fn take_row(&mut self, step: &mut Step, closed: &mut Closed, row: RowId) {
-        let (key, time) = (self.held.key(row), self.held.time(row));
+    /// A session is one pane, whose position is its start.
+    fn take_row(
+        &mut self,
+        step: &mut Step,
+        closed: &mut Closed,
+        key: KeyId,
+        time: i64,
+    ) -> Result<()> {
         let state = self.states.get(key);
         // A session that the clock has ended keeps its last time to itself.
         if time == NULL_I64
             || Some(time) < state.latest
             || state.start.is_none() && Some(time) == state.latest
         {
-            return self.input.discard(step, key, time);
+            self.input.discard(step, key, time);
+            self.metrics.aggregates.skip_row();
+            return Ok(());
         }
         if let (Some(start), Some(latest)) = (state.start, state.latest) {
             if time >= latest.saturating_add(self.gap) {
@@ -229,10 +259,10 @@ impl Sessions {
             }
         }
         let state = self.states.get_mut(key);
-        state.start.get_or_insert(time);
+        let start = *state.start.get_or_insert(time);
         state.latest = Some(time);
         state.reported = false;
-        self.held.admit(row);
+        self.metrics.aggregates.add_row(key, start)
     }
 
     /// A key has one entry in the queue; a deadline that has moved on is found when that entry
@@ -259,8 +289,11 @@ impl Sessions {
         else {
             return;
         };
-        if !reported {
-            closed.windows.add(&mut self.held, key, (start, latest));
+        let span = Span::alone(start, start);
+        if reported && ends && self.metrics.has_state() {
+            self.metrics.add_window(key, span, Report::Silent);
+        } else if !reported {
+            self.metrics.add_window(key, span, if ends { Report::Final } else { Report::SoFar });
             closed.keys.push(key);
             closed.labels.push(if self.labels_start {
                 start
@@ -276,8 +309,7 @@ impl Sessions {
     }
 
     fn collect(&mut self) {
-        self.held.retain(|held, row| {
-            self.states.get(held.key(row)).start.is_some_and(|start| held.time(row) >= start)
-        });
+        let starts: Vec<_> = self.input.keys.all().map(|key| self.states.get(key).start).collect();
+        self.metrics.aggregates.retain(&starts);
     }
 }

@@ -1,7 +1,7 @@
 //! The time-series engine: aggregates over windows of time, for each key.
 //!
-//! Time is cut into numbered steps by a [`Grid`], and rows are held under their step's number. The
-//! daily and bucket engines are this one on another grid.
+//! Time is cut into numbered steps by a [`Grid`], and a key's rows of one step are a pane. The daily
+//! and bucket engines are this one on another grid.
 
 mod creation;
 
@@ -9,13 +9,13 @@ pub use creation::{create, is_closed_right, uniform};
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Frame, NULL_I64, Scalar, memory};
+use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Due, Engine, Filler, Grid, KeyId, KeyedRows, Output, PerKey, RowId, SoleInput, Step,
-    Transactional, WindowMetrics, Windows,
+    self, Due, Each, Engine, Filler, Grid, KeyId, Output, PerKey, Place, Report, Rows, SoleInput,
+    Step, Transactional, WindowMetrics,
 };
 
 builtins! {
@@ -44,8 +44,15 @@ builtins! {
 struct Group {
     steps: i64,
     metrics: WindowMetrics,
-    /// Metrics that were added later do not see the rows held before this one.
-    first_row: RowId,
+    /// For each window that a step outputs, its place among this group's, unless it has no rows.
+    places: Vec<u32>,
+    shown: u32,
+}
+
+impl Group {
+    fn new(steps: i64, metrics: WindowMetrics) -> Group {
+        Group { steps, metrics, places: Vec::new(), shown: 0 }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -83,7 +90,7 @@ struct TimeSeries {
     session_grace: Option<i64>,
     purge_nanos: Option<i64>,
     purges_daily: bool,
-    held: KeyedRows,
+    garbage_size: usize,
     states: PerKey<KeyState>,
     progress: Progress,
     /// Keys by their open step, and by when their update is due.
@@ -94,18 +101,20 @@ struct TimeSeries {
 }
 
 /// The windows that one step outputs.
+#[derive(Default)]
 struct Closed {
     keys: Vec<KeyId>,
     labels: Vec<i64>,
     is_empty: Vec<bool>,
-    /// For each group of metrics.
-    windows: Vec<Windows>,
 }
 
 impl Engine for TimeSeries {
     fn append(&mut self, step: &mut Step, _input: usize, rows: &Frame) -> Result<()> {
-        self.tidy(step)?;
-        self.step(step, |engine, step, closed| engine.take_in(step, closed, rows))
+        self.take_in(step, Rows::Batch(rows))
+    }
+
+    fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
+        self.take_in(step, Rows::One(row)).map(|()| true)
     }
 
     fn deadline(&self) -> Option<i64> {
@@ -128,7 +137,7 @@ impl Engine for TimeSeries {
     }
 
     fn tick(&mut self, step: &mut Step) -> Result<()> {
-        self.step(step, |engine, step, closed| {
+        self.step(step, None, |engine, step, closed| {
             while let Some((at, key)) = engine.by_update.take(step.now()) {
                 if engine.states.get(key).update_at == Some(at) {
                     engine.report_open(closed, key);
@@ -149,12 +158,11 @@ impl Engine for TimeSeries {
     }
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
-        self.step(step, |engine, _, closed| {
+        self.step(step, None, |engine, _, closed| {
             let longest = engine.longest();
             for key in engine.input.keys.all() {
-                let last = engine.held.last(key);
-                if last != RowId::NONE {
-                    engine.close(closed, key, engine.held.time(last).saturating_add(longest))?;
+                if let Some(last) = engine.last_step(key) {
+                    engine.close(closed, key, last.saturating_add(longest))?;
                 }
             }
             Ok(())
@@ -164,7 +172,7 @@ impl Engine for TimeSeries {
     fn waiting(&mut self) -> Result<Option<Frame>> {
         let open = |(key, state): (KeyId, KeyState)| {
             let open = state.open.filter(|_| !state.reported)?;
-            let rows = self.held.of(key).filter(|&row| self.held.time(row) >= open).count();
+            let rows = self.groups[0].metrics.aggregates.panes().rows_from(key, open);
             Some((
                 key,
                 rows,
@@ -181,21 +189,24 @@ impl Engine for TimeSeries {
         } else {
             self.grid.bounds(0).1 - self.grid.bounds(0).0
         };
+        let bytes = self.groups.iter().map(|group| group.metrics.byte_size()).sum::<usize>()
+            + self.states.byte_size()
+            + self.input.keys.values().byte_size();
         Ok(vec![
             ("windowTime", (length * self.groups[0].steps).into()),
             ("step", length.into()),
             ("useSystemTime", self.input.stamps_arrival().into()),
-            ("garbageSize", 50_000.into()),
+            ("garbageSize", self.garbage_size.into()),
             (
                 "numGroups",
                 self.states.iter().filter(|(_, state)| state.open.is_some()).count().into(),
             ),
-            ("numRows", self.held.live().count().into()),
+            ("numRows", self.groups[0].metrics.aggregates.panes().rows().into()),
             (
                 "numMetrics",
                 self.groups.iter().map(|group| group.metrics.types.len()).sum::<usize>().into(),
             ),
-            ("memoryUsed", (self.held.byte_size() as i64).into()),
+            ("memoryUsed", (bytes as i64).into()),
         ])
     }
 
@@ -206,19 +217,31 @@ impl Engine for TimeSeries {
             Some(filler) => filler.previous.save()?,
             None => Frame::default(),
         };
-        Ok(vec![
+        // The second part is for the rows of a snapshot without panes.
+        let mut parts = vec![
             self.input.keys.values().clone(),
-            self.held.save()?,
+            Frame::default(),
             self.states.save()?,
             previous,
             operator::pack(&(origin, self.progress))?,
-        ])
+        ];
+        for group in &mut self.groups {
+            parts.extend(group.metrics.save(self.input.keys.count())?);
+        }
+        Ok(parts)
     }
 
-    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, held, states, previous, rest] = operator::parts(state)?;
+    fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
+        let groups = state.split_off(state.len().min(5));
+        let [keys, rows, states, previous, rest] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
-        self.held.restore(held)?;
+        let mut groups = groups.chunks(WindowMetrics::PARTS);
+        for Group { metrics, .. } in &mut self.groups {
+            match groups.next() {
+                Some(parts) => metrics.restore(step.host, parts.to_vec())?,
+                None => metrics.aggregates.restore_rows(step.host, &rows, |_, step| step)?,
+            }
+        }
         self.states.restore(&states)?;
         if let Some(filler) = &mut self.filler {
             filler.previous.restore(previous)?;
@@ -244,7 +267,7 @@ impl Engine for TimeSeries {
             bail!("windowSize must be one of the engine's window sizes")
         };
         let codes = call.code("newMetrics")?;
-        let metrics = WindowMetrics::new(call, &codes, &self.input.relation(), None)?;
+        let metrics = WindowMetrics::new(call, &codes, &self.input.schema, None)?;
         let fills = operator::fills(call, metrics.types.len())?;
         if fills.is_some() && self.filler.is_none() {
             bail!("fill cannot be given for new metrics when the engine was made without it");
@@ -253,10 +276,8 @@ impl Engine for TimeSeries {
             fills.unwrap_or_else(|| vec![operator::Fill::Null; schema.width()]),
             schema.columns().to_vec(),
         )?;
-        self.output.widen(call.host, schema, &metrics.metrics)?;
-        self.collect();
-        let first_row = RowId::new(self.held.live().count());
-        self.groups.push(Group { steps, metrics, first_row });
+        self.output.widen(call.host, schema, metrics.types.len())?;
+        self.groups.push(Group::new(steps, metrics));
         if let Some(filler) = &mut self.filler {
             filler.extend(added)?;
         }
@@ -267,6 +288,11 @@ impl Engine for TimeSeries {
 impl TimeSeries {
     fn longest(&self) -> i64 {
         self.groups.iter().map(|group| group.steps).max().unwrap_or(1)
+    }
+
+    /// The last step in which a key has rows. The first group has every row.
+    fn last_step(&self, key: KeyId) -> Option<i64> {
+        self.groups[0].metrics.aggregates.panes().last_position(key)
     }
 
     /// A window that is closed on the left is over at its end, not a tick after it.
@@ -286,18 +312,22 @@ impl TimeSeries {
     }
 
     /// Runs some work, outputs the windows that it closes, and undoes it all if anything fails.
+    #[inline]
     fn step(
         &mut self,
         step: &mut Step,
+        rows: Option<Rows>,
         work: impl FnOnce(&mut Self, &mut Step, &mut Closed) -> Result<()>,
     ) -> Result<()> {
         let progress = self.progress;
         let uniform = if let Grid::Uniform(uniform) = &self.grid { Some(*uniform) } else { None };
-        let windows = self.groups.iter().map(|_| Windows::default()).collect();
-        let mut closed =
-            Closed { keys: Vec::new(), labels: Vec::new(), is_empty: Vec::new(), windows };
-        let result = work(self, step, &mut closed).and_then(|()| self.write(step, closed));
-        self.held.end_step(&result);
+        let mut closed = Closed::default();
+        let result = work(self, step, &mut closed).and_then(|()| self.write(step, rows, closed));
+        for group in &mut self.groups {
+            group.metrics.end_step(&result);
+            group.places.clear();
+            group.shown = 0;
+        }
         self.states.end_step(&result);
         if let Some(filler) = &mut self.filler {
             filler.previous.end_step(&result);
@@ -323,7 +353,12 @@ impl TimeSeries {
             self.states.iter().filter_map(|(key, state)| Some((state.update_at?, key))).collect();
     }
 
-    fn take_in(&mut self, step: &mut Step, closed: &mut Closed, rows: &Frame) -> Result<()> {
+    fn take_in(&mut self, step: &mut Step, rows: Rows) -> Result<()> {
+        self.tidy(step)?;
+        self.step(step, Some(rows), |engine, step, closed| engine.take_rows(step, closed, rows))
+    }
+
+    fn take_rows(&mut self, step: &mut Step, closed: &mut Closed, rows: Rows) -> Result<()> {
         let (keys, times) = (self.input.ids(rows)?, self.input.times(step, rows)?);
         if let (Grid::Uniform(uniform), Some(&first)) =
             (&mut self.grid, times.iter().find(|&&time| time != NULL_I64))
@@ -331,20 +366,26 @@ impl TimeSeries {
             uniform.start_at(first);
         }
         // Times come in runs, and a division for each row would be most of the work.
-        let mut last = self.grid.stretch(NULL_I64);
+        let mut last = self.grid.stretch(times[0]);
         let mut place_of = |grid: &Grid, time: i64| {
             if time < *last.1.start() || time > *last.1.end() {
                 last = grid.stretch(time);
             }
             last.0
         };
-        let steps = times.iter().map(|&time| place_of(&self.grid, time).step).collect();
+        for group in &mut self.groups {
+            let steps =
+                || Each::Many(times.iter().map(|&time| place_of(&self.grid, time).step).collect());
+            group.metrics.aggregates.begin(rows, &keys, steps)?;
+        }
         let has_no_triggers =
             self.update_time.is_none() && self.force_after.is_none() && self.accepted_delay == 0;
-        for (row, &time) in self.held.store(rows.clone(), keys, steps)?.zip(times.iter()) {
+        for (&key, &time) in keys.iter().zip(times.iter()) {
             let place = place_of(&self.grid, time);
-            if !(has_no_triggers && self.joins_open_window(row, time, place)) {
-                self.take_row(step, closed, row, time, place)?;
+            if has_no_triggers && self.joins_open_window(key, time, place) {
+                self.add_row(key, place.step)?;
+            } else {
+                self.take_row(step, closed, key, time, place)?;
             }
         }
         if self.update_time == Some(0) {
@@ -355,9 +396,9 @@ impl TimeSeries {
         Ok(())
     }
 
-    /// Takes the commonest row, which is in order and only adds to its key's open window.
-    #[inline]
-    fn joins_open_window(&mut self, row: RowId, time: i64, place: operator::Place) -> bool {
+    /// Whether this is the commonest row, which is in order and only adds to its key's open window.
+    #[inline(always)]
+    fn joins_open_window(&mut self, key: KeyId, time: i64, place: Place) -> bool {
         let step = Some(place.step);
         if !place.counts
             || place.completes
@@ -366,24 +407,37 @@ impl TimeSeries {
         {
             return false;
         }
-        let state = self.states.get_mut(self.held.key(row));
+        let state = self.states.get_mut(key);
         let joins = state.open == step && state.latest <= Some(time) && !state.reported;
         if joins {
             state.latest = Some(time);
-            self.held.admit_latest(row);
         }
         joins
     }
 
+    #[inline(always)]
+    fn add_row(&mut self, key: KeyId, step: i64) -> Result<()> {
+        for group in &mut self.groups {
+            group.metrics.aggregates.add_row(key, step)?;
+        }
+        Ok(())
+    }
+
+    fn skip_row(&mut self) {
+        for group in &mut self.groups {
+            group.metrics.aggregates.skip_row();
+        }
+    }
+
+    #[inline(never)]
     fn take_row(
         &mut self,
         step: &mut Step,
         closed: &mut Closed,
-        row: RowId,
+        key: KeyId,
         time: i64,
-        place: operator::Place,
+        place: Place,
     ) -> Result<()> {
-        let key = self.held.key(row);
         if self.purges_daily && place.counts && self.progress.reached < Some(place.step) {
             self.start_day(step, place.step);
         }
@@ -392,6 +446,7 @@ impl TimeSeries {
             || self.accepted_delay == 0 && Some(time) < state.latest;
         if time == NULL_I64 || is_late {
             self.input.discard(step, key, time);
+            self.skip_row();
             return Ok(());
         }
         let over = if self.accepted_delay == 0 {
@@ -423,9 +478,12 @@ impl TimeSeries {
                 self.by_update.add(at, key);
             }
             self.progress.reached = self.progress.reached.max(Some(place.step));
-            self.held.admit(row);
-        } else if matches!(self.grid, Grid::Daily { .. }) {
-            self.input.discard(step, key, time);
+            self.add_row(key, place.step)?;
+        } else {
+            self.skip_row();
+            if matches!(self.grid, Grid::Daily { .. }) {
+                self.input.discard(step, key, time);
+            }
         }
         if place.completes {
             self.close(closed, key, place.step + 1)?;
@@ -443,11 +501,9 @@ impl TimeSeries {
             for (key, state) in
                 self.states.iter().filter(|(_, state)| state.open.is_some()).collect::<Vec<_>>()
             {
-                let unreported = self
-                    .held
-                    .of(key)
-                    .filter(|&row| Some(self.held.time(row)) >= state.open && !state.reported)
-                    .count();
+                let panes = self.groups[0].metrics.aggregates.panes();
+                let open = state.open.filter(|_| !state.reported);
+                let unreported = open.map_or(0, |open| panes.rows_from(key, open));
                 if unreported > 0 {
                     step.note_discarded(unreported, || {
                         "a new day began before the last window of the day before was output".into()
@@ -467,15 +523,26 @@ impl TimeSeries {
 
     /// Adds the window that ends with a step, and says whether it has rows. Without them it is
     /// added only to be filled.
-    fn add_window(&mut self, closed: &mut Closed, key: KeyId, last: i64) -> bool {
+    fn add_window(&mut self, closed: &mut Closed, key: KeyId, last: i64, report: Report) -> bool {
         let mut has_rows = false;
-        for (group, windows) in self.groups.iter().zip(&mut closed.windows) {
-            has_rows |=
-                windows.add(&mut self.held, key, (self.grid.first_step(last, group.steps), last));
+        for group in &mut self.groups {
+            let span = self.grid.span(last, group.steps);
+            let has_own = group.metrics.aggregates.has_rows(key, span);
+            if has_own && (report != Report::Silent || group.metrics.has_state()) {
+                group.metrics.add_window(key, span, report);
+            }
+            if report != Report::Silent {
+                group.places.push(if has_own { group.shown } else { NO_ROW });
+                group.shown += u32::from(has_own);
+            }
+            has_rows |= has_own;
+        }
+        if report == Report::Silent {
+            return has_rows;
         }
         if has_rows || self.filler.is_some() {
             let label = if self.labels_start {
-                self.grid.bounds(self.grid.first_step(last, self.groups[0].steps)).0
+                self.grid.bounds(self.grid.span(last, self.groups[0].steps).first).0
             } else {
                 self.grid.bounds(last).1
             };
@@ -483,8 +550,8 @@ impl TimeSeries {
             closed.labels.push(label);
             closed.is_empty.push(!has_rows);
         } else {
-            for windows in &mut closed.windows {
-                windows.ranges.pop();
+            for group in &mut self.groups {
+                group.places.pop();
             }
         }
         has_rows
@@ -498,7 +565,7 @@ impl TimeSeries {
         if let Some(open) = open
             && !was_reported
         {
-            self.add_window(closed, key, open);
+            self.add_window(closed, key, open, Report::SoFar);
         }
     }
 
@@ -512,14 +579,17 @@ impl TimeSeries {
                 64,
             )?;
         }
-        step += i64::from(state.reported);
+        if state.reported {
+            self.add_window(closed, key, step, Report::Silent);
+            step += 1;
+        }
         while step < until {
-            let has_rows = self.add_window(closed, key, step);
-            memory::check_rows(closed.windows[0].rows.len(), 16)?;
+            let has_rows = self.add_window(closed, key, step, Report::Final);
+            memory::check_rows(closed.keys.len(), 64)?;
             step = if has_rows || self.filler.is_some() {
                 step + 1
             } else {
-                self.held.next_time(key, step).unwrap_or(until)
+                self.groups[0].metrics.aggregates.next_position(key, step).unwrap_or(until)
             };
         }
         *self.states.get_mut(key) =
@@ -537,7 +607,7 @@ impl TimeSeries {
                 continue;
             }
             if self.filler.is_none()
-                && self.held.time(self.held.last(key)) < self.grid.first_step(open, self.longest())
+                && self.last_step(key) < Some(self.grid.span(open, self.longest()).first)
             {
                 // Nothing is left to output, so the key rests until its next row.
                 self.states.get_mut(key).open = None;
@@ -548,17 +618,25 @@ impl TimeSeries {
         Ok(())
     }
 
-    fn write(&mut self, step: &mut Step, closed: Closed) -> Result<()> {
+    #[inline]
+    fn write(&mut self, step: &mut Step, rows: Option<Rows>, closed: Closed) -> Result<()> {
+        let (mut results, spare) = (Vec::new(), self.input.keys.spare());
+        for group in &mut self.groups {
+            let own = group.metrics.evaluate(step.host, rows, Vec::new(), spare)?;
+            match own.map(|own| own.columns) {
+                _ if closed.keys.is_empty() => {}
+                Some(columns) if group.shown as usize == closed.keys.len() => {
+                    results.extend(columns)
+                }
+                Some(columns) => results.extend(columns.iter().map(|own| own.take(&group.places))),
+                None => {
+                    let nulls = Column::nulls(Type::Void, closed.keys.len())?;
+                    results.resize(results.len() + group.metrics.types.len(), nulls);
+                }
+            }
+        }
         if closed.keys.is_empty() {
             return Ok(());
-        }
-        let mut results = Vec::new();
-        for (group, windows) in self.groups.iter().zip(closed.windows) {
-            results.extend(windows.starting_at(group.first_row).evaluate(
-                step.host,
-                &self.held,
-                &group.metrics.metrics,
-            )?);
         }
         if let Some(filler) = &mut self.filler {
             results = filler.apply(&closed.keys, &closed.is_empty, results)?;
@@ -567,35 +645,34 @@ impl TimeSeries {
         self.output.write(step, [vec![times], self.input.keys.take(&closed.keys), results].concat())
     }
 
-    /// Frees the rows that no open window has.
+    /// Frees the panes and rows that no open window has.
     fn collect(&mut self) {
         let longest = self.longest();
-        let first_needed = |key: KeyId| {
-            self.states.get(key).open.map_or(i64::MAX, |open| self.grid.first_step(open, longest))
-        };
-        let needed: Vec<i64> = self.input.keys.all().map(first_needed).collect();
-        let is_needed =
-            |held: &KeyedRows, row: RowId| held.time(row) >= needed[held.key(row).index()];
+        let first_needed =
+            |key: KeyId| Some(self.grid.span(self.states.get(key).open?, longest).first);
+        let needed: Vec<Option<i64>> = self.input.keys.all().map(first_needed).collect();
         for group in &mut self.groups {
-            let earlier = RowId::range(0..group.first_row.index());
-            group.first_row = RowId::new(earlier.filter(|&row| is_needed(&self.held, row)).count());
+            group.metrics.aggregates.retain(&needed);
         }
-        self.held.retain(is_needed);
     }
 
+    #[inline]
     fn tidy(&mut self, step: &Step) -> Result<()> {
         if let Some(filler) = &mut self.filler {
             filler.previous.keep_latest();
         }
         let purges =
             self.purge_nanos.is_some_and(|every| step.now() - self.progress.purged_at >= every);
-        if purges || self.held.is_crowded() {
+        if purges || self.groups.iter().any(|group| group.metrics.aggregates.is_crowded()) {
             self.collect();
         }
         if purges && !self.input.key_columns.is_empty() {
             let kept: Vec<KeyId> =
-                self.input.keys.all().filter(|&key| self.held.last(key) != RowId::NONE).collect();
-            self.held.renumber(&self.input.keys.retain(&kept)?);
+                self.input.keys.all().filter(|&key| self.last_step(key).is_some()).collect();
+            let ids = self.input.keys.retain(&kept)?;
+            for group in &mut self.groups {
+                group.metrics.retain_keys(&kept, &ids)?;
+            }
             self.states = self.states.retaining(&kept);
             self.progress.purged_at = step.now();
             self.reindex();

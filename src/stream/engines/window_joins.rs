@@ -1,20 +1,18 @@
 //! The join engines that give each left row a window of right rows: a span of time, or the nearest
 //! so many.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
 
 use super::time_series::is_closed_right;
 use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
-use crate::column::{Column, Frame, Scalar, memory};
+use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail};
 use crate::expr::BoundExpr;
 use crate::function::{Call, builtins};
-use crate::sql::{Relation, Segments, window_offsets};
+use crate::sql::{Relation, window_offsets};
 use crate::stream::operator::{
     self, Definition, Due, Engine, Joining, KeyId, KeyedRows, LEFT, Metrics, Output, PerKey, RIGHT,
-    RowId, Step, Transactional,
+    Report, RowId, Rows, Span, Step, Transactional, WindowMetrics,
 };
 use crate::value::Value;
 
@@ -70,7 +68,8 @@ struct KeyState {
 
 struct WindowJoin {
     joining: Joining,
-    metrics: Metrics,
+    /// They hold the right rows, or their panes, with each time as a position.
+    metrics: WindowMetrics,
     output: Output,
     window: Window,
     on_clock: bool,
@@ -83,8 +82,8 @@ struct WindowJoin {
     null_fill: Vec<Value>,
     /// Whether a metric gives a row for each right row, so that the others repeat.
     unnests: bool,
-    /// Only the left rows that are waiting.
-    sides: [KeyedRows; 2],
+    /// The left rows that are waiting.
+    left: KeyedRows,
     states: PerKey<KeyState>,
     right_latest: Option<i64>,
     /// Keys by the time of their first waiting row.
@@ -92,13 +91,8 @@ struct WindowJoin {
     zone_nanos: i64,
 }
 
-/// The left rows that a step releases, and each one's right rows.
-#[derive(Default)]
-struct Released {
-    left: Vec<RowId>,
-    right: Vec<RowId>,
-    ranges: Vec<Range<usize>>,
-}
+/// The left rows that a step releases.
+type Released = Vec<RowId>;
 
 fn create(call: &mut Call) -> Result<Value> {
     let mut joining = Joining::new(call, call.schema("rightTable")?)?;
@@ -142,9 +136,14 @@ fn create(call: &mut Call) -> Result<Value> {
     for item in &mut metrics.items {
         item.formula.move_columns(&moved);
     }
+    let [left, right] = joining.inputs.each_ref().map(|input| &input.schema);
+    let moved_schema = Relation::new(right, &[]).beside(Relation::new(left, &[]));
+    let merges = !matches!(window, Window::Nearest(_));
+    let windows =
+        WindowMetrics::of_items(call.host, metrics.items.clone(), &moved_schema, right, merges)?;
     let mut types: Vec<_> = std::iter::once(Some(ty.into())).chain(joining.keys.types()).collect();
     let leading = types.len();
-    types.resize(leading + metrics.width(), None);
+    types.resize(leading + windows.types.len(), None);
     let output = Output::new(call, &types, "the time, the matching columns and the metrics")?;
     let is_flat_target = metrics
         .items
@@ -167,15 +166,12 @@ fn create(call: &mut Call) -> Result<Value> {
     if !null_fill.is_empty() && null_fill.len() != types.len() {
         bail!("nullFill must have a value for each of the {} output columns", types.len());
     }
-    let side = |side: usize| {
-        operator::unnamed(joining.inputs[side].schema.columns().to_vec()).map(KeyedRows::new)
-    };
-    let (sides, inputs) = ([side(LEFT)?, side(RIGHT)?], joining.schemas());
+    let (left, inputs) = (KeyedRows::new(left.clone()), joining.schemas());
     let engine = WindowJoin {
         timeout: times_out.then_some((delay.saturating_mul(tick), None)),
         zone_nanos: call.runtime().clock.zone_nanos(),
         joining,
-        metrics,
+        metrics: windows,
         output,
         window,
         on_clock,
@@ -183,7 +179,7 @@ fn create(call: &mut Call) -> Result<Value> {
         max_delay,
         null_fill,
         unnests,
-        sides,
+        left,
         states: PerKey::default(),
         right_latest: None,
         due: Due::default(),
@@ -195,41 +191,11 @@ fn create(call: &mut Call) -> Result<Value> {
 
 impl Engine for WindowJoin {
     fn append(&mut self, step: &mut Step, side: usize, rows: &Frame) -> Result<()> {
-        if self.sides[side].is_crowded() {
-            self.collect();
-        }
-        self.step(step, |engine, step, released| {
-            let keys = engine.joining.ids(side, rows)?;
-            let times = match engine.joining.inputs[side].time_column {
-                Some(time) => rows.columns()[time].to_i64_buf()?,
-                None => vec![step.timestamp(); rows.rows()].into(),
-            };
-            for row in engine.sides[side].store(rows.clone(), keys, times)? {
-                engine.take_row(step, side, row);
-            }
-            if !engine.sorts_by_time && !engine.on_clock {
-                for key in engine.states.changed_keys() {
-                    engine.release(released, key, engine.states.get(key).latest[RIGHT])?;
-                }
-            }
-            if let Some((wait, deadline)) = &mut engine.timeout
-                && (side == RIGHT || deadline.is_none())
-            {
-                let reach = if let Window::Span(_, end) = engine.window { end.max(0) } else { 0 };
-                let tick = engine.joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI);
-                *deadline = Some(
-                    step.now()
-                        .saturating_add(wait.saturating_mul(2))
-                        .saturating_add(reach.saturating_mul(tick)),
-                );
-            }
-            let now =
-                if engine.on_clock { Some(step.timestamp() + 1) } else { engine.right_latest };
-            engine.release_all(
-                released,
-                now.zip(engine.max_delay).map(|(now, delay)| now.saturating_sub(delay)),
-            )
-        })
+        self.take_in(step, side, Rows::Batch(rows))
+    }
+
+    fn append_row(&mut self, step: &mut Step, side: usize, row: &[Scalar]) -> Result<bool> {
+        self.take_in(step, side, Rows::One(row)).map(|()| true)
     }
 
     fn deadline(&self) -> Option<i64> {
@@ -248,7 +214,10 @@ impl Engine for WindowJoin {
         } else {
             i64::MAX
         };
-        self.step(step, |engine, _, released| engine.release_all(released, Some(reached)))?;
+        self.step(step, None, |engine, _, released| {
+            engine.release_all(released, Some(reached));
+            Ok(())
+        })?;
         if let Some(timeout) = &mut self.timeout {
             timeout.1 = None;
         }
@@ -257,11 +226,14 @@ impl Engine for WindowJoin {
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
         self.reindex();
-        self.step(step, |engine, _, released| engine.release_all(released, Some(i64::MAX)))
+        self.step(step, None, |engine, _, released| {
+            engine.release_all(released, Some(i64::MAX));
+            Ok(())
+        })
     }
 
     fn waiting(&mut self) -> Result<Option<Frame>> {
-        let left = &self.sides[LEFT];
+        let left = &self.left;
         let reason = |key| {
             format!(
                 "a right row later than {}",
@@ -274,53 +246,102 @@ impl Engine for WindowJoin {
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
         self.collect();
+        let bytes = self.left.byte_size()
+            + self.metrics.byte_size()
+            + self.states.byte_size()
+            + self.joining.keys.values().byte_size();
         Ok(vec![
             ("useSystemTime", self.on_clock.into()),
             ("numGroups", self.joining.keys.count().into()),
-            ("leftTableNumRows", self.sides[LEFT].live().count().into()),
-            ("rightTableNumRows", self.sides[RIGHT].live().count().into()),
-            ("numMetrics", self.metrics.width().into()),
-            (
-                "memoryUsed",
-                (self.sides.iter().map(KeyedRows::byte_size).sum::<usize>() as i64).into(),
-            ),
+            ("leftTableNumRows", self.left.live().count().into()),
+            ("rightTableNumRows", self.metrics.aggregates.panes().rows().into()),
+            ("numMetrics", self.metrics.types.len().into()),
+            ("memoryUsed", (bytes as i64).into()),
         ])
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.collect();
-        Ok(vec![
-            self.joining.keys.values().clone(),
-            self.sides[LEFT].save()?,
-            self.sides[RIGHT].save()?,
-            self.states.save()?,
-        ])
+        // The third part is for the right rows of a snapshot without panes.
+        let keys = &self.joining.keys;
+        let own =
+            vec![keys.values().clone(), self.left.save()?, Frame::default(), self.states.save()?];
+        Ok([own, self.metrics.save(keys.count())?].concat())
     }
 
-    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+    fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
+        let metrics = state.split_off(state.len().min(4));
         let [keys, left, right, states] = operator::parts(state)?;
         self.joining.keys.restore(&keys)?;
         self.states.restore(&states)?;
-        self.sides
-            .iter_mut()
-            .zip([left, right])
-            .try_for_each(|(side, saved)| side.restore(saved))?;
+        self.left.restore(left)?;
         self.reindex();
-        Ok(())
+        if metrics.is_empty() {
+            return self.metrics.aggregates.restore_rows(step.host, &right, |_, time| time);
+        }
+        self.metrics.restore(step.host, metrics)
     }
 }
 
 impl WindowJoin {
+    fn take_in(&mut self, step: &mut Step, side: usize, rows: Rows) -> Result<()> {
+        if self.left.is_crowded() {
+            self.left.retain(|_, _| true);
+        }
+        if self.metrics.aggregates.is_crowded() {
+            self.collect();
+        }
+        let right_rows = (side == RIGHT).then_some(rows);
+        self.step(step, right_rows, |engine, step, released| {
+            let keys = engine.joining.ids(side, rows)?;
+            let times = engine.joining.times(side, rows, || step.timestamp())?;
+            if side == LEFT {
+                for row in engine.left.store(rows, keys.clone(), times.clone())? {
+                    engine.left.admit(row);
+                }
+            } else {
+                engine.metrics.aggregates.begin(rows, &keys, || times.clone())?;
+            }
+            for (&key, &time) in keys.iter().zip(times.iter()) {
+                engine.take_row(step, side, key, time)?;
+            }
+            if !engine.sorts_by_time && !engine.on_clock {
+                for key in engine.states.changed_keys() {
+                    engine.release(released, key, engine.states.get(key).latest[RIGHT]);
+                }
+            }
+            if let Some((wait, deadline)) = &mut engine.timeout
+                && (side == RIGHT || deadline.is_none())
+            {
+                let reach = if let Window::Span(_, end) = engine.window { end.max(0) } else { 0 };
+                let tick = engine.joining.time_type().tick_nanos().unwrap_or(NANOS_PER_MILLI);
+                *deadline = Some(
+                    step.now()
+                        .saturating_add(wait.saturating_mul(2))
+                        .saturating_add(reach.saturating_mul(tick)),
+                );
+            }
+            let now =
+                if engine.on_clock { Some(step.timestamp() + 1) } else { engine.right_latest };
+            engine.release_all(
+                released,
+                now.zip(engine.max_delay).map(|(now, delay)| now.saturating_sub(delay)),
+            );
+            Ok(())
+        })
+    }
+
     fn step(
         &mut self,
         step: &mut Step,
+        right_rows: Option<Rows>,
         work: impl FnOnce(&mut Self, &mut Step, &mut Released) -> Result<()>,
     ) -> Result<()> {
         let mut released = Released::default();
-        let result = work(self, step, &mut released).and_then(|()| self.write(step, released));
-        for side in &mut self.sides {
-            side.end_step(&result);
-        }
+        let result =
+            work(self, step, &mut released).and_then(|()| self.write(step, right_rows, released));
+        self.left.end_step(&result);
+        self.metrics.end_step(&result);
         self.states.end_step(&result);
         if result.is_err() {
             self.reindex();
@@ -329,7 +350,7 @@ impl WindowJoin {
     }
 
     fn reindex(&mut self) {
-        let left = &self.sides[LEFT];
+        let left = &self.left;
         self.due = left.live().map(|row| (left.time(row), left.key(row))).collect();
         self.right_latest = self.states.iter().filter_map(|(_, state)| state.latest[RIGHT]).max();
     }
@@ -345,8 +366,7 @@ impl WindowJoin {
         }
     }
 
-    fn take_row(&mut self, step: &mut Step, side: usize, row: RowId) {
-        let (key, time) = (self.sides[side].key(row), self.sides[side].time(row));
+    fn take_row(&mut self, step: &mut Step, side: usize, key: KeyId, time: i64) -> Result<()> {
         let latest = &mut self.states.get_mut(key).latest[side];
         if Some(time) < *latest {
             step.note_late(1, || {
@@ -358,93 +378,86 @@ impl WindowJoin {
             });
         }
         *latest = Some(time).max(*latest);
-        self.sides[side].admit(row);
         if side == RIGHT {
             self.right_latest = self.right_latest.max(Some(time));
+            self.metrics.aggregates.add_row(key, time)?;
         } else if self.max_delay.is_some() || self.timeout.is_some() {
             self.due.add(time, key);
         }
+        Ok(())
     }
 
     /// Releases a key's waiting rows whose windows end before `reached`.
-    fn release(&mut self, released: &mut Released, key: KeyId, reached: Option<i64>) -> Result<()> {
-        while self.is_ripe(self.sides[LEFT].first(key), reached) {
-            self.release_first(released, key)?;
+    fn release(&mut self, released: &mut Released, key: KeyId, reached: Option<i64>) {
+        while self.is_ripe(self.left.first(key), reached) {
+            self.release_first(released, key);
         }
-        Ok(())
     }
 
     fn is_ripe(&self, row: RowId, reached: Option<i64>) -> bool {
-        row != RowId::NONE && Some(self.end_of(self.sides[LEFT].time(row))) < reached
+        row != RowId::NONE && Some(self.end_of(self.left.time(row))) < reached
     }
 
     /// As [`release`](Self::release) for every key, in time order.
-    fn release_all(&mut self, released: &mut Released, reached: Option<i64>) -> Result<()> {
+    fn release_all(&mut self, released: &mut Released, reached: Option<i64>) {
         while let Some(time) = self.due.first().filter(|&time| Some(self.end_of(time)) < reached)
             && let Some((_, key)) = self.due.take(time)
         {
-            let first = self.sides[LEFT].first(key);
-            if first != RowId::NONE && self.sides[LEFT].time(first) <= time {
-                self.release_first(released, key)?;
+            let first = self.left.first(key);
+            if first != RowId::NONE && self.left.time(first) <= time {
+                self.release_first(released, key);
             }
         }
-        Ok(())
     }
 
-    fn release_first(&mut self, released: &mut Released, key: KeyId) -> Result<()> {
-        let row = self.sides[LEFT].first(key);
-        let time = self.sides[LEFT].time(row);
+    fn release_first(&mut self, released: &mut Released, key: KeyId) {
+        let row = self.left.first(key);
+        let time = self.left.time(row);
         let previous = self.states.get_mut(key).joined.replace(time);
-        let (start, most) = match self.window {
-            Window::Span(start, _) => (time.saturating_add(start), usize::MAX),
-            Window::SincePrevious { .. } => (
-                previous.map_or(i64::MIN, |previous| self.end_of(previous).saturating_add(1)),
-                usize::MAX,
-            ),
-            Window::Nearest(count) => (i64::MIN, count),
-        };
         let end = self.end_of(time);
-        released.ranges.push(self.sides[RIGHT].between(
-            key,
-            (start, end),
-            most,
-            &mut released.right,
-        ));
-        released.left.push(row);
-        self.sides[LEFT].remove(row);
-        memory::check_rows(released.right.len(), 16)
+        let (span, most) = match self.window {
+            Window::Span(from, to) => {
+                let length = to.saturating_sub(from).saturating_add(1).max(1);
+                (Span::sliding(time.saturating_add(from), end, length), usize::MAX)
+            }
+            Window::SincePrevious { .. } => {
+                let start =
+                    previous.map_or(i64::MIN, |previous| self.end_of(previous).saturating_add(1));
+                (Span::alone(start, end), usize::MAX)
+            }
+            Window::Nearest(count) => (Span::alone(i64::MIN, end), count),
+        };
+        self.metrics.add_last_rows(key, span, most, Report::Final);
+        released.push(row);
+        self.left.remove(row);
     }
 
-    fn write(&self, step: &mut Step, released: Released) -> Result<()> {
-        if released.left.is_empty() {
-            return Ok(());
+    fn write(
+        &mut self,
+        step: &mut Step,
+        right_rows: Option<Rows>,
+        released: Released,
+    ) -> Result<()> {
+        let left = match released[..] {
+            [] => Vec::new(),
+            _ => self.left.rows().take(RowId::numbers(&released)).into_columns(),
+        };
+        let results =
+            self.metrics.evaluate(step.host, right_rows, left, self.joining.keys.spare())?;
+        let Some(results) = results else { return Ok(()) };
+        let times = released.iter().map(|&row| self.left.time(row)).collect();
+        let keys: Vec<KeyId> = released.iter().map(|&row| self.left.key(row)).collect();
+        let mut columns = vec![Column::from_i64s(self.joining.time_type(), times)];
+        columns.extend(self.joining.keys.take(&keys));
+        columns.extend(results.columns);
+        if !self.unnests && self.null_fill.is_empty() {
+            return self.output.write(step, columns);
         }
-        let (held, left) =
-            (&self.sides[LEFT], self.sides[LEFT].rows().take(RowId::numbers(&released.left)));
-        let right =
-            Relation::new(self.sides[RIGHT].rows(), &[]).take(RowId::into_numbers(released.right));
-        let mut segments = Segments::ranges(&right, &released.ranges);
-        segments.known = left
-            .into_columns()
-            .into_iter()
-            .enumerate()
-            .map(|(at, column)| (BoundExpr::Column(right.fields.len() + at), column))
-            .collect();
-        let mut columns = vec![Column::from_i64s(
-            self.joining.time_type(),
-            released.left.iter().map(|&row| held.time(row)).collect(),
-        )];
-        columns.extend(
-            self.joining
-                .keys
-                .take(&released.left.iter().map(|&row| held.key(row)).collect::<Vec<_>>()),
-        );
-        columns.extend(self.metrics.per_segment(step.host, &segments)?);
         let targets = self.output.result_columns(0);
         if self.unnests {
             let repeated: Vec<u32> = (0..)
-                .zip(&released.ranges)
-                .flat_map(|(row, range)| std::iter::repeat_n(row, range.len().max(1)))
+                .zip(results.sizes)
+                .flat_map(|(row, size)| std::iter::repeat_n(row, size.max(1)))
                 .collect();
             for (column, target) in columns.iter_mut().zip(&targets) {
                 *column = match column.arrays().filter(|_| target.is_flat()) {
@@ -468,7 +481,7 @@ impl WindowJoin {
 
     /// Frees the right rows that no waiting or later left row of their key can reach.
     fn collect(&mut self) {
-        let [left, right] = &mut self.sides;
+        let (left, right) = (&mut self.left, &mut self.metrics.aggregates);
         left.retain(|_, _| true);
         let floor = self
             .right_latest
@@ -480,17 +493,16 @@ impl WindowJoin {
             } else {
                 Some(left.time(left.first(key)))
             };
-            let mut nearest = Vec::new();
-            match self.window {
+            let first = match self.window {
                 Window::Span(start, _) => earliest.map(|time| time.saturating_add(start)),
                 Window::SincePrevious { .. } => state.joined,
                 Window::Nearest(count) => {
-                    right.between(key, (i64::MIN, earliest?), count, &mut nearest);
-                    nearest.first().map(|&row| right.time(row))
+                    earliest.and_then(|time| right.reach_back(key, time, count))
                 }
-            }
+            };
+            first.or(Some(i64::MIN))
         };
         let needed: Vec<Option<i64>> = self.joining.keys.all().map(first_needed).collect();
-        right.retain(|held, row| Some(held.time(row)) >= needed[held.key(row).index()]);
+        right.retain(&needed);
     }
 }

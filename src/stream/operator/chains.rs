@@ -53,10 +53,10 @@ impl Timeline {
     }
 
     /// Adds rows without chaining them. A large batch that comes first is shared, not copied.
-    pub fn append(&mut self, rows: Frame, keys: Vec<KeyId>, times: Buf<i64>) -> Result<()> {
+    pub fn append(&mut self, rows: Frame, keys: Buf<KeyId>, times: Buf<i64>) -> Result<()> {
         if self.keys.capacity() == 0 {
             self.rows = rows;
-            self.keys = keys.into();
+            self.keys = keys;
             self.times = times;
             return Ok(());
         }
@@ -119,7 +119,7 @@ impl Timeline {
             && self.rows.columns().iter().all(|column| column.ty().width() <= 8 && column.is_flat())
         {
             self.truncate(0);
-            if self.append(kept.rows.clone(), kept.keys.to_vec(), kept.times.clone()).is_ok() {
+            if self.append(kept.rows.clone(), kept.keys.clone(), kept.times.clone()).is_ok() {
                 return;
             }
         }

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Span;
 use crate::column::Type;
 use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
 
@@ -137,6 +138,14 @@ impl Grid {
                 let end = uniform.start(place.step.saturating_add(1));
                 (place, time..=end.saturating_sub((!uniform.closed_right).into()).max(time))
             }
+            Grid::Daily { day, offset, .. }
+                if place.counts
+                    && let Some((number, step)) = self.day_step(place.step)
+                    && step.complete_at.is_none() =>
+            {
+                let end = step.takes.1.min(day + offset - 1);
+                (place, time..=number.saturating_mul(*day).saturating_add(end).max(time))
+            }
             _ => (place, time..=time),
         }
     }
@@ -150,13 +159,18 @@ impl Grid {
         ))
     }
 
-    /// The first step of the window that is `steps` long and ends with `last`. A window stays
-    /// within its session.
+    /// The window that is `steps` long and ends with `last`. A window stays within its session.
     #[inline]
-    pub fn first_step(&self, last: i64, steps: i64) -> i64 {
-        last.saturating_sub(
-            self.day_step(last).map_or(steps - 1, |(_, step)| step.ordinal.min(steps - 1)),
-        )
+    pub fn span(&self, last: i64, steps: i64) -> Span {
+        match self.day_step(last) {
+            _ if steps == 1 => Span::alone(last, last),
+            Some((_, step)) => Span {
+                first: last.saturating_sub(step.ordinal.min(steps - 1)),
+                split: last.saturating_sub(step.ordinal % steps),
+                last,
+            },
+            None => Span::sliding(last.saturating_sub(steps - 1), last, steps),
+        }
     }
 
     /// The start and end of a step, as the output labels it.

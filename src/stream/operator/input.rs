@@ -1,8 +1,8 @@
 //! The one input of an engine that is not a join: its schema, keys and time.
 
-use super::{KeyId, Keys, Step};
+use super::{Each, KeyId, Keys, Rows, Step};
 use crate::column::calendar::{self, NANOS_PER_MILLI, NANOS_PER_SECOND};
-use crate::column::{Buf, ColumnType, Frame, NULL_I64, Scalar, Type};
+use crate::column::{ColumnType, Frame, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::Call;
 use crate::sql::Relation;
@@ -66,21 +66,22 @@ impl SoleInput {
         Relation::new(&self.schema, &[])
     }
 
-    pub fn ids(&mut self, rows: &Frame) -> Result<Vec<KeyId>> {
-        self.keys.ids(rows, &self.key_columns)
+    #[inline]
+    pub fn ids(&mut self, rows: Rows) -> Result<Each<KeyId>> {
+        self.keys.of(rows, &self.key_columns)
     }
 
     pub fn stamps_arrival(&self) -> bool {
         matches!(self.clocked, Clocked::Arrival)
     }
 
-    pub fn times(&self, step: &Step, rows: &Frame) -> Result<Buf<i64>> {
+    #[inline]
+    pub fn times(&self, step: &Step, rows: Rows) -> Result<Each<i64>> {
         Ok(match self.clocked {
-            Clocked::Arrival => vec![step.timestamp(); rows.rows()].into(),
-            Clocked::Column(time) => rows.columns()[time].to_i64_buf()?,
+            Clocked::Arrival => rows.repeat(step.timestamp()),
+            Clocked::Column(time) => rows.times(time)?,
             Clocked::DateAndTime(date, time) => {
-                let (days, times) =
-                    (rows.columns()[date].to_i64s()?, rows.columns()[time].to_i64s()?);
+                let (days, times) = (rows.times(date)?, rows.times(time)?);
                 let tick = self.tick_nanos();
                 let join = |(&day, &time): (&i64, &i64)| {
                     if day == NULL_I64 || time == NULL_I64 {
@@ -89,7 +90,7 @@ impl SoleInput {
                         calendar::compose(self.time_type, day, time * tick)
                     }
                 };
-                days.iter().zip(times.iter()).map(join).collect()
+                Each::Many(days.iter().zip(times.iter()).map(join).collect())
             }
         })
     }

@@ -1,15 +1,14 @@
 //! What the join engines share: two inputs, matching columns, and metrics over a left and a right
 //! row.
 
-use std::cell::RefCell;
-
-use smallvec::SmallVec;
-
 use super::arguments::check_key;
-use super::{KeyId, Keys, Metrics, Output, RowId, Step, unnamed};
-use crate::column::{Column, ColumnType, Frame, Scalar, Type};
+use super::{
+    Each, KeyId, Keys, Metrics, Output, OutputRow, RowId, RowMetrics, Rows, Step, Transactional,
+    unnamed,
+};
+use crate::column::{Column, ColumnType, Frame, Type};
 use crate::error::{Result, bail, error};
-use crate::expr::{BoundExpr, Input, RowCode};
+use crate::expr::BoundExpr;
 use crate::function::{Call, Host};
 use crate::ir::Name;
 use crate::kernels::keys::shared_key_type;
@@ -116,8 +115,23 @@ impl Joining {
             .map_or(Type::Timestamp, |time| self.inputs[LEFT].schema.columns()[time].ty())
     }
 
-    pub fn ids(&mut self, side: usize, rows: &Frame) -> Result<Vec<KeyId>> {
-        self.keys.ids(rows, &self.inputs[side].key_columns)
+    #[inline]
+    pub fn ids(&mut self, side: usize, rows: Rows) -> Result<Each<KeyId>> {
+        self.keys.of(rows, &self.inputs[side].key_columns)
+    }
+
+    /// Each row's time, or `otherwise` for a side without a time column.
+    #[inline]
+    pub fn times(
+        &self,
+        side: usize,
+        rows: Rows,
+        otherwise: impl FnOnce() -> i64,
+    ) -> Result<Each<i64>> {
+        match self.inputs[side].time_column {
+            Some(time) => rows.times(time),
+            None => Ok(rows.repeat(otherwise())),
+        }
     }
 
     /// The left columns and then the right, as metrics name them.
@@ -155,72 +169,37 @@ fn matching_names(call: &Call) -> Result<[Vec<String>; 2]> {
 
 /// Metrics that give one result for each pair of rows.
 pub struct JoinMetrics {
-    metrics: Metrics,
+    /// They read the used columns of the left row, and then those of the right.
+    metrics: RowMetrics,
     /// For each side, the input columns that the metrics read. An engine holds no others.
     pub used: [Vec<usize>; 2],
-    /// For each column that the metrics can name, its side and its place among the used ones.
-    places: Vec<(usize, usize)>,
-    /// Whether a single pair may be computed on scalars.
-    for_one_row: Option<RefCell<RowCode>>,
-    pub types: Vec<Option<ColumnType>>,
-}
-
-struct Pairs<'a> {
-    places: &'a [(usize, usize)],
-    sides: [&'a [Column]; 2],
-
-    rows: usize,
-}
-
-impl Input for Pairs<'_> {
-    fn rows(&self) -> usize {
-        self.rows
-    }
-
-    #[inline]
-    fn value(&self, position: usize) -> Value {
-        let (side, place) = self.places[position];
-        self.sides[side][place].clone().into()
-    }
 }
 
 impl JoinMetrics {
     pub fn new(call: &mut Call, joining: &Joining) -> Result<JoinMetrics> {
         let (schema, codes) = (joining.relation(), call.code("metrics")?);
-        let metrics = Metrics::bind(call.host, &codes, &schema)?;
+        let mut metrics = Metrics::bind(call.host, &codes, &schema)?;
         metrics.refuse_aggregates()?;
-        let types = metrics.types(|metric| metric.per_row(call.host, &schema))?;
-        let left_width = joining.inputs[LEFT].schema.width();
-        let mut used = [Vec::new(), Vec::new()];
-        let mut places = vec![(LEFT, 0); schema.fields.len()];
         let mut columns: Vec<usize> = metrics.formulas().flat_map(BoundExpr::columns).collect();
         columns.sort_unstable();
         columns.dedup();
-        for &position in &columns {
-            let side = usize::from(position >= left_width);
-            places[position] = (side, used[side].len());
-            used[side].push(position - side * left_width);
+        for item in &mut metrics.items {
+            item.formula.move_columns(&|position| columns.partition_point(|&used| used < position));
         }
-        let takes_scalars = metrics.formulas().all(BoundExpr::is_row_wise)
-            && metrics.width() == metrics.items.len()
-            && types.iter().all(|ty| ty.is_some_and(|ty| !ty.array && ty.element != Type::Any))
-            && columns.iter().all(|&position| schema.column(position).is_flat());
-        let mut formulas: Vec<BoundExpr> = metrics.formulas().cloned().collect();
-        for formula in &mut formulas {
-            formula.move_columns(&|position| columns.partition_point(|&used| used < position));
-        }
-        let code = if takes_scalars { RowCode::compile(&formulas, columns.len()) } else { None };
-        Ok(JoinMetrics { metrics, used, places, for_one_row: code.map(RefCell::new), types })
+        let left_width = joining.inputs[LEFT].schema.width();
+        let (left, right) = columns.split_at(columns.partition_point(|&used| used < left_width));
+        let used = [left.to_vec(), right.iter().map(|position| position - left_width).collect()];
+        let inputs = columns.iter().map(|&position| schema.column(position).clone()).collect();
+        Ok(JoinMetrics { metrics: RowMetrics::new(call.host, metrics.items, inputs, None)?, used })
     }
 
-    pub fn count(&self) -> usize {
-        self.metrics.width()
+    pub fn types(&self) -> &[Option<ColumnType>] {
+        &self.metrics.types
     }
 
-    /// Whether putting the inputs in another order does the same as doing so to the results, with
-    /// less work.
-    pub fn reads_less_than_it_gives(&self) -> bool {
-        self.for_one_row.is_some() && self.used[LEFT].len() + self.used[RIGHT].len() < self.count()
+    /// Whether pairs may be computed in any order.
+    pub fn is_row_wise(&self) -> bool {
+        self.metrics.program.is_row_wise()
     }
 
     /// The used columns of some input rows.
@@ -228,43 +207,66 @@ impl JoinMetrics {
         unnamed(rows.columns_at(&self.used[side]))
     }
 
-    /// The results for `rows` pairs, whose [`held`](Self::held) columns are given side by side.
+    /// The results for pairs with these keys, given their used columns side by side.
     pub fn evaluate(
-        &self,
+        &mut self,
         host: &mut dyn Host,
-        sides: [&Frame; 2],
-        rows: usize,
+        keys: &[KeyId],
+        columns: &[Column],
     ) -> Result<Vec<Column>> {
-        self.metrics
-            .per_row(host, &Pairs { places: &self.places, sides: sides.map(Frame::columns), rows })
+        self.metrics.run(host, keys, columns)
     }
 
-    /// Writes `leading` and the results for one pair without making columns, or gives `false` if
-    /// the metrics need them.
+    /// Outputs the values in `row`, and then the results for one pair of held rows.
     #[inline]
     pub fn write_pair(
-        &self,
+        &mut self,
         step: &mut Step,
         output: &Output,
-        leading: impl Iterator<Item = Scalar>,
-        sides: [&Frame; 2],
-        row: [RowId; 2],
-    ) -> Result<bool> {
-        let Some(code) = &self.for_one_row else { return Ok(false) };
-        let mut code = code.borrow_mut();
-        let mut input = 0;
-        for side in [LEFT, RIGHT] {
-            for column in &sides[side].columns()[..self.used[side].len()] {
-                code.set_input(input, column, row[side].index());
+        row: &mut OutputRow,
+        key: KeyId,
+        pair: [(&Frame, RowId); 2],
+    ) -> Result<()> {
+        let (program, mut input) = (&mut self.metrics.program, 0);
+        for (rows, row) in pair {
+            for column in rows.columns() {
+                program.set_input(input, column, row.index());
                 input += 1;
             }
         }
-        let mut values: SmallVec<[Scalar; 12]> = SmallVec::new();
-        values.extend(leading);
-        for result in code.run(step.host)? {
-            let Value::Scalar(value) = result else { return Ok(false) };
-            values.push(value.clone());
+        program.run_row(step.host, key)?;
+        self.metrics.write_row(step, output, row)
+    }
+
+    pub fn byte_size(&self) -> usize {
+        self.metrics.program.byte_size()
+    }
+
+    pub fn save(&self, keys: &Keys) -> Result<Frame> {
+        self.metrics.program.save_all(keys.count())
+    }
+
+    /// Takes its part off the end of a snapshot, in which it follows `others`. Older ones lack it.
+    pub fn restore(
+        &mut self,
+        host: &mut dyn Host,
+        state: &mut Vec<Frame>,
+        others: usize,
+    ) -> Result<()> {
+        match state.len().checked_sub(1).filter(|&last| last == others).and_then(|_| state.pop()) {
+            Some(saved) => self.metrics.program.restore_all(host, &saved),
+            None => Ok(()),
         }
-        output.write_row(step, &mut values).map(|()| true)
+    }
+}
+
+impl Transactional for JoinMetrics {
+    #[inline]
+    fn commit(&mut self) {
+        self.metrics.commit();
+    }
+
+    fn rollback(&mut self) {
+        self.metrics.rollback();
     }
 }

@@ -6,10 +6,12 @@ use std::collections::BinaryHeap;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
 
-use super::{Chain, KeyId, RowId, Timeline, Transactional, unnamed};
+use super::{Chain, Each, KeyId, RowId, Rows, Timeline, Transactional, unnamed};
 use crate::column::{Buf, Column, Frame, Scalar};
 use crate::error::{Result, error};
+use crate::kernels::store::Store;
 
 /// An engine's held rows, searchable by key and time. A step's changes can be undone.
 pub struct KeyedRows {
@@ -18,25 +20,31 @@ pub struct KeyedRows {
     /// For each key, where its last search ended.
     cursors: Vec<RowId>,
     /// Rows that are in no chain, and go at the next collection.
-    gone: Vec<bool>,
+    gone: Store<bool>,
     collect_at: usize,
-    /// The number of rows when the step began, and the rows that it has removed.
-    committed: usize,
-    removed: Vec<RowId>,
+    /// Where the held columns are among those of the rows that come.
+    positions: Vec<usize>,
 }
 
 impl KeyedRows {
     pub fn new(schema: Frame) -> KeyedRows {
-        let held = Timeline::new(schema);
-        KeyedRows {
-            held,
-            chains: Vec::new(),
-            cursors: Vec::new(),
-            gone: Vec::new(),
-            collect_at: 0,
-            committed: 0,
-            removed: Vec::new(),
-        }
+        let positions = (0..schema.width()).collect();
+        KeyedRows::of_columns(schema, positions)
+    }
+
+    /// Holds only the columns at some positions, which `schema` has.
+    pub fn of_columns(schema: Frame, positions: Vec<usize>) -> KeyedRows {
+        let (chains, cursors, gone) = Default::default();
+        KeyedRows { held: Timeline::new(schema), chains, cursors, gone, collect_at: 0, positions }
+    }
+
+    pub fn emptied(&self) -> KeyedRows {
+        KeyedRows::of_columns(self.rows().schema(), self.positions.clone())
+    }
+
+    /// The number that the next row will have.
+    pub fn len(&self) -> usize {
+        self.held.len()
     }
 
     pub fn rows(&self) -> &Frame {
@@ -64,46 +72,59 @@ impl KeyedRows {
 
     /// Stores rows and gives their numbers. Searches see a row only once it is
     /// [`admit`](Self::admit)ted.
+    #[inline]
     pub fn store(
         &mut self,
-        rows: Frame,
-        keys: Vec<KeyId>,
-        times: Buf<i64>,
+        rows: Rows,
+        keys: Each<KeyId>,
+        times: Each<i64>,
     ) -> Result<impl Iterator<Item = RowId> + Clone + use<>> {
-        self.make_room(keys.iter().copied().max().map_or(0, |key| key.index() + 1));
+        fn shared<T: Copy>(values: Each<T>) -> Buf<T> {
+            if let Each::Many(values) = values { values } else { values.to_vec().into() }
+        }
         let first = self.held.len();
-        self.held.append(rows, keys, times)?;
+        self.make_room(keys.iter().copied().max().map_or(0, |key| key.index() + 1));
+        match rows {
+            Rows::One(row) => self.held.push(row, &self.positions, keys[0], times[0])?,
+            Rows::Batch(rows) => {
+                let rows = self.held.rows.with_columns(rows.columns_at(&self.positions))?;
+                self.held.append(rows, shared(keys), shared(times))?;
+            }
+        }
         self.held.make_links();
-        self.gone.resize(self.held.len(), true);
+        self.gone.grow(self.held.len(), || true);
         Ok(RowId::range(first..self.held.len()))
     }
 
+    #[inline]
     fn make_room(&mut self, keys: usize) {
-        self.chains.resize(self.chains.len().max(keys), Chain::default());
-        self.cursors.resize(self.chains.len(), RowId::NONE);
+        if self.chains.len() < keys {
+            self.chains.resize(keys, Chain::default());
+            self.cursors.resize(keys, RowId::NONE);
+        }
     }
 
     #[inline]
     pub fn admit(&mut self, row: RowId) {
-        self.gone[row.index()] = false;
+        *self.gone.get_mut(row.index()) = false;
         let chain = &mut self.chains[self.held.keys[row.index()].index()];
         self.held.link(chain, row);
     }
 
-    /// Admits a row that is known to be no earlier than the rest of its key.
+    /// Admits a new row under another time than it was stored with.
     #[inline]
-    pub fn admit_latest(&mut self, row: RowId) {
-        self.gone[row.index()] = false;
-        let chain = &mut self.chains[self.held.keys[row.index()].index()];
-        self.held.link_after(chain, chain.last, row);
+    pub fn admit_at(&mut self, row: RowId, time: i64) {
+        if self.held.time(row) != time {
+            self.held.times.make_mut()[row.index()] = time;
+        }
+        self.admit(row);
     }
 
     pub fn remove(&mut self, row: RowId) {
         let key = self.key(row).index();
         self.held.unlink(&mut self.chains[key], row);
-        self.gone[row.index()] = true;
+        *self.gone.get_mut(row.index()) = true;
         self.cursors[key] = RowId::NONE;
-        self.removed.push(row);
     }
 
     /// A key's earliest row, or `RowId::NONE`.
@@ -132,6 +153,30 @@ impl KeyedRows {
         self.cursors[key.index()]
     }
 
+    #[inline]
+    pub fn next(&self, row: RowId) -> RowId {
+        self.held.next(row)
+    }
+
+    #[inline]
+    pub fn previous(&self, row: RowId) -> RowId {
+        self.held.previous(row)
+    }
+
+    /// A key's last row with just this time, or `RowId::NONE`.
+    pub fn at(&mut self, key: KeyId, time: i64) -> RowId {
+        Some(self.as_of(key, time)).filter(|&row| self.time(row) == time).unwrap_or(RowId::NONE)
+    }
+
+    /// A key's last row before `time` and the row after that, searching from a row of the key.
+    pub fn around(&self, key: KeyId, from: RowId, time: i64) -> (RowId, RowId) {
+        let before = match (self.chains.get(key.index()), time.checked_sub(1)) {
+            (Some(&chain), Some(time)) => self.held.seek(chain, from, time),
+            _ => RowId::NONE,
+        };
+        (before, if before == RowId::NONE { self.first(key) } else { self.next(before) })
+    }
+
     /// The time of a key's first row after `time`.
     pub fn next_time(&mut self, key: KeyId, time: i64) -> Option<i64> {
         let row = match self.as_of(key, time) {
@@ -142,18 +187,21 @@ impl KeyedRows {
     }
 
     /// Adds to `found`, in time order, the last `most` of a key's rows with times from `first` to
-    /// `last`.
+    /// `last` that came before the row `before`.
     #[inline]
     pub fn between(
         &mut self,
         key: KeyId,
         (first, last): (i64, i64),
         most: usize,
+        before: RowId,
         found: &mut Vec<RowId>,
     ) -> std::ops::Range<usize> {
         let (start, mut row) = (found.len(), self.as_of(key, last));
         while row != RowId::NONE && self.held.time(row) >= first && found.len() - start < most {
-            found.push(row);
+            if row < before {
+                found.push(row);
+            }
             row = self.held.previous(row);
         }
         found[start..].reverse();
@@ -165,11 +213,13 @@ impl KeyedRows {
         self.held.len() > self.collect_at
     }
 
-    /// Frees the rows that fail the test, and numbers the rest afresh. Call it between steps.
-    pub fn retain(&mut self, mut keep: impl FnMut(&KeyedRows, RowId) -> bool) {
+    /// Frees the rows that fail the test, and numbers the rest afresh. Gives their old numbers. Call
+    /// it between steps.
+    pub fn retain(&mut self, mut keep: impl FnMut(&KeyedRows, RowId) -> bool) -> Vec<RowId> {
         let kept: Vec<RowId> = self.live().filter(|&row| keep(self, row)).collect();
         self.held = self.held.take(&kept);
         self.rechain();
+        kept
     }
 
     /// Keeps only each key's latest row, once that is worth doing.
@@ -192,8 +242,7 @@ impl KeyedRows {
         self.make_room(self.held.keys.iter().copied().max().map_or(0, |key| key.index() + 1));
         self.held.link_all(&mut self.chains, KeyId::index);
         self.cursors.fill(RowId::NONE);
-        self.gone = vec![false; self.held.len()];
-        self.committed = self.held.len();
+        self.gone = vec![false; self.held.len()].into();
         self.collect_at = 2 * self.held.len().max(self.chains.len()) + 1024;
     }
 
@@ -208,43 +257,46 @@ impl KeyedRows {
     }
 }
 
-/// A small state for each key.
+impl Transactional for KeyedRows {
+    #[inline]
+    fn commit(&mut self) {
+        self.gone.commit();
+    }
+
+    fn rollback(&mut self) {
+        self.gone.rollback();
+        self.retain(|_, _| true);
+    }
+}
+
+/// A small state for each key, and the keys that a step has changed.
 #[derive(Default)]
 pub struct PerKey<T> {
-    states: Vec<T>,
-    /// The keys that this step has changed, in order, with their states before it.
-    undo: Vec<(KeyId, T)>,
-    changed: Vec<bool>,
+    states: Store<T>,
+    /// In order of their first change.
+    changed: Vec<KeyId>,
+    is_changed: Vec<bool>,
 }
 
-impl Transactional for KeyedRows {
-    fn commit(&mut self) {
-        self.removed.clear();
-        self.committed = self.held.len();
-    }
-
-    fn rollback(&mut self) {
-        for row in &self.removed {
-            self.gone[row.index()] = false;
+impl<T> PerKey<T> {
+    #[inline]
+    fn clear_changed(&mut self) {
+        for key in self.changed.drain(..) {
+            self.is_changed[key.index()] = false;
         }
-        self.gone.truncate(self.committed);
-        self.retain(|_, _| true);
-        self.commit();
     }
 }
 
-impl<T> Transactional for PerKey<T> {
+impl<T: Clone> Transactional for PerKey<T> {
+    #[inline]
     fn commit(&mut self) {
-        for (key, _) in self.undo.drain(..) {
-            self.changed[key.index()] = false;
-        }
+        self.states.commit();
+        self.clear_changed();
     }
 
     fn rollback(&mut self) {
-        for (key, before) in self.undo.drain(..) {
-            self.changed[key.index()] = false;
-            self.states[key.index()] = before;
-        }
+        self.states.rollback();
+        self.clear_changed();
     }
 }
 
@@ -256,43 +308,42 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
 
     #[inline(always)]
     pub fn get_mut(&mut self, key: KeyId) -> &mut T {
-        if self.changed.get(key.index()) != Some(&true) {
-            self.remember(key);
+        if self.is_changed.get(key.index()) == Some(&true) {
+            return self.states.change_again(key.index());
         }
-        &mut self.states[key.index()]
-    }
-
-    #[cold]
-    fn remember(&mut self, key: KeyId) {
-        self.states.resize(self.states.len().max(key.index() + 1), T::default());
-        self.changed.resize(self.states.len(), false);
-        self.changed[key.index()] = true;
-        self.undo.push((key, self.states[key.index()]));
+        if self.is_changed.len() <= key.index() {
+            self.is_changed.resize(key.index() + 1, false);
+        }
+        self.is_changed[key.index()] = true;
+        self.changed.push(key);
+        self.states.grow(key.index() + 1, T::default);
+        self.states.get_mut(key.index())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (KeyId, T)> {
         KeyId::range(0..self.states.len()).zip(self.states.iter().copied())
     }
 
-    pub fn changed_keys(&self) -> Vec<KeyId> {
-        self.undo.iter().map(|change| change.0).collect()
+    pub fn changed_keys(&self) -> SmallVec<[KeyId; 4]> {
+        SmallVec::from_slice(&self.changed)
     }
 
     /// Only the given keys, numbered by their place there.
     pub fn retaining(&self, keys: &[KeyId]) -> PerKey<T> {
-        PerKey {
-            states: keys.iter().map(|&key| self.get(key)).collect(),
-            undo: Vec::new(),
-            changed: Vec::new(),
-        }
+        let states = keys.iter().map(|&key| self.get(key)).collect::<Vec<_>>().into();
+        PerKey { states, changed: Vec::new(), is_changed: Vec::new() }
+    }
+
+    pub fn byte_size(&self) -> usize {
+        self.states.byte_size()
     }
 
     pub fn save(&self) -> Result<Frame> {
-        pack(&self.states)
+        pack(&&self.states[..])
     }
 
     pub fn restore(&mut self, saved: &Frame) -> Result<()> {
-        self.states = unpack(saved)?;
+        self.states = unpack::<Vec<T>>(saved)?.into();
         Ok(())
     }
 }

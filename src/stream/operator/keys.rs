@@ -1,6 +1,6 @@
 //! An engine's keys: a small number for each, and its values for the output.
 
-use super::KeyId;
+use super::{Each, KeyId, Rows};
 use crate::column::{Column, ColumnType, Frame, Scalar};
 use crate::error::Result;
 use crate::kernels::keys::KeyIndex;
@@ -52,9 +52,20 @@ impl Keys {
         Ok(KeyId::from_numbers(ids))
     }
 
+    #[inline]
+    pub fn of(&mut self, rows: Rows, positions: &[usize]) -> Result<Each<KeyId>> {
+        match rows {
+            Rows::Batch(rows) => self.ids(rows, positions).map(Each::from),
+            Rows::One(row) => self.id(row, positions).map(Each::One),
+        }
+    }
+
     /// The key of one row, whose values must already have the key's types.
     #[inline]
     pub fn id(&mut self, row: &[Scalar], positions: &[usize]) -> Result<KeyId> {
+        if positions.is_empty() {
+            return Ok(KeyId::FIRST);
+        }
         let id = KeyId::from(self.index.insert_row(row, positions)?);
         if id.index() == self.values.rows() {
             self.values.push_row(
@@ -66,6 +77,19 @@ impl Keys {
 
     pub fn take(&self, ids: &[KeyId]) -> Vec<Column> {
         self.values.take(KeyId::numbers(ids)).into_columns()
+    }
+
+    /// Adds a key's values to a row of the output.
+    #[inline]
+    pub fn push_values(&self, id: KeyId, row: &mut super::OutputRow) {
+        for column in self.values.columns() {
+            row.push(column.get(id.index()));
+        }
+    }
+
+    /// A key that no row has.
+    pub fn spare(&self) -> KeyId {
+        KeyId::new(self.count())
     }
 
     pub fn types(&self) -> impl Iterator<Item = Option<ColumnType>> {

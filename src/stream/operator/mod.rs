@@ -2,6 +2,7 @@
 
 mod arguments;
 mod chains;
+mod fill;
 mod fingerprint;
 mod grid;
 mod handle;
@@ -11,6 +12,9 @@ mod joining;
 mod keyed_rows;
 mod keys;
 mod output;
+mod panes;
+mod row_metrics;
+mod rows;
 mod snapshot;
 mod windows;
 
@@ -18,6 +22,7 @@ use std::any::Any;
 use std::time::Instant;
 
 pub use chains::{Chain, Timeline};
+pub use fill::{Fill, Filler, fills};
 pub use grid::{DayStep, Grid, Place, Uniform, alignment};
 pub use handle::{Definition, Handle, register};
 pub use ids::{KeyId, RowId};
@@ -25,12 +30,16 @@ pub use input::SoleInput;
 pub use joining::{JoinMetrics, Joining, LEFT, RIGHT};
 pub use keyed_rows::{Due, KeyedRows, PerKey, pack, unpack};
 pub use keys::Keys;
-pub use output::{Metrics, Output};
-pub use windows::{Fill, Filler, WindowMetrics, Windows, fills};
+pub use output::{Metrics, Output, OutputRow};
+pub use panes::Span;
+pub use row_metrics::RowMetrics;
+pub use rows::{Each, Rows};
+pub use windows::{Report, WindowMetrics};
 
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail};
 use crate::function::{Call, Host};
+pub use crate::kernels::store::Transactional;
 
 /// A state machine with no thread or clock of its own: rows in, time in, rows out.
 ///
@@ -148,16 +157,4 @@ pub fn unnamed(columns: Vec<Column>) -> Result<Frame> {
 /// The parts of a snapshot, if it has as many as the engine saves.
 pub fn parts<const N: usize>(state: Vec<Frame>) -> Result<[Frame; N]> {
     state.try_into().or_else(|_| bail!("it holds the state of another kind of engine"))
-}
-
-/// State that a step changes, and whose changes are kept or undone as a whole.
-pub trait Transactional {
-    fn commit(&mut self);
-
-    fn rollback(&mut self);
-
-    /// Commits if the step succeeded, and rolls back if it failed.
-    fn end_step<T>(&mut self, outcome: &Result<T>) {
-        if outcome.is_ok() { self.commit() } else { self.rollback() }
-    }
 }

@@ -3,13 +3,21 @@
 use smallvec::SmallVec;
 
 use super::Step;
-use crate::column::{Column, ColumnType, Frame, Scalar, Type};
+use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread};
 use crate::function::{Call, Class, Function, Host};
 use crate::ir::Expr;
+use crate::kernels::elementwise::common_type;
 use crate::sql::{Binder, Item, Relation, Scope, Segments};
 use crate::value::{Table, Value};
+
+/// One row of an engine's output.
+pub type OutputRow = SmallVec<[Scalar; 12]>;
+
+pub fn columns_of(row: &[Scalar]) -> Result<Vec<Column>> {
+    row.iter().map(|value| Column::repeat(value, 1)).collect()
+}
 
 /// The expressions that an engine computes, bound to its input.
 pub struct Metrics {
@@ -120,12 +128,37 @@ fn push_rows(item: &Item, value: Value, rows: usize, columns: &mut Vec<Column>) 
         return Ok(());
     }
     for part in item.split(value)? {
+        if let Some(array) = side_by_side(&part, rows).filter(|_| item.names.len() > 1) {
+            columns.push(array?);
+            continue;
+        }
         columns.push(
             spread(&part, rows)
                 .map_err(|error| error.context(format!("metric '{}'", item.name())))?,
         );
     }
     Ok(())
+}
+
+/// A tuple of columns of numbers as an array vector, each row of which has a value from each.
+fn side_by_side(value: &Value, rows: usize) -> Option<Result<Column>> {
+    let Value::Tuple(tuple) = value else { return None };
+    let column = |item: &Value| {
+        item.as_vector()
+            .filter(|own| own.is_flat() && !own.ty().is_text() && own.len() == rows)
+            .cloned()
+    };
+    let columns = tuple.items.iter().map(column).collect::<Option<Vec<_>>>()?;
+    let width = u32::try_from(columns.len()).ok().filter(|&width| width > 0 && !tuple.columnar)?;
+    let ty = columns.iter().map(Column::ty).try_fold(columns[0].ty(), common_type)?;
+    let interleave = || {
+        let typed = columns.iter().map(|column| column.cast(ty)).collect::<Result<Vec<_>>>()?;
+        let rows = rows as u32;
+        let order: Vec<u32> = (0..rows * width).map(|at| at % width * rows + at / width).collect();
+        let ends = (1..=rows).map(|row| row * width).collect::<Vec<_>>();
+        Ok(Column::from_arrays(Arrays::new(ends, Column::concat(&typed)?.take(&order))?))
+    };
+    Some(interleave())
 }
 
 /// The table or handler that receives an engine's results.
@@ -239,12 +272,6 @@ impl Output {
         self.named_result_columns().into_columns().split_off(skipped)
     }
 
-    /// Whether a write of the right types can fail, as one to a database or another engine can.
-    pub fn can_refuse(&self) -> bool {
-        self.handler.is_some()
-            || !matches!(self.table.kind(), "IN-MEMORY" | "KEYED" | "INDEXED" | "STREAMING")
-    }
-
     fn timing_values(step: &Step, rows: usize) -> [Scalar; 2] {
         let started = step.started.filter(|_| !step.host.runtime().clock.is_virtual());
         [
@@ -290,10 +317,15 @@ impl Output {
         Ok(())
     }
 
-    /// Writes one row of an engine whose timing columns come last.
-    pub fn write_row(&self, step: &mut Step, row: &mut SmallVec<[Scalar; 12]>) -> Result<()> {
-        if self.timing.is_some() {
-            row.extend(Output::timing_values(step, 1));
+    #[inline]
+    pub fn write_row(&self, step: &mut Step, row: &mut OutputRow) -> Result<()> {
+        if self.handler.is_some() || self.has_tuples || step.muted {
+            return self.write(step, columns_of(row)?);
+        }
+        if let Some(timing) = self.timing {
+            for (position, value) in timing.columns().zip(Output::timing_values(step, 1)) {
+                row.insert(position, value);
+            }
         }
         self.table.append_row(step.host, row).map_err(|error| error.context(&self.name))?;
         step.written += 1;
@@ -301,15 +333,14 @@ impl Output {
     }
 
     /// Adds columns to the output table, for `addMetrics`.
-    pub fn widen(&self, host: &mut dyn Host, schema: &Frame, metrics: &Metrics) -> Result<()> {
+    pub fn widen(&self, host: &mut dyn Host, schema: &Frame, results: usize) -> Result<()> {
         if self.timing.is_some_and(|timing| timing.with_size) {
             bail!("metrics cannot be added to an engine with outputElapsedMicroseconds");
         }
-        if schema.width() != metrics.width() {
+        if schema.width() != results {
             bail!(
-                "newMetricsSchema has {} columns, but newMetrics gives {}",
-                schema.width(),
-                metrics.width()
+                "newMetricsSchema has {} columns, but newMetrics gives {results}",
+                schema.width()
             );
         }
         self.table.add_columns(host, schema)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::column::{Column, Scalar, Type};
 use crate::error::{Result, bail};
-use crate::expr::{BoundExpr, Site};
+use crate::expr::{BoundExpr, Repeats, Site};
 use crate::function::{Class, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::{Expr, ExprKind, Slot, Stmt, StmtKind};
 use crate::sql::{Binder, Relation, Scope};
@@ -18,6 +18,11 @@ const MAX_DEPTH: usize = 64;
 pub struct Flat {
     inputs: usize,
     pub calls: Vec<BoundExpr>,
+    /// The registers that have the values of whole formulas.
+    pub(super) results: Vec<usize>,
+    /// The calls that stand for a script function. No other is taken for one of these, since
+    /// snapshots have a state for each window function of each call.
+    inlined: Vec<usize>,
     /// A column for each input and call, under a name that no script can write, for binding the
     /// bodies of functions.
     registers: Relation,
@@ -74,24 +79,39 @@ fn is_straight(function: &ScriptFunction) -> bool {
         && function.body().is_some_and(|body| !any_statement(&body.statements, is_other))
 }
 
+/// Whether a call needs earlier rows.
+pub fn calls_state(call: &BoundExpr) -> bool {
+    let mut function = call.function();
+    while let Some(Function::Partial(partial)) = function {
+        function = Some(&partial.function);
+    }
+    match function {
+        Some(Function::Script(function)) => needs_state(function, 0),
+        Some(Function::Builtin(builtin)) => {
+            builtin.incremental.is_some() || super::is_stateful(call)
+        }
+        _ => false,
+    }
+}
+
 /// Whether a function needs earlier rows: it says so, or it calls one that does.
 fn needs_state(function: &ScriptFunction, depth: usize) -> bool {
     function.stateful || !function.aggregate && depth < 8 && uses_state(function, depth)
 }
 
 fn uses_state(function: &ScriptFunction, depth: usize) -> bool {
-    fn calls_state(code: &mut Expr, depth: usize) -> bool {
+    fn mentions_state(code: &mut Expr, depth: usize) -> bool {
         match code.as_constant() {
             Some(Value::Function(Function::Builtin(builtin))) => builtin.incremental.is_some(),
             Some(Value::Function(Function::Script(function))) => needs_state(function, depth + 1),
-            _ => code.operands_mut().into_iter().any(|operand| calls_state(operand, depth)),
+            _ => code.operands_mut().into_iter().any(|operand| mentions_state(operand, depth)),
         }
     }
     let uses_state = &mut |kind: &StmtKind| match kind {
         StmtKind::Assign { value, .. }
         | StmtKind::Unpack { value, .. }
         | StmtKind::Update { result: value, .. }
-        | StmtKind::Return(value) => calls_state(&mut value.clone(), depth),
+        | StmtKind::Return(value) => mentions_state(&mut value.clone(), depth),
         _ => false,
     };
     function.body().is_some_and(|body| any_statement(&body.statements, uses_state))
@@ -122,6 +142,8 @@ impl Flat {
         let mut flat = Flat {
             inputs,
             calls: Vec::new(),
+            results: Vec::new(),
+            inlined: Vec::new(),
             registers: Relation::without_columns(0),
             writes_out_all: false,
             depth: 0,
@@ -144,15 +166,21 @@ impl Flat {
 
     /// Lists the calls of a formula, and gives the constant or register that has its value.
     pub fn add(&mut self, host: &mut dyn Host, formula: &BoundExpr) -> Result<BoundExpr> {
+        let result = self.list(host, formula)?;
+        self.results.extend(result.columns());
+        Ok(result)
+    }
+
+    fn list(&mut self, host: &mut dyn Host, formula: &BoundExpr) -> Result<BoundExpr> {
         if matches!(formula, BoundExpr::Const(_) | BoundExpr::Column(_)) {
             return Ok(formula.clone());
         }
         let mut call = formula.clone();
         for operand in call.operands_mut() {
-            *operand = self.add(host, operand)?;
+            *operand = self.list(host, operand)?;
         }
         if let Some(direct) = self.without_partial(&call) {
-            return self.add(host, &direct);
+            return self.list(host, &direct);
         }
         if let Some(Function::Script(function)) = call.function().cloned()
             && (needs_state(&function, 0) || self.writes_out_all && is_straight(&function))
@@ -163,13 +191,29 @@ impl Flat {
                 written => return written.map_err(|error| call.locate(error)),
             }
         }
-        let is_repeatable = matches!(call.class(), Some(Class::Elementwise | Class::Window));
-        let known = self.calls.iter().position(|known| is_repeatable && known.same_as(&call));
-        if known.is_none() {
-            self.calls.push(call);
-            self.add_register();
+        if call.class() == Some(Class::Elementwise)
+            && let Some(mut body) = call.inlined(Repeats::Allowed)
+        {
+            for operand in body.operands_mut() {
+                *operand = self.list(host, operand)?;
+            }
+            self.inlined.push(self.calls.len());
+            return Ok(self.push(body));
         }
-        Ok(BoundExpr::Column(self.inputs + known.unwrap_or(self.calls.len() - 1)))
+        let is_repeatable = matches!(call.class(), Some(Class::Elementwise | Class::Window));
+        let is_same = |&known: &usize| {
+            is_repeatable && self.calls[known].same_as(&call) && !self.inlined.contains(&known)
+        };
+        Ok(match (0..self.calls.len()).find(is_same) {
+            Some(known) => BoundExpr::Column(self.inputs + known),
+            None => self.push(call),
+        })
+    }
+
+    fn push(&mut self, call: BoundExpr) -> BoundExpr {
+        self.calls.push(call);
+        self.add_register();
+        BoundExpr::Column(self.inputs + self.calls.len() - 1)
     }
 
     /// The call that a register holds.
@@ -256,7 +300,7 @@ impl Flat {
         self.substitute(host, &mut code, variables)?;
         let formula =
             Binder::new(host, &Scope::default(), &self.registers).keeping_calls().bind(&code)?;
-        self.add(host, &formula)
+        self.list(host, &formula)
     }
 
     fn substitute(
@@ -269,7 +313,7 @@ impl Flat {
             let mut operands = code.operands_mut().into_iter();
             return operands.try_for_each(|operand| self.substitute(host, operand, variables));
         };
-        let value = variables[*slot as usize].as_ref().map(|value| self.add(host, value));
+        let value = variables[*slot as usize].as_ref().map(|value| self.list(host, value));
         code.kind = match value.transpose()? {
             Some(BoundExpr::Column(register)) => Expr::name(&register_name(register)).kind,
             Some(BoundExpr::Const(value)) => ExprKind::Const(value),
@@ -286,7 +330,7 @@ impl Flat {
     ) -> Result<BoundExpr> {
         let formula =
             Binder::new(host, &Scope::default(), &self.registers).builtin(intrinsic, args)?;
-        self.add(host, &formula)
+        self.list(host, &formula)
     }
 
     /// The items of a tuple that is written out.
@@ -321,7 +365,7 @@ impl Flat {
         for ((item, yes), no) in tuple.operands_mut().iter_mut().zip(yes_items).zip(no_items) {
             *item = self.either(host, condition, yes, no)?;
         }
-        self.add(host, &tuple)
+        self.list(host, &tuple)
     }
 
     fn block(

@@ -6,6 +6,7 @@ use crate::error::{Result, bail, error, unsupported};
 use crate::expr::{infer, spread};
 use crate::function::{Call, Function, Host, Intrinsic, Property, WindowState};
 use crate::io::columnar;
+use crate::kernels::store::{Store, Transactional};
 use crate::stream::operator::{KeyId, unnamed};
 use crate::value::Value;
 
@@ -60,7 +61,7 @@ pub struct Recurrence {
     /// several.
     series: Vec<usize>,
     /// For each key, the columns that it remembers.
-    history: Vec<Vec<Column>>,
+    history: Store<Vec<Column>>,
     /// The type of its results, if that is known.
     result: Option<Type>,
 }
@@ -122,7 +123,7 @@ impl Recurrence {
                 "this function cannot be computed row by row, so an engine does not support it"
             ),
         };
-        Ok(Recurrence { kind, series, history: Vec::new(), result: None })
+        Ok(Recurrence { kind, series, history: Store::default(), result: None })
     }
 
     /// Takes the type of the results from the function that gives them, if that shows it.
@@ -166,11 +167,17 @@ impl Recurrence {
     pub fn push(&mut self, host: &mut dyn Host, keys: &[KeyId], args: &[Value]) -> Result<Value> {
         let series = self.series_in(args).into_iter().map(|part| spread(&part, keys.len()));
         let series = series.collect::<Result<Vec<_>>>()?;
-        let mut results = Vec::with_capacity(keys.len());
+        let (mut results, mut met) = (Vec::with_capacity(keys.len()), ahash::AHashSet::new());
         for (row, &key) in keys.iter().enumerate() {
-            self.history.resize(self.history.len().max(key.index() + 1), Vec::new());
+            self.history.grow(key.index() + 1, Vec::new);
             let row: Vec<Column> = series.iter().map(|column| column.slice(row..row + 1)).collect();
-            results.push(self.kind.next(host, key, &mut self.history[key.index()], &row, args)?);
+            // The journal shares the columns, so a key is put there only once in a batch.
+            let history = if met.insert(key) {
+                self.history.get_mut(key.index())
+            } else {
+                self.history.change_again(key.index())
+            };
+            results.push(self.kind.next(host, key, history, &row, args)?);
         }
         let is_window = self.kind.gives_its_window();
         if is_window && series.iter().any(Column::is_array) {
@@ -182,7 +189,10 @@ impl Recurrence {
             let ty = ColumnType { element, array: is_window };
             return Ok(Column::nulls(ty, keys.len())?.into());
         }
-        super::by_row(results, &self.result.map_or(Value::Nothing, |ty| Column::empty(ty).into()))
+        super::branches::by_row(
+            results,
+            &self.result.map_or(Value::Nothing, |ty| Column::empty(ty).into()),
+        )
     }
 
     pub fn save(&self, key: KeyId) -> Result<Vec<u8>> {
@@ -205,19 +215,41 @@ impl Recurrence {
         if let (Some(state), Kind::Restarted { scan, .. }) = (parts.pop(), &mut self.kind) {
             scan.restore(key.into(), &state)?;
         }
-        self.history.resize(self.history.len().max(key.index() + 1), Vec::new());
+        self.history.grow(key.index() + 1, Vec::new);
         let frames =
             parts.iter().map(|part| columnar::decode(part)).collect::<Result<Vec<_>, _>>()?;
-        self.history[key.index()] = frames.into_iter().flat_map(Frame::into_columns).collect();
+        self.history
+            .replace(key.index(), frames.into_iter().flat_map(Frame::into_columns).collect());
         Ok(())
     }
 
     pub fn forget(&mut self, key: KeyId) {
-        if let Some(history) = self.history.get_mut(key.index()) {
-            history.clear();
+        if key.index() < self.history.len() {
+            self.history.replace(key.index(), Vec::new());
         }
         if let Kind::Restarted { scan, .. } = &mut self.kind {
             scan.forget(key.into());
+        }
+    }
+
+    pub fn byte_size(&self) -> usize {
+        let scan = if let Kind::Restarted { scan, .. } = &self.kind { scan.byte_size() } else { 0 };
+        scan + self.history.iter().flatten().map(Column::byte_size).sum::<usize>()
+    }
+}
+
+impl Transactional for Recurrence {
+    fn commit(&mut self) {
+        self.history.commit();
+        if let Kind::Restarted { scan, .. } = &mut self.kind {
+            scan.commit();
+        }
+    }
+
+    fn rollback(&mut self) {
+        self.history.rollback();
+        if let Kind::Restarted { scan, .. } = &mut self.kind {
+            scan.rollback();
         }
     }
 }
@@ -263,17 +295,23 @@ fn keep_recent(history: &mut [Column], ticks: i64, closed: bool) {
 fn apply(host: &mut dyn Host, function: &Option<Function>, window: &[Column]) -> Result<Value> {
     match function {
         Some(function) => {
-            host.call(function, &mut window.iter().cloned().map(Value::from).collect::<Vec<_>>())
-        }
-        None if window[0].is_array() => {
-            let row = |row: usize| {
-                if window[0].is_null(row) { Value::NULL } else { Value::cell(&window[0], row) }
+            // A script indexes its window by row, where an array vector would give a column.
+            let argument = |column: &Column| match function.as_builtin() {
+                None if column.is_array() => rows_of(column),
+                _ => column.clone().into(),
             };
-            Ok(Value::tuple((0..held(window)).map(row).collect()))
+            host.call(function, &mut window.iter().map(argument).collect::<Vec<_>>())
         }
+        None if window[0].is_array() => Ok(rows_of(&window[0])),
         // A copy, because the history goes on growing in place.
         None => Ok(window[0].take(&(0..held(window) as u32).collect::<Vec<_>>()).into()),
     }
+}
+
+/// A tuple of an array vector's rows.
+fn rows_of(column: &Column) -> Value {
+    let row = |row: usize| if column.is_null(row) { Value::NULL } else { Value::cell(column, row) };
+    Value::tuple((0..column.len()).map(row).collect())
 }
 
 impl Kind {

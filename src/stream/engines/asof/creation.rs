@@ -35,7 +35,7 @@ pub fn create(call: &mut Call) -> Result<Value> {
     let types: Vec<_> = [Some(joining.time_type().into())]
         .into_iter()
         .chain(joining.keys.types())
-        .chain(metrics.types.clone())
+        .chain(metrics.types().iter().copied())
         .collect();
     let output = Output::new(call, &types, "the time, the matching columns and the metrics")?;
     let side = |side: usize| {

@@ -1,13 +1,12 @@
 //! Checks a time-series engine's arguments and makes it.
 
-use super::{Group, Progress, RowId, TimeSeries};
+use super::{Group, Progress, TimeSeries};
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::error::{Result, bail};
 use crate::function::Call;
 use crate::sql::{metric_list, window_offsets};
 use crate::stream::operator::{
-    self, Definition, Due, Filler, Grid, KeyedRows, Output, PerKey, SoleInput, Uniform,
-    WindowMetrics,
+    self, Definition, Due, Filler, Grid, Output, PerKey, SoleInput, Uniform, WindowMetrics,
 };
 use crate::value::Value;
 
@@ -62,16 +61,8 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
     }
     let mut groups = Vec::new();
     for (&steps, codes) in sizes.iter().zip(lists) {
-        groups.push(Group {
-            steps,
-            first_row: RowId::FIRST,
-            metrics: WindowMetrics::new(
-                call,
-                &codes,
-                &input.relation(),
-                (sizes.len() == 1).then_some(1 + input.key_columns.len()),
-            )?,
-        });
+        let leading = (sizes.len() == 1).then_some(1 + input.key_columns.len());
+        groups.push(Group::new(steps, WindowMetrics::new(call, &codes, &input.schema, leading)?));
     }
     let count = |name: &str| {
         Ok::<_, crate::error::Error>(call.get(name, Call::count)?.map(|count| count as i64))
@@ -124,7 +115,11 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
         fills.map(|fills| Filler::new(fills, output.result_columns(leading))).transpose()?;
     let clock = &call.runtime().clock;
     let engine = TimeSeries {
-        held: KeyedRows::new(input.schema.clone()),
+        garbage_size: call
+            .optional("garbageSize", Call::int)
+            .ok()
+            .flatten()
+            .map_or(50_000, |size| size.max(0) as usize),
         session_grace: count("forceTriggerSessionEndTime")?,
         purges_daily: kind == "DailyTimeSeriesEngine"
             && call.optional("keyPurgeDaily", Call::bool)?.unwrap_or(true),

@@ -1,0 +1,217 @@
+//! The state store: numbered states whose changes since the last commit can be taken back.
+//!
+//! A change journals only what it overwrites, so a step costs no more for the state being large.
+
+use std::ops::Deref;
+
+use crate::error::Result;
+
+/// State that a step changes, and whose changes are kept or undone as a whole.
+pub trait Transactional {
+    fn commit(&mut self);
+
+    fn rollback(&mut self);
+
+    /// Commits if the step succeeded, and rolls back if it failed.
+    #[inline]
+    fn end_step<T>(&mut self, outcome: &Result<T>)
+    where
+        Self: Sized,
+    {
+        if outcome.is_ok() { self.commit() } else { self.rollback() }
+    }
+}
+
+/// A journal longer than this is freed at the commit, and not kept for the next step.
+const KEPT_ENTRIES: usize = 1 << 17;
+
+/// A state `T` for each key. `R` records what one change overwrites, which for a small state is all
+/// of it.
+pub struct Store<T, R = T> {
+    states: Vec<T>,
+    /// How many states there were at the last commit.
+    committed: usize,
+    /// Changes to the states before this one are journaled. The others are new, or in `copy`.
+    journaled: usize,
+    journal: Vec<(u32, Overwritten<T, R>)>,
+    /// The committed states as they were when a step began to change them wholesale.
+    copy: Vec<T>,
+}
+
+enum Overwritten<T, R> {
+    Part(R),
+    Whole(Box<T>),
+}
+
+impl<T, R> From<Vec<T>> for Store<T, R> {
+    fn from(states: Vec<T>) -> Self {
+        let count = states.len();
+        Store { states, committed: count, journaled: count, journal: Vec::new(), copy: Vec::new() }
+    }
+}
+
+impl<T, R> Default for Store<T, R> {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl<T, R> Deref for Store<T, R> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.states
+    }
+}
+
+impl<T: Clone, R> Store<T, R> {
+    /// Makes sure that there are `count` states.
+    #[inline]
+    pub fn grow(&mut self, count: usize, new: impl FnMut() -> T) {
+        if self.states.len() < count {
+            self.states.resize_with(count, new);
+        }
+    }
+
+    /// A state to change in the way that `record` describes.
+    #[inline(always)]
+    pub fn change(&mut self, key: usize, record: impl FnOnce(&T) -> R) -> &mut T {
+        let state = &mut self.states[key];
+        if key < self.journaled {
+            self.journal.push((key as u32, Overwritten::Part(record(state))));
+        }
+        state
+    }
+
+    /// A state whose whole is in the journal already.
+    #[inline(always)]
+    pub fn change_again(&mut self, key: usize) -> &mut T {
+        &mut self.states[key]
+    }
+
+    /// All states, for a step that changes so many that a copy costs less than the journal would.
+    pub fn change_all(&mut self) -> &mut [T] {
+        self.copy.extend_from_slice(&self.states[..self.journaled]);
+        self.journaled = 0;
+        &mut self.states
+    }
+
+    pub fn replace(&mut self, key: usize, state: T) {
+        let old = std::mem::replace(&mut self.states[key], state);
+        if key < self.journaled {
+            self.journal.push((key as u32, Overwritten::Whole(Box::new(old))));
+        }
+    }
+
+    #[inline]
+    pub fn keep_changes(&mut self) {
+        if self.journal.len() > KEPT_ENTRIES {
+            self.journal = Vec::new();
+        }
+        self.journal.clear();
+        self.copy.clear();
+        self.committed = self.states.len();
+        self.journaled = self.committed;
+    }
+
+    /// Goes back to the last commit. `undo` is given each changed state once, with its records in
+    /// the order that they were made.
+    pub fn undo_changes(&mut self, mut undo: impl FnMut(&mut T, Vec<R>)) {
+        if self.journaled < self.committed {
+            self.states = std::mem::take(&mut self.copy);
+        }
+        self.states.truncate(self.committed);
+        let mut journal = std::mem::take(&mut self.journal);
+        journal.sort_by_key(|(key, _)| *key);
+        let mut entries = journal.into_iter().peekable();
+        while let Some(&(key, _)) = entries.peek() {
+            let (state, mut records) = (&mut self.states[key as usize], Vec::new());
+            let mut is_replaced = false;
+            while let Some((_, overwritten)) = entries.next_if(|(own, _)| *own == key) {
+                match overwritten {
+                    // Whatever followed a replacement happened to the state that is now dropped.
+                    _ if is_replaced => {}
+                    Overwritten::Part(record) => records.push(record),
+                    Overwritten::Whole(old) => (*state, is_replaced) = (*old, true),
+                }
+            }
+            if !records.is_empty() {
+                undo(state, records);
+            }
+        }
+        self.keep_changes();
+    }
+
+    /// The bytes that the states take, not counting what they point to.
+    pub fn byte_size(&self) -> usize {
+        size_of_val(&self.states[..])
+    }
+}
+
+impl<T: Clone> Store<T> {
+    #[inline(always)]
+    pub fn get_mut(&mut self, key: usize) -> &mut T {
+        self.change(key, T::clone)
+    }
+}
+
+/// Undoes changes whose records are copies of the state.
+pub fn restore_first<T>(state: &mut T, mut records: Vec<T>) {
+    *state = records.swap_remove(0);
+}
+
+impl<T: Clone> Transactional for Store<T> {
+    #[inline]
+    fn commit(&mut self) {
+        self.keep_changes();
+    }
+
+    fn rollback(&mut self) {
+        self.undo_changes(restore_first);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    #[test]
+    fn a_rollback_gives_the_states_of_the_last_commit() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        // Each state is a list, and a change records only its length.
+        let mut store = Store::<Vec<u32>, usize>::default();
+        let (mut model, mut committed) = (Vec::<Vec<u32>>::new(), Vec::new());
+        for step in 0..5000 {
+            let key = random.random_range(0..=model.len().min(6));
+            store.grow(key + 1, Vec::new);
+            model.resize(store.len(), Vec::new());
+            match random.random_range(0..12) {
+                0 => {
+                    store.keep_changes();
+                    committed.clone_from(&model);
+                }
+                1 => {
+                    store.undo_changes(|list, lengths| list.truncate(lengths[0]));
+                    model.clone_from(&committed);
+                }
+                2 | 3 => {
+                    store.replace(key, vec![step]);
+                    model[key] = vec![step];
+                }
+                4 => {
+                    store.change_all()[key].reverse();
+                    model[key].reverse();
+                }
+                _ => {
+                    store.change(key, Vec::len).push(step);
+                    model[key].push(step);
+                }
+            }
+            assert_eq!(store[..], model[..], "step {step}");
+        }
+    }
+}

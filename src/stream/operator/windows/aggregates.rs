@@ -1,0 +1,323 @@
+//! The aggregates of each key's windows. Rows are folded into panes as they come, and are held only
+//! if some aggregate cannot be merged.
+
+use smallvec::SmallVec;
+
+use super::held::{self, Selection};
+use super::split::Leaf;
+use crate::column::{Column, Frame, Scalar, Type};
+use crate::error::{Result, bail};
+use crate::expr::BoundExpr;
+use crate::function::Host;
+use crate::kernels::stats::panes::{Arguments, Summaries};
+use crate::kernels::store::Transactional;
+use crate::sql::Item;
+use crate::stream::operator::panes::Panes;
+use crate::stream::operator::{Each, KeyId, KeyedRows, RowId, Rows, Span, pack, unpack};
+use crate::stream::state::{Flat, Program};
+
+struct Merged {
+    summaries: Box<dyn Summaries>,
+    /// Constants, or registers of the program that computes arguments.
+    args: Vec<BoundExpr>,
+    types: Vec<Type>,
+}
+
+enum Source {
+    Merged(Merged),
+    OfRows(Item),
+}
+
+/// Some aggregates, the rows or panes that they are of, and the windows that a step asks for.
+///
+/// A step [`begin`](Self::begin)s with its rows, adds or skips each in turn, asks for windows in
+/// between, and then has them [`evaluate`](Self::evaluate)d.
+pub struct Aggregates {
+    schema: Frame,
+    sources: Vec<Source>,
+    arguments: Program,
+    panes: Panes,
+    /// With each row's position as its time.
+    held: Option<KeyedRows>,
+    /// The held row that the step's first row is.
+    first_new: usize,
+    windows: Vec<Selection>,
+}
+
+/// The aggregates of the windows that a step asked for.
+pub struct Evaluated {
+    /// For each leaf, a column for each of its results.
+    pub leaves: Vec<Vec<Column>>,
+    /// The number of rows in each window, if rows are held.
+    pub sizes: Vec<usize>,
+}
+
+impl Aggregates {
+    pub fn new(host: &mut dyn Host, schema: Frame, leaves: Vec<Leaf>) -> Result<Aggregates> {
+        let (mut flat, mut sources) = (Flat::new(schema.width()), Vec::new());
+        for leaf in leaves {
+            sources.push(match leaf {
+                Leaf::OfRows(item, _) => Source::OfRows(item),
+                Leaf::Merged { summaries, args, .. } => {
+                    let args = args.iter().map(|arg| flat.add(host, arg)).collect::<Result<_>>()?;
+                    Source::Merged(Merged { summaries, args, types: Vec::new() })
+                }
+            });
+        }
+        let (arguments, samples) = Program::with_inputs(host, flat, schema.columns().to_vec())?;
+        for merged in sources.iter_mut().filter_map(Source::merged) {
+            let ty = |arg: &BoundExpr| Ok(arg.column(host, &samples)?.ty());
+            merged.types = merged.args.iter().map(ty).collect::<Result<_>>()?;
+        }
+        let holds_rows = sources.iter().any(|source| matches!(source, Source::OfRows(_)));
+        let held = holds_rows.then(|| KeyedRows::new(schema.clone()));
+        let (panes, first_new, windows) = Default::default();
+        Ok(Aggregates { schema, sources, arguments, panes, held, first_new, windows })
+    }
+
+    /// Starts on a step's rows, with the key and the position of each.
+    #[inline]
+    pub fn begin(
+        &mut self,
+        rows: Rows,
+        keys: &Each<KeyId>,
+        positions: impl FnOnce() -> Each<i64>,
+    ) -> Result<()> {
+        self.panes.plan.targets.reserve(keys.len());
+        if let Some(held) = &mut self.held {
+            self.first_new = held.len();
+            held.store(rows, keys.clone(), positions()).map(drop)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the next row to a key's windows.
+    #[inline(always)]
+    pub fn add_row(&mut self, key: KeyId, position: i64) -> Result<()> {
+        if let Some(held) = &mut self.held {
+            held.admit_at(RowId::new(self.first_new + self.panes.plan.targets.len()), position);
+        }
+        self.panes.add_row(key, position)
+    }
+
+    pub fn skip_row(&mut self) {
+        self.panes.skip_row();
+    }
+
+    pub fn has_rows(&mut self, key: KeyId, span: Span) -> bool {
+        self.panes.has_rows(key, span)
+    }
+
+    /// Asks for a window as it is now. With `most`, it has only so many rows from its end, which
+    /// needs every leaf to be of rows.
+    pub fn add_window(&mut self, key: KeyId, span: Span, most: usize) {
+        if self.sources.iter().any(|source| matches!(source, Source::Merged(_))) {
+            self.panes.report(key, span);
+        }
+        let new = self.panes.plan.targets.len();
+        let before = if new == 0 { RowId::NONE } else { RowId::new(self.first_new + new) };
+        self.windows.push(Selection { key, span, most, before });
+    }
+
+    pub fn window_keys(&self) -> Vec<KeyId> {
+        self.windows.iter().map(|window| window.key).collect()
+    }
+
+    /// Folds in the step's rows, and computes its windows if it has any. `values` are those that
+    /// come with each window.
+    #[inline]
+    pub fn evaluate(
+        &mut self,
+        host: &mut dyn Host,
+        rows: Option<Rows>,
+        values: &[Column],
+    ) -> Result<Option<Evaluated>> {
+        let merged = self.fold(host, rows)?;
+        if self.windows.is_empty() {
+            return Ok(None);
+        }
+        let (mut of_rows, mut sizes) = (Vec::new(), Vec::new());
+        if let Some(held) = &mut self.held {
+            let items: Vec<&Item> = self.sources.iter().filter_map(Source::of_rows).collect();
+            (of_rows, sizes) = held::evaluate(host, held, &items, &self.windows, values)?;
+        }
+        let (mut merged, mut of_rows) = (merged.into_iter(), of_rows.into_iter());
+        let results = |source: &Source| match source {
+            Source::Merged(_) => merged.next().into_iter().collect(),
+            Source::OfRows(_) => of_rows.next().unwrap_or_default(),
+        };
+        Ok(Some(Evaluated { leaves: self.sources.iter().map(results).collect(), sizes }))
+    }
+
+    /// Carries out the plan for each merged aggregate, and gives what they report.
+    #[inline]
+    fn fold(&mut self, host: &mut dyn Host, rows: Option<Rows>) -> Result<Vec<Column>> {
+        self.panes.count_rows();
+        let (plan, mut reported) = (&self.panes.plan, Vec::new());
+        let all = self.sources.iter_mut().filter_map(Source::merged);
+        let registers = match rows {
+            None => None,
+            Some(Rows::Batch(rows)) => {
+                // The arguments have no state, so any list with an entry for each row serves as keys.
+                let keys = bytemuck::cast_slice(&plan.targets);
+                Some(self.arguments.run(host, keys, rows.columns())?)
+            }
+            Some(Rows::One(row)) => {
+                self.arguments.set_inputs(row);
+                self.arguments.run_row(host, KeyId::FIRST)?;
+                if !self.arguments.gave_scalars() {
+                    Some(self.arguments.row_as_batch()?)
+                } else {
+                    for Merged { summaries, args, types } in all {
+                        let scalars = args.iter().filter_map(|arg| self.arguments.scalar(arg));
+                        let scalars: SmallVec<[&Scalar; 2]> = scalars.collect();
+                        reported.extend(summaries.run(plan, Arguments::Row(&scalars, types))?);
+                    }
+                    return Ok(reported);
+                }
+            }
+        };
+        for Merged { summaries, args, .. } in all {
+            let mut columns: SmallVec<[Column; 2]> = SmallVec::new();
+            if let Some(registers) = &registers {
+                for arg in args {
+                    columns.push(arg.column(host, registers)?);
+                }
+            }
+            reported.extend(summaries.run(plan, Arguments::Columns(&columns))?);
+        }
+        Ok(reported)
+    }
+
+    /// The formula of a leaf that is computed from rows.
+    pub fn item(&self, leaf: usize) -> Option<&Item> {
+        self.sources[leaf].of_rows()
+    }
+
+    pub fn panes(&self) -> &Panes {
+        &self.panes
+    }
+
+    /// The position of a key's first row after this one.
+    pub fn next_position(&mut self, key: KeyId, position: i64) -> Option<i64> {
+        self.panes.next_position(key, position)
+    }
+
+    /// The position of the earliest of a key's last `count` rows up to a position.
+    pub fn reach_back(&mut self, key: KeyId, position: i64, count: usize) -> Option<i64> {
+        let (held, mut rows) = (self.held.as_mut()?, Vec::new());
+        held.between(key, (i64::MIN, position), count, RowId::NONE, &mut rows);
+        rows.first().map(|&row| held.time(row))
+    }
+
+    /// Whether enough has come since the last collection to pay for another.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.panes.is_crowded() || self.held.as_ref().is_some_and(KeyedRows::is_crowded)
+    }
+
+    /// Frees what is before each key's first needed position. Call it between steps.
+    pub fn retain(&mut self, first_needed: &[Option<i64>]) {
+        let kept = self.panes.retain(first_needed);
+        for merged in self.sources.iter_mut().filter_map(Source::merged) {
+            merged.summaries.retain(&kept);
+        }
+        if let Some(held) = &mut self.held {
+            held.retain(|held, row| {
+                first_needed[held.key(row).index()].is_some_and(|first| held.time(row) >= first)
+            });
+        }
+    }
+
+    /// Gives the rows of old key `i` the key `ids[i]`. A key without one must have no rows.
+    pub fn renumber(&mut self, ids: &[Option<KeyId>]) {
+        self.panes.renumber(ids);
+        if let Some(held) = &mut self.held {
+            held.renumber(ids);
+        }
+    }
+
+    pub fn byte_size(&self) -> usize {
+        let summaries = self.sources.iter().map(|source| match source {
+            Source::Merged(merged) => merged.summaries.byte_size(),
+            Source::OfRows(_) => 0,
+        });
+        summaries.sum::<usize>()
+            + self.panes.byte_size()
+            + self.held.as_ref().map_or(0, KeyedRows::byte_size)
+    }
+
+    pub fn save(&mut self) -> Result<[Frame; 3]> {
+        let merged = self.sources.iter_mut().filter_map(Source::merged);
+        let summaries: Vec<Vec<u8>> = merged.map(|merged| merged.summaries.save()).collect();
+        let held = self.held.as_ref().map(KeyedRows::save).transpose()?.unwrap_or_default();
+        Ok([self.panes.save()?, pack(&summaries)?, held])
+    }
+
+    pub fn restore(&mut self, [panes, summaries, held]: [Frame; 3]) -> Result<()> {
+        self.panes.restore(panes)?;
+        let saved: Vec<Vec<u8>> = unpack(&summaries)?;
+        let merged: Vec<&mut Merged> = self.sources.iter_mut().filter_map(Source::merged).collect();
+        if merged.len() != saved.len() {
+            bail!("it has other aggregates");
+        }
+        for (merged, saved) in merged.into_iter().zip(saved) {
+            merged.summaries.restore(&saved, self.panes.plan.panes)?;
+        }
+        self.held.as_mut().map_or(Ok(()), |own| own.restore(held))
+    }
+
+    /// Takes in rows as snapshots had them before they had panes. `position` is given each row's
+    /// key and time.
+    pub fn restore_rows(
+        &mut self,
+        host: &mut dyn Host,
+        saved: &Frame,
+        position: impl Fn(KeyId, i64) -> i64,
+    ) -> Result<()> {
+        let mut old = KeyedRows::new(self.schema.clone());
+        old.restore(saved.clone())?;
+        let keys: Each<KeyId> = old.live().map(|row| old.key(row)).collect::<Vec<_>>().into();
+        let positions: Vec<i64> =
+            old.live().map(|row| position(old.key(row), old.time(row))).collect();
+        let rows = Rows::Batch(old.rows());
+        self.begin(rows, &keys, || positions.clone().into())?;
+        for (&key, &position) in keys.iter().zip(&positions) {
+            self.add_row(key, position)?;
+        }
+        self.fold(host, Some(rows))?;
+        self.commit();
+        Ok(())
+    }
+}
+
+impl Source {
+    fn merged(&mut self) -> Option<&mut Merged> {
+        if let Source::Merged(merged) = self { Some(merged) } else { None }
+    }
+
+    fn of_rows(&self) -> Option<&Item> {
+        if let Source::OfRows(item) = self { Some(item) } else { None }
+    }
+}
+
+impl Transactional for Aggregates {
+    #[inline]
+    fn commit(&mut self) {
+        self.windows.clear();
+        self.panes.commit();
+        self.held.iter_mut().for_each(KeyedRows::commit);
+        for merged in self.sources.iter_mut().filter_map(Source::merged) {
+            merged.summaries.commit();
+        }
+    }
+
+    fn rollback(&mut self) {
+        self.windows.clear();
+        self.panes.rollback();
+        self.held.iter_mut().for_each(KeyedRows::rollback);
+        for merged in self.sources.iter_mut().filter_map(Source::merged) {
+            merged.summaries.rollback();
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Splitting a metric of windows in two: aggregates of each window's rows, and what is computed
+//! from those, window after window.
+
+use crate::column::{Column, ColumnType, Type};
+use crate::error::Result;
+use crate::expr::{BoundExpr, Repeats};
+use crate::function::{Call, Class, Host};
+use crate::kernels::stats::panes::Summaries;
+use crate::sql::{Item, Relation};
+use crate::stream::state::calls_state;
+use crate::value::Value;
+
+/// A value that each window has.
+pub enum Leaf {
+    /// An aggregate that is merged from panes, with its arguments that have a value for each row.
+    Merged { call: BoundExpr, summaries: Box<dyn Summaries>, args: Vec<BoundExpr> },
+    /// Anything else, which needs all of the window's rows.
+    OfRows(Item, ColumnType),
+}
+
+impl Leaf {
+    pub fn sample(&self) -> Column {
+        match self {
+            Leaf::Merged { summaries, .. } => Column::empty(summaries.result_type()),
+            Leaf::OfRows(_, ty) => Column::empty(*ty),
+        }
+    }
+
+    /// The number of its results.
+    pub fn width(&self) -> usize {
+        if let Leaf::OfRows(item, _) = self { item.names.len() } else { 1 }
+    }
+
+    fn formula(&self) -> &BoundExpr {
+        match self {
+            Leaf::Merged { call, .. } => call,
+            Leaf::OfRows(item, _) => &item.formula,
+        }
+    }
+}
+
+/// Formulas read the columns of the rows, and after those any values that come with each window.
+/// Their outer parts read those values, and then the leaves.
+pub struct Splitter<'a> {
+    pub host: &'a mut dyn Host,
+    /// The columns and the values.
+    pub schema: &'a Relation,
+    pub row_width: usize,
+    /// Whether aggregates may be merged from panes.
+    pub merges: bool,
+    pub leaves: Vec<Leaf>,
+}
+
+impl Splitter<'_> {
+    /// The item's outer part, unless it is better computed whole on each window's rows.
+    pub fn split(&mut self, Item { formula, names, .. }: &Item) -> Result<Option<BoundExpr>> {
+        let (before, has_state) = (self.leaves.len(), self.has_outer_state(formula));
+        if !has_state && (names.len() > 1 || formula.is_shaped()) {
+            return Ok(None);
+        }
+        let outer = self.outer(formula, has_state)?;
+        if outer.is_none() {
+            self.leaves.truncate(before);
+        }
+        Ok(outer)
+    }
+
+    /// Whether the formula has a value for each row of a window.
+    pub fn varies_by_row(&self, formula: &BoundExpr) -> bool {
+        match (formula, formula.class()) {
+            (BoundExpr::Column(position), _) => *position < self.row_width,
+            (BoundExpr::EveryRow | BoundExpr::Subquery(_), _) => true,
+            (_, Some(Class::Aggregate)) => false,
+            (_, Some(Class::General)) if formula.is_script_call() && !calls_state(formula) => false,
+            _ => formula.operands().iter().any(|operand| self.varies_by_row(operand)),
+        }
+    }
+
+    /// Whether it looks at earlier windows, as `prev(sum(x))` does.
+    fn is_outer_state(&self, call: &BoundExpr) -> bool {
+        calls_state(call) && !call.columns().is_empty() && !self.varies_by_row(call)
+    }
+
+    fn has_outer_state(&self, formula: &BoundExpr) -> bool {
+        self.is_outer_state(formula)
+            || formula.class() != Some(Class::Aggregate)
+                && !formula.operands().iter().any(|operand| self.varies_by_row(operand))
+                && formula.operands().iter().any(|operand| self.has_outer_state(operand))
+    }
+
+    fn outer(&mut self, formula: &BoundExpr, may_hold_rows: bool) -> Result<Option<BoundExpr>> {
+        let known = self.leaves.iter().position(|leaf| leaf.formula().same_as(formula));
+        match formula {
+            BoundExpr::Const(_) => return Ok(Some(formula.clone())),
+            BoundExpr::Column(position) if *position >= self.row_width => {
+                return Ok(Some(BoundExpr::Column(position - self.row_width)));
+            }
+            _ if let Some(leaf) = known => return Ok(Some(self.reading(leaf))),
+            _ => {}
+        }
+        if let Some(leaf) = self.merged(formula)? {
+            return Ok(Some(self.add(leaf)));
+        }
+        let takes_rows = formula.operands().iter().any(|operand| self.varies_by_row(operand));
+        let is_element_wise =
+            formula.class() == Some(Class::Elementwise) && !formula.pairs_rows_with_constant();
+        let is_outer = is_element_wise || self.has_outer_state(formula);
+        if is_outer && !takes_rows {
+            let mut outer = formula.clone();
+            for operand in outer.operands_mut() {
+                let Some(split) = self.outer(operand, may_hold_rows)? else { return Ok(None) };
+                *operand = split;
+            }
+            return Ok(Some(outer));
+        }
+        let before = self.leaves.len();
+        if let Some(body) =
+            formula.inlined(Repeats::Allowed).filter(|body| !self.has_outer_state(body))
+            && let Some(outer) = self.outer(&body, false)?
+        {
+            return Ok(Some(outer));
+        }
+        self.leaves.truncate(before);
+        if !may_hold_rows {
+            return Ok(None);
+        }
+        // It is most often a number.
+        let ty = formula.result_type(self.host, self.schema).unwrap_or(Type::Double.into());
+        let item =
+            Item { formula: formula.clone(), names: vec!["aggregate".into()], aliased: true };
+        Ok(Some(self.add(Leaf::OfRows(item, ty))))
+    }
+
+    fn reading(&self, leaf: usize) -> BoundExpr {
+        BoundExpr::Column(self.schema.fields.len() - self.row_width + leaf)
+    }
+
+    fn add(&mut self, leaf: Leaf) -> BoundExpr {
+        self.leaves.push(leaf);
+        self.reading(self.leaves.len() - 1)
+    }
+
+    fn merged(&mut self, call: &BoundExpr) -> Result<Option<Leaf>> {
+        let Some(builtin) = call.builtin().filter(|_| call.class() == Some(Class::Aggregate))
+        else {
+            return Ok(None);
+        };
+        let is_by_row = |arg: &BoundExpr| {
+            arg.is_row_wise()
+                && arg.is_pure()
+                && arg.columns().iter().all(|&position| position < self.row_width)
+                && arg.find(&BoundExpr::pairs_rows_with_constant).is_none()
+        };
+        let can_merge = self.merges
+            && builtin.takes_count(call.operands().len())
+            && call.operands().iter().all(is_by_row);
+        let Some(make) = builtin.in_panes.filter(|_| can_merge) else { return Ok(None) };
+        let (mut samples, mut args) = (Vec::new(), Vec::new());
+        for arg in call.operands() {
+            let sample = match arg {
+                BoundExpr::Const(value) if !arg.is_shaped() => value.clone(),
+                BoundExpr::EveryRow => Column::empty(Type::Bool).into(),
+                _ if self.varies_by_row(arg)
+                    && let Some(ty) = self.type_of(arg) =>
+                {
+                    Column::empty(ty).into()
+                }
+                _ => return Ok(None),
+            };
+            match (arg, &sample) {
+                (BoundExpr::EveryRow, _) => args.push(BoundExpr::Const(true.into())),
+                (_, Value::Vector(_)) => args.push(arg.clone()),
+                _ => {}
+            }
+            samples.push(sample);
+        }
+        let summaries = make(&Call { host: self.host, builtin, args: &mut samples, written: &[] });
+        let summaries = summaries.map_err(|error| call.locate(error.context(builtin.name())))?;
+        Ok(summaries.map(|summaries| Leaf::Merged { call: call.clone(), summaries, args }))
+    }
+
+    /// The type of a pure, row-wise formula.
+    fn type_of(&mut self, formula: &BoundExpr) -> Option<ColumnType> {
+        let ty = match formula.evaluate(self.host, self.schema) {
+            Ok(Value::Vector(none)) => none.column_type(),
+            _ => return None,
+        };
+        (ty.element != Type::Void).then_some(ty)
+    }
+}
