@@ -15,7 +15,7 @@ use crate::stream::operator::{
     self, Definition, Each, Engine, KeyId, KeyedRows, Metrics, Output, PerKey, Report, RowId, Rows,
     SoleInput, Span, Step, Transactional, Uniform, WindowMetrics,
 };
-use crate::stream::state::{Flat, Program, calls_state};
+use crate::stream::state::{Flat, Program, calls_state, reads_row};
 use crate::value::Value;
 
 builtins! {
@@ -66,12 +66,6 @@ struct Anomalies {
 
 fn is_aggregate(formula: &BoundExpr) -> bool {
     formula.class() == Some(Class::Aggregate)
-}
-
-/// Whether a formula reads a column outside any aggregate.
-fn reads_row(formula: &BoundExpr) -> bool {
-    matches!(formula, BoundExpr::Column(_))
-        || !is_aggregate(formula) && formula.operands().iter().any(reads_row)
 }
 
 fn list_aggregates(formula: &BoundExpr, aggregates: &mut Vec<BoundExpr>) {

@@ -1,7 +1,10 @@
 //! The cross-sectional engine: keeps each key's latest row, and computes over all of them at once.
 
+mod metrics;
+
 use std::collections::VecDeque;
 
+use metrics::SectionMetrics;
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
@@ -16,7 +19,6 @@ use crate::stream::operator::{
     self, Definition, Engine, KeyedRows, Metrics, Output, RowId, Rows, SoleInput, Step,
     Transactional, Uniform,
 };
-use crate::stream::state::call_row_by_row;
 use crate::value::Value;
 
 builtins! {
@@ -74,7 +76,11 @@ struct Progress {
 struct CrossSection {
     input: SoleInput,
     trigger: Trigger,
-    computing: Option<(Metrics, Output)>,
+    /// Those that it was made with, and then any that were added.
+    metrics: Vec<SectionMetrics>,
+    output: Option<Output>,
+    /// The output's columns, with no rows.
+    results: Frame,
     contexts: Vec<usize>,
     key_filter: Option<BoundExpr>,
     last_batch_only: bool,
@@ -165,7 +171,7 @@ fn create(call: &mut Call) -> Result<Value> {
     if last_batch_only && !matches!(trigger, Trigger::KeyCount { .. }) {
         bail!("lastBatchOnly needs triggeringPattern 'keyCount'");
     }
-    let mut computing = None;
+    let (mut all_metrics, mut output, mut results) = (Vec::new(), None, Frame::default());
     if computes {
         let codes = call.code("metrics")?;
         let mut metrics = Metrics::bind(call.host, &codes, &schema)?;
@@ -174,13 +180,11 @@ fn create(call: &mut Call) -> Result<Value> {
         let mut types: Vec<_> = std::iter::once(None).chain(context_types).collect();
         metrics.spread_over(call, types.len())?;
         types.resize(types.len() + metrics.width(), None);
-        for item in &mut metrics.items {
-            call_row_by_row(&mut item.formula);
-        }
-        computing = Some((
-            metrics,
-            Output::new(call, &types, "the time, any contextByColumn and the metrics")?,
-        ));
+        let own = Output::new(call, &types, "the time, any contextByColumn and the metrics")?;
+        results = own.named_result_columns();
+        output = Some(own);
+        let contexts = input.schema.project(&contexts);
+        all_metrics.push(SectionMetrics::new(call.host, metrics.items, &schema, contexts)?);
     }
     let engine = CrossSection {
         key_filter: call.condition("keyFilter", &schema)?,
@@ -188,7 +192,9 @@ fn create(call: &mut Call) -> Result<Value> {
         held: KeyedRows::new(input.schema.clone()),
         input,
         trigger,
-        computing,
+        metrics: all_metrics,
+        output,
+        results,
         contexts,
         last_batch_only,
         updated: Vec::new(),
@@ -252,15 +258,15 @@ impl Engine for CrossSection {
             Trigger::KeyCount { rows, .. } => ("keyCount", rows as i64),
             Trigger::DataInterval(uniform) => ("dataInterval", uniform.length),
         };
+        let bytes = self.held.byte_size()
+            + self.input.keys.values().byte_size()
+            + self.metrics.iter().map(SectionMetrics::byte_size).sum::<usize>();
         Ok(vec![
             ("numRows", self.held.live().count().into()),
-            (
-                "numMetrics",
-                self.computing.as_ref().map_or(0, |(metrics, _)| metrics.width()).into(),
-            ),
+            ("numMetrics", self.metrics.iter().map(SectionMetrics::width).sum::<usize>().into()),
             ("triggeringPattern", pattern.into()),
             ("triggeringInterval", interval.into()),
-            ("memoryUsed", (self.held.byte_size() as i64).into()),
+            ("memoryUsed", (bytes as i64).into()),
         ])
     }
 
@@ -277,14 +283,22 @@ impl Engine for CrossSection {
 
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.collect();
-        Ok(vec![
+        let mut parts = vec![
             self.input.keys.values().clone(),
             self.held.save()?,
             operator::pack(&(&self.progress, &self.updated))?,
-        ])
+        ];
+        for metrics in &self.metrics {
+            parts.extend(metrics.save()?);
+        }
+        Ok(parts)
     }
 
-    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+    fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
+        let saved = state.split_off(state.len().min(3));
+        for (metrics, saved) in self.metrics.iter_mut().zip(saved.as_chunks().0) {
+            metrics.restore(step.host, saved)?;
+        }
         let [keys, held, rest] = operator::parts(state)?;
         (self.progress, self.updated) = operator::unpack(&rest)?;
         self.input.keys.restore(&keys)?;
@@ -292,17 +306,15 @@ impl Engine for CrossSection {
     }
 
     fn add_metrics(&mut self, call: &mut Call, schema: &Frame) -> Result<()> {
-        let Some((metrics, output)) = &mut self.computing else {
-            bail!("the engine has no outputTable")
-        };
+        let Some(output) = &self.output else { bail!("the engine has no outputTable") };
         call.refuse(&["windowSize", "fill"])?;
-        let codes = call.code("newMetrics")?;
-        let mut added = Metrics::bind(call.host, &codes, &self.input.relation())?;
-        for item in &mut added.items {
-            call_row_by_row(&mut item.formula);
-        }
+        let (codes, columns) = (call.code("newMetrics")?, self.input.relation());
+        let items = Metrics::bind(call.host, &codes, &columns)?.items;
+        let contexts = self.input.schema.project(&self.contexts);
+        let added = SectionMetrics::new(call.host, items, &columns, contexts)?;
         output.widen(call.host, schema, added.width())?;
-        metrics.items.extend(added.items);
+        self.results = output.named_result_columns();
+        self.metrics.push(added);
         Ok(())
     }
 }
@@ -330,19 +342,21 @@ impl CrossSection {
     fn step(
         &mut self,
         step: &mut Step,
-        work: impl FnOnce(&mut Self, &mut Step, &mut Frame) -> Result<()>,
+        work: impl FnOnce(&mut Self, &mut Step, &mut Vec<Frame>) -> Result<()>,
     ) -> Result<()> {
         let progress = self.progress.clone();
         let updated = self.updated_only.then(|| self.updated.clone());
-        let mut results = match &self.computing {
-            Some((_, output)) => operator::unnamed(output.result_columns(0))?,
-            None => Frame::default(),
-        };
-        let result = work(self, step, &mut results).and_then(|()| match &self.computing {
-            Some((_, output)) => output.write(step, results.into_columns()),
-            None => Ok(()),
+        let mut results = Vec::new();
+        let result = work(self, step, &mut results).and_then(|()| match &self.output {
+            Some(output) if !results.is_empty() => {
+                output.write(step, Frame::concat(&results)?.into_columns())
+            }
+            _ => Ok(()),
         });
         self.held.end_step(&result);
+        for metrics in &mut self.metrics {
+            metrics.end_step(&result);
+        }
         if result.is_err() {
             self.progress = progress;
             if let Some(updated) = updated {
@@ -356,7 +370,7 @@ impl CrossSection {
     fn take_row(
         &mut self,
         step: &mut Step,
-        results: &mut Frame,
+        results: &mut Vec<Frame>,
         row: RowId,
         time: i64,
         next: Option<i64>,
@@ -414,7 +428,7 @@ impl CrossSection {
     fn compute_ripe(
         &mut self,
         step: &mut Step,
-        results: &mut Frame,
+        results: &mut Vec<Frame>,
         rows: usize,
         patience: Patience,
     ) -> Result<()> {
@@ -434,7 +448,7 @@ impl CrossSection {
         Ok(())
     }
 
-    fn compute_oldest(&mut self, step: &mut Step, results: &mut Frame) -> Result<()> {
+    fn compute_oldest(&mut self, step: &mut Step, results: &mut Vec<Frame>) -> Result<()> {
         self.progress.deadline = None;
         let Some((at, _)) = self.progress.pending.pop_front() else { return Ok(()) };
         let (seen_by, label) = match self.trigger {
@@ -443,7 +457,7 @@ impl CrossSection {
             Trigger::DataInterval(_) => (0, at),
             _ => (0, self.progress.latest.unwrap_or(NULL_I64)),
         };
-        if self.computing.is_none() {
+        if self.output.is_none() {
             return Ok(());
         }
         step.host.poll()?;
@@ -457,45 +471,53 @@ impl CrossSection {
             let candidates = all.take(RowId::numbers(&rows).to_vec());
             rows = gather(&rows, &filter.true_rows(step.host, &candidates)?, RowId::NONE);
         }
-        let contexts = self.held.rows().project(&self.contexts).take(RowId::numbers(&rows));
-        let groups = if self.contexts.is_empty() {
-            Groups::from_ids(vec![0; rows.len()])
-        } else {
-            Groups::sorted(contexts.columns())?
-        };
-        let members = groups.members();
-        for group in 0..groups.count() as u32 {
-            let rows = gather(&rows, members.of(group), RowId::NONE);
+        for (context, rows) in self.by_context(rows)? {
             if !self.updated_only
                 || rows.iter().any(|&row| self.updated[self.held.key(row).index()])
             {
                 let values =
-                    self.evaluate(step.host, &all.take(RowId::into_numbers(rows)), results)?;
+                    self.evaluate(step.host, &all.take(RowId::into_numbers(rows)), &context)?;
                 let len = values.first().map_or(0, Column::len);
                 let mut columns = vec![edges(self.input.time_type, vec![label; len])];
-                for context in contexts.columns() {
-                    columns.push(context.repeat_row(groups.firsts[group as usize] as usize, len)?);
+                for context in context.columns() {
+                    columns.push(context.repeat_row(0, len)?);
                 }
-                results.append(&results.conform([columns, values].concat())?)?;
+                columns.extend(values);
+                results.push(self.results.conform(columns)?);
             }
         }
         self.updated.fill(false);
         Ok(())
     }
 
+    /// Each context in order, as a table of one row, with its rows among these.
+    fn by_context(&self, rows: Vec<RowId>) -> Result<Vec<(Frame, Vec<RowId>)>> {
+        if self.contexts.is_empty() {
+            return Ok(if rows.is_empty() { Vec::new() } else { vec![(Frame::default(), rows)] });
+        }
+        let contexts = self.held.rows().project(&self.contexts).take(RowId::numbers(&rows));
+        let groups = Groups::sorted(contexts.columns())?;
+        let members = groups.members();
+        let context = |(&first, group)| {
+            (contexts.take(&[first]), gather(&rows, members.of(group), RowId::NONE))
+        };
+        Ok(groups.firsts.iter().zip(0..).map(context).collect())
+    }
+
     /// One row if every metric is an aggregate, and otherwise a row for each key.
     fn evaluate(
-        &self,
+        &mut self,
         host: &mut dyn Host,
         rows: &Relation,
-        results: &Frame,
+        context: &Frame,
     ) -> Result<Vec<Column>> {
         let mut values = Vec::new();
-        for item in self.computing.iter().flat_map(|(metrics, _)| &metrics.items) {
-            values.extend(item.split(item.formula.evaluate(host, rows)?)?);
+        for metrics in &mut self.metrics {
+            values.extend(metrics.evaluate(host, rows, context)?);
         }
         // A plain vector for an array-vector column is one row of it.
-        for (value, column) in values.iter_mut().zip(&results.columns()[1 + self.contexts.len()..])
+        for (value, column) in
+            values.iter_mut().zip(&self.results.columns()[1 + self.contexts.len()..])
         {
             if column.is_array() && value.as_vector().is_some_and(|vector| !vector.is_array()) {
                 *value =

@@ -152,19 +152,9 @@ impl Reader {
         match &code.kind {
             ExprKind::Const(value) => Known::of(value),
             ExprKind::Name { slot: Slot::Local(slot), .. } => variables[*slot as usize].clone(),
+            _ if let Some(direct) = without_partial(code) => self.expression(&direct, variables),
             ExprKind::Call { callee, args, .. } => {
-                let (callee, bound) = match &callee.kind {
-                    ExprKind::Partial { callee, args, .. } => (callee, &args[..]),
-                    _ => (callee, &[][..]),
-                };
-                let mut given = args.iter();
-                let mut filled: Vec<&Expr> = Vec::new();
-                for arg in bound {
-                    let is_open = matches!(arg.as_constant(), Some(Value::Nothing));
-                    filled.extend(if is_open { given.next() } else { Some(arg) });
-                }
-                filled.extend(given);
-                let args = filled.into_iter().map(|arg| self.expression(arg, variables)).collect();
+                let args = args.iter().map(|arg| self.expression(arg, variables)).collect();
                 match self.expression(callee, variables) {
                     Known::Function(function) => self.call(&function, args),
                     _ => Known::Other,
@@ -179,6 +169,20 @@ impl Reader {
             }
         }
     }
+}
+
+/// `f{a}(b)` as `f(a, b)`.
+pub fn without_partial(code: &Expr) -> Option<Expr> {
+    let ExprKind::Call { callee, args, notation } = &code.kind else { return None };
+    let ExprKind::Partial { callee, args: bound } = &callee.kind else { return None };
+    let (mut given, mut args) = (args.iter().cloned(), Vec::new());
+    for arg in bound.iter().cloned() {
+        let is_open = matches!(arg.as_constant(), Some(Value::Nothing));
+        args.push(if is_open { given.next().unwrap_or(arg) } else { arg });
+    }
+    args.extend(given);
+    let kind = ExprKind::Call { callee: callee.clone(), args, notation: *notation };
+    Some(Expr { kind, span: code.span.clone() })
 }
 
 /// Makes each call that branches on a row element-wise, for metrics that are computed over many

@@ -309,6 +309,9 @@ impl Flat {
         code: &mut Expr,
         variables: &Variables,
     ) -> Result<()> {
+        if let Some(direct) = super::branches::without_partial(code) {
+            *code = direct;
+        }
         let ExprKind::Name { name, slot: Slot::Local(slot) } = &code.kind else {
             let mut operands = code.operands_mut().into_iter();
             return operands.try_for_each(|operand| self.substitute(host, operand, variables));

@@ -13,7 +13,7 @@ mod saving;
 mod typing;
 
 use action::Action;
-pub use branches::call_row_by_row;
+pub use branches::{branches_on_rows, call_row_by_row};
 pub use flatten::{Flat, calls_state};
 use one_row::OneRow;
 use typing::Branches;
@@ -85,6 +85,12 @@ pub fn is_stateful(call: &BoundExpr) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether a formula reads a column outside any aggregate.
+pub fn reads_row(formula: &BoundExpr) -> bool {
+    matches!(formula, BoundExpr::Column(_))
+        || formula.class() != Some(Class::Aggregate) && formula.operands().iter().any(reads_row)
 }
 
 impl Program {

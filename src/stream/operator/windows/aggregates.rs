@@ -39,8 +39,8 @@ pub struct Aggregates {
     panes: Panes,
     /// With each row's position as its time.
     held: Option<KeyedRows>,
-    /// The held row that the step's first row is.
-    first_new: usize,
+    /// The held row that the step's first row is, if it has rows.
+    first_new: Option<usize>,
     windows: Vec<Selection>,
 }
 
@@ -85,7 +85,7 @@ impl Aggregates {
     ) -> Result<()> {
         self.panes.plan.targets.reserve(keys.len());
         if let Some(held) = &mut self.held {
-            self.first_new = held.len();
+            self.first_new = Some(held.len());
             held.store(rows, keys.clone(), positions()).map(drop)?;
         }
         Ok(())
@@ -94,8 +94,9 @@ impl Aggregates {
     /// Adds the next row to a key's windows.
     #[inline(always)]
     pub fn add_row(&mut self, key: KeyId, position: i64) -> Result<()> {
-        if let Some(held) = &mut self.held {
-            held.admit_at(RowId::new(self.first_new + self.panes.plan.targets.len()), position);
+        if self.first_new.is_some() {
+            let row = self.next_row();
+            self.held.iter_mut().for_each(|held| held.admit_at(row, position));
         }
         self.panes.add_row(key, position)
     }
@@ -114,9 +115,14 @@ impl Aggregates {
         if self.sources.iter().any(|source| matches!(source, Source::Merged(_))) {
             self.panes.report(key, span);
         }
-        let new = self.panes.plan.targets.len();
-        let before = if new == 0 { RowId::NONE } else { RowId::new(self.first_new + new) };
-        self.windows.push(Selection { key, span, most, before });
+        self.windows.push(Selection { key, span, most, before: self.next_row() });
+    }
+
+    /// The held row that is to be added or skipped next.
+    #[inline]
+    fn next_row(&self) -> RowId {
+        self.first_new
+            .map_or(RowId::NONE, |first| RowId::new(first + self.panes.plan.targets.len()))
     }
 
     pub fn window_keys(&self) -> Vec<KeyId> {
@@ -305,6 +311,7 @@ impl Transactional for Aggregates {
     #[inline]
     fn commit(&mut self) {
         self.windows.clear();
+        self.first_new = None;
         self.panes.commit();
         self.held.iter_mut().for_each(KeyedRows::commit);
         for merged in self.sources.iter_mut().filter_map(Source::merged) {
@@ -314,6 +321,7 @@ impl Transactional for Aggregates {
 
     fn rollback(&mut self) {
         self.windows.clear();
+        self.first_new = None;
         self.panes.rollback();
         self.held.iter_mut().for_each(KeyedRows::rollback);
         for merged in self.sources.iter_mut().filter_map(Source::merged) {
