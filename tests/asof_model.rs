@@ -15,6 +15,54 @@ enum Mode {
     SystemTime,
 }
 
+/// The options of `vaquita::createAsofJoinEngine`.
+#[derive(Debug, Clone, Copy)]
+struct Rule {
+    direction: &'static str,
+    tolerance: Option<i64>,
+    allows_exact: bool,
+}
+
+const STANDARD: Rule = Rule { direction: "backward", tolerance: None, allows_exact: true };
+
+impl Rule {
+    fn random(rng: &mut Rng, mode: Mode) -> Rule {
+        let direction = ["backward", "forward", "nearest"][rng.random_range(0..3)];
+        let needs_tolerance = mode == Mode::SortedByTime && direction != "backward";
+        let tolerance = (needs_tolerance || rng.random()).then(|| rng.random_range(0..6));
+        Rule { direction, tolerance, allows_exact: rng.random() }
+    }
+
+    fn arguments(self) -> String {
+        let tolerance = self.tolerance.map_or(String::new(), |most| format!(", tolerance={most}"));
+        format!(
+            ", direction='{}', allowExactMatches={}{tolerance}",
+            self.direction, self.allows_exact
+        )
+    }
+
+    fn partner(self, row: &Row, right: &[Row]) -> Option<usize> {
+        let rows = || {
+            right.iter().filter(|other| {
+                other.key == row.key && (self.allows_exact || other.time != row.time)
+            })
+        };
+        let place = |other: &&Row| (other.time, other.id);
+        let earlier = rows().filter(|other| other.time <= row.time).max_by_key(place);
+        let later = rows().filter(|other| other.time >= row.time).min_by_key(place);
+        let distance =
+            |other: &Row| other.time.zip(row.time).map_or(i64::MAX, |(a, b)| (a - b).abs());
+        let chosen = match self.direction {
+            "backward" => earlier,
+            "forward" => later,
+            _ => earlier.into_iter().chain(later).min_by_key(|other| distance(other)),
+        };
+        chosen
+            .filter(|other| self.tolerance.is_none_or(|most| distance(other) <= most))
+            .map(|other| other.id)
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 struct Row {
     /// Zero is the null key.
@@ -31,6 +79,7 @@ enum Event {
 
 struct Model {
     mode: Mode,
+    rule: Rule,
     clock: i64,
     waiting: Vec<Row>,
     left: Vec<Row>,
@@ -51,7 +100,12 @@ impl Model {
         match self.mode {
             Mode::ByKey => latest(&self.right) > row.time,
             Mode::Delayed(delay) => latest(&self.right) > row.time || overtaken(delay),
-            Mode::SortedByTime => self.right.iter().any(|other| other.time > row.time),
+            Mode::SortedByTime => {
+                let ahead = self.rule.tolerance.filter(|_| self.rule.direction != "backward");
+                self.right
+                    .iter()
+                    .any(|other| other.time.map(|time| time - ahead.unwrap_or(0)) > row.time)
+            }
             Mode::SystemTime => true,
         }
     }
@@ -64,14 +118,14 @@ impl Model {
         if matches!(self.mode, Mode::ByKey | Mode::Delayed(_)) {
             due.sort_by_key(|row| (keys.iter().position(|&key| key == row.key), row.time));
         }
-        let on_clock = self.mode == Mode::SystemTime;
         for row in due {
-            let candidates = self
-                .right
-                .iter()
-                .filter(|other| other.key == row.key && (on_clock || other.time <= row.time));
-            let best = candidates.max_by_key(|other| (other.time.filter(|_| !on_clock), other.id));
-            self.output.push((row.id, best.map(|other| other.id)));
+            let partner = match self.mode {
+                Mode::SystemTime => {
+                    self.right.iter().rfind(|other| other.key == row.key).map(|other| other.id)
+                }
+                _ => self.rule.partner(&row, &self.right),
+            };
+            self.output.push((row.id, partner));
         }
         self.waiting = waiting;
     }
@@ -130,8 +184,9 @@ fn events(rng: &mut Rng, mode: Mode, disorder: bool) -> Vec<Event> {
     (0..if largest > 20 { 12 } else { 40 }).map(&mut event).collect()
 }
 
-fn script(mode: Mode, garbage_size: usize, events: &[Event]) -> String {
-    let options = match mode {
+fn script(mode: Mode, rule: Option<Rule>, garbage_size: usize, events: &[Event]) -> String {
+    let (prefix, rule) = rule.map_or(("", String::new()), |rule| ("vaquita::", rule.arguments()));
+    let options: String = match mode {
         Mode::ByKey => "timeColumn=`time".into(),
         Mode::Delayed(delay) => format!("timeColumn=`time, delayedTime={delay}"),
         Mode::SortedByTime => "timeColumn=`time, sortByTime=true".into(),
@@ -141,8 +196,8 @@ fn script(mode: Mode, garbage_size: usize, events: &[Event]) -> String {
         "l = table(1:0, `time`sym`a, [TIMESTAMP, SYMBOL, INT])\n\
          r = table(1:0, `time`sym`b, [TIMESTAMP, SYMBOL, INT])\n\
          out = table(1:0, `time`sym`a`b, [TIMESTAMP, SYMBOL, INT, INT])\nsizes = array(INT, 0)\n\
-         engine = createAsofJoinEngine(`e, l, r, out, <[a, b]>, `sym, garbageSize={garbage_size}, \
-             {options})\n"
+         engine = {prefix}createAsofJoinEngine(`e, l, r, out, <[a, b]>, `sym, \
+             garbageSize={garbage_size}, {options}{rule})\n"
     );
     for event in events {
         match event {
@@ -176,12 +231,14 @@ fn script(mode: Mode, garbage_size: usize, events: &[Event]) -> String {
          string(nullFill(out.b, 0)), \" \"))"
 }
 
-fn check(mode: Mode, disorder: bool) -> Result<(), Failed> {
+fn check(mode: Mode, disorder: bool, has_options: bool) -> Result<(), Failed> {
     for seed in 0..40 {
         let rng = &mut Rng::seed_from_u64(seed);
         let events = events(rng, mode, disorder);
+        let rule = has_options.then(|| Rule::random(rng, mode));
         let mut model = Model {
             mode,
+            rule: rule.unwrap_or(STANDARD),
             clock: 0,
             waiting: Vec::new(),
             left: Vec::new(),
@@ -201,7 +258,7 @@ fn check(mode: Mode, disorder: bool) -> Result<(), Failed> {
         // A late left row meets only the right rows still held, so there the model needs all of
         // them kept.
         let garbage_size = if disorder { 5000 } else { [1, 2, 7, 5000][seed as usize % 4] };
-        let script = script(mode, garbage_size, &events);
+        let script = script(mode, rule, garbage_size, &events);
         let shown = vaquita::internal::golden::transcript(&script);
         let (found_sizes, found_pairs) =
             shown.lines().last().and_then(|line| line.split_once('|')).unwrap_or_default();
@@ -218,12 +275,66 @@ fn check(mode: Mode, disorder: bool) -> Result<(), Failed> {
     Ok(())
 }
 
+/// `vaquita::aj` on the same rows as two tables.
+fn check_batch_join() -> Result<(), Failed> {
+    for seed in 0..60 {
+        let rng = &mut Rng::seed_from_u64(seed);
+        let (events, rule) =
+            (events(rng, Mode::ByKey, seed % 2 == 0), Rule::random(rng, Mode::ByKey));
+        let side = |left: bool| -> Vec<Row> {
+            let own = |event: &Event| match event {
+                Event::Append { is_left, rows } if *is_left == left => rows.clone(),
+                _ => Vec::new(),
+            };
+            events.iter().flat_map(own).collect()
+        };
+        let (left, right) = (side(true), side(false));
+        let cast = ["timestamp", "double", "int"][seed as usize % 3];
+        let table = |rows: &[Row], id: &str| {
+            let list = |cell: &dyn Fn(&Row) -> String| {
+                rows.iter().map(cell).collect::<Vec<_>>().join(", ")
+            };
+            let times = list(&|row| row.time.map_or("00l".into(), |time| format!("{time}l")));
+            let (keys, ids) = (list(&|row| row.key.to_string()), list(&|row| row.id.to_string()));
+            format!("table({cast}([{times}]) as time, [{keys}] as sym, [{ids}] as {id})")
+        };
+        let (tables, options) =
+            ([table(&left, "a"), table(&right, "b")].join(", "), rule.arguments());
+        let query = match seed % 4 {
+            0 => format!("(exec b from vaquita::aj({tables}, `sym`time{options}))"),
+            _ => format!("vaquita::aj({tables}, `sym`time{options}).b"),
+        };
+        let script = format!("print(concat(string(nullFill({query}, 0)), \" \"))");
+        let expected: Vec<String> =
+            left.iter().map(|row| rule.partner(row, &right).unwrap_or(0).to_string()).collect();
+        let shown = vaquita::internal::golden::transcript(&script);
+        if !shown.split_whitespace().eq(&expected) {
+            return Err(format!(
+                "seed {seed}
+{script}
+shows:
+{shown}
+the model has:
+{expected:?}"
+            )
+            .into());
+        }
+    }
+    Ok(())
+}
+
 pub fn trials() -> Vec<Trial> {
-    let modes = [Mode::ByKey, Mode::Delayed(5), Mode::SortedByTime, Mode::SystemTime];
-    let trial = |mode, disorder| {
-        Trial::test(format!("asof_model::{mode:?}::disorder_{disorder}"), move || {
-            check(mode, disorder)
-        })
-    };
-    modes.into_iter().flat_map(|mode| [trial(mode, false), trial(mode, true)]).collect()
+    let mut trials = vec![Trial::test("asof_model::batch_join", check_batch_join)];
+    for mode in [Mode::ByKey, Mode::Delayed(5), Mode::SortedByTime, Mode::SystemTime] {
+        for disorder in [false, true] {
+            let name = format!("asof_model::{mode:?}::disorder_{disorder}");
+            if mode != Mode::SystemTime {
+                trials.push(Trial::test(format!("{name}::options"), move || {
+                    check(mode, disorder, true)
+                }));
+            }
+            trials.push(Trial::test(name, move || check(mode, disorder, false)));
+        }
+    }
+    trials
 }

@@ -1,5 +1,7 @@
 //! Rows that come in batches and may never be read as a whole, as a stream table's.
 
+mod gather;
+
 use std::collections::VecDeque;
 
 use super::{Column, Frame, memory};
@@ -15,6 +17,7 @@ pub struct ChunkedFrame {
     batches: VecDeque<Frame>,
     batch_rows: usize,
     slices: Slices,
+    directory: gather::Directory,
 }
 
 /// A slice keeps the whole of its source alive, and makes a write to that source copy it. So slices
@@ -27,7 +30,8 @@ enum Slices {
 
 impl From<Frame> for ChunkedFrame {
     fn from(joined: Frame) -> ChunkedFrame {
-        ChunkedFrame { joined, batches: VecDeque::new(), batch_rows: 0, slices: Slices::NoneYet }
+        let (batches, directory) = Default::default();
+        ChunkedFrame { joined, batches, batch_rows: 0, slices: Slices::NoneYet, directory }
     }
 }
 
@@ -74,6 +78,7 @@ impl ChunkedFrame {
     }
 
     fn join(&mut self) -> Result<()> {
+        self.directory = Default::default();
         if self.batches.len() > 1 {
             self.joined.reserve(self.batch_rows)?;
         }
@@ -93,6 +98,16 @@ impl ChunkedFrame {
             _ => self.whole()?,
         };
         Ok(rows.slice(rows.rows() - wanted..rows.rows()))
+    }
+
+    /// Takes back the last append, which had so many rows.
+    pub fn undo(&mut self, added: usize) {
+        self.directory = Default::default();
+        if added > 0 && self.batches.pop_back().is_some() {
+            self.batch_rows -= added;
+        } else {
+            self.joined.truncate(self.joined.rows() - added);
+        }
     }
 }
 

@@ -65,6 +65,7 @@ pub enum Intrinsic {
     CrossJoin,
     PrefixJoin,
     AsOfJoin,
+    AsOfJoinWithOptions,
     WindowJoin,
     PrevailingWindowJoin,
 

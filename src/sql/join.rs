@@ -2,7 +2,7 @@
 //! until it is used.
 
 pub use super::source::table_names;
-use super::{Binder, Relation, Scope, window_join};
+use super::{Binder, Relation, Scope, asof_join, window_join};
 use crate::column::{Column, NO_ROW, Type};
 use crate::error::{Result, bail, error};
 use crate::expr::{BoundExpr, Input, true_rows};
@@ -10,7 +10,6 @@ use crate::function::{Builtin, Call, Host, Intrinsic};
 use crate::ir::query::JoinKind;
 use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::Groups;
-use crate::kernels::join::asof::{self, Timeline};
 use crate::kernels::join::equal::Pairs;
 use crate::kernels::keys::{SharedKeys, shared_key_type};
 use crate::kernels::sort::sort_rows;
@@ -39,11 +38,16 @@ impl JoinCall {
             Intrinsic::CrossJoin => JoinCall::Equal(JoinKind::Cross),
             Intrinsic::SortedEqualJoin => JoinCall::SortedEqual,
             Intrinsic::PrefixJoin => JoinCall::Prefix,
-            Intrinsic::AsOfJoin => JoinCall::AsOf,
+            Intrinsic::AsOfJoin | Intrinsic::AsOfJoinWithOptions => JoinCall::AsOf,
             Intrinsic::WindowJoin => JoinCall::Window { prevailing: false },
             Intrinsic::PrevailingWindowJoin => JoinCall::Window { prevailing: true },
             _ => return None,
         })
+    }
+
+    /// Whether the arguments after the matching columns are conditions.
+    pub fn takes_filters(self) -> bool {
+        !matches!(self, JoinCall::Window { .. } | JoinCall::AsOf)
     }
 
     /// `rest` is the arguments after the two tables. The filters among them are conditions, not
@@ -57,11 +61,8 @@ impl JoinCall {
         right: Relation,
         rest: &[Expr],
     ) -> Result<Relation> {
-        let (rest, filters) = rest.split_at(if matches!(self, JoinCall::Window { .. }) {
-            rest.len()
-        } else {
-            rest.len().min(2)
-        });
+        let (rest, filters) =
+            rest.split_at(if self.takes_filters() { rest.len().min(2) } else { rest.len() });
         let mut args = vec![Value::Nothing; 2];
         for code in rest {
             args.push(super::evaluate(host, scope, code)?);
@@ -76,7 +77,7 @@ impl JoinCall {
             JoinCall::Window { prevailing } => {
                 window_join::run(&mut call, scope, left, &right, &keys, prevailing)
             }
-            JoinCall::AsOf => as_of(left, right, &keys),
+            JoinCall::AsOf => asof_join::run(&call, left, right, &keys),
             JoinCall::Prefix => {
                 let [(left_key, right_key)] = keys[..] else {
                     bail!("there must be exactly one matching column")
@@ -294,19 +295,4 @@ pub fn time_columns(left: &Column, right: &Column) -> Result<(Column, Column)> {
         .collect();
     let ranks = Column::from(ranks);
     Ok((ranks.slice(0..left.len()), ranks.slice(left.len()..ranks.len())))
-}
-
-fn as_of(left: Relation, mut right: Relation, keys: &[(usize, usize)]) -> Result<Relation> {
-    let (left_keys, right_keys) = key_columns(&left, &right, keys)?;
-    let exact = keys.len() - 1;
-    let shared =
-        SharedKeys::new(&left_keys[..exact], &right_keys[..exact], (left.rows(), right.rows()))?;
-    let (left_times, right_times) = time_columns(&left_keys[exact], &right_keys[exact])?;
-    let matches = asof::matches(
-        Timeline { keys: &shared.left, times: &left_times.to_i64s()? },
-        Timeline { keys: &shared.right, times: &right_times.to_i64s()? },
-        shared.count,
-    );
-    keys[..exact].iter().for_each(|key| right.fields[key.1].shown_as = None);
-    Ok(left.beside(right.take(matches)))
 }

@@ -3,6 +3,7 @@
 
 mod aggregate;
 mod analytic;
+mod asof_join;
 mod bind;
 
 mod data_source;
@@ -25,6 +26,7 @@ mod subquery;
 mod window_join;
 
 pub use aggregate::{Segments, aggregate, per_segment, stack};
+pub use asof_join::{as_of_rule, length_of_time};
 pub use bind::{Binder, Item, Scope, metric_list};
 pub use data_source::DataSource;
 pub use modify::upsert;

@@ -55,6 +55,18 @@ builtins! {
     /// [20,30]
     "aj(leftTable: table, rightTable: table, matchingCols, [rightMatchingCols]) -> table", Volatile,
         join, intrinsic = Intrinsic::AsOfJoin;
+    /// As `aj`, with the options of pandas' `merge_asof`. `direction` is `backward`, `forward` (the
+    /// first right row that is not earlier) or `nearest` (the earlier of two that are equally far).
+    /// A row further away than `tolerance` does not match, and without `allowExactMatches` nor does
+    /// one of the same time.
+    /// > trades = table(`a`a`a as sym, 4 7 20 as time)
+    /// > quotes = table(`a`a`a as sym, 1 3 8 as time, 10 20 30 as bid)
+    /// > vaquita::aj(trades, quotes, `sym`time, direction="nearest", tolerance=5).bid
+    /// [20,30,]
+    "vaquita::aj(leftTable: table, rightTable: table, matchingCols: strings, \
+        [rightMatchingCols: strings], [direction: string = 'backward'], [tolerance], \
+        [allowExactMatches: bool = true]) -> table", Volatile, join,
+        intrinsic = Intrinsic::AsOfJoinWithOptions;
     /// Every left row beside aggregates of the right rows whose time is within `window` of its own,
     /// both ends included.
     /// > trades = table(`a`a as sym, 4 9 as time)
@@ -100,7 +112,7 @@ fn join(call: &mut Call) -> Result<Value> {
     };
     let (left, right) = (side(0)?, side(1)?);
     let kind = JoinCall::of(call.builtin).ok_or_else(|| error!("this is not a join"))?;
-    let is_filter = |index: usize| index >= 4 && !matches!(kind, JoinCall::Window { .. });
+    let is_filter = |index: usize| index >= 4 && kind.takes_filters();
     let code = |(index, value): (usize, &Value)| match (value, call.written.get(index)) {
         (Value::Code(condition), _) if is_filter(index) => Expr::clone(condition),
         (_, Some(condition)) if is_filter(index) => condition.clone(),

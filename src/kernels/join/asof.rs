@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::rule::{Rule, distance};
 use crate::column::{NO_ROW, PARALLEL_ROWS, gather, prefetch, vectorised};
 use crate::kernels::groups::Members;
 
@@ -41,9 +42,28 @@ pub fn is_ascending(times: &[i64]) -> bool {
 
 /// For each left row, its right row or `NO_ROW`. Keys are below `key_count`, or `NO_ROW` on the
 /// left. Any order will do.
-pub fn matches(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
-    if is_ascending(left.times) && is_ascending(right.times) {
-        return sweep(left, right, key_count);
+pub fn matches(left: Timeline, right: Timeline, key_count: usize, rule: Rule) -> Vec<u32> {
+    matches_by(left, right, key_count, rule, |ours, theirs| {
+        distance(left.times[ours], right.times[theirs])
+    })
+}
+
+/// As [`matches`], with the `distance` between a left row and a right row.
+pub fn matches_by<D: Copy + PartialOrd + Sync>(
+    left: Timeline,
+    right: Timeline,
+    key_count: usize,
+    rule: Rule<D>,
+    distance: impl Fn(usize, usize) -> Option<D> + Sync,
+) -> Vec<u32> {
+    if rule.takes_current_row() && is_ascending(left.times) && is_ascending(right.times) {
+        let mut matches = sweep(left, right, key_count);
+        for (row, found) in matches.iter_mut().enumerate().filter(|_| rule.tolerance.is_some()) {
+            if *found != NO_ROW && !rule.tolerates(distance(row, *found as usize)) {
+                *found = NO_ROW;
+            }
+        }
+        return matches;
     }
     let ordered = Ordered::new(right, key_count);
     let mut matches = vec![NO_ROW; left.keys.len()];
@@ -52,20 +72,22 @@ pub fn matches(left: Timeline, right: Timeline, key_count: usize) -> Vec<u32> {
     let search = |(part, matches): (usize, &mut [u32])| {
         // For each key, where its last search ended. Its next row is usually a little later.
         let mut cursors = vec![0_u32; key_count];
-        for ((found, &key), &time) in
-            matches.iter_mut().zip(&left.keys[part * size..]).zip(&left.times[part * size..])
-        {
+        for (row, found) in (part * size..).zip(matches) {
+            let (key, time) = (left.keys[row], left.times[row]);
             let (range, Some(cursor)) = (ordered.members.range(key), cursors.get_mut(key as usize))
             else {
                 continue;
             };
-            *cursor = count_up_to(&ordered.times[range.clone()], time, *cursor as usize) as u32;
-            let end = range.start + *cursor as usize;
-            prefetch(&ordered.times, end + 12);
-            prefetch(&ordered.members.rows, end + 16);
-            if end > range.start {
-                *found = ordered.members.rows[end - 1];
-            }
+            let (times, rows) = (&ordered.times[range.clone()], &ordered.members.rows[range]);
+            let around = |time: Option<i64>| {
+                let count = time.map_or(0, |time| count_up_to(times, time, *cursor as usize));
+                *cursor = count as u32;
+                prefetch(times, count + 12);
+                prefetch(rows, count + 16);
+                [count.wrapping_sub(1), count].map(|place| rows.get(place).copied())
+            };
+            let distance = |other: u32| distance(row, other as usize);
+            *found = rule.choose(time, around, distance).unwrap_or(NO_ROW);
         }
     };
     if matches.len() <= size {

@@ -2,3 +2,4 @@
 
 pub mod asof;
 pub mod equal;
+pub mod rule;

@@ -1,24 +1,28 @@
 //! The as-of join engine: each left row meets the right row of its key that was current at its
 //! time.
 //!
-//! Both inputs are kept in order of arrival. A small batch chains its left rows by key and releases
-//! those that are due. A batch that is large beside what is held finds them in one pass instead,
-//! and chains are made only if a small one follows. [`Matcher`] finds each released row's partner.
+//! Both inputs are kept in order of arrival. A small batch is taken in `by_key`, and one that is
+//! large beside what is held in `bulk`. Either gives the pairs to output.
 
+mod bulk;
+mod by_key;
 mod creation;
 mod matcher;
+mod release;
 mod side;
 
+use by_key::KeyState;
 use matcher::Matcher;
-use side::{Side, Touched};
+use release::Released;
+use side::Side;
 
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, PARALLEL_ROWS, Scalar, Type, gather};
+use crate::column::{Frame, NULL_I64, Scalar, gather};
 use crate::error::Result;
 use crate::function::builtins;
-use crate::kernels::groups::{Members, invert, places};
-use crate::kernels::join::asof;
+use crate::kernels::join::rule::Rule;
+use crate::kernels::store::Store;
 use crate::stream::operator::{
-    self, Chain, Engine, JoinMetrics, Joining, KeyId, LEFT, Output, OutputRow, RIGHT, RowId, Step,
+    self, Engine, JoinMetrics, Joining, KeyId, LEFT, Output, RIGHT, RowId, Rows, Step,
     Transactional,
 };
 
@@ -37,6 +41,22 @@ builtins! {
         [delayedTime], [garbageSize = 5000], [sortByTime = false], \
         [outputElapsedMicroseconds = false], [snapshotDir], [snapshotIntervalInMsgCount]) -> table",
         Effect, creation::create;
+    /// As `createAsofJoinEngine`, with the options of `vaquita::aj`. `maxLeftLag` promises that no
+    /// left row is more than so far behind its key's latest right row, so that older right rows can
+    /// be dropped.
+    /// > trades = table(`ore`ore as sym, 09:30:00.000 + 4 9 as time, 3 1 as qty)
+    /// > quotes = table(`ore`ore`ore as sym, 09:30:00.000 + 1 3 8 as time, 10 20 30 as bid)
+    /// > out = table(1:0, `time`sym`bid, [TIME, SYMBOL, INT])
+    /// > e = vaquita::createAsofJoinEngine("e", trades, quotes, out, <bid>, `sym, `time,
+    /// >     direction="forward")
+    /// > appendForJoin(e, false, quotes); appendForJoin(e, true, trades); out.bid
+    /// [30]
+    "vaquita::createAsofJoinEngine(name: string, leftTable: table, rightTable: table, outputTable, \
+        metrics: code|tuple, matchingColumn, [timeColumn], [useSystemTime: bool = false], \
+        [delayedTime], [garbageSize = 5000], [sortByTime = false], \
+        [outputElapsedMicroseconds = false], [snapshotDir], [snapshotIntervalInMsgCount], \
+        [direction: string = 'backward'], [tolerance], [allowExactMatches: bool = true], \
+        [maxLeftLag]) -> table", Effect, creation::create;
 }
 
 /// For late left rows, `garbageSize` right rows are kept for each key, up to this many keys' worth
@@ -50,8 +70,8 @@ enum Mode {
     /// A left row waits for a later right row of its key, or for its key's left rows to be `delay`
     /// ahead.
     ByKey { delay: Option<i64> },
-    /// A left row waits for a later right row of any key.
-    SortedByTime,
+    /// A left row waits for a right row of any key that is more than `ahead` later.
+    SortedByTime { ahead: u64 },
     /// A left row does not wait.
     SystemTime,
 }
@@ -61,6 +81,8 @@ struct AsofJoin {
     metrics: JoinMetrics,
     output: Output,
     mode: Mode,
+    rule: Rule,
+    max_left_lag: Option<i64>,
     garbage_size: usize,
     /// With `delayedTime`, how long a left row waits on the clock.
     wait_nanos: Option<i64>,
@@ -71,51 +93,53 @@ struct AsofJoin {
     arrivals: Vec<i64>,
     /// No left row before this one is waiting.
     oldest: usize,
-    /// The waiting left rows of each key, if `chained`.
-    waiting: Vec<Chain>,
+    /// Each key's greatest left time so far.
+    latest_left: Store<i64>,
+    /// Unless `chained`, only their latest times are right.
+    keys: Vec<KeyState>,
     chained: bool,
     matcher: Matcher,
-    touched: Touched,
     released: Released,
 }
 
-/// The rows that a step outputs. The buffers are kept, so that a one-row append allocates nothing.
+/// How many of a batch's rows were earlier than they should be, and the first of them with the time
+/// that it came after.
 #[derive(Default)]
-struct Released {
-    left: Vec<RowId>,
-    right: Vec<RowId>,
-    /// Where each pair goes in the output, if they are not in that order already.
-    places: Option<Vec<u32>>,
+struct Late {
+    rows: usize,
+    first: Option<(KeyId, i64, i64)>,
+}
+
+impl Late {
+    #[cold]
+    fn note(&mut self, key: KeyId, time: i64, after: i64) {
+        self.rows += 1;
+        self.first.get_or_insert((key, time, after));
+    }
 }
 
 impl Engine for AsofJoin {
     fn append(&mut self, step: &mut Step, side: usize, rows: &Frame) -> Result<()> {
-        let keys = self.joining.keys.ids(rows, &self.joining.inputs[side].key_columns)?.into();
-        let times = match self.joining.inputs[side].time_column {
-            Some(time) => rows.columns()[time].to_i64_buf()?,
-            None => vec![0; rows.rows()].into(),
-        };
-        let held = self.sides[LEFT].held.len() + self.sides[RIGHT].held.len();
+        let keys = self.joining.ids(side, Rows::Batch(rows))?;
+        let times = self.joining.times(side, Rows::Batch(rows), || 0)?;
+        let held = self.sides[LEFT].len() + self.sides[RIGHT].len();
         let in_bulk = rows.rows() >= BULK_ROWS.max(held.max(self.joining.keys.count()) / 4);
-        self.prepare(in_bulk);
-        let first = self.sides[side].held.len();
-        let held = &mut self.sides[side].held;
-        held.append(
-            held.rows.with_columns(rows.columns_at(&self.metrics.used[side]))?,
-            keys,
-            times,
-        )?;
-        self.take_in(step, side, first, in_bulk)
+        self.prepare(in_bulk)?;
+        let own = &mut self.sides[side];
+        let before = (own.len(), own.reached);
+        let columns = own.rows.shape().with_columns(rows.columns_at(&self.metrics.used[side]))?;
+        own.append(columns, keys.into_buf(), times.into_buf())?;
+        self.take_in(step, side, before)
     }
 
     fn append_row(&mut self, step: &mut Step, side: usize, row: &[Scalar]) -> Result<bool> {
-        let input = &self.joining.inputs[side];
-        let key = self.joining.keys.id(row, &input.key_columns)?;
-        let time = input.time_column.map_or(0, |time| row[time].as_i64().unwrap_or(NULL_I64));
-        self.prepare(false);
-        let first = self.sides[side].held.len();
-        self.sides[side].held.push(row, &self.metrics.used[side], key, time)?;
-        self.take_in(step, side, first, false).map(|()| true)
+        let key = self.joining.keys.id(row, &self.joining.inputs[side].key_columns)?;
+        let time = self.joining.times(side, Rows::One(row), || 0)?[0];
+        self.prepare(false)?;
+        let own = &mut self.sides[side];
+        let before = (own.len(), own.reached);
+        own.push(row, &self.metrics.used[side], key, time)?;
+        self.take_in(step, side, before).map(|()| true)
     }
 
     fn deadline(&self) -> Option<i64> {
@@ -133,57 +157,56 @@ impl Engine for AsofJoin {
     }
 
     fn waiting(&mut self) -> Result<Option<Frame>> {
-        let left = &self.sides[LEFT].held;
+        let left = &self.sides[LEFT].index;
         let mut held = vec![(0, i64::MAX); self.joining.keys.count()];
         for row in self.waiting_rows(left.len()) {
             let (rows, earliest) = &mut held[left.keys[row.index()].index()];
             *rows += 1;
             *earliest = left.time(row).min(*earliest);
         }
-        let whose = if self.mode == Mode::SortedByTime { "any" } else { "this" };
-        let reason = |time| {
-            format!(
-                "a right row of {whose} key later than {}",
-                Scalar::Int(self.joining.time_type(), time)
-            )
+        let (whose, ahead) = match self.mode {
+            Mode::SortedByTime { ahead } => ("any", ahead),
+            _ => ("this", 0),
         };
-        self.joining.keys.waiting(
-            self.joining
-                .keys
-                .all()
-                .zip(held)
-                .filter(|(_, held)| held.0 > 0)
-                .map(|(key, (rows, time))| (key, rows, reason(time))),
-        )
+        let reason = |time: i64| {
+            let time = Scalar::Int(self.joining.time_type(), time.saturating_add_unsigned(ahead));
+            format!("a right row of {whose} key later than {time}")
+        };
+        let keys = self.joining.keys.all().zip(held).filter(|(_, held)| held.0 > 0);
+        self.joining.keys.waiting(keys.map(|(key, (rows, time))| (key, rows, reason(time))))
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
-        self.collect_left();
-        self.collect_right();
-        let [left, right] = self.sides.each_ref().map(|side| &side.held);
+        self.collect_left()?;
+        self.collect_right()?;
         let delay =
             if let Mode::ByKey { delay: Some(delay) } = self.mode { delay } else { NULL_I64 };
-        let bytes = left.byte_size() + right.byte_size() + self.joining.keys.values().byte_size();
+        let bytes = self.sides[LEFT].byte_size()?
+            + self.sides[RIGHT].byte_size()?
+            + size_of_val(&self.keys[..])
+            + self.joining.keys.values().byte_size()
+            + self.metrics.byte_size();
         Ok(vec![
             ("useSystemTime", (self.mode == Mode::SystemTime).into()),
             ("delayedTime", delay.into()),
             ("garbageSize", self.garbage_size.into()),
-            ("leftTableNumRows", left.len().into()),
-            ("rightTableNumRows", right.len().into()),
+            ("leftTableNumRows", self.sides[LEFT].len().into()),
+            ("rightTableNumRows", self.sides[RIGHT].len().into()),
             ("numMetrics", self.metrics.types().len().into()),
             ("memoryUsed", (bytes as i64).into()),
         ])
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
-        self.prepare(true);
-        let latest =
-            operator::unnamed(self.sides.iter().map(|side| side.latest.clone().into()).collect())?;
+        self.make_room();
+        self.collect_left()?;
+        self.collect_right()?;
+        let latest_right: Vec<i64> = self.keys.iter().map(|state| state.latest).collect();
         Ok(vec![
             self.joining.keys.values().clone(),
-            latest,
-            self.sides[LEFT].held.save()?,
-            self.sides[RIGHT].held.save()?,
+            operator::unnamed(vec![self.latest_left.to_vec().into(), latest_right.into()])?,
+            self.sides[LEFT].save()?,
+            self.sides[RIGHT].save()?,
             self.metrics.save(&self.joining.keys)?,
         ])
     }
@@ -192,10 +215,17 @@ impl Engine for AsofJoin {
         self.metrics.restore(step.host, &mut state, 4)?;
         let [keys, latest, left, right] = operator::parts(state)?;
         self.joining.keys.restore(&keys)?;
-        for ((side, rows), latest) in self.sides.iter_mut().zip([left, right]).zip(latest.columns())
+        for ((side, rows), latest) in
+            [LEFT, RIGHT].into_iter().zip([left, right]).zip(latest.columns())
         {
-            side.restore(rows, latest)?;
+            let latest = latest.to_i64s()?;
+            self.sides[side].restore(rows, latest.iter().copied().max().unwrap_or(NULL_I64))?;
+            if side == LEFT {
+                self.latest_left = latest.into_owned().into();
+            }
         }
+        self.make_room();
+        self.index_right();
         self.chained = false;
         self.stamp_left(step);
         Ok(())
@@ -203,24 +233,31 @@ impl Engine for AsofJoin {
 }
 
 impl AsofJoin {
-    /// Makes room for new keys, collects garbage if it is time, and has the chains ready unless a
-    /// large batch is coming.
     #[inline]
-    fn prepare(&mut self, in_bulk: bool) {
-        let keys = self.joining.keys.count();
-        if self.waiting.len() < keys {
-            self.waiting.resize(keys, Chain::default());
-            for side in &mut self.sides {
-                side.latest.resize(keys, NULL_I64);
+    fn make_room(&mut self) {
+        let count = self.joining.keys.count();
+        if self.keys.len() < count {
+            self.keys.resize(count, KeyState::NEW);
+            self.latest_left.grow(count, || NULL_I64);
+        }
+    }
+
+    /// Collects garbage if it is time, and has the chains ready unless a large batch is coming.
+    #[inline]
+    fn prepare(&mut self, in_bulk: bool) -> Result<()> {
+        self.make_room();
+        if in_bulk || !self.chained || self.sides[LEFT].is_crowded() {
+            let was_chained = std::mem::take(&mut self.chained);
+            self.collect_left()?;
+            if !in_bulk {
+                self.chain_left();
+                if !was_chained {
+                    self.index_right();
+                }
+                self.chained = true;
             }
         }
-        if in_bulk || !self.chained || self.sides[LEFT].is_crowded() {
-            self.chained = !in_bulk;
-            self.collect_left();
-        }
-        if self.sides[RIGHT].is_crowded() {
-            self.collect_right();
-        }
+        if self.sides[RIGHT].is_crowded() { self.collect_right() } else { Ok(()) }
     }
 
     #[inline]
@@ -228,22 +265,18 @@ impl AsofJoin {
         matches!(self.mode, Mode::ByKey { .. })
     }
 
-    /// Where rows come out in order of arrival, those of all keys wait in one chain.
-    #[inline]
-    fn chain_of(&self, key: KeyId) -> usize {
-        if self.is_by_key() { key.index() } else { 0 }
-    }
-
     /// Left rows of this key with an earlier time are due.
     #[inline]
     fn watermark(&self, key: KeyId) -> i64 {
-        let latest = |side: usize| self.sides[side].latest[key.index()];
+        let latest = self.keys[key.index()].latest;
         match self.mode {
-            Mode::ByKey { delay: None } => latest(RIGHT),
+            Mode::ByKey { delay: None } => latest,
             Mode::ByKey { delay: Some(delay) } => {
-                latest(RIGHT).max(latest(LEFT).saturating_sub(delay))
+                latest.max(self.latest_left[key.index()].saturating_sub(delay))
             }
-            Mode::SortedByTime => self.sides[RIGHT].reached,
+            Mode::SortedByTime { ahead } => {
+                self.sides[RIGHT].reached.saturating_sub_unsigned(ahead)
+            }
             Mode::SystemTime => i64::MAX,
         }
     }
@@ -254,233 +287,90 @@ impl AsofJoin {
 
     #[inline]
     fn stamp_left(&mut self, step: &Step) {
-        self.done.resize(self.sides[LEFT].held.len(), false);
+        self.done.resize(self.sides[LEFT].len(), false);
         if self.wait_nanos.is_some() {
             self.arrivals.resize(self.done.len(), step.now());
         }
     }
 
-    /// Joins and outputs what the rows from `first` on release. If that fails, it takes them out
-    /// again.
+    /// Joins and outputs what a side's new rows release. If that fails, it takes them out again.
+    /// `first` and `reached` are its number of rows and its greatest time before them.
     #[inline]
-    fn take_in(&mut self, step: &mut Step, side: usize, first: usize, in_bulk: bool) -> Result<()> {
-        let reached = self.sides[side].reached;
-        if let Some(late) = self.sides[side].note_times(first, &mut self.touched) {
-            let show = |time| Scalar::Int(self.joining.time_type(), time);
-            step.note_late(late.rows, || {
-                let (side, key) = (["left", "right"][side], self.joining.keys.describe(late.key));
-                format!(
-                    "a {side} row of key {key} is out of time order: {} came after {}",
-                    show(late.time),
-                    show(late.after)
-                )
-            });
-        }
+    fn take_in(
+        &mut self,
+        step: &mut Step,
+        side: usize,
+        (first, reached): (usize, i64),
+    ) -> Result<()> {
+        let mut late = Late::default();
         if side == LEFT {
             self.stamp_left(step);
         }
-        if in_bulk {
-            self.release_in_bulk()
-        } else {
-            self.release_from_chains(side, first)
+        match side {
+            _ if !self.chained => self.take_in_bulk(side, first, &mut late),
+            LEFT => self.take_left(first, &mut late),
+            _ => self.take_right(first, &mut late),
+        }
+        self.sides[side].keys_are_ordered &= late.rows == 0;
+        if !self.sides[side].is_ordered || self.max_left_lag.is_some() {
+            self.report_late(step, side, (first, reached), late);
         }
         let written = self.write(step);
+        self.latest_left.end_step(&written);
         if written.is_err() {
-            self.sides[side].undo(first, reached, &self.touched);
-            self.done.truncate(self.sides[LEFT].held.len());
+            self.latest_left.grow(self.keys.len(), || NULL_I64);
+            self.sides[side].undo(first, reached);
+            self.done.truncate(self.sides[LEFT].len());
             self.arrivals.truncate(self.done.len());
+            self.index_right();
         }
         written
     }
 
-    /// Chains the new left rows, and takes the rows that are due off the front of their chains.
-    #[inline]
-    fn release_from_chains(&mut self, side: usize, first: usize) {
-        if side == LEFT {
-            for row in first..self.done.len() {
-                let chain = self.chain_of(self.sides[LEFT].held.keys[row]);
-                self.sides[LEFT].held.link(&mut self.waiting[chain], RowId::new(row));
-            }
-        }
-        self.released.left.clear();
-        let [left, right] = &self.sides;
-        if side == LEFT
-            && self.mode == (Mode::ByKey { delay: None })
-            && left.is_ordered
-            && left.held.times[first] >= right.reached
-        {
-            // The usual left batch is ahead of every right row.
-            return;
-        }
-        for key in self.touched.keys() {
-            let (watermark, chain) = (self.watermark(key), self.chain_of(key));
-            let (held, chain) = (&mut self.sides[LEFT].held, &mut self.waiting[chain]);
-            while let row = chain.first
-                && row != RowId::NONE
-                && held.time(row) < watermark
-            {
-                held.unlink(chain, row);
-                self.released.left.push(row);
-            }
-        }
-        if !self.released.left.is_empty() {
-            if !self.is_by_key() {
-                self.released.left.sort_unstable();
-            }
-            self.matcher.find(&mut self.sides, &self.released.left, &mut self.released.right);
-        }
-    }
-
-    /// Finds the due rows and their partners from the held rows alone. Every held left row must be
-    /// waiting.
-    fn release_in_bulk(&mut self) {
-        let [left, right] = self.sides.each_ref().map(|side| side.held.view());
-        let watermarks: Vec<i64> =
-            KeyId::range(0..self.waiting.len()).map(|key| self.watermark(key)).collect();
-        self.released = Released::default();
-        if watermarks.iter().all(|&watermark| watermark == NULL_I64) {
-            return;
-        }
-        let is_due =
-            |row: &u32| left.times[*row as usize] < watermarks[left.keys[*row as usize] as usize];
-        let is_ordered = self.sides.iter().all(|side| side.is_ordered);
-        let partners = || {
-            if is_ordered {
-                asof::sweep(left, right, watermarks.len())
-            } else {
-                asof::matches(left, right, watermarks.len())
-            }
-        };
-        if !(0..left.keys.len() as u32).any(|row| is_due(&row)) {
-            return;
-        }
-        let by_key = self.is_by_key();
-        let keys_are_ordered = self.sides[LEFT].keys_are_ordered;
-        let touched = &self.touched;
-        let due = || {
-            let mut due = Vec::with_capacity(left.keys.len());
-            due.extend((0..left.keys.len() as u32).filter(is_due));
-            let places = by_key.then(|| {
-                let ranks = gather(&touched.ranks(watermarks.len()), &pick(left.keys, &due), 0);
-                if keys_are_ordered {
-                    return places(ranks, watermarks.len()).0;
+    /// `late` has the rows that are out of their key's order.
+    #[inline(never)]
+    fn report_late(
+        &self,
+        step: &mut Step,
+        side: usize,
+        (first, mut reached): (usize, i64),
+        mut late: Late,
+    ) {
+        let own = &self.sides[side].index;
+        let rows = || own.keys[first..].iter().copied().zip(own.times[first..].iter().copied());
+        if let Mode::SortedByTime { .. } = self.mode {
+            late = Late::default();
+            for (key, time) in rows() {
+                if time < reached {
+                    late.note(key, time, reached);
                 }
-                let mut members = Members::new(&ranks, watermarks.len());
-                members.sort_by(&gather(left.times, &due, 0));
-                invert(&members.rows)
-            });
-            (due, places)
-        };
-        let ((due, places), partners) = if left.keys.len() < PARALLEL_ROWS {
-            (due(), partners())
-        } else {
-            rayon::join(due, partners)
-        };
-        self.released.places = places;
-        let partners =
-            if due.len() == partners.len() { partners } else { gather(&partners, &due, NO_ROW) };
-        self.released.right = RowId::from_numbers(partners);
-        self.released.left = RowId::from_numbers(due);
-    }
-
-    /// Outputs the waiting rows among the first `end`, whatever the right side has.
-    fn release_before(&mut self, step: &mut Step, end: usize) -> Result<()> {
-        let count = self.waiting_rows(end).count();
-        self.prepare(false);
-        let mut rows: Vec<RowId> = self.waiting_rows(self.done.len()).take(count).collect();
-        if self.is_by_key() {
-            let left = &self.sides[LEFT].held;
-            let mut firsts = ahash::AHashMap::new();
-            rows.sort_by_cached_key(|&row| {
-                (*firsts.entry(left.keys[row.index()]).or_insert(row), left.time(row))
-            });
-        }
-        for &row in &rows {
-            let chain = self.chain_of(self.sides[LEFT].held.keys[row.index()]);
-            self.sides[LEFT].held.unlink(&mut self.waiting[chain], row);
-        }
-        self.released.left = rows;
-        self.matcher.find(&mut self.sides, &self.released.left, &mut self.released.right);
-        self.write(step)
-    }
-
-    /// Outputs the released pairs. On failure the chains no longer match the rows, and will be made
-    /// afresh.
-    #[inline]
-    fn write(&mut self, step: &mut Step) -> Result<()> {
-        if self.released.left.is_empty() {
-            return Ok(());
-        }
-        let written = self.write_pairs(step);
-        self.metrics.end_step(&written);
-        if let Err(error) = written {
-            self.chained = false;
-            self.matcher = Matcher::default();
-            self.released = Released::default();
-            return Err(error);
-        }
-        if self.released.left.len() == self.done.len() {
-            self.done.fill(true);
-            self.oldest = self.done.len();
-        } else {
-            for row in &self.released.left {
-                self.done[row.index()] = true;
-            }
-            self.oldest += self.done[self.oldest..].iter().take_while(|&&done| done).count();
-        }
-        if !self.chained {
-            self.released = Released::default();
-        }
-        Ok(())
-    }
-
-    fn write_pairs(&mut self, step: &mut Step) -> Result<()> {
-        let Released { left: rows, right: partners, places } = &self.released;
-        let (left, right) = (&self.sides[LEFT].held, &self.sides[RIGHT].held.rows);
-        let ty = self.joining.time_type();
-        let now =
-            (self.mode == Mode::SystemTime).then(|| Scalar::Int(Type::Timestamp, step.timestamp()));
-        if let (&[row], &[partner]) = (&rows[..], &partners[..]) {
-            let time = now.clone().unwrap_or(Scalar::Int(ty, left.time(row)));
-            let (key, mut values) = (left.keys[row.index()], OutputRow::new());
-            values.push(time);
-            self.joining.keys.push_values(key, &mut values);
-            let pair = [(&left.rows, row), (right, partner)];
-            return self.metrics.write_pair(step, &self.output, &mut values, key, pair);
-        }
-        let is_whole = !self.chained && rows.len() == left.len();
-        let left = &if is_whole { left.shared() } else { left.take(rows) };
-        let mut columns = vec![match now {
-            Some(now) => Column::repeat(&now, rows.len())?,
-            None if ty.width() == size_of::<i64>() => Column::new(ty, left.times.clone()),
-            None => Column::from_i64s(ty, left.times.to_vec()),
-        }];
-        columns.extend(self.joining.keys.take(&left.keys));
-        let leading = columns.len();
-        columns.extend_from_slice(left.rows.columns());
-        columns.extend(right.take(RowId::numbers(partners)).into_columns());
-        let (mut places, mut keys) = (places.as_deref(), left.keys.clone());
-        let is_cheaper = columns.len() - leading < self.metrics.types().len();
-        if let Some(places) = places.take_if(|_| is_cheaper || !self.metrics.is_row_wise()) {
-            columns = Column::permute_all(&columns, places);
-            if !self.metrics.is_row_wise() {
-                keys = gather(&keys, &invert(places), KeyId::FIRST).into();
+                reached = reached.max(time);
             }
         }
-        let inputs = columns.split_off(leading);
-        columns.extend(self.metrics.evaluate(step.host, &keys, &inputs)?);
-        if let Some(places) = places {
-            columns = Column::permute_all(&columns, places);
+        let mut fault = "out of time order";
+        if let (LEFT, Some(lag), 0) = (side, self.max_left_lag, late.rows) {
+            fault = "further behind the right rows than maxLeftLag";
+            for (key, time) in rows() {
+                let latest = self.keys[key.index()].latest;
+                if time < latest.saturating_sub(lag) {
+                    late.note(key, time, latest);
+                }
+            }
         }
-        self.output.write(step, columns)
+        let Some((key, time, after)) = late.first else { return };
+        step.note_late(late.rows, || {
+            let [time, after] =
+                [time, after].map(|time| Scalar::Int(self.joining.time_type(), time));
+            let (side, key) = (["left", "right"][side], self.joining.keys.describe(key));
+            format!("a {side} row of key {key} is {fault}: {time} came after {after}")
+        });
     }
 
     /// Drops the left rows that have been output.
-    fn collect_left(&mut self) {
-        let by_key = self.is_by_key();
+    fn collect_left(&mut self) -> Result<()> {
         if self.done.contains(&true) {
             let waiting: Vec<RowId> = self.waiting_rows(self.done.len()).collect();
-            self.sides[LEFT].retain(&waiting);
+            self.sides[LEFT].retain(&waiting)?;
             self.matcher.retain_left(&waiting);
             if self.wait_nanos.is_some() {
                 self.arrivals = gather(&self.arrivals, RowId::numbers(&waiting), 0);
@@ -488,38 +378,42 @@ impl AsofJoin {
             self.done = vec![false; waiting.len()];
             self.oldest = 0;
         }
-        self.sides[LEFT].collected(self.garbage_size);
+        self.sides[LEFT].collected(self.keys.len(), self.garbage_size);
         if self.chained {
-            self.sides[LEFT]
-                .held
-                .link_all(&mut self.waiting, |key| if by_key { key.index() } else { 0 });
+            self.chain_left();
         }
+        Ok(())
     }
 
     /// Drops the right rows that no waiting or later left row in time order can meet. The newest
     /// stay even so, for late ones.
-    fn collect_right(&mut self) {
+    fn collect_right(&mut self) -> Result<()> {
         let left = &self.sides[LEFT];
         let mut earliest = match self.mode {
-            Mode::ByKey { .. } => left.latest.clone(),
-            Mode::SortedByTime => vec![left.reached; left.latest.len()],
-            Mode::SystemTime => vec![0; left.latest.len()],
+            Mode::ByKey { .. } => self.latest_left.to_vec(),
+            Mode::SortedByTime { .. } => vec![left.reached; self.keys.len()],
+            Mode::SystemTime => vec![0; self.keys.len()],
         };
-        for row in self.waiting_rows(self.done.len()) {
-            let earliest = &mut earliest[left.held.keys[row.index()].index()];
-            *earliest = left.held.time(row).min(*earliest);
+        if let Some(lag) = self.max_left_lag {
+            for (earliest, state) in earliest.iter_mut().zip(&self.keys) {
+                *earliest = state.latest.saturating_sub(lag).max(*earliest);
+            }
         }
-        let right = &mut self.sides[RIGHT];
-        right.retain_from(
-            &earliest,
-            self.garbage_size.saturating_mul(earliest.len().min(KEYS_WITH_SPARE_ROWS)),
-        );
-        right.collected(self.garbage_size);
+        for row in self.waiting_rows(self.done.len()) {
+            let earliest = &mut earliest[left.index.keys[row.index()].index()];
+            *earliest = left.index.time(row).min(*earliest);
+        }
+        if !self.rule.takes_current_row() {
+            // The rows at that time may all be needed, or the one before them.
+            earliest.iter_mut().for_each(|time| *time = time.saturating_sub(1));
+        }
+        let spare = self.garbage_size.saturating_mul(earliest.len().min(KEYS_WITH_SPARE_ROWS));
+        let kept = self.sides[RIGHT].retain_from(&earliest, spare);
+        self.sides[RIGHT].collected(self.keys.len(), self.garbage_size);
         self.matcher = Matcher::default();
+        if self.chained {
+            self.index_right();
+        }
+        kept
     }
-}
-
-/// `values[row]` for ascending rows, without a copy when that is all of them.
-fn pick<'a>(values: &'a [u32], rows: &[u32]) -> std::borrow::Cow<'a, [u32]> {
-    if rows.len() == values.len() { values.into() } else { gather(values, rows, 0).into() }
 }

@@ -182,6 +182,12 @@ fn create(call: &mut Call) -> Result<Value> {
         types.resize(types.len() + metrics.width(), None);
         let own = Output::new(call, &types, "the time, any contextByColumn and the metrics")?;
         results = own.named_result_columns();
+        operator::warn_if_coarser(
+            call,
+            input.time_type,
+            &results.names()[0],
+            results.columns()[0].ty(),
+        );
         output = Some(own);
         let contexts = input.schema.project(&contexts);
         all_metrics.push(SectionMetrics::new(call.host, metrics.items, &schema, contexts)?);

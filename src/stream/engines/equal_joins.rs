@@ -455,7 +455,7 @@ impl EqualJoin {
         if let Layout::BothTimes = self.rules.layout {
             row.extend([time(LEFT), time(RIGHT)]);
         }
-        let pair = [LEFT, RIGHT].map(|side| (self.sides[side].rows(), pair[side]));
+        let pair = [LEFT, RIGHT].map(|side| (self.sides[side].rows(), pair[side].index()));
         self.metrics.write_pair(step, &self.output, &mut row, key, pair)
     }
 

@@ -100,24 +100,12 @@ impl Timeline {
         Timeline { rows: self.rows.take(rows), keys, times, links: Vec::new() }
     }
 
-    /// The same rows without a copy, none of them chained.
-    pub fn shared(&self) -> Timeline {
-        Timeline {
-            rows: self.rows.clone(),
-            keys: self.keys.clone(),
-            times: self.times.clone(),
-            links: Vec::new(),
-        }
-    }
-
     /// Keeps only the given rows, none of them chained. A small timeline keeps its memory for the
     /// rows to come.
     pub fn retain(&mut self, rows: &[RowId]) {
         const SMALL: usize = 1 << 19;
         let kept = self.take(rows);
-        if self.len() <= SMALL
-            && self.rows.columns().iter().all(|column| column.ty().width() <= 8 && column.is_flat())
-        {
+        if self.len() <= SMALL && self.rows.width() == 0 {
             self.truncate(0);
             if self.append(kept.rows.clone(), kept.keys.clone(), kept.times.clone()).is_ok() {
                 return;
@@ -192,12 +180,24 @@ impl Timeline {
             previous;
     }
 
-    /// Chains every row afresh, in the chain that `chain_of` picks for its key.
-    pub fn link_all(&mut self, chains: &mut [Chain], chain_of: impl Fn(KeyId) -> usize) {
-        if !self.link_in_order(chains, &chain_of, RowId::range(0..self.len())) {
+    /// Takes the first row out of a chain, and gives the time of the next, or `i64::MAX`.
+    #[inline(always)]
+    pub fn unlink_first(&mut self, chain: &mut Chain) -> i64 {
+        chain.first = self.next(chain.first);
+        let Some(link) = self.links.get_mut(chain.first.index()) else {
+            chain.last = RowId::NONE;
+            return i64::MAX;
+        };
+        link.previous = RowId::NONE;
+        self.time(chain.first)
+    }
+
+    /// Chains every row afresh, in the chain of its key.
+    pub fn link_all(&mut self, chains: &mut [Chain]) {
+        if !self.link_in_order(chains, RowId::range(0..self.len())) {
             let mut order: Vec<RowId> = RowId::range(0..self.len()).collect();
             order.sort_by_key(|&row| self.time(row));
-            self.link_in_order(chains, &chain_of, order);
+            self.link_in_order(chains, order);
         }
     }
 
@@ -205,13 +205,12 @@ impl Timeline {
     fn link_in_order(
         &mut self,
         chains: &mut [Chain],
-        chain_of: impl Fn(KeyId) -> usize,
         rows: impl IntoIterator<Item = RowId>,
     ) -> bool {
         chains.fill(Chain::default());
         self.links = vec![Link { previous: RowId::NONE, next: RowId::NONE }; self.len()];
         for row in rows {
-            let chain = &mut chains[chain_of(self.keys[row.index()])];
+            let chain = &mut chains[self.keys[row.index()].index()];
             if chain.last != RowId::NONE && self.time(chain.last) > self.time(row) {
                 return false;
             }

@@ -3,8 +3,7 @@
 
 use super::arguments::check_key;
 use super::{
-    Each, KeyId, Keys, Metrics, Output, OutputRow, RowId, RowMetrics, Rows, Step, Transactional,
-    unnamed,
+    Each, KeyId, Keys, Metrics, Output, OutputRow, RowMetrics, Rows, Step, Transactional, unnamed,
 };
 use crate::column::{Column, ColumnType, Frame, Type};
 use crate::error::{Result, bail, error};
@@ -225,12 +224,12 @@ impl JoinMetrics {
         output: &Output,
         row: &mut OutputRow,
         key: KeyId,
-        pair: [(&Frame, RowId); 2],
+        pair: [(&Frame, usize); 2],
     ) -> Result<()> {
         let (program, mut input) = (&mut self.metrics.program, 0);
         for (rows, row) in pair {
             for column in rows.columns() {
-                program.set_input(input, column, row.index());
+                program.set_input(input, column, row);
                 input += 1;
             }
         }

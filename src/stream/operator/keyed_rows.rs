@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
 
 use super::{Chain, Each, KeyId, RowId, Rows, Timeline, Transactional, unnamed};
-use crate::column::{Buf, Column, Frame, Scalar};
+use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, error};
 use crate::kernels::store::Store;
 
@@ -79,16 +79,13 @@ impl KeyedRows {
         keys: Each<KeyId>,
         times: Each<i64>,
     ) -> Result<impl Iterator<Item = RowId> + Clone + use<>> {
-        fn shared<T: Copy>(values: Each<T>) -> Buf<T> {
-            if let Each::Many(values) = values { values } else { values.to_vec().into() }
-        }
         let first = self.held.len();
         self.make_room(keys.iter().copied().max().map_or(0, |key| key.index() + 1));
         match rows {
             Rows::One(row) => self.held.push(row, &self.positions, keys[0], times[0])?,
             Rows::Batch(rows) => {
                 let rows = self.held.rows.with_columns(rows.columns_at(&self.positions))?;
-                self.held.append(rows, shared(keys), shared(times))?;
+                self.held.append(rows, keys.into_buf(), times.into_buf())?;
             }
         }
         self.held.make_links();
@@ -240,7 +237,7 @@ impl KeyedRows {
 
     fn rechain(&mut self) {
         self.make_room(self.held.keys.iter().copied().max().map_or(0, |key| key.index() + 1));
-        self.held.link_all(&mut self.chains, KeyId::index);
+        self.held.link_all(&mut self.chains);
         self.cursors.fill(RowId::NONE);
         self.gone = vec![false; self.held.len()].into();
         self.collect_at = 2 * self.held.len().max(self.chains.len()) + 1024;

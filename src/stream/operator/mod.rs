@@ -30,7 +30,7 @@ pub use input::SoleInput;
 pub use joining::{JoinMetrics, Joining, LEFT, RIGHT};
 pub use keyed_rows::{Due, KeyedRows, PerKey, pack, unpack};
 pub use keys::Keys;
-pub use output::{Metrics, Output, OutputRow};
+pub use output::{Metrics, Output, OutputRow, warn_if_coarser};
 pub use panes::Span;
 pub use row_metrics::RowMetrics;
 pub use rows::{Each, Rows};

@@ -190,16 +190,28 @@ impl Timing {
     }
 }
 
+/// Warns if the output table would round the times that an engine gives it.
+pub fn warn_if_coarser(call: &mut Call, given: Type, name: &str, column: Type) {
+    let tick = |ty: Type| ty.is_temporal().then(|| ty.tick_nanos().unwrap_or(i64::MAX));
+    if tick(given).zip(tick(column)).is_some_and(|(given, column)| given < column) {
+        let engine = call.arg(0).as_str().unwrap_or_default().to_owned();
+        call.host.warn(&format!(
+            "engine '{engine}': column '{name}' of outputTable is {column}, so the {given} times \
+             that go there are rounded down"
+        ));
+    }
+}
+
 impl Output {
     /// Checks the output table against the engine's columns. `layout` words them for the error.
-    pub fn new(call: &Call, types: &[Option<ColumnType>], layout: &str) -> Result<Output> {
+    pub fn new(call: &mut Call, types: &[Option<ColumnType>], layout: &str) -> Result<Output> {
         Output::timed_at(call, types, layout, types.len(), true)
     }
 
     /// As [`new`](Self::new), for an engine whose `outputElapsedMicroseconds` columns are not the
     /// last two.
     pub fn timed_at(
-        call: &Call,
+        call: &mut Call,
         types: &[Option<ColumnType>],
         layout: &str,
         position: usize,
@@ -244,6 +256,9 @@ impl Output {
                     "column '{column_name}' of {name} is {}, but the engine outputs {ty} there",
                     column.column_type()
                 );
+            }
+            if let Some(ty) = ty {
+                warn_if_coarser(call, ty.element, column_name, column.ty());
             }
         }
         let as_table = call.flag("msgAsTable")?;

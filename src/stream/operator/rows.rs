@@ -31,6 +31,12 @@ impl<T: Copy> Deref for Each<T> {
     }
 }
 
+impl<T: Copy> Each<T> {
+    pub fn into_buf(self) -> Buf<T> {
+        if let Each::Many(values) = self { values } else { self.to_vec().into() }
+    }
+}
+
 impl<T: Copy> From<Vec<T>> for Each<T> {
     fn from(values: Vec<T>) -> Each<T> {
         Each::Many(values.into())

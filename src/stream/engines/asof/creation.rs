@@ -1,9 +1,12 @@
 //! Checks an as-of join engine's arguments and makes it.
 
-use super::{AsofJoin, Matcher, Mode, Released, Side, Touched};
+use super::{AsofJoin, Matcher, Mode, Released, Side};
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::error::{Result, bail};
 use crate::function::Call;
+use crate::kernels::join::rule::Direction;
+use crate::kernels::store::Store;
+use crate::sql::{as_of_rule, length_of_time};
 use crate::stream::operator::{self, Definition, JoinMetrics, Joining, LEFT, Output, RIGHT};
 use crate::value::Value;
 
@@ -12,6 +15,8 @@ const SHORTEST_WAIT: i64 = 2 * NANOS_PER_SECOND;
 pub fn create(call: &mut Call) -> Result<Value> {
     let mut joining = Joining::new(call, call.schema("rightTable")?)?;
     let delay = call.ticks("delayedTime", joining.time_type())?;
+    let rule = as_of_rule(call, joining.time_type())?;
+    let max_left_lag = length_of_time(call, "maxLeftLag", joining.time_type())?;
     let mode = match (call.flag("useSystemTime")?, call.flag("sortByTime")?, delay) {
         (_, _, Some(_)) if !call.given("timeColumn") => bail!("delayedTime needs timeColumn"),
         (_, true, Some(_)) => bail!("delayedTime cannot be used with sortByTime"),
@@ -19,10 +24,19 @@ pub fn create(call: &mut Call) -> Result<Value> {
         _ if !call.given("timeColumn") => {
             bail!("timeColumn is needed unless useSystemTime is true")
         }
-        (_, true, _) => Mode::SortedByTime,
+        (_, true, _) => match (rule.direction, rule.tolerance) {
+            (Direction::Backward, _) => Mode::SortedByTime { ahead: 0 },
+            (_, Some(tolerance)) => Mode::SortedByTime { ahead: tolerance },
+            _ => bail!("with sortByTime, a direction that looks ahead needs a tolerance"),
+        },
         _ => Mode::ByKey { delay },
     };
     if mode == Mode::SystemTime {
+        if !rule.takes_current_row() || rule.tolerance.is_some() || max_left_lag.is_some() {
+            bail!(
+                "direction, tolerance, allowExactMatches and maxLeftLag need useSystemTime=false"
+            );
+        }
         joining.inputs.iter_mut().for_each(|input| input.time_column = None);
     }
     // A time column with no unit of its own counts milliseconds.
@@ -49,16 +63,19 @@ pub fn create(call: &mut Call) -> Result<Value> {
         metrics,
         output,
         mode,
+        rule,
+        max_left_lag,
         garbage_size,
         wait_nanos,
         sides,
         done: Vec::new(),
         arrivals: Vec::new(),
         oldest: 0,
-        waiting: Vec::new(),
+        keys: Vec::new(),
+        latest_left: Store::default(),
         chained: true,
         matcher: Matcher::default(),
-        touched: Touched::default(),
+
         released: Released::default(),
     };
     operator::register(

@@ -69,6 +69,7 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
     };
     let (update_time, force_after, accepted_delay) =
         (count("updateTime")?, count("forceTriggerTime")?, count("acceptedDelay")?.unwrap_or(0));
+    let session_grace = count("forceTriggerSessionEndTime")?;
     let labels_start = call.flag("useWindowStartTime")?;
     let purge_nanos = call
         .get("keyPurgeFreqInSec", Call::int)?
@@ -120,7 +121,7 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
             .ok()
             .flatten()
             .map_or(50_000, |size| size.max(0) as usize),
-        session_grace: count("forceTriggerSessionEndTime")?,
+        session_grace,
         purges_daily: kind == "DailyTimeSeriesEngine"
             && call.optional("keyPurgeDaily", Call::bool)?.unwrap_or(true),
         progress: Progress { purged_at: clock.utc_nanos(), ..Progress::default() },

@@ -1,0 +1,118 @@
+//! Taking scattered rows from the batches of a [`ChunkedFrame`] where they lie.
+
+use super::{ChunkedFrame, SHARED_ROWS};
+use crate::column::{Buf, Column, Data, Frame, NO_ROW, Native, symbols, with_native};
+use crate::error::Result;
+
+/// Which batch each row is in. It catches up with new batches when it is asked.
+#[derive(Default)]
+pub struct Directory {
+    /// The number of rows in each batch and those before it.
+    ends: Vec<u32>,
+    /// The batch of every `SHARED_ROWS`th row. No batch is shorter than that, so any row is in
+    /// this one or the next.
+    pages: Vec<u32>,
+}
+
+/// A part, where zero is the joined rows and the batches follow, and a row of it.
+type Place = (u32, u32);
+
+impl ChunkedFrame {
+    fn update_directory(&mut self) {
+        let Directory { ends, pages } = &mut self.directory;
+        for batch in self.batches.range(ends.len()..) {
+            let end = ends.last().copied().unwrap_or(0) + batch.rows() as u32;
+            pages.resize((end as usize).div_ceil(SHARED_ROWS), ends.len() as u32);
+            ends.push(end);
+        }
+    }
+
+    #[inline]
+    fn place(&self, row: u32, joined: u32) -> Place {
+        let Directory { ends, pages } = &self.directory;
+        let later = row.wrapping_sub(joined);
+        match pages.get(later as usize / SHARED_ROWS) {
+            Some(&batch) if row >= joined && (later as usize) < self.batch_rows => {
+                let batch = batch as usize + usize::from(later >= ends[batch as usize]);
+                let start = ends.get(batch.wrapping_sub(1)).copied().unwrap_or(0);
+                (batch as u32 + 1, later - start)
+            }
+            _ => (0, row),
+        }
+    }
+
+    #[inline]
+    fn part(&self, part: u32) -> &Frame {
+        self.batches.get((part as usize).wrapping_sub(1)).unwrap_or(&self.joined)
+    }
+
+    /// The frame that has a row, and its place there. A row that is out of range stays so.
+    #[inline]
+    pub fn locate(&mut self, row: u32) -> (&Frame, usize) {
+        if self.batch_rows == 0 {
+            return (&self.joined, row as usize);
+        }
+        self.update_directory();
+        let (part, row) = self.place(row, self.joined.rows() as u32);
+        (self.part(part), row as usize)
+    }
+
+    /// The given rows, with nulls for any that is out of range.
+    pub fn take(&mut self, rows: &[u32]) -> Result<Frame> {
+        match self.batches.front() {
+            None => return Ok(self.joined.take(rows)),
+            Some(only) if self.batches.len() == 1 && self.joined.rows() == 0 => {
+                return Ok(only.take(rows));
+            }
+            _ => self.update_directory(),
+        }
+        let joined = self.joined.rows() as u32;
+        let places: Vec<Place> = rows.iter().map(|&row| self.place(row, joined)).collect();
+        let columns = (0..self.joined.width()).map(|position| self.take_column(position, &places));
+        self.joined.with_columns(columns.collect::<Result<_>>()?)
+    }
+
+    fn take_column(&self, position: usize, places: &[Place]) -> Result<Column> {
+        let shape = &self.joined.columns()[position];
+        let part = |part: u32| &self.part(part).columns()[position];
+        fn numbers<'a, T: Native>(
+            _storage: &Buf<T>,
+            part: impl Fn(u32) -> &'a Column,
+            places: &[Place],
+        ) -> Vec<T> {
+            let value = |&(own, row): &Place| part(own).values::<T>()?.get(row as usize).copied();
+            places.iter().map(|place| value(place).unwrap_or(T::NULL)).collect()
+        }
+        Ok(
+            with_native!(shape.data(), storage => Column::new(shape.ty(), numbers(storage, part, places)),
+                Data::Symbol(_) => {
+                    let code = |&(own, row): &Place| match part(own).data() {
+                        Data::Symbol(codes) => codes.get(row as usize).copied().unwrap_or(symbols::NULL),
+                        _ => symbols::NULL,
+                    };
+                    Column::from_codes(places.iter().map(code).collect::<Vec<_>>())
+                },
+                _ => part_by_part(shape, part, places)?,
+            ),
+        )
+    }
+}
+
+/// For texts and arrays: each part's rows are taken together, and then put in order.
+fn part_by_part<'a>(
+    shape: &Column,
+    part: impl Fn(u32) -> &'a Column,
+    places: &[Place],
+) -> Result<Column> {
+    let mut order: Vec<u32> = (0..places.len() as u32).collect();
+    order.sort_by_key(|&index| places[index as usize].0);
+    let (mut whole, mut rows) = (Column::empty(shape.column_type()), vec![NO_ROW; places.len()]);
+    for run in order.chunk_by(|&a, &b| places[a as usize].0 == places[b as usize].0) {
+        let own: Vec<u32> = run.iter().map(|&index| places[index as usize].1).collect();
+        for (&index, row) in run.iter().zip(whole.len() as u32..) {
+            rows[index as usize] = row;
+        }
+        whole.append(&part(places[run[0] as usize].0).take(&own))?;
+    }
+    Ok(whole.take(&rows))
+}

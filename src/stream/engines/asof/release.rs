@@ -1,0 +1,141 @@
+//! Outputting the pairs that a step of the as-of join engine has released.
+
+use super::{AsofJoin, Matcher, Mode};
+use crate::column::{Buf, Column, Scalar, Type, gather};
+use crate::error::Result;
+use crate::kernels::groups::invert;
+use crate::kernels::join::rule::distance;
+use crate::stream::operator::{KeyId, LEFT, OutputRow, RowId, Step, Transactional};
+
+/// The rows that a step outputs. The buffers are kept, so that a one-row append allocates nothing.
+#[derive(Default)]
+pub struct Released {
+    pub left: Vec<RowId>,
+    pub right: Vec<RowId>,
+    /// For each pair, the place in the batch of its key's first row.
+    pub ranks: Vec<u32>,
+    /// Where each pair goes in the output, if they are not in that order already.
+    pub places: Option<Vec<u32>>,
+}
+
+impl AsofJoin {
+    /// Outputs the waiting rows among the first `end`, whatever the right side has.
+    pub(super) fn release_before(&mut self, step: &mut Step, end: usize) -> Result<()> {
+        let count = self.waiting_rows(end).count();
+        self.prepare(false)?;
+        let mut rows: Vec<RowId> = self.waiting_rows(self.done.len()).take(count).collect();
+        if self.is_by_key() {
+            let left = &self.sides[LEFT].index;
+            let mut firsts = ahash::AHashMap::new();
+            rows.sort_by_cached_key(|&row| {
+                (*firsts.entry(left.keys[row.index()]).or_insert(row), left.time(row))
+            });
+        }
+        for &row in &rows {
+            self.unchain(row);
+        }
+        self.released.left = rows;
+        self.find_partners();
+        self.write(step)
+    }
+
+    /// Outputs the released pairs. On failure the chains no longer match the rows, and will be made
+    /// afresh.
+    #[inline]
+    pub(super) fn write(&mut self, step: &mut Step) -> Result<()> {
+        if self.released.left.is_empty() { Ok(()) } else { self.write_released(step) }
+    }
+
+    fn write_released(&mut self, step: &mut Step) -> Result<()> {
+        if self.rule.tolerance.is_some() {
+            self.drop_distant_partners();
+        }
+        let written = match (&self.released.left[..], &self.released.right[..]) {
+            (&[row], &[partner]) => self.write_pair(step, row, partner),
+            _ => self.write_pairs(step),
+        };
+        self.metrics.end_step(&written);
+        if written.is_err() {
+            self.chained = false;
+            self.matcher = Matcher::default();
+        } else if self.released.left.len() == self.done.len() {
+            self.done.fill(true);
+            self.oldest = self.done.len();
+        } else {
+            for row in &self.released.left {
+                self.done[row.index()] = true;
+            }
+            self.oldest += self.done[self.oldest..].iter().take_while(|&&done| done).count();
+        }
+        if self.chained {
+            self.released.left.clear();
+            self.released.right.clear();
+            self.released.ranks.clear();
+        } else {
+            self.released = Released::default();
+        }
+        written
+    }
+
+    fn drop_distant_partners(&mut self) {
+        let [left, right] = self.sides.each_ref().map(|side| &side.index);
+        for (&row, partner) in self.released.left.iter().zip(&mut self.released.right) {
+            if *partner != RowId::NONE
+                && !self.rule.tolerates(distance(left.time(row), right.time(*partner)))
+            {
+                *partner = RowId::NONE;
+            }
+        }
+    }
+
+    #[inline]
+    fn write_pair(&mut self, step: &mut Step, row: RowId, partner: RowId) -> Result<()> {
+        let [left, right] = &mut self.sides;
+        let (key, mut values) = (left.index.keys[row.index()], OutputRow::new());
+        values.push(match self.mode {
+            Mode::SystemTime => Scalar::Int(Type::Timestamp, step.timestamp()),
+            _ => Scalar::Int(self.joining.time_type(), left.index.time(row)),
+        });
+        self.joining.keys.push_values(key, &mut values);
+        let pair = [left.rows.locate(row.into()), right.rows.locate(partner.into())];
+        self.metrics.write_pair(step, &self.output, &mut values, key, pair)
+    }
+
+    fn write_pairs(&mut self, step: &mut Step) -> Result<()> {
+        let (rows, [left, right]) = (RowId::numbers(&self.released.left), &mut self.sides);
+        let is_whole = !self.chained && rows.len() == left.len();
+        let (mut keys, times, held): (Buf<KeyId>, Buf<i64>, _) = if is_whole {
+            (left.index.keys.clone(), left.index.times.clone(), left.rows.whole()?.clone())
+        } else {
+            let keys = gather(&left.index.keys, rows, KeyId::FIRST);
+            (keys.into(), gather(&left.index.times, rows, 0).into(), left.rows.take(rows)?)
+        };
+        let ty = self.joining.time_type();
+        let mut columns = vec![match self.mode {
+            Mode::SystemTime => {
+                Column::repeat(&Scalar::Int(Type::Timestamp, step.timestamp()), rows.len())?
+            }
+            _ if ty.width() == size_of::<i64>() => Column::new(ty, times),
+            _ => Column::from_i64s(ty, times.to_vec()),
+        }];
+        columns.extend(self.joining.keys.take(&keys));
+        let leading = columns.len();
+        columns.extend(held.into_columns());
+        columns.extend(right.rows.take(RowId::numbers(&self.released.right))?.into_columns());
+        // Rows are put in order before or after the metrics, whichever moves fewer columns.
+        let mut places = self.released.places.as_deref();
+        let is_cheaper = columns.len() - leading < self.metrics.types().len();
+        if let Some(places) = places.take_if(|_| is_cheaper || !self.metrics.is_row_wise()) {
+            columns = Column::permute_all(&columns, places);
+            if !self.metrics.is_row_wise() {
+                keys = gather(&keys, &invert(places), KeyId::FIRST).into();
+            }
+        }
+        let inputs = columns.split_off(leading);
+        columns.extend(self.metrics.evaluate(step.host, &keys, &inputs)?);
+        if let Some(places) = places {
+            columns = Column::permute_all(&columns, places);
+        }
+        self.output.write(step, columns)
+    }
+}
