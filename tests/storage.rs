@@ -186,6 +186,45 @@ fn engine_survives_kills() -> Outcome {
     Ok(())
 }
 
+/// Each start takes up both inputs where the snapshot left them, though one is far ahead.
+fn join_resumes_each_side() -> Outcome {
+    let home = Home::new()?;
+    let start = "for (name in `l`r) enableTableShareAndPersistence(streamTable(1:0, `time`sym`v, \
+            [SECOND, SYMBOL, INT]), name)
+        enableTableShareAndPersistence(streamTable(1:0, `time`sym`x, [SECOND, SYMBOL, INT]), `out)
+        go
+        e = createAsofJoinEngine(`e, l, r, out, <l.v * 10 + r.v>, `sym, `time, snapshotDir='.', \
+            snapshotIntervalInMsgCount=1)
+        ids = getSnapshotMsgId(e)
+        subscribeTable(, `l, `a, ids + 1, appendForJoin{e, true}, handlerNeedMsgId=true)
+        subscribeTable(, `r, `a, getSnapshotMsgId(getRightStream(e)) + 1, getRightStream(e), \
+            handlerNeedMsgId=true)";
+    // The tables are asynchronous, so only the snapshot can have had them written by the kill.
+    let feed = "l.tableInsert(second(2 9), `a`a, 1 2); for (i in 1..4) r.tableInsert(second(i), \
+        `a, i); print 'ready'; sleep(60000)";
+    drop(home.start(&format!("{start}; {feed}"), 1)?);
+    let more = "r.tableInsert(second(10), `a, 5); print ids; print out.x";
+    assert_eq!(home.shown(&format!("{start}; {more}"))?, "[1,3]\n[12,24]");
+    Ok(())
+}
+
+fn nothing_saved_passes_a_failed_handler() -> Outcome {
+    let home = Home::new()?;
+    let ran = home.run(
+        "enableTableShareAndPersistence(streamTable(1:0, [`n], [INT]), `t); go
+        out = table(1:0, [`n], [LONG])
+        e = createReactiveStateEngine(`e, <cumsum(n)>, t, out, snapshotDir='.', \
+            snapshotIntervalInMsgCount=1)
+        def feed(e, rows, id) { if (id == 2) throw 'no'; appendMsg(e, rows, id) }
+        topic = subscribeTable(, `t, `a, 0, feed{e}, persistOffset=true, handlerNeedMsgId=true)
+        for (n in 1..5) t.tableInsert(n)
+        print out.n; print [getSnapshotMsgId(e), getTopicProcessedOffset(topic)]",
+    )?;
+    assert_eq!((ran.succeeded, &*ran.output), (false, "[1,3,7,12]\n[1,1]"));
+    assert_eq!(ran.complaints.matches("before the rows that failed").count(), 2);
+    Ok(())
+}
+
 fn second_writer_is_refused() -> Outcome {
     let (home, write) =
         (Home::new()?, format!("{OPEN_TABLE}; insert into t values (1, 1); print size(t)"));
@@ -298,6 +337,8 @@ pub fn trials() -> Vec<Trial> {
         stream_survives_kills,
         idle_asynchronous_stream_reaches_the_disk,
         engine_survives_kills,
+        join_resumes_each_side,
+        nothing_saved_passes_a_failed_handler,
         second_writer_is_refused,
         small_appends_leave_one_file_a_partition,
         #[cfg(unix)]

@@ -3,6 +3,7 @@
 mod gather;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::{Column, Frame, memory};
 use crate::error::Result;
@@ -90,14 +91,41 @@ impl ChunkedFrame {
         Ok(())
     }
 
-    /// The rows from one on.
-    pub fn tail(&mut self, first: usize) -> Result<Frame> {
-        let wanted = self.rows() - first;
-        let rows = match self.batches.back() {
-            Some(last) if wanted <= last.rows() => last,
-            _ => self.whole()?,
-        };
-        Ok(rows.slice(rows.rows() - wanted..rows.rows()))
+    /// Some of the rows, which are copied only if they lie in several batches.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Frame> {
+        let (mut pieces, mut end) = (Vec::new(), self.rows());
+        // Readers are usually near the end.
+        for part in self.batches.iter().rev().chain([&self.joined]) {
+            let start = end - part.rows();
+            if start < rows.end || start <= rows.start {
+                let piece = part.slice(rows.start.max(start) - start..rows.end.min(end) - start);
+                if start <= rows.start && pieces.is_empty() {
+                    return Ok(piece);
+                }
+                pieces.push(piece);
+            }
+            if start <= rows.start {
+                break;
+            }
+            end = start;
+        }
+        pieces.reverse();
+        Frame::concat(&pieces)
+    }
+
+    /// The frame whose last row is the last of all.
+    #[inline]
+    pub fn newest(&self) -> &Frame {
+        self.batches.back().unwrap_or(&self.joined)
+    }
+
+    /// Takes back the last append, which had so many rows.
+    pub fn undo(&mut self, added: usize) {
+        if added > 0 && self.batches.pop_back().is_some() {
+            self.batch_rows -= added;
+        } else {
+            self.joined.truncate(self.joined.rows() - added);
+        }
     }
 
     /// Takes back the last append, which had so many rows.
@@ -135,11 +163,14 @@ mod tests {
             chunked
                 .append(if rng.random() { frame(rows.clone()) } else { source.slice(rows.clone()) })
                 .unwrap();
-            let first = rows.end.saturating_sub(rng.random_range(0..200));
-            let expected = frame(first..rows.end);
+            if rng.random_range(0..5) == 0 {
+                chunked.undo(rows.len());
+            }
+            let first = chunked.rows().saturating_sub(rng.random_range(0..900));
+            let wanted = first..rng.random_range(first..=chunked.rows());
             assert_eq!(
-                chunked.tail(first).unwrap().columns()[0].values::<i64>(),
-                expected.columns()[0].values()
+                chunked.slice(wanted.clone()).unwrap().columns()[0].values::<i64>(),
+                frame(wanted).columns()[0].values()
             );
         }
         let expected = frame(0..chunked.rows());

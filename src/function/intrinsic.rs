@@ -82,6 +82,9 @@ pub enum Intrinsic {
     ObjByName,
     GetStreamEngine,
     SubscribeTable,
+    TableInsert,
+    AppendForJoin,
+    AppendMsg,
 
     // What engines compute in their own way.
     ByRow,

@@ -272,7 +272,7 @@ pub fn insert(
     }
     let rows = rows.iter().map(|row| values_of(host, row)).collect::<Result<Vec<_>>>()?;
     let _columns_stay = Turn::take(host, &table.turn())?;
-    let schema = table.schema();
+    let schema = table.input_schema();
     let given = match names {
         [] => schema.clone(),
         _ => Frame::from_pairs(

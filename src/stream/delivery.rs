@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -34,6 +34,8 @@ thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
     /// How many deliveries led up to the one that this thread is running.
     static GENERATION: Cell<u32> = const { Cell::new(0) };
+    /// This thread is delivering for a subscription whose handler has failed before.
+    static IS_PAST_FAILURE: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The queue of subscriptions that are waiting to be given their rows.
@@ -52,11 +54,17 @@ pub fn is_inside_delivery() -> bool {
     DEPTH.get() > 0
 }
 
+/// Whether the rows being delivered come after some that were lost to a failure.
+pub fn is_past_failure() -> bool {
+    IS_PAST_FAILURE.get()
+}
+
 /// Runs work that a thread has to outlive, and turns a panic into an error.
 pub fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let depth = DEPTH.get();
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         DEPTH.set(depth);
+        IS_PAST_FAILURE.set(false);
         Err(Error::new(
             "internal error: this is a fault of vaquita, and standard error says where it lies",
         ))
@@ -139,6 +147,16 @@ impl Delivery {
         drained.and(result)
     }
 
+    /// The right to deliver, if the outermost append would be the next to do so anyway.
+    #[inline]
+    pub(super) fn idle_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        let is_idle = DEPTH.get() == 1
+            && !self.has_work.load(Ordering::Acquire)
+            && self.worker.get().is_none()
+            && self.shuffle.get().is_none();
+        if is_idle { self.draining.try_lock() } else { None }
+    }
+
     fn drain(&self, host: &mut dyn Host) -> Result<()> {
         while self.worker.get().is_none() && self.has_work.load(Ordering::Acquire) && !self.lags() {
             let Some(_turn) = self.draining.try_lock_for(PATIENCE) else { break };
@@ -162,7 +180,9 @@ impl Delivery {
             return subscription.skip(host, Error::new(cause));
         }
         GENERATION.set(generation);
+        IS_PAST_FAILURE.set(subscription.has_failed());
         subscription.deliver(self);
+        IS_PAST_FAILURE.set(false);
         GENERATION.set(0);
     }
 
@@ -177,7 +197,7 @@ impl Delivery {
                 wake.wait(&mut ready);
                 continue;
             };
-            parking_lot::MutexGuard::unlocked(&mut ready, || {
+            MutexGuard::unlocked(&mut ready, || {
                 let delivered = contain_panic(|| {
                     self.deliver(host, &subscription, generation);
                     Ok(())
@@ -194,6 +214,9 @@ impl Delivery {
     }
 
     fn next(&self) -> Option<(Arc<Subscription>, u32)> {
+        if !self.has_work.load(Ordering::Acquire) {
+            return None;
+        }
         let mut ready = self.ready.lock();
         let position = self.draw(ready.len()).unwrap_or(0);
         let next = ready.remove(position);

@@ -6,6 +6,7 @@ mod flusher;
 pub mod jobs;
 pub mod operator;
 mod packed;
+pub mod port;
 pub mod replay;
 mod retention;
 pub mod scheduler;
@@ -13,7 +14,7 @@ mod state;
 pub mod subscription;
 mod table;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use delivery::contain_panic;
 use indexmap::IndexMap;
@@ -34,6 +35,8 @@ pub struct Streams {
     delivery: delivery::Delivery,
     scheduler: scheduler::Scheduler,
     flusher: flusher::Flusher,
+    /// The tables that are on disk, or once were.
+    persisted: Mutex<Vec<Weak<StreamTable>>>,
     /// By topic.
     pub subscriptions: Mutex<IndexMap<String, Arc<subscription::Subscription>>>,
     pub engines: Mutex<IndexMap<String, Arc<operator::Handle>>>,
@@ -43,6 +46,17 @@ pub struct Streams {
 impl Streams {
     pub fn of(host: &dyn Host) -> Arc<Streams> {
         host.runtime().streams.clone()
+    }
+
+    fn persisted_tables(&self) -> Vec<Arc<StreamTable>> {
+        let mut tables = self.persisted.lock();
+        tables.retain(|table| table.strong_count() > 0);
+        tables.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Writes the rows that asynchronous stream tables hold back.
+    fn flush_tables(&self) -> Result<()> {
+        self.persisted_tables().iter().try_for_each(|table| table.flush())
     }
 }
 

@@ -177,7 +177,8 @@ impl Replay {
         let mut counts = vec![0; self.outputs.len()];
         for (track, part) in parts {
             let Track { label, output, .. } = &self.tracks[*track];
-            shaped[*output].push(shape(part, label.as_ref(), &self.outputs[*output].schema())?);
+            let schema = self.outputs[*output].input_schema();
+            shaped[*output].push(shape(part, label.as_ref(), &schema)?);
             places.extend(
                 (counts[*output]..).take(part.rows.rows()).map(|place: u32| (*output, place)),
             );

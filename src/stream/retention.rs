@@ -4,7 +4,7 @@ use std::sync::Weak;
 use std::time::Duration;
 
 use super::StreamTable;
-use crate::column::Frame;
+use crate::column::ChunkedFrame;
 use crate::error::Result;
 use crate::io::stream_log::StreamLog;
 
@@ -33,19 +33,19 @@ pub struct Disk {
 
 impl Disk {
     /// How many of the rows in memory, which start at the offset `first`, are not on disk.
-    pub fn waiting(&self, rows: &Frame, first: u64) -> usize {
+    pub fn waiting(&self, rows: &ChunkedFrame, first: u64) -> usize {
         (first + rows.rows() as u64 - self.log.end) as usize
     }
 
-    pub fn is_due(&self, rows: &Frame, first: u64) -> bool {
+    pub fn is_due(&self, rows: &ChunkedFrame, first: u64) -> bool {
         !self.options.is_async || self.waiting(rows, first) >= ASYNC_ROWS
     }
 
-    pub fn write(&mut self, rows: &Frame, first: u64) -> Result<()> {
+    pub fn write(&mut self, rows: &ChunkedFrame, first: u64) -> Result<()> {
         let (waiting, DiskOptions { compress, sync, retention_minutes, .. }) =
             (self.waiting(rows, first), self.options);
         if waiting > 0 {
-            self.log.append(&rows.slice(rows.rows() - waiting..rows.rows()), compress, sync)?;
+            self.log.append(&rows.slice(rows.rows() - waiting..rows.rows())?, compress, sync)?;
             self.log.expire(Duration::from_secs(u64::from(retention_minutes) * 60));
         }
         Ok(())
@@ -63,10 +63,11 @@ pub enum Purge {
 
 impl Purge {
     /// How many of the oldest rows should go now.
-    pub fn excess(self, rows: &Frame) -> usize {
-        match self {
+    pub fn excess(self, rows: &mut ChunkedFrame) -> Result<usize> {
+        Ok(match self {
             Purge::Rows(size) if rows.rows() / 2 >= size => rows.rows() - size,
             Purge::Time { column, interval, kept } if rows.rows() > 0 => {
+                let rows = rows.whole()?;
                 let time =
                     |row: usize| rows.columns()[column].get(row).as_i64().unwrap_or(i64::MIN);
                 let age = |row: usize| time(rows.rows() - 1).saturating_sub(time(row));
@@ -77,6 +78,6 @@ impl Purge {
                 }
             }
             _ => 0,
-        }
+        })
     }
 }

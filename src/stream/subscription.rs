@@ -2,19 +2,23 @@
 //! none is lost or repeated.
 
 use std::net::SocketAddr;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex};
 
 use super::delivery::Delivery;
+use super::port::{Port, Row};
 use super::scheduler::Timer;
 use super::{StreamTable, Streams};
-use crate::column::Frame;
+use crate::column::{Frame, Scalar};
 use crate::error::{Error, Result, Span, bail};
 use crate::expr::BoundExpr;
 use crate::function::{Function, Host};
 use crate::io::stream_log::SavedOffset;
-use crate::value::{Table, Value};
+use crate::value::Value;
 
 /// A table that lets old rows go keeps at most this many for a client that has not read them.
 pub const MAX_CLIENT_BACKLOG: u64 = 10_000_000;
@@ -25,7 +29,7 @@ const CLIENT_MESSAGE_ROWS: usize = 4096;
 /// Where a subscription's messages go.
 pub enum Handler {
     Function(Function),
-    Table(Table),
+    Port(Port),
     /// A client of the server. Its own thread reads the rows with [`Subscription::forward`], so
     /// nobody waits for it.
     Client(SocketAddr),
@@ -56,7 +60,7 @@ pub struct Options {
     pub span: Span,
 }
 
-/// How far a subscription has read, and whether more is due.
+/// How far a subscription has read.
 #[derive(Debug, Clone, Default)]
 pub struct Progress {
     /// The next row to deliver.
@@ -65,20 +69,35 @@ pub struct Progress {
     pub failed: u64,
     /// The last row of the message, the local time in nanoseconds, and the cause.
     pub last_failure: Option<(u64, i64, String)>,
-    /// It is in the delivery queue, or for a client, has rows to read.
-    queued: bool,
-    /// A client is so far behind that the table no longer keeps rows for it.
-    is_left_behind: bool,
+}
+
+/// What a subscription keeps that no ordinary delivery touches.
+#[derive(Default)]
+struct Status {
+    failed: u64,
+    last_failure: Option<(u64, i64, String)>,
     /// When the throttle lets rows through, if any are held back.
     deadline: Option<i64>,
-    closed: bool,
 }
 
 /// One subscriber's place in a stream table, with the session that its handler runs in.
+///
+/// The table's lock and the session's order the changes of its atomics.
 pub struct Subscription {
     pub options: Options,
     pub table: Arc<StreamTable>,
-    progress: Mutex<Progress>,
+    /// Where it began, and the next row to deliver.
+    start: u64,
+    offset: AtomicU64,
+    /// Its handler is a port that gets each append as it is.
+    takes_rows: bool,
+    /// It is in the delivery queue, or for a client, has rows to read.
+    is_queued: AtomicBool,
+    is_closed: AtomicBool,
+    has_failed: AtomicBool,
+    /// A client is so far behind that the table no longer keeps rows for it.
+    is_left_behind: AtomicBool,
+    status: Mutex<Status>,
     /// Wakes a client's thread.
     changed: Condvar,
     session: Mutex<Box<dyn Host + Send>>,
@@ -106,11 +125,20 @@ pub fn subscribe(
     options: Options,
 ) -> Result<Arc<Subscription>> {
     let streams = Streams::of(host);
-    let progress = Mutex::new(Progress { offset, ..Progress::default() });
     let subscription = Arc::new(Subscription {
+        takes_rows: matches!(options.handler, Handler::Port(_))
+            && options.filter.is_none()
+            && options.batch_size <= 1
+            && !options.time_trigger,
         options,
         table: table.clone(),
-        progress,
+        start: offset,
+        offset: offset.into(),
+        is_queued: false.into(),
+        is_closed: false.into(),
+        has_failed: false.into(),
+        is_left_behind: false.into(),
+        status: Mutex::default(),
         changed: Condvar::new(),
         session: Mutex::new(host.fork()),
     });
@@ -158,15 +186,15 @@ impl Subscription {
     pub fn forward(&self, mut send: impl FnMut(Frame, u64) -> Result<()>) -> Result<()> {
         let session = &mut **self.session.lock();
         loop {
-            self.changed.wait_while(&mut self.progress.lock(), |progress| {
-                !progress.queued && !progress.closed
+            self.changed.wait_while(&mut self.status.lock(), |_| {
+                !self.is_queued.load(Relaxed) && !self.is_closed.load(Relaxed)
             });
             let Some((rows, end, has_more)) =
                 self.take_message(|rows| rows.min(CLIENT_TAKE_ROWS))?
             else {
                 return Ok(());
             };
-            self.progress.lock().queued |= has_more;
+            self.is_queued.fetch_or(has_more, Relaxed);
             for first in (0..rows.rows()).step_by(CLIENT_MESSAGE_ROWS) {
                 let after = rows.rows().min(first + CLIENT_MESSAGE_ROWS);
                 let kept = self.filtered(session, rows.slice(first..after))?;
@@ -178,32 +206,48 @@ impl Subscription {
     }
 
     pub fn progress(&self) -> Progress {
-        self.progress.lock().clone()
+        let (status, offset) = (self.status.lock(), self.offset.load(Relaxed));
+        Progress {
+            offset,
+            processed: offset.saturating_sub(self.start),
+            failed: status.failed,
+            last_failure: status.last_failure.clone(),
+        }
     }
 
     /// The first row that the table must keep for it.
     pub(super) fn offset(&self) -> u64 {
-        let progress = self.progress.lock();
-        if progress.is_left_behind { u64::MAX } else { progress.offset }
+        if self.is_left_behind.load(Relaxed) { u64::MAX } else { self.offset.load(Relaxed) }
     }
 
     /// The number of rows that are published and not yet delivered.
     pub fn backlog(&self) -> u64 {
-        let end = self.table.end();
-        end.saturating_sub(self.progress.lock().offset)
+        self.table.end().saturating_sub(self.offset.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
     }
 
     pub(super) fn close(&self) {
-        self.progress.lock().closed = true;
-        self.changed.notify_all();
+        self.is_closed.store(true, Relaxed);
+        self.wake_client();
         self.table.detach(self);
     }
 
+    fn wake_client(&self) {
+        // The lock keeps this from coming between the client's test and its wait.
+        let _status = self.status.lock();
+        self.changed.notify_all();
+    }
+
     /// Learns that the table now ends at `end`.
+    #[inline]
     pub(super) fn notice(self: &Arc<Self>, host: &dyn Host, streams: &Streams, end: u64) {
-        let waiting = end.saturating_sub(self.progress.lock().offset);
+        let waiting = end.saturating_sub(self.offset.load(Relaxed));
         if self.client().is_some() {
-            self.progress.lock().is_left_behind = waiting > MAX_CLIENT_BACKLOG;
+            self.is_left_behind.store(waiting > MAX_CLIENT_BACKLOG, Relaxed);
         }
         if waiting >= self.options.batch_size.max(1) {
             self.make_ready(&streams.delivery);
@@ -213,22 +257,33 @@ impl Subscription {
     }
 
     fn start_throttle(self: &Arc<Self>, host: &dyn Host, streams: &Streams) {
-        let mut progress = self.progress.lock();
-        if progress.deadline.is_none() && !progress.closed {
+        let mut status = self.status.lock();
+        if status.deadline.is_none() && !self.is_closed.load(Relaxed) {
             let deadline =
                 host.runtime().clock.utc_nanos().saturating_add(self.options.throttle_nanos);
-            progress.deadline = Some(deadline);
+            status.deadline = Some(deadline);
             streams.scheduler.schedule(host, deadline, Arc::downgrade(self) as Weak<dyn Timer>);
         }
     }
 
+    #[inline]
     pub(super) fn make_ready(self: &Arc<Self>, delivery: &Delivery) {
-        if !std::mem::replace(&mut self.progress.lock().queued, true) {
+        if !self.is_queued.swap(true, Relaxed) {
             match self.options.handler {
-                Handler::Client(_) => drop(self.changed.notify_all()),
+                Handler::Client(_) => self.wake_client(),
                 _ => delivery.enqueue(self.clone()),
             }
         }
+    }
+
+    /// Leaves the queue, and gives the offset to go on from unless it has ended.
+    #[inline]
+    fn begin_message(&self) -> Option<u64> {
+        self.is_queued.store(false, Relaxed);
+        if !self.takes_rows {
+            self.status.lock().deadline = None;
+        }
+        (!self.is_closed.load(Relaxed)).then(|| self.offset.load(Relaxed))
     }
 
     /// Takes the undelivered rows, with the offset after them and whether more are waiting.
@@ -237,54 +292,84 @@ impl Subscription {
         &self,
         portion: impl FnOnce(usize) -> usize,
     ) -> Result<Option<(Frame, u64, bool)>> {
-        let offset = {
-            let mut progress = self.progress.lock();
-            progress.queued = false;
-            progress.deadline = None;
-            if progress.closed {
-                return Ok(None);
-            }
-            progress.offset
-        };
+        let Some(offset) = self.begin_message() else { return Ok(None) };
         let (rows, has_more) = self.table.rows_from(offset)?;
         let kept = portion(rows.rows());
         let (rows, has_more) =
             if kept < rows.rows() { (rows.slice(0..kept), true) } else { (rows, has_more) };
         let end = offset + rows.rows() as u64;
-        let mut progress = self.progress.lock();
-        progress.offset = end;
-        progress.processed += rows.rows() as u64;
+        self.offset.store(end, Relaxed);
         Ok(Some((rows, end, has_more)))
     }
 
-    /// A handler's error is not the publisher's: it is reported, and the subscription goes on.
+    /// Whether the row at an offset is its next, and can go to it as scalars.
+    #[inline]
+    pub(super) fn awaits_row(&self, offset: u64) -> bool {
+        self.takes_rows && self.offset.load(Relaxed) == offset && !self.has_failed()
+    }
+
+    /// Delivers the row at an offset that it awaits, unless another thread has done so since.
+    #[inline]
+    pub(super) fn deliver_row(&self, row: &[Scalar], offset: u64) {
+        let session = &mut **self.session.lock();
+        if let Handler::Port(port) = &self.options.handler
+            && self.offset.load(Relaxed) == offset
+            && !self.is_closed.load(Relaxed)
+        {
+            self.offset.store(offset + 1, Relaxed);
+            let sent = port.send_row(session, row, self.options.needs_id.then_some(offset as i64));
+            self.conclude(session, offset..offset + 1, sent);
+        }
+    }
+
+    /// Delivers the rows that are waiting.
     pub(super) fn deliver(self: &Arc<Self>, delivery: &Delivery) {
+        let mut row = Row::new();
+        if self.takes_rows
+            && let Some(offset) = self.begin_message()
+            && self.table.read_sole_row(offset, &mut row)
+        {
+            return self.deliver_row(&row, offset);
+        }
         let session = &mut **self.session.lock();
         let portion =
             |rows| if self.options.batch_size == 0 { delivery.portion(rows) } else { rows };
-        let (rows, handled) = match self.take_message(portion) {
+        match self.take_message(portion) {
             Ok(None) => return,
             Ok(Some((rows, end, has_more))) => {
                 if has_more {
                     self.make_ready(delivery);
                 }
-                (rows.rows(), self.handle(session, rows, end).and_then(|()| self.save_offset(end)))
+                let message = end - rows.rows() as u64..end;
+                let handled = self.handle(session, rows, end);
+                self.conclude(session, message, handled);
             }
-            Err(error) => (0, Err(error)),
-        };
-        if let Err(error) = handled {
-            self.fail(session, rows, error);
+            Err(error) => self.fail(session, 0, error),
         }
         if self.options.time_trigger {
             self.start_throttle(session, &Streams::of(session));
         }
     }
 
-    /// The rows go to disk first, so that a saved offset is never past the end of the table after a
-    /// crash.
+    /// A handler's error is not the publisher's: it is reported, and the subscription goes on.
+    #[inline]
+    fn conclude(&self, host: &mut dyn Host, message: Range<u64>, handled: Result<()>) {
+        match handled {
+            Err(error) => self.fail(host, message.end - message.start, error),
+            Ok(()) if self.options.saved_offset.is_none() => {}
+            Ok(()) => {
+                self.save_offset(message.end).unwrap_or_else(|error| self.report(host, error))
+            }
+        }
+    }
+
+    /// Rows go to disk first, so that after a crash a saved offset is past neither the end of the
+    /// table nor what its handler wrote. It stays before the first rows that failed.
     fn save_offset(&self, end: u64) -> Result<()> {
         match (&self.options.saved_offset, end.checked_sub(1)) {
-            (Some(saved), Some(last)) => self.table.flush().and_then(|()| saved.lock().save(last)),
+            (Some(saved), Some(last)) if !self.has_failed() => {
+                self.table.streams.flush_tables().and_then(|()| saved.lock().save(last))
+            }
             _ => Ok(()),
         }
     }
@@ -293,18 +378,28 @@ impl Subscription {
     pub(super) fn skip(&self, host: &mut dyn Host, error: Error) {
         let rows =
             self.take_message(|rows| rows).ok().flatten().map_or(0, |(rows, ..)| rows.rows());
-        self.fail(host, rows, error);
+        self.fail(host, rows as u64, error);
     }
 
-    pub(super) fn fail(&self, host: &mut dyn Host, rows: usize, error: Error) {
-        let mut progress = self.progress.lock();
-        progress.failed += rows as u64;
-        progress.last_failure = Some((
-            progress.offset.saturating_sub(1),
+    #[cold]
+    pub(super) fn fail(&self, host: &mut dyn Host, rows: u64, error: Error) {
+        self.status.lock().failed += rows;
+        self.report(host, error);
+        if !self.has_failed.swap(true, Relaxed) && self.options.saved_offset.is_some() {
+            host.warn(&format!(
+                "the saved offset of subscription '{}' stays before the rows that failed",
+                self.options.action
+            ));
+        }
+    }
+
+    #[cold]
+    fn report(&self, host: &mut dyn Host, error: Error) {
+        self.status.lock().last_failure = Some((
+            self.offset.load(Relaxed).saturating_sub(1),
             host.runtime().clock.local_nanos(),
             error.to_string(),
         ));
-        drop(progress);
         let Options { table_name, action, span, .. } = &self.options;
         host.report(
             &error
@@ -335,14 +430,10 @@ impl Subscription {
         }
         let id = end as i64 - 1;
         match &self.options.handler {
-            Handler::Table(table) => {
-                match super::operator::Handle::behind(table).filter(|_| self.options.needs_id) {
-                    Some((engine, input)) => {
-                        engine.append(host, input, rows.into_columns(), Some(id)).map(drop)
-                    }
-                    None => table.append(host, rows.into_columns()).map(drop),
-                }
+            Handler::Port(port) if matches!(self.options.filter, Some(Filter::Function(_))) => {
+                port.send_converted(host, rows, self.options.needs_id.then_some(id))
             }
+            Handler::Port(port) => port.send(host, rows, self.options.needs_id.then_some(id)),
             Handler::Client(_) => bail!("a client reads its own rows"),
             Handler::Function(function) => {
                 let body = if self.options.as_table {
@@ -363,7 +454,7 @@ impl Subscription {
 impl Timer for Subscription {
     fn fire(self: Arc<Self>, host: &mut dyn Host, streams: &Streams) -> Result<()> {
         if self
-            .progress
+            .status
             .lock()
             .deadline
             .is_some_and(|deadline| deadline <= host.runtime().clock.utc_nanos())

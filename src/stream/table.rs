@@ -6,9 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Streams;
+use super::port::Row;
 use super::retention::{Disk, DiskOptions, Purge};
 use super::subscription::Subscription;
-use crate::column::{ChunkedFrame, Column, Frame, Scalar};
+use crate::column::{ChunkedFrame, Column, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::io::stream_log::StreamLog;
@@ -71,7 +72,11 @@ struct Log {
     purge: Option<Purge>,
     duplicates: Option<Duplicates>,
     filter_column: Option<usize>,
-    subscriptions: Vec<Arc<Subscription>>,
+    /// Every column holds scalars.
+    is_flat: bool,
+    /// The last column is filled in with the time of each append.
+    has_timestamp: bool,
+    subscriptions: Arc<[Arc<Subscription>]>,
 }
 
 impl Log {
@@ -82,7 +87,48 @@ impl Log {
 
     fn flush(&mut self) -> Result<()> {
         let Some(disk) = &mut self.disk else { return Ok(()) };
-        disk.write(self.rows.whole()?, self.first)
+        disk.write(&self.rows, self.first)
+    }
+
+    fn input_schema(&self) -> Frame {
+        let schema = self.rows.shape().schema();
+        if self.has_timestamp {
+            return schema.project(&(0..schema.width() - 1).collect::<Vec<_>>());
+        }
+        schema
+    }
+
+    /// The present time, in the type of the last column.
+    fn timestamp(&self, host: &dyn Host) -> Result<Scalar> {
+        let ty = self.rows.shape().columns().last().map_or(Type::Timestamp, Column::ty);
+        Scalar::Int(Type::NanoTimestamp, host.runtime().clock.local_nanos()).cast(ty)
+    }
+
+    fn conform(&self, host: &dyn Host, columns: Vec<Column>) -> Result<Frame> {
+        if !self.has_timestamp {
+            return self.rows.shape().conform(columns);
+        }
+        let given = self.input_schema().conform(columns).map_err(|cause| {
+            cause.context("the table fills in its timestamp column, which an append must leave out")
+        })?;
+        let times = Column::repeat(&self.timestamp(host)?, given.rows())?;
+        self.rows.shape().with_columns(given.into_columns().into_iter().chain([times]).collect())
+    }
+
+    /// Adds a row, and leaves it as the table has it, so that no subscriber converts it again.
+    #[inline]
+    fn push(&mut self, row: &mut [Scalar]) -> Result<()> {
+        let frame = self.rows.whole()?;
+        let position = frame.rows();
+        frame.push_row(row)?;
+        for (value, column) in row.iter_mut().zip(frame.columns()) {
+            if matches!(value, Scalar::String(_)) && column.ty() == Type::Symbol
+                || !column.ty().holds(value)
+            {
+                *value = column.get(position);
+            }
+        }
+        write_or_undo(&mut self.rows, self.first, &mut self.disk, 1)
     }
 
     /// Makes these the rows in memory. A keyed table knows only their keys.
@@ -99,7 +145,7 @@ impl Log {
 
     /// Lets go of old rows, but of none that is still to be delivered.
     fn purge(&mut self, purge: Purge) -> Result<()> {
-        let excess = purge.excess(self.rows.whole()?);
+        let excess = purge.excess(&mut self.rows)?;
         let offsets =
             self.subscriptions.iter().filter_map(|own| own.offset().checked_sub(self.first));
         let gone = if excess > 0 { offsets.fold(excess as u64, u64::min) } else { 0 };
@@ -117,14 +163,14 @@ impl Log {
 /// Writes the rows that are due. If that fails, the last `added` are taken back.
 #[inline]
 fn write_or_undo(
-    frame: &mut Frame,
+    rows: &mut ChunkedFrame,
     first: u64,
     disk: &mut Option<Disk>,
     added: usize,
 ) -> Result<()> {
     match disk {
-        Some(disk) if disk.is_due(frame, first) => {
-            disk.write(frame, first).inspect_err(|_| frame.truncate(frame.rows() - added))
+        Some(disk) if disk.is_due(rows, first) => {
+            disk.write(rows, first).inspect_err(|_| rows.undo(added))
         }
         _ => Ok(()),
     }
@@ -133,7 +179,7 @@ fn write_or_undo(
 /// A table that is only appended to, and passes its rows on to subscribers.
 pub struct StreamTable {
     log: Mutex<Log>,
-    streams: Arc<Streams>,
+    pub(super) streams: Arc<Streams>,
 }
 
 impl StreamTable {
@@ -150,13 +196,15 @@ impl StreamTable {
             })?;
         }
         let log = Log {
+            is_flat: frame.columns().iter().all(Column::is_flat),
             rows: frame.into(),
             first: 0,
             disk: None,
             purge: None,
             duplicates,
             filter_column: None,
-            subscriptions: Vec::new(),
+            has_timestamp: false,
+            subscriptions: Arc::default(),
         };
         Ok(StreamTable { log: Mutex::new(log), streams: Streams::of(host) })
     }
@@ -181,7 +229,7 @@ impl StreamTable {
     pub(super) fn rows_from(&self, offset: u64) -> Result<(Frame, bool)> {
         let log = &mut *self.log.lock();
         match (offset.checked_sub(log.first), &log.disk) {
-            (Some(row), _) => Ok((log.rows.tail(row as usize)?, false)),
+            (Some(row), _) => Ok((log.rows.slice(row as usize..log.rows.rows())?, false)),
             (None, Some(disk)) if offset >= disk.log.start() => {
                 let rows = disk.log.read(offset, CATCH_UP_ROWS, &log.rows.shape().schema())?;
                 let has_more = rows.rows() > 0 && offset + (rows.rows() as u64) < log.end();
@@ -189,6 +237,18 @@ impl StreamTable {
             }
             _ => bail!("the rows from offset {offset} are no longer kept"),
         }
+    }
+
+    /// Reads the row at an offset, if it is the last and holds only scalars.
+    #[inline]
+    pub(super) fn read_sole_row(&self, offset: u64, row: &mut Row) -> bool {
+        let log = self.log.lock();
+        let newest = log.rows.newest();
+        let is_sole = log.is_flat && offset + 1 == log.end() && newest.rows() > 0;
+        if is_sole {
+            row.extend(newest.columns().iter().map(|column| column.get(newest.rows() - 1)));
+        }
+        is_sole
     }
 
     /// Starts keeping the table on disk under a name, and loads the last `cached` rows that are
@@ -220,7 +280,10 @@ impl StreamTable {
             is_scheduled: false,
             is_failing: false,
         };
-        disk.write(log.rows.whole()?, log.first).map(|()| log.disk = Some(disk))
+        disk.write(&log.rows, log.first)?;
+        log.disk = Some(disk);
+        self.streams.persisted.lock().push(Arc::downgrade(self));
+        Ok(())
     }
 
     pub fn stop_persisting(&self) -> Result<()> {
@@ -305,6 +368,26 @@ impl StreamTable {
         self.log.lock().filter_column = Some(position);
     }
 
+    /// From now on appends leave out the column of this name, which gets their time.
+    pub fn set_timestamp_column(&self, name: &str) -> Result<()> {
+        let mut log = self.log.lock();
+        let schema = log.rows.shape();
+        let position = schema.find(name)?;
+        let column = &schema.columns()[position];
+        if position + 1 < schema.width() || position == 0 {
+            bail!("the timestamp column '{name}' must be the last, and not the only one");
+        }
+        if !column.is_flat() || !column.ty().is_temporal() {
+            bail!("the timestamp column '{name}' must be temporal, not {}", column.column_type());
+        }
+        log.has_timestamp = true;
+        Ok(())
+    }
+
+    pub fn has_timestamp_column(&self) -> bool {
+        self.log.lock().has_timestamp
+    }
+
     pub(super) fn first_action(&self) -> Option<String> {
         self.log
             .lock()
@@ -318,34 +401,66 @@ impl StreamTable {
         host: &mut dyn Host,
         subscription: Arc<Subscription>,
     ) -> Result<()> {
-        self.publish(host, |log| {
-            log.subscriptions.push(subscription);
+        self.publish(host, |_, log| {
+            log.subscriptions = log.subscriptions.iter().cloned().chain([subscription]).collect();
             Ok(())
         })
     }
 
     pub(super) fn detach(&self, subscription: &Subscription) {
-        self.log.lock().subscriptions.retain(|own| !std::ptr::eq(&**own, subscription));
+        let mut log = self.log.lock();
+        let others = log.subscriptions.iter().filter(|own| !std::ptr::eq(&***own, subscription));
+        log.subscriptions = others.cloned().collect();
     }
 
     /// Changes the log, tells its subscriptions, and delivers.
     fn publish<T>(
         &self,
         host: &mut dyn Host,
-        change: impl FnOnce(&mut Log) -> Result<T>,
+        change: impl FnOnce(&dyn Host, &mut Log) -> Result<T>,
     ) -> Result<T> {
         self.streams.delivery.after(host, |host| {
             let mut log = self.log.lock();
-            let result = change(&mut log)?;
-            if log.disk.is_some() || log.purge.is_some() {
-                self.tend(host, &mut log);
-            }
-            let end = log.end();
-            log.subscriptions
-                .iter()
-                .for_each(|subscription| subscription.notice(host, &self.streams, end));
+            let result = change(host, &mut log)?;
+            self.announce(host, &mut log, 0);
             Ok(result)
         })
+    }
+
+    /// Follows a change of the log. The first `skipped` subscriptions are not told of it.
+    #[inline]
+    fn announce(&self, host: &mut dyn Host, log: &mut Log, skipped: usize) {
+        if log.purge.is_some() || log.disk.as_ref().is_some_and(|disk| !disk.is_scheduled) {
+            self.tend(host, log);
+        }
+        for subscription in &log.subscriptions[skipped..] {
+            subscription.notice(host, &self.streams, log.end());
+        }
+    }
+
+    /// Appends a row without making columns of it, or gives `false`. While nothing else is being
+    /// delivered, the subscriptions that would head the queue are handed the row at once.
+    #[inline]
+    fn publish_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<bool> {
+        let mut log = self.log.lock();
+        if !log.is_flat || log.duplicates.is_some() || log.has_timestamp {
+            return Ok(false);
+        }
+        let offset = log.end();
+        log.push(row)?;
+        let ready = log.subscriptions.iter().take_while(|own| own.awaits_row(offset)).count();
+        let turn = if ready > 0 { self.streams.delivery.idle_turn() } else { None };
+        let Some(_turn) = turn else {
+            self.announce(host, &mut log, 0);
+            return Ok(true);
+        };
+        self.announce(host, &mut log, ready);
+        let subscriptions = log.subscriptions.clone();
+        drop(log);
+        for subscription in &subscriptions[..ready] {
+            subscription.deliver_row(row, offset);
+        }
+        Ok(true)
     }
 }
 
@@ -358,6 +473,10 @@ impl TableProvider for StreamTable {
         self.log.lock().rows.shape().schema()
     }
 
+    fn input_schema(&self) -> Frame {
+        self.log.lock().input_schema()
+    }
+
     fn read(&self) -> Result<Frame> {
         Ok(self.log.lock().rows.whole()?.clone())
     }
@@ -367,34 +486,26 @@ impl TableProvider for StreamTable {
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
-        self.publish(host, |Log { rows: held, first, disk, duplicates, .. }| {
-            let rows = held.shape().conform(columns)?;
-            if disk.is_none() && duplicates.is_none() {
+        self.publish(host, |host, log| {
+            let rows = log.conform(host, columns)?;
+            let Log { rows: held, first, disk, duplicates, .. } = log;
+            let mut write = |rows: Frame| {
                 let added = rows.rows();
-                return held.append(rows).map(|()| added);
-            }
-            let frame = held.whole()?;
-            let mut write = |rows: &Frame| {
-                frame.append(rows)?;
-                write_or_undo(frame, *first, disk, rows.rows())
+                held.append(rows)?;
+                write_or_undo(held, *first, disk, added).map(|()| added)
             };
             match duplicates {
-                Some(duplicates) => duplicates.admit(&rows, write),
-                None => write(&rows).map(|()| rows.rows()),
+                Some(duplicates) => duplicates.admit(&rows, |kept| write(kept.clone()).map(drop)),
+                None => write(rows),
             }
         })
     }
 
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
-        let pushed = self.publish(host, |log| match log.duplicates {
-            None if log.rows.shape().columns().iter().all(Column::is_flat) => {
-                let frame = log.rows.whole()?;
-                frame.push_row(row)?;
-                write_or_undo(frame, log.first, &mut log.disk, 1).map(|()| true)
-            }
-            _ => Ok(false),
-        })?;
-        if pushed { Ok(1) } else { self.append(host, Value::row_to_columns(row, &self.schema())?) }
+        if self.streams.delivery.after(host, |host| self.publish_row(host, row))? {
+            return Ok(1);
+        }
+        self.append(host, Value::row_to_columns(row, &self.input_schema())?)
     }
 
     fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
@@ -403,10 +514,14 @@ impl TableProvider for StreamTable {
 
     fn add_columns(&self, _host: &mut dyn Host, columns: &Frame) -> Result<()> {
         let mut log = self.log.lock();
+        if log.has_timestamp {
+            bail!("no column can be added after a stream table's timestamp column");
+        }
         if log.disk.is_some() {
             crate::io::columnar::encode(columns)?;
         }
         log.rows = log.rows.whole()?.widened(columns)?.into();
+        log.is_flat &= columns.columns().iter().all(Column::is_flat);
         Ok(())
     }
 

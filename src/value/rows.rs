@@ -18,10 +18,10 @@ impl Table {
             [Value::Table(rows)] => self.append(host, rows.read()?.into_columns()),
             [Value::Dict(_)] => {
                 let _columns_stay = Turn::take(host, &self.turn())?;
-                self.append(host, Value::to_rows(values, &self.schema())?)
+                self.append(host, Value::to_rows(values, &self.input_schema())?)
             }
             _ if row.len() == values.len() => self.append_row(host, &mut row),
-            _ => self.append(host, Value::to_rows(values, &self.schema())?),
+            _ => self.append(host, Value::to_rows(values, &self.input_schema())?),
         }
     }
 }

@@ -21,6 +21,11 @@ pub trait TableProvider: Any + Send + Sync {
     /// The names and types, with no rows.
     fn schema(&self) -> Frame;
 
+    /// The columns that an append gives: all but any that the table fills in itself.
+    fn input_schema(&self) -> Frame {
+        self.schema()
+    }
+
     /// The rows as they are now. Later writes do not change the frame.
     fn read(&self) -> Result<Frame>;
 

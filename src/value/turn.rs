@@ -56,6 +56,10 @@ impl Holder {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    pub fn is_this_thread(&self) -> bool {
+        self.thread() == this_thread()
+    }
+
     /// Names this thread as the holder until the guard is dropped.
     #[inline]
     pub fn hold(&self) -> Holding<'_> {

@@ -17,7 +17,7 @@ builtins! {
     /// > appendForJoin(e, false, (`ore, 10)); appendForJoin(e, true, (`ore, 3)); out.worth
     /// [30]
     "appendForJoin(engine: table|string, isLeftTable: bool, data) -> nothing", Effect,
-        append_for_join;
+        append_for_join, intrinsic = Intrinsic::AppendForJoin;
     /// A table whose appended rows go to a join engine's left input.
     /// > trades = table(1:0, `sym`qty, [SYMBOL, INT]); quotes = table(1:0, `sym`bid, [SYMBOL, INT])
     /// > out = table(1:0, `sym`worth, [SYMBOL, INT])
@@ -51,16 +51,17 @@ builtins! {
     /// >     snapshotDir=getHomeDir(), snapshotIntervalInMsgCount=1)
     /// > appendMsg(e, trades, 41); getSnapshotMsgId(e)
     /// 41
-    "appendMsg(engine: table, msgBody, msgId: integer) -> nothing", Effect, append_message;
+    "appendMsg(engine: table, msgBody, msgId: integer) -> nothing", Effect, append_message,
+        intrinsic = Intrinsic::AppendMsg;
     /// The offset of the last row that an engine's latest snapshot includes, or -1. Subscribe again
-    /// from the next.
+    /// from the next. A join engine that was given offsets has two, the left and the right, and
+    /// `getLeftStream` or `getRightStream` of any join has that side's.
     /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
     /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out,
     /// >     snapshotDir=getHomeDir(), snapshotIntervalInMsgCount=1)
     /// > appendMsg(e, trades, 41); getSnapshotMsgId(e)
     /// 41
-    "getSnapshotMsgId(engine: table|string) -> LONG", Volatile,
-        |call| Ok(engine(call)?.snapshot_message()?.into());
+    "getSnapshotMsgId(engine: table|string) -> LONG", Volatile, snapshot_message;
     /// Gives an engine rows that build its state and produce no output.
     /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
     /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out)
@@ -123,6 +124,20 @@ fn append_message(call: &mut Call) -> Result<Value> {
     };
     let (columns, id) = (rows(call, 1, &engine, input.unwrap_or(0))?, call.int(2)?);
     engine.append(call.host, input, columns, Some(id)).map(|_| Value::Nothing)
+}
+
+fn snapshot_message(call: &mut Call) -> Result<Value> {
+    let engine = engine(call)?;
+    let input = match call.arg(0) {
+        Value::Table(table) => Handle::behind(table).and_then(|(_, input)| input),
+        _ => None,
+    };
+    let ids = engine.snapshot_messages()?;
+    Ok(match input {
+        Some(input) => ids.by_input[input].into(),
+        None if engine.is_join() && ids.are_given => Column::from(ids.by_input.to_vec()).into(),
+        None => ids.last.into(),
+    })
 }
 
 fn warm_up(call: &mut Call) -> Result<Value> {

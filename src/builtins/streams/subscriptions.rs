@@ -12,6 +12,7 @@ use crate::function::{Call, Intrinsic, builtins};
 use crate::io::stream_log::{self, SavedOffset};
 use crate::sql::{Binder, Relation, Scope};
 use crate::stream::operator::Handle;
+use crate::stream::port::Port;
 use crate::stream::subscription::{self, Filter, Handler, Options, Subscription};
 use crate::stream::{StreamTable, Streams};
 use crate::value::{TableProvider, Value};
@@ -19,13 +20,13 @@ use crate::value::{TableProvider, Value};
 builtins! {
     /// Sends the rows of a shared stream table, once each and in order, to a function, a table or
     /// an engine. `offset` is the first row, -1 for new rows only, -2 to go on from where
-    /// `persistOffset` left off, or -3 for the oldest row still kept. With a `batchSize`, rows wait
-    /// until there are that many or `throttle` seconds have passed. `hash`, `reconnect`, `userId`
-    /// and `password` have no effect.
+    /// `persistOffset` left off, or -3 for the oldest row still kept. A side of a join engine
+    /// takes its own of two offsets. With a `batchSize`, rows wait until there are that many or
+    /// `throttle` seconds have passed. `hash`, `reconnect`, `userId` and `password` have no effect.
     /// > share streamTable(3 1 as qty) as trades; seen = table(1:0, [`qty], [INT])
     /// > subscribeTable(, `trades, `keep, 0, seen); trades.tableInsert(4); sleep(10); seen.qty
     /// [3,1,4]
-    "subscribeTable([server], [tableName: string], [actionName: string], [offset: integer = -1], \
+    "subscribeTable([server], [tableName: string], [actionName: string], [offset: integer|vector = -1], \
         [handler: function|table], [msgAsTable: bool = false], [batchSize: integer = 0], \
         [throttle: number = 1], [hash = -1], [reconnect = false], [filter], \
         [persistOffset: bool = false], [timeTrigger: bool = false], \
@@ -153,10 +154,12 @@ fn subscribe(call: &mut Call) -> Result<Value> {
         call.unsupported("udpMulticast")?;
     }
     let saves_offset = call.flag("persistOffset")?;
-    let offset = match call.optional("offset", Call::int)? {
-        Some(-2) if saves_offset => SavedOffset::read(call.host, &table_name, &action)?
+    let filter = filter(call, call.position("filter"), &table)?;
+    let handler = handler(call, &table.schema(), filter.as_ref())?;
+    let offset = match offset_for(call, &handler)? {
+        -2 if saves_offset => SavedOffset::read(call.host, &table_name, &action)?
             .map_or(table.end(), |last| (last + 1).clamp(table.start(), table.end())),
-        _ => first_row(call, call.position("offset"), &table)?,
+        offset => first_row(call, call.position("offset"), offset, &table)?,
     };
     let (batch_size, time_trigger) =
         (call.int("batchSize")?.max(0) as u64, call.flag("timeTrigger")?);
@@ -171,8 +174,8 @@ fn subscribe(call: &mut Call) -> Result<Value> {
             .map(Into::into),
         table_name,
         action,
-        handler: handler(call, &table.schema())?,
-        filter: filter(call, call.position("filter"), &table)?,
+        handler,
+        filter,
         as_table: call.flag("msgAsTable")?,
         batch_size,
         // A timer of no length would never let the clock move.
@@ -188,9 +191,24 @@ fn subscribe(call: &mut Call) -> Result<Value> {
     Ok(subscription::subscribe(call.host, table, offset, options)?.topic().into())
 }
 
-fn first_row(call: &Call, index: usize, table: &StreamTable) -> Result<u64> {
+/// The argument `offset`, which for a side of a join may be the pair that `getSnapshotMsgId` gives.
+fn offset_for(call: &Call, handler: &Handler) -> Result<i64> {
+    match (call.arg("offset"), handler) {
+        (Value::Vector(both), Handler::Port(port))
+            if let (2, Some(side)) = (both.len(), port.side()) =>
+        {
+            both.get(side).as_i64().ok_or_else(|| call.wrong("offset", "an integer"))
+        }
+        (Value::Vector(_), _) => {
+            Err(call.wrong("offset", "one integer, or two if the handler is a side of a join"))
+        }
+        _ => Ok(call.optional("offset", Call::int)?.unwrap_or(-1)),
+    }
+}
+
+fn first_row(call: &Call, index: usize, offset: i64, table: &StreamTable) -> Result<u64> {
     let (start, end) = (table.start(), table.end());
-    match call.optional(index, Call::int)?.unwrap_or(-1) {
+    match offset {
         -2 | -1 => Ok(end),
         -3 => Ok(start),
         offset => u64::try_from(offset)
@@ -226,23 +244,25 @@ pub fn subscribe_client(
         saved_offset: None,
         span: Default::default(),
     };
-    let offset = first_row(call, first + 2, &table)?;
+    let offset = call.optional(first + 2, Call::int)?.unwrap_or(-1);
+    let offset = first_row(call, first + 2, offset, &table)?;
     subscription::subscribe(call.host, table, offset, options)
 }
 
-fn handler(call: &Call, schema: &Frame) -> Result<Handler> {
+fn handler(call: &Call, schema: &Frame, filter: Option<&Filter>) -> Result<Handler> {
     match call.arg("handler") {
-        Value::Function(function) => Ok(Handler::Function(function.clone())),
-        Value::Table(table) if matches!(Handle::behind(table), Some((_, None))) => {
-            bail!(
-                "a join engine has two inputs: use appendForJoin{{engine, true}}, \
-                 getLeftStream(engine) or getRightStream(engine) as the handler"
-            )
+        Value::Function(function) => {
+            // A filter function may give other columns than the table's.
+            let behind = Port::table_behind(function, schema, call.flag("handlerNeedMsgId")?)
+                .filter(|_| !matches!(filter, Some(Filter::Function(_))));
+            match behind.map(|table| (Port::of_table(&table, schema), table)) {
+                Some((Ok(port), _)) => Ok(Handler::Port(port)),
+                // An engine's columns are fixed, but a table may yet be changed to fit.
+                Some((Err(cause), table)) if Handle::behind(&table).is_some() => Err(cause),
+                _ => Ok(Handler::Function(function.clone())),
+            }
         }
-        Value::Table(table) => match table.schema().conform(schema.columns().to_vec()) {
-            Ok(_) => Ok(Handler::Table(table.clone())),
-            Err(cause) => bail!("the handler cannot take the rows of this table: {cause}"),
-        },
+        Value::Table(table) => Port::of_table(table, schema).map(Handler::Port),
         _ => Err(call.wrong("handler", "a function, a table or an engine")),
     }
 }

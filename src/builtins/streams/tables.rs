@@ -56,6 +56,15 @@ builtins! {
     /// > getStreamTableFilterColumn(trades)
     /// qty
     "getStreamTableFilterColumn(streamTable: table) -> STRING", Volatile, filter_column;
+    /// Has a stream table fill its last column, of any temporal type, with the time of each
+    /// append. Appends then leave that column out. It cannot be undone, and the table cannot be an
+    /// engine's output.
+    /// > trades = streamTable(1:0, `qty`got, [INT, DATE]); setStreamTableTimestamp(trades, `got)
+    /// > trades.tableInsert(3 1); trades.got == today()
+    /// [true,true]
+    "setStreamTableTimestamp(streamTable: table, columnName: string) -> nothing", Effect,
+        |call| stream_table(call, 0)?.set_timestamp_column(&call.string(1)?)
+            .map(|()| Value::Nothing);
 }
 
 fn drop_table(call: &mut Call) -> Result<Value> {

@@ -19,7 +19,8 @@ builtins! {
     /// returns how many were added.
     /// > t = table([`ore] as sym, [12] as qty); tableInsert(t, `tin`zinc, 30 7)
     /// 2
-    "tableInsert(table: table|string, args...) -> INT", Effect, insert;
+    "tableInsert(table: table|string, args...) -> INT", Effect, insert,
+        intrinsic = Intrinsic::TableInsert;
     /// Writes rows into a keyed or database table, replacing those with the same key. With
     /// `ignoreNull`, a null keeps the old value.
     /// > t = keyedTable(`sym, `ore`tin as sym, 12 30 as qty)

@@ -1,18 +1,17 @@
 //! An engine as scripts see it: a named object whose inputs are tables.
 
-use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
-use super::snapshot::Snapshots;
+use super::snapshot::{MessageIds, Snapshots};
 use super::{Engine, Step};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::function::{Call, Host};
-use crate::stream::Streams;
 use crate::stream::scheduler::Timer;
+use crate::stream::{StreamTable, Streams};
 use crate::value::{Holder, Table, TableProvider, Value};
 
 /// What an engine's constructor hands over to have it named and fed.
@@ -51,11 +50,11 @@ pub struct Handle {
     pub kind: &'static str,
     pub metrics: String,
     inputs: Vec<Frame>,
-    /// Whether every input column holds scalars.
-    is_flat: bool,
+    /// For each input, whether every column holds scalars.
+    is_flat: [bool; 2],
     timed: bool,
-    /// Re-entry by the thread that holds it is an error, where a plain lock would hang.
-    running: ReentrantMutex<RefCell<Running>>,
+    running: Mutex<Running>,
+    /// The thread that has the lock. Its re-entry is an error, where it would otherwise hang.
     holder: Holder,
     streams: Arc<Streams>,
 }
@@ -69,6 +68,7 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
         return Err(call.wrong(0, "a letter followed by letters, digits or underscores"));
     }
     call.refuse(&["raftGroup"])?;
+    refuse_timestamped_output(call)?;
     let Definition { kind, inputs, engine } = definition;
     let streams = Streams::of(call.host);
     let taken =
@@ -88,10 +88,12 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
         name: name.clone(),
         kind,
         metrics: call.arg("metrics").to_string(),
-        is_flat: inputs.iter().flat_map(Frame::columns).all(Column::is_flat),
+        is_flat: [0, 1].map(|input| {
+            inputs.get(input).is_none_or(|own| own.columns().iter().all(Column::is_flat))
+        }),
         inputs,
         timed: call.flag("outputElapsedMicroseconds")?,
-        running: ReentrantMutex::new(RefCell::new(running)),
+        running: Mutex::new(running),
         holder: Holder::default(),
         streams: streams.clone(),
     });
@@ -104,6 +106,17 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
         _ => return Err(taken()),
     };
     Ok(handle.table().into())
+}
+
+fn refuse_timestamped_output(call: &Call) -> Result<()> {
+    match call.arg("outputTable") {
+        Value::Table(table)
+            if table.store::<StreamTable>().is_some_and(|own| own.has_timestamp_column()) =>
+        {
+            bail!("outputTable cannot be a stream table that has a timestamp column")
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Handle {
@@ -130,10 +143,11 @@ impl Handle {
 
     /// Frees the engine's rows. Anything sent to it afterwards is an error.
     pub fn close(&self) {
-        if let Ok(mut running) = self.running.lock().try_borrow_mut()
-            && let Some(engine) = running.engine.take()
-        {
-            running.last_contents = engine.contents();
+        if !self.holder.is_this_thread() {
+            let mut running = self.running.lock();
+            if let Some(engine) = running.engine.take() {
+                running.last_contents = engine.contents();
+            }
         }
     }
 
@@ -145,27 +159,27 @@ impl Handle {
         self.with_running(|Running { engine, counts, .. }| look(self.alive(engine)?, counts))
     }
 
-    /// The id of the last message that the latest snapshot includes, or -1.
-    pub fn snapshot_message(&self) -> Result<i64> {
+    /// The last messages that the latest snapshot includes.
+    pub fn snapshot_messages(&self) -> Result<MessageIds> {
         self.with_running(|running| {
-            Ok(running.snapshots.as_ref().map_or(-1, Snapshots::saved_message))
+            Ok(running.snapshots.as_ref().map_or(MessageIds::NONE, Snapshots::saved_messages))
         })
     }
 
     #[inline]
     fn with_running<T>(&self, work: impl FnOnce(&mut Running) -> Result<T>) -> Result<T> {
-        let lock = self.running.try_lock().map_or_else(|| self.wait_for_lock(), Ok)?;
-        let Ok(mut running) = lock.try_borrow_mut() else {
-            bail!("engine '{}' cannot be used from its own metrics or output", self.name)
-        };
+        let mut running = self.running.try_lock().map_or_else(|| self.wait_for_lock(), Ok)?;
         let _holding = self.holder.hold();
         work(&mut running)
     }
 
     /// The thread in the engine may be waiting to write to a table whose turn this thread has.
     #[cold]
-    fn wait_for_lock(&self) -> Result<ReentrantMutexGuard<'_, RefCell<Running>>> {
+    fn wait_for_lock(&self) -> Result<MutexGuard<'_, Running>> {
         const SLICE: Duration = Duration::from_millis(5);
+        if self.holder.is_this_thread() {
+            bail!("engine '{}' cannot be used from its own metrics or output", self.name)
+        }
         if let Some(lock) = self.running.try_lock_for(SLICE) {
             return Ok(lock);
         }
@@ -274,15 +288,67 @@ impl Handle {
         let input = self.input(input)?;
         let rows =
             self.inputs[input].conform(columns).map_err(|cause| self.refused(input, cause))?;
+        self.take(host, input, &rows, message).map(|()| rows.rows())
+    }
+
+    /// As [`append`](Self::append), for rows that have the input's names and types.
+    pub fn take(
+        self: &Arc<Self>,
+        host: &mut dyn Host,
+        input: usize,
+        rows: &Frame,
+        message: Option<i64>,
+    ) -> Result<()> {
         self.step(host, |engine, step, snapshots| {
             step.received = rows.rows();
             if rows.rows() > 0 {
-                engine.append(step, input, &rows)?;
+                engine.append(step, input, rows)?;
                 if let Some(snapshots) = snapshots {
-                    snapshots.advance(engine, step, rows.rows(), message);
+                    snapshots.advance(engine, step, input, message);
                 }
             }
-            Ok(rows.rows())
+            Ok(())
+        })
+    }
+
+    /// As [`append`](Self::append), for one row, which is converted in place.
+    #[inline]
+    pub fn append_row(
+        self: &Arc<Self>,
+        host: &mut dyn Host,
+        input: usize,
+        row: &mut [Scalar],
+        message: Option<i64>,
+    ) -> Result<()> {
+        let schema = &self.inputs[input];
+        if !self.is_flat[input] {
+            let columns = Value::row_to_columns(row, schema)?;
+            return self.append(host, Some(input), columns, message).map(drop);
+        }
+        schema.conform_row(row).map_err(|cause| self.refused(input, cause))?;
+        self.take_row(host, input, row, message)
+    }
+
+    /// As [`take`](Self::take), for one row of an input that holds only scalars.
+    #[inline]
+    pub fn take_row(
+        self: &Arc<Self>,
+        host: &mut dyn Host,
+        input: usize,
+        row: &[Scalar],
+        message: Option<i64>,
+    ) -> Result<()> {
+        self.step(host, |engine, step, snapshots| {
+            step.received = 1;
+            if !(self.is_flat == [true; 2] && engine.append_row(step, input, row)?) {
+                let mut rows = self.inputs[input].schema();
+                rows.push_row(row)?;
+                engine.append(step, input, &rows)?;
+            }
+            if let Some(snapshots) = snapshots {
+                snapshots.advance(engine, step, input, message);
+            }
+            Ok(())
         })
     }
 
@@ -332,7 +398,7 @@ impl TableProvider for Feed {
 
     fn read(&self) -> Result<Frame> {
         // The engine's own metrics see no rows.
-        if self.handle.running.is_owned_by_current_thread() {
+        if self.handle.holder.is_this_thread() {
             return Ok(self.schema());
         }
         let contents = self.handle.with_running(|Running { engine, last_contents, .. }| {
@@ -350,20 +416,6 @@ impl TableProvider for Feed {
     }
 
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
-        let (handle, input) = (&self.handle, self.handle.input(self.input)?);
-        let schema = &handle.inputs[input];
-        if handle.is_flat {
-            schema.conform_row(row).map_err(|cause| handle.refused(input, cause))?;
-            let take =
-                |engine: &mut dyn Engine, step: &mut Step, snapshots: Option<&mut Snapshots>| {
-                    let taken = snapshots.is_none() && engine.append_row(step, input, row)?;
-                    step.received = usize::from(taken);
-                    Ok(taken)
-                };
-            if handle.step(host, take)? {
-                return Ok(1);
-            }
-        }
-        self.append(host, Value::row_to_columns(row, schema)?)
+        self.handle.append_row(host, self.handle.input(self.input)?, row, None).map(|()| 1)
     }
 }

@@ -3,6 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::fingerprint::{Fingerprints, fingerprints};
 use super::{Engine, Step};
 use crate::column::{Column, Frame};
@@ -10,12 +12,38 @@ use crate::error::{Result, bail, error};
 use crate::function::Call;
 use crate::io::checksummed::{self, Format};
 use crate::io::disk;
+use crate::stream::{Streams, delivery};
 use crate::value::Value;
 
 const FORMAT: Format = Format { magic: *b"VQSN", version: 2, name: "engine snapshot" };
 
 /// Arguments that may differ between the engine that saved a snapshot and the one that loads it.
 const INCIDENTAL: [&str; 3] = ["snapshotDir", "snapshotIntervalInMsgCount", "garbageSize"];
+
+/// How far an engine has come through its inputs. Rows that come without an id are counted.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct MessageIds {
+    /// The id of the last message, whichever input took it.
+    pub last: i64,
+    pub by_input: [i64; 2],
+    /// Some message came with an id, which has a meaning only for its own input.
+    pub are_given: bool,
+}
+
+impl MessageIds {
+    pub const NONE: MessageIds = MessageIds::all(-1);
+
+    const fn all(id: i64) -> MessageIds {
+        MessageIds { last: id, by_input: [id; 2], are_given: false }
+    }
+
+    fn advance(&mut self, input: usize, rows: usize, given: Option<i64>) {
+        for id in [&mut self.last, &mut self.by_input[input]] {
+            *id = given.unwrap_or(id.saturating_add(rows as i64));
+        }
+        self.are_given |= given.is_some();
+    }
+}
 
 /// One engine's snapshot file, and how far the engine has come since it was written.
 pub struct Snapshots {
@@ -25,9 +53,11 @@ pub struct Snapshots {
     fingerprints: Fingerprints,
     interval: usize,
     unsaved_rows: usize,
-    /// The id of the last message taken in, and of the last one saved.
-    message: i64,
-    saved_message: i64,
+    /// What the engine has taken in, and what of that is saved.
+    messages: MessageIds,
+    saved_messages: MessageIds,
+    /// Rows were lost to a failed handler, and a later snapshot would pass over them.
+    is_stopped: bool,
 }
 
 impl Snapshots {
@@ -71,13 +101,14 @@ impl Snapshots {
             fingerprints: fingerprints(call.host, call.args, &columns),
             interval,
             unsaved_rows: 0,
-            message: -1,
-            saved_message: -1,
+            messages: MessageIds::NONE,
+            saved_messages: MessageIds::NONE,
+            is_stopped: false,
         }))
     }
 
-    pub fn saved_message(&self) -> i64 {
-        self.saved_message
+    pub fn saved_messages(&self) -> MessageIds {
+        self.saved_messages
     }
 
     pub fn load(&mut self, engine: &mut dyn Engine, step: &mut Step) -> Result<()> {
@@ -100,9 +131,14 @@ impl Snapshots {
         if let Ok(saved) = field("fingerprints") {
             self.check_fingerprints(saved.as_str().unwrap_or_default()).map_err(in_file)?;
         }
-        let message = field("message")?.as_i64().unwrap_or(-1);
+        let messages = match field("messages") {
+            Ok(saved) => serde_json::from_str(saved.as_str().unwrap_or_default())
+                .map_err(|cause| in_file(error!("{cause}")))?,
+            // Version 1 has one id for both sides of a join.
+            Err(_) => MessageIds::all(field("message")?.as_i64().unwrap_or(-1)),
+        };
         engine.restore(step, state).map_err(in_file)?;
-        (self.message, self.saved_message) = (message, message);
+        (self.messages, self.saved_messages) = (messages, messages);
         Ok(())
     }
 
@@ -120,20 +156,28 @@ impl Snapshots {
         }
     }
 
-    /// Counts rows that the engine has taken in, and saves when enough have come. The rows are in
-    /// the engine and its output by now, so a failure to save is reported and is not the append's.
+    /// Counts the rows of a step, and saves when enough have come. The rows are in the engine and
+    /// its output by now, so a failure to save is reported and is not the append's.
+    #[inline]
     pub fn advance(
         &mut self,
         engine: &mut dyn Engine,
         step: &mut Step,
-        rows: usize,
+        input: usize,
         message: Option<i64>,
     ) {
-        self.message = message.unwrap_or(self.message + rows as i64);
-        self.unsaved_rows += rows;
-        if self.unsaved_rows >= self.interval {
-            match self.save(engine) {
-                Ok(()) => (self.unsaved_rows, self.saved_message) = (0, self.message),
+        self.messages.advance(input, step.received, message);
+        self.unsaved_rows += step.received;
+        if delivery::is_past_failure() && !std::mem::replace(&mut self.is_stopped, true) {
+            step.host.warn(&format!(
+                "the snapshot {} is no longer updated, so that it stays before the rows that failed",
+                self.path.display()
+            ));
+        }
+        if self.unsaved_rows >= self.interval && !self.is_stopped {
+            // The rows that it has taken in and written must be on disk before it is.
+            match Streams::of(step.host).flush_tables().and_then(|()| self.save(engine)) {
+                Ok(()) => (self.unsaved_rows, self.saved_messages) = (0, self.messages),
                 Err(error) => step.host.report(&error),
             }
         }
@@ -143,7 +187,7 @@ impl Snapshots {
         let mut state = engine.save()?;
         let header = [
             ("definition", Column::from_strings([&self.definition])?),
-            ("message", vec![self.message].into()),
+            ("messages", Column::from_strings([serde_json::json!(self.messages).to_string()])?),
             (
                 "fingerprints",
                 Column::from_strings([serde_json::json!(self.fingerprints).to_string()])?,
