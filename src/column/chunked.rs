@@ -121,15 +121,6 @@ impl ChunkedFrame {
 
     /// Takes back the last append, which had so many rows.
     pub fn undo(&mut self, added: usize) {
-        if added > 0 && self.batches.pop_back().is_some() {
-            self.batch_rows -= added;
-        } else {
-            self.joined.truncate(self.joined.rows() - added);
-        }
-    }
-
-    /// Takes back the last append, which had so many rows.
-    pub fn undo(&mut self, added: usize) {
         self.directory = Default::default();
         if added > 0 && self.batches.pop_back().is_some() {
             self.batch_rows -= added;
