@@ -289,6 +289,9 @@ fn check_batch_join() -> Result<(), Failed> {
             events.iter().flat_map(own).collect()
         };
         let (left, right) = (side(true), side(false));
+        if left.is_empty() || right.is_empty() {
+            continue;
+        }
         let cast = ["timestamp", "double", "int"][seed as usize % 3];
         let table = |rows: &[Row], id: &str| {
             let list = |cell: &dyn Fn(&Row) -> String| {

@@ -83,7 +83,11 @@ impl Binder<'_> {
             *values = values.to_column()?.into();
         }
         let call = BoundExpr::Call { function, args, site };
-        if call.builtin().is_some_and(Builtin::is_pure) {
+        // In an engine, `cumsum(1)` counts the rows.
+        let counts_rows = !self.inlines
+            && call.builtin().is_some_and(|builtin| builtin.incremental.is_some())
+            && !call.operands().iter().any(BoundExpr::is_shaped);
+        if call.builtin().is_some_and(Builtin::is_pure) && !counts_rows {
             return self.folded(call);
         }
         let may_inline = self.inlines && call.class() == Some(Class::Elementwise);

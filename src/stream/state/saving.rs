@@ -31,11 +31,14 @@ impl Program {
         {
             return Ok(saved.iter().map(|&place| (place, place)).collect());
         }
-        // An earlier version listed other calls among those that have state, and kept none for the
-        // general functions that can stream.
+        // An earlier version listed other calls among those that have state, and kept none for
+        // general functions or for constants.
         let mut steps = self.stateful.clone();
         if steps.len() != saved.len() {
-            steps.retain(|&step| self.steps[step].call.class() != Some(Class::General));
+            steps.retain(|&step| {
+                let call = &self.steps[step].call;
+                call.class() != Some(Class::General) && !call.columns().is_empty()
+            });
         }
         if steps.len() != saved.len() {
             bail!("it has the state of other functions");

@@ -78,7 +78,7 @@ impl Splitter<'_> {
 
     /// Whether it looks at earlier windows, as `prev(sum(x))` does.
     fn is_outer_state(&self, call: &BoundExpr) -> bool {
-        calls_state(call) && !call.columns().is_empty() && !self.varies_by_row(call)
+        calls_state(call) && !self.varies_by_row(call)
     }
 
     fn has_outer_state(&self, formula: &BoundExpr) -> bool {
