@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::{Call, Intrinsic, Parameter, Returns, Signature};
 use crate::column::{Column, ColumnType, Scalar};
 use crate::error::Result;
-use crate::kernels::stats::panes::Summaries;
+use crate::kernels::stats::measure::Measure;
 use crate::kernels::store::Transactional;
 use crate::value::Value;
 
@@ -60,9 +60,10 @@ pub trait WindowState: Transactional + Send {
     fn byte_size(&self) -> usize;
 }
 
-/// What makes the form of an aggregate that is merged from panes of rows, if these arguments allow
-/// one. Its columns are the arguments that are vectors, which have their types and no rows.
-pub type InPanes = fn(&Call) -> Result<Option<Box<dyn Summaries>>>;
+/// What gives the statistic that an aggregate is, for windows that merge or slide. Its columns are
+/// the arguments that are vectors, which have their types and no rows. Other arguments may rule it
+/// out.
+pub type Measured = fn(&Call) -> Result<Option<Box<dyn Measure>>>;
 
 /// A function of one to three arguments that skips the general call. For those that it knows, it
 /// gives just what the built-in's `run` would, and answers `None` to all others and instead of
@@ -127,7 +128,7 @@ pub struct Builtin {
     pub result_type: Option<TypeRule>,
     pub grouped: Option<Grouped>,
     pub incremental: Option<Incremental>,
-    pub in_panes: Option<InPanes>,
+    pub measure: Option<Measured>,
     pub merge: Option<Merge>,
     /// The form of an aggregate that gives its value for the rows so far.
     pub cumulative: Option<Link>,
@@ -181,7 +182,7 @@ impl Builtin {
             result_type: None,
             grouped: None,
             incremental: None,
-            in_panes: None,
+            measure: None,
             merge: None,
             cumulative: None,
             of_window: None,
@@ -197,7 +198,7 @@ impl Builtin {
         result_type: TypeRule,
         grouped: Grouped,
         incremental: Incremental,
-        in_panes: InPanes,
+        measure: Measured,
         merge: Merge,
         cumulative: Link,
         of_window: Link,

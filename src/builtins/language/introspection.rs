@@ -24,7 +24,7 @@ builtins! {
     /// 3
     "size(X) -> INT", Aggregate, |call| Ok(call.arg(0).size()?.into()),
         grouped = |_, groups, count| Ok(Some(group_sizes(groups, count))), merge = Merge::Count,
-        in_panes = crate::builtins::stats::sizes_in_panes,
+        measure = crate::builtins::stats::measure_of_size,
         scalar = |args| Some(only(args)?.size().ok()?.into());
     /// The number of rows. A vector is one column.
     /// > rows(matrix(1 2 3, 4 5 6))

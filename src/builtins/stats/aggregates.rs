@@ -30,7 +30,7 @@ builtins! {
     "first(X) -> X", Aggregate, |call| end(call, End::First), intrinsic = Intrinsic::First,
         merge = Merge::Itself,
         grouped = |call, groups, count| group_ends(call, groups, count, End::First),
-        in_panes = |call| forms::in_panes(call, catalogue::FIRST),
+        measure = |call| forms::measure(call, catalogue::FIRST),
         scalar = |args| end_of_vector(args, End::First);
     /// The last element, null or not.
     /// > last(3 1 4)
@@ -38,7 +38,7 @@ builtins! {
     "last(X) -> X", Aggregate, |call| end(call, End::Last), intrinsic = Intrinsic::Last,
         merge = Merge::Itself,
         grouped = |call, groups, count| group_ends(call, groups, count, End::Last),
-        in_panes = |call| forms::in_panes(call, catalogue::LAST),
+        measure = |call| forms::measure(call, catalogue::LAST),
         scalar = |args| end_of_vector(args, End::Last);
     /// The last element less the first.
     /// > difference(3 1 4 8)

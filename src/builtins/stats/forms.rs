@@ -15,8 +15,7 @@ use crate::kernels::labels::Keep;
 use crate::kernels::select::has_null;
 use crate::kernels::sort::is_sorted;
 use crate::kernels::stats::Incremental;
-use crate::kernels::stats::measure::Batch;
-use crate::kernels::stats::panes::Summaries;
+use crate::kernels::stats::measure::{Batch, Measure};
 use crate::kernels::store::Transactional;
 use crate::value::Value;
 
@@ -77,7 +76,7 @@ pub fn grouped(
     Ok(Some(measure.reduce(&[Batch { columns: &columns, groups: Some(groups) }], count)?))
 }
 
-pub fn in_panes(call: &Call, statistic: Statistic) -> Result<Option<Box<dyn Summaries>>> {
+pub fn measure(call: &Call, statistic: Statistic) -> Result<Option<Box<dyn Measure>>> {
     let (data, options) = call.args.split_at(statistic.arity.min(call.args.len()));
     let is_column =
         |arg: &Value| arg.as_vector().is_some_and(|own| own.is_flat() && own.is_empty());
@@ -86,7 +85,7 @@ pub fn in_panes(call: &Call, statistic: Statistic) -> Result<Option<Box<dyn Summ
     {
         return Ok(None);
     }
-    Ok((statistic.make)(&TypedCall::new(call, call.type_of(0)?.element))?.in_panes())
+    (statistic.make)(&TypedCall::new(call, call.type_of(0)?.element)).map(Some)
 }
 
 /// A statistic of each row's frame. The function's parameters say which frame that is.

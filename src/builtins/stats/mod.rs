@@ -16,7 +16,9 @@ pub(super) use self::aggregates::total;
 use self::arguments::TypedCall;
 pub(super) use self::arguments::ranking;
 pub(super) use self::rows::within_each_row;
-pub(super) use self::sequences::{forward_filling, row_numbers, sizes_in_panes, starting_together};
+pub(super) use self::sequences::{
+    forward_filling, measure_of_size, row_numbers, starting_together,
+};
 use super::Family;
 
 pub static FAMILIES: &[Family] = &[

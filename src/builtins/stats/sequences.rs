@@ -17,7 +17,7 @@ use crate::kernels::stats::compute_type::{Bytes, with_compute_type};
 use crate::kernels::stats::incremental::{
     RowRecipe, around, composite, incremental, of_array_rows,
 };
-use crate::kernels::stats::panes::Summaries;
+use crate::kernels::stats::measure::Measure;
 use crate::kernels::stats::scan::{
     FillForward, Lag, Length, Previous, PreviousRun, Recurrence, RowsToReach,
 };
@@ -239,8 +239,8 @@ pub fn starting_together(call: &mut Call) -> Result<Box<dyn WindowState>> {
     })
 }
 
-pub fn sizes_in_panes(call: &Call) -> Result<Option<Box<dyn Summaries>>> {
-    forms::in_panes(call, catalogue::SIZE)
+pub fn measure_of_size(call: &Call) -> Result<Option<Box<dyn Measure>>> {
+    forms::measure(call, catalogue::SIZE)
 }
 
 fn true_range(_: &TypedCall) -> Made {

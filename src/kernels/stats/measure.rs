@@ -9,6 +9,7 @@ use super::compute_type::{ComputeType, Row, in_morsels};
 use super::incremental::{Incremental, composite, incremental};
 use super::panes::{self, Summaries};
 use super::scan::{Growing, Window};
+use super::slider::{self, Slider};
 use super::summary::Summary;
 use super::top::{Selection, TopRows};
 use crate::column::{Column, NO_ROW, PARALLEL_ROWS, Type};
@@ -35,6 +36,8 @@ pub trait Measure {
 
     /// The statistic of windows that are merged from panes, if its parts can be merged.
     fn in_panes(&self) -> Option<Box<dyn Summaries>>;
+    /// The statistic of windows that slide along the rows.
+    fn slider(&self) -> Box<dyn Slider>;
 
     fn of_all(&self, columns: &[Column]) -> Result<Column> {
         self.reduce(&[Batch { columns, groups: None }], 1)
@@ -169,6 +172,10 @@ impl<W: Accumulator, G: Retractable, M: Sliding> Measure for Forms<W, G, M> {
         self.in_panes.map(|make| make(&self.whole, self.result))
     }
 
+    fn slider(&self) -> Box<dyn Slider> {
+        slider::of(&self.moving, self.result)
+    }
+
     fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental> {
         let whole = self.whole.clone();
         let statistic = Recomputed::new(move |rows: &[W::In]| {
@@ -199,7 +206,7 @@ fn top_rows<T: Row, O: ComputeType>(
 /// A change made to each row of an argument before a statistic takes it.
 pub type Preparation = Arc<dyn Fn(&Column) -> Result<Column> + Send + Sync>;
 
-fn with_last_prepared(columns: &[Column], prepare: &Preparation) -> Result<Vec<Column>> {
+pub(super) fn with_last_prepared(columns: &[Column], prepare: &Preparation) -> Result<Vec<Column>> {
     let mut columns = columns.to_vec();
     if let Some(last) = columns.last_mut() {
         *last = prepare(last)?;
@@ -249,6 +256,12 @@ impl Measure for Prepared {
         let mut summaries = self.0.in_panes()?;
         summaries.prepare_with(self.1.clone());
         Some(summaries)
+    }
+
+    fn slider(&self) -> Box<dyn Slider> {
+        let mut slider = self.0.slider();
+        slider.prepare_with(self.1.clone());
+        slider
     }
 
     fn running_top(&self, window: Option<Window>, selection: Selection) -> Box<dyn Incremental> {

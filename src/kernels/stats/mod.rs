@@ -14,6 +14,7 @@ pub mod order;
 pub mod panes;
 pub mod ring;
 pub mod scan;
+pub mod slider;
 mod sorted;
 pub mod summary;
 pub mod top;

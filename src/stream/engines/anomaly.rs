@@ -12,8 +12,8 @@ use crate::function::{Call, Class, builtins};
 use crate::kernels::span::edges;
 use crate::sql::Item;
 use crate::stream::operator::{
-    self, Definition, Each, Engine, KeyId, KeyedRows, Metrics, Output, PerKey, Report, RowId, Rows,
-    SoleInput, Span, Step, Transactional, Uniform, WindowMetrics,
+    self, Definition, Each, Engine, KeyId, KeyedRows, Metrics, Output, Overlap, PerKey, Report,
+    RowId, Rows, SoleInput, Span, Step, Transactional, Uniform, WindowMetrics,
 };
 use crate::stream::state::{Flat, Program, calls_state, reads_row};
 use crate::value::Value;
@@ -140,7 +140,8 @@ fn create(call: &mut Call) -> Result<Value> {
     let mut samples: Vec<Column> = values.iter().map(sample).collect();
     let item = |formula| Item { formula, names: vec!["condition".into()], aliased: true };
     let items = values.into_iter().chain(on_windows).map(item).collect();
-    let mut windows = WindowMetrics::of_items(call.host, items, &schema, &input.schema, true)?;
+    let overlap = Overlap::of(grid.map_or(1, |(_, steps)| steps), false);
+    let mut windows = WindowMetrics::of_items(call.host, items, &schema, &input.schema, overlap)?;
     windows.find_types(call.host, &schema)?;
     for (sample, ty) in samples.iter_mut().zip(&windows.types) {
         if let Some(ty) = ty.filter(|ty| ty.element != Type::Void) {

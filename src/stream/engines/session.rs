@@ -7,8 +7,8 @@ use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Definition, Due, Engine, KeyId, Output, PerKey, Report, Rows, SoleInput, Span, Step,
-    Transactional, WindowMetrics,
+    self, Definition, Due, Engine, KeyId, Output, Overlap, PerKey, Report, Rows, SoleInput, Span,
+    Step, Transactional, WindowMetrics,
 };
 use crate::value::Value;
 
@@ -72,8 +72,8 @@ fn create(call: &mut Call) -> Result<Value> {
     let end_nanos = if input.stamps_arrival() { Some(gap) } else { force }
         .map(|ticks| ticks.saturating_mul(input.tick_nanos()));
     let codes = call.code("metrics")?;
-    let metrics =
-        WindowMetrics::new(call, &codes, &input.schema, Some(1 + input.key_columns.len()))?;
+    let (leading, overlap) = (1 + input.key_columns.len(), Overlap::of(1, update_time.is_some()));
+    let metrics = WindowMetrics::new(call, &codes, &input.schema, Some(leading), overlap)?;
     let output = Output::new(
         call,
         &[input.leading_types(), metrics.types.clone()].concat(),

@@ -14,8 +14,8 @@ use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Due, Each, Engine, Filler, Grid, KeyId, Output, PerKey, Place, Report, Rows, SoleInput,
-    Step, Transactional, WindowMetrics,
+    self, Due, Each, Engine, Filler, Grid, KeyId, Output, Overlap, PerKey, Place, Report, Rows,
+    SoleInput, Step, Transactional, WindowMetrics,
 };
 
 builtins! {
@@ -267,7 +267,13 @@ impl Engine for TimeSeries {
             bail!("windowSize must be one of the engine's window sizes")
         };
         let codes = call.code("newMetrics")?;
-        let metrics = WindowMetrics::new(call, &codes, &self.input.schema, None)?;
+        let metrics = WindowMetrics::new(
+            call,
+            &codes,
+            &self.input.schema,
+            None,
+            Overlap::of(steps, self.update_time.is_some()),
+        )?;
         let fills = operator::fills(call, metrics.types.len())?;
         if fills.is_some() && self.filler.is_none() {
             bail!("fill cannot be given for new metrics when the engine was made without it");

@@ -11,8 +11,8 @@ use crate::expr::BoundExpr;
 use crate::function::{Call, builtins};
 use crate::sql::{Relation, window_offsets};
 use crate::stream::operator::{
-    self, Definition, Due, Engine, Joining, KeyId, KeyedRows, LEFT, Metrics, Output, PerKey, RIGHT,
-    Report, RowId, Rows, Span, Step, Transactional, WindowMetrics,
+    self, Definition, Due, Engine, Joining, KeyId, KeyedRows, LEFT, Metrics, Output, Overlap,
+    PerKey, RIGHT, Report, RowId, Rows, Span, Step, Transactional, WindowMetrics,
 };
 use crate::value::Value;
 
@@ -138,9 +138,13 @@ fn create(call: &mut Call) -> Result<Value> {
     }
     let [left, right] = joining.inputs.each_ref().map(|input| &input.schema);
     let moved_schema = Relation::new(right, &[]).beside(Relation::new(left, &[]));
-    let merges = !matches!(window, Window::Nearest(_));
+    let overlap = match window {
+        Window::Span(..) => Overlap::Much,
+        Window::SincePrevious { .. } => Overlap::Little,
+        Window::Nearest(_) => Overlap::LastRows,
+    };
     let windows =
-        WindowMetrics::of_items(call.host, metrics.items.clone(), &moved_schema, right, merges)?;
+        WindowMetrics::of_items(call.host, metrics.items.clone(), &moved_schema, right, overlap)?;
     let mut types: Vec<_> = std::iter::once(Some(ty.into())).chain(joining.keys.types()).collect();
     let leading = types.len();
     types.resize(leading + windows.types.len(), None);

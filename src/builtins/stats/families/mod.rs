@@ -30,7 +30,7 @@ macro_rules! form {
             forms::aggregate(call, $statistic)
         })
         .grouped(|call, groups, count| forms::grouped(call, $statistic, groups, count))
-        .in_panes(|call| forms::in_panes(call, $statistic))
+        .measure(|call| forms::measure(call, $statistic))
         .result_type(|call| forms::aggregate_type(call, $statistic))
     };
     (so_far $($rest:tt)*) => { form!(@running "the rows so far", $($rest)*) };

@@ -6,7 +6,7 @@ use crate::error::{Result, bail};
 use crate::function::Call;
 use crate::sql::{metric_list, window_offsets};
 use crate::stream::operator::{
-    self, Definition, Due, Filler, Grid, Output, PerKey, SoleInput, Uniform, WindowMetrics,
+    self, Definition, Due, Filler, Grid, Output, Overlap, PerKey, SoleInput, Uniform, WindowMetrics,
 };
 use crate::value::Value;
 
@@ -62,7 +62,11 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
     let mut groups = Vec::new();
     for (&steps, codes) in sizes.iter().zip(lists) {
         let leading = (sizes.len() == 1).then_some(1 + input.key_columns.len());
-        groups.push(Group::new(steps, WindowMetrics::new(call, &codes, &input.schema, leading)?));
+        let overlap = Overlap::of(steps, call.given("updateTime"));
+        groups.push(Group::new(
+            steps,
+            WindowMetrics::new(call, &codes, &input.schema, leading, overlap)?,
+        ));
     }
     let count = |name: &str| {
         Ok::<_, crate::error::Error>(call.get(name, Call::count)?.map(|count| count as i64))

@@ -4,14 +4,16 @@
 use smallvec::SmallVec;
 
 use super::held::{self, Selection};
+use super::sliding::Extents;
 use super::split::Leaf;
-use crate::column::{Column, Frame, Scalar, Type};
+use crate::column::{Column, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::expr::BoundExpr;
 use crate::function::Host;
 use crate::kernels::stats::panes::{Arguments, Summaries};
+use crate::kernels::stats::slider::Slider;
 use crate::kernels::store::Transactional;
-use crate::sql::Item;
+use crate::sql::{Item, Relation};
 use crate::stream::operator::panes::Panes;
 use crate::stream::operator::{Each, KeyId, KeyedRows, RowId, Rows, Span, pack, unpack};
 use crate::stream::state::{Flat, Program};
@@ -25,6 +27,8 @@ struct Merged {
 
 enum Source {
     Merged(Merged),
+    /// With its arguments, which read the held rows.
+    Sliding(Box<dyn Slider>, Vec<BoundExpr>),
     OfRows(Item),
 }
 
@@ -39,6 +43,7 @@ pub struct Aggregates {
     panes: Panes,
     /// With each row's position as its time.
     held: Option<KeyedRows>,
+    extents: Extents,
     /// The held row that the step's first row is, if it has rows.
     first_new: Option<usize>,
     windows: Vec<Selection>,
@@ -58,6 +63,7 @@ impl Aggregates {
         for leaf in leaves {
             sources.push(match leaf {
                 Leaf::OfRows(item, _) => Source::OfRows(item),
+                Leaf::Sliding { slider, args, .. } => Source::Sliding(slider, args),
                 Leaf::Merged { summaries, args, .. } => {
                     let args = args.iter().map(|arg| flat.add(host, arg)).collect::<Result<_>>()?;
                     Source::Merged(Merged { summaries, args, types: Vec::new() })
@@ -69,10 +75,10 @@ impl Aggregates {
             let ty = |arg: &BoundExpr| Ok(arg.column(host, &samples)?.ty());
             merged.types = merged.args.iter().map(ty).collect::<Result<_>>()?;
         }
-        let holds_rows = sources.iter().any(|source| matches!(source, Source::OfRows(_)));
+        let holds_rows = sources.iter().any(|source| !matches!(source, Source::Merged(_)));
         let held = holds_rows.then(|| KeyedRows::new(schema.clone()));
-        let (panes, first_new, windows) = Default::default();
-        Ok(Aggregates { schema, sources, arguments, panes, held, first_new, windows })
+        let (panes, extents, first_new, windows) = Default::default();
+        Ok(Aggregates { schema, sources, arguments, panes, held, extents, first_new, windows })
     }
 
     /// Starts on a step's rows, with the key and the position of each.
@@ -94,9 +100,9 @@ impl Aggregates {
     /// Adds the next row to a key's windows.
     #[inline(always)]
     pub fn add_row(&mut self, key: KeyId, position: i64) -> Result<()> {
-        if self.first_new.is_some() {
-            let row = self.next_row();
-            self.held.iter_mut().for_each(|held| held.admit_at(row, position));
+        if let (Some(first), Some(held)) = (self.first_new, &mut self.held) {
+            self.extents.note_row(held, key, position);
+            held.admit_at(RowId::new(first + self.panes.plan.targets.len()), position);
         }
         self.panes.add_row(key, position)
     }
@@ -110,19 +116,14 @@ impl Aggregates {
     }
 
     /// Asks for a window as it is now. With `most`, it has only so many rows from its end, which
-    /// needs every leaf to be of rows.
+    /// rules out merged leaves.
     pub fn add_window(&mut self, key: KeyId, span: Span, most: usize) {
         if self.sources.iter().any(|source| matches!(source, Source::Merged(_))) {
             self.panes.report(key, span);
         }
-        self.windows.push(Selection { key, span, most, before: self.next_row() });
-    }
-
-    /// The held row that is to be added or skipped next.
-    #[inline]
-    fn next_row(&self) -> RowId {
-        self.first_new
-            .map_or(RowId::NONE, |first| RowId::new(first + self.panes.plan.targets.len()))
+        let next = |first| RowId::new(first + self.panes.plan.targets.len());
+        let before = self.first_new.map_or(RowId::NONE, next);
+        self.windows.push(Selection { key, span, most, before });
     }
 
     pub fn window_keys(&self) -> Vec<KeyId> {
@@ -143,16 +144,37 @@ impl Aggregates {
             return Ok(None);
         }
         let (mut of_rows, mut sizes) = (Vec::new(), Vec::new());
-        if let Some(held) = &mut self.held {
-            let items: Vec<&Item> = self.sources.iter().filter_map(Source::of_rows).collect();
+        let items: Vec<&Item> = self.sources.iter().filter_map(Source::of_rows).collect();
+        if let Some(held) = self.held.as_mut().filter(|_| !items.is_empty()) {
             (of_rows, sizes) = held::evaluate(host, held, &items, &self.windows, values)?;
         }
+        let mut slid = self.slide(host)?.into_iter();
         let (mut merged, mut of_rows) = (merged.into_iter(), of_rows.into_iter());
         let results = |source: &Source| match source {
             Source::Merged(_) => merged.next().into_iter().collect(),
+            Source::Sliding(..) => slid.next().into_iter().collect(),
             Source::OfRows(_) => of_rows.next().unwrap_or_default(),
         };
         Ok(Some(Evaluated { leaves: self.sources.iter().map(results).collect(), sizes }))
+    }
+
+    /// Moves each sliding aggregate through the windows, and gives what they report.
+    fn slide(&mut self, host: &mut dyn Host) -> Result<Vec<Column>> {
+        let slides = self.sources.iter().any(|source| matches!(source, Source::Sliding(..)));
+        let Some(held) = self.held.as_mut().filter(|_| slides) else { return Ok(Vec::new()) };
+        let (mut rows, mut moves, mut reported) = (Vec::new(), Vec::new(), Vec::new());
+        for window in &self.windows {
+            moves.push(self.extents.move_to(held, window, &mut rows));
+            memory::check_rows(rows.len(), 16)?;
+        }
+        let rows = Relation::new(held.rows(), &[]).take(RowId::into_numbers(rows));
+        for source in &mut self.sources {
+            if let Source::Sliding(slider, args) = source {
+                let columns = args.iter().map(|arg| arg.column(host, &rows));
+                reported.push(slider.run(&moves, &columns.collect::<Result<Vec<_>>>()?)?);
+            }
+        }
+        Ok(reported)
     }
 
     /// Carries out the plan for each merged aggregate, and gives what they report.
@@ -228,16 +250,29 @@ impl Aggregates {
         for merged in self.sources.iter_mut().filter_map(Source::merged) {
             merged.summaries.retain(&kept);
         }
-        if let Some(held) = &mut self.held {
-            held.retain(|held, row| {
-                first_needed[held.key(row).index()].is_some_and(|first| held.time(row) >= first)
-            });
-        }
+        let Some(held) = &mut self.held else { return };
+        // A window that slid keeps its rows, since starting it again would change how it rounds.
+        let first = |(key, needed): (KeyId, &Option<i64>)| {
+            needed.map(|needed| self.extents.start(held, key).unwrap_or(needed).min(needed))
+        };
+        let firsts: Vec<_> =
+            KeyId::range(0..first_needed.len()).zip(first_needed).map(first).collect();
+        let kept = held.retain(|held, row| {
+            firsts[held.key(row).index()].is_some_and(|first| held.time(row) >= first)
+        });
+        self.extents.retain(&kept, |key| {
+            for source in &mut self.sources {
+                if let Source::Sliding(slider, _) = source {
+                    slider.forget(key.into());
+                }
+            }
+        });
     }
 
     /// Gives the rows of old key `i` the key `ids[i]`. A key without one must have no rows.
     pub fn renumber(&mut self, ids: &[Option<KeyId>]) {
         self.panes.renumber(ids);
+        self.extents.clear();
         if let Some(held) = &mut self.held {
             held.renumber(ids);
         }
@@ -246,6 +281,7 @@ impl Aggregates {
     pub fn byte_size(&self) -> usize {
         let summaries = self.sources.iter().map(|source| match source {
             Source::Merged(merged) => merged.summaries.byte_size(),
+            Source::Sliding(slider, _) => slider.byte_size(),
             Source::OfRows(_) => 0,
         });
         summaries.sum::<usize>()
@@ -323,6 +359,7 @@ impl Transactional for Aggregates {
         self.windows.clear();
         self.first_new = None;
         self.panes.rollback();
+        self.extents.clear();
         self.held.iter_mut().for_each(KeyedRows::rollback);
         for merged in self.sources.iter_mut().filter_map(Source::merged) {
             merged.summaries.rollback();

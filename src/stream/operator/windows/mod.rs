@@ -3,9 +3,11 @@
 
 mod aggregates;
 mod held;
+mod sliding;
 mod split;
 
 use aggregates::Aggregates;
+pub use split::Overlap;
 use split::{Leaf, Splitter};
 
 use super::{KeyId, Metrics, RowMetrics, Rows, Span};
@@ -63,6 +65,7 @@ impl WindowMetrics {
         codes: &[Expr],
         rows: &Frame,
         leading: Option<usize>,
+        overlap: Overlap,
     ) -> Result<WindowMetrics> {
         let schema = Relation::new(rows, &[]);
         let mut metrics = Metrics::bind(call.host, codes, &schema)?;
@@ -73,7 +76,8 @@ impl WindowMetrics {
         for formula in metrics.formulas() {
             check_reduces(formula, &none)?;
         }
-        let mut windows = WindowMetrics::of_items(call.host, metrics.items, &schema, rows, true)?;
+        let mut windows =
+            WindowMetrics::of_items(call.host, metrics.items, &schema, rows, overlap)?;
         windows.find_types(call.host, &schema)?;
         Ok(windows)
     }
@@ -97,17 +101,16 @@ impl WindowMetrics {
         Ok(())
     }
 
-    /// `schema` has the columns of `rows`, and then the values that come with each window. Without
-    /// `merges`, every aggregate is computed from its window's rows.
+    /// `schema` has the columns of `rows`, and then the values that come with each window.
     pub fn of_items(
         host: &mut dyn Host,
         mut items: Vec<Item>,
         schema: &Relation,
         rows: &Frame,
-        merges: bool,
+        overlap: Overlap,
     ) -> Result<WindowMetrics> {
         let mut splitter =
-            Splitter { host, schema, row_width: rows.width(), merges, leaves: Vec::new() };
+            Splitter { host, schema, row_width: rows.width(), overlap, leaves: Vec::new() };
         let mut outers = Vec::new();
         for item in &mut items {
             call_row_by_row(&mut item.formula);

@@ -6,14 +6,34 @@ use crate::error::Result;
 use crate::expr::{BoundExpr, Repeats};
 use crate::function::{Call, Class, Host};
 use crate::kernels::stats::panes::Summaries;
+use crate::kernels::stats::slider::Slider;
 use crate::sql::{Item, Relation};
 use crate::stream::state::calls_state;
 use crate::value::Value;
+
+/// How a key's windows lie to one another, which decides how their aggregates are kept.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Overlap {
+    /// Each row is in a few reports at most, which is too few for sliding to pay.
+    Little,
+    Much,
+    /// They are counted in rows, and so are not made of panes.
+    LastRows,
+}
+
+impl Overlap {
+    /// For windows of so many steps, which may also be reported while they are open.
+    pub fn of(steps: i64, reports_open: bool) -> Overlap {
+        if steps > 8 || reports_open { Overlap::Much } else { Overlap::Little }
+    }
+}
 
 /// A value that each window has.
 pub enum Leaf {
     /// An aggregate that is merged from panes, with its arguments that have a value for each row.
     Merged { call: BoundExpr, summaries: Box<dyn Summaries>, args: Vec<BoundExpr> },
+    /// The same for one that slides along the rows.
+    Sliding { call: BoundExpr, slider: Box<dyn Slider>, args: Vec<BoundExpr> },
     /// Anything else, which needs all of the window's rows.
     OfRows(Item, ColumnType),
 }
@@ -22,6 +42,7 @@ impl Leaf {
     pub fn sample(&self) -> Column {
         match self {
             Leaf::Merged { summaries, .. } => Column::empty(summaries.result_type()),
+            Leaf::Sliding { slider, .. } => Column::empty(slider.result_type()),
             Leaf::OfRows(_, ty) => Column::empty(*ty),
         }
     }
@@ -33,7 +54,7 @@ impl Leaf {
 
     fn formula(&self) -> &BoundExpr {
         match self {
-            Leaf::Merged { call, .. } => call,
+            Leaf::Merged { call, .. } | Leaf::Sliding { call, .. } => call,
             Leaf::OfRows(item, _) => &item.formula,
         }
     }
@@ -46,8 +67,7 @@ pub struct Splitter<'a> {
     /// The columns and the values.
     pub schema: &'a Relation,
     pub row_width: usize,
-    /// Whether aggregates may be merged from panes.
-    pub merges: bool,
+    pub overlap: Overlap,
     pub leaves: Vec<Leaf>,
 }
 
@@ -98,7 +118,7 @@ impl Splitter<'_> {
             _ if let Some(leaf) = known => return Ok(Some(self.reading(leaf))),
             _ => {}
         }
-        if let Some(leaf) = self.merged(formula)? {
+        if let Some(leaf) = self.statistic(formula)? {
             return Ok(Some(self.add(leaf)));
         }
         let takes_rows = formula.operands().iter().any(|operand| self.varies_by_row(operand));
@@ -140,7 +160,8 @@ impl Splitter<'_> {
         self.reading(self.leaves.len() - 1)
     }
 
-    fn merged(&mut self, call: &BoundExpr) -> Result<Option<Leaf>> {
+    /// A leaf that merges or slides, if the call can.
+    fn statistic(&mut self, call: &BoundExpr) -> Result<Option<Leaf>> {
         let Some(builtin) = call.builtin().filter(|_| call.class() == Some(Class::Aggregate))
         else {
             return Ok(None);
@@ -151,10 +172,9 @@ impl Splitter<'_> {
                 && arg.columns().iter().all(|&position| position < self.row_width)
                 && arg.find(&BoundExpr::pairs_rows_with_constant).is_none()
         };
-        let can_merge = self.merges
-            && builtin.takes_count(call.operands().len())
-            && call.operands().iter().all(is_by_row);
-        let Some(make) = builtin.in_panes.filter(|_| can_merge) else { return Ok(None) };
+        let fits =
+            builtin.takes_count(call.operands().len()) && call.operands().iter().all(is_by_row);
+        let Some(make) = builtin.measure.filter(|_| fits) else { return Ok(None) };
         let (mut samples, mut args) = (Vec::new(), Vec::new());
         for arg in call.operands() {
             let sample = match arg {
@@ -174,9 +194,16 @@ impl Splitter<'_> {
             }
             samples.push(sample);
         }
-        let summaries = make(&Call { host: self.host, builtin, args: &mut samples, written: &[] });
-        let summaries = summaries.map_err(|error| call.locate(error.context(builtin.name())))?;
-        Ok(summaries.map(|summaries| Leaf::Merged { call: call.clone(), summaries, args }))
+        let measure = make(&Call { host: self.host, builtin, args: &mut samples, written: &[] });
+        let measure = measure.map_err(|error| call.locate(error.context(builtin.name())))?;
+        let (Some(measure), call) = (measure, call.clone()) else { return Ok(None) };
+        Ok(match (measure.in_panes(), self.overlap) {
+            (Some(summaries), Overlap::Little | Overlap::Much) => {
+                Some(Leaf::Merged { call, summaries, args })
+            }
+            (_, Overlap::Little) => None,
+            _ => Some(Leaf::Sliding { call, slider: measure.slider(), args }),
+        })
     }
 
     /// The type of a pure, row-wise formula.
