@@ -1,7 +1,7 @@
 //! Taking scattered rows from the batches of a [`ChunkedFrame`] where they lie.
 
 use super::{ChunkedFrame, SHARED_ROWS};
-use crate::column::{Buf, Column, Data, Frame, NO_ROW, Native, symbols, with_native};
+use crate::column::{Buf, Column, Data, Frame, NO_ROW, Native, prefetch, symbols, with_native};
 use crate::error::Result;
 
 /// Which batch each row is in. It catches up with new batches when it is asked.
@@ -44,6 +44,20 @@ impl ChunkedFrame {
     #[inline]
     fn part(&self, part: u32) -> &Frame {
         self.batches.get((part as usize).wrapping_sub(1)).unwrap_or(&self.joined)
+    }
+
+    /// Asks for the memory of a short last batch, of which scattered rows will be taken soon. The
+    /// processor would fetch those one by one.
+    pub fn prefetch_newest(&self) {
+        const MOST_BYTES: usize = 1 << 16;
+        fn fetch<T>(values: &[T]) {
+            (0..values.len()).step_by(64 / size_of::<T>()).for_each(|row| prefetch(values, row));
+        }
+        let batch =
+            self.batches.back().filter(|batch| batch.rows() * batch.width() * 8 <= MOST_BYTES);
+        for column in batch.iter().flat_map(|batch| batch.columns()) {
+            with_native!(column.data(), values => fetch(values), _ => {});
+        }
     }
 
     /// The frame that has a row, and its place there. A row that is out of range stays so.

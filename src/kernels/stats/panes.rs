@@ -112,7 +112,7 @@ impl<S: Summary, O: ComputeType> Panes<S, O> {
             let partial = |pane: u32| self.partial.get(pane as usize);
             match operation {
                 Operation::Feed { end } => {
-                    let new = fed..end as usize;
+                    let new = fed..rows.len().min(end as usize);
                     fed = new.end;
                     self.feed(&rows[new.clone()], &plan.targets[new]);
                 }

@@ -5,6 +5,8 @@
 
 mod creation;
 
+use std::ops::RangeInclusive;
+
 pub use creation::{create, is_closed_right, uniform};
 use serde::{Deserialize, Serialize};
 
@@ -373,25 +375,29 @@ impl TimeSeries {
         }
         // Times come in runs, and a division for each row would be most of the work.
         let mut last = self.grid.stretch(times[0]);
-        let mut place_of = |grid: &Grid, time: i64| {
-            if time < *last.1.start() || time > *last.1.end() {
-                last = grid.stretch(time);
+        let place_of = |last: &mut (Place, RangeInclusive<i64>), grid: &Grid, time: i64| {
+            if !last.1.contains(&time) {
+                *last = grid.stretch(time);
             }
             last.0
         };
         for group in &mut self.groups {
-            let steps =
-                || Each::Many(times.iter().map(|&time| place_of(&self.grid, time).step).collect());
+            let steps = || {
+                Each::Many(
+                    times.iter().map(|&time| place_of(&mut last, &self.grid, time).step).collect(),
+                )
+            };
             group.metrics.aggregates.begin(rows, &keys, steps)?;
         }
         let has_no_triggers =
             self.update_time.is_none() && self.force_after.is_none() && self.accepted_delay == 0;
-        for (&key, &time) in keys.iter().zip(times.iter()) {
-            let place = place_of(&self.grid, time);
-            if has_no_triggers && self.joins_open_window(key, time, place) {
-                self.add_row(key, place.step)?;
-            } else {
-                self.take_row(step, closed, key, time, place)?;
+        let mut row = 0;
+        while let Some(&time) = times.get(row) {
+            let place = place_of(&mut last, &self.grid, time);
+            self.take_row(step, closed, keys[row], time, place)?;
+            row += 1;
+            if has_no_triggers && row < keys.len() {
+                row += self.join_open_windows(&keys[row..], &times[row..], place, &last.1)?;
             }
         }
         if self.update_time == Some(0) {
@@ -402,23 +408,34 @@ impl TimeSeries {
         Ok(())
     }
 
-    /// Whether this is the commonest row, which is in order and only adds to its key's open window.
-    #[inline(always)]
-    fn joins_open_window(&mut self, key: KeyId, time: i64, place: Place) -> bool {
-        let step = Some(place.step);
+    /// Takes the commonest rows, which are in order and only add to their keys' open windows, up to
+    /// the first that is not such a row. `stretch` is the times that have this place.
+    #[inline(never)]
+    fn join_open_windows(
+        &mut self,
+        keys: &[KeyId],
+        times: &[i64],
+        place: Place,
+        stretch: &RangeInclusive<i64>,
+    ) -> Result<usize> {
+        let (step, stretch) = (Some(place.step), *stretch.start()..=*stretch.end());
         if !place.counts
             || place.completes
             || step != self.progress.reached
             || step < self.progress.closed_before
         {
-            return false;
+            return Ok(0);
         }
-        let state = self.states.get_mut(key);
-        let joins = state.open == step && state.latest <= Some(time) && !state.reported;
-        if joins {
+        for (row, (&key, &time)) in keys.iter().zip(times).enumerate() {
+            let state = self.states.get_mut(key);
+            let is_in_order = state.latest.is_some_and(|latest| latest <= time);
+            if !(stretch.contains(&time) && state.open == step && is_in_order && !state.reported) {
+                return Ok(row);
+            }
             state.latest = Some(time);
+            self.add_row(key, place.step)?;
         }
-        joins
+        Ok(keys.len())
     }
 
     #[inline(always)]
@@ -435,7 +452,6 @@ impl TimeSeries {
         }
     }
 
-    #[inline(never)]
     fn take_row(
         &mut self,
         step: &mut Step,
@@ -589,9 +605,16 @@ impl TimeSeries {
             self.add_window(closed, key, step, Report::Silent);
             step += 1;
         }
-        while step < until {
+        // Without fill, the windows after the last that has the key's last row are not output.
+        let end = match self.last_step(key) {
+            _ if self.filler.is_some() => until,
+            last => last.map_or(step, |last| last.saturating_add(self.longest()).min(until)),
+        };
+        while step < end {
             let has_rows = self.add_window(closed, key, step, Report::Final);
-            memory::check_rows(closed.keys.len(), 64)?;
+            if closed.keys.len().is_multiple_of(1024) {
+                memory::check_rows(closed.keys.len(), 64)?;
+            }
             step = if has_rows || self.filler.is_some() {
                 step + 1
             } else {

@@ -93,6 +93,17 @@ impl KeyedRows {
         Ok(RowId::range(first..self.held.len()))
     }
 
+    /// Stores and admits a row of no columns.
+    #[inline]
+    pub fn insert(&mut self, key: KeyId, time: i64) -> Result<RowId> {
+        let row = RowId::new(self.held.len());
+        self.make_room(key.index() + 1);
+        self.held.push(&[], &[], key, time)?;
+        self.gone.grow(self.held.len(), || false);
+        self.held.link(&mut self.chains[key.index()], row);
+        Ok(row)
+    }
+
     #[inline]
     fn make_room(&mut self, keys: usize) {
         if self.chains.len() < keys {
@@ -144,9 +155,10 @@ impl KeyedRows {
     #[inline]
     pub fn as_of(&mut self, key: KeyId, time: i64) -> RowId {
         let Some(&chain) = self.chains.get(key.index()) else { return RowId::NONE };
-        let from =
-            if self.time(chain.last) <= time { chain.last } else { self.cursors[key.index()] };
-        self.cursors[key.index()] = self.held.seek(chain, from, time);
+        if self.time(chain.last) <= time {
+            return chain.last;
+        }
+        self.cursors[key.index()] = self.held.seek(chain, self.cursors[key.index()], time);
         self.cursors[key.index()]
     }
 
@@ -240,7 +252,7 @@ impl KeyedRows {
         self.held.link_all(&mut self.chains);
         self.cursors.fill(RowId::NONE);
         self.gone = vec![false; self.held.len()].into();
-        self.collect_at = 2 * self.held.len().max(self.chains.len()) + 1024;
+        self.collect_at = 3 * self.held.len().max(self.chains.len()) + 1024;
     }
 
     pub fn save(&self) -> Result<Frame> {

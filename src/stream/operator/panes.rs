@@ -4,7 +4,7 @@
 //! start of the next. Each pane is merged once into its block's prefixes and once into its
 //! suffixes, however many windows have it. The cuts depend on positions alone, and so does rounding.
 
-use super::{Each, KeyId, KeyedRows, RowId, Rows, unnamed};
+use super::{KeyId, KeyedRows, RowId, unnamed};
 use crate::column::{Column, Frame, NO_ROW};
 use crate::error::{Result, bail};
 use crate::kernels::stats::panes::{Operation, Plan};
@@ -62,7 +62,7 @@ pub struct Panes {
     cursors: Vec<Cursor>,
     pub plan: Plan,
     /// How many of the plan's rows its operations have fed so far.
-    fed: usize,
+    fed: u32,
     path: Vec<RowId>,
 }
 
@@ -108,9 +108,7 @@ impl Panes {
         }
         let mut pane = self.index.as_of(key, position);
         if pane == RowId::NONE || self.index.time(pane) != position {
-            pane = RowId::new(self.index.len());
-            self.index.store(Rows::One(&[]), Each::One(key), Each::One(position)).map(drop)?;
-            self.index.admit(pane);
+            pane = self.index.insert(key, position)?;
             self.partials.push(Partial::Nothing);
             self.plan.panes = self.partials.len();
         }
@@ -118,25 +116,31 @@ impl Panes {
         Ok(pane)
     }
 
+    #[inline]
     pub fn has_rows(&mut self, key: KeyId, span: Span) -> bool {
         let last = self.index.as_of(key, span.last);
         last != RowId::NONE && self.index.time(last) >= span.first
     }
 
-    /// Plans to report a window as it is after the step's rows so far.
-    pub fn report(&mut self, key: KeyId, span: Span) {
-        if self.fed < self.plan.targets.len() {
-            self.fed = self.plan.targets.len();
-            self.plan.operations.push(Operation::Feed { end: self.fed as u32 });
+    /// Plans to report a window. If rows may still join it, it is reported as it is after the
+    /// step's rows so far, and then so must all the step's windows be.
+    #[inline]
+    pub fn report(&mut self, key: KeyId, span: Span, may_grow: bool) {
+        let end = if may_grow { self.plan.targets.len() as u32 } else { u32::MAX };
+        if self.fed < end {
+            self.fed = end;
+            self.plan.operations.push(Operation::Feed { end });
         }
         let newest = self.index.as_of(key, span.last);
         let last = self.not_before(newest, span.split);
         // The last pane may still grow, so no partial summary has it.
         let prefix = match last {
-            RowId::NONE => RowId::NONE,
+            last if last == RowId::NONE || span.split == span.last => RowId::NONE,
             last => self.not_before(self.index.previous(last), span.split),
         };
-        self.merge_prefix(key, prefix, span.split);
+        if prefix != RowId::NONE {
+            self.merge_prefix(key, prefix, span.split);
+        }
         let suffix =
             if span.first < span.split { self.merge_suffix(key, span) } else { RowId::NONE };
         let [suffix, prefix, last] = [suffix, prefix, last].map(u32::from);
@@ -215,6 +219,7 @@ impl Panes {
     }
 
     /// The position of a key's last pane.
+    #[inline]
     pub fn last_position(&self, key: KeyId) -> Option<i64> {
         Some(self.index.last(key))
             .filter(|&pane| pane != RowId::NONE)

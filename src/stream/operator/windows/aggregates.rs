@@ -1,12 +1,13 @@
 //! The aggregates of each key's windows. Rows are folded into panes as they come, and are held only
 //! if some aggregate cannot be merged.
 
+use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::held::{self, Selection};
 use super::sliding::Extents;
-use super::split::Leaf;
-use crate::column::{Column, Frame, Scalar, Type, memory};
+use super::split::{Leaf, Overlap};
+use crate::column::{Column, Frame, PARALLEL_ROWS, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::expr::BoundExpr;
 use crate::function::Host;
@@ -46,7 +47,11 @@ pub struct Aggregates {
     extents: Extents,
     /// The held row that the step's first row is, if it has rows.
     first_new: Option<usize>,
+    /// The key of each window that the step has asked for, and if rows are held, its rows.
+    keys: Vec<KeyId>,
     windows: Vec<Selection>,
+    merges: bool,
+    reports_open: bool,
 }
 
 /// The aggregates of the windows that a step asked for.
@@ -58,7 +63,12 @@ pub struct Evaluated {
 }
 
 impl Aggregates {
-    pub fn new(host: &mut dyn Host, schema: Frame, leaves: Vec<Leaf>) -> Result<Aggregates> {
+    pub fn new(
+        host: &mut dyn Host,
+        schema: Frame,
+        leaves: Vec<Leaf>,
+        overlap: Overlap,
+    ) -> Result<Aggregates> {
         let (mut flat, mut sources) = (Flat::new(schema.width()), Vec::new());
         for leaf in leaves {
             sources.push(match leaf {
@@ -77,8 +87,22 @@ impl Aggregates {
         }
         let holds_rows = sources.iter().any(|source| !matches!(source, Source::Merged(_)));
         let held = holds_rows.then(|| KeyedRows::new(schema.clone()));
-        let (panes, extents, first_new, windows) = Default::default();
-        Ok(Aggregates { schema, sources, arguments, panes, held, extents, first_new, windows })
+        let merges = sources.iter().any(|source| matches!(source, Source::Merged(_)));
+        let reports_open = overlap == Overlap::Growing;
+        let (panes, extents, first_new, keys, windows) = Default::default();
+        Ok(Aggregates {
+            schema,
+            sources,
+            arguments,
+            panes,
+            held,
+            extents,
+            first_new,
+            keys,
+            windows,
+            merges,
+            reports_open,
+        })
     }
 
     /// Starts on a step's rows, with the key and the position of each.
@@ -111,23 +135,28 @@ impl Aggregates {
         self.panes.skip_row();
     }
 
+    #[inline]
     pub fn has_rows(&mut self, key: KeyId, span: Span) -> bool {
         self.panes.has_rows(key, span)
     }
 
     /// Asks for a window as it is now. With `most`, it has only so many rows from its end, which
     /// rules out merged leaves.
+    #[inline]
     pub fn add_window(&mut self, key: KeyId, span: Span, most: usize) {
-        if self.sources.iter().any(|source| matches!(source, Source::Merged(_))) {
-            self.panes.report(key, span);
+        self.keys.push(key);
+        if self.merges {
+            self.panes.report(key, span, self.reports_open);
         }
-        let next = |first| RowId::new(first + self.panes.plan.targets.len());
-        let before = self.first_new.map_or(RowId::NONE, next);
-        self.windows.push(Selection { key, span, most, before });
+        if self.held.is_some() {
+            let next = |first| RowId::new(first + self.panes.plan.targets.len());
+            let before = self.first_new.map_or(RowId::NONE, next);
+            self.windows.push(Selection { key, span, most, before });
+        }
     }
 
-    pub fn window_keys(&self) -> Vec<KeyId> {
-        self.windows.iter().map(|window| window.key).collect()
+    pub fn window_keys(&self) -> &[KeyId] {
+        &self.keys
     }
 
     /// Folds in the step's rows, and computes its windows if it has any. `values` are those that
@@ -140,7 +169,7 @@ impl Aggregates {
         values: &[Column],
     ) -> Result<Option<Evaluated>> {
         let merged = self.fold(host, rows)?;
-        if self.windows.is_empty() {
+        if self.keys.is_empty() {
             return Ok(None);
         }
         let (mut of_rows, mut sizes) = (Vec::new(), Vec::new());
@@ -205,6 +234,7 @@ impl Aggregates {
                 }
             }
         };
+        let mut work = Vec::new();
         for Merged { summaries, args, .. } in all {
             let mut columns: SmallVec<[Column; 2]> = SmallVec::new();
             if let Some(registers) = &registers {
@@ -212,9 +242,15 @@ impl Aggregates {
                     columns.push(arg.column(host, registers)?);
                 }
             }
-            reported.extend(summaries.run(plan, Arguments::Columns(&columns))?);
+            work.push((summaries, columns));
         }
-        Ok(reported)
+        let run = |(summaries, columns): (&mut Box<dyn Summaries>, SmallVec<[Column; 2]>)| {
+            summaries.run(plan, Arguments::Columns(&columns)).transpose()
+        };
+        if plan.targets.len() * work.len() < PARALLEL_ROWS {
+            return work.into_iter().filter_map(run).collect();
+        }
+        work.into_par_iter().with_max_len(1).filter_map(run).collect()
     }
 
     /// The formula of a leaf that is computed from rows.
@@ -346,6 +382,7 @@ impl Source {
 impl Transactional for Aggregates {
     #[inline]
     fn commit(&mut self) {
+        self.keys.clear();
         self.windows.clear();
         self.first_new = None;
         self.panes.commit();
@@ -356,6 +393,7 @@ impl Transactional for Aggregates {
     }
 
     fn rollback(&mut self) {
+        self.keys.clear();
         self.windows.clear();
         self.first_new = None;
         self.panes.rollback();

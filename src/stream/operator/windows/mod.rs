@@ -145,7 +145,7 @@ impl WindowMetrics {
                 Origin::Leaf(leaf) => leaves[*leaf].width(),
             };
         }
-        let aggregates = Aggregates::new(host, rows.clone(), leaves)?;
+        let aggregates = Aggregates::new(host, rows.clone(), leaves, overlap)?;
         let (types, reports) = (vec![None; width], Vec::new());
         Ok(WindowMetrics { aggregates, outer, samples, origins, types, reports })
     }
@@ -155,11 +155,13 @@ impl WindowMetrics {
         self.outer.program.has_state()
     }
 
+    #[inline]
     pub fn add_window(&mut self, key: KeyId, span: Span, report: Report) {
         self.add_last_rows(key, span, usize::MAX, report);
     }
 
     /// Adds a window of at most so many rows from the end of the span.
+    #[inline]
     pub fn add_last_rows(&mut self, key: KeyId, span: Span, most: usize, report: Report) {
         self.aggregates.add_window(key, span, most);
         self.reports.push(report);
@@ -221,7 +223,7 @@ impl WindowMetrics {
     ) -> Result<Vec<Column>> {
         let keys = self.aggregates.window_keys();
         if !self.has_state() || !self.reports.contains(&Report::SoFar) {
-            return self.outer.run(host, &keys, inputs);
+            return self.outer.run(host, keys, inputs);
         }
         let (mut parts, mut start) = (Vec::new(), 0);
         for run in self.reports.chunk_by(|a, b| *a != Report::SoFar && *b != Report::SoFar) {

@@ -17,6 +17,8 @@ pub enum Overlap {
     /// Each row is in a few reports at most, which is too few for sliding to pay.
     Little,
     Much,
+    /// They are also reported while they are open.
+    Growing,
     /// They are counted in rows, and so are not made of panes.
     LastRows,
 }
@@ -24,7 +26,11 @@ pub enum Overlap {
 impl Overlap {
     /// For windows of so many steps, which may also be reported while they are open.
     pub fn of(steps: i64, reports_open: bool) -> Overlap {
-        if steps > 8 || reports_open { Overlap::Much } else { Overlap::Little }
+        match steps {
+            _ if reports_open => Overlap::Growing,
+            9.. => Overlap::Much,
+            _ => Overlap::Little,
+        }
     }
 }
 
@@ -198,7 +204,7 @@ impl Splitter<'_> {
         let measure = measure.map_err(|error| call.locate(error.context(builtin.name())))?;
         let (Some(measure), call) = (measure, call.clone()) else { return Ok(None) };
         Ok(match (measure.in_panes(), self.overlap) {
-            (Some(summaries), Overlap::Little | Overlap::Much) => {
+            (Some(summaries), overlap) if overlap != Overlap::LastRows => {
                 Some(Leaf::Merged { call, summaries, args })
             }
             (_, Overlap::Little) => None,
