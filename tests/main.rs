@@ -4,6 +4,7 @@
 
 mod asof_model;
 mod batching;
+mod checkpoints;
 mod command_line;
 mod embedding;
 mod exchange;
@@ -39,6 +40,7 @@ static ALLOCATOR: vaquita::internal::Allocator = vaquita::internal::Allocator;
 const MODULES: &[fn() -> Vec<Trial>] = &[
     asof_model::trials,
     batching::trials,
+    checkpoints::trials,
     imports::trials,
     shared::trials,
     command_line::trials,

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use libtest_mimic::{Failed, Trial};
@@ -14,11 +15,11 @@ use tempfile::TempDir;
 
 type Outcome<T = ()> = Result<T, Failed>;
 
-/// A temporary home folder that scripts are run in.
-pub struct Home(TempDir);
+/// A temporary home folder that scripts are run in, and the options that they are run with.
+pub struct Home(Arc<TempDir>, Vec<String>);
 
 /// A process that is killed when this is dropped.
-struct Running(Child);
+pub struct Running(pub Child);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -40,7 +41,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 
 impl Home {
     pub fn new() -> Outcome<Home> {
-        Ok(Home(tempfile::tempdir()?))
+        Ok(Home(tempfile::tempdir()?.into(), Vec::new()))
     }
 
     /// A home with a copy of the files under `source`.
@@ -54,6 +55,11 @@ impl Home {
         Ok(home)
     }
 
+    /// The same folder, for runs with other options.
+    pub fn with(&self, options: &str) -> Home {
+        Home(self.0.clone(), options.split_whitespace().map(String::from).collect())
+    }
+
     pub fn path(&self, file: &str) -> PathBuf {
         self.0.path().join(file)
     }
@@ -61,6 +67,7 @@ impl Home {
     fn command(&self, script: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vaquita"));
         command.current_dir(self.0.path()).args(["--quiet", "--home", ".", "--eval", script]);
+        command.args(&self.1);
         command
     }
 
@@ -77,7 +84,7 @@ impl Home {
     }
 
     /// Starts a script and waits for it to print some lines.
-    fn start(
+    pub fn start(
         &self,
         script: &str,
         lines: usize,

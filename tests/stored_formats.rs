@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
     let mut trials: Vec<Trial> = engines().into_iter().map(trial).collect();
     trials.push(Trial::test("stored_formats::every_engine_is_listed", every_engine_is_listed));
     trials.push(Trial::test("stored_formats::bound_code_goes_on", bound_code_goes_on));
+    trials.push(Trial::test("stored_formats::checkpoint_goes_on", checkpoint_goes_on));
     trials.push(Trial::test("stored_formats::tables_go_on", || {
         tables_go_on(&Home::copy_of(TABLES)?, "")
     }));
@@ -26,13 +27,13 @@ pub fn trials() -> Vec<Trial> {
 }
 
 /// An entry of `fixtures/engines.txt`.
-struct Engine {
-    name: String,
-    output_types: String,
-    creation: String,
+pub struct Engine {
+    pub name: String,
+    pub output_types: String,
+    pub creation: String,
 }
 
-fn engines() -> Vec<Engine> {
+pub fn engines() -> Vec<Engine> {
     let engine = |entry: &str| {
         let entry = entry.split_whitespace().collect::<Vec<_>>().join(" ");
         let (name, rest) = entry.split_once(": ").expect("an entry starts with its name");
@@ -116,6 +117,17 @@ fn bound_code_goes_on() -> Result<(), Failed> {
     let edited = include_str!("fixtures/bound.dos").replace("return 0l", "return 1l");
     let ran = Home::copy_of("tests/fixtures/v2/bound")?.run(&edited)?;
     assert!(ran.complaints.contains("the function positive has changed"), "{}", ran.complaints);
+    Ok(())
+}
+
+/// The run was killed with provisional rows in both outputs, and rows waiting in a table in memory.
+fn checkpoint_goes_on() -> Result<(), Failed> {
+    let home = Home::copy_of("tests/fixtures/v2/checkpoint")?.with("--checkpoint 1h");
+    let script = format!(
+        "{}\ntrades.tableInsert(`ore`ore, 6 7); print(worths.worth); print(exec n from totals)",
+        include_str!("fixtures/checkpoint.dos")
+    );
+    assert_eq!(home.shown(&script)?, "[10,20,30,-1,80,150,180,210]\n[10,30,60,140,290,470,680]");
     Ok(())
 }
 

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
@@ -86,6 +87,10 @@ struct Options {
     /// Delivers stream rows late, in other orders and in other batches, as a server may
     #[arg(long, global = true, value_name = "SEED")]
     shuffle: Option<u64>,
+    /// Saves the whole pipeline this often, such as 100ms or 5s, and resumes from what was saved,
+    /// so that stored tables get each row once through a crash
+    #[arg(long, global = true, value_name = "INTERVAL", value_parser = parse_interval)]
+    checkpoint: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -108,6 +113,13 @@ fn parse_size(text: &str) -> Result<usize, String> {
     }
 }
 
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    match text.parse::<jiff::SignedDuration>() {
+        Ok(interval) if interval.as_millis() > 0 => Ok(interval.unsigned_abs()),
+        _ => Err("expected a time of at least 1ms, such as 100ms, 5s or 2m".into()),
+    }
+}
+
 /// Runs the `vaquita` command with the process's arguments.
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
@@ -121,13 +133,20 @@ pub fn main() -> ExitCode {
 
 /// Fails if the command would have to ignore one of the options that it was given.
 fn refuse_idle_options(matches: &ArgMatches) -> Result<(), clap::Error> {
-    let Some(command) = matches.subcommand_name() else { return Ok(()) };
+    let is_given = |option: &&&str| matches.value_source(option) == Some(ValueSource::CommandLine);
+    let conflict =
+        |text: String| Cli::command().error(clap::error::ErrorKind::ArgumentConflict, text);
+    let Some(command) = matches.subcommand_name() else {
+        if is_given(&&"checkpoint") && !is_given(&&"file") && !is_given(&&"eval") {
+            return Err(conflict("--checkpoint needs a script, --eval or `serve`".into()));
+        }
+        return Ok(());
+    };
     let idle: &[&str] = match command {
-        "test" => &["home", "format", "explain"],
-        "check" => &["home", "format", "explain", "clock", "shuffle", "quiet"],
+        "test" => &["home", "format", "explain", "checkpoint"],
+        "check" => &["home", "format", "explain", "clock", "shuffle", "quiet", "checkpoint"],
         _ => &[],
     };
-    let is_given = |option: &&&str| matches.value_source(option) == Some(ValueSource::CommandLine);
     let Some(option) = idle.iter().chain(&["eval", "keep_going", "file"]).find(is_given) else {
         return Ok(());
     };
@@ -136,10 +155,7 @@ fn refuse_idle_options(matches: &ArgMatches) -> Result<(), clap::Error> {
     } else {
         format!("--{}", option.replace('_', "-"))
     };
-    Err(Cli::command().error(
-        clap::error::ErrorKind::ArgumentConflict,
-        format!("{option} cannot be used with `{command}`"),
-    ))
+    Err(conflict(format!("{option} cannot be used with `{command}`")))
 }
 
 /// A file's extension in lower case, as Windows users may not have typed it.
@@ -200,6 +216,12 @@ fn run(cli: Cli) -> bool {
     };
     if let Err(error) = signals::save_on_signals(&session.runtime, is_prompt, interrupts) {
         session.console.log(&format!("warning: {error}"));
+    }
+    if let Some(interval) = cli.options.checkpoint {
+        let started = stream::Checkpoints::start(&mut session, interval);
+        if !settle(&session, started) {
+            return false;
+        }
     }
     match file {
         Some(file) => {

@@ -69,6 +69,7 @@ impl Serve {
             address: SocketAddr::new(self.bind, self.port),
             password,
             init: self.init,
+            checkpoint: options.checkpoint,
             folders: self.allow_path,
             origins: self.allow_origin,
         };

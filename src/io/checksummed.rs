@@ -89,19 +89,17 @@ pub fn parse_json<T: serde::de::DeserializeOwned>(
 }
 
 /// Each frame is its length in eight bytes and then an Arrow IPC stream.
-pub fn write_frames(path: &Path, format: &Format, frames: &[Frame]) -> Result<()> {
-    let mut body = Vec::new();
+pub fn encode_frames(frames: &[Frame], body: &mut Vec<u8>) -> Result<()> {
     for frame in frames {
         let bytes = columnar::encode(frame)?;
         body.extend((bytes.len() as u64).to_le_bytes());
         body.extend(bytes);
     }
-    write(path, format, &body)
+    Ok(())
 }
 
-pub fn read_frames(path: &Path, format: &Format) -> Result<Vec<Frame>> {
-    let body = read(path, format)?;
-    let (mut rest, mut frames) = (&body[..], Vec::new());
+pub fn decode_frames(path: &Path, format: &Format, mut rest: &[u8]) -> Result<Vec<Frame>> {
+    let mut frames = Vec::new();
     while let Some((len, after)) = rest.split_first_chunk() {
         let Some((bytes, after)) = after.split_at_checked(u64::from_le_bytes(*len) as usize) else {
             bail!("the {} {} is damaged", format.name, path.display())
@@ -110,4 +108,14 @@ pub fn read_frames(path: &Path, format: &Format) -> Result<Vec<Frame>> {
         rest = after;
     }
     Ok(frames)
+}
+
+pub fn write_frames(path: &Path, format: &Format, frames: &[Frame]) -> Result<()> {
+    let mut body = Vec::new();
+    encode_frames(frames, &mut body)?;
+    write(path, format, &body)
+}
+
+pub fn read_frames(path: &Path, format: &Format) -> Result<Vec<Frame>> {
+    decode_frames(path, format, &read(path, format)?)
 }

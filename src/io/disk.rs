@@ -84,6 +84,30 @@ pub fn remove_file(path: &Path) -> io::Result<()> {
     before_operation(path).and_then(|()| fs::remove_file(path))
 }
 
+/// Waits until the disk has all that was written to a file, if it is still there.
+pub fn sync(path: &Path) -> Result<()> {
+    let synced =
+        before_operation(path).and_then(|()| File::options().write(true).open(path)?.sync_data());
+    match synced {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        synced => synced.map_err(failure("write", path)),
+    }
+}
+
+/// Deletes what killed writers have left of their replacements for a file.
+pub fn remove_drafts(path: &Path) {
+    let prefix = format!("{}.", path.file_name().unwrap_or_default().display());
+    let is_draft = |name: &str| {
+        let numbers = name.strip_prefix(&prefix).and_then(|rest| rest.strip_suffix(".tmp"));
+        numbers.is_some_and(|numbers| numbers.chars().all(|c| c.is_ascii_digit() || c == '-'))
+    };
+    for entry in path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {
+        if entry.file_name().to_str().is_some_and(is_draft) {
+            remove_file(&entry.path()).ok();
+        }
+    }
+}
+
 /// Deletes a folder in one step, by moving it aside. What cannot then be deleted goes with the next
 /// such folder.
 pub fn remove_folder(path: &Path) -> Result<()> {

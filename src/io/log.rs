@@ -69,6 +69,38 @@ pub fn scan(
     Ok(position)
 }
 
+/// Takes the records that are not to be kept out of a log, in one step, and tells whether there
+/// were any.
+pub fn retain(path: &Path, format: &Format, is_kept: &dyn Fn(&[u8]) -> bool) -> Result<bool> {
+    let (mut first_dropped, mut has_later_kept) = (None, false);
+    scan(path, format, FIRST_RECORD, |position, body| {
+        if is_kept(body) {
+            has_later_kept |= first_dropped.is_some();
+        } else {
+            first_dropped.get_or_insert(position);
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    let Some(first_dropped) = first_dropped else { return Ok(false) };
+    if !has_later_kept {
+        let cut = Writer::resume(path, first_dropped).and_then(|file| file.sync());
+        return cut.map(|()| true).map_err(failure("write", path));
+    }
+    super::disk::remove_drafts(path);
+    replace_file(path, |file| {
+        let mut before = File::open(path).map_err(failure("read", path))?.take(first_dropped);
+        std::io::copy(&mut before, file).map_err(failure("write", path))?;
+        scan(path, format, first_dropped, |_, body| {
+            if is_kept(body) {
+                file.write_all(&record(body)).map_err(failure("write", path))?;
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+        .map(drop)
+    })?;
+    Ok(true)
+}
+
 /// Warns if the file goes on after its last whole record, which ends at `end`.
 pub fn warn_if_torn(host: &mut dyn Host, path: &Path, end: u64) {
     if path.metadata().is_ok_and(|file| file.len() > end) {
@@ -90,13 +122,16 @@ pub struct Log {
 impl Log {
     /// Replaces any file at `path`, in one step, by a log of these records.
     pub fn create(path: &Path, format: &Format, bodies: &[&[u8]]) -> Result<Log> {
-        let bytes: Vec<u8> = format
-            .header()
-            .into_iter()
-            .chain(bodies.iter().flat_map(|body| record(body)))
-            .collect();
-        replace_file(path, |file| file.write_all(&bytes).map_err(failure("write", path)))?;
-        Ok(Log { path: path.to_owned(), file: None, len: bytes.len() as u64 })
+        let write = |file: &mut dyn Write| {
+            file.write_all(&format.header())?;
+            bodies.iter().try_for_each(|body| {
+                file.write_all(&prefix(body.len() as u64, crc32fast::hash(body)))?;
+                file.write_all(body)
+            })
+        };
+        replace_file(path, |file| write(file).map_err(failure("write", path)))?;
+        let records: usize = bodies.iter().map(|body| PREFIX_BYTES + body.len()).sum();
+        Ok(Log { path: path.to_owned(), file: None, len: FIRST_RECORD + records as u64 })
     }
 
     /// Opens a log for appending, cut back to the end that [`scan`] found.

@@ -8,6 +8,7 @@ pub mod exchange;
 pub mod from_arrow;
 pub mod log;
 mod paths;
+pub mod provisional;
 pub mod stream_log;
 pub mod text;
 pub mod to_arrow;

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
 use super::disk;
+use super::provisional::Checkpointer;
 use crate::error::{Error, Result, bail};
 use crate::function::Host;
 
@@ -21,6 +23,8 @@ pub struct Home {
     /// The locks on the folders that this process writes to. The system frees them however the
     /// process ends.
     claims: Mutex<BTreeMap<PathBuf, File>>,
+    /// Set by `--checkpoint`.
+    pub checkpointer: OnceLock<Arc<dyn Checkpointer>>,
 }
 
 const LOCK_FILE: &str = "writer.lock";

@@ -2,7 +2,7 @@
 //! offsets, and the offsets that its subscriptions have reached.
 
 use std::fs;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use arrow::ipc::CompressionType;
 
 use super::checksummed::Format;
 use super::log::{self, Log};
+use super::provisional::Note;
 use super::{columnar, disk, failure, file_name};
 use crate::column::Frame;
 use crate::error::{Result, bail};
@@ -80,6 +81,25 @@ impl Segment {
     }
 }
 
+/// A table's log files, oldest first.
+fn segments(folder: &Path) -> Result<Vec<Segment>> {
+    let entries = folder.read_dir().map_err(failure("open", folder))?;
+    let start =
+        |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".log")?.parse::<u64>().ok();
+    let mut segments: Vec<_> =
+        entries.flatten().filter_map(start).map(|start| Segment::new(folder, start)).collect();
+    segments.sort_by_key(Segment::start);
+    Ok(segments)
+}
+
+/// Takes records out of the last file of a table that is not open. Provisional rows are in no
+/// other, since a file that has some is not closed.
+pub fn retain(folder: &Path, is_kept: &dyn Fn(&[u8]) -> bool) -> Result<()> {
+    segments(folder)?
+        .last()
+        .map_or(Ok(()), |last| log::retain(&last.path, &ROWS, is_kept).map(drop))
+}
+
 /// The log files that hold one persisted stream table's rows.
 pub struct StreamLog {
     pub folder: PathBuf,
@@ -97,13 +117,7 @@ impl StreamLog {
         columnar::encode(schema)?;
         claim(host)?;
         disk::create_folder(&folder)?;
-        let entries = folder.read_dir().map_err(failure("open", &folder))?;
-        let start = |entry: fs::DirEntry| {
-            entry.file_name().to_str()?.strip_suffix(".log")?.parse::<u64>().ok()
-        };
-        let mut closed: Vec<_> =
-            entries.flatten().filter_map(start).map(|start| Segment::new(&folder, start)).collect();
-        closed.sort_by_key(Segment::start);
+        let mut closed = segments(&folder)?;
         let (mut end, mut whole_bytes, mut last) =
             (closed.first().map_or(0, Segment::start), 0, Vec::new());
         for segment in &mut closed {
@@ -150,59 +164,118 @@ impl StreamLog {
         self.closed.first().unwrap_or(&self.open).start()
     }
 
-    pub fn append(&mut self, rows: &Frame, compress: bool, sync: bool) -> Result<()> {
+    /// The file that appends go to.
+    pub fn open_file(&self) -> &Path {
+        &self.open.path
+    }
+
+    /// Begins a new file if the present one is full.
+    pub fn close_if_full(&mut self) -> Result<()> {
         if self.log.bytes() >= SEGMENT_BYTES {
+            disk::sync(&self.open.path)?;
             let next = Segment::new(&self.folder, self.end);
             self.log = Log::create(&next.path, &ROWS, &[])?;
             self.closed.push(std::mem::replace(&mut self.open, next));
         }
+        Ok(())
+    }
+
+    pub fn append(&mut self, rows: &Frame, note: &Note, compress: bool, sync: bool) -> Result<()> {
         let compression =
             (compress && rows.rows() >= COMPRESSED_ROWS).then_some(CompressionType::LZ4_FRAME);
         let (position, count) = (self.log.bytes(), rows.rows() as u64);
-        self.log.append(
-            &[&count.to_le_bytes()[..], &columnar::encode_with(rows, compression)?].concat(),
-            sync,
-        )?;
+        let mut record =
+            [&count.to_le_bytes()[..], &columnar::encode_with(rows, compression)?].concat();
+        note.add_to(&mut record, &self.open.path)?;
+        self.log.append(&record, sync)?;
         self.open.mark(self.end, position);
         self.end += count;
         Ok(())
     }
 
-    /// Deletes the oldest closed files that have not changed for so long.
-    pub fn expire(&mut self, retention: Duration) {
+    /// Deletes the oldest closed files that have not changed for so long, and have no row from
+    /// `needed` on.
+    pub fn expire(&mut self, retention: Duration, needed: u64) {
         let is_old =
             |path: &Path| Some(path.metadata().ok()?.modified().ok()?.elapsed().ok()? > retention);
         while self.closed.first().is_some_and(|old| {
-            is_old(&old.path) == Some(true) && disk::remove_file(&old.path).is_ok()
+            self.closed.get(1).unwrap_or(&self.open).start() <= needed
+                && is_old(&old.path) == Some(true)
+                && disk::remove_file(&old.path).is_ok()
         }) {
             self.closed.remove(0);
         }
     }
 
-    /// The rows from an offset on, in whole batches, until there are `wanted` of them or the log
-    /// ends.
-    pub fn read(&self, from: u64, wanted: usize, schema: &Frame) -> Result<Frame> {
-        let mut rows = schema.clone();
+    /// Gives `each` the offsets, the path and the rest of each record that has rows from an offset
+    /// on, until it breaks.
+    fn scan(
+        &self,
+        from: u64,
+        mut each: impl FnMut(Range<u64>, &Path, &[u8]) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         let segments: Vec<_> = self.closed.iter().chain([&self.open]).collect();
+        let mut flow = ControlFlow::Continue(());
         for segment in &segments
             [segments.partition_point(|segment| segment.start() <= from).saturating_sub(1)..]
         {
             let (mut offset, position) = segment.marks
                 [segment.marks.partition_point(|mark| mark.0 <= from).saturating_sub(1)];
             log::scan(&segment.path, &ROWS, position, |_, record| {
-                if rows.rows() >= wanted {
-                    return Ok(ControlFlow::Break(()));
-                }
                 let (count, batch) = split_record(&segment.path, record)?;
                 if offset + count > from {
-                    let batch = decode(&segment.path, batch, schema)?;
-                    rows.append(&batch.slice(from.saturating_sub(offset) as usize..batch.rows()))?;
+                    flow = each(offset..offset + count, &segment.path, batch)?;
                 }
                 offset += count;
-                Ok(ControlFlow::Continue(()))
+                Ok(flow)
             })?;
+            if flow.is_break() {
+                break;
+            }
         }
+        Ok(())
+    }
+
+    /// The rows from an offset on, in whole batches, until there are `wanted` of them or the log
+    /// ends.
+    pub fn read(&self, from: u64, wanted: usize, schema: &Frame) -> Result<Frame> {
+        let mut rows = schema.clone();
+        self.scan(from, |offsets, path, batch| {
+            let batch = decode(path, batch, schema)?;
+            rows.append(&batch.slice(from.saturating_sub(offsets.start) as usize..batch.rows()))?;
+            Ok(if rows.rows() < wanted {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
         Ok(rows)
+    }
+
+    /// For each append that has rows from an offset on, its number in the order of arrival and the
+    /// offset after it. A pipeline's rows count as arriving with the append before them, and those
+    /// written without checkpoints with the one after.
+    pub fn arrivals(&self, from: u64) -> Result<Vec<(u64, u64)>> {
+        let (mut arrivals, mut latest) = (Vec::new(), 0);
+        self.scan(from, |offsets, _, record| {
+            let note = Note::of(record);
+            let ends = note.arrivals.iter().skip(1).map(|next| offsets.start + next.1);
+            for (&(number, _), end) in note.arrivals.iter().zip(ends.chain([offsets.end])) {
+                latest = number;
+                arrivals.push((number, end));
+            }
+            if note.arrivals.is_empty() {
+                arrivals.push((if note.after.is_some() { latest } else { u64::MAX }, offsets.end));
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        arrivals.retain(|&(_, end)| end > from);
+        let mut next = u64::MAX;
+        for (number, _) in arrivals.iter_mut().rev() {
+            next = next.min(*number);
+            *number = next;
+        }
+        Ok(arrivals)
     }
 }
 

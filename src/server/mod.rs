@@ -27,7 +27,7 @@ use crate::function::STACK_BYTES;
 use crate::io::failure;
 use crate::runtime::Runtime;
 use crate::runtime::clients::{CUSTOMARY_PASSWORD, Client, Clients, Listener};
-use crate::stream::{self, Streams};
+use crate::stream::{self, Checkpoints, Streams};
 
 const MAX_CONNECTIONS: usize = 512;
 /// How many connections from one address may be waiting to log in, so that a stranger cannot take
@@ -41,6 +41,8 @@ pub struct Settings {
     pub address: SocketAddr,
     pub password: Option<String>,
     pub init: Option<PathBuf>,
+    /// How often to take a checkpoint.
+    pub checkpoint: Option<Duration>,
     /// Where scripts may reach, beside the home folder.
     pub folders: Vec<PathBuf>,
     /// The web origins whose pages may connect.
@@ -72,7 +74,7 @@ impl Server {
         log: Arc<dyn Console>,
         settings: Settings,
     ) -> Result<Server> {
-        let Settings { address, password, init, folders, origins } = settings;
+        let Settings { address, password, init, checkpoint, folders, origins } = settings;
         if !address.ip().to_canonical().is_loopback()
             && password.as_deref().is_none_or(|own| own == CUSTOMARY_PASSWORD)
         {
@@ -103,6 +105,9 @@ impl Server {
         let mut first = Session::new(runtime, Arc::new(ServerConsole::new(log.clone(), None)));
         first.script_folder = home.folder();
         Streams::deliver_in_background(&first).map_err(cannot_start)?;
+        if let Some(interval) = checkpoint {
+            Checkpoints::start(&mut first, interval)?;
+        }
         if let Some(init) = init {
             let script = std::fs::read(&init).map_err(failure("read", &init))?;
             first
@@ -110,6 +115,9 @@ impl Server {
                 .inspect_err(|_| stream::abandon(&first))?;
         }
         let (streams, is_stopping) = (Streams::of(&first), AtomicBool::new(false));
+        if let Some(checkpoints) = streams.checkpoints() {
+            checkpoints.begin_serving(&mut first).inspect_err(|_| stream::abandon(&first))?;
+        }
         let common = Arc::new(Common { first, log, clients, streams, origins, is_stopping });
         let accepting = common.clone();
         thread::Builder::new()
@@ -146,7 +154,7 @@ impl Server {
             .cloned()
             .collect();
         wait_briefly(|| subscribers.iter().all(|each| each.backlog() == 0));
-        let saved = stream::close(&session);
+        let saved = stream::take_last_checkpoint(&session).and(stream::close(&session));
         let is_subscriber = |client: &Arc<Client>| {
             subscribers.iter().any(|each| each.client() == Some(client.peer))
         };

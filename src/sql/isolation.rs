@@ -54,7 +54,14 @@ pub fn isolate(host: &mut dyn Host, query: &Query) -> Result<(Scope, Held)> {
         // An engine waits for its output table's turn while it is locked, so it is read before the
         // turn is taken.
         mentions.engines.iter().try_for_each(|engine| scope.snapshot(engine).map(drop))?;
-        return Ok((scope, Turn::take(host, mentions.turns())?));
+        let (mut held, target) =
+            (Ok(Held::default()), rewritten(query).and_then(|own| own.object(host)));
+        let mut take = || held = Turn::take(host, mentions.turns());
+        match target {
+            Some(Value::Table(table)) => table.admit_change(&mut take),
+            _ => take(),
+        }
+        return Ok((scope, held?));
     }
     let as_table = |mention: &Mention| match &mention.object {
         Value::Table(table) => Some((table.clone(), mention.turn.clone())),
@@ -70,6 +77,15 @@ pub fn isolate(host: &mut dyn Host, query: &Query) -> Result<(Scope, Held)> {
     Ok((scope, Held::default()))
 }
 
+/// The table of an `update` or a `delete`.
+fn rewritten(query: &Query) -> Option<&Expr> {
+    match query {
+        Query::Update(update) => Some(&update.table),
+        Query::Delete { from: Source::Table { table, .. }, .. } => Some(table),
+        _ => None,
+    }
+}
+
 /// Whether the statement writes to a shared table something that it works out from that table.
 fn depends_on_shared_target(host: &mut dyn Host, query: &Query, mentions: &Mentions) -> bool {
     let may_be_shared = |host: &mut dyn Host, table: &Expr| match table.object(host) {
@@ -77,8 +93,7 @@ fn depends_on_shared_target(host: &mut dyn Host, query: &Query, mentions: &Menti
         _ => true,
     };
     match query {
-        Query::Update(update) => may_be_shared(host, &update.table),
-        Query::Delete { from: Source::Table { table, .. }, .. } => may_be_shared(host, table),
+        _ if let Some(table) = rewritten(query) => may_be_shared(host, table),
         Query::Delete { .. } => true,
         // Jobs that insert what they compute from other tables must not queue for the time that
         // takes.

@@ -10,7 +10,7 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -43,11 +43,38 @@ thread_local! {
 pub struct Delivery {
     ready: Mutex<VecDeque<(Arc<Subscription>, u32)>>,
     has_work: AtomicBool,
+    /// The right to deliver.
     draining: Mutex<()>,
+    /// How many checkpoints are waiting for that right.
+    pauses_wanted: AtomicU32,
+    /// Counts each beginning and end of a pause, so it is odd during one.
+    pauses: AtomicU32,
     /// Set once a worker thread drains the queue. It wakes that thread.
     worker: OnceLock<Condvar>,
     /// Set to imitate a server, whose workers lag behind the publisher and run in no fixed order.
     shuffle: OnceLock<Mutex<Xoshiro256PlusPlus>>,
+}
+
+/// Nothing is delivered until this is dropped.
+pub struct Pause<'a> {
+    _begun: Begun<'a>,
+    turn: MutexGuard<'a, ()>,
+}
+
+/// Counts the end of a pause.
+struct Begun<'a>(&'a AtomicU32);
+
+impl Drop for Begun<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Ordering::AcqRel);
+    }
+}
+
+impl<'a> Pause<'a> {
+    /// Keeps the right to deliver as a handler does, which nobody waits for without end.
+    pub fn into_turn(self) -> MutexGuard<'a, ()> {
+        self.turn
+    }
 }
 
 pub fn is_inside_delivery() -> bool {
@@ -107,6 +134,7 @@ impl Streams {
     pub fn settle(host: &mut dyn Host) -> Result<()> {
         let streams = Streams::of(host);
         super::jobs::wait_for_all(host)?;
+        streams.checkpoints().map_or(Ok(()), |checkpoints| checkpoints.replay(host))?;
         streams.delivery.deliver_held_back(&streams, host)
     }
 }
@@ -157,14 +185,69 @@ impl Delivery {
         if is_idle { self.draining.try_lock() } else { None }
     }
 
+    /// Waits for the right to deliver: for as long as a pause lasts, but not for a slow handler.
+    #[inline]
+    fn turn(&self) -> Option<MutexGuard<'_, ()>> {
+        loop {
+            let before = self.pauses.load(Ordering::Acquire);
+            let turn = self.draining.try_lock_for(PATIENCE);
+            if turn.is_some()
+                || self.pauses.load(Ordering::Acquire) == before && before.is_multiple_of(2)
+            {
+                return turn;
+            }
+        }
+    }
+
+    /// Stops delivery after the present message, unless its handler is slow to return.
+    pub(super) fn pause(&self) -> Option<Pause<'_>> {
+        self.pauses_wanted.fetch_add(1, Ordering::Relaxed);
+        let turn = self.turn();
+        self.pauses_wanted.fetch_sub(1, Ordering::Relaxed);
+        let turn = turn?;
+        self.pauses.fetch_add(1, Ordering::AcqRel);
+        Some(Pause { _begun: Begun(&self.pauses), turn })
+    }
+
+    /// Runs something that delivers or queues rows, and then delivers all that follows from it, on
+    /// this thread even in a server.
+    pub(super) fn alone(&self, host: &mut dyn Host, cause: impl FnOnce(&dyn Host)) -> Result<()> {
+        self.after(host, |host| {
+            let mut turn = self.wait_for_turn(host)?;
+            cause(host);
+            while let Some((subscription, generation)) = self.next() {
+                self.deliver(host, &subscription, generation);
+                host.poll()?;
+                if self.pauses_wanted.load(Ordering::Relaxed) > 0 {
+                    MutexGuard::unlock_fair(turn);
+                    turn = self.wait_for_turn(host)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn wait_for_turn(&self, host: &mut dyn Host) -> Result<MutexGuard<'_, ()>> {
+        loop {
+            match self.turn() {
+                Some(turn) => return Ok(turn),
+                None => host.poll()?,
+            }
+        }
+    }
+
     fn drain(&self, host: &mut dyn Host) -> Result<()> {
         while self.worker.get().is_none() && self.has_work.load(Ordering::Acquire) && !self.lags() {
-            let Some(_turn) = self.draining.try_lock_for(PATIENCE) else { break };
+            let Some(turn) = self.turn() else { break };
             while let Some((subscription, generation)) = self.next() {
                 self.deliver(host, &subscription, generation);
                 host.poll()?;
                 if self.lags() {
                     return Ok(());
+                }
+                if self.pauses_wanted.load(Ordering::Relaxed) > 0 {
+                    MutexGuard::unlock_fair(turn);
+                    break;
                 }
             }
         }
@@ -190,21 +273,23 @@ impl Delivery {
     fn work(&self, host: &mut dyn Host) {
         let Some(wake) = self.worker.get() else { return };
         DEPTH.set(1);
-        let mut ready = self.ready.lock();
         loop {
-            let Some((subscription, generation)) = ready.pop_front() else {
+            let mut ready = self.ready.lock();
+            while ready.is_empty() {
                 self.has_work.store(false, Ordering::Release);
                 wake.wait(&mut ready);
-                continue;
-            };
-            MutexGuard::unlocked(&mut ready, || {
+            }
+            drop(ready);
+            let turn = self.draining.lock();
+            let next = self.ready.lock().pop_front();
+            if let Some((subscription, generation)) = next {
                 let delivered = contain_panic(|| {
                     self.deliver(host, &subscription, generation);
                     Ok(())
                 });
                 delivered.unwrap_or_else(|error| subscription.fail(host, 0, error));
-                drop(subscription);
-            });
+            }
+            MutexGuard::unlock_fair(turn);
         }
     }
 

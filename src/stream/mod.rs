@@ -1,5 +1,6 @@
 //! Stream tables, subscriptions, timers, jobs and engines.
 
+mod checkpoint;
 mod delivery;
 pub mod engines;
 mod flusher;
@@ -14,8 +15,9 @@ mod state;
 pub mod subscription;
 mod table;
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
+pub use checkpoint::Checkpoints;
 pub use delivery::contain_panic;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -35,6 +37,7 @@ pub struct Streams {
     delivery: delivery::Delivery,
     scheduler: scheduler::Scheduler,
     flusher: flusher::Flusher,
+    checkpoints: OnceLock<Arc<Checkpoints>>,
     /// The tables that are on disk, or once were.
     persisted: Mutex<Vec<Weak<StreamTable>>>,
     /// By topic.
@@ -46,6 +49,12 @@ pub struct Streams {
 impl Streams {
     pub fn of(host: &dyn Host) -> Arc<Streams> {
         host.runtime().streams.clone()
+    }
+
+    /// `None` without `--checkpoint`.
+    #[inline]
+    pub fn checkpoints(&self) -> Option<&Checkpoints> {
+        self.checkpoints.get().map(|checkpoints| &**checkpoints)
     }
 
     fn persisted_tables(&self) -> Vec<Arc<StreamTable>> {
@@ -63,7 +72,13 @@ impl Streams {
 /// Ends a run: waits for jobs, delivers the rows that subscriptions still hold back, and lets go of
 /// everything.
 pub fn finish(host: &mut dyn Host) -> Result<()> {
-    Streams::settle(host).and(close(host))
+    Streams::settle(host).and_then(|()| take_last_checkpoint(host)).and(close(host))
+}
+
+/// Fails, and takes none, if the pipeline lacks a part of the one that was saved.
+pub fn take_last_checkpoint(host: &dyn Host) -> Result<()> {
+    let streams = Streams::of(host);
+    streams.checkpoints().map_or(Ok(()), |own| own.check_complete().and_then(|()| own.take_last()))
 }
 
 /// Lets go of everything without waiting, and writes what belongs on disk.
@@ -81,11 +96,12 @@ pub fn abandon(host: &dyn Host) {
 /// Writes the rows that asynchronous stream tables hold back, and moves databases' logs into
 /// Parquet. Scripts may still be running: whatever they append afterwards is written at once.
 pub fn save_before_exit(runtime: &Runtime) -> Result<()> {
+    let saved = runtime.streams.checkpoints().map_or(Ok(()), Checkpoints::take_if_possible);
     let tables: Vec<_> = runtime.shared.read().values().filter_map(as_stream).collect();
     tables
         .iter()
         .map(|table| table.stop_holding_back())
-        .fold(Ok(()), Result::and)
+        .fold(saved, Result::and)
         .and(database::close(runtime))
 }
 
@@ -96,6 +112,9 @@ fn as_stream(value: &Value) -> Option<Arc<StreamTable>> {
 /// Handlers and timers hold sessions, which hold the runtime, so nothing is freed before this.
 fn stop(host: &dyn Host) {
     let streams = Streams::of(host);
+    if let Some(checkpoints) = streams.checkpoints() {
+        checkpoints.stop();
+    }
     streams.jobs.cancel_all();
     streams.scheduler.stop();
     streams.flusher.stop();

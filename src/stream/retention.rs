@@ -1,11 +1,12 @@
 //! Which of a stream table's rows are written to disk, and which stay in memory.
 
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::StreamTable;
+use super::{Checkpoints, StreamTable};
 use crate::column::ChunkedFrame;
 use crate::error::Result;
+use crate::io::provisional::{Checkpointer, Note, Output};
 use crate::io::stream_log::StreamLog;
 
 /// An asynchronous table writes when this many rows are waiting, without waiting for the flusher.
@@ -29,6 +30,15 @@ pub struct Disk {
     pub is_scheduled: bool,
     /// The flusher's last write failed, and that has been reported.
     pub is_failing: bool,
+    /// The name that it is persisted under.
+    pub name: String,
+    pub checkpoints: Option<Arc<Checkpoints>>,
+    /// Where the rows that are waiting came from.
+    pub note: Note,
+    /// The checkpoint after which a pipeline last wrote to the log.
+    pub written_after: Option<u64>,
+    /// The oldest row that a restart from the last checkpoint would read.
+    pub needed: u64,
 }
 
 impl Disk {
@@ -45,8 +55,37 @@ impl Disk {
         let (waiting, DiskOptions { compress, sync, retention_minutes, .. }) =
             (self.waiting(rows, first), self.options);
         if waiting > 0 {
-            self.log.append(&rows.slice(rows.rows() - waiting..rows.rows())?, compress, sync)?;
-            self.log.expire(Duration::from_secs(u64::from(retention_minutes) * 60));
+            // A restart looks for provisional rows only in the last file.
+            if self.checkpoints.as_ref().is_none_or(|own| self.written_after != Some(own.id())) {
+                self.log.close_if_full()?;
+            }
+            let waiting = rows.slice(rows.rows() - waiting..rows.rows())?;
+            self.log.append(&waiting, &self.note, compress, sync)?;
+            self.note.arrivals.clear();
+            self.written_after = self.note.after.or(self.written_after);
+            self.log.expire(Duration::from_secs(u64::from(retention_minutes) * 60), self.needed);
+        }
+        Ok(())
+    }
+
+    /// Notes where the next rows come from: a pipeline, or outside. No record has rows of both.
+    #[inline]
+    pub fn note_origin(&mut self, rows: &ChunkedFrame, first: u64, is_piped: bool) -> Result<()> {
+        let Some(checkpoints) = &self.checkpoints else { return Ok(()) };
+        let after = is_piped.then(|| checkpoints.id());
+        let arrival = (!is_piped).then(|| checkpoints.next_arrival());
+        if self.note.after != after {
+            if is_piped {
+                checkpoints.enlist(Output::Stream(self.log.folder.clone()))?;
+            }
+            self.write(rows, first)?;
+            self.note = Note { after, arrivals: Vec::new() };
+        }
+        if let Some(number) = arrival {
+            let row = self.waiting(rows, first) as u64;
+            // The append before may have added nothing.
+            self.note.arrivals.pop_if(|last| last.1 == row);
+            self.note.arrivals.push((number, row));
         }
         Ok(())
     }

@@ -12,11 +12,13 @@ use parking_lot::{Condvar, Mutex};
 use super::delivery::Delivery;
 use super::port::{Port, Row};
 use super::scheduler::Timer;
-use super::{StreamTable, Streams};
+use super::table::Message;
+use super::{Checkpoints, StreamTable, Streams};
 use crate::column::{Frame, Scalar};
 use crate::error::{Error, Result, Span, bail};
 use crate::expr::BoundExpr;
 use crate::function::{Function, Host};
+use crate::io::provisional::Repeatable;
 use crate::io::stream_log::SavedOffset;
 use crate::value::Value;
 
@@ -55,6 +57,8 @@ pub struct Options {
     pub throttle_nanos: i64,
     pub time_trigger: bool,
     pub needs_id: bool,
+    /// It asked for rows that were there before it.
+    pub wants_old_rows: bool,
     pub saved_offset: Option<Mutex<SavedOffset>>,
     /// Where `subscribeTable` was called, for errors that have no line of their own.
     pub span: Span,
@@ -78,6 +82,10 @@ struct Status {
     last_failure: Option<(u64, i64, String)>,
     /// When the throttle lets rows through, if any are held back.
     deadline: Option<i64>,
+    /// Rows of a table in memory that a checkpoint kept for it.
+    carried: Option<Frame>,
+    /// A failure has ended its deliveries, though it is still subscribed.
+    is_stopped: bool,
 }
 
 /// One subscriber's place in a stream table, with the session that its handler runs in.
@@ -89,6 +97,8 @@ pub struct Subscription {
     /// Where it began, and the next row to deliver.
     start: u64,
     offset: AtomicU64,
+    /// While it is being resumed from a checkpoint, the offset that it may not pass.
+    limit: AtomicU64,
     /// Its handler is a port that gets each append as it is.
     takes_rows: bool,
     /// It is in the delivery queue, or for a client, has rows to read.
@@ -124,44 +134,63 @@ pub fn subscribe(
     offset: u64,
     options: Options,
 ) -> Result<Arc<Subscription>> {
-    let streams = Streams::of(host);
-    let subscription = Arc::new(Subscription {
-        takes_rows: matches!(options.handler, Handler::Port(_))
-            && options.filter.is_none()
-            && options.batch_size <= 1
-            && !options.time_trigger,
-        options,
-        table: table.clone(),
-        start: offset,
-        offset: offset.into(),
-        is_queued: false.into(),
-        is_closed: false.into(),
-        has_failed: false.into(),
-        is_left_behind: false.into(),
-        status: Mutex::default(),
-        changed: Condvar::new(),
-        session: Mutex::new(host.fork()),
-    });
-    match streams.subscriptions.lock().entry(subscription.key()) {
-        indexmap::map::Entry::Vacant(free) => free.insert(subscription.clone()),
-        _ => bail!(
-            "the table '{}' already has a subscription named '{}'",
-            subscription.options.table_name,
-            subscription.options.action
-        ),
-    };
-    table.attach(host, subscription.clone()).map(|()| subscription)
+    let subscription = Subscription::register(host, table, offset, options)?;
+    subscription.attach(host).map(|()| subscription)
 }
 
 /// Ends a subscription. Rows that it has not delivered yet never will be.
 pub fn unsubscribe(host: &dyn Host, table_name: &str, action: &str) -> Option<Arc<Subscription>> {
-    let subscription =
-        Streams::of(host).subscriptions.lock().shift_remove(&topic(table_name, action))?;
+    let streams = Streams::of(host);
+    let subscription = streams.subscriptions.lock().shift_remove(&topic(table_name, action))?;
     subscription.close();
+    if let Some(checkpoints) = streams.checkpoints() {
+        checkpoints.remove_subscription(&subscription);
+    }
     Some(subscription)
 }
 
 impl Subscription {
+    /// Takes its topic. It gets no rows until it is attached.
+    pub(super) fn register(
+        host: &dyn Host,
+        table: Arc<StreamTable>,
+        offset: u64,
+        options: Options,
+    ) -> Result<Arc<Subscription>> {
+        let streams = Streams::of(host);
+        let subscription = Arc::new(Subscription {
+            takes_rows: matches!(options.handler, Handler::Port(_))
+                && options.filter.is_none()
+                && options.batch_size <= 1
+                && !options.time_trigger,
+            options,
+            table,
+            start: offset,
+            offset: offset.into(),
+            limit: u64::MAX.into(),
+            is_queued: false.into(),
+            is_closed: false.into(),
+            has_failed: false.into(),
+            is_left_behind: false.into(),
+            status: Mutex::default(),
+            changed: Condvar::new(),
+            session: Mutex::new(host.fork()),
+        });
+        match streams.subscriptions.lock().entry(subscription.key()) {
+            indexmap::map::Entry::Vacant(free) => free.insert(subscription.clone()),
+            _ => bail!(
+                "the table '{}' already has a subscription named '{}'",
+                subscription.options.table_name,
+                subscription.options.action
+            ),
+        };
+        Ok(subscription)
+    }
+
+    pub(super) fn attach(self: &Arc<Self>, host: &mut dyn Host) -> Result<()> {
+        self.table.attach(host, self.clone())
+    }
+
     pub fn topic(&self) -> String {
         topic(&self.options.table_name, &self.options.action)
     }
@@ -189,7 +218,7 @@ impl Subscription {
             self.changed.wait_while(&mut self.status.lock(), |_| {
                 !self.is_queued.load(Relaxed) && !self.is_closed.load(Relaxed)
             });
-            let Some((rows, end, has_more)) =
+            let Some((Message { rows, has_more, .. }, end)) =
                 self.take_message(|rows| rows.min(CLIENT_TAKE_ROWS))?
             else {
                 return Ok(());
@@ -232,6 +261,7 @@ impl Subscription {
 
     pub(super) fn close(&self) {
         self.is_closed.store(true, Relaxed);
+        self.status.lock().is_stopped = false;
         self.wake_client();
         self.table.detach(self);
     }
@@ -286,37 +316,38 @@ impl Subscription {
         (!self.is_closed.load(Relaxed)).then(|| self.offset.load(Relaxed))
     }
 
-    /// Takes the undelivered rows, with the offset after them and whether more are waiting.
-    /// `portion` says how many of them to take.
-    fn take_message(
-        &self,
-        portion: impl FnOnce(usize) -> usize,
-    ) -> Result<Option<(Frame, u64, bool)>> {
+    /// Takes the undelivered rows, with the offset after them. `portion` says how many to take.
+    fn take_message(&self, portion: impl FnOnce(usize) -> usize) -> Result<Option<(Message, u64)>> {
         let Some(offset) = self.begin_message() else { return Ok(None) };
-        let (rows, has_more) = self.table.rows_from(offset)?;
-        let kept = portion(rows.rows());
-        let (rows, has_more) =
-            if kept < rows.rows() { (rows.slice(0..kept), true) } else { (rows, has_more) };
-        let end = offset + rows.rows() as u64;
+        let mut message = self.table.rows_from(offset, self.limit.load(Relaxed))?;
+        let kept = portion(message.rows.rows());
+        if kept < message.rows.rows() {
+            (message.rows, message.has_more) = (message.rows.slice(0..kept), true);
+        }
+        let end = offset + kept as u64;
         self.offset.store(end, Relaxed);
-        Ok(Some((rows, end, has_more)))
+        Ok(Some((message, end)))
     }
 
     /// Whether the row at an offset is its next, and can go to it as scalars.
     #[inline]
     pub(super) fn awaits_row(&self, offset: u64) -> bool {
-        self.takes_rows && self.offset.load(Relaxed) == offset && !self.has_failed()
+        self.takes_rows
+            && self.offset.load(Relaxed) == offset
+            && !self.has_failed()
+            && self.limit().is_none()
     }
 
     /// Delivers the row at an offset that it awaits, unless another thread has done so since.
     #[inline]
-    pub(super) fn deliver_row(&self, row: &[Scalar], offset: u64) {
+    pub(super) fn deliver_row(&self, row: &[Scalar], offset: u64, is_repeatable: bool) {
         let session = &mut **self.session.lock();
         if let Handler::Port(port) = &self.options.handler
             && self.offset.load(Relaxed) == offset
             && !self.is_closed.load(Relaxed)
         {
             self.offset.store(offset + 1, Relaxed);
+            let _delivery = self.begin_delivery(session, is_repeatable);
             let sent = port.send_row(session, row, self.options.needs_id.then_some(offset as i64));
             self.conclude(session, offset..offset + 1, sent);
         }
@@ -326,17 +357,19 @@ impl Subscription {
     pub(super) fn deliver(self: &Arc<Self>, delivery: &Delivery) {
         let mut row = Row::new();
         if self.takes_rows
+            && self.limit().is_none()
             && let Some(offset) = self.begin_message()
-            && self.table.read_sole_row(offset, &mut row)
+            && let Some(is_repeatable) = self.table.read_sole_row(offset, &mut row)
         {
-            return self.deliver_row(&row, offset);
+            return self.deliver_row(&row, offset, is_repeatable);
         }
         let session = &mut **self.session.lock();
         let portion =
             |rows| if self.options.batch_size == 0 { delivery.portion(rows) } else { rows };
         match self.take_message(portion) {
             Ok(None) => return,
-            Ok(Some((rows, end, has_more))) => {
+            Ok(Some((Message { rows, has_more, is_repeatable }, end))) => {
+                let _delivery = self.begin_delivery(session, is_repeatable || rows.rows() == 0);
                 if has_more {
                     self.make_ready(delivery);
                 }
@@ -351,7 +384,8 @@ impl Subscription {
         }
     }
 
-    /// A handler's error is not the publisher's: it is reported, and the subscription goes on.
+    /// A handler's error is not the publisher's: it is reported, and without checkpoints the
+    /// subscription goes on.
     #[inline]
     fn conclude(&self, host: &mut dyn Host, message: Range<u64>, handled: Result<()>) {
         match handled {
@@ -377,7 +411,7 @@ impl Subscription {
     /// Fails the undelivered rows without calling the handler.
     pub(super) fn skip(&self, host: &mut dyn Host, error: Error) {
         let rows =
-            self.take_message(|rows| rows).ok().flatten().map_or(0, |(rows, ..)| rows.rows());
+            self.take_message(|rows| rows).ok().flatten().map_or(0, |(own, _)| own.rows.rows());
         self.fail(host, rows as u64, error);
     }
 
@@ -385,7 +419,10 @@ impl Subscription {
     pub(super) fn fail(&self, host: &mut dyn Host, rows: u64, error: Error) {
         self.status.lock().failed += rows;
         self.report(host, error);
-        if !self.has_failed.swap(true, Relaxed) && self.options.saved_offset.is_some() {
+        let has_failed_before = self.has_failed.swap(true, Relaxed);
+        if let Some(checkpoints) = self.table.streams.checkpoints() {
+            self.stop(host, checkpoints, rows);
+        } else if !has_failed_before && self.options.saved_offset.is_some() {
             host.warn(&format!(
                 "the saved offset of subscription '{}' stays before the rows that failed",
                 self.options.action
@@ -448,6 +485,87 @@ impl Subscription {
                 .map(drop)
             }
         }
+    }
+}
+
+/// What checkpoints need of a subscription.
+impl Subscription {
+    /// With `is_held`, it gets no rows but those that it is [allowed](Self::allow).
+    pub(super) fn hold(&self, is_held: bool, carried: Option<Frame>) {
+        if is_held {
+            self.limit.store(self.start, Relaxed);
+        }
+        self.status.lock().carried = carried;
+    }
+
+    /// The offset that it is held at.
+    #[inline]
+    pub(super) fn limit(&self) -> Option<u64> {
+        Some(self.limit.load(Relaxed)).filter(|&limit| limit < u64::MAX)
+    }
+
+    /// Whether a replay has rows to give it.
+    pub(super) fn is_held(&self) -> bool {
+        !self.is_closed.load(Relaxed)
+            && (self.limit().is_some() || self.status.lock().carried.is_some())
+    }
+
+    /// Lets it have the rows before an offset.
+    pub(super) fn allow(self: &Arc<Self>, host: &dyn Host, streams: &Streams, end: u64) {
+        self.limit.fetch_max(end, Relaxed);
+        self.notice(host, streams, self.table.end().min(end));
+    }
+
+    /// Delivers the rows that a checkpoint kept for it. They have no offsets in this run.
+    pub(super) fn deliver_carried(&self) {
+        let Some(rows) = self.status.lock().carried.take() else { return };
+        let session = &mut **self.session.lock();
+        let _delivery = self.begin_delivery(session, true);
+        if let Err(error) = self.handle(session, rows.clone(), 0) {
+            self.status.lock().carried = Some(rows);
+            self.fail(session, 0, error);
+        }
+    }
+
+    /// The rows that it has yet to take and that a crash would lose, as one frame or none.
+    pub(super) fn rows_at_risk(&self) -> Result<Vec<Frame>> {
+        let status = self.status.lock();
+        let has_ended = self.is_closed.load(Relaxed) && !status.is_stopped;
+        let mut parts: Vec<Frame> = status.carried.iter().cloned().collect();
+        drop(status);
+        if has_ended || self.table.is_persisted() {
+            return Ok(Vec::new());
+        }
+        if self.backlog() > 0 {
+            parts.push(self.table.rows_from(self.offset.load(Relaxed), u64::MAX)?.rows);
+        }
+        if parts.is_empty() { Ok(parts) } else { Ok(vec![Frame::concat(&parts)?]) }
+    }
+
+    #[inline]
+    fn begin_delivery(&self, host: &mut dyn Host, is_repeatable: bool) -> Option<Repeatable> {
+        let checkpoints = self.table.streams.checkpoints()?;
+        if !is_repeatable {
+            checkpoints.warn_of_input(host, "table", &self.options.table_name);
+        }
+        Some(checkpoints.begin_delivery(is_repeatable))
+    }
+
+    /// Goes back to before the rows that failed and takes no more, so that no checkpoint passes
+    /// them.
+    fn stop(&self, host: &mut dyn Host, checkpoints: &Checkpoints, rows: u64) {
+        self.offset.fetch_sub(rows, Relaxed);
+        self.status.lock().is_stopped = !self.is_closed.swap(true, Relaxed);
+        self.is_left_behind.store(self.table.is_persisted(), Relaxed);
+        let rest = if checkpoints.survive_failure(rows > 0) {
+            ""
+        } else {
+            ", and no more checkpoints are taken, as part of its work may be done"
+        };
+        host.warn(&format!(
+            "subscription '{}' on '{}' has stopped{rest}. A restart delivers the failed rows again",
+            self.options.action, self.options.table_name
+        ));
     }
 }
 

@@ -12,6 +12,7 @@ use super::subscription::Subscription;
 use crate::column::{ChunkedFrame, Column, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::Host;
+use crate::io::provisional::{self, Checkpointer};
 use crate::io::stream_log::StreamLog;
 use crate::kernels::keys::KeyIndex;
 use crate::value::{Change, TableProvider, Value};
@@ -76,7 +77,20 @@ struct Log {
     is_flat: bool,
     /// The last column is filled in with the time of each append.
     has_timestamp: bool,
+    /// With checkpoints, the offset from which all rows are a pipeline's, if the last ones are.
+    piped_from: Option<u64>,
+    /// Rows from disk of which a replay has taken only some, and the offset of the first.
+    read_ahead: Option<(u64, Frame)>,
     subscriptions: Arc<[Arc<Subscription>]>,
+}
+
+/// Rows for a subscriber.
+pub(super) struct Message {
+    pub rows: Frame,
+    /// More are waiting.
+    pub has_more: bool,
+    /// A restart from the last checkpoint would deliver them again.
+    pub is_repeatable: bool,
 }
 
 impl Log {
@@ -88,6 +102,53 @@ impl Log {
     fn flush(&mut self) -> Result<()> {
         let Some(disk) = &mut self.disk else { return Ok(()) };
         disk.write(&self.rows, self.first)
+    }
+
+    #[inline]
+    fn is_repeatable(&self, offset: u64) -> bool {
+        self.disk.is_some() || self.piped_from.is_some_and(|from| from <= offset)
+    }
+
+    /// The end, for a subscription that a replay holds at `limit`. What the replay itself has made
+    /// is not held back.
+    #[inline]
+    fn end_within(&self, limit: u64) -> u64 {
+        if self.piped_from.is_some_and(|from| from <= limit) {
+            self.end()
+        } else {
+            self.end().min(limit)
+        }
+    }
+
+    /// Comes before each append.
+    #[inline]
+    fn note_origin(&mut self, streams: &Streams) -> Result<()> {
+        let Some(checkpoints) = streams.checkpoints() else { return Ok(()) };
+        let is_piped = provisional::is_repeatable();
+        if let Some(disk) = &mut self.disk {
+            disk.note_origin(&self.rows, self.first, is_piped)?;
+        }
+        if is_piped {
+            checkpoints.note_output(self.disk.is_some());
+        }
+        self.piped_from = is_piped.then(|| self.piped_from.unwrap_or(self.end()));
+        Ok(())
+    }
+
+    /// Some of the rows from an offset that has left memory, up to `end`.
+    fn read_from_disk(&mut self, offset: u64, end: u64) -> Result<Frame> {
+        let covers =
+            |(first, rows): &(u64, Frame)| (*first..first + rows.rows() as u64).contains(&offset);
+        let (first, rows) = match (self.read_ahead.take().filter(covers), &self.disk) {
+            (Some(ahead), _) => ahead,
+            (None, Some(disk)) if offset >= disk.log.start() => {
+                (offset, disk.log.read(offset, CATCH_UP_ROWS, &self.rows.shape().schema())?)
+            }
+            _ => bail!("the rows from offset {offset} are no longer kept"),
+        };
+        let wanted = rows.slice((offset - first) as usize..rows.rows().min((end - first) as usize));
+        self.read_ahead = (end < first + rows.rows() as u64).then_some((first, rows));
+        Ok(wanted)
     }
 
     fn input_schema(&self) -> Frame {
@@ -204,6 +265,8 @@ impl StreamTable {
             duplicates,
             filter_column: None,
             has_timestamp: false,
+            piped_from: None,
+            read_ahead: None,
             subscriptions: Arc::default(),
         };
         Ok(StreamTable { log: Mutex::new(log), streams: Streams::of(host) })
@@ -225,30 +288,52 @@ impl StreamTable {
         log.disk.as_ref().map_or(log.first, |disk| disk.log.start())
     }
 
-    /// The rows from an offset on, and whether there are more. Those in memory come all at once.
-    pub(super) fn rows_from(&self, offset: u64) -> Result<(Frame, bool)> {
+    /// The rows from an offset on, within a subscription's limit. Those in memory come all at once.
+    pub(super) fn rows_from(&self, offset: u64, limit: u64) -> Result<Message> {
         let log = &mut *self.log.lock();
-        match (offset.checked_sub(log.first), &log.disk) {
-            (Some(row), _) => Ok((log.rows.slice(row as usize..log.rows.rows())?, false)),
-            (None, Some(disk)) if offset >= disk.log.start() => {
-                let rows = disk.log.read(offset, CATCH_UP_ROWS, &log.rows.shape().schema())?;
-                let has_more = rows.rows() > 0 && offset + (rows.rows() as u64) < log.end();
-                Ok((rows, has_more))
-            }
-            _ => bail!("the rows from offset {offset} are no longer kept"),
+        let end = log.end_within(limit).max(offset);
+        let rows = match offset.checked_sub(log.first) {
+            Some(row) => log.rows.slice(row as usize..(end - log.first) as usize)?,
+            None if offset == end => log.rows.shape().schema(),
+            None => log.read_from_disk(offset, end)?,
+        };
+        let has_more = rows.rows() > 0 && offset + (rows.rows() as u64) < end;
+        Ok(Message { rows, has_more, is_repeatable: log.is_repeatable(offset) })
+    }
+
+    /// Reads the row at an offset, if it is the last and holds only scalars, and tells whether it
+    /// is repeatable.
+    #[inline]
+    pub(super) fn read_sole_row(&self, offset: u64, row: &mut Row) -> Option<bool> {
+        let log = self.log.lock();
+        let newest = log.rows.newest();
+        if !log.is_flat || offset + 1 != log.end() || newest.rows() == 0 {
+            return None;
+        }
+        row.extend(newest.columns().iter().map(|column| column.get(newest.rows() - 1)));
+        Some(log.is_repeatable(offset))
+    }
+
+    pub fn is_persisted(&self) -> bool {
+        self.log.lock().disk.is_some()
+    }
+
+    /// When each append from an offset on arrived, and where it ends.
+    pub(super) fn arrivals(&self, from: u64) -> Result<Vec<(u64, u64)>> {
+        self.with_disk(|disk, _| disk.log.arrivals(from))?.unwrap_or(Ok(Vec::new()))
+    }
+
+    /// Lets no file expire that has rows from the offset that `needed` gives for the table's name.
+    pub(super) fn keep_from(&self, needed: impl FnOnce(&str) -> Option<u64>) {
+        if let Some(disk) = &mut self.log.lock().disk {
+            disk.needed = needed(&disk.name).unwrap_or(u64::MAX);
         }
     }
 
-    /// Reads the row at an offset, if it is the last and holds only scalars.
-    #[inline]
-    pub(super) fn read_sole_row(&self, offset: u64, row: &mut Row) -> bool {
-        let log = self.log.lock();
-        let newest = log.rows.newest();
-        let is_sole = log.is_flat && offset + 1 == log.end() && newest.rows() > 0;
-        if is_sole {
-            row.extend(newest.columns().iter().map(|column| column.get(newest.rows() - 1)));
+    pub(super) fn keep_from_at_most(&self, offset: u64) {
+        if let Some(disk) = &mut self.log.lock().disk {
+            disk.needed = disk.needed.min(offset);
         }
-        is_sole
     }
 
     /// Starts keeping the table on disk under a name, and loads the last `cached` rows that are
@@ -279,6 +364,11 @@ impl StreamTable {
             table: Arc::downgrade(self),
             is_scheduled: false,
             is_failing: false,
+            name: name.to_owned(),
+            checkpoints: self.streams.checkpoints.get().cloned(),
+            note: Default::default(),
+            written_after: self.streams.checkpoints().map(Checkpointer::id),
+            needed: if self.streams.checkpoints().is_some() { 0 } else { u64::MAX },
         };
         disk.write(&log.rows, log.first)?;
         log.disk = Some(disk);
@@ -447,6 +537,7 @@ impl StreamTable {
             return Ok(false);
         }
         let offset = log.end();
+        log.note_origin(&self.streams)?;
         log.push(row)?;
         let ready = log.subscriptions.iter().take_while(|own| own.awaits_row(offset)).count();
         let turn = if ready > 0 { self.streams.delivery.idle_turn() } else { None };
@@ -455,10 +546,10 @@ impl StreamTable {
             return Ok(true);
         };
         self.announce(host, &mut log, ready);
-        let subscriptions = log.subscriptions.clone();
+        let (subscriptions, is_repeatable) = (log.subscriptions.clone(), log.is_repeatable(offset));
         drop(log);
         for subscription in &subscriptions[..ready] {
-            subscription.deliver_row(row, offset);
+            subscription.deliver_row(row, offset, is_repeatable);
         }
         Ok(true)
     }
@@ -488,6 +579,7 @@ impl TableProvider for StreamTable {
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
         self.publish(host, |host, log| {
             let rows = log.conform(host, columns)?;
+            log.note_origin(&self.streams)?;
             let Log { rows: held, first, disk, duplicates, .. } = log;
             let mut write = |rows: Frame| {
                 let added = rows.rows();
@@ -521,6 +613,7 @@ impl TableProvider for StreamTable {
             crate::io::columnar::encode(columns)?;
         }
         log.rows = log.rows.whole()?.widened(columns)?.into();
+        log.read_ahead = None;
         log.is_flat &= columns.columns().iter().all(Column::is_flat);
         Ok(())
     }

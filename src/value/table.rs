@@ -56,6 +56,12 @@ pub trait TableProvider: Any + Send + Sync {
         None
     }
 
+    /// Runs `take`, which takes the turn for a change other than an append, at a moment that suits
+    /// the store.
+    fn admit_change(&self, take: &mut dyn FnMut()) {
+        take();
+    }
+
     /// Waits for other writers, and keeps them out. Whatever a change depends on must be read after
     /// this.
     fn begin_change(&self, host: &mut dyn Host) -> Result<Change> {

@@ -99,7 +99,7 @@ builtins! {
     /// > exec lots from trades
     /// [3,5]
     "flushTSDBCache() -> nothing",
-        Effect, |call| database::checkpoint(call.runtime()).map(|()| Value::Nothing),
+        Effect, |call| database::merge_logs(call.runtime()).map(|()| Value::Nothing),
         aliases = "flushOLAPCache flushPKEYCache purgeCacheEngine";
 }
 

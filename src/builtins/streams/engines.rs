@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::column::{Column, Frame};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::stream::Streams;
 use crate::stream::operator::{Handle, LEFT, RIGHT};
@@ -113,7 +113,11 @@ fn right_stream(call: &mut Call) -> Result<Value> {
 fn drop_engine(call: &mut Call) -> Result<Value> {
     let engine = named(call)?;
     engine.inspect(|_, _| Ok(()))?;
-    Streams::of(call.host).engines.lock().shift_remove(&engine.name);
+    let streams = Streams::of(call.host);
+    if let Some(checkpoints) = streams.checkpoints() {
+        checkpoints.remove_engine(&engine)?;
+    }
+    streams.engines.lock().shift_remove(&engine.name);
     engine.close();
     Ok(Value::Nothing)
 }
@@ -150,6 +154,9 @@ fn warm_up(call: &mut Call) -> Result<Value> {
 }
 
 fn add_metrics(call: &mut Call) -> Result<Value> {
+    if Streams::of(call.host).checkpoints().is_some() {
+        unsupported!("it is not supported with --checkpoint: give the engine all its metrics");
+    }
     let (engine, schema) = (engine(call)?, call.table(2)?.schema());
     engine.inspect(|engine, _| engine.add_metrics(call, &schema)).map(|()| Value::Nothing)
 }

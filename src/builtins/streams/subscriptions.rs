@@ -11,7 +11,7 @@ use crate::expr::BoundExpr;
 use crate::function::{Call, Intrinsic, builtins};
 use crate::io::stream_log::{self, SavedOffset};
 use crate::sql::{Binder, Relation, Scope};
-use crate::stream::operator::Handle;
+use crate::stream::operator::{Handle, Identity};
 use crate::stream::port::Port;
 use crate::stream::subscription::{self, Filter, Handler, Options, Subscription};
 use crate::stream::{StreamTable, Streams};
@@ -156,10 +156,11 @@ fn subscribe(call: &mut Call) -> Result<Value> {
     let saves_offset = call.flag("persistOffset")?;
     let filter = filter(call, call.position("filter"), &table)?;
     let handler = handler(call, &table.schema(), filter.as_ref())?;
-    let offset = match offset_for(call, &handler)? {
-        -2 if saves_offset => SavedOffset::read(call.host, &table_name, &action)?
-            .map_or(table.end(), |last| (last + 1).clamp(table.start(), table.end())),
-        offset => first_row(call, call.position("offset"), offset, &table)?,
+    let asked = offset_for(call, &handler)?;
+    let offset = match asked {
+        -2 if saves_offset => Ok(SavedOffset::read(call.host, &table_name, &action)?
+            .map_or(table.end(), |last| (last + 1).clamp(table.start(), table.end()))),
+        _ => first_row(call, call.position("offset"), asked, &table),
     };
     let (batch_size, time_trigger) =
         (call.int("batchSize")?.max(0) as u64, call.flag("timeTrigger")?);
@@ -181,6 +182,7 @@ fn subscribe(call: &mut Call) -> Result<Value> {
         // A timer of no length would never let the clock move.
         throttle_nanos: (throttle.max(0.001) * NANOS_PER_SECOND as f64) as i64,
         time_trigger,
+        wants_old_rows: !matches!(asked, -1 | -2),
         needs_id: call.flag("handlerNeedMsgId")?,
         span: call
             .written
@@ -188,7 +190,14 @@ fn subscribe(call: &mut Call) -> Result<Value> {
             .map(|handler| handler.span.clone())
             .unwrap_or_default(),
     };
-    Ok(subscription::subscribe(call.host, table, offset, options)?.topic().into())
+    let subscription = match Streams::of(call.host).checkpoints() {
+        Some(checkpoints) => {
+            let identity = Identity::of_subscription(call, table.is_persisted());
+            checkpoints.subscribe(call.host, table, offset, options, identity)
+        }
+        None => subscription::subscribe(call.host, table, offset?, options),
+    };
+    Ok(subscription?.topic().into())
 }
 
 /// The argument `offset`, which for a side of a join may be the pair that `getSnapshotMsgId` gives.
@@ -240,6 +249,7 @@ pub fn subscribe_client(
         batch_size: 0,
         throttle_nanos: 0,
         time_trigger: false,
+        wants_old_rows: false,
         needs_id: false,
         saved_offset: None,
         span: Default::default(),

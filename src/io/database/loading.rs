@@ -61,7 +61,8 @@ impl Loading {
         }
         let rows = std::mem::replace(&mut self.waiting, self.layout.schema.clone());
         self.table.route(host, rows)?.add_to(&mut self.staged, &self.layout)?;
-        self.table.write(&change, |state| state.stage(&self.layout, &mut self.staged))?;
+        self.table
+            .write_beside_log(&change, |state| state.stage(&self.layout, &mut self.staged))?;
         Ok(change)
     }
 

@@ -139,21 +139,55 @@ pub fn urls(host: &dyn Host) -> Result<Vec<String>> {
         .collect()
 }
 
-/// Leaves every row that this runtime has written in a Parquet file.
-pub fn checkpoint(runtime: &Runtime) -> Result<()> {
-    each_open_table(runtime, StoredTable::checkpoint)
+/// Leaves every row that this runtime has written in a Parquet file, but for the logs that have
+/// provisional rows.
+pub fn merge_logs(runtime: &Runtime) -> Result<()> {
+    each_open_table(runtime, StoredTable::merge_log)
 }
 
-/// As [`checkpoint`], at the end of a run.
+/// As [`merge_logs`], for those that provisional rows have kept from being merged in time.
+pub fn merge_long_logs(runtime: &Runtime) -> Result<()> {
+    each_open_table(runtime, StoredTable::merge_long_log)
+}
+
+/// As [`merge_logs`], at the end of a run.
 pub fn close(runtime: &Runtime) -> Result<()> {
     each_open_table(runtime, StoredTable::close)
 }
 
+/// The logs that this runtime is appending to.
+pub fn open_logs(runtime: &Runtime) -> Vec<PathBuf> {
+    open_tables(runtime).iter().filter_map(|table| table.open_log()).collect()
+}
+
+fn open_tables(runtime: &Runtime) -> Vec<Arc<StoredTable>> {
+    let databases: Vec<_> = runtime.databases.0.lock().values().cloned().collect();
+    databases.iter().flat_map(|database| database.tables.lock().clone().into_values()).collect()
+}
+
 /// Goes on after a failure, and gives the first.
 fn each_open_table(runtime: &Runtime, work: fn(&StoredTable) -> Result<()>) -> Result<()> {
-    let databases: Vec<_> = runtime.databases.0.lock().values().cloned().collect();
-    let tables = databases.iter().flat_map(|database| database.tables.lock().clone().into_values());
-    tables.map(|table| work(&table)).fold(Ok(()), Result::and)
+    open_tables(runtime).iter().map(|table| work(table)).fold(Ok(()), Result::and)
+}
+
+/// Takes records out of the log of the table in a folder, which is not open. The caller has claimed
+/// the home folder.
+pub fn retain(host: &mut dyn Host, table: &Path, is_kept: &dyn Fn(&[u8]) -> bool) -> Result<()> {
+    if !table.join(MANIFEST_FILE).exists() {
+        return Ok(());
+    }
+    let home = host.runtime().home.clone();
+    let is_dfs = table.starts_with(home.folder().join(DATABASES_FOLDER));
+    let Some(database) = table.parent().filter(|_| !is_dfs) else {
+        return State::retain(host, table, is_kept);
+    };
+    home.claim(database)?;
+    let retained = State::retain(host, table, is_kept);
+    // The script may spell the folder in another way, and would then be kept out by this claim.
+    if database != home.folder() {
+        home.release(database);
+    }
+    retained
 }
 
 impl Database {
@@ -358,7 +392,8 @@ impl Database {
             bail!("a table of a database in memory cannot be renamed")
         };
         self.check_new_name(new_name)?;
-        self.table(name)?.checkpoint()?;
+        let table = self.table(name)?;
+        table.confirm_rows().and_then(|()| table.merge_log())?;
         self.retire_table(name, |from| {
             // Another session may have taken the name meanwhile.
             self.check_new_name(new_name)?;

@@ -20,6 +20,7 @@ use crate::error::Result;
 use crate::function::Host;
 use crate::io::checksummed::{self, Format};
 use crate::io::log::{self, Log};
+use crate::io::provisional::Note;
 use crate::io::{columnar, disk, failure};
 
 const MANIFEST: Format = Format { magic: *b"VQTB", version: 1, name: "table manifest" };
@@ -87,6 +88,9 @@ pub struct State {
     /// Data files take their numbers from here, even those of a write that fails.
     next_number: u64,
     log: Option<Log>,
+    /// The checkpoint after which a pipeline last added to the log. While it is the latest, a
+    /// restart takes those records back, so they must stay in the log.
+    pub written_after: Option<u64>,
     /// How much of the log has been read.
     log_end: u64,
     /// Which manifest was read. `None` once no other process can change the files.
@@ -109,6 +113,7 @@ impl State {
             generation,
             next_number,
             log,
+            written_after: None,
             log_end,
             seal,
             lease,
@@ -135,6 +140,23 @@ impl State {
     /// Reads a table's manifest and log, and changes nothing on disk.
     pub fn load(folder: &Path) -> Result<State> {
         State::read(folder, &Lease::take(folder)?)
+    }
+
+    /// Takes records out of the log of a table that is not open. The caller keeps other writers out.
+    pub fn retain(
+        host: &mut dyn Host,
+        folder: &Path,
+        is_kept: &dyn Fn(&[u8]) -> bool,
+    ) -> Result<()> {
+        let manifest: Manifest = checksummed::read_json(&folder.join(MANIFEST_FILE), &MANIFEST)?;
+        let path = numbered(folder, manifest.generation, "log");
+        if path.exists() && log::retain(&path, &LOG, is_kept)? {
+            // A new manifest tells readers in other processes that their rows are out of date.
+            let mut state = State::load(folder)?;
+            state.become_writer(host)?;
+            state.close()?;
+        }
+        Ok(())
     }
 
     fn read(folder: &Path, lease: &Lease) -> Result<State> {
@@ -245,7 +267,7 @@ impl State {
     /// Leaves the manifest and its Parquet files, and beside them only what another process still
     /// reads.
     pub fn close(&mut self) -> Result<()> {
-        self.checkpoint()?;
+        self.merge_log()?;
         self.old_versions.iter().for_each(OldVersion::end_own_lease);
         self.sweep()
     }
@@ -254,31 +276,44 @@ impl State {
         self.log.iter_mut().for_each(Log::close);
     }
 
-    pub fn append(&mut self, batch: &Batch) -> Result<()> {
+    /// The log that this process appends to.
+    pub fn open_log(&self) -> Option<PathBuf> {
+        self.log.as_ref()?;
+        Some(numbered(self.folder.as_ref()?, self.generation, "log"))
+    }
+
+    /// Whether the log would be too long with so many bytes more.
+    pub fn is_log_full(&self, more: usize) -> bool {
+        self.log.as_ref().map_or(0, Log::bytes) + more as u64 > log_limit() as u64
+    }
+
+    /// `after` is the checkpoint that provisional rows follow. Without `may_merge` the rows go to
+    /// the log however long it is.
+    pub fn append(&mut self, batch: &Batch, after: Option<u64>, may_merge: bool) -> Result<()> {
         let Some(folder) = &self.folder else {
             batch.reserve_in(&mut self.partitions)?;
             return batch.add_to(&mut self.partitions, &self.layout);
         };
-        if self.log.as_ref().map_or(0, Log::bytes) + batch.rows.byte_size() as u64
-            > log_limit() as u64
-        {
+        if may_merge && self.is_log_full(batch.rows.byte_size()) {
             let mut partitions = self.partitions.clone();
             batch.add_to(&mut partitions, &self.layout)?;
             return self.commit(self.layout.clone(), partitions);
         }
         let mut record = postcard::to_stdvec(&batch.runs).map_err(failure("write to", folder))?;
         record.extend(columnar::encode(&batch.rows)?);
+        Note { after, arrivals: Vec::new() }.add_to(&mut record, folder)?;
         batch.reserve_in(&mut self.partitions)?;
         let log = match &mut self.log {
             Some(log) => log,
             none => none.insert(Log::create(&numbered(folder, self.generation, "log"), &LOG, &[])?),
         };
         log.append(&record, false)?;
+        self.written_after = after.or(self.written_after);
         batch.add_to(&mut self.partitions, &self.layout)
     }
 
     /// Moves the log's rows into Parquet files.
-    pub fn checkpoint(&mut self) -> Result<()> {
+    pub fn merge_log(&mut self) -> Result<()> {
         if self.log.is_some() {
             self.commit(self.layout.clone(), self.partitions.clone())
         } else {

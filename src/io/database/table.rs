@@ -1,6 +1,7 @@
 //! A table of a database. Every handle on it shares one of these.
 
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -13,6 +14,8 @@ use super::versions::Lease;
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail, error};
 use crate::function::Host;
+use crate::io::file_name;
+use crate::io::provisional::{self, Output};
 use crate::kernels::groups::Groups;
 use crate::sql;
 use crate::value::{Change, Partition, Partitioned, Partitions, TableProvider, Turn};
@@ -60,7 +63,18 @@ impl StoredTable {
         look(&state, &lease)
     }
 
+    /// A change that ends in a new manifest.
     pub(super) fn write<T>(
+        &self,
+        change: &Change,
+        work: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        self.confirm_rows()?;
+        self.write_beside_log(change, work)
+    }
+
+    /// A change that leaves the log's records where they are.
+    pub(super) fn write_beside_log<T>(
         &self,
         _: &Change,
         work: impl FnOnce(&mut State) -> Result<T>,
@@ -71,19 +85,78 @@ impl StoredTable {
         outcome
     }
 
-    /// It changes no row, so it needs no turn.
-    pub(super) fn checkpoint(&self) -> Result<()> {
+    fn has_provisional_rows(&self, state: &State) -> bool {
+        let checkpointer = self.site.home.checkpointer.get();
+        checkpointer.is_some_and(|checkpointer| state.written_after == Some(checkpointer.id()))
+    }
+
+    /// Has a checkpoint make any provisional rows final. Outside the log they could not be told
+    /// from the rest.
+    pub(super) fn confirm_rows(&self) -> Result<()> {
+        let Some(checkpointer) = self.site.home.checkpointer.get() else { return Ok(()) };
+        if !self.has_provisional_rows(&*self.state()?) {
+            return Ok(());
+        }
+        checkpointer.take_now().map_err(|why| {
+            why.context(format!(
+                "a pipeline has appended to '{}', so it needs a checkpoint before any other change",
+                self.name
+            ))
+        })
+    }
+
+    /// Does work on the files that changes no row, and so needs no turn, if they may be merged.
+    fn maintain(&self, work: impl FnOnce(&mut State) -> Result<()>) -> Result<()> {
         match &mut *self.state.lock() {
-            Some(state) if state.is_writer() => state.checkpoint().inspect_err(|_| state.tidy()),
+            Some(state) if state.is_writer() && !self.has_provisional_rows(state) => {
+                work(state).inspect_err(|_| state.tidy())
+            }
             _ => Ok(()),
         }
     }
 
+    pub(super) fn merge_log(&self) -> Result<()> {
+        self.maintain(State::merge_log)
+    }
+
+    pub(super) fn merge_long_log(&self) -> Result<()> {
+        self.maintain(|state| if state.is_log_full(0) { state.merge_log() } else { Ok(()) })
+    }
+
     pub(super) fn close(&self) -> Result<()> {
-        match self.state.lock().as_mut() {
-            Some(state) if state.is_writer() => state.close(),
-            _ => Ok(()),
+        self.maintain(State::close)
+    }
+
+    pub(super) fn open_log(&self) -> Option<PathBuf> {
+        self.state.lock().as_ref()?.open_log()
+    }
+
+    /// Takes the turn, and keeps other processes out too.
+    fn begin_write(&self, host: &mut dyn Host) -> Result<Change> {
+        let (change, mut state) = (self.turn.begin_change(host)?, self.state()?);
+        if !state.is_writer() {
+            self.site.claim()?;
+            state.become_writer(host)?;
+            *self.layout.lock() = state.layout.clone();
         }
+        Ok(change)
+    }
+
+    fn append_batch(&self, change: &Change, batch: &Batch) -> Result<()> {
+        let checkpointer = self.site.home.checkpointer.get();
+        let after = match (checkpointer, &self.site.folder) {
+            (Some(checkpointer), Some(folder)) if provisional::is_repeatable() => {
+                Some(checkpointer.enlist(Output::Table(folder.join(file_name(&self.name))))?)
+            }
+            _ => None,
+        };
+        self.write_beside_log(change, |state| {
+            state.append(batch, after, after.is_none() && !self.has_provisional_rows(state))?;
+            if let Some(checkpointer) = checkpointer.filter(|_| state.is_log_full(0)) {
+                checkpointer.hurry();
+            }
+            Ok(())
+        })
     }
 
     /// Moves or deletes the table's folder between two writes. If that succeeds, every handle fails
@@ -237,30 +310,32 @@ impl TableProvider for StoredTable {
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
-        let change = self.begin_change(host)?;
+        let change = self.begin_write(host)?;
         let batch = self.route(host, self.schema().conform(columns)?)?;
-        self.write(&change, |state| {
-            if batch.runs.is_empty() {
-                Ok(0)
-            } else {
-                state.append(&batch).map(|()| batch.rows.rows())
-            }
-        })
+        if batch.runs.is_empty() {
+            return Ok(0);
+        }
+        self.append_batch(&change, &batch).map(|()| batch.rows.rows())
     }
 
     fn turn(&self) -> Option<Turn> {
         Some(self.turn.clone())
     }
 
-    /// Keeps other processes out too.
-    fn begin_change(&self, host: &mut dyn Host) -> Result<Change> {
-        let (change, mut state) = (self.turn.begin_change(host)?, self.state()?);
-        if !state.is_writer() {
-            self.site.claim()?;
-            state.become_writer(host)?;
-            *self.layout.lock() = state.layout.clone();
+    /// The change needs a checkpoint if a pipeline appends to the table, and none can be taken once
+    /// a handler is waiting for the turn.
+    fn admit_change(&self, take: &mut dyn FnMut()) {
+        let is_wanted = || self.state().is_ok_and(|state| self.has_provisional_rows(&state));
+        match self.site.home.checkpointer.get() {
+            Some(checkpointer) if !Turn::is_any_held() => checkpointer.take_and(&is_wanted, take),
+            _ => take(),
         }
-        Ok(change)
+    }
+
+    fn begin_change(&self, host: &mut dyn Host) -> Result<Change> {
+        let mut change = Ok(Change::default());
+        self.admit_change(&mut || change = self.begin_write(host));
+        change
     }
 
     fn edit(&self, _: &Change, _edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {

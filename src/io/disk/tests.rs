@@ -3,10 +3,14 @@
 //! succeeds has changed everything.
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use super::faults;
-use crate::Session;
+use crate::error::{Error, Result};
+use crate::runtime::{Clock, Runtime};
+use crate::value::Value;
+use crate::{Session, eval, stream};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Fault {
@@ -332,4 +336,75 @@ fn an_asynchronous_stream_is_written_once_the_disk_works_again() {
     );
     process.session.close().unwrap();
     assert_eq!(Process::start(&home, OPEN_STREAM).show("s.n"), "[1,2,3]");
+}
+
+struct Silence;
+
+impl eval::Console for Silence {
+    fn print(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn show(&self, _: &Value) -> Result<()> {
+        Ok(())
+    }
+
+    fn log(&self, _: &str) {}
+
+    fn report(&self, _: &Error) {}
+}
+
+/// Runs statements after a pipeline, with no checkpoint at the end, and gives what each showed.
+fn run_with_checkpoints(home: &Path, statements: &[&str]) -> Vec<Result<String>> {
+    const PIPELINE: &str = "for (name in `ticks`sums) {
+            enableTableShareAndPersistence(streamTable(1:0, [`n], [LONG]), name, asynWrite=false)
+        }
+        go
+        stored = loadTable('dfs://db', `t)
+        subscribeTable(, `ticks, `a, 0, createReactiveStateEngine(`e, <cumsum(n)>, ticks, sums))
+        subscribeTable(, `sums, `b, 0, stored)";
+    let runtime = Runtime::new(Clock::Real, Vec::new());
+    runtime.home.set_folder(home);
+    let mut session = eval::Session::new(runtime, Arc::new(Silence));
+    let started = stream::Checkpoints::start(&mut session, Duration::from_secs(3600));
+    let mut run = |script: &str| {
+        session.submit("test", script.as_bytes(), eval::Echo::Nothing).map(|own| own.to_string())
+    };
+    let shown = match started.and_then(|()| run(PIPELINE)) {
+        Ok(_) => statements.iter().map(|statement| run(statement)).collect(),
+        Err(error) => vec![Err(error); statements.len()],
+    };
+    stream::abandon(&session);
+    shown
+}
+
+/// The faults fall in a first run, with a checkpoint in its middle, or in the restart after it.
+#[test]
+fn a_pipeline_gives_each_row_once_whichever_operation_fails() {
+    let create = "database('dfs://db', HASH, [LONG, 2]).createDimensionTable(table(1:0, [`n], \
+        [LONG]), `t)";
+    let (tick, outside) = ("ticks.tableInsert(1)", "sums.tableInsert(-1)");
+    for failures in [1, usize::MAX] {
+        for operation in 0.. {
+            let (_folder, home) = new_home();
+            Process::start(&home, create).session.close().unwrap();
+            faults::plan(&home, operation, failures);
+            let first = [tick, "delete from stored where n == 0", tick, outside, tick];
+            let is_kept = run_with_checkpoints(&home, &first)[3].is_ok();
+            run_with_checkpoints(&home, &[]);
+            let has_failed = faults::heal(&home);
+            let check = format!(
+                "expected = take(-1l, {}) join cumsum(ticks.n)
+                [eqObj(sort(sums.n), expected), eqObj(sort(exec n from stored), expected)]",
+                i32::from(is_kept)
+            );
+            let shown = run_with_checkpoints(&home, &[&check]).remove(0);
+            let shown = shown.unwrap_or_else(|error| error.to_string());
+            assert_eq!(shown, "[true,true]", "{failures} faults from operation {operation}");
+            if !has_failed {
+                assert!(operation > 30);
+                break;
+            }
+        }
+    }
 }

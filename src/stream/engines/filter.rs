@@ -175,6 +175,14 @@ impl Engine for Filter {
         Ok(())
     }
 
+    fn save(&mut self) -> Result<Vec<Frame>> {
+        Ok(Vec::new())
+    }
+
+    fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
+        operator::parts(state).map(|[]| ())
+    }
+
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
         Ok(vec![("numRows", self.rows.into()), ("filters", self.routes.len().into())])
     }

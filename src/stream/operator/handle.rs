@@ -4,9 +4,10 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
 
 use super::snapshot::{MessageIds, Snapshots};
-use super::{Engine, Step};
+use super::{Engine, Identity, Step};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::function::{Call, Host};
@@ -42,6 +43,33 @@ struct Running {
     /// The earliest deadline that the scheduler has.
     scheduled: Option<i64>,
     snapshots: Option<Snapshots>,
+    /// How many of the script's warm-ups its state includes, and how many this run has asked for.
+    warm_ups: usize,
+    warm_ups_asked: usize,
+}
+
+/// What a checkpoint keeps of an engine beside its state.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct EnginePlace {
+    messages: MessageIds,
+    warm_ups: usize,
+}
+
+impl Running {
+    fn save(&mut self) -> Result<(EnginePlace, Vec<Frame>)> {
+        let Some(engine) = &mut self.engine else { bail!("it has been dropped") };
+        let messages = self.snapshots.as_ref().map_or(MessageIds::NONE, Snapshots::messages);
+        Ok((EnginePlace { messages, warm_ups: self.warm_ups }, engine.save()?))
+    }
+}
+
+/// An engine that takes no step until this is dropped.
+pub struct Paused<'a>(MutexGuard<'a, Running>);
+
+impl Paused<'_> {
+    pub fn save(&mut self) -> Result<(EnginePlace, Vec<Frame>)> {
+        self.0.save()
+    }
 }
 
 /// A registered engine: its name, its inputs, and the lock that its steps run under.
@@ -59,7 +87,7 @@ pub struct Handle {
     streams: Arc<Streams>,
 }
 
-/// Names an engine, loads its snapshot if it has one, and gives the table that scripts hold.
+/// Names an engine, loads its checkpoint or else its snapshot if it has one, and gives the table that scripts hold.
 pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
     let name = call.string(0)?;
     if !name.starts_with(|c: char| c.is_alphabetic())
@@ -77,12 +105,20 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
         return Err(taken());
     }
     let snapshots = Snapshots::new(call, &name, kind, &inputs)?;
+    let checkpoints =
+        streams.checkpoints().map(|own| (own, Identity::of_engine(call, kind, &inputs)));
+    let saved = match &checkpoints {
+        Some((checkpoints, identity)) => checkpoints.saved_engine(&name, identity)?,
+        None => None,
+    };
     let running = Running {
         engine: Some(engine),
         last_contents: None,
         counts: Counts::default(),
         scheduled: None,
         snapshots,
+        warm_ups: saved.as_ref().map_or(0, |(place, _)| place.warm_ups),
+        warm_ups_asked: 0,
     };
     let handle = Arc::new(Handle {
         name: name.clone(),
@@ -97,14 +133,24 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
         holder: Holder::default(),
         streams: streams.clone(),
     });
-    handle.step(call.host, |engine, step, snapshots| match snapshots {
-        Some(snapshots) => snapshots.load(engine, step),
-        None => Ok(()),
+    handle.step(call.host, |engine, step, snapshots| match (saved, snapshots) {
+        (Some((place, state)), snapshots) => {
+            snapshots.into_iter().for_each(|snapshots| snapshots.resume(place.messages));
+            engine.restore(step, state).map_err(|why| why.context("its checkpoint cannot be used"))
+        }
+        (None, Some(snapshots)) => snapshots.load(engine, step),
+        (None, None) => Ok(()),
     })?;
     match streams.engines.lock().entry(name.clone()) {
         indexmap::map::Entry::Vacant(free) => free.insert(handle.clone()),
         _ => return Err(taken()),
     };
+    if let Some((checkpoints, identity)) = checkpoints {
+        checkpoints
+            .add_engine(&handle, identity)
+            .inspect_err(|_| drop(streams.engines.lock().shift_remove(&name)))?;
+        checkpoints.replay(call.host)?;
+    }
     Ok(handle.table().into())
 }
 
@@ -159,6 +205,22 @@ impl Handle {
         self.with_running(|Running { engine, counts, .. }| look(self.alive(engine)?, counts))
     }
 
+    /// What a checkpoint holds of it.
+    pub fn save(&self) -> Result<(EnginePlace, Vec<Frame>)> {
+        self.with_running(Running::save)
+    }
+
+    /// Stops it after its present step, unless that is slow to end.
+    pub fn pause(&self) -> Option<Paused<'_>> {
+        self.running.try_lock_for(Duration::from_millis(200)).map(Paused)
+    }
+
+    /// Asks again for a deadline that passed while the pipeline was being resumed.
+    pub fn restart_timer(self: &Arc<Self>, host: &mut dyn Host) {
+        // Only an engine that is dropped or in a step refuses, and neither needs this.
+        self.step(host, |_, _, _| Ok(())).ok();
+    }
+
     /// The last messages that the latest snapshot includes.
     pub fn snapshot_messages(&self) -> Result<MessageIds> {
         self.with_running(|running| {
@@ -207,9 +269,20 @@ impl Handle {
         host: &mut dyn Host,
         work: impl FnOnce(&mut dyn Engine, &mut Step, Option<&mut Snapshots>) -> Result<T>,
     ) -> Result<T> {
+        self.step_running(host, |Running { engine, snapshots, .. }, step| {
+            work(self.alive(engine)?, step, snapshots.as_mut())
+        })
+    }
+
+    #[inline]
+    fn step_running<T>(
+        self: &Arc<Self>,
+        host: &mut dyn Host,
+        work: impl FnOnce(&mut Running, &mut Step) -> Result<T>,
+    ) -> Result<T> {
         self.streams.delivery.after(host, |host| {
-            self.with_running(|Running { engine, counts, scheduled, snapshots, .. }| {
-                let engine = self.alive(engine)?;
+            self.with_running(|running| {
+                self.alive(&mut running.engine)?;
                 let mut step = Step {
                     host,
                     started: self.timed.then(Instant::now),
@@ -218,7 +291,9 @@ impl Handle {
                     written: 0,
                     irregular: None,
                 };
-                let result = work(engine, &mut step, snapshots.as_mut()).map_err(|error| {
+                let result = work(running, &mut step);
+                let Running { engine, counts, scheduled, .. } = running;
+                let result = result.map_err(|error| {
                     counts.last_error = error.to_string();
                     error.context(format!("engine '{}'", self.name))
                 });
@@ -228,7 +303,8 @@ impl Handle {
                 // A deadline that has just failed would fail again at once, so it waits for the
                 // next step that works.
                 if let Some(deadline) = engine
-                    .deadline()
+                    .as_ref()
+                    .and_then(|engine| engine.deadline())
                     .filter(|&deadline| result.is_ok() && scheduled.is_none_or(|at| deadline < at))
                 {
                     *scheduled = Some(deadline);
@@ -303,9 +379,7 @@ impl Handle {
             step.received = rows.rows();
             if rows.rows() > 0 {
                 engine.append(step, input, rows)?;
-                if let Some(snapshots) = snapshots {
-                    snapshots.advance(engine, step, input, message);
-                }
+                self.advance(engine, step, snapshots, input, message);
             }
             Ok(())
         })
@@ -345,24 +419,62 @@ impl Handle {
                 rows.push_row(row)?;
                 engine.append(step, input, &rows)?;
             }
-            if let Some(snapshots) = snapshots {
-                snapshots.advance(engine, step, input, message);
-            }
+            self.advance(engine, step, snapshots, input, message);
             Ok(())
         })
+    }
+
+    /// Tells whatever saves the engine that it has taken in a step's rows.
+    #[inline]
+    fn advance(
+        &self,
+        engine: &mut dyn Engine,
+        step: &mut Step,
+        snapshots: Option<&mut Snapshots>,
+        input: usize,
+        message: Option<i64>,
+    ) {
+        if let Some(checkpoints) = self.streams.checkpoints() {
+            checkpoints.note_step(step.host, &self.name);
+        }
+        if let Some(snapshots) = snapshots {
+            snapshots.advance(engine, step, input, message);
+        }
     }
 
     /// Takes in rows without writing their results.
     pub fn warm_up(self: &Arc<Self>, host: &mut dyn Host, columns: Vec<Column>) -> Result<()> {
         let rows = self.inputs[0].conform(columns).map_err(|cause| self.refused(0, cause))?;
-        self.step(host, |engine, step, _| {
+        let checkpoints = self.streams.checkpoints();
+        // A restarted script asks again for the warm-ups that its checkpoint includes.
+        let is_counted = checkpoints.is_some_and(|own| own.is_script_running());
+        let _work = checkpoints.map(|own| own.begin_work(false));
+        self.step_running(host, |running, step| {
+            let is_done = is_counted && running.warm_ups_asked < running.warm_ups;
             step.muted = true;
-            if rows.rows() > 0 { engine.append(step, 0, &rows) } else { Ok(()) }
+            if rows.rows() > 0 && !is_done {
+                self.alive(&mut running.engine)?.append(step, 0, &rows)?;
+            }
+            running.warm_ups_asked += usize::from(is_counted);
+            running.warm_ups = running.warm_ups.max(running.warm_ups_asked);
+            Ok(())
         })
     }
 
     pub fn flush(self: &Arc<Self>, host: &mut dyn Host) -> Result<usize> {
-        self.step(host, |engine, step, _| engine.flush(step).map(|()| step.written))
+        self.step_by_itself(host, |engine, step| engine.flush(step).map(|()| step.written))
+    }
+
+    /// A step that no row causes. Its results come from the state, so a restart makes them again.
+    fn step_by_itself<T>(
+        self: &Arc<Self>,
+        host: &mut dyn Host,
+        work: impl FnOnce(&mut dyn Engine, &mut Step) -> Result<T>,
+    ) -> Result<T> {
+        self.step(host, |engine, step, _| {
+            let _work = self.streams.checkpoints().map(|own| own.begin_work(true));
+            work(engine, step)
+        })
     }
 }
 
@@ -377,7 +489,8 @@ impl Timer for Handle {
             Some(deadline) if deadline <= now => engine.tick(step),
             _ => Ok(()),
         };
-        if is_alive { self.step(host, |engine, step, _| tick(engine, step)) } else { Ok(()) }
+        let is_held = self.streams.checkpoints().is_some_and(|own| own.is_recovering());
+        if is_alive && !is_held { self.step_by_itself(host, tick) } else { Ok(()) }
     }
 }
 

@@ -5,20 +5,15 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint::{Fingerprints, fingerprints};
-use super::{Engine, Step};
+use super::{Engine, Identity, Step};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail, error};
 use crate::function::Call;
 use crate::io::checksummed::{self, Format};
 use crate::io::disk;
 use crate::stream::{Streams, delivery};
-use crate::value::Value;
 
 const FORMAT: Format = Format { magic: *b"VQSN", version: 2, name: "engine snapshot" };
-
-/// Arguments that may differ between the engine that saved a snapshot and the one that loads it.
-const INCIDENTAL: [&str; 3] = ["snapshotDir", "snapshotIntervalInMsgCount", "garbageSize"];
 
 /// How far an engine has come through its inputs. Rows that come without an id are counted.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -48,9 +43,7 @@ impl MessageIds {
 /// One engine's snapshot file, and how far the engine has come since it was written.
 pub struct Snapshots {
     path: PathBuf,
-    /// Everything about the engine that gives its state a meaning.
-    definition: String,
-    fingerprints: Fingerprints,
+    identity: Identity,
     interval: usize,
     unsaved_rows: usize,
     /// What the engine has taken in, and what of that is saved.
@@ -76,29 +69,10 @@ impl Snapshots {
         if !folder.is_dir() {
             bail!("snapshotDir: the folder {} does not exist", folder.display());
         }
-        let mut definition = vec![kind.to_owned()];
-        for input in inputs {
-            definition
-                .extend(input.columns().iter().map(|column| column.column_type().to_string()));
-        }
-        for (parameter, value) in call.builtin.parameters().iter().zip(call.args.iter()).skip(1) {
-            if !INCIDENTAL.contains(&parameter.name)
-                && !value.is_void()
-                && !matches!(value, Value::Table(_) | Value::Function(_))
-            {
-                definition.push(format!("{}={value}", parameter.name));
-            }
-        }
-        let tables = call.args.iter().filter_map(|arg| match arg {
-            Value::Table(table) => Some(table.schema()),
-            _ => None,
-        });
-        let columns: Vec<String> = tables.flat_map(|table| table.names().to_vec()).collect();
         let path = folder.join(format!("{name}.snapshot"));
         Ok(Some(Snapshots {
             path,
-            definition: definition.join(" "),
-            fingerprints: fingerprints(call.host, call.args, &columns),
+            identity: Identity::of_engine(call, kind, inputs),
             interval,
             unsaved_rows: 0,
             messages: MessageIds::NONE,
@@ -109,6 +83,15 @@ impl Snapshots {
 
     pub fn saved_messages(&self) -> MessageIds {
         self.saved_messages
+    }
+
+    pub fn messages(&self) -> MessageIds {
+        self.messages
+    }
+
+    /// Goes on from state that was saved with these ids.
+    pub fn resume(&mut self, messages: MessageIds) {
+        (self.messages, self.saved_messages) = (messages, messages);
     }
 
     pub fn load(&mut self, engine: &mut dyn Engine, step: &mut Step) -> Result<()> {
@@ -122,7 +105,7 @@ impl Snapshots {
         };
         let header = state.pop().unwrap_or_default();
         let field = |name: &str| header.column(name).map(|column| column.get(0)).map_err(&in_file);
-        if field("definition")?.as_str() != Some(&self.definition) {
+        if field("definition")?.as_str() != Some(&self.identity.definition) {
             return Err(in_file(crate::error::Error::new(
                 "it was made by an engine with other metrics or arguments",
             )));
@@ -138,22 +121,14 @@ impl Snapshots {
             Err(_) => MessageIds::all(field("message")?.as_i64().unwrap_or(-1)),
         };
         engine.restore(step, state).map_err(in_file)?;
-        (self.messages, self.saved_messages) = (messages, messages);
+        self.resume(messages);
         Ok(())
     }
 
     fn check_fingerprints(&self, saved: &str) -> Result<()> {
-        let saved: Fingerprints = serde_json::from_str(saved).map_err(|cause| error!("{cause}"))?;
-        let mut all = self.fingerprints.keys().chain(saved.keys());
-        // What both have is the likelier cause than what that has brought in or left out.
-        let differs = |what: &&String| self.fingerprints.get(*what) != saved.get(*what);
-        let edited =
-            saved.keys().filter(|what| self.fingerprints.contains_key(*what)).find(differs);
-        match edited.or_else(|| all.find(differs)) {
-            Some(what) => Err(error!("{what} has changed since it was made")
-                .with_help(Some("undo the change, or delete the file to start afresh".into()))),
-            None => Ok(()),
-        }
+        let saved = serde_json::from_str(saved).map_err(|cause| error!("{cause}"))?;
+        let help = "undo the change, or delete the file to start afresh";
+        self.identity.check_fingerprints(&saved).map_err(|why| why.with_help(Some(help.into())))
     }
 
     /// Counts the rows of a step, and saves when enough have come. The rows are in the engine and
@@ -186,11 +161,11 @@ impl Snapshots {
     fn save(&self, engine: &mut dyn Engine) -> Result<()> {
         let mut state = engine.save()?;
         let header = [
-            ("definition", Column::from_strings([&self.definition])?),
+            ("definition", Column::from_strings([&self.identity.definition])?),
             ("messages", Column::from_strings([serde_json::json!(self.messages).to_string()])?),
             (
                 "fingerprints",
-                Column::from_strings([serde_json::json!(self.fingerprints).to_string()])?,
+                Column::from_strings([serde_json::json!(self.identity.fingerprints).to_string()])?,
             ),
         ];
         state.push(Frame::from_pairs(header)?);
