@@ -45,6 +45,7 @@ pub fn trials() -> Vec<Trial> {
         a_stalled_subscriber_holds_up_nothing,
         a_long_query_holds_up_nothing,
         sigterm_flushes_and_exits,
+        a_clients_pipeline_resumes,
     ]
 }
 
@@ -616,5 +617,35 @@ fn sigterm_flushes_and_exits() -> Outcome {
 
     let again = Server::start_in(std::mem::replace(&mut server.folder, tempfile::tempdir()?), &[])?;
     assert_eq!(again.connect()?.run(&format!("{TABLES}\nsource.x.join(copies.x)"))?, "1,2,3,1,2,3");
+    Ok(())
+}
+
+/// Only the client can make its pipeline again, and what it has ended is not waited for.
+fn a_clients_pipeline_resumes() -> Outcome {
+    const FIRST_STAGE: &str = "for (name in `source`sums) {
+            enableTableShareAndPersistence(streamTable(1:0, [`x], [LONG]), name, asynWrite=false)
+        }
+        share streamTable(1:0, [`x], [LONG]) as middle; go
+        e = createReactiveStateEngine(`e, <cumsum(x)>, source, middle)
+        subscribeTable(, `source, `a, -1, e)";
+    const SECOND_STAGE: &str = "subscribeTable(, `middle, `b, -1, sums)";
+    let mut server = Server::start(&["--checkpoint=1h"])?;
+    let mut client = server.connect()?;
+    client.run(&format!("{FIRST_STAGE}; {SECOND_STAGE}; source.tableInsert(1 2)"))?;
+    client.wait_for("size(sums) == 2")?;
+    client.run("subscribeTable(, `source, `look, -1, size); unsubscribeTable(, `source, `look)")?;
+    client.run("source.tableInsert(3)")?;
+    client.wait_for("size(sums) == 3")?;
+    server.child.kill().and_then(|()| server.child.wait())?;
+
+    let folder = std::mem::replace(&mut server.folder, tempfile::tempdir()?);
+    let again = Server::start_in(folder, &["--checkpoint=1h"])?;
+    let log = again.log()?;
+    assert!(log.contains("subscription 'b' on 'middle'") && !log.contains("look"), "{log}");
+    let mut client = again.connect()?;
+    assert_eq!(client.run(&format!("{FIRST_STAGE}; source.tableInsert(4); sums.x"))?, "1,3");
+    client.run(SECOND_STAGE)?;
+    client.wait_for("size(sums) >= 4")?;
+    assert_eq!(client.run("sums.x")?, "1,3,6,10");
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! A subscription is an offset into a stream table. A message is the rows from there to the end, so
 //! none is lost or repeated.
 
+mod resuming;
+
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,12 +15,11 @@ use super::delivery::Delivery;
 use super::port::{Port, Row};
 use super::scheduler::Timer;
 use super::table::Message;
-use super::{Checkpoints, StreamTable, Streams};
+use super::{StreamTable, Streams};
 use crate::column::{Frame, Scalar};
 use crate::error::{Error, Result, Span, bail};
 use crate::expr::BoundExpr;
 use crate::function::{Function, Host};
-use crate::io::provisional::Repeatable;
 use crate::io::stream_log::SavedOffset;
 use crate::value::Value;
 
@@ -485,87 +486,6 @@ impl Subscription {
                 .map(drop)
             }
         }
-    }
-}
-
-/// What checkpoints need of a subscription.
-impl Subscription {
-    /// With `is_held`, it gets no rows but those that it is [allowed](Self::allow).
-    pub(super) fn hold(&self, is_held: bool, carried: Option<Frame>) {
-        if is_held {
-            self.limit.store(self.start, Relaxed);
-        }
-        self.status.lock().carried = carried;
-    }
-
-    /// The offset that it is held at.
-    #[inline]
-    pub(super) fn limit(&self) -> Option<u64> {
-        Some(self.limit.load(Relaxed)).filter(|&limit| limit < u64::MAX)
-    }
-
-    /// Whether a replay has rows to give it.
-    pub(super) fn is_held(&self) -> bool {
-        !self.is_closed.load(Relaxed)
-            && (self.limit().is_some() || self.status.lock().carried.is_some())
-    }
-
-    /// Lets it have the rows before an offset.
-    pub(super) fn allow(self: &Arc<Self>, host: &dyn Host, streams: &Streams, end: u64) {
-        self.limit.fetch_max(end, Relaxed);
-        self.notice(host, streams, self.table.end().min(end));
-    }
-
-    /// Delivers the rows that a checkpoint kept for it. They have no offsets in this run.
-    pub(super) fn deliver_carried(&self) {
-        let Some(rows) = self.status.lock().carried.take() else { return };
-        let session = &mut **self.session.lock();
-        let _delivery = self.begin_delivery(session, true);
-        if let Err(error) = self.handle(session, rows.clone(), 0) {
-            self.status.lock().carried = Some(rows);
-            self.fail(session, 0, error);
-        }
-    }
-
-    /// The rows that it has yet to take and that a crash would lose, as one frame or none.
-    pub(super) fn rows_at_risk(&self) -> Result<Vec<Frame>> {
-        let status = self.status.lock();
-        let has_ended = self.is_closed.load(Relaxed) && !status.is_stopped;
-        let mut parts: Vec<Frame> = status.carried.iter().cloned().collect();
-        drop(status);
-        if has_ended || self.table.is_persisted() {
-            return Ok(Vec::new());
-        }
-        if self.backlog() > 0 {
-            parts.push(self.table.rows_from(self.offset.load(Relaxed), u64::MAX)?.rows);
-        }
-        if parts.is_empty() { Ok(parts) } else { Ok(vec![Frame::concat(&parts)?]) }
-    }
-
-    #[inline]
-    fn begin_delivery(&self, host: &mut dyn Host, is_repeatable: bool) -> Option<Repeatable> {
-        let checkpoints = self.table.streams.checkpoints()?;
-        if !is_repeatable {
-            checkpoints.warn_of_input(host, "table", &self.options.table_name);
-        }
-        Some(checkpoints.begin_delivery(is_repeatable))
-    }
-
-    /// Goes back to before the rows that failed and takes no more, so that no checkpoint passes
-    /// them.
-    fn stop(&self, host: &mut dyn Host, checkpoints: &Checkpoints, rows: u64) {
-        self.offset.fetch_sub(rows, Relaxed);
-        self.status.lock().is_stopped = !self.is_closed.swap(true, Relaxed);
-        self.is_left_behind.store(self.table.is_persisted(), Relaxed);
-        let rest = if checkpoints.survive_failure(rows > 0) {
-            ""
-        } else {
-            ", and no more checkpoints are taken, as part of its work may be done"
-        };
-        host.warn(&format!(
-            "subscription '{}' on '{}' has stopped{rest}. A restart delivers the failed rows again",
-            self.options.action, self.options.table_name
-        ));
     }
 }
 

@@ -22,7 +22,8 @@ builtins! {
     /// an engine. `offset` is the first row, -1 for new rows only, -2 to go on from where
     /// `persistOffset` left off, or -3 for the oldest row still kept. A side of a join engine
     /// takes its own of two offsets. With a `batchSize`, rows wait until there are that many or
-    /// `throttle` seconds have passed. `hash`, `reconnect`, `userId` and `password` have no effect.
+    /// `throttle` seconds have passed. `hash`, `reconnect`, `userId` and `password` have no
+    /// effect.
     /// > share streamTable(3 1 as qty) as trades; seen = table(1:0, [`qty], [INT])
     /// > subscribeTable(, `trades, `keep, 0, seen); trades.tableInsert(4); sleep(10); seen.qty
     /// [3,1,4]

@@ -142,7 +142,8 @@ impl State {
         State::read(folder, &Lease::take(folder)?)
     }
 
-    /// Takes records out of the log of a table that is not open. The caller keeps other writers out.
+    /// Takes records out of the log of a table that is not open. The caller keeps other writers
+    /// out.
     pub fn retain(
         host: &mut dyn Host,
         folder: &Path,

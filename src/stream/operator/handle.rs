@@ -87,7 +87,8 @@ pub struct Handle {
     streams: Arc<Streams>,
 }
 
-/// Names an engine, loads its checkpoint or else its snapshot if it has one, and gives the table that scripts hold.
+/// Names an engine, loads its checkpoint or else its snapshot if it has one, and gives the table
+/// that scripts hold.
 pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
     let name = call.string(0)?;
     if !name.starts_with(|c: char| c.is_alphabetic())

@@ -145,7 +145,7 @@ impl Snapshots {
         self.unsaved_rows += step.received;
         if delivery::is_past_failure() && !std::mem::replace(&mut self.is_stopped, true) {
             step.host.warn(&format!(
-                "the snapshot {} is no longer updated, so that it stays before the rows that failed",
+                "the snapshot {} is no longer updated, and stays before the rows that failed",
                 self.path.display()
             ));
         }
