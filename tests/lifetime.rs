@@ -38,6 +38,24 @@ fn results_of_old_jobs_leave_memory_and_come_back() -> Outcome {
     )
 }
 
+fn keyed_tables_forget_deleted_keys() -> Outcome {
+    passes_within(
+        "1G",
+        "t = indexedTable(`id`n, 1:0, `id`n`note, [STRING, LONG, STRING])
+        def ids(round) { return 'a rather long order id ' + string(round * 200 + 0..199) }
+        for (round in 0:300) {
+            if (round == 30) before = used()
+            t.tableInsert(ids(round), round * 200 + 0..199, ids(round))
+            delete from t where id in ids(round - 2)
+        }
+        assert used() - before < 500000 && size(t) == 400
+        assert eqObj(sliceByKey(t, ids(298), `note), ids(298)) && size(sliceByKey(t, ids(297))) == 0
+        before = used()
+        small = loop(id -> keyedTable(`id, [id] as id), 900000 + 0..99)
+        assert used() - before < 500000",
+    )
+}
+
 fn redefined_functions_are_freed() -> Outcome {
     passes_within(
         "1G",
@@ -85,6 +103,7 @@ fn symbols_past_their_limit_are_refused_and_counted() -> Outcome {
 pub fn trials() -> Vec<Trial> {
     crate::named![
         results_of_old_jobs_leave_memory_and_come_back,
+        keyed_tables_forget_deleted_keys,
         redefined_functions_are_freed,
         symbols_past_their_limit_are_refused_and_counted
     ]

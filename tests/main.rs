@@ -11,6 +11,7 @@ mod exchange;
 mod golden;
 mod imports;
 mod isolation;
+mod keyed_model;
 mod lifetime;
 mod limits;
 mod line_breaks;
@@ -48,6 +49,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     exchange::trials,
     golden::trials,
     isolation::trials,
+    keyed_model::trials,
     lifetime::trials,
     limits::trials,
     line_breaks::trials,

@@ -72,6 +72,18 @@ impl Arrays {
         self.append(&Arrays::new(vec![row.len() as u32], row.coerce(self.values.ty())?)?)
     }
 
+    /// Whether some rows are as long as those of `new`, one for one.
+    pub(super) fn has_lengths_of(&self, rows: &[u32], new: &Arrays) -> bool {
+        let length = |row: u32| self.range(row as usize).len();
+        rows.iter().enumerate().all(|(source, &row)| length(row) == new.range(source).len())
+    }
+
+    /// Overwrites some rows with others of the same lengths.
+    pub(super) fn overwrite(&mut self, rows: &[u32], new: &Arrays) -> Result<()> {
+        let places = rows.iter().flat_map(|&row| self.range(row as usize));
+        self.values.put(&places.map(|place| place as u32).collect::<Vec<_>>(), &new.values)
+    }
+
     pub(super) fn reserve(&mut self, rows: usize) -> Result<()> {
         self.ends.reserve(rows)
     }

@@ -297,9 +297,52 @@ impl Frame {
         self.columns[position].put(rows, values).map_err(|cause| self.in_column(position, &cause))
     }
 
-    /// Overwrites one value.
-    pub fn set(&mut self, position: usize, row: usize, value: &Scalar) -> Result<()> {
-        self.columns[position].set(row, value).map_err(|cause| self.in_column(position, &cause))
+    /// [`put`](Self::put)s values of their own types into several columns, at rows that they have.
+    /// On failure nothing changes.
+    pub fn put_all(&mut self, writes: &[(usize, &[u32], &Column)]) -> Result<()> {
+        let mut remade = Vec::new();
+        for (index, &(position, rows, values)) in writes.iter().enumerate() {
+            let column = &mut self.columns[position];
+            if !column.reserve_to_put(rows, values)? {
+                let mut draft = column.clone();
+                draft.put(rows, values)?;
+                remade.push((index, draft));
+            }
+        }
+        let mut remade = remade.into_iter().peekable();
+        for (index, &(position, rows, values)) in writes.iter().enumerate() {
+            match remade.next_if(|(own, _)| *own == index) {
+                Some((_, draft)) => self.columns[position] = draft,
+                None => self.put(position, rows, values)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// [Conforms](Self::conform_row) a row of flat columns, and makes room for its text, so that
+    /// [`set_row`](Self::set_row) cannot fail.
+    #[inline]
+    pub fn prepare_row(&mut self, row: &mut [Scalar]) -> Result<()> {
+        self.conform_row(row)?;
+        for (position, value) in row.iter_mut().enumerate() {
+            if !matches!(value, Scalar::Int(..) | Scalar::Float(..))
+                && let Err(cause) = self.columns[position].reserve_to_set(value)
+            {
+                return Err(self.in_column(position, &cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Overwrites one row, apart from the columns at the positions `kept`.
+    #[inline]
+    pub fn set_row(&mut self, row: usize, values: &[Scalar], kept: &[usize]) -> Result<()> {
+        for (position, (column, value)) in self.columns.iter_mut().zip(values).enumerate() {
+            if kept.iter().all(|&own| own != position) {
+                column.set_conformed(row, value)?;
+            }
+        }
+        Ok(())
     }
 
     /// Several frames end to end, with the names and types of the first.

@@ -187,6 +187,20 @@ impl Column {
         Some(Column { ty: self.ty, data })
     }
 
+    /// Makes room, so that [`put`](Self::put) cannot fail for values of this column's type. False
+    /// if it would make the column anew.
+    pub(super) fn reserve_to_put(&mut self, rows: &[u32], values: &Column) -> Result<bool> {
+        match (&mut self.data, &values.data) {
+            (Data::Text(texts), Data::Text(new)) => texts.reserve(0, new.long_bytes())?,
+            (Data::Array(arrays), Data::Array(new)) => {
+                let is_text = matches!(new.values().data, Data::Text(_));
+                return Ok(!is_text && arrays.has_lengths_of(rows, new));
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
     /// Writes `values[i]` to row `rows[i]`, converting them. On failure nothing changes.
     pub fn put(&mut self, rows: &[u32], values: &Column) -> Result<()> {
         fn scatter<T: Clone>(target: &mut [T], rows: &[u32], values: &[T]) {
@@ -196,7 +210,11 @@ impl Column {
         if rows.len() != values.len() {
             bail!("cannot write {} values to {} positions", values.len(), rows.len());
         }
-        if let Some(row) = rows.iter().find(|&&row| row as usize >= len) {
+        // A test that never stops early is vectorised.
+        let end = u32::try_from(len).unwrap_or(NO_ROW);
+        if rows.iter().fold(false, |is_out, &row| is_out | (row >= end))
+            && let Some(row) = rows.iter().find(|&&row| row >= end)
+        {
             bail!("index {} is out of range for a vector of {len} elements", *row as i32);
         }
         let values = values.coerce(self.column_type())?;
@@ -210,6 +228,9 @@ impl Column {
                 rows.iter()
                     .enumerate()
                     .try_for_each(|(i, &row)| texts.set(row as usize, new.bytes(i)))?;
+            }
+            (Data::Array(arrays), Data::Array(new)) if arrays.has_lengths_of(rows, new) => {
+                arrays.overwrite(rows, new)?
             }
             (Data::Array(_), _) => {
                 let mut sources: Vec<u32> = (0..len as u32).collect();

@@ -146,14 +146,21 @@ impl Texts {
         Ok(())
     }
 
+    /// Makes room in the heap for one value.
+    #[inline]
+    pub(super) fn reserve_for(&mut self, value: &[u8]) -> Result<()> {
+        if value.len() > INLINE && self.heap.capacity() - self.heap.len() < value.len() {
+            self.reserve_heap(value.len())?;
+        }
+        Ok(())
+    }
+
     #[inline]
     fn store(&mut self, value: &[u8]) -> Result<View> {
         if value.len() <= INLINE {
             return View::new(value, 0);
         }
-        if self.heap.capacity() - self.heap.len() < value.len() {
-            self.reserve_heap(value.len())?;
-        }
+        self.reserve_for(value)?;
         let view = View::new(value, self.heap.len())?;
         self.heap.extend_from_slice(value)?;
         Ok(view)

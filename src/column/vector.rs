@@ -333,13 +333,28 @@ impl Column {
         if row >= self.len() {
             bail!("index {row} is out of range for a vector of {} elements", self.len());
         }
-        let converted;
-        let value = if self.ty.holds(value) {
-            value
-        } else {
-            converted = value.coerce(self.ty)?;
-            &converted
-        };
+        if self.ty.holds(value) {
+            return self.set_conformed(row, value);
+        }
+        self.set_conformed(row, &value.coerce(self.ty)?)
+    }
+
+    /// Makes room for a value of this column's type, so that overwriting with it cannot fail.
+    #[inline]
+    pub(super) fn reserve_to_set(&mut self, value: &mut Scalar) -> Result<()> {
+        match (&mut self.data, &*value) {
+            (Data::Symbol(_), Scalar::String(text)) => {
+                *value = Scalar::Symbol(symbols::intern(text)?)
+            }
+            (Data::Text(texts), _) => texts.reserve_for(value.as_bytes().unwrap_or_default())?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Overwrites an element that is there with a value of this column's type.
+    #[inline(always)]
+    pub(super) fn set_conformed(&mut self, row: usize, value: &Scalar) -> Result<()> {
         with_native!(&mut self.data, values => values.make_mut()[row] = Native::from_scalar(value),
             Data::Symbol(codes) => codes.make_mut()[row] = value.symbol_code()?,
             Data::Text(texts) => texts.set(row, value.as_bytes().unwrap_or_default())?,

@@ -32,6 +32,8 @@ pub struct Mentions {
     pub engines: Vec<Table>,
     /// Whether the code has a script function in it, or a built-in that may wait.
     pub may_run_long: bool,
+    /// How many tables the queries in it have after `from` or `update`.
+    pub sources: usize,
 }
 
 impl Mentions {
@@ -113,8 +115,9 @@ impl Mentions {
                 self.add(host, tables.iter().map(|table| &table.query).chain([body]))
             }
             Query::Update(update) => {
-                if let Some(from) = &update.from {
-                    self.add_source(host, from);
+                match &update.from {
+                    Some(from) => self.add_source(host, from),
+                    None => self.sources += 1,
                 }
                 self.add(host, update.assignments.iter().map(|(_, value)| value));
                 self.add(host, update.filters.iter().chain(&update.having).chain([&update.table]));
@@ -139,7 +142,10 @@ impl Mentions {
 
     fn add_source(&mut self, host: &mut dyn Host, source: &Source) {
         match source {
-            Source::Table { table, .. } => self.add(host, [table]),
+            Source::Table { table, .. } => {
+                self.sources += 1;
+                self.add(host, [table])
+            }
             Source::Join { left, right, on, .. } => {
                 self.add_source(host, left);
                 self.add_source(host, right);

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::column::{
-    Buf, Column, Data, MORSEL_ROWS, NO_ROW, Native, PARALLEL_ROWS, Scalar, Type, calendar,
-    from_parts, gather, morsel_lens, short_key, symbols,
+    Buf, Column, Data, MORSEL_ROWS, NO_ROW, NULL_I64, Native, PARALLEL_ROWS, Scalar, Type,
+    calendar, from_parts, gather, morsel_lens, short_key, symbols,
 };
 use crate::error::{Result, bail};
 
@@ -33,6 +33,13 @@ impl KeyIndex {
 
     pub fn like(columns: &[Column]) -> KeyIndex {
         KeyIndex::new(columns.iter().map(Column::ty))
+    }
+
+    /// Makes a new index take memory in proportion to the `rows` that it will be asked about, or to
+    /// its keys if they are more. Otherwise one large integer costs megabytes.
+    pub fn sized_for(mut self, rows: usize) -> KeyIndex {
+        self.coders.iter_mut().for_each(|coder| coder.reach = reach_for(rows));
+        self
     }
 
     /// The number of distinct keys so far.
@@ -97,6 +104,16 @@ impl KeyIndex {
         Ok(id)
     }
 
+    /// As [`find`](Self::find), for the columns of one row at `positions`.
+    #[inline]
+    pub fn find_row(&self, row: &[Scalar], positions: &[usize]) -> u32 {
+        let mut id = self.coders[0].find_scalar(&row[positions[0]]);
+        for (level, pair) in self.pairs.iter().enumerate() {
+            id = pair.find(id, self.coders[level + 1].find_scalar(&row[positions[level + 1]]));
+        }
+        id
+    }
+
     /// Each row's key, or `NO_ROW` for one that was never inserted.
     pub fn find(&self, columns: &[Column]) -> Result<Vec<u32>> {
         let Some((first, others)) = self.coders.split_first() else { return Ok(Vec::new()) };
@@ -108,7 +125,7 @@ impl KeyIndex {
         let mut ids = first.find(&columns[0])?;
         for ((coder, pair), column) in others.iter().zip(&self.pairs).zip(&columns[1..]) {
             for (id, value) in ids.iter_mut().zip(coder.find(column)?) {
-                *id = pair.ids.get(&packed(*id, value)).copied().unwrap_or(NO_ROW);
+                *id = pair.find(*id, value);
             }
         }
         Ok(ids)
@@ -151,6 +168,11 @@ struct PairCoder {
 
 impl PairCoder {
     #[inline]
+    fn find(&self, first: u32, second: u32) -> u32 {
+        self.ids.get(&packed(first, second)).copied().unwrap_or(NO_ROW)
+    }
+
+    #[inline]
     fn insert(&mut self, first: u32, second: u32) -> u32 {
         match self.latest.get(first as usize) {
             Some(&(seen, id)) if seen == second => id,
@@ -174,18 +196,25 @@ impl PairCoder {
 struct Coder {
     ty: Type,
     count: u32,
-    /// Ids of symbol codes and integers below [`DIRECT`]; `NO_ROW` where there is none.
+    /// Ids of symbol codes and integers below `reach`; `NO_ROW` where there is none.
     direct: Vec<u32>,
+    reach: usize,
     numbers: AHashMap<i128, u32>,
     texts: AHashMap<Box<[u8]>, u32>,
 }
 
 /// A table indexed by the value may take at most 4 MiB.
-const DIRECT: i64 = 1 << 20;
+const DIRECT: usize = 1 << 20;
+
+/// The largest such table that is worth having for some number of rows.
+fn reach_for(rows: usize) -> usize {
+    rows.saturating_mul(32).clamp(1024, DIRECT)
+}
 
 impl Coder {
     fn new(ty: Type) -> Coder {
-        Coder { ty, count: 0, direct: Vec::new(), numbers: AHashMap::new(), texts: AHashMap::new() }
+        let (numbers, texts) = (AHashMap::new(), AHashMap::new());
+        Coder { ty, count: 0, direct: Vec::new(), reach: DIRECT, numbers, texts }
     }
 
     #[inline]
@@ -206,14 +235,53 @@ impl Coder {
 
     #[cold]
     fn add_number(&mut self, value: i128) -> u32 {
-        if (0..DIRECT.into()).contains(&value) {
-            self.direct.resize(self.direct.len().max(value as usize + 1), NO_ROW);
-            self.direct[value as usize] = self.count;
-        } else {
-            self.numbers.insert(value, self.count);
-        }
+        self.place(value, self.count);
         self.count += 1;
+        if self.count.is_power_of_two() && reach_for(self.count as usize) > self.reach {
+            self.reach = reach_for(self.count as usize);
+            for (value, id) in std::mem::take(&mut self.numbers) {
+                self.place(value, id);
+            }
+        }
         self.count - 1
+    }
+
+    #[inline]
+    fn place(&mut self, value: i128, id: u32) {
+        if (0..self.reach as i128).contains(&value) {
+            self.direct.resize(self.direct.len().max(value as usize + 1), NO_ROW);
+            self.direct[value as usize] = id;
+        } else {
+            self.numbers.insert(value, id);
+        }
+    }
+
+    #[inline]
+    fn find_text(&self, text: &[u8], short: Option<i128>) -> u32 {
+        match short {
+            Some(short) => self.find_number(short),
+            None => self.texts.get(text).copied().unwrap_or(NO_ROW),
+        }
+    }
+
+    fn find_symbol(&self, text: &str) -> u32 {
+        symbols::find(text).map_or(NO_ROW, |code| self.find_number(code.into()))
+    }
+
+    #[inline]
+    fn find_scalar(&self, value: &Scalar) -> u32 {
+        match value {
+            Scalar::Symbol(code) if self.ty == Type::Symbol => self.find_number((*code).into()),
+            Scalar::String(text) if self.ty == Type::Symbol => self.find_symbol(text),
+            Scalar::Int(_, value) => self.find_number((*value).into()),
+            Scalar::Float(_, value) => self.find_number(float_key(*value)),
+            Scalar::Wide(_, value) => self.find_number(value.get()),
+            Scalar::Void => self.find_number(NULL_I64.into()),
+            _ => {
+                let text = value.as_bytes().unwrap_or_default();
+                self.find_text(text, short_key(text))
+            }
+        }
     }
 
     #[inline]
@@ -237,6 +305,7 @@ impl Coder {
             Scalar::Int(_, value) => self.insert_number((*value).into()),
             Scalar::Float(_, value) => self.insert_number(float_key(*value)),
             Scalar::Wide(_, value) => self.insert_number(value.get()),
+            Scalar::Void => self.insert_number(NULL_I64.into()),
             _ => {
                 let text = value.as_bytes().unwrap_or_default();
                 self.insert_text(text, short_key(text))
@@ -292,18 +361,16 @@ impl Coder {
     }
 
     fn find(&self, column: &Column) -> Result<Vec<u32>> {
-        let find_symbol =
-            |text| symbols::find(text).map_or(NO_ROW, |code| self.find_number(code.into()));
-        let find_text = |text: &[u8], short: Option<i128>| match short {
-            Some(short) => self.find_number(short),
-            None => self.texts.get(text).copied().unwrap_or(NO_ROW),
-        };
         match (self.ty, column.data()) {
             (Type::Symbol, Data::Symbol(codes)) if self.numbers.is_empty() => {
                 Ok(gather(&self.direct, codes, NO_ROW))
             }
-            (Type::Symbol, Data::Text(_)) => Ok(column.texts().map(find_symbol).collect()),
-            (Type::String | Type::Blob, _) => Ok(each_text(column, find_text)),
+            (Type::Symbol, Data::Text(_)) => {
+                Ok(column.texts().map(|text| self.find_symbol(text)).collect())
+            }
+            (Type::String | Type::Blob, _) => {
+                Ok(each_text(column, |text, short| self.find_text(text, short)))
+            }
             _ => each_number(column, |value| self.find_number(value)),
         }
     }
@@ -404,7 +471,7 @@ impl SharedKeys {
             }
             _ => {}
         }
-        let mut index = KeyIndex::like(right);
+        let mut index = KeyIndex::like(right).sized_for(rows.0 + rows.1);
         let right = index.insert(right)?.into();
         Ok(SharedKeys { left: index.find(left)?.into(), right, count: index.count() })
     }

@@ -69,7 +69,8 @@ pub fn find_rows(haystack: &[Column], needles: &[Column]) -> Result<Vec<u32>> {
         held.push(if as_symbols { haystack.cast(Type::Symbol)? } else { haystack.into_owned() });
         sought.push(needles.into_owned());
     }
-    let mut index = KeyIndex::like(&held);
+    let rows = held.iter().chain(&sought).map(Column::len).sum();
+    let mut index = KeyIndex::like(&held).sized_for(rows);
     let groups = Groups::from_ids(index.insert(&held)?);
     Ok(gather(&groups.firsts, &index.find(&sought)?, NO_ROW))
 }

@@ -23,6 +23,8 @@ pub struct Scope {
     pub tables: Vec<(Name, Value)>,
     pub(super) outer_rows: Vec<Arc<OuterRow>>,
     pub(super) snapshots: Option<Arc<Snapshots>>,
+    /// Whether the statement has several tables after `from`, and so may read one twice.
+    pub(super) has_several_sources: bool,
 }
 
 impl Scope {

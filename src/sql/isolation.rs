@@ -33,6 +33,13 @@ impl Scope {
         Ok(snapshot)
     }
 
+    /// Whether some rows of a table may be read with no snapshot, since nothing else in the
+    /// statement has to agree with them.
+    pub(super) fn may_read_part(&self, table: &Table) -> bool {
+        let has_read = |read: &Snapshots| read.0.lock().iter().any(|(known, _)| known.is(table));
+        !self.has_several_sources && !self.snapshots.as_deref().is_some_and(has_read)
+    }
+
     /// Lets go of the snapshot of a table that the statement changes.
     pub(super) fn forget(&self, table: &Table) {
         if let Some(snapshots) = &self.snapshots {
@@ -48,8 +55,9 @@ pub fn isolate(host: &mut dyn Host, query: &Query) -> Result<(Scope, Held)> {
     if matches!(query, Query::Insert { rows, .. } if rows.iter().flatten().all(is_plain)) {
         return Ok(Default::default());
     }
-    let (scope, mut mentions) = (Scope::of_statement(), Mentions::default());
+    let mut mentions = Mentions::default();
     mentions.add_query(host, query);
+    let scope = Scope { has_several_sources: mentions.sources > 1, ..Scope::of_statement() };
     if !mentions.objects.is_empty() && depends_on_shared_target(host, query, &mentions) {
         // An engine waits for its output table's turn while it is locked, so it is read before the
         // turn is taken.

@@ -11,6 +11,7 @@ mod grouping;
 mod interval;
 mod isolation;
 pub mod join;
+mod lookup;
 mod modify;
 
 mod naming;

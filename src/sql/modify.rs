@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::grouping::Contexts;
-use super::{Binder, Relation, Scope, prune, select, source};
+use super::{Binder, Relation, Scope, lookup, prune, select, source};
 use crate::column::{Column, Frame, NO_ROW, Type};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread};
@@ -14,7 +14,7 @@ use crate::ir::query::{Source, Update};
 use crate::ir::{Expr, Name};
 use crate::kernels::groups::Members;
 use crate::kernels::keys::KeyIndex;
-use crate::value::{Change, Partition, Partitions, Table, Turn, Value};
+use crate::value::{Change, KeyedRows, MemoryTable, Partition, Partitions, Table, Turn, Value};
 
 /// The table that a statement changes, as it was read, and the rows of the statement's source that
 /// `where` keeps.
@@ -22,6 +22,8 @@ struct Target {
     table: Table,
     change: Change,
     before: Frame,
+    /// Whether `before` has only the rows that a keyed table's index found.
+    is_looked_up: bool,
     rows: Relation,
     /// Of a partitioned table, the partitions that were read, each with its rows of `before`.
     parts: Vec<(Arc<dyn Partition>, Range<usize>)>,
@@ -40,7 +42,7 @@ impl Target {
         is_target: &dyn Fn(&Table, &[Name]) -> bool,
         filters: &[Expr],
     ) -> Result<Target> {
-        let (mut found, mut parts) = (None, Vec::new());
+        let (mut found, mut parts, mut is_looked_up) = (None, Vec::new(), false);
         let is_join = |code: &Expr| {
             code.as_builtin_call()
                 .is_some_and(|(call, _)| super::join::JoinCall::of(call).is_some())
@@ -52,12 +54,16 @@ impl Target {
             }
             let change = table.begin_change(host)?;
             scope.forget(table);
+            let filters = if is_alone { filters } else { &[] };
             let frame = match table.partitioned() {
-                None => table.read()?,
+                None => {
+                    let rows = lookup::candidates(host, scope, table, names, filters)?;
+                    is_looked_up = rows.is_some();
+                    rows.map_or_else(|| table.read(), Ok)?
+                }
                 Some(partitioned) => {
                     let Partitions { schema: mut frame, parts: all, .. } = partitioned.parts()?;
-                    let (schema, filters) =
-                        (Relation::new(&frame, names), if is_alone { filters } else { &[] });
+                    let schema = Relation::new(&frame, names);
                     let conditions = prune::leading_conditions(host, scope, &schema, filters);
                     for part in prune::prune(host, all, &conditions) {
                         let start = frame.rows();
@@ -79,6 +85,7 @@ impl Target {
             table,
             change,
             before,
+            is_looked_up,
             parts,
             rows: select::filter(host, scope, rows, filters)?,
         })
@@ -90,8 +97,17 @@ impl Target {
         Ok(numbers.iter().map(|&row| u32::try_from(row).unwrap_or(NO_ROW)).collect())
     }
 
+    /// The table, if it is keyed and in memory.
+    fn keyed(&self) -> Option<Arc<MemoryTable>> {
+        self.table.store().filter(|_| !self.table.keys().is_empty())
+    }
+
+    fn keys_of(&self, rows: &[u32]) -> Vec<Column> {
+        self.table.keys().iter().map(|&key| self.before.columns()[key].take(rows)).collect()
+    }
+
     /// Applies a change to some rows of `before`. Rows that the statement's own functions have
-    /// appended stay as they are.
+    /// appended stay as they are. In a keyed table it must move no row and change no key.
     fn edit(
         mut self,
         host: &mut dyn Host,
@@ -125,10 +141,17 @@ impl Target {
                 .replace(&self.change, changes)
                 .map(|()| note_matched(host, touched.len()));
         }
+        let keys = self.is_looked_up.then(|| self.keys_of(touched));
         // Dropping the views lets the change overwrite columns in place.
         self.before = Frame::default();
         self.rows = Relation::without_columns(0);
-        self.table.edit(&self.change, &mut |frame| change(frame, touched, None))?;
+        match self.keyed() {
+            Some(keyed) => {
+                let rows = keys.as_deref().map_or(KeyedRows::At(touched), KeyedRows::WithKeys);
+                keyed.update(&self.change, rows, &mut |frame, rows| change(frame, rows, None))?
+            }
+            None => self.table.edit(&self.change, &mut |frame| change(frame, touched, None))?,
+        }
         Ok(note_matched(host, touched.len()))
     }
 }
@@ -218,14 +241,19 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
     target.edit(host, scope, &numbers, &mut |frame, rows, chosen| {
         let own =
             |values: &Column| chosen.map_or_else(|| values.clone(), |chosen| values.take(chosen));
-        let mut added = Vec::new();
-        for (name, values) in changes.iter().filter(|(name, _)| frame.position(name).is_none()) {
-            added.push((name, Column::nulls(values.column_type(), frame.rows())?));
+        let (mut added, mut written) = (Vec::new(), Vec::new());
+        for (name, values) in &changes {
+            match frame.position(name) {
+                Some(position) => written.push((position, own(values))),
+                None => {
+                    let mut column = Column::nulls(values.column_type(), frame.rows())?;
+                    column.put(rows, &own(values))?;
+                    added.push((name, column));
+                }
+            }
         }
-        added.into_iter().try_for_each(|(name, nulls)| frame.set_column(name, nulls))?;
-        changes
-            .iter()
-            .try_for_each(|(name, values)| frame.put(frame.find(name)?, rows, &own(values)))
+        frame.put_all(&written.iter().map(|(at, new)| (*at, rows, new)).collect::<Vec<_>>())?;
+        added.into_iter().try_for_each(|(name, column)| frame.set_column(name, column))
     })
 }
 
@@ -245,6 +273,10 @@ pub fn delete(
     )?;
     let mut numbers = Target::row_numbers(&target.rows)?;
     numbers.retain(|&row| row != NO_ROW);
+    if let Some(keyed) = target.keyed() {
+        keyed.delete(&target.change, &target.keys_of(&numbers))?;
+        return Ok(note_matched(host, numbers.len()));
+    }
     target.edit(host, scope, &numbers, &mut |frame, rows, _| {
         let mut doomed = vec![false; frame.rows()];
         rows.iter().for_each(|&row| doomed[row as usize] = true);

@@ -1,7 +1,7 @@
 //! `select` and `exec`: the order of the clauses, and the forms that keep one row for each row.
 
 use super::grouping::{self, Contexts};
-use super::{Binder, Item, Relation, Scope, partitioned, pivot, roll, source};
+use super::{Binder, Item, Relation, Scope, lookup, partitioned, pivot, roll, source};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread, true_rows};
@@ -32,6 +32,12 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select) -> Result<Value>
     let from = match &select.from {
         None => Relation::without_columns(1),
         Some(from) => match source::single_table(host, scope, from)? {
+            Some((table, names))
+                if let Some(rows) =
+                    lookup::candidates(host, scope, &table, &names, &select.filters)? =>
+            {
+                Relation::new(&rows, &names)
+            }
             Some((table, names)) => match scope.snapshot(&table)? {
                 Snapshot::Partitions(parts) => {
                     return partitioned::run(host, scope, select, parts, &names);

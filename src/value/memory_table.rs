@@ -2,36 +2,24 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ahash::AHashMap;
 use parking_lot::{Mutex, MutexGuard};
-use smallvec::SmallVec;
 
+use super::keyed::{Keyed, Keying};
 use super::{Change, TableProvider, Turn, Value};
-use crate::column::{Column, Frame, Scalar};
-use crate::error::{Error, Result, bail};
+use crate::column::{Column, Frame, NO_ROW, Scalar, Type};
+use crate::error::{Result, bail};
 use crate::function::Host;
 
-/// What makes a table keyed: a row replaces the one with the same key.
-#[derive(Debug, Clone)]
-pub struct Keying {
-    /// The table's kind, as `typestr` words it.
-    pub kind: &'static str,
-    pub columns: Vec<usize>,
-    /// A time column, or a date and a time. With them, a row replaces only one that is not later.
-    pub time: Vec<usize>,
-}
-
-type Key = SmallVec<[Scalar; 2]>;
-
-#[derive(Clone)]
-struct Keyed {
-    keying: Keying,
-    /// Shared with copies of the table until one of them adds a key.
-    row_of: Arc<AHashMap<Key, u32>>,
+/// Some rows of a keyed table.
+pub enum KeyedRows<'a> {
+    /// By their numbers in a frame that was read during this change.
+    At(&'a [u32]),
+    WithKeys(&'a [Column]),
 }
 
 #[derive(Clone)]
 struct State {
+    /// A keyed table's may still have deleted rows in it.
     frame: Frame,
     keyed: Option<Keyed>,
 }
@@ -56,10 +44,77 @@ impl MemoryTable {
 
     /// Of the given rows with one key, the last stays, in the place of the first.
     pub fn keyed(rows: &Frame, keying: Keying) -> Result<MemoryTable> {
-        let mut keyed = Keyed { keying, row_of: Arc::default() };
         let mut frame = rows.schema();
-        keyed.upsert(&mut frame, rows)?;
+        let mut keyed = Keyed::new(&frame, keying)?;
+        keyed.upsert(&mut frame, rows, false)?;
         Ok(State { frame, keyed: Some(keyed) }.into())
+    }
+
+    /// The rows that have some keys, in the table's order or `as_listed`. An indexed table also
+    /// takes the first key column alone, for rows in its own order. `None` if the index cannot find
+    /// such columns.
+    pub fn look_up(&self, keys: &[Column], as_listed: bool) -> Result<Option<Frame>> {
+        let State { frame, keyed: Some(keyed) } = &mut *self.state.lock() else { return Ok(None) };
+        let Keying { columns, is_indexed, .. } = &keyed.keying;
+        let stored = |key: &Column| if key.ty() == Type::Symbol { Type::String } else { key.ty() };
+        let fits = |(key, &own): (&Column, &usize)| {
+            key.is_flat() && stored(key) == stored(&frame.columns()[own])
+        };
+        let is_whole = keys.len() == columns.len();
+        let mut rows = match keys {
+            _ if !keys.iter().zip(columns).all(fits) => return Ok(None),
+            _ if is_whole => keyed.find(keys)?,
+            [first] if *is_indexed => keyed.find_by_first(frame, first)?,
+            _ => return Ok(None),
+        };
+        rows.retain(|&row| row != NO_ROW);
+        if !as_listed || !is_whole {
+            rows.sort_unstable();
+            rows.dedup();
+        }
+        Ok(Some(frame.take(&rows)))
+    }
+
+    /// Appends to a keyed table, except that a null keeps the value that is there.
+    pub fn upsert_ignoring_null(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
+        let State { frame, keyed: Some(keyed) } = &mut *self.lock_to_append(host)? else {
+            bail!("the table has no key")
+        };
+        keyed.upsert(frame, &frame.conform(columns)?, true)
+    }
+
+    /// Edits a keyed table in place. `edit` is given the numbers of `rows`. It may write to their
+    /// other columns and add columns, and must move no row and change no key.
+    pub fn update(
+        &self,
+        _: &Change,
+        rows: KeyedRows,
+        edit: &mut dyn FnMut(&mut Frame, &[u32]) -> Result<()>,
+    ) -> Result<()> {
+        let State { frame, keyed: Some(keyed) } = &mut *self.state.lock() else {
+            bail!("the table has no key")
+        };
+        match rows {
+            KeyedRows::At(rows) => edit(frame, rows),
+            KeyedRows::WithKeys(keys) => edit(frame, &keyed.find(keys)?),
+        }
+    }
+
+    /// Deletes the rows of a keyed table that have some keys.
+    pub fn delete(&self, _: &Change, keys: &[Column]) -> Result<()> {
+        let State { frame, keyed: Some(keyed) } = &mut *self.state.lock() else {
+            bail!("the table has no key")
+        };
+        keyed.delete(frame, keys)
+    }
+
+    /// Locks the table, with no deleted rows left in its frame.
+    fn lock_whole(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        if let State { frame, keyed: Some(keyed) } = &mut *state {
+            keyed.close_gaps(frame);
+        }
+        state
     }
 
     /// Locks the table for an append, which is one step and so needs the turn only if a statement
@@ -76,103 +131,13 @@ impl MemoryTable {
     }
 }
 
-impl Keyed {
-    fn key(&self, frame: &Frame, row: usize) -> Key {
-        self.keying.columns.iter().map(|&column| frame.columns()[column].get(row)).collect()
-    }
-
-    /// Gives the number of new keys.
-    fn upsert(&mut self, frame: &mut Frame, rows: &Frame) -> Result<usize> {
-        let held = frame.rows() as u32;
-        let time = |frame: &Frame, row: u32| {
-            self.keying
-                .time
-                .iter()
-                .map(|&time| frame.columns()[time].get(row as usize).as_i64())
-                .collect::<SmallVec<[_; 2]>>()
-        };
-        let mut new_keys: AHashMap<Key, u32> = AHashMap::new();
-        // For each row of the table that changes, the incoming row that it ends up with.
-        let mut source_of: AHashMap<u32, u32> = AHashMap::new();
-        for row in 0..rows.rows() as u32 {
-            let key = self.key(rows, row as usize);
-            let next = held + new_keys.len() as u32;
-            let target = self
-                .row_of
-                .get(&key)
-                .copied()
-                .unwrap_or_else(|| *new_keys.entry(key).or_insert(next));
-            let current = match source_of.get(&target) {
-                Some(&source) => time(rows, source),
-                None => time(frame, target),
-            };
-            if time(rows, row) >= current {
-                source_of.insert(target, row);
-            }
-        }
-        let added: Vec<u32> =
-            (held..).take(new_keys.len()).filter_map(|target| source_of.remove(&target)).collect();
-        frame.append(&rows.take(&added))?;
-        Arc::make_mut(&mut self.row_of).extend(new_keys);
-        let (targets, sources): (Vec<u32>, Vec<u32>) = source_of.into_iter().unzip();
-        for (position, column) in rows.columns().iter().enumerate() {
-            if !targets.is_empty() && !self.keying.columns.contains(&position) {
-                frame.put(position, &targets, &column.take(&sources))?;
-            }
-        }
-        Ok(added.len())
-    }
-
-    /// As [`upsert`](Self::upsert), for one row of a table whose columns are flat.
-    fn upsert_row(&mut self, frame: &mut Frame, row: &mut [Scalar]) -> Result<usize> {
-        frame.conform_row(row)?;
-        let Keying { columns, time, .. } = &self.keying;
-        let key: Key = columns.iter().map(|&column| row[column].clone()).collect();
-        let Some(target) = self.row_of.get(&key).map(|&target| target as usize) else {
-            let target = frame.rows();
-            frame.push_row(row)?;
-            let key = self.key(frame, target);
-            Arc::make_mut(&mut self.row_of).insert(key, target as u32);
-            return Ok(1);
-        };
-        let held_time = time.iter().map(|&column| frame.columns()[column].get(target).as_i64());
-        if time.iter().map(|&column| row[column].as_i64()).ge(held_time) {
-            for (position, value) in row.iter().enumerate() {
-                if !columns.contains(&position) {
-                    frame.set(position, target, value)?;
-                }
-            }
-        }
-        Ok(0)
-    }
-
-    /// The index after an edit, which may have moved rows and columns.
-    fn reindexed(&self, before: &Frame, after: &Frame) -> Result<Keyed> {
-        let moved = |&position: &usize| match after.position(&before.names()[position]) {
-            Some(moved) => Ok(moved),
-            // A renamed column keeps its place.
-            None if after.width() == before.width() => Ok(position),
-            None => Err(Error::new(format!(
-                "the key column '{}' cannot be dropped",
-                before.names()[position]
-            ))),
-        };
-        let columns = self.keying.columns.iter().map(moved).collect::<Result<_>>()?;
-        let time = self.keying.time.iter().map(moved).collect::<Result<_>>()?;
-        let mut keyed =
-            Keyed { keying: Keying { columns, time, ..self.keying }, row_of: Arc::default() };
-        keyed.row_of =
-            Arc::new((0..after.rows()).map(|row| (keyed.key(after, row), row as u32)).collect());
-        if keyed.row_of.len() < after.rows() {
-            bail!("this would give two rows of a keyed table the same key");
-        }
-        Ok(keyed)
-    }
-}
-
 impl TableProvider for MemoryTable {
     fn kind(&self) -> &'static str {
-        self.state.lock().keyed.as_ref().map_or("IN-MEMORY", |keyed| keyed.keying.kind)
+        self.state
+            .lock()
+            .keyed
+            .as_ref()
+            .map_or("IN-MEMORY", |keyed| if keyed.keying.is_indexed { "INDEXED" } else { "KEYED" })
     }
 
     fn schema(&self) -> Frame {
@@ -180,29 +145,30 @@ impl TableProvider for MemoryTable {
     }
 
     fn read(&self) -> Result<Frame> {
-        Ok(self.state.lock().frame.clone())
+        Ok(self.lock_whole().frame.clone())
     }
 
     fn column_alone(&self, name: &str) -> Option<Column> {
-        let frame = &self.state.lock().frame;
+        let frame = &self.lock_whole().frame;
         Some(frame.columns()[frame.position(name)?].clone())
     }
 
     fn cell(&self, column: &str, row: usize) -> Option<Scalar> {
-        let frame = &self.state.lock().frame;
+        let frame = &self.lock_whole().frame;
         let column = &frame.columns()[frame.position(column)?];
         column.is_flat().then(|| column.get(row))
     }
 
     fn rows(&self) -> Result<usize> {
-        Ok(self.state.lock().frame.rows())
+        let State { frame, keyed } = &*self.state.lock();
+        Ok(frame.rows() - keyed.as_ref().map_or(0, Keyed::deleted))
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
         let State { frame, keyed } = &mut *self.lock_to_append(host)?;
         let rows = frame.conform(columns)?;
         match keyed {
-            Some(keyed) => keyed.upsert(frame, &rows),
+            Some(keyed) => keyed.upsert(frame, &rows, false),
             None => Ok(frame.append(&rows).map(|()| rows.rows())?),
         }
     }
@@ -224,11 +190,11 @@ impl TableProvider for MemoryTable {
     }
 
     fn edit(&self, _: &Change, change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
-        let State { frame, keyed } = &mut *self.state.lock();
+        let State { frame, keyed } = &mut *self.lock_whole();
         let Some(keyed) = keyed else { return change(frame) };
         let mut changed = frame.clone();
         change(&mut changed)?;
-        *keyed = keyed.reindexed(frame, &changed)?;
+        *keyed = keyed.after_edit(frame, &changed)?;
         *frame = changed;
         Ok(())
     }

@@ -22,24 +22,24 @@ builtins! {
     /// As `table`, with a key: a row whose key is already there replaces the old one.
     /// > t = keyedTable(`sym, `ore`tin as sym, 12 30 as qty); t.tableInsert(`ore, 15); t.qty
     /// [15,30]
-    "keyedTable(keyColumns: strings, X, [args...]) -> table", Volatile, |call| keyed(call, "KEYED");
-    /// As `keyedTable`. The two differ only in speed on a DolphinDB server.
+    "keyedTable(keyColumns: strings, X, [args...]) -> table", Volatile, |call| keyed(call, false);
+    /// As `keyedTable`, but the first key column alone also finds rows without a scan.
     /// > t = indexedTable(`sym, `ore`tin as sym, 12 30 as qty); t.tableInsert(`ore, 15); t.qty
     /// [15,30]
     "indexedTable(keyColumns: strings, X, [args...]) -> table", Volatile,
-        |call| keyed(call, "INDEXED");
+        |call| keyed(call, true);
     /// As `keyedTable`, but a row replaces only one that is not later in `timeColumn`.
     /// > t = latestKeyedTable(`sym, `time, `ore`tin as sym, [09:31m, 09:31m] as time, 12 30 as qty)
     /// > t.tableInsert(`ore, 09:30m, 15); t.tableInsert(`tin, 09:32m, 35); t.qty
     /// [12,35]
     "latestKeyedTable(keyColumns: strings, timeColumn: strings, X, [args...]) -> table", Volatile,
-        |call| keyed(call, "KEYED");
+        |call| keyed(call, false);
     /// As `latestKeyedTable`.
     /// > t = latestIndexedTable(`sym, `time, [`ore] as sym, [09:31m] as time, [12] as qty)
     /// > t.tableInsert(`ore, 09:30m, 15); t.qty
     /// [12]
     "latestIndexedTable(keyColumns: strings, timeColumn: strings, X, [args...]) -> table", Volatile,
-        |call| keyed(call, "INDEXED");
+        |call| keyed(call, true);
     /// Describes a table or a database as a dictionary. Its `colDefs` lists the columns' names and
     /// types.
     /// > schema(table(1 2 as id, 0.5 1.5 as price)).colDefs.typeString
@@ -170,9 +170,10 @@ pub fn keyed_rows(call: &Call) -> Result<(Frame, Vec<usize>, Vec<usize>)> {
     Ok((rows, keys, time))
 }
 
-fn keyed(call: &mut Call, kind: &'static str) -> Result<Value> {
+fn keyed(call: &mut Call, is_indexed: bool) -> Result<Value> {
     let (rows, columns, time) = keyed_rows(call)?;
-    Ok(Table::new(Arc::new(MemoryTable::keyed(&rows, Keying { kind, columns, time })?)).into())
+    let table = MemoryTable::keyed(&rows, Keying { columns, time, is_indexed })?;
+    Ok(Table::new(Arc::new(table)).into())
 }
 
 fn schema(call: &mut Call) -> Result<Value> {

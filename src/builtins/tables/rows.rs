@@ -12,7 +12,7 @@ use crate::kernels::groups::Members;
 use crate::kernels::keys::SharedKeys;
 use crate::kernels::sort::sort_rows;
 use crate::sql;
-use crate::value::{Table, Turn, Value};
+use crate::value::{MemoryTable, Table, Turn, Value};
 
 builtins! {
     /// Appends rows, given as a table, a tuple, a dictionary or a value for each column, and
@@ -97,16 +97,13 @@ fn upsert(call: &mut Call) -> Result<(usize, usize)> {
         return Err(call.wrong(0, "a keyed, indexed or database table"));
     }
     call.unsupported("sortColumns")?;
-    if !ignore_null {
-        let total = rows.rows();
-        return table.append(call.host, rows.into_columns()).map(|added| (added, total - added));
-    }
-    let mut counts = (0, 0);
-    let change = table.begin_change(call.host)?;
-    table.edit(&change, &mut |frame| {
-        sql::upsert(frame, &rows, &keys, true).map(|changed| counts = changed)
-    })?;
-    Ok(counts)
+    let total = rows.rows();
+    let added = match table.store::<MemoryTable>() {
+        Some(table) if ignore_null => table.upsert_ignoring_null(call.host, rows.into_columns())?,
+        None if ignore_null => bail!("ignoreNull is not supported for a stream table"),
+        _ => table.append(call.host, rows.into_columns())?,
+    };
+    Ok((added, total - added))
 }
 
 /// The key is `keyColNames`, or the primary key, together with the partition columns.
@@ -197,43 +194,55 @@ fn sort_by(call: &mut Call) -> Result<Value> {
 }
 
 fn slice_by_key(call: &mut Call) -> Result<Value> {
-    let (keys, rows) = (call.table(0)?.keys(), call.frame(0)?);
-    let wanted = if keys.len() > 1 && matches!(call.arg(1), Value::Tuple(_))
-        || keys.len() > 1 && call.table(0)?.kind() == "KEYED"
-    {
+    let table = call.table(0)?;
+    let (keys, is_keyed) = (table.keys(), table.kind() == "KEYED");
+    let wanted = if keys.len() > 1 && (is_keyed || matches!(call.arg(1), Value::Tuple(_))) {
         call.arg(1).items()
     } else {
         vec![call.arg(1).clone()]
     };
-    if keys.is_empty()
-        || wanted.len() > keys.len()
-        || wanted.len() < keys.len() && call.table(0)?.kind() == "KEYED"
-    {
+    if !(1..=keys.len()).contains(&wanted.len()) || wanted.len() < keys.len() && is_keyed {
         bail!(
             "table must be keyed or indexed, and rowKeys must have a value for each of its {} key \
              columns",
             keys.len()
         );
     }
-    let held = rows.project(&keys[..wanted.len()]);
-    let wanted: Frame =
-        held.conform(wanted.iter().map(Value::to_column).collect::<Result<_>>()?)?;
-    let shared = SharedKeys::new(wanted.columns(), held.columns(), (wanted.rows(), held.rows()))?;
+    let (given, as_listed) = (&keys[..wanted.len()], call.flag("preserveOrder")?);
+    let wanted = wanted.iter().map(Value::to_column).collect::<Result<_>>()?;
+    let wanted = table.schema().project(given).conform(wanted)?.into_columns();
+    let look_up = |keys: &[Column]| match table.store::<MemoryTable>() {
+        Some(table) => table.look_up(keys, as_listed),
+        None => Ok(None),
+    };
+    let is_whole = given.len() == keys.len();
+    let rows = match look_up(if is_whole { &wanted } else { &wanted[..1] })? {
+        Some(rows) if is_whole => rows,
+        Some(rows) => matching(&rows, given, &wanted, as_listed)?,
+        None => matching(&table.read()?, given, &wanted, as_listed)?,
+    };
+    Ok(match call.arg("colNames") {
+        _ if !call.has("colNames") => rows.into(),
+        Value::Scalar(_) => rows.column(&call.string("colNames")?)?.clone().into(),
+        _ => rows.project(&positions(call, "colNames", &rows)?).into(),
+    })
+}
+
+/// The rows whose columns at some positions are a row of `wanted`, in their order or `as_listed`.
+fn matching(
+    rows: &Frame,
+    positions: &[usize],
+    wanted: &[Column],
+    as_listed: bool,
+) -> Result<Frame> {
+    let sizes = (wanted[0].len(), rows.rows());
+    let shared = SharedKeys::new(wanted, &rows.columns_at(positions), sizes)?;
     let members = Members::new(&shared.right, shared.count);
-    let mut found: Vec<u32> = shared
-        .left
-        .iter()
-        .filter(|&&key| key != NO_ROW)
-        .flat_map(|&key| members.of(key))
-        .copied()
-        .collect();
-    if !call.flag("preserveOrder")? {
+    let known = shared.left.iter().filter(|&&key| key != NO_ROW);
+    let mut found: Vec<u32> = known.flat_map(|&key| members.of(key)).copied().collect();
+    if !as_listed {
         found.sort_unstable();
         found.dedup();
     }
-    Ok(match call.arg("colNames") {
-        _ if !call.has("colNames") => rows.take(&found).into(),
-        Value::Scalar(_) => rows.column(&call.string("colNames")?)?.take(&found).into(),
-        _ => rows.project(&positions(call, "colNames", &rows)?).take(&found).into(),
-    })
+    Ok(rows.take(&found))
 }
