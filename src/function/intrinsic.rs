@@ -55,6 +55,7 @@ pub enum Intrinsic {
     Now,
     Cast,
     TemporalAdd,
+    ConcatDateTime,
 
     // Joins, which a query runs on its own relations.
     EqualJoin,
@@ -111,6 +112,13 @@ pub enum Intrinsic {
 }
 
 impl Intrinsic {
+    /// Whether it is an operator of arithmetic, comparison or logic.
+    pub fn is_operator(self) -> bool {
+        use Intrinsic::*;
+        matches!(self, Add | Sub | Mul | Div | Ratio | Mod | Neg | And | Or | Not)
+            || self.comparison().is_some()
+    }
+
     /// The comparison that says the same with its operands swapped.
     pub fn mirrored(self) -> Option<Intrinsic> {
         Some(match self {

@@ -48,7 +48,8 @@ builtins! {
     /// 2024.05.17T09:30:15.250
     "concatDateTime(date: times, time: times) -> times",
         Elementwise, |call| lift::zip(call.args, |columns| concat(&columns[0], &columns[1])),
-        aliases = "concatDT", scalar = concat_scalars, result_type = concatenated_type;
+        aliases = "concatDT", scalar = concat_scalars, result_type = concatenated_type,
+        intrinsic = Intrinsic::ConcatDateTime;
     /// Reads text by a pattern such as `yyyy-MM-dd HH:mm:ss.SSS`, whose fields decide the type.
     /// Text that does not fit is null.
     /// > temporalParse(["17/05/2024", "soon"], "dd/MM/yyyy")
