@@ -19,9 +19,10 @@ fn murmur(bytes: &[u8]) -> u32 {
     hash ^ hash >> 15
 }
 
-/// Each value's bucket, or -1 for a null number.
-pub fn buckets(column: &Column, count: u32) -> Vec<i32> {
-    let bucket = |value: Scalar| match &value {
+/// A value's bucket, or -1 for a null number.
+#[inline]
+pub fn bucket(value: &Scalar, count: u32) -> i32 {
+    match value {
         Scalar::Symbol(_) | Scalar::String(_) | Scalar::Blob(_) => {
             (murmur(value.as_bytes().unwrap_or_default()) % count) as i32
         }
@@ -34,6 +35,9 @@ pub fn buckets(column: &Column, count: u32) -> Vec<i32> {
             (murmur(&number.to_le_bytes()) % count) as i32
         }
         _ => -1,
-    };
-    column.scalars().map(bucket).collect()
+    }
+}
+
+pub fn buckets(column: &Column, count: u32) -> Vec<i32> {
+    column.scalars().map(|value| bucket(&value, count)).collect()
 }

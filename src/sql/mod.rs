@@ -33,6 +33,7 @@ pub use data_source::DataSource;
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;
 pub use partitioned::{data_sources, restricted_source};
+pub use prune::is_per_row;
 pub use relation::Relation;
 pub use window_join::window_offsets;
 

@@ -173,11 +173,7 @@ fn waiting(call: &mut Call) -> Result<Value> {
 }
 
 fn named(call: &Call) -> Result<Arc<Handle>> {
-    let name = call.string(0)?;
-    match Streams::of(call.host).engines.lock().get(&name) {
-        Some(engine) => Ok(engine.clone()),
-        None => bail!("there is no engine named '{name}'"),
-    }
+    crate::stream::engines::named(call.host, &call.string(0)?)
 }
 
 /// Argument 0, as an engine or its name.

@@ -32,24 +32,30 @@ struct Route {
 
 struct Filter {
     routes: Vec<Route>,
+    /// The conditions and time ranges as they were given.
+    conditions: String,
     rows: usize,
 }
 
 fn create(call: &mut Call) -> Result<Value> {
     let schema = call.schema("dummyTable")?;
-    let mut routes = Vec::new();
+    let (mut routes, mut conditions) = (Vec::new(), Vec::new());
     for filter in call.arg("filter").items() {
         let Value::Dict(filter) = filter else {
             return Err(call.wrong(2, "a dictionary or a tuple of dictionaries"));
         };
-        routes.push(route(call, &schema, &filter.read().clone())?);
+        let filter = filter.read().clone();
+        routes.push(route(call, &schema, &filter)?);
+        let given = ["condition", "timeRange"].map(|name| filter.entries.get(&Scalar::from(name)));
+        let given = given.into_iter().flatten().filter(|value| !value.is_void());
+        conditions.push(given.map(Value::to_string).collect::<Vec<_>>().join(" in "));
     }
     operator::register(
         call,
         Definition {
             kind: "StreamFilter",
             inputs: vec![schema],
-            engine: Box::new(Filter { routes, rows: 0 }),
+            engine: Box::new(Filter { routes, conditions: conditions.join("; "), rows: 0 }),
         },
     )
 }
@@ -184,6 +190,6 @@ impl Engine for Filter {
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
-        Ok(vec![("numRows", self.rows.into()), ("filters", self.routes.len().into())])
+        Ok(vec![("numRows", self.rows.into()), ("filters", self.conditions.as_str().into())])
     }
 }

@@ -4,15 +4,23 @@ mod anomaly;
 mod asof;
 mod cross_section;
 mod daily;
+mod dispatch;
 mod equal_joins;
 mod filter;
 mod parser;
 mod reactive;
+mod rules;
 mod session;
 mod time_series;
 mod window_joins;
 
-use crate::function::Builtin;
+use std::any::Any;
+use std::sync::Arc;
+
+use super::Streams;
+use super::operator::{Engine, Handle};
+use crate::error::{Result, bail};
+use crate::function::{Builtin, Host};
 
 /// Each file's constructors, under their heading in the function reference.
 pub static FAMILIES: &[(&str, &[Builtin])] = &[
@@ -27,4 +35,25 @@ pub static FAMILIES: &[(&str, &[Builtin])] = &[
     ("State engines", &anomaly::BUILTINS),
     ("Pipelines", &parser::BUILTINS),
     ("Pipelines", &filter::BUILTINS),
+    ("Pipelines", &dispatch::BUILTINS),
+    ("Pipelines", &rules::BUILTINS),
 ];
+
+pub fn named(host: &dyn Host, name: &str) -> Result<Arc<Handle>> {
+    match Streams::of(host).engines.lock().get(name) {
+        Some(engine) => Ok(engine.clone()),
+        None => bail!("there is no engine named '{name}'"),
+    }
+}
+
+/// Works on an engine between its steps, if it is an `E`. `what` words that for the error.
+fn with_engine<E: Engine, T>(
+    handle: &Handle,
+    what: &str,
+    work: impl FnOnce(&mut E) -> Result<T>,
+) -> Result<T> {
+    handle.inspect(|engine, _| match (engine as &mut dyn Any).downcast_mut() {
+        Some(engine) => work(engine),
+        None => bail!("engine '{}' is not {what}", handle.name),
+    })
+}

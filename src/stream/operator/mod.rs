@@ -131,6 +131,11 @@ impl Step<'_> {
         self.host.runtime().clock.local_nanos().div_euclid(crate::column::calendar::NANOS_PER_MILLI)
     }
 
+    /// Whether this is a warm-up, in which nothing may be written.
+    pub fn is_muted(&self) -> bool {
+        self.muted
+    }
+
     /// Counts rows that the engine passed on by other means than an [`Output`].
     pub fn note_written(&mut self, rows: usize) {
         self.written += rows;
