@@ -42,6 +42,10 @@ impl ChunkedFrame {
         self.joined.rows() + self.batch_rows
     }
 
+    pub fn byte_size(&self) -> usize {
+        self.batches.iter().chain([&self.joined]).map(Frame::byte_size).sum()
+    }
+
     /// A frame with the names and types, and any number of the rows.
     #[inline]
     pub fn shape(&self) -> &Frame {

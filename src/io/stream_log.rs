@@ -29,6 +29,18 @@ pub fn folder(host: &dyn Host, table: &str) -> PathBuf {
     host.runtime().home.folder().join("streams").join(file_name(table))
 }
 
+/// The names of the tables that have a log, in order.
+pub fn tables(host: &dyn Host) -> Vec<String> {
+    let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
+    let is_log = |file: fs::DirEntry| file.path().extension().is_some_and(|own| own == "log");
+    let mut names: Vec<String> = entries(folder(host, ""))
+        .filter(|table| entries(table.path()).any(is_log))
+        .filter_map(|table| table.file_name().into_string().ok())
+        .collect();
+    names.sort();
+    names
+}
+
 fn claim(host: &dyn Host) -> Result<()> {
     let home = host.runtime().home.clone();
     home.claim(&home.folder())

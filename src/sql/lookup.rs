@@ -20,11 +20,13 @@ pub fn candidates(
     names: &[Name],
     filters: &[Expr],
 ) -> Result<Option<Frame>> {
-    let Some(store) = table.store::<MemoryTable>() else { return Ok(None) };
-    let (keys, schema) = (table.keys(), table.schema());
+    let keys = table.keys();
     if keys.is_empty() || filters.is_empty() || !scope.may_read_part(table) {
         return Ok(None);
     }
+    let (Some(store), schema) = (table.store::<MemoryTable>(), table.schema()) else {
+        return Ok(None);
+    };
     let conditions =
         prune::leading_conditions(host, scope, &Relation::new(&schema, names), filters);
     let values_of = |&key: &usize| {
@@ -36,7 +38,9 @@ pub fn candidates(
     if values.len() < keys.len() || count > table.rows()?.max(FEW_KEYS) {
         values.truncate(1);
     }
-    store.look_up(&combinations(&values), false)
+    let rows = store.look_up(&combinations(&values), false)?;
+    // Another thread may have moved the columns meanwhile.
+    Ok(rows.filter(|rows| rows.names() == schema.names() && table.keys() == keys))
 }
 
 /// Values among which a column's must be for a condition to hold, if it lists them.

@@ -22,7 +22,7 @@ pub use delivery::contain_panic;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 pub use retention::{DiskOptions, Purge};
-pub use table::{Duplicates, StreamTable};
+pub use table::{Duplicates, StreamTable, Usage};
 
 use crate::error::{Result, bail};
 use crate::function::Host;

@@ -237,6 +237,18 @@ fn write_or_undo(
     }
 }
 
+/// What a stream table holds, and how it keeps it.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub is_persisted: bool,
+    pub is_purged: bool,
+    pub columns: usize,
+    /// Those in memory, and all that it has been given.
+    pub rows: usize,
+    pub total_rows: u64,
+    pub bytes: usize,
+}
+
 /// A table that is only appended to, and passes its rows on to subscribers.
 pub struct StreamTable {
     log: Mutex<Log>,
@@ -410,6 +422,18 @@ impl StreamTable {
     pub fn with_disk<T>(&self, look: impl FnOnce(&Disk, Range<u64>) -> T) -> Result<Option<T>> {
         let mut log = self.log.lock();
         log.flush().map(|()| log.disk.as_ref().map(|disk| look(disk, log.first..log.end())))
+    }
+
+    pub fn usage(&self) -> Usage {
+        let log = self.log.lock();
+        Usage {
+            is_persisted: log.disk.is_some(),
+            is_purged: log.purge.is_some(),
+            columns: log.rows.shape().width(),
+            rows: log.rows.rows(),
+            total_rows: log.end(),
+            bytes: log.rows.byte_size(),
+        }
     }
 
     pub fn set_purge(&self, purge: Option<Purge>) {

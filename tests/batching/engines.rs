@@ -198,6 +198,20 @@ fn state_engines() -> Vec<Engine> {
             format!("createReactiveStateEngine(`e, $, left, out, `sym{rest})"),
         )
     };
+    // Another engine takes the rows first, and passes them to reactive engines.
+    let through = |name, call: &str| {
+        let state =
+            "createReactiveStateEngine(`s + size(getStreamEngineList()), $, left, out, `sym)";
+        Engine::new(name, Family::Rows, &["sym"], call.replace("STATE", state))
+    };
+    let dispatch = |name, kind: &str| {
+        through(
+            name,
+            &format!("createStreamDispatchEngine(`e, left, `sym, [STATE, STATE], {kind})"),
+        )
+    };
+    let broadcast = "createStreamBroadcastEngine(`e, left, [STATE, select * from left])";
+    let dual = "createDualOwnershipReactiveStateEngine(`e, <time>, $, left, out, `sym, `sym)";
     let cross_section = |name, trigger: &str| {
         let call = format!("createCrossSectionalEngine(`e, $, left, out, `sym, {trigger})");
         Engine::new(name, Family::CrossSection, &["time"], call).ordered()
@@ -213,6 +227,11 @@ fn state_engines() -> Vec<Engine> {
         reactive("reactive::grouped", ""),
         reactive("reactive::in_order", ", keepOrder=true").ordered(),
         reactive("reactive::filtered", ", <n * 2 > prev(n)>").without_twin(),
+        Engine::new("dual", Family::Rows, &["sym", "time"], dual.into()).ordered(),
+        through("broadcast", broadcast),
+        dispatch("dispatch::hash", "'hash'"),
+        dispatch("dispatch::salted", "'saltedHash'"),
+        dispatch("dispatch::uniform", "'uniform'"),
         cross_section("cross_section::per_row", "'perRow', useSystemTime=false, timeColumn=`time"),
         cross_section("cross_section::key_count", "'keyCount', 99, false, `time"),
         cross_section("cross_section::data_interval", "'dataInterval', 2000, false, `time"),

@@ -8,8 +8,10 @@ use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, NULL_I64, Scalar, Type};
 use crate::error::Result;
 use crate::function::{Call, builtins};
-use crate::stream::Streams;
+use crate::io::stream_log;
+use crate::stream::operator::Handle;
 use crate::stream::subscription::{MAX_CLIENT_BACKLOG, Subscription, node_address};
+use crate::stream::{StreamTable, Streams, Usage};
 use crate::value::{Dict, TableProvider, Value};
 
 builtins! {
@@ -21,6 +23,22 @@ builtins! {
     /// > e.append!(trades); getStreamEngineStat().ReactiveStreamEngine.inputRows
     /// [3]
     "getStreamEngineStat() -> dictionary", Volatile, engine_status, aliases = "getAggregatorStat";
+    /// A table of every engine's kind and name, and the user who made it.
+    /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out)
+    /// > getStreamEngineList()
+    /// engineType           engineName user
+    /// -------------------- ---------- -----
+    /// ReactiveStreamEngine e          admin
+    "getStreamEngineList() -> table", Volatile, engine_list;
+    /// A table of the stream tables in this session's variables, shared, or only on disk: with
+    /// `option` 1 those that are persisted, and with 2 the others.
+    /// > share streamTable(3 1 as qty) as trades
+    /// > select name, shared, totalRows from getStreamTables()
+    /// name   shared totalRows
+    /// ------ ------ ---------
+    /// trades true   2
+    "getStreamTables([option: integer = 0]) -> table", Volatile, stream_tables;
     /// A dictionary of tables about subscriptions, or the one table named. `subWorkers` has each
     /// handler's counts and last error.
     /// > share streamTable(3 1 as qty) as trades
@@ -54,36 +72,159 @@ pub fn timestamp(local_nanos: Option<i64>) -> Scalar {
     )
 }
 
+/// The columns that DolphinDB's table for a kind of engine starts with, in its order.
+fn documented(kind: &str) -> String {
+    const STATUS: &str = "name user status lastErrMsg";
+    const SNAPSHOT: &str = "snapshotDir snapshotInterval snapshotMsgId snapshotTimestamp";
+    const SIZES: &str = "numGroups numRows numMetrics";
+    const JOIN: &str = "leftTableNumRows rightTableNumRows numMetrics metrics memoryUsed";
+    const TABLES: &str = "dummyTable outputTable keyColumn filter";
+    const PURGE: &str = "keepOrder keyPurgeFilter keyPurgeFreqInSecond";
+    const TUNING: &str = "outputElapsedMicroseconds keyCapacity parallelism";
+    let own = match kind {
+        "TimeSeriesEngine" | "DailyTimeSeriesEngine" => {
+            format!(
+                "windowTime step useSystemTime garbageSize {SIZES} metrics memoryUsed {SNAPSHOT}"
+            )
+        }
+        "CrossSectionalEngine" => {
+            "numRows numMetrics metrics triggeringPattern triggeringInterval memoryUsed".into()
+        }
+        "AnomalyDetectionEngine" => format!("{SIZES} metrics {SNAPSHOT} garbageSize memoryUsed"),
+        "ReactiveStreamEngine" => format!("{SIZES} memoryInUsed {SNAPSHOT}"),
+        "SessionWindowEngine" => {
+            format!("sessionGap useSystemTime {SIZES} metrics memoryUsed {SNAPSHOT}")
+        }
+        "TimeBucketEngine" => format!("{SIZES} metrics memoryUsed"),
+        "AsofJoinEngine" => format!("useSystemTime delayedTime garbageSize {JOIN}"),
+        "EqualJoinEngine" | "LeftSemiJoinEngine" => format!("garbageSize {JOIN}"),
+        "WindowJoinEngine" => format!("garbageSize {JOIN} numGroups"),
+        "LookupJoinEngine" | "SnapshotJoinEngine" => JOIN.into(),
+        "NarrowReactiveStateEngine" => {
+            return format!("name metrics metricNames {TABLES} {PURGE} {TUNING}");
+        }
+        "DualOwnershipReactiveStateEngine" => {
+            let snapshot = "snapshotDir snapshotIntervalInMsgCount";
+            return format!("name metrics {TABLES} {snapshot} {PURGE} raftGroup {TUNING}");
+        }
+        _ => String::new(),
+    };
+    format!("{STATUS} {own}")
+}
+
+fn engine_record(call: &Call, handle: &Handle) -> Result<Record> {
+    let mut record: Record = vec![
+        ("name", handle.name.as_str().into()),
+        ("user", handle.user.into()),
+        // A step that fails is undone, so no error leaves an engine unfit for the next.
+        ("status", "OK".into()),
+    ];
+    let totals = handle.inspect(|engine, counts| {
+        record.push(("lastErrMsg", counts.last_error.as_str().into()));
+        record.extend(engine.statistics()?);
+        Ok([
+            ("inputRows", counts.received),
+            ("outputRows", counts.written),
+            ("lateRows", counts.late),
+            ("discardedRows", counts.discarded),
+        ])
+    })?;
+    let has = |record: &Record, name: &str| record.iter().any(|field| field.0 == name);
+    if has(&record, "numMetrics") {
+        if !has(&record, "metrics") {
+            record.push(("metrics", handle.metrics.as_str().into()));
+        }
+        let (snapshot, zone) = (handle.snapshot_status()?, call.runtime().clock.zone_nanos());
+        record.extend([
+            ("snapshotDir", snapshot.folder.into()),
+            ("snapshotInterval", (snapshot.interval as i64).into()),
+            ("snapshotMsgId", snapshot.message.into()),
+            ("snapshotTimestamp", timestamp(snapshot.written_at.map(|utc| utc - zone))),
+        ]);
+    }
+    record.extend(totals.map(|(name, count)| (name, (count as i64).into())));
+    let order = documented(handle.kind);
+    record.sort_by_key(|(name, _)| {
+        order.split(' ').position(|own| own == *name).unwrap_or(usize::MAX)
+    });
+    Ok(record)
+}
+
+fn engines(call: &Call) -> Vec<Arc<Handle>> {
+    Streams::of(call.host).engines.lock().values().cloned().collect()
+}
+
 fn engine_status(call: &mut Call) -> Result<Value> {
-    let engines: Vec<_> = Streams::of(call.host).engines.lock().values().cloned().collect();
     let mut kinds: IndexMap<&str, Vec<Record>> = IndexMap::new();
-    for handle in engines {
-        let record = handle.inspect(|engine, counts| {
-            let mut record: Record = vec![
-                ("name", handle.name.as_str().into()),
-                ("user", "admin".into()),
-                ("status", "OK".into()),
-                ("lastErrMsg", counts.last_error.as_str().into()),
-            ];
-            record.extend(engine.statistics()?);
-            let after_count = record
-                .iter()
-                .position(|field| field.0 == "numMetrics")
-                .map_or(record.len(), |count| count + 1);
-            record.insert(after_count, ("metrics", handle.metrics.as_str().into()));
-            let totals = [
-                ("inputRows", counts.received),
-                ("outputRows", counts.written),
-                ("lateRows", counts.late),
-                ("discardedRows", counts.discarded),
-            ];
-            record.extend(totals.map(|(name, count)| (name, (count as i64).into())));
-            Ok(record)
-        })?;
-        kinds.entry(handle.kind).or_default().push(record);
+    for handle in engines(call) {
+        kinds.entry(handle.kind).or_default().push(engine_record(call, &handle)?);
     }
     let tables = kinds.iter().map(|(kind, records)| Ok((*kind, table(&records[0], records)?)));
     Ok(Dict::record(tables.collect::<Result<Vec<_>>>()?).into())
+}
+
+fn engine_list(call: &mut Call) -> Result<Value> {
+    let record = |kind: &str, name: &str, user: &str| -> Record {
+        vec![("engineType", kind.into()), ("engineName", name.into()), ("user", user.into())]
+    };
+    let of = |handle: &Arc<Handle>| record(handle.kind, &handle.name, handle.user);
+    table(&record("", "", ""), &engines(call).iter().map(of).collect::<Vec<_>>())
+}
+
+/// A stream table's record. One that is only on disk has no `usage`.
+fn stream_record(name: &str, is_shared: bool, usage: Option<Usage>) -> Record {
+    let flag = |flag: Option<bool>| flag.map_or(Scalar::null(Type::Bool), Scalar::from);
+    let figure =
+        |read: fn(Usage) -> u64| Scalar::from(usage.map_or(NULL_I64, |own| read(own) as i64));
+    vec![
+        ("name", name.into()),
+        ("shared", flag(usage.map(|_| is_shared))),
+        ("persisted", usage.is_none_or(|own| own.is_persisted).into()),
+        ("cachePurgeEnabled", flag(usage.map(|own| own.is_purged && !own.is_persisted))),
+        ("loaded", usage.is_some().into()),
+        ("columns", usage.map_or(Scalar::null(Type::Int), |own| own.columns.into())),
+        ("rowsInMemory", figure(|own| own.rows as u64)),
+        ("totalRows", figure(|own| own.total_rows)),
+        ("memoryUsed", figure(|own| own.bytes as u64)),
+    ]
+}
+
+fn stream_tables(call: &mut Call) -> Result<Value> {
+    let is_wanted: fn(bool) -> bool = match call.optional("option", Call::int)?.unwrap_or(0) {
+        0 => |_| true,
+        1 => |is_persisted| is_persisted,
+        2 => |is_persisted| !is_persisted,
+        _ => return Err(call.wrong(0, "0 (all), 1 (persisted) or 2 (not persisted)")),
+    };
+    let usage = |value: &Value| match value {
+        Value::Table(table) => table.store::<StreamTable>().map(|stream| stream.usage()),
+        _ => None,
+    };
+    // A variable that holds a shared table is not another table.
+    let is_unshared =
+        |value: &Value| matches!(value, Value::Table(own) if own.shared_name().is_none());
+    let mut variables = call.host.session().variables();
+    variables.retain(|(_, value)| is_unshared(value));
+    let shared = call.runtime().shared.read().clone();
+    let loaded = variables.iter().map(|(name, value)| (name, value, false));
+    let mut tables: Vec<_> = loaded
+        .chain(shared.iter().map(|(name, value)| (name, value, true)))
+        .filter_map(|(name, value, is_shared)| {
+            Some((name.to_string(), is_shared, Some(usage(value)?)))
+        })
+        .collect();
+    for name in stream_log::tables(call.host) {
+        if !tables
+            .iter()
+            .any(|(own, _, usage)| *own == name && usage.is_some_and(|own| own.is_persisted))
+        {
+            tables.push((name, false, None));
+        }
+    }
+    tables.retain(|(.., usage)| is_wanted(usage.is_none_or(|own| own.is_persisted)));
+    let records =
+        tables.iter().map(|(name, is_shared, usage)| stream_record(name, *is_shared, *usage));
+    table(&stream_record("", false, None), &records.collect::<Vec<_>>())
 }
 
 fn worker(topic: &str, subscription: Option<&Subscription>) -> Record {

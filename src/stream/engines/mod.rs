@@ -31,6 +31,8 @@ pub static FAMILIES: &[(&str, &[Builtin])] = &[
     ("Window engines", &daily::BUILTINS),
     ("Window engines", &session::BUILTINS),
     ("State engines", &reactive::BUILTINS),
+    ("State engines", &reactive::narrow::BUILTINS),
+    ("State engines", &reactive::dual::BUILTINS),
     ("State engines", &cross_section::BUILTINS),
     ("State engines", &anomaly::BUILTINS),
     ("Pipelines", &parser::BUILTINS),

@@ -1,16 +1,17 @@
 //! The reactive state engine: one output row for each input row, from metrics that remember their
 //! key's past.
 
-use crate::column::calendar::NANOS_PER_SECOND;
-use crate::column::{Column, Frame, NO_ROW, Scalar, gather};
-use crate::error::{Result, bail, error};
-use crate::expr::BoundExpr;
+pub mod dual;
+mod grouping;
+pub mod narrow;
+
+use grouping::Grouping;
+
+use crate::column::{Column, Frame, NULL_I64, Scalar};
+use crate::error::{Result, error};
 use crate::function::{Call, Intrinsic, builtins};
-use crate::kernels::groups::Groups;
-use crate::sql::Relation;
 use crate::stream::operator::{
-    self, Definition, Each, Engine, KeyId, KeyedRows, Metrics, Output, OutputRow, RowId,
-    RowMetrics, Rows, SoleInput, Step, Transactional,
+    self, Definition, Each, Engine, KeyId, Output, OutputRow, Rows, Step, Transactional,
 };
 use crate::stream::state::Registers;
 use crate::value::Value;
@@ -77,59 +78,68 @@ fn only_in_engine(_: &mut Call) -> Result<Value> {
     Err(error!("it can be used only in the metrics of a reactive state engine"))
 }
 
-struct Purge {
-    /// A condition on the output's columns.
-    filter: BoundExpr,
-    every_nanos: i64,
-    checked_at: i64,
-    /// Each key's last output row.
-    latest: KeyedRows,
-}
-
 struct Reactive {
-    input: SoleInput,
-    metrics: RowMetrics,
-    /// It reads the registers of the metrics' program.
-    filter: Option<BoundExpr>,
+    grouping: Grouping,
     output: Output,
-    keeps_order: bool,
-    purge: Option<Purge>,
     rows: usize,
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let input = SoleInput::new(call, true)?;
-    let (schema, codes) = (input.relation(), call.code("metrics")?);
-    let items = Metrics::bind(call.host, &codes, &schema)?.items;
-    let mut filter = call.condition("filter", &schema)?;
-    let metrics =
-        RowMetrics::new(call.host, items, input.schema.columns().to_vec(), filter.as_mut())?;
-    let types: Vec<_> = input.keys.types().chain(metrics.types.iter().copied()).collect();
-    let leading = input.key_columns.len();
+    let mut grouping = Grouping::new(call, "keyColumn", &call.code("metrics")?)?;
+    let types: Vec<_> =
+        grouping.keys.types().chain(grouping.metrics.types.iter().copied()).collect();
+    let leading = grouping.key_columns.len();
     let output = Output::timed_at(call, &types, "the keys and the metrics", leading, true)?;
-    let output_schema = output.named_result_columns();
-    let purge = match call.condition("keyPurgeFilter", &Relation::new(&output_schema, &[]))? {
-        Some(_) if input.key_columns.is_empty() => bail!("keyPurgeFilter needs keyColumn"),
-        Some(filter) => {
-            let every_nanos = (call.get("keyPurgeFreqInSecond", Call::count)?.unwrap_or(0) as i64)
-                .saturating_mul(NANOS_PER_SECOND);
-            Some(Purge {
-                filter,
-                every_nanos,
-                checked_at: call.runtime().clock.utc_nanos(),
-                latest: KeyedRows::new(output_schema),
-            })
-        }
-        None => None,
+    grouping.read_purge(call, "keyPurgeFilter", &output)?;
+    let inputs = vec![call.schema("dummyTable")?];
+    let engine = Box::new(Reactive { grouping, output, rows: 0 });
+    operator::register(call, Definition { kind: "ReactiveStreamEngine", inputs, engine })
+}
+
+/// The columns of `getStreamEngineStat` that every reactive engine has.
+fn figures(groupings: &[Grouping], rows: usize) -> Vec<(&'static str, Scalar)> {
+    let total = |figure: fn(&Grouping) -> usize| groupings.iter().map(figure).sum::<usize>();
+    let metrics = |own: &Grouping| {
+        own.added.iter().chain([&own.metrics]).map(|metrics| metrics.types.len()).sum()
     };
-    let has_time_key = input.keys.values().columns().iter().any(|key| key.ty().is_temporal());
-    let keeps_order = call.optional("keepOrder", Call::bool)?.unwrap_or(has_time_key);
-    let inputs = vec![input.schema.clone()];
-    let engine = Reactive { input, metrics, filter, output, keeps_order, purge, rows: 0 };
-    operator::register(
-        call,
-        Definition { kind: "ReactiveStreamEngine", inputs, engine: Box::new(engine) },
-    )
+    let bytes = total(Grouping::byte_size) as i64;
+    vec![
+        ("numGroups", total(|own| own.keys.count()).into()),
+        ("numRows", rows.into()),
+        ("numMetrics", total(metrics).into()),
+        ("memoryInUsed", bytes.into()),
+        ("memoryUsed", bytes.into()),
+    ]
+}
+
+/// An argument as text, or both of a pair that is numbered 1 and 2.
+fn text_of(call: &Call, name: &str) -> Scalar {
+    let text = |name: &str| match call.arg(name) {
+        Value::Table(table) => {
+            table.shared_name().or_else(|| call.label(name).cloned()).map(|own| own.to_string())
+        }
+        value => call.given(name).then(|| value.to_string()),
+    };
+    let texts = ["", "1", "2"].iter().filter_map(|number| text(&format!("{name}{number}")));
+    texts.collect::<Vec<_>>().join("; ").into()
+}
+
+/// The arguments that `getStreamEngineStat` shows of a narrow or dual-ownership engine.
+fn settings(call: &Call) -> Vec<(&'static str, Scalar)> {
+    let number = |name: &str| call.or_default(name).as_scalar().and_then(Scalar::as_i64);
+    let texts = ["dummyTable", "outputTable", "keyColumn", "filter", "keyPurgeFilter"];
+    let numbers = [
+        "snapshotIntervalInMsgCount",
+        "keyPurgeFreqInSecond",
+        "raftGroup",
+        "keyCapacity",
+        "parallelism",
+    ];
+    let mut settings = texts.map(|name| (name, text_of(call, name))).to_vec();
+    settings.extend(numbers.map(|name| (name, number(name).unwrap_or(NULL_I64).into())));
+    let is_timed = number("outputElapsedMicroseconds").is_some_and(|flag| flag != 0);
+    settings.push(("outputElapsedMicroseconds", is_timed.into()));
+    settings
 }
 
 impl Engine for Reactive {
@@ -142,36 +152,15 @@ impl Engine for Reactive {
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {
-        let bytes = self.metrics.program.byte_size()
-            + self.input.keys.values().byte_size()
-            + self.purge.as_ref().map_or(0, |purge| purge.latest.byte_size());
-        Ok(vec![
-            ("numGroups", self.input.keys.count().into()),
-            ("numRows", self.rows.into()),
-            ("numMetrics", self.metrics.types.len().into()),
-            ("memoryUsed", (bytes as i64).into()),
-        ])
+        Ok(figures(std::slice::from_ref(&self.grouping), self.rows))
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
-        let latest = match &self.purge {
-            Some(purge) => purge.latest.save()?,
-            None => Frame::default(),
-        };
-        Ok(vec![
-            self.input.keys.values().clone(),
-            self.metrics.program.save_all(self.input.keys.count())?,
-            latest,
-        ])
+        self.grouping.save().map(Vec::from)
     }
 
     fn restore(&mut self, step: &mut Step, state: Vec<Frame>) -> Result<()> {
-        let [keys, program, latest] = operator::parts(state)?;
-        self.input.keys.restore(&keys)?;
-        if let Some(purge) = &mut self.purge {
-            purge.latest.restore(latest)?;
-        }
-        self.metrics.program.restore_all(step.host, &program)
+        self.grouping.restore(step.host, operator::parts(state)?)
     }
 }
 
@@ -183,41 +172,33 @@ impl Reactive {
         rows: usize,
         work: impl FnOnce(&mut Self, &mut Step) -> Result<()>,
     ) -> Result<()> {
-        if self.purge.is_some() {
-            self.purge_keys(step)?;
-        }
+        self.grouping.purge_keys(step)?;
         let result = work(self, step);
-        self.metrics.end_step(&result);
-        if let Some(purge) = &mut self.purge {
-            purge.latest.end_step(&result);
-        }
+        self.grouping.end_step(&result);
         result.map(|()| self.rows += rows)
     }
 
     fn take_batch(&mut self, step: &mut Step, rows: &Frame) -> Result<()> {
-        let keys = self.input.ids(Rows::Batch(rows))?;
-        let registers = self.metrics.program.run(step.host, &keys, rows.columns())?;
-        self.write(step, keys, rows.columns_at(&self.input.key_columns), &registers)
+        let (keys, registers) = self.grouping.run(step.host, Rows::Batch(rows))?;
+        self.write(step, keys, rows.columns_at(&self.grouping.key_columns), &registers)
     }
 
     #[inline]
     fn take_row(&mut self, step: &mut Step, row: &[Scalar]) -> Result<()> {
-        let key = self.input.keys.id(row, &self.input.key_columns)?;
-        let program = &mut self.metrics.program;
-        program.set_inputs(row);
-        program.run_row(step.host, key)?;
-        if self.purge.is_some() {
-            let registers = program.row_as_batch()?;
-            return self.write(step, Each::One(key), self.input.keys.take(&[key]), &registers);
+        let key = self.grouping.run_row(step.host, row)?;
+        let Grouping { keys, metrics, filter, .. } = &self.grouping;
+        if self.grouping.purges() {
+            let registers = metrics.program.row_as_batch()?;
+            return self.write(step, Each::One(key), keys.take(&[key]), &registers);
         }
-        if let Some(filter) = &self.filter
-            && !program.holds(step.host, filter)?
+        if let Some(filter) = filter
+            && !metrics.program.holds(step.host, filter)?
         {
             return Ok(());
         }
         let mut values = OutputRow::new();
-        self.input.keys.push_values(key, &mut values);
-        self.metrics.write_row(step, &self.output, &mut values)
+        keys.push_values(key, &mut values);
+        metrics.write_row(step, &self.output, &mut values)
     }
 
     /// Outputs the key columns and the results of the rows that pass the filter.
@@ -228,59 +209,9 @@ impl Reactive {
         mut columns: Vec<Column>,
         registers: &Registers,
     ) -> Result<()> {
-        columns.extend(self.metrics.results.per_row(step.host, registers)?);
-        if let Some(Purge { latest, .. }) = &mut self.purge {
-            let results = latest.rows().conform(columns.clone())?;
-            let results = Rows::Batch(&results);
-            for row in latest.store(results, keys.clone(), results.repeat(0))? {
-                latest.admit(row);
-            }
-        }
-        let filter = self.filter.as_ref();
-        let mut chosen = filter.map(|filter| filter.true_rows(step.host, registers)).transpose()?;
-        if !self.keeps_order && keys.len() > 2 && self.input.keys.count() > 1 {
-            let numbers = KeyId::numbers(&keys);
-            let kept = match &chosen {
-                Some(chosen) => gather(numbers, chosen, NO_ROW),
-                None => numbers.to_vec(),
-            };
-            let grouped = Groups::of(&[Column::from_codes(kept)])?.members().rows;
-            chosen = Some(match chosen {
-                Some(chosen) => gather(&chosen, &grouped, NO_ROW),
-                None => grouped,
-            });
-        }
-        if let Some(chosen) = chosen {
-            columns = columns.iter().map(|column| column.take(&chosen)).collect();
-        }
+        columns.extend(self.grouping.metrics.results.per_row(step.host, registers)?);
+        self.grouping.note_output(&keys, &columns)?;
+        let columns = self.grouping.chosen(step.host, &keys, registers, columns)?;
         self.output.write(step, columns)
-    }
-
-    /// Forgets the keys whose last row passes the purge filter, if they are at least a tenth of
-    /// all.
-    fn purge_keys(&mut self, step: &mut Step) -> Result<()> {
-        let Some(Purge { filter, every_nanos, checked_at, latest }) = &mut self.purge else {
-            return Ok(());
-        };
-        latest.keep_latest();
-        if step.now() - *checked_at < *every_nanos {
-            return Ok(());
-        }
-        *checked_at = step.now();
-        let count = self.input.keys.count();
-        let last_rows = self.input.keys.all().map(|key| latest.last(key)).collect();
-        let last_rows = Relation::new(latest.rows(), &[]).take(RowId::into_numbers(last_rows));
-        let stale = filter
-            .true_rows(step.host, &last_rows)
-            .map_err(|error| error.context("keyPurgeFilter"))?;
-        let stale = KeyId::from_numbers(stale);
-        if stale.is_empty() || stale.len() * 10 < count {
-            return Ok(());
-        }
-        let kept: Vec<KeyId> =
-            self.input.keys.all().filter(|key| stale.binary_search(key).is_err()).collect();
-        self.metrics.program.retain_keys(&kept, count)?;
-        latest.renumber(&self.input.keys.retain(&kept)?);
-        Ok(())
     }
 }

@@ -11,6 +11,7 @@ use super::{Engine, Identity, Step};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::function::{Call, Host};
+use crate::runtime::clients::{ADMIN, Client};
 use crate::stream::scheduler::Timer;
 use crate::stream::{StreamTable, Streams};
 use crate::value::{Holder, Table, TableProvider, Value};
@@ -77,6 +78,8 @@ pub struct Handle {
     pub name: String,
     pub kind: &'static str,
     pub metrics: String,
+    /// Who made it.
+    pub user: &'static str,
     inputs: Vec<Frame>,
     /// For each input, whether every column holds scalars.
     is_flat: [bool; 2],
@@ -125,6 +128,7 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
         name: name.clone(),
         kind,
         metrics: call.arg("metrics").to_string(),
+        user: Client::current().map_or(ADMIN, |client| client.user()),
         is_flat: [0, 1].map(|input| {
             inputs.get(input).is_none_or(|own| own.columns().iter().all(Column::is_flat))
         }),
@@ -196,6 +200,12 @@ impl Handle {
                 running.last_contents = engine.contents();
             }
         }
+    }
+
+    pub fn snapshot_status(&self) -> Result<super::snapshot::SnapshotStatus> {
+        self.with_running(|running| {
+            Ok(super::snapshot::SnapshotStatus::of(running.snapshots.as_ref()))
+        })
     }
 
     /// Looks at the engine between steps.

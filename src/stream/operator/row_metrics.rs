@@ -67,7 +67,7 @@ impl RowMetrics {
 
     /// Adds the results for the program's last row, or gives `false` if some are not scalars.
     #[inline]
-    fn push_scalars(&self, row: &mut OutputRow) -> bool {
+    pub fn push_scalars(&self, row: &mut OutputRow) -> bool {
         for item in &self.results.items {
             match self.program.scalar(&item.formula) {
                 Some(value) if item.names.len() == 1 => row.push(value.clone()),

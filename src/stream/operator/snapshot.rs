@@ -174,6 +174,31 @@ impl Snapshots {
     }
 }
 
+/// What `getStreamEngineStat` shows of an engine's snapshots.
+pub struct SnapshotStatus {
+    pub folder: String,
+    pub interval: usize,
+    pub message: i64,
+    /// When the file was written, in UTC nanoseconds.
+    pub written_at: Option<i64>,
+}
+
+impl SnapshotStatus {
+    pub fn of(snapshots: Option<&Snapshots>) -> SnapshotStatus {
+        let written_at = |own: &Snapshots| {
+            let modified = own.path.metadata().and_then(|file| file.modified()).ok()?;
+            modified.duration_since(std::time::UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
+        };
+        let folder = snapshots.and_then(|own| own.path.parent());
+        SnapshotStatus {
+            folder: folder.map(|folder| folder.display().to_string()).unwrap_or_default(),
+            interval: snapshots.map_or(0, |own| own.interval),
+            message: snapshots.map_or(-1, |own| own.saved_messages.last),
+            written_at: snapshots.and_then(written_at),
+        }
+    }
+}
+
 /// A link, not a rename, so that there is a snapshot under the main name at every moment.
 fn keep_old(path: &Path) {
     let old = path.with_extension("old");

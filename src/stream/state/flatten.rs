@@ -79,6 +79,28 @@ fn is_straight(function: &ScriptFunction) -> bool {
         && function.body().is_some_and(|body| !any_statement(&body.statements, is_other))
 }
 
+/// Whether a function calls a `row` function, `byRow` or `rolling`, itself or through another.
+fn crosses_keys(function: &ScriptFunction, depth: usize) -> bool {
+    let mut statements = function.body().map(|body| body.statements.clone()).unwrap_or_default();
+    let mut crosses = false;
+    let mut check = |part: &mut Expr| {
+        crosses |= match part.as_constant() {
+            Some(Value::Function(Function::Builtin(own))) => {
+                own.of_row.is_some() || own.is(Intrinsic::ByRow) || own.is(Intrinsic::Rolling)
+            }
+            Some(Value::Function(Function::Script(callee))) => {
+                depth < 8 && crosses_keys(callee, depth + 1)
+            }
+            _ => false,
+        };
+        Ok(())
+    };
+    for statement in &mut statements {
+        statement.visit_expressions(&mut |code| drop(code.rewrite(&mut check)));
+    }
+    crosses && !function.aggregate
+}
+
 /// Whether a call needs earlier rows.
 pub fn calls_state(call: &BoundExpr) -> bool {
     let mut function = call.function();
@@ -154,7 +176,7 @@ impl Flat {
     }
 
     /// Also writes out the functions that need no state, wherever they are only assignments and a
-    /// return.
+    /// return, or have a call for another engine in them.
     pub fn writing_out_all(self) -> Flat {
         Flat { writes_out_all: true, ..self }
     }
@@ -183,7 +205,8 @@ impl Flat {
             return self.list(host, &direct);
         }
         if let Some(Function::Script(function)) = call.function().cloned()
-            && (needs_state(&function, 0) || self.writes_out_all && is_straight(&function))
+            && (needs_state(&function, 0)
+                || self.writes_out_all && (is_straight(&function) || crosses_keys(&function, 0)))
         {
             match self.write_out(host, &function, call.operands()) {
                 // A state function that uses no state can do all that any function can, row by row.
