@@ -198,7 +198,7 @@ fn check(kind: Kind) -> Result<(), Failed> {
     let keys = if has_side { "`k`side" } else { "`k" };
     let time = if constructor.starts_with("latest") { "`time, " } else { "" };
     let start = format!(
-        "def digest(t) {{ return concat(string(nullFill(t.v, 0) * 100 + t.side * 10 + t.time), ' ') }}
+        "def digest(t): concat(string(nullFill(t.v, 0) * 100 + t.side * 10 + t.time), ' ')
         def oneAfterReading(t) {{ return size(t.v) * 0 + 1 }}
         t = {constructor}({keys}, {time}1:0, `k`side`time`v, [{key_type}, INT, INT, INT])"
     );

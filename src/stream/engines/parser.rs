@@ -19,9 +19,9 @@ use crate::value::Value;
 builtins! {
     /// Builds the cascade of reactive state, cross-sectional and time-series engines that nested
     /// metrics need, and returns the first. They are named `name` followed by 0, 1 and so on. A
-    /// `row` function or `byRow` is computed across keys, and `rolling(func, X, window, step, fill)`
-    /// over windows of time. The output has the keys and the time, in either order, and then the
-    /// other metrics. Other arguments go to the engines that take them.
+    /// `row` function or `byRow` is computed across keys, and `rolling(func, X, window, step,
+    /// fill)` over windows of time. The output has the keys and the time, in either order, and then
+    /// the other metrics. Other arguments go to the engines that take them.
     /// > trades = table(`ore`tin`ore`tin as sym, 2024.03.01T09:30:00.000 + 0 0 1 1 as time,
     /// >     3.0 1 4 8 as qty)
     /// > out = table(1:0, `time`sym`place, [TIMESTAMP, SYMBOL, DOUBLE])
