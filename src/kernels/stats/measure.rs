@@ -45,13 +45,14 @@ pub trait Measure {
 }
 
 type Merge<S> = fn(&mut S, &S);
+type InPanes<W> = fn(&W, Type) -> Box<dyn Summaries>;
 
 /// The accumulator that suits each kind of frame.
 struct Forms<W: Accumulator, G, M> {
     whole: W,
     /// Lets two threads each take half of the rows.
     merge: Option<Merge<W::State>>,
-    in_panes: Option<fn(&W, Type) -> Box<dyn Summaries>>,
+    in_panes: Option<InPanes<W>>,
     growing: G,
     moving: M,
     result: Type,
