@@ -15,6 +15,7 @@ use crate::function::Host;
 use crate::io::provisional::{self, Checkpointer};
 use crate::io::stream_log::StreamLog;
 use crate::kernels::keys::KeyIndex;
+use crate::kernels::store::{Store, Transactional};
 use crate::value::{Change, TableProvider, Value};
 
 /// How a keyed stream table treats a row whose key it already has.
@@ -25,7 +26,7 @@ pub struct Duplicates {
     time: Vec<usize>,
     index: KeyIndex,
     /// For each key, the time of its latest row, or `None` if no row of it is in the table.
-    latest: Vec<Option<[i64; 2]>>,
+    latest: Store<Option<[i64; 2]>>,
 }
 
 impl Duplicates {
@@ -34,7 +35,7 @@ impl Duplicates {
             index: KeyIndex::like(&schema.columns_at(&keys)),
             keys,
             time,
-            latest: Vec::new(),
+            latest: Store::default(),
         }
     }
 
@@ -46,19 +47,18 @@ impl Duplicates {
             .iter()
             .map(|&time| rows.columns()[time].to_i64s())
             .collect::<Result<Vec<_>, _>>()?;
-        self.latest.resize(self.index.count(), None);
-        let (mut kept, mut undo) = (Vec::new(), Vec::new());
+        self.latest.grow(self.index.count(), || None);
+        let mut kept = Vec::new();
         for (row, &id) in ids.iter().enumerate() {
             let time = Some([0, 1].map(|part| times.get(part).map_or(0, |times| times[row])));
             if time > self.latest[id as usize] {
-                undo.push((id, std::mem::replace(&mut self.latest[id as usize], time)));
+                *self.latest.get_mut(id as usize) = time;
                 kept.push(row as u32);
             }
         }
-        write(&rows.take(&kept)).inspect_err(|_| {
-            undo.iter().rev().for_each(|&(id, time)| self.latest[id as usize] = time)
-        })?;
-        Ok(kept.len())
+        let written = write(&rows.take(&kept));
+        self.latest.end_step(&written);
+        written.map(|()| kept.len())
     }
 }
 

@@ -62,6 +62,7 @@ struct Anomalies {
     /// The values of closed windows that rows are tested against.
     closed: KeyedRows,
     states: PerKey<KeyState>,
+    garbage_size: usize,
 }
 
 fn is_aggregate(formula: &BoundExpr) -> bool {
@@ -171,6 +172,7 @@ fn create(call: &mut Call) -> Result<Value> {
     let output = Output::new(call, &types, "the time, the keys, an INT and a STRING")?;
 
     let engine = Anomalies {
+        garbage_size: operator::reported_garbage_size(call, 2000),
         descriptions: Column::from_strings(descriptions)?,
         closed: KeyedRows::new(operator::unnamed(samples)?),
         input,
@@ -223,6 +225,7 @@ impl Engine for Anomalies {
             ("numGroups", self.input.keys.count().into()),
             ("numRows", self.windows.aggregates.panes().rows().into()),
             ("numMetrics", self.conditions.len().into()),
+            ("garbageSize", self.garbage_size.into()),
             ("memoryUsed", (bytes as i64).into()),
         ])
     }

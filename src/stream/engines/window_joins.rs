@@ -82,6 +82,7 @@ struct WindowJoin {
     null_fill: Vec<Value>,
     /// Whether a metric gives a row for each right row, so that the others repeat.
     unnests: bool,
+    garbage_size: usize,
     /// The left rows that are waiting.
     left: KeyedRows,
     states: PerKey<KeyState>,
@@ -172,6 +173,7 @@ fn create(call: &mut Call) -> Result<Value> {
     }
     let (left, inputs) = (KeyedRows::new(left.clone()), joining.schemas());
     let engine = WindowJoin {
+        garbage_size: operator::reported_garbage_size(call, 5000),
         timeout: times_out.then_some((delay.saturating_mul(tick), None)),
         zone_nanos: call.runtime().clock.zone_nanos(),
         joining,
@@ -256,6 +258,7 @@ impl Engine for WindowJoin {
             + self.joining.keys.values().byte_size();
         Ok(vec![
             ("useSystemTime", self.on_clock.into()),
+            ("garbageSize", self.garbage_size.into()),
             ("numGroups", self.joining.keys.count().into()),
             ("leftTableNumRows", self.left.live().count().into()),
             ("rightTableNumRows", self.metrics.aggregates.panes().rows().into()),

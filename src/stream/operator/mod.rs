@@ -161,6 +161,12 @@ pub fn unnamed(columns: Vec<Column>) -> Result<Frame> {
     Frame::new((0..columns.len()).map(|position| format!("c{position}")).collect(), columns)
 }
 
+/// `garbageSize` for an engine that only reports it, since it lets go of rows as soon as it can.
+pub fn reported_garbage_size(call: &Call, default: usize) -> usize {
+    let given = call.optional("garbageSize", Call::int).ok().flatten();
+    given.map_or(default, |size| size.max(0) as usize)
+}
+
 /// The parts of a snapshot, if it has as many as the engine saves.
 pub fn parts<const N: usize>(state: Vec<Frame>) -> Result<[Frame; N]> {
     state.try_into().or_else(|_| bail!("it holds the state of another kind of engine"))

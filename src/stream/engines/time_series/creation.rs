@@ -120,11 +120,7 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
         fills.map(|fills| Filler::new(fills, output.result_columns(leading))).transpose()?;
     let clock = &call.runtime().clock;
     let engine = TimeSeries {
-        garbage_size: call
-            .optional("garbageSize", Call::int)
-            .ok()
-            .flatten()
-            .map_or(50_000, |size| size.max(0) as usize),
+        garbage_size: operator::reported_garbage_size(call, 50_000),
         session_grace,
         purges_daily: kind == "DailyTimeSeriesEngine"
             && call.optional("keyPurgeDaily", Call::bool)?.unwrap_or(true),
