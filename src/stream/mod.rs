@@ -57,6 +57,15 @@ impl Streams {
         self.checkpoints.get().map(|checkpoints| &**checkpoints)
     }
 
+    pub fn drop_engine(&self, engine: &Arc<operator::Handle>) -> Result<()> {
+        if let Some(checkpoints) = self.checkpoints() {
+            checkpoints.remove_engine(engine)?;
+        }
+        self.engines.lock().shift_remove(&engine.name);
+        engine.close();
+        Ok(())
+    }
+
     fn persisted_tables(&self) -> Vec<Arc<StreamTable>> {
         let mut tables = self.persisted.lock();
         tables.retain(|table| table.strong_count() > 0);

@@ -113,13 +113,7 @@ fn right_stream(call: &mut Call) -> Result<Value> {
 fn drop_engine(call: &mut Call) -> Result<Value> {
     let engine = named(call)?;
     engine.inspect(|_, _| Ok(()))?;
-    let streams = Streams::of(call.host);
-    if let Some(checkpoints) = streams.checkpoints() {
-        checkpoints.remove_engine(&engine)?;
-    }
-    streams.engines.lock().shift_remove(&engine.name);
-    engine.close();
-    Ok(Value::Nothing)
+    Streams::of(call.host).drop_engine(&engine).map(|()| Value::Nothing)
 }
 
 fn append_message(call: &mut Call) -> Result<Value> {

@@ -84,12 +84,16 @@ impl Pipeline<'_> {
         let (prefix, count) = (call.string(0)?, self.plan.stages.len());
         let mut output = call.arg("outputTable").clone();
         for stage in (0..count).rev() {
-            output = self.make_stage(call, stage, output).inspect_err(|_| {
-                let streams = Streams::of(call.host);
-                for made in stage + 1..count {
-                    streams.engines.lock().shift_remove(&format!("{prefix}{made}"));
+            output = match self.make_stage(call, stage, output) {
+                Ok(engine) => engine,
+                Err(error) => {
+                    for made in stage + 1..count {
+                        let engine = super::named(call.host, &format!("{prefix}{made}"))?;
+                        Streams::of(call.host).drop_engine(&engine)?;
+                    }
+                    return Err(error);
                 }
-            })?;
+            };
         }
         Ok(output)
     }
