@@ -1,5 +1,5 @@
-//! Scalars, batches of one row, random batches and one batch give the same rows, in every engine and
-//! with any metric. So does an output that refuses each write once.
+//! Scalars, batches of one row, random batches and one batch give the same rows, in every engine
+//! and with any metric. So does an output that refuses each write once.
 //!
 //! A metric is a function of a generated operand. The engine outputs both, so its results are also
 //! checked against the same function in a query over the operands: an engine that forgets its state

@@ -1,7 +1,7 @@
 //! The time-series engine: aggregates over windows of time, for each key.
 //!
-//! Time is cut into numbered steps by a [`Grid`], and a key's rows of one step are a pane. The daily
-//! and bucket engines are this one on another grid.
+//! Time is cut into numbered steps by a [`Grid`], and a key's rows of one step are a pane. The
+//! daily and bucket engines are this one on another grid.
 
 mod creation;
 

@@ -222,8 +222,8 @@ impl KeyedRows {
         self.held.len() > self.collect_at
     }
 
-    /// Frees the rows that fail the test, and numbers the rest afresh. Gives their old numbers. Call
-    /// it between steps.
+    /// Frees the rows that fail the test, and numbers the rest afresh. Gives their old numbers.
+    /// Call it between steps.
     pub fn retain(&mut self, mut keep: impl FnMut(&KeyedRows, RowId) -> bool) -> Vec<RowId> {
         let kept: Vec<RowId> = self.live().filter(|&row| keep(self, row)).collect();
         self.held = self.held.take(&kept);

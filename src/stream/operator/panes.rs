@@ -2,7 +2,8 @@
 //!
 //! Positions are cut into blocks as long as a window, so a window is the end of one block and the
 //! start of the next. Each pane is merged once into its block's prefixes and once into its
-//! suffixes, however many windows have it. The cuts depend on positions alone, and so does rounding.
+//! suffixes, however many windows have it. The cuts depend on positions alone, and so does
+//! rounding.
 
 use super::{KeyId, KeyedRows, RowId, unnamed};
 use crate::column::{Column, Frame, NO_ROW};

@@ -175,7 +175,7 @@ impl OneRow {
 }
 
 impl Program {
-    /// Takes the first inputs of the next [`run_row`](Self::run_row) from a row that has their types.
+    /// Takes the first inputs of the next [`run_row`](Self::run_row) from a row of their types.
     #[inline]
     pub fn set_inputs(&mut self, row: &[Scalar]) {
         for &input in self.one_row.used.iter().take_while(|&&input| input < row.len()) {

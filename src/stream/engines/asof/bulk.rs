@@ -94,7 +94,7 @@ impl AsofJoin {
     }
 }
 
-/// Each key's place among those of a batch, in order of their first rows. Other keys share the last.
+/// Each key's place among those of a batch, in order of their first rows. Others share the last.
 fn ranks(keys: &[u32], count: usize) -> Vec<u32> {
     let (mut ranks, mut met) = (vec![NO_ROW; count], 0);
     for chunk in keys.chunks(4096) {

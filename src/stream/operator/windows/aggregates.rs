@@ -215,7 +215,7 @@ impl Aggregates {
         let registers = match rows {
             None => None,
             Some(Rows::Batch(rows)) => {
-                // The arguments have no state, so any list with an entry for each row serves as keys.
+                // The arguments have no state, so any list as long as the rows serves as keys.
                 let keys = bytemuck::cast_slice(&plan.targets);
                 Some(self.arguments.run(host, keys, rows.columns())?)
             }
