@@ -1,11 +1,11 @@
-//! Rows that come in batches and may never be read as a whole, as a stream table's.
+//! Rows that come in batches, and may not be read as a whole for a long time.
 
 mod gather;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{Column, Frame, memory};
+use super::{Column, Frame, MORSEL_ROWS, memory};
 use crate::error::Result;
 
 /// A smaller batch is cheaper to copy than to keep track of.
@@ -13,6 +13,7 @@ const SHARED_ROWS: usize = 64;
 
 /// A frame kept as the batches that it came in. They are shared, and copied into one frame only
 /// when something needs that.
+#[derive(Clone)]
 pub struct ChunkedFrame {
     joined: Frame,
     batches: VecDeque<Frame>,
@@ -23,6 +24,7 @@ pub struct ChunkedFrame {
 
 /// A slice keeps the whole of its source alive, and makes a write to that source copy it. So slices
 /// are shared only for as long as they all come from one source.
+#[derive(Clone)]
 enum Slices {
     NoneYet,
     From(Vec<Option<usize>>),
@@ -61,6 +63,20 @@ impl ChunkedFrame {
         self.batch_rows += rows.rows();
         self.batches.push_back(rows);
         Ok(())
+    }
+
+    /// As [`append`](Self::append), for a frame that will be read. Rows are copied now if there is
+    /// room for them. Otherwise they wait, so that the frame moves once and not at each doubling.
+    pub fn append_for_reading(&mut self, rows: Frame) -> Result<()> {
+        let total = self.rows() + rows.rows();
+        let has_room = self.batch_rows == 0
+            && self.joined.columns().iter().all(|column| column.has_room(rows.rows()));
+        // Near the memory limit, an append should fail and not the read after it.
+        let may_wait = || memory::check_rows(total, 32 * rows.width()).is_ok();
+        if has_room || total < MORSEL_ROWS || !may_wait() {
+            return self.whole()?.append(&rows);
+        }
+        self.append(rows)
     }
 
     fn may_share(&mut self, rows: &Frame) -> bool {

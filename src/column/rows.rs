@@ -103,6 +103,14 @@ impl Column {
         )
     }
 
+    /// False if appending so many rows is sure to move the column.
+    pub(super) fn has_room(&self, rows: usize) -> bool {
+        with_native!(&self.data, values => values.capacity() - values.len() >= rows,
+            Data::Symbol(codes) => codes.capacity() - codes.len() >= rows,
+            _ => true,
+        )
+    }
+
     pub fn reserve(&mut self, rows: usize) -> Result<()> {
         memory::check_rows(self.len().saturating_add(rows), 0)?;
         with_native!(&mut self.data, values => values.reserve(rows),

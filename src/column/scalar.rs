@@ -78,6 +78,22 @@ impl Scalar {
         matches!(self, Scalar::Int(..) | Scalar::Float(..) | Scalar::Symbol(_))
     }
 
+    /// As `clone_from`, but a plain value is written field by field. One that is built elsewhere
+    /// and then moved makes the processor wait.
+    #[inline(always)]
+    pub fn assign(&mut self, from: &Scalar) {
+        if !self.is_plain() {
+            *self = Scalar::Void;
+        }
+        let old = match *from {
+            Scalar::Int(ty, value) => std::mem::replace(self, Scalar::Int(ty, value)),
+            Scalar::Float(ty, value) => std::mem::replace(self, Scalar::Float(ty, value)),
+            Scalar::Symbol(code) => std::mem::replace(self, Scalar::Symbol(code)),
+            _ => std::mem::replace(self, from.clone()),
+        };
+        std::mem::forget(old);
+    }
+
     pub fn null(ty: Type) -> Scalar {
         match ty {
             Type::Void | Type::Any => Scalar::Void,

@@ -221,12 +221,9 @@ impl Session {
             return Err(error.with_help(Some(format!("usage: {}", builtin.usage()))));
         }
         let mut call = Call { host: self, builtin, args, written };
-        call.check_kinds().and_then(|()| (builtin.run)(&mut call)).map_err(|error| {
-            // An error that has a place came from script code that the built-in ran.
-            let is_own = error.span.source.is_none() && !error.is_interruption();
-            let is_indexing = builtin.is(Intrinsic::At) || builtin.is(Intrinsic::Slice);
-            if is_own && !is_indexing { error.context(builtin.name()) } else { error }
-        })
+        call.check_kinds()
+            .and_then(|()| (builtin.run)(&mut call))
+            .map_err(|error| in_builtin(builtin, error))
     }
 
     fn run_function(
@@ -391,4 +388,13 @@ fn wrong_count(function: &str, least: usize, most: usize, given: usize) -> Error
         _ => format!("{least} to {most} arguments"),
     };
     Error::new(format!("{function} takes {expected}, but was given {given}")).into_static()
+}
+
+/// Names the built-in that an error is from.
+#[cold]
+pub(super) fn in_builtin(builtin: &Builtin, error: Error) -> Error {
+    // An error that has a place came from script code that the built-in ran.
+    let is_own = error.span.source.is_none() && !error.is_interruption();
+    let is_indexing = builtin.is(Intrinsic::At) || builtin.is(Intrinsic::Slice);
+    if is_own && !is_indexing { error.context(builtin.name()) } else { error }
 }

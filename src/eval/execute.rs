@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Session;
+use super::call::in_builtin;
 use super::expression::as_element;
 use super::host::MAX_CALLS;
 use super::statement::caught;
@@ -13,7 +14,7 @@ use crate::expr::{
     Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Progress, Write, clear,
     copy_to, move_to,
 };
-use crate::function::{Body, Function, Host, ScriptFunction};
+use crate::function::{Body, Builtin, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::Stmt;
 use crate::value::{Object, Records, Value};
 
@@ -117,6 +118,13 @@ impl Session {
         let result = match &running.code.ops[position] {
             Op::End => return Ok(Flow::Out(Exit::End)),
             Op::Return(result) => result,
+            Op::Call(call)
+                if let Callee::Function(Function::Builtin(builtin)) = call.callee
+                    && builtin.is(Intrinsic::TableInsert)
+                    && self.insert_row(running, builtin, call)? =>
+            {
+                return Ok(Flow::To(position + 1));
+            }
             _ => return self.perform(running, position).map(Flow::To),
         };
         let registers = match running.function {
@@ -128,6 +136,33 @@ impl Session {
             None => self.return_reference(running, result)?,
         }
         Ok(Flow::Out(Exit::Return))
+    }
+
+    /// Takes a row of scalars straight from registers to a table, or gives `false` for any other
+    /// call of `tableInsert`. A feed makes one such call for each tick.
+    #[inline(never)]
+    fn insert_row(
+        &mut self,
+        running: &Running,
+        builtin: &Builtin,
+        call: &Invocation,
+    ) -> Result<bool> {
+        self.show_variables(running);
+        self.step()?;
+        let mut row = std::mem::take(&mut self.spare_row);
+        let table = call.table_and_row(self.registers(running), &mut row);
+        let added = table.map(|table| table.append_row(self, &mut row));
+        // A BLOB may be too large to leave there.
+        if !row.iter().all(Scalar::is_plain) {
+            row.clear();
+        }
+        self.spare_row = row;
+        let Some(added) = added else { return Ok(false) };
+        let added = added.map_err(|error| call.site.locate(in_builtin(builtin, error)))?;
+        if !matches!(call.to.write, Write::Discard) {
+            self.write(running, &call.to, added.into())?;
+        }
+        Ok(true)
     }
 
     /// Ends a call that the inner loop has started, and makes `running` its caller.

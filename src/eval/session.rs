@@ -73,6 +73,8 @@ pub struct Session {
     pub(super) depth: usize,
     /// Empty vectors for arguments, kept so that a call allocates nothing.
     pub(super) spare: Vec<Vec<Value>>,
+    /// Room for a row on its way from registers to a table.
+    pub(super) spare_row: Vec<crate::column::Scalar>,
     /// What the last `return` gave.
     pub(super) returned: Value,
     /// How many more calls and turns of loops may pass before the next poll.
@@ -121,6 +123,7 @@ impl Session {
             top: 0,
             depth: 0,
             spare: Vec::new(),
+            spare_row: Vec::new(),
             returned: Value::Nothing,
             fuel: super::host::FUEL,
             matched_rows: 0,

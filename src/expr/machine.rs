@@ -11,7 +11,7 @@ use super::{Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, W
 use crate::column::{Scalar, Type, memory};
 use crate::function::{Function, Intrinsic, ScalarKernel};
 use crate::ir::{Expr, ExprKind, Slot};
-use crate::value::{Records, Value};
+use crate::value::{Records, Table, Value};
 
 /// Empties a register. Most hold a number, and skipping the drop of that saves a call.
 #[inline(always)]
@@ -157,6 +157,22 @@ impl Invocation {
         text.push_str(more);
         self.args[1].release(registers);
         Some(())
+    }
+
+    /// If the arguments are a table and then scalars, takes those into `row` and gives the table.
+    #[inline]
+    pub fn table_and_row(&self, registers: &mut [Value], row: &mut Vec<Scalar>) -> Option<Table> {
+        let (table, values) = self.args.split_first().filter(|(_, values)| !values.is_empty())?;
+        let Value::Table(table) = table.peek(registers)? else { return None };
+        if row.len() != values.len() {
+            row.resize(values.len(), Scalar::Void);
+        }
+        for (value, operand) in row.iter_mut().zip(values) {
+            value.assign(operand.peek(registers)?.as_scalar()?);
+        }
+        let table = table.clone();
+        self.args.iter().for_each(|arg| arg.release(registers));
+        Some(table)
     }
 
     /// `vector.append!(scalar)` as a statement.

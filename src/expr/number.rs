@@ -8,6 +8,7 @@ use crate::value::Value;
 pub enum Number {
     Int(Type, i64),
     Float(Type, f64),
+    Symbol(u32),
 }
 
 impl Number {
@@ -16,6 +17,7 @@ impl Number {
         match *value {
             Value::Scalar(Scalar::Int(ty, number)) => Some(Number::Int(ty, number)),
             Value::Scalar(Scalar::Float(ty, number)) => Some(Number::Float(ty, number)),
+            Value::Scalar(Scalar::Symbol(code)) => Some(Number::Symbol(code)),
             _ => None,
         }
     }
@@ -37,6 +39,7 @@ impl Number {
             Number::Float(ty, number) => {
                 std::mem::replace(register, Scalar::Float(ty, number).into())
             }
+            Number::Symbol(code) => std::mem::replace(register, Scalar::Symbol(code).into()),
         };
         std::mem::forget(old);
     }
@@ -49,7 +52,7 @@ pub fn is_free(register: &Value) -> bool {
         return true;
     }
     // If the compiler merges the two tests, it decodes the tag for both, at three times the cost.
-    matches!(std::hint::black_box(register), Value::Nothing)
+    matches!(std::hint::black_box(register), Value::Nothing | Value::Scalar(Scalar::Symbol(_)))
 }
 
 #[cold]
@@ -76,6 +79,17 @@ pub fn integer(value: &Value) -> Option<(Type, i64)> {
 #[inline(always)]
 pub fn wider(a: Type, b: Type) -> Type {
     if matches!((a, b), (Type::Int, Type::Int)) { Type::Int } else { Type::Long }
+}
+
+/// The element of a column of truths or symbols. Loops of arithmetic are faster if
+/// [`number_in`] does not test for these.
+#[inline(always)]
+pub fn code_in(column: &Column, position: usize) -> Option<Number> {
+    match (column.data(), column.ty()) {
+        (Data::I8(all), Type::Bool) => Some(Number::Int(Type::Bool, all.get(position)?.to_i64())),
+        (Data::Symbol(codes), _) => Some(Number::Symbol(*codes.get(position)?)),
+        _ => None,
+    }
 }
 
 /// The element of a column of numbers or times.

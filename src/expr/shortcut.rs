@@ -8,7 +8,7 @@
 use std::mem::ManuallyDrop;
 
 use super::bytecode::Target;
-use super::number::{Number, integer, is_free, number_in};
+use super::number::{Number, code_in, integer, is_free, number_in};
 use super::{Destination, Operand, Register, Write};
 use crate::column::{NULL_F64, NULL_I64, Scalar, Type};
 use crate::function::{Builtin, Intrinsic, ScalarKernel};
@@ -405,6 +405,10 @@ fn element<const LAYOUT: Layout>(this: &Shortcut, registers: &mut [Value]) -> Op
 #[inline(never)]
 fn other_element<const LAYOUT: Layout>(this: &Shortcut, registers: &mut [Value]) -> Option<Target> {
     let (vector, index) = this.operands::<LAYOUT>(registers)?;
+    if let Some(code) = code_in(vector.as_vector()?, integer(index)?.1 as usize) {
+        code.put(registers.get_mut(this.to as usize)?);
+        return Some(this.then);
+    }
     this.finish_with(this.kernel?(&[vector, index]), registers)
 }
 

@@ -4,6 +4,8 @@
 
 use std::ops::Deref;
 
+use ahash::AHashMap;
+
 use crate::error::Result;
 
 /// State that a step changes, and whose changes are kept or undone as a whole.
@@ -33,20 +35,24 @@ pub struct Store<T, R = T> {
     committed: usize,
     /// Changes to the states before this one are journaled. The others are new, or in `copy`.
     journaled: usize,
-    journal: Vec<(u32, Overwritten<T, R>)>,
+    journal: Vec<(u32, R)>,
+    /// The states that were replaced whole, each with its key and the journal's length then.
+    replaced: Vec<(u32, usize, T)>,
     /// The committed states as they were when a step began to change them wholesale.
     copy: Vec<T>,
-}
-
-enum Overwritten<T, R> {
-    Part(R),
-    Whole(Box<T>),
 }
 
 impl<T, R> From<Vec<T>> for Store<T, R> {
     fn from(states: Vec<T>) -> Self {
         let count = states.len();
-        Store { states, committed: count, journaled: count, journal: Vec::new(), copy: Vec::new() }
+        let (journal, replaced, copy) = Default::default();
+        Store { states, committed: count, journaled: count, journal, replaced, copy }
+    }
+}
+
+impl<T, R> FromIterator<T> for Store<T, R> {
+    fn from_iter<I: IntoIterator<Item = T>>(states: I) -> Self {
+        Vec::from_iter(states).into()
     }
 }
 
@@ -79,7 +85,7 @@ impl<T: Clone, R> Store<T, R> {
     pub fn change(&mut self, key: usize, record: impl FnOnce(&T) -> R) -> &mut T {
         let state = &mut self.states[key];
         if key < self.journaled {
-            self.journal.push((key as u32, Overwritten::Part(record(state))));
+            self.journal.push((key as u32, record(state)));
         }
         state
     }
@@ -91,16 +97,19 @@ impl<T: Clone, R> Store<T, R> {
     }
 
     /// All states, for a step that changes so many that a copy costs less than the journal would.
+    #[inline]
     pub fn change_all(&mut self) -> &mut [T] {
-        self.copy.extend_from_slice(&self.states[..self.journaled]);
-        self.journaled = 0;
+        if self.journaled > 0 {
+            self.copy.extend_from_slice(&self.states[..self.journaled]);
+            self.journaled = 0;
+        }
         &mut self.states
     }
 
     pub fn replace(&mut self, key: usize, state: T) {
         let old = std::mem::replace(&mut self.states[key], state);
         if key < self.journaled {
-            self.journal.push((key as u32, Overwritten::Whole(Box::new(old))));
+            self.replaced.push((key as u32, self.journal.len(), old));
         }
     }
 
@@ -110,6 +119,9 @@ impl<T: Clone, R> Store<T, R> {
             self.journal = Vec::new();
         }
         self.journal.clear();
+        if !self.replaced.is_empty() {
+            self.replaced = Vec::new();
+        }
         self.copy.clear();
         self.committed = self.states.len();
         self.journaled = self.committed;
@@ -122,23 +134,22 @@ impl<T: Clone, R> Store<T, R> {
             self.states = std::mem::take(&mut self.copy);
         }
         self.states.truncate(self.committed);
-        let mut journal = std::mem::take(&mut self.journal);
+        // Whatever followed a key's first replacement happened to a state that is now dropped.
+        let mut ends = AHashMap::new();
+        for (key, end, old) in std::mem::take(&mut self.replaced).into_iter().rev() {
+            self.states[key as usize] = old;
+            ends.insert(key, end);
+        }
+        let entries = std::mem::take(&mut self.journal).into_iter().enumerate();
+        let mut journal: Vec<(u32, R)> = entries
+            .filter(|(position, (key, _))| ends.get(key).is_none_or(|end| position < end))
+            .map(|(_, entry)| entry)
+            .collect();
         journal.sort_by_key(|(key, _)| *key);
         let mut entries = journal.into_iter().peekable();
         while let Some(&(key, _)) = entries.peek() {
-            let (state, mut records) = (&mut self.states[key as usize], Vec::new());
-            let mut is_replaced = false;
-            while let Some((_, overwritten)) = entries.next_if(|(own, _)| *own == key) {
-                match overwritten {
-                    // Whatever followed a replacement happened to the state that is now dropped.
-                    _ if is_replaced => {}
-                    Overwritten::Part(record) => records.push(record),
-                    Overwritten::Whole(old) => (*state, is_replaced) = (*old, true),
-                }
-            }
-            if !records.is_empty() {
-                undo(state, records);
-            }
+            let own = std::iter::from_fn(|| entries.next_if(|(own, _)| *own == key));
+            undo(&mut self.states[key as usize], own.map(|(_, record)| record).collect());
         }
         self.keep_changes();
     }
@@ -153,6 +164,18 @@ impl<T: Clone> Store<T> {
     #[inline(always)]
     pub fn get_mut(&mut self, key: usize) -> &mut T {
         self.change(key, T::clone)
+    }
+
+    /// All states, for a loop that changes only those of some keys. A key out of range is ignored.
+    pub fn change_some(&mut self, keys: &[u32]) -> &mut [T] {
+        // Copying a state with its neighbours is several times cheaper than finding it.
+        if keys.len() * 4 >= self.journaled {
+            return self.change_all();
+        }
+        let journaled = &self.states[..self.journaled];
+        let entry = |&key: &u32| Some((key, journaled.get(key as usize)?.clone()));
+        self.journal.extend(keys.iter().filter_map(entry));
+        &mut self.states
     }
 }
 

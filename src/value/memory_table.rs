@@ -6,7 +6,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::keyed::{Keyed, Keying};
 use super::{Change, TableProvider, Turn, Value};
-use crate::column::{Column, Frame, NO_ROW, Scalar, Type};
+use crate::column::{ChunkedFrame, Column, Frame, NO_ROW, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::Host;
 
@@ -19,12 +19,29 @@ pub enum KeyedRows<'a> {
 
 #[derive(Clone)]
 struct State {
-    /// A keyed table's may still have deleted rows in it.
-    frame: Frame,
+    /// A keyed table's may still have deleted rows among them.
+    rows: ChunkedFrame,
     keyed: Option<Keyed>,
 }
 
-/// A table whose rows are one frame in memory.
+impl State {
+    /// All rows, with no deleted ones left.
+    #[inline]
+    fn whole(&mut self) -> Result<&mut Frame> {
+        let frame = self.rows.whole()?;
+        if let Some(keyed) = &mut self.keyed {
+            keyed.close_gaps(frame);
+        }
+        Ok(frame)
+    }
+
+    fn with_keys(&mut self) -> Result<(&mut Frame, &mut Keyed)> {
+        let Some(keyed) = &mut self.keyed else { bail!("the table has no key") };
+        Ok((self.rows.whole()?, keyed))
+    }
+}
+
+/// A table whose rows are in memory.
 pub struct MemoryTable {
     state: Mutex<State>,
     /// Made when first needed, since most tables are the result of a query and never change.
@@ -39,7 +56,7 @@ impl From<State> for MemoryTable {
 
 impl MemoryTable {
     pub fn new(frame: Frame) -> MemoryTable {
-        State { frame, keyed: None }.into()
+        State { rows: frame.into(), keyed: None }.into()
     }
 
     /// Of the given rows with one key, the last stays, in the place of the first.
@@ -47,14 +64,15 @@ impl MemoryTable {
         let mut frame = rows.schema();
         let mut keyed = Keyed::new(&frame, keying)?;
         keyed.upsert(&mut frame, rows, false)?;
-        Ok(State { frame, keyed: Some(keyed) }.into())
+        Ok(State { rows: frame.into(), keyed: Some(keyed) }.into())
     }
 
     /// The rows that have some keys, in the table's order or `as_listed`. An indexed table also
     /// takes the first key column alone, for rows in its own order. `None` if the index cannot find
     /// such columns.
     pub fn look_up(&self, keys: &[Column], as_listed: bool) -> Result<Option<Frame>> {
-        let State { frame, keyed: Some(keyed) } = &mut *self.state.lock() else { return Ok(None) };
+        let State { rows, keyed: Some(keyed) } = &mut *self.state.lock() else { return Ok(None) };
+        let frame = rows.whole()?;
         let Keying { columns, is_indexed, .. } = &keyed.keying;
         let stored = |key: &Column| if key.ty() == Type::Symbol { Type::String } else { key.ty() };
         let fits = |(key, &own): (&Column, &usize)| {
@@ -77,9 +95,8 @@ impl MemoryTable {
 
     /// Appends to a keyed table, except that a null keeps the value that is there.
     pub fn upsert_ignoring_null(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
-        let State { frame, keyed: Some(keyed) } = &mut *self.lock_to_append(host)? else {
-            bail!("the table has no key")
-        };
+        let mut state = self.lock_to_append(host)?;
+        let (frame, keyed) = state.with_keys()?;
         keyed.upsert(frame, &frame.conform(columns)?, true)
     }
 
@@ -91,9 +108,8 @@ impl MemoryTable {
         rows: KeyedRows,
         edit: &mut dyn FnMut(&mut Frame, &[u32]) -> Result<()>,
     ) -> Result<()> {
-        let State { frame, keyed: Some(keyed) } = &mut *self.state.lock() else {
-            bail!("the table has no key")
-        };
+        let mut state = self.state.lock();
+        let (frame, keyed) = state.with_keys()?;
         match rows {
             KeyedRows::At(rows) => edit(frame, rows),
             KeyedRows::WithKeys(keys) => edit(frame, &keyed.find(keys)?),
@@ -102,24 +118,14 @@ impl MemoryTable {
 
     /// Deletes the rows of a keyed table that have some keys.
     pub fn delete(&self, _: &Change, keys: &[Column]) -> Result<()> {
-        let State { frame, keyed: Some(keyed) } = &mut *self.state.lock() else {
-            bail!("the table has no key")
-        };
-        keyed.delete(frame, keys)
-    }
-
-    /// Locks the table, with no deleted rows left in its frame.
-    fn lock_whole(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
-        if let State { frame, keyed: Some(keyed) } = &mut *state {
-            keyed.close_gaps(frame);
-        }
-        state
+        let (frame, keyed) = state.with_keys()?;
+        keyed.delete(frame, keys)
     }
 
     /// Locks the table for an append, which is one step and so needs the turn only if a statement
     /// has it.
-    #[inline]
+    #[inline(always)]
     fn lock_to_append(&self, host: &mut dyn Host) -> Result<MutexGuard<'_, State>> {
         let state = self.state.lock();
         let Some(turn) = self.turn.get().filter(|turn| turn.is_with_another_thread()) else {
@@ -141,45 +147,48 @@ impl TableProvider for MemoryTable {
     }
 
     fn schema(&self) -> Frame {
-        self.state.lock().frame.schema()
+        self.state.lock().rows.shape().schema()
     }
 
     fn read(&self) -> Result<Frame> {
-        Ok(self.lock_whole().frame.clone())
+        Ok(self.state.lock().whole()?.clone())
     }
 
     fn column_alone(&self, name: &str) -> Option<Column> {
-        let frame = &self.lock_whole().frame;
+        let mut state = self.state.lock();
+        let frame = state.whole().ok()?;
         Some(frame.columns()[frame.position(name)?].clone())
     }
 
     fn cell(&self, column: &str, row: usize) -> Option<Scalar> {
-        let frame = &self.lock_whole().frame;
+        let mut state = self.state.lock();
+        let frame = state.whole().ok()?;
         let column = &frame.columns()[frame.position(column)?];
         column.is_flat().then(|| column.get(row))
     }
 
     fn rows(&self) -> Result<usize> {
-        let State { frame, keyed } = &*self.state.lock();
-        Ok(frame.rows() - keyed.as_ref().map_or(0, Keyed::deleted))
+        let State { rows, keyed } = &*self.state.lock();
+        Ok(rows.rows() - keyed.as_ref().map_or(0, Keyed::deleted))
     }
 
     fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
-        let State { frame, keyed } = &mut *self.lock_to_append(host)?;
-        let rows = frame.conform(columns)?;
+        let State { rows, keyed } = &mut *self.lock_to_append(host)?;
+        let new = rows.shape().conform(columns)?;
+        let added = new.rows();
         match keyed {
-            Some(keyed) => keyed.upsert(frame, &rows, false),
-            None => Ok(frame.append(&rows).map(|()| rows.rows())?),
+            Some(keyed) => keyed.upsert(rows.whole()?, &new, false),
+            None => rows.append_for_reading(new).map(|()| added),
         }
     }
 
     fn append_row(&self, host: &mut dyn Host, row: &mut [Scalar]) -> Result<usize> {
-        if let State { frame, keyed } = &mut *self.lock_to_append(host)?
-            && frame.columns().iter().all(Column::is_flat)
+        if let State { rows, keyed } = &mut *self.lock_to_append(host)?
+            && rows.shape().columns().iter().all(Column::is_flat)
         {
             return match keyed {
-                Some(keyed) => keyed.upsert_row(frame, row),
-                None => frame.push_row(row).map(|()| 1),
+                Some(keyed) => keyed.upsert_row(rows.whole()?, row),
+                None => rows.whole()?.push_row(row).map(|()| 1),
             };
         }
         self.append(host, Value::row_to_columns(row, &self.schema())?)
@@ -190,8 +199,12 @@ impl TableProvider for MemoryTable {
     }
 
     fn edit(&self, _: &Change, change: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
-        let State { frame, keyed } = &mut *self.lock_whole();
-        let Some(keyed) = keyed else { return change(frame) };
+        let mut state = self.state.lock();
+        if state.keyed.is_none() {
+            return change(state.whole()?);
+        }
+        let (frame, keyed) = state.with_keys()?;
+        keyed.close_gaps(frame);
         let mut changed = frame.clone();
         change(&mut changed)?;
         *keyed = keyed.after_edit(frame, &changed)?;

@@ -13,7 +13,10 @@ impl Table {
     #[inline]
     pub fn insert(&self, host: &mut dyn Host, values: &[Value]) -> Result<usize> {
         let mut row: SmallVec<[Scalar; 8]> = SmallVec::new();
-        values.iter().map_while(Value::as_scalar).for_each(|value| row.push(value.clone()));
+        for (position, value) in values.iter().map_while(Value::as_scalar).enumerate() {
+            row.push(Scalar::Void);
+            row[position].assign(value);
+        }
         match values {
             [Value::Table(rows)] => self.append(host, rows.read()?.into_columns()),
             [Value::Dict(_)] => {

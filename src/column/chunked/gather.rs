@@ -5,13 +5,15 @@ use crate::column::{Buf, Column, Data, Frame, NO_ROW, Native, prefetch, symbols,
 use crate::error::Result;
 
 /// Which batch each row is in. It catches up with new batches when it is asked.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Directory {
     /// The number of rows in each batch and those before it.
     ends: Vec<u32>,
     /// The batch of every `SHARED_ROWS`th row. No batch is shorter than that, so any row is in
     /// this one or the next.
     pages: Vec<u32>,
+    /// Each column's parts side by side, which saves a cache miss for each row that is taken.
+    columns: Vec<Vec<Column>>,
 }
 
 /// A part, where zero is the joined rows and the batches follow, and a row of it.
@@ -19,17 +21,23 @@ type Place = (u32, u32);
 
 impl ChunkedFrame {
     fn update_directory(&mut self) {
-        let Directory { ends, pages } = &mut self.directory;
+        let Directory { ends, pages, columns } = &mut self.directory;
+        if columns.is_empty() {
+            columns.extend(self.joined.columns().iter().map(|column| vec![column.clone()]));
+        }
         for batch in self.batches.range(ends.len()..) {
             let end = ends.last().copied().unwrap_or(0) + batch.rows() as u32;
             pages.resize((end as usize).div_ceil(SHARED_ROWS), ends.len() as u32);
             ends.push(end);
+            for (parts, column) in columns.iter_mut().zip(batch.columns()) {
+                parts.push(column.clone());
+            }
         }
     }
 
     #[inline]
     fn place(&self, row: u32, joined: u32) -> Place {
-        let Directory { ends, pages } = &self.directory;
+        let Directory { ends, pages, .. } = &self.directory;
         let later = row.wrapping_sub(joined);
         match pages.get(later as usize / SHARED_ROWS) {
             Some(&batch) if row >= joined && (later as usize) < self.batch_rows => {
@@ -82,51 +90,44 @@ impl ChunkedFrame {
         }
         let joined = self.joined.rows() as u32;
         let places: Vec<Place> = rows.iter().map(|&row| self.place(row, joined)).collect();
-        let columns = (0..self.joined.width()).map(|position| self.take_column(position, &places));
+        let columns = self.directory.columns.iter().map(|parts| take_column(parts, &places));
         self.joined.with_columns(columns.collect::<Result<_>>()?)
-    }
-
-    fn take_column(&self, position: usize, places: &[Place]) -> Result<Column> {
-        let shape = &self.joined.columns()[position];
-        let part = |part: u32| &self.part(part).columns()[position];
-        fn numbers<'a, T: Native>(
-            _storage: &Buf<T>,
-            part: impl Fn(u32) -> &'a Column,
-            places: &[Place],
-        ) -> Vec<T> {
-            let value = |&(own, row): &Place| part(own).values::<T>()?.get(row as usize).copied();
-            places.iter().map(|place| value(place).unwrap_or(T::NULL)).collect()
-        }
-        Ok(
-            with_native!(shape.data(), storage => Column::new(shape.ty(), numbers(storage, part, places)),
-                Data::Symbol(_) => {
-                    let code = |&(own, row): &Place| match part(own).data() {
-                        Data::Symbol(codes) => codes.get(row as usize).copied().unwrap_or(symbols::NULL),
-                        _ => symbols::NULL,
-                    };
-                    Column::from_codes(places.iter().map(code).collect::<Vec<_>>())
-                },
-                _ => part_by_part(shape, part, places)?,
-            ),
-        )
     }
 }
 
+fn take_column(parts: &[Column], places: &[Place]) -> Result<Column> {
+    fn pick<T: Copy>(
+        parts: &[Column],
+        places: &[Place],
+        null: T,
+        values: impl Fn(&Data) -> Option<&Buf<T>>,
+    ) -> Vec<T> {
+        let value = |&(part, row): &Place| values(parts[part as usize].data())?.get(row as usize);
+        places.iter().map(|place| *value(place).unwrap_or(&null)).collect()
+    }
+    fn numbers<T: Native>(_storage: &Buf<T>, parts: &[Column], places: &[Place]) -> Column {
+        Column::new(parts[0].ty(), pick(parts, places, T::NULL, T::unwrap))
+    }
+    fn codes(data: &Data) -> Option<&Buf<u32>> {
+        if let Data::Symbol(codes) = data { Some(codes) } else { None }
+    }
+    Ok(with_native!(parts[0].data(), storage => numbers(storage, parts, places),
+        Data::Symbol(_) => Column::from_codes(pick(parts, places, symbols::NULL, codes)),
+        _ => part_by_part(parts, places)?,
+    ))
+}
+
 /// For texts and arrays: each part's rows are taken together, and then put in order.
-fn part_by_part<'a>(
-    shape: &Column,
-    part: impl Fn(u32) -> &'a Column,
-    places: &[Place],
-) -> Result<Column> {
+fn part_by_part(parts: &[Column], places: &[Place]) -> Result<Column> {
     let mut order: Vec<u32> = (0..places.len() as u32).collect();
     order.sort_by_key(|&index| places[index as usize].0);
-    let (mut whole, mut rows) = (Column::empty(shape.column_type()), vec![NO_ROW; places.len()]);
+    let (mut whole, mut rows) = (Column::empty(parts[0].column_type()), vec![NO_ROW; places.len()]);
     for run in order.chunk_by(|&a, &b| places[a as usize].0 == places[b as usize].0) {
         let own: Vec<u32> = run.iter().map(|&index| places[index as usize].1).collect();
         for (&index, row) in run.iter().zip(whole.len() as u32..) {
             rows[index as usize] = row;
         }
-        whole.append(&part(places[run[0] as usize].0).take(&own))?;
+        whole.append(&parts[places[run[0] as usize].0 as usize].take(&own))?;
     }
     Ok(whole.take(&rows))
 }

@@ -86,7 +86,7 @@ impl Stepper for Ewm {
         self.timed
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&self, state: &mut Decayed, time: i64, row: &(f64, f64)) -> f64 {
         if state.observations > 0 && !(self.ignore_nulls && row.is_null()) {
             let kept = 1.0 - self.alpha;

@@ -81,22 +81,15 @@ pub fn of<S: Summary, O: ComputeType>(
 
 impl<S: Summary, O: ComputeType> Panes<S, O> {
     fn feed(&mut self, rows: &[S::In], targets: &[u32]) {
-        if rows.len() * 2 >= self.own.len() {
-            let panes = self.own.change_all();
-            for (row, &pane) in rows.iter().zip(targets) {
-                if let Some(pane) = panes.get_mut(pane as usize) {
-                    pane.push(row);
-                }
-            }
-            return;
-        }
+        let panes = self.own.change_some(targets);
         for (row, &pane) in rows.iter().zip(targets) {
-            if (pane as usize) < self.own.len() {
-                self.own.get_mut(pane as usize).push(row);
+            if let Some(pane) = panes.get_mut(pane as usize) {
+                pane.push(row);
             }
         }
     }
 
+    #[inline]
     fn set_partial(&mut self, pane: u32, summary: S) {
         if self.partial.len() < self.own.len() {
             self.partial.resize(self.own.len(), S::default());

@@ -51,11 +51,20 @@ impl<S: Summary> Ring<S> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn start_round(&mut self) {
         self.summarise_from(1);
         self.newer = S::default();
         self.next = 0;
+    }
+
+    /// Adds a cell to a ring that is not yet `length` long.
+    #[cold]
+    fn lengthen(&mut self, row: &S::In, length: usize) {
+        if self.cells.len() == self.cells.capacity() {
+            self.cells.reserve_exact(self.next.max(4).min(length - self.next));
+        }
+        self.cells.push((row.clone(), S::default()));
     }
 
     fn count_valid(&mut self) {
@@ -74,7 +83,7 @@ impl<S: Summary> Ring<S> {
 }
 
 impl<S: Summary, O: ComputeType> LastRows<S, O> {
-    #[inline]
+    #[inline(always)]
     fn report(&self, older: Option<&(S::In, S)>, newer: &S) -> O {
         let Some((_, older)) = older else { return self.report.of(newer) };
         let mut window = older.clone();
@@ -100,16 +109,13 @@ impl<S: Summary, O: ComputeType> Stepper for LastRows<S, O> {
     type State = Ring<S>;
     type Overwritten = Cell<S::In>;
 
-    #[inline]
+    #[inline(always)]
     fn step(&self, ring: &mut Ring<S>, _: i64, row: &S::In) -> O {
         if ring.cells.len() < self.length {
             if matches!(self.warm_up, WarmUp::FullAfterNulls) && ring.next == 0 && row.is_null() {
                 return O::null();
             }
-            if ring.cells.len() == ring.cells.capacity() {
-                ring.cells.reserve_exact(ring.next.max(4).min(self.length - ring.next));
-            }
-            ring.cells.push((row.clone(), S::default()));
+            ring.lengthen(row, self.length);
         } else {
             if ring.next == ring.cells.len() {
                 ring.start_round();

@@ -73,6 +73,15 @@ struct Progress {
     origin: Option<i64>,
 }
 
+impl Progress {
+    fn count(&mut self, at: i64, rows: usize) {
+        match self.pending.iter_mut().find(|pending| pending.0 == at) {
+            Some(pending) => pending.1 += rows,
+            None => self.pending.push_back((at, rows)),
+        }
+    }
+}
+
 struct CrossSection {
     input: SoleInput,
     trigger: Trigger,
@@ -338,7 +347,16 @@ impl CrossSection {
                 rows.repeat(0)
             };
             engine.updated.resize(engine.input.keys.count(), false);
-            for (index, row) in engine.held.store(rows, keys, held_times)?.enumerate() {
+            let mut stored = engine.held.store(rows, keys, held_times)?.enumerate();
+            if matches!(engine.trigger, Trigger::PerBatch | Trigger::Clock { .. }) {
+                // Only the last row can set anything off.
+                let earlier = times.len() - 1;
+                for (_, row) in stored.by_ref().take(earlier) {
+                    engine.admit(row);
+                }
+                engine.progress.count(0, earlier);
+            }
+            for (index, row) in stored {
                 engine.take_row(step, results, row, times[index], times.get(index + 1).copied())?;
             }
             Ok(())
@@ -370,6 +388,12 @@ impl CrossSection {
             }
         }
         result
+    }
+
+    #[inline]
+    fn admit(&mut self, row: RowId) {
+        self.held.admit(row);
+        self.updated[self.held.key(row).index()] = true;
     }
 
     /// `next` is the time of the batch's next row, if it has one.
@@ -404,12 +428,8 @@ impl CrossSection {
         match pending {
             None => self.input.discard(step, key, time),
             Some(at) => {
-                match self.progress.pending.iter_mut().find(|pending| pending.0 == at) {
-                    Some(pending) => pending.1 += 1,
-                    None => self.progress.pending.push_back((at, 1)),
-                }
-                self.held.admit(row);
-                self.updated[key.index()] = true;
+                self.progress.count(at, 1);
+                self.admit(row);
                 self.progress.latest =
                     if at == 0 { Some(time) } else { self.progress.latest.max(Some(time)) };
             }

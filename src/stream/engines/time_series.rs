@@ -15,6 +15,7 @@ use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::span::edges;
+use crate::kernels::store::Store;
 use crate::stream::operator::{
     self, Due, Each, Engine, Filler, Grid, KeyId, Output, Overlap, PerKey, Place, Report, Rows,
     SoleInput, Step, Transactional, WindowMetrics,
@@ -61,10 +62,18 @@ impl Group {
 struct KeyState {
     /// The step that the key's next window ends with.
     open: Option<i64>,
-    latest: Option<i64>,
     /// Whether the open window has been output as it now is.
     reported: bool,
     /// With `updateTime`, when the open window will be output by the clock.
+    update_at: Option<i64>,
+}
+
+/// A key's state with its latest time, as snapshots hold them.
+#[derive(Serialize, Deserialize)]
+struct SavedKey {
+    open: Option<i64>,
+    latest: Option<i64>,
+    reported: bool,
     update_at: Option<i64>,
 }
 
@@ -94,6 +103,8 @@ struct TimeSeries {
     purges_daily: bool,
     garbage_size: usize,
     states: PerKey<KeyState>,
+    /// Each key's latest time. It is apart from `states` since every row changes it.
+    latest: Store<i64>,
     progress: Progress,
     /// Keys by their open step, and by when their update is due.
     by_step: Due,
@@ -193,6 +204,7 @@ impl Engine for TimeSeries {
         };
         let bytes = self.groups.iter().map(|group| group.metrics.byte_size()).sum::<usize>()
             + self.states.byte_size()
+            + self.latest.byte_size()
             + self.input.keys.values().byte_size();
         Ok(vec![
             ("windowTime", (length * self.groups[0].steps).into()),
@@ -219,11 +231,15 @@ impl Engine for TimeSeries {
             Some(filler) => filler.previous.save()?,
             None => Frame::default(),
         };
+        let saved = |(key, KeyState { open, reported, update_at }): (KeyId, KeyState)| {
+            SavedKey { open, latest: self.latest(key), reported, update_at }
+        };
+        let states: Vec<SavedKey> = self.states.iter().map(saved).collect();
         // The second part is for the rows of a snapshot without panes.
         let mut parts = vec![
             self.input.keys.values().clone(),
             Frame::default(),
-            self.states.save()?,
+            operator::pack(&states)?,
             previous,
             operator::pack(&(origin, self.progress))?,
         ];
@@ -244,7 +260,11 @@ impl Engine for TimeSeries {
                 None => metrics.aggregates.restore_rows(step.host, &rows, |_, step| step)?,
             }
         }
-        self.states.restore(&states)?;
+        let saved: Vec<SavedKey> = operator::unpack(&states)?;
+        let state =
+            |&SavedKey { open, reported, update_at, .. }| KeyState { open, reported, update_at };
+        self.states = saved.iter().map(state).collect();
+        self.latest = saved.iter().map(|key| key.latest.unwrap_or(NULL_I64)).collect();
         if let Some(filler) = &mut self.filler {
             filler.previous.restore(previous)?;
         }
@@ -298,6 +318,10 @@ impl TimeSeries {
         self.groups.iter().map(|group| group.steps).max().unwrap_or(1)
     }
 
+    fn latest(&self, key: KeyId) -> Option<i64> {
+        self.latest.get(key.index()).copied().filter(|&time| time != NULL_I64)
+    }
+
     /// The last step in which a key has rows. The first group has every row.
     fn last_step(&self, key: KeyId) -> Option<i64> {
         self.groups[0].metrics.aggregates.panes().last_position(key)
@@ -337,6 +361,7 @@ impl TimeSeries {
             group.shown = 0;
         }
         self.states.end_step(&result);
+        self.latest.end_step(&result);
         if let Some(filler) = &mut self.filler {
             filler.previous.end_step(&result);
         }
@@ -373,6 +398,8 @@ impl TimeSeries {
         {
             uniform.start_at(first);
         }
+        self.latest.grow(self.input.keys.count(), || NULL_I64);
+        self.latest.change_some(KeyId::numbers(&keys));
         // Times come in runs, and a division for each row would be most of the work.
         let mut last = self.grid.stretch(times[0]);
         let place_of = |last: &mut (Place, RangeInclusive<i64>), grid: &Grid, time: i64| {
@@ -396,8 +423,8 @@ impl TimeSeries {
             let place = place_of(&mut last, &self.grid, time);
             self.take_row(step, closed, keys[row], time, place)?;
             row += 1;
-            if has_no_triggers && row < keys.len() {
-                row += self.join_open_windows(&keys[row..], &times[row..], place, &last.1)?;
+            if has_no_triggers && row < keys.len() && self.is_current(place) {
+                row += self.take_run(closed, &keys[row..], &times[row..], place.step, &last.1)?;
             }
         }
         if self.update_time == Some(0) {
@@ -408,34 +435,59 @@ impl TimeSeries {
         Ok(())
     }
 
-    /// Takes the commonest rows, which are in order and only add to their keys' open windows, up to
-    /// the first that is not such a row. `stretch` is the times that have this place.
+    /// Whether rows at this place only add to the newest windows.
+    fn is_current(&self, place: Place) -> bool {
+        let step = Some(place.step);
+        place.counts
+            && !place.completes
+            && step == self.progress.reached
+            && step >= self.progress.closed_before
+    }
+
+    /// Takes the commonest rows, which are in the current step and in their keys' order, up to the
+    /// first that is not such a row. `stretch` is the times of that step.
     #[inline(never)]
-    fn join_open_windows(
+    fn take_run(
         &mut self,
+        closed: &mut Closed,
         keys: &[KeyId],
         times: &[i64],
-        place: Place,
+        step: i64,
         stretch: &RangeInclusive<i64>,
     ) -> Result<usize> {
-        let (step, stretch) = (Some(place.step), *stretch.start()..=*stretch.end());
-        if !place.counts
-            || place.completes
-            || step != self.progress.reached
-            || step < self.progress.closed_before
-        {
-            return Ok(0);
-        }
-        for (row, (&key, &time)) in keys.iter().zip(times).enumerate() {
-            let state = self.states.get_mut(key);
-            let is_in_order = state.latest.is_some_and(|latest| latest <= time);
-            if !(stretch.contains(&time) && state.open == step && is_in_order && !state.reported) {
-                return Ok(row);
+        const BLOCK: usize = 256;
+        let (start, end) = ((*stretch.start()).max(NULL_I64 + 1), *stretch.end());
+        let (mut taken, mut entering) = (0, [KeyId::FIRST; BLOCK]);
+        for (keys, times) in keys.chunks(BLOCK).zip(times.chunks(BLOCK)) {
+            // A branch on whether each row is its key's first in the step would often be missed.
+            let (mut rows, mut count) = (0, 0);
+            for (&key, &time) in keys.iter().zip(times) {
+                let latest = self.latest.change_again(key.index());
+                let open = self.states.get(key).open.unwrap_or(NULL_I64);
+                if time < start.max(*latest) || time > end || open > step {
+                    break;
+                }
+                entering[count % BLOCK] = key;
+                count += usize::from(open < step);
+                *latest = time;
+                rows += 1;
             }
-            state.latest = Some(time);
-            self.add_row(key, place.step)?;
+            // Closing a key's windows a second time does nothing.
+            for &key in &entering[..count] {
+                match self.states.get(key).open {
+                    Some(_) => self.close(closed, key, step)?,
+                    None => self.open(key, step),
+                }
+            }
+            for group in &mut self.groups {
+                group.metrics.aggregates.add_rows(&keys[..rows], step)?;
+            }
+            taken += rows;
+            if rows < keys.len() {
+                break;
+            }
         }
-        Ok(keys.len())
+        Ok(taken)
     }
 
     #[inline(always)]
@@ -463,9 +515,9 @@ impl TimeSeries {
         if self.purges_daily && place.counts && self.progress.reached < Some(place.step) {
             self.start_day(step, place.step);
         }
-        let state = self.states.get(key);
+        let (state, latest) = (self.states.get(key), self.latest(key));
         let is_late = Some(place.step) < state.open.max(self.progress.closed_before)
-            || self.accepted_delay == 0 && Some(time) < state.latest;
+            || self.accepted_delay == 0 && Some(time) < latest;
         if time == NULL_I64 || is_late {
             self.input.discard(step, key, time);
             self.skip_row();
@@ -479,7 +531,7 @@ impl TimeSeries {
         match state.open {
             Some(open) if open < over => self.close(closed, key, over)?,
             Some(open)
-                if let (Some(every @ 1..), Some(latest)) = (self.update_time, state.latest) =>
+                if let (Some(every @ 1..), Some(latest)) = (self.update_time, latest) =>
             {
                 let start = self.grid.bounds(open).0;
                 if (latest - start).div_euclid(every) < (time - start).div_euclid(every) {
@@ -490,7 +542,7 @@ impl TimeSeries {
             _ => {}
         }
         let state = self.states.get_mut(key);
-        state.latest = state.latest.max(Some(time));
+        *self.latest.change_again(key.index()) = latest.map_or(time, |latest| latest.max(time));
         if place.counts {
             state.reported = false;
             if let (Some(every @ 1..), None) = (self.update_time, state.update_at) {
@@ -532,6 +584,7 @@ impl TimeSeries {
                     });
                 }
                 *self.states.get_mut(key) = KeyState::default();
+                *self.latest.get_mut(key.index()) = NULL_I64;
             }
         }
     }
@@ -621,8 +674,7 @@ impl TimeSeries {
                 self.groups[0].metrics.aggregates.next_position(key, step).unwrap_or(until)
             };
         }
-        *self.states.get_mut(key) =
-            KeyState { open: Some(until), latest: state.latest, ..KeyState::default() };
+        *self.states.get_mut(key) = KeyState::default();
         self.open(key, until);
         Ok(())
     }
@@ -702,7 +754,8 @@ impl TimeSeries {
             for group in &mut self.groups {
                 group.metrics.retain_keys(&kept, &ids)?;
             }
-            self.states = self.states.retaining(&kept);
+            self.states = kept.iter().map(|&key| self.states.get(key)).collect();
+            self.latest = kept.iter().map(|&key| self.latest(key).unwrap_or(NULL_I64)).collect();
             self.progress.purged_at = step.now();
             self.reindex();
         }

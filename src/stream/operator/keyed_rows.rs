@@ -296,6 +296,12 @@ impl<T> PerKey<T> {
     }
 }
 
+impl<T> FromIterator<T> for PerKey<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(states: I) -> PerKey<T> {
+        PerKey { states: Store::from_iter(states), changed: Vec::new(), is_changed: Vec::new() }
+    }
+}
+
 impl<T: Clone> Transactional for PerKey<T> {
     #[inline]
     fn commit(&mut self) {
@@ -335,12 +341,6 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
 
     pub fn changed_keys(&self) -> SmallVec<[KeyId; 4]> {
         SmallVec::from_slice(&self.changed)
-    }
-
-    /// Only the given keys, numbered by their place there.
-    pub fn retaining(&self, keys: &[KeyId]) -> PerKey<T> {
-        let states = keys.iter().map(|&key| self.get(key)).collect::<Vec<_>>().into();
-        PerKey { states, changed: Vec::new(), is_changed: Vec::new() }
     }
 
     pub fn byte_size(&self) -> usize {

@@ -79,12 +79,29 @@ impl Panes {
     /// Gives the step's next row to a key's pane.
     #[inline(always)]
     pub fn add_row(&mut self, key: KeyId, position: i64) -> Result<()> {
-        let pane = match self.cursors.get(key.index()) {
-            Some(&Cursor { current: Some((own, pane)), .. }) if own == position => pane,
-            _ => self.find_or_make(key, position)?,
-        };
+        let pane = self.pane(key, position)?;
         self.plan.targets.push(pane.into());
         Ok(())
+    }
+
+    /// As [`add_row`](Self::add_row), for rows that share a position.
+    pub fn add_rows(&mut self, keys: &[KeyId], position: i64) -> Result<()> {
+        let mut targets = std::mem::take(&mut self.plan.targets);
+        let first = targets.len();
+        targets.resize(first + keys.len(), NO_ROW);
+        for (target, &key) in targets[first..].iter_mut().zip(keys) {
+            *target = self.pane(key, position)?.into();
+        }
+        self.plan.targets = targets;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn pane(&mut self, key: KeyId, position: i64) -> Result<RowId> {
+        match self.cursors.get(key.index()) {
+            Some(&Cursor { current: Some((own, pane)), .. }) if own == position => Ok(pane),
+            _ => self.find_or_make(key, position),
+        }
     }
 
     /// Leaves the step's next row out.
@@ -204,16 +221,9 @@ impl Panes {
     /// Counts the step's rows, once the plan has been carried out.
     pub fn count_rows(&mut self) {
         self.sizes.grow(self.plan.panes, || 0);
-        if self.plan.targets.len() * 2 >= self.sizes.len() {
-            let sizes = self.sizes.change_all();
-            for &pane in &self.plan.targets {
-                if let Some(size) = sizes.get_mut(pane as usize) {
-                    *size = size.saturating_add(1);
-                }
-            }
-        } else {
-            for &pane in self.plan.targets.iter().filter(|&&pane| pane != NO_ROW) {
-                let size = self.sizes.get_mut(pane as usize);
+        let sizes = self.sizes.change_some(&self.plan.targets);
+        for &pane in &self.plan.targets {
+            if let Some(size) = sizes.get_mut(pane as usize) {
                 *size = size.saturating_add(1);
             }
         }

@@ -179,7 +179,10 @@ impl Program {
     #[inline]
     pub fn set_inputs(&mut self, row: &[Scalar]) {
         for &input in self.one_row.used.iter().take_while(|&&input| input < row.len()) {
-            self.one_row.registers[input] = row[input].clone().into();
+            match &mut self.one_row.registers[input] {
+                Value::Scalar(register) => register.assign(&row[input]),
+                other => *other = row[input].clone().into(),
+            }
         }
     }
 

@@ -3,10 +3,10 @@
 //! A right row that releases a left row is the first of its key to be later. So the left row's
 //! partner is the right row before, and needs no search.
 
+use super::release::Pair;
 use super::{AsofJoin, Late, Mode};
 use crate::column::{NULL_I64, prefetch};
-use crate::kernels::groups::places;
-use crate::stream::operator::{Chain, KeyId, LEFT, RIGHT, RowId};
+use crate::stream::operator::{Chain, KeyId, LEFT, RIGHT, RowId, Timeline};
 
 /// All that a right row needs of its key, in half a cache line. It follows from the held rows.
 #[derive(Clone, Copy)]
@@ -33,7 +33,9 @@ impl KeyState {
     };
 }
 
-/// How many rows ahead a key's state is asked for. With many keys it is seldom in the cache.
+/// The states of so many keys stay in the cache.
+const CACHED_KEYS: usize = 1 << 13;
+/// With more, a key's state is asked for so many rows ahead.
 const AHEAD: usize = 16;
 
 impl AsofJoin {
@@ -93,9 +95,10 @@ impl AsofJoin {
     pub(super) fn take_left(&mut self, first: usize, late: &mut Late) {
         let (end, mut is_any_due) =
             (self.sides[LEFT].len(), self.mode != Mode::ByKey { delay: None });
+        let has_many_keys = self.keys.len() > CACHED_KEYS;
         for row in first..end {
             let left = &self.sides[LEFT].index;
-            if let Some(ahead) = left.keys.get(row + AHEAD) {
+            if let Some(ahead) = left.keys.get(row + AHEAD).filter(|_| has_many_keys) {
                 prefetch(&self.keys, ahead.index());
                 prefetch(&self.latest_left, ahead.index());
             }
@@ -146,38 +149,27 @@ impl AsofJoin {
     /// Notes the right rows from `first` on, and releases the left rows that they pass.
     #[inline]
     pub(super) fn take_right(&mut self, first: usize, late: &mut Late) {
-        let is_by_key = self.is_by_key();
-        let ([left, right], released) = (&mut self.sides, &mut self.released);
-        let (keys, times, left) =
-            (&right.index.keys[first..], &right.index.times[first..], &mut left.index);
-        let (states, start) = (&mut self.keys[..], first as u32);
-        for (index, (&key, &time)) in keys.iter().zip(times).enumerate() {
-            if let Some(ahead) = keys.get(index + AHEAD) {
-                prefetch(states, ahead.index());
-            }
-            let (state, row) = (&mut states[key.index()], start + index as u32);
-            state.met_at =
-                std::hint::select_unpredictable(state.met_at > start, state.met_at, row + 1);
-            if time < state.latest {
-                late.note(key, time, state.latest);
-                continue;
-            }
-            while state.first_waiting < time && is_by_key {
-                released.left.push(state.waiting.first);
-                released.right.push(state.last);
-                released.ranks.push(state.met_at - start - 1);
-                state.first_waiting = left.unlink_first(&mut state.waiting);
-            }
-            (state.latest, state.last) = (time, RowId::from(row));
+        // Where no row waits in its own key's chain, the pass must leave the first key's alone.
+        let first_waiting = self.keys[0].first_waiting;
+        if !self.is_by_key() {
+            self.keys[0].first_waiting = i64::MAX;
         }
-        if !is_by_key {
+        let [left, right] = self.sides.each_mut().map(|side| &mut side.index);
+        let (keys, times) = (&right.keys[first..], &right.times[first..]);
+        let pairs = &mut self.released.pairs;
+        if self.keys.len() > CACHED_KEYS {
+            pass::<true>(&mut self.keys, left, (first as u32, keys, times), pairs, late);
+        } else {
+            pass::<false>(&mut self.keys, left, (first as u32, keys, times), pairs, late);
+        }
+        if !self.is_by_key() {
+            self.keys[0].first_waiting = first_waiting;
             return self.release_due(RIGHT, self.sides[RIGHT].len() - 1);
         }
-        if !released.ranks.is_sorted() {
-            let (places, _) = places(std::mem::take(&mut released.ranks), keys.len());
-            released.left = moved(&released.left, &places);
-            released.right = moved(&released.right, &places);
+        if self.released.pairs.is_empty() {
+            return;
         }
+        self.released.put_pairs_in_order(self.sides[RIGHT].len() - first);
         // A late row of the batch may be a better partner than the one that was noted.
         if late.rows > 0 || !self.rule.takes_current_row() {
             self.find_partners();
@@ -185,10 +177,31 @@ impl AsofJoin {
     }
 }
 
-fn moved(rows: &[RowId], places: &[u32]) -> Vec<RowId> {
-    let mut moved = rows.to_vec();
-    for (&row, &place) in rows.iter().zip(places) {
-        moved[place as usize] = row;
+/// Makes each right row its key's latest, and pairs the left rows that it passes with the one
+/// before it. The rows are numbered from `start`.
+#[inline(never)]
+fn pass<const PREFETCH: bool>(
+    states: &mut [KeyState],
+    left: &mut Timeline,
+    (start, keys, times): (u32, &[KeyId], &[i64]),
+    pairs: &mut Vec<Pair>,
+    late: &mut Late,
+) {
+    for ((&key, &time), row) in keys.iter().zip(times).zip(start..) {
+        if PREFETCH && let Some(ahead) = keys.get((row - start) as usize + AHEAD) {
+            prefetch(states, ahead.index());
+        }
+        let state = &mut states[key.index()];
+        state.met_at = std::hint::select_unpredictable(state.met_at > start, state.met_at, row + 1);
+        if time < state.latest {
+            late.note(key, time, state.latest);
+            continue;
+        }
+        while state.first_waiting < time {
+            let rank = state.met_at - start - 1;
+            pairs.push(Pair { left: state.waiting.first, right: state.last, rank });
+            state.first_waiting = left.unlink_first(&mut state.waiting);
+        }
+        (state.latest, state.last) = (time, RowId::from(row));
     }
-    moved
 }

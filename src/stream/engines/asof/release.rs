@@ -12,10 +12,44 @@ use crate::stream::operator::{KeyId, LEFT, OutputRow, RowId, Step, Transactional
 pub struct Released {
     pub left: Vec<RowId>,
     pub right: Vec<RowId>,
-    /// For each pair, the place in the batch of its key's first row.
-    pub ranks: Vec<u32>,
+    /// Those that a small right batch has released, before they are put in order.
+    pub pairs: Vec<Pair>,
+    starts: Vec<u32>,
     /// Where each pair goes in the output, if they are not in that order already.
     pub places: Option<Vec<u32>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pair {
+    pub left: RowId,
+    pub right: RowId,
+    /// The place in the batch of its key's first row.
+    pub rank: u32,
+}
+
+impl Released {
+    /// Moves `pairs` to `left` and `right`, in order of their ranks in a batch of so many rows.
+    #[inline]
+    pub fn put_pairs_in_order(&mut self, batch_rows: usize) {
+        let Released { left, right, pairs, starts, .. } = self;
+        left.extend(pairs.iter().map(|pair| pair.left));
+        right.extend(pairs.iter().map(|pair| pair.right));
+        if !pairs.is_sorted_by_key(|pair| pair.rank) {
+            starts.clear();
+            starts.resize(batch_rows, 0);
+            pairs.iter().for_each(|pair| starts[pair.rank as usize] += 1);
+            let mut next = 0;
+            for start in starts.iter_mut() {
+                (*start, next) = (next, next + *start);
+            }
+            for pair in pairs.iter() {
+                let place = &mut starts[pair.rank as usize];
+                (left[*place as usize], right[*place as usize]) = (pair.left, pair.right);
+                *place += 1;
+            }
+        }
+        pairs.clear();
+    }
 }
 
 impl AsofJoin {
@@ -70,7 +104,6 @@ impl AsofJoin {
         if self.chained {
             self.released.left.clear();
             self.released.right.clear();
-            self.released.ranks.clear();
         } else {
             self.released = Released::default();
         }

@@ -137,6 +137,7 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
         accepted_delay,
         purge_nanos,
         states: PerKey::default(),
+        latest: Default::default(),
         by_step: Due::default(),
         by_update: Due::default(),
     };

@@ -131,6 +131,14 @@ impl Aggregates {
         self.panes.add_row(key, position)
     }
 
+    /// Adds the next rows, which share a position.
+    pub fn add_rows(&mut self, keys: &[KeyId], position: i64) -> Result<()> {
+        if self.held.is_some() {
+            return keys.iter().try_for_each(|&key| self.add_row(key, position));
+        }
+        self.panes.add_rows(keys, position)
+    }
+
     pub fn skip_row(&mut self) {
         self.panes.skip_row();
     }
