@@ -95,16 +95,25 @@ fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
         return positions;
     }
     let position_bits = usize::BITS - keys.len().leading_zeros();
-    if range.leading_zeros() >= position_bits {
-        let mut packed: Vec<u64> =
-            keys.iter().zip(0..).map(|(&key, at)| place(key) << position_bits | at).collect();
-        sort_in_place(&mut packed);
-        return packed.iter().map(|item| (item & ((1 << position_bits) - 1)) as u32).collect();
-    }
-    let mut packed: Vec<u128> =
-        keys.iter().zip(0..).map(|(&key, at)| u128::from(place(key)) << 64 | at).collect();
+    // One word sorts faster than two, so a wide key gives up its last bits to the position.
+    let dropped = position_bits.saturating_sub(range.leading_zeros());
+    let pack = |(&key, at): (&i64, u64)| place(key) >> dropped << position_bits | at;
+    let position = |item: &u64| (item & ((1 << position_bits) - 1)) as u32;
+    let mut packed: Vec<u64> = keys.iter().zip(0..).map(pack).collect();
     sort_in_place(&mut packed);
-    packed.iter().map(|&item| item as u32).collect()
+    if dropped > 0 {
+        let runs = packed.chunk_by_mut(|a, b| (a ^ b) >> position_bits == 0);
+        for run in runs.filter(|run| run.len() > 1) {
+            // These agree in all but the dropped bits, which now take the place of the others.
+            for item in run.iter_mut() {
+                let at = position(item);
+                let last_bits = place(keys[at as usize]) & ((1 << dropped) - 1);
+                *item = last_bits << position_bits | u64::from(at);
+            }
+            sort_in_place(run);
+        }
+    }
+    packed.iter().map(position).collect()
 }
 
 /// The rows in a stable order by several keys, each with whether it ascends. Null is lowest.
@@ -204,6 +213,17 @@ mod tests {
 
     fn small_key() -> impl Strategy<Value = Option<i64>> {
         prop::option::of(-3_i64..4)
+    }
+
+    #[test]
+    fn wide_keys_that_differ_only_in_their_last_bits_are_sorted_stably() {
+        let near = |row: i64| [i64::MAX - 9, NULL_I64, -1 << 62][row as usize % 3] + row * 7 % 5;
+        let keys: Vec<i64> = (0..100).map(near).collect();
+        let mut expected: Vec<u32> = (0..100).collect();
+        expected.sort_by_key(|&row| keys[row as usize]);
+        assert_eq!(sorted_positions(&keys, true), expected);
+        expected.sort_by_key(|&row| std::cmp::Reverse(keys[row as usize]));
+        assert_eq!(sorted_positions(&keys, false), expected);
     }
 
     proptest! {

@@ -38,7 +38,8 @@ pub struct Store<T, R = T> {
     journal: Vec<(u32, R)>,
     /// The states that were replaced whole, each with its key and the journal's length then.
     replaced: Vec<(u32, usize, T)>,
-    /// The committed states as they were when a step began to change them wholesale.
+    /// The committed states from `journaled` on, as they were when a step began to change them
+    /// wholesale.
     copy: Vec<T>,
 }
 
@@ -90,18 +91,26 @@ impl<T: Clone, R> Store<T, R> {
         state
     }
 
-    /// A state whose whole is in the journal already.
+    /// All states, to change only those that are new or that can be put back whole already.
     #[inline(always)]
-    pub fn change_again(&mut self, key: usize) -> &mut T {
-        &mut self.states[key]
+    pub fn all_again(&mut self) -> &mut [T] {
+        &mut self.states
     }
 
     /// All states, for a step that changes so many that a copy costs less than the journal would.
     #[inline]
     pub fn change_all(&mut self) -> &mut [T] {
-        if self.journaled > 0 {
-            self.copy.extend_from_slice(&self.states[..self.journaled]);
-            self.journaled = 0;
+        self.change_from(0)
+    }
+
+    /// As [`change_all`](Self::change_all), where the states before `first` will stay as they are.
+    #[inline]
+    fn change_from(&mut self, first: usize) -> &mut [T] {
+        if first < self.journaled {
+            let later = self.copy.len();
+            self.copy.extend_from_slice(&self.states[first..self.journaled]);
+            self.copy.rotate_left(later);
+            self.journaled = first;
         }
         &mut self.states
     }
@@ -130,10 +139,8 @@ impl<T: Clone, R> Store<T, R> {
     /// Goes back to the last commit. `undo` is given each changed state once, with its records in
     /// the order that they were made.
     pub fn undo_changes(&mut self, mut undo: impl FnMut(&mut T, Vec<R>)) {
-        if self.journaled < self.committed {
-            self.states = std::mem::take(&mut self.copy);
-        }
-        self.states.truncate(self.committed);
+        self.states.truncate(self.journaled);
+        self.states.append(&mut self.copy);
         // Whatever followed a key's first replacement happened to a state that is now dropped.
         let mut ends = AHashMap::new();
         for (key, end, old) in std::mem::take(&mut self.replaced).into_iter().rev() {
@@ -169,8 +176,14 @@ impl<T: Clone> Store<T> {
     /// All states, for a loop that changes only those of some keys. A key out of range is ignored.
     pub fn change_some(&mut self, keys: &[u32]) -> &mut [T] {
         // Copying a state with its neighbours is several times cheaper than finding it.
-        if keys.len() * 4 >= self.journaled {
+        let reach = self.journaled.saturating_sub(4 * keys.len());
+        if reach == 0 {
             return self.change_all();
+        }
+        // Often only the newest states change.
+        let first = keys.iter().copied().fold(u32::MAX, u32::min) as usize;
+        if first >= reach {
+            return self.change_from(first);
         }
         let journaled = &self.states[..self.journaled];
         let entry = |&key: &u32| Some((key, journaled.get(key as usize)?.clone()));
@@ -226,7 +239,7 @@ mod tests {
                     model[key] = vec![step];
                 }
                 4 => {
-                    store.change_all()[key].reverse();
+                    store.change_from(random.random_range(0..=key))[key].reverse();
                     model[key].reverse();
                 }
                 _ => {
@@ -235,6 +248,24 @@ mod tests {
                 }
             }
             assert_eq!(store[..], model[..], "step {step}");
+        }
+    }
+
+    #[test]
+    fn changes_to_few_or_many_states_at_once_are_undone() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(2);
+        let mut store: Store<u32> = (0..200).collect();
+        for _ in 0..500 {
+            for _ in 0..random.random_range(1..4) {
+                let (first, count) = (random.random_range(0..200), random.random_range(0..60));
+                let keys: Vec<u32> = (0..count).map(|_| random.random_range(first..210)).collect();
+                let states = store.change_some(&keys);
+                for &key in keys.iter().filter(|&&key| key < 200) {
+                    states[key as usize] += 1;
+                }
+            }
+            store.rollback();
+            assert!(store.iter().copied().eq(0..200));
         }
     }
 }

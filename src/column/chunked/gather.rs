@@ -1,5 +1,7 @@
 //! Taking scattered rows from the batches of a [`ChunkedFrame`] where they lie.
 
+use std::ops::Range;
+
 use super::{ChunkedFrame, SHARED_ROWS};
 use crate::column::{Buf, Column, Data, Frame, NO_ROW, Native, prefetch, symbols, with_native};
 use crate::error::Result;
@@ -54,17 +56,17 @@ impl ChunkedFrame {
         self.batches.get((part as usize).wrapping_sub(1)).unwrap_or(&self.joined)
     }
 
-    /// Asks for the memory of a short last batch, of which scattered rows will be taken soon. The
-    /// processor would fetch those one by one.
-    pub fn prefetch_newest(&self) {
-        const MOST_BYTES: usize = 1 << 16;
-        fn fetch<T>(values: &[T]) {
-            (0..values.len()).step_by(64 / size_of::<T>()).for_each(|row| prefetch(values, row));
+    /// Asks for the memory of some rows of the last batch, if it is short. Scattered rows of it
+    /// will be taken soon, and the processor would fetch those one by one.
+    #[inline]
+    pub fn prefetch_newest(&self, rows: Range<usize>) {
+        const MOST_VALUES: usize = 1 << 13;
+        fn fetch<T>(values: &[T], rows: Range<usize>) {
+            rows.step_by(64 / size_of::<T>()).for_each(|row| prefetch(values, row));
         }
-        let batch =
-            self.batches.back().filter(|batch| batch.rows() * batch.width() * 8 <= MOST_BYTES);
+        let batch = self.batches.back().filter(|batch| batch.rows() * batch.width() <= MOST_VALUES);
         for column in batch.iter().flat_map(|batch| batch.columns()) {
-            with_native!(column.data(), values => fetch(values), _ => {});
+            with_native!(column.data(), values => fetch(values, rows.clone()), _ => {});
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::compute_type::{Bytes, ComputeType, Row, in_morsels, with_compute_type};
 use super::scan::Stepper;
-use crate::column::{Arrays, Column, NULL_I64, Scalar, Type};
+use crate::column::{Arrays, Column, NULL_I64, Scalar, Type, prefetch};
 use crate::error::{Result, error};
 use crate::kernels::store::{Store, Transactional};
 
@@ -50,6 +50,18 @@ impl<S: Stepper> Keyed<S> {
         self.scan.step(self.states.change(key as usize, record), time, row)
     }
 
+    /// Asks for the state of a later row, and for what that of a nearer one points to.
+    #[inline(always)]
+    fn prefetch(&self, keys: &[u32], row: usize) {
+        const AHEAD: usize = 8;
+        if let Some(&far) = keys.get(row + 2 * AHEAD) {
+            prefetch(&self.states, far as usize);
+            if let Some(state) = self.states.get(keys[row + AHEAD] as usize) {
+                self.scan.prefetch(state);
+            }
+        }
+    }
+
     fn make_room(&mut self, key: u32) {
         self.states.grow(key as usize + 1, S::State::default);
     }
@@ -84,8 +96,10 @@ impl<S: Stepper> Incremental for Keyed<S> {
                 .enumerate()
                 .map(|(index, row)| (times.get(index).copied().unwrap_or_default(), row));
             if let Some(keys) = keys {
-                let keyed = timed.zip(&keys[start..]);
-                results.extend(keyed.map(|((time, row), &key)| self.take(key, time, row)));
+                results.extend(timed.zip(start..).map(|((time, row), index)| {
+                    self.prefetch(keys, index);
+                    self.take(keys[index], time, row)
+                }));
             } else {
                 // A local state can stay in registers.
                 let mut state = std::mem::take(&mut self.states.change_all()[0]);

@@ -11,6 +11,7 @@ use super::accumulator::{Report, Stacks};
 use super::compute_type::{ComputeType, Row};
 use super::scan::{Contents, Stepper, WarmUp};
 use super::summary::Summary;
+use crate::column::prefetch;
 
 /// A summary of the last `length` rows.
 pub struct LastRows<S: Summary, O> {
@@ -157,7 +158,13 @@ impl<S: Summary, O: ComputeType> Stepper for LastRows<S, O> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn prefetch(&self, ring: &Ring<S>) {
+        prefetch(&ring.cells, ring.next);
+        prefetch(&ring.cells, ring.next + 1);
+    }
+
+    #[inline(always)]
     fn overwritten(&self, ring: &Ring<S>, _: i64, _: &S::In) -> Cell<S::In> {
         let place = if ring.next == self.length { 0 } else { ring.next };
         let row = ring.cells.get(place).map(|(row, _)| row.clone()).unwrap_or_default();

@@ -32,6 +32,10 @@ pub trait Stepper: Send + Sync + 'static {
         results.extend(rows.iter().map(|row| self.step(state, 0, row)));
     }
 
+    /// Asks for any memory outside the state that its next `step` will need.
+    #[inline(always)]
+    fn prefetch(&self, _state: &Self::State) {}
+
     /// What a `step` with these arguments would overwrite.
     fn overwritten(&self, state: &Self::State, time: i64, row: &Self::In) -> Self::Overwritten;
 

@@ -383,8 +383,12 @@ impl<T: ComputeType, const VALID: bool> Summary for Ends<T, VALID> {
     #[inline]
     fn add(&mut self, row: &T) {
         match &mut self.0 {
-            Some(ends) => ends.1.clone_from(row),
-            ends => *ends = Some((row.clone(), row.clone())),
+            Some(ends) if std::mem::needs_drop::<T>() => ends.1.clone_from(row),
+            // Without a branch, which short windows would often miss.
+            ends => {
+                let first = ends.as_ref().map_or(row, |ends| &ends.0).clone();
+                *ends = Some((first, row.clone()));
+            }
         }
     }
 

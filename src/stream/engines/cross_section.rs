@@ -347,16 +347,15 @@ impl CrossSection {
                 rows.repeat(0)
             };
             engine.updated.resize(engine.input.keys.count(), false);
-            let mut stored = engine.held.store(rows, keys, held_times)?.enumerate();
+            let (stored, mut quiet) = (engine.held.store(rows, keys.clone(), held_times)?, 0);
             if matches!(engine.trigger, Trigger::PerBatch | Trigger::Clock { .. }) {
                 // Only the last row can set anything off.
-                let earlier = times.len() - 1;
-                for (_, row) in stored.by_ref().take(earlier) {
-                    engine.admit(row);
-                }
-                engine.progress.count(0, earlier);
+                quiet = times.len() - 1;
+                engine.held.admit_new(stored.clone().take(quiet));
+                keys[..quiet].iter().for_each(|key| engine.updated[key.index()] = true);
+                engine.progress.count(0, quiet);
             }
-            for (index, row) in stored {
+            for (index, row) in stored.enumerate().skip(quiet) {
                 engine.take_row(step, results, row, times[index], times.get(index + 1).copied())?;
             }
             Ok(())
@@ -388,12 +387,6 @@ impl CrossSection {
             }
         }
         result
-    }
-
-    #[inline]
-    fn admit(&mut self, row: RowId) {
-        self.held.admit(row);
-        self.updated[self.held.key(row).index()] = true;
     }
 
     /// `next` is the time of the batch's next row, if it has one.
@@ -429,7 +422,8 @@ impl CrossSection {
             None => self.input.discard(step, key, time),
             Some(at) => {
                 self.progress.count(at, 1);
-                self.admit(row);
+                self.held.admit(row);
+                self.updated[key.index()] = true;
                 self.progress.latest =
                     if at == 0 { Some(time) } else { self.progress.latest.max(Some(time)) };
             }
@@ -560,12 +554,10 @@ impl CrossSection {
     }
 
     fn collect(&mut self) {
-        let needed_from = self
-            .progress
-            .pending
-            .front()
-            .filter(|_| matches!(self.trigger, Trigger::KeyCount { .. }))
-            .map_or(i64::MAX, |pending| pending.0);
+        let needed_from = match (self.trigger, self.progress.pending.front()) {
+            (Trigger::KeyCount { .. }, Some(&(time, _))) => time,
+            _ => return self.held.retain_latest(),
+        };
         let current: Vec<RowId> =
             self.input.keys.all().map(|key| self.held.as_of(key, needed_from)).collect();
         self.held.retain(|held, row| {

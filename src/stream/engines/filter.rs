@@ -1,13 +1,17 @@
 //! `streamFilter`: sends each row to the handlers whose conditions it meets, unpacking the rows of
 //! a merged replay.
 
+use smallvec::SmallVec;
+
 use crate::column::{Column, Frame, NO_ROW, Scalar};
 use crate::error::{Result, bail, error};
 use crate::expr::BoundExpr;
-use crate::function::{Call, Intrinsic, builtins};
+use crate::function::{Call, Host, Intrinsic, builtins};
 use crate::sql::{Binder, Relation, Scope};
-use crate::stream::operator::{self, Definition, Engine, Step};
+use crate::stream::operator::{self, Definition, Engine, KeyId, Step};
 use crate::stream::packed;
+use crate::stream::port::Row;
+use crate::stream::state::{Flat, Program};
 use crate::value::{Dict, Value};
 
 builtins! {
@@ -32,9 +36,32 @@ struct Route {
 
 struct Filter {
     routes: Vec<Route>,
+    row_tests: Option<RowTests>,
     /// The conditions and time ranges as they were given.
     conditions: String,
     rows: usize,
+}
+
+/// The routes' conditions as one program, which runs on scalars.
+struct RowTests {
+    program: Program,
+    /// These read its registers.
+    conditions: Vec<BoundExpr>,
+    schema: Frame,
+}
+
+impl RowTests {
+    /// `None` if rows have to be unpacked, or some condition looks beyond its own row.
+    fn new(host: &mut dyn Host, routes: &[Route], schema: &Frame) -> Option<RowTests> {
+        if !routes.iter().all(|route| route.packed_as.is_none() && route.condition.is_row_wise()) {
+            return None;
+        }
+        let mut flat = Flat::new(schema.width());
+        let conditions = routes.iter().map(|route| flat.add(host, &route.condition).ok());
+        let conditions = conditions.collect::<Option<_>>()?;
+        let (program, _) = Program::with_inputs(host, flat, schema.columns().to_vec()).ok()?;
+        Some(RowTests { program, conditions, schema: schema.clone() })
+    }
 }
 
 fn create(call: &mut Call) -> Result<Value> {
@@ -50,12 +77,18 @@ fn create(call: &mut Call) -> Result<Value> {
         let given = given.into_iter().flatten().filter(|value| !value.is_void());
         conditions.push(given.map(Value::to_string).collect::<Vec<_>>().join(" in "));
     }
+    let row_tests = RowTests::new(call.host, &routes, &schema);
     operator::register(
         call,
         Definition {
             kind: "StreamFilter",
             inputs: vec![schema],
-            engine: Box::new(Filter { routes, conditions: conditions.join("; "), rows: 0 }),
+            engine: Box::new(Filter {
+                routes,
+                row_tests,
+                conditions: conditions.join("; "),
+                rows: 0,
+            }),
         },
     )
 }
@@ -179,6 +212,34 @@ impl Engine for Filter {
         }
         self.rows += rows.rows();
         Ok(())
+    }
+
+    fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
+        let Some(tests) = &mut self.row_tests else { return Ok(false) };
+        tests.program.set_inputs(row);
+        tests.program.run_row(step.host, KeyId::FIRST)?;
+        let mut chosen: SmallVec<[&Route; 4]> = SmallVec::new();
+        for (route, condition) in self.routes.iter().zip(&tests.conditions) {
+            if tests.program.holds(step.host, condition)? {
+                chosen.push(route);
+            }
+        }
+        for route in chosen {
+            step.note_written(1);
+            match &route.handler {
+                Value::Table(table) => {
+                    table.append_row(step.host, &mut row.iter().cloned().collect::<Row>())?;
+                }
+                Value::Function(function) => {
+                    let mut message = tests.schema.clone();
+                    message.push_row(row)?;
+                    step.host.call(function, &mut [message.into()])?;
+                }
+                _ => {}
+            }
+        }
+        self.rows += 1;
+        Ok(true)
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {

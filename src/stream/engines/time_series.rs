@@ -11,7 +11,7 @@ pub use creation::{create, is_closed_right, uniform};
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, memory};
+use crate::column::{Column, Frame, MORSEL_ROWS, NO_ROW, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::span::edges;
@@ -55,6 +55,11 @@ struct Group {
 impl Group {
     fn new(steps: i64, metrics: WindowMetrics) -> Group {
         Group { steps, metrics, places: Vec::new(), shown: 0 }
+    }
+
+    fn clear_places(&mut self) {
+        self.places.clear();
+        self.shown = 0;
     }
 }
 
@@ -150,7 +155,7 @@ impl Engine for TimeSeries {
     }
 
     fn tick(&mut self, step: &mut Step) -> Result<()> {
-        self.step(step, None, |engine, step, closed| {
+        self.step(step, None, |engine, step, closed, _| {
             while let Some((at, key)) = engine.by_update.take(step.now()) {
                 if engine.states.get(key).update_at == Some(at) {
                     engine.report_open(closed, key);
@@ -171,7 +176,7 @@ impl Engine for TimeSeries {
     }
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
-        self.step(step, None, |engine, _, closed| {
+        self.step(step, None, |engine, _, closed, _| {
             let longest = engine.longest();
             for key in engine.input.keys.all() {
                 if let Some(last) = engine.last_step(key) {
@@ -231,8 +236,11 @@ impl Engine for TimeSeries {
             Some(filler) => filler.previous.save()?,
             None => Frame::default(),
         };
-        let saved = |(key, KeyState { open, reported, update_at }): (KeyId, KeyState)| {
-            SavedKey { open, latest: self.latest(key), reported, update_at }
+        let saved = |(key, KeyState { open, reported, update_at }): (KeyId, KeyState)| SavedKey {
+            open,
+            latest: self.latest(key),
+            reported,
+            update_at,
         };
         let states: Vec<SavedKey> = self.states.iter().map(saved).collect();
         // The second part is for the rows of a snapshot without panes.
@@ -343,22 +351,33 @@ impl TimeSeries {
             .then(|| self.grid.bounds(last).1.saturating_add(grace))
     }
 
-    /// Runs some work, outputs the windows that it closes, and undoes it all if anything fails.
+    /// Runs some work on the rows, outputs the windows that it closes, and undoes it all if anything
+    /// fails.
     #[inline]
     fn step(
         &mut self,
         step: &mut Step,
         rows: Option<Rows>,
-        work: impl FnOnce(&mut Self, &mut Step, &mut Closed) -> Result<()>,
+        work: impl Fn(&mut Self, &mut Step, &mut Closed, Option<Rows>) -> Result<()>,
     ) -> Result<()> {
         let progress = self.progress;
         let uniform = if let Grid::Uniform(uniform) = &self.grid { Some(*uniform) } else { None };
-        let mut closed = Closed::default();
-        let result = work(self, step, &mut closed).and_then(|()| self.write(step, rows, closed));
+        let mut run = |engine: &mut Self, rows: Option<Rows>| {
+            let mut closed = Closed::default();
+            work(engine, step, &mut closed, rows)?;
+            engine.results(step, rows, closed)
+        };
+        let results = match rows {
+            Some(Rows::Batch(batch)) if self.may_divide(batch) => self.in_morsels(batch, &mut run),
+            _ => run(self, rows),
+        };
+        let result = results.and_then(|columns| match columns {
+            Some(columns) => self.output.write(step, columns),
+            None => Ok(()),
+        });
         for group in &mut self.groups {
             group.metrics.end_step(&result);
-            group.places.clear();
-            group.shown = 0;
+            group.clear_places();
         }
         self.states.end_step(&result);
         self.latest.end_step(&result);
@@ -375,6 +394,30 @@ impl TimeSeries {
         result
     }
 
+    /// With `updateTime` or the system's time, a batch is not the same as its parts in turn.
+    fn may_divide(&self, batch: &Frame) -> bool {
+        batch.rows() > MORSEL_ROWS && self.update_time.is_none() && !self.input.stamps_arrival()
+    }
+
+    /// Each aggregate reads the rows and their panes again, and a morsel's are still in the cache.
+    fn in_morsels(
+        &mut self,
+        batch: &Frame,
+        run: &mut dyn FnMut(&mut Self, Option<Rows>) -> Result<Option<Vec<Column>>>,
+    ) -> Result<Option<Vec<Column>>> {
+        let mut parts = Vec::new();
+        for start in (0..batch.rows()).step_by(MORSEL_ROWS) {
+            let rows = batch.slice(start..batch.rows().min(start + MORSEL_ROWS));
+            parts.extend(run(self, Some(Rows::Batch(&rows)))?);
+            for group in &mut self.groups {
+                group.metrics.clear_windows();
+                group.clear_places();
+            }
+        }
+        let whole = |column| operator::joined(parts.iter().map(|part| &part[column]).collect());
+        parts.first().map(|first| (0..first.len()).map(whole).collect()).transpose()
+    }
+
     fn reindex(&mut self) {
         let is_forced = self.force_after.is_some() || self.session_grace.is_some();
         self.by_step = self
@@ -388,7 +431,9 @@ impl TimeSeries {
 
     fn take_in(&mut self, step: &mut Step, rows: Rows) -> Result<()> {
         self.tidy(step)?;
-        self.step(step, Some(rows), |engine, step, closed| engine.take_rows(step, closed, rows))
+        self.step(step, Some(rows), |engine, step, closed, rows| {
+            rows.map_or(Ok(()), |rows| engine.take_rows(step, closed, rows))
+        })
     }
 
     fn take_rows(&mut self, step: &mut Step, closed: &mut Closed, rows: Rows) -> Result<()> {
@@ -460,10 +505,11 @@ impl TimeSeries {
         let (mut taken, mut entering) = (0, [KeyId::FIRST; BLOCK]);
         for (keys, times) in keys.chunks(BLOCK).zip(times.chunks(BLOCK)) {
             // A branch on whether each row is its key's first in the step would often be missed.
+            let (states, latest) = (self.states.all(), self.latest.all_again());
             let (mut rows, mut count) = (0, 0);
             for (&key, &time) in keys.iter().zip(times) {
-                let latest = self.latest.change_again(key.index());
-                let open = self.states.get(key).open.unwrap_or(NULL_I64);
+                let latest = &mut latest[key.index()];
+                let open = states.get(key.index()).and_then(|own| own.open).unwrap_or(NULL_I64);
                 if time < start.max(*latest) || time > end || open > step {
                     break;
                 }
@@ -472,10 +518,10 @@ impl TimeSeries {
                 *latest = time;
                 rows += 1;
             }
-            // Closing a key's windows a second time does nothing.
             for &key in &entering[..count] {
                 match self.states.get(key).open {
-                    Some(_) => self.close(closed, key, step)?,
+                    Some(open) if open < step => self.close(closed, key, step)?,
+                    Some(_) => {}
                     None => self.open(key, step),
                 }
             }
@@ -530,9 +576,7 @@ impl TimeSeries {
         };
         match state.open {
             Some(open) if open < over => self.close(closed, key, over)?,
-            Some(open)
-                if let (Some(every @ 1..), Some(latest)) = (self.update_time, latest) =>
-            {
+            Some(open) if let (Some(every @ 1..), Some(latest)) = (self.update_time, latest) => {
                 let start = self.grid.bounds(open).0;
                 if (latest - start).div_euclid(every) < (time - start).div_euclid(every) {
                     self.report_open(closed, key);
@@ -542,7 +586,7 @@ impl TimeSeries {
             _ => {}
         }
         let state = self.states.get_mut(key);
-        *self.latest.change_again(key.index()) = latest.map_or(time, |latest| latest.max(time));
+        self.latest.all_again()[key.index()] = latest.map_or(time, |latest| latest.max(time));
         if place.counts {
             state.reported = false;
             if let (Some(every @ 1..), None) = (self.update_time, state.update_at) {
@@ -699,8 +743,14 @@ impl TimeSeries {
         Ok(())
     }
 
+    /// Folds in the rows, and gives the output's columns if any window is closed.
     #[inline]
-    fn write(&mut self, step: &mut Step, rows: Option<Rows>, closed: Closed) -> Result<()> {
+    fn results(
+        &mut self,
+        step: &mut Step,
+        rows: Option<Rows>,
+        closed: Closed,
+    ) -> Result<Option<Vec<Column>>> {
         let (mut results, spare) = (Vec::new(), self.input.keys.spare());
         for group in &mut self.groups {
             let own = group.metrics.evaluate(step.host, rows, Vec::new(), spare)?;
@@ -717,13 +767,13 @@ impl TimeSeries {
             }
         }
         if closed.keys.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         if let Some(filler) = &mut self.filler {
             results = filler.apply(&closed.keys, &closed.is_empty, results)?;
         }
         let times = edges(self.input.time_type, closed.labels);
-        self.output.write(step, [vec![times], self.input.keys.take(&closed.keys), results].concat())
+        Ok(Some([vec![times], self.input.keys.take(&closed.keys), results].concat()))
     }
 
     /// Frees the panes and rows that no open window has.

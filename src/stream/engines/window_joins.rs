@@ -303,9 +303,8 @@ impl WindowJoin {
             let keys = engine.joining.ids(side, rows)?;
             let times = engine.joining.times(side, rows, || step.timestamp())?;
             if side == LEFT {
-                for row in engine.left.store(rows, keys.clone(), times.clone())? {
-                    engine.left.admit(row);
-                }
+                let stored = engine.left.store(rows, keys.clone(), times.clone())?;
+                engine.left.admit_new(stored);
             } else {
                 engine.metrics.aggregates.begin(rows, &keys, || times.clone())?;
             }

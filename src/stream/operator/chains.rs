@@ -209,14 +209,33 @@ impl Timeline {
     ) -> bool {
         chains.fill(Chain::default());
         self.links = vec![Link { previous: RowId::NONE, next: RowId::NONE }; self.len()];
-        for row in rows {
-            let chain = &mut chains[self.keys[row.index()].index()];
-            if chain.last != RowId::NONE && self.time(chain.last) > self.time(row) {
-                return false;
-            }
-            self.link_after(chain, chain.last, row);
+        self.link_until_late(chains, &mut rows.into_iter()).is_none()
+    }
+
+    /// As [`link`](Self::link) for each row, in the chain of its key. They must have empty links.
+    pub fn link_each(&mut self, chains: &mut [Chain], mut rows: impl Iterator<Item = RowId>) {
+        while let Some(late) = self.link_until_late(chains, &mut rows) {
+            self.link(&mut chains[self.keys[late.index()].index()], late);
         }
-        true
+    }
+
+    /// Puts rows at the ends of their chains, and gives the first that does not belong there.
+    fn link_until_late(
+        &mut self,
+        chains: &mut [Chain],
+        rows: &mut impl Iterator<Item = RowId>,
+    ) -> Option<RowId> {
+        let (keys, times, links) = (&self.keys[..], &self.times[..], &mut self.links[..]);
+        for row in rows {
+            let chain = &mut chains[keys[row.index()].index()];
+            match times.get(chain.last.index()) {
+                Some(&latest) if latest > times[row.index()] => return Some(row),
+                Some(_) => links[chain.last.index()].next = row,
+                None => chain.first = row,
+            }
+            links[row.index()].previous = std::mem::replace(&mut chain.last, row);
+        }
+        None
     }
 
     /// The last row of a chain that is not after `time`, or `RowId::NONE`, searching from a row of

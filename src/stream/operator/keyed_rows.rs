@@ -119,6 +119,13 @@ impl KeyedRows {
         self.held.link(chain, row);
     }
 
+    /// Admits rows that this step has stored.
+    pub fn admit_new(&mut self, rows: impl Iterator<Item = RowId> + Clone) {
+        let gone = self.gone.all_again();
+        rows.clone().for_each(|row| gone[row.index()] = false);
+        self.held.link_each(&mut self.chains, rows);
+    }
+
     /// Admits a new row under another time than it was stored with.
     #[inline]
     pub fn admit_at(&mut self, row: RowId, time: i64) {
@@ -234,8 +241,14 @@ impl KeyedRows {
     /// Keeps only each key's latest row, once that is worth doing.
     pub fn keep_latest(&mut self) {
         if self.is_crowded() {
-            self.retain(|rows, row| rows.last(rows.key(row)) == row);
+            self.retain_latest();
         }
+    }
+
+    pub fn retain_latest(&mut self) {
+        let latest = self.chains.iter().map(|chain| chain.last);
+        self.held = self.held.take(&latest.filter(|&row| row != RowId::NONE).collect::<Vec<_>>());
+        self.rechain();
     }
 
     /// Gives the rows of old key `i` the key `ids[i]`, and drops them if there is none.
@@ -324,7 +337,7 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
     #[inline(always)]
     pub fn get_mut(&mut self, key: KeyId) -> &mut T {
         if self.is_changed.get(key.index()) == Some(&true) {
-            return self.states.change_again(key.index());
+            return &mut self.states.all_again()[key.index()];
         }
         if self.is_changed.len() <= key.index() {
             self.is_changed.resize(key.index() + 1, false);
@@ -333,6 +346,11 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
         self.changed.push(key);
         self.states.grow(key.index() + 1, T::default);
         self.states.get_mut(key.index())
+    }
+
+    /// The states of the first so many keys. The others have the default.
+    pub fn all(&self) -> &[T] {
+        &self.states
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (KeyId, T)> {

@@ -288,7 +288,8 @@ impl Panes {
         self.cursors.clear();
     }
 
-    fn clear_plan(&mut self) {
+    #[inline]
+    pub fn clear_plan(&mut self) {
         const KEPT: usize = 1 << 17;
         self.plan.targets.clear();
         self.plan.operations.clear();
@@ -322,13 +323,11 @@ impl Transactional for Panes {
     fn commit(&mut self) {
         self.index.commit();
         self.sizes.commit();
-        self.clear_plan();
     }
 
     fn rollback(&mut self) {
         self.index.rollback();
         self.sizes.rollback();
-        self.clear_plan();
         self.start_afresh();
     }
 }

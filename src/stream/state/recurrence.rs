@@ -175,7 +175,7 @@ impl Recurrence {
             let history = if met.insert(key) {
                 self.history.get_mut(key.index())
             } else {
-                self.history.change_again(key.index())
+                &mut self.history.all_again()[key.index()]
             };
             results.push(self.kind.next(host, key, history, &row, args)?);
         }

@@ -3,6 +3,8 @@
 //! A right row that releases a left row is the first of its key to be later. So the left row's
 //! partner is the right row before, and needs no search.
 
+use std::ops::Range;
+
 use super::release::Pair;
 use super::{AsofJoin, Late, Mode};
 use crate::column::{NULL_I64, prefetch};
@@ -33,9 +35,8 @@ impl KeyState {
     };
 }
 
-/// The states of so many keys stay in the cache.
-const CACHED_KEYS: usize = 1 << 13;
-/// With more, a key's state is asked for so many rows ahead.
+const BLOCK: usize = 64;
+/// How many rows ahead a key's state is asked for. With many keys it is seldom in the cache.
 const AHEAD: usize = 16;
 
 impl AsofJoin {
@@ -95,10 +96,10 @@ impl AsofJoin {
     pub(super) fn take_left(&mut self, first: usize, late: &mut Late) {
         let (end, mut is_any_due) =
             (self.sides[LEFT].len(), self.mode != Mode::ByKey { delay: None });
-        let has_many_keys = self.keys.len() > CACHED_KEYS;
+        self.sides[LEFT].rows.prefetch_newest(0..end - first);
         for row in first..end {
             let left = &self.sides[LEFT].index;
-            if let Some(ahead) = left.keys.get(row + AHEAD).filter(|_| has_many_keys) {
+            if let Some(ahead) = left.keys.get(row + AHEAD) {
                 prefetch(&self.keys, ahead.index());
                 prefetch(&self.latest_left, ahead.index());
             }
@@ -154,13 +155,14 @@ impl AsofJoin {
         if !self.is_by_key() {
             self.keys[0].first_waiting = i64::MAX;
         }
-        let [left, right] = self.sides.each_mut().map(|side| &mut side.index);
-        let (keys, times) = (&right.keys[first..], &right.times[first..]);
-        let pairs = &mut self.released.pairs;
-        if self.keys.len() > CACHED_KEYS {
-            pass::<true>(&mut self.keys, left, (first as u32, keys, times), pairs, late);
-        } else {
-            pass::<false>(&mut self.keys, left, (first as u32, keys, times), pairs, late);
+        let [left, right] = &mut self.sides;
+        // Fetching the values a few at a time hides the wait for them behind the pass.
+        let mut rows = first..first;
+        while rows.end < right.len() {
+            rows = rows.end..right.len().min(rows.end + BLOCK);
+            right.rows.prefetch_newest(rows.start - first..rows.end - first);
+            let (pairs, block) = (&mut self.released.pairs, (first as u32, rows.clone()));
+            pass(&mut self.keys, [&mut left.index, &mut right.index], block, pairs, late);
         }
         if !self.is_by_key() {
             self.keys[0].first_waiting = first_waiting;
@@ -177,20 +179,22 @@ impl AsofJoin {
     }
 }
 
-/// Makes each right row its key's latest, and pairs the left rows that it passes with the one
-/// before it. The rows are numbered from `start`.
-#[inline(never)]
-fn pass<const PREFETCH: bool>(
+/// Makes each of some right rows its key's latest, and pairs the left rows that it passes with the
+/// one before it. Their batch begins at `start`.
+#[inline(always)]
+fn pass(
     states: &mut [KeyState],
-    left: &mut Timeline,
-    (start, keys, times): (u32, &[KeyId], &[i64]),
+    [left, right]: [&mut Timeline; 2],
+    (start, rows): (u32, Range<usize>),
     pairs: &mut Vec<Pair>,
     late: &mut Late,
 ) {
-    for ((&key, &time), row) in keys.iter().zip(times).zip(start..) {
-        if PREFETCH && let Some(ahead) = keys.get((row - start) as usize + AHEAD) {
+    let (keys, times) = (&right.keys[rows.start..], &right.times[rows.clone()]);
+    for (index, (&key, &time)) in keys.iter().zip(times).enumerate() {
+        if let Some(ahead) = keys.get(index + AHEAD) {
             prefetch(states, ahead.index());
         }
+        let row = (rows.start + index) as u32;
         let state = &mut states[key.index()];
         state.met_at = std::hint::select_unpredictable(state.met_at > start, state.met_at, row + 1);
         if time < state.latest {

@@ -45,7 +45,6 @@ impl Side {
         let latest = if is_ordered { times.last() } else { times.iter().max() }.copied();
         self.index.append(Frame::default(), keys, times)?;
         self.rows.append(rows).inspect_err(|_| self.index.truncate(first))?;
-        self.rows.prefetch_newest();
         self.is_ordered &= is_ordered;
         self.reached = self.reached.max(latest.unwrap_or(NULL_I64));
         Ok(())

@@ -128,9 +128,8 @@ impl Grouping {
         let Some(Purge { latest, .. }) = &mut self.purge else { return Ok(()) };
         let results = latest.rows().conform(columns.to_vec())?;
         let results = Rows::Batch(&results);
-        for row in latest.store(results, keys.clone(), results.repeat(0))? {
-            latest.admit(row);
-        }
+        let stored = latest.store(results, keys.clone(), results.repeat(0))?;
+        latest.admit_new(stored);
         Ok(())
     }
 

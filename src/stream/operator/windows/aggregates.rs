@@ -195,6 +195,15 @@ impl Aggregates {
         Ok(Some(Evaluated { leaves: self.sources.iter().map(results).collect(), sizes }))
     }
 
+    /// Forgets the rows and windows that have been evaluated, so that a step can begin on more.
+    #[inline]
+    pub fn clear_windows(&mut self) {
+        self.keys.clear();
+        self.windows.clear();
+        self.first_new = None;
+        self.panes.clear_plan();
+    }
+
     /// Moves each sliding aggregate through the windows, and gives what they report.
     fn slide(&mut self, host: &mut dyn Host) -> Result<Vec<Column>> {
         let slides = self.sources.iter().any(|source| matches!(source, Source::Sliding(..)));
@@ -390,9 +399,7 @@ impl Source {
 impl Transactional for Aggregates {
     #[inline]
     fn commit(&mut self) {
-        self.keys.clear();
-        self.windows.clear();
-        self.first_new = None;
+        self.clear_windows();
         self.panes.commit();
         self.held.iter_mut().for_each(KeyedRows::commit);
         for merged in self.sources.iter_mut().filter_map(Source::merged) {
@@ -401,9 +408,7 @@ impl Transactional for Aggregates {
     }
 
     fn rollback(&mut self) {
-        self.keys.clear();
-        self.windows.clear();
-        self.first_new = None;
+        self.clear_windows();
         self.panes.rollback();
         self.extents.clear();
         self.held.iter_mut().for_each(KeyedRows::rollback);

@@ -7,6 +7,7 @@ mod sliding;
 mod split;
 
 use aggregates::Aggregates;
+pub use held::joined;
 pub use split::Overlap;
 use split::{Leaf, Splitter};
 
@@ -183,6 +184,12 @@ impl WindowMetrics {
         }
     }
 
+    /// Lets the same step go on to more rows.
+    pub fn clear_windows(&mut self) {
+        self.reports.clear();
+        self.aggregates.clear_windows();
+    }
+
     fn finish(
         &mut self,
         host: &mut dyn Host,
@@ -238,7 +245,7 @@ impl WindowMetrics {
             });
         }
         self.outer.program.forget(spare);
-        let result = |result: usize| held::joined(parts.iter().map(|part| &part[result]).collect());
+        let result = |result: usize| joined(parts.iter().map(|part| &part[result]).collect());
         (0..self.outer.types.len()).map(result).collect()
     }
 
