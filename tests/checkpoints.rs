@@ -28,6 +28,7 @@ pub fn trials() -> Vec<Trial> {
         work_half_done_is_taken_back,
         a_finished_script_repeats_nothing,
         a_late_stage_gets_the_rows_in_memory,
+        keys_keep_their_turns,
         unpersisted_input_is_warned_of_and_kept,
         timers_wait_for_the_whole_pipeline,
         a_table_is_changed_while_rows_pour_in,
@@ -214,6 +215,25 @@ fn a_late_stage_gets_the_rows_in_memory() -> Outcome {
     let whole = format!("{first}; subscribeTable(, `middle, `b, 0, out)");
     kill(&home, &whole)?;
     assert_eq!(home.shown(&format!("{whole}; print(out.n)"))?, "[1,3,6]");
+    Ok(())
+}
+
+/// The engines that pass rows on, of which a uniform dispatch has state.
+fn keys_keep_their_turns() -> Outcome {
+    let home = Home::new()?.with(RARELY);
+    let script = "for (name in `ticks`a`b`all) {
+            enableTableShareAndPersistence(streamTable(1:0, [`n], [LONG]), name, asynWrite=false)
+        }
+        enableTableShareAndPersistence(streamTable(1:0, `n`broken, [LONG, INT]), `checked); go
+        turns = createStreamDispatchEngine(`turns, ticks, `n, [a, b], 'uniform')
+        rules = createRuleEngine(`rules, dict([''], [[<n < 8>]]), ticks, `n, checked)
+        fan = createStreamBroadcastEngine(`fan, ticks, [turns, rules, objByName(`all)])
+        subscribeTable(, `ticks, `fan, -1, fan)";
+    home.shown(&format!("{script}; ticks.tableInsert(7 8 9)"))?;
+    kill(&home, &format!("{script}; ticks.tableInsert(6 8)"))?;
+    let ending = "ticks.tableInsert(5 6 7); print(a.n, b.n, size(objByName(`all)), checked.broken)";
+    let shown = home.shown(&format!("{script}; {ending}"))?;
+    assert_eq!(shown, "[7,9,5,7]\n[8,6,8,6]\n8\n[,0,0,,0,,,]");
     Ok(())
 }
 

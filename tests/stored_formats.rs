@@ -6,7 +6,6 @@ use libtest_mimic::{Failed, Trial};
 use crate::scripting::{Row, Scripts, difference};
 use crate::storage::Home;
 
-const SNAPSHOTS: &str = "tests/fixtures/v1/engines";
 const TABLES: &str = "tests/fixtures/v1/tables";
 
 pub fn trials() -> Vec<Trial> {
@@ -72,16 +71,19 @@ impl Engine {
         Ok(scripts.rows("out")?)
     }
 
-    fn stored_snapshots(&self) -> Result<Home, Failed> {
-        let home = Home::new()?;
-        for file in std::fs::read_dir(SNAPSHOTS)? {
-            let name = file?.file_name().to_string_lossy().into_owned();
+    /// A home with its snapshots of some version, unless the engine came later.
+    fn stored_snapshots(&self, version: &str) -> Result<Option<Home>, Failed> {
+        let (home, mut is_stored) = (Home::new()?, false);
+        for file in std::fs::read_dir(format!("tests/fixtures/{version}/engines"))? {
+            let file = file?;
+            let name = file.file_name().to_string_lossy().into_owned();
             // The engines of a pipeline are numbered.
             if name.trim_end_matches(".snapshot").trim_end_matches(char::is_numeric) == self.name {
-                std::fs::copy(format!("{SNAPSHOTS}/{name}"), home.path(&name))?;
+                std::fs::copy(file.path(), home.path(&name))?;
+                is_stored = true;
             }
         }
-        Ok(home)
+        Ok(is_stored.then_some(home))
     }
 }
 
@@ -89,9 +91,10 @@ fn resumes(engine: &Engine) -> Result<(), Failed> {
     let uninterrupted = engine.later_rows(&Home::new()?, "0:8")?;
     let saved_now = Home::new()?;
     engine.feed(&saved_now, "0:4")?;
-    for (home, snapshot) in
-        [(engine.stored_snapshots()?, "the stored snapshot"), (saved_now, "a new snapshot")]
-    {
+    let mut homes = vec![(saved_now, "a new snapshot")];
+    homes.extend(engine.stored_snapshots("v1")?.map(|home| (home, "version 1")));
+    homes.push((engine.stored_snapshots("v2")?.ok_or("it has no stored snapshot")?, "version 2"));
+    for (home, snapshot) in homes {
         if let Some(difference) = difference(&engine.later_rows(&home, "4:8")?, &uninterrupted) {
             return Err(format!("resumed from {snapshot}, {difference}").into());
         }
@@ -138,8 +141,8 @@ fn every_engine_is_listed() -> Result<(), Failed> {
         "for (name in exec name from defs() where syntax like '%snapshotDir%') print(name)";
     let constructors = Scripts::start(&home.path(""))?.run(saving)?;
     assert!(constructors.len() >= 14, "{constructors:?}");
-    // A constructor that came later has no snapshot of the first version.
-    for constructor in constructors.iter().filter(|name| crate::surface::is_released(name)) {
+    // A rule engine holds nothing of its rows.
+    for constructor in constructors.iter().filter(|name| *name != "createRuleEngine") {
         assert!(
             listed.iter().any(|engine| engine.creation.starts_with(constructor)),
             "{constructor} has no snapshot"

@@ -41,10 +41,6 @@ fn function_name(signature: &str) -> &str {
     signature.split('(').next().unwrap_or_default()
 }
 
-pub fn is_released(function: &str) -> bool {
-    entries(FUNCTIONS).any(|signature| function_name(signature) == function)
-}
-
 struct Parameter<'a> {
     /// A call may use any of them as its keyword.
     names: Vec<&'a str>,

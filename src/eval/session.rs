@@ -11,6 +11,7 @@ use super::check::Findings;
 use super::execute::Exit;
 use super::lower::Lowerer;
 use super::namespace::SharedNamespace;
+use crate::column::Scalar;
 use crate::error::{Error, Result, Source, Span, bail};
 use crate::function::{Builtin, Cell, Class, ScriptFunction};
 use crate::ir::{Expr, Name, Stmt, StmtKind};
@@ -74,7 +75,7 @@ pub struct Session {
     /// Empty vectors for arguments, kept so that a call allocates nothing.
     pub(super) spare: Vec<Vec<Value>>,
     /// Room for a row on its way from registers to a table.
-    pub(super) spare_row: Vec<crate::column::Scalar>,
+    pub(super) spare_row: Vec<Scalar>,
     /// What the last `return` gave.
     pub(super) returned: Value,
     /// How many more calls and turns of loops may pass before the next poll.
