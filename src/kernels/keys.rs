@@ -95,7 +95,7 @@ impl KeyIndex {
     }
 
     /// As [`insert`](Self::insert), for the columns of one row at `positions`.
-    #[inline]
+    #[inline(always)]
     pub fn insert_row(&mut self, row: &[Scalar], positions: &[usize]) -> Result<u32> {
         let mut id = self.coders[0].insert_scalar(&row[positions[0]])?;
         for (level, pair) in self.pairs.iter_mut().enumerate() {
@@ -296,8 +296,17 @@ impl Coder {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn insert_scalar(&mut self, value: &Scalar) -> Result<u32> {
+        match value {
+            Scalar::Symbol(code) if self.ty == Type::Symbol => {
+                Ok(self.insert_number((*code).into()))
+            }
+            _ => self.insert_other_scalar(value),
+        }
+    }
+
+    fn insert_other_scalar(&mut self, value: &Scalar) -> Result<u32> {
         Ok(match value {
             text @ (Scalar::Symbol(_) | Scalar::String(_)) if self.ty == Type::Symbol => {
                 self.insert_number(text.symbol_code()?.into())

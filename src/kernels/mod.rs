@@ -12,6 +12,7 @@ pub mod join;
 pub mod keys;
 pub mod labels;
 pub mod linear;
+pub mod marks;
 pub mod number_pattern;
 pub mod search;
 pub mod select;

@@ -84,11 +84,14 @@ impl<T: Clone, R> Store<T, R> {
     /// A state to change in the way that `record` describes.
     #[inline(always)]
     pub fn change(&mut self, key: usize, record: impl FnOnce(&T) -> R) -> &mut T {
-        let state = &mut self.states[key];
-        if key < self.journaled {
-            self.journal.push((key as u32, record(state)));
-        }
-        state
+        self.changes().change(key, record);
+        &mut self.states[key]
+    }
+
+    /// For a loop of many [`change`](Self::change)s, which can keep this in registers.
+    #[inline(always)]
+    pub fn changes(&mut self) -> Changes<'_, T, R> {
+        Changes { states: &mut self.states, journaled: self.journaled, journal: &mut self.journal }
     }
 
     /// All states, to change only those that are new or that can be put back whole already.
@@ -164,6 +167,29 @@ impl<T: Clone, R> Store<T, R> {
     /// The bytes that the states take, not counting what they point to.
     pub fn byte_size(&self) -> usize {
         size_of_val(&self.states[..])
+    }
+}
+
+/// A [`Store`] while its states are changed one by one.
+pub struct Changes<'a, T, R> {
+    states: &'a mut [T],
+    journaled: usize,
+    journal: &'a mut Vec<(u32, R)>,
+}
+
+impl<T, R> Changes<'_, T, R> {
+    #[inline(always)]
+    pub fn states(&self) -> &[T] {
+        self.states
+    }
+
+    #[inline(always)]
+    pub fn change(&mut self, key: usize, record: impl FnOnce(&T) -> R) -> &mut T {
+        let state = &mut self.states[key];
+        if key < self.journaled {
+            self.journal.push((key as u32, record(state)));
+        }
+        state
     }
 }
 

@@ -8,11 +8,12 @@ use crate::error::{Result, bail};
 use crate::function::{Call, Property};
 use crate::kernels::span::business_day_number;
 use crate::kernels::stats::averages::{Adaptive, Smoothing, Triangular};
-use crate::kernels::stats::ewm::{Ewm, EwmReport};
+use crate::kernels::stats::compute_type::Row;
+use crate::kernels::stats::ewm::{Ewm, EwmMean, EwmReport, Weights};
 use crate::kernels::stats::incremental::{RowRecipe, around, incremental, side_by_side};
 use crate::kernels::stats::measure::{recomputed, summarised};
 use crate::kernels::stats::moments::{Comoments, Trend, Weighted};
-use crate::kernels::stats::scan::{Length, WarmUp, Window};
+use crate::kernels::stats::scan::{Length, Stepper, WarmUp, Window};
 use crate::kernels::stats::summary::{Summary, Total};
 
 scans! {
@@ -93,7 +94,7 @@ scans! {
     "ewmMean(X: numbers, [com: number], [span: number], [halfLife: number|duration], \
         [alpha: number], [minPeriods: integer = 0], [adjust: bool = true], \
         [ignoreNA: bool = false], [times: vector]) -> DOUBLE", Numbers,
-        |typed| ewm(typed, EwmReport::Mean);
+        ewm_mean;
     /// The exponentially weighted variance.
     /// > ewmVar(3 1 5 9, alpha=0.5).round(3)
     /// [,2,5.429,14.114]
@@ -248,25 +249,35 @@ fn smoothing_factor(typed: &TypedCall) -> Result<f64> {
     if is_valid { Ok(factor) } else { Err(call.wrong(name, expected)) }
 }
 
-fn ewm(typed: &TypedCall, report: EwmReport) -> Made {
-    let ewm = Ewm {
-        report,
+fn weights(typed: &TypedCall) -> Result<Weights> {
+    Ok(Weights {
         alpha: smoothing_factor(typed)?,
         min_periods: typed.call.count("minPeriods")?,
         adjust: typed.call.flag("adjust")?,
         ignore_nulls: typed.call.flag("ignoreNA")?,
-        biased: typed.call.flag("bias")?,
         timed: typed.clock.is_some(),
-    };
+    })
+}
+
+fn ewm_mean(typed: &TypedCall) -> Made {
+    weighted(typed, EwmMean(weights(typed)?), |row, step| step(row))
+}
+
+fn ewm(typed: &TypedCall, report: EwmReport) -> Made {
+    let ewm = Ewm { report, weights: weights(typed)?, biased: typed.call.flag("bias")? };
+    weighted(typed, ewm, |row, step| step(&[row[0], row[row.len() - 1]]))
+}
+
+fn weighted<S: Stepper>(typed: &TypedCall, scan: S, for_one_row: RowRecipe) -> Made {
     let half_life = typed.call.arg("halfLife").as_scalar().and_then(Scalar::as_duration);
     let in_business_days = half_life.is_some_and(|duration| duration.unit == Unit::BusinessDay);
     if in_business_days && typed.clock != Some(Type::Date) {
         bail!("times must be dates when halfLife is in business days");
     }
-    let with_itself: RowRecipe = |row, step| step(&[row[0], row[row.len() - 1]]);
+    let is_timed = scan.is_timed();
     Ok(around(
-        incremental(ewm, Type::Double),
-        (!ewm.timed).then_some(with_itself),
+        incremental(scan, Type::Double),
+        (!is_timed).then_some(for_one_row),
         move |columns, run| {
             let mut columns = columns.to_vec();
             if in_business_days {
@@ -276,7 +287,8 @@ fn ewm(typed: &TypedCall, report: EwmReport) -> Made {
                     Column::from(columns[0].to_i64s()?.iter().map(number).collect::<Vec<_>>());
             }
             // Without `other`, the series is paired with itself.
-            columns.resize(2 + usize::from(ewm.timed), columns[columns.len() - 1].clone());
+            columns
+                .resize(S::In::COLUMNS + usize::from(is_timed), columns[columns.len() - 1].clone());
             Ok(vec![run(0, &columns)?])
         },
     ))

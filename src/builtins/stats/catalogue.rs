@@ -134,8 +134,8 @@ pub const LAST_VALID_AT: Statistic =
 
 fn end<const VALID: bool>(typed: &TypedCall, end: End) -> Made {
     let measure = with_compute_type!(typed.ty, T => match end {
-        End::First => summarised(typed.ty, Ends::<T, VALID>::first),
-        End::Last => summarised(typed.ty, Ends::<T, VALID>::last),
+        End::First => summarised(typed.ty, EndRow::<T, false, VALID>::value),
+        End::Last => summarised(typed.ty, EndRow::<T, true, VALID>::value),
     });
     let Some(unwanted) = typed.call.optional("k", Call::scalar)? else { return Ok(measure) };
     let unwanted = Column::repeat(unwanted, 1)?;

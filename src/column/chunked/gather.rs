@@ -61,12 +61,20 @@ impl ChunkedFrame {
     #[inline]
     pub fn prefetch_newest(&self, rows: Range<usize>) {
         const MOST_VALUES: usize = 1 << 13;
+        #[inline(never)]
         fn fetch<T>(values: &[T], rows: Range<usize>) {
-            rows.step_by(64 / size_of::<T>()).for_each(|row| prefetch(values, row));
+            let mut row = rows.start;
+            while row < rows.end {
+                prefetch(values, row);
+                row += 64 / size_of::<T>();
+            }
         }
-        let batch = self.batches.back().filter(|batch| batch.rows() * batch.width() <= MOST_VALUES);
-        for column in batch.iter().flat_map(|batch| batch.columns()) {
-            with_native!(column.data(), values => fetch(values, rows.clone()), _ => {});
+        if let Some(batch) = self.batches.back()
+            && batch.rows() * batch.width() <= MOST_VALUES
+        {
+            for column in batch.columns() {
+                with_native!(column.data(), values => fetch(values, rows.clone()), _ => {});
+            }
         }
     }
 

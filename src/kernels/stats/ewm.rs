@@ -6,27 +6,105 @@ use super::compute_type::{ComputeType, Row};
 use super::moments::{quotient, root};
 use super::scan::{Stepper, undone_by_copy};
 
+/// How the `ewm` functions weigh rows.
+#[derive(Clone, Copy)]
+pub struct Weights {
+    pub alpha: f64,
+    pub min_periods: usize,
+    pub adjust: bool,
+    pub ignore_nulls: bool,
+    /// Weights decay by `alpha` for each unit of time instead of for each row.
+    pub timed: bool,
+}
+
+impl Weights {
+    /// What the weight of the rows so far is multiplied by when a row comes.
+    #[inline(always)]
+    fn decay(&self, observations: usize, elapsed: i64, is_null: bool) -> f64 {
+        match 1.0 - self.alpha {
+            _ if observations == 0 || self.ignore_nulls && is_null => 1.0,
+            kept if self.timed => kept.powf(elapsed as f64),
+            kept => kept,
+        }
+    }
+
+    #[inline(always)]
+    fn of_new_row(&self) -> f64 {
+        if self.adjust { 1.0 } else { self.alpha }
+    }
+
+    #[inline(always)]
+    fn is_ready(&self, observations: usize) -> bool {
+        observations >= self.min_periods.max(1)
+    }
+}
+
+/// An exponentially weighted mean.
+pub struct EwmMean(pub Weights);
+
+/// The state of an [`EwmMean`]. Snapshots hold it as that of a series paired with itself.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Decayed", into = "Decayed")]
+pub struct DecayedMean {
+    observations: usize,
+    time: i64,
+    weight: f64,
+    mean: f64,
+}
+
+impl From<Decayed> for DecayedMean {
+    fn from(Decayed { observations, time, weight, means, .. }: Decayed) -> DecayedMean {
+        DecayedMean { observations, time, weight, mean: means.0 }
+    }
+}
+
+impl From<DecayedMean> for Decayed {
+    fn from(DecayedMean { observations, time, weight, mean }: DecayedMean) -> Decayed {
+        Decayed { observations, time, weight, means: (mean, mean), ..Decayed::default() }
+    }
+}
+
+impl Stepper for EwmMean {
+    type In = f64;
+    type Out = f64;
+    type State = DecayedMean;
+
+    fn is_timed(&self) -> bool {
+        self.0.timed
+    }
+
+    #[inline(always)]
+    fn step(&self, state: &mut DecayedMean, time: i64, row: &f64) -> f64 {
+        let (weights, elapsed) = (&self.0, time.saturating_sub(state.time));
+        state.weight *= weights.decay(state.observations, elapsed, row.is_null());
+        state.time = time;
+        if !row.is_null() {
+            let total = state.weight + weights.of_new_row();
+            state.mean += weights.of_new_row() / total * (row - state.mean);
+            state.weight = if weights.adjust { total } else { 1.0 };
+            state.observations += 1;
+        }
+        if weights.is_ready(state.observations) { state.mean } else { f64::null() }
+    }
+
+    undone_by_copy!();
+}
+
 /// The statistic that an [`Ewm`] gives.
 #[derive(Clone, Copy, PartialEq)]
 pub enum EwmReport {
-    Mean,
     Covariance,
     /// The root of the covariance, for a series paired with itself.
     Deviation,
     Correlation,
 }
 
-/// An exponentially weighted statistic, with the options of the `ewm` functions.
+/// An exponentially weighted statistic of two series.
 #[derive(Clone, Copy)]
 pub struct Ewm {
     pub report: EwmReport,
-    pub alpha: f64,
-    pub min_periods: usize,
-    pub adjust: bool,
-    pub ignore_nulls: bool,
+    pub weights: Weights,
     pub biased: bool,
-    /// Weights decay by `alpha` for each unit of time instead of for each row.
-    pub timed: bool,
 }
 
 /// The state of an [`Ewm`]: weighted moments of the rows so far.
@@ -44,24 +122,21 @@ pub struct Decayed {
 impl Ewm {
     #[inline]
     fn observe(&self, state: &mut Decayed, (x, y): (f64, f64)) {
-        let new = if self.adjust { 1.0 } else { self.alpha };
+        let new = self.weights.of_new_row();
         let total = state.weight + new;
-        let share = new / total;
+        let (share, rest) = (new / total, state.weight / total);
         let (dx, dy) = (x - state.means.0, y - state.means.1);
         state.means = (state.means.0 + share * dx, state.means.1 + share * dy);
-        if self.report != EwmReport::Mean {
-            let rest = state.weight / total;
-            state.variances = (
-                rest * (state.variances.0 + share * dx * dx),
-                rest * (state.variances.1 + share * dy * dy),
-            );
-            state.covariance = rest * (state.covariance + share * dx * dy);
-            state.squared_weights += new * new;
-            if !self.adjust {
-                state.squared_weights /= total * total;
-            }
+        state.variances = (
+            rest * (state.variances.0 + share * dx * dx),
+            rest * (state.variances.1 + share * dy * dy),
+        );
+        state.covariance = rest * (state.covariance + share * dx * dy);
+        state.squared_weights += new * new;
+        if !self.weights.adjust {
+            state.squared_weights /= total * total;
         }
-        state.weight = if self.adjust { total } else { 1.0 };
+        state.weight = if self.weights.adjust { total } else { 1.0 };
         state.observations += 1;
     }
 
@@ -83,25 +158,21 @@ impl Stepper for Ewm {
     type State = Decayed;
 
     fn is_timed(&self) -> bool {
-        self.timed
+        self.weights.timed
     }
 
     #[inline(always)]
     fn step(&self, state: &mut Decayed, time: i64, row: &(f64, f64)) -> f64 {
-        if state.observations > 0 && !(self.ignore_nulls && row.is_null()) {
-            let kept = 1.0 - self.alpha;
-            let decay =
-                if self.timed { kept.powf(time.saturating_sub(state.time) as f64) } else { kept };
-            state.weight *= decay;
-            state.squared_weights *= decay * decay;
-        }
+        let elapsed = time.saturating_sub(state.time);
+        let decay = self.weights.decay(state.observations, elapsed, row.is_null());
+        state.weight *= decay;
+        state.squared_weights *= decay * decay;
         state.time = time;
         if !row.is_null() {
             self.observe(state, *row);
         }
         match self.report {
-            _ if state.observations < self.min_periods.max(1) => f64::null(),
-            EwmReport::Mean => state.means.0,
+            _ if !self.weights.is_ready(state.observations) => f64::null(),
             EwmReport::Covariance => self.covariance(state),
             EwmReport::Deviation => root(self.covariance(state)),
             EwmReport::Correlation => {

@@ -44,26 +44,32 @@ impl<S: Stepper> Keyed<S> {
         self.states.len() <= rows && self.states.iter().map(cost).sum::<usize>() <= rows
     }
 
-    #[inline(always)]
-    fn take(&mut self, key: u32, time: i64, row: &S::In) -> S::Out {
-        let record = |state: &S::State| self.scan.overwritten(state, time, row);
-        self.scan.step(self.states.change(key as usize, record), time, row)
-    }
-
-    /// Asks for the state of a later row, and for what that of a nearer one points to.
-    #[inline(always)]
-    fn prefetch(&self, keys: &[u32], row: usize) {
-        const AHEAD: usize = 8;
-        if let Some(&far) = keys.get(row + 2 * AHEAD) {
-            prefetch(&self.states, far as usize);
-            if let Some(state) = self.states.get(keys[row + AHEAD] as usize) {
-                self.scan.prefetch(state);
-            }
-        }
-    }
-
     fn make_room(&mut self, key: u32) {
         self.states.grow(key as usize + 1, S::State::default);
+    }
+}
+
+/// A step for each row, on its key's state. `times` is empty unless the scan is timed.
+#[inline(never)]
+fn step_each<S: Stepper>(
+    scan: &S,
+    states: &mut Store<S::State, S::Overwritten>,
+    keys: &[u32],
+    times: &[i64],
+    rows: &[S::In],
+    results: &mut [S::Out],
+) {
+    const AHEAD: usize = 8;
+    let mut changes = states.changes();
+    for (index, ((&key, row), result)) in keys.iter().zip(rows).zip(results).enumerate() {
+        // Asks for the state of a later row, and for what that of a nearer one points to.
+        if let Some(&[near, .., far]) = keys[index..].get(AHEAD..=2 * AHEAD) {
+            prefetch(changes.states(), far as usize);
+            changes.states().get(near as usize).inspect(|state| scan.prefetch(state));
+        }
+        let time = if scan.is_timed() { times[index] } else { 0 };
+        let state = changes.change(key as usize, |state| scan.overwritten(state, time, row));
+        *result = scan.step(state, time, row);
     }
 }
 
@@ -91,22 +97,19 @@ impl<S: Stepper> Incremental for Keyed<S> {
         in_morsels(columns, clocks + S::In::COLUMNS, &mut |morsel, start| {
             let times = if clocks == 1 { morsel[0].to_i64s()? } else { Default::default() };
             let rows = S::In::read(&morsel[clocks..])?;
-            let timed = rows
-                .iter()
-                .enumerate()
-                .map(|(index, row)| (times.get(index).copied().unwrap_or_default(), row));
             if let Some(keys) = keys {
-                results.extend(timed.zip(start..).map(|((time, row), index)| {
-                    self.prefetch(keys, index);
-                    self.take(keys[index], time, row)
-                }));
+                results.resize(start + rows.len(), S::Out::null());
+                let (keys, results) = (&keys[start..], &mut results[start..]);
+                step_each(&self.scan, &mut self.states, keys, &times, &rows, results);
             } else {
                 // A local state can stay in registers.
                 let mut state = std::mem::take(&mut self.states.change_all()[0]);
                 match clocks {
                     0 => self.scan.steps(&mut state, &rows, &mut results),
-                    _ => results
-                        .extend(timed.map(|(time, row)| self.scan.step(&mut state, time, row))),
+                    _ => {
+                        let step = |(&time, row)| self.scan.step(&mut state, time, row);
+                        results.extend(times.iter().zip(rows.iter()).map(step));
+                    }
                 }
                 self.states.change_all()[0] = state;
             }
@@ -120,7 +123,9 @@ impl<S: Stepper> Incremental for Keyed<S> {
         let time = clock.first().map_or(0, |time| time.as_i64().unwrap_or(NULL_I64));
         let row = S::In::of_scalars(values.get(..S::In::COLUMNS)?)?;
         self.make_room(key);
-        Some(self.take(key, time, &row).into_scalar(self.result))
+        let record = |state: &S::State| self.scan.overwritten(state, time, &row);
+        let state = self.states.change(key as usize, record);
+        Some(self.scan.step(state, time, &row).into_scalar(self.result))
     }
 
     fn save(&self, key: u32) -> Vec<u8> {

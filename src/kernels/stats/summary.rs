@@ -362,40 +362,50 @@ impl<T: ComputeType, const MAX: bool> Summary for ExtremeAt<T, MAX> {
     }
 }
 
-/// The first and last rows, or with `VALID` the first and last that are not null.
+/// The first row, or with `LAST` the last. With `VALID`, nulls do not count. Snapshots hold it twice,
+/// as both ends.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Ends<T, const VALID: bool>(Option<(T, T)>);
+#[serde(bound = "", from = "Option<(T, T)>", into = "Option<(T, T)>")]
+pub struct EndRow<T: ComputeType, const LAST: bool, const VALID: bool>(Option<T>);
 
-impl<T: ComputeType, const VALID: bool> Ends<T, VALID> {
-    pub fn first(&self) -> T {
-        self.0.as_ref().map_or_else(T::null, |ends| ends.0.clone())
-    }
-
-    pub fn last(&self) -> T {
-        self.0.as_ref().map_or_else(T::null, |ends| ends.1.clone())
+impl<T: ComputeType, const LAST: bool, const VALID: bool> EndRow<T, LAST, VALID> {
+    pub fn value(&self) -> T {
+        self.0.clone().unwrap_or_else(T::null)
     }
 }
 
-impl<T: ComputeType, const VALID: bool> Summary for Ends<T, VALID> {
+impl<T: ComputeType, const LAST: bool, const VALID: bool> From<Option<(T, T)>>
+    for EndRow<T, LAST, VALID>
+{
+    fn from(ends: Option<(T, T)>) -> Self {
+        EndRow(ends.map(|(first, last)| if LAST { last } else { first }))
+    }
+}
+
+impl<T: ComputeType, const LAST: bool, const VALID: bool> From<EndRow<T, LAST, VALID>>
+    for Option<(T, T)>
+{
+    fn from(end: EndRow<T, LAST, VALID>) -> Self {
+        end.0.map(|row| (row.clone(), row))
+    }
+}
+
+impl<T: ComputeType, const LAST: bool, const VALID: bool> Summary for EndRow<T, LAST, VALID> {
     type In = T;
     const SKIPS_NULLS: bool = VALID;
 
     #[inline]
     fn add(&mut self, row: &T) {
         match &mut self.0 {
-            Some(ends) if std::mem::needs_drop::<T>() => ends.1.clone_from(row),
-            // Without a branch, which short windows would often miss.
-            ends => {
-                let first = ends.as_ref().map_or(row, |ends| &ends.0).clone();
-                *ends = Some((first, row.clone()));
-            }
+            Some(_) if !LAST => {}
+            Some(end) if std::mem::needs_drop::<T>() => end.clone_from(row),
+            end => *end = Some(row.clone()),
         }
     }
 
     fn merge(&mut self, later: &Self) {
-        if let Some((first, last)) = &later.0 {
-            self.add(first);
-            self.add(last);
+        if let Some(end) = &later.0 {
+            self.add(end);
         }
     }
 }

@@ -139,6 +139,9 @@ impl Engine for AsofJoin {
         let own = &mut self.sides[side];
         let before = (own.len(), own.reached);
         own.push(row, &self.metrics.used[side], key, time)?;
+        if side == RIGHT && self.take_quietly(key, time) {
+            return Ok(true);
+        }
         self.take_in(step, side, before).map(|()| true)
     }
 

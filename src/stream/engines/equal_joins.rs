@@ -456,7 +456,8 @@ impl EqualJoin {
             row.extend([time(LEFT), time(RIGHT)]);
         }
         let pair = [LEFT, RIGHT].map(|side| (self.sides[side].rows(), pair[side].index()));
-        self.metrics.write_pair(step, &self.output, &mut row, key, pair)
+        self.metrics.run_pair(step.host, key, pair)?;
+        self.metrics.write_row(step, &self.output, &mut row)
     }
 
     /// A side's rows that have met no row of the other.

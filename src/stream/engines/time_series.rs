@@ -14,6 +14,7 @@ use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, MORSEL_ROWS, NO_ROW, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
+use crate::kernels::marks::Marks;
 use crate::kernels::span::edges;
 use crate::kernels::store::Store;
 use crate::stream::operator::{
@@ -42,6 +43,10 @@ builtins! {
         [msgAsTable = false]) -> table", Effect, creation::create_uniform,
         aliases = "createTimeSeriesAggregator", intrinsic = Intrinsic::TimeSeriesEngine;
 }
+
+/// A larger batch is taken in parts. Each aggregate reads a part's rows and panes again while they
+/// are in the cache, and yet a part is worth sharing among the cores.
+const PART_ROWS: usize = 4 * MORSEL_ROWS;
 
 /// Metrics that share a window length, in steps.
 struct Group {
@@ -111,6 +116,8 @@ struct TimeSeries {
     /// Each key's latest time. It is apart from `states` since every row changes it.
     latest: Store<i64>,
     progress: Progress,
+    /// No key's open step is after this one.
+    furthest_open: Option<i64>,
     /// Keys by their open step, and by when their update is due.
     by_step: Due,
     by_update: Due,
@@ -368,7 +375,7 @@ impl TimeSeries {
             engine.results(step, rows, closed)
         };
         let results = match rows {
-            Some(Rows::Batch(batch)) if self.may_divide(batch) => self.in_morsels(batch, &mut run),
+            Some(Rows::Batch(batch)) if self.may_divide(batch) => self.in_parts(batch, &mut run),
             _ => run(self, rows),
         };
         let result = results.and_then(|columns| match columns {
@@ -396,18 +403,18 @@ impl TimeSeries {
 
     /// With `updateTime` or the system's time, a batch is not the same as its parts in turn.
     fn may_divide(&self, batch: &Frame) -> bool {
-        batch.rows() > MORSEL_ROWS && self.update_time.is_none() && !self.input.stamps_arrival()
+        batch.rows() > PART_ROWS && self.update_time.is_none() && !self.input.stamps_arrival()
     }
 
-    /// Each aggregate reads the rows and their panes again, and a morsel's are still in the cache.
-    fn in_morsels(
+    fn in_parts(
         &mut self,
         batch: &Frame,
-        run: &mut dyn FnMut(&mut Self, Option<Rows>) -> Result<Option<Vec<Column>>>,
+        mut run: impl FnMut(&mut Self, Option<Rows>) -> Result<Option<Vec<Column>>>,
     ) -> Result<Option<Vec<Column>>> {
         let mut parts = Vec::new();
-        for start in (0..batch.rows()).step_by(MORSEL_ROWS) {
-            let rows = batch.slice(start..batch.rows().min(start + MORSEL_ROWS));
+        let size = batch.rows().div_ceil(batch.rows().div_ceil(PART_ROWS));
+        for start in (0..batch.rows()).step_by(size) {
+            let rows = batch.slice(start..batch.rows().min(start + size));
             parts.extend(run(self, Some(Rows::Batch(&rows)))?);
             for group in &mut self.groups {
                 group.metrics.clear_windows();
@@ -425,6 +432,7 @@ impl TimeSeries {
             .iter()
             .filter_map(|(key, state)| Some((state.open.filter(|_| is_forced)?, key)))
             .collect();
+        self.furthest_open = self.states.iter().filter_map(|(_, state)| state.open).max();
         self.by_update =
             self.states.iter().filter_map(|(key, state)| Some((state.update_at?, key))).collect();
     }
@@ -486,7 +494,7 @@ impl TimeSeries {
         place.counts
             && !place.completes
             && step == self.progress.reached
-            && step >= self.progress.closed_before
+            && step >= self.progress.closed_before.max(self.furthest_open)
     }
 
     /// Takes the commonest rows, which are in the current step and in their keys' order, up to the
@@ -500,25 +508,26 @@ impl TimeSeries {
         step: i64,
         stretch: &RangeInclusive<i64>,
     ) -> Result<usize> {
-        const BLOCK: usize = 256;
         let (start, end) = ((*stretch.start()).max(NULL_I64 + 1), *stretch.end());
-        let (mut taken, mut entering) = (0, [KeyId::FIRST; BLOCK]);
-        for (keys, times) in keys.chunks(BLOCK).zip(times.chunks(BLOCK)) {
-            // A branch on whether each row is its key's first in the step would often be missed.
-            let (states, latest) = (self.states.all(), self.latest.all_again());
-            let (mut rows, mut count) = (0, 0);
+        let mut taken = 0;
+        for (keys, times) in keys.chunks(Marks::ROWS).zip(times.chunks(Marks::ROWS)) {
+            // The rows that are their keys' first in the step.
+            let (mut entering, mut rows) = (Marks::default(), 0);
+            let latest = self.latest.all_again();
             for (&key, &time) in keys.iter().zip(times) {
                 let latest = &mut latest[key.index()];
-                let open = states.get(key.index()).and_then(|own| own.open).unwrap_or(NULL_I64);
-                if time < start.max(*latest) || time > end || open > step {
+                if time < start.max(*latest) || time > end {
                     break;
                 }
-                entering[count % BLOCK] = key;
-                count += usize::from(open < step);
+                entering.mark_if(rows, *latest < start);
                 *latest = time;
                 rows += 1;
             }
-            for &key in &entering[..count] {
+            for row in entering {
+                self.states.prefetch(keys[row]);
+                self.groups[0].metrics.aggregates.panes().prefetch(keys[row]);
+            }
+            for key in entering.into_iter().map(|row| keys[row]) {
                 match self.states.get(key).open {
                     Some(open) if open < step => self.close(closed, key, step)?,
                     Some(_) => {}
@@ -635,6 +644,7 @@ impl TimeSeries {
 
     fn open(&mut self, key: KeyId, step: i64) {
         self.states.get_mut(key).open = Some(step);
+        self.furthest_open = self.furthest_open.max(Some(step));
         if self.force_after.is_some() || self.session_grace.is_some() {
             self.by_step.add(step, key);
         }

@@ -5,7 +5,7 @@
 //! them over memory.
 
 use super::{KeyId, RowId, unnamed};
-use crate::column::{Buf, Column, Frame, Scalar, gather};
+use crate::column::{Buf, Column, Frame, Scalar, gather, prefetch};
 use crate::error::Result;
 use crate::kernels::join::asof;
 
@@ -134,6 +134,13 @@ impl Timeline {
         self.times[row.index()]
     }
 
+    /// Asks for the memory of a row's time and link.
+    #[inline]
+    pub fn prefetch(&self, row: RowId) {
+        prefetch(&self.times, row.index());
+        prefetch(&self.links, row.index());
+    }
+
     pub fn walk(&self, from: RowId) -> impl Iterator<Item = RowId> {
         let present = |row: RowId| (row != RowId::NONE).then_some(row);
         std::iter::successors(present(from), move |&row| present(self.next(row)))
@@ -239,8 +246,7 @@ impl Timeline {
     }
 
     /// The last row of a chain that is not after `time`, or `RowId::NONE`, searching from a row of
-    /// it
-    /// (or `RowId::NONE`).
+    /// it (or `RowId::NONE`).
     pub fn seek(&self, chain: Chain, from: RowId, time: i64) -> RowId {
         // Start from the end if that is nearer in time.
         let distance = |row: RowId| {

@@ -216,13 +216,11 @@ impl JoinMetrics {
         self.metrics.run(host, keys, columns)
     }
 
-    /// Outputs the values in `row`, and then the results for one pair of held rows.
+    /// Computes the results for one pair of held rows.
     #[inline]
-    pub fn write_pair(
+    pub fn run_pair(
         &mut self,
-        step: &mut Step,
-        output: &Output,
-        row: &mut OutputRow,
+        host: &mut dyn Host,
         key: KeyId,
         pair: [(&Frame, usize); 2],
     ) -> Result<()> {
@@ -233,7 +231,18 @@ impl JoinMetrics {
                 input += 1;
             }
         }
-        program.run_row(step.host, key)?;
+        program.run_row(host, key)
+    }
+
+    /// Adds the last pair's results, or gives `false` if some are not scalars.
+    #[inline]
+    pub fn push_scalars(&self, row: &mut OutputRow) -> bool {
+        self.metrics.push_scalars(row)
+    }
+
+    /// Outputs the values in `row`, and then the last pair's results.
+    #[inline]
+    pub fn write_row(&self, step: &mut Step, output: &Output, row: &mut OutputRow) -> Result<()> {
         self.metrics.write_row(step, output, row)
     }
 

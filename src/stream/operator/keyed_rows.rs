@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
 
 use super::{Chain, Each, KeyId, RowId, Rows, Timeline, Transactional, unnamed};
-use crate::column::{Column, Frame, Scalar};
+use crate::column::{Column, Frame, Scalar, prefetch};
 use crate::error::{Result, error};
 use crate::kernels::store::Store;
 
@@ -152,6 +152,11 @@ impl KeyedRows {
     #[inline]
     pub fn last(&self, key: KeyId) -> RowId {
         self.chains.get(key.index()).map_or(RowId::NONE, |chain| chain.last)
+    }
+
+    #[inline]
+    pub fn prefetch_last(&self, key: KeyId) {
+        self.held.prefetch(self.last(key));
     }
 
     pub fn of(&self, key: KeyId) -> impl Iterator<Item = RowId> {
@@ -348,9 +353,9 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
         self.states.get_mut(key.index())
     }
 
-    /// The states of the first so many keys. The others have the default.
-    pub fn all(&self) -> &[T] {
-        &self.states
+    #[inline]
+    pub fn prefetch(&self, key: KeyId) {
+        prefetch(&self.states, key.index());
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (KeyId, T)> {

@@ -347,6 +347,14 @@ impl Output {
         Ok(())
     }
 
+    /// As [`write`](Self::write), for some rows whose values have the same types in each.
+    pub fn write_rows(&self, step: &mut Step, rows: &[OutputRow]) -> Result<()> {
+        let column = |(position, first): (usize, &Scalar)| {
+            Column::from_scalars(first.ty(), rows.iter().map(|row| row[position].clone()))
+        };
+        self.write(step, rows[0].iter().enumerate().map(column).collect::<Result<_>>()?)
+    }
+
     /// Adds columns to the output table, for `addMetrics`.
     pub fn widen(&self, host: &mut dyn Host, schema: &Frame, results: usize) -> Result<()> {
         if self.timing.is_some_and(|timing| timing.with_size) {

@@ -6,8 +6,9 @@
 //! rounding.
 
 use super::{KeyId, KeyedRows, RowId, unnamed};
-use crate::column::{Column, Frame, NO_ROW};
+use crate::column::{Column, Frame, NO_ROW, prefetch};
 use crate::error::{Result, bail};
+use crate::kernels::marks::Marks;
 use crate::kernels::stats::panes::{Operation, Plan};
 use crate::kernels::store::{Store, Transactional};
 
@@ -43,15 +44,29 @@ enum Partial {
 
 #[derive(Clone, Copy)]
 struct Cursor {
-    /// The pane that the key's last row went to, and its position.
-    current: Option<(i64, RowId)>,
     /// The pane before the key's last window.
     before: RowId,
     /// No partial summary of the key reaches past this position.
     merged_to: Option<i64>,
 }
 
-const NEW: Cursor = Cursor { current: None, before: RowId::NONE, merged_to: None };
+const NEW: Cursor = Cursor { before: RowId::NONE, merged_to: None };
+
+/// The pane that a key's last row went to, or `RowId::NONE`.
+#[derive(Clone, Copy)]
+struct Current {
+    position: i64,
+    pane: RowId,
+}
+
+impl Current {
+    const NONE: Current = Current { position: i64::MIN, pane: RowId::NONE };
+
+    #[inline(always)]
+    fn is_at(self, position: i64) -> bool {
+        (self.position == position) & (self.pane != RowId::NONE)
+    }
+}
 
 /// The panes of all keys, and what the present step does to them.
 pub struct Panes {
@@ -61,6 +76,8 @@ pub struct Panes {
     sizes: Store<u32>,
     partials: Vec<Partial>,
     cursors: Vec<Cursor>,
+    /// Apart from the cursors, since every row reads it.
+    current: Vec<Current>,
     pub plan: Plan,
     /// How many of the plan's rows its operations have fed so far.
     fed: u32,
@@ -70,8 +87,8 @@ pub struct Panes {
 impl Default for Panes {
     fn default() -> Panes {
         let index = KeyedRows::new(Frame::default());
-        let (sizes, partials, cursors, plan, fed, path) = Default::default();
-        Panes { index, sizes, partials, cursors, plan, fed, path }
+        let (sizes, partials, cursors, current, plan, fed, path) = Default::default();
+        Panes { index, sizes, partials, cursors, current, plan, fed, path }
     }
 }
 
@@ -86,22 +103,36 @@ impl Panes {
 
     /// As [`add_row`](Self::add_row), for rows that share a position.
     pub fn add_rows(&mut self, keys: &[KeyId], position: i64) -> Result<()> {
-        let mut targets = std::mem::take(&mut self.plan.targets);
-        let first = targets.len();
-        targets.resize(first + keys.len(), NO_ROW);
-        for (target, &key) in targets[first..].iter_mut().zip(keys) {
-            *target = self.pane(key, position)?.into();
+        for keys in keys.chunks(Marks::ROWS) {
+            let first = self.plan.targets.len();
+            self.plan.targets.resize(first + keys.len(), NO_ROW);
+            let (mut others, current) = (Marks::default(), &self.current[..]);
+            for (row, (target, key)) in self.plan.targets[first..].iter_mut().zip(keys).enumerate()
+            {
+                let own = current.get(key.index()).unwrap_or(&Current::NONE);
+                *target = own.pane.into();
+                others.mark_if(row, !own.is_at(position));
+            }
+            for row in others {
+                self.plan.targets[first + row] = self.pane(keys[row], position)?.into();
+            }
         }
-        self.plan.targets = targets;
         Ok(())
     }
 
     #[inline(always)]
     fn pane(&mut self, key: KeyId, position: i64) -> Result<RowId> {
-        match self.cursors.get(key.index()) {
-            Some(&Cursor { current: Some((own, pane)), .. }) if own == position => Ok(pane),
+        match self.current.get(key.index()) {
+            Some(own) if own.is_at(position) => Ok(own.pane),
             _ => self.find_or_make(key, position),
         }
+    }
+
+    /// Asks for the memory that reporting a key's last pane and making its next will need.
+    #[inline]
+    pub fn prefetch(&self, key: KeyId) {
+        prefetch(&self.cursors, key.index());
+        self.index.prefetch_last(key);
     }
 
     /// Leaves the step's next row out.
@@ -112,6 +143,7 @@ impl Panes {
     fn cursor(&mut self, key: KeyId) -> &mut Cursor {
         if self.cursors.len() <= key.index() {
             self.cursors.resize(key.index() + 1, NEW);
+            self.current.resize(key.index() + 1, Current::NONE);
         }
         &mut self.cursors[key.index()]
     }
@@ -130,7 +162,7 @@ impl Panes {
             self.partials.push(Partial::Nothing);
             self.plan.panes = self.partials.len();
         }
-        self.cursor(key).current = Some((position, pane));
+        self.current[key.index()] = Current { position, pane };
         Ok(pane)
     }
 
@@ -215,7 +247,9 @@ impl Panes {
     fn note_merged(&mut self, key: KeyId, position: i64) {
         let cursor = self.cursor(key);
         cursor.merged_to = cursor.merged_to.max(Some(position));
-        cursor.current.take_if(|(current, _)| *current <= position);
+        if self.current[key.index()].position <= position {
+            self.current[key.index()] = Current::NONE;
+        }
     }
 
     /// Counts the step's rows, once the plan has been carried out.
@@ -286,6 +320,7 @@ impl Panes {
         self.partials.resize(self.sizes.len(), Partial::Nothing);
         self.plan.panes = self.sizes.len();
         self.cursors.clear();
+        self.current.clear();
     }
 
     #[inline]

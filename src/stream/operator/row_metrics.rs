@@ -25,7 +25,6 @@ impl RowMetrics {
     pub fn new(
         host: &mut dyn Host,
         mut items: Vec<Item>,
-
         inputs: Vec<Column>,
         filter: Option<&mut BoundExpr>,
     ) -> Result<RowMetrics> {

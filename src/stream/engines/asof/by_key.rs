@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::release::Pair;
 use super::{AsofJoin, Late, Mode};
 use crate::column::{NULL_I64, prefetch};
+use crate::kernels::marks::Marks;
 use crate::stream::operator::{Chain, KeyId, LEFT, RIGHT, RowId, Timeline};
 
 /// All that a right row needs of its key, in half a cache line. It follows from the held rows.
@@ -35,7 +36,6 @@ impl KeyState {
     };
 }
 
-const BLOCK: usize = 64;
 /// How many rows ahead a key's state is asked for. With many keys it is seldom in the cache.
 const AHEAD: usize = 16;
 
@@ -92,27 +92,13 @@ impl AsofJoin {
     }
 
     /// Chains the left rows from `first` on, and releases those that are due.
-    #[inline]
+    #[inline(never)]
     pub(super) fn take_left(&mut self, first: usize, late: &mut Late) {
-        let (end, mut is_any_due) =
-            (self.sides[LEFT].len(), self.mode != Mode::ByKey { delay: None });
-        self.sides[LEFT].rows.prefetch_newest(0..end - first);
-        for row in first..end {
-            let left = &self.sides[LEFT].index;
-            if let Some(ahead) = left.keys.get(row + AHEAD) {
-                prefetch(&self.keys, ahead.index());
-                prefetch(&self.latest_left, ahead.index());
-            }
-            let (key, time) = (left.keys[row], left.times[row]);
-            let latest = self.latest_left.get_mut(key.index());
-            if time < *latest {
-                late.note(key, time, *latest);
-            }
-            *latest = time.max(*latest);
-            is_any_due |= time < self.keys[key.index()].latest;
-            self.chain(RowId::new(row));
-        }
-        if is_any_due {
+        let (is_by_key, left) = (self.is_by_key(), &mut self.sides[LEFT]);
+        left.rows.prefetch_newest(0..left.len() - first);
+        let latest = self.latest_left.change_some(KeyId::numbers(&left.index.keys[first..]));
+        let is_any_due = wait(&mut self.keys, latest, &mut left.index, first, is_by_key, late);
+        if is_any_due || self.mode != (Mode::ByKey { delay: None }) {
             self.release_due(LEFT, first);
         }
     }
@@ -147,8 +133,19 @@ impl AsofJoin {
         }
     }
 
-    /// Notes the right rows from `first` on, and releases the left rows that they pass.
+    /// Notes the last right row if it is in its key's order and releases nothing, as most do.
     #[inline]
+    pub(super) fn take_quietly(&mut self, key: KeyId, time: i64) -> bool {
+        let (is_by_key, state) = (self.is_by_key(), &mut self.keys[key.index()]);
+        let is_quiet = is_by_key && (state.latest..=state.first_waiting).contains(&time);
+        if is_quiet {
+            (state.latest, state.last) = (time, RowId::new(self.sides[RIGHT].len() - 1));
+        }
+        is_quiet
+    }
+
+    /// Notes the right rows from `first` on, and releases the left rows that they pass.
+    #[inline(never)]
     pub(super) fn take_right(&mut self, first: usize, late: &mut Late) {
         // Where no row waits in its own key's chain, the pass must leave the first key's alone.
         let first_waiting = self.keys[0].first_waiting;
@@ -157,12 +154,15 @@ impl AsofJoin {
         }
         let [left, right] = &mut self.sides;
         // Fetching the values a few at a time hides the wait for them behind the pass.
-        let mut rows = first..first;
+        let (mut rows, mut before) = (first..first, [RowId::NONE; Marks::ROWS]);
         while rows.end < right.len() {
-            rows = rows.end..right.len().min(rows.end + BLOCK);
+            rows = rows.end..right.len().min(rows.end + Marks::ROWS);
             right.rows.prefetch_newest(rows.start - first..rows.end - first);
-            let (pairs, block) = (&mut self.released.pairs, (first as u32, rows.clone()));
-            pass(&mut self.keys, [&mut left.index, &mut right.index], block, pairs, late);
+            let passing =
+                pass(&mut self.keys, &right.index, first, rows.clone(), &mut before, late);
+            let passing = passing.into_iter().map(|index| (rows.start + index, before[index]));
+            let (left, pairs) = (&mut left.index, &mut self.released.pairs);
+            release(&mut self.keys, left, &right.index, first, passing, pairs);
         }
         if !self.is_by_key() {
             self.keys[0].first_waiting = first_waiting;
@@ -179,18 +179,55 @@ impl AsofJoin {
     }
 }
 
-/// Makes each of some right rows its key's latest, and pairs the left rows that it passes with the
-/// one before it. Their batch begins at `start`.
-#[inline(always)]
+/// Chains the left rows from `first` on, and tells whether any is before its key's latest right
+/// row.
+#[inline(never)]
+fn wait(
+    states: &mut [KeyState],
+    latest: &mut [i64],
+    left: &mut Timeline,
+    first: usize,
+    is_by_key: bool,
+    late: &mut Late,
+) -> bool {
+    let mut is_any_due = false;
+    for row in RowId::range(first..left.len()) {
+        if let Some(ahead) = left.keys.get(row.index() + AHEAD) {
+            prefetch(states, ahead.index());
+        }
+        let (key, time) = (left.keys[row.index()], left.time(row));
+        let before = latest[key.index()];
+        latest[key.index()] = time.max(before);
+        is_any_due |= time < states[key.index()].latest;
+        let state = &mut states[if is_by_key { key.index() } else { 0 }];
+        state.first_waiting = state.first_waiting.min(time);
+        if time < before {
+            late.note(key, time, before);
+        }
+        if is_by_key && time >= before {
+            let last = state.waiting.last;
+            left.link_after(&mut state.waiting, last, row);
+        } else {
+            left.link(&mut state.waiting, row);
+        }
+    }
+    is_any_due
+}
+
+/// Makes each of some right rows its key's latest. Their batch begins at `start`. Notes the
+/// row `before` each, and gives those that are later than a waiting row.
+#[inline(never)]
 fn pass(
     states: &mut [KeyState],
-    [left, right]: [&mut Timeline; 2],
-    (start, rows): (u32, Range<usize>),
-    pairs: &mut Vec<Pair>,
+    right: &Timeline,
+    start: usize,
+    rows: Range<usize>,
+    before: &mut [RowId; Marks::ROWS],
     late: &mut Late,
-) {
+) -> Marks {
     let (keys, times) = (&right.keys[rows.start..], &right.times[rows.clone()]);
-    for (index, (&key, &time)) in keys.iter().zip(times).enumerate() {
+    let (start, mut passing) = (start as u32, Marks::default());
+    for (index, ((&key, &time), before)) in keys.iter().zip(times).zip(before).enumerate() {
         if let Some(ahead) = keys.get(index + AHEAD) {
             prefetch(states, ahead.index());
         }
@@ -201,11 +238,29 @@ fn pass(
             late.note(key, time, state.latest);
             continue;
         }
+        *before = state.last;
+        passing.mark_if(index, state.first_waiting < time);
+        (state.latest, state.last) = (time, RowId::from(row));
+    }
+    passing
+}
+
+/// Pairs the left rows that each of `passing` is later than with the row before it.
+#[inline(never)]
+fn release(
+    states: &mut [KeyState],
+    left: &mut Timeline,
+    right: &Timeline,
+    start: usize,
+    passing: impl Iterator<Item = (usize, RowId)>,
+    pairs: &mut Vec<Pair>,
+) {
+    for (row, before) in passing {
+        let (state, time) = (&mut states[right.keys[row].index()], right.times[row]);
+        let rank = state.met_at - start as u32 - 1;
         while state.first_waiting < time {
-            let rank = state.met_at - start - 1;
-            pairs.push(Pair { left: state.waiting.first, right: state.last, rank });
+            pairs.push(Pair { left: state.waiting.first, right: before, rank });
             state.first_waiting = left.unlink_first(&mut state.waiting);
         }
-        (state.latest, state.last) = (time, RowId::from(row));
     }
 }

@@ -7,6 +7,9 @@ use crate::kernels::groups::invert;
 use crate::kernels::join::rule::distance;
 use crate::stream::operator::{KeyId, LEFT, OutputRow, RowId, Step, Transactional};
 
+/// So many pairs are quicker to compute one by one than as columns.
+const FEW: usize = 4;
+
 /// The rows that a step outputs. The buffers are kept, so that a one-row append allocates nothing.
 #[derive(Default)]
 pub struct Released {
@@ -37,15 +40,16 @@ impl Released {
         if !pairs.is_sorted_by_key(|pair| pair.rank) {
             starts.clear();
             starts.resize(batch_rows, 0);
+            let (left, right, starts) = (&mut left[..], &mut right[..], &mut starts[..]);
             pairs.iter().for_each(|pair| starts[pair.rank as usize] += 1);
             let mut next = 0;
             for start in starts.iter_mut() {
                 (*start, next) = (next, next + *start);
             }
             for pair in pairs.iter() {
-                let place = &mut starts[pair.rank as usize];
-                (left[*place as usize], right[*place as usize]) = (pair.left, pair.right);
-                *place += 1;
+                let place = starts[pair.rank as usize];
+                starts[pair.rank as usize] = place + 1;
+                (left[place as usize], right[place as usize]) = (pair.left, pair.right);
             }
         }
         pairs.clear();
@@ -86,6 +90,9 @@ impl AsofJoin {
         }
         let written = match (&self.released.left[..], &self.released.right[..]) {
             (&[row], &[partner]) => self.write_pair(step, row, partner),
+            (rows, _) if rows.len() <= FEW && self.chained && self.metrics.is_row_wise() => {
+                self.write_few_pairs(step)
+            }
             _ => self.write_pairs(step),
         };
         self.metrics.end_step(&written);
@@ -121,17 +128,47 @@ impl AsofJoin {
         }
     }
 
+    /// Runs the metrics on a pair, and puts the time and the key of its output row in `values`.
     #[inline]
-    fn write_pair(&mut self, step: &mut Step, row: RowId, partner: RowId) -> Result<()> {
+    fn run_pair(
+        &mut self,
+        step: &mut Step,
+        (row, partner): (RowId, RowId),
+        values: &mut OutputRow,
+    ) -> Result<()> {
         let [left, right] = &mut self.sides;
-        let (key, mut values) = (left.index.keys[row.index()], OutputRow::new());
+        let key = left.index.keys[row.index()];
         values.push(match self.mode {
             Mode::SystemTime => Scalar::Int(Type::Timestamp, step.timestamp()),
             _ => Scalar::Int(self.joining.time_type(), left.index.time(row)),
         });
-        self.joining.keys.push_values(key, &mut values);
+        self.joining.keys.push_values(key, values);
         let pair = [left.rows.locate(row.into()), right.rows.locate(partner.into())];
-        self.metrics.write_pair(step, &self.output, &mut values, key, pair)
+        self.metrics.run_pair(step.host, key, pair)
+    }
+
+    #[inline]
+    fn write_pair(&mut self, step: &mut Step, row: RowId, partner: RowId) -> Result<()> {
+        let mut values = OutputRow::new();
+        self.run_pair(step, (row, partner), &mut values)?;
+        self.metrics.write_row(step, &self.output, &mut values)
+    }
+
+    /// They go out as one append, which cannot fail halfway.
+    fn write_few_pairs(&mut self, step: &mut Step) -> Result<()> {
+        let mut rows: [OutputRow; FEW] = Default::default();
+        let rows = &mut rows[..self.released.left.len()];
+        for (index, values) in rows.iter_mut().enumerate() {
+            self.run_pair(step, (self.released.left[index], self.released.right[index]), values)?;
+            if !self.metrics.push_scalars(values) {
+                return self.write_pairs(step);
+            }
+        }
+        if rows.iter().all(|row| row.iter().map(Scalar::ty).eq(rows[0].iter().map(Scalar::ty))) {
+            self.output.write_rows(step, rows)
+        } else {
+            self.write_pairs(step)
+        }
     }
 
     fn write_pairs(&mut self, step: &mut Step) -> Result<()> {

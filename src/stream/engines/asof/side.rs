@@ -3,6 +3,7 @@
 use crate::column::{Buf, ChunkedFrame, Frame, NULL_I64, Scalar};
 use crate::error::Result;
 use crate::kernels::join::asof::is_ascending;
+use crate::kernels::marks::Marks;
 use crate::stream::operator::{KeyId, RowId, Timeline, unnamed};
 
 /// The held rows of one input, in order of arrival.
@@ -111,16 +112,23 @@ impl Side {
         // From the newest row back, a key's rows are needed up to the first that is not after its
         // earliest time.
         let mut is_needed = vec![true; earliest.len()];
-        let mut kept = RowId::from_numbers(vec![0; len + 1]);
-        let mut first = len;
-        let rows = self.index.keys.iter().zip(self.index.times.iter()).enumerate();
-        for (row, (&key, &time)) in rows.rev() {
-            let is_needed = &mut is_needed[key.index()];
-            kept[first] = RowId::new(row);
-            first -= usize::from(*is_needed | (row >= len - spare));
-            *is_needed &= time > earliest[key.index()];
+        let blocks = self.index.keys.chunks(Marks::ROWS).zip(self.index.times.chunks(Marks::ROWS));
+        let mark = |(keys, times): (&[KeyId], &[i64])| {
+            let mut needed = Marks::default();
+            for (row, (key, &time)) in keys.iter().zip(times).enumerate().rev() {
+                needed.mark_if(row, is_needed[key.index()]);
+                is_needed[key.index()] &= time > earliest[key.index()];
+            }
+            needed
+        };
+        let needed: Vec<Marks> = blocks.rev().map(mark).collect();
+        let mut kept = Vec::new();
+        for (block, &marks) in needed.iter().rev().enumerate() {
+            let rows = marks.into_iter().map(|row| block * Marks::ROWS + row);
+            kept.extend(rows.filter(|&row| row < len - spare).map(RowId::new));
         }
-        self.retain(&kept[first + 1..])
+        kept.extend(RowId::range(len - spare..len));
+        self.retain(&kept)
     }
 
     pub fn byte_size(&mut self) -> Result<usize> {

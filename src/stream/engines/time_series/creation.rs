@@ -138,6 +138,7 @@ pub fn create(call: &mut Call, kind: &'static str, input: SoleInput, grid: Grid)
         purge_nanos,
         states: PerKey::default(),
         latest: Default::default(),
+        furthest_open: None,
         by_step: Due::default(),
         by_update: Due::default(),
     };
