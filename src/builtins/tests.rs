@@ -95,6 +95,27 @@ fn spelt(value: &Value) -> String {
     format!("{} {}", value.describe(), value.literal())
 }
 
+/// What an element-wise call on scalars gives with the first as a column, if that is another value.
+/// An engine computes a row on scalars, and a batch on columns.
+fn differs_as_one_row(
+    session: &mut Session,
+    builtin: &'static Builtin,
+    args: &[Value],
+    result: &Value,
+) -> Option<Value> {
+    let is_typed = |arg: &Value| arg.as_scalar().is_some() && !arg.is_void();
+    if builtin.class_with(args.len()) != Class::Elementwise || !args.iter().all(is_typed) {
+        return None;
+    }
+    let mut args = args.to_vec();
+    args[0] = args.first()?.to_column().ok()?.into();
+    let call = &mut Call { host: session, builtin, args: &mut args, written: &[] };
+    let other = (builtin.run)(call).ok()?;
+    let column = other.as_vector().filter(|column| column.is_flat() && column.len() == 1)?;
+    let expected = result.as_scalar()?.cast(column.ty()).ok()?;
+    (spelt(&column.get(0).into()) != spelt(&expected.into())).then_some(other)
+}
+
 /// How one call departs from the declaration, if it does.
 fn departure(session: &mut Session, builtin: &'static Builtin, args: &[Value]) -> Option<String> {
     let mut call = Call { host: session, builtin, args: &mut args.to_vec(), written: &[] };
@@ -108,6 +129,9 @@ fn departure(session: &mut Session, builtin: &'static Builtin, args: &[Value]) -
     let result = outcome.ok()?;
     if !is_accepted {
         return Some("its kinds refuse what it can take".into());
+    }
+    if let Some(other) = differs_as_one_row(session, builtin, args, &result) {
+        return Some(format!("it gives {}, but for one row {}", spelt(&result), spelt(&other)));
     }
     let actual = match &result {
         Value::Scalar(scalar) => Some(ColumnType::from(scalar.ty())),

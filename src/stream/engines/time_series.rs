@@ -508,21 +508,9 @@ impl TimeSeries {
         step: i64,
         stretch: &RangeInclusive<i64>,
     ) -> Result<usize> {
-        let (start, end) = ((*stretch.start()).max(NULL_I64 + 1), *stretch.end());
         let mut taken = 0;
         for (keys, times) in keys.chunks(Marks::ROWS).zip(times.chunks(Marks::ROWS)) {
-            // The rows that are their keys' first in the step.
-            let (mut entering, mut rows) = (Marks::default(), 0);
-            let latest = self.latest.all_again();
-            for (&key, &time) in keys.iter().zip(times) {
-                let latest = &mut latest[key.index()];
-                if time < start.max(*latest) || time > end {
-                    break;
-                }
-                entering.mark_if(rows, *latest < start);
-                *latest = time;
-                rows += 1;
-            }
+            let (rows, entering) = note_times(self.latest.all_again(), keys, times, stretch);
             for row in entering {
                 self.states.prefetch(keys[row]);
                 self.groups[0].metrics.aggregates.panes().prefetch(keys[row]);
@@ -821,4 +809,26 @@ impl TimeSeries {
         }
         Ok(())
     }
+}
+
+/// Makes each row its key's latest, up to one that is outside `stretch` or out of its key's order.
+/// Gives their number, and those that are their keys' first in the stretch.
+#[inline(never)]
+fn note_times(
+    latest: &mut [i64],
+    keys: &[KeyId],
+    times: &[i64],
+    stretch: &RangeInclusive<i64>,
+) -> (usize, Marks) {
+    let (start, end) = ((*stretch.start()).max(NULL_I64 + 1), *stretch.end());
+    let mut entering = Marks::default();
+    for (row, (key, &time)) in keys.iter().zip(times).enumerate() {
+        let latest = &mut latest[key.index()];
+        if time < *latest || !(start..=end).contains(&time) {
+            return (row, entering);
+        }
+        entering.mark_if(row, *latest < start);
+        *latest = time;
+    }
+    (keys.len(), entering)
 }

@@ -106,14 +106,7 @@ impl Panes {
         for keys in keys.chunks(Marks::ROWS) {
             let first = self.plan.targets.len();
             self.plan.targets.resize(first + keys.len(), NO_ROW);
-            let (mut others, current) = (Marks::default(), &self.current[..]);
-            for (row, (target, key)) in self.plan.targets[first..].iter_mut().zip(keys).enumerate()
-            {
-                let own = current.get(key.index()).unwrap_or(&Current::NONE);
-                *target = own.pane.into();
-                others.mark_if(row, !own.is_at(position));
-            }
-            for row in others {
+            for row in look_up(&self.current, keys, position, &mut self.plan.targets[first..]) {
                 self.plan.targets[first + row] = self.pane(keys[row], position)?.into();
             }
         }
@@ -252,15 +245,19 @@ impl Panes {
         }
     }
 
-    /// Counts the step's rows, once the plan has been carried out.
-    pub fn count_rows(&mut self) {
-        self.sizes.grow(self.plan.panes, || 0);
-        let sizes = self.sizes.change_some(&self.plan.targets);
-        for &pane in &self.plan.targets {
-            if let Some(size) = sizes.get_mut(pane as usize) {
-                *size = size.saturating_add(1);
+    /// The step's plan, and the work of counting its rows, which can go on beside carrying it out.
+    pub fn plan_and_count(&mut self) -> (&Plan, impl FnOnce() + Send) {
+        let (plan, sizes) = (&self.plan, &mut self.sizes);
+        let count = move || {
+            sizes.grow(plan.panes, || 0);
+            let sizes = sizes.change_some(&plan.targets);
+            for &pane in &plan.targets {
+                if let Some(size) = sizes.get_mut(pane as usize) {
+                    *size = size.saturating_add(1);
+                }
             }
-        }
+        };
+        (plan, count)
     }
 
     /// The position of a key's last pane.
@@ -351,6 +348,22 @@ impl Panes {
         self.start_afresh();
         Ok(())
     }
+}
+
+/// Gives each row its key's current pane, and marks the rows for which that is not at `position`.
+#[inline(never)]
+fn look_up(current: &[Current], keys: &[KeyId], position: i64, targets: &mut [u32]) -> Marks {
+    let mut others = Marks::default();
+    for (row, (target, key)) in targets.iter_mut().zip(keys).enumerate() {
+        match current.get(key.index()) {
+            Some(own) => {
+                *target = own.pane.into();
+                others.mark_if(row, !own.is_at(position));
+            }
+            None => others.mark_if(row, true),
+        }
+    }
+    others
 }
 
 impl Transactional for Panes {

@@ -226,8 +226,7 @@ impl Aggregates {
     /// Carries out the plan for each merged aggregate, and gives what they report.
     #[inline]
     fn fold(&mut self, host: &mut dyn Host, rows: Option<Rows>) -> Result<Vec<Column>> {
-        self.panes.count_rows();
-        let (plan, mut reported) = (&self.panes.plan, Vec::new());
+        let ((plan, count_rows), mut reported) = (self.panes.plan_and_count(), Vec::new());
         let all = self.sources.iter_mut().filter_map(Source::merged);
         let registers = match rows {
             None => None,
@@ -247,6 +246,7 @@ impl Aggregates {
                         let scalars: SmallVec<[&Scalar; 2]> = scalars.collect();
                         reported.extend(summaries.run(plan, Arguments::Row(&scalars, types))?);
                     }
+                    count_rows();
                     return Ok(reported);
                 }
             }
@@ -265,9 +265,10 @@ impl Aggregates {
             summaries.run(plan, Arguments::Columns(&columns)).transpose()
         };
         if plan.targets.len() * work.len() < PARALLEL_ROWS {
+            count_rows();
             return work.into_iter().filter_map(run).collect();
         }
-        work.into_par_iter().with_max_len(1).filter_map(run).collect()
+        rayon::join(|| work.into_par_iter().with_max_len(1).filter_map(run).collect(), count_rows).0
     }
 
     /// The formula of a leaf that is computed from rows.
