@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::index::is_names;
-use super::{Dict, Handle, Positions, Table, Tuple, Value};
+use super::{Change, Dict, Handle, KeyedRows, MemoryTable, Positions, Table, Tuple, Value};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::Host;
@@ -296,6 +296,13 @@ fn assign_columns(
     if values.len() != names.size()? {
         bail!("cannot write {} columns to {} names", values.len(), names.size()?);
     }
+    let (change, schema, keys) = (table.begin_change(host)?, table.schema(), table.keys());
+    let position = |name: &Value| schema.position(name.as_str()?).filter(|own| !keys.contains(own));
+    if let Some(rows) = rows
+        && let Some(positions) = names.items().iter().map(position).collect::<Option<Vec<_>>>()
+    {
+        return overwrite_cells(table, &change, &positions, rows, &values);
+    }
     let assign_all = |frame: &mut Frame| {
         for (name, value) in names.items().iter().zip(&values) {
             let name = name.as_str().unwrap_or_default();
@@ -304,7 +311,7 @@ fn assign_columns(
         }
         Ok(())
     };
-    table.edit(&table.begin_change(host)?, &mut |frame| {
+    table.edit(&change, &mut |frame| {
         // One column is written whole or not at all, so only several need a draft.
         if values.len() == 1 {
             return assign_all(frame);
@@ -314,6 +321,38 @@ fn assign_columns(
         *frame = draft;
         Ok(())
     })
+}
+
+/// Writes in place to some rows of columns that are not keys, at a cost that follows those rows.
+fn overwrite_cells(
+    table: &Table,
+    change: &Change,
+    positions: &[usize],
+    rows: &Value,
+    values: &[Value],
+) -> Result<()> {
+    let mut overwrite = |frame: &mut Frame| {
+        let mut written = Vec::new();
+        for (&position, value) in positions.iter().zip(values) {
+            let cells = || {
+                let rows = inside(rows, frame.rows())?.to_vec();
+                let ty = frame.columns()[position].column_type();
+                spread(value, ty, rows.len()).map(|new| (position, rows, new))
+            };
+            written.push(cells().map_err(|cause| frame.in_column(position, &cause))?);
+        }
+        frame.put_all(
+            &written.iter().map(|(at, rows, new)| (*at, &rows[..], new)).collect::<Vec<_>>(),
+        )
+    };
+    match table.store::<MemoryTable>().filter(|_| !table.keys().is_empty()) {
+        Some(keyed) => {
+            // A read closes the gaps that deletes have left, so that rows have their numbers.
+            table.read()?;
+            keyed.update(change, KeyedRows::At(&[]), &mut |frame, _| overwrite(frame))
+        }
+        None => table.edit(change, &mut overwrite),
+    }
 }
 
 /// A column that exists keeps its type.

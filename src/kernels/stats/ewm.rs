@@ -18,19 +18,30 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// What the weight of the rows so far is multiplied by when a row comes.
+    /// What the weight of the rows so far is multiplied by when a row comes. It moves `latest` on to
+    /// the row's time, but never back.
     #[inline(always)]
-    fn decay(&self, observations: usize, elapsed: i64, is_null: bool) -> f64 {
-        match 1.0 - self.alpha {
-            _ if observations == 0 || self.ignore_nulls && is_null => 1.0,
-            kept if self.timed => kept.powf(elapsed as f64),
-            kept => kept,
+    fn decay(&self, observations: usize, latest: &mut i64, time: i64, is_null: bool) -> f64 {
+        let before = if observations == 0 { time } else { *latest };
+        *latest = time.max(before);
+        if observations == 0 || self.ignore_nulls && is_null {
+            1.0
+        } else if self.timed {
+            // For one nanosecond, `1 - alpha` would round most of `alpha` away.
+            ((-self.alpha).ln_1p() * latest.saturating_sub(before) as f64).exp()
+        } else {
+            1.0 - self.alpha
         }
     }
 
+    /// The weight of a new row, beside that of the `earlier` ones.
     #[inline(always)]
-    fn of_new_row(&self) -> f64 {
-        if self.adjust { 1.0 } else { self.alpha }
+    fn of_new_row(&self, earlier: f64) -> f64 {
+        match (self.adjust, self.timed) {
+            (true, _) => 1.0,
+            (false, true) => 1.0 - earlier,
+            (false, false) => self.alpha,
+        }
     }
 
     #[inline(always)]
@@ -75,12 +86,17 @@ impl Stepper for EwmMean {
 
     #[inline(always)]
     fn step(&self, state: &mut DecayedMean, time: i64, row: &f64) -> f64 {
-        let (weights, elapsed) = (&self.0, time.saturating_sub(state.time));
-        state.weight *= weights.decay(state.observations, elapsed, row.is_null());
-        state.time = time;
+        let weights = &self.0;
+        state.weight *= weights.decay(state.observations, &mut state.time, time, row.is_null());
         if !row.is_null() {
-            let total = state.weight + weights.of_new_row();
-            state.mean += weights.of_new_row() / total * (row - state.mean);
+            let new = weights.of_new_row(state.weight);
+            let total = state.weight + new;
+            // A far larger mean that no longer counts would round the row away.
+            state.mean = if state.weight == 0.0 {
+                *row
+            } else {
+                state.mean + new / total * (row - state.mean)
+            };
             state.weight = if weights.adjust { total } else { 1.0 };
             state.observations += 1;
         }
@@ -122,7 +138,7 @@ pub struct Decayed {
 impl Ewm {
     #[inline]
     fn observe(&self, state: &mut Decayed, (x, y): (f64, f64)) {
-        let new = self.weights.of_new_row();
+        let new = self.weights.of_new_row(state.weight);
         let total = state.weight + new;
         let (share, rest) = (new / total, state.weight / total);
         let (dx, dy) = (x - state.means.0, y - state.means.1);
@@ -163,11 +179,9 @@ impl Stepper for Ewm {
 
     #[inline(always)]
     fn step(&self, state: &mut Decayed, time: i64, row: &(f64, f64)) -> f64 {
-        let elapsed = time.saturating_sub(state.time);
-        let decay = self.weights.decay(state.observations, elapsed, row.is_null());
+        let decay = self.weights.decay(state.observations, &mut state.time, time, row.is_null());
         state.weight *= decay;
         state.squared_weights *= decay * decay;
-        state.time = time;
         if !row.is_null() {
             self.observe(state, *row);
         }

@@ -187,7 +187,7 @@ impl Engine for TimeSeries {
             let longest = engine.longest();
             for key in engine.input.keys.all() {
                 if let Some(last) = engine.last_step(key) {
-                    engine.close(closed, key, last.saturating_add(longest))?;
+                    engine.close(closed, key, engine.grid.first_without(last, longest))?;
                 }
             }
             Ok(())

@@ -173,6 +173,16 @@ impl Grid {
         }
     }
 
+    /// The first step after `step` whose window, `steps` long, does not have it.
+    pub fn first_without(&self, step: i64, steps: i64) -> i64 {
+        let end = step.saturating_add(steps);
+        let starts_session = |&later: &i64| self.span(later, steps).first == later;
+        match self {
+            Grid::Uniform(_) => end,
+            Grid::Daily { .. } => (step + 1..end).find(starts_session).unwrap_or(end),
+        }
+    }
+
     /// The start and end of a step, as the output labels it.
     pub fn bounds(&self, step: i64) -> (i64, i64) {
         match (self, self.day_step(step)) {
