@@ -3,6 +3,7 @@
 //! Time is cut into numbered steps by a [`Grid`], and a key's rows of one step are a pane. The
 //! daily and bucket engines are this one on another grid.
 
+mod batches;
 mod creation;
 
 use std::ops::RangeInclusive;
@@ -11,10 +12,9 @@ pub use creation::{create, is_closed_right, uniform};
 use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::NANOS_PER_MILLI;
-use crate::column::{Column, Frame, MORSEL_ROWS, NO_ROW, NULL_I64, Scalar, Type, memory};
+use crate::column::{Column, Frame, NO_ROW, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
-use crate::kernels::marks::Marks;
 use crate::kernels::span::edges;
 use crate::kernels::store::Store;
 use crate::stream::operator::{
@@ -43,10 +43,6 @@ builtins! {
         [msgAsTable = false]) -> table", Effect, creation::create_uniform,
         aliases = "createTimeSeriesAggregator", intrinsic = Intrinsic::TimeSeriesEngine;
 }
-
-/// A larger batch is taken in parts. Each aggregate reads a part's rows and panes again while they
-/// are in the cache, and yet a part is worth sharing among the cores.
-const PART_ROWS: usize = 4 * MORSEL_ROWS;
 
 /// Metrics that share a window length, in steps.
 struct Group {
@@ -162,7 +158,7 @@ impl Engine for TimeSeries {
     }
 
     fn tick(&mut self, step: &mut Step) -> Result<()> {
-        self.step(step, None, |engine, step, closed, _| {
+        self.step(step, None, |engine, step, closed| {
             while let Some((at, key)) = engine.by_update.take(step.now()) {
                 if engine.states.get(key).update_at == Some(at) {
                     engine.report_open(closed, key);
@@ -183,7 +179,7 @@ impl Engine for TimeSeries {
     }
 
     fn flush(&mut self, step: &mut Step) -> Result<()> {
-        self.step(step, None, |engine, _, closed, _| {
+        self.step(step, None, |engine, _, closed| {
             let longest = engine.longest();
             for key in engine.input.keys.all() {
                 if let Some(last) = engine.last_step(key) {
@@ -358,26 +354,19 @@ impl TimeSeries {
             .then(|| self.grid.bounds(last).1.saturating_add(grace))
     }
 
-    /// Runs some work on the rows, outputs the windows that it closes, and undoes it all if anything
-    /// fails.
+    /// Runs some work, folds in the `rows` that it took last, and outputs the windows that it
+    /// closes. It is all undone if anything fails.
     #[inline]
     fn step(
         &mut self,
         step: &mut Step,
         rows: Option<Rows>,
-        work: impl Fn(&mut Self, &mut Step, &mut Closed, Option<Rows>) -> Result<()>,
+        work: impl FnOnce(&mut Self, &mut Step, &mut Closed) -> Result<()>,
     ) -> Result<()> {
         let progress = self.progress;
         let uniform = if let Grid::Uniform(uniform) = &self.grid { Some(*uniform) } else { None };
-        let mut run = |engine: &mut Self, rows: Option<Rows>| {
-            let mut closed = Closed::default();
-            work(engine, step, &mut closed, rows)?;
-            engine.results(step, rows, closed)
-        };
-        let results = match rows {
-            Some(Rows::Batch(batch)) if self.may_divide(batch) => self.in_parts(batch, &mut run),
-            _ => run(self, rows),
-        };
+        let mut closed = Closed::default();
+        let results = work(self, step, &mut closed).and_then(|()| self.results(step, rows, closed));
         let result = results.and_then(|columns| match columns {
             Some(columns) => self.output.write(step, columns),
             None => Ok(()),
@@ -401,30 +390,6 @@ impl TimeSeries {
         result
     }
 
-    /// With `updateTime` or the system's time, a batch is not the same as its parts in turn.
-    fn may_divide(&self, batch: &Frame) -> bool {
-        batch.rows() > PART_ROWS && self.update_time.is_none() && !self.input.stamps_arrival()
-    }
-
-    fn in_parts(
-        &mut self,
-        batch: &Frame,
-        mut run: impl FnMut(&mut Self, Option<Rows>) -> Result<Option<Vec<Column>>>,
-    ) -> Result<Option<Vec<Column>>> {
-        let mut parts = Vec::new();
-        let size = batch.rows().div_ceil(batch.rows().div_ceil(PART_ROWS));
-        for start in (0..batch.rows()).step_by(size) {
-            let rows = batch.slice(start..batch.rows().min(start + size));
-            parts.extend(run(self, Some(Rows::Batch(&rows)))?);
-            for group in &mut self.groups {
-                group.metrics.clear_windows();
-                group.clear_places();
-            }
-        }
-        let whole = |column| operator::joined(parts.iter().map(|part| &part[column]).collect());
-        parts.first().map(|first| (0..first.len()).map(whole).collect()).transpose()
-    }
-
     fn reindex(&mut self) {
         let is_forced = self.force_after.is_some() || self.session_grace.is_some();
         self.by_step = self
@@ -439,9 +404,12 @@ impl TimeSeries {
 
     fn take_in(&mut self, step: &mut Step, rows: Rows) -> Result<()> {
         self.tidy(step)?;
-        self.step(step, Some(rows), |engine, step, closed, rows| {
-            rows.map_or(Ok(()), |rows| engine.take_rows(step, closed, rows))
-        })
+        if let Rows::Batch(batch) = rows
+            && self.may_divide(batch)
+        {
+            return self.take_in_morsels(step, batch);
+        }
+        self.step(step, Some(rows), |engine, step, closed| engine.take_rows(step, closed, rows))
     }
 
     fn take_rows(&mut self, step: &mut Step, closed: &mut Closed, rows: Rows) -> Result<()> {
@@ -486,51 +454,6 @@ impl TimeSeries {
             }
         }
         Ok(())
-    }
-
-    /// Whether rows at this place only add to the newest windows.
-    fn is_current(&self, place: Place) -> bool {
-        let step = Some(place.step);
-        place.counts
-            && !place.completes
-            && step == self.progress.reached
-            && step >= self.progress.closed_before.max(self.furthest_open)
-    }
-
-    /// Takes the commonest rows, which are in the current step and in their keys' order, up to the
-    /// first that is not such a row. `stretch` is the times of that step.
-    #[inline(never)]
-    fn take_run(
-        &mut self,
-        closed: &mut Closed,
-        keys: &[KeyId],
-        times: &[i64],
-        step: i64,
-        stretch: &RangeInclusive<i64>,
-    ) -> Result<usize> {
-        let mut taken = 0;
-        for (keys, times) in keys.chunks(Marks::ROWS).zip(times.chunks(Marks::ROWS)) {
-            let (rows, entering) = note_times(self.latest.all_again(), keys, times, stretch);
-            for row in entering {
-                self.states.prefetch(keys[row]);
-                self.groups[0].metrics.aggregates.panes().prefetch(keys[row]);
-            }
-            for key in entering.into_iter().map(|row| keys[row]) {
-                match self.states.get(key).open {
-                    Some(open) if open < step => self.close(closed, key, step)?,
-                    Some(_) => {}
-                    None => self.open(key, step),
-                }
-            }
-            for group in &mut self.groups {
-                group.metrics.aggregates.add_rows(&keys[..rows], step)?;
-            }
-            taken += rows;
-            if rows < keys.len() {
-                break;
-            }
-        }
-        Ok(taken)
     }
 
     #[inline(always)]
@@ -809,26 +732,4 @@ impl TimeSeries {
         }
         Ok(())
     }
-}
-
-/// Makes each row its key's latest, up to one that is outside `stretch` or out of its key's order.
-/// Gives their number, and those that are their keys' first in the stretch.
-#[inline(never)]
-fn note_times(
-    latest: &mut [i64],
-    keys: &[KeyId],
-    times: &[i64],
-    stretch: &RangeInclusive<i64>,
-) -> (usize, Marks) {
-    let (start, end) = ((*stretch.start()).max(NULL_I64 + 1), *stretch.end());
-    let mut entering = Marks::default();
-    for (row, (key, &time)) in keys.iter().zip(times).enumerate() {
-        let latest = &mut latest[key.index()];
-        if time < *latest || !(start..=end).contains(&time) {
-            return (row, entering);
-        }
-        entering.mark_if(row, *latest < start);
-        *latest = time;
-    }
-    (keys.len(), entering)
 }

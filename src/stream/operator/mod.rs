@@ -36,7 +36,7 @@ pub use output::{Metrics, Output, OutputRow, warn_if_coarser};
 pub use panes::Span;
 pub use row_metrics::RowMetrics;
 pub use rows::{Each, Rows};
-pub use windows::{Overlap, Report, WindowMetrics, joined};
+pub use windows::{Overlap, Report, WindowMetrics};
 
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail};

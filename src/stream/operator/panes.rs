@@ -245,19 +245,22 @@ impl Panes {
         }
     }
 
-    /// The step's plan, and the work of counting its rows, which can go on beside carrying it out.
-    pub fn plan_and_count(&mut self) -> (&Plan, impl FnOnce() + Send) {
-        let (plan, sizes) = (&self.plan, &mut self.sizes);
-        let count = move || {
-            sizes.grow(plan.panes, || 0);
-            let sizes = sizes.change_some(&plan.targets);
-            for &pane in &plan.targets {
-                if let Some(size) = sizes.get_mut(pane as usize) {
-                    *size = size.saturating_add(1);
-                }
+    /// Counts the plan's rows in their panes.
+    pub fn count_rows(&mut self) {
+        self.sizes.grow(self.plan.panes, || 0);
+        let sizes = self.sizes.change_some(&self.plan.targets);
+        for &pane in &self.plan.targets {
+            if let Some(size) = sizes.get_mut(pane as usize) {
+                *size = size.saturating_add(1);
             }
-        };
-        (plan, count)
+        }
+    }
+
+    /// The plan so far. The step goes on with a new one.
+    pub fn take_plan(&mut self) -> Plan {
+        self.fed = 0;
+        let new = Plan { panes: self.plan.panes, ..Plan::default() };
+        std::mem::replace(&mut self.plan, new)
     }
 
     /// The position of a key's last pane.

@@ -1,33 +1,27 @@
 //! The aggregates of each key's windows. Rows are folded into panes as they come, and are held only
 //! if some aggregate cannot be merged.
 
-use rayon::prelude::*;
 use smallvec::SmallVec;
 
+use super::fold::{self, Columns, Fold, Merged};
 use super::held::{self, Selection};
 use super::sliding::Extents;
 use super::split::{Leaf, Overlap};
-use crate::column::{Column, Frame, PARALLEL_ROWS, Scalar, Type, memory};
+use crate::column::{Column, Frame, Scalar, memory};
 use crate::error::{Result, bail};
 use crate::expr::BoundExpr;
 use crate::function::Host;
-use crate::kernels::stats::panes::{Arguments, Summaries};
+use crate::kernels::stats::panes::Arguments;
 use crate::kernels::stats::slider::Slider;
 use crate::kernels::store::Transactional;
 use crate::sql::{Item, Relation};
 use crate::stream::operator::panes::Panes;
 use crate::stream::operator::{Each, KeyId, KeyedRows, RowId, Rows, Span, pack, unpack};
-use crate::stream::state::{Flat, Program};
-
-struct Merged {
-    summaries: Box<dyn Summaries>,
-    /// Constants, or registers of the program that computes arguments.
-    args: Vec<BoundExpr>,
-    types: Vec<Type>,
-}
+use crate::stream::state::{Flat, Program, Registers};
 
 enum Source {
-    Merged(Merged),
+    /// The next of the merged ones.
+    Merged,
     /// With its arguments, which read the held rows.
     Sliding(Box<dyn Slider>, Vec<BoundExpr>),
     OfRows(Item),
@@ -40,6 +34,7 @@ enum Source {
 pub struct Aggregates {
     schema: Frame,
     sources: Vec<Source>,
+    merged: Vec<Merged>,
     arguments: Program,
     panes: Panes,
     /// With each row's position as its time.
@@ -69,30 +64,38 @@ impl Aggregates {
         leaves: Vec<Leaf>,
         overlap: Overlap,
     ) -> Result<Aggregates> {
-        let (mut flat, mut sources) = (Flat::new(schema.width()), Vec::new());
+        let (mut flat, mut sources, mut merged) =
+            (Flat::new(schema.width()), Vec::new(), Vec::new());
         for leaf in leaves {
             sources.push(match leaf {
                 Leaf::OfRows(item, _) => Source::OfRows(item),
                 Leaf::Sliding { slider, args, .. } => Source::Sliding(slider, args),
                 Leaf::Merged { summaries, args, .. } => {
                     let args = args.iter().map(|arg| flat.add(host, arg)).collect::<Result<_>>()?;
-                    Source::Merged(Merged { summaries, args, types: Vec::new() })
+                    merged.push(Merged {
+                        summaries,
+                        args,
+                        types: Vec::new(),
+                        reported: Vec::new(),
+                    });
+                    Source::Merged
                 }
             });
         }
         let (arguments, samples) = Program::with_inputs(host, flat, schema.columns().to_vec())?;
-        for merged in sources.iter_mut().filter_map(Source::merged) {
+        for merged in &mut merged {
             let ty = |arg: &BoundExpr| Ok(arg.column(host, &samples)?.ty());
             merged.types = merged.args.iter().map(ty).collect::<Result<_>>()?;
         }
-        let holds_rows = sources.iter().any(|source| !matches!(source, Source::Merged(_)));
+        let holds_rows = merged.len() < sources.len();
         let held = holds_rows.then(|| KeyedRows::new(schema.clone()));
-        let merges = sources.iter().any(|source| matches!(source, Source::Merged(_)));
+        let merges = !merged.is_empty();
         let reports_open = overlap == Overlap::Growing;
         let (panes, extents, first_new, keys, windows) = Default::default();
         Ok(Aggregates {
             schema,
             sources,
+            merged,
             arguments,
             panes,
             held,
@@ -176,7 +179,7 @@ impl Aggregates {
         rows: Option<Rows>,
         values: &[Column],
     ) -> Result<Option<Evaluated>> {
-        let merged = self.fold(host, rows)?;
+        self.fold(host, rows)?;
         if self.keys.is_empty() {
             return Ok(None);
         }
@@ -186,18 +189,19 @@ impl Aggregates {
             (of_rows, sizes) = held::evaluate(host, held, &items, &self.windows, values)?;
         }
         let mut slid = self.slide(host)?.into_iter();
+        let merged =
+            self.merged.iter_mut().map(Merged::take_reported).collect::<Result<Vec<_>>>()?;
         let (mut merged, mut of_rows) = (merged.into_iter(), of_rows.into_iter());
         let results = |source: &Source| match source {
-            Source::Merged(_) => merged.next().into_iter().collect(),
+            Source::Merged => merged.next().into_iter().collect(),
             Source::Sliding(..) => slid.next().into_iter().collect(),
             Source::OfRows(_) => of_rows.next().unwrap_or_default(),
         };
         Ok(Some(Evaluated { leaves: self.sources.iter().map(results).collect(), sizes }))
     }
 
-    /// Forgets the rows and windows that have been evaluated, so that a step can begin on more.
     #[inline]
-    pub fn clear_windows(&mut self) {
+    fn clear_windows(&mut self) {
         self.keys.clear();
         self.windows.clear();
         self.first_new = None;
@@ -223,52 +227,61 @@ impl Aggregates {
         Ok(reported)
     }
 
-    /// Carries out the plan for each merged aggregate, and gives what they report.
+    /// Carries out the plan for each merged aggregate.
     #[inline]
-    fn fold(&mut self, host: &mut dyn Host, rows: Option<Rows>) -> Result<Vec<Column>> {
-        let ((plan, count_rows), mut reported) = (self.panes.plan_and_count(), Vec::new());
-        let all = self.sources.iter_mut().filter_map(Source::merged);
-        let registers = match rows {
-            None => None,
-            Some(Rows::Batch(rows)) => {
-                // The arguments have no state, so any list as long as the rows serves as keys.
-                let keys = bytemuck::cast_slice(&plan.targets);
-                Some(self.arguments.run(host, keys, rows.columns())?)
-            }
+    fn fold(&mut self, host: &mut dyn Host, rows: Option<Rows>) -> Result<()> {
+        self.panes.count_rows();
+        let arguments = match rows {
+            None => vec![Columns::new(); self.merged.len()],
+            Some(Rows::Batch(rows)) => self.arguments_for(host, rows)?,
             Some(Rows::One(row)) => {
                 self.arguments.set_inputs(row);
                 self.arguments.run_row(host, KeyId::FIRST)?;
-                if !self.arguments.gave_scalars() {
-                    Some(self.arguments.row_as_batch()?)
-                } else {
-                    for Merged { summaries, args, types } in all {
-                        let scalars = args.iter().filter_map(|arg| self.arguments.scalar(arg));
-                        let scalars: SmallVec<[&Scalar; 2]> = scalars.collect();
-                        reported.extend(summaries.run(plan, Arguments::Row(&scalars, types))?);
-                    }
-                    count_rows();
-                    return Ok(reported);
+                if self.arguments.gave_scalars() {
+                    return self.fold_scalars();
                 }
+                self.arguments_in(host, &self.arguments.row_as_batch()?)?
             }
         };
-        let mut work = Vec::new();
-        for Merged { summaries, args, .. } in all {
-            let mut columns: SmallVec<[Column; 2]> = SmallVec::new();
-            if let Some(registers) = &registers {
-                for arg in args {
-                    columns.push(arg.column(host, registers)?);
-                }
-            }
-            work.push((summaries, columns));
+        fold::carry_out(&mut self.merged, &self.panes.plan, &arguments)
+    }
+
+    #[inline]
+    fn fold_scalars(&mut self) -> Result<()> {
+        for Merged { summaries, args, types, reported } in &mut self.merged {
+            let scalars = args.iter().filter_map(|arg| self.arguments.scalar(arg));
+            let scalars: SmallVec<[&Scalar; 2]> = scalars.collect();
+            reported.extend(summaries.run(&self.panes.plan, Arguments::Row(&scalars, types))?);
         }
-        let run = |(summaries, columns): (&mut Box<dyn Summaries>, SmallVec<[Column; 2]>)| {
-            summaries.run(plan, Arguments::Columns(&columns)).transpose()
-        };
-        if plan.targets.len() * work.len() < PARALLEL_ROWS {
-            count_rows();
-            return work.into_iter().filter_map(run).collect();
-        }
-        rayon::join(|| work.into_par_iter().with_max_len(1).filter_map(run).collect(), count_rows).0
+        Ok(())
+    }
+
+    fn arguments_for(&mut self, host: &mut dyn Host, rows: &Frame) -> Result<Vec<Columns>> {
+        // The arguments have no state, so any list as long as the rows serves as keys.
+        let keys = bytemuck::cast_slice(&self.panes.plan.targets);
+        let registers = self.arguments.run(host, keys, rows.columns())?;
+        self.arguments_in(host, &registers)
+    }
+
+    fn arguments_in(&self, host: &mut dyn Host, registers: &Registers) -> Result<Vec<Columns>> {
+        let columns =
+            |merged: &Merged| merged.args.iter().map(|arg| arg.column(host, registers)).collect();
+        self.merged.iter().map(columns).collect()
+    }
+
+    /// Hands over the folding of the rows that the step last began on, so that it can begin on
+    /// more. It must [`take_back`](Self::take_back) the fold before it does anything else but add
+    /// rows and ask for windows.
+    pub fn lend_fold(&mut self, host: &mut dyn Host, rows: &Frame) -> Result<Fold> {
+        let arguments = self.arguments_for(host, rows)?;
+        self.panes.count_rows();
+        let (merged, plan) = (std::mem::take(&mut self.merged), self.panes.take_plan());
+        Ok(Fold { merged, plan, arguments, outcome: Ok(()) })
+    }
+
+    pub fn take_back(&mut self, fold: Fold) -> Result<()> {
+        self.merged = fold.merged;
+        fold.outcome
     }
 
     /// The formula of a leaf that is computed from rows.
@@ -301,7 +314,7 @@ impl Aggregates {
     /// Frees what is before each key's first needed position. Call it between steps.
     pub fn retain(&mut self, first_needed: &[Option<i64>]) {
         let kept = self.panes.retain(first_needed);
-        for merged in self.sources.iter_mut().filter_map(Source::merged) {
+        for merged in &mut self.merged {
             merged.summaries.retain(&kept);
         }
         let Some(held) = &mut self.held else { return };
@@ -333,19 +346,19 @@ impl Aggregates {
     }
 
     pub fn byte_size(&self) -> usize {
-        let summaries = self.sources.iter().map(|source| match source {
-            Source::Merged(merged) => merged.summaries.byte_size(),
+        let slider = |source: &Source| match source {
             Source::Sliding(slider, _) => slider.byte_size(),
-            Source::OfRows(_) => 0,
-        });
-        summaries.sum::<usize>()
+            _ => 0,
+        };
+        self.sources.iter().map(slider).sum::<usize>()
+            + self.merged.iter().map(|merged| merged.summaries.byte_size()).sum::<usize>()
             + self.panes.byte_size()
             + self.held.as_ref().map_or(0, KeyedRows::byte_size)
     }
 
     pub fn save(&mut self) -> Result<[Frame; 3]> {
-        let merged = self.sources.iter_mut().filter_map(Source::merged);
-        let summaries: Vec<Vec<u8>> = merged.map(|merged| merged.summaries.save()).collect();
+        let summaries: Vec<Vec<u8>> =
+            self.merged.iter().map(|merged| merged.summaries.save()).collect();
         let held = self.held.as_ref().map(KeyedRows::save).transpose()?.unwrap_or_default();
         Ok([self.panes.save()?, pack(&summaries)?, held])
     }
@@ -353,11 +366,10 @@ impl Aggregates {
     pub fn restore(&mut self, [panes, summaries, held]: [Frame; 3]) -> Result<()> {
         self.panes.restore(panes)?;
         let saved: Vec<Vec<u8>> = unpack(&summaries)?;
-        let merged: Vec<&mut Merged> = self.sources.iter_mut().filter_map(Source::merged).collect();
-        if merged.len() != saved.len() {
+        if self.merged.len() != saved.len() {
             bail!("it has other aggregates");
         }
-        for (merged, saved) in merged.into_iter().zip(saved) {
+        for (merged, saved) in self.merged.iter_mut().zip(saved) {
             merged.summaries.restore(&saved, self.panes.plan.panes)?;
         }
         self.held.as_mut().map_or(Ok(()), |own| own.restore(held))
@@ -388,10 +400,6 @@ impl Aggregates {
 }
 
 impl Source {
-    fn merged(&mut self) -> Option<&mut Merged> {
-        if let Source::Merged(merged) = self { Some(merged) } else { None }
-    }
-
     fn of_rows(&self) -> Option<&Item> {
         if let Source::OfRows(item) = self { Some(item) } else { None }
     }
@@ -403,7 +411,7 @@ impl Transactional for Aggregates {
         self.clear_windows();
         self.panes.commit();
         self.held.iter_mut().for_each(KeyedRows::commit);
-        for merged in self.sources.iter_mut().filter_map(Source::merged) {
+        for merged in &mut self.merged {
             merged.summaries.commit();
         }
     }
@@ -413,8 +421,9 @@ impl Transactional for Aggregates {
         self.panes.rollback();
         self.extents.clear();
         self.held.iter_mut().for_each(KeyedRows::rollback);
-        for merged in self.sources.iter_mut().filter_map(Source::merged) {
+        for merged in &mut self.merged {
             merged.summaries.rollback();
+            merged.reported.clear();
         }
     }
 }

@@ -2,12 +2,13 @@
 //! sees the window's rows. Around one, it sees the key's earlier windows.
 
 mod aggregates;
+mod fold;
 mod held;
 mod sliding;
 mod split;
 
 use aggregates::Aggregates;
-pub use held::joined;
+use held::joined;
 pub use split::Overlap;
 use split::{Leaf, Splitter};
 
@@ -182,12 +183,6 @@ impl WindowMetrics {
             Some(evaluated) => self.finish(host, evaluated, values, spare).map(Some),
             None => Ok(None),
         }
-    }
-
-    /// Lets the same step go on to more rows.
-    pub fn clear_windows(&mut self) {
-        self.reports.clear();
-        self.aggregates.clear_windows();
     }
 
     fn finish(
