@@ -130,21 +130,27 @@ impl Grid {
         }
     }
 
-    /// The place of a time, and how far later times have that same place.
+    /// The place of a time, and times around it that have that same place.
     pub fn stretch(&self, time: i64) -> (Place, std::ops::RangeInclusive<i64>) {
         let place = self.place(time);
         match self {
             Grid::Uniform(uniform) if uniform.part.is_none() && time != i64::MIN => {
+                let start = uniform.start(place.step).saturating_add(uniform.closed_right.into());
                 let end = uniform.start(place.step.saturating_add(1));
-                (place, time..=end.saturating_sub((!uniform.closed_right).into()).max(time))
+                let end = end.saturating_sub((!uniform.closed_right).into());
+                (place, start.clamp(i64::MIN + 1, time)..=end.max(time))
             }
             Grid::Daily { day, offset, .. }
                 if place.counts
                     && let Some((number, step)) = self.day_step(place.step)
                     && step.complete_at.is_none() =>
             {
-                let end = step.takes.1.min(day + offset - 1);
-                (place, time..=number.saturating_mul(*day).saturating_add(end).max(time))
+                let before = self.day_step(place.step - 1).filter(|&(own, _)| own == number);
+                let start = before.map_or(*offset, |(_, before)| before.takes.1 + 1);
+                let [start, end] =
+                    [start.max(step.takes.0).max(*offset), step.takes.1.min(day + offset - 1)]
+                        .map(|within| number.saturating_mul(*day).saturating_add(within));
+                (place, start.min(time)..=end.max(time))
             }
             _ => (place, time..=time),
         }
@@ -193,6 +199,44 @@ impl Grid {
             (Grid::Daily { day, .. }, found) => found.map_or((0, 0), |(number, step)| {
                 (number * day + step.start, number * day + step.end)
             }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_time_of_a_stretch_has_its_place() {
+        let uniform = |closed_right| {
+            Grid::Uniform(Uniform {
+                length: 7,
+                alignment: 1,
+                origin: Some(3),
+                closed_right,
+                part: None,
+            })
+        };
+        // The third step's times overlap the second's, and the last reaches past the day's end.
+        let steps = [(4, 9), (10, 14), (13, 20), (24, 40)].map(|takes| DayStep {
+            start: takes.0,
+            end: takes.1,
+            takes,
+            complete_at: None,
+            ordinal: 0,
+            session_end: None,
+        });
+        let daily = Grid::Daily { steps: steps.to_vec(), day: 30, offset: 5 };
+        for grid in [uniform(false), uniform(true), daily] {
+            let place = |time| (grid.place(time).step, grid.place(time).counts);
+            for time in -70..70 {
+                let stretch = grid.stretch(time).1;
+                let same: Vec<i64> =
+                    (-99..99).filter(|&other| place(other) == place(time)).collect();
+                let expected = if place(time).1 { same } else { vec![time] };
+                assert_eq!(stretch.collect::<Vec<_>>(), expected, "{grid:?} at {time}");
+            }
         }
     }
 }
