@@ -181,7 +181,11 @@ impl Shortcut {
     /// then calls nothing, and so has no machine registers to save.
     #[inline(always)]
     fn finish(&self, result: Number, registers: &mut [Value]) -> Option<Target> {
-        result.overwrite(registers.get_mut(self.to as usize).filter(|to| is_free(to))?);
+        let to = registers.get_mut(self.to as usize)?;
+        if !is_free(to) {
+            return None;
+        }
+        result.overwrite(to);
         Some(self.then)
     }
 
