@@ -25,6 +25,7 @@ impl IntoIterator for Marks {
     }
 }
 
+#[derive(Clone)]
 pub struct Marked(u64);
 
 impl Iterator for Marked {

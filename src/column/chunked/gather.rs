@@ -113,7 +113,11 @@ fn take_column(parts: &[Column], places: &[Place]) -> Result<Column> {
         values: impl Fn(&Data) -> Option<&Buf<T>>,
     ) -> Vec<T> {
         let value = |&(part, row): &Place| values(parts[part as usize].data())?.get(row as usize);
-        places.iter().map(|place| *value(place).unwrap_or(&null)).collect()
+        // Many are in no cache, so all are asked for before any is read.
+        let ask = |found: &&T| prefetch(std::slice::from_ref(*found), 0);
+        let found: Vec<&T> =
+            places.iter().map(|place| value(place).unwrap_or(&null)).inspect(ask).collect();
+        found.into_iter().copied().collect()
     }
     fn numbers<T: Native>(_storage: &Buf<T>, parts: &[Column], places: &[Place]) -> Column {
         Column::new(parts[0].ty(), pick(parts, places, T::NULL, T::unwrap))

@@ -37,7 +37,7 @@ impl KeyState {
 }
 
 /// How many rows ahead a key's state is asked for. With many keys it is seldom in the cache.
-const AHEAD: usize = 16;
+const AHEAD: usize = 32;
 
 impl AsofJoin {
     #[inline]
@@ -252,9 +252,12 @@ fn release(
     left: &mut Timeline,
     right: &Timeline,
     start: usize,
-    passing: impl Iterator<Item = (usize, RowId)>,
+    passing: impl Iterator<Item = (usize, RowId)> + Clone,
     pairs: &mut Vec<Pair>,
 ) {
+    for (row, _) in passing.clone() {
+        left.prefetch(states[right.keys[row].index()].waiting.first);
+    }
     for (row, before) in passing {
         let (state, time) = (&mut states[right.keys[row].index()], right.times[row]);
         let rank = state.met_at - start as u32 - 1;
