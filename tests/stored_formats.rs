@@ -6,6 +6,14 @@ use libtest_mimic::{Failed, Trial};
 use crate::scripting::{Row, Scripts, difference};
 use crate::storage::Home;
 
+/// The engines that version 1 could not make, and so has no snapshot of.
+const SINCE_VERSION_2: [&str; 5] = [
+    "asof_stateful",
+    "asof_nearest",
+    "time_series_earlier_results",
+    "reactive_narrow",
+    "reactive_dual",
+];
 const TABLES: &str = "tests/fixtures/v1/tables";
 
 pub fn trials() -> Vec<Trial> {
@@ -71,8 +79,8 @@ impl Engine {
         Ok(scripts.rows("out")?)
     }
 
-    /// A home with its snapshots of some version, unless the engine came later.
-    fn stored_snapshots(&self, version: &str) -> Result<Option<Home>, Failed> {
+    /// A home with its snapshots of some version.
+    fn stored_snapshots(&self, version: &str) -> Result<Home, Failed> {
         let (home, mut is_stored) = (Home::new()?, false);
         for file in std::fs::read_dir(format!("tests/fixtures/{version}/engines"))? {
             let file = file?;
@@ -83,7 +91,7 @@ impl Engine {
                 is_stored = true;
             }
         }
-        Ok(is_stored.then_some(home))
+        if is_stored { Ok(home) } else { Err(format!("it has no snapshot in {version}").into()) }
     }
 }
 
@@ -91,9 +99,11 @@ fn resumes(engine: &Engine) -> Result<(), Failed> {
     let uninterrupted = engine.later_rows(&Home::new()?, "0:8")?;
     let saved_now = Home::new()?;
     engine.feed(&saved_now, "0:4")?;
-    let mut homes = vec![(saved_now, "a new snapshot")];
-    homes.extend(engine.stored_snapshots("v1")?.map(|home| (home, "version 1")));
-    homes.push((engine.stored_snapshots("v2")?.ok_or("it has no stored snapshot")?, "version 2"));
+    let mut homes =
+        vec![(saved_now, "a new snapshot"), (engine.stored_snapshots("v2")?, "version 2")];
+    if !SINCE_VERSION_2.contains(&engine.name.as_str()) {
+        homes.push((engine.stored_snapshots("v1")?, "version 1"));
+    }
     for (home, snapshot) in homes {
         if let Some(difference) = difference(&engine.later_rows(&home, "4:8")?, &uninterrupted) {
             return Err(format!("resumed from {snapshot}, {difference}").into());
