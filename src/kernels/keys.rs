@@ -308,7 +308,7 @@ impl Coder {
 
     fn insert_other_scalar(&mut self, value: &Scalar) -> Result<u32> {
         Ok(match value {
-            text @ (Scalar::Symbol(_) | Scalar::String(_)) if self.ty == Type::Symbol => {
+            text @ Scalar::String(_) if self.ty == Type::Symbol => {
                 self.insert_number(text.symbol_code()?.into())
             }
             Scalar::Int(_, value) => self.insert_number((*value).into()),

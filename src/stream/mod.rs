@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod delivery;
+mod duplicates;
 pub mod engines;
 mod flusher;
 pub mod jobs;
@@ -19,10 +20,11 @@ use std::sync::{Arc, OnceLock, Weak};
 
 pub use checkpoint::Checkpoints;
 pub use delivery::contain_panic;
+pub use duplicates::Duplicates;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 pub use retention::{DiskOptions, Purge};
-pub use table::{Duplicates, StreamTable, Usage};
+pub use table::{StreamTable, Usage};
 
 use crate::error::{Result, bail};
 use crate::function::Host;

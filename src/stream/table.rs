@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Streams;
+use super::duplicates::Duplicates;
 use super::port::Row;
 use super::retention::{Disk, DiskOptions, Purge};
 use super::subscription::Subscription;
@@ -14,53 +15,7 @@ use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::io::provisional::{self, Checkpointer};
 use crate::io::stream_log::StreamLog;
-use crate::kernels::keys::KeyIndex;
-use crate::kernels::store::{Store, Transactional};
 use crate::value::{Change, TableProvider, Value};
-
-/// How a keyed stream table treats a row whose key it already has.
-pub struct Duplicates {
-    keys: Vec<usize>,
-    /// Without a time column such a row is dropped. With one, it is kept if it is later than any
-    /// before it.
-    time: Vec<usize>,
-    index: KeyIndex,
-    /// For each key, the time of its latest row, or `None` if no row of it is in the table.
-    latest: Store<Option<[i64; 2]>>,
-}
-
-impl Duplicates {
-    pub fn new(schema: &Frame, keys: Vec<usize>, time: Vec<usize>) -> Duplicates {
-        Duplicates {
-            index: KeyIndex::like(&schema.columns_at(&keys)),
-            keys,
-            time,
-            latest: Store::default(),
-        }
-    }
-
-    /// Gives `write` the rows that are new, and remembers them if it succeeds.
-    fn admit(&mut self, rows: &Frame, write: impl FnOnce(&Frame) -> Result<()>) -> Result<usize> {
-        let ids = self.index.insert(&rows.columns_at(&self.keys))?;
-        let times = self
-            .time
-            .iter()
-            .map(|&time| rows.columns()[time].to_i64s())
-            .collect::<Result<Vec<_>, _>>()?;
-        self.latest.grow(self.index.count(), || None);
-        let mut kept = Vec::new();
-        for (row, &id) in ids.iter().enumerate() {
-            let time = Some([0, 1].map(|part| times.get(part).map_or(0, |times| times[row])));
-            if time > self.latest[id as usize] {
-                *self.latest.get_mut(id as usize) = time;
-                kept.push(row as u32);
-            }
-        }
-        let written = write(&rows.take(&kept));
-        self.latest.end_step(&written);
-        written.map(|()| kept.len())
-    }
-}
 
 /// About how many rows a subscriber that is catching up gets from disk in one message.
 const CATCH_UP_ROWS: usize = 1 << 16;
@@ -195,9 +150,7 @@ impl Log {
     /// Makes these the rows in memory. A keyed table knows only their keys.
     fn hold(&mut self, rows: Frame, first: u64) -> Result<()> {
         if let Some(old) = &mut self.duplicates {
-            let mut new = Duplicates::new(&rows, old.keys.clone(), old.time.clone());
-            new.admit(&rows, |_| Ok(()))?;
-            *old = new;
+            *old = old.of_only(&rows)?;
         }
         self.rows = rows.into();
         self.first = first;

@@ -8,12 +8,11 @@ use crate::error::{Result, bail};
 use crate::function::{Call, Property};
 use crate::kernels::span::business_day_number;
 use crate::kernels::stats::averages::{Adaptive, Smoothing, Triangular};
-use crate::kernels::stats::compute_type::Row;
 use crate::kernels::stats::ewm::{Ewm, EwmMean, EwmReport, Weights};
 use crate::kernels::stats::incremental::{RowRecipe, around, incremental, side_by_side};
 use crate::kernels::stats::measure::{recomputed, summarised};
 use crate::kernels::stats::moments::{Comoments, Trend, Weighted};
-use crate::kernels::stats::scan::{Length, Stepper, WarmUp, Window};
+use crate::kernels::stats::scan::{Length, WarmUp, Window};
 use crate::kernels::stats::summary::{Summary, Total};
 
 scans! {
@@ -250,46 +249,40 @@ fn smoothing_factor(typed: &TypedCall) -> Result<f64> {
 }
 
 fn weights(typed: &TypedCall) -> Result<Weights> {
+    let alpha = smoothing_factor(typed)?;
     Ok(Weights {
-        alpha: smoothing_factor(typed)?,
+        alpha,
         min_periods: typed.call.count("minPeriods")?,
         adjust: typed.call.flag("adjust")?,
         ignore_nulls: typed.call.flag("ignoreNA")?,
-        timed: typed.clock.is_some(),
+        // For one nanosecond, `1 - alpha` would round most of `alpha` away.
+        log_decay: typed.clock.map(|_| (-alpha).ln_1p()),
     })
 }
 
 fn ewm_mean(typed: &TypedCall) -> Made {
-    weighted(typed, EwmMean(weights(typed)?), |row, step| step(row))
-}
-
-fn ewm(typed: &TypedCall, report: EwmReport) -> Made {
-    let ewm = Ewm { report, weights: weights(typed)?, biased: typed.call.flag("bias")? };
-    weighted(typed, ewm, |row, step| step(&[row[0], row[row.len() - 1]]))
-}
-
-fn weighted<S: Stepper>(typed: &TypedCall, scan: S, for_one_row: RowRecipe) -> Made {
+    let mean = incremental(EwmMean(weights(typed)?), Type::Double);
     let half_life = typed.call.arg("halfLife").as_scalar().and_then(Scalar::as_duration);
     let in_business_days = half_life.is_some_and(|duration| duration.unit == Unit::BusinessDay);
     if in_business_days && typed.clock != Some(Type::Date) {
         bail!("times must be dates when halfLife is in business days");
     }
-    let is_timed = scan.is_timed();
-    Ok(around(
-        incremental(scan, Type::Double),
-        (!is_timed).then_some(for_one_row),
-        move |columns, run| {
-            let mut columns = columns.to_vec();
-            if in_business_days {
-                let number =
-                    |&day: &i64| if day.is_null() { day } else { business_day_number(day) };
-                columns[0] =
-                    Column::from(columns[0].to_i64s()?.iter().map(number).collect::<Vec<_>>());
-            }
-            // Without `other`, the series is paired with itself.
-            columns
-                .resize(S::In::COLUMNS + usize::from(is_timed), columns[columns.len() - 1].clone());
-            Ok(vec![run(0, &columns)?])
-        },
-    ))
+    let as_given: RowRecipe = |row, step| step(row);
+    Ok(around(mean, typed.clock.is_none().then_some(as_given), move |columns, run| {
+        let mut columns = columns.to_vec();
+        if in_business_days {
+            let number = |&day: &i64| if day.is_null() { day } else { business_day_number(day) };
+            columns[0] = Column::from(columns[0].to_i64s()?.iter().map(number).collect::<Vec<_>>());
+        }
+        Ok(vec![run(0, &columns)?])
+    }))
+}
+
+fn ewm(typed: &TypedCall, report: EwmReport) -> Made {
+    let ewm = Ewm { report, weights: weights(typed)?, biased: typed.call.flag("bias")? };
+    // Without `other`, the series is paired with itself.
+    let paired: RowRecipe = |row, step| step(&[row[0], row[row.len() - 1]]);
+    Ok(around(incremental(ewm, Type::Double), Some(paired), |columns, run| {
+        Ok(vec![run(0, &[columns[0].clone(), columns[columns.len() - 1].clone()])?])
+    }))
 }

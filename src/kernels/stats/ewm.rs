@@ -13,8 +13,8 @@ pub struct Weights {
     pub min_periods: usize,
     pub adjust: bool,
     pub ignore_nulls: bool,
-    /// Weights decay by `alpha` for each unit of time instead of for each row.
-    pub timed: bool,
+    /// If weights decay with time and not with rows, the logarithm of what a unit of time leaves.
+    pub log_decay: Option<f64>,
 }
 
 impl Weights {
@@ -26,9 +26,8 @@ impl Weights {
         *latest = time.max(before);
         if observations == 0 || self.ignore_nulls && is_null {
             1.0
-        } else if self.timed {
-            // For one nanosecond, `1 - alpha` would round most of `alpha` away.
-            ((-self.alpha).ln_1p() * latest.saturating_sub(before) as f64).exp()
+        } else if let Some(log_decay) = self.log_decay {
+            (log_decay * latest.saturating_sub(before) as f64).exp()
         } else {
             1.0 - self.alpha
         }
@@ -37,10 +36,10 @@ impl Weights {
     /// The weight of a new row, beside that of the `earlier` ones.
     #[inline(always)]
     fn of_new_row(&self, earlier: f64) -> f64 {
-        match (self.adjust, self.timed) {
+        match (self.adjust, self.log_decay) {
             (true, _) => 1.0,
-            (false, true) => 1.0 - earlier,
-            (false, false) => self.alpha,
+            (false, Some(_)) => 1.0 - earlier,
+            (false, None) => self.alpha,
         }
     }
 
@@ -81,7 +80,7 @@ impl Stepper for EwmMean {
     type State = DecayedMean;
 
     fn is_timed(&self) -> bool {
-        self.0.timed
+        self.0.log_decay.is_some()
     }
 
     #[inline(always)]
@@ -172,10 +171,6 @@ impl Stepper for Ewm {
     type In = (f64, f64);
     type Out = f64;
     type State = Decayed;
-
-    fn is_timed(&self) -> bool {
-        self.weights.timed
-    }
 
     #[inline(always)]
     fn step(&self, state: &mut Decayed, time: i64, row: &(f64, f64)) -> f64 {

@@ -45,6 +45,7 @@ pub struct Aggregates {
     /// The key of each window that the step has asked for, and if rows are held, its rows.
     keys: Vec<KeyId>,
     windows: Vec<Selection>,
+    /// Whether there are merged aggregates, which `merged` cannot say while they are lent.
     merges: bool,
     reports_open: bool,
 }
