@@ -70,6 +70,9 @@ pub enum ErrorKind {
     MissingModule,
     /// The script may be right, but needs a part of DolphinDB that is missing here.
     Unsupported,
+    /// A calculation has no answer for these values, as an inverse has none for a singular matrix.
+    Degenerate,
+    OutOfMemory,
     /// The user stopped the run, so `try` must not catch this.
     Interrupted,
     /// A `throw`, with its value.
@@ -92,6 +95,11 @@ impl Error {
         Error::of_kind(ErrorKind::Unsupported, message)
     }
 
+    #[cold]
+    pub fn degenerate(message: impl Into<String>) -> Error {
+        Error::of_kind(ErrorKind::Degenerate, message)
+    }
+
     pub fn is_interruption(&self) -> bool {
         matches!(self.kind, ErrorKind::Interrupted)
     }
@@ -105,7 +113,7 @@ impl Error {
     /// Says that the error was found before the code ran. A more exact kind stays.
     #[cold]
     pub fn into_static(mut self) -> Error {
-        if let ErrorKind::Runtime = self.kind {
+        if let ErrorKind::Runtime | ErrorKind::Degenerate | ErrorKind::OutOfMemory = self.kind {
             self.0.kind = ErrorKind::Static;
         }
         self

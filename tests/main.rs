@@ -15,6 +15,7 @@ mod keyed_model;
 mod lifetime;
 mod limits;
 mod line_breaks;
+mod planner;
 mod processes;
 #[cfg(unix)]
 mod prompt;
@@ -55,6 +56,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     line_breaks::trials,
     #[cfg(unix)]
     prompt::trials,
+    planner::trials,
     processes::trials,
     register_code::trials,
     robustness::trials,

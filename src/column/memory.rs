@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
 use super::symbols;
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 
 /// Row numbers are `u32` in kernels and INT in scripts.
 pub const MAX_ROWS: usize = i32::MAX as usize;
@@ -32,6 +32,11 @@ pub fn in_use() -> usize {
     IN_USE.load(Relaxed).max(0) as usize
 }
 
+/// How many more bytes may be used.
+pub fn spare() -> usize {
+    limit().saturating_sub(in_use())
+}
+
 /// Fails if `bytes` more would pass the limit. `check(0)` is cheap enough to call in every loop.
 #[inline]
 pub fn check(bytes: usize) -> Result<()> {
@@ -44,19 +49,19 @@ pub fn check(bytes: usize) -> Result<()> {
 
 #[cold]
 fn exhausted(needed: usize) -> Error {
-    let cause = format!(
+    let mut cause = format!(
         "out of memory: this needs {} MiB, and the limit is {} MiB",
         needed >> 20,
         limit() >> 20
     );
-    if symbols::bytes() < limit() / 4 {
-        return Error::new(cause);
+    if symbols::bytes() >= limit() / 4 {
+        let (megabytes, count) = (symbols::bytes() >> 20, symbols::count() - 1);
+        cause = format!(
+            "{cause}, of which {megabytes} MiB hold {count} distinct SYMBOL values, which are \
+             never freed"
+        );
     }
-    let (megabytes, count) = (symbols::bytes() >> 20, symbols::count() - 1);
-    error!(
-        "{cause}, of which {megabytes} MiB hold {count} distinct SYMBOL values, which are never \
-         freed"
-    )
+    Error::of_kind(ErrorKind::OutOfMemory, cause)
 }
 
 /// Fails if a vector of `rows` elements of `width` bytes may not be made.

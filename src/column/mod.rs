@@ -14,6 +14,7 @@ mod frame;
 pub mod memory;
 mod native;
 pub mod parse;
+mod raw;
 mod rows;
 mod scalar;
 mod show;

@@ -103,6 +103,43 @@ impl Column {
         )
     }
 
+    /// The same values, keeping little more memory alive than they take.
+    pub fn compacted(&self) -> Result<Column> {
+        if self.larger_allocation().is_none() {
+            return Ok(self.clone());
+        }
+        let mut own = Column::empty(self.column_type());
+        own.append(self).map(|()| own)
+    }
+
+    /// Whether two flat columns show the same memory, which cannot change while both do.
+    pub fn is_same_view(&self, other: &Column) -> bool {
+        let address = |column: &Column| {
+            with_native!(&column.data, values => Some(values.as_ptr().addr()),
+                Data::Symbol(codes) => Some(codes.as_ptr().addr()),
+                Data::Text(texts) => Some(texts.address()),
+                _ => None,
+            )
+        };
+        self.len() == other.len() && address(self).is_some() && address(self) == address(other)
+    }
+
+    /// Each row repeated to fill its range. The ranges must follow one another from zero.
+    pub fn repeated(&self, ranges: &[Range<usize>]) -> Column {
+        fn fill<T: Copy>(values: impl Iterator<Item = T>, ranges: &[Range<usize>]) -> Vec<T> {
+            let mut filled = Vec::with_capacity(ranges.last().map_or(0, |last| last.end));
+            for (value, range) in values.zip(ranges) {
+                filled.resize(range.end, value);
+            }
+            filled
+        }
+        with_native!(&self.data,
+            values => Column::new(self.ty, fill(values.iter().copied(), ranges)),
+            Data::Symbol(codes) => Column::from_codes(fill(codes.iter().copied(), ranges)),
+            _ => self.take(&fill(0.., ranges)),
+        )
+    }
+
     /// False if appending so many rows is sure to move the column.
     pub(super) fn has_room(&self, rows: usize) -> bool {
         with_native!(&self.data, values => values.capacity() - values.len() >= rows,

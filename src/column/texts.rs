@@ -113,6 +113,10 @@ impl Texts {
         }
     }
 
+    pub(super) fn address(&self) -> usize {
+        self.views.as_ptr().addr()
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.heap.len()
     }

@@ -33,7 +33,7 @@ impl Input for Vec<Column> {
     }
 }
 
-/// A query inside a formula, whose value depends on the row.
+/// A query or an analytic function inside a formula, whose value depends on the row.
 pub trait Subquery: Debug + Send + Sync {
     /// The columns that it reads.
     fn columns(&self) -> &[usize];
@@ -214,9 +214,14 @@ impl BoundExpr {
 
     /// Makes it read each column from another position.
     pub fn move_columns(&mut self, moved: &dyn Fn(usize) -> usize) {
+        self.substitute(&|position| BoundExpr::Column(moved(position)));
+    }
+
+    /// Puts a formula in the place of each column.
+    pub fn substitute(&mut self, formula: &dyn Fn(usize) -> BoundExpr) {
         match self {
-            BoundExpr::Column(position) => *position = moved(*position),
-            _ => self.operands_mut().iter_mut().for_each(|operand| operand.move_columns(moved)),
+            BoundExpr::Column(position) => *self = formula(*position),
+            _ => self.operands_mut().iter_mut().for_each(|operand| operand.substitute(formula)),
         }
     }
 

@@ -77,20 +77,6 @@ pub type TypeRule = fn(&Call) -> Result<ColumnType>;
 /// A reference to another built-in.
 pub type Link = fn() -> Option<&'static Builtin>;
 
-/// How the values of an aggregate over some parts of the rows combine into its value over all.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Merge {
-    /// By the aggregate itself.
-    Itself,
-    Sum,
-    /// By their sum, as an INT.
-    Count,
-    /// The parts give a sum and a count instead.
-    Mean,
-    /// The parts give a weighted sum and a sum of weights instead.
-    WeightedMean,
-}
-
 /// Something that only a few built-ins have to say about themselves.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Property {
@@ -129,7 +115,6 @@ pub struct Builtin {
     pub grouped: Option<Grouped>,
     pub incremental: Option<Incremental>,
     pub measure: Option<Measured>,
-    pub merge: Option<Merge>,
     /// The form of an aggregate that gives its value for the rows so far.
     pub cumulative: Option<Link>,
     /// The aggregate that a moving function applies to each window.
@@ -183,7 +168,6 @@ impl Builtin {
             grouped: None,
             incremental: None,
             measure: None,
-            merge: None,
             cumulative: None,
             of_window: None,
             of_row: None,
@@ -199,7 +183,6 @@ impl Builtin {
         grouped: Grouped,
         incremental: Incremental,
         measure: Measured,
-        merge: Merge,
         cumulative: Link,
         of_window: Link,
         of_row: Link,
@@ -343,7 +326,7 @@ impl fmt::Debug for Builtin {
 ///     /// The mean of the values that are not null.
 ///     /// > avg(1 2 NULL 6)
 ///     /// 3
-///     "avg(X: numbers) -> DOUBLE", Aggregate, avg, aliases = "mean", merge = Merge::Mean;
+///     "avg(X: numbers) -> DOUBLE", Aggregate, avg, aliases = "mean";
 /// }
 /// ```
 macro_rules! builtins {

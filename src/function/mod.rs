@@ -9,14 +9,16 @@ mod host;
 mod intrinsic;
 pub mod lift;
 pub mod parallel;
+mod progress;
 mod purity;
 mod signature;
 
 pub(crate) use builtin::builtins;
-pub use builtin::{Builtin, Class, Merge, Property, ScalarKernel, WindowState};
+pub use builtin::{Builtin, Class, Property, ScalarKernel, WindowState};
 pub use call::{Call, Which};
 pub use callable::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
 pub use host::{Host, STACK_BYTES, SessionControl, Verdict};
 pub use intrinsic::Intrinsic;
+pub use progress::Progress;
 pub use purity::Purity;
 pub use signature::{Kind, Parameter, Returns, Signature};

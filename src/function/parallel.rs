@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::{Host, STACK_BYTES};
 use crate::column::memory;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, error};
 
 /// Work that ends sooner than this is not worth a thread.
 const ALONE: Duration = Duration::from_micros(300);
@@ -59,6 +59,31 @@ pub fn map<T: Send>(
         }
     }
     Ok(results)
+}
+
+/// Work on more rows than this could keep a user who has pressed Ctrl-C waiting.
+const LONG_ROWS: usize = 1 << 22;
+
+/// Does work on so many rows that cannot stop part of the way. If the user interrupts, it ends in
+/// the background and its result is dropped.
+pub fn interruptibly<T: Send + 'static>(
+    host: &mut dyn Host,
+    rows: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if rows < LONG_ROWS {
+        return work();
+    }
+    let (finished, outcome) = std::sync::mpsc::channel();
+    let thread = std::thread::Builder::new().spawn(move || drop(finished.send(work())));
+    thread.map_err(|cause| error!("cannot start a thread: {cause}"))?;
+    loop {
+        match outcome.recv_timeout(Duration::from_millis(20)) {
+            Ok(outcome) => return outcome,
+            Err(std::sync::mpsc::RecvTimeoutError::Timeout) => host.poll()?,
+            Err(cause) => return Err(error!("a thread has failed: {cause}")),
+        }
+    }
 }
 
 /// The outcome of each share of the calls, in order.

@@ -9,7 +9,6 @@ use std::path::Path;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::Schema;
-use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow::ipc::{CompressionType, MetadataVersion};
@@ -18,7 +17,6 @@ use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReaderBuilder,
 };
 use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::ChunkReader;
 
@@ -40,22 +38,13 @@ pub(super) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
         .unwrap_or_else(|_| Err(error!("the file is damaged")))
 }
 
-fn collect(
-    batches: impl Iterator<Item = Result<RecordBatch, ArrowError>>,
-    schema: &Frame,
-    rows: usize,
-) -> Result<Frame> {
-    let mut frame = schema.clone();
-    frame.reserve(rows)?;
-    for batch in batches {
-        frame.append(&from_arrow::frame(&batch.map_err(plain)?, schema)?)?;
-    }
-    Ok(frame)
-}
-
 fn read_all(reader: impl RecordBatchReader) -> Result<Frame> {
     let schema = from_arrow::schema(&reader.schema())?;
-    collect(reader, &schema, 0)
+    let mut frame = schema.clone();
+    for batch in reader {
+        frame.append(&from_arrow::frame(&batch.map_err(plain)?, &schema)?)?;
+    }
+    Ok(frame)
 }
 
 pub(super) fn each_batch(
@@ -63,10 +52,12 @@ pub(super) fn each_batch(
     style: Style,
     mut write: impl FnMut(&RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let mut starts = (0..frame.rows()).step_by(BATCH_ROWS);
-    starts.try_for_each(|start| {
-        write(&styled_batch(&frame.slice(start..frame.rows().min(start + BATCH_ROWS)), style)?)
-    })
+    slices(frame).try_for_each(|rows| write(&styled_batch(&rows, style)?))
+}
+
+fn slices(frame: &Frame) -> impl Iterator<Item = Frame> {
+    let starts = (0..frame.rows()).step_by(BATCH_ROWS);
+    starts.map(|start| frame.slice(start..frame.rows().min(start + BATCH_ROWS)))
 }
 
 /// An open Parquet file, or one in memory.
@@ -127,43 +118,19 @@ impl<R: ChunkReader + 'static> Parquet<R> {
             .build()
             .map_err(plain)
     }
-
-    /// Reads the columns at ascending positions as the columns of `schema`. `progress` hears the
-    /// rows so far and in all.
-    pub fn read(
-        self,
-        columns: &[usize],
-        schema: &Frame,
-        groups: Range<usize>,
-        progress: &dyn Fn(usize, usize),
-    ) -> Result<Frame> {
-        let rows = self.rows(groups.clone());
-        let counted = |(index, batch)| {
-            progress(index * BATCH_ROWS, rows);
-            batch
-        };
-        guarded(|| collect(self.batches(columns, groups)?.enumerate().map(counted), schema, rows))
-    }
 }
 
-pub fn write_parquet(
+pub(super) fn write_parquet(
     sink: impl Write + Send,
     frame: &Frame,
-    compression: Compression,
-) -> Result<()> {
-    write_styled_parquet(sink, frame, compression, Style::Own)
-}
-
-pub(super) fn write_styled_parquet(
-    sink: impl Write + Send,
-    frame: &Frame,
-    compression: Compression,
+    properties: WriterProperties,
     style: Style,
 ) -> Result<()> {
-    let properties = WriterProperties::builder().set_compression(compression).build();
     let schema = styled_batch(&frame.schema(), style)?.schema();
     let mut writer = ArrowWriter::try_new(sink, schema, Some(properties)).map_err(plain)?;
-    each_batch(frame, style, |batch| writer.write(batch).map_err(plain))?;
+    for rows in slices(frame) {
+        writer.write(&to_arrow::coded_batch(&rows, style)?).map_err(plain)?;
+    }
     writer.close().map(drop).map_err(plain)
 }
 

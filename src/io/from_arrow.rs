@@ -196,6 +196,8 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Result<C
     if let Some(dictionary) = array.as_any_dictionary_opt() {
         let mut rows: Vec<u32> = if dictionary.values().is_empty() {
             vec![NO_ROW; array.len()]
+        } else if let Some(keys) = dictionary.keys().as_primitive_opt::<types::Int32Type>() {
+            bytemuck::cast_slice(keys.values()).to_vec()
         } else {
             dictionary.normalized_keys().into_iter().map(|key| key as u32).collect()
         };

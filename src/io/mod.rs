@@ -9,6 +9,7 @@ pub mod from_arrow;
 pub mod log;
 mod paths;
 pub mod provisional;
+mod stored_parquet;
 pub mod stream_log;
 pub mod text;
 pub mod to_arrow;

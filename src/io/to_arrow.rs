@@ -5,16 +5,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, FixedSizeBinaryArray, LargeBinaryArray, LargeStringArray,
-    ListArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray,
+    Array, ArrayRef, BooleanArray, DictionaryArray, FixedSizeBinaryArray, LargeBinaryArray,
+    LargeStringArray, ListArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray,
+    UInt32Array,
 };
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema};
 use bytes::Bytes;
 
-use crate::column::{Buf, Column, Data, Frame, Native, Type, Wide};
+use crate::column::{Buf, Column, Data, Frame, Native, Type, Wide, symbols};
 use crate::error::{Result, bail, error};
 use crate::kernels::elementwise::stored;
+use crate::kernels::groups::Groups;
 
 /// The key, in a field's metadata, of the column's type name.
 pub const TYPE_KEY: &str = "vaquita.type";
@@ -37,6 +39,28 @@ pub fn batch(frame: &Frame) -> Result<RecordBatch> {
 }
 
 pub fn styled_batch(frame: &Frame, style: Style) -> Result<RecordBatch> {
+    batch_of(frame, style, array)
+}
+
+/// With each SYMBOL column as a dictionary, whose texts the Parquet writer hashes only once.
+pub fn coded_batch(frame: &Frame, style: Style) -> Result<RecordBatch> {
+    batch_of(frame, style, |column, style| {
+        let Data::Symbol(codes) = column.data() else { return array(column, style) };
+        let Groups { ids, firsts } = Groups::of(std::slice::from_ref(column))?;
+        let distinct = column.take(&firsts);
+        let validity = codes
+            .contains(&symbols::NULL)
+            .then(|| codes.iter().map(|&code| code != symbols::NULL).collect());
+        let texts = LargeStringArray::from_iter_values(distinct.texts());
+        Ok(Arc::new(DictionaryArray::new(UInt32Array::new(ids.into(), validity), Arc::new(texts))))
+    })
+}
+
+fn batch_of(
+    frame: &Frame,
+    style: Style,
+    array: fn(&Column, Style) -> Result<ArrayRef>,
+) -> Result<RecordBatch> {
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
     for (position, (name, column)) in frame.iter().enumerate() {
         let array = array(column, style).map_err(|cause| frame.in_column(position, &cause))?;

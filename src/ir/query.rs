@@ -82,6 +82,8 @@ pub struct Select {
     pub limit: Option<Limit>,
     /// `[HINT_KEEPORDER]`: after `context by`, rows return to the order of the table.
     pub keeps_order: bool,
+    /// `[HINT_EXPLAIN]`: the result is an account of how the query ran.
+    pub explains: bool,
 }
 
 /// The rows that a `limit` or `top` clause keeps.

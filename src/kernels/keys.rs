@@ -6,11 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashMap;
 use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
 
 use crate::column::{
-    Buf, Column, Data, MORSEL_ROWS, NO_ROW, NULL_I64, Native, PARALLEL_ROWS, Scalar, Type,
-    calendar, from_parts, gather, morsel_lens, short_key, symbols,
+    Column, Data, MORSEL_ROWS, NO_ROW, NULL_I64, Native, PARALLEL_ROWS, Scalar, Type, from_parts,
+    gather, morsel_lens, short_key, symbols, vectorised,
 };
 use crate::error::{Result, bail};
 
@@ -40,6 +42,16 @@ impl KeyIndex {
     pub fn sized_for(mut self, rows: usize) -> KeyIndex {
         self.coders.iter_mut().for_each(|coder| coder.reach = reach_for(rows));
         self
+    }
+
+    /// An index that is about to be given these columns, and no other keys.
+    pub fn fitted_to(columns: &[Column]) -> Result<KeyIndex> {
+        let rows = columns.first().map_or(0, Column::len);
+        let mut index = KeyIndex::like(columns).sized_for(rows);
+        for (coder, column) in index.coders.iter_mut().zip(columns).filter(|_| rows >= MANY_ROWS) {
+            coder.fit(column)?;
+        }
+        Ok(index)
     }
 
     /// The number of distinct keys so far.
@@ -148,6 +160,60 @@ impl KeyIndex {
     }
 }
 
+/// Fewer rows do not repay a first look at their values.
+pub(super) const MANY_ROWS: usize = 4096;
+
+/// The values that a column of integers has.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    /// The lowest that is not null.
+    pub low: i64,
+    pub high: i64,
+    pub has_null: bool,
+}
+
+/// `None` unless the column is stored as integers, and has one that is not null.
+pub fn spread_of(column: &Column) -> Option<Spread> {
+    vectorised! {
+        fn of_part<T: Native + Ord>(values: &[T], greatest: T) -> [T; 3] {
+            let [mut least, mut low, mut high] = [greatest, greatest, T::NULL];
+            for &value in values {
+                least = least.min(value);
+                low = low.min(if value.is_null() { greatest } else { value });
+                high = high.max(value);
+            }
+            [least, low, high]
+        }
+    }
+    fn of<T: Native + Ord>(values: &[T], greatest: T) -> Option<Spread> {
+        let parts = values.par_chunks(PARALLEL_ROWS).map(|values| of_part(values, greatest));
+        let both = |a: [T; 3], b: [T; 3]| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2])];
+        let [least, low, high] = parts.reduce_with(both).filter(|[.., high]| !high.is_null())?;
+        Some(Spread { low: low.to_i64(), high: high.to_i64(), has_null: least.is_null() })
+    }
+    match column.data() {
+        Data::I8(values) => of(values, i8::MAX),
+        Data::I16(values) => of(values, i16::MAX),
+        Data::I32(values) => of(values, i32::MAX),
+        Data::I64(values) => of(values, i64::MAX),
+        _ => None,
+    }
+}
+
+/// Whether a value has fewer than about four rows on average. It goes by how often a sample meets
+/// one twice, and decides only which way some work is done.
+pub fn is_mostly_distinct(column: &Column) -> Result<bool> {
+    if column.len() < MANY_ROWS {
+        return Ok(false);
+    }
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
+    let rows = (0..8 * column.len().isqrt()).map(|_| random.random_range(0..column.len() as u32));
+    let sample = [column.take(&rows.collect::<Vec<_>>())];
+    let mut index = KeyIndex::like(&sample).sized_for(0);
+    // With m rows for each value, a sample of this size has 32 m repeats.
+    Ok(index.insert(&sample)?.len() - index.count() < 4 * 32)
+}
+
 fn sliced(columns: &[Column], rows: Range<usize>) -> Vec<Column> {
     columns.iter().map(|column| column.slice(rows.clone())).collect()
 }
@@ -196,8 +262,9 @@ impl PairCoder {
 struct Coder {
     ty: Type,
     count: u32,
-    /// Ids of symbol codes and integers below `reach`; `NO_ROW` where there is none.
+    /// Ids of symbol codes and integers up to `reach` above `base`; `NO_ROW` where there is none.
     direct: Vec<u32>,
+    base: i64,
     reach: usize,
     numbers: AHashMap<i128, u32>,
     texts: AHashMap<Box<[u8]>, u32>,
@@ -214,12 +281,37 @@ fn reach_for(rows: usize) -> usize {
 impl Coder {
     fn new(ty: Type) -> Coder {
         let (numbers, texts) = (AHashMap::new(), AHashMap::new());
-        Coder { ty, count: 0, direct: Vec::new(), reach: DIRECT, numbers, texts }
+        Coder { ty, count: 0, direct: Vec::new(), base: 0, reach: DIRECT, numbers, texts }
+    }
+
+    /// Makes room for a column's values, in the direct table if they lie close together.
+    fn fit(&mut self, column: &Column) -> Result<()> {
+        let extent = match column.data() {
+            Data::Symbol(_) => Some((0, symbols::count() as i64)),
+            _ => spread_of(column).map(|spread| (spread.low, spread.high)),
+        };
+        match extent {
+            Some((low, high)) if high.abs_diff(low) < 8 * column.len() as u64 => {
+                (self.base, self.reach) = (low, high.abs_diff(low) as usize + 1);
+                self.direct = vec![NO_ROW; self.reach];
+            }
+            _ if !column.ty().is_text() && is_mostly_distinct(column)? => {
+                self.numbers.reserve(column.len() / 2)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Where a value is in the direct table, if that were long enough.
+    #[inline]
+    fn cell(&self, value: i128) -> Option<usize> {
+        usize::try_from(value.wrapping_sub(self.base.into())).ok()
     }
 
     #[inline]
     fn find_number(&self, value: i128) -> u32 {
-        match usize::try_from(value).ok().and_then(|value| self.direct.get(value)) {
+        match self.cell(value).and_then(|cell| self.direct.get(cell)) {
             Some(&id) => id,
             None => self.numbers.get(&value).copied().unwrap_or(NO_ROW),
         }
@@ -248,9 +340,11 @@ impl Coder {
 
     #[inline]
     fn place(&mut self, value: i128, id: u32) {
-        if (0..self.reach as i128).contains(&value) {
-            self.direct.resize(self.direct.len().max(value as usize + 1), NO_ROW);
-            self.direct[value as usize] = id;
+        if let Some(cell) = self.cell(value).filter(|&cell| cell < self.reach) {
+            if self.direct.len() <= cell {
+                self.direct.resize(cell + 1, NO_ROW);
+            }
+            self.direct[cell] = id;
         } else {
             self.numbers.insert(value, id);
         }
@@ -369,11 +463,18 @@ impl Coder {
         ids
     }
 
+    fn find_directly<T: Native>(&self, values: &[T]) -> Vec<u32> {
+        let cell = |value: &T| value.to_i64().wrapping_sub(self.base) as usize;
+        values.iter().map(|value| self.direct.get(cell(value)).copied().unwrap_or(NO_ROW)).collect()
+    }
+
     fn find(&self, column: &Column) -> Result<Vec<u32>> {
         match (self.ty, column.data()) {
             (Type::Symbol, Data::Symbol(codes)) if self.numbers.is_empty() => {
                 Ok(gather(&self.direct, codes, NO_ROW))
             }
+            (_, Data::I32(values)) if self.numbers.is_empty() => Ok(self.find_directly(values)),
+            (_, Data::I64(values)) if self.numbers.is_empty() => Ok(self.find_directly(values)),
             (Type::Symbol, Data::Text(_)) => {
                 Ok(column.texts().map(|text| self.find_symbol(text)).collect())
             }
@@ -427,61 +528,4 @@ fn each_number(column: &Column, mut id_of: impl FnMut(i128) -> u32) -> Result<Ve
             .collect(),
         _ => bail!("a column of type {} cannot be a key", column.column_type()),
     })
-}
-
-/// The type in which keys of two types are matched, if they can be.
-pub fn shared_key_type(a: Type, b: Type) -> Option<Type> {
-    let finer = || {
-        if a.tick_nanos().unwrap_or(i64::MAX) <= b.tick_nanos().unwrap_or(i64::MAX) { a } else { b }
-    };
-    match (a, b) {
-        _ if a == b => Some(a),
-        (Type::Void, known) | (known, Type::Void) => Some(known),
-        _ if a.is_text() && b.is_text() => Some(Type::String),
-        _ if a.is_temporal() && b.is_temporal() => {
-            (calendar::converts(a, b) && a.has_date() == b.has_date()).then(finer)
-        }
-        _ if !a.is_numeric() || !b.is_numeric() => None,
-        _ if a.is_floating() || b.is_floating() => Some(Type::Double),
-        _ if a.is_decimal() || b.is_decimal() => Some(Type::Decimal128(a.scale().max(b.scale()))),
-        _ => Some(Type::Long),
-    }
-}
-
-/// The keys of two tables as numbers below `count`, equal where the keys are. A left key that no
-/// right row has may be `NO_ROW`.
-pub struct SharedKeys {
-    pub left: Buf<u32>,
-    pub right: Buf<u32>,
-    pub count: usize,
-}
-
-impl SharedKeys {
-    /// The columns must have been converted to their [`shared_key_type`]. With none, every row has
-    /// the same key.
-    pub fn new(left: &[Column], right: &[Column], rows: (usize, usize)) -> Result<SharedKeys> {
-        match (left, right) {
-            ([], _) => {
-                return Ok(SharedKeys {
-                    left: vec![0; rows.0].into(),
-                    right: vec![0; rows.1].into(),
-                    count: 1,
-                });
-            }
-            // Symbol codes are such numbers already.
-            ([left], [right]) if symbols::count() <= rows.0 + rows.1 => {
-                if let (Data::Symbol(left), Data::Symbol(right)) = (left.data(), right.data()) {
-                    return Ok(SharedKeys {
-                        left: left.clone(),
-                        right: right.clone(),
-                        count: symbols::count(),
-                    });
-                }
-            }
-            _ => {}
-        }
-        let mut index = KeyIndex::like(right).sized_for(rows.0 + rows.1);
-        let right = index.insert(right)?.into();
-        Ok(SharedKeys { left: index.find(left)?.into(), right, count: index.count() })
-    }
 }

@@ -1,13 +1,15 @@
 //! Sorting and ranking. Every type is first mapped to integers of the same order, so there is one
 //! sort.
 
+pub mod leaders;
+mod texts;
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use rayon::slice::ParallelSliceMut;
-
 use super::elementwise::stored;
 use super::groups::Groups;
+use super::keys::is_mostly_distinct;
 use super::stats::compute_type::stored_i64s;
 use super::stats::order::{Ranking, Ties};
 use crate::column::{Column, Data, NULL_F64, NULL_I64, PARALLEL_ROWS, gather, with_native};
@@ -23,8 +25,7 @@ pub fn order_keys(column: &Column) -> Result<Cow<'_, [i64]>> {
     };
     match column.data() {
         Data::F32(_) | Data::F64(_) => Ok(column.to_f64s()?.iter().map(real_key).collect()),
-        Data::I128(values) => dense_ranks(column, |row| values[row]),
-        Data::Symbol(_) | Data::Text(_) => dense_ranks(column, |row| text_key(column.bytes(row))),
+        Data::I128(_) | Data::Symbol(_) | Data::Text(_) => dense_ranks(column).map(Cow::Owned),
         Data::Array(_) | Data::Any(_) => {
             bail!("values of type {} have no order", column.column_type())
         }
@@ -37,29 +38,48 @@ fn flip_negative(bits: i64) -> i64 {
     bits ^ (bits >> 63 & i64::MAX)
 }
 
-/// The first bytes as a number decide most comparisons without a look at the text.
-fn text_key(text: &[u8]) -> (u64, &[u8]) {
-    (u64::from_be_bytes(std::array::from_fn(|at| text.get(at).copied().unwrap_or(0))), text)
-}
-
-fn dense_ranks<K: Ord + Send>(
-    column: &Column,
-    key: impl Fn(usize) -> K,
-) -> Result<Cow<'static, [i64]>> {
-    let Groups { ids, firsts } = Groups::of(std::slice::from_ref(column))?;
-    let present =
-        firsts.iter().map(|&row| row as usize).enumerate().filter(|&(_, row)| !column.is_null(row));
-    let mut groups: Vec<(K, usize)> = present.map(|(group, row)| (key(row), group)).collect();
-    sort_in_place(&mut groups);
-    let mut ranks = vec![NULL_I64; firsts.len()];
-    for ((_, group), rank) in groups.into_iter().zip(0..) {
-        ranks[group] = rank;
+fn dense_ranks(column: &Column) -> Result<Vec<i64>> {
+    let Groups { ids, firsts } = Groups::sorted(std::slice::from_ref(column))?;
+    let mut ranks: Vec<i64> = (0..firsts.len() as i64).collect();
+    if firsts.first().is_some_and(|&lowest| column.is_null(lowest as usize)) {
+        ranks[0] = NULL_I64;
     }
-    Ok(gather(&ranks, &ids, NULL_I64).into())
+    Ok(gather(&ranks, &ids, NULL_I64))
 }
 
 fn sort_in_place<T: Ord + Send>(items: &mut [T]) {
-    if items.len() < PARALLEL_ROWS { items.sort_unstable() } else { items.par_sort_unstable() }
+    fn on_threads<T: Ord + Send>(items: &mut [T], threads: usize) {
+        if threads < 2 || items.len() < PARALLEL_ROWS {
+            return items.sort_unstable();
+        }
+        let (low, _, high) = items.select_nth_unstable(items.len() / threads * (threads / 2));
+        rayon::join(|| on_threads(low, threads / 2), || on_threads(high, threads.div_ceil(2)));
+    }
+    if !items.is_sorted() {
+        on_threads(items, rayon::current_num_threads());
+    }
+}
+
+/// The rows in a stable order, by the method that suits values which seldom repeat.
+pub(super) fn sort_distinct(column: &Column, ascending: bool) -> Result<Vec<u32>> {
+    Ok(match column.data() {
+        Data::Symbol(_) | Data::Text(_) => texts::sorted_positions(column, ascending),
+        Data::I128(values) => {
+            let place = |&value: &i128| if ascending { value } else { !value };
+            let mut items: Vec<(i128, u32)> = values.iter().map(place).zip(0..).collect();
+            sort_in_place(&mut items);
+            items.into_iter().map(|(_, row)| row).collect()
+        }
+        _ => sorted_positions(&order_keys(column)?, ascending),
+    })
+}
+
+fn sort_column(column: &Column, ascending: bool) -> Result<Vec<u32>> {
+    let is_ranked = matches!(column.data(), Data::Text(_) | Data::I128(_));
+    if is_ranked && is_mostly_distinct(column)? {
+        return sort_distinct(column, ascending);
+    }
+    Ok(sorted_positions(&order_keys(column)?, ascending))
 }
 
 /// The positions of `keys` in a stable order.
@@ -121,14 +141,11 @@ pub fn sort_rows(keys: &[(Column, bool)]) -> Result<Vec<u32>> {
     let mut rows: Option<Vec<u32>> = None;
     for (column, ascending) in keys.iter().rev() {
         rows = Some(match rows {
-            None => sorted_positions(&order_keys(column)?, *ascending),
+            None => sort_column(column, *ascending)?,
             Some(rows) if rows.len() != column.len() => {
                 bail!("the sort keys must have the same length")
             }
-            Some(rows) => {
-                let positions = sorted_positions(&order_keys(&column.take(&rows))?, *ascending);
-                gather(&rows, &positions, 0)
-            }
+            Some(rows) => gather(&rows, &sort_column(&column.take(&rows), *ascending)?, 0),
         });
     }
     Ok(rows.unwrap_or_default())
@@ -144,7 +161,7 @@ pub fn compare_rows(a: &Column, i: usize, b: &Column, j: usize) -> Ordering {
 
 pub fn sorted(column: &Column, ascending: bool) -> Result<Column> {
     if !column.ty().is_floating() {
-        return Ok(column.take(&sorted_positions(&order_keys(column)?, ascending)));
+        return Ok(column.take(&sort_column(column, ascending)?));
     }
     // A double can be read back from its key, which spares sorting positions as well.
     let mut keys = order_keys(column)?.into_owned();

@@ -4,12 +4,14 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::Relation;
+use super::failures::{Tolerance, forgive};
 use super::relation::Slice;
 use crate::column::{Arrays, Column, NO_ROW, PARALLEL_ROWS, Type};
 use crate::error::Result;
 use crate::expr::{BoundExpr, Input, Repeats, Site};
 use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic, parallel};
 use crate::kernels::groups::{Groups, Members};
+use crate::kernels::stats::frames::slide;
 use crate::value::Value;
 
 /// Sets of rows of one relation.
@@ -18,6 +20,8 @@ pub struct Segments<'a> {
     kind: Kind<'a>,
     /// Formulas whose value for each segment is known, as that of a `group by` key is.
     pub known: Vec<(BoundExpr, Column)>,
+    /// Whether a segment that fails may be null.
+    forgives: bool,
 }
 
 enum Kind<'a> {
@@ -28,16 +32,30 @@ enum Kind<'a> {
     Ranges(&'a [Range<usize>], OnceLock<Option<Vec<u32>>>),
 }
 
-/// Overlapping windows are laid end to end for the grouped kernels, this many rows at a time.
+/// For an aggregate that cannot slide, windows are laid end to end, this many rows at a time.
 const UNROLLED_ROWS: usize = 1 << 16;
 
 impl<'a> Segments<'a> {
     pub fn groups(relation: &'a Relation, groups: &'a Groups) -> Segments<'a> {
-        Segments { relation, kind: Kind::Groups(groups, OnceLock::new()), known: Vec::new() }
+        Segments {
+            relation,
+            kind: Kind::Groups(groups, OnceLock::new()),
+            known: Vec::new(),
+            forgives: false,
+        }
     }
 
     pub fn ranges(relation: &'a Relation, ranges: &'a [Range<usize>]) -> Segments<'a> {
-        Segments { relation, kind: Kind::Ranges(ranges, OnceLock::new()), known: Vec::new() }
+        Segments {
+            relation,
+            kind: Kind::Ranges(ranges, OnceLock::new()),
+            known: Vec::new(),
+            forgives: false,
+        }
+    }
+
+    pub(super) fn forgiving(self) -> Segments<'a> {
+        Segments { forgives: true, ..self }
     }
 
     pub fn relation(&self) -> &'a Relation {
@@ -64,7 +82,7 @@ impl<'a> Segments<'a> {
         }
     }
 
-    fn known(&self, formula: &BoundExpr) -> Option<&Column> {
+    pub(super) fn known(&self, formula: &BoundExpr) -> Option<&Column> {
         self.known.iter().find(|(known, _)| known.same_as(formula)).map(|(_, column)| column)
     }
 
@@ -93,7 +111,7 @@ impl<'a> Segments<'a> {
 
     /// A call of a script function written out, if that gives one scalar for each segment. A vector
     /// in the function goes with the rows of one segment, and so rules out taking all at once.
-    fn inlined(&self, call: &BoundExpr) -> Option<BoundExpr> {
+    pub(super) fn inlined(&self, call: &BoundExpr) -> Option<BoundExpr> {
         let body = call.inlined(Repeats::Allowed)?;
         (body.find(&BoundExpr::pairs_rows_with_constant).is_none() && self.reduces(&body))
             .then_some(body)
@@ -193,18 +211,64 @@ pub fn per_segment(
     segments: &Segments,
 ) -> Result<Vec<Value>> {
     let has_known = formula.find(&|part| segments.known(part).is_some()).is_some();
+    let tolerance = Tolerance::of(formula, segments.forgives);
     let in_segment = |host: &mut dyn Host, segment: usize| {
         host.poll()?;
         let mut formula = std::borrow::Cow::Borrowed(formula);
         if has_known {
             fill_known(formula.to_mut(), segments, segment, false);
         }
-        formula.evaluate(host, &segments.slice(segment))
+        tolerance.judge(formula.evaluate(host, &segments.slice(segment)))
     };
-    if segments.relation.rows() >= PARALLEL_ROWS && formula.is_pure() {
-        return parallel::map(host, segments.count(), &in_segment);
+    let outcomes = if segments.relation.rows() >= PARALLEL_ROWS && formula.is_pure() {
+        parallel::map(host, segments.count(), &in_segment)?
+    } else {
+        (0..segments.count()).map(|segment| in_segment(host, segment)).collect::<Result<_>>()?
+    };
+    Ok(forgive(host, outcomes)?.into_iter().map(|value| value.unwrap_or(Value::NULL)).collect())
+}
+
+/// A function's value for each window of some columns, and null where there is none. `None` unless
+/// it is a built-in statistic or a formula of them, and so needs no call for each.
+pub fn over_windows(
+    host: &mut dyn Host,
+    function: &Function,
+    columns: &[Column],
+    windows: &[Option<Range<usize>>],
+) -> Option<Column> {
+    let mut rows = Relation::without_columns(columns[0].len());
+    columns.iter().for_each(|column| rows.push_unnamed(column.clone()));
+    let mut given = (0..columns.len()).map(BoundExpr::Column);
+    let (function, mut args) = match function {
+        Function::Partial(partial) => {
+            let arg = |arg: &Value| match arg {
+                Value::Nothing => given.next(),
+                Value::Scalar(_) => Some(BoundExpr::Const(arg.clone())),
+                _ => None,
+            };
+            (partial.function.clone(), partial.args.iter().map(arg).collect::<Option<_>>()?)
+        }
+        _ => (function.clone(), Vec::new()),
+    };
+    args.extend(given);
+    let formula = BoundExpr::Call { function, args, site: Site::default() };
+    let (mut ranges, mut places) = (Vec::new(), vec![NO_ROW; windows.len()]);
+    for (window, place) in windows.iter().zip(&mut places) {
+        if let Some(range) = window.clone().filter(|range| !range.is_empty()) {
+            *place = ranges.len() as u32;
+            ranges.push(range);
+        }
     }
-    (0..segments.count()).map(|segment| in_segment(host, segment)).collect()
+    let segments = Segments::ranges(&rows, &ranges);
+    if ranges.is_empty() || !columns.iter().all(Column::is_flat) || !segments.reduces(&formula) {
+        return None;
+    }
+    let values = aggregate(host, &formula, &segments).ok().filter(Column::is_flat)?;
+    // Symbols that are taken one at a time are strings.
+    Some(
+        if values.ty() == Type::Symbol { values.cast(Type::String).ok()? } else { values }
+            .take(&places),
+    )
 }
 
 /// A key stands for its one value, except inside a function that is given the segment's rows. An
@@ -375,6 +439,15 @@ fn over_ranges(
     }
     if let Some(column) = over_prefixes(host, builtin, args, ranges)? {
         return Ok(Some(column));
+    }
+    let types = &mut map_vectors(args, |column| column.slice(0..0));
+    if let Some(make) = builtin.measure.filter(|_| !ranges.is_empty())
+        && let Some(measure) = make(&Call { host, builtin, args: types, written: &[] })?
+    {
+        let columns: Vec<Column> = args.iter().filter_map(Value::as_vector).cloned().collect();
+        let (ranges, work) = (ranges.to_vec(), ranges.iter().map(Range::len).sum());
+        return parallel::interruptibly(host, work, move || slide(&*measure, &columns, &ranges))
+            .map(Some);
     }
     let Some(grouped) = builtin.grouped else { return Ok(None) };
     let (mut parts, mut rows, mut ids, mut count) = (Vec::new(), Vec::new(), Vec::new(), 0);

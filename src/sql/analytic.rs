@@ -2,16 +2,92 @@
 //! the table's order.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Binder, Segments, aggregate, select};
-use crate::column::{Column, NO_ROW, NULL_I64, Scalar, Unit};
+use super::order::{OrderKey, members_in_order, order};
+use super::{Binder, Relation, Segments, aggregate};
+use crate::column::{Column, NO_ROW, NULL_I64, Scalar};
 use crate::error::{Result, bail};
-use crate::expr::{BoundExpr, Input};
-use crate::function::{Class, Intrinsic};
-use crate::ir::Expr;
-use crate::ir::query::{Analytic, Bound, Over, WindowFrame};
-use crate::kernels::groups::{Groups, invert};
+use crate::expr::{BoundExpr, Input, Subquery, spread};
+use crate::function::{Class, Function, Host};
+use crate::ir::query::{self, Analytic, Bound};
+use crate::ir::{Expr, Name};
+use crate::kernels::groups::{Groups, differs_from_previous};
+use crate::kernels::span::Span;
 use crate::value::Value;
+
+/// A call with an `over` clause, bound.
+#[derive(Debug)]
+struct Over {
+    name: Name,
+    function: Applied,
+    args: Vec<BoundExpr>,
+    partition_by: Vec<BoundExpr>,
+    order_by: Vec<OrderKey>,
+    /// Whether the frame is of `rows`, as opposed to a `range`.
+    by_rows: bool,
+    frame: [Edge; 2],
+    columns: Vec<usize>,
+}
+
+#[derive(Debug)]
+enum Applied {
+    Analytic(Analytic),
+    Aggregate(Function),
+}
+
+/// One end of a frame.
+#[derive(Debug)]
+enum Edge {
+    First,
+    Last,
+    CurrentRow,
+    /// So far after the row, or with a sign of -1 before it.
+    Offset(Scalar, i64),
+}
+
+pub fn bind(binder: &mut Binder, over: &query::Over) -> Result<BoundExpr> {
+    let named = |name: &str| binder.host.function(name);
+    let aggregate = || {
+        let known = named(&over.function).or_else(|| named(&over.function.to_ascii_lowercase()));
+        known.filter(|function| function.class() == Class::Aggregate).map(Applied::Aggregate)
+    };
+    let Some(function) = over.analytic.map(Applied::Analytic).or_else(aggregate) else {
+        bail!(
+            "'{}' is not an aggregate or analytic function, so it cannot be used with over",
+            over.function
+        )
+    };
+    let mut all =
+        |codes: &[Expr]| codes.iter().map(|code| binder.bind(code)).collect::<Result<Vec<_>>>();
+    let (args, partition_by) = (all(&over.args)?, all(&over.partition_by)?);
+    let order_by = OrderKey::bind_all(binder, &over.order_by)?;
+    let mut edge = |bound: &Bound| -> Result<Edge> {
+        Ok(match bound {
+            Bound::UnboundedPreceding => Edge::First,
+            Bound::UnboundedFollowing => Edge::Last,
+            Bound::CurrentRow => Edge::CurrentRow,
+            Bound::Preceding(offset) => Edge::Offset(constant(&binder.bind(offset)?)?, -1),
+            Bound::Following(offset) => Edge::Offset(constant(&binder.bind(offset)?)?, 1),
+        })
+    };
+    let (by_rows, frame) = match &over.frame {
+        Some(frame) => (frame.by_rows, [edge(&frame.start)?, edge(&frame.end)?]),
+        None => (false, [Edge::First, Edge::CurrentRow]),
+    };
+    let formulas = args.iter().chain(&partition_by).chain(order_by.iter().map(|key| &key.formula));
+    let (name, columns) = (over.function.clone(), formulas.flat_map(BoundExpr::columns).collect());
+    Ok(BoundExpr::Subquery(Arc::new(Over {
+        name,
+        function,
+        args,
+        partition_by,
+        order_by,
+        by_rows,
+        frame,
+        columns,
+    })))
+}
 
 /// The rows in window order, and for each of them its partition and the rows that tie with it.
 struct Ordering {
@@ -22,21 +98,42 @@ struct Ordering {
     keys: Vec<Column>,
 }
 
-pub fn evaluate(binder: &mut Binder, over: &Over) -> Result<Column> {
-    let ordering = Ordering::new(binder, over)?;
-    let in_window_order = match over.analytic {
-        Some(function) => analytic(binder, over, function, &ordering)?,
-        None => aggregate_frames(binder, over, &ordering)?,
-    };
-    Ok(in_window_order.take(&invert(&ordering.order)))
+impl Subquery for Over {
+    fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    fn evaluate(&self, host: &mut dyn Host, input: &dyn Input) -> Result<Value> {
+        let mut rows = Relation::without_columns(input.rows());
+        for position in 0..self.columns.iter().max().map_or(0, |last| last + 1) {
+            if self.columns.contains(&position) {
+                rows.push_unnamed(spread(&input.value(position), input.rows())?);
+            } else {
+                rows.push_absent();
+            }
+        }
+        let ordering = Ordering::new(host, self, &rows)?;
+        let in_window_order = match &self.function {
+            Applied::Analytic(function) => analytic(host, self, *function, &rows, &ordering)?,
+            Applied::Aggregate(function) => {
+                aggregate_frames(host, self, function, &rows, &ordering)?
+            }
+        };
+        Ok(in_window_order.permute(&ordering.order).into())
+    }
 }
 
 fn analytic(
-    binder: &mut Binder,
+    host: &mut dyn Host,
     over: &Over,
     function: Analytic,
+    input: &Relation,
     ordering: &Ordering,
 ) -> Result<Column> {
+    let mut argument = |index: usize| match over.args.get(index) {
+        Some(formula) => formula.column(host, input),
+        None => bail!("{} needs at least {} arguments", over.name, index + 1),
+    };
     let Ordering { order, partitions, peers, .. } = ordering;
     let rows = || (0..order.len()).map(|row| (row, &partitions[row], &peers[row]));
     let longs = |values: &mut dyn Iterator<Item = usize>| {
@@ -58,7 +155,7 @@ fn analytic(
             .collect::<Vec<_>>()
             .into(),
         Analytic::Ntile => {
-            let tiles = count_argument(binder, over, 0, None)?.max(1);
+            let tiles = count_argument(over, 0, None)?.max(1);
             longs(&mut rows().map(|(row, all, _)| {
                 let (size, larger, place) = (all.len() / tiles, all.len() % tiles, row - all.start);
                 if place < larger * (size + 1) {
@@ -69,10 +166,10 @@ fn analytic(
             }))
         }
         Analytic::Lead | Analytic::Lag => {
-            let steps = count_argument(binder, over, 1, Some(1))?;
-            let mut values = argument(binder, over, 0)?.take(order);
+            let steps = count_argument(over, 1, Some(1))?;
+            let mut values = argument(0)?.take(order);
             if over.args.len() > 2 {
-                values.append(&argument(binder, over, 2)?.take(order))?;
+                values.append(&argument(2)?.take(order))?;
             }
             let source = |(row, all, _): (usize, &Range<usize>, _)| {
                 let other = if function == Analytic::Lead {
@@ -86,15 +183,15 @@ fn analytic(
         }
         Analytic::FirstValue | Analytic::LastValue | Analytic::NthValue => {
             let nth = if function == Analytic::NthValue {
-                count_argument(binder, over, 1, None)?.wrapping_sub(1)
+                count_argument(over, 1, None)?.wrapping_sub(1)
             } else {
                 0
             };
             let pick = |mut frame: Range<usize>| {
                 if function == Analytic::LastValue { frame.next_back() } else { frame.nth(nth) }
             };
-            let frames = ordering.frames(binder, over)?.into_iter();
-            argument(binder, over, 0)?.take(
+            let frames = ordering.frames(over)?.into_iter();
+            argument(0)?.take(
                 &frames
                     .map(|frame| pick(frame).map_or(NO_ROW, |row| order[row]))
                     .collect::<Vec<_>>(),
@@ -103,83 +200,68 @@ fn analytic(
     })
 }
 
-fn aggregate_frames(binder: &mut Binder, over: &Over, ordering: &Ordering) -> Result<Column> {
-    let known = binder
-        .host
-        .function(&over.function)
-        .or_else(|| binder.host.function(&over.function.to_ascii_lowercase()));
-    let Some(function) = known.filter(|function| function.class() == Class::Aggregate) else {
-        bail!(
-            "'{}' is not an aggregate or analytic function, so it cannot be used with over",
-            over.function
-        )
+fn aggregate_frames(
+    host: &mut dyn Host,
+    over: &Over,
+    function: &Function,
+    rows: &Relation,
+    ordering: &Ordering,
+) -> Result<Column> {
+    let formula = BoundExpr::Call {
+        function: function.clone(),
+        args: over.args.clone(),
+        site: Default::default(),
     };
-    let args = over.args.iter().map(|arg| binder.bind(arg)).collect::<Result<_>>()?;
-    let formula = BoundExpr::Call { function, args, site: Default::default() };
     // Neighbours often share their frame, which is then computed once.
     let (mut distinct, mut ids) = (Vec::new(), Vec::new());
-    for frame in ordering.frames(binder, over)? {
+    for frame in ordering.frames(over)? {
         if distinct.last() != Some(&frame) {
             distinct.push(frame);
         }
         ids.push(distinct.len() as u32 - 1);
     }
-    let rows = binder.relation.take(ordering.order.clone());
-    Ok(aggregate(binder.host, &formula, &Segments::ranges(&rows, &distinct))?.take(&ids))
+    let rows = rows.take(ordering.order.clone());
+    Ok(aggregate(host, &formula, &Segments::ranges(&rows, &distinct))?.take(&ids))
 }
 
-fn argument(binder: &mut Binder, over: &Over, index: usize) -> Result<Column> {
-    match over.args.get(index) {
-        Some(code) => binder.column(code),
-        None => bail!("{} needs at least {} arguments", over.function, index + 1),
-    }
-}
-
-fn constant(binder: &mut Binder, code: &Expr) -> Result<Scalar> {
-    match binder.bind(code)? {
-        BoundExpr::Const(Value::Scalar(value)) => Ok(value),
+fn constant(formula: &BoundExpr) -> Result<Scalar> {
+    match formula {
+        BoundExpr::Const(Value::Scalar(value)) => Ok(value.clone()),
         _ => bail!("an offset or count in an analytic function must be a constant"),
     }
 }
 
-fn count_argument(
-    binder: &mut Binder,
-    over: &Over,
-    index: usize,
-    default: Option<usize>,
-) -> Result<usize> {
-    let given = over.args.get(index).map(|code| constant(binder, code)).transpose()?;
+fn count_argument(over: &Over, index: usize, default: Option<usize>) -> Result<usize> {
+    let given = over.args.get(index).map(constant).transpose()?;
     match given.map_or(default, |value| usize::try_from(value.as_i64()?).ok()) {
         Some(count) => Ok(count),
-        None => bail!(
-            "argument {} of {} must be an integer that is not negative",
-            index + 1,
-            over.function
-        ),
+        None => {
+            bail!("argument {} of {} must be an integer that is not negative", index + 1, over.name)
+        }
     }
 }
 
 impl Ordering {
-    fn new(binder: &mut Binder, over: &Over) -> Result<Ordering> {
-        let keys =
-            over.partition_by.iter().map(|key| binder.column(key)).collect::<Result<Vec<_>>>()?;
-        let groups = if keys.is_empty() {
-            Groups::from_ids(vec![0; binder.relation.rows()])
-        } else {
-            Groups::of(&keys)?
-        };
-        let mut members = groups.members();
-        let keys =
-            over.order_by.iter().map(|key| binder.column(&key.key)).collect::<Result<Vec<_>>>()?;
-        if !keys.is_empty() {
-            members.sort_by(&invert(&select::order(&over.order_by, keys.clone())?));
-        }
+    fn new(host: &mut dyn Host, over: &Over, rows: &Relation) -> Result<Ordering> {
+        let keys = over
+            .partition_by
+            .iter()
+            .map(|key| key.column(host, rows))
+            .collect::<Result<Vec<_>>>()?;
+        let groups = if keys.is_empty() { Groups::single(rows.rows()) } else { Groups::of(&keys)? };
+        let keys = OrderKey::values(host, &over.order_by, rows)?;
+        let order = order(host, &over.order_by, keys.clone())?;
+        let members =
+            if order.is_sorted() { groups.members() } else { members_in_order(&groups, &order) };
         let keys: Vec<Column> = keys.iter().map(|key| key.take(&members.rows)).collect();
-        let values =
-            if keys.is_empty() { vec![0; members.rows.len()] } else { Groups::of(&keys)?.ids };
+        let mut is_new = vec![false; members.rows.len()];
+        for key in &keys {
+            let differs = differs_from_previous(key)?;
+            is_new.iter_mut().zip(differs).for_each(|(is_new, differs)| *is_new |= differs);
+        }
         let (mut partitions, mut peers) = (Vec::new(), Vec::new());
         for partition in members.ranges() {
-            for ties in values[partition.clone()].chunk_by(|a, b| a == b) {
+            for ties in is_new[partition.clone()].chunk_by(|_, is_new| !is_new) {
                 peers.resize(peers.len() + ties.len(), peers.len()..peers.len() + ties.len());
             }
             partitions.resize(partition.end, partition);
@@ -187,46 +269,31 @@ impl Ordering {
         Ok(Ordering { order: members.rows, partitions, peers, keys })
     }
 
-    fn frames(&self, binder: &mut Binder, over: &Over) -> Result<Vec<Range<usize>>> {
-        let default = WindowFrame {
-            by_rows: false,
-            start: Bound::UnboundedPreceding,
-            end: Bound::CurrentRow,
-        };
-        let frame = over.frame.as_ref().unwrap_or(&default);
-        let starts = self.edges(binder, over, frame.by_rows, &frame.start, false)?;
-        let ends = self.edges(binder, over, frame.by_rows, &frame.end, true)?;
+    fn frames(&self, over: &Over) -> Result<Vec<Range<usize>>> {
+        let (starts, ends) = (self.edges(over, false)?, self.edges(over, true)?);
         Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end.max(start)).collect())
     }
 
     /// For each row, the first row of its frame, or with `is_end` the row after the last.
-    fn edges(
-        &self,
-        binder: &mut Binder,
-        over: &Over,
-        by_rows: bool,
-        bound: &Bound,
-        is_end: bool,
-    ) -> Result<Vec<usize>> {
-        let (offset, sign) = match bound {
-            Bound::UnboundedPreceding => {
+    fn edges(&self, over: &Over, is_end: bool) -> Result<Vec<usize>> {
+        let (offset, sign) = match &over.frame[usize::from(is_end)] {
+            Edge::First => {
                 return Ok(self.partitions.iter().map(|all| all.start).collect());
             }
-            Bound::UnboundedFollowing => {
+            Edge::Last => {
                 return Ok(self.partitions.iter().map(|all| all.end).collect());
             }
-            Bound::CurrentRow if by_rows => (0.into(), 1),
-            Bound::CurrentRow => {
+            Edge::CurrentRow if over.by_rows => (0.into(), 1),
+            Edge::CurrentRow => {
                 return Ok(self
                     .peers
                     .iter()
                     .map(|ties| if is_end { ties.end } else { ties.start })
                     .collect());
             }
-            Bound::Preceding(offset) => (constant(binder, offset)?, -1),
-            Bound::Following(offset) => (constant(binder, offset)?, 1),
+            Edge::Offset(offset, sign) => (offset.clone(), *sign),
         };
-        if by_rows {
+        if over.by_rows {
             let Some(steps @ 0..) = offset.as_i64() else {
                 bail!("a rows frame needs an integer that is not negative")
             };
@@ -248,39 +315,15 @@ impl Ordering {
         }
         let direction = if over.order_by[0].descending { -1 } else { 1 };
         let values = key.to_i64s()?;
-        let targets = match offset.as_duration() {
-            Some(duration)
-                if matches!(duration.unit, Unit::Month | Unit::Year | Unit::BusinessDay) =>
-            {
-                let duration = crate::column::Duration {
-                    count: duration.count * (sign * direction) as i32,
-                    ..duration
-                };
-                let moved = binder.builtin(
-                    Intrinsic::TemporalAdd,
-                    vec![BoundExpr::Const(key.clone().into()), BoundExpr::Const(duration.into())],
-                )?;
-                moved.column(binder.host, binder.relation)?.to_i64s()?.into_owned()
-            }
-            duration => {
-                let Some(ticks) = duration
-                    .map(|duration| duration.ticks(key.ty()))
-                    .transpose()?
-                    .or(offset.as_i64())
-                else {
-                    bail!("a range frame needs an integer or a duration")
-                };
-                values
-                    .iter()
-                    .map(|&value| {
-                        if value == NULL_I64 {
-                            value
-                        } else {
-                            value.saturating_add(ticks * sign * direction)
-                        }
-                    })
-                    .collect()
-            }
+        let span = match (offset.as_duration(), offset.as_i64()) {
+            (Some(duration), _) => Span::new(duration, key.ty())?,
+            (_, Some(ticks)) => Span::Ticks(ticks),
+            _ => bail!("a range frame needs an integer or a duration"),
+        };
+        let target = |value: i64| match value {
+            NULL_I64 => value,
+            _ if sign * direction < 0 => span.before(value),
+            _ => span.after(value),
         };
         let nulls_first = over.order_by[0].nulls_first.unwrap_or(direction > 0);
         let comes_before = |value: i64, target: i64| match (value, target) {
@@ -294,9 +337,9 @@ impl Ordering {
             .iter()
             .enumerate()
             .map(|(row, all)| {
+                let target = target(values[row]);
                 all.start
-                    + values[all.clone()]
-                        .partition_point(|&value| comes_before(value, targets[row]))
+                    + values[all.clone()].partition_point(|&value| comes_before(value, target))
             })
             .collect())
     }

@@ -1,14 +1,15 @@
 //! `aj` and `vaquita::aj`, and the options that the second shares with its engine.
 
 use super::Relation;
-use super::join::{key_columns, time_columns};
-use crate::column::{NULL_F64, Type};
+use super::join::{Index, Joined};
+use crate::column::{Buf, Column, NULL_F64, Type};
 use crate::error::{Result, bail};
-use crate::expr::Input;
-use crate::function::Call;
-use crate::kernels::join::asof::{self, Timeline};
-use crate::kernels::join::rule::{Direction, Rule};
-use crate::kernels::keys::SharedKeys;
+use crate::function::{Builtin, Call, Host};
+use crate::kernels::groups::Groups;
+use crate::kernels::join::asof::{Searches, Timeline};
+use crate::kernels::join::keys::JoinKeys;
+use crate::kernels::join::rule::{Direction, Rule, distance};
+use crate::value::Value;
 
 /// Reads `direction` and `allowExactMatches`, which the standard functions lack.
 fn rule_with<D>(call: &Call, tolerance: Option<D>) -> Result<Rule<D>> {
@@ -44,47 +45,91 @@ pub fn as_of_rule(call: &Call, ty: Type) -> Result<Rule> {
     rule_with(call, length_of_time(call, "tolerance", ty)?.map(i64::unsigned_abs))
 }
 
-pub(super) fn run(
-    call: &Call,
-    left: Relation,
-    mut right: Relation,
-    keys: &[(usize, usize)],
-) -> Result<Relation> {
-    let (left_keys, right_keys) = key_columns(&left, &right, keys)?;
-    let exact = keys.len() - 1;
-    let shared =
-        SharedKeys::new(&left_keys[..exact], &right_keys[..exact], (left.rows(), right.rows()))?;
-    let (left_values, right_values) = (&left_keys[exact], &right_keys[exact]);
-    let (left_times, right_times) = time_columns(left_values, right_values)?;
-    let (left_times, right_times) = (left_times.to_i64s()?, right_times.to_i64s()?);
-    let left_rows = Timeline { keys: &shared.left, times: &left_times };
-    let right_rows = Timeline { keys: &shared.right, times: &right_times };
-    let ty = left_values.ty();
-    let matches = if ty.is_temporal() || ty.is_integral() {
-        asof::matches(left_rows, right_rows, shared.count, as_of_rule(call, ty)?)
-    } else {
-        let rule = rule_with(call, call.optional("tolerance", Call::float)?)?;
-        if rule.tolerance.is_some_and(|tolerance| tolerance.is_nan() || tolerance < 0.0) {
-            return Err(call.wrong("tolerance", "a number that is not negative"));
-        }
-        let measures = rule.tolerance.is_some() || rule.direction == Direction::Nearest;
-        if measures && !ty.is_numeric() {
-            bail!("tolerance and the direction 'nearest' need times or numbers, not {ty}");
-        }
-        // The times are ranks, which have the order of the values and not their distances.
-        let (ours, theirs) = if measures {
-            (left_values.to_f64s()?, right_values.to_f64s()?)
+/// The right side of an as-of join.
+pub(super) struct Held {
+    rows: Relation,
+    keys: Buf<u32>,
+    key_count: usize,
+    times: Times,
+}
+
+enum Times {
+    Integers(Buf<i64>, Rule, Searches),
+    /// Other values, which are ranked together with those of each probe.
+    Ranked(Column, Rule<f64>),
+}
+
+impl Held {
+    pub fn new(
+        host: &mut dyn Host,
+        builtin: &'static Builtin,
+        args: &[Value],
+        rows: Relation,
+        keys: &JoinKeys,
+        times: Column,
+    ) -> Result<Held> {
+        let (call, ty) =
+            (&Call { host, builtin, args: &mut args.to_vec(), written: &[] }, times.ty());
+        let times = if ty.is_temporal() || ty.is_integral() {
+            Times::Integers(times.to_i64_buf()?, as_of_rule(call, ty)?, Searches::default())
         } else {
-            Default::default()
+            let rule = rule_with(call, call.optional("tolerance", Call::float)?)?;
+            if rule.tolerance.is_some_and(|tolerance| tolerance.is_nan() || tolerance < 0.0) {
+                return Err(call.wrong("tolerance", "a number that is not negative"));
+            }
+            if measures(rule) && !ty.is_numeric() {
+                bail!("tolerance and the direction 'nearest' need times or numbers, not {ty}");
+            }
+            Times::Ranked(times, rule)
         };
-        let distance = |left: usize, right: usize| {
-            let (a, b) = (*ours.get(left)?, *theirs.get(right)?);
-            (a != NULL_F64 && b != NULL_F64).then(|| (a - b).abs())
-        };
-        asof::matches_by(left_rows, right_rows, shared.count, rule, distance)
-    };
-    for &(_, right_key) in &keys[..exact] {
-        right.fields[right_key].shown_as = None;
+        Ok(Held { rows, keys: keys.ids.clone(), key_count: keys.count, times })
     }
-    Ok(left.beside(right.take(matches)))
+}
+
+/// Whether a rule needs distances, and not only an order.
+fn measures(rule: Rule<f64>) -> bool {
+    rule.tolerance.is_some() || rule.direction == Direction::Nearest
+}
+
+impl Index for Held {
+    fn probe(
+        &self,
+        _: &mut dyn Host,
+        _: &Relation,
+        keys: &[u32],
+        values: Option<Column>,
+    ) -> Result<Joined> {
+        let Some(values) = values else { bail!("an as-of join needs a time") };
+        let matches = match &self.times {
+            Times::Integers(times, rule, searches) => {
+                let (left, right) = (
+                    Timeline { keys, times: &values.to_i64s()? },
+                    Timeline { keys: &self.keys, times },
+                );
+                let distance =
+                    |ours: usize, theirs: usize| distance(left.times[ours], right.times[theirs]);
+                searches.matches(left, right, self.key_count, *rule, distance)
+            }
+            Times::Ranked(own, rule) => {
+                let ranks = Groups::sorted(&[Column::concat(&[values.clone(), own.clone()])?])?.ids;
+                let ranks: Vec<i64> = ranks.into_iter().map(i64::from).collect();
+                let (left_times, right_times) = ranks.split_at(values.len());
+                let (left, right) = (
+                    Timeline { keys, times: left_times },
+                    Timeline { keys: &self.keys, times: right_times },
+                );
+                let (ours, theirs) = if measures(*rule) {
+                    (values.to_f64s()?, own.to_f64s()?)
+                } else {
+                    Default::default()
+                };
+                let distance = |left: usize, right: usize| {
+                    let (a, b) = (*ours.get(left)?, *theirs.get(right)?);
+                    (a != NULL_F64 && b != NULL_F64).then(|| (a - b).abs())
+                };
+                Searches::default().matches(left, right, self.key_count, *rule, distance)
+            }
+        };
+        Ok(Joined { probing: None, held: self.rows.take(matches) })
+    }
 }

@@ -8,7 +8,7 @@ use ahash::{AHashMap, AHashSet};
 use super::isolation::Snapshots;
 use super::subquery::OuterRow;
 use super::{Relation, naming};
-use crate::column::{Column, NO_ROW};
+use crate::column::NO_ROW;
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Site};
 use crate::function::{Function, Host, Intrinsic};
@@ -150,6 +150,8 @@ pub struct Binder<'a> {
     /// Whether the formula will run on exactly the relation's rows, as `over` needs.
     pub(super) sees_all_rows: bool,
     pub(super) inlines: bool,
+    /// Whether `count` gives a LONG, as it does of a table on disk.
+    pub(super) counts_in_long: bool,
     /// While a long list is bound, the position of each column by its name in lower case.
     positions: AHashMap<String, usize>,
 }
@@ -162,6 +164,7 @@ impl<'a> Binder<'a> {
             relation,
             sees_all_rows: false,
             inlines: true,
+            counts_in_long: false,
             positions: AHashMap::new(),
         }
     }
@@ -173,6 +176,15 @@ impl<'a> Binder<'a> {
 
     pub(super) fn on_all_rows(self) -> Binder<'a> {
         Binder { sees_all_rows: true, ..self }
+    }
+
+    pub(super) fn counting_in_long(self, counts_in_long: bool) -> Binder<'a> {
+        Binder { counts_in_long, ..self }
+    }
+
+    /// One like this for other columns.
+    pub(super) fn on<'b>(&'b mut self, relation: &'b Relation) -> Binder<'b> {
+        Binder::new(self.host, self.scope, relation).counting_in_long(self.counts_in_long)
     }
 
     /// Binds a select list, expanding `*`.
@@ -222,11 +234,6 @@ impl<'a> Binder<'a> {
         self.resolve_kind(code).map_err(|error| error.at(&code.span))
     }
 
-    /// Binds code and evaluates it on the relation, for one value a row.
-    pub(super) fn column(&mut self, code: &Expr) -> Result<Column> {
-        self.bind(code)?.column(self.host, self.relation).map_err(|error| error.at(&code.span))
-    }
-
     fn resolve_kind(&mut self, code: &Expr) -> Result<BoundExpr> {
         match &code.kind {
             ExprKind::Const(Value::Code(inner)) if inner.label().is_some() => self.resolve(inner),
@@ -234,12 +241,12 @@ impl<'a> Binder<'a> {
             ExprKind::Alias { value, .. } => self.resolve(value),
             ExprKind::Star(_) => Ok(BoundExpr::EveryRow),
             ExprKind::Name { name, .. } => {
-                self.column_named(None, name).map_or_else(|| self.variable(code, name), Ok)
+                self.column_named(None, name)?.map_or_else(|| self.variable(code, name), Ok)
             }
             ExprKind::Member { base, name }
                 if let ExprKind::Name { name: table, .. } = &base.kind =>
             {
-                match self.column_named(Some(table), name) {
+                match self.column_named(Some(table), name)? {
                     Some(column) => Ok(column),
                     None if self.relation.fields.iter().any(|field| field.is_from(table)) => {
                         bail!("table '{table}' has no column '{name}'")
@@ -267,16 +274,19 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn column_named(&self, table: Option<&str>, name: &str) -> Option<BoundExpr> {
+    fn column_named(&self, table: Option<&str>, name: &str) -> Result<Option<BoundExpr>> {
         let listed = match table {
             None if !self.positions.is_empty() => self.positions.get(&name.to_ascii_lowercase()),
             _ => None,
         };
         match listed.copied().or_else(|| self.relation.position(table, name)) {
-            Some(position) => Some(BoundExpr::Column(position)),
+            Some(position) => Ok(Some(BoundExpr::Column(position))),
             None => {
                 let mut outer_rows = self.scope.outer_rows.iter().rev();
-                outer_rows.find_map(|row| row.value(table, name)).map(BoundExpr::Const)
+                outer_rows
+                    .find_map(|row| row.value(table, name))
+                    .map(|value| value.map(BoundExpr::Const))
+                    .transpose()
             }
         }
     }

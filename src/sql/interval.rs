@@ -3,28 +3,17 @@
 
 use std::ops::Range;
 
-use super::{Binder, Item, Relation, Scope};
-use crate::column::calendar::NANOS_PER_DAY;
+use super::Relation;
+use super::filter::Condition;
 use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input};
-use crate::function::{Call, Function, Host, Intrinsic};
-use crate::ir::query::Select;
+use crate::function::{Call, Host, Intrinsic};
 use crate::kernels::groups::Groups;
 use crate::kernels::join::asof::{Ordered, Timeline};
 use crate::kernels::span::edges;
+use crate::kernels::windows::{Fill, Origin, WindowAssigner};
 use crate::value::Value;
-
-#[derive(Clone)]
-enum Fill {
-    Previous,
-    Next,
-    Linear,
-    Null,
-    /// Windows without rows are left out.
-    None,
-    Value(Scalar),
-}
 
 /// An `interval(...)` key of `group by`, with its arguments read.
 pub struct Interval {
@@ -33,11 +22,10 @@ pub struct Interval {
     ty: Type,
     times: Vec<i64>,
     length: i64,
-    step: i64,
-    fill: Fill,
-    /// Windows start a whole number of steps from here.
-    origin: i64,
-    closed_right: bool,
+    /// A window starts with each of these.
+    steps: WindowAssigner,
+    /// `None` leaves out the windows without rows.
+    fill: Option<Fill>,
     label_right: bool,
     /// The first and last times that `where` allows, if it says.
     bounds: (Option<i64>, Option<i64>),
@@ -54,35 +42,22 @@ pub struct Windows {
 }
 
 impl Interval {
-    pub fn find(
+    /// `key` is the call of `interval`.
+    pub fn read(
         host: &mut dyn Host,
-        scope: &Scope,
-        select: &Select,
-        keys: &[Item],
+        key: &BoundExpr,
+        position: usize,
+        bounds: &Bounds,
         rows: &Relation,
-    ) -> Result<Option<Interval>> {
-        for (position, key) in keys.iter().enumerate() {
-            if let BoundExpr::Call { function: Function::Builtin(builtin), args, site } =
-                &key.formula
-                && builtin.is(Intrinsic::Interval)
-            {
-                let bounds = bounds(&mut Binder::new(host, scope, rows), select, &args[0]);
-                let mut args =
-                    args.iter().map(|arg| arg.evaluate(host, rows)).collect::<Result<Vec<_>>>()?;
-                let interval = Interval::new(
-                    &Call { host, builtin, args: &mut args, written: &[] },
-                    position,
-                    bounds,
-                );
-                return interval
-                    .map(Some)
-                    .map_err(|error| error.context("interval").at(&site.span));
-            }
-        }
-        Ok(None)
+    ) -> Result<Interval> {
+        let Some(builtin) = key.builtin() else { bail!("expected a call of interval") };
+        let args = key.operands().iter().map(|arg| arg.evaluate(host, rows));
+        let mut args = args.collect::<Result<Vec<_>>>()?;
+        Interval::new(&Call { host, builtin, args: &mut args, written: &[] }, position, bounds)
+            .map_err(|error| key.locate(error.context("interval")))
     }
 
-    fn new(call: &Call, position: usize, bounds: [Option<(Scalar, i64)>; 2]) -> Result<Interval> {
+    fn new(call: &Call, position: usize, bounds: &Bounds) -> Result<Interval> {
         let column = call.vector(0)?;
         let ty = column.ty();
         if !ty.is_temporal() && !ty.is_integral() {
@@ -99,14 +74,16 @@ impl Interval {
         }
         let fill = match call.scalar(2)? {
             Scalar::Symbol(_) | Scalar::String(_) => {
-                let fills = [Fill::Previous, Fill::Next, Fill::Linear, Fill::Null, Fill::None];
-                fills[call.choice(
-                    2,
-                    &[("prev", 0), ("post", 1), ("linear", 2), ("null", 3), ("none", 4)],
-                )?]
-                .clone()
+                let fills = [
+                    ("prev", Some(&Fill::Previous)),
+                    ("post", Some(&Fill::Next)),
+                    ("linear", Some(&Fill::Linear)),
+                    ("null", Some(&Fill::Null)),
+                    ("none", None),
+                ];
+                call.choice(2, &fills)?.cloned()
             }
-            value => Fill::Value(value.clone()),
+            value => Some(Fill::Value(value.clone())),
         };
         let is_right = |index| {
             if call.has(index) {
@@ -115,35 +92,27 @@ impl Interval {
                 Ok(false)
             }
         };
-        let [lower, upper] = bounds.map(|bound| {
+        let [lower, upper] = bounds.0.clone().map(|bound| {
             bound.and_then(|(value, shift)| Some(value.coerce(ty).ok()?.as_i64()? + shift))
         });
         let times = column.to_i64s()?.into_owned();
         let known = || times.iter().copied().filter(|&time| time != NULL_I64);
         let (first, last) = (lower.or(known().min()).unwrap_or(0), known().max().unwrap_or(0));
-        let day = ty
-            .tick_nanos()
-            .filter(|_| ty.has_date() && ty.has_time())
-            .map(|tick| NANOS_PER_DAY / tick);
-        let midnight = |time: i64| {
-            day.map_or(if ty == Type::Date { time } else { 0 }, |day| time - time.rem_euclid(day))
-        };
+        // Integers and months have no days to start from.
+        let midnight =
+            if ty.is_integral() || ty == Type::Month { Origin::Epoch } else { Origin::StartDay };
+        let midnight = midnight.time(ty, (first, last));
         let origin = match (call.flag("explicitOffset")?, call.arg(7)) {
             (true, _) if call.has(7) => bail!("origin cannot be given with explicitOffset"),
-            (true, _) => lower.unwrap_or_else(|| midnight(first)),
+            (true, _) => lower.unwrap_or(midnight),
             (false, Value::Scalar(Scalar::Symbol(_) | Scalar::String(_))) => {
-                let end_day = midnight(last) + day.unwrap_or(1);
-                let origins = [
-                    ("epoch", 0),
-                    ("start", first),
-                    ("start_day", midnight(first)),
-                    ("end", last),
-                    ("end_day", end_day),
-                ];
-                call.choice(7, &origins)?
+                match call.choice(7, &Origin::NAMES)? {
+                    Origin::StartDay => midnight,
+                    origin => origin.time(ty, (first, last)),
+                }
             }
             (false, _) if call.has(7) => call.scalar(7)?.coerce(ty)?.as_i64().unwrap_or(0),
-            (false, _) => midnight(first),
+            (false, _) => midnight,
         };
         let (closed_right, label_right) = (is_right(5)?, is_right(6)?);
         Ok(Interval {
@@ -151,24 +120,16 @@ impl Interval {
             ty,
             times,
             length,
-            step,
+            steps: WindowAssigner { origin, length: step, closed_right },
             fill,
-            origin,
-            closed_right,
             label_right,
             bounds: (lower, upper),
         })
     }
 
-    /// The start of the last window that holds a time.
-    fn start_of(&self, time: i64) -> i64 {
-        let time = time - i64::from(self.closed_right);
-        time.saturating_sub(time.saturating_sub(self.origin).rem_euclid(self.step))
-    }
-
     pub fn windows(&self, other_keys: &[Column], rows: &Relation) -> Result<Windows> {
         let groups = if other_keys.is_empty() {
-            Groups::from_ids(vec![0; rows.rows()])
+            Groups::single(rows.rows())
         } else {
             Groups::sorted(other_keys)?
         };
@@ -176,19 +137,19 @@ impl Interval {
             Ordered::new(Timeline { keys: &groups.ids, times: &self.times }, groups.count());
         let (mut ranges, mut labels, mut firsts, mut series) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let shift = i64::from(self.closed_right);
+        let (shift, step) = (i64::from(self.steps.closed_right), self.steps.length);
         for group in 0..groups.count() as u32 {
             let times = &ordered.times[ordered.between(group, NULL_I64 + 1, i64::MAX)];
             let (Some(&first), Some(&last)) = (times.first(), times.last()) else { continue };
             let (mut start, last) = (
-                self.start_of(self.bounds.0.unwrap_or(first)),
-                self.start_of(self.bounds.1.unwrap_or(last)),
+                self.steps.start_of(self.bounds.0.unwrap_or(first)),
+                self.steps.start_of(self.bounds.1.unwrap_or(last)),
             );
-            if !matches!(self.fill, Fill::None) {
+            if self.fill.is_some() {
                 memory::check_rows(
                     ranges
                         .len()
-                        .saturating_add((last.saturating_sub(start) / self.step).max(0) as usize),
+                        .saturating_add((last.saturating_sub(start) / step).max(0) as usize),
                     64,
                 )?;
             }
@@ -199,13 +160,13 @@ impl Interval {
                     start + shift,
                     start.saturating_add(self.length - 1 + shift),
                 );
-                if range.is_empty() && matches!(self.fill, Fill::None) {
+                if range.is_empty() && self.fill.is_none() {
                     let Some(&next) =
                         times.get(times.partition_point(|&time| time < start + shift))
                     else {
                         break;
                     };
-                    start = (self.start_of(next) - self.length + self.step).max(start + self.step);
+                    start = (self.steps.start_of(next) - self.length + step).max(start + step);
                     continue;
                 }
                 ranges.push(range);
@@ -215,7 +176,7 @@ impl Interval {
                     start
                 });
                 firsts.push(groups.firsts[group as usize]);
-                let Some(next) = start.checked_add(self.step) else { break };
+                let Some(next) = start.checked_add(step) else { break };
                 start = next;
             }
             series.push(before..ranges.len());
@@ -227,6 +188,7 @@ impl Interval {
 
     /// Fills the results that are missing: those of empty windows, and nulls.
     pub fn fill(&self, windows: &Windows, mut column: Column) -> Result<Column> {
+        let Some(fill) = &self.fill else { return Ok(column) };
         let present = |row: usize| !windows.ranges[row].is_empty() && !column.is_null(row);
         let (mut before, mut after) = (vec![NO_ROW; column.len()], vec![NO_ROW; column.len()]);
         for series in &windows.series {
@@ -241,8 +203,7 @@ impl Interval {
         }
         let missing: Vec<u32> =
             (0..column.len() as u32).filter(|&row| before[row as usize] != row).collect();
-        match &self.fill {
-            Fill::None => {}
+        match fill {
             Fill::Linear if column.ty().is_numeric() => {
                 let values = column.to_f64s()?;
                 let between = |&row: &u32| match (before[row as usize], after[row as usize]) {
@@ -269,33 +230,41 @@ impl Interval {
     }
 }
 
-/// The lower and upper bound that `where` puts on `time`, each with the step that makes it
+/// The lower and upper bound that `where` puts on a time, each with the step that makes it
 /// inclusive.
-fn bounds(binder: &mut Binder, select: &Select, time: &BoundExpr) -> [Option<(Scalar, i64)>; 2] {
-    let mut bounds = [None, None];
-    let mut conditions: Vec<BoundExpr> =
-        select.filters.iter().filter_map(|filter| binder.bind(filter).ok()).collect();
-    while let Some(condition) = conditions.pop() {
-        let Some(test) = condition.intrinsic() else { continue };
-        let (test, limit) = match condition.operands() {
-            both if test == Intrinsic::And => {
-                conditions.extend_from_slice(both);
-                continue;
+#[derive(Clone)]
+pub struct Bounds([Option<(Scalar, i64)>; 2]);
+
+impl Bounds {
+    pub fn of(conditions: &[Condition], time: &BoundExpr) -> Bounds {
+        let mut bounds = [None, None];
+        let mut conditions: Vec<&BoundExpr> = conditions.iter().map(|own| &own.formula).collect();
+        while let Some(condition) = conditions.pop() {
+            let Some(test) = condition.intrinsic() else { continue };
+            let (test, limit) = match condition.operands() {
+                both if test == Intrinsic::And => {
+                    conditions.extend(both);
+                    continue;
+                }
+                [column, BoundExpr::Const(limit)] if column.same_as(time) => (Some(test), limit),
+                [BoundExpr::Const(limit), column] if column.same_as(time) => {
+                    (test.mirrored(), limit)
+                }
+                _ => continue,
+            };
+            match (test, limit) {
+                (Some(Intrinsic::Between), Value::Pair(pair)) => {
+                    bounds = [Some((pair.get(0), 0)), Some((pair.get(1), 0))]
+                }
+                (Some(Intrinsic::Ge), Value::Scalar(limit)) => bounds[0] = Some((limit.clone(), 0)),
+                (Some(Intrinsic::Gt), Value::Scalar(limit)) => bounds[0] = Some((limit.clone(), 1)),
+                (Some(Intrinsic::Le), Value::Scalar(limit)) => bounds[1] = Some((limit.clone(), 0)),
+                (Some(Intrinsic::Lt), Value::Scalar(limit)) => {
+                    bounds[1] = Some((limit.clone(), -1))
+                }
+                _ => {}
             }
-            [column, BoundExpr::Const(limit)] if column.same_as(time) => (Some(test), limit),
-            [BoundExpr::Const(limit), column] if column.same_as(time) => (test.mirrored(), limit),
-            _ => continue,
-        };
-        match (test, limit) {
-            (Some(Intrinsic::Between), Value::Pair(pair)) => {
-                bounds = [Some((pair.get(0), 0)), Some((pair.get(1), 0))]
-            }
-            (Some(Intrinsic::Ge), Value::Scalar(limit)) => bounds[0] = Some((limit.clone(), 0)),
-            (Some(Intrinsic::Gt), Value::Scalar(limit)) => bounds[0] = Some((limit.clone(), 1)),
-            (Some(Intrinsic::Le), Value::Scalar(limit)) => bounds[1] = Some((limit.clone(), 0)),
-            (Some(Intrinsic::Lt), Value::Scalar(limit)) => bounds[1] = Some((limit.clone(), -1)),
-            _ => {}
         }
+        Bounds(bounds)
     }
-    bounds
 }

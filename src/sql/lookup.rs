@@ -1,36 +1,32 @@
 //! Finding the rows of a keyed table by its index, where the conditions give their keys.
 
-use super::{Relation, Scope, prune};
+use super::Relation;
 use crate::column::{Column, Frame, Type};
 use crate::error::Result;
 use crate::expr::BoundExpr;
 use crate::function::{Host, Intrinsic};
-use crate::ir::{Expr, Name};
 use crate::value::{MemoryTable, Table, Value};
 
 /// So many keys are looked up however few rows the table has.
 const FEW_KEYS: usize = 64;
 
-/// Some rows of the table, in its order, among which are all that pass `where`. `None` if the
-/// table must be scanned.
+/// Some rows of the table, in its order, among which are all that pass some conditions on `schema`.
+/// They come from `read` if the statement has read the table. `None` if it must be scanned.
 pub fn candidates(
     host: &mut dyn Host,
-    scope: &Scope,
     table: &Table,
-    names: &[Name],
-    filters: &[Expr],
+    schema: &Relation,
+    conditions: &[BoundExpr],
+    read: Option<&Frame>,
 ) -> Result<Option<Frame>> {
     let keys = table.keys();
-    if keys.is_empty() || filters.is_empty() || !scope.may_read_part(table) {
-        return Ok(None);
-    }
-    let (Some(store), schema) = (table.store::<MemoryTable>(), table.schema()) else {
+    let Some(store) =
+        table.store::<MemoryTable>().filter(|_| !keys.is_empty() && !conditions.is_empty())
+    else {
         return Ok(None);
     };
-    let conditions =
-        prune::leading_conditions(host, scope, &Relation::new(&schema, names), filters);
     let values_of = |&key: &usize| {
-        let ty = schema.columns().get(key)?.ty();
+        let ty = schema.fields.get(key)?.column().ty();
         conditions.iter().find_map(|condition| allowed_values(host, condition, key, ty))
     };
     let mut values: Vec<Column> = keys.iter().map_while(values_of).collect();
@@ -38,9 +34,12 @@ pub fn candidates(
     if values.len() < keys.len() || count > table.rows()?.max(FEW_KEYS) {
         values.truncate(1);
     }
-    let rows = store.look_up(&combinations(&values), false)?;
+    let rows = store.look_up(&combinations(&values), false, read)?;
     // Another thread may have moved the columns meanwhile.
-    Ok(rows.filter(|rows| rows.names() == schema.names() && table.keys() == keys))
+    let has_names = |rows: &Frame| {
+        rows.names().iter().zip(&schema.fields).all(|(name, field)| **name == *field.name)
+    };
+    Ok(rows.filter(|rows| has_names(rows) && table.keys() == keys))
 }
 
 /// Values among which a column's must be for a condition to hold, if it lists them.

@@ -1,40 +1,47 @@
-//! The SQL dialect: one executor over the shared kernels. Engines reuse its formulas and
-//! aggregation.
+//! The SQL dialect. A query becomes a `plan`, which `rules` rewrite and `exec` runs; the other
+//! files are its steps. Engines reuse its formulas and aggregation.
 
 mod aggregate;
 mod analytic;
 mod asof_join;
 mod bind;
-
+mod context;
 mod data_source;
+mod equal_join;
+mod exec;
+mod failures;
+mod filter;
 mod grouping;
 mod interval;
 mod isolation;
-pub mod join;
+mod join;
 mod lookup;
 mod modify;
-
 mod naming;
-mod partitioned;
+mod order;
 mod pivot;
+mod plan;
 mod prepare;
+mod project;
 mod prune;
 mod relation;
 mod roll;
+mod rules;
 mod select;
-mod source;
 mod subquery;
 mod window_join;
 
-pub use aggregate::{Segments, aggregate, per_segment, stack};
+pub use aggregate::{Segments, aggregate, over_windows, per_segment, stack};
 pub use asof_join::{as_of_rule, length_of_time};
 pub use bind::{Binder, Item, Scope, metric_list};
-pub use data_source::DataSource;
+pub use data_source::{DataSource, data_sources, restricted_source, table_of_query};
+pub use join::JoinCall;
 pub use modify::upsert;
 pub use naming::automatic as automatic_name;
-pub use partitioned::{data_sources, restricted_source};
+pub use plan::table_names;
 pub use prune::is_per_row;
 pub use relation::Relation;
+pub use select::join;
 pub use window_join::window_offsets;
 
 use crate::column::Frame;
@@ -117,12 +124,8 @@ fn union(
     };
     let both = Frame::concat(&[as_frame(&left)?, as_frame(&right)?])
         .map_err(|cause| cause.context("union"))?;
-    let rows = if all { both } else { distinct(&both)? };
+    let rows = if all { both } else { both.take(&Groups::of(both.columns())?.firsts) };
     Ok(if matches!(left, Value::Table(_)) { rows.into() } else { rows.columns()[0].clone().into() })
-}
-
-fn distinct(rows: &Frame) -> Result<Frame> {
-    Ok(rows.take(&Groups::of(rows.columns())?.firsts))
 }
 
 fn with(host: &mut dyn Host, scope: &Scope, tables: &[NamedQuery], body: &Expr) -> Result<Value> {

@@ -4,8 +4,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::grouping::Contexts;
-use super::{Binder, Relation, Scope, lookup, prune, select, source};
+use super::context::{ContextBy, Contexts};
+use super::plan::{self, Planner};
+use super::{Binder, Relation, Scope, lookup, prune};
 use crate::column::{Column, Frame, NO_ROW, Type};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread};
@@ -14,7 +15,7 @@ use crate::ir::query::{Source, Update};
 use crate::ir::{Expr, Name};
 use crate::kernels::groups::Members;
 use crate::kernels::keys::KeyIndex;
-use crate::value::{Change, KeyedRows, MemoryTable, Partition, Partitions, Table, Turn, Value};
+use crate::value::{Change, KeyedRows, MemoryTable, Partition, Table, Turn, Value};
 
 /// The table that a statement changes, as it was read, and the rows of the statement's source that
 /// `where` keeps.
@@ -48,24 +49,29 @@ impl Target {
                 .is_some_and(|(call, _)| super::join::JoinCall::of(call).is_some())
         };
         let is_alone = matches!(from, Source::Table { table, .. } if !is_join(table));
-        let rows = source::open_with(host, scope, from, &mut |host, table, names| {
+        let mut planner = Planner::new(host, scope);
+        let mut node = planner.source(from, &mut |host, table, names| {
             if found.is_some() || !is_target(table, names) {
-                return Ok(Relation::new(&scope.snapshot(table)?.read()?, names));
+                return Ok(None);
             }
             let change = table.begin_change(host)?;
             scope.forget(table);
             let filters = if is_alone { filters } else { &[] };
             let frame = match table.partitioned() {
+                None if table.keys().is_empty() || !scope.may_read_part(table) => table.read()?,
                 None => {
-                    let rows = lookup::candidates(host, scope, table, names, filters)?;
+                    let schema = Relation::new(&table.schema(), names);
+                    let conditions = prune::leading_conditions(host, scope, &schema, filters);
+                    let rows = lookup::candidates(host, table, &schema, &conditions, None)?;
                     is_looked_up = rows.is_some();
                     rows.map_or_else(|| table.read(), Ok)?
                 }
                 Some(partitioned) => {
-                    let Partitions { schema: mut frame, parts: all, .. } = partitioned.parts()?;
+                    let all = partitioned.parts()?;
+                    let mut frame = all.schema.clone();
                     let schema = Relation::new(&frame, names);
                     let conditions = prune::leading_conditions(host, scope, &schema, filters);
-                    for part in prune::prune(host, all, &conditions) {
+                    for part in prune::prune(host, &all, &conditions) {
                         let start = frame.rows();
                         frame.append(&part.read(&(0..frame.width()).collect::<Vec<_>>())?)?;
                         parts.push((part, start..frame.rows()));
@@ -76,19 +82,16 @@ impl Target {
             let mut rows = Relation::new(&frame, names);
             rows.number_rows();
             found = Some((table.clone(), change, frame));
-            Ok(rows)
+            Ok(Some(rows))
         })?;
         let Some((table, change, before)) = found else {
             bail!("the table to change must be one of those after from")
         };
-        Ok(Target {
-            table,
-            change,
-            before,
-            is_looked_up,
-            parts,
-            rows: select::filter(host, scope, rows, filters)?,
-        })
+        for condition in planner.conditions(&node.schema, filters)? {
+            node.filter(condition);
+        }
+        let rows = planner.run(&mut node)?.named_as(&node.schema);
+        Ok(Target { table, change, before, is_looked_up, parts, rows })
     }
 
     /// For each of some rows, the target's row, or `NO_ROW` where an outer join has none.
@@ -113,6 +116,7 @@ impl Target {
         host: &mut dyn Host,
         scope: &Scope,
         touched: &[u32],
+        added: &Frame,
         change: &mut Edit,
     ) -> Result<Value> {
         scope.forget(&self.table);
@@ -138,7 +142,7 @@ impl Target {
             // Files that are still being read could not be deleted.
             self.parts.clear();
             return partitioned
-                .replace(&self.change, changes)
+                .replace(&self.change, added, changes)
                 .map(|()| note_matched(host, touched.len()));
         }
         let keys = self.is_looked_up.then(|| self.keys_of(touched));
@@ -163,7 +167,7 @@ fn note_matched(host: &mut dyn Host, rows: usize) -> Value {
 }
 
 pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Value> {
-    let table = source::table_of(host, scope, &update.table)?;
+    let table = plan::table_of(host, scope, &update.table)?;
     let own = Source::Table {
         table: Expr::constant(table.clone()),
         alias: update.table.label().cloned(),
@@ -177,14 +181,11 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
     )?;
     let contexts = match &update.context_by[..] {
         [] => None,
-        keys => Some(Contexts::new(
-            host,
-            scope,
-            &target.rows,
-            keys,
-            &update.csort,
-            update.having.as_ref(),
-        )?),
+        keys => {
+            let mut binder = Binder::new(host, scope, &target.rows);
+            let by = ContextBy::bind(&mut binder, keys, &update.csort, update.having.as_ref())?;
+            Some(Contexts::new(host, &target.rows, &by, false)?)
+        }
     };
     let rows = contexts.as_ref().map_or(&target.rows, |contexts| &contexts.rows);
     let numbers = Target::row_numbers(rows)?;
@@ -202,7 +203,7 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
             bail!("the key column '{name}' cannot be updated");
         }
         match (table.partitioned(), position) {
-            (Some(_), None) => {
+            (Some(table), None) if !table.is_in_memory() => {
                 bail!("update cannot add the column '{name}' to a database table: use addColumn")
             }
             (Some(table), Some(position)) if table.fixed_columns().contains(&position) => {
@@ -238,7 +239,12 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
     }
     let numbers = crate::column::gather(&numbers, &matched, NO_ROW);
     drop(contexts);
-    target.edit(host, scope, &numbers, &mut |frame, rows, chosen| {
+    let mut added = Frame::default();
+    for (name, values) in changes.iter().filter(|(name, _)| target.before.position(name).is_none())
+    {
+        added.set_column(name, values.slice(0..0))?;
+    }
+    target.edit(host, scope, &numbers, &added, &mut |frame, rows, chosen| {
         let own =
             |values: &Column| chosen.map_or_else(|| values.clone(), |chosen| values.take(chosen));
         let (mut added, mut written) = (Vec::new(), Vec::new());
@@ -277,7 +283,7 @@ pub fn delete(
         keyed.delete(&target.change, &target.keys_of(&numbers))?;
         return Ok(note_matched(host, numbers.len()));
     }
-    target.edit(host, scope, &numbers, &mut |frame, rows, _| {
+    target.edit(host, scope, &numbers, &Frame::default(), &mut |frame, rows, _| {
         let mut doomed = vec![false; frame.rows()];
         rows.iter().for_each(|&row| doomed[row as usize] = true);
         let kept: Vec<u32> =
@@ -294,7 +300,7 @@ pub fn insert(
     names: &[Name],
     rows: &[Vec<Expr>],
 ) -> Result<Value> {
-    let table = source::table_of(host, scope, table)?;
+    let table = plan::table_of(host, scope, table)?;
     let values_of = |host: &mut dyn Host, row: &[Expr]| {
         row.iter().map(|code| super::evaluate(host, scope, code)).collect::<Result<Vec<_>>>()
     };
@@ -325,8 +331,8 @@ pub fn insert(
     Ok(note_matched(host, added))
 }
 
-/// Writes each of `rows` over the first row with its key, or adds it. Gives the numbers added and
-/// updated.
+/// Writes each of `rows` over the first row that had its key, or adds it, even if another of them
+/// has that key. Gives the numbers added and updated.
 pub fn upsert(
     frame: &mut Frame,
     rows: &Frame,
@@ -335,16 +341,13 @@ pub fn upsert(
 ) -> Result<(usize, usize)> {
     let held = frame.rows();
     let mut index = KeyIndex::like(&frame.columns_at(keys));
-    let mut row_of =
+    let row_of =
         crate::kernels::groups::Groups::from_ids(index.insert(&frame.columns_at(keys))?).firsts;
+    let mut targets = crate::column::gather(&row_of, &index.find(&rows.columns_at(keys))?, NO_ROW);
     let mut added = Vec::new();
-    let mut targets = index.insert(&rows.columns_at(keys))?;
-    for (target, row) in targets.iter_mut().zip(0..) {
-        if *target as usize == row_of.len() {
-            row_of.push((held + added.len()) as u32);
-            added.push(row);
-        }
-        *target = row_of[*target as usize];
+    for (target, row) in targets.iter_mut().zip(0..).filter(|(target, _)| **target == NO_ROW) {
+        *target = (held + added.len()) as u32;
+        added.push(row);
     }
     let mut changed = frame.clone();
     changed.append(&rows.take(&added))?;

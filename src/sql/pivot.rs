@@ -1,6 +1,6 @@
 //! `pivot by`: the last key gives the columns, and the others give the rows.
 
-use super::{Binder, Relation, Scope, Segments, aggregate, naming};
+use super::{Item, Relation, Segments, aggregate, naming};
 use crate::column::{Column, Frame, NO_ROW, memory, same_name};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread};
@@ -18,12 +18,16 @@ struct Grid<'a> {
     shape: (usize, usize),
 }
 
-pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation) -> Result<Value> {
+pub fn run(
+    host: &mut dyn Host,
+    select: &Select,
+    keys: &[Item],
+    items: &[Item],
+    rows: &Relation,
+) -> Result<Value> {
     if select.top.is_some() {
         bail!("top cannot be used with pivot by");
     }
-    let mut binder = Binder::new(host, scope, rows);
-    let (keys, items) = (binder.items(&select.pivot_by)?, binder.items(&select.items)?);
     let values =
         keys.iter().map(|key| key.formula.column(host, rows)).collect::<Result<Vec<_>>>()?;
     let Some((across, down @ [_, ..])) = values.split_last() else {
@@ -50,7 +54,7 @@ pub fn run(host: &mut dyn Host, scope: &Scope, select: &Select, rows: &Relation)
         .zip(down)
         .map(|(key, values)| (key.name().to_owned(), values.take(&lines.firsts)))
         .collect();
-    for item in &items {
+    for item in items {
         let prefix = if items.len() > 1 { format!("{}_", item.name()) } else { String::new() };
         match grid.evaluate(host, &item.formula)? {
             Value::Matrix(matrix) if select.exec => {

@@ -25,7 +25,7 @@ impl Binder<'_> {
         if let Some((compare, quantifier)) = membership
             && let [left, values] = formula.operands_mut()
             && let BoundExpr::Form { template, .. } = values
-            && let Some(mut subquery) = self.subquery(template)
+            && let Some(subquery) = self.subquery(template)
         {
             match subquery
                 .value_if_independent(self.host)
@@ -83,6 +83,10 @@ impl Binder<'_> {
             *values = values.to_column()?.into();
         }
         let call = BoundExpr::Call { function, args, site };
+        if self.counts_in_long && call.intrinsic() == Some(Intrinsic::Count) {
+            let call = self.folded(call)?;
+            return self.builtin(Intrinsic::ToLong, vec![call]);
+        }
         // In an engine, `cumsum(1)` counts the rows.
         let counts_rows = !self.inlines
             && call.builtin().is_some_and(|builtin| builtin.incremental.is_some())
@@ -107,22 +111,20 @@ impl Binder<'_> {
                 let quantifier = if *all { Quantifier::All } else { Quantifier::Any };
                 return self.quantified(left, compare, quantifier, values);
             }
-            Query::Over(over) => {
-                return Ok(BoundExpr::Const(analytic::evaluate(self, over)?.into()));
-            }
+            Query::Over(over) => return analytic::bind(self, over),
             Query::Exists(subquery) => (subquery, true),
             _ => (code, false),
         };
-        let mut subquery = Correlated::new(subquery, self.scope, self.relation, exists);
+        let subquery = Correlated::new(self, subquery, exists);
         Ok(match subquery.value_if_independent(self.host)? {
             Some(value) => BoundExpr::Const(value),
             None => BoundExpr::Subquery(Arc::new(subquery)),
         })
     }
 
-    fn subquery(&self, code: &Expr) -> Option<Correlated> {
+    fn subquery(&mut self, code: &Expr) -> Option<Correlated> {
         matches!(&code.kind, ExprKind::Query(query) if is_statement(query))
-            .then(|| Correlated::new(code, self.scope, self.relation, false))
+            .then(|| Correlated::new(self, code, false))
     }
 
     fn quantified(
@@ -136,7 +138,7 @@ impl Binder<'_> {
             bail!("any and all need a comparison before them")
         };
         let left = self.bind(left)?;
-        let values = if let Some(mut subquery) = self.subquery(values) {
+        let values = if let Some(subquery) = self.subquery(values) {
             match subquery.value_if_independent(self.host)? {
                 Some(values) => values,
                 None => return subquery.quantified(left, compare, quantifier),

@@ -1,4 +1,4 @@
-//! Skipping the partitions in which a condition cannot hold.
+//! Ruling out the partitions and row groups in which a condition cannot hold.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::expr::BoundExpr;
 use crate::function::Intrinsic::{self, And, Between, Eq, Ge, Gt, In, Le, Lt, Or};
 use crate::function::{Host, Property};
 use crate::ir::Expr;
-use crate::value::{Partition, Value};
+use crate::value::{Extent, Partition, Partitions, Value};
 
 /// Whether a row's value is the same whichever other rows are evaluated with it.
 pub fn is_per_row(formula: &BoundExpr) -> bool {
@@ -32,21 +32,24 @@ pub fn leading_conditions(
         .collect()
 }
 
-/// The parts that may have a row in which all the conditions hold.
+/// The partitions that may have a row in which all the conditions hold.
 pub fn prune(
     host: &mut dyn Host,
-    mut parts: Vec<Arc<dyn Partition>>,
+    table: &Partitions,
     conditions: &[BoundExpr],
 ) -> Vec<Arc<dyn Partition>> {
-    for condition in conditions {
-        // A test that fails only means that nothing is skipped; the query itself reports what is
-        // wrong.
-        parts.retain(|part| may_hold(host, &**part, condition).unwrap_or(true));
-    }
-    parts
+    let is_partition_column = |column: &usize| table.partition_columns.contains(column);
+    let mut conditions = conditions.to_vec();
+    conditions.retain(|condition| condition.columns().iter().any(is_partition_column));
+    table.index.find(&mut |extent| may_all_hold(host, extent, &conditions))
 }
 
-fn may_hold(host: &mut dyn Host, part: &dyn Partition, condition: &BoundExpr) -> Option<bool> {
+pub fn may_all_hold(host: &mut dyn Host, rows: &dyn Extent, conditions: &[BoundExpr]) -> bool {
+    // A test that fails only means that nothing is skipped; the query itself reports what is wrong.
+    conditions.iter().all(|condition| may_hold(host, rows, condition).unwrap_or(true))
+}
+
+fn may_hold(host: &mut dyn Host, part: &dyn Extent, condition: &BoundExpr) -> Option<bool> {
     let test = condition.intrinsic()?;
     let (test, tested, constant) = match (test, condition.operands()) {
         (And | Or, [left, right]) => {
@@ -94,7 +97,7 @@ fn may_hold(host: &mut dyn Host, part: &dyn Partition, condition: &BoundExpr) ->
 }
 
 /// The lowest and highest value that a formula has in a part.
-fn range(host: &mut dyn Host, part: &dyn Partition, formula: &BoundExpr) -> Option<[Scalar; 2]> {
+fn range(host: &mut dyn Host, part: &dyn Extent, formula: &BoundExpr) -> Option<[Scalar; 2]> {
     match (formula, formula.operands()) {
         (BoundExpr::Column(column), _) => part.bounds(*column),
         (BoundExpr::Call { function, .. }, [time])

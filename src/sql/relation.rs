@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use ahash::AHashSet;
 use rayon::prelude::*;
 
-use crate::column::{Column, Frame, NO_ROW, PARALLEL_ROWS, gather, same_name};
+use crate::column::{Column, Frame, NO_ROW, PARALLEL_ROWS, Type, gather, memory, same_name};
 use crate::error::{Result, bail};
 use crate::expr::Input;
 use crate::ir::Name;
@@ -30,9 +30,37 @@ pub struct Field {
     /// Whether `rows` says where each row of the source goes, and not where each row comes from.
     is_permuted: bool,
     gathered: OnceLock<Column>,
+    /// Whether it only holds the place of a column that nothing reads.
+    is_absent: bool,
 }
 
 impl Field {
+    /// Under the same names, with other values.
+    fn with_column(&self, source: Column) -> Field {
+        let (tables, name, shown_as) =
+            (self.tables.clone(), self.name.clone(), self.shown_as.clone());
+        let (gathered, is_absent) = (OnceLock::new(), self.is_absent);
+        Field {
+            tables,
+            name,
+            shown_as,
+            source,
+            rows: None,
+            is_permuted: false,
+            gathered,
+            is_absent,
+        }
+    }
+
+    pub fn without_rows(&self) -> Field {
+        self.with_column(Column::empty(self.source.column_type()))
+    }
+
+    /// As a column of a result.
+    pub fn renamed(&self, name: Name) -> Field {
+        Field { tables: [].into(), shown_as: Some(name.clone()), name, ..self.clone() }
+    }
+
     pub fn column(&self) -> &Column {
         self.rows.as_ref().map_or(&self.source, |rows| {
             self.gathered.get_or_init(|| {
@@ -86,7 +114,139 @@ impl Relation {
             rows: None,
             is_permuted: false,
             gathered: OnceLock::new(),
+            is_absent: false,
         });
+    }
+
+    /// Adds a column that only a plan knows the name of.
+    pub fn push_unnamed(&mut self, column: Column) {
+        thread_local! {
+            static NO_NAMES: (Arc<[Name]>, Name) = ([].into(), "".into());
+        }
+        NO_NAMES.with(|(tables, name)| self.push(tables, name.clone(), false, column));
+    }
+
+    /// Holds the place of a column that nothing reads.
+    pub fn push_absent(&mut self) {
+        self.push_unnamed(Column::empty(Type::Void));
+        self.fields.last_mut().into_iter().for_each(|field| field.is_absent = true);
+    }
+
+    /// Adds some of another relation's columns, hidden.
+    pub fn carry(&mut self, source: &Relation, positions: &[usize]) {
+        let hidden =
+            |&position: &usize| Field { shown_as: None, ..source.fields[position].clone() };
+        self.fields.extend(positions.iter().map(hidden));
+    }
+
+    pub fn width(&self) -> usize {
+        self.fields.len()
+    }
+
+    /// The same names and types with no rows.
+    pub fn schema(&self) -> Relation {
+        Relation { fields: self.fields.iter().map(Field::without_rows).collect(), rows: 0 }
+    }
+
+    /// Under the names that a plan has for its columns.
+    pub fn named_as(mut self, schema: &Relation) -> Relation {
+        for (field, named) in self.fields.iter_mut().zip(&schema.fields) {
+            (field.tables, field.name, field.shown_as) =
+                (named.tables.clone(), named.name.clone(), named.shown_as.clone());
+        }
+        self
+    }
+
+    /// Lets go of the columns that are not needed. Any after those that are listed stay.
+    pub fn keeping(mut self, needed: &[bool]) -> Relation {
+        for (field, _) in self
+            .fields
+            .iter_mut()
+            .zip(needed)
+            .filter(|(field, needed)| !**needed && !field.is_absent)
+        {
+            *field = Field { is_absent: true, ..field.without_rows() };
+        }
+        self
+    }
+
+    /// The columns that are not absent.
+    pub fn present(&self) -> impl Iterator<Item = &Column> {
+        self.fields.iter().filter(|field| !field.is_absent).map(Field::column)
+    }
+
+    /// So many other rows, given the columns that are not absent.
+    pub fn with_present(&self, columns: Vec<Column>, rows: usize) -> Relation {
+        let mut columns = columns.into_iter();
+        let field = |field: &Field| match (!field.is_absent).then(|| columns.next()).flatten() {
+            Some(column) => field.with_column(column),
+            None => field.without_rows(),
+        };
+        Relation { fields: self.fields.iter().map(field).collect(), rows }
+    }
+
+    /// So many rows, where only the columns at some positions are not absent. All must be now.
+    pub fn with_columns_at(
+        &self,
+        positions: &[usize],
+        columns: Vec<Column>,
+        rows: usize,
+    ) -> Relation {
+        let mut fields = self.fields.clone();
+        for (&position, column) in positions.iter().zip(columns) {
+            fields[position] = Field { is_absent: false, ..fields[position].with_column(column) };
+        }
+        Relation { fields, rows }
+    }
+
+    /// With every column gathered, so that it holds nothing of the rows that it has left out.
+    pub fn gathered(&self) -> Result<Relation> {
+        let own = |field: &Field| {
+            if field.rows.is_some() { field.column().compacted() } else { Ok(field.source.clone()) }
+        };
+        let columns = self.fields.iter().filter(|field| !field.is_absent).map(own);
+        Ok(self.with_present(columns.collect::<Result<_>>()?, self.rows))
+    }
+
+    pub fn byte_size(&self) -> usize {
+        self.present().map(Column::byte_size).sum()
+    }
+
+    /// Relations of the same columns end to end. There must be one. Each column's parts are freed
+    /// as it is made.
+    pub fn concat(mut parts: Vec<Relation>) -> Result<Relation> {
+        if parts.len() == 1 {
+            return Ok(parts.remove(0));
+        }
+        let (schema, rows) = (parts[0].schema(), parts.iter().map(|part| part.rows).sum());
+        memory::check_rows(rows, 0)?;
+        let mut columns = vec![Vec::new(); schema.present().count()];
+        for part in parts {
+            columns.iter_mut().zip(part.present()).for_each(|(own, more)| own.push(more.clone()));
+        }
+        Ok(schema.with_present(columns.into_iter().map(end_to_end).collect::<Result<_>>()?, rows))
+    }
+
+    /// Some consecutive rows of some of the columns.
+    pub fn morsel(&self, positions: &[usize], range: Range<usize>) -> Relation {
+        let mut morsel = Relation::without_columns(range.len());
+        for &position in positions {
+            morsel.push_unnamed(match self.ungathered(position) {
+                Some((source, rows)) => source.take(&rows[range.clone()]),
+                None => self.column(position).slice(range.clone()),
+            });
+        }
+        morsel
+    }
+
+    /// Some consecutive rows.
+    pub fn slice(&self, range: Range<usize>) -> Relation {
+        let present: Vec<usize> =
+            (0..self.width()).filter(|&at| !self.fields[at].is_absent).collect();
+        self.with_present(
+            self.morsel(&present, range.clone()).present().cloned().collect(),
+            range.len(),
+        )
     }
 
     /// Adds a hidden column that says, after any filter or join, which row each one was.
@@ -140,6 +300,7 @@ impl Relation {
         let mut composed: Vec<[Arc<Vec<u32>>; 2]> = Vec::new();
         let fields = self.fields.iter().map(|field| {
             let (source, rows) = match (&field.rows, field.gathered.get()) {
+                _ if field.is_absent => return field.clone(),
                 (Some(earlier), None) if !field.is_permuted => {
                     let known = composed
                         .iter()
@@ -153,19 +314,14 @@ impl Relation {
                 }
                 _ => (field.column().clone(), rows.clone()),
             };
-            let (tables, name, shown_as) =
-                (field.tables.clone(), field.name.clone(), field.shown_as.clone());
-            Field {
-                tables,
-                name,
-                shown_as,
-                source,
-                rows: Some(rows),
-                is_permuted: false,
-                gathered: OnceLock::new(),
-            }
+            Field { rows: Some(rows), ..field.with_column(source) }
         });
         Relation { fields: fields.collect(), rows: rows.len() }
+    }
+
+    /// Some rows, or without a list all.
+    pub fn keep(self, rows: Option<Vec<u32>>) -> Relation {
+        rows.map(|rows| self.take(rows)).unwrap_or(self)
     }
 
     /// The same rows, with row `i` at `places[i]`.
@@ -175,7 +331,7 @@ impl Relation {
         }
         let places = Some(Arc::new(places));
         let fields = self.fields.iter().map(|field| Field {
-            rows: places.clone(),
+            rows: places.clone().filter(|_| !field.is_absent),
             is_permuted: true,
             ..field.clone()
         });
@@ -206,15 +362,19 @@ impl Relation {
         }
         self
     }
+}
 
-    /// What `select *` gives.
-    pub fn to_frame(&self) -> Result<Frame> {
-        Frame::from_pairs(
-            self.fields
-                .iter()
-                .filter_map(|field| Some((field.shown_as.as_deref()?, field.column().clone()))),
-        )
+/// The parts of one result column end to end. One that has no rows or no type does not decide the
+/// type, and integers give way to floating-point numbers. There must be a part.
+pub fn end_to_end(mut parts: Vec<Column>) -> Result<Column> {
+    let rank =
+        |part: &&Column| (!part.is_empty(), part.ty() != Type::Void, part.ty().is_floating());
+    let ty = parts.iter().rev().max_by_key(rank).map_or(Type::Void.into(), Column::column_type);
+    parts.retain(|part| !part.is_empty());
+    if parts.first().is_none_or(|first| first.column_type() != ty) {
+        parts.insert(0, Column::empty(ty));
     }
+    Column::concat(&parts)
 }
 
 impl Input for Relation {

@@ -5,17 +5,17 @@ mod steps;
 
 use std::ops::Range;
 
-use steps::{Fill, Steps};
+use steps::Steps;
 
-use super::grouping::Contexts;
-use super::select::Selected;
-use super::{Binder, Relation, Scope, Segments, aggregate};
+use super::context::{ContextBy, Contexts};
+use super::{Item, Relation, Segments, aggregate};
 use crate::column::{Column, Frame, NO_ROW};
 use crate::error::{Result, bail, unsupported};
 use crate::expr::{BoundExpr, spread};
 use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic};
 use crate::ir::query::Select;
 use crate::ir::{Expr, ExprKind};
+use crate::kernels::windows::Fill;
 use crate::value::Value;
 
 /// Whether the select list starts with `roll`.
@@ -29,16 +29,15 @@ pub fn is_used(select: &Select) -> bool {
 
 pub fn run(
     host: &mut dyn Host,
-    scope: &Scope,
     select: &Select,
+    by: &ContextBy,
+    items: &[Item],
     rows: &Relation,
-) -> Result<Selected> {
+) -> Result<Frame> {
     if select.having.is_some() || select.top.is_some() || select.limit.is_some() {
         unsupported!("having, top and limit are not supported with roll");
     }
-    let contexts = Contexts::new(host, scope, rows, &select.context_by, &select.csort, None)?;
-    let mut binder = Binder::new(host, scope, &contexts.rows);
-    let (keys, items) = (binder.items(&select.context_by)?, binder.items(&select.items)?);
+    let contexts = Contexts::new(host, rows, by, false)?;
     let BoundExpr::Call { function: Function::Builtin(builtin), args, site } = &items[0].formula
     else {
         bail!("the first argument of roll must be a column")
@@ -54,7 +53,7 @@ pub fn run(
         if item.names.len() > 1 {
             unsupported!("a function with several results is not supported with roll");
         }
-        let column = if keys.iter().any(|key| key.formula.same_as(&item.formula)) {
+        let column = if by.keys.iter().any(|key| key.same_as(&item.formula)) {
             contexts.column(host, &item.formula)?.take(&firsts)
         } else {
             filled(
@@ -64,7 +63,7 @@ pub fn run(
         };
         columns.push((item.name().to_owned(), column));
     }
-    Ok(Frame::from_pairs(columns)?.into())
+    Frame::from_pairs(columns)
 }
 
 /// A formula's value for each step.
@@ -143,7 +142,7 @@ fn last_rows(windows: &[Range<usize>]) -> Vec<u32> {
 }
 
 fn filled(steps: &Steps, column: Column) -> Column {
-    if steps.fill != Fill::Previous {
+    if steps.fill != Some(Fill::Previous) {
         return column;
     }
     let mut known = (None, NO_ROW);

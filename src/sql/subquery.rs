@@ -1,31 +1,125 @@
 //! Subqueries inside formulas, which may name the columns of the query around them.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
-
+use super::plan::table_names;
 use super::{Binder, Relation, Scope};
 use crate::column::{Column, Type};
-use crate::error::{Result, bail, unsupported};
+use crate::error::{Result, bail, error, unsupported};
 use crate::expr::{BoundExpr, Input, Subquery, spread};
 use crate::function::{Function, Host};
-use crate::ir::Expr;
+use crate::ir::query::{Query, Select, Source};
+use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::Groups;
-use crate::value::Value;
+use crate::value::{Table, Value};
 
 /// The row of an enclosing query that a subquery is being run for.
 #[derive(Debug)]
 pub(super) struct OuterRow {
     schema: Relation,
-    values: Vec<Value>,
-    used: Mutex<Vec<usize>>,
+    /// `None` while the subquery is tried without a row.
+    values: Option<Vec<Value>>,
+    was_wanted: AtomicBool,
 }
 
 impl OuterRow {
-    pub fn value(&self, table: Option<&str>, name: &str) -> Option<Value> {
+    /// A column's value, if there is such a column.
+    pub fn value(&self, table: Option<&str>, name: &str) -> Option<Result<Value>> {
         let position = self.schema.position(table, name)?;
-        self.used.lock().push(position);
-        Some(self.values[position].clone())
+        self.was_wanted.store(true, Relaxed);
+        Some(match &self.values {
+            Some(values) => Ok(values[position].clone()),
+            None => Err(error!("there is no outer row to take '{name}' from")),
+        })
+    }
+}
+
+/// The positions of the columns that code may name, found without running it.
+pub fn named_columns(code: &Expr, schema: &Relation) -> Vec<usize> {
+    free_columns(code, schema, &mut |_| None)
+}
+
+/// As [`named_columns`], less the names that a query in the code takes from its own tables, where
+/// `table` knows those.
+fn free_columns(
+    code: &Expr,
+    schema: &Relation,
+    table: &mut dyn FnMut(&Expr) -> Option<Table>,
+) -> Vec<usize> {
+    let mut search = Search { schema, table, inner: Vec::new(), found: Vec::new() };
+    search.code(&mut code.clone());
+    search.found.sort_unstable();
+    search.found.dedup();
+    search.found
+}
+
+struct Search<'a> {
+    schema: &'a Relation,
+    table: &'a mut dyn FnMut(&Expr) -> Option<Table>,
+    /// The tables of the queries that the search is inside.
+    inner: Vec<Relation>,
+    found: Vec<usize>,
+}
+
+impl Search<'_> {
+    fn code(&mut self, code: &mut Expr) {
+        let depth = self.inner.len();
+        match &code.kind {
+            ExprKind::Name { name, .. } => self.name(None, name),
+            ExprKind::Member { base, name }
+                if let ExprKind::Name { name: table, .. } = &base.kind =>
+            {
+                self.name(Some(table), name)
+            }
+            ExprKind::Const(Value::Code(inner)) => self.code(&mut Expr::clone(inner)),
+            ExprKind::Query(query) if let Query::Select(select) = &**query => {
+                // What `from` and `limit` name is looked up before the query has columns.
+                let mut outside = Select {
+                    from: select.from.clone(),
+                    top: select.top.clone(),
+                    limit: select.limit.clone(),
+                    ..Select::default()
+                };
+                if let Some(Source::Join { on, .. }) = &mut outside.from {
+                    *on = None;
+                }
+                let mut outside =
+                    Expr::from(ExprKind::Query(Box::new(Query::Select(Box::new(outside)))));
+                outside.parts_mut().into_iter().for_each(|part| self.code(part));
+                select.from.iter().for_each(|from| self.enter(from));
+            }
+            _ => {}
+        }
+        code.parts_mut().into_iter().for_each(|part| self.code(part));
+        self.inner.truncate(depth);
+    }
+
+    fn name(&mut self, table: Option<&str>, name: &str) {
+        if self.inner.iter().all(|inner| inner.position(table, name).is_none()) {
+            self.found.extend(self.schema.position(table, name));
+        }
+    }
+
+    fn enter(&mut self, source: &Source) {
+        match source {
+            Source::Join { left, right, .. } => {
+                [left, right].into_iter().for_each(|side| self.enter(side))
+            }
+            Source::Table { table: code, alias } => {
+                let (code, alias) = match &code.kind {
+                    ExprKind::Alias { value, names } => (&**value, names.first()),
+                    _ => (code, alias.as_ref()),
+                };
+                if let Some(table) = (self.table)(code) {
+                    self.inner.push(Relation::new(
+                        &table.schema(),
+                        &table_names(&table, alias.or(code.label())),
+                    ));
+                }
+            }
+        }
     }
 }
 
@@ -41,25 +135,34 @@ pub(super) struct Correlated {
 }
 
 impl Correlated {
-    pub fn new(query: &Expr, scope: &Scope, outer: &Relation, exists: bool) -> Correlated {
-        let schema = outer.take(Vec::new());
-        Correlated { query: query.clone(), scope: scope.clone(), schema, columns: vec![], exists }
+    pub fn new(binder: &mut Binder, query: &Expr, exists: bool) -> Correlated {
+        let (scope, schema) = (binder.scope.clone(), binder.relation.schema());
+        let columns = free_columns(query, &schema, &mut |code| {
+            let named = scope.tables.iter().rev().find(|(name, _)| Some(name) == code.label());
+            match &named.map(|(_, table)| table.clone()).or_else(|| code.object(binder.host))? {
+                Value::Table(table) => Some(table.clone()),
+                _ => None,
+            }
+        });
+        Correlated { query: query.clone(), scope, schema, columns, exists }
     }
 
-    /// Runs the subquery for a row of nulls. If it names no outer column, that is its value for
-    /// every row.
-    pub fn value_if_independent(&mut self, host: &mut dyn Host) -> Result<Option<Value>> {
-        let nulls = self.schema.fields.iter().map(|field| Value::cell(field.column(), 0));
-        let (value, used) = self.run(host, nulls.collect())?;
-        self.columns = used;
-        Ok(self.columns.is_empty().then_some(value))
+    /// Tries the subquery without a row. If it wants no outer column, that is its value for every
+    /// row. If it does, it stops as it is bound.
+    pub fn value_if_independent(&self, host: &mut dyn Host) -> Result<Option<Value>> {
+        let row = self.row(None);
+        let value = self.run(host, &row);
+        if row.was_wanted.load(Relaxed) { Ok(None) } else { value.map(Some) }
     }
-    fn run(&self, host: &mut dyn Host, values: Vec<Value>) -> Result<(Value, Vec<usize>)> {
-        let row =
-            Arc::new(OuterRow { schema: self.schema.clone(), values, used: Mutex::default() });
+
+    fn row(&self, values: Option<Vec<Value>>) -> Arc<OuterRow> {
+        Arc::new(OuterRow { schema: self.schema.clone(), values, was_wanted: false.into() })
+    }
+
+    fn run(&self, host: &mut dyn Host, row: &Arc<OuterRow>) -> Result<Value> {
         let mut scope = self.scope.clone();
         scope.outer_rows.push(row.clone());
-        let value = match (super::evaluate(host, &scope, &self.query)?, self.exists) {
+        Ok(match (super::evaluate(host, &scope, &self.query)?, self.exists) {
             (Value::Table(table), true) => (table.rows()? > 0).into(),
             (value, true) => (!value.items().is_empty()).into(),
             (Value::Table(table), false) if table.schema().width() == 1 => {
@@ -69,8 +172,7 @@ impl Correlated {
                 }
             }
             (value, false) => value,
-        };
-        Ok((value, row.used.lock().clone()))
+        })
     }
 
     /// The rows in groups that agree in the outer columns, and the subquery's result for each.
@@ -86,7 +188,7 @@ impl Correlated {
             for (&position, column) in self.columns.iter().zip(&columns) {
                 values[position] = Value::cell(column, row as usize);
             }
-            results.push(self.run(host, values)?.0);
+            results.push(self.run(host, &self.row(Some(values)))?);
         }
         Ok((groups, results))
     }

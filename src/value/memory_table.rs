@@ -69,8 +69,13 @@ impl MemoryTable {
 
     /// The rows that have some keys, in the table's order or `as_listed`. An indexed table also
     /// takes the first key column alone, for rows in its own order. `None` if the index cannot find
-    /// such columns.
-    pub fn look_up(&self, keys: &[Column], as_listed: bool) -> Result<Option<Frame>> {
+    /// such columns, or if they are to come from a frame that was read when it had other keys.
+    pub fn look_up(
+        &self,
+        keys: &[Column],
+        as_listed: bool,
+        read: Option<&Frame>,
+    ) -> Result<Option<Frame>> {
         let State { rows, keyed: Some(keyed) } = &mut *self.state.lock() else { return Ok(None) };
         let frame = rows.whole()?;
         let Keying { columns, is_indexed, .. } = &keyed.keying;
@@ -78,9 +83,17 @@ impl MemoryTable {
         let fits = |(key, &own): (&Column, &usize)| {
             key.is_flat() && stored(key) == stored(&frame.columns()[own])
         };
+        let is_current = |read: &Frame| {
+            let is_same = |&key: &usize| {
+                read.columns().get(key).is_some_and(|own| own.is_same_view(&frame.columns()[key]))
+            };
+            keyed.deleted() == 0 && columns.iter().all(is_same)
+        };
         let is_whole = keys.len() == columns.len();
         let mut rows = match keys {
-            _ if !keys.iter().zip(columns).all(fits) => return Ok(None),
+            _ if !keys.iter().zip(columns).all(fits) || !read.is_none_or(is_current) => {
+                return Ok(None);
+            }
             _ if is_whole => keyed.find(keys)?,
             [first] if *is_indexed => keyed.find_by_first(frame, first)?,
             _ => return Ok(None),
@@ -90,7 +103,7 @@ impl MemoryTable {
             rows.sort_unstable();
             rows.dedup();
         }
-        Ok(Some(frame.take(&rows)))
+        Ok(Some(read.unwrap_or(frame).take(&rows)))
     }
 
     /// Appends to a keyed table, except that a null keeps the value that is there.

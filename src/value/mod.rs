@@ -7,6 +7,7 @@ mod index;
 mod keyed;
 mod memory_table;
 mod nesting;
+mod partitions;
 mod rows;
 mod sync_dict;
 mod table;
@@ -19,8 +20,11 @@ pub use index::Positions;
 pub use keyed::Keying;
 pub use memory_table::{KeyedRows, MemoryTable};
 pub use nesting::MAX_DEPTH;
+pub use partitions::{
+    Extent, Partition, PartitionIndex, Partitioned, Partitions, Placement, RowGroup, RowReader,
+};
 pub use rows::Records;
 pub use sync_dict::Draft;
-pub use table::{Partition, Partitioned, Partitions, Snapshot, Table, TableProvider};
+pub use table::{Snapshot, Table, TableProvider};
 pub use turn::{Change, Held, Holder, Turn};
 pub use variant::{Handle, Object, Value, shared_type};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Change, MemoryTable, Turn, Value};
+use super::{Change, MemoryTable, Partitioned, Partitions, Turn, Value};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail};
 use crate::function::Host;
@@ -101,39 +101,6 @@ pub trait TableProvider: Any + Send + Sync {
     }
 }
 
-/// A table that may be larger than memory. Every change is all or nothing.
-pub trait Partitioned {
-    /// The partitions that have rows, as they are now.
-    fn parts(&self) -> Result<Partitions>;
-
-    /// The columns that `update` must leave alone.
-    fn fixed_columns(&self) -> Vec<usize>;
-
-    /// Gives new rows to some parts that were listed during this change.
-    fn replace(&self, _: &Change, changes: Vec<(Arc<dyn Partition>, Frame)>) -> Result<()>;
-
-    /// Changes the columns, by applying `reshape` to the schema and then to each partition.
-    fn reshape(&self, _: &Change, reshape: &dyn Fn(&Frame) -> Result<Frame>) -> Result<()>;
-}
-
-/// A partitioned table at one moment.
-#[derive(Clone)]
-pub struct Partitions {
-    pub schema: Frame,
-    pub partition_columns: Vec<usize>,
-    pub parts: Vec<Arc<dyn Partition>>,
-}
-
-impl Partitions {
-    pub fn read(self) -> Result<Frame> {
-        let (columns, mut rows) = ((0..self.schema.width()).collect::<Vec<_>>(), self.schema);
-        for part in self.parts {
-            rows.append(&part.read(&columns)?)?;
-        }
-        Ok(rows)
-    }
-}
-
 /// Any table at one moment.
 #[derive(Clone)]
 pub enum Snapshot {
@@ -145,21 +112,9 @@ impl Snapshot {
     pub fn read(self) -> Result<Frame> {
         match self {
             Snapshot::Rows(rows) => Ok(rows),
-            Snapshot::Partitions(parts) => parts.read(),
+            Snapshot::Partitions(parts) => parts.read(&parts.all()),
         }
     }
-}
-
-/// One partition at one moment.
-pub trait Partition: Any + Send + Sync {
-    /// The columns at some ascending positions.
-    fn read(&self, columns: &[usize]) -> Result<Frame>;
-
-    /// Values that none of a column's is below or above, if they are known and it has no null.
-    fn bounds(&self, column: usize) -> Option<[Scalar; 2]>;
-
-    /// False only if the column has none of these values.
-    fn may_hold(&self, column: usize, values: &Column) -> bool;
 }
 
 /// A handle on a table of any kind. Clones are the same table. Assignment from a variable calls

@@ -7,11 +7,10 @@ use arrow::ipc::CompressionType;
 use parquet::basic::Compression;
 
 use super::path;
-use super::progress::Progress;
 use super::text::{column_specs, type_table};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail, unsupported};
-use crate::function::{Call, Host, builtins};
+use crate::function::{Call, Host, Progress, builtins};
 use crate::io;
 use crate::io::exchange::parquet::{ParquetFiles, Selection};
 use crate::io::exchange::{self, Loaded, feather};
@@ -124,8 +123,10 @@ pub fn load_parquet(call: &mut Call) -> Result<Frame> {
     }
     let count =
         call.optional("rowGroupNum", Call::count)?.filter(|&count| count > 0).unwrap_or(usize::MAX);
-    let (groups, progress) =
-        (start..start.saturating_add(count), Progress::new(call.string("fileName")?.as_ref()));
+    let (groups, progress) = (
+        start..start.saturating_add(count),
+        Progress::new(format!("loading {}", call.string("fileName")?)),
+    );
     Ok(warned(call.host, files.read(&selection, groups, &|done, total| progress.set(done, total))?))
 }
 

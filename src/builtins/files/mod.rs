@@ -4,7 +4,6 @@ mod columnar;
 pub mod databases;
 mod folders;
 mod lines;
-mod progress;
 mod sources;
 pub mod stored;
 mod text;

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::databases::{handle, levels};
-use super::progress::Progress;
 use super::{columnar, stored, text};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail};
-use crate::function::{Call, Function, Intrinsic, builtins};
-use crate::io::database::{Kind, Loading, StoredTable};
+use crate::function::{Call, Function, Intrinsic, Progress, builtins};
+use crate::io::database::{Kind, Level, Loading, StoredTable};
 use crate::io::exchange::Loaded;
 use crate::ir::Expr;
+use crate::kernels::groups::Members;
 use crate::sql::{self, DataSource};
 use crate::value::{Table, TableProvider, Value};
 
@@ -23,7 +23,8 @@ builtins! {
     /// 2
     "sqlDS(sqlObj: code, [forcePartition: bool = false]) -> tuple", Volatile, query_sources;
     /// Splits a query into data sources by the values, ranges or hash buckets of a column, or makes
-    /// a data source of each query in a tuple. `local` has no effect.
+    /// a data source of each query in a tuple. A partition column has its own scheme by default.
+    /// `local` has no effect.
     /// > db = database("dfs://shop", VALUE, `A`B)
     /// > rows = table(`A`B as sym, 3 5 as lots)
     /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
@@ -110,8 +111,9 @@ fn repartition(call: &mut Call) -> Result<Value> {
             return sources.collect::<Result<_>>().map(Value::tuple);
         }
     };
+    let column = call.string("column")?;
+    let (level, mut tested) = (level_for(call, &code, &column)?, Expr::name(&column));
     let apply = |test: Intrinsic, args| Expr::call(call.host.intrinsic(test), args);
-    let (level, mut tested) = (levels(call)?.swap_remove(0), Expr::name(&call.string("column")?));
     // Each temporal type's conversion function has the type's name.
     if level.ty().is_temporal()
         && let Some(convert) = crate::builtins::find(&level.ty().name().to_lowercase())
@@ -128,6 +130,14 @@ fn repartition(call: &mut Call) -> Result<Value> {
             .windows(2)
             .map(|ends| vec![test(Intrinsic::Ge, &ends[0]), test(Intrinsic::Lt, &ends[1])])
             .collect(),
+        Kind::List if !call.has("partitionType") => {
+            let (values, lists) = (level.values()?, Members::new(&level.lists, level.partitions()));
+            let list = |own| Expr::constant(values.take(&lists.rows[own]));
+            lists
+                .ranges()
+                .map(|own| vec![apply(Intrinsic::In, vec![tested.clone(), list(own)])])
+                .collect()
+        }
         Kind::Hash => {
             let bucket = test(Intrinsic::HashBucket, &(level.count as i32).into());
             // A null hashes to -1, and goes with the first bucket.
@@ -145,6 +155,21 @@ fn repartition(call: &mut Call) -> Result<Value> {
         .into_iter()
         .map(|conditions| sql::restricted_source(call.host, &code, conditions));
     sources.collect::<Result<_>>().map(Value::tuple)
+}
+
+/// The scheme that the arguments give, or else the one that the query's table has for a column.
+fn level_for(call: &mut Call, query: &Expr, column: &str) -> Result<Level> {
+    if call.has("partitionType") || call.has("partitionScheme") {
+        return Ok(levels(call)?.swap_remove(0));
+    }
+    let table =
+        sql::table_of_query(call.host, query)?.and_then(|table| table.store::<StoredTable>());
+    match table.map(|table| table.level_for(column)).transpose()?.flatten() {
+        Some(level) => Ok(level),
+        None => bail!(
+            "partitionType and partitionScheme are needed, unless the table is partitioned by '{column}'"
+        ),
+    }
 }
 
 fn transform(call: &mut Call) -> Result<Value> {
@@ -258,7 +283,7 @@ fn load_text(call: &mut Call) -> Result<Value> {
         })?;
     }
     let (progress, mut done, mut empty_row, mut loading) =
-        (Progress::new(name.as_ref()), 0, None, None);
+        (Progress::new(format!("loading {name}")), 0, None, None);
     for chunk in &chunks {
         let rows = file.load(chunk, &|bytes| progress.add(bytes, total))?;
         empty_row = empty_row.or_else(|| Some(done + text::first_empty_row(&rows)?));

@@ -6,8 +6,11 @@ use super::databases::{handle, per_level, plain_settings, scheme_fields};
 use crate::column::{Column, Frame, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
-use crate::io::database::{self, Database, Definition, Keep, Kind, PartitionColumn, StoredTable};
+use crate::io::database::{
+    self, Database, Definition, Keep, Kind, MemberTables, PartitionColumn, StoredTable,
+};
 use crate::ir::{Expr, ExprKind};
+use crate::stream::StreamTable;
 use crate::value::{Table, TableProvider, Value};
 
 builtins! {
@@ -173,6 +176,17 @@ fn create_like(call: &mut Call) -> Result<Value> {
     let database = handle(call, 0)?;
     let is_in_memory = database.site.url.is_empty();
     // A database in memory can be given its partitions as tables.
+    let as_stream = |item: &Value| match item {
+        Value::Table(table) if table.store::<StreamTable>().is_some() => Some(table.clone()),
+        _ => None,
+    };
+    if let (Value::Tuple(tables), true) = (call.arg(1), is_in_memory)
+        && let Some(streams) = tables.items.iter().map(as_stream).collect()
+    {
+        let columns = call.strings("partitionColumns")?;
+        let whole = MemberTables::new(streams, &database.site.scheme(), &columns)?;
+        return Ok(Table::new(Arc::new(whole)).into());
+    }
     let (schema, rows) = match call.arg(1).clone() {
         Value::Tuple(ref tables)
             if is_in_memory && let Some(Value::Table(first)) = tables.items.first() =>
@@ -293,12 +307,10 @@ fn load(call: &mut Call) -> Result<Value> {
         );
     }
     if let Some(values) = call.optional("partitions", Call::column)? {
-        let [level] = &table.site.scheme()[..] else {
-            bail!("partitions needs a scheme of one level")
-        };
+        let [level, ..] = &table.site.scheme()[..] else { bail!("partitions needs a scheme") };
         let wanted: Vec<_> =
-            level.place(&values)?.scalars().map(|place| vec![database::Atom::of(&place)]).collect();
-        return Ok(table.parts_where(|key| wanted.contains(key))?.read()?.into());
+            level.place(&values)?.scalars().map(|place| database::Atom::of(&place)).collect();
+        return Ok(table.read_starting_with(&wanted)?.into());
     }
     let is_copied = !table.site.is_dfs() && (in_memory || table.site.scheme().is_empty());
     Ok(if is_copied { table.read()?.into() } else { Table::new(table).into() })

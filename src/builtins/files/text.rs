@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::path;
-use super::progress::Progress;
 use crate::column::{Column, ColumnType, Frame, calendar, memory};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Progress, builtins};
 use crate::io;
 use crate::io::text::{ColumnSpec, Options, Pattern, SaveOptions, TextFile};
 use crate::kernels::time_pattern::TimePattern;
@@ -158,7 +157,7 @@ fn pattern(format: &str, ColumnType { element: ty, .. }: ColumnType) -> Result<O
 
 fn load_text(call: &mut Call) -> Result<Value> {
     let (mut file, name) = (open(call, Vec::new())?, call.string(0)?);
-    let (progress, body) = (Progress::new(name.as_ref()), file.body());
+    let (progress, body) = (Progress::new(format!("loading {name}")), file.body());
     let rows = file.load(&body, &|bytes| progress.add(bytes, body.bytes.len()))?;
     warn_of_guesses(call, &file);
     warn_of_empty_row(call, &name, first_empty_row(&rows));

@@ -2,7 +2,7 @@
 
 use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::Result;
-use crate::function::{Call, Merge, builtins, lift};
+use crate::function::{Call, builtins, lift};
 use crate::value::Value;
 
 builtins! {
@@ -23,7 +23,7 @@ builtins! {
     /// > size(3 NULL 4)
     /// 3
     "size(X) -> INT", Aggregate, |call| Ok(call.arg(0).size()?.into()),
-        grouped = |_, groups, count| Ok(Some(group_sizes(groups, count))), merge = Merge::Count,
+        grouped = |_, groups, count| Ok(Some(group_sizes(groups, count))),
         measure = crate::builtins::stats::measure_of_size,
         scalar = |args| Some(only(args)?.size().ok()?.into());
     /// The number of rows. A vector is one column.

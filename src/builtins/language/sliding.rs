@@ -1,15 +1,17 @@
-//! Applying any function to windows of rows. Each window costs a call, so the built-in `m` and `tm`
-//! functions are faster.
+//! Applying any function to windows of rows. Built-in aggregates, and formulas of them, slide from
+//! window to window. Any other function costs a call for each.
 
 use std::ops::Range;
 
 use super::parts::{column_of, function_arguments};
-use crate::column::{Column, NULL_I64, Scalar, Type, calendar};
+use crate::column::{Column, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{end_to_end, side_by_side};
 use crate::function::lift::{self, Over, Shape};
 use crate::function::{Call, Function, Host, Intrinsic, builtins};
 use crate::kernels::span::Span;
+use crate::kernels::windows::Pauses;
+use crate::sql::over_windows;
 use crate::value::{Matrix, Value};
 
 builtins! {
@@ -69,23 +71,31 @@ fn slide(call: &mut Call, args_at: usize, windows: Windows) -> Result<Value> {
     if args.iter().all(|arg| arg.as_scalar().is_some()) {
         return Err(call.wrong(args_at, "a vector, a matrix or a table"));
     }
-    let mut results = |columns: &[Column]| {
+    let results = |host: &mut dyn Host, columns: &[Column], windows: Vec<Option<Range<usize>>>| {
         let result = |rows: Option<Range<usize>>| match rows.filter(|rows| !rows.is_empty()) {
-            Some(rows) => call_on(call.host, &function, columns, rows),
+            Some(rows) => call_on(host, &function, columns, rows),
             None => Ok(Value::NULL),
         };
-        windows(columns)?.into_iter().map(result).collect::<Result<Vec<_>>>()
+        windows.into_iter().map(result).collect::<Result<Vec<_>>>()
     };
     // The rows of a columnar tuple are rows, not columns to lift over.
     if !args.iter().any(|arg| lift::tuple(arg).is_some())
         && !args.iter().all(|arg| arg.as_vector().is_some())
     {
         return lift::apply(Shape::Window, Over::Anything, &args, &mut |columns| {
-            column_of(results(columns)?)
+            let windows = windows(columns)?;
+            match over_windows(call.host, &function, columns, &windows) {
+                Some(column) => Ok(column),
+                None => column_of(results(call.host, columns, windows)?),
+            }
         });
     }
-    let results =
-        results(&same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?)?;
+    let columns = same_length(args.iter().map(Value::to_column).collect::<Result<_>>()?)?;
+    let windows = windows(&columns)?;
+    if let Some(column) = over_windows(call.host, &function, &columns, &windows) {
+        return Ok(column.into());
+    }
+    let results = results(call.host, &columns, windows)?;
     // A function with several results gives a vector for each.
     let Some(width) = results.iter().find_map(lift::tuple).map(|first| first.items.len()) else {
         return Ok(column_of(results)?.into());
@@ -139,11 +149,8 @@ impl Times {
             if start == NULL_I64 || start >= end {
                 bail!("excludedPeriod must end after it starts");
             }
-            let (day, start, end) = (calendar::NANOS_PER_DAY / tick, start / tick, end / tick);
-            for value in &mut values {
-                *value -= value.div_euclid(day) * (end - start)
-                    + (value.rem_euclid(day).clamp(start, end) - start);
-            }
+            let pauses = Pauses::new(ty, Vec::from_iter(Some(start / tick..end / tick)));
+            values.iter_mut().for_each(|value| *value = pauses.remove(*value));
         }
         Ok(Times { ty, values })
     }

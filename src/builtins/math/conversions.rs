@@ -40,12 +40,13 @@ builtins! {
     /// > int("42 lots")
     /// [3,-2]
     /// 42
-    "int([X]) -> INT", Elementwise, |call| convert(call, Type::Int), intrinsic = Intrinsic::ToInt,
+    "int([X]) -> INT", Elementwise, |call| convert(call, Type::Int),
         scalar = |args| convert_scalar(args, Type::Int);
     /// Converts to LONG, rounding fractions.
     /// > long(2147483647) + 1
     /// 2147483648
     "long([X]) -> LONG", Elementwise, |call| convert(call, Type::Long),
+        intrinsic = Intrinsic::ToLong,
         scalar = |args| convert_scalar(args, Type::Long);
     /// Converts to FLOAT.
     /// > float("0.25")
@@ -56,7 +57,7 @@ builtins! {
     /// > double(7) / 2
     /// 3.5
     "double([X]) -> DOUBLE", Elementwise, |call| convert(call, Type::Double),
-        intrinsic = Intrinsic::ToDouble, scalar = |args| convert_scalar(args, Type::Double);
+        scalar = |args| convert_scalar(args, Type::Double);
     /// Converts to DECIMAL32 with `scale` places, from 0 to 9.
     /// > decimal32(2.5, 3)
     /// 2.500

@@ -9,17 +9,17 @@ use crate::column::{
 };
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over, Shape};
-use crate::function::{Call, Intrinsic, Merge, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::arithmetic::Arithmetic::{Mul, Ratio, Sub};
 use crate::kernels::compare::{Comparison, Logic, not, true_rows};
 use crate::kernels::elementwise::{finite_or_null, merged_type};
+use crate::kernels::groups::end_rows;
 use crate::kernels::linear::dot;
 use crate::kernels::search::distinct_rows;
 use crate::kernels::select::{are_null, extreme, has_null, mask};
 use crate::kernels::sort::sorted;
 use crate::kernels::stats::association::autocorrelations;
 use crate::kernels::stats::compute_type::ComputeType;
-use crate::kernels::stats::measure::end_rows;
 use crate::kernels::stats::order::{Quantile, valid};
 use crate::value::{Dict, Value};
 
@@ -28,7 +28,6 @@ builtins! {
     /// > first(3 1 4)
     /// 3
     "first(X) -> X", Aggregate, |call| end(call, End::First), intrinsic = Intrinsic::First,
-        merge = Merge::Itself,
         grouped = |call, groups, count| group_ends(call, groups, count, End::First),
         measure = |call| forms::measure(call, catalogue::FIRST),
         scalar = |args| end_of_vector(args, End::First);
@@ -36,7 +35,6 @@ builtins! {
     /// > last(3 1 4)
     /// 4
     "last(X) -> X", Aggregate, |call| end(call, End::Last), intrinsic = Intrinsic::Last,
-        merge = Merge::Itself,
         grouped = |call, groups, count| group_ends(call, groups, count, End::Last),
         measure = |call| forms::measure(call, catalogue::LAST),
         scalar = |args| end_of_vector(args, End::Last);

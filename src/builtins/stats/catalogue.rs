@@ -13,7 +13,9 @@ use crate::kernels::select::{are_null, mask};
 use crate::kernels::stats::accumulator::Recomputed;
 use crate::kernels::stats::association::{kendall, spearman};
 use crate::kernels::stats::compute_type::{Amount, ComputeType, with_compute_type};
-use crate::kernels::stats::measure::{Measure, accumulated, prepared, recomputed, summarised};
+use crate::kernels::stats::measure::{
+    Measure, Needs, accumulated, prepared, recomputed, summarised,
+};
 use crate::kernels::stats::moments::{Comoments, Geometry, Moments, Weighted, root};
 use crate::kernels::stats::order::{self, DistinctCount, NewestRank, Quantile, RecordRun, Ties};
 use crate::kernels::stats::summary::*;
@@ -180,6 +182,7 @@ pub const KENDALL: Statistic = of_numbers(2, |_| Ok(recomputed(Type::Double, ken
 fn quantile(quantile: Quantile) -> Made {
     Ok(accumulated(
         Type::Double,
+        Needs::Ranks(quantile),
         Recomputed::new(move |values| quantile.of(values)),
         quantile,
         quantile,
@@ -210,7 +213,7 @@ fn distinct_count<T: ComputeType>(ignore_nulls: bool) -> Made {
         values.chunk_by(|a, b| a.order(b).is_eq()).count() as i64
     });
     let growing = DistinctCount::<T> { ignore_nulls, values: PhantomData };
-    Ok(accumulated(Type::Int, whole.clone(), growing, whole))
+    Ok(accumulated(Type::Int, Needs::DistinctValues, whole.clone(), growing, whole))
 }
 
 fn newest_rank(typed: &TypedCall, ties: Ties) -> Made {
@@ -218,7 +221,7 @@ fn newest_rank(typed: &TypedCall, ties: Ties) -> Made {
     let result = if ranking.is_whole() { Type::Int } else { Type::Double };
     Ok(with_compute_type!(typed.ty, T => {
         let rank = || NewestRank::<T>(ranking, PhantomData);
-        accumulated(result, rank(), rank(), rank())
+        accumulated(result, Needs::Rows, rank(), rank(), rank())
     }))
 }
 
@@ -228,7 +231,7 @@ pub const DENSE_RANK: Statistic = of_anything(|typed| newest_rank(typed, Ties::D
 fn record_run(typed: &TypedCall, highest: bool) -> Made {
     fn of<T: ComputeType>(highest: bool) -> Made {
         let run = || RecordRun::<T> { highest, values: PhantomData };
-        Ok(accumulated(Type::Int, run(), run(), run()))
+        Ok(accumulated(Type::Int, Needs::Rows, run(), run(), run()))
     }
     if typed.ty.is_integral() || typed.ty.is_temporal() {
         of::<i64>(highest)

@@ -1,10 +1,9 @@
-//! Joins called as functions. In a `from` clause the SQL executor opens them itself.
+//! Joins called as functions. In a `from` clause the planner takes them itself.
 
 use crate::error::{Result, error};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::ir::Expr;
-use crate::sql::join::{JoinCall, table_names};
-use crate::sql::{Relation, Scope};
+use crate::sql::{self, JoinCall};
 use crate::value::Value;
 
 builtins! {
@@ -106,11 +105,9 @@ fn roll(_: &mut Call) -> Result<Value> {
 }
 
 fn join(call: &mut Call) -> Result<Value> {
-    let side = |index: usize| -> Result<Relation> {
-        let table = call.table(index)?;
-        Ok(Relation::new(&table.read()?, &table_names(table, call.label(index))))
-    };
-    let (left, right) = (side(0)?, side(1)?);
+    let side =
+        |index: usize| call.table(index).map(|table| (table.clone(), call.label(index).cloned()));
+    let tables = [side(0)?, side(1)?];
     let kind = JoinCall::of(call.builtin).ok_or_else(|| error!("this is not a join"))?;
     let is_filter = |index: usize| index >= 4 && kind.takes_filters();
     let code = |(index, value): (usize, &Value)| match (value, call.written.get(index)) {
@@ -119,5 +116,5 @@ fn join(call: &mut Call) -> Result<Value> {
         _ => Expr::constant(value.clone()),
     };
     let rest: Vec<Expr> = call.args.iter().enumerate().skip(2).map(code).collect();
-    Ok(kind.run(call.host, &Scope::default(), call.builtin, left, right, &rest)?.to_frame()?.into())
+    sql::join(call.host, call.builtin, tables, &rest)
 }

@@ -10,7 +10,7 @@ use crate::value::Value;
 builtins! {
     /// Metacode for a `select` or `exec`. `groupFlag` makes `groupBy` a context by (0), group by
     /// (1) or pivot by (2). `hint` and `map` have no effect, except that `HINT_KEEPORDER` keeps the
-    /// table's order after a context by.
+    /// table's order after a context by, and `HINT_EXPLAIN` gives the plan.
     /// > t = table(3 1 4 as qty)
     /// > sql(<sum(qty)>, t, where=<qty > 2>, exec=true).eval()
     /// 7
@@ -135,7 +135,9 @@ fn aliased(value: Expr, names: &[String]) -> Expr {
 }
 
 fn select(call: &mut Call) -> Result<Value> {
-    const KEEP_ORDER: i64 = 128;
+    const KEEP_ORDER: i64 = 1 << 7;
+    const EXPLAIN: i64 = 1 << 15;
+    let hint = call.optional("hint", Call::int)?.unwrap_or(0);
     let mut select = Select {
         exec: call.flag("exec")?,
         items: code_list(call, "select")?,
@@ -144,7 +146,8 @@ fn select(call: &mut Call) -> Result<Value> {
         csort: sort_keys(call, "csort", "ascSort")?,
         having: all_of(call, "having")?,
         order_by: sort_keys(call, "orderBy", "ascOrder")?,
-        keeps_order: call.optional("hint", Call::int)?.is_some_and(|hint| hint & KEEP_ORDER != 0),
+        keeps_order: hint & KEEP_ORDER != 0,
+        explains: hint & EXPLAIN != 0,
         ..Select::default()
     };
     let mut keys = code_list(call, "groupBy")?;

@@ -2,14 +2,14 @@
 
 use super::alter::positions;
 use super::metacode::{ascending, code_list};
-use crate::column::{Column, Frame, NO_ROW};
+use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::io::database::StoredTable;
 use crate::ir::Expr;
 use crate::ir::query::{Query, Update};
 use crate::kernels::groups::Members;
-use crate::kernels::keys::SharedKeys;
+use crate::kernels::join::keys::JoinKeys;
 use crate::kernels::sort::sort_rows;
 use crate::sql;
 use crate::value::{MemoryTable, Table, Turn, Value};
@@ -164,12 +164,33 @@ fn update(call: &mut Call) -> Result<Value> {
 
 fn sort_by(call: &mut Call) -> Result<Value> {
     let table = call.table(0)?.clone();
-    let (change, rows) = (table.begin_change(call.host)?, table.read()?);
+    let change = table.begin_change(call.host)?;
+    if let Some(partitioned) = table.partitioned().filter(|own| own.is_in_memory()) {
+        let (whole, mut changes) = (partitioned.parts()?, Vec::new());
+        order_of(call, &whole.schema)?;
+        for part in whole.all() {
+            let rows = whole.read(std::slice::from_ref(&part))?;
+            changes.push((part, rows.take(&order_of(call, &rows)?)));
+        }
+        partitioned.replace(&change, &Frame::default(), changes)?;
+        return Ok(table.into());
+    }
+    let order = order_of(call, &table.read()?)?;
+    table.edit(&change, &mut |frame| {
+        let appended = order.len() as u32..frame.rows() as u32;
+        *frame = frame.take(&order.iter().copied().chain(appended).collect::<Vec<_>>());
+        Ok(())
+    })?;
+    Ok(table.into())
+}
+
+/// The order that `sortBy!` puts some rows in.
+fn order_of(call: &mut Call, rows: &Frame) -> Result<Vec<u32>> {
     let keys = match sql::metric_list(call.arg(1)).filter(|_| call.strings(1).is_err()) {
         Some(codes) => codes
             .iter()
             .map(|code| {
-                crate::expr::spread(&sql::evaluate_over(call.host, &rows, code)?, rows.rows())
+                crate::expr::spread(&sql::evaluate_over(call.host, rows, code)?, rows.rows())
             })
             .collect::<Result<Vec<_>>>()?,
         None => call
@@ -179,18 +200,7 @@ fn sort_by(call: &mut Call) -> Result<Value> {
             .collect::<Result<_, _>>()?,
     };
     let directions = ascending(call, "sortDirections", keys.len())?;
-    let order = sort_rows(&keys.into_iter().zip(directions).collect::<Vec<_>>())?;
-    table.edit(&change, &mut |frame| {
-        *frame = frame.take(
-            &order
-                .iter()
-                .copied()
-                .chain(order.len() as u32..frame.rows() as u32)
-                .collect::<Vec<_>>(),
-        );
-        Ok(())
-    })?;
-    Ok(table.into())
+    sort_rows(&keys.into_iter().zip(directions).collect::<Vec<_>>())
 }
 
 fn slice_by_key(call: &mut Call) -> Result<Value> {
@@ -212,7 +222,7 @@ fn slice_by_key(call: &mut Call) -> Result<Value> {
     let wanted = wanted.iter().map(Value::to_column).collect::<Result<_>>()?;
     let wanted = table.schema().project(given).conform(wanted)?.into_columns();
     let look_up = |keys: &[Column]| match table.store::<MemoryTable>() {
-        Some(table) => table.look_up(keys, as_listed),
+        Some(table) => table.look_up(keys, as_listed, None),
         None => Ok(None),
     };
     let is_whole = given.len() == keys.len();
@@ -235,11 +245,11 @@ fn matching(
     wanted: &[Column],
     as_listed: bool,
 ) -> Result<Frame> {
-    let sizes = (wanted[0].len(), rows.rows());
-    let shared = SharedKeys::new(wanted, &rows.columns_at(positions), sizes)?;
-    let members = Members::new(&shared.right, shared.count);
-    let known = shared.left.iter().filter(|&&key| key != NO_ROW);
-    let mut found: Vec<u32> = known.flat_map(|&key| members.of(key)).copied().collect();
+    let types: Vec<_> = wanted.iter().map(Column::ty).collect();
+    let keys = JoinKeys::new(&rows.columns_at(positions), rows.rows(), &types, wanted[0].len())?;
+    let (members, wanted) =
+        (Members::new(&keys.ids, keys.count), keys.find(wanted, wanted[0].len())?);
+    let mut found: Vec<u32> = wanted.iter().flat_map(|&key| members.of(key)).copied().collect();
     if !as_listed {
         found.sort_unstable();
         found.dedup();

@@ -1,7 +1,5 @@
 //! Labels that put rows into bars: by steps of time, by sessions, or by volume.
 
-use std::cell::Cell;
-
 use super::anchors::Side;
 use super::{TIMES, each_column};
 use crate::column::calendar::NANOS_PER_DAY;
@@ -11,6 +9,7 @@ use crate::function::{Call, Property, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip_valid};
 use crate::kernels::select::has_null;
 use crate::kernels::span::edges;
+use crate::kernels::windows::WindowAssigner;
 use crate::value::Value;
 
 builtins! {
@@ -61,7 +60,7 @@ fn bar_scalar(args: &[&Value]) -> Option<Value> {
     if !ty.is_integral() && !ty.is_temporal() {
         return None;
     }
-    Some(Scalar::Int(*ty, value - value % step(length, *ty).ok()?).into())
+    Some(Scalar::Int(*ty, WindowAssigner::new(0, step(length, *ty).ok()?).start_of(*value)).into())
 }
 
 fn bar(values: &Column, intervals: &Column, side: Side) -> Result<Column> {
@@ -69,29 +68,14 @@ fn bar(values: &Column, intervals: &Column, side: Side) -> Result<Column> {
         bail!("X must be integers or times, not {}", values.ty());
     }
     paired_len(&[values, intervals])?;
-    // Times come in runs, so a value is usually in the bar of the one before, and needs no
-    // division.
-    let last = Cell::new((0, 0));
-    let down = |value: i64, step: i64| match last.get() {
-        (start, known)
-            if known == step
-                && start != NULL_I64
-                && start <= value
-                && value.abs_diff(start) < step as u64 =>
-        {
-            start
-        }
-        _ => {
-            last.set((value.saturating_sub(value.rem_euclid(step)), step));
-            last.get().0
-        }
-    };
+    let (closed_right, times) = (matches!(side, Side::After), values.to_i64s()?);
+    let bars = |length: i64| WindowAssigner { origin: 0, length, closed_right };
     let steps =
         intervals.scalars().map(|length| step(&length, values.ty())).collect::<Result<Vec<_>>>()?;
-    let rounded = zip_valid(&values.to_i64s()?, &steps, |value, step| match side {
-        Side::Before => down(value, step),
-        Side::After => down(-value, step).wrapping_neg(),
-    });
+    let rounded = match steps[..] {
+        [step] => bars(step).closed_edges(&times),
+        _ => zip_valid(&times, &steps, |time, step| bars(step).closed_edge(time)),
+    };
     Ok(edges(values.ty(), rounded))
 }
 
@@ -129,10 +113,9 @@ fn daily_bars(call: &mut Call) -> Result<Value> {
             else {
                 return NULL_I64;
             };
-            let merges = elapsed > 0
-                && elapsed % step == 0
-                && ends.get(session).is_some_and(|end| since(end) == 0);
-            time.saturating_sub(if merges { step } else { elapsed % step })
+            let closed_right = elapsed > 0 && ends.get(session).is_some_and(|end| since(end) == 0);
+            WindowAssigner { origin: time.saturating_sub(elapsed), length: step, closed_right }
+                .start_of(time)
         };
         Ok(edges(column.ty(), column.to_i64s()?.iter().map(label).collect()))
     })

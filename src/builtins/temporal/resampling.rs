@@ -9,6 +9,7 @@ use crate::error::{Result, bail};
 use crate::function::lift::matrices::submatrix;
 use crate::function::{Call, builtins};
 use crate::kernels::search::find;
+use crate::kernels::windows::{Origin, WindowAssigner};
 use crate::value::{Matrix, Value};
 
 builtins! {
@@ -79,14 +80,12 @@ enum Edges {
     Calendar(Anchors),
 }
 
-/// Periods between every `step`th edge. Fixed edges are the values of the type, and calendar ones
+/// Periods between every so many edges. Fixed edges are the values of the type, and calendar ones
 /// are numbered anchors.
 struct Grid {
     ty: Type,
     edges: Edges,
-    origin: i64,
-    step: i64,
-    closed_right: bool,
+    periods: WindowAssigner,
     label_right: bool,
 }
 
@@ -154,33 +153,22 @@ impl Grid {
         let mut grid = Grid {
             ty,
             edges: Edges::Fixed,
-            origin: 0,
-            step: 1,
-            closed_right: side("closed")?,
+            periods: WindowAssigner { origin: 0, length: 1, closed_right: side("closed")? },
             label_right: side("label")?,
         };
         match (count, anchors(rule), UNITS.iter().find(|(name, _)| *name == rule)) {
             (Some(count), Some(anchors), _) if ty.has_date() => {
-                (grid.edges, grid.step) = (Edges::Calendar(anchors), count.into());
-                grid.origin = grid.position(extent.0);
+                (grid.edges, grid.periods.length) = (Edges::Calendar(anchors), count.into());
+                grid.periods.origin = grid.position(extent.0);
             }
             (Some(_), Some(_), _) => bail!("the rule {rule} needs dates, not {ty}"),
             (Some(count), _, Some(&(_, unit))) => {
-                grid.step = Duration { count, unit }.ticks(ty)?;
-                let day = NANOS_PER_DAY / ty.tick_nanos().unwrap_or(NANOS_PER_DAY);
-                let midnight = |time: i64| time.saturating_sub(time.rem_euclid(day));
-                let named = [
-                    ("epoch", 0),
-                    ("start", extent.0),
-                    ("start_day", midnight(extent.0)),
-                    ("end", extent.1),
-                    ("end_day", midnight(extent.1).saturating_add(day)),
-                ];
+                grid.periods.length = Duration { count, unit }.ticks(ty)?;
                 let origin = call.scalar("origin")?;
-                grid.origin = if origin.ty().is_temporal() {
+                grid.periods.origin = if origin.ty().is_temporal() {
                     origin.cast(ty)?.as_i64().unwrap_or(0)
                 } else {
-                    call.choice("origin", &named)?
+                    call.choice("origin", &Origin::NAMES)?.time(ty, extent)
                 };
             }
             _ => {
@@ -195,20 +183,15 @@ impl Grid {
     fn position(&self, time: i64) -> i64 {
         let Edges::Calendar(anchors) = self.edges else { return time };
         let day = calendar::split(self.ty, time).map_or(0, |(day, _)| day);
-        anchors.index(day, if self.closed_right { Side::After } else { Side::Before })
+        anchors.index(day, if self.periods.closed_right { Side::After } else { Side::Before })
     }
 
     fn period(&self, time: i64) -> i64 {
-        self.position(time)
-            .saturating_sub(self.origin)
-            .saturating_sub(self.closed_right.into())
-            .div_euclid(self.step)
+        self.periods.number(self.position(time))
     }
 
     fn label(&self, period: i64) -> i64 {
-        let edge = self.origin.saturating_add(
-            period.saturating_add(self.label_right.into()).saturating_mul(self.step),
-        );
+        let edge = self.periods.start(period.saturating_add(self.label_right.into()));
         match (self.edges, self.ty.tick_nanos()) {
             (Edges::Calendar(anchors), _) => calendar::compose(self.ty, anchors.day(edge), 0),
             (_, Some(tick)) if self.ty.is_time_of_day() => edge.rem_euclid(NANOS_PER_DAY / tick),
@@ -267,7 +250,7 @@ fn as_frequency(call: &mut Call) -> Result<Value> {
         Some(times) if times.ty().is_temporal() && times.is_flat() => times.clone(),
         _ => {
             let mut grid = Grid::new(call, labels.ty(), extent)?;
-            grid.label_right |= grid.closed_right && !call.has("label");
+            grid.label_right |= grid.periods.closed_right && !call.has("label");
             let mut all = grid.labels(extent)?;
             if matches!(grid.edges, Edges::Calendar(_))
                 && all.get(all.len() - 1).as_i64() > Some(extent.1)

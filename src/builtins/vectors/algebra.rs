@@ -5,7 +5,7 @@ use super::regression::{ordinary_squares, regress};
 use crate::builtins::shared::columns_at;
 use crate::builtins::stats::total;
 use crate::column::{Column, Native, Type, memory};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::function::lift::matrices::{columns_of, transposed};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
@@ -84,7 +84,7 @@ fn square(call: &Call) -> Result<Columns> {
 
 fn inverse(call: &Call) -> Result<Columns> {
     let Some(inverse) = linear::inverse(square(call)?) else {
-        bail!("the matrix is singular, so it has no inverse")
+        return Err(Error::degenerate("the matrix is singular, so it has no inverse"));
     };
     Ok(inverse)
 }

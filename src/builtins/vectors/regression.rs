@@ -3,7 +3,7 @@
 use super::algebra::zeroed;
 use crate::builtins::shared::columns_at;
 use crate::column::{Column, Frame, NULL_F64, Type};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result};
 use crate::function::Call;
 use crate::function::lift::matrices::{columns_of, transposed};
 use crate::kernels::elementwise::finite_or_null;
@@ -58,7 +58,9 @@ pub fn regress(call: &mut Call) -> Result<Value> {
         &weighted(&response),
     );
     if fit.is_singular && !allow_singular {
-        bail!("the factors are collinear, so the matrix is singular; set usePinv to true");
+        return Err(Error::degenerate(
+            "the factors are collinear, so the matrix is singular; set usePinv to true",
+        ));
     }
     if mode == 0 {
         return Ok(reals(fit.coefficients).into());

@@ -15,6 +15,7 @@ use crate::value::{MAX_DEPTH, Value};
 const IDLE_HINTS: [&str; 6] =
     ["HINT_LOCAL", "HINT_HASH", "HINT_SEQ", "HINT_PRELOAD", "HINT_NOMERGE", "HINT_VECTORIZED"];
 const KEEP_ORDER: &str = "HINT_KEEPORDER";
+const EXPLAIN: &str = "HINT_EXPLAIN";
 
 fn name(name: &ast::Name) -> Name {
     Name::from(&*name.text)
@@ -72,11 +73,9 @@ impl Lowerer<'_> {
     }
 
     fn select(&mut self, select: &ast::Select, span: ast::Span) -> Result<Select> {
-        if let Some(hint) = select
-            .hints
-            .iter()
-            .find(|hint| !IDLE_HINTS.contains(&&*hint.text) && &*hint.text != KEEP_ORDER)
-        {
+        if let Some(hint) = select.hints.iter().find(|hint| {
+            !IDLE_HINTS.contains(&&*hint.text) && ![KEEP_ORDER, EXPLAIN].contains(&&*hint.text)
+        }) {
             return Err(
                 self.unsupported(format!("the hint {} is not supported", hint.text), hint.span)
             );
@@ -93,6 +92,7 @@ impl Lowerer<'_> {
         let mut limit = self.expressions(&clauses.limit)?;
         Ok(Select {
             keeps_order: select.hints.iter().any(|hint| &*hint.text == KEEP_ORDER),
+            explains: select.hints.iter().any(|hint| &*hint.text == EXPLAIN),
             exec: select.exec,
             distinct: select.distinct,
             items: self.columns(&select.columns)?,

@@ -1,9 +1,12 @@
 //! Databases: a partition scheme, and tables whose partitions are Parquet files. `docs/storage.md`
 //! has the layout.
 
+mod index;
 mod loading;
+mod members;
 mod partition;
 mod scheme;
+mod snapshot;
 mod state;
 mod table;
 mod versions;
@@ -14,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use loading::Loading;
+pub use members::MemberTables;
 use parking_lot::Mutex;
 use partition::Layout;
 pub use partition::{Definition, Keep, PartitionColumn};

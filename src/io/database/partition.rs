@@ -3,21 +3,21 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parquet::basic::Compression;
 use serde::{Deserialize, Serialize};
 
 use super::scheme::{Atom, extremes};
 use super::versions::{REPLACED, numbered};
-use crate::column::{Column, ColumnType, Frame};
+use crate::column::{Column, ColumnType, Frame, Scalar};
 use crate::error::{Result, bail};
-use crate::io::columnar::{Parquet, write_parquet};
 use crate::io::disk::Writer;
 use crate::io::failure;
+use crate::io::stored_parquet::{self, Footer};
 use crate::kernels::groups::Groups;
 use crate::kernels::sort::sort_rows;
 
@@ -100,6 +100,17 @@ impl Layout {
         (0..self.schema.width()).collect()
     }
 
+    /// The level of the scheme that a column is for.
+    pub fn level_of(&self, column: usize) -> Option<usize> {
+        self.partition_columns.iter().position(|&own| own == column)
+    }
+
+    /// A column's lowest and highest value, given those of each level, if it has no null.
+    pub fn bounds_of(&self, levels: &[[Atom; 2]], column: usize) -> Option<[Scalar; 2]> {
+        let bounds = levels.get(self.level_of(column)?).filter(|own| !own.contains(&Atom::Null))?;
+        Some(bounds.each_ref().map(|end| end.scalar(self.schema.columns()[column].ty())))
+    }
+
     /// Some rows, oldest first, in the order of the sort columns and without the duplicates that
     /// are not kept.
     fn arrange(&self, rows: &Frame) -> Result<Frame> {
@@ -111,7 +122,7 @@ impl Layout {
             let runs =
                 Groups::of(&keys.iter().map(|(key, _)| key.take(&order)).collect::<Vec<_>>())?
                     .members();
-            let kept = |run: std::ops::Range<usize>| {
+            let kept = |run: Range<usize>| {
                 if self.definition.keep == Keep::First { run.start } else { run.end - 1 }
             };
             order = runs.ranges().map(|run| order[kept(run)]).collect();
@@ -145,8 +156,7 @@ impl DataFile {
     }
 
     pub fn write(folder: &Path, number: u64, rows: &Frame) -> Result<Arc<DataFile>> {
-        let mut bytes = Vec::new();
-        write_parquet(&mut bytes, rows, Compression::SNAPPY)?;
+        let bytes = stored_parquet::encode(rows)?;
         let data = DataFile::new(
             folder,
             FileEntry { number, rows: rows.rows(), checksum: crc32fast::hash(&bytes) },
@@ -173,7 +183,8 @@ impl DataFile {
         opened.map_err(failure("read", &self.path))
     }
 
-    fn read(&self, columns: &[usize], schema: &Frame) -> Result<Frame> {
+    /// `schema` has all the table's columns, here and below.
+    pub fn footer(&self, schema: &Frame) -> Result<Footer> {
         let file = self.open()?;
         if !self.is_verified.load(Relaxed)
             && checksum(&file).map_err(failure("read", &self.path))? != self.entry.checksum
@@ -181,9 +192,25 @@ impl DataFile {
             bail!("the data file {} is damaged: its checksum does not match", self.path.display());
         }
         self.is_verified.store(true, Relaxed);
-        let file = Parquet::new(file).map_err(failure("read", &self.path))?;
-        let groups = 0..file.row_groups();
-        file.read(columns, schema, groups, &|_, _| {}).map_err(failure("read", &self.path))
+        Footer::read(file, schema).map_err(failure("read", &self.path))
+    }
+
+    pub fn read_rows(
+        &self,
+        footer: &Footer,
+        columns: &[usize],
+        schema: &Frame,
+        rows: Range<usize>,
+    ) -> Result<Vec<Column>> {
+        if columns.is_empty() {
+            return Ok(Vec::new());
+        }
+        footer.read_rows(self.open()?, columns, schema, rows).map_err(failure("read", &self.path))
+    }
+
+    fn read(&self, columns: &[usize], schema: &Frame) -> Result<Frame> {
+        let read = self.read_rows(&self.footer(schema)?, columns, schema, 0..self.entry.rows)?;
+        schema.project(columns).with_columns(read)
     }
 }
 
@@ -221,9 +248,7 @@ impl StoredPartition {
     pub fn append(&mut self, more: &StoredPartition) -> Result<()> {
         self.recent.append(&more.recent)?;
         self.files.extend(more.files.iter().cloned());
-        for ([low, high], [other_low, other_high]) in self.bounds.iter_mut().zip(&more.bounds) {
-            (*low, *high) = (other_low.min(low).clone(), other_high.max(high).clone());
-        }
+        Atom::widen(&mut self.bounds, &more.bounds);
         Ok(())
     }
 
@@ -231,21 +256,29 @@ impl StoredPartition {
         if layout.definition.keep != Keep::All && self.recent.rows() > 0 {
             return Ok(self.read(layout, &layout.sort_columns[..1])?.rows());
         }
-        Ok(self.files.iter().map(|file| file.entry.rows).sum::<usize>() + self.recent.rows())
+        Ok(self.written_rows())
+    }
+
+    /// With any duplicates that are not kept.
+    pub fn written_rows(&self) -> usize {
+        self.files.iter().map(|file| file.entry.rows).sum::<usize>() + self.recent.rows()
+    }
+
+    /// Whether its rows are read in the order that they are stored.
+    pub fn is_arranged(&self, layout: &Layout) -> bool {
+        layout.sort_columns.is_empty() || self.recent.rows() == 0 && self.files.len() == 1
     }
 
     /// The columns at some ascending positions.
     pub fn read(&self, layout: &Layout, columns: &[usize]) -> Result<Frame> {
-        let is_arranged =
-            layout.sort_columns.is_empty() || self.recent.rows() == 0 && self.files.len() == 1;
+        let is_arranged = self.is_arranged(layout);
         let mut needed = [columns, if is_arranged { &[] } else { &layout.sort_columns }].concat();
         needed.sort_unstable();
         needed.dedup();
-        let schema = layout.schema.project(&needed);
         let mut pieces = self
             .files
             .iter()
-            .map(|file| file.read(&needed, &schema))
+            .map(|file| file.read(&needed, &layout.schema))
             .collect::<Result<Vec<_>>>()?;
         pieces.extend(
             (self.recent.rows() > 0 || pieces.is_empty()).then(|| self.recent.project(&needed)),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::column::{Column, NO_ROW, Scalar, Type, calendar};
 use crate::error::{Result, bail};
+use crate::kernels::keys::{Spread, spread_of};
 use crate::kernels::{hash, search, sort};
 
 /// A way of partitioning, in the order of the constants that scripts use.
@@ -41,6 +42,13 @@ impl Atom {
                 Atom::Text(text.to_string())
             }
             _ => value.as_i64().map_or(Atom::Null, Atom::Int),
+        }
+    }
+
+    /// Makes each pair of a lowest and a highest value take in another.
+    pub fn widen(bounds: &mut [[Atom; 2]], others: &[[Atom; 2]]) {
+        for ([low, high], [other_low, other_high]) in bounds.iter_mut().zip(others) {
+            (*low, *high) = (other_low.min(low).clone(), other_high.max(high).clone());
         }
     }
 
@@ -98,6 +106,16 @@ impl Level {
 
     pub fn ty(&self) -> Type {
         self.ty.element
+    }
+
+    /// How many partitions the scheme names.
+    pub fn partitions(&self) -> usize {
+        match self.kind {
+            Kind::Value => self.values.len(),
+            Kind::Range => self.values.len() - 1,
+            Kind::List => self.lists.last().map_or(0, |&last| last as usize + 1),
+            _ => self.count as usize,
+        }
     }
 
     pub fn values(&self) -> Result<Column> {
@@ -187,13 +205,10 @@ impl Level {
 
 /// The lowest and highest value of a column that has rows.
 pub fn extremes(column: &Column) -> [Atom; 2] {
+    if let Some(Spread { low, high, has_null }) = spread_of(column) {
+        return [if has_null { Atom::Null } else { Atom::Int(low) }, Atom::Int(high)];
+    }
     let order = |&a: &usize, &b: &usize| sort::compare_rows(column, a, column, b);
-    let rows = match column.to_i64s() {
-        Ok(values) if !column.ty().is_text() => [
-            (0..values.len()).min_by_key(|&row| values[row]),
-            (0..values.len()).max_by_key(|&row| values[row]),
-        ],
-        _ => [(0..column.len()).min_by(order), (0..column.len()).max_by(order)],
-    };
+    let rows = [(0..column.len()).min_by(order), (0..column.len()).max_by(order)];
     rows.map(|row| row.map_or(Atom::Null, |row| Atom::of(&column.get(row))))
 }

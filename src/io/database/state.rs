@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
 use ahash::AHashSet;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::index::Listing;
 use super::partition::{DataFile, Definition, FileEntry, Keep, Layout, StoredPartition};
 use super::scheme::{Atom, Key};
 use super::versions::{self, Lease, MANIFEST_FILE, OldVersion, Seal, numbered};
@@ -56,6 +57,11 @@ impl Batch {
         })
     }
 
+    /// Whether it makes files of a good size by itself, so that the log would only copy it.
+    fn fills_files(&self) -> bool {
+        self.rows.byte_size() >= log_limit() / 4 && self.rows.rows() >= self.runs.len() << 16
+    }
+
     /// Makes room, so that [`add_to`](Self::add_to) cannot fail part of the way through.
     fn reserve_in(&self, partitions: &mut StoredPartitions) -> Result<()> {
         for (key, rows) in self.pieces() {
@@ -82,6 +88,8 @@ impl Batch {
 pub struct State {
     pub layout: Arc<Layout>,
     pub partitions: StoredPartitions,
+    /// The same, made for the first query after a write.
+    listing: OnceLock<Arc<Listing>>,
     /// `None` for a table in memory.
     pub folder: Option<PathBuf>,
     generation: u64,
@@ -109,6 +117,7 @@ impl State {
         State {
             layout,
             partitions,
+            listing: OnceLock::new(),
             folder,
             generation,
             next_number,
@@ -189,6 +198,7 @@ impl State {
                     let (runs, rows) =
                         postcard::take_from_bytes(record).map_err(failure("read", &path))?;
                     let rows = columnar::decode(rows).map_err(failure("read", &path))?;
+                    self.listing.take();
                     Batch { runs, rows }
                         .add_to(&mut self.partitions, &self.layout)
                         .map(ControlFlow::Continue)
@@ -213,6 +223,10 @@ impl State {
         let lease = self.lease.upgrade().unwrap_or_else(|| Arc::new(lease));
         self.lease = Arc::downgrade(&lease);
         Ok(Some(lease))
+    }
+
+    pub fn listing(&self) -> Arc<Listing> {
+        self.listing.get_or_init(|| Arc::new(Listing::new(&self.partitions))).clone()
     }
 
     pub fn is_writer(&self) -> bool {
@@ -291,11 +305,12 @@ impl State {
     /// `after` is the checkpoint that provisional rows follow. Without `may_merge` the rows go to
     /// the log however long it is.
     pub fn append(&mut self, batch: &Batch, after: Option<u64>, may_merge: bool) -> Result<()> {
+        self.listing.take();
         let Some(folder) = &self.folder else {
             batch.reserve_in(&mut self.partitions)?;
             return batch.add_to(&mut self.partitions, &self.layout);
         };
-        if may_merge && self.is_log_full(batch.rows.byte_size()) {
+        if may_merge && (self.is_log_full(batch.rows.byte_size()) || batch.fills_files()) {
             let mut partitions = self.partitions.clone();
             batch.add_to(&mut partitions, &self.layout)?;
             return self.commit(self.layout.clone(), partitions);
@@ -389,6 +404,7 @@ impl State {
         }
         self.layout = layout;
         self.partitions = partitions;
+        self.listing.take();
         self.generation = generation;
         self.log = None;
         self.log_end = 0;

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::Site;
+use super::index::Index;
 use super::partition::{Definition, Keep, Layout, StoredPartition};
 use super::scheme::{Atom, Key, Kind, Level};
+use super::snapshot::Snapshot;
 use super::state::{Batch, State, StoredPartitions};
 use super::versions::Lease;
-use crate::column::{Column, Frame, Scalar};
+use crate::column::{Column, Frame};
 use crate::error::{Result, bail, error};
 use crate::function::Host;
 use crate::io::file_name;
@@ -171,29 +173,29 @@ impl StoredTable {
         self.look(|state, _| Ok(state.partitions.keys().cloned().collect()))
     }
 
-    /// The partitions that have a wanted key, as they are now.
-    pub fn parts_where(&self, is_wanted: impl Fn(&Key) -> bool) -> Result<Partitions> {
-        let scheme = self.site.scheme();
-        self.look(|state, lease| {
-            let part = |(key, partition): (&Key, &StoredPartition)| -> Arc<dyn Partition> {
-                let (layout, scheme, _lease) =
-                    (state.layout.clone(), scheme.clone(), lease.clone());
-                Arc::new(Snapshot {
-                    key: key.clone(),
-                    partition: partition.clone(),
-                    layout,
-                    scheme,
-                    _lease,
-                })
-            };
-            let parts =
-                state.partitions.iter().filter(|(key, _)| is_wanted(key)).map(part).collect();
-            Ok(Partitions {
-                schema: state.layout.schema.clone(),
-                partition_columns: state.layout.partition_columns.clone(),
-                parts,
-            })
-        })
+    /// The level of the scheme that is applied to a column, with the values that writes have added.
+    pub fn level_for(&self, column: &str) -> Result<Option<Level>> {
+        let layout = self.layout();
+        let is_direct = |&at: &usize| layout.definition.partition_columns[at].call.is_none();
+        let Some(at) = layout.level_of(layout.schema.find(column)?).filter(is_direct) else {
+            return Ok(None);
+        };
+        let mut level = self.site.scheme()[at].clone();
+        if level.kind == Kind::Value {
+            level.extend(
+                &self.partition_keys()?.iter().map(|key| key[at].clone()).collect::<Vec<_>>(),
+            )?;
+        }
+        Ok(Some(level))
+    }
+
+    /// The rows of the partitions whose key starts with one of some parts.
+    pub fn read_starting_with(&self, wanted: &[Atom]) -> Result<Frame> {
+        let (table, is_wanted) =
+            (self.parts()?, |key: &Key| key.first().is_some_and(|own| wanted.contains(own)));
+        let mut parts = table.all();
+        parts.retain(|part| key_of(&**part).is_some_and(is_wanted));
+        table.read(&parts)
     }
 
     pub fn drop_partitions(
@@ -230,14 +232,21 @@ impl StoredTable {
             return Ok(Batch { runs: vec![(Key::new(), rows.rows()); rows.rows().min(1)], rows });
         }
         let groups = Groups::of(&places)?;
+        let key_of = |&first: &u32| -> Key {
+            places.iter().map(|place| Atom::of(&place.get(first as usize))).collect()
+        };
+        let keys: Vec<Key> = groups.firsts.iter().map(key_of).collect();
+        let is_inside = |key: &Key| !key.contains(&Atom::Null);
+        // Rows that come in time order are in the order of their partitions already.
+        if groups.ids.is_sorted() && keys.iter().all(is_inside) {
+            let ends = groups.firsts[1..].iter().map(|&next| next as usize).chain([rows.rows()]);
+            let lens = ends.zip(&groups.firsts).map(|(end, &first)| end - first as usize);
+            return Ok(Batch { runs: keys.into_iter().zip(lens).collect(), rows });
+        }
         let (members, mut runs, mut order) = (groups.members(), Vec::new(), Vec::new());
-        for (&first, group) in groups.firsts.iter().zip(0..) {
-            let key: Key =
-                places.iter().map(|place| Atom::of(&place.get(first as usize))).collect();
-            if !key.contains(&Atom::Null) {
-                runs.push((key, members.of(group).len()));
-                order.extend_from_slice(members.of(group));
-            }
+        for (key, group) in keys.into_iter().zip(0..).filter(|(key, _)| is_inside(key)) {
+            runs.push((key, members.of(group).len()));
+            order.extend_from_slice(members.of(group));
         }
         if order.len() < rows.rows() {
             let (outside, url) = (rows.rows() - order.len(), &self.site.url);
@@ -300,7 +309,7 @@ impl TableProvider for StoredTable {
     }
 
     fn read(&self) -> Result<Frame> {
-        self.parts()?.read()
+        self.parts().and_then(|table| table.read(&table.all()))
     }
 
     fn rows(&self) -> Result<usize> {
@@ -356,7 +365,19 @@ impl TableProvider for StoredTable {
 
 impl Partitioned for StoredTable {
     fn parts(&self) -> Result<Partitions> {
-        self.parts_where(|_| true)
+        let scheme = self.site.scheme();
+        self.look(|state, lease| {
+            let (layout, lease) = (state.layout.clone(), lease.clone());
+            Ok(Partitions {
+                schema: layout.schema.clone(),
+                partition_columns: layout.partition_columns.clone(),
+                index: Arc::new(Index { listing: state.listing(), layout, scheme, lease }),
+            })
+        })
+    }
+
+    fn is_in_memory(&self) -> bool {
+        self.site.folder.is_none()
     }
 
     fn fixed_columns(&self) -> Vec<usize> {
@@ -365,17 +386,31 @@ impl Partitioned for StoredTable {
         [&layout.partition_columns, keys].concat()
     }
 
-    fn replace(&self, change: &Change, changes: Vec<(Arc<dyn Partition>, Frame)>) -> Result<()> {
+    fn replace(
+        &self,
+        change: &Change,
+        added: &Frame,
+        changes: Vec<(Arc<dyn Partition>, Frame)>,
+    ) -> Result<()> {
         self.write(change, |state| {
-            let mut partitions = state.partitions.clone();
+            let (mut layout, mut partitions) = (state.layout.clone(), state.partitions.clone());
+            if added.width() > 0 {
+                for partition in partitions.values_mut() {
+                    let rows = partition.read(&layout, &layout.all_columns())?.widened(added)?;
+                    *partition = StoredPartition::of(&layout, rows);
+                }
+                let mut definition = layout.definition.clone();
+                definition.set_columns(&layout.schema.widened(added)?);
+                layout = Layout::new(definition)?;
+            }
             for (part, rows) in changes {
-                let Some(Snapshot { key, .. }) = (&*part as &dyn Any).downcast_ref() else {
+                let Some(key) = key_of(&*part) else {
                     bail!("the rows to replace are not a partition of '{}'", self.name)
                 };
-                let rows = state.layout.schema.conform(rows.into_columns())?;
-                partitions.insert(key.clone(), StoredPartition::of(&state.layout, rows));
+                let rows = layout.schema.conform(rows.into_columns())?;
+                partitions.insert(key.clone(), StoredPartition::of(&layout, rows));
             }
-            state.commit(state.layout.clone(), partitions)
+            state.commit(layout, partitions)
         })
     }
 
@@ -404,57 +439,8 @@ impl Partitioned for StoredTable {
     }
 }
 
-/// A partition as it was at one moment.
-struct Snapshot {
-    key: Key,
-    partition: StoredPartition,
-    layout: Arc<Layout>,
-    scheme: Arc<Vec<Level>>,
-    _lease: Option<Arc<Lease>>,
-}
-
-impl Snapshot {
-    fn level(&self, column: usize) -> Option<usize> {
-        self.layout.partition_columns.iter().position(|&own| own == column)
-    }
-}
-
-impl Partition for Snapshot {
-    fn read(&self, columns: &[usize]) -> Result<Frame> {
-        self.partition.read(&self.layout, columns)
-    }
-
-    fn bounds(&self, column: usize) -> Option<[Scalar; 2]> {
-        let bounds = self
-            .partition
-            .bounds
-            .get(self.level(column)?)
-            .filter(|bounds| !bounds.contains(&Atom::Null))?;
-        Some([0, 1].map(|end| bounds[end].scalar(self.layout.schema.columns()[column].ty())))
-    }
-
-    fn may_hold(&self, column: usize, values: &Column) -> bool {
-        let (own, given) = (self.layout.schema.columns()[column].ty(), values.ty());
-        let is_placed_alike = own == given
-            || own.is_text() && given.is_text()
-            || own.is_integral() && given.is_integral();
-        let places = self.level(column).and_then(|at| {
-            let is_direct = self.layout.definition.partition_columns[at].call.is_none();
-            let level = self
-                .scheme
-                .get(at)
-                .filter(|level| matches!(level.kind, Kind::Hash | Kind::List))?;
-            Some((
-                at,
-                level
-                    .place(&values.cast(own).ok().filter(|_| is_direct && is_placed_alike)?)
-                    .ok()?,
-            ))
-        });
-        places.is_none_or(|(at, places)| {
-            places.scalars().any(|place| Atom::of(&place) == self.key[at])
-        })
-    }
+fn key_of(part: &dyn Partition) -> Option<&Key> {
+    (part as &dyn Any).downcast_ref().map(|snapshot: &Snapshot| &snapshot.part.0)
 }
 
 impl Site {

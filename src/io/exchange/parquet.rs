@@ -12,15 +12,16 @@ use super::retype::retype;
 use super::{Loaded, folder, own_column, retyped_column};
 use crate::column::{Column, ColumnType, Frame, Type, same_name};
 use crate::error::{Result, bail};
-use crate::io::columnar::{plain, write_styled_parquet};
+use crate::io::columnar::{plain, write_parquet};
 use crate::io::from_arrow::Losses;
 use crate::io::to_arrow::Style;
 use crate::io::{failure, replace_file};
+use parquet::file::properties::WriterProperties;
 
 pub fn save(path: &Path, frame: &Frame, compression: Compression) -> Result<()> {
     replace_file(path, |file| {
-        write_styled_parquet(file, frame, compression, Style::Parquet)
-            .map_err(failure("write", path))
+        let properties = WriterProperties::builder().set_compression(compression).build();
+        write_parquet(file, frame, properties, Style::Parquet).map_err(failure("write", path))
     })
 }
 

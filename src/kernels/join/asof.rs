@@ -1,7 +1,9 @@
 //! The as-of join: each left row meets the last right row of its key that is not later.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::rule::{Rule, distance};
@@ -43,65 +45,109 @@ pub fn is_ascending(times: &[i64]) -> bool {
 /// For each left row, its right row or `NO_ROW`. Keys are below `key_count`, or `NO_ROW` on the
 /// left. Any order will do.
 pub fn matches(left: Timeline, right: Timeline, key_count: usize, rule: Rule) -> Vec<u32> {
-    matches_by(left, right, key_count, rule, |ours, theirs| {
+    Searches::default().matches(left, right, key_count, rule, |ours, theirs| {
         distance(left.times[ours], right.times[theirs])
     })
 }
 
-/// As [`matches`], with the `distance` between a left row and a right row.
-pub fn matches_by<D: Copy + PartialOrd + Sync>(
-    left: Timeline,
-    right: Timeline,
-    key_count: usize,
-    rule: Rule<D>,
-    distance: impl Fn(usize, usize) -> Option<D> + Sync,
-) -> Vec<u32> {
-    if rule.takes_current_row() && is_ascending(left.times) && is_ascending(right.times) {
-        let mut matches = sweep(left, right, key_count);
-        for (row, found) in matches.iter_mut().enumerate().filter(|_| rule.tolerance.is_some()) {
-            if *found != NO_ROW && !rule.tolerates(distance(row, *found as usize)) {
-                *found = NO_ROW;
+/// What the searches of one right side keep for those that follow.
+#[derive(Default)]
+pub struct Searches {
+    is_ascending: OnceLock<bool>,
+    ordered: OnceLock<Ordered>,
+    /// Sweeps that later left rows can go on with, and how many have been started.
+    sweeps: Mutex<(Vec<Sweep>, usize)>,
+}
+
+impl Searches {
+    /// The matches of two sides that are each in time order. `None` once so many sweeps have had to
+    /// start from the beginning that ordering the right side costs less.
+    fn swept(&self, left: Timeline, right: Timeline, key_count: usize) -> Option<Vec<u32>> {
+        let is_behind = |sweep: &Sweep| right.times[..sweep.passed].last() <= left.times.first();
+        let resumed = {
+            let (idle, started) = &mut *self.sweeps.lock();
+            let resumed =
+                idle.iter().rposition(is_behind).filter(|_| left.times.len() < PARALLEL_ROWS);
+            *started += usize::from(resumed.is_none());
+            if resumed.is_none() && *started > 2 + rayon::current_num_threads() {
+                return None;
             }
+            resumed.map(|position| idle.swap_remove(position))
+        };
+        if left.times.len() >= PARALLEL_ROWS {
+            return Some(sweep(left, right, key_count));
         }
-        return matches;
+        let mut sweep = resumed.unwrap_or_default();
+        sweep.advance(left, left.times.len(), right, key_count);
+        let matches = std::mem::take(&mut sweep.matches);
+        self.sweeps.lock().0.push(sweep);
+        Some(matches)
     }
-    let ordered = Ordered::new(right, key_count);
-    let mut matches = vec![NO_ROW; left.keys.len()];
-    let size =
-        matches.len().div_ceil(rayon::current_num_threads()).max(PARALLEL_ROWS / 4).max(key_count);
-    let search = |(part, matches): (usize, &mut [u32])| {
-        // For each key, where its last search ended. Its next row is usually a little later.
-        let mut cursors = vec![0_u32; key_count];
-        for (row, found) in (part * size..).zip(matches) {
-            let (key, time) = (left.keys[row], left.times[row]);
-            let (range, Some(cursor)) = (ordered.members.range(key), cursors.get_mut(key as usize))
-            else {
-                continue;
-            };
-            let (times, rows) = (&ordered.times[range.clone()], &ordered.members.rows[range]);
-            let around = |time: Option<i64>| {
-                let count = time.map_or(0, |time| count_up_to(times, time, *cursor as usize));
-                *cursor = count as u32;
-                prefetch(times, count + 12);
-                prefetch(rows, count + 16);
-                [count.wrapping_sub(1), count].map(|place| rows.get(place).copied())
-            };
-            let distance = |other: u32| distance(row, other as usize);
-            *found = rule.choose(time, around, distance).unwrap_or(NO_ROW);
+
+    /// As [`matches`], with the `distance` between a left row and a right row.
+    pub fn matches<D: Copy + PartialOrd + Sync>(
+        &self,
+        left: Timeline,
+        right: Timeline,
+        key_count: usize,
+        rule: Rule<D>,
+        distance: impl Fn(usize, usize) -> Option<D> + Sync,
+    ) -> Vec<u32> {
+        if rule.takes_current_row()
+            && is_ascending(left.times)
+            && *self.is_ascending.get_or_init(|| is_ascending(right.times))
+            && let Some(mut matches) = self.swept(left, right, key_count)
+        {
+            for (row, found) in matches.iter_mut().enumerate().filter(|_| rule.tolerance.is_some())
+            {
+                if *found != NO_ROW && !rule.tolerates(distance(row, *found as usize)) {
+                    *found = NO_ROW;
+                }
+            }
+            return matches;
         }
-    };
-    if matches.len() <= size {
-        search((0, &mut matches));
-    } else {
-        matches.par_chunks_mut(size).enumerate().for_each(search);
+        let ordered = self.ordered.get_or_init(|| Ordered::new(right, key_count));
+        let mut matches = vec![NO_ROW; left.keys.len()];
+        let size = matches
+            .len()
+            .div_ceil(rayon::current_num_threads())
+            .max(PARALLEL_ROWS / 4)
+            .max(key_count);
+        let search = |(part, matches): (usize, &mut [u32])| {
+            // For each key, where its last search ended. Its next row is usually a little later.
+            let mut cursors = vec![0_u32; key_count];
+            for (row, found) in (part * size..).zip(matches) {
+                let (key, time) = (left.keys[row], left.times[row]);
+                let (range, Some(cursor)) =
+                    (ordered.members.range(key), cursors.get_mut(key as usize))
+                else {
+                    continue;
+                };
+                let (times, rows) = (&ordered.times[range.clone()], &ordered.members.rows[range]);
+                let around = |time: Option<i64>| {
+                    let count = time.map_or(0, |time| count_up_to(times, time, *cursor as usize));
+                    *cursor = count as u32;
+                    prefetch(times, count + 12);
+                    prefetch(rows, count + 16);
+                    [count.wrapping_sub(1), count].map(|place| rows.get(place).copied())
+                };
+                let distance = |other: u32| distance(row, other as usize);
+                *found = rule.choose(time, around, distance).unwrap_or(NO_ROW);
+            }
+        };
+        if matches.len() <= size {
+            search((0, &mut matches));
+        } else {
+            matches.par_chunks_mut(size).enumerate().for_each(search);
+        }
+        matches
     }
-    matches
 }
 
 /// How many of the ascending times are not after `time`, given a guess that is likely to be a
 /// little too low.
 #[inline]
-fn count_up_to(times: &[i64], time: i64, guess: usize) -> usize {
+pub fn count_up_to(times: &[i64], time: i64, guess: usize) -> usize {
     const NEAR: usize = 32;
     let near = times[guess..].iter().take(NEAR).take_while(|&&own| own <= time).count();
     if near == NEAR || guess > 0 && times[guess - 1] > time {

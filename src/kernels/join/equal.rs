@@ -1,11 +1,12 @@
-//! Joins on equal keys, on prefixes, and of every row with every row.
+//! Joins on equal keys and on prefixes.
 
 use ahash::AHashMap;
+use rayon::prelude::*;
 
-use crate::column::{Column, NO_ROW, memory};
+use crate::column::{Column, NO_ROW, PARALLEL_ROWS, Type, gather, memory};
 use crate::error::Result;
+use crate::kernels::compare::true_rows;
 use crate::kernels::groups::Members;
-use crate::kernels::keys::SharedKeys;
 
 /// The rows that a join matches: its row `i` is left row `left[i]` beside right row `right[i]`.
 #[derive(Debug, Default)]
@@ -15,31 +16,41 @@ pub struct Pairs {
 }
 
 impl Pairs {
-    fn with_capacity(pairs: usize) -> Result<Pairs> {
-        // The columns gathered afterwards are the larger part of the memory.
-        memory::check_rows(pairs, 32)?;
-        Ok(Pairs { left: memory::try_vec(pairs)?, right: memory::try_vec(pairs)? })
-    }
-
     fn push(&mut self, left: u32, right: u32) {
         self.left.push(left);
         self.right.push(right);
     }
 
-    /// Every match, in left order and then right order; or with `first_only`, each left row's
-    /// first.
-    pub fn equal(keys: &SharedKeys, first_only: bool) -> Result<Pairs> {
-        let members = Members::new(&keys.right, keys.count);
-        let matches = |key: u32| {
-            &members.of(key)[..members.of(key).len().min(if first_only { 1 } else { usize::MAX })]
-        };
-        let mut pairs =
-            Pairs::with_capacity(keys.left.iter().map(|&key| matches(key).len()).sum())?;
-        for (&key, left) in keys.left.iter().zip(0..) {
-            for &right in matches(key) {
-                pairs.push(left, right);
-            }
-        }
+    /// Each left row that has found a right one.
+    pub fn of_found(found: &[u32]) -> Pairs {
+        let is_found = |&row: &u32| i8::from(row != NO_ROW);
+        let mask: Vec<i8> = found.par_iter().with_min_len(PARALLEL_ROWS).map(is_found).collect();
+        let left = true_rows(&Column::new(Type::Bool, mask));
+        Pairs { right: gather(found, &left, NO_ROW), left }
+    }
+
+    /// Each left row with every right row of its key, in left order and then right order.
+    pub fn equal(left_keys: &[u32], right: &Members) -> Result<Pairs> {
+        let count = |keys: &[u32]| keys.iter().map(|&key| right.range(key).len()).sum();
+        let counts: Vec<usize> = left_keys.par_chunks(PARALLEL_ROWS).map(count).collect();
+        // The columns gathered afterwards are the larger part of the memory.
+        let total = counts.iter().sum();
+        memory::check_rows(total, 32)?;
+        let mut pairs = Pairs { left: vec![0; total], right: vec![0; total] };
+        let (mut lefts, mut rights) = (&mut pairs.left[..], &mut pairs.right[..]);
+        let place =
+            |&count: &usize| Some((lefts.split_off_mut(..count)?, rights.split_off_mut(..count)?));
+        let places: Vec<_> = counts.iter().filter_map(place).collect();
+        left_keys.par_chunks(PARALLEL_ROWS).zip(places).enumerate().for_each(
+            |(part, (keys, (lefts, rights)))| {
+                let mut next = 0;
+                for (&key, left) in keys.iter().zip((part * PARALLEL_ROWS) as u32..) {
+                    for &row in right.of(key) {
+                        (lefts[next], rights[next], next) = (left, row, next + 1);
+                    }
+                }
+            },
+        );
         Ok(pairs)
     }
 
@@ -61,16 +72,6 @@ impl Pairs {
                 pairs.push(row as u32, right);
             }
             memory::check_rows(pairs.left.len(), 32)?;
-        }
-        Ok(pairs)
-    }
-
-    pub fn cross(left_rows: usize, right_rows: usize) -> Result<Pairs> {
-        let mut pairs = Pairs::with_capacity(left_rows.saturating_mul(right_rows))?;
-        for left in 0..left_rows as u32 {
-            for right in 0..right_rows as u32 {
-                pairs.push(left, right);
-            }
         }
         Ok(pairs)
     }

@@ -2,4 +2,5 @@
 
 pub mod asof;
 pub mod equal;
+pub mod keys;
 pub mod rule;

@@ -245,6 +245,10 @@ impl<T: Row, O: ComputeType> Accumulator for Recomputed<T, O> {
         state.push_back(row.clone());
     }
 
+    fn add_all(&self, state: &mut VecDeque<T>, rows: &[T]) {
+        state.extend(rows.iter().cloned());
+    }
+
     fn report(&self, state: &mut VecDeque<T>) -> O {
         self.0(state.make_contiguous())
     }

@@ -1,5 +1,6 @@
 //! A statistic bound to its argument types, from which every form of it is made.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -7,13 +8,16 @@ use rayon::prelude::*;
 use super::accumulator::{Accumulator, Folded, Recomputed, Report, Retractable, Sliding, Stacked};
 use super::compute_type::{ComputeType, Row, in_morsels};
 use super::incremental::{Incremental, composite, incremental};
+use super::order::Quantile;
 use super::panes::{self, Summaries};
+use super::partial::{Partial, States};
 use super::scan::{Growing, Window};
 use super::slider::{self, Slider};
 use super::summary::Summary;
 use super::top::{Selection, TopRows};
-use crate::column::{Column, NO_ROW, PARALLEL_ROWS, Type};
+use crate::column::{Column, PARALLEL_ROWS, Type};
 use crate::error::Result;
+use crate::kernels::groups::places;
 use crate::kernels::sort::order_keys;
 
 /// Argument columns, and the group of each of their rows. Without `groups`, all rows are in the
@@ -24,9 +28,24 @@ pub struct Batch<'a> {
     pub groups: Option<&'a [u32]>,
 }
 
+/// What a statistic needs to keep of its rows.
+#[derive(Clone, Copy)]
+pub enum Needs {
+    /// Only a summary, which merges with others.
+    Summary,
+    /// The values at a rank or two.
+    Ranks(Quantile),
+    /// Each value once, since it counts them.
+    DistinctValues,
+    Rows,
+}
+
 /// A statistic with its options and types settled.
-pub trait Measure {
+pub trait Measure: Send + Sync {
     fn result_type(&self) -> Type;
+    fn needs(&self) -> Needs;
+    /// The summary of each of `groups` groups, if that is all that it needs.
+    fn partial(&self, batch: Batch, groups: usize) -> Result<Option<Box<dyn Partial>>>;
     /// One value for each of `groups` groups.
     fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column>;
     /// The statistic of each row's window, or without one of all rows so far.
@@ -44,13 +63,13 @@ pub trait Measure {
     }
 }
 
-type Merge<S> = fn(&mut S, &S);
+pub(super) type Merge<S> = fn(&mut S, &S);
 type InPanes<W> = fn(&W, Type) -> Box<dyn Summaries>;
 
 /// The accumulator that suits each kind of frame.
 struct Forms<W: Accumulator, G, M> {
     whole: W,
-    /// Lets two threads each take half of the rows.
+    needs: Needs,
     merge: Option<Merge<W::State>>,
     in_panes: Option<InPanes<W>>,
     growing: G,
@@ -70,6 +89,7 @@ pub fn summarised<S: Summary, O: ComputeType>(
         let moving = Stacked(report);
         Box::new(Forms {
             whole,
+            needs: Needs::Summary,
             merge: Some(S::merge),
             in_panes: Some(panes::of),
             growing,
@@ -80,13 +100,19 @@ pub fn summarised<S: Summary, O: ComputeType>(
     of::<S, O>(result, Arc::new(report))
 }
 
-pub fn accumulated<W, G, M>(result: Type, whole: W, growing: G, moving: M) -> Box<dyn Measure>
+pub fn accumulated<W, G, M>(
+    result: Type,
+    needs: Needs,
+    whole: W,
+    growing: G,
+    moving: M,
+) -> Box<dyn Measure>
 where
     W: Accumulator,
     G: Retractable,
     M: Sliding,
 {
-    Box::new(Forms { whole, merge: None, in_panes: None, growing, moving, result })
+    Box::new(Forms { whole, needs, merge: None, in_panes: None, growing, moving, result })
 }
 
 pub fn recomputed<T: Row, O: ComputeType>(
@@ -94,7 +120,7 @@ pub fn recomputed<T: Row, O: ComputeType>(
     formula: impl Fn(&[T]) -> O + Send + Sync + 'static,
 ) -> Box<dyn Measure> {
     let statistic = Recomputed::new(formula);
-    accumulated(result, statistic.clone(), statistic.clone(), statistic)
+    accumulated(result, Needs::Rows, statistic.clone(), statistic.clone(), statistic)
 }
 
 fn feed<A: Accumulator>(statistic: &A, states: &mut [A::State], batch: Batch) -> Result<()> {
@@ -134,12 +160,8 @@ fn is_worth_halving(columns: &[Column], groups: usize) -> bool {
         && columns.iter().all(|column| column.len() == rows)
 }
 
-impl<W: Accumulator, G: Retractable, M: Sliding> Measure for Forms<W, G, M> {
-    fn result_type(&self) -> Type {
-        self.result
-    }
-
-    fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
+impl<W: Accumulator, G: Sync, M: Sync> Forms<W, G, M> {
+    fn states(&self, batches: &[Batch], groups: usize) -> Result<Vec<W::State>> {
         let whole = &self.whole;
         let mut states = vec![W::State::default(); groups];
         for &batch in batches {
@@ -159,7 +181,49 @@ impl<W: Accumulator, G: Retractable, M: Sliding> Measure for Forms<W, G, M> {
                 _ => feed(whole, &mut states, batch)?,
             }
         }
-        W::Out::write(self.result, states.iter_mut().map(|state| whole.report(state)).collect())
+        Ok(states)
+    }
+
+    /// For states that hold their rows: those are moved together, and one group is held at a time.
+    fn group_by_group(&self, columns: &[Column], ids: &[u32], groups: usize) -> Result<Column> {
+        let (places, ranges) = places(ids.to_vec(), groups);
+        let columns = Column::permute_all(columns, &places);
+        let rows = W::In::read(&columns)?;
+        let of_group = |range: Range<usize>| {
+            let mut state = W::State::default();
+            self.whole.add_all(&mut state, &rows[range]);
+            self.whole.report(&mut state)
+        };
+        W::Out::write(self.result, ranges.into_par_iter().map(of_group).collect())
+    }
+}
+
+impl<W: Accumulator, G: Retractable, M: Sliding> Measure for Forms<W, G, M> {
+    fn result_type(&self) -> Type {
+        self.result
+    }
+
+    fn needs(&self) -> Needs {
+        self.needs
+    }
+
+    fn partial(&self, batch: Batch, groups: usize) -> Result<Option<Box<dyn Partial>>> {
+        let Some(merge) = self.merge else { return Ok(None) };
+        let (statistic, states) = (self.whole.clone(), self.states(&[batch], groups)?);
+        Ok(Some(Box::new(States { statistic, merge, result: self.result, states })))
+    }
+
+    fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
+        if let (None, [Batch { columns, groups: Some(ids) }]) = (self.merge, batches)
+            && ids.len() >= PARALLEL_ROWS
+            && columns.len() == W::In::COLUMNS
+            && columns.iter().all(|column| column.len() == ids.len())
+        {
+            return self.group_by_group(columns, ids, groups);
+        }
+        let mut states = self.states(batches, groups)?;
+        let results = states.iter_mut().map(|state| self.whole.report(state));
+        W::Out::write(self.result, results.collect())
     }
 
     fn running(&self, window: Option<Window>) -> Box<dyn Incremental> {
@@ -236,6 +300,15 @@ impl Measure for Prepared {
         self.0.result_type()
     }
 
+    fn needs(&self) -> Needs {
+        if let Needs::Summary = self.0.needs() { Needs::Summary } else { Needs::Rows }
+    }
+
+    fn partial(&self, batch: Batch, groups: usize) -> Result<Option<Box<dyn Partial>>> {
+        let columns = &with_last_prepared(batch.columns, &self.1)?;
+        self.0.partial(Batch { columns, ..batch }, groups)
+    }
+
     fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
         let columns = batches
             .iter()
@@ -272,44 +345,4 @@ impl Measure for Prepared {
             Ok(vec![run(0, &[&with_last_prepared(values, &prepare)?, sort_key].concat())?])
         })
     }
-}
-
-/// The first or last row of each group. The search stops once every group has been met.
-pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
-    if count > groups.len() / 256 {
-        // With small groups it would not stop early, and overwriting needs no branch.
-        let within = |part: std::ops::Range<usize>| {
-            let mut rows = vec![NO_ROW; count];
-            let note = |row: usize| rows[groups[row] as usize] = row as u32;
-            if last {
-                part.for_each(note)
-            } else {
-                part.rev().for_each(note)
-            }
-            rows
-        };
-        if groups.len() < (2 * PARALLEL_ROWS).max(4 * count) {
-            return within(0..groups.len());
-        }
-        let (early, late) =
-            rayon::join(|| within(0..groups.len() / 2), || within(groups.len() / 2..groups.len()));
-        let (mut rows, others) = if last { (late, early) } else { (early, late) };
-        for (row, other) in rows.iter_mut().zip(others) {
-            *row = if *row == NO_ROW { other } else { *row };
-        }
-        return rows;
-    }
-    let (mut rows, mut missing) = (vec![NO_ROW; count], count);
-    for step in 0..groups.len() {
-        let row = if last { groups.len() - 1 - step } else { step };
-        let found = &mut rows[groups[row] as usize];
-        if *found == NO_ROW {
-            *found = row as u32;
-            missing -= 1;
-            if missing == 0 {
-                break;
-            }
-        }
-    }
-    rows
 }

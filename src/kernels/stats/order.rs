@@ -30,7 +30,7 @@ impl Quantile {
     pub const MEDIAN: Self = Self { fraction: 0.5, interpolation: Interpolation::Midpoint };
 
     /// The quantile of `count` values, of which `ranked` gives the one with a given rank.
-    fn pick(self, count: usize, mut ranked: impl FnMut(usize) -> f64) -> f64 {
+    pub fn pick(self, count: usize, mut ranked: impl FnMut(usize) -> f64) -> f64 {
         if count == 0 {
             return f64::null();
         }

@@ -9,6 +9,7 @@ use crate::column::calendar::{self, NANOS_PER_DAY, Unit};
 use crate::column::{Column, NULL_I64, Native, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::Call;
+use crate::kernels::windows::{Fill, Origin, Pauses, WindowAssigner};
 use crate::value::Value;
 
 const X: usize = 0;
@@ -19,15 +20,6 @@ const CLOSED: usize = 4;
 const ORIGIN: usize = 5;
 const EXCLUDE: usize = 6;
 const LABEL: usize = 7;
-
-/// What `roll` gives for a step without rows.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Fill {
-    /// Steps without rows are left out.
-    None,
-    Null,
-    Previous,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -50,7 +42,8 @@ pub struct Steps {
     ty: Type,
     axis: Vec<i64>,
     steps: Vec<Step>,
-    pub fill: Fill,
+    /// `None` leaves out the steps without rows.
+    pub fill: Option<Fill>,
     pub labels: Column,
 }
 
@@ -68,8 +61,9 @@ impl Steps {
         let fill = choice(
             call,
             FILL,
-            &[("none", Fill::None), ("null", Fill::Null), ("prev", Fill::Previous)],
-        )?;
+            &[("none", None), ("null", Some(&Fill::Null)), ("prev", Some(&Fill::Previous))],
+        )?
+        .cloned();
         if call.has(LABEL) && kind != Listed {
             bail!("label needs stepType='window'");
         }
@@ -140,10 +134,9 @@ impl Steps {
     /// Adds a context's steps of one length that start at `origin`, up to the one that holds the
     /// place `last`.
     fn cut(&mut self, context: &Range<usize>, origin: i64, length: i64, last: i64) -> Result<()> {
-        let start_of =
-            |place: i64| place.saturating_sub(place.saturating_sub(origin).rem_euclid(length));
+        let start_of = |place: i64| WindowAssigner::new(origin, length).start_of(place);
         let mut next = Some(start_of(self.axis[context.start]));
-        if self.fill != Fill::None {
+        if self.fill.is_some() {
             let count = last.saturating_sub(self.axis[context.start]).max(0) / length;
             memory::check_rows(self.steps.len().saturating_add(count as usize), 64)?;
         }
@@ -153,7 +146,7 @@ impl Steps {
             };
             self.steps.push(Step { context: context.clone(), places: start..end });
             let later = self.rows(context, end..i64::MAX).next();
-            next = if self.fill == Fill::None {
+            next = if self.fill.is_none() {
                 later.map(|row| start_of(self.axis[row]))
             } else {
                 Some(end)
@@ -167,9 +160,9 @@ impl Steps {
         let Some(step) = call.scalar(STEP)?.as_duration().filter(|step| step.count > 0) else {
             return Err(call.wrong(STEP, "a positive duration"));
         };
-        let pauses = Pauses::new(call, ty)?;
+        let pauses = pauses(call, ty)?;
         if matches!(step.unit, Unit::Month | Unit::Year) {
-            if !ty.has_date() || !pauses.within_day.is_empty() {
+            if !ty.has_date() || !pauses.is_empty() {
                 bail!("a step of months needs X to have dates, and cannot be used with exclude");
             }
             self.ty = Type::Month;
@@ -184,14 +177,11 @@ impl Steps {
             );
         }
         self.axis = times.iter().map(|&time| place(time - shift)).collect();
-        let rounding = choice(
-            call,
-            ORIGIN,
-            &[("start_day", Some(pauses.day)), ("start", Some(1)), ("epoch", None)],
-        )?;
+        let origins =
+            [("start_day", Origin::StartDay), ("start", Origin::Start), ("epoch", Origin::Epoch)];
+        let origin = choice(call, ORIGIN, &origins)?;
         for context in contexts {
-            let first = times[context.start];
-            let origin = place(rounding.map_or(0, |unit| first - first.rem_euclid(unit)));
+            let origin = place(origin.time(ty, (times[context.start], times[context.end - 1])));
             self.cut(context, origin, length, self.axis[context.end - 1])?;
         }
         let end = |step: &Step| match calendar::convert(axis_type, ty, step.places.end) {
@@ -270,7 +260,7 @@ impl Steps {
         let mut chosen = Vec::new();
         for context in contexts {
             for (places, window) in windows.iter().cloned().zip(0..) {
-                if self.fill != Fill::None || !self.rows(context, places.clone()).is_empty() {
+                if self.fill.is_some() || !self.rows(context, places.clone()).is_empty() {
                     self.steps.push(Step { context: context.clone(), places });
                     chosen.push(window);
                 }
@@ -298,58 +288,23 @@ fn ascending_times(call: &Call, contexts: &[Range<usize>]) -> Result<Vec<i64>> {
     Ok(times.into_owned())
 }
 
-/// The periods of each day that do not count as time.
-struct Pauses {
-    /// The ticks in a day.
-    day: i64,
-    within_day: Vec<Range<i64>>,
-}
-
-impl Pauses {
-    fn new(call: &Call, ty: Type) -> Result<Pauses> {
-        let tick = ty.tick_nanos().unwrap_or(NANOS_PER_DAY);
-        let period = |value: &Value| {
-            let Value::Pair(pair) = value else { return None };
-            let nanos = pair.ty().tick_nanos().filter(|_| pair.ty().is_time_of_day())?;
-            let ticks = |end: usize| Some(pair.get(end).as_i64()?.checked_mul(nanos)? / tick);
-            Some(ticks(0)?..ticks(1)?).filter(|period| !period.is_empty())
-        };
-        let periods = match call.arg(EXCLUDE) {
-            _ if !call.has(EXCLUDE) => Some(Vec::new()),
-            Value::Tuple(periods) => periods.items.iter().map(period).collect(),
-            one => period(one).map(|period| vec![period]),
-        };
-        match periods {
-            Some(within_day) if within_day.is_sorted_by(|a, b| a.end <= b.start) => {
-                Ok(Pauses { day: NANOS_PER_DAY / tick, within_day })
-            }
-            _ => Err(call.wrong(EXCLUDE, "pairs of times of day, in ascending order")),
+fn pauses(call: &Call, ty: Type) -> Result<Pauses> {
+    let tick = ty.tick_nanos().unwrap_or(NANOS_PER_DAY);
+    let period = |value: &Value| {
+        let Value::Pair(pair) = value else { return None };
+        let nanos = pair.ty().tick_nanos().filter(|_| pair.ty().is_time_of_day())?;
+        let ticks = |end: usize| Some(pair.get(end).as_i64()?.checked_mul(nanos)? / tick);
+        Some(ticks(0)?..ticks(1)?).filter(|period| !period.is_empty())
+    };
+    let periods: Option<Vec<_>> = match call.arg(EXCLUDE) {
+        _ if !call.has(EXCLUDE) => Some(Vec::new()),
+        Value::Tuple(periods) => periods.items.iter().map(period).collect(),
+        one => period(one).map(|period| vec![period]),
+    };
+    match periods {
+        Some(periods) if periods.is_sorted_by(|a, b| a.end <= b.start) => {
+            Ok(Pauses::new(ty, periods))
         }
-    }
-
-    fn holds(&self, time: i64) -> bool {
-        self.within_day.iter().any(|pause| pause.contains(&time.rem_euclid(self.day)))
-    }
-
-    fn before(&self, time_of_day: i64) -> i64 {
-        self.within_day
-            .iter()
-            .map(|pause| time_of_day.clamp(pause.start, pause.end) - pause.start)
-            .sum()
-    }
-
-    /// A time on a clock that stops during the pauses.
-    fn remove(&self, time: i64) -> i64 {
-        time - time.div_euclid(self.day) * self.before(self.day)
-            - self.before(time.rem_euclid(self.day))
-    }
-
-    fn restore(&self, place: i64) -> i64 {
-        let running = (self.day - self.before(self.day)).max(1);
-        let skip = |time: i64, pause: &Range<i64>| {
-            if time >= pause.start { time + pause.end - pause.start } else { time }
-        };
-        place.div_euclid(running).saturating_mul(self.day)
-            + self.within_day.iter().fold(place.rem_euclid(running), skip)
+        _ => Err(call.wrong(EXCLUDE, "pairs of times of day, in ascending order")),
     }
 }

@@ -1,17 +1,10 @@
 //! What stands in for a window without rows.
 
 use super::{KeyId, KeyedRows, RowId, Rows, unnamed};
-use crate::column::{Column, NO_ROW, Scalar};
+use crate::column::{Column, NO_ROW};
 use crate::error::Result;
 use crate::function::Call;
-
-/// What stands in for one result of a window without rows.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Fill {
-    Null,
-    Previous,
-    Value(Scalar),
-}
+pub use crate::kernels::windows::Fill;
 
 /// Reads `fill` for some result columns. `None` means that empty windows are not output.
 pub fn fills(call: &Call, count: usize) -> Result<Option<Vec<Fill>>> {
@@ -88,7 +81,8 @@ impl Filler {
             columns.iter_mut().zip(&self.fills).zip(self.previous.rows().columns())
         {
             match fill {
-                Fill::Null => {}
+                // `fills` gives none that needs a later window.
+                Fill::Null | Fill::Next | Fill::Linear => {}
                 Fill::Previous => column.put(&empty, &previous.take(RowId::numbers(&sources)))?,
                 Fill::Value(value) => column.put(&empty, &Column::repeat(value, empty.len())?)?,
             }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Span;
 use crate::column::Type;
 use crate::column::calendar::{NANOS_PER_MILLI, NANOS_PER_SECOND};
+use crate::kernels::windows::WindowAssigner;
 
 /// The multiple of time that the first window is aligned to, from the tables in DolphinDB's manual.
 pub fn alignment(ty: Type, step: i64, round_time: bool) -> i64 {
@@ -88,14 +89,18 @@ impl Uniform {
     /// Fixes the origin by the first time seen.
     #[inline]
     pub fn start_at(&mut self, time: i64) {
-        self.origin.get_or_insert(time.saturating_sub(time.rem_euclid(self.alignment)));
+        self.origin.get_or_insert_with(|| WindowAssigner::new(0, self.alignment).start_of(time));
+    }
+
+    #[inline]
+    fn steps(&self) -> WindowAssigner {
+        let Uniform { origin, length, closed_right, .. } = *self;
+        WindowAssigner { origin: origin.unwrap_or(0), length, closed_right }
     }
 
     #[inline]
     pub fn place(&self, time: i64) -> Place {
-        let since =
-            time.saturating_sub(self.origin.unwrap_or(0)).saturating_sub(self.closed_right.into());
-        let (step, within) = (since.div_euclid(self.length), since.rem_euclid(self.length));
+        let (step, within) = (self.steps().number(time), self.steps().offset(time));
         match self.part {
             Some((from, to)) => Place {
                 step: step.saturating_add((within >= to).into()),
@@ -107,7 +112,7 @@ impl Uniform {
     }
 
     pub fn start(&self, step: i64) -> i64 {
-        step.saturating_mul(self.length).saturating_add(self.origin.unwrap_or(0))
+        self.steps().start(step)
     }
 }
 
@@ -117,7 +122,7 @@ impl Grid {
         match self {
             Grid::Uniform(uniform) => uniform.place(time),
             Grid::Daily { steps, day, offset } => {
-                let number = time.saturating_sub(*offset).div_euclid(*day);
+                let number = WindowAssigner::new(*offset, *day).number(time);
                 let within = time.saturating_sub(number.saturating_mul(*day));
                 let index = steps.partition_point(|step| step.takes.1 < within);
                 let counts = steps.get(index).is_some_and(|step| step.takes.0 <= within);

@@ -10,9 +10,9 @@ use crate::error::{Result, bail, error};
 use crate::expr::BoundExpr;
 use crate::function::{Call, Host};
 use crate::ir::Name;
-use crate::kernels::keys::shared_key_type;
+use crate::kernels::join::keys::shared_key_type;
 use crate::sql::Relation;
-use crate::sql::join::table_names;
+use crate::sql::table_names;
 use crate::value::Value;
 
 pub const LEFT: usize = 0;

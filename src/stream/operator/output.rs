@@ -84,7 +84,7 @@ impl Metrics {
     pub fn per_segment(&self, host: &mut dyn Host, segments: &Segments) -> Result<Vec<Column>> {
         let mut columns = Vec::with_capacity(self.width());
         for item in &self.items {
-            columns.extend(item.reduce(host, segments)?.into_iter().map(|(_, column)| column));
+            columns.extend(item.reduce(host, segments)?);
         }
         Ok(columns)
     }

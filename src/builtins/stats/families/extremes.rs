@@ -5,7 +5,7 @@ use crate::builtins::find;
 use crate::builtins::stats::aggregates::Extremum;
 use crate::builtins::stats::catalogue::*;
 use crate::builtins::stats::{aggregates, forms, rows};
-use crate::function::{Builtin, Class, Intrinsic, Merge, Property};
+use crate::function::{Builtin, Class, Intrinsic, Property};
 
 families! {
     MAX "the greatest value" {
@@ -15,7 +15,7 @@ families! {
             run = |call| aggregates::extreme_of(call, Extremum::Greatest),
             scalar = |args| aggregates::extreme_of_scalars(args, Extremum::Greatest),
             result_type = aggregates::extreme_type, intrinsic = Intrinsic::Max,
-            properties = &[Property::Pairwise], merge = Merge::Itself,
+            properties = &[Property::Pairwise],
             cumulative = || find("cummax");
         /// > cummax(3 1 4 8)
         /// [3,3,4,8]
@@ -64,7 +64,7 @@ families! {
         aggregate "min(X, [Y]) -> any", run = |call| aggregates::extreme_of(call, Extremum::Least),
             scalar = |args| aggregates::extreme_of_scalars(args, Extremum::Least),
             result_type = aggregates::extreme_type, intrinsic = Intrinsic::Min,
-            properties = &[Property::Pairwise], merge = Merge::Itself,
+            properties = &[Property::Pairwise],
             cumulative = || find("cummin");
         /// > cummin(3 1 4 8)
         /// [3,1,1,1]

@@ -4,7 +4,7 @@ use super::{families, form};
 use crate::builtins::find;
 use crate::builtins::stats::catalogue::*;
 use crate::builtins::stats::{forms, rows};
-use crate::function::{Builtin, Class, Intrinsic, Merge};
+use crate::function::{Builtin, Class};
 
 families! {
     CORRELATION "the correlation" {
@@ -135,8 +135,7 @@ families! {
     WEIGHTED_SUM "the sum of `X` times `Y`" {
         /// > wsum(3 1 4 8, 2 1 5 4)
         /// 59
-        aggregate "wsum(X: numbers, Y: numbers) -> DOUBLE", intrinsic = Intrinsic::WeightedSum,
-            merge = Merge::Sum, cumulative = || find("cumwsum");
+        aggregate "wsum(X: numbers, Y: numbers) -> DOUBLE", cumulative = || find("cumwsum");
         /// > cumwsum(3 1 4 8, 2 1 5 4)
         /// [6,7,27,59]
         so_far "cumwsum(X: numbers, Y: numbers) -> DOUBLE";
@@ -173,7 +172,7 @@ families! {
     WEIGHTED_MEAN "the mean of `X` weighted by `Y`" {
         /// > wavg(3 1 4 8, 2 1 5 4).round(3)
         /// 4.917
-        aggregate "wavg(X: numbers, Y: numbers) -> DOUBLE", merge = Merge::WeightedMean,
+        aggregate "wavg(X: numbers, Y: numbers) -> DOUBLE",
             cumulative = || find("cumwavg");
         /// > cumwavg(3 1 4 8, 2 1 5 4).round(3)
         /// [3,2.333,3.375,4.917]

@@ -4,13 +4,13 @@ use super::{families, form};
 use crate::builtins::find;
 use crate::builtins::stats::catalogue::*;
 use crate::builtins::stats::{aggregates, forms, rows};
-use crate::function::{Builtin, Class, Intrinsic, Merge, Property};
+use crate::function::{Builtin, Class, Intrinsic, Property};
 
 families! {
     SUM "the sum" {
         /// > sum(3 1 4 8)
         /// 16
-        aggregate "sum(X: numbers) -> numbers", intrinsic = Intrinsic::Sum, merge = Merge::Sum,
+        aggregate "sum(X: numbers) -> numbers",
             cumulative = || find("cumsum");
         /// > cumsum(3 1 4 8)
         /// [3,4,8,16]
@@ -45,7 +45,7 @@ families! {
     SUM2 "the sum of squares" {
         /// > sum2(3 1 4 8)
         /// 90
-        aggregate "sum2(X: numbers) -> DOUBLE", merge = Merge::Sum, cumulative = || find("cumsum2");
+        aggregate "sum2(X: numbers) -> DOUBLE", cumulative = || find("cumsum2");
         /// > cumsum2(3 1 4 8)
         /// [9,10,26,90]
         so_far "cumsum2(X: numbers) -> DOUBLE";
@@ -64,7 +64,7 @@ families! {
     SUM3 "the sum of cubes" {
         /// > sum3(3 1 4 8)
         /// 604
-        aggregate "sum3(X: numbers) -> DOUBLE", merge = Merge::Sum, cumulative = || find("cumsum3");
+        aggregate "sum3(X: numbers) -> DOUBLE", cumulative = || find("cumsum3");
         /// > cumsum3(3 1 4 8)
         /// [27,28,92,604]
         so_far "cumsum3(X: numbers) -> DOUBLE";
@@ -72,7 +72,7 @@ families! {
     SUM4 "the sum of fourth powers" {
         /// > sum4(3 1 4 8)
         /// 4434
-        aggregate "sum4(X: numbers) -> DOUBLE", merge = Merge::Sum, cumulative = || find("cumsum4");
+        aggregate "sum4(X: numbers) -> DOUBLE", cumulative = || find("cumsum4");
         /// > cumsum4(3 1 4 8)
         /// [81,82,338,4434]
         so_far "cumsum4(X: numbers) -> DOUBLE";
@@ -80,7 +80,7 @@ families! {
     MEAN "the mean" {
         /// > avg(3 1 5 9)
         /// 4.5
-        aggregate "avg(X: numbers) -> DOUBLE", aliases = "mean", merge = Merge::Mean,
+        aggregate "avg(X: numbers) -> DOUBLE", aliases = "mean",
             cumulative = || find("cumavg");
         /// > cumavg(3 1 5 9)
         /// [3,2,3,4.5]
@@ -136,7 +136,7 @@ families! {
         /// > count(3 NULL 4 8)
         /// 3
         aggregate "count(X) -> INT", run = aggregates::count, scalar = aggregates::count_of_scalar,
-            intrinsic = Intrinsic::Count, merge = Merge::Count, cumulative = || find("cumcount");
+            intrinsic = Intrinsic::Count, cumulative = || find("cumcount");
         /// > cumcount(3 NULL 4 8)
         /// [1,1,2,3]
         so_far "cumcount(X) -> INT";

@@ -3,9 +3,9 @@
 
 use super::{AsofJoin, Late};
 use crate::column::{NO_ROW, NULL_I64, PARALLEL_ROWS, gather};
+use crate::kernels::groups::end_rows;
 use crate::kernels::groups::{Members, invert, places};
 use crate::kernels::join::asof;
-use crate::kernels::stats::measure::end_rows;
 use crate::stream::operator::{KeyId, LEFT, RIGHT, RowId};
 
 impl AsofJoin {

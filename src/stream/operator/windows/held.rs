@@ -72,9 +72,7 @@ fn reduce(
     let rows = Relation::new(held, &[]).take(RowId::into_numbers(rows));
     let mut segments = Segments::ranges(&rows, ranges);
     segments.known = (held.width()..).map(BoundExpr::Column).zip(values).collect();
-    let results = |item: &&Item| {
-        Ok(item.reduce(host, &segments)?.into_iter().map(|(_, column)| column).collect())
-    };
+    let results = |item: &&Item| item.reduce(host, &segments);
     items.iter().map(results).collect()
 }
 

@@ -1,7 +1,6 @@
-//! A progress bar for long loads. It draws only on a terminal, and only once a load has proved to
-//! be long.
+//! A progress bar for long loads and queries. It draws only on a terminal, and only once the work
+//! has proved to be long.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -9,21 +8,17 @@ use parking_lot::Mutex;
 
 const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
 
-/// A bar on the terminal for a load that takes long.
+/// A bar on the terminal for work that takes long.
 pub struct Progress {
-    name: String,
+    task: String,
     started: Instant,
     /// The work done, and the bar once there is one.
     state: Mutex<(usize, Option<ProgressBar>)>,
 }
 
 impl Progress {
-    pub fn new(path: &Path) -> Progress {
-        Progress {
-            name: path.display().to_string(),
-            started: Instant::now(),
-            state: Mutex::default(),
-        }
+    pub fn new(task: impl Into<String>) -> Progress {
+        Progress { task: task.into(), started: Instant::now(), state: Mutex::default() }
     }
 
     pub fn add(&self, work: usize, total: usize) {
@@ -36,11 +31,11 @@ impl Progress {
         state.0 = done;
         if self.started.elapsed() > QUIET_AT_FIRST {
             let new_bar = || {
-                let style = ProgressStyle::with_template("loading {msg} {wide_bar} {percent}%")
+                let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")
                     .unwrap_or_else(|_| ProgressStyle::default_bar());
                 ProgressBar::new(total as u64)
                     .with_style(style)
-                    .with_message(self.name.clone())
+                    .with_message(self.task.clone())
                     .with_finish(ProgressFinish::AndClear)
             };
             state.1.get_or_insert_with(new_bar).set_position(done as u64);

@@ -1,0 +1,85 @@
+//! A partitioned table in memory whose partitions are stream tables that go on living by
+//! themselves.
+
+use super::scheme::{Kind, Level};
+use crate::column::{Column, Frame, NO_ROW};
+use crate::error::{Result, bail};
+use crate::function::Host;
+use crate::kernels::groups::Members;
+use crate::kernels::search::find;
+use crate::value::{Table, TableProvider};
+
+/// One table for each partition of a scheme of one level.
+pub struct MemberTables {
+    tables: Vec<Table>,
+    level: Level,
+    column: usize,
+}
+
+impl MemberTables {
+    pub fn new(tables: Vec<Table>, scheme: &[Level], columns: &[String]) -> Result<MemberTables> {
+        let ([level], [column], [first, ..]) = (scheme, columns, &tables[..]) else {
+            bail!(
+                "a table that is made of stream tables needs a scheme of one level, and its column"
+            )
+        };
+        if tables.len() != level.partitions() {
+            bail!(
+                "the scheme has {} partitions, but there are {} tables",
+                level.partitions(),
+                tables.len()
+            );
+        }
+        let types = |table: &Table| -> Vec<_> {
+            table.schema().columns().iter().map(Column::column_type).collect()
+        };
+        if tables.iter().any(|table| types(table) != types(first)) {
+            bail!("the tables must have columns of the same types");
+        }
+        let column = first.schema().find(column)?;
+        level.place(&first.schema().columns()[column])?;
+        Ok(MemberTables { tables, level: level.clone(), column })
+    }
+
+    /// The table that each value belongs in, or `NO_ROW`.
+    fn places(&self, values: &Column) -> Result<Vec<u32>> {
+        let places = self.level.place(values)?;
+        if self.level.kind == Kind::Value {
+            return find(&self.level.values()?, &places);
+        }
+        Ok(places.to_i64s()?.iter().map(|&place| u32::try_from(place).unwrap_or(NO_ROW)).collect())
+    }
+}
+
+impl TableProvider for MemberTables {
+    fn kind(&self) -> &'static str {
+        "SEGMENTED IN-MEMORY"
+    }
+
+    fn schema(&self) -> Frame {
+        self.tables[0].schema()
+    }
+
+    fn read(&self) -> Result<Frame> {
+        Frame::concat(&self.tables.iter().map(|table| table.read()).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn rows(&self) -> Result<usize> {
+        self.tables.iter().map(|table| table.rows()).sum()
+    }
+
+    fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> Result<usize> {
+        let rows = self.schema().conform(columns)?;
+        let members = Members::new(&self.places(&rows.columns()[self.column])?, self.tables.len());
+        if let outside @ 1.. = rows.rows() - members.rows.len() {
+            host.warn(&format!("rows outside the partition scheme are not written: {outside}"));
+        }
+        let mut added = 0;
+        for (table, own) in
+            self.tables.iter().zip(members.ranges()).filter(|(_, own)| !own.is_empty())
+        {
+            added += table.append(host, rows.take(&members.rows[own]).into_columns())?;
+        }
+        Ok(added)
+    }
+}
