@@ -78,7 +78,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("vaquita::aj(a, b, `day`sym`time, direction='nearest', tolerance=4)", "y"),
     ("aj(a, (select * from b where y > 3), `day`sym`time)", "y"),
     ("aj((select * from a where k < 6 order by x), b, `sym`time)", "y"),
-    ("wj(a, b, -9:3, <[sum(y) as y, count(k) as n]>, `day`sym`time)", "y"),
+    ("wj(a, b, -9:3, <[sum(y) as y, count(k) as seen]>, `day`sym`time)", "y"),
     ("pwj(a, b, -4:0, <max(y) - x as y>, `sym`time)", "y"),
     ("wj(a, b, 0:0, <sum(y) as y>, `day`sym`time)", "y"),
     ("a right join b on a.day = b.day and a.time = b.time", "y"),
@@ -256,18 +256,18 @@ fn partitions_in_memory_give_the_same_results() -> Result<(), Failed> {
     agree(2)
 }
 
-fn the_queries_use_every_rule() -> Result<(), Failed> {
-    let explained = |query: String| query.replacen("select", "select [HINT_EXPLAIN]", 1);
-    let queries: Vec<String> = queries(0).into_iter().map(explained).collect();
-    let plans = run(
-        SCHEMES[0],
-        "",
-        &[&queries[..], &[explained("select w from d where k = 3".into())]].concat(),
-        "",
-    )?
-    .concat();
-    match RULES.iter().find(|rule| !plans.contains(**rule)) {
-        Some(rule) => Err(format!("no query uses {rule}").into()),
+fn the_queries_use_every_rule_and_way_of_joining() -> Result<(), Failed> {
+    let mut queries = queries(0);
+    queries.push("select w from d where k = 3".into());
+    for query in &mut queries {
+        *query = query.replacen("select", "select [HINT_EXPLAIN]", 1);
+    }
+    let plans =
+        [run(SCHEMES[0], "", &queries, "")?, run(SCHEMES[0], "", &queries, "hold_in_memory")?];
+    let plans = plans.concat().concat();
+    let ways = ["pairwise", "one side held", "read in parts", "buckets on disk"];
+    match RULES.iter().chain(&ways).find(|name| !plans.contains(**name)) {
+        Some(name) => Err(format!("no query uses {name}").into()),
         None => Ok(()),
     }
 }
@@ -277,6 +277,6 @@ pub fn trials() -> Vec<Trial> {
         partitions_by_day_give_the_same_results,
         partitions_by_day_and_symbol_give_the_same_results,
         partitions_in_memory_give_the_same_results,
-        the_queries_use_every_rule
+        the_queries_use_every_rule_and_way_of_joining
     ]
 }

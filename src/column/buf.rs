@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::memory;
+use super::{MORSEL_ROWS, memory};
 use crate::error::{Result, error};
 
 /// A count with no weak part, so that the last view can tell that it is with a plain read.
@@ -259,6 +259,26 @@ pub fn from_parts<T: Copy + Send + Sync>(
     // SAFETY: the places cover the first `len` elements, and each has been written whole.
     unsafe { values.set_len(len) };
     Some(values)
+}
+
+/// `each` of every item and its index, on every core. Unlike a parallel `collect`, the loop checks
+/// nothing for each item.
+pub(super) fn map_in_morsels<A: Sync, T: Copy + Send>(
+    items: &[A],
+    each: impl Fn(usize, &A) -> T + Copy + Sync,
+) -> Vec<T> {
+    let mut values = Vec::with_capacity(items.len());
+    let places = values.spare_capacity_mut()[..items.len()].par_chunks_mut(MORSEL_ROWS);
+    places.zip(items.par_chunks(MORSEL_ROWS)).enumerate().for_each(|(morsel, (places, items))| {
+        // A copy of what it captures can stay in registers.
+        let (own, first) = (each, morsel * MORSEL_ROWS);
+        for (offset, (place, item)) in places.iter_mut().zip(items).enumerate() {
+            place.write(own(first + offset, item));
+        }
+    });
+    // SAFETY: each item has had its place written.
+    unsafe { values.set_len(items.len()) };
+    values
 }
 
 impl<T> Default for Buf<T> {

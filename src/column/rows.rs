@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::buf::map_in_morsels;
 use super::{Buf, Column, Data, Native, from_parts, memory, prefetch, symbols, with_native};
 use crate::error::{Result, bail};
 
@@ -23,19 +24,20 @@ pub fn morsel_lens(rows: usize) -> Vec<usize> {
 
 /// `values[row]` for each row, and `null` for rows out of range.
 pub fn gather<T: Copy + Send + Sync>(values: &[T], rows: &[u32], null: T) -> Vec<T> {
-    let pick = |&row: &u32| values.get(row as usize).copied().unwrap_or(null);
+    const AHEAD: usize = 64;
+    let pick = move |&row: &u32| values.get(row as usize).copied().unwrap_or(null);
     if rows.len() < PARALLEL_ROWS {
         return rows.iter().map(pick).collect();
     }
-    if values.len() < PARALLEL_ROWS {
-        return rows.par_iter().with_min_len(PARALLEL_ROWS / 4).map(pick).collect();
+    // The processor itself reads ahead when most rows are taken, and in order.
+    let is_sequential = rows.len() > values.len() / 2 && rows[rows.len() / 2..][..32].is_sorted();
+    if values.len() < PARALLEL_ROWS || is_sequential {
+        return map_in_morsels(rows, move |_, row| pick(row));
     }
-    const AHEAD: usize = 64;
-    let pick_early = |(index, row): (usize, &u32)| {
+    map_in_morsels(rows, move |index, row| {
         prefetch(values, rows.get(index + AHEAD).map_or(0, |&row| row as usize));
         pick(row)
-    };
-    rows.par_iter().enumerate().with_min_len(PARALLEL_ROWS / 4).map(pick_early).collect()
+    })
 }
 
 impl Column {

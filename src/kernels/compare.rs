@@ -252,32 +252,37 @@ vectorised! {
     }
 }
 
-/// Eight rows at a time through a table, which leaves no branch to mispredict.
-fn list_true(mask: &[i8], first: u32, rows: &mut [u32]) {
-    /// For each byte, the positions of its set bits.
-    static SET_BITS: LazyLock<[[u32; 8]; 256]> = LazyLock::new(|| {
-        std::array::from_fn(|byte| {
-            let mut set = (0..8).filter(|bit| byte >> bit & 1 == 1);
-            std::array::from_fn(|_| set.next().unwrap_or(0))
-        })
-    });
-    let (table, mut kept, mut row) = (&*SET_BITS, 0, 0);
-    while let (Some(eight), Some(places)) =
-        (mask[row..].first_chunk::<8>(), rows[kept..].first_chunk_mut::<8>())
-    {
-        const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
-        let word = u64::from_le_bytes(bytemuck::cast(*eight));
-        // A byte is positive if it has some low bit and not the sign.
-        let ones = (((word & LOW_BITS) + LOW_BITS) & !word & !LOW_BITS) >> 7;
-        let (start, bits) =
-            (first + row as u32, table[(ones.wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize]);
-        for lane in 0..8 {
-            places[lane] = start + bits[lane];
+/// For each byte, the positions of its set bits.
+static SET_BITS: LazyLock<[[u32; 8]; 256]> = LazyLock::new(|| {
+    std::array::from_fn(|byte| {
+        let mut set = (0..8).filter(|bit| byte >> bit & 1 == 1);
+        std::array::from_fn(|_| set.next().unwrap_or(0))
+    })
+});
+
+/// A bit for each of eight values that is true.
+#[inline(always)]
+fn true_bits(eight: [i8; 8]) -> u8 {
+    const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+    let word = u64::from_le_bytes(bytemuck::cast(eight));
+    // A byte is positive if it has some low bit and not the sign.
+    let signs = ((word & LOW_BITS) + LOW_BITS) & !word & !LOW_BITS;
+    (signs.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u8
+}
+
+vectorised! {
+    /// Eight rows at a time through a table, which leaves no branch to mispredict.
+    fn list_true(mask: &[i8], first: u32, rows: &mut [u32]) {
+        let (table, mut kept, mut row) = (&*SET_BITS, 0, 0);
+        for &eight in mask.as_chunks::<8>().0 {
+            let Some(places) = rows.get_mut(kept..kept + 8) else { break };
+            let bits = true_bits(eight);
+            places.copy_from_slice(&table[usize::from(bits)].map(|bit| first + row as u32 + bit));
+            (kept, row) = (kept + bits.count_ones() as usize, row + 8);
         }
-        (kept, row) = (kept + (ones.wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize, row + 8);
-    }
-    let rest = (first + row as u32..).zip(&mask[row..]).filter(|(_, value)| **value > 0);
-    for (place, (row, _)) in rows[kept..].iter_mut().zip(rest) {
-        *place = row;
+        let rest = (first + row as u32..).zip(&mask[row..]).filter(|(_, value)| **value > 0);
+        for (place, (row, _)) in rows[kept..].iter_mut().zip(rest) {
+            *place = row;
+        }
     }
 }

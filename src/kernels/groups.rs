@@ -162,7 +162,11 @@ pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
         // With small groups it would not stop early, and overwriting needs no branch.
         let within = |part: std::ops::Range<usize>| {
             let mut rows = vec![NO_ROW; count];
-            let note = |row: usize| rows[groups[row] as usize] = row as u32;
+            let note = |row: usize| {
+                let coming = if last { row + 32 } else { row.wrapping_sub(32) };
+                prefetch(&rows, groups.get(coming).map_or(0, |&group| group as usize));
+                rows[groups[row] as usize] = row as u32;
+            };
             if last {
                 part.for_each(note)
             } else {

@@ -1,20 +1,21 @@
 //! Small, dense numbers for the distinct values of key columns, in order of first appearance.
 
-use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+mod coder;
+mod table;
 
-use ahash::AHashMap;
+use std::ops::Range;
+
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
 
+use self::coder::{Coder, PairCoder, reach_for};
 use crate::column::{
-    Column, Data, MORSEL_ROWS, NO_ROW, NULL_I64, Native, PARALLEL_ROWS, Scalar, Type, from_parts,
-    gather, morsel_lens, short_key, symbols, vectorised,
+    Column, Data, MORSEL_ROWS, NO_ROW, Native, PARALLEL_ROWS, Scalar, Type, from_parts,
+    morsel_lens, vectorised,
 };
-use crate::error::{Result, bail};
+use crate::error::Result;
 
 /// A numbering of keys of one or more columns. A null is a key like any other.
 ///
@@ -59,7 +60,7 @@ impl KeyIndex {
     pub fn count(&self) -> usize {
         self.pairs.last().map_or_else(
             || self.coders.first().map_or(0, |coder| coder.count as usize),
-            |pair| pair.ids.len(),
+            PairCoder::count,
         )
     }
 
@@ -99,9 +100,7 @@ impl KeyIndex {
         let Some((first, others)) = self.coders.split_first_mut() else { return Ok(Vec::new()) };
         let mut ids = first.insert(&columns[0])?;
         for ((coder, pair), column) in others.iter_mut().zip(&mut self.pairs).zip(&columns[1..]) {
-            for (id, value) in ids.iter_mut().zip(coder.insert(column)?) {
-                *id = pair.insert(*id, value);
-            }
+            pair.insert_all(&mut ids, &coder.insert(column)?);
         }
         Ok(ids)
     }
@@ -136,9 +135,7 @@ impl KeyIndex {
         }
         let mut ids = first.find(&columns[0])?;
         for ((coder, pair), column) in others.iter().zip(&self.pairs).zip(&columns[1..]) {
-            for (id, value) in ids.iter_mut().zip(coder.find(column)?) {
-                *id = pair.find(*id, value);
-            }
+            pair.find_all(&mut ids, &coder.find(column)?);
         }
         Ok(ids)
     }
@@ -216,316 +213,4 @@ pub fn is_mostly_distinct(column: &Column) -> Result<bool> {
 
 fn sliced(columns: &[Column], rows: Range<usize>) -> Vec<Column> {
     columns.iter().map(|column| column.slice(rows.clone())).collect()
-}
-
-#[inline]
-fn packed(first: u32, second: u32) -> u64 {
-    u64::from(first) << 32 | u64::from(second)
-}
-
-#[derive(Debug, Clone, Default)]
-struct PairCoder {
-    ids: AHashMap<u64, u32>,
-    /// For each first half, the second half that it last came with and their id. With keys such as
-    /// (symbol, minute) this small table answers nearly every row, where the map would miss the
-    /// cache.
-    latest: Vec<(u32, u32)>,
-}
-
-impl PairCoder {
-    #[inline]
-    fn find(&self, first: u32, second: u32) -> u32 {
-        self.ids.get(&packed(first, second)).copied().unwrap_or(NO_ROW)
-    }
-
-    #[inline]
-    fn insert(&mut self, first: u32, second: u32) -> u32 {
-        match self.latest.get(first as usize) {
-            Some(&(seen, id)) if seen == second => id,
-            _ => self.insert_slowly(first, second),
-        }
-    }
-
-    fn insert_slowly(&mut self, first: u32, second: u32) -> u32 {
-        let next = self.ids.len() as u32;
-        let id = *self.ids.entry(packed(first, second)).or_insert(next);
-        if self.latest.len() <= first as usize {
-            self.latest.resize(first as usize + 1, (NO_ROW, NO_ROW));
-        }
-        self.latest[first as usize] = (second, id);
-        id
-    }
-}
-
-/// Numbers the values of one column.
-#[derive(Debug, Clone)]
-struct Coder {
-    ty: Type,
-    count: u32,
-    /// Ids of symbol codes and integers up to `reach` above `base`; `NO_ROW` where there is none.
-    direct: Vec<u32>,
-    base: i64,
-    reach: usize,
-    numbers: AHashMap<i128, u32>,
-    texts: AHashMap<Box<[u8]>, u32>,
-}
-
-/// A table indexed by the value may take at most 4 MiB.
-const DIRECT: usize = 1 << 20;
-
-/// The largest such table that is worth having for some number of rows.
-fn reach_for(rows: usize) -> usize {
-    rows.saturating_mul(32).clamp(1024, DIRECT)
-}
-
-impl Coder {
-    fn new(ty: Type) -> Coder {
-        let (numbers, texts) = (AHashMap::new(), AHashMap::new());
-        Coder { ty, count: 0, direct: Vec::new(), base: 0, reach: DIRECT, numbers, texts }
-    }
-
-    /// Makes room for a column's values, in the direct table if they lie close together.
-    fn fit(&mut self, column: &Column) -> Result<()> {
-        let extent = match column.data() {
-            Data::Symbol(_) => Some((0, symbols::count() as i64)),
-            _ => spread_of(column).map(|spread| (spread.low, spread.high)),
-        };
-        match extent {
-            Some((low, high)) if high.abs_diff(low) < 8 * column.len() as u64 => {
-                (self.base, self.reach) = (low, high.abs_diff(low) as usize + 1);
-                self.direct = vec![NO_ROW; self.reach];
-            }
-            _ if !column.ty().is_text() && is_mostly_distinct(column)? => {
-                self.numbers.reserve(column.len() / 2)
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Where a value is in the direct table, if that were long enough.
-    #[inline]
-    fn cell(&self, value: i128) -> Option<usize> {
-        usize::try_from(value.wrapping_sub(self.base.into())).ok()
-    }
-
-    #[inline]
-    fn find_number(&self, value: i128) -> u32 {
-        match self.cell(value).and_then(|cell| self.direct.get(cell)) {
-            Some(&id) => id,
-            None => self.numbers.get(&value).copied().unwrap_or(NO_ROW),
-        }
-    }
-
-    #[inline]
-    fn insert_number(&mut self, value: i128) -> u32 {
-        match self.find_number(value) {
-            NO_ROW => self.add_number(value),
-            id => id,
-        }
-    }
-
-    #[cold]
-    fn add_number(&mut self, value: i128) -> u32 {
-        self.place(value, self.count);
-        self.count += 1;
-        if self.count.is_power_of_two() && reach_for(self.count as usize) > self.reach {
-            self.reach = reach_for(self.count as usize);
-            for (value, id) in std::mem::take(&mut self.numbers) {
-                self.place(value, id);
-            }
-        }
-        self.count - 1
-    }
-
-    #[inline]
-    fn place(&mut self, value: i128, id: u32) {
-        if let Some(cell) = self.cell(value).filter(|&cell| cell < self.reach) {
-            if self.direct.len() <= cell {
-                self.direct.resize(cell + 1, NO_ROW);
-            }
-            self.direct[cell] = id;
-        } else {
-            self.numbers.insert(value, id);
-        }
-    }
-
-    #[inline]
-    fn find_text(&self, text: &[u8], short: Option<i128>) -> u32 {
-        match short {
-            Some(short) => self.find_number(short),
-            None => self.texts.get(text).copied().unwrap_or(NO_ROW),
-        }
-    }
-
-    fn find_symbol(&self, text: &str) -> u32 {
-        symbols::find(text).map_or(NO_ROW, |code| self.find_number(code.into()))
-    }
-
-    #[inline]
-    fn find_scalar(&self, value: &Scalar) -> u32 {
-        match value {
-            Scalar::Symbol(code) if self.ty == Type::Symbol => self.find_number((*code).into()),
-            Scalar::String(text) if self.ty == Type::Symbol => self.find_symbol(text),
-            Scalar::Int(_, value) => self.find_number((*value).into()),
-            Scalar::Float(_, value) => self.find_number(float_key(*value)),
-            Scalar::Wide(_, value) => self.find_number(value.get()),
-            Scalar::Void => self.find_number(NULL_I64.into()),
-            _ => {
-                let text = value.as_bytes().unwrap_or_default();
-                self.find_text(text, short_key(text))
-            }
-        }
-    }
-
-    #[inline]
-    fn insert_text(&mut self, text: &[u8], short: Option<i128>) -> u32 {
-        if let Some(short) = short {
-            return self.insert_number(short);
-        }
-        self.texts.get(text).copied().unwrap_or_else(|| {
-            self.texts.insert(text.into(), self.count);
-            self.count += 1;
-            self.count - 1
-        })
-    }
-
-    #[inline(always)]
-    fn insert_scalar(&mut self, value: &Scalar) -> Result<u32> {
-        match value {
-            Scalar::Symbol(code) if self.ty == Type::Symbol => {
-                Ok(self.insert_number((*code).into()))
-            }
-            _ => self.insert_other_scalar(value),
-        }
-    }
-
-    fn insert_other_scalar(&mut self, value: &Scalar) -> Result<u32> {
-        Ok(match value {
-            text @ Scalar::String(_) if self.ty == Type::Symbol => {
-                self.insert_number(text.symbol_code()?.into())
-            }
-            Scalar::Int(_, value) => self.insert_number((*value).into()),
-            Scalar::Float(_, value) => self.insert_number(float_key(*value)),
-            Scalar::Wide(_, value) => self.insert_number(value.get()),
-            Scalar::Void => self.insert_number(NULL_I64.into()),
-            _ => {
-                let text = value.as_bytes().unwrap_or_default();
-                self.insert_text(text, short_key(text))
-            }
-        })
-    }
-
-    fn insert(&mut self, column: &Column) -> Result<Vec<u32>> {
-        match self.ty {
-            Type::Symbol => match column.coerce(self.ty)?.data() {
-                Data::Symbol(codes) => Ok(self.insert_codes(codes)),
-                _ => Ok(Vec::new()),
-            },
-            Type::String | Type::Blob => {
-                Ok(each_text(column, |text, short| self.insert_text(text, short)))
-            }
-            _ => each_number(column, |value| self.insert_number(value)),
-        }
-    }
-
-    /// Nearly every symbol is known already, so all are looked up at once and the few others are
-    /// numbered afterwards.
-    fn insert_codes(&mut self, codes: &[u32]) -> Vec<u32> {
-        let has_new = AtomicBool::new(codes.len() < PARALLEL_ROWS);
-        let noted = |&code: &u32| match self.direct.get(code as usize) {
-            Some(&id) if id != NO_ROW => id,
-            _ => {
-                // Reading first keeps the cores from contending for the flag.
-                if !has_new.load(Relaxed) {
-                    has_new.store(true, Relaxed);
-                }
-                NO_ROW
-            }
-        };
-        let mut ids = if codes.len() < PARALLEL_ROWS {
-            gather(&self.direct, codes, NO_ROW)
-        } else {
-            codes.par_iter().with_min_len(PARALLEL_ROWS / 4).map(noted).collect()
-        };
-        if !has_new.into_inner() {
-            return ids;
-        }
-        for (ids, codes) in
-            ids.chunks_mut(256).zip(codes.chunks(256)).filter(|(ids, _)| ids.contains(&NO_ROW))
-        {
-            for (id, &code) in ids.iter_mut().zip(codes) {
-                if *id == NO_ROW {
-                    *id = self.insert_number(code.into());
-                }
-            }
-        }
-        ids
-    }
-
-    fn find_directly<T: Native>(&self, values: &[T]) -> Vec<u32> {
-        let cell = |value: &T| value.to_i64().wrapping_sub(self.base) as usize;
-        values.iter().map(|value| self.direct.get(cell(value)).copied().unwrap_or(NO_ROW)).collect()
-    }
-
-    fn find(&self, column: &Column) -> Result<Vec<u32>> {
-        match (self.ty, column.data()) {
-            (Type::Symbol, Data::Symbol(codes)) if self.numbers.is_empty() => {
-                Ok(gather(&self.direct, codes, NO_ROW))
-            }
-            (_, Data::I32(values)) if self.numbers.is_empty() => Ok(self.find_directly(values)),
-            (_, Data::I64(values)) if self.numbers.is_empty() => Ok(self.find_directly(values)),
-            (Type::Symbol, Data::Text(_)) => {
-                Ok(column.texts().map(|text| self.find_symbol(text)).collect())
-            }
-            (Type::String | Type::Blob, _) => {
-                Ok(each_text(column, |text, short| self.find_text(text, short)))
-            }
-            _ => each_number(column, |value| self.find_number(value)),
-        }
-    }
-}
-
-/// Adding zero turns -0.0 into 0.0, which it equals.
-fn float_key(value: f64) -> i128 {
-    if value.is_nan() { -1 } else { (value + 0.0).to_bits().into() }
-}
-
-/// The id of each text, which is given with its short key if it has one.
-#[inline]
-fn each_text(column: &Column, mut id_of: impl FnMut(&[u8], Option<i128>) -> u32) -> Vec<u32> {
-    match column.data() {
-        Data::Text(texts) => {
-            (0..texts.len()).map(|row| id_of(texts.bytes(row), texts.short_key(row))).collect()
-        }
-        _ => (0..column.len())
-            .map(|row| id_of(column.bytes(row), short_key(column.bytes(row))))
-            .collect(),
-    }
-}
-
-/// The id of each stored number. Wide values are often times, which come in runs, so the last
-/// answer is tried first.
-#[inline]
-fn each_number(column: &Column, mut id_of: impl FnMut(i128) -> u32) -> Result<Vec<u32>> {
-    let mut last = (None, NO_ROW);
-    Ok(match column.data() {
-        Data::Symbol(codes) => codes.iter().map(|&code| id_of(code.into())).collect(),
-        Data::I32(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
-        Data::I128(values) => values.iter().map(|&value| id_of(value)).collect(),
-        Data::F32(_) | Data::F64(_) => {
-            column.to_f64s()?.iter().map(|&value| id_of(float_key(value))).collect()
-        }
-        Data::I8(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
-        Data::I16(values) => values.iter().map(|value| id_of(value.to_i64().into())).collect(),
-        Data::I64(values) => (values.iter())
-            .map(|&value| {
-                if last.0 != Some(value) {
-                    last = (Some(value), id_of(value.into()));
-                }
-                last.1
-            })
-            .collect(),
-        _ => bail!("a column of type {} cannot be a key", column.column_type()),
-    })
 }

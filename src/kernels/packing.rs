@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::groups::Groups;
 use super::keys::{Spread, is_mostly_distinct, spread_of};
 use crate::column::{
-    Buf, Column, Data, MORSEL_ROWS, Native, from_parts, morsel_lens, symbols, with_native,
+    Buf, Column, Data, MORSEL_ROWS, Native, from_parts, morsel_lens, prefetch, symbols, with_native,
 };
 use crate::error::{Result, error};
 
@@ -61,9 +61,39 @@ pub fn pack(keys: &[Column], order: Order) -> Result<Packed> {
     }
     Ok(if count <= 2 * rows as u64 {
         Packed::Cells(numbers::<u32>(&digits, rows)?, count as usize)
+    } else if count <= (32 * rows as u64).min(u32::MAX.into()) {
+        let mut cells = numbers::<u32>(&digits, rows)?;
+        let count = close_gaps(&mut cells, count as usize);
+        Packed::Cells(cells, count)
     } else {
         Packed::Wide(numbers::<i64>(&digits, rows)?.into())
     })
+}
+
+/// Replaces each number, which is below `count`, by its rank among those in use. Gives how many
+/// those are.
+fn close_gaps(numbers: &mut [u32], count: usize) -> usize {
+    // For each 32 numbers, a bit for each one in use, and how many lower ones are.
+    let mut words = vec![(0_u32, 0_u32); count.div_ceil(32)];
+    let word_at =
+        |numbers: &[u32], row: usize| numbers.get(row).map_or(0, |&own| own as usize / 32);
+    for (row, &number) in numbers.iter().enumerate() {
+        prefetch(&words, word_at(numbers, row + 32));
+        words[number as usize / 32].0 |= 1 << (number % 32);
+    }
+    let mut used = 0;
+    for (bits, lower) in &mut words {
+        *lower = used;
+        used += bits.count_ones();
+    }
+    numbers.par_chunks_mut(MORSEL_ROWS).for_each(|numbers| {
+        for row in 0..numbers.len() {
+            prefetch(&words, word_at(numbers, row + 32));
+            let (bits, lower) = words[numbers[row] as usize / 32];
+            numbers[row] = lower + (bits & ((1 << (numbers[row] % 32)) - 1)).count_ones();
+        }
+    });
+    used as usize
 }
 
 /// A type that packed keys are computed in.

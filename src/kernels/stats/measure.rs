@@ -15,7 +15,7 @@ use super::scan::{Growing, Window};
 use super::slider::{self, Slider};
 use super::summary::Summary;
 use super::top::{Selection, TopRows};
-use crate::column::{Column, PARALLEL_ROWS, Type};
+use crate::column::{Column, PARALLEL_ROWS, Type, prefetch};
 use crate::error::Result;
 use crate::kernels::groups::places;
 use crate::kernels::sort::order_keys;
@@ -127,7 +127,12 @@ fn feed<A: Accumulator>(statistic: &A, states: &mut [A::State], batch: Batch) ->
     in_morsels(batch.columns, A::In::COLUMNS, &mut |morsel, start| {
         let rows = A::In::read(morsel)?;
         if let Some(groups) = batch.groups {
-            for (row, &group) in rows.iter().zip(&groups[start..]) {
+            let groups = &groups[start..];
+            let coming = groups.get(32..).filter(|_| size_of_val(states) > 1 << 18).unwrap_or(&[]);
+            for (at, (row, &group)) in rows.iter().zip(groups).enumerate() {
+                if let Some(&group) = coming.get(at) {
+                    prefetch(states, group as usize);
+                }
                 statistic.add(&mut states[group as usize], row);
             }
         } else {

@@ -83,6 +83,9 @@ pub struct Batches<'a> {
 /// What is done with each batch that has rows, given its position.
 pub type Work<'w, T> = dyn Fn(&mut dyn Host, usize, Relation) -> Result<T> + Sync + 'w;
 
+/// What takes the results of a wave, and tells whether to go on.
+type TakeWave<'t, T> = dyn FnMut(&mut dyn Host, Vec<T>) -> Result<bool> + 't;
+
 impl<'a> Batches<'a> {
     pub fn new(list: Vec<Batch<'a>>, empty: Relation) -> Batches<'a> {
         Batches { list, empty: Arc::new(move |_| Ok(empty.clone())), is_serial: false }
@@ -186,7 +189,7 @@ impl<'a> Batches<'a> {
         host: &mut dyn Host,
         first_wave: usize,
         work: &Work<T>,
-        take: &mut dyn FnMut(&mut dyn Host, Vec<T>) -> Result<bool>,
+        take: &mut TakeWave<T>,
     ) -> Result<usize> {
         let (progress, mut start, mut most) = (Progress::new("querying"), 0, first_wave);
         while start < self.list.len() {
@@ -235,8 +238,13 @@ impl<'a> Batches<'a> {
         if parts.is_empty() { (self.empty)(host) } else { Relation::concat(parts) }
     }
 
+    /// The rows of each batch that has any.
+    pub fn parts(&self, host: &mut dyn Host) -> Result<Vec<Relation>> {
+        Ok(self.read_while(host, usize::MAX, &|_| true)?.0)
+    }
+
     pub fn whole(&self, host: &mut dyn Host) -> Result<Relation> {
-        let (parts, _) = self.read_while(host, usize::MAX, &|_| true)?;
+        let parts = self.parts(host)?;
         self.joined(host, parts)
     }
 }

@@ -1,5 +1,6 @@
 //! Running a join whose sides may come in batches: like partitions pairwise, one side held whole,
-//! or both divided on disk by their keys. Each way gives the same rows in the same batches.
+//! one side sifted for its matches, or both divided on disk by their keys. Each way gives the
+//! same rows in the same batches.
 
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use ahash::AHashMap;
 use parking_lot::Mutex;
 
 use super::batches::{Batch, Batches, Rows, Size, allowance};
+use super::sieve;
 use super::spill::{self, MAX_BUCKETS};
 use crate::column::{Scalar, Type};
 use crate::error::Result;
@@ -118,7 +120,7 @@ fn run<'p>(
         join.strategy.get_or_init(|| "like partitions pairwise");
         return Ok(Rows::Batches(in_groups(join, pass, groups, probing, held)));
     }
-    let can_divide = !join.exact_keys().is_empty();
+    let can_divide = !join.exact_keys().is_empty() || matches!(join.method, Method::AsOf(..));
     let mut fit = |rows: Rows<'p>| {
         if can_divide { rows.held(host) } else { rows.whole(host).map(Rows::Whole) }
     };
@@ -132,13 +134,20 @@ fn run<'p>(
             let (size, schema) =
                 (Size { rows: rows.rows(), bytes: rows.byte_size() }, rows.schema());
             let held = Batches::new(vec![Batch::new(size, move |_| Ok(rows.clone()))], schema);
-            let group = Group { probing: probing.list.clone(), held: held.list.clone() };
+            let group = Group::new(probing.list.clone(), held.list.clone());
             Ok(Rows::Batches(in_groups(join, pass, vec![group], &probing, &held)))
         }
         (probing, held) => {
+            let (probing, held) = (probing.into_batches(), held.into_batches());
+            if !probing.is_serial
+                && !held.is_serial
+                && let Some(groups) = Group::sifted(join, &probing.list, &held.list)
+            {
+                join.strategy.get_or_init(|| "one side read in parts");
+                return Ok(Rows::Batches(in_groups(join, pass, groups, &probing, &held)));
+            }
             join.strategy.get_or_init(|| "in buckets on disk");
-            in_buckets(host, join, pass, probing.into_batches(), held.into_batches())
-                .map(Rows::Batches)
+            in_buckets(host, join, pass, probing, held).map(Rows::Batches)
         }
     }
 }
@@ -158,6 +167,24 @@ fn at_once(
 struct Group<'p> {
     probing: Vec<Batch<'p>>,
     held: Vec<Batch<'p>>,
+    /// Whether only the held rows that match are kept.
+    is_sifted: bool,
+}
+
+impl<'p> Group<'p> {
+    fn new(probing: Vec<Batch<'p>>, held: Vec<Batch<'p>>) -> Group<'p> {
+        Group { probing, held, is_sifted: false }
+    }
+
+    /// Groups for a held side that does not fit in memory, if its matches do.
+    fn sifted(join: &Join, probing: &[Batch<'p>], held: &[Batch<'p>]) -> Option<Vec<Group<'p>>> {
+        let group = |run: &[Batch<'p>]| Group {
+            probing: run.to_vec(),
+            held: held.to_vec(),
+            is_sifted: true,
+        };
+        Some(sieve::left_runs(join, probing, size_of(held))?.into_iter().map(group).collect())
+    }
 }
 
 fn size_of(batches: &[Batch]) -> Size {
@@ -197,11 +224,14 @@ fn like_partitions<'p>(
     }
     let mut groups = Vec::new();
     for run in probing.list.chunk_by(|a, b| key(a, 1 - pass.held) == key(b, 1 - pass.held)) {
-        let held = partners.get(&key(&run[0], 1 - pass.held)?).cloned().unwrap_or_default();
-        if working_bytes(join, size_of(run), size_of(&held)) > allowance(0) / 2 * 7 {
+        let partners = partners.get(&key(&run[0], 1 - pass.held)?).cloned().unwrap_or_default();
+        if working_bytes(join, size_of(run), size_of(&partners)) <= allowance(0) * 3 {
+            groups.push(Group::new(run.to_vec(), partners));
+        } else if probing.is_serial || held.is_serial {
             return None;
+        } else {
+            groups.extend(Group::sifted(join, run, &partners)?);
         }
-        groups.push(Group { probing: run.to_vec(), held });
     }
     let settled_keys = pairings.iter().filter(|own| own.settles_key).map(|own| own.key).collect();
     Some((Pass { settled_keys, ..pass.clone() }, groups))
@@ -212,6 +242,8 @@ struct Shared<'p> {
     join: &'p Join,
     pass: Pass,
     rows: Batches<'p>,
+    /// All the probing rows, if only those that match them are held.
+    sieve: Option<Batches<'p>>,
     probes: usize,
     /// The side if it is ready, and how many probes have been made.
     state: Mutex<(Option<Arc<Held<'p>>>, usize)>,
@@ -222,7 +254,12 @@ impl Shared<'_> {
         let held = {
             let (ready, made) = &mut *self.state.lock();
             if ready.is_none() && rows.rows() > 0 {
-                let own = self.rows.whole(host)?;
+                let own = match &self.sieve {
+                    Some(left) => {
+                        sieve::matched_rows(host, self.join, &self.pass, left, &self.rows)?
+                    }
+                    None => self.rows.whole(host)?,
+                };
                 let held = self.join.hold(host, &self.pass, own, &rows);
                 *ready = Some(Arc::new(held.map_err(|error| self.join.locate(error))?));
             }
@@ -252,8 +289,15 @@ fn in_groups<'p>(
             group.probing = vec![Batch::new(probing_size, move |host| all.whole(host))];
         }
         let (rows, probes) = (held.with_list(group.held), group.probing.len());
-        let shared =
-            Arc::new(Shared { join, pass: pass.clone(), rows, probes, state: Mutex::default() });
+        let sieve = group.is_sifted.then(|| probing.with_list(group.probing.clone()));
+        let shared = Arc::new(Shared {
+            join,
+            pass: pass.clone(),
+            rows,
+            sieve,
+            probes,
+            state: Mutex::default(),
+        });
         for (position, mut batch) in group.probing.into_iter().enumerate() {
             let (read, shared) = (batch.read, shared.clone());
             batch.read = Arc::new(move |host| read(host).and_then(|rows| shared.probe(host, rows)));
@@ -301,8 +345,7 @@ fn in_buckets<'p>(
         })
     };
     let (ours, theirs) = (divide(&probing, 1 - pass.held)?, divide(&held, pass.held)?);
-    let group =
-        |(ours, theirs)| Group { probing: spill::batches(ours), held: vec![spill::batch(theirs)] };
+    let group = |(ours, theirs)| Group::new(spill::batches(ours), vec![spill::batch(theirs)]);
     let groups = ours.into_iter().zip(theirs).map(group).collect();
     let [ours, theirs] =
         [probing_schema, held_schema].map(|schema| Batches::new(Vec::new(), schema));

@@ -6,6 +6,7 @@ mod join;
 mod partial;
 mod ranges;
 mod scan;
+mod sieve;
 mod spill;
 
 use batches::{Batches, Rows};
