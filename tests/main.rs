@@ -12,6 +12,7 @@ mod golden;
 mod imports;
 mod isolation;
 mod keyed_model;
+mod large_queries;
 mod lifetime;
 mod limits;
 mod line_breaks;
@@ -51,6 +52,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     golden::trials,
     isolation::trials,
     keyed_model::trials,
+    large_queries::trials,
     lifetime::trials,
     limits::trials,
     line_breaks::trials,

@@ -30,6 +30,8 @@ bars = def (t) {
         group by sym, bar(time, 500) as start order by sym, start
 }
 assert "group by", same(bars(quotes), byKey(bars, quotes, ordered))
+busy = def (t) { return select sum(size) as s from t group by sym, bar(time, 500) having s > 50 }
+assert "group by with having", same(busy(quotes), byKey(busy, quotes, ordered))
 sizes = def (t) { return select count(*) from t group by sym, size order by sym, size }
 assert "group by values in no order", same(sizes(quotes), byKey(sizes, quotes, ordered))
 

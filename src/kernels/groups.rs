@@ -61,6 +61,25 @@ impl Groups {
         }
     }
 
+    /// Groups in an order that suits the cache, and unless that is the order of their keys, the
+    /// groups in that one. Grouped by symbol and minute, the rows of a minute then use neighbouring
+    /// groups.
+    pub fn for_aggregating(keys: &[Column]) -> Result<(Groups, Option<Vec<u32>>)> {
+        let mut leading = keys;
+        while let [others @ .., last] = leading
+            && is_worth_packing(keys)
+            && is_clustered(last)?
+        {
+            leading = others;
+        }
+        if leading.is_empty() || leading.len() == keys.len() {
+            return Ok((Groups::sorted(keys)?, None));
+        }
+        let groups = Groups::sorted(&[&keys[leading.len()..], leading].concat())?;
+        let values: Vec<_> = leading.iter().map(|key| (key.take(&groups.firsts), true)).collect();
+        Ok((groups, Some(sort_rows(&values)?)))
+    }
+
     /// As [`sorted`](Self::sorted), for one key of any range.
     pub(super) fn sorted_by_one(key: &Column) -> Result<Groups> {
         if !is_mostly_distinct(key)? {
@@ -121,6 +140,18 @@ impl Groups {
 fn is_worth_packing(keys: &[Column]) -> bool {
     let rows = keys.first().map_or(0, Column::len);
     rows >= MANY_ROWS && keys.iter().all(|key| key.is_flat() && key.len() == rows)
+}
+
+/// Whether neighbouring rows of a long column have far fewer values than scattered ones.
+fn is_clustered(key: &Column) -> Result<bool> {
+    const SAMPLE: usize = 512;
+    if key.len() < PARALLEL_ROWS {
+        return Ok(false);
+    }
+    let distinct = |sample: Column| Groups::of(&[sample]).map(|groups| groups.count());
+    let scattered: Vec<u32> = (0..key.len() as u32).step_by(key.len() / SAMPLE).collect();
+    let neighbours = key.slice(key.len() / 2..key.len() / 2 + SAMPLE);
+    Ok(4 * distinct(neighbours)? <= distinct(key.take(&scattered))?)
 }
 
 fn renumber(ids: &mut [u32], numbers: &[u32]) {
@@ -350,6 +381,16 @@ mod tests {
             _ => values.clone().into(),
         };
         (column, values)
+    }
+
+    #[test]
+    fn groups_that_suit_the_cache_can_be_put_in_key_order() {
+        let column = |value: fn(i64) -> i64| {
+            Column::from(Vec::from_iter((0..PARALLEL_ROWS as i64).map(value)))
+        };
+        let keys = [column(|row| row * row % 97), column(|row| row % 3), column(|row| -row / 900)];
+        let (groups, order) = Groups::for_aggregating(&keys).unwrap();
+        assert_eq!(groups.reordered(&order.unwrap()).ids, Groups::sorted(&keys).unwrap().ids);
     }
 
     #[test]

@@ -1,7 +1,13 @@
 //! `where`: conditions that are applied in turn, each to the rows that those before it kept.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use parking_lot::Mutex;
+
+use super::relation::end_to_end;
 use super::{Binder, Relation, is_per_row};
-use crate::column::{Column, MORSEL_ROWS, NO_ROW, PARALLEL_ROWS, from_parts, gather, memory};
+use crate::column::{Column, MORSEL_ROWS, NO_ROW, PARALLEL_ROWS, Type, gather, memory};
 use crate::error::{Result, Span};
 use crate::expr::{BoundExpr, Input, Repeats, true_rows};
 use crate::function::{Host, Intrinsic, parallel};
@@ -89,7 +95,7 @@ fn at_once(
             // did.
             while let Some(next) = conditions.peek()
                 && is_plain_comparison(&next.formula)
-                && mask.ty() == crate::column::Type::Bool
+                && mask.ty() == Type::Bool
                 && mask.values::<i8>().is_some_and(keeps_many)
                 && let Ok(more) = next.formula.column(host, rows)
                 && let (Some(mask), Some(more)) = (mask.values_mut::<i8>(), more.values::<i8>())
@@ -138,26 +144,77 @@ fn in_morsels(
         .map(|own| Condition { formula: narrow(&own.formula), ..own.clone() })
         .collect();
     let computed: Vec<BoundExpr> = computed.iter().map(narrow).collect();
-    let parts = parallel::map(host, rows.rows().div_ceil(MORSEL_ROWS), &|host, index| {
+    let expected = expected_rows(host, rows, &used, &conditions);
+    let (ready, output) =
+        (Mutex::new(BTreeMap::new()), Mutex::new(Output::new(expected, computed.len())?));
+    parallel::map(host, rows.rows().div_ceil(MORSEL_ROWS), &|host, index| {
         host.poll()?;
         let range = index * MORSEL_ROWS..rows.rows().min((index + 1) * MORSEL_ROWS);
-        let (kept, values) =
-            at_once(host, &rows.morsel(&used, range.clone()), &conditions, &computed)?;
-        let mut kept = kept.unwrap_or_else(|| (0..range.len() as u32).collect());
-        kept.iter_mut().for_each(|row| *row += range.start as u32);
-        Ok((crate::column::Buf::from(kept), values))
+        let passed = at_once(host, &rows.morsel(&used, range.clone()), &conditions, &computed)?;
+        ready.lock().insert(index, (range, passed));
+        // A thread that finds another appending leaves its morsel to that one or a later one.
+        output.try_lock().map_or(Ok(()), |mut output| output.append(&ready))
     })?;
-    let lens: Vec<usize> = parts.iter().map(|(kept, _)| kept.len()).collect();
-    memory::check_rows(lens.iter().sum(), size_of::<u32>())?;
-    let kept = from_parts(&lens, &|index| Some(parts[index].0.clone()));
-    let kept =
-        kept.ok_or_else(|| crate::error::error!("out of memory: cannot list the rows that pass"))?;
-    let column = |position: usize| {
-        super::relation::end_to_end(
-            parts.iter().map(|(_, values)| values[position].clone()).collect(),
-        )
-    };
-    Ok((Some(kept), (0..computed.len()).map(column).collect::<Result<_>>()?))
+    let mut output = output.into_inner();
+    output.append(&ready)?;
+    let values = output.values.into_iter().map(|parts| end_to_end(parts)?.compacted());
+    Ok((Some(output.kept), values.collect::<Result<_>>()?))
+}
+
+/// A number of rows that those which pass are unlikely to exceed, judging by a sample. The
+/// conditions read the columns at `used`.
+fn expected_rows(
+    host: &mut dyn Host,
+    rows: &Relation,
+    used: &[usize],
+    conditions: &[Condition],
+) -> usize {
+    let stride = (rows.rows() / 4096).max(509) | 1;
+    let sample = rows.take((0..rows.rows() as u32).step_by(stride).collect());
+    let sample = sample.morsel(used, 0..sample.rows());
+    // The morsels report any error, for the first row that has it.
+    let Ok((kept, _)) = at_once(host, &sample, conditions, &[]) else { return 0 };
+    let passed = kept.map_or(sample.rows(), |kept| kept.len());
+    ((passed + 4 * passed.isqrt()) * stride).min(rows.rows())
+}
+
+/// The morsels' results, appended in order while they are still in the cache.
+struct Output {
+    morsels: usize,
+    expected: usize,
+    kept: Vec<u32>,
+    /// For each formula, its values in one part unless their type changes.
+    values: Vec<Vec<Column>>,
+}
+
+impl Output {
+    fn new(expected: usize, formulas: usize) -> Result<Output> {
+        let (kept, values) = (memory::try_vec(expected)?, vec![Vec::new(); formulas]);
+        Ok(Output { morsels: 0, expected, kept, values })
+    }
+
+    /// Takes the morsels that come next, as far as they are ready.
+    fn append(&mut self, ready: &Mutex<BTreeMap<usize, (Range<usize>, Passed)>>) -> Result<()> {
+        let take = |index: usize| ready.lock().remove(&index);
+        while let Some((range, (kept, values))) = take(self.morsels) {
+            match kept {
+                Some(kept) => self.kept.extend(kept.iter().map(|row| row + range.start as u32)),
+                None => self.kept.extend(range.start as u32..range.end as u32),
+            }
+            for (parts, mut more) in self.values.iter_mut().zip(values) {
+                match parts.last_mut() {
+                    Some(last) if last.column_type() == more.column_type() => last.append(&more)?,
+                    Some(_) => parts.push(more),
+                    None => {
+                        more.reserve(self.expected)?;
+                        parts.push(more);
+                    }
+                }
+            }
+            self.morsels += 1;
+        }
+        Ok(())
+    }
 }
 
 /// Whether more than a sixteenth of a sample of the rows pass.

@@ -26,6 +26,7 @@ WORKLOADS = (
     Workload("sql-context", ("polars", "duckdb")),
     Workload("sql-filter", ("polars", "duckdb")),
     Workload("csv-load", ("polars", "duckdb", "pyarrow")),
+    Workload("db-write", ("polars", "duckdb")),
     Workload("script-loop", ("cpython",)),
     Workload("startup", ("duckdb", "sqlite3"), whole_process=True),
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import duckdb
 
-from . import KEYS, SHAPE, Job, checksums
+from . import KEYS, SHAPE, Job, checksums, files
 
 KEY = ", ".join(KEYS)
 SAME_KEY = " and ".join(f"t.{name} = q.{name}" for name in KEYS)
@@ -29,7 +29,7 @@ CSV_COLUMNS = {"time": "timestamp", **dict.fromkeys(KEYS, "varchar"), "price": "
 CSV_LOAD = f"from read_csv('trades.csv', header = true, auto_detect = false, columns = {CSV_COLUMNS})"
 
 
-def query(sql: str, summarise: Callable[[Any], tuple[int, int]], *tables: str) -> Job:
+def connect(*tables: str) -> duckdb.DuckDBPyConnection:
     db = duckdb.connect()
     db.execute("set enable_progress_bar = false")
     for key in KEYS:
@@ -40,7 +40,18 @@ def query(sql: str, summarise: Callable[[Any], tuple[int, int]], *tables: str) -
         source = f"select * replace ({casts}) from '{name}.parquet'"
         db.execute(f"create table {name} as {source}")
     db.execute("set preserve_insertion_order = false")
+    return db
+
+
+def query(sql: str, summarise: Callable[[Any], tuple[int, int]], *tables: str) -> Job:
+    db = connect(*tables)
     return Job(lambda: db.execute(sql).to_arrow_table(), summarise)
+
+
+def db_write() -> Job:
+    db = connect("trades")
+    db.execute("create table parted as select *, hour(time) as part from trades")
+    return files.synced(lambda folder: db.execute(f"copy parted to '{folder}' (format parquet, partition_by (part))"))
 
 
 JOBS = {
@@ -50,4 +61,5 @@ JOBS = {
     "sql-context": partial(query, MOVING_AVERAGE, checksums.moving_average, "ticks"),
     "sql-filter": partial(query, NOTIONAL, checksums.notional, "ticks"),
     "csv-load": partial(query, CSV_LOAD, checksums.trades),
+    "db-write": db_write,
 }

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from . import KEYS, SHAPE, Job, checksums
+from . import KEYS, SHAPE, Job, checksums, files
 
 PRICE = pl.col("price")
 QTY = pl.col("qty")
@@ -66,6 +66,11 @@ def csv_load() -> Job:
     return Job(lambda: query.collect(engine="streaming"), checksums.trades)
 
 
+def db_write() -> Job:
+    trades = _load("trades").with_columns(part=pl.col("time").dt.hour()).collect()
+    return files.synced(lambda folder: trades.write_parquet(folder, partition_by="part", compression="snappy"))
+
+
 JOBS = {
     "asof-bulk": asof,
     "asof-stream": asof,
@@ -76,4 +81,5 @@ JOBS = {
     "sql-context": moving_average,
     "sql-filter": notional,
     "csv-load": csv_load,
+    "db-write": db_write,
 }
