@@ -45,6 +45,9 @@ joined = def (quotes, trades) {
 expected = byKey(def (query, quotes, trades) {
     return query(quotes[quotes.sym == trades.sym[0]], trades)
 }{joined, quotes}, trades, ordered)
+shuffled = trades[shuffle(0..(n / 2 - 1))]
+byPrice = def (t) { return select * from t order by price }
+assert "aj of shuffled rows", same(byPrice(joined(quotes, shuffled)), byPrice(expected))
 groupedQuotes = select * from quotes context by sym
 for (right in [quotes, groupedQuotes]) {
     assert "aj", same(joined(right, trades), expected)

@@ -77,7 +77,9 @@ pub fn interruptibly<T: Send + 'static>(
     let (finished, outcome) = std::sync::mpsc::channel();
     let thread = std::thread::Builder::new().spawn(move || drop(finished.send(work())));
     thread.map_err(|cause| error!("cannot start a thread: {cause}"))?;
+    let shown = super::Progress::new("querying");
     loop {
+        shown.tick();
         match outcome.recv_timeout(Duration::from_millis(20)) {
             Ok(outcome) => return outcome,
             Err(std::sync::mpsc::RecvTimeoutError::Timeout) => host.poll()?,

@@ -27,18 +27,26 @@ impl Progress {
     }
 
     pub fn set(&self, done: usize, total: usize) {
-        let mut state = self.state.lock();
-        state.0 = done;
+        self.state.lock().0 = done;
+        self.draw("{msg} {wide_bar} {percent}%", total, |bar| bar.set_position(done as u64));
+    }
+
+    /// Shows that work goes on whose length is not known.
+    pub fn tick(&self) {
+        self.draw("{msg} {spinner}", 0, ProgressBar::tick);
+    }
+
+    fn draw(&self, template: &str, total: usize, update: impl Fn(&ProgressBar)) {
         if self.started.elapsed() > QUIET_AT_FIRST {
             let new_bar = || {
-                let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")
+                let style = ProgressStyle::with_template(template)
                     .unwrap_or_else(|_| ProgressStyle::default_bar());
                 ProgressBar::new(total as u64)
                     .with_style(style)
                     .with_message(self.task.clone())
                     .with_finish(ProgressFinish::AndClear)
             };
-            state.1.get_or_insert_with(new_bar).set_position(done as u64);
+            update(self.state.lock().1.get_or_insert_with(new_bar));
         }
     }
 }

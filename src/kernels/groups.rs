@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::keys::{KeyIndex, MANY_ROWS, is_mostly_distinct};
 use super::packing::{Order, Packed, pack};
-use super::sort::{order_keys, sort_distinct, sort_rows};
+use super::sort::{order_keys, sort_distinct, sort_in_place, sort_rows};
 use crate::column::{Column, Data, MORSEL_ROWS, NO_ROW, PARALLEL_ROWS, gather, prefetch};
 use crate::error::Result;
 
@@ -284,9 +284,22 @@ impl Members {
     }
 
     /// Orders each group's rows by a value, keeping the order of ties.
-    pub fn sort_by<T: Ord + Copy>(&mut self, values: &[T]) {
-        for ends in self.starts.windows(2) {
-            self.rows[ends[0] as usize..ends[1] as usize].sort_by_key(|&row| values[row as usize]);
+    pub fn sort_by<T: Ord + Copy + Send + Sync>(&mut self, values: &[T]) {
+        let ranges: Vec<_> = self.ranges().filter(|range| !range.is_empty()).collect();
+        let mut rest = &mut self.rows[..];
+        let groups: Vec<_> =
+            ranges.iter().filter_map(|range| rest.split_off_mut(..range.len())).collect();
+        let sort = |pairs: &mut Vec<(T, u32)>, rows: &mut [u32]| {
+            pairs.clear();
+            pairs.extend(rows.iter().map(|&row| (values[row as usize], row)));
+            sort_in_place(pairs);
+            rows.iter_mut().zip(pairs).for_each(|(row, pair)| *row = pair.1);
+        };
+        if values.len() < PARALLEL_ROWS {
+            let mut pairs = Vec::new();
+            groups.into_iter().for_each(|rows| sort(&mut pairs, rows));
+        } else {
+            groups.into_par_iter().for_each_init(Vec::new, sort);
         }
     }
 }

@@ -47,7 +47,7 @@ fn dense_ranks(column: &Column) -> Result<Vec<i64>> {
     Ok(gather(&ranks, &ids, NULL_I64))
 }
 
-fn sort_in_place<T: Ord + Send>(items: &mut [T]) {
+pub(super) fn sort_in_place<T: Ord + Send>(items: &mut [T]) {
     fn on_threads<T: Ord + Send>(items: &mut [T], threads: usize) {
         if threads < 2 || items.len() < PARALLEL_ROWS {
             return items.sort_unstable();

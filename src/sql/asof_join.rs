@@ -1,9 +1,12 @@
 //! `aj` and `vaquita::aj`, and the options that the second shares with its engine.
 
+use std::sync::Arc;
+
 use super::Relation;
 use super::join::{Index, Joined};
 use crate::column::{Buf, Column, NULL_F64, Type};
 use crate::error::{Result, bail};
+use crate::function::parallel::interruptibly;
 use crate::function::{Builtin, Call, Host};
 use crate::kernels::groups::Groups;
 use crate::kernels::join::asof::{Searches, Timeline};
@@ -48,6 +51,10 @@ pub fn as_of_rule(call: &Call, ty: Type) -> Result<Rule> {
 /// The right side of an as-of join.
 pub(super) struct Held {
     rows: Relation,
+    search: Arc<Search>,
+}
+
+struct Search {
     keys: Buf<u32>,
     key_count: usize,
     times: Times,
@@ -82,7 +89,10 @@ impl Held {
             }
             Times::Ranked(times, rule)
         };
-        Ok(Held { rows, keys: keys.ids.clone(), key_count: keys.count, times })
+        Ok(Held {
+            rows,
+            search: Arc::new(Search { keys: keys.ids.clone(), key_count: keys.count, times }),
+        })
     }
 }
 
@@ -94,13 +104,22 @@ fn measures(rule: Rule<f64>) -> bool {
 impl Index for Held {
     fn probe(
         &self,
-        _: &mut dyn Host,
+        host: &mut dyn Host,
         _: &Relation,
-        keys: &[u32],
+        keys: &Buf<u32>,
         values: Option<Column>,
     ) -> Result<Joined> {
         let Some(values) = values else { bail!("an as-of join needs a time") };
-        let matches = match &self.times {
+        let (search, keys) = (self.search.clone(), keys.clone());
+        let work = keys.len() + search.keys.len();
+        let matches = interruptibly(host, work, move || search.matches(&keys, &values))?;
+        Ok(Joined { probing: None, held: self.rows.take(matches) })
+    }
+}
+
+impl Search {
+    fn matches(&self, keys: &[u32], values: &Column) -> Result<Vec<u32>> {
+        Ok(match &self.times {
             Times::Integers(times, rule, searches) => {
                 let (left, right) = (
                     Timeline { keys, times: &values.to_i64s()? },
@@ -129,7 +148,6 @@ impl Index for Held {
                 };
                 Searches::default().matches(left, right, self.key_count, *rule, distance)
             }
-        };
-        Ok(Joined { probing: None, held: self.rows.take(matches) })
+        })
     }
 }

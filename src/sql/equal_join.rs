@@ -2,7 +2,7 @@
 
 use super::Relation;
 use super::join::{Gives, Index, Join, Joined, Pass};
-use crate::column::{Column, NO_ROW, gather};
+use crate::column::{Buf, Column, NO_ROW, gather};
 use crate::error::Result;
 use crate::expr::Input;
 use crate::function::Host;
@@ -79,7 +79,7 @@ impl Index for Held<'_> {
         &self,
         host: &mut dyn Host,
         rows: &Relation,
-        keys: &[u32],
+        keys: &Buf<u32>,
         _: Option<Column>,
     ) -> Result<Joined> {
         let pairs = match &self.by_key {
@@ -126,7 +126,7 @@ impl Index for Prefixes {
         &self,
         _: &mut dyn Host,
         _: &Relation,
-        _: &[u32],
+        _: &Buf<u32>,
         texts: Option<Column>,
     ) -> Result<Joined> {
         let pairs = texts.map_or_else(

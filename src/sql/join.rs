@@ -7,7 +7,7 @@ use super::filter::Condition;
 use super::plan::explain;
 use super::window_join::Window;
 use super::{Relation, asof_join, equal_join, is_per_row};
-use crate::column::{Column, NULL_I64, Type};
+use crate::column::{Buf, Column, NULL_I64, Type};
 use crate::error::{Error, Result, Span, bail};
 use crate::expr::{BoundExpr, Input};
 use crate::function::parallel::interruptibly;
@@ -382,7 +382,7 @@ pub trait Index: Send + Sync {
         &self,
         host: &mut dyn Host,
         rows: &Relation,
-        keys: &[u32],
+        keys: &Buf<u32>,
         last: Option<Column>,
     ) -> Result<Joined>;
 }

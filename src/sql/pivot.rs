@@ -4,6 +4,7 @@ use super::{Item, Relation, Segments, aggregate, naming};
 use crate::column::{Column, Frame, NO_ROW, memory, same_name};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread};
+use crate::function::parallel::interruptibly;
 use crate::function::{Class, Host, Intrinsic, Property};
 use crate::ir::query::Select;
 use crate::kernels::groups::Groups;
@@ -33,8 +34,9 @@ pub fn run(
     let Some((across, down @ [_, ..])) = values.split_last() else {
         bail!("pivot by needs at least two columns")
     };
-    let (mut lines, columns) =
-        (Groups::sorted(down)?, Groups::sorted(std::slice::from_ref(across))?);
+    let mut groups =
+        |keys: Vec<Column>| interruptibly(host, rows.rows(), move || Groups::sorted(&keys));
+    let (mut lines, columns) = (groups(down.to_vec())?, groups(vec![across.clone()])?);
     if items.iter().any(|item| item.formula.intrinsic() == Some(Intrinsic::AsIs)) {
         // Rows that share a cell go on lines of their own.
         let mut occurrence = vec![0; rows.rows()];
@@ -48,6 +50,7 @@ pub fn run(
         lines = Groups::sorted(&[down, &[Column::from(occurrence as Vec<i32>)]].concat())?;
     }
     let grid = Grid::new(rows, &lines, &columns)?;
+    host.poll()?;
     let labels = across.take(&columns.firsts);
     let mut result: Vec<(String, Column)> = keys
         .iter()

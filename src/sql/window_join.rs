@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::join::{Index, Joined};
 use super::{Binder, Item, Relation, Scope, Segments, metric_list};
-use crate::column::{Column, NULL_I64, PARALLEL_ROWS, Scalar, Type};
+use crate::column::{Buf, Column, NULL_I64, PARALLEL_ROWS, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input};
 use crate::function::parallel::interruptibly;
@@ -187,7 +187,7 @@ impl Index for Held<'_> {
         &self,
         host: &mut dyn Host,
         rows: &Relation,
-        keys: &[u32],
+        keys: &Buf<u32>,
         times: Option<Column>,
     ) -> Result<Joined> {
         let Some(times) = times else { bail!("a window join needs a time") };

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use ahash::AHashMap;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
@@ -107,41 +108,35 @@ impl Searches {
             return matches;
         }
         let ordered = self.ordered.get_or_init(|| Ordered::new(right, key_count));
-        let mut matches = vec![NO_ROW; left.keys.len()];
-        let size = matches
-            .len()
-            .div_ceil(rayon::current_num_threads())
-            .max(PARALLEL_ROWS / 4)
-            .max(key_count);
-        let search = |(part, matches): (usize, &mut [u32])| {
-            // For each key, where its last search ended. Its next row is usually a little later.
-            let mut cursors = vec![0_u32; key_count];
-            for (row, found) in (part * size..).zip(matches) {
-                let (key, time) = (left.keys[row], left.times[row]);
-                let (range, Some(cursor)) =
-                    (ordered.members.range(key), cursors.get_mut(key as usize))
-                else {
-                    continue;
-                };
-                let (times, rows) = (&ordered.times[range.clone()], &ordered.members.rows[range]);
-                let around = |time: Option<i64>| {
-                    let count = time.map_or(0, |time| count_up_to(times, time, *cursor as usize));
-                    *cursor = count as u32;
-                    prefetch(times, count + 12);
-                    prefetch(rows, count + 16);
-                    [count.wrapping_sub(1), count].map(|place| rows.get(place).copied())
-                };
-                let distance = |other: u32| distance(row, other as usize);
-                *found = rule.choose(time, around, distance).unwrap_or(NO_ROW);
-            }
-        };
-        if matches.len() <= size {
-            search((0, &mut matches));
-        } else {
-            matches.par_chunks_mut(size).enumerate().for_each(search);
+        if !is_shuffled(left) {
+            return ordered.search(left, key_count, rule, distance);
+        }
+        // Each search would miss the cache many times, which sorting the left rows avoids.
+        let known = |&key: &u32| if (key as usize) < key_count { key } else { NO_ROW };
+        let keys: Vec<u32> = left.keys.iter().map(known).collect();
+        let Ordered { members, times } = Ordered::new(Timeline { keys: &keys, ..left }, key_count);
+        let sorted = Timeline { keys: &gather(&keys, &members.rows, NO_ROW), times: &times };
+        let distance = |place: usize, other: usize| distance(members.rows[place] as usize, other);
+        let mut matches = vec![NO_ROW; keys.len()];
+        for (&row, found) in
+            members.rows.iter().zip(ordered.search(sorted, key_count, rule, distance))
+        {
+            matches[row as usize] = found;
         }
         matches
     }
+}
+
+/// Whether a long table's times often fall within a key, going by some of its rows.
+fn is_shuffled(rows: Timeline) -> bool {
+    const SAMPLE: usize = 4096;
+    if rows.keys.len() < PARALLEL_ROWS {
+        return false;
+    }
+    let sample = rows.slice(rows.keys.len() / 2..rows.keys.len() / 2 + SAMPLE);
+    let mut latest = AHashMap::new();
+    let falls = |&(&key, &time): &(&u32, &i64)| latest.insert(key, time) > Some(time);
+    sample.keys.iter().zip(sample.times).filter(falls).count() > SAMPLE / 32
 }
 
 /// How many of the ascending times are not after `time`, given a guess that is likely to be a
@@ -171,6 +166,50 @@ impl Ordered {
             times = gather(rows.times, &members.rows, 0);
         }
         Ordered { members, times }
+    }
+
+    /// The row that each left row matches.
+    fn search<D: Copy + PartialOrd + Sync>(
+        &self,
+        left: Timeline,
+        key_count: usize,
+        rule: Rule<D>,
+        distance: impl Fn(usize, usize) -> Option<D> + Sync,
+    ) -> Vec<u32> {
+        let mut matches = vec![NO_ROW; left.keys.len()];
+        let size = matches
+            .len()
+            .div_ceil(rayon::current_num_threads())
+            .max(PARALLEL_ROWS / 4)
+            .max(key_count);
+        let search = |(part, matches): (usize, &mut [u32])| {
+            // For each key, where its last search ended. Its next row is usually a little later.
+            let mut cursors = vec![0_u32; key_count];
+            for (row, found) in (part * size..).zip(matches) {
+                let (key, time) = (left.keys[row], left.times[row]);
+                let (range, Some(cursor)) =
+                    (self.members.range(key), cursors.get_mut(key as usize))
+                else {
+                    continue;
+                };
+                let (times, rows) = (&self.times[range.clone()], &self.members.rows[range]);
+                let around = |time: Option<i64>| {
+                    let count = time.map_or(0, |time| count_up_to(times, time, *cursor as usize));
+                    *cursor = count as u32;
+                    prefetch(times, count + 12);
+                    prefetch(rows, count + 16);
+                    [count.wrapping_sub(1), count].map(|place| rows.get(place).copied())
+                };
+                let distance = |other: u32| distance(row, other as usize);
+                *found = rule.choose(time, around, distance).unwrap_or(NO_ROW);
+            }
+        };
+        if matches.len() <= size {
+            search((0, &mut matches));
+        } else {
+            matches.par_chunks_mut(size).enumerate().for_each(search);
+        }
+        matches
     }
 
     /// The positions of a key's rows with times from `first` to `last`, inclusive.
