@@ -121,6 +121,8 @@ const CONDITIONS: &[&str] = &[
     "x between 2.0:7.5",
     "time < 2024.01.02T00:00:00.020",
     "date(time) = 2024.01.03",
+    "time in 2024.01.02 2024.01.03",
+    "x in 0 10",
     "note like 'a%'",
     "odd(k)",
     "# < 4",

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::Relation;
-use super::failures::{Tolerance, forgive};
+use super::failures::{forgive, judge};
 use super::relation::Slice;
 use crate::column::{Arrays, Column, NO_ROW, PARALLEL_ROWS, Type};
 use crate::error::Result;
@@ -211,21 +211,20 @@ pub fn per_segment(
     segments: &Segments,
 ) -> Result<Vec<Value>> {
     let has_known = formula.find(&|part| segments.known(part).is_some()).is_some();
-    let tolerance = Tolerance::of(formula, segments.forgives);
     let in_segment = |host: &mut dyn Host, segment: usize| {
         host.poll()?;
         let mut formula = std::borrow::Cow::Borrowed(formula);
         if has_known {
             fill_known(formula.to_mut(), segments, segment, false);
         }
-        tolerance.judge(formula.evaluate(host, &segments.slice(segment)))
+        judge(formula.evaluate(host, &segments.slice(segment)), segments.forgives)
     };
     let outcomes = if segments.relation.rows() >= PARALLEL_ROWS && formula.is_pure() {
         parallel::map(host, segments.count(), &in_segment)?
     } else {
         (0..segments.count()).map(|segment| in_segment(host, segment)).collect::<Result<_>>()?
     };
-    Ok(forgive(host, outcomes)?.into_iter().map(|value| value.unwrap_or(Value::NULL)).collect())
+    Ok(forgive(host, outcomes).into_iter().map(|value| value.unwrap_or(Value::NULL)).collect())
 }
 
 /// A function's value for each window of some columns, and null where there is none. `None` unless

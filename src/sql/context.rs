@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::failures::{Tolerance, forgive};
+use super::failures::{forgive, judge};
 use super::order::{OrderKey, members_in_order, order};
 use super::relation::{Slice, end_to_end};
 use super::{Binder, Item, Relation, Segments, aggregate, is_per_row};
@@ -264,19 +264,19 @@ impl Contexts {
         width: usize,
         split: &Split,
     ) -> Result<Vec<Column>> {
-        let tolerance = Tolerance::of(formula, self.forgives);
-        let in_context =
-            |host: &mut dyn Host, range: &Range<usize>| -> Result<Result<Vec<Column>>> {
-                host.poll()?;
-                match tolerance.judge(formula.evaluate(host, &Slice(&self.rows, range.clone())))? {
-                    Ok(value) => split(value)?
-                        .iter()
-                        .map(|part| spread(part, range.len()))
-                        .collect::<Result<_>>()
-                        .map(Ok),
-                    Err(error) => Ok(Err(error)),
-                }
-            };
+        let in_context = |host: &mut dyn Host,
+                          range: &Range<usize>|
+         -> Result<Result<Vec<Column>>> {
+            host.poll()?;
+            match judge(formula.evaluate(host, &Slice(&self.rows, range.clone())), self.forgives)? {
+                Ok(value) => split(value)?
+                    .iter()
+                    .map(|part| spread(part, range.len()))
+                    .collect::<Result<_>>()
+                    .map(Ok),
+                Err(error) => Ok(Err(error)),
+            }
+        };
         if self.ranges.is_empty() {
             // A script function may fail on no rows, or do something.
             if formula.find(&BoundExpr::is_script_call).is_some()
@@ -295,7 +295,7 @@ impl Contexts {
         } else {
             self.ranges.iter().map(|range| in_context(host, range)).collect::<Result<_>>()?
         };
-        let results = forgive(host, outcomes)?;
+        let results = forgive(host, outcomes);
         let join = |result: usize| {
             let part = |(columns, range): (&Option<Vec<Column>>, &Range<usize>)| match columns {
                 Some(columns) => Ok(columns[result].clone()),

@@ -70,11 +70,18 @@ fn may_hold(host: &mut dyn Host, part: &dyn Extent, condition: &BoundExpr) -> Op
     {
         return Some(false);
     }
-    let [low, high] = range(host, part, tested)?;
+    let [mut low, mut high] = range(host, part, tested)?;
     let (own, given) = (low.ty(), values.ty());
     let is_ordered_alike = own.is_text() == given.is_text() && own.has_date() == given.has_date();
     if !is_ordered_alike || !values.is_flat() || (0..values.len()).any(|row| values.is_null(row)) {
         return None;
+    }
+    // Unlike `=`, `in` first converts times and fractions to the type of its list.
+    if test == In && own != given && (own.is_temporal() && given.is_temporal() || own.is_floating())
+    {
+        let convert =
+            |end: &Scalar| end.coerce(given).ok().filter(|own| own.is_null() == end.is_null());
+        (low, high) = (convert(&low)?, convert(&high)?);
     }
     let mut compare = |test: Intrinsic, end: &Scalar, values: Column| -> Option<Vec<bool>> {
         let result =

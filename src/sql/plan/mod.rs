@@ -135,7 +135,8 @@ impl Node {
             schema: self.schema.clone(),
             needed: self.needed.clone(),
         };
-        let before = std::mem::replace(self, after);
+        let mut before = std::mem::replace(self, after);
+        before.needed.fill(true);
         self.inputs.push(before);
     }
 
