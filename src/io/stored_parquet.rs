@@ -19,6 +19,7 @@ use super::to_arrow::Style;
 use crate::column::{Column, ColumnType, Frame, PARALLEL_ROWS, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::kernels::keys::is_mostly_distinct;
+use crate::kernels::select::has_null;
 use crate::kernels::sort::sorted;
 
 /// The rows of a row group. Each has a thread to itself, so they are too few for kernels to share.
@@ -124,8 +125,7 @@ impl Footer {
             let ty = if ty == Type::Symbol { Type::String } else { ty };
             let values = from_arrow::natural(&values, ty, &mut Losses::default()).ok()?;
             let values = from_arrow::restore(values, ty).ok()?;
-            let is_known =
-                !crate::kernels::select::has_null(&values) && groups.iter().all(is_plain);
+            let is_known = !has_null(&values) && groups.iter().all(is_plain);
             is_known.then_some(sorted(&values, lowest).ok()?.get(0))
         };
         let low = extreme(statistics.row_group_mins(groups).ok()?, true)?;

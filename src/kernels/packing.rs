@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use super::groups::Groups;
 use super::keys::{Spread, is_mostly_distinct, spread_of};
 use crate::column::{
-    Buf, Column, Data, MORSEL_ROWS, Native, from_parts, morsel_lens, prefetch, symbols, with_native,
+    Buf, Column, Data, MORSEL_ROWS, Native, from_parts, gather, morsel_lens, prefetch, symbols,
+    with_native,
 };
 use crate::error::{Result, error};
 
@@ -169,7 +170,7 @@ impl Digit {
         let mut used: Vec<u32> = (0..count as u32).filter(is_used).collect();
         if order == Order::Kept {
             let sorted = super::sort::sort_distinct(&Column::from_codes(used.clone()), true)?;
-            used = crate::column::gather(&used, &sorted, symbols::NULL);
+            used = gather(&used, &sorted, symbols::NULL);
         }
         let mut digits = vec![0; count];
         for (&code, digit) in used.iter().zip(0..) {

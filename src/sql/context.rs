@@ -6,7 +6,7 @@ use super::failures::{forgive, judge};
 use super::order::{OrderKey, members_in_order, order};
 use super::relation::{Slice, end_to_end};
 use super::{Binder, Item, Relation, Segments, aggregate, is_per_row};
-use crate::column::{Column, PARALLEL_ROWS, Type};
+use crate::column::{Column, PARALLEL_ROWS, Type, gather};
 use crate::error::Result;
 use crate::expr::{BoundExpr, Input, spread, true_rows};
 use crate::function::parallel::{self, interruptibly};
@@ -123,7 +123,7 @@ impl Context {
             let numbers = contexts.rows.row_numbers()?;
             let kept = chosen.unwrap_or_else(|| (0..numbers.len() as u32).collect());
             let order = sort_rows(&[(numbers.take(&kept), true)])?;
-            chosen = Some(crate::column::gather(&kept, &order, 0));
+            chosen = Some(gather(&kept, &order, 0));
         }
         Ok(result.keep(chosen))
     }

@@ -10,7 +10,7 @@ use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::ir::query::{Query, Select, Source};
 use crate::ir::{Expr, ExprKind};
-use crate::value::{Object, Partition, Snapshot, Value};
+use crate::value::{Object, Partition, Snapshot, Table, Value};
 
 type Read = dyn Fn(&mut dyn Host) -> Result<Value> + Send + Sync;
 
@@ -91,7 +91,7 @@ pub fn restricted_source(host: &mut dyn Host, code: &Expr, conditions: Vec<Expr>
 }
 
 /// The table that a query reads, unless it has a join.
-pub fn table_of_query(host: &mut dyn Host, code: &Expr) -> Result<Option<crate::value::Table>> {
+pub fn table_of_query(host: &mut dyn Host, code: &Expr) -> Result<Option<Table>> {
     let Some(from) = select_of(code)?.from else { return Ok(None) };
     Ok(plan::single_table(host, &Scope::default(), &from)?.map(|(table, _)| table))
 }

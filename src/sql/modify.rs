@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::context::{ContextBy, Contexts};
 use super::plan::{self, Planner};
 use super::{Binder, Relation, Scope, lookup, prune};
-use crate::column::{Column, Frame, NO_ROW, Type};
+use crate::column::{Column, Frame, NO_ROW, Type, gather};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread};
 use crate::function::Host;
@@ -237,7 +237,7 @@ pub fn update(host: &mut dyn Host, scope: &Scope, update: &Update) -> Result<Val
             None => (name, values),
         });
     }
-    let numbers = crate::column::gather(&numbers, &matched, NO_ROW);
+    let numbers = gather(&numbers, &matched, NO_ROW);
     drop(contexts);
     let mut added = Frame::default();
     for (name, values) in changes.iter().filter(|(name, _)| target.before.position(name).is_none())
@@ -343,7 +343,7 @@ pub fn upsert(
     let mut index = KeyIndex::like(&frame.columns_at(keys));
     let row_of =
         crate::kernels::groups::Groups::from_ids(index.insert(&frame.columns_at(keys))?).firsts;
-    let mut targets = crate::column::gather(&row_of, &index.find(&rows.columns_at(keys))?, NO_ROW);
+    let mut targets = gather(&row_of, &index.find(&rows.columns_at(keys))?, NO_ROW);
     let mut added = Vec::new();
     for (target, row) in targets.iter_mut().zip(0..).filter(|(target, _)| **target == NO_ROW) {
         *target = (held + added.len()) as u32;
@@ -355,11 +355,7 @@ pub fn upsert(
         let written: Vec<u32> = (0..rows.rows() as u32)
             .filter(|&row| !ignore_null || !column.is_null(row as usize))
             .collect();
-        changed.put(
-            position,
-            &crate::column::gather(&targets, &written, NO_ROW),
-            &column.take(&written),
-        )?;
+        changed.put(position, &gather(&targets, &written, NO_ROW), &column.take(&written))?;
     }
     *frame = changed;
     Ok((added.len(), rows.rows() - added.len()))

@@ -8,6 +8,7 @@ use crate::function::Host;
 use crate::function::parallel::interruptibly;
 use crate::ir::query::SortKey;
 use crate::kernels::groups::{Groups, Members};
+use crate::kernels::select::are_null;
 use crate::kernels::sort::leaders::{Key, leaders};
 use crate::kernels::sort::sort_rows;
 
@@ -70,7 +71,7 @@ pub fn order(host: &mut dyn Host, keys: &[OrderKey], values: Vec<Column>) -> Res
     let (rows, mut columns) = (values.first().map_or(0, Column::len), Vec::new());
     for (key, column) in keys.iter().zip(values) {
         if let Some(nulls_first) = key.nulls_first {
-            columns.push((crate::kernels::select::are_null(&column, true), !nulls_first));
+            columns.push((are_null(&column, true), !nulls_first));
         }
         columns.push((column, !key.descending));
     }

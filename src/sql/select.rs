@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::Scope;
 use super::plan::{Node, Planned, Planner, explain, table_names};
+use crate::column::Frame;
 use crate::error::Result;
 use crate::function::{Builtin, Host};
 use crate::ir::query::Select;
@@ -38,7 +39,7 @@ pub(super) fn finish(
 }
 
 /// Runs a plan for what `select *` would give of it.
-fn shown(planner: &mut Planner, node: &mut Node) -> Result<crate::column::Frame> {
+fn shown(planner: &mut Planner, node: &mut Node) -> Result<Frame> {
     node.needed = node.schema.fields.iter().map(|field| field.shown_as.is_some()).collect();
     let rows = planner.run(node)?;
     let mut columns = Vec::new();
@@ -48,7 +49,7 @@ fn shown(planner: &mut Planner, node: &mut Node) -> Result<crate::column::Frame>
             columns.push((&**name, rows.column(position).clone()));
         }
     }
-    crate::column::Frame::from_pairs(columns)
+    Frame::from_pairs(columns)
 }
 
 /// A join of two tables, each with the name that it was written as. `rest` is the other arguments.

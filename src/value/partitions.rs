@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::Change;
-use crate::column::{Column, Frame, Scalar};
+use crate::column::{Column, Frame, Scalar, Type};
 use crate::error::Result;
 
 /// A table that may be larger than memory. Every change is all or nothing.
@@ -70,7 +70,7 @@ pub trait PartitionIndex: Send + Sync {
 #[derive(Debug, PartialEq)]
 pub enum Placement {
     /// Each value is its own key.
-    ByValue(crate::column::Type),
+    ByValue(Type),
     /// Any other rule, written out.
     ByRule(String),
 }

@@ -4,6 +4,7 @@ use super::alter::positions;
 use super::metacode::{ascending, code_list};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
+use crate::expr::spread;
 use crate::function::{Call, Intrinsic, builtins};
 use crate::io::database::StoredTable;
 use crate::ir::Expr;
@@ -189,9 +190,7 @@ fn order_of(call: &mut Call, rows: &Frame) -> Result<Vec<u32>> {
     let keys = match sql::metric_list(call.arg(1)).filter(|_| call.strings(1).is_err()) {
         Some(codes) => codes
             .iter()
-            .map(|code| {
-                crate::expr::spread(&sql::evaluate_over(call.host, rows, code)?, rows.rows())
-            })
+            .map(|code| spread(&sql::evaluate_over(call.host, rows, code)?, rows.rows()))
             .collect::<Result<Vec<_>>>()?,
         None => call
             .strings(1)?

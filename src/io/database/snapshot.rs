@@ -7,7 +7,7 @@ use super::partition::{DataFile, Layout, StoredPartition};
 use super::scheme::Key;
 use super::versions::Lease;
 use crate::column::{Column, Frame, Scalar, Type};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::io::stored_parquet::{Footer, GROUP_ROWS};
 use crate::value::{Extent, Partition, RowGroup, RowReader};
 
@@ -150,7 +150,7 @@ impl RowReader for Reader<'_> {
                 let ty = layout.schema.columns()[position].ty();
                 Column::from_scalars(ty, [value])?.repeat_row(0, rows.len())
             }
-            None => read.next().ok_or_else(|| crate::error::error!("a data file lacks a column")),
+            None => read.next().ok_or_else(|| error!("a data file lacks a column")),
         };
         Ok((columns.iter().map(column).collect::<Result<_>>()?, rows.len()))
     }

@@ -4,6 +4,7 @@
 //! One that can fail on some values stays where it is, since it might meet those further down, and
 //! a tentative copy goes instead.
 
+use crate::column::Type;
 use crate::expr::BoundExpr;
 use crate::function::{Intrinsic, Property};
 use crate::ir::query::JoinKind;
@@ -63,7 +64,7 @@ fn place_in_inputs(node: &mut Node, condition: Condition, columns: &[usize]) -> 
         // Values that are equal as keys must be the same to the condition, which 0 and -0 are not.
         let is_key = |&column: &usize| {
             source(column).is_some()
-                && node.schema.column(column).ty() != crate::column::Type::Void
+                && node.schema.column(column).ty() != Type::Void
                 && !node.schema.column(column).ty().is_floating()
         };
         let substitute = |column| source(column).unwrap_or(BoundExpr::Column(column));
