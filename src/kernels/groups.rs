@@ -61,25 +61,6 @@ impl Groups {
         }
     }
 
-    /// Groups in an order that suits the cache, and unless that is the order of their keys, the
-    /// groups in that one. Grouped by symbol and minute, the rows of a minute then use neighbouring
-    /// groups.
-    pub fn for_aggregating(keys: &[Column]) -> Result<(Groups, Option<Vec<u32>>)> {
-        let mut leading = keys;
-        while let [others @ .., last] = leading
-            && is_worth_packing(keys)
-            && is_clustered(last)?
-        {
-            leading = others;
-        }
-        if leading.is_empty() || leading.len() == keys.len() {
-            return Ok((Groups::sorted(keys)?, None));
-        }
-        let groups = Groups::sorted(&[&keys[leading.len()..], leading].concat())?;
-        let values: Vec<_> = leading.iter().map(|key| (key.take(&groups.firsts), true)).collect();
-        Ok((groups, Some(sort_rows(&values)?)))
-    }
-
     /// As [`sorted`](Self::sorted), for one key of any range.
     pub(super) fn sorted_by_one(key: &Column) -> Result<Groups> {
         if !is_mostly_distinct(key)? {
@@ -142,18 +123,6 @@ fn is_worth_packing(keys: &[Column]) -> bool {
     rows >= MANY_ROWS && keys.iter().all(|key| key.is_flat() && key.len() == rows)
 }
 
-/// Whether neighbouring rows of a long column have far fewer values than scattered ones.
-fn is_clustered(key: &Column) -> Result<bool> {
-    const SAMPLE: usize = 512;
-    if key.len() < PARALLEL_ROWS {
-        return Ok(false);
-    }
-    let distinct = |sample: Column| Groups::of(&[sample]).map(|groups| groups.count());
-    let scattered: Vec<u32> = (0..key.len() as u32).step_by(key.len() / SAMPLE).collect();
-    let neighbours = key.slice(key.len() / 2..key.len() / 2 + SAMPLE);
-    Ok(4 * distinct(neighbours)? <= distinct(key.take(&scattered))?)
-}
-
 fn renumber(ids: &mut [u32], numbers: &[u32]) {
     let each = |ids: &mut [u32]| ids.iter_mut().for_each(|id| *id = numbers[*id as usize]);
     if ids.len() < PARALLEL_ROWS {
@@ -191,19 +160,9 @@ pub fn differs_from_previous(values: &Column) -> Result<Vec<bool>> {
 pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
     if count > groups.len() / 256 {
         // With small groups it would not stop early, and overwriting needs no branch.
-        let within = |part: std::ops::Range<usize>| {
-            let mut rows = vec![NO_ROW; count];
-            let note = |row: usize| {
-                let coming = if last { row + 32 } else { row.wrapping_sub(32) };
-                prefetch(&rows, groups.get(coming).map_or(0, |&group| group as usize));
-                rows[groups[row] as usize] = row as u32;
-            };
-            if last {
-                part.for_each(note)
-            } else {
-                part.rev().for_each(note)
-            }
-            rows
+        let within = |part: Range<usize>| {
+            let rows = groups[part.clone()].iter().zip(part.start as u32..part.end as u32);
+            if last { latest_rows(rows, count) } else { latest_rows(rows.rev(), count) }
         };
         if groups.len() < (2 * PARALLEL_ROWS).max(4 * count) {
             return within(0..groups.len());
@@ -229,6 +188,15 @@ pub fn end_rows(groups: &[u32], count: usize, last: bool) -> Vec<u32> {
         }
     }
     rows
+}
+
+/// For each of `count` groups, the row that comes with it last.
+fn latest_rows<'a>(rows: impl Iterator<Item = (&'a u32, u32)>, count: usize) -> Vec<u32> {
+    let mut latest = vec![NO_ROW; count];
+    for (&group, row) in rows {
+        latest[group as usize] = row;
+    }
+    latest
 }
 
 /// The permutation that undoes `order`.
@@ -394,16 +362,6 @@ mod tests {
             _ => values.clone().into(),
         };
         (column, values)
-    }
-
-    #[test]
-    fn groups_that_suit_the_cache_can_be_put_in_key_order() {
-        let column = |value: fn(i64) -> i64| {
-            Column::from(Vec::from_iter((0..PARALLEL_ROWS as i64).map(value)))
-        };
-        let keys = [column(|row| row * row % 97), column(|row| row % 3), column(|row| -row / 900)];
-        let (groups, order) = Groups::for_aggregating(&keys).unwrap();
-        assert_eq!(groups.reordered(&order.unwrap()).ids, Groups::sorted(&keys).unwrap().ids);
     }
 
     #[test]

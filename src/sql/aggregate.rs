@@ -313,6 +313,12 @@ fn at_once(host: &mut dyn Host, formula: &BoundExpr, segments: &Segments) -> Res
             };
             let column = match (&segments.kind, builtin.grouped) {
                 _ if !args.iter().all(fits) || !builtin.takes_count(args.len()) => Ok(None),
+                (Kind::Groups(groups, _), _)
+                    if let (Some(Intrinsic::First), [Value::Vector(values)]) =
+                        (builtin.intrinsic, &args[..]) =>
+                {
+                    Ok(Some(values.take(&groups.firsts)))
+                }
                 (Kind::Groups(groups, _), Some(grouped)) => grouped(
                     &mut Call { host, builtin, args: &mut args, written: &[] },
                     &groups.ids,

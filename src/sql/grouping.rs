@@ -278,17 +278,13 @@ impl Grouping {
                 self.results(host, &values, &mut reducer(Segments::ranges(&ordered, &ranges)), &Ok)
             }
             Kind::Plain => {
-                let (keys, is_pure) = (values.clone(), self.formulas().all(BoundExpr::is_pure));
-                let (groups, order) = interruptibly(host, rows.rows(), move || match keys {
-                    _ if !are_in_key_order(&keys) => Ok((Groups::of(&keys)?, None)),
-                    _ if is_pure => Groups::for_aggregating(&keys),
-                    _ => Ok((Groups::sorted(&keys)?, None)),
+                let keys = values.clone();
+                let groups = interruptibly(host, rows.rows(), move || {
+                    if are_in_key_order(&keys) { Groups::sorted(&keys) } else { Groups::of(&keys) }
                 })?;
                 let values: Vec<Column> =
                     values.into_iter().map(|key| key.take(&groups.firsts)).collect();
-                let mut reduce = reducer(Segments::groups(rows, &groups));
-                let (result, kept) = self.results(host, &values, &mut reduce, &Ok)?;
-                Ok((result, in_order(kept, order)))
+                self.results(host, &values, &mut reducer(Segments::groups(rows, &groups)), &Ok)
             }
         }?;
         Ok(result.keep(kept))
@@ -344,14 +340,6 @@ impl Grouping {
 /// The groups of one key of text come in the order of their first rows.
 pub fn are_in_key_order(keys: &[Column]) -> bool {
     !matches!(keys, [key] if key.ty().is_text())
-}
-
-/// The groups that are kept, in some order of all the groups.
-fn in_order(kept: Option<Vec<u32>>, order: Option<Vec<u32>>) -> Option<Vec<u32>> {
-    let (Some(kept), Some(order)) = (&kept, &order) else { return kept.or(order) };
-    let mut is_kept = vec![false; order.len()];
-    kept.iter().for_each(|&group| is_kept[group as usize] = true);
-    Some(order.iter().copied().filter(|&group| is_kept[group as usize]).collect())
 }
 
 fn reducer(
