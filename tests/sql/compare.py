@@ -96,13 +96,22 @@ class Trial:
         for (layout, at), answer in self.our_answers(binary):
             query = self.queries[at]
             fault = f"error: {answer[0]}" if len(answer) == 1 else difference(query, answer[1], expected[at])
-            if not fault and schemas.setdefault(at, answer[0]) != answer[0]:
+            if not fault and not are_alike(query, answer[0], schemas.setdefault(at, answer[0])):
                 fault = f"the columns are {answer[0]}, but in memory {schemas[at]}"
             if fault and at not in complaints:
                 where = f"{layout.name}: {layout.creation}" if layout else "in memory"
                 complaints[at] = f"seed {self.seed}, {where}\n  {query.sql.ours}\n  DuckDB: {query.sql.duck}\n  {fault}"
         telling = [q.used for q, rows in zip(self.queries, expected, strict=True) if any(row[-1] for row in rows)]
         return list(complaints.values()), telling
+
+
+def are_alike(query, columns, in_memory):
+    """A count is INT in memory, and LONG on disk."""
+    counts = "count(" in query.sql.ours
+    return len(columns) == len(in_memory) and all(
+        own == other or (counts and own == other.replace(" INT", " LONG"))
+        for own, other in zip(columns, in_memory, strict=True)
+    )
 
 
 def plain(cell):
