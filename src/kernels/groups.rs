@@ -116,6 +116,16 @@ impl Groups {
     pub fn members(&self) -> Members {
         Members::new(&self.ids, self.count())
     }
+
+    /// The rows of each group, as they come in an order of all the rows.
+    pub fn members_in(&self, order: &[u32]) -> Members {
+        if order.is_sorted() {
+            return self.members();
+        }
+        let mut members = Members::new(&gather(&self.ids, order, NO_ROW), self.count());
+        members.rows = gather(order, &members.rows, NO_ROW);
+        members
+    }
 }
 
 fn is_worth_packing(keys: &[Column]) -> bool {

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::order::{OrderKey, members_in_order, order};
+use super::order::{OrderKey, order};
 use super::{Binder, Relation, Segments, aggregate};
 use crate::column::{Column, NO_ROW, NULL_I64, Scalar};
 use crate::error::{Result, bail};
@@ -251,8 +251,7 @@ impl Ordering {
         let groups = if keys.is_empty() { Groups::single(rows.rows()) } else { Groups::of(&keys)? };
         let keys = OrderKey::values(host, &over.order_by, rows)?;
         let order = order(host, &over.order_by, keys.clone())?;
-        let members =
-            if order.is_sorted() { groups.members() } else { members_in_order(&groups, &order) };
+        let members = groups.members_in(&order);
         let keys: Vec<Column> = keys.iter().map(|key| key.take(&members.rows)).collect();
         let mut is_new = vec![false; members.rows.len()];
         for key in &keys {

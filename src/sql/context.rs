@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::failures::{forgive, judge};
-use super::order::{OrderKey, members_in_order, order};
+use super::order::{OrderKey, order};
 use super::relation::{Slice, end_to_end};
 use super::{Binder, Item, Relation, Segments, aggregate, is_per_row};
 use crate::column::{Column, PARALLEL_ROWS, Type, gather};
@@ -165,7 +165,7 @@ impl Contexts {
             let (places, ranges) = places(groups.ids, count);
             (rows.permute(places), ranges)
         } else {
-            let members = members_in_order(&groups, &order);
+            let members = groups.members_in(&order);
             let ranges = members.ranges().collect();
             (rows.take(members.rows), ranges)
         };

@@ -13,7 +13,7 @@ use crate::expr::{BoundExpr, Input, spread};
 use crate::function::Host;
 use crate::ir::query::{Source, Update};
 use crate::ir::{Expr, Name};
-use crate::kernels::groups::Members;
+use crate::kernels::groups::{Groups, Members};
 use crate::kernels::keys::KeyIndex;
 use crate::value::{Change, KeyedRows, MemoryTable, Partition, Table, Turn, Value};
 
@@ -341,8 +341,7 @@ pub fn upsert(
 ) -> Result<(usize, usize)> {
     let held = frame.rows();
     let mut index = KeyIndex::like(&frame.columns_at(keys));
-    let row_of =
-        crate::kernels::groups::Groups::from_ids(index.insert(&frame.columns_at(keys))?).firsts;
+    let row_of = Groups::from_ids(index.insert(&frame.columns_at(keys))?).firsts;
     let mut targets = gather(&row_of, &index.find(&rows.columns_at(keys))?, NO_ROW);
     let mut added = Vec::new();
     for (target, row) in targets.iter_mut().zip(0..).filter(|(target, _)| **target == NO_ROW) {

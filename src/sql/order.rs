@@ -1,13 +1,13 @@
 //! `order by` and `csort`.
 
 use super::{Binder, Relation, is_per_row};
-use crate::column::{Column, NO_ROW, gather};
+use crate::column::Column;
 use crate::error::Result;
 use crate::expr::{BoundExpr, Input};
 use crate::function::Host;
 use crate::function::parallel::interruptibly;
 use crate::ir::query::SortKey;
-use crate::kernels::groups::{Groups, Members};
+use crate::kernels::groups::Groups;
 use crate::kernels::select::are_null;
 use crate::kernels::sort::leaders::{Key, leaders};
 use crate::kernels::sort::sort_rows;
@@ -76,13 +76,6 @@ pub fn order(host: &mut dyn Host, keys: &[OrderKey], values: Vec<Column>) -> Res
         columns.push((column, !key.descending));
     }
     interruptibly(host, rows, move || sort_rows(&columns))
-}
-
-/// The rows of each group, in an order of all the rows.
-pub fn members_in_order(groups: &Groups, order: &[u32]) -> Members {
-    let mut members = Members::new(&gather(&groups.ids, order, NO_ROW), groups.count());
-    members.rows = gather(order, &members.rows, NO_ROW);
-    members
 }
 
 /// The rows in order, or only so many of the first.

@@ -162,16 +162,18 @@ fn group_by(call: &mut Call) -> Result<Value> {
 
 fn context_by(call: &mut Call) -> Result<Value> {
     let keys = columns_at(call, 2)?;
-    let mut members = Groups::of(&keys)?.members();
-    if call.has("sortingCol") {
+    let groups = Groups::of(&keys)?;
+    let members = if call.has("sortingCol") {
         let order = sort_rows(
             &columns_at(call, 3)?.into_iter().map(|key| (key, true)).collect::<Vec<_>>(),
         )?;
         if order.len() != keys[0].len() {
             return Err(call.wrong("sortingCol", "as long as groupingCol"));
         }
-        members.sort_by(&invert(&order));
-    }
+        groups.members_in(&order)
+    } else {
+        groups.members()
+    };
     let filter = match call.count("semanticFilter")? {
         0 => Chosen::All,
         1 => Chosen::Numbers,

@@ -51,6 +51,12 @@ pub struct Size {
     pub bytes: usize,
 }
 
+impl Size {
+    fn of(rows: &Relation) -> Size {
+        Size { rows: rows.rows(), bytes: rows.byte_size() }
+    }
+}
+
 impl std::iter::Sum for Size {
     fn sum<I: Iterator<Item = Size>>(sizes: I) -> Size {
         sizes.fold(Size::default(), |a, b| Size { rows: a.rows + b.rows, bytes: a.bytes + b.bytes })
@@ -65,8 +71,8 @@ impl<'a> Batch<'a> {
         Batch { read: Arc::new(read), size, partition: None, shared_bytes: 0, follows: false }
     }
 
-    fn of_rows(rows: Relation) -> Batch<'a> {
-        Batch::new(Size { rows: rows.rows(), bytes: rows.byte_size() }, move |_| Ok(rows.clone()))
+    pub fn of_rows(rows: Relation) -> Batch<'a> {
+        Batch::new(Size::of(&rows), move |_| Ok(rows.clone()))
     }
 }
 
@@ -282,8 +288,7 @@ impl<'a> Rows<'a> {
         let fits =
             |size: Size| size.bytes <= allowance(size.bytes) && size.rows <= memory::MAX_ROWS;
         let (parts, count) = batches.read_while(host, usize::MAX, &fits)?;
-        let size =
-            parts.iter().map(|rows| Size { rows: rows.rows(), bytes: rows.byte_size() }).sum();
+        let size = parts.iter().map(Size::of).sum();
         if count == batches.list.len() && fits(size) {
             return batches.joined(host, parts).map(Rows::Whole);
         }

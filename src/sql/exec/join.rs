@@ -131,9 +131,8 @@ fn run<'p>(
         }
         (Rows::Batches(probing), Rows::Whole(rows)) if !join.needs_whole_keys() => {
             join.strategy.get_or_init(|| "one side held");
-            let (size, schema) =
-                (Size { rows: rows.rows(), bytes: rows.byte_size() }, rows.schema());
-            let held = Batches::new(vec![Batch::new(size, move |_| Ok(rows.clone()))], schema);
+            let schema = rows.schema();
+            let held = Batches::new(vec![Batch::of_rows(rows)], schema);
             let group = Group::new(probing.list.clone(), held.list.clone());
             Ok(Rows::Batches(in_groups(join, pass, vec![group], &probing, &held)))
         }

@@ -82,9 +82,7 @@ impl<'a> Planner<'a> {
 
     /// Every clause after `from`.
     pub fn select_from(&mut self, select: &Select, mut node: Node) -> Result<Planned> {
-        let is_stored =
-            |scan: &super::Scan| scan.table.partitioned().is_some_and(|own| !own.is_in_memory());
-        let counts_in_long = matches!(&node.step, Step::Scan(scan) if is_stored(scan));
+        let counts_in_long = matches!(&node.step, Step::Scan(scan) if scan.is_on_disk());
         let conditions = self.conditions(&node.schema, &select.filters)?;
         conditions.iter().for_each(|condition| node.filter(condition.clone()));
         let groupings = [

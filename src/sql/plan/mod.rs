@@ -91,6 +91,10 @@ impl Scan {
             None
         }
     }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.table.partitioned().is_some_and(|own| !own.is_in_memory())
+    }
 }
 
 impl Node {

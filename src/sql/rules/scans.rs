@@ -24,7 +24,7 @@ pub fn find_partitions(plan: &mut Node) -> bool {
 /// A row group is not read if its lowest and highest values show that no row passes.
 pub fn skip_row_groups(plan: &mut Node) -> bool {
     each_scan(plan, |scan| {
-        scan.skips_row_groups = scan.table.partitioned().is_some_and(|own| !own.is_in_memory());
+        scan.skips_row_groups = scan.is_on_disk();
         scan.skips_row_groups
     })
 }
