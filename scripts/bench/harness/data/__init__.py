@@ -1,0 +1,1 @@
+"""The seeded data sets. These modules run under the peers' interpreter."""
