@@ -1,11 +1,13 @@
 //! What several families of built-ins need: readers of arguments, and shapers of results.
 
+mod texts;
+
 use std::sync::Arc;
 
+pub use self::texts::{as_bytes, as_text, edit_texts, map_texts, measure_texts};
 use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, lift};
-use crate::kernels::groups::Groups;
 use crate::value::{Change, Dict, Tuple, Value};
 
 /// The type of an argument's values, which for an array vector are those in its rows.
@@ -112,64 +114,6 @@ pub fn sort_keys(
         .into_iter()
         .zip(directions.to_i64s()?.iter().cycle().map(|&direction| direction != 0))
         .collect())
-}
-
-fn is_textual(ty: Type) -> bool {
-    ty.is_text() || matches!(ty, Type::Char | Type::Void)
-}
-
-/// A column of text, where a CHAR counts as a string of one.
-pub fn as_text(column: &Column) -> Result<Column> {
-    let texts = as_bytes(column)?;
-    if texts.ty() == Type::Blob
-        && (0..texts.len()).any(|row| std::str::from_utf8(texts.bytes(row)).is_err())
-    {
-        bail!("expected text, but the BLOB is not UTF-8");
-    }
-    Ok(texts)
-}
-
-/// As [`as_text`], for a function that reads only the bytes.
-pub fn as_bytes(column: &Column) -> Result<Column> {
-    match column.ty() {
-        ty if !is_textual(ty) || column.is_array() => {
-            bail!("expected text, not {}", column.column_type())
-        }
-        ty if ty.is_text() => Ok(column.clone()),
-        _ => column.cast(Type::String),
-    }
-}
-
-/// Applies a function to each string of the first argument. The other columns of a table stay as
-/// they are. A `result` of SYMBOL means text of the same type as the argument.
-pub fn each_text(
-    call: &Call,
-    result: Type,
-    mut function: impl FnMut(&str) -> Result<Scalar>,
-) -> Result<Value> {
-    let is_table = matches!(call.arg(0), Value::Table(_));
-    let outcome = lift::map(call.arg(0), |column| {
-        if is_table && !is_textual(column.ty()) {
-            return Ok(column.clone());
-        }
-        let texts = as_text(column)?;
-        let mut each = |texts: &Column| -> Result<Column> {
-            let ty = if result == Type::Symbol { texts.ty() } else { result };
-            let mut results = Column::empty(ty);
-            results.reserve(texts.len())?;
-            for text in texts.texts() {
-                results.push(&function(text)?)?;
-            }
-            Ok(results)
-        };
-        if texts.ty() != Type::Symbol || texts.len() <= 64 {
-            return each(&texts);
-        }
-        // Symbols repeat, so each is computed once.
-        let groups = Groups::of(std::slice::from_ref(&texts))?;
-        Ok(each(&texts.take(&groups.firsts))?.take(&groups.ids))
-    });
-    outcome.map_err(|error| error.context(call.parameter(0)))
 }
 
 /// Text that is safe in an element or an attribute. Characters that XML cannot hold become U+FFFD.

@@ -2,21 +2,19 @@
 
 use std::ops::Range;
 
-use super::{Buf, Column, NO_ROW, Type, memory};
+use super::{Column, NO_ROW, Offsets, Type, memory};
 use crate::error::{Result, bail};
 
 /// The rows of an array vector, each a range of one column of values.
 #[derive(Debug, Clone)]
 pub struct Arrays {
-    /// Positions in the column that this one was sliced from, where `values` began at `base`.
-    ends: Buf<u32>,
-    base: u32,
+    offsets: Offsets,
     values: Column,
 }
 
 impl Arrays {
     pub fn empty(element: Type) -> Arrays {
-        Arrays { ends: Buf::default(), base: 0, values: Column::empty(element) }
+        Arrays { offsets: Offsets::default(), values: Column::empty(element) }
     }
 
     /// Row `i` is `values[ends[i - 1]..ends[i]]`.
@@ -24,15 +22,25 @@ impl Arrays {
         if !ends.is_sorted() || ends.last().map_or(0, |&end| end as usize) != values.len() {
             bail!("the row ends of an array vector must ascend to the number of its values");
         }
+        Arrays::of(Offsets::new(ends), values)
+    }
+
+    /// `values` must be as many as the offsets cover.
+    pub fn of(offsets: Offsets, values: Column) -> Result<Arrays> {
+        debug_assert_eq!(offsets.total(), values.len());
         if values.is_array() || values.ty() == Type::Any {
             bail!("an array vector cannot hold {}", values.column_type());
         }
-        Ok(Arrays { ends: ends.into(), base: 0, values })
+        Ok(Arrays { offsets, values })
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.offsets.len()
+    }
+
+    pub fn offsets(&self) -> &Offsets {
+        &self.offsets
     }
 
     /// The values of all rows, end to end.
@@ -43,18 +51,13 @@ impl Arrays {
     /// The same rows over other values, which must be as many.
     pub fn with_values(&self, values: Column) -> Arrays {
         debug_assert_eq!(values.len(), self.values.len());
-        Arrays { ends: self.ends.clone(), base: self.base, values }
-    }
-
-    #[inline]
-    fn start(&self, row: usize) -> usize {
-        row.checked_sub(1).map_or(0, |before| (self.ends[before] - self.base) as usize)
+        Arrays { offsets: self.offsets.clone(), values }
     }
 
     /// Where a row lies in [`values`](Self::values).
     #[inline]
     pub fn range(&self, row: usize) -> Range<usize> {
-        self.start(row)..self.start(row + 1)
+        self.offsets.range(row)
     }
 
     pub fn row(&self, row: usize) -> Column {
@@ -85,29 +88,26 @@ impl Arrays {
     }
 
     pub(super) fn reserve(&mut self, rows: usize) -> Result<()> {
-        self.ends.reserve(rows)
+        self.offsets.ends.reserve(rows)
     }
 
     pub(super) fn reserve_for(&mut self, other: &Arrays) -> Result<()> {
-        memory::check_rows(self.base as usize + self.values.len() + other.values.len(), 0)?;
+        let end = self.offsets.base as usize + self.values.len();
+        memory::check_rows(end + other.values.len(), 0)?;
         self.values.reserve_for(&other.values)?;
-        self.ends.reserve(other.len())
+        self.offsets.ends.reserve(other.len())
     }
 
     pub(super) fn append(&mut self, other: &Arrays) -> Result<()> {
         self.reserve_for(other)?;
-        let end = self.base + self.values.len() as u32;
+        let end = self.offsets.base + self.values.len() as u32;
         self.values.append(&other.values)?;
-        self.ends.extend(other.ends.iter().map(|other_end| other_end - other.base + end))
+        self.offsets.ends.extend(other.offsets.ranges().map(|row| row.end as u32 + end))
     }
 
     pub(super) fn slice(&self, rows: Range<usize>) -> Arrays {
-        let values = self.start(rows.start)..self.start(rows.end);
-        Arrays {
-            ends: self.ends.slice(rows),
-            base: self.base + values.start as u32,
-            values: self.values.slice(values),
-        }
+        let (offsets, values) = self.offsets.slice(rows);
+        Arrays { offsets, values: self.values.slice(values) }
     }
 
     pub(super) fn take(&self, rows: &[u32]) -> Arrays {
@@ -120,11 +120,12 @@ impl Arrays {
             }
             positions.len() as u32
         });
-        Arrays { ends: ends.collect(), base: 0, values: self.values.take(&positions) }
+        let offsets = Offsets::new(ends.collect::<Vec<_>>());
+        Arrays { offsets, values: self.values.take(&positions) }
     }
 
     pub(super) fn truncate(&mut self, len: usize) {
-        self.values.truncate(self.start(len.min(self.len())));
-        self.ends.truncate(len);
+        self.values.truncate(self.offsets.start(len.min(self.len())));
+        self.offsets.ends.truncate(len);
     }
 }

@@ -228,6 +228,16 @@ pub fn collect_inline<T>(mut items: impl ExactSizeIterator<Item = T>) -> Vec<T> 
     values
 }
 
+/// As `str::from_utf8`, whose call costs more than the check of a short ASCII text.
+#[inline]
+pub(super) fn as_utf8(bytes: &[u8]) -> Option<&str> {
+    if bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8.
+        return Some(unsafe { std::str::from_utf8_unchecked(bytes) });
+    }
+    std::str::from_utf8(bytes).ok()
+}
+
 /// Asks for the memory of `values[index]` ahead of its use. The index may be out of range.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {

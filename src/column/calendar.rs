@@ -5,19 +5,18 @@
 
 use std::fmt;
 
-use chrono::{Datelike, NaiveDate};
-
+pub use super::date::Date;
 use super::{NULL_I64, Type};
 use crate::error::{Result, bail};
 
 pub const NANOS_PER_MILLI: i64 = 1_000_000;
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
 pub const NANOS_PER_DAY: i64 = 86_400 * NANOS_PER_SECOND;
-const DAYS_TO_1970: i64 = 719_163;
 
 impl Type {
     /// The length of one step of a temporal type. MONTH has none.
-    pub fn tick_nanos(self) -> Option<i64> {
+    #[inline]
+    pub const fn tick_nanos(self) -> Option<i64> {
         Some(match self {
             Type::Date => NANOS_PER_DAY,
             Type::DateHour => 3600 * NANOS_PER_SECOND,
@@ -30,6 +29,7 @@ impl Type {
     }
 
     /// MINUTE, SECOND, TIME or NANOTIME.
+    #[inline]
     pub fn is_time_of_day(self) -> bool {
         matches!(self, Type::Minute | Type::Second | Type::Time | Type::NanoTime)
     }
@@ -43,51 +43,51 @@ impl Type {
     }
 }
 
-pub fn date_from_days(days: i64) -> Option<NaiveDate> {
-    NaiveDate::from_num_days_from_ce_opt(i32::try_from(days.checked_add(DAYS_TO_1970)?).ok()?)
-}
-
-pub fn days_from_date(date: NaiveDate) -> i64 {
-    i64::from(date.num_days_from_ce()) - DAYS_TO_1970
-}
-
-pub fn days_from_ymd(year: i32, month: u32, day: u32) -> Option<i64> {
-    NaiveDate::from_ymd_opt(year, month, day).map(days_from_date)
+/// Evaluates `$body` with `$tick` as a constant, the length of a step of the type, so that dividing by
+/// it takes no division. MONTH has none, and evaluates `$month`.
+macro_rules! with_tick {
+    ($ty:expr, $tick:ident => $body:expr, $month:expr) => {
+        with_tick!(@ $ty, $tick, $body, $month; Date DateHour Minute Second|DateTime Time|Timestamp
+            NanoTime|NanoTimestamp)
+    };
+    (@ $ty:expr, $tick:ident, $body:expr, $month:expr; $($first:ident $(| $same:ident)?)*) => {
+        match $ty {
+            $(Type::$first $(| Type::$same)? => {
+                const $tick: i64 = Type::$first.tick_nanos().unwrap();
+                $body
+            })*
+            _ => $month,
+        }
+    };
 }
 
 /// A temporal value as days from 1970 and nanoseconds from midnight. `None` for null.
-#[inline]
+#[inline(always)]
 pub fn split(ty: Type, value: i64) -> Option<(i64, i64)> {
-    match ty.tick_nanos() {
-        _ if value == NULL_I64 => None,
-        Some(tick) => Some((
-            value.div_euclid(NANOS_PER_DAY / tick),
-            value.rem_euclid(NANOS_PER_DAY / tick) * tick,
-        )),
-        None => Some((
-            days_from_ymd(
-                i32::try_from(value.div_euclid(12)).ok()?,
-                value.rem_euclid(12) as u32 + 1,
-                1,
-            )?,
-            0,
-        )),
+    if value == NULL_I64 {
+        return None;
     }
+    with_tick!(ty,
+        TICK => {
+            const STEPS: i64 = NANOS_PER_DAY / TICK;
+            Some((value.div_euclid(STEPS), value.rem_euclid(STEPS) * TICK))
+        },
+        Some((Date::first_of_month(value)?.days(), 0))
+    )
 }
 
 /// The value of `ty` that holds an instant, or null if the type cannot reach it.
-#[inline]
+#[inline(always)]
 pub fn compose(ty: Type, days: i64, nanos: i64) -> i64 {
-    let value = match ty.tick_nanos() {
-        Some(tick) if ty.is_time_of_day() => Some(nanos / tick),
-        Some(tick) => {
-            days.checked_mul(NANOS_PER_DAY / tick).and_then(|start| start.checked_add(nanos / tick))
-        }
-        None => {
-            date_from_days(days).map(|date| i64::from(date.year()) * 12 + i64::from(date.month0()))
-        }
-    };
-    value.filter(|&value| ty.width() == 8 || i32::try_from(value).is_ok()).unwrap_or(NULL_I64)
+    let value = with_tick!(ty,
+        TICK => if ty.is_time_of_day() {
+            Some(nanos / TICK)
+        } else {
+            days.checked_mul(NANOS_PER_DAY / TICK).and_then(|start| start.checked_add(nanos / TICK))
+        },
+        Date::from_days(days).map(Date::month_number)
+    );
+    value.filter(|&value| i32::try_from(value).is_ok() || ty.width() == 8).unwrap_or(NULL_I64)
 }
 
 /// Whether `from` holds the part, date or time of day, that `to` needs.

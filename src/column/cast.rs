@@ -4,8 +4,8 @@
 //! [`Scalar::cast`] defines every conversion. Columns only add faster loops for the common ones.
 
 use super::{
-    Arrays, Buf, Category, Column, ColumnType, Data, NULL_I64, Native, Scalar, Type, calendar,
-    decimal, parse, with_native,
+    Arrays, Buf, Category, Column, ColumnType, Data, NULL_I64, Native, Scalar, TextWriter, Type,
+    calendar, decimal, map, parse, with_native,
 };
 use crate::error::{Result, bail};
 
@@ -184,6 +184,13 @@ impl Column {
                 Column::from_symbols(self.texts())?
             }
             (Data::Symbol(_), Type::String) => Column::from_strings(self.texts())?,
+            _ if is_plain(from) && to.is_text() => {
+                let mut texts = TextWriter::with_rows(self.len())?;
+                for value in self.scalars() {
+                    texts.write(|text| value.write_to(text))?;
+                }
+                texts.finish(to)?
+            }
             _ if from.is_temporal() && to.is_temporal() => {
                 Column::from_i64s(to, convert_times(from, to, &self.to_i64s()?))
             }
@@ -193,8 +200,8 @@ impl Column {
             ),
             _ if is_plain(from) && to == Type::Bool => {
                 let truth =
-                    |&value: &f64| if value.is_null() { i8::NULL } else { i8::from(value != 0.0) };
-                Column::new(to, self.to_f64s()?.iter().map(truth).collect::<Vec<_>>())
+                    |value: f64| if value.is_null() { i8::NULL } else { i8::from(value != 0.0) };
+                Column::new(to, map(&self.to_f64s()?, truth))
             }
             _ if is_plain(from) && is_plain(to) => {
                 with_native!(&Column::empty(to).data,
@@ -221,13 +228,16 @@ impl Column {
 
     /// The stored numbers in another storage type.
     pub(super) fn converted<T: Native>(&self) -> Vec<T> {
+        fn of_integers<A: Native + Into<i64>, T: Native>(values: &[A]) -> Vec<T> {
+            map(values, |value| if value.is_null() { T::NULL } else { T::from_i64(value.into()) })
+        }
         match &self.data {
-            Data::F32(values) => values.iter().map(|value| T::from_f64(value.to_f64())).collect(),
-            Data::F64(values) => values.iter().map(|&value| T::from_f64(value)).collect(),
-            Data::I8(values) => values.iter().map(|value| T::from_i64(value.to_i64())).collect(),
-            Data::I16(values) => values.iter().map(|value| T::from_i64(value.to_i64())).collect(),
-            Data::I32(values) => values.iter().map(|value| T::from_i64(value.to_i64())).collect(),
-            Data::I64(values) => values.iter().map(|&value| T::from_i64(value)).collect(),
+            Data::F32(values) => map(values, |value| T::from_f64(value.to_f64())),
+            Data::F64(values) => map(values, T::from_f64),
+            Data::I8(values) => of_integers(values),
+            Data::I16(values) => of_integers(values),
+            Data::I32(values) => of_integers(values),
+            Data::I64(values) => of_integers(values),
             _ => vec![T::NULL; self.len()],
         }
     }

@@ -1,6 +1,6 @@
 //! The numeric storage types, and the one dispatch from a column to a typed loop.
 
-use super::{Buf, Data, NULL_F64, NULL_I64, Scalar, Type, Wide};
+use super::{Buf, Data, NULL_F64, NULL_I64, Scalar, Type, Wide, collect_inline};
 
 /// A storage type. Every conversion maps null to null.
 pub trait Native:
@@ -142,6 +142,19 @@ macro_rules! vectorised {
         #[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
         $function
     };
+}
+
+vectorised! {
+    /// A function of each position and its value.
+    pub fn map_indexed<A: Copy, O, F: Fn(usize, A) -> O>(values: &[A], f: F) -> Vec<O> {
+        collect_inline(values.iter().enumerate().map(|(at, &value)| f(at, value)))
+    }
+}
+
+/// A function of each value, in vector registers if the function allows.
+#[inline]
+pub fn map<A: Copy, O>(values: &[A], f: impl Fn(A) -> O) -> Vec<O> {
+    map_indexed(values, move |_, value| f(value))
 }
 
 pub(crate) use vectorised;

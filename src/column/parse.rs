@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::calendar::{self, NANOS_PER_SECOND};
+use super::calendar::{self, Date, NANOS_PER_SECOND};
 use super::{Duration, Scalar, Type, Unit, Wide, decimal};
 use crate::error::{Result, bail};
 
@@ -23,7 +23,7 @@ pub fn temporal(text: &[u8]) -> Option<(Type, i64)> {
     if !cursor.eat(separator) {
         return matches!(cursor.0, b"" | b"M").then_some((Type::Month, first * 12 + month - 1));
     }
-    let days = calendar::days_from_ymd(first as i32, month as u32, cursor.short_number()? as u32)?;
+    let days = Date::new(first as i32, month as u32, cursor.short_number()? as u32)?.days();
     if !cursor.eat(b'T') && !cursor.eat(b' ') {
         return cursor.0.is_empty().then_some((Type::Date, days));
     }

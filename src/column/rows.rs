@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::buf::map_in_morsels;
-use super::{Buf, Column, Data, Native, from_parts, memory, prefetch, symbols, with_native};
+use super::{Buf, Column, Data, Native, memory, prefetch, symbols, with_native};
 use crate::error::{Result, bail};
 
 /// A row number that gathers a null.
@@ -51,6 +51,11 @@ impl Column {
             Data::Any(cells) => Data::Any(Arc::new(cells[rows].to_vec())),
         );
         Column { ty: self.ty, data }
+    }
+
+    /// The same [slice](Self::slice) of several columns.
+    pub fn slice_all(columns: &[Column], rows: Range<usize>) -> Vec<Column> {
+        columns.iter().map(|column| column.slice(rows.clone())).collect()
     }
 
     /// The given rows, with null for any that is out of range.
@@ -187,51 +192,6 @@ impl Column {
             }
             (data, _) => with_native!(data, values => extend(values, other), _ => Ok(())),
         }
-    }
-
-    /// Several columns end to end, in the type of the first.
-    pub fn concat(parts: &[Column]) -> Result<Column> {
-        match parts {
-            [] => bail!("there are no vectors to join"),
-            [only] => Ok(only.clone()),
-            [first, ..] => {
-                let lens: Vec<usize> = parts.iter().map(Column::len).collect();
-                let rows = lens.iter().sum();
-                if rows >= PARALLEL_ROWS
-                    && let Some(whole) =
-                        first.parts_like(&lens, &|index| Some(parts[index].clone()))
-                {
-                    return Ok(whole);
-                }
-                let mut whole = Column::empty(first.column_type());
-                whole.reserve(rows)?;
-                parts.iter().try_for_each(|part| whole.append(part))?;
-                Ok(whole)
-            }
-        }
-    }
-
-    /// Partitions of the given lengths, made on every core and laid end to end. `None` unless this
-    /// column holds numbers or symbols, and every part is made and has this column's type.
-    pub fn parts_like(
-        &self,
-        lens: &[usize],
-        part: &(dyn Fn(usize) -> Option<Column> + Sync),
-    ) -> Option<Column> {
-        fn numbers<T: Native>(
-            _: &Buf<T>,
-            lens: &[usize],
-            part: &(dyn Fn(usize) -> Option<Data> + Sync),
-        ) -> Option<Data> {
-            Some(T::wrap(from_parts(lens, &|index| T::unwrap(&part(index)?).cloned())?.into()))
-        }
-        let part = |index| part(index).filter(|part| part.ty == self.ty).map(|part| part.data);
-        let codes = |index| if let Data::Symbol(codes) = part(index)? { Some(codes) } else { None };
-        let data = with_native!(&self.data, storage => numbers(storage, lens, &part)?,
-            Data::Symbol(_) => Data::Symbol(from_parts(lens, &codes)?.into()),
-            _ => return None,
-        );
-        Some(Column { ty: self.ty, data })
     }
 
     /// Makes room, so that [`put`](Self::put) cannot fail for values of this column's type. False

@@ -3,10 +3,8 @@
 use std::fmt::{self, Write};
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use chrono::Datelike;
-
-use super::calendar::{self, NANOS_PER_MILLI, NANOS_PER_SECOND};
-use super::{Duration, Native, Scalar, Type, Wide, decimal};
+use super::calendar::{self, Date, NANOS_PER_MILLI, NANOS_PER_SECOND};
+use super::{Duration, NULL_I64, Native, Scalar, Type, Wide, decimal};
 
 /// Doubles show this many digits, which hides the noise of binary fractions: `0.1 + 0.2` shows as
 /// `0.3`.
@@ -14,6 +12,13 @@ const SIGNIFICANT_DIGITS: usize = 15;
 
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_to(f)
+    }
+}
+
+impl Scalar {
+    /// As `Display`, with no formatter in between.
+    pub fn write_to(&self, f: &mut impl Write) -> fmt::Result {
         match self {
             Scalar::Wide(ty @ (Type::Uuid | Type::IpAddr | Type::Int128), value) => {
                 binary(f, *ty, *value)
@@ -25,15 +30,16 @@ impl fmt::Display for Scalar {
             Scalar::Int(Type::Bool, value) => write!(f, "{}", *value != 0),
             Scalar::Int(Type::Char, code @ 32..=126) => f.write_char(*code as u8 as char),
             Scalar::Int(Type::Duration, packed) => match Duration::unpack(*packed) {
-                Some(value) => value.fmt(f),
+                Some(value) => write!(f, "{value}"),
                 None => Ok(()),
             },
             Scalar::Int(ty, value) if ty.is_temporal() => temporal(f, *ty, *value),
-            Scalar::Int(_, value) => write!(f, "{value}"),
+            Scalar::Int(_, value) => f.write_str(itoa::Buffer::new().format(*value)),
             Scalar::Float(Type::Float, value) => float(f, *value, &format!("{:e}", *value as f32)),
-            Scalar::Float(_, value) => {
-                float(f, *value, &format!("{value:.*e}", SIGNIFICANT_DIGITS - 1))
-            }
+            Scalar::Float(_, value) => match shortest(*value, &mut zmij::Buffer::new()) {
+                Some(text) if text.len() <= SIGNIFICANT_DIGITS => f.write_str(text),
+                _ => float(f, *value, &format!("{value:.*e}", SIGNIFICANT_DIGITS - 1)),
+            },
             Scalar::Wide(ty, value) => binary(f, *ty, *value),
             Scalar::Symbol(code) => f.write_str(super::symbols::text(*code)),
             Scalar::String(text) => f.write_str(text),
@@ -43,8 +49,28 @@ impl fmt::Display for Scalar {
     }
 }
 
+/// The fewest digits that read back as a double, if it is of a size that is written with no exponent.
+#[inline]
+pub fn shortest(value: f64, buffer: &mut zmij::Buffer) -> Option<&str> {
+    let text = (1e-5..1e15).contains(&value.abs()).then(|| buffer.format_finite(value))?;
+    Some(text.strip_suffix(".0").unwrap_or(text))
+}
+
+/// A number with zeros before it up to a width of at most nine.
+#[inline(always)]
+pub fn padded(f: &mut impl Write, number: i64, width: usize) -> fmt::Result {
+    let (mut digits, mut rest) = ([0; 9], number as u32);
+    for digit in digits[..width].iter_mut().rev() {
+        (*digit, rest) = (b'0' | (rest % 10) as u8, rest / 10);
+    }
+    if rest > 0 || u32::try_from(number).is_err() {
+        return write!(f, "{number:0width$}");
+    }
+    digits[..width].iter().try_for_each(|&digit| f.write_char(digit.into()))
+}
+
 /// Lays out the digits of `scientific`, which is `value` already rounded.
-fn float(f: &mut fmt::Formatter<'_>, value: f64, scientific: &str) -> fmt::Result {
+fn float(f: &mut impl Write, value: f64, scientific: &str) -> fmt::Result {
     let Some((mantissa, exponent)) = scientific.split_once('e') else {
         return write!(f, "{value}");
     };
@@ -65,37 +91,45 @@ fn float(f: &mut fmt::Formatter<'_>, value: f64, scientific: &str) -> fmt::Resul
     }
 }
 
-fn temporal(f: &mut fmt::Formatter<'_>, ty: Type, value: i64) -> fmt::Result {
-    if ty == Type::Month {
-        return write!(f, "{:04}.{:02}M", value.div_euclid(12), value.rem_euclid(12) + 1);
+pub fn temporal(f: &mut impl Write, ty: Type, value: i64) -> fmt::Result {
+    #[inline(always)]
+    fn field(f: &mut impl Write, before: char, number: i64, width: usize) -> fmt::Result {
+        f.write_char(before).and_then(|()| padded(f, number, width))
     }
-    let Some((days, nanos)) = calendar::split(ty, value) else { return Ok(()) };
+    let Some((days, nanos)) = calendar::split(ty, value).filter(|_| ty != Type::Month) else {
+        return match value {
+            NULL_I64 => Ok(()),
+            _ => write!(f, "{:04}.{:02}M", value.div_euclid(12), value.rem_euclid(12) + 1),
+        };
+    };
     if ty.has_date() {
-        let Some(date) = calendar::date_from_days(days) else { return Ok(()) };
-        write!(
-            f,
-            "{:04}.{:02}.{:02}{}",
-            date.year(),
-            date.month(),
-            date.day(),
-            if ty.has_time() { "T" } else { "" }
-        )?;
+        let Some(date) = Date::from_days(days) else { return Ok(()) };
+        padded(f, date.year.into(), 4)?;
+        field(f, '.', date.month.into(), 2)?;
+        field(f, '.', date.day.into(), 2)?;
+        if ty == Type::Date {
+            return Ok(());
+        }
+        f.write_char('T')?;
     }
     let (seconds, fraction) = (nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND);
-    let (hour, minute, second) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
+    padded(f, seconds / 3600, 2)?;
+    if ty == Type::DateHour {
+        return Ok(());
+    }
+    field(f, ':', seconds / 60 % 60, 2)?;
+    if ty == Type::Minute {
+        return f.write_char('m');
+    }
+    field(f, ':', seconds % 60, 2)?;
     match ty {
-        Type::Date => Ok(()),
-        Type::DateHour => write!(f, "{hour:02}"),
-        Type::Minute => write!(f, "{hour:02}:{minute:02}m"),
-        Type::Second | Type::DateTime => write!(f, "{hour:02}:{minute:02}:{second:02}"),
-        Type::Time | Type::Timestamp => {
-            write!(f, "{hour:02}:{minute:02}:{second:02}.{:03}", fraction / NANOS_PER_MILLI)
-        }
-        _ => write!(f, "{hour:02}:{minute:02}:{second:02}.{fraction:09}"),
+        Type::Second | Type::DateTime => Ok(()),
+        Type::Time | Type::Timestamp => field(f, '.', fraction / NANOS_PER_MILLI, 3),
+        _ => field(f, '.', fraction, 9),
     }
 }
 
-fn binary(f: &mut fmt::Formatter<'_>, ty: Type, value: Wide) -> fmt::Result {
+fn binary(f: &mut impl Write, ty: Type, value: Wide) -> fmt::Result {
     let bits = value.bits();
     let (x, y) = value.pair();
     let part = |part: f64| {

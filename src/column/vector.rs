@@ -4,7 +4,10 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Arrays, Buf, ColumnType, Native, Scalar, Texts, Type, memory, symbols, with_native};
+use super::{
+    Arrays, Buf, ColumnType, Native, Scalar, TextWriter, Texts, Type, map, memory, symbols,
+    with_native,
+};
 use crate::error::{Result, bail};
 
 /// A cell of an ANY column. It holds a `Value`, which this layer cannot name; `None` is null.
@@ -96,7 +99,7 @@ impl Column {
     /// Integers, null being `NULL_I64`, narrowed to the storage of `ty`.
     pub fn from_i64s(ty: Type, values: Vec<i64>) -> Column {
         fn narrow<T: Native>(ty: Type, values: &[i64], _storage: &Buf<T>) -> Column {
-            Column::new(ty, values.iter().map(|&value| T::from_i64(value)).collect::<Vec<T>>())
+            Column::new(ty, map(values, T::from_i64))
         }
         let empty = Column::empty(ty);
         if let Data::I64(_) = empty.data {
@@ -113,9 +116,9 @@ impl Column {
     }
 
     pub fn from_strings<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Result<Column> {
-        let mut texts = Texts::default();
+        let mut texts = TextWriter::default();
         values.into_iter().try_for_each(|value| texts.push(value.as_ref()))?;
-        Ok(Column::from_texts(Type::String, texts))
+        texts.finish(Type::String)
     }
 
     /// A STRING or BLOB column.

@@ -11,8 +11,8 @@ use super::statement::caught;
 use crate::column::{Scalar, Type};
 use crate::error::{Error, Result, Span, bail};
 use crate::expr::{
-    Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Progress, Write, clear,
-    copy_to, move_to,
+    Bytecode, Callee, Destination, Invocation, LoopState, Op, Operand, Progress, Write, chain,
+    clear, copy_to, move_to,
 };
 use crate::function::{Body, Builtin, Function, Host, Intrinsic, ScriptFunction};
 use crate::ir::Stmt;
@@ -258,6 +258,12 @@ impl Session {
             | Op::Change(call)
             | Op::Pick(call) => {
                 let result = self.with_values(running, &call.args, |session, values| {
+                    if let Callee::Function(Function::Builtin(builtin)) = call.callee
+                        && let Some(result) =
+                            chain::call(session, builtin, &call.site, values, call.feeds_chain)?
+                    {
+                        return Ok(result);
+                    }
                     let result = session.apply(call, values, matches!(op, Op::Change(_)));
                     result.map_err(|error| call.site.locate(error))
                 })?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Site;
+use super::{Site, chain};
 use crate::column::{Column, PARALLEL_ROWS, Scalar, Type};
 use crate::error::{Error, Result, bail};
 use crate::function::{Builtin, Class, Function, Host, Intrinsic, Property, Purity};
@@ -73,6 +73,9 @@ impl BoundExpr {
                     && let Some(column) = super::morsels::evaluate(host, self, input) =>
             {
                 Ok(column.into())
+            }
+            BoundExpr::Call { .. } if input.rows() >= PARALLEL_ROWS => {
+                chain::evaluate(host, self, &|host, operand| operand.evaluate(host, input))
             }
             BoundExpr::Call { .. } | BoundExpr::Form { .. } => {
                 let mut operands: SmallVec<[Value; 3]> = SmallVec::new();

@@ -104,6 +104,19 @@ pub struct Invocation {
     pub args: Box<[Operand]>,
     pub to: Destination,
     pub site: Site,
+    /// Whether the result goes straight to an element-wise call, which may take it as a chain.
+    pub feeds_chain: bool,
+}
+
+impl Invocation {
+    pub(super) fn new(
+        callee: Callee,
+        args: Box<[Operand]>,
+        to: Destination,
+        site: Site,
+    ) -> Box<Invocation> {
+        Box::new(Invocation { callee, args, to, site, feeds_chain: false })
+    }
 }
 
 /// Three registers that hold the progress of a loop.

@@ -2,6 +2,7 @@
 
 mod bound;
 mod bytecode;
+pub mod chain;
 mod compile;
 mod infer;
 mod inline;

@@ -8,17 +8,31 @@ use parking_lot::Mutex;
 
 use super::{BoundExpr, Input, Repeats};
 use crate::column::{Column, MORSEL_ROWS, morsel_lens};
+use crate::error::Result;
 use crate::function::{Class, Function, Host};
 use crate::value::Value;
 
 /// Worker threads have small stacks.
-const MAX_DEPTH: usize = 32;
+pub const MAX_DEPTH: usize = 32;
 
-/// A column that the formula reads, by its position, with the rows to gather if it has not been
-/// gathered.
-type Source<'a> = (usize, Column, Option<&'a [u32]>);
+/// Where the rows of a column come from.
+pub enum Source<'a> {
+    Whole(Column),
+    /// The rows to gather from it.
+    Gathered(Column, &'a [u32]),
+    /// So many rows over and over. They are repeated far enough for any morsel to be a slice.
+    Cycled(Column, usize),
+}
 
-struct Morsel<'a>(&'a [Source<'a>], Range<usize>);
+impl Source<'_> {
+    pub fn cycled(column: &Column) -> Result<Source<'static>> {
+        let repeats = vec![column.clone(); MORSEL_ROWS.div_ceil(column.len()) + 1];
+        Ok(Source::Cycled(Column::concat(&repeats)?, column.len()))
+    }
+}
+
+/// Some rows of the columns that a formula reads, which are listed with their positions.
+struct Morsel<'a>(&'a [(usize, Source<'a>)], Range<usize>);
 
 impl Input for Morsel<'_> {
     fn rows(&self) -> usize {
@@ -26,9 +40,14 @@ impl Input for Morsel<'_> {
     }
 
     fn value(&self, position: usize) -> Value {
-        match self.0.iter().find(|source| source.0 == position) {
-            Some((_, column, Some(rows))) => column.take(&rows[self.1.clone()]).into(),
-            Some((_, column, None)) => column.slice(self.1.clone()).into(),
+        let Morsel(sources, rows) = self;
+        match sources.iter().find(|(own, _)| *own == position).map(|(_, source)| source) {
+            Some(Source::Whole(column)) => column.slice(rows.clone()).into(),
+            Some(Source::Gathered(column, taken)) => column.take(&taken[rows.clone()]).into(),
+            Some(Source::Cycled(column, period)) => {
+                let start = rows.start % period;
+                column.slice(start..start + rows.len()).into()
+            }
             None => Value::Nothing,
         }
     }
@@ -56,28 +75,35 @@ pub fn evaluate(host: &mut dyn Host, formula: &BoundExpr, input: &dyn Input) -> 
     let rows = input.rows();
     // In the cache, working a value out twice costs less than a whole vector of it.
     let formula = &formula.with_calls_inlined(Repeats::Allowed);
-    let source = |position: usize| {
-        let (column, taken) = match input.ungathered(position) {
-            Some((column, taken)) => (column.clone(), Some(taken)),
-            None => (
-                input.value(position).as_vector().filter(|column| column.len() == rows)?.clone(),
-                None,
-            ),
-        };
-        column.is_flat().then_some((position, column, taken))
+    let source = |position: usize| match input.ungathered(position) {
+        Some((column, taken)) => {
+            column.is_flat().then(|| (position, Source::Gathered(column.clone(), taken)))
+        }
+        None => {
+            let column = input.value(position).as_vector()?.clone();
+            (column.is_flat() && column.len() == rows).then_some((position, Source::Whole(column)))
+        }
     };
     let positions = can_split(formula, 0).then(|| formula.columns())?;
-    let sources: Vec<Source> = positions.into_iter().map(source).collect::<Option<_>>()?;
+    let sources: Vec<_> = positions.into_iter().map(source).collect::<Option<_>>()?;
+    run(host, formula, &sources, rows)
+}
+
+/// `None` if a morsel fails, or they do not all give a plain column of one type.
+pub fn run(
+    host: &mut dyn Host,
+    formula: &BoundExpr,
+    sources: &[(usize, Source)],
+    rows: usize,
+) -> Option<Column> {
     let lens = morsel_lens(rows);
     let seed = Mutex::new(host.fork());
-    let part = |index: usize| {
-        let (mut host, start) = (seed.lock().fork(), index * MORSEL_ROWS);
+    let part = |rows: Range<usize>| {
+        let mut host = seed.lock().fork();
         host.poll().ok()?;
-        formula
-            .evaluate(&mut *host, &Morsel(&sources, start..start + lens[index]))
-            .ok()?
-            .as_vector()
-            .cloned()
+        formula.evaluate(&mut *host, &Morsel(sources, rows)).ok()?.as_vector().cloned()
     };
-    part(0)?.parts_like(&lens, &part)
+    let morsel = |index: usize| part(index * MORSEL_ROWS..index * MORSEL_ROWS + lens[index]);
+    // A few rows show the type.
+    part(0..rows.min(64))?.parts_like(&lens, &morsel)
 }

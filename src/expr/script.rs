@@ -143,7 +143,7 @@ impl BoundExpr {
         !self.may_change_variables() && self.find(&is_other).is_none()
     }
 
-    fn may_have_effects(&self) -> bool {
+    pub(super) fn may_have_effects(&self) -> bool {
         !self.only_computes()
     }
 

@@ -4,8 +4,8 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use super::{Call, Intrinsic, Parameter, Returns, Signature};
-use crate::column::{Column, ColumnType, Scalar};
+use super::{Call, Intrinsic, Kind, Parameter, Returns, Signature};
+use crate::column::{Column, ColumnType, Offsets, Scalar};
 use crate::error::Result;
 use crate::kernels::stats::measure::Measure;
 use crate::kernels::store::Transactional;
@@ -36,6 +36,10 @@ pub enum Class {
 /// row's group, and the number of groups. It gives one value for each group, or `None` to have the
 /// function called group by group.
 pub type Grouped = fn(&mut Call, groups: &[u32], count: usize) -> Result<Option<Column>>;
+
+/// A window function along many series at once, which lie end to end in its vector arguments. It gives
+/// a value for each row, or `None` to have the function called series by series.
+pub type Segmented = fn(&Call, series: &Offsets) -> Result<Option<Column>>;
 
 /// What makes the streaming form of a window function from arguments whose columns have their types
 /// and no rows.
@@ -113,6 +117,7 @@ pub struct Builtin {
     /// For a result whose type the signature cannot state.
     pub result_type: Option<TypeRule>,
     pub grouped: Option<Grouped>,
+    pub segmented: Option<Segmented>,
     pub incremental: Option<Incremental>,
     pub measure: Option<Measured>,
     /// The form of an aggregate that gives its value for the rows so far.
@@ -166,6 +171,7 @@ impl Builtin {
             scalar: None,
             result_type: None,
             grouped: None,
+            segmented: None,
             incremental: None,
             measure: None,
             cumulative: None,
@@ -181,6 +187,7 @@ impl Builtin {
         scalar: ScalarKernel,
         result_type: TypeRule,
         grouped: Grouped,
+        segmented: Segmented,
         incremental: Incremental,
         measure: Measured,
         cumulative: Link,
@@ -228,6 +235,10 @@ impl Builtin {
     #[inline]
     pub fn parameters(&self) -> &[Parameter] {
         &self.signature().parameters
+    }
+
+    pub fn gives_tuple(&self) -> bool {
+        self.signature().returns == Returns::Kind(Kind::Tuple)
     }
 
     pub fn takes_count(&self, arguments: usize) -> bool {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use self::matrices::{aligned, end_to_end, side_by_side, transposed};
-use crate::column::{Arrays, Column, Frame, Scalar, Type};
+use crate::column::{Arrays, Column, Frame, Offsets, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::kernels::labels::Keep;
 use crate::value::{Dict, Matrix, Tuple, Value};
@@ -37,10 +37,31 @@ pub enum Over {
     Anything,
 }
 
-type Kernel<'a> = &'a mut dyn FnMut(&[Column]) -> Result<Column>;
+/// A function of columns, each of which has so many series of one length end to end.
+type Kernel<'a> = &'a mut dyn FnMut(&[Column], usize) -> Result<Column>;
 
-pub fn apply(shape: Shape, over: Over, args: &[Value], kernel: Kernel) -> Result<Value> {
-    Lift { shape, over, kernel, depth: 0 }.values(args)
+pub fn apply(
+    shape: Shape,
+    over: Over,
+    args: &[Value],
+    kernel: &mut dyn FnMut(&[Column]) -> Result<Column>,
+) -> Result<Value> {
+    let kernel = &mut |columns: &[Column], _| kernel(columns);
+    Lift { shape, over, kernel, takes_series: false, depth: 0 }.values(args)
+}
+
+/// As [`apply`], for a kernel that takes all the columns of a matrix at once, as series that lie end
+/// to end.
+pub fn series(
+    shape: Shape,
+    over: Over,
+    args: &[Value],
+    kernel: &mut dyn FnMut(&[Column], &Offsets) -> Result<Column>,
+) -> Result<Value> {
+    let kernel = &mut |columns: &[Column], count| {
+        kernel(columns, &Offsets::regular(count, columns[0].len() / count))
+    };
+    Lift { shape, over, kernel, takes_series: true, depth: 0 }.values(args)
 }
 
 /// Lifts an element-wise function of one column.
@@ -140,6 +161,7 @@ struct Lift<'a> {
     shape: Shape,
     over: Over,
     kernel: Kernel<'a>,
+    takes_series: bool,
     depth: usize,
 }
 
@@ -204,7 +226,7 @@ impl Lift<'_> {
                 *column = column.repeat_row(0, len)?;
             }
         }
-        let result = (self.kernel)(&columns)?;
+        let result = (self.kernel)(&columns, 1)?;
         Ok(match outer {
             _ if self.shape == Shape::Aggregate || len.is_none() && result.len() == 1 => {
                 Value::cell(&result, 0)
@@ -353,7 +375,7 @@ impl Lift<'_> {
                 };
                 Ok(transposed(&side_by_side(
                     &tuple.items.iter().map(row).collect::<Result<Vec<_>>>()?,
-                )?)
+                )?)?
                 .into())
             }
         };
@@ -410,6 +432,23 @@ impl Lift<'_> {
         if self.shape == Shape::Elementwise && flats.iter().all(is_whole) {
             return Ok(refilled(like, self.values(&flats)?.to_column()?)?.into());
         }
+        let fits = |arg: &Value| {
+            let is_series =
+                |own: &Column| own.is_flat() && [rows, rows * cols].contains(&own.len());
+            arg.as_vector().is_some_and(is_series)
+        };
+        if self.takes_series && cols > 1 && flats.iter().all(fits) {
+            let for_every_column = |own: &Column| match own.len() {
+                len if len == rows * cols => Ok(own.clone()),
+                _ => Column::concat(&vec![own.clone(); cols]),
+            };
+            let columns = flats.iter().filter_map(Value::as_vector).map(for_every_column);
+            let result = (self.kernel)(&columns.collect::<Result<Vec<_>>>()?, cols)?;
+            return Ok(match self.shape {
+                Shape::Aggregate => result.into(),
+                _ => refilled(like, result)?.into(),
+            });
+        }
         let mut results = Vec::with_capacity(cols);
         for col in 0..cols {
             let part = |arg: &Value| match arg.as_vector() {
@@ -431,8 +470,6 @@ impl Lift<'_> {
     fn arrays(&mut self, args: &[Value], first: &Arrays) -> Result<Value> {
         let flat = |arg: &Value| -> Result<Value> {
             let Some(column) = arg.as_vector() else { return Ok(arg.clone()) };
-            let same_rows =
-                |other: &Arrays| (0..first.len()).all(|row| first.range(row) == other.range(row));
             Ok(match column.arrays() {
                 _ if column.len() != first.len() => {
                     bail!(
@@ -441,7 +478,9 @@ impl Lift<'_> {
                         column.len()
                     )
                 }
-                Some(arrays) if same_rows(arrays) => arrays.values().clone().into(),
+                Some(arrays) if arrays.offsets() == first.offsets() => {
+                    arrays.values().clone().into()
+                }
                 Some(_) => bail!("the rows of the array vectors must have the same lengths"),
                 None => column.take(&owning_rows(first)).into(),
             })

@@ -1,14 +1,12 @@
 //! Parquet and Arrow IPC as vaquita stores its own data in them. The files of other tools are in
 //! `exchange`.
 
-use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
-use std::path::Path;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow::ipc::{CompressionType, MetadataVersion};
@@ -16,14 +14,18 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::reader::ChunkReader;
+use parquet::schema::types::ColumnPath;
 
+use super::in_order::in_order;
 use super::to_arrow::{Style, styled_batch};
-use super::{failure, from_arrow, to_arrow};
-use crate::column::Frame;
+use super::{from_arrow, to_arrow};
+use crate::column::{Column, Frame, Type};
 use crate::error::{Error, Result, bail, error};
+use crate::kernels::keys::is_mostly_distinct;
 
 /// Rows convert this many at a time, so that the Arrow copy stays small and in cache.
 pub(super) const BATCH_ROWS: usize = 1 << 16;
@@ -61,16 +63,10 @@ fn slices(frame: &Frame) -> impl Iterator<Item = Frame> {
 }
 
 /// An open Parquet file, or one in memory.
+#[derive(Clone)]
 pub struct Parquet<R> {
     source: R,
     metadata: ArrowReaderMetadata,
-}
-
-impl Parquet<File> {
-    pub fn open(path: &Path) -> Result<Parquet<File>> {
-        Parquet::new(File::open(path).map_err(failure("read", path))?)
-            .map_err(failure("read the Parquet file", path))
-    }
 }
 
 impl<R: ChunkReader + 'static> Parquet<R> {
@@ -94,6 +90,19 @@ impl<R: ChunkReader + 'static> Parquet<R> {
         let metadata = ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)
             .map_err(plain)?;
         Ok(Parquet { metadata, ..self })
+    }
+
+    /// The same file, with some columns of text decoded as dictionaries. Their texts then become values
+    /// once, and not for each row.
+    pub(super) fn with_dictionaries(self, is_coded: impl Fn(usize) -> bool) -> Result<Parquet<R>> {
+        let field = |(place, field): (usize, &FieldRef)| {
+            let own = field.data_type().clone();
+            let coded = DataType::Dictionary(DataType::Int32.into(), own.clone().into());
+            Field::clone(field).with_data_type(if is_coded(place) { coded } else { own })
+        };
+        let fields: Vec<Field> =
+            self.metadata.schema().fields().iter().enumerate().map(field).collect();
+        self.with_schema(Schema::new(fields))
     }
 
     pub(super) fn rows(&self, groups: Range<usize>) -> usize {
@@ -120,6 +129,30 @@ impl<R: ChunkReader + 'static> Parquet<R> {
     }
 }
 
+/// Settings for row groups of so many rows. No time goes to a dictionary that would be given up.
+pub(super) fn parquet_properties(
+    frame: &Frame,
+    group_rows: usize,
+    may_have_dictionary: impl Fn(Type) -> bool,
+) -> Result<WriterPropertiesBuilder> {
+    let mut properties = WriterProperties::builder()
+        .set_max_row_group_row_count(Some(group_rows))
+        .set_data_page_row_count_limit(group_rows)
+        .set_write_batch_size(8192)
+        .set_statistics_enabled(EnabledStatistics::Chunk);
+    for (name, column) in frame.iter().filter(|(_, own)| own.is_flat() && own.ty() != Type::Symbol)
+    {
+        if !may_have_dictionary(column.ty())
+            || is_mostly_distinct(&column.slice(0..frame.rows().min(group_rows)))?
+        {
+            let path = ColumnPath::new(vec![name.to_owned()]);
+            properties = properties.set_column_dictionary_enabled(path, false);
+        }
+    }
+    Ok(properties)
+}
+
+/// Each column of each row group is encoded by itself, on any core.
 pub(super) fn write_parquet(
     sink: impl Write + Send,
     frame: &Frame,
@@ -127,11 +160,53 @@ pub(super) fn write_parquet(
     style: Style,
 ) -> Result<()> {
     let schema = styled_batch(&frame.schema(), style)?.schema();
-    let mut writer = ArrowWriter::try_new(sink, schema, Some(properties)).map_err(plain)?;
-    for rows in slices(frame) {
-        writer.write(&to_arrow::coded_batch(&rows, style)?).map_err(plain)?;
+    let group_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
+    let (mut file, factory) = ArrowWriter::try_new(sink, schema.clone(), Some(properties))
+        .and_then(ArrowWriter::into_serialized_writer)
+        .map_err(plain)?;
+    // No column is nested so as to need two writers.
+    let tasks = (0..frame.rows()).step_by(group_rows).enumerate().flat_map(|(group, start)| {
+        let rows = start..frame.rows().min(start.saturating_add(group_rows));
+        match factory.create_column_writers(group) {
+            Ok(writers) => {
+                writers.into_iter().zip(0..).map(|own| Ok((own, rows.clone()))).collect()
+            }
+            Err(cause) => vec![Err(plain(cause))],
+        }
+    });
+    let encode = |task: Result<((ArrowColumnWriter, usize), Range<usize>)>| {
+        let ((writer, position), rows) = task?;
+        encode_column(writer, schema.field(position), &frame.columns()[position].slice(rows), style)
+            .map_err(|cause| frame.in_column(position, &cause))
+    };
+    let mut chunks = Vec::new();
+    in_order(tasks, encode, |chunk| {
+        chunks.push(chunk?);
+        if chunks.len() < frame.width() {
+            return Ok(());
+        }
+        let mut group = file.next_row_group().map_err(plain)?;
+        for chunk in chunks.drain(..) {
+            chunk.append_to_row_group(&mut group).map_err(plain)?;
+        }
+        group.close().map(drop).map_err(plain)
+    })?;
+    file.close().map(drop).map_err(plain)
+}
+
+fn encode_column(
+    mut writer: ArrowColumnWriter,
+    field: &Field,
+    column: &Column,
+    style: Style,
+) -> Result<ArrowColumnChunk> {
+    for start in (0..column.len()).step_by(BATCH_ROWS) {
+        let rows = column.slice(start..column.len().min(start + BATCH_ROWS));
+        for leaf in compute_leaves(field, &to_arrow::coded_array(&rows, style)?).map_err(plain)? {
+            writer.write(&leaf).map_err(plain)?;
+        }
     }
-    writer.close().map(drop).map_err(plain)
+    writer.close().map_err(plain)
 }
 
 /// A frame as an Arrow IPC stream.

@@ -11,6 +11,7 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
 
 #[cfg(test)]
 use faults::before_operation;
@@ -28,12 +29,40 @@ fn before_operation(_path: &Path) -> io::Result<()> {
 pub struct Writer {
     file: File,
     path: PathBuf,
+    /// For a file that is sure to be synced.
+    ahead: Option<EarlySync>,
+}
+
+/// Has the disk take the start of a long file while the rest is still being made.
+#[derive(Default)]
+struct EarlySync {
+    unsynced: usize,
+    running: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl EarlySync {
+    fn note(&mut self, file: &File, written: usize) -> io::Result<()> {
+        self.unsynced += written;
+        if self.unsynced >= 4 << 20 && self.running.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.wait()?;
+            let file = file.try_clone()?;
+            // Without a thread, the last sync does it all.
+            self.running = thread::Builder::new().spawn(move || file.sync_data()).ok();
+            self.unsynced = 0;
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write to only one sync.
+    fn wait(&mut self) -> io::Result<()> {
+        self.running.take().and_then(|thread| thread.join().ok()).unwrap_or(Ok(()))
+    }
 }
 
 impl Writer {
     pub fn create(path: &Path) -> io::Result<Writer> {
         before_operation(path)?;
-        Ok(Writer { file: File::create(path)?, path: path.to_owned() })
+        Ok(Writer { file: File::create(path)?, path: path.to_owned(), ahead: None })
     }
 
     /// Opens a file to write on from `len`, and cuts off whatever follows that.
@@ -43,7 +72,7 @@ impl Writer {
         let mut file = File::options().write(true).open(path)?;
         file.set_len(len)?;
         file.seek(SeekFrom::Start(len))?;
-        Ok(Writer { file, path: path.to_owned() })
+        Ok(Writer { file, path: path.to_owned(), ahead: None })
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -57,7 +86,11 @@ impl Write for Writer {
         // A write that fails has usually written a part.
         before_operation(&self.path)
             .inspect_err(|_| drop(self.file.write(&bytes[..bytes.len() / 2])))?;
-        self.file.write(bytes)
+        let written = self.file.write(bytes)?;
+        if let Some(ahead) = &mut self.ahead {
+            ahead.note(&self.file, written)?;
+        }
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -155,8 +188,9 @@ pub fn replace_file(
             // A file system that refuses this has no modes to keep.
             file.file.set_permissions(old.permissions()).ok();
         }
-        write_whole(file)?
-            .sync()
+        let mut file = write_whole(Writer { ahead: Some(EarlySync::default()), ..file })?;
+        file.sync()
+            .and(file.ahead.as_mut().map_or(Ok(()), EarlySync::wait))
             .and_then(|()| rename(&draft, &target))
             .map_err(failure("write", path))
     };
@@ -179,7 +213,7 @@ pub fn append_to_file(
     // other's.
     file.lock().ok();
     let len = file.metadata().map_err(failure("write", path))?.len();
-    let mut buffered = BufWriter::new(Writer { file, path: path.to_owned() });
+    let mut buffered = BufWriter::new(Writer { file, path: path.to_owned(), ahead: None });
     let written = write(&mut buffered).and_then(|()| buffered.flush());
     let _locked = buffered.into_parts();
     written.inspect_err(|_| drop(Writer::resume(path, len))).map_err(failure("write", path))

@@ -6,6 +6,7 @@ pub mod database;
 pub mod disk;
 pub mod exchange;
 pub mod from_arrow;
+mod in_order;
 pub mod log;
 mod paths;
 pub mod provisional;

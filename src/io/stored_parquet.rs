@@ -2,23 +2,19 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::RowGroupMetaData;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 
-use super::columnar::{Parquet, guarded, plain, write_parquet};
+use super::columnar::{Parquet, guarded, parquet_properties, plain, write_parquet};
 use super::from_arrow::{self, Losses};
 use super::to_arrow::Style;
 use crate::column::{Column, ColumnType, Frame, PARALLEL_ROWS, Scalar, Type};
 use crate::error::{Result, bail};
-use crate::kernels::keys::is_mostly_distinct;
 use crate::kernels::select::has_null;
 use crate::kernels::sort::sorted;
 
@@ -26,24 +22,13 @@ use crate::kernels::sort::sorted;
 pub const GROUP_ROWS: usize = PARALLEL_ROWS / 16 * 15;
 
 pub fn encode(rows: &Frame) -> Result<Vec<u8>> {
-    let mut properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_max_row_group_row_count(Some(GROUP_ROWS))
-        .set_data_page_row_count_limit(GROUP_ROWS)
-        .set_write_batch_size(8192)
-        .set_statistics_enabled(EnabledStatistics::Chunk);
-    for (name, column) in rows.iter().filter(|(_, column)| column.is_flat()) {
-        let (path, ty) = (ColumnPath::new(vec![name.to_owned()]), column.ty());
-        if ty.is_integral() || ty.is_temporal() {
-            // Differences take as few bits as a dictionary's codes, and need no hashing.
-            properties = properties
-                .set_column_dictionary_enabled(path.clone(), false)
-                .set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
-        } else if ty != Type::Symbol
-            && is_mostly_distinct(&column.slice(0..rows.rows().min(GROUP_ROWS)))?
-        {
-            properties = properties.set_column_dictionary_enabled(path, false);
-        }
+    // Differences take as few bits as a dictionary's codes, and need no hashing.
+    let has_differences = |ty: Type| ty.is_integral() || ty.is_temporal();
+    let mut properties = parquet_properties(rows, GROUP_ROWS, |ty| !has_differences(ty))?
+        .set_compression(Compression::SNAPPY);
+    for (name, _) in rows.iter().filter(|(_, own)| own.is_flat() && has_differences(own.ty())) {
+        let path = ColumnPath::new(vec![name.to_owned()]);
+        properties = properties.set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
     }
     let mut bytes = Vec::new();
     write_parquet(&mut bytes, rows, properties.build(), Style::Own).map(|()| bytes)
@@ -61,15 +46,8 @@ impl Footer {
         if stored.fields().len() != schema.width() {
             bail!("it has {} columns, and its table {}", stored.fields().len(), schema.width());
         }
-        // A dictionary's texts become symbols once, and not for each row.
-        let field = |(field, column): (&Arc<Field>, &Column)| {
-            let codes =
-                DataType::Dictionary(DataType::Int32.into(), field.data_type().clone().into());
-            let is_symbol = column.column_type() == Type::Symbol.into();
-            if is_symbol { Field::clone(field).with_data_type(codes) } else { Field::clone(field) }
-        };
-        let fields: Vec<Field> = stored.fields().iter().zip(schema.columns()).map(field).collect();
-        Ok(Footer(file.with_schema(Schema::new(fields))?.metadata().clone()))
+        let is_symbol = |place: usize| schema.columns()[place].column_type() == Type::Symbol.into();
+        Ok(Footer(file.with_dictionaries(is_symbol)?.metadata().clone()))
     }
 
     /// The file's row groups that have some rows, and the first row of the first of them.

@@ -38,29 +38,19 @@ pub fn batch(frame: &Frame) -> Result<RecordBatch> {
     styled_batch(frame, Style::Own)
 }
 
+/// With a SYMBOL column as a dictionary, whose texts the Parquet writer hashes only once.
+pub fn coded_array(column: &Column, style: Style) -> Result<ArrayRef> {
+    let Data::Symbol(codes) = column.data() else { return array(column, style) };
+    let Groups { ids, firsts } = Groups::of(std::slice::from_ref(column))?;
+    let distinct = column.take(&firsts);
+    let validity = codes
+        .contains(&symbols::NULL)
+        .then(|| codes.iter().map(|&code| code != symbols::NULL).collect());
+    let texts = LargeStringArray::from_iter_values(distinct.texts());
+    Ok(Arc::new(DictionaryArray::new(UInt32Array::new(ids.into(), validity), Arc::new(texts))))
+}
+
 pub fn styled_batch(frame: &Frame, style: Style) -> Result<RecordBatch> {
-    batch_of(frame, style, array)
-}
-
-/// With each SYMBOL column as a dictionary, whose texts the Parquet writer hashes only once.
-pub fn coded_batch(frame: &Frame, style: Style) -> Result<RecordBatch> {
-    batch_of(frame, style, |column, style| {
-        let Data::Symbol(codes) = column.data() else { return array(column, style) };
-        let Groups { ids, firsts } = Groups::of(std::slice::from_ref(column))?;
-        let distinct = column.take(&firsts);
-        let validity = codes
-            .contains(&symbols::NULL)
-            .then(|| codes.iter().map(|&code| code != symbols::NULL).collect());
-        let texts = LargeStringArray::from_iter_values(distinct.texts());
-        Ok(Arc::new(DictionaryArray::new(UInt32Array::new(ids.into(), validity), Arc::new(texts))))
-    })
-}
-
-fn batch_of(
-    frame: &Frame,
-    style: Style,
-    array: fn(&Column, Style) -> Result<ArrayRef>,
-) -> Result<RecordBatch> {
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
     for (position, (name, column)) in frame.iter().enumerate() {
         let array = array(column, style).map_err(|cause| frame.in_column(position, &cause))?;

@@ -14,8 +14,8 @@ use super::elementwise::{
 use super::span::Span;
 use super::stats::compute_type::stored_i64s;
 use crate::column::{
-    Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, Texts, Type, calendar,
-    memory, with_native,
+    Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, TextWriter, Texts, Type,
+    calendar, memory, with_native,
 };
 use crate::error::{Error, Result, bail, error};
 
@@ -310,16 +310,21 @@ fn concatenate(a: &Column, b: &Column, len: usize) -> Result<Column> {
         if column.ty().is_text() { Ok(column.clone()) } else { column.cast(Type::String) }
     };
     let (a, b) = (as_text(a)?, as_text(b)?);
-    let (mut texts, mut joined) = (Texts::default(), Vec::new());
-    for row in 0..len {
-        let (left, right) = (a.bytes(paired_row(&a, row)), b.bytes(paired_row(&b, row)));
-        memory::check(left.len() + right.len())?;
-        joined.clear();
-        joined.extend_from_slice(left);
-        joined.extend_from_slice(right);
-        texts.push(&joined)?;
+    let pair = |row| (paired_row(&a, row), paired_row(&b, row));
+    let ty = concatenated_type(a.ty(), b.ty());
+    if ty == Type::Blob {
+        let mut blobs = Texts::default();
+        for (left, right) in (0..len).map(pair).map(|(i, j)| (a.bytes(i), b.bytes(j))) {
+            memory::check(left.len() + right.len())?;
+            blobs.push([left, right].concat())?;
+        }
+        return Ok(Column::from_texts(ty, blobs));
     }
-    Ok(Column::from_texts(concatenated_type(a.ty(), b.ty()), texts))
+    let mut texts = TextWriter::with_rows(len)?;
+    for (left, right) in (0..len).map(pair).map(|(i, j)| (a.text(i), b.text(j))) {
+        texts.join([left, right])?;
+    }
+    texts.finish(ty)
 }
 
 #[inline]

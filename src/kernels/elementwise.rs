@@ -5,7 +5,9 @@
 
 use std::borrow::Cow;
 
-use crate::column::{Category, Column, NULL_F64, Native, Scalar, Type, collect_inline, vectorised};
+use crate::column::{
+    Category, Column, NULL_F64, Native, Scalar, Type, collect_inline, map, vectorised,
+};
 use crate::error::{Result, bail};
 
 /// The rows in the result of pairing operands.
@@ -37,7 +39,7 @@ vectorised! {
 /// As [`zip`], giving null where either operand is null.
 #[inline]
 pub fn zip_valid<T: Native, O: Native>(a: &[T], b: &[T], f: impl Fn(T, T) -> O) -> Vec<O> {
-    zip(a, b, |a, b| if a.is_null() | b.is_null() { O::NULL } else { f(a, b) })
+    zip(a, b, move |a, b| if a.is_null() | b.is_null() { O::NULL } else { f(a, b) })
 }
 
 /// The stored values of a column that is known to have the storage `T`.
@@ -77,8 +79,8 @@ pub fn finite_or_null(value: f64) -> f64 {
 /// Applies a function of real numbers.
 #[inline]
 pub fn map_real(column: &Column, f: impl Fn(f64) -> f64) -> Result<Column> {
-    let apply = |&value: &f64| if value.is_null() { value } else { finite_or_null(f(value)) };
-    Ok(column.to_f64s()?.iter().map(apply).collect::<Vec<_>>().into())
+    let apply = move |value: f64| if value.is_null() { value } else { finite_or_null(f(value)) };
+    Ok(map(&column.to_f64s()?, apply).into())
 }
 
 #[inline]

@@ -73,11 +73,11 @@ impl KeyIndex {
         }
         // If the first rows show most of the keys, all rows are looked up at once and the few
         // others numbered afterwards.
-        self.insert_in_order(&sliced(columns, 0..PARALLEL_ROWS))?;
+        self.insert_in_order(&Column::slice_all(columns, 0..PARALLEL_ROWS))?;
         if let [Coder { ty: Type::Symbol, .. }] = self.coders[..] {
             return self.insert_in_order(columns);
         }
-        let sample = self.find(&sliced(columns, rows / 2..rows / 2 + SAMPLE))?;
+        let sample = self.find(&Column::slice_all(columns, rows / 2..rows / 2 + SAMPLE))?;
         let is_known = sample.iter().filter(|&&id| id == NO_ROW).count() < SAMPLE / 2;
         let found = if is_known { self.find_in_morsels(columns) } else { None };
         let Some((mut ids, incomplete)) = found else {
@@ -145,7 +145,7 @@ impl KeyIndex {
         let (lens, incomplete) = (morsel_lens(columns[0].len()), Mutex::new(Vec::new()));
         let ids = from_parts(&lens, &|index| {
             let rows = index * MORSEL_ROWS..index * MORSEL_ROWS + lens[index];
-            let ids = self.find(&sliced(columns, rows.clone())).ok()?;
+            let ids = self.find(&Column::slice_all(columns, rows.clone())).ok()?;
             if ids.contains(&NO_ROW) {
                 incomplete.lock().push(rows);
             }
@@ -209,8 +209,4 @@ pub fn is_mostly_distinct(column: &Column) -> Result<bool> {
     let mut index = KeyIndex::like(&sample).sized_for(0);
     // With m rows for each value, a sample of this size has 32 m repeats.
     Ok(index.insert(&sample)?.len() - index.count() < 4 * 32)
-}
-
-fn sliced(columns: &[Column], rows: Range<usize>) -> Vec<Column> {
-    columns.iter().map(|column| column.slice(rows.clone())).collect()
 }

@@ -1,14 +1,19 @@
 //! Choosing between values row by row, and moving or filling them along a column.
 
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
 use super::compare::{Comparison, truths};
 use super::elementwise::{as_type, merged_type, paired_len, paired_row, stored, zip};
-use crate::column::{Column, Data, NO_ROW, Native, Type, symbols, with_native};
+use crate::column::{
+    Column, Data, NO_ROW, Native, Offsets, Type, map, map_indexed, symbols, with_native,
+};
 use crate::error::Result;
 
 /// Whether each row is null, or with `wanted` false is not.
 pub fn are_null(column: &Column, wanted: bool) -> Column {
     with_native!(column.data(),
-        values => Column::from_bools(values.iter().map(|value| value.is_null() == wanted)),
+        values => Column::new(Type::Bool, map(values, |value| i8::from(value.is_null() == wanted))),
         _ => Column::from_bools((0..column.len()).map(|row| column.is_null(row) == wanted)),
     )
 }
@@ -23,23 +28,15 @@ pub fn has_null(column: &Column) -> bool {
 pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Result<Column> {
     fn each<T: Copy>(condition: &[i8], yes: &[T], no: &[T], null: T) -> Vec<T> {
         let pick = |truth: i8, yes: T, no: T| {
-            if truth > 0 {
-                yes
-            } else if truth == 0 {
-                no
-            } else {
-                null
-            }
+            select_unpredictable(truth > 0, yes, select_unpredictable(truth == 0, no, null))
         };
         match (yes, no) {
             (_, &[no]) => zip(condition, yes, |truth, yes| pick(truth, yes, no)),
             (&[yes], _) => zip(condition, no, |truth, no| pick(truth, yes, no)),
-            _ => condition
-                .iter()
-                .zip(yes)
-                .zip(no)
-                .map(|((&truth, &yes), &no)| pick(truth, yes, no))
-                .collect(),
+            _ => {
+                let (yes, no) = (&yes[..condition.len()], &no[..condition.len()]);
+                map_indexed(condition, |row, truth| pick(truth, yes[row], no[row]))
+            }
         }
     }
     let (len, ty) = (paired_len(&[condition, yes, no])?, merged_type(yes, no)?);
@@ -95,14 +92,49 @@ pub fn extreme(a: &Column, b: &Column, greatest: bool, ignore_nulls: bool) -> Re
 
 /// Moves rows later, or earlier if `steps` is negative, leaving nulls behind.
 pub fn shift(column: &Column, steps: i64) -> Result<Column> {
-    let len = column.len();
-    let distance = usize::try_from(steps.unsigned_abs()).map_or(len, |distance| distance.min(len));
-    let gap = Column::nulls(column.column_type(), distance)?;
-    Column::concat(&if steps < 0 {
-        [column.slice(distance..len), gap]
-    } else {
-        [gap, column.slice(0..len - distance)]
-    })
+    shift_within(column, &Offsets::regular(1, column.len()), steps)
+}
+
+/// As [`shift`], within each series.
+pub fn shift_within(column: &Column, series: &Offsets, steps: i64) -> Result<Column> {
+    let morsel = |rows| Ok(shifted_rows(column, series, steps, rows));
+    Column::from_morsels(column.column_type(), column.len(), &morsel)
+}
+
+/// Some rows of what [`shift_within`] gives.
+pub fn shifted_rows(column: &Column, series: &Offsets, steps: i64, rows: Range<usize>) -> Column {
+    fn copied<T: Copy, I: Iterator<Item = T>>(
+        moves: impl Iterator<Item = (usize, Range<usize>)>,
+        len: usize,
+        null: T,
+        values: impl Fn(Range<usize>) -> I,
+    ) -> Vec<T> {
+        let mut moved = Vec::with_capacity(len);
+        for (place, sources) in moves {
+            moved.resize(place, null);
+            moved.extend(values(sources));
+        }
+        moved.resize(len, null);
+        moved
+    }
+    let steps = steps.clamp(-(column.len() as i64), column.len() as i64) as isize;
+    // For each series, the rows that stay inside it and among those wanted, and where they go.
+    let moves = (series.containing(rows.start)..series.len())
+        .map(|index| series.range(index))
+        .take_while(|own| own.start < rows.end)
+        .filter_map(|own| {
+            let start = own.start.saturating_add_signed(steps).max(own.start).max(rows.start);
+            let end = own.end.saturating_add_signed(steps).min(own.end).min(rows.end);
+            let source = |place: usize| place.saturating_add_signed(-steps);
+            (start < end).then(|| (start - rows.start, source(start)..source(end)))
+        });
+    with_native!(column.data(),
+        values => {
+            let moved = copied(moves, rows.len(), Native::NULL, |from| values[from].iter().copied());
+            Column::new(column.ty(), moved)
+        },
+        _ => column.take(&copied(moves, rows.len(), NO_ROW, |from| from.map(|row| row as u32))),
+    )
 }
 
 pub fn reversed(column: &Column) -> Column {

@@ -1,7 +1,9 @@
-//! Sorting and ranking. Every type is first mapped to integers of the same order, so there is one
+//! Sorting. Every type is first mapped to integers of the same order, so there is one
 //! sort.
 
 pub mod leaders;
+mod radix;
+pub mod ranks;
 mod texts;
 
 use std::borrow::Cow;
@@ -11,20 +13,22 @@ use super::elementwise::stored;
 use super::groups::Groups;
 use super::keys::is_mostly_distinct;
 use super::stats::compute_type::stored_i64s;
-use super::stats::order::{Ranking, Ties};
-use crate::column::{Column, Data, NULL_F64, NULL_I64, PARALLEL_ROWS, gather, with_native};
+use crate::column::{
+    Column, Data, NULL_F64, NULL_I64, PARALLEL_ROWS, gather, map, map_indexed, vectorised,
+    with_native,
+};
 use crate::error::{Result, bail};
 
 /// Integers that order as the column's values do, with `NULL_I64` for null. For types of up to
 /// eight bytes other than SYMBOL a key depends on its value alone; otherwise it is a rank within
 /// this column.
 pub fn order_keys(column: &Column) -> Result<Cow<'_, [i64]>> {
-    let real_key = |&value: &f64| {
+    let real_key = |value: f64| {
         let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
         if value == NULL_F64 { NULL_I64 } else { flip_negative(bits) }
     };
     match column.data() {
-        Data::F32(_) | Data::F64(_) => Ok(column.to_f64s()?.iter().map(real_key).collect()),
+        Data::F32(_) | Data::F64(_) => Ok(map(&column.to_f64s()?, real_key).into()),
         Data::I128(_) | Data::Symbol(_) | Data::Text(_) => dense_ranks(column).map(Cow::Owned),
         Data::Array(_) | Data::Any(_) => {
             bail!("values of type {} have no order", column.column_type())
@@ -82,12 +86,21 @@ fn sort_column(column: &Column, ascending: bool) -> Result<Vec<u32>> {
     Ok(sorted_positions(&order_keys(column)?, ascending))
 }
 
+vectorised! {
+    /// The least and the greatest key that is not null.
+    fn bounds(keys: &[i64]) -> (i64, i64) {
+        // Null is the least integer, so one less than it is the greatest.
+        let (mut below_low, mut high) = (i64::MAX - 1, NULL_I64);
+        for &key in keys {
+            (below_low, high) = (below_low.min(key.wrapping_sub(1)), high.max(key));
+        }
+        (below_low + 1, high)
+    }
+}
+
 /// The positions of `keys` in a stable order.
 fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
-    let (low, high) = keys
-        .iter()
-        .filter(|&&key| key != NULL_I64)
-        .fold((i64::MAX, NULL_I64), |(low, high), &key| (low.min(key), high.max(key)));
+    let (low, high) = bounds(keys);
     // Null gets the place just below the lowest key.
     let floor = low.min(high).saturating_sub(1);
     let range = high.abs_diff(floor);
@@ -116,11 +129,17 @@ fn sorted_positions(keys: &[i64], ascending: bool) -> Vec<u32> {
     }
     let position_bits = usize::BITS - keys.len().leading_zeros();
     // One word sorts faster than two, so a wide key gives up its last bits to the position.
-    let dropped = position_bits.saturating_sub(range.leading_zeros());
-    let pack = |(&key, at): (&i64, u64)| place(key) >> dropped << position_bits | at;
+    let (key_bits, by_radix) = (u64::BITS - range.leading_zeros(), radix::suits(keys.len()));
+    let kept = if by_radix { radix::BITS } else { u64::BITS - position_bits };
+    let dropped = key_bits.saturating_sub(kept);
+    let pack = |at: usize, key: i64| place(key) >> dropped << position_bits | at as u64;
     let position = |item: &u64| (item & ((1 << position_bits) - 1)) as u32;
-    let mut packed: Vec<u64> = keys.iter().zip(0..).map(pack).collect();
-    sort_in_place(&mut packed);
+    let mut packed = map_indexed(keys, pack);
+    if by_radix {
+        radix::sort(&mut packed, position_bits);
+    } else {
+        sort_in_place(&mut packed);
+    }
     if dropped > 0 {
         let runs = packed.chunk_by_mut(|a, b| (a ^ b) >> position_bits == 0);
         for run in runs.filter(|run| run.len() > 1) {
@@ -178,46 +197,6 @@ pub fn sorted(column: &Column, ascending: bool) -> Result<Column> {
 /// Whether values never fall, or with `ascending` false never rise.
 pub fn is_sorted(column: &Column, ascending: bool) -> Result<bool> {
     Ok(order_keys(column)?.is_sorted_by(|a, b| if ascending { a <= b } else { a >= b }))
-}
-
-/// Each row's rank. `groups` divides the ranks evenly into so many; numbers within `tolerance` of
-/// each other are tied.
-pub fn ranks(
-    column: &Column,
-    ranking: Ranking,
-    groups: Option<usize>,
-    tolerance: Option<f64>,
-) -> Result<Vec<f64>> {
-    let keys = order_keys(column)?;
-    let mut rows = sorted_positions(&keys, ranking.ascending);
-    rows.retain(|&row| !(ranking.ignore_nulls && keys[row as usize] == NULL_I64));
-    let numbers = tolerance.map(|_| column.to_f64s()).transpose()?.unwrap_or_default();
-    let runs = rows.chunk_by(|&a, &b| match tolerance {
-        Some(tolerance) => (numbers[a as usize] - numbers[b as usize]).abs() <= tolerance,
-        None => keys[a as usize] == keys[b as usize],
-    });
-    let is_dense = ranking.ties == Ties::Dense;
-    let total = if is_dense { runs.clone().count() } else { rows.len() };
-    let (mut ranks, mut before) = (vec![NULL_F64; column.len()], 0);
-    for run in runs {
-        for (nth, &row) in run.iter().enumerate() {
-            let rank = ranking.rank(before, run.len(), nth);
-            ranks[row as usize] = match groups {
-                Some(groups) => {
-                    ranking.scaled(group_of(rank as usize, total, groups) as f64, groups)
-                }
-                None => ranking.scaled(rank, total),
-            };
-        }
-        before += if is_dense { 1 } else { run.len() };
-    }
-    Ok(ranks)
-}
-
-/// The first groups take one more each when the rows do not divide evenly.
-fn group_of(rank: usize, total: usize, groups: usize) -> usize {
-    let (size, larger) = (total / groups, total % groups);
-    if rank < larger * (size + 1) { rank / (size + 1) } else { (rank - larger) / size }
 }
 
 #[cfg(test)]

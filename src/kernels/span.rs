@@ -1,8 +1,7 @@
 //! A length of time, as a distance between the stored values of one type.
 
-use chrono::Months;
-
-use crate::column::{Column, Duration, NULL_I64, Type, Unit, calendar};
+use crate::column::calendar::{self, Date};
+use crate::column::{Column, Duration, NULL_I64, Type, Unit};
 use crate::error::Result;
 
 /// A duration as it applies to one temporal type.
@@ -46,21 +45,14 @@ impl Span {
     }
 }
 
-fn with_date(ty: Type, time: i64, count: i64, add: fn(i64, i64) -> Option<i64>) -> i64 {
+fn with_date(ty: Type, time: i64, count: i64, add: impl Fn(i64, i64) -> Option<i64>) -> i64 {
     calendar::split(ty, time)
         .and_then(|(days, nanos)| Some(calendar::compose(ty, add(days, count)?, nanos)))
         .unwrap_or(NULL_I64)
 }
 
 fn add_months(days: i64, months: i64) -> Option<i64> {
-    let (date, distance) =
-        (calendar::date_from_days(days)?, Months::new(months.unsigned_abs().try_into().ok()?));
-    let moved = if months < 0 {
-        date.checked_sub_months(distance)
-    } else {
-        date.checked_add_months(distance)
-    };
-    moved.map(calendar::days_from_date)
+    Some(Date::from_days(days)?.plus_months(months)?.days())
 }
 
 /// Day 0 of a DATE is a Thursday.

@@ -1,29 +1,38 @@
 //! The patterns of `like`: `%` stands for any text and `?` for any one character.
 
-/// The pieces between the `%` signs. The first must start the text and the last must end it.
-pub struct Wildcards(Vec<String>);
+use memchr::memmem::Finder;
 
-impl Wildcards {
-    pub fn new(pattern: &str) -> Wildcards {
-        Wildcards(pattern.split('%').map(str::to_owned).collect())
+/// The pieces between the `%` signs. The first must start the text and the last must end it. One that
+/// has no `?` has a searcher.
+pub struct Wildcards<'a>(Vec<(&'a str, Option<Finder<'a>>)>);
+
+impl Wildcards<'_> {
+    pub fn new(pattern: &str) -> Wildcards<'_> {
+        let pieces = pattern.split('%');
+        Wildcards(pieces.map(|own| (own, (!own.contains('?')).then(|| Finder::new(own)))).collect())
     }
 
+    #[inline]
     pub fn matches(&self, text: &str) -> bool {
-        matches_pieces(text, self.0.iter().map(String::as_str))
+        matches_pieces(text, self.0.iter().map(|(piece, finder)| (*piece, finder.as_ref())))
     }
 }
 
 /// For a pattern that is used once.
 pub fn is_like(text: &str, pattern: &str) -> bool {
-    matches_pieces(text, pattern.split('%'))
+    matches_pieces(text, pattern.split('%').map(|piece| (piece, None)))
 }
 
 /// Taking the earliest place for each piece never loses a match, so there is no backtracking.
-fn matches_pieces<'a>(text: &str, mut pieces: impl DoubleEndedIterator<Item = &'a str>) -> bool {
-    let Some(mut rest) = strip(text, pieces.next().unwrap_or_default()) else { return false };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    for piece in pieces {
-        let Some(later) = after(rest, piece) else { return false };
+#[inline]
+fn matches_pieces<'a>(
+    text: &str,
+    mut pieces: impl DoubleEndedIterator<Item = (&'a str, Option<&'a Finder<'a>>)>,
+) -> bool {
+    let Some(mut rest) = strip(text, pieces.next().unwrap_or_default().0) else { return false };
+    let Some((last, _)) = pieces.next_back() else { return rest.is_empty() };
+    for (piece, finder) in pieces {
+        let Some(later) = after(rest, piece, finder) else { return false };
         rest = later;
     }
     let mut ending = rest.chars().rev();
@@ -33,6 +42,7 @@ fn matches_pieces<'a>(text: &str, mut pieces: impl DoubleEndedIterator<Item = &'
 }
 
 /// What follows `piece` at the start of `text`.
+#[inline]
 fn strip<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
     let mut rest = text.chars();
     piece
@@ -42,9 +52,14 @@ fn strip<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
 }
 
 /// What follows the first occurrence of `piece`.
-fn after<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
-    if piece.contains('?') {
-        return text.char_indices().find_map(|(at, _)| strip(&text[at..], piece));
-    }
-    text.find(piece).map(|at| &text[at + piece.len()..])
+#[inline]
+fn after<'a>(text: &'a str, piece: &str, finder: Option<&Finder>) -> Option<&'a str> {
+    let at = match finder {
+        Some(finder) => finder.find(text.as_bytes()),
+        None if piece.contains('?') => {
+            return text.char_indices().find_map(|(at, _)| strip(&text[at..], piece));
+        }
+        None => text.find(piece),
+    };
+    text.get(at? + piece.len()..)
 }

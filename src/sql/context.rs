@@ -6,11 +6,11 @@ use super::failures::{forgive, judge};
 use super::order::{OrderKey, order};
 use super::relation::{Slice, end_to_end};
 use super::{Binder, Item, Relation, Segments, aggregate, is_per_row};
-use crate::column::{Column, PARALLEL_ROWS, Type, gather};
+use crate::column::{Column, Offsets, PARALLEL_ROWS, Type, gather};
 use crate::error::Result;
-use crate::expr::{BoundExpr, Input, spread, true_rows};
+use crate::expr::{BoundExpr, Input, chain, spread, true_rows};
 use crate::function::parallel::{self, interruptibly};
-use crate::function::{Class, Host};
+use crate::function::{Call, Class, Host};
 use crate::ir::Expr;
 use crate::ir::query::SortKey;
 use crate::kernels::groups::{Groups, places};
@@ -233,12 +233,7 @@ impl Contexts {
         } else if formula.class() == Some(Class::Elementwise)
             && formula.operands().iter().all(is_flat)
         {
-            let mut operands = formula
-                .operands()
-                .iter()
-                .map(|operand| self.value(host, operand))
-                .collect::<Result<Vec<_>>>()?;
-            match formula.apply(host, &mut operands) {
+            match chain::evaluate(host, formula, &|host, operand| self.value(host, operand)) {
                 // An operand may have to be a scalar, as an aggregate is within one context.
                 Err(_) if formula.is_pure() => self.value_in_each(host, formula),
                 value => value,
@@ -247,9 +242,34 @@ impl Contexts {
             let segments = Segments::ranges(&self.rows, &self.ranges);
             let segments = if self.forgives { segments.forgiving() } else { segments };
             Ok(aggregate(host, formula, &segments)?.repeated(&self.ranges).into())
+        } else if let Some(column) = self.along_all(host, formula) {
+            Ok(column.into())
         } else {
             self.value_in_each(host, formula)
         }
+    }
+
+    /// A window function over all contexts at once. `None` leaves it to be called for each, which also
+    /// reports any error.
+    fn along_all(&self, host: &mut dyn Host, formula: &BoundExpr) -> Option<Column> {
+        let builtin = formula.builtin().filter(|builtin| !builtin.gives_tuple())?;
+        let (segmented, operands) = (builtin.segmented?, formula.operands());
+        let is_plain =
+            |operand: &BoundExpr| matches!(operand, BoundExpr::Const(_)) || gives_each_row(operand);
+        if self.ranges.is_empty()
+            || !builtin.takes_count(operands.len())
+            || !formula.is_pure()
+            || formula.find(&BoundExpr::is_shaped).is_some()
+            || !operands.iter().all(is_plain)
+        {
+            return None;
+        }
+        let values = operands.iter().map(|operand| self.value(host, operand).ok());
+        let call =
+            Call { args: &mut values.collect::<Option<Vec<_>>>()?, host, builtin, written: &[] };
+        call.check_kinds().ok()?;
+        let ends: Vec<u32> = self.ranges.iter().map(|range| range.end as u32).collect();
+        segmented(&call, &Offsets::new(ends)).ok()?
     }
 
     fn value_in_each(&self, host: &mut dyn Host, formula: &BoundExpr) -> Result<Value> {
@@ -305,6 +325,18 @@ impl Contexts {
         };
         (0..width).map(join).collect()
     }
+}
+
+/// Whether a formula is sure to give a context a vector, and not one value to be repeated.
+fn gives_each_row(formula: &BoundExpr) -> bool {
+    let keeps_rows = match formula.class() {
+        Some(Class::Window) => {
+            formula.builtin().is_some_and(|own| own.segmented.is_some() && !own.gives_tuple())
+        }
+        class => class == Some(Class::Elementwise),
+    };
+    matches!(formula, BoundExpr::Column(_))
+        || keeps_rows && formula.operands().iter().any(gives_each_row)
 }
 
 /// Divides a value into an item's results.

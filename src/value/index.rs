@@ -338,27 +338,27 @@ fn index_arrays(column: &Column, indices: &[Value]) -> Result<Value> {
         _ => bail!("an array vector has two dimensions, not {}", indices.len()),
     };
     let Some(arrays) = column.arrays() else { return Ok(column.into()) };
+    let inside = |row: &Range<usize>, col: u32| {
+        if (col as usize) < row.len() { row.start as u32 + col } else { NO_ROW }
+    };
+    if cols.as_scalar().is_some()
+        && let Positions::One(col) = Positions::of(cols, 0)?
+    {
+        let picked: Vec<u32> = arrays.offsets().ranges().map(|row| inside(&row, col)).collect();
+        return Ok(arrays.values().take(&picked).into());
+    }
     let (mut ends, mut picked) = (Vec::with_capacity(arrays.len()), Vec::new());
-    for row in 0..arrays.len() {
-        let range = arrays.range(row);
-        let inside =
-            |col: u32| if (col as usize) < range.len() { range.start as u32 + col } else { NO_ROW };
-        match Positions::of(cols, range.len())? {
-            Positions::One(col) => picked.push(inside(col)),
-            several => {
-                memory::check_rows(picked.len() + several.count(), 4)?;
-                picked.extend(several.to_vec().into_iter().map(inside));
-            }
-        }
+    for row in arrays.offsets().ranges() {
+        let several = Positions::of(cols, row.len())?;
+        memory::check_rows(picked.len() + several.count(), 4)?;
+        picked.extend(several.to_vec().into_iter().map(|col| inside(&row, col)));
         ends.push(picked.len() as u32);
     }
     let values = arrays.values().take(&picked);
-    Ok(if cols.as_scalar().is_some() {
-        values
-    } else {
-        Column::from_arrays(Arrays::new(ends, values)?)
-    }
-    .into())
+    Ok(match cols {
+        Value::Scalar(_) => values.into(),
+        _ => Column::from_arrays(Arrays::new(ends, values)?).into(),
+    })
 }
 
 /// Indexes each row by the same row of another array vector. A row with nothing left holds one

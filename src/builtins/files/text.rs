@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::path;
-use crate::column::{Column, ColumnType, Frame, calendar, memory};
+use crate::column::{Column, ColumnType, Frame, Scalar, calendar, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Progress, builtins};
 use crate::io;
@@ -152,7 +152,7 @@ fn pattern(format: &str, ColumnType { element: ty, .. }: ColumnType) -> Result<O
     if !pattern.natural_type().is_some_and(|found| calendar::converts(found, ty)) {
         bail!("the format {format:?} does not make a {ty}");
     }
-    Ok(Some(Arc::new(move |text| pattern.parse(text, ty).as_i64())))
+    Ok(Some(Arc::new(move |text| Scalar::Int(ty, pattern.parse(text.as_bytes(), ty)).as_i64())))
 }
 
 fn load_text(call: &mut Call) -> Result<Value> {

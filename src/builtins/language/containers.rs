@@ -199,7 +199,7 @@ fn fixed_length(call: &mut Call) -> Result<Value> {
             }
         }
     }
-    let rows = transposed(&side_by_side(&columns)?);
+    let rows = transposed(&side_by_side(&columns)?)?;
     as_array_vector((1..=rows.cols).map(|row| (row * rows.rows) as u32).collect(), rows.values)
 }
 

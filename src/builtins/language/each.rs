@@ -291,7 +291,7 @@ fn flipped(lines: &[Column]) -> Result<Vec<Column>> {
     memory::check_rows(longest.len().saturating_mul(lines.len()), 16)?;
     Ok(columns_of(&transposed(&side_by_side(
         &lines.iter().map(|line| line.take(&longest)).collect::<Vec<_>>(),
-    )?)))
+    )?)?))
 }
 
 fn along(call: &mut Call, by_row: bool) -> Result<Value> {

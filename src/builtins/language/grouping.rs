@@ -282,7 +282,7 @@ fn pivot(call: &mut Call) -> Result<Value> {
 
 fn row_group_by(call: &mut Call) -> Result<Value> {
     let rows = |value: &Value| match value {
-        Value::Matrix(matrix) => Some(columns_of(&transposed(matrix))),
+        Value::Matrix(matrix) => Some(columns_of(&transposed(matrix).ok()?)),
         _ => value
             .as_vector()?
             .arrays()

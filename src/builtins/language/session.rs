@@ -309,7 +309,8 @@ fn search(topic: &str) -> Result<String> {
 }
 
 fn defs(call: &mut Call) -> Result<Value> {
-    let pattern = Wildcards::new(&call.string("X")?);
+    let pattern = call.string("X")?;
+    let pattern = Wildcards::new(&pattern);
     let mut functions: Vec<Function> = crate::builtins::all()
         .map(Function::Builtin)
         .chain(call.host.session().script_functions())

@@ -1,7 +1,7 @@
 //! Element-wise mathematics. A result that is not a finite number is null.
 
 use crate::builtins::shared::{element_type, lifted_type};
-use crate::column::{Column, ColumnType, NULL_F64, Native, Scalar, Type, decimal};
+use crate::column::{Column, ColumnType, NULL_F64, Native, Scalar, Type, decimal, map};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::{Arithmetic, Sign, power};
@@ -44,7 +44,7 @@ builtins! {
     /// `X` to the power `Y`, as a DOUBLE.
     /// > pow(2 9, 3 0.5)
     /// [8,3]
-    "pow(X: numbers, Y: numbers) -> DOUBLE", Elementwise, |call| each_pair(call, power),
+    "pow(X: numbers, Y: numbers) -> DOUBLE", Elementwise, pow,
         aliases = "power", scalar = |args| of_pair(args, power);
     /// `X * X`, as a DOUBLE.
     /// > square(3 1.5)
@@ -196,7 +196,7 @@ fn of_real(args: &[&Value], function: impl Fn(f64) -> f64) -> Option<Value> {
 }
 
 /// As [`each_real`], for a function whose values are those of an integer-backed type.
-fn each_real_as(call: &Call, ty: Type, function: fn(f64) -> f64) -> Result<Value> {
+fn each_real_as(call: &Call, ty: Type, function: impl Fn(f64) -> f64 + Copy) -> Result<Value> {
     lift::numbers(call.args, |x| map_real(&x[0], function)?.cast(ty))
 }
 
@@ -232,6 +232,14 @@ fn sign_bit(x: f64) -> f64 {
 
 fn squared(x: f64) -> f64 {
     x * x
+}
+
+fn pow(call: &mut Call) -> Result<Value> {
+    // A loop that may call the library cannot use vector registers.
+    if call.arg("Y").as_scalar().and_then(Scalar::as_f64) == Some(2.0) {
+        return each_real(call, squared);
+    }
+    each_pair(call, power)
 }
 
 fn log_to_base(x: f64, base: f64) -> f64 {
@@ -292,7 +300,7 @@ fn whole(call: &Call, toward: Toward) -> Result<Value> {
             let fractions = Arithmetic::Mod.columns(&x[0], &one)?;
             Arithmetic::Sub.columns(&x[0], &fractions)?.cast(Type::Long)
         }
-        _ => Ok(x[0].to_f64s()?.iter().map(|&x| toward.integer(x)).collect::<Vec<_>>().into()),
+        _ => Ok(map(&x[0].to_f64s()?, |x| toward.integer(x)).into()),
     })
 }
 

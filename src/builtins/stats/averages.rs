@@ -79,13 +79,13 @@ scans! {
     /// > mslr(3 5 9 6, 1 2 4 3, 2)
     /// ([,1,1,-3],[,2,2,3])
     "mslr(Y: numbers, X: numbers, window: integer|duration, [minPeriods: integer]) -> tuple",
-        Numbers, |typed| together([Comoments::intercept, Comoments::slope], typed.window(false)?);
+        Numbers, |typed| together(Comoments::intercept, Comoments::slope, typed.window(false)?);
     /// The slopes and the mean squared errors of the least-squares lines of each window.
     /// > mmse(3 1 5 9, 1 2 3 4, 3)
     /// ([,,1,4],[,,2,0])
     "mmse(Y: numbers, X: numbers, window: integer|duration, [minPeriods: integer]) -> tuple",
         Numbers,
-        |typed| together([Comoments::slope, Comoments::mean_squared_error], typed.window(false)?);
+        |typed| together(Comoments::slope, Comoments::mean_squared_error, typed.window(false)?);
     /// The exponentially weighted mean. Give one of `com`, `span`, `halfLife` and `alpha`; a
     /// duration as `halfLife` needs `times`.
     /// > ewmMean(3 1 5 9, alpha=0.5).round(3)
@@ -151,10 +151,13 @@ fn moving_mean(typed: &TypedCall) -> Made {
     Ok(recomputed(Type::Double, mean).running(Some(window)))
 }
 
-fn together<S: Summary>(reports: [fn(&S) -> f64; 2], window: Window) -> Made {
-    Ok(side_by_side(
-        reports.map(|report| summarised(Type::Double, report).running(Some(window))).into(),
-    ))
+fn together<S: Summary>(
+    first: impl Fn(&S) -> f64 + Send + Sync + 'static,
+    second: impl Fn(&S) -> f64 + Send + Sync + 'static,
+    window: Window,
+) -> Made {
+    let both = [summarised(Type::Double, first), summarised(Type::Double, second)];
+    Ok(side_by_side(both.map(|measure| measure.running(Some(window))).into()))
 }
 
 fn simple(typed: &TypedCall) -> Made {
@@ -189,9 +192,8 @@ fn tillson(typed: &TypedCall) -> Made {
 }
 
 fn time_trend(typed: &TypedCall) -> Made {
-    let reports: [fn(&Trend) -> f64; 2] =
-        [|trend| trend.line.intercept(), |trend| trend.line.slope()];
-    together(reports, Window::talib(typed.call.positive("window")?))
+    let window = Window::talib(typed.call.positive("window")?);
+    together(|trend: &Trend| trend.line.intercept(), |trend| trend.line.slope(), window)
 }
 
 fn double(typed: &TypedCall) -> Made {

@@ -7,14 +7,16 @@ use smallvec::SmallVec;
 
 use super::TypedCall;
 use super::catalogue::Statistic;
-use crate::column::{Column, ColumnType, Scalar, Type};
+use crate::column::{Column, ColumnType, Offsets, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::{self, Over, Shape};
-use crate::function::{Call, Kind, Returns, WindowState};
+use crate::function::{Call, WindowState};
 use crate::kernels::labels::Keep;
 use crate::kernels::select::has_null;
 use crate::kernels::sort::is_sorted;
 use crate::kernels::stats::Incremental;
+use crate::kernels::stats::across::Cells;
+use crate::kernels::stats::compute_type::CONVERTED_ROWS;
 use crate::kernels::stats::measure::{Batch, Measure};
 use crate::kernels::store::Transactional;
 use crate::value::Value;
@@ -50,8 +52,16 @@ pub fn aggregate(call: &Call, statistic: Statistic) -> Result<Value> {
         let measure = (statistic.make)(&TypedCall::new(call, values.ty()))?;
         return Ok(measure.of_all(std::slice::from_ref(values))?.get(0).into());
     }
-    lift::apply(Shape::Aggregate, statistic.over, &call.args[..statistic.arity], &mut |columns| {
-        (statistic.make)(&TypedCall::new(call, columns[0].ty()))?.of_all(columns)
+    let data = &call.args[..statistic.arity];
+    lift::series(Shape::Aggregate, statistic.over, data, &mut |columns, series| {
+        let measure = (statistic.make)(&TypedCall::new(call, columns[0].ty()))?;
+        if series.len() > 1 && series.range(0).len() <= CONVERTED_ROWS {
+            let cells = Cells { columns: columns.to_vec(), rows: Some(series.clone()) };
+            return measure.across(&[cells], series.len());
+        }
+        // A long column is taken in parts, and must round as it does by itself.
+        let each = series.ranges().map(|rows| measure.of_all(&Column::slice_all(columns, rows)));
+        Column::concat(&each.collect::<Result<Vec<_>>>()?)
     })
 }
 
@@ -73,7 +83,7 @@ pub fn grouped(
         return Ok(None);
     }
     let measure = (statistic.make)(&TypedCall::new(call, columns[0].ty()))?;
-    Ok(Some(measure.reduce(&[Batch { columns: &columns, groups: Some(groups) }], count)?))
+    Ok(Some(measure.reduce(Batch { columns: &columns, groups: Some(groups) }, count)?))
 }
 
 pub fn measure(call: &Call, statistic: Statistic) -> Result<Option<Box<dyn Measure>>> {
@@ -159,8 +169,8 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
         && !timed
         && let Value::Vector(values) = call.arg(position)
     {
-        let columns = std::slice::from_ref(&**values);
-        return Ok(one_or_tuple(make_for(call, columns, timed, make)?.run(None, columns)?));
+        let (columns, whole) = (std::slice::from_ref(&**values), Offsets::regular(1, values.len()));
+        return Ok(one_or_tuple(make_for(call, columns, timed, make)?.along(&whole, columns)?));
     }
     let mut data: Vec<Value> =
         positions.iter().map(|&position| call.arg(position).clone()).collect();
@@ -175,8 +185,8 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
         timed = true;
     }
     let mut later: Vec<VecDeque<Column>> = Vec::new();
-    let first = lift::apply(Shape::Window, over, &data, &mut |columns| {
-        let mut results = make_for(call, columns, timed, make)?.run(None, columns)?;
+    let first = lift::series(Shape::Window, over, &data, &mut |columns, series| {
+        let mut results = make_for(call, columns, timed, make)?.along(series, columns)?;
         later.resize_with(results.len() - 1, VecDeque::new);
         for (queue, result) in later.iter_mut().zip(results.drain(1..)) {
             queue.push_back(result);
@@ -188,11 +198,39 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
     }
     // Lifting visits the columns in the same order again, which gives the other results their form.
     let shaped = later.iter_mut().map(|queue| {
-        lift::apply(Shape::Window, over, &data, &mut |_| {
+        lift::series(Shape::Window, over, &data, &mut |_, _| {
             Ok(queue.pop_front().unwrap_or_else(|| Column::empty(Type::Void)))
         })
     });
     Ok(Value::tuple(std::iter::once(Ok(first)).chain(shaped).collect::<Result<_>>()?))
+}
+
+/// The arguments that have a value for each row, if they are plain vectors and all others are scalars.
+pub fn series_columns(call: &Call, series: &Offsets) -> Option<Vec<Column>> {
+    let positions = Series::of(call).positions;
+    let is_as_declared = |(position, arg): (usize, &Value)| match arg {
+        Value::Nothing | Value::Scalar(_) => true,
+        _ => positions.contains(&position),
+    };
+    let column = |&position: &usize| {
+        let column = call.arg(position).as_vector();
+        column.filter(|own| own.is_flat() && own.len() == series.total()).cloned()
+    };
+    let columns = positions.iter().map(column).collect::<Option<_>>()?;
+    call.args.iter().enumerate().all(is_as_declared).then_some(columns)
+}
+
+pub fn segmented(call: &Call, series: &Offsets, make: Make) -> Result<Option<Column>> {
+    let Some(columns) = series_columns(call, series) else { return Ok(None) };
+    let timed = Series::of(call).timed;
+    if timed {
+        let times = columns[0].to_i64s()?;
+        if has_null(&columns[0]) || !series.ranges().all(|rows| times[rows].is_sorted()) {
+            return Ok(None);
+        }
+    }
+    let mut results = make_for(call, &columns, timed, make)?.along(series, &columns)?;
+    Ok(results.pop().filter(|_| results.is_empty()))
 }
 
 fn one_or_tuple(mut results: Vec<Column>) -> Value {
@@ -211,8 +249,8 @@ pub fn streaming(call: &Call, make: Make) -> Result<Box<dyn WindowState>> {
     let mut machine = make_for(call, &columns, timed, make)?;
     // A run over no rows refuses a column of the wrong type now, rather than when the first row
     // arrives.
-    machine.run(Some(&[]), &columns.iter().map(|column| column.slice(0..0)).collect::<Vec<_>>())?;
-    let gives_tuple = call.builtin.signature().returns == Returns::Kind(Kind::Tuple);
+    machine.run(&[], &Column::slice_all(&columns, 0..0))?;
+    let gives_tuple = call.builtin.gives_tuple();
     let inputs = positions.into_iter().zip(types).collect();
     Ok(Box::new(Streaming { machine, inputs, gives_tuple }))
 }
@@ -245,7 +283,7 @@ impl WindowState for Streaming {
             Ok(if column.column_type() == ty { column } else { column.coerce(ty)? })
         };
         let columns = self.inputs.iter().map(column).collect::<Result<SmallVec<[Column; 3]>>>()?;
-        let results = self.machine.run(Some(keys), &columns)?;
+        let results = self.machine.run(keys, &columns)?;
         Ok(if self.gives_tuple { tuple(results) } else { one_or_tuple(results) })
     }
 
@@ -292,7 +330,8 @@ macro_rules! scans {
             $(#[doc = $doc])+
             $signature, Window,
             |call| forms::batch(call, $crate::function::lift::Over::$over, &$make),
-            incremental = |call| forms::streaming(call, &$make)
+            incremental = |call| forms::streaming(call, &$make),
+            segmented = |call, series| forms::segmented(call, series, &$make)
             $(, $option = $value)*;
         )*}
     };

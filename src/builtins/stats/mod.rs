@@ -15,6 +15,7 @@ mod windows;
 pub(super) use self::aggregates::total;
 use self::arguments::TypedCall;
 pub(super) use self::arguments::ranking;
+pub(super) use self::forms::series_columns;
 pub(super) use self::rows::within_each_row;
 pub(super) use self::sequences::{
     forward_filling, measure_of_size, row_numbers, starting_together,

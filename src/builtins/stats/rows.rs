@@ -9,7 +9,7 @@ use super::catalogue::Statistic;
 use super::forms::measured_type;
 use crate::builtins;
 use crate::builtins::shared::sort_keys;
-use crate::column::{Arrays, Column, ColumnType, NO_ROW, Type};
+use crate::column::{Arrays, Column, ColumnType, NO_ROW, Offsets, Type};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, transposed};
 use crate::function::{Call, Property, builtins, lift};
@@ -17,8 +17,9 @@ use crate::kernels::compare::true_rows;
 use crate::kernels::elementwise::merged_type;
 use crate::kernels::labels::{Keep, line_up};
 use crate::kernels::search::{find, positions};
+use crate::kernels::select::shift_within;
 use crate::kernels::sort::sort_rows;
-use crate::kernels::stats::measure::Batch;
+use crate::kernels::stats::across::Cells;
 use crate::value::{Matrix, Tuple, Value};
 
 builtins! {
@@ -66,7 +67,7 @@ builtins! {
 /// The values of all rows, one row after another.
 struct Rows {
     values: Column,
-    ends: Vec<u32>,
+    offsets: Offsets,
 }
 
 fn is_ragged(value: &Value) -> bool {
@@ -87,17 +88,17 @@ fn columns(value: &Value) -> Result<Vec<Column>> {
 impl Rows {
     fn of(value: &Value) -> Result<Rows> {
         if let Some(arrays) = value.as_vector().and_then(Column::arrays) {
-            let ends = (0..arrays.len()).map(|row| arrays.range(row).end as u32).collect();
-            return Ok(Rows { values: arrays.values().clone(), ends });
+            return Ok(Rows { values: arrays.values().clone(), offsets: arrays.offsets().clone() });
         }
         if is_ragged(value) {
-            return lift::as_arrays(&value.items()).map(|(ends, values)| Rows { values, ends });
+            let (ends, values) = lift::as_arrays(&value.items())?;
+            return Ok(Rows { values, offsets: Offsets::new(ends) });
         }
         let matrix =
             lift::matrix(value).cloned().map_or_else(|| side_by_side(&columns(value)?), Ok)?;
         Ok(Rows {
-            values: transposed(&matrix).values,
-            ends: (1..=matrix.rows).map(|row| (row * matrix.cols) as u32).collect(),
+            values: transposed(&matrix)?.values,
+            offsets: Offsets::regular(matrix.rows, matrix.cols),
         })
     }
 
@@ -105,22 +106,22 @@ impl Rows {
     fn chosen(values: &Column, rows: impl Iterator<Item = Vec<u32>>) -> Rows {
         let (mut sources, mut ends) = (Vec::new(), Vec::new());
         for row in rows {
-            sources.extend(if row.is_empty() { vec![NO_ROW] } else { row });
+            sources.extend(if row.is_empty() { &[NO_ROW] } else { &row[..] });
             ends.push(sources.len() as u32);
         }
-        Rows { values: values.take(&sources), ends }
+        Rows { values: values.take(&sources), offsets: Offsets::new(ends) }
     }
 
     fn ranges(&self) -> impl Iterator<Item = Range<u32>> {
-        std::iter::once(&0).chain(&self.ends).zip(&self.ends).map(|(&start, &end)| start..end)
+        self.offsets.ranges().map(|row| row.start as u32..row.end as u32)
     }
 
     fn rows(&self) -> impl Iterator<Item = Column> {
-        self.ranges().map(|range| self.values.slice(range.start as usize..range.end as usize))
+        self.offsets.ranges().map(|row| self.values.slice(row))
     }
 
-    fn owners(&self) -> Vec<u32> {
-        self.ranges().zip(0..).flat_map(|(range, row)| range.map(move |_| row)).collect()
+    fn len(&self) -> usize {
+        self.offsets.len()
     }
 
     /// A columnar tuple if `like` is a tuple, else an array vector.
@@ -131,7 +132,7 @@ impl Rows {
                 columnar: true,
             })));
         }
-        Ok(Column::from_arrays(Arrays::new(self.ends, self.values)?).into())
+        Ok(Column::from_arrays(Arrays::of(self.offsets, self.values)?).into())
     }
 
     /// Other values for the same rows, in the form of `like`. A columnar tuple gives an array
@@ -140,8 +141,11 @@ impl Rows {
         if is_ragged(like) {
             return Rows { values, ..self }.ragged_like(&Value::Nothing);
         }
-        let width = self.ends.first().map_or(columns(like)?.len(), |&end| end as usize);
-        let matrix = transposed(&Matrix::new(values, width, self.ends.len())?);
+        let width = match self.ranges().next() {
+            Some(first) => first.len(),
+            None => columns(like)?.len(),
+        };
+        let matrix = transposed(&Matrix::new(values, width, self.len())?)?;
         Ok(match like {
             Value::Matrix(like) => lift::refilled(like, matrix.values)?.into(),
             Value::Table(table) => table.schema().with_columns(columns_of(&matrix))?.into(),
@@ -170,14 +174,18 @@ impl Rows {
             if !is_ragged(&args[wide]) && all[wide].ranges().any(|row| row.len() != len) {
                 bail!("the vector must have one value for each column");
             }
-            let row = |range: Range<u32>| {
-                if range.len() == len { all_rows(len) } else { vec![NO_ROW; range.len()] }
-            };
-            let values =
-                all[plain].values.take(&all[wide].ranges().flat_map(row).collect::<Vec<_>>());
-            all[plain] = Rows { values, ends: all[wide].ends.clone() };
+            let (whole, mut sources) = (all_rows(len), Vec::with_capacity(all[wide].values.len()));
+            for row in all[wide].offsets.ranges() {
+                if row.len() == len {
+                    sources.extend_from_slice(&whole);
+                } else {
+                    sources.resize(row.end, NO_ROW);
+                }
+            }
+            let values = all[plain].values.take(&sources);
+            all[plain] = Rows { values, offsets: all[wide].offsets.clone() };
         }
-        if all.iter().any(|rows| rows.ends != all[0].ends) {
+        if all.iter().any(|rows| rows.offsets != all[0].offsets) {
             bail!("the arguments must have the same number of rows, of the same lengths");
         }
         Ok(all)
@@ -220,55 +228,48 @@ pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
     let measure = |ty| (statistic.make)(&TypedCall::new(call, ty));
     if statistic.arity > 1 {
         let both = Rows::paired(data)?;
-        let columns: Vec<Column> = both.iter().map(|rows| rows.values.clone()).collect();
-        let batch = Batch { columns: &columns, groups: Some(&both[0].owners()) };
-        return Ok(measure(columns[0].ty())?.reduce(&[batch], both[0].ends.len())?.into());
+        let columns = both.iter().map(|rows| rows.values.clone()).collect();
+        let cells = Cells { columns, rows: Some(both[0].offsets.clone()) };
+        return Ok(measure(both[0].values.ty())?.across(&[cells], both[0].len())?.into());
     }
-    // Each part has the row of each of its values, unless it has just one for each row.
-    let (mut parts, mut len) = (Vec::new(), None);
+    // Each part is some values, how many rows they make unless they are a scalar, and where those lie.
+    let mut parts = Vec::new();
     for arg in data {
-        let own = if is_ragged(arg) {
-            let rows = Rows::of(arg)?;
-            vec![(rows.ends.len(), rows.values.clone(), Some(rows.owners()))]
-        } else {
-            columns(arg)?.into_iter().map(|column| (column.len(), column, None)).collect()
-        };
-        for (rows, values, owners) in own {
-            if arg.as_scalar().is_none() && *len.get_or_insert(rows) != rows {
-                bail!(
-                    "the arguments must have the same number of rows, not {} and {rows}",
-                    len.unwrap_or_default()
-                );
+        match arg {
+            _ if is_ragged(arg) => {
+                let Rows { values, offsets } = Rows::of(arg)?;
+                parts.push((values, Some(offsets.len()), Some(offsets)));
             }
-            parts.push((values, owners));
+            Value::Matrix(matrix) => parts.push((matrix.values.clone(), Some(matrix.rows), None)),
+            Value::Scalar(_) => parts.push((arg.to_column()?, None, None)),
+            _ => {
+                let own = columns(arg)?.into_iter();
+                parts.extend(own.map(|values| (values.clone(), Some(values.len()), None)));
+            }
         }
     }
-    let rows = all_rows(len.unwrap_or(1));
-    let ty = row_type(statistic, parts.iter().map(|(values, _)| values.ty()))?;
-    for (values, owners) in &mut parts {
-        if owners.is_none() && values.len() != rows.len() {
-            *values = values.repeat_row(0, rows.len())?;
-        }
-        if !statistic.ignores_type {
-            *values = values.cast(ty)?;
-        }
+    let mut lens = parts.iter().filter_map(|(_, len, _)| *len);
+    let len = lens.next();
+    let rows = len.unwrap_or(1);
+    if let Some(other) = lens.find(|&other| other != rows) {
+        bail!("the arguments must have the same number of rows, not {rows} and {other}");
     }
-    let batches: Vec<Batch> = parts
-        .iter()
-        .map(|(values, owners)| Batch {
-            columns: std::slice::from_ref(values),
-            groups: Some(owners.as_ref().unwrap_or(&rows)),
-        })
-        .collect();
-    let result = measure(ty)?.reduce(&batches, rows.len())?;
+    let ty = row_type(statistic, parts.iter().map(|(values, ..)| values.ty()))?;
+    let cells = |(values, len, offsets): (Column, Option<usize>, Option<Offsets>)| {
+        let values = if statistic.ignores_type { values } else { values.cast(ty)? };
+        let values = if len.is_none() { values.repeat_row(0, rows)? } else { values };
+        Ok(Cells { columns: vec![values], rows: offsets })
+    };
+    let parts = parts.into_iter().map(cells).collect::<Result<Vec<_>>>()?;
+    let result = measure(ty)?.across(&parts, rows)?;
     Ok(if len.is_none() { result.get(0).into() } else { result.into() })
 }
 
 pub fn accumulate(call: &Call, statistic: Statistic) -> Result<Value> {
     let mut all = Rows::paired(call.args)?;
     let columns: Vec<Column> = all.iter().map(|rows| rows.values.clone()).collect();
-    let mut running = (statistic.make)(&TypedCall::new(call, columns[0].ty()))?.running(None);
-    let values = running.run(Some(&all[0].owners()), &columns)?.remove(0);
+    let running = (statistic.make)(&TypedCall::new(call, columns[0].ty()))?.running(None);
+    let values = running.along(&all[0].offsets, &columns)?.remove(0);
     let like = call
         .args
         .iter()
@@ -277,12 +278,13 @@ pub fn accumulate(call: &Call, statistic: Statistic) -> Result<Value> {
     all.swap_remove(0).refilled(like, values)
 }
 
-/// Applies to each row of the first argument a function that keeps its length.
-pub fn within_each_row(call: &Call, function: impl Fn(&Column) -> Result<Column>) -> Result<Value> {
+/// Applies to the rows of the first argument a function of series that keeps their lengths.
+pub fn within_each_row(
+    call: &Call,
+    function: impl Fn(&Column, &Offsets) -> Result<Column>,
+) -> Result<Value> {
     let rows = Rows::of(call.arg(0))?;
-    let results =
-        std::iter::once(rows.values.slice(0..0)).chain(rows.rows()).map(|row| function(&row));
-    let values = Column::concat(&results.collect::<Result<Vec<_>>>()?)?;
+    let values = function(&rows.values, &rows.offsets)?;
     rows.refilled(call.arg(0), values)
 }
 
@@ -292,12 +294,7 @@ fn cell(row: &Range<u32>, position: i64) -> u32 {
 }
 
 fn moved(call: &Call, steps: i64) -> Result<Value> {
-    let rows = Rows::of(call.arg(0))?;
-    let sources = rows
-        .ranges()
-        .flat_map(|row| (0..row.len() as i64).map(move |at| cell(&row, at.saturating_sub(steps))));
-    let values = rows.values.take(&sources.collect::<Vec<_>>());
-    rows.refilled(call.arg(0), values)
+    within_each_row(call, |values, rows| shift_within(values, rows, steps))
 }
 
 fn row_at_type(call: &Call) -> Result<ColumnType> {
@@ -315,7 +312,7 @@ fn row_at(call: &mut Call) -> Result<Value> {
     let rows = Rows::of(call.arg(0))?;
     let selector = call.arg(usize::from(call.has(1)));
     let wanted = Rows::of(selector)?;
-    if wanted.ends.len() != rows.ends.len() {
+    if wanted.len() != rows.len() {
         return Err(call.wrong(1, "as long as X"));
     }
     let like = if is_ragged(selector) { selector } else { call.arg(0) };
@@ -365,7 +362,7 @@ fn row_align(call: &mut Call) -> Result<Value> {
             ("allAsk", (false, true)),
         ],
     )?;
-    if left.ends.len() != right.ends.len() {
+    if left.len() != right.len() {
         return Err(call.wrong(1, "as long as left"));
     }
     let (mut levels, mut ends) = ([Vec::new(), Vec::new()], Vec::new());
@@ -387,8 +384,10 @@ fn row_align(call: &mut Call) -> Result<Value> {
         }
         ends.push(levels[0].len() as u32);
     }
-    let results = levels
-        .map(|side| Rows { values: positions(side), ends: ends.clone() }.ragged_like(call.arg(0)));
+    let offsets = Offsets::new(ends);
+    let results = levels.map(|side| {
+        Rows { values: positions(side), offsets: offsets.clone() }.ragged_like(call.arg(0))
+    });
     Ok(Value::tuple(results.into_iter().collect::<Result<_>>()?))
 }
 

@@ -1,18 +1,21 @@
 //! Functions that relate each row to earlier or later ones.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use super::forms::{self, Made, scans};
 use super::{TypedCall, catalogue};
 use crate::builtins::shared::in_form_of;
-use crate::column::{Column, ColumnType, NO_ROW, Scalar, Type, memory};
+use crate::column::{Column, ColumnType, NO_ROW, Offsets, Scalar, Type, memory};
 use crate::error::{Result, bail};
-use crate::function::lift::{self, Over};
+use crate::function::lift::{self, Over, Shape};
 use crate::function::{Call, Property, WindowState};
 use crate::kernels::arithmetic::Arithmetic::{Ratio, Sub};
 use crate::kernels::arithmetic::Sign;
 use crate::kernels::compare::{Comparison, Logic, not};
-use crate::kernels::select::{are_null, choose, extreme, fill_nulls, mask, reversed, shift};
+use crate::kernels::select::{
+    are_null, choose, extreme, fill_nulls, mask, reversed, shift, shift_within, shifted_rows,
+};
 use crate::kernels::stats::compute_type::{Bytes, with_compute_type};
 use crate::kernels::stats::incremental::{
     RowRecipe, around, composite, incremental, of_array_rows,
@@ -28,18 +31,21 @@ scans! {
     /// > prev(3 1 4)
     /// [,3,1]
     "prev(X) -> X", Anything, |typed| lag(typed, Length::Rows(1)), run = |call| shifted(call, 1),
+        segmented = |call, series| shifted_series(call, series, 1),
         result_type = |call| call.type_of("X");
     /// Each element's successor.
     /// > next(3 1 4)
     /// [1,4,]
     "next(X) -> X", Anything, looks_ahead, run = |call| shifted(call, -1),
+        segmented = |call, series| shifted_series(call, series, -1),
         result_type = |call| call.type_of("X");
     /// Moves elements later by `steps`, or earlier if it is negative. An indexed series can move by
     /// a duration.
     /// > move(3 1 4 8, 2)
     /// [,,3,1]
     "move(X, steps: integer|duration) -> X", Anything, moved, properties = &[Property::KeepsWindow],
-        run = move_by, result_type = |call| call.type_of("X");
+        run = move_by, segmented = |call, series| shifted_series(call, series, call.int("steps")?),
+        result_type = |call| call.type_of("X");
     /// The last value that is at least `window` earlier along `T`.
     /// > tmove(1 2 4 7, 10 20 30 40, 2)
     /// [,,20,30]
@@ -48,19 +54,26 @@ scans! {
     /// Each value less the one `n` rows before.
     /// > deltas(3 1 4 8)
     /// [,-2,3,4]
-    "deltas(X, [n: integer = 1]) -> any", Numbers, |typed| versus_earlier(typed, difference, difference_of_row),
+    "deltas(X, [n: integer = 1]) -> any", Numbers,
+        |typed| versus_earlier(typed, difference, difference_of_row),
         run = |call| versus_shifted(call, difference),
+        segmented = |call, series| versus_shifted_series(call, series, difference),
         result_type = |call| related_type(call, difference);
     /// Each value divided by the one before.
     /// > ratios(4 2 5)
     /// [,0.5,2.5]
     "ratios(X) -> numbers", Numbers, |typed| versus_earlier(typed, ratio, ratio_of_row),
-        run = |call| versus_shifted(call, ratio), result_type = |call| related_type(call, ratio);
+        run = |call| versus_shifted(call, ratio),
+        segmented = |call, series| versus_shifted_series(call, series, ratio),
+        result_type = |call| related_type(call, ratio);
     /// The change from `n` rows before, as a share of that value.
     /// > percentChange(4 2 5)
     /// [,-0.5,1.5]
-    "percentChange(X, [n: integer = 1]) -> numbers", Numbers, |typed| versus_earlier(typed, growth, growth_of_row),
-        run = |call| versus_shifted(call, growth), result_type = |call| related_type(call, growth);
+    "percentChange(X, [n: integer = 1]) -> numbers", Numbers,
+        |typed| versus_earlier(typed, growth, growth_of_row),
+        run = |call| versus_shifted(call, growth),
+        segmented = |call, series| versus_shifted_series(call, series, growth),
+        result_type = |call| related_type(call, growth);
     /// The value of the run of equal values before each element's own.
     /// > prevState(5 5 7 7 2)
     /// [,,5,5,7]
@@ -68,7 +81,7 @@ scans! {
     /// The value of the run of equal values after each element's own.
     /// > nextState(5 5 7 7 2)
     /// [7,7,2,2,]
-    "nextState(X) -> X", Anything, looks_ahead, run = next_run;
+    "nextState(X) -> X", Anything, looks_ahead, run = next_run, segmented = |_, _| Ok(None);
     /// The greatest of the high less the low, and of the distances of each from the previous close.
     /// > trueRange(11 15 14, 9 13 11, 10 14 12)
     /// [,5,3]
@@ -131,8 +144,14 @@ fn move_by(call: &mut Call) -> Result<Value> {
 fn shifted(call: &Call, steps: i64) -> Result<Value> {
     match call.arg(0) {
         tuple @ Value::Tuple(_) => in_form_of(tuple, shift(&tuple.to_column()?, steps)?),
-        other => lift::columnwise(other, Over::Anything, |values| shift(values, steps)),
+        _ => lift::series(Shape::Window, Over::Anything, &call.args[..1], &mut |x, series| {
+            shift_within(&x[0], series, steps)
+        }),
     }
+}
+
+fn shifted_series(call: &Call, series: &Offsets, steps: i64) -> Result<Option<Column>> {
+    forms::series_columns(call, series).map(|x| shift_within(&x[0], series, steps)).transpose()
 }
 
 type Relation = fn(&Column, &Column) -> Result<Column>;
@@ -149,8 +168,6 @@ fn growth(now: &Column, then: &Column) -> Result<Column> {
     Sub.columns(&ratio(now, then)?, &vec![1.0].into())
 }
 
-/// The rows of array vectors relate position by position, with null where the earlier row is too
-/// short.
 type Earlier<'a> = &'a mut dyn FnMut(&[&Scalar]) -> Option<Result<Scalar>>;
 
 fn difference_of_row(row: &[&Scalar], earlier: Earlier) -> Option<Result<Scalar>> {
@@ -165,6 +182,8 @@ fn growth_of_row(row: &[&Scalar], earlier: Earlier) -> Option<Result<Scalar>> {
     Some(ratio_of_row(row, earlier)?.and_then(|ratio| Sub.scalars(&ratio, &1.0.into())))
 }
 
+/// The rows of array vectors relate position by position, with null where the earlier row is too
+/// short.
 fn related(relation: Relation, now: &Column, then: &Column) -> Result<Column> {
     let (Some(now), Some(then)) = (now.arrays(), then.arrays()) else { return relation(now, then) };
     let partners = |row| {
@@ -183,10 +202,31 @@ fn related_type(call: &Call, relation: Relation) -> Result<ColumnType> {
 }
 
 fn versus_shifted(call: &Call, relation: Relation) -> Result<Value> {
-    let steps = call.optional("n", Call::int)?.unwrap_or(1);
-    lift::columnwise(call.arg(0), Over::Numbers, |values| {
-        related(relation, values, &shift(values, steps)?)
+    lift::series(Shape::Window, Over::Numbers, &call.args[..1], &mut |x, series| {
+        related_within(call, relation, &x[0], series)
     })
+}
+
+fn versus_shifted_series(
+    call: &Call,
+    series: &Offsets,
+    relation: Relation,
+) -> Result<Option<Column>> {
+    let columns = forms::series_columns(call, series);
+    columns.map(|x| related_within(call, relation, &x[0], series)).transpose()
+}
+
+fn related_within(
+    call: &Call,
+    relation: Relation,
+    values: &Column,
+    series: &Offsets,
+) -> Result<Column> {
+    let steps = call.optional("n", Call::int)?.unwrap_or(1);
+    let morsel = |rows: Range<usize>| {
+        related(relation, &values.slice(rows.clone()), &shifted_rows(values, series, steps, rows))
+    };
+    Column::from_morsels(morsel(0..0)?.column_type(), values.len(), &morsel)
 }
 
 fn versus_earlier(typed: &TypedCall, relation: Relation, of_row: RowRecipe) -> Made {
@@ -202,8 +242,8 @@ fn previous_run(typed: &TypedCall) -> Made {
 
 fn next_run(call: &mut Call) -> Result<Value> {
     lift::columnwise(call.arg(0), Over::Anything, |values| {
-        let mut backward = previous_run(&TypedCall::new(call, values.ty()))?;
-        Ok(reversed(&backward.run(None, &[reversed(values)])?[0]))
+        let backward = previous_run(&TypedCall::new(call, values.ty()))?;
+        Ok(reversed(&backward.along(&Offsets::regular(1, values.len()), &[reversed(values)])?[0]))
     })
 }
 

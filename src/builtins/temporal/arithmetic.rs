@@ -2,9 +2,9 @@
 
 use super::zones::{Zone, rezone, zone};
 use super::{TEMPORAL, each_column, map_instants, refuse_calendar};
-use crate::builtins::shared::{each_text, element_type, lifted_type};
+use crate::builtins::shared::{element_type, lifted_type, measure_texts};
 use crate::column::calendar::{self, NANOS_PER_SECOND};
-use crate::column::{Column, ColumnType, Duration, NULL_I64, Scalar, Type, Unit};
+use crate::column::{Column, ColumnType, Duration, NULL_I64, Scalar, TextWriter, Type, Unit};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
@@ -245,7 +245,7 @@ fn reading_pattern(call: &Call) -> Result<(TimePattern, Type)> {
 
 fn parse_times(call: &mut Call) -> Result<Value> {
     let (pattern, ty) = reading_pattern(call)?;
-    each_text(call, ty, |text| Ok(pattern.parse(text, ty)))
+    measure_texts(call, ty, |text| pattern.parse(text.as_bytes(), ty))
 }
 
 fn parsed_type(call: &Call) -> Result<ColumnType> {
@@ -255,10 +255,13 @@ fn parsed_type(call: &Call) -> Result<ColumnType> {
 pub fn format_times(call: &mut Call) -> Result<Value> {
     let pattern = TimePattern::new(&call.string("format")?)?;
     each_column(call, TEMPORAL, |column| {
-        let text = |&time: &i64| {
-            calendar::split(column.ty(), time)
-                .map_or(String::new(), |(days, nanos)| pattern.format(days, nanos))
-        };
-        Column::from_strings(column.to_i64s()?.iter().map(text))
+        let mut texts = TextWriter::with_rows(column.len())?;
+        for &time in column.to_i64s()?.iter() {
+            match calendar::split(column.ty(), time) {
+                Some((days, nanos)) => texts.write(|text| pattern.format(text, days, nanos))?,
+                None => texts.push("")?,
+            }
+        }
+        texts.finish(Type::String)
     })
 }

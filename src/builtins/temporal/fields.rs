@@ -3,7 +3,7 @@
 use chrono::{Datelike, NaiveDate};
 
 use super::{DATES, TIMES, anchors, each_column, map_instants};
-use crate::column::calendar::{self, NANOS_PER_SECOND, date_from_days};
+use crate::column::calendar::{self, Date, NANOS_PER_SECOND};
 use crate::column::{NULL_I64, Scalar, Type};
 use crate::error::Result;
 use crate::function::{Call, Property, builtins};
@@ -13,35 +13,35 @@ builtins! {
     /// The year.
     /// > year(2024.05.17)
     /// 2024
-    "year(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, NaiveDate::year),
+    "year(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, year),
         properties = &[Property::Monotonic],
-        scalar = |args| of_date(args, Type::Int, NaiveDate::year);
+        scalar = |args| of_date(args, Type::Int, year);
     /// The quarter, from 1 to 4.
     /// > quarterOfYear(2024.05.17)
     /// 2
     "quarterOfYear(X: times) -> INT",
-        Elementwise, |call| of_dates(call, Type::Int, NaiveDate::quarter),
-        scalar = |args| of_date(args, Type::Int, NaiveDate::quarter);
+        Elementwise, |call| of_dates(call, Type::Int, quarter),
+        scalar = |args| of_date(args, Type::Int, quarter);
     /// The month, from 1 to 12.
     /// > monthOfYear(2024.05.17)
     /// 5
-    "monthOfYear(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, NaiveDate::month),
-        scalar = |args| of_date(args, Type::Int, NaiveDate::month);
+    "monthOfYear(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, month),
+        scalar = |args| of_date(args, Type::Int, month);
     /// The week of the year by ISO 8601, from 1 to 53.
     /// > weekOfYear(2024.01.08 2024.12.30)
     /// [2,1]
-    "weekOfYear(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, iso_week),
-        scalar = |args| of_date(args, Type::Int, iso_week);
+    "weekOfYear(X: times) -> INT", Elementwise, |call| of_days(call, Type::Int, iso_week),
+        scalar = |args| of_day(args, Type::Int, iso_week);
     /// The day of the year, from 1.
     /// > dayOfYear(2024.03.01)
     /// 61
-    "dayOfYear(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, NaiveDate::ordinal),
-        scalar = |args| of_date(args, Type::Int, NaiveDate::ordinal);
+    "dayOfYear(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, Date::day_of_year),
+        scalar = |args| of_date(args, Type::Int, Date::day_of_year);
     /// The day of the month, from 1.
     /// > dayOfMonth(2024.05.17)
     /// 17
-    "dayOfMonth(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, NaiveDate::day),
-        scalar = |args| of_date(args, Type::Int, NaiveDate::day);
+    "dayOfMonth(X: times) -> INT", Elementwise, |call| of_dates(call, Type::Int, day),
+        scalar = |args| of_date(args, Type::Int, day);
     /// The day of the week, from 0 for Monday.
     /// > dayOfWeek(2024.05.19 2024.05.20)
     /// [6,0]
@@ -56,44 +56,49 @@ builtins! {
     /// > daysInMonth(2023.02.10 2024.02.10)
     /// [28,29]
     "daysInMonth(X: times) -> INT",
-        Elementwise, |call| of_dates(call, Type::Int, NaiveDate::num_days_in_month),
-        scalar = |args| of_date(args, Type::Int, NaiveDate::num_days_in_month);
+        Elementwise, |call| of_dates(call, Type::Int, Date::days_in_month),
+        scalar = |args| of_date(args, Type::Int, Date::days_in_month);
     /// The hour, from 0 to 23.
     /// > hour(09:30:15.123456789)
     /// 9
-    "hour(X: times) -> INT", Elementwise, |call| of_times(call, HOUR), aliases = "hourOfDay",
-        scalar = |args| of_time(args, HOUR);
+    "hour(X: times) -> INT", Elementwise, |call| of_times(call, |nanos| HOUR.at(nanos)),
+        aliases = "hourOfDay", scalar = |args| of_time(args, HOUR);
     /// The minute, from 0 to 59.
     /// > minuteOfHour(09:30:15.123456789)
     /// 30
-    "minuteOfHour(X: times) -> INT", Elementwise, |call| of_times(call, MINUTE),
+    "minuteOfHour(X: times) -> INT",
+        Elementwise, |call| of_times(call, |nanos| MINUTE.at(nanos)),
         scalar = |args| of_time(args, MINUTE);
     /// The second, from 0 to 59.
     /// > secondOfMinute(09:30:15.123456789)
     /// 15
-    "secondOfMinute(X: times) -> INT", Elementwise, |call| of_times(call, SECOND),
+    "secondOfMinute(X: times) -> INT",
+        Elementwise, |call| of_times(call, |nanos| SECOND.at(nanos)),
         scalar = |args| of_time(args, SECOND);
     /// The milliseconds since the last whole second.
     /// > millisecond(09:30:15.123456789)
     /// 123
-    "millisecond(X: times) -> INT", Elementwise, |call| of_times(call, MILLISECOND),
+    "millisecond(X: times) -> INT",
+        Elementwise, |call| of_times(call, |nanos| MILLISECOND.at(nanos)),
         scalar = |args| of_time(args, MILLISECOND);
     /// The microseconds since the last whole second.
     /// > microsecond(09:30:15.123456789)
     /// 123456
-    "microsecond(X: times) -> INT", Elementwise, |call| of_times(call, MICROSECOND),
+    "microsecond(X: times) -> INT",
+        Elementwise, |call| of_times(call, |nanos| MICROSECOND.at(nanos)),
         scalar = |args| of_time(args, MICROSECOND);
     /// The nanoseconds since the last whole second.
     /// > nanosecond(09:30:15.123456789)
     /// 123456789
-    "nanosecond(X: times) -> INT", Elementwise, |call| of_times(call, NANOSECOND),
+    "nanosecond(X: times) -> INT",
+        Elementwise, |call| of_times(call, |nanos| NANOSECOND.at(nanos)),
         scalar = |args| of_time(args, NANOSECOND);
     /// Whether the year has 366 days.
     /// > isLeapYear(2000.06.01 2100.06.01)
     /// [true,false]
     "isLeapYear(X: times) -> BOOL",
-        Elementwise, |call| of_dates(call, Type::Bool, NaiveDate::leap_year),
-        scalar = |args| of_date(args, Type::Bool, NaiveDate::leap_year);
+        Elementwise, |call| of_dates(call, Type::Bool, Date::is_leap_year),
+        scalar = |args| of_date(args, Type::Bool, Date::is_leap_year);
     /// Whether this is the first day of a month.
     /// > isMonthStart(2024.05.01 2024.05.02)
     /// [true,false]
@@ -146,29 +151,41 @@ fn of_day(args: &[&Value], result: Type, part: impl Fn(i64) -> Option<i64>) -> O
     Some(Scalar::Int(result, part(days)?).into())
 }
 
-fn of_dates<T: Into<i64>>(call: &Call, result: Type, part: fn(&NaiveDate) -> T) -> Result<Value> {
-    of_days(call, result, |days| Some(part(&date_from_days(days)?).into()))
+fn of_dates<T: Into<i64>>(call: &Call, result: Type, part: impl Fn(Date) -> T) -> Result<Value> {
+    of_days(call, result, |days| Some(part(Date::from_days(days)?).into()))
 }
 
 #[inline(always)]
-fn of_date<T: Into<i64>>(
-    args: &[&Value],
-    result: Type,
-    part: fn(&NaiveDate) -> T,
-) -> Option<Value> {
-    of_day(args, result, |days| Some(part(&date_from_days(days)?).into()))
+fn of_date<T: Into<i64>>(args: &[&Value], result: Type, part: impl Fn(Date) -> T) -> Option<Value> {
+    of_day(args, result, |days| Some(part(Date::from_days(days)?).into()))
 }
 
-fn iso_week(date: &NaiveDate) -> u32 {
-    date.iso_week().week()
+fn year(date: Date) -> i32 {
+    date.year
 }
 
-fn starts_period<const MONTHS: u32>(date: &NaiveDate) -> bool {
-    date.day() == 1 && date.month0().is_multiple_of(MONTHS)
+fn quarter(date: Date) -> u32 {
+    date.month.div_ceil(3)
 }
 
-fn ends_period<const MONTHS: u32>(date: &NaiveDate) -> bool {
-    date.day() == u32::from(date.num_days_in_month()) && date.month().is_multiple_of(MONTHS)
+fn month(date: Date) -> u32 {
+    date.month
+}
+
+fn day(date: Date) -> u32 {
+    date.day
+}
+
+fn iso_week(days: i64) -> Option<i64> {
+    Some(NaiveDate::from_epoch_days(days.try_into().ok()?)?.iso_week().week().into())
+}
+
+fn starts_period<const MONTHS: u32>(date: Date) -> bool {
+    date.day == 1 && (date.month - 1).is_multiple_of(MONTHS)
+}
+
+fn ends_period<const MONTHS: u32>(date: Date) -> bool {
+    date.day == date.days_in_month() && date.month.is_multiple_of(MONTHS)
 }
 
 fn from_monday(days: i64) -> Option<i64> {
@@ -209,9 +226,9 @@ impl Field {
     }
 }
 
-fn of_times(call: &Call, field: Field) -> Result<Value> {
+fn of_times(call: &Call, field: impl Fn(i64) -> i64) -> Result<Value> {
     each_column(call, TIMES, |column| {
-        map_instants(column, Type::Int, |_, nanos| Some(field.at(nanos)))
+        map_instants(column, Type::Int, |_, nanos| Some(field(nanos)))
     })
 }
 

@@ -52,8 +52,9 @@ fn map_instants(
     result: Type,
     function: impl Fn(i64, i64) -> Option<i64>,
 ) -> Result<Column> {
+    let ty = column.ty();
     let one = |&time: &i64| {
-        calendar::split(column.ty(), time)
+        calendar::split(ty, time)
             .and_then(|(days, nanos)| function(days, nanos))
             .unwrap_or(NULL_I64)
     };

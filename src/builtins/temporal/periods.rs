@@ -1,14 +1,15 @@
 //! The first or last day of the week, month, quarter or year that a date falls in.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::anchors::DayOfMonth::{self, First, FirstBusiness, Last, LastBusiness};
 use super::anchors::Side::{self, After, Before};
 use super::anchors::{Anchors, Boundary, to_grid};
-use super::{DATES, each_column, map_instants};
-use crate::column::Type;
+use super::{DATES, each_column};
+use crate::column::{Column, Native, Type, map};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
+use crate::kernels::elementwise::stored;
 use crate::value::Value;
 
 builtins! {
@@ -224,9 +225,12 @@ fn snap_as(call: &Call, boundaries: Anchors, results: Anchors, side: Side) -> Re
         None => None,
     };
     each_column(call, DATES, |column| {
-        let dates = column.cast(Type::Date)?;
-        let earliest =
-            if step == 1 { None } else { dates.scalars().filter_map(|date| date.as_i64()).min() };
+        let as_dates = |rows| column.slice(rows).cast(Type::Date);
+        let dates = Column::from_morsels(Type::Date, column.len(), &as_dates)?;
+        let days = stored::<i32>(&dates);
+        let known = || days.iter().copied().filter(|day| !day.is_null());
+        let (first, last) = (known().fold(i32::MAX, i32::min), known().fold(i32::MIN, i32::max));
+        let earliest = (step > 1 && first <= last).then_some(i64::from(first));
         if offset.zip(earliest).is_some_and(|(offset, earliest)| offset > earliest) {
             bail!("offset must not be after the earliest date in X");
         }
@@ -234,16 +238,18 @@ fn snap_as(call: &Call, boundaries: Anchors, results: Anchors, side: Side) -> Re
             || boundaries.index(earliest.unwrap_or(0), side),
             |day| results.index(day, side),
         );
-        // Dates come in runs, so the last answer is usually the next one too.
-        let last = std::cell::Cell::new((i64::MIN, 0));
-        map_instants(&dates, Type::Date, |day, _| {
-            if last.get().0 != day {
-                last.set((
-                    day,
-                    results.day(to_grid(boundaries.index(day, side), origin, step, side)),
-                ));
-            }
-            Some(last.get().1).filter(|&day| i32::try_from(day).is_ok())
-        })
+        let snapped = |day: i32| {
+            let index = to_grid(boundaries.index(day.into(), side), origin, step, side);
+            i32::try_from(results.day(index)).ok().filter(|_| !day.is_null()).unwrap_or(i32::NULL)
+        };
+        // Many rows seldom span as many days, and then each day is worked out once.
+        let has_table = (first..=last).size_hint().0 <= days.len();
+        let table: Vec<i32> = (first..=last).take_while(|_| has_table).map(snapped).collect();
+        let one = |day: i32| {
+            let listed = table.get(day.wrapping_sub(first) as u32 as usize);
+            listed.copied().unwrap_or_else(|| snapped(day))
+        };
+        let morsel = |rows: Range<usize>| Ok(Column::new(Type::Date, map(&days[rows], one)));
+        Column::from_morsels(Type::Date, days.len(), &morsel)
     })
 }

@@ -1,9 +1,9 @@
 //! Numbers to text and back.
 
 use super::placeholders::string_format;
-use crate::builtins::shared::{each_text, lifted_type};
+use crate::builtins::shared::{lifted_type, map_texts};
 use crate::builtins::temporal::format_times;
-use crate::column::{Column, Scalar, Type};
+use crate::column::{Column, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::number_pattern::NumberPattern;
@@ -70,13 +70,16 @@ fn parse_integer(call: &mut Call) -> Result<Value> {
     let Ok(radix @ 2..=16) = u32::try_from(call.int("radix")?) else {
         return Err(call.wrong("radix", "from 2 to 16"));
     };
-    each_text(call, ty, |text| leading_integer(text, radix, ty))
+    map_texts(call, &|texts| {
+        let integers = texts.texts().map(|text| leading_integer(text, radix, ty));
+        Ok(Column::from_i64s(ty, integers.collect::<Result<_>>()?))
+    })
 }
 
-fn leading_integer(text: &str, radix: u32, ty: Type) -> Result<Scalar> {
+fn leading_integer(text: &str, radix: u32, ty: Type) -> Result<i64> {
     let signed = text.trim_start();
     if signed.is_empty() {
-        return Ok(Scalar::Void);
+        return Ok(NULL_I64);
     }
     let mut digits = signed.strip_prefix(['+', '-']).unwrap_or(signed);
     if radix == 16 {
@@ -87,9 +90,8 @@ fn leading_integer(text: &str, radix: u32, ty: Type) -> Result<Scalar> {
         bail!("\"{text}\" does not start with an integer in base {radix} that {ty} can hold")
     };
     let value = if signed.starts_with('-') { -magnitude } else { magnitude };
-    let stored = Scalar::wrapping(ty, value);
-    if stored.as_i64() != Some(value) {
+    if Scalar::wrapping(ty, value).as_i64() != Some(value) {
         bail!("{value} is too large for {ty}");
     }
-    Ok(stored)
+    Ok(value)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Deserializer, Value as Json};
 
-use crate::builtins::shared::{each_text, lifted_type};
+use crate::builtins::shared::{lifted_type, map_texts};
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, parse};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, Property, builtins};
@@ -170,7 +170,7 @@ fn extract(call: &mut Call) -> Result<Value> {
     let path: Option<Vec<Scalar>> =
         call.arg(1).items().iter().map(|step| step.as_scalar().cloned().filter(is_step)).collect();
     let path = path.ok_or_else(|| call.wrong(1, "strings, or integers other than zero"))?;
-    each_text(call, ty, |text| {
+    let extracted = |text: &str| {
         let json = read(text).unwrap_or_default();
         Ok(match (path.iter().try_fold(&json, step).map(natural), ty) {
             (Some(Scalar::Float(_, real)), Type::Int | Type::Long) => {
@@ -185,6 +185,9 @@ fn extract(call: &mut Call) -> Result<Value> {
             }
             (found, _) => found.unwrap_or_default().cast(ty)?,
         })
+    };
+    map_texts(call, &|texts| {
+        Column::from_scalars(ty, texts.texts().map(extracted).collect::<Result<Vec<_>>>()?)
     })
 }
 
@@ -272,7 +275,7 @@ fn typed(cells: &[&Json], ty: Type, format: &str) -> Result<Column> {
             _ => natural(json),
         };
         let value = match &pattern {
-            Some(pattern) => pattern.parse(&cell.to_string(), ty),
+            Some(pattern) => Scalar::Int(ty, pattern.parse(cell.to_string().as_bytes(), ty)),
             None => cell.cast(ty)?,
         };
         if ty.is_integral()

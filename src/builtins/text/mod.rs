@@ -26,8 +26,7 @@ pub static FAMILIES: &[Family] = &[
     ("Reading JSON", &json_reading::BUILTINS),
 ];
 
-/// As [`each_text`], for a function that gives several strings: a vector for a scalar, and a tuple
-/// for a vector.
+/// Applies a function that gives several strings: a vector for a scalar, and a tuple for a vector.
 fn each_to_several(
     call: &Call,
     function: impl Fn(&str) -> Result<Value>,

@@ -1,12 +1,14 @@
 //! Finding and replacing text: plainly, by wildcards and by regular expressions.
 
 use std::cell::RefCell;
+use std::fmt::{self, Write};
 
 use ecow::EcoString;
+use memchr::memmem::Finder;
 use regex::{NoExpand, Regex};
 
 use super::{each_to_several, several_type, string};
-use crate::builtins::shared::{as_text, each_text, lifted_type};
+use crate::builtins::shared::{as_text, edit_texts, lifted_type, measure_texts};
 use crate::column::{Column, ColumnType, Scalar, Type, memory};
 use crate::error::{Result, error};
 use crate::function::{Call, Intrinsic, builtins, lift};
@@ -18,12 +20,12 @@ builtins! {
     /// Whether the string matches a pattern, in which `%` is any text and `?` any one character.
     /// > like(["bid1", "bid10", "ask1"], "b%d?")
     /// [true,false,false]
-    "like(X: text, pattern: text) -> BOOL", Elementwise, like, intrinsic = Intrinsic::Like,
-        scalar = |args| of_strings(args, is_like);
+    "like(X: text, pattern: text) -> BOOL", Elementwise, |call| like(call, true),
+        intrinsic = Intrinsic::Like, scalar = |args| of_strings(args, is_like);
     /// The opposite of `like`.
     /// > notLike(["bid1", "ask1"], "bid%")
     /// [false,true]
-    "notLike(X: text, pattern: text) -> BOOL", Elementwise, not_like,
+    "notLike(X: text, pattern: text) -> BOOL", Elementwise, |call| like(call, false),
         scalar = |args| of_strings(args, is_unlike);
     /// As `like`, ignoring case.
     /// > ilike(["BID1", "ask1"], "bid%")
@@ -44,8 +46,8 @@ builtins! {
     /// The position of the first occurrence of `str`, or -1.
     /// > strpos(["EUR/USD", "gold"], "/")
     /// [3,-1]
-    "strpos(X: text, str: text) -> INT", Elementwise, |call| compare(call, Type::Int, position_of),
-        aliases = "strFind", scalar = |args| of_strings(args, position_of);
+    "strpos(X: text, str: text) -> INT", Elementwise, find_plainly, aliases = "strFind",
+        scalar = |args| of_strings(args, position_of);
     /// With every occurrence of `pattern` replaced.
     /// > strReplace("2024-05-17", "-", ".")
     /// 2024.05.17
@@ -74,8 +76,8 @@ builtins! {
         [offset: integer = 0]) -> STRING", Elementwise, replace;
 }
 
-fn position(found: Option<usize>) -> Scalar {
-    found.map_or((-1).into(), Scalar::from)
+fn position(found: Option<usize>) -> i32 {
+    found.map_or(-1, |at| at as i32)
 }
 
 fn starts_with(text: &str, part: &str) -> bool {
@@ -86,7 +88,7 @@ fn ends_with(text: &str, part: &str) -> bool {
     text.ends_with(part)
 }
 
-fn position_of(text: &str, part: &str) -> Scalar {
+fn position_of(text: &str, part: &str) -> i32 {
     position(match part.as_bytes() {
         &[byte] => memchr::memchr(byte, text.as_bytes()),
         _ => text.find(part),
@@ -97,25 +99,29 @@ fn is_unlike(text: &str, pattern: &str) -> bool {
     !is_like(text, pattern)
 }
 
-fn like(call: &mut Call) -> Result<Value> {
-    if call.arg("pattern").as_vector().is_some() {
-        return compare(call, Type::Bool, is_like);
+fn find_plainly(call: &mut Call) -> Result<Value> {
+    if call.arg("str").as_vector().is_some() {
+        return compare(call, Type::Int, position_of);
     }
-    let pattern = Wildcards::new(&call.string("pattern")?);
-    each_text(call, Type::Bool, |text| Ok(pattern.matches(text).into()))
+    let part = call.string("str")?;
+    let finder = Finder::new(&*part);
+    measure_texts(call, Type::Int, |text| position(finder.find(text.as_bytes())))
 }
 
-fn not_like(call: &mut Call) -> Result<Value> {
+/// Whether each string's matching the pattern is as `wanted`.
+fn like(call: &Call, wanted: bool) -> Result<Value> {
     if call.arg("pattern").as_vector().is_some() {
-        return compare(call, Type::Bool, is_unlike);
+        return compare(call, Type::Bool, |text, pattern| is_like(text, pattern) == wanted);
     }
-    let pattern = Wildcards::new(&call.string("pattern")?);
-    each_text(call, Type::Bool, |text| Ok((!pattern.matches(text)).into()))
+    let pattern = call.string("pattern")?;
+    let pattern = Wildcards::new(&pattern);
+    measure_texts(call, Type::Bool, |text| pattern.matches(text) == wanted)
 }
 
 fn like_in_any_case(call: &mut Call) -> Result<Value> {
-    let pattern = Wildcards::new(&call.string("pattern")?.to_lowercase());
-    each_text(call, Type::Bool, |text| Ok(pattern.matches(&text.to_lowercase()).into()))
+    let pattern = call.string("pattern")?.to_lowercase();
+    let pattern = Wildcards::new(&pattern);
+    measure_texts(call, Type::Bool, |text| pattern.matches(&text.to_lowercase()))
 }
 
 /// The scalar kernel of a function of two strings.
@@ -129,21 +135,21 @@ fn of_strings<T: Into<Scalar>>(
 }
 
 /// Applies a function to each string and the second argument, which may be as many strings.
-fn compare<T: Into<Scalar>>(
+fn compare<T: Into<i64>>(
     call: &Call,
     result: Type,
     function: impl Fn(&str, &str) -> T,
 ) -> Result<Value> {
     if call.arg(1).as_vector().is_none() {
         let other = call.string(1)?;
-        return each_text(call, result, |text| Ok(function(text, &other).into()));
+        return measure_texts(call, result, |text| function(text, &other));
     }
     lift::zip(call.args, |columns| {
         let (left, right) = (as_text(&columns[0])?, as_text(&columns[1])?);
         let pair = |row| {
             function(left.text(paired_row(&left, row)), right.text(paired_row(&right, row))).into()
         };
-        Column::from_scalars(result, (0..paired_len(&[&left, &right])?).map(pair))
+        Ok(Column::from_i64s(result, (0..paired_len(&[&left, &right])?).map(pair).collect()))
     })
 }
 
@@ -157,22 +163,45 @@ fn check_growth(text: &str, replacement: &str, matches: impl FnOnce() -> usize) 
     }
 }
 
-fn replaced(text: &str, pattern: &str, replacement: &str) -> Result<Scalar> {
-    if pattern.is_empty() {
-        return Ok(text.into());
+/// Writes a text with a replacement for each match of a pattern, which `find` looks for.
+#[inline]
+fn write_replaced(
+    to: &mut impl Write,
+    [mut text, pattern, replacement]: [&str; 3],
+    find: impl Fn(&str) -> Option<usize>,
+) -> fmt::Result {
+    while !pattern.is_empty()
+        && let Some(at) = find(text)
+    {
+        to.write_str(&text[..at])?;
+        to.write_str(replacement)?;
+        text = &text[at + pattern.len()..];
     }
-    check_growth(text, replacement, || text.matches(pattern).count())?;
-    Ok(EcoString::from(text).replace(pattern, replacement).into())
+    to.write_str(text)
+}
+
+fn check_replacing([text, pattern, replacement]: [&str; 3]) -> Result<()> {
+    let matches = || if pattern.is_empty() { 0 } else { text.matches(pattern).count() };
+    check_growth(text, replacement, matches)
 }
 
 fn replace_plainly(call: &mut Call) -> Result<Value> {
     let (pattern, replacement) = (call.string("pattern")?, call.string("replacement")?);
-    each_text(call, Type::String, |text| replaced(text, &pattern, &replacement))
+    let finder = Finder::new(&*pattern);
+    edit_texts(call, Type::String, |text, results| {
+        let texts = [text, &pattern, &replacement];
+        check_replacing(texts)?;
+        results.write(|all| write_replaced(all, texts, |rest| finder.find(rest.as_bytes())))
+    })
 }
 
 fn replace_scalar(args: &[&Value]) -> Option<Value> {
     let [text, pattern, replacement] = args else { return None };
-    replaced(string(text)?, string(pattern)?, string(replacement)?).ok().map(Value::from)
+    let texts = [string(text)?, string(pattern)?, string(replacement)?];
+    check_replacing(texts).ok()?;
+    let (mut replaced, find) = (EcoString::new(), |rest: &str| position_of(rest, texts[1]));
+    write_replaced(&mut replaced, texts, |rest| find(rest).try_into().ok()).ok()?;
+    Some(Value::Scalar(replaced.into()))
 }
 
 /// A regular expression, and the byte at which to start looking for it.
@@ -244,21 +273,23 @@ fn from_posix(pattern: &str) -> String {
 
 fn find_position(call: &mut Call) -> Result<Value> {
     let search = Search::new(call)?;
-    each_text(call, Type::Int, |text| {
+    measure_texts(call, Type::Int, |text| {
         let rest = search.rest(text);
-        Ok(position(search.regex.find(rest).map(|found| text.len() - rest.len() + found.start())))
+        position(search.regex.find(rest).map(|found| text.len() - rest.len() + found.start()))
     })
 }
 
 fn count_matches(call: &mut Call) -> Result<Value> {
     let search = Search::new(call)?;
-    each_text(call, Type::Int, |text| Ok(search.matches(text).count().into()))
+    measure_texts(call, Type::Int, |text| search.matches(text).count() as i64)
 }
 
 fn find_text(call: &mut Call) -> Result<Value> {
     let search = Search::new(call)?;
     if call.flag("onlyFirst")? {
-        each_text(call, Type::String, |text| Ok(search.matches(text).next().unwrap_or("").into()))
+        edit_texts(call, Type::String, |text, found| {
+            found.push(search.matches(text).next().unwrap_or(""))
+        })
     } else {
         each_to_several(call, |text| Value::strings(search.matches(text)), Value::tuple)
     }
@@ -287,7 +318,7 @@ fn replace(call: &mut Call) -> Result<Value> {
             _ => format!("$${piece}"),
         };
     }
-    each_text(call, Type::String, |text| {
+    edit_texts(call, Type::String, |text, results| {
         let rest = search.rest(text);
         check_growth(text, &replacement, || search.regex.find_iter(rest).count())?;
         let replaced = if replacement.contains('$') {
@@ -295,6 +326,6 @@ fn replace(call: &mut Call) -> Result<Value> {
         } else {
             search.regex.replace_all(rest, NoExpand(&replacement))
         };
-        Ok(format!("{}{replaced}", &text[..text.len() - rest.len()]).into())
+        results.join([&text[..text.len() - rest.len()], &replaced])
     })
 }

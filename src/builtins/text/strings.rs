@@ -1,11 +1,18 @@
 //! Measuring, classifying, cutting and joining strings. Positions count bytes, unless the name ends
 //! in `u`.
 
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
 use ecow::EcoString;
 
 use super::{characters, each_to_several, of_string, several_type, string};
-use crate::builtins::shared::{as_text, each_text, element_type, lifted_type};
-use crate::column::{Arrays, Column, ColumnType, Native, Scalar, Texts, Type, memory};
+use crate::builtins::shared::{
+    as_text, edit_texts, element_type, lifted_type, map_texts, measure_texts,
+};
+use crate::column::{
+    Arrays, Column, ColumnType, NULL_I64, Native, Scalar, TextWriter, Texts, Type, memory,
+};
 use crate::error::Result;
 use crate::function::{Call, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
@@ -31,39 +38,42 @@ builtins! {
     /// With ASCII letters in lower case.
     /// > lower("NYSE Arca")
     /// nyse arca
-    "lower(X: text) -> text", Elementwise, |call| recased(call, lower),
-        scalar = |args| of_string(args, lower), result_type = recased_type;
+    "lower(X: text) -> text", Elementwise, |call| recased(call, str::make_ascii_lowercase),
+        scalar = |args| recased_scalar(args, str::make_ascii_lowercase),
+        result_type = recased_type;
     /// With ASCII letters in upper case.
     /// > upper(["bid", "Ask"])
     /// ["BID","ASK"]
-    "upper(X: text) -> text", Elementwise, |call| recased(call, upper),
-        scalar = |args| of_string(args, upper), result_type = recased_type;
+    "upper(X: text) -> text", Elementwise, |call| recased(call, str::make_ascii_uppercase),
+        scalar = |args| recased_scalar(args, str::make_ascii_uppercase),
+        result_type = recased_type;
     /// With the first letter of each word in upper case and the others in lower. Digits count as
     /// letters.
     /// > initcap("hONG kong 2nd")
     /// Hong Kong 2nd
-    "initcap(X: text) -> text", Elementwise, |call| edited(call, initcap),
-        scalar = |args| of_string(args, initcap), result_type = edited_type;
+    "initcap(X: text) -> text", Elementwise, initcap,
+        scalar = |args| of_string(args, |text| titled(text, char::is_ascii_alphanumeric)),
+        result_type = edited_type;
     /// Without spaces at either end.
     /// > trim(["  a b ", "c"])
     /// ["a b","c"]
-    "trim(X: text) -> text", Elementwise, |call| edited(call, trim),
-        scalar = |args| of_string(args, trim), result_type = edited_type;
+    "trim(X: text) -> text", Elementwise, |call| cut(call, trim),
+        scalar = |args| cut_scalar(args, trim), result_type = edited_type;
     /// Without spaces at the start.
     /// > ltrim(["  a b "])
     /// ["a b "]
-    "ltrim(X: text) -> text", Elementwise, |call| edited(call, ltrim),
-        scalar = |args| of_string(args, ltrim), result_type = edited_type;
+    "ltrim(X: text) -> text", Elementwise, |call| cut(call, ltrim),
+        scalar = |args| cut_scalar(args, ltrim), result_type = edited_type;
     /// Without spaces at the end.
     /// > rtrim(["  a b "])
     /// ["  a b"]
-    "rtrim(X: text) -> text", Elementwise, |call| edited(call, rtrim),
-        scalar = |args| of_string(args, rtrim), result_type = edited_type;
+    "rtrim(X: text) -> text", Elementwise, |call| cut(call, rtrim),
+        scalar = |args| cut_scalar(args, rtrim), result_type = edited_type;
     /// Without spaces, tabs and line ends at either end.
     /// > strip(["\t a b\n"])
     /// ["a b"]
-    "strip(X: text) -> text", Elementwise, |call| edited(call, strip),
-        scalar = |args| of_string(args, strip), result_type = edited_type;
+    "strip(X: text) -> text", Elementwise, |call| cut(call, str::trim_ascii),
+        scalar = |args| cut_scalar(args, str::trim_ascii), result_type = edited_type;
     /// The first `n` bytes.
     /// > left("600519.SH", 6)
     /// 600519
@@ -159,18 +169,19 @@ builtins! {
         scalar = |args| of_string(args, is_title);
 }
 
-fn measured(call: &Call, measure: fn(&str) -> usize) -> Result<Value> {
-    each_text(call, Type::Int, |text| Ok(measure(text).into()))
+fn measured(call: &Call, measure: impl Fn(&str) -> usize) -> Result<Value> {
+    measure_texts(call, Type::Int, |text| measure(text) as i64)
 }
 
 /// Unlike the other functions, it takes a BLOB that is not UTF-8.
 fn byte_count(call: &mut Call) -> Result<Value> {
-    if element_type(call, 0).ok() != Some(Type::Blob) {
-        return measured(call, str::len);
+    let lengths = |texts: &Column| {
+        Ok((0..texts.len()).map(|row| texts.bytes(row).len() as i32).collect::<Vec<_>>().into())
+    };
+    match element_type(call, 0) {
+        Ok(Type::Blob) => lift::map(call.arg(0), lengths),
+        _ => map_texts(call, &lengths),
     }
-    lift::map(call.arg(0), |blobs| {
-        Ok((0..blobs.len()).map(|row| blobs.bytes(row).len() as i32).collect::<Vec<_>>().into())
-    })
 }
 
 fn character_count(text: &str) -> usize {
@@ -181,8 +192,14 @@ fn word_count(text: &str) -> usize {
     text.split_whitespace().count()
 }
 
-fn edited(call: &Call, edit: impl Fn(&str) -> EcoString) -> Result<Value> {
-    each_text(call, Type::Symbol, |text| Ok(edit(text).into()))
+/// Applies a function that keeps a part of each string.
+fn cut(call: &Call, part: impl Fn(&str) -> &str) -> Result<Value> {
+    edit_texts(call, Type::Symbol, |text, parts| parts.push(part(text)))
+}
+
+#[inline(always)]
+fn cut_scalar(args: &[&Value], part: impl Fn(&str) -> &str) -> Option<Value> {
+    of_string(args, |text| Scalar::from(part(text)))
 }
 
 fn edited_type(call: &Call) -> Result<ColumnType> {
@@ -191,59 +208,70 @@ fn edited_type(call: &Call) -> Result<ColumnType> {
 }
 
 /// A CHAR stays one.
-fn recased(call: &Call, recase: fn(&str) -> EcoString) -> Result<Value> {
+fn recased(call: &Call, recase: impl Fn(&mut str)) -> Result<Value> {
     if call.column(0).is_ok_and(|column| column.ty() == Type::Char) {
-        return each_text(call, Type::Char, |text| Ok(characters(recase(text).as_bytes()).get(0)));
+        return measure_texts(call, Type::Char, |text| byte_at(&with_case(text, &recase), 0));
     }
-    edited(call, recase)
+    edit_texts(call, Type::Symbol, |text, results| {
+        results.write(|all| {
+            let start = all.len();
+            all.push_str(text);
+            recase(&mut all[start..]);
+            Ok(())
+        })
+    })
+}
+
+fn with_case(text: &str, recase: impl Fn(&mut str)) -> EcoString {
+    let mut text = EcoString::from(text);
+    recase(text.make_mut());
+    text
+}
+
+#[inline(always)]
+fn recased_scalar(args: &[&Value], recase: impl Fn(&mut str)) -> Option<Value> {
+    of_string(args, |text| with_case(text, &recase))
 }
 
 fn recased_type(call: &Call) -> Result<ColumnType> {
     if element_type(call, 0)? == Type::Char { call.type_of(0) } else { edited_type(call) }
 }
 
-fn lower(text: &str) -> EcoString {
-    let mut text = EcoString::from(text);
-    text.make_mut().make_ascii_lowercase();
-    text
-}
-
-fn upper(text: &str) -> EcoString {
-    let mut text = EcoString::from(text);
-    text.make_mut().make_ascii_uppercase();
-    text
-}
-
-fn title_case(text: &str, is_in_word: fn(&char) -> bool) -> EcoString {
-    let (mut recased, mut within) = (EcoString::with_capacity(text.len()), false);
+fn write_title(to: &mut impl Write, text: &str, is_in_word: fn(&char) -> bool) -> fmt::Result {
+    let mut within = false;
     for next in text.chars() {
-        recased.push(if within { next.to_ascii_lowercase() } else { next.to_ascii_uppercase() });
+        to.write_char(if within { next.to_ascii_lowercase() } else { next.to_ascii_uppercase() })?;
         within = is_in_word(&next);
     }
-    recased
+    Ok(())
 }
 
-fn initcap(text: &str) -> EcoString {
-    title_case(text, char::is_ascii_alphanumeric)
+fn titled(text: &str, is_in_word: fn(&char) -> bool) -> EcoString {
+    let mut title = EcoString::with_capacity(text.len());
+    write_title(&mut title, text, is_in_word).ok();
+    title
 }
 
-fn trim(text: &str) -> EcoString {
-    text.trim_matches(' ').into()
+fn initcap(call: &mut Call) -> Result<Value> {
+    edit_texts(call, Type::Symbol, |text, results| {
+        results.write(|all| write_title(all, text, char::is_ascii_alphanumeric))
+    })
 }
 
-fn ltrim(text: &str) -> EcoString {
-    text.trim_start_matches(' ').into()
+fn trim(text: &str) -> &str {
+    text.trim_matches(' ')
 }
 
-fn rtrim(text: &str) -> EcoString {
-    text.trim_end_matches(' ').into()
+fn ltrim(text: &str) -> &str {
+    text.trim_start_matches(' ')
 }
 
-fn strip(text: &str) -> EcoString {
-    text.trim_ascii().into()
+fn rtrim(text: &str) -> &str {
+    text.trim_end_matches(' ')
 }
 
 /// A character that the range would cut in two is left out.
+#[inline]
 fn bytes(text: &str, offset: usize, length: usize) -> &str {
     let start = text.ceil_char_boundary(offset);
     let end = text.floor_char_boundary(offset.saturating_add(length));
@@ -264,9 +292,9 @@ fn last_bytes(text: &str, count: usize) -> &str {
     bytes(text, text.len().saturating_sub(count), count)
 }
 
-fn one_end(call: &Call, cut: fn(&str, usize) -> &str) -> Result<Value> {
+fn one_end(call: &Call, end: impl Fn(&str, usize) -> &str) -> Result<Value> {
     let count = call.count("n")?;
-    edited(call, |text| cut(text, count).into())
+    cut(call, |text| end(text, count))
 }
 
 #[inline(always)]
@@ -281,12 +309,26 @@ fn end_scalar(args: &[&Value], cut: fn(&str, usize) -> &str) -> Option<Value> {
     Some(cut(string(text)?, count(length)?).into())
 }
 
-/// Calls `function` with each string and the integers that the later arguments have for it.
-fn with_integers(
-    call: &Call,
-    result: Type,
-    function: impl Fn(&str, &[i64]) -> Scalar,
-) -> Result<Value> {
+/// Strings, each with the integers that the later arguments have for it.
+struct Placed<'a> {
+    texts: Column,
+    integers: Vec<Cow<'a, [i64]>>,
+    len: usize,
+}
+
+impl Placed<'_> {
+    /// A second integer that is not given is as great as can be. `None` where either is null.
+    #[inline(always)]
+    fn row(&self, row: usize) -> Option<(&str, i64, i64)> {
+        let of_row = |own: &Cow<[i64]>| own[if own.len() == 1 { 0 } else { row }];
+        let (first, second) =
+            (of_row(&self.integers[0]), self.integers.get(1).map_or(i64::MAX, of_row));
+        let text = self.texts.text(paired_row(&self.texts, row));
+        (first != NULL_I64 && second != NULL_I64).then_some((text, first, second))
+    }
+}
+
+fn with_integers(call: &Call, kernel: &dyn Fn(&Placed) -> Result<Column>) -> Result<Value> {
     let given = if call.has(2) { 3 } else { 2 };
     for index in 1..given {
         if !call.column(index).is_ok_and(|column| column.ty().is_integral()) {
@@ -294,29 +336,32 @@ fn with_integers(
         }
     }
     lift::zip(&call.args[..given], |columns| {
-        let (texts, rows) =
-            (as_text(&columns[0])?, paired_len(&columns.iter().collect::<Vec<_>>())?);
-        let one = |row: usize| {
-            let integers =
-                columns[1..].iter().map(|column| column.get(paired_row(column, row)).as_i64());
-            let integers: Option<smallvec::SmallVec<[i64; 2]>> = integers.collect();
-            integers.map_or(Scalar::Void, |integers| {
-                function(texts.text(paired_row(&texts, row)), &integers)
-            })
-        };
-        Column::from_scalars(result, (0..rows).map(one))
+        kernel(&Placed {
+            texts: as_text(&columns[0])?,
+            len: paired_len(&columns.iter().collect::<Vec<_>>())?,
+            integers: columns[1..].iter().map(Column::to_i64s).collect::<Result<_>>()?,
+        })
     })
 }
 
-fn substring(call: &Call, cut: fn(&str, usize, usize) -> &str) -> Result<Value> {
+/// A negative position is past the end of any string.
+fn position(number: i64) -> usize {
+    usize::try_from(number).unwrap_or(usize::MAX)
+}
+
+fn substring(call: &Call, cut: impl Fn(&str, usize, usize) -> &str) -> Result<Value> {
     for name in ["offset", "length"] {
         if call.int(name).is_ok_and(i64::is_negative) {
             return Err(call.wrong(name, "zero or more"));
         }
     }
-    with_integers(call, Type::String, |text, numbers| {
-        let length = numbers.get(1).map_or(usize::MAX, |&length| length.max(0) as usize);
-        cut(text, usize::try_from(numbers[0]).unwrap_or(usize::MAX), length).into()
+    with_integers(call, &|placed| {
+        let mut parts = TextWriter::with_rows(placed.len)?;
+        for row in 0..placed.len {
+            let (text, offset, length) = placed.row(row).unwrap_or_default();
+            parts.push(cut(text, position(offset), position(length.max(0))))?;
+        }
+        parts.finish(Type::String)
     })
 }
 
@@ -329,38 +374,40 @@ fn substring_scalar(args: &[&Value], cut: fn(&str, usize, usize) -> &str) -> Opt
     }
 }
 
-fn byte_at(text: &str, position: usize) -> Scalar {
-    let byte = text.as_bytes().get(position);
-    byte.map_or(Scalar::null(Type::Char), |&byte| Scalar::wrapping(Type::Char, byte.into()))
+fn byte_at(text: &str, position: usize) -> i64 {
+    text.as_bytes().get(position).map_or(NULL_I64, |&byte| byte.into())
 }
 
 fn char_at(call: &mut Call) -> Result<Value> {
-    with_integers(call, Type::Char, |text, position| {
-        byte_at(text, usize::try_from(position[0]).unwrap_or(usize::MAX))
+    with_integers(call, &|placed| {
+        let rows = (0..placed.len).map(|row| placed.row(row).unwrap_or_default());
+        Ok(Column::from_i64s(
+            Type::Char,
+            rows.map(|(text, at, _)| byte_at(text, position(at))).collect(),
+        ))
     })
 }
 
 fn char_at_scalar(args: &[&Value]) -> Option<Value> {
     let [text, position] = args else { return None };
-    Some(byte_at(string(text)?, count(position)?).into())
+    Some(Scalar::wrapping(Type::Char, byte_at(string(text)?, count(position)?)).into())
 }
 
 fn pad(call: &Call, order: for<'a> fn(&'a str, &'a str) -> [&'a str; 2]) -> Result<Value> {
     let (length, given) = (call.count("length")?.min(LONGEST_PADDED), call.string("pattern")?);
     let pattern = if given.is_empty() { " " } else { &given };
     let padding = pattern.repeat(length.div_ceil(pattern.len()));
-    edited(call, |text| {
+    edit_texts(call, Type::Symbol, |text, padded| {
         let padding = first_bytes(&padding, length.saturating_sub(text.len()));
-        let [start, end] = order(first_bytes(text, length), padding);
-        EcoString::from(start) + end
+        padded.join(order(first_bytes(text, length), padding))
     })
 }
 
 fn repeat(call: &mut Call) -> Result<Value> {
     let times = call.count("n")?;
-    each_text(call, Type::String, |text| {
+    edit_texts(call, Type::String, |text, results| {
         memory::check(text.len().saturating_mul(times).saturating_mul(3))?;
-        Ok(text.repeat(times).into())
+        results.push(&text.repeat(times))
     })
 }
 
@@ -438,17 +485,20 @@ fn characters_type(call: &Call) -> Result<ColumnType> {
 fn to_characters(call: &mut Call) -> Result<Value> {
     let texts =
         as_text(&call.column(0)?).map_err(|_| call.wrong(0, "a string or a vector of strings"))?;
-    let mut rows = Arrays::empty(Type::Char);
+    let (mut bytes, mut ends) = (Vec::new(), Vec::with_capacity(texts.len()));
     for row in 0..texts.len() {
-        rows.push(&characters(texts.bytes(row)))?;
+        memory::check_rows(bytes.len() + texts.bytes(row).len(), 1)?;
+        bytes.extend_from_slice(texts.bytes(row));
+        ends.push(bytes.len() as u32);
     }
+    let rows = Arrays::new(ends, characters(&bytes))?;
     let result =
         if call.arg(0).as_scalar().is_some() { rows.row(0) } else { Column::from_arrays(rows) };
     Ok(result.into())
 }
 
-fn tested(call: &Call, test: fn(&str) -> bool) -> Result<Value> {
-    each_text(call, Type::Bool, |text| Ok(test(text).into()))
+fn tested(call: &Call, test: impl Fn(&str) -> bool) -> Result<Value> {
+    measure_texts(call, Type::Bool, test)
 }
 
 fn consists_of(text: &str, test: impl Fn(&u8) -> bool) -> bool {
@@ -484,5 +534,5 @@ fn is_lower(text: &str) -> bool {
 }
 
 fn is_title(text: &str) -> bool {
-    has(text, u8::is_ascii_alphabetic) && title_case(text, char::is_ascii_alphabetic) == text
+    has(text, u8::is_ascii_alphabetic) && titled(text, char::is_ascii_alphabetic) == text
 }

@@ -114,10 +114,10 @@ fn dot(call: &mut Call) -> Result<Value> {
             (Matrix::clone(left), as_column(right)?)
         }
         (Value::Matrix(left), Value::Vector(right)) => {
-            (Matrix::clone(left), transposed(&as_column(right)?))
+            (Matrix::clone(left), transposed(&as_column(right)?)?)
         }
         (Value::Vector(left), Value::Matrix(right)) if right.rows == left.len() => {
-            (transposed(&as_column(left)?), Matrix::clone(right))
+            (transposed(&as_column(left)?)?, Matrix::clone(right))
         }
         (Value::Vector(left), Value::Matrix(right)) => (as_column(left)?, Matrix::clone(right)),
         (Value::Matrix(_), _) | (_, Value::Matrix(_)) => {

@@ -242,8 +242,8 @@ fn panel(call: &mut Call) -> Result<Value> {
 fn regroup(call: &mut Call) -> Result<Value> {
     let (labels, function, by_row) =
         (call.vector(1)?.clone(), call.function(2)?, call.flag("byRow")?);
-    let oriented = |matrix: &Matrix| if by_row { matrix.clone() } else { transposed(matrix) };
-    let matrix = oriented(matrix_at(call, 0)?);
+    let oriented = |matrix: &Matrix| if by_row { Ok(matrix.clone()) } else { transposed(matrix) };
+    let matrix = oriented(matrix_at(call, 0)?)?;
     if labels.len() != matrix.rows {
         return Err(call.wrong(1, "one label for each row, or for each column"));
     }
@@ -265,6 +265,6 @@ fn regroup(call: &mut Call) -> Result<Value> {
         row_labels: Some(keys.take(&order)),
         col_labels: matrix.col_labels,
         ..result
-    })
+    })?
     .into())
 }

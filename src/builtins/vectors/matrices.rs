@@ -110,7 +110,7 @@ fn matrix(call: &mut Call) -> Result<Value> {
                 Value::Matrix(matrix) => columns.extend(columns_of(matrix)),
                 Value::Table(table) => columns.extend(table.read()?.into_columns()),
                 Value::Vector(rows) if rows.is_array() => {
-                    columns.extend(columns_of(&transposed(&of_rows(part)?)))
+                    columns.extend(columns_of(&transposed(&of_rows(part)?)?))
                 }
                 _ => columns.push(part.to_column()?),
             }
@@ -130,7 +130,7 @@ fn of_rows(value: &Value) -> Result<Matrix> {
 
 fn transpose(call: &mut Call) -> Result<Value> {
     Ok(match call.arg(0) {
-        Value::Matrix(matrix) => transposed(matrix).into(),
+        Value::Matrix(matrix) => transposed(matrix)?.into(),
         Value::Table(table) => {
             let mut columns = Dict::record(
                 table.read()?.iter().map(|(name, column)| (name, column.clone().into())),
@@ -141,7 +141,7 @@ fn transpose(call: &mut Call) -> Result<Value> {
         Value::Dict(dict) => dict_to_table(&dict.read().clone())?.into(),
         rows @ Value::Vector(column) if column.is_array() => {
             let mut arrays = Arrays::empty(column.ty());
-            for row in columns_of(&transposed(&of_rows(rows)?)) {
+            for row in columns_of(&transposed(&of_rows(rows)?)?) {
                 arrays.push(&row)?;
             }
             Column::from_arrays(arrays).into()
@@ -215,11 +215,12 @@ fn repeat_matrix(call: &mut Call) -> Result<Value> {
 
 fn concat_matrix(call: &mut Call) -> Result<Value> {
     let horizontal = call.flag("horizontal")?;
-    let oriented = |matrix: &Matrix| if horizontal { matrix.clone() } else { transposed(matrix) };
-    let parts: Option<Vec<Matrix>> =
+    let oriented =
+        |matrix: &Matrix| if horizontal { Ok(matrix.clone()) } else { transposed(matrix) };
+    let parts: Option<Result<Vec<Matrix>>> =
         call.arg(0).items().iter().map(|item| lift::matrix(item).map(oriented)).collect();
-    let parts = parts.ok_or_else(|| call.wrong(0, "a tuple of matrices"))?;
-    Ok(oriented(&side_by_side(&parts.iter().flat_map(columns_of).collect::<Vec<_>>())?).into())
+    let parts = parts.ok_or_else(|| call.wrong(0, "a tuple of matrices"))??;
+    Ok(oriented(&side_by_side(&parts.iter().flat_map(columns_of).collect::<Vec<_>>())?)?.into())
 }
 
 fn diagonal_cells(size: usize) -> Vec<u32> {

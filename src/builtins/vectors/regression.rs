@@ -13,7 +13,7 @@ use crate::value::{Dict, Value};
 /// The factors of a regression with their names.
 fn factors(call: &Call, rows: usize) -> Result<(Vec<String>, Columns)> {
     let columns = match call.arg(1) {
-        Value::Matrix(matrix) if matrix.rows != rows => columns_of(&transposed(matrix)),
+        Value::Matrix(matrix) if matrix.rows != rows => columns_of(&transposed(matrix)?),
         _ => columns_at(call, 1)?,
     };
     if columns.is_empty() || columns[0].len() != rows {

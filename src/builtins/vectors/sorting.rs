@@ -3,15 +3,16 @@
 use super::typed_elements;
 use crate::builtins::find;
 use crate::builtins::shared::{columns_at, in_form_of, in_place, lifted_type, sort_keys};
-use crate::builtins::stats::{ranking, within_each_row};
-use crate::column::{Column, ColumnType, Native, Scalar, Type};
+use crate::builtins::stats::{ranking, series_columns, within_each_row};
+use crate::column::{Column, ColumnType, Native, Offsets, Scalar, Type};
 use crate::error::Result;
-use crate::function::lift::{self, Over};
+use crate::function::lift::{self, Over, Shape};
 use crate::function::{Call, Property, builtins};
 use crate::kernels::compare::true_rows;
 use crate::kernels::search::positions;
 use crate::kernels::select::are_null;
-use crate::kernels::sort::{self, ranks, sort_rows, sorted};
+use crate::kernels::sort::ranks::ranks;
+use crate::kernels::sort::{self, sort_rows, sorted};
 use crate::kernels::stats::order::Ties;
 use crate::value::Value;
 
@@ -63,12 +64,15 @@ builtins! {
     /// [1,0,1,3]
     "rank(X, [ascending: bool = true], [groupNum: integer], [ignoreNA: bool = true], \
         [tiesMethod: string = 'min'], [percent: bool = false], [precision: integer]) -> numbers",
-        Window, |call| rank(call, Ties::Min), result_type = |call| rank_type(call, Ties::Min);
+        Window, |call| rank(call, Ties::Min),
+        segmented = |call, series| rank_series(call, series, Ties::Min),
+        result_type = |call| rank_type(call, Ties::Min);
     /// Each element's rank from 0, with no gaps after ties.
     /// > denseRank(30 10 30 40)
     /// [1,0,1,2]
     "denseRank(X, [ascending: bool = true], [ignoreNA: bool = true], \
         [percent: bool = false]) -> numbers", Window, |call| rank(call, Ties::Dense),
+        segmented = |call, series| rank_series(call, series, Ties::Dense),
         result_type = |call| rank_type(call, Ties::Dense);
     /// As `rank`, within each row.
     /// > rowRank(arrayVector(3 5, 30 10 30 2 1))
@@ -146,7 +150,7 @@ fn is_sorted(call: &Call, ascending: bool) -> Result<Value> {
     lift::reduce(&call.args[..1], Over::Anything, |x| Ok(sort::is_sorted(&x[0], ascending)?.into()))
 }
 
-fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> + use<>> {
+fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column, &Offsets) -> Result<Column> + use<>> {
     let ranking = ranking(call, ties)?;
     let groups = call.optional("groupNum", Call::positive)?;
     let tolerance = match call.optional("precision", Call::int)? {
@@ -159,7 +163,11 @@ fn ranker(call: &Call, ties: Ties) -> Result<impl Fn(&Column) -> Result<Column> 
         None => None,
     };
     let ty = rank_type(call, ties)?.element;
-    Ok(move |values: &Column| Column::from(ranks(values, ranking, groups, tolerance)?).cast(ty))
+    Ok(move |values: &Column, series: &Offsets| {
+        Column::from_ranges(ty, series, &|series, rows| {
+            Column::from(ranks(&values.slice(rows), series, ranking, groups, tolerance)?).cast(ty)
+        })
+    })
 }
 
 fn rank_type(call: &Call, ties: Ties) -> Result<ColumnType> {
@@ -176,7 +184,12 @@ fn rank(call: &Call, ties: Ties) -> Result<Value> {
     } else {
         call.arg(0).clone()
     };
-    lift::columnwise(&values, Over::Anything, ranker(call, ties)?)
+    let ranker = ranker(call, ties)?;
+    lift::series(Shape::Window, Over::Anything, &[values], &mut |x, series| ranker(&x[0], series))
+}
+
+fn rank_series(call: &Call, series: &Offsets, ties: Ties) -> Result<Option<Column>> {
+    series_columns(call, series).map(|x| ranker(call, ties)?(&x[0], series)).transpose()
 }
 
 fn row_rank(call: &Call, ties: Ties) -> Result<Value> {

@@ -30,6 +30,12 @@ impl Compiler<'_> {
     /// Operands that are evaluated from left to right. So a variable is copied if a later operand
     /// may change it.
     pub(super) fn operands(&mut self, formulas: &[BoundExpr]) -> Box<[Operand]> {
+        self.operands_in_chain(formulas, false)
+    }
+
+    /// If they are those of a call that `can_link`, one that is such a call itself may be put off. None
+    /// after it may have an effect, in case it fails.
+    fn operands_in_chain(&mut self, formulas: &[BoundExpr], can_link: bool) -> Box<[Operand]> {
         let first_variable = formulas.iter().position(|formula| formula.as_variable().is_some());
         let last_change = first_variable.and_then(|first| {
             (first + 1..formulas.len()).rfind(|&later| formulas[later].may_change_variables())
@@ -41,6 +47,14 @@ impl Compiler<'_> {
             } else {
                 self.operand(formula)
             });
+            if can_link
+                && formula.can_link()
+                && !formulas[position + 1..].iter().any(BoundExpr::may_have_effects)
+                && let Some(Op::Call(call) | Op::Kernel(_, call) | Op::Extend(_, call)) =
+                    self.code.ops.last_mut()
+            {
+                call.feeds_chain = true;
+            }
         }
         operands.into()
     }
@@ -51,7 +65,7 @@ impl Compiler<'_> {
             BoundExpr::Call { function, args, site }
                 if self.cell(function, args, &to, site).is_some() => {}
             BoundExpr::Call { function, args, site } => {
-                let args = self.operands(args);
+                let args = self.operands_in_chain(args, formula.can_link());
                 self.call(function, args, to, site);
             }
             BoundExpr::Form { template, operands } if formula.as_variable().is_none() => {
@@ -95,7 +109,7 @@ impl Compiler<'_> {
 
     pub(super) fn assign(&mut self, value: Operand, to: Destination) {
         let (args, site) = ([value].into(), Site::default());
-        self.emit(Op::Pick(Box::new(Invocation { callee: Callee::Identity, args, to, site })));
+        self.emit(Op::Pick(Invocation::new(Callee::Identity, args, to, site)));
     }
 
     fn form(&mut self, template: &Expr, operands: &[BoundExpr], to: Destination) {
@@ -124,7 +138,7 @@ impl Compiler<'_> {
             _ => return self.emit(Op::Evaluate { code: Box::new(template.clone()), to }),
         };
         let picks = matches!(callee, Callee::Conditional);
-        let call = Box::new(Invocation { callee, args, to, site: Site::at(&template.span) });
+        let call = Invocation::new(callee, args, to, Site::at(&template.span));
         self.emit(if picks { Op::Pick(call) } else { Op::Call(call) });
     }
 
@@ -140,8 +154,7 @@ impl Compiler<'_> {
         let arguments = operands.len() as u32 - 1;
         self.emit(Op::UnlessPlainFunction { variable, arguments, target: other });
         let (args, site) = (self.operands(operands), Site::at(&code.span));
-        let call = Invocation { callee: Callee::Computed, args, to: to.clone(), site };
-        self.emit(Op::Call(Box::new(call)));
+        self.emit(Op::Call(Invocation::new(Callee::Computed, args, to.clone(), site)));
         self.emit(Op::Jump(end));
         self.place(other);
         self.emit(Op::Evaluate { code: Box::new(code.clone()), to });
@@ -180,7 +193,7 @@ impl Compiler<'_> {
         let is_itself = matches!((function, self.owner),
             (Function::Script(own), Some(owner)) if std::ptr::eq(&**own, owner));
         let callee = Callee::Function(function.clone());
-        let call = Box::new(Invocation { callee, args, to, site: site.clone() });
+        let call = Invocation::new(callee, args, to, site.clone());
         self.emit(match function.as_builtin().and_then(|builtin| builtin.scalar) {
             _ if changes => Op::Change(call),
             Some(kernel) if extends => Op::Extend(kernel, call),

@@ -59,18 +59,16 @@ pub fn submatrix(matrix: &Matrix, rows: Option<&[u32]>, cols: Option<&[u32]>) ->
     })
 }
 
-pub fn transposed(matrix: &Matrix) -> Matrix {
+pub fn transposed(matrix: &Matrix) -> Result<Matrix> {
     let (rows, cols) = (matrix.rows, matrix.cols);
-    let cells: Vec<u32> =
-        (0..matrix.values.len()).map(|cell| (cell % cols * rows + cell / cols) as u32).collect();
-    Matrix {
-        values: matrix.values.take(&cells),
+    Ok(Matrix {
+        values: matrix.values.transposed(rows, cols)?,
         rows: cols,
         cols: rows,
         row_labels: matrix.col_labels.clone(),
         col_labels: matrix.row_labels.clone(),
         indexed: matrix.indexed && matrix.col_labels.is_some(),
-    }
+    })
 }
 
 /// Gives two matrices the same row labels, column labels or both.

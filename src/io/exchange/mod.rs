@@ -6,6 +6,7 @@ mod folder;
 pub mod parquet;
 mod parquet_part;
 mod retype;
+mod shared_file;
 
 use std::fmt::Display;
 

@@ -3,26 +3,47 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use arrow::array::ArrayRef;
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use parquet::basic::Compression;
 
-use super::parquet_part::{Part, scan, with_time_unit};
+use super::parquet_part::{Part, scan, with_stored_codes, with_time_unit};
 use super::retype::retype;
+use super::shared_file::SharedFile;
 use super::{Loaded, folder, own_column, retyped_column};
-use crate::column::{Column, ColumnType, Frame, Type, same_name};
+use crate::column::{Column, ColumnType, Frame, MORSEL_ROWS, PARALLEL_ROWS, Type, same_name};
 use crate::error::{Result, bail};
-use crate::io::columnar::{plain, write_parquet};
+use crate::io::columnar::{Parquet, parquet_properties, plain, write_parquet};
 use crate::io::from_arrow::Losses;
+use crate::io::in_order::in_order;
 use crate::io::to_arrow::Style;
 use crate::io::{failure, replace_file};
-use parquet::file::properties::WriterProperties;
+
+/// The rows of a row group that is written: few enough for readers and writers to share a file out.
+const GROUP_ROWS: usize = 1 << 18;
 
 pub fn save(path: &Path, frame: &Frame, compression: Compression) -> Result<()> {
     replace_file(path, |file| {
-        let properties = WriterProperties::builder().set_compression(compression).build();
-        write_parquet(file, frame, properties, Style::Parquet).map_err(failure("write", path))
+        parquet_properties(frame, GROUP_ROWS, |_| true)
+            .map(|properties| properties.set_compression(compression).build())
+            .and_then(|properties| write_parquet(file, frame, properties, Style::Parquet))
+            .map_err(failure("write", path))
     })
+}
+
+/// What one thread decodes at a time: some of the selected columns, in some row groups of a file.
+struct Task {
+    part: usize,
+    file: Parquet<SharedFile>,
+    groups: Range<usize>,
+    positions: Range<usize>,
+}
+
+/// A column of a [`Task`], by its position in the selection.
+struct Decoded {
+    position: usize,
+    batches: Vec<Column>,
+    losses: Losses,
 }
 
 /// One Parquet file or a folder of them, read as one table. Its columns are those of the files,
@@ -158,64 +179,98 @@ impl ParquetFiles {
         let counts =
             self.parts.iter().flat_map(|part| &part.groups).skip(groups.start).take(groups.len());
         let total = counts.copied().fold(0, usize::saturating_add);
-        let (mut rows, mut losses) =
-            (selection.schema.clone(), vec![Losses::default(); selection.columns.len()]);
-        rows.reserve(total).map_err(failure("read", &self.path))?;
-        let mut before = 0;
-        for (index, part) in self.parts.iter().enumerate() {
+        let mut reserved = selection.schema.clone();
+        reserved.reserve(total).map_err(failure("read", &self.path))?;
+        let mut columns = reserved.into_columns();
+        let (mut losses, mut before) = (vec![Losses::default(); columns.len()], 0);
+        let tasks = self.parts.iter().enumerate().flat_map(|(index, part)| {
             let within = |group: usize| group.saturating_sub(before).min(part.groups.len());
             let own = within(groups.start)..within(groups.end);
             before += part.groups.len();
-            if !own.is_empty() {
-                let mut add =
-                    |batch: Frame| rows.append(&batch).map(|()| progress(rows.rows(), total));
-                self.read_part(index, selection, own, &mut losses, &mut add)?;
+            match self.tasks(index, selection, own) {
+                Ok(tasks) => tasks.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
             }
-        }
+        });
+        let decode = |task: Result<Task>| {
+            task.and_then(|task| self.parts[task.part].decoding(|| self.decode(task, selection)))
+        };
+        in_order(tasks, decode, |decoded| {
+            for Decoded { position, batches, losses: own } in decoded? {
+                for batch in &batches {
+                    columns[position].append(batch).map_err(failure("read", &self.path))?;
+                }
+                losses[position].nulled |= own.nulled;
+                losses[position].rounded |= own.rounded;
+                progress(columns[position].len(), total);
+            }
+            Result::Ok(())
+        })?;
+        let rows = selection.schema.conform(columns).map_err(failure("read", &self.path))?;
         Ok(Loaded::new(self.path.display(), rows, &losses))
     }
 
-    fn read_part(
+    /// Small row groups go together, and in large ones each column goes by itself.
+    fn tasks(
         &self,
         index: usize,
-        Selection { columns, schema, is_declared }: &Selection,
+        selection: &Selection,
         groups: Range<usize>,
-        losses: &mut [Losses],
-        add: &mut dyn FnMut(Frame) -> Result<()>,
-    ) -> Result<()> {
-        let part = &self.parts[index];
-        let mut places: Vec<usize> =
-            columns.iter().filter_map(|&column| part.places.get(column).copied()).collect();
-        places.sort_unstable();
-        let mut convert = |position: usize, arrays: &[ArrayRef], rows: usize| {
-            let (column, ty, losses) =
-                (columns[position], schema.columns()[position].ty(), &mut losses[position]);
+    ) -> Result<Vec<Task>> {
+        let (part, width) = (&self.parts[index], selection.columns.len());
+        if groups.is_empty() {
+            return Ok(Vec::new());
+        }
+        let far = part.far_times(&part.places_of(&selection.columns), groups.clone())?;
+        let file = part.with_file(|file| {
+            with_stored_codes(with_time_unit(file, &far, TimeUnit::Microsecond)?)
+        })?;
+        let (mut tasks, mut first, mut rows) = (Vec::new(), groups.start, 0_usize);
+        for group in groups.clone() {
+            rows = rows.saturating_add(part.groups[group]);
+            if rows >= PARALLEL_ROWS / 2 || group + 1 == groups.end {
+                let together = if rows >= MORSEL_ROWS { 1 } else { width };
+                tasks.extend((0..width).step_by(together).map(|position| Task {
+                    part: index,
+                    file: file.clone(),
+                    groups: first..group + 1,
+                    positions: position..position + together,
+                }));
+                (first, rows) = (group + 1, 0);
+            }
+        }
+        Ok(tasks)
+    }
+
+    fn decode(&self, task: Task, selection: &Selection) -> Result<Vec<Decoded>> {
+        let Selection { columns, schema, is_declared } = selection;
+        let (index, part) = (task.part, &self.parts[task.part]);
+        let places = part.places_of(&columns[task.positions.clone()]);
+        let convert = |position: usize, batch: &RecordBatch, losses: &mut Losses| {
+            let (column, ty) = (columns[position], schema.columns()[position].ty());
             let Some(&place) = part.places.get(column) else {
                 let value =
                     self.partitions.columns()[column - self.stored_width()].slice(index..index + 1);
-                return retype(value, ty, losses)?.repeat_row(0, rows);
+                return retype(value, ty, losses)?.repeat_row(0, batch.num_rows());
             };
-            let array = &arrays[places.partition_point(|&other| other < place)];
+            let array = batch.column(places.partition_point(|&other| other < place));
             if !is_declared {
                 return own_column(array, ty, losses);
             }
             let own = part.typings[place].as_ref().map_or(ty, |own| own.ty.element);
             retyped_column(array, own, ty, losses)
         };
-        let far = part.far_times(&places, groups.clone())?;
-        part.with_file(|file| {
-            for batch in
-                with_time_unit(file, &far, TimeUnit::Microsecond)?.batches(&places, groups)?
-            {
-                let batch = batch.map_err(plain)?;
-                let converted = (0..columns.len()).map(|position| {
-                    convert(position, batch.columns(), batch.num_rows())
-                        .map_err(|cause| schema.in_column(position, &cause))
-                });
-                add(schema.conform(converted.collect::<Result<_>>()?)?)?;
+        let new = |position| Decoded { position, batches: Vec::new(), losses: Losses::default() };
+        let mut decoded: Vec<Decoded> = task.positions.map(new).collect();
+        for batch in task.file.batches(&places, task.groups)? {
+            let batch = batch.map_err(plain)?;
+            for Decoded { position, batches, losses } in &mut decoded {
+                let ty = schema.columns()[*position].column_type();
+                let column = convert(*position, &batch, losses).and_then(|own| own.coerce(ty));
+                batches.push(column.map_err(|cause| schema.in_column(*position, &cause))?);
             }
-            Ok(())
-        })
+        }
+        Ok(decoded)
     }
 }
 

@@ -2,15 +2,17 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimeUnit};
-use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
+use parquet::basic::{ConvertedType, Encoding, LogicalType, Type as Physical};
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::Typing;
+use super::shared_file::SharedFile;
 use crate::column::{ColumnType, Type};
 use crate::error::{Result, bail};
 use crate::io::columnar::{Parquet, guarded, plain};
@@ -32,7 +34,7 @@ pub struct Part {
 
 impl Part {
     pub fn open(path: PathBuf) -> Result<Part> {
-        let file = Parquet::open(&path)?;
+        let file = open(&path)?;
         let (schema, leaves) = (file.metadata().schema().clone(), file.metadata().parquet_schema());
         let mut typings: Vec<_> = schema.fields().iter().map(|field| Typing::of(field)).collect();
         let mut int96_places = Vec::new();
@@ -69,12 +71,25 @@ impl Part {
         self.schema.field(self.places[column])
     }
 
-    pub fn with_file<T>(&self, read: impl FnOnce(Parquet<File>) -> Result<T>) -> Result<T> {
-        let file = Parquet::open(&self.path)?;
+    /// Where those of some columns that are stored in the file are, in its order.
+    pub fn places_of(&self, columns: &[usize]) -> Vec<usize> {
+        let mut places: Vec<usize> =
+            columns.iter().filter_map(|&column| self.places.get(column).copied()).collect();
+        places.sort_unstable();
+        places
+    }
+
+    pub fn with_file<T>(&self, read: impl FnOnce(Parquet<SharedFile>) -> Result<T>) -> Result<T> {
+        let file = open(&self.path)?;
         if *file.metadata().schema() != self.schema || group_rows(&file) != self.groups {
             bail!("{} has changed since it was opened", self.path.display());
         }
-        guarded(|| read(file)).map_err(failure("read the Parquet file", &self.path))
+        self.decoding(|| read(file))
+    }
+
+    /// Names the file in any error of some work on its bytes.
+    pub fn decoding<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        guarded(work).map_err(failure("read the Parquet file", &self.path))
     }
 
     /// The INT96 columns, among some places, with a time that the decoder would wrap around in
@@ -104,7 +119,37 @@ impl Part {
     }
 }
 
-fn group_rows(file: &Parquet<File>) -> Vec<usize> {
+fn open(path: &Path) -> Result<Parquet<SharedFile>> {
+    let file = File::open(path).and_then(SharedFile::new).map_err(failure("read", path))?;
+    Parquet::new(file).map_err(failure("read the Parquet file", path))
+}
+
+/// The same file, with each column of text that it has stored as codes decoded as those.
+pub fn with_stored_codes(file: Parquet<SharedFile>) -> Result<Parquet<SharedFile>> {
+    let metadata = file.metadata().clone();
+    let (fields, leaves) = (metadata.schema().fields(), metadata.parquet_schema());
+    let mut is_coded = vec![false; fields.len()];
+    for leaf in 0..leaves.num_columns() {
+        // Texts that are stored plainly take four bytes each for their lengths alone.
+        let has_codes = |group: &RowGroupMetaData| {
+            let chunk = group.column(leaf);
+            let is_code =
+                |own| matches!(own, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
+            chunk.encodings().any(is_code) && chunk.uncompressed_size() / 4 < chunk.num_values()
+        };
+        let place = leaves.get_column_root_idx(leaf);
+        if fields.get(place).is_some_and(|field| field.data_type().is_string()) {
+            is_coded[place] = metadata.metadata().row_groups().iter().all(has_codes);
+        }
+    }
+    if is_coded.contains(&true) {
+        file.with_dictionaries(|place| is_coded[place])
+    } else {
+        Ok(file)
+    }
+}
+
+fn group_rows(file: &Parquet<SharedFile>) -> Vec<usize> {
     (0..file.row_groups()).map(|group| file.rows(group..group + 1)).collect()
 }
 
@@ -125,7 +170,7 @@ fn by_parquet_type(leaf: &ColumnDescriptor, typing: Typing) -> Typing {
 
 /// Shows the values of one column, a batch at a time.
 pub fn scan(
-    file: Parquet<File>,
+    file: Parquet<SharedFile>,
     place: usize,
     groups: Range<usize>,
     mut see: impl FnMut(&dyn Array),
@@ -136,10 +181,10 @@ pub fn scan(
 
 /// The same file, with the INT96 columns at some places decoded in another unit.
 pub fn with_time_unit(
-    file: Parquet<File>,
+    file: Parquet<SharedFile>,
     places: &[usize],
     unit: TimeUnit,
-) -> Result<Parquet<File>> {
+) -> Result<Parquet<SharedFile>> {
     fn in_unit(field: &Field, unit: TimeUnit) -> Field {
         field.clone().with_data_type(match field.data_type() {
             DataType::List(item) => DataType::List(in_unit(item, unit).into()),

@@ -1,13 +1,17 @@
 //! Writing delimited text that reads back the same.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
-use crate::column::{Column, Frame, Scalar, Type};
+use crate::column::{Column, Frame, MORSEL_ROWS, NULL_I64, Native, Scalar, Type, show};
 use crate::error::Result;
 use crate::io::disk::append_to_file;
+use crate::io::in_order::in_order;
 use crate::io::{failure, replace_file};
 use crate::value::Value;
+
+const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 /// The arguments that say how to write a text file.
 pub struct SaveOptions {
@@ -37,60 +41,144 @@ impl SaveOptions {
         frame: &Frame,
         starts_file: bool,
     ) -> std::io::Result<()> {
-        let (mut line, mut cell) = (String::new(), String::new());
+        let mut line = String::new();
         if starts_file && self.byte_order_mark {
             line.push('\u{feff}');
         }
         if starts_file && self.header {
-            frame
-                .names()
-                .iter()
-                .enumerate()
-                .for_each(|(position, name)| self.push_field(&mut line, position, name, true));
-            line.push('\n');
-        }
-        for row in 0..frame.rows() {
-            for (position, column) in frame.columns().iter().enumerate() {
-                cell.clear();
-                push_cell(&mut cell, column, row);
-                match &*cell {
-                    // A blank last line would not read back as a row.
-                    "" if frame.width() == 1 => line.push_str("\"\""),
-                    _ => self.push_field(
-                        &mut line,
-                        position,
-                        &cell,
-                        !column.ty().is_numeric() || column.ty() == Type::Char,
-                    ),
-                }
+            for (position, name) in frame.names().iter().enumerate() {
+                line.push_str(if position > 0 { &self.delimiter } else { "" });
+                self.push_field(&mut line, name, true);
             }
             line.push('\n');
-            sink.write_all(line.as_bytes())?;
-            line.clear();
         }
-        sink.write_all(line.as_bytes())
+        sink.write_all(line.as_bytes())?;
+        let height = (4 * MORSEL_ROWS / frame.width().max(1)).max(1);
+        in_order(
+            (0..frame.rows()).step_by(height),
+            |start| self.lines(&frame.slice(start..frame.rows().min(start + height))),
+            |lines| sink.write_all(lines.as_bytes()),
+        )
     }
 
-    fn push_field(&self, line: &mut String, position: usize, text: &str, is_text: bool) {
-        if position > 0 {
-            line.push_str(&self.delimiter);
-        }
-        let guard =
-            if is_text && self.guard_formulas && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
-            {
-                "'"
+    fn lines(&self, frame: &Frame) -> String {
+        let is_plain = self.plain_bytes();
+        // Numbers and times then need no look for what must be quoted.
+        let are_figures_plain =
+            b"0123456789.:-eTMm".iter().all(|&byte| is_plain[usize::from(byte)]);
+        let cells: Vec<_> =
+            frame.columns().iter().map(|column| Cells::of(column, are_figures_plain)).collect();
+        let delimiter = self.delimiter.parse::<char>();
+        let (mut lines, mut cell) =
+            (String::with_capacity(8 * frame.rows() * frame.width()), String::new());
+        for row in 0..frame.rows() {
+            let start = lines.len();
+            for (position, cells) in cells.iter().enumerate() {
+                match delimiter {
+                    _ if position == 0 => {}
+                    Ok(delimiter) => lines.push(delimiter),
+                    Err(_) => lines.push_str(&self.delimiter),
+                }
+                match cells {
+                    Cells::Integers(values) if values[row] == NULL_I64 => {}
+                    Cells::Integers(values) => {
+                        lines.push_str(itoa::Buffer::new().format(values[row]))
+                    }
+                    Cells::Doubles(values) => push_double(&mut lines, values[row]),
+                    Cells::Times(ty, values) => {
+                        show::temporal(&mut lines, *ty, values[row]).unwrap_or(())
+                    }
+                    Cells::Texts(column) => match column.text(row) {
+                        text if text.bytes().all(|byte| is_plain[usize::from(byte)]) => {
+                            lines.push_str(text)
+                        }
+                        text => self.push_field(&mut lines, text, true),
+                    },
+                    Cells::Others(column) => {
+                        cell.clear();
+                        push_cell(&mut cell, column, row);
+                        let is_text = !column.ty().is_numeric() || column.ty() == Type::Char;
+                        self.push_field(&mut lines, &cell, is_text);
+                    }
+                }
+            }
+            // A blank last line would not read back as a row.
+            lines.push_str(if lines.len() == start && frame.width() == 1 {
+                "\"\"\n"
             } else {
-                ""
-            };
-        let is_special = |c: char| {
-            matches!(c, '"' | '\n' | '\r' | ',' | ';' | '\t' | '|' | '\u{feff}' | '\u{1a}')
-                || self.delimiter.contains(c)
+                "\n"
+            });
+        }
+        lines
+    }
+
+    /// The bytes that a field may consist of and be sure to be written as it is.
+    fn plain_bytes(&self) -> [bool; 256] {
+        std::array::from_fn(|byte| {
+            let letter = char::from(byte as u8);
+            let is_guarded = self.guard_formulas && FORMULA_STARTS.contains(&letter);
+            letter.is_ascii_graphic() && !self.is_special(letter) && !is_guarded
+        })
+    }
+
+    fn is_special(&self, c: char) -> bool {
+        matches!(c, '"' | '\n' | '\r' | ',' | ';' | '\t' | '|' | '\u{feff}' | '\u{1a}')
+            || self.delimiter.contains(c)
+    }
+
+    fn push_field(&self, line: &mut String, text: &str, is_text: bool) {
+        let guard = if is_text && self.guard_formulas && text.starts_with(FORMULA_STARTS) {
+            "'"
+        } else {
+            ""
         };
-        if text.contains(is_special) || text.trim() != text {
+        if text.contains(|c| self.is_special(c)) || text.trim() != text {
             line.extend(["\"", guard, &text.replace('"', "\"\""), "\""]);
         } else {
             line.extend([guard, text]);
         }
+    }
+}
+
+/// A column, by how its cells are written.
+enum Cells<'a> {
+    Integers(Cow<'a, [i64]>),
+    Doubles(&'a [f64]),
+    Times(Type, Cow<'a, [i64]>),
+    Texts(&'a Column),
+    Others(&'a Column),
+}
+
+impl Cells<'_> {
+    fn of(column: &Column, are_figures_plain: bool) -> Cells<'_> {
+        let integers = || column.to_i64s().ok();
+        let typed = match column.ty() {
+            _ if !column.is_flat() => None,
+            Type::Symbol | Type::String => Some(Cells::Texts(column)),
+            _ if !are_figures_plain => None,
+            Type::Short | Type::Int | Type::Long => integers().map(Cells::Integers),
+            // Infinity and NaN are spelt with other letters.
+            Type::Double => column
+                .values::<f64>()
+                .filter(|values| values.iter().all(|value| value.is_finite()))
+                .map(Cells::Doubles),
+            ty if ty.is_temporal() => integers().map(|values| Cells::Times(ty, values)),
+            _ => None,
+        };
+        typed.unwrap_or(Cells::Others(column))
+    }
+}
+
+/// The shortest digits that read back exactly, where display rounds to fifteen.
+#[inline]
+fn push_double(text: &mut String, value: f64) {
+    match show::shortest(value, &mut zmij::Buffer::new()) {
+        Some(digits) => text.push_str(digits),
+        None if value.is_null() => {}
+        None if value == 0.0 || (1e-7..1e16).contains(&value.abs()) => {
+            text.push_str(&value.to_string())
+        }
+        None => text.push_str(&format!("{value:e}")),
     }
 }
 
@@ -101,17 +189,11 @@ fn push_cell(cell: &mut String, column: &Column, row: usize) {
             push_cell(cell, &values, position);
         }),
         Value::Scalar(null) if null.is_null() => {}
-        // The shortest digits that read back exactly, where display rounds to fifteen.
-        Value::Scalar(Scalar::Float(Type::Double, value))
-            if value == 0.0 || (1e-7..1e16).contains(&value.abs()) =>
-        {
-            cell.push_str(&value.to_string())
-        }
-        Value::Scalar(Scalar::Float(Type::Double, value)) => cell.push_str(&format!("{value:e}")),
+        Value::Scalar(Scalar::Float(Type::Double, value)) => push_double(cell, value),
         Value::Scalar(Scalar::Int(Type::Char, code)) if !(code as u8).is_ascii_alphabetic() => {
             cell.push_str(&code.to_string())
         }
-        Value::Scalar(value) => cell.push_str(&value.to_string()),
+        Value::Scalar(value) => value.write_to(cell).unwrap_or(()),
         other => cell.push_str(&other.to_string()),
     }
 }

@@ -369,11 +369,7 @@ mod tests {
         ) {
             let text = date.format(format).to_string();
             for text in [text.to_uppercase(), text] {
-                assert_eq!(
-                    read(&text),
-                    Some((Type::Date, calendar::days_from_date(date))),
-                    "{text}"
-                );
+                assert_eq!(read(&text), Some((Type::Date, date.to_epoch_days().into())), "{text}");
             }
         }
         assert_eq!(read("5 May 2024 09:30:01.250"), read("2024.05.05T09:30:01.250"));

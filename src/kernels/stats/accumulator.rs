@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compute_type::{ComputeType, Row, State};
 use super::incremental::{Incremental, incremental};
+use super::lanes::{self, Tile};
 use super::ring::LastRows;
 use super::scan::{Length, Moving, Window};
 use super::summary::Summary;
@@ -58,6 +59,12 @@ pub trait Sliding: Accumulator {
         state
     }
 
+    /// The statistic of each row and up to `length - 1` before it, if it is quicker to work each out
+    /// from its rows than to slide.
+    fn directly(&self, _rows: &[Self::In], _length: usize) -> Option<Vec<Self::Out>> {
+        None
+    }
+
     /// Its state machine over a window.
     fn moving(&self, window: Window, result: Type) -> Box<dyn Incremental> {
         incremental(Moving(self.clone(), window), result)
@@ -77,14 +84,16 @@ pub trait Retractable: Accumulator {
     fn held(&self, state: &Self::State) -> usize;
 }
 
-/// What to read from a summary. Only `scan` is compiled anew for each statistic, so that its loop
-/// makes no call.
+/// What to read from a summary. Only `scan` and `windows` are compiled anew for each statistic, so
+/// that their loops make no call.
 pub trait Report<S: Summary, O>: Send + Sync {
     fn of(&self, summary: &S) -> O;
     fn scan(&self, summary: &mut S, rows: &[S::In], results: &mut [O]);
+    /// Only for a summary that [fits](super::lanes::Lanewise::FITS) lanes.
+    fn windows(&self, tile: &mut Tile, length: usize);
 }
 
-impl<S: Summary, O, F: Fn(&S) -> O + Send + Sync> Report<S, O> for F {
+impl<S: Summary, O: ComputeType, F: Fn(&S) -> O + Send + Sync> Report<S, O> for F {
     fn of(&self, summary: &S) -> O {
         self(summary)
     }
@@ -94,6 +103,12 @@ impl<S: Summary, O, F: Fn(&S) -> O + Send + Sync> Report<S, O> for F {
         let mut local = std::mem::take(summary);
         local.scan(rows, results, self);
         *summary = local;
+    }
+
+    fn windows(&self, tile: &mut Tile, length: usize) {
+        if S::FITS {
+            lanes::summarise(tile, length, self);
+        }
     }
 }
 

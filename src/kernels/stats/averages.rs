@@ -94,6 +94,28 @@ impl Stepper for Smoothing {
         result
     }
 
+    /// Once the last average has started, each takes all the rows in a loop that tests nothing else.
+    fn steps(&self, stages: &mut Self::State, mut rows: &[f64], results: &mut Vec<f64>) {
+        while stages.last().is_none_or(|last| last.rows < self.window) {
+            let Some(row) = rows.split_off_first() else { return };
+            results.push(self.step(stages, 0, row));
+        }
+        let (mut values, start) = (rows.to_vec(), results.len());
+        results.resize(start + rows.len(), 0.0);
+        for (stage, weight) in stages.iter_mut().zip(&self.weights) {
+            let (alpha, mut average) = (self.alpha, stage.average);
+            for (value, result) in values.iter_mut().zip(&mut results[start..]) {
+                if !value.is_null() {
+                    average = alpha * *value + (1.0 - alpha) * average;
+                }
+                *value = average;
+                *result += weight * average;
+            }
+            stage.average = average;
+            stage.rows += rows.len();
+        }
+    }
+
     undone_by_copy!();
 }
 

@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::lanes::Lanewise;
 use crate::column::{Column, NULL_F64, NULL_I64, Native, Scalar, Texts, Type};
 use crate::error::{Result, bail};
 
@@ -16,7 +17,7 @@ pub trait State: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 
 impl<T: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static> State for T {}
 
 /// One row of a statistic's arguments.
-pub trait Row: State {
+pub trait Row: State + Lanewise {
     const COLUMNS: usize = 1;
 
     fn is_null(&self) -> bool;
@@ -279,14 +280,8 @@ macro_rules! with_compute_type {
 
 pub(crate) use with_compute_type;
 
-/// Calls `visit` with short morsels of equally long columns and the row where each starts, so that
-/// converting them stays within the cache.
-pub fn in_morsels(
-    columns: &[Column],
-    needed: usize,
-    visit: &mut dyn FnMut(&[Column], usize) -> Result<()>,
-) -> Result<()> {
-    const MORSEL: usize = 4096;
+/// Fails unless there are so many columns, of one length.
+pub fn check_arguments(columns: &[Column], needed: usize) -> Result<()> {
     if columns.len() != needed {
         bail!("expected {needed} vector arguments, not {}", columns.len());
     }
@@ -294,12 +289,25 @@ pub fn in_morsels(
     if let Some(other) = columns.iter().find(|column| column.len() != rows) {
         bail!("the vectors must have the same length, not {rows} and {}", other.len());
     }
-    if rows <= MORSEL {
+    Ok(())
+}
+
+/// How many rows are read at a time.
+pub const CONVERTED_ROWS: usize = 4096;
+
+/// Calls `visit` with short morsels of equally long columns and the row where each starts, so that
+/// converting them stays within the cache.
+pub fn in_morsels(
+    columns: &[Column],
+    needed: usize,
+    visit: &mut dyn FnMut(&[Column], usize) -> Result<()>,
+) -> Result<()> {
+    check_arguments(columns, needed)?;
+    let rows = columns.first().map_or(0, Column::len);
+    if rows <= CONVERTED_ROWS {
         return visit(columns, 0);
     }
-    (0..rows).step_by(MORSEL).try_for_each(|start| {
-        let morsel: Vec<Column> =
-            columns.iter().map(|column| column.slice(start..rows.min(start + MORSEL))).collect();
-        visit(&morsel, start)
+    (0..rows).step_by(CONVERTED_ROWS).try_for_each(|start| {
+        visit(&Column::slice_all(columns, start..rows.min(start + CONVERTED_ROWS)), start)
     })
 }

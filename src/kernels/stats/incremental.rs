@@ -1,11 +1,12 @@
-//! Runs a scan over columns, with one state for each key. A batch call is the same run with a
-//! single key, so the two cannot disagree.
+//! Runs a scan over columns, with one state for each key. A batch call runs the same scan, so the two
+//! cannot disagree.
 
 use std::sync::Arc;
 
 use super::compute_type::{Bytes, ComputeType, Row, in_morsels, with_compute_type};
 use super::scan::Stepper;
-use crate::column::{Arrays, Column, NULL_I64, Scalar, Type, prefetch};
+use super::series;
+use crate::column::{Arrays, Column, NULL_I64, Offsets, Scalar, Type, prefetch};
 use crate::error::{Result, error};
 use crate::kernels::store::{Store, Transactional};
 
@@ -13,7 +14,10 @@ use crate::kernels::store::{Store, Transactional};
 pub trait Incremental: Transactional + Send {
     /// One value for each row, in one column or several. `columns` are the function's vector
     /// arguments, in order.
-    fn run(&mut self, keys: Option<&[u32]>, columns: &[Column]) -> Result<Vec<Column>>;
+    fn run(&mut self, keys: &[u32], columns: &[Column]) -> Result<Vec<Column>>;
+
+    /// As `run` for whole series that lie end to end, which need no keys and leave no state.
+    fn along(&self, series: &Offsets, columns: &[Column]) -> Result<Vec<Column>>;
 
     /// As `run` for one row, or `None` with nothing done if that needs columns.
     fn step(&mut self, key: u32, row: &[&Scalar]) -> Option<Result<Scalar>>;
@@ -84,10 +88,10 @@ impl<S: Stepper> Transactional for Keyed<S> {
 }
 
 impl<S: Stepper> Incremental for Keyed<S> {
-    fn run(&mut self, keys: Option<&[u32]>, columns: &[Column]) -> Result<Vec<Column>> {
+    fn run(&mut self, keys: &[u32], columns: &[Column]) -> Result<Vec<Column>> {
         let (clocks, count) =
             (usize::from(self.scan.is_timed()), columns.first().map_or(0, Column::len));
-        if let Some(last) = keys.map_or(Some(0), |keys| keys.iter().copied().max()) {
+        if let Some(last) = keys.iter().copied().max() {
             self.make_room(last);
         }
         if self.is_worth_copying(count) {
@@ -97,25 +101,16 @@ impl<S: Stepper> Incremental for Keyed<S> {
         in_morsels(columns, clocks + S::In::COLUMNS, &mut |morsel, start| {
             let times = if clocks == 1 { morsel[0].to_i64s()? } else { Default::default() };
             let rows = S::In::read(&morsel[clocks..])?;
-            if let Some(keys) = keys {
-                results.resize(start + rows.len(), S::Out::null());
-                let (keys, results) = (&keys[start..], &mut results[start..]);
-                step_each(&self.scan, &mut self.states, keys, &times, &rows, results);
-            } else {
-                // A local state can stay in registers.
-                let mut state = std::mem::take(&mut self.states.change_all()[0]);
-                match clocks {
-                    0 => self.scan.steps(&mut state, &rows, &mut results),
-                    _ => {
-                        let step = |(&time, row)| self.scan.step(&mut state, time, row);
-                        results.extend(times.iter().zip(rows.iter()).map(step));
-                    }
-                }
-                self.states.change_all()[0] = state;
-            }
+            results.resize(start + rows.len(), S::Out::null());
+            let (keys, results) = (&keys[start..], &mut results[start..]);
+            step_each(&self.scan, &mut self.states, keys, &times, &rows, results);
             Ok(())
         })?;
         Ok(vec![S::Out::write(self.result, results)?])
+    }
+
+    fn along(&self, series: &Offsets, columns: &[Column]) -> Result<Vec<Column>> {
+        Ok(vec![series::run(&self.scan, self.result, columns, series)?])
     }
 
     fn step(&mut self, key: u32, row: &[&Scalar]) -> Option<Result<Scalar>> {
@@ -244,7 +239,13 @@ impl Transactional for Composite {
 }
 
 impl Incremental for Composite {
-    fn run(&mut self, keys: Option<&[u32]>, columns: &[Column]) -> Result<Vec<Column>> {
+    fn along(&self, series: &Offsets, columns: &[Column]) -> Result<Vec<Column>> {
+        (self.recipe)(columns, &mut |part, columns| {
+            Ok(self.parts[part].along(series, columns)?.swap_remove(0))
+        })
+    }
+
+    fn run(&mut self, keys: &[u32], columns: &[Column]) -> Result<Vec<Column>> {
         (self.recipe)(columns, &mut |part, columns| {
             Ok(self.parts[part].run(keys, columns)?.swap_remove(0))
         })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::accumulator::{Accumulator, Folded, Recomputed, Report, Retractable, Sliding, Stacked};
+use super::across::{self, Cells};
 use super::compute_type::{ComputeType, Row, in_morsels};
 use super::incremental::{Incremental, composite, incremental};
 use super::order::Quantile;
@@ -47,7 +48,9 @@ pub trait Measure: Send + Sync {
     /// The summary of each of `groups` groups, if that is all that it needs.
     fn partial(&self, batch: Batch, groups: usize) -> Result<Option<Box<dyn Partial>>>;
     /// One value for each of `groups` groups.
-    fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column>;
+    fn reduce(&self, batch: Batch, groups: usize) -> Result<Column>;
+    /// One value for each of `rows` rows, which have some of their values in each part.
+    fn across(&self, parts: &[Cells], rows: usize) -> Result<Column>;
     /// The statistic of each row's window, or without one of all rows so far.
     fn running(&self, window: Option<Window>) -> Box<dyn Incremental>;
     /// As `running`, of the rows that come first by one more argument.
@@ -59,7 +62,7 @@ pub trait Measure: Send + Sync {
     fn slider(&self) -> Box<dyn Slider>;
 
     fn of_all(&self, columns: &[Column]) -> Result<Column> {
-        self.reduce(&[Batch { columns, groups: None }], 1)
+        self.reduce(Batch { columns, groups: None }, 1)
     }
 }
 
@@ -152,8 +155,7 @@ type Work<'a> = &'a mut (dyn FnMut(Batch) -> Result<()> + Send);
 fn in_halves(batch: Batch, work: [Work; 2]) -> Result<()> {
     let rows = batch.columns[0].len();
     work.into_par_iter().zip([0..rows / 2, rows / 2..rows]).try_for_each(|(work, half)| {
-        let columns: Vec<Column> =
-            batch.columns.iter().map(|column| column.slice(half.clone())).collect();
+        let columns = Column::slice_all(batch.columns, half.clone());
         work(Batch { columns: &columns, groups: batch.groups.map(|groups| &groups[half]) })
     })
 }
@@ -166,25 +168,23 @@ fn is_worth_halving(columns: &[Column], groups: usize) -> bool {
 }
 
 impl<W: Accumulator, G: Sync, M: Sync> Forms<W, G, M> {
-    fn states(&self, batches: &[Batch], groups: usize) -> Result<Vec<W::State>> {
+    fn states(&self, batch: Batch, groups: usize) -> Result<Vec<W::State>> {
         let whole = &self.whole;
         let mut states = vec![W::State::default(); groups];
-        for &batch in batches {
-            match self.merge {
-                Some(merge) if is_worth_halving(batch.columns, groups) => {
-                    let mut later = vec![W::State::default(); groups];
-                    in_halves(
-                        batch,
-                        [&mut |half| feed(whole, &mut states, half), &mut |half| {
-                            feed(whole, &mut later, half)
-                        }],
-                    )?;
-                    for (state, later) in states.iter_mut().zip(&later) {
-                        merge(state, later);
-                    }
+        match self.merge {
+            Some(merge) if is_worth_halving(batch.columns, groups) => {
+                let mut later = vec![W::State::default(); groups];
+                in_halves(
+                    batch,
+                    [&mut |half| feed(whole, &mut states, half), &mut |half| {
+                        feed(whole, &mut later, half)
+                    }],
+                )?;
+                for (state, later) in states.iter_mut().zip(&later) {
+                    merge(state, later);
                 }
-                _ => feed(whole, &mut states, batch)?,
             }
+            _ => feed(whole, &mut states, batch)?,
         }
         Ok(states)
     }
@@ -214,19 +214,23 @@ impl<W: Accumulator, G: Retractable, M: Sliding> Measure for Forms<W, G, M> {
 
     fn partial(&self, batch: Batch, groups: usize) -> Result<Option<Box<dyn Partial>>> {
         let Some(merge) = self.merge else { return Ok(None) };
-        let (statistic, states) = (self.whole.clone(), self.states(&[batch], groups)?);
+        let (statistic, states) = (self.whole.clone(), self.states(batch, groups)?);
         Ok(Some(Box::new(States { statistic, merge, result: self.result, states })))
     }
 
-    fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
-        if let (None, [Batch { columns, groups: Some(ids) }]) = (self.merge, batches)
+    fn across(&self, parts: &[Cells], rows: usize) -> Result<Column> {
+        across::reduce(&self.whole, self.result, parts, rows)
+    }
+
+    fn reduce(&self, batch: Batch, groups: usize) -> Result<Column> {
+        if let (None, Batch { columns, groups: Some(ids) }) = (self.merge, batch)
             && ids.len() >= PARALLEL_ROWS
             && columns.len() == W::In::COLUMNS
             && columns.iter().all(|column| column.len() == ids.len())
         {
             return self.group_by_group(columns, ids, groups);
         }
-        let mut states = self.states(batches, groups)?;
+        let mut states = self.states(batch, groups)?;
         let results = states.iter_mut().map(|state| self.whole.report(state));
         W::Out::write(self.result, results.collect())
     }
@@ -314,17 +318,16 @@ impl Measure for Prepared {
         self.0.partial(Batch { columns, ..batch }, groups)
     }
 
-    fn reduce(&self, batches: &[Batch], groups: usize) -> Result<Column> {
-        let columns = batches
-            .iter()
-            .map(|batch| with_last_prepared(batch.columns, &self.1))
-            .collect::<Result<Vec<_>>>()?;
-        let batches: Vec<Batch> = batches
-            .iter()
-            .zip(&columns)
-            .map(|(batch, columns)| Batch { columns, ..*batch })
-            .collect();
-        self.0.reduce(&batches, groups)
+    fn reduce(&self, batch: Batch, groups: usize) -> Result<Column> {
+        let columns = &with_last_prepared(batch.columns, &self.1)?;
+        self.0.reduce(Batch { columns, ..batch }, groups)
+    }
+
+    fn across(&self, parts: &[Cells], rows: usize) -> Result<Column> {
+        let prepared = |part: &Cells| {
+            Ok(Cells { columns: with_last_prepared(&part.columns, &self.1)?, ..part.clone() })
+        };
+        self.0.across(&parts.iter().map(prepared).collect::<Result<Vec<_>>>()?, rows)
     }
 
     fn running(&self, window: Option<Window>) -> Box<dyn Incremental> {

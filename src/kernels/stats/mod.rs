@@ -3,12 +3,14 @@
 //! each key.
 
 pub mod accumulator;
+pub mod across;
 pub mod association;
 pub mod averages;
 pub mod compute_type;
 pub mod ewm;
 pub mod frames;
 pub mod incremental;
+mod lanes;
 pub mod measure;
 pub mod moments;
 pub mod order;
@@ -16,6 +18,7 @@ pub mod panes;
 pub mod partial;
 pub mod ring;
 pub mod scan;
+mod series;
 pub mod slider;
 mod sorted;
 pub mod summary;

@@ -2,25 +2,30 @@
 //!
 //! Powers are summed about the first value met. That value is one of the data, so cancellation
 //! stays small, equal values have a variance of exactly zero, and adding a row needs no division.
+//! All is inlined, so that `lanes` can make vector instructions of it.
 
 use serde::{Deserialize, Serialize};
 
 use super::compute_type::{ComputeType, Row};
+use super::lanes::{Lanes, Lanewise, fields};
 use super::summary::Summary;
 
 /// The manual treats a smaller variance as none when it divides by one.
 const LEAST_VARIANCE: f64 = 1e-12;
 
 /// `numerator / denominator`, or null when the denominator is zero.
+#[inline(always)]
 pub fn quotient(numerator: f64, denominator: f64) -> f64 {
     if denominator == 0.0 || numerator.is_null() { f64::null() } else { numerator / denominator }
 }
 
+#[inline(always)]
 pub fn root(value: f64) -> f64 {
     if value.is_null() { value } else { value.sqrt() }
 }
 
 /// Rounding can leave a sum of squares just below zero. NaN is kept.
+#[inline(always)]
 fn at_least_zero(value: f64) -> f64 {
     if value < 0.0 { 0.0 } else { value }
 }
@@ -35,7 +40,7 @@ pub struct Moments<const HIGHER: bool> {
 
 impl<const HIGHER: bool> Moments<HIGHER> {
     /// The sums that would result if every value were greater by `d`.
-    #[inline]
+    #[inline(always)]
     fn shifted(&self, d: f64) -> [f64; 4] {
         let (n, [s1, s2, s3, s4]) = (self.count, self.sums);
         let mut sums = [s1 + n * d, s2 + d * (2.0 * s1 + n * d), 0.0, 0.0];
@@ -46,21 +51,29 @@ impl<const HIGHER: bool> Moments<HIGHER> {
         sums
     }
 
-    fn variance_with(&self, freedom: f64) -> f64 {
-        if freedom <= 0.0 {
-            return f64::null();
-        }
-        at_least_zero(self.sums[1] - self.sums[0] * self.sums[0] / self.count) / freedom
+    /// The sum of the squared deviations from the mean, times the count. Reports divide by that only
+    /// at the end, since divisions take most of their time.
+    #[inline(always)]
+    fn scaled_squares(&self) -> f64 {
+        at_least_zero(self.count * self.sums[1] - self.sums[0] * self.sums[0])
     }
 
+    #[inline(always)]
+    fn variance_with(&self, freedom: f64) -> f64 {
+        if freedom <= 0.0 { f64::null() } else { self.scaled_squares() / (self.count * freedom) }
+    }
+
+    #[inline(always)]
     pub fn variance(&self) -> f64 {
         self.variance_with(self.count - 1.0)
     }
 
+    #[inline(always)]
     pub fn population_variance(&self) -> f64 {
         self.variance_with(self.count)
     }
 
+    #[inline(always)]
     pub fn standard_error(&self) -> f64 {
         root(quotient(self.variance(), self.count))
     }
@@ -68,11 +81,13 @@ impl<const HIGHER: bool> Moments<HIGHER> {
 
 impl Moments<true> {
     /// The central moments, if there are at least `least` values and they differ.
+    #[inline(always)]
     fn central(&self, least: f64) -> Option<[f64; 4]> {
         let moments = self.shifted(-self.sums[0] / self.count).map(|sum| sum / self.count);
         (self.count >= least && moments[1] > 0.0).then_some(moments)
     }
 
+    #[inline(always)]
     pub fn skew(&self, biased: bool) -> f64 {
         let n = self.count;
         self.central(if biased { 2.0 } else { 3.0 }).map_or(f64::null(), |[_, m2, m3, _]| {
@@ -81,6 +96,7 @@ impl Moments<true> {
         })
     }
 
+    #[inline(always)]
     pub fn kurtosis(&self, biased: bool) -> f64 {
         let n = self.count;
         self.central(if biased { 3.0 } else { 4.0 }).map_or(f64::null(), |[_, m2, _, m4]| {
@@ -92,10 +108,30 @@ impl Moments<true> {
     }
 }
 
+impl<const HIGHER: bool> Lanewise for Moments<HIGHER> {
+    const WORDS: usize = if HIGHER { 6 } else { 4 };
+
+    #[inline(always)]
+    fn load(&mut self, words: &[Lanes], lane: usize) {
+        (self.count, self.origin) = Lanewise::of_lane(words, lane);
+        for power in 0..Self::WORDS - 2 {
+            self.sums[power].load(&words[2 + power..], lane);
+        }
+    }
+
+    #[inline(always)]
+    fn store(&self, words: &mut [Lanes], lane: usize) {
+        (self.count, self.origin).store(words, lane);
+        for power in 0..Self::WORDS - 2 {
+            self.sums[power].store(&mut words[2 + power..], lane);
+        }
+    }
+}
+
 impl<const HIGHER: bool> Summary for Moments<HIGHER> {
     type In = f64;
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, row: &f64) {
         if self.count == 0.0 {
             self.origin = *row;
@@ -110,7 +146,7 @@ impl<const HIGHER: bool> Summary for Moments<HIGHER> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn merge(&mut self, later: &Self) {
         if self.count == 0.0 {
             self.clone_from(later);
@@ -131,14 +167,18 @@ pub struct Comoments {
 }
 
 impl Comoments {
-    fn centred_products(&self) -> f64 {
-        self.products - self.x.sums[0] * self.y.sums[0] / self.x.count
+    /// As [`Moments::scaled_squares`], for the products of the deviations.
+    #[inline(always)]
+    fn scaled_products(&self) -> f64 {
+        self.x.count * self.products - self.x.sums[0] * self.y.sums[0]
     }
 
+    #[inline(always)]
     fn covariance_with(&self, freedom: f64) -> f64 {
-        if freedom <= 0.0 { f64::null() } else { self.centred_products() / freedom }
+        if freedom <= 0.0 { f64::null() } else { self.scaled_products() / (self.x.count * freedom) }
     }
 
+    #[inline(always)]
     fn means(&self) -> (f64, f64) {
         (
             self.y.origin + self.y.sums[0] / self.y.count,
@@ -146,31 +186,38 @@ impl Comoments {
         )
     }
 
+    #[inline(always)]
     pub fn covariance(&self) -> f64 {
         self.covariance_with(self.x.count - 1.0)
     }
 
+    #[inline(always)]
     pub fn population_covariance(&self) -> f64 {
         self.covariance_with(self.x.count)
     }
 
+    #[inline(always)]
     pub fn correlation(&self) -> f64 {
-        let (x, y) = (self.x.variance(), self.y.variance());
-        if x < LEAST_VARIANCE || y < LEAST_VARIANCE {
+        let (n, x, y) = (self.x.count, self.x.scaled_squares(), self.y.scaled_squares());
+        let least = LEAST_VARIANCE * n * (n - 1.0);
+        if n < 2.0 || x < least || y < least {
             return f64::null();
         }
-        (self.covariance() / (x * y).sqrt()).clamp(-1.0, 1.0)
+        (self.scaled_products() / (x * y).sqrt()).clamp(-1.0, 1.0)
     }
 
+    #[inline(always)]
     pub fn slope(&self) -> f64 {
-        quotient(self.covariance(), self.x.variance())
+        quotient(self.scaled_products(), self.x.scaled_squares())
     }
 
+    #[inline(always)]
     pub fn intercept(&self) -> f64 {
         let (slope, (y, x)) = (self.slope(), self.means());
         if slope.is_null() { slope } else { y - slope * x }
     }
 
+    #[inline(always)]
     pub fn mean_squared_error(&self) -> f64 {
         let slope = self.slope();
         if slope.is_null() {
@@ -180,17 +227,21 @@ impl Comoments {
     }
 }
 
+impl Lanewise for Comoments {
+    fields!(y: Moments<false>, x: Moments<false>, products: f64);
+}
+
 impl Summary for Comoments {
     type In = (f64, f64);
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, (y, x): &(f64, f64)) {
         self.y.add(y);
         self.x.add(x);
         self.products += (y - self.y.origin) * (x - self.x.origin);
     }
 
-    #[inline]
+    #[inline(always)]
     fn merge(&mut self, later: &Self) {
         if self.x.count == 0.0 {
             self.clone_from(later);
@@ -213,21 +264,28 @@ pub struct Trend {
 
 impl Trend {
     /// The mean in which the rows weigh 1, 2, 3 and so on.
+    #[inline(always)]
     pub fn weighted_mean(&self) -> f64 {
         let (covariance, (value, row)) = (self.line.population_covariance(), self.line.means());
         if covariance.is_null() { covariance } else { value + covariance / (row + 1.0) }
     }
 }
 
+impl Lanewise for Trend {
+    fields!(rows: f64, line: Comoments);
+}
+
 impl Summary for Trend {
     type In = f64;
     const SKIPS_NULLS: bool = false;
 
+    #[inline(always)]
     fn add(&mut self, row: &f64) {
         self.line.push(&(*row, self.rows));
         self.rows += 1.0;
     }
 
+    #[inline(always)]
     fn merge(&mut self, later: &Self) {
         let mut line = later.line.clone();
         line.x.origin += self.rows;
@@ -245,24 +303,30 @@ pub struct Weighted {
 }
 
 impl Weighted {
+    #[inline(always)]
     pub fn sum(&self) -> f64 {
         if self.seen { self.products } else { f64::null() }
     }
 
+    #[inline(always)]
     pub fn mean(&self) -> f64 {
         quotient(self.products, self.weights)
     }
 }
 
+impl Lanewise for Weighted {
+    fields!(products: f64, weights: f64, seen: bool);
+}
+
 impl Summary for Weighted {
     type In = (f64, f64);
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, (value, weight): &(f64, f64)) {
         self.merge(&Self { products: value * weight, weights: *weight, seen: true });
     }
 
-    #[inline]
+    #[inline(always)]
     fn merge(&mut self, later: &Self) {
         self.products += later.products;
         self.weights += later.weights;
@@ -292,6 +356,8 @@ impl Geometry {
         quotient(self.dot, (self.squared_lengths.0 * self.squared_lengths.1).sqrt())
     }
 }
+
+impl Lanewise for Geometry {}
 
 impl Summary for Geometry {
     type In = (f64, f64);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::accumulator::{Accumulator, Retractable, Sliding};
 use super::compute_type::{ComputeType, Row};
 use super::sorted::SortedList;
+use crate::column::vectorised;
 
 /// What to report when a quantile falls between two values.
 #[derive(Clone, Copy)]
@@ -174,6 +175,7 @@ impl Ranking {
     }
 
     /// The rank of the `nth` of `tied` equal values that follow `before` others.
+    #[inline]
     pub fn rank(self, before: usize, tied: usize, nth: usize) -> f64 {
         before as f64
             + match self.ties {
@@ -184,6 +186,7 @@ impl Ranking {
             }
     }
 
+    #[inline]
     pub fn scaled(self, rank: f64, total: usize) -> f64 {
         match self.scale {
             RankScale::FromZero => rank,
@@ -205,6 +208,13 @@ fn has<T: ComputeType>(values: &SortedList<T>, value: &T) -> bool {
 }
 
 impl<T: ComputeType> NewestRank<T> {
+    /// The rank of the last of `tied` equal values, out of `total`.
+    #[inline]
+    fn among(&self, below: usize, tied: usize, total: usize) -> f64 {
+        let before = if self.0.ascending { below } else { total - below - tied };
+        self.0.scaled(self.0.rank(before, tied, tied.saturating_sub(1)), total)
+    }
+
     fn counts(&self, values: &SortedList<T>, row: &T) -> bool {
         !(self.0.ignore_nulls && row.is_null() || self.0.ties == Ties::Dense && has(values, row))
     }
@@ -244,11 +254,7 @@ impl<T: ComputeType> Accumulator for NewestRank<T> {
         }
         let below = values.count_while(|other| other.order(newest).is_lt());
         let up_to = values.count_while(|other| other.order(newest).is_le());
-        let before = if self.0.ascending { below } else { values.len() - up_to };
-        self.0.scaled(
-            self.0.rank(before, up_to - below, (up_to - below).saturating_sub(1)),
-            values.len(),
-        )
+        self.among(below, up_to - below, values.len())
     }
 }
 
@@ -256,6 +262,46 @@ impl<T: ComputeType> Sliding for NewestRank<T> {
     fn remove(&self, (values, _): &mut Self::State, rows: &VecDeque<T>) {
         if !(self.0.ignore_nulls && rows[0].is_null()) {
             values.remove(|value| value.order(&rows[0]).is_lt());
+        }
+    }
+
+    fn directly(&self, rows: &[T], length: usize) -> Option<Vec<f64>> {
+        // Plain comparisons misplace NaN, and would count the nulls above minus infinity.
+        let is_plain = rows.iter().fold(true, |is_plain, row| is_plain & (*row >= T::null()));
+        if !T::FITS || length > 512 || !is_plain {
+            return None;
+        }
+        let (mut counts, mut total) = (vec![0; rows.len()], 0);
+        count_rivals(rows, length, &mut counts);
+        let counted = |row: &T| usize::from(!(self.0.ignore_nulls & row.is_null()));
+        let rank = |(at, (row, count)): (usize, (&T, u64))| {
+            total += counted(row);
+            total -= at.checked_sub(length).map_or(0, |gone| counted(&rows[gone]));
+            let (above, tied) = (count as u32 as usize, (count >> 32) as usize + 1);
+            if counted(row) == 0 {
+                f64::null()
+            } else {
+                self.among(total - above - tied, tied, total)
+            }
+        };
+        Some(rows.iter().zip(counts).enumerate().map(rank).collect())
+    }
+}
+
+vectorised! {
+    /// Of the `length - 1` rows before each: in the low half of its count how many are greater, and in
+    /// the high half how many are equal.
+    fn count_rivals<T: ComputeType>(rows: &[T], length: usize, counts: &mut [u64]) {
+        const CACHED: usize = 1024;
+        for start in (0..rows.len()).step_by(CACHED) {
+            let end = rows.len().min(start + CACHED);
+            for back in 1..length.min(end) {
+                let first = start.max(back);
+                let pairs = rows[first..end].iter().zip(&rows[first - back..]);
+                for (count, (row, rival)) in counts[first..end].iter_mut().zip(pairs) {
+                    *count += u64::from(rival > row) | u64::from(rival == row) << 32;
+                }
+            }
         }
     }
 }

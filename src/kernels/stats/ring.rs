@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Report, Stacks};
 use super::compute_type::{ComputeType, Row};
+use super::lanes::{LANES, Tile};
 use super::scan::{Contents, Stepper, WarmUp};
+use super::series::{Reach, Strand};
 use super::summary::Summary;
 use crate::column::prefetch;
 
@@ -92,6 +94,11 @@ impl<S: Summary, O: ComputeType> LastRows<S, O> {
         self.report.of(&window)
     }
 
+    /// The lanes of a longer window would not stay in the cache.
+    fn goes_in_lanes(&self) -> bool {
+        S::FITS && self.length <= 4096
+    }
+
     /// Whether a full window reports, whichever of these rows it comes to hold.
     fn always_reports(&self, ring: &Ring<S>, rows: &[S::In]) -> bool {
         match self.warm_up {
@@ -155,6 +162,40 @@ impl<S: Summary, O: ComputeType> Stepper for LastRows<S, O> {
             ring.newer = newer;
             ring.count_valid();
             rows = &rows[self.length..];
+        }
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        let lanes = if self.goes_in_lanes() { LANES } else { 1 };
+        Some(Reach { length: self.length, warm_up: self.warm_up, lanes })
+    }
+
+    fn strands(&self, strands: &[Strand<S::In>], results: &mut Vec<O>) {
+        let (length, mut tile) = (self.length, Tile::default());
+        for group in strands.chunks(LANES) {
+            let mut series = [&[][..]; LANES];
+            for (rows, strand) in series.iter_mut().zip(group) {
+                *rows = strand.rows;
+            }
+            // Each lane takes as long as the longest, or as setting up a whole window.
+            let lens = series.map(<[S::In]>::len);
+            let steps = lens.into_iter().fold(length, usize::max);
+            if self.goes_in_lanes() && lens.iter().sum::<usize>() > steps {
+                tile.fill::<S::In, O>(&series);
+                self.report.windows(&mut tile, length);
+                for (lane, strand) in group.iter().enumerate() {
+                    strand.emit(tile.results(lane), results);
+                    strand.withhold(length, self.warm_up, results);
+                }
+            } else {
+                // A strand comes after the leading nulls of its series, and keeps any of its own.
+                let warm_up = match self.warm_up {
+                    WarmUp::FullAfterNulls => WarmUp::Rows(length),
+                    other => other,
+                };
+                let plain = LastRows { report: self.report.clone(), length, warm_up };
+                group.iter().for_each(|strand| strand.step_through(&plain, results));
+            }
         }
     }
 

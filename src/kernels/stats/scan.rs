@@ -9,10 +9,11 @@ use smallvec::SmallVec;
 
 use super::accumulator::{Retractable, Sliding};
 use super::compute_type::{ComputeType, Row, State};
+use super::series::{Reach, Strand};
 use crate::kernels::span::Span;
 
 /// A state machine that turns each row into one result.
-pub trait Stepper: Send + Sync + 'static {
+pub trait Stepper: Sized + Send + Sync + 'static {
     type In: Row;
     type Out: ComputeType;
     type State: State;
@@ -31,6 +32,14 @@ pub trait Stepper: Send + Sync + 'static {
     fn steps(&self, state: &mut Self::State, rows: &[Self::In], results: &mut Vec<Self::Out>) {
         results.extend(rows.iter().map(|row| self.step(state, 0, row)));
     }
+
+    /// Its window, if each result depends on so many rows alone.
+    fn reach(&self) -> Option<Reach> {
+        None
+    }
+
+    /// Emits the results of some strands, when it has a [`reach`](Self::reach).
+    fn strands(&self, _strands: &[Strand<Self::In>], _results: &mut Vec<Self::Out>) {}
 
     /// Asks for any memory outside the state that its next `step` will need.
     #[inline(always)]
@@ -215,6 +224,29 @@ impl<A: Sliding> Stepper for Moving<A> {
             (_, Length::Time(_)) => true,
         };
         if ready { self.0.report(&mut state.statistic) } else { A::Out::null() }
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        match self.1 {
+            Window { warm_up: WarmUp::FullAfterNulls, .. } => None,
+            Window { length: Length::Rows(length), warm_up } => {
+                Some(Reach { length, warm_up, lanes: 1 })
+            }
+            _ => None,
+        }
+    }
+
+    fn strands(&self, strands: &[Strand<A::In>], results: &mut Vec<A::Out>) {
+        for strand in strands {
+            if let Length::Rows(length) = self.1.length
+                && let Some(all) = self.0.directly(strand.rows, length)
+            {
+                strand.emit(all.into_iter(), results);
+                strand.withhold(length, self.1.warm_up, results);
+            } else {
+                strand.step_through(self, results);
+            }
+        }
     }
 
     fn overwritten(&self, state: &Self::State, time: i64, _: &A::In) -> Self::Overwritten {

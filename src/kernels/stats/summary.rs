@@ -6,12 +6,13 @@
 
 use std::marker::PhantomData;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::compute_type::{Amount, ComputeType, Row, State};
+use super::lanes::{Lanewise, fields};
 
 /// What a statistic keeps of some consecutive rows.
-pub trait Summary: State {
+pub trait Summary: State + Lanewise {
     type In: Row;
     /// Whether rows with a null are withheld from `add`.
     const SKIPS_NULLS: bool = true;
@@ -68,6 +69,10 @@ const LANES: usize = 8;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Count<T>(pub i64, PhantomData<T>);
 
+impl<T: ComputeType> Lanewise for Count<T> {
+    fields!(0: i64);
+}
+
 impl<T: ComputeType> Summary for Count<T> {
     type In = T;
     const SKIPS_NULLS: bool = false;
@@ -93,6 +98,10 @@ impl<T: Amount> ExactSum<T> {
     pub fn sum(&self) -> T {
         if self.seen { self.sum } else { T::null() }
     }
+}
+
+impl<T: Amount> Lanewise for ExactSum<T> {
+    fields!(sum: T, seen: bool);
 }
 
 impl<T: Amount> Summary for ExactSum<T> {
@@ -122,7 +131,21 @@ impl<T: Amount> Summary for ExactSum<T> {
 pub struct Total<const POWER: i32 = 1> {
     rounded: f64,
     error: f64,
-    count: i64,
+    /// Not every vector register can convert an integer, but snapshots hold one.
+    #[serde(serialize_with = "save_whole", deserialize_with = "restore_whole")]
+    count: f64,
+}
+
+fn save_whole<S: Serializer>(count: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_i64(*count as i64)
+}
+
+fn restore_whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(i64::deserialize(deserializer)? as f64)
+}
+
+impl<const POWER: i32> Lanewise for Total<POWER> {
+    fields!(rounded: f64, error: f64, count: f64);
 }
 
 /// Adds a term to a rounded sum, and what the rounding lost to its error.
@@ -148,7 +171,7 @@ impl<const POWER: i32> Total<POWER> {
     #[inline]
     pub fn sum(&self) -> f64 {
         match self.count {
-            0 => f64::null(),
+            0.0 => f64::null(),
             _ if self.rounded.is_finite() => self.rounded + self.error,
             _ => self.rounded,
         }
@@ -156,11 +179,11 @@ impl<const POWER: i32> Total<POWER> {
 
     #[inline]
     pub fn mean(&self) -> f64 {
-        if self.count == 0 { f64::null() } else { self.sum() / self.count as f64 }
+        if self.count == 0.0 { f64::null() } else { self.sum() / self.count }
     }
 
     pub fn root_mean(&self) -> f64 {
-        if self.count == 0 { f64::null() } else { self.mean().sqrt() }
+        if self.count == 0.0 { f64::null() } else { self.mean().sqrt() }
     }
 }
 
@@ -170,7 +193,7 @@ impl<const POWER: i32> Summary for Total<POWER> {
     #[inline]
     fn add(&mut self, row: &f64) {
         self.accumulate(Self::term(*row));
-        self.count += 1;
+        self.count += 1.0;
     }
 
     fn push_all(&mut self, rows: &[f64]) {
@@ -189,7 +212,7 @@ impl<const POWER: i32> Summary for Total<POWER> {
                 self.merge(&Self {
                     rounded: rounded[lane],
                     error: errors[lane],
-                    count: counts[lane],
+                    count: counts[lane] as f64,
                 });
             }
         }
@@ -215,6 +238,8 @@ impl<T: Amount> Product<T> {
         self.0.unwrap_or_else(T::null)
     }
 }
+
+impl<T: Amount> Lanewise for Product<T> {}
 
 impl<T: Amount> Summary for Product<T> {
     type In = T;
@@ -271,6 +296,10 @@ impl<T: ComputeType, const MAX: bool> Default for Extreme<T, MAX> {
     }
 }
 
+impl<T: ComputeType, const MAX: bool> Lanewise for Extreme<T, MAX> {
+    fields!(0: T);
+}
+
 impl<T: ComputeType, const MAX: bool> Summary for Extreme<T, MAX> {
     type In = T;
 
@@ -318,46 +347,78 @@ impl<T: ComputeType, const MAX: bool> Summary for Extreme<T, MAX> {
     }
 }
 
-/// Where the greatest or least value first and last occurs.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct ExtremeAt<T, const MAX: bool> {
+/// How snapshots hold an [`ExtremeAt`]: the rows, and the value with its positions if there is one.
+type SavedExtremeAt<T> = (i64, Option<(T, i64, i64)>);
+
+/// Where the greatest or least value first and last occurs, or -1.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "", from = "SavedExtremeAt<T>", into = "SavedExtremeAt<T>")]
+pub struct ExtremeAt<T: ComputeType, const MAX: bool> {
     rows: i64,
-    best: Option<(T, i64, i64)>,
+    best: T,
+    first: i64,
+    last: i64,
 }
 
 impl<T: ComputeType, const MAX: bool> ExtremeAt<T, MAX> {
+    #[inline]
     pub fn first(&self) -> i64 {
-        self.best.as_ref().map_or(-1, |best| best.1)
+        self.first
     }
 
+    #[inline]
     pub fn last(&self) -> i64 {
-        self.best.as_ref().map_or(-1, |best| best.2)
+        self.last
     }
 
+    #[inline]
     fn offer(&mut self, value: &T, first: i64, last: i64) {
-        match &mut self.best {
-            Some(best) if best.0 == *value => best.2 = self.rows + last,
-            Some(best) if !beats::<T, MAX>(value, &best.0) => {}
-            best => *best = Some((value.clone(), self.rows + first, self.rows + last)),
-        }
+        let wins = !value.is_null() & (self.best.is_null() | beats::<T, MAX>(value, &self.best));
+        let ties = !value.is_null() & (*value == self.best);
+        self.best.replace_if(wins, value);
+        self.first.replace_if(wins, &(self.rows + first));
+        self.last.replace_if(wins | ties, &(self.rows + last));
     }
+}
+
+impl<T: ComputeType, const MAX: bool> Default for ExtremeAt<T, MAX> {
+    #[inline]
+    fn default() -> Self {
+        Self::from((0, None))
+    }
+}
+
+impl<T: ComputeType, const MAX: bool> From<SavedExtremeAt<T>> for ExtremeAt<T, MAX> {
+    #[inline]
+    fn from((rows, best): SavedExtremeAt<T>) -> Self {
+        let (best, first, last) = best.unwrap_or((T::null(), -1, -1));
+        Self { rows, best, first, last }
+    }
+}
+
+impl<T: ComputeType, const MAX: bool> From<ExtremeAt<T, MAX>> for SavedExtremeAt<T> {
+    fn from(ExtremeAt { rows, best, first, last }: ExtremeAt<T, MAX>) -> Self {
+        (rows, (!best.is_null()).then_some((best, first, last)))
+    }
+}
+
+impl<T: ComputeType, const MAX: bool> Lanewise for ExtremeAt<T, MAX> {
+    fields!(rows: i64, best: T, first: i64, last: i64);
 }
 
 impl<T: ComputeType, const MAX: bool> Summary for ExtremeAt<T, MAX> {
     type In = T;
     const SKIPS_NULLS: bool = false;
 
+    #[inline]
     fn add(&mut self, row: &T) {
-        if !row.is_null() {
-            self.offer(row, 0, 0);
-        }
+        self.offer(row, 0, 0);
         self.rows += 1;
     }
 
+    #[inline]
     fn merge(&mut self, later: &Self) {
-        if let Some((value, first, last)) = &later.best {
-            self.offer(value, *first, *last);
-        }
+        self.offer(&later.best, later.first, later.last);
         self.rows += later.rows;
     }
 }
@@ -390,6 +451,8 @@ impl<T: ComputeType, const LAST: bool, const VALID: bool> From<EndRow<T, LAST, V
     }
 }
 
+impl<T: ComputeType, const LAST: bool, const VALID: bool> Lanewise for EndRow<T, LAST, VALID> {}
+
 impl<T: ComputeType, const LAST: bool, const VALID: bool> Summary for EndRow<T, LAST, VALID> {
     type In = T;
     const SKIPS_NULLS: bool = VALID;
@@ -418,6 +481,8 @@ pub struct Truths {
     pub nulls: i64,
 }
 
+impl Lanewise for Truths {}
+
 impl Summary for Truths {
     type In = i64;
     const SKIPS_NULLS: bool = false;
@@ -443,6 +508,8 @@ pub struct Streaks<T> {
     pub current: T,
     pub best: T,
 }
+
+impl<T: Amount> Lanewise for Streaks<T> {}
 
 impl<T: Amount> Summary for Streaks<T> {
     type In = T;
@@ -486,6 +553,8 @@ impl Drawdown {
         self.peak_and_trough.map_or(f64::null(), |_| self.ratio)
     }
 }
+
+impl Lanewise for Drawdown {}
 
 impl Summary for Drawdown {
     type In = f64;

@@ -348,7 +348,7 @@ impl Statistic {
                 columns: std::slice::from_ref(rows.column(0)),
                 groups: (count > 1).then(|| groups_of(rows)),
             };
-            self.measure.reduce(&[batch], count)
+            self.measure.reduce(batch, count)
         };
         let keys = [1, 0].map(|column| OrderKey::ascending(BoundExpr::Column(column)));
         let ties =

@@ -48,6 +48,9 @@ macro_rules! form {
             forms::batch(call, $statistic.over, &|typed| forms::running(typed, $statistic))
         })
         .incremental(|call| forms::streaming(call, &|typed| forms::running(typed, $statistic)))
+        .segmented(|call, series| {
+            forms::segmented(call, series, &|typed| forms::running(typed, $statistic))
+        })
         .result_type(|call| forms::running_type(call, $statistic))
     };
     (row $statistic:ident, $signature:literal, $doc:expr) => {

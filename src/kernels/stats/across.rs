@@ -1,0 +1,74 @@
+//! A statistic of each of many short rows: those of array vectors, of matrices, or of vectors side by
+//! side.
+
+use std::ops::Range;
+
+use super::accumulator::Accumulator;
+use super::compute_type::{ComputeType, Row, check_arguments};
+use crate::column::{Column, MORSEL_ROWS, Offsets, Type};
+use crate::error::Result;
+
+/// Some values of every row, in a column for each of the statistic's arguments.
+#[derive(Clone)]
+pub struct Cells {
+    pub columns: Vec<Column>,
+    /// Where each row's values are. Without, they are a value of each row, then another, and so on.
+    pub rows: Option<Offsets>,
+}
+
+/// A row has its values of the first part, then those of the second, and so on.
+pub fn reduce<A: Accumulator>(
+    statistic: &A,
+    result: Type,
+    parts: &[Cells],
+    rows: usize,
+) -> Result<Column> {
+    /// Fewer rows of a matrix would use too little of each page.
+    const LEAST_BAND: usize = 64;
+    // Every band of a matrix reads from all over it, so it is converted once.
+    let mut matrices = Vec::with_capacity(parts.len());
+    for Cells { columns, rows: offsets } in parts {
+        check_arguments(columns, A::In::COLUMNS)?;
+        let is_matrix = offsets.is_none() && columns[0].len() != rows;
+        matrices.push(is_matrix.then(|| A::In::read(columns)).transpose()?);
+    }
+    let cells: usize = parts.iter().map(|part| part.columns[0].len()).sum();
+    let least = if matrices.iter().any(Option::is_some) { LEAST_BAND } else { 1 };
+    let height = (MORSEL_ROWS / (cells / rows.max(1)).max(1)).max(least);
+    let of_band = |band: Range<usize>| {
+        let mut states = vec![A::State::default(); band.len()];
+        for (part, matrix) in parts.iter().zip(&matrices) {
+            if let Some(matrix) = matrix {
+                for column in matrix.chunks_exact(rows) {
+                    add_one_each(statistic, &mut states, &column[band.clone()]);
+                }
+            } else if let Some(offsets) = &part.rows {
+                let (offsets, cells) = offsets.slice(band.clone());
+                let columns = Column::slice_all(&part.columns, cells);
+                let values = A::In::read(&columns)?;
+                for (state, row) in states.iter_mut().zip(offsets.ranges()) {
+                    // A local state can stay in registers.
+                    let mut own = std::mem::take(state);
+                    statistic.add_all(&mut own, &values[row]);
+                    *state = own;
+                }
+            } else {
+                let columns = Column::slice_all(&part.columns, band.clone());
+                add_one_each(statistic, &mut states, &A::In::read(&columns)?);
+            }
+        }
+        A::Out::write(result, states.iter_mut().map(|state| statistic.report(state)).collect())
+    };
+    if rows <= height {
+        return of_band(0..rows);
+    }
+    let band = |index: usize| index * height..rows.min((index + 1) * height);
+    let lens: Vec<usize> = (0..rows.div_ceil(height)).map(|index| band(index).len()).collect();
+    Column::from_parts(result, &lens, &|index| of_band(band(index)))
+}
+
+fn add_one_each<A: Accumulator>(statistic: &A, states: &mut [A::State], values: &[A::In]) {
+    for (state, value) in states.iter_mut().zip(values) {
+        statistic.add(state, value);
+    }
+}

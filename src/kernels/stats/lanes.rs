@@ -1,0 +1,177 @@
+//! Moving summaries of several series at once, one to each lane of the vector registers.
+//!
+//! Each field of a summary is kept in an array with a place for each series. The loops over those
+//! places call the summary's own `push` and `merge`, in the order that `ring` does, and the compiler
+//! turns them into vector instructions. So the results are the same, bit for bit, on any processor.
+
+use super::compute_type::ComputeType;
+use super::summary::Summary;
+use crate::column::vectorised;
+
+/// How many series go together.
+pub const LANES: usize = 8;
+
+/// One field, of every series.
+pub type Lanes = [u64; LANES];
+
+/// The widest summary that is worth keeping in lanes, in words.
+const MOST_WORDS: usize = 12;
+
+/// A value as words of eight bytes. Without its own methods, it is too wide for lanes.
+pub trait Lanewise: Default {
+    const WORDS: usize = MOST_WORDS + 1;
+    const FITS: bool = Self::WORDS <= MOST_WORDS;
+
+    fn load(&mut self, _words: &[Lanes], _lane: usize) {}
+    fn store(&self, _words: &mut [Lanes], _lane: usize) {}
+
+    #[inline(always)]
+    fn of_lane(words: &[Lanes], lane: usize) -> Self {
+        let mut value = Self::default();
+        value.load(words, lane);
+        value
+    }
+}
+
+macro_rules! words {
+    ($($ty:ty: $from_word:expr, $to_word:expr;)*) => {$(
+        impl Lanewise for $ty {
+            const WORDS: usize = 1;
+
+            #[inline(always)]
+            fn load(&mut self, words: &[Lanes], lane: usize) {
+                *self = $from_word(words[0][lane]);
+            }
+
+            #[inline(always)]
+            fn store(&self, words: &mut [Lanes], lane: usize) {
+                words[0][lane] = $to_word(*self);
+            }
+        }
+    )*};
+}
+
+words! {
+    f64: f64::from_bits, f64::to_bits;
+    i64: u64::cast_signed, i64::cast_unsigned;
+    bool: |word| word != 0, u64::from;
+}
+
+impl Lanewise for i128 {}
+impl Lanewise for Vec<u8> {}
+
+/// The body of an `impl Lanewise`, given the fields that are in use and their types.
+macro_rules! fields {
+    ($($field:tt: $ty:ty),+) => {
+        const WORDS: usize = 0 $(+ <$ty as Lanewise>::WORDS)+;
+
+        #[inline(always)]
+        fn load(&mut self, mut _words: &[$crate::kernels::stats::lanes::Lanes], lane: usize) {
+            $(
+                self.$field.load(_words, lane);
+                _words = &_words[<$ty as Lanewise>::WORDS..];
+            )+
+        }
+
+        #[inline(always)]
+        fn store(&self, mut _words: &mut [$crate::kernels::stats::lanes::Lanes], lane: usize) {
+            $(
+                self.$field.store(_words, lane);
+                _words = &mut _words[<$ty as Lanewise>::WORDS..];
+            )+
+        }
+    };
+}
+
+pub(super) use fields;
+
+impl<A: Lanewise, B: Lanewise> Lanewise for (A, B) {
+    fields!(0: A, 1: B);
+}
+
+/// Up to [`LANES`] series side by side, and the room that their windows take.
+#[derive(Default)]
+pub struct Tile {
+    /// The words of each row.
+    rows: Vec<Lanes>,
+    /// For each row of the last round, the summary of it and the rest of that round.
+    older: Vec<Lanes>,
+    results: Vec<Lanes>,
+}
+
+impl Tile {
+    /// Takes in some series. What a shorter one leaves in its lane affects only results past its end.
+    pub fn fill<T: Lanewise, O: Lanewise>(&mut self, series: &[&[T]]) {
+        let len = series.iter().map(|rows| rows.len()).max().unwrap_or(0);
+        self.rows.resize(len * T::WORDS, [0; LANES]);
+        self.results.resize(len * O::WORDS, [0; LANES]);
+        for (lane, rows) in (0..LANES).zip(series) {
+            for (row, words) in rows.iter().zip(self.rows.chunks_exact_mut(T::WORDS)) {
+                row.store(words, lane);
+            }
+        }
+    }
+
+    /// The results of one series, and after them some that mean nothing.
+    pub fn results<O: Lanewise>(&self, lane: usize) -> impl ExactSizeIterator<Item = O> {
+        self.results.chunks_exact(O::WORDS).map(move |words| O::of_lane(words, lane % LANES))
+    }
+}
+
+vectorised! {
+    /// Reports the summary of each row and the `length - 1` before it.
+    pub fn summarise<S: Summary, O: ComputeType, F: Fn(&S) -> O>(
+        tile: &mut Tile,
+        length: usize,
+        report: &F,
+    ) {
+        let mut empty = [[0; LANES]; MOST_WORDS];
+        for lane in 0..LANES {
+            S::default().store(&mut empty, lane);
+        }
+        tile.older.clear();
+        for _ in 0..=length {
+            tile.older.extend_from_slice(&empty[..S::WORDS]);
+        }
+        let rounds = tile.rows.chunks(length * S::In::WORDS);
+        for (round, results) in rounds.zip(tile.results.chunks_mut(length * O::WORDS)) {
+            let (rows, mut newer) = (round.chunks_exact(S::In::WORDS), empty);
+            let olders = tile.older.chunks_exact(S::WORDS).skip(1);
+            let results = results.chunks_exact_mut(O::WORDS);
+            for ((row, older), result) in rows.clone().zip(olders).zip(results) {
+                advance(row, older, &mut newer, result, report);
+            }
+            for (place, row) in rows.enumerate().skip(1).rev() {
+                let (suffix, later) = tile.older[place * S::WORDS..].split_at_mut(S::WORDS);
+                prepend::<S>(row, &later[..S::WORDS], suffix);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn advance<S: Summary, O: ComputeType>(
+    row: &[Lanes],
+    older: &[Lanes],
+    newer: &mut [Lanes],
+    result: &mut [Lanes],
+    report: impl Fn(&S) -> O,
+) {
+    for lane in 0..LANES {
+        let (mut window, mut recent) = (S::of_lane(older, lane), S::of_lane(newer, lane));
+        recent.push(&S::In::of_lane(row, lane));
+        recent.store(newer, lane);
+        window.merge(&recent);
+        report(&window).store(result, lane);
+    }
+}
+
+#[inline(always)]
+fn prepend<S: Summary>(row: &[Lanes], later: &[Lanes], suffix: &mut [Lanes]) {
+    for lane in 0..LANES {
+        let mut summary = S::default();
+        summary.push(&S::In::of_lane(row, lane));
+        summary.merge(&S::of_lane(later, lane));
+        summary.store(suffix, lane);
+    }
+}
