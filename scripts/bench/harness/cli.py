@@ -1,22 +1,17 @@
-"""Command line of `compare`. Uses the standard library only; peers run in child processes."""
+"""Command line of `compare`."""
 
 import argparse
-import json
 import math
 import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
-from pathlib import Path
 
-from .environment import ROOT, data_directory, peer_python
-from .measure import RunError, measure
-from .report import HEADER, PRODUCT, Comparison
+from . import report
+from .cache import data_directory, peer_python
+from .contest import contest
 from .shape import KEY_TYPES, ORDERS, Shape
-from .workloads import WORKLOADS, Workload
-
-STARTUP_QUERY = "select 'rows=1 checksum=' || (1 + 1)"
+from .workloads import WORKLOADS
 
 
 def positive(text: str) -> float:
@@ -26,12 +21,24 @@ def positive(text: str) -> float:
     return value
 
 
+def workload_names(text: str) -> list[str]:
+    """A whole name means that workload alone, so that `group-q1` does not bring in `group-q10`."""
+    names = []
+    for part in text.split(","):
+        matching = [part] if part in WORKLOADS else [name for name in WORKLOADS if part and name.startswith(part)]
+        if not matching:
+            raise argparse.ArgumentTypeError(f"no workload's name starts with {part!r}")
+        names += matching
+    return names
+
+
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description="Benchmark vaquita side by side with its peers.")
-    names = [workload.name for workload in WORKLOADS]
+    parser = argparse.ArgumentParser(
+        description="Benchmark vaquita side by side with its peers.", epilog=f"workloads: {', '.join(WORKLOADS)}"
+    )
     add = parser.add_argument
     add("--bin", metavar="PATH", help="vaquita executable; without it only the peers run")
-    add("--only", metavar="NAME", action="append", choices=names, help=", ".join(names))
+    add("--only", metavar="NAMES", action="extend", type=workload_names, help="names or prefixes, with commas")
     add("--scale", metavar="F", type=positive, default=Shape.scale, help="multiply the data size by F")
     add("--keys", metavar="N", type=int, default=Shape.keys, help="distinct keys (default: %(default)s)")
     add("--key-type", choices=KEY_TYPES, default=Shape.key_type, help="dictionary codes (the default) or plain text")
@@ -39,7 +46,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--order", choices=ORDERS, default=Shape.order, help="lagged and grouped are in time order only within keys")
     add("--repeat", metavar="N", type=int, default=1, help="processes to run per engine")
     add("--min-ratio", metavar="R", type=positive, help="exit 1 if a ratio is below R")
-    add("--json", action="store_true", help="print JSON instead of a table")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    form.add_argument("--markdown", action="store_true", help="print Markdown, and the plain table on standard error")
     args = parser.parse_args()
     if args.repeat < 1 or args.keys < 1:
         parser.error("--repeat and --keys must be at least 1")
@@ -53,51 +62,31 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def commands(workload: Workload, python: str, product: str | None) -> dict[str, list[str]]:
-    if workload.whole_process:
-        script = f'import duckdb; print(duckdb.sql("{STARTUP_QUERY}").fetchall()[0][0])'
-        found = {"duckdb": [python, "-c", script]}
-        if sqlite := shutil.which("sqlite3"):
-            found["sqlite3"] = [sqlite, ":memory:", STARTUP_QUERY]
-    else:
-        runner = str(ROOT / "harness" / "run_peer.py")
-        peers = workload.peers + workload.references
-        found = {peer: [python, runner, peer, workload.name] for peer in peers}
-    if product:
-        found[PRODUCT] = [product, "run", str(ROOT / "scripts" / f"{workload.name}.dos")]
-    return found
-
-
-def compare(workload: Workload, python: str, data: Path, args: argparse.Namespace) -> Comparison:
-    comparison = Comparison(workload)
-    for name, command in commands(workload, python, args.bin).items():
-        try:
-            comparison.results[name] = measure(command, data, args.repeat, workload.whole_process)
-        except RunError as error:
-            comparison.errors[name] = str(error)
-    return comparison
-
-
 def main() -> int:
     args = parse_arguments()
     shape = Shape(args.scale, args.keys, args.key_type, args.key_columns, args.order)
+    chosen = [workload for name, workload in WORKLOADS.items() if not args.only or name in args.only]
     try:
         python = peer_python()
-        data = data_directory(python, shape)
+        directories = {data: data_directory(python, data, shape) for data in sorted({w.data for w in chosen})}
     except (OSError, subprocess.CalledProcessError) as error:
         print(f"compare: set-up failed: {error}", file=sys.stderr)
         return 2
 
-    if not args.json:
-        print(HEADER, flush=True)
-    comparisons = []
-    for workload in WORKLOADS:
-        if args.only and workload.name not in args.only:
-            continue
-        comparisons.append(compare(workload, python, data, args))
-        if not args.json:
-            print(comparisons[-1].as_text(args.min_ratio), flush=True)
+    def show(text: str) -> None:
+        if text and not args.json:
+            print(text, file=sys.stderr if args.markdown else sys.stdout, flush=True)
+
+    for data, directory in directories.items():
+        print(f"{data} data and scripts: {directory}", file=sys.stderr)
+    show(report.HEADER)
+    outcomes = []
+    for workload in chosen:
+        outcomes.append(contest(workload, shape, directories[workload.data], python, args.bin, args.repeat))
+        show(report.outcome_text(outcomes[-1], args.min_ratio))
+    show(report.means_text(outcomes))
     if args.json:
-        workloads = [comparison.as_json(args.min_ratio) for comparison in comparisons]
-        print(json.dumps({**asdict(shape), "workloads": workloads}, indent=2))
-    return int(any(comparison.problems(args.min_ratio) for comparison in comparisons))
+        print(report.as_json(outcomes, shape, args.min_ratio))
+    if args.markdown:
+        print(report.as_markdown(outcomes))
+    return int(any(outcome.problems(args.min_ratio) for outcome in outcomes))

@@ -9,6 +9,11 @@ KEY_COLUMNS = ("sym", "venue")
 KEY_TYPES = ("symbol", "string")
 ORDERS = ("time", "lagged", "grouped")
 
+# Sizes that no option changes.
+SYMBOLS = 1_000
+BOOK_LEVELS = 10
+DAYS, STOCKS = 250, 4_000
+
 
 @dataclass(frozen=True)
 class Shape:

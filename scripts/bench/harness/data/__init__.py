@@ -1,1 +1,1 @@
-"""The seeded data sets. These modules run under the peers' interpreter."""
+"""One module for each data set, which writes it into the current directory from a fixed seed."""

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ..shape import DAYS, STOCKS
+
 SEED = 101
 
 
@@ -36,3 +38,7 @@ def bars(days: int, stocks: int) -> pl.DataFrame:
 
     fields = {"open": opening, "high": high, "low": low, "close": close, "volume": volume, "vwap": vwap}
     return pl.DataFrame({name: values.ravel() for name, values in fields.items()})
+
+
+if __name__ == "__main__":
+    bars(DAYS, STOCKS).write_parquet("panel.parquet", compression="snappy")

@@ -1,20 +1,19 @@
-"""One module per peer. Each maps workload names to job builders in `JOBS`."""
+"""A folder for each data set, with a module for each peer. The module's `JOBS` maps workload names to job builders."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..shape import Shape
-
-SHAPE = Shape.read()
-KEYS = SHAPE.key_names
-
 
 @dataclass(frozen=True)
 class Job:
-    """A workload whose inputs are already in memory."""
+    """A workload whose inputs are already in memory. Only `work` is timed."""
 
-    # The timed part.
     work: Callable[[], Any]
-    # Untimed: turns what `work` returned into (rows, checksum).
-    summarise: Callable[[Any], tuple[int, int]]
+    # Turns what `work` returned into a table, or a list of columns, in the order of vaquita's.
+    answer: Callable[[Any], Any] = lambda result: result
+    # Gets what `work` returned, before the next pass.
+    tidy: Callable[[Any], object] = lambda result: None
+
+
+Jobs = dict[str, Callable[[], Job]]

@@ -1,0 +1,1 @@
+"""The peer on the panel of daily bars."""

@@ -1,0 +1,5 @@
+"""Polars' streaming engine."""
+
+from .polars_queries import jobs
+
+JOBS = jobs("streaming")
