@@ -229,9 +229,19 @@ pub fn collect_inline<T>(mut items: impl ExactSizeIterator<Item = T>) -> Vec<T> 
 }
 
 /// As `str::from_utf8`, whose call costs more than the check of a short ASCII text.
-#[inline]
+#[inline(always)]
 pub(super) fn as_utf8(bytes: &[u8]) -> Option<&str> {
-    if bytes.is_ascii() {
+    let word = |at: usize| bytemuck::pod_read_unaligned::<u64>(&bytes[at..at + 8]);
+    // Four words that may overlap cover the usual lengths, with no loop to mispredict.
+    let is_ascii = match bytes.len() {
+        len @ 8..=32 => {
+            let last = len - 8;
+            (word(0) | word(last.min(8)) | word(last.min(16)) | word(last)) & 0x8080_8080_8080_8080
+                == 0
+        }
+        _ => bytes.is_ascii(),
+    };
+    if is_ascii {
         // SAFETY: ASCII is UTF-8.
         return Some(unsafe { std::str::from_utf8_unchecked(bytes) });
     }

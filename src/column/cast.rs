@@ -184,6 +184,27 @@ impl Column {
                 Column::from_symbols(self.texts())?
             }
             (Data::Symbol(_), Type::String) => Column::from_strings(self.texts())?,
+            (_, Type::Double) if from.is_decimal() => {
+                let real = |digits| match digits {
+                    decimal::NULL => f64::NULL,
+                    _ => decimal::to_f64(digits, from.scale()),
+                };
+                map(&decimal::digits(self), real).into()
+            }
+            (Data::F64(values), _) if to.is_decimal() => {
+                let digits = |&value: &f64| match value {
+                    _ if value.is_null() || !value.is_finite() => Some(decimal::NULL),
+                    _ => decimal::from_f64(value, to.scale()),
+                };
+                decimal::column(to, values.iter().map(digits))?
+            }
+            _ if to.is_decimal() && (from.is_decimal() || from.is_integral()) => {
+                let rescaled = |&digits: &i128| match digits {
+                    decimal::NULL => Some(digits),
+                    _ => decimal::rescale(digits, from.scale().into(), to.scale().into()),
+                };
+                decimal::column(to, decimal::digits(self).iter().map(rescaled))?
+            }
             _ if is_plain(from) && to.is_text() => {
                 let mut texts = TextWriter::with_rows(self.len())?;
                 for value in self.scalars() {

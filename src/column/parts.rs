@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{
     Buf, Column, ColumnType, Data, MORSEL_ROWS, Native, Offsets, PARALLEL_ROWS, Texts, from_parts,
-    morsel_lens, with_native,
+    morsel_lens, prefetch, with_native,
 };
 use crate::error::{Result, bail};
 
@@ -115,6 +115,9 @@ impl Column {
             let cols = values.len() / rows;
             let mut turned = vec![T::default(); band.len() * cols];
             for (col, column) in values.chunks_exact(rows).enumerate() {
+                // The processor does not read ahead across pages.
+                prefetch(values, (col + 16) * rows + band.end - 1);
+                prefetch(values, (col + 16) * rows + band.start);
                 for (row, &value) in column[band.clone()].iter().enumerate() {
                     turned[row * cols + col] = value;
                 }

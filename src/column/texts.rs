@@ -1,75 +1,16 @@
 //! Storage for STRING and BLOB: a 16-byte view for each value, so that gathering and overwriting
 //! move no text.
 
-use std::fmt::{self, Write};
+mod view;
+mod writer;
+
 use std::ops::Range;
 
+use self::view::{INLINE, View};
+pub use self::writer::TextWriter;
 use super::buf::as_utf8;
-use super::{Buf, Column, Type, from_parts, gather, memory};
-use crate::error::{Result, bail};
-
-const INLINE: usize = 12;
-
-/// Short values live in the view itself. Longer ones have their position in the heap there instead.
-#[derive(Debug, Clone, Copy, Default)]
-struct View {
-    len: u32,
-    bytes: [u8; INLINE],
-}
-
-impl View {
-    /// Of a value that is at `start` in the heap, unless it is short.
-    #[inline]
-    fn new(value: &[u8], start: usize) -> Result<View> {
-        let Ok(len) = u32::try_from(value.len()) else { bail!("a string may hold at most 4 GiB") };
-        let word = if value.len() <= INLINE { short_word(value) } else { start as u128 };
-        Ok(View::of_word(len, word))
-    }
-
-    #[inline]
-    fn of_word(len: u32, word: u128) -> View {
-        View { len, bytes: bytemuck::pod_read_unaligned(&word.to_le_bytes()[..INLINE]) }
-    }
-
-    /// Where a long value is in the heap.
-    #[inline]
-    fn start(self) -> usize {
-        u64::from_le_bytes(bytemuck::pod_read_unaligned(&self.bytes[..8])) as usize
-    }
-
-    /// The view of the same value in a heap that has so many more bytes before it.
-    #[inline]
-    fn moved(mut self, by: usize) -> View {
-        if self.len as usize > INLINE {
-            let start = (self.start() + by) as u64;
-            self.bytes[..8].copy_from_slice(&start.to_le_bytes());
-        }
-        self
-    }
-
-    #[inline]
-    fn key(self) -> Option<i128> {
-        let mut key = [0; 16];
-        key[..INLINE].copy_from_slice(&self.bytes);
-        key[INLINE..].copy_from_slice(&self.len.to_le_bytes());
-        (self.len as usize <= INLINE).then(|| i128::from_le_bytes(key))
-    }
-}
-
-/// Up to sixteen bytes as a little-endian number. Two loads that overlap spare a call of `memcpy`.
-#[inline]
-fn short_word(bytes: &[u8]) -> u128 {
-    let len = bytes.len();
-    if let (Some(&first), Some(&last)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        let [first, last] = [first, last].map(|part| u128::from(u64::from_le_bytes(part)));
-        first | last << (8 * (len - 8))
-    } else if let (Some(&first), Some(&last)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        let [first, last] = [first, last].map(|part| u64::from(u32::from_le_bytes(part)));
-        (first | last << (8 * (len - 4))).into()
-    } else {
-        bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)).into()
-    }
-}
+use super::{Buf, Column, Type, from_parts, gather, map, memory};
+use crate::error::Result;
 
 /// A number that stands for a short text, and is quicker to hash and compare.
 #[inline]
@@ -93,12 +34,11 @@ impl Texts {
         bytes: Buf<u8>,
         ranges: impl ExactSizeIterator<Item = Range<usize>>,
     ) -> Result<Texts> {
-        let mut views = Buf::default();
-        views.reserve(ranges.len())?;
+        let mut views = memory::try_vec(ranges.len())?;
         for range in ranges {
-            views.push(View::new(&bytes[range.clone()], range.start)?)?;
+            views.push(View::new(&bytes[range.clone()], range.start)?);
         }
-        let mut texts = Texts { views, heap: bytes, garbage: 0 };
+        let mut texts = Texts { views: views.into(), heap: bytes, garbage: 0 };
         let used = texts.long_bytes();
         if used == 0 {
             texts.heap = Buf::default();
@@ -137,20 +77,55 @@ impl Texts {
         self.views.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, row: usize) -> &[u8] {
-        let view = &self.views[row];
-        let len = view.len as usize;
-        if len <= INLINE {
-            return &view.bytes[..len];
-        }
-        &self.heap[view.start()..][..len]
+        self.views[row].bytes(&self.heap)
     }
 
     /// The text of a row. A BLOB that is not UTF-8 reads as empty.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, row: usize) -> &str {
-        as_utf8(self.bytes(row)).unwrap_or("")
+        self.text_of(&self.views[row])
+    }
+
+    #[inline(always)]
+    fn text_of<'a>(&'a self, view: &'a View) -> &'a str {
+        // All of a short value's view is checked in one step.
+        let text = if view.is_short() {
+            as_utf8(&view.0).and_then(|all| all.get(..view.len()))
+        } else {
+            as_utf8(view.bytes(&self.heap))
+        };
+        text.unwrap_or("")
+    }
+
+    /// The [`text`](Self::text) of each row.
+    #[inline(always)]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.views.iter().map(
+            #[inline(always)]
+            |view| self.text_of(view),
+        )
+    }
+
+    /// The values with each byte changed. Zero must stay zero, and text must stay UTF-8.
+    pub fn with_bytes_changed(&self, change: impl Fn(u8) -> u8 + Copy) -> Result<Texts> {
+        let own = self.clone().with_own_heap()?;
+        let changed = |view: View| {
+            let mut new = View(view.0.map(change));
+            new.0[INLINE..].copy_from_slice(&view.0[INLINE..]);
+            if view.is_short() { new } else { view }
+        };
+        Ok(Texts {
+            views: map(&own.views, changed).into(),
+            heap: map(&own.heap, change).into(),
+            garbage: 0,
+        })
+    }
+
+    /// As a column of any type of text.
+    pub fn into_column(self, ty: Type) -> Result<Column> {
+        Column::from_texts(if ty == Type::Blob { ty } else { Type::String }, self).cast(ty)
     }
 
     /// What [`short_key`] gives for a row, without the copy.
@@ -183,7 +158,7 @@ impl Texts {
 
     /// The bytes that these values would add to another column's heap.
     pub(super) fn long_bytes(&self) -> usize {
-        self.views.iter().map(|view| view.len as usize).filter(|&len| len > INLINE).sum()
+        self.views.iter().map(View::len).filter(|&len| len > INLINE).sum()
     }
 
     fn reserve_heap(&mut self, bytes: usize) -> Result<()> {
@@ -232,7 +207,7 @@ impl Texts {
 
     pub fn set(&mut self, row: usize, value: &[u8]) -> Result<()> {
         let view = self.store(value)?;
-        let old = std::mem::replace(&mut self.views.make_mut()[row], view).len as usize;
+        let old = std::mem::replace(&mut self.views.make_mut()[row], view).len();
         self.garbage += if old > INLINE { old } else { 0 };
         Ok(())
     }
@@ -260,68 +235,7 @@ impl Texts {
     }
 
     pub(super) fn truncate(&mut self, len: usize) {
-        self.garbage += self.views.iter().skip(len).map(|view| view.len as usize).sum::<usize>();
+        self.garbage += self.views.iter().skip(len).map(View::len).sum::<usize>();
         self.views.truncate(len);
-    }
-}
-
-/// Makes a column of text, whose values are written straight into its heap.
-#[derive(Default)]
-pub struct TextWriter {
-    views: Vec<View>,
-    heap: String,
-    /// The heap's capacity when it was last set against the memory limit.
-    checked: usize,
-}
-
-impl TextWriter {
-    pub fn with_rows(rows: usize) -> Result<TextWriter> {
-        Ok(TextWriter { views: memory::try_vec(rows)?, ..TextWriter::default() })
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, text: &str) -> Result<()> {
-        if text.len() > INLINE {
-            return self.write(|heap| heap.write_str(text));
-        }
-        self.views.push(View::new(text.as_bytes(), 0)?);
-        Ok(())
-    }
-
-    /// Adds two texts end to end.
-    #[inline(always)]
-    pub fn join(&mut self, [first, second]: [&str; 2]) -> Result<()> {
-        let len = first.len() + second.len();
-        if len > INLINE {
-            memory::check(len)?;
-            return self.write(|heap| heap.write_str(first).and(heap.write_str(second)));
-        }
-        let word =
-            short_word(first.as_bytes()) | short_word(second.as_bytes()) << (8 * first.len());
-        self.views.push(View::of_word(len as u32, word));
-        Ok(())
-    }
-
-    /// Adds the value that `write` appends to a string, which cannot fail.
-    #[inline(always)]
-    pub fn write(&mut self, write: impl FnOnce(&mut String) -> fmt::Result) -> Result<()> {
-        let start = self.heap.len();
-        write(&mut self.heap).ok();
-        let value = &self.heap.as_bytes()[start..];
-        self.views.push(View::new(value, start)?);
-        if value.len() <= INLINE {
-            self.heap.truncate(start);
-        } else if self.heap.capacity() != self.checked {
-            self.checked = self.heap.capacity();
-            memory::check(0)?;
-        }
-        Ok(())
-    }
-
-    /// The values as a column of a type of text.
-    pub fn finish(self, ty: Type) -> Result<Column> {
-        let heap = if self.heap.is_empty() { Vec::new() } else { self.heap.into_bytes() };
-        let texts = Texts { views: self.views.into(), heap: heap.into(), garbage: 0 };
-        Column::from_texts(if ty == Type::Blob { ty } else { Type::String }, texts).cast(ty)
     }
 }

@@ -298,6 +298,14 @@ impl Column {
         }
     }
 
+    /// The values of a SYMBOL, STRING or BLOB column as the last two store them.
+    pub fn to_texts(&self) -> Result<Cow<'_, Texts>> {
+        if let Data::Text(texts) = &self.data {
+            return Ok(Cow::Borrowed(texts));
+        }
+        Ok(Cow::Owned(Column::from_strings(self.texts())?.to_texts()?.into_owned()))
+    }
+
     pub fn texts(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
         (0..self.len()).map(|row| self.text(row))
     }

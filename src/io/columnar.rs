@@ -18,12 +18,13 @@ use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::reader::ChunkReader;
+use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnPath;
 
 use super::in_order::in_order;
 use super::to_arrow::{Style, styled_batch};
 use super::{from_arrow, to_arrow};
-use crate::column::{Column, Frame, Type};
+use crate::column::{Column, Data, Frame, Type, symbols};
 use crate::error::{Error, Result, bail, error};
 use crate::kernels::keys::is_mostly_distinct;
 
@@ -140,12 +141,14 @@ pub(super) fn parquet_properties(
         .set_data_page_row_count_limit(group_rows)
         .set_write_batch_size(8192)
         .set_statistics_enabled(EnabledStatistics::Chunk);
-    for (name, column) in frame.iter().filter(|(_, own)| own.is_flat() && own.ty() != Type::Symbol)
-    {
-        if !may_have_dictionary(column.ty())
+    for (name, column) in frame.iter().filter(|(_, own)| own.is_flat()) {
+        let path = ColumnPath::new(vec![name.to_owned()]);
+        if column.ty() == Type::Symbol {
+            // The library would compare every row's text. See `symbol_statistics`.
+            properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
+        } else if !may_have_dictionary(column.ty())
             || is_mostly_distinct(&column.slice(0..frame.rows().min(group_rows)))?
         {
-            let path = ColumnPath::new(vec![name.to_owned()]);
             properties = properties.set_column_dictionary_enabled(path, false);
         }
     }
@@ -206,7 +209,33 @@ fn encode_column(
             writer.write(&leaf).map_err(plain)?;
         }
     }
-    writer.close().map_err(plain)
+    let mut chunk = writer.close().map_err(plain)?;
+    if let Data::Symbol(codes) = column.data() {
+        let metadata = &mut chunk.close_mut().metadata;
+        let builder = metadata.clone().into_builder();
+        *metadata = builder.set_statistics(symbol_statistics(codes)).build().map_err(plain)?;
+    }
+    Ok(chunk)
+}
+
+/// The least and the greatest text, and the number of nulls.
+fn symbol_statistics(codes: &[u32]) -> Statistics {
+    // Most codes have been met before, and are still in their slot.
+    let (mut met, mut bounds) =
+        (vec![symbols::NULL; codes.len().min(1 << 14).next_power_of_two()], None);
+    let last_slot = met.len() - 1;
+    for &code in codes {
+        if code != symbols::NULL
+            && std::mem::replace(&mut met[code as usize & last_slot], code) != code
+        {
+            let text = symbols::text(code);
+            let (least, greatest) = bounds.unwrap_or((text, text));
+            bounds = Some((text.min(least), text.max(greatest)));
+        }
+    }
+    let nulls = codes.iter().filter(|&&code| code == symbols::NULL).count() as u64;
+    let (least, greatest) = bounds.map(|(least, greatest)| (least.into(), greatest.into())).unzip();
+    Statistics::byte_array(least, greatest, None, Some(nulls), false)
 }
 
 /// A frame as an Arrow IPC stream.

@@ -8,14 +8,12 @@ use ecow::EcoString;
 use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
 
 use super::decimals::{decimals, fixed_decimal_type};
-use super::elementwise::{
-    as_type, common_type, is_number, paired_len, paired_row, stored, zip, zip_valid,
-};
+use super::elementwise::{as_type, common_type, is_number, paired_len, stored, zip, zip_valid};
 use super::span::Span;
 use super::stats::compute_type::stored_i64s;
 use crate::column::{
-    Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, TextWriter, Texts, Type,
-    calendar, memory, with_native,
+    Column, ColumnType, Duration, NULL_F64, NULL_I64, Native, Scalar, TextWriter, Type, calendar,
+    with_native,
 };
 use crate::error::{Error, Result, bail, error};
 
@@ -310,21 +308,12 @@ fn concatenate(a: &Column, b: &Column, len: usize) -> Result<Column> {
         if column.ty().is_text() { Ok(column.clone()) } else { column.cast(Type::String) }
     };
     let (a, b) = (as_text(a)?, as_text(b)?);
-    let pair = |row| (paired_row(&a, row), paired_row(&b, row));
-    let ty = concatenated_type(a.ty(), b.ty());
-    if ty == Type::Blob {
-        let mut blobs = Texts::default();
-        for (left, right) in (0..len).map(pair).map(|(i, j)| (a.bytes(i), b.bytes(j))) {
-            memory::check(left.len() + right.len())?;
-            blobs.push([left, right].concat())?;
-        }
-        return Ok(Column::from_texts(ty, blobs));
+    let (left, right, mut joined) = (a.to_texts()?, b.to_texts()?, TextWriter::with_rows(len)?);
+    let (left_step, right_step) = (usize::from(a.len() != 1), usize::from(b.len() != 1));
+    for row in 0..len {
+        joined.join([left.bytes(row * left_step), right.bytes(row * right_step)])?;
     }
-    let mut texts = TextWriter::with_rows(len)?;
-    for (left, right) in (0..len).map(pair).map(|(i, j)| (a.text(i), b.text(j))) {
-        texts.join([left, right])?;
-    }
-    texts.finish(ty)
+    joined.finish(concatenated_type(a.ty(), b.ty()))
 }
 
 #[inline]

@@ -4,11 +4,10 @@ use arrow::datatypes::i256;
 
 use super::arithmetic::Arithmetic::{self, Add, Div, Mod, Mul, Sub};
 use super::elementwise::{decimal_type, paired_len, zip};
-use super::stats::compute_type::Row;
-use crate::column::{Column, Scalar, Type, decimal};
+use crate::column::decimal::{self, NULL};
+use crate::column::{Column, Type};
 use crate::error::{Result, bail};
 
-const NULL: i128 = i128::MIN;
 const WIDEST: usize = size_of::<i128>();
 
 /// The type of the result, unless a product outgrows it.
@@ -64,22 +63,15 @@ pub fn decimals(
             _ => aligned().and_then(|(a, b)| (a % b).checked_add(b).map(|rest| rest % b)),
         }
     };
-    let results =
-        zip(&i128::read(std::slice::from_ref(a))?, &i128::read(std::slice::from_ref(b))?, exact);
+    let results = zip(&decimal::digits(a), &decimal::digits(b), exact);
     let fits = |ty: Type| {
         let mut known = results.iter().flatten();
-        known.all(|&digits| digits == NULL || decimal::scalar(ty, Some(digits)).is_ok())
+        known.all(|&digits| digits == NULL || decimal::fits(ty, digits))
     };
     while op == Mul && ty.width() < WIDEST && !fits(ty) {
         ty = decimal_type(ty.width() * 2, scale.into())?;
     }
-    let mut column = Column::empty(ty);
-    column.reserve(results.len())?;
-    for digits in results {
-        let is_null = digits == Some(NULL);
-        column.push(&if is_null { Scalar::null(ty) } else { decimal::scalar(ty, digits)? })?;
-    }
-    Ok(column)
+    decimal::column(ty, results.into_iter())
 }
 
 /// `a * 10^places / b`, rounded half away from zero.

@@ -1,6 +1,6 @@
 //! Equality of whole objects, and of numbers within a tolerance.
 
-use crate::column::{Column, Native, Type};
+use crate::column::{Column, Native, Type, with_native};
 use crate::error::Result;
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip};
@@ -56,6 +56,9 @@ fn same_columns(a: &Column, b: &Column, tolerance: f64) -> Result<bool> {
             &Value::from(b.clone()).items(),
             tolerance,
         );
+    }
+    if with_native!(a.data(), values => Some(&values[..]) == b.values(), _ => false) {
+        return Ok(true);
     }
     let close =
         |a: Option<f64>, b: Option<f64>| a.zip(b).is_some_and(|(a, b)| (a - b).abs() <= tolerance);

@@ -196,14 +196,20 @@ fn of_real(args: &[&Value], function: impl Fn(f64) -> f64) -> Option<Value> {
 }
 
 /// As [`each_real`], for a function whose values are those of an integer-backed type.
-fn each_real_as(call: &Call, ty: Type, function: impl Fn(f64) -> f64 + Copy) -> Result<Value> {
-    lift::numbers(call.args, |x| map_real(&x[0], function)?.cast(ty))
+fn each_real_as<T: Native>(
+    call: &Call,
+    ty: Type,
+    function: impl Fn(f64) -> T + Copy,
+) -> Result<Value> {
+    let apply = move |x: f64| if x.is_null() { T::NULL } else { function(x) };
+    lift::numbers(call.args, |x| Ok(Column::new(ty, map(&x[0].to_f64s()?, apply))))
 }
 
 #[inline(always)]
-fn of_real_as(args: &[&Value], ty: Type, function: fn(f64) -> f64) -> Option<Value> {
-    let [x] = args else { return None };
-    Some(Scalar::Int(ty, on_real(x, function)?.to_i64()).into())
+fn of_real_as<T: Native>(args: &[&Value], ty: Type, function: fn(f64) -> T) -> Option<Value> {
+    let [Value::Scalar(x)] = args else { return None };
+    let x = real(x)?;
+    Some(if x.is_null() { T::NULL } else { function(x) }.to_scalar(ty).into())
 }
 
 fn each_pair(call: &Call, function: impl Fn(f64, f64) -> f64 + Copy) -> Result<Value> {
@@ -222,11 +228,11 @@ fn abs_scalar(args: &[&Value]) -> Option<Value> {
     Sign::Absolute.scalar(x).map(Value::from)
 }
 
-fn sign(x: f64) -> f64 {
-    if x == 0.0 { 0.0 } else { x.signum() }
+fn sign(x: f64) -> i32 {
+    if x.is_nan() { i32::NULL } else { i32::from(x > 0.0) - i32::from(x < 0.0) }
 }
 
-fn sign_bit(x: f64) -> f64 {
+fn sign_bit(x: f64) -> i8 {
     x.is_sign_negative().into()
 }
 

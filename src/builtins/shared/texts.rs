@@ -1,6 +1,6 @@
 //! Applying a function to each string of an argument.
 
-use crate::column::{Column, TextWriter, Type};
+use crate::column::{Column, TextWriter, Type, collect_inline};
 use crate::error::{Result, bail};
 use crate::function::{Call, lift};
 use crate::kernels::groups::Groups;
@@ -58,7 +58,11 @@ pub fn measure_texts<T: Into<i64>>(
     function: impl Fn(&str) -> T,
 ) -> Result<Value> {
     map_texts(call, &|texts| {
-        Ok(Column::from_i64s(result, texts.texts().map(|text| function(text).into()).collect()))
+        let texts = texts.to_texts()?;
+        Ok(Column::from_i64s(
+            result,
+            collect_inline(texts.iter().map(|text| function(text).into())),
+        ))
     })
 }
 
@@ -71,7 +75,7 @@ pub fn edit_texts(
 ) -> Result<Value> {
     map_texts(call, &|texts| {
         let mut edited = TextWriter::with_rows(texts.len())?;
-        for text in texts.texts() {
+        for text in texts.to_texts()?.iter() {
             function(text, &mut edited)?;
         }
         edited.finish(if result == Type::Symbol { texts.ty() } else { result })

@@ -1,5 +1,7 @@
 //! Hashes, keys, and bytes as text.
 
+use std::fmt::Write;
+
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
@@ -7,7 +9,7 @@ use md5::{Digest, Md5};
 
 use crate::builtins::find;
 use crate::builtins::shared::{as_bytes, columns_at};
-use crate::column::{Column, Native, Scalar, Texts, Type, Wide, with_native};
+use crate::column::{Column, Native, Scalar, TextWriter, Type, Wide, with_native};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, Property, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
@@ -131,20 +133,27 @@ fn hex(call: &mut Call) -> Result<Value> {
         if column.ty().is_text() || !column.is_flat() {
             bail!("X must be numbers or binary values, not {}", column.column_type());
         }
-        Column::from_strings((0..column.len()).map(|row| {
-            let digits = stored_bytes(column, row).into_iter().map(|byte| format!("{byte:02x}"));
-            if reverse { digits.collect::<String>() } else { digits.rev().collect() }
-        }))
+        let mut texts = TextWriter::with_rows(column.len())?;
+        for row in 0..column.len() {
+            let mut bytes = stored_bytes(column, row);
+            if !reverse {
+                bytes.reverse();
+            }
+            let nibbles = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+            let mut digits = nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16));
+            texts.write(|text| digits.try_for_each(|digit| text.write_char(digit)))?;
+        }
+        texts.finish(Type::String)
     })
 }
 
 fn transcode(call: &Call, result: Type, convert: fn(&[u8]) -> Result<Vec<u8>>) -> Result<Value> {
     lift::map(call.arg(0), |column| {
-        let (texts, mut results) = (as_bytes(column)?, Texts::default());
+        let (texts, mut results) = (as_bytes(column)?, TextWriter::default());
         for row in 0..texts.len() {
             results.push(convert(texts.bytes(row))?)?;
         }
-        Ok(Column::from_texts(result, results))
+        results.finish(result)
     })
 }
 
@@ -165,7 +174,7 @@ fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
 /// Numbers are written so that their bytes sort as they do.
 fn make_key(call: &mut Call) -> Result<Value> {
     lift::zip(call.args, |columns| {
-        let mut keys = Texts::default();
+        let mut keys = TextWriter::default();
         for row in 0..paired_len(&columns.iter().collect::<Vec<_>>())? {
             let mut key = Vec::new();
             for column in columns {
@@ -181,6 +190,6 @@ fn make_key(call: &mut Call) -> Result<Value> {
             }
             keys.push(key)?;
         }
-        Ok(Column::from_texts(Type::Blob, keys))
+        keys.finish(Type::Blob)
     })
 }

@@ -326,6 +326,6 @@ fn replace(call: &mut Call) -> Result<Value> {
         } else {
             search.regex.replace_all(rest, NoExpand(&replacement))
         };
-        results.join([&text[..text.len() - rest.len()], &replaced])
+        results.join([&text[..text.len() - rest.len()], &*replaced])
     })
 }

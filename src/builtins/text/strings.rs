@@ -15,7 +15,7 @@ use crate::column::{
 };
 use crate::error::Result;
 use crate::function::{Call, builtins, lift};
-use crate::kernels::elementwise::{paired_len, paired_row};
+use crate::kernels::elementwise::paired_len;
 use crate::value::Value;
 
 const LONGEST_PADDED: usize = 65_536;
@@ -38,13 +38,13 @@ builtins! {
     /// With ASCII letters in lower case.
     /// > lower("NYSE Arca")
     /// nyse arca
-    "lower(X: text) -> text", Elementwise, |call| recased(call, str::make_ascii_lowercase),
+    "lower(X: text) -> text", Elementwise, |call| recased(call, u8::to_ascii_lowercase),
         scalar = |args| recased_scalar(args, str::make_ascii_lowercase),
         result_type = recased_type;
     /// With ASCII letters in upper case.
     /// > upper(["bid", "Ask"])
     /// ["BID","ASK"]
-    "upper(X: text) -> text", Elementwise, |call| recased(call, str::make_ascii_uppercase),
+    "upper(X: text) -> text", Elementwise, |call| recased(call, u8::to_ascii_uppercase),
         scalar = |args| recased_scalar(args, str::make_ascii_uppercase),
         result_type = recased_type;
     /// With the first letter of each word in upper case and the others in lower. Digits count as
@@ -52,8 +52,7 @@ builtins! {
     /// > initcap("hONG kong 2nd")
     /// Hong Kong 2nd
     "initcap(X: text) -> text", Elementwise, initcap,
-        scalar = |args| of_string(args, |text| titled(text, char::is_ascii_alphanumeric)),
-        result_type = edited_type;
+        scalar = |args| of_string(args, titled), result_type = edited_type;
     /// Without spaces at either end.
     /// > trim(["  a b ", "c"])
     /// ["a b","c"]
@@ -208,54 +207,46 @@ fn edited_type(call: &Call) -> Result<ColumnType> {
 }
 
 /// A CHAR stays one.
-fn recased(call: &Call, recase: impl Fn(&mut str)) -> Result<Value> {
+fn recased(call: &Call, recase: impl Fn(&u8) -> u8 + Copy) -> Result<Value> {
     if call.column(0).is_ok_and(|column| column.ty() == Type::Char) {
-        return measure_texts(call, Type::Char, |text| byte_at(&with_case(text, &recase), 0));
+        let first = |text: &str| text.as_bytes().first().map_or(NULL_I64, |own| recase(own).into());
+        return measure_texts(call, Type::Char, first);
     }
-    edit_texts(call, Type::Symbol, |text, results| {
-        results.write(|all| {
-            let start = all.len();
-            all.push_str(text);
-            recase(&mut all[start..]);
-            Ok(())
-        })
+    map_texts(call, &|texts| {
+        texts.to_texts()?.with_bytes_changed(move |byte| recase(&byte))?.into_column(texts.ty())
     })
-}
-
-fn with_case(text: &str, recase: impl Fn(&mut str)) -> EcoString {
-    let mut text = EcoString::from(text);
-    recase(text.make_mut());
-    text
 }
 
 #[inline(always)]
 fn recased_scalar(args: &[&Value], recase: impl Fn(&mut str)) -> Option<Value> {
-    of_string(args, |text| with_case(text, &recase))
+    of_string(args, |text| {
+        let mut text = EcoString::from(text);
+        recase(text.make_mut());
+        text
+    })
 }
 
 fn recased_type(call: &Call) -> Result<ColumnType> {
     if element_type(call, 0)? == Type::Char { call.type_of(0) } else { edited_type(call) }
 }
 
-fn write_title(to: &mut impl Write, text: &str, is_in_word: fn(&char) -> bool) -> fmt::Result {
+fn write_title(to: &mut impl Write, text: &str) -> fmt::Result {
     let mut within = false;
     for next in text.chars() {
         to.write_char(if within { next.to_ascii_lowercase() } else { next.to_ascii_uppercase() })?;
-        within = is_in_word(&next);
+        within = next.is_ascii_alphanumeric();
     }
     Ok(())
 }
 
-fn titled(text: &str, is_in_word: fn(&char) -> bool) -> EcoString {
+fn titled(text: &str) -> EcoString {
     let mut title = EcoString::with_capacity(text.len());
-    write_title(&mut title, text, is_in_word).ok();
+    write_title(&mut title, text).ok();
     title
 }
 
 fn initcap(call: &mut Call) -> Result<Value> {
-    edit_texts(call, Type::Symbol, |text, results| {
-        results.write(|all| write_title(all, text, char::is_ascii_alphanumeric))
-    })
+    edit_texts(call, Type::Symbol, |text, results| results.write(|all| write_title(all, text)))
 }
 
 fn trim(text: &str) -> &str {
@@ -311,7 +302,7 @@ fn end_scalar(args: &[&Value], cut: fn(&str, usize) -> &str) -> Option<Value> {
 
 /// Strings, each with the integers that the later arguments have for it.
 struct Placed<'a> {
-    texts: Column,
+    texts: &'a Texts,
     integers: Vec<Cow<'a, [i64]>>,
     len: usize,
 }
@@ -323,7 +314,7 @@ impl Placed<'_> {
         let of_row = |own: &Cow<[i64]>| own[if own.len() == 1 { 0 } else { row }];
         let (first, second) =
             (of_row(&self.integers[0]), self.integers.get(1).map_or(i64::MAX, of_row));
-        let text = self.texts.text(paired_row(&self.texts, row));
+        let text = self.texts.text(if self.texts.len() == 1 { 0 } else { row });
         (first != NULL_I64 && second != NULL_I64).then_some((text, first, second))
     }
 }
@@ -337,7 +328,7 @@ fn with_integers(call: &Call, kernel: &dyn Fn(&Placed) -> Result<Column>) -> Res
     }
     lift::zip(&call.args[..given], |columns| {
         kernel(&Placed {
-            texts: as_text(&columns[0])?,
+            texts: &*as_text(&columns[0])?.to_texts()?,
             len: paired_len(&columns.iter().collect::<Vec<_>>())?,
             integers: columns[1..].iter().map(Column::to_i64s).collect::<Result<_>>()?,
         })
@@ -407,7 +398,7 @@ fn repeat(call: &mut Call) -> Result<Value> {
     let times = call.count("n")?;
     edit_texts(call, Type::String, |text, results| {
         memory::check(text.len().saturating_mul(times).saturating_mul(3))?;
-        results.push(&text.repeat(times))
+        results.push(text.repeat(times))
     })
 }
 
@@ -534,5 +525,9 @@ fn is_lower(text: &str) -> bool {
 }
 
 fn is_title(text: &str) -> bool {
-    has(text, u8::is_ascii_alphabetic) && titled(text, char::is_ascii_alphabetic) == text
+    let mut words = text.as_bytes().split(|byte| !byte.is_ascii_alphabetic());
+    let is_titled = |word: &[u8]| {
+        word.iter().enumerate().all(|(at, letter)| letter.is_ascii_uppercase() == (at == 0))
+    };
+    words.all(is_titled) && has(text, u8::is_ascii_alphabetic)
 }

@@ -1,10 +1,12 @@
 //! Products, inverses and least squares.
 
+use rayon::prelude::*;
+
 use super::matrix_at;
 use super::regression::{ordinary_squares, regress};
 use crate::builtins::shared::columns_at;
 use crate::builtins::stats::total;
-use crate::column::{Column, Native, Type, memory};
+use crate::column::{Column, MORSEL_ROWS, Native, Type, memory};
 use crate::error::{Error, Result, bail};
 use crate::function::lift::matrices::{columns_of, transposed};
 use crate::function::{Call, builtins, lift};
@@ -167,12 +169,17 @@ fn pairwise(call: &mut Call, report: fn(&Comoments) -> f64) -> Result<Value> {
     let mut values = vec![0.0; size * size];
     for a in 0..size {
         call.host.poll()?;
-        for b in 0..=a {
+        let with = |other: &Vec<f64>| {
             let mut moments = Comoments::default();
-            for (&x, &y) in columns[a].iter().zip(&columns[b]) {
+            for (&x, &y) in columns[a].iter().zip(other) {
                 moments.add(&(x, y));
             }
-            [values[a * size + b], values[b * size + a]] = [report(&moments); 2];
+            report(&moments)
+        };
+        let share = (MORSEL_ROWS / matrix.rows.max(1)).max(1);
+        let results: Vec<f64> = columns[..=a].par_iter().with_min_len(share).map(with).collect();
+        for (b, result) in results.into_iter().enumerate() {
+            [values[a * size + b], values[b * size + a]] = [result; 2];
         }
     }
     let (row_labels, col_labels) = (matrix.col_labels.clone(), matrix.col_labels);

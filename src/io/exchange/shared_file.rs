@@ -54,8 +54,6 @@ impl ChunkReader for SharedFile {
                 "{length} bytes at {start} are not in the file"
             )));
         }
-        let mut bytes = vec![0; length];
-        self.at(start).read_exact(&mut bytes)?;
-        Ok(bytes.into())
+        self.file.lock().get_bytes(start, length)
     }
 }

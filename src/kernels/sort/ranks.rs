@@ -47,8 +47,10 @@ fn assign(
     let is_dense = ranking.ties == Ties::Dense;
     let total = if is_dense { runs.clone().count() } else { order.len() };
     let scaled = |rank: f64| match groups {
-        Some(groups) => ranking.scaled(group_of(rank as usize, total, groups) as f64, groups),
-        None => ranking.scaled(rank, total),
+        Some(groups) => {
+            ranking.scaled(group_of(rank as usize, total, groups) as f64, groups as f64)
+        }
+        None => ranking.scaled(rank, total as f64),
     };
     let mut before = 0;
     for run in runs {
@@ -57,7 +59,8 @@ fn assign(
             ranks[row as usize] = scaled(f64::from(before as u32));
         } else {
             for (nth, &row) in run.iter().enumerate() {
-                ranks[row as usize] = scaled(ranking.rank(before, run.len(), nth));
+                ranks[row as usize] =
+                    scaled(ranking.rank(before as f64, run.len() as f64, nth as f64));
             }
         }
         before += if is_dense { 1 } else { run.len() };

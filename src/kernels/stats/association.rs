@@ -2,24 +2,28 @@
 
 use super::compute_type::{ComputeType, Row};
 use super::moments::{Comoments, quotient};
-use super::order::valid;
+use super::order::{RankScale, Ranking, Ties, valid};
 use super::sorted::SortedList;
 use super::summary::{Summary, Total};
+use crate::column::Offsets;
+use crate::kernels::sort::ranks::ranks;
 
 /// Ranks from zero, with equal values sharing their mean rank.
-fn mean_ranks(values: &[f64]) -> Vec<f64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_unstable_by(f64::order);
-    let rank = |value: &f64| {
-        let below = sorted.partition_point(|other| other.order(value).is_lt());
-        (below + sorted.partition_point(|other| other.order(value).is_le()) - 1) as f64 / 2.0
+fn mean_ranks(values: Vec<f64>) -> Vec<f64> {
+    let ranking = Ranking {
+        ascending: true,
+        ignore_nulls: true,
+        ties: Ties::Average,
+        scale: RankScale::FromZero,
     };
-    values.iter().map(rank).collect()
+    let whole = Offsets::regular(1, values.len());
+    // Doubles always have an order.
+    ranks(&values.into(), &whole, ranking, None, None).unwrap_or_default()
 }
 
 pub fn spearman(pairs: &[(f64, f64)]) -> f64 {
     let (x, y): (Vec<f64>, Vec<f64>) = valid(pairs).into_iter().unzip();
-    let ranks: Vec<_> = mean_ranks(&x).into_iter().zip(mean_ranks(&y)).collect();
+    let ranks: Vec<_> = mean_ranks(x).into_iter().zip(mean_ranks(y)).collect();
     Comoments::of(&ranks).correlation()
 }
 

@@ -139,6 +139,12 @@ impl Stepper for Triangular {
         self.1.step(&mut state.1, time, &mean)
     }
 
+    fn steps(&self, state: &mut Self::State, rows: &[f64], results: &mut Vec<f64>) {
+        let mut means = Vec::with_capacity(rows.len());
+        self.0.steps(&mut state.0, rows, &mut means);
+        self.1.steps(&mut state.1, &means, results);
+    }
+
     fn overwritten(&self, state: &Self::State, time: i64, row: &f64) -> Self::Overwritten {
         (self.0.overwritten(&state.0, time, row), self.1.overwritten(&state.1, time, row))
     }

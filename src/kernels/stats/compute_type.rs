@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::lanes::Lanewise;
-use crate::column::{Column, NULL_F64, NULL_I64, Native, Scalar, Texts, Type};
+use crate::column::{Column, NULL_F64, NULL_I64, Native, Scalar, TextWriter, Type};
 use crate::error::{Result, bail};
 
 /// What a key remembers between rows, and a snapshot stores.
@@ -44,10 +44,11 @@ pub trait ComputeType: Row + PartialOrd {
     /// For a condition that a branch would often get wrong.
     #[inline]
     fn replace_if(&mut self, condition: bool, other: &Self) {
-        if std::mem::needs_drop::<Self>() && !condition {
-            return;
+        if Self::FITS {
+            self.choose(condition, other);
+        } else if condition {
+            self.clone_from(other);
         }
-        *self = std::hint::select_unpredictable(condition, other, self).clone();
     }
 
     /// A total order, in which NaN is highest.
@@ -228,9 +229,9 @@ impl ComputeType for Bytes {
     }
 
     fn write(ty: Type, values: Vec<Bytes>) -> Result<Column> {
-        let mut texts = Texts::default();
+        let mut texts = TextWriter::with_rows(values.len())?;
         values.iter().try_for_each(|value| texts.push(value))?;
-        Column::from_texts(if ty == Type::Blob { ty } else { Type::String }, texts).cast(ty)
+        texts.finish(ty)
     }
 }
 
@@ -239,12 +240,12 @@ impl<A: Row, B: Row> Row for (A, B) {
 
     #[inline]
     fn is_null(&self) -> bool {
-        self.0.is_null() || self.1.is_null()
+        self.0.is_null() | self.1.is_null()
     }
 
     fn read(columns: &[Column]) -> Result<Cow<'_, [(A, B)]>> {
         let (first, second) = (A::read(columns)?, B::read(&columns[A::COLUMNS..])?);
-        Ok(first.iter().cloned().zip(second.iter().cloned()).collect())
+        Ok(first.iter().zip(second.iter()).map(|(a, b)| (a.clone(), b.clone())).collect())
     }
 
     #[inline]

@@ -3,8 +3,13 @@
 //! Each field of a summary is kept in an array with a place for each series. The loops over those
 //! places call the summary's own `push` and `merge`, in the order that `ring` does, and the compiler
 //! turns them into vector instructions. So the results are the same, bit for bit, on any processor.
+//! It does so only if those methods and the report have no branches.
 
-use super::compute_type::ComputeType;
+use std::hint::select_unpredictable;
+use std::ops::Range;
+use std::slice;
+
+use super::compute_type::{ComputeType, Row};
 use super::summary::Summary;
 use crate::column::vectorised;
 
@@ -17,6 +22,9 @@ pub type Lanes = [u64; LANES];
 /// The widest summary that is worth keeping in lanes, in words.
 const MOST_WORDS: usize = 12;
 
+/// Room for any summary of every series.
+type Words = [Lanes; MOST_WORDS];
+
 /// A value as words of eight bytes. Without its own methods, it is too wide for lanes.
 pub trait Lanewise: Default {
     const WORDS: usize = MOST_WORDS + 1;
@@ -24,6 +32,8 @@ pub trait Lanewise: Default {
 
     fn load(&mut self, _words: &[Lanes], _lane: usize) {}
     fn store(&self, _words: &mut [Lanes], _lane: usize) {}
+    /// Becomes the other value if the condition holds, with no branch.
+    fn choose(&mut self, _condition: bool, _other: &Self) {}
 
     #[inline(always)]
     fn of_lane(words: &[Lanes], lane: usize) -> Self {
@@ -47,6 +57,11 @@ macro_rules! words {
             fn store(&self, words: &mut [Lanes], lane: usize) {
                 words[0][lane] = $to_word(*self);
             }
+
+            #[inline(always)]
+            fn choose(&mut self, condition: bool, other: &Self) {
+                *self = select_unpredictable(condition, *other, *self);
+            }
         }
     )*};
 }
@@ -62,13 +77,13 @@ impl Lanewise for Vec<u8> {}
 
 /// The body of an `impl Lanewise`, given the fields that are in use and their types.
 macro_rules! fields {
-    ($($field:tt: $ty:ty),+) => {
+    ($($field:tt $([$index:literal])?: $ty:ty),+) => {
         const WORDS: usize = 0 $(+ <$ty as Lanewise>::WORDS)+;
 
         #[inline(always)]
         fn load(&mut self, mut _words: &[$crate::kernels::stats::lanes::Lanes], lane: usize) {
             $(
-                self.$field.load(_words, lane);
+                self.$field$([$index])?.load(_words, lane);
                 _words = &_words[<$ty as Lanewise>::WORDS..];
             )+
         }
@@ -76,9 +91,14 @@ macro_rules! fields {
         #[inline(always)]
         fn store(&self, mut _words: &mut [$crate::kernels::stats::lanes::Lanes], lane: usize) {
             $(
-                self.$field.store(_words, lane);
+                self.$field$([$index])?.store(_words, lane);
                 _words = &mut _words[<$ty as Lanewise>::WORDS..];
             )+
+        }
+
+        #[inline(always)]
+        fn choose(&mut self, condition: bool, other: &Self) {
+            $(self.$field$([$index])?.choose(condition, &other.$field$([$index])?);)+
         }
     };
 }
@@ -101,20 +121,29 @@ pub struct Tile {
 
 impl Tile {
     /// Takes in some series. What a shorter one leaves in its lane affects only results past its end.
-    pub fn fill<T: Lanewise, O: Lanewise>(&mut self, series: &[&[T]]) {
+    pub fn fill<T: Lanewise>(&mut self, series: [&[T]; LANES]) {
         let len = series.iter().map(|rows| rows.len()).max().unwrap_or(0);
         self.rows.resize(len * T::WORDS, [0; LANES]);
-        self.results.resize(len * O::WORDS, [0; LANES]);
-        for (lane, rows) in (0..LANES).zip(series) {
-            for (row, words) in rows.iter().zip(self.rows.chunks_exact_mut(T::WORDS)) {
+        self.results.resize(len, [0; LANES]);
+        let shortest = series.iter().map(|rows| rows.len()).min().unwrap_or(0);
+        let (together, apart) = self.rows.split_at_mut(shortest * T::WORDS);
+        let starts = series.map(|rows| &rows[..shortest]);
+        for (row, words) in (0..shortest).zip(together.chunks_exact_mut(T::WORDS)) {
+            for (lane, rows) in starts.iter().enumerate() {
+                rows[row].store(words, lane);
+            }
+        }
+        for (lane, rows) in series.iter().enumerate() {
+            for (row, words) in rows[shortest..].iter().zip(apart.chunks_exact_mut(T::WORDS)) {
                 row.store(words, lane);
             }
         }
     }
 
-    /// The results of one series, and after them some that mean nothing.
-    pub fn results<O: Lanewise>(&self, lane: usize) -> impl ExactSizeIterator<Item = O> {
-        self.results.chunks_exact(O::WORDS).map(move |words| O::of_lane(words, lane % LANES))
+    /// The results of some rows of one series, which each take one word.
+    #[inline]
+    pub fn results<O: Lanewise>(&self, lane: usize, rows: Range<usize>) -> impl Iterator<Item = O> {
+        self.results[rows].iter().map(move |word| O::of_lane(slice::from_ref(word), lane % LANES))
     }
 }
 
@@ -134,19 +163,35 @@ vectorised! {
             tile.older.extend_from_slice(&empty[..S::WORDS]);
         }
         let rounds = tile.rows.chunks(length * S::In::WORDS);
-        for (round, results) in rounds.zip(tile.results.chunks_mut(length * O::WORDS)) {
+        for (round, results) in rounds.zip(tile.results.chunks_mut(length)) {
             let (rows, mut newer) = (round.chunks_exact(S::In::WORDS), empty);
             let olders = tile.older.chunks_exact(S::WORDS).skip(1);
-            let results = results.chunks_exact_mut(O::WORDS);
             for ((row, older), result) in rows.clone().zip(olders).zip(results) {
-                advance(row, older, &mut newer, result, report);
+                *result = advance(&local(row), &local(older), &mut newer, report);
             }
             for (place, row) in rows.enumerate().skip(1).rev() {
                 let (suffix, later) = tile.older[place * S::WORDS..].split_at_mut(S::WORDS);
-                prepend::<S>(row, &later[..S::WORDS], suffix);
+                suffix.copy_from_slice(&prepend::<S>(&local(row), &local(&later[..S::WORDS]))[..S::WORDS]);
             }
         }
     }
+}
+
+/// The compiler can tell that a local copy overlaps nothing, and only then reorders the lanes' work.
+#[inline(always)]
+fn local(words: &[Lanes]) -> Words {
+    let mut copy = [[0; LANES]; MOST_WORDS];
+    copy[..words.len()].copy_from_slice(words);
+    copy
+}
+
+/// As [`Summary::push`], with no branch.
+#[inline(always)]
+fn pushed<S: Summary>(before: S, row: &S::In) -> S {
+    let mut after = before.clone();
+    after.add(row);
+    after.choose(S::SKIPS_NULLS & row.is_null(), &before);
+    after
 }
 
 #[inline(always)]
@@ -154,24 +199,26 @@ fn advance<S: Summary, O: ComputeType>(
     row: &[Lanes],
     older: &[Lanes],
     newer: &mut [Lanes],
-    result: &mut [Lanes],
     report: impl Fn(&S) -> O,
-) {
+) -> Lanes {
+    let mut result = [[0; LANES]];
     for lane in 0..LANES {
-        let (mut window, mut recent) = (S::of_lane(older, lane), S::of_lane(newer, lane));
-        recent.push(&S::In::of_lane(row, lane));
+        let mut window = S::of_lane(older, lane);
+        let recent = pushed(S::of_lane(newer, lane), &S::In::of_lane(row, lane));
         recent.store(newer, lane);
         window.merge(&recent);
-        report(&window).store(result, lane);
+        report(&window).store(&mut result, lane);
     }
+    result[0]
 }
 
 #[inline(always)]
-fn prepend<S: Summary>(row: &[Lanes], later: &[Lanes], suffix: &mut [Lanes]) {
+fn prepend<S: Summary>(row: &[Lanes], later: &[Lanes]) -> Words {
+    let mut suffix = [[0; LANES]; MOST_WORDS];
     for lane in 0..LANES {
-        let mut summary = S::default();
-        summary.push(&S::In::of_lane(row, lane));
+        let mut summary = pushed(S::default(), &S::In::of_lane(row, lane));
         summary.merge(&S::of_lane(later, lane));
-        summary.store(suffix, lane);
+        summary.store(&mut suffix, lane);
     }
+    suffix
 }

@@ -7,6 +7,7 @@ pub mod across;
 pub mod association;
 pub mod averages;
 pub mod compute_type;
+mod direct;
 pub mod ewm;
 pub mod frames;
 pub mod incremental;

@@ -2,26 +2,33 @@
 //!
 //! Powers are summed about the first value met. That value is one of the data, so cancellation
 //! stays small, equal values have a variance of exactly zero, and adding a row needs no division.
-//! All is inlined, so that `lanes` can make vector instructions of it.
+//! All is inlined and has no branches, so that `lanes` can make vector instructions of it.
+
+use std::hint::select_unpredictable;
 
 use serde::{Deserialize, Serialize};
 
 use super::compute_type::{ComputeType, Row};
-use super::lanes::{Lanes, Lanewise, fields};
+use super::lanes::{Lanewise, fields};
 use super::summary::Summary;
 
 /// The manual treats a smaller variance as none when it divides by one.
 const LEAST_VARIANCE: f64 = 1e-12;
 
+#[inline(always)]
+pub fn null_if(condition: bool, value: f64) -> f64 {
+    select_unpredictable(condition, f64::null(), value)
+}
+
 /// `numerator / denominator`, or null when the denominator is zero.
 #[inline(always)]
 pub fn quotient(numerator: f64, denominator: f64) -> f64 {
-    if denominator == 0.0 || numerator.is_null() { f64::null() } else { numerator / denominator }
+    null_if((denominator == 0.0) | numerator.is_null(), numerator / denominator)
 }
 
 #[inline(always)]
 pub fn root(value: f64) -> f64 {
-    if value.is_null() { value } else { value.sqrt() }
+    null_if(value.is_null(), value.sqrt())
 }
 
 /// Rounding can leave a sum of squares just below zero. NaN is kept.
@@ -51,6 +58,13 @@ impl<const HIGHER: bool> Moments<HIGHER> {
         sums
     }
 
+    /// From its origin to that of another, or nothing if either has no rows.
+    #[inline(always)]
+    fn distance_to(&self, other: &Self) -> f64 {
+        let has_none = (self.count == 0.0) | (other.count == 0.0);
+        select_unpredictable(has_none, 0.0, other.origin - self.origin)
+    }
+
     /// The sum of the squared deviations from the mean, times the count. Reports divide by that only
     /// at the end, since divisions take most of their time.
     #[inline(always)]
@@ -60,7 +74,7 @@ impl<const HIGHER: bool> Moments<HIGHER> {
 
     #[inline(always)]
     fn variance_with(&self, freedom: f64) -> f64 {
-        if freedom <= 0.0 { f64::null() } else { self.scaled_squares() / (self.count * freedom) }
+        null_if(freedom <= 0.0, self.scaled_squares() / (self.count * freedom))
     }
 
     #[inline(always)]
@@ -80,62 +94,48 @@ impl<const HIGHER: bool> Moments<HIGHER> {
 }
 
 impl Moments<true> {
-    /// The central moments, if there are at least `least` values and they differ.
+    /// The central moments, and whether there are fewer than `least` values or they do not differ.
     #[inline(always)]
-    fn central(&self, least: f64) -> Option<[f64; 4]> {
-        let moments = self.shifted(-self.sums[0] / self.count).map(|sum| sum / self.count);
-        (self.count >= least && moments[1] > 0.0).then_some(moments)
+    fn central(&self, least: f64) -> ([f64; 3], bool) {
+        let (n, [_, m2, m3, m4]) = (self.count, self.shifted(-self.sums[0] / self.count));
+        ([m2 / n, m3 / n, m4 / n], !((n >= least) & (m2 / n > 0.0)))
     }
 
     #[inline(always)]
     pub fn skew(&self, biased: bool) -> f64 {
-        let n = self.count;
-        self.central(if biased { 2.0 } else { 3.0 }).map_or(f64::null(), |[_, m2, m3, _]| {
-            let skew = if n == 2.0 { 0.0 } else { m3 / (m2 * m2.sqrt()) };
-            if biased { skew } else { skew * (n * (n - 1.0)).sqrt() / (n - 2.0) }
-        })
+        let (n, ([m2, m3, _], has_none)) =
+            (self.count, self.central(if biased { 2.0 } else { 3.0 }));
+        let skew = select_unpredictable(n == 2.0, 0.0, m3 / (m2 * m2.sqrt()));
+        null_if(has_none, if biased { skew } else { skew * (n * (n - 1.0)).sqrt() / (n - 2.0) })
     }
 
     #[inline(always)]
     pub fn kurtosis(&self, biased: bool) -> f64 {
-        let n = self.count;
-        self.central(if biased { 3.0 } else { 4.0 }).map_or(f64::null(), |[_, m2, _, m4]| {
-            let kurtosis = m4 / (m2 * m2);
-            let excess =
-                ((n + 1.0) * kurtosis - 3.0 * (n - 1.0)) * (n - 1.0) / ((n - 2.0) * (n - 3.0));
-            if biased { kurtosis } else { excess + 3.0 }
-        })
+        let (n, ([m2, _, m4], has_none)) =
+            (self.count, self.central(if biased { 3.0 } else { 4.0 }));
+        let kurtosis = m4 / (m2 * m2);
+        let excess = ((n + 1.0) * kurtosis - 3.0 * (n - 1.0)) * (n - 1.0) / ((n - 2.0) * (n - 3.0));
+        null_if(has_none, if biased { kurtosis } else { excess + 3.0 })
     }
 }
 
-impl<const HIGHER: bool> Lanewise for Moments<HIGHER> {
-    const WORDS: usize = if HIGHER { 6 } else { 4 };
-
-    #[inline(always)]
-    fn load(&mut self, words: &[Lanes], lane: usize) {
-        (self.count, self.origin) = Lanewise::of_lane(words, lane);
-        for power in 0..Self::WORDS - 2 {
-            self.sums[power].load(&words[2 + power..], lane);
-        }
-    }
-
-    #[inline(always)]
-    fn store(&self, words: &mut [Lanes], lane: usize) {
-        (self.count, self.origin).store(words, lane);
-        for power in 0..Self::WORDS - 2 {
-            self.sums[power].store(&mut words[2 + power..], lane);
-        }
-    }
+impl Lanewise for Moments<false> {
+    fields!(count: f64, origin: f64, sums[0]: f64, sums[1]: f64);
 }
 
-impl<const HIGHER: bool> Summary for Moments<HIGHER> {
+impl Lanewise for Moments<true> {
+    fields!(count: f64, origin: f64, sums[0]: f64, sums[1]: f64, sums[2]: f64, sums[3]: f64);
+}
+
+impl<const HIGHER: bool> Summary for Moments<HIGHER>
+where
+    Self: Lanewise,
+{
     type In = f64;
 
     #[inline(always)]
     fn add(&mut self, row: &f64) {
-        if self.count == 0.0 {
-            self.origin = *row;
-        }
+        self.origin.replace_if(self.count == 0.0, row);
         let d = row - self.origin;
         self.count += 1.0;
         self.sums[0] += d;
@@ -148,12 +148,14 @@ impl<const HIGHER: bool> Summary for Moments<HIGHER> {
 
     #[inline(always)]
     fn merge(&mut self, later: &Self) {
-        if self.count == 0.0 {
-            self.clone_from(later);
-        } else if later.count > 0.0 {
-            let more = later.shifted(later.origin - self.origin);
-            self.sums = std::array::from_fn(|power| self.sums[power] + more[power]);
-            self.count += later.count;
+        let more = later.shifted(self.distance_to(later));
+        self.origin.replace_if(self.count == 0.0, &later.origin);
+        self.count += later.count;
+        self.sums[0] += more[0];
+        self.sums[1] += more[1];
+        if HIGHER {
+            self.sums[2] += more[2];
+            self.sums[3] += more[3];
         }
     }
 }
@@ -175,7 +177,7 @@ impl Comoments {
 
     #[inline(always)]
     fn covariance_with(&self, freedom: f64) -> f64 {
-        if freedom <= 0.0 { f64::null() } else { self.scaled_products() / (self.x.count * freedom) }
+        null_if(freedom <= 0.0, self.scaled_products() / (self.x.count * freedom))
     }
 
     #[inline(always)]
@@ -200,10 +202,8 @@ impl Comoments {
     pub fn correlation(&self) -> f64 {
         let (n, x, y) = (self.x.count, self.x.scaled_squares(), self.y.scaled_squares());
         let least = LEAST_VARIANCE * n * (n - 1.0);
-        if n < 2.0 || x < least || y < least {
-            return f64::null();
-        }
-        (self.scaled_products() / (x * y).sqrt()).clamp(-1.0, 1.0)
+        let correlation = (self.scaled_products() / (x * y).sqrt()).clamp(-1.0, 1.0);
+        null_if((n < 2.0) | (x < least) | (y < least), correlation)
     }
 
     #[inline(always)]
@@ -214,16 +214,14 @@ impl Comoments {
     #[inline(always)]
     pub fn intercept(&self) -> f64 {
         let (slope, (y, x)) = (self.slope(), self.means());
-        if slope.is_null() { slope } else { y - slope * x }
+        null_if(slope.is_null(), y - slope * x)
     }
 
     #[inline(always)]
     pub fn mean_squared_error(&self) -> f64 {
         let slope = self.slope();
-        if slope.is_null() {
-            return slope;
-        }
-        at_least_zero(self.y.population_variance() - slope * self.population_covariance())
+        let error = self.y.population_variance() - slope * self.population_covariance();
+        null_if(slope.is_null(), at_least_zero(error))
     }
 }
 
@@ -243,15 +241,11 @@ impl Summary for Comoments {
 
     #[inline(always)]
     fn merge(&mut self, later: &Self) {
-        if self.x.count == 0.0 {
-            self.clone_from(later);
-        } else if later.x.count > 0.0 {
-            let (dy, dx) = (later.y.origin - self.y.origin, later.x.origin - self.x.origin);
-            self.products +=
-                later.products + dy * later.x.sums[0] + dx * (later.y.sums[0] + later.x.count * dy);
-            self.y.merge(&later.y);
-            self.x.merge(&later.x);
-        }
+        let (dy, dx) = (self.y.distance_to(&later.y), self.x.distance_to(&later.x));
+        self.products +=
+            later.products + dy * later.x.sums[0] + dx * (later.y.sums[0] + later.x.count * dy);
+        self.y.merge(&later.y);
+        self.x.merge(&later.x);
     }
 }
 
@@ -266,8 +260,10 @@ impl Trend {
     /// The mean in which the rows weigh 1, 2, 3 and so on.
     #[inline(always)]
     pub fn weighted_mean(&self) -> f64 {
-        let (covariance, (value, row)) = (self.line.population_covariance(), self.line.means());
-        if covariance.is_null() { covariance } else { value + covariance / (row + 1.0) }
+        let Comoments { y, x, products } = &self.line;
+        let first_weight = x.origin + 1.0;
+        let weights = first_weight * x.count + x.sums[0];
+        null_if(x.count == 0.0, y.origin + (first_weight * y.sums[0] + products) / weights)
     }
 }
 
@@ -281,7 +277,9 @@ impl Summary for Trend {
 
     #[inline(always)]
     fn add(&mut self, row: &f64) {
-        self.line.push(&(*row, self.rows));
+        let before = self.line.clone();
+        self.line.add(&(*row, self.rows));
+        self.line.choose(row.is_null(), &before);
         self.rows += 1.0;
     }
 
@@ -305,7 +303,7 @@ pub struct Weighted {
 impl Weighted {
     #[inline(always)]
     pub fn sum(&self) -> f64 {
-        if self.seen { self.products } else { f64::null() }
+        null_if(!self.seen, self.products)
     }
 
     #[inline(always)]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Accumulator, Retractable, Sliding};
 use super::compute_type::{ComputeType, Row};
+use super::direct;
 use super::sorted::SortedList;
-use crate::column::vectorised;
 
 /// What to report when a quantile falls between two values.
 #[derive(Clone, Copy)]
@@ -31,6 +31,7 @@ impl Quantile {
     pub const MEDIAN: Self = Self { fraction: 0.5, interpolation: Interpolation::Midpoint };
 
     /// The quantile of `count` values, of which `ranked` gives the one with a given rank.
+    #[inline(always)]
     pub fn pick(self, count: usize, mut ranked: impl FnMut(usize) -> f64) -> f64 {
         if count == 0 {
             return f64::null();
@@ -88,6 +89,10 @@ impl Sliding for Quantile {
         if !rows[0].is_null() {
             state.remove(|value| value.order(&rows[0]).is_lt());
         }
+    }
+
+    fn directly(&self, rows: &[f64], length: usize) -> Option<Vec<f64>> {
+        direct::suits(rows, length).then(|| direct::quantiles(rows, length, *self))
     }
 }
 
@@ -176,24 +181,31 @@ impl Ranking {
 
     /// The rank of the `nth` of `tied` equal values that follow `before` others.
     #[inline]
-    pub fn rank(self, before: usize, tied: usize, nth: usize) -> f64 {
-        before as f64
+    pub fn rank(self, before: f64, tied: f64, nth: f64) -> f64 {
+        before
             + match self.ties {
                 Ties::Min | Ties::Dense => 0.0,
-                Ties::Max => tied as f64 - 1.0,
-                Ties::Average => (tied as f64 - 1.0) / 2.0,
-                Ties::First => nth as f64,
+                Ties::Max => tied - 1.0,
+                Ties::Average => (tied - 1.0) / 2.0,
+                Ties::First => nth,
             }
     }
 
     #[inline]
-    pub fn scaled(self, rank: f64, total: usize) -> f64 {
+    pub fn scaled(self, rank: f64, total: f64) -> f64 {
         match self.scale {
             RankScale::FromZero => rank,
-            RankScale::Fraction => (rank + 1.0) / total as f64,
-            RankScale::MinMax if total == 1 => 1.0,
-            RankScale::MinMax => rank / (total - 1) as f64,
+            RankScale::Fraction => (rank + 1.0) / total,
+            RankScale::MinMax if total == 1.0 => 1.0,
+            RankScale::MinMax => rank / (total - 1.0),
         }
+    }
+
+    /// The scaled rank of the last of `tied` equal values, which are above `below` of `total`.
+    #[inline]
+    pub(super) fn of_newest(self, below: f64, tied: f64, total: f64) -> f64 {
+        let before = if self.ascending { below } else { total - below - tied };
+        self.scaled(self.rank(before, tied, tied - 1.0), total)
     }
 }
 
@@ -208,13 +220,6 @@ fn has<T: ComputeType>(values: &SortedList<T>, value: &T) -> bool {
 }
 
 impl<T: ComputeType> NewestRank<T> {
-    /// The rank of the last of `tied` equal values, out of `total`.
-    #[inline]
-    fn among(&self, below: usize, tied: usize, total: usize) -> f64 {
-        let before = if self.0.ascending { below } else { total - below - tied };
-        self.0.scaled(self.0.rank(before, tied, tied.saturating_sub(1)), total)
-    }
-
     fn counts(&self, values: &SortedList<T>, row: &T) -> bool {
         !(self.0.ignore_nulls && row.is_null() || self.0.ties == Ties::Dense && has(values, row))
     }
@@ -254,7 +259,7 @@ impl<T: ComputeType> Accumulator for NewestRank<T> {
         }
         let below = values.count_while(|other| other.order(newest).is_lt());
         let up_to = values.count_while(|other| other.order(newest).is_le());
-        self.among(below, up_to - below, values.len())
+        self.0.of_newest(below as f64, (up_to - below) as f64, values.len() as f64)
     }
 }
 
@@ -266,43 +271,7 @@ impl<T: ComputeType> Sliding for NewestRank<T> {
     }
 
     fn directly(&self, rows: &[T], length: usize) -> Option<Vec<f64>> {
-        // Plain comparisons misplace NaN, and would count the nulls above minus infinity.
-        let is_plain = rows.iter().fold(true, |is_plain, row| is_plain & (*row >= T::null()));
-        if !T::FITS || length > 512 || !is_plain {
-            return None;
-        }
-        let (mut counts, mut total) = (vec![0; rows.len()], 0);
-        count_rivals(rows, length, &mut counts);
-        let counted = |row: &T| usize::from(!(self.0.ignore_nulls & row.is_null()));
-        let rank = |(at, (row, count)): (usize, (&T, u64))| {
-            total += counted(row);
-            total -= at.checked_sub(length).map_or(0, |gone| counted(&rows[gone]));
-            let (above, tied) = (count as u32 as usize, (count >> 32) as usize + 1);
-            if counted(row) == 0 {
-                f64::null()
-            } else {
-                self.among(total - above - tied, tied, total)
-            }
-        };
-        Some(rows.iter().zip(counts).enumerate().map(rank).collect())
-    }
-}
-
-vectorised! {
-    /// Of the `length - 1` rows before each: in the low half of its count how many are greater, and in
-    /// the high half how many are equal.
-    fn count_rivals<T: ComputeType>(rows: &[T], length: usize, counts: &mut [u64]) {
-        const CACHED: usize = 1024;
-        for start in (0..rows.len()).step_by(CACHED) {
-            let end = rows.len().min(start + CACHED);
-            for back in 1..length.min(end) {
-                let first = start.max(back);
-                let pairs = rows[first..end].iter().zip(&rows[first - back..]);
-                for (count, (row, rival)) in counts[first..end].iter_mut().zip(pairs) {
-                    *count += u64::from(rival > row) | u64::from(rival == row) << 32;
-                }
-            }
-        }
+        direct::suits(rows, length).then(|| direct::ranks(rows, length, self.0))
     }
 }
 

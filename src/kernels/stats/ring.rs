@@ -96,7 +96,7 @@ impl<S: Summary, O: ComputeType> LastRows<S, O> {
 
     /// The lanes of a longer window would not stay in the cache.
     fn goes_in_lanes(&self) -> bool {
-        S::FITS && self.length <= 4096
+        S::FITS && O::WORDS == 1 && self.length <= 4096
     }
 
     /// Whether a full window reports, whichever of these rows it comes to hold.
@@ -181,10 +181,10 @@ impl<S: Summary, O: ComputeType> Stepper for LastRows<S, O> {
             let lens = series.map(<[S::In]>::len);
             let steps = lens.into_iter().fold(length, usize::max);
             if self.goes_in_lanes() && lens.iter().sum::<usize>() > steps {
-                tile.fill::<S::In, O>(&series);
+                tile.fill(series);
                 self.report.windows(&mut tile, length);
                 for (lane, strand) in group.iter().enumerate() {
-                    strand.emit(tile.results(lane), results);
+                    strand.emit(tile.results(lane, strand.reported()), results);
                     strand.withhold(length, self.warm_up, results);
                 }
             } else {

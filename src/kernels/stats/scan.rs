@@ -241,7 +241,7 @@ impl<A: Sliding> Stepper for Moving<A> {
             if let Length::Rows(length) = self.1.length
                 && let Some(all) = self.0.directly(strand.rows, length)
             {
-                strand.emit(all.into_iter(), results);
+                strand.emit(all[strand.reported()].iter().cloned(), results);
                 strand.withhold(length, self.1.warm_up, results);
             } else {
                 strand.step_through(self, results);

@@ -31,11 +31,16 @@ pub struct Strand<'a, T> {
 }
 
 impl<T: Row> Strand<'_, T> {
-    /// Adds its results to those of the strands before it, given one for each of its rows.
+    /// Which of its rows have results.
+    pub fn reported(&self) -> Range<usize> {
+        self.lead..self.rows.len()
+    }
+
+    /// Adds its results to those of the strands before it.
     #[inline]
-    pub fn emit<O: ComputeType>(&self, all: impl Iterator<Item = O>, results: &mut Vec<O>) {
+    pub fn emit<O: ComputeType>(&self, own: impl Iterator<Item = O>, results: &mut Vec<O>) {
         results.resize(self.place, O::null());
-        results.extend(all.take(self.rows.len()).skip(self.lead));
+        results.extend(own);
     }
 
     /// Nulls those of the results just emitted whose windows have seen too little.

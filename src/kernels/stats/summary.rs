@@ -4,12 +4,14 @@
 //! Merging is all that a sliding window needs (see `Stacked`), so nothing is ever subtracted: a
 //! huge or infinite value leaves no trace once it has left the window.
 
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::compute_type::{Amount, ComputeType, Row, State};
 use super::lanes::{Lanewise, fields};
+use super::moments::{null_if, root};
 
 /// What a statistic keeps of some consecutive rows.
 pub trait Summary: State + Lanewise {
@@ -82,6 +84,7 @@ impl<T: ComputeType> Summary for Count<T> {
         self.0 += i64::from(!row.is_null());
     }
 
+    #[inline]
     fn merge(&mut self, later: &Self) {
         self.0 += later.0;
     }
@@ -95,6 +98,7 @@ pub struct ExactSum<T> {
 }
 
 impl<T: Amount> ExactSum<T> {
+    #[inline]
     pub fn sum(&self) -> T {
         if self.seen { self.sum } else { T::null() }
     }
@@ -120,6 +124,7 @@ impl<T: Amount> Summary for ExactSum<T> {
         self.sum = rows.iter().map(term).fold(self.sum, T::plus);
     }
 
+    #[inline]
     fn merge(&mut self, later: &Self) {
         self.sum = self.sum.plus(later.sum);
         self.seen |= later.seen;
@@ -170,20 +175,17 @@ impl<const POWER: i32> Total<POWER> {
 
     #[inline]
     pub fn sum(&self) -> f64 {
-        match self.count {
-            0.0 => f64::null(),
-            _ if self.rounded.is_finite() => self.rounded + self.error,
-            _ => self.rounded,
-        }
+        let error = select_unpredictable(self.rounded.is_finite(), self.error, 0.0);
+        null_if(self.count == 0.0, self.rounded + error)
     }
 
     #[inline]
     pub fn mean(&self) -> f64 {
-        if self.count == 0.0 { f64::null() } else { self.sum() / self.count }
+        null_if(self.count == 0.0, self.sum() / self.count)
     }
 
     pub fn root_mean(&self) -> f64 {
-        if self.count == 0.0 { f64::null() } else { self.mean().sqrt() }
+        root(self.mean())
     }
 }
 
@@ -260,6 +262,12 @@ fn beats<T: ComputeType, const MAX: bool>(challenger: &T, holder: &T) -> bool {
     if MAX { challenger > holder } else { challenger < holder }
 }
 
+/// As [`beats`], where either may be null.
+#[inline]
+fn replaces<T: ComputeType, const MAX: bool>(challenger: &T, holder: &T) -> bool {
+    !challenger.is_null() & (holder.is_null() | beats::<T, MAX>(challenger, holder))
+}
+
 /// The greatest value, or without `MAX` the least.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Extreme<T, const MAX: bool>(T);
@@ -310,7 +318,8 @@ impl<T: ComputeType, const MAX: bool> Summary for Extreme<T, MAX> {
 
     fn push_all(&mut self, rows: &[T]) {
         let (first, later) = rows.split_at(self.rows_to_start(rows));
-        let (chunks, rest) = later.as_chunks::<LANES>();
+        let (chunks, rest) =
+            if later.len() < 4 * LANES { (&[][..], later) } else { later.as_chunks::<LANES>() };
         for row in first {
             self.push(row);
         }
@@ -325,8 +334,9 @@ impl<T: ComputeType, const MAX: bool> Summary for Extreme<T, MAX> {
                 self.push(lane);
             }
         }
+        let start = self.value();
         for row in rest {
-            self.push(row);
+            self.0 = Self::better(self.value(), row.clone(), start.clone());
         }
     }
 
@@ -343,7 +353,7 @@ impl<T: ComputeType, const MAX: bool> Summary for Extreme<T, MAX> {
 
     #[inline]
     fn merge(&mut self, later: &Self) {
-        self.push(&later.0);
+        self.0.replace_if(replaces::<T, MAX>(&later.0, &self.0), &later.0);
     }
 }
 
@@ -373,7 +383,7 @@ impl<T: ComputeType, const MAX: bool> ExtremeAt<T, MAX> {
 
     #[inline]
     fn offer(&mut self, value: &T, first: i64, last: i64) {
-        let wins = !value.is_null() & (self.best.is_null() | beats::<T, MAX>(value, &self.best));
+        let wins = replaces::<T, MAX>(value, &self.best);
         let ties = !value.is_null() & (*value == self.best);
         self.best.replace_if(wins, value);
         self.first.replace_if(wins, &(self.rows + first));
@@ -414,6 +424,22 @@ impl<T: ComputeType, const MAX: bool> Summary for ExtremeAt<T, MAX> {
     fn add(&mut self, row: &T) {
         self.offer(row, 0, 0);
         self.rows += 1;
+    }
+
+    /// Finds the value first, and then its places as the bits of a word.
+    #[inline]
+    fn push_all(&mut self, rows: &[T]) {
+        for rows in rows.chunks(u64::BITS as usize) {
+            let best = Extreme::<T, MAX>::of(rows).0;
+            let places = rows.iter().rev().fold(0, |bits, row| bits << 1 | u64::from(*row == best));
+            // NaN is equal to nothing.
+            if let Some(last) = u64::checked_ilog2(places) {
+                self.offer(&best, places.trailing_zeros().into(), last.into());
+                self.rows += rows.len() as i64;
+            } else {
+                rows.iter().for_each(|row| self.add(row));
+            }
+        }
     }
 
     #[inline]
