@@ -193,6 +193,28 @@ fn enums_are_symbols() -> Result<(), Failed> {
     expect(&home, &script("show(parquet::loadParquet('a'))"), r#"SYMBOL (["BUY","SELL"])"#, "")
 }
 
+/// Several row groups, which threads write and read a column at a time.
+fn long_files_keep_their_rows_and_statistics() -> Result<(), Failed> {
+    let (home, round_trip) = (
+        Home::new()?,
+        "n = 300000
+        t = table(symbol(take(['M', '', 'B', 'a long name of a venue'], n - 1) join 'Z') as sym, 1..n as id,
+            take(['a text that is repeated', '', 'x'], n) as note, take([0.5, NULL], n) as price)
+        parquet::saveParquet(t, 'a', 'snappy'); print eqObj(t, parquet::loadParquet('a'))
+        print eqObj(t[262144:n], parquet::loadParquet('a', startRowGroup=1))
+        saveText(t, 'b'); print eqObj(t.values(), loadText('b').values())",
+    );
+    expect(&home, round_trip, "true true true", "")?;
+    let parquet = SerializedFileReader::new(File::open(home.path("a"))?)?;
+    let seen = |group: usize| {
+        let own = parquet.metadata().row_group(group).column(0).statistics()?;
+        Some((own.min_bytes_opt()?, own.max_bytes_opt()?, own.null_count_opt()?))
+    };
+    let (least, greatest) = (&b"B"[..], &b"a long name of a venue"[..]);
+    assert_eq!([seen(0), seen(1)], [Some((least, greatest, 65536)), Some((least, greatest, 9464))]);
+    Ok(())
+}
+
 pub fn trials() -> Vec<Trial> {
     let case =
         |&(name, body, shown, complaint): &(&str, &'static str, &'static str, &'static str)| {
@@ -203,6 +225,7 @@ pub fn trials() -> Vec<Trial> {
     let others = [
         Trial::test("exchange::saved_types", saved_types),
         Trial::test("exchange::enums_are_symbols", enums_are_symbols),
+        Trial::test("exchange::long_files", long_files_keep_their_rows_and_statistics),
     ];
     CASES.iter().map(case).chain(others).collect()
 }

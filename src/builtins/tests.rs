@@ -1,6 +1,8 @@
 //! Holds every built-in to its declaration. `VAQUITA_ONLY` names the functions to try, and
 //! `VAQUITA_CALLS` how many random calls each gets.
 
+mod chains;
+
 use std::collections::HashSet;
 
 use rand::SeedableRng;

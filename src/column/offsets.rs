@@ -55,6 +55,13 @@ impl Offsets {
         })
     }
 
+    /// The length of every range, if there are some and they all have one.
+    pub fn common_len(&self) -> Option<usize> {
+        let len = self.ends.first()? - self.base;
+        let pairs = self.ends.iter().zip(&self.ends[1..]);
+        pairs.fold(true, |all, (start, end)| all & (end - start == len)).then_some(len as usize)
+    }
+
     /// The range that has a position.
     pub fn containing(&self, position: usize) -> usize {
         self.ends.partition_point(|&end| (end - self.base) as usize <= position)

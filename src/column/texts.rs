@@ -50,9 +50,14 @@ impl Texts {
         Ok(texts)
     }
 
-    /// The same values, with no others in their heap.
+    /// Whether copying the heap whole costs no more than copying each value. Views may share bytes.
+    fn fills_heap(&self) -> bool {
+        self.garbage == 0 || self.heap.len() <= self.long_bytes()
+    }
+
+    /// The same values, in a heap that they fill.
     pub(super) fn with_own_heap(mut self) -> Result<Texts> {
-        if self.garbage > 0 {
+        if !self.fills_heap() {
             self.compact()?;
         }
         Ok(self)
@@ -85,11 +90,7 @@ impl Texts {
     /// The text of a row. A BLOB that is not UTF-8 reads as empty.
     #[inline(always)]
     pub fn text(&self, row: usize) -> &str {
-        self.text_of(&self.views[row])
-    }
-
-    #[inline(always)]
-    fn text_of<'a>(&'a self, view: &'a View) -> &'a str {
+        let view = &self.views[row];
         // All of a short value's view is checked in one step.
         let text = if view.is_short() {
             as_utf8(&view.0).and_then(|all| all.get(..view.len()))
@@ -97,15 +98,6 @@ impl Texts {
             as_utf8(view.bytes(&self.heap))
         };
         text.unwrap_or("")
-    }
-
-    /// The [`text`](Self::text) of each row.
-    #[inline(always)]
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.views.iter().map(
-            #[inline(always)]
-            |view| self.text_of(view),
-        )
     }
 
     /// The values with each byte changed. Zero must stay zero, and text must stay UTF-8.
@@ -216,12 +208,13 @@ impl Texts {
         if other.heap.is_empty() {
             return self.views.extend_from_slice(&other.views);
         }
-        self.reserve(other.len(), other.long_bytes())?;
-        if other.garbage == 0 {
+        if other.fills_heap() {
+            self.reserve(other.len(), other.heap.len())?;
             let by = self.heap.len();
             self.heap.extend_from_slice(&other.heap)?;
             return self.views.extend(other.views.iter().map(|view| view.moved(by)));
         }
+        self.reserve(other.len(), other.long_bytes())?;
         (0..other.len()).try_for_each(|row| self.push(other.bytes(row)))
     }
 
@@ -237,5 +230,46 @@ impl Texts {
     pub(super) fn truncate(&mut self, len: usize) {
         self.garbage += self.views.iter().skip(len).map(View::len).sum::<usize>();
         self.views.truncate(len);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_of_every_length_are_written_joined_and_recased_whole() {
+        let letters = "abcdefghijklmnopqrstuvwxyz0123456789";
+        let (mut writer, mut expected) = (TextWriter::default(), Vec::new());
+        for (len, cut) in (0..letters.len()).flat_map(|len| (0..=len).map(move |cut| (len, cut))) {
+            let (first, second) = letters[..len].split_at(cut);
+            writer.push(first).unwrap();
+            writer.join([first, second]).unwrap();
+            writer
+                .write(|own| std::fmt::Write::write_fmt(own, format_args!("{first}é{second}")))
+                .unwrap();
+            expected.extend([
+                first.to_owned(),
+                format!("{first}{second}"),
+                format!("{first}é{second}"),
+            ]);
+        }
+        let column = writer.finish(Type::String).unwrap();
+        assert!(column.texts().eq(&expected));
+        let part = column.slice(100..900).to_texts().unwrap().into_owned();
+        let upper = part.with_bytes_changed(|byte| byte.to_ascii_uppercase()).unwrap();
+        let both = Texts::concat(&[upper, part.with_own_heap().unwrap()]).unwrap();
+        let wanted = expected[100..900].iter().map(|own| own.to_ascii_uppercase());
+        assert!((0..1600).map(|row| both.text(row)).eq(wanted.chain(expected[100..900].to_vec())));
+    }
+
+    #[test]
+    fn a_byte_that_is_not_utf8_is_noticed_anywhere() {
+        for (len, at) in (1..40).flat_map(|len| (0..len).map(move |at| (len, at))) {
+            let (mut bytes, mut texts) = (vec![b'a'; len], Texts::default());
+            bytes[at] = 0xc3;
+            texts.push(&bytes).unwrap();
+            assert_eq!((texts.text(0), texts.bytes(0)), ("", &bytes[..]));
+        }
     }
 }

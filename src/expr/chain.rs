@@ -119,28 +119,47 @@ pub fn evaluate(
     formula: &BoundExpr,
     value_of: &dyn Fn(&mut dyn Host, &BoundExpr) -> Result<Value>,
 ) -> Result<Value> {
-    linked(host, formula, value_of, false)
+    linked(host, formula, &mut Below { value_of, known: Vec::new() }, false)
 }
 
-fn linked(
+/// The values below a chain. One that is written several times is worked out once.
+struct Below<'a> {
+    value_of: &'a dyn Fn(&mut dyn Host, &BoundExpr) -> Result<Value>,
+    known: Vec<(&'a BoundExpr, Value)>,
+}
+
+impl<'a> Below<'a> {
+    fn value(&mut self, host: &mut dyn Host, formula: &'a BoundExpr) -> Result<Value> {
+        if let Some((_, value)) = self.known.iter().find(|(own, _)| own.same_as(formula)) {
+            return Ok(value.clone());
+        }
+        let value = (self.value_of)(host, formula)?;
+        if formula.builtin().is_some() && formula.is_pure() && cells(&value).is_some() {
+            self.known.push((formula, value.clone()));
+        }
+        Ok(value)
+    }
+}
+
+fn linked<'a>(
     host: &mut dyn Host,
-    formula: &BoundExpr,
-    value_of: &dyn Fn(&mut dyn Host, &BoundExpr) -> Result<Value>,
+    formula: &'a BoundExpr,
+    below: &mut Below<'a>,
     put_off: bool,
 ) -> Result<Value> {
-    // A formula of columns alone is better off gathering them a morsel at a time.
+    // A chain of columns alone is better off gathering them a morsel at a time.
     let goes_on = |operand: &BoundExpr| {
         formula.can_link()
             && operand.can_link()
-            && !operand.is_row_wise()
+            && operand.find(&|part| part.function().is_some() && !part.can_link()).is_some()
             && !operand.operands().iter().any(|own| matches!(own, BoundExpr::Form { .. }))
     };
     let mut args: SmallVec<[Value; 3]> = SmallVec::new();
     for operand in formula.operands() {
         args.push(if goes_on(operand) {
-            linked(host, operand, value_of, true)?
+            linked(host, operand, below, true)?
         } else {
-            value_of(host, operand)?
+            below.value(host, operand)?
         });
     }
     if let BoundExpr::Call { function: Function::Builtin(builtin), site, .. } = formula

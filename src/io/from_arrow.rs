@@ -13,6 +13,7 @@ use crate::column::{
     memory,
 };
 use crate::error::{Result, bail, error, unsupported};
+use crate::kernels::select::count_nulls;
 
 /// What reading a column has done to some of its values.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -324,7 +325,7 @@ fn primitive<A: ArrowPrimitiveType<Native: Native>>(
         }
     }
     // An unsigned number may be too large, and the least value of a type is its null.
-    losses.nulled |= values.iter().filter(|value| value.is_null()).count() > array.null_count();
+    losses.nulled |= count_nulls(&values) > array.null_count();
     Ok(Column::new(ty, values))
 }
 

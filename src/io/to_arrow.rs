@@ -17,6 +17,7 @@ use crate::column::{Buf, Column, Data, Frame, Native, Type, Wide, symbols};
 use crate::error::{Result, bail, error};
 use crate::kernels::elementwise::stored;
 use crate::kernels::groups::Groups;
+use crate::kernels::select::count_nulls;
 
 /// The key, in a field's metadata, of the column's type name.
 pub const TYPE_KEY: &str = "vaquita.type";
@@ -75,10 +76,7 @@ fn extension(column: &Column, style: Style) -> HashMap<String, String> {
 }
 
 fn validity<T: Native>(values: &[T]) -> Option<NullBuffer> {
-    values
-        .iter()
-        .any(|value| value.is_null())
-        .then(|| values.iter().map(|value| !value.is_null()).collect())
+    (count_nulls(values) > 0).then(|| values.iter().map(|value| !value.is_null()).collect())
 }
 
 /// Lends a column's memory to Arrow. No append or write changes what a view shows.

@@ -36,6 +36,13 @@ vectorised! {
     }
 }
 
+vectorised! {
+    /// For three operands that are equally long.
+    pub fn zip_three<A: Copy, B: Copy, O, F: Fn(A, B, B) -> O>(a: &[A], b: &[B], c: &[B], f: F) -> Vec<O> {
+        collect_inline(a.iter().zip(b).zip(c).map(|((&a, &b), &c)| f(a, b, c)))
+    }
+}
+
 /// As [`zip`], giving null where either operand is null.
 #[inline]
 pub fn zip_valid<T: Native, O: Native>(a: &[T], b: &[T], f: impl Fn(T, T) -> O) -> Vec<O> {

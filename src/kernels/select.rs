@@ -4,9 +4,9 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::compare::{Comparison, truths};
-use super::elementwise::{as_type, merged_type, paired_len, paired_row, stored, zip};
+use super::elementwise::{as_type, merged_type, paired_len, paired_row, stored, zip, zip_three};
 use crate::column::{
-    Column, Data, NO_ROW, Native, Offsets, Type, map, map_indexed, symbols, with_native,
+    Column, Data, NO_ROW, Native, Offsets, Type, map, symbols, vectorised, with_native,
 };
 use crate::error::Result;
 
@@ -18,8 +18,18 @@ pub fn are_null(column: &Column, wanted: bool) -> Column {
     )
 }
 
+vectorised! {
+    pub fn count_nulls<T: Native>(values: &[T]) -> usize {
+        let mut count = 0;
+        for value in values {
+            count += usize::from(value.is_null());
+        }
+        count
+    }
+}
+
 pub fn has_null(column: &Column) -> bool {
-    with_native!(column.data(), values => values.iter().any(|value| value.is_null()),
+    with_native!(column.data(), values => values.chunks(4096).any(|part| count_nulls(part) > 0),
         _ => (0..column.len()).any(|row| column.is_null(row)),
     )
 }
@@ -27,16 +37,13 @@ pub fn has_null(column: &Column) -> bool {
 /// `yes` where the condition is true, `no` where it is false, and null where it is null.
 pub fn choose(condition: &Column, yes: &Column, no: &Column) -> Result<Column> {
     fn each<T: Copy>(condition: &[i8], yes: &[T], no: &[T], null: T) -> Vec<T> {
-        let pick = |truth: i8, yes: T, no: T| {
+        let pick = move |truth: i8, yes: T, no: T| {
             select_unpredictable(truth > 0, yes, select_unpredictable(truth == 0, no, null))
         };
         match (yes, no) {
             (_, &[no]) => zip(condition, yes, |truth, yes| pick(truth, yes, no)),
             (&[yes], _) => zip(condition, no, |truth, no| pick(truth, yes, no)),
-            _ => {
-                let (yes, no) = (&yes[..condition.len()], &no[..condition.len()]);
-                map_indexed(condition, |row, truth| pick(truth, yes[row], no[row]))
-            }
+            _ => zip_three(condition, yes, no, pick),
         }
     }
     let (len, ty) = (paired_len(&[condition, yes, no])?, merged_type(yes, no)?);

@@ -59,7 +59,9 @@ pub(super) fn sort_in_place<T: Ord + Send>(items: &mut [T]) {
         let (low, _, high) = items.select_nth_unstable(items.len() / threads * (threads / 2));
         rayon::join(|| on_threads(low, threads / 2), || on_threads(high, threads.div_ceil(2)));
     }
-    if !items.is_sorted() {
+    if items.len() < PARALLEL_ROWS {
+        items.sort_unstable();
+    } else if !items.is_sorted() {
         on_threads(items, rayon::current_num_threads());
     }
 }
@@ -220,6 +222,21 @@ mod tests {
         assert_eq!(sorted_positions(&keys, true), expected);
         expected.sort_by_key(|&row| std::cmp::Reverse(keys[row as usize]));
         assert_eq!(sorted_positions(&keys, false), expected);
+    }
+
+    #[test]
+    fn a_cross_section_is_sorted_stably_whatever_its_range() {
+        let scattered = |row: i64| row * 7919 % 1009 - 500;
+        for (rows, shift) in [(300, 0), (300, 12), (4000, 25), (4000, 53)] {
+            let key =
+                |row| if row % 50 == 0 { NULL_I64 } else { (scattered(row) << shift) + row % 3 };
+            let keys: Vec<i64> = (0..rows).map(key).collect();
+            let mut expected: Vec<u32> = (0..rows as u32).collect();
+            expected.sort_by_key(|&row| keys[row as usize]);
+            assert_eq!(sorted_positions(&keys, true), expected);
+            expected.sort_by_key(|&row| std::cmp::Reverse(keys[row as usize]));
+            assert_eq!(sorted_positions(&keys, false), expected);
+        }
     }
 
     proptest! {

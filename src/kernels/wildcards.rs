@@ -12,7 +12,7 @@ impl Wildcards<'_> {
         Wildcards(pieces.map(|own| (own, (!own.contains('?')).then(|| Finder::new(own)))).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn matches(&self, text: &str) -> bool {
         matches_pieces(text, self.0.iter().map(|(piece, finder)| (*piece, finder.as_ref())))
     }
@@ -24,7 +24,7 @@ pub fn is_like(text: &str, pattern: &str) -> bool {
 }
 
 /// Taking the earliest place for each piece never loses a match, so there is no backtracking.
-#[inline]
+#[inline(always)]
 fn matches_pieces<'a>(
     text: &str,
     mut pieces: impl DoubleEndedIterator<Item = (&'a str, Option<&'a Finder<'a>>)>,
@@ -42,7 +42,7 @@ fn matches_pieces<'a>(
 }
 
 /// What follows `piece` at the start of `text`.
-#[inline]
+#[inline(always)]
 fn strip<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
     let mut rest = text.chars();
     piece
@@ -52,7 +52,7 @@ fn strip<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
 }
 
 /// What follows the first occurrence of `piece`.
-#[inline]
+#[inline(always)]
 fn after<'a>(text: &'a str, piece: &str, finder: Option<&Finder>) -> Option<&'a str> {
     let at = match finder {
         Some(finder) => finder.find(text.as_bytes()),

@@ -1,6 +1,6 @@
 //! Applying a function to each string of an argument.
 
-use crate::column::{Column, TextWriter, Type, collect_inline};
+use crate::column::{Column, TextWriter, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, lift};
 use crate::kernels::groups::Groups;
@@ -58,11 +58,11 @@ pub fn measure_texts<T: Into<i64>>(
     function: impl Fn(&str) -> T,
 ) -> Result<Value> {
     map_texts(call, &|texts| {
-        let texts = texts.to_texts()?;
-        Ok(Column::from_i64s(
-            result,
-            collect_inline(texts.iter().map(|text| function(text).into())),
-        ))
+        let (texts, mut values) = (texts.to_texts()?, vec![0; texts.len()]);
+        for (row, value) in values.iter_mut().enumerate() {
+            *value = function(texts.text(row)).into();
+        }
+        Ok(Column::from_i64s(result, values))
     })
 }
 
@@ -74,9 +74,9 @@ pub fn edit_texts(
     function: impl Fn(&str, &mut TextWriter) -> Result<()>,
 ) -> Result<Value> {
     map_texts(call, &|texts| {
-        let mut edited = TextWriter::with_rows(texts.len())?;
-        for text in texts.to_texts()?.iter() {
-            function(text, &mut edited)?;
+        let (own, mut edited) = (texts.to_texts()?, TextWriter::with_rows(texts.len())?);
+        for row in 0..own.len() {
+            function(own.text(row), &mut edited)?;
         }
         edited.finish(if result == Type::Symbol { texts.ty() } else { result })
     })

@@ -2,6 +2,8 @@
 //! built-ins and their arguments are made from the names of their parameters, so a new function is
 //! tested as soon as it is declared.
 
+mod series;
+
 use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
@@ -49,8 +51,12 @@ struct Case {
 
 impl Case {
     fn new(seed: u64) -> Case {
+        Case::with_rows(seed, None)
+    }
+
+    fn with_rows(seed: u64, rows: Option<usize>) -> Case {
         let mut random = Random::seed_from_u64(seed);
-        let rows = if seed == 0 { 400 } else { random.random_range(1..40) };
+        let rows = rows.unwrap_or_else(|| if seed == 0 { 400 } else { random.random_range(1..40) });
         let null_share = [0.1, 0.0, 0.3, 0.9][seed as usize % 4];
         let ty = [Type::Double, Type::Int, Type::Decimal64(2)][seed as usize % 3];
         let mut values = |ty: Type, spread: i32| {

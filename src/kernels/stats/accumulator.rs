@@ -10,7 +10,7 @@ use super::incremental::{Incremental, incremental};
 use super::lanes::{self, Tile};
 use super::ring::LastRows;
 use super::scan::{Length, Moving, Window};
-use super::summary::Summary;
+use super::summary::{SPREAD_FROM, Summary};
 use crate::column::Type;
 
 /// A statistic that takes rows one at a time. The value holds the parameters; each group or key
@@ -28,6 +28,11 @@ pub trait Accumulator: Clone + Send + Sync + 'static {
         for row in rows {
             self.add(state, row);
         }
+    }
+
+    /// The statistic of the first of some groups of `width` rows each, as many as it can take at once.
+    fn of_equal_groups(&self, _rows: &[Self::In], _width: usize) -> Vec<Self::Out> {
+        Vec::new()
     }
 
     /// Adds each row, and reports after each.
@@ -84,13 +89,14 @@ pub trait Retractable: Accumulator {
     fn held(&self, state: &Self::State) -> usize;
 }
 
-/// What to read from a summary. Only `scan` and `windows` are compiled anew for each statistic, so
-/// that their loops make no call.
+/// What to read from a summary. Its loops are compiled anew for each statistic, so that they make no
+/// call.
 pub trait Report<S: Summary, O>: Send + Sync {
     fn of(&self, summary: &S) -> O;
     fn scan(&self, summary: &mut S, rows: &[S::In], results: &mut [O]);
-    /// Only for a summary that [fits](super::lanes::Lanewise::FITS) lanes.
+    /// This and `groups` do nothing unless the summary [fits](super::lanes::Lanewise::FITS) lanes.
     fn windows(&self, tile: &mut Tile, length: usize);
+    fn groups(&self, rows: &[S::In], width: usize, results: &mut Vec<O>);
 }
 
 impl<S: Summary, O: ComputeType, F: Fn(&S) -> O + Send + Sync> Report<S, O> for F {
@@ -108,6 +114,12 @@ impl<S: Summary, O: ComputeType, F: Fn(&S) -> O + Send + Sync> Report<S, O> for 
     fn windows(&self, tile: &mut Tile, length: usize) {
         if S::FITS {
             lanes::summarise(tile, length, self);
+        }
+    }
+
+    fn groups(&self, rows: &[S::In], width: usize, results: &mut Vec<O>) {
+        if S::FITS {
+            lanes::summarise_rows(rows, width, self, results);
         }
     }
 }
@@ -134,6 +146,15 @@ impl<S: Summary, O: ComputeType> Accumulator for Folded<S, O> {
     #[inline]
     fn add_all(&self, state: &mut S, rows: &[S::In]) {
         state.push_all(rows);
+    }
+
+    fn of_equal_groups(&self, rows: &[S::In], width: usize) -> Vec<O> {
+        let mut results = Vec::new();
+        if (1..SPREAD_FROM).contains(&width) {
+            results.reserve(rows.len() / width);
+            self.0.groups(rows, width, &mut results);
+        }
+        results
     }
 
     fn add_each(&self, state: &mut S, rows: &[S::In], results: &mut Vec<O>) {

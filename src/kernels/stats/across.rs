@@ -36,6 +36,13 @@ pub fn reduce<A: Accumulator>(
     let least = if matrices.iter().any(Option::is_some) { LEAST_BAND } else { 1 };
     let height = (MORSEL_ROWS / (cells / rows.max(1)).max(1)).max(least);
     let of_band = |band: Range<usize>| {
+        if let [Cells { columns, rows: Some(offsets) }] = parts {
+            let (offsets, cells) = offsets.slice(band);
+            return A::Out::write(
+                result,
+                of_ranges(statistic, &Column::slice_all(columns, cells), &offsets)?,
+            );
+        }
         let mut states = vec![A::State::default(); band.len()];
         for (part, matrix) in parts.iter().zip(&matrices) {
             if let Some(matrix) = matrix {
@@ -47,10 +54,7 @@ pub fn reduce<A: Accumulator>(
                 let columns = Column::slice_all(&part.columns, cells);
                 let values = A::In::read(&columns)?;
                 for (state, row) in states.iter_mut().zip(offsets.ranges()) {
-                    // A local state can stay in registers.
-                    let mut own = std::mem::take(state);
-                    statistic.add_all(&mut own, &values[row]);
-                    *state = own;
+                    statistic.add_all(state, &values[row]);
                 }
             } else {
                 let columns = Column::slice_all(&part.columns, band.clone());
@@ -65,6 +69,25 @@ pub fn reduce<A: Accumulator>(
     let band = |index: usize| index * height..rows.min((index + 1) * height);
     let lens: Vec<usize> = (0..rows.div_ceil(height)).map(|index| band(index).len()).collect();
     Column::from_parts(result, &lens, &|index| of_band(band(index)))
+}
+
+fn of_ranges<A: Accumulator>(
+    statistic: &A,
+    columns: &[Column],
+    rows: &Offsets,
+) -> Result<Vec<A::Out>> {
+    let values = A::In::read(columns)?;
+    // An order book has as many levels in every row.
+    let mut results = match rows.common_len() {
+        Some(width) => statistic.of_equal_groups(&values, width),
+        None => Vec::with_capacity(rows.len()),
+    };
+    for row in results.len()..rows.len() {
+        let mut state = A::State::default();
+        statistic.add_all(&mut state, &values[rows.range(row)]);
+        results.push(statistic.report(&mut state));
+    }
+    Ok(results)
 }
 
 fn add_one_each<A: Accumulator>(statistic: &A, states: &mut [A::State], values: &[A::In]) {

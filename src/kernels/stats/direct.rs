@@ -4,7 +4,8 @@
 use super::compute_type::{ComputeType, Row};
 use super::moments::null_if;
 use super::order::{Quantile, Ranking};
-use crate::column::{map_indexed, vectorised};
+use crate::column::vectorised;
+use crate::kernels::elementwise::zip;
 
 /// Plain comparisons misplace NaN, and would count the nulls above minus infinity.
 pub fn suits<T: ComputeType>(rows: &[T], length: usize) -> bool {
@@ -14,20 +15,19 @@ pub fn suits<T: ComputeType>(rows: &[T], length: usize) -> bool {
 /// The rank of each row among the last `length`.
 pub fn ranks<T: ComputeType>(rows: &[T], length: usize, ranking: Ranking) -> Vec<f64> {
     let is_ignored = move |row: &T| ranking.ignore_nulls & row.is_null();
+    // How many rows each is ranked among, or 0 if it has no rank.
     let mut totals: Vec<i32> = vec![0; rows.len()];
     let mut total = 0;
     for (at, (row, place)) in rows.iter().zip(&mut totals).enumerate() {
         total += i32::from(!is_ignored(row))
             - i32::from(at >= length && !is_ignored(&rows[at - length]));
-        *place = total;
+        *place = if is_ignored(row) { 0 } else { total };
     }
     let mut counts = vec![0; rows.len()];
     count_rivals(rows, length, &mut counts);
-    let (rows, totals) = (&rows[..counts.len()], &totals[..counts.len()]);
-    map_indexed(&counts, move |at, count| {
+    zip(&counts, &totals, move |count, total| {
         let (above, tied) = (f64::from(count as i32), f64::from((count >> 32) as i32) + 1.0);
-        let total = f64::from(totals[at]);
-        null_if(is_ignored(&rows[at]), ranking.of_newest(total - above - tied, tied, total))
+        null_if(total == 0, ranking.of_newest(f64::from(total) - above - tied, tied, total.into()))
     })
 }
 

@@ -1,4 +1,4 @@
-//! Moving summaries of several series at once, one to each lane of the vector registers.
+//! Summaries of several series, or of several short rows, at once: one to each lane of the vector registers.
 //!
 //! Each field of a summary is kept in an array with a place for each series. The loops over those
 //! places call the summary's own `push` and `merge`, in the order that `ring` does, and the compiler
@@ -154,10 +154,7 @@ vectorised! {
         length: usize,
         report: &F,
     ) {
-        let mut empty = [[0; LANES]; MOST_WORDS];
-        for lane in 0..LANES {
-            S::default().store(&mut empty, lane);
-        }
+        let empty = empty::<S>();
         tile.older.clear();
         for _ in 0..=length {
             tile.older.extend_from_slice(&empty[..S::WORDS]);
@@ -175,6 +172,43 @@ vectorised! {
             }
         }
     }
+}
+
+vectorised! {
+    /// Reports the summary of each row of `width` values. The rows must be a multiple of [`LANES`].
+    pub fn summarise_rows<S: Summary, O: ComputeType, F: Fn(&S) -> O>(
+        values: &[S::In],
+        width: usize,
+        report: &F,
+        results: &mut Vec<O>,
+    ) {
+        for rows in values.chunks_exact(LANES * width) {
+            let rows: [_; LANES] = std::array::from_fn(|lane| &rows[lane * width..][..width]);
+            let (mut summaries, mut words) = (empty::<S>(), [[0; LANES]; MOST_WORDS]);
+            for place in 0..width {
+                for (lane, row) in rows.iter().enumerate() {
+                    row[place].store(&mut words, lane);
+                }
+                for lane in 0..LANES {
+                    pushed(S::of_lane(&summaries, lane), &S::In::of_lane(&words, lane))
+                        .store(&mut summaries, lane);
+                }
+            }
+            results.extend(std::array::from_fn::<_, LANES, _>(
+                #[inline(always)]
+                |lane| report(&S::of_lane(&summaries, lane)),
+            ));
+        }
+    }
+}
+
+#[inline(always)]
+fn empty<S: Summary>() -> Words {
+    let mut words = [[0; LANES]; MOST_WORDS];
+    for lane in 0..LANES {
+        S::default().store(&mut words, lane);
+    }
+    words
 }
 
 /// The compiler can tell that a local copy overlaps nothing, and only then reorders the lanes' work.

@@ -88,8 +88,7 @@ impl<S: Summary> Ring<S> {
 impl<S: Summary, O: ComputeType> LastRows<S, O> {
     #[inline(always)]
     fn report(&self, older: Option<&(S::In, S)>, newer: &S) -> O {
-        let Some((_, older)) = older else { return self.report.of(newer) };
-        let mut window = older.clone();
+        let mut window = older.map(|(_, older)| older.clone()).unwrap_or_default();
         window.merge(newer);
         self.report.of(&window)
     }

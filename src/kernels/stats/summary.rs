@@ -67,6 +67,9 @@ fn scan_by_pushing<S: Summary, O>(
 /// before it.
 const LANES: usize = 8;
 
+/// Fewer rows round in [`Summary::push_all`] just as they do one at a time.
+pub const SPREAD_FROM: usize = 8 * LANES;
+
 /// The number of values that are not null.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Count<T>(pub i64, PhantomData<T>);
@@ -200,7 +203,7 @@ impl<const POWER: i32> Summary for Total<POWER> {
 
     fn push_all(&mut self, rows: &[f64]) {
         let (chunks, rest) =
-            if rows.len() < 8 * LANES { (&[][..], rows) } else { rows.as_chunks::<LANES>() };
+            if rows.len() < SPREAD_FROM { (&[][..], rows) } else { rows.as_chunks::<LANES>() };
         let (mut rounded, mut errors, mut counts) = ([0.0; LANES], [0.0; LANES], [0; LANES]);
         for chunk in chunks {
             for (lane, row) in chunk.iter().enumerate() {

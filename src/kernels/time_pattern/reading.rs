@@ -190,3 +190,29 @@ fn take_word(text: &mut &[u8], words: &[&str]) -> Option<usize> {
     let word = text.split_off(..words[0].len())?;
     words.iter().position(|known| known.as_bytes().eq_ignore_ascii_case(word))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::TimePattern;
+
+    /// Each byte of a text that fits is replaced by each of some others.
+    #[test]
+    fn a_layout_reads_only_what_the_steps_read() {
+        let cases = [
+            ("yyyy-MM-dd HH:mm:ss.SSS", "2024-02-29 23:59:07.250"),
+            ("yyMMddHH", "69123100"),
+            ("dd日nnnnnn", "07日000001"),
+        ];
+        for (pattern, text) in cases {
+            let reader = TimePattern::new(pattern).unwrap().reader;
+            let layout = reader.layout.as_ref().unwrap();
+            assert!(layout.read(text.as_bytes()).is_some(), "{pattern}");
+            for (at, byte) in (0..text.len()).flat_map(|at| b"09/:- +a".map(|byte| (at, byte))) {
+                let mut text = text.as_bytes().to_vec();
+                text[at] = byte;
+                let quick = layout.read(&text);
+                assert!(quick.is_none() || quick == reader.read(&text), "{pattern}, {text:?}");
+            }
+        }
+    }
+}
