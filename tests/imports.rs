@@ -36,6 +36,10 @@ fn may_import(layer: &str, imported: &str) -> bool {
     }
 }
 
+fn is_test(file: &Path) -> bool {
+    file.ends_with("tests.rs") || file.parent().is_some_and(|folder| folder.ends_with("tests"))
+}
+
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     entries.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect()
@@ -46,10 +50,9 @@ fn check() -> Result<(), Failed> {
     let path = regex::Regex::new(r"\bcrate::(\w+|\{)")?;
     let mut broken = Vec::new();
     // Tests may drive a layer from above.
-    for file in sources(&root)
-        .iter()
-        .filter(|file| !["lib.rs", "main.rs", "tests.rs"].iter().any(|name| file.ends_with(name)))
-    {
+    for file in sources(&root).iter().filter(|file| {
+        !is_test(file) && !["lib.rs", "main.rs"].iter().any(|name| file.ends_with(name))
+    }) {
         let layer = file
             .strip_prefix(&root)?
             .iter()
@@ -74,7 +77,7 @@ fn families_form_no_circle() -> Result<(), Failed> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/builtins");
     let path = regex::Regex::new(r"\b(?:builtins|super::super)::(\w+|\{[^;]*)")?;
     let mut families: BTreeMap<String, String> = BTreeMap::new();
-    for file in sources(&root).iter().filter(|file| !file.ends_with("tests.rs")) {
+    for file in sources(&root).iter().filter(|file| !is_test(file)) {
         let family = file.strip_prefix(&root)?.iter().next().unwrap().to_string_lossy();
         let imports = families.entry(family.trim_end_matches(".rs").into()).or_default();
         for import in path.captures_iter(&std::fs::read_to_string(file)?) {

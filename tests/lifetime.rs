@@ -38,6 +38,21 @@ fn results_of_old_jobs_leave_memory_and_come_back() -> Outcome {
     )
 }
 
+/// Each would pass the limit if it copied or converted its whole operand.
+fn long_operands_are_not_copied() -> Outcome {
+    passes_within(
+        "44M",
+        "flags = matrix(BOOL, 2500, 2000, , true)
+        assert all(rowSum(flags) == 2000)
+        x = rand(1.0, 2000000)
+        before = used()
+        same = (double(x), double(x), double(x))
+        assert used() - before < 1000000
+        y = (x - 1) / (x * x + 2) - abs(x) * 3
+        assert y[7] == (x[7] - 1) / (x[7] * x[7] + 2) - x[7] * 3",
+    )
+}
+
 fn keyed_tables_forget_deleted_keys() -> Outcome {
     passes_within(
         "1G",
@@ -103,6 +118,7 @@ fn symbols_past_their_limit_are_refused_and_counted() -> Outcome {
 pub fn trials() -> Vec<Trial> {
     crate::named![
         results_of_old_jobs_leave_memory_and_come_back,
+        long_operands_are_not_copied,
         keyed_tables_forget_deleted_keys,
         redefined_functions_are_freed,
         symbols_past_their_limit_are_refused_and_counted

@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ BY_KIND = {
     "type": ["LONG"],
     "time": ["2020.01.01"],
 }
-BY_NAME = {"T": ["stamp"], "Y": ["share", "lots", "3", "1:100"], "S": ["share"], "top": ["3"], "window": ["20"]}
+BY_NAME = {"T": ["stamp"], "Y": ["weight", "lots", "3", "1:100"], "S": ["weight"], "top": ["3"], "window": ["20"]}
 
 
 class Timing(NamedTuple):
@@ -65,7 +66,7 @@ def calls(declaration: str) -> list[str]:
     required, _, optional = rest.rpartition(") ->")[0].partition("[")
     parameters = [parameter for parameter in required.split(",") if parameter.strip()]
     choices = [candidates(function, parameter, position) for position, parameter in enumerate(parameters)]
-    lists = (own for own in itertools.product(*choices) if {*own} & {*DATA, "share", "digits", "clock"})
+    lists = (own for own in itertools.product(*choices) if {*own} & {*DATA, "weight", "digits", "clock"})
     endings = ["", ", 3"] if re.match(r"\w+: number]", optional) else [""]
     return [f"{function}({', '.join(own)}{end})" for own in itertools.islice(lists, 100) for end in endings]
 
@@ -84,8 +85,10 @@ def families() -> dict[str, dict[str, list[str]]]:
 def time_all(binary: str, functions: dict[str, list[str]]) -> dict[str, Timing]:
     lines = [(HERE / "scripts" / "functions.dos").read_text()]
     lines += [f'timeFirstThatWorks("{name}", {json.dumps(tried)}, data)' for name, tried in functions.items()]
-    command = [binary, "--quiet", "--max-memory", "2G", "--eval", "\n".join(lines)]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    with tempfile.NamedTemporaryFile("w", suffix=".dos") as script:
+        print(*lines, sep="\n", file=script, flush=True)
+        command = [binary, "--quiet", "--max-memory", "2G", "run", script.name]
+        printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     rows = (json.loads(line) for line in printed.splitlines() if line.startswith('["'))
     return {name: Timing(ms, call) for name, call, ms in rows}
 

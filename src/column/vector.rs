@@ -279,7 +279,7 @@ impl Column {
     }
 
     /// The text of a row of a SYMBOL, STRING or BLOB column; empty for other types.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, row: usize) -> &str {
         match &self.data {
             Data::Symbol(codes) => symbols::text(codes[row]),
@@ -289,7 +289,7 @@ impl Column {
     }
 
     /// As [`text`](Self::text), without the cost of checking UTF-8. Bytes order as their text does.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, row: usize) -> &[u8] {
         if let Data::Text(texts) = &self.data {
             texts.bytes(row)

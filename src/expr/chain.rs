@@ -100,8 +100,8 @@ pub fn call(
     }
     match Chain::link(host, builtin, site, args) {
         Some(chain) if put_off => Ok(Some(Value::Object(Arc::new(chain)))),
-        Some(chain) => chain.finish(host).map(Some),
-        None => {
+        Some(chain) if chain.repays_morsels(builtin) => chain.finish(host).map(Some),
+        _ => {
             for arg in args {
                 if let Some(chain) = arg.as_object::<Chain>() {
                     *arg = chain.finish(host)?;
@@ -155,8 +155,10 @@ fn linked<'a>(
             && !operand.operands().iter().any(|own| matches!(own, BoundExpr::Form { .. }))
     };
     let mut args: SmallVec<[Value; 3]> = SmallVec::new();
-    for operand in formula.operands() {
-        args.push(if goes_on(operand) {
+    for (position, operand) in formula.operands().iter().enumerate() {
+        // No effect may come before an error that has been put off.
+        let later = &formula.operands()[position + 1..];
+        args.push(if goes_on(operand) && later.iter().all(BoundExpr::is_pure) {
             linked(host, operand, below, true)?
         } else {
             below.value(host, operand)?
@@ -202,12 +204,26 @@ impl Chain {
             }
         }
         let function = Function::Builtin(builtin);
-        let sample = host.call(&function, &mut samples).ok()?;
-        if depth > morsels::MAX_DEPTH || !has_shape(&sample, &like_sample) {
+        let sample = host.call(&function, &mut samples.clone()).ok()?;
+        // A cast that changes no value shares its operand's memory.
+        let is_given =
+            |own: &Value| cells(own).zip(cells(&sample)).is_some_and(|(a, b)| a.is_same_view(b));
+        let is_free = depth == 1 && samples.iter().any(is_given);
+        if is_free || depth > morsels::MAX_DEPTH || !has_shape(&sample, &like_sample) {
             return None;
         }
         let formula = BoundExpr::Call { function, args: formulas, site: site.clone() };
         Some(Chain { formula, operands: Operands(operands), like: like.clone(), sample, depth })
+    }
+
+    /// One operator on numbers is so quick that it takes many more cells to repay waking the threads.
+    fn repays_morsels(&self, last: &Builtin) -> bool {
+        let is_quick = |operand: &Value| {
+            cells(operand).is_some_and(|own| {
+                own.len() < 6 * PARALLEL_ROWS && !own.ty().is_text() && !own.ty().is_decimal()
+            })
+        };
+        self.depth > 1 || last.intrinsic.is_none() || !self.operands.0.iter().all(is_quick)
     }
 
     #[inline(never)]

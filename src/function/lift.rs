@@ -432,9 +432,12 @@ impl Lift<'_> {
         if self.shape == Shape::Elementwise && flats.iter().all(is_whole) {
             return Ok(refilled(like, self.values(&flats)?.to_column()?)?.into());
         }
+        // A vector is repeated for every column, if the result takes as much memory anyway.
+        let repeats = self.shape == Shape::Window;
         let fits = |arg: &Value| {
-            let is_series =
-                |own: &Column| own.is_flat() && [rows, rows * cols].contains(&own.len());
+            let is_series = |own: &Column| {
+                own.is_flat() && (own.len() == rows * cols || repeats && own.len() == rows)
+            };
             arg.as_vector().is_some_and(is_series)
         };
         if self.takes_series && cols > 1 && flats.iter().all(fits) {
@@ -445,6 +448,10 @@ impl Lift<'_> {
             let columns = flats.iter().filter_map(Value::as_vector).map(for_every_column);
             let result = (self.kernel)(&columns.collect::<Result<Vec<_>>>()?, cols)?;
             return Ok(match self.shape {
+                // One value of a SYMBOL is a STRING.
+                Shape::Aggregate if result.ty() == Type::Symbol => {
+                    result.cast(Type::String)?.into()
+                }
                 Shape::Aggregate => result.into(),
                 _ => refilled(like, result)?.into(),
             });

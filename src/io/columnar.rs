@@ -16,6 +16,7 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::reader::ChunkReader;
 use parquet::file::statistics::Statistics;
@@ -74,6 +75,14 @@ impl<R: ChunkReader + 'static> Parquet<R> {
     pub fn new(source: R) -> Result<Parquet<R>> {
         let metadata =
             guarded(|| ArrowReaderMetadata::load(&source, Default::default()).map_err(plain))?;
+        let mut chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+        let is_nowhere = |chunk: &ColumnChunkMetaData| {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            start < 0 || chunk.compressed_size() < 0
+        };
+        if chunks.any(is_nowhere) {
+            bail!("the file is damaged");
+        }
         Ok(Parquet { source, metadata })
     }
 

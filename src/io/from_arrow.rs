@@ -1,5 +1,7 @@
 //! Arrow record batches as frames. Memory that is laid out as a column's is shared, not copied.
 
+use std::borrow::Cow;
+
 use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
@@ -195,16 +197,16 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Result<C
         unsupported!("the Arrow type {} is not supported", array.data_type())
     };
     if let Some(dictionary) = array.as_any_dictionary_opt() {
-        let mut rows: Vec<u32> = if dictionary.values().is_empty() {
-            vec![NO_ROW; array.len()]
+        let mut rows: Cow<[u32]> = if dictionary.values().is_empty() {
+            vec![NO_ROW; array.len()].into()
         } else if let Some(keys) = dictionary.keys().as_primitive_opt::<types::Int32Type>() {
-            bytemuck::cast_slice(keys.values()).to_vec()
+            Cow::Borrowed(bytemuck::cast_slice(keys.values()))
         } else {
             dictionary.normalized_keys().into_iter().map(|key| key as u32).collect()
         };
         if let Some(nulls) = array.nulls() {
             for row in (!nulls.inner()).set_indices() {
-                rows[row] = NO_ROW;
+                rows.to_mut()[row] = NO_ROW;
             }
         }
         let mut values = natural(dictionary.values(), toward, losses)?;

@@ -308,10 +308,10 @@ fn concatenate(a: &Column, b: &Column, len: usize) -> Result<Column> {
         if column.ty().is_text() { Ok(column.clone()) } else { column.cast(Type::String) }
     };
     let (a, b) = (as_text(a)?, as_text(b)?);
-    let (left, right, mut joined) = (a.to_texts()?, b.to_texts()?, TextWriter::with_rows(len)?);
+    let mut joined = TextWriter::with_rows(len)?;
     let (left_step, right_step) = (usize::from(a.len() != 1), usize::from(b.len() != 1));
     for row in 0..len {
-        joined.join([left.bytes(row * left_step), right.bytes(row * right_step)])?;
+        joined.join([a.bytes(row * left_step), b.bytes(row * right_step)])?;
     }
     joined.finish(concatenated_type(a.ty(), b.ty()))
 }

@@ -10,7 +10,7 @@ use crate::column::{Column, Offsets, PARALLEL_ROWS, Type, gather};
 use crate::error::Result;
 use crate::expr::{BoundExpr, Input, chain, spread, true_rows};
 use crate::function::parallel::{self, interruptibly};
-use crate::function::{Call, Class, Host};
+use crate::function::{Call, Class, Host, Intrinsic};
 use crate::ir::Expr;
 use crate::ir::query::SortKey;
 use crate::kernels::groups::{Groups, places};
@@ -329,14 +329,16 @@ impl Contexts {
 
 /// Whether a formula is sure to give a context a vector, and not one value to be repeated.
 fn gives_each_row(formula: &BoundExpr) -> bool {
-    let keeps_rows = match formula.class() {
-        Some(Class::Window) => {
-            formula.builtin().is_some_and(|own| own.segmented.is_some() && !own.gives_tuple())
-        }
-        class => class == Some(Class::Elementwise),
+    let (Some(builtin), operands) = (formula.builtin(), formula.operands()) else {
+        return matches!(formula, BoundExpr::Column(_));
     };
-    matches!(formula, BoundExpr::Column(_))
-        || keeps_rows && formula.operands().iter().any(gives_each_row)
+    match formula.class() {
+        // With one condition for all the rows, it gives either branch as it is.
+        _ if builtin.is(Intrinsic::Iif) => operands.first().is_some_and(gives_each_row),
+        Some(Class::Window) if builtin.segmented.is_none() || builtin.gives_tuple() => false,
+        Some(Class::Window | Class::Elementwise) => operands.iter().any(gives_each_row),
+        _ => false,
+    }
 }
 
 /// Divides a value into an item's results.

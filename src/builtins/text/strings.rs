@@ -302,7 +302,9 @@ fn end_scalar(args: &[&Value], cut: fn(&str, usize) -> &str) -> Option<Value> {
 
 /// Strings, each with the integers that the later arguments have for it.
 struct Placed<'a> {
-    texts: &'a Texts,
+    texts: Column,
+    /// 0 if one string goes with every row, and otherwise 1.
+    step: usize,
     integers: Vec<Cow<'a, [i64]>>,
     len: usize,
 }
@@ -314,7 +316,7 @@ impl Placed<'_> {
         let of_row = |own: &Cow<[i64]>| own[if own.len() == 1 { 0 } else { row }];
         let (first, second) =
             (of_row(&self.integers[0]), self.integers.get(1).map_or(i64::MAX, of_row));
-        let text = self.texts.text(if self.texts.len() == 1 { 0 } else { row });
+        let text = self.texts.text(row * self.step);
         (first != NULL_I64 && second != NULL_I64).then_some((text, first, second))
     }
 }
@@ -328,7 +330,8 @@ fn with_integers(call: &Call, kernel: &dyn Fn(&Placed) -> Result<Column>) -> Res
     }
     lift::zip(&call.args[..given], |columns| {
         kernel(&Placed {
-            texts: &*as_text(&columns[0])?.to_texts()?,
+            texts: as_text(&columns[0])?,
+            step: usize::from(columns[0].len() != 1),
             len: paired_len(&columns.iter().collect::<Vec<_>>())?,
             integers: columns[1..].iter().map(Column::to_i64s).collect::<Result<_>>()?,
         })

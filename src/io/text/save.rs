@@ -53,12 +53,7 @@ impl SaveOptions {
             line.push('\n');
         }
         sink.write_all(line.as_bytes())?;
-        let height = (4 * MORSEL_ROWS / frame.width().max(1)).max(1);
-        in_order(
-            (0..frame.rows()).step_by(height),
-            |start| self.lines(&frame.slice(start..frame.rows().min(start + height))),
-            |lines| sink.write_all(lines.as_bytes()),
-        )
+        in_order(parts(frame), |part| self.lines(&part), |lines| sink.write_all(lines.as_bytes()))
     }
 
     fn lines(&self, frame: &Frame) -> String {
@@ -138,6 +133,25 @@ impl SaveOptions {
             line.extend([guard, text]);
         }
     }
+}
+
+/// The rows in parts whose text takes a megabyte or a few, unless one row's takes more.
+fn parts(frame: &Frame) -> impl Iterator<Item = Frame> {
+    const MOST_BYTES: usize = 2 << 20;
+    let bytes = |column: &Column| match column.arrays() {
+        Some(arrays) => arrays.values().byte_size(),
+        None if column.ty().is_text() => (0..column.len()).map(|row| column.bytes(row).len()).sum(),
+        None => 0,
+    };
+    let (height, mut start) = ((4 * MORSEL_ROWS).div_ceil(frame.width().max(1)), 0);
+    std::iter::from_fn(move || {
+        let mut part = frame.slice(start..frame.rows().min(start + height));
+        while part.rows() > 1 && part.columns().iter().map(bytes).sum::<usize>() > MOST_BYTES {
+            part = part.slice(0..part.rows() / 2);
+        }
+        start += part.rows();
+        (part.rows() > 0).then_some(part)
+    })
 }
 
 /// A column, by how its cells are written.

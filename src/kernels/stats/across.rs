@@ -1,6 +1,7 @@
 //! A statistic of each of many short rows: those of array vectors, of matrices, or of vectors side by
 //! side.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::accumulator::Accumulator;
@@ -24,16 +25,18 @@ pub fn reduce<A: Accumulator>(
     rows: usize,
 ) -> Result<Column> {
     /// Fewer rows of a matrix would use too little of each page.
-    const LEAST_BAND: usize = 64;
-    // Every band of a matrix reads from all over it, so it is converted once.
-    let mut matrices = Vec::with_capacity(parts.len());
+    const LEAST_BAND: usize = 128;
+    // A matrix that needs no converting is read once, and not for each band of each column.
+    let (mut as_they_are, mut least) = (Vec::with_capacity(parts.len()), 1);
     for Cells { columns, rows: offsets } in parts {
         check_arguments(columns, A::In::COLUMNS)?;
         let is_matrix = offsets.is_none() && columns[0].len() != rows;
-        matrices.push(is_matrix.then(|| A::In::read(columns)).transpose()?);
+        let is_ready = is_matrix
+            && matches!(A::In::read(&Column::slice_all(columns, 0..0))?, Cow::Borrowed(_));
+        as_they_are.push(is_ready.then(|| A::In::read(columns)).transpose()?);
+        least = if is_matrix { LEAST_BAND } else { least };
     }
     let cells: usize = parts.iter().map(|part| part.columns[0].len()).sum();
-    let least = if matrices.iter().any(Option::is_some) { LEAST_BAND } else { 1 };
     let height = (MORSEL_ROWS / (cells / rows.max(1)).max(1)).max(least);
     let of_band = |band: Range<usize>| {
         if let [Cells { columns, rows: Some(offsets) }] = parts {
@@ -44,21 +47,24 @@ pub fn reduce<A: Accumulator>(
             );
         }
         let mut states = vec![A::State::default(); band.len()];
-        for (part, matrix) in parts.iter().zip(&matrices) {
-            if let Some(matrix) = matrix {
-                for column in matrix.chunks_exact(rows) {
-                    add_one_each(statistic, &mut states, &column[band.clone()]);
-                }
-            } else if let Some(offsets) = &part.rows {
+        for (part, ready) in parts.iter().zip(&as_they_are) {
+            if let Some(offsets) = &part.rows {
                 let (offsets, cells) = offsets.slice(band.clone());
                 let columns = Column::slice_all(&part.columns, cells);
                 let values = A::In::read(&columns)?;
                 for (state, row) in states.iter_mut().zip(offsets.ranges()) {
                     statistic.add_all(state, &values[row]);
                 }
-            } else {
-                let columns = Column::slice_all(&part.columns, band.clone());
-                add_one_each(statistic, &mut states, &A::In::read(&columns)?);
+                continue;
+            }
+            for start in (0..part.columns[0].len()).step_by(rows.max(1)) {
+                let cells = start + band.start..start + band.end;
+                if let Some(values) = ready {
+                    add_one_each(statistic, &mut states, &values[cells]);
+                } else {
+                    let columns = Column::slice_all(&part.columns, cells);
+                    add_one_each(statistic, &mut states, &A::In::read(&columns)?);
+                }
             }
         }
         A::Out::write(result, states.iter_mut().map(|state| statistic.report(state)).collect())

@@ -9,7 +9,7 @@ use crate::kernels::elementwise::zip;
 
 /// Plain comparisons misplace NaN, and would count the nulls above minus infinity.
 pub fn suits<T: ComputeType>(rows: &[T], length: usize) -> bool {
-    T::FITS && length <= 512 && rows.iter().fold(true, |all, row| all & (*row >= T::null()))
+    T::FITS && length <= 256 && rows.iter().fold(true, |all, row| all & (*row >= T::null()))
 }
 
 /// The rank of each row among the last `length`.

@@ -82,7 +82,9 @@ pub fn run<S: Stepper>(
     series: &Offsets,
 ) -> Result<Column> {
     check_arguments(columns, usize::from(scan.is_timed()) + S::In::COLUMNS)?;
-    let Some(reach) = scan.reach() else {
+    // A few rows do not repay cutting, and the strands of a long window would take much memory.
+    let is_worth_cutting = |reach: &Reach| series.total() >= 64 && reach.length <= MORSEL_ROWS;
+    let Some(reach) = scan.reach().filter(is_worth_cutting) else {
         return Column::from_ranges(result, series, &|series, rows| {
             S::Out::write(result, step_along(scan, &Column::slice_all(columns, rows), series)?)
         });
@@ -146,9 +148,9 @@ fn cut(series: &Offsets, Reach { length, warm_up, lanes }: Reach, values: &Colum
     const TILE_ROWS: usize = 512;
     // A strand is long enough to repay its lead, unless that would leave lanes empty.
     let longest = if lanes == 1 { MORSEL_ROWS } else { TILE_ROWS }
-        .max(length.saturating_mul(8))
+        .max(8 * length)
         .min(series.total().div_ceil(lanes))
-        .max(length.saturating_mul(2));
+        .max(2 * length);
     let mut cuts = Vec::with_capacity(series.len());
     for mut rows in series.ranges() {
         if let WarmUp::FullAfterNulls = warm_up {

@@ -130,7 +130,8 @@ fn row_functions_equal_their_function_of_each_row_exactly() {
         for builtin in all().filter(|builtin| builtin.name().starts_with("row")) {
             let plain = builtin.of_row.and_then(|link| link());
             // `rowAnd` and `rowOr` of nulls alone are null, unlike `all` and `any`.
-            let is_same = |own: &&Builtin| own.measure.is_some() && !own.declaration.ends_with("BOOL");
+            let is_same =
+                |own: &&Builtin| own.measure.is_some() && !own.declaration.ends_with("BOOL");
             let Some(plain) = plain.filter(is_same) else { continue };
             for offsets in [&Offsets::regular(19, 10), &ragged] {
                 let fast = case.with_call(builtin, &case.all_rows(), |call| {
