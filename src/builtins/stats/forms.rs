@@ -55,7 +55,10 @@ pub fn aggregate(call: &Call, statistic: Statistic) -> Result<Value> {
     let data = &call.args[..statistic.arity];
     lift::series(Shape::Aggregate, statistic.over, data, &mut |columns, series| {
         let measure = (statistic.make)(&TypedCall::new(call, columns[0].ty()))?;
-        if series.len() > 1 && series.range(0).len() <= CONVERTED_ROWS {
+        if series.len() == 1 {
+            return measure.of_all(columns);
+        }
+        if series.range(0).len() <= CONVERTED_ROWS {
             let cells = Cells { columns: columns.to_vec(), rows: Some(series.clone()) };
             return measure.across(&[cells], series.len());
         }

@@ -14,7 +14,7 @@ use super::summary::{Summary, Total};
 type Totals = LastRows<Total, f64>;
 type TotalsState = Ring<Total>;
 
-fn totals(report: fn(&Total) -> f64, length: usize) -> Totals {
+fn totals(report: impl Fn(&Total) -> f64 + Send + Sync + 'static, length: usize) -> Totals {
     LastRows { report: Arc::new(report), length, warm_up: WarmUp::FullAfterNulls }
 }
 
@@ -50,6 +50,34 @@ impl Smoothing {
     pub fn t3(window: usize, v: f64) -> Self {
         let u = 1.0 + v;
         Self::new(window, &[0.0, 0.0, u * u * u, -3.0 * u * u * v, 3.0 * u * v * v, -v * v * v])
+    }
+
+    /// The steps after all the averages have started, which then stay in registers.
+    fn go_on<const STAGES: usize>(
+        &self,
+        stages: &mut [Stage],
+        rows: &[f64],
+        results: &mut Vec<f64>,
+    ) {
+        let mut averages: [f64; STAGES] = std::array::from_fn(|stage| stages[stage].average);
+        let (weights, alpha) =
+            (std::array::from_fn::<_, STAGES, _>(|stage| self.weights[stage]), self.alpha);
+        let start = results.len();
+        results.resize(start + rows.len(), 0.0);
+        for (&row, result) in rows.iter().zip(&mut results[start..]) {
+            let mut value = row;
+            for (average, weight) in averages.iter_mut().zip(weights) {
+                if !value.is_null() {
+                    *average = alpha * value + (1.0 - alpha) * *average;
+                }
+                value = *average;
+                *result += weight * value;
+            }
+        }
+        for (stage, average) in stages.iter_mut().zip(averages) {
+            stage.average = average;
+            stage.rows += rows.len();
+        }
     }
 
     fn smooth(&self, stage: &mut Stage, value: f64) -> Option<f64> {
@@ -94,25 +122,17 @@ impl Stepper for Smoothing {
         result
     }
 
-    /// Once the last average has started, each takes all the rows in a loop that tests nothing else.
     fn steps(&self, stages: &mut Self::State, mut rows: &[f64], results: &mut Vec<f64>) {
         while stages.last().is_none_or(|last| last.rows < self.window) {
             let Some(row) = rows.split_off_first() else { return };
             results.push(self.step(stages, 0, row));
         }
-        let (mut values, start) = (rows.to_vec(), results.len());
-        results.resize(start + rows.len(), 0.0);
-        for (stage, weight) in stages.iter_mut().zip(&self.weights) {
-            let (alpha, mut average) = (self.alpha, stage.average);
-            for (value, result) in values.iter_mut().zip(&mut results[start..]) {
-                if !value.is_null() {
-                    average = alpha * *value + (1.0 - alpha) * average;
-                }
-                *value = average;
-                *result += weight * average;
-            }
-            stage.average = average;
-            stage.rows += rows.len();
+        match stages.len() {
+            1 => self.go_on::<1>(stages, rows, results),
+            2 => self.go_on::<2>(stages, rows, results),
+            3 => self.go_on::<3>(stages, rows, results),
+            6 => self.go_on::<6>(stages, rows, results),
+            _ => results.extend(rows.iter().map(|row| self.step(stages, 0, row))),
         }
     }
 

@@ -4,8 +4,6 @@
 //! stays small, equal values have a variance of exactly zero, and adding a row needs no division.
 //! All is inlined and has no branches, so that `lanes` can make vector instructions of it.
 
-use std::hint::select_unpredictable;
-
 use serde::{Deserialize, Serialize};
 
 use super::compute_type::{ComputeType, Row};
@@ -17,7 +15,7 @@ const LEAST_VARIANCE: f64 = 1e-12;
 
 #[inline(always)]
 pub fn null_if(condition: bool, value: f64) -> f64 {
-    select_unpredictable(condition, f64::null(), value)
+    if condition { f64::null() } else { value }
 }
 
 /// `numerator / denominator`, or null when the denominator is zero.
@@ -62,7 +60,8 @@ impl<const HIGHER: bool> Moments<HIGHER> {
     #[inline(always)]
     fn distance_to(&self, other: &Self) -> f64 {
         let has_none = (self.count == 0.0) | (other.count == 0.0);
-        select_unpredictable(has_none, 0.0, other.origin - self.origin)
+        let distance = other.origin - self.origin;
+        if has_none { 0.0 } else { distance }
     }
 
     /// The sum of the squared deviations from the mean, times the count. Reports divide by that only
@@ -105,7 +104,8 @@ impl Moments<true> {
     pub fn skew(&self, biased: bool) -> f64 {
         let (n, ([m2, m3, _], has_none)) =
             (self.count, self.central(if biased { 2.0 } else { 3.0 }));
-        let skew = select_unpredictable(n == 2.0, 0.0, m3 / (m2 * m2.sqrt()));
+        let skew = m3 / (m2 * m2.sqrt());
+        let skew = if n == 2.0 { 0.0 } else { skew };
         null_if(has_none, if biased { skew } else { skew * (n * (n - 1.0)).sqrt() / (n - 2.0) })
     }
 

@@ -88,9 +88,15 @@ impl<S: Summary> Ring<S> {
 impl<S: Summary, O: ComputeType> LastRows<S, O> {
     #[inline(always)]
     fn report(&self, older: Option<&(S::In, S)>, newer: &S) -> O {
-        let mut window = older.map(|(_, older)| older.clone()).unwrap_or_default();
-        window.merge(newer);
-        self.report.of(&window)
+        let merged = |mut window: S| {
+            window.merge(newer);
+            self.report.of(&window)
+        };
+        // Merging with no rows can turn an infinite sum into NaN, and `lanes` always merges.
+        match older {
+            Some((_, older)) => merged(older.clone()),
+            None => merged(S::default()),
+        }
     }
 
     /// The lanes of a longer window would not stay in the cache.

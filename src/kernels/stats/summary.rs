@@ -4,10 +4,9 @@
 //! Merging is all that a sliding window needs (see `Stacked`), so nothing is ever subtracted: a
 //! huge or infinite value leaves no trace once it has left the window.
 
-use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::compute_type::{Amount, ComputeType, Row, State};
 use super::lanes::{Lanewise, fields};
@@ -139,21 +138,18 @@ impl<T: Amount> Summary for ExactSum<T> {
 pub struct Total<const POWER: i32 = 1> {
     rounded: f64,
     error: f64,
-    /// Not every vector register can convert an integer, but snapshots hold one.
-    #[serde(serialize_with = "save_whole", deserialize_with = "restore_whole")]
-    count: f64,
+    count: i64,
 }
 
-fn save_whole<S: Serializer>(count: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_i64(*count as i64)
-}
-
-fn restore_whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-    Ok(i64::deserialize(deserializer)? as f64)
+/// A count as a double. AVX2 cannot convert integers, but it can put one into the low bits of 2^52.
+#[inline]
+fn real_count(count: i64) -> f64 {
+    const WHOLE: f64 = (1_u64 << 52) as f64;
+    f64::from_bits(WHOLE.to_bits() | count as u64) - WHOLE
 }
 
 impl<const POWER: i32> Lanewise for Total<POWER> {
-    fields!(rounded: f64, error: f64, count: f64);
+    fields!(rounded: f64, error: f64, count: i64);
 }
 
 /// Adds a term to a rounded sum, and what the rounding lost to its error.
@@ -178,13 +174,13 @@ impl<const POWER: i32> Total<POWER> {
 
     #[inline]
     pub fn sum(&self) -> f64 {
-        let error = select_unpredictable(self.rounded.is_finite(), self.error, 0.0);
-        null_if(self.count == 0.0, self.rounded + error)
+        let error = if self.rounded.is_finite() { self.error } else { 0.0 };
+        null_if(self.count == 0, self.rounded + error)
     }
 
     #[inline]
     pub fn mean(&self) -> f64 {
-        null_if(self.count == 0.0, self.sum() / self.count)
+        null_if(self.count == 0, self.sum() / real_count(self.count))
     }
 
     pub fn root_mean(&self) -> f64 {
@@ -198,7 +194,7 @@ impl<const POWER: i32> Summary for Total<POWER> {
     #[inline]
     fn add(&mut self, row: &f64) {
         self.accumulate(Self::term(*row));
-        self.count += 1.0;
+        self.count += 1;
     }
 
     fn push_all(&mut self, rows: &[f64]) {
@@ -217,7 +213,7 @@ impl<const POWER: i32> Summary for Total<POWER> {
                 self.merge(&Self {
                     rounded: rounded[lane],
                     error: errors[lane],
-                    count: counts[lane] as f64,
+                    count: counts[lane],
                 });
             }
         }
