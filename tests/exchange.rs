@@ -198,8 +198,9 @@ fn long_files_keep_their_rows_and_statistics() -> Result<(), Failed> {
     let (home, round_trip) = (
         Home::new()?,
         "n = 300000
-        t = table(symbol(take(['M', '', 'B', 'a long name of a venue'], n - 1) join 'Z') as sym, 1..n as id,
-            take(['a text that is repeated', '', 'xy'], n) as note, take([0.5, NULL], n) as price)
+        t = table(symbol(take(['M', '', 'B', 'a long name of a venue'], n - 1) join 'Z') as sym,
+            1..n as id, take(['a text that is repeated', '', 'xy'], n) as note,
+            take([0.5, NULL], n) as price)
         parquet::saveParquet(t, 'a', 'snappy'); print eqObj(t, parquet::loadParquet('a'))
         print eqObj(t[262144:n], parquet::loadParquet('a', startRowGroup=1))
         saveText(t, 'b'); print eqObj(t.values(), loadText('b').values())",

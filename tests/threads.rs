@@ -61,7 +61,8 @@ for (right in [quotes, groupedQuotes]) {
     assert "engine", same(expected, select * from out order by sym)
 }
 panel = reshape(quotes.bid + 1e9, 280:1000)
-factor = rowRank(mcorr(panel, mrank(panel, true, 9), 10) - rowAvg(panel), percent=true) * mstd(panel, 20)
+factor = rowRank(mcorr(panel, mrank(panel, true, 9), 10) - rowAvg(panel), percent=true)
+factor *= mstd(panel, 20)
 print(gmd5(flatten(factor)), gmd5(wma(quotes.bid, 30)))
 print(toStdJson(select sum(bid), std(bid), sum(size) from quotes group by sym))
 "#;

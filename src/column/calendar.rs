@@ -43,8 +43,8 @@ impl Type {
     }
 }
 
-/// Evaluates `$body` with `$tick` as a constant, the length of a step of the type, so that dividing by
-/// it takes no division. MONTH has none, and evaluates `$month`.
+/// Evaluates `$body` with `$tick` as a constant, the length of a step of the type, so that dividing
+/// by it takes no division. MONTH has none, and evaluates `$month`.
 macro_rules! with_tick {
     ($ty:expr, $tick:ident => $body:expr, $month:expr) => {
         with_tick!(@ $ty, $tick, $body, $month; Date DateHour Minute Second|DateTime Time|Timestamp

@@ -1,6 +1,6 @@
-//! Days of the Gregorian calendar, in integer arithmetic with no tables and no division by a variable.
-//! The method is that of Neri and Schneider, "Euclidean affine functions and their application to
-//! calendar algorithms" (2022).
+//! Days of the Gregorian calendar, in integer arithmetic with no tables and no division by a
+//! variable. The method is that of Neri and Schneider, "Euclidean affine functions and their
+//! application to calendar algorithms" (2022).
 
 use std::ops::RangeInclusive;
 

@@ -1,5 +1,5 @@
-//! Where each of some consecutive runs of a column lies: the rows of an array vector, the columns of
-//! a matrix, or the contexts of a query.
+//! Where each of some consecutive runs of a column lies: the rows of an array vector, the columns
+//! of a matrix, or the contexts of a query.
 
 use std::ops::Range;
 

@@ -1,5 +1,5 @@
-//! Making a long column in parts, on every core. Each part has a fixed place, so the result does not
-//! depend on the threads.
+//! Making a long column in parts, on every core. Each part has a fixed place, so the result does
+//! not depend on the threads.
 
 use std::ops::Range;
 
@@ -34,8 +34,8 @@ impl Column {
         }
     }
 
-    /// Parts of the given lengths, made on every core and laid end to end. `None` unless this column
-    /// is flat, and every part is made and has this column's type.
+    /// Parts of the given lengths, made on every core and laid end to end. `None` unless this
+    /// column is flat, and every part is made and has this column's type.
     pub fn parts_like(
         &self,
         lens: &[usize],
@@ -94,8 +94,8 @@ impl Column {
         Column::from_parts(ty, &morsel_lens(rows), &|index| part(morsel(index)))
     }
 
-    /// A column of `ty` with a value for each position of `offsets`. `part` makes those of some whole
-    /// ranges, given as a [slice](Offsets::slice).
+    /// A column of `ty` with a value for each position of `offsets`. `part` makes those of some
+    /// whole ranges, given as a [slice](Offsets::slice).
     pub fn from_ranges(
         ty: impl Into<ColumnType>,
         offsets: &Offsets,

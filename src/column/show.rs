@@ -49,7 +49,8 @@ impl Scalar {
     }
 }
 
-/// The fewest digits that read back as a double, if it is of a size that is written with no exponent.
+/// The fewest digits that read back as a double, if it is of a size that is written with no
+/// exponent.
 #[inline]
 pub fn shortest(value: f64, buffer: &mut zmij::Buffer) -> Option<&str> {
     let text = (1e-5..1e15).contains(&value.abs()).then(|| buffer.format_finite(value))?;

@@ -73,16 +73,16 @@ impl BoundExpr {
     }
 }
 
-/// The cells of a vector or a matrix. Functions of symbols are left out: they work on each symbol only
-/// once if they see all the rows.
+/// The cells of a vector or a matrix. Functions of symbols are left out: they work on each symbol
+/// only once if they see all the rows.
 #[inline]
 fn cells(value: &Value) -> Option<&Column> {
     let column = lift::matrix(value).map(|matrix| &matrix.values).or(value.as_vector())?;
     (column.is_flat() && column.ty() != Type::Symbol).then_some(column)
 }
 
-/// The result of a call, or with `put_off` a value for the next call to take. `None` if it must be made
-/// in the usual way, and then none of `args` is a chain any more.
+/// The result of a call, or with `put_off` a value for the next call to take. `None` if it must be
+/// made in the usual way, and then none of `args` is a chain any more.
 #[inline]
 pub fn call(
     host: &mut dyn Host,
@@ -216,7 +216,8 @@ impl Chain {
         Some(Chain { formula, operands: Operands(operands), like: like.clone(), sample, depth })
     }
 
-    /// One operator on numbers is so quick that it takes many more cells to repay waking the threads.
+    /// One operator on numbers is so quick that it takes many more cells to repay waking the
+    /// threads.
     fn repays_morsels(&self, last: &Builtin) -> bool {
         let is_quick = |operand: &Value| {
             cells(operand).is_some_and(|own| {

@@ -37,8 +37,8 @@ pub enum Class {
 /// function called group by group.
 pub type Grouped = fn(&mut Call, groups: &[u32], count: usize) -> Result<Option<Column>>;
 
-/// A window function along many series at once, which lie end to end in its vector arguments. It gives
-/// a value for each row, or `None` to have the function called series by series.
+/// A window function along many series at once, which lie end to end in its vector arguments. It
+/// gives a value for each row, or `None` to have the function called series by series.
 pub type Segmented = fn(&Call, series: &Offsets) -> Result<Option<Column>>;
 
 /// What makes the streaming form of a window function from arguments whose columns have their types

@@ -50,8 +50,8 @@ pub fn apply(
     Lift { shape, over, kernel, takes_series: false, depth: 0 }.values(args)
 }
 
-/// As [`apply`], for a kernel that takes all the columns of a matrix at once, as series that lie end
-/// to end.
+/// As [`apply`], for a kernel that takes all the columns of a matrix at once, as series that lie
+/// end to end.
 pub fn series(
     shape: Shape,
     over: Over,

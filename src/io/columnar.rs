@@ -102,8 +102,8 @@ impl<R: ChunkReader + 'static> Parquet<R> {
         Ok(Parquet { metadata, ..self })
     }
 
-    /// The same file, with some columns of text decoded as dictionaries. Their texts then become values
-    /// once, and not for each row.
+    /// The same file, with some columns of text decoded as dictionaries. Their texts then become
+    /// values once, and not for each row.
     pub(super) fn with_dictionaries(self, is_coded: impl Fn(usize) -> bool) -> Result<Parquet<R>> {
         let field = |(place, field): (usize, &FieldRef)| {
             let own = field.data_type().clone();

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::mpsc;
 
-/// Gives `take` what `work` makes of each task, in order, until it fails. Only a few results are held
-/// at a time.
+/// Gives `take` what `work` makes of each task, in order, until it fails. Only a few results are
+/// held at a time.
 pub fn in_order<T: Send, R: Send, E>(
     tasks: impl Iterator<Item = T>,
     work: impl Fn(T) -> R + Sync,

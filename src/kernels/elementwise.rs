@@ -38,7 +38,12 @@ vectorised! {
 
 vectorised! {
     /// For three operands that are equally long.
-    pub fn zip_three<A: Copy, B: Copy, O, F: Fn(A, B, B) -> O>(a: &[A], b: &[B], c: &[B], f: F) -> Vec<O> {
+    pub fn zip_three<A: Copy, B: Copy, O, F: Fn(A, B, B) -> O>(
+        a: &[A],
+        b: &[B],
+        c: &[B],
+        f: F,
+    ) -> Vec<O> {
         collect_inline(a.iter().zip(b).zip(c).map(|((&a, &b), &c)| f(a, b, c)))
     }
 }

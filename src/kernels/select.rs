@@ -137,8 +137,8 @@ pub fn shifted_rows(column: &Column, series: &Offsets, steps: i64, rows: Range<u
         });
     with_native!(column.data(),
         values => {
-            let moved = copied(moves, rows.len(), Native::NULL, |from| values[from].iter().copied());
-            Column::new(column.ty(), moved)
+            let source = |from: Range<usize>| values[from].iter().copied();
+            Column::new(column.ty(), copied(moves, rows.len(), Native::NULL, source))
         },
         _ => column.take(&copied(moves, rows.len(), NO_ROW, |from| from.map(|row| row as u32))),
     )

@@ -2,8 +2,8 @@
 
 use memchr::memmem::Finder;
 
-/// The pieces between the `%` signs. The first must start the text and the last must end it. One that
-/// has no `?` has a searcher.
+/// The pieces between the `%` signs. The first must start the text and the last must end it. One
+/// that has no `?` has a searcher.
 pub struct Wildcards<'a>(Vec<(&'a str, Option<Finder<'a>>)>);
 
 impl Wildcards<'_> {

@@ -249,8 +249,8 @@ impl Contexts {
         }
     }
 
-    /// A window function over all contexts at once. `None` leaves it to be called for each, which also
-    /// reports any error.
+    /// A window function over all contexts at once. `None` leaves it to be called for each, which
+    /// also reports any error.
     fn along_all(&self, host: &mut dyn Host, formula: &BoundExpr) -> Option<Column> {
         let builtin = formula.builtin().filter(|builtin| !builtin.gives_tuple())?;
         let (segmented, operands) = (builtin.segmented?, formula.operands());

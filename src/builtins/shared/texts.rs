@@ -32,8 +32,8 @@ pub fn as_bytes(column: &Column) -> Result<Column> {
     }
 }
 
-/// Applies an element-wise kernel to the text of the first argument. The other columns of a table stay
-/// as they are.
+/// Applies an element-wise kernel to the text of the first argument. The other columns of a table
+/// stay as they are.
 pub fn map_texts(call: &Call, kernel: &dyn Fn(&Column) -> Result<Column>) -> Result<Value> {
     let is_table = matches!(call.arg(0), Value::Table(_));
     let outcome = lift::map(call.arg(0), |column| {
@@ -66,8 +66,8 @@ pub fn measure_texts<T: Into<i64>>(
     })
 }
 
-/// For a function that adds one string to its result. A `result` of SYMBOL means text of the same type
-/// as the argument.
+/// For a function that adds one string to its result. A `result` of SYMBOL means text of the same
+/// type as the argument.
 pub fn edit_texts(
     call: &Call,
     result: Type,

@@ -13,6 +13,7 @@ use crate::kernels::select::{are_null, mask};
 use crate::kernels::stats::accumulator::Recomputed;
 use crate::kernels::stats::association::{kendall, spearman};
 use crate::kernels::stats::compute_type::{Amount, ComputeType, with_compute_type};
+use crate::kernels::stats::extremes::{Extreme, ExtremeAt};
 use crate::kernels::stats::measure::{
     Measure, Needs, accumulated, prepared, recomputed, summarised,
 };

@@ -208,7 +208,8 @@ pub fn batch(call: &Call, over: Over, make: Make) -> Result<Value> {
     Ok(Value::tuple(std::iter::once(Ok(first)).chain(shaped).collect::<Result<_>>()?))
 }
 
-/// The arguments that have a value for each row, if they are plain vectors and all others are scalars.
+/// The arguments that have a value for each row, if they are plain vectors and all others are
+/// scalars.
 pub fn series_columns(call: &Call, series: &Offsets) -> Option<Vec<Column>> {
     let positions = Series::of(call).positions;
     let is_as_declared = |(position, arg): (usize, &Value)| match arg {

@@ -232,7 +232,8 @@ pub fn reduce(call: &Call, statistic: Statistic) -> Result<Value> {
         let cells = Cells { columns, rows: Some(both[0].offsets.clone()) };
         return Ok(measure(both[0].values.ty())?.across(&[cells], both[0].len())?.into());
     }
-    // Each part is some values, how many rows they make unless they are a scalar, and where those lie.
+    // Each part is some values, how many rows they make unless they are a scalar, and where those
+    // lie.
     let mut parts = Vec::new();
     for arg in data {
         match arg {

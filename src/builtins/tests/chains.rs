@@ -9,14 +9,17 @@ use crate::expr::{Site, chain};
 use crate::function::{Builtin, Function, Host, lift};
 use crate::value::Value;
 
-/// Matrices with labels, a value for each of their rows, and scalars. The matrices are square, so that
-/// a function could also take that vector for a value for each column.
+/// Matrices with labels, a value for each of their rows, and scalars. The matrices are square, so
+/// that a function could also take that vector for a value for each column.
 const OPERANDS: &str = r#"
-def labelled(values, side): reshape(take(values, side * side), side:side).rename!(1..side, "c" + string(1..side))
+def labelled(values, side) {
+    return reshape(take(values, side * side), side:side).rename!(1..side, "c" + string(1..side))
+}
 def operands(side): (
     labelled([2.5, NULL, -1.0, 40.0, 0.5], side), labelled([3, 1, NULL], side),
     labelled(["Ab", "", "12", "a text that is long"], side),
-    labelled(2024.02.28T09:30:00.000 + [0, 90000000, NULL], side), take([1.5, NULL, 7.0], side), 2, "yyyy"
+    labelled(2024.02.28T09:30:00.000 + [0, 90000000, NULL], side),
+    take([1.5, NULL, 7.0], side), 2, "yyyy"
 )
 "#;
 

@@ -33,8 +33,8 @@ impl Compiler<'_> {
         self.operands_in_chain(formulas, false)
     }
 
-    /// If they are those of a call that `can_link`, one that is such a call itself may be put off. None
-    /// after it may have an effect, in case it fails.
+    /// If they are those of a call that `can_link`, one that is such a call itself may be put off.
+    /// None after it may have an effect, in case it fails.
     fn operands_in_chain(&mut self, formulas: &[BoundExpr], can_link: bool) -> Box<[Operand]> {
         let first_variable = formulas.iter().position(|formula| formula.as_variable().is_some());
         let last_change = first_variable.and_then(|first| {

@@ -5,7 +5,8 @@ use crate::column::{Column, NULL_F64, NULL_I64, Offsets};
 use crate::error::Result;
 use crate::kernels::stats::order::{Ranking, Ties};
 
-/// `groups` divides the ranks evenly into so many; numbers within `tolerance` of each other are tied.
+/// `groups` divides the ranks evenly into so many; numbers within `tolerance` of each other are
+/// tied.
 pub fn ranks(
     column: &Column,
     series: &Offsets,

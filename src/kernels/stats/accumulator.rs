@@ -30,7 +30,8 @@ pub trait Accumulator: Clone + Send + Sync + 'static {
         }
     }
 
-    /// The statistic of the first of some groups of `width` rows each, as many as it can take at once.
+    /// The statistic of the first of some groups of `width` rows each, as many as it can take at
+    /// once.
     fn of_equal_groups(&self, _rows: &[Self::In], _width: usize) -> Vec<Self::Out> {
         Vec::new()
     }
@@ -64,8 +65,8 @@ pub trait Sliding: Accumulator {
         state
     }
 
-    /// The statistic of each row and up to `length - 1` before it, if it is quicker to work each out
-    /// from its rows than to slide.
+    /// The statistic of each row and up to `length - 1` before it, if it is quicker to work each
+    /// out from its rows than to slide.
     fn directly(&self, _rows: &[Self::In], _length: usize) -> Option<Vec<Self::Out>> {
         None
     }
@@ -89,8 +90,8 @@ pub trait Retractable: Accumulator {
     fn held(&self, state: &Self::State) -> usize;
 }
 
-/// What to read from a summary. Its loops are compiled anew for each statistic, so that they make no
-/// call.
+/// What to read from a summary. Its loops are compiled anew for each statistic, so that they make
+/// no call.
 pub trait Report<S: Summary, O>: Send + Sync {
     fn of(&self, summary: &S) -> O;
     fn scan(&self, summary: &mut S, rows: &[S::In], results: &mut [O]);

@@ -1,5 +1,5 @@
-//! A statistic of each of many short rows: those of array vectors, of matrices, or of vectors side by
-//! side.
+//! A statistic of each of many short rows: those of array vectors, of matrices, or of vectors side
+//! by side.
 
 use std::borrow::Cow;
 use std::ops::Range;

@@ -1,5 +1,5 @@
-//! Ranks and quantiles in short windows. Comparing a value with all the others, several to a register,
-//! takes less time than keeping them in order for a search.
+//! Ranks and quantiles in short windows. Comparing a value with all the others, several to a
+//! register, takes less time than keeping them in order for a search.
 
 use super::compute_type::{ComputeType, Row};
 use super::moments::null_if;
@@ -32,8 +32,8 @@ pub fn ranks<T: ComputeType>(rows: &[T], length: usize, ranking: Ranking) -> Vec
 }
 
 vectorised! {
-    /// Of the `length - 1` rows before each: in the low half of its count how many are greater, and in
-    /// the high half how many are equal.
+    /// Of the `length - 1` rows before each: in the low half of its count how many are greater, and
+    /// in the high half how many are equal.
     fn count_rivals<T: ComputeType>(rows: &[T], length: usize, counts: &mut [u64]) {
         const CACHED: usize = 1024;
         for start in (0..rows.len()).step_by(CACHED) {

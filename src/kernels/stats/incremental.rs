@@ -1,5 +1,5 @@
-//! Runs a scan over columns, with one state for each key. A batch call runs the same scan, so the two
-//! cannot disagree.
+//! Runs a scan over columns, with one state for each key. A batch call runs the same scan, so the
+//! two cannot disagree.
 
 use std::sync::Arc;
 

@@ -1,9 +1,10 @@
-//! Summaries of several series, or of several short rows, at once: one to each lane of the vector registers.
+//! Summaries of several series, or of several short rows, at once: one to each lane of the vector
+//! registers.
 //!
 //! Each field of a summary is kept in an array with a place for each series. The loops over those
-//! places call the summary's own `push` and `merge`, in the order that `ring` does, and the compiler
-//! turns them into vector instructions. So the results are the same, bit for bit, on any processor.
-//! It does so only if those methods and the report have no branches.
+//! places call the summary's own `push` and `merge`, in the order that `ring` does, and the
+//! compiler turns them into vector instructions. So the results are the same, bit for bit, on any
+//! processor. It does so only if those methods and the report have no branches.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -120,7 +121,8 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// Takes in some series. What a shorter one leaves in its lane affects only results past its end.
+    /// Takes in some series. What a shorter one leaves in its lane affects only results past its
+    /// end.
     pub fn fill<T: Lanewise>(&mut self, series: [&[T]; LANES]) {
         let len = series.iter().map(|rows| rows.len()).max().unwrap_or(0);
         self.rows.resize(len * T::WORDS, [0; LANES]);
@@ -168,7 +170,8 @@ vectorised! {
             }
             for (place, row) in rows.enumerate().skip(1).rev() {
                 let (suffix, later) = tile.older[place * S::WORDS..].split_at_mut(S::WORDS);
-                suffix.copy_from_slice(&prepend::<S>(&local(row), &local(&later[..S::WORDS]))[..S::WORDS]);
+                let summaries = prepend::<S>(&local(row), &local(&later[..S::WORDS]));
+                suffix.copy_from_slice(&summaries[..S::WORDS]);
             }
         }
     }
@@ -211,7 +214,8 @@ fn empty<S: Summary>() -> Words {
     words
 }
 
-/// The compiler can tell that a local copy overlaps nothing, and only then reorders the lanes' work.
+/// The compiler can tell that a local copy overlaps nothing, and only then reorders the lanes'
+/// work.
 #[inline(always)]
 fn local(words: &[Lanes]) -> Words {
     let mut copy = [[0; LANES]; MOST_WORDS];

@@ -9,6 +9,7 @@ pub mod averages;
 pub mod compute_type;
 mod direct;
 pub mod ewm;
+pub mod extremes;
 pub mod frames;
 pub mod incremental;
 mod lanes;

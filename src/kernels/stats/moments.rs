@@ -64,8 +64,8 @@ impl<const HIGHER: bool> Moments<HIGHER> {
         if has_none { 0.0 } else { distance }
     }
 
-    /// The sum of the squared deviations from the mean, times the count. Reports divide by that only
-    /// at the end, since divisions take most of their time.
+    /// The sum of the squared deviations from the mean, times the count. Reports divide by that
+    /// only at the end, since divisions take most of their time.
     #[inline(always)]
     fn scaled_squares(&self) -> f64 {
         at_least_zero(self.count * self.sums[1] - self.sums[0] * self.sums[0])

@@ -1,5 +1,5 @@
-//! Runs a scan along whole series that lie end to end, on every core: one long vector, the columns of
-//! a matrix, or the contexts of a query.
+//! Runs a scan along whole series that lie end to end, on every core: one long vector, the columns
+//! of a matrix, or the contexts of a query.
 //!
 //! Where each result depends on a window of rows, a long series is cut into strands too. Each first
 //! takes in the window before it, and starts where a round of `ring` would, so no cut changes a

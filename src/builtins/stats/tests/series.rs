@@ -1,5 +1,5 @@
-//! Lanes, strands and direct methods must give just what a step for each row gives, and that must be
-//! accurate.
+//! Lanes, strands and direct methods must give just what a step for each row gives, and that must
+//! be accurate.
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
@@ -159,9 +159,9 @@ fn row_functions_equal_their_function_of_each_row_exactly() {
     }
 }
 
-/// Whole numbers of small steps above a billion, so that integers give each window's exact moments. A
-/// running sum would keep the spike's rounding error for ever, and plain sums of squares would leave no
-/// digit of a variance.
+/// Whole numbers of small steps above a billion, so that integers give each window's exact moments.
+/// A running sum would keep the spike's rounding error for ever, and plain sums of squares would
+/// leave no digit of a variance.
 #[test]
 fn windows_stay_accurate_with_a_large_offset_and_after_a_spike() {
     const OFFSET: f64 = (1 << 30) as f64;
