@@ -309,6 +309,7 @@ fn concatenate(a: &Column, b: &Column, len: usize) -> Result<Column> {
     };
     let (a, b) = (as_text(a)?, as_text(b)?);
     let mut joined = TextWriter::with_rows(len)?;
+    // `paired_row` would find each column's length again for every row.
     let (left_step, right_step) = (usize::from(a.len() != 1), usize::from(b.len() != 1));
     for row in 0..len {
         joined.join([a.bytes(row * left_step), b.bytes(row * right_step)])?;

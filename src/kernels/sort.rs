@@ -1,5 +1,4 @@
-//! Sorting. Every type is first mapped to integers of the same order, so there is one
-//! sort.
+//! Sorting. Every type is first mapped to integers of the same order, so there is one sort.
 
 pub mod leaders;
 mod radix;

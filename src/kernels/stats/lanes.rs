@@ -178,7 +178,8 @@ vectorised! {
 }
 
 vectorised! {
-    /// Reports the summary of each row of `width` values. The rows must be a multiple of [`LANES`].
+    /// Reports the summary of each row of `width` values, [`LANES`] rows at a time. Any that
+    /// remain are left to the caller.
     pub fn summarise_rows<S: Summary, O: ComputeType, F: Fn(&S) -> O>(
         values: &[S::In],
         width: usize,
