@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
+use super::Clock;
 use crate::error::{Error, ErrorKind, Result, bail};
 
 /// The one account.
@@ -89,6 +90,9 @@ pub struct Work {
 pub struct Client {
     pub session: i64,
     pub peer: SocketAddr,
+    /// Local time in nanoseconds. A server is always on the real clock.
+    pub connected: i64,
+    last_active: AtomicI64,
     logged_in: AtomicBool,
     work: Mutex<Option<Work>>,
     cancelled: AtomicBool,
@@ -100,7 +104,9 @@ thread_local!(static CURRENT: RefCell<Option<Arc<Client>>> = const { RefCell::ne
 impl Client {
     pub fn new(session: i64, peer: SocketAddr) -> Client {
         let (logged_in, work, cancelled, has_left) = Default::default();
-        Client { session, peer, logged_in, work, cancelled, has_left }
+        let connected = Clock::Real.local_nanos();
+        let last_active = connected.into();
+        Client { session, peer, connected, last_active, logged_in, work, cancelled, has_left }
     }
 
     /// The client whose requests this thread runs. Handlers, timers and jobs have none.
@@ -124,7 +130,15 @@ impl Client {
         self.work.lock().clone()
     }
 
+    /// When its latest request came.
+    pub fn last_active(&self) -> i64 {
+        self.last_active.load(Relaxed)
+    }
+
     pub fn set_work(&self, work: Option<Work>) {
+        if let Some(work) = &work {
+            self.last_active.store(work.received, Relaxed);
+        }
         let mut current = self.work.lock();
         self.cancelled
             .store(self.has_left() && work.as_ref().is_some_and(|work| !work.is_detached), Relaxed);

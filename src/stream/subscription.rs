@@ -119,9 +119,13 @@ pub const NODE_ALIAS: &str = "local8848";
 /// by their topics.
 pub static NODE_PORT: OnceLock<u16> = OnceLock::new();
 
+pub fn node_port() -> u16 {
+    NODE_PORT.get().copied().unwrap_or(8848)
+}
+
 /// What topics and status tables call this node.
 pub fn node_address() -> String {
-    format!("localhost:{}", NODE_PORT.get().unwrap_or(&8848))
+    format!("localhost:{}", node_port())
 }
 
 pub fn topic(table_name: &str, action: &str) -> String {

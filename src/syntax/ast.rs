@@ -85,6 +85,8 @@ pub enum StatementKind {
         settings: Vec<(Name, Run)>,
     },
     Ddl(Box<Ddl>),
+    /// `mapr`, with the aggregate and the other functions that it names.
+    MapReduce(Vec<Name>),
     /// A statement of the language that is not supported, by its opening word.
     Unsupported(Box<str>),
 }

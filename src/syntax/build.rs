@@ -164,6 +164,10 @@ impl Builder {
                 topic: name(&children.required()),
                 settings: children.map(|setting| self.setting(setting)).collect::<Built<_>>()?,
             },
+            Rule::map_reduce => {
+                let functions = children.filter(|child| child.as_rule() == Rule::name);
+                StatementKind::MapReduce(functions.map(|function| name(&function)).collect())
+            }
             Rule::unsupported => {
                 let word = node
                     .as_str()

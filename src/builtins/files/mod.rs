@@ -4,6 +4,7 @@ mod columnar;
 pub mod databases;
 mod folders;
 mod lines;
+mod map_reduce;
 mod sources;
 pub mod stored;
 mod text;
@@ -20,6 +21,7 @@ pub static FAMILIES: &[Family] = &[
     ("Databases", &databases::BUILTINS),
     ("Database tables", &stored::BUILTINS),
     ("Data sources", &sources::BUILTINS),
+    ("Map and reduce", &map_reduce::BUILTINS),
     ("Lines of a file", &lines::BUILTINS),
     ("Folders", &folders::BUILTINS),
 ];

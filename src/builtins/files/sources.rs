@@ -41,15 +41,6 @@ builtins! {
     /// > mr(sources, part -> sum(part.shares), add)
     /// 800
     "transDS!(ds: handle|tuple, transFunc: function) -> ds", Mutating, transform;
-    /// Calls `mapFunc` on each data source in turn, combines the results with `reduceFunc`, and
-    /// gives that, or the tuple of results, to `finalFunc`. `parallel` has no effect.
-    /// > db = database("dfs://shop", VALUE, `A`B)
-    /// > rows = table(`A`B as sym, 3 5 as lots)
-    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
-    /// > mr(sqlDS(<select * from trades>), part -> sum(part.lots), add)
-    /// 8
-    "mr(ds: tuple, mapFunc: function, [reduceFunc: function], [finalFunc: function], \
-        [parallel = true]) -> any", Volatile, map_reduce;
     /// Splits a text file into data sources of about `chunkSize` megabytes, which all have the same
     /// types.
     /// > path = getHomeDir() + "/trades.csv"
@@ -191,35 +182,6 @@ fn transform(call: &mut Call) -> Result<Value> {
         source => transformed(source)?,
     };
     Ok(call.arg(0).clone())
-}
-
-fn map_reduce(call: &mut Call) -> Result<Value> {
-    let Value::Tuple(sources) = call.arg(0).clone() else {
-        return Err(call.wrong(0, "a tuple of data sources"));
-    };
-    let (map, reduce, last) = (
-        call.function(1)?,
-        call.optional("reduceFunc", Call::function)?,
-        call.optional("finalFunc", Call::function)?,
-    );
-    let mut results: Vec<Value> = Vec::new();
-    for source in &sources.items {
-        call.host.poll()?;
-        let data = DataSource::read(call.host, source)?;
-        let mut result = call.host.call(&map, &mut [data])?;
-        if let Some(reduce) = &reduce
-            && let Some(so_far) = results.pop()
-        {
-            result = call.host.call(reduce, &mut [so_far, result])?;
-        }
-        results.push(result);
-    }
-    let result =
-        if reduce.is_some() { results.pop().unwrap_or(Value::NULL) } else { Value::tuple(results) };
-    match last {
-        Some(last) => call.host.call(&last, &mut [result]),
-        None => Ok(result),
-    }
 }
 
 fn text_sources(call: &mut Call) -> Result<Value> {

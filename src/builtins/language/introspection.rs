@@ -161,7 +161,7 @@ pub(super) fn shape(value: &Value) -> Result<(usize, usize)> {
 /// Deeper parts count as one value each, so that a dictionary that holds itself has a size too.
 const MEASURED_DEPTH: usize = 8;
 
-pub(super) fn bytes(value: &Value, depth: usize) -> Result<usize> {
+pub fn bytes(value: &Value, depth: usize) -> Result<usize> {
     let total =
         |parts: Vec<Value>| parts.iter().map(|part| bytes(part, depth + 1)).sum::<Result<usize>>();
     Ok(match value {

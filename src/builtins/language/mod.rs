@@ -14,6 +14,7 @@ mod session;
 mod sliding;
 mod testing;
 
+pub use introspection::bytes;
 pub use session::signature;
 
 use super::Family;

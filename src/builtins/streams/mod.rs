@@ -1,5 +1,6 @@
 //! Built-ins for streams, engines and jobs. Each engine declares its own constructor.
 
+mod cluster;
 mod engines;
 mod jobs;
 mod node;
@@ -8,6 +9,7 @@ mod replay;
 mod status;
 mod subscriptions;
 mod tables;
+mod tuning;
 
 pub use subscriptions::subscribe_client;
 
@@ -22,4 +24,6 @@ pub static FAMILIES: &[Family] = &[
     ("Streaming status", &status::BUILTINS),
     ("Jobs and time", &jobs::BUILTINS),
     ("The node and its clients", &node::BUILTINS),
+    ("A cluster of one", &cluster::BUILTINS),
+    ("Tuning", &tuning::BUILTINS),
 ];

@@ -52,11 +52,13 @@ builtins! {
     /// The name of this node, which is its own controller.
     /// > getNodeAlias() == getControllerAlias()
     /// true
-    "getNodeAlias() -> STRING", General, |_| Ok(NODE_ALIAS.into()), aliases = "getControllerAlias";
+    "getNodeAlias() -> STRING", General, |_| Ok(NODE_ALIAS.into()),
+        aliases = "getControllerAlias getActiveMaster";
     /// True, since a node takes no request until it is ready.
     /// > isNodeInitialized()
     /// true
-    "isNodeInitialized() -> BOOL", General, |_| Ok(true.into());
+    "isNodeInitialized() -> BOOL", General, |_| Ok(true.into()),
+        aliases = "isDataNodeInitialized isControllerInitialized";
     /// A table with one row, for this node: its address if it serves, its connections, jobs and
     /// memory.
     /// > getClusterPerf().mode
@@ -157,11 +159,11 @@ fn job_id(work: &Work) -> Scalar {
     Scalar::Wide(Type::Uuid, Wide::from_bits(work.id))
 }
 
-fn port(address: Option<SocketAddr>) -> Scalar {
+pub(super) fn port(address: Option<SocketAddr>) -> Scalar {
     address.map_or(Scalar::null(Type::Int), |address| i32::from(address.port()).into())
 }
 
-fn host(address: Option<SocketAddr>) -> Scalar {
+pub(super) fn host(address: Option<SocketAddr>) -> Scalar {
     address.map(|address| address.ip().to_string()).unwrap_or_default().into()
 }
 

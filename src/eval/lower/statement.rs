@@ -115,6 +115,15 @@ impl Lowerer<'_> {
             StatementKind::Share(run) => StmtKind::Expr(self.share(run, span)?),
             StatementKind::Annotation { topic, settings } => return self.annotate(topic, settings),
             StatementKind::Ddl(ddl) => self.ddl(ddl, span)?,
+            // An aggregate is given all of a group's rows at once, so it needs no other form.
+            StatementKind::MapReduce(functions) => {
+                for name in functions {
+                    if self.function(&name.text)?.is_none() {
+                        return Err(self.session.unknown(&name.text).at(&self.span(name.span)));
+                    }
+                }
+                return Ok(());
+            }
             StatementKind::Unsupported(word) => {
                 return Err(
                     self.unsupported(format!("the statement `{word}` is not supported"), span)

@@ -24,6 +24,7 @@ pub use partition::{Definition, Keep, PartitionColumn};
 pub use scheme::{Atom, Key, Kind, Level};
 use serde::{Deserialize, Serialize};
 use state::State;
+pub use state::log_limit;
 pub use table::StoredTable;
 use versions::MANIFEST_FILE;
 
