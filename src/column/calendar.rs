@@ -114,7 +114,31 @@ pub enum Unit {
     Month,
     Year,
     BusinessDay,
+    TradingDay(Market),
 }
+
+/// The name of a trading calendar as a duration holds it: four capital letters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Market([u8; 4]);
+
+impl Market {
+    pub fn new(name: &str) -> Option<Market> {
+        Market::of(name.as_bytes().try_into().ok()?)
+    }
+
+    fn of(letters: [u8; 4]) -> Option<Market> {
+        letters.iter().all(u8::is_ascii_uppercase).then_some(Market(letters))
+    }
+
+    pub fn name(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
+
+/// The low byte of a packed duration in trading days, whose name lies above the count.
+const TRADING_DAY: u8 = UNITS.len() as u8;
+const MARKET_SHIFT: u32 = 40;
+const LETTER_BITS: u32 = 5;
 
 /// In the order of the units' numbers on the wire.
 const UNITS: [(Unit, &str, Option<i64>); 11] = [
@@ -133,16 +157,34 @@ const UNITS: [(Unit, &str, Option<i64>); 11] = [
 
 impl Unit {
     pub fn from_suffix(suffix: &str) -> Option<Unit> {
-        UNITS.iter().find(|entry| entry.1 == suffix).map(|entry| entry.0)
+        let plain = UNITS.iter().find(|entry| entry.1 == suffix).map(|entry| entry.0);
+        plain.or_else(|| Market::new(suffix).map(Unit::TradingDay))
     }
 
-    pub fn suffix(self) -> &'static str {
-        UNITS[self as usize].1
+    pub fn suffix(&self) -> &str {
+        match self {
+            Unit::TradingDay(market) => market.name(),
+            _ => UNITS[self.code() as usize].1,
+        }
+    }
+
+    /// Its number on the wire. A calendar's is its four letters.
+    #[inline]
+    pub fn code(self) -> i32 {
+        match self {
+            Unit::TradingDay(market) => i32::from_be_bytes(market.0),
+            _ => UNITS.iter().take_while(|entry| entry.0 != self).count() as i32,
+        }
+    }
+
+    pub fn from_code(code: i32) -> Option<Unit> {
+        let plain = UNITS.get(code as usize).map(|entry| entry.0);
+        plain.or_else(|| Market::of(code.to_be_bytes()).map(Unit::TradingDay))
     }
 
     /// `None` for units whose length depends on the calendar.
     pub fn nanos(self) -> Option<i64> {
-        UNITS[self as usize].2
+        UNITS.get(self.code() as usize)?.2
     }
 }
 
@@ -156,10 +198,23 @@ pub struct Duration {
 impl Duration {
     /// The form that scalars and columns store.
     pub fn pack(self) -> i64 {
-        i64::from(self.count) << 8 | self.unit as i64
+        let Unit::TradingDay(Market(letters)) = self.unit else {
+            return i64::from(self.count) << 8 | i64::from(self.unit.code());
+        };
+        let name = letters.iter().fold(0, |name, own| name << LETTER_BITS | i64::from(own - b'A'));
+        name << MARKET_SHIFT | i64::from(self.count as u32) << 8 | i64::from(TRADING_DAY)
+    }
+
+    pub fn is_in_trading_days(self) -> bool {
+        matches!(self.unit, Unit::TradingDay(_))
     }
 
     pub fn unpack(packed: i64) -> Option<Duration> {
+        if packed as u8 == TRADING_DAY {
+            let letter = |at: u32| (packed >> (MARKET_SHIFT + at * LETTER_BITS)) as u8 % 32 + b'A';
+            let unit = Unit::TradingDay(Market::of([3, 2, 1, 0].map(letter))?);
+            return Some(Duration { count: (packed >> 8) as i32, unit });
+        }
         Some(Duration {
             count: i32::try_from(packed >> 8).ok()?,
             unit: UNITS.get(packed as u8 as usize)?.0,

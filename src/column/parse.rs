@@ -132,7 +132,8 @@ pub fn scalar(ty: Type, text: &str) -> Result<Scalar> {
         Type::Duration => match duration(text) {
             Some(duration) => Some(duration.into()),
             None => bail!(
-                "\"{text}\" is not a duration: its unit must be one of y M w d B H m s ms us ns"
+                "\"{text}\" is not a duration: its unit must be one of y M w d B H m s ms us ns, \
+                 or the four capitals of a trading calendar"
             ),
         },
         Type::Uuid | Type::Int128 | Type::IpAddr => match wide_bits(ty, text) {

@@ -36,6 +36,14 @@ impl Session {
         self.poll()
     }
 
+    /// Says which trading calendars have had to guess. Their kernels have no session to say it in.
+    #[inline]
+    pub(super) fn warn_of_calendars(&mut self) {
+        for warning in self.runtime.markets.take_warnings() {
+            self.warn(&warning);
+        }
+    }
+
     /// Fails before recursion can overflow the stack, whether or not it passes through script
     /// functions.
     #[inline]
@@ -61,7 +69,11 @@ impl Host for Session {
     fn call(&mut self, function: &Function, args: &mut [Value]) -> Result<Value> {
         self.check_depth()?;
         self.step()?;
-        self.invoke(function, args, &[])
+        let result = self.invoke(function, args, &[]);
+        if self.depth == 0 {
+            self.warn_of_calendars();
+        }
+        result
     }
 
     fn evaluate(&mut self, code: &Expr) -> Result<Value> {
@@ -104,6 +116,7 @@ impl Host for Session {
         if self.runtime.interrupt.load(Relaxed) {
             return Err(Error::of_kind(ErrorKind::Interrupted, "interrupted"));
         }
+        self.warn_of_calendars();
         crate::stream::jobs::check_cancelled()?;
         Client::check_cancelled()?;
         crate::function::parallel::check_abandoned()?;

@@ -207,6 +207,7 @@ impl Session {
                     (returned, returned)
                 }
             };
+            self.warn_of_calendars();
             if shown && echo == Echo::Values && !matches!(last, Value::Nothing) {
                 self.console.show(&last).map_err(|error| error.at(&lowered[0].span))?;
             }

@@ -8,6 +8,7 @@ pub mod exchange;
 pub mod from_arrow;
 mod in_order;
 pub mod log;
+pub mod markets;
 mod paths;
 pub mod provisional;
 mod stored_parquet;

@@ -22,5 +22,6 @@ pub mod span;
 pub mod stats;
 pub mod store;
 pub mod time_pattern;
+pub mod trading_days;
 pub mod wildcards;
 pub mod windows;

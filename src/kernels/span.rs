@@ -1,5 +1,6 @@
 //! A length of time, as a distance between the stored values of one type.
 
+use super::trading_days::Calendar;
 use crate::column::calendar::{self, Date};
 use crate::column::{Column, Duration, NULL_I64, Type, Unit};
 use crate::error::Result;
@@ -10,6 +11,7 @@ pub enum Span {
     Ticks(i64),
     Months(Type, i64),
     BusinessDays(Type, i64),
+    TradingDays(Type, i32, &'static Calendar),
 }
 
 impl Span {
@@ -23,6 +25,14 @@ impl Span {
             }
             _ => Span::Ticks(duration.ticks(ty)?),
         })
+    }
+
+    /// Roughly its length in steps of the type, for telling its sign or the longer of two.
+    pub fn reach(self) -> i64 {
+        match self {
+            Span::TradingDays(ty, days, _) => Span::BusinessDays(ty, days.into()).after(0),
+            _ => self.after(0),
+        }
     }
 
     #[inline]
@@ -41,6 +51,9 @@ impl Span {
             Span::Ticks(ticks) => time.saturating_add(ticks.saturating_mul(sign)),
             Span::Months(ty, months) => with_date(ty, time, months * sign, add_months),
             Span::BusinessDays(ty, days) => with_date(ty, time, days * sign, add_business_days),
+            Span::TradingDays(ty, days, calendar) => {
+                with_date(ty, time, i64::from(days) * sign, |day, by| Some(calendar.add(day, by)))
+            }
         }
     }
 }
@@ -64,11 +77,16 @@ pub fn business_day_number(days: i64) -> i64 {
     days.div_euclid(7) * 5 + days.rem_euclid(7).min(4)
 }
 
+/// The weekday with a number.
+pub fn business_day(number: i64) -> i64 {
+    number.div_euclid(5) * 7 + number.rem_euclid(5) - DAYS_AFTER_MONDAY
+}
+
 fn add_business_days(days: i64, count: i64) -> Option<i64> {
     let on_weekend = (days + DAYS_AFTER_MONDAY).rem_euclid(7) > 4;
     let number =
         business_day_number(days).checked_add(count + i64::from(on_weekend && count < 0))?;
-    Some(number.div_euclid(5) * 7 + number.rem_euclid(5) - DAYS_AFTER_MONDAY)
+    Some(business_day(number))
 }
 
 /// A column of the edges of bars or windows, which may lie beyond the values that they enclose. A

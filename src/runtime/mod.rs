@@ -19,6 +19,7 @@ pub use self::clock::Clock;
 use crate::eval::Namespace;
 use crate::io::Home;
 use crate::io::database::OpenDatabases;
+use crate::io::markets::Markets;
 use crate::ir::Name;
 use crate::stream::Streams;
 use crate::value::Value;
@@ -31,6 +32,7 @@ pub struct Runtime {
     pub shared: RwLock<IndexMap<Name, Value>>,
     pub home: Arc<Home>,
     pub databases: OpenDatabases,
+    pub markets: Markets,
     pub streams: Arc<Streams>,
     pub clients: Arc<Clients>,
     pub module_folders: Vec<PathBuf>,
@@ -47,11 +49,13 @@ pub struct Runtime {
 impl Runtime {
     /// On the virtual clock the random numbers are the same on every run too.
     pub fn new(clock: Clock, module_folders: Vec<PathBuf>) -> Arc<Runtime> {
+        let home = Arc::<Home>::default();
         Arc::new(Runtime {
             random: Xoshiro256PlusPlus::seed_from_u64(clock.utc_nanos() as u64).into(),
             clock,
             shared: RwLock::default(),
-            home: Arc::default(),
+            markets: Markets::new(home.clone()),
+            home,
             databases: OpenDatabases::default(),
             streams: Arc::default(),
             clients: Arc::default(),

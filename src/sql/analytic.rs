@@ -14,6 +14,7 @@ use crate::ir::query::{self, Analytic, Bound};
 use crate::ir::{Expr, Name};
 use crate::kernels::groups::{Groups, differs_from_previous};
 use crate::kernels::span::Span;
+use crate::runtime::Runtime;
 use crate::value::Value;
 
 /// A call with an `over` clause, bound.
@@ -130,6 +131,7 @@ fn analytic(
     input: &Relation,
     ordering: &Ordering,
 ) -> Result<Column> {
+    let runtime = host.runtime().clone();
     let mut argument = |index: usize| match over.args.get(index) {
         Some(formula) => formula.column(host, input),
         None => bail!("{} needs at least {} arguments", over.name, index + 1),
@@ -190,7 +192,7 @@ fn analytic(
             let pick = |mut frame: Range<usize>| {
                 if function == Analytic::LastValue { frame.next_back() } else { frame.nth(nth) }
             };
-            let frames = ordering.frames(over)?.into_iter();
+            let frames = ordering.frames(&runtime, over)?.into_iter();
             argument(0)?.take(
                 &frames
                     .map(|frame| pick(frame).map_or(NO_ROW, |row| order[row]))
@@ -214,7 +216,7 @@ fn aggregate_frames(
     };
     // Neighbours often share their frame, which is then computed once.
     let (mut distinct, mut ids) = (Vec::new(), Vec::new());
-    for frame in ordering.frames(over)? {
+    for frame in ordering.frames(host.runtime(), over)? {
         if distinct.last() != Some(&frame) {
             distinct.push(frame);
         }
@@ -268,13 +270,13 @@ impl Ordering {
         Ok(Ordering { order: members.rows, partitions, peers, keys })
     }
 
-    fn frames(&self, over: &Over) -> Result<Vec<Range<usize>>> {
-        let (starts, ends) = (self.edges(over, false)?, self.edges(over, true)?);
+    fn frames(&self, runtime: &Runtime, over: &Over) -> Result<Vec<Range<usize>>> {
+        let (starts, ends) = (self.edges(runtime, over, false)?, self.edges(runtime, over, true)?);
         Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end.max(start)).collect())
     }
 
     /// For each row, the first row of its frame, or with `is_end` the row after the last.
-    fn edges(&self, over: &Over, is_end: bool) -> Result<Vec<usize>> {
+    fn edges(&self, runtime: &Runtime, over: &Over, is_end: bool) -> Result<Vec<usize>> {
         let (offset, sign) = match &over.frame[usize::from(is_end)] {
             Edge::First => {
                 return Ok(self.partitions.iter().map(|all| all.start).collect());
@@ -315,7 +317,7 @@ impl Ordering {
         let direction = if over.order_by[0].descending { -1 } else { 1 };
         let values = key.to_i64s()?;
         let span = match (offset.as_duration(), offset.as_i64()) {
-            (Some(duration), _) => Span::new(duration, key.ty())?,
+            (Some(duration), _) => runtime.markets.span(duration, key.ty())?,
             (_, Some(ticks)) => Span::Ticks(ticks),
             _ => bail!("a range frame needs an integer or a duration"),
         };

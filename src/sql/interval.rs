@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use super::Relation;
 use super::filter::Condition;
-use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, memory};
+use crate::column::{Column, NO_ROW, NULL_F64, NULL_I64, Scalar, Type, calendar, memory};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input};
 use crate::function::{Call, Host, Intrinsic};
 use crate::kernels::groups::Groups;
 use crate::kernels::join::asof::{Ordered, Timeline};
 use crate::kernels::span::edges;
+use crate::kernels::trading_days::Calendar;
 use crate::kernels::windows::{Fill, Origin, WindowAssigner};
 use crate::value::Value;
 
@@ -20,6 +21,8 @@ pub struct Interval {
     /// Which key of `group by` it is.
     pub position: usize,
     ty: Type,
+    /// With one, times and lengths are counted in its days.
+    calendar: Option<&'static Calendar>,
     times: Vec<i64>,
     length: i64,
     /// A window starts with each of these.
@@ -63,7 +66,22 @@ impl Interval {
         if !ty.is_temporal() && !ty.is_integral() {
             return Err(call.wrong(0, "integral or temporal"));
         }
+        let duration = call.scalar(1)?.as_duration();
+        let calendar = duration.map(|own| call.runtime().markets.of(own)).transpose()?.flatten();
+        if calendar.is_some() && (!ty.has_date() || ty == Type::Month) {
+            return Err(call.wrong(0, "times that have a day, for a duration in trading days"));
+        }
+        let place = |time: i64| match (calendar, calendar.and_then(|_| calendar::split(ty, time))) {
+            (Some(calendar), Some((day, _))) => calendar.check(day).map(|()| calendar.number(day)),
+            _ => Ok(time),
+        };
         let ticks = |index: usize| match call.scalar(index)?.as_duration() {
+            Some(own) if calendar.is_some() && own.count > 0 => {
+                if Some(own.unit) != duration.map(|duration| duration.unit) {
+                    return Err(call.wrong(index, "in the trading days of duration"));
+                }
+                Ok(own.count.into())
+            }
             Some(duration) if duration.count > 0 => Ok(duration.ticks(ty)?),
             _ => call.positive(index).map(|ticks| ticks as i64),
         };
@@ -95,29 +113,36 @@ impl Interval {
         let [lower, upper] = bounds.0.clone().map(|bound| {
             bound.and_then(|(value, shift)| Some(value.coerce(ty).ok()?.as_i64()? + shift))
         });
-        let times = column.to_i64s()?.into_owned();
+        let (lower, upper) = (lower.map(place).transpose()?, upper.map(place).transpose()?);
+        let mut times = column.to_i64s()?.into_owned();
+        if calendar.is_some() {
+            times = times.into_iter().map(place).collect::<Result<_>>()?;
+        }
+        let counted_as = if calendar.is_some() { Type::Date } else { ty };
         let known = || times.iter().copied().filter(|&time| time != NULL_I64);
         let (first, last) = (lower.or(known().min()).unwrap_or(0), known().max().unwrap_or(0));
         // Integers and months have no days to start from.
         let midnight =
             if ty.is_integral() || ty == Type::Month { Origin::Epoch } else { Origin::StartDay };
-        let midnight = midnight.time(ty, (first, last));
+        let midnight = midnight.time(counted_as, (first, last));
         let origin = match (call.flag("explicitOffset")?, call.arg(7)) {
             (true, _) if call.has(7) => bail!("origin cannot be given with explicitOffset"),
             (true, _) => lower.unwrap_or(midnight),
             (false, Value::Scalar(Scalar::Symbol(_) | Scalar::String(_))) => {
                 match call.choice(7, &Origin::NAMES)? {
                     Origin::StartDay => midnight,
-                    origin => origin.time(ty, (first, last)),
+                    Origin::Epoch => place(0)?,
+                    origin => origin.time(counted_as, (first, last)),
                 }
             }
-            (false, _) if call.has(7) => call.scalar(7)?.coerce(ty)?.as_i64().unwrap_or(0),
+            (false, _) if call.has(7) => place(call.scalar(7)?.coerce(ty)?.as_i64().unwrap_or(0))?,
             (false, _) => midnight,
         };
         let (closed_right, label_right) = (is_right(5)?, is_right(6)?);
         Ok(Interval {
             position,
             ty,
+            calendar,
             times,
             length,
             steps: WindowAssigner { origin, length: step, closed_right },
@@ -182,6 +207,11 @@ impl Interval {
             series.push(before..ranges.len());
         }
         let mut keys: Vec<Column> = other_keys.iter().map(|key| key.take(&firsts)).collect();
+        if let Some(calendar) = self.calendar {
+            for label in &mut labels {
+                *label = calendar::compose(self.ty, calendar.day(*label), 0);
+            }
+        }
         keys.insert(self.position, edges(self.ty, labels));
         Ok(Windows { rows: rows.take(ordered.members.rows), ranges, keys, series })
     }

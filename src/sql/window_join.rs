@@ -111,11 +111,11 @@ impl Window {
             bail!("the last matching column must be temporal or integral, not {ty}");
         }
         let span = |end: &Scalar| match (end.as_duration(), count_of(end).unwrap_or(0)) {
-            (Some(duration), count) if count != 0 => Span::new(duration, ty),
+            (Some(duration), count) if count != 0 => host.runtime().markets.span(duration, ty),
             (_, ticks) => Ok(Span::Ticks(ticks)),
         };
         let spans = [span(&self.ends[0])?, span(&self.ends[1])?];
-        if spans[0].after(0) > spans[1].after(0) {
+        if spans[0].reach() > spans[1].reach() {
             bail!("window must be {WINDOW}, not {}:{}", self.ends[0], self.ends[1]);
         }
         let (ids, count, times) = (keys.ids.clone(), keys.count, times.to_i64_buf()?);

@@ -163,9 +163,9 @@ impl Times {
         labels.map(|labels| Times::new(&labels, &Value::Nothing)).transpose()
     }
 
-    fn span(&self, length: &Scalar) -> Result<Span> {
+    fn span(&self, call: &Call, length: &Scalar) -> Result<Span> {
         match (length.as_duration(), length.as_i64()) {
-            (Some(duration), _) => Ok(Span::new(duration, self.ty)?),
+            (Some(duration), _) => call.runtime().markets.span(duration, self.ty),
             (_, Some(ticks)) => Ok(Span::Ticks(ticks)),
             _ => {
                 bail!("the size of a window must be an integer or a duration, not {}", length.ty())
@@ -200,7 +200,7 @@ fn trailing(call: &mut Call, args_at: usize, times: &Times, window_at: usize) ->
     {
         return Err(call.wrong(window_at, "a positive integer or duration"));
     }
-    let span = times.span(length)?;
+    let span = times.span(call, length)?;
     slide(call, args_at, &|columns| {
         times.windows(columns[0].len(), |row, time| times.before(span.before(time), true)..row + 1)
     })
@@ -291,9 +291,9 @@ enum Bounds {
 
 fn around(call: &mut Call, times: &Times, bounds: Bounds) -> Result<Value> {
     let [first, last] = range_ends(call)?;
-    let (first, last) = (times.span(&first)?, times.span(&last)?);
-    let (starts_here, ends_here) = (first.after(0) == 0, last.after(0) == 0);
-    if first.after(0) > last.after(0) {
+    let (first, last) = (times.span(call, &first)?, times.span(call, &last)?);
+    let (starts_here, ends_here) = (first.reach() == 0, last.reach() == 0);
+    if first.reach() > last.reach() {
         bail!("range must not end before it starts");
     }
     if bounds == Bounds::OwnRow && starts_here == ends_here {

@@ -1,6 +1,7 @@
 //! The operators, under their function names.
 
 use crate::builtins::shared::{element_type, lifted_type};
+use crate::builtins::temporal::{add_trading_durations, has_trading_days};
 use crate::column::{Column, ColumnType, Native, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, Intrinsic, Property, builtins, lift};
@@ -163,6 +164,13 @@ builtins! {
 fn compute(call: &mut Call, op: Arithmetic) -> Result<Value> {
     match &*call.args {
         [Value::Set(_), _] | [_, Value::Set(_)] => combine_sets(call, op),
+        args @ [_, by] if matches!(op, Add | Sub) && has_trading_days(by) => {
+            let (markets, sign) = (&call.runtime().markets, if op == Add { 1 } else { -1 });
+            lift::zip(args, |x| add_trading_durations(markets, &x[0], &x[1], sign))
+        }
+        args @ [by, _] if op == Add && has_trading_days(by) => {
+            lift::zip(args, |x| add_trading_durations(&call.runtime().markets, &x[1], &x[0], 1))
+        }
         args => lift::numbers(args, |operands| op.columns(&operands[0], &operands[1])),
     }
 }

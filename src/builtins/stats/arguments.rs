@@ -31,7 +31,7 @@ impl<'a, 'b> TypedCall<'a, 'b> {
         let call = self.call;
         Ok(match (call.arg(name).as_scalar().and_then(Scalar::as_duration), self.clock) {
             (Some(duration), Some(clock)) if duration.count > 0 => {
-                Length::Time(Span::new(duration, clock)?)
+                Length::Time(call.runtime().markets.span(duration, clock)?)
             }
             (Some(_), Some(_)) => return Err(call.wrong(name, "positive")),
             (Some(_), None) => {

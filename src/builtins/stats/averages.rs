@@ -3,7 +3,7 @@
 use super::forms::{self, Made, scans};
 use super::{TypedCall, catalogue};
 use crate::builtins::find;
-use crate::column::{Column, Native, Scalar, Type, Unit};
+use crate::column::{Column, Duration, Native, Scalar, Type, Unit};
 use crate::error::{Result, bail};
 use crate::function::{Call, Property};
 use crate::kernels::span::business_day_number;
@@ -226,6 +226,10 @@ fn numbered(typed: &TypedCall) -> Made {
     }
 }
 
+fn counts_open_days(duration: Duration) -> bool {
+    matches!(duration.unit, Unit::BusinessDay | Unit::TradingDay(_))
+}
+
 /// The smoothing factor, from whichever one of its four spellings was given.
 fn smoothing_factor(typed: &TypedCall) -> Result<f64> {
     let call = typed.call;
@@ -234,7 +238,7 @@ fn smoothing_factor(typed: &TypedCall) -> Result<f64> {
         bail!("exactly one of com, span, halfLife and alpha must be given");
     };
     let value = match (name, call.scalar(name)?.as_duration(), typed.clock) {
-        ("halfLife", Some(duration), Some(_)) if duration.unit == Unit::BusinessDay => {
+        ("halfLife", Some(duration), Some(_)) if counts_open_days(duration) => {
             duration.count.into()
         }
         ("halfLife", Some(duration), Some(clock)) => duration.ticks(clock)? as f64,
@@ -265,15 +269,20 @@ fn weights(typed: &TypedCall) -> Result<Weights> {
 fn ewm_mean(typed: &TypedCall) -> Made {
     let mean = incremental(EwmMean(weights(typed)?), Type::Double);
     let half_life = typed.call.arg("halfLife").as_scalar().and_then(Scalar::as_duration);
-    let in_business_days = half_life.is_some_and(|duration| duration.unit == Unit::BusinessDay);
+    let in_business_days = half_life.is_some_and(counts_open_days);
+    let calendar = half_life.map(|own| typed.call.runtime().markets.of(own)).transpose()?.flatten();
     if in_business_days && typed.clock != Some(Type::Date) {
-        bail!("times must be dates when halfLife is in business days");
+        bail!("times must be dates when halfLife is in business or trading days");
     }
     let as_given: RowRecipe = |row, step| step(row);
     Ok(around(mean, typed.clock.is_none().then_some(as_given), move |columns, run| {
         let mut columns = columns.to_vec();
         if in_business_days {
-            let number = |&day: &i64| if day.is_null() { day } else { business_day_number(day) };
+            let number = |&day: &i64| match calendar {
+                _ if day.is_null() => day,
+                Some(calendar) => calendar.number(day),
+                None => business_day_number(day),
+            };
             columns[0] = Column::from(columns[0].to_i64s()?.iter().map(number).collect::<Vec<_>>());
         }
         Ok(vec![run(0, &columns)?])

@@ -5,7 +5,8 @@
 //! from Monday.
 
 use crate::column::{Type, calendar};
-use crate::kernels::span::business_day_number;
+use crate::kernels::span::{business_day, business_day_number};
+use crate::kernels::trading_days::Calendar;
 
 /// The Gregorian calendar repeats every 400 years, which lets these functions take any day.
 const CYCLE_DAYS: i64 = 146_097;
@@ -15,6 +16,7 @@ const CYCLE_MONTHS: i64 = 4800;
 #[derive(Clone, Copy)]
 pub enum Anchors {
     BusinessDays,
+    TradingDays(&'static Calendar),
     Weekly {
         weekday: i64,
     },
@@ -103,7 +105,8 @@ impl Anchors {
     /// The day of anchor number `index`.
     pub fn day(self, index: i64) -> i64 {
         match self {
-            Self::BusinessDays => index.div_euclid(5) * 7 + index.rem_euclid(5) - 3,
+            Self::BusinessDays => business_day(index),
+            Self::TradingDays(calendar) => calendar.day(index),
             Self::Weekly { weekday } => index * 7 + weekday - 3,
             Self::Monthly { span, month, day } => day.of(index * span + month),
             Self::SemiMonthly { day, boundary } => {
@@ -127,6 +130,8 @@ impl Anchors {
     pub fn index(self, day: i64, side: Side) -> i64 {
         let mut index = match self {
             Self::BusinessDays => business_day_number(day),
+            Self::TradingDays(calendar) if side == Side::After => return calendar.next_number(day),
+            Self::TradingDays(calendar) => return calendar.number(day),
             Self::Weekly { .. } => (day + 3).div_euclid(7),
             Self::Monthly { span, month, .. } => (month_of(day) - month).div_euclid(span),
             Self::SemiMonthly { .. } => month_of(day) * 2 + 2,

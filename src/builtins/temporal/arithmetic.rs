@@ -1,7 +1,8 @@
 //! The present moment, distances between times, formats and time zones.
 
+use super::markets::{add_trading_days, add_trading_durations, has_trading_days};
 use super::zones::{Zone, rezone, zone};
-use super::{TEMPORAL, each_column, map_instants, refuse_calendar};
+use super::{TEMPORAL, each_column, map_instants};
 use crate::builtins::shared::{element_type, lifted_type, measure_texts};
 use crate::column::calendar::{self, NANOS_PER_SECOND};
 use crate::column::{Column, ColumnType, Duration, NULL_I64, Scalar, TextWriter, Type, Unit};
@@ -12,6 +13,7 @@ use crate::kernels::elementwise::{paired_len, zip_valid};
 use crate::kernels::select::shift;
 use crate::kernels::span::business_day_number;
 use crate::kernels::time_pattern::TimePattern;
+use crate::kernels::trading_days::Calendar;
 use crate::value::Value;
 
 builtins! {
@@ -26,14 +28,15 @@ builtins! {
     /// true
     "today() -> DATE", Volatile, |call| present(call, Type::Date);
     /// Adds a duration, or a count of a `unit`: one of y, M, w, d, B (business days), H, m, s, ms,
-    /// us and ns.
+    /// us and ns, or the name of a trading calendar.
     /// > temporalAdd(2024.01.31, 1M)
     /// > temporalAdd(2024.05.17, 1, "B")
     /// 2024.02.29
     /// 2024.05.20
     "temporalAdd(obj: times, duration, [unit: string]) -> obj", Elementwise, add,
         aliases = "datetimeAdd", intrinsic = Intrinsic::TemporalAdd, scalar = add_scalars;
-    /// `X - Y` in steps of their type. For dates, `unit` "B" counts business days.
+    /// `X - Y` in steps of their type. For dates, `unit` "B" counts business days, and the name of
+    /// a trading calendar its days.
     /// > temporalDiff(2024.05.20, 2024.05.16, "B")
     /// 2
     "temporalDiff(X: times, Y, [unit: string]) -> numbers", Elementwise, differences,
@@ -87,15 +90,17 @@ fn now_type(call: &Call) -> Result<ColumnType> {
 }
 
 fn add(call: &mut Call) -> Result<Value> {
-    let unit = match call.optional("unit", Call::string)? {
-        Some(name) if let Some(unit) = Unit::from_suffix(&name) => Some(unit),
-        Some(name) => {
-            refuse_calendar(&name)?;
-            return Err(call.wrong("unit", "one of y, M, w, d, B, H, m, s, ms, us and ns"));
-        }
-        None => None,
+    const UNITS: &str = "one of y, M, w, d, B, H, m, s, ms, us and ns, or a trading calendar";
+    let markets = &call.runtime().markets;
+    let (unit, calendar) = match call.optional("unit", Call::string)? {
+        None => (None, None),
+        Some(name) => match Unit::from_suffix(&name) {
+            Some(Unit::TradingDay(_)) => (None, Some(markets.get(&name)?)),
+            Some(unit) => (Some(unit), None),
+            None => (None, Some(markets.find(&name)?.ok_or_else(|| call.wrong("unit", UNITS))?)),
+        },
     };
-
+    let is_trading = has_trading_days(call.arg("duration"));
     lift::zip(&call.args[..2], |columns| {
         let (times, amounts) = (&columns[0], &columns[1]);
         match (amounts.ty(), unit) {
@@ -103,7 +108,13 @@ fn add(call: &mut Call) -> Result<Value> {
             _ if !times.ty().is_temporal() => {
                 bail!("obj must be dates or times, not {}", times.ty())
             }
-            (Type::Duration, None) => Arithmetic::Add.columns(times, amounts),
+            (ty, _) if let Some(calendar) = calendar.filter(|_| ty.is_integral()) => {
+                add_trading_days(times, amounts, calendar)
+            }
+            (Type::Duration, None) if calendar.is_none() && is_trading => {
+                add_trading_durations(markets, times, amounts, 1)
+            }
+            (Type::Duration, None) if calendar.is_none() => Arithmetic::Add.columns(times, amounts),
             (ty, Some(unit)) if ty.is_integral() => add_counts(times, &amounts.to_i64s()?, unit),
             (ty, _) => {
                 bail!("duration must be a DURATION, or integers together with a unit, not {ty}")
@@ -141,17 +152,23 @@ fn add_counts(times: &Column, counts: &[i64], unit: Unit) -> Result<Column> {
 }
 
 /// What a difference between times counts.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Counted {
     Steps,
     Days,
     BusinessDays,
+    TradingDays(&'static Calendar),
 }
 
 fn counted(call: &Call) -> Result<Counted> {
     let Some(unit) = call.optional("unit", Call::string)? else { return Ok(Counted::Steps) };
-    refuse_calendar(&unit)?;
-    call.choice("unit", &[("d", Counted::Days), ("B", Counted::BusinessDays)])
+    match call.choice("unit", &[("d", Counted::Days), ("B", Counted::BusinessDays)]) {
+        Ok(counted) => Ok(counted),
+        Err(_) if let Some(calendar) = call.runtime().markets.find(&unit)? => {
+            Ok(Counted::TradingDays(calendar))
+        }
+        Err(_) => Err(call.wrong("unit", "\"d\", \"B\" or a trading calendar")),
+    }
 }
 
 /// Whether this is a column of a table that holds no times, and so stays as it is.
@@ -185,7 +202,7 @@ fn difference_type(call: &Call) -> Result<ColumnType> {
 fn difference(later: &Column, earlier: &Column, counted: Counted) -> Result<Column> {
     if !later.ty().is_temporal()
         || later.ty() != earlier.ty()
-        || counted != Counted::Steps && later.ty() != Type::Date
+        || !matches!(counted, Counted::Steps) && later.ty() != Type::Date
     {
         bail!(
             "the times must have one temporal type, and with a unit be DATE, not {} and {}",
@@ -193,12 +210,18 @@ fn difference(later: &Column, earlier: &Column, counted: Counted) -> Result<Colu
             earlier.ty()
         );
     }
-    let numbered =
-        |dates| map_instants(dates, Type::Int, |days, _| Some(business_day_number(days)));
-    match counted {
-        Counted::BusinessDays => Arithmetic::Sub.columns(&numbered(later)?, &numbered(earlier)?),
-        _ => Arithmetic::Sub.columns(later, earlier),
-    }
+    let numbered = |dates: &Column| match counted {
+        Counted::Steps | Counted::Days => Ok(dates.clone()),
+        Counted::BusinessDays => {
+            map_instants(dates, Type::Int, |day, _| Some(business_day_number(day)))
+        }
+        Counted::TradingDays(calendar) => {
+            let days = dates.to_i64s()?;
+            days.iter().filter(|&&day| day != NULL_I64).try_for_each(|&day| calendar.check(day))?;
+            map_instants(dates, Type::Int, |day, _| Some(calendar.number(day)))
+        }
+    };
+    Arithmetic::Sub.columns(&numbered(later)?, &numbered(earlier)?)
 }
 
 /// The type that holds a date and a time of day, and the length of that time's steps.

@@ -4,14 +4,16 @@ mod anchors;
 mod arithmetic;
 mod bars;
 mod fields;
+mod markets;
 mod periods;
 mod resampling;
 mod zones;
 
 pub(super) use self::arithmetic::format_times;
+pub(super) use self::markets::{add_trading_durations, has_trading_days};
 use super::Family;
 use crate::column::{Column, NULL_I64, Type, calendar};
-use crate::error::{Result, bail, unsupported};
+use crate::error::{Result, bail};
 use crate::function::{Call, lift};
 use crate::value::Value;
 
@@ -19,6 +21,7 @@ pub static FAMILIES: &[Family] = &[
     ("Parts of dates and times", &fields::BUILTINS),
     ("Time arithmetic, formats and zones", &arithmetic::BUILTINS),
     ("Calendar periods", &periods::BUILTINS),
+    ("Trading calendars", &markets::BUILTINS),
     ("Bars", &bars::BUILTINS),
     ("Resampling", &resampling::BUILTINS),
 ];
@@ -59,12 +62,4 @@ fn map_instants(
             .unwrap_or(NULL_I64)
     };
     Ok(Column::from_i64s(result, column.to_i64s()?.iter().map(one).collect()))
-}
-
-/// Fails by name for the name of an exchange's calendar.
-fn refuse_calendar(name: &str) -> Result<()> {
-    if (3..=5).contains(&name.len()) && name.bytes().all(|letter| letter.is_ascii_uppercase()) {
-        unsupported!("trading calendars, such as {name}, are not supported");
-    }
-    Ok(())
 }

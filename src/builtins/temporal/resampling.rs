@@ -2,7 +2,7 @@
 
 use super::anchors::DayOfMonth::{self, First, FirstBusiness, Last, LastBusiness};
 use super::anchors::{Anchors, Boundary, Side};
-use super::{TEMPORAL, each_column, refuse_calendar};
+use super::{TEMPORAL, each_column};
 use crate::column::calendar::{self, NANOS_PER_DAY};
 use crate::column::{Column, Duration, NULL_I64, Type, Unit, memory};
 use crate::error::{Result, bail};
@@ -15,8 +15,9 @@ use crate::value::{Matrix, Value};
 builtins! {
     /// The label of each time's period. `rule` is a count and one of B, W, WOM, LWOM, SM, M, Q, SA,
     /// A, RE, REQ, D, H, min, S, L, U and N; S after SM, M, Q, SA or A means the period's start,
-    /// and B before M, Q or A its business day. `closed` and `label` are "left" or "right".
-    /// `origin` is a time, or "epoch", "start", "start_day", "end" or "end_day".
+    /// and B before M, Q or A its business day. The name of a trading calendar means its days.
+    /// `closed` and `label` are "left" or "right". `origin` is a time, or "epoch", "start",
+    /// "start_day", "end" or "end_day".
     /// > transFreq(2024.05.17 2024.06.03, "M")
     /// [2024.05.31,2024.06.30]
     "transFreq(X: times, rule, [closed], [label], [origin = 'start_day']) -> X",
@@ -54,8 +55,7 @@ fn period_labels(call: &mut Call) -> Result<Value> {
     each_column(call, TEMPORAL, |column| {
         let times = column.to_i64s()?;
         let known = || times.iter().copied().filter(|&time| time != NULL_I64);
-        let extent = (known().min().unwrap_or(0), known().max().unwrap_or(0));
-        let mut grid = Grid::new(call, column.ty(), extent)?;
+        let mut grid = Grid::new(call, column.ty(), known().min().zip(known().max()))?;
         grid.label_right &= call.has("label") || matches!(grid.edges, Edges::Calendar(_));
         let label =
             |&time: &i64| if time == NULL_I64 { time } else { grid.label(grid.period(time)) };
@@ -71,7 +71,7 @@ fn label_sequence(call: &mut Call) -> Result<Value> {
     let Some(last) = end.as_i64().filter(|&last| last >= first && end.ty() == start.ty()) else {
         return Err(call.wrong("end", "of the type of start, and not before it"));
     };
-    Ok(Grid::new(call, start.ty(), (first, last))?.labels((first, last))?.into())
+    Ok(Grid::new(call, start.ty(), Some((first, last)))?.labels((first, last))?.into())
 }
 
 #[derive(Clone, Copy)]
@@ -122,8 +122,8 @@ fn anchors(rule: &str) -> Option<Anchors> {
 }
 
 impl Grid {
-    /// Reads `rule`, `closed`, `label` and `origin`. `extent` is the first and last time.
-    fn new(call: &Call, ty: Type, extent: (i64, i64)) -> Result<Grid> {
+    /// Reads `rule`, `closed`, `label` and `origin`. `extent` is the first and last time, if any.
+    fn new(call: &Call, ty: Type, extent: Option<(i64, i64)>) -> Result<Grid> {
         const UNITS: [(&str, Unit); 7] = [
             ("D", Unit::Day),
             ("H", Unit::Hour),
@@ -156,10 +156,20 @@ impl Grid {
             periods: WindowAssigner { origin: 0, length: 1, closed_right: side("closed")? },
             label_right: side("label")?,
         };
-        match (count, anchors(rule), UNITS.iter().find(|(name, _)| *name == rule)) {
+        let (mut anchors, unit) = (anchors(rule), UNITS.iter().find(|(name, _)| *name == rule));
+        if anchors.is_none()
+            && unit.is_none()
+            && let Some(calendar) = call.runtime().markets.find(rule)?
+        {
+            let ends = extent.into_iter().flat_map(<[i64; 2]>::from).filter(|_| ty.has_date());
+            ends.filter_map(|end| calendar::split(ty, end))
+                .try_for_each(|(day, _)| calendar.check(day))?;
+            anchors = Some(Anchors::TradingDays(calendar));
+        }
+        match (count, anchors, unit) {
             (Some(count), Some(anchors), _) if ty.has_date() => {
                 (grid.edges, grid.periods.length) = (Edges::Calendar(anchors), count.into());
-                grid.periods.origin = grid.position(extent.0);
+                grid.periods.origin = extent.map_or(0, |(first, _)| grid.position(first));
             }
             (Some(_), Some(_), _) => bail!("the rule {rule} needs dates, not {ty}"),
             (Some(count), _, Some(&(_, unit))) => {
@@ -168,15 +178,26 @@ impl Grid {
                 grid.periods.origin = if origin.ty().is_temporal() {
                     origin.cast(ty)?.as_i64().unwrap_or(0)
                 } else {
-                    call.choice("origin", &Origin::NAMES)?.time(ty, extent)
+                    call.choice("origin", &Origin::NAMES)?.time(ty, extent.unwrap_or_default())
                 };
             }
             _ => {
-                refuse_calendar(rule)?;
-                return Err(call.wrong("rule", "a frequency such as \"M\" or \"5min\""));
+                let expected = "a frequency such as \"M\" or \"5min\", or a trading calendar";
+                return Err(call.wrong("rule", expected));
             }
         }
         Ok(grid)
+    }
+
+    /// A series by trading days is labelled with dates, whatever the type of its times.
+    fn of_series(call: &Call, labels: &mut Column, extent: &mut (i64, i64)) -> Result<Grid> {
+        let grid = Grid::new(call, labels.ty(), Some(*extent))?;
+        if !matches!(grid.edges, Edges::Calendar(Anchors::TradingDays(_))) {
+            return Ok(grid);
+        }
+        let day = |time: i64| calendar::convert(grid.ty, Type::Date, time);
+        (*labels, *extent) = (labels.cast(Type::Date)?, (day(extent.0), day(extent.1)));
+        Ok(Grid { ty: Type::Date, ..grid })
     }
 
     /// The number of the edge at or beside a time, on the closed side.
@@ -221,8 +242,8 @@ fn series(call: &Call) -> Result<(Matrix, Column, (i64, i64))> {
 }
 
 fn resample(call: &mut Call) -> Result<Value> {
-    let ((matrix, labels, extent), function) = (series(call)?, call.function(2)?);
-    let grid = Grid::new(call, labels.ty(), extent)?;
+    let ((matrix, mut labels, mut extent), function) = (series(call)?, call.function(2)?);
+    let grid = Grid::of_series(call, &mut labels, &mut extent)?;
     let (new_labels, first) = (grid.labels(extent)?, grid.period(extent.0));
     let periods: Vec<usize> =
         labels.to_i64s()?.iter().map(|&time| (grid.period(time) - first) as usize).collect();
@@ -245,11 +266,11 @@ fn resample(call: &mut Call) -> Result<Value> {
 }
 
 fn as_frequency(call: &mut Call) -> Result<Value> {
-    let (matrix, labels, extent) = series(call)?;
+    let (matrix, mut labels, mut extent) = series(call)?;
     let wanted = match call.arg(1).as_vector() {
         Some(times) if times.ty().is_temporal() && times.is_flat() => times.clone(),
         _ => {
-            let mut grid = Grid::new(call, labels.ty(), extent)?;
+            let mut grid = Grid::of_series(call, &mut labels, &mut extent)?;
             grid.label_right |= grid.periods.closed_right && !call.has("label");
             let mut all = grid.labels(extent)?;
             if matches!(grid.edges, Edges::Calendar(_))

@@ -1,7 +1,7 @@
 //! The values of literals.
 
 use crate::column::{ColumnType, Duration, Scalar, Type, Unit, decimal, parse};
-use crate::error::{Result, bail, error, unsupported};
+use crate::error::{Result, bail, error};
 use crate::syntax::ast::{Literal, LiteralKind};
 use crate::value::TYPE_SUFFIXES;
 
@@ -26,11 +26,15 @@ fn suffix_type(suffix: &str) -> Option<Type> {
 }
 
 fn number(text: &str) -> Result<Scalar> {
-    if text.contains("0x") || text.contains("0X") {
-        return hexadecimal(text);
-    }
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let suffix = &text[digits.len()..];
+    if text.contains("0x") || text.contains("0X") {
+        // `0XNYS` and `20XDCE` are durations, but `0XDCE` is a number.
+        match hexadecimal(text) {
+            Err(_) if Unit::from_suffix(suffix).is_some() => {}
+            number => return number,
+        }
+    }
     let whole = digits.parse::<i128>().ok();
     let real = || digits.parse::<f64>().map_err(|_| error!("`{text}` is not a number"));
     match (suffix_type(suffix), Unit::from_suffix(suffix), whole) {
@@ -49,9 +53,6 @@ fn number(text: &str) -> Result<Scalar> {
             decimal::scalar(ty, decimal::parse(digits, ty.scale()).flatten())
         }
         (Some(ty), _, Some(whole)) => Scalar::from(saturate(whole)).cast(ty),
-        _ if suffix.len() == 4 && suffix.bytes().all(|letter| letter.is_ascii_uppercase()) => {
-            unsupported!("trading calendars, such as {suffix}, are not supported")
-        }
         _ => bail!(
             "`{text}` is not a number: `{suffix}` is not the suffix of a type or unit that can \
              follow {digits}"

@@ -11,8 +11,8 @@ use ahash::AHashMap;
 use super::input::Input;
 use super::{MAX_NESTING, compressed, form, tag};
 use crate::column::{
-    Arrays, Buf, Column, ColumnType, Duration, Frame, NULL_I64, Native, Texts, Type, Wide, memory,
-    symbols, with_native,
+    Arrays, Buf, Column, ColumnType, Duration, Frame, NULL_I64, Native, Texts, Type, Unit, Wide,
+    memory, symbols, with_native,
 };
 use crate::error::{Error, Result, bail, unsupported};
 use crate::value::{Dict, Matrix, Set, Value};
@@ -275,11 +275,11 @@ impl<'a> Decoder<'a> {
     }
 
     fn duration(&mut self, [count, unit]: [i32; 2]) -> i64 {
-        match u8::try_from(unit).ok().and_then(|unit| Duration::unpack(unit.into())) {
+        match Unit::from_code(unit) {
             _ if count.is_null() => NULL_I64,
-            Some(Duration { unit, .. }) => Duration { count, unit }.pack(),
+            Some(unit) => Duration { count, unit }.pack(),
             None => {
-                self.refuse("a duration in the days of an exchange's calendar is not supported");
+                self.refuse("a duration has a unit that is not supported");
                 NULL_I64
             }
         }

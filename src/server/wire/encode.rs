@@ -185,7 +185,7 @@ impl Encoder {
             Type::Duration => column.scalars().try_for_each(|scalar| {
                 let parts = scalar
                     .as_duration()
-                    .map_or([i32::MIN, 0], |span| [span.count, span.unit as i32]);
+                    .map_or([i32::MIN, 0], |span| [span.count, span.unit.code()]);
                 self.put(bytemuck::bytes_of(&parts))
             }),
             ty => with_native!(column.data(),
