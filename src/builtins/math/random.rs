@@ -4,13 +4,19 @@ use rand::distr::weighted::WeightedIndex;
 use rand::distr::{Distribution, Uniform};
 use rand::seq::SliceRandom;
 use rand::{Rng, RngExt, SeedableRng};
-use rand_distr::{Beta, Binomial, ChiSquared, Exp, Gamma, Normal, Poisson, StudentT};
+use rand_distr::{
+    Beta, Binomial, ChiSquared, Exp, FisherF, Gamma, Normal, Open01, Poisson, StandardNormal,
+    StudentT, Weibull,
+};
 use rand_xoshiro::Xoshiro256PlusPlus as Generator;
 
+use super::numerics::{matrix_value, numbers_at, square_at};
 use crate::builtins::shared::{dimensions, in_form_of, in_place};
 use crate::column::{Category, Column, Type, Wide, memory};
 use crate::error::{Result, error};
 use crate::function::{Call, builtins, lift};
+use crate::kernels::linear::{self, Dense};
+use crate::kernels::stats::distributions::Law;
 use crate::value::{Matrix, Value};
 
 builtins! {
@@ -71,6 +77,28 @@ builtins! {
     /// 0
     "randStudent(df: number, count: integer|pair) -> DOUBLE",
         Volatile, |call| draw(call, StudentT::new(call.float(0)?));
+    /// Draws from an F distribution.
+    /// > round(med(randF(30, 30, 10000)), 1)
+    /// 1
+    "randF(numeratorDF: number, denominatorDF: number, count: integer|pair) -> DOUBLE",
+        Volatile, |call| draw(call, FisherF::new(call.float(0)?, call.float(1)?));
+    /// Draws from a logistic distribution.
+    /// > round(avg(randLogistic(7, 1, 10000)))
+    /// 7
+    "randLogistic(mean: number, s: number, count: integer|pair) -> DOUBLE", Volatile, logistic;
+    /// Draws from a Weibull distribution of shape `alpha` and scale `beta`.
+    /// > round(avg(randWeibull(1, 3, 10000)))
+    /// 3
+    "randWeibull(alpha: number, beta: number, count: integer|pair) -> DOUBLE",
+        Volatile, |call| draw(call, Weibull::new(call.float(1)?, call.float(0)?));
+    /// Draws from a normal distribution of several variables. Each row is a draw, or without
+    /// `sampleAsRow` each column.
+    /// > draws = randMultivariateNormal(0 5, matrix(1 0.8, 0.8 1), 10000)
+    /// > round(corr(draws[0], draws[1]), 1)
+    /// 0.8
+    "randMultivariateNormal(mean: vector, covar: matrix, count: integer, \
+        [sampleAsRow: bool = true]) -> matrix", Volatile, multivariate_normal,
+        aliases = "multivariateNormal";
     /// Draws elements of `v`, each as often as its weight in `p` says.
     /// > randDiscrete(`never`always, 0.0 1.0, 3)
     /// ["always","always","always"]
@@ -147,6 +175,36 @@ fn normal(call: &mut Call) -> Result<Value> {
         return Err(call.wrong(1, "zero or more"));
     }
     draw(call, Normal::new(call.float(0)?, call.float(1)?))
+}
+
+fn logistic(call: &mut Call) -> Result<Value> {
+    let (mean, scale) = (call.float("mean")?, call.float("s")?);
+    let draws = Open01.map(|p| Law::Logistic { mean, scale }.quantile(p));
+    draw(call, if scale > 0.0 { Ok(draws) } else { Err("s is not positive") })
+}
+
+fn multivariate_normal(call: &mut Call) -> Result<Value> {
+    let (means, covariances) = (numbers_at(call, "mean")?, square_at(call, "covar")?);
+    let (size, count) = (covariances.nrows(), call.positive("count")?);
+    if means.len() != size {
+        return Err(call.wrong("mean", "as long as a column of covar"));
+    }
+    let skew = linear::length((&covariances - &covariances.transpose()).as_slice());
+    let is_symmetric = skew <= 1e-8 * linear::length(covariances.as_slice());
+    let Some(root) = linear::square_root(&covariances)?.filter(|_| is_symmetric) else {
+        return Err(error!("covar must be symmetric and positive semi-definite"));
+    };
+    memory::check_rows(size.saturating_mul(count), 24)?;
+    let mut draws = Dense::zeros(size, count);
+    for col in 0..count {
+        call.host.poll()?;
+        let noise: Vec<f64> =
+            StandardNormal.sample_iter(&mut *call.runtime().random.lock()).take(size).collect();
+        let draw = linear::column_mut(&mut draws, col);
+        draw.copy_from_slice(&means);
+        linear::add_multiple(draw, 1.0, &linear::apply(&root, &noise));
+    }
+    matrix_value(&if call.flag("sampleAsRow")? { draws.transpose() } else { draws })
 }
 
 fn rand(call: &mut Call) -> Result<Value> {

@@ -1,6 +1,5 @@
 //! Built-ins that build, rearrange, search and fill vectors and matrices.
 
-mod algebra;
 mod arrange;
 mod bins;
 mod gaps;
@@ -8,7 +7,6 @@ mod histograms;
 mod labelled;
 mod matrices;
 mod nulls;
-mod regression;
 mod search;
 mod sorting;
 
@@ -26,7 +24,6 @@ pub static FAMILIES: &[Family] = &[
     ("Bins", &bins::BUILTINS),
     ("Matrices", &matrices::BUILTINS),
     ("Labelled matrices", &labelled::BUILTINS),
-    ("Linear algebra and regression", &algebra::BUILTINS),
 ];
 
 fn matrix_at<'a>(call: &'a Call, index: usize) -> Result<&'a Matrix> {

@@ -8,6 +8,7 @@ pub mod association;
 pub mod averages;
 pub mod compute_type;
 mod direct;
+pub mod distributions;
 pub mod ewm;
 pub mod extremes;
 pub mod frames;

@@ -1,17 +1,16 @@
-//! Products, inverses and least squares.
+//! Products, inverses and covariances.
 
 use rayon::prelude::*;
 
-use super::matrix_at;
-use super::regression::{ordinary_squares, regress};
+use super::dense::{matrix_at, matrix_value, side_by_side, zeroed};
 use crate::builtins::shared::columns_at;
 use crate::builtins::stats::total;
-use crate::column::{Column, MORSEL_ROWS, Native, Type, memory};
+use crate::column::{Column, MORSEL_ROWS, Type, memory};
 use crate::error::{Error, Result, bail};
 use crate::function::lift::matrices::{columns_of, transposed};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::arithmetic::Arithmetic;
-use crate::kernels::linear::{self, Columns};
+use crate::kernels::linear::{self, Dense, Regular};
 use crate::kernels::stats::moments::Comoments;
 use crate::kernels::stats::summary::Summary;
 use crate::value::{Matrix, Value};
@@ -24,14 +23,14 @@ builtins! {
     /// The determinant. Nulls count as zero.
     /// > det(matrix(4 2, 1 3))
     /// 10
-    "det(X: matrix) -> DOUBLE", General, |call| Ok(linear::determinant(square(call)?).into());
+    "det(X: matrix) -> DOUBLE", General, determinant;
     /// The inverse of a matrix.
     /// > inverse(matrix(2 0, 1 4))
     /// #0  #1
     /// --- ------
     /// 0.5 -0.125
     /// 0   0.25
-    "inverse(X: matrix) -> matrix", General, |call| from_columns(inverse(call)?), aliases = "inv";
+    "inverse(X: matrix) -> matrix", General, inverse, aliases = "inv";
     /// The vector `b` for which `X ** b` is `Y`.
     /// > solve(matrix(1 1, [1, -1]), 10 4)
     /// [7,3]
@@ -50,60 +49,50 @@ builtins! {
     /// 1  -2
     /// -2 4
     "covarMatrix(X: matrix) -> matrix", General, |call| pairwise(call, Comoments::covariance);
-    /// Ordinary least squares, with nulls as zero. `mode` 0 gives the coefficients, 1 a table of
-    /// their statistics, and 2 a full report.
-    /// > round(ols(5 7 9 11, 1 2 3 4), 6)
-    /// [3,2]
-    "ols(Y: numbers, X: numbers, [intercept: bool = true], [mode: integer = 0], \
-        [method: string = 'default'], [usePinv: bool = true]) -> any", General, ordinary_squares;
-    /// As `ols`, with a weight for each row.
-    /// > round(wls(5 7 9 50, 1 2 3 4, 1 1 1 0), 6)
-    /// [3,2]
-    "wls(Y: numbers, X: numbers, W: vector, [intercept: bool = true], [mode: integer = 0]) -> any",
-        General, regress;
 }
 
-/// The values, with zero for null.
-pub fn zeroed(column: &Column) -> Result<Vec<f64>> {
-    Ok(column.to_f64s()?.iter().map(|&value| if value.is_null() { 0.0 } else { value }).collect())
-}
-
-fn dense(matrix: &Matrix) -> Result<Columns> {
+fn dense(matrix: &Matrix) -> Result<Vec<Vec<f64>>> {
     columns_of(matrix).iter().map(zeroed).collect()
 }
 
-fn from_columns(columns: Columns) -> Result<Value> {
-    Ok(Matrix::new(columns.concat().into(), columns.first().map_or(0, Vec::len), columns.len())?
-        .into())
-}
-
-fn square(call: &Call) -> Result<Columns> {
-    match matrix_at(call, 0)? {
-        matrix if matrix.rows == matrix.cols => dense(matrix),
-        _ => Err(call.wrong(0, "a square matrix")),
+fn square(call: &Call) -> Result<Dense> {
+    let matrix = matrix_at(call, 0)?;
+    if matrix.rows != matrix.cols {
+        return Err(call.wrong(0, "a square matrix"));
     }
+    Ok(Dense::from_vec(matrix.rows, matrix.cols, zeroed(&matrix.values)?))
 }
 
-fn inverse(call: &Call) -> Result<Columns> {
-    let Some(inverse) = linear::inverse(square(call)?) else {
-        return Err(Error::degenerate("the matrix is singular, so it has no inverse"));
-    };
-    Ok(inverse)
+fn regular(matrix: Dense) -> Result<Regular> {
+    Regular::new(matrix)
+        .ok_or_else(|| Error::degenerate("the matrix is singular, so it has no inverse"))
+}
+
+fn determinant(call: &mut Call) -> Result<Value> {
+    let matrix = square(call)?;
+    if !matrix.as_slice().iter().all(|value| value.is_finite()) {
+        return Ok(f64::NAN.into());
+    }
+    Ok(Regular::new(matrix).map_or(0.0, |matrix| matrix.determinant()).into())
+}
+
+fn inverse(call: &mut Call) -> Result<Value> {
+    let matrix = square(call)?;
+    let identity = Dense::identity(matrix.nrows(), matrix.ncols());
+    matrix_value(&regular(matrix)?.solve(identity))
 }
 
 fn solve(call: &mut Call) -> Result<Value> {
-    let (inverse, targets) = (inverse(call)?, columns_at(call, 1)?);
-    if targets[0].len() != inverse.len() {
+    let (matrix, targets) = (square(call)?, columns_at(call, 1)?);
+    if targets[0].len() != matrix.nrows() {
         return Err(call.wrong(1, "a vector with one value for each row of X"));
     }
-    let solutions = targets
-        .iter()
-        .map(|target| Ok(linear::apply(&inverse, &zeroed(target)?)))
-        .collect::<Result<Columns>>()?;
+    let targets = targets.iter().map(zeroed).collect::<Result<Vec<_>>>()?;
+    let solutions = matrix_value(&regular(matrix)?.solve(side_by_side(&targets)))?;
     if call.arg(1).as_vector().is_some() {
-        Ok(Column::from(solutions.concat()).into())
+        Ok(solutions.to_column()?.into())
     } else {
-        from_columns(solutions)
+        Ok(solutions)
     }
 }
 
