@@ -21,7 +21,7 @@ use std::sync::LazyLock;
 
 use ahash::AHashMap;
 pub use charts::chart_fields;
-pub use language::signature;
+pub use language::{comparisons, signature};
 pub use math::first_difference;
 pub use shared::escape_xml;
 pub use streams::subscribe_client;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 pub use self::texts::{as_bytes, as_text, edit_texts, map_texts, measure_texts};
 use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::{Result, bail};
-use crate::function::{Call, lift};
+use crate::function::{Call, lift, whole_number};
 use crate::value::{Change, Dict, Tuple, Value};
 
 /// The type of an argument's values, which for an array vector are those in its rows.
@@ -39,7 +39,7 @@ pub fn flat_column(call: &Call, index: usize) -> Result<Column> {
 
 /// Reads a pair of rows and columns.
 pub fn dimensions(call: &Call, index: usize) -> Result<(usize, usize)> {
-    let size = |end: Scalar| Some(u32::try_from(end.as_i64()?).ok()? as usize);
+    let size = |end: Scalar| Some(u32::try_from(whole_number(&end)?).ok()? as usize);
     if let Value::Pair(pair) = call.arg(index)
         && let (Some(rows), Some(cols)) = (size(pair.get(0)), size(pair.get(1)))
     {

@@ -220,8 +220,15 @@ impl Session {
             let error = wrong_count(builtin.name(), signature.required, signature.most, args.len());
             return Err(error.with_help(Some(format!("usage: {}", builtin.usage()))));
         }
+        if builtin.is(Intrinsic::At)
+            && let [matrix, index] = &*args
+            && let Some(cell) = self.cell_in_jit(matrix, index)
+        {
+            return matrix.index(&cell);
+        }
         let mut call = Call { host: self, builtin, args, written };
         call.check_kinds()
+            .or_else(|_| call.convert_whole_numbers())
             .and_then(|()| (builtin.run)(&mut call))
             .map_err(|error| in_builtin(builtin, error))
     }

@@ -64,6 +64,7 @@ impl Session {
     }
 
     fn check_statements(&mut self, source: &Arc<Source>, statements: &[Statement]) {
+        self.namespace.write().expect_methods(statements);
         // A function may call one that is defined further down. A bad signature is reported with
         // its definition.
         for statement in statements {

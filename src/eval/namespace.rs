@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ahash::RandomState;
+use ahash::{AHashSet, RandomState};
 use indexmap::IndexMap;
 use parking_lot::RwLock;
 
@@ -14,7 +14,7 @@ use crate::builtins;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::function::{Function, ScriptFunction};
 use crate::ir::Name;
-use crate::syntax::ast::StatementKind;
+use crate::syntax::ast::{Statement, StatementKind};
 
 /// A namespace that a session shares with the functions defined in it.
 pub type SharedNamespace = Arc<RwLock<Namespace>>;
@@ -34,9 +34,37 @@ pub struct Namespace {
     pub declared_module: Option<Name>,
     pub functions: IndexMap<Name, Function, RandomState>,
     imports: IndexMap<Name, Arc<Namespace>, RandomState>,
+    /// The names of the methods of its classes.
+    pub methods: AHashSet<Name>,
 }
 
 impl Namespace {
+    pub fn is_module(&self) -> bool {
+        self.module.is_some()
+    }
+
+    pub fn has_method(&self, name: &str) -> bool {
+        self.methods.contains(name) || self.imports.values().any(|used| used.has_method(name))
+    }
+
+    /// Learns the methods that a script will define, since a function above a class may call them.
+    pub fn expect_methods(&mut self, statements: &[Statement]) {
+        for statement in statements {
+            if let StatementKind::Class(class) = &statement.kind {
+                let names = class.methods.iter().filter_map(|method| method.name.as_ref());
+                self.methods.extend(names.map(|name| Name::from(&*name.text)));
+            }
+        }
+    }
+
+    /// Undoes a definition that has failed.
+    pub fn put_back(&mut self, name: &str, before: Option<Function>) {
+        match before {
+            Some(before) => self.functions.insert(name.into(), before),
+            None => self.functions.shift_remove(name),
+        };
+    }
+
     /// The full name of a function of this namespace, and the function if it is declared but has no
     /// body yet.
     pub fn declaration(&self, name: &str) -> (Name, Option<Arc<ScriptFunction>>) {
@@ -145,6 +173,7 @@ impl Session {
         let namespace = SharedNamespace::new(
             Namespace { module: Some(name.into()), ..Namespace::default() }.into(),
         );
+        namespace.write().expect_methods(&statements);
         let mut lowerer = Lowerer::new(self, source, namespace.clone());
         // Every function is declared before any is lowered, so their order in the file does not
         // matter.
@@ -155,8 +184,10 @@ impl Session {
         }
         // A module is its definitions: other statements in the file are not run.
         for statement in &statements {
-            if let StatementKind::Definition(_) | StatementKind::Use(_) | StatementKind::Module(_) =
-                statement.kind
+            if let StatementKind::Definition(_)
+            | StatementKind::Class(_)
+            | StatementKind::Use(_)
+            | StatementKind::Module(_) = statement.kind
             {
                 lowerer.statement(statement, &mut Vec::new())?;
             }

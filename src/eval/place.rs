@@ -249,8 +249,25 @@ impl Session {
                 self.spare.push(indices);
                 Ok(())
             }
+            ExprKind::Member { base, name }
+                if let Some(object) = self.value(base)?.as_instance() =>
+            {
+                object.set_attribute(name, value)
+            }
             _ => bail!("this is read-only, so it cannot be assigned to"),
         }
+    }
+
+    fn is_in_jit(&self) -> bool {
+        self.frame.function.as_ref().is_some_and(|function| function.jit)
+    }
+
+    /// The row and column that one integer means for a matrix in a `@jit` function.
+    pub(super) fn cell_in_jit(&self, container: &Value, index: &Value) -> Option<[Value; 2]> {
+        let (Value::Matrix(matrix), Value::Scalar(index)) = (container, index) else { return None };
+        let cell = index.as_i64().filter(|_| index.ty().is_integral() && self.is_in_jit())?;
+        let rows = matrix.rows.max(1) as i64;
+        Some([cell.rem_euclid(rows).into(), cell.div_euclid(rows).into()])
     }
 
     pub(super) fn assign_element(
@@ -273,6 +290,12 @@ impl Session {
             && let table @ Value::Table(_) = self.peek(&place)
         {
             return sql::execute(self, &update(table, indices, value)?).map(drop);
+        }
+        if let ([index], Value::Scalar(_)) = (indices, &value)
+            && self.is_in_jit()
+            && let Some(cell) = { self.cell_in_jit(&self.peek(&place), index) }
+        {
+            return self.assign_element(base, &cell, value);
         }
         let Some((dict, key)) = place.entry_of_sync_dict() else {
             return self.assign_into(&mut place, indices, value);

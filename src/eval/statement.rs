@@ -86,7 +86,8 @@ impl Session {
         let _held = turn.map(|turn| Turn::take(self, [&turn])).transpose()?;
         let value = match self.value(source)? {
             Value::Table(table)
-                if source.is_read() && matches!(target.kind, ExprKind::Name { .. }) =>
+                if source.is_read()
+                    && matches!(target.kind, ExprKind::Name { .. } | ExprKind::Member { .. }) =>
             {
                 table.assigned().into()
             }

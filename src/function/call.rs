@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Builtin, Function, Host};
+use super::{Builtin, Function, Host, Kind};
 use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Error, Result};
 use crate::ir::{Expr, Name};
@@ -53,6 +53,23 @@ impl Call<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Makes integers of the whole floating-point numbers that stand where only an integer can, as
+    /// `n \ 2` often does, and checks the kinds again.
+    #[cold]
+    pub fn convert_whole_numbers(&mut self) -> Result<()> {
+        let signature = self.builtin.signature();
+        for (position, arg) in self.args.iter_mut().enumerate() {
+            if let Some(parameter) = signature.parameter(position)
+                && parameter.kinds.contains(&Kind::Integer)
+                && !parameter.accepts(arg)
+                && let Some(whole) = arg.as_scalar().and_then(whole_number)
+            {
+                *arg = i32::try_from(whole).map_or(whole.into(), Value::from);
+            }
+        }
+        self.check_kinds()
     }
 
     #[inline]
@@ -257,6 +274,16 @@ impl Call<'_> {
 
     pub fn data_type(&self, which: impl Which) -> Result<ColumnType> {
         self.arg(which).to_data_type().map_err(|error| error.context(self.parameter(which)))
+    }
+}
+
+/// An integer, or a floating-point number that is exactly one.
+pub fn whole_number(number: &Scalar) -> Option<i64> {
+    match *number {
+        Scalar::Float(_, real) if real.fract() == 0.0 && real.abs() <= (1_u64 << 53) as f64 => {
+            Some(real as i64)
+        }
+        _ => number.as_i64(),
     }
 }
 

@@ -4,11 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::{Builtin, Class, Purity};
+use super::{Builtin, Class, Property, Purity};
 use crate::error::{Result, Span, bail};
 use crate::expr::Bytecode;
 use crate::ir::{Name, Stmt};
-use crate::value::{Object, Value};
+use crate::value::{Object, ScriptClass, Value};
 
 /// Anything that can be called.
 #[derive(Debug, Clone)]
@@ -26,6 +26,10 @@ pub struct ScriptFunction {
     pub aggregate: bool,
     /// Declared with `@state`.
     pub stateful: bool,
+    /// Declared with `@jit`, where one index into a matrix counts its cells.
+    pub jit: bool,
+    /// The class that it is the constructor of.
+    pub class: Option<Arc<ScriptClass>>,
     pub parameters: Vec<Formal>,
     pub span: Span,
     /// Set after the function exists, so that the body can call it. A function that is only
@@ -115,6 +119,11 @@ impl Function {
         }
     }
 
+    /// The class that it is the constructor of.
+    pub fn made_class(&self) -> Option<&Arc<ScriptClass>> {
+        if let Function::Script(function) = self { function.class.as_ref() } else { None }
+    }
+
     /// The name of each parameter that a call can fill, and whether it must.
     pub fn parameters(&self) -> Vec<(&str, bool)> {
         match self {
@@ -150,6 +159,17 @@ impl Function {
                 .filter(|&at| partial.is_open(at))
                 .nth(position)
                 .is_some_and(|at| partial.function.changes(at)),
+        }
+    }
+
+    /// How many rows a moving function sees before its window is full, unless `minPeriods` says
+    /// when it reports.
+    pub fn rows_before_full(&self, args: &[Value]) -> usize {
+        let Function::Builtin(builtin) = self else { return 0 };
+        let given = |name| args.get(builtin.position(name))?.as_scalar()?.as_i64();
+        match (given("window"), given("minPeriods")) {
+            (Some(rows @ 1..), None) if builtin.has(Property::KeepsWindow) => rows as usize - 1,
+            _ => 0,
         }
     }
 

@@ -34,6 +34,12 @@ pub enum Intrinsic {
     Join,
     Pair,
 
+    // Classes.
+    Construct,
+    Method,
+    ObjCall,
+    EachOnObject,
+
     // What SQL is rewritten into, or gives a meaning of its own.
     Iif,
     NullFill,

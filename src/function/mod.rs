@@ -15,7 +15,7 @@ mod signature;
 
 pub(crate) use builtin::builtins;
 pub use builtin::{Builtin, Class, Property, ScalarKernel, WindowState};
-pub use call::{Call, Which};
+pub use call::{Call, Which, whole_number};
 pub use callable::{Body, Cell, Formal, Function, Partial, ScriptFunction, UseDefault};
 pub use host::{Host, STACK_BYTES, SessionControl, Verdict};
 pub use intrinsic::Intrinsic;

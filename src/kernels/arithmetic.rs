@@ -126,7 +126,8 @@ impl Arithmetic {
             _ if !is_number(a) || !is_number(b) => return None,
             Ratio => Type::Double,
             Sub if a.is_temporal() && b.is_temporal() => count(common_type(a, b)?),
-            Add if a.is_temporal() && a == b => a,
+            Add if a.is_temporal() && a == b || is_moved_by(a, b) => a,
+            Add if is_moved_by(b, a) => b,
             _ if a.is_temporal() && b.is_temporal() => return None,
             Add | Sub if a.is_temporal() && !b.is_floating() => a,
             Add if b.is_temporal() && !a.is_floating() => b,
@@ -150,7 +151,7 @@ impl Arithmetic {
             _ => match self.number_type(a, b)? {
                 ty if ty.is_decimal() => return None,
                 ty if ty.is_floating() => Method::Reals(ty),
-                _ if a != b && a.is_temporal() && b.is_temporal() => {
+                _ if self != Add && a != b && a.is_temporal() && b.is_temporal() => {
                     Method::Refine(common_type(a, b)?)
                 }
                 ty if let Some(day) = steps_in_day(ty) => Method::AroundClock(ty, day),
@@ -295,6 +296,11 @@ impl Arithmetic {
 }
 
 /// `None` unless the type is a time of day.
+/// Whether `by` is a time of day that counts in the steps of `moment`, as SECOND does for DATETIME.
+fn is_moved_by(moment: Type, by: Type) -> bool {
+    by.is_time_of_day() && moment.is_temporal() && moment.tick_nanos() == by.tick_nanos()
+}
+
 fn steps_in_day(ty: Type) -> Option<i64> {
     if ty.is_time_of_day() { Some(calendar::NANOS_PER_DAY / ty.tick_nanos()?) } else { None }
 }

@@ -12,7 +12,7 @@ pub mod port;
 pub mod replay;
 mod retention;
 pub mod scheduler;
-mod state;
+pub mod state;
 pub mod subscription;
 mod table;
 

@@ -67,6 +67,7 @@ pub enum StatementKind {
         body: Block,
     },
     Definition(Box<Function>),
+    Class(Box<Class>),
     Return(Vec<Run>),
     Break,
     Continue,
@@ -101,6 +102,24 @@ pub struct Function {
     pub parameters: Vec<Parameter>,
     pub body: Body,
     pub span: Span,
+}
+
+/// A definition of a class.
+#[derive(Debug)]
+pub struct Class {
+    pub name: Name,
+    pub parent: Option<Name>,
+    pub attributes: Vec<Attribute>,
+    /// The constructor is among them.
+    pub methods: Vec<Function>,
+}
+
+/// `name :: INT VECTOR`
+#[derive(Debug)]
+pub struct Attribute {
+    pub name: Name,
+    pub type_name: Name,
+    pub form: Option<Name>,
 }
 
 /// What follows a function's parameters.

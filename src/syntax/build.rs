@@ -3,8 +3,8 @@
 use pest::iterators::{Pair, Pairs};
 
 use super::ast::{
-    Block, Body, Function, Item, ItemKind, Literal, LiteralKind, Name, Parameter, Run, Span,
-    Statement, StatementKind,
+    Attribute, Block, Body, Class, Function, Item, ItemKind, Literal, LiteralKind, Name, Parameter,
+    Run, Span, Statement, StatementKind,
 };
 use super::{MAX_NESTING, Rule, SyntaxError};
 
@@ -144,6 +144,7 @@ impl Builder {
             },
             Rule::timer => self.timer(children)?,
             Rule::definition => StatementKind::Definition(self.function(node)?),
+            Rule::class => StatementKind::Class(Box::new(self.class(children)?)),
             Rule::give_back => StatementKind::Return(
                 children.next().map_or(Ok(Vec::new()), |runs| self.runs(runs))?,
             ),
@@ -241,6 +242,27 @@ impl Builder {
             }
         }
         Ok(Box::new(function))
+    }
+
+    fn class(&mut self, mut children: Children) -> Built<Class> {
+        let mut class = Class {
+            name: name(&children.required()),
+            parent: children.optional(Rule::name).map(|parent| name(&parent)),
+            attributes: Vec::new(),
+            methods: Vec::new(),
+        };
+        for member in children {
+            if member.as_rule() == Rule::definition {
+                class.methods.push(*self.function(member)?);
+                continue;
+            }
+            let mut parts = Children::of(member).map(|part| name(&part));
+            if let (Some(name), Some(mut type_name)) = (parts.next(), parts.next()) {
+                type_name.text = type_name.text.split_whitespace().collect::<String>().into();
+                class.attributes.push(Attribute { name, type_name, form: parts.next() });
+            }
+        }
+        Ok(class)
     }
 
     fn parameter(&mut self, node: Node) -> Built<Parameter> {

@@ -45,6 +45,13 @@ fn add_places(block: &[Statement], places: &mut Vec<Range<usize>>) {
             StatementKind::Definition(function) if let Body::Block(body) = &function.body => {
                 add_places(body, places)
             }
+            StatementKind::Class(class) => {
+                for method in &class.methods {
+                    if let Body::Block(body) = &method.body {
+                        add_places(body, places);
+                    }
+                }
+            }
             _ => {}
         }
     }

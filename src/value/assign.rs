@@ -127,12 +127,12 @@ impl Value {
                     .get(&dict.key(key).ok().filter(|_| dict.value_type == Type::Any)?)
                     .cloned()
             }
-            _ => None,
+            _ => self.as_instance()?.attribute(step.as_str()?),
         }
     }
 
-    /// Exchanges `value` with the element that `path` leads to through tuples and ANY dictionaries,
-    /// if there is one.
+    /// Exchanges `value` with the element that `path` leads to through tuples, ANY dictionaries and
+    /// objects, if there is one.
     pub fn swap_element(&mut self, path: &[Value], value: &mut Value) -> bool {
         let [step, rest @ ..] = path else {
             std::mem::swap(self, value);
@@ -146,27 +146,33 @@ impl Value {
                     usize::try_from(*at).ok().and_then(|at| Arc::make_mut(tuple).items.get_mut(at));
                 element.is_some_and(|element| element.swap_element(rest, value))
             }
-            (Value::Dict(dict), Value::Scalar(key)) => {
-                // The element leaves the dictionary while the path goes on, so that no two locks
-                // are held.
-                let exchange = |with: &mut Value| {
-                    let mut dict = dict.write();
-                    let key = dict.key(key).ok().filter(|_| dict.value_type == Type::Any);
-                    key.and_then(|key| dict.entries.get_mut(&key))
-                        .map(|entry| std::mem::swap(entry, with))
-                        .is_some()
-                };
-                let mut element = Value::NULL;
-                if !exchange(&mut element) {
-                    return false;
+            (Value::Dict(dict), Value::Scalar(key)) => swap_within(rest, value, |with| {
+                let mut dict = dict.write();
+                let key = dict.key(key).ok().filter(|_| dict.value_type == Type::Any);
+                key.and_then(|key| dict.entries.get_mut(&key))
+                    .map(|entry| std::mem::swap(entry, with))
+                    .is_some()
+            }),
+            (object, name) => match object.as_instance().zip(name.as_str()) {
+                Some((object, name)) => {
+                    swap_within(rest, value, |with| object.swap_attribute(name, with))
                 }
-                let found = element.swap_element(rest, value);
-                exchange(&mut element);
-                found
-            }
-            _ => false,
+                None => false,
+            },
         }
     }
+}
+
+/// Follows `path` into an element that `exchange` swaps out of its container and back, so that no
+/// two locks are held.
+fn swap_within(path: &[Value], value: &mut Value, exchange: impl Fn(&mut Value) -> bool) -> bool {
+    let mut element = Value::NULL;
+    if !exchange(&mut element) {
+        return false;
+    }
+    let found = element.swap_element(path, value);
+    exchange(&mut element);
+    found
 }
 
 /// Positions that can all be written.
@@ -226,6 +232,12 @@ fn assign_tuple(
         }
         Positions::One(row) => return tuple.items[row as usize].assign(host, rest, value),
         several => several.to_vec(),
+    };
+    let value = match value {
+        Value::Matrix(line) if line.rows.min(line.cols) == 1 && line.values.len() == rows.len() => {
+            line.values.clone().into()
+        }
+        value => value,
     };
     let mut values = each_value(value, rows.len())?;
     if !rest.is_empty() {

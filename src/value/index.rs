@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Dict, Matrix, Tuple, Value};
 use crate::column::{Arrays, Column, ColumnType, Frame, NO_ROW, Scalar, Type, memory};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, bail, error};
 
 /// The places along one dimension that an index selects. A place outside it reads as null.
 #[derive(Debug, Clone)]
@@ -168,6 +168,7 @@ impl Value {
             }
             (Value::Table(table), [_] | [_, _]) => index_frame(&table.read()?, indices),
             (Value::Scalar(scalar), [index]) => index_scalar(scalar, index),
+            (Value::Object(_), [name]) if let Some(name) = name.as_str() => self.member(name),
             (
                 Value::Vector(_)
                 | Value::Pair(_)
@@ -223,8 +224,13 @@ impl Value {
     pub fn member(&self, name: &str) -> Result<Value> {
         match self {
             Value::Table(_) | Value::Dict(_) => self.index(&[name.into()]),
+            _ if let Some(object) = self.as_instance() => {
+                let member = object.attribute(name).or_else(|| self.method(name).map(Value::from));
+                let class = &object.class.name;
+                member.ok_or_else(|| error!("the class {class} has no member named {name}"))
+            }
             _ => bail!(
-                "{} has no member named {name}: only tables and dictionaries have members",
+                "{} has no member named {name}: only tables, dictionaries and objects have members",
                 self.describe()
             ),
         }
@@ -316,6 +322,11 @@ fn index_scalar(scalar: &Scalar, index: &Value) -> Result<Value> {
             .into_owned()
             .into())
         }
+        (Some(bytes), Value::Scalar(at)) if at.ty().is_integral() => {
+            let byte = at.as_i64().and_then(|at| bytes.get(usize::try_from(at).ok()?));
+            let letter = |&byte: &u8| Scalar::wrapping(Type::Char, byte.into());
+            Ok(byte.map_or(Scalar::null(Type::Char), letter).into())
+        }
         (_, Value::Vector(mask)) if mask.ty() == Type::Bool => {
             index_vector(&Column::repeat(scalar, mask.len())?, index)
         }
@@ -385,6 +396,11 @@ fn index_columnar(tuple: &Tuple, indices: &[Value]) -> Result<Value> {
             return Ok(Value::columnar(pick(rows)?));
         }
         [cols] => (tuple.items.clone(), cols),
+        // Two integers are read as `x[i][j]` is: the column first.
+        [col @ Value::Scalar(_), row @ Value::Scalar(_)] => {
+            let row = pick(row)?.pop().unwrap_or(Value::NULL);
+            return row.index_further(std::slice::from_ref(col));
+        }
         [rows, cols] => (pick(rows)?, cols),
         _ => bail!("a columnar tuple has two dimensions, not {}", indices.len()),
     };

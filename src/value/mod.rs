@@ -2,8 +2,10 @@
 
 mod assign;
 mod collections;
+mod copying;
 mod display;
 mod index;
+mod instance;
 mod keyed;
 mod memory_table;
 mod nesting;
@@ -17,6 +19,7 @@ mod variant;
 pub use collections::{Dict, Matrix, Set, Tuple};
 pub use display::{Fit, TYPE_SUFFIXES};
 pub use index::Positions;
+pub use instance::{Declared, Instance, ScriptClass};
 pub use keyed::Keying;
 pub use memory_table::{KeyedRows, MemoryTable};
 pub use nesting::MAX_DEPTH;

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::{Dict, Tuple, Value};
+use super::{Dict, Instance, Tuple, Value};
 use crate::error::{Result, bail};
 use crate::function::{Function, Partial};
 
@@ -19,11 +19,7 @@ impl Value {
         Ok(match self {
             Value::Nothing => Value::NULL,
             Value::Set(set) if !set.is_unique() => Value::from(set.read().clone()),
-            Value::Dict(dict)
-                if dict.read().synchronized.as_ref().is_some_and(|own| own.is_shared) =>
-            {
-                Value::Dict(dict)
-            }
+            Value::Dict(_) if self.is_shared() => self,
             Value::Dict(dict) if !dict.is_unique() => {
                 return Value::from(dict.read().clone()).stored();
             }
@@ -67,6 +63,7 @@ impl Value {
                 | Value::Function(_)
                 | Value::Table(_)
                 | Value::Code(_)
+                | Value::Object(_)
         )
     }
 }
@@ -105,6 +102,12 @@ impl Drop for Tuple {
 impl Drop for Dict {
     fn drop(&mut self) {
         release(self.entries.drain(..).map(|(_, value)| value));
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        release(self.values.get_mut().drain(..));
     }
 }
 

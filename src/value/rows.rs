@@ -18,7 +18,13 @@ impl Table {
             row[position].assign(value);
         }
         match values {
-            [Value::Table(rows)] => self.append(host, rows.read()?.into_columns()),
+            [Value::Table(rows)] => {
+                let columns = rows.read()?.into_columns();
+                if columns.iter().all(|column| column.ty() != Type::Any) {
+                    return self.append(host, columns);
+                }
+                self.append(host, unpacked(columns, &self.input_schema())?)
+            }
             [Value::Dict(_)] => {
                 let _columns_stay = Turn::take(host, &self.turn())?;
                 self.append(host, Value::to_rows(values, &self.input_schema())?)
@@ -95,6 +101,17 @@ impl Value {
             _ => self.to_column()?.coerce(ty)?,
         })
     }
+}
+
+/// Converts the columns that are tuples to the types that a table has in their places.
+fn unpacked(mut columns: Vec<Column>, schema: &Frame) -> Result<Vec<Column>> {
+    for (position, (column, own)) in columns.iter_mut().zip(schema.columns()).enumerate() {
+        if column.ty() == Type::Any && own.ty() != Type::Any {
+            let converted = Value::from(column.clone()).to_column_of(own.column_type());
+            *column = converted.map_err(|cause| schema.in_column(position, &cause))?;
+        }
+    }
+    Ok(columns)
 }
 
 /// A dictionary's values in the order of the columns, with NULL for those it lacks.

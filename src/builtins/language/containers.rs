@@ -1,7 +1,5 @@
 //! Making vectors, array vectors, tuples, sets and dictionaries.
 
-use std::sync::Arc;
-
 use crate::builtins::shared::columns_at;
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail};
@@ -9,7 +7,7 @@ use crate::function::lift::matrices::{side_by_side, transposed};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::elementwise::merged_type;
 use crate::kernels::groups::Members;
-use crate::value::{Dict, MAX_DEPTH, Set, Table, Value};
+use crate::value::{Dict, Set, Value};
 
 builtins! {
     /// A vector of a type, or of the type and size of another vector. It holds zeros, or nulls
@@ -69,11 +67,11 @@ builtins! {
     /// A copy. Dictionaries, sets and tables inside it are still shared with the original.
     /// > a = dict([`n], [1]); b = copy(a); b[`n] = 2; a[`n]
     /// 1
-    "copy(obj) -> obj", General, |call| copy(call.arg(0), None);
+    "copy(obj) -> obj", General, |call| call.arg(0).shallow_copy();
     /// A copy that shares nothing with the original.
     /// > a = (dict([`n], [1]), 0); b = deepCopy(a); b[0][`n] = 2; a[0][`n]
     /// 1
-    "deepCopy(obj) -> obj", General, |call| copy(call.arg(0), Some(0));
+    "deepCopy(obj) -> obj", General, |call| call.arg(0).deep_copy();
     /// The argument itself.
     /// > asis(3 1 4)
     /// [3,1,4]
@@ -292,35 +290,4 @@ fn filled_dict(call: &Call) -> Result<Dict> {
         values => values.clone(),
     };
     Dict::of(flat_column(call, 0)?, values)
-}
-
-/// A deep copy counts its depth.
-fn copy(value: &Value, depth: Option<usize>) -> Result<Value> {
-    let inner = |part: &mut Value| match depth {
-        Some(MAX_DEPTH) => bail!("the value is nested more than {MAX_DEPTH} deep, or holds itself"),
-        Some(depth) => {
-            memory::check(0)?;
-            *part = copy(part, Some(depth + 1))?;
-            Ok::<_, crate::error::Error>(())
-        }
-        None => Ok(()),
-    };
-    Ok(match value {
-        Value::Tuple(tuple) => {
-            let mut tuple = tuple.as_ref().clone();
-            tuple.items.iter_mut().try_for_each(inner)?;
-            Value::Tuple(Arc::new(tuple))
-        }
-        Value::Dict(dict) => {
-            let mut dict = dict.read().clone();
-            dict.entries.values_mut().try_for_each(inner)?;
-            dict.into()
-        }
-        Value::Set(set) => set.read().clone().into(),
-        Value::Table(table) => match table.duplicate() {
-            Some(store) => Table::new(store).into(),
-            None => table.read()?.into(),
-        },
-        _ => value.clone(),
-    })
 }

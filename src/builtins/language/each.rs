@@ -4,10 +4,12 @@ use smallvec::SmallVec;
 
 use super::parts::{Labels, Parts, Rule, assemble, assemble_like, column_of};
 use crate::builtins::shared::columns_at;
-use crate::column::{Arrays, Column, NO_ROW, memory};
+use crate::column::{Arrays, Column, NO_ROW, Scalar, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{columns_of, side_by_side, transposed};
-use crate::function::{Call, Function, Host, Intrinsic, Property, builtins, lift, parallel};
+use crate::function::{
+    Builtin, Call, Function, Host, Intrinsic, Property, builtins, lift, parallel,
+};
 use crate::value::{Matrix, Value};
 
 builtins! {
@@ -175,6 +177,15 @@ fn neighbours(call: &mut Call, step: isize) -> Result<Value> {
         results.push(neighbour.map_or(Ok(Value::NULL), |other| {
             call.host.call(&function, &mut [parts.get(position), other])
         })?);
+    }
+    // A lone element has no neighbour, and its null should have the type that others would have.
+    if let (1, Parts::Elements(column), [only]) = (count, &parts, &mut results[..])
+        && only.is_void()
+        && function.as_builtin().is_some_and(Builtin::is_pure)
+    {
+        let sample = call.host.call(&function, &mut [parts.get(0), parts.get(0)]).ok();
+        let ty = sample.and_then(|sample| Some(sample.as_scalar()?.ty()));
+        *only = Scalar::null(ty.unwrap_or(column.ty())).into();
     }
     assemble(
         results,

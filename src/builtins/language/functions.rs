@@ -189,6 +189,7 @@ fn talib(call: &mut Call) -> Result<Value> {
         }
         let result = call.host.call(&function, &mut args)?.to_column()?;
         let ty = if result.ty() == Type::Void { Type::Double.into() } else { result.column_type() };
-        Column::concat(&[Column::nulls(ty, start)?, result])
+        let blank = function.rows_before_full(&args).min(result.len());
+        Column::concat(&[Column::nulls(ty, start + blank)?, result.slice(blank..result.len())])
     })
 }

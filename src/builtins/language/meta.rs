@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::error::{Result, bail};
+use crate::builtins::find;
+use crate::error::{Result, Span, bail};
 use crate::function::{Call, Function, Intrinsic, builtins};
 use crate::ir::{Expr, ExprKind, Notation, Operator, Slot};
 use crate::value::Value;
@@ -78,7 +79,7 @@ fn function_by_name(call: &mut Call) -> Result<Value> {
 }
 
 /// Metacode stands for itself, and any other value for a constant.
-fn code(value: &Value) -> Expr {
+pub(super) fn code(value: &Value) -> Expr {
     match value {
         Value::Code(code) => Expr::clone(code),
         Value::Tuple(tuple) if tuple.items.iter().any(|item| matches!(item, Value::Code(_))) => {
@@ -88,7 +89,7 @@ fn code(value: &Value) -> Expr {
     }
 }
 
-fn made(mut code: Expr) -> Result<Value> {
+pub(super) fn made(mut code: Expr) -> Result<Value> {
     code.check_depth()?;
     Ok(code.into())
 }
@@ -138,11 +139,52 @@ fn climb(parts: &mut &[Value], level: u8) -> Result<Expr> {
     while let [Value::Function(function), rest @ ..] = *parts
         && Operator::level_of(function.name()) >= level
     {
-        *parts = rest;
-        left =
-            operation(function, vec![left, climb(parts, Operator::level_of(function.name()) + 1)?]);
+        if comparison_ahead(parts).is_none() {
+            *parts = rest;
+            let right = climb(parts, Operator::level_of(function.name()) + 1)?;
+            left = operation(function, vec![left, right]);
+            continue;
+        }
+        let (mut operands, mut operators) = (vec![left], Vec::new());
+        while let Some(operator) = comparison_ahead(parts) {
+            *parts = &parts[1..];
+            operators.push(operator);
+            operands.push(climb(parts, Operator::COMPARISON + 1)?);
+        }
+        left = comparisons(operands, &operators, &Span::default());
     }
     Ok(left)
+}
+
+fn comparison_ahead(parts: &[Value]) -> Option<Operator> {
+    let Some(Value::Function(Function::Builtin(builtin))) = parts.first() else { return None };
+    Operator::by_function(builtin.name()).filter(|operator| operator.level == Operator::COMPARISON)
+}
+
+/// `a < b < c` means `a < b && b < c`, with `b` evaluated once.
+pub fn comparisons(mut operands: Vec<Expr>, operators: &[Operator], span: &Span) -> Expr {
+    let call = |name: &str, args, notation| {
+        let function = find(name).map_or(Value::Nothing, |own| Function::Builtin(own).into());
+        let callee = Box::new(Expr { kind: ExprKind::Const(function), span: span.clone() });
+        Expr { kind: ExprKind::Call { callee, args, notation }, span: span.clone() }
+    };
+    let compare = |operator: Operator, pair| {
+        call(operator.function, pair, Notation::Operator(operator.symbol))
+    };
+    let is_plain = |expr: &Expr| matches!(expr.kind, ExprKind::Name { .. } | ExprKind::Const(_));
+    match *operators {
+        [only] => compare(only, operands),
+        [first, second] if is_plain(&operands[1]) => {
+            let (last, middle) = (operands.remove(2), operands[1].clone());
+            let both = vec![compare(first, operands), compare(second, vec![middle, last])];
+            call("and", both, Notation::Operator("&&"))
+        }
+        _ => {
+            let symbols: Vec<_> = operators.iter().map(|operator| operator.symbol).collect();
+            operands.insert(0, Expr::constant(symbols.join(" ")));
+            call("vaquita::compareChain", operands, Notation::Function)
+        }
+    }
 }
 
 fn unified(call: &mut Call) -> Result<Value> {

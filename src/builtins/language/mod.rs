@@ -2,6 +2,7 @@
 //! functions.
 
 mod access;
+mod classes;
 mod containers;
 mod each;
 mod editing;
@@ -15,6 +16,7 @@ mod sliding;
 mod testing;
 
 pub use introspection::bytes;
+pub use meta::comparisons;
 pub use session::signature;
 
 use super::Family;
@@ -27,6 +29,7 @@ pub static FAMILIES: &[Family] = &[
     ("The session", &session::BUILTINS),
     ("Unit tests", &testing::BUILTINS),
     ("Metaprogramming", &meta::BUILTINS),
+    ("Classes", &classes::BUILTINS),
     ("Calling and combining functions", &functions::BUILTINS),
     ("Applying a function to each part", &each::BUILTINS),
     ("Applying a function to groups", &grouping::BUILTINS),

@@ -128,7 +128,13 @@ fn environment_variable(call: &mut Call) -> Result<Value> {
 }
 
 fn print(call: &mut Call) -> Result<Value> {
-    call.args.iter().try_for_each(|value| call.host.print(&value.show(Fit::ALL)?))?;
+    for value in call.args.iter() {
+        let shown = match value.method("str") {
+            Some(method) => call.host.call(&method, &mut [])?,
+            None => value.clone(),
+        };
+        call.host.print(&shown.show(Fit::ALL)?)?;
+    }
     Ok(Value::Nothing)
 }
 

@@ -1,14 +1,14 @@
 //! Equality of whole objects, and of numbers within a tolerance.
 
-use crate::column::{Column, Native, Type, with_native};
+use crate::column::{Column, Native, Scalar, Type, with_native};
 use crate::error::Result;
 use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::elementwise::{paired_len, zip};
 use crate::value::Value;
 
 builtins! {
-    /// Whether two objects have the same form, type and values. Floats may differ by up to
-    /// `10^-precision`.
+    /// Whether two objects have the same form, type and values. Integers may differ in width, and
+    /// floats by up to `10^-precision`.
     /// > eqObj(1 2, 1.0 2.0)
     /// > eqObj(0.333, 1 \ 3, 2)
     /// false
@@ -47,6 +47,9 @@ pub(super) fn last_place(places: usize) -> f64 {
 
 fn same_columns(a: &Column, b: &Column, tolerance: f64) -> Result<bool> {
     let is_text = |column: &Column| matches!(column.ty(), Type::Symbol | Type::String);
+    if a.ty() != b.ty() && a.ty().is_integral() && b.ty().is_integral() {
+        return same_columns(&a.cast(Type::Long)?, &b.cast(Type::Long)?, tolerance);
+    }
     if a.len() != b.len() || a.column_type() != b.column_type() && !(is_text(a) && is_text(b)) {
         return Ok(false);
     }
@@ -76,6 +79,12 @@ fn same_items(a: &[Value], b: &[Value], tolerance: f64) -> Result<bool> {
     Ok(a.len() == b.len())
 }
 
+/// Among the items of tuples, a bare NULL equals a null of any type.
+fn are_null_and_void(a: &Value, b: &Value) -> bool {
+    let is_null = |item: &Value| item.as_scalar().is_some_and(Scalar::is_null);
+    a.is_void() && is_null(b) || b.is_void() && is_null(a)
+}
+
 pub(super) fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
     // Nested values wait in a list, so that no depth can overflow the stack.
     let mut pending = vec![(a.clone(), b.clone())];
@@ -92,7 +101,8 @@ pub(super) fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
                 a.rows == b.rows && same_columns(&a.values, &b.values, tolerance)?
             }
             (Value::Tuple(a), Value::Tuple(b)) => {
-                pending.extend(a.items.iter().cloned().zip(b.items.iter().cloned()));
+                let pairs = a.items.iter().cloned().zip(b.items.iter().cloned());
+                pending.extend(pairs.filter(|(a, b)| !are_null_and_void(a, b)));
                 a.items.len() == b.items.len()
             }
             (Value::Set(a), Value::Set(b)) => {
@@ -122,6 +132,7 @@ pub(super) fn same(a: &Value, b: &Value, tolerance: f64) -> Result<bool> {
                 a.names() == b.names()
             }
             (Value::Function(a), Value::Function(b)) => a.name() == b.name(),
+            (Value::Object(a), Value::Object(b)) => std::sync::Arc::ptr_eq(a, b),
             _ => false,
         };
         if !equal {

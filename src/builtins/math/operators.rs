@@ -162,7 +162,16 @@ builtins! {
 }
 
 fn compute(call: &mut Call, op: Arithmetic) -> Result<Value> {
+    let is_text = |value: &Value| value.as_str().is_some();
     match &*call.args {
+        // Text is joined to the name of a function, and to each member of a set.
+        [a, b] if op == Add && (is_text(a) || is_text(b)) => {
+            let operand = |value: &Value| match value {
+                Value::Function(function) => function.to_string().into(),
+                _ => value.clone(),
+            };
+            lift::numbers(&[operand(a), operand(b)], |both| op.columns(&both[0], &both[1]))
+        }
         [Value::Set(_), _] | [_, Value::Set(_)] => combine_sets(call, op),
         args @ [_, by] if matches!(op, Add | Sub) && has_trading_days(by) => {
             let (markets, sign) = (&call.runtime().markets, if op == Add { 1 } else { -1 });
@@ -247,8 +256,23 @@ fn compare(call: &mut Call, op: Comparison) -> Result<Value> {
             Ok(holds.into())
         }
         [Value::Function(a), Value::Function(b)] => Ok(op.holds(a.name(), b.name()).into()),
+        _ if matches!(op, Eq | Ne)
+            && let Some((text, constant)) = text_and_constant(call) =>
+        {
+            Ok(op.holds(text, constant).into())
+        }
         args => lift::zip(args, |operands| op.columns(&operands[0], &operands[1])),
     }
+}
+
+/// In `typestr(x) == CODE`, the constant stands for its name.
+fn text_and_constant<'a>(call: &'a Call) -> Option<(&'a str, &'a str)> {
+    let constant = |position: usize| {
+        let written = call.written.get(position)?;
+        written.as_constant()?.as_scalar()?.as_i64()?;
+        Some(written.span.text()).filter(|name| name.starts_with(|c: char| c.is_ascii_uppercase()))
+    };
+    [0, 1].into_iter().find_map(|text| call.arg(text).as_str().zip(constant(1 - text)))
 }
 
 #[inline(always)]

@@ -72,7 +72,13 @@ pub const SUM: Statistic = of_numbers(1, |typed| sum(typed.ty));
 pub const SUM2: Statistic = of_numbers(1, |_| real(Total::<2>::sum));
 pub const SUM3: Statistic = of_numbers(1, |_| real(Total::<3>::sum));
 pub const SUM4: Statistic = of_numbers(1, |_| real(Total::<4>::sum));
-pub const MEAN: Statistic = of_numbers(1, |_| real(Total::<1>::mean));
+pub const MEAN: Statistic = of_numbers(1, |typed| {
+    if !typed.ty.is_decimal() {
+        return real(Total::<1>::mean);
+    }
+    let unit = 10_f64.powi(typed.ty.scale().into());
+    real(move |total: &Total| total.mean_of_decimals(unit))
+});
 pub const ROOT_MEAN_SQUARE: Statistic = of_numbers(1, |_| real(Total::<2>::root_mean));
 pub const PRODUCT: Statistic = of_numbers(1, |typed| {
     if typed.ty.is_integral() || typed.ty == Type::Bool {

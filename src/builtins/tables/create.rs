@@ -55,9 +55,17 @@ pub fn frame_from(call: &Call, first: usize) -> Result<Frame> {
     let mut columns: Vec<(String, Column)> = Vec::new();
     let mut scalars = Vec::new();
     for (index, value) in call.args.iter().enumerate().skip(first) {
-        let aliases = match call.written.get(index).map(|code| &code.kind) {
+        let written = call.written.get(index).map(|code| &code.kind);
+        let aliases = match written {
             Some(ExprKind::Alias { names, .. }) => &names[..],
             _ => &[],
+        };
+        let alias_of_item = |position: usize| match written? {
+            ExprKind::Vector(items) | ExprKind::Tuple(items) => match &items.get(position)?.kind {
+                ExprKind::Alias { names, .. } => names.first().map(ToString::to_string),
+                _ => None,
+            },
+            _ => None,
         };
         let mut add = |name: Option<String>, column: Column| {
             columns.push((name.unwrap_or_else(|| format!("col{}", columns.len())), column))
@@ -81,7 +89,7 @@ pub fn frame_from(call: &Call, first: usize) -> Result<Frame> {
                 if !tuple.columnar && aliases.len() != 1 && is_list_of_columns(&tuple.items) =>
             {
                 for (part, column) in tuple.items.iter().filter_map(Value::as_vector).enumerate() {
-                    add(alias(part), column.clone());
+                    add(alias(part).or_else(|| alias_of_item(part)), column.clone());
                 }
             }
             Value::Dict(dict) => {

@@ -1,7 +1,7 @@
 //! Building SQL as metacode, for `eval` to run.
 
 use crate::error::{Result, bail};
-use crate::function::{Call, Intrinsic, builtins};
+use crate::function::{Call, Function, Intrinsic, builtins};
 use crate::ir::query::{Limit, Query, Select, SortKey, Source, Update};
 use crate::ir::{Expr, ExprKind, Slot};
 use crate::sql;
@@ -71,6 +71,14 @@ pub fn code_list(call: &Call, name: &str) -> Result<Vec<Expr>> {
     fn collect(value: &Value, codes: &mut Vec<Expr>) -> Option<()> {
         match value {
             _ if value.is_void() => {}
+            // `<select a, b>` is a list of columns.
+            Value::Code(code)
+                if let ExprKind::Query(query) = &code.kind
+                    && let Query::Select(list) = &**query
+                    && list.from.is_none() =>
+            {
+                codes.extend(list.items.iter().cloned())
+            }
             Value::Code(_) => codes.extend(sql::metric_list(value)?),
             Value::Tuple(_) | Value::Vector(_) => {
                 value.items().iter().try_for_each(|item| collect(item, codes))?
@@ -197,7 +205,8 @@ fn column(call: &mut Call) -> Result<Value> {
             }
             (None, _) => Expr::name(name),
         };
-        let column = match functions.get(position).or(functions.first()) {
+        let function = functions.get(position).or(functions.first());
+        let column = match function {
             Some(Value::Function(function)) => Expr::call(function.clone(), vec![column]),
             Some(_) => return Err(call.wrong("func", "a function")),
             None => column,
@@ -206,6 +215,9 @@ fn column(call: &mut Call) -> Result<Value> {
             Some(aliases) if names.len() == 1 => aliased(column, aliases),
             Some(aliases) => aliased(column, &aliases[position..=position]),
             None if functions.is_empty() => column,
+            None if let Some(Value::Function(Function::Partial(_))) = function => {
+                aliased(column, std::slice::from_ref(name))
+            }
             None => aliased(column.clone(), &[sql::automatic_name(&column)]),
         }))
     };

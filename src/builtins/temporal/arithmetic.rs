@@ -97,6 +97,8 @@ fn add(call: &mut Call) -> Result<Value> {
         Some(name) => match Unit::from_suffix(&name) {
             Some(Unit::TradingDay(_)) => (None, Some(markets.get(&name)?)),
             Some(unit) => (Some(unit), None),
+            // No literal can have this suffix, since `1h` is a SHORT.
+            None if name == "h" => (Unit::from_suffix("H"), None),
             None => (None, Some(markets.find(&name)?.ok_or_else(|| call.wrong("unit", UNITS))?)),
         },
     };

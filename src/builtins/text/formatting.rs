@@ -7,7 +7,7 @@ use crate::column::{Column, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins, lift};
 use crate::kernels::number_pattern::NumberPattern;
-use crate::value::Value;
+use crate::value::{Fit, Value};
 
 builtins! {
     /// `decimalFormat` for numbers, and `temporalFormat` for times.
@@ -26,6 +26,11 @@ builtins! {
     /// > stringFormat("%i lots of %W at %.2F", 3, "tea", 9.5)
     /// 3 lots of tea at 9.50
     "stringFormat(format: string, [args...]) -> STRING", General, string_format,
+        result_type = |_| Ok(Type::String.into());
+    /// The text that `print` would show.
+    /// > strlen(snippet(10 20))
+    /// 7
+    "snippet(X) -> STRING", General, |call| Ok(call.arg(0).show(Fit::ALL)?.into()),
         result_type = |_| Ok(Type::String.into());
     /// The integer at the start of each string, in a base from 2 to 16.
     /// > parseInteger(["ff", "-10"], INT, 16)

@@ -1,6 +1,6 @@
 //! The placeholders of `stringFormat`.
 
-use crate::column::{Column, Scalar, Type};
+use crate::column::Type;
 use crate::error::{Result, bail, error};
 use crate::function::Call;
 use crate::value::{Fit, Value};
@@ -68,7 +68,11 @@ impl<'a> Placeholder<'a> {
     }
 
     fn text(&self, value: &Value, precision: Option<usize>) -> Result<String> {
-        let ty = value.as_scalar().map(Scalar::ty).or(value.as_vector().map(Column::ty));
+        let ty = match value {
+            Value::Scalar(scalar) => Some(scalar.ty()),
+            Value::Vector(column) | Value::Pair(column) => Some(column.ty()),
+            _ => None,
+        };
         let wanted = crate::value::TYPE_SUFFIXES
             .iter()
             .find(|(suffix, _)| suffix.starts_with(self.letter))

@@ -73,15 +73,15 @@ builtins! {
     /// ["a b"]
     "strip(X: text) -> text", Elementwise, |call| cut(call, str::trim_ascii),
         scalar = |args| cut_scalar(args, str::trim_ascii), result_type = edited_type;
-    /// The first `n` bytes.
+    /// The first `n` bytes. A vector has a number for each string.
     /// > left("600519.SH", 6)
     /// 600519
-    "left(X: text, n: integer) -> text", Elementwise, |call| one_end(call, first_bytes),
+    "left(X: text, n: integer|vector) -> text", Elementwise, |call| one_end(call, first_bytes),
         scalar = |args| end_scalar(args, first_bytes), result_type = edited_type;
-    /// The last `n` bytes.
+    /// The last `n` bytes. A vector has a number for each string.
     /// > right("600519.SH", 2)
     /// SH
-    "right(X: text, n: integer) -> text", Elementwise, |call| one_end(call, last_bytes),
+    "right(X: text, n: integer|vector) -> text", Elementwise, |call| one_end(call, last_bytes),
         scalar = |args| end_scalar(args, last_bytes), result_type = edited_type;
     /// `length` bytes from `offset`, or all the rest.
     /// > substr("2024-05-17", 5, 2)
@@ -284,8 +284,18 @@ fn last_bytes(text: &str, count: usize) -> &str {
 }
 
 fn one_end(call: &Call, end: impl Fn(&str, usize) -> &str) -> Result<Value> {
-    let count = call.count("n")?;
-    cut(call, |text| end(text, count))
+    if call.arg("n").as_vector().is_none() {
+        let count = call.count("n")?;
+        return cut(call, |text| end(text, count));
+    }
+    with_integers(call, &|placed| {
+        let mut parts = TextWriter::with_rows(placed.len)?;
+        for row in 0..placed.len {
+            let (text, count, _) = placed.row(row).unwrap_or_default();
+            parts.push(end(text, position(count.max(0))))?;
+        }
+        parts.finish(placed.texts.ty())
+    })
 }
 
 #[inline(always)]

@@ -225,6 +225,9 @@ fn join(call: &mut Call) -> Result<Value> {
             let (first, second) = (parts[0].ty(), parts[1].ty());
             let keeps_first = first == Type::Symbol && second == Type::String
                 || first.is_integral() && second.is_temporal();
+            if first.is_text() && !second.is_text() && parts[1].is_flat() {
+                return Ok(Column::concat(&[parts[0].clone(), parts[1].cast(first)?])?.into());
+            }
             if keeps_first { Column::concat(&parts)?.into() } else { end_to_end(&parts)?.into() }
         }
         (left, right) => Value::tuple(vec![left.clone(), right.clone()]),

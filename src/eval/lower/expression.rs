@@ -2,6 +2,7 @@
 
 use super::Lowerer;
 use super::term::{Kind, Term};
+use crate::builtins;
 use crate::error::Result;
 use crate::ir::query::Query;
 use crate::ir::{Expr, ExprKind, Name, Notation, Operator};
@@ -330,7 +331,6 @@ impl Lowerer<'_> {
         matches!(items.peek(ahead), Some(ItemKind::Adverb(_)))
     }
 
-    /// `a < b < c` means `a < b && b < c`, with `b` evaluated once.
     fn comparisons(&mut self, items: &mut Items, first: Expr, start: u32) -> Result<Expr> {
         let (mut operands, mut operators) = (vec![first], Vec::new());
         while let Some(operator) = items.comparison(self.mode.sql) {
@@ -342,25 +342,7 @@ impl Lowerer<'_> {
             operators.push(operator);
             operands.push(self.binary(items, Operator::COMPARISON + 1)?);
         }
-        let span = items.since(start);
-        let compare = |operator: Operator, pair| {
-            self.builtin_call(operator.function, pair, Notation::Operator(operator.symbol), span)
-        };
-        let is_plain =
-            |expr: &Expr| matches!(expr.kind, ExprKind::Name { .. } | ExprKind::Const(_));
-        Ok(match operators[..] {
-            [only] => compare(only, operands),
-            [first, second] if is_plain(&operands[1]) => {
-                let (last, middle) = (operands.remove(2), operands[1].clone());
-                let both = vec![compare(first, operands), compare(second, vec![middle, last])];
-                self.builtin_call("and", both, Notation::Operator("&&"), span)
-            }
-            _ => {
-                let symbols: Vec<_> = operators.iter().map(|operator| operator.symbol).collect();
-                operands.insert(0, Expr::constant(symbols.join(" ")));
-                self.builtin_call("vaquita::compareChain", operands, Notation::Function, span)
-            }
-        })
+        Ok(builtins::comparisons(operands, &operators, &self.span(items.since(start))))
     }
 
     /// The rest of `x in ...`, `x between ...`, `x like ...` or `x is null`.

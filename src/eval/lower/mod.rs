@@ -2,6 +2,7 @@
 //! find their positions.
 
 mod call;
+mod class;
 mod ddl;
 mod expression;
 mod literal;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use ahash::{AHashSet, RandomState};
 use indexmap::IndexSet;
 
+pub(super) use self::class::SELF;
 use super::Session;
 use super::namespace::SharedNamespace;
 use crate::builtins;
@@ -66,6 +68,7 @@ pub struct Lowerer<'s> {
     /// run.
     assigned: AHashSet<u32>,
     mode: Mode,
+    method: Option<class::Method>,
     /// How many operators are waiting for the operand at hand.
     depth: usize,
     loops: usize,
@@ -74,7 +77,17 @@ pub struct Lowerer<'s> {
 impl<'s> Lowerer<'s> {
     pub fn new(session: &'s mut Session, source: Arc<Source>, namespace: SharedNamespace) -> Self {
         let (scopes, assigned, mode) = Default::default();
-        Lowerer { session, source, namespace, scopes, assigned, mode, depth: 0, loops: 0 }
+        Lowerer {
+            session,
+            source,
+            namespace,
+            scopes,
+            assigned,
+            mode,
+            method: None,
+            depth: 0,
+            loops: 0,
+        }
     }
 
     /// Lowers an expression as the inside of `<...>`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::expression::Items;
-use super::{Lowerer, Mode, Scope, root};
+use super::{Lowerer, Mode, SELF, Scope, root};
 use crate::error::Result;
 use crate::function::{Body, Formal, Function, Host, ScriptFunction, cycles};
 use crate::ir::{Expr, ExprKind, Name, Notation, Operator, Slot, Stmt, StmtKind};
@@ -70,6 +70,12 @@ impl Lowerer<'_> {
                 let value = self.lambda(function, &[], span)?;
                 let name = function.name.as_ref().map_or("", |name| &name.text);
                 StmtKind::Assign { target: self.target_variable(name, span)?, value }
+            }
+            StatementKind::Class(class) if self.scopes.is_empty() => {
+                return self.define_class(class);
+            }
+            StatementKind::Class(_) => {
+                return Err(self.error("a class cannot be defined inside a function", span));
             }
             StatementKind::Return(values) => StmtKind::Return(self.several(values, span)?),
             StatementKind::Break | StatementKind::Continue if self.loops == 0 => {
@@ -256,17 +262,27 @@ impl Lowerer<'_> {
 
     fn target(&mut self, run: &ast::Run) -> Result<Expr> {
         match &run.items[..] {
-            [Item { kind: ItemKind::Name(name), span }] => self.target_variable(name, *span),
+            [Item { kind: ItemKind::Name(name), span }] => match self.attribute(name, *span) {
+                Some(attribute) => Ok(attribute),
+                None => self.target_variable(name, *span),
+            },
             _ => self.changed_place(run),
         }
     }
 
     /// A variable that exists, or an index into something.
     fn changed_place(&mut self, run: &ast::Run) -> Result<Expr> {
+        if let [Item { kind: ItemKind::Name(name), span }] = &run.items[..]
+            && let Some(attribute) = self.attribute(name, *span)
+        {
+            return Ok(attribute);
+        }
         let place = self.expression(run)?;
         match (&place.kind, root(&place).map(|root| &root.kind)) {
             (ExprKind::Member { name, .. }, _) => {
-                let help = Some(format!("write [`{name}] instead of .{name}"));
+                let help = Some(format!(
+                    "write [`{name}] instead of .{name}, or for an object use setAttr"
+                ));
                 return Err(self
                     .error("a member is read-only, so it cannot be assigned to", run.span)
                     .with_help(help));
@@ -286,7 +302,7 @@ impl Lowerer<'_> {
         Ok(place)
     }
 
-    fn signature(
+    pub(super) fn signature(
         &mut self,
         function: &ast::Function,
         name: Name,
@@ -327,6 +343,8 @@ impl Lowerer<'_> {
             name,
             aggregate: function.aggregate,
             stateful: function.decorators.iter().any(|name| &*name.text == "state"),
+            jit: function.decorators.iter().any(|name| &*name.text == "jit"),
+            class: None,
             parameters,
             span: self.span(function.span),
             body: None.into(),
@@ -362,17 +380,13 @@ impl Lowerer<'_> {
             cycles::suspect(&declared);
         }
         if defined.is_err() {
-            let functions = &mut self.namespace.write().functions;
-            match before {
-                Some(before) => functions.insert(name.into(), before),
-                None => functions.shift_remove(name),
-            };
+            self.namespace.write().put_back(name, before);
         }
         defined.map(drop)
     }
 
     /// Gives `declared` its body, and gives back the outer variables that the body uses.
-    fn body(
+    pub(super) fn body(
         &mut self,
         function: &ast::Function,
         declared: &ScriptFunction,
@@ -388,7 +402,9 @@ impl Lowerer<'_> {
                 .collect(),
             read_only: (0..)
                 .zip(&declared.parameters)
-                .filter(|(_, each)| !each.mutable)
+                .filter(|(_, each)| {
+                    !each.mutable && !(self.method.is_some() && &*each.name == SELF)
+                })
                 .map(|(slot, _)| slot)
                 .collect(),
             is_lambda,

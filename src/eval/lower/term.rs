@@ -35,6 +35,15 @@ impl Term {
     pub fn new(expr: Expr, kind: Kind) -> Term {
         Term { expr, kind, adverbs: Vec::new(), callee: None }
     }
+
+    fn takes_one_argument(&self) -> bool {
+        let Some(Value::Function(function)) = self.expr.as_constant() else { return false };
+        let most = match function.as_builtin() {
+            Some(builtin) => builtin.signature().most,
+            None => function.parameters().len(),
+        };
+        most == 1 && self.adverbs.is_empty()
+    }
 }
 
 impl Lowerer<'_> {
@@ -148,6 +157,14 @@ impl Lowerer<'_> {
                     items.skip(1);
                     Term::new(self.call(term, None, args, items.since(start))?, Kind::Data)
                 }
+                // `double[4, 5]` can only be a call with a vector.
+                Some(ItemKind::Brackets(list))
+                    if touches && list.len() > 1 && term.takes_one_argument() =>
+                {
+                    let vector = self.primary(items)?.expr;
+                    let call = self.apply(term, vec![(None, vector)], false, items.since(start))?;
+                    Term::new(call, Kind::Data)
+                }
                 Some(ItemKind::Brackets(indices)) if touches || term.kind != Kind::Function => {
                     items.skip(1);
                     let mut args = vec![self.finish(term, items.since(start))];
@@ -258,17 +275,30 @@ impl Lowerer<'_> {
     }
 
     fn method(&mut self, items: &mut Items, base: Expr, start: u32) -> Result<Term> {
-        let mut method = self.primary(items)?;
+        let here = items.here();
+        let of_object = match items.peek(0) {
+            Some(ItemKind::Name(name)) if !self.has_adverb(items, 1) => {
+                self.method_of(&base, name, here)
+            }
+            _ => None,
+        };
+        let (mut method, base) = match of_object {
+            Some((method, takes_base)) => {
+                items.skip(1);
+                (Term::new(method, Kind::Function), takes_base.then_some(base))
+            }
+            None => (self.primary(items)?, Some(base)),
+        };
         self.adverbs(items, &mut method);
         let (here, next) = (items.here(), items.peek(0));
         match next {
             Some(ItemKind::Braces(args)) => {
                 items.skip(1);
-                self.partial(method, Some(base), args, items.since(start))
+                self.partial(method, base, args, items.since(start))
             }
             Some(ItemKind::Parens(args)) => {
                 items.skip(1);
-                Ok(Term::new(self.call(method, Some(base), args, items.since(start))?, Kind::Data))
+                Ok(Term::new(self.call(method, base, args, items.since(start))?, Kind::Data))
             }
             _ => Err(self.error("expected the arguments of this method", here)),
         }
@@ -310,7 +340,18 @@ impl Lowerer<'_> {
                     None => ExprKind::Vector(elements),
                 }
             }
-            ItemKind::Literals(literals) => ExprKind::Const(self.literals(literals, false)?),
+            ItemKind::Literals(literals) => {
+                let mut all: Vec<_> = literals.iter().collect();
+                // Inside brackets, a vector of strings may go on at the start of the next line.
+                while literals[0].kind == LiteralKind::String
+                    && items.is_literal(0, LiteralKind::String)
+                    && let Some(ItemKind::Literals(more)) = items.peek(0)
+                {
+                    all.extend(more);
+                    items.skip(1);
+                }
+                ExprKind::Const(self.literals(all, false)?)
+            }
             ItemKind::QuotedName(name) => self.name(name, span).kind,
             ItemKind::Macro { name, several } if self.mode.quoted => {
                 Expr::name(&macro_name(name, *several)).kind
@@ -377,9 +418,13 @@ impl Lowerer<'_> {
         }
     }
 
-    fn literals(&self, literals: &[ast::Literal], negated: bool) -> Result<Value> {
-        let mut scalars = Vec::with_capacity(literals.len());
-        for (position, written) in literals.iter().enumerate() {
+    fn literals<'a>(
+        &self,
+        literals: impl IntoIterator<Item = &'a ast::Literal>,
+        negated: bool,
+    ) -> Result<Value> {
+        let mut scalars = Vec::new();
+        for (position, written) in literals.into_iter().enumerate() {
             let scalar = literal::scalar(written, negated && position == 0);
             scalars
                 .push(scalar.map_err(|cause| self.error(cause.to_string(), written.span))?.into());
@@ -390,6 +435,9 @@ impl Lowerer<'_> {
     /// A name may be a variable and a function at once. Which it means depends on whether it is
     /// called.
     pub(super) fn named(&mut self, name: &str, span: ast::Span) -> Result<Term> {
+        if let Some(member) = self.member_of_class(name, span) {
+            return Ok(member);
+        }
         let variable = self.variable(name);
         let constant = match name {
             "DFLT" => Some(Value::Object(Arc::new(UseDefault))),

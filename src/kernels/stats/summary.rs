@@ -183,6 +183,13 @@ impl<const POWER: i32> Total<POWER> {
         null_if(self.count == 0, self.sum() / real_count(self.count))
     }
 
+    /// A sum of decimals is a whole number of their steps, of which `unit` make one. Rounding to
+    /// that undoes the errors of their conversion, and leaves one division.
+    #[inline]
+    pub fn mean_of_decimals(&self, unit: f64) -> f64 {
+        null_if(self.count == 0, (self.sum() * unit).round() / (real_count(self.count) * unit))
+    }
+
     pub fn root_mean(&self) -> f64 {
         root(self.mean())
     }

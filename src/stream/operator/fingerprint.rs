@@ -112,6 +112,14 @@ impl Reader<'_> {
         for parameter in &function.parameters {
             self.value(parameter.default.as_ref().unwrap_or(&Value::Nothing), digest);
         }
+        for class in function.class.iter().flat_map(|class| class.lineage()) {
+            for (name, declared) in &class.attributes {
+                word(digest, format!("{name} {declared}"));
+            }
+            for method in class.initialiser.iter().chain(class.methods.values()) {
+                self.function(method, digest);
+            }
+        }
         let statements = function.body().map(|body| body.statements.clone());
         for mut statement in statements.unwrap_or_default() {
             outline(&statement, digest);

@@ -2,11 +2,11 @@
 
 use super::branches::{branches_on_rows, each_row};
 use super::recurrence::Recurrence;
-use super::{flatten, is_stateful};
+use super::{Objects, flatten, is_stateful};
 use crate::column::{Column, NULL_I64, Type};
 use crate::error::{Result, bail, error};
 use crate::expr::BoundExpr;
-use crate::function::{Call, Class, Function, Host, WindowState};
+use crate::function::{Call, Class, Function, Host, Intrinsic, WindowState};
 use crate::kernels::store::Transactional;
 use crate::stream::operator::KeyId;
 use crate::value::Value;
@@ -19,6 +19,7 @@ pub enum Action {
     /// With the samples of the arguments that it was made for.
     WindowState(Box<dyn WindowState>, Vec<Value>),
     Recurrence(Box<Recurrence>),
+    Objects(Box<Objects>),
 }
 
 fn is_register(operand: &BoundExpr) -> bool {
@@ -43,6 +44,9 @@ impl Action {
                     Some(make) => {
                         make(call).map(|state| Action::WindowState(state, call.args.to_vec()))
                     }
+                    None if builtin.is(Intrinsic::EachOnObject) => {
+                        return Ok(Action::Objects(Box::new(Objects::new(call)?)));
+                    }
                     None => Recurrence::new(call)
                         .map(|recurrence| Action::Recurrence(Box::new(recurrence))),
                 }
@@ -63,7 +67,7 @@ impl Action {
     }
 
     pub fn has_state(&self) -> bool {
-        matches!(self, Action::WindowState(..) | Action::Recurrence(_))
+        matches!(self, Action::WindowState(..) | Action::Recurrence(_) | Action::Objects(_))
     }
 
     pub fn run(
@@ -73,6 +77,7 @@ impl Action {
         keys: &[KeyId],
         args: &mut [Value],
     ) -> Result<Value> {
+        let varies = || call.operands().iter().map(is_register).collect::<Vec<_>>();
         match self {
             Action::Stateless => call.apply(host, args),
             Action::WindowState(scan, samples) => {
@@ -80,9 +85,9 @@ impl Action {
                 scan.push(KeyId::numbers(keys), args)
             }
             Action::Recurrence(recurrence) => recurrence.push(host, keys, args),
+            Action::Objects(objects) => objects.push(host, keys, args, &varies()),
             Action::RowByRow(sample) => {
-                let varies: Vec<bool> = call.operands().iter().map(is_register).collect();
-                each_row(keys.len(), args, &varies, sample, &mut |args| call.apply(host, args))
+                each_row(keys.len(), args, &varies(), sample, &mut |args| call.apply(host, args))
             }
         }
     }
@@ -91,6 +96,7 @@ impl Action {
         match self {
             Action::WindowState(scan, _) => scan.save(key.into()),
             Action::Recurrence(recurrence) => recurrence.save(key),
+            Action::Objects(objects) => objects.save(key),
             _ => Ok(Vec::new()),
         }
     }
@@ -99,6 +105,7 @@ impl Action {
         match self {
             Action::WindowState(scan, _) => scan.restore(key.into(), state),
             Action::Recurrence(recurrence) => recurrence.restore(key, state),
+            Action::Objects(objects) => objects.restore(key, state),
             _ => Ok(()),
         }
     }
@@ -107,6 +114,7 @@ impl Action {
         match self {
             Action::WindowState(scan, _) => scan.forget(key.into()),
             Action::Recurrence(recurrence) => recurrence.forget(key),
+            Action::Objects(objects) => objects.forget(key),
             _ => {}
         }
     }
@@ -115,6 +123,7 @@ impl Action {
         match self {
             Action::WindowState(scan, _) => scan.byte_size(),
             Action::Recurrence(recurrence) => recurrence.byte_size(),
+            Action::Objects(objects) => objects.byte_size(),
             _ => 0,
         }
     }
@@ -126,6 +135,7 @@ impl Transactional for Action {
         match self {
             Action::WindowState(scan, _) => scan.commit(),
             Action::Recurrence(recurrence) => recurrence.commit(),
+            Action::Objects(objects) => objects.commit(),
             _ => {}
         }
     }
@@ -134,6 +144,7 @@ impl Transactional for Action {
         match self {
             Action::WindowState(scan, _) => scan.rollback(),
             Action::Recurrence(recurrence) => recurrence.rollback(),
+            Action::Objects(objects) => objects.rollback(),
             _ => {}
         }
     }

@@ -197,7 +197,7 @@ impl Flat {
         if matches!(formula, BoundExpr::Const(_) | BoundExpr::Column(_)) {
             return Ok(formula.clone());
         }
-        let mut call = formula.clone();
+        let mut call = super::objects::on_object_of_key(host, formula)?.unwrap_or(formula.clone());
         for operand in call.operands_mut() {
             *operand = self.list(host, operand)?;
         }
@@ -333,6 +333,9 @@ impl Flat {
         variables: &Variables,
     ) -> Result<()> {
         if let Some(direct) = super::branches::without_partial(code) {
+            *code = direct;
+        }
+        if let Some(direct) = super::objects::without_method(code) {
             *code = direct;
         }
         let ExprKind::Name { name, slot: Slot::Local(slot) } = &code.kind else {

@@ -7,6 +7,7 @@
 mod action;
 mod branches;
 mod flatten;
+mod objects;
 mod one_row;
 mod recurrence;
 mod saving;
@@ -15,6 +16,7 @@ mod typing;
 use action::Action;
 pub use branches::{branches_on_rows, call_row_by_row};
 pub use flatten::{Flat, calls_state};
+pub use objects::Objects;
 use one_row::OneRow;
 use typing::Branches;
 

@@ -1,7 +1,7 @@
 //! State functions that call another function for each row. Each key keeps only the rows that its
 //! next call can need.
 
-use crate::column::{Column, ColumnType, Frame, Scalar, Type};
+use crate::column::{Column, ColumnType, Frame, NO_ROW, Scalar, Type};
 use crate::error::{Result, bail, error, unsupported};
 use crate::expr::{infer, spread};
 use crate::function::{Call, Function, Host, Intrinsic, Property, WindowState};
@@ -51,6 +51,8 @@ enum Kind {
     Restarted {
         scan: Box<dyn WindowState>,
         by_segment: bool,
+        /// The rows after that first one which give null, since the window is not full.
+        blank: usize,
     },
 }
 
@@ -147,7 +149,7 @@ impl Recurrence {
                     .and_then(&mut step)
                     .filter(|next| step(next).as_ref().and_then(type_of) == type_of(next))
             }
-            Kind::Restarted { scan, by_segment: true } => {
+            Kind::Restarted { scan, by_segment: true, .. } => {
                 series.get(..1).and_then(|values| scan.push(&[], values).ok())
             }
             _ => None,
@@ -349,8 +351,9 @@ impl Kind {
             return Err(call.wrong(0, "a window function that can stream"));
         };
         let mut args = call.args[1..end].to_vec();
+        let blank = Function::Builtin(builtin).rows_before_full(&args);
         let scan = make(&mut Call { host: call.host, builtin, args: &mut args, written: &[] })?;
-        Ok(Kind::Restarted { scan, by_segment })
+        Ok(Kind::Restarted { scan, by_segment, blank })
     }
 
     fn gives_its_window(&self) -> bool {
@@ -400,7 +403,7 @@ impl Kind {
                 keep_recent(history, *ticks, *closed);
                 return apply(host, function, &history[1..]);
             }
-            Kind::Restarted { scan, by_segment: true } => {
+            Kind::Restarted { scan, by_segment: true, .. } => {
                 if history.first().is_some_and(|segment| segment.get(0) != row[1].get(0)) {
                     scan.forget(key.into());
                 }
@@ -410,11 +413,20 @@ impl Kind {
                     0,
                 ));
             }
-            Kind::Restarted { scan, by_segment: false } => {
+            Kind::Restarted { scan, by_segment: false, blank } => {
                 if history.is_empty() && row.iter().any(|column| column.is_null(0)) {
                     return Ok(Value::NULL);
                 }
-                *history = vec![Column::from_bools([true])];
+                // The history is the number of rows so far, or `true` once the window is full.
+                let seen = match history.first() {
+                    Some(seen) if seen.ty() == Type::Bool => *blank,
+                    seen => seen.map_or(0, |seen| time_of(seen, 0) as usize),
+                };
+                let is_full = seen >= *blank;
+                *history = match is_full {
+                    true => vec![Column::from_bools([true])],
+                    false => vec![vec![seen as i64 + 1].into()],
+                };
                 let mut row = row.iter().cloned().map(Value::from);
                 let args: Vec<Value> = args[1..]
                     .iter()
@@ -422,7 +434,8 @@ impl Kind {
                         arg.as_vector().and_then(|_| row.next()).unwrap_or_else(|| arg.clone())
                     })
                     .collect();
-                return Ok(Value::cell(&scan.push(&[key.into()], &args)?.to_column()?, 0));
+                let result = scan.push(&[key.into()], &args)?.to_column()?;
+                return Ok(Value::cell(&result, if is_full { 0 } else { NO_ROW as usize }));
             }
             Kind::Accumulate(function) => {
                 match (history.first(), args.get(2).filter(|start| !start.is_void())) {

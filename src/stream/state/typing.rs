@@ -90,6 +90,9 @@ impl Typing {
         {
             recurrence.infer_type(host, args);
         }
+        if matches!(action, Action::Objects(_)) {
+            return Ok(None);
+        }
         let has_effects = matches!(call.class(), Some(Class::Effect | Class::Mutating))
             || script.is_some_and(|function| !function.is_pure());
         if has_effects && !self.has_state {

@@ -10,7 +10,7 @@ families! {
     MEDIAN "the median" {
         /// > med(3 1 4 8)
         /// 3.5
-        aggregate "med(X: numbers) -> DOUBLE", cumulative = || find("cummed");
+        aggregate "med(X: numbers) -> DOUBLE", aliases = "median", cumulative = || find("cummed");
         /// > cummed(3 1 4 8)
         /// [3,2,3,3.5]
         so_far "cummed(X: numbers) -> DOUBLE";
