@@ -363,6 +363,17 @@ def programs(s):
         code = f"qclp(f, h, 1000, , , ones, [1], {literal(even)}, 0.2)[0]"
         s.check(code, f @ even - 0.1 * np.ptp(f), 1e-7)
 
+    # Costs and bounds of very different sizes.
+    for f, need, most in [
+        ([1e6, 1e-3, 2e-3], 2, 1.5),
+        ([3, 1, 2], 2, 1e12),
+        ([3, 1, 2], 2e-7, 1.5e-7),
+        ([3, 1, 2], 2e9, 1.5e9),
+    ]:
+        found = optimize.linprog(f, [[-1, -1, -1]], [-1], bounds=(0, most / need))
+        code = f"linprog({literal(f)}, take(-1, 3), [{literal(-need)}], , , 0, {literal(most)})[1] / {literal(need)}"
+        s.check(code, found.x, 1e-11)
+
     # An assignment problem with many ties, whose corners are whole numbers.
     costs = s.random.integers(1, 3, size=(4, 4))
     s.let(f=costs.ravel(), a=np.r_[np.kron(np.eye(4), np.ones(4)), np.kron(np.ones(4), np.eye(4))])

@@ -67,6 +67,14 @@ impl Solution {
     }
 }
 
+/// What counts as one while a program is solved.
+struct Units {
+    x: f64,
+    objective: f64,
+    /// An inequality with a bound further away is scaled down to this.
+    largest_bound: f64,
+}
+
 /// Rows, each with a divisor, as a sparse matrix.
 fn sparse<'a>(
     shape: (usize, usize),
@@ -101,23 +109,49 @@ impl Program {
         sum
     }
 
-    /// The largest coefficient of the objective.
-    fn scale(&self) -> f64 {
-        let terms = self.quadratic.iter().flatten();
-        nonzero(terms.fold(largest_magnitude(&self.cost), |most, term| most.max(term.1.abs())))
+    /// The largest term of the objective, if each variable had this size.
+    fn largest_term(&self, size: impl Fn(usize) -> f64) -> f64 {
+        let mut most: f64 = 0.0;
+        for (at, cost) in self.cost.iter().enumerate() {
+            let terms = self.quadratic.get(at).into_iter().flatten();
+            let slope =
+                terms.fold(cost.abs(), |most, term| most.max((term.1 * size(term.0)).abs()));
+            most = most.max(slope * size(at).abs());
+        }
+        most
     }
 
+    /// The solver's tolerances suit numbers near one. Where a first solution shows that they are
+    /// not, as with a bound of 1e12 or a huge penalty that is not paid, it solves again in units
+    /// that make them so.
     pub fn solve(&self, poll: Poll) -> Result<Solution> {
-        // Some tolerances are absolute, and daily variances are tiny, so all is scaled to one.
-        let (size, scale) = (self.cost.len(), self.scale());
-        let linear = self.equal.iter().chain(&self.at_most);
-        let mut rows: Vec<(&Row, f64)> = linear.map(|row| (row, nonzero(row.scale()))).collect();
+        let worth = nonzero(self.largest_term(|_| 1.0));
+        let first = self.solve_in(Units { x: 1.0, objective: worth, largest_bound: 1e6 }, poll)?;
+        let x = largest_magnitude(&first.x);
+        let objective = self.largest_term(|at| first.x[at]).max(1e-9 * self.largest_term(|_| x));
+        let is_near = |row: &Row| row.bound.abs() <= 1e4 * x * row.scale();
+        let is_sound = (1e-3..1e3).contains(&x)
+            && objective > 1e-4 * worth
+            && self.at_most.iter().all(is_near);
+        if is_sound || !first.is_optimal() || x < 1e-100 {
+            return Ok(first);
+        }
+        let units = Units { x, objective: nonzero(objective), largest_bound: 1.0 };
+        let second = self.solve_in(units, poll)?;
+        Ok(if second.is_optimal() { second } else { first })
+    }
+
+    fn solve_in(&self, units: Units, poll: Poll) -> Result<Solution> {
+        let (size, scale) = (self.cost.len(), units.objective / units.x);
+        let divisor = |row: &Row| row.scale().max(row.bound.abs() / units.x / units.largest_bound);
+        let mut rows: Vec<_> = self.equal.iter().map(|row| (row, nonzero(row.scale()))).collect();
+        rows.extend(self.at_most.iter().map(|row| (row, nonzero(divisor(row)))));
         let mut cones = vec![
             SupportedConeT::ZeroConeT(self.equal.len()),
             SupportedConeT::NonnegativeConeT(self.at_most.len()),
         ];
         for cone in &self.cones {
-            let scale = nonzero(cone.iter().map(Row::scale).fold(0.0, f64::max));
+            let scale = nonzero(cone.iter().map(divisor).fold(0.0, f64::max));
             rows.extend(cone.iter().map(|row| (row, scale)));
             cones.push(SupportedConeT::SecondOrderConeT(cone.len()));
         }
@@ -133,10 +167,10 @@ impl Program {
             ..DefaultSettings::default()
         };
         let mut solver = DefaultSolver::new(
-            &sparse((size, size), self.quadratic.iter().map(|terms| (terms, scale))),
+            &sparse((size, size), self.quadratic.iter().map(|terms| (terms, scale / units.x))),
             &self.cost.iter().map(|cost| cost / scale).collect::<Vec<_>>(),
             &sparse((rows.len(), size), rows.iter().map(|(row, scale)| (&row.terms, *scale))),
-            &rows.iter().map(|(row, scale)| row.bound / scale).collect::<Vec<_>>(),
+            &rows.iter().map(|(row, scale)| row.bound / scale / units.x).collect::<Vec<_>>(),
             &cones,
             settings,
         )
@@ -148,11 +182,10 @@ impl Program {
         let errors = [info.gap_abs.min(info.gap_rel), info.res_primal, info.res_dual];
         let is_solved = found.status == Status::AlmostSolved && largest_magnitude(&errors) <= 1e-8;
         let inequalities = (self.equal.len()..).take(self.at_most.len());
-        let size_of_x = nonzero(largest_magnitude(&found.x)).max(1.0);
         Ok(Solution {
             status: if is_solved { Status::Solved } else { found.status },
-            binding: inequalities.map(|row| found.z[row] * size_of_x > found.s[row]).collect(),
-            x: found.x,
+            binding: inequalities.map(|row| found.z[row] > found.s[row]).collect(),
+            x: found.x.iter().map(|value| value * units.x).collect(),
         })
     }
 
@@ -205,7 +238,10 @@ impl Program {
         let (size, best) = (largest_magnitude(x), self.objective(other));
         self.equal.iter().all(|row| row.slack(x).abs() <= row.tolerance(size))
             && self.at_most.iter().all(|row| row.slack(x) >= -row.tolerance(size))
-            && self.objective(x) <= best + 1e-9 * best.abs() + 1e-11 * self.scale()
+            && self.objective(x)
+                <= best
+                    + 1e-9 * best.abs()
+                    + 1e-10 * self.largest_term(|at| other[at].abs().max(1e-6 * size))
     }
 }
 
