@@ -91,8 +91,8 @@ pub fn trials() -> Vec<Trial> {
         ("missing_file", command(&["run", "a.dos"]).fails(1, &["a.dos"])),
         ("bad_usage", command(&["--clock", "sundial"]).fails(2, &["sundial"])),
         (
-            "test_has_its_own_home",
-            command(&["test", "--home=h", "a.dos"]).fails(2, &["--home cannot be used"]),
+            "test_has_no_checkpoints",
+            command(&["test", "--checkpoint=1s", "a.dos"]).fails(2, &["--checkpoint cannot be"]),
         ),
         (
             "check_runs_nothing",

@@ -9,6 +9,7 @@ mod command_line;
 mod embedding;
 mod exchange;
 mod golden;
+mod home;
 mod imports;
 mod isolation;
 mod keyed_model;
@@ -50,6 +51,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     embedding::trials,
     exchange::trials,
     golden::trials,
+    home::trials,
     isolation::trials,
     keyed_model::trials,
     large_queries::trials,

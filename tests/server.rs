@@ -419,6 +419,13 @@ fn files_stay_in_allowed_folders() -> Outcome {
         "#include \"@/a.dos\"",
         "database('@/db', VALUE, 1 2)",
         "dropDatabase('@')",
+        "backupDB('@', 'dfs://db')",
+        "migrate('@')",
+        "getBackupList('@', 'dfs://db', `t)",
+        "mvccTable(1:0, [`x], [INT], '@', `t)",
+        "loadMvccTable('@', `t)",
+        "loadModule(`a, '@')",
+        "saveModule(`a, '@')",
         "vaquita::savePlot(plot(1 2), '@/b.svg')",
         "createReactiveStateEngine(`e, <cumsum(x)>, t, table(1:0, `time`y, [SECOND, LONG]), `time, \
          , '@', 1)",

@@ -34,7 +34,7 @@ pub struct Ran {
     pub complaints: String,
 }
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
@@ -101,7 +101,7 @@ impl Home {
 
     /// Kills a writer at several random moments. After each, `check` is given the last number that
     /// it printed.
-    fn kill_repeatedly(&self, writer: &str, check: impl Fn(u64) -> Outcome) -> Outcome {
+    pub fn kill_repeatedly(&self, writer: &str, check: impl Fn(u64) -> Outcome) -> Outcome {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(6);
         for _ in 0..6 {
             let (running, output) = self.start(writer, random.random_range(1..12))?;
@@ -115,7 +115,7 @@ impl Home {
 
 /// `open` makes or finds the table `t`. Each batch has seven rows, which carry on the count in
 /// `id`.
-fn survives_kills(open: &str, now_and_then: &str) -> Outcome {
+pub fn survives_kills(open: &str, now_and_then: &str) -> Outcome {
     let home = Home::new()?;
     let writer = format!(
         "{open}; for (i in 0:100000) {{ t.append!(table(size(t) + 0..6 as id, 0..6 as part)); \

@@ -3,6 +3,7 @@
 
 mod charts;
 mod files;
+mod home;
 mod language;
 mod math;
 #[cfg(test)]
@@ -43,6 +44,7 @@ static GROUPS: &[&[Family]] = &[
     streams::FAMILIES,
     crate::stream::engines::FAMILIES,
     files::FAMILIES,
+    home::FAMILIES,
     charts::FAMILIES,
 ];
 

@@ -34,7 +34,9 @@ impl Check {
         });
         let (mut files, mut errors, mut warnings) = (0, 0, 0);
         for script in scripts {
-            let findings = Session::new(options.runtime(), console.clone()).check(&script);
+            let mut session = Session::new(options.runtime(), console.clone());
+            crate::io::views::load(&mut session);
+            let findings = session.check(&script);
             findings.errors.iter().for_each(|error| console.report(error));
             let colour = terminal::has_colour(&std::io::stderr());
             findings

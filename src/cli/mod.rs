@@ -124,7 +124,13 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = refuse_idle_options(&matches).and_then(|()| Cli::from_arg_matches(&matches));
-    let cli = cli.unwrap_or_else(|error| error.exit());
+    let mut cli = cli.unwrap_or_else(|error| error.exit());
+    // Tests may drop databases, so they get the user's own home only when that is asked for.
+    if matches!(cli.command, Some(Command::Test(_)))
+        && matches.value_source("home") != Some(ValueSource::CommandLine)
+    {
+        cli.options.home = None;
+    }
     // Exiting from the script's thread saves the time that ending it would take.
     let Err(cause) = on_script_stack::<Infallible>(|| std::process::exit(i32::from(!run(cli))));
     eprintln!("error: cannot start the interpreter's thread: {cause}");
@@ -143,8 +149,8 @@ fn refuse_idle_options(matches: &ArgMatches) -> Result<(), clap::Error> {
         return Ok(());
     };
     let idle: &[&str] = match command {
-        "test" => &["home", "format", "explain", "checkpoint"],
-        "check" => &["home", "format", "explain", "clock", "shuffle", "quiet", "checkpoint"],
+        "test" => &["format", "explain", "checkpoint"],
+        "check" => &["format", "explain", "clock", "shuffle", "quiet", "checkpoint"],
         _ => &[],
     };
     let Some(option) = idle.iter().chain(&["eval", "keep_going", "file"]).find(is_given) else {

@@ -13,6 +13,7 @@ use crate::function::{Function, Host, Intrinsic, STACK_BYTES, SessionControl, Ve
 use crate::ir::{Expr, Name, Slot};
 use crate::runtime::Runtime;
 use crate::runtime::clients::Client;
+use crate::runtime::library::{Definition, Module, ModuleSearch};
 use crate::syntax::ast::{Statement, StatementKind};
 use crate::value::Value;
 
@@ -96,6 +97,7 @@ impl Host for Session {
     }
 
     fn print(&mut self, text: &str) -> Result<()> {
+        crate::stream::jobs::note_print(&self.runtime.clock, text);
         self.console.print(text)
     }
 
@@ -171,9 +173,7 @@ impl SessionControl for Session {
         self.check_depth()?;
         let (file, mut verdicts) = (TestFile::new(name, script), Vec::new());
         if !file.cases.is_empty() {
-            let mut session = Session::new(self.runtime.clone(), self.console.clone());
-            session.script_folder.clone_from(&self.script_folder);
-            session.run_cases(&file, &|_| true, &mut |verdict| {
+            self.empty_successor().run_cases(&file, &|_| true, &mut |verdict| {
                 verdicts.push(verdict);
                 !self.runtime.interrupt.load(Relaxed) && Client::check_cancelled().is_ok()
             });
@@ -235,5 +235,15 @@ impl SessionControl for Session {
 
     fn forget_modules(&mut self) {
         self.runtime.modules.lock().clear();
+    }
+
+    fn read_module(&mut self, name: &str, search: ModuleSearch) -> Result<Module> {
+        self.check_depth()?;
+        self.empty_successor().read_afresh(name, search)
+    }
+
+    fn define_stored(&mut self, definitions: &[Definition]) -> Result<Vec<Function>> {
+        self.check_depth()?;
+        self.empty_successor().define_all(definitions)
     }
 }

@@ -8,10 +8,12 @@ mod execute;
 mod expression;
 mod host;
 mod lower;
+mod modules;
 mod namespace;
 mod place;
 mod session;
 mod statement;
+mod stored;
 
 pub use cases::TestFile;
 pub use namespace::Namespace;

@@ -1,7 +1,6 @@
 //! Where functions are found: a session's or a module's own, those of the modules it uses, and the
 //! built-ins.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use ahash::{AHashSet, RandomState};
@@ -14,6 +13,7 @@ use crate::builtins;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::function::{Function, ScriptFunction};
 use crate::ir::Name;
+use crate::runtime::library::Library;
 use crate::syntax::ast::{Statement, StatementKind};
 
 /// A namespace that a session shares with the functions defined in it.
@@ -34,11 +34,17 @@ pub struct Namespace {
     pub declared_module: Option<Name>,
     pub functions: IndexMap<Name, Function, RandomState>,
     imports: IndexMap<Name, Arc<Namespace>, RandomState>,
+    /// The functions that every session has, which come after all others.
+    library: Option<Arc<Library>>,
     /// The names of the methods of its classes.
     pub methods: AHashSet<Name>,
 }
 
 impl Namespace {
+    pub fn new(module: Option<&str>, library: Option<Arc<Library>>) -> Namespace {
+        Namespace { module: module.map(Name::from), library, ..Namespace::default() }
+    }
+
     pub fn is_module(&self) -> bool {
         self.module.is_some()
     }
@@ -79,8 +85,15 @@ impl Namespace {
     }
 
     pub fn resolve(&self, name: &str) -> Result<Option<Function>> {
+        let everyones = || self.library.as_ref()?.find(name.trim_start_matches(':'));
+        Ok(self.resolve_own(name)?.or_else(everyones))
+    }
+
+    fn resolve_own(&self, name: &str) -> Result<Option<Function>> {
         let builtin = |name| builtins::find(name).map(Function::Builtin);
         match name.rsplit_once("::") {
+            // A stored function has those that it calls under their names as it wrote them.
+            Some(_) if let Some(called) = self.functions.get(name) => Ok(Some(called.clone())),
             Some(("", name)) => Ok(builtin(name).or_else(|| self.functions.get(name).cloned())),
             Some((module, short)) => {
                 let found = self
@@ -116,6 +129,19 @@ impl Namespace {
             .or_else(|| self.imports.values().find_map(|used| used.module_named(name)))
     }
 
+    /// The functions of a module that it uses, and those of the modules which that one uses.
+    pub fn module_functions(&self, name: &str) -> (Vec<Function>, Vec<Function>) {
+        let Some(module) = self.imports.get(name) else { return Default::default() };
+        let (mut used, mut seen, mut waiting) = (Vec::new(), AHashSet::new(), vec![module]);
+        while let Some(user) = waiting.pop() {
+            for (_, inner) in user.imports.iter().filter(|(name, _)| seen.insert(*name)) {
+                used.extend(inner.functions.values().cloned());
+                waiting.push(inner);
+            }
+        }
+        (module.functions.values().cloned().collect(), used)
+    }
+
     pub fn visible_functions(&self) -> impl Iterator<Item = (&Name, &Function)> {
         self.functions.iter().chain(self.imports.values().flat_map(|module| &module.functions))
     }
@@ -148,31 +174,19 @@ impl Session {
     }
 
     fn load_module(&mut self, name: &str) -> Result<Namespace> {
-        if !name.split("::").all(super::session::is_name) {
-            bail!("'{name}' cannot be the name of a module");
-        }
-        let file = PathBuf::from(name.replace("::", "/") + ".dos");
-        let beside = [self.script_folder.clone(), self.script_folder.join("modules")];
-        let folders: Vec<_> = self.runtime.module_folders.iter().cloned().chain(beside).collect();
-        let Some(path) =
-            folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file())
-        else {
-            let tried: Vec<_> =
-                folders.iter().map(|folder| folder.join(&file).display().to_string()).collect();
-            let help = format!("looked for {}; add a folder with --modules", tried.join(", "));
-            let message = format!("cannot find the module {name}");
-            return Err(Error::of_kind(ErrorKind::MissingModule, message).with_help(Some(help)));
+        let library = self.runtime.library.clone();
+        let (file, text) = match (self.module_text(name), library.members(name)) {
+            // The node may have the functions of a module whose file it lacks.
+            (Err(error), members)
+                if matches!(error.kind, ErrorKind::MissingModule) && !members.is_empty() =>
+            {
+                let functions = members.into_iter().collect();
+                return Ok(Namespace { functions, ..Namespace::new(Some(name), None) });
+            }
+            (text, _) => text?,
         };
-        // The node's folders are the operator's choice. Any other is held to the rule for files.
-        if !self.runtime.module_folders.iter().any(|folder| folder.join(&file) == path) {
-            crate::io::resolve(self, &path.to_string_lossy())?;
-        }
-        let bytes = std::fs::read(&path)
-            .map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
-        let (source, statements) = super::session::parse(&path.to_string_lossy(), &bytes)?;
-        let namespace = SharedNamespace::new(
-            Namespace { module: Some(name.into()), ..Namespace::default() }.into(),
-        );
+        let (source, statements) = super::session::parse(&file, &text)?;
+        let namespace = SharedNamespace::new(Namespace::new(Some(name), Some(library)).into());
         namespace.write().expect_methods(&statements);
         let mut lowerer = Lowerer::new(self, source, namespace.clone());
         // Every function is declared before any is lowered, so their order in the file does not

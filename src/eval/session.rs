@@ -10,12 +10,13 @@ use indexmap::IndexSet;
 use super::check::Findings;
 use super::execute::Exit;
 use super::lower::Lowerer;
-use super::namespace::SharedNamespace;
+use super::namespace::{Namespace, SharedNamespace};
 use crate::column::Scalar;
 use crate::error::{Error, Result, Source, Span, bail};
 use crate::function::{Builtin, Cell, Class, ScriptFunction};
 use crate::ir::{Expr, Name, Stmt, StmtKind};
 use crate::runtime::Runtime;
+use crate::runtime::library::ModuleSearch;
 use crate::syntax::{self, ast};
 use crate::value::Value;
 
@@ -66,6 +67,7 @@ pub struct Session {
     pub(super) settings: AHashMap<String, Value>,
     /// The modules that are being loaded, outermost first.
     pub(super) loading: Vec<Name>,
+    pub(super) module_search: ModuleSearch,
     pub(super) frame: Frame,
     /// The registers of the calls in progress, outermost first. Those from `top` on are empty.
     pub(super) stack: Vec<Value>,
@@ -108,16 +110,18 @@ pub(super) fn parse(name: &str, script: &[u8]) -> Result<(Arc<Source>, Vec<ast::
 
 impl Session {
     pub fn new(runtime: Arc<Runtime>, console: Arc<dyn Console>) -> Session {
+        let namespace = Namespace::new(None, Some(runtime.library.clone()));
         Session {
             runtime,
             console,
             script_folder: PathBuf::new(),
             last_call: None,
-            namespace: SharedNamespace::default(),
+            namespace: SharedNamespace::new(namespace.into()),
             globals: IndexSet::default(),
             constants: AHashSet::new(),
             settings: AHashMap::new(),
             loading: Vec::new(),
+            module_search: ModuleSearch::default(),
             frame: Frame::default(),
             global_values: Vec::new(),
             stack: Vec::new(),
@@ -138,6 +142,13 @@ impl Session {
     pub fn successor(&self, console: Arc<dyn Console>) -> Session {
         let mut session = Session::new(self.runtime.clone(), console);
         session.namespace = SharedNamespace::new(self.namespace.read().clone().into());
+        session.script_folder.clone_from(&self.script_folder);
+        session
+    }
+
+    /// A session with no variables or functions, which finds the same modules.
+    pub(super) fn empty_successor(&self) -> Session {
+        let mut session = Session::new(self.runtime.clone(), self.console.clone());
         session.script_folder.clone_from(&self.script_folder);
         session
     }
@@ -184,6 +195,7 @@ impl Session {
         statements: &[ast::Statement],
         echo: Echo,
     ) -> Result<Value> {
+        crate::io::views::load(self);
         let mut last = Value::Nothing;
         for (position, statement) in statements.iter().enumerate() {
             // Holding on to it would make the next change of its variable copy it.

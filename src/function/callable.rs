@@ -51,6 +51,8 @@ pub struct Formal {
 #[derive(Debug)]
 pub struct Body {
     pub statements: Vec<Stmt>,
+    /// The whole definition, which may come after the function's declaration.
+    pub span: Span,
     /// The name in each slot of a frame. The parameters come first.
     pub variables: Vec<Name>,
     /// The slots of the outer variables that a lambda uses, and whether it changes each. They are

@@ -6,6 +6,7 @@ use super::{Function, Intrinsic};
 use crate::error::{Error, Result};
 use crate::ir::{Expr, Name, Slot};
 use crate::runtime::Runtime;
+use crate::runtime::library::{Definition, Module, ModuleSearch};
 use crate::value::Value;
 
 /// The stack that a thread needs to run scripts. Only the part in use takes memory.
@@ -92,4 +93,10 @@ pub trait SessionControl {
 
     /// Makes the next `use` of each module read its file again.
     fn forget_modules(&mut self);
+
+    /// Reads a module afresh, and imports nothing into the session.
+    fn read_module(&mut self, name: &str, search: ModuleSearch) -> Result<Module>;
+
+    /// Makes functions from their stored text, and gives none of them a name in the session.
+    fn define_stored(&mut self, definitions: &[Definition]) -> Result<Vec<Function>>;
 }

@@ -42,6 +42,11 @@ impl Home {
         self.folder.read().clone().unwrap_or_else(default)
     }
 
+    /// Whether the folder was named, and is not the one that every run has by default.
+    pub fn is_chosen(&self) -> bool {
+        self.folder.read().is_some()
+    }
+
     /// Makes this the only process that writes to a folder, making the folder if need be.
     pub fn claim(&self, folder: &Path) -> Result<()> {
         let (mut claims, path) = (self.claims.lock(), folder.join(LOCK_FILE));

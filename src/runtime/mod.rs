@@ -2,6 +2,7 @@
 
 pub mod clients;
 mod clock;
+pub mod library;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,10 +17,13 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use self::clients::Clients;
 pub use self::clock::Clock;
+use self::library::Library;
 use crate::eval::Namespace;
 use crate::io::Home;
 use crate::io::database::OpenDatabases;
+use crate::io::database::backup::Backups;
 use crate::io::markets::Markets;
+use crate::io::mvcc::OpenMvccTables;
 use crate::ir::Name;
 use crate::stream::Streams;
 use crate::value::Value;
@@ -32,9 +36,12 @@ pub struct Runtime {
     pub shared: RwLock<IndexMap<Name, Value>>,
     pub home: Arc<Home>,
     pub databases: OpenDatabases,
+    pub backups: Backups,
+    pub mvcc_tables: OpenMvccTables,
     pub markets: Markets,
     pub streams: Arc<Streams>,
     pub clients: Arc<Clients>,
+    pub library: Arc<Library>,
     pub module_folders: Vec<PathBuf>,
     /// The modules that have been read, by full name.
     pub modules: Mutex<AHashMap<Name, Arc<Namespace>>>,
@@ -57,6 +64,9 @@ impl Runtime {
             markets: Markets::new(home.clone()),
             home,
             databases: OpenDatabases::default(),
+            backups: Backups::default(),
+            mvcc_tables: OpenMvccTables::default(),
+            library: Arc::default(),
             streams: Arc::default(),
             clients: Arc::default(),
             module_folders,

@@ -108,6 +108,7 @@ impl Server {
         if let Some(interval) = checkpoint {
             Checkpoints::start(&mut first, interval)?;
         }
+        crate::io::views::load(&mut first);
         if let Some(init) = init {
             let script = std::fs::read(&init).map_err(failure("read", &init))?;
             first
@@ -117,6 +118,9 @@ impl Server {
         let (streams, is_stopping) = (Streams::of(&first), AtomicBool::new(false));
         if let Some(checkpoints) = streams.checkpoints() {
             checkpoints.begin_serving(&mut first).inspect_err(|_| stream::abandon(&first))?;
+        }
+        if let Err(error) = stream::jobs::schedule::start_stored(&first) {
+            log.log(&format!("warning: the scheduled jobs will not run: {error}"));
         }
         let common = Arc::new(Common { first, log, clients, streams, origins, is_stopping });
         let accepting = common.clone();

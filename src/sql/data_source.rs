@@ -98,6 +98,18 @@ pub fn table_of_query(host: &mut dyn Host, code: &Expr) -> Result<Option<Table>>
 
 /// A data source for each partition that a query reads, or one for a query on any other table.
 pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec<Value>> {
+    Ok(partition_sources(host, code, force)?.into_iter().map(|(_, source)| source).collect())
+}
+
+/// A data source, with the partition that it reads if it reads one.
+type PartitionSource = (Option<Arc<dyn Partition>>, Value);
+
+/// As [`data_sources`], with their partitions.
+pub fn partition_sources(
+    host: &mut dyn Host,
+    code: &Expr,
+    force: bool,
+) -> Result<Vec<PartitionSource>> {
     let (scope, mut select) = (Scope::default(), select_of(code)?);
     let found = select
         .from
@@ -109,7 +121,7 @@ pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec
         Some((table, names)) if let Some(partitioned) = table.partitioned() => {
             (table.clone(), partitioned.parts()?, names.clone())
         }
-        _ => return Ok(vec![restricted_source(host, code, Vec::new())?]),
+        _ => return Ok(vec![(None, restricted_source(host, code, Vec::new())?)]),
     };
     let schema = table.schema.clone();
     let is_key = |column: &usize| {
@@ -144,5 +156,5 @@ pub fn data_sources(host: &mut dyn Host, code: &Expr, force: bool) -> Result<Vec
             select::finish(&mut planner, select, &mut planned)
         })
     };
-    Ok(parts.into_iter().enumerate().map(source).collect())
+    Ok(parts.iter().cloned().map(Some).zip(parts.iter().cloned().enumerate().map(source)).collect())
 }

@@ -1,6 +1,8 @@
 //! Batch jobs. Each has a thread and a session; on the virtual clock they take turns, changing over
 //! at `sleep`.
 
+mod messages;
+pub mod schedule;
 mod shelf;
 
 use std::cell::OnceCell;
@@ -10,13 +12,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use indexmap::IndexMap;
+use messages::Messages;
+pub use messages::{stored_result, stored_text};
 use parking_lot::Mutex;
+use schedule::Schedule;
 use shelf::{Shelf, Shelved};
 
 use super::{Streams, contain_panic, scheduler};
 use crate::column::memory;
 use crate::error::{Error, Result, bail, error};
 use crate::function::{Function, Host, STACK_BYTES};
+use crate::runtime::{Clock, Runtime};
 use crate::value::{Holder, Value};
 
 /// Each running job reserves a thread's stack.
@@ -27,6 +33,7 @@ const KEPT_JOBS: usize = 50_000;
 const RESULT_BYTES: usize = 64 << 20;
 
 /// One batch job: running, or ended with its outcome.
+#[derive(Default)]
 pub struct Job {
     pub id: String,
     pub description: String,
@@ -36,6 +43,22 @@ pub struct Job {
     outcome: Mutex<Option<(i64, Outcome)>>,
     cancelled: AtomicBool,
     thread: Holder,
+    messages: Messages,
+    by: Submitter,
+}
+
+/// What asked for a job.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Submitter {
+    #[default]
+    Script,
+    Schedule,
+}
+
+struct Submission<'a> {
+    id: &'a str,
+    description: String,
+    by: Submitter,
 }
 
 #[derive(Clone)]
@@ -66,6 +89,11 @@ impl Job {
         })
     }
 
+    /// What it has printed, each line with its time.
+    pub fn messages(&self) -> Result<String> {
+        self.messages.text()
+    }
+
     pub fn wait(&self, host: &mut dyn Host) -> Result<()> {
         let waiting = self.thread.awaited();
         scheduler::wait_until(host, &|| {
@@ -92,11 +120,17 @@ pub fn check_cancelled() -> Result<()> {
     Ok(())
 }
 
+/// Keeps a line that the script prints, if this thread runs a job.
+pub fn note_print(clock: &Clock, line: &str) {
+    CURRENT.with(|job| job.get().map(|job| job.messages.print(clock.local_nanos(), line)));
+}
+
 /// The jobs of one runtime.
 #[derive(Default)]
 pub struct Jobs {
     register: Mutex<Register>,
     results: Mutex<Results>,
+    schedule: Schedule,
 }
 
 #[derive(Default)]
@@ -141,6 +175,7 @@ impl Jobs {
     }
 
     pub fn cancel_all(&self) {
+        self.schedule.stop();
         self.register.lock().running.iter().for_each(|job| job.cancel());
     }
 
@@ -149,7 +184,11 @@ impl Jobs {
         let script_bytes =
             |error: &Error| error.span.source.as_ref().map_or(0, |source| source.text.len());
         let weight = result.as_ref().map_or_else(script_bytes, shelf::weight);
+        let last_line =
+            result.as_ref().map_or_else(Error::to_string, |_| "The job is done.".into());
+        job.messages.add(ended, &last_line);
         let mut results = self.results.lock();
+        job.messages.shelve(&mut results.shelf);
         results.make_room(weight);
         if weight > 0 {
             results.in_memory.push_back((Arc::downgrade(job), weight));
@@ -169,6 +208,20 @@ impl Register {
         self.by_id.insert(job.id.clone(), job);
     }
 
+    /// A scheduled job's runs keep the files of those in earlier processes.
+    fn free_id(&self, runtime: &Runtime, Submission { id, by, .. }: &Submission) -> String {
+        let is_free = |id: &String| !self.by_id.contains_key(id);
+        let found = match by {
+            Submitter::Script => {
+                let numbered = (self.submitted..).map(|number| format!("{id}{number:04}"));
+                std::iter::once(id.to_string()).chain(numbered).find(is_free)
+            }
+            Submitter::Schedule => schedule::dated_ids(runtime, id)
+                .find(|id| is_free(id) && !messages::message_file(&runtime.home, id).exists()),
+        };
+        found.unwrap_or_default()
+    }
+
     /// Many go at once, because removing one moves all the others.
     fn forget_oldest(&mut self) {
         let mut excess = (self.by_id.len() - self.running.len()).saturating_sub(KEPT_JOBS);
@@ -176,6 +229,9 @@ impl Register {
             self.by_id.retain(|_, job| {
                 let is_forgotten = excess > 0 && job.is_done();
                 excess -= usize::from(is_forgotten);
+                if is_forgotten && job.by == Submitter::Script {
+                    job.messages.delete_file();
+                }
                 !is_forgotten
             });
         }
@@ -214,17 +270,39 @@ pub fn submit(
     function: Function,
     mut args: Vec<Value>,
 ) -> Result<String> {
-    let streams = Streams::of(host);
-    let clock = &host.runtime().clock;
+    let submission = Submission { id, description, by: Submitter::Script };
+    start(host, submission, move |host, _| host.call(&function, &mut args))
+}
+
+/// A script that names no home folder should not find that a job has made one.
+fn new_messages(host: &mut dyn Host, id: &str, by: Submitter) -> Messages {
+    let runtime = host.runtime().clone();
+    let is_served = runtime.clients.listener.get().is_some();
+    if by == Submitter::Script && !is_served && !runtime.home.is_chosen() {
+        return Messages::default();
+    }
+    let warn = |error: &Error| host.warn(&format!("a job's messages are not stored: {error}"));
+    Messages::stored(&runtime.home, id).inspect_err(warn).unwrap_or_default()
+}
+
+/// `work` is given the job's session and id.
+fn start(
+    host: &mut dyn Host,
+    submission: Submission,
+    work: impl FnOnce(&mut dyn Host, &str) -> Result<Value> + Send + 'static,
+) -> Result<String> {
+    let (streams, runtime) = (Streams::of(host), host.runtime().clone());
+    let clock = &runtime.clock;
     let mut register = streams.jobs.register.lock();
     if register.running.len() >= MAX_RUNNING {
         bail!("too many jobs: at most {MAX_RUNNING} can run at once");
     }
-    let numbered = (register.submitted..).map(|number| format!("{id}{number:04}"));
-    let is_free = |id: &String| !register.by_id.contains_key(id);
-    let id = std::iter::once(id.to_owned()).chain(numbered).find(is_free).unwrap_or_default();
-    let (started, (outcome, cancelled, thread)) = (clock.local_nanos(), Default::default());
-    let job = Arc::new(Job { id: id.clone(), description, started, outcome, cancelled, thread });
+    let (id, Submission { description, by, .. }) =
+        (register.free_id(&runtime, &submission), submission);
+    let (started, messages) = (clock.local_nanos(), new_messages(host, &id, by));
+    messages.add(started, &format!("Start the job [{id}]: {description}"));
+    let job =
+        Arc::new(Job { id: id.clone(), description, started, messages, by, ..Job::default() });
     let (mut session, own_job, own_streams, takes_turns) =
         (host.fork(), job.clone(), streams.clone(), clock.is_virtual());
     let run = move || {
@@ -234,7 +312,12 @@ pub fn submit(
         }
         CURRENT.with(|current| current.set(own_job.clone())).ok();
         let result =
-            check_cancelled().and_then(|()| contain_panic(|| session.call(&function, &mut args)));
+            check_cancelled().and_then(|()| contain_panic(|| work(&mut *session, &own_job.id)));
+        if let (Ok(value), Submitter::Schedule) = (&result, by)
+            && let Err(error) = own_job.messages.store_result(value)
+        {
+            session.warn(&format!("a job's result is not stored: {error}"));
+        }
         if let (Err(error), false) = (&result, own_job.cancelled.swap(false, Relaxed)) {
             session.report(&error.clone().context(format!("job '{}'", own_job.id)));
         }
@@ -259,8 +342,10 @@ pub fn submit(
     Ok(id)
 }
 
+/// For the end of a run: no scheduled job starts after this.
 pub fn wait_for_all(host: &mut dyn Host) -> Result<()> {
     let streams = Streams::of(host);
+    streams.jobs.schedule.stop();
     scheduler::wait_until(host, &|| Ok(streams.jobs.running() == 0))
 }
 
@@ -272,9 +357,7 @@ mod tests {
     fn the_oldest_finished_jobs_are_forgotten() {
         let jobs = Jobs::default();
         for number in 0..2 * KEPT_JOBS {
-            let (id, (description, started, outcome, cancelled, thread)) =
-                (number.to_string(), Default::default());
-            let job = Arc::new(Job { id, description, started, outcome, cancelled, thread });
+            let job = Arc::new(Job { id: number.to_string(), ..Job::default() });
             jobs.register.lock().add(job.clone());
             if number > 0 {
                 jobs.finish(&job, 0, Ok(Value::NULL));

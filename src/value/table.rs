@@ -29,6 +29,11 @@ pub trait TableProvider: Any + Send + Sync {
     /// The rows as they are now. Later writes do not change the frame.
     fn read(&self) -> Result<Frame>;
 
+    /// Called when a query names the table, before it is read.
+    fn refresh(&self, _host: &mut dyn Host) -> Result<()> {
+        Ok(())
+    }
+
     /// One column, if there is one of that name and it can be had without reading the others.
     fn column_alone(&self, _name: &str) -> Option<Column> {
         None

@@ -220,7 +220,7 @@ impl Turn {
                  that changes it"
             );
         }
-        Ok(Change(Some((self.is_changing.clone(), held))))
+        Ok(Change(smallvec::smallvec![(self.is_changing.clone(), held)]))
     }
 }
 
@@ -259,11 +259,18 @@ impl Drop for Held {
 /// grows.
 #[derive(Default)]
 #[must_use]
-pub struct Change(Option<(Arc<AtomicBool>, Held)>);
+pub struct Change(SmallVec<[(Arc<AtomicBool>, Held); 1]>);
+
+/// For a table that is made of others.
+impl FromIterator<Change> for Change {
+    fn from_iter<I: IntoIterator<Item = Change>>(changes: I) -> Change {
+        Change(changes.into_iter().flat_map(|mut change| std::mem::take(&mut change.0)).collect())
+    }
+}
 
 impl Drop for Change {
     fn drop(&mut self) {
-        if let Some((is_changing, _)) = &self.0 {
+        for (is_changing, _) in &self.0 {
             is_changing.store(false, Relaxed);
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::column::{Column, Frame, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
-use crate::io::database::{self, Atom, Database, Key, Kind, Level, Settings};
+use crate::io::database::{self, Atom, Database, Key, Kind, Level, Settings, path_of};
 use crate::value::Value;
 
 builtins! {
@@ -309,10 +309,6 @@ pub fn describe(database: &Database) -> Result<Vec<(&'static str, Value)>> {
     Ok(fields)
 }
 
-fn path_of(levels: &[Level], key: &Key) -> String {
-    levels.iter().zip(key).map(|(level, part)| format!("/{}", level.label(part))).collect()
-}
-
 /// The table that `tableName` names, or else all.
 fn table_names(call: &Call, database: &Database) -> Result<Vec<String>> {
     Ok(match call.optional("tableName", Call::string)? {
@@ -356,40 +352,59 @@ fn exists_partition(call: &mut Call) -> Result<Value> {
     Ok(false.into())
 }
 
+/// Partitions that an argument names, by their paths or by values that they hold.
+pub struct PartitionChoice {
+    levels: Arc<Vec<Level>>,
+    paths: Option<Vec<String>>,
+    /// For each of the first levels, the parts of keys that are chosen, or `None` for all.
+    parts: Vec<Option<Vec<Atom>>>,
+}
+
+impl PartitionChoice {
+    pub fn read(call: &Call, name: &str, database: &Database) -> Result<PartitionChoice> {
+        let levels = database.site.scheme();
+        let paths =
+            call.strings(name).ok().filter(|paths| paths.iter().all(|path| path.starts_with('/')));
+        let conditions = match call.arg(name) {
+            _ if paths.is_some() => Vec::new(),
+            Value::Tuple(tuple) if levels.len() > 1 => tuple.items.to_vec(),
+            value => vec![value.clone()],
+        };
+        if conditions.len() > levels.len()
+            || paths.iter().flatten().any(|path| path.matches('/').count() < levels.len())
+        {
+            return Err(call.wrong(
+                name,
+                "paths with every level of the scheme, or at most one condition for each level",
+            ));
+        }
+        let chosen = |(level, value): (&Level, &Value)| -> Result<_> {
+            Ok(if value.is_void() { None } else { Some(atoms(&level.place(&value.to_column()?)?)) })
+        };
+        let parts = levels.iter().zip(&conditions).map(chosen).collect::<Result<_>>()?;
+        Ok(PartitionChoice { levels, paths, parts })
+    }
+
+    pub fn has(&self, key: &Key) -> bool {
+        let is_chosen = |(chosen, part): (&Option<Vec<Atom>>, &Atom)| {
+            chosen.as_ref().is_none_or(|chosen| chosen.contains(part))
+        };
+        match &self.paths {
+            _ if key.is_empty() => false,
+            Some(paths) => paths.contains(&path_of(&self.levels, key)),
+            None => self.parts.iter().zip(key).all(is_chosen),
+        }
+    }
+}
+
 fn drop_partition(call: &mut Call) -> Result<Value> {
     let database = handle(call, 0)?;
-    let levels = database.site.scheme();
-    let paths = call.strings(1).ok().filter(|paths| paths.iter().all(|path| path.starts_with('/')));
-    let conditions = match call.arg(1) {
-        _ if paths.is_some() => Vec::new(),
-        Value::Tuple(tuple) if levels.len() > 1 => tuple.items.to_vec(),
-        value => vec![value.clone()],
-    };
-    if conditions.len() > levels.len()
-        || paths.iter().flatten().any(|path| path.matches('/').count() < levels.len())
-    {
-        return Err(call.wrong(
-            1,
-            "paths with every level of the scheme, or at most one condition for each level",
-        ));
-    }
-    let chosen = |(level, value): (&Level, &Value)| -> Result<_> {
-        Ok(if value.is_void() { None } else { Some(atoms(&level.place(&value.to_column()?)?)) })
-    };
-    let chosen = levels.iter().zip(&conditions).map(chosen).collect::<Result<Vec<_>>>()?;
-    let is_doomed = |key: &Key| match &paths {
-        _ if key.is_empty() => false,
-        Some(paths) => paths.contains(&path_of(&levels, key)),
-        None => chosen
-            .iter()
-            .zip(key)
-            .all(|(chosen, part)| chosen.as_ref().is_none_or(|chosen| chosen.contains(part))),
-    };
+    let choice = PartitionChoice::read(call, "partitionPaths", &database)?;
     for name in table_names(call, &database)? {
-        database.table(&name)?.drop_partitions(call.host, &is_doomed)?;
+        database.table(&name)?.drop_partitions(call.host, &|key| choice.has(key))?;
     }
-    if let ([Some(values)], true) = (&chosen[..], call.flag("deleteSchema")?)
-        && levels[0].kind == Kind::Value
+    if let ([Some(values)], true) = (&choice.parts[..], call.flag("deleteSchema")?)
+        && choice.levels[0].kind == Kind::Value
         && database.table_names().len() == 1
     {
         database.change_level(0, |level| {

@@ -27,6 +27,6 @@ pub static FAMILIES: &[Family] = &[
 ];
 
 /// The path that an argument gives, if the session may use it.
-fn path(call: &Call, parameter: &str) -> Result<PathBuf> {
+pub fn path(call: &Call, parameter: &str) -> Result<PathBuf> {
     crate::io::resolve(call.host, &call.string(parameter)?)
 }

@@ -9,6 +9,7 @@ use crate::function::{Call, builtins};
 use crate::io::database::{
     self, Database, Definition, Keep, Kind, MemberTables, PartitionColumn, StoredTable,
 };
+use crate::io::mvcc::MvccTable;
 use crate::ir::{Expr, ExprKind};
 use crate::stream::StreamTable;
 use crate::value::{Table, TableProvider, Value};
@@ -176,15 +177,18 @@ fn create_like(call: &mut Call) -> Result<Value> {
     let database = handle(call, 0)?;
     let is_in_memory = database.site.url.is_empty();
     // A database in memory can be given its partitions as tables.
-    let as_stream = |item: &Value| match item {
-        Value::Table(table) if table.store::<StreamTable>().is_some() => Some(table.clone()),
+    let lives_on = |table: &Table| {
+        table.store::<StreamTable>().is_some() || table.store::<MvccTable>().is_some()
+    };
+    let as_member = |item: &Value| match item {
+        Value::Table(table) if lives_on(table) => Some(table.clone()),
         _ => None,
     };
     if let (Value::Tuple(tables), true) = (call.arg(1), is_in_memory)
-        && let Some(streams) = tables.items.iter().map(as_stream).collect()
+        && let Some(members) = tables.items.iter().map(as_member).collect()
     {
         let columns = call.strings("partitionColumns")?;
-        let whole = MemberTables::new(streams, &database.site.scheme(), &columns)?;
+        let whole = MemberTables::new(members, &database.site.scheme(), &columns)?;
         return Ok(Table::new(Arc::new(whole)).into());
     }
     let (schema, rows) = match call.arg(1).clone() {

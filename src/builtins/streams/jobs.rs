@@ -33,6 +33,12 @@ builtins! {
     /// > id = submitJob("total", "adds up", sum, 1..10); getJobReturn(id, true)
     /// 55
     "getJobReturn(jobId: string, [blocking: bool = false]) -> any", Volatile, job_return;
+    /// What a job has printed, between lines that say when it began and how it ended. A job of an
+    /// earlier process is looked for in the home folder.
+    /// > id = submitJob("total", "adds up", sum, 1..10); getJobMessage(id)
+    /// 2024-01-02 09:30:00.000000 Start the job [total]: adds up
+    /// 2024-01-02 09:30:00.000000 The job is done.
+    "getJobMessage(jobId: string) -> text", Volatile, job_messages;
     /// A one-row table with a job's times and its error, if any.
     /// > id = submitJob("total", "adds up", sum, 1..10); getJobStatus(id).jobDesc
     /// ["adds up"]
@@ -49,13 +55,30 @@ builtins! {
 }
 
 fn job_return(call: &mut Call) -> Result<Value> {
-    let job = find(call, &call.string(0)?)?;
+    let id = call.string(0)?;
+    let job = match find(call, &id) {
+        Ok(job) => job,
+        Err(unknown) => {
+            return jobs::stored_result(&call.runtime().home, &id).unwrap_or(Err(unknown));
+        }
+    };
     if call.flag("blocking")? {
         job.wait(call.host)?;
     }
     job.result().unwrap_or_else(|| {
         bail!("the job '{}' has not finished: pass blocking=true to wait for it", job.id)
     })
+}
+
+fn job_messages(call: &mut Call) -> Result<Value> {
+    let id = call.string(0)?;
+    let text = match find(call, &id) {
+        Ok(job) => job.messages(),
+        Err(unknown) => jobs::stored_text(&call.runtime().home, &id).unwrap_or(Err(unknown)),
+    }?;
+    let text = text.strip_suffix('\n').unwrap_or(&text);
+    let is_long = text.len() > usize::from(u16::MAX);
+    Ok(if is_long { Scalar::Blob(text.as_bytes().to_vec().into()).into() } else { text.into() })
 }
 
 fn job_status(call: &mut Call) -> Result<Value> {

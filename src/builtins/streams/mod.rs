@@ -6,10 +6,10 @@ mod jobs;
 mod node;
 mod persistence;
 mod replay;
-mod status;
+pub mod status;
 mod subscriptions;
 mod tables;
-mod tuning;
+pub mod tuning;
 
 pub use subscriptions::subscribe_client;
 

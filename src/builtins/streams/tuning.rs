@@ -97,7 +97,7 @@ fn sizes(call: &mut Call) -> Result<Value> {
     Ok(Value::Nothing)
 }
 
-pub(super) fn within(call: &Call, position: usize, range: RangeInclusive<i64>) -> Result<Value> {
+pub fn within(call: &Call, position: usize, range: RangeInclusive<i64>) -> Result<Value> {
     if !range.contains(&call.int(position)?) {
         return Err(call.wrong(position, &format!("from {} to {}", range.start(), range.end())));
     }

@@ -184,6 +184,19 @@ fn keyed(call: &mut Call, is_indexed: bool) -> Result<Value> {
     Ok(Table::new(Arc::new(table)).into())
 }
 
+/// The `colDefs` of `schema`.
+pub fn column_definitions(columns: &Frame, comments: Column) -> Result<Frame> {
+    let types = || columns.columns().iter().map(Column::column_type);
+    let scale = |ty: Type| if ty.is_decimal() { i32::from(ty.scale()) } else { i32::MIN };
+    Frame::from_pairs([
+        ("name", Column::from_strings(columns.names())?),
+        ("typeString", Column::from_strings(types().map(|ty| ty.to_string()))?),
+        ("typeInt", types().map(|ty| i32::from(ty.id())).collect::<Vec<_>>().into()),
+        ("extra", types().map(|ty| scale(ty.element)).collect::<Vec<_>>().into()),
+        ("comment", comments),
+    ])
+}
+
 fn schema(call: &mut Call) -> Result<Value> {
     if let Some(database) = databases::as_database(call.arg(0)) {
         return Ok(Dict::record(databases::describe(&database)?).into());
@@ -196,17 +209,8 @@ fn schema(call: &mut Call) -> Result<Value> {
         )?,
         None => Column::nulls(Type::String, columns.width())?,
     };
-    let types = || columns.columns().iter().map(Column::column_type);
-    let scale = |ty: Type| if ty.is_decimal() { i32::from(ty.scale()) } else { i32::MIN };
-    let definitions = Frame::from_pairs([
-        ("name", Column::from_strings(columns.names())?),
-        ("typeString", Column::from_strings(types().map(|ty| ty.to_string()))?),
-        ("typeInt", types().map(|ty| i32::from(ty.id())).collect::<Vec<_>>().into()),
-        ("extra", types().map(|ty| scale(ty.element)).collect::<Vec<_>>().into()),
-        ("comment", comments),
-    ])?;
     let mut fields = vec![
-        ("colDefs", definitions.into()),
+        ("colDefs", column_definitions(&columns, comments)?.into()),
         ("partitionColumnIndex", (-1).into()),
         ("chunkPath", "".into()),
     ];

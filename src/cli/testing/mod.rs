@@ -38,7 +38,7 @@ pub struct Test {
     /// How long one case may take
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = parse_seconds)]
     timeout: Duration,
-    /// How many files run at once [default: the number of processors]
+    /// How many files run at once [default: the number of processors, or 1 with --home]
     #[arg(short, long, value_name = "N")]
     jobs: Option<std::num::NonZeroUsize>,
     /// Also writes the results as JUnit XML
@@ -95,6 +95,7 @@ impl Test {
             .collect();
         let sandbox = Sandbox {
             modules: options.modules.clone(),
+            home: options.home.clone(),
             limit: Some(self.timeout),
             shuffle: options.shuffle,
             has_real_clock: options.clock == Some(ClockKind::Real),
@@ -132,7 +133,10 @@ impl Test {
         files: &[PathBuf],
         mut done: impl FnMut(&Path, Vec<Outcome>) -> Result<()>,
     ) -> Result<()> {
-        let jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        // Only one node at a time can write to a home folder.
+        let cores = std::thread::available_parallelism().ok();
+        let usual = cores.filter(|_| runner.sandbox.home.is_none());
+        let jobs = self.jobs.or(usual).map_or(1, usize::from);
         let (taken, (sender, finished)) = (&AtomicUsize::new(0), mpsc::channel());
         std::thread::scope(|scope| {
             for sender in vec![sender; jobs.min(files.len())] {

@@ -19,6 +19,8 @@ use crate::value::{Fit, Value};
 #[derive(Default)]
 pub struct Sandbox {
     pub modules: Vec<PathBuf>,
+    /// Instead of a temporary one.
+    pub home: Option<PathBuf>,
     pub limit: Option<Duration>,
     pub shuffle: Option<u64>,
     pub has_real_clock: bool,
@@ -79,7 +81,7 @@ impl Sandbox {
             let home = tempfile::Builder::new().prefix("vaquita-test-").tempdir()?;
             let clock = if self.has_real_clock { Clock::Real } else { Clock::virtual_start() };
             let runtime = Runtime::new(clock, self.modules.clone());
-            runtime.home.set_folder(home.path());
+            runtime.home.set_folder(self.home.as_deref().unwrap_or(home.path()));
             if let Some(seed) = self.shuffle {
                 runtime.streams.shuffle(seed);
             }

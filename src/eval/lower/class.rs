@@ -158,6 +158,7 @@ impl Lowerer<'_> {
         let made = Expr::call(builtins::intrinsic(Intrinsic::Construct), args);
         let body = Body {
             statements: vec![Stmt { kind: StmtKind::Return(made), span: span.clone() }],
+            span: span.clone(),
             variables,
             captures: Vec::new(),
             compiled: Default::default(),

@@ -31,6 +31,7 @@ fn number(text: &str) -> Result<Scalar> {
     if text.contains("0x") || text.contains("0X") {
         // `0XNYS` and `20XDCE` are durations, but `0XDCE` is a number.
         match hexadecimal(text) {
+            _ if digits.trim_start_matches('-') != "0" && Unit::from_suffix(suffix).is_some() => {}
             Err(_) if Unit::from_suffix(suffix).is_some() => {}
             number => return number,
         }

@@ -434,6 +434,7 @@ impl Lowerer<'_> {
             compiled: Default::default(),
             purity: Default::default(),
             statements,
+            span: self.span(function.span),
             variables: scope.variables.into_iter().collect(),
             captures,
         });

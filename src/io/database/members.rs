@@ -1,4 +1,4 @@
-//! A partitioned table in memory whose partitions are stream tables that go on living by
+//! A partitioned table in memory whose partitions are stream or MVCC tables that go on living by
 //! themselves.
 
 use super::scheme::{Kind, Level};
@@ -7,7 +7,7 @@ use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::kernels::groups::Members;
 use crate::kernels::search::find;
-use crate::value::{Table, TableProvider};
+use crate::value::{Change, Table, TableProvider};
 
 /// One table for each partition of a scheme of one level.
 pub struct MemberTables {
@@ -20,7 +20,7 @@ impl MemberTables {
     pub fn new(tables: Vec<Table>, scheme: &[Level], columns: &[String]) -> Result<MemberTables> {
         let ([level], [column], [first, ..]) = (scheme, columns, &tables[..]) else {
             bail!(
-                "a table that is made of stream tables needs a scheme of one level, and its column"
+                "a table that is made of other tables needs a scheme of one level, and its column"
             )
         };
         if tables.len() != level.partitions() {
@@ -81,5 +81,36 @@ impl TableProvider for MemberTables {
             added += table.append(host, rows.take(&members.rows[own]).into_columns())?;
         }
         Ok(added)
+    }
+
+    fn begin_change(&self, host: &mut dyn Host) -> Result<Change> {
+        self.tables.iter().map(|table| table.begin_change(host)).collect()
+    }
+
+    /// The rows are shared out again, and if one table refuses its share, the others are put back.
+    fn edit(&self, change: &Change, edit: &mut dyn FnMut(&mut Frame) -> Result<()>) -> Result<()> {
+        let before = self.tables.iter().map(|table| table.read()).collect::<Result<Vec<_>>>()?;
+        let mut rows = Frame::concat(&before)?;
+        edit(&mut rows)?;
+        if rows.names() != before[0].names() {
+            bail!("the columns of a table that is made of other tables cannot be changed");
+        }
+        let members = Members::new(&self.places(&rows.columns()[self.column])?, self.tables.len());
+        if members.rows.len() < rows.rows() {
+            bail!("the change would leave rows outside the partition scheme");
+        }
+        let set = |table: &Table, rows: &Frame| {
+            table.edit(change, &mut |own| {
+                *own = own.with_columns(rows.columns().to_vec())?;
+                Ok(())
+            })
+        };
+        for ((table, own), done) in self.tables.iter().zip(members.ranges()).zip(0..) {
+            if let Err(error) = set(table, &rows.take(&members.rows[own])) {
+                self.tables[..done].iter().zip(&before).try_for_each(|(own, old)| set(own, old))?;
+                return Err(error);
+            }
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,12 @@
 //! Databases: a partition scheme, and tables whose partitions are Parquet files. `docs/storage.md`
 //! has the layout.
 
+pub mod backup;
 mod index;
 mod loading;
 mod members;
 mod partition;
+mod restore;
 mod scheme;
 mod snapshot;
 mod state;
@@ -21,11 +23,12 @@ pub use members::MemberTables;
 use parking_lot::Mutex;
 use partition::Layout;
 pub use partition::{Definition, Keep, PartitionColumn};
-pub use scheme::{Atom, Key, Kind, Level};
+pub use restore::Replacing;
+pub use scheme::{Atom, Key, Kind, Level, path_of};
 use serde::{Deserialize, Serialize};
 use state::State;
 pub use state::log_limit;
-pub use table::StoredTable;
+pub use table::{PartitionSize, StoredTable};
 use versions::MANIFEST_FILE;
 
 use super::checksummed::{self, Format};

@@ -41,7 +41,7 @@ pub struct ColumnDefinition {
 }
 
 /// A column that a table is partitioned by, and any function that is applied to it first.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PartitionColumn {
     pub name: String,
     /// A call on the column, whose result is partitioned in its place.
@@ -132,7 +132,7 @@ impl Layout {
 }
 
 /// A manifest's record of one Parquet file.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileEntry {
     pub number: u64,
     pub rows: usize,
@@ -156,14 +156,20 @@ impl DataFile {
     }
 
     pub fn write(folder: &Path, number: u64, rows: &Frame) -> Result<Arc<DataFile>> {
-        let bytes = stored_parquet::encode(rows)?;
-        let data = DataFile::new(
-            folder,
-            FileEntry { number, rows: rows.rows(), checksum: crc32fast::hash(&bytes) },
-        );
+        DataFile::write_encoded(folder, number, rows.rows(), &stored_parquet::encode(rows)?)
+    }
+
+    pub fn write_encoded(
+        folder: &Path,
+        number: u64,
+        rows: usize,
+        bytes: &[u8],
+    ) -> Result<Arc<DataFile>> {
+        let data =
+            DataFile::new(folder, FileEntry { number, rows, checksum: crc32fast::hash(bytes) });
         data.is_verified.store(true, Relaxed);
         let written = Writer::create(&data.path)
-            .and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync()));
+            .and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync()));
         written.map_err(failure("write", &data.path))?;
         Ok(data)
     }
@@ -208,7 +214,11 @@ impl DataFile {
         footer.read_rows(self.open()?, columns, schema, rows).map_err(failure("read", &self.path))
     }
 
-    fn read(&self, columns: &[usize], schema: &Frame) -> Result<Frame> {
+    pub fn bytes_on_disk(&self) -> u64 {
+        self.path.metadata().map_or(0, |file| file.len())
+    }
+
+    pub fn read(&self, columns: &[usize], schema: &Frame) -> Result<Frame> {
         let read = self.read_rows(&self.footer(schema)?, columns, schema, 0..self.entry.rows)?;
         schema.project(columns).with_columns(read)
     }

@@ -65,6 +65,11 @@ impl Atom {
 /// bucket.
 pub type Key = Vec<Atom>;
 
+/// A partition's path within its database, such as `/20240102/0_50`.
+pub fn path_of(levels: &[Level], key: &Key) -> String {
+    levels.iter().zip(key).map(|(level, part)| format!("/{}", level.label(part))).collect()
+}
+
 /// One level of a scheme.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Level {
@@ -136,6 +141,16 @@ impl Level {
             self.values.extend(more.iter().filter(|&value| known.insert(value.clone())).cloned());
         }
         Ok(self.values.len() - before)
+    }
+
+    /// Whether each partition of an earlier level is one of this level's, under the same key.
+    pub fn extends(&self, earlier: &Level) -> bool {
+        match self.kind {
+            _ if (self.kind, self.ty) != (earlier.kind, earlier.ty) => false,
+            Kind::Value => true,
+            Kind::Range => self.values.starts_with(&earlier.values),
+            _ => self == earlier,
+        }
     }
 
     pub fn forget(&mut self, gone: &[Atom]) {

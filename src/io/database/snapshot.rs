@@ -1,5 +1,6 @@
 //! A partition at one moment, and its row groups.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +17,13 @@ pub struct Snapshot {
     pub part: Arc<(Key, StoredPartition)>,
     pub layout: Arc<Layout>,
     pub _lease: Option<Arc<Lease>>,
+}
+
+impl Snapshot {
+    /// What a query's partition is, if it is one of a database table.
+    pub fn of(part: &dyn Partition) -> Option<&(Key, StoredPartition)> {
+        (part as &dyn Any).downcast_ref().map(|snapshot: &Snapshot| &*snapshot.part)
+    }
 }
 
 /// Where a row group's rows are.

@@ -1,6 +1,5 @@
 //! A table of a database. Every handle on it shares one of these.
 
-use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -31,6 +30,15 @@ pub struct StoredTable {
     /// `None` once the table is dropped or renamed.
     state: Mutex<Option<State>>,
     turn: Turn,
+}
+
+/// How much one partition holds, and where.
+#[derive(Default)]
+pub struct PartitionSize {
+    pub folder: PathBuf,
+    pub rows: usize,
+    /// In Parquet files. Rows that are still in the log are not counted.
+    pub bytes: u64,
 }
 
 impl StoredTable {
@@ -173,6 +181,20 @@ impl StoredTable {
         self.look(|state, _| Ok(state.partitions.keys().cloned().collect()))
     }
 
+    pub fn partition_sizes(&self) -> Result<Vec<(Key, PartitionSize)>> {
+        self.look(|state, _| {
+            let size = |(key, partition): (&Key, &StoredPartition)| {
+                let folder = state.folder.clone().unwrap_or_default();
+                let bytes = partition.files.iter().map(|file| file.bytes_on_disk()).sum();
+                Ok((
+                    key.clone(),
+                    PartitionSize { folder, rows: partition.rows(&state.layout)?, bytes },
+                ))
+            };
+            state.partitions.iter().map(size).collect()
+        })
+    }
+
     /// The level of the scheme that is applied to a column, with the values that writes have added.
     pub fn level_for(&self, column: &str) -> Result<Option<Level>> {
         let layout = self.layout();
@@ -282,7 +304,12 @@ impl StoredTable {
 }
 
 /// A partition of just these rows, which have left memory.
-fn staged(state: &mut State, layout: &Layout, key: Key, rows: Frame) -> Result<StoredPartitions> {
+pub(super) fn staged(
+    state: &mut State,
+    layout: &Layout,
+    key: Key,
+    rows: Frame,
+) -> Result<StoredPartitions> {
     let mut only = StoredPartitions::from([(key, StoredPartition::of(layout, rows))]);
     state.stage(layout, &mut only).map(|()| only)
 }
@@ -440,7 +467,7 @@ impl Partitioned for StoredTable {
 }
 
 fn key_of(part: &dyn Partition) -> Option<&Key> {
-    (part as &dyn Any).downcast_ref().map(|snapshot: &Snapshot| &snapshot.part.0)
+    Snapshot::of(part).map(|(key, _)| key)
 }
 
 impl Site {

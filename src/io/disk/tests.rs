@@ -2,6 +2,8 @@
 //! second, and so on. A statement that fails has changed nothing and can be run again, and one that
 //! succeeds has changed everything.
 
+mod home;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;

@@ -220,7 +220,7 @@ pub fn single_table(
 
 pub fn table_of(host: &mut dyn Host, scope: &Scope, code: &Expr) -> Result<Table> {
     match &evaluate(host, scope, code)? {
-        Value::Table(table) => Ok(table.clone()),
+        Value::Table(table) => table.refresh(host).map(|()| table.clone()),
         Value::Scalar(name) if let Some(name) = name.as_str() => {
             table_of(host, scope, &Expr::name(name))
         }

@@ -1,0 +1,155 @@
+//! Functions that every session of a node has: function views, and loaded modules.
+
+use crate::builtins::files;
+use crate::builtins::streams::status::{Record, table, timestamp};
+use crate::error::{Result, bail, unsupported};
+use crate::function::{Call, Function, builtins};
+use crate::io::views::{self, View};
+use crate::io::{checksummed, failure};
+use crate::runtime::clients::ADMIN;
+use crate::runtime::library::ModuleSearch;
+use crate::value::Value;
+
+builtins! {
+    /// Stores a function, or each of a module's, in the home folder with all that it calls. Every
+    /// session then has it, in later runs too.
+    /// > def stampDuty(amount): amount * 0.001
+    /// > addFunctionView(stampDuty); undef(`stampDuty, DEF)
+    /// > stampDuty(5000)
+    /// 5
+    "addFunctionView(udf|moduleName: function|string) -> nothing", Effect, add_views;
+    /// Removes a function view, or with `isNamespace` those of a module.
+    /// > def stampDuty(amount): amount * 0.001
+    /// > addFunctionView(stampDuty); dropFunctionView(`stampDuty)
+    /// > size(getFunctionViews())
+    /// 0
+    "dropFunctionView(name: string, [isNamespace: bool = false]) -> nothing", Effect, drop_views;
+    /// A table of the function views, with their text.
+    /// > def stampDuty(amount): amount * 0.001
+    /// > addFunctionView(stampDuty); getFunctionViews().body
+    /// ["def stampDuty(amount): amount * 0.001"]
+    "getFunctionViews() -> table", Volatile, list_views;
+    /// Gives every session the functions of a module, and of those that it uses, under their full
+    /// names until the process ends.
+    /// > out = file(getHomeDir() + "/fees.dos", "w")
+    /// > n = out.writeLines(["module fees", "def flat(lots): 2 * lots"]); out.close()
+    /// > loadModule("fees", getHomeDir())
+    /// > fees::flat(3)
+    /// 6
+    "loadModule(name: string, [moduleDir: string]) -> nothing", Effect, load_module;
+    /// As `loadModule`, for modules that are given as text. One that is loaded already stays as it
+    /// is, unless `reload`.
+    /// > loadModuleFromScript("fees", "module fees; def flat(lots): 2 * lots")
+    /// > fees::flat(3)
+    /// 6
+    "loadModuleFromScript(moduleNamespace: strings, moduleScript: strings, \
+        [reload: bool = false]) -> nothing", Effect, load_scripts;
+    /// Writes a module's `.dom` file beside its `.dos` file, which it can then stand in for. It
+    /// holds the text with a checksum, and hides nothing.
+    /// > out = file(getHomeDir() + "/fees.dos", "w")
+    /// > n = out.writeLines(["module fees", "def flat(lots): 2 * lots"]); out.close()
+    /// > saveModule("fees", getHomeDir()); exists(getHomeDir() + "/fees.dom")
+    /// true
+    "saveModule(name: string, [moduleDir: string], [overwrite: bool = false]) -> nothing", Effect,
+        save_module;
+}
+
+fn add_views(call: &mut Call) -> Result<Value> {
+    let functions = match call.arg(0) {
+        Value::Function(function) => vec![function.clone()],
+        _ => {
+            let name = call.string(0)?;
+            call.host.session_mut().read_module(&name, ModuleSearch::default())?.functions
+        }
+    };
+    for function in &functions {
+        if !matches!(function, Function::Script(script) if !script.name.is_empty()) {
+            bail!("a function view must be a function that the script has defined with a name");
+        }
+        if crate::builtins::find(function.name()).is_some() {
+            bail!("a function view cannot have the name of the built-in {}", function.name());
+        }
+    }
+    views::add(call.host, &functions).map(|()| Value::Nothing)
+}
+
+fn drop_views(call: &mut Call) -> Result<Value> {
+    let (name, is_module) = (call.string("name")?, call.flag("isNamespace")?);
+    let prefix = format!("{name}::");
+    let is_chosen = |view: &str| if is_module { view.starts_with(&prefix) } else { view == name };
+    if views::remove(call.runtime(), &is_chosen)? == 0 {
+        bail!("there is no function view {} '{name}'", if is_module { "in" } else { "named" });
+    }
+    Ok(Value::Nothing)
+}
+
+fn list_views(call: &mut Call) -> Result<Value> {
+    let record = |view: Option<&View>| -> Record {
+        vec![
+            ("name", view.map_or("", |view| &view.name).into()),
+            ("body", view.map_or("", |view| view.function.text()).into()),
+            ("owner", ADMIN.into()),
+            ("createTime", timestamp(view.map(|view| view.created))),
+        ]
+    };
+    let views = views::all(call.runtime())?;
+    table(&record(None), &views.iter().map(Some).map(record).collect::<Vec<_>>())
+}
+
+fn search(call: &Call) -> Result<ModuleSearch> {
+    let is_given = call.optional("moduleDir", Call::string)?.is_some_and(|own| !own.is_empty());
+    let folder = is_given.then(|| files::path(call, "moduleDir")).transpose()?;
+    Ok(ModuleSearch { folder, ..ModuleSearch::default() })
+}
+
+fn load(call: &mut Call, name: &str, search: ModuleSearch) -> Result<Vec<Function>> {
+    let module = call.host.session_mut().read_module(name, search)?;
+    Ok([module.functions, module.used].concat())
+}
+
+fn load_module(call: &mut Call) -> Result<Value> {
+    let name = call.string("name")?;
+    if let Some(plugin) = name.strip_prefix("plugins::") {
+        let prefix = format!("{plugin}::");
+        if !crate::builtins::all().any(|builtin| builtin.name().starts_with(&prefix)) {
+            unsupported!("the plugin {plugin} is not supported");
+        }
+        return Ok(Value::Nothing);
+    }
+    let search = ModuleSearch { prefers_saved: true, ..search(call)? };
+    let functions = load(call, &name, search)?;
+    call.runtime().library.load(&[name], functions);
+    Ok(Value::Nothing)
+}
+
+fn load_scripts(call: &mut Call) -> Result<Value> {
+    let (names, texts) = (call.strings("moduleNamespace")?, call.strings("moduleScript")?);
+    if names.len() != texts.len() {
+        bail!("there are {} names, but {} scripts", names.len(), texts.len());
+    }
+    let (library, reloads) = (call.runtime().library.clone(), call.flag("reload")?);
+    let is_new = |(name, _): &(String, String)| reloads || !library.has_loaded(name);
+    let scripts: Vec<_> = names.into_iter().zip(texts).filter(is_new).collect();
+    let names: Vec<String> = scripts.iter().map(|(name, _)| name.clone()).collect();
+    let mut functions = Vec::new();
+    for name in &names {
+        let search = ModuleSearch { scripts: scripts.clone(), ..ModuleSearch::default() };
+        functions.extend(load(call, name, search)?);
+    }
+    library.load(&names, functions);
+    Ok(Value::Nothing)
+}
+
+fn save_module(call: &mut Call) -> Result<Value> {
+    let (name, search) = (call.string("name")?, search(call)?);
+    let file = call.host.session_mut().read_module(&name, search)?.file;
+    let Some(source) = file.filter(|file| file.extension().is_some_and(|own| own == "dos")) else {
+        bail!("the module {name} has no .dos file")
+    };
+    let saved = crate::io::resolve(call.host, &source.with_extension("dom").to_string_lossy())?;
+    if saved.exists() && !call.flag("overwrite")? {
+        bail!("{} already exists: pass overwrite=true to replace it", saved.display());
+    }
+    let text = std::fs::read(&source).map_err(failure("read", &source))?;
+    checksummed::write(&saved, &views::SAVED_MODULE, &text).map(|()| Value::Nothing)
+}
