@@ -141,6 +141,20 @@ pub fn trials() -> Vec<Trial> {
             piped("t = table(1 2 3 as x)\nexec x from t\nwhere x > 1\n").shows("[2,3]\n"),
         ),
         (
+            "pipe_cuts_where_the_parser_does",
+            piped(
+                "exit = 2\nexit\nif (exit > 1)\nprint(1)\n/* or */ else\nprint(0)\n\
+                 t = table(1 2 3 as x)\nexec x\nfrom t where x > 1\nor x < 0\n\
+                 def f(x)\n/* twice */\n{ return x.twice() }\nclass A { def twice() { return 4 } }\nf(A())",
+            )
+            .shows("2\n1\n[2,3]\n4\n"),
+        ),
+        ("pipe_ends_at_quit", piped("1\r\nquit\r\n2\r\n").shows("1\n")),
+        (
+            "pipe_outlives_a_syntax_error",
+            piped("1\ndef f() {\n  x = = 2\n}\n3\n4 +").shows("1\n3\n").fails(1, &["<stdin>:3", "<stdin>:6"]),
+        ),
+        (
             "pipe_outlives_an_error",
             piped("1\n\nnope\n2\n").shows("1\n2\n").fails(1, &["<stdin>:3"]),
         ),

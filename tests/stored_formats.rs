@@ -7,12 +7,13 @@ use crate::scripting::{Row, Scripts, difference};
 use crate::storage::Home;
 
 /// The engines that version 1 could not make, and so has no snapshot of.
-const SINCE_VERSION_2: [&str; 5] = [
+const SINCE_VERSION_2: [&str; 6] = [
     "asof_stateful",
     "asof_nearest",
     "time_series_earlier_results",
     "reactive_narrow",
     "reactive_dual",
+    "reactive_objects",
 ];
 const TABLES: &str = "tests/fixtures/v1/tables";
 

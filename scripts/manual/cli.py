@@ -36,12 +36,13 @@ def main() -> int:
     if args.command == "list":
         print("\n".join(map(report.steps, cases)) if args.page else report.inventory(cases))
         return 0
-    cases = [case for case in cases if case.plan.checks]
+    cases = [case for case in cases if case.plan.checks or case.plan.blocks]
     if not cases:
         parser.error(f"{args.page} has no checks; `score list --page {args.page}` says why")
     executable = Path(str(product)).absolute()
     with ThreadPoolExecutor(PARALLEL_PAGES) as pool:
-        results = list(zip(cases, pool.map(lambda case: run_page(executable, case.plan.steps), cases), strict=True))
+        outcomes = pool.map(lambda case: run_page(executable, case.plan.steps), cases)
+    results = report.by_area(list(zip(cases, outcomes, strict=True)))
     if args.command == "missing":
         print(report.missing(results))
     elif args.json:

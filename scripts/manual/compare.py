@@ -10,6 +10,7 @@ from model import Check, Error, Table
 from tokens import GAP, same, tokens, ungroup
 
 T = TypeVar("T")
+_LABEL_BAR = re.compile(r"(?<=[\w ])\|(?!\|)")  # what a console sets between a matrix's labels and its rows
 _ENTRY = re.compile(r"\s*[^\s\[({<][^\[({<]*?->")
 
 
@@ -51,7 +52,7 @@ def _lines(lines: list[str]) -> list[str]:
             if depth > 0:
                 joined[-1] += " " + line
             else:
-                joined.append(re.sub(r"->\s*\{$", "->", line.rstrip()))
+                joined.append(re.sub(r"->\s*\{$", "->", _LABEL_BAR.sub(" ", line.rstrip(), count=1)))
             depth = max(0, depth + sum(map(line.count, "[(")) - sum(map(line.count, "])")))
     return joined
 
@@ -69,6 +70,8 @@ def _entries(lines: list[str]) -> list[str]:
 def _value(check: Check, expected: str, got: str) -> bool:
     if expected == got:
         return True
+    if check.any_sign:
+        expected, got = expected.replace("-", ""), got.replace("-", "")
     if not check.exact_digits:
         expected = ungroup(expected)
     left, right = tokens(expected), tokens(got)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import listings
 import markdown
 import script
 import tables
@@ -31,15 +32,39 @@ def examples(page: str) -> list[Example]:
         at += 1
         if block.kind == "heading":
             in_syntax = block.text.endswith("语法")
-        elif block.kind == "code" and (parts := transcript.split(block.text)):
-            if parts[-1].expected is None:
-                parts[-1], at = _with_result(parts[-1], blocks, at)
+        elif block.kind == "code":
+            parts, at = _of_block(block, blocks, at)
             if not in_syntax or any(part.expected is not None for part in parts):
                 found += parts
         elif block.kind == "prose" and (query := _QUERY.findall(block.text)):
             if _ANNOUNCES.search(block.text) and at < len(blocks) and blocks[at].kind == "table":
                 found.append(Example(query[-1], markdown.table(blocks[at].text)))
-    return [replace(example, expected=_classify(example.expected)) for example in found]
+    return found
+
+
+def by_block(page: str) -> list[list[Example] | None]:
+    """For each code block, its examples: none if it is the result of the one before, and None if it is not script."""
+    blocks = markdown.blocks(page)
+    found: list[list[Example] | None] = []
+    used = 0
+    for at, block in enumerate(blocks):
+        if block.kind != "code":
+            continue
+        if at < used:
+            found.append([])
+        elif listings.is_script(block.text):
+            parts, used = _of_block(block, blocks, at + 1)
+            found.append(parts)
+        else:
+            found.append(None)
+    return found
+
+
+def _of_block(block: Block, blocks: list[Block], at: int) -> tuple[list[Example], int]:
+    parts = transcript.split(block.text)
+    if parts and parts[-1].expected is None:
+        parts[-1], at = _with_result(parts[-1], blocks, at)
+    return [replace(example, expected=_classify(example.expected)) for example in parts], at
 
 
 def _with_result(example: Example, blocks: list[Block], at: int) -> tuple[Example, int]:
@@ -61,6 +86,9 @@ def _with_result(example: Example, blocks: list[Block], at: int) -> tuple[Exampl
         return replace(example, expected=table), end + 1
     if after.kind == "code" and _LEAD_IN.fullmatch(lead_in) and not transcript.is_code(after.text.split("\n")[0]):
         return replace(example, expected=after.text), end + 1
+    if after.kind == "code" and _ANNOUNCES.search(lead_in or "结果") and not _PARTIAL.search(lead_in):
+        if tables.from_manual(after.text.split("\n")):
+            return replace(example, expected=after.text), end + 1
     return example, at
 
 

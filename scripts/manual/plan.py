@@ -1,7 +1,7 @@
 """Turn the examples of a page into the submissions to run."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import script
@@ -19,41 +19,90 @@ _SAID_TO_FAIL = re.compile(r"(?m)^.*\S.*//.*(?:报错|抛出异常|[Ee]rror).*$"
 class Plan:
     steps: list[Step] = field(default_factory=list)
     left_out: dict[int, str] = field(default_factory=dict)  # check number -> reason
+    blocks_left_out: dict[int, str] = field(default_factory=dict)  # a tutorial's block number -> reason
 
     @property
     def checks(self) -> list[Check]:
         return [step.check for step in self.steps if step.check]
 
+    @property
+    def blocks(self) -> list[int]:
+        return sorted({step.block for step in self.steps if step.block})
+
 
 def plan(examples: list[Example], flow: Flow, errata: dict[int, str]) -> Plan:
-    result = Plan()
-    streams = Streams()
-    number = 0
+    """The plan of a reference page, where only what leads to a result is run."""
+    planner = Planner(flow, errata)
     for example in examples:
+        planner.add(example)
+    return planner.finished()
+
+
+class Planner:
+    """Is given a page's examples in order. `runs` says what can be run, and `repeats` what can be compared."""
+
+    def __init__(self, runs: Flow, errata: dict[int, str], repeats: Flow | None = None) -> None:
+        self.plan = Plan()
+        self._runs = runs
+        self._repeats = repeats
+        self._errata = errata
+        self._streams = Streams()
+        self._number = 0
+
+    def finished(self) -> Plan:
+        """The plan, without the set-up at its end that nothing needs."""
+        steps = self.plan.steps
+        while steps and not steps[-1].check and not steps[-1].block:
+            steps.pop()
+        return self.plan
+
+    def add_block(self, block: int, examples: list[Example], barred: str | None) -> None:
+        """A block counts only if all of it can be run. What can is run anyway, for the blocks after it."""
+        start = len(self.plan.steps)
+        obstacles = [self.add(example, barred) for example in examples]
+        if obstacle := barred or next(filter(None, obstacles), None):
+            self.plan.blocks_left_out[block] = obstacle
+            return
+        for at in range(start, len(self.plan.steps)):
+            step = self.plan.steps[at]
+            if not CLEAN_UP.match(step.code):
+                self.plan.steps[at] = replace(step, block=block)
+
+    def add(self, example: Example, barred: str | None = None) -> str | None:
+        """Gives the first reason why one of the example's statements was not run."""
         expected = example.expected
-        code = example.code if isinstance(expected, Error) else _SAID_TO_FAIL.sub("", example.code)
-        set_up, shown = _divide(script.statements(code), expected, streams)
+        fails = isinstance(expected, Error)
+        code = example.code if fails else _SAID_TO_FAIL.sub("", example.code)
+        set_up, shown = _divide(script.statements(code), expected, self._streams)
         # A statement without a single name does nothing; it is usually stray output.
-        runnable = [statement for statement in set_up if script.names(statement) and not flow.obstacle(statement)]
-        result.steps += _set_up_steps(runnable, streams)
-        if expected is None:
-            continue
-        number += 1
-        if not shown and isinstance(expected, Table) and (output := streams.output_with(expected.header)):
+        set_up = [statement for statement in set_up if script.names(statement)]
+        skipped = [self._obstacles(statement, False, barred)[0] for statement in set_up]
+        runnable = [statement for statement, obstacle in zip(set_up, skipped, strict=True) if not obstacle]
+        self.plan.steps += _set_up_steps(runnable, self._streams)
+        if expected is not None:
+            skipped.append(self._add_result(expected, shown, code, barred))
+        return next(filter(None, skipped), None)
+
+    def _add_result(self, expected: Expected, shown: list[str], code: str, barred: str | None) -> str | None:
+        self._number += 1
+        if not shown and isinstance(expected, Table) and (output := self._streams.output_with(expected.header)):
             shown = [f"select {', '.join(expected.header)} from {output}"]
-        obstacles = [flow.obstacle(statement, isinstance(expected, Error)) for statement in shown]
-        obstacle = next(filter(None, obstacles), None)
-        reason = obstacle or _unusable(shown, expected) or errata.get(number)
-        if shown and not obstacle:
-            if streams.asynchronous:
-                result.steps.append(Step(PAUSE))
-            check = None if reason else _check(number, expected, shown, code, streams)
-            result.steps.append(Step("\n".join(shown), check))
+        obstacles = [self._obstacles(statement, isinstance(expected, Error), barred) for statement in shown]
+        obstacle = next((to_running for to_running, _ in obstacles if to_running), None)
+        varies = next((to_repeating for _, to_repeating in obstacles if to_repeating), None)
+        reason = obstacle or varies or _unusable(shown, expected) or self._errata.get(self._number)
+        if shown and not obstacle and not (reason and isinstance(expected, Error)):
+            if self._streams.asynchronous:
+                self.plan.steps.append(Step(PAUSE))
+            check = None if reason else _check(self._number, expected, shown, code, self._streams)
+            self.plan.steps.append(Step("\n".join(shown), check))
         if reason:
-            result.left_out[number] = reason
-    while result.steps and not result.steps[-1].check:
-        result.steps.pop()
-    return result
+            self.plan.left_out[self._number] = reason
+        return obstacle
+
+    def _obstacles(self, statement: str, may_fail: bool, barred: str | None) -> tuple[str | None, str | None]:
+        to_running = self._runs.obstacle(statement, may_fail, barred)
+        return to_running, self._repeats.obstacle(statement, may_fail, to_running) if self._repeats else None
 
 
 def _divide(statements: list[str], expected: Expected | None, streams: Streams) -> tuple[list[str], list[str]]:

@@ -14,13 +14,15 @@ from model import Check, Error, Step
 
 TIMEOUT_SECONDS = 120
 MEMORY = "4G"
-FILE_BLOCKS = 64 * 1024  # of 512 bytes: bounds runaway output
+FILE_BLOCKS = 256 * 1024  # of 512 bytes: bounds runaway output
+_KNOCK_ON = "after "
 _MARKER = re.compile(r"@@marker (\d+)\n")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    check: Check
+    check: Check | None  # None for a tutorial's block, which need only run
+    number: int  # of the check or the block
     set_up: str  # what ran since the previous check
     code: str
     output: list[str]
@@ -30,18 +32,23 @@ class Outcome:
 def run_page(product: Path, steps: list[Step]) -> list[Outcome]:
     outputs, ending = _execute(product, steps)
     outcomes = []
+    blocks: dict[int, Outcome] = {}
     set_up: list[str] = []
     broken: dict[str, str] = {}  # name -> the error that kept it from being set
     for index, step in enumerate(steps):
         output = outputs.get(index)
         error = ending if output is None else compare.error_line(output)
         inherited = next((broken[name] for name in sorted(script.names(step.code)) if name in broken), None)
+        if step.block and not (step.block in blocks and blocks[step.block].cause):
+            documented = step.check and isinstance(step.check.expected, Error)
+            cause = None if documented or not error else f"{_KNOCK_ON}{inherited}" if inherited else error
+            blocks[step.block] = Outcome(None, step.block, "", step.code, output or [], cause)
         if step.check:
             # An error that merely follows from failed set-up is not the documented one.
             knock_on = isinstance(step.check.expected, Error) and inherited
             passed = output is not None and not knock_on and compare.passes(step.check, output)
             cause = None if passed else inherited or error or "wrong result"
-            outcomes.append(Outcome(step.check, "\n".join(set_up), step.code, output or [], cause))
+            outcomes.append(Outcome(step.check, step.check.number, "\n".join(set_up), step.code, output or [], cause))
             set_up = []
             continue
         set_up.append(step.code)
@@ -51,7 +58,7 @@ def run_page(product: Path, steps: list[Step]) -> list[Outcome]:
                     broken[name] = inherited or error
                 elif name in script.assigned(statement):
                     broken.pop(name, None)
-    return outcomes
+    return [*outcomes, *blocks.values()]
 
 
 def _execute(product: Path, steps: list[Step]) -> tuple[dict[int, list[str]], str]:

@@ -9,11 +9,19 @@ from typing import Any
 
 import extract
 import source
-from flow import Flow
+import tutorial
+from flow import OUTSIDE_A_PAGE, Flow
 from plan import Plan, plan
 from source import Page
 
 HERE = Path(__file__).resolve().parent
+# Aliases, and the functions that only SQL has, have no page of their own.
+FUNCTION_NAMES = HERE.parent.parent / "src/eval/dolphindb_functions.txt"
+FUNCTION_REFERENCE = HERE.parent.parent / "docs/functions.md"
+SQL_FUNCTIONS = "interval roll coalesce sej percent_rank first_value eachAt"
+# The tutorials have two scores: for their printed results, and for their blocks that run without an error.
+TUTORIALS = "tutorials"
+BLOCKS = "blocks"
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Case:
 
 
 def areas() -> list[str]:
-    return list(_load("scope.toml")["area"])
+    return [*_load("scope.toml")["area"], TUTORIALS, BLOCKS]
 
 
 def floors() -> dict[str, int]:
@@ -39,13 +47,37 @@ def suite(root: Path, area: str | None = None, name: str | None = None) -> list[
     in_scope = {function for page in pages if area_of[page.name] for function in page.functions}
     in_scope |= {page.path.stem for page in pages if area_of[page.name] == "sql"}
     out_of_scope = built_ins - in_scope
+    built_ins |= {*FUNCTION_NAMES.read_text(encoding="utf-8").split(), *SQL_FUNCTIONS.split()}
     errata = _load("errata.toml")["errata"]
     cases = []
     for page in pages:
         found = area_of[page.name]
         if found and area in (None, found) and (name is None or _is_named(page, name)):
             wrong = {n: f"erratum: {e['reason']}" for e in errata if e["page"] == page.name for n in e["checks"]}
-            cases.append(Case(page, found, plan(extract.examples(page.text), Flow(built_ins, out_of_scope), wrong)))
+            flow = Flow(built_ins, out_of_scope, OUTSIDE_A_PAGE)
+            cases.append(Case(page, found, plan(extract.examples(page.text), flow, wrong)))
+    if area in (None, TUTORIALS, BLOCKS):
+        wanted = [page for page in source.tutorials(root) if name is None or _is_named(page, name)]
+        cases += _tutorials(wanted, built_ins, out_of_scope)
+    return cases
+
+
+def _tutorials(pages: list[Page], built_ins: set[str], out_of_scope: set[str]) -> list[Case]:
+    config = _load("tutorials.toml")
+    # Whatever vaquita has is in scope here, even if its own page's examples describe the vendor's server.
+    supported = set(re.findall(r"`(\w+!?)[(`]", FUNCTION_REFERENCE.read_text(encoding="utf-8")))
+    built_ins, out_of_scope = built_ins | supported, out_of_scope - supported
+    cases = []
+    for page in pages:
+        entry = config["page"].get(page.path.stem, {})
+        blocks, results = (
+            {number: reason for *numbers, reason in entry.get(key, []) for number in numbers}
+            for key in ("blocks", "results")
+        )
+        runs = Flow(built_ins, out_of_scope, tutorial.CANNOT_RUN)
+        repeats = Flow(built_ins, out_of_scope, tutorial.CANNOT_REPEAT, rows_matter=True)
+        notes = tutorial.Notes(entry.get("scale", []), blocks, results, entry.get("any_sign", []))
+        cases.append(Case(page, TUTORIALS, tutorial.plan(page.text, runs, repeats, notes)))
     return cases
 
 

@@ -1,6 +1,7 @@
 """Separate code from the results written inside a code block."""
 
 import re
+import textwrap
 
 import script
 from model import Example
@@ -10,6 +11,7 @@ _MARKER = re.compile(
     r"//\s*(?:out?put\b\s*[:：;]?|(?:输出返回|输出|返回)\s*(?:[:：]|(?=[ -~]+$|true|false)))\s*(.*)", re.I
 )
 _BLOCK_MARKER = re.compile(r"\A\s*(?:out?put\b[:：]?)", re.I)
+_PROMPT = re.compile(r"\s*> ?(?=[\w(\[@])")
 _CONTINUED = re.compile(r"\s*//\s{4,}\S")
 _FAILURE = re.compile(
     r"Syntax Error|Usage:|\S => [A-Z]|Testing case .* failed|Server [Rr]esponse|[Ee]xception"
@@ -20,7 +22,7 @@ _FAILURE = re.compile(
 _KEYWORD = re.compile(r"(?:select|exec|update|insert|delete|def|defg|share|print|timer|typestr|undef)\s", re.I)
 _ATOM = r"""-?\d[\w.:+-]*|"[^"]*"|'[^']*'|true|false|NULL|set|\.\.\.|[\s,:()\[\]]"""
 _LITERAL = re.compile(rf"(?:{_ATOM})++")
-_SHOWN = re.compile(r"[\w.:-]+->.*|(?:[A-Z][A-Z\d\[\]]{2,} ?)++|Time elapsed.*|#0\b.*|<.*>")
+_SHOWN = re.compile(r"[\w.:-]+->.*|(?:[A-Z][A-Z\d\[\]-]{1,} ?)++|Time elapsed.*|#0\b.*|<.*>")
 
 
 def is_failure(text: str) -> bool:
@@ -39,7 +41,7 @@ def is_code(line: str) -> bool:
 
 def split(block: str) -> list[Example]:
     """The examples of one code block; only the last may lack a result."""
-    lines = [line.rstrip() for line in block.split("\n")]
+    lines = _without_prompts([line.rstrip() for line in block.split("\n")])
     examples: list[Example] = []
     code: list[str] = []
     at = 0
@@ -47,11 +49,42 @@ def split(block: str) -> list[Example]:
         before, result, at = _read(lines, at, "\n".join(code))
         code.append(before)
         if result is not None:
-            examples.append(Example("\n".join(code), result))
+            examples += _examples("\n".join(code), result)
             code = []
     if script.statements("\n".join(code)):
         examples.append(Example("\n".join(code)))
     return examples
+
+
+def _examples(code: str, result: str) -> list[Example]:
+    """A result may list several variables, each as `name: value`."""
+    entries = [re.fullmatch(rf"\s*({script.NAME}): ?(\[.*)", line) for line in result.split("\n")]
+    if not all(entry and entry[1] in script.names(code) for entry in entries):
+        return [Example(code, result)]
+    return [Example(code), *(Example(entry[1], entry[2]) for entry in entries if entry)]
+
+
+def _without_prompts(lines: list[str]) -> list[str]:
+    """Where statements follow a `>`, the lines between them are results or the rest of a statement."""
+    if sum(bool(_PROMPT.match(line)) for line in lines) < 1 + (not _PROMPT.match(lines[0])):
+        return lines
+    marked: list[str] = []
+    code = ""
+    for line in lines:
+        if prompt := _PROMPT.match(line):
+            line = code = line[prompt.end() :]
+        elif code and "\t" in line.strip() and not is_code(line):
+            marked.append("// output")
+            code = ""
+        elif code and line.strip() and script.statements(code):
+            goes_on = len(script.statements(f"{code}\n{line}")) == len(script.statements(code))
+            if goes_on or is_code(line) or line.lstrip().startswith("//"):
+                code += "\n" + line
+            else:
+                marked.append("// output")
+                code = ""
+        marked.append(line)
+    return marked
 
 
 def _read(lines: list[str], at: int, code: str) -> tuple[str, str | None, int]:
@@ -68,10 +101,13 @@ def _read(lines: list[str], at: int, code: str) -> tuple[str, str | None, int]:
     if line.lstrip().startswith("/*") and script.statements(code) and not script.depth(script.mask(code)):
         end = next((i for i in range(at, len(lines)) if "*/" in lines[i]), at)
         body = "\n".join(lines[at : end + 1]).strip()[2:].removesuffix("*/")
+        if named := re.match(rf" ?({script.NAME}) *\n(?!.*{CJK})(?=\s*\S)", body):  # a variable, over its value
+            if named[1] in script.names(code):
+                return named[1], textwrap.dedent(body[named.end() :]).strip("\n "), end + 1
         if (
             _BLOCK_MARKER.match(body)
             or body.startswith("\n")
-            and re.search(r"->|--|\d", body)
+            and re.search(r"->|--|\d|\[", body)
             and not re.search(CJK, body)
         ):
             return "", _BLOCK_MARKER.sub("", body).strip("\n "), end + 1
@@ -106,7 +142,7 @@ def _result_lines(lines: list[str], at: int, taken: list[str]) -> tuple[str, int
         unfinished = script.depth(script.mask("\n".join(taken))) > 0
         following = next((text for text in lines[at + 1 :] if text), "")
         if not line:
-            in_table = any(text.lstrip().startswith("--") for text in taken)
+            in_table = any(text.lstrip().startswith("--") or "\t" in text.strip() for text in taken)
             resumes = (
                 following
                 and not is_code(following)

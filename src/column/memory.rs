@@ -73,6 +73,13 @@ pub fn check_rows(rows: usize, width: usize) -> Result<()> {
     check(rows.saturating_mul(width))
 }
 
+/// How many rows to make room for when a script declares a capacity. Scripts are written for large
+/// servers and ask for more than they use, so no declaration takes over an eighth of what is spare.
+pub fn room_for(capacity: usize, columns: usize) -> usize {
+    const WIDEST_CELL: usize = 16;
+    capacity.min(spare() / 8 / WIDEST_CELL / columns.max(1)).min(i32::MAX as usize)
+}
+
 /// An empty `Vec` with room for `capacity` elements, for sizes that a script chooses.
 pub fn try_vec<T>(capacity: usize) -> Result<Vec<T>> {
     check_rows(capacity, size_of::<T>())?;

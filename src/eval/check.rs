@@ -63,8 +63,13 @@ impl Session {
         Ok(())
     }
 
-    fn check_statements(&mut self, source: &Arc<Source>, statements: &[Statement]) {
+    /// Tells the session of the methods that a script will define further down.
+    pub fn expect_methods(&self, statements: &[Statement]) {
         self.namespace.write().expect_methods(statements);
+    }
+
+    fn check_statements(&mut self, source: &Arc<Source>, statements: &[Statement]) {
+        self.expect_methods(statements);
         // A function may call one that is defined further down. A bad signature is reported with
         // its definition.
         for statement in statements {

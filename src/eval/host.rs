@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::lower::Lowerer;
+use super::lower::{Lowerer, SELF};
 use super::session::parse;
 use super::{Echo, Session, TestFile};
 use crate::builtins;
@@ -140,7 +140,11 @@ impl Host for Session {
                     .is_some_and(|function| (*slot as usize) < function.parameters.len());
                 self.local(*slot).or(is_parameter.then_some(Value::Nothing))
             }
-            Slot::Unknown => self.slot_named(name).and_then(|slot| self.local(slot as u32)),
+            Slot::Unknown => {
+                let local = |name| self.slot_named(name).and_then(|slot| self.local(slot as u32));
+                // A query in a method sees the object's attributes.
+                local(name).or_else(|| local(SELF)?.as_instance()?.attribute(name))
+            }
             Slot::Session => self.global(name),
             Slot::Captured(value) => Some(Value::clone(value)),
         };

@@ -196,6 +196,7 @@ impl Session {
         echo: Echo,
     ) -> Result<Value> {
         crate::io::views::load(self);
+        self.expect_methods(statements);
         let mut last = Value::Nothing;
         for (position, statement) in statements.iter().enumerate() {
             // Holding on to it would make the next change of its variable copy it.
@@ -221,7 +222,11 @@ impl Session {
             };
             self.warn_of_calendars();
             if shown && echo == Echo::Values && !matches!(last, Value::Nothing) {
-                self.console.show(&last).map_err(|error| error.at(&lowered[0].span))?;
+                let shown = match last.method("repr") {
+                    Some(repr) => self.invoke(&repr, &mut [], &[])?,
+                    None => last.clone(),
+                };
+                self.console.show(&shown).map_err(|error| error.at(&lowered[0].span))?;
             }
             if finished {
                 break;

@@ -2,7 +2,7 @@
 
 use super::inline::inline;
 use super::{BoundExpr, Register, Repeats, Site};
-use crate::function::{Class, Function};
+use crate::function::{Class, Function, Intrinsic};
 use crate::ir::{Expr, ExprKind, Notation, Slot};
 use crate::value::Value;
 
@@ -77,7 +77,9 @@ impl BoundExpr {
         let may_use_names = function
             .as_builtin()
             .is_some_and(|builtin| builtin.class != Class::Elementwise && builtin.scalar.is_none());
-        if may_use_names || !places.is_empty() {
+        let may_name_type = matches!(function.intrinsic(), Some(Intrinsic::Eq | Intrinsic::Ne))
+            && written.iter().any(|arg| arg.constant_name().is_some());
+        if may_use_names || may_name_type || !places.is_empty() {
             site.written = Some(written.as_slice().into());
         }
         if let Function::Script(function) = function

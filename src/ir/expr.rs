@@ -121,6 +121,12 @@ impl Expr {
         if let ExprKind::Const(value) = &self.kind { Some(value) } else { None }
     }
 
+    /// The name of the built-in constant that this is, such as `INT`.
+    pub fn constant_name(&self) -> Option<&str> {
+        self.as_constant()?.as_scalar()?.as_i64()?;
+        Some(self.span.text()).filter(|name| name.starts_with(|c: char| c.is_ascii_uppercase()))
+    }
+
     /// The built-in that this calls, with the arguments.
     pub fn as_builtin_call(&self) -> Option<(&'static Builtin, &[Expr])> {
         match &self.kind {

@@ -1,6 +1,8 @@
 //! Scripts as people save them: byte order marks, UTF-16, Windows line ends and comments in other
 //! encodings.
 
+use std::borrow::Cow;
+
 use encoding_rs::UTF_8;
 
 /// Text that is ready to parse.
@@ -14,14 +16,18 @@ pub struct Decoded {
 pub fn decode(bytes: &[u8]) -> Decoded {
     // A byte order mark overrides the encoding.
     let (text, _, _) = UTF_8.decode(bytes);
-    let text = if text.contains('\r') {
-        text.replace("\r\n", "\n").replace('\r', "\n")
-    } else {
-        text.into_owned()
-    };
+    let text = with_plain_line_ends(&text).into_owned();
     match split_line_mark(&text) {
         Some((first_line, rest)) => Decoded { text: rest.to_owned(), first_line },
         None => Decoded { text, first_line: 1 },
+    }
+}
+
+pub fn with_plain_line_ends(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
     }
 }
 

@@ -7,7 +7,7 @@ mod decode;
 mod explain;
 pub mod outline;
 
-pub use decode::{Decoded, decode};
+pub use decode::{Decoded, decode, with_plain_line_ends};
 use pest::Parser;
 
 /// How deeply brackets, blocks, lambdas and queries may nest. The cap keeps every later pass within
@@ -53,11 +53,10 @@ pub fn parse(text: &str) -> Result<Vec<ast::Statement>, SyntaxError> {
 }
 
 /// Whether a line belongs with the statement before it: it is blank, indented, or opens as no
-/// statement can.
-pub fn continues(line: &[u8]) -> bool {
+/// statement can. This is a guess, for finding the next statement after a syntax error.
+pub fn continues(line: &str) -> bool {
     const WORDS: &str = "else catch while from where group cgroup context pivot csort having order \
         limit union and or on left right full inner cross join set values partitioned";
-    let line = String::from_utf8_lossy(line);
     let (word, rest) =
         line.split_at(line.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(line.len()));
     let is_clause = WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word))

@@ -131,7 +131,7 @@ fn array(call: &mut Call) -> Result<Value> {
         _ => call.scalar("defaultValue")?.clone(),
     };
     let mut column = Column::repeat(&filling, 1)?.coerce(ty)?.repeat_row(0, size)?;
-    column.reserve(capacity.saturating_sub(size))?;
+    column.reserve(memory::room_for(capacity, 1).saturating_sub(size))?;
     Ok(column.into())
 }
 

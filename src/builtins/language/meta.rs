@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::builtins::find;
+use crate::column::Scalar;
 use crate::error::{Result, Span, bail};
 use crate::function::{Call, Function, Intrinsic, builtins};
 use crate::ir::{Expr, ExprKind, Notation, Operator, Slot};
@@ -55,6 +56,8 @@ fn evaluate(call: &mut Call) -> Result<Value> {
                 .map(|piece| call.host.evaluate(&code(piece)))
                 .collect::<Result<_>>()?,
         )),
+        // As a place of `array(ANY, n)` is, until it is given metacode.
+        Value::Scalar(Scalar::Void) => Ok(Value::NULL),
         _ => Err(call.wrong(0, "metacode")),
     }
 }
@@ -241,7 +244,7 @@ fn parse(call: &mut Call) -> Result<Value> {
     }
     let entry = |dict: &Value, key: &str| {
         if let Value::Dict(dict) = dict {
-            dict.read().entries.get(&crate::column::Scalar::from(key)).cloned()
+            dict.read().entries.get(&Scalar::from(key)).cloned()
         } else {
             None
         }

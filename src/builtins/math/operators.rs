@@ -267,11 +267,7 @@ fn compare(call: &mut Call, op: Comparison) -> Result<Value> {
 
 /// In `typestr(x) == CODE`, the constant stands for its name.
 fn text_and_constant<'a>(call: &'a Call) -> Option<(&'a str, &'a str)> {
-    let constant = |position: usize| {
-        let written = call.written.get(position)?;
-        written.as_constant()?.as_scalar()?.as_i64()?;
-        Some(written.span.text()).filter(|name| name.starts_with(|c: char| c.is_ascii_uppercase()))
-    };
+    let constant = |position: usize| call.written.get(position)?.constant_name();
     [0, 1].into_iter().find_map(|text| call.arg(text).as_str().zip(constant(1 - text)))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::builtins::files::{databases, stored};
-use crate::column::{Category, Column, Frame, Scalar, Type};
+use crate::column::{Category, Column, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, builtins};
 use crate::io::database::StoredTable;
@@ -150,7 +150,7 @@ fn from_schema(call: &Call, sizes: &Column, first: usize) -> Result<Frame> {
         _ => Column::nulls(ty, rows),
     };
     let mut frame = Frame::new(names, types.into_iter().map(column).collect::<Result<_, _>>()?)?;
-    frame.reserve(capacity.saturating_sub(rows))?;
+    frame.reserve(memory::room_for(capacity, frame.width()).saturating_sub(rows))?;
     Ok(frame)
 }
 

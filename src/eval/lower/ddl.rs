@@ -147,7 +147,11 @@ impl Lowerer<'_> {
         let partitions: Vec<_> = options
             .partitioned_by
             .iter()
-            .map(|run| self.span(run.span).text().to_owned())
+            .map(|run| match &run.items[..] {
+                [Item { kind: ItemKind::QuotedName(name), .. }] => name.to_string(),
+                [Item { kind: ItemKind::Literals(text), .. }] => text[0].text.to_string(),
+                _ => self.span(run.span).text().to_owned(),
+            })
             .collect();
         args.extend(
             (!partitions.is_empty())

@@ -39,7 +39,7 @@ fn number(text: &str) -> Result<Scalar> {
     let whole = digits.parse::<i128>().ok();
     let real = || digits.parse::<f64>().map_err(|_| error!("`{text}` is not a number"));
     match (suffix_type(suffix), Unit::from_suffix(suffix), whole) {
-        (Some(ty), ..) if digits == "00" => Ok(Scalar::null(ty)),
+        (Some(ty), ..) if digits == "00" && !ty.is_decimal() => Ok(Scalar::null(ty)),
         (_, Some(unit), Some(count)) => Ok(match i32::try_from(count) {
             Ok(count) => Duration { count, unit }.into(),
             Err(_) => Scalar::null(Type::Duration),
@@ -95,7 +95,7 @@ fn temporal(text: &str) -> Result<Scalar> {
 }
 
 /// Names that stand for small integers. Each row counts up from its first number.
-const ENUMERATIONS: [(i32, &[&str]); 9] = [
+const ENUMERATIONS: [(i32, &[&str]); 10] = [
     (20, &["FUNCTIONDEF", "HANDLE", "CODE", "DATASOURCE", "RESOURCE"]),
     (26, &["COMPRESSED", "DICTIONARY"]),
     (0, &["SCALAR", "VECTOR", "PAIR", "MATRIX", "SET", "DICT", "TABLE"]),
@@ -104,6 +104,7 @@ const ENUMERATIONS: [(i32, &[&str]); 9] = [
     (0, &["ALL", "FIRST", "LAST", "NONE"]),
     (0, &["AREA", "BAR", "COLUMN", "HISTOGRAM", "LINE", "PIE", "SCATTER"]),
     (0, &["HEAD", "CURRENT", "TAIL"]),
+    (0, &["CONTEXTBY", "GROUPBY", "PIVOTBY"]),
     (0, &["DEBUG", "INFO", "WARNING", "ERROR"]),
 ];
 
