@@ -93,7 +93,8 @@ fn views_keep_the_functions_that_they_called() -> Outcome {
         "def plain(x): sum(x)
         use desk::fees
         def flat(x): 7
-        def all3(x): [plain(x), flat(x), fees::flat(x), (exec desk::fees::sum(v) from table(x as v))]
+        def all3(x): [plain(x), flat(x), fees::flat(x),
+            (exec desk::fees::sum(v) from table(x as v))]
         addFunctionView(all3); addFunctionView(all3); addFunctionView('desk::fees')",
     )?;
     fs::remove_dir_all(home.path("modules"))?;

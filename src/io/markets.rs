@@ -222,7 +222,7 @@ fn lines() -> impl Iterator<Item = &'static str> {
 
 /// A built-in calendar's years, and the days on which "open Monday to Friday" is wrong.
 fn exceptions(name: &str) -> Option<(RangeInclusive<i64>, BTreeSet<i64>)> {
-    let line = lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))?;
+    let (_, line) = lines().filter_map(|line| line.split_once(' ')).find(|own| own.0 == name)?;
     let mut words = line.split(' ');
     let (first_year, second) = (words.next()?.parse().ok()?, words.next()?);
     let Ok(last_year) = second.parse() else {

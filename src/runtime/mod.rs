@@ -47,6 +47,8 @@ pub struct Runtime {
     pub modules: Mutex<AHashMap<Name, Arc<Namespace>>>,
     /// What `parquet::setReadThreadNum` was last given.
     pub parquet_threads: AtomicUsize,
+    /// The lowest level, from 0 for `DEBUG`, whose lines are written to the log.
+    pub log_level: AtomicUsize,
     /// Set to stop whatever is running. Whoever handles the resulting error clears it.
     pub interrupt: AtomicBool,
     /// A handler or a job has failed.
@@ -72,6 +74,7 @@ impl Runtime {
             module_folders,
             modules: Mutex::default(),
             parquet_threads: AtomicUsize::new(1),
+            log_level: AtomicUsize::new(1),
             interrupt: AtomicBool::new(false),
             failed: AtomicBool::new(false),
         })

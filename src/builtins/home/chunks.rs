@@ -35,6 +35,13 @@ builtins! {
     /// ["/shop/B/trades"]
     "getChunksMeta([chunkPath: strings], [top: integer = 1024]) -> table", Volatile,
         |call| list(call, chunk);
+    /// A table of every partition of every `dfs://` table, each with its one replica.
+    /// > db = database("dfs://shop", VALUE, `A`B)
+    /// > rows = table(`A`B as sym, 3 5 as lots)
+    /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
+    /// > exec file from getClusterChunksStatus() where state = "COMPLETE"
+    /// ["/shop/A/trades","/shop/B/trades"]
+    "getClusterChunksStatus() -> table", Volatile, |call| list(call, chunk_status);
     /// The path of every table of a database.
     /// > db = database("dfs://shop", VALUE, `A`B)
     /// > createDimensionTable(db, table(1:0, [`sym], [SYMBOL]), `names)
@@ -87,11 +94,23 @@ fn chunk(chunk: &Chunk, _: bool) -> Record {
     [vec![("site", NODE_ALIAS.into())], chunk.names(), state].concat()
 }
 
+fn chunk_status(chunk: &Chunk, _: bool) -> Record {
+    vec![
+        ("chunkId", chunk_id(&chunk.path).to_string().into()),
+        ("file", chunk.dfs_path().into()),
+        ("state", "COMPLETE".into()),
+        ("replicas", NODE_ALIAS.into()),
+        ("replicaCount", 1.into()),
+        ("permission", "READ_WRITE".into()),
+    ]
+}
+
 fn list(call: &mut Call, record: fn(&Chunk, bool) -> Record) -> Result<Value> {
     let patterns = call.optional("chunkPath", Call::strings)?.unwrap_or_else(|| vec!["%".into()]);
     let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.replace('*', "%")).collect();
     let patterns: Vec<_> = patterns.iter().map(|pattern| Wildcards::new(pattern)).collect();
-    let most = if call.int("top")? == -1 { usize::MAX } else { call.positive("top")? };
+    let is_limited = call.takes("top") && call.int("top")? != -1;
+    let most = if is_limited { call.positive("top")? } else { usize::MAX };
     let (only, has_bytes) = (call.optional("tableName", Call::string)?, call.flag("diskUsage")?);
     let mut records = Vec::new();
     for url in database::urls(call.host)? {

@@ -57,7 +57,8 @@ builtins! {
     /// > migrate(saved).success
     /// [true]
     "migrate(backupDir: string, [backupDBPath: string], [backupTableName: string], \
-        [newDBPath: string], [newTableName: string], [keyPath: string]) -> table", Volatile, migrate;
+        [newDBPath: string], [newTableName: string], [keyPath: string]) -> table", Volatile,
+        migrate;
 }
 
 fn restore(call: &mut Call) -> Result<Value> {

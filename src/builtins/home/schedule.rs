@@ -23,7 +23,7 @@ builtins! {
     /// > sleep(8 * 3600 * 1000); getJobReturn(id)
     /// 2024.01.02T17:00:00.000
     "scheduleJob(jobId: string, jobDesc: string, jobFunc: function, scheduleTime: times, \
-        startDate: time, endDate: time, frequency: string, [days: numbers], \
+        startDate: time, endDate: time, frequency: strings, [days: numbers], \
         [onComplete: function], [priority: integer = 4], [parallelism: integer = 2]) -> STRING",
         Effect, add;
     /// A table of the home folder's scheduled jobs, or of those whose ids fit a pattern with `%`
@@ -71,7 +71,10 @@ fn timetable(call: &Call) -> Result<Timetable> {
     if first_day > last_day {
         bail!("startDate must not be after endDate");
     }
-    let frequency = call.choice("frequency", &Frequency::NAMES)?;
+    // Scripts close the quote, as in `W`, which adds an empty string.
+    let letter = call.strings("frequency")?.concat();
+    let named = Frequency::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(&letter));
+    let Some(&(_, frequency)) = named else { return Err(call.wrong("frequency", "D, W or M")) };
     let (allowed, what) = match frequency {
         Frequency::Daily => {
             return Ok(Timetable { minutes, first_day, last_day, frequency, days: Vec::new() });

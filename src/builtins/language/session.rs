@@ -1,5 +1,7 @@
 //! Output, and the variables, functions and scripts of the session.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::introspection::{bytes, form_of, shape, type_of};
 use crate::column::{Column, Frame, Scalar, Type};
 use crate::error::{Error, Result, bail};
@@ -10,6 +12,7 @@ use crate::value::{Fit, Value};
 
 /// The release of DolphinDB whose manual this interpreter follows. Scripts and clients compare it.
 const LANGUAGE_VERSION: &str = "3.00.5";
+const LOG_LEVELS: [&str; 4] = ["DEBUG", "INFO", "WARNING", "ERROR"];
 
 builtins! {
     /// Shows each value on a line of its own.
@@ -20,11 +23,16 @@ builtins! {
     /// Writes each value as a line of the log, which is standard error.
     /// > writeLog("loaded")
     /// 2024.01.02T09:30:00.000 <INFO> :loaded
-    "writeLog(X...) -> nothing", Effect, |call| log(call, "INFO", 0);
-    /// As `writeLog`, at the level `INFO`, `WARNING` or `ERROR`. Lines at `DEBUG` are dropped.
+    "writeLog(X...) -> nothing", Effect, |call| log(call, 1, 0);
+    /// As `writeLog`, at the level `DEBUG`, `INFO`, `WARNING` or `ERROR`.
     /// > writeLogLevel(DEBUG, "dropped"); writeLogLevel(WARNING, "late")
     /// 2024.01.02T09:30:00.000 <WARNING> :late
-    "writeLogLevel(level: integer, X...) -> nothing", Effect, log_at_level;
+    "writeLogLevel(level: integer, X...) -> nothing", Effect,
+        |call| log(call, log_level(call)?, 1);
+    /// Drops the lines of the log that are below a level, which at first is `INFO`.
+    /// > setLogLevel(ERROR); writeLog("dropped"); writeLogLevel(ERROR, "failed")
+    /// 2024.01.02T09:30:00.000 <ERROR> :failed
+    "setLogLevel(logLevel: integer) -> nothing", Effect, set_log_level;
     /// Whether each name is a variable (`VAR`), a shared object (`SHARED`) or a function (`DEF`).
     /// > x = 1; defined(`x`y)
     /// [true,false]
@@ -98,12 +106,14 @@ builtins! {
     "getEnv(name: string, [default: string]) -> STRING", Volatile, environment_variable;
 }
 
-fn log_at_level(call: &mut Call) -> Result<Value> {
-    match call.int(0)? {
-        0 => Ok(Value::Nothing),
-        level @ 1..=3 => log(call, ["INFO", "WARNING", "ERROR"][level as usize - 1], 1),
-        _ => Err(call.wrong(0, "DEBUG, INFO, WARNING or ERROR")),
-    }
+fn log_level(call: &Call) -> Result<usize> {
+    let level = call.count(0).ok().filter(|&level| level < LOG_LEVELS.len());
+    level.ok_or_else(|| call.wrong(0, "DEBUG, INFO, WARNING or ERROR"))
+}
+
+fn set_log_level(call: &mut Call) -> Result<Value> {
+    call.runtime().log_level.store(log_level(call)?, Relaxed);
+    Ok(Value::Nothing)
 }
 
 fn run_script(call: &mut Call) -> Result<Value> {
@@ -138,7 +148,11 @@ fn print(call: &mut Call) -> Result<Value> {
     Ok(Value::Nothing)
 }
 
-fn log(call: &mut Call, level: &str, first: usize) -> Result<Value> {
+fn log(call: &mut Call, level: usize, first: usize) -> Result<Value> {
+    if level < call.runtime().log_level.load(Relaxed) {
+        return Ok(Value::Nothing);
+    }
+    let level = LOG_LEVELS[level];
     let now = Scalar::Int(Type::NanoTimestamp, call.runtime().clock.local_nanos())
         .cast(Type::Timestamp)?;
     for line in &call.args[first..] {

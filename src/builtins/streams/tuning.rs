@@ -28,7 +28,8 @@ builtins! {
     /// > isVoid(setMemLimitOfQueryResult(0.5))
     /// true
     "setMemLimitOfQueryResult(memLimit|X: number) -> nothing", Effect, sizes,
-        aliases = "setMemLimitOfTaskGroupResult setMemLimitOfTempResult setMemLimitOfAllTempResults";
+        aliases = "setMemLimitOfTaskGroupResult setMemLimitOfTempResult \
+            setMemLimitOfAllTempResults";
     /// The bytes that a query may use, which is the limit of the whole process.
     /// > getMemLimitOfQueryResult() > 0
     /// true
