@@ -496,7 +496,9 @@ fn refused_values_leave_the_session_open() -> Outcome {
     let server = Server::start(&[])?;
     let mut client = server.connect()?;
     client.run("x = 5")?;
-    assert_fails(client.ask("variable\nx\n1\n1", b"\x12\0\xff\0"), "not UTF-8");
+    // A string need not be UTF-8.
+    client.ask("variable\ny\n1\n1", b"\x12\0\xff\0")?;
+    client.run("assert base64Encode(y) == \"/w==\"")?;
     assert_fails(
         client.ask("variable\nx,not a name\n2\n1", &int(6).repeat(2)),
         "cannot be the name",

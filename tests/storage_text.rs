@@ -166,7 +166,12 @@ const CASES: &[(&str, &[u8], &str, &str)] = &[
     ("title", b"Report\na,b\n1,2\n", "", "skipRows"),
     ("unpaired_quote", b"a,b\n1,\"x\n2,y\n", "", "quote"),
     ("ragged", b"a,b\n1,2\n3,4,5\n", "", "fields"),
-    ("gbk", b"a,b\n1,\xBC\xDB\xB8\xF1\n", "", "GBK"),
+    (
+        "gbk",
+        b"a,b\n1,\xBC\xDB\n",
+        "[\"a\",\"b\"] ([1],[\"\u{10FEBC}\u{10FEDB}\"])",
+        "line 2: the text is not UTF-8",
+    ),
     ("empty", b"", "", "empty"),
 ];
 
@@ -263,7 +268,11 @@ pub fn trials() -> Vec<Trial> {
     let formatted = "print loadText('in.csv', , table([`a] as name, [`DATE] as type, \
         ['dd/MM/yyyy'] as format)).a";
     let lines = "print file('in.csv').readLines()";
+    let converted = "layout = extractTextSchema('in.csv')
+        update layout set name = convertEncode(name, 'gbk', 'utf-8')
+        print toUTF8(loadText('in.csv', schema=layout), 'gbk').名称";
     let others = [
+        trial("gbk_converted", b"\xB4\xFA\xC2\xEB,\xC3\xFB\xB3\xC6\n1,\xC6\xD6\xB7\xA2\xD2\xF8\xD0\xD0\n2,\xC6\xBD\xB0\xB2\n".into(), converted.into(), r#"["浦发银行","平安"]"#, "line 1: the text is not UTF-8"),
         trial("format", b"a\n01/02/2024\nn/a\n".into(), formatted.into(), "[2024.02.01,]", ""),
         trial(
             "format_misfit",

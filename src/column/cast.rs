@@ -5,7 +5,7 @@
 
 use super::{
     Arrays, Buf, Category, Column, ColumnType, Data, NULL_I64, Native, Scalar, TextWriter, Type,
-    calendar, decimal, map, parse, with_native,
+    calendar, decimal, foreign, map, parse, with_native,
 };
 use crate::error::{Result, bail};
 
@@ -72,9 +72,12 @@ impl Scalar {
             }
             _ if self.is_null() => Scalar::null(to),
             (_, Type::Blob) if let Some(text) = self.as_string() => {
-                Scalar::Blob(text.as_bytes().into())
+                Scalar::Blob(foreign::to_bytes(text).into())
             }
             (_, Type::Blob) => Scalar::Blob(self.to_string().as_bytes().into()),
+            (Scalar::Blob(bytes), Type::String | Type::Symbol) => {
+                Scalar::from(&*foreign::from_bytes(bytes))
+            }
             (_, Type::String | Type::Symbol) => Scalar::String(ecow::eco_format!("{self}")),
             // Only a cast reads "inf" and "nan" as numbers; in a file they are text.
             (_, Type::Float | Type::Double)

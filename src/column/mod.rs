@@ -11,6 +11,7 @@ mod cast;
 mod chunked;
 mod date;
 pub mod decimal;
+pub mod foreign;
 mod frame;
 pub mod memory;
 mod native;

@@ -91,6 +91,8 @@ pub enum Property {
     /// An element-wise function sets each row against all of the argument at this position, as `in`
     /// does.
     TakesWhole(usize),
+    /// It changes the argument at this position for its caller, as `read!` does.
+    Fills(usize),
     /// With `pivot by`, it applies to the pivoted table and not to the rows of the source.
     AfterPivot,
     /// A window function whose next value needs only a window of rows, the last argument.
@@ -266,6 +268,16 @@ impl Builtin {
     /// among those is pure too.
     pub fn is_pure(&self) -> bool {
         matches!(self.class, Class::Elementwise | Class::Aggregate | Class::Window | Class::General)
+    }
+
+    /// Whether it changes this argument for its caller.
+    #[inline]
+    pub fn changes(&self, position: usize) -> bool {
+        match self.class {
+            Class::Mutating => position == 0,
+            Class::Effect => self.has(Property::Fills(position)),
+            _ => false,
+        }
     }
 
     /// The result, if the scalar kernel knows it.

@@ -155,7 +155,7 @@ impl Function {
     #[inline]
     pub fn changes(&self, position: usize) -> bool {
         match self {
-            Function::Builtin(builtin) => position == 0 && builtin.class == Class::Mutating,
+            Function::Builtin(builtin) => builtin.changes(position),
             Function::Script(function) => function.changes(position),
             Function::Partial(partial) => (0..)
                 .filter(|&at| partial.is_open(at))

@@ -1,10 +1,13 @@
 //! Built-ins for files and databases.
 
+mod binary;
 mod columnar;
 pub mod databases;
 mod folders;
+mod handle;
 mod lines;
 mod map_reduce;
+mod records;
 mod sources;
 pub mod stored;
 mod text;
@@ -22,7 +25,10 @@ pub static FAMILIES: &[Family] = &[
     ("Database tables", &stored::BUILTINS),
     ("Data sources", &sources::BUILTINS),
     ("Map and reduce", &map_reduce::BUILTINS),
+    ("Open files", &handle::BUILTINS),
     ("Lines of a file", &lines::BUILTINS),
+    ("Binary files", &binary::BUILTINS),
+    ("Files of records", &records::BUILTINS),
     ("Folders", &folders::BUILTINS),
 ];
 

@@ -1,6 +1,6 @@
 //! Applying a function to each string of an argument.
 
-use crate::column::{Column, TextWriter, Type};
+use crate::column::{Column, TextWriter, Type, foreign};
 use crate::error::{Result, bail};
 use crate::function::{Call, lift};
 use crate::kernels::groups::Groups;
@@ -12,7 +12,7 @@ fn is_textual(ty: Type) -> bool {
 
 /// A column of text, where a CHAR counts as a string of one.
 pub fn as_text(column: &Column) -> Result<Column> {
-    let texts = as_bytes(column)?;
+    let texts = textual(column)?;
     if texts.ty() == Type::Blob
         && (0..texts.len()).any(|row| std::str::from_utf8(texts.bytes(row)).is_err())
     {
@@ -23,6 +23,12 @@ pub fn as_text(column: &Column) -> Result<Column> {
 
 /// As [`as_text`], for a function that reads only the bytes.
 pub fn as_bytes(column: &Column) -> Result<Column> {
+    let texts = textual(column)?;
+    let has_foreign = (0..texts.len()).any(|row| foreign::may_be_in(texts.bytes(row)));
+    if has_foreign { texts.cast(Type::Blob) } else { Ok(texts) }
+}
+
+fn textual(column: &Column) -> Result<Column> {
     match column.ty() {
         ty if !is_textual(ty) || column.is_array() => {
             bail!("expected text, not {}", column.column_type())

@@ -9,7 +9,7 @@ use md5::{Digest, Md5};
 
 use crate::builtins::find;
 use crate::builtins::shared::{as_bytes, columns_at};
-use crate::column::{Column, Native, Scalar, TextWriter, Type, Wide, with_native};
+use crate::column::{Column, Native, Scalar, TextWriter, Type, Wide, foreign, with_native};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, Property, builtins, lift};
 use crate::kernels::elementwise::{paired_len, paired_row};
@@ -82,6 +82,7 @@ fn digest(bytes: &[u8]) -> Scalar {
 /// An element as it is stored, the least significant byte first.
 fn stored_bytes(column: &Column, row: usize) -> Vec<u8> {
     match column.get(row) {
+        Scalar::String(_) | Scalar::Symbol(_) => foreign::to_bytes(column.text(row)).into(),
         Scalar::Wide(ty, value) if !ty.is_decimal() => value.bits().to_le_bytes().into(),
         _ => with_native!(column.data(),
             values => bytemuck::bytes_of(&values[row]).into(),

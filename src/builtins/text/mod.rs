@@ -1,5 +1,6 @@
 //! Built-ins for text: strings, patterns, formatting, hashing and JSON.
 
+mod charsets;
 mod encoding;
 mod formatting;
 mod json;
@@ -22,6 +23,7 @@ pub static FAMILIES: &[Family] = &[
     ("Searching in text", &searching::BUILTINS),
     ("Formatting and parsing numbers", &formatting::BUILTINS),
     ("Hashes and encodings", &encoding::BUILTINS),
+    ("Character encodings", &charsets::BUILTINS),
     ("Writing JSON", &json::BUILTINS),
     ("Reading JSON", &json_reading::BUILTINS),
 ];

@@ -8,10 +8,10 @@ use ecow::EcoString;
 
 use super::{characters, each_to_several, of_string, several_type, string};
 use crate::builtins::shared::{
-    as_text, edit_texts, element_type, lifted_type, map_texts, measure_texts,
+    as_bytes, as_text, edit_texts, element_type, lifted_type, map_texts, measure_texts,
 };
 use crate::column::{
-    Arrays, Column, ColumnType, NULL_I64, Native, Scalar, TextWriter, Texts, Type, memory,
+    Arrays, Column, ColumnType, NULL_I64, Native, Scalar, TextWriter, Texts, Type, foreign, memory,
 };
 use crate::error::Result;
 use crate::function::{Call, builtins, lift};
@@ -24,7 +24,8 @@ builtins! {
     /// The length in bytes.
     /// > strlen(["tea", "café", ""])
     /// [3,5,0]
-    "strlen(X: text) -> INT", Elementwise, byte_count, scalar = |args| of_string(args, str::len);
+    "strlen(X: text) -> INT", Elementwise, byte_count,
+        scalar = |args| of_string(args, |text| foreign::to_bytes(text).len());
     /// The length in characters.
     /// > strlenu(["café", "上海"])
     /// [4,2]
@@ -175,6 +176,7 @@ fn measured(call: &Call, measure: impl Fn(&str) -> usize) -> Result<Value> {
 /// Unlike the other functions, it takes a BLOB that is not UTF-8.
 fn byte_count(call: &mut Call) -> Result<Value> {
     let lengths = |texts: &Column| {
+        let texts = as_bytes(texts)?;
         Ok((0..texts.len()).map(|row| texts.bytes(row).len() as i32).collect::<Vec<_>>().into())
     };
     match element_type(call, 0) {

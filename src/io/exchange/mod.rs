@@ -3,6 +3,7 @@
 
 pub mod feather;
 mod folder;
+pub mod objects;
 pub mod parquet;
 mod parquet_part;
 mod retype;

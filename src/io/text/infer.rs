@@ -4,7 +4,7 @@ use ahash::AHashSet;
 
 use super::cells::{is_gap, is_long_integer};
 use super::spelling::{Mark, Spelling, is_code, without_signs, year_last};
-use crate::column::Type;
+use crate::column::{Type, foreign};
 
 /// The types that widen into one another, narrowest first, and what a message calls their values.
 const LADDERS: [(&[Type], &str); 5] = [
@@ -32,14 +32,16 @@ pub fn is_header(cells: &[impl AsRef<str>]) -> bool {
 }
 
 /// Other characters than letters, digits and underscores become underscores, and `c` goes before a
-/// non-letter.
+/// non-letter. Names in another encoding stay as they are, so that they can be converted.
 pub fn column_names(header: &[impl AsRef<str>]) -> Vec<String> {
     let mut taken = AHashSet::new();
+    let is_foreign = header.iter().any(|cell| cell.as_ref().contains(foreign::is_held));
     let name = |(position, cell): (usize, &str)| {
         let name: String =
             cell.trim().chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
         let name = match name.chars().next() {
             None => format!("col{position}"),
+            _ if is_foreign && !cell.is_ascii() => cell.trim_ascii().to_owned(),
             Some(first) if first.is_alphabetic() => name,
             Some(_) => format!("c{name}"),
         };

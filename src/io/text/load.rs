@@ -119,9 +119,9 @@ impl TextFile {
 
     /// What has been read without an error, but probably not as the user expects.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.plan.warnings().map(|(line, warning)| {
-            format!("{}, line {line}: {warning}", self.source.path.display())
-        })
+        self.source.warning().into_iter().chain(self.plan.warnings().cloned()).map(
+            |(line, warning)| format!("{}, line {line}: {warning}", self.source.path.display()),
+        )
     }
 
     /// Cuts the rows into chunks of at most `size` bytes, or more for a record that is longer.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
-use crate::column::{Column, Frame, MORSEL_ROWS, NULL_I64, Native, Scalar, Type, show};
+use crate::column::{Column, Frame, MORSEL_ROWS, NULL_I64, Native, Scalar, Type, foreign, show};
 use crate::error::Result;
 use crate::io::disk::append_to_file;
 use crate::io::in_order::in_order;
@@ -52,8 +52,12 @@ impl SaveOptions {
             }
             line.push('\n');
         }
-        sink.write_all(line.as_bytes())?;
-        in_order(parts(frame), |part| self.lines(&part), |lines| sink.write_all(lines.as_bytes()))
+        sink.write_all(&foreign::to_bytes(&line))?;
+        in_order(
+            parts(frame),
+            |part| self.lines(&part),
+            |lines| sink.write_all(&foreign::to_bytes(&lines)),
+        )
     }
 
     fn lines(&self, frame: &Frame) -> String {

@@ -5,12 +5,13 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use rayon::prelude::*;
 
 use super::records::line_ends;
-use crate::column::memory;
+use crate::column::{foreign, memory};
 use crate::error::{Error, Result};
 use crate::io::failure;
 
@@ -28,6 +29,8 @@ pub struct Source {
     pub content: Range<usize>,
     encoding: &'static Encoding,
     kept: Option<Vec<u8>>,
+    /// The first line read so far that is not UTF-8, or `usize::MAX`.
+    foreign_line: AtomicUsize,
 }
 
 impl Source {
@@ -38,7 +41,13 @@ impl Source {
             .transpose()
             .map_err(failure("read", path))?;
         let size = kept.as_ref().map_or(size, Vec::len);
-        let mut source = Source { path: path.to_owned(), content: 0..size, encoding: UTF_8, kept };
+        let mut source = Source {
+            path: path.to_owned(),
+            content: 0..size,
+            encoding: UTF_8,
+            kept,
+            foreign_line: usize::MAX.into(),
+        };
         (source.encoding, source.content.start) =
             Encoding::for_bom(&source.bytes(0..size.min(3))?).unwrap_or((UTF_8, 0));
         source.trim_end()?;
@@ -112,23 +121,38 @@ impl Source {
 
     /// Bytes that start at line `first_line`, as text.
     pub fn decode<'a>(&self, bytes: &'a [u8], first_line: usize) -> Result<Cow<'a, str>> {
+        if self.encoding == UTF_8 {
+            let text = foreign::from_bytes(bytes);
+            if let Cow::Owned(text) = &text
+                && let Some(at) = text.find(foreign::is_held)
+            {
+                self.foreign_line.fetch_min(first_line + line_ends(&text[..at]), Ordering::Relaxed);
+            }
+            return Ok(text);
+        }
         let (text, is_malformed) = self.encoding.decode_without_bom_handling(bytes);
         if !is_malformed {
             return Ok(text);
         }
         let good = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        let cause = if self.encoding == UTF_8 {
-            "the text is not UTF-8; it may be GBK, Windows-1252, or UTF-16 without a byte order \
-             mark, so save it as UTF-8"
-        } else {
-            "the UTF-16 text is damaged"
-        };
-        Err(self.error(first_line + line_ends(good), cause))
+        Err(self.error(first_line + line_ends(good), "the UTF-16 text is damaged"))
+    }
+
+    /// A line, and what to tell the user about it.
+    pub fn warning(&self) -> Option<(usize, String)> {
+        let advice = "the text is not UTF-8, so its bytes are kept as they are: if it is GBK, \
+                      convert it with toUTF8(text, \"gbk\")";
+        let line = self.foreign_line.load(Ordering::Relaxed);
+        (line < usize::MAX).then(|| (line, advice.into()))
     }
 
     /// How many of the file's bytes some of its text takes.
     pub fn encoded_len(&self, text: &str) -> usize {
-        if self.encoding == UTF_8 { text.len() } else { 2 * text.encode_utf16().count() }
+        if self.encoding == UTF_8 {
+            foreign::to_bytes(text).len()
+        } else {
+            2 * text.encode_utf16().count()
+        }
     }
 
     pub fn error(&self, line: usize, cause: impl std::fmt::Display) -> Error {

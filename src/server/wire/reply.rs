@@ -1,8 +1,8 @@
 //! What the server sends: results, errors, printed text, and the rows of a subscription.
 
 use super::Options;
-use super::encode::Encoder;
 use crate::error::{Error, Result};
+use crate::io::exchange::objects::Encoder;
 use crate::value::Value;
 
 /// A message that quotes a huge value is cut to this many characters.
@@ -11,7 +11,7 @@ const MESSAGE_LENGTH: usize = 2000;
 pub fn result(session: i64, value: &Value, options: Options) -> Result<Vec<u8>> {
     let objects = u8::from(!matches!(value, Value::Nothing));
     let head = format!("{session} {objects} 1\nOK\n").into_bytes();
-    let mut encoder = Encoder::new(head, options);
+    let mut encoder = Encoder::new(head, options.style());
     match value {
         Value::Nothing => {}
         Value::Table(table) if options.fetch_size > 0 => {
@@ -52,6 +52,6 @@ pub fn published(topic: &str, sent_nanos: i64, last: i64, value: &Value) -> Resu
     let head =
         [LITTLE_ENDIAN, &sent_nanos.to_le_bytes(), &last.to_le_bytes(), topic.as_bytes(), &[0]]
             .concat();
-    let mut encoder = Encoder::new(head, Options::default());
+    let mut encoder = Encoder::new(head, Options::default().style());
     encoder.object(value).map(|()| encoder.finish())
 }

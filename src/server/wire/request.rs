@@ -2,9 +2,9 @@
 
 use std::io::BufRead;
 
-use super::decode::{Argument, Decoder};
-use super::input::Input;
+use crate::builtins::chart_fields;
 use crate::error::{Error, Result, bail, unsupported};
+use crate::io::exchange::objects::{Argument, Decoder, Input, Style};
 
 const MAX_HEADER_BYTES: usize = 1024;
 const MAX_BODY_BYTES: usize = 64 << 20;
@@ -63,8 +63,12 @@ impl Options {
         self.has(4)
     }
 
-    pub fn wants_decimals_as_doubles(self) -> bool {
-        self.has(23)
+    pub fn style(self) -> Style {
+        Style {
+            decimals_as_doubles: self.has(23),
+            only_data: false,
+            chart_fields: self.draws_charts.then_some(chart_fields),
+        }
     }
 
     /// Fails if scripts are in a language that would be misread as DolphinDB's.

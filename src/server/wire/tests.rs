@@ -3,16 +3,16 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::encode::Encoder;
 use super::{Access, Argument, Command, Options, Request, check_requests};
 use crate::column::{Arrays, Column, Frame, Scalar, Type, Wide};
 use crate::error::Result;
+use crate::io::exchange::objects::Encoder;
 use crate::value::{Dict, Matrix, Set, Value};
 
 const CALL: &[u8] = b"API2 1 14 / 32_1_4_64__0\nfunction\nf\n1\n1";
 
 fn call_with(value: &Value) -> Vec<u8> {
-    let mut encoder = Encoder::new(CALL.to_vec(), Options::default());
+    let mut encoder = Encoder::new(CALL.to_vec(), Options::default().style());
     encoder.object(value).unwrap();
     encoder.finish()
 }

@@ -4,6 +4,7 @@
 //! cannot be taken, such as a table with one name for two columns, is only noted as a refusal, so
 //! that the connection can go on.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ahash::AHashMap;
@@ -12,7 +13,7 @@ use super::input::Input;
 use super::{MAX_NESTING, compressed, form, tag};
 use crate::column::{
     Arrays, Buf, Column, ColumnType, Duration, Frame, NULL_I64, Native, Texts, Type, Unit, Wide,
-    memory, symbols, with_native,
+    foreign, memory, symbols, with_native,
 };
 use crate::error::{Error, Result, bail, unsupported};
 use crate::value::{Dict, Matrix, Set, Value};
@@ -73,18 +74,13 @@ impl<'a> Decoder<'a> {
         Ok(if tag == tag::CODE && !text.starts_with('<') {
             format!("< {text} >")
         } else {
-            text.to_owned()
+            text.into_owned()
         })
     }
 
-    fn string(&mut self) -> Result<&str> {
+    fn string(&mut self) -> Result<Cow<'_, str>> {
         self.input.until(0, MAX_STRING_BYTES, &mut self.text)?;
-        Ok(std::str::from_utf8(&self.text).unwrap_or_else(|_| {
-            self.refusal.get_or_insert_with(|| {
-                Error::new("a string is not UTF-8: send such bytes as a BLOB")
-            });
-            ""
-        }))
+        Ok(foreign::from_bytes(&self.text))
     }
 
     fn object(&mut self, [tag, form]: [u8; 2], depth: usize) -> Result<Value> {
@@ -133,7 +129,7 @@ impl<'a> Decoder<'a> {
                 Value::NULL
             }
             ColumnType { element: Type::Void, .. } => Value::Nothing,
-            ColumnType { element: Type::Symbol | Type::String, .. } => self.string()?.into(),
+            ColumnType { element: Type::Symbol | Type::String, .. } => (&*self.string()?).into(),
             ColumnType { element, .. } => self.elements(element, 1, 0)?.get(0).into(),
         })
     }
@@ -199,7 +195,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn elements(&mut self, ty: Type, count: usize, depth: usize) -> Result<Column> {
+    pub fn elements(&mut self, ty: Type, count: usize, depth: usize) -> Result<Column> {
         Ok(match ty {
             Type::Void => {
                 self.void_rows = self.void_rows.saturating_add(count);
@@ -213,7 +209,7 @@ impl<'a> Decoder<'a> {
                 let mut texts = Texts::default();
                 for _ in 0..count {
                     if ty == Type::String {
-                        texts.push(self.string()?)?;
+                        texts.push(&*self.string()?)?;
                     } else {
                         let length = self.input.length()?;
                         texts.push(self.input.numbers::<u8>(length)?)?;
@@ -291,7 +287,7 @@ impl<'a> Decoder<'a> {
         let mut codes = Vec::new();
         for _ in 0..count {
             memory::check(size_of_val(&codes[..]))?;
-            codes.push(symbols::intern(self.string()?)?);
+            codes.push(symbols::intern(&self.string()?)?);
         }
         Ok(codes)
     }
@@ -363,7 +359,7 @@ impl<'a> Decoder<'a> {
         self.string()?;
         for _ in 0..width {
             memory::check(size_of_val(&names[..]))?;
-            names.push(self.string()?.to_owned());
+            names.push(self.string()?.into_owned());
         }
         for name in &names {
             memory::check(size_of_val(&columns[..]))?;

@@ -2,27 +2,38 @@
 
 use std::borrow::Cow;
 
-use super::{MAX_NESTING, Options, form, tag};
-use crate::builtins::chart_fields;
-use crate::column::{Arrays, Column, Frame, Scalar, Type, Wide, memory, with_native};
-use crate::error::{Result, bail};
+use super::{MAX_NESTING, form, tag};
+use crate::column::{Arrays, Column, Frame, Scalar, Type, Wide, foreign, memory, with_native};
+use crate::error::{Result, bail, unsupported};
 use crate::function::Function;
 use crate::value::{Matrix, Value};
 
 const MAX_REPLY_BYTES: usize = 2 << 30;
 const ARRAY_BLOCK_ROWS: usize = 1024;
 
+/// What the reader of the objects wants.
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    pub decimals_as_doubles: bool,
+    /// Refuses functions, metacode and handles, which are otherwise written as text.
+    pub only_data: bool,
+    /// For a reader that draws charts, what gives a chart's fields.
+    pub chart_fields: Option<ChartFields>,
+}
+
+type ChartFields = fn(&Value) -> Option<Result<Value>>;
+
 /// The bytes of a reply, as objects are written to it.
 pub struct Encoder {
     bytes: Vec<u8>,
-    options: Options,
+    style: Style,
     depth: usize,
 }
 
 impl Encoder {
     /// Objects will follow `head`.
-    pub fn new(head: Vec<u8>, options: Options) -> Encoder {
-        Encoder { bytes: head, options, depth: 0 }
+    pub fn new(head: Vec<u8>, style: Style) -> Encoder {
+        Encoder { bytes: head, style, depth: 0 }
     }
 
     pub fn finish(self) -> Vec<u8> {
@@ -58,11 +69,13 @@ impl Encoder {
         self.put(bytemuck::bytes_of(&[rows as i32, columns as i32]))
     }
 
-    fn string(&mut self, text: &[u8]) -> Result<()> {
-        if text.contains(&0) {
-            bail!("a string that holds a zero byte cannot be sent: convert it with blob");
+    fn string(&mut self, text: &str) -> Result<()> {
+        if text.contains('\0') {
+            bail!(
+                "a string that holds a zero byte cannot be sent or written: convert it with blob"
+            );
         }
-        self.put(text).and_then(|()| self.put(&[0]))
+        self.put(&foreign::to_bytes(text)).and_then(|()| self.put(&[0]))
     }
 
     pub fn object(&mut self, value: &Value) -> Result<()> {
@@ -100,6 +113,9 @@ impl Encoder {
             Value::Table(table) => {
                 self.table(&table.read()?, &table.shared_name().unwrap_or_default())
             }
+            Value::Function(_) | Value::Code(_) | Value::Object(_) if self.style.only_data => {
+                unsupported!("writing {} to a file is not supported", value.describe())
+            }
             Value::Function(function) => {
                 let kind = match function {
                     Function::Builtin(_) => 0,
@@ -107,14 +123,13 @@ impl Encoder {
                     Function::Partial(_) => 4,
                 };
                 self.put(&[tag::FUNCTION, form::SCALAR, kind])?;
-                self.string(function.to_string().as_bytes())
+                self.string(&function.to_string())
             }
-            Value::Code(_) => self
-                .put(&[tag::CODE, form::SCALAR])
-                .and_then(|()| self.string(value.to_string().as_bytes())),
+            Value::Code(_) => {
+                self.put(&[tag::CODE, form::SCALAR]).and_then(|()| self.string(&value.to_string()))
+            }
             Value::Object(_)
-                if let Some(fields) =
-                    self.options.draws_charts.then(|| chart_fields(value)).flatten() =>
+                if let Some(fields) = self.style.chart_fields.and_then(|fields| fields(value)) =>
             {
                 // A chart is a dictionary under another form.
                 let start = self.bytes.len();
@@ -137,7 +152,7 @@ impl Encoder {
 
     fn as_wanted<'c>(&self, column: &'c Column) -> Result<Cow<'c, Column>> {
         Ok(match column.arrays() {
-            _ if !self.options.wants_decimals_as_doubles() || !column.ty().is_decimal() => {
+            _ if !self.style.decimals_as_doubles || !column.ty().is_decimal() => {
                 Cow::Borrowed(column)
             }
             Some(arrays) => Cow::Owned(Column::from_arrays(
@@ -162,7 +177,7 @@ impl Encoder {
         self.elements(column)
     }
 
-    fn elements(&mut self, column: &Column) -> Result<()> {
+    pub fn elements(&mut self, column: &Column) -> Result<()> {
         if let Some(arrays) = column.arrays() {
             return self.arrays(arrays);
         }
@@ -171,7 +186,7 @@ impl Encoder {
             column.values::<i128>().unwrap_or_default().iter().map(|&value| Wide::new(value));
         match column.ty() {
             Type::Void => Ok(()),
-            Type::Symbol | Type::String => rows.try_for_each(|row| self.string(column.bytes(row))),
+            Type::Symbol | Type::String => rows.try_for_each(|row| self.string(column.text(row))),
             Type::Blob => rows.map(|row| column.bytes(row)).try_for_each(|blob| {
                 self.put(&(blob.len() as u32).to_le_bytes()).and_then(|()| self.put(blob))
             }),
@@ -236,8 +251,8 @@ impl Encoder {
     fn table(&mut self, rows: &Frame, name: &str) -> Result<()> {
         self.put(&[0, form::TABLE])?;
         self.shape(rows.rows(), rows.width())?;
-        self.string(name.as_bytes())?;
-        rows.names().iter().try_for_each(|name| self.string(name.as_bytes()))?;
+        self.string(name)?;
+        rows.names().iter().try_for_each(|name| self.string(name))?;
         rows.columns().iter().try_for_each(|column| self.vector(form::VECTOR, column))
     }
 }

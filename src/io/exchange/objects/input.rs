@@ -1,4 +1,4 @@
-//! The bytes of one request, counted against its limit. Memory is taken as they arrive, never for a
+//! The bytes of a file or of one request, counted against its limit. Memory is taken as they arrive, never for a
 //! declared length.
 
 use std::io::{self, BufRead, ErrorKind};
@@ -16,11 +16,17 @@ pub struct Input<'a> {
     source: &'a mut dyn BufRead,
     limit: usize,
     used: usize,
+    /// What messages call it.
+    name: &'static str,
 }
 
 impl<'a> Input<'a> {
     pub fn new(source: &'a mut dyn BufRead, limit: usize) -> Input<'a> {
-        Input { source, limit, used: 0 }
+        Input { source, limit, used: 0, name: "request" }
+    }
+
+    pub fn of_file(source: &'a mut dyn BufRead) -> Input<'a> {
+        Input { name: "file", ..Input::new(source, usize::MAX) }
     }
 
     /// Counts some bytes, which may be ones that decompression is about to make.
@@ -35,7 +41,7 @@ impl<'a> Input<'a> {
     pub fn number<T: Pod>(&mut self) -> Result<T> {
         let mut number = T::zeroed();
         self.charge(size_of::<T>())?;
-        self.source.read_exact(bytemuck::bytes_of_mut(&mut number)).map_err(broken)?;
+        self.source.read_exact(bytemuck::bytes_of_mut(&mut number)).map_err(broken(self.name))?;
         Ok(number)
     }
 
@@ -56,7 +62,7 @@ impl<'a> Input<'a> {
             numbers.resize(arrived + more, T::zeroed());
             self.source
                 .read_exact(bytemuck::cast_slice_mut(&mut numbers[arrived..]))
-                .map_err(broken)?;
+                .map_err(broken(self.name))?;
         }
         Ok(numbers)
     }
@@ -67,9 +73,9 @@ impl<'a> Input<'a> {
         text.clear();
         loop {
             let arrived = match self.source.fill_buf() {
-                Ok([]) => return Err(broken(ErrorKind::UnexpectedEof.into())),
+                Ok([]) => return Err(broken(self.name)(ErrorKind::UnexpectedEof.into())),
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
-                other => other.map_err(broken)?,
+                other => other.map_err(broken(self.name))?,
             };
             let found = memchr::memchr(end, arrived);
             text.extend_from_slice(&arrived[..found.unwrap_or(arrived.len())]);
@@ -77,7 +83,7 @@ impl<'a> Input<'a> {
             self.source.consume(taken);
             self.charge(taken)?;
             if text.len() > most {
-                bail!("a text in the request is too long: the limit is {most} bytes");
+                bail!("a text in the {} is too long: the limit is {most} bytes", self.name);
             }
             if found.is_some() {
                 return Ok(());
@@ -86,12 +92,14 @@ impl<'a> Input<'a> {
     }
 }
 
-fn broken(cause: io::Error) -> Error {
-    Error::new(match cause.kind() {
-        ErrorKind::UnexpectedEof => "the request is cut short".into(),
-        ErrorKind::WouldBlock | ErrorKind::TimedOut => {
-            "the rest of the request did not come in time".into()
-        }
-        _ => format!("cannot read the request: {cause}"),
-    })
+fn broken(name: &str) -> impl Fn(io::Error) -> Error {
+    move |cause| {
+        Error::new(match cause.kind() {
+            ErrorKind::UnexpectedEof => format!("the {name} is cut short"),
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+                format!("the rest of the {name} did not come in time")
+            }
+            _ => format!("cannot read the {name}: {cause}"),
+        })
+    }
 }
