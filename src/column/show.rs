@@ -10,6 +10,16 @@ use super::{Duration, NULL_I64, Native, Scalar, Type, Wide, decimal};
 /// `0.3`.
 const SIGNIFICANT_DIGITS: usize = 15;
 
+impl Scalar {
+    /// As it prints, except that a CHAR such as `'\n'` is that character and not its number.
+    pub fn to_text(&self) -> String {
+        match *self {
+            Scalar::Int(Type::Char, code @ 1..) => char::from(code as u8).into(),
+            _ => self.to_string(),
+        }
+    }
+}
+
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_to(f)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Session;
 use super::execute::Running;
 use super::host::MAX_CALLS;
+use super::lower::SELF;
 use super::place::Place;
 use crate::column::ColumnType;
 use crate::error::{Error, Result, bail};
@@ -228,7 +229,10 @@ impl Session {
         }
         let mut call = Call { host: self, builtin, args, written };
         call.check_kinds()
-            .or_else(|_| call.convert_whole_numbers())
+            .or_else(|_| {
+                call.convert_whole_numbers();
+                call.check_kinds()
+            })
             .and_then(|()| (builtin.run)(&mut call))
             .map_err(|error| in_builtin(builtin, error))
     }
@@ -295,7 +299,14 @@ impl Session {
         {
             let callee = Function::Script(function.clone());
             let written = given.saturating_sub(body.captures.len());
-            return Err(wrong_count(&callee.to_string(), callee.required(), count, written));
+            // A method's object is not written among its arguments.
+            let object = usize::from(
+                function.name.contains("::")
+                    && function.parameters.first().is_some_and(|own| &*own.name == SELF),
+            );
+            let [least, most, written] =
+                [callee.required(), count, written].map(|own| own.saturating_sub(object));
+            return Err(wrong_count(&callee.to_string(), least, most, written));
         }
         let registers = &mut self.stack[base..];
         for (register, parameter) in registers.iter_mut().zip(&function.parameters) {

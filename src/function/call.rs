@@ -56,9 +56,9 @@ impl Call<'_> {
     }
 
     /// Makes integers of the whole floating-point numbers that stand where only an integer can, as
-    /// `n \ 2` often does, and checks the kinds again.
+    /// `n \ 2` often does.
     #[cold]
-    pub fn convert_whole_numbers(&mut self) -> Result<()> {
+    pub fn convert_whole_numbers(&mut self) {
         let signature = self.builtin.signature();
         for (position, arg) in self.args.iter_mut().enumerate() {
             if let Some(parameter) = signature.parameter(position)
@@ -69,7 +69,6 @@ impl Call<'_> {
                 *arg = i32::try_from(whole).map_or(whole.into(), Value::from);
             }
         }
-        self.check_kinds()
     }
 
     #[inline]
@@ -218,7 +217,7 @@ impl Call<'_> {
     /// A STRING, or a CHAR as one.
     pub fn string(&self, which: impl Which) -> Result<String> {
         match self.or_default(which).as_scalar() {
-            Some(text) if text.ty().is_text() || text.ty() == Type::Char => Ok(text.to_string()),
+            Some(text) if text.ty().is_text() || text.ty() == Type::Char => Ok(text.to_text()),
             _ => Err(self.wrong(which, "a string")),
         }
     }
@@ -226,7 +225,7 @@ impl Call<'_> {
     /// One string or several.
     pub fn strings(&self, which: impl Which) -> Result<Vec<String>> {
         let is_text = |text: &&Scalar| text.ty().is_text() || text.ty() == Type::Char;
-        let text = |item: &Value| item.as_scalar().filter(is_text).map(Scalar::to_string);
+        let text = |item: &Value| item.as_scalar().filter(is_text).map(Scalar::to_text);
         let texts: Option<_> = self.arg(which).items().iter().map(text).collect();
         texts.ok_or_else(|| self.wrong(which, "a string or a vector of strings"))
     }

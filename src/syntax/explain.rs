@@ -191,6 +191,10 @@ fn expectation(rules: &[Rule]) -> Option<&'static str> {
         (&[Rule::word_then], "`then`"),
         (&[Rule::word_end], "`end` to close the `case`"),
         (&[Rule::close_code], "`>` to close the metacode"),
+        (
+            &[Rule::attribute, Rule::attribute_name],
+            "a method, or an attribute such as `qty :: INT`",
+        ),
         (&[Rule::EOI, Rule::plain], "a statement"),
         (
             &[

@@ -63,6 +63,6 @@ pub fn continues(line: &str) -> bool {
         && !rest.trim_start().starts_with('=');
     is_clause
         || line.trim().is_empty()
-        || line.starts_with([' ', '\t', '.', '{', ','])
+        || line.starts_with([' ', '\t', '.', '{', ',', '}', ')', ']'])
         || line.starts_with("//")
 }

@@ -65,9 +65,9 @@ builtins! {
         |call| method_code(call, call.arg(2).items());
     /// What a constructor does: makes an object of a class, and runs the written constructor on it.
     /// > class Lot { qty :: INT; def Lot(n) { qty = n } }
-    /// > Lot(3).qty
+    /// > vaquita::construct(Lot, 3).qty
     /// 3
-    "vaquita::construct(class: handle, [args...]) -> handle", Volatile, construct,
+    "vaquita::construct(class: function|handle, [args...]) -> handle", Volatile, construct,
         intrinsic = Intrinsic::Construct;
     /// What `obj.name(...)` calls: the object's method, or else the function with `obj` as its first
     /// argument.
@@ -132,6 +132,10 @@ fn method(call: &Call) -> Result<Function> {
 }
 
 fn method_code(call: &Call, args: Vec<Value>) -> Result<Value> {
+    if !matches!(call.arg(0), Value::Code(_)) {
+        method(call)?;
+    }
+    call.string(1)?;
     let all = call.args[..2].iter().chain(&args).map(code).collect();
     made(Expr::call(call.host.intrinsic(Intrinsic::ObjCall), all))
 }
@@ -139,6 +143,7 @@ fn method_code(call: &Call, args: Vec<Value>) -> Result<Value> {
 fn construct(call: &mut Call) -> Result<Value> {
     let class = match call.arg(0) {
         Value::Object(class) => (class.clone() as Arc<dyn Any + Send + Sync>).downcast().ok(),
+        Value::Function(constructor) => constructor.made_class().cloned(),
         _ => None,
     };
     let class: Arc<ScriptClass> = class.ok_or_else(|| call.wrong(0, "a class"))?;

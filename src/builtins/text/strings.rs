@@ -418,7 +418,7 @@ fn repeat(call: &mut Call) -> Result<Value> {
 }
 
 fn concat(call: &mut Call) -> Result<Value> {
-    let between = call.optional("Y", Call::scalar)?.map_or(String::new(), Scalar::to_string);
+    let between = call.optional("Y", Call::scalar)?.map_or(String::new(), Scalar::to_text);
     let as_string =
         |item: &Value| item.as_scalar().map_or_else(|| item.to_string(), Scalar::to_string);
     let column = match call.arg(0) {

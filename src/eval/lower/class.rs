@@ -21,6 +21,9 @@ pub(super) struct Method {
     is_constructor: bool,
 }
 
+/// A method as it is written, and the function that is to get its body.
+type Declaration<'a> = (&'a ast::Function, Arc<ScriptFunction>);
+
 fn name_of(function: &ast::Function) -> &str {
     function.name.as_ref().map_or("", |name| &name.text)
 }
@@ -52,7 +55,7 @@ impl Lowerer<'_> {
     fn declare_class<'a>(
         &mut self,
         written: &'a ast::Class,
-    ) -> Result<(Arc<ScriptClass>, Vec<(&'a ast::Function, Arc<ScriptFunction>)>)> {
+    ) -> Result<(Arc<ScriptClass>, Vec<Declaration<'a>>)> {
         let parent = written.parent.as_ref().map(|parent| self.class_named(parent)).transpose()?;
         let mut class = ScriptClass {
             name: self.namespace.read().declaration(&written.name.text).0,
@@ -69,7 +72,7 @@ impl Lowerer<'_> {
                 return Err(self.error(message, name.span));
             }
         }
-        let mut own: Vec<(&ast::Function, Arc<ScriptFunction>)> = Vec::new();
+        let mut own: Vec<Declaration> = Vec::new();
         for method in &written.methods {
             let name = name_of(method);
             let declared =
@@ -143,11 +146,7 @@ impl Lowerer<'_> {
     }
 
     /// The function that the class's name stands for. It has the written constructor's parameters.
-    fn constructor(
-        &self,
-        class: &Arc<ScriptClass>,
-        written: Option<&(&ast::Function, Arc<ScriptFunction>)>,
-    ) -> Function {
+    fn constructor(&self, class: &Arc<ScriptClass>, written: Option<&Declaration>) -> Function {
         let parameters = written.map(|(_, own)| own.parameters[1..].to_vec()).unwrap_or_default();
         let variables: Vec<Name> = parameters.iter().map(|own| own.name.clone()).collect();
         let span = written.map(|(_, own)| own.span.clone()).unwrap_or_default();

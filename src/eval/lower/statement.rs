@@ -402,9 +402,7 @@ impl Lowerer<'_> {
                 .collect(),
             read_only: (0..)
                 .zip(&declared.parameters)
-                .filter(|(_, each)| {
-                    !each.mutable && !(self.method.is_some() && &*each.name == SELF)
-                })
+                .filter(|(_, each)| !(each.mutable || self.method.is_some() && &*each.name == SELF))
                 .map(|(slot, _)| slot)
                 .collect(),
             is_lambda,

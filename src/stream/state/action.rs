@@ -40,6 +40,7 @@ impl Action {
             }
             Some(Function::Builtin(builtin)) if is_stateful(call) => {
                 let call = &mut Call { host, builtin, args, written: &[] };
+                call.convert_whole_numbers();
                 match builtin.incremental {
                     Some(make) => {
                         make(call).map(|state| Action::WindowState(state, call.args.to_vec()))
