@@ -10,7 +10,7 @@ from typing import Any
 import extract
 import source
 import tutorial
-from flow import OUTSIDE_A_PAGE, Flow
+from flow import OUTSIDE_A_PAGE, Flow, Names
 from plan import Plan, plan
 from source import Page
 
@@ -47,14 +47,13 @@ def suite(root: Path, area: str | None = None, name: str | None = None) -> list[
     in_scope = {function for page in pages if area_of[page.name] for function in page.functions}
     in_scope |= {page.path.stem for page in pages if area_of[page.name] == "sql"}
     out_of_scope = built_ins - in_scope
-    built_ins |= {*FUNCTION_NAMES.read_text(encoding="utf-8").split(), *SQL_FUNCTIONS.split()}
     errata = _load("errata.toml")["errata"]
     cases = []
     for page in pages:
         found = area_of[page.name]
         if found and area in (None, found) and (name is None or _is_named(page, name)):
             wrong = {n: f"erratum: {e['reason']}" for e in errata if e["page"] == page.name for n in e["checks"]}
-            flow = Flow(built_ins, out_of_scope, OUTSIDE_A_PAGE)
+            flow = Flow(Names(built_ins, out_of_scope), OUTSIDE_A_PAGE)
             cases.append(Case(page, found, plan(extract.examples(page.text), flow, wrong)))
     if area in (None, TUTORIALS, BLOCKS):
         wanted = [page for page in source.tutorials(root) if name is None or _is_named(page, name)]
@@ -66,7 +65,8 @@ def _tutorials(pages: list[Page], built_ins: set[str], out_of_scope: set[str]) -
     config = _load("tutorials.toml")
     # Whatever vaquita has is in scope here, even if its own page's examples describe the vendor's server.
     supported = set(re.findall(r"`(\w+!?)[(`]", FUNCTION_REFERENCE.read_text(encoding="utf-8")))
-    built_ins, out_of_scope = built_ins | supported, out_of_scope - supported
+    others = {*FUNCTION_NAMES.read_text(encoding="utf-8").split(), *SQL_FUNCTIONS.split()}
+    names = Names(built_ins, out_of_scope - supported, built_ins | supported | others)
     cases = []
     for page in pages:
         entry = config["page"].get(page.path.stem, {})
@@ -74,8 +74,8 @@ def _tutorials(pages: list[Page], built_ins: set[str], out_of_scope: set[str]) -
             {number: reason for *numbers, reason in entry.get(key, []) for number in numbers}
             for key in ("blocks", "results")
         )
-        runs = Flow(built_ins, out_of_scope, tutorial.CANNOT_RUN)
-        repeats = Flow(built_ins, out_of_scope, tutorial.CANNOT_REPEAT, rows_matter=True)
+        runs = Flow(names, tutorial.CANNOT_RUN)
+        repeats = Flow(names, tutorial.CANNOT_REPEAT, rows_matter=True)
         notes = tutorial.Notes(entry.get("scale", []), blocks, results, entry.get("any_sign", []))
         cases.append(Case(page, TUTORIALS, tutorial.plan(page.text, runs, repeats, notes)))
     return cases

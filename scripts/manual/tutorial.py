@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import extract
 import script
-from flow import CHANCE_AND_CLOCK, Flow, Hindrance
+from flow import ANOTHER_NODE, CHANCE_AND_CLOCK, Flow, Hindrance
 from model import Example, Step
 from plan import Plan, Planner
 
@@ -18,7 +18,7 @@ _NAMED_FILE = r"(?:p?loadText(?:Ex)?|extractTextSchema|textChunkDS|loadRecord|lo
 CANNOT_RUN: tuple[Hindrance, ...] = (
     ("needs a module or plugin", re.compile(r"\A(?:use|module)\s|#include|\w::\w|\b(?:load|install)Plugin\b")),
     ("needs a file", re.compile(rf"""["'](?:[A-Za-z]:[/\\]|/\w+/)|(?<!\w){_NAMED_FILE}""")),
-    ("needs another node", re.compile(r"""\b(?:rpc\s*\(\s*["'`]|pnodeRun\s*\(.*,\s*["'`\[])""")),
+    ANOTHER_NODE,
     ("uses something out of scope", re.compile(r"(?i)\b(?:use|create)\s+catalog|IOTDB|IMOLTP|HINT_EXPLAIN|CEPMonitor|@gpu|getAllChunks")),
 )
 CANNOT_REPEAT: tuple[Hindrance, ...] = (("was scaled down", re.compile(re.escape(_SCALED))), *CHANCE_AND_CLOCK)
