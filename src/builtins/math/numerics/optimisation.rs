@@ -109,12 +109,8 @@ fn optimum(program: &Program, solution: &Solution, size: usize) -> Result<Value>
             let x = reals(solution.x[..size].to_vec());
             return Ok(Value::tuple(vec![real(program.objective(&solution.x)), x.into()]));
         }
-        Status::PrimalInfeasible | Status::AlmostPrimalInfeasible => {
-            "the problem is infeasible: no point meets all the constraints"
-        }
-        Status::DualInfeasible | Status::AlmostDualInfeasible => {
-            "the problem is unbounded: the objective has no minimum"
-        }
+        Status::PrimalInfeasible => "the problem is infeasible: no point meets all the constraints",
+        Status::DualInfeasible => "the problem is unbounded: the objective has no minimum",
         _ => "the solver does not converge: the problem may be badly scaled or barely feasible",
     };
     Err(Error::degenerate(cause))
@@ -126,6 +122,10 @@ fn linprog(call: &mut Call) -> Result<Value> {
     let size = program.cost.len();
     for (parameter, sign) in [("lb", -1.0), ("ub", 1.0)] {
         if !is_given(call, parameter) {
+            continue;
+        }
+        // `[NULL, NULL]` is a tuple, having no type.
+        if call.arg(parameter).items().iter().all(Value::is_void) {
             continue;
         }
         let bounds = call.column(parameter)?;
@@ -209,16 +209,8 @@ fn socp(call: &mut Call) -> Result<Value> {
         Status::PrimalInfeasible => (1, "Certificate of primal infeasibility found"),
         Status::DualInfeasible => (2, "Certificate of dual infeasibility found"),
         Status::AlmostSolved => (10, "Optimal solution found subject to reduced tolerances"),
-        Status::AlmostPrimalInfeasible => {
-            (11, "Certificate of primal infeasibility found subject to reduced tolerances")
-        }
-        Status::AlmostDualInfeasible => {
-            (12, "Certificate of dual infeasibility found subject to reduced tolerances")
-        }
         Status::MaxIterations => (-1, "Maximum number of iterations reached"),
-        Status::InsufficientProgress | Status::NumericalError => {
-            (-2, "Numerical problems (unreliable search direction)")
-        }
+        Status::NumericalError => (-2, "Numerical problems (unreliable search direction)"),
         _ => (-7, "Unknown problem in solver"),
     };
     // What the solver has when it fails is no solution, and must not be taken for one.
