@@ -1,5 +1,6 @@
 //! Element-wise mathematics. A result that is not a finite number is null.
 
+use super::numerics::distributions::{each_under, mean_and_deviation};
 use crate::builtins::shared::{element_type, lifted_type};
 use crate::column::{Column, ColumnType, NULL_F64, Native, Scalar, Type, decimal, map};
 use crate::error::{Result, bail};
@@ -265,11 +266,7 @@ fn normal_share(mean: f64, deviation: f64, x: f64) -> f64 {
 }
 
 fn cdf_normal(call: &mut Call) -> Result<Value> {
-    let (mean, deviation) = (call.float("mean")?, call.float("stdev")?);
-    if deviation <= 0.0 {
-        return Err(call.wrong("stdev", "positive"));
-    }
-    lift::numbers(&call.args[2..], |x| map_real(&x[0], |x| normal_share(mean, deviation, x)))
+    each_under(call, mean_and_deviation, |&(mean, deviation), x| normal_share(mean, deviation, x))
 }
 
 fn cdf_normal_scalar(args: &[&Value]) -> Option<Value> {

@@ -15,27 +15,53 @@ pub struct LeastSquares {
 
 /// Fits the last column to the others.
 pub fn least_squares(data: Dense) -> Result<LeastSquares> {
+    least_squares_about(data, &[])
+}
+
+/// As [`least_squares`], where the first column is an intercept and `origin` has been taken from
+/// the others. That keeps the digits of a factor such as a timestamp, which is large and varies
+/// little. The fit is that of the columns as they were.
+pub fn least_squares_about(data: Dense, origin: &[f64]) -> Result<LeastSquares> {
     let count = data.ncols() - 1;
-    let reduced = Householder::new(data).r(count + 1);
-    let (target, rest) = column(&reduced, count).split_at(count);
+    let mut reduced = Householder::new(data).r(count + 1);
     let triangle = reduced.view((0, 0), (count, count)).into_owned();
     // Collinearity is judged at unit length, so that factors in very different units are all kept.
-    let lengths: Vec<f64> = (0..count).map(|col| length(column(&triangle, col))).collect();
+    let lengths_of = |matrix: &Dense| -> Vec<f64> {
+        (0..count).map(|col| length(column(matrix, col))).collect()
+    };
+    let lengths = lengths_of(&triangle);
     let row_squares = |matrix: &Dense| -> Vec<f64> {
         (0..count).map(|row| (0..count).map(|col| matrix[(row, col)].powi(2)).sum()).collect()
     };
 
     let mut solved = Dense::identity(count, count + 1);
-    super::column_mut(&mut solved, count).copy_from_slice(target);
+    super::column_mut(&mut solved, count).copy_from_slice(&column(&reduced, count)[..count]);
     let is_solved = triangle.solve_upper_triangular_mut(&mut solved);
+    let is_clear = |factors: &[f64], lengths: &[f64], limit: f64| {
+        factors.iter().zip(lengths).all(|(factor, length)| factor.sqrt() * length < limit)
+    };
+    let is_solved = is_solved && is_clear(&row_squares(&solved), &lengths, 1e10);
+
+    // Moving the origin back changes only the intercept's row.
+    for (col, &shift) in (1..).zip(origin) {
+        reduced[(0, col)] += shift * reduced[(0, 0)];
+        if col == count {
+            solved[(0, count)] += shift;
+        } else {
+            (0..=count).for_each(|at| solved[(0, at)] -= shift * solved[(col, at)]);
+        }
+    }
+    let (target, rest) = column(&reduced, count).split_at(count);
+    let triangle = reduced.view((0, 0), (count, count)).into_owned();
+    let lengths = lengths_of(&triangle);
     let mut fit = LeastSquares {
         coefficients: column(&solved, count).to_vec(),
         variance_factors: row_squares(&solved),
         unexplained: rest[0].powi(2),
         is_singular: false,
     };
-    let is_clear = |(factor, length): (&f64, &f64)| factor.sqrt() * length < 1e10;
-    if is_solved && fit.variance_factors.iter().zip(&lengths).all(is_clear) {
+    // A factor that varies only in its last digits is a constant that has been rounded.
+    if is_solved && is_clear(&fit.variance_factors, &lengths, 1e14) {
         return Ok(fit);
     }
     if !lengths.iter().all(|length| length.is_finite()) {

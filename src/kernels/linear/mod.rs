@@ -8,7 +8,7 @@ mod schur;
 mod spectral;
 
 pub use self::householder::Householder;
-pub use self::least_squares::{LeastSquares, least_squares};
+pub use self::least_squares::{LeastSquares, least_squares, least_squares_about};
 pub use self::schur::Schur;
 pub use self::spectral::{Eigen, Svd, square_root};
 

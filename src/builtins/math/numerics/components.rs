@@ -30,12 +30,13 @@ builtins! {
 /// Short columns with the inner products of those that the arguments name.
 fn columns(call: &mut Call, is_centred: bool) -> Result<Dense> {
     let mut names = if call.has("colNames") { names_at(call, "colNames")? } else { Vec::new() };
-    let Condensed { triangle, rows } = condense(call, &mut names, true, complete)?;
+    let Condensed { triangle, rows, origin } = condense(call, &mut names, true, complete)?;
     let mut columns = triangle.columns(1, names.len()).into_owned();
     let is_scaled = call.flag("normalize")?;
     for col in 0..names.len() {
         let column = linear::column_mut(&mut columns, col);
         let spread = linear::length(&column[1..]);
+        column[0] += origin.get(col).unwrap_or(&0.0) * triangle[(0, 0)];
         if spread <= 1e-13 * column[0].abs() {
             // All that a constant column has beside its mean is rounding.
             column[1..].fill(0.0);

@@ -8,7 +8,7 @@ use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::function::lift::matrices::{columns_of, transposed};
 use crate::function::{Call, builtins};
-use crate::kernels::linear::{self, Dense, least_squares};
+use crate::kernels::linear::{self, Dense, least_squares_about};
 use crate::value::Value;
 
 builtins! {
@@ -98,21 +98,36 @@ fn data_of(call: &Call) -> Result<(Vec<String>, Dense)> {
     Ok((names, design(call.flag("intercept")?, &factors, &response)))
 }
 
+/// Takes the row of the greatest weight from every row, but for the intercept, and gives it.
+fn move_origin(data: &mut Dense, weights: &[f64]) -> Vec<f64> {
+    let heaviest = (0..weights.len()).min_by(|&a, &b| weights[b].total_cmp(&weights[a]));
+    let Some(row) = heaviest else { return Vec::new() };
+    (1..data.ncols()).map(|col| move_to_zero(linear::column_mut(data, col), row)).collect()
+}
+
+fn move_to_zero(values: &mut [f64], row: usize) -> f64 {
+    let origin = values[row];
+    values.iter_mut().for_each(|value| *value -= origin);
+    origin
+}
+
 fn ordinary_squares(call: &mut Call) -> Result<Value> {
     call.choice("method", &[("default", ()), ("svd", ())])?;
     regress(call)
 }
 
 fn regress(call: &mut Call) -> Result<Value> {
-    let (mode, (names, data)) = (Mode::of(call)?, data_of(call)?);
+    let (mode, (names, mut data)) = (Mode::of(call)?, data_of(call)?);
     let (rows, is_weighted) = (data.nrows(), call.takes("W"));
     super::dense::check_room(data.ncols(), data.ncols())?;
     let weights = if is_weighted { zeroed(call.vector("W")?)? } else { vec![1.0; rows] };
     if weights.len() != rows || weights.iter().any(|&weight| weight < 0.0) {
         return Err(call.wrong("W", "as long as Y, and not negative"));
     }
-    let fit =
-        least_squares(if is_weighted { weighted(data.clone(), &weights) } else { data.clone() })?;
+    let has_intercept = call.flag("intercept")?;
+    let origin = if has_intercept { move_origin(&mut data, &weights) } else { Vec::new() };
+    let scaled = if is_weighted { weighted(data.clone(), &weights) } else { data.clone() };
+    let fit = least_squares_about(scaled, &origin)?;
     if fit.is_singular && call.takes("usePinv") && !call.flag("usePinv")? {
         return Err(Error::degenerate(
             "the factors are collinear, so the matrix is singular; set usePinv to true",
@@ -122,9 +137,14 @@ fn regress(call: &mut Call) -> Result<Value> {
         return Ok(reals(fit.coefficients).into());
     }
     let response = linear::column(&data, fit.coefficients.len());
-    let total =
-        squares_about(centre(call.flag("intercept")?, response, &weights), response, &weights);
-    let (explained, residuals) = (total - fit.unexplained, residuals(&data, &fit.coefficients));
+    let total = squares_about(centre(has_intercept, response, &weights), response, &weights);
+    // About any origin, the intercept is what makes the residuals' mean zero.
+    let mut slopes = fit.coefficients.clone();
+    slopes[..usize::from(has_intercept)].fill(0.0);
+    let mut residuals = residuals(&data, &slopes);
+    let intercept = centre(has_intercept, &residuals, &weights);
+    residuals.iter_mut().for_each(|residual| *residual -= intercept);
+    let explained = total - fit.unexplained;
     Report { names, fit, rows, explained, total, residuals: Some(residuals) }.into_value(mode)
 }
 
@@ -132,11 +152,11 @@ fn regress_sources(call: &mut Call) -> Result<Value> {
     let (mode, has_intercept) = (Mode::of(call)?, call.flag("intercept")?);
     let names = names_at(call, "X")?;
     let mut all = [names.clone(), vec![call.string("Y")?]].concat();
-    let Condensed { triangle, rows } =
+    let Condensed { triangle, rows, origin } =
         condense(call, &mut all, has_intercept, |own, _| zeroed(own))?;
     let response = &linear::column(&triangle, triangle.ncols() - 1)[usize::from(has_intercept)..];
     let total = linear::dot(response, response);
-    let fit = least_squares(triangle)?;
+    let fit = least_squares_about(triangle, &origin)?;
     let explained = total - fit.unexplained;
     Report { names, fit, rows, explained, total, residuals: None }.into_value(mode)
 }

@@ -46,6 +46,8 @@ pub struct Condensed {
     /// column stands for the other columns less their means.
     pub triangle: Dense,
     pub rows: usize,
+    /// With a column of ones, the first row, which has been taken from every row of the others.
+    pub origin: Vec<f64>,
 }
 
 /// Holds only one source at a time. `has_ones` puts a column of ones first.
@@ -55,10 +57,16 @@ pub fn condense(
     has_ones: bool,
     read: Reader,
 ) -> Result<Condensed> {
-    let mut all = Condensed { triangle: Dense::zeros(0, 0), rows: 0 };
+    let mut all = Condensed { triangle: Dense::zeros(0, 0), rows: 0, origin: Vec::new() };
     each_source(call, names, read, |mut columns| {
         let rows = columns.first().map_or(0, Vec::len);
         if has_ones {
+            if all.rows == 0 && rows > 0 {
+                all.origin = columns.iter().map(|column| column[0]).collect();
+            }
+            for (column, origin) in columns.iter_mut().zip(&all.origin) {
+                column.iter_mut().for_each(|value| *value -= origin);
+            }
             columns.insert(0, vec![1.0; rows]);
         }
         for (col, column) in columns.iter_mut().enumerate() {
