@@ -60,6 +60,7 @@ impl TextFile {
             let (text, is_whole) = (source.decode(&bytes, 1)?, bytes.len() == source.content.len());
             let mut layout =
                 Layout::find(&text, options).map_err(|fault| located(&source, &text, 1, fault))?;
+            source.check_delimiter(&bytes, 1, &layout.dialect.delimiter)?;
             if let Some(fault) =
                 layout.fault.take().filter(|fault| is_whole || !fault.is_unfinished)
             {
@@ -214,6 +215,7 @@ impl TextFile {
             return Err(source.changed());
         }
         let text = source.decode(&bytes, chunk.first_line)?;
+        source.check_delimiter(&bytes, chunk.first_line, &self.dialect.delimiter)?;
         let pieces =
             self.pieces(&text).map_err(|fault| located(&source, &text, chunk.first_line, fault))?;
         loop {

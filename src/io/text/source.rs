@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE};
+use encoding_rs::{Encoding, GB18030, UTF_8, UTF_16BE};
 use rayon::prelude::*;
 
 use super::records::line_ends;
@@ -136,6 +136,31 @@ impl Source {
         }
         let good = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
         Err(self.error(first_line + line_ends(good), "the UTF-16 text is damaged"))
+    }
+
+    /// Fails if bytes that start at line `first_line` are GBK, and splitting them at the delimiter
+    /// would cut a character in two.
+    pub fn check_delimiter(&self, bytes: &[u8], first_line: usize, delimiter: &str) -> Result<()> {
+        // A character's second byte is `@` or above.
+        if delimiter < "@" || self.foreign_line.load(Ordering::Relaxed) == usize::MAX {
+            return Ok(());
+        }
+        let mut is_second = false;
+        let cut = (0..bytes.len()).find(|&at| {
+            let cuts = is_second && bytes[at..].starts_with(delimiter.as_bytes());
+            is_second = !is_second && !bytes[at].is_ascii();
+            cuts
+        });
+        let is_gbk = || {
+            str::from_utf8(bytes).is_err()
+                && GB18030.decode_without_bom_handling_and_without_replacement(bytes).is_some()
+        };
+        let Some(at) = cut.filter(|_| is_gbk()) else { return Ok(()) };
+        let cause = format!(
+            "the text is not UTF-8, and as GBK it has a character whose second byte is the \
+             delimiter '{delimiter}': convert the file to UTF-8 before loading it"
+        );
+        Err(self.error(first_line + line_ends(&foreign::from_bytes(&bytes[..at])), cause))
     }
 
     /// A line, and what to tell the user about it.
