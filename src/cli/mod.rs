@@ -72,8 +72,9 @@ struct Options {
     /// A folder in which to look for modules, before the script's own; may be repeated
     #[arg(long, global = true, value_name = "DIR")]
     modules: Vec<PathBuf>,
-    /// The folder that holds databases and other stored state
-    #[arg(long, global = true, value_name = "DIR", env = "VAQUITA_HOME")]
+    /// The folder that holds databases and other stored state [default: VAQUITA_HOME or
+    /// ~/.vaquita, but a temporary folder for `test`]
+    #[arg(long, global = true, value_name = "DIR", env = "VAQUITA_HOME", hide_env = true)]
     home: Option<PathBuf>,
     /// The memory that scripts may use, such as 512M or 4G [default: two thirds of the machine's]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
