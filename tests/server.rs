@@ -434,6 +434,26 @@ fn files_stay_in_allowed_folders() -> Outcome {
         let script = script.replace('@', way);
         assert_fails(client.run(&script), "outside the folders");
     }
+    // The folder that a script names is allowed, and a link within it leads out.
+    client.run("createDimensionTable(database('dfs://db', VALUE, 1 2), t, `t).append!(t)")?;
+    let backups = ["backupDB('@', 'dfs://db')", "restoreDB('@', 'dfs://db')", "migrate('@')"];
+    let tables = ["loadMvccTable('@', `t)", "mvccTable(1:0, [`x], [INT], '@', `t)"];
+    let links: [(&str, &str, &[&str]); 5] = [
+        ("db", "", &backups),
+        ("db/t", "", &backups[..1]),
+        ("db/t/backup.meta", "a.dos", &backups),
+        ("t.tbl", "a.dos", &tables),
+        ("t", "", &tables),
+    ];
+    for (number, (link, target, scripts)) in links.into_iter().enumerate() {
+        let root = outside.with_file_name("data").join(number.to_string());
+        fs::create_dir_all(root.join(link).parent().unwrap_or(&root))?;
+        std::os::unix::fs::symlink(outside.join(target), root.join(link))?;
+        for script in scripts {
+            let script = script.replace('@', &root.to_string_lossy());
+            assert_fails(client.run(&script), "outside the folders");
+        }
+    }
     // This is either refused or a name inside the home folder.
     client.run("database('dfs://../../outside/db', VALUE, 1 2)").ok();
     assert_eq!(

@@ -25,6 +25,8 @@ pub fn trials() -> Vec<Trial> {
     trials.push(Trial::test("stored_formats::every_engine_is_listed", every_engine_is_listed));
     trials.push(Trial::test("stored_formats::bound_code_goes_on", bound_code_goes_on));
     trials.push(Trial::test("stored_formats::checkpoint_goes_on", checkpoint_goes_on));
+    trials.push(Trial::test("stored_formats::damaged_backup_is_mended", damaged_backup_is_mended));
+    trials.push(Trial::test("stored_formats::mvcc_notes_go_on", mvcc_notes_go_on));
     trials.push(Trial::test("stored_formats::tables_go_on", || {
         tables_go_on(&Home::copy_of(TABLES)?, "")
     }));
@@ -142,6 +144,38 @@ fn checkpoint_goes_on() -> Result<(), Failed> {
         include_str!("fixtures/checkpoint.dos")
     );
     assert_eq!(home.shown(&script)?, "[10,20,30,-1,80,150,180,210]\n[10,30,60,140,290,470,680]");
+    Ok(())
+}
+
+/// A damaged manifest takes no other table with it, and a newer one is never replaced.
+fn damaged_backup_is_mended() -> Result<(), Failed> {
+    let script = r#"
+        def refusal(f) { try { f() } catch (error) { return error[1] }; return "accepted" }
+        db, rows, saved = database("dfs://a.b", VALUE, 1 2), table(1 2 as x), getHomeDir() + "/s"
+        for (name in `t`u) createPartitionedTable(db, rows, name, `x).append!(rows)
+        backupDB(saved, "dfs://a.b")
+        manifest = saved + "/a~2E~b/t/backup.meta"
+        saveText(rows, manifest)
+        assert 1, eqObj(checkBackup(saved, "dfs://a.b").tableName, [`t])
+        assert 2, eqObj(migrate(saved, "dfs://a.b", , "dfs://c").success, [false, true])
+        assert 3, eqObj(migrate(saved).dbName, ["dfs://a.b", "dfs://a.b"])
+        assert 4, refusal(backupDB{saved, "dfs://a.b"}) like "%damaged%force=true%"
+        assert 5, refusal(backup{saved, "dfs://a.b", true, , false}) like "%damaged%"
+        assert 6, backup(saved, "dfs://a.b", true) == 4 && size(files(saved + "/a~2E~b/t")) == 3
+        assert 7, migrate(saved, "dfs://a.b", `t, "dfs://c", `t).success
+        assert 8, eqObj(exec x from loadTable("dfs://c", `t), 1 2)
+        saveTextFile("VQBK9999", manifest)
+        assert 9, refusal(backup{saved, "dfs://a.b", true}) like "%newer vaquita"
+    "#;
+    let ran = Home::new()?.run(script)?;
+    assert!(ran.succeeded, "{}", ran.complaints);
+    Ok(())
+}
+
+fn mvcc_notes_go_on() -> Result<(), Failed> {
+    let script = "t = loadMvccTable(getHomeDir(), `limits); print(schema(t).colDefs.comment[1]); \
+                  try { tableInsert(t, `B, NULL) } catch (error) { print(t.lots) }";
+    assert_eq!(Home::copy_of("tests/fixtures/v2/mvcc")?.shown(script)?, "of 100 shares\n[3]");
     Ok(())
 }
 

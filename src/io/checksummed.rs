@@ -23,6 +23,12 @@ impl Format {
         [self.magic, self.version.to_le_bytes()].concat()
     }
 
+    /// Whether a file is of this format, in a version that this release cannot read.
+    pub fn is_newer(&self, bytes: &[u8]) -> bool {
+        let version = bytes.strip_prefix(&self.magic).and_then(<[u8]>::first_chunk);
+        version.is_some_and(|version| u32::from_le_bytes(*version) > self.version)
+    }
+
     /// What follows the header, if the header is this format's.
     pub fn body<'a>(&self, path: &Path, bytes: &'a [u8]) -> Result<&'a [u8]> {
         let Some((version, body)) =

@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::disk;
 use super::provisional::Checkpointer;
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::function::Host;
 
 /// The folder for databases and persisted streams, and the folders that file functions are kept
@@ -90,6 +90,22 @@ impl Home {
             others.iter().chain([&self.folder()]).filter_map(|folder| real_path(folder)).collect(),
         );
     }
+
+    /// Fails if a path that was made from an allowed one leads out of the allowed folders, as it
+    /// may through a link.
+    pub fn check(&self, path: &Path) -> Result<()> {
+        let Some(allowed) = &*self.allowed.read() else { return Ok(()) };
+        within(allowed, path).map(drop).ok_or_else(|| outside(path.display()))
+    }
+
+    /// As [`check`](Home::check), for a folder and all that is directly in it.
+    pub fn check_folder(&self, folder: &Path) -> Result<()> {
+        self.check(folder)?;
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+            .try_for_each(|link| self.check(&link.path()))
+    }
 }
 
 /// A script's name for something as one part of a path, whatever it holds. Different names stay
@@ -101,6 +117,15 @@ pub fn file_name(name: &str) -> String {
         .collect::<String>()
 }
 
+/// The name that [`file_name`] made this from.
+pub fn name_in(file_name: &str) -> String {
+    let unescaped = |(at, part): (usize, &str)| {
+        let code = u32::from_str_radix(part, 16).ok().filter(|_| at % 2 == 1);
+        code.and_then(char::from_u32).map_or_else(|| part.to_owned(), String::from)
+    };
+    file_name.split('~').enumerate().map(unescaped).collect()
+}
+
 /// The path that a script means. Every file function goes through here.
 pub fn resolve(host: &dyn Host, path: &str) -> Result<PathBuf> {
     if path.is_empty() || path.contains('\0') {
@@ -108,12 +133,15 @@ pub fn resolve(host: &dyn Host, path: &str) -> Result<PathBuf> {
     }
     let home = host.runtime().home.clone();
     let Some(allowed) = &*home.allowed.read() else { return Ok(path.into()) };
-    match real_path(&home.folder().join(path)) {
-        Some(real) if allowed.iter().any(|folder| real.starts_with(folder)) => Ok(real),
-        _ => bail!(
-            "the path '{path}' is outside the folders that this server allows: see --allow-path"
-        ),
-    }
+    within(allowed, &home.folder().join(path)).ok_or_else(|| outside(path))
+}
+
+fn within(allowed: &[PathBuf], path: &Path) -> Option<PathBuf> {
+    real_path(path).filter(|real| allowed.iter().any(|folder| real.starts_with(folder)))
+}
+
+fn outside(path: impl std::fmt::Display) -> Error {
+    error!("the path '{path}' is outside the folders that this server allows: see --allow-path")
 }
 
 /// The path without links or `..`, whether or not it exists. `None` if its links go round in a

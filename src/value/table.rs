@@ -79,6 +79,13 @@ pub trait TableProvider: Any + Send + Sync {
         bail!("rows can only be appended to a {} table", self.kind().to_lowercase())
     }
 
+    /// Gives all the columns new names, by position.
+    fn rename_columns(&self, change: &Change, names: &[String]) -> Result<()> {
+        self.edit(change, &mut |frame| {
+            Frame::new(names.to_vec(), frame.columns().to_vec()).map(|renamed| *frame = renamed)
+        })
+    }
+
     /// Adds the columns of `schema`, all null.
     fn add_columns(&self, host: &mut dyn Host, schema: &Frame) -> Result<()> {
         self.edit(&self.begin_change(host)?, &mut |frame| frame.widen(schema))

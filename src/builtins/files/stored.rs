@@ -91,8 +91,8 @@ builtins! {
     /// ["tickers"]
     "renameTable(dbHandle: handle|string, tableName: string, newTableName: string) -> table",
         Effect, rename;
-    /// Sets comments on a database table's columns, from a dictionary by column name. `schema`
-    /// shows them.
+    /// Sets comments on the columns of a database table or an MVCC table, from a dictionary by
+    /// column name. `schema` shows them.
     /// > db = database("dfs://shop", VALUE, `A`B)
     /// > rows = table(`A`B as sym, 3 5 as lots)
     /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
@@ -156,7 +156,12 @@ fn rename(call: &mut Call) -> Result<Value> {
 }
 
 fn comment_columns(call: &mut Call) -> Result<Value> {
-    let table = stored(call)?;
+    if let Some(table) = call.table(0)?.store::<MvccTable>() {
+        let change = table.begin_change(call.host)?;
+        table.comment(&change, by_column(call, "columnComments", &table.schema())?)?;
+        return Ok(Value::Nothing);
+    }
+    let table = stored(call).map_err(|_| call.wrong(0, "a database table or an MVCC table"))?;
     let change = table.begin_change(call.host)?;
     let comments = by_column(call, "columnComments", &table.schema())?;
     table.annotate(&change, |definition| {

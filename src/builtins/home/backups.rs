@@ -10,7 +10,7 @@ use crate::column::{Column, Type};
 use crate::error::{Result, bail, error, unsupported};
 use crate::function::{Call, builtins};
 use crate::io::database::StoredTable;
-use crate::io::database::backup::{Backup, Backups, Entry, Request, Task};
+use crate::io::database::backup::{Backup, Backups, Entry, Request, Task, Unreadable};
 use crate::ir::Expr;
 use crate::kernels::wildcards::Wildcards;
 use crate::runtime::clients::ADMIN;
@@ -169,8 +169,9 @@ fn query_request(call: &mut Call, query: &Expr) -> Result<(std::sync::Arc<Stored
     Ok((table, request))
 }
 
-fn named(call: &Call) -> Result<Backup> {
-    Backup::open(&folder(call)?, &call.string("dbPath")?, &call.string("tableName")?)
+pub fn named(call: &Call) -> Result<Backup> {
+    let (url, table) = (call.string("dbPath")?, call.string("tableName")?);
+    Backup::open(&call.runtime().home, &folder(call)?, &url, &table)
 }
 
 fn full_path(backup: &Backup, entry: &Entry) -> String {
@@ -180,9 +181,10 @@ fn full_path(backup: &Backup, entry: &Entry) -> String {
 fn check(call: &mut Call) -> Result<Value> {
     let (_turn, root, url) =
         (Backups::take_turn(call.host)?, folder(call)?, call.string("dbPath")?);
+    let home = &call.runtime().home;
     let backups = match call.optional("tableName", Call::strings)? {
-        Some(names) => names.iter().map(|name| Backup::open(&root, &url, name)).collect(),
-        None => Backup::all(&root, Some(&url)),
+        Some(names) => names.iter().map(|name| Backup::find(home, &root, &url, name)).collect(),
+        None => Backup::all(home, &root, Some(&url)),
     };
     let record = |table: &str, full: &str, path: &str| -> Record {
         vec![
@@ -194,7 +196,15 @@ fn check(call: &mut Call) -> Result<Value> {
         ]
     };
     let mut damaged = Vec::new();
-    for backup in backups? {
+    for found in backups? {
+        let backup = match found {
+            Ok(backup) => backup,
+            Err(Unreadable { table, cause, .. }) => {
+                call.host.warn(&cause.to_string());
+                damaged.push(record(&table, &chunk_path(&url, "", &table), ""));
+                continue;
+            }
+        };
         for entry in matching(&backup, &call.string("partition")?) {
             call.host.poll()?;
             if backup.verify(entry).is_err() {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::backups::{folder, matching};
+use super::backups::{folder, matching, named};
 use super::chunks::chunk_path;
 use crate::builtins::streams::status::{Record, table as record_table};
 use crate::error::{Result, bail};
 use crate::function::{Call, Host, builtins};
-use crate::io::database::backup::{Backup, Backups};
+use crate::io::database::backup::{Backup, Backups, Found};
 use crate::io::database::{Replacing, StoredTable};
 use crate::value::{TableProvider, Value};
 
@@ -64,7 +64,7 @@ builtins! {
 fn restore(call: &mut Call) -> Result<Value> {
     let _turn = Backups::take_turn(call.host)?;
     let (url, name) = (call.string("dbPath")?, call.string("tableName")?);
-    let (backup, pattern) = (Backup::open(&folder(call)?, &url, &name)?, call.string("partition")?);
+    let (backup, pattern) = (named(call)?, call.string("partition")?);
     let (entries, is_snapshot) = (matching(&backup, &pattern), call.flag("snapshot")?);
     if is_snapshot && backup.is_by_query {
         bail!("snapshot cannot be used with the backup of a query");
@@ -86,22 +86,30 @@ fn restore(call: &mut Call) -> Result<Value> {
 
 /// The backups that the second argument and `table` name, each with the database and table that it
 /// is to go to.
-fn destinations(call: &Call, table: &str) -> Result<Vec<(Backup, String, String)>> {
+fn destinations(call: &Call, table: &str) -> Result<Vec<(Found, String, String)>> {
     let (root, url) = (folder(call)?, call.optional(1, Call::string)?);
     let (new_url, new_name) =
         (call.optional("newDBPath", Call::string)?, call.optional("newTableName", Call::string)?);
+    let home = &call.runtime().home;
     let backups = match (&url, call.optional(table, Call::string)?) {
-        (Some(url), Some(name)) => vec![Backup::open(&root, url, &name)?],
-        (Some(_), None) if new_name.is_none() => Backup::all(&root, url.as_deref())?,
-        (None, None) if new_url.is_none() && new_name.is_none() => Backup::all(&root, None)?,
+        (Some(url), Some(name)) => vec![Backup::find(home, &root, url, &name)?],
+        (Some(_), None) if new_name.is_none() => Backup::all(home, &root, url.as_deref())?,
+        (None, None) if new_url.is_none() && new_name.is_none() => Backup::all(home, &root, None)?,
         _ => bail!("a table needs its backupDBPath, and a new name the one that it replaces"),
     };
-    let destination = |backup: Backup| {
-        let url = new_url.clone().unwrap_or_else(|| backup.settings.url.clone());
-        let name = new_name.clone().unwrap_or_else(|| backup.table.clone());
-        (backup, url, name)
+    let destination = |found: Found| {
+        let (url, name) = source(&found);
+        (found, new_url.clone().unwrap_or(url), new_name.clone().unwrap_or(name))
     };
     Ok(backups.into_iter().map(destination).collect())
+}
+
+/// The database and table that were backed up.
+fn source(found: &Found) -> (String, String) {
+    match found {
+        Ok(backup) => (backup.settings.url.clone(), backup.table.clone()),
+        Err(unreadable) => (unreadable.url.clone(), unreadable.table.clone()),
+    }
 }
 
 fn restore_whole(host: &mut dyn Host, backup: &Backup, table: Arc<StoredTable>) -> Result<()> {
@@ -114,7 +122,10 @@ fn names(url: &str, table: &str) -> Record {
 }
 
 fn restore_tables(call: &mut Call) -> Result<Value> {
-    let (_turn, wanted) = (Backups::take_turn(call.host)?, destinations(call, "tableName")?);
+    let (_turn, mut wanted) = (Backups::take_turn(call.host)?, Vec::new());
+    for (found, url, name) in destinations(call, "tableName")? {
+        wanted.push((found.map_err(|unreadable| unreadable.cause)?, url, name));
+    }
     if let Some((backup, ..)) = wanted.iter().find(|(backup, ..)| backup.is_by_query) {
         bail!("'{}' was backed up by a query: use restore or migrate", backup.table);
     }
@@ -137,19 +148,22 @@ fn migrate(call: &mut Call) -> Result<Value> {
         names(url, table).into_iter().chain(outcome).collect()
     };
     let mut records = Vec::new();
-    for (backup, url, name) in destinations(call, "backupTableName")? {
-        let outcome = backup.with_table(call.host, &url, &name, |host, table| {
-            if table.rows()? > 0 {
-                bail!("the table '{name}' already exists in {url}");
-            }
-            restore_whole(host, &backup, table)
+    for (found, url, name) in destinations(call, "backupTableName")? {
+        let (old_url, old_name) = source(&found);
+        let outcome = found.map_err(|unreadable| unreadable.cause).and_then(|backup| {
+            backup.with_table(call.host, &url, &name, |host, table| {
+                if table.rows()? > 0 {
+                    bail!("the table '{name}' already exists in {url}");
+                }
+                restore_whole(host, &backup, table)
+            })
         });
         call.host.poll()?;
         if let Err(error) = &outcome {
-            call.host.warn(&format!("migrate did not restore '{}': {error}", backup.table));
+            call.host.warn(&format!("migrate did not restore '{old_name}': {error}"));
         }
         let failure = outcome.err().map(|error| error.to_string());
-        records.push(record(&backup.settings.url, &backup.table, failure));
+        records.push(record(&old_url, &old_name, failure));
     }
     record_table(&record("", "", None), &records)
 }

@@ -139,7 +139,12 @@ fn replaced(call: &Call, rows: &Frame) -> Result<Frame> {
 
 fn rename(call: &mut Call) -> Result<Value> {
     match call.arg(0) {
-        Value::Table(_) => return change(call, &renamed),
+        Value::Table(table) if table.partitioned().is_some() => return change(call, &renamed),
+        Value::Table(table) => {
+            let table = table.clone();
+            let change = table.begin_change(call.host)?;
+            table.rename_columns(&change, renamed(call, &table.schema())?.names())?;
+        }
         // A vector's name shows nowhere.
         Value::Vector(_) => drop(call.string(1)?),
         Value::Matrix(matrix) => {

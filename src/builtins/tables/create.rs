@@ -7,6 +7,7 @@ use crate::column::{Category, Column, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, builtins};
 use crate::io::database::StoredTable;
+use crate::io::mvcc::MvccTable;
 use crate::ir::ExprKind;
 use crate::value::{Dict, Keying, MemoryTable, Table, Value};
 
@@ -203,11 +204,12 @@ fn schema(call: &mut Call) -> Result<Value> {
     }
     let table = call.table(0)?;
     let (columns, in_database) = (table.schema(), table.store::<StoredTable>());
-    let comments = match &in_database {
-        Some(table) => Column::from_strings(
+    let comments = match (&in_database, table.store::<MvccTable>()) {
+        (Some(table), _) => Column::from_strings(
             table.layout().definition.columns.iter().map(|column| &column.comment),
         )?,
-        None => Column::nulls(Type::String, columns.width())?,
+        (_, Some(table)) => Column::from_strings(table.comments())?,
+        _ => Column::nulls(Type::String, columns.width())?,
     };
     let mut fields = vec![
         ("colDefs", column_definitions(&columns, comments)?.into()),

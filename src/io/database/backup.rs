@@ -15,10 +15,10 @@ use super::snapshot::Snapshot;
 use super::versions::numbered;
 use super::{Database, Settings, StoredTable, subfolders_with};
 use crate::column::{Column, Frame};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::function::Host;
 use crate::io::checksummed::{self, Format};
-use crate::io::{disk, file_name, stored_parquet};
+use crate::io::{Home, disk, file_name, name_in, stored_parquet};
 use crate::sql::DataSource;
 use crate::value::{Held, Partition, Partitioned, Turn, Value};
 
@@ -39,6 +39,16 @@ pub struct Backup {
     /// In the order of their keys.
     pub partitions: Vec<Entry>,
 }
+
+/// A table's backup whose manifest cannot be read. The names are those of its folders.
+pub struct Unreadable {
+    pub url: String,
+    pub table: String,
+    pub cause: Error,
+}
+
+/// What the folder of a table's backup holds.
+pub type Found = Result<Backup, Unreadable>;
 
 /// One partition of a backup.
 #[derive(Clone, Serialize, Deserialize)]
@@ -153,6 +163,11 @@ fn database_folder(root: &Path, url: &str) -> PathBuf {
     root.join(file_name(url.strip_prefix(super::DFS).unwrap_or(url)))
 }
 
+/// The name of the database or table that a folder is for.
+fn name_of(folder: &Path) -> String {
+    name_in(&folder.file_name().unwrap_or_default().to_string_lossy())
+}
+
 fn digest(bytes: &[u8]) -> String {
     Md5::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
@@ -184,23 +199,43 @@ impl Backup {
         Ok(Backup { folder: folder.to_owned(), ..backup })
     }
 
-    pub fn open(root: &Path, url: &str, table: &str) -> Result<Backup> {
+    pub fn open(home: &Home, root: &Path, url: &str, table: &str) -> Result<Backup> {
+        Backup::find(home, root, url, table)?.map_err(|unreadable| unreadable.cause)
+    }
+
+    pub fn find(home: &Home, root: &Path, url: &str, table: &str) -> Result<Found> {
         let folder = database_folder(root, url).join(file_name(table));
+        home.check_folder(&folder)?;
         if !folder.join(MANIFEST_FILE).exists() {
             bail!("{} has no backup of the table '{table}' of {url}", root.display());
         }
-        Backup::read(&folder)
+        Ok(Backup::found_in(&folder, url))
+    }
+
+    fn found_in(folder: &Path, url: &str) -> Found {
+        let unreadable = |cause| Unreadable { url: url.into(), table: name_of(folder), cause };
+        Backup::read(folder).map_err(unreadable)
     }
 
     /// The backups of one database's tables, or of every database's.
-    pub fn all(root: &Path, url: Option<&str>) -> Result<Vec<Backup>> {
+    pub fn all(home: &Home, root: &Path, url: Option<&str>) -> Result<Vec<Found>> {
         let mut databases: Vec<PathBuf> = match url {
             Some(url) => vec![database_folder(root, url)],
             None => root.read_dir().into_iter().flatten().flatten().map(|own| own.path()).collect(),
         };
         databases.sort();
-        let tables = databases.iter().flat_map(|folder| subfolders_with(folder, MANIFEST_FILE));
-        let backups = tables.map(|folder| Backup::read(&folder)).collect::<Result<Vec<_>>>()?;
+        let mut backups = Vec::new();
+        for database in databases.iter().filter(|folder| folder.is_dir()) {
+            home.check(database)?;
+            let own_url = match name_of(database) {
+                path if Path::new(&path).is_absolute() => path,
+                name => format!("{}{name}", super::DFS),
+            };
+            for folder in subfolders_with(database, MANIFEST_FILE) {
+                home.check_folder(&folder)?;
+                backups.push(Backup::found_in(&folder, url.unwrap_or(&own_url)));
+            }
+        }
         if backups.is_empty() {
             bail!("{} has no backup of {}", root.display(), url.unwrap_or("a database"));
         }
@@ -210,9 +245,12 @@ impl Backup {
     /// Deletes the backups of tables that a database no longer has.
     pub fn forget_dropped(host: &mut dyn Host, root: &Path, database: &Database) -> Result<()> {
         let _turn = Backups::take_turn(host)?;
-        let names: Vec<_> = database.table_names();
-        for folder in subfolders_with(&database_folder(root, &database.site.url), MANIFEST_FILE) {
-            if !names.iter().any(|name| folder.ends_with(name)) {
+        let (home, names) = (&host.runtime().home, database.table_names());
+        let tables = database_folder(root, &database.site.url);
+        home.check(&tables)?;
+        for folder in subfolders_with(&tables, MANIFEST_FILE) {
+            if !names.contains(&name_of(&folder)) {
+                home.check(&folder)?;
                 disk::remove_folder(&folder)?;
             }
         }
@@ -273,6 +311,7 @@ impl Backup {
             partitions: Vec::new(),
         };
         backup.definition.set_columns(&request.schema);
+        home.check_folder(&backup.folder)?;
         if backup.folder.join(super::MANIFEST_FILE).exists() {
             bail!("{} holds the database itself: choose another folder", root.display());
         }
@@ -288,7 +327,18 @@ impl Backup {
         if !self.folder.join(MANIFEST_FILE).exists() {
             return Ok((BTreeMap::new(), 0));
         }
-        let (old, folder) = (Backup::read(&self.folder)?, self.folder.display());
+        let (manifest, folder) = (self.folder.join(MANIFEST_FILE), self.folder.display());
+        let old = match Backup::read(&self.folder) {
+            Ok(old) => old,
+            Err(cause) if !std::fs::read(manifest).is_ok_and(|own| !FORMAT.is_newer(&own)) => {
+                return Err(cause);
+            }
+            // The old files stay as they are until the new backup is complete.
+            Err(_) if request.force && request.drops_others => {
+                return Ok((BTreeMap::new(), file_numbers(&self.folder).max().unwrap_or(0)));
+            }
+            Err(cause) => bail!("{cause}; back up the whole table with force=true to replace it"),
+        };
         if old.is_by_query != self.is_by_query {
             bail!("{folder} has a backup of the other kind: dbPath and sqlObj need two folders");
         }
@@ -374,6 +424,14 @@ impl Backup {
     }
 }
 
+/// The numbers of the data files in a folder.
+fn file_numbers(folder: &Path) -> impl Iterator<Item = u64> {
+    folder.read_dir().into_iter().flatten().flatten().filter_map(move |entry| {
+        let number: u32 = entry.path().file_stem()?.to_str()?.parse().ok()?;
+        (entry.path() == numbered(folder, number.into(), "parquet")).then_some(number.into())
+    })
+}
+
 /// Deletes the data files that the manifest does not list. What cannot be deleted goes next time.
 fn sweep(folder: &Path) {
     let manifest = folder.join(MANIFEST_FILE);
@@ -383,13 +441,8 @@ fn sweep(folder: &Path) {
         Err(_) => Vec::new(),
     };
     let needed: ahash::AHashSet<u64> = listed.iter().map(|entry| entry.file.number).collect();
-    for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-        let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
-        if number
-            .is_some_and(|own| !needed.contains(&own) && path == numbered(folder, own, "parquet"))
-        {
-            disk::remove_file(&path).ok();
-        }
+    for number in file_numbers(folder).filter(|number| !needed.contains(number)) {
+        disk::remove_file(&numbered(folder, number, "parquet")).ok();
     }
     disk::remove_drafts(&manifest);
 }

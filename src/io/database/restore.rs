@@ -75,6 +75,17 @@ impl Backup {
         if !self.has_columns_of(&layout.definition) {
             bail!("the backup of '{}' has other columns than '{}'", self.table, table.name);
         }
+        // The table would drop the rows that are duplicates by its own rule.
+        let rule = |own: &super::Definition| {
+            (own.keep, Vec::from_iter(own.sort_columns.iter().map(|name| name.to_lowercase())))
+        };
+        if rule(&self.definition) != rule(&layout.definition) {
+            bail!(
+                "the backup of '{}' has other sortColumns, primaryKey or keepDuplicates than '{}'",
+                self.table,
+                table.name
+            );
+        }
         let present: BTreeMap<_, _> =
             parts.iter().filter_map(|part| Some((&Snapshot::of(&**part)?.0, part))).collect();
         let progress = Progress::start(host, "RESTORE", self, entries.len());
