@@ -49,16 +49,43 @@ fn cleaned(values: &[f64]) -> impl Iterator<Item = Vec<f64>> {
 }
 
 /// Adds the rows, each over its divisor and times its weight, to `columns`, and gives the sum of
-/// their bounds. The solver keeps the weights within the dual cone.
-fn combine(rows: &[(&Row, f64)], weights: &[f64], columns: &mut [Sum]) -> Sum {
+/// their bounds if every column cancels to within a share. The solver keeps the weights within the
+/// dual cone. Those of the variables' own bounds are not needed, since they can be worked out.
+fn combine(
+    program: &Program,
+    rows: &[(&Row, f64)],
+    weights: &[f64],
+    mut columns: Vec<Sum>,
+    share: f64,
+) -> Option<Sum> {
+    let inequalities = program.equal.len()..program.equal.len() + program.at_most.len();
+    let mut ranges = vec![(f64::NEG_INFINITY, f64::INFINITY); columns.len()];
     let mut bound = Sum::default();
-    for ((row, divisor), weight) in rows.iter().zip(weights) {
+    for (index, ((row, divisor), weight)) in rows.iter().zip(weights).enumerate() {
+        if let ([(at, factor)], true) = (&row.terms[..], inequalities.contains(&index)) {
+            let ((low, high), limit) = (&mut ranges[*at], row.bound / factor);
+            if *factor > 0.0 {
+                *high = high.min(limit)
+            } else {
+                *low = low.max(limit)
+            }
+            continue;
+        }
         bound = bound.plus(row.bound / divisor * weight);
         for &(at, factor) in &row.terms {
             columns[at] = columns[at].plus(factor / divisor * weight);
         }
     }
-    bound
+    // Bounds that cross contradict each other without any other row.
+    if ranges.iter().any(|&(low, high)| Sum::default().plus(high).plus(-low).is_negative()) {
+        return Some(Sum { value: -1.0, gross: 1.0 });
+    }
+    for (column, (low, high)) in columns.iter().zip(ranges) {
+        if !column.is_within(share) {
+            bound = bound.plus(-column.value * if column.value > 0.0 { low } else { high });
+        }
+    }
+    bound.gross.is_finite().then_some(bound)
 }
 
 /// `H·x`.
@@ -107,13 +134,14 @@ pub fn shown_optimal(
         let slopes = bends(program, x).into_iter().zip(&program.cost);
         let slopes: Vec<Sum> = slopes.map(|(bend, &cost)| bend.plus(cost)).collect();
         cleaned(weights).any(|weights| {
-            let mut columns = slopes.clone();
-            let bound = combine(rows, &weights, &mut columns);
+            let Some(bound) = combine(program, rows, &weights, slopes.clone(), ACCURACY) else {
+                return false;
+            };
             let gap = slopes.iter().zip(x).fold(bound, |gap, (slope, x)| Sum {
                 value: gap.value + slope.value * x,
                 gross: gap.gross + slope.gross * x.abs(),
             });
-            gap.is_within(ACCURACY) && columns.iter().all(|sum| sum.is_within(ACCURACY))
+            gap.is_within(ACCURACY)
         })
     })
 }
@@ -121,8 +149,8 @@ pub fn shown_optimal(
 /// Whether the weighted rows add up to `0 <= -1`.
 pub fn shows_infeasible(program: &Program, rows: &[(&Row, f64)], weights: &[f64]) -> bool {
     cleaned(weights).any(|weights| {
-        let mut columns = vec![Sum::default(); program.cost.len()];
-        combine(rows, &weights, &mut columns).is_negative() && columns.iter().all(Sum::is_zero)
+        let columns = vec![Sum::default(); program.cost.len()];
+        combine(program, rows, &weights, columns, ROUNDING).is_some_and(|sum| sum.is_negative())
     })
 }
 
