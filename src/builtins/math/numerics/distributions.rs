@@ -162,6 +162,7 @@ pub fn each_under<P>(
 ) -> Result<Value> {
     let given = || call.args[..call.position("X")].iter().map(Value::as_scalar);
     if given().any(|own| own.is_some_and(Scalar::is_null)) {
+        call.check_kinds()?;
         return each(call, &|_| f64::NAN);
     }
     match read(call) {
