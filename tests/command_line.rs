@@ -149,6 +149,10 @@ pub fn trials() -> Vec<Trial> {
             )
             .shows("2\n1\n[2,3]\n4\n"),
         ),
+        (
+            "pipe_runs_no_delete_before_a_misspelt_clause",
+            piped("t = table(1 2 as x)\ndelete from t\nwher x y = = 1\nt.size()\n").shows("2\n").fails(1, &["<stdin>:3"]),
+        ),
         ("pipe_ends_at_quit", piped("1\r\nquit\r\n2\r\n").shows("1\n")),
         (
             "pipe_outlives_a_syntax_error",

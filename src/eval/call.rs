@@ -213,6 +213,11 @@ impl Session {
         args: &mut [Value],
         written: &[Expr],
     ) -> Result<Value> {
+        if let Some(object @ Value::Object(_)) = args.first()
+            && let Some(method) = self.method_instead_of(builtin, object)
+        {
+            return self.invoke(&method, args, &[]);
+        }
         if let Some(result) = builtin.on_scalars(args) {
             return Ok(result);
         }
@@ -235,6 +240,15 @@ impl Session {
             })
             .and_then(|()| (builtin.run)(&mut call))
             .map_err(|error| in_builtin(builtin, error))
+    }
+
+    /// Code that was lowered before it could know of a class has the built-in for `x.size()`. A
+    /// method that calls the built-in of its own name means that one.
+    #[cold]
+    fn method_instead_of(&self, builtin: &Builtin, object: &Value) -> Option<Function> {
+        let method = object.as_instance()?.class.methods.get(builtin.name())?;
+        let running = self.frame.function.as_ref().map(|function| &*function.name);
+        (running != Some(method.name())).then(|| method.clone())
     }
 
     fn run_function(
@@ -413,6 +427,9 @@ fn wrong_count(function: &str, least: usize, most: usize, given: usize) -> Error
 pub(super) fn in_builtin(builtin: &Builtin, error: Error) -> Error {
     // An error that has a place came from script code that the built-in ran.
     let is_own = error.span.source.is_none() && !error.is_interruption();
-    let is_indexing = builtin.is(Intrinsic::At) || builtin.is(Intrinsic::Slice);
+    let is_indexing = matches!(
+        builtin.intrinsic,
+        Some(Intrinsic::At | Intrinsic::Slice | Intrinsic::CellToUpdate)
+    );
     if is_own && !is_indexing { error.context(builtin.name()) } else { error }
 }

@@ -61,7 +61,12 @@ impl Session {
         let (mut target, mut result) = (target.clone(), result.clone());
         self.settle_indices(&mut target)?;
         if let ExprKind::Call { args, .. } = &mut result.kind {
-            args[0].clone_from(&target);
+            match (&mut args[0].kind, &target.kind) {
+                (ExprKind::Call { args: read, .. }, ExprKind::Call { args, .. }) => {
+                    read.clone_from(args)
+                }
+                (read, settled) => read.clone_from(settled),
+            }
         }
         self.assignment(&target, &result, true)
     }

@@ -152,6 +152,10 @@ impl Call<'_> {
             {
                 format!("\"{text}\"")
             }
+            // Otherwise it would look like an integer.
+            Value::Scalar(scalar @ Scalar::Float(ty, _)) if whole_number(scalar).is_some() => {
+                format!("the {ty} {scalar}")
+            }
             Value::Scalar(scalar @ (Scalar::Int(..) | Scalar::Float(..))) if !scalar.is_null() => {
                 scalar.to_string()
             }

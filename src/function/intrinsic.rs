@@ -30,6 +30,7 @@ pub enum Intrinsic {
     Like,
     At,
     Slice,
+    CellToUpdate,
     Seq,
     Join,
     Pair,

@@ -184,19 +184,34 @@ fn from_days(name: &str, listed: Listed, days: &BTreeSet<i64>) -> Result<Calenda
 }
 
 /// One column of dates. Its header says what they are, and without one they are holidays.
+/// DolphinDB takes any header but `tradingDate` for holidays, which would turn a near miss inside out.
+fn listed_under(header: &str) -> Result<Listed> {
+    let lower = header.to_lowercase();
+    match Listed::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(header)) {
+        Some((_, listed)) => Ok(*listed),
+        None if !lower.contains("holiday")
+            && ["trad", "open", "交易"].iter().any(|word| lower.contains(word)) =>
+        {
+            bail!("the header \"{header}\" is unclear: write tradingDate or holidayDate")
+        }
+        None => Ok(Listed::Holidays),
+    }
+}
+
 fn read(name: &str, path: &Path) -> Result<Calendar> {
     let bytes = std::fs::read(path).map_err(failure("read", path))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let (mut listed, mut days) = (None, BTreeSet::new());
     for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
         let cell = line.trim_matches(|c: char| c.is_whitespace() || "\",;".contains(c));
-        let is_header = days.is_empty() && !cell.starts_with(|c: char| c.is_ascii_digit());
+        let is_header = days.is_empty()
+            && listed.is_none()
+            && !cell.contains(|c: char| c.is_ascii_digit() || ",;\t".contains(c));
         match day_of(cell) {
             Some(day) => _ = days.insert(day),
             None if cell.is_empty() => {}
-            None if is_header && !cell.contains([',', ';', '\t']) => {
-                let named = Listed::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(cell));
-                listed = named.map(|named| named.1).or(listed);
+            None if is_header => {
+                listed = Some(listed_under(cell).map_err(|error| error.context(path.display()))?)
             }
             None => bail!(
                 "{}, line {number}: expected one date such as 2024.05.01, not \"{cell}\"",
@@ -210,9 +225,11 @@ fn read(name: &str, path: &Path) -> Result<Calendar> {
 
 /// The year must come first, since the order of the other two would otherwise be a guess.
 fn day_of(text: &str) -> Option<i64> {
+    // A spreadsheet may write a date with its midnight.
+    let text = text.strip_suffix("00:00:00").map_or(text, |date| date.trim_end_matches([' ', 'T']));
     let formats = ["%Y.%m.%d", "%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"];
     let date = formats.iter().find_map(|form| chrono::NaiveDate::parse_from_str(text, form).ok());
-    let starts_with_year = text.bytes().take_while(u8::is_ascii_digit).count() >= 4;
+    let starts_with_year = matches!(text.bytes().take_while(u8::is_ascii_digit).count(), 4 | 8);
     date.filter(|_| starts_with_year).map(|date| date.to_epoch_days().into())
 }
 

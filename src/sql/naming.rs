@@ -1,5 +1,6 @@
 //! The names that result columns get when they have no alias.
 
+use crate::function::Intrinsic;
 use crate::ir::query::Query;
 use crate::ir::{Expr, ExprKind, Notation};
 use crate::value::Value;
@@ -10,6 +11,11 @@ pub fn automatic(code: &Expr) -> String {
         ExprKind::Call { callee, args, notation } => {
             let function = match &callee.kind {
                 ExprKind::Const(Value::Function(function)) => function.name().to_owned(),
+                _ if let Some((finder, [_, name, ..])) = callee.as_builtin_call()
+                    && finder.is(Intrinsic::Method) =>
+                {
+                    automatic(name)
+                }
                 _ => automatic(callee),
             };
             match (notation, args.first()) {

@@ -150,7 +150,9 @@ impl Project {
         }
         for &source in &self.carried {
             let name = &rows.fields[source].name;
-            let Some(own) = result.position(None, name) else {
+            // One row is in order by anything, as in `select count(*) from t order by sym`.
+            let any = (result.rows() == 1 && !result.fields.is_empty()).then_some(0);
+            let Some(own) = result.position(None, name).or(any) else {
                 bail!("order by names '{name}', but the columns are {}", result.name_list())
             };
             result.carry(&result.clone(), &[own]);

@@ -24,6 +24,12 @@ builtins! {
     /// 3
     "slice(obj, [index|rowIndex], [colIndex...]) -> any", General, slice,
         intrinsic = Intrinsic::Slice, result_type = selected_type, scalar = Value::scalar_index;
+    /// What `obj[row, col] += x` reads: the cell that it writes, which in a columnar tuple is not
+    /// the one that `slice` gives.
+    /// > vaquita::cellToUpdate([1 2, 3 4].setColumnarTuple!(), 0, 1)
+    /// 2
+    "vaquita::cellToUpdate(obj, row, col) -> any", General, cell_to_update,
+        intrinsic = Intrinsic::CellToUpdate, scalar = Value::scalar_index;
     /// `X.Y`: a column of a table or an entry of a dictionary.
     /// > member(table(3 1 4 as qty), `qty)
     /// [3,1,4]
@@ -61,6 +67,17 @@ builtins! {
     /// [[1,0],[3,0]]
     "vaquita::withColumns(X: vector, values, index) -> X", Elementwise, with_columns,
         result_type = |call| call.type_of("X");
+}
+
+fn cell_to_update(call: &mut Call) -> Result<Value> {
+    match &*call.args {
+        [rows @ Value::Tuple(tuple), row @ Value::Scalar(_), col @ Value::Scalar(_)]
+            if tuple.columnar =>
+        {
+            rows.index(&[col.clone(), row.clone()])
+        }
+        _ => slice(call),
+    }
 }
 
 fn slice(call: &mut Call) -> Result<Value> {

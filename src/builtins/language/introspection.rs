@@ -25,7 +25,9 @@ builtins! {
     "size(X) -> INT", Aggregate, |call| Ok(call.arg(0).size()?.into()),
         grouped = |_, groups, count| Ok(Some(group_sizes(groups, count))),
         measure = crate::builtins::stats::measure_of_size,
-        scalar = |args| Some(only(args)?.size().ok()?.into());
+        scalar = |args| {
+            Some(only(args).filter(|own| !matches!(own, Value::Object(_)))?.size().ok()?.into())
+        };
     /// The number of rows. A vector is one column.
     /// > rows(matrix(1 2 3, 4 5 6))
     /// 3

@@ -299,16 +299,18 @@ fn around(call: &mut Call, times: &Times, bounds: Bounds) -> Result<Value> {
     if bounds == Bounds::OwnRow && starts_here == ends_here {
         bail!("when prevailing is 2, exactly one end of range must be zero");
     }
+    // No trading days from a day that has none would be the open day before it.
+    let edge = |span: Span, time: i64| if span.reach() == 0 { time } else { span.after(time) };
     let window = |row: usize, time: i64| {
         let start = match bounds {
-            Bounds::Prevailing => times.before(first.after(time), true).saturating_sub(1),
+            Bounds::Prevailing => times.before(edge(first, time), true).saturating_sub(1),
             Bounds::OwnRow if starts_here => row,
-            _ => times.before(first.after(time), false),
+            _ => times.before(edge(first, time), false),
         };
         start..if bounds == Bounds::OwnRow && ends_here {
             row + 1
         } else {
-            times.before(last.after(time), true)
+            times.before(edge(last, time), true)
         }
     };
     slide(call, 1, &|columns| times.windows(columns[0].len(), window))

@@ -20,7 +20,8 @@ scans! {
     /// first.
     /// > mavg(3 1 5 9, 3)
     /// [,,3,5]
-    "mavg(X: numbers, window|weights, [minPeriods]) -> DOUBLE", Numbers, moving_mean,
+    "mavg(X: numbers, window|weights: integer|duration|vector, [minPeriods: integer]) -> DOUBLE",
+        Numbers, moving_mean,
         properties = &[Property::KeepsWindow], of_window = || find("avg");
     /// The simple moving average. Like the other TA-Lib averages, it starts at the first value that
     /// is not null.

@@ -7,7 +7,7 @@ use crate::builtins::shared::{columns_at, dimensions, flat_column};
 use crate::column::{Arrays, Column, Frame, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::lift::matrices::{all_rows, columns_of, side_by_side, submatrix, transposed};
-use crate::function::{Call, Kind, builtins, lift};
+use crate::function::{Call, Kind, builtins, lift, whole_number};
 use crate::kernels::select::choose;
 use crate::value::{Dict, Matrix, Tuple, Value};
 
@@ -93,6 +93,11 @@ fn matrix(call: &mut Call) -> Result<Value> {
         && Kind::Type.includes(call.arg(0))
         && call.args[1..3].iter().all(|arg| arg.as_scalar().is_some())
     {
+        for size in &mut call.args[1..3] {
+            if let Some(whole) = size.as_scalar().and_then(whole_number) {
+                *size = whole.into();
+            }
+        }
         let (ty, rows, cols) = (call.data_type(0)?, call.count(1)?, call.count(2)?);
         if ty.array || ty.element == Type::Any {
             bail!("a matrix cannot hold {ty}");

@@ -10,6 +10,7 @@ use encoding_rs::{Decoder, UTF_8};
 use super::{is_farewell, is_whole, submit};
 use crate::eval::{Echo, Session};
 use crate::syntax;
+use crate::syntax::ast::{Body, ItemKind, Query, Statement, StatementKind};
 
 /// After this long without input, the last statement is taken to be whole if it can be.
 const QUIET: Duration = Duration::from_millis(20);
@@ -78,12 +79,23 @@ fn line_starts(text: &str) -> impl DoubleEndedIterator<Item = usize> {
 }
 
 /// Where the statements start that have a line to themselves.
-fn statement_starts(text: &str, statements: &[syntax::ast::Statement]) -> Vec<usize> {
-    let before = |own: &syntax::ast::Statement| {
-        text[..own.span.start as usize].trim_end_matches([' ', '\t'])
-    };
+fn statement_starts(text: &str, statements: &[Statement]) -> Vec<usize> {
+    let before = |own: &Statement| text[..own.span.start as usize].trim_end_matches([' ', '\t']);
     let starts = statements.iter().skip(1).map(before).filter(|before| before.ends_with('\n'));
     starts.map(str::len).collect()
+}
+
+/// Whether the last statement shows nothing, and would do harm if it ran without the rest of it.
+fn awaits_more(text: &str, statements: &[Statement]) -> bool {
+    let Some(last) = statements.last() else { return false };
+    let is_open = match &last.kind {
+        StatementKind::Definition(function) => matches!(function.body, Body::Missing),
+        StatementKind::Expression(runs) => runs.iter().flat_map(|run| &run.items).any(|item| {
+            matches!(&item.kind, ItemKind::Query(query) if matches!(**query, Query::Update { .. } | Query::Delete { .. }))
+        }),
+        _ => false,
+    };
+    is_open && !text[last.span.end as usize..].contains(';')
 }
 
 /// The start and end of the lines to give up for a syntax error, so that the rest can run.
@@ -119,7 +131,15 @@ impl Pipe {
         while !rest.is_empty() && !self.has_quit {
             let error = match syntax::parse(rest) {
                 Ok(statements) => {
-                    let runs_last = pause == Pause::End || pause == Pause::Quiet && is_whole(rest);
+                    let runs_last = match pause {
+                        Pause::Backlog => false,
+                        Pause::Quiet => {
+                            self.partial_line.is_empty()
+                                && is_whole(rest)
+                                && !awaits_more(rest, &statements)
+                        }
+                        Pause::End => true,
+                    };
                     rest = self.run_statements(session, rest, &statements, runs_last);
                     break;
                 }
@@ -129,7 +149,10 @@ impl Pipe {
             let at = rest.floor_char_boundary(error.span.start as usize);
             let (start, end) = faulty_lines(rest, at);
             let statements = syntax::parse(&rest[..start]).unwrap_or_default();
-            self.run_statements(session, &rest[..start], &statements, true);
+            // The faulty line may be a `where` that is misspelt.
+            let runs_last = !awaits_more(&rest[..start], &statements);
+            let start =
+                start - self.run_statements(session, &rest[..start], &statements, runs_last).len();
             let end = if error.incomplete { rest.len() } else { end };
             self.submit(session, &rest[start..end]);
             rest = &rest[end..];
@@ -142,7 +165,7 @@ impl Pipe {
         &mut self,
         session: &mut Session,
         text: &'a str,
-        statements: &[syntax::ast::Statement],
+        statements: &[Statement],
         runs_last: bool,
     ) -> &'a str {
         session.expect_methods(statements);

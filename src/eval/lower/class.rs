@@ -239,9 +239,7 @@ impl Lowerer<'_> {
             // function it is given.
             Some(function) => is_method && !function.changes(0) && !self.mode.sql,
             // A module cannot know the classes of the scripts that use it.
-            None => {
-                is_method || self.namespace.read().is_module() && self.session.findings.is_none()
-            }
+            None => is_method || self.namespace.read().is_module(),
         };
         if !may_be_method || !is_method && self.variable(name).is_some() {
             return None;

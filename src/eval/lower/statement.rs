@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::expression::Items;
+use super::term::TRIPLE_QUOTE;
 use super::{Lowerer, Mode, SELF, Scope, root};
+use crate::builtins;
 use crate::error::Result;
-use crate::function::{Body, Formal, Function, Host, ScriptFunction, cycles};
+use crate::function::{Body, Formal, Function, Host, Intrinsic, ScriptFunction, cycles};
 use crate::ir::{Expr, ExprKind, Name, Notation, Operator, Slot, Stmt, StmtKind};
 use crate::syntax::ast::{self, Item, ItemKind, StatementKind};
 use crate::value::Value;
@@ -28,6 +30,7 @@ impl Lowerer<'_> {
     pub fn statement(&mut self, statement: &ast::Statement, lowered: &mut Vec<Stmt>) -> Result<()> {
         let span = statement.span;
         let kind = match &statement.kind {
+            StatementKind::Expression(runs) if self.is_note(runs) => return Ok(()),
             StatementKind::Expression(runs) => StmtKind::Expr(self.command(runs, span)?),
             StatementKind::Assign { targets, operator, values } => {
                 self.assignment(targets, *operator, values, span)?
@@ -140,6 +143,11 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    /// Text between triple quotes, as Python has its notes.
+    fn is_note(&self, runs: &[ast::Run]) -> bool {
+        matches!(runs, [run] if run.items.len() == 1 && self.span(run.span).text().starts_with(TRIPLE_QUOTE))
+    }
+
     /// One value, a tuple of several, or nothing.
     fn several(&mut self, runs: &[ast::Run], span: ast::Span) -> Result<Expr> {
         let mut values = self.expressions(runs)?;
@@ -241,7 +249,14 @@ impl Lowerer<'_> {
             ([target], None, _) => StmtKind::Assign { target: self.target(target)?, value },
             ([target], Some(operator), _) => {
                 let target = self.changed_place(target)?;
-                let operands = vec![target.clone(), value];
+                let mut old = target.clone();
+                if let ExprKind::Call { callee, args, .. } = &mut old.kind
+                    && args.len() == 3
+                {
+                    callee.kind =
+                        ExprKind::Const(builtins::intrinsic(Intrinsic::CellToUpdate).into());
+                }
+                let operands = vec![old, value];
                 let result = self.builtin_call(
                     operator.function,
                     operands,

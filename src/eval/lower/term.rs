@@ -12,6 +12,8 @@ use crate::ir::{Expr, ExprKind, Name, Notation, Operator, Slot};
 use crate::syntax::ast::{self, Item, ItemKind, LiteralKind};
 use crate::value::Value;
 
+pub(super) const TRIPLE_QUOTE: &str = "\"\"\"";
+
 /// How far the text shows that a term is a function.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -287,7 +289,14 @@ impl Lowerer<'_> {
                 items.skip(1);
                 (Term::new(method, Kind::Function), takes_base.then_some(base))
             }
-            None => (self.primary(items)?, Some(base)),
+            // After a dot, a name is no member of the class around it.
+            None => match items.peek(0) {
+                Some(ItemKind::Name(name)) => {
+                    items.skip(1);
+                    (self.variable_or_function(name, here)?, Some(base))
+                }
+                _ => (self.primary(items)?, Some(base)),
+            },
         };
         self.adverbs(items, &mut method);
         let (here, next) = (items.here(), items.peek(0));
@@ -339,6 +348,11 @@ impl Lowerer<'_> {
                     Some(scalars) => ExprKind::Const(Value::collect(scalars)?),
                     None => ExprKind::Vector(elements),
                 }
+            }
+            ItemKind::Literals(_) if self.span(span).text().starts_with(TRIPLE_QUOTE) => {
+                return Err(
+                    self.error("triple quotes make a note, not a string: use one pair", span)
+                );
             }
             ItemKind::Literals(literals) => {
                 let mut all: Vec<_> = literals.iter().collect();
@@ -432,12 +446,16 @@ impl Lowerer<'_> {
         if scalars.len() == 1 { Ok(scalars.remove(0)) } else { Value::collect(scalars) }
     }
 
+    pub(super) fn named(&mut self, name: &str, span: ast::Span) -> Result<Term> {
+        match self.member_of_class(name, span) {
+            Some(member) => Ok(member),
+            None => self.variable_or_function(name, span),
+        }
+    }
+
     /// A name may be a variable and a function at once. Which it means depends on whether it is
     /// called.
-    pub(super) fn named(&mut self, name: &str, span: ast::Span) -> Result<Term> {
-        if let Some(member) = self.member_of_class(name, span) {
-            return Ok(member);
-        }
+    fn variable_or_function(&mut self, name: &str, span: ast::Span) -> Result<Term> {
         let variable = self.variable(name);
         let constant = match name {
             "DFLT" => Some(Value::Object(Arc::new(UseDefault))),

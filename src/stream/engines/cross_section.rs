@@ -169,7 +169,12 @@ fn trigger(call: &Call, input: &SoleInput) -> Result<Trigger> {
 }
 
 fn create(call: &mut Call) -> Result<Value> {
-    let input = SoleInput::new(call, call.flag("useSystemTime")?)?;
+    // These two patterns can only go by the time column, so scripts leave useSystemTime out.
+    let pattern = call.string("triggeringPattern").unwrap_or_default().to_lowercase();
+    let goes_by_column = matches!(&*pattern, "keycount" | "datainterval")
+        && call.given("timeColumn")
+        && !call.given("useSystemTime");
+    let input = SoleInput::new(call, call.flag("useSystemTime")? && !goes_by_column)?;
     let (trigger, schema) = (trigger(call, &input)?, input.relation());
     let (contexts, last_batch_only) =
         (call.key_columns("contextByColumn", &input.schema)?, call.flag("lastBatchOnly")?);

@@ -11,7 +11,7 @@ use crate::error::{Result, bail, error, unsupported};
 use crate::expr::BoundExpr;
 use crate::function::{Call, Function, Host, Intrinsic, UseDefault};
 use crate::io::columnar;
-use crate::ir::{Expr, ExprKind};
+use crate::ir::{Expr, ExprKind, Name};
 use crate::kernels::store::{Store, Transactional};
 use crate::stream::operator::{KeyId, unnamed};
 use crate::value::{Dict, Instance, Matrix, Set, Value};
@@ -57,6 +57,11 @@ enum Saved {
 /// Rewrites `Class(constants).method(args)` as the call that has [`Objects`] for its state.
 pub fn on_object_of_key(host: &dyn Host, formula: &BoundExpr) -> Result<Option<BoundExpr>> {
     let BoundExpr::Call { function: method, args, site } = formula else { return Ok(None) };
+    if method.intrinsic() == Some(Intrinsic::Method) {
+        let help = "write Class(constants).method(columns), which gives each key an object";
+        let error = error!("in metrics, a method cannot be called on an object in a variable");
+        return Err(formula.locate(error.with_help(Some(help.into()))));
+    }
     let Some((object, constructor)) = args.first().and_then(|own| Some((own, own.function()?)))
     else {
         return Ok(None);
@@ -135,7 +140,8 @@ impl Objects {
     fn begin(&mut self, host: &mut dyn Host, key: KeyId) -> Result<()> {
         self.objects.grow(key.index() + 1, || Value::NULL);
         let object = match &self.objects[key.index()] {
-            old if old.is_void() => host.call(&self.constructor, &mut [])?,
+            // An object among the constructor's arguments must not be shared between keys.
+            old if old.is_void() => host.call(&self.constructor, &mut [])?.copy_of_state()?,
             old => old.copy_of_state()?,
         };
         self.objects.replace(key.index(), object);
@@ -222,11 +228,16 @@ impl Saved {
             _ if let Some((own, new)) = value.as_instance().zip(new.as_instance())
                 && Arc::ptr_eq(&own.class, &new.class) =>
             {
-                let pairs = own.values().into_iter().zip(new.values());
-                Saved::Object(pairs.map(|(own, new)| Saved::of(&own, &new)).collect::<Result<_>>()?)
+                let class = &own.class;
+                let attribute = |((own, new), name): ((Value, Value), &Name)| {
+                    let place = || format!("the attribute {name} of {}", class.name);
+                    Saved::of(&own, &new).map_err(|error| error.context(place()))
+                };
+                let all = own.values().into_iter().zip(new.values()).zip(class.attributes.keys());
+                Saved::Object(all.map(attribute).collect::<Result<_>>()?)
             }
             _ => unsupported!(
-                "saving an object that holds {} in this way is not supported",
+                "saving {} of this kind in a snapshot is not supported",
                 value.describe()
             ),
         })
