@@ -24,13 +24,16 @@ _OTHER_LANGUAGE = re.compile(
 )
 _FOREIGN_SQL = re.compile(
     r"\b(?:varchar2?\s*\(|primary key|create (?:user|role|extension|publication|tablespace|index|or replace)"
-    r"|alter (?:system|user|database|session)|grant \w+.* to |engine\s*=\s*\w*MergeTree|show \w+|from dual|supplemental|to_date\()",
+    r"|alter (?:system|user|database|session)|grant \w+.* to |engine\s*=\s*\w*MergeTree"
+    r"|show \w+|from dual|supplemental|to_date\()",
     re.I,
 )
 _LOG = re.compile(r"<(?:ERROR|INFO|WARNING)>|^\d{4}-\d\d-\d\d[ T]\d\d:", re.M)
 _SETTING = re.compile(r"[\w.%-]+\s*=\s*(?:[\w./:%*,|-]*|/.*)")
 # Output, and patterns of syntax with their parts in brackets.
-_NOTATION = re.compile(r"\A\s*DataSource<|-->|<[a-z]+(?: statements)?>[(\n]|\d~\(|(?:FROM|::) [\u4e00-\u9fff]|\[column\]")
+_NOTATION = re.compile(
+    r"\A\s*DataSource<|-->|<[a-z]+(?: statements)?>[(\n]|\d~\(|(?:FROM|::) [\u4e00-\u9fff]|\[column\]"
+)
 _DOES_SOMETHING = re.compile(r"[\w!]\s*[({]|=|\A\s*(?:select|exec|update|delete|insert|share|use|drop|alter)\s", re.I)
 
 

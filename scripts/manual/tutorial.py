@@ -19,7 +19,10 @@ CANNOT_RUN: tuple[Hindrance, ...] = (
     ("needs a module or plugin", re.compile(r"\A(?:use|module)\s|#include|\w::\w|\b(?:load|install)Plugin\b")),
     ("needs a file", re.compile(rf"""["'](?:[A-Za-z]:[/\\]|/\w+/)|(?<!\w){_NAMED_FILE}""")),
     ANOTHER_NODE,
-    ("uses something out of scope", re.compile(r"(?i)\b(?:use|create)\s+catalog|IOTDB|IMOLTP|HINT_EXPLAIN|CEPMonitor|@gpu|getAllChunks")),
+    (
+        "uses something out of scope",
+        re.compile(r"(?i)\b(?:use|create)\s+catalog|IOTDB|IMOLTP|HINT_EXPLAIN|CEPMonitor|@gpu|getAllChunks"),
+    ),
 )
 CANNOT_REPEAT: tuple[Hindrance, ...] = (("was scaled down", re.compile(re.escape(_SCALED))), *CHANCE_AND_CLOCK)
 
