@@ -136,7 +136,7 @@ fn messages_outlive_their_process() -> Outcome {
 
 fn calendars_are_read_as_people_save_them() -> Outcome {
     let utf16 = "\u{feff}holidayDate\r\n2024.05.01\r\n2024.05.02".encode_utf16();
-    let forms: [Vec<u8>; 5] = [
+    let forms: [Vec<u8>; 6] = [
         "holidayDate\n2024.05.01\n2024.05.02\n".into(),
         "closed\n2024-05-01 00:00:00\n2024-05-02 00:00:00\n".into(),
         "\u{feff}\"col0\"\r\n\"2024-05-02\"\r\n\r\n2024-05-01,\r\n".into(),
