@@ -152,6 +152,10 @@ fn calendars_are_read_as_people_save_them() -> Outcome {
     }
     fs::write(home.path("marketHoliday/CFFEX.csv"), "holidayDate\n01/05/2024")?;
     assert!(home.run(next)?.complaints.contains("CFFEX.csv, line 2"));
+    fs::write(home.path("marketHoliday/CFFEX.csv"), "May 1 2024\n2024.05.02")?;
+    assert!(home.run(next)?.complaints.contains("CFFEX.csv, line 1"));
+    fs::write(home.path("marketHoliday/CFFEX.csv"), "Trading Date\n2024.04.30")?;
+    assert!(home.run(next)?.complaints.contains("write tradingDate or holidayDate"));
     home.shown("deleteMarketHoliday('CFFEX'); deleteMarketHoliday('XNYS')")?;
     assert_eq!(home.shown("print `CFFEX`XNYS`SSE in listAllMarkets()")?, "[false,false,true]");
     home.shown("addMarketHoliday('XNYS', [2024.05.01])")?;

@@ -183,8 +183,8 @@ fn from_days(name: &str, listed: Listed, days: &BTreeSet<i64>) -> Result<Calenda
     })
 }
 
-/// One column of dates. Its header says what they are, and without one they are holidays.
-/// DolphinDB takes any header but `tradingDate` for holidays, which would turn a near miss inside out.
+/// DolphinDB takes any header but `tradingDate` for holidays, which would turn a near miss inside
+/// out.
 fn listed_under(header: &str) -> Result<Listed> {
     let lower = header.to_lowercase();
     match Listed::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(header)) {
@@ -198,15 +198,17 @@ fn listed_under(header: &str) -> Result<Listed> {
     }
 }
 
+/// One column of dates. Its header says what they are, and without one they are holidays.
 fn read(name: &str, path: &Path) -> Result<Calendar> {
     let bytes = std::fs::read(path).map_err(failure("read", path))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let (mut listed, mut days) = (None, BTreeSet::new());
     for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
         let cell = line.trim_matches(|c: char| c.is_whitespace() || "\",;".contains(c));
-        let is_header = days.is_empty()
-            && listed.is_none()
-            && !cell.contains(|c: char| c.is_ascii_digit() || ",;\t".contains(c));
+        // `col0` is a header, but `May 1 2024` is a date that we cannot read.
+        let is_name =
+            !cell.contains([',', ';', '\t']) && cell.matches(char::is_numeric).count() < 2;
+        let is_header = is_name && days.is_empty() && listed.is_none();
         match day_of(cell) {
             Some(day) => _ = days.insert(day),
             None if cell.is_empty() => {}

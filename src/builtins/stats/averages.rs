@@ -136,6 +136,8 @@ fn moving_mean(typed: &TypedCall) -> Made {
     let Some(weights) = typed.call.arg(1).as_vector() else {
         return forms::running(typed, catalogue::MEAN);
     };
+    // Beside weights it has no effect, but must still be a count.
+    typed.call.optional("minPeriods", Call::int)?;
     let weights = weights.to_f64s()?.into_owned();
     if weights.is_empty() {
         return Err(typed.call.wrong(1, "a count of rows, or at least one weight"));
