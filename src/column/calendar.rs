@@ -38,6 +38,11 @@ impl Type {
         self.is_temporal() && !self.is_time_of_day()
     }
 
+    /// Whether its values fall on one day each, as a MONTH does not.
+    pub fn has_day(self) -> bool {
+        self.has_date() && self != Type::Month
+    }
+
     pub fn has_time(self) -> bool {
         self.is_temporal() && !matches!(self, Type::Date | Type::Month)
     }

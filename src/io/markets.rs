@@ -17,6 +17,7 @@ use crate::column::{Duration, Scalar, Type, Unit};
 use crate::error::{Result, bail, error};
 use crate::kernels::span::Span;
 use crate::kernels::trading_days::{self, Calendar, Listed, is_weekday};
+use crate::syntax::with_plain_line_ends;
 
 const FOLDER: &str = "marketHoliday";
 /// An empty file with this extension hides the built-in calendar of its name.
@@ -81,9 +82,7 @@ impl Markets {
     /// As [`Span::new`], for trading days too.
     pub fn span(&self, duration: Duration, ty: Type) -> Result<Span> {
         match self.of(duration)? {
-            Some(calendar) if ty.has_date() && ty != Type::Month => {
-                Ok(Span::TradingDays(ty, duration.count, calendar))
-            }
+            Some(calendar) if ty.has_day() => Ok(Span::TradingDays(ty, duration.count, calendar)),
             _ => Span::new(duration, ty),
         }
     }
@@ -203,7 +202,7 @@ fn read(name: &str, path: &Path) -> Result<Calendar> {
     let bytes = std::fs::read(path).map_err(failure("read", path))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let (mut listed, mut days) = (None, BTreeSet::new());
-    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+    for (line, number) in with_plain_line_ends(&text).split('\n').zip(1..) {
         let cell = line.trim_matches(|c: char| c.is_whitespace() || "\",;".contains(c));
         // `col0` is a header, but `May 1 2024` is a date that we cannot read.
         let is_name =

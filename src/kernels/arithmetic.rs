@@ -295,12 +295,12 @@ impl Arithmetic {
     }
 }
 
-/// `None` unless the type is a time of day.
 /// Whether `by` is a time of day that counts in the steps of `moment`, as SECOND does for DATETIME.
 fn is_moved_by(moment: Type, by: Type) -> bool {
     by.is_time_of_day() && moment.is_temporal() && moment.tick_nanos() == by.tick_nanos()
 }
 
+/// `None` unless the type is a time of day.
 fn steps_in_day(ty: Type) -> Option<i64> {
     if ty.is_time_of_day() { Some(calendar::NANOS_PER_DAY / ty.tick_nanos()?) } else { None }
 }

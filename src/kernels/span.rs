@@ -20,9 +20,7 @@ impl Span {
         Ok(match duration.unit {
             Unit::Month if ty.has_date() => Span::Months(ty, count),
             Unit::Year if ty.has_date() => Span::Months(ty, count * 12),
-            Unit::BusinessDay if ty.has_date() && ty != Type::Month => {
-                Span::BusinessDays(ty, count)
-            }
+            Unit::BusinessDay if ty.has_day() => Span::BusinessDays(ty, count),
             _ => Span::Ticks(duration.ticks(ty)?),
         })
     }

@@ -21,6 +21,14 @@ pub struct DataSource {
 }
 
 impl DataSource {
+    /// The sources in an argument that is one source or a tuple of them.
+    pub fn list(sources: &Value) -> Vec<Value> {
+        match sources {
+            Value::Tuple(tuple) => tuple.items.clone(),
+            source => vec![source.clone()],
+        }
+    }
+
     pub fn value(
         description: String,
         read: impl Fn(&mut dyn Host) -> Result<Value> + Send + Sync + 'static,

@@ -68,7 +68,7 @@ impl Interval {
         }
         let duration = call.scalar(1)?.as_duration();
         let calendar = duration.map(|own| call.runtime().markets.of(own)).transpose()?.flatten();
-        if calendar.is_some() && (!ty.has_date() || ty == Type::Month) {
+        if calendar.is_some() && !ty.has_day() {
             return Err(call.wrong(0, "times that have a day, for a duration in trading days"));
         }
         let place = |time: i64| match (calendar, calendar.and_then(|_| calendar::split(ty, time))) {

@@ -138,10 +138,7 @@ fn split_carryover(result: &Value, carried: &mut Value) -> Result<Value> {
 }
 
 fn sources(call: &Call) -> Result<Vec<Value>> {
-    let sources = match call.arg("ds") {
-        Value::Tuple(tuple) => tuple.items.clone(),
-        source => vec![source.clone()],
-    };
+    let sources = DataSource::list(call.arg("ds"));
     if sources.iter().any(|source| source.as_object::<DataSource>().is_none()) {
         return Err(call.wrong("ds", "a data source or a tuple of them"));
     }

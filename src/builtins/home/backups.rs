@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::chunks::{chunk_id, chunk_path};
 use crate::builtins::files::databases::{PartitionChoice, handle};
-use crate::builtins::streams::status::{Record, table as record_table, timestamp};
+use crate::builtins::streams::status::{Record, table as record_table, table_of, timestamp};
 use crate::builtins::tables::create::column_definitions;
 use crate::column::{Column, Type};
 use crate::error::{Result, bail, error, unsupported};
@@ -231,8 +231,7 @@ fn list(call: &mut Call) -> Result<Value> {
             ("updateTime", timestamp(entry.map(|entry| entry.written))),
         ]
     };
-    let records: Vec<_> = backup.partitions.iter().map(Some).map(record).collect();
-    record_table(&record(None), &records)
+    table_of(&backup.partitions, record)
 }
 
 fn with_partition(call: &mut Call, work: fn(&Backup, &Entry) -> Result<Value>) -> Result<Value> {
@@ -287,5 +286,5 @@ fn status(call: &mut Call) -> Result<Value> {
     if call.optional("userName", Call::string)?.is_some_and(|user| user != ADMIN) {
         tasks.clear();
     }
-    record_table(&record(None), &tasks.iter().map(Some).map(record).collect::<Vec<_>>())
+    table_of(&tasks, record)
 }

@@ -1,7 +1,7 @@
 //! Functions that every session of a node has: function views, and loaded modules.
 
 use crate::builtins::files;
-use crate::builtins::streams::status::{Record, table, timestamp};
+use crate::builtins::streams::status::{Record, table_of, timestamp};
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, Function, builtins};
 use crate::io::views::{self, View};
@@ -92,8 +92,7 @@ fn list_views(call: &mut Call) -> Result<Value> {
             ("createTime", timestamp(view.map(|view| view.created))),
         ]
     };
-    let views = views::all(call.runtime())?;
-    table(&record(None), &views.iter().map(Some).map(record).collect::<Vec<_>>())
+    table_of(&views::all(call.runtime())?, record)
 }
 
 fn search(call: &Call) -> Result<ModuleSearch> {

@@ -1,6 +1,6 @@
 //! Jobs that run at set times of the day.
 
-use crate::builtins::streams::status::{Record, table};
+use crate::builtins::streams::status::{Record, table_of};
 use crate::builtins::streams::tuning::within;
 use crate::column::{NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
@@ -136,5 +136,5 @@ fn list(call: &mut Call) -> Result<Value> {
     let (pattern, mut jobs) = (call.string(0)?, schedule::all(call.runtime())?);
     let pattern = Wildcards::new(&pattern);
     jobs.retain(|job| pattern.matches(&job.id));
-    table(&record(None), &jobs.iter().map(Some).map(record).collect::<Vec<_>>())
+    table_of(&jobs, record)
 }

@@ -51,6 +51,11 @@ builtins! {
 /// One row of a status table: each column's name and value.
 pub type Record = Vec<(&'static str, Scalar)>;
 
+/// A table with a row for each item. The record of no item gives its columns.
+pub fn table_of<T>(items: &[T], record: impl Fn(Option<&T>) -> Record) -> Result<Value> {
+    table(&record(None), &items.iter().map(Some).map(&record).collect::<Vec<_>>())
+}
+
 /// A table of records that all have the fields of `blank`.
 pub fn table(blank: &Record, records: &[Record]) -> Result<Value> {
     let column = |(position, (name, example)): (usize, &(&'static str, Scalar))| {

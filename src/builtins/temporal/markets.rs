@@ -101,7 +101,7 @@ fn move_each(
     step: impl Fn(i64) -> Result<(&'static Calendar, i32)>,
 ) -> Result<Column> {
     let (ty, rows) = (times.ty(), paired_len(&[times, amounts])?);
-    if !ty.has_date() || ty == Type::Month {
+    if !ty.has_day() {
         bail!("trading days can only be added to times that have a day, not to {ty}");
     }
     let (times, amounts) = (times.to_i64s()?, stored_i64s(amounts)?);

@@ -278,25 +278,20 @@ impl Lowerer<'_> {
 
     fn method(&mut self, items: &mut Items, base: Expr, start: u32) -> Result<Term> {
         let here = items.here();
-        let of_object = match items.peek(0) {
-            Some(ItemKind::Name(name)) if !self.has_adverb(items, 1) => {
-                self.method_of(&base, name, here)
-            }
-            _ => None,
-        };
-        let (mut method, base) = match of_object {
-            Some((method, takes_base)) => {
+        let (mut method, base) = match items.peek(0) {
+            Some(ItemKind::Name(name))
+                if !self.has_adverb(items, 1)
+                    && let Some((method, takes_base)) = self.method_of(&base, name, here) =>
+            {
                 items.skip(1);
                 (Term::new(method, Kind::Function), takes_base.then_some(base))
             }
             // After a dot, a name is no member of the class around it.
-            None => match items.peek(0) {
-                Some(ItemKind::Name(name)) => {
-                    items.skip(1);
-                    (self.variable_or_function(name, here)?, Some(base))
-                }
-                _ => (self.primary(items)?, Some(base)),
-            },
+            Some(ItemKind::Name(name)) => {
+                items.skip(1);
+                (self.variable_or_function(name, here)?, Some(base))
+            }
+            _ => (self.primary(items)?, Some(base)),
         };
         self.adverbs(items, &mut method);
         let (here, next) = (items.here(), items.peek(0));

@@ -130,7 +130,7 @@ builtins! {
     /// gives the upper tail.
     /// > round(cdfKolmogorov(1.358), 3)
     /// 0.05
-    "cdfKolmogorov(X: numbers) -> DOUBLE", Elementwise, |call| each(call, &kolmogorov_survival);
+    "cdfKolmogorov(X: numbers) -> DOUBLE", Elementwise, |call| each(call, kolmogorov_survival);
     /// The chance that a rank from 1 to `num` is at most `X`, under Zipf's law.
     /// > round(cdfZipf(2, 2, 0 1 2), 4)
     /// [0,0.8,1]
@@ -149,7 +149,7 @@ builtins! {
     "pdfNormal(mean: number, stdev: number, X: numbers) -> DOUBLE", Elementwise, pdf_normal;
 }
 
-fn each(call: &Call, function: &dyn Fn(f64) -> f64) -> Result<Value> {
+fn each(call: &Call, function: impl Fn(f64) -> f64 + Copy) -> Result<Value> {
     lift::numbers(std::slice::from_ref(call.arg("X")), |x| map_real(&x[0], function))
 }
 
@@ -163,13 +163,10 @@ pub fn each_under<P>(
     let given = || call.args[..call.position("X")].iter().map(Value::as_scalar);
     if given().any(|own| own.is_some_and(Scalar::is_null)) {
         call.check_kinds()?;
-        return each(call, &|_| f64::NAN);
+        return each(call, |_| f64::NAN);
     }
     match read(call) {
-        Ok(parameters) => {
-            let x = std::slice::from_ref(call.arg("X"));
-            lift::numbers(x, |x| map_real(&x[0], |x| function(&parameters, x)))
-        }
+        Ok(parameters) => each(call, |x| function(&parameters, x)),
         Err(error) if given().all(|own| own.and_then(Scalar::as_f64).is_some()) => {
             Err(Error::degenerate(error.to_string()))
         }

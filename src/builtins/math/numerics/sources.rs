@@ -6,7 +6,6 @@ use crate::error::{Result, bail};
 use crate::function::Call;
 use crate::kernels::linear::{self, Dense, Householder};
 use crate::sql::DataSource;
-use crate::value::Value;
 
 /// What makes numbers of a column with a name, and so decides about nulls.
 type Reader = fn(&Column, &str) -> Result<Vec<f64>>;
@@ -18,10 +17,7 @@ pub fn each_source(
     read: Reader,
     mut take: impl FnMut(Vec<Vec<f64>>) -> Result<()>,
 ) -> Result<()> {
-    let sources = match call.arg("ds") {
-        Value::Tuple(sources) => sources.items.clone(),
-        source => vec![source.clone()],
-    };
+    let sources = DataSource::list(call.arg("ds"));
     let mut rows = 0;
     for source in &sources {
         call.host.poll()?;
