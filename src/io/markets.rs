@@ -17,7 +17,6 @@ use crate::column::{Duration, Scalar, Type, Unit};
 use crate::error::{Result, bail, error};
 use crate::kernels::span::Span;
 use crate::kernels::trading_days::{self, Calendar, Listed, is_weekday};
-use crate::syntax::with_plain_line_ends;
 
 const FOLDER: &str = "marketHoliday";
 /// An empty file with this extension hides the built-in calendar of its name.
@@ -202,7 +201,7 @@ fn read(name: &str, path: &Path) -> Result<Calendar> {
     let bytes = std::fs::read(path).map_err(failure("read", path))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let (mut listed, mut days) = (None, BTreeSet::new());
-    for (line, number) in with_plain_line_ends(&text).split('\n').zip(1..) {
+    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
         let cell = line.trim_matches(|c: char| c.is_whitespace() || "\",;".contains(c));
         // `col0` is a header, but `May 1 2024` is a date that we cannot read.
         let is_name =
