@@ -9,7 +9,7 @@ use std::ops::Range;
 use self::view::{INLINE, View};
 pub use self::writer::TextWriter;
 use super::buf::as_utf8;
-use super::{Buf, Column, Type, from_parts, gather, map, memory};
+use super::{Buf, Column, Type, foreign, from_parts, gather, map, memory};
 use crate::error::Result;
 
 /// A number that stands for a short text, and is quicker to hash and compare.
@@ -48,6 +48,12 @@ impl Texts {
             texts.garbage = texts.heap.len().saturating_sub(used);
         }
         Ok(texts)
+    }
+
+    /// As [`foreign::may_be_in`], for any value. Most are ruled out by their views alone.
+    pub fn may_hold_foreign(&self) -> bool {
+        let mut others = self.views.iter().filter(|view| !view.is_short_ascii());
+        others.any(|view| foreign::may_be_in(view.bytes(&self.heap)))
     }
 
     /// Whether copying the heap whole costs no more than copying each value. Views may share bytes.

@@ -1,6 +1,6 @@
 //! Applying a function to each string of an argument.
 
-use crate::column::{Column, TextWriter, Type, foreign};
+use crate::column::{Column, Data, TextWriter, Type, foreign};
 use crate::error::{Result, bail};
 use crate::function::{Call, lift};
 use crate::kernels::groups::Groups;
@@ -24,7 +24,10 @@ pub fn as_text(column: &Column) -> Result<Column> {
 /// As [`as_text`], for a function that reads only the bytes.
 pub fn as_bytes(column: &Column) -> Result<Column> {
     let texts = textual(column)?;
-    let has_foreign = (0..texts.len()).any(|row| foreign::may_be_in(texts.bytes(row)));
+    let has_foreign = match texts.data() {
+        Data::Text(stored) => stored.may_hold_foreign(),
+        _ => (0..texts.len()).any(|row| foreign::may_be_in(texts.bytes(row))),
+    };
     if has_foreign { texts.cast(Type::Blob) } else { Ok(texts) }
 }
 

@@ -41,6 +41,12 @@ impl View {
     }
 
     #[inline(always)]
+    pub fn is_short_ascii(&self) -> bool {
+        const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]);
+        self.is_short() && u128::from_le_bytes(self.0) & HIGH_BITS == 0
+    }
+
+    #[inline(always)]
     fn start(&self) -> usize {
         u64::from_le_bytes(bytemuck::pod_read_unaligned(&self.0[..8])) as usize
     }
