@@ -123,3 +123,8 @@ pub fn escape_xml(text: &str) -> String {
     let text = text.replace(is_forbidden, "\u{fffd}");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
+
+/// Whether the text is a letter followed by letters, digits or underscores.
+pub fn is_plain_name(text: &str) -> bool {
+    text.starts_with(char::is_alphabetic) && text.chars().all(|c| c.is_alphanumeric() || c == '_')
+}

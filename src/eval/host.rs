@@ -60,6 +60,15 @@ impl Session {
         }
         Ok(())
     }
+
+    /// Runs top-level code from within a call.
+    fn nested(&mut self, run: impl FnOnce(&mut Session) -> Result<Value>) -> Result<Value> {
+        self.check_depth()?;
+        self.depth += 1;
+        let outcome = self.in_new_frame(run);
+        self.depth -= 1;
+        outcome
+    }
 }
 
 impl Host for Session {
@@ -91,8 +100,8 @@ impl Host for Session {
     }
 
     fn fork(&self) -> Box<dyn Host + Send> {
-        let mut fork = Session::new(self.runtime.clone(), self.console.clone());
-        (fork.namespace, fork.script_folder) = (self.namespace.clone(), self.script_folder.clone());
+        let mut fork = self.empty_successor();
+        fork.namespace = self.namespace.clone();
         Box::new(fork)
     }
 
@@ -165,12 +174,32 @@ impl SessionControl for Session {
         &mut self.matched_rows
     }
 
+    fn catalog(&mut self) -> &mut String {
+        &mut self.catalog
+    }
+
+    fn owner(&self) -> Option<Arc<Client>> {
+        self.owner.clone()
+    }
+
     fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value> {
-        self.check_depth()?;
-        self.depth += 1;
-        let outcome = self.in_new_frame(|session| session.submit(name, script, Echo::Nothing));
-        self.depth -= 1;
-        outcome
+        self.nested(|session| session.submit(name, script, Echo::Nothing))
+    }
+
+    fn run_sql(&mut self, script: &str, variables: Vec<(String, Value)>) -> Result<Value> {
+        let (source, statements) = parse("<sql>", script.as_bytes())?;
+        let mut hidden = Vec::new();
+        for (name, value) in variables {
+            let slot = self.declare(&name) as usize;
+            hidden.push((slot, std::mem::replace(&mut self.global_values[slot], value)));
+        }
+        let outcome =
+            self.nested(|session| session.run_statements(&source, &statements, Echo::Nothing));
+        for (slot, value) in hidden {
+            self.global_values[slot] = value;
+        }
+        let is_change = statements.last().is_some_and(Statement::changes_rows);
+        outcome.map(|value| if is_change { self.matched_rows.into() } else { value })
     }
 
     fn run_tests(&mut self, name: &str, script: &[u8]) -> Result<Vec<Verdict>> {
@@ -239,6 +268,14 @@ impl SessionControl for Session {
 
     fn forget_modules(&mut self) {
         self.runtime.modules.lock().clear();
+    }
+
+    fn declared_module(&self, script: &str) -> Result<Option<String>> {
+        let (_, statements) = parse("<module>", script.as_bytes())?;
+        Ok(statements.iter().find_map(|statement| match &statement.kind {
+            StatementKind::Module(name) => Some(name.text.to_string()),
+            _ => None,
+        }))
     }
 
     fn read_module(&mut self, name: &str, search: ModuleSearch) -> Result<Module> {

@@ -7,9 +7,7 @@ use super::namespace::SharedNamespace;
 use crate::error::{Error, ErrorKind, Result, bail, unsupported};
 use crate::io::views::SAVED_MODULE;
 use crate::io::{checksummed, failure};
-use crate::runtime::library::{Module, ModuleSearch};
-
-const FOLDER: &str = "modules";
+use crate::runtime::library::{MODULES_FOLDER, Module, ModuleSearch};
 
 impl Session {
     /// The name to show in errors, and the text.
@@ -31,8 +29,8 @@ impl Session {
         let mut folders: Vec<PathBuf> = given.iter().cloned().collect();
         if given.is_none() || self.loading.first().is_some_and(|first| **first != *name) {
             folders.extend(self.runtime.module_folders.iter().cloned());
-            folders.extend([self.script_folder.clone(), self.script_folder.join(FOLDER)]);
-            folders.push(self.runtime.home.folder().join(FOLDER));
+            folders.extend([self.script_folder.clone(), self.script_folder.join(MODULES_FOLDER)]);
+            folders.push(self.runtime.home.folder().join(MODULES_FOLDER));
             folders.dedup();
         }
         let stem = name.replace("::", "/");

@@ -16,6 +16,7 @@ use crate::error::{Error, Result, Source, Span, bail};
 use crate::function::{Builtin, Cell, Class, ScriptFunction};
 use crate::ir::{Expr, Name, Stmt, StmtKind};
 use crate::runtime::Runtime;
+use crate::runtime::clients::Client;
 use crate::runtime::library::ModuleSearch;
 use crate::syntax::{self, ast};
 use crate::value::Value;
@@ -58,6 +59,8 @@ pub struct Session {
     pub script_folder: PathBuf,
     /// The built-in whose call was the last statement of the latest submission.
     pub last_call: Option<&'static Builtin>,
+    /// The client that it serves, or whose session it was forked from.
+    pub owner: Option<Arc<Client>>,
     pub(super) namespace: SharedNamespace,
     /// The names of the session's variables, by slot.
     pub(super) globals: IndexSet<Name, RandomState>,
@@ -82,6 +85,8 @@ pub struct Session {
     pub(super) returned: Value,
     /// How many more calls and turns of loops may pass before the next poll.
     pub(super) fuel: u32,
+    /// Where `schema.table` is found. It is empty if none has been chosen.
+    pub(super) catalog: String,
     pub(super) matched_rows: usize,
     /// In a test case, a failed assertion is kept here and the case goes on.
     pub(super) failed_assertions: Option<Vec<Error>>,
@@ -116,6 +121,7 @@ impl Session {
             console,
             script_folder: PathBuf::new(),
             last_call: None,
+            owner: None,
             namespace: SharedNamespace::new(namespace.into()),
             globals: IndexSet::default(),
             constants: AHashSet::new(),
@@ -131,6 +137,7 @@ impl Session {
             spare_row: Vec::new(),
             returned: Value::Nothing,
             fuel: super::host::FUEL,
+            catalog: String::new(),
             matched_rows: 0,
             failed_assertions: None,
             findings: None,
@@ -150,6 +157,8 @@ impl Session {
     pub(super) fn empty_successor(&self) -> Session {
         let mut session = Session::new(self.runtime.clone(), self.console.clone());
         session.script_folder.clone_from(&self.script_folder);
+        session.owner.clone_from(&self.owner);
+        session.catalog.clone_from(&self.catalog);
         session
     }
 

@@ -6,6 +6,7 @@ use super::{Function, Intrinsic};
 use crate::error::{Error, Result};
 use crate::ir::{Expr, Name, Slot};
 use crate::runtime::Runtime;
+use crate::runtime::clients::Client;
 use crate::runtime::library::{Definition, Module, ModuleSearch};
 use crate::value::Value;
 
@@ -68,8 +69,18 @@ pub trait SessionControl {
     /// How many rows the session's last `insert`, `update` or `delete` matched.
     fn matched_rows(&mut self) -> &mut usize;
 
+    /// The catalog that `use catalog` has chosen, or an empty name.
+    fn catalog(&mut self) -> &mut String;
+
+    /// The client whose session this is, or whose session made this handler or job.
+    fn owner(&self) -> Option<Arc<Client>>;
+
     /// Runs a script among the session's variables, and gives the value of its last statement.
     fn run_script(&mut self, name: &str, script: &[u8]) -> Result<Value>;
+
+    /// As `run_script`, with some variables that last for this script only. After an `insert`,
+    /// `update` or `delete` it gives the number of rows.
+    fn run_sql(&mut self, script: &str, variables: Vec<(String, Value)>) -> Result<Value>;
 
     /// Runs the cases of a unit-test file in a session of their own.
     fn run_tests(&mut self, name: &str, script: &[u8]) -> Result<Vec<Verdict>>;
@@ -93,6 +104,9 @@ pub trait SessionControl {
 
     /// Makes the next `use` of each module read its file again.
     fn forget_modules(&mut self);
+
+    /// The name after `module` in a script that has no syntax error.
+    fn declared_module(&self, script: &str) -> Result<Option<String>>;
 
     /// Reads a module afresh, and imports nothing into the session.
     fn read_module(&mut self, name: &str, search: ModuleSearch) -> Result<Module>;

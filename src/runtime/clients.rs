@@ -5,13 +5,14 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
 use super::Clock;
+use super::login_key::LoginKey;
 use crate::error::{Error, ErrorKind, Result, bail};
 
 /// The one account.
@@ -35,6 +36,7 @@ pub struct Clients {
     pub listener: OnceLock<Listener>,
     /// By session.
     pub connected: Mutex<IndexMap<i64, Arc<Client>>>,
+    pub key: LoginKey,
     /// Logins from one address take turns, so that guessing on many connections is no faster than
     /// on one.
     login_turns: [Mutex<()>; 32],
@@ -52,18 +54,29 @@ impl Clients {
 
     /// Whether a client may do more than log in.
     pub fn admits(&self, client: &Client) -> bool {
-        client.logged_in.load(Relaxed) || !self.requires_login()
+        client.is_logged_in() || !self.requires_login()
     }
 
     /// Fails, slowly, unless these are the account's. With no client, as in a handler, they are
     /// only checked.
-    pub fn log_in(&self, client: Option<&Client>, user: &str, password: &str) -> Result<()> {
+    pub fn log_in(
+        &self,
+        client: Option<&Client>,
+        [user, password]: [&str; 2],
+        is_encrypted: bool,
+    ) -> Result<()> {
         let Some(listener) = self.listener.get() else { return Ok(()) };
         let address = self.hasher.hash_one(client.map(|client| client.peer.ip()));
         let _turn = self.login_turns[address as usize % self.login_turns.len()].lock();
+        // Counted from here, so that the time of a failure says nothing about its cause.
+        let failing = Instant::now() + FAILED_LOGIN_DELAY;
+        let matches = |given: &str, expected: &str| {
+            let plain = if is_encrypted { self.key.decrypt(given) } else { Some(given.into()) };
+            plain.unwrap_or_default().ct_eq(expected.as_bytes())
+        };
         let expected = listener.password.as_deref().unwrap_or(CUSTOMARY_PASSWORD);
-        if !bool::from(password.as_bytes().ct_eq(expected.as_bytes())) || user != ADMIN {
-            std::thread::sleep(FAILED_LOGIN_DELAY);
+        if !bool::from(matches(user, ADMIN) & matches(password, expected)) {
+            std::thread::sleep(failing.saturating_duration_since(Instant::now()));
             bail!("the user name or password is incorrect");
         }
         if let Some(client) = client {
@@ -84,12 +97,16 @@ pub struct Work {
     pub received: i64,
     /// The client waits for no reply, so its leaving does not cancel this.
     pub is_detached: bool,
+    pub priority: i32,
+    pub parallelism: i32,
 }
 
 /// One connection as the rest of the node sees it: its peer, its login and its running request.
 pub struct Client {
     pub session: i64,
     pub peer: SocketAddr,
+    /// Where it reached the node, which may listen on several addresses.
+    pub reached: SocketAddr,
     /// Local time in nanoseconds. A server is always on the real clock.
     pub connected: i64,
     last_active: AtomicI64,
@@ -102,11 +119,23 @@ pub struct Client {
 thread_local!(static CURRENT: RefCell<Option<Arc<Client>>> = const { RefCell::new(None) });
 
 impl Client {
-    pub fn new(session: i64, peer: SocketAddr) -> Client {
+    pub fn new(session: i64, peer: SocketAddr, reached: SocketAddr) -> Client {
+        let [peer, reached] =
+            [peer, reached].map(|end| SocketAddr::new(end.ip().to_canonical(), end.port()));
         let (logged_in, work, cancelled, has_left) = Default::default();
         let connected = Clock::Real.local_nanos();
         let last_active = connected.into();
-        Client { session, peer, connected, last_active, logged_in, work, cancelled, has_left }
+        Client {
+            session,
+            peer,
+            reached,
+            connected,
+            last_active,
+            logged_in,
+            work,
+            cancelled,
+            has_left,
+        }
     }
 
     /// The client whose requests this thread runs. Handlers, timers and jobs have none.
@@ -118,8 +147,12 @@ impl Client {
         CURRENT.set(Some(self.clone()));
     }
 
+    pub fn is_logged_in(&self) -> bool {
+        self.logged_in.load(Relaxed)
+    }
+
     pub fn user(&self) -> &'static str {
-        if self.logged_in.load(Relaxed) { ADMIN } else { "guest" }
+        if self.is_logged_in() { ADMIN } else { "guest" }
     }
 
     pub fn log_out(&self) {
@@ -170,5 +203,47 @@ impl Client {
             return Err(Error::of_kind(ErrorKind::Interrupted, "the job was cancelled"));
         }
         Ok(())
+    }
+}
+
+/// A client that takes the rows of a stream table.
+pub struct Subscriber {
+    pub peer: SocketAddr,
+    /// What it called itself. Behind a tunnel, that is not its address.
+    own_host: String,
+    own_port: i64,
+    is_logged_in: bool,
+    stopped_by: OnceLock<Arc<Client>>,
+}
+
+impl Subscriber {
+    pub fn new(client: &Client, own_host: String, own_port: i64) -> Subscriber {
+        let (peer, is_logged_in) = (client.peer, client.is_logged_in());
+        Subscriber { peer, own_host, own_port, is_logged_in, stopped_by: OnceLock::new() }
+    }
+
+    /// Whether its connection comes from just there.
+    pub fn is_at(&self, host: &str, port: i64) -> bool {
+        host.parse() == Ok(self.peer.ip()) && port == i64::from(self.peer.port())
+    }
+
+    /// Whether a client could mean itself by this. It asks on another connection, and gives either
+    /// no port or, as it did when it subscribed, that of the connection at hand.
+    pub fn may_call_itself(&self, host: &str, port: i64) -> bool {
+        (host == self.own_host || host.parse() == Ok(self.peer.ip()))
+            && (port == 0 || self.own_port != 0)
+    }
+
+    /// Whether another connection comes from its address, with the same login.
+    pub fn may_be(&self, other: &Client) -> bool {
+        other.peer.ip() == self.peer.ip() && other.is_logged_in() == self.is_logged_in
+    }
+
+    pub fn note_stopped_by(&self, client: Arc<Client>) {
+        self.stopped_by.get_or_init(|| client);
+    }
+
+    pub fn stopped_by(&self) -> Option<&Client> {
+        self.stopped_by.get().map(|client| &**client)
     }
 }

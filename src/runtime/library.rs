@@ -79,3 +79,6 @@ pub struct Module {
     /// Those of the modules that it uses, at any depth.
     pub used: Vec<Function>,
 }
+
+/// Where modules are looked for, in the home folder and beside a script.
+pub const MODULES_FOLDER: &str = "modules";

@@ -3,6 +3,7 @@
 pub mod clients;
 mod clock;
 pub mod library;
+mod login_key;
 
 use std::path::PathBuf;
 use std::sync::Arc;

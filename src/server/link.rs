@@ -1,26 +1,48 @@
-//! The sending side of a connection, which is plain or a WebSocket.
+//! The socket of a connection, which is plain or a WebSocket.
 
-use std::io::{self, IoSlice, Write};
+use std::io::{self, BufRead, IoSlice, Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use socket2::{SockRef, TcpKeepalive};
 
 use super::websocket::{self, Frame, Handshake};
 use crate::error::{Error, ErrorKind, Result};
 
-/// The sending side of a socket, which one thread at a time writes to.
+/// How long a client may take to make its first request and log in, and how long it may pause
+/// within a request.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The silence after which the system starts to ask whether the client's machine is still there.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+/// A socket that one thread at a time writes to, and that a stranger cannot hold for long.
 pub struct Link {
     pub socket: Arc<TcpStream>,
     /// Set once the connection has become a WebSocket.
     pub handshake: OnceLock<Handshake>,
+    /// When reading stops, unless the client has been admitted by then.
+    deadline: Mutex<Option<Instant>>,
     /// Keeps the answer to a ping out of the middle of a reply.
     writing: Mutex<()>,
 }
 
 impl Link {
     pub fn new(socket: Arc<TcpStream>) -> Link {
-        Link { socket, handshake: OnceLock::new(), writing: Mutex::new(()) }
+        socket.set_nodelay(true).ok();
+        socket.set_write_timeout(Some(PATIENCE)).ok();
+        SockRef::from(&*socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE)).ok();
+        let deadline = Some(Instant::now() + PATIENCE).into();
+        Link { socket, handshake: OnceLock::new(), deadline, writing: Mutex::new(()) }
+    }
+
+    /// Lets a client that has been admitted be as slow as it likes: it holds up nobody else.
+    pub fn lift_deadline(&self) {
+        if self.deadline.lock().take().is_some() {
+            self.socket.set_read_timeout(Some(PATIENCE)).ok();
+            self.socket.set_write_timeout(None).ok();
+        }
     }
 
     /// Sends one whole reply, print or message of a subscription.
@@ -50,4 +72,35 @@ impl Link {
         }
         Ok(())
     }
+}
+
+impl Read for &Link {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        if let Some(deadline) = *self.deadline.lock() {
+            let left = deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                let cause = format!("the client did not connect and log in within {PATIENCE:?}");
+                return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+            }
+            self.socket.set_read_timeout(Some(left))?;
+        }
+        (&*self.socket).read(bytes)
+    }
+}
+
+/// Waits for as long as it takes, and tells whether anything came before the client left.
+pub fn await_bytes(source: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        match source.fill_buf() {
+            Err(cause) if is_pause(&cause) => {}
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => return Err(cause),
+            arrived => return Ok(arrived.is_ok_and(|arrived| !arrived.is_empty())),
+        }
+    }
+}
+
+/// A read's own timeout. On Unix, `TimedOut` means that the other machine has vanished.
+fn is_pause(cause: &io::Error) -> bool {
+    let timeout = if cfg!(windows) { io::ErrorKind::TimedOut } else { io::ErrorKind::WouldBlock };
+    [timeout, io::ErrorKind::Interrupted].contains(&cause.kind())
 }

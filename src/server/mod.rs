@@ -3,7 +3,10 @@
 
 mod connection;
 mod console;
+mod http;
+mod inbox;
 mod link;
+mod login;
 mod requests;
 mod websocket;
 mod wire;
@@ -136,7 +139,7 @@ impl Server {
     pub fn stop(self) -> Result<()> {
         let Common { first, clients, streams, is_stopping, .. } = &*self.common;
         is_stopping.store(true, SeqCst);
-        wait_briefly(|| {
+        wait_for(GRACE, || {
             clients.all().iter().for_each(|client| client.cancel(|_| true));
             streams.jobs.cancel_all();
             clients.all().iter().all(|client| client.work().is_none())
@@ -157,12 +160,12 @@ impl Server {
             .filter(|each| each.client().is_some())
             .cloned()
             .collect();
-        wait_briefly(|| subscribers.iter().all(|each| each.backlog() == 0));
+        wait_for(GRACE, || subscribers.iter().all(|each| each.backlog() == 0));
         let saved = stream::take_last_checkpoint(&session).and(stream::close(&session));
         let is_subscriber = |client: &Arc<Client>| {
             subscribers.iter().any(|each| each.client() == Some(client.peer))
         };
-        wait_briefly(|| !clients.all().iter().any(is_subscriber));
+        wait_for(GRACE, || !clients.all().iter().any(is_subscriber));
         saved.and(delivered.map_err(|error| {
             error.context("handlers or jobs were still running when the server stopped")
         }))
@@ -172,15 +175,13 @@ impl Server {
 impl Common {
     fn accept(self: Arc<Self>, listener: &TcpListener) {
         for session in 1.. {
-            let served = listener.accept().map(|(socket, peer)| {
+            let served = listener.accept().and_then(|(socket, peer)| {
                 let socket = Arc::new(socket);
-                let client = Arc::new(Client::new(
-                    session,
-                    SocketAddr::new(peer.ip().to_canonical(), peer.port()),
-                ));
+                let client = Arc::new(Client::new(session, peer, socket.local_addr()?));
                 if let Err(refusal) = self.admit(&socket, client) {
                     (&*socket).write_all(&wire::reply::error(0, &refusal)).ok();
                 }
+                Ok(())
             });
             if let Err(cause) = served {
                 // Most likely the process has run out of file descriptors, and some will come free.
@@ -226,9 +227,9 @@ fn cannot_start(cause: std::io::Error) -> Error {
     Error::new(format!("cannot start a thread: {cause}"))
 }
 
-fn wait_briefly(is_done: impl Fn() -> bool) {
+fn wait_for(most: Duration, is_done: impl Fn() -> bool) {
     let started = Instant::now();
-    while !is_done() && started.elapsed() < GRACE {
+    while !is_done() && started.elapsed() < most {
         thread::sleep(Duration::from_millis(1));
     }
 }

@@ -1,23 +1,30 @@
 //! Running a connection's requests in its session.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use ahash::AHashSet;
 
 use super::connection::Connection;
 use super::console::ServerConsole;
-use super::wire::{Argument, Command, Request, reply};
+use super::wire::{Argument, Command, Options, Request, reply};
+use super::{login, wait_for};
 use crate::builtins;
 use crate::column::Frame;
 use crate::error::{Result, bail, unsupported};
 use crate::eval::{Echo, Session};
 use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic, SessionControl};
-use crate::runtime::clients::Work;
+use crate::ir::Name;
+use crate::runtime::clients::{Subscriber, Work};
 use crate::stream::subscription::Subscription;
 use crate::value::{TableProvider, Value};
 
-/// What clients call before they log in, or on side connections that never do.
-const HANDSHAKE: [&str; 4] = ["login", "version", "isNodeInitialized", "isClientAuth"];
 /// How much of a script `getConsoleJobs` shows.
 const DESCRIPTION_BYTES: usize = 200;
+/// How long a subscriber's connection stays open after `stopPublishTable`, unless the connection
+/// that called it closes sooner. The Java client subscribes again if it sees the end before it has
+/// dealt with that call's reply.
+const PARTING: Duration = Duration::from_millis(500);
 
 /// It is no part of the library, because it takes over the connection that calls it.
 static PUBLISH_TABLE: Builtin = Builtin::new(
@@ -39,7 +46,9 @@ impl<'a> Runner<'a> {
     pub fn new(connection: &'a Connection) -> Runner<'a> {
         let link = Some(Arc::downgrade(&connection.link));
         let console = Arc::new(ServerConsole::new(connection.common.log.clone(), link));
-        Runner { connection, session: connection.common.first.successor(console.clone()), console }
+        let mut session = connection.common.first.successor(console.clone());
+        session.owner = Some(connection.client.clone());
+        Runner { connection, session, console }
     }
 
     /// Fails only if the reply cannot be sent.
@@ -48,11 +57,17 @@ impl<'a> Runner<'a> {
         // Only the JavaScript client can read a chart.
         options.draws_charts = link.handshake.get().is_some();
         self.console.send_prints(options.takes_prints && options.wants_reply());
-        let value = command.and_then(|command| {
+        let kept = options.clears_variables().then(|| self.variable_names());
+        let value = command.and_then(|mut command| {
+            if let Command::Script(script) = &command
+                && !self.connection.is_admitted()
+            {
+                command = login::as_call(script).unwrap_or(command);
+            }
             // Noted before the check, so that a server that is stopping either refuses this or
             // waits for it.
-            client.set_work(Some(self.work(&command, !options.wants_reply())));
-            common.check_running().and_then(|()| self.run(command))
+            client.set_work(Some(self.work(&command, options)));
+            common.check_running().and_then(|()| self.run(command, options))
         });
         self.console.send_prints(false);
         let mut sent = Ok(());
@@ -65,16 +80,19 @@ impl<'a> Runner<'a> {
             );
         }
         client.set_work(None);
-        if options.clears_variables() {
-            self.session
-                .variables()
-                .iter()
-                .for_each(|(name, _)| _ = self.session.remove_variable(name));
+        if let Some(kept) = kept {
+            for made in self.variable_names().difference(&kept) {
+                self.session.remove_variable(made);
+            }
         }
         sent
     }
 
-    fn work(&self, command: &Command, is_detached: bool) -> Work {
+    fn variable_names(&self) -> AHashSet<Name> {
+        self.session.variables().into_iter().map(|(name, _)| name).collect()
+    }
+
+    fn work(&self, command: &Command, options: Options) -> Work {
         let (kind, text) = match command {
             Command::Script(script) => ("script", &script[..]),
             Command::Call { callee, .. } => ("function", callee.as_bytes()),
@@ -88,19 +106,22 @@ impl<'a> Runner<'a> {
             kind,
             description,
             received: self.session.runtime().clock.local_nanos(),
-            is_detached,
+            is_detached: !options.wants_reply(),
+            priority: options.priority,
+            parallelism: options.parallelism,
         }
     }
 
-    fn run(&mut self, command: Command) -> Result<Value> {
+    fn run(&mut self, command: Command, options: Options) -> Result<Value> {
         match command {
             Command::Connect(None) => Ok(Value::Nothing),
-            Command::Connect(Some((user, password))) => self.handshake(
-                "login",
-                [user, password].map(|text| Argument::Value(text.into())).into(),
-            ),
-            Command::Call { callee, arguments } if HANDSHAKE.contains(&&*callee) => {
-                self.handshake(&callee, arguments)
+            // The Rust client cannot read an object in this reply.
+            Command::Connect(Some(arguments)) => {
+                login::call(self.connection, &mut self.session, login::LOGIN, arguments)
+                    .map(|_| Value::Nothing)
+            }
+            Command::Call { callee, arguments } if login::is_handshake(&callee) => {
+                login::call(self.connection, &mut self.session, &callee, arguments)
             }
             _ if !self.connection.is_admitted() => {
                 bail!("this server has a password: log in first")
@@ -118,7 +139,9 @@ impl<'a> Runner<'a> {
                     .map(|each| self.value(each))
                     .collect::<Result<Vec<_>>>()?;
                 if callee == PUBLISH_TABLE.name() {
-                    return self.subscribe(arguments).map_err(|error| error.context(callee));
+                    return self
+                        .subscribe(arguments, options)
+                        .map_err(|error| error.context(callee));
                 }
                 let function = self.callee(&callee)?;
                 self.session
@@ -132,26 +155,6 @@ impl<'a> Runner<'a> {
                 self.session.set_variables(bound).map(|()| Value::Nothing)
             }
         }
-    }
-
-    /// Calls the built-in itself, and evaluates nothing that the client has sent.
-    fn handshake(&mut self, name: &str, arguments: Vec<Argument>) -> Result<Value> {
-        let plain =
-            |argument| if let Argument::Value(value) = argument { Some(value) } else { None };
-        let (Some(builtin), Some(mut arguments)) =
-            (builtins::find(name), arguments.into_iter().map(plain).collect::<Option<Vec<_>>>())
-        else {
-            bail!("{name} takes no function or metacode")
-        };
-        let Connection { common, client, .. } = self.connection;
-        let answer =
-            self.session.call(&Function::Builtin(builtin), &mut arguments).inspect_err(|_| {
-                if name == "login" {
-                    common.log.log(&format!("warning: a failed login from {}", client.peer));
-                }
-            })?;
-        // Clients expect true from a login.
-        Ok(if answer.is_void() { true.into() } else { answer })
     }
 
     fn evaluate(&mut self, text: &str) -> Result<Value> {
@@ -182,7 +185,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn subscribe(&mut self, mut args: Vec<Value>) -> Result<Value> {
+    fn subscribe(&mut self, mut args: Vec<Value>, options: Options) -> Result<Value> {
         const FILTER: usize = 5;
         let Connection { client, link, subscription, .. } = self.connection;
         if let Some(condition) =
@@ -204,7 +207,8 @@ impl<'a> Runner<'a> {
             args: &mut args,
             written: &[],
         };
-        if call.int(1)? != 0 {
+        let (host, port) = (call.string(0)?, call.int(1)?);
+        if port != 0 && !options.takes_rows() {
             unsupported!(
                 "a subscriber's own port is not supported, because the server never dials out: \
                  leave the port 0"
@@ -213,7 +217,8 @@ impl<'a> Runner<'a> {
         if call.flag("resetOffset")? {
             call.unsupported(7)?;
         }
-        let started = builtins::subscribe_client(&mut call, 2, client.peer)?;
+        let started =
+            builtins::subscribe_client(&mut call, 2, Subscriber::new(client, host, port))?;
         Value::strings(subscription.get_or_init(|| started).table.schema().names())
     }
 
@@ -233,7 +238,11 @@ impl<'a> Runner<'a> {
         // The JavaScript client shows a string as an error, from its first colon on.
         subscription
             .forward(send_rows)
-            .inspect_err(|error| _ = send(-1, format!("error: {error}").into()))
+            .inspect_err(|error| _ = send(-1, format!("error: {error}").into()))?;
+        if let Some(stopper) = subscription.subscriber().and_then(Subscriber::stopped_by) {
+            wait_for(PARTING, || stopper.has_left() || self.connection.client.has_left());
+        }
+        Ok(())
     }
 }
 

@@ -2,65 +2,52 @@
 //! here, because its own reader reserves the whole length that a frame declares.
 
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
-use std::net::TcpStream;
 
-use tungstenite::handshake::server::{ErrorResponse, Request, Response};
+use tungstenite::handshake::server::{Request, Response, create_response};
+use tungstenite::http::HeaderValue;
 use tungstenite::http::header::{ORIGIN, SEC_WEBSOCKET_PROTOCOL};
-use tungstenite::http::{HeaderValue, StatusCode};
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
-use super::link::Link;
-use crate::error::{Result, bail};
+use super::link::{Link, await_bytes};
+use crate::error::{Result, bail, error};
 
 const MAX_CONTROL_BYTES: u64 = 125;
 
 /// What a client asked for when it opened a WebSocket.
-#[derive(Default)]
 pub struct Handshake {
     /// A condition on the rows of a subscription, which the JavaScript client puts in the URL.
     pub filter: Option<String>,
 }
 
-/// Answers the opening request. Any web page can reach a loopback port, so one from an unknown
-/// origin is refused.
-pub fn accept(socket: &TcpStream, origins: &[String]) -> Result<Handshake> {
-    let (mut handshake, mut stranger) = (Handshake::default(), None);
-    let answer = |request: &Request, mut response: Response| {
-        let is_known = |origin: &&HeaderValue| {
-            origins.iter().any(|known| {
-                known.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes())
-            })
-        };
-        stranger =
-            request.headers().get_all(ORIGIN).iter().find(|origin| !is_known(origin)).cloned();
-        if stranger.is_some() {
-            let mut refusal =
-                ErrorResponse::new(Some("this origin is not allowed: see --allow-origin\n".into()));
-            *refusal.status_mut() = StatusCode::FORBIDDEN;
-            return Err(refusal);
-        }
-        // A client hangs up unless its subprotocol is echoed. If that names a language, its scripts
-        // are refused later.
-        let offered = request.headers().get(SEC_WEBSOCKET_PROTOCOL);
-        if let Some(known) = offered
-            .filter(|offered| ["streaming", "python", "q"].iter().any(|known| offered == known))
-        {
-            response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, known.clone());
-        }
-        let mut query =
-            form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-        handshake.filter =
-            query.find(|(name, _)| name == "filter").map(|(_, condition)| condition.into_owned());
-        Ok(response)
+/// Any web page can reach a loopback port, so one from an unknown origin is refused.
+pub fn check_origin(request: &Request, origins: &[String]) -> Result<()> {
+    let is_known = |origin: &&HeaderValue| {
+        origins.iter().any(|known| {
+            known.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes())
+        })
     };
-    let accepted =
-        tungstenite::accept_hdr(socket, answer).map(drop).map_err(|cause| cause.to_string());
-    match (accepted, stranger) {
-        (Ok(()), _) => Ok(handshake),
-        (_, Some(origin)) => bail!("the origin {origin:?} is not allowed: see --allow-origin"),
-        (Err(cause), _) => bail!("the WebSocket handshake failed: {cause}"),
+    match request.headers().get_all(ORIGIN).iter().find(|origin| !is_known(origin)) {
+        Some(origin) => bail!("the origin {origin:?} is not allowed: see --allow-origin"),
+        None => Ok(()),
     }
+}
+
+/// The answer to an opening request, and what it asks for.
+pub fn accept(request: &Request) -> Result<(Response, Handshake)> {
+    let mut response = create_response(request)
+        .map_err(|cause| error!("the WebSocket handshake failed: {cause}"))?;
+    // A client hangs up unless its subprotocol is echoed. If that names a language, its scripts are
+    // refused later.
+    let offered = request.headers().get(SEC_WEBSOCKET_PROTOCOL);
+    if let Some(known) =
+        offered.filter(|offered| ["streaming", "python", "q"].iter().any(|known| offered == known))
+    {
+        response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, known.clone());
+    }
+    let mut query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let filter = query.find(|(name, _)| name == "filter").map(|(_, condition)| condition.into());
+    Ok((response, Handshake { filter }))
 }
 
 /// A kind of WebSocket frame that the server sends.
@@ -87,8 +74,7 @@ pub fn header(kind: Frame, length: usize) -> io::Result<Vec<u8>> {
 /// A reader of WebSocket messages. It gives the bytes of one, and then seems ended until
 /// [`begin`](Self::begin) finds the next.
 pub struct Messages<'a> {
-    link: &'a Link,
-    source: BufReader<&'a TcpStream>,
+    source: BufReader<&'a Link>,
     /// The bytes still to come in this frame, and the mask turned so that it starts at the next of
     /// them.
     left: u64,
@@ -97,13 +83,13 @@ pub struct Messages<'a> {
 }
 
 impl<'a> Messages<'a> {
-    pub fn new(link: &'a Link, source: BufReader<&'a TcpStream>) -> Messages<'a> {
-        Messages { link, source, left: 0, mask: [0; 4], is_last_frame: true }
+    pub fn new(source: BufReader<&'a Link>) -> Messages<'a> {
+        Messages { source, left: 0, mask: [0; 4], is_last_frame: true }
     }
 
     /// Waits for the next message, and tells whether one came before the client left.
     pub fn begin(&mut self) -> io::Result<bool> {
-        while super::connection::await_bytes(&mut self.source)? {
+        while await_bytes(&mut self.source)? {
             match self.next_frame()? {
                 OpCode::Data(Data::Binary) => return Ok(true),
                 OpCode::Data(_) => return Err(malformed("a request must be a binary message")),
@@ -143,7 +129,7 @@ impl<'a> Messages<'a> {
         let mut payload = vec![0; length as usize];
         self.read_exact(&mut payload)?;
         if control == Control::Ping {
-            self.link.send_frame(Frame::Pong, &payload)?;
+            self.source.get_ref().send_frame(Frame::Pong, &payload)?;
         }
         Ok(header.opcode)
     }

@@ -1,72 +1,199 @@
 //! Rows as blobs, so that a merged replay can carry tables of different shapes in one stream.
 //!
-//! A blob is its values in order: numbers as little-endian bytes, and text and array rows after a
-//! four-byte length.
+//! A blob is what clients' `StreamDeserializer` reads: each cell as the protocol writes a scalar,
+//! without the two bytes of its type and form. An array is the protocol's block of one row.
+//!
+//! That leaves no place for a version. So a blob that is exactly a row in the [`version1`] layout
+//! is read as one, and a new blob that would be taken for such a row gets one more byte at its end,
+//! which clients ignore.
 
-use crate::column::{Column, Data, Frame, Native, Scalar, Texts, Type, with_native};
+mod version1;
+
+use crate::column::{Arrays, Column, Frame, Texts, Type, with_native};
 use crate::error::{Result, bail, error};
+use crate::io::exchange::objects::{element_bytes, read_elements};
+
+const VERSION_2: u8 = 2;
+/// The number of rows in an array's block, and the bytes in its count.
+const ONE_ROW: [u8; 2] = 1_u16.to_le_bytes();
+const COUNT_WIDTHS: [usize; 3] = [1, 2, 4];
 
 pub fn pack(rows: &Frame) -> Result<Column> {
-    let (mut blobs, mut bytes) = (Texts::default(), Vec::new());
+    check_types(rows)?;
+    let encode = |column: &Column| match column.arrays() {
+        Some(arrays) if arrays.len() > 0 => {
+            let used = arrays.range(0).start..arrays.range(arrays.len() - 1).end;
+            element_bytes(&arrays.values().slice(used))
+        }
+        _ => element_bytes(column),
+    };
+    let encoded = rows.columns().iter().map(encode).collect::<Result<Vec<_>>>()?;
+    let mut sources: Vec<_> = rows.columns().iter().zip(&encoded).map(Values::of).collect();
+    let (mut blobs, mut blob, is_mistakable) = (Texts::default(), Vec::new(), has_changed(rows));
     for row in 0..rows.rows() {
-        bytes.clear();
-        rows.columns().iter().try_for_each(|column| write(&mut bytes, column, row))?;
-        blobs.push(&bytes)?;
+        blob.clear();
+        for (column, values) in rows.columns().iter().zip(&mut sources) {
+            let count = write_head(&mut blob, column, row);
+            blob.extend(values.kind.take(&mut values.rest, count)?);
+        }
+        if is_mistakable && version1::fits(&blob, rows) {
+            blob.push(VERSION_2);
+        }
+        blobs.push(&blob)?;
     }
     Ok(Column::from_texts(Type::Blob, blobs))
 }
 
-fn write(bytes: &mut Vec<u8>, column: &Column, row: usize) -> Result<()> {
-    with_native!(column.data(), values => bytes.extend(values[row].to_le_bytes()),
-        Data::Array(arrays) => {
-            bytes.extend((arrays.range(row).len() as u32).to_le_bytes());
-            arrays.range(row).try_for_each(|position| write(bytes, arrays.values(), position))?;
-        },
-        Data::Any(_) => bail!("a column of type ANY cannot be replayed into a merged stream"),
-        _ => {
-            bytes.extend((column.bytes(row).len() as u32).to_le_bytes());
-            bytes.extend(column.bytes(row));
-        },
-    );
+pub fn unpack(blobs: &Column, schema: &Frame) -> Result<Frame> {
+    check_types(schema)?;
+    let has_changed = has_changed(schema);
+    let blobs: Vec<_> = (0..blobs.len())
+        .map(|row| blobs.bytes(row))
+        .map(|blob| (has_changed && version1::fits(blob, schema), blob))
+        .collect();
+    let mut rows = schema.schema();
+    for run in blobs.chunk_by(|a, b| a.0 == b.0) {
+        let (is_old, run) = (run[0].0, run.iter().map(|&(_, blob)| blob));
+        rows.append(&if is_old { version1::unpack(run, schema) } else { read(run, schema) }?)?;
+    }
+    Ok(rows)
+}
+
+fn check_types(rows: &Frame) -> Result<()> {
+    if rows.columns().iter().any(|column| column.ty() == Type::Any) {
+        bail!("a column of type ANY cannot be replayed into a merged stream");
+    }
     Ok(())
 }
 
-pub fn unpack(blobs: &Column, schema: &Frame) -> Result<Frame> {
-    let mut columns = schema.schema().into_columns();
-    for row in 0..blobs.len() {
-        let mut bytes = blobs.bytes(row);
-        columns.iter_mut().try_for_each(|column| read(&mut bytes, column))?;
-        if !bytes.is_empty() {
+/// Whether the two layouts differ for such rows.
+fn has_changed(schema: &Frame) -> bool {
+    let is_plain_number = |ty: Type| {
+        !(ty.is_text() || ty.is_decimal() || ty == Type::Duration) && width(ty) <= size_of::<i64>()
+    };
+    !schema.columns().iter().all(|column| column.is_flat() && is_plain_number(column.ty()))
+}
+
+/// The bytes of one value that is not text.
+fn width(ty: Type) -> usize {
+    fn of<T>(_storage: &[T]) -> usize {
+        size_of::<T>()
+    }
+    with_native!(Column::empty(ty).data(), storage => of(storage), _ => 0)
+}
+
+/// How to find the end of a value.
+#[derive(Clone, Copy)]
+enum Kind {
+    Fixed(usize),
+    EndsInZero,
+    AfterLength,
+}
+
+impl Kind {
+    fn of(ty: Type) -> Kind {
+        match ty {
+            Type::Void => Kind::Fixed(0),
+            Type::Symbol | Type::String => Kind::EndsInZero,
+            Type::Blob => Kind::AfterLength,
+            _ => Kind::Fixed(width(ty)),
+        }
+    }
+
+    fn take<'a>(self, bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8]> {
+        if let Kind::Fixed(width) = self {
+            return take(bytes, count * width);
+        }
+        let whole = *bytes;
+        for _ in 0..count {
+            let len = match self {
+                Kind::EndsInZero => memchr::memchr(0, bytes).unwrap_or(bytes.len()) + 1,
+                _ => unsigned(take(bytes, 4)?),
+            };
+            take(bytes, len)?;
+        }
+        Ok(&whole[..whole.len() - bytes.len()])
+    }
+}
+
+/// The encoded values of a column that are not in a blob yet.
+struct Values<'a> {
+    kind: Kind,
+    rest: &'a [u8],
+}
+
+impl<'a> Values<'a> {
+    fn of((column, encoded): (&Column, &'a Vec<u8>)) -> Values<'a> {
+        Values { kind: Kind::of(column.ty()), rest: encoded }
+    }
+}
+
+/// Writes what goes before a cell's values, and tells how many they are.
+fn write_head(blob: &mut Vec<u8>, column: &Column, row: usize) -> usize {
+    let Some(arrays) = column.arrays() else {
+        if column.ty().is_decimal() {
+            blob.extend(i32::from(column.ty().scale()).to_le_bytes());
+        }
+        return 1;
+    };
+    let count = arrays.range(row).len();
+    let width = COUNT_WIDTHS.into_iter().find(|width| count >> (8 * width) == 0).unwrap_or(4);
+    blob.extend(ONE_ROW.into_iter().chain([width as u8, 0]));
+    blob.extend(&count.to_le_bytes()[..width]);
+    count
+}
+
+fn read_head(blob: &mut &[u8], column: &Column) -> Result<usize> {
+    if column.arrays().is_some() {
+        return match *take(blob, 4)? {
+            [low, high, width, _]
+                if [low, high] == ONE_ROW && COUNT_WIDTHS.contains(&width.into()) =>
+            {
+                take(blob, width.into()).map(unsigned)
+            }
+            _ => bail!("it has no {} where the table has one", column.column_type()),
+        };
+    }
+    if column.ty().is_decimal() && unsigned(take(blob, 4)?) != usize::from(column.ty().scale()) {
+        bail!("it has no {} where the table has one", column.column_type());
+    }
+    Ok(1)
+}
+
+/// Sorts the cells' bytes by column, for the protocol's decoder to read.
+fn read<'a>(blobs: impl Iterator<Item = &'a [u8]>, schema: &Frame) -> Result<Frame> {
+    let kinds: Vec<Kind> = schema.columns().iter().map(|column| Kind::of(column.ty())).collect();
+    let mut sorted = vec![(Vec::<u8>::new(), Vec::<u32>::new()); schema.width()];
+    for whole in blobs {
+        let mut blob = whole;
+        for ((column, kind), (bytes, ends)) in schema.columns().iter().zip(&kinds).zip(&mut sorted)
+        {
+            let count = read_head(&mut blob, column)?;
+            bytes.extend(kind.take(&mut blob, count)?);
+            let end = u32::try_from(ends.last().map_or(0, |&end| end as usize) + count);
+            ends.push(end.map_err(|_| error!("its arrays are too long"))?);
+        }
+        let is_marked = || blob == [VERSION_2] && version1::fits(&whole[..whole.len() - 1], schema);
+        if !blob.is_empty() && !is_marked() {
             bail!("it has more values than the table has columns");
         }
     }
-    schema.with_columns(columns)
+    let decode = |(column, (bytes, ends)): (&Column, (Vec<u8>, Vec<u32>))| {
+        let count = ends.last().map_or(0, |&end| end as usize);
+        let values = read_elements(&mut &bytes[..], column.ty(), count)?;
+        if column.is_flat() {
+            Ok(values)
+        } else {
+            Arrays::new(ends, values).map(Column::from_arrays)
+        }
+    };
+    schema.with_columns(schema.columns().iter().zip(sorted).map(decode).collect::<Result<_>>()?)
 }
 
 fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
     bytes.split_off(..len).ok_or_else(|| error!("it ends too soon"))
 }
 
-fn number<T: Native>(bytes: &mut &[u8], _storage: &[T]) -> Result<T> {
-    let mut stored = smallvec::SmallVec::<[u8; 16]>::from_slice(take(bytes, size_of::<T>())?);
-    if cfg!(target_endian = "big") {
-        stored.reverse();
-    }
-    Ok(bytemuck::pod_read_unaligned(&stored))
-}
-
-fn read(bytes: &mut &[u8], column: &mut Column) -> Result<()> {
-    let ty = column.ty();
-    if let Some(arrays) = column.arrays_mut() {
-        let mut row = Column::empty(ty);
-        (0..number(bytes, &[0_i32])?).try_for_each(|_| read(bytes, &mut row))?;
-        return arrays.push(&row);
-    }
-    let value = with_native!(column.data(), storage => number(bytes, storage)?.to_scalar(ty),
-        _ => {
-            let len = number(bytes, &[0_i32])? as usize;
-            Scalar::Blob(take(bytes, len)?.into())
-        },
-    );
-    column.push(&value)
+fn unsigned(little_endian: &[u8]) -> usize {
+    little_endian.iter().rev().fold(0, |high, &byte| high << 8 | usize::from(byte))
 }

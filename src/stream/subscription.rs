@@ -21,6 +21,7 @@ use crate::error::{Error, Result, Span, bail};
 use crate::expr::BoundExpr;
 use crate::function::{Function, Host};
 use crate::io::stream_log::SavedOffset;
+use crate::runtime::clients::Subscriber;
 use crate::value::Value;
 
 /// A table that lets old rows go keeps at most this many for a client that has not read them.
@@ -35,7 +36,7 @@ pub enum Handler {
     Port(Port),
     /// A client of the server. Its own thread reads the rows with [`Subscription::forward`], so
     /// nobody waits for it.
-    Client(SocketAddr),
+    Client(Box<Subscriber>),
 }
 
 /// What chooses the rows that a subscriber is given.
@@ -200,8 +201,16 @@ impl Subscription {
         topic(&self.options.table_name, &self.options.action)
     }
 
+    pub fn subscriber(&self) -> Option<&Subscriber> {
+        if let Handler::Client(subscriber) = &self.options.handler {
+            Some(subscriber)
+        } else {
+            None
+        }
+    }
+
     pub fn client(&self) -> Option<SocketAddr> {
-        if let Handler::Client(address) = self.options.handler { Some(address) } else { None }
+        self.subscriber().map(|subscriber| subscriber.peer)
     }
 
     /// Different clients may subscribe to one topic.

@@ -77,6 +77,7 @@ pub enum StatementKind {
     Go,
     Module(Name),
     Use(Name),
+    UseCatalog(Name),
     Include(Name),
     /// `share table as name`, as one run.
     Share(Run),
@@ -88,8 +89,8 @@ pub enum StatementKind {
     Ddl(Box<Ddl>),
     /// `mapr`, with the aggregate and the other functions that it names.
     MapReduce(Vec<Name>),
-    /// A statement of the language that is not supported, by its opening word.
-    Unsupported(Box<str>),
+    /// A `transaction` block, which is not supported.
+    Transaction,
 }
 
 /// A definition of a function, named or anonymous.
@@ -381,4 +382,16 @@ pub struct ColumnDefinition {
     pub name: Name,
     /// As written, without spaces: `INT`, `DECIMAL32(2)[]`.
     pub type_name: Name,
+    /// What follows in brackets, such as `comment="in lots"`.
+    pub options: Vec<(Name, Box<str>)>,
+}
+
+impl Statement {
+    /// Whether it is an `insert`, `update` or `delete`.
+    pub fn changes_rows(&self) -> bool {
+        let StatementKind::Expression(runs) = &self.kind else { return false };
+        let [Run { items, .. }] = &runs[..] else { return false };
+        matches!(&items[..], [Item { kind: ItemKind::Query(query), .. }]
+            if matches!(**query, Query::Insert { .. } | Query::Update { .. } | Query::Delete { .. }))
+    }
 }

@@ -158,6 +158,7 @@ impl Builder {
             }
             Rule::go => StatementKind::Go,
             Rule::module => StatementKind::Module(name(&children.required())),
+            Rule::use_catalog => StatementKind::UseCatalog(name(&children.required())),
             Rule::use_module => StatementKind::Use(name(&children.required())),
             Rule::include => StatementKind::Include(name(&children.required())),
             Rule::share => StatementKind::Share(self.run(children.required())?),
@@ -169,14 +170,7 @@ impl Builder {
                 let functions = children.filter(|child| child.as_rule() == Rule::name);
                 StatementKind::MapReduce(functions.map(|function| name(&function)).collect())
             }
-            Rule::unsupported => {
-                let word = node
-                    .as_str()
-                    .split(|c: char| !c.is_ascii_alphabetic())
-                    .next()
-                    .unwrap_or_default();
-                StatementKind::Unsupported(if word == "use" { "use catalog" } else { word }.into())
-            }
+            Rule::transaction => StatementKind::Transaction,
             _ => StatementKind::Ddl(Box::new(self.ddl(node)?)),
         })
     }

@@ -273,8 +273,12 @@ impl Builder {
         let column = name(&children.required());
         let mut type_name = name(&children.required());
         type_name.text = type_name.text.split_whitespace().collect::<String>().into();
-        // What follows in brackets, a comment or a way to compress, changes no result.
-        Ok(ColumnDefinition { name: column, type_name })
+        let option = |node: Node| {
+            let mut parts = Children::of(node);
+            (name(&parts.required()), literal(&parts.required()).text)
+        };
+        let options = children.filter(|node| node.as_rule() == Rule::column_option).map(option);
+        Ok(ColumnDefinition { name: column, type_name, options: options.collect() })
     }
 }
 

@@ -141,7 +141,7 @@ fn open_or_create(call: &Call) -> Result<Arc<Database>> {
         chunk_granularity: word("chunkGranularity", &["TABLE", "DATABASE"])?,
         levels: if has_scheme { levels(call)? } else { Vec::new() },
     };
-    let database = if has_scheme || !settings.url.starts_with("dfs://") {
+    let database = if has_scheme || !settings.url.starts_with(database::DFS) {
         Database::open_or_create(call.host, settings.clone())?
     } else {
         Database::open(call.host, &settings.url)?

@@ -1,6 +1,7 @@
 //! Built-ins for files and databases.
 
 mod binary;
+mod catalogs;
 mod columnar;
 pub mod databases;
 mod folders;
@@ -23,6 +24,7 @@ pub static FAMILIES: &[Family] = &[
     ("Parquet and Arrow files", &columnar::BUILTINS),
     ("Databases", &databases::BUILTINS),
     ("Database tables", &stored::BUILTINS),
+    ("Catalogs", &catalogs::BUILTINS),
     ("Data sources", &sources::BUILTINS),
     ("Map and reduce", &map_reduce::BUILTINS),
     ("Open files", &handle::BUILTINS),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::databases::{handle, per_level, plain_settings, scheme_fields};
-use crate::column::{Column, Frame, Type};
+use crate::column::{Column, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::io::database::{
@@ -126,7 +126,7 @@ fn by_column(call: &Call, parameter: &str, schema: &Frame) -> Result<Vec<(usize,
     let Value::Dict(dict) = call.arg(parameter) else {
         return Err(call.wrong(parameter, "a dictionary by column name"));
     };
-    let entry = |(name, text): (&crate::column::Scalar, &Value)| match text.as_str() {
+    let entry = |(name, text): (&Scalar, &Value)| match text.as_str() {
         Some(text) => Ok((schema.find(&name.to_string())?, text.to_owned())),
         None => Err(call.wrong(parameter, "a dictionary of strings")),
     };
@@ -251,6 +251,16 @@ pub fn create(call: &mut Call, database: &Database, schema: &Frame) -> Result<Ar
                 bail!("compressMethods must be lz4, delta, zstd or chimp, not '{method}'");
             }
             definition.columns[position].compression = method;
+        }
+    }
+    if let Value::Dict(indexes) = call.arg("indexes") {
+        for (name, indexes) in &indexes.read().entries {
+            // Settings follow the kind, as in `textindex(parser=english)`.
+            let kind = |index: Scalar| {
+                index.to_string().split('(').next().unwrap_or_default().trim().to_lowercase()
+            };
+            definition.columns[schema.find(&name.to_string())?].indexes =
+                indexes.to_column()?.scalars().map(kind).collect();
         }
     }
     let mut columns = call.optional("partitionColumns", Call::strings)?.unwrap_or_default();
@@ -378,6 +388,7 @@ pub fn describe(table: &StoredTable) -> Result<Vec<(&'static str, Value)>> {
     ];
     if table.site.engine == "PKEY" {
         fields.push(("primaryKey", Value::strings(&definition.sort_columns)?));
+        fields.push(("indexes", indexes(table)?.into()));
     } else if !definition.sort_columns.is_empty() {
         fields.push(("sortColumns", Value::strings(&definition.sort_columns)?));
         fields.push(("keepDuplicates", format!("{:?}", definition.keep).to_uppercase().into()));
@@ -403,4 +414,31 @@ pub fn describe(table: &StoredTable) -> Result<Vec<(&'static str, Value)>> {
         fields.extend(scheme_fields(&table.site.scheme(), &table.partition_keys()?)?);
     }
     Ok(fields)
+}
+
+/// The indexes that the definition of a PKEY table calls for, by column: its key's, a zone map
+/// unless the column has one value in each partition, and those that were declared.
+fn indexes(table: &StoredTable) -> Result<Frame> {
+    let (layout, scheme) = (table.layout(), table.site.scheme());
+    let definition = &layout.definition;
+    let key = match &definition.sort_columns[..] {
+        [only] => only,
+        _ => "_composite_primary_key",
+    };
+    let mut rows = vec![("_primary_key_bloomfilter".to_owned(), "bloomfilter", key)];
+    for column in &definition.columns {
+        let mut levels = definition.partition_columns.iter().zip(scheme.iter());
+        let is_constant = levels.any(|(own, level)| {
+            own.name == column.name && own.call.is_none() && level.kind == Kind::Value
+        });
+        let kinds = (!is_constant).then_some("zonemap").into_iter();
+        let kinds = kinds.chain(column.indexes.iter().map(String::as_str));
+        rows.extend(kinds.map(|kind| (format!("{}_{kind}", column.name), kind, &*column.name)));
+    }
+    rows.sort_by_key(|&(_, _, column)| column);
+    Frame::from_pairs([
+        ("name", Column::from_strings(rows.iter().map(|row| &row.0))?),
+        ("type", Column::from_strings(rows.iter().map(|row| row.1))?),
+        ("columnName", Column::from_strings(rows.iter().map(|row| row.2))?),
+    ])
 }

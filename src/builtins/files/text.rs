@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::path;
-use crate::column::{Column, ColumnType, Frame, Scalar, calendar, memory};
-use crate::error::{Result, bail};
+use crate::column::{Column, ColumnType, Frame, Scalar, Type, calendar, memory};
+use crate::error::{Result, bail, error};
 use crate::function::{Call, Progress, builtins};
 use crate::io;
 use crate::io::text::{ColumnSpec, Options, Pattern, SaveOptions, TextFile};
@@ -56,6 +56,13 @@ builtins! {
     "vaquita::saveSpreadsheetText(obj, filename: string, [delimiter: scalar = ','], \
         [append: bool = false], [header = true]) -> nothing",
         Effect, |call| save_text(call, Reader::Spreadsheet);
+    /// The bytes that `saveText` would write for `count` rows from `offset`, as a CHAR vector.
+    /// `reserved` must be 0.
+    /// > bytes = generateTextFromTable(table(3 1 4 as qty), 1, 2, 0, ',', true)
+    /// > concat(bytes).split("\n")
+    /// ["qty","1","4",]
+    "generateTextFromTable(table: table, offset: integer, count: integer, [reserved: integer = 0], \
+        [delimiter: scalar = ','], [header: bool = true]) -> CHAR", Volatile, text_of_rows;
 }
 
 /// How much of a file a function holds at once, if it need not hold it all.
@@ -239,4 +246,24 @@ fn save_text(call: &mut Call, reader: Reader) -> Result<Value> {
         guard_formulas: reader == Reader::Spreadsheet,
     };
     io::text::save(&path(call, "filename")?, &rows, &options).map(|()| Value::Nothing)
+}
+
+fn text_of_rows(call: &mut Call) -> Result<Value> {
+    if call.int("reserved")? != 0 {
+        call.unsupported("reserved")?;
+    }
+    let (rows, first) = (call.frame("table")?, call.count("offset")?);
+    let end = first.saturating_add(call.count("count")?).min(rows.rows());
+    let options = SaveOptions {
+        delimiter: separator(call, "delimiter")?.unwrap_or_else(|| ",".into()),
+        append: false,
+        header: call.flag("header")?,
+        byte_order_mark: false,
+        guard_formulas: false,
+    };
+    let (rows, mut bytes) = (rows.slice(first.min(end)..end), Vec::new());
+    // Text takes a few times the room of the values that it spells.
+    memory::check(4 * rows.byte_size())?;
+    options.write(&mut bytes, &rows, true).map_err(|cause| error!("{cause}"))?;
+    Ok(Column::new(Type::Char, bytemuck::cast_vec::<u8, i8>(bytes)).into())
 }

@@ -1,13 +1,15 @@
 //! Functions that every session of a node has: function views, and loaded modules.
 
+use std::io::Write;
+
 use crate::builtins::files;
 use crate::builtins::streams::status::{Record, table_of, timestamp};
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, Function, builtins};
 use crate::io::views::{self, View};
-use crate::io::{checksummed, failure};
+use crate::io::{checksummed, disk, failure};
 use crate::runtime::clients::ADMIN;
-use crate::runtime::library::ModuleSearch;
+use crate::runtime::library::{MODULES_FOLDER, ModuleSearch};
 use crate::value::Value;
 
 builtins! {
@@ -52,6 +54,13 @@ builtins! {
     /// true
     "saveModule(name: string, [moduleDir: string], [overwrite: bool = false]) -> nothing", Effect,
         save_module;
+    /// Saves a module's text in the home folder's `modules`, under the name that it declares, and
+    /// gives the path. With `encrypt` the file is a `.dom`, which hides nothing.
+    /// > path = uploadModule("module fees; def flat(lots): 2 * lots"); use fees
+    /// > flat(3)
+    /// 6
+    "uploadModule(moduleScript: string, [overwrite: bool = false], [encrypt: bool = false]) \
+        -> STRING", Effect, upload_module;
 }
 
 fn add_views(call: &mut Call) -> Result<Value> {
@@ -151,4 +160,35 @@ fn save_module(call: &mut Call) -> Result<Value> {
     }
     let text = std::fs::read(&source).map_err(failure("read", &source))?;
     checksummed::write(&saved, &views::SAVED_MODULE, &text).map(|()| Value::Nothing)
+}
+
+fn upload_module(call: &mut Call) -> Result<Value> {
+    let text = call.string("moduleScript")?;
+    let Some(name) = call.host.session().declared_module(&text)? else {
+        bail!("the text must declare its name, as in `module fees`")
+    };
+    let stem = call.runtime().home.folder().join(MODULES_FOLDER).join(name.replace("::", "/"));
+    let is_saved = call.flag("encrypt")?;
+    let [path, other] = if is_saved { ["dom", "dos"] } else { ["dos", "dom"] }.map(|ending| {
+        crate::io::resolve(call.host, &stem.with_added_extension(ending).to_string_lossy())
+    });
+    let (path, other) = (path?, other?);
+    if (path.exists() || other.exists()) && !call.flag("overwrite")? {
+        bail!("the module {name} already exists: pass overwrite=true to replace it");
+    }
+    path.parent().map_or(Ok(()), disk::create_folder)?;
+    if is_saved {
+        call.host.warn(&format!("{} is not encrypted: it holds the module's text", path.display()));
+        checksummed::write(&path, &views::SAVED_MODULE, text.as_bytes())?;
+    } else {
+        disk::replace_file(&path, |file| {
+            file.write_all(text.as_bytes()).map_err(failure("write", &path))
+        })?;
+    }
+    // The module's other file would be read in place of this one.
+    if other.exists() {
+        disk::remove_file(&other).map_err(failure("delete", &other))?;
+    }
+    call.runtime().modules.lock().remove(name.as_str());
+    Ok(path.display().to_string().into())
 }

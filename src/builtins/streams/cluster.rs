@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::node::{host, port};
+use super::node::{SINGLE_NODE, host, port};
 use super::status::{Record, table, timestamp};
 use crate::builtins::language::bytes;
 use crate::column::{Column, Frame, Scalar, Type, memory};
@@ -27,6 +27,17 @@ builtins! {
     /// > rpc(getNodeAlias(), add, 10, 15)
     /// 25
     "rpc(nodeAlias: string, func: function, [args...]) -> any", Volatile, on_one_node;
+    /// A table with one row, for this node: its address if it serves, its connections, jobs and
+    /// memory. `workerNum` is the number of threads that share a query's work, and `avgLoad` the
+    /// machine's load for each core in the last minute.
+    /// > getClusterPerf().mode
+    /// [3]
+    "getClusterPerf([includeMaster = false]) -> table", Volatile, performance;
+    /// A vector with the `host:port` of this node, which is empty unless it serves.
+    /// > size(getClusterLiveDataNodes(false))
+    /// 0
+    "getClusterLiveDataNodes([includeComputeNodes = false]) -> STRING", Volatile,
+        |call| Value::strings(own_address(call).map(|address| address.to_string()));
     /// The address that a server listens on, and otherwise `localhost`.
     /// > getNodeHost()
     /// localhost
@@ -126,6 +137,57 @@ fn as_row(value: &Value) -> Option<Frame> {
     Frame::from_pairs(columns).ok().filter(|row| row.width() > 0)
 }
 
+/// Where the caller can reach the node, if it serves. Clients connect to what they are told, so it
+/// cannot be the wildcard that the server may listen on.
+fn own_address(call: &Call) -> Option<SocketAddr> {
+    let listening = call.runtime().clients.listener.get().map(|listener| listener.address);
+    call.host.session().owner().map(|client| client.reached).or(listening)
+}
+
+fn performance(call: &mut Call) -> Result<Value> {
+    let (clients, address) = (&call.runtime().clients, own_address(call));
+    let site = address.map(|address| format!("{address}:{NODE_ALIAS}"));
+    let record: Record = vec![
+        ("host", host(address)),
+        ("port", port(address)),
+        ("site", site.unwrap_or_default().into()),
+        ("mode", SINGLE_NODE.into()),
+        ("state", 1.into()),
+        ("maxConnections", clients.listener.get().map_or(0, |own| own.max_connections).into()),
+        ("maxMemSize", (memory::limit() as f64 / f64::from(1 << 30)).into()),
+        ("connectionNum", clients.all().len().into()),
+        ("name", NODE_ALIAS.into()),
+        ("memoryUsed", (memory::in_use() as i64).into()),
+        ("runningJobs", running_jobs(call).into()),
+        ("workerNum", rayon::current_num_threads().into()),
+        // The same threads do what DolphinDB's executors would.
+        ("executorNum", 0.into()),
+        ("avgLoad", load_per_core().map_or(Scalar::null(Type::Double), Scalar::from)),
+    ];
+    table(&record, std::slice::from_ref(&record))
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn load_per_core() -> Option<f64> {
+    let mut load = 0.0;
+    // SAFETY: `getloadavg` writes one number through a valid pointer, and `sysconf` only reads.
+    let (samples, cores) =
+        unsafe { (libc::getloadavg(&mut load, 1), libc::sysconf(libc::_SC_NPROCESSORS_ONLN)) };
+    (samples == 1 && cores > 0).then(|| load / cores as f64)
+}
+
+#[cfg(not(unix))]
+fn load_per_core() -> Option<f64> {
+    None
+}
+
+/// Submitted jobs and clients' requests.
+fn running_jobs(call: &Call) -> usize {
+    let requests = call.runtime().clients.all().iter().filter_map(|client| client.work()).count();
+    Streams::of(call.host).jobs.running() + requests
+}
+
 fn node_host(call: &mut Call) -> Result<Value> {
     let address = call.runtime().clients.listener.get().map(|listener| listener.address.ip());
     Ok(address.map_or("localhost".into(), |address| address.to_string()).into())
@@ -194,12 +256,11 @@ fn connections(call: &mut Call) -> Result<Value> {
 }
 
 fn job_counts(call: &mut Call) -> Result<Value> {
-    let requests = call.runtime().clients.all().iter().filter_map(|client| client.work()).count();
     let counts = [
         ("queuedLocalTasks", 0),
         ("runningLocalTasks", 0),
         ("queuedJobs", 0),
-        ("runningJobs", Streams::of(call.host).jobs.running() + requests),
+        ("runningJobs", running_jobs(call)),
         ("queuedRemoteTasks", 0),
     ];
     Ok(Dict::record(counts.map(|(name, count)| (name, count.into()))).into())

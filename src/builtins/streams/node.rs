@@ -5,23 +5,27 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::status::{Record, table, timestamp};
-use crate::column::{Column, Scalar, Type, Wide, memory, symbols};
-use crate::error::{Result, unsupported};
+use crate::column::{Scalar, Type, Wide, symbols};
+use crate::error::Result;
 use crate::function::{Call, builtins};
 use crate::runtime::clients::{ADMIN, Client, Clients, Work};
-use crate::stream::Streams;
 use crate::stream::subscription::NODE_ALIAS;
 use crate::value::{Dict, Value};
 
 /// DolphinDB's number for a node that belongs to no cluster.
-const SINGLE_NODE: i32 = 3;
+pub(super) const SINGLE_NODE: i32 = 3;
 
 builtins! {
-    /// On a server, logs in as `admin`, the one account. Elsewhere it has no effect.
+    /// On a server, logs in as `admin`, the one account. Elsewhere it has no effect. With
+    /// `enableEncryption`, both texts are encrypted under `getDynamicPublicKey`, and in Base64.
     /// > login("admin", "any password"); getCurrentSessionAndUser()[1]
     /// admin
     "login(userId: string, password: string, [enableEncryption: bool = false]) -> nothing", Effect,
         login;
+    /// The RSA key for an encrypted login, as PEM. It lasts as long as the process.
+    /// > getDynamicPublicKey().startsWith("-----BEGIN PUBLIC KEY-----")
+    /// true
+    "getDynamicPublicKey() -> STRING", Volatile, |call| Ok(clients(call).key.public()?.into());
     /// On a server, logs this session out, or unless `sessionOnly`, every session. Elsewhere it has
     /// no effect.
     /// > logout(); getCurrentSessionAndUser()[1]
@@ -59,20 +63,11 @@ builtins! {
     /// true
     "isNodeInitialized() -> BOOL", General, |_| Ok(true.into()),
         aliases = "isDataNodeInitialized isControllerInitialized";
-    /// A table with one row, for this node: its address if it serves, its connections, jobs and
-    /// memory.
-    /// > getClusterPerf().mode
-    /// [3]
-    "getClusterPerf([includeMaster = false]) -> table", Volatile, performance;
     /// A dictionary with the `count` of distinct SYMBOL values that the process has met, the
     /// `bytes` that they take, which are never freed, and the `limit` on those bytes.
     /// > stat = vaquita::symbolStat(); stat.bytes <= stat.limit
     /// true
     "vaquita::symbolStat() -> dictionary", Volatile, symbol_statistics;
-    /// An empty vector, since there are no catalogs.
-    /// > size(getAllCatalogs())
-    /// 0
-    "getAllCatalogs() -> STRING", General, |_| Ok(Column::empty(Type::String).into());
     /// A dictionary which says that vaquita is free software, with the latest `expiration` that
     /// clients can show.
     /// > license().expiration
@@ -82,10 +77,9 @@ builtins! {
 
 fn login(call: &mut Call) -> Result<Value> {
     let (user, password, clients) = (call.string(0)?, call.string(1)?, clients(call));
-    if call.flag("enableEncryption")? && clients.listener.get().is_some() {
-        unsupported!("an encrypted login is not supported");
-    }
-    clients.log_in(Client::current().as_deref(), &user, &password).map(|()| Value::Nothing)
+    let is_encrypted = call.flag("enableEncryption")?;
+    clients.log_in(Client::current().as_deref(), [&user, &password], is_encrypted)?;
+    Ok(Value::Nothing)
 }
 
 fn session_and_user(_: &mut Call) -> Result<Value> {
@@ -175,38 +169,11 @@ fn console_job(job: Option<(&Client, &Work)>) -> Record {
         ("rootJobId", work.map_or(Scalar::null(Type::Uuid), job_id)),
         ("jobType", work.map_or("", |work| work.kind).into()),
         ("desc", work.map_or("", |work| &work.description).into()),
-        ("priority", 4.into()),
-        ("parallelism", 1.into()),
+        ("priority", work.map_or(0, |work| work.priority).into()),
+        ("parallelism", work.map_or(0, |work| work.parallelism).into()),
         ("receiveTime", timestamp(work.map(|work| work.received))),
         ("sessionId", client.map_or(0, |client| client.session).into()),
         ("remoteIP", host(client.map(|client| client.peer))),
         ("remotePort", port(client.map(|client| client.peer))),
     ]
-}
-
-fn performance(call: &mut Call) -> Result<Value> {
-    let (clients, streams) = (clients(call), Streams::of(call.host));
-    let (listener, connected) = (clients.listener.get(), clients.all());
-    let address = listener.map(|listener| listener.address);
-    let jobs = streams.jobs.running();
-    let record: Record = vec![
-        ("host", host(address)),
-        ("port", port(address)),
-        (
-            "site",
-            address.map(|address| format!("{address}:{NODE_ALIAS}")).unwrap_or_default().into(),
-        ),
-        ("mode", SINGLE_NODE.into()),
-        ("state", 1.into()),
-        ("maxConnections", listener.map_or(0, |listener| listener.max_connections).into()),
-        ("maxMemSize", (memory::limit() as f64 / f64::from(1 << 30)).into()),
-        ("connectionNum", connected.len().into()),
-        ("name", NODE_ALIAS.into()),
-        ("memoryUsed", (memory::in_use() as i64).into()),
-        (
-            "runningJobs",
-            (jobs + connected.iter().filter_map(|client| client.work()).count()).into(),
-        ),
-    ];
-    table(&record, std::slice::from_ref(&record))
 }

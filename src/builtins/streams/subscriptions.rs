@@ -1,6 +1,5 @@
 //! Subscribing to stream tables.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::tables::shared_stream;
@@ -10,6 +9,7 @@ use crate::error::{Result, bail, unsupported};
 use crate::expr::BoundExpr;
 use crate::function::{Call, Intrinsic, builtins};
 use crate::io::stream_log::{self, SavedOffset};
+use crate::runtime::clients::Subscriber;
 use crate::sql::{Binder, Relation, Scope};
 use crate::stream::operator::{Handle, Identity};
 use crate::stream::port::Port;
@@ -53,12 +53,19 @@ builtins! {
     "getSubscriptionTopic(tableName: string, [actionName: string]) -> tuple", Volatile,
         topic_and_columns;
     /// Ends the subscription of the client at an address that `getStreamingStat().pubTables` shows.
+    /// The port 0 stands for any. A guest can end only a guest's subscription from its own address.
     /// > share streamTable(3 1 as qty) as trades
     /// > try { stopPublishTable("127.0.0.1", 9000, `trades) }
     /// > catch (ex) { print("no such client") }
     /// no such client
     "stopPublishTable(subscriberHost: string, subscriberPort: integer, tableName: string, \
         [actionName: string]) -> nothing", Effect, stop_publishing;
+    /// Has no effect. It closes a connection that the server has opened to a subscriber, and this
+    /// server opens none.
+    /// > isVoid(activeClosePublishConnection("127.0.0.1", 0, true))
+    /// true
+    "activeClosePublishConnection(subscriberHost, subscriberPort, [force]) -> nothing", Effect,
+        |_| Ok(Value::Nothing);
     /// The offset of the last row that a subscription with `persistOffset` has handled, or -1.
     /// > share streamTable(3 1 as qty) as trades
     /// > topic = subscribeTable(, `trades, `log, 0, size, persistOffset=true); sleep(10)
@@ -107,13 +114,37 @@ fn stop_publishing(call: &mut Call) -> Result<Value> {
         &call.string("tableName")?,
         &call.optional("actionName", Call::string)?.unwrap_or_default(),
     );
-    let is_there =
-        |client: SocketAddr| host.parse() == Ok(client.ip()) && port == i64::from(client.port());
-    let is_meant =
-        |each: &&Arc<Subscription>| each.client().is_some_and(is_there) && each.topic() == topic;
-    let found = streams.subscriptions.lock().values().find(is_meant).cloned();
-    let Some(found) = found else { bail!("no client at {host}:{port} subscribes to {topic}") };
-    found.end(&streams);
+    let among = |is_meant: &dyn Fn(&Subscriber) -> bool| -> Vec<Arc<Subscription>> {
+        let is_chosen = |each: &&Arc<Subscription>| {
+            each.subscriber().is_some_and(is_meant) && each.topic() == topic
+        };
+        streams.subscriptions.lock().values().filter(is_chosen).cloned().collect()
+    };
+    let caller = call.host.session().owner();
+    let is_own = |each: &Subscriber| caller.as_ref().is_some_and(|caller| each.may_be(caller));
+    let mut found = among(&|each| each.is_at(&host, port));
+    if found.is_empty() {
+        found = among(&|each| each.may_call_itself(&host, port) && is_own(each));
+    }
+    if found.is_empty() {
+        found = among(&|each| each.may_call_itself(&host, port));
+    }
+    let (subscription, subscriber) = match &found[..] {
+        [only] if let Some(subscriber) = only.subscriber() => (only, subscriber),
+        [] => bail!("no client at {host}:{port} subscribes to {topic}"),
+        several => bail!(
+            "{} clients at {host} subscribe to {topic}: give each an action name of its own, or \
+             name the port that getStreamingStat().pubTables shows",
+            several.len()
+        ),
+    };
+    if let Some(caller) = &caller {
+        if !caller.is_logged_in() && !is_own(subscriber) {
+            bail!("the subscription to {topic} is another client's: log in to end it");
+        }
+        subscriber.note_stopped_by(caller.clone());
+    }
+    subscription.end(&streams);
     Ok(Value::Nothing)
 }
 
@@ -238,13 +269,13 @@ fn first_row(call: &Call, index: usize, offset: i64, table: &StreamTable) -> Res
 pub fn subscribe_client(
     call: &mut Call,
     first: usize,
-    client: SocketAddr,
+    subscriber: Subscriber,
 ) -> Result<Arc<Subscription>> {
     let table = shared_stream(call, first)?;
     let options = Options {
         table_name: call.string(first)?,
         action: call.optional(first + 1, Call::string)?.unwrap_or_default(),
-        handler: Handler::Client(client),
+        handler: Handler::Client(subscriber.into()),
         filter: filter(call, first + 3, &table)?,
         as_table: false,
         batch_size: 0,

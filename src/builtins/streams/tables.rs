@@ -8,7 +8,7 @@ use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::io::stream_log;
 use crate::stream::{self, Duplicates, StreamTable};
-use crate::value::{Table, Value};
+use crate::value::{Table, TableProvider, Value};
 
 builtins! {
     /// As `table`, for a table that only grows and that, once shared, can be subscribed to.
@@ -65,6 +65,17 @@ builtins! {
     "setStreamTableTimestamp(streamTable: table, columnName: string) -> nothing", Effect,
         |call| stream_table(call, 0)?.set_timestamp_column(&call.string(1)?)
             .map(|()| Value::Nothing);
+    /// The column that `setStreamTableTimestamp` has chosen, or an empty string.
+    /// > t = streamTable(1:0, `qty`seen, [INT, TIMESTAMP]); setStreamTableTimestamp(t, `seen)
+    /// > getStreamTableTimestamp(t)
+    /// seen
+    "getStreamTableTimestamp(streamTable: table) -> STRING", Volatile, timestamp_column;
+}
+
+fn timestamp_column(call: &mut Call) -> Result<Value> {
+    let table = stream_table(call, 0)?;
+    let last = table.schema().names().last().filter(|_| table.has_timestamp_column()).cloned();
+    Ok(last.unwrap_or_default().into())
 }
 
 fn drop_table(call: &mut Call) -> Result<Value> {
@@ -149,9 +160,7 @@ fn share(call: &mut Call) -> Result<Value> {
 /// The name in argument 1.
 pub fn shared_name(call: &Call) -> Result<String> {
     let name = call.string(1)?;
-    if !name.starts_with(char::is_alphabetic)
-        || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
-    {
+    if !crate::builtins::shared::is_plain_name(&name) {
         return Err(call.wrong(1, "a letter followed by letters, digits or underscores"));
     }
     Ok(name)

@@ -1,6 +1,7 @@
 //! Building SQL as metacode, for `eval` to run.
 
-use crate::error::{Result, bail};
+use crate::builtins::shared;
+use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, Function, Intrinsic, builtins};
 use crate::ir::query::{Limit, Query, Select, SortKey, Source, Update};
 use crate::ir::{Expr, ExprKind, Slot};
@@ -42,6 +43,12 @@ builtins! {
     /// > done = sqlDelete(t, <qty > 2>).eval(); t.qty
     /// [1]
     "sqlDelete(table, [where], [from]) -> code", Volatile, delete;
+    /// Runs SQL, or any script, among the session's variables and those of a dictionary. After an
+    /// `insert`, `update` or `delete` it gives the number of rows. `sqlStd` must be `ddb`.
+    /// > t = table(3 1 4 as qty); runSQL("exec qty from t where qty > least", , {least: 2})
+    /// [3,4]
+    "runSQL(X: string, [sqlStd: string = 'ddb'], [variables: dictionary]) -> any", Volatile,
+        run_sql;
 }
 
 fn column_tuple(call: &mut Call) -> Result<Value> {
@@ -268,4 +275,27 @@ fn update(call: &mut Call) -> Result<Value> {
         csort: sort_keys(call, "csort", "ascSort")?,
         having: all_of(call, "having")?,
     }))))
+}
+
+fn run_sql(call: &mut Call) -> Result<Value> {
+    let dialects = [("ddb", true), ("oracle", false), ("mysql", false)];
+    if !call.choice("sqlStd", &dialects)? {
+        unsupported!("the Oracle and MySQL dialects of SQL are not supported");
+    }
+    let mut variables = Vec::new();
+    if let Value::Dict(given) = call.arg("variables") {
+        for (name, value) in &given.read().entries {
+            let Some(name) = name.as_str().filter(|name| shared::is_plain_name(name)) else {
+                bail!(
+                    "'{name}' cannot be the name of a variable: it must be a letter followed by \
+                     letters, digits or underscores"
+                )
+            };
+            // A variable that holds nothing would count as not set.
+            variables
+                .push((name.into(), if value.is_void() { Value::NULL } else { value.clone() }));
+        }
+    }
+    let script = call.string("X")?;
+    call.host.session_mut().run_sql(&script, variables)
 }

@@ -199,9 +199,10 @@ impl Lowerer<'_> {
                         && matches!(parameter, Some("leftFilter" | "rightFilter"))
                         && !matches!(first.kind, ItemKind::Code(_)) =>
                 {
-                    let filter = self.in_mode(Mode { sql: true, quoted: true }, |this| {
-                        this.whole(value, run.span)
-                    })?;
+                    let filter = self
+                        .in_mode(Mode { sql: true, quoted: true, tables: false }, |this| {
+                            this.whole(value, run.span)
+                        })?;
                     self.expr(ExprKind::Quote(filter.into()), run.span)
                 }
                 _ => self.whole(value, run.span)?,

@@ -1,12 +1,13 @@
 //! `create`, `alter` and `drop`, each as calls of the built-ins that do the same.
 
 use super::Lowerer;
+use super::catalog::word;
 use super::term::{Kind, Term};
-use crate::column::ColumnType;
+use crate::column::{ColumnType, Scalar, Type};
 use crate::error::Result;
 use crate::ir::{Expr, ExprKind, Name, Notation, Stmt, StmtKind};
 use crate::syntax::ast::{self, ColumnDefinition, Ddl, Item, ItemKind, TableOptions};
-use crate::value::Value;
+use crate::value::{Dict, Value};
 
 impl Lowerer<'_> {
     pub(super) fn ddl(&mut self, ddl: &Ddl, span: ast::Span) -> Result<StmtKind> {
@@ -48,35 +49,58 @@ impl Lowerer<'_> {
         &mut self,
         function: &str,
         args: Vec<Expr>,
+        keyword: Option<(&str, Expr)>,
         options: &TableOptions,
         span: ast::Span,
     ) -> Result<Expr> {
         let mut args: Vec<_> = args.into_iter().map(|arg| (None, arg)).collect();
+        args.extend(keyword.map(|(name, value)| (Some(name.into()), value)));
         for (name, value) in options.settings.iter().filter(|(name, _)| &*name.text != "comment") {
             args.push((Some(Name::from(&*name.text)), self.expression(value)?));
         }
         self.apply(Term::new(self.builtin(function, span), Kind::Function), args, false, span)
     }
 
-    /// The parts of a path that must have `length` of them. A longer one, or a bare word for a
-    /// database, is in a catalog.
-    fn path(&mut self, path: &[Item], length: usize, span: ast::Span) -> Result<Vec<Expr>> {
-        let mut parts = Vec::new();
-        for (position, part) in path.iter().enumerate() {
-            parts.push(match &part.kind {
-                ItemKind::Name(name) if self.variable(name).is_some() => self.name(name, part.span),
-                ItemKind::Name(name) if position > 0 => Expr::constant(&**name),
-                ItemKind::Literals(text) => Expr::constant(&*text[0].text),
-                _ => break,
-            });
-        }
-        if parts.len() != length || path.len() != length {
-            return Err(self.unsupported(
-                "catalogs are not supported: name the database by its path, as in \"dfs://db\"",
-                span,
-            ));
-        }
+    /// A database's path, and for a `length` of two a table's name.
+    fn path(
+        &mut self,
+        path: &[Item],
+        length: usize,
+        must_exist: bool,
+        span: ast::Span,
+    ) -> Result<Vec<Expr>> {
+        let Some((database, table)) = path
+            .split_at_checked((path.len() + 1).saturating_sub(length))
+            .filter(|(database, _)| matches!(database.len(), 1 | 2))
+        else {
+            let expected = if length == 1 { "" } else { ", and then a table's name" };
+            return Err(self
+                .error(format!("expected a database's path or [catalog.]schema{expected}"), span));
+        };
+        let mut parts = vec![match self.schema_named(database) {
+            Some([catalog, schema]) => self.schema_url(catalog, schema, must_exist, span),
+            None => self.part(&database[0]),
+        }];
+        parts.extend(table.iter().map(|name| self.part(name)));
         Ok(parts)
+    }
+
+    /// The catalog and the schema that stand for a database, unless a path or a variable does.
+    fn schema_named<'a>(&mut self, database: &'a [Item]) -> Option<[&'a str; 2]> {
+        match database {
+            [catalog, schema] => Some([word(catalog)?, word(schema)?]),
+            [Item { kind: ItemKind::Name(name), .. }] if self.variable(name).is_none() => {
+                Some(["", name])
+            }
+            _ => None,
+        }
+    }
+
+    fn part(&mut self, part: &Item) -> Expr {
+        match &part.kind {
+            ItemKind::Name(name) if self.variable(name).is_some() => self.name(name, part.span),
+            _ => Expr::constant(word(part).unwrap_or_default()),
+        }
     }
 
     fn column_type(&self, column: &ColumnDefinition) -> Result<Expr> {
@@ -104,7 +128,7 @@ impl Lowerer<'_> {
                 if scheme.len() == 1 { scheme.remove(0) } else { ExprKind::Vector(scheme).into() };
             levels.push(vec![self.whole(std::slice::from_ref(kind), kind.span)?, scheme]);
         }
-        let mut args = self.path(path, 1, span)?;
+        let mut args = self.path(path, 1, false, span)?;
         if levels.len() > 1 {
             let database = |level| {
                 self.plain_call("database", [vec![Expr::constant("")], level].concat(), span)
@@ -114,7 +138,14 @@ impl Lowerer<'_> {
         } else {
             args.extend(levels.pop().unwrap_or_default());
         }
-        self.call_with("database", args, options, span)
+        let database = self.call_with("database", args, None, options, span)?;
+        Ok(match self.schema_named(path) {
+            Some([catalog, schema]) => {
+                let args = vec![Expr::constant(catalog), database, Expr::constant(schema)];
+                self.plain_call("createSchema", args, span)
+            }
+            None => database,
+        })
     }
 
     fn create_table(
@@ -141,7 +172,7 @@ impl Lowerer<'_> {
                 value: table,
             });
         }
-        let mut parts = self.path(path, 2, span)?;
+        let mut parts = self.path(path, 2, true, span)?;
         let (name, database) = (parts.remove(1), self.plain_call("database", parts, span));
         let mut args = vec![database, table, name];
         let partitions: Vec<_> = options
@@ -162,16 +193,26 @@ impl Lowerer<'_> {
         table = self.call_with(
             if partitions.is_empty() { "createTable" } else { "createPartitionedTable" },
             args,
+            by_column(columns, "indexes").map(|indexes| ("indexes", indexes)),
             options,
             span,
         )?;
+        let mut notes = Vec::new();
+        if let Some(comments) = by_column(columns, "comment") {
+            notes.push(("setColumnComment", comments));
+        }
         if let Some((_, comment)) =
             options.settings.iter().find(|(name, _)| &*name.text == "comment")
         {
-            let comment = self.expression(comment)?;
-            table = self.plain_call("setTableComment", vec![table, comment], span);
+            notes.push(("setTableComment", self.expression(comment)?));
         }
-        Ok(StmtKind::Unpack { targets: Vec::new(), value: table })
+        let stored = self.path(path, 2, true, span)?;
+        let stored = self.plain_call("loadTable", stored, span);
+        let calls = notes
+            .into_iter()
+            .map(|(function, note)| self.plain_call(function, vec![stored.clone(), note], span));
+        let value = ExprKind::Tuple(std::iter::once(table).chain(calls).collect()).into();
+        Ok(StmtKind::Unpack { targets: Vec::new(), value })
     }
 
     fn drop(
@@ -190,14 +231,14 @@ impl Lowerer<'_> {
                 )
             }
             None if database => {
-                let parts = self.path(path, 1, span)?;
+                let parts = self.path(path, 1, !if_exists, span)?;
                 (
                     self.plain_call("existsDatabase", parts.clone(), span),
                     self.plain_call("dropDatabase", parts, span),
                 )
             }
             None => {
-                let parts = self.path(path, 2, span)?;
+                let parts = self.path(path, 2, !if_exists, span)?;
                 let args =
                     vec![self.plain_call("database", parts[..1].to_vec(), span), parts[1].clone()];
                 (
@@ -213,6 +254,17 @@ impl Lowerer<'_> {
             drop.kind
         })
     }
+}
+
+/// A dictionary of what the columns give for one of their options, if any do.
+fn by_column(columns: &[ColumnDefinition], option: &str) -> Option<Expr> {
+    let given = |column: &ColumnDefinition| {
+        let (_, text) = column.options.iter().find(|(name, _)| &*name.text == option)?;
+        Some((Scalar::from(&*column.name.text), Value::from(&**text)))
+    };
+    let mut dict = Dict::new(Type::String, Type::String);
+    dict.entries.extend(columns.iter().filter_map(given));
+    (!dict.entries.is_empty()).then(|| Expr::constant(dict))
 }
 
 /// A path of one part names a table in memory.

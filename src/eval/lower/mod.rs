@@ -2,6 +2,7 @@
 //! find their positions.
 
 mod call;
+mod catalog;
 mod class;
 mod ddl;
 mod expression;
@@ -54,6 +55,8 @@ struct Mode {
     sql: bool,
     /// Inside `<...>`, where names have no slots.
     quoted: bool,
+    /// In the part of a query that names its tables.
+    tables: bool,
 }
 
 /// The state of turning one script's syntax into resolved code.
@@ -92,7 +95,7 @@ impl<'s> Lowerer<'s> {
 
     /// Lowers an expression as the inside of `<...>`.
     pub fn metacode(&mut self, run: &ast::Run) -> Result<Expr> {
-        self.in_mode(Mode { sql: true, quoted: true }, |this| this.expression(run))
+        self.in_mode(Mode { sql: true, quoted: true, tables: false }, |this| this.expression(run))
     }
 
     fn in_mode<T>(&mut self, mode: Mode, lower: impl FnOnce(&mut Self) -> T) -> T {

@@ -48,7 +48,7 @@ impl Lowerer<'_> {
                     None => table.alias.as_ref().map(|_| self.table(table)).transpose()?,
                 };
                 Query::Update(Box::new(Update {
-                    table: self.expression(&table.table)?,
+                    table: self.table_named(&table.table.items, table.table.span)?,
                     assignments: changes
                         .iter()
                         .map(|change| self.change(change))
@@ -180,10 +180,17 @@ impl Lowerer<'_> {
     }
 
     fn table(&mut self, source: &ast::Source) -> Result<Source> {
+        let ast::Run { items, span } = &source.table;
+        // A table in a catalog goes by its last name.
+        let path = self.table_path(items).filter(|path| path.length() == items.len());
         Ok(Source::Table {
-            table: self.expression(&source.table)?,
-            alias: source.alias.as_ref().map(name),
+            table: self.table_named(items, *span)?,
+            alias: source.alias.as_ref().map(name).or(path.map(|path| path.table().into())),
         })
+    }
+
+    fn table_named(&mut self, items: &[Item], span: ast::Span) -> Result<Expr> {
+        self.in_mode(Mode { tables: true, ..self.mode }, |this| this.whole(items, span))
     }
 
     fn tables(&mut self, from: &ast::From) -> Result<Source> {
@@ -264,7 +271,7 @@ impl Lowerer<'_> {
             })?,
             Rows::Table(source) => vec![vec![self.expression(source)?]],
         };
-        Ok(Query::Insert { table: self.whole(items, table.span)?, columns, rows })
+        Ok(Query::Insert { table: self.table_named(items, table.span)?, columns, rows })
     }
 
     fn is_table_function(&self, name: &str) -> Result<bool> {

@@ -114,6 +114,15 @@ impl Lowerer<'_> {
                 let imported = self.session.import(&name.text, &self.namespace);
                 return imported.map_err(|error| error.at(&self.span(span)));
             }
+            StatementKind::UseCatalog(name) => {
+                let args = vec![Expr::constant(&*name.text)];
+                StmtKind::Expr(self.builtin_call(
+                    "setDefaultCatalog",
+                    args,
+                    Notation::Function,
+                    span,
+                ))
+            }
             StatementKind::Include(file) => {
                 let path = super::included_path(self.session, &self.source, &file.text)
                     .to_string_lossy()
@@ -133,10 +142,8 @@ impl Lowerer<'_> {
                 }
                 return Ok(());
             }
-            StatementKind::Unsupported(word) => {
-                return Err(
-                    self.unsupported(format!("the statement `{word}` is not supported"), span)
-                );
+            StatementKind::Transaction => {
+                return Err(self.unsupported("the statement `transaction` is not supported", span));
             }
         };
         lowered.push(Stmt { kind, span: self.span(span) });

@@ -313,7 +313,7 @@ impl Lowerer<'_> {
             return Err(self.error("expected a value", items.here()));
         };
         let span = *span;
-        if let Some(expr) = self.sql_form(items)? {
+        if let Some(expr) = self.sql_form(items)?.or_else(|| self.catalog_table(items)) {
             return Ok(Term::new(expr, Kind::Data));
         }
         items.skip(1);
@@ -376,9 +376,10 @@ impl Lowerer<'_> {
                 None => return Err(self.error(format!("no annotation has set @{name}"), span)),
             },
             ItemKind::Code(run) => ExprKind::Quote(Arc::new(self.metacode(run)?)),
-            ItemKind::Query(query) => {
-                self.in_mode(Mode { sql: true, ..self.mode }, |this| this.query(query, span))?
-            }
+            ItemKind::Query(query) => self
+                .in_mode(Mode { sql: true, tables: false, ..self.mode }, |this| {
+                    this.query(query, span)
+                })?,
             ItemKind::Case(case) => {
                 self.in_mode(Mode { sql: true, ..self.mode }, |this| this.case(case))?
             }

@@ -2,6 +2,7 @@
 //! has the layout.
 
 pub mod backup;
+pub mod catalogs;
 mod index;
 mod loading;
 mod members;
@@ -44,7 +45,7 @@ const DATABASE_FILE: &str = "database.meta";
 /// What dropping a database renames that file to, until its tables have been deleted.
 const DROPPED_FILE: &str = "database.dropped";
 const DATABASES_FOLDER: &str = "databases";
-const DFS: &str = "dfs://";
+pub const DFS: &str = "dfs://";
 
 /// What a database was created with.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -436,7 +437,7 @@ impl Database {
             self.site.home.release(folder);
             fs::remove_dir(folder).ok();
         }
-        Ok(())
+        catalogs::forget(host, &self.site.url)
     }
 }
 

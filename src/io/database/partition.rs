@@ -38,6 +38,9 @@ pub struct ColumnDefinition {
     pub ty: ColumnType,
     pub comment: String,
     pub compression: String,
+    /// The kinds of index that were asked for, which only `schema` shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub indexes: Vec<String>,
 }
 
 /// A column that a table is partitioned by, and any function that is applied to it first.
@@ -60,14 +63,20 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// Takes the names and types of `schema`. A column that keeps its name keeps its comment.
+    /// Takes the names and types of `schema`. A column that keeps its name keeps its settings.
     pub fn set_columns(&mut self, schema: &Frame) {
         let define = |(name, column): (&str, &Column)| {
-            let old = self.columns.iter().find(|old| old.name == name);
-            let (comment, compression) =
-                old.map_or(("", "lz4"), |old| (&old.comment, &old.compression));
-            let (name, ty) = (name.into(), column.column_type());
-            ColumnDefinition { name, ty, comment: comment.into(), compression: compression.into() }
+            let ty = column.column_type();
+            match self.columns.iter().find(|old| old.name == name) {
+                Some(old) => ColumnDefinition { ty, ..old.clone() },
+                None => ColumnDefinition {
+                    name: name.into(),
+                    ty,
+                    comment: String::new(),
+                    compression: "lz4".into(),
+                    indexes: Vec::new(),
+                },
+            }
         };
         self.columns = schema.iter().map(define).collect();
     }

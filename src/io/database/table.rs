@@ -12,7 +12,7 @@ use super::scheme::{Atom, Key, Kind, Level};
 use super::snapshot::Snapshot;
 use super::state::{Batch, State, StoredPartitions};
 use super::versions::Lease;
-use crate::column::{Column, Frame};
+use crate::column::{Column, Frame, Type};
 use crate::error::{Result, bail, error};
 use crate::function::Host;
 use crate::io::file_name;
@@ -20,6 +20,8 @@ use crate::io::provisional::{self, Output};
 use crate::kernels::groups::Groups;
 use crate::sql;
 use crate::value::{Change, Partition, Partitioned, Partitions, TableProvider, Turn};
+
+const MAX_STRING_BYTES: usize = 65_535;
 
 /// A table of a database, shared by every handle on it.
 pub struct StoredTable {
@@ -247,8 +249,30 @@ impl StoredTable {
         })
     }
 
+    /// Cuts the strings that are too long for a `dfs://` table, between characters, with a warning.
+    fn with_strings_cut(&self, host: &mut dyn Host, mut rows: Frame) -> Result<Frame> {
+        for position in (0..rows.width()).filter(|_| self.site.is_dfs()) {
+            let column = &rows.columns()[position];
+            let is_long = |row: usize| column.bytes(row).len() > MAX_STRING_BYTES;
+            if column.column_type() != Type::String.into() || !(0..column.len()).any(is_long) {
+                continue;
+            }
+            let texts = (0..column.len()).map(|row| column.text(row));
+            let cut = texts.map(|text| &text[..text.floor_char_boundary(MAX_STRING_BYTES)]);
+            let (name, cut) = (rows.names()[position].clone(), Column::from_strings(cut)?);
+            host.warn(&format!(
+                "strings in the column '{name}' of '{}' are cut to {MAX_STRING_BYTES} bytes: a \
+                 BLOB column keeps longer ones",
+                self.name
+            ));
+            rows.set_column(&name, cut)?;
+        }
+        Ok(rows)
+    }
+
     /// Sorts rows into partitions. Those outside the scheme are left out, with a warning.
     pub(super) fn route(&self, host: &mut dyn Host, rows: Frame) -> Result<Batch> {
+        let rows = self.with_strings_cut(host, rows)?;
         let places = self.site.places(host, &self.layout().definition, &rows)?;
         if places.is_empty() || rows.rows() == 0 {
             return Ok(Batch { runs: vec![(Key::new(), rows.rows()); rows.rows().min(1)], rows });

@@ -15,7 +15,7 @@ pub fn result(session: i64, value: &Value, options: Options) -> Result<Vec<u8>> 
     match value {
         Value::Nothing => {}
         Value::Table(table) if options.fetch_size > 0 => {
-            let rows = table.read()?;
+            let rows = if table.partitioned().is_some() { table.schema() } else { table.read()? };
             let block = |first: usize| {
                 rows.slice(first..rows.rows().min(first.saturating_add(options.fetch_size)))
             };

@@ -9,6 +9,9 @@ use crate::io::exchange::objects::{Argument, Decoder, Input, Style};
 const MAX_HEADER_BYTES: usize = 1024;
 const MAX_BODY_BYTES: usize = 64 << 20;
 const MAX_OBJECTS: usize = 1 << 16;
+const DEFAULT_PRIORITY: i64 = 4;
+const MAX_PRIORITY: i32 = 8;
+const DEFAULT_PARALLELISM: i64 = 64;
 
 /// How much a client may send.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,8 +31,8 @@ impl Access {
 /// What a request asks the server to do.
 #[derive(Debug)]
 pub enum Command {
-    /// With a user and a password, if the client logs in at once.
-    Connect(Option<(String, String)>),
+    /// With the arguments of `login`, if the client logs in at once.
+    Connect(Option<Vec<Argument>>),
     Script(Vec<u8>),
     /// The callee is an expression, such as `tableInsert{trades}`.
     Call {
@@ -48,6 +51,9 @@ pub struct Options {
     pub draws_charts: bool,
     /// A table is to go out in blocks of this many rows, unless it is zero.
     pub fetch_size: usize,
+    /// These are only shown, since every request has a thread of its own.
+    pub priority: i32,
+    pub parallelism: i32,
 }
 
 impl Options {
@@ -61,6 +67,11 @@ impl Options {
 
     pub fn clears_variables(self) -> bool {
         self.has(4)
+    }
+
+    /// Whether a subscription's rows are wanted on this connection, and not at a port of its own.
+    pub fn takes_rows(self) -> bool {
+        self.has(17)
     }
 
     pub fn style(self) -> Style {
@@ -142,25 +153,33 @@ fn parse_header(header: &[u8]) -> Option<(usize, Options)> {
     let takes_prints = words.next().filter(|version| matches!(*version, "" | "2"))? == "2";
     let length = words.nth(1)?.parse().ok()?;
     let fields: Vec<&str> = words.nth(1).unwrap_or_default().split('_').collect();
-    let number = |at: usize| {
-        fields
-            .get(at)
-            .filter(|field| !field.is_empty())
-            .map_or(Some(0), |field| field.parse::<i64>().ok())
+    let number = |at: usize, default: i64| {
+        let field = fields.get(at).filter(|field| !field.is_empty());
+        field.map_or(Some(default), |field| field.parse::<i64>().ok())
     };
-    let (flags, fetch_size) = (number(0)?.try_into().ok()?, number(5)?.try_into().unwrap_or(0));
-    Some((length, Options { flags, takes_prints, draws_charts: false, fetch_size }))
+    let within = |number: Option<i64>, most: i32| number.unwrap_or(0).clamp(0, most.into()) as i32;
+    let options = Options {
+        flags: number(0, 0)?.try_into().ok()?,
+        takes_prints,
+        draws_charts: false,
+        fetch_size: number(5, 0)?.try_into().unwrap_or(0),
+        priority: within(number(2, DEFAULT_PRIORITY), MAX_PRIORITY),
+        parallelism: within(number(3, DEFAULT_PARALLELISM), i32::MAX),
+    };
+    Some((length, options))
 }
 
 fn connect(body: &str) -> Result<Command> {
-    Ok(Command::Connect(match body.splitn(5, '\n').collect::<Vec<_>>()[..] {
-        [""] => None,
+    let (user, password, is_encrypted) = match body.splitn(5, '\n').collect::<Vec<_>>()[..] {
+        [""] => return Ok(Command::Connect(None)),
         ["login", user, password] | ["login", user, password, "" | "false", ..] => {
-            Some((user.into(), password.into()))
+            (user, password, false)
         }
-        ["login", _, _, "true", ..] => unsupported!("an encrypted login is not supported"),
+        ["login", user, password, "true", ..] => (user, password, true),
         _ => bail!("the login is malformed"),
-    }))
+    };
+    let arguments = [user.into(), password.into(), is_encrypted.into()];
+    Ok(Command::Connect(Some(arguments.map(Argument::Value).into())))
 }
 
 /// A body of some text, a count and the byte order, with the objects that follow it.

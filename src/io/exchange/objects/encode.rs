@@ -15,7 +15,8 @@ const ARRAY_BLOCK_ROWS: usize = 1024;
 #[derive(Clone, Copy, Default)]
 pub struct Style {
     pub decimals_as_doubles: bool,
-    /// Refuses functions, metacode and handles, which are otherwise written as text.
+    /// Refuses functions, metacode and handles, which are otherwise written as text, and writes
+    /// the rows of a partitioned table, which otherwise goes as its columns.
     pub only_data: bool,
     /// For a reader that draws charts, what gives a chart's fields.
     pub chart_fields: Option<ChartFields>,
@@ -111,7 +112,9 @@ impl Encoder {
                 self.vector(form::VECTOR, &keys).and_then(|()| self.vector(form::VECTOR, &values))
             }
             Value::Table(table) => {
-                self.table(&table.read()?, &table.shared_name().unwrap_or_default())
+                let is_handle = table.partitioned().is_some() && !self.style.only_data;
+                let rows = if is_handle { table.schema() } else { table.read()? };
+                self.table(&rows, &table.shared_name().unwrap_or_default())
             }
             Value::Function(_) | Value::Code(_) | Value::Object(_) if self.style.only_data => {
                 unsupported!("writing {} to a file is not supported", value.describe())
