@@ -27,6 +27,8 @@ pub fn trials() -> Vec<Trial> {
     trials.push(Trial::test("stored_formats::checkpoint_goes_on", checkpoint_goes_on));
     trials.push(Trial::test("stored_formats::damaged_backup_is_mended", damaged_backup_is_mended));
     trials.push(Trial::test("stored_formats::mvcc_notes_go_on", mvcc_notes_go_on));
+    trials.push(Trial::test("stored_formats::merged_replay_goes_on", merged_replay_goes_on));
+    trials.push(Trial::test("stored_formats::catalogs_go_on", catalogs_go_on));
     trials.push(Trial::test("stored_formats::tables_go_on", || {
         tables_go_on(&Home::copy_of(TABLES)?, "")
     }));
@@ -176,6 +178,37 @@ fn mvcc_notes_go_on() -> Result<(), Failed> {
     let script = "t = loadMvccTable(getHomeDir(), `limits); print(schema(t).colDefs.comment[1]); \
                   try { tableInsert(t, `B, NULL) } catch (error) { print(t.lots) }";
     assert_eq!(Home::copy_of("tests/fixtures/v2/mvcc")?.shown(script)?, "of 100 shares\n[3]");
+    Ok(())
+}
+
+/// The stored blobs and new ones, in one message, give the rows that were replayed.
+fn merged_replay_goes_on() -> Result<(), Failed> {
+    const SPLIT: &str = "replay(sources, mixed, `time, `time)
+        seen = each(source -> (select * from source where false), sources)
+        route = def (seen, kind): dict(`condition`handler, (kind, seen[kind]))
+        streamFilter(`split, mixed, loop(route{seen}, sources.keys()), sources).append!(mixed)
+        for (kind in sources.keys()) {
+            print(all(each(eqObj, seen[kind].values(), unionAll(sources[kind], sources[kind]).values())))
+        }";
+    for version in ["v1", "v2"] {
+        let home = Home::copy_of(&format!("tests/fixtures/{version}/merged"))?;
+        let script = format!("{}\n{SPLIT}", include_str!("fixtures/merged.dos"));
+        assert_eq!(home.shown(&script)?, "true\ntrue\ntrue", "{version}");
+    }
+    Ok(())
+}
+
+fn catalogs_go_on() -> Result<(), Failed> {
+    let home = Home::copy_of("tests/fixtures/v1/catalogs")?;
+    home.shown(
+        "renameSchema(`trading, `stock, `metals); insert into trading.metals.fills values (`C, 8)",
+    )?;
+    let script = "print(exec lots from trading.metals.fills); print(schema(trading.metals.fills).indexes.name)";
+    let indexes = r#"["lots_zonemap","lots_bloomfilter","_primary_key_bloomfilter"]"#;
+    assert_eq!(home.shown(script)?, format!("[3,5,8]\n{indexes}"));
+
+    std::fs::write(home.path("catalogs"), b"VQCL\x02\0\0\0")?;
+    assert!(home.run("createCatalog(`other)")?.complaints.contains("use a newer vaquita"));
     Ok(())
 }
 

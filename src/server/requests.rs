@@ -52,10 +52,8 @@ impl<'a> Runner<'a> {
     }
 
     /// Fails only if the reply cannot be sent.
-    pub fn answer(&mut self, Request { mut options, command }: Request) -> Result<()> {
+    pub fn answer(&mut self, Request { options, command }: Request) -> Result<()> {
         let Connection { common, client, link, .. } = self.connection;
-        // Only the JavaScript client can read a chart.
-        options.draws_charts = link.handshake.get().is_some();
         self.console.send_prints(options.takes_prints && options.wants_reply());
         let kept = options.clears_variables().then(|| self.variable_names());
         let value = command.and_then(|mut command| {

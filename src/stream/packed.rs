@@ -1,22 +1,23 @@
 //! Rows as blobs, so that a merged replay can carry tables of different shapes in one stream.
 //!
 //! A blob is what clients' `StreamDeserializer` reads: each cell as the protocol writes a scalar,
-//! without the two bytes of its type and form. An array is the protocol's block of one row.
+//! without its type, its form or a decimal's scale. An array is the protocol's block of one row.
 //!
 //! That leaves no place for a version. So a blob that is exactly a row in the [`version1`] layout
 //! is read as one, and a new blob that would be taken for such a row gets one more byte at its end,
 //! which clients ignore.
 
+#[cfg(test)]
+mod tests;
 mod version1;
 
 use crate::column::{Arrays, Column, Frame, Texts, Type, with_native};
 use crate::error::{Result, bail, error};
-use crate::io::exchange::objects::{element_bytes, read_elements};
+use crate::io::exchange::objects::{element_bytes, length_bytes, read_elements};
 
 const VERSION_2: u8 = 2;
-/// The number of rows in an array's block, and the bytes in its count.
+/// The number of rows in an array's block.
 const ONE_ROW: [u8; 2] = 1_u16.to_le_bytes();
-const COUNT_WIDTHS: [usize; 3] = [1, 2, 4];
 
 pub fn pack(rows: &Frame) -> Result<Column> {
     check_types(rows)?;
@@ -68,9 +69,8 @@ fn check_types(rows: &Frame) -> Result<()> {
 
 /// Whether the two layouts differ for such rows.
 fn has_changed(schema: &Frame) -> bool {
-    let is_plain_number = |ty: Type| {
-        !(ty.is_text() || ty.is_decimal() || ty == Type::Duration) && width(ty) <= size_of::<i64>()
-    };
+    let is_plain_number =
+        |ty: Type| ty.is_decimal() || !ty.is_text() && ty != Type::Duration && width(ty) <= 8;
     !schema.columns().iter().all(|column| column.is_flat() && is_plain_number(column.ty()))
 }
 
@@ -130,34 +130,24 @@ impl<'a> Values<'a> {
 
 /// Writes what goes before a cell's values, and tells how many they are.
 fn write_head(blob: &mut Vec<u8>, column: &Column, row: usize) -> usize {
-    let Some(arrays) = column.arrays() else {
-        if column.ty().is_decimal() {
-            blob.extend(i32::from(column.ty().scale()).to_le_bytes());
-        }
-        return 1;
-    };
+    let Some(arrays) = column.arrays() else { return 1 };
     let count = arrays.range(row).len();
-    let width = COUNT_WIDTHS.into_iter().find(|width| count >> (8 * width) == 0).unwrap_or(4);
+    let width = length_bytes(count);
     blob.extend(ONE_ROW.into_iter().chain([width as u8, 0]));
     blob.extend(&count.to_le_bytes()[..width]);
     count
 }
 
 fn read_head(blob: &mut &[u8], column: &Column) -> Result<usize> {
-    if column.arrays().is_some() {
-        return match *take(blob, 4)? {
-            [low, high, width, _]
-                if [low, high] == ONE_ROW && COUNT_WIDTHS.contains(&width.into()) =>
-            {
-                take(blob, width.into()).map(unsigned)
-            }
-            _ => bail!("it has no {} where the table has one", column.column_type()),
-        };
+    if column.is_flat() {
+        return Ok(1);
     }
-    if column.ty().is_decimal() && unsigned(take(blob, 4)?) != usize::from(column.ty().scale()) {
-        bail!("it has no {} where the table has one", column.column_type());
+    match *take(blob, 4)? {
+        [low, high, width @ (1 | 2 | 4), _] if [low, high] == ONE_ROW => {
+            take(blob, width.into()).map(unsigned)
+        }
+        _ => bail!("it has no array where the table has one"),
     }
-    Ok(1)
 }
 
 /// Sorts the cells' bytes by column, for the protocol's decoder to read.

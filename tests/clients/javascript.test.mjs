@@ -219,7 +219,28 @@ served('VS Code lists databases', async (ddb) => {
     assert.match(syntax, /DFSTables\(.*includeSysTable/)
     assert.deepEqual(await ddb.invoke('getClusterDFSTables'), ['dfs://market/t'])
     assert.deepEqual(await ddb.invoke('getClusterDFSDatabases'), ['dfs://market'])
-    assert.deepEqual(await ddb.invoke('getAllCatalogs'), [])
+    assert.deepEqual(await ddb.invoke('getAllCatalogs'), ['vaquita'])
+    assert.deepEqual(await ddb.invoke('getSchemaByCatalog', ['vaquita']), [{ schema: 'market', dbUrl: 'dfs://market' }])
     assert.deepEqual(await ddb.execute('select top 100 * from loadTable("dfs://market", `t)'), [{ x: 2 }])
     assert.equal((await ddb.execute('schema(database("dfs://market"))')).partitionTypeName, 'VALUE')
+})
+
+served('VS Code uploads files and modules', async (ddb) => {
+    await ddb.call('mkdir', ['scripts/'])
+    await ddb.call('saveTextFile', ['print("成交")', 'scripts/a.dos'])
+    assert.deepEqual(await ddb.execute('readLines(file("scripts/a.dos"))'), ['print("成交")'])
+    for (const [rate, encrypt, ending] of [[2, false, 'dos'], [3, true, 'dom'], [4, false, 'dos']]) {
+        const { value } = await ddb.call('uploadModule', [`// fees\nmodule desk::fees\ndef flat(lots): ${rate} * lots`, true, encrypt])
+        assert.ok(value.endsWith(`/modules/desk/fees.${ending}`), value)
+        assert.equal(await ddb.execute('use desk::fees\ndesk::fees::flat(5)'), 5 * rate)
+    }
+    await assert.rejects(ddb.call('uploadModule', ['module desk::fees', false, false]), /already exists/)
+    await assert.rejects(ddb.call('uploadModule', ['def flat(lots): 1', true, false]), /declare its name/)
+    await assert.rejects(ddb.call('uploadModule', ['module desk::fees\ndef flat(', true, false]), /<module>:2/)
+    assert.equal(await ddb.execute('loadModule("desk::fees"); desk::fees::flat(1)'), 4)
+})
+
+served('VS Code exports CSV', async (ddb) => {
+    const text = 'generateTextFromTable(table(["a,b", "成交"] as note, 1 NULL as lots), 0, 2, 0, \',\', true)'
+    assert.equal(new TextDecoder().decode((await ddb.eval(text)).value), 'note,lots\n"a,b",1\n成交,\n')
 })

@@ -1,6 +1,7 @@
 """Subscriptions of the Python client."""
 
 import queue
+from decimal import Decimal
 
 import dolphindb
 import numpy as np
@@ -124,3 +125,20 @@ def test_as_of_join_agrees_with_pandas(session, port, subscribe):
     expected = pd.merge_asof(trades, quotes, on="time", by="sym")
     received = pd.DataFrame(take(2000), columns=expected.columns).sort_values("id", ignore_index=True)
     pd.testing.assert_frame_equal(received, expected, check_dtype=False)
+
+
+def test_merged_replay(session, port, subscribe):
+    session.run("""
+        share streamTable(1:0, `time`kind`body, [TIMESTAMP, SYMBOL, BLOB]) as mixed
+        times = 2024.01.02T09:30:00.000 + 0 2
+        share table(times as time, symbol(`ore`) as sym, ["成交", "x"] as note, decimal64(2.5 3, 2) as price,
+            blob(["a", ""]) as tag, array(INT[]).append!([3 5, 1..300]) as lots) as fills
+        share table([times[0] + 1] as time, [uuid("0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0")] as id) as orders
+        replay({"fill": fills, "order": orders}, mixed, `time, `time)
+    """)
+    reader = dolphindb.streamDeserializer({"fill": "fills", "order": "orders"}, session)
+    first, order, last = subscribe(port, "mixed", offset=0, stream_deserializer=reader)(3)
+    assert first[1:5] == ["ore", "成交", Decimal("2.50"), b"a"]
+    assert last[1:5] == [None, "x", Decimal("3.00"), None]
+    assert [np.ravel(row[5][0]).tolist() for row in (first, last)] == [[3, 5], list(range(1, 301))]
+    assert order == [np.datetime64("2024-01-02T09:30:00.001"), "0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0", "order"]

@@ -168,8 +168,12 @@ def test_run_options(session):
     assert [blocks.read()["x"].iloc[[0, -1]].tolist() for _ in range(3)] == [[0, 8191], [8192, 16383], [16384, 19999]]
     assert not blocks.has_next
     assert session.run("table([decimal32('1.25', 2)] as x)", disableDecimal=True)["x"].dtype == np.float64
-    session.run("kept = 1", clearMemory=True)
-    assert not session.run("defined(`kept)")
+    session.run("earlier = 1")
+    session.run("passing = 1", clearMemory=True)
+    assert session.run("defined(`earlier`passing)").tolist() == [True, False]
+    shown = "exec [priority[0], parallelism[0]] from getConsoleJobs()"
+    assert session.run(shown, priority=2, parallelism=6).tolist() == [2, 6]
+    assert session.run(shown, priority=9).tolist() == [8, 64]
 
 
 def test_other_languages_are_refused(port):

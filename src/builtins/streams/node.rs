@@ -166,7 +166,8 @@ fn console_job(job: Option<(&Client, &Work)>) -> Record {
     vec![
         ("node", NODE_ALIAS.into()),
         ("userID", client.map_or("", Client::user).into()),
-        ("rootJobId", work.map_or(Scalar::null(Type::Uuid), job_id)),
+        // JDBC's query timeout needs it as text.
+        ("rootJobId", work.map(|work| job_id(work).to_string()).unwrap_or_default().into()),
         ("jobType", work.map_or("", |work| work.kind).into()),
         ("desc", work.map_or("", |work| &work.description).into()),
         ("priority", work.map_or(0, |work| work.priority).into()),

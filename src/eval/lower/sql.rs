@@ -25,6 +25,28 @@ fn is_query(run: &ast::Run) -> bool {
     matches!(run.items.first(), Some(Item { kind: ItemKind::Query(_), .. }))
 }
 
+fn is_constant(item: &Expr) -> bool {
+    match &item.kind {
+        ExprKind::Alias { value, .. } => is_constant(value),
+        _ => item.as_constant().is_some(),
+    }
+}
+
+/// A list of constants makes one row whatever the table holds, which `exists (select 1 ...)` does
+/// not mean to ask.
+fn with_rows(mut subquery: Expr) -> Expr {
+    if let ExprKind::Query(query) = &mut subquery.kind
+        && let Query::Select(select) = &mut **query
+        && select.from.is_some()
+        && select.group_by.is_empty()
+        && select.having.is_none()
+        && select.items.iter().all(is_constant)
+    {
+        select.items = vec![ExprKind::Star(None).into()];
+    }
+    subquery
+}
+
 impl Lowerer<'_> {
     pub(super) fn query(&mut self, query: &ast::Query, span: ast::Span) -> Result<ExprKind> {
         Ok(ExprKind::Query(Box::new(match query {
@@ -306,7 +328,7 @@ impl Lowerer<'_> {
             (Some(ItemKind::Parens(args)), _)
                 if items.is_word(0, "exists") && self.mode.sql && args.iter().any(is_query) =>
             {
-                (2, ExprKind::Query(Box::new(Query::Exists(self.expression(&args[0])?))))
+                (2, ExprKind::Query(Box::new(Query::Exists(with_rows(self.expression(&args[0])?)))))
             }
             _ => return Ok(None),
         };

@@ -2,7 +2,7 @@
 
 use super::Options;
 use crate::error::{Error, Result};
-use crate::io::exchange::objects::Encoder;
+use crate::io::exchange::objects::{Encoder, Style};
 use crate::value::Value;
 
 /// A message that quotes a huge value is cut to this many characters.
@@ -52,6 +52,6 @@ pub fn published(topic: &str, sent_nanos: i64, last: i64, value: &Value) -> Resu
     let head =
         [LITTLE_ENDIAN, &sent_nanos.to_le_bytes(), &last.to_le_bytes(), topic.as_bytes(), &[0]]
             .concat();
-    let mut encoder = Encoder::new(head, Options::default().style());
+    let mut encoder = Encoder::new(head, Style::default());
     encoder.object(value).map(|()| encoder.finish())
 }

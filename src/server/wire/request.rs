@@ -47,8 +47,6 @@ pub enum Command {
 pub struct Options {
     flags: u64,
     pub takes_prints: bool,
-    /// Any other client is sent a drawing in text. No request says this: the connection knows.
-    pub draws_charts: bool,
     /// A table is to go out in blocks of this many rows, unless it is zero.
     pub fetch_size: usize,
     /// These are only shown, since every request has a thread of its own.
@@ -75,10 +73,13 @@ impl Options {
     }
 
     pub fn style(self) -> Style {
+        // The Python and C++ clients mark their requests so. They cannot read a chart, and are sent
+        // a drawing in text.
+        let draws_charts = !self.has(5);
         Style {
             decimals_as_doubles: self.has(23),
             only_data: false,
-            chart_fields: self.draws_charts.then_some(chart_fields),
+            chart_fields: draws_charts.then_some(chart_fields),
         }
     }
 
@@ -161,7 +162,6 @@ fn parse_header(header: &[u8]) -> Option<(usize, Options)> {
     let options = Options {
         flags: number(0, 0)?.try_into().ok()?,
         takes_prints,
-        draws_charts: false,
         fetch_size: number(5, 0)?.try_into().unwrap_or(0),
         priority: within(number(2, DEFAULT_PRIORITY), MAX_PRIORITY),
         parallelism: within(number(3, DEFAULT_PARALLELISM), i32::MAX),

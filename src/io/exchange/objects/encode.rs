@@ -24,6 +24,15 @@ pub struct Style {
 
 type ChartFields = fn(&Value) -> Option<Result<Value>>;
 
+/// The bytes that the lengths of a block's arrays take. The Go client reads them as signed.
+pub fn length_bytes(longest: usize) -> usize {
+    match longest {
+        0..0x80 => 1,
+        0x80..0x8000 => 2,
+        _ => 4,
+    }
+}
+
 /// The bytes of a reply, as objects are written to it.
 pub struct Encoder {
     bytes: Vec<u8>,
@@ -220,11 +229,7 @@ impl Encoder {
         for first in (0..arrays.len()).step_by(ARRAY_BLOCK_ROWS) {
             let rows = first..arrays.len().min(first + ARRAY_BLOCK_ROWS);
             let lengths = rows.clone().map(|row| arrays.range(row).len());
-            let width = match lengths.clone().max() {
-                Some(0..0x100) => 1,
-                Some(0x100..0x1_0000) => 2,
-                _ => 4,
-            };
+            let width = length_bytes(lengths.clone().max().unwrap_or(0));
             self.put(&(rows.len() as u16).to_le_bytes())?;
             self.put(&[width as u8, 0])?;
             lengths.into_iter().try_for_each(|length| self.put(&length.to_le_bytes()[..width]))?;

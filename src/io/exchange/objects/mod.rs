@@ -8,7 +8,7 @@ mod input;
 use std::io::BufRead;
 
 pub use self::decode::{Argument, Decoder};
-pub use self::encode::{Encoder, Style};
+pub use self::encode::{Encoder, Style, length_bytes};
 pub use self::input::Input;
 use crate::column::{Column, Type};
 use crate::error::{Result, unsupported};
