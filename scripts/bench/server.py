@@ -203,8 +203,9 @@ def ticks(times: Any, symbols: Any) -> Any:
     return pd.DataFrame({"time": times.astype("datetime64[ns]"), "sym": symbols, "value": times / 100})
 
 
-def throughput(binary: str, rows: int, batch: int, seed: int) -> float:
-    """Rows a second, from the first trade sent to the last result received. Each trade has five quotes."""
+def throughput(binary: str, rows: int, batch: int, seed: int) -> tuple[float, float]:
+    """Rows a second, from the first trade sent to the last result received, and the share of that time for
+    which this process computes. Each trade has five quotes."""
     names, chance = np.array([f"S{key}" for key in range(SYMBOLS)], dtype=object), np.random.default_rng(seed)
     calls = []
     for first in range(0, rows, batch):
@@ -218,14 +219,14 @@ def throughput(binary: str, rows: int, batch: int, seed: int) -> float:
         session = dolphindb.Session(HOST, port)
         session.run(PIPELINE)
         with subscribed(port, "priced", inbox.put, msg_as_table=True, batch_size=batch, throttle=0.001):
-            started = time.perf_counter()
+            started, computed = time.perf_counter(), time.process_time()
             for table, frame in calls:
                 session.run(f"tableInsert{{{table}}}", frame)
             while waiting > 0:
                 waiting -= len(inbox.get(timeout=PATIENCE))
-            seconds = time.perf_counter() - started
+            seconds, computed = time.perf_counter() - started, time.process_time() - computed
         require(waiting == 0, "there are more results than trades")
-    return sum(len(frame) for _, frame in calls) / seconds
+    return sum(len(frame) for _, frame in calls) / seconds, computed / seconds
 
 
 def latencies(binary: str, count: int) -> Any:
@@ -248,8 +249,9 @@ def latencies(binary: str, count: int) -> Any:
 
 def measure(binary: str, rows: int, seed: int) -> None:
     for batch, total in ((10_000, rows), (100, rows // 10)):
-        rates = sorted(throughput(binary, total, batch, seed) for _ in range(3))
-        print(f"batches of {batch:,}: {rates[1]:,.0f} rows a second (median of 3; {rates[0]:,.0f} to {rates[2]:,.0f})")
+        (low, _), (rate, share), (top, _) = sorted(throughput(binary, total, batch, seed) for _ in range(3))
+        print(f"batches of {batch:,}: {rate:,.0f} rows a second (median of 3; {low:,.0f} to {top:,.0f})")
+        print(f"    {1e6 * batch / rate:,.0f} µs a batch; the client computes for {share:.0%} of that time")
     median, high = np.percentile(latencies(binary, 10_000), [50, 99]) * 1e6
     print(f"publish to result: median {median:,.0f} µs, 99th percentile {high:,.0f} µs")
 

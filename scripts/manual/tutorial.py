@@ -21,7 +21,7 @@ CANNOT_RUN: tuple[Hindrance, ...] = (
     ANOTHER_NODE,
     (
         "uses something out of scope",
-        re.compile(r"(?i)\b(?:use|create)\s+catalog|IOTDB|IMOLTP|HINT_EXPLAIN|CEPMonitor|@gpu|getAllChunks"),
+        re.compile(r"(?i)IOTDB|IMOLTP|HINT_EXPLAIN|CEPMonitor|@gpu|getAllChunks"),
     ),
 )
 CANNOT_REPEAT: tuple[Hindrance, ...] = (("was scaled down", re.compile(re.escape(_SCALED))), *CHANCE_AND_CLOCK)

@@ -187,14 +187,14 @@ impl SessionControl for Session {
     }
 
     fn run_sql(&mut self, script: &str, variables: Vec<(String, Value)>) -> Result<Value> {
-        let (source, statements) = parse("<sql>", script.as_bytes())?;
+        let (source, statements) = &*self.recent.parse("<sql>", script.as_bytes())?;
         let mut hidden = Vec::new();
         for (name, value) in variables {
             let slot = self.declare(&name) as usize;
             hidden.push((slot, std::mem::replace(&mut self.global_values[slot], value)));
         }
         let outcome =
-            self.nested(|session| session.run_statements(&source, &statements, Echo::Nothing));
+            self.nested(|session| session.run_statements(source, statements, Echo::Nothing));
         for (slot, value) in hidden {
             self.global_values[slot] = value;
         }
@@ -221,7 +221,7 @@ impl SessionControl for Session {
         };
         modules.iter().try_for_each(|module| self.import(module, &namespace))?;
         // In parentheses, `a = 1` is an expression and a newline ends nothing.
-        let (source, statements) = parse(
+        let (source, statements) = &*self.recent.parse(
             "<expression>",
             format!("({}\n)", text.trim_end().trim_end_matches(';')).as_bytes(),
         )?;
@@ -229,7 +229,7 @@ impl SessionControl for Session {
             [Statement { kind: StatementKind::Expression(runs), .. }]
                 if !text.trim().is_empty() =>
             {
-                Lowerer::new(self, source, namespace).metacode(&runs[0])
+                Lowerer::new(self, source.clone(), namespace).metacode(&runs[0])
             }
             _ => bail!("the text must be one expression"),
         }

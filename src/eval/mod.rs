@@ -11,6 +11,7 @@ mod lower;
 mod modules;
 mod namespace;
 mod place;
+mod recent;
 mod session;
 mod statement;
 mod stored;

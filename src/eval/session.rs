@@ -11,6 +11,7 @@ use super::check::Findings;
 use super::execute::Exit;
 use super::lower::Lowerer;
 use super::namespace::{Namespace, SharedNamespace};
+use super::recent::RecentTexts;
 use crate::column::Scalar;
 use crate::error::{Error, Result, Source, Span, bail};
 use crate::function::{Builtin, Cell, Class, ScriptFunction};
@@ -71,6 +72,7 @@ pub struct Session {
     /// The modules that are being loaded, outermost first.
     pub(super) loading: Vec<Name>,
     pub(super) module_search: ModuleSearch,
+    pub(super) recent: RecentTexts,
     pub(super) frame: Frame,
     /// The registers of the calls in progress, outermost first. Those from `top` on are empty.
     pub(super) stack: Vec<Value>,
@@ -128,6 +130,7 @@ impl Session {
             settings: AHashMap::new(),
             loading: Vec::new(),
             module_search: ModuleSearch::default(),
+            recent: RecentTexts::default(),
             frame: Frame::default(),
             global_values: Vec::new(),
             stack: Vec::new(),
@@ -184,8 +187,8 @@ impl Session {
     /// Runs a script and gives the value of its last statement. Nothing runs if it has a syntax
     /// error.
     pub fn submit(&mut self, name: &str, script: &[u8], echo: Echo) -> Result<Value> {
-        let (source, statements) = parse(name, script)?;
-        self.run_statements(&source, &statements, echo)
+        let (source, statements) = &*self.recent.parse(name, script)?;
+        self.run_statements(source, statements, echo)
     }
 
     /// Runs a script file, whose modules may lie beside it.

@@ -76,13 +76,14 @@ impl Connection<'_> {
         let access = || if self.is_admitted() { Access::Full } else { Access::Login };
         while let Some(request) = inbox.next(access)? {
             lookout.unpark();
+            let options = request.options;
             runner.answer(request)?;
             if self.is_admitted() {
                 self.link.lift_deadline();
             }
             if let Some(subscription) = self.subscription.get() {
                 lookout.unpark();
-                return runner.publish(subscription);
+                return runner.publish(subscription, options);
             }
         }
         Ok(())

@@ -21,6 +21,9 @@ use crate::value::{TableProvider, Value};
 
 /// How much of a script `getConsoleJobs` shows.
 const DESCRIPTION_BYTES: usize = 200;
+/// The pause before a subscription's first message. The Java client starts to read before it has
+/// noted the subscription, and loses or repeats rows if a message comes in between.
+const SETTLING: Duration = Duration::from_millis(50);
 /// How long a subscriber's connection stays open after `stopPublishTable`, unless the connection
 /// that called it closes sooner. The Java client subscribes again if it sees the end before it has
 /// dealt with that call's reply.
@@ -221,7 +224,10 @@ impl<'a> Runner<'a> {
     }
 
     /// Sends the schema and then rows, until the subscription ends.
-    pub fn publish(self, subscription: &Subscription) -> Result<()> {
+    pub fn publish(self, subscription: &Subscription, options: Options) -> Result<()> {
+        if !options.is_from_python_or_cpp() && self.connection.link.handshake.get().is_none() {
+            std::thread::sleep(SETTLING);
+        }
         let (topic, clock) = (subscription.topic(), &self.session.runtime().clock);
         let send = |last: i64, value: Value| {
             self.connection.link.send(&reply::published(&topic, clock.utc_nanos(), last, &value)?)

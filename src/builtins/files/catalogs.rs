@@ -21,7 +21,7 @@ builtins! {
     "existsCatalog(catalog: string) -> BOOL", Volatile,
         |call| Ok(catalogs::find(call.host, &call.string(0)?)?.is_some().into());
     /// The names of the catalogs. The databases that are in no other are in `vaquita`, under their
-    /// paths without `dfs://`.
+    /// paths without `dfs://`, in which `_` stands for anything but a letter or digit.
     /// > db = database("dfs://shop", VALUE, `A`B); createCatalog("trading"); getAllCatalogs()
     /// ["trading","vaquita"]
     "getAllCatalogs() -> STRING", Volatile,

@@ -57,6 +57,17 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Among the columns of a query, leaves `table.column` of `catalog.schema.table.column`.
+    pub(super) fn skip_schema(&mut self, items: &mut Items) {
+        if self.mode.sql
+            && !self.mode.tables
+            && matches!(items.peek(5), Some(ItemKind::Dot))
+            && self.table_path(items.rest).is_some_and(|path| path.length() == 5)
+        {
+            items.skip(4);
+        }
+    }
+
     /// Takes a path from the items. Among the columns of a query, `a.b` is no path.
     pub(super) fn catalog_table(&mut self, items: &mut Items) -> Option<Expr> {
         let start = items.here().start;

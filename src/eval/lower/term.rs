@@ -309,6 +309,7 @@ impl Lowerer<'_> {
     }
 
     fn primary(&mut self, items: &mut Items) -> Result<Term> {
+        self.skip_schema(items);
         let Some(Item { kind, span }) = items.rest.first() else {
             return Err(self.error("expected a value", items.here()));
         };

@@ -1,10 +1,11 @@
 //! Catalogs, in which `dfs://` databases have names as schemas.
 
+use ahash::AHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{DFS, exists, urls};
 use crate::column::same_name;
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::function::Host;
 use crate::io::checksummed::Format;
 use crate::io::stored_list::StoredList;
@@ -63,9 +64,22 @@ pub fn holder<'a>(catalogs: &'a [Catalog], url: &str) -> Option<&'a Catalog> {
 }
 
 fn implicit(host: &dyn Host, stored: &[Catalog]) -> Result<Catalog> {
-    let schema = |url: String| Schema { name: url[DFS.len()..].into(), url };
-    let others = urls(host)?.into_iter().filter(|url| holder(stored, url).is_none());
-    Ok(Catalog { name: IMPLICIT.into(), schemas: others.map(schema).collect() })
+    let mut others = urls(host)?;
+    others.retain(|url| holder(stored, url).is_none());
+    let mut taken: AHashSet<String> = others.iter().map(|url| url[DFS.len()..].into()).collect();
+    let schema = |url: String| {
+        // Tools write a schema's name without quotes.
+        let path = &url[DFS.len()..];
+        let mut name = path.replace(|c: char| !c.is_alphanumeric(), "_");
+        if !name.starts_with(char::is_alphabetic) {
+            name.insert_str(0, "db");
+        }
+        while name != path && !taken.insert(name.clone()) {
+            name.push('_');
+        }
+        Schema { name, url }
+    };
+    Ok(Catalog { name: IMPLICIT.into(), schemas: others.into_iter().map(schema).collect() })
 }
 
 /// The implicit catalog is among them only if it holds something.
@@ -103,7 +117,7 @@ pub fn position(catalogs: &[Catalog], name: &str) -> Result<usize> {
     found.ok_or_else(|| missing(name))
 }
 
-pub fn missing(name: &str) -> crate::error::Error {
+pub fn missing(name: &str) -> Error {
     error!("there is no catalog '{name}'")
 }
 

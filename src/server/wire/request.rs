@@ -67,19 +67,21 @@ impl Options {
         self.has(4)
     }
 
+    pub fn is_from_python_or_cpp(self) -> bool {
+        self.has(5)
+    }
+
     /// Whether a subscription's rows are wanted on this connection, and not at a port of its own.
     pub fn takes_rows(self) -> bool {
         self.has(17)
     }
 
     pub fn style(self) -> Style {
-        // The Python and C++ clients mark their requests so. They cannot read a chart, and are sent
-        // a drawing in text.
-        let draws_charts = !self.has(5);
         Style {
             decimals_as_doubles: self.has(23),
             only_data: false,
-            chart_fields: draws_charts.then_some(chart_fields),
+            // They cannot read a chart, and are sent a drawing in text.
+            chart_fields: (!self.is_from_python_or_cpp()).then_some(chart_fields),
         }
     }
 
