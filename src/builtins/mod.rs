@@ -22,6 +22,7 @@ use std::sync::LazyLock;
 
 use ahash::AHashMap;
 pub use charts::chart_fields;
+pub use files::ADOPT_DATABASE;
 pub use language::{comparisons, signature};
 pub use math::first_difference;
 pub use shared::escape_xml;

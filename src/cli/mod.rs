@@ -56,7 +56,7 @@ enum Command {
     Test(testing::Test),
     /// Finds syntax errors and unsupported functions, and runs nothing
     Check(check::Check),
-    /// Serves DolphinDB's Python and JavaScript clients
+    /// Serves DolphinDB's own clients
     Serve(serve::Serve),
 }
 

@@ -191,12 +191,19 @@ impl SessionControl for Session {
         let mut hidden = Vec::new();
         for (name, value) in variables {
             let slot = self.declare(&name) as usize;
-            hidden.push((slot, std::mem::replace(&mut self.global_values[slot], value)));
+            let was_constant = self.constants.remove(&(slot as u32));
+            hidden.push((
+                slot,
+                std::mem::replace(&mut self.global_values[slot], value),
+                was_constant,
+            ));
         }
         let outcome =
             self.nested(|session| session.run_statements(source, statements, Echo::Nothing));
-        for (slot, value) in hidden {
+        for (slot, value, was_constant) in hidden {
             self.global_values[slot] = value;
+            self.constants.remove(&(slot as u32));
+            self.constants.extend(was_constant.then_some(slot as u32));
         }
         let is_change = statements.last().is_some_and(Statement::changes_rows);
         outcome.map(|value| if is_change { self.matched_rows.into() } else { value })

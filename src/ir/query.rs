@@ -84,6 +84,8 @@ pub struct Select {
     pub keeps_order: bool,
     /// `[HINT_EXPLAIN]`: the result is an account of how the query ran.
     pub explains: bool,
+    /// It is the subquery of `exists`, where a list of constants does not make one row of none.
+    pub tests_existence: bool,
 }
 
 /// The rows that a `limit` or `top` clause keeps.

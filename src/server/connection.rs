@@ -75,18 +75,24 @@ impl Connection<'_> {
         let mut runner = Runner::new(self);
         let access = || if self.is_admitted() { Access::Full } else { Access::Login };
         while let Some(request) = inbox.next(access)? {
+            // Before, for the lookout's sake, and after, in case this request logs in.
+            self.lift_deadline_if_admitted();
             lookout.unpark();
             let options = request.options;
             runner.answer(request)?;
-            if self.is_admitted() {
-                self.link.lift_deadline();
-            }
+            self.lift_deadline_if_admitted();
             if let Some(subscription) = self.subscription.get() {
                 lookout.unpark();
                 return runner.publish(subscription, options);
             }
         }
         Ok(())
+    }
+
+    fn lift_deadline_if_admitted(&self) {
+        if self.is_admitted() {
+            self.link.lift_deadline();
+        }
     }
 
     /// On the lookout's thread, when the client has left or has sent more. A subscriber's

@@ -76,15 +76,19 @@ impl Link {
 
 impl Read for &Link {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        if let Some(deadline) = *self.deadline.lock() {
+        loop {
+            let Some(deadline) = *self.deadline.lock() else { return (&*self.socket).read(bytes) };
             let left = deadline.saturating_duration_since(Instant::now());
             if left.is_zero() {
                 let cause = format!("the client did not connect and log in within {PATIENCE:?}");
                 return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
             }
             self.socket.set_read_timeout(Some(left))?;
+            match (&*self.socket).read(bytes) {
+                Err(cause) if is_pause(&cause) => {}
+                read => return read,
+            }
         }
-        (&*self.socket).read(bytes)
     }
 }
 

@@ -29,15 +29,16 @@ pub fn pack(rows: &Frame) -> Result<Column> {
         _ => element_bytes(column),
     };
     let encoded = rows.columns().iter().map(encode).collect::<Result<Vec<_>>>()?;
-    let mut sources: Vec<_> = rows.columns().iter().zip(&encoded).map(Values::of).collect();
-    let (mut blobs, mut blob, is_mistakable) = (Texts::default(), Vec::new(), has_changed(rows));
+    let mut unwritten: Vec<&[u8]> = encoded.iter().map(Vec::as_slice).collect();
+    let (kinds, old) = (kinds(rows), version1::Layout::of(rows));
+    let (mut blobs, mut blob) = (Texts::default(), Vec::new());
     for row in 0..rows.rows() {
         blob.clear();
-        for (column, values) in rows.columns().iter().zip(&mut sources) {
+        for ((column, kind), values) in rows.columns().iter().zip(&kinds).zip(&mut unwritten) {
             let count = write_head(&mut blob, column, row);
-            blob.extend(values.kind.take(&mut values.rest, count)?);
+            blob.extend(kind.take(values, count)?);
         }
-        if is_mistakable && version1::fits(&blob, rows) {
+        if old.claims(&blob) {
             blob.push(VERSION_2);
         }
         blobs.push(&blob)?;
@@ -47,15 +48,17 @@ pub fn pack(rows: &Frame) -> Result<Column> {
 
 pub fn unpack(blobs: &Column, schema: &Frame) -> Result<Frame> {
     check_types(schema)?;
-    let has_changed = has_changed(schema);
-    let blobs: Vec<_> = (0..blobs.len())
-        .map(|row| blobs.bytes(row))
-        .map(|blob| (has_changed && version1::fits(blob, schema), blob))
-        .collect();
+    let old = version1::Layout::of(schema);
+    let blobs = (0..blobs.len()).map(|row| blobs.bytes(row));
+    let blobs: Vec<_> = blobs.map(|blob| (old.claims(blob), blob)).collect();
     let mut rows = schema.schema();
     for run in blobs.chunk_by(|a, b| a.0 == b.0) {
         let (is_old, run) = (run[0].0, run.iter().map(|&(_, blob)| blob));
-        rows.append(&if is_old { version1::unpack(run, schema) } else { read(run, schema) }?)?;
+        rows.append(&if is_old {
+            version1::unpack(run, schema)
+        } else {
+            read(run, schema, &old)
+        }?)?;
     }
     Ok(rows)
 }
@@ -65,13 +68,6 @@ fn check_types(rows: &Frame) -> Result<()> {
         bail!("a column of type ANY cannot be replayed into a merged stream");
     }
     Ok(())
-}
-
-/// Whether the two layouts differ for such rows.
-fn has_changed(schema: &Frame) -> bool {
-    let is_plain_number =
-        |ty: Type| ty.is_decimal() || !ty.is_text() && ty != Type::Duration && width(ty) <= 8;
-    !schema.columns().iter().all(|column| column.is_flat() && is_plain_number(column.ty()))
 }
 
 /// The bytes of one value that is not text.
@@ -116,16 +112,8 @@ impl Kind {
     }
 }
 
-/// The encoded values of a column that are not in a blob yet.
-struct Values<'a> {
-    kind: Kind,
-    rest: &'a [u8],
-}
-
-impl<'a> Values<'a> {
-    fn of((column, encoded): (&Column, &'a Vec<u8>)) -> Values<'a> {
-        Values { kind: Kind::of(column.ty()), rest: encoded }
-    }
+fn kinds(schema: &Frame) -> Vec<Kind> {
+    schema.columns().iter().map(|column| Kind::of(column.ty())).collect()
 }
 
 /// Writes what goes before a cell's values, and tells how many they are.
@@ -151,8 +139,12 @@ fn read_head(blob: &mut &[u8], column: &Column) -> Result<usize> {
 }
 
 /// Sorts the cells' bytes by column, for the protocol's decoder to read.
-fn read<'a>(blobs: impl Iterator<Item = &'a [u8]>, schema: &Frame) -> Result<Frame> {
-    let kinds: Vec<Kind> = schema.columns().iter().map(|column| Kind::of(column.ty())).collect();
+fn read<'a>(
+    blobs: impl Iterator<Item = &'a [u8]>,
+    schema: &Frame,
+    old: &version1::Layout,
+) -> Result<Frame> {
+    let kinds = kinds(schema);
     let mut sorted = vec![(Vec::<u8>::new(), Vec::<u32>::new()); schema.width()];
     for whole in blobs {
         let mut blob = whole;
@@ -163,7 +155,7 @@ fn read<'a>(blobs: impl Iterator<Item = &'a [u8]>, schema: &Frame) -> Result<Fra
             let end = u32::try_from(ends.last().map_or(0, |&end| end as usize) + count);
             ends.push(end.map_err(|_| error!("its arrays are too long"))?);
         }
-        let is_marked = || blob == [VERSION_2] && version1::fits(&whole[..whole.len() - 1], schema);
+        let is_marked = || blob == [VERSION_2] && old.claims(&whole[..whole.len() - 1]);
         if !blob.is_empty() && !is_marked() {
             bail!("it has more values than the table has columns");
         }

@@ -235,6 +235,7 @@ served('VS Code uploads files and modules', async (ddb) => {
         assert.equal(await ddb.execute('use desk::fees\ndesk::fees::flat(5)'), 5 * rate)
     }
     await assert.rejects(ddb.call('uploadModule', ['module desk::fees', false, false]), /already exists/)
+    await assert.rejects(ddb.call('uploadModule', ['module ::fees', true, false]), /cannot be the name/)
     await assert.rejects(ddb.call('uploadModule', ['def flat(lots): 1', true, false]), /declare its name/)
     await assert.rejects(ddb.call('uploadModule', ['module desk::fees\ndef flat(', true, false]), /<module>:2/)
     assert.equal(await ddb.execute('loadModule("desk::fees"); desk::fees::flat(1)'), 4)

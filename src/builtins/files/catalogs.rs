@@ -5,7 +5,7 @@ use crate::builtins::shared::is_plain_name;
 use crate::column::calendar::NANOS_PER_MILLI;
 use crate::column::{Column, Frame, same_name};
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins};
+use crate::function::{Builtin, Call, Class, builtins};
 use crate::io::database::DFS;
 use crate::io::database::catalogs::{self, Catalog, IMPLICIT, Schema};
 use crate::value::Value;
@@ -79,6 +79,11 @@ builtins! {
         Volatile, schema_url;
 }
 
+/// Ends `create database catalog.schema`. If another session has taken the name meanwhile, the new
+/// database is dropped again.
+pub static ADOPT_DATABASE: Builtin =
+    Builtin::new("createSchema(catalog, dbUrl, schema)", "", Class::Effect, adopt);
+
 /// The name in an argument, or for an empty one the session's catalog.
 fn catalog_name(call: &mut Call) -> Result<String> {
     match (call.string(0)?, call.host.session_mut().catalog()) {
@@ -151,12 +156,6 @@ fn create_schema(call: &mut Call) -> Result<Value> {
     if !url.starts_with(DFS) {
         return Err(call.wrong("dbUrl", "a dfs:// database"));
     }
-    // `create database vaquita.name` has nothing more to do.
-    if same_name(&catalog, IMPLICIT)
-        && find(call, IMPLICIT)?.schema(&name).is_ok_and(|own| own.url == url)
-    {
-        return Ok(Value::Nothing);
-    }
     change(call, |all| {
         let position = catalogs::position(all, &catalog)?;
         check_free("schema", &name, schema_names(&all[position]))?;
@@ -165,6 +164,19 @@ fn create_schema(call: &mut Call) -> Result<Value> {
         }
         all[position].schemas.push(Schema { name, url });
         Ok(())
+    })
+}
+
+fn adopt(call: &mut Call) -> Result<Value> {
+    if same_name(&catalog_name(call)?, IMPLICIT) {
+        return Ok(Value::Nothing);
+    }
+    create_schema(call).or_else(|refusal| {
+        let database = handle(call, 1)?;
+        if catalogs::holder(&catalogs::stored(call.host)?, &database.site.url).is_none() {
+            database.destroy(call.host)?;
+        }
+        Err(refusal)
     })
 }
 

@@ -15,6 +15,8 @@ mod text;
 
 use std::path::PathBuf;
 
+pub use catalogs::ADOPT_DATABASE;
+
 use super::Family;
 use crate::error::Result;
 use crate::function::Call;

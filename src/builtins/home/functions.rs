@@ -167,6 +167,9 @@ fn upload_module(call: &mut Call) -> Result<Value> {
     let Some(name) = call.host.session().declared_module(&text)? else {
         bail!("the text must declare its name, as in `module fees`")
     };
+    if name.split("::").any(str::is_empty) {
+        bail!("'{name}' cannot be the name of a module");
+    }
     let stem = call.runtime().home.folder().join(MODULES_FOLDER).join(name.replace("::", "/"));
     let is_saved = call.flag("encrypt")?;
     let [path, other] = if is_saved { ["dom", "dos"] } else { ["dos", "dom"] }.map(|ending| {

@@ -2,6 +2,7 @@
 
 use super::Lowerer;
 use super::expression::Items;
+use crate::error::Result;
 use crate::io::database::catalogs;
 use crate::ir::{Expr, Notation};
 use crate::syntax::ast::{self, Item, ItemKind, LiteralKind};
@@ -34,51 +35,53 @@ pub(super) fn word(item: &Item) -> Option<&str> {
 impl Lowerer<'_> {
     /// The path that the items start with, if its first name is now that of a catalog, or of a
     /// schema in the session's. A variable or a shared object of that name comes first.
-    pub(super) fn table_path<'a>(&mut self, items: &'a [Item]) -> Option<TablePath<'a>> {
-        let part = |position: usize| {
-            let is_joined =
-                position == 0 || matches!(items.get(2 * position - 1)?.kind, ItemKind::Dot);
-            word(items.get(2 * position)?).filter(|_| is_joined)
+    pub(super) fn table_path<'a>(&mut self, items: &'a [Item]) -> Result<Option<TablePath<'a>>> {
+        let kind = |position: usize| items.get(position).map(|item| &item.kind);
+        let after_dot = |position: usize| {
+            let is_method =
+                matches!(kind(position + 1), Some(ItemKind::Parens(_) | ItemKind::Braces(_)));
+            let is_part = matches!(kind(position - 1), Some(ItemKind::Dot)) && !is_method;
+            items.get(position).filter(|_| is_part).and_then(word)
         };
-        let (first, second) = (part(0)?, part(1)?);
-        if self.variable(first).is_some() || self.session.runtime.shared.read().contains_key(first)
+        let (Some(ItemKind::Name(first)), Some(second)) = (kind(0), after_dot(2)) else {
+            return Ok(None);
+        };
+        if self.variable(first).is_some()
+            || self.session.runtime.shared.read().contains_key(&**first)
         {
-            return None;
+            return Ok(None);
         }
-        let find = |name: &str| catalogs::find(self.session, name).ok().flatten();
-        let own = Some(&*self.session.catalog).filter(|own| !own.is_empty()).and_then(find);
+        let own = match &*self.session.catalog {
+            "" => None,
+            own => catalogs::find(self.session, own)?,
+        };
         let is_schema = own.is_some_and(|own| own.schema(first).is_ok());
         let is_in = |catalog: catalogs::Catalog| !is_schema || catalog.schema(second).is_ok();
-        match part(2) {
-            Some(third) if find(first).is_some_and(is_in) => {
+        Ok(match after_dot(4) {
+            Some(third) if catalogs::find(self.session, first)?.is_some_and(is_in) => {
                 Some(TablePath([first, second, third]))
             }
             _ => is_schema.then_some(TablePath(["", first, second])),
-        }
+        })
     }
 
-    /// Among the columns of a query, leaves `table.column` of `catalog.schema.table.column`.
-    pub(super) fn skip_schema(&mut self, items: &mut Items) {
-        if self.mode.sql
-            && !self.mode.tables
-            && matches!(items.peek(5), Some(ItemKind::Dot))
-            && self.table_path(items.rest).is_some_and(|path| path.length() == 5)
-        {
-            items.skip(4);
-        }
-    }
-
-    /// Takes a path from the items. Among the columns of a query, `a.b` is no path.
-    pub(super) fn catalog_table(&mut self, items: &mut Items) -> Option<Expr> {
+    /// Takes a table's path from the items. Among the columns of a query `a.b` is no path, and of
+    /// `catalog.schema.table.column` the last two names are left to be read.
+    pub(super) fn catalog_table(&mut self, items: &mut Items) -> Result<Option<Expr>> {
         let start = items.here().start;
         if self.mode.sql && !self.mode.tables {
-            return None;
+            if matches!(items.peek(5), Some(ItemKind::Dot))
+                && self.table_path(items.rest)?.is_some_and(|path| path.length() == 5)
+            {
+                items.skip(4);
+            }
+            return Ok(None);
         }
-        let path = self.table_path(items.rest)?;
+        let Some(path) = self.table_path(items.rest)? else { return Ok(None) };
         items.skip(path.length());
         let (TablePath([catalog, schema, table]), span) = (path, items.since(start));
         let args = vec![self.schema_url(catalog, schema, true, span), Expr::constant(table)];
-        Some(self.builtin_call("loadTable", args, Notation::Function, span))
+        Ok(Some(self.builtin_call("loadTable", args, Notation::Function, span)))
     }
 
     pub(super) fn schema_url(

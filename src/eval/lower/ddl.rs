@@ -3,8 +3,10 @@
 use super::Lowerer;
 use super::catalog::word;
 use super::term::{Kind, Term};
+use crate::builtins;
 use crate::column::{ColumnType, Scalar, Type};
 use crate::error::Result;
+use crate::function::Function;
 use crate::ir::{Expr, ExprKind, Name, Notation, Stmt, StmtKind};
 use crate::syntax::ast::{self, ColumnDefinition, Ddl, Item, ItemKind, TableOptions};
 use crate::value::{Dict, Value};
@@ -77,12 +79,14 @@ impl Lowerer<'_> {
             return Err(self
                 .error(format!("expected a database's path or [catalog.]schema{expected}"), span));
         };
-        let mut parts = vec![match self.schema_named(database) {
-            Some([catalog, schema]) => self.schema_url(catalog, schema, must_exist, span),
-            None => self.part(&database[0]),
-        }];
-        parts.extend(table.iter().map(|name| self.part(name)));
-        Ok(parts)
+        let Some([catalog, schema]) = self.schema_named(database) else {
+            return Ok(path.iter().map(|part| self.part(part)).collect());
+        };
+        // As in a query, the table's name is not that of a variable.
+        let table = table.iter().map(|name| Expr::constant(word(name).unwrap_or_default()));
+        Ok(std::iter::once(self.schema_url(catalog, schema, must_exist, span))
+            .chain(table)
+            .collect())
     }
 
     /// The catalog and the schema that stand for a database, unless a path or a variable does.
@@ -142,7 +146,8 @@ impl Lowerer<'_> {
         Ok(match self.schema_named(path) {
             Some([catalog, schema]) => {
                 let args = vec![Expr::constant(catalog), database, Expr::constant(schema)];
-                self.plain_call("createSchema", args, span)
+                let callee = Expr::constant(Function::Builtin(&builtins::ADOPT_DATABASE)).into();
+                self.expr(ExprKind::Call { callee, args, notation: Notation::Function }, span)
             }
             None => database,
         })
@@ -190,10 +195,12 @@ impl Lowerer<'_> {
                 .transpose()?
                 .map(Expr::constant),
         );
+        let has_indexes = options.settings.iter().any(|(name, _)| &*name.text == "indexes");
+        let indexes = by_column(columns, "indexes").filter(|_| !has_indexes);
         table = self.call_with(
             if partitions.is_empty() { "createTable" } else { "createPartitionedTable" },
             args,
-            by_column(columns, "indexes").map(|indexes| ("indexes", indexes)),
+            indexes.map(|indexes| ("indexes", indexes)),
             options,
             span,
         )?;

@@ -25,28 +25,6 @@ fn is_query(run: &ast::Run) -> bool {
     matches!(run.items.first(), Some(Item { kind: ItemKind::Query(_), .. }))
 }
 
-fn is_constant(item: &Expr) -> bool {
-    match &item.kind {
-        ExprKind::Alias { value, .. } => is_constant(value),
-        _ => item.as_constant().is_some(),
-    }
-}
-
-/// A list of constants makes one row whatever the table holds, which `exists (select 1 ...)` does
-/// not mean to ask.
-fn with_rows(mut subquery: Expr) -> Expr {
-    if let ExprKind::Query(query) = &mut subquery.kind
-        && let Query::Select(select) = &mut **query
-        && select.from.is_some()
-        && select.group_by.is_empty()
-        && select.having.is_none()
-        && select.items.iter().all(is_constant)
-    {
-        select.items = vec![ExprKind::Star(None).into()];
-    }
-    subquery
-}
-
 impl Lowerer<'_> {
     pub(super) fn query(&mut self, query: &ast::Query, span: ast::Span) -> Result<ExprKind> {
         Ok(ExprKind::Query(Box::new(match query {
@@ -115,6 +93,7 @@ impl Lowerer<'_> {
         Ok(Select {
             keeps_order: select.hints.iter().any(|hint| &*hint.text == KEEP_ORDER),
             explains: select.hints.iter().any(|hint| &*hint.text == EXPLAIN),
+            tests_existence: false,
             exec: select.exec,
             distinct: select.distinct,
             items: self.columns(&select.columns)?,
@@ -204,7 +183,7 @@ impl Lowerer<'_> {
     fn table(&mut self, source: &ast::Source) -> Result<Source> {
         let ast::Run { items, span } = &source.table;
         // A table in a catalog goes by its last name.
-        let path = self.table_path(items).filter(|path| path.length() == items.len());
+        let path = self.table_path(items)?.filter(|path| path.length() == items.len());
         Ok(Source::Table {
             table: self.table_named(items, *span)?,
             alias: source.alias.as_ref().map(name).or(path.map(|path| path.table().into())),
@@ -328,12 +307,33 @@ impl Lowerer<'_> {
             (Some(ItemKind::Parens(args)), _)
                 if items.is_word(0, "exists") && self.mode.sql && args.iter().any(is_query) =>
             {
-                (2, ExprKind::Query(Box::new(Query::Exists(with_rows(self.expression(&args[0])?)))))
+                let subquery = self.expression(&args[0])?;
+                (2, self.exists(subquery, start).kind)
             }
             _ => return Ok(None),
         };
         items.skip(length);
         Ok(Some(self.expr(kind, items.since(start.start))))
+    }
+
+    fn exists(&self, mut subquery: Expr, span: ast::Span) -> Expr {
+        if let ExprKind::Query(query) = &mut subquery.kind {
+            match &mut **query {
+                Query::Select(select) => {
+                    select.tests_existence = true;
+                    // Only `cgroup by` needs an order to have rows at all.
+                    if select.cgroup_by.is_empty() {
+                        select.order_by.clear();
+                    }
+                }
+                Query::Union { left, right, .. } => {
+                    let sides = [left, right].map(|side| self.exists(side.clone(), span));
+                    return self.builtin_call("or", sides.into(), Notation::Function, span);
+                }
+                _ => {}
+            }
+        }
+        self.expr(ExprKind::Query(Box::new(Query::Exists(subquery))), span)
     }
 
     fn over(&mut self, function: &str, args: &[ast::Run], over: &ast::Over) -> Result<Over> {

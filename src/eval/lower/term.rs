@@ -309,12 +309,14 @@ impl Lowerer<'_> {
     }
 
     fn primary(&mut self, items: &mut Items) -> Result<Term> {
-        self.skip_schema(items);
+        if let Some(table) = self.catalog_table(items)? {
+            return Ok(Term::new(table, Kind::Data));
+        }
         let Some(Item { kind, span }) = items.rest.first() else {
             return Err(self.error("expected a value", items.here()));
         };
         let span = *span;
-        if let Some(expr) = self.sql_form(items)?.or_else(|| self.catalog_table(items)) {
+        if let Some(expr) = self.sql_form(items)? {
             return Ok(Term::new(expr, Kind::Data));
         }
         items.skip(1);

@@ -53,7 +53,7 @@ fn keep_existing(host: &dyn Host, catalogs: &mut [Catalog]) {
 }
 
 /// Those that scripts have made.
-fn stored(host: &dyn Host) -> Result<Vec<Catalog>> {
+pub fn stored(host: &dyn Host) -> Result<Vec<Catalog>> {
     let mut catalogs = CATALOGS.read(&host.runtime().home)?;
     keep_existing(host, &mut catalogs);
     Ok(catalogs)

@@ -437,7 +437,10 @@ impl Database {
             self.site.home.release(folder);
             fs::remove_dir(folder).ok();
         }
-        catalogs::forget(host, &self.site.url)
+        if let Err(error) = catalogs::forget(host, &self.site.url) {
+            host.warn(&format!("the database {} is dropped, but: {error}", self.site.url));
+        }
+        Ok(())
     }
 }
 

@@ -98,7 +98,13 @@ impl<'a> Planner<'a> {
             [false, false, false] => {
                 let mut binder =
                     self.binder(&node.schema).on_all_rows().counting_in_long(counts_in_long);
-                let items = binder.items(&select.items)?;
+                let mut items = binder.items(&select.items)?;
+                let is_constant = |item: &Item| matches!(item.formula, BoundExpr::Const(_));
+                if select.tests_existence && select.from.is_some() && items.iter().all(is_constant)
+                {
+                    // Any column has as many rows as the query has found.
+                    items.iter_mut().take(1).for_each(|item| item.formula = BoundExpr::Column(0));
+                }
                 order = self.order_of_distinct(select, &items, &node.schema)?;
                 self.project(
                     Project { items, carried: carried(select, &node.schema), takes_batches: false },

@@ -5,17 +5,40 @@ use super::{take, width};
 use crate::column::{Column, Frame, Native, Scalar, Type, with_native};
 use crate::error::Result;
 
-/// Whether the blob is exactly one row of the schema.
-pub fn fits(mut blob: &[u8], schema: &Frame) -> bool {
-    let skip_value = |bytes: &mut &[u8], ty: Type| {
-        let len = if ty.is_text() { length(bytes)? } else { width(ty) };
-        bytes.split_off(..len).map(drop)
-    };
-    let skip_cell = |column: &Column| {
-        let count = if column.arrays().is_some() { length(&mut blob)? } else { 1 };
-        (0..count).try_for_each(|_| skip_value(&mut blob, column.ty()))
-    };
-    schema.columns().iter().try_for_each(skip_cell).is_some() && blob.is_empty()
+/// For each column, whether it holds arrays, and the bytes of a value unless it is text. There is
+/// none if the present layout is the same.
+pub struct Layout(Option<Vec<(bool, Option<usize>)>>);
+
+impl Layout {
+    pub fn of(schema: &Frame) -> Layout {
+        let is_unchanged = |column: &Column| {
+            let ty = column.ty();
+            let is_plain =
+                !ty.is_text() && !matches!(ty, Type::Void | Type::Duration) && width(ty) <= 8;
+            column.is_flat() && (is_plain || ty.is_decimal())
+        };
+        let cell = |column: &Column| {
+            (column.arrays().is_some(), (!column.ty().is_text()).then(|| width(column.ty())))
+        };
+        let columns = || schema.columns().iter();
+        Layout((!columns().all(is_unchanged)).then(|| columns().map(cell).collect()))
+    }
+
+    /// Whether the blob is exactly one row in this layout.
+    pub fn claims(&self, mut blob: &[u8]) -> bool {
+        let Some(cells) = &self.0 else { return false };
+        let skip_cell = |&(is_array, width): &(bool, Option<usize>)| {
+            let count = if is_array { length(&mut blob)? } else { 1 };
+            match width {
+                Some(width) => blob.split_off(..count * width).map(drop),
+                None => (0..count).try_for_each(|_| {
+                    let len = length(&mut blob)?;
+                    blob.split_off(..len).map(drop)
+                }),
+            }
+        };
+        cells.iter().try_for_each(skip_cell).is_some() && blob.is_empty()
+    }
 }
 
 fn length(bytes: &mut &[u8]) -> Option<usize> {
@@ -24,7 +47,7 @@ fn length(bytes: &mut &[u8]) -> Option<usize> {
     Some(u32::from_le_bytes(*length) as usize)
 }
 
-/// For blobs that [`fits`] accepts.
+/// For blobs that the layout [claims](Layout::claims).
 pub fn unpack<'a>(blobs: impl Iterator<Item = &'a [u8]>, schema: &Frame) -> Result<Frame> {
     let mut columns = schema.schema().into_columns();
     for mut blob in blobs {
