@@ -308,10 +308,9 @@ fn assign_columns(
     if values.len() != names.size()? {
         bail!("cannot write {} columns to {} names", values.len(), names.size()?);
     }
-    let (change, schema, keys) = (table.begin_change(host)?, table.schema(), table.keys());
-    let position = |name: &Value| schema.position(name.as_str()?).filter(|own| !keys.contains(own));
+    let change = table.begin_change(host)?;
     if let Some(rows) = rows
-        && let Some(positions) = names.items().iter().map(position).collect::<Option<Vec<_>>>()
+        && let Some(positions) = positions_outside_key(table, names)
     {
         return overwrite_cells(table, &change, &positions, rows, &values);
     }
@@ -333,6 +332,14 @@ fn assign_columns(
         *frame = draft;
         Ok(())
     })
+}
+
+/// Where the named columns are, unless one is new or a key. This visits every column, so adding
+/// whole columns one by one must not ask.
+fn positions_outside_key(table: &Table, names: &Value) -> Option<Vec<usize>> {
+    let (schema, keys) = (table.schema(), table.keys());
+    let position = |name: &Value| schema.position(name.as_str()?).filter(|own| !keys.contains(own));
+    names.items().iter().map(position).collect()
 }
 
 /// Writes in place to some rows of columns that are not keys, at a cost that follows those rows.
