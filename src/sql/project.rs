@@ -53,12 +53,16 @@ impl Project {
     pub fn has_known_columns(&self, schema: &Relation) -> bool {
         let works_on_rows =
             |part: &BoundExpr| part.builtin().is_some_and(|own| own.has(Property::AfterPivot));
-        let is_one = |item: &Item| {
-            let is_typed = schema
+        // A search of the schema, so it is left for items that are not per row.
+        let is_typed = |item: &Item| {
+            schema
                 .position(None, item.name())
-                .is_some_and(|at| schema.column(at).ty() != Type::Void);
-            let is_plain = is_per_row(&item.formula) || is_typed && !item.formula.is_shaped();
-            item.aliased || is_plain && item.formula.find(&works_on_rows).is_none()
+                .is_some_and(|at| schema.column(at).ty() != Type::Void)
+        };
+        let is_one = |item: &Item| {
+            let is_plain =
+                || is_per_row(&item.formula) || is_typed(item) && !item.formula.is_shaped();
+            item.aliased || is_plain() && item.formula.find(&works_on_rows).is_none()
         };
         self.items.iter().all(is_one)
     }
