@@ -1,5 +1,7 @@
 //! The public API: a session that a Rust program drives with scripts and Arrow batches.
 
+mod snapshots;
+
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};

@@ -1,0 +1,1 @@
+//! Saving and loading the state of a session's engines.
