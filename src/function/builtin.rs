@@ -61,6 +61,8 @@ pub trait WindowState: Transactional + Send {
     fn restore(&mut self, key: u32, state: &[u8]) -> Result<()>;
     /// Makes the key new again.
     fn forget(&mut self, key: u32);
+    /// Makes every key new again. No rollback undoes it.
+    fn clear(&mut self);
     fn byte_size(&self) -> usize;
 }
 

@@ -64,7 +64,13 @@ pub fn read(path: &Path, format: &Format) -> Result<Vec<u8>> {
     unseal(path, format, &std::fs::read(path).map_err(failure("read", path))?)
 }
 
-fn unseal(path: &Path, format: &Format, bytes: &[u8]) -> Result<Vec<u8>> {
+/// What [`write`] would put in a file.
+pub fn seal(format: &Format, body: &[u8]) -> Vec<u8> {
+    [&format.header()[..], &crc32fast::hash(body).to_le_bytes(), body].concat()
+}
+
+/// The body of such bytes. Messages call them `path`.
+pub fn unseal(path: &Path, format: &Format, bytes: &[u8]) -> Result<Vec<u8>> {
     match format.body(path, bytes)?.split_first_chunk() {
         Some((checksum, body)) if u32::from_le_bytes(*checksum) == crc32fast::hash(body) => {
             Ok(body.to_vec())

@@ -53,6 +53,13 @@ impl Clock {
         }
     }
 
+    /// Sets a virtual clock, even to an earlier time.
+    pub fn set(&self, utc_nanos: i64) {
+        if let Clock::Virtual(now) = self {
+            now.store(utc_nanos, Relaxed);
+        }
+    }
+
     /// Moves a virtual clock forward. A real one moves by itself.
     pub fn advance_to(&self, utc_nanos: i64) {
         if let Clock::Virtual(now) = self {

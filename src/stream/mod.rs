@@ -12,6 +12,7 @@ pub mod port;
 pub mod replay;
 mod retention;
 pub mod scheduler;
+mod snapshots;
 pub mod state;
 pub mod subscription;
 mod table;
@@ -24,6 +25,7 @@ pub use duplicates::Duplicates;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 pub use retention::{DiskOptions, Purge};
+pub use snapshots::{restore, snapshot};
 pub use table::{StreamTable, Usage};
 
 use crate::error::{Result, bail};

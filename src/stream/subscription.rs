@@ -1,16 +1,17 @@
 //! A subscription is an offset into a stream table. A message is the rows from there to the end, so
 //! none is lost or repeated.
 
+mod held;
 mod resuming;
 
 use std::net::SocketAddr;
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex};
 
+pub(super) use self::held::Held;
 use super::delivery::Delivery;
 use super::port::{Port, Row};
 use super::scheduler::Timer;
@@ -86,6 +87,8 @@ struct Status {
     deadline: Option<i64>,
     /// Rows of a table in memory that a checkpoint kept for it.
     carried: Option<Frame>,
+    /// Rows from a snapshot, which begin its next message.
+    restored: Option<Frame>,
     /// A failure has ended its deliveries, though it is still subscribed.
     is_stopped: bool,
 }
@@ -101,6 +104,8 @@ pub struct Subscription {
     offset: AtomicU64,
     /// While it is being resumed from a checkpoint, the offset that it may not pass.
     limit: AtomicU64,
+    /// How many rows `Status::restored` has.
+    restored_rows: AtomicU64,
     /// Its handler is a port that gets each append as it is.
     takes_rows: bool,
     /// It is in the delivery queue, or for a client, has rows to read.
@@ -174,6 +179,7 @@ impl Subscription {
             start: offset,
             offset: offset.into(),
             limit: u64::MAX.into(),
+            restored_rows: 0.into(),
             is_queued: false.into(),
             is_closed: false.into(),
             has_failed: false.into(),
@@ -265,7 +271,12 @@ impl Subscription {
 
     /// The number of rows that are published and not yet delivered.
     pub fn backlog(&self) -> u64 {
-        self.table.end().saturating_sub(self.offset.load(Relaxed))
+        self.waiting_before(self.table.end())
+    }
+
+    #[inline]
+    fn waiting_before(&self, end: u64) -> u64 {
+        end.saturating_sub(self.offset.load(Relaxed)) + self.restored_rows.load(Relaxed)
     }
 
     #[inline]
@@ -289,7 +300,7 @@ impl Subscription {
     /// Learns that the table now ends at `end`.
     #[inline]
     pub(super) fn notice(self: &Arc<Self>, host: &dyn Host, streams: &Streams, end: u64) {
-        let waiting = end.saturating_sub(self.offset.load(Relaxed));
+        let waiting = self.waiting_before(end);
         if self.client().is_some() {
             self.is_left_behind.store(waiting > MAX_CLIENT_BACKLOG, Relaxed);
         }
@@ -339,6 +350,7 @@ impl Subscription {
             (message.rows, message.has_more) = (message.rows.slice(0..kept), true);
         }
         let end = offset + kept as u64;
+        message.rows = self.after_restored(message.rows)?;
         self.offset.store(end, Relaxed);
         Ok(Some((message, end)))
     }
@@ -348,6 +360,7 @@ impl Subscription {
     pub(super) fn awaits_row(&self, offset: u64) -> bool {
         self.takes_rows
             && self.offset.load(Relaxed) == offset
+            && self.restored_rows.load(Relaxed) == 0
             && !self.has_failed()
             && self.limit().is_none()
     }
@@ -363,7 +376,7 @@ impl Subscription {
             self.offset.store(offset + 1, Relaxed);
             let _delivery = self.begin_delivery(session, is_repeatable);
             let sent = port.send_row(session, row, self.options.needs_id.then_some(offset as i64));
-            self.conclude(session, offset..offset + 1, sent);
+            self.conclude(session, 1, offset + 1, sent);
         }
     }
 
@@ -372,6 +385,7 @@ impl Subscription {
         let mut row = Row::new();
         if self.takes_rows
             && self.limit().is_none()
+            && self.restored_rows.load(Relaxed) == 0
             && let Some(offset) = self.begin_message()
             && let Some(is_repeatable) = self.table.read_sole_row(offset, &mut row)
         {
@@ -387,9 +401,9 @@ impl Subscription {
                 if has_more {
                     self.make_ready(delivery);
                 }
-                let message = end - rows.rows() as u64..end;
+                let count = rows.rows() as u64;
                 let handled = self.handle(session, rows, end);
-                self.conclude(session, message, handled);
+                self.conclude(session, count, end, handled);
             }
             Err(error) => self.fail(session, 0, error),
         }
@@ -401,13 +415,11 @@ impl Subscription {
     /// A handler's error is not the publisher's: it is reported, and without checkpoints the
     /// subscription goes on.
     #[inline]
-    fn conclude(&self, host: &mut dyn Host, message: Range<u64>, handled: Result<()>) {
+    fn conclude(&self, host: &mut dyn Host, rows: u64, end: u64, handled: Result<()>) {
         match handled {
-            Err(error) => self.fail(host, message.end - message.start, error),
+            Err(error) => self.fail(host, rows, error),
             Ok(()) if self.options.saved_offset.is_none() => {}
-            Ok(()) => {
-                self.save_offset(message.end).unwrap_or_else(|error| self.report(host, error))
-            }
+            Ok(()) => self.save_offset(end).unwrap_or_else(|error| self.report(host, error)),
         }
     }
 

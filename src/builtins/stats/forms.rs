@@ -322,6 +322,10 @@ impl WindowState for Streaming {
     fn forget(&mut self, key: u32) {
         self.machine.forget(key);
     }
+
+    fn clear(&mut self) {
+        self.machine.clear();
+    }
 }
 
 /// Declares window functions, batch and streaming alike, from what makes their state machine.

@@ -152,7 +152,9 @@ fn add_metrics(call: &mut Call) -> Result<Value> {
         unsupported!("it is not supported with --checkpoint: give the engine all its metrics");
     }
     let (engine, schema) = (engine(call)?, call.table(2)?.schema());
-    engine.inspect(|engine, _| engine.add_metrics(call, &schema)).map(|()| Value::Nothing)
+    engine
+        .add_metrics(call, |engine, call| engine.add_metrics(call, &schema))
+        .map(|()| Value::Nothing)
 }
 
 fn waiting(call: &mut Call) -> Result<Value> {

@@ -25,6 +25,8 @@ pub trait Incremental: Transactional + Send {
     fn save(&self, key: u32) -> Vec<u8>;
     fn restore(&mut self, key: u32, bytes: &[u8]) -> Result<()>;
     fn forget(&mut self, key: u32);
+    /// Forgets every key. No rollback undoes it.
+    fn clear(&mut self);
 
     /// About how much memory the states take.
     fn byte_size(&self) -> usize;
@@ -132,6 +134,10 @@ impl<S: Stepper> Incremental for Keyed<S> {
         self.make_room(key);
         self.states.replace(key as usize, state);
         Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.states = Store::default();
     }
 
     fn forget(&mut self, key: u32) {
@@ -270,6 +276,12 @@ impl Incremental for Composite {
         }
         let saved: Vec<Vec<u8>> = decode(bytes)?;
         self.parts.iter_mut().zip(saved).try_for_each(|(part, bytes)| part.restore(key, &bytes))
+    }
+
+    fn clear(&mut self) {
+        for part in &mut self.parts {
+            part.clear();
+        }
     }
 
     fn forget(&mut self, key: u32) {

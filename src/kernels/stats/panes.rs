@@ -205,6 +205,7 @@ impl<S: Summary, O: ComputeType> Summaries for Panes<S, O> {
             bail!("the saved state of a function is damaged");
         }
         self.own = saved.into();
+        self.partial = Vec::new();
         Ok(())
     }
 

@@ -248,19 +248,23 @@ impl Engine for Anomalies {
     fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
         let windows = state.split_off(state.len().min(6));
         let [keys, rows, closed, states, program, grid] = operator::parts(state)?;
-        self.grid = operator::unpack(&grid)?;
+        let grid: Option<(Uniform, i64)> = operator::unpack(&grid)?;
+        if let Some((uniform, _)) = &mut self.grid {
+            uniform.origin = grid.and_then(|(saved, _)| saved.origin);
+        }
         self.input.keys.restore(&keys)?;
+        let count = self.input.keys.count();
         // An older snapshot has only the aggregates of closed windows, after their keys and times.
         let lacking = self.closed.rows().columns().iter().skip(closed.width().saturating_sub(2));
         let nulls: Vec<Column> =
             lacking.map(|own| own.take(&vec![NO_ROW; closed.rows()])).collect();
-        self.closed.restore(operator::unnamed([closed.columns(), &nulls].concat())?)?;
-        self.states.restore(&states)?;
+        self.closed.restore(operator::unnamed([closed.columns(), &nulls].concat())?, count)?;
+        self.states.restore(&states, count)?;
         self.program.restore_all(step.host, &program)?;
         if windows.is_empty() {
-            return self.windows.aggregates.restore_rows(step.host, &rows, |_, step| step);
+            return self.windows.aggregates.restore_rows(step.host, &rows, count, |_, step| step);
         }
-        self.windows.restore(step.host, windows)
+        self.windows.restore(step.host, windows, count)
     }
 }
 

@@ -17,7 +17,7 @@ use release::Released;
 use side::Side;
 
 use crate::column::{Frame, NULL_I64, Scalar, gather};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::function::builtins;
 use crate::kernels::join::rule::Rule;
 use crate::kernels::store::Store;
@@ -200,10 +200,15 @@ impl Engine for AsofJoin {
         ])
     }
 
+    fn shrink(&mut self) -> Result<()> {
+        self.make_room();
+        self.collect_left()?;
+        self.collect_right()
+    }
+
     fn save(&mut self) -> Result<Vec<Frame>> {
         self.make_room();
         self.collect_left()?;
-        self.collect_right()?;
         let latest_right: Vec<i64> = self.keys.iter().map(|state| state.latest).collect();
         Ok(vec![
             self.joining.keys.values().clone(),
@@ -218,19 +223,37 @@ impl Engine for AsofJoin {
         self.metrics.restore(step.host, &mut state, 4)?;
         let [keys, latest, left, right] = operator::parts(state)?;
         self.joining.keys.restore(&keys)?;
-        for ((side, rows), latest) in
-            [LEFT, RIGHT].into_iter().zip([left, right]).zip(latest.columns())
-        {
-            let latest = latest.to_i64s()?;
-            self.sides[side].restore(rows, latest.iter().copied().max().unwrap_or(NULL_I64))?;
-            if side == LEFT {
-                self.latest_left = latest.into_owned().into();
-            }
+        let (count, [latest_left, latest_right]) = (self.joining.keys.count(), latest.columns())
+        else {
+            bail!("its latest times cannot be read")
+        };
+        if latest.rows() > count {
+            bail!("it has the state of an unknown key");
         }
+        let (latest_left, latest_right) = (latest_left.to_i64s()?, latest_right.to_i64s()?);
+        let reached = |latest: &[i64]| latest.iter().copied().max().unwrap_or(NULL_I64);
+        self.sides[LEFT].restore(left, reached(&latest_left), count)?;
+        self.sides[RIGHT].restore(right, reached(&latest_right), count)?;
+        self.latest_left = latest_left.into_owned().into();
+        (self.keys, self.done, self.arrivals, self.oldest) = Default::default();
+        (self.matcher, self.chained) = (Matcher::default(), false);
         self.make_room();
         self.index_right();
-        self.chained = false;
         self.stamp_left(step);
+        Ok(())
+    }
+
+    fn save_schedule(&self) -> Result<Frame> {
+        operator::pack(&(&self.arrivals, self.sides[RIGHT].pace()))
+    }
+
+    fn restore_schedule(&mut self, saved: &Frame) -> Result<()> {
+        let (arrivals, pace): (Vec<i64>, _) = operator::unpack(saved)?;
+        if arrivals.len() != self.arrivals.len() {
+            bail!("it has the arrival times of other rows");
+        }
+        self.arrivals = arrivals;
+        self.sides[RIGHT].resume(pace);
         Ok(())
     }
 }

@@ -322,7 +322,20 @@ impl Engine for CrossSection {
         let [keys, held, rest] = operator::parts(state)?;
         (self.progress, self.updated) = operator::unpack(&rest)?;
         self.input.keys.restore(&keys)?;
-        self.held.restore(held)
+        self.updated.resize(self.input.keys.count(), false);
+        self.held.restore(held, self.input.keys.count())
+    }
+
+    fn save_schedule(&self) -> Result<Frame> {
+        let started = if let Trigger::Clock { started, .. } = self.trigger { started } else { 0 };
+        operator::pack(&started)
+    }
+
+    fn restore_schedule(&mut self, saved: &Frame) -> Result<()> {
+        if let Trigger::Clock { started, .. } = &mut self.trigger {
+            *started = operator::unpack(saved)?;
+        }
+        Ok(())
     }
 
     fn add_metrics(&mut self, call: &mut Call, schema: &Frame) -> Result<()> {
@@ -438,7 +451,9 @@ impl CrossSection {
             Trigger::PerBatch if next.is_none() => self.compute_oldest(step, results),
             Trigger::Clock { nanos, started } => {
                 self.progress.deadline.get_or_insert(
-                    step.now().saturating_add(nanos - (step.now() - started).rem_euclid(nanos)),
+                    step.now().saturating_add(
+                        nanos - step.now().saturating_sub(started).rem_euclid(nanos),
+                    ),
                 );
                 Ok(())
             }

@@ -278,9 +278,12 @@ impl Engine for Dispatch {
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
         match &mut self.routing {
-            Some((_, rule @ Rule::Uniform(..))) => {
+            Some((_, Rule::Uniform(index, known))) => {
                 let [keys] = operator::parts(state)?;
-                keys.columns().iter().try_for_each(|keys| rule.learn(keys))
+                let schema = operator::unnamed(vec![known.slice(0..0)])?;
+                *known = schema.conform(keys.into_columns())?.into_columns().swap_remove(0);
+                *index = KeyIndex::new([known.ty()]);
+                index.insert(std::slice::from_ref(known)).map(drop)
             }
             _ => operator::parts::<0>(state).map(drop),
         }

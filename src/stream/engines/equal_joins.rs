@@ -8,7 +8,7 @@ use crate::error::{Result, bail};
 use crate::function::{Call, Host, builtins};
 use crate::stream::operator::{
     self, Definition, Engine, JoinMetrics, Joining, KeyId, KeyedRows, LEFT, Output, OutputRow,
-    RIGHT, RowId, Rows, Step, Transactional,
+    Pace, RIGHT, RowId, Rows, Step, Transactional,
 };
 use crate::value::Value;
 
@@ -327,7 +327,10 @@ impl Engine for EqualJoin {
     }
 
     fn save(&mut self) -> Result<Vec<Frame>> {
-        self.collect(None);
+        // It would free none of an equi join's rows, and would put off the garbage rule.
+        if self.rules.keep[LEFT] != Keep::SameTime {
+            self.collect(None);
+        }
         Ok(vec![
             self.joining.keys.values().clone(),
             self.sides[LEFT].save()?,
@@ -339,10 +342,27 @@ impl Engine for EqualJoin {
     fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
         self.metrics.restore(step.host, &mut state, 3)?;
         let [keys, left, right] = operator::parts(state)?;
-        self.joining.keys = self.joining.keys.emptied();
         self.joining.keys.restore(&keys)?;
-        self.sides = self.sides.each_ref().map(KeyedRows::emptied);
-        self.sides.iter_mut().zip([left, right]).try_for_each(|(side, saved)| side.restore(saved))
+        for (side, saved) in self.sides.iter_mut().zip([left, right]) {
+            side.restore(saved, self.joining.keys.count())?;
+        }
+        Ok(())
+    }
+
+    fn save_schedule(&self) -> Result<Frame> {
+        let next_read = self.reload.as_ref().map_or(0, |reload| reload.next);
+        operator::pack(&(self.sides.each_ref().map(KeyedRows::pace), next_read))
+    }
+
+    fn restore_schedule(&mut self, saved: &Frame) -> Result<()> {
+        let (paces, next_read): ([Pace; 2], i64) = operator::unpack(saved)?;
+        for (side, pace) in self.sides.iter_mut().zip(paces) {
+            side.resume(pace, self.joining.keys.count());
+        }
+        if let Some(reload) = &mut self.reload {
+            reload.next = next_read;
+        }
+        Ok(())
     }
 }
 

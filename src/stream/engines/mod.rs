@@ -54,8 +54,16 @@ fn with_engine<E: Engine, T>(
     what: &str,
     work: impl FnOnce(&mut E) -> Result<T>,
 ) -> Result<T> {
-    handle.inspect(|engine, _| match (engine as &mut dyn Any).downcast_mut() {
-        Some(engine) => work(engine),
+    handle.inspect(|engine, _| work(downcast(handle, engine, what)?))
+}
+
+fn downcast<'e, E: Engine>(
+    handle: &Handle,
+    engine: &'e mut dyn Engine,
+    what: &str,
+) -> Result<&'e mut E> {
+    match (engine as &mut dyn Any).downcast_mut() {
+        Some(engine) => Ok(engine),
         None => bail!("engine '{}' is not {what}", handle.name),
-    })
+    }
 }

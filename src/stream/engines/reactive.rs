@@ -162,6 +162,14 @@ impl Engine for Reactive {
     fn restore(&mut self, step: &mut Step, state: Vec<Frame>) -> Result<()> {
         self.grouping.restore(step.host, operator::parts(state)?)
     }
+
+    fn save_schedule(&self) -> Result<Frame> {
+        operator::pack(&self.grouping.checked_at())
+    }
+
+    fn restore_schedule(&mut self, saved: &Frame) -> Result<()> {
+        operator::unpack(saved).map(|time| self.grouping.set_checked_at(time))
+    }
 }
 
 impl Reactive {

@@ -347,6 +347,16 @@ impl Engine for Rules {
         Ok(vec![("numRows", (self.rows as i64).into()), ("numRules", rules.into())])
     }
 
+    fn changeable_rules(&self) -> String {
+        let describe = |(key, set): (&Scalar, &Vec<Rule>)| {
+            let codes: Vec<String> = set.iter().map(|rule| rule.code.to_string()).collect();
+            format!("{key}->[{}]", codes.join(", "))
+        };
+        let mut sets: Vec<String> = self.sets.iter().map(describe).collect();
+        sets.sort_unstable();
+        sets.join(" ")
+    }
+
     fn save(&mut self) -> Result<Vec<Frame>> {
         Ok(Vec::new())
     }

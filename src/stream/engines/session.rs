@@ -171,13 +171,14 @@ impl Engine for Sessions {
         let metrics = state.split_off(state.len().min(3));
         let [keys, rows, states] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
-        self.states.restore(&states)?;
+        let count = self.input.keys.count();
+        self.states.restore(&states, count)?;
         self.reindex();
         if metrics.is_empty() {
             let start = |key, time| self.states.get(key).start.unwrap_or(time);
-            return self.metrics.aggregates.restore_rows(step.host, &rows, start);
+            return self.metrics.aggregates.restore_rows(step.host, &rows, count, start);
         }
-        self.metrics.restore(step.host, metrics)
+        self.metrics.restore(step.host, metrics, count)
     }
 }
 

@@ -264,20 +264,21 @@ impl Engine for TimeSeries {
         let groups = state.split_off(state.len().min(5));
         let [keys, rows, states, previous, rest] = operator::parts(state)?;
         self.input.keys.restore(&keys)?;
+        let count = self.input.keys.count();
         let mut groups = groups.chunks(WindowMetrics::PARTS);
         for Group { metrics, .. } in &mut self.groups {
             match groups.next() {
-                Some(parts) => metrics.restore(step.host, parts.to_vec())?,
-                None => metrics.aggregates.restore_rows(step.host, &rows, |_, step| step)?,
+                Some(parts) => metrics.restore(step.host, parts.to_vec(), count)?,
+                None => metrics.aggregates.restore_rows(step.host, &rows, count, |_, step| step)?,
             }
         }
-        let saved: Vec<SavedKey> = operator::unpack(&states)?;
+        let saved: Vec<SavedKey> = operator::unpack_by_key(&states, count)?;
         let state =
             |&SavedKey { open, reported, update_at, .. }| KeyState { open, reported, update_at };
         self.states = saved.iter().map(state).collect();
         self.latest = saved.iter().map(|key| key.latest.unwrap_or(NULL_I64)).collect();
         if let Some(filler) = &mut self.filler {
-            filler.previous.restore(previous)?;
+            filler.previous.restore(previous, count)?;
         }
         let origin;
         (origin, self.progress) = operator::unpack(&rest)?;
@@ -318,7 +319,7 @@ impl Engine for TimeSeries {
         self.output.widen(call.host, schema, metrics.types.len())?;
         self.groups.push(Group::new(steps, metrics));
         if let Some(filler) = &mut self.filler {
-            filler.extend(added)?;
+            filler.extend(added, self.input.keys.count())?;
         }
         Ok(())
     }
@@ -713,8 +714,9 @@ impl TimeSeries {
         if let Some(filler) = &mut self.filler {
             filler.previous.keep_latest();
         }
-        let purges =
-            self.purge_nanos.is_some_and(|every| step.now() - self.progress.purged_at >= every);
+        let purges = self
+            .purge_nanos
+            .is_some_and(|every| step.now().saturating_sub(self.progress.purged_at) >= every);
         if purges || self.groups.iter().any(|group| group.metrics.aggregates.is_crowded()) {
             self.collect();
         }

@@ -267,8 +267,12 @@ impl Engine for WindowJoin {
         ])
     }
 
-    fn save(&mut self) -> Result<Vec<Frame>> {
+    fn shrink(&mut self) -> Result<()> {
         self.collect();
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<Vec<Frame>> {
         // The third part is for the right rows of a snapshot without panes.
         let keys = &self.joining.keys;
         let own =
@@ -280,13 +284,28 @@ impl Engine for WindowJoin {
         let metrics = state.split_off(state.len().min(4));
         let [keys, left, right, states] = operator::parts(state)?;
         self.joining.keys.restore(&keys)?;
-        self.states.restore(&states)?;
-        self.left.restore(left)?;
+        let count = self.joining.keys.count();
+        self.states.restore(&states, count)?;
+        self.left.restore(left, count)?;
         self.reindex();
         if metrics.is_empty() {
-            return self.metrics.aggregates.restore_rows(step.host, &right, |_, time| time);
+            return self.metrics.aggregates.restore_rows(step.host, &right, count, |_, time| time);
         }
-        self.metrics.restore(step.host, metrics)
+        self.metrics.restore(step.host, metrics, count)
+    }
+
+    fn save_schedule(&self) -> Result<Frame> {
+        let silent_at = self.timeout.and_then(|(_, deadline)| deadline);
+        operator::pack(&(self.metrics.aggregates.paces(), silent_at))
+    }
+
+    fn restore_schedule(&mut self, saved: &Frame) -> Result<()> {
+        let (paces, silent_at) = operator::unpack(saved)?;
+        self.metrics.aggregates.resume(paces, self.joining.keys.count());
+        if let Some((_, deadline)) = &mut self.timeout {
+            *deadline = silent_at;
+        }
+        Ok(())
     }
 }
 

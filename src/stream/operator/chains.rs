@@ -6,7 +6,7 @@
 
 use super::{KeyId, RowId, unnamed};
 use crate::column::{Buf, Column, Frame, Scalar, gather, prefetch};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::kernels::join::asof;
 
 /// The ends of one key's chain.
@@ -276,10 +276,15 @@ impl Timeline {
         unnamed([&[keys, self.times.to_vec().into()], self.rows.columns()].concat())
     }
 
-    pub fn restore(&mut self, saved: Frame) -> Result<()> {
-        let mut columns = saved.into_columns();
-        let rows = self.rows.conform(columns.split_off(2.min(columns.len())))?;
-        let keys = columns[0].to_i64s()?.iter().map(|&key| KeyId::new(key as usize)).collect();
-        self.append(rows, keys, columns[1].to_i64_buf()?)
+    /// Replaces the rows by saved ones, none of them chained. The engine has `key_count` keys.
+    pub fn restore(&mut self, saved: Frame, key_count: usize) -> Result<()> {
+        let [keys, times, columns @ ..] = saved.columns() else { bail!("its rows cannot be read") };
+        let (rows, keys) = (self.rows.conform(columns.to_vec())?, keys.to_i64s()?);
+        if keys.iter().any(|&key| !usize::try_from(key).is_ok_and(|key| key < key_count)) {
+            bail!("it has a row of an unknown key");
+        }
+        let keys = keys.iter().map(|&key| KeyId::new(key as usize)).collect();
+        *self = Timeline { rows, keys, times: times.to_i64_buf()?, links: Vec::new() };
+        Ok(())
     }
 }

@@ -45,14 +45,14 @@ impl Filler {
     }
 
     /// Takes on the result columns of another, which have no earlier results.
-    pub fn extend(&mut self, added: Filler) -> Result<()> {
+    pub fn extend(&mut self, added: Filler, key_count: usize) -> Result<()> {
         let saved = self.previous.save()?;
         let schema =
             [self.previous.rows().schema().columns(), added.previous.rows().columns()].concat();
         let nulls = added.previous.rows().take(&vec![NO_ROW; saved.rows()]);
         self.fills.extend(added.fills);
         self.previous = KeyedRows::new(unnamed(schema)?);
-        self.previous.restore(unnamed([saved.columns(), nulls.columns()].concat())?)
+        self.previous.restore(unnamed([saved.columns(), nulls.columns()].concat())?, key_count)
     }
 
     pub fn apply(

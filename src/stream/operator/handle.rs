@@ -1,13 +1,16 @@
 //! An engine as scripts see it: a named object whose inputs are tables.
 
+mod paused;
+
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
+pub use self::paused::{Image, Paused};
 use super::snapshot::{MessageIds, Snapshots};
-use super::{Engine, Identity, Step};
+use super::{Engine, Origin, Step};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::function::{Call, Host};
@@ -40,6 +43,7 @@ struct Running {
     engine: Option<Box<dyn Engine>>,
     /// What a dropped engine last held as a table, which a script's variable can still read.
     last_contents: Option<Frame>,
+    origin: Origin,
     counts: Counts,
     /// The earliest deadline that the scheduler has.
     scheduled: Option<i64>,
@@ -57,19 +61,18 @@ pub struct EnginePlace {
 }
 
 impl Running {
-    fn save(&mut self) -> Result<(EnginePlace, Vec<Frame>)> {
-        let Some(engine) = &mut self.engine else { bail!("it has been dropped") };
-        let messages = self.snapshots.as_ref().map_or(MessageIds::NONE, Snapshots::messages);
-        Ok((EnginePlace { messages, warm_ups: self.warm_ups }, engine.save()?))
+    fn engine(&mut self) -> Result<&mut dyn Engine> {
+        self.engine.as_deref_mut().ok_or_else(|| error!("it has been dropped"))
     }
-}
 
-/// An engine that takes no step until this is dropped.
-pub struct Paused<'a>(MutexGuard<'a, Running>);
+    fn messages(&self) -> MessageIds {
+        self.snapshots.as_ref().map_or(MessageIds::NONE, Snapshots::messages)
+    }
 
-impl Paused<'_> {
-    pub fn save(&mut self) -> Result<(EnginePlace, Vec<Frame>)> {
-        self.0.save()
+    fn save(&mut self) -> Result<(EnginePlace, Vec<Frame>)> {
+        let (messages, warm_ups, engine) = (self.messages(), self.warm_ups, self.engine()?);
+        engine.shrink()?;
+        Ok((EnginePlace { messages, warm_ups }, engine.save()?))
     }
 }
 
@@ -108,9 +111,9 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
     if streams.engines.lock().contains_key(&name) {
         return Err(taken());
     }
-    let snapshots = Snapshots::new(call, &name, kind, &inputs)?;
-    let checkpoints =
-        streams.checkpoints().map(|own| (own, Identity::of_engine(call, kind, &inputs)));
+    let origin = Origin::new(call, kind, &inputs);
+    let snapshots = Snapshots::new(call, &name, &origin)?;
+    let checkpoints = streams.checkpoints().map(|own| (own, origin.identity()));
     let saved = match &checkpoints {
         Some((checkpoints, identity)) => checkpoints.saved_engine(&name, identity)?,
         None => None,
@@ -118,6 +121,7 @@ pub fn register(call: &mut Call, definition: Definition) -> Result<Value> {
     let running = Running {
         engine: Some(engine),
         last_contents: None,
+        origin,
         counts: Counts::default(),
         scheduled: None,
         snapshots,
@@ -198,6 +202,7 @@ impl Handle {
             let mut running = self.running.lock();
             if let Some(engine) = running.engine.take() {
                 running.last_contents = engine.contents();
+                running.origin = Origin::default();
             }
         }
     }
@@ -216,6 +221,17 @@ impl Handle {
         self.with_running(|Running { engine, counts, .. }| look(self.alive(engine)?, counts))
     }
 
+    /// Has `add` give the engine the metrics that a call asks for.
+    pub fn add_metrics(
+        &self,
+        call: &mut Call,
+        add: impl FnOnce(&mut dyn Engine, &mut Call) -> Result<()>,
+    ) -> Result<()> {
+        self.with_running(|Running { engine, origin, .. }| {
+            add(self.alive(engine)?, call).map(|()| origin.add(call))
+        })
+    }
+
     /// What a checkpoint holds of it.
     pub fn save(&self) -> Result<(EnginePlace, Vec<Frame>)> {
         self.with_running(Running::save)
@@ -223,10 +239,12 @@ impl Handle {
 
     /// Stops it after its present step, unless that is slow to end.
     pub fn pause(&self) -> Option<Paused<'_>> {
-        self.running.try_lock_for(Duration::from_millis(200)).map(Paused)
+        self.running
+            .try_lock_for(Duration::from_millis(200))
+            .map(|running| Paused::new(self, running))
     }
 
-    /// Asks again for a deadline that passed while the pipeline was being resumed.
+    /// Asks again for its deadline, after the pipeline has been resumed or restored.
     pub fn restart_timer(self: &Arc<Self>, host: &mut dyn Host) {
         // Only an engine that is dropped or in a step refuses, and neither needs this.
         self.step(host, |_, _, _| Ok(())).ok();
@@ -294,14 +312,7 @@ impl Handle {
         self.streams.delivery.after(host, |host| {
             self.with_running(|running| {
                 self.alive(&mut running.engine)?;
-                let mut step = Step {
-                    host,
-                    started: self.timed.then(Instant::now),
-                    muted: false,
-                    received: 0,
-                    written: 0,
-                    irregular: None,
-                };
+                let mut step = Step::new(host, self.timed.then(Instant::now));
                 let result = work(running, &mut step);
                 let Running { engine, counts, scheduled, .. } = running;
                 let result = result.map_err(|error| {

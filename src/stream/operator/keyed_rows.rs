@@ -4,13 +4,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{Chain, Each, KeyId, RowId, Rows, Timeline, Transactional, unnamed};
 use crate::column::{Column, Frame, Scalar, prefetch};
-use crate::error::{Result, error};
+use crate::error::{Result, bail, error};
 use crate::kernels::store::Store;
 
 /// An engine's held rows, searchable by key and time. A step's changes can be undone.
@@ -24,6 +24,14 @@ pub struct KeyedRows {
     collect_at: usize,
     /// Where the held columns are among those of the rows that come.
     positions: Vec<usize>,
+}
+
+/// What decides when held rows are next collected.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Pace {
+    /// How many more rows may come before that.
+    room: isize,
+    keys: usize,
 }
 
 impl KeyedRows {
@@ -277,10 +285,22 @@ impl KeyedRows {
         self.held.take(&self.live().collect::<Vec<_>>()).save()
     }
 
-    pub fn restore(&mut self, saved: Frame) -> Result<()> {
-        self.held.restore(saved)?;
+    /// Replaces the rows by saved ones. The engine has `key_count` keys.
+    pub fn restore(&mut self, saved: Frame, key_count: usize) -> Result<()> {
+        self.held.restore(saved, key_count)?;
+        self.chains = Vec::new();
+        self.cursors = Vec::new();
         self.rechain();
         Ok(())
+    }
+
+    pub fn pace(&self) -> Pace {
+        Pace { room: self.collect_at as isize - self.len() as isize, keys: self.chains.len() }
+    }
+
+    pub fn resume(&mut self, pace: Pace, key_count: usize) {
+        self.collect_at = self.len().saturating_add_signed(pace.room);
+        self.make_room(pace.keys.min(key_count));
     }
 }
 
@@ -374,8 +394,8 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> PerKey<T> {
         pack(&&self.states[..])
     }
 
-    pub fn restore(&mut self, saved: &Frame) -> Result<()> {
-        self.states = unpack::<Vec<T>>(saved)?.into();
+    pub fn restore(&mut self, saved: &Frame, key_count: usize) -> Result<()> {
+        *self = unpack_by_key(saved, key_count)?.into_iter().collect();
         Ok(())
     }
 }
@@ -390,6 +410,15 @@ pub fn unpack<T: DeserializeOwned>(saved: &Frame) -> Result<T> {
     let bytes = saved.columns().first().map(|column| column.get(0)).unwrap_or_default();
     postcard::from_bytes(bytes.as_bytes().unwrap_or_default())
         .map_err(|cause| error!("its state cannot be read: {cause}"))
+}
+
+/// As [`unpack`], for a state for each of the first keys.
+pub fn unpack_by_key<T: DeserializeOwned>(saved: &Frame, key_count: usize) -> Result<Vec<T>> {
+    let states: Vec<T> = unpack(saved)?;
+    if states.len() > key_count {
+        bail!("it has the state of an unknown key");
+    }
+    Ok(states)
 }
 
 /// Keys in order of when they next need attention. An entry may be out of date, so check the key's

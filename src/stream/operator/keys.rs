@@ -2,7 +2,7 @@
 
 use super::{Each, KeyId, Rows};
 use crate::column::{Column, ColumnType, Frame, Scalar};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::kernels::keys::KeyIndex;
 
 /// The distinct keys that an engine has met. With no key columns, every row has the first key.
@@ -96,7 +96,7 @@ impl Keys {
         self.values.columns().iter().map(|key| Some(key.column_type()))
     }
 
-    pub fn emptied(&self) -> Keys {
+    fn emptied(&self) -> Keys {
         Keys::new(self.values.schema())
     }
 
@@ -108,14 +108,19 @@ impl Keys {
             ids[old.index()] = Some(KeyId::new(new));
         }
         let values = self.values.take(KeyId::numbers(kept));
-        *self = self.emptied();
         self.restore(&values)?;
         Ok(ids)
     }
 
-    /// Numbers saved [`values`](Self::values) as they were numbered before.
+    /// Replaces the keys by saved [`values`](Self::values), numbered as they were before.
     pub fn restore(&mut self, values: &Frame) -> Result<()> {
-        self.ids(values, &(0..values.width()).collect::<Vec<_>>()).map(drop)
+        *self = self.emptied();
+        self.values.check_width(values.width())?;
+        self.ids(values, &(0..values.width()).collect::<Vec<_>>())?;
+        if self.values.rows() != values.rows() {
+            bail!("it has a key twice");
+        }
+        Ok(())
     }
 
     /// A key as a message shows it.

@@ -12,6 +12,7 @@ mod input;
 mod joining;
 mod keyed_rows;
 mod keys;
+mod origin;
 mod output;
 mod panes;
 mod row_metrics;
@@ -25,17 +26,19 @@ use std::time::Instant;
 pub use chains::{Chain, Timeline};
 pub use fill::{Fill, Filler, fills};
 pub use grid::{DayStep, Grid, Place, Uniform, alignment};
-pub use handle::{Definition, EnginePlace, Handle, register};
+pub use handle::{Definition, EnginePlace, Handle, Image, Paused, register};
 pub use identity::Identity;
 pub use ids::{KeyId, RowId};
 pub use input::SoleInput;
 pub use joining::{JoinMetrics, Joining, LEFT, RIGHT};
-pub use keyed_rows::{Due, KeyedRows, PerKey, pack, unpack};
+pub use keyed_rows::{Due, KeyedRows, Pace, PerKey, pack, unpack, unpack_by_key};
 pub use keys::Keys;
+pub use origin::{Origin, Traits};
 pub use output::{Metrics, Output, OutputRow, warn_if_coarser};
 pub use panes::Span;
 pub use row_metrics::RowMetrics;
 pub use rows::{Each, Rows};
+pub use snapshot::MessageIds;
 pub use windows::{Overlap, Report, WindowMetrics};
 
 use crate::column::{Column, Frame, Scalar};
@@ -84,14 +87,36 @@ pub trait Engine: Any + Send {
         None
     }
 
-    /// The whole state, for a snapshot.
+    /// Lets go of the rows that only late ones could meet, before its state is written to a file.
+    fn shrink(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The whole state, for a snapshot. Saving changes no later result.
     fn save(&mut self) -> Result<Vec<Frame>> {
         bail!("this engine does not support snapshots")
     }
 
-    /// Loads what [`save`](Self::save) gave into a new engine with the same definition.
+    /// Replaces the whole state by what [`save`](Self::save) gave in an engine with the same
+    /// definition. After a failure, the engine is fit only to be restored again.
     fn restore(&mut self, _step: &mut Step, _state: Vec<Frame>) -> Result<()> {
         bail!("this engine does not support snapshots")
+    }
+
+    /// When timers and collections of garbage are next due, where the state does not say. An
+    /// engine that resumes from a file starts those afresh.
+    fn save_schedule(&self) -> Result<Frame> {
+        Ok(Frame::default())
+    }
+
+    /// Follows [`restore`](Self::restore), with what [`save_schedule`](Self::save_schedule) gave.
+    fn restore_schedule(&mut self, _saved: &Frame) -> Result<()> {
+        Ok(())
+    }
+
+    /// The rules that scripts may change while it runs, as text.
+    fn changeable_rules(&self) -> String {
+        String::new()
     }
 
     /// Computes more metrics from now on. The arguments are those of `addMetrics`.
@@ -120,7 +145,12 @@ struct Irregular {
     first: String,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    #[inline]
+    fn new(host: &'a mut dyn Host, started: Option<Instant>) -> Step<'a> {
+        Step { host, started, muted: false, received: 0, written: 0, irregular: None }
+    }
+
     /// UTC nanoseconds, as deadlines have them.
     pub fn now(&self) -> i64 {
         self.host.runtime().clock.utc_nanos()

@@ -5,7 +5,7 @@
 //! suffixes, however many windows have it. The cuts depend on positions alone, and so does
 //! rounding.
 
-use super::{KeyId, KeyedRows, RowId, unnamed};
+use super::{KeyId, KeyedRows, Pace, RowId, unnamed};
 use crate::column::{Column, Frame, NO_ROW, prefetch};
 use crate::error::{Result, bail};
 use crate::kernels::marks::Marks;
@@ -344,12 +344,20 @@ impl Panes {
         unnamed([self.index.save()?.into_columns(), vec![sizes]].concat())
     }
 
-    pub fn restore(&mut self, saved: Frame) -> Result<()> {
+    pub fn restore(&mut self, saved: Frame, key_count: usize) -> Result<()> {
         let [keys, positions, sizes] = saved.columns() else { bail!("its windows cannot be read") };
-        self.index.restore(unnamed(vec![keys.clone(), positions.clone()])?)?;
+        self.index.restore(unnamed(vec![keys.clone(), positions.clone()])?, key_count)?;
         self.sizes = sizes.to_i64s()?.iter().map(|&size| size as u32).collect::<Vec<_>>().into();
         self.start_afresh();
         Ok(())
+    }
+
+    pub fn pace(&self) -> Pace {
+        self.index.pace()
+    }
+
+    pub fn resume(&mut self, pace: Pace, key_count: usize) {
+        self.index.resume(pace, key_count);
     }
 }
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Identity, Step};
+use super::fingerprint::check_fingerprints;
+use super::{Engine, Identity, Origin, Step};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail, error};
 use crate::function::Call;
@@ -54,12 +55,7 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(
-        call: &mut Call,
-        name: &str,
-        kind: &str,
-        inputs: &[Frame],
-    ) -> Result<Option<Snapshots>> {
+    pub fn new(call: &Call, name: &str, origin: &Origin) -> Result<Option<Snapshots>> {
         let interval = call.get("snapshotIntervalInMsgCount", Call::positive)?;
         let (folder, interval) = match (call.get("snapshotDir", Call::string)?, interval) {
             (None, None) => return Ok(None),
@@ -72,7 +68,7 @@ impl Snapshots {
         let path = folder.join(format!("{name}.snapshot"));
         Ok(Some(Snapshots {
             path,
-            identity: Identity::of_engine(call, kind, inputs),
+            identity: origin.identity(),
             interval,
             unsaved_rows: 0,
             messages: MessageIds::NONE,
@@ -92,6 +88,11 @@ impl Snapshots {
     /// Goes on from state that was saved with these ids.
     pub fn resume(&mut self, messages: MessageIds) {
         (self.messages, self.saved_messages) = (messages, messages);
+    }
+
+    /// As [`resume`](Self::resume), from state that the file does not hold.
+    pub fn go_back_to(&mut self, messages: MessageIds) {
+        self.messages = messages;
     }
 
     pub fn load(&mut self, engine: &mut dyn Engine, step: &mut Step) -> Result<()> {
@@ -128,7 +129,8 @@ impl Snapshots {
     fn check_fingerprints(&self, saved: &str) -> Result<()> {
         let saved = serde_json::from_str(saved).map_err(|cause| error!("{cause}"))?;
         let help = "undo the change, or delete the file to start afresh";
-        self.identity.check_fingerprints(&saved).map_err(|why| why.with_help(Some(help.into())))
+        check_fingerprints(&self.identity.fingerprints, &saved)
+            .map_err(|why| why.with_help(Some(help.into())))
     }
 
     /// Counts the rows of a step, and saves when enough have come. The rows are in the engine and
@@ -159,6 +161,7 @@ impl Snapshots {
     }
 
     fn save(&self, engine: &mut dyn Engine) -> Result<()> {
+        engine.shrink()?;
         let mut state = engine.save()?;
         let header = [
             ("definition", Column::from_strings([&self.identity.definition])?),

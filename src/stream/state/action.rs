@@ -120,6 +120,16 @@ impl Action {
         }
     }
 
+    /// Forgets every key. No rollback undoes it.
+    pub fn clear(&mut self) {
+        match self {
+            Action::WindowState(scan, _) => scan.clear(),
+            Action::Recurrence(recurrence) => recurrence.clear(),
+            Action::Objects(objects) => objects.clear(),
+            _ => {}
+        }
+    }
+
     pub fn byte_size(&self) -> usize {
         match self {
             Action::WindowState(scan, _) => scan.byte_size(),

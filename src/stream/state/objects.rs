@@ -1,9 +1,10 @@
 //! Objects as state: `Class(constants).method(columns)` keeps one object for each key, and calls
 //! its method for each row.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::branches::by_row;
 use crate::column::{Column, Type};
@@ -43,15 +44,31 @@ enum Saved {
     },
     Table(Vec<u8>),
     Tuple {
+        #[serde(deserialize_with = "nested")]
         items: Vec<Saved>,
         columnar: bool,
     },
     Dict {
         keys: Vec<u8>,
+        #[serde(deserialize_with = "nested")]
         values: Box<Saved>,
         ordered: bool,
     },
-    Object(Vec<Saved>),
+    Object(#[serde(deserialize_with = "nested")] Vec<Saved>),
+}
+
+/// Reads what an attribute holds, unless it is so deep that the stack might not last.
+fn nested<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+    const MAX_DEPTH: u32 = 1000;
+    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+    let depth = DEPTH.get();
+    if depth == MAX_DEPTH {
+        return Err(serde::de::Error::custom("an attribute is nested too deeply"));
+    }
+    DEPTH.set(depth + 1);
+    let inner = T::deserialize(from);
+    DEPTH.set(depth);
+    inner
 }
 
 /// Rewrites `Class(constants).method(args)` as the call that has [`Objects`] for its state.
@@ -164,6 +181,10 @@ impl Objects {
         if key.index() < self.objects.len() {
             self.objects.replace(key.index(), Value::NULL);
         }
+    }
+
+    pub fn clear(&mut self) {
+        self.objects = Store::default();
     }
 
     pub fn byte_size(&self) -> usize {

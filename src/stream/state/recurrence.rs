@@ -234,6 +234,13 @@ impl Recurrence {
         }
     }
 
+    pub fn clear(&mut self) {
+        self.history = Store::default();
+        if let Kind::Restarted { scan, .. } = &mut self.kind {
+            scan.clear();
+        }
+    }
+
     pub fn byte_size(&self) -> usize {
         let scan = if let Kind::Restarted { scan, .. } = &self.kind { scan.byte_size() } else { 0 };
         scan + self.history.iter().flatten().map(Column::byte_size).sum::<usize>()

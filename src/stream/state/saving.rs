@@ -19,6 +19,9 @@ impl Program {
     /// For each of a key's saved blobs that is a state, its place and the step that it is for.
     fn places(&self, states: &[Vec<Vec<u8>>]) -> Result<Vec<(usize, usize)>> {
         let width = states.first().map_or(self.steps.len(), Vec::len);
+        if states.iter().any(|key| key.len() != width) {
+            bail!("its keys have the state of different functions");
+        }
         let is_state = |&place: &usize| {
             states.iter().any(|key| key.get(place).is_some_and(|own| !own.is_empty()))
         };
@@ -86,15 +89,21 @@ impl Program {
         }
     }
 
+    /// Replaces the state of every key.
     pub fn restore_all(&mut self, host: &mut dyn Host, saved: &Frame) -> Result<()> {
         let has_branches = (self.steps.iter())
             .any(|step| matches!(step.action, Action::RowByRow(_) | Action::Recurrence(_)));
-        if has_branches && saved.position(TYPED).is_none() {
+        let branches =
+            if saved.position(TYPED).is_some() { Branches::Inferred } else { Branches::Double };
+        if has_branches && branches != self.branches {
             let calls = self.steps.iter().map(|step| step.call.clone()).collect();
             let (results, inputs) = (self.results.clone(), self.inputs.clone());
-            *self = Program::typed(host, calls, results, inputs, Branches::Double)?.0;
+            *self = Program::typed(host, calls, results, inputs, branches)?.0;
         }
         let states: Vec<Vec<Vec<u8>>> = unpack(saved)?;
+        for step in &mut self.steps {
+            step.action.clear();
+        }
         for (place, step) in self.places(&states)? {
             for (key, state) in KeyId::range(0..states.len()).zip(&states) {
                 let state = state.get(place).map_or(&[][..], Vec::as_slice);

@@ -139,14 +139,23 @@ impl Side {
         unnamed([self.index.save()?.columns(), self.rows.whole()?.columns()].concat())
     }
 
-    pub fn restore(&mut self, saved: Frame, reached: i64) -> Result<()> {
+    pub fn restore(&mut self, saved: Frame, reached: i64, key_count: usize) -> Result<()> {
         let mut index = saved.into_columns();
         let rows = self.rows.shape().conform(index.split_off(2.min(index.len())))?;
-        self.index.restore(unnamed(index)?)?;
+        self.index.restore(unnamed(index)?, key_count)?;
         self.rows = rows.into();
         self.reached = reached;
         self.is_ordered = is_ascending(&self.index.times);
         self.keys_are_ordered = self.is_ordered;
         Ok(())
+    }
+
+    /// What decides when the next collection comes, and which rows it spares.
+    pub fn pace(&self) -> (usize, bool) {
+        (self.collect_at, self.keys_are_ordered)
+    }
+
+    pub fn resume(&mut self, pace: (usize, bool)) {
+        (self.collect_at, self.keys_are_ordered) = pace;
     }
 }

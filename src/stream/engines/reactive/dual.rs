@@ -139,4 +139,16 @@ impl Engine for Dual {
         self.groupings[0].restore(step.host, operator::parts(state)?)?;
         self.groupings[1].restore(step.host, operator::parts(second)?)
     }
+
+    fn save_schedule(&self) -> Result<Frame> {
+        operator::pack(&self.groupings.each_ref().map(Grouping::checked_at))
+    }
+
+    fn restore_schedule(&mut self, saved: &Frame) -> Result<()> {
+        let times: [i64; 2] = operator::unpack(saved)?;
+        for (grouping, time) in self.groupings.iter_mut().zip(times) {
+            grouping.set_checked_at(time);
+        }
+        Ok(())
+    }
 }

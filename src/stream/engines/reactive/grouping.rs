@@ -174,7 +174,7 @@ impl Grouping {
             return Ok(());
         };
         latest.keep_latest();
-        if step.now() - *checked_at < *every_nanos {
+        if step.now().saturating_sub(*checked_at) < *every_nanos {
             return Ok(());
         }
         *checked_at = step.now();
@@ -216,9 +216,20 @@ impl Grouping {
         let [keys, program, latest] = state;
         self.keys.restore(&keys)?;
         if let Some(purge) = &mut self.purge {
-            purge.latest.restore(latest)?;
+            purge.latest.restore(latest, self.keys.count())?;
         }
         self.metrics.program.restore_all(host, &program)
+    }
+
+    /// When keys were last tested for a purge.
+    pub fn checked_at(&self) -> i64 {
+        self.purge.as_ref().map_or(0, |purge| purge.checked_at)
+    }
+
+    pub fn set_checked_at(&mut self, time: i64) {
+        if let Some(purge) = &mut self.purge {
+            purge.checked_at = time;
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::column::{Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::function::{Call, Host, builtins};
 use crate::ir::{Expr, ExprKind};
-use crate::stream::engines::{named, with_engine};
+use crate::stream::engines::{downcast, named, with_engine};
 use crate::stream::operator::{
     self, Definition, Engine, Output, RowMetrics, Rows, Step, Transactional,
 };
@@ -122,9 +122,11 @@ fn create(call: &mut Call) -> Result<Value> {
 fn add(call: &mut Call) -> Result<Value> {
     let (names, codes) = (call.strings("metricNames")?, call.code("metrics")?);
     let addition = Addition { names, codes: codes.iter().map(Expr::to_string).collect() };
-    with_engine(&*named(call.host, &call.string(0)?)?, WHAT, |engine: &mut Narrow| {
-        engine.add(call.host, addition, &codes).map(|()| Value::Nothing)
-    })
+    let handle = named(call.host, &call.string(0)?)?;
+    let add = |engine: &mut dyn Engine, call: &mut Call| {
+        downcast::<Narrow>(&handle, engine, WHAT)?.add(call.host, addition, &codes)
+    };
+    handle.add_metrics(call, add).map(|()| Value::Nothing)
 }
 
 fn list(call: &mut Call) -> Result<Value> {
@@ -294,12 +296,29 @@ impl Engine for Narrow {
     }
 
     fn restore(&mut self, step: &mut Step, mut state: Vec<Frame>) -> Result<()> {
+        let mut saved = Vec::new();
         for added in state.split_off(state.len().min(3)).chunks(2) {
-            let [addition, saved] = operator::parts(added.to_vec())?;
-            let addition: Addition = operator::unpack(&addition)?;
-            self.resumed.push(addition.clone());
-            self.unbound.push((addition, saved));
+            let [addition, state] = operator::parts(added.to_vec())?;
+            saved.push((operator::unpack::<Addition>(&addition)?, state));
         }
+        let unbound = saved.split_off(saved.len().min(self.additions.len()));
+        if !saved.iter().map(|(addition, _)| addition).eq(&self.additions) {
+            bail!("it has other added metrics");
+        }
+        for (metrics, (_, state)) in self.grouping.added.iter_mut().zip(&saved) {
+            metrics.program.restore_all(step.host, state)?;
+        }
+        self.resumed.retain(|addition| self.additions.contains(addition));
+        self.resumed.extend(unbound.iter().map(|(addition, _)| addition.clone()));
+        self.unbound = unbound;
         self.grouping.restore(step.host, operator::parts(state)?)
+    }
+
+    fn save_schedule(&self) -> Result<Frame> {
+        operator::pack(&self.grouping.checked_at())
+    }
+
+    fn restore_schedule(&mut self, saved: &Frame) -> Result<()> {
+        operator::unpack(saved).map(|time| self.grouping.set_checked_at(time))
     }
 }

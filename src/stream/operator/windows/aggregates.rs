@@ -16,7 +16,7 @@ use crate::kernels::stats::slider::Slider;
 use crate::kernels::store::Transactional;
 use crate::sql::{Item, Relation};
 use crate::stream::operator::panes::Panes;
-use crate::stream::operator::{Each, KeyId, KeyedRows, RowId, Rows, Span, pack, unpack};
+use crate::stream::operator::{Each, KeyId, KeyedRows, Pace, RowId, Rows, Span, pack, unpack};
 use crate::stream::state::{Flat, Program, Registers};
 
 enum Source {
@@ -364,8 +364,13 @@ impl Aggregates {
         Ok([self.panes.save()?, pack(&summaries)?, held])
     }
 
-    pub fn restore(&mut self, [panes, summaries, held]: [Frame; 3]) -> Result<()> {
-        self.panes.restore(panes)?;
+    pub fn restore(
+        &mut self,
+        [panes, summaries, held]: [Frame; 3],
+        key_count: usize,
+    ) -> Result<()> {
+        self.extents.clear();
+        self.panes.restore(panes, key_count)?;
         let saved: Vec<Vec<u8>> = unpack(&summaries)?;
         if self.merged.len() != saved.len() {
             bail!("it has other aggregates");
@@ -373,19 +378,32 @@ impl Aggregates {
         for (merged, saved) in self.merged.iter_mut().zip(saved) {
             merged.summaries.restore(&saved, self.panes.plan.panes)?;
         }
-        self.held.as_mut().map_or(Ok(()), |own| own.restore(held))
+        self.held.as_mut().map_or(Ok(()), |own| own.restore(held, key_count))
     }
 
-    /// Takes in rows as snapshots had them before they had panes. `position` is given each row's
-    /// key and time.
+    /// That of the panes, and that of the held rows.
+    pub fn paces(&self) -> [Pace; 2] {
+        [self.panes.pace(), self.held.as_ref().map(KeyedRows::pace).unwrap_or_default()]
+    }
+
+    pub fn resume(&mut self, [panes, held]: [Pace; 2], key_count: usize) {
+        self.panes.resume(panes, key_count);
+        if let Some(own) = &mut self.held {
+            own.resume(held, key_count);
+        }
+    }
+
+    /// Gives a new engine rows as snapshots had them before they had panes. `position` is given
+    /// each row's key and time.
     pub fn restore_rows(
         &mut self,
         host: &mut dyn Host,
         saved: &Frame,
+        key_count: usize,
         position: impl Fn(KeyId, i64) -> i64,
     ) -> Result<()> {
         let mut old = KeyedRows::new(self.schema.clone());
-        old.restore(saved.clone())?;
+        old.restore(saved.clone(), key_count)?;
         let keys: Each<KeyId> = old.live().map(|row| old.key(row)).collect::<Vec<_>>().into();
         let positions: Vec<i64> =
             old.live().map(|row| position(old.key(row), old.time(row))).collect();

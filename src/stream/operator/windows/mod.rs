@@ -264,9 +264,9 @@ impl WindowMetrics {
         Ok(parts)
     }
 
-    pub fn restore(&mut self, host: &mut dyn Host, parts: Vec<Frame>) -> Result<()> {
+    pub fn restore(&mut self, host: &mut dyn Host, parts: Vec<Frame>, keys: usize) -> Result<()> {
         let [panes, summaries, held, program] = super::parts(parts)?;
-        self.aggregates.restore([panes, summaries, held])?;
+        self.aggregates.restore([panes, summaries, held], keys)?;
         self.outer.program.restore_all(host, &program)
     }
 }
