@@ -27,6 +27,7 @@ mod scripting;
 #[cfg(unix)]
 mod server;
 mod shared;
+mod snapshots;
 mod storage;
 mod storage_text;
 mod stored_formats;
@@ -69,6 +70,7 @@ const MODULES: &[fn() -> Vec<Trial>] = &[
     text_chunks::trials,
     threads::trials,
     tools::trials,
+    snapshots::trials,
     storage::trials,
     storage_text::trials,
     stored_formats::trials,
