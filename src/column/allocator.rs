@@ -1,4 +1,4 @@
-//! The command's allocator: mimalloc, with a count of the bytes in use.
+//! The allocators of the command and of the Python module: mimalloc, with a count of the bytes in use.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
@@ -7,10 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mimalloc::MiMalloc;
 
-use super::memory::IN_USE;
+use super::memory::{BUDGET, Budget, IN_USE};
 
 /// The allocator that the memory limit depends on.
 pub struct Counting;
+
+/// As [`Counting`], for a process with many sessions: each block ends with the budget that pays for
+/// it, so that any thread can free it.
+pub struct Budgeting;
 
 /// Threads publish their count in steps, so that small allocations touch no shared cache line.
 const STEP: isize = 32 << 10;
@@ -33,29 +37,31 @@ impl Drop for PublishAtEnd {
     }
 }
 
+/// `published` is told the process's new total, whenever this thread adds to it.
 #[inline]
-fn count(change: isize) {
+fn count(change: isize, published: impl Fn(isize)) {
     let total = UNPUBLISHED.get().wrapping_add(change);
     if -STEP < total && total < STEP {
         UNPUBLISHED.set(total);
     } else {
-        publish(total);
+        published(publish(total));
     }
 }
 
 #[cold]
-fn publish(change: isize) {
+fn publish(change: isize) -> isize {
     let next = END.try_with(|_| 0).unwrap_or(UNBUFFERED);
     let change = if UNPUBLISHED.replace(next) == UNBUFFERED {
         change.wrapping_sub(UNBUFFERED)
     } else {
         change
     };
-    tune(IN_USE.fetch_add(change, Relaxed).wrapping_add(change));
+    IN_USE.fetch_add(change, Relaxed).wrapping_add(change)
 }
 
 /// Clearing a few huge pages would take as long as all the rest of a small script, so they wait
-/// until the heap is large.
+/// until the heap is large. The setting is the whole process's, so only the command changes it.
+#[cold]
 #[cfg(target_os = "linux")]
 fn tune(in_use: isize) {
     use std::sync::atomic::AtomicU8;
@@ -97,10 +103,10 @@ impl Counting {
 
 #[inline]
 fn counted(change: isize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-    count(change);
+    count(change, tune);
     let block = allocate();
     if block.is_null() {
-        count(-change);
+        count(-change, tune);
     }
     block
 }
@@ -126,7 +132,83 @@ unsafe impl GlobalAlloc for Counting {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        count(-(layout.size() as isize));
+        count(-(layout.size() as isize), tune);
         unsafe { MiMalloc.dealloc(block, layout) }
+    }
+}
+
+type Payer = Option<&'static Budget>;
+
+/// `None` for a size that no system could give.
+#[inline]
+fn with_payer(size: usize, align: usize) -> Option<Layout> {
+    Layout::from_size_align(size + size_of::<Payer>(), align).ok()
+}
+
+#[inline]
+fn charge(payer: Payer, change: isize) {
+    count(change, drop);
+    if let Some(budget) = payer {
+        budget.in_use.fetch_add(change, Relaxed);
+    }
+}
+
+/// Charges a new block of `size` bytes to this thread's budget, and notes that after them.
+///
+/// # Safety
+/// `allocate` must give null, or a block of the layout that it is given.
+#[inline]
+unsafe fn signed(size: usize, align: usize, allocate: impl FnOnce(Layout) -> *mut u8) -> *mut u8 {
+    let block = with_payer(size, align).map_or(std::ptr::null_mut(), allocate);
+    if !block.is_null() {
+        let payer = BUDGET.get();
+        // SAFETY: the block has room for a payer after `size` bytes.
+        unsafe { block.add(size).cast::<Payer>().write_unaligned(payer) };
+        charge(payer, size as isize);
+    }
+    block
+}
+
+/// The payer of a block, and the layout that mimalloc knows it by.
+///
+/// # Safety
+/// The block must be a live one that [`signed`] gave for this layout.
+#[inline]
+unsafe fn signature(block: *mut u8, layout: Layout) -> (Payer, Layout) {
+    // SAFETY: `signed` made this larger layout, and wrote the payer where the owner never writes.
+    unsafe {
+        let whole = with_payer(layout.size(), layout.align()).unwrap_unchecked();
+        (block.add(layout.size()).cast::<Payer>().read_unaligned(), whole)
+    }
+}
+
+// SAFETY: mimalloc is always given the caller's layout with room for a payer.
+unsafe impl GlobalAlloc for Budgeting {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        unsafe { signed(layout.size(), layout.align(), |whole| MiMalloc.alloc(whole)) }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        unsafe { signed(layout.size(), layout.align(), |whole| MiMalloc.alloc_zeroed(whole)) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let (payer, old) = unsafe { signature(block, layout) };
+        let moved =
+            unsafe { signed(size, layout.align(), |new| MiMalloc.realloc(block, old, new.size())) };
+        if !moved.is_null() {
+            charge(payer, -(layout.size() as isize));
+        }
+        moved
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let (payer, whole) = unsafe { signature(block, layout) };
+        charge(payer, -(layout.size() as isize));
+        unsafe { MiMalloc.dealloc(block, whole) }
     }
 }

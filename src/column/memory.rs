@@ -1,6 +1,7 @@
 //! The memory limit. A size that comes from a script must give an error, where Rust's default is to
 //! abort.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
@@ -19,42 +20,94 @@ pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes.max(1), Relaxed);
 }
 
-pub fn limit() -> usize {
+/// A limit of one session's own, within the process's. It needs the allocator
+/// [`Budgeting`](super::allocator::Budgeting).
+pub struct Budget {
+    limit: usize,
+    pub(super) in_use: AtomicIsize,
+}
+
+thread_local! {
+    /// What this thread's allocations are charged to.
+    pub(super) static BUDGET: Cell<Option<&'static Budget>> = const { Cell::new(None) };
+}
+
+impl Budget {
+    /// It is never freed, because blocks that point to it may outlive their session.
+    pub fn new(limit: usize) -> &'static Budget {
+        Box::leak(Box::new(Budget { limit, in_use: AtomicIsize::new(0) }))
+    }
+
+    pub fn current() -> Option<&'static Budget> {
+        BUDGET.get()
+    }
+
+    /// Charges what `work` allocates on this thread to a budget.
+    pub fn charge<T>(budget: Option<&'static Budget>, work: impl FnOnce() -> T) -> T {
+        let before = BUDGET.replace(budget);
+        let result = work();
+        BUDGET.set(before);
+        result
+    }
+
+    fn in_use(&self) -> usize {
+        self.in_use.load(Relaxed).max(0) as usize
+    }
+}
+
+/// Makes work for another thread count against this thread's budget.
+pub fn on_same_budget<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let budget = Budget::current();
+    move || Budget::charge(budget, work)
+}
+
+pub fn process_limit() -> usize {
     if LIMIT.load(Relaxed) == 0 {
         set_limit(default_limit());
     }
     LIMIT.load(Relaxed)
 }
 
+fn process_in_use() -> usize {
+    IN_USE.load(Relaxed).max(0) as usize
+}
+
+pub fn limit() -> usize {
+    Budget::current().map_or(usize::MAX, |budget| budget.limit).min(process_limit())
+}
+
 /// Bytes on the heap, to within a few pages for each thread. Zero in a program with another global
 /// allocator.
 pub fn in_use() -> usize {
-    IN_USE.load(Relaxed).max(0) as usize
+    Budget::current().map_or_else(process_in_use, Budget::in_use)
 }
 
 /// How many more bytes may be used.
 pub fn spare() -> usize {
-    limit().saturating_sub(in_use())
+    limit().saturating_sub(in_use()).min(process_limit().saturating_sub(process_in_use()))
 }
 
 /// Fails if `bytes` more would pass the limit. `check(0)` is cheap enough to call in every loop.
 #[inline]
 pub fn check(bytes: usize) -> Result<()> {
-    let needed = in_use().saturating_add(bytes);
-    if needed > limit() {
-        return Err(exhausted(needed));
+    let within = |in_use: usize, limit: usize| match in_use.saturating_add(bytes) {
+        needed if needed > limit => Err(exhausted(needed, limit)),
+        _ => Ok(()),
+    };
+    if let Some(budget) = Budget::current() {
+        within(budget.in_use(), budget.limit)?;
     }
-    Ok(())
+    within(process_in_use(), process_limit())
 }
 
 #[cold]
-fn exhausted(needed: usize) -> Error {
+fn exhausted(needed: usize, limit: usize) -> Error {
     let mut cause = format!(
         "out of memory: this needs {} MiB, and the limit is {} MiB",
         needed >> 20,
-        limit() >> 20
+        limit >> 20
     );
-    if symbols::bytes() >= limit() / 4 {
+    if symbols::bytes() >= process_limit() / 4 {
         let (megabytes, count) = (symbols::bytes() >> 20, symbols::count() - 1);
         cause = format!(
             "{cause}, of which {megabytes} MiB hold {count} distinct SYMBOL values, which are \
@@ -88,6 +141,21 @@ pub fn try_vec<T>(capacity: usize) -> Result<Vec<T>> {
         .try_reserve_exact(capacity)
         .map_err(|_| error!("out of memory: cannot allocate {capacity} elements"))?;
     Ok(values)
+}
+
+/// Reads a size such as `512M` or `4GiB`.
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| {
+        *known == unit.to_uppercase().trim_end_matches('B').trim_end_matches('I')
+    });
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => {
+            Ok((number * 1024_f64.powi(power as i32)) as usize)
+        }
+        _ => Err("expected a positive size, such as 512M or 4G".into()),
+    }
 }
 
 /// Most allocations are the size of an input and go unchecked, so the limit leaves room for them.

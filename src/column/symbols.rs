@@ -16,7 +16,7 @@ use hashbrown::HashTable;
 use parking_lot::Mutex;
 use store::{Appender, Store};
 
-use super::memory;
+use super::memory::{self, Budget};
 use crate::error::{Result, bail};
 
 /// The code of the empty text, which is the null.
@@ -51,13 +51,16 @@ pub fn bytes() -> usize {
 
 /// The most that it may take. The rest of the memory limit lets the process go on after a refusal.
 pub fn limit() -> usize {
-    memory::limit() / 10 * 9
+    memory::process_limit() / 10 * 9
 }
 
 pub fn intern(text: &str) -> Result<u32> {
     let mut dictionary = DICTIONARY.lock();
     let hash = dictionary.hasher.hash_one(text);
-    dictionary.find(hash, text).map_or_else(|| dictionary.add(hash, text), Ok)
+    // The dictionary is the process's, so no session's budget pays for its growth.
+    dictionary
+        .find(hash, text)
+        .map_or_else(|| Budget::charge(None, || dictionary.add(hash, text)), Ok)
 }
 
 /// The code of a text that is already a symbol.

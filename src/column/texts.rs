@@ -1,15 +1,16 @@
 //! Storage for STRING and BLOB: a 16-byte view for each value, so that gathering and overwriting
 //! move no text.
 
+mod lending;
 mod view;
 mod writer;
 
 use std::ops::Range;
 
-use self::view::{INLINE, View};
+use self::view::{HEAD, INLINE, View};
 pub use self::writer::TextWriter;
 use super::buf::as_utf8;
-use super::{Buf, Column, Type, foreign, from_parts, gather, map, memory};
+use super::{Buf, Column, Type, foreign, from_parts, gather, map};
 use crate::error::Result;
 
 /// A number that stands for a short text, and is quicker to hash and compare.
@@ -28,28 +29,6 @@ pub struct Texts {
 }
 
 impl Texts {
-    /// The values that lie at `ranges` in `bytes`, which are shared if long values fill half of
-    /// them.
-    pub fn within(
-        bytes: Buf<u8>,
-        ranges: impl ExactSizeIterator<Item = Range<usize>>,
-    ) -> Result<Texts> {
-        let mut views = memory::try_vec(ranges.len())?;
-        for range in ranges {
-            views.push(View::new(&bytes[range.clone()], range.start)?);
-        }
-        let mut texts = Texts { views: views.into(), heap: bytes, garbage: 0 };
-        let used = texts.long_bytes();
-        if used == 0 {
-            texts.heap = Buf::default();
-        } else if used < texts.heap.len() / 2 {
-            texts.compact()?;
-        } else {
-            texts.garbage = texts.heap.len().saturating_sub(used);
-        }
-        Ok(texts)
-    }
-
     /// As [`foreign::may_be_in`], for any value. Most are ruled out by their views alone.
     pub fn may_hold_foreign(&self) -> bool {
         let mut others = self.views.iter().filter(|view| !view.is_short_ascii());
@@ -99,7 +78,7 @@ impl Texts {
         let view = &self.views[row];
         // All of a short value's view is checked in one step.
         let text = if view.is_short() {
-            as_utf8(&view.0).and_then(|all| all.get(..view.len()))
+            as_utf8(&view.0).and_then(|all| all.get(HEAD..HEAD + view.len()))
         } else {
             as_utf8(view.bytes(&self.heap))
         };
@@ -111,7 +90,7 @@ impl Texts {
         let own = self.clone().with_own_heap()?;
         let changed = |view: View| {
             let mut new = View(view.0.map(change));
-            new.0[INLINE..].copy_from_slice(&view.0[INLINE..]);
+            new.0[..HEAD].copy_from_slice(&view.0[..HEAD]);
             if view.is_short() { new } else { view }
         };
         Ok(Texts {

@@ -37,6 +37,14 @@ impl Session {
         self.poll()
     }
 
+    #[inline]
+    pub(super) fn check_interrupt(&self) -> Result<()> {
+        if self.runtime.interrupt.load(Relaxed) {
+            return Err(Error::of_kind(ErrorKind::Interrupted, "interrupted"));
+        }
+        Ok(())
+    }
+
     /// Says which trading calendars have had to guess. Their kernels have no session to say it in.
     #[inline]
     pub(super) fn warn_of_calendars(&mut self) {
@@ -124,9 +132,7 @@ impl Host for Session {
     }
 
     fn poll(&mut self) -> Result<()> {
-        if self.runtime.interrupt.load(Relaxed) {
-            return Err(Error::of_kind(ErrorKind::Interrupted, "interrupted"));
-        }
+        self.check_interrupt()?;
         self.warn_of_calendars();
         crate::stream::jobs::check_cancelled()?;
         Client::check_cancelled()?;

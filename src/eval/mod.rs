@@ -12,6 +12,7 @@ mod modules;
 mod namespace;
 mod place;
 mod recent;
+mod requests;
 mod session;
 mod statement;
 mod stored;

@@ -213,6 +213,7 @@ impl Session {
         for (position, statement) in statements.iter().enumerate() {
             // Holding on to it would make the next change of its variable copy it.
             last = Value::Nothing;
+            self.check_interrupt()?;
             let mut lowered = Vec::new();
             Lowerer::new(self, source.clone(), self.namespace.clone())
                 .statement(statement, &mut lowered)

@@ -124,7 +124,8 @@ fn in_threads<T: Send>(
             let (mut fork, finished, take_shares) = (host.fork(), finished.clone(), &take_shares);
             // Without a thread, the others take its shares.
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-            thread.spawn_scoped(scope, move || finished.send(take_shares(&mut *fork))).ok();
+            let work = memory::on_same_budget(move || finished.send(take_shares(&mut *fork)));
+            thread.spawn_scoped(scope, work).ok();
         }
         drop(finished);
         let mut shares = take_shares(host);

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, RecordBatch, downcast_integer_array};
 use arrow::buffer::ScalarBuffer;
-use arrow::compute::cast;
+use arrow::compute::{cast, max};
 use arrow::datatypes::{
     self as types, ArrowNativeType, ArrowPrimitiveType, DataType, Field, Schema, TimeUnit,
 };
@@ -12,16 +12,21 @@ use arrow::datatypes::{
 use super::to_arrow::{TYPE_KEY, UUID_EXTENSION};
 use crate::column::{
     Arrays, Buf, Category, Column, ColumnType, Frame, NO_ROW, NULL_I64, Native, Texts, Type, Wide,
-    memory,
+    map, memory,
 };
 use crate::error::{Result, bail, error, unsupported};
-use crate::kernels::select::count_nulls;
+use crate::kernels::select::{count_nulls, greatest_magnitude};
 
 /// What reading a column has done to some of its values.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Losses {
     pub nulled: bool,
     pub rounded: bool,
+}
+
+impl Losses {
+    /// For a reader that reports none. With all of them assumed, none is searched for.
+    pub const UNWATCHED: Losses = Losses { nulled: true, rounded: true };
 }
 
 /// The type that a field loads as: the one that vaquita recorded, or the nearest to its Arrow type.
@@ -134,24 +139,23 @@ pub fn schema(arrow: &Schema) -> Result<Frame> {
 /// A batch that vaquita wrote, in the names and types of `schema`.
 pub fn frame(batch: &RecordBatch, schema: &Frame) -> Result<Frame> {
     let convert = |(position, (array, wanted)): (usize, (&ArrayRef, &Column))| {
-        let read = natural(array, wanted.ty(), &mut Losses::default());
+        let mut losses = Losses::UNWATCHED;
+        let read = natural(array, wanted.ty(), &mut losses);
         read.and_then(|column| restore(column, wanted.ty()))
             .map_err(|cause| schema.in_column(position, &cause))
     };
-    schema.conform(
-        batch
-            .columns()
-            .iter()
-            .zip(schema.columns())
-            .enumerate()
-            .map(convert)
-            .collect::<Result<_>>()?,
-    )
+    let columns = batch.columns().iter().zip(schema.columns()).enumerate().map(convert);
+    schema.conform(columns.collect::<Result<_>>()?)
 }
 
 /// A batch from anywhere, in the types that its fields and values allow.
 pub fn table(batch: &RecordBatch) -> Result<Frame> {
     let column = |(field, array): (&types::FieldRef, &ArrayRef)| {
+        if let Some(numbers) = array.as_primitive_opt::<types::UInt64Type>()
+            && let Some(greatest) = max(numbers).filter(|&greatest| greatest > i64::MAX as u64)
+        {
+            bail!("column '{}': {greatest} is outside the range of LONG", field.name());
+        }
         let recorded =
             recorded_type(field).filter(|ty| !is_narrow(ty.element) || holds(ty.element, array));
         Ok((
@@ -197,12 +201,14 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Result<C
         unsupported!("the Arrow type {} is not supported", array.data_type())
     };
     if let Some(dictionary) = array.as_any_dictionary_opt() {
+        let keys = dictionary.keys();
         let mut rows: Cow<[u32]> = if dictionary.values().is_empty() {
             vec![NO_ROW; array.len()].into()
-        } else if let Some(keys) = dictionary.keys().as_primitive_opt::<types::Int32Type>() {
-            Cow::Borrowed(bytemuck::cast_slice(keys.values()))
         } else {
-            dictionary.normalized_keys().into_iter().map(|key| key as u32).collect()
+            downcast_integer_array!(
+                keys => positions(keys.values()),
+                other => bail!("a dictionary cannot have keys of the Arrow type {other}"),
+            )
         };
         if let Some(nulls) = array.nulls() {
             for row in (!nulls.inner()).set_indices() {
@@ -301,12 +307,29 @@ pub fn natural(array: &dyn Array, toward: Type, losses: &mut Losses) -> Result<C
     }
 }
 
+fn positions<K: ArrowNativeType + bytemuck::Pod>(keys: &[K]) -> Cow<'_, [u32]> {
+    if size_of::<K>() == size_of::<u32>() {
+        return bytemuck::cast_slice(keys).into();
+    }
+    map(keys, |key| key.as_usize() as u32).into()
+}
+
 fn converted(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     cast(array, to).map_err(|cause| error!("{cause}"))
 }
 
-fn shared<T: ArrowNativeType>(values: &ScalarBuffer<T>) -> Buf<T> {
+pub fn shared<T: ArrowNativeType>(values: &ScalarBuffer<T>) -> Buf<T> {
     Buf::lent(values.clone(), values.inner().capacity() / size_of::<T>())
+}
+
+/// Arrow allows any value under a null, where a column needs its sentinel.
+fn clear_nulls<T: Copy + PartialEq>(values: &mut Buf<T>, array: &dyn Array, null: T) {
+    let Some(nulls) = array.nulls() else { return };
+    for row in (!nulls.inner()).set_indices() {
+        if values[row] != null {
+            values.make_mut()[row] = null;
+        }
+    }
 }
 
 fn primitive<A: ArrowPrimitiveType<Native: Native>>(
@@ -318,58 +341,53 @@ fn primitive<A: ArrowPrimitiveType<Native: Native>>(
     let cast = converted(array, &arrow)?;
     let typed = cast.as_primitive::<A>();
     let mut values = shared(typed.values());
-    if let Some(nulls) = typed.nulls() {
-        // Arrow allows any value under a null, where a column needs its sentinel.
-        for row in (!nulls.inner()).set_indices() {
-            if !values[row].is_null() {
-                values.make_mut()[row] = Native::NULL;
-            }
-        }
-    }
+    clear_nulls(&mut values, typed, Native::NULL);
     // An unsigned number may be too large, and the least value of a type is its null.
-    losses.nulled |= count_nulls(&values) > array.null_count();
+    losses.nulled = losses.nulled || count_nulls(&values) > array.null_count();
     Ok(Column::new(ty, values))
 }
 
 /// Counts of `unit` nanoseconds, as a type with another unit.
-fn times(array: &dyn Array, unit: i64, ty: Type, losses: &mut Losses) -> Result<Column> {
-    let (counts, tick) = (converted(array, &DataType::Int64)?, ty.tick_nanos().unwrap_or(1));
-    let greatest = if ty.width() == 4 { i32::MAX as u64 } else { i64::MAX as u64 };
-    let (factor, divisor) = (unit / tick, tick / unit);
-    let mut values = Vec::with_capacity(array.len());
-    for count in counts.as_primitive::<types::Int64Type>() {
-        let value = match count {
-            None => {
-                values.push(NULL_I64);
-                continue;
-            }
-            Some(count) if factor > 0 => count.checked_mul(factor),
-            Some(count) => {
-                losses.rounded |= count % divisor != 0;
-                Some(count.div_euclid(divisor))
-            }
-        };
-        match value.filter(|value| value.unsigned_abs() <= greatest) {
-            Some(value) => values.push(value),
-            None if ty == Type::NanoTimestamp => {
-                bail!(
-                    "a time is outside the range of {ty}, from 1677 to 2262: load it as TIMESTAMP"
-                )
-            }
-            None => bail!("a time is outside the range of {ty}"),
+pub fn times(array: &dyn Array, unit: i64, ty: Type, losses: &mut Losses) -> Result<Column> {
+    let counts = primitive::<types::Int64Type>(array, DataType::Int64, Type::Long, losses)?;
+    let (counts, tick) = (counts.to_i64s()?, ty.tick_nanos().unwrap_or(1));
+    let (factor, divisor) = ((unit / tick).max(1), (tick / unit).max(1));
+    let greatest = if ty.width() == 4 { i32::MAX as u64 } else { i64::MAX as u64 } / factor as u64;
+    let is_rounded = |&count: &i64| count != NULL_I64 && count % divisor != 0;
+    losses.rounded = losses.rounded || divisor > 1 && counts.iter().any(is_rounded);
+    Column::from_morsels(ty, counts.len(), &|rows| {
+        let mut counts = Cow::Borrowed(&counts[rows]);
+        if divisor > 1 {
+            let divided =
+                |count: i64| if count.is_null() { count } else { count.div_euclid(divisor) };
+            counts = map(&counts, divided).into();
         }
-    }
-    Ok(Column::from_i64s(ty, values))
+        if greatest_magnitude(&counts) <= greatest {
+            let multiplied = |count: i64| if count.is_null() { count } else { count * factor };
+            return Ok(Column::from_i64s(ty, map(&counts, multiplied)));
+        }
+        if ty == Type::NanoTimestamp {
+            bail!("a time is outside the range of {ty}, from 1677 to 2262: load it as TIMESTAMP")
+        }
+        bail!("a time is outside the range of {ty}")
+    })
 }
 
 fn texts(array: &dyn Array, ty: Type) -> Result<Column> {
+    if let Some(strings) = array.as_string_view_opt() {
+        let mut views = shared(&ScalarBuffer::<i128>::from(strings.views().inner().clone()));
+        clear_nulls(&mut views, array, 0);
+        let buffers: Vec<Buf<u8>> =
+            strings.data_buffers().iter().map(|bytes| shared(&bytes.clone().into())).collect();
+        return Ok(Column::from_texts(ty, Texts::of_views(views, &buffers)?));
+    }
     let cast = converted(array, &DataType::LargeBinary)?;
     let binary = cast.as_binary::<i64>();
     let (bytes, ends) = (binary.values(), binary.value_offsets());
     let range = |row: usize| {
         if binary.is_null(row) { 0..0 } else { ends[row] as usize..ends[row + 1] as usize }
     };
-    let texts = Texts::within(shared(&bytes.clone().into()), (0..binary.len()).map(range))?;
+    let texts = Texts::within(shared(&bytes.clone().into()), binary.len(), range)?;
     Ok(Column::from_texts(ty, texts))
 }
 
@@ -402,7 +420,8 @@ fn lists(lists: &LargeListArray, toward: Type, losses: &mut Losses) -> Result<Co
 #[cfg(test)]
 mod tests {
     use arrow::array::{
-        Float64Array, Int32Array, ListArray, StringArray, TimestampMillisecondArray,
+        Float64Array, Int32Array, ListArray, StringArray, StringViewArray, StringViewBuilder,
+        TimestampMillisecondArray,
     };
 
     use super::*;
@@ -440,6 +459,27 @@ mod tests {
         let back = table(&to_arrow::batch(&own).unwrap()).unwrap();
         let address = |frame: &Frame| frame.columns()[0].values::<i64>().unwrap().as_ptr();
         assert_eq!(address(&back), address(&own));
+    }
+
+    #[test]
+    fn string_views_are_shared_if_all_are_short() {
+        let short = StringViewArray::from(vec![Some("twelve bytes"), None, Some("é")]);
+        let column = read(&short, Type::String);
+        assert_eq!(column.texts().collect::<Vec<_>>(), ["twelve bytes", "", "é"]);
+        assert_eq!(column.bytes(0).as_ptr(), short.value(0).as_ptr());
+        let long = StringViewArray::from(vec!["ok", "thirteen long"]);
+        assert_eq!(read(&long, Type::String).texts().collect::<Vec<_>>(), ["ok", "thirteen long"]);
+    }
+
+    #[test]
+    fn string_views_in_many_buffers_are_read_whole_or_sliced() {
+        let texts: Vec<String> = (0..200).map(|row| format!("{row}é").repeat(row % 7)).collect();
+        let mut builder = StringViewBuilder::new().with_fixed_block_size(64);
+        texts.iter().for_each(|text| builder.append_value(text));
+        let views = builder.finish();
+        assert!(views.data_buffers().len() > 10);
+        assert!(read(&views, Type::String).texts().eq(&texts));
+        assert!(read(&views.slice(150, 9), Type::String).texts().eq(&texts[150..159]));
     }
 
     #[test]

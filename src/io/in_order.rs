@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::mpsc;
 
+use crate::column::memory;
+
 /// Gives `take` what `work` makes of each task, in order, until it fails. Only a few results are
 /// held at a time.
 pub fn in_order<T: Send, R: Send, E>(
@@ -23,7 +25,8 @@ pub fn in_order<T: Send, R: Send, E>(
         loop {
             for task in tasks.by_ref().take(3 * rayon::current_num_threads() - pending.len()) {
                 let (done, result) = mpsc::channel();
-                scope.spawn_fifo(move |_| drop(done.send(work(task))));
+                let job = memory::on_same_budget(move || drop(done.send(work(task))));
+                scope.spawn_fifo(move |_| job());
                 pending.push_back(result);
             }
             // A task sends nothing only if it has panicked, which the scope passes on.

@@ -9,11 +9,12 @@ use arrow::array::{
     LargeStringArray, ListArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray,
     UInt32Array,
 };
-use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, Schema};
 use bytes::Bytes;
+use rayon::prelude::*;
 
-use crate::column::{Buf, Column, Data, Frame, Native, Type, Wide, symbols};
+use crate::column::{Buf, Column, Data, Frame, Native, PARALLEL_ROWS, Type, Wide, symbols};
 use crate::error::{Result, bail, error};
 use crate::kernels::elementwise::stored;
 use crate::kernels::groups::Groups;
@@ -30,6 +31,8 @@ pub const UUID_EXTENSION: (&str, &str) = ("ARROW:extension:name", "arrow.uuid");
 pub enum Style {
     /// The stored formats and the embedding API, whose types never change.
     Own,
+    /// Python's data frames, which have a SYMBOL as a dictionary.
+    Python,
     /// The type tables of DolphinDB's plugins.
     Parquet,
     Feather,
@@ -52,9 +55,18 @@ pub fn coded_array(column: &Column, style: Style) -> Result<ArrayRef> {
 }
 
 pub fn styled_batch(frame: &Frame, style: Style) -> Result<RecordBatch> {
+    let convert = |column: &Column| match style {
+        Style::Python => coded_array(column, style),
+        _ => array(column, style),
+    };
+    let converted: Vec<Result<ArrayRef>> = if frame.rows() < PARALLEL_ROWS {
+        frame.columns().iter().map(convert).collect()
+    } else {
+        frame.columns().par_iter().map(convert).collect()
+    };
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
-    for (position, (name, column)) in frame.iter().enumerate() {
-        let array = array(column, style).map_err(|cause| frame.in_column(position, &cause))?;
+    for (position, ((name, column), array)) in frame.iter().zip(converted).enumerate() {
+        let array = array.map_err(|cause| frame.in_column(position, &cause))?;
         let mut metadata = extension(column, style);
         metadata.insert(TYPE_KEY.to_owned(), column.column_type().to_string());
         fields.push(Field::new(name, array.data_type().clone(), true).with_metadata(metadata));
@@ -76,7 +88,8 @@ fn extension(column: &Column, style: Style) -> HashMap<String, String> {
 }
 
 fn validity<T: Native>(values: &[T]) -> Option<NullBuffer> {
-    (count_nulls(values) > 0).then(|| values.iter().map(|value| !value.is_null()).collect())
+    let present = || BooleanBuffer::collect_bool(values.len(), |row| !values[row].is_null());
+    values.chunks(4096).any(|part| count_nulls(part) > 0).then(|| present().into())
 }
 
 /// Lends a column's memory to Arrow. No append or write changes what a view shows.
@@ -98,6 +111,13 @@ fn shared<T: Native>(column: &Column) -> Buffer {
 
 fn primitive<A: ArrowPrimitiveType<Native: Native>>(column: &Column) -> PrimitiveArray<A> {
     PrimitiveArray::new(shared::<A::Native>(column).into(), validity::<A::Native>(stored(column)))
+}
+
+fn binary(column: &Column) -> Result<LargeBinaryArray> {
+    let (bytes, offsets) = column.to_texts()?.packed()?;
+    let present = BooleanBuffer::collect_bool(column.len(), |row| offsets[row] < offsets[row + 1]);
+    let validity = Some(NullBuffer::new(present)).filter(|validity| validity.null_count() > 0);
+    Ok(LargeBinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), validity))
 }
 
 fn array(column: &Column, style: Style) -> Result<ArrayRef> {
@@ -181,11 +201,10 @@ fn array(column: &Column, style: Style) -> Result<ArrayRef> {
             Arc::new(rows().map(|row| row.map(|row| column.text(row))).collect::<StringArray>())
         }
         Type::Symbol | Type::String => Arc::new(
-            rows().map(|row| row.map(|row| column.text(row))).collect::<LargeStringArray>(),
+            LargeStringArray::try_from_binary(binary(column)?)
+                .map_err(|cause| error!("{cause}"))?,
         ),
-        Type::Blob => Arc::new(
-            rows().map(|row| row.map(|row| column.bytes(row))).collect::<LargeBinaryArray>(),
-        ),
+        Type::Blob => Arc::new(binary(column)?),
         Type::Uuid | Type::IpAddr | Type::Int128 | Type::Complex | Type::Point => {
             let values = column.values::<i128>().unwrap_or_default();
             let bytes: Vec<u8> =

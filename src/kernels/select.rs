@@ -28,6 +28,18 @@ vectorised! {
     }
 }
 
+vectorised! {
+    /// How far from zero the values reach. A null counts as zero.
+    pub fn greatest_magnitude(values: &[i64]) -> u64 {
+        let mut greatest = 0;
+        for value in values {
+            // That of a null wraps around to the least value.
+            greatest = value.wrapping_abs().max(greatest);
+        }
+        greatest as u64
+    }
+}
+
 pub fn has_null(column: &Column) -> bool {
     with_native!(column.data(), values => values.chunks(4096).any(|part| count_nulls(part) > 0),
         _ => (0..column.len()).any(|row| column.is_null(row)),

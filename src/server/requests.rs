@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ahash::AHashSet;
-
 use super::connection::Connection;
 use super::console::ServerConsole;
 use super::wire::{Argument, Command, Options, Request, reply};
@@ -12,9 +10,8 @@ use super::{login, wait_for};
 use crate::builtins;
 use crate::column::Frame;
 use crate::error::{Result, bail, unsupported};
-use crate::eval::{Echo, Session};
-use crate::function::{Builtin, Call, Class, Function, Host, Intrinsic, SessionControl};
-use crate::ir::Name;
+use crate::eval::Session;
+use crate::function::{Builtin, Call, Class, Host};
 use crate::runtime::clients::{Subscriber, Work};
 use crate::stream::subscription::Subscription;
 use crate::value::{TableProvider, Value};
@@ -58,7 +55,7 @@ impl<'a> Runner<'a> {
     pub fn answer(&mut self, Request { options, command }: Request) -> Result<()> {
         let Connection { common, client, link, .. } = self.connection;
         self.console.send_prints(options.takes_prints && options.wants_reply());
-        let kept = options.clears_variables().then(|| self.variable_names());
+        let kept = options.clears_variables().then(|| self.session.variable_names());
         let value = command.and_then(|mut command| {
             if let Command::Script(script) = &command
                 && !self.connection.is_admitted()
@@ -82,15 +79,9 @@ impl<'a> Runner<'a> {
         }
         client.set_work(None);
         if let Some(kept) = kept {
-            for made in self.variable_names().difference(&kept) {
-                self.session.remove_variable(made);
-            }
+            self.session.keep_only(&kept);
         }
         sent
-    }
-
-    fn variable_names(&self) -> AHashSet<Name> {
-        self.session.variables().into_iter().map(|(name, _)| name).collect()
     }
 
     fn work(&self, command: &Command, options: Options) -> Work {
@@ -127,13 +118,7 @@ impl<'a> Runner<'a> {
             _ if !self.connection.is_admitted() => {
                 bail!("this server has a password: log in first")
             }
-            Command::Script(script) => {
-                let value = self.session.submit("<script>", &script, Echo::Nothing)?;
-                Ok(without_rows(
-                    self.session.last_call.and_then(|builtin| builtin.intrinsic),
-                    value,
-                ))
-            }
+            Command::Script(script) => self.session.answer_script(&script),
             Command::Call { callee, arguments } => {
                 let mut arguments = arguments
                     .into_iter()
@@ -144,10 +129,7 @@ impl<'a> Runner<'a> {
                         .subscribe(arguments, options)
                         .map_err(|error| error.context(callee));
                 }
-                let function = self.callee(&callee)?;
-                self.session
-                    .call(&function, &mut arguments)
-                    .map(|value| without_rows(function.intrinsic(), value))
+                self.session.answer_call(&callee, &mut arguments)
             }
             Command::Upload(variables) => {
                 let bound =
@@ -158,30 +140,12 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn evaluate(&mut self, text: &str) -> Result<Value> {
-        let code = self.session.parse(text, &[])?;
-        self.session.evaluate(&code)
-    }
-
     fn value(&mut self, argument: Argument) -> Result<Value> {
         match argument {
             Argument::Value(value) => Ok(value),
             Argument::Source(text) => match self.session.function(&text) {
                 Some(found) => Ok(found.into()),
-                None => self.evaluate(&text),
-            },
-        }
-    }
-
-    /// As in a script, a variable hides a function of its name only if it holds a function too.
-    fn callee(&mut self, text: &str) -> Result<Function> {
-        match (self.session.variable(text), self.session.function(text)) {
-            (Some(Value::Function(function)), _) | (_, Some(function)) => Ok(function),
-            _ => match self.evaluate(text)? {
-                Value::Function(function) => Ok(function),
-                other => {
-                    bail!("{} cannot be called, because it is not a function", other.describe())
-                }
+                None => self.session.evaluate_text(&text),
             },
         }
     }
@@ -247,16 +211,5 @@ impl<'a> Runner<'a> {
             wait_for(PARTING, || stopper.has_left() || self.connection.client.has_left());
         }
         Ok(())
-    }
-}
-
-/// `append!` and `upsert!` give their table. A writer is sent only its schema, or each write would
-/// cost the whole table.
-fn without_rows(function: Option<Intrinsic>, value: Value) -> Value {
-    match value {
-        Value::Table(table) if matches!(function, Some(Intrinsic::Append | Intrinsic::Upsert)) => {
-            table.schema().into()
-        }
-        other => other,
     }
 }

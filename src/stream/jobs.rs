@@ -330,7 +330,7 @@ fn start(
         }
     };
     let thread = std::thread::Builder::new().name(format!("job {}", register.submitted));
-    let thread = thread.stack_size(STACK_BYTES).spawn(run);
+    let thread = thread.stack_size(STACK_BYTES).spawn(memory::on_same_budget(run));
     let thread = thread.map_err(|cause| error!("cannot start a thread for the job: {cause}"))?;
     register.add(job);
     drop(register);

@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex};
 use super::Streams;
 use super::delivery::{contain_panic, is_inside_delivery};
 use crate::column::calendar::NANOS_PER_MILLI;
+use crate::column::memory;
 use crate::error::{Result, bail};
 use crate::function::{Host, STACK_BYTES};
 
@@ -79,7 +80,7 @@ impl Scheduler {
             agenda.has_thread = thread::Builder::new()
                 .name("timers".into())
                 .stack_size(STACK_BYTES)
-                .spawn(fire_when_due)
+                .spawn(memory::on_same_budget(fire_when_due))
                 .is_ok();
         }
         self.changed.notify_all();

@@ -5,8 +5,13 @@ use crate::error::{Result, bail};
 /// A value of up to so many bytes lives in its view.
 pub const INLINE: usize = 12;
 
-/// A short value and zeros, or else the position of a long one in the heap. Then the length.
-#[derive(Debug, Clone, Copy, Default)]
+/// The bytes before the value, which hold its length.
+pub const HEAD: usize = 4;
+
+/// The length. Then a short value and zeros, as in Arrow's string views, or else the position of a
+/// long one in the heap.
+#[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
 pub struct View(pub [u8; 16]);
 
 impl View {
@@ -27,17 +32,24 @@ impl View {
 
     #[inline(always)]
     fn of_word(word: u128, len: u32) -> View {
-        View((word | u128::from(len) << (8 * INLINE)).to_le_bytes())
+        View((word << (8 * HEAD) | u128::from(len)).to_le_bytes())
     }
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        u32::from_le_bytes(bytemuck::pod_read_unaligned(&self.0[INLINE..])) as usize
+        u32::from_le_bytes(bytemuck::pod_read_unaligned(&self.0[..HEAD])) as usize
     }
 
     #[inline(always)]
     pub fn is_short(&self) -> bool {
         self.len() <= INLINE
+    }
+
+    /// Whether bytes from elsewhere are the view of a short value, zeros included.
+    #[inline(always)]
+    pub fn is_well_formed_short(&self) -> bool {
+        let value = u128::from_le_bytes(self.0) >> (8 * HEAD);
+        self.is_short() && value >> (8 * self.len()) == 0
     }
 
     #[inline(always)]
@@ -48,12 +60,16 @@ impl View {
 
     #[inline(always)]
     fn start(&self) -> usize {
-        u64::from_le_bytes(bytemuck::pod_read_unaligned(&self.0[..8])) as usize
+        u64::from_le_bytes(bytemuck::pod_read_unaligned(&self.0[HEAD..][..8])) as usize
     }
 
     #[inline(always)]
     pub fn bytes<'a>(&'a self, heap: &'a [u8]) -> &'a [u8] {
-        if self.is_short() { &self.0[..self.len()] } else { &heap[self.start()..][..self.len()] }
+        if self.is_short() {
+            &self.0[HEAD..][..self.len()]
+        } else {
+            &heap[self.start()..][..self.len()]
+        }
     }
 
     /// The view of the same value in a heap that has so many more bytes before it.
@@ -68,7 +84,7 @@ impl View {
 
     #[inline]
     pub fn key(self) -> Option<i128> {
-        self.is_short().then(|| i128::from_le_bytes(self.0))
+        self.is_short().then(|| i128::from_le_bytes(self.0).rotate_right(8 * HEAD as u32))
     }
 }
 

@@ -18,7 +18,7 @@ const _: () =
     assert!(cfg!(target_endian = "little"), "columns are read and written as they lie in memory");
 
 /// How deeply tuples, dictionaries and tables may nest, either way.
-const MAX_NESTING: usize = 100;
+pub const MAX_NESTING: usize = 100;
 
 /// The second byte of an object.
 mod form {
