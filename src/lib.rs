@@ -17,6 +17,8 @@
 
 #![deny(missing_docs)]
 
+#[doc(hidden)]
+pub mod bridge;
 mod builtins;
 mod cli;
 mod column;

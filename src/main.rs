@@ -6,5 +6,5 @@ static ALLOCATOR: vaquita::internal::Allocator = vaquita::internal::Allocator;
 
 fn main() -> std::process::ExitCode {
     vaquita::internal::Allocator::keep_freed_memory();
-    vaquita::internal::main()
+    vaquita::internal::main(std::env::args_os().collect())
 }

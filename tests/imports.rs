@@ -23,6 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["embed"],
     &["server"],
     &["cli"],
+    &["bridge"],
 ];
 
 fn may_import(layer: &str, imported: &str) -> bool {
@@ -49,9 +50,11 @@ fn check() -> Result<(), Failed> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let path = regex::Regex::new(r"\bcrate::(\w+|\{)")?;
     let mut broken = Vec::new();
-    // Tests may drive a layer from above.
+    // Tests may drive a layer from above, and the Python module is another crate.
     for file in sources(&root).iter().filter(|file| {
-        !is_test(file) && !["lib.rs", "main.rs"].iter().any(|name| file.ends_with(name))
+        !is_test(file)
+            && !file.starts_with(root.join("python"))
+            && !["lib.rs", "main.rs"].iter().any(|name| file.ends_with(name))
     }) {
         let layer = file
             .strip_prefix(&root)?

@@ -214,6 +214,8 @@ fn rust_items() -> Outcome {
     let _: fn(&mut Session, &str) -> Result<RecordBatch, Error> = Session::get;
     let _: fn(&mut Session, &str, &RecordBatch) -> Result<(), Error> = Session::append;
     let _: fn(&mut Session, &str) -> Result<Receiver<RecordBatch>, Error> = Session::subscribe;
+    let _: fn(&mut Session) -> Result<Vec<u8>, Error> = Session::snapshot;
+    let _: fn(&mut Session, &[u8]) -> Result<(), Error> = Session::restore;
     let _: fn(Session) -> Result<(), Error> = Session::close;
 
     // A program reaches Arrow through this crate, so that their versions agree.

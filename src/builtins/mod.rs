@@ -21,7 +21,7 @@ mod vectors;
 use std::sync::LazyLock;
 
 use ahash::AHashMap;
-pub use charts::chart_fields;
+pub use charts::{chart_fields, chart_svg};
 pub use files::ADOPT_DATABASE;
 pub use language::{comparisons, signature};
 pub use math::first_difference;

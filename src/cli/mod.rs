@@ -8,7 +8,7 @@ pub mod golden;
 mod repl;
 mod serve;
 mod signals;
-mod terminal;
+pub mod terminal;
 pub mod testing;
 
 use std::convert::Infallible;
@@ -77,7 +77,7 @@ struct Options {
     #[arg(long, global = true, value_name = "DIR", env = "VAQUITA_HOME", hide_env = true)]
     home: Option<PathBuf>,
     /// The memory that scripts may use, such as 512M or 4G [default: two thirds of the machine's]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = memory::parse_size)]
     max_memory: Option<usize>,
     /// Shows the values of statements in a form for other programs
     #[arg(long, global = true, value_enum)]
@@ -100,20 +100,6 @@ enum ClockKind {
     Virtual,
 }
 
-fn parse_size(text: &str) -> Result<usize, String> {
-    let (number, unit) =
-        text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| {
-        *known == unit.to_uppercase().trim_end_matches('B').trim_end_matches('I')
-    });
-    match (number.trim().parse::<f64>(), power) {
-        (Ok(number), Some(power)) if number > 0.0 => {
-            Ok((number * 1024_f64.powi(power as i32)) as usize)
-        }
-        _ => Err("expected a positive size, such as 512M or 4G".into()),
-    }
-}
-
 fn parse_interval(text: &str) -> Result<Duration, String> {
     match text.parse::<jiff::SignedDuration>() {
         Ok(interval) if interval.as_millis() > 0 => Ok(interval.unsigned_abs()),
@@ -121,9 +107,9 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// Runs the `vaquita` command with the process's arguments.
-pub fn main() -> ExitCode {
-    let matches = Cli::command().get_matches();
+/// Runs the `vaquita` command and ends the process. The first argument is the command's name.
+pub fn main(arguments: Vec<std::ffi::OsString>) -> ExitCode {
+    let matches = Cli::command().get_matches_from(arguments);
     let cli = refuse_idle_options(&matches).and_then(|()| Cli::from_arg_matches(&matches));
     let mut cli = cli.unwrap_or_else(|error| error.exit());
     // Tests may drop databases, so they get the user's own home only when that is asked for.

@@ -1,24 +1,25 @@
 //! The public API: a session that a Rust program drives with scripts and Arrow batches.
 
+pub(crate) mod outlet;
 mod snapshots;
+pub(crate) mod worker;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
-use crate::column::{Column, Frame};
+use self::worker::Worker;
+use crate::column::Frame;
 use crate::diagnostic;
 use crate::error::{self, bail};
 use crate::eval::{self, Console, Echo};
-use crate::function::{Host, Intrinsic, STACK_BYTES};
 use crate::io::{from_arrow, to_arrow};
 use crate::runtime::{Clock, Runtime};
-use crate::stream::{self, subscription};
-use crate::value::{Fit, Table, TableProvider, Value};
+use crate::stream;
+use crate::value::{Fit, Value};
 
 /// Why a call failed. It displays as the cause alone.
 #[derive(Debug, Clone)]
@@ -101,19 +102,9 @@ impl Builder {
         let runtime = Runtime::new(self.clock, self.modules);
         self.home.iter().for_each(|folder| runtime.home.set_folder(folder));
         let output = Arc::new(self.output);
-        let mut session = eval::Session::new(runtime, output.clone());
-        let (tasks, queue) = mpsc::channel::<Task>();
-        let serve = move || {
-            queue.iter().for_each(|task| task(&mut session));
-            stream::abandon(&session);
-        };
-        // Scripts may recurse deeper than the caller's stack allows.
-        let thread =
-            std::thread::Builder::new().name("vaquita".into()).stack_size(STACK_BYTES).spawn(serve);
-        let thread = thread.map_err(|cause| {
-            Error::saying(format!("cannot start the session's thread: {cause}"))
-        })?;
-        Ok(Session { worker: Some((tasks, thread)), output, subscriptions: 0 })
+        let session = eval::Session::new(runtime, output.clone());
+        let worker = Worker::start(session, None).map_err(Error::of)?;
+        Ok(Session { worker: Some(worker), output, subscriptions: 0 })
     }
 }
 
@@ -126,8 +117,6 @@ impl fmt::Debug for Builder {
     }
 }
 
-type Task = Box<dyn FnOnce(&mut eval::Session) + Send>;
-
 /// An interpreter with its own variables, functions, shared tables and engines.
 ///
 /// It runs on a thread of its own, and each method waits for that thread. An error leaves the
@@ -138,7 +127,7 @@ type Task = Box<dyn FnOnce(&mut eval::Session) + Send>;
 /// after that call has done its work. Further errors until then go to the log.
 pub struct Session {
     /// Taken when the session is dropped.
-    worker: Option<(mpsc::Sender<Task>, JoinHandle<()>)>,
+    worker: Option<Worker>,
     output: Arc<Output>,
     subscriptions: u64,
 }
@@ -178,7 +167,7 @@ impl Session {
     /// The name cannot be a variable's, or a column's type has no counterpart in scripts.
     pub fn put(&mut self, name: &str, rows: &RecordBatch) -> Result<(), Error> {
         let (name, rows) = (name.to_owned(), rows.clone());
-        self.perform(move |session| session.bind_variable(&name, frame(&rows)?.into()))
+        self.perform(move |session| session.bind_variable(&name, from_arrow::table(&rows)?.into()))
     }
 
     /// The rows of the table that an expression gives, such as a variable or a query. A vector or a
@@ -188,16 +177,7 @@ impl Session {
     /// The expression fails, or its value has another form or a column of type ANY.
     pub fn get(&mut self, expression: &str) -> Result<RecordBatch, Error> {
         let expression = expression.to_owned();
-        self.perform(move |session| {
-            let rows = match evaluate(session, &expression)? {
-                Value::Table(table) => table.read()?,
-                value @ (Value::Scalar(_) | Value::Vector(_)) => {
-                    Frame::from_pairs([("value", value.to_column()?)])?
-                }
-                other => bail!("expected a table, a vector or a scalar, not {}", other.describe()),
-            };
-            to_arrow::batch(&rows)
-        })
+        self.perform(move |session| to_arrow::batch(&rows_of(evaluate(session, &expression)?)?))
     }
 
     /// Appends rows, as `append!` does, to the table, stream table or engine that an expression
@@ -209,7 +189,7 @@ impl Session {
     pub fn append(&mut self, target: &str, rows: &RecordBatch) -> Result<(), Error> {
         let (target, rows) = (target.to_owned(), rows.clone());
         self.perform(move |session| match evaluate(session, &target)? {
-            Value::Table(table) => table.append(session, frame(&rows)?.into_columns()),
+            Value::Table(table) => table.append(session, from_arrow::table(&rows)?.into_columns()),
             other => bail!("expected a table or an engine, not {}", other.describe()),
         })?;
         self.output.claim_error()
@@ -229,25 +209,11 @@ impl Session {
         let (table_name, action) =
             (stream_table.to_owned(), format!("embedded{}", self.subscriptions));
         let (batches, receiver) = mpsc::channel();
-        self.perform(move |session| {
-            let shared = session.runtime().shared.read().get(&*table_name).cloned();
-            let Some(Value::Table(table)) = shared else {
-                bail!("there is no shared stream table named '{table_name}'")
-            };
-            to_arrow::batch(&table.schema())?;
-            let mut args =
-                vec![Value::Nothing, (&*table_name).into(), (&*action).into(), Value::Nothing];
-            args.push(
-                Table::new(Arc::new(Outlet {
-                    schema: table.schema(),
-                    batches,
-                    table_name,
-                    action,
-                }))
-                .into(),
-            );
-            session.call(&session.intrinsic(Intrinsic::SubscribeTable), &mut args).map(drop)
-        })?;
+        let send = move |rows: Frame| {
+            let batch = to_arrow::batch(&rows)?;
+            Ok(batch.num_rows() == 0 || batches.send(batch).is_ok())
+        };
+        self.perform(move |session| outlet::subscribe(session, table_name, action, send))?;
         Ok(receiver)
     }
 
@@ -267,23 +233,17 @@ impl Session {
         work: impl FnOnce(&mut eval::Session) -> error::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let (reply, outcome) = mpsc::sync_channel(1);
-        if let Some((tasks, _)) = &self.worker {
+        if let Some(worker) = &self.worker {
             // The inner error may hold a deeply nested value, so it is dropped on the large stack.
-            let _ = tasks
-                .send(Box::new(move |session| drop(reply.send(work(session).map_err(Error::of)))));
+            worker.send(move |session| drop(reply.send(work(session).map_err(Error::of))));
         }
-        outcome.recv().unwrap_or_else(|_| {
-            Err(Error::saying("the session has ended, because its thread panicked"))
-        })
+        worker::receive(&outcome).unwrap_or_else(|| Err(Error::saying(worker::ENDED)))
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if let Some((tasks, thread)) = self.worker.take() {
-            drop(tasks);
-            let _ = thread.join();
-        }
+        self.worker.take().into_iter().for_each(Worker::stop);
         if let Err(error) = self.output.claim_error() {
             self.output.log(error.report());
         }
@@ -300,8 +260,13 @@ fn evaluate(session: &mut eval::Session, script: &str) -> error::Result<Value> {
     session.submit("<script>", script.as_bytes(), Echo::Nothing)
 }
 
-fn frame(rows: &RecordBatch) -> error::Result<Frame> {
-    from_arrow::table(rows)
+/// A table's rows, or a vector or a scalar as one column named `value`.
+pub(crate) fn rows_of(value: Value) -> error::Result<Frame> {
+    match value {
+        Value::Table(table) => table.read(),
+        Value::Scalar(_) | Value::Vector(_) => Frame::from_pairs([("value", value.to_column()?)]),
+        other => bail!("expected a table, a vector or a scalar, not {}", other.describe()),
+    }
 }
 
 /// The console of an embedded session.
@@ -338,35 +303,5 @@ impl Console for Output {
             None => *unclaimed = Some(error),
             Some(_) => self.log(error.report()),
         }
-    }
-}
-
-/// The handler of a subscription: a table whose appended rows leave through a channel.
-struct Outlet {
-    schema: Frame,
-    batches: mpsc::Sender<RecordBatch>,
-    table_name: String,
-    action: String,
-}
-
-impl TableProvider for Outlet {
-    fn kind(&self) -> &'static str {
-        "OUTLET"
-    }
-
-    fn schema(&self) -> Frame {
-        self.schema.clone()
-    }
-
-    fn read(&self) -> error::Result<Frame> {
-        Ok(self.schema())
-    }
-
-    fn append(&self, host: &mut dyn Host, columns: Vec<Column>) -> error::Result<usize> {
-        let rows = self.schema.conform(columns)?;
-        if self.batches.send(to_arrow::batch(&rows)?).is_err() {
-            subscription::unsubscribe(host, &self.table_name, &self.action);
-        }
-        Ok(rows.rows())
     }
 }

@@ -41,6 +41,11 @@ builtins! {
     "vaquita::savePlot(chart: handle, filename: string) -> nothing", Effect, save_plot;
 }
 
+/// If the value is a chart, its drawing.
+pub fn chart_svg(value: &Value) -> Option<String> {
+    value.as_object::<Chart>().map(svg::draw)
+}
+
 fn series(call: &Call) -> Result<Vec<Series>> {
     let written = |item: usize| match &call.written.first()?.kind {
         ExprKind::Vector(items) | ExprKind::Tuple(items) => {

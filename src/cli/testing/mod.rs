@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use clap::Args;
 use runner::Outcome;
-pub use runner::Runner;
+pub use runner::{Choice, Runner};
 pub use sandbox::Sandbox;
 
 use super::terminal::Terminal;
@@ -53,27 +53,33 @@ fn parse_seconds(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected a positive number of seconds".into())
 }
 
-/// The tests under a folder. A script with nothing to judge it by is left alone, unless it is about
-/// to be blessed.
+/// Folders that hold what tests use, and no tests.
+pub const SUPPORT_FOLDERS: [&str; 2] = ["modules", "setup"];
+
+/// The tests under a folder.
 pub fn find(folder: &Path, bless: bool) -> Vec<PathBuf> {
-    let is_test = |file: &PathBuf| {
-        let bytes = || std::fs::read(file).unwrap_or_default();
-        let has_cases = || !TestFile::new("", &bytes()).cases.is_empty();
-        let has_statement = |word| {
-            crate::syntax::decode(&bytes())
-                .text
-                .lines()
-                .any(|line| line.trim_start().starts_with(word))
-        };
-        match &*super::ending(file) {
-            "md" => true,
-            "dos" if file.with_extension("out").exists() || has_cases() => true,
-            "dos" => !has_statement("module ") && (bless || has_statement("assert")),
-            "txt" => has_cases(),
-            _ => false,
-        }
+    files_under(folder, &SUPPORT_FOLDERS).into_iter().filter(|file| is_test(file, bless)).collect()
+}
+
+/// A script with nothing to judge it by is no test, unless it is about to be blessed.
+pub fn is_test(file: &Path, bless: bool) -> bool {
+    let has_statement = |word| {
+        let text = crate::syntax::decode(&std::fs::read(file).unwrap_or_default()).text;
+        text.lines().any(|line| line.trim_start().starts_with(word))
     };
-    files_under(folder, &["modules", "setup"]).into_iter().filter(is_test).collect()
+    match &*super::ending(file) {
+        "md" => true,
+        "dos" if file.with_extension("out").exists() || !case_names(file).is_empty() => true,
+        "dos" => !has_statement("module ") && (bless || has_statement("assert")),
+        "txt" => !case_names(file).is_empty(),
+        _ => false,
+    }
+}
+
+/// The names of a file's `@testing` cases, in order.
+pub fn case_names(file: &Path) -> Vec<String> {
+    let cases = TestFile::new("", &std::fs::read(file).unwrap_or_default()).cases;
+    cases.into_iter().map(|case| case.name).collect()
 }
 
 impl Test {
@@ -99,9 +105,13 @@ impl Test {
             limit: Some(self.timeout),
             shuffle: options.shuffle,
             has_real_clock: options.clock == Some(ClockKind::Real),
+            ..Sandbox::default()
         };
-        let runner =
-            Runner { sandbox, bless: self.bless, filter: self.filter.clone().unwrap_or_default() };
+        let runner = Runner {
+            sandbox,
+            bless: self.bless,
+            choice: self.filter.clone().map_or(Choice::All, Choice::Containing),
+        };
         let (mut results, mut passed, mut failed) = (Vec::new(), 0, 0);
         self.in_parallel(&runner, &files, |file, outcomes| {
             let complaints: Vec<String> =

@@ -1,8 +1,10 @@
 //! Runs one test file of any kind.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use ahash::AHashSet;
 use regex::Regex;
 use similar::TextDiff;
 
@@ -16,7 +18,17 @@ use crate::value::Value;
 pub struct Runner {
     pub sandbox: Sandbox,
     pub bless: bool,
-    pub filter: String,
+    pub choice: Choice,
+}
+
+/// Which cases run.
+#[derive(Default)]
+pub enum Choice {
+    #[default]
+    All,
+    /// Those with this text in their name or their file's.
+    Containing(String),
+    Named(AHashSet<String>),
 }
 
 /// The result of one test case, and how long it took.
@@ -74,7 +86,13 @@ impl Runner {
     }
 
     pub(super) fn is_chosen(&self, file: &Path, case: &str) -> bool {
-        case.contains(&self.filter) || file.to_string_lossy().contains(&self.filter)
+        match &self.choice {
+            Choice::All => true,
+            Choice::Containing(text) => {
+                case.contains(text) || file.to_string_lossy().contains(text)
+            }
+            Choice::Named(names) => names.contains(case),
+        }
     }
 
     /// The end of what a case showed, if it ran into an error or out of time.
@@ -103,7 +121,7 @@ impl Runner {
                 let late = crate::stream::Streams::catch_up(&mut *background).err();
                 verdict.failures.iter().chain(&late).for_each(|failure| recorder.report(failure));
                 outcomes.add(&verdict.case, self.failure(&recorder.take(&runtime)));
-                true
+                !self.sandbox.is_stopped.load(Relaxed)
             });
             Ok(Value::Nothing)
         });

@@ -2,9 +2,10 @@
 //! limit.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -24,6 +25,8 @@ pub struct Sandbox {
     pub limit: Option<Duration>,
     pub shuffle: Option<u64>,
     pub has_real_clock: bool,
+    /// Set from outside, to end a test that has a limit as if its time had run out.
+    pub is_stopped: Arc<AtomicBool>,
 }
 
 /// What a piece of script printed, and how it ended.
@@ -87,18 +90,9 @@ impl Sandbox {
             }
             let (restart, restarts) = mpsc::channel();
             if let Some(limit) = self.limit {
-                let runtime = runtime.clone();
-                std::thread::Builder::new().spawn(move || {
-                    loop {
-                        match restarts.recv_timeout(limit) {
-                            Ok(true) => {}
-                            Err(mpsc::RecvTimeoutError::Timeout) => {
-                                runtime.interrupt.store(true, Relaxed)
-                            }
-                            Ok(false) | Err(mpsc::RecvTimeoutError::Disconnected) => break,
-                        }
-                    }
-                })?;
+                let (runtime, is_stopped) = (runtime.clone(), self.is_stopped.clone());
+                let alarm = move || keep_time(&runtime, limit, &restarts, &is_stopped);
+                std::thread::Builder::new().spawn(alarm)?;
             }
             let recorder = Arc::new(Recorder { shown: Mutex::default(), restart });
             let mut session = Session::new(runtime, recorder.clone());
@@ -112,5 +106,28 @@ impl Sandbox {
         let failed =
             |cause| Shown { text: format!("error: {cause}\n"), has_error: true, timed_out: false };
         on_script_stack(run).flatten().unwrap_or_else(failed)
+    }
+}
+
+/// Interrupts a case that passes the limit. `restarts` has `true` for each new case, and `false` at
+/// the end.
+fn keep_time(
+    runtime: &Runtime,
+    limit: Duration,
+    restarts: &mpsc::Receiver<bool>,
+    is_stopped: &AtomicBool,
+) {
+    const TICK: Duration = Duration::from_millis(50);
+    let mut since = Instant::now();
+    loop {
+        match restarts.recv_timeout(limit.min(TICK)) {
+            Ok(true) => since = Instant::now(),
+            Ok(false) | Err(mpsc::RecvTimeoutError::Disconnected) => return,
+            Err(_) if since.elapsed() >= limit || is_stopped.load(Relaxed) => {
+                runtime.interrupt.store(true, Relaxed);
+                since = Instant::now();
+            }
+            Err(_) => {}
+        }
     }
 }

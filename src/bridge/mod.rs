@@ -1,0 +1,26 @@
+//! All that the Python module in `src/python` needs of the interpreter, in plain Rust types. It is
+//! not part of the API, and any release may change it.
+
+mod call;
+mod input;
+mod interpreter;
+mod mailbox;
+mod notebook;
+mod output;
+mod testing;
+
+pub use call::{Call, Failure};
+pub use input::Input;
+pub use interpreter::{Interpreter, Options, Script, Settings};
+pub use mailbox::Event;
+pub use output::{Array, Memory, Output};
+pub use testing::{TestRun, case_names, is_test};
+
+pub use crate::cli::testing::SUPPORT_FOLDERS;
+pub use crate::column::allocator::Budgeting as Allocator;
+pub use crate::io::exchange::objects::MAX_NESTING;
+
+/// Fails if so many more bytes would pass the process's memory limit.
+pub fn check_memory(bytes: usize) -> Result<(), Failure> {
+    Ok(crate::column::memory::check(bytes)?)
+}
