@@ -40,7 +40,7 @@ pub enum Input {
     Times(String, i64, Buffer),
     /// A table's column of objects, which may be the rows of an array vector.
     Objects(Arc<[Input]>),
-    /// Categories, and each row's position among them, which is -1 for a null.
+    /// Categories, and each row's position among them, which is negative for a null.
     Coded(Arc<Input>, Arc<Input>),
     /// A column in the type of a name or a number, perhaps with a scale.
     Declared(Arc<Input>, String, Option<i64>),
@@ -106,8 +106,9 @@ impl Input {
             },
             Input::Objects(items) => objects(&all(items)?),
             Input::Coded(categories, codes) => {
-                let positions = map(&codes.column()?.to_i64s()?, |code| code as u32);
-                Ok(categories.column()?.take(&positions))
+                let codes = codes.column()?.cast(Type::Int)?;
+                let positions = bytemuck::cast_slice(codes.values::<i32>().unwrap_or_default());
+                Ok(categories.column()?.take(positions))
             }
             Input::Declared(column, name, scale) => declared(&column.column()?, name, *scale),
             Input::FirstColumn(table) => match table.frame()?.columns() {

@@ -7,16 +7,26 @@ mod writer;
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use self::view::{HEAD, INLINE, View};
 pub use self::writer::TextWriter;
 use super::buf::as_utf8;
-use super::{Buf, Column, Type, foreign, from_parts, gather, map};
+use super::{Buf, Column, PARALLEL_ROWS, Type, foreign, from_parts, gather, map};
 use crate::error::Result;
 
 /// A number that stands for a short text, and is quicker to hash and compare.
 #[inline]
 pub fn short_key(text: &[u8]) -> Option<i128> {
     View::new(text, 0).ok()?.key()
+}
+
+fn long_bytes(views: &[View]) -> usize {
+    let of_part = |part: &[View]| part.iter().map(View::len).filter(|&len| len > INLINE).sum();
+    if views.len() < PARALLEL_ROWS {
+        return of_part(views);
+    }
+    views.par_chunks(PARALLEL_ROWS).map(of_part).sum()
 }
 
 /// The values of a STRING or BLOB column.
@@ -135,7 +145,7 @@ impl Texts {
 
     /// The bytes that these values would add to another column's heap.
     pub(super) fn long_bytes(&self) -> usize {
-        self.views.iter().map(View::len).filter(|&len| len > INLINE).sum()
+        long_bytes(&self.views)
     }
 
     fn reserve_heap(&mut self, bytes: usize) -> Result<()> {

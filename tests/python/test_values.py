@@ -31,7 +31,7 @@ def test_as_of_join_equals_polars(vaquita, key, unit):
 
     def rows(count, column):
         times = pl.Series(np.sort(random.integers(0, 10**9, count))).cast(pl.Datetime(unit))
-        syms = pl.Series(names, dtype=dtype).gather(random.integers(0, len(names), count))
+        syms = pl.Series([*names, None], dtype=dtype).gather(random.integers(0, len(names) + (column == "bid"), count))
         return pl.DataFrame({"time": times, "sym": syms, column: random.random(count)})
 
     trades, quotes = rows(3000, "price"), rows(140_000, "bid")

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::Texts;
 use super::view::{HEAD, INLINE, View};
+use super::{Texts, long_bytes};
 use crate::column::{Buf, MORSEL_ROWS, PARALLEL_ROWS, from_parts, memory, morsel_lens};
 use crate::error::{Result, bail};
 
@@ -48,7 +48,7 @@ impl Texts {
         };
         let sizes: Vec<usize> = buffers.iter().map(|buffer| buffer.len()).collect();
         // A slice of a long array comes with all of its buffers.
-        if views.iter().map(View::len).sum::<usize>() < sizes.iter().sum::<usize>() / 2 {
+        if long_bytes(&views) < sizes.iter().sum::<usize>() / 2 {
             let mut texts = Texts::default();
             return (0..held).try_for_each(|row| texts.push(value(row))).map(|()| texts);
         }

@@ -10,7 +10,8 @@ use rayon::prelude::*;
 use super::table::{AHEAD, IdTable};
 use super::{is_mostly_distinct, spread_of};
 use crate::column::{
-    Column, Data, NO_ROW, NULL_I64, Native, PARALLEL_ROWS, Scalar, Type, gather, short_key, symbols,
+    Column, Data, NO_ROW, NULL_I64, Native, PARALLEL_ROWS, Scalar, Texts, Type, gather, short_key,
+    symbols,
 };
 use crate::error::{Result, bail};
 
@@ -307,6 +308,18 @@ impl Coder {
         values.iter().map(|value| self.direct.get(cell(value)).copied().unwrap_or(NO_ROW)).collect()
     }
 
+    /// Every short text but the empty one is a wide number, so the loop needs no call.
+    fn find_texts(&self, texts: &Texts) -> Vec<u32> {
+        let mut ids = vec![NO_ROW; texts.len()];
+        for (row, id) in ids.iter_mut().enumerate() {
+            *id = match texts.short_key(row) {
+                Some(short) if short != 0 => self.wide.find(short),
+                short => self.find_text(texts.bytes(row), short),
+            };
+        }
+        ids
+    }
+
     pub fn find(&self, column: &Column) -> Result<Vec<u32>> {
         match (self.ty, column.data()) {
             (Type::Symbol, Data::Symbol(codes)) if self.numbers.is_empty() => {
@@ -316,6 +329,9 @@ impl Coder {
             (_, Data::I64(values)) if self.numbers.is_empty() => Ok(self.find_directly(values)),
             (Type::Symbol, Data::Text(_)) => {
                 Ok(column.texts().map(|text| self.find_symbol(text)).collect())
+            }
+            (Type::String | Type::Blob, Data::Text(texts)) if !self.is_large() => {
+                Ok(self.find_texts(texts))
             }
             (Type::String | Type::Blob, _) => {
                 Ok(each_text(column, self, |own, text, short| own.find_text(text, short)))

@@ -10,6 +10,8 @@ use crate::column::{NO_ROW, prefetch};
 /// So many rows ahead, a key is [`expect`](IdTable::expect)ed.
 pub const AHEAD: usize = 16;
 
+const CACHED_SLOTS: usize = 1 << 14;
+
 /// Free if its id is `NO_ROW`.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
@@ -18,7 +20,14 @@ struct Slot<K: Copy> {
     id: u32,
 }
 
-/// Open addressing, at most five eighths full.
+/// How many keys a table of so many slots may have. While it fits the cache, a second probe costs
+/// more than empty slots do, since its branch cannot be predicted.
+#[inline]
+fn room(slots: usize) -> usize {
+    if slots <= CACHED_SLOTS { slots / 4 } else { slots / 8 * 5 }
+}
+
+/// Open addressing, with [`room`] to spare.
 #[derive(Clone, Default)]
 pub struct IdTable<K: Copy> {
     /// None, or a power of two.
@@ -45,11 +54,11 @@ impl<K: Copy + Default + Eq + Hash> IdTable<K> {
     /// Whether it has outgrown a core's own cache.
     #[inline]
     pub fn is_large(&self) -> bool {
-        self.slots.len() > 1 << 14
+        self.len > CACHED_SLOTS / 2
     }
 
     /// Going by the high bits of the hash, a table that grows is written in order.
-    #[inline]
+    #[inline(always)]
     fn home(&self, key: K) -> usize {
         ((u128::from(self.hasher.hash_one(key)) * self.slots.len() as u128) >> 64) as usize
     }
@@ -61,7 +70,7 @@ impl<K: Copy + Default + Eq + Hash> IdTable<K> {
     }
 
     /// The slot that has a key, or the free one that would. There must be slots.
-    #[inline]
+    #[inline(always)]
     fn place(&self, key: K) -> usize {
         let mut place = self.home(key);
         loop {
@@ -74,7 +83,7 @@ impl<K: Copy + Default + Eq + Hash> IdTable<K> {
     }
 
     /// `NO_ROW` for a key that it lacks.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: K) -> u32 {
         if self.is_empty() { NO_ROW } else { self.slots[self.place(key)].id }
     }
@@ -82,7 +91,7 @@ impl<K: Copy + Default + Eq + Hash> IdTable<K> {
     /// The id of a key, which becomes `id` if it has none.
     #[inline]
     pub fn insert(&mut self, key: K, id: u32) -> u32 {
-        if 8 * self.len >= 5 * self.slots.len() {
+        if self.len >= room(self.slots.len()) {
             self.reserve(self.len + 1);
         }
         let place = self.place(key);
@@ -97,7 +106,10 @@ impl<K: Copy + Default + Eq + Hash> IdTable<K> {
     /// Makes room for so many keys in all.
     #[cold]
     pub fn reserve(&mut self, keys: usize) {
-        let size = (keys * 8 / 5 + 1).next_power_of_two().max(16);
+        let mut size = 16;
+        while room(size) < keys {
+            size *= 2;
+        }
         if size > self.slots.len() {
             let free = Slot { key: K::default(), id: NO_ROW };
             let old = std::mem::replace(&mut self.slots, vec![free; size]);

@@ -59,8 +59,10 @@ def _from_arrow(value: Any) -> Input:
     pyarrow, polars = sys.modules.get("pyarrow"), sys.modules.get("polars")
     if pyarrow and isinstance(value, pyarrow.Array | pyarrow.ChunkedArray):
         return Input.arrow(pyarrow.table({"value": value})).first_column()
-    if polars and isinstance(value, polars.Series):
-        return Input.arrow(value.to_frame("value")).first_column()
+    if polars and isinstance(value, polars.DataFrame | polars.Series):
+        from . import _polars
+
+        return _polars.describe(value)
     if hasattr(type(value), "__arrow_c_stream__"):
         return Input.arrow(value)
     kind = type(value)
