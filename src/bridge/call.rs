@@ -1,6 +1,7 @@
 //! One request on its way through a session's thread.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
@@ -42,6 +43,8 @@ enum Progress {
 }
 
 struct Shared {
+    number: u64,
+    last_event: AtomicU64,
     progress: Mutex<Progress>,
     mailbox: Arc<Mailbox>,
     runtime: Arc<Runtime>,
@@ -62,7 +65,8 @@ impl Answer {
             progress @ Progress::Queued => *progress = Progress::Running,
             _ => return,
         }
-        let result = work();
+        let (result, last_event) = self.0.mailbox.during(self.0.number, work);
+        self.0.last_event.store(last_event, Relaxed);
         match &mut *self.0.progress.lock() {
             progress @ Progress::Running => *progress = Progress::Done(result),
             _ => self.0.runtime.interrupt.store(false, Relaxed),
@@ -89,13 +93,25 @@ impl Call {
         runtime: &Arc<Runtime>,
         work: impl FnOnce(&mut Session) -> Result<Output, Failure> + Send + 'static,
     ) -> Call {
-        let progress = Mutex::new(Progress::Queued);
-        let shared = Shared { progress, mailbox: mailbox.clone(), runtime: runtime.clone() };
-        let shared = Arc::new(shared);
+        let shared = Arc::new(Shared {
+            number: mailbox.enter(),
+            last_event: AtomicU64::new(0),
+            progress: Mutex::new(Progress::Queued),
+            mailbox: mailbox.clone(),
+            runtime: runtime.clone(),
+        });
         let answer = Answer(shared.clone());
-        mailbox.enter();
         worker.send(move |session| answer.give(|| work(session)));
         Call(shared)
+    }
+
+    pub fn number(&self) -> u64 {
+        self.0.number
+    }
+
+    /// Once it is done, the count of the last event that happened while it ran, or 0.
+    pub fn last_event(&self) -> u64 {
+        self.0.last_event.load(Relaxed)
     }
 
     /// Tells whether the call is done. It returns often, so that Python can handle signals, and

@@ -6,8 +6,9 @@ use arrow::array::{Int64Array, RecordBatch};
 use arrow::buffer::{Buffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 
+use super::fitting::whole_cast;
 use crate::column::{
-    Arrays, Column, ColumnType, Frame, NULL_I64, Native, Scalar, Type, decimal, map, memory,
+    Arrays, Buf, Column, ColumnType, Frame, Native, Scalar, Type, decimal, map, memory, with_native,
 };
 use crate::error::{Result, bail};
 use crate::io::from_arrow::{self, Losses};
@@ -38,6 +39,8 @@ pub enum Input {
     Numbers(String, Buffer),
     /// A vector of a temporal type, from counts of so many nanoseconds.
     Times(String, i64, Buffer),
+    /// A vector whose memory may change, so that the session needs its own.
+    Copied(Arc<Input>),
     /// A table's column of objects, which may be the rows of an array vector.
     Objects(Arc<[Input]>),
     /// Categories, and each row's position among them, which is negative for a null.
@@ -104,6 +107,18 @@ impl Input {
                     from_arrow::times(&counts, *unit, ty, &mut { Losses::UNWATCHED })
                 }
             },
+            Input::Copied(vector) => {
+                fn unshare<T: Native>(column: &mut Column, _storage: &Buf<T>) {
+                    column.values_mut::<T>();
+                }
+                let mut column = vector.column()?;
+                memory::check(column.byte_size())?;
+                with_native!(Column::empty(column.ty()).data(),
+                    storage => unshare(&mut column, storage),
+                    _ => {},
+                );
+                Ok(column)
+            }
             Input::Objects(items) => objects(&all(items)?),
             Input::Coded(categories, codes) => {
                 let codes = codes.column()?.cast(Type::Int)?;
@@ -312,19 +327,8 @@ fn converted(column: &Column, ty: Type) -> Result<Column> {
         }
         return Ok(cells);
     }
-    if !ty.is_integral() || !(from.is_integral() || from.is_floating()) || from == ty {
-        return column.cast(ty);
+    if from.is_floating() && ty.is_integral() {
+        return whole_cast(&map(&column.to_f64s()?, f64::trunc).into(), ty);
     }
-    let whole = if from.is_floating() {
-        map(&column.to_f64s()?, f64::trunc).into()
-    } else {
-        column.clone()
-    };
-    let cast = whole.cast(ty)?;
-    let (wanted, found) = (whole.to_i64s()?, cast.to_i64s()?);
-    let is_lost = |row: usize| wanted[row] != found[row] || found[row] == NULL_I64;
-    match (0..column.len()).find(|&row| is_lost(row) && !column.is_null(row)) {
-        Some(row) => bail!("{} is outside the range of {ty}", column.get(row)),
-        None => Ok(cast.clone()),
-    }
+    whole_cast(column, ty)
 }

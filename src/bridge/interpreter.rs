@@ -9,9 +9,9 @@ use tempfile::TempDir;
 
 use super::mailbox::Mailbox;
 use super::output::Exporter;
-use super::{Call, Event, Failure, Input, Output};
+use super::{Call, Event, Failure, Input, Output, Posted, fitting};
+use crate::column::Frame;
 use crate::column::memory::{self, Budget};
-use crate::column::{Category, Column, Frame};
 use crate::embed::worker::Worker;
 use crate::embed::{outlet, rows_of};
 use crate::error::{Error, Result, bail, error};
@@ -19,7 +19,7 @@ use crate::eval::{Echo, Session};
 use crate::io::to_arrow::{self, Style};
 use crate::runtime::{Clock, Runtime};
 use crate::stream::{self, subscription};
-use crate::value::{Table, Value};
+use crate::value::Value;
 
 /// The arguments of Python's `Session`.
 pub struct Settings {
@@ -121,11 +121,8 @@ impl Interpreter {
                 Value::Table(table) => table,
                 other => bail!("expected a table or an engine, not {}", other.describe()),
             };
-            let rows = match rows.value()? {
-                Value::Table(rows) => fitted(&rows.read()?, &table)?.into(),
-                other => other,
-            };
-            table.insert(session, &[rows]).map(|count| Output::Long(count as i64))
+            let columns = fitting::columns(&rows, &table.input_schema())?;
+            table.insert(session, &columns).map(|count| Output::Long(count as i64))
         })
     }
 
@@ -184,7 +181,11 @@ impl Interpreter {
         self.mailbox.close();
     }
 
-    pub fn next_event(&self) -> Option<Event> {
+    pub fn last_event(&self) -> u64 {
+        self.mailbox.last_event()
+    }
+
+    pub fn next_event(&self) -> Option<Posted> {
         self.mailbox.next_event()
     }
 
@@ -230,30 +231,4 @@ fn batch(rows: &Frame) -> Result<Output> {
 
 fn action(number: u64) -> String {
     format!("python{number}")
-}
-
-/// A data frame's rows as a table can take them. Columns with the table's own names go by name, and
-/// text stands for the types that pandas lacks, or for a column of `None`.
-fn fitted(rows: &Frame, table: &Table) -> Result<Frame> {
-    let schema = table.input_schema();
-    schema.check_width(rows.width())?;
-    let by_name: Option<Vec<usize>> = if schema.names() == rows.names() {
-        None
-    } else {
-        schema.names().iter().map(|name| rows.position(name)).collect()
-    };
-    let rows = by_name.map_or_else(|| rows.clone(), |positions| rows.project(&positions));
-    let fit = |(position, (given, own)): (usize, (&Column, &Column))| {
-        if !given.ty().is_text() || own.ty().is_text() || !own.is_flat() {
-            Ok(given.clone())
-        } else if own.ty().category() == Category::Binary {
-            given.cast(own.ty()).map_err(|cause| schema.in_column(position, &cause))
-        } else if (0..given.len()).all(|row| given.is_null(row)) {
-            Column::nulls(own.ty(), given.len())
-        } else {
-            Ok(given.clone())
-        }
-    };
-    let columns = rows.columns().iter().zip(schema.columns()).enumerate().map(fit);
-    Frame::new(rows.names().to_vec(), columns.collect::<Result<_>>()?)
 }

@@ -29,9 +29,22 @@ pub enum Event {
     Rows(u64, Output),
 }
 
+/// An event, with its place in the session's history.
+pub struct Posted {
+    /// How many events there have been, up to the last that it includes.
+    pub count: u64,
+    /// The number of the call that was running, or 0.
+    pub cause: u64,
+    pub event: Event,
+}
+
 #[derive(Default)]
 struct Contents {
-    events: VecDeque<Event>,
+    events: VecDeque<Posted>,
+    posted: u64,
+    /// The number of the latest call, and of the one that is running or else 0.
+    calls: u64,
+    running: u64,
     /// Calls in progress. Their threads take the events.
     callers: usize,
     is_closed: bool,
@@ -51,11 +64,17 @@ pub struct Mailbox {
 impl Mailbox {
     pub fn post(&self, event: Event) {
         let mut contents = self.contents.lock();
+        contents.posted += 1;
+        let (count, cause) = (contents.posted, contents.running);
+        let last = contents.events.back_mut().filter(|last| last.cause == cause);
         // A loop prints faster than Python could write line by line.
-        match (contents.events.back_mut(), event) {
-            (Some(Event::Printed(text)), Event::Printed(more))
-            | (Some(Event::Logged(text)), Event::Logged(more)) => text.push_str(&more),
-            (_, event) => contents.events.push_back(event),
+        match (last.map(|last| (&mut last.event, &mut last.count)), event) {
+            (Some((Event::Printed(text), last)), Event::Printed(more))
+            | (Some((Event::Logged(text), last)), Event::Logged(more)) => {
+                text.push_str(&more);
+                *last = count;
+            }
+            (_, event) => contents.events.push_back(Posted { count, cause, event }),
         }
         self.has_events.store(true, Relaxed);
         let takers = if contents.callers > 0 { &self.for_callers } else { &self.for_background };
@@ -66,14 +85,33 @@ impl Mailbox {
         self.has_events.load(Relaxed)
     }
 
-    pub fn next_event(&self) -> Option<Event> {
+    pub fn next_event(&self) -> Option<Posted> {
         let mut contents = self.contents.lock();
         self.has_events.store(contents.events.len() > 1, Relaxed);
         contents.events.pop_front()
     }
 
-    pub fn enter(&self) {
-        self.contents.lock().callers += 1;
+    pub fn last_event(&self) -> u64 {
+        self.contents.lock().posted
+    }
+
+    /// Gives a new call its number.
+    pub fn enter(&self) -> u64 {
+        let mut contents = self.contents.lock();
+        contents.callers += 1;
+        contents.calls += 1;
+        contents.calls
+    }
+
+    /// Does a call's work, and also gives the count of its last event, or 0 if it had none.
+    pub fn during<T>(&self, call: u64, work: impl FnOnce() -> T) -> (T, u64) {
+        let set_running = |call| {
+            let mut contents = self.contents.lock();
+            contents.running = call;
+            contents.posted
+        };
+        let (before, result, after) = (set_running(call), work(), set_running(0));
+        (result, if after > before { after } else { 0 })
     }
 
     pub fn leave(&self) {

@@ -2,6 +2,7 @@
 //! not part of the API, and any release may change it.
 
 mod call;
+mod fitting;
 mod input;
 mod interpreter;
 mod mailbox;
@@ -12,7 +13,7 @@ mod testing;
 pub use call::{Call, Failure};
 pub use input::Input;
 pub use interpreter::{Interpreter, Options, Script, Settings};
-pub use mailbox::Event;
+pub use mailbox::{Event, Posted};
 pub use output::{Array, Memory, Output};
 pub use testing::{TestRun, case_names, is_test};
 

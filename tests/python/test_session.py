@@ -12,6 +12,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from vaquita import Error, Session
@@ -101,6 +102,8 @@ def test_each_session_has_its_own_memory_limit(vaquita):
         for script in ("take(1l, 4000000)", "x = []; do { x.append!(take(1l, 10000)) } while (true)"):
             with pytest.raises(Error, match="the limit is 16 MiB"):
                 small.run(script)
+        with pytest.raises(Error, match="the limit is 16 MiB"):
+            small.upload({"y": np.ones(4_000_000)})
         assert vaquita.run("size(take(1l, 4000000))") == 4_000_000
         assert small.run("undef(`x); size(take(1l, 1000000))") == 1_000_000
 
@@ -125,7 +128,8 @@ def test_a_session_ends_when_it_is_closed_or_forgotten():
     closed, forgotten = Session(), Session()
     threads = set(threading.enumerate()) - before
     homes = [Path(session.run("getHomeDir()")) for session in (closed, forgotten)]
-    forgotten.run("submitJob(`j, `j, sleep, 1000000)")
+    forgotten.run("share streamTable(1:0, [`x], [INT]) as s; submitJob(`j, `j, sleep, 1000000)")
+    forgotten.subscribe("s", forgotten.run)
     closed.close()
     closed.close()
     del forgotten
@@ -146,6 +150,22 @@ def test_the_end_of_python_saves_an_open_session(python, tmp_path):
     """)
     with Session(home=tmp_path) as session:
         assert session.run(f"{table}; sum(s.x)") == 6
+
+
+def test_python_ends_cleanly_under_busy_threads(python):
+    program = """
+        import contextlib, threading, vaquita
+        sessions = [vaquita.Session() for _ in range(8)]
+        sessions[0].close()
+        def work(session, script):
+            with contextlib.suppress(vaquita.Error):
+                while True:
+                    session.run(script)
+        for session, script in zip(sessions[1:], ["1", "sleep(100000)"]):
+            threading.Thread(target=work, args=(session, script), daemon=True).start()
+        print(sessions[-1].run("sleep(20); 1"))
+    """
+    assert [python(program) for _ in range(5)] == ["1\n"] * 5
 
 
 @only_on_posix

@@ -2,6 +2,8 @@
 
 import queue
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -42,6 +44,52 @@ def test_append_fits_rows_to_the_table(vaquita):
     with pytest.raises(Error, match="qty"):
         vaquita.append("u", pd.DataFrame({"sym": ["f"], "qty": ["many"]}))
     assert vaquita.run("u").values.tolist() == [[sym, qty] for qty, sym in enumerate("abcde", 1)]
+
+
+def test_append_keeps_every_digit_or_refuses(vaquita):
+    vaquita.run("t = table(1:0, `id`px`at, [LONG, DOUBLE, NANOTIMESTAMP]); u = table(1:0, `n`at, [INT, DATETIME])")
+    row = (2**60 + 1, 1.5, pd.Timestamp("2024-01-02 03:04:05.123456789"))
+    for given in (row, [row, row], dict(zip(["id", "px", "at"], row, strict=True))):
+        vaquita.append("t", given)
+    assert list(vaquita.run("t").itertuples(index=False, name=None)) == [row] * 4
+    for given, cause in [
+        ([2**32 + 5, None], "outside the range of INT"),
+        (pd.DataFrame({"n": [1], "at": pd.to_datetime(["2099-01-01"])}), "outside the range of DATETIME"),
+        (pd.DataFrame({"at": [1], "count": [1]}), "'at' is in another place"),
+    ]:
+        with pytest.raises(Error, match=cause):
+            vaquita.append("u", given)
+    assert vaquita.run("size(u)") == 0
+
+
+def test_a_handler_may_wait_for_another_threads_call(vaquita):
+    answers = []
+    vaquita.run(TICKS)
+    with ThreadPoolExecutor(1) as pool:
+        vaquita.subscribe("ticks", lambda _: answers.append(pool.submit(vaquita.run, "print(1); 2").result()))
+        vaquita.append("ticks", [1])
+    assert answers == [2]
+
+
+def test_a_handlers_error_goes_to_the_call_that_caused_it(vaquita):
+    vaquita.run(TICKS)
+    vaquita.subscribe("ticks", lambda _: 1 / 0, arrow=True)
+    with ThreadPoolExecutor(1) as pool:
+        others = [pool.submit(vaquita.run, "1") for _ in range(200)]
+        for _ in range(200):
+            with pytest.raises(ZeroDivisionError):
+                vaquita.append("ticks", [1])
+    assert [other.result() for other in others] == [1] * 200
+
+
+def test_a_slow_handler_does_not_hold_up_calls_for_ever():
+    behind = threading.Event()
+    with Session() as session:
+        session.run(TICKS)
+        session.subscribe("ticks", lambda _: (behind.set(), time.sleep(0.01)), arrow=True)
+        session.run("job = submitJob(`j, `j, def () { do { tableInsert(ticks, 1); sleep(5) } while (true) })")
+        assert behind.wait(60)
+        assert session.run("cancelJob(job); 1 + 1") == 2
 
 
 def test_a_handler_may_call_its_session(vaquita):

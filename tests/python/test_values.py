@@ -147,6 +147,7 @@ def declared(values, kind):
         (np.array(["2300-01-01"], "M8[us]"), "outside the range of NANOTIMESTAMP"),
         (np.datetime64("2100-01-01T00:00:00"), "outside the range of DATETIME"),
         (declared([2**40], "INT"), "column 'x': 1099511627776 is outside the range of INT"),
+        (declared(["1", "x"], "INT"), "cannot convert 'x' to INT"),
         (declared([1], "NOPE"), "'NOPE' is not the name of a data type"),
         (object(), "builtins.object has no counterpart"),
         (np.zeros((1, 1, 1)), "3 dimensions"),

@@ -67,24 +67,27 @@ pub fn inputs(items: &Bound<PyAny>) -> PyResult<Vec<bridge::Input>> {
     read
 }
 
-/// The bytes of a contiguous NumPy array, which are shared if they have a `keeper`.
+/// A vector that `make` makes of a contiguous NumPy array's bytes. The session copies them, unless
+/// they have a `keeper`.
 #[allow(unsafe_code)]
-fn memory(array: &Bound<PyAny>, keeper: Option<Py<PyAny>>) -> PyResult<Buffer> {
+fn vector(
+    array: &Bound<PyAny>,
+    keeper: Option<Py<PyAny>>,
+    make: impl FnOnce(Buffer) -> bridge::Input,
+) -> PyResult<Input> {
     let interface = array.getattr("__array_interface__")?;
     let (address, _): (usize, bool) = interface.get_item("data")?.extract()?;
     let len: usize = array.getattr("nbytes")?.extract()?;
     let start = NonNull::new(std::ptr::with_exposed_provenance_mut::<u8>(address));
-    let Some(start) = start.filter(|_| len > 0) else { return Ok(Buffer::from_vec::<i64>(vec![])) };
+    let Some(start) = start.filter(|_| len > 0) else {
+        return Ok(Input(make(Buffer::from_vec::<i64>(vec![]))));
+    };
     let is_shared = keeper.is_some();
     let owner = Arc::new(AssertUnwindSafe((array.clone().unbind(), keeper)));
     // SAFETY: `vaquita._numpy` passes only contiguous arrays, whose memory lives as long as they
     // do, and it names a keeper only for memory that nobody will write to.
-    let buffer = unsafe { Buffer::from_custom_allocation(start, len, owner) };
-    if is_shared {
-        return Ok(buffer);
-    }
-    bridge::check_memory(len).map_err(crate::raised)?;
-    Ok(Buffer::from(buffer.as_slice()))
+    let vector = make(unsafe { Buffer::from_custom_allocation(start, len, owner) });
+    Ok(Input(if is_shared { vector } else { bridge::Input::Copied(vector.into()) }))
 }
 
 /// A value that is not of a built-in type.
@@ -112,7 +115,7 @@ impl Input {
 
     #[staticmethod]
     fn numbers(ty: String, array: &Bound<PyAny>, keeper: Option<Py<PyAny>>) -> PyResult<Input> {
-        Ok(Input(bridge::Input::Numbers(ty, memory(array, keeper)?)))
+        vector(array, keeper, |bytes| bridge::Input::Numbers(ty, bytes))
     }
 
     #[staticmethod]
@@ -122,7 +125,7 @@ impl Input {
         array: &Bound<PyAny>,
         keeper: Option<Py<PyAny>>,
     ) -> PyResult<Input> {
-        Ok(Input(bridge::Input::Times(ty, nanos, memory(array, keeper)?)))
+        vector(array, keeper, |bytes| bridge::Input::Times(ty, nanos, bytes))
     }
 
     #[staticmethod]

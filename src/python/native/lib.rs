@@ -38,7 +38,7 @@ mod _native {
     #[pymodule_export]
     use super::main;
     #[pymodule_export]
-    use super::session::{Call, Interpreter};
+    use super::session::{Call, Event, Interpreter};
     #[pymodule_export]
     use super::testing::{TestRun, case_names, is_test};
     #[pymodule_export]

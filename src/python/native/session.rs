@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyString};
-use vaquita::bridge::{self, Event, Failure, Options, Script, Settings};
+use vaquita::bridge::{self, Failure, Options, Posted, Script, Settings};
 
 use crate::from_python::{input, inputs};
 use crate::raised;
@@ -92,15 +92,14 @@ impl Interpreter {
         py.detach(|| self.0.stop());
     }
 
-    /// Where the event goes, and what it holds.
-    fn next_event<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let pair = |event| match event {
-            Event::Printed(text) => ("stdout", text).into_bound_py_any(py),
-            Event::Logged(text) => ("stderr", text).into_bound_py_any(py),
-            Event::Shown(media) => ("display", media.into_py_dict(py)?).into_bound_py_any(py),
-            Event::Rows(number, rows) => (number, object(py, rows)?).into_bound_py_any(py),
-        };
-        self.0.next_event().map(pair).transpose()
+    #[getter]
+    fn last_event(&self) -> u64 {
+        self.0.last_event()
+    }
+
+    fn next_event(&self) -> Option<Event> {
+        let Posted { count, cause, event } = self.0.next_event()?;
+        Some(Event { count, cause, content: Some(event) })
     }
 
     fn wait_for_events(&self, py: Python) -> bool {
@@ -113,6 +112,16 @@ pub struct Call(bridge::Call);
 
 #[pymethods]
 impl Call {
+    #[getter]
+    fn number(&self) -> u64 {
+        self.0.number()
+    }
+
+    #[getter]
+    fn last_event(&self) -> u64 {
+        self.0.last_event()
+    }
+
     fn wait(&self, py: Python, for_events: bool) -> bool {
         py.detach(|| self.0.wait(for_events))
     }
@@ -130,5 +139,29 @@ impl Drop for Call {
     /// Ctrl-C may strike before Python has begun to wait.
     fn drop(&mut self) {
         self.cancel();
+    }
+}
+
+#[pyclass(module = "vaquita._native")]
+pub struct Event {
+    #[pyo3(get)]
+    count: u64,
+    #[pyo3(get)]
+    cause: u64,
+    content: Option<bridge::Event>,
+}
+
+#[pymethods]
+impl Event {
+    /// Where it goes, and what it holds. Making a data frame may fail, so that is a step of its own.
+    fn take<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        use bridge::Event::*;
+        let pair = |event| match event {
+            Printed(text) => ("stdout", text).into_bound_py_any(py),
+            Logged(text) => ("stderr", text).into_bound_py_any(py),
+            Shown(media) => ("display", media.into_py_dict(py)?).into_bound_py_any(py),
+            Rows(number, rows) => (number, object(py, rows)?).into_bound_py_any(py),
+        };
+        self.content.take().map(pair).transpose()
     }
 }

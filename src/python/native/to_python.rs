@@ -40,11 +40,13 @@ pub fn object(py: Python<'_>, output: Output) -> PyResult<Bound<'_, PyAny>> {
             array(py, values)?.call_method1("reshape", (cols, rows))?.getattr("T")
         }
         Output::Table(columns) => {
+            // First, so that a lack of NumPy is told as one of pandas.
+            let frame = imported!(py, "vaquita._pandas", "frame");
             let by_name = PyDict::new(py);
             for (name, values) in columns {
                 by_name.set_item(name, column(py, values)?)?;
             }
-            imported!(py, "vaquita._pandas", "frame").call1((by_name,))
+            frame.call1((by_name,))
         }
         Output::Batch(batch) => ArrowTable(batch).into_bound_py_any(py),
     }

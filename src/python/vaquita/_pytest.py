@@ -10,8 +10,8 @@ from typing import Any
 
 import pytest
 
-from . import _native
-from ._session import Session, claim_process
+from . import _native, _process
+from ._session import Session
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -57,7 +57,7 @@ class DosFile(pytest.File):
     @cached_property
     def failures(self) -> dict[str, list[str]]:
         """What went wrong in each selected case."""
-        claim_process()
+        _process.claim()
         cases = [item.case for item in self.session.items if isinstance(item, DosCase) and item.file is self]
         modules, seconds = self.config.getini("vaquita_modules"), float(self.config.getini("vaquita_timeout"))
         run = _native.TestRun(cases, modules, seconds, self.config.getoption("vaquita_bless"))

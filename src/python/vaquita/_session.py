@@ -4,45 +4,15 @@ from __future__ import annotations
 
 import itertools
 import os
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
-from . import _native
+from . import _native, _process
 from ._dispatcher import Dispatcher
 from ._error import Error
 
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
-
-_has_started = False
-_is_forked = False
-
-
-def _note_fork() -> None:
-    global _is_forked
-    _is_forked = _has_started
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
-
-
-def claim_process() -> None:
-    """Fails in a fork of a process that has used the interpreter: its threads are gone, so a call would hang."""
-    global _has_started
-    if _is_forked:
-        raise Error(
-            "vaquita cannot run in a process that was forked after a session had started: "
-            "use multiprocessing.get_context('spawn')"
-        )
-    _has_started = True
-
-
-def _stop(interpreter: _native.Interpreter) -> None:
-    if not _is_forked:
-        interpreter.stop()
 
 
 class Session:
@@ -65,7 +35,7 @@ class Session:
     ) -> None:
         if clock not in ("real", "virtual"):
             raise ValueError(f"clock must be 'real' or 'virtual', not {clock!r}")
-        claim_process()
+        _process.claim()
         folders = [modules] if isinstance(modules, str | os.PathLike) else modules
         self._interpreter = _native.Interpreter(
             clock == "virtual",
@@ -76,10 +46,10 @@ class Session:
         self._dispatcher = Dispatcher(self._interpreter)
         self._numbers = itertools.count(1)
         self._subscriptions: dict[int, str] = {}
-        self._stop = weakref.finalize(self, _stop, self._interpreter)
+        _process.stop_with(self, self._interpreter)
         # On the virtual clock nothing runs between calls.
         if clock == "real":
-            threading.Thread(target=self._dispatcher.serve, name="vaquita handlers", daemon=True).start()
+            self._dispatcher.serve()
 
     def run(
         self,
@@ -95,7 +65,7 @@ class Session:
         `clearMemory` removes the variables that the script makes, and `disableDecimal` gives decimals as floats.
         `priority` and `parallelism` have no effect.
         """
-        return self._perform(self._interpreter.run, script, args, bool(clearMemory), bool(disableDecimal))
+        return self._perform_and_claim(self._interpreter.run, script, args, bool(clearMemory), bool(disableDecimal))
 
     def upload(self, variables: Mapping[str, object]) -> None:
         """Sets variables to Python values, arrays or data frames. If one is refused, none is set."""
@@ -103,14 +73,19 @@ class Session:
 
     def arrow(self, script: str) -> _native.ArrowTable:
         """The table that a script gives, for Polars, DuckDB or PyArrow. A vector comes as a column named `value`."""
-        return self._perform(self._interpreter.arrow, script)
+        return self._perform_and_claim(self._interpreter.arrow, script)
 
     def append(self, target: str, rows: object) -> int:
         """Appends to the table, stream table or engine that `target` gives, and tells how many rows that was.
 
-        `rows` is a data frame, or as for `tableInsert`, a list or a dict with a value or a vector for each column.
+        `rows` is a data frame, a list of tuples that are rows, or a list or dict with a value or a vector for each
+        column.
         """
-        return self._perform(self._interpreter.append, target, rows)
+        if isinstance(rows, list | tuple | Mapping):
+            from ._values import by_column
+
+            rows = by_column(rows)
+        return self._perform_and_claim(self._interpreter.append, target, rows)
 
     def subscribe(self, table: str, handler: Callable[[Any], object], *, arrow: bool = False) -> None:
         """Calls `handler` with each batch that is appended to a shared stream table from now on.
@@ -152,11 +127,11 @@ class Session:
 
     def close(self) -> None:
         """Waits for jobs, delivers the rows that subscriptions hold back, saves databases, and ends the session."""
-        if not self._stop.alive:
+        if not _process.is_running(self._interpreter):
             return
         try:
-            self._perform(self._interpreter.settle)
-            self._perform(self._interpreter.save)
+            self._perform_and_claim(self._interpreter.settle)
+            self._perform_and_claim(self._interpreter.save)
         finally:
             self._abandon()
 
@@ -170,14 +145,18 @@ class Session:
             self._abandon()
 
     def _abandon(self) -> None:
-        self._stop()
-        self._dispatcher.handlers.clear()
-        self._dispatcher.dispatch()
+        _process.stop(self._interpreter)
+        self._dispatcher.catch_up(self._interpreter.last_event)
 
     def _run_cell(self, script: str, display: Callable[[dict[str, str]], object]) -> None:
         self._dispatcher.display = display
-        self._perform(self._interpreter.run_cell, script)
+        self._perform_and_claim(self._interpreter.run_cell, script)
 
     def _perform(self, start: Callable[..., _native.Call[T]], *args: object) -> T:
-        claim_process()
+        _process.claim()
         return self._dispatcher.wait(start(*args))
+
+    def _perform_and_claim(self, start: Callable[..., _native.Call[T]], *args: object) -> T:
+        result = self._perform(start, *args)
+        self._dispatcher.raise_unclaimed()
+        return result

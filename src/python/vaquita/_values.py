@@ -48,6 +48,28 @@ def describe(value: Any) -> object:
     return _from_arrow(value)
 
 
+def by_column(rows: list[Any] | tuple[Any, ...] | Mapping[Any, Any]) -> object:
+    """What `append` was given, with a value or a vector for each column."""
+    if isinstance(rows, Mapping):
+        return {name: _exact(column) for name, column in rows.items()}
+    if isinstance(rows, list) and rows and all(isinstance(row, tuple) for row in rows):
+        if len({len(row) for row in rows}) > 1:
+            raise Error("the rows are not all of one length")
+        rows = list(zip(*rows, strict=True))
+    return [_exact(column) for column in rows]
+
+
+def _exact(value: Any) -> object:
+    """The official client cuts a datetime to milliseconds, but a table may hold more."""
+    if isinstance(value, list | tuple):
+        return [_exact(item) if isinstance(item, datetime.datetime) else item for item in value]
+    # NaT is a datetime that differs from itself.
+    if isinstance(value, datetime.datetime) and value == value:
+        if nanos := value.microsecond % 1000 * 1000 + getattr(value, "nanosecond", 0):
+            return Input.integer("NANOTIMESTAMP", _milliseconds(value) * 10**6 + nanos)
+    return value
+
+
 def _milliseconds(moment: datetime.datetime) -> int:
     """As its own clock shows it, since no script type has a zone."""
     days = datetime.date(moment.year, moment.month, moment.day).toordinal() - EPOCH
