@@ -11,7 +11,7 @@ pub fn columns(rows: &Input, schema: &Frame) -> Result<Vec<Value>> {
     let checked = |position: usize, input: &Input| {
         let (value, own) = (input.value()?, &schema.columns()[position]);
         if let Value::Scalar(_) | Value::Vector(_) = value {
-            check(&value.to_column()?, own).map_err(|cause| schema.in_column(position, &cause))?;
+            fitted(&value.to_column()?, own).map_err(|cause| schema.in_column(position, &cause))?;
         }
         Ok(value)
     };
@@ -49,7 +49,7 @@ fn frame(rows: &Frame, schema: &Frame) -> Result<Frame> {
         } else if is_text_for_other && (0..given.len()).all(|row| given.is_null(row)) {
             Column::nulls(own.ty(), given.len())
         } else {
-            check(given, own).map(|()| given.clone())
+            fitted(given, own)
         }
     };
     let columns = rows.columns().iter().zip(schema.columns()).enumerate();
@@ -79,13 +79,14 @@ fn in_order(rows: &Frame, schema: &Frame) -> Result<Frame> {
     }
 }
 
-/// A type that does not fit at all is left for the table to refuse.
-fn check(given: &Column, own: &Column) -> Result<()> {
+/// A column in the type of the table's own. One that does not fit at all is left for the table to
+/// refuse.
+fn fitted(given: &Column, own: &Column) -> Result<Column> {
     let is_converted = given.ty() != own.ty() && !own.ty().is_text();
     if is_converted && given.is_flat() && given.ty().coerces_to(own.ty()) {
-        whole_cast(given, own.ty())?;
+        return whole_cast(given, own.ty());
     }
-    Ok(())
+    Ok(given.clone())
 }
 
 /// A cast in which no value wraps around or becomes null.

@@ -13,7 +13,7 @@ use super::{Call, Event, Failure, Input, Output, Posted, fitting};
 use crate::column::Frame;
 use crate::column::memory::{self, Budget};
 use crate::embed::worker::Worker;
-use crate::embed::{outlet, rows_of};
+use crate::embed::{evaluate, outlet, rows_of};
 use crate::error::{Error, Result, bail, error};
 use crate::eval::{Echo, Session};
 use crate::io::to_arrow::{self, Style};
@@ -219,10 +219,6 @@ impl Interpreter {
             None => Err(Error::new("the session is closed").into()),
         }
     }
-}
-
-fn evaluate(session: &mut Session, script: &str) -> Result<Value> {
-    session.submit("<script>", script.as_bytes(), Echo::Nothing)
 }
 
 fn batch(rows: &Frame) -> Result<Output> {

@@ -256,7 +256,7 @@ impl fmt::Debug for Session {
     }
 }
 
-fn evaluate(session: &mut eval::Session, script: &str) -> error::Result<Value> {
+pub(crate) fn evaluate(session: &mut eval::Session, script: &str) -> error::Result<Value> {
     session.submit("<script>", script.as_bytes(), Echo::Nothing)
 }
 
