@@ -91,6 +91,18 @@ pub enum Intrinsic {
     AppendForJoin,
     AppendMsg,
 
+    // What the check for sharding follows through a handler.
+    LeftStream,
+    RightStream,
+    Table,
+    Size,
+    Rows,
+    Take,
+    Shuffle,
+    Print,
+    WriteLog,
+    WriteLogLevel,
+
     // What engines compute in their own way.
     ByRow,
     Rolling,
@@ -121,6 +133,11 @@ impl Intrinsic {
         use Intrinsic::*;
         matches!(self, Add | Sub | Mul | Div | Ratio | Mod | Neg | And | Or | Not)
             || self.comparison().is_some()
+    }
+
+    /// Whether it does no more than show its arguments to the user.
+    pub fn only_reports(self) -> bool {
+        matches!(self, Intrinsic::Print | Intrinsic::WriteLog | Intrinsic::WriteLogLevel)
     }
 
     /// The comparison that says the same with its operands swapped.

@@ -12,6 +12,7 @@ pub mod port;
 pub mod replay;
 mod retention;
 pub mod scheduler;
+pub mod sharding;
 mod snapshots;
 pub mod state;
 pub mod subscription;

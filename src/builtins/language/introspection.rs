@@ -2,7 +2,7 @@
 
 use crate::column::{Column, ColumnType, Scalar, Type};
 use crate::error::Result;
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::value::Value;
 
 builtins! {
@@ -24,7 +24,7 @@ builtins! {
     /// 3
     "size(X) -> INT", Aggregate, |call| Ok(call.arg(0).size()?.into()),
         grouped = |_, groups, count| Ok(Some(group_sizes(groups, count))),
-        measure = crate::builtins::stats::measure_of_size,
+        measure = crate::builtins::stats::measure_of_size, intrinsic = Intrinsic::Size,
         scalar = |args| {
             Some(only(args).filter(|own| !matches!(own, Value::Object(_)))?.size().ok()?.into())
         };
@@ -32,7 +32,8 @@ builtins! {
     /// > rows(matrix(1 2 3, 4 5 6))
     /// 3
     "rows(X) -> INT", General, |call| Ok(row_count(call.arg(0))?.into()),
-        scalar = |args| Some(row_count(only(args)?).ok()?.into());
+        scalar = |args| Some(row_count(only(args)?).ok()?.into()),
+        intrinsic = Intrinsic::Rows;
     /// The number of columns. A vector is one column.
     /// > cols(matrix(1 2 3, 4 5 6))
     /// 2

@@ -19,16 +19,17 @@ builtins! {
     /// > print("total", 3 + 4)
     /// total
     /// 7
-    "print([X...]) -> nothing", Effect, print;
+    "print([X...]) -> nothing", Effect, print, intrinsic = Intrinsic::Print;
     /// Writes each value as a line of the log, which is standard error.
     /// > writeLog("loaded")
     /// 2024.01.02T09:30:00.000 <INFO> :loaded
-    "writeLog(X...) -> nothing", Effect, |call| log(call, 1, 0);
+    "writeLog(X...) -> nothing", Effect, |call| log(call, 1, 0),
+        intrinsic = Intrinsic::WriteLog;
     /// As `writeLog`, at the level `DEBUG`, `INFO`, `WARNING` or `ERROR`.
     /// > writeLogLevel(DEBUG, "dropped"); writeLogLevel(WARNING, "late")
     /// 2024.01.02T09:30:00.000 <WARNING> :late
     "writeLogLevel(level: integer, X...) -> nothing", Effect,
-        |call| log(call, log_level(call)?, 1);
+        |call| log(call, log_level(call)?, 1), intrinsic = Intrinsic::WriteLogLevel;
     /// Drops the lines of the log that are below a level, which at first is `INFO`.
     /// > setLogLevel(ERROR); writeLog("dropped"); writeLogLevel(ERROR, "failed")
     /// 2024.01.02T09:30:00.000 <ERROR> :failed

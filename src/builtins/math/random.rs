@@ -14,7 +14,7 @@ use super::numerics::{matrix_value, numbers_at, square_at};
 use crate::builtins::shared::{dimensions, in_form_of, in_place};
 use crate::column::{Category, Column, Type, Wide, memory};
 use crate::error::{Result, error};
-use crate::function::{Call, builtins, lift};
+use crate::function::{Call, Intrinsic, builtins, lift};
 use crate::kernels::linear::{self, Dense};
 use crate::kernels::stats::distributions::Law;
 use crate::value::{Matrix, Value};
@@ -112,7 +112,8 @@ builtins! {
     /// > shuffle!(cards);
     /// > [isSorted(cards), sum(cards) == 1378]
     /// [false,true]
-    "shuffle!(X) -> X", Mutating, |call| in_place(call, shuffle);
+    "shuffle!(X) -> X", Mutating, |call| in_place(call, shuffle),
+        intrinsic = Intrinsic::Shuffle;
 }
 
 fn set_seed(call: &mut Call) -> Result<Value> {

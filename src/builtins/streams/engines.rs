@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, Intrinsic, builtins};
-use crate::stream::Streams;
 use crate::stream::operator::{Handle, LEFT, RIGHT};
-use crate::value::Value;
+use crate::stream::{Streams, sharding};
+use crate::value::{Dict, Table, Value};
 
 builtins! {
     /// Sends rows to the left or the right input of a join engine.
@@ -24,14 +24,16 @@ builtins! {
     /// > e = createLookupJoinEngine("e", trades, quotes, out, <qty * bid>, `sym)
     /// > getRightStream(e).tableInsert(`ore, 10); getLeftStream(e).tableInsert(`ore, 3); out.worth
     /// [30]
-    "getLeftStream(joinEngine: table|string) -> table", Volatile, left_stream;
+    "getLeftStream(joinEngine: table|string) -> table", Volatile, left_stream,
+        intrinsic = Intrinsic::LeftStream;
     /// A table whose appended rows go to a join engine's right input.
     /// > trades = table(1:0, `sym`qty, [SYMBOL, INT]); quotes = table(1:0, `sym`bid, [SYMBOL, INT])
     /// > out = table(1:0, `sym`worth, [SYMBOL, INT])
     /// > e = createLookupJoinEngine("e", trades, quotes, out, <qty * bid>, `sym)
     /// > getRightStream(e).tableInsert(`ore, 10); getLeftStream(e).tableInsert(`ore, 3); out.worth
     /// [30]
-    "getRightStream(joinEngine: table|string) -> table", Volatile, right_stream;
+    "getRightStream(joinEngine: table|string) -> table", Volatile, right_stream,
+        intrinsic = Intrinsic::RightStream;
     /// The engine with this name.
     /// > trades = table(3 1 4 as qty); out = table(1:0, [`total], [LONG])
     /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out)
@@ -94,6 +96,45 @@ builtins! {
     /// [4,4]
     "vaquita::flush(engine: table|string) -> INT", Effect,
         |call| Ok(engine(call)?.flush(call.host)?.into());
+    /// Checks that the session's pipeline gives the same rows in `output` if the rows of `inputs`
+    /// are divided by the column `key` among several copies of it. Gives the names of the engines,
+    /// upstream first, or fails with the reason. Tables are named by their shared names or their
+    /// variables. With `details` it gives a dictionary of those `engines`, the shared `tables` that
+    /// rows reach, `isOrderSensitive`, and the inputs' columns that must be `ascending`.
+    /// > share streamTable(1:0, `sym`qty, [SYMBOL, INT]) as trades
+    /// > out = table(1:0, `sym`total, [SYMBOL, LONG])
+    /// > e = createReactiveStateEngine("e", <cumsum(qty)>, trades, out, `sym)
+    /// > subscribeTable(, `trades, `sums, -1, e); vaquita::checkSharding(`trades, `out, `sym)
+    /// ["e"]
+    "vaquita::checkSharding(inputs: strings, output: string, key: string, \
+        [details: bool = false]) -> any", Volatile, check_sharding;
+}
+
+fn check_sharding(call: &mut Call) -> Result<Value> {
+    let table = |name: String| {
+        let shared = || call.runtime().shared.read().get(&*name).cloned();
+        match call.host.session().variable(&name).or_else(shared) {
+            Some(Value::Table(table)) => Ok((name, table)),
+            _ => bail!("there is no table named '{name}'"),
+        }
+    };
+    let inputs = call.strings("inputs")?.into_iter().map(table).collect::<Result<Vec<_>>>()?;
+    let (output, key) = (table(call.string("output")?)?, call.string("key")?);
+    let graph = sharding::check(call.host, &inputs, &output, &key)?;
+    let engines = Value::strings(graph.engines.iter().map(|engine| &engine.name))?;
+    if !call.flag("details")? {
+        return Ok(engines);
+    }
+    let ascending = graph.ascending.iter().map(|sharding::Ascending { input, column, engine }| {
+        format!("{}.{column} for {engine}", inputs[*input].0)
+    });
+    let details = [
+        ("engines", engines),
+        ("tables", Value::strings(graph.tables.iter().filter_map(Table::shared_name))?),
+        ("isOrderSensitive", graph.is_order_sensitive.into()),
+        ("ascending", Value::strings(ascending)?),
+    ];
+    Ok(Dict::record(details).into())
 }
 
 fn append_for_join(call: &mut Call) -> Result<Value> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::builtins::files::{databases, stored};
 use crate::column::{Category, Column, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail, error};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Intrinsic, builtins};
 use crate::io::database::StoredTable;
 use crate::io::mvcc::MvccTable;
 use crate::ir::ExprKind;
@@ -19,7 +19,8 @@ builtins! {
     /// --- ---
     /// ore 12
     /// tin 30
-    "table(X, [args...]) -> table", Volatile, |call| Ok(frame_from(call, 0)?.into());
+    "table(X, [args...]) -> table", Volatile, |call| Ok(frame_from(call, 0)?.into()),
+        intrinsic = Intrinsic::Table;
     /// As `table`, with a key: a row whose key is already there replaces the old one.
     /// > t = keyedTable(`sym, `ore`tin as sym, 12 30 as qty); t.tableInsert(`ore, 15); t.qty
     /// [15,30]

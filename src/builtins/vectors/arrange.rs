@@ -32,7 +32,7 @@ builtins! {
     /// > take(`a`b, 2 1)
     /// [1,2,3,1,2]
     /// ["a","a","b"]
-    "take(X, n: integer|vector) -> X", General, take;
+    "take(X, n: integer|vector) -> X", General, take, intrinsic = Intrinsic::Take;
     /// Repeats each row evenly, to give `n` rows.
     /// > stretch(1 2, 5)
     /// [1,1,1,2,2]

@@ -12,8 +12,8 @@ use crate::function::{Call, Class, builtins};
 use crate::kernels::span::edges;
 use crate::sql::Item;
 use crate::stream::operator::{
-    self, Definition, Each, Engine, KeyId, KeyedRows, Metrics, Output, Overlap, PerKey, Report,
-    RowId, Rows, SoleInput, Span, Step, Transactional, Uniform, WindowMetrics,
+    self, Definition, Each, Engine, Flow, KeyId, KeyedRows, Keying, Metrics, Output, Overlap,
+    PerKey, Report, RowId, Rows, SoleInput, Span, Step, Transactional, Uniform, WindowMetrics,
 };
 use crate::stream::state::{Flat, Program, calls_state, reads_row};
 use crate::value::Value;
@@ -213,6 +213,20 @@ impl Engine for Anomalies {
 
     fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
         self.take_in(step, Rows::One(row)).map(|()| true)
+    }
+
+    fn flow(&self) -> Flow {
+        let drifts = self.grid.is_some_and(|(uniform, _)| !uniform.has_fixed_edges());
+        let has_state = self.grid.is_some() || self.program.has_state();
+        let mut computations = self.windows.computations();
+        computations.push(self.program.computation());
+        Flow {
+            obstacle: drifts.then_some(Flow::DRIFTING_GRID),
+            keyings: vec![Keying { has_state, keeps_order: true, ..self.input.keying() }],
+            pairing: None,
+            computations,
+            outlets: vec![self.output.outlet(self.input.leading_sources())],
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

@@ -22,7 +22,7 @@ use crate::function::builtins;
 use crate::kernels::join::rule::Rule;
 use crate::kernels::store::Store;
 use crate::stream::operator::{
-    self, Engine, JoinMetrics, Joining, KeyId, LEFT, Output, RIGHT, RowId, Rows, Step,
+    self, Engine, Flow, JoinMetrics, Joining, KeyId, LEFT, Output, RIGHT, RowId, Rows, Step,
     Transactional,
 };
 
@@ -177,6 +177,23 @@ impl Engine for AsofJoin {
         };
         let keys = self.joining.keys.all().zip(held).filter(|(_, held)| held.0 > 0);
         self.joining.keys.waiting(keys.map(|(key, (rows, time))| (key, rows, reason(time))))
+    }
+
+    fn flow(&self) -> Flow {
+        let (obstacle, is_delayed) = match self.mode {
+            Mode::ByKey { delay } => (None, delay.is_some()),
+            Mode::SortedByTime { .. } => (Some(Flow::SORTED_BY_TIME), false),
+            Mode::SystemTime => (Some(Flow::SYSTEM_TIME), false),
+        };
+        let sources = [vec![None], self.joining.key_sources(), self.metrics.sources()].concat();
+        Flow {
+            obstacle,
+            keyings: vec![self.joining.keying()],
+            // Whether a left row keeps the promise of `maxLeftLag` depends on when it comes.
+            pairing: Some(self.joining.pairing(is_delayed || self.max_left_lag.is_some())),
+            computations: vec![self.metrics.computation()],
+            outlets: vec![self.output.outlet(sources)],
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

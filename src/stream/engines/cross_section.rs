@@ -16,7 +16,7 @@ use crate::kernels::groups::Groups;
 use crate::kernels::span::edges;
 use crate::sql::Relation;
 use crate::stream::operator::{
-    self, Definition, Engine, KeyedRows, Metrics, Output, RowId, Rows, SoleInput, Step,
+    self, Definition, Engine, Flow, KeyedRows, Metrics, Output, RowId, Rows, SoleInput, Step,
     Transactional, Uniform,
 };
 use crate::value::Value;
@@ -267,6 +267,16 @@ impl Engine for CrossSection {
             ("waitingRows", rows.into()),
             ("waitingFor", Column::from_strings(self.progress.pending.iter().map(reason))?),
         ])?))
+    }
+
+    fn flow(&self) -> Flow {
+        Flow {
+            obstacle: Some("a cross-sectional engine computes over the rows of all keys"),
+            keyings: Vec::new(),
+            pairing: None,
+            computations: Vec::new(),
+            outlets: self.output.iter().map(|output| output.outlet(Vec::new())).collect(),
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

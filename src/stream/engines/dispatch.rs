@@ -11,7 +11,7 @@ use crate::function::{Call, builtins};
 use crate::kernels::groups::Members;
 use crate::kernels::hash::bucket;
 use crate::kernels::keys::KeyIndex;
-use crate::stream::operator::{self, Definition, Engine, Handle, Step};
+use crate::stream::operator::{self, Definition, Engine, Flow, Handle, Outlet, Receiver, Step};
 use crate::value::{Table, Value};
 
 builtins! {
@@ -265,6 +265,24 @@ impl Engine for Dispatch {
         }
         self.rows += 1;
         Ok(true)
+    }
+
+    fn flow(&self) -> Flow {
+        let obstacle = self.routing.as_ref().and_then(|(_, rule)| match rule {
+            Rule::Hash | Rule::SaltedHash(_) => None,
+            Rule::HashOfFirst => Some("with hashByBatch, a row follows the first of its batch"),
+            Rule::Uniform(..) => {
+                Some("with dispatchType 'uniform', where a key goes depends on the keys before it")
+            }
+        });
+        let outlet = |target: &Target| Outlet {
+            receiver: Receiver::Table(target.table.clone()),
+            schema: target.schema.clone(),
+            sources: (0..target.schema.width()).map(Some).collect(),
+            is_timed: self.is_timed,
+        };
+        let outlets = self.targets.iter().map(outlet).collect();
+        Flow { obstacle, keyings: Vec::new(), pairing: None, computations: Vec::new(), outlets }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

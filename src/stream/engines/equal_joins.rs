@@ -7,8 +7,8 @@ use crate::column::{Column, Frame, Scalar, Type, memory};
 use crate::error::{Result, bail};
 use crate::function::{Call, Host, builtins};
 use crate::stream::operator::{
-    self, Definition, Engine, JoinMetrics, Joining, KeyId, KeyedRows, LEFT, Output, OutputRow,
-    Pace, RIGHT, RowId, Rows, Step, Transactional,
+    self, Definition, Engine, Flow, JoinMetrics, Joining, KeyId, KeyedRows, Keying, LEFT, Output,
+    OutputRow, Pace, RIGHT, RowId, Rows, Step, Transactional,
 };
 use crate::value::Value;
 
@@ -66,6 +66,9 @@ builtins! {
         [isInnerJoin: bool = true], [snapshotDir], [snapshotIntervalInMsgCount]) -> table", Effect,
         snapshot;
 }
+
+/// A `garbageSize` that no engine reaches.
+const NO_COLLECTION: usize = i32::MAX as usize;
 
 /// Which of a key's rows on one side an arrival on the other side meets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -310,6 +313,41 @@ impl Engine for EqualJoin {
         };
         let keys = &self.joining.keys;
         keys.waiting(keys.all().zip(counts).map(|(key, rows)| (key, rows, reason.into())))
+    }
+
+    fn flow(&self) -> Flow {
+        let Rules { keep, layout, is_outer, .. } = self.rules;
+        let is_symmetric = matches!(layout, Layout::BothTimes);
+        let obstacle = Flow::obstacle_among([
+            (self.reload.is_some(), "with checkTimes, it reads its right table by the clock"),
+            (
+                is_symmetric && self.joining.inputs[LEFT].time_column.is_none(),
+                "without timeColumn, it outputs the times at which rows arrive",
+            ),
+            (
+                keep[LEFT] == Keep::SameTime && self.garbage.0 < NO_COLLECTION,
+                "it drops a key's rows by the number and the times of all keys' rows: give it \
+                 garbageSize=2147483647 to keep them all",
+            ),
+        ]);
+        let keys = self.joining.key_sources();
+        let mut sources = match layout {
+            Layout::TimeFirst => [vec![None], keys].concat(),
+            Layout::KeysOnly => keys,
+            Layout::BothTimes => [keys, vec![None; 2]].concat(),
+        };
+        // A right row that is output alone has nulls for the left columns.
+        if !(is_symmetric && is_outer) {
+            sources.extend(self.metrics.sources());
+        }
+        let has_state = self.metrics.has_state();
+        Flow {
+            obstacle,
+            keyings: vec![Keying { has_state, keeps_order: true, ..self.joining.keying() }],
+            pairing: Some(self.joining.pairing(keep[RIGHT] != Keep::First)),
+            computations: vec![self.metrics.computation()],
+            outlets: vec![self.output.outlet(sources)],
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

@@ -8,7 +8,9 @@ use crate::error::{Result, bail, error};
 use crate::expr::BoundExpr;
 use crate::function::{Call, Host, Intrinsic, builtins};
 use crate::sql::{Binder, Relation, Scope};
-use crate::stream::operator::{self, Definition, Engine, KeyId, Step};
+use crate::stream::operator::{
+    self, Computation, Definition, Engine, Flow, Formula, KeyId, Outlet, Receiver, Step,
+};
 use crate::stream::packed;
 use crate::stream::port::Row;
 use crate::stream::state::{Flat, Program};
@@ -35,6 +37,7 @@ struct Route {
 }
 
 struct Filter {
+    schema: Frame,
     routes: Vec<Route>,
     row_tests: Option<RowTests>,
     /// The conditions and time ranges as they were given.
@@ -82,8 +85,9 @@ fn create(call: &mut Call) -> Result<Value> {
         call,
         Definition {
             kind: "StreamFilter",
-            inputs: vec![schema],
+            inputs: vec![schema.clone()],
             engine: Box::new(Filter {
+                schema,
                 routes,
                 row_tests,
                 conditions: conditions.join("; "),
@@ -248,6 +252,30 @@ impl Engine for Filter {
 
     fn restore(&mut self, _step: &mut Step, state: Vec<Frame>) -> Result<()> {
         operator::parts(state).map(|[]| ())
+    }
+
+    fn flow(&self) -> Flow {
+        let outlet = |route: &Route| {
+            let receiver = match route.handler.clone() {
+                Value::Table(table) => Receiver::Table(table),
+                Value::Function(function) => Receiver::Function { function, as_table: true },
+                _ => return None,
+            };
+            let (schema, sources) = match &route.packed_as {
+                Some(unpacked) => (unpacked.clone(), Vec::new()),
+                None => (self.schema.clone(), (0..self.schema.width()).map(Some).collect()),
+            };
+            Some(Outlet { receiver, schema, sources, is_timed: false })
+        };
+        let conditions = self.routes.iter().map(|route| Formula::OfBatch(route.condition.clone()));
+        let inputs = self.schema.columns().to_vec();
+        Flow {
+            obstacle: None,
+            keyings: Vec::new(),
+            pairing: None,
+            computations: vec![Computation { inputs, formulas: conditions.collect() }],
+            outlets: self.routes.iter().filter_map(outlet).collect(),
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

@@ -11,7 +11,7 @@ use crate::column::{Column, Frame, NULL_I64, Scalar};
 use crate::error::{Result, error};
 use crate::function::{Call, Intrinsic, builtins};
 use crate::stream::operator::{
-    self, Definition, Each, Engine, KeyId, Output, OutputRow, Rows, Step, Transactional,
+    self, Definition, Each, Engine, Flow, KeyId, Output, OutputRow, Rows, Step, Transactional,
 };
 use crate::stream::state::Registers;
 use crate::value::Value;
@@ -149,6 +149,12 @@ impl Engine for Reactive {
 
     fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
         self.step(step, 1, |engine, step| engine.take_row(step, row)).map(|()| true)
+    }
+
+    fn flow(&self) -> Flow {
+        let Grouping { key_columns, metrics, .. } = &self.grouping;
+        let sources = [operator::passed_on(key_columns), metrics.sources()].concat();
+        Grouping::flow(std::slice::from_ref(&self.grouping), self.output.outlet(sources))
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

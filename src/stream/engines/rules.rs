@@ -11,7 +11,9 @@ use crate::ir::Expr;
 use crate::kernels::groups::Groups;
 use crate::sql::{Binder, Relation, Scope, is_per_row, metric_list};
 use crate::stream::Streams;
-use crate::stream::operator::{self, Definition, Engine, Output, Step};
+use crate::stream::operator::{
+    self, Computation, Definition, Engine, Flow, Outlet, Output, Receiver, Step,
+};
 use crate::value::{Dict, Value};
 
 builtins! {
@@ -340,6 +342,22 @@ impl Engine for Rules {
         self.output.write_row(step, &mut kept.chain([broken.into()]).collect())?;
         self.rows += 1;
         Ok(true)
+    }
+
+    fn flow(&self) -> Flow {
+        let outlet = || self.output.outlet(operator::passed_on(&self.kept));
+        let callback = self.callback.clone().map(|function| Outlet {
+            receiver: Receiver::Function { function, as_table: true },
+            ..outlet()
+        });
+        let tests = self.sets.values().flatten().map(|rule| &rule.test);
+        Flow {
+            obstacle: None,
+            keyings: Vec::new(),
+            pairing: None,
+            computations: vec![Computation::of_key(tests)],
+            outlets: std::iter::once(outlet()).chain(callback).collect(),
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

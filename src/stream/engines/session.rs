@@ -7,8 +7,8 @@ use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::kernels::span::edges;
 use crate::stream::operator::{
-    self, Definition, Due, Engine, KeyId, Output, Overlap, PerKey, Report, Rows, SoleInput, Span,
-    Step, Transactional, WindowMetrics,
+    self, Definition, Due, Engine, Flow, KeyId, Output, Overlap, PerKey, Report, Rows, SoleInput,
+    Span, Step, Transactional, WindowMetrics,
 };
 use crate::value::Value;
 
@@ -143,6 +143,20 @@ impl Engine for Sessions {
             Some((key, rows, format!("the end of its session at {end}")))
         };
         self.input.keys.waiting(self.states.iter().filter_map(open))
+    }
+
+    fn flow(&self) -> Flow {
+        Flow {
+            obstacle: Flow::obstacle_among([
+                (self.input.stamps_arrival(), Flow::SYSTEM_TIME),
+                (self.update_time.is_some(), Flow::UPDATE_TIME),
+                (self.end_nanos.is_some(), "with forceTriggerTime, the clock ends its sessions"),
+            ]),
+            keyings: vec![self.input.keying()],
+            pairing: None,
+            computations: self.metrics.computations(),
+            outlets: vec![self.output.outlet(self.input.leading_sources())],
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

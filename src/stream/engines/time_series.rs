@@ -18,8 +18,8 @@ use crate::function::{Call, Intrinsic, builtins};
 use crate::kernels::span::edges;
 use crate::kernels::store::Store;
 use crate::stream::operator::{
-    self, Due, Each, Engine, Filler, Grid, KeyId, Output, Overlap, PerKey, Place, Report, Rows,
-    SoleInput, Step, Transactional, WindowMetrics,
+    self, Due, Each, Engine, Filler, Flow, Grid, KeyId, Output, Overlap, PerKey, Place, Report,
+    Rows, SoleInput, Step, Transactional, WindowMetrics,
 };
 
 builtins! {
@@ -201,6 +201,41 @@ impl Engine for TimeSeries {
             ))
         };
         self.input.keys.waiting(self.states.iter().filter_map(open))
+    }
+
+    fn flow(&self) -> Flow {
+        let (drifts, has_days) = match &self.grid {
+            Grid::Uniform(uniform) => (!uniform.has_fixed_edges(), false),
+            Grid::Daily { offset, .. } => {
+                (false, *offset > 0 || !self.input.time_type.is_time_of_day())
+            }
+        };
+        let obstacle = Flow::obstacle_among([
+            (self.input.stamps_arrival(), Flow::SYSTEM_TIME),
+            (self.update_time.is_some(), Flow::UPDATE_TIME),
+            (
+                self.force_after.is_some(),
+                "with forceTriggerTime, a row of any key closes the windows of all",
+            ),
+            (
+                self.session_grace.is_some(),
+                "with forceTriggerSessionEndTime, the clock closes its windows",
+            ),
+            (self.purge_nanos.is_some(), "with keyPurgeFreqInSec, it forgets keys by the clock"),
+            (
+                self.purges_daily && has_days,
+                "a day's first row of any key discards the open windows of all: give it \
+                 keyPurgeDaily=false",
+            ),
+            (drifts, Flow::DRIFTING_GRID),
+        ]);
+        Flow {
+            obstacle,
+            keyings: vec![self.input.keying()],
+            pairing: None,
+            computations: self.groups.iter().flat_map(|own| own.metrics.computations()).collect(),
+            outlets: vec![self.output.outlet(self.input.leading_sources())],
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

@@ -11,8 +11,8 @@ use crate::expr::BoundExpr;
 use crate::function::{Call, builtins};
 use crate::sql::{Relation, window_offsets};
 use crate::stream::operator::{
-    self, Definition, Due, Engine, Joining, KeyId, KeyedRows, LEFT, Metrics, Output, Overlap,
-    PerKey, RIGHT, Report, RowId, Rows, Span, Step, Transactional, WindowMetrics,
+    self, Definition, Due, Engine, Flow, Joining, KeyId, KeyedRows, LEFT, Metrics, Output, Overlap,
+    Pairing, PerKey, RIGHT, Report, RowId, Rows, Span, Step, Transactional, WindowMetrics,
 };
 use crate::value::Value;
 
@@ -248,6 +248,21 @@ impl Engine for WindowJoin {
         };
         let keys = self.joining.keys.all().filter(|&key| left.first(key) != RowId::NONE);
         self.joining.keys.waiting(keys.map(|key| (key, left.of(key).count(), reason(key))))
+    }
+
+    fn flow(&self) -> Flow {
+        let closing_time = self.max_delay.and(self.joining.inputs[RIGHT].time_column);
+        Flow {
+            obstacle: Flow::obstacle_among([
+                (self.on_clock, Flow::SYSTEM_TIME),
+                (self.sorts_by_time, Flow::SORTED_BY_TIME),
+                (self.timeout.is_some(), "with timeoutTrigger, the clock closes its windows"),
+            ]),
+            keyings: vec![self.joining.keying()],
+            pairing: Some(Pairing { closing_time, ..self.joining.pairing(false) }),
+            computations: self.metrics.computations(),
+            outlets: vec![self.output.outlet([vec![None], self.joining.key_sources()].concat())],
+        }
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

@@ -92,6 +92,11 @@ impl Uniform {
         self.origin.get_or_insert_with(|| WindowAssigner::new(0, self.alignment).start_of(time));
     }
 
+    /// Whether the steps have the same edges whichever row comes first.
+    pub fn has_fixed_edges(&self) -> bool {
+        self.alignment % self.length == 0
+    }
+
     #[inline]
     fn steps(&self) -> WindowAssigner {
         let Uniform { origin, length, closed_right, .. } = *self;

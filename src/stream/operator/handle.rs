@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::paused::{Image, Paused};
 use super::snapshot::{MessageIds, Snapshots};
-use super::{Engine, Origin, Step};
+use super::{Engine, Flow, Origin, Step};
 use crate::column::{Column, Frame, Scalar};
 use crate::error::{Error, Result, bail, error};
 use crate::function::{Call, Host};
@@ -210,6 +210,14 @@ impl Handle {
     pub fn snapshot_status(&self) -> Result<super::snapshot::SnapshotStatus> {
         self.with_running(|running| {
             Ok(super::snapshot::SnapshotStatus::of(running.snapshots.as_ref()))
+        })
+    }
+
+    pub fn flow(&self) -> Result<Flow> {
+        const SHARED_FILE: &str = "with snapshotDir, every shard would load and save one file";
+        self.with_running(|Running { engine, snapshots, .. }| {
+            let flow = self.alive(engine)?.flow();
+            Ok(Flow { obstacle: flow.obstacle.or(snapshots.as_ref().map(|_| SHARED_FILE)), ..flow })
         })
     }
 

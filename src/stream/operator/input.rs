@@ -1,6 +1,6 @@
 //! The one input of an engine that is not a join: its schema, keys and time.
 
-use super::{Each, KeyId, Keys, Rows, Step};
+use super::{Each, KeyId, Keying, Keys, Rows, Step, passed_on};
 use crate::column::calendar::{self, NANOS_PER_MILLI, NANOS_PER_SECOND};
 use crate::column::{ColumnType, Frame, NULL_I64, Scalar, Type};
 use crate::error::{Result, bail};
@@ -113,6 +113,16 @@ impl SoleInput {
     /// The types of the time and key columns that an output starts with.
     pub fn leading_types(&self) -> Vec<Option<ColumnType>> {
         std::iter::once(Some(self.time_type.into())).chain(self.keys.types()).collect()
+    }
+
+    /// Which of those columns repeat one of the input's.
+    pub fn leading_sources(&self) -> Vec<Option<usize>> {
+        [vec![None], passed_on(&self.key_columns)].concat()
+    }
+
+    pub fn keying(&self) -> Keying {
+        let columns = self.key_columns.clone();
+        Keying { argument: "keyColumn", columns, has_state: true, keeps_order: false }
     }
 
     /// Counts a row that came too late to be used.

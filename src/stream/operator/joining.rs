@@ -3,7 +3,8 @@
 
 use super::arguments::check_key;
 use super::{
-    Each, KeyId, Keys, Metrics, Output, OutputRow, RowMetrics, Rows, Step, Transactional, unnamed,
+    Computation, Each, KeyId, Keying, Keys, Metrics, Output, OutputRow, Pairing, RowMetrics, Rows,
+    Step, Transactional, unnamed,
 };
 use crate::column::{Column, ColumnType, Frame, Type};
 use crate::error::{Result, bail, error};
@@ -133,6 +134,22 @@ impl Joining {
         }
     }
 
+    /// For a join whose left rows wait, or otherwise depend on each other.
+    pub fn keying(&self) -> Keying {
+        let columns = self.inputs[LEFT].key_columns.clone();
+        Keying { argument: "matchingColumn", columns, has_state: true, keeps_order: false }
+    }
+
+    pub fn pairing(&self, depends_on_arrival: bool) -> Pairing {
+        let right_columns = self.inputs[RIGHT].key_columns.clone();
+        Pairing { right_columns, depends_on_arrival, closing_time: None }
+    }
+
+    /// The left columns that an output's matching columns repeat.
+    pub fn key_sources(&self) -> Vec<Option<usize>> {
+        super::passed_on(&self.inputs[LEFT].key_columns)
+    }
+
     /// The left columns and then the right, as metrics name them.
     pub fn relation(&self) -> Relation {
         let [left, right] =
@@ -199,6 +216,20 @@ impl JoinMetrics {
     /// Whether pairs may be computed in any order.
     pub fn is_row_wise(&self) -> bool {
         self.metrics.program.is_row_wise()
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.metrics.program.has_state()
+    }
+
+    pub fn computation(&self) -> Computation {
+        self.metrics.program.computation()
+    }
+
+    /// For each result, the left column that it only passes on, if it does.
+    pub fn sources(&self) -> Vec<Option<usize>> {
+        let left_column = |input: Option<usize>| self.used[LEFT].get(input?).copied();
+        self.metrics.sources().into_iter().map(left_column).collect()
     }
 
     /// The used columns of some input rows.

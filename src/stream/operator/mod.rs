@@ -4,6 +4,7 @@ mod arguments;
 mod chains;
 mod fill;
 mod fingerprint;
+mod flow;
 mod grid;
 mod handle;
 mod identity;
@@ -25,6 +26,7 @@ use std::time::Instant;
 
 pub use chains::{Chain, Timeline};
 pub use fill::{Fill, Filler, fills};
+pub use flow::{Computation, Flow, Formula, Keying, Outlet, Pairing, Receiver, passed_on};
 pub use grid::{DayStep, Grid, Place, Uniform, alignment};
 pub use handle::{Definition, EnginePlace, Handle, Image, Paused, register};
 pub use identity::Identity;
@@ -78,6 +80,9 @@ pub trait Engine: Any + Send {
     fn waiting(&mut self) -> Result<Option<Frame>> {
         Ok(None)
     }
+
+    /// How rows go through it, which decides whether a pipeline can be sharded.
+    fn flow(&self) -> Flow;
 
     /// This engine's own columns of `getStreamEngineStat`.
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>>;

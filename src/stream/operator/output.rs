@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::Step;
+use super::{Outlet, Receiver, Step};
 use crate::column::{Arrays, Column, ColumnType, Frame, Scalar, Type};
 use crate::error::{Result, bail};
 use crate::expr::{BoundExpr, Input, spread};
@@ -285,6 +285,17 @@ impl Output {
 
     pub fn result_columns(&self, skipped: usize) -> Vec<Column> {
         self.named_result_columns().into_columns().split_off(skipped)
+    }
+
+    /// `sources` says which of the engine's results repeat a column of its input.
+    pub fn outlet(&self, sources: Vec<Option<usize>>) -> Outlet {
+        let receiver = match &self.handler {
+            Some(Handler { function, as_table }) => {
+                Receiver::Function { function: function.clone(), as_table: *as_table }
+            }
+            None => Receiver::Table(self.table.clone()),
+        };
+        Outlet { receiver, schema: self.table.schema(), sources, is_timed: self.timing.is_some() }
     }
 
     fn timing_values(step: &Step, rows: usize) -> [Scalar; 2] {

@@ -53,6 +53,15 @@ impl RowMetrics {
         Ok(RowMetrics { program, results, types })
     }
 
+    /// For each result, the input that it only passes on, if it does.
+    pub fn sources(&self) -> Vec<Option<usize>> {
+        let of_item = |item: &Item| match (&item.formula, item.names.len()) {
+            (&BoundExpr::Column(input), 1) if input < self.program.width() => vec![Some(input)],
+            (_, width) => vec![None; width],
+        };
+        self.results.items.iter().flat_map(of_item).collect()
+    }
+
     /// A column for each result.
     pub fn run(
         &mut self,

@@ -26,7 +26,7 @@ use crate::expr::{BoundExpr, Input};
 use crate::function::{Class, Function, Host};
 use crate::kernels::store::Transactional;
 use crate::sql::Relation;
-use crate::stream::operator::KeyId;
+use crate::stream::operator::{Computation, Formula, KeyId};
 use crate::value::Value;
 
 /// Flattened metrics, with the state of each call for each key.
@@ -48,6 +48,8 @@ struct Step {
     /// Its operands are constants, input columns, and calls before it, numbered on from the inputs.
     call: BoundExpr,
     action: Action,
+    /// Its value for no rows.
+    sample: Value,
     /// The call with the element-wise calls that only it reads written into it, so that a long
     /// batch goes through them all a morsel at a time. `None` for one of those.
     fused: Option<BoundExpr>,
@@ -115,6 +117,20 @@ impl Program {
         !self.stateful.is_empty()
     }
 
+    /// The number of its inputs.
+    pub fn width(&self) -> usize {
+        self.inputs.len()
+    }
+
+    pub fn computation(&self) -> Computation {
+        let formula = |step: &Step| match step.action {
+            Action::Stateless => Formula::OfBatch(step.call.clone()),
+            _ => Formula::OfKey(step.call.clone(), step.sample.clone()),
+        };
+        let formulas = self.steps.iter().map(formula).collect();
+        Computation { inputs: self.inputs.clone(), formulas }
+    }
+
     /// Whether each row's results depend on that row alone.
     pub fn is_row_wise(&self) -> bool {
         self.steps.iter().all(|step| step.call.is_row_wise())
@@ -129,7 +145,7 @@ impl Program {
     ) -> Result<Registers> {
         let mut registers = Registers::new(columns, keys.len());
         registers.values.reserve(self.steps.len());
-        for Step { call, action, fused } in &mut self.steps {
+        for Step { call, action, fused, .. } in &mut self.steps {
             let value = match (fused, action) {
                 (None, _) => Value::Nothing,
                 (Some(formula), Action::Stateless) => formula.evaluate(host, &registers)?,

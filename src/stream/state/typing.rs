@@ -43,8 +43,9 @@ impl Program {
             is_guess.push(sample.is_none());
             typing.is_sure &= sample.is_some();
             // It is most often a number. State refuses what that would not hold.
-            samples.values.push(sample.unwrap_or_else(|| Column::empty(Type::Double).into()));
-            steps.push(Step { call, action, fused: None });
+            let sample = sample.unwrap_or_else(|| Column::empty(Type::Double).into());
+            samples.values.push(sample.clone());
+            steps.push(Step { call, action, sample, fused: None });
         }
         let stateful = (0..steps.len()).filter(|&step| steps[step].action.has_state()).collect();
         let one_row = OneRow::new(&steps, &results, &samples.values, &is_guess);

@@ -5,7 +5,7 @@ use crate::column::{Column, Frame, Scalar};
 use crate::error::{Result, bail};
 use crate::function::{Call, builtins};
 use crate::stream::operator::{
-    self, Definition, Each, Engine, KeyId, Output, OutputRow, Rows, Step, Transactional,
+    self, Definition, Each, Engine, Flow, KeyId, Output, OutputRow, Rows, Step, Transactional,
 };
 use crate::stream::state::Registers;
 use crate::value::Value;
@@ -124,6 +124,12 @@ impl Engine for Dual {
 
     fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
         self.step(step, 1, |engine, step| engine.take_row(step, row)).map(|()| true)
+    }
+
+    fn flow(&self) -> Flow {
+        let mut sources = operator::passed_on(&self.key_columns);
+        sources.extend(self.groupings.iter().flat_map(|own| own.metrics.sources()));
+        Grouping::flow(&self.groupings, self.output.outlet(sources))
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

@@ -9,9 +9,10 @@ use crate::ir::Expr;
 use crate::kernels::groups::Groups;
 use crate::sql::Relation;
 use crate::stream::operator::{
-    Each, KeyId, KeyedRows, Keys, Metrics, Output, RowId, RowMetrics, Rows, Step, Transactional,
+    Each, Flow, KeyId, KeyedRows, Keying, Keys, Metrics, Outlet, Output, RowId, RowMetrics, Rows,
+    Step, Transactional,
 };
-use crate::stream::state::Registers;
+use crate::stream::state::{Program, Registers};
 
 struct Purge {
     /// A condition on the output's columns.
@@ -25,6 +26,7 @@ struct Purge {
 
 /// One way of dividing the input by key, with the metrics that are computed along each key.
 pub struct Grouping {
+    keys_parameter: &'static str,
     pub key_columns: Vec<usize>,
     pub keys: Keys,
     pub metrics: RowMetrics,
@@ -48,7 +50,11 @@ pub fn bind(
 
 impl Grouping {
     /// Reads `dummyTable`, the keys that a parameter names, and any `filter` and `keepOrder`.
-    pub fn new(call: &mut Call, keys_parameter: &str, metrics: &[Expr]) -> Result<Grouping> {
+    pub fn new(
+        call: &mut Call,
+        keys_parameter: &'static str,
+        metrics: &[Expr],
+    ) -> Result<Grouping> {
         let schema = call.schema("dummyTable")?;
         let key_columns = call.key_columns(keys_parameter, &schema)?;
         let keys = Keys::new(schema.project(&key_columns));
@@ -57,7 +63,16 @@ impl Grouping {
         let has_time_key = keys.values().columns().iter().any(|key| key.ty().is_temporal());
         let keeps_order = call.optional("keepOrder", Call::bool)?.unwrap_or(has_time_key);
         let (added, purge) = (Vec::new(), None);
-        Ok(Grouping { key_columns, keys, metrics, added, filter, keeps_order, purge })
+        Ok(Grouping {
+            keys_parameter,
+            key_columns,
+            keys,
+            metrics,
+            added,
+            filter,
+            keeps_order,
+            purge,
+        })
     }
 
     /// Reads `keyPurgeFreqInSecond`, and the condition that a parameter may have.
@@ -92,6 +107,32 @@ impl Grouping {
 
     pub fn keeps_order(&self) -> bool {
         self.keeps_order
+    }
+
+    /// That of an engine that is made of these groupings.
+    pub fn flow(groupings: &[Grouping], outlet: Outlet) -> Flow {
+        let keying = |own: &Grouping| Keying {
+            argument: own.keys_parameter,
+            columns: own.key_columns.clone(),
+            has_state: own.programs().any(Program::has_state),
+            // Two groupings leave the rows as they came.
+            keeps_order: own.keeps_order || own.key_columns.is_empty() || groupings.len() > 1,
+        };
+        let programs = groupings.iter().flat_map(Grouping::programs);
+        Flow {
+            obstacle: groupings.iter().any(Grouping::purges).then_some(
+                "with keyPurgeFilter, a key is forgotten by the clock and by the share of all keys \
+                 that pass",
+            ),
+            keyings: groupings.iter().map(keying).collect(),
+            pairing: None,
+            computations: programs.map(Program::computation).collect(),
+            outlets: vec![outlet],
+        }
+    }
+
+    fn programs(&self) -> impl Iterator<Item = &Program> {
+        std::iter::once(&self.metrics).chain(&self.added).map(|metrics| &metrics.program)
     }
 
     /// Runs `metrics` on one row, whose results its program then holds.
@@ -197,8 +238,7 @@ impl Grouping {
     }
 
     pub fn byte_size(&self) -> usize {
-        let all = std::iter::once(&self.metrics).chain(&self.added);
-        all.map(|metrics| metrics.program.byte_size()).sum::<usize>()
+        self.programs().map(Program::byte_size).sum::<usize>()
             + self.keys.values().byte_size()
             + self.purge.as_ref().map_or(0, |purge| purge.latest.byte_size())
     }

@@ -10,7 +10,7 @@ use crate::function::{Call, Host, builtins};
 use crate::ir::{Expr, ExprKind};
 use crate::stream::engines::{downcast, named, with_engine};
 use crate::stream::operator::{
-    self, Definition, Engine, Output, RowMetrics, Rows, Step, Transactional,
+    self, Definition, Engine, Flow, Output, RowMetrics, Rows, Step, Transactional,
 };
 use crate::value::Value;
 
@@ -273,6 +273,14 @@ impl Engine for Narrow {
 
     fn append_row(&mut self, step: &mut Step, _input: usize, row: &[Scalar]) -> Result<bool> {
         self.step(step, Rows::One(row), 1).map(|()| true)
+    }
+
+    fn flow(&self) -> Flow {
+        let Grouping { key_columns, metrics, .. } = &self.grouping;
+        let mut sources = [operator::passed_on(key_columns), metrics.sources()].concat();
+        // The last two columns are the name and the value of each metric in turn.
+        sources.truncate(self.output.named_result_columns().width().saturating_sub(2));
+        Grouping::flow(std::slice::from_ref(&self.grouping), self.output.outlet(sources))
     }
 
     fn statistics(&mut self) -> Result<Vec<(&'static str, Scalar)>> {

@@ -12,7 +12,7 @@ use held::joined;
 pub use split::Overlap;
 use split::{Leaf, Splitter};
 
-use super::{KeyId, Metrics, RowMetrics, Rows, Span};
+use super::{Computation, KeyId, Metrics, RowMetrics, Rows, Span};
 use crate::column::{Column, ColumnType, Frame, NO_ROW, Type};
 use crate::error::{Result, bail};
 use crate::expr::BoundExpr;
@@ -47,6 +47,8 @@ pub struct WindowMetrics {
     /// It reads the values that come with each window, and then the first `samples.len()` leaves.
     outer: RowMetrics,
     samples: Vec<Column>,
+    /// The metrics before they were split.
+    whole: Vec<BoundExpr>,
     origins: Vec<Origin>,
     pub types: Vec<Option<ColumnType>>,
     reports: Vec<Report>,
@@ -113,6 +115,7 @@ impl WindowMetrics {
     ) -> Result<WindowMetrics> {
         let mut splitter =
             Splitter { host, schema, row_width: rows.width(), overlap, leaves: Vec::new() };
+        let whole = items.iter().map(|item| item.formula.clone()).collect();
         let mut outers = Vec::new();
         for item in &mut items {
             call_row_by_row(&mut item.formula);
@@ -149,7 +152,12 @@ impl WindowMetrics {
         }
         let aggregates = Aggregates::new(host, rows.clone(), leaves, overlap)?;
         let (types, reports) = (vec![None; width], Vec::new());
-        Ok(WindowMetrics { aggregates, outer, samples, origins, types, reports })
+        Ok(WindowMetrics { aggregates, outer, samples, whole, origins, types, reports })
+    }
+
+    /// What is computed from the aggregates sees the windows of all keys at once.
+    pub fn computations(&self) -> Vec<Computation> {
+        vec![Computation::of_key(&self.whole), self.outer.program.computation()]
     }
 
     /// Whether a window's results depend on earlier windows.
