@@ -75,6 +75,9 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The user stopped the run, so `try` must not catch this.
     Interrupted,
+    /// A Spark task has tried an effect that only the driver may have. If `try` caught this, the
+    /// effect would be lost without a word.
+    RefusedInTask,
     /// A `throw`, with its value.
     Thrown(Arc<dyn Any + Send + Sync>),
 }
@@ -102,6 +105,20 @@ impl Error {
 
     pub fn is_interruption(&self) -> bool {
         matches!(self.kind, ErrorKind::Interrupted)
+    }
+
+    /// Whether a script may catch it and go on.
+    pub fn can_be_caught(&self) -> bool {
+        !matches!(self.kind, ErrorKind::Interrupted | ErrorKind::RefusedInTask)
+    }
+
+    /// The error for something that a task may not do, as in `write files`.
+    #[cold]
+    pub fn refused_in_task(effect: impl fmt::Display) -> Error {
+        let help = "a task runs in another process, and may run twice: return the result and let \
+            the driver do this, or use each or loop, which stay on the driver";
+        Error::of_kind(ErrorKind::RefusedInTask, format!("a Spark task cannot {effect}"))
+            .with_help(Some(help.into()))
     }
 
     #[cold]

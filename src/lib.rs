@@ -32,6 +32,7 @@ mod io;
 mod ir;
 mod kernels;
 mod runtime;
+mod scale;
 mod server;
 mod sql;
 mod stream;

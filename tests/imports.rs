@@ -17,6 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["sql"],
     &["io"],
     &["stream"],
+    &["scale"],
     &["builtins"],
     &["syntax"],
     &["eval"],

@@ -18,6 +18,7 @@ use crate::error::{Error, Result, bail, error};
 use crate::eval::{Echo, Session};
 use crate::io::to_arrow::{self, Style};
 use crate::runtime::{Clock, Runtime};
+use crate::scale::{Cluster, Rounds};
 use crate::stream::{self, subscription};
 use crate::value::Value;
 
@@ -58,7 +59,7 @@ struct Running {
     temporary_home: Option<PathBuf>,
 }
 
-type Started = Result<Call, Failure>;
+pub(super) type Started = Result<Call, Failure>;
 
 impl Interpreter {
     pub fn start(settings: Settings) -> Result<Interpreter, Failure> {
@@ -75,6 +76,13 @@ impl Interpreter {
         let worker = Worker::start(Session::new(runtime.clone(), mailbox.clone()), budget)?;
         let running = Running { worker, runtime, temporary_home: temporary.map(TempDir::keep) };
         Ok(Interpreter { running: Mutex::new(Some(running)), mailbox })
+    }
+
+    /// From now on, `mr` and its kin run as the tasks of these rounds.
+    pub fn fan_out(&self) -> Rounds {
+        let (cluster, rounds) = Cluster::new();
+        self.running.lock().as_ref().map(|own| own.runtime.cluster.set(cluster));
+        rounds
     }
 
     pub fn run(&self, script: Script, options: Options) -> Started {
@@ -199,7 +207,7 @@ impl Interpreter {
     }
 
     /// If the work succeeds, the call fails with any error that a handler, timer or job has had.
-    fn call_and_claim(
+    pub(super) fn call_and_claim(
         &self,
         work: impl FnOnce(&mut Session) -> Result<Output> + Send + 'static,
     ) -> Started {

@@ -8,6 +8,7 @@ pub mod golden;
 mod repl;
 mod serve;
 mod signals;
+mod spark;
 pub mod terminal;
 pub mod testing;
 
@@ -21,6 +22,7 @@ use std::time::Duration;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
+pub use self::spark::Spark;
 use crate::column::memory;
 use crate::error::Result;
 use crate::eval::{Echo, Session};
@@ -92,6 +94,10 @@ struct Options {
     /// so that stored tables get each row once through a crash
     #[arg(long, global = true, value_name = "INTERVAL", value_parser = parse_interval)]
     checkpoint: Option<Duration>,
+    /// Runs mr, imr, ploop and peach as tasks of Apache Spark, on a master such as local[4] or
+    /// spark://host:7077. It needs the Python package vaquita[spark]
+    #[arg(long, global = true, value_name = "MASTER")]
+    spark: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -109,6 +115,11 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
 
 /// Runs the `vaquita` command and ends the process. The first argument is the command's name.
 pub fn main(arguments: Vec<std::ffi::OsString>) -> ExitCode {
+    main_with_spark(arguments, Spark::MISSING)
+}
+
+/// As [`main`], for the Python package.
+pub fn main_with_spark(arguments: Vec<std::ffi::OsString>, spark: Spark) -> ExitCode {
     let matches = Cli::command().get_matches_from(arguments);
     let cli = refuse_idle_options(&matches).and_then(|()| Cli::from_arg_matches(&matches));
     let mut cli = cli.unwrap_or_else(|error| error.exit());
@@ -119,7 +130,11 @@ pub fn main(arguments: Vec<std::ffi::OsString>) -> ExitCode {
         cli.options.home = None;
     }
     // Exiting from the script's thread saves the time that ending it would take.
-    let Err(cause) = on_script_stack::<Infallible>(|| std::process::exit(i32::from(!run(cli))));
+    let Err(cause) = on_script_stack::<Infallible>(|| {
+        let succeeded = run(cli, spark);
+        spark::stop();
+        std::process::exit(i32::from(!succeeded))
+    });
     eprintln!("error: cannot start the interpreter's thread: {cause}");
     ExitCode::FAILURE
 }
@@ -136,8 +151,9 @@ fn refuse_idle_options(matches: &ArgMatches) -> Result<(), clap::Error> {
         return Ok(());
     };
     let idle: &[&str] = match command {
-        "test" => &["format", "explain", "checkpoint"],
-        "check" => &["format", "explain", "clock", "shuffle", "quiet", "checkpoint"],
+        "test" => &["format", "explain", "checkpoint", "spark"],
+        "check" => &["format", "explain", "clock", "shuffle", "quiet", "checkpoint", "spark"],
+        "serve" => &["spark"],
         _ => &[],
     };
     let Some(option) = idle.iter().chain(&["eval", "keep_going", "file"]).find(is_given) else {
@@ -157,7 +173,7 @@ fn ending(file: &std::path::Path) -> String {
 }
 
 /// Runs `action` on a thread whose stack is large enough for any script.
-fn on_script_stack<T: Send>(action: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+pub fn on_script_stack<T: Send>(action: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     std::thread::scope(|scope| {
         let thread =
             std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, action)?;
@@ -183,7 +199,7 @@ impl Options {
 }
 
 /// Tells whether everything succeeded.
-fn run(cli: Cli) -> bool {
+fn run(cli: Cli, spark: Spark) -> bool {
     if let Some(limit) = cli.options.max_memory {
         memory::set_limit(limit);
     }
@@ -209,6 +225,11 @@ fn run(cli: Cli) -> bool {
     };
     if let Err(error) = signals::save_on_signals(&session.runtime, is_prompt, interrupts) {
         session.console.log(&format!("warning: {error}"));
+    }
+    if let Some(master) = &cli.options.spark
+        && !settle(&session, spark.connect(&session.runtime, master))
+    {
+        return false;
     }
     if let Some(interval) = cli.options.checkpoint {
         let started = stream::Checkpoints::start(&mut session, interval);

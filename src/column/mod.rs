@@ -18,6 +18,7 @@ mod native;
 mod offsets;
 pub mod parse;
 mod parts;
+mod portable;
 mod raw;
 mod rows;
 mod scalar;

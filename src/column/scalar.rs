@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use ecow::EcoString;
+use serde::{Deserialize, Serialize};
 
 use super::{Category, Duration, Native, Type, decimal, symbols};
 use crate::error::Result;
@@ -35,7 +36,7 @@ pub enum Scalar {
 }
 
 /// An `i128` with 8-byte alignment, which keeps [`Scalar`] at three words.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Wide([u64; 2]);
 
 impl Wide {

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result, bail};
 
 /// The type of a scalar, or of a column's elements. A decimal carries its scale.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "ColumnType", from = "ColumnType")]
 pub enum Type {
     Void,
     Bool,
@@ -214,6 +215,12 @@ impl fmt::Display for Type {
 pub struct ColumnType {
     pub element: Type,
     pub array: bool,
+}
+
+impl From<ColumnType> for Type {
+    fn from(ty: ColumnType) -> Type {
+        ty.element
+    }
 }
 
 const ARRAY_OFFSET: u8 = 64;

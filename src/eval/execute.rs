@@ -205,8 +205,7 @@ impl Session {
     #[cold]
     fn recover(&mut self, running: &Running, position: usize, error: Error) -> Result<usize> {
         let error = error.at(&running.code.spans[position]);
-        let Some(catch) = running.code.catch_at(position).filter(|_| !error.is_interruption())
-        else {
+        let Some(catch) = running.code.catch_at(position).filter(|_| error.can_be_caught()) else {
             return Err(error);
         };
         let registers = self.registers(running);

@@ -8,7 +8,7 @@ use super::session::parse;
 use super::{Echo, Session, TestFile};
 use crate::builtins;
 use crate::column::memory;
-use crate::error::{Error, ErrorKind, Result, bail};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::function::{Function, Host, Intrinsic, STACK_BYTES, SessionControl, Verdict};
 use crate::ir::{Expr, Name, Slot};
 use crate::runtime::Runtime;
@@ -101,6 +101,10 @@ impl Host for Session {
 
     fn function(&self, name: &str) -> Option<Function> {
         self.namespace.read().resolve(name).ok().flatten()
+    }
+
+    fn builtin(&self, name: &str) -> Result<Function> {
+        builtins::find(name).map(Function::Builtin).ok_or_else(|| error!("{name} is not defined"))
     }
 
     fn intrinsic(&self, intrinsic: Intrinsic) -> Function {
@@ -277,6 +281,15 @@ impl SessionControl for Session {
 
     fn remove_function(&mut self, name: &str) -> bool {
         self.namespace.write().functions.shift_remove(name).is_some()
+    }
+
+    fn adopt_function(&mut self, name: Name, function: Function) {
+        self.namespace.write().functions.insert(name, function);
+    }
+
+    fn adopt_variable(&mut self, name: &str, value: Value) {
+        let slot = self.declare(name) as usize;
+        self.global_values[slot] = value;
     }
 
     fn forget_modules(&mut self) {

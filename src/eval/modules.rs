@@ -8,6 +8,7 @@ use crate::error::{Error, ErrorKind, Result, bail, unsupported};
 use crate::io::views::SAVED_MODULE;
 use crate::io::{checksummed, failure};
 use crate::runtime::library::{MODULES_FOLDER, Module, ModuleSearch};
+use crate::syntax;
 
 impl Session {
     /// The name to show in errors, and the text.
@@ -22,6 +23,18 @@ impl Session {
         let is_saved = path.extension().is_some_and(|ending| ending == "dom");
         let text = if is_saved { read_saved(&path)? } else { read(&path)? };
         Ok((path.to_string_lossy().into_owned(), text))
+    }
+
+    /// The name and the text of each module that has been read from a file.
+    pub fn used_modules(&self) -> Vec<(String, String)> {
+        let names: Vec<_> = self.runtime.modules.lock().keys().cloned().collect();
+        let text = |name: &str| Some(syntax::decode(&self.module_text(name).ok()?.1).text);
+        names.iter().filter_map(|name| Some((name.to_string(), text(name)?))).collect()
+    }
+
+    /// Has `use` take these texts in place of files.
+    pub fn give_modules(&mut self, scripts: Vec<(String, String)>) {
+        self.module_search.scripts = scripts;
     }
 
     fn module_file(&self, name: &str) -> Result<PathBuf> {

@@ -103,6 +103,8 @@ pub enum Property {
     KeepsLastResult,
     /// A volatile function that is pure whenever the function that it is given is.
     OnlyCalls,
+    /// It finds variables or shared objects by the names in a string.
+    FindsNames,
 }
 
 /// A built-in function: all that is known about it before it runs, and how to run it.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use serde::{Deserialize, Serialize};
 
 use super::{Builtin, Class, Property, Purity};
 use crate::error::{Result, Span, bail};
@@ -38,7 +39,7 @@ pub struct ScriptFunction {
 }
 
 /// A parameter of a script function.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Formal {
     pub name: Name,
     /// Changes to it reach the caller's variable.
@@ -64,7 +65,7 @@ pub struct Body {
 }
 
 /// A partial application, `function{a, , b}`. A `Nothing` among `args` is filled by the call.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Partial {
     pub function: Function,
     pub args: Vec<Value>,

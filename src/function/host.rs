@@ -33,6 +33,9 @@ pub trait Host {
     /// A built-in or script function.
     fn function(&self, name: &str) -> Option<Function>;
 
+    /// A built-in by its name, whatever the script has defined.
+    fn builtin(&self, name: &str) -> Result<Function>;
+
     /// A built-in by its identity, whatever the script has defined.
     fn intrinsic(&self, intrinsic: Intrinsic) -> Function;
 
@@ -101,6 +104,11 @@ pub trait SessionControl {
     fn script_functions(&self) -> Vec<Function>;
 
     fn remove_function(&mut self, name: &str) -> bool;
+
+    /// Gives a task a function or a variable that the driver has under this name.
+    fn adopt_function(&mut self, name: Name, function: Function);
+
+    fn adopt_variable(&mut self, name: &str, value: Value);
 
     /// Makes the next `use` of each module read its file again.
     fn forget_modules(&mut self);

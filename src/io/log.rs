@@ -64,9 +64,14 @@ pub fn scan(
         if each(position, &body)?.is_break() {
             break;
         }
-        position += PREFIX_BYTES as u64 + len;
+        position = end_of(position, &body);
     }
     Ok(position)
+}
+
+/// Where a record ends, given where it starts.
+pub fn end_of(start: u64, body: &[u8]) -> u64 {
+    start + (PREFIX_BYTES + body.len()) as u64
 }
 
 /// Takes the records that are not to be kept out of a log, in one step, and tells whether there

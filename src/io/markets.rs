@@ -109,6 +109,7 @@ impl Markets {
         is_new: bool,
     ) -> Result<()> {
         let (calendar, path) = (from_days(name, listed, days)?, self.path(name, "csv"));
+        self.home.allow_change(&path)?;
         let mut by_name = self.by_name.lock();
         if is_new && self.names().contains(name) {
             bail!("the trading calendar '{name}' already exists: updateMarketHoliday replaces it");
@@ -129,6 +130,7 @@ impl Markets {
             return self.get(name).map(drop);
         }
         let (mut by_name, path) = (self.by_name.lock(), self.path(name, "csv"));
+        self.home.allow_change(&path)?;
         // The mark counts only once the user's own file has gone.
         if built_in(name).is_some() {
             disk::create_folder(&self.home.folder().join(FOLDER))?;

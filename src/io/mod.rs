@@ -22,4 +22,4 @@ pub mod to_arrow;
 pub mod views;
 
 pub use disk::replace_file;
-pub use paths::{Home, failure, file_name, name_in, resolve};
+pub use paths::{Home, TaskView, failure, file_name, name_in, resolve, resolve_to_change};

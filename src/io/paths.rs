@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::database::Moment;
 use super::disk;
 use super::provisional::Checkpointer;
 use crate::error::{Error, Result, bail, error};
@@ -25,6 +26,18 @@ pub struct Home {
     claims: Mutex<BTreeMap<PathBuf, File>>,
     /// Set by `--checkpoint`.
     pub checkpointer: OnceLock<Arc<dyn Checkpointer>>,
+    /// Set in a Spark task, which only reads.
+    pub task: OnceLock<TaskView>,
+}
+
+/// How a task sees the driver's files.
+pub struct TaskView {
+    /// Where the driver's relative paths start.
+    pub working_folder: PathBuf,
+    /// The versions in which a task reads tables. A pipeline's shard reads the present ones.
+    pub moment: Option<Moment>,
+    /// Spark keeps a shard's offsets and state, so the script's own persistence has no effect.
+    pub is_shard: bool,
 }
 
 const LOCK_FILE: &str = "writer.lock";
@@ -47,8 +60,26 @@ impl Home {
         self.folder.read().is_some()
     }
 
+    pub fn is_shard(&self) -> bool {
+        self.task.get().is_some_and(|task| task.is_shard)
+    }
+
+    /// A path that may be relative, for a process that may have another working folder.
+    pub fn as_driver_sees(&self, path: &Path) -> PathBuf {
+        self.task.get().map_or_else(|| path.to_owned(), |task| task.working_folder.join(path))
+    }
+
+    /// Comes before any change to a file or a folder.
+    pub fn allow_change(&self, path: &Path) -> Result<()> {
+        match self.task.get() {
+            Some(_) => Err(Error::refused_in_task(format!("write to {}", path.display()))),
+            None => Ok(()),
+        }
+    }
+
     /// Makes this the only process that writes to a folder, making the folder if need be.
     pub fn claim(&self, folder: &Path) -> Result<()> {
+        self.allow_change(folder)?;
         let (mut claims, path) = (self.claims.lock(), folder.join(LOCK_FILE));
         if claims.contains_key(folder) {
             return Ok(());
@@ -132,8 +163,16 @@ pub fn resolve(host: &dyn Host, path: &str) -> Result<PathBuf> {
         bail!("a file name cannot be empty or hold a zero byte");
     }
     let home = host.runtime().home.clone();
-    let Some(allowed) = &*home.allowed.read() else { return Ok(path.into()) };
+    let Some(allowed) = &*home.allowed.read() else {
+        return Ok(home.as_driver_sees(path.as_ref()));
+    };
     within(allowed, &home.folder().join(path)).ok_or_else(|| outside(path))
+}
+
+/// As [`resolve`], for a file or folder that is to be written or deleted.
+pub fn resolve_to_change(host: &dyn Host, path: &str) -> Result<PathBuf> {
+    let path = resolve(host, path)?;
+    host.runtime().home.allow_change(&path).map(|()| path)
 }
 
 fn within(allowed: &[PathBuf], path: &Path) -> Option<PathBuf> {

@@ -89,10 +89,7 @@ impl Stored {
             items.iter().map(|item| item.value(host, defined)).collect::<Result<Vec<_>>>()
         };
         Ok(match self {
-            Stored::Builtin(name) => {
-                let full = if name.contains("::") { name.clone() } else { format!("::{name}") };
-                host.function(&full).ok_or_else(|| error!("{name} is not defined"))?.into()
-            }
+            Stored::Builtin(name) => host.builtin(name)?.into(),
             Stored::Defined(place) => at(place)?.clone().into(),
             Stored::Code(maker) => host.call(at(maker)?, &mut [])?,
             Stored::Lambda(maker) => {

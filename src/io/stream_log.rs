@@ -48,7 +48,7 @@ fn claim(host: &dyn Host) -> Result<()> {
 
 /// Deletes a file or a folder of the home, and tells whether there was one.
 pub fn remove(host: &dyn Host, path: &Path) -> Result<bool> {
-    if !path.exists() {
+    if !path.exists() || host.runtime().home.is_shard() {
         return Ok(false);
     }
     claim(host)?;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::query::Query;
 use crate::error::Span;
 use crate::function::{Builtin, Function};
@@ -11,14 +13,14 @@ use crate::value::Value;
 pub type Name = Arc<str>;
 
 /// A resolved expression, with its place in the script.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Expr {
     pub kind: ExprKind,
     pub span: Span,
 }
 
 /// The forms that a resolved expression takes.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum ExprKind {
     Const(Value),
     /// In SQL and metrics a column first; then a variable, a shared table, a function.
@@ -70,7 +72,7 @@ pub enum ExprKind {
 }
 
 /// Where a name's variable is.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Slot {
     /// In the frame of the running function or session.
     Local(u32),

@@ -13,11 +13,16 @@ pub struct Mention {
     pub turn: Turn,
 }
 
+/// A task's copy of a shared object never changes, so a statement that reads it needs no turn.
+fn turn_to_take(object: &Value) -> Option<Turn> {
+    object.shared_turn().filter(|turn| !turn.is_of_copy())
+}
+
 impl Mention {
     /// What the code stands for, if it is a name or a constant.
     pub fn of(host: &mut dyn Host, code: &Expr) -> Option<Mention> {
         let object = code.object(host)?;
-        object.shared_turn().map(|turn| Mention { object, turn })
+        turn_to_take(&object).map(|turn| Mention { object, turn })
     }
 }
 
@@ -52,7 +57,7 @@ impl Mentions {
     }
 
     fn note(&mut self, object: Value, key: Option<Scalar>) {
-        match (object.shared_turn(), object) {
+        match (turn_to_take(&object), object) {
             (Some(turn), object) => {
                 self.uses.push((turn.clone(), key));
                 if !self.has(&turn) {

@@ -3,10 +3,12 @@
 //! Predicates are plain calls (`in`, `between`, `like`, `isNull`, `not`), and so is `interval(...)`
 //! in `group by`.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Expr, Name};
 
 /// A SQL statement, or an expression that exists only in SQL.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Query {
     Select(Box<Select>),
     Union {
@@ -52,7 +54,7 @@ pub enum Query {
 }
 
 /// One table of a `with` clause.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NamedQuery {
     pub name: Name,
     pub columns: Vec<Name>,
@@ -60,7 +62,7 @@ pub struct NamedQuery {
 }
 
 /// A `select` or `exec` statement with all its clauses.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Select {
     pub exec: bool,
     pub distinct: bool,
@@ -89,14 +91,14 @@ pub struct Select {
 }
 
 /// The rows that a `limit` or `top` clause keeps.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Limit {
     pub offset: Option<Expr>,
     pub count: Expr,
 }
 
 /// One key of `order by` or `csort`, with its direction.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SortKey {
     pub key: Expr,
     pub descending: bool,
@@ -105,7 +107,7 @@ pub struct SortKey {
 }
 
 /// What a `from` clause reads: a table, or a join of two sources.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Source {
     /// Anything that gives a table: a name, a subquery, a call such as `ej(a, b, `id)`.
     Table { table: Expr, alias: Option<Name> },
@@ -114,7 +116,7 @@ pub enum Source {
 }
 
 /// The rule for which rows a join gives, with a match or without.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinKind {
     Inner,
     Left,
@@ -125,7 +127,7 @@ pub enum JoinKind {
 }
 
 /// An `update` statement with all its clauses.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Update {
     pub table: Expr,
     /// Each column, as a `Name` or `Member`, with its new value.
@@ -138,7 +140,7 @@ pub struct Update {
 }
 
 /// A call of an analytic or aggregate function with an `over` clause.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Over {
     /// The name as it was written.
     pub function: Name,
@@ -151,7 +153,7 @@ pub struct Over {
 }
 
 /// One of SQL's own window functions, which exist only before `over`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Analytic {
     RowNumber,
     Rank,
@@ -186,7 +188,7 @@ impl Analytic {
 }
 
 /// The rows around each row that a function with `over` sees.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct WindowFrame {
     /// `rows`, as opposed to `range`.
     pub by_rows: bool,
@@ -195,7 +197,7 @@ pub struct WindowFrame {
 }
 
 /// One end of a [`WindowFrame`].
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Bound {
     UnboundedPreceding,
     Preceding(Expr),

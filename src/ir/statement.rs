@@ -1,17 +1,19 @@
 //! Resolved statements: the bodies of script functions.
 
+use serde::{Deserialize, Serialize};
+
 use super::Expr;
 use crate::error::Span;
 
 /// A resolved statement, with its place in the script.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stmt {
     pub kind: StmtKind,
     pub span: Span,
 }
 
 /// The forms that a resolved statement takes.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum StmtKind {
     Expr(Expr),
     /// The target is a `Name` with a local slot, or an index into a place.

@@ -6,9 +6,9 @@ pub mod library;
 mod login_key;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use ahash::AHashMap;
 use indexmap::IndexMap;
@@ -26,6 +26,7 @@ use crate::io::database::backup::Backups;
 use crate::io::markets::Markets;
 use crate::io::mvcc::OpenMvccTables;
 use crate::ir::Name;
+use crate::scale::Cluster;
 use crate::stream::Streams;
 use crate::value::Value;
 
@@ -42,6 +43,8 @@ pub struct Runtime {
     pub markets: Markets,
     pub streams: Arc<Streams>,
     pub clients: Arc<Clients>,
+    /// Where `mr` and its kin send their calls, if not to this process.
+    pub cluster: OnceLock<Cluster>,
     pub library: Arc<Library>,
     pub module_folders: Vec<PathBuf>,
     /// The modules that have been read, by full name.
@@ -72,6 +75,7 @@ impl Runtime {
             library: Arc::default(),
             streams: Arc::default(),
             clients: Arc::default(),
+            cluster: OnceLock::new(),
             module_folders,
             modules: Mutex::default(),
             parquet_threads: AtomicUsize::new(1),

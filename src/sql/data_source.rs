@@ -1,5 +1,6 @@
 //! A data source: one piece of a large input, read only when it is asked for.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -7,17 +8,73 @@ use super::plan::{self, Planner, Step};
 use super::{Relation, Scope, prune, select};
 use crate::column::Frame;
 use crate::error::{Result, bail};
-use crate::function::Host;
+use crate::function::{Function, Host};
 use crate::ir::query::{Query, Select, Source};
-use crate::ir::{Expr, ExprKind};
-use crate::value::{Object, Partition, Snapshot, Table, Value};
+use crate::ir::{Expr, ExprKind, Name};
+use crate::value::{Object, Partition, Partitions, Snapshot, Table, Value};
 
-type Read = dyn Fn(&mut dyn Host) -> Result<Value> + Send + Sync;
+/// What reads one piece of a large input.
+pub trait Reader: Any + Send + Sync {
+    fn read(&self, host: &mut dyn Host) -> Result<Value>;
+}
 
-/// A piece of a large input, with the function that reads it.
+/// A piece of a large input, with what reads it.
+#[derive(Clone)]
 pub struct DataSource {
-    description: String,
-    read: Box<Read>,
+    pub description: String,
+    reader: Arc<dyn Reader>,
+}
+
+/// Runs a whole query.
+pub struct QueryReader(pub Query);
+
+impl Reader for QueryReader {
+    fn read(&self, host: &mut dyn Host) -> Result<Value> {
+        super::execute(host, &self.0)
+    }
+}
+
+/// A query on a partitioned table, with the table as it was when the query was split.
+pub struct SplitQuery {
+    pub select: Select,
+    pub table: Table,
+    /// Those that the query has for the table.
+    pub names: Vec<Name>,
+    pub partitions: Partitions,
+}
+
+/// Runs a query on one partition.
+pub struct PartitionReader {
+    pub query: Arc<SplitQuery>,
+    pub partition: Arc<dyn Partition>,
+}
+
+impl Reader for PartitionReader {
+    fn read(&self, host: &mut dyn Host) -> Result<Value> {
+        let (SplitQuery { select, table, names, partitions }, scope) =
+            (&*self.query, Scope::default());
+        let snapshot = Some(Snapshot::Partitions(partitions.clone()));
+        let mut node = plan::Node::scan(table.clone(), snapshot, names);
+        if let Step::Scan(scan) = &mut node.step {
+            scan.only = Some(self.partition.clone());
+        }
+        let mut planner = Planner::new(host, &scope);
+        let mut planned = planner.select_from(select, node)?;
+        select::finish(&mut planner, select, &mut planned)
+    }
+}
+
+/// Applies a function to what another source reads.
+pub struct TransformingReader {
+    pub source: Value,
+    pub function: Function,
+}
+
+impl Reader for TransformingReader {
+    fn read(&self, host: &mut dyn Host) -> Result<Value> {
+        let data = DataSource::read(host, &self.source)?;
+        host.call(&self.function, &mut [data])
+    }
 }
 
 impl DataSource {
@@ -29,17 +86,19 @@ impl DataSource {
         }
     }
 
-    pub fn value(
-        description: String,
-        read: impl Fn(&mut dyn Host) -> Result<Value> + Send + Sync + 'static,
-    ) -> Value {
-        Value::Object(Arc::new(DataSource { description, read: Box::new(read) }))
+    pub fn value(description: String, reader: impl Reader) -> Value {
+        Value::Object(Arc::new(DataSource { description, reader: Arc::new(reader) }))
+    }
+
+    /// Its reader, if that is a `T`.
+    pub fn reader<T: Reader>(&self) -> Option<&T> {
+        (&*self.reader as &dyn Any).downcast_ref()
     }
 
     /// What a data source holds. Any other value stands for itself.
     pub fn read(host: &mut dyn Host, source: &Value) -> Result<Value> {
         match source.as_object::<DataSource>() {
-            Some(source) => (source.read)(host),
+            Some(source) => source.reader.read(host),
             None => Ok(source.clone()),
         }
     }
@@ -93,9 +152,7 @@ pub fn restricted_source(host: &mut dyn Host, code: &Expr, conditions: Vec<Expr>
             Some(Source::Table { table: Expr::constant(table), alias: names.first().cloned() });
     }
     select.filters.splice(0..0, conditions);
-    Ok(DataSource::value(code.to_string(), move |host| {
-        select::run(host, &Scope::of_statement(), &select)
-    }))
+    Ok(DataSource::value(code.to_string(), QueryReader(Query::Select(select.into()))))
 }
 
 /// The table that a query reads, unless it has a join.
@@ -149,20 +206,10 @@ pub fn partition_sources(
     let conditions =
         prune::leading_conditions(host, &scope, &Relation::new(&schema, &names), &select.filters);
     let parts = prune::prune(host, &table, &conditions);
-    let query = Arc::new((select, handle, names, table));
-    let source = |(index, part): (usize, Arc<dyn Partition>)| {
-        let query = query.clone();
-        DataSource::value(format!("{code} [partition = {index}]"), move |host| {
-            let ((select, handle, names, table), scope) = (&*query, Scope::default());
-            let mut node =
-                plan::Node::scan(handle.clone(), Some(Snapshot::Partitions(table.clone())), names);
-            if let Step::Scan(scan) = &mut node.step {
-                scan.only = Some(part.clone());
-            }
-            let mut planner = Planner::new(host, &scope);
-            let mut planned = planner.select_from(select, node)?;
-            select::finish(&mut planner, select, &mut planned)
-        })
+    let query = Arc::new(SplitQuery { select, table: handle, names, partitions: table });
+    let source = |(index, partition): (usize, Arc<dyn Partition>)| {
+        let reader = PartitionReader { query: query.clone(), partition };
+        DataSource::value(format!("{code} [partition = {index}]"), reader)
     };
     Ok(parts.iter().cloned().map(Some).zip(parts.iter().cloned().enumerate().map(source)).collect())
 }

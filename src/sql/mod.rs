@@ -35,7 +35,8 @@ pub use aggregate::{Segments, aggregate, over_windows, per_segment, stack};
 pub use asof_join::{as_of_rule, length_of_time};
 pub use bind::{Binder, Item, Scope, metric_list};
 pub use data_source::{
-    DataSource, data_sources, partition_sources, restricted_source, table_of_query,
+    DataSource, PartitionReader, QueryReader, Reader, SplitQuery, TransformingReader, data_sources,
+    partition_sources, restricted_source, table_of_query,
 };
 pub use join::JoinCall;
 pub use modify::upsert;

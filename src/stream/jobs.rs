@@ -292,6 +292,9 @@ fn start(
     work: impl FnOnce(&mut dyn Host, &str) -> Result<Value> + Send + 'static,
 ) -> Result<String> {
     let (streams, runtime) = (Streams::of(host), host.runtime().clone());
+    if runtime.home.task.get().is_some() {
+        return Err(Error::refused_in_task("start a job"));
+    }
     let clock = &runtime.clock;
     let mut register = streams.jobs.register.lock();
     if register.running.len() >= MAX_RUNNING {

@@ -29,7 +29,7 @@ pub use retention::{DiskOptions, Purge};
 pub use snapshots::{restore, snapshot};
 pub use table::{StreamTable, Usage};
 
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::function::Host;
 use crate::io::database;
 use crate::ir::Name;
@@ -49,6 +49,8 @@ pub struct Streams {
     pub subscriptions: Mutex<IndexMap<String, Arc<subscription::Subscription>>>,
     pub engines: Mutex<IndexMap<String, Arc<operator::Handle>>>,
     pub jobs: jobs::Jobs,
+    /// In a task, the names of the driver's engines and the topics of its subscriptions.
+    pub of_driver: OnceLock<Vec<String>>,
 }
 
 impl Streams {
@@ -60,6 +62,14 @@ impl Streams {
     #[inline]
     pub fn checkpoints(&self) -> Option<&Checkpoints> {
         self.checkpoints.get().map(|checkpoints| &**checkpoints)
+    }
+
+    /// Fails if an engine or a subscription that a task lacks is one of the driver's.
+    pub fn refuse_drivers(&self, kind: &str, name: &str) -> Result<()> {
+        if self.of_driver.get().is_some_and(|names| names.iter().any(|own| own == name)) {
+            return Err(Error::refused_in_task(format!("use the driver's {kind} '{name}'")));
+        }
+        Ok(())
     }
 
     pub fn drop_engine(&self, engine: &Arc<operator::Handle>) -> Result<()> {

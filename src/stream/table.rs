@@ -389,6 +389,11 @@ impl StreamTable {
         }
     }
 
+    /// Lets go of the rows that have been delivered.
+    pub fn forget_delivered(&self) -> Result<()> {
+        self.log.lock().purge(Purge::Rows(0))
+    }
+
     pub fn set_purge(&self, purge: Option<Purge>) {
         self.log.lock().purge = purge;
     }

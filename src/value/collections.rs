@@ -3,6 +3,7 @@
 
 use ahash::RandomState;
 use indexmap::{IndexMap, IndexSet};
+use serde::{Deserialize, Serialize};
 
 use super::Value;
 use super::sync_dict::Synchronized;
@@ -10,7 +11,7 @@ use crate::column::{Column, Scalar, Type};
 use crate::error::{Result, bail};
 
 /// A sequence of values of any forms and types.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Tuple {
     pub items: Vec<Value>,
     /// Each item is a row of one column, as in an array vector.
@@ -18,7 +19,7 @@ pub struct Tuple {
 }
 
 /// Values of one type in rows and columns, either of which may have labels.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Matrix {
     /// Column by column.
     pub values: Column,

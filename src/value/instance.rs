@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ahash::RandomState;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::{Object, Value};
 use crate::column::{Column, ColumnType, Scalar, Type};
@@ -26,7 +27,7 @@ pub struct ScriptClass {
 }
 
 /// What an attribute may hold.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Declared {
     Scalar(Type),
     Vector(ColumnType),

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::column::{Column, Frame, NO_ROW, Scalar, gather};
@@ -17,7 +18,7 @@ use crate::kernels::keys::KeyIndex;
 const SPARE_KEYS: usize = 1024;
 
 /// What makes a table keyed: a row replaces the one with the same key.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Keying {
     pub columns: Vec<usize>,
     /// A time column, or a date and a time. With them, a row replaces only one that is not later.

@@ -67,6 +67,15 @@ impl MemoryTable {
         Ok(State { rows: frame.into(), keyed: Some(keyed) }.into())
     }
 
+    /// The same table, which is written only with this turn.
+    pub fn with_turn(self, turn: Turn) -> MemoryTable {
+        MemoryTable { turn: turn.into(), ..self }
+    }
+
+    pub fn keying(&self) -> Option<Keying> {
+        self.state.lock().keyed.as_ref().map(|keyed| keyed.keying.clone())
+    }
+
     /// The rows that have some keys, in the table's order or `as_listed`. An indexed table also
     /// takes the first key column alone, for rows in its own order. `None` if the index cannot find
     /// such columns, or if they are to come from a frame that was read when it had other keys.

@@ -27,7 +27,7 @@ pub use partitions::{
     Extent, Partition, PartitionIndex, Partitioned, Partitions, Placement, RowGroup, RowReader,
 };
 pub use rows::Records;
-pub use sync_dict::Draft;
+pub use sync_dict::{Draft, Synchronized};
 pub use table::{Snapshot, Table, TableProvider};
 pub use turn::{Change, Held, Holder, Turn};
 pub use variant::{Handle, Object, Value, shared_type};

@@ -19,6 +19,12 @@ pub struct Synchronized {
     pub is_shared: bool,
 }
 
+impl Synchronized {
+    pub fn new(turn: Turn) -> Synchronized {
+        Synchronized { turn, is_shared: false }
+    }
+}
+
 /// A copy of a `syncDict` is another `syncDict`.
 impl Clone for Synchronized {
     fn clone(&self) -> Synchronized {

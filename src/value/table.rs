@@ -171,6 +171,11 @@ impl Table {
             || self.engine_address().is_some_and(|own| other.engine_address() == Some(own))
     }
 
+    /// Whether nothing else refers to the table.
+    pub fn is_only_handle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1 && Arc::strong_count(&self.0.store) == 1
+    }
+
     /// The store, if it is a `T`.
     pub fn store<T: TableProvider>(&self) -> Option<Arc<T>> {
         (self.0.store.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()

@@ -23,6 +23,7 @@ const OVERDUE: Duration = Duration::from_millis(1);
 /// How long a thread leaves a turn free for one that came earlier but still lacks another turn.
 const COURTESY: Duration = Duration::from_millis(100);
 const NOBODY: u64 = 0;
+const DRIVER: u64 = u64::MAX;
 
 /// In order of arrival. Turns change hands only under this lock.
 static WAITERS: Mutex<Vec<Waiter>> = Mutex::new(Vec::new());
@@ -145,9 +146,21 @@ fn check_for_deadlock(waiters: &[Waiter]) -> Result<()> {
 pub struct Turn {
     holder: Holder,
     is_changing: Arc<AtomicBool>,
+    /// In a task, what the object is called if it is a copy of the driver's.
+    copy_of: Option<Arc<str>>,
 }
 
 impl Turn {
+    /// The turn of a task's copy of something. It stays with the driver, so that every write fails.
+    pub fn of_copy(name: &str) -> Turn {
+        let holder = Holder(Arc::new(DRIVER.into()));
+        Turn { holder, copy_of: Some(name.into()), ..Turn::default() }
+    }
+
+    pub fn is_of_copy(&self) -> bool {
+        self.copy_of.is_some()
+    }
+
     pub fn is(&self, other: &Turn) -> bool {
         self.holder.is(&other.holder)
     }
@@ -173,7 +186,10 @@ impl Turn {
         turns: impl IntoIterator<Item = &'a Turn>,
     ) -> Result<Held> {
         let mut wanted = Holders::new();
-        for Turn { holder, .. } in turns {
+        for Turn { holder, copy_of, .. } in turns {
+            if let Some(name) = copy_of {
+                return Err(Error::refused_in_task(format!("change {name}")));
+            }
             if holder.thread() != this_thread() && !wanted.iter().any(|known| known.is(holder)) {
                 wanted.push(holder.clone());
             }

@@ -12,7 +12,7 @@ use super::Family;
 use crate::column::Column;
 use crate::error::{Result, bail, unsupported};
 use crate::function::{Call, builtins};
-use crate::io::{failure, replace_file, resolve};
+use crate::io::{failure, replace_file, resolve_to_change};
 use crate::ir::ExprKind;
 use crate::value::Value;
 
@@ -150,7 +150,8 @@ fn save_plot(call: &mut Call) -> Result<Value> {
     let Some(chart) = call.arg("chart").as_object::<Chart>() else {
         return Err(call.wrong("chart", "a chart from plot or plotHist"));
     };
-    let (path, drawing) = (resolve(call.host, &call.string("filename")?)?, svg::draw(chart));
+    let (path, drawing) =
+        (resolve_to_change(call.host, &call.string("filename")?)?, svg::draw(chart));
     replace_file(&path, |file| {
         file.write_all(drawing.as_bytes()).map_err(failure("write", &path))
     })?;

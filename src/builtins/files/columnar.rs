@@ -10,10 +10,10 @@ use super::path;
 use super::text::{column_specs, type_table};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail, unsupported};
-use crate::function::{Call, Host, Progress, builtins};
+use crate::function::{Call, Progress, builtins};
 use crate::io;
 use crate::io::exchange::parquet::{ParquetFiles, Selection};
-use crate::io::exchange::{self, Loaded, feather};
+use crate::io::exchange::{self, feather};
 use crate::value::Value;
 
 builtins! {
@@ -96,14 +96,6 @@ fn load_plugin(call: &mut Call) -> Result<Value> {
     Ok(Value::Nothing)
 }
 
-/// The rows that were loaded, once the user has been told what happened to them.
-pub fn warned(host: &mut dyn Host, loaded: Loaded) -> Frame {
-    for warning in &loaded.warnings {
-        host.warn(warning);
-    }
-    loaded.rows
-}
-
 pub fn open_parquet(call: &Call) -> Result<ParquetFiles> {
     // A link in a folder may lead out of those that are allowed.
     let allow = |path: &Path| io::resolve(call.host, &path.to_string_lossy()).map(drop);
@@ -127,7 +119,7 @@ pub fn load_parquet(call: &mut Call) -> Result<Frame> {
         start..start.saturating_add(count),
         Progress::new(format!("loading {}", call.string("fileName")?)),
     );
-    Ok(warned(call.host, files.read(&selection, groups, &|done, total| progress.set(done, total))?))
+    Ok(files.read(&selection, groups, &|done, total| progress.set(done, total))?.warned(call.host))
 }
 
 /// The columns that the arguments ask for.
@@ -175,7 +167,7 @@ fn save_parquet(call: &mut Call) -> Result<Value> {
     } else {
         Compression::UNCOMPRESSED
     };
-    let (rows, path) = (call.frame(0)?, path(call, "fileName")?);
+    let (rows, path) = (call.frame(0)?, super::path_to_change(call, "fileName")?);
     exchange::parquet::save(&path, &rows, method).map(|()| Value::Nothing)
 }
 
@@ -191,7 +183,7 @@ fn set_threads(call: &mut Call) -> Result<Value> {
 
 fn load_feather(call: &mut Call) -> Result<Value> {
     let loaded = feather::load(&path(call, "filePath")?, call.optional("columns", Call::strings)?)?;
-    Ok(warned(call.host, loaded).into())
+    Ok(loaded.warned(call.host).into())
 }
 
 fn feather_schema(call: &mut Call) -> Result<Value> {
@@ -213,6 +205,6 @@ fn save_feather(call: &mut Call) -> Result<Value> {
         .filter(|_| method == Some(CompressionType::ZSTD));
     // The library of zstd takes a level beyond its range for the nearest that it has.
     let level = level.map(|level| level.clamp(-999, 22) as i32);
-    feather::save(&path(call, "filePath")?, &call.frame("table")?, method, level)?;
+    feather::save(&super::path_to_change(call, "filePath")?, &call.frame("table")?, method, level)?;
     Ok(Value::Nothing)
 }

@@ -68,19 +68,19 @@ fn exists(call: &mut Call) -> Result<Value> {
 }
 
 fn make_folder(call: &mut Call) -> Result<Value> {
-    let path = path(call, "directory")?;
+    let path = super::path_to_change(call, "directory")?;
     fs::create_dir_all(&path).map_err(failure("make the folder", &path))?;
     Ok(Value::Nothing)
 }
 
 fn delete_file(call: &mut Call) -> Result<Value> {
-    let path = path(call, "filename")?;
+    let path = super::path_to_change(call, "filename")?;
     fs::remove_file(&path).map_err(failure("delete", &path))?;
     Ok(Value::Nothing)
 }
 
 fn delete_folder(call: &mut Call) -> Result<Value> {
-    let (path, keeps_root) = (path(call, "directory")?, call.flag("keepRootDir")?);
+    let (path, keeps_root) = (super::path_to_change(call, "directory")?, call.flag("keepRootDir")?);
     let deleted =
         if call.flag("recursive")? { fs::remove_dir_all(&path) } else { fs::remove_dir(&path) };
     deleted.map_err(failure("delete", &path))?;

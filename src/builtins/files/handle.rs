@@ -124,6 +124,9 @@ pub fn chosen(call: &Call, count: usize, items: &str) -> Result<Range<usize>> {
 fn open(call: &mut Call) -> Result<Value> {
     let modes = ["r", "r+", "w", "w+", "a", "a+"].map(|mode| (mode, mode));
     let (mode, path) = (call.choice("mode", &modes)?, super::path(call, "name")?);
+    if mode != "r" {
+        call.runtime().home.allow_change(&path)?;
+    }
     let (is_big_endian, mut options) = (!call.flag("isLittleEndian")?, File::options());
     options.read(mode.contains(['r', '+'])).write(mode != "r").create(!mode.starts_with('r'));
     let mut file = options

@@ -124,7 +124,8 @@ fn write(call: &Call, lines: &[String]) -> Result<Value> {
 fn save(call: &mut Call) -> Result<Value> {
     /// As seconds this is the year 5138, and as milliseconds 1973.
     const LEAST_MILLISECONDS: u64 = 100_000_000_000;
-    let (bytes, path) = (bytes_of(call.scalar("content")?), super::path(call, "filename")?);
+    let (bytes, path) =
+        (bytes_of(call.scalar("content")?), super::path_to_change(call, "filename")?);
     let time = |count: usize| {
         let unit = if (count as u64) < LEAST_MILLISECONDS { 1000 } else { 1 };
         let time = UNIX_EPOCH.checked_add(Duration::from_millis(count as u64 * unit));

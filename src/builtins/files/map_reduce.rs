@@ -2,6 +2,7 @@
 
 use crate::error::{Result, bail};
 use crate::function::{Call, Function, Host, builtins};
+use crate::scale::Calls;
 use crate::sql::DataSource;
 use crate::value::Value;
 
@@ -39,28 +40,6 @@ builtins! {
         |call| sources(call).map(|_| Value::Nothing), aliases = "clearDSCache!";
 }
 
-/// The results of `map` for each source, as a tuple or as what `reduce` makes of them.
-fn map_reduce(
-    host: &mut dyn Host,
-    sources: &[Value],
-    reduce: Option<&Function>,
-    mut map: impl FnMut(&mut dyn Host, usize, Value) -> Result<Value>,
-) -> Result<Value> {
-    let mut results: Vec<Value> = Vec::new();
-    for (position, source) in sources.iter().enumerate() {
-        host.poll()?;
-        let data = DataSource::read(host, source)?;
-        let mut result = map(host, position, data)?;
-        if let Some(reduce) = reduce
-            && let Some(so_far) = results.pop()
-        {
-            result = host.call(reduce, &mut [so_far, result])?;
-        }
-        results.push(result);
-    }
-    Ok(if reduce.is_some() { results.pop().unwrap_or(Value::NULL) } else { Value::tuple(results) })
-}
-
 /// The arguments that `mr` and `imr` share.
 struct Stages {
     sources: Vec<Value>,
@@ -81,40 +60,68 @@ impl Stages {
             last: call.optional("finalFunc", Call::function)?,
         })
     }
+
+    /// The results of `map` for each source, as a tuple or as what `reduce` makes of them. `more`
+    /// gives the arguments after a source's data, and `kept` the part of a result that counts.
+    fn map_reduce(
+        &self,
+        host: &mut dyn Host,
+        mut more: impl FnMut(usize) -> Vec<Value>,
+        mut kept: impl FnMut(Value) -> Result<Value>,
+    ) -> Result<Value> {
+        let calls = Calls {
+            function: &self.map,
+            count: self.sources.len(),
+            reads_sources: true,
+            arguments: &mut |at| [self.sources[at].clone()].into_iter().chain(more(at)).collect(),
+        };
+        let mut results: Vec<Value> = Vec::new();
+        calls.run(host, &mut |host, result| {
+            let mut result = kept(result)?;
+            if let Some(reduce) = &self.reduce
+                && let Some(so_far) = results.pop()
+            {
+                result = host.call(reduce, &mut [so_far, result])?;
+            }
+            results.push(result);
+            Ok(())
+        })?;
+        Ok(match self.reduce {
+            Some(_) => results.pop().unwrap_or(Value::NULL),
+            None => Value::tuple(results),
+        })
+    }
 }
 
 fn once(call: &mut Call) -> Result<Value> {
-    let Stages { sources, map, reduce, last } = Stages::read(call)?;
-    let result = map_reduce(call.host, &sources, reduce.as_ref(), |host, _, data| {
-        host.call(&map, &mut [data])
-    })?;
-    match last {
-        Some(last) => call.host.call(&last, &mut [result]),
+    let stages = Stages::read(call)?;
+    let result = stages.map_reduce(call.host, |_| Vec::new(), Ok)?;
+    match &stages.last {
+        Some(last) => call.host.call(last, &mut [result]),
         None => Ok(result),
     }
 }
 
 fn repeatedly(call: &mut Call) -> Result<Value> {
-    let Stages { sources, map, reduce, last } = Stages::read(call)?;
+    let stages = Stages::read(call)?;
     let test = call.function("terminateFunc").ok();
     let rounds = match call.positive("terminateFunc") {
         _ if test.is_some() => usize::MAX,
         Ok(rounds) => rounds,
         Err(_) => return Err(call.wrong("terminateFunc", "a function or a positive integer")),
     };
-    let mut carried = call.flag("carryover")?.then(|| vec![Value::NULL; sources.len()]);
+    let (carries, mut carried) = (call.flag("carryover")?, vec![Value::NULL; stages.sources.len()]);
     let mut value = call.arg("initValue").clone();
     for _ in 0..rounds {
         call.host.poll()?;
-        let mut next = map_reduce(call.host, &sources, reduce.as_ref(), |host, at, data| {
-            let Some(carried) = &mut carried else {
-                return host.call(&map, &mut [data, value.clone()]);
-            };
-            let before = std::mem::take(&mut carried[at]);
-            let result = host.call(&map, &mut [data, value.clone(), before])?;
-            split_carryover(&result, &mut carried[at])
-        })?;
-        if let Some(last) = &last {
+        let mut next = if carries {
+            let mut before = std::mem::take(&mut carried);
+            let more = |at: usize| vec![value.clone(), std::mem::take(&mut before[at])];
+            stages.map_reduce(call.host, more, |result| split_carryover(&result, &mut carried))?
+        } else {
+            stages.map_reduce(call.host, |_| vec![value.clone()], Ok)?
+        };
+        if let Some(last) = &stages.last {
             next = call.host.call(last, &mut [value.clone(), next])?;
         }
         let previous = std::mem::replace(&mut value, next);
@@ -128,12 +135,12 @@ fn repeatedly(call: &mut Call) -> Result<Value> {
 }
 
 /// Moves the last item of a result to `carried`, and gives the rest.
-fn split_carryover(result: &Value, carried: &mut Value) -> Result<Value> {
+fn split_carryover(result: &Value, carried: &mut Vec<Value>) -> Result<Value> {
     let mut items = if let Value::Tuple(tuple) = result { tuple.items.clone() } else { Vec::new() };
     let Some(last) = items.pop().filter(|_| !items.is_empty()) else {
         bail!("with carryover, mapFunc must return a tuple of its result and what is carried over")
     };
-    *carried = last;
+    carried.push(last);
     Ok(if items.len() == 1 { items.remove(0) } else { Value::tuple(items) })
 }
 

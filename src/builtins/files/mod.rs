@@ -40,3 +40,8 @@ pub static FAMILIES: &[Family] = &[
 pub fn path(call: &Call, parameter: &str) -> Result<PathBuf> {
     crate::io::resolve(call.host, &call.string(parameter)?)
 }
+
+/// As [`path`], for a file or folder that is to be written or deleted.
+pub fn path_to_change(call: &Call, parameter: &str) -> Result<PathBuf> {
+    crate::io::resolve_to_change(call.host, &call.string(parameter)?)
+}

@@ -9,9 +9,11 @@ use crate::error::{Result, bail};
 use crate::function::{Call, Function, Intrinsic, Progress, builtins};
 use crate::io::database::{Kind, Level, Loading, StoredTable};
 use crate::io::exchange::Loaded;
+use crate::io::exchange::parquet::ParquetGroup;
+use crate::io::text::TextChunk;
 use crate::ir::Expr;
 use crate::kernels::groups::Members;
-use crate::sql::{self, DataSource};
+use crate::sql::{self, DataSource, TransformingReader};
 use crate::value::{Table, TableProvider, Value};
 
 builtins! {
@@ -169,11 +171,8 @@ fn transform(call: &mut Call) -> Result<Value> {
         let found = source
             .as_object::<DataSource>()
             .ok_or_else(|| call.wrong(0, "a data source or a tuple of them"))?;
-        let (source, function) = (source.clone(), function.clone());
-        Ok(DataSource::value(format!("{} of {found:?}", function.name()), move |host| {
-            let data = DataSource::read(host, &source)?;
-            host.call(&function, &mut [data])
-        }))
+        let reader = TransformingReader { source: source.clone(), function: function.clone() };
+        Ok(DataSource::value(format!("{} of {found:?}", function.name()), reader))
     };
     call.args[0] = match call.arg(0) {
         Value::Tuple(sources) => {
@@ -196,10 +195,8 @@ fn text_sources(call: &mut Call) -> Result<Value> {
     }
     let file = Arc::new(file);
     let sources = chunks.into_iter().map(|chunk| {
-        let file = file.clone();
-        DataSource::value(format!("bytes {:?} of {name}", chunk.bytes), move |_| {
-            Ok((*file).clone().load(&chunk, &|_| {})?.into())
-        })
+        let description = format!("bytes {:?} of {name}", chunk.bytes);
+        DataSource::value(description, TextChunk { file: file.clone(), chunk })
     });
     Ok(Value::tuple(sources.collect()))
 }
@@ -209,11 +206,8 @@ fn parquet_sources(call: &mut Call) -> Result<Value> {
     let selection = columnar::selection(call, &files)?;
     let shared = Arc::new((files, selection));
     let source = |group: usize| {
-        let shared = shared.clone();
-        DataSource::value(format!("row group {group} of {name}"), move |host| {
-            Ok(columnar::warned(host, shared.0.read(&shared.1, group..group + 1, &|_, _| {})?)
-                .into())
-        })
+        let reader = ParquetGroup { table: shared.clone(), group };
+        DataSource::value(format!("row group {group} of {name}"), reader)
     };
     Ok(Value::tuple((0..shared.0.row_groups()).map(source).collect()))
 }
@@ -298,7 +292,7 @@ fn store(
         }
     };
     let fitted = Loaded::fitted(&call.string(3)?, format == Format::Text, rows, loading.schema())?;
-    let rows = columnar::warned(call.host, fitted);
+    let rows = fitted.warned(call.host);
     loading.add(call.host, rows).map(|()| loading)
 }
 

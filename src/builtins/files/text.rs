@@ -1,14 +1,11 @@
 //! Loading and saving delimited text.
 
-use std::sync::Arc;
-
-use super::path;
-use crate::column::{Column, ColumnType, Frame, Scalar, Type, calendar, memory};
+use super::{path, path_to_change};
+use crate::column::{Column, ColumnType, Frame, Type, memory};
 use crate::error::{Result, bail, error};
 use crate::function::{Call, Progress, builtins};
 use crate::io;
 use crate::io::text::{ColumnSpec, Options, Pattern, SaveOptions, TextFile};
-use crate::kernels::time_pattern::TimePattern;
 use crate::value::Value;
 
 builtins! {
@@ -155,11 +152,7 @@ fn pattern(format: &str, ColumnType { element: ty, .. }: ColumnType) -> Result<O
     if format.is_empty() || !ty.is_temporal() {
         return Ok(None);
     }
-    let pattern = TimePattern::new(format)?;
-    if !pattern.natural_type().is_some_and(|found| calendar::converts(found, ty)) {
-        bail!("the format {format:?} does not make a {ty}");
-    }
-    Ok(Some(Arc::new(move |text| Scalar::Int(ty, pattern.parse(text.as_bytes(), ty)).as_i64())))
+    Pattern::new(format.to_owned(), ty).map(Some)
 }
 
 fn load_text(call: &mut Call) -> Result<Value> {
@@ -245,7 +238,7 @@ fn save_text(call: &mut Call, reader: Reader) -> Result<Value> {
             || call.choice("bom", &[("", false), ("UTF-8", true)])?,
         guard_formulas: reader == Reader::Spreadsheet,
     };
-    io::text::save(&path(call, "filename")?, &rows, &options).map(|()| Value::Nothing)
+    io::text::save(&path_to_change(call, "filename")?, &rows, &options).map(|()| Value::Nothing)
 }
 
 fn text_of_rows(call: &mut Call) -> Result<Value> {

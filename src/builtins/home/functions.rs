@@ -173,7 +173,10 @@ fn upload_module(call: &mut Call) -> Result<Value> {
     let stem = call.runtime().home.folder().join(MODULES_FOLDER).join(name.replace("::", "/"));
     let is_saved = call.flag("encrypt")?;
     let [path, other] = if is_saved { ["dom", "dos"] } else { ["dos", "dom"] }.map(|ending| {
-        crate::io::resolve(call.host, &stem.with_added_extension(ending).to_string_lossy())
+        crate::io::resolve_to_change(
+            call.host,
+            &stem.with_added_extension(ending).to_string_lossy(),
+        )
     });
     let (path, other) = (path?, other?);
     if (path.exists() || other.exists()) && !call.flag("overwrite")? {

@@ -10,6 +10,7 @@ use crate::function::lift::matrices::{columns_of, side_by_side, transposed};
 use crate::function::{
     Builtin, Call, Function, Host, Intrinsic, Property, builtins, lift, parallel,
 };
+use crate::scale::Calls;
 use crate::value::{Matrix, Value};
 
 builtins! {
@@ -118,9 +119,23 @@ fn each(call: &mut Call, first: usize, rule: Rule) -> Result<Value> {
     put_together(&call.args[first..], &parts, results, rule)
 }
 
-/// As [`each`], on every core if the order of the calls can make no difference.
+/// As [`each`], in tasks if there is a cluster, or else on every core if the order of the calls can make no difference.
 fn at_once(call: &mut Call, rule: Rule) -> Result<Value> {
     let function = call.function(0)?;
+    if call.runtime().cluster.get().is_some() {
+        let (parts, mut results) = (parts_from(call, 1)?, Vec::new());
+        let calls = Calls {
+            function: &function,
+            count: Parts::common_count(&parts)?,
+            reads_sources: false,
+            arguments: &mut |position| parts.iter().map(|own| own.get(position)).collect(),
+        };
+        calls.run(call.host, &mut |_, result| {
+            results.push(result);
+            Ok(())
+        })?;
+        return put_together(&call.args[1..], &parts, results, rule);
+    }
     if call.args.iter().any(Value::may_run_effects) {
         return each(call, 1, rule);
     }

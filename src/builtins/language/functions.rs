@@ -95,7 +95,7 @@ fn nothrow(call: &mut Call) -> Result<Value> {
         function.parameters().len()
     };
     match call.host.call(&function, &mut call.args[1..]) {
-        Err(error) if !error.is_interruption() && (function.required()..=most).contains(&given) => {
+        Err(error) if error.can_be_caught() && (function.required()..=most).contains(&given) => {
             Ok(Value::Nothing)
         }
         outcome => outcome,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::builtins::find;
 use crate::column::Scalar;
 use crate::error::{Result, Span, bail};
-use crate::function::{Call, Function, Intrinsic, builtins};
+use crate::function::{Call, Function, Intrinsic, Property, builtins};
 use crate::ir::{Expr, ExprKind, Notation, Operator, Slot};
 use crate::value::Value;
 
@@ -39,7 +39,7 @@ builtins! {
     /// > parseExpr("a * b", dict(`a`b, 6 7)).eval()
     /// 42
     "parseExpr(X: strings, [varDict: dictionary], [modules: strings], \
-        [overloadedOperators: dictionary]) -> any", Volatile, parse;
+        [overloadedOperators: dictionary]) -> any", Volatile, parse, properties = &[Property::FindsNames];
     /// The function with this name, or the function of an operator.
     /// > funcByName("+").call(6, 7)
     /// 13

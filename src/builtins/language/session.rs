@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::introspection::{bytes, form_of, shape, type_of};
 use crate::column::{Column, Frame, Scalar, Type};
 use crate::error::{Error, Result, bail};
-use crate::function::{Call, Class, Function, Intrinsic, builtins};
+use crate::function::{Call, Class, Function, Intrinsic, Property, builtins};
 use crate::ir::Name;
 use crate::kernels::wildcards::Wildcards;
 use crate::value::{Fit, Value};
@@ -37,12 +37,12 @@ builtins! {
     /// Whether each name is a variable (`VAR`), a shared object (`SHARED`) or a function (`DEF`).
     /// > x = 1; defined(`x`y)
     /// [true,false]
-    "defined(names: strings, [type: integer = VAR]) -> BOOL", Volatile, defined;
+    "defined(names: strings, [type: integer = VAR]) -> BOOL", Volatile, defined, properties = &[Property::FindsNames];
     /// Removes variables (`VAR`), shared objects (`SHARED`) or functions (`DEF`) by name.
     /// `undef all` removes every one.
     /// > x = 1; undef(`x); defined(`x)
     /// false
-    "undef(obj, [objType: integer = VAR]) -> nothing", Effect, undef;
+    "undef(obj, [objType: integer = VAR]) -> nothing", Effect, undef, properties = &[Property::FindsNames];
     /// A table of the session's variables, and with `shared` of the shared objects too.
     /// > x = 3 1 4; select name, form, rows from objs()
     /// name form   rows
@@ -59,7 +59,7 @@ builtins! {
     /// > x = 3 1 4; objByName("x")
     /// [3,1,4]
     "objByName(name: string, [sharedVar: bool]) -> any", Volatile, obj_by_name,
-        intrinsic = Intrinsic::ObjByName;
+        intrinsic = Intrinsic::ObjByName, properties = &[Property::FindsNames];
     /// How a function is called.
     /// > syntax(msum)
     /// msum(X, window, [minPeriods])
@@ -80,7 +80,7 @@ builtins! {
     /// Runs a script given as text among the session's variables, and gives its last value.
     /// > x = 6; runScript("x * 7")
     /// 42
-    "runScript(script: string) -> any", Volatile, run_script;
+    "runScript(script: string) -> any", Volatile, run_script, properties = &[Property::FindsNames];
     /// Makes the next `use` of each module read its file again.
     /// > isVoid(clearCachedModules())
     /// true

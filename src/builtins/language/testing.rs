@@ -50,7 +50,8 @@ fn test(call: &mut Call) -> Result<Value> {
     match output {
         Some(output) => {
             let home = call.runtime().home.folder();
-            let path = resolve(call.host, &home.join(output).to_string_lossy())?;
+            let path =
+                crate::io::resolve_to_change(call.host, &home.join(output).to_string_lossy())?;
             let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
             folder
                 .and_then(|()| std::fs::write(&path, report + "\n"))

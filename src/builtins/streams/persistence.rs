@@ -169,7 +169,11 @@ fn persist(call: &mut Call, name: &str, takes_name: bool) -> Result<()> {
     if takes_name {
         stream::unshare(call.host, name)?;
     }
-    table.persist(call.host, name, options, cached).map(|()| table.set_purge(purge))
+    if !call.runtime().home.is_shard() {
+        table.persist(call.host, name, options, cached)?;
+    }
+    table.set_purge(purge);
+    Ok(())
 }
 
 fn describe(call: &mut Call) -> Result<Value> {

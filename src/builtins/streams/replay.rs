@@ -6,7 +6,7 @@ use crate::function::{Call, Intrinsic, builtins};
 use crate::ir::query::{Query, Select, Source};
 use crate::ir::{Expr, ExprKind};
 use crate::kernels::groups::Groups;
-use crate::sql::{self, DataSource};
+use crate::sql::{self, DataSource, QueryReader};
 use crate::stream::replay::{Pace, Replay, Track};
 use crate::value::{Table, Value};
 
@@ -171,9 +171,7 @@ fn replay_sources(call: &mut Call) -> Result<Value> {
             );
             part.filters.extend(span.iter().cloned());
             let part = Query::Select(Box::new(part));
-            sources.push(DataSource::value(format!("{code} on {value}"), move |host| {
-                sql::execute(host, &part)
-            }));
+            sources.push(DataSource::value(format!("{code} on {value}"), QueryReader(part)));
         }
     }
     Ok(Value::tuple(sources))

@@ -84,7 +84,10 @@ builtins! {
 fn unsubscribe(call: &mut Call) -> Result<Value> {
     let (table, action) = names(call)?;
     let removes_offset = call.flag("removeOffset")?;
-    if subscription::unsubscribe(call.host, &table, &action).is_some() && removes_offset {
+    if subscription::unsubscribe(call.host, &table, &action).is_none() {
+        Streams::of(call.host)
+            .refuse_drivers("subscription", &subscription::topic(&table, &action))?;
+    } else if removes_offset {
         stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action))?;
     }
     Ok(Value::Nothing)
@@ -185,7 +188,7 @@ fn subscribe(call: &mut Call) -> Result<Value> {
     if call.flag("udpMulticast")? {
         call.unsupported("udpMulticast")?;
     }
-    let saves_offset = call.flag("persistOffset")?;
+    let saves_offset = call.flag("persistOffset")? && !call.runtime().home.is_shard();
     let filter = filter(call, call.position("filter"), &table)?;
     let handler = handler(call, &table.schema(), filter.as_ref())?;
     let asked = offset_for(call, &handler)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::builtins::tables::create::{frame_from, keyed_rows};
 use crate::column::Frame;
 use crate::error::{Result, bail};
-use crate::function::{Call, builtins};
+use crate::function::{Call, Property, builtins};
 use crate::io::stream_log;
 use crate::stream::{self, Duplicates, StreamTable};
 use crate::value::{Table, TableProvider, Value};
@@ -39,11 +39,11 @@ builtins! {
     /// > share streamTable(3 1 as qty) as trades
     /// > dropStreamTable(`trades); defined(`trades, SHARED)
     /// false
-    "dropStreamTable(tableName: string, [force = false]) -> nothing", Effect, drop_table;
+    "dropStreamTable(tableName: string, [force = false]) -> nothing", Effect, drop_table, properties = &[Property::FindsNames];
     /// Whether a stream table, shared or in a variable, has this name.
     /// > share streamTable(3 1 as qty) as trades; existsStreamTable(`trades)
     /// true
-    "existsStreamTable(tableName: string) -> BOOL", Volatile, exists;
+    "existsStreamTable(tableName: string) -> BOOL", Volatile, exists, properties = &[Property::FindsNames];
     /// Chooses the column that the `filter` of a subscription tests.
     /// > share streamTable(3 1 as qty) as trades; seen = table(1:0, [`qty], [INT])
     /// > setStreamTableFilterColumn(trades, `qty)

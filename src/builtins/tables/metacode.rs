@@ -2,7 +2,7 @@
 
 use crate::builtins::shared;
 use crate::error::{Result, bail, unsupported};
-use crate::function::{Call, Function, Intrinsic, builtins};
+use crate::function::{Call, Function, Intrinsic, Property, builtins};
 use crate::ir::query::{Limit, Query, Select, SortKey, Source, Update};
 use crate::ir::{Expr, ExprKind, Slot};
 use crate::sql;
@@ -48,7 +48,7 @@ builtins! {
     /// > t = table(3 1 4 as qty); runSQL("exec qty from t where qty > least", , {least: 2})
     /// [3,4]
     "runSQL(X: string, [sqlStd: string = 'ddb'], [variables: dictionary]) -> any", Volatile,
-        run_sql;
+        run_sql, properties = &[Property::FindsNames];
 }
 
 fn column_tuple(call: &mut Call) -> Result<Value> {

@@ -5,7 +5,7 @@ use super::metacode::{ascending, code_list};
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
 use crate::expr::spread;
-use crate::function::{Call, Intrinsic, builtins};
+use crate::function::{Call, Intrinsic, Property, builtins};
 use crate::io::database::StoredTable;
 use crate::ir::Expr;
 use crate::ir::query::{Query, Update};
@@ -21,7 +21,7 @@ builtins! {
     /// > t = table([`ore] as sym, [12] as qty); tableInsert(t, `tin`zinc, 30 7)
     /// 2
     "tableInsert(table: table|string, args...) -> INT", Effect, insert,
-        intrinsic = Intrinsic::TableInsert;
+        intrinsic = Intrinsic::TableInsert, properties = &[Property::FindsNames];
     /// Writes rows into a keyed or database table, replacing those with the same key. With
     /// `ignoreNull`, a null keeps the old value.
     /// > t = keyedTable(`sym, `ore`tin as sym, 12 30 as qty)

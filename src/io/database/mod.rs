@@ -6,6 +6,7 @@ pub mod catalogs;
 mod index;
 mod loading;
 mod members;
+mod moment;
 mod partition;
 mod restore;
 mod scheme;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 pub use loading::Loading;
 pub use members::MemberTables;
+pub use moment::{Moment, PartitionAddress};
 use parking_lot::Mutex;
 use partition::Layout;
 pub use partition::{Definition, Keep, PartitionColumn};
@@ -371,7 +373,11 @@ impl Database {
             (Some(table), _) => return Ok(table.clone()),
             (None, Some(folder)) if self.has_table(name) => {
                 self.settings()?;
-                StoredTable::new(self.site.clone(), name, State::load(&folder)?)
+                let state = match self.site.home.task.get().and_then(|task| task.moment.as_ref()) {
+                    Some(moment) => moment.load(&self.site, name, &folder)?,
+                    None => State::load(&folder)?,
+                };
+                StoredTable::new(self.site.clone(), name, state)
             }
             _ => bail!("there is no table '{name}' in the database {}", self.site.url),
         };

@@ -103,6 +103,8 @@ pub struct State {
     log_end: u64,
     /// Which manifest was read. `None` once no other process can change the files.
     seal: Option<Seal>,
+    /// In a task, which stays with one version while the driver leases it.
+    is_fixed: bool,
     /// The queries on the present version share one lease.
     lease: Weak<Lease>,
     old_versions: Vec<OldVersion>,
@@ -125,6 +127,7 @@ impl State {
             written_after: None,
             log_end,
             seal,
+            is_fixed: false,
             lease,
             old_versions,
             staged,
@@ -151,6 +154,21 @@ impl State {
         State::read(folder, &Lease::take(folder)?)
     }
 
+    /// Reads a table as it was when its logs had some lengths, and for good.
+    pub fn load_fixed(folder: &Path, lease: &Lease, logs: &[(u64, u64)]) -> Result<State> {
+        let mut state = State::read_manifest(folder, lease)?;
+        if let Some(&(_, length)) = logs.iter().find(|(number, _)| *number == state.generation) {
+            state.read_log_until(folder, length)?;
+        }
+        Ok(State { is_fixed: true, ..state })
+    }
+
+    /// A table of just these partitions, whose files another process leases.
+    pub fn fixed(layout: Arc<Layout>, folder: &Path, partitions: StoredPartitions) -> State {
+        let empty = State::empty(layout, Some(folder.to_owned()), 0);
+        State { partitions, seal: Some(Seal::default()), is_fixed: true, ..empty }
+    }
+
     /// Takes records out of the log of a table that is not open. The caller keeps other writers
     /// out.
     pub fn retain(
@@ -170,6 +188,11 @@ impl State {
     }
 
     fn read(folder: &Path, lease: &Lease) -> Result<State> {
+        let mut state = State::read_manifest(folder, lease)?;
+        state.read_log(folder).map(|()| state)
+    }
+
+    fn read_manifest(folder: &Path, lease: &Lease) -> Result<State> {
         let path = folder.join(MANIFEST_FILE);
         let bytes = lease.read_manifest().map_err(failure("read", &path))?;
         let manifest: Manifest = checksummed::parse_json(&path, &MANIFEST, &bytes)?;
@@ -186,15 +209,22 @@ impl State {
                 StoredPartition { files, recent: state.layout.schema.clone(), bounds },
             );
         }
-        state.read_log(folder).map(|()| state)
+        Ok(state)
     }
 
     /// Takes in the records that have not been read yet.
     fn read_log(&mut self, folder: &Path) -> Result<()> {
+        self.read_log_until(folder, u64::MAX)
+    }
+
+    fn read_log_until(&mut self, folder: &Path, end: u64) -> Result<()> {
         let path = numbered(folder, self.generation, "log");
         if path.try_exists().map_err(failure("read", &path))? {
             self.log_end =
-                log::scan(&path, &LOG, self.log_end.max(log::FIRST_RECORD), |_, record| {
+                log::scan(&path, &LOG, self.log_end.max(log::FIRST_RECORD), |start, record| {
+                    if log::end_of(start, record) > end {
+                        return Ok(ControlFlow::Break(()));
+                    }
                     let (runs, rows) =
                         postcard::take_from_bytes(record).map_err(failure("read", &path))?;
                     let rows = columnar::decode(rows).map_err(failure("read", &path))?;
@@ -210,7 +240,7 @@ impl State {
     /// Catches up with what another process has written. The lease keeps the files of the
     /// partitions as they then are.
     pub fn refresh(&mut self) -> Result<Option<Arc<Lease>>> {
-        let Some(folder) = self.folder.clone() else { return Ok(None) };
+        let Some(folder) = self.folder.clone().filter(|_| !self.is_fixed) else { return Ok(None) };
         if let Some(lease) = self.lease.upgrade().filter(|_| self.is_writer()) {
             return Ok(Some(lease));
         }

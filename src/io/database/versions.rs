@@ -50,6 +50,16 @@ impl Lease {
         take().map_err(failure("read", &path))
     }
 
+    /// The version that another process leases, if it is still there.
+    pub fn share(folder: &Path, seal: Seal) -> Option<Lease> {
+        // A manifest is linked before it is replaced, so the links are listed afterwards.
+        let links = std::iter::once(folder).flat_map(OldVersion::links);
+        let mut manifests = std::iter::once(folder.join(MANIFEST_FILE)).chain(links);
+        let is_wanted = |manifest: &File| seal_of(manifest).is_ok_and(|own| own == seal);
+        let manifest = manifests.find_map(|path| File::open(path).ok().filter(is_wanted))?;
+        Some(Lease { manifest, seal })
+    }
+
     pub fn read_manifest(&self) -> io::Result<Vec<u8>> {
         let (mut file, mut bytes) = (&self.manifest, Vec::new());
         file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
@@ -101,6 +111,15 @@ impl OldVersion {
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The number and the length of each log in a table's folder.
+pub fn log_lengths(folder: &Path) -> Vec<(u64, u64)> {
+    let length = |path: PathBuf| match number_and_ending(&path)? {
+        (number, "log") => Some((number, path.metadata().ok()?.len())),
+        _ => None,
+    };
+    entries(folder).filter_map(length).collect()
 }
 
 fn number_and_ending(path: &Path) -> Option<(u64, &str)> {

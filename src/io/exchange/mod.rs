@@ -18,6 +18,7 @@ use super::from_arrow::{self, Losses};
 use crate::column::calendar::NANOS_PER_DAY;
 use crate::column::{Arrays, Category, Column, ColumnType, Frame, NULL_I64, Type};
 use crate::error::{Result, error};
+use crate::function::Host;
 
 /// A file's rows, and what the user should know of them.
 pub struct Loaded {
@@ -26,6 +27,12 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// The rows, once the user has been told of the rest.
+    pub fn warned(self, host: &mut dyn Host) -> Frame {
+        self.warnings.iter().for_each(|warning| host.warn(warning));
+        self.rows
+    }
+
     /// A file's rows in the types of the table that they go to. An append would wrap or round them
     /// without a word.
     pub fn fitted(source: &str, is_text: bool, rows: Frame, table: &Frame) -> Result<Loaded> {

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use parquet::basic::Compression;
+use serde::{Deserialize, Serialize};
 
 use super::parquet_part::{Part, scan, with_stored_codes, with_time_unit};
 use super::retype::retype;
@@ -13,11 +15,14 @@ use super::shared_file::SharedFile;
 use super::{Loaded, folder, own_column, retyped_column};
 use crate::column::{Column, ColumnType, Frame, MORSEL_ROWS, PARALLEL_ROWS, Type, same_name};
 use crate::error::{Result, bail};
+use crate::function::Host;
 use crate::io::columnar::{Parquet, parquet_properties, plain, write_parquet};
 use crate::io::from_arrow::Losses;
 use crate::io::in_order::in_order;
 use crate::io::to_arrow::Style;
-use crate::io::{failure, replace_file};
+use crate::io::{Home, failure, replace_file};
+use crate::sql::Reader;
+use crate::value::Value;
 
 /// The rows of a row group that is written: few enough for readers and writers to share a file out.
 const GROUP_ROWS: usize = 1 << 18;
@@ -56,6 +61,7 @@ pub struct ParquetFiles {
 }
 
 /// Some columns, and the names and types to load them with.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Selection {
     columns: Vec<usize>,
     schema: Frame,
@@ -66,6 +72,64 @@ pub struct Selection {
 impl Selection {
     pub fn schema(&self) -> &Frame {
         &self.schema
+    }
+}
+
+/// One row group, by its number through all the files, as a data source.
+pub struct ParquetGroup {
+    pub table: Arc<(ParquetFiles, Selection)>,
+    pub group: usize,
+}
+
+/// What another process needs to read a [`ParquetGroup`] without opening the other files.
+#[derive(Serialize, Deserialize)]
+pub struct GroupAddress {
+    folder: PathBuf,
+    file: PathBuf,
+    places: Vec<usize>,
+    partitions: Frame,
+    selection: Selection,
+    /// Its number in the file, and the rows of each group there.
+    group: usize,
+    groups: Vec<usize>,
+}
+
+impl ParquetGroup {
+    pub fn address(&self) -> GroupAddress {
+        let ((files, selection), mut index, mut group) = (&*self.table, 0, self.group);
+        while let Some(later) = group.checked_sub(files.parts[index].groups.len()) {
+            (index, group) = (index + 1, later);
+        }
+        let part = &files.parts[index];
+        GroupAddress {
+            folder: files.path.clone(),
+            file: part.path.clone(),
+            places: part.places.clone(),
+            partitions: files.partitions.slice(index..index + 1),
+            selection: selection.clone(),
+            group,
+            groups: part.groups.clone(),
+        }
+    }
+}
+
+impl GroupAddress {
+    pub fn open(self, home: &Home) -> Result<ParquetGroup> {
+        let mut part = Part::open(home.as_driver_sees(&self.file))?;
+        if part.groups != self.groups || part.schema.fields().len() != self.places.len() {
+            bail!("{} has changed since its data source was made", self.file.display());
+        }
+        part.places = self.places;
+        let files =
+            ParquetFiles { path: self.folder, parts: vec![part], partitions: self.partitions };
+        Ok(ParquetGroup { table: Arc::new((files, self.selection)), group: self.group })
+    }
+}
+
+impl Reader for ParquetGroup {
+    fn read(&self, host: &mut dyn Host) -> Result<Value> {
+        let (files, selection) = &*self.table;
+        Ok(files.read(selection, self.group..self.group + 1, &|_, _| {})?.warned(host).into())
     }
 }
 

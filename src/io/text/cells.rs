@@ -1,5 +1,7 @@
 //! Reading the cells of one column.
 
+use serde::{Deserialize, Serialize};
+
 use super::records::Records;
 use super::spelling::{Spelling, bare_number, split_offset};
 use super::{Pattern, infer, plain};
@@ -24,7 +26,7 @@ pub fn is_long_integer(text: &str) -> bool {
 }
 
 /// How the text of a column's cells becomes values.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Reading {
     pub ty: ColumnType,
     pub spelling: Spelling,
@@ -191,7 +193,7 @@ impl Reading {
                 .map(|value| value as i64)
         };
         let value = match &self.pattern {
-            Some(pattern) => pattern(text),
+            Some(pattern) => pattern.parse(text),
             None if ty.is_temporal() => self.time(text),
             None => {
                 self.number(text, |text| self.spelling.integer(text).or_else(|| truncated(text)))

@@ -1,10 +1,11 @@
 //! Loading a delimited text file, whole or a chunk at a time.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::cells::CellReader;
 use super::layout::{Layout, SAMPLE_ROWS};
@@ -14,6 +15,10 @@ use super::source::Source;
 use super::{Options, infer};
 use crate::column::{Column, Frame, memory};
 use crate::error::{Error, Result, bail};
+use crate::function::Host;
+use crate::io::Home;
+use crate::sql::Reader;
+use crate::value::Value;
 
 /// The sample comes from a start of the file that has one of these sizes, unless two rows need
 /// more.
@@ -36,12 +41,52 @@ pub struct TextFile {
 }
 
 /// Some whole records of a file.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Chunk {
     pub bytes: Range<usize>,
     first_line: usize,
     /// That of the bytes, if they have been seen. The file may have been written again since.
     checksum: Option<u32>,
+}
+
+/// A chunk of a file whose types are settled, as a data source.
+pub struct TextChunk {
+    pub file: Arc<TextFile>,
+    pub chunk: Chunk,
+}
+
+/// What another process needs to read a [`TextChunk`].
+#[derive(Serialize, Deserialize)]
+pub struct ChunkAddress {
+    path: PathBuf,
+    dialect: Dialect,
+    chunk: Chunk,
+    width: usize,
+    row_bytes: usize,
+    plan: Plan,
+}
+
+impl TextChunk {
+    pub fn address(&self) -> ChunkAddress {
+        let TextFile { source, dialect, width, row_bytes, plan, .. } = (*self.file).clone();
+        let (path, chunk) = (source.path.clone(), self.chunk.clone());
+        ChunkAddress { path, dialect, chunk, width, row_bytes, plan }
+    }
+}
+
+impl ChunkAddress {
+    pub fn open(self, home: &Home) -> Result<TextChunk> {
+        let ChunkAddress { path, dialect, chunk, width, row_bytes, plan } = self;
+        let (source, body) = (Source::open(&home.as_driver_sees(&path))?.into(), chunk.clone());
+        let file = TextFile { source, dialect, body, width, row_bytes, plan };
+        Ok(TextChunk { file: file.into(), chunk })
+    }
+}
+
+impl Reader for TextChunk {
+    fn read(&self, _: &mut dyn Host) -> Result<Value> {
+        Ok((*self.file).clone().load(&self.chunk, &|_| {})?.into())
+    }
 }
 
 /// The rows of one piece, or the cells that did not fit: each with its column and the place of its

@@ -4,6 +4,7 @@ mod cells;
 mod infer;
 mod layout;
 mod load;
+mod pattern;
 mod plain;
 mod plan;
 mod records;
@@ -11,15 +12,11 @@ mod save;
 mod source;
 mod spelling;
 
-use std::sync::Arc;
-
-pub use load::TextFile;
+pub use load::{ChunkAddress, TextChunk, TextFile};
+pub use pattern::Pattern;
 pub use save::{SaveOptions, save};
 
 use crate::column::ColumnType;
-
-/// A parser of times that have a format of their own, giving values of their column's type.
-pub type Pattern = Arc<dyn Fn(&str) -> Option<i64> + Send + Sync>;
 
 /// A row of the `schema` argument.
 #[derive(Clone)]

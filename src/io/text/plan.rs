@@ -1,6 +1,8 @@
 //! How each column of a file is read. That is decided from a sample, and again when a later cell
 //! does not fit.
 
+use serde::{Deserialize, Serialize};
+
 use super::cells::{Reading, is_gap};
 use super::layout::Row;
 use super::spelling::{Habit, Mark, Spelling, bare_number};
@@ -15,7 +17,7 @@ pub struct Misfit {
 }
 
 /// One column of a [`Plan`]: how it is read, and the evidence for that.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Planned {
     name: String,
     pub field: usize,
@@ -23,8 +25,11 @@ pub struct Planned {
     destination: Option<ColumnType>,
     /// The field after a trailing separator. It is no column unless a value turns up in it.
     is_spare: bool,
-    /// The cells that the reading rests on, without the gaps, and their lines.
+    /// The cells that the reading rests on, without the gaps, and their lines. A plan is sent to
+    /// another process only once it needs no more revising.
+    #[serde(skip)]
     sample: Texts,
+    #[serde(skip)]
     lines: Vec<usize>,
     /// The readings that a cell has refuted. None is taken twice, so revising ends.
     refuted: Vec<(ColumnType, Spelling)>,
@@ -33,7 +38,7 @@ pub struct Planned {
 }
 
 /// The name and the reading of each column of a file.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub columns: Vec<Planned>,
     is_declared: bool,

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use chrono::{Datelike, NaiveDate};
+use serde::{Deserialize, Serialize};
 
 use crate::column::calendar::{self, NANOS_PER_SECOND};
 use crate::column::{NULL_I64, Type, parse};
@@ -12,7 +13,7 @@ const CURRENCIES: [char; 5] = ['$', '¥', '￥', '€', '£'];
 const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 
 /// The decimal mark, which also decides what may stand between thousands.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Mark {
     /// No number has shown one. A point is taken for it, and `1,234` is not read at all.
     #[default]
@@ -22,7 +23,7 @@ pub enum Mark {
 }
 
 /// The order of day and month in a date whose year comes last.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     #[default]
     Unseen,
@@ -33,7 +34,7 @@ pub enum Order {
 }
 
 /// The conventions in which one column's numbers or dates are written.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spelling {
     pub mark: Mark,
     pub order: Order,
@@ -232,7 +233,7 @@ pub fn split_offset(text: &str) -> Option<(&str, i64)> {
 }
 
 /// What a file as a whole says of a number such as `1,234`.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Habit {
     /// Spreadsheets separate by semicolons where the comma is the decimal mark.
     pub has_semicolons: bool,

@@ -3,13 +3,17 @@
 
 mod from_python;
 mod session;
+mod spark;
 mod testing;
 mod to_python;
 
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
-use vaquita::bridge::{Allocator, Failure};
+use vaquita::bridge::{Allocator, Failure, Rounds, Spark, main_with_spark};
+
+/// The module behind `--spark`.
+const SPARK: &str = "vaquita.spark._command";
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
@@ -26,7 +30,20 @@ fn raised(Failure { message, report, place }: Failure) -> PyErr {
 /// Runs the `vaquita` command, which ends the process unless it cannot start.
 #[pyfunction]
 fn main(py: Python, arguments: Vec<OsString>) {
-    py.detach(|| vaquita::internal::main(arguments));
+    py.detach(|| main_with_spark(arguments, Spark { start: start_spark, stop: stop_spark }));
+}
+
+fn start_spark(master: &str, rounds: Rounds) -> Result<(), String> {
+    Python::attach(|py| {
+        let started = py
+            .import(SPARK)
+            .and_then(|own| own.call_method1("start", (master, spark::Rounds(rounds))));
+        started.map(drop).map_err(|error| error.value(py).to_string())
+    })
+}
+
+fn stop_spark() {
+    Python::attach(|py| py.import(SPARK).and_then(|own| own.call_method0("stop")).map(drop).ok());
 }
 
 #[pymodule]
@@ -39,6 +56,8 @@ mod _native {
     use super::main;
     #[pymodule_export]
     use super::session::{Call, Event, Interpreter};
+    #[pymodule_export]
+    use super::spark::{Pipeline, Round, Rounds, Shard, run_task};
     #[pymodule_export]
     use super::testing::{TestRun, case_names, is_test};
     #[pymodule_export]

@@ -9,12 +9,13 @@ use vaquita::bridge::{self, Failure, Options, Posted, Script, Settings};
 
 use crate::from_python::{input, inputs};
 use crate::raised;
+use crate::spark::Rounds;
 use crate::to_python::object;
 
 #[pyclass(frozen, module = "vaquita._native")]
-pub struct Interpreter(bridge::Interpreter);
+pub struct Interpreter(pub bridge::Interpreter);
 
-fn started(call: Result<bridge::Call, Failure>) -> PyResult<Call> {
+pub fn started(call: Result<bridge::Call, Failure>) -> PyResult<Call> {
     call.map(Call).map_err(raised)
 }
 
@@ -46,6 +47,10 @@ impl Interpreter {
             Script::File(script.extract()?)
         };
         started(self.0.run(script, Options { clears_variables, decimals_as_doubles }))
+    }
+
+    fn fan_out(&self) -> Rounds {
+        Rounds(self.0.fan_out())
     }
 
     fn run_cell(&self, script: String) -> PyResult<Call> {

@@ -82,18 +82,11 @@ class Dispatcher:
         interpreter, own = self._interpreter, weakref.ref(self)
 
         def run() -> None:
-            try:
-                while interpreter.wait_for_events() and (dispatcher := own()):
-                    dispatcher._serve_one()
-                    del dispatcher
-            finally:
-                _process.busy.remove(token)
+            while interpreter.wait_for_events() and (dispatcher := own()):
+                dispatcher._serve_one()
+                del dispatcher
 
-        # It counts as busy from before it has an identity of its own.
-        token = -id(run)
-        thread = threading.Thread(target=run, name="vaquita handlers", daemon=True)
-        _process.busy.append(token)
-        thread.start()
+        _process.start_thread("vaquita handlers", run)
 
     def _serve_one(self) -> None:
         with self._changed:

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Callable
 
 from . import _native
 from ._error import Error
@@ -47,6 +48,22 @@ def stop(interpreter: _native.Interpreter) -> None:
             interpreter.stop()
         finally:
             busy.remove(threading.get_ident())
+
+
+def start_thread(name: str, work: Callable[[], None]) -> None:
+    """Starts a daemon thread that waits in the native module, and ends when its session does."""
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            busy.remove(token)
+
+    # It counts as busy from before it has an identity of its own.
+    token = -id(run)
+    thread = threading.Thread(target=run, name=name, daemon=True)
+    busy.append(token)
+    thread.start()
 
 
 @atexit.register

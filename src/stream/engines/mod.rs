@@ -42,10 +42,12 @@ pub static FAMILIES: &[(&str, &[Builtin])] = &[
 ];
 
 pub fn named(host: &dyn Host, name: &str) -> Result<Arc<Handle>> {
-    match Streams::of(host).engines.lock().get(name) {
-        Some(engine) => Ok(engine.clone()),
-        None => bail!("there is no engine named '{name}'"),
+    let streams = Streams::of(host);
+    if let Some(engine) = streams.engines.lock().get(name) {
+        return Ok(engine.clone());
     }
+    streams.refuse_drivers("engine", name)?;
+    bail!("there is no engine named '{name}'")
 }
 
 /// Works on an engine between its steps, if it is an `E`. `what` words that for the error.

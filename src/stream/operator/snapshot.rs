@@ -59,6 +59,7 @@ impl Snapshots {
         let interval = call.get("snapshotIntervalInMsgCount", Call::positive)?;
         let (folder, interval) = match (call.get("snapshotDir", Call::string)?, interval) {
             (None, None) => return Ok(None),
+            _ if call.runtime().home.is_shard() => return Ok(None),
             (Some(folder), Some(interval)) => (crate::io::resolve(call.host, &folder)?, interval),
             _ => bail!("snapshotDir and snapshotIntervalInMsgCount must be given together"),
         };

@@ -1,0 +1,39 @@
+//! `--spark`, which only the command of the Python package can serve.
+
+use std::sync::OnceLock;
+
+use crate::error::{Result, error};
+use crate::runtime::Runtime;
+use crate::scale::{Cluster, Rounds};
+
+static STOP: OnceLock<fn()> = OnceLock::new();
+
+/// How the command starts and stops Spark.
+pub struct Spark {
+    /// Connects to a master, and has it run the rounds from then on.
+    pub start: fn(master: &str, Rounds) -> Result<(), String>,
+    /// Comes before the process ends.
+    pub stop: fn(),
+}
+
+impl Spark {
+    pub(super) const MISSING: Spark = Spark {
+        start: |_, _| Err("it needs the command that pip install 'vaquita[spark]' gives".into()),
+        stop: || (),
+    };
+
+    pub(super) fn connect(self, runtime: &Runtime, master: &str) -> Result<()> {
+        let (cluster, rounds) = Cluster::new();
+        (self.start)(master, rounds).map_err(|cause| error!("--spark: {cause}"))?;
+        runtime.cluster.set(cluster).ok();
+        STOP.set(self.stop).ok();
+        Ok(())
+    }
+}
+
+/// Stops Spark, if it has been started.
+pub fn stop() {
+    if let Some(stop) = STOP.get() {
+        stop();
+    }
+}
