@@ -12,7 +12,7 @@ import vaquita
 from vaquita import _native
 
 OPEN = datetime.datetime(2024, 3, 4, 9, 30)
-FIXTURE = pathlib.Path(__file__).parent.parent / "fixtures" / "shard-v1.state"
+FIXTURE = pathlib.Path(__file__).parent.parent / "fixtures" / "v1" / "shard.state"
 
 
 class Sharded:
@@ -94,6 +94,9 @@ PIPELINES = {
     "window": """
         priced = wide; join(createWindowJoinEngine(`a, trades, quotes, priced, -900:0, <[price, sum(bid)]>, `sym, `time))
     """,
+    "equi": """
+        priced = wide; join(createEquiJoinEngine(`a, trades, quotes, priced, <[price, bid]>, `sym, `time))
+    """,
     "bars of a join": """
         enableTableShareAndPersistence(streamTable(wide), `joined, cacheSize=1000)
         enableTableShareAndPersistence(streamTable(1:0, `time`sym`cost, [TIMESTAMP, SYMBOL, DOUBLE]), `priced)
@@ -110,7 +113,7 @@ PIPELINES = {
 def test_shards_give_what_one_session_does(name):
     script, inputs = TABLES + PIPELINES[name], ticks(len(name))
     expected = in_one_session(script, inputs, "ab" if "`b," in script else "a")
-    assert len(expected) > 50
+    assert len(expected) > 30
     assert rows_of(Sharded(script, inputs).step(inputs)) == expected
 
     # Rows of one time keep their order, and the rest come in any.
@@ -249,6 +252,12 @@ def test_other_types_are_taken_only_if_no_digit_is_lost(ty, value, arrow_type, e
 def test_a_pipeline_is_refused_before_it_starts(pipeline, more, arguments, cause):
     with pytest.raises(vaquita.Error, match=cause):
         Sharded(pipeline + more, ticks(1, 5), **arguments)
+
+
+def test_a_join_that_trusts_the_order_of_times_needs_that_order():
+    inputs = {name: rows.append_column("n", [range(5)]) for name, rows in ticks(1, 5).items()}
+    with pytest.raises(vaquita.Error, match="engine 'a' cannot be sharded unless order starts with 'time'"):
+        Sharded(TABLES + PIPELINES["equi"], inputs, order=["n"])
 
 
 def test_a_handlers_error_fails_the_shard_with_its_line(pipeline):

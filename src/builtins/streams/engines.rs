@@ -111,13 +111,7 @@ builtins! {
 }
 
 fn check_sharding(call: &mut Call) -> Result<Value> {
-    let table = |name: String| {
-        let shared = || call.runtime().shared.read().get(&*name).cloned();
-        match call.host.session().variable(&name).or_else(shared) {
-            Some(Value::Table(table)) => Ok((name, table)),
-            _ => bail!("there is no table named '{name}'"),
-        }
-    };
+    let table = |name: String| sharding::named_table(call.host, &name);
     let inputs = call.strings("inputs")?.into_iter().map(table).collect::<Result<Vec<_>>>()?;
     let (output, key) = (table(call.string("output")?)?, call.string("key")?);
     let graph = sharding::check(call.host, &inputs, &output, &key)?;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::shard::Shard;
 use super::wire;
-use crate::column::{Category, Column, ColumnType, Frame, Scalar, Type, same_name};
+use crate::column::{Column, Frame, Scalar, Type, same_name};
 use crate::error::{Result, bail, error};
 use crate::function::Host;
 use crate::io::from_arrow;
@@ -138,14 +138,19 @@ impl Plan {
             let input = Input::new(table.input_schema(), frame, &request);
             inputs.push(input.map_err(|cause| cause.context(format!("input '{name}'")))?);
         }
-        check_key_types(&inputs, &request.key)?;
         let order_type = |(place, name): (usize, &String)| {
             let types: Vec<Type> =
                 inputs.iter().map(|input| input.type_at(input.order[place])).collect();
             let are_alike = types.iter().all(|ty| ty.is_temporal() == types[0].is_temporal());
             let common = types.iter().try_fold(Type::Void, |all, &ty| common_type(all, ty));
             let common = common.map(|ty| if ty == Type::Symbol { Type::String } else { ty });
-            common.filter(|_| are_alike).ok_or_else(|| unlike("order", name, &types))
+            common.filter(|_| are_alike).ok_or_else(|| {
+                let types: Vec<String> = types.iter().map(Type::to_string).collect();
+                error!(
+                    "order: the inputs have '{name}' in types that do not compare: {}",
+                    types.join(", ")
+                )
+            })
         };
         let order_types =
             request.order.iter().enumerate().map(order_type).collect::<Result<_>>()?;
@@ -191,23 +196,6 @@ impl Plan {
         };
         (0..shards).filter(|&shard| !members.of(shard).is_empty()).map(block).collect()
     }
-}
-
-fn unlike(argument: &str, name: &str, types: &[Type]) -> crate::error::Error {
-    let types: Vec<String> = types.iter().map(|&ty| ColumnType::from(ty).to_string()).collect();
-    error!(
-        "{argument}: the inputs have '{name}' in types that do not compare: {}",
-        types.join(", ")
-    )
-}
-
-fn check_key_types(inputs: &[Input], name: &str) -> Result<()> {
-    let types: Vec<Type> = inputs.iter().map(|input| input.type_at(input.key)).collect();
-    let hashes_alike = |ty: &Type| match ty.category() {
-        Category::Integral | Category::Literal => ty.category() == types[0].category(),
-        _ => *ty == types[0],
-    };
-    if types.iter().all(hashes_alike) { Ok(()) } else { Err(unlike("key", name, &types)) }
 }
 
 #[cfg(test)]

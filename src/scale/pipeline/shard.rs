@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::merge::{Merge, Stretch};
 use super::{Plan, Request, spark_types};
-use crate::column::{Column, Frame};
+use crate::column::{Column, Frame, same_name};
 use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::io::checksummed::{self, Format};
 use crate::scale::wire;
 use crate::stream::port::Row;
-use crate::stream::sharding::{self, Graph};
+use crate::stream::sharding::{self, Ascending, Graph};
 use crate::stream::{self, StreamTable, Streams};
 use crate::value::Table;
 
@@ -35,11 +35,19 @@ impl Running {
     pub fn start(host: &mut dyn Host, request: &Request) -> Result<Running> {
         host.session_mut().run_script("<pipeline>", request.script.as_bytes())?;
         Streams::settle(host)?;
-        let table =
-            |name: &String| sharding::named_table(host, name).map(|table| (name.clone(), table));
+        let table = |name: &String| sharding::named_table(host, name);
         let inputs = request.inputs.iter().map(table).collect::<Result<Vec<_>>>()?;
         let output = table(&request.output)?;
         let graph = sharding::check(host, &inputs, &output, &request.key)?;
+        for Ascending { input, column, engine } in &graph.ascending {
+            if !request.order.first().is_some_and(|first| same_name(first, column)) {
+                bail!(
+                    "engine '{engine}' cannot be sharded unless order starts with '{column}': a row of \
+                     '{}' with any key tells it that the earlier ones have all come",
+                    request.inputs[*input]
+                );
+            }
+        }
         // A table that let rows go by itself could lose some before they are taken.
         graph
             .tables

@@ -8,7 +8,7 @@ use crate::error::{Result, bail};
 use crate::function::{Call, Host, builtins};
 use crate::stream::operator::{
     self, Definition, Engine, Flow, JoinMetrics, Joining, KeyId, KeyedRows, Keying, LEFT, Output,
-    OutputRow, Pace, RIGHT, RowId, Rows, Step, Transactional,
+    OutputRow, Pace, Pairing, RIGHT, RowId, Rows, Step, Transactional,
 };
 use crate::value::Value;
 
@@ -324,11 +324,6 @@ impl Engine for EqualJoin {
                 is_symmetric && self.joining.inputs[LEFT].time_column.is_none(),
                 "without timeColumn, it outputs the times at which rows arrive",
             ),
-            (
-                keep[LEFT] == Keep::SameTime && self.garbage.0 < NO_COLLECTION,
-                "it drops a key's rows by the number and the times of all keys' rows: give it \
-                 garbageSize=2147483647 to keep them all",
-            ),
         ]);
         let keys = self.joining.key_sources();
         let mut sources = match layout {
@@ -341,10 +336,16 @@ impl Engine for EqualJoin {
             sources.extend(self.metrics.sources());
         }
         let has_state = self.metrics.has_state();
+        let [left_time, right_time] = self.joining.inputs.each_ref().map(|own| own.time_column);
+        let drops_rows = keep[LEFT] == Keep::SameTime && self.garbage.0 < NO_COLLECTION;
+        let expiring_times = left_time.zip(right_time).filter(|_| drops_rows).map(Into::into);
         Flow {
             obstacle,
             keyings: vec![Keying { has_state, keeps_order: true, ..self.joining.keying() }],
-            pairing: Some(self.joining.pairing(keep[RIGHT] != Keep::First)),
+            pairing: Some(Pairing {
+                expiring_times,
+                ..self.joining.pairing(keep[RIGHT] != Keep::First)
+            }),
             computations: vec![self.metrics.computation()],
             outlets: vec![self.output.outlet(sources)],
         }

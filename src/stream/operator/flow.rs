@@ -53,6 +53,8 @@ pub struct Pairing {
     pub depends_on_arrival: bool,
     /// The right input's time column, if a right row of any key can close the windows of all.
     pub closing_time: Option<usize>,
+    /// Both inputs' time columns, if a row of any key can make the older rows of all expire.
+    pub expiring_times: Option<[usize; 2]>,
 }
 
 /// Formulas over some columns. Each may also read those before it, numbered on from the inputs.

@@ -214,11 +214,7 @@ impl Handle {
     }
 
     pub fn flow(&self) -> Result<Flow> {
-        const SHARED_FILE: &str = "with snapshotDir, every shard would load and save one file";
-        self.with_running(|Running { engine, snapshots, .. }| {
-            let flow = self.alive(engine)?.flow();
-            Ok(Flow { obstacle: flow.obstacle.or(snapshots.as_ref().map(|_| SHARED_FILE)), ..flow })
-        })
+        self.inspect(|engine, _| Ok(engine.flow()))
     }
 
     /// Looks at the engine between steps.

@@ -142,7 +142,7 @@ impl Joining {
 
     pub fn pairing(&self, depends_on_arrival: bool) -> Pairing {
         let right_columns = self.inputs[RIGHT].key_columns.clone();
-        Pairing { right_columns, depends_on_arrival, closing_time: None }
+        Pairing { right_columns, depends_on_arrival, closing_time: None, expiring_times: None }
     }
 
     /// The left columns that an output's matching columns repeat.

@@ -20,7 +20,8 @@ use super::jobs::schedule;
 use super::operator::Handle;
 use crate::error::{Error, Result, Span, bail, error};
 use crate::function::Host;
-use crate::value::Table;
+use crate::ir::Slot;
+use crate::value::{Table, Value};
 
 /// A pipeline that can be sharded.
 pub struct Graph {
@@ -36,13 +37,21 @@ pub struct Graph {
     pub ascending: Vec<Ascending>,
 }
 
-/// A column of an input that must never decrease, whatever the key, since a window join takes any
-/// key's right row as a sign that the earlier ones have all come.
+/// A column of an input that must never decrease, whatever the key, since a join takes any key's
+/// row as a sign that the earlier ones have all come.
 pub struct Ascending {
     /// Its place among the inputs.
     pub input: usize,
     pub column: String,
     pub engine: String,
+}
+
+/// The table in a variable of the session, or else the shared one, with its name.
+pub fn named_table(host: &dyn Host, name: &str) -> Result<(String, Table)> {
+    match host.object(name, &Slot::Session) {
+        Some(Value::Table(table)) => Ok((name.to_owned(), table)),
+        _ => bail!("there is no table named '{name}'"),
+    }
 }
 
 /// Fails with the stage that stands in the way, and why. Tables come with their names.

@@ -109,9 +109,6 @@ fn check_store(table: &Table) -> Result<()> {
         Some(stream) if stream.has_timestamp_column() => {
             bail!("its timestamp column is filled in from the clock")
         }
-        Some(stream) if stream.is_persisted() => {
-            bail!("it is persisted, and every shard would write the same files")
-        }
         _ => Ok(()),
     }
 }
@@ -119,9 +116,6 @@ fn check_store(table: &Table) -> Result<()> {
 fn check_options(options: &Options) -> Result<()> {
     if options.time_trigger {
         bail!("with timeTrigger, the clock calls its handler");
-    }
-    if options.saved_offset.is_some() {
-        bail!("with persistOffset, every shard would write the same file");
     }
     Ok(())
 }

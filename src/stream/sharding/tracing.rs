@@ -7,6 +7,11 @@ use crate::error::{Result, bail};
 use crate::stream::operator::{Flow, Handle, Keying, LEFT, Pairing, RIGHT};
 use crate::value::Table;
 
+const CLOSING: &str = "a right row of any key closes its windows after maxDelayedTime, so the \
+    right rows must come in the order of one input, with that input's times";
+const EXPIRING: &str = "it drops a key's rows by the number and the times of all keys' rows: feed \
+    both sides in their inputs' order, or give it garbageSize=2147483647 to keep them all";
+
 /// What a column is known to be.
 #[derive(Clone, Copy, PartialEq)]
 enum Trace {
@@ -173,12 +178,17 @@ impl Tracer<'_> {
             self.check_keyed(engine, keying, &stream)?;
             is_sensitive |= !stream.is_ordered_within(&keying.columns);
         }
+        if let Some(times) = flow.pairing.as_ref().and_then(|pairing| pairing.expiring_times) {
+            let Some(right) = &right else { bail!("{EXPIRING}") };
+            self.require_ascending(engine, &stream, times[LEFT], EXPIRING)?;
+            self.require_ascending(engine, right, times[RIGHT], EXPIRING)?;
+        }
         if let (Some(right), Some(pairing), [keying]) = (&right, &flow.pairing, &flow.keyings[..]) {
             self.check_matched(engine, keying, pairing, [&stream, right])?;
             is_sensitive |=
                 pairing.depends_on_arrival || !right.is_ordered_within(&pairing.right_columns);
             if let Some(time) = pairing.closing_time {
-                self.require_ascending(engine, right, time)?;
+                self.require_ascending(engine, right, time, CLOSING)?;
                 held_by = Some(format!("the maxDelayedTime of engine '{}'", engine.name));
             }
             stream.held_by = stream.held_by.or_else(|| right.held_by.clone());
@@ -230,13 +240,16 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// A window that another key's row closes is complete only if the right rows are in time order.
-    fn require_ascending(&mut self, engine: &Handle, right: &Stream, time: usize) -> Result<()> {
-        let (true, Trace::Given { input, column }) = (right.is_as_given, right.column(time)) else {
-            bail!(
-                "a right row of any key closes its windows after maxDelayedTime, so the right rows \
-                 must come in the order of one input, with that input's times"
-            )
+    /// Another key's row does no harm by its time only if the rows are in time order.
+    fn require_ascending(
+        &mut self,
+        engine: &Handle,
+        rows: &Stream,
+        time: usize,
+        why: &str,
+    ) -> Result<()> {
+        let (true, Trace::Given { input, column }) = (rows.is_as_given, rows.column(time)) else {
+            bail!("{why}")
         };
         let column = self.network.inputs[input].schema().names()[column].clone();
         self.traced.ascending.push(Ascending { input, column, engine: engine.name.clone() });
