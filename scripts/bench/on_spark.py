@@ -143,7 +143,9 @@ def stream_seconds(spark: SparkSession, folder: pathlib.Path) -> float:
     sink = vaquita.spark.pipeline(PIPELINE, inputs, "priced", "sym", "time").writeStream.format("noop")
     query = sink.option("checkpointLocation", str(folder / "state")).trigger(availableNow=True).start()
     query.awaitTermination()
-    return float(min(batch.durationMs["triggerExecution"] for batch in query.recentProgress if batch.numInputRows)) / 1000
+    return (
+        float(min(batch.durationMs["triggerExecution"] for batch in query.recentProgress if batch.numInputRows)) / 1000
+    )
 
 
 def main() -> None:

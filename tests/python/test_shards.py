@@ -83,19 +83,24 @@ TABLES = """
 """
 
 PIPELINES = {
-    "as-of": "share wide as priced; join(createAsofJoinEngine(`a, trades, quotes, priced, <[price, bid]>, `sym, `time))",
+    "as-of": """
+        share wide as priced; join(createAsofJoinEngine(`a, trades, quotes, priced, <[price, bid]>, `sym, `time))
+    """,
     "delayed": """
-        priced = wide; join(createAsofJoinEngine(`a, trades, quotes, priced, <[price, bid]>, `sym, `time, delayedTime=300))
+        priced = wide
+        join(createAsofJoinEngine(`a, trades, quotes, priced, <[price, bid]>, `sym, `time, delayedTime=300))
     """,
     "lookup": """
         priced = table(1:0, `sym`price`bid, [SYMBOL, DOUBLE, DOUBLE])
         join(createLookupJoinEngine(`a, trades, quotes, priced, <[price, bid]>, `sym))
     """,
     "window": """
-        priced = wide; join(createWindowJoinEngine(`a, trades, quotes, priced, -900:0, <[price, sum(bid)]>, `sym, `time))
+        priced = wide
+        join(createWindowJoinEngine(`a, trades, quotes, priced, -900:0, <[price, sum(bid)]>, `sym, `time))
     """,
     "equi": """
-        priced = wide; join(createEquiJoinEngine(`a, trades, quotes, priced, <[price, bid]>, `sym, `time))
+        priced = wide
+        join(createEquiJoinEngine(`a, trades, quotes, priced, <[price, bid]>, `sym, `time))
     """,
     "bars of a join": """
         enableTableShareAndPersistence(streamTable(wide), `joined, cacheSize=1000)
@@ -121,12 +126,17 @@ def test_shards_give_what_one_session_does(name):
         places = {time: random.Random(str(time)).random() for time in rows["time"].to_pylist()}
         return rows.take(sorted(range(len(rows)), key=lambda row: places[rows["time"][row].as_py()]))
 
-    assert rows_of(Sharded(script, inputs, shards=1).step({name: scattered(own) for name, own in inputs.items()})) == expected
+    assert (
+        rows_of(Sharded(script, inputs, shards=1).step({name: scattered(own) for name, own in inputs.items()}))
+        == expected
+    )
 
     sharded, parts = Sharded(script, inputs), []
     for start in range(0, 30, 6):
         first, end = (OPEN + datetime.timedelta(seconds=second) for second in (start, start + 6))
-        during = {name: own.filter([first <= time < end for time in own["time"].to_pylist()]) for name, own in inputs.items()}
+        during = {
+            name: own.filter([first <= time < end for time in own["time"].to_pylist()]) for name, own in inputs.items()
+        }
         parts.append(sharded.step(during, flushes=start == 24))
     assert rows_of(pa.concat_tables(parts)) == expected
 
@@ -142,7 +152,9 @@ def test_a_shard_need_not_fit_in_memory():
     inputs = {"feed": pa.table({"time": times, "sym": [time % 7 for time in times], "note": ["x" * 1000] * count})}
     output = Sharded(script, inputs, shards=1, max_memory="24M").step(inputs, batch_rows=500)
     assert inputs["feed"].nbytes > 2 * (24 << 20)
-    assert rows_of(output) == sorted(((time % 7, time, time - 7 if time >= 7 else None) for time in range(count)), key=repr)
+    assert rows_of(output) == sorted(
+        ((time % 7, time, time - 7 if time >= 7 else None) for time in range(count)), key=repr
+    )
 
 
 def test_rows_may_be_ordered_by_columns_that_the_table_lacks():
@@ -151,7 +163,11 @@ def test_rows_may_be_ordered_by_columns_that_the_table_lacks():
         priced = table(1:0, `sym`total, [INT, LONG])
         subscribeTable(, `feed, `a, 0, createReactiveStateEngine(`a, <cumsum(qty)>, feed, priced, `sym))
     """
-    inputs = {"feed": pa.table({"QTY": [1, 10, 100], "other": [{"a": 1}] * 3, "day": list("bba"), "n": [2, 1, 9], "sym": [5] * 3})}
+    inputs = {
+        "feed": pa.table(
+            {"QTY": [1, 10, 100], "other": [{"a": 1}] * 3, "day": list("bba"), "n": [2, 1, 9], "sym": [5] * 3}
+        )
+    }
     assert rows_of(Sharded(script, inputs, order=["day", "n"]).step(inputs)) == [(5, 100), (5, 110), (5, 111)]
 
 
@@ -205,7 +221,10 @@ def test_every_type_comes_back_whole(ty, value, arrow_type):
     back = passed_through(ty, [value, None], arrow_type)
     assert (back.type, back.to_pylist()) == (arrow_type, [value, None])
     if ty not in ("SYMBOL", "STRING", "BLOB"):
-        assert passed_through(f"{ty}[]", [[value, None], None], pa.list_(arrow_type)).to_pylist() == [[value, None], [None]]
+        assert passed_through(f"{ty}[]", [[value, None], None], pa.list_(arrow_type)).to_pylist() == [
+            [value, None],
+            [None],
+        ]
 
 
 @pytest.mark.parametrize(
@@ -261,7 +280,10 @@ def test_a_join_that_trusts_the_order_of_times_needs_that_order():
 
 
 def test_a_handlers_error_fails_the_shard_with_its_line(pipeline):
-    script = pipeline + "def check(msg) {\n    for (row in msg) { if (row.price > 100) throw 'too dear' }\n}\nsubscribeTable(, `priced, `c, 0, check, true)"
+    script = f"""{pipeline} def check(msg) {{
+        for (row in msg) {{ if (row.price > 100) throw 'too dear' }}
+    }}
+    subscribeTable(, `priced, `c, 0, check, true)"""
     with pytest.raises(vaquita.Error, match="too dear") as failure:
         Sharded(script, ticks(1)).step(ticks(1))
     assert (failure.value.file, failure.value.line) == ("<pipeline>", pipeline.count("\n") + 2)
@@ -280,5 +302,7 @@ def test_a_state_of_the_first_version_goes_on_only_in_the_same_pipeline(pipeline
     assert rows_of(resumed(pipeline, 1)) == [(OPEN + datetime.timedelta(seconds=1), "ORE", 10.0, 9.5)]
     with pytest.raises(vaquita.Error, match="another pipeline: its number of shards is 1, and its key 'sym'"):
         resumed(pipeline, 2)
-    with pytest.raises(vaquita.Error, match="another pipeline: .* engine 'pricing': it differs in the argument metrics"):
+    with pytest.raises(
+        vaquita.Error, match="another pipeline: .* engine 'pricing': it differs in the argument metrics"
+    ):
         resumed(pipeline.replace("[price, bid]", "[bid, price]"), 1)

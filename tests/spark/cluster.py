@@ -78,7 +78,9 @@ def stream(spark, folder):
         for name, value in VALUES.items()
     }
     priced = vaquita.spark.pipeline(SCRIPT, inputs, output="priced", key="sym", order=["time"], shards=4)
-    return priced.writeStream.format("parquet").options(path=str(folder / "out"), checkpointLocation=str(folder / "state"))
+    return priced.writeStream.format("parquet").options(
+        path=str(folder / "out"), checkpointLocation=str(folder / "state")
+    )
 
 
 if __name__ == "__main__":

@@ -111,7 +111,9 @@ def test_the_back_test_prints_the_same_from_tasks_in_two_processes(spark, tmp_pa
     with vaquita.spark.Session(spark, home=tmp_path) as session:
         session.run(SCRIPTS / "back_test.dos")
         assert capsys.readouterr().out == (SCRIPTS / "back_test.out").read_text()
-        workers = session.run("ploop(def(i) { sleep(200); return readLine(file('/proc/self/stat')).split(' ')[0] }, 1..4)")
+        workers = session.run(
+            "ploop(def(i) { sleep(200); return readLine(file('/proc/self/stat')).split(' ')[0] }, 1..4)"
+        )
         assert len(set(workers) - {str(os.getpid())}) >= 2
 
         (tmp_path / "job.dos").write_text("def work(x) {\n    return x.nothing\n}\nploop(work, [table(1 as a)])\n")
@@ -131,8 +133,12 @@ def test_a_cancelled_job_cancels_its_tasks(spark):
 
 
 def test_types_cross_spark_whole(spark):
-    columns = "`sym`time`nanos`big`exact`id`levels, [INT, TIMESTAMP, NANOTIMESTAMP, LONG, DECIMAL128(3), UUID, DOUBLE[]]"
-    script = f"share streamTable(1:0, {columns}) as feed; out = table(1:0, {columns}); subscribeTable(, `feed, `a, 0, out)"
+    columns = (
+        "`sym`time`nanos`big`exact`id`levels, [INT, TIMESTAMP, NANOTIMESTAMP, LONG, DECIMAL128(3), UUID, DOUBLE[]]"
+    )
+    script = (
+        f"share streamTable(1:0, {columns}) as feed; out = table(1:0, {columns}); subscribeTable(, `feed, `a, 0, out)"
+    )
     exact, uuid = decimal.Decimal("1234567890123456789012345.678"), "5d212a78-cc48-e3b1-4235-b4d91473ee87"
     feed = spark.sql(f"""
         select 1 sym, timestamp'2024-03-04 01:30:00.001Z' time, 1709544600123456789 nanos, 9007199254740993 big,
@@ -151,7 +157,9 @@ def test_what_sharding_would_make_wrong_is_refused_before_any_job(spark, folder)
     inputs = {name: spark.createDataFrame(rows.slice(0, 1)) for name, rows in cluster.ticks(0).items()}
     before = spark.sparkContext.statusTracker().getJobIdsForGroup()
     with pytest.raises(vaquita.Error, match="engine 'pricing'.*sortByTime"):
-        vaquita.spark.pipeline(cluster.SCRIPT.replace("`sym, `time)", "`sym, `time, sortByTime=true)"), inputs, "priced", "sym", "time")
+        vaquita.spark.pipeline(
+            cluster.SCRIPT.replace("`sym, `time)", "`sym, `time, sortByTime=true)"), inputs, "priced", "sym", "time"
+        )
     assert spark.sparkContext.statusTracker().getJobIdsForGroup() == before
 
 

@@ -56,7 +56,9 @@ def pipeline(
     schema = from_arrow_schema(pa.table(no_rows).schema, prefer_timestamp_ntz=True)
 
     divided = [
-        frame.select([frame.columns[place] for place in places]).mapInArrow(functools.partial(recipe.divide, at), BLOCKS)
+        frame.select([frame.columns[place] for place in places]).mapInArrow(
+            functools.partial(recipe.divide, at), BLOCKS
+        )
         for at, (frame, places) in enumerate(zip(frames, selected, strict=True))
     ]
     blocks = functools.reduce(DataFrame.union, divided)
@@ -98,7 +100,11 @@ def _with_wall_clock_times(frame: DataFrame) -> DataFrame:
     """Its columns are named by position, so that any name is safe."""
     types = [_wall_clock(field.dataType) for field in frame.schema]
     frame = frame.toDF(*(f"c{place}" for place in range(len(types))))
-    casts = {field.name: frame[field.name].cast(ty) for field, ty in zip(frame.schema, types, strict=True) if ty != field.dataType}
+    casts = {
+        field.name: frame[field.name].cast(ty)
+        for field, ty in zip(frame.schema, types, strict=True)
+        if ty != field.dataType
+    }
     return frame.withColumns(casts) if casts else frame
 
 
