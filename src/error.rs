@@ -116,7 +116,7 @@ impl Error {
     #[cold]
     pub fn refused_in_task(effect: impl fmt::Display) -> Error {
         let help = "a task runs in another process, and may run twice: return the result and let \
-            the driver do this, or use each or loop, which stay on the driver";
+            the driver do this, or use each, loop or mr with parallel=false, which stay on the driver";
         Error::of_kind(ErrorKind::RefusedInTask, format!("a Spark task cannot {effect}"))
             .with_help(Some(help.into()))
     }

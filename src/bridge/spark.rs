@@ -13,6 +13,7 @@ use crate::cli::on_script_stack;
 use crate::error::{Error, Result, error};
 use crate::eval::{Console, Session};
 use crate::io::TaskView;
+use crate::io::database::Moment;
 use crate::scale::pipeline::{self, Plan, Request};
 use crate::scale::{Said, Task};
 use crate::stream;
@@ -65,22 +66,28 @@ pub struct Pipeline(Arc<Plan>);
 #[derive(Default)]
 pub struct Shard(Arc<Mutex<Option<pipeline::Shard>>>);
 
-fn make_shard(session: &Session, working_folder: PathBuf) {
-    session.runtime.home.task.set(TaskView { working_folder, moment: None, is_shard: true }).ok();
+fn make_shard(session: &Session, working_folder: PathBuf, moment: Option<Moment>) {
+    session.runtime.home.task.set(TaskView { working_folder, moment, is_shard: true }).ok();
 }
 
 impl Pipeline {
     /// Tries a pipeline in a new session. The result is its plan, the columns that it needs of each
-    /// data frame, and its output with no rows.
+    /// data frame for the table and for their order alone, and its output with no rows.
     pub fn plan(new: &Interpreter, request: Request, frames: Vec<Schema>) -> Started {
         new.call_and_claim(move |session| {
-            make_shard(session, PathBuf::new());
+            make_shard(session, PathBuf::new(), None);
             let (mut plan, output) = Plan::make(session, request, &frames)?;
             plan.modules = session.used_modules();
+            // A data frame may be computed again at any time, so the leases last as the process does.
+            std::mem::forget(plan.moment.clone());
             let numbers = |own: &[usize]| {
                 Output::List(own.iter().map(|&at| Output::Long(at as i64)).collect())
             };
-            let selected = plan.inputs.iter().map(|input| numbers(&input.selected)).collect();
+            let selected = plan.inputs.iter().map(|input| {
+                let (of_table, others) = input.selected.split_at(input.width);
+                Output::List(vec![numbers(of_table), numbers(others)])
+            });
+            let selected = selected.collect();
             Ok(Output::List(vec![
                 Output::Bytes(plan.to_bytes()?),
                 Output::List(selected),
@@ -114,7 +121,7 @@ impl Shard {
     ) -> Started {
         let (own, plan) = (self.0.clone(), pipeline.0.clone());
         new.call_and_claim(move |session| {
-            make_shard(session, working_folder);
+            make_shard(session, working_folder, Some(plan.moment.clone()));
             session.give_modules(plan.modules.clone());
             *own.lock() = Some(pipeline::Shard::open(session, plan, state.as_deref())?);
             Ok(Output::Nothing)

@@ -293,6 +293,7 @@ fn files_under(folder: &Path, skipped: &[&str]) -> Vec<PathBuf> {
 /// Reports a failure, and tells whether there was none.
 fn settle<T>(session: &Session, outcome: Result<T>) -> bool {
     let Err(error) = outcome else { return true };
+    spark::give_way_to_early_stop();
     session.runtime.failed.store(true, Relaxed);
     session.console.report(&error);
     false

@@ -35,7 +35,7 @@ pub fn save() {
     if let Some(Err(error)) = RUNTIME.get().map(|runtime| stream::save_before_exit(runtime)) {
         writeln!(std::io::stderr(), "error: {error}").ok();
     }
-    super::spark::stop();
+    super::spark::stop_early();
 }
 
 #[cfg(unix)]

@@ -1,12 +1,15 @@
 //! `--spark`, which only the command of the Python package can serve.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::error::{Result, error};
 use crate::runtime::Runtime;
 use crate::scale::{Cluster, Rounds};
 
 static STOP: OnceLock<fn()> = OnceLock::new();
+static IS_STOPPED_EARLY: AtomicBool = AtomicBool::new(false);
 
 /// How the command starts and stops Spark.
 pub struct Spark {
@@ -35,5 +38,18 @@ impl Spark {
 pub fn stop() {
     if let Some(stop) = STOP.get() {
         stop();
+    }
+}
+
+/// As [`stop`], while a script may be waiting for its tasks. The caller ends the process.
+pub fn stop_early() {
+    IS_STOPPED_EARLY.store(STOP.get().is_some(), Relaxed);
+    stop();
+}
+
+/// Never returns if Spark has been stopped under the script, whose failure is then no news.
+pub fn give_way_to_early_stop() {
+    while IS_STOPPED_EARLY.load(Relaxed) {
+        std::thread::park();
     }
 }

@@ -34,7 +34,7 @@ pub struct Home {
 pub struct TaskView {
     /// Where the driver's relative paths start.
     pub working_folder: PathBuf,
-    /// The versions in which a task reads tables. A pipeline's shard reads the present ones.
+    /// The versions in which a task reads tables. A pipeline's trial reads the present ones.
     pub moment: Option<Moment>,
     /// Spark keeps a shard's offsets and state, so the script's own persistence has no effect.
     pub is_shard: bool,

@@ -28,18 +28,23 @@ pub struct Calls<'a> {
 type Take<'a> = &'a mut dyn FnMut(&mut dyn Host, Value) -> Result<()>;
 
 impl Calls<'_> {
-    /// Gives `take` each result in order, up to the first failure.
+    /// Gives `take` each result in order, up to the first failure. The calls are tasks if there is
+    /// a cluster.
     pub fn run(self, host: &mut dyn Host, take: Take) -> Result<()> {
         let runtime = host.runtime().clone();
         match runtime.cluster.get() {
             Some(cluster) if self.count > 0 => self.run_on(cluster, host, take),
-            _ => (0..self.count).try_for_each(|position| {
-                host.poll()?;
-                let arguments = (self.arguments)(position);
-                let result = call(host, self.function, arguments, self.reads_sources)?;
-                take(host, result)
-            }),
+            _ => self.run_here(host, take),
         }
+    }
+
+    pub fn run_here(self, host: &mut dyn Host, take: Take) -> Result<()> {
+        for position in 0..self.count {
+            host.poll()?;
+            let result = call(host, self.function, (self.arguments)(position), self.reads_sources)?;
+            take(host, result)?;
+        }
+        Ok(())
     }
 
     fn run_on(mut self, cluster: &Cluster, host: &mut dyn Host, take: Take) -> Result<()> {
@@ -75,7 +80,7 @@ impl Calls<'_> {
         &mut self,
         host: &mut dyn Host,
         calls: Range<usize>,
-        sent: &wire::Names,
+        sent: &wire::Sent,
     ) -> Result<Vec<u8>> {
         let mut task = Writer::new(host, Side::Driver);
         task.put(&calls)?;

@@ -10,15 +10,15 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
 use super::calls::call;
-use super::wire::{self, Reader, Side, Writer};
+use super::wire::{self, Absent, Reader, Side, Writer};
 use crate::error::{Error, Result, Span, bail};
 use crate::function::{Function, Host};
 use crate::io::TaskView;
 use crate::io::database::Moment;
 use crate::ir::Name;
 use crate::runtime::{Clock, Runtime};
-use crate::stream::Streams;
-use crate::value::Value;
+use crate::stream::{OfDriver, Streams};
+use crate::value::{Table, Value};
 
 /// What a task needs to know before it has a session.
 #[derive(Serialize, Deserialize)]
@@ -29,8 +29,8 @@ pub(super) struct Setting {
     working_folder: PathBuf,
     module_folders: Vec<PathBuf>,
     moment: Moment,
-    /// The names of the driver's engines, and the topics of its subscriptions.
-    streams: Vec<String>,
+    streams: OfDriver,
+    shared: Vec<Name>,
     virtual_time: Option<i64>,
     catalog: String,
     log_level: usize,
@@ -43,8 +43,7 @@ impl Setting {
         let runtime = host.runtime().clone();
         let working_folder = std::env::current_dir().unwrap_or_default();
         let moment = Moment::now(&runtime)?;
-        let mut streams: Vec<String> = runtime.streams.engines.lock().keys().cloned().collect();
-        streams.extend(runtime.streams.subscriptions.lock().keys().cloned());
+        let shared = runtime.shared.read().keys().cloned().collect();
         Ok(Setting {
             home: runtime.home.folder(),
             needs_home: moment.has_tables_in(&runtime.home.folder()),
@@ -55,7 +54,8 @@ impl Setting {
                 .collect(),
             working_folder,
             moment,
-            streams,
+            streams: OfDriver::of(&runtime),
+            shared,
             virtual_time: runtime.clock.is_virtual().then(|| runtime.clock.utc_nanos()),
             catalog: host.session_mut().catalog().clone(),
             log_level: runtime.log_level.load(Relaxed),
@@ -90,6 +90,8 @@ pub struct Task<'a> {
     common: &'a [u8],
     own: &'a [u8],
     catalog: String,
+    /// The names of all the driver's shared objects.
+    shared: Vec<Name>,
     reads_sources: bool,
     seed: u64,
     outcome: Outcome,
@@ -106,7 +108,7 @@ impl<'a> Task<'a> {
         }
         let clock = setting.virtual_time.map_or(Clock::Real, |now| Clock::Virtual(now.into()));
         let runtime = Runtime::new(clock, setting.module_folders);
-        let Setting { working_folder, moment, catalog, reads_sources, seed, .. } = setting;
+        let Setting { working_folder, moment, catalog, shared, reads_sources, seed, .. } = setting;
         runtime.home.set_folder(&setting.home);
         runtime
             .home
@@ -115,7 +117,16 @@ impl<'a> Task<'a> {
             .ok();
         runtime.streams.of_driver.set(setting.streams).ok();
         runtime.log_level.store(setting.log_level, Relaxed);
-        Ok(Task { runtime, common, own, catalog, reads_sources, seed, outcome: Outcome::default() })
+        Ok(Task {
+            runtime,
+            common,
+            own,
+            catalog,
+            shared,
+            reads_sources,
+            seed,
+            outcome: Outcome::default(),
+        })
     }
 
     /// Makes the calls, in a new session of its node.
@@ -136,6 +147,7 @@ impl<'a> Task<'a> {
             positions.clone().map(|_| own.get_arguments()).collect::<Result<Vec<_>>>()?;
         own.get_mentioned(host)?;
 
+        let absent = self.stand_in_for_the_rest();
         let shared = shared_objects(&self.runtime);
         let copies = [common.into_copies(host)?, own.into_copies(host)?];
         for (position, arguments) in positions.zip(arguments) {
@@ -144,7 +156,10 @@ impl<'a> Task<'a> {
             *self.runtime.random.lock() = random.clone();
             let result = call(host, &function, arguments, self.reads_sources);
             self.outcome.has_drawn |= *self.runtime.random.lock() != random;
-            self.outcome.results.push(result?);
+            let used = absent.iter().try_for_each(|own| own.check_unused());
+            self.outcome
+                .results
+                .push(used.map_err(|own| own.at(&place_of(&function))).and(result)?);
         }
         let left = check_nothing_is_left(host, &shared);
         let left = left.and_then(|()| copies.iter().try_for_each(|own| own.check_unchanged(host)));
@@ -152,6 +167,19 @@ impl<'a> Task<'a> {
             self.outcome.results.clear();
             refusal.at(&place_of(&function))
         })
+    }
+
+    /// Gives the shared objects that were not sent their names, so that none passes for undefined.
+    fn stand_in_for_the_rest(&self) -> Vec<Arc<Absent>> {
+        let (mut shared, mut all) = (self.runtime.shared.write(), Vec::new());
+        for name in &self.shared {
+            if !shared.contains_key(name) {
+                let absent = Arc::new(Absent::new(name.clone()));
+                shared.insert(name.clone(), Table::new(absent.clone()).into());
+                all.push(absent);
+            }
+        }
+        all
     }
 
     /// The bytes for the driver. `reported` is the first error of a handler.

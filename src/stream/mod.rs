@@ -6,6 +6,7 @@ mod duplicates;
 pub mod engines;
 mod flusher;
 pub mod jobs;
+mod of_driver;
 pub mod operator;
 mod packed;
 pub mod port;
@@ -24,12 +25,13 @@ pub use checkpoint::Checkpoints;
 pub use delivery::contain_panic;
 pub use duplicates::Duplicates;
 use indexmap::IndexMap;
+pub use of_driver::{OfDriver, Part};
 use parking_lot::Mutex;
 pub use retention::{DiskOptions, Purge};
 pub use snapshots::{restore, snapshot};
 pub use table::{StreamTable, Usage};
 
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::function::Host;
 use crate::io::database;
 use crate::ir::Name;
@@ -49,8 +51,8 @@ pub struct Streams {
     pub subscriptions: Mutex<IndexMap<String, Arc<subscription::Subscription>>>,
     pub engines: Mutex<IndexMap<String, Arc<operator::Handle>>>,
     pub jobs: jobs::Jobs,
-    /// In a task, the names of the driver's engines and the topics of its subscriptions.
-    pub of_driver: OnceLock<Vec<String>>,
+    /// Set in a task.
+    pub of_driver: OnceLock<OfDriver>,
 }
 
 impl Streams {
@@ -64,12 +66,9 @@ impl Streams {
         self.checkpoints.get().map(|checkpoints| &**checkpoints)
     }
 
-    /// Fails if an engine or a subscription that a task lacks is one of the driver's.
-    pub fn refuse_drivers(&self, kind: &str, name: &str) -> Result<()> {
-        if self.of_driver.get().is_some_and(|names| names.iter().any(|own| own == name)) {
-            return Err(Error::refused_in_task(format!("use the driver's {kind} '{name}'")));
-        }
-        Ok(())
+    /// Fails if what a task has looked for is the driver's.
+    pub fn refuse_drivers(&self, part: Part, name: &str) -> Result<()> {
+        self.of_driver.get().map_or(Ok(()), |driver| driver.refuse(part, name))
     }
 
     pub fn drop_engine(&self, engine: &Arc<operator::Handle>) -> Result<()> {

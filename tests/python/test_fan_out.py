@@ -95,6 +95,10 @@ EFFECTS = {
     "undef(`journal, SHARED)": "undef or drop the driver's shared 'journal'",
     "try { dropStreamEngine(`sums) } catch (ex) {}": "dropStreamEngine: .* use the driver's engine 'sums'",
     "unsubscribeTable(, `feed, `sums)": "unsubscribeTable: .* use the driver's subscription",
+    "subscribeTable(, `feed, `more, 0, print)": "use the driver's stream table 'feed'",
+    'try { tableInsert("jour" + "nal", 5) } catch (ex) {}': "use the shared 'journal', which was not sent",
+    'columnNames(objByName("jour" + "nal"))': "use the shared 'journal', which was not sent",
+    'undef("jour" + "nal", SHARED)': "undef or drop the driver's shared 'journal'",
     "createReactiveStateEngine(`left, <x>, t, table(1:0, [`x], [INT]))": "leave the engine 'left'",
 }
 

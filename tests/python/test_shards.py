@@ -16,10 +16,10 @@ FIXTURE = pathlib.Path(__file__).parent.parent / "fixtures" / "v1" / "shard.stat
 
 
 class Sharded:
-    def __init__(self, script, inputs, output="priced", key="sym", order=("time",), shards=3, max_memory=None):
-        self.max_memory = max_memory
+    def __init__(self, script, inputs, output="priced", key="sym", order=("time",), shards=3, **settings):
+        self.settings = settings
         schemas = [(name, rows.schema) for name, rows in inputs.items()]
-        with vaquita.Session(clock="virtual") as trial:
+        with vaquita.Session(clock="virtual", **settings) as trial:
             request = (script, schemas, output, key, list(order), shards)
             plan, self.selected, no_rows = trial._perform(_native.Pipeline.plan, trial._interpreter, *request)
         self.pipeline, self.schema, self.states = _native.Pipeline(plan), pa.table(no_rows).schema, {}
@@ -28,11 +28,11 @@ class Sharded:
         """Each shard goes on from its state, in a new session."""
         blocks, output = {shard: [] for shard in self.states}, [self.schema.empty_table()]
         for at, rows in enumerate(inputs.values()):
-            for batch in rows.select(self.selected[at]).to_batches(batch_rows):
+            for batch in rows.select(sum(self.selected[at], [])).to_batches(batch_rows):
                 for shard, block in self.pipeline.divide(at, [batch]):
                     blocks.setdefault(shard, []).append((at, block))
         for number, own in blocks.items():
-            with vaquita.Session(clock="virtual", max_memory=self.max_memory) as session:
+            with vaquita.Session(clock="virtual", **self.settings) as session:
                 shard, interpreter, perform = _native.Shard(), session._interpreter, session._perform
                 perform(shard.open, interpreter, self.pipeline, ".", self.states.get(number))
                 for block in own:
@@ -61,12 +61,12 @@ def ticks(seed, count=300):
     return {"trades": side("price"), "quotes": side("bid")}
 
 
-def in_one_session(script, inputs, engines):
-    merged = [(row["time"], at, name, row) for at, (name, own) in enumerate(inputs.items()) for row in own.to_pylist()]
+def in_one_session(script, inputs, engines, order="time"):
+    merged = [(row[order], at, name, row) for at, (name, own) in enumerate(inputs.items()) for row in own.to_pylist()]
     with vaquita.Session(clock="virtual") as session:
         session.run(script)
         for *_, name, row in sorted(merged, key=lambda entry: entry[:2]):
-            session.append(name, [tuple("" if value is None else value for value in row.values())])
+            session.append(name, [tuple("" if value is None else value for value in list(row.values())[:3])])
         for engine in engines:
             session.run(f'vaquita::flush("{engine}")')
         return rows_of(pa.table(session.arrow("priced")))
@@ -114,9 +114,11 @@ PIPELINES = {
 }
 
 
+@pytest.mark.parametrize("first", ["trades", "quotes"])
 @pytest.mark.parametrize("name", PIPELINES)
-def test_shards_give_what_one_session_does(name):
+def test_shards_give_what_one_session_does(name, first):
     script, inputs = TABLES + PIPELINES[name], ticks(len(name))
+    inputs = {first: inputs[first], **inputs}
     expected = in_one_session(script, inputs, "ab" if "`b," in script else "a")
     assert len(expected) > 30
     assert rows_of(Sharded(script, inputs).step(inputs)) == expected
@@ -139,6 +141,15 @@ def test_shards_give_what_one_session_does(name):
         }
         parts.append(sharded.step(during, flushes=start == 24))
     assert rows_of(pa.concat_tables(parts)) == expected
+
+
+def test_late_rows_meet_what_had_come_before_them():
+    script, draw = TABLES + PIPELINES["as-of"], random.Random(2)
+    arrivals = [[row + draw.uniform(0, 40) for row in range(300)] for _ in range(2)]
+    inputs = {name: rows.append_column("came", [arrivals.pop()]) for name, rows in ticks(2).items()}
+    expected = in_one_session(script, inputs, "a", "came")
+    assert expected != in_one_session(script, inputs, "a")
+    assert rows_of(Sharded(script, inputs, order=["came"]).step(inputs)) == expected
 
 
 def test_a_shard_need_not_fit_in_memory():
@@ -169,6 +180,23 @@ def test_rows_may_be_ordered_by_columns_that_the_table_lacks():
         )
     }
     assert rows_of(Sharded(script, inputs, order=["day", "n"]).step(inputs)) == [(5, 100), (5, 110), (5, 111)]
+
+
+def test_every_shard_has_the_date_and_the_reference_data_of_the_trial(tmp_path):
+    script = """
+        share streamTable(1:0, `time`sym`price, [TIMESTAMP, SYMBOL, DOUBLE]) as trades
+        priced = table(1:0, `fee`day, [INT, DATE])
+        def charge(out, fee, day, msg) { out.append!(select fee + 0 * int(price), day + 0 * int(price) from msg) }
+        subscribeTable(, `trades, `a, 0, charge{priced, (exec fee from loadTable("dfs://r", `fees))[0], today()}, true)
+    """
+    inputs, before = {"trades": ticks(1)["trades"]}, datetime.date.today()
+    with vaquita.Session(home=tmp_path) as writer:
+        writer.run('fees = database("dfs://r", VALUE, 1 2).createTable(table([1] as fee), `fees)')
+        writer.run("fees.append!(table([1] as fee))")
+        sharded = Sharded(script, inputs, home=tmp_path)
+        writer.run("update fees set fee = 2")
+    [(fee, day)] = set(rows_of(sharded.step(inputs)))
+    assert fee == 1 and before <= day <= datetime.date.today()
 
 
 def passed_through(ty, values, arrow_type, shown="x"):

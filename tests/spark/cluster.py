@@ -51,7 +51,7 @@ def start(folder):
         "spark.cores.max": "2",
         "spark.locality.wait": "0",
         "spark.sql.shuffle.partitions": "2",
-        "spark.sql.session.timeZone": "Asia/Shanghai",
+        "spark.sql.session.timeZone": "America/New_York",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
     }
     return SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()

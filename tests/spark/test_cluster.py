@@ -146,11 +146,22 @@ def test_types_cross_spark_whole(spark):
         union all select 2, null, null, null, null, null, array(2d), null
     """)
     out = vaquita.spark.pipeline(script, {"feed": feed}, "out", "sym", "time", shards=1)
-    shown = datetime.datetime(2024, 3, 4, 9, 30, 0, 1000)
+    shown = datetime.datetime(2024, 3, 3, 20, 30, 0, 1000)
     assert sorted(map(tuple, out.collect())) == [
         (1, shown, 1709544600123456789, 9007199254740993, exact, uuid, [0.1, None]),
         (2, None, None, None, None, None, [2.0]),
     ]
+
+
+def test_instants_keep_their_order_when_the_clocks_go_back(spark):
+    script = """
+        share streamTable(1:0, `sym`x, [INT, INT]) as feed; out = table(1:0, `sym`total, [INT, LONG])
+        subscribeTable(, `feed, `a, 0, createReactiveStateEngine(`a, <cumsum(x)>, feed, out, `sym))
+    """
+    # From 01:30 of summer time, twenty minutes apart.
+    feed = spark.sql("select timestamp_seconds(1730611800 + id * 1200) at, 1 sym, pow(10, id) x from range(0, 4, 1, 1)")
+    out = vaquita.spark.pipeline(script, {"feed": feed}, "out", "sym", "at", shards=1)
+    assert sorted(row.total for row in out.collect()) == [1, 11, 111, 1111]
 
 
 def test_what_sharding_would_make_wrong_is_refused_before_any_job(spark, folder):

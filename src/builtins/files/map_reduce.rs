@@ -1,5 +1,6 @@
 //! Calling functions on each of some data sources, and combining what they give.
 
+use crate::column::Scalar;
 use crate::error::{Result, bail};
 use crate::function::{Call, Function, Host, builtins};
 use crate::scale::Calls;
@@ -8,7 +9,8 @@ use crate::value::Value;
 
 builtins! {
     /// Calls `mapFunc` on each data source in turn, combines the results with `reduceFunc`, and
-    /// gives that, or the tuple of results, to `finalFunc`. `parallel` has no effect.
+    /// gives that, or the tuple of results, to `finalFunc`. On Spark each call is a task, unless
+    /// `parallel` is false.
     /// > db = database("dfs://shop", VALUE, `A`B)
     /// > rows = table(`A`B as sym, 3 5 as lots)
     /// > trades = createPartitionedTable(db, rows, `trades, `sym).append!(rows)
@@ -46,6 +48,8 @@ struct Stages {
     map: Function,
     reduce: Option<Function>,
     last: Option<Function>,
+    /// Scripts turn this off for a function that writes.
+    is_parallel: bool,
 }
 
 impl Stages {
@@ -58,6 +62,7 @@ impl Stages {
             map: call.function("mapFunc")?,
             reduce: call.optional("reduceFunc", Call::function)?,
             last: call.optional("finalFunc", Call::function)?,
+            is_parallel: call.arg("parallel").as_scalar().and_then(Scalar::as_i64) != Some(0),
         })
     }
 
@@ -76,7 +81,8 @@ impl Stages {
             arguments: &mut |at| [self.sources[at].clone()].into_iter().chain(more(at)).collect(),
         };
         let mut results: Vec<Value> = Vec::new();
-        calls.run(host, &mut |host, result| {
+        let run = if self.is_parallel { Calls::run } else { Calls::run_here };
+        run(calls, host, &mut |host, result| {
             let mut result = kept(result)?;
             if let Some(reduce) = &self.reduce
                 && let Some(so_far) = results.pop()

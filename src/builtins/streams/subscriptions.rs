@@ -14,7 +14,7 @@ use crate::sql::{Binder, Relation, Scope};
 use crate::stream::operator::{Handle, Identity};
 use crate::stream::port::Port;
 use crate::stream::subscription::{self, Filter, Handler, Options, Subscription};
-use crate::stream::{StreamTable, Streams};
+use crate::stream::{Part, StreamTable, Streams};
 use crate::value::{TableProvider, Value};
 
 builtins! {
@@ -86,7 +86,7 @@ fn unsubscribe(call: &mut Call) -> Result<Value> {
     let removes_offset = call.flag("removeOffset")?;
     if subscription::unsubscribe(call.host, &table, &action).is_none() {
         Streams::of(call.host)
-            .refuse_drivers("subscription", &subscription::topic(&table, &action))?;
+            .refuse_drivers(Part::Subscription, &subscription::topic(&table, &action))?;
     } else if removes_offset {
         stream_log::remove(call.host, &SavedOffset::path(call.host, &table, &action))?;
     }
@@ -95,11 +95,9 @@ fn unsubscribe(call: &mut Call) -> Result<Value> {
 
 fn exists(call: &mut Call) -> Result<Value> {
     let (table, action) = names(call)?;
-    Ok(Streams::of(call.host)
-        .subscriptions
-        .lock()
-        .contains_key(&subscription::topic(&table, &action))
-        .into())
+    let (streams, topic) = (Streams::of(call.host), subscription::topic(&table, &action));
+    let is_drivers = streams.of_driver.get().is_some_and(|own| own.has(Part::Subscription, &topic));
+    Ok((is_drivers || streams.subscriptions.lock().contains_key(&topic)).into())
 }
 
 fn topic_and_columns(call: &mut Call) -> Result<Value> {

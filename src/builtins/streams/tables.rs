@@ -7,7 +7,7 @@ use crate::column::Frame;
 use crate::error::{Result, bail};
 use crate::function::{Call, Property, builtins};
 use crate::io::stream_log;
-use crate::stream::{self, Duplicates, StreamTable};
+use crate::stream::{self, Duplicates, Part, StreamTable};
 use crate::value::{Table, TableProvider, Value};
 
 builtins! {
@@ -43,7 +43,7 @@ builtins! {
     /// Whether a stream table, shared or in a variable, has this name.
     /// > share streamTable(3 1 as qty) as trades; existsStreamTable(`trades)
     /// true
-    "existsStreamTable(tableName: string) -> BOOL", Volatile, exists, properties = &[Property::FindsNames];
+    "existsStreamTable(tableName: string) -> BOOL", Volatile, exists;
     /// Chooses the column that the `filter` of a subscription tests.
     /// > share streamTable(3 1 as qty) as trades; seen = table(1:0, [`qty], [INT])
     /// > setStreamTableFilterColumn(trades, `qty)
@@ -112,11 +112,13 @@ fn new_table(call: &Call, rows: Frame, duplicates: Option<Duplicates>) -> Result
 }
 
 fn exists(call: &mut Call) -> Result<Value> {
-    let is_local = match call.host.session().variable(&call.string(0)?) {
+    let (name, driver) = (call.string(0)?, call.runtime().streams.of_driver.get());
+    let is_drivers = driver.is_some_and(|driver| driver.has(Part::StreamTable, &name));
+    let is_local = match call.host.session().variable(&name) {
         Some(Value::Table(table)) => table.store::<StreamTable>().is_some(),
         _ => false,
     };
-    Ok((is_local || shared_stream(call, 0).is_ok()).into())
+    Ok((is_local || is_drivers || shared_stream(call, 0).is_ok()).into())
 }
 
 fn keyed(call: &mut Call) -> Result<Value> {
@@ -132,6 +134,7 @@ pub fn stream_table(call: &Call, index: usize) -> Result<Arc<StreamTable>> {
 /// The shared stream table that an argument names.
 pub fn shared_stream(call: &Call, index: usize) -> Result<Arc<StreamTable>> {
     let name = call.string(index)?;
+    call.runtime().streams.refuse_drivers(Part::StreamTable, &name)?;
     match call.runtime().shared.read().get(name.as_str()) {
         Some(Value::Table(table)) if let Some(stream) = table.store() => Ok(stream),
         Some(_) => {

@@ -17,7 +17,7 @@ builtins! {
     /// 7
     "sql(select, from, [where], [groupBy], [groupFlag: integer = 1], [csort], [ascSort], [having], \
         [orderBy], [ascOrder], [limit], [hint: integer], [exec: bool = false], [map = false], \
-        [cgroupBy]) -> code", Volatile, select;
+        [cgroupBy]) -> code", Volatile, select, properties = &[Property::FindsNames];
     /// Metacode for a column, or a tuple of it for several: with `func` applied, under an `alias`,
     /// of the table `qualifier`.
     /// > sqlCol(`qty, sum, `total)

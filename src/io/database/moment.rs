@@ -19,12 +19,12 @@ use crate::runtime::Runtime;
 use crate::value::Partition;
 
 /// The version of every table at one moment.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Moment {
     /// By folder: the manifest, and the length of each log.
     versions: BTreeMap<PathBuf, (Seal, Vec<(u64, u64)>)>,
     #[serde(skip)]
-    leases: Vec<Lease>,
+    leases: Vec<Arc<Lease>>,
 }
 
 impl Moment {
@@ -35,15 +35,27 @@ impl Moment {
         let open = runtime.databases.0.lock();
         databases.extend(open.keys().filter(|folder| !folder.starts_with(&home)).cloned());
         drop(open);
+        Moment::of(databases.iter().flat_map(|own| subfolders_with(own, MANIFEST_FILE)))
+    }
+
+    /// Leases the tables that have been opened.
+    pub fn of_open_tables(runtime: &Runtime) -> Result<Moment> {
+        let folder = |table: &Arc<StoredTable>| {
+            Some(table.site.folder.as_ref()?.join(file_name(&table.name)))
+        };
+        Moment::of(super::open_tables(runtime).iter().filter_map(folder))
+    }
+
+    fn of(tables: impl Iterator<Item = PathBuf>) -> Result<Moment> {
         let mut moment = Moment::default();
-        for table in databases.iter().flat_map(|own| subfolders_with(own, MANIFEST_FILE)) {
+        for table in tables {
             let lease = match Lease::take(&table) {
                 Err(_) if !table.join(MANIFEST_FILE).exists() => continue,
                 lease => lease?,
             };
             let logs = versions::log_lengths(&table);
             moment.versions.insert(table, (lease.seal, logs));
-            moment.leases.push(lease);
+            moment.leases.push(lease.into());
         }
         Ok(moment)
     }

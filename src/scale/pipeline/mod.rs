@@ -14,9 +14,11 @@ use super::wire;
 use crate::column::{Column, Frame, Scalar, Type, same_name};
 use crate::error::{Result, bail, error};
 use crate::function::Host;
+use crate::io::database::Moment;
 use crate::io::from_arrow;
 use crate::kernels::elementwise::common_type;
 use crate::kernels::groups::{Groups, Members};
+use crate::runtime::Clock;
 
 /// What the user has asked for.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +43,10 @@ pub struct Plan {
     pub request: Request,
     /// The name and the text of each module that the script uses.
     pub modules: Vec<(String, String)>,
+    /// The tables that the script reads, in the versions that every shard is to see.
+    pub moment: Moment,
+    /// The local time in nanoseconds at which every shard's clock stands.
+    now: i64,
     pub inputs: Vec<Input>,
     /// The types in which the inputs' order columns are compared.
     order_types: Vec<Type>,
@@ -51,6 +57,8 @@ pub struct Plan {
 pub struct Input {
     /// The frame's columns that are needed: the table's, then any others that order the rows.
     pub selected: Vec<usize>,
+    /// How many are the table's.
+    pub width: usize,
     /// Those columns in the types that the script has.
     schema: Frame,
     key: usize,
@@ -71,7 +79,7 @@ impl Input {
         let key = table.find(&request.key).map_err(|cause| cause.context("key"))?;
         let mut selected =
             table.names().iter().map(|name| find(name)).collect::<Result<Vec<_>>>()?;
-        let (mut schema, mut order) = (table, Vec::new());
+        let (width, mut schema, mut order) = (table.width(), table, Vec::new());
         for name in &request.order {
             if schema.position(name).is_none() {
                 let position = find(name)?;
@@ -81,7 +89,7 @@ impl Input {
             }
             order.push(schema.find(name)?);
         }
-        let input = Input { selected, schema, key, order };
+        let input = Input { selected, width, schema, key, order };
         for (name, position) in
             [("key", key)].into_iter().chain(input.order.iter().map(|&own| ("order", own)))
         {
@@ -132,7 +140,8 @@ impl Plan {
         request: Request,
         frames: &[Schema],
     ) -> Result<(Plan, RecordBatch)> {
-        let running = shard::Running::start(host, &request)?;
+        let now = Clock::Real.local_nanos();
+        let running = shard::Running::start(host, &request, now)?;
         let mut inputs = Vec::new();
         for ((name, table), frame) in running.inputs.iter().zip(frames) {
             let input = Input::new(table.input_schema(), frame, &request);
@@ -165,7 +174,8 @@ impl Plan {
             );
         }
         let output = spark_types::batch(&output).map_err(|cause| cause.context("output"))?;
-        Ok((Plan { request, modules: Vec::new(), inputs, order_types }, output))
+        let moment = Moment::of_open_tables(host.runtime())?;
+        Ok((Plan { request, modules: Vec::new(), moment, now, inputs, order_types }, output))
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {

@@ -21,26 +21,29 @@ use crate::value::Table;
 const STATE: Format = Format { magic: *b"VQSH", version: 1, name: "shard's state" };
 /// Output is handed over when there are this many rows.
 const OUTPUT_ROWS: usize = 1 << 16;
-/// Fewer rows than this are quicker one at a time than as a batch.
-const FEWEST_IN_BATCH: usize = 8;
 
 /// The script's pipeline, once the script has run.
 pub(super) struct Running {
     pub inputs: Vec<(String, Table)>,
     output: Table,
     graph: Graph,
+    /// Whether rows must go in one at a time, since batches could change the result.
+    goes_by_rows: bool,
 }
 
 impl Running {
-    pub fn start(host: &mut dyn Host, request: &Request) -> Result<Running> {
+    pub fn start(host: &mut dyn Host, request: &Request, now: i64) -> Result<Running> {
+        host.runtime().clock.set(now);
         host.session_mut().run_script("<pipeline>", request.script.as_bytes())?;
         Streams::settle(host)?;
         let table = |name: &String| sharding::named_table(host, name);
         let inputs = request.inputs.iter().map(table).collect::<Result<Vec<_>>>()?;
         let output = table(&request.output)?;
         let graph = sharding::check(host, &inputs, &output, &request.key)?;
+        let leads_order =
+            |column: &str| request.order.first().is_some_and(|own| same_name(own, column));
         for Ascending { input, column, engine } in &graph.ascending {
-            if !request.order.first().is_some_and(|first| same_name(first, column)) {
+            if !leads_order(column) {
                 bail!(
                     "engine '{engine}' cannot be sharded unless order starts with '{column}': a row of \
                      '{}' with any key tells it that the earlier ones have all come",
@@ -54,32 +57,36 @@ impl Running {
             .iter()
             .filter_map(Table::store::<StreamTable>)
             .for_each(|own| own.set_purge(None));
-        Ok(Running { inputs, output: output.1, graph })
+        let goes_by_rows =
+            graph.is_order_sensitive || !graph.join_times.iter().all(|own| leads_order(own));
+        Ok(Running { inputs, output: output.1, graph, goes_by_rows })
     }
 
-    fn feed(&self, host: &mut dyn Host, stretch: Stretch) -> Result<()> {
-        let without_order = |((_, table), rows): (&(String, Table), Frame)| {
-            rows.project(&Vec::from_iter(0..table.input_schema().width()))
-        };
-        let rows: Vec<Frame> = self.inputs.iter().zip(stretch.rows).map(without_order).collect();
-        let (mut fed, mut row) = (vec![0; rows.len()], Row::new());
-        for run in stretch.inputs.chunk_by(u32::eq) {
-            let input = run[0] as usize;
-            let (table, rows, next) =
-                (&self.inputs[input].1, &rows[input], fed[input]..fed[input] + run.len());
-            fed[input] = next.end;
-            if run.len() >= FEWEST_IN_BATCH && !self.graph.is_order_sensitive {
-                table.append(host, rows.slice(next).into_columns())?;
-                continue;
+    fn feed(&self, host: &mut dyn Host, stretch: &Stretch) -> Result<()> {
+        // Columns that only order the rows come last.
+        let columns: Vec<&[Column]> = (self.inputs.iter().zip(&stretch.rows))
+            .map(|((_, table), rows)| &rows.columns()[..table.input_schema().width()])
+            .collect();
+        if !self.goes_by_rows {
+            for ((_, table), columns) in self.inputs.iter().zip(columns) {
+                table.append(host, columns.to_vec())?;
             }
-            for place in next {
-                if rows.columns().iter().all(Column::is_flat) {
-                    row.clear();
-                    row.extend(rows.columns().iter().map(|column| column.get(place)));
-                    table.append_row(host, &mut row)?;
-                } else {
-                    table.append(host, rows.slice(place..place + 1).into_columns())?;
-                }
+            return Ok(());
+        }
+        let (mut fed, mut row) = (vec![0; columns.len()], Row::new());
+        for &input in &stretch.inputs {
+            let input = input as usize;
+            let (table, columns, place) = (&self.inputs[input].1, columns[input], fed[input]);
+            fed[input] += 1;
+            if columns.iter().all(Column::is_flat) {
+                row.clear();
+                row.extend(columns.iter().map(|column| column.get(place)));
+                table.append_row(host, &mut row)?;
+            } else {
+                table.append(
+                    host,
+                    columns.iter().map(|own| own.slice(place..place + 1)).collect(),
+                )?;
             }
         }
         Ok(())
@@ -129,7 +136,7 @@ pub struct Shard {
 impl Shard {
     /// Runs the script, and goes on from a state if there is one.
     pub fn open(host: &mut dyn Host, plan: Arc<Plan>, state: Option<&[u8]>) -> Result<Shard> {
-        let running = Running::start(host, &plan.request)?;
+        let running = Running::start(host, &plan.request, plan.now)?;
         let shard = Shard { merge: Merge::new(plan.clone()), plan, running };
         if let Some(state) = state {
             shard
@@ -166,7 +173,7 @@ impl Shard {
             && let Some(stretch) = self.merge.next()?
         {
             host.poll()?;
-            self.running.feed(host, stretch)?;
+            self.running.feed(host, &stretch)?;
             let rows = self.running.take_output(host)?;
             count += rows.rows();
             if rows.rows() > 0 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, TimeUnit};
 
 use crate::column::{Arrays, Category, Column, ColumnType, Frame, NO_ROW, Scalar, Type, Wide};
 use crate::error::{Result, bail, error};
@@ -154,6 +154,11 @@ fn array(column: &Column) -> Result<ArrayRef> {
             let text =
                 |row| if column.is_null(row) { String::new() } else { column.get(row).to_string() };
             retyped(&Column::from_strings((0..column.len()).map(text))?, DataType::Utf8)
+        }
+        Type::Decimal128(_) => {
+            let decimals = usual(column)?;
+            let fits = decimals.as_primitive::<Decimal128Type>().validate_decimal_precision(38);
+            fits.map(|()| decimals).map_err(|_| error!("a value has more than Spark's 38 digits"))
         }
         Type::Any => bail!("a column of type ANY has no form in Spark"),
         _ => usual(column),

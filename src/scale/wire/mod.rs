@@ -4,6 +4,7 @@
 //! the driver would, and its errors name the same lines. Stored functions are text instead, because
 //! they must outlast a release.
 
+mod absent;
 mod code;
 mod names;
 mod sources;
@@ -17,9 +18,10 @@ use ahash::AHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, de, ser};
 
+pub use self::absent::Absent;
 use self::code::PortableBody;
-use self::names::Mentioned;
-pub use self::names::Names;
+pub use self::names::Sent;
+use self::names::{Mentioned, Names};
 pub use self::sources::with_memory_read;
 pub use self::values::is_same_object;
 use crate::error::{Error, Result, Source, bail, error};

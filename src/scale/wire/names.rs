@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 
+use super::values::can_be_sent;
 use super::{Reader, Writer};
 use crate::column::Column;
 use crate::error::Result;
@@ -12,7 +13,17 @@ use crate::value::Value;
 /// A longer text or a longer vector of texts is data, and is not searched for names.
 const LONGEST_SEARCHED: usize = 4096;
 
-pub type Names = IndexSet<Name>;
+pub(super) type Names = IndexSet<Name>;
+
+/// What the common part of a round has, and a task's own part need not repeat.
+#[derive(Clone, Default)]
+pub struct Sent {
+    functions: Names,
+    variables: Names,
+    shared: Names,
+    /// Its code may look up a name that is among the arguments.
+    finds_names: bool,
+}
 
 /// The names in what has been written so far.
 #[derive(Default)]
@@ -64,7 +75,7 @@ enum Named {
 impl Writer {
     /// Writes what the names so far stand for, and so on for the names in that, apart from those
     /// that have been `sent`. It gives all that have been sent then.
-    pub fn put_mentioned(&mut self, host: &dyn Host, sent: &Names) -> Result<Names> {
+    pub fn put_mentioned(&mut self, host: &dyn Host, sent: &Sent) -> Result<Sent> {
         let mut sent = sent.clone();
         loop {
             let found = self.context.iter().flat_map(|own| find(host, &own.mentioned, &mut sent));
@@ -90,28 +101,29 @@ impl Writer {
     }
 }
 
-fn find(host: &dyn Host, mentioned: &Mentioned, sent: &mut Names) -> Vec<Named> {
-    let words = mentioned.words.iter().filter(|_| mentioned.finds_names);
+fn find(host: &dyn Host, mentioned: &Mentioned, sent: &mut Sent) -> Vec<Named> {
+    sent.finds_names |= mentioned.finds_names;
+    let words = sent.finds_names.then_some(&mentioned.words).into_iter().flatten();
     let names = mentioned.names.iter().map(|name| (name, false));
     let mut found = Vec::new();
     for (name, sees_variables) in
         names.chain(mentioned.in_metacode.iter().chain(words).map(|name| (name, true)))
     {
         if let Some(function @ Function::Script(_)) = host.function(name)
-            && sent.insert(format!("def {name}").into())
+            && sent.functions.insert(name.clone())
         {
             found.push(Named::Function(name.clone(), function));
         }
         // A name may be a column's too, so what cannot be sent is left for the task to miss.
         let variable = host.session().variable(name).filter(|_| sees_variables);
-        if let Some(value) = variable.filter(super::values::can_be_sent)
-            && sent.insert(name.clone())
+        if let Some(value) = variable.filter(can_be_sent)
+            && sent.variables.insert(name.clone())
         {
             found.push(Named::Variable(name.clone(), value));
         }
         let shared = host.runtime().shared.read().get(name).cloned();
-        if let Some(value) = shared
-            && sent.insert(format!("share {name}").into())
+        if let Some(value) = shared.filter(can_be_sent)
+            && sent.shared.insert(name.clone())
         {
             found.push(Named::Shared(value));
         }

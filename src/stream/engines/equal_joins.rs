@@ -336,14 +336,12 @@ impl Engine for EqualJoin {
             sources.extend(self.metrics.sources());
         }
         let has_state = self.metrics.has_state();
-        let [left_time, right_time] = self.joining.inputs.each_ref().map(|own| own.time_column);
-        let drops_rows = keep[LEFT] == Keep::SameTime && self.garbage.0 < NO_COLLECTION;
-        let expiring_times = left_time.zip(right_time).filter(|_| drops_rows).map(Into::into);
+        let expires_all_keys = keep[LEFT] == Keep::SameTime && self.garbage.0 < NO_COLLECTION;
         Flow {
             obstacle,
             keyings: vec![Keying { has_state, keeps_order: true, ..self.joining.keying() }],
             pairing: Some(Pairing {
-                expiring_times,
+                expires_all_keys,
                 ..self.joining.pairing(keep[RIGHT] != Keep::First)
             }),
             computations: vec![self.metrics.computation()],

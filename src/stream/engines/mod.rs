@@ -46,7 +46,7 @@ pub fn named(host: &dyn Host, name: &str) -> Result<Arc<Handle>> {
     if let Some(engine) = streams.engines.lock().get(name) {
         return Ok(engine.clone());
     }
-    streams.refuse_drivers("engine", name)?;
+    streams.refuse_drivers(super::Part::Engine, name)?;
     bail!("there is no engine named '{name}'")
 }
 

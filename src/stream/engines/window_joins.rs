@@ -251,7 +251,7 @@ impl Engine for WindowJoin {
     }
 
     fn flow(&self) -> Flow {
-        let closing_time = self.max_delay.and(self.joining.inputs[RIGHT].time_column);
+        let closes_all_keys = self.max_delay.is_some();
         Flow {
             obstacle: Flow::obstacle_among([
                 (self.on_clock, Flow::SYSTEM_TIME),
@@ -259,7 +259,7 @@ impl Engine for WindowJoin {
                 (self.timeout.is_some(), "with timeoutTrigger, the clock closes its windows"),
             ]),
             keyings: vec![self.joining.keying()],
-            pairing: Some(Pairing { closing_time, ..self.joining.pairing(false) }),
+            pairing: Some(Pairing { closes_all_keys, ..self.joining.pairing(false) }),
             computations: self.metrics.computations(),
             outlets: vec![self.output.outlet([vec![None], self.joining.key_sources()].concat())],
         }

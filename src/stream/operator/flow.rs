@@ -51,10 +51,12 @@ pub struct Pairing {
     pub right_columns: Vec<usize>,
     /// Whether the pairs depend on how the two inputs interleave.
     pub depends_on_arrival: bool,
-    /// The right input's time column, if a right row of any key can close the windows of all.
-    pub closing_time: Option<usize>,
-    /// Both inputs' time columns, if a row of any key can make the older rows of all expire.
-    pub expiring_times: Option<[usize; 2]>,
+    /// Both inputs' time columns, if it has them.
+    pub times: Option<[usize; 2]>,
+    /// Whether a right row of any key can close the windows of all.
+    pub closes_all_keys: bool,
+    /// Whether a row of any key can make the older rows of all expire.
+    pub expires_all_keys: bool,
 }
 
 /// Formulas over some columns. Each may also read those before it, numbered on from the inputs.

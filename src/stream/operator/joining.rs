@@ -142,7 +142,15 @@ impl Joining {
 
     pub fn pairing(&self, depends_on_arrival: bool) -> Pairing {
         let right_columns = self.inputs[RIGHT].key_columns.clone();
-        Pairing { right_columns, depends_on_arrival, closing_time: None, expiring_times: None }
+        let times =
+            self.inputs[LEFT].time_column.zip(self.inputs[RIGHT].time_column).map(Into::into);
+        Pairing {
+            right_columns,
+            depends_on_arrival,
+            times,
+            closes_all_keys: false,
+            expires_all_keys: false,
+        }
     }
 
     /// The left columns that an output's matching columns repeat.

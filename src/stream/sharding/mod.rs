@@ -35,6 +35,9 @@ pub struct Graph {
     pub is_order_sensitive: bool,
     /// What only the data can show, and whoever feeds it must see to.
     pub ascending: Vec<Ascending>,
+    /// The inputs' columns that joins go by. A row that is late in one of them meets whatever has
+    /// come by then, so the inputs' interleaving matters after all.
+    pub join_times: Vec<String>,
 }
 
 /// A column of an input that must never decrease, whatever the key, since a join takes any key's
@@ -77,8 +80,8 @@ pub fn check(
             Stage::Table(table) => tables.push(table),
         }
     }
-    let tracing::Traced { is_order_sensitive, ascending } = traced;
-    Ok(Graph { engines, tables, is_order_sensitive, ascending })
+    let tracing::Traced { is_order_sensitive, ascending, join_times } = traced;
+    Ok(Graph { engines, tables, is_order_sensitive, ascending, join_times })
 }
 
 /// Some code, as a refusal shows it.
@@ -113,4 +116,4 @@ struct Read {
 }
 
 const HAS_EFFECTS: &str =
-    "has an effect, or depends on the clock, on chance or on something outside the pipeline";
+    "may have an effect, or depend on the clock, on chance or on something outside the pipeline";

@@ -83,6 +83,7 @@ impl Stream {
 pub struct Traced {
     pub is_order_sensitive: bool,
     pub ascending: Vec<Ascending>,
+    pub join_times: Vec<String>,
 }
 
 /// Where each input has the key.
@@ -178,7 +179,7 @@ impl Tracer<'_> {
             self.check_keyed(engine, keying, &stream)?;
             is_sensitive |= !stream.is_ordered_within(&keying.columns);
         }
-        if let Some(times) = flow.pairing.as_ref().and_then(|pairing| pairing.expiring_times) {
+        if let Some(Pairing { times: Some(times), expires_all_keys: true, .. }) = flow.pairing {
             let Some(right) = &right else { bail!("{EXPIRING}") };
             self.require_ascending(engine, &stream, times[LEFT], EXPIRING)?;
             self.require_ascending(engine, right, times[RIGHT], EXPIRING)?;
@@ -187,8 +188,13 @@ impl Tracer<'_> {
             self.check_matched(engine, keying, pairing, [&stream, right])?;
             is_sensitive |=
                 pairing.depends_on_arrival || !right.is_ordered_within(&pairing.right_columns);
-            if let Some(time) = pairing.closing_time {
-                self.require_ascending(engine, right, time, CLOSING)?;
+            for (side, time) in
+                [&stream, right].into_iter().zip(pairing.times.into_iter().flatten())
+            {
+                self.traced.join_times.extend(self.name_of(side.column(time)));
+            }
+            if let Some(times) = pairing.times.filter(|_| pairing.closes_all_keys) {
+                self.require_ascending(engine, right, times[RIGHT], CLOSING)?;
                 held_by = Some(format!("the maxDelayedTime of engine '{}'", engine.name));
             }
             stream.held_by = stream.held_by.or_else(|| right.held_by.clone());
@@ -205,6 +211,12 @@ impl Tracer<'_> {
             stream.group_by(&keying.columns);
         }
         Ok(stream)
+    }
+
+    /// The name of the input's column that a column is known to be.
+    fn name_of(&self, trace: Trace) -> Option<String> {
+        let Trace::Given { input, column } = trace else { return None };
+        Some(self.network.inputs[input].schema().names()[column].clone())
     }
 
     fn check_keyed(&self, engine: &Handle, keying: &Keying, stream: &Stream) -> Result<()> {

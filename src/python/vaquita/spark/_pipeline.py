@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -42,7 +42,7 @@ def pipeline(
     """
     order = [order] if isinstance(order, str) else list(order)
     _check(script, inputs, key, order, shards)
-    frames = [_with_wall_clock_times(frame) for frame in inputs.values()]
+    frames = list(inputs.values())
     is_streaming = frames[0].isStreaming
     if shards is None:
         shards = STREAMING_SHARDS if is_streaming else _batch_shards(frames[0])
@@ -55,12 +55,8 @@ def pipeline(
     recipe = Recipe(plan, shards, home, os.getcwd(), max_memory, is_streaming)
     schema = from_arrow_schema(pa.table(no_rows).schema, prefer_timestamp_ntz=True)
 
-    divided = [
-        frame.select([frame.columns[place] for place in places]).mapInArrow(
-            functools.partial(recipe.divide, at), BLOCKS
-        )
-        for at, (frame, places) in enumerate(zip(frames, selected, strict=True))
-    ]
+    needed = _needed_columns(frames, selected)
+    divided = [frame.mapInArrow(functools.partial(recipe.divide, at), BLOCKS) for at, frame in enumerate(needed)]
     blocks = functools.reduce(DataFrame.union, divided)
     if is_streaming:
         return _streaming.output(blocks, recipe, schema)
@@ -96,16 +92,27 @@ def _wall_clock(ty: DataType) -> DataType:
     return TimestampNTZType() if isinstance(ty, TimestampType) else ty
 
 
-def _with_wall_clock_times(frame: DataFrame) -> DataFrame:
-    """Its columns are named by position, so that any name is safe."""
-    types = [_wall_clock(field.dataType) for field in frame.schema]
-    frame = frame.toDF(*(f"c{place}" for place in range(len(types))))
-    casts = {
-        field.name: frame[field.name].cast(ty)
-        for field, ty in zip(frame.schema, types, strict=True)
-        if ty != field.dataType
-    }
-    return frame.withColumns(casts) if casts else frame
+def _needed_columns(frames: list[DataFrame], selected: list[list[list[int]]]) -> Iterator[DataFrame]:
+    """`selected` has the places of each frame's columns that are the table's, and of those that only order the rows."""
+    # Instants stay in order when the clocks go back, but can be compared only with each other.
+    instants = set.intersection(
+        *(
+            {
+                frame.columns[place].lower()
+                for place in others
+                if isinstance(frame.schema[place].dataType, TimestampType)
+            }
+            for frame, (_, others) in zip(frames, selected, strict=True)
+        )
+    )
+    for frame, (of_table, others) in zip(frames, selected, strict=True):
+        # By position, so that any name is safe.
+        renamed, columns = frame.toDF(*(f"c{place}" for place in range(len(frame.columns)))), []
+        for place in of_table + others:
+            field, column = frame.schema[place], renamed[place]
+            ty = field.dataType if field.name.lower() in instants else _wall_clock(field.dataType)
+            columns.append(column if ty == field.dataType else column.cast(ty))
+        yield renamed.select(columns)
 
 
 def _arrow_schema(frame: DataFrame) -> pa.Schema:

@@ -32,6 +32,8 @@ class Session(_session.Session):
             raise Error("Spark Connect is not supported: the session must run on Spark's driver")
         if not isinstance(spark, SparkSession):
             raise TypeError(f"spark must be a SparkSession, not {type(spark).__name__}")
+        if getattr(spark.sparkContext, "_jsc", None) is None:
+            raise Error("the Spark session has been stopped")
         super().__init__(clock=clock, home=home, modules=modules, max_memory=max_memory)
         # The thread must not keep the session alive.
         is_open = functools.partial(_process.is_running, self._interpreter)

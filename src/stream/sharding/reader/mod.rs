@@ -23,7 +23,7 @@ use crate::ir::{ExprKind, Name};
 use crate::stream::operator::{Computation, Formula};
 use crate::value::Table;
 
-const ACROSS_ROWS: &str = "depends on which rows arrive together";
+const ACROSS_ROWS: &str = "may depend on which rows arrive together";
 const KEEPS_STATE: &str = "changes something in place, which may keep state outside any engine";
 const NOT_FOLLOWED: &str = "cannot be followed row by row";
 
