@@ -112,8 +112,11 @@ def with_pandas(inputs: dict[str, DataFrame], buckets: int | None) -> DataFrame:
     def join(trades: pd.DataFrame, quotes: pd.DataFrame) -> pd.DataFrame:
         trades, quotes = trades.sort_values("time"), quotes.sort_values("time")
         if buckets is None:
-            return pd.merge_asof(trades, quotes.drop(columns="sym"), on="time")
-        return pd.merge_asof(trades, quotes, on="time", by="sym")
+            joined = pd.merge_asof(trades, quotes.drop(columns="sym"), on="time")
+        else:
+            joined = pd.merge_asof(trades, quotes, on="time", by="sym")
+        # Spark cannot take back text that pandas holds in several pieces.
+        return joined.astype({"sym": object})
 
     key = F.col("sym") if buckets is None else F.pmod(F.hash("sym"), buckets)
     return inputs["trades"].groupBy(key).cogroup(inputs["quotes"].groupBy(key)).applyInPandas(join, PRICED)
@@ -122,14 +125,19 @@ def with_pandas(inputs: dict[str, DataFrame], buckets: int | None) -> DataFrame:
 def compare_joins(spark: SparkSession, folder: pathlib.Path, passes: int) -> dict[str, float]:
     inputs = {name: spark.read.parquet(str(folder / name)) for name in COLUMNS}
     joins = {
-        "pipeline": vaquita.spark.pipeline(PIPELINE, inputs, "priced", "sym", "time"),
-        "applyInPandas, by key": with_pandas(inputs, None),
-        "applyInPandas, 32 buckets": with_pandas(inputs, 32),
+        "applyInPandas, by key": lambda: with_pandas(inputs, None),
+        "applyInPandas, 32 buckets": lambda: with_pandas(inputs, 32),
+        # Last, so that the peers have the session's own settings.
+        "pipeline": lambda: vaquita.spark.pipeline(PIPELINE, inputs, "priced", "sym", "time"),
     }
-    digests = {joined.agg(F.count("*"), F.bit_xor(F.xxhash64("*"))).first() for joined in joins.values()}
+    digests, times = set(), {}
+    for name, make in joins.items():
+        joined = make()
+        digests.add(joined.agg(F.count("*"), F.bit_xor(F.xxhash64("*"))).first())
+        times[name] = best_seconds(joined.write.format("noop").mode("append").save, passes)
     if len(digests) > 1:
         raise SystemExit("failed: the joins differ")
-    return {name: best_seconds(own.write.format("noop").mode("append").save, passes) for name, own in joins.items()}
+    return times
 
 
 def stream_seconds(spark: SparkSession, folder: pathlib.Path) -> float:
@@ -151,7 +159,7 @@ def stream_seconds(spark: SparkSession, folder: pathlib.Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--executors", type=int, default=2)
-    parser.add_argument("--days", type=int, default=8)
+    parser.add_argument("--days", type=int, default=4)
     parser.add_argument("--trades", type=int, default=500_000, help="rows a day")
     parser.add_argument("--quotes", type=int, default=2_000_000, help="rows a day")
     parser.add_argument("--keys", type=int, default=1000)

@@ -15,11 +15,20 @@ from .. import _native
 from .._error import Error
 from .._session import Session, StrPath
 from . import _streaming
+from ._batches import map_batches
 from ._worker import BLOCKS, Recipe
 
 # A checkpoint fixes the number, so it must not depend on the cluster.
 STREAMING_SHARDS = 32
 MOST_SHARDS = 100_000
+
+# What the session gets unless its user has chosen. Blocks would fill batches of 64 MB, whose fresh memory takes a
+# quarter of a back-test's time, and `transformWithState` does not work with the default store.
+BATCH_SETTING = ("spark.sql.execution.arrow.maxBytesPerBatch", "2m")
+STORE_SETTING = (
+    "spark.sql.streaming.stateStore.providerClass",
+    "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider",
+)
 
 
 def pipeline(
@@ -55,8 +64,12 @@ def pipeline(
     recipe = Recipe(plan, shards, home, os.getcwd(), max_memory, is_streaming)
     schema = from_arrow_schema(pa.table(no_rows).schema, prefer_timestamp_ntz=True)
 
+    settings = frames[0].sparkSession.conf
+    for name, value in [BATCH_SETTING, STORE_SETTING] if is_streaming else [BATCH_SETTING]:
+        if settings.get(name, None) is None:
+            settings.set(name, value)
     needed = _needed_columns(frames, selected)
-    divided = [frame.mapInArrow(functools.partial(recipe.divide, at), BLOCKS) for at, frame in enumerate(needed)]
+    divided = [map_batches(frame, functools.partial(recipe.divide, at), BLOCKS) for at, frame in enumerate(needed)]
     blocks = functools.reduce(DataFrame.union, divided)
     if is_streaming:
         return _streaming.output(blocks, recipe, schema)

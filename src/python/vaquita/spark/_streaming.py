@@ -11,16 +11,10 @@ from pyspark.sql.types import BinaryType, StructField, StructType
 
 from ._worker import Recipe, Shard
 
-STORE_SETTING = "spark.sql.streaming.stateStore.providerClass"
-ROCKSDB = "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider"
 BYTES = StructType([StructField("bytes", BinaryType())])
 
 
 def output(blocks: DataFrame, recipe: Recipe, schema: StructType) -> DataFrame:
-    settings = blocks.sparkSession.conf
-    # `transformWithState` does not work with Spark's default store.
-    if settings.get(STORE_SETTING, None) is None:
-        settings.set(STORE_SETTING, ROCKSDB)
     packed = blocks.groupBy("shard").transformWithState(_Step(recipe), BYTES, "Append", "None")
     return packed.mapInArrow(_unpack, schema)
 

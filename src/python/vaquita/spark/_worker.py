@@ -17,7 +17,7 @@ _BLOCKS = pa.schema(
     {"shard": pa.int32(), "input": pa.int32(), "partition": pa.int32(), "number": pa.int64(), "rows": pa.binary()}
 )
 # Rows are gathered until each shard would get this much, or there is the most.
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 18
 MOST_GATHERED_BYTES = 32 << 20
 
 
