@@ -124,7 +124,7 @@ def with_pandas(inputs: dict[str, DataFrame], buckets: int | None) -> DataFrame:
 
 def compare_joins(spark: SparkSession, folder: pathlib.Path, passes: int) -> dict[str, float]:
     inputs = {name: spark.read.parquet(str(folder / name)) for name in COLUMNS}
-    joins = {
+    joins: dict[str, Callable[[], DataFrame]] = {
         "applyInPandas, by key": lambda: with_pandas(inputs, None),
         "applyInPandas, 32 buckets": lambda: with_pandas(inputs, 32),
         # Last, so that the peers have the session's own settings.
