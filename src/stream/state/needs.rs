@@ -5,20 +5,9 @@ use crate::function::{Class, Function, Intrinsic, ScriptFunction};
 use crate::ir::{Expr, Stmt, StmtKind};
 use crate::value::Value;
 
-fn any_statement(statements: &[Stmt], test: &mut dyn FnMut(&StmtKind) -> bool) -> bool {
-    statements.iter().any(|statement| {
-        test(&statement.kind)
-            || match &statement.kind {
-                StmtKind::If { arms, otherwise } => {
-                    arms.iter().any(|arm| any_statement(&arm.1, test))
-                        || any_statement(otherwise, test)
-                }
-                StmtKind::For { body, .. }
-                | StmtKind::DoWhile { body, .. }
-                | StmtKind::Try { body, .. } => any_statement(body, test),
-                _ => false,
-            }
-    })
+fn has_statement(function: &ScriptFunction, test: impl Fn(&StmtKind) -> bool) -> bool {
+    let Some(body) = function.body() else { return false };
+    Stmt::all_in(&body.statements).iter().any(|statement| test(&statement.kind))
 }
 
 /// Whether its body, outside metacode, names a function that passes a test.
@@ -32,20 +21,19 @@ fn names_any(function: &ScriptFunction, test: &dyn Fn(&Function) -> bool) -> boo
 }
 
 pub fn has_branches(function: &ScriptFunction) -> bool {
-    let branches = &mut |kind: &StmtKind| match kind {
+    let branches = |kind: &StmtKind| match kind {
         StmtKind::If { .. } | StmtKind::DoWhile { .. } => true,
         StmtKind::For { .. } => function.stateful,
         _ => false,
     };
-    function.body().is_some_and(|body| any_statement(&body.statements, branches))
+    has_statement(function, branches)
 }
 
 pub fn is_straight(function: &ScriptFunction) -> bool {
-    let is_other = &mut |kind: &StmtKind| {
+    let is_other = |kind: &StmtKind| {
         !matches!(kind, StmtKind::Assign { .. } | StmtKind::Unpack { .. } | StmtKind::Return(_))
     };
-    !function.aggregate
-        && function.body().is_some_and(|body| !any_statement(&body.statements, is_other))
+    !function.aggregate && function.body().is_some() && !has_statement(function, is_other)
 }
 
 /// Whether a function calls a `row` function, `byRow` or `rolling`, itself or through another.
@@ -88,14 +76,14 @@ fn uses_state(function: &ScriptFunction, depth: usize) -> bool {
             _ => code.operands().into_iter().any(|operand| mentions_state(operand, depth)),
         }
     }
-    let uses_state = &mut |kind: &StmtKind| match kind {
+    let uses_state = |kind: &StmtKind| match kind {
         StmtKind::Assign { value, .. }
         | StmtKind::Unpack { value, .. }
         | StmtKind::Update { result: value, .. }
         | StmtKind::Return(value) => mentions_state(value, depth),
         _ => false,
     };
-    function.body().is_some_and(|body| any_statement(&body.statements, uses_state))
+    has_statement(function, uses_state)
 }
 
 /// Whether a function surely has no call that depends on other rows.
