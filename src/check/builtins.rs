@@ -61,6 +61,10 @@ impl Walker {
             Some(Intrinsic::SubscribeTable) => return self.subscribe(call),
             Some(Intrinsic::Append | Intrinsic::TableInsert) => return self.append(call),
             Some(Intrinsic::AppendForJoin) => return self.append_for_join(call),
+            Some(Intrinsic::Upsert) if let Some(table) = call.at(0).table() => {
+                self.check_rows(&table, &args[1..2], span);
+                return self.by_properties(call);
+            }
             Some(Intrinsic::Database) => {
                 return call
                     .at(0)

@@ -114,6 +114,9 @@ impl Walker {
 
     pub fn written_call(&mut self, callee: &Expr, args: &[Expr], span: &Span) -> Known {
         let known = self.callee(callee);
+        if let (Some(ty), [scale]) = (known.exact().filter(|own| own.as_scalar().is_some()), args) {
+            return self.scaled_type(ty, scale, span);
+        }
         let Some(function) = known.function() else {
             return self.unknown_call(callee, args, span);
         };
@@ -145,6 +148,16 @@ impl Walker {
             }
         }
         result
+    }
+
+    /// `DECIMAL64(4)`, the one call of what is no function.
+    fn scaled_type(&mut self, ty: &Value, scale: &Expr, span: &Span) -> Known {
+        match self.value(scale).exact().and_then(|scale| ty.scaled_type(scale)) {
+            Some(Ok(scaled)) => return Known::of(scaled),
+            Some(Err(error)) => self.report(Rule::Arguments, error, span),
+            None => {}
+        }
+        Known::Anything
     }
 
     /// A call of something that is not known, which may do anything to its arguments.

@@ -1,11 +1,14 @@
 //! What has a name in the node: shared tables, engines, and the tables of databases.
 
 use super::builtins::{KnownCall, stored_name};
+use super::findings::Rule;
 use super::known::Known;
 use super::report::Seen;
+use super::trial::Outcome;
 use super::walker::Walker;
 use crate::function::Class;
 use crate::ir::Name;
+use crate::value::Value;
 
 /// Something that has a name in the node, and so in every function.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -80,6 +83,7 @@ impl Walker {
     /// `createPartitionedTable` and `createDimensionTable`.
     pub fn store(&mut self, call: KnownCall) -> Known {
         let stored = self.same_columns(&call.at(1));
+        self.check_named_columns(call, &stored);
         self.expose(&stored);
         stored.samples().for_each(|sample| sample.is_stored.set(true));
         match stored_name(call, 2) {
@@ -91,5 +95,19 @@ impl Walker {
             None => self.effects += 1,
         }
         stored
+    }
+
+    fn check_named_columns(&mut self, call: KnownCall, table: &Known) {
+        let Some(columns) = table.columns() else { return };
+        for position in ["partitionColumns", "sortColumns"].map(|own| call.builtin.position(own)) {
+            let names = call.at(position).exact().map(Value::items).unwrap_or_default();
+            // A partition may also be by a call, such as `date(time)`.
+            let is_name = |text: &&str| !text.is_empty() && !text.contains('(');
+            let mut names = names.iter().filter_map(Value::as_str).filter(is_name);
+            if let Some(error) = names.find_map(|name| columns.find(name).err()) {
+                let outcome = Outcome::Fails(error).given_open(table.is_open());
+                self.settle(Rule::Columns, outcome, call.span_at(position));
+            }
+        }
     }
 }

@@ -124,9 +124,8 @@ impl Walker {
             return None;
         };
         let table = shared.table()?;
-        if table.store::<StreamTable>().is_none() {
-            let message = format!("'{name}' is shared, but it is not a stream table");
-            self.report(Rule::Subscription, Error::new(message), span);
+        if let Err(error) = StreamTable::of_shared(&name, &table.clone().into()) {
+            self.report(Rule::Subscription, error, span);
         }
         Some(table.schema()).filter(|columns| !is_open(columns))
     }

@@ -6,6 +6,7 @@ use super::builtins::KnownCall;
 use super::findings::Rule;
 use super::known::{Known, MAX_ELEMENTS, OTHERS, Sample, is_guess};
 use super::report::Seen;
+use super::trial::Trial;
 use super::walker::Walker;
 use crate::column::{Column, Frame, Type};
 use crate::function::{Builtin, Class, Intrinsic, Property};
@@ -109,10 +110,9 @@ impl Walker {
             || written(first)
                 .and_then(Expr::as_builtin_call)
                 .is_some_and(|own| own.0.is(Intrinsic::Pair));
-        if is_pair && args.len() == first + 3 {
-            args[first] = Value::pair(&0.into(), &0.into()).unwrap_or_default();
-            let made = self.try_out(Rule::Columns, call, args);
-            return self.sample_of(made);
+        let has_options = call.builtin.position("colTypes") < args.len();
+        if is_pair && (args.len() == first + 3 || has_options) {
+            return self.make_empty_table(call, first);
         }
         let mut written = call.written.to_vec();
         for (position, arg) in call.args.iter().enumerate().skip(first) {
@@ -147,6 +147,30 @@ impl Walker {
             .trial
             .attempt(has_unknown_type, |trial| trial.run(call.builtin, &mut args, &written));
         let made = self.settle(Rule::Columns, outcome.given_open(is_open), call.span);
+        self.sample_of(made)
+    }
+
+    /// `table(capacity:size, names, types)`, with the pair at `first`.
+    fn make_empty_table(&mut self, call: KnownCall, first: usize) -> Known {
+        let mut args = call.stand_ins();
+        // Further arguments change no column, and may name a folder to write to.
+        args.truncate(first + 3);
+        let made = match (call.at(first + 1).exact(), call.at(first + 2).exact()) {
+            // The names alone are enough to find a misspelt one.
+            (Some(Value::Vector(names)), None) if names.ty().is_text() => {
+                let mut written = vec![Expr::name(OTHERS); first];
+                written.extend(names.scalars().map(|name| Expr::name(&name.to_string())));
+                args.truncate(first);
+                args.resize(written.len(), Column::empty(Type::Void).into());
+                let make = |trial: &mut Trial| trial.run(call.builtin, &mut args, &written);
+                let outcome = self.trial.attempt(true, make);
+                self.settle(Rule::Columns, outcome, call.span)
+            }
+            _ => {
+                args[first] = Value::pair(&0.into(), &0.into()).unwrap_or_default();
+                self.try_out(Rule::Columns, call, args)
+            }
+        };
         self.sample_of(made)
     }
 

@@ -108,8 +108,12 @@ pub fn can_fold(builtin: &Builtin, args: &[Value]) -> bool {
             first.abs_diff(last) < MAX_ELEMENTS as u64 && args[0].describe() == args[1].describe()
         }),
         Some(Intrinsic::Take) => number(1).is_some_and(|n| n.unsigned_abs() <= MAX_ELEMENTS as u64),
-        Some(Intrinsic::At) => matches!(args, [_, Value::Scalar(_)]) || !args.iter().any(is_size),
-        Some(Intrinsic::Array) => !args.iter().skip(1).any(is_size),
+        // Without an index, it repeats each position as often as the element there says.
+        Some(Intrinsic::At) if args.len() == 1 => !is_size(&args[0]),
+        Some(Intrinsic::At) if matches!(args, [_, Value::Scalar(_)]) => true,
+        Some(Intrinsic::At | Intrinsic::Slice | Intrinsic::Array) => {
+            !args.iter().skip(1).any(is_size)
+        }
         Some(Intrinsic::Join | Intrinsic::Append | Intrinsic::Pair | Intrinsic::Size) => true,
         Some(operator) if operator.is_operator() => true,
         _ => {

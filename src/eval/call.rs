@@ -6,7 +6,6 @@ use super::Session;
 use super::execute::Running;
 use super::host::MAX_CALLS;
 use super::place::Place;
-use crate::column::ColumnType;
 use crate::error::{Error, Result, bail};
 use crate::expr::{clear, move_to};
 use crate::function::{
@@ -75,15 +74,7 @@ impl Session {
                 let mut args = [std::slice::from_ref(callee), args].concat();
                 self.call_builtin(Intrinsic::CallEach, &mut args)
             }
-            (Value::Scalar(_), [Value::Scalar(scale)])
-                if let Some((ty, scale)) = callee
-                    .to_data_type()
-                    .ok()
-                    .filter(|ty| ty.element.is_decimal())
-                    .zip(scale.as_i64()) =>
-            {
-                Ok((ColumnType::from(ty.element.with_scale(scale)?).code() as i32).into())
-            }
+            (_, [scale]) if let Some(ty) = callee.scaled_type(scale) => ty,
             _ => bail!("{} cannot be called, because it is not a function", callee.describe()),
         }
     }

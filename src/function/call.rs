@@ -324,4 +324,12 @@ impl Value {
             ))),
         }
     }
+
+    /// `DECIMAL64(4)`, if this is a decimal type and the other an integer.
+    pub fn scaled_type(&self, scale: &Value) -> Option<Result<Value>> {
+        let ty = self.as_scalar().and(self.to_data_type().ok())?.element;
+        let scale = scale.as_scalar()?.as_i64().filter(|_| ty.is_decimal())?;
+        let scaled = || Ok((ColumnType::from(ty.with_scale(scale)?).code() as i32).into());
+        Some(scaled())
+    }
 }

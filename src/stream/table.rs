@@ -46,6 +46,16 @@ pub struct StreamTable {
 }
 
 impl StreamTable {
+    /// The stream table that is shared under a name, given what is.
+    pub fn of_shared(name: &str, shared: &Value) -> Result<Arc<StreamTable>> {
+        match shared {
+            Value::Table(table) if let Some(stream) = table.store() => Ok(stream),
+            _ => {
+                bail!("'{name}' is shared, but it is not a stream table: make it with streamTable")
+            }
+        }
+    }
+
     pub fn new(
         host: &dyn Host,
         mut frame: Frame,

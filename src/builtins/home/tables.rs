@@ -8,7 +8,7 @@ use crate::builtins::tables::create::frame_from;
 use crate::column::calendar::NANOS_PER_SECOND;
 use crate::column::{Column, Frame};
 use crate::error::{Result, bail};
-use crate::function::{Call, Function, Host, builtins};
+use crate::function::{Call, Function, Host, Property, builtins};
 use crate::io::mvcc::MvccTable;
 use crate::value::{Change, Table, TableProvider, Value};
 
@@ -20,7 +20,7 @@ builtins! {
     /// > limits.most
     /// [500]
     "mvccTable(X, [colNames], [colTypes], [path], [tableName], [defaultValues], [allowNull], \
-        [args...]) -> table", Volatile, create;
+        [args...]) -> table", Volatile, create, properties = &[Property::MakesTable];
     /// Opens an MVCC table that is kept on disk.
     /// > limits = mvccTable(10:0, [`most], [INT], getHomeDir(), "limits")
     /// > insert into limits values (500)

@@ -138,10 +138,7 @@ pub fn shared_stream(call: &Call, index: usize) -> Result<Arc<StreamTable>> {
     let name = call.string(index)?;
     call.runtime().streams.refuse_drivers(Part::StreamTable, &name)?;
     match call.runtime().shared.read().get(name.as_str()) {
-        Some(Value::Table(table)) if let Some(stream) = table.store() => Ok(stream),
-        Some(_) => {
-            bail!("'{name}' is shared, but it is not a stream table: make it with streamTable")
-        }
+        Some(shared) => StreamTable::of_shared(&name, shared),
         None => bail!(
             "there is no shared stream table '{name}': share one with `share streamTable(...) as \
              {name}`"
