@@ -7,7 +7,7 @@ use std::ops::Neg;
 use ecow::EcoString;
 use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
 
-use super::decimals::{decimals, fixed_decimal_type};
+use super::decimals::{decimal_scalars, decimals, fixed_decimal_type};
 use super::elementwise::{as_type, common_type, is_number, paired_len, stored, zip, zip_valid};
 use super::span::Span;
 use super::stats::compute_type::stored_i64s;
@@ -215,6 +215,7 @@ impl Arithmetic {
                 let (ty, span) = (a.ty(), Span::new(by, a.ty())?);
                 Scalar::wrapping(ty, self.move_time(time, span, steps_in_day(ty)))
             }
+            Some(Method::Decimals) => decimal_scalars(self, a, b)?,
             Some(Method::Refine(finer)) => self.other_scalars(&a.cast(finer)?, &b.cast(finer)?)?,
             Some(Method::Reals(ty)) => {
                 let value =

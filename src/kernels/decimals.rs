@@ -5,7 +5,7 @@ use arrow::datatypes::i256;
 use super::arithmetic::Arithmetic::{self, Add, Div, Mod, Mul, Sub};
 use super::elementwise::{decimal_type, paired_len, zip};
 use crate::column::decimal::{self, NULL};
-use crate::column::{Column, Type};
+use crate::column::{Column, Native, Scalar, Type};
 use crate::error::{Result, bail};
 
 const WIDEST: usize = size_of::<i128>();
@@ -49,9 +49,25 @@ pub fn decimals(
     product_scale: Option<i64>,
 ) -> Result<Column> {
     paired_len(&[a, b])?;
-    let mut ty = narrowest_type(op, a.ty(), b.ty(), product_scale)?;
-    let [left, right, scale] = [a.ty(), b.ty(), ty].map(|ty| i32::from(ty.scale()));
-    let exact = |a: i128, b: i128| {
+    let ty = narrowest_type(op, a.ty(), b.ty(), product_scale)?;
+    let results = zip(&decimal::digits(a), &decimal::digits(b), exact(op, [a.ty(), b.ty(), ty]));
+    decimal::column(widened(op, ty, &results)?, results.into_iter())
+}
+
+/// What [`decimals`] gives for one row.
+pub fn decimal_scalars(op: Arithmetic, a: &Scalar, b: &Scalar) -> Result<Scalar> {
+    let ty = narrowest_type(op, a.ty(), b.ty(), None)?;
+    match exact(op, [a.ty(), b.ty(), ty])(i128::from_scalar(a), i128::from_scalar(b)) {
+        Some(NULL) => Ok(Scalar::null(ty)),
+        digits => decimal::scalar(widened(op, ty, &[digits])?, digits),
+    }
+}
+
+/// The operation on digits, given the types of both operands and of the result. `None` is an
+/// overflow.
+fn exact(op: Arithmetic, types: [Type; 3]) -> impl Fn(i128, i128) -> Option<i128> {
+    let [left, right, scale] = types.map(|ty| i32::from(ty.scale()));
+    move |a, b| {
         let aligned = || decimal::rescale(a, left, scale).zip(decimal::rescale(b, right, scale));
         match op {
             _ if a == NULL || b == NULL => Some(NULL),
@@ -62,16 +78,19 @@ pub fn decimals(
             Div => scaled_quotient(a, b, (scale + right - left) as u32),
             _ => aligned().and_then(|(a, b)| (a % b).checked_add(b).map(|rest| rest % b)),
         }
-    };
-    let results = zip(&decimal::digits(a), &decimal::digits(b), exact);
+    }
+}
+
+/// The type itself, or for products the narrowest from it on that holds them.
+fn widened(op: Arithmetic, mut ty: Type, results: &[Option<i128>]) -> Result<Type> {
     let fits = |ty: Type| {
         let mut known = results.iter().flatten();
         known.all(|&digits| digits == NULL || decimal::fits(ty, digits))
     };
     while op == Mul && ty.width() < WIDEST && !fits(ty) {
-        ty = decimal_type(ty.width() * 2, scale.into())?;
+        ty = decimal_type(ty.width() * 2, ty.scale().into())?;
     }
-    decimal::column(ty, results.into_iter())
+    Ok(ty)
 }
 
 /// `a * 10^places / b`, rounded half away from zero.
